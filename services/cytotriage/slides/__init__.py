@@ -1,0 +1,1 @@
+"""Slide files: readers, writers and the simulator."""

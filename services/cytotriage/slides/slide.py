@@ -1,0 +1,82 @@
+"""What every reader offers, whatever the format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from cytotriage.images import Mask, Rgb
+
+
+class Box(NamedTuple):
+    """A rectangle of pixels. The origin is the image's top left corner."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+
+@dataclass(frozen=True)
+class SlideInfo:
+    format: str
+    width_px: int
+    height_px: int
+    mpp: float
+    planes_z_um: tuple[float, ...]
+    """The focal planes that `read` can give, in ascending order."""
+    planes_present: int
+    """The focal planes that the file holds: more than the above where the format's reader cannot reach them all."""
+    bounds: Box
+    """The scanned part of the image. QuPath puts its origin at this corner."""
+    centre_offset_nm: tuple[int, int] | None = None
+    """From the centre of the glass to the centre of the image (Hamamatsu)."""
+    icc_profile: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Region:
+    """Pixels in the scanner's own colours. Those that are missing hold the background colour."""
+
+    pixels: Rgb
+    damaged: Mask | None = None
+    """Pixels that the file should hold but that could not be decoded; None if there are none."""
+    unscanned: Mask | None = None
+    """Pixels that the scanner left out, or that lie outside the image; None if there are none."""
+
+
+@dataclass(frozen=True)
+class Integrity:
+    """What one pass over all of a slide's bytes found. Boxes are in full-resolution pixels, on any plane."""
+
+    sha256: str
+    damaged: tuple[Box, ...]
+    absent: tuple[Box, ...]
+    """Full-resolution tiles that the file declares empty."""
+
+
+class Slide(ABC):
+    """An open slide. Safe to read from several threads, and after a fork."""
+
+    info: SlideInfo
+
+    @abstractmethod
+    def read(self, boxes: Sequence[Box], *, downsample: float = 1.0, plane: int = 0) -> list[Region]:
+        """Cut `boxes` from the image as it would be at 1/`downsample` of full resolution.
+
+        Boxes are in the pixels of that scaled image, and may reach past its edges. `plane` indexes
+        `info.planes_z_um`. Stored data that several boxes share is decoded once. Damage is reported, not raised.
+        """
+
+    @abstractmethod
+    def verify(self) -> Integrity:
+        """Checksum the slide and check the structure of every full-resolution segment, in one pass."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
