@@ -1,0 +1,65 @@
+"""The parts of the JPEG syntax (ITU-T T.81, annex B) that are needed to cut streams apart and join them."""
+
+import struct
+from dataclasses import dataclass
+
+START_OF_IMAGE = b"\xff\xd8"
+END_OF_IMAGE = b"\xff\xd9"
+FIRST_RESTART = 0xD0
+RESTART_CYCLE = 8
+BLOCK_PX = 8
+MAX_DECODABLE_SIDE_PX = 65_500
+MAX_STATED_SIDE_PX = 65_535
+
+_SEQUENTIAL_FRAMES = (0xC0, 0xC1)
+_START_OF_SCAN = 0xDA
+_RESTART_INTERVAL = 0xDD
+
+
+@dataclass(frozen=True)
+class JpegHeader:
+    """A sequential JPEG's bytes up to its entropy-coded data."""
+
+    data: bytes
+    size_position: int
+    scan_position: int
+    width_px: int
+    height_px: int
+    mcu_width_px: int
+    mcu_height_px: int
+    restart_interval: int
+
+    @classmethod
+    def parse(cls, stream: bytes) -> "JpegHeader":
+        """Raises ValueError unless `stream` begins with a whole header."""
+        if not stream.startswith(START_OF_IMAGE):
+            raise ValueError("no JPEG start marker")
+        position, size_position, restart_interval = len(START_OF_IMAGE), 0, 0
+        try:
+            while stream[position] == 0xFF:
+                marker, length = struct.unpack_from(">BH", stream, position + 1)
+                end = position + 2 + length
+                if marker in _SEQUENTIAL_FRAMES:
+                    size_position = position + 5
+                    height_px, width_px, components = struct.unpack_from(">HHB", stream, size_position)
+                    sampling = stream[position + 11 : end : 3] if components > 1 else b"\x11"
+                elif marker == _RESTART_INTERVAL:
+                    (restart_interval,) = struct.unpack_from(">H", stream, position + 4)
+                elif marker == _START_OF_SCAN and size_position and end <= len(stream):
+                    mcu_width_px = BLOCK_PX * max(factors >> 4 or 1 for factors in sampling)
+                    mcu_height_px = BLOCK_PX * max(factors & 15 or 1 for factors in sampling)
+                    sizes_px = width_px, height_px, mcu_width_px, mcu_height_px
+                    return cls(stream[:end], size_position, position, *sizes_px, restart_interval)
+                position = end
+        except (IndexError, struct.error) as error:
+            raise ValueError("incomplete JPEG header") from error
+        raise ValueError("not a sequential JPEG")
+
+    def sized(self, width_px: int, height_px: int) -> bytes:
+        """The same header for another size. A side that does not fit in the field is 0, as in NDPI."""
+        sides = (side if side <= MAX_STATED_SIDE_PX else 0 for side in (height_px, width_px))
+        return self.data[: self.size_position] + struct.pack(">HH", *sides) + self.data[self.size_position + 4 :]
+
+    def restarting(self, interval_mcus: int) -> "JpegHeader":
+        definition = struct.pack(">BBHH", 0xFF, _RESTART_INTERVAL, 4, interval_mcus)
+        return self.parse(self.data[: self.scan_position] + definition + self.data[self.scan_position :])

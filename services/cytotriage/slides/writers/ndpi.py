@@ -1,0 +1,226 @@
+"""Writes Hamamatsu NDPI: one JPEG for each level and plane, cut by restart markers, in a TIFF with 64-bit pointers."""
+
+import struct
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, TypeAlias
+
+import numpy as np
+from tifffile import COMPRESSION, DATATYPE, PHOTOMETRIC, RESUNIT
+
+from cytotriage.images import Rgb
+from cytotriage.slides.jpeg import BLOCK_PX, END_OF_IMAGE, FIRST_RESTART, RESTART_CYCLE, JpegHeader
+from cytotriage.slides.ndpi_tags import MACRO_MAGNIFICATION, NdpiTag
+from cytotriage.slides.writers.pyramid import (
+    DOWNSAMPLES,
+    ReducedLevel,
+    Render,
+    encode_jpeg,
+    encode_plane,
+    nominal_magnification,
+    replacing,
+)
+
+MAX_SEGMENT_WIDTH_PX = 4096
+WIDTH_STEP_PX = 256
+HEIGHT_STEP_PX = 64
+GLASS_WIDTH_UM = 76_000
+
+_MAGIC = b"II*\0"
+_LOW_WORD = 0xFFFF_FFFF
+_ELEMENT_TYPES = {
+    DATATYPE.SHORT: "<u2",
+    DATATYPE.LONG: "<u4",
+    DATATYPE.SLONG: "<i4",
+    DATATYPE.FLOAT: "<f4",
+    DATATYPE.RATIONAL: "<u4",
+}
+
+
+class _Entry(NamedTuple):
+    datatype: DATATYPE
+    length: int
+    value: bytes | int
+    """An int is a single 64-bit number."""
+
+
+_Directory: TypeAlias = dict[NdpiTag, _Entry]
+
+
+def write_ndpi(
+    path: str | PathLike[str],
+    render: Render,
+    *,
+    width_px: int,
+    height_px: int,
+    mpp: float,
+    planes_z_um: Sequence[float] = (0.0,),
+    quality: int = 85,
+    reference: str = "",
+    macro: Rgb | None = None,
+    centre_offset_nm: tuple[int, int] = (0, 0),
+    progress: Callable[[float], None] | None = None,
+) -> None:
+    """Write levels at 1, 4, 16 and 64 for each plane. OpenSlide opens the file only if one plane is at 0."""
+    if width_px <= 0 or width_px % WIDTH_STEP_PX or height_px <= 0 or height_px % HEIGHT_STEP_PX:
+        raise ValueError(f"the width must be a multiple of {WIDTH_STEP_PX} px and the height of {HEIGHT_STEP_PX} px")
+    levels = [_Level.plan(width_px, height_px, downsample, quality) for downsample in DOWNSAMPLES]
+    shared = _shared_entries(quality, reference, centre_offset_nm)
+
+    def on_rows(plane: int, rows_done: int) -> None:
+        if progress:
+            progress((plane + rows_done / height_px) / len(planes_z_um))
+
+    with replacing(Path(path)) as file:
+        file.write(_MAGIC + bytes(8))
+        by_level: list[list[_Directory]] = [[] for _ in levels]
+        for plane, z_um in enumerate(planes_z_um):
+            reduced = [ReducedLevel(level.encode, level.rows_at_once) for level in levels[1:]]
+            size_px = (width_px, height_px)
+            full = encode_plane(partial(render, plane), size_px, levels[0].encode, reduced, partial(on_rows, plane))
+            for index, (level, downsample) in enumerate(zip(levels, DOWNSAMPLES, strict=True)):
+                image = level.write(file, reduced[index - 1].finish() if index else full)
+                scale = _scale_entries(mpp * downsample, nominal_magnification(mpp) / downsample)
+                depth = {NdpiTag.Z_OFFSET_NM: _numbers(DATATYPE.SLONG, [round(z_um * 1000)])}
+                by_level[index].append(shared | image | scale | depth)
+        directories = [directory for planes in by_level for directory in planes]
+        if macro is not None:
+            level = _Level(macro.shape[1], macro.shape[0], None, quality)
+            image = level.write(file, level.encode(np.ascontiguousarray(macro)))
+            directories.append(shared | image | _scale_entries(GLASS_WIDTH_UM / level.width_px, MACRO_MAGNIFICATION))
+        _write_directories(file, directories)
+
+
+@dataclass(frozen=True)
+class _Level:
+    width_px: int
+    height_px: int
+    segment_width_px: int | None
+    """None for a plain JPEG, which is how scanners store a level that is not a whole number of blocks."""
+    quality: int
+
+    @classmethod
+    def plan(cls, full_width_px: int, full_height_px: int, downsample: int, quality: int) -> "_Level":
+        width_px, height_px = full_width_px // downsample, full_height_px // downsample
+        widths_px = range(MAX_SEGMENT_WIDTH_PX // downsample, 0, -BLOCK_PX)
+        fitting = (width for width in widths_px if width_px % width == 0 and height_px % BLOCK_PX == 0)
+        return cls(width_px, height_px, next(fitting, None), quality)
+
+    @property
+    def rows_at_once(self) -> int:
+        return BLOCK_PX if self.segment_width_px else self.height_px
+
+    def encode(self, rows: Rgb) -> list[bytes]:
+        """A restart resets the coder, so a segment's data equals that of the same pixels as a JPEG of their own."""
+        height_px, width_px = self.rows_at_once, self.segment_width_px or self.width_px
+        data_start = len(self._plain_header().data)
+        return [
+            encode_jpeg(rows[y : y + height_px, x : x + width_px], self.quality)[data_start : -len(END_OF_IMAGE)]
+            for y in range(0, len(rows), height_px)
+            for x in range(0, self.width_px, width_px)
+        ]
+
+    def write(self, file: BinaryIO, segments: Iterable[bytes]) -> _Directory:
+        header = self._plain_header()
+        if self.segment_width_px:
+            header = header.restarting(self.segment_width_px // BLOCK_PX)
+        offset = file.tell()
+        length = file.write(header.sized(self.width_px, self.height_px))
+        starts = []
+        for index, segment in enumerate(segments):
+            if index:
+                length += file.write(bytes((0xFF, FIRST_RESTART + (index - 1) % RESTART_CYCLE)))
+            starts.append(length)
+            length += file.write(segment)
+        length += file.write(END_OF_IMAGE)
+        entries = {
+            NdpiTag.WIDTH: _long(self.width_px),
+            NdpiTag.HEIGHT: _long(self.height_px),
+            NdpiTag.ROWS_PER_STRIP: _long(self.height_px),
+            NdpiTag.STRIP_OFFSET: _long(offset),
+            NdpiTag.STRIP_BYTES: _long(length),
+        }
+        if self.segment_width_px:
+            entries[NdpiTag.MCU_STARTS] = _numbers(DATATYPE.LONG, [start & _LOW_WORD for start in starts])
+            if length > _LOW_WORD:
+                entries[NdpiTag.MCU_STARTS_HIGH] = _numbers(DATATYPE.LONG, [start >> 32 for start in starts])
+        return entries
+
+    def _plain_header(self) -> JpegHeader:
+        return JpegHeader.parse(encode_jpeg(np.zeros((BLOCK_PX, BLOCK_PX, 3), np.uint8), self.quality))
+
+
+def _shared_entries(quality: int, reference: str, centre_offset_nm: tuple[int, int]) -> _Directory:
+    entries = {
+        NdpiTag.BITS_PER_SAMPLE: _numbers(DATATYPE.SHORT, [8, 8, 8]),
+        NdpiTag.COMPRESSION: _numbers(DATATYPE.SHORT, [COMPRESSION.JPEG]),
+        NdpiTag.PHOTOMETRIC: _numbers(DATATYPE.SHORT, [PHOTOMETRIC.YCBCR]),
+        NdpiTag.MAKE: _text("Hamamatsu"),
+        NdpiTag.MODEL: _text("Simulated"),
+        NdpiTag.SAMPLES_PER_PIXEL: _numbers(DATATYPE.SHORT, [3]),
+        NdpiTag.RESOLUTION_UNIT: _numbers(DATATYPE.SHORT, [RESUNIT.CENTIMETER]),
+        NdpiTag.SOFTWARE: _text("cytotriage"),
+        NdpiTag.SUBSAMPLING: _numbers(DATATYPE.SHORT, [1, 1]),
+        NdpiTag.FORMAT_FLAG: _numbers(DATATYPE.SHORT, [1]),
+        NdpiTag.X_OFFSET_NM: _numbers(DATATYPE.SLONG, centre_offset_nm[:1]),
+        NdpiTag.Y_OFFSET_NM: _numbers(DATATYPE.SLONG, centre_offset_nm[1:]),
+        NdpiTag.CAPTURE_MODE: _long(0),
+        NdpiTag.JPEG_QUALITY: _long(quality),
+    }
+    if reference:
+        entries[NdpiTag.REFERENCE] = _text(reference)
+    return entries
+
+
+def _scale_entries(mpp: float, magnification: float) -> _Directory:
+    px_per_cm = _numbers(DATATYPE.RATIONAL, [round(10_000 / mpp * 1000), 1000])._replace(length=1)
+    return {
+        NdpiTag.X_RESOLUTION: px_per_cm,
+        NdpiTag.Y_RESOLUTION: px_per_cm,
+        NdpiTag.MAGNIFICATION: _numbers(DATATYPE.FLOAT, [magnification]),
+    }
+
+
+def _long(number: int) -> _Entry:
+    return _Entry(DATATYPE.LONG, 1, number)
+
+
+def _numbers(datatype: DATATYPE, numbers: Sequence[float]) -> _Entry:
+    return _Entry(datatype, len(numbers), np.array(numbers, _ELEMENT_TYPES[datatype]).tobytes())
+
+
+def _text(text: str) -> _Entry:
+    # NDPI keeps even short text out of line, where TIFF would not. Padding makes both rules agree.
+    encoded = text.encode().ljust(4, b"\0") + b"\0"
+    return _Entry(DATATYPE.ASCII, len(encoded), encoded)
+
+
+def _write_directories(file: BinaryIO, directories: Sequence[_Directory]) -> None:
+    """Append the chain. Each directory has classic entries, an 8-byte pointer, and then a high word for each entry."""
+    pointer_position = len(_MAGIC)
+    for directory in directories:
+        entries, high_words = b"", b""
+        for tag, (datatype, length, value) in sorted(directory.items()):
+            if isinstance(value, int):
+                field = value
+            elif len(value) <= 4:
+                field = int.from_bytes(value, "little")
+            else:
+                field = _append_aligned(file, value)
+            entries += struct.pack("<HHII", tag, datatype, length, field & _LOW_WORD)
+            high_words += struct.pack("<I", field >> 32)
+        offset = _append_aligned(file, struct.pack("<H", len(directory)) + entries + bytes(8) + high_words)
+        file.seek(pointer_position)
+        file.write(struct.pack("<Q", offset))
+        file.seek(0, 2)
+        pointer_position = offset + 2 + len(entries)
+
+
+def _append_aligned(file: BinaryIO, data: bytes) -> int:
+    file.write(bytes(file.tell() % 2))
+    offset = file.tell()
+    file.write(data)
+    return offset
