@@ -1,1 +1,7 @@
 """Slide files: readers, writers and the simulator."""
+
+from cytotriage.slides.opening import open_slide
+from cytotriage.slides.slide import Box, Integrity, Region, Slide, SlideInfo
+from cytotriage.slides.source import ByteSource, FileSource
+
+__all__ = ["Box", "ByteSource", "FileSource", "Integrity", "Region", "Slide", "SlideInfo", "open_slide"]

@@ -1,11 +1,14 @@
 """What every reader offers, whatever the format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 from cytotriage.images import Mask, Rgb
+
+Progress: TypeAlias = Callable[[float], None]
+"""Told the fraction that is done."""
 
 
 class Box(NamedTuple):
@@ -69,7 +72,7 @@ class Slide(ABC):
         """
 
     @abstractmethod
-    def verify(self) -> Integrity:
+    def verify(self, progress: Progress | None = None) -> Integrity:
         """Checksum the slide and check the structure of every full-resolution segment, in one pass."""
 
     @abstractmethod

@@ -1,7 +1,7 @@
 """Writes Hamamatsu NDPI: one JPEG for each level and plane, cut by restart markers, in a TIFF with 64-bit pointers."""
 
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
-from tifffile import COMPRESSION, DATATYPE, PHOTOMETRIC, RESUNIT
+from tifffile import COMPRESSION, PHOTOMETRIC, RESUNIT
 
 from cytotriage.images import Rgb
 from cytotriage.slides.jpeg import BLOCK_PX, END_OF_IMAGE, FIRST_RESTART, RESTART_CYCLE, JpegHeader
-from cytotriage.slides.ndpi_tags import MACRO_MAGNIFICATION, NdpiTag
+from cytotriage.slides.slide import Progress
+from cytotriage.slides.tiff_tags import ELEMENT_TYPES, MACRO_MAGNIFICATION, FieldType, Tag
 from cytotriage.slides.writers.pyramid import (
     DOWNSAMPLES,
     ReducedLevel,
@@ -31,23 +32,16 @@ GLASS_WIDTH_UM = 76_000
 
 _MAGIC = b"II*\0"
 _LOW_WORD = 0xFFFF_FFFF
-_ELEMENT_TYPES = {
-    DATATYPE.SHORT: "<u2",
-    DATATYPE.LONG: "<u4",
-    DATATYPE.SLONG: "<i4",
-    DATATYPE.FLOAT: "<f4",
-    DATATYPE.RATIONAL: "<u4",
-}
 
 
 class _Entry(NamedTuple):
-    datatype: DATATYPE
+    datatype: FieldType
     length: int
     value: bytes | int
     """An int is a single 64-bit number."""
 
 
-_Directory: TypeAlias = dict[NdpiTag, _Entry]
+_Directory: TypeAlias = dict[Tag, _Entry]
 
 
 def write_ndpi(
@@ -62,7 +56,7 @@ def write_ndpi(
     reference: str = "",
     macro: Rgb | None = None,
     centre_offset_nm: tuple[int, int] = (0, 0),
-    progress: Callable[[float], None] | None = None,
+    progress: Progress | None = None,
 ) -> None:
     """Write levels at 1, 4, 16 and 64 for each plane. OpenSlide opens the file only if one plane is at 0."""
     if width_px <= 0 or width_px % WIDTH_STEP_PX or height_px <= 0 or height_px % HEIGHT_STEP_PX:
@@ -84,7 +78,7 @@ def write_ndpi(
             for index, (level, downsample) in enumerate(zip(levels, DOWNSAMPLES, strict=True)):
                 image = level.write(file, reduced[index - 1].finish() if index else full)
                 scale = _scale_entries(mpp * downsample, nominal_magnification(mpp) / downsample)
-                depth = {NdpiTag.Z_OFFSET_NM: _numbers(DATATYPE.SLONG, [round(z_um * 1000)])}
+                depth = {Tag.Z_OFFSET_NM: _numbers(FieldType.SLONG, [round(z_um * 1000)])}
                 by_level[index].append(shared | image | scale | depth)
         directories = [directory for planes in by_level for directory in planes]
         if macro is not None:
@@ -137,16 +131,16 @@ class _Level:
             length += file.write(segment)
         length += file.write(END_OF_IMAGE)
         entries = {
-            NdpiTag.WIDTH: _long(self.width_px),
-            NdpiTag.HEIGHT: _long(self.height_px),
-            NdpiTag.ROWS_PER_STRIP: _long(self.height_px),
-            NdpiTag.STRIP_OFFSET: _long(offset),
-            NdpiTag.STRIP_BYTES: _long(length),
+            Tag.WIDTH: _long(self.width_px),
+            Tag.HEIGHT: _long(self.height_px),
+            Tag.ROWS_PER_STRIP: _long(self.height_px),
+            Tag.STRIP_OFFSETS: _long(offset),
+            Tag.STRIP_BYTES: _long(length),
         }
         if self.segment_width_px:
-            entries[NdpiTag.MCU_STARTS] = _numbers(DATATYPE.LONG, [start & _LOW_WORD for start in starts])
+            entries[Tag.MCU_STARTS] = _numbers(FieldType.LONG, [start & _LOW_WORD for start in starts])
             if length > _LOW_WORD:
-                entries[NdpiTag.MCU_STARTS_HIGH] = _numbers(DATATYPE.LONG, [start >> 32 for start in starts])
+                entries[Tag.MCU_STARTS_HIGH] = _numbers(FieldType.LONG, [start >> 32 for start in starts])
         return entries
 
     def _plain_header(self) -> JpegHeader:
@@ -155,47 +149,47 @@ class _Level:
 
 def _shared_entries(quality: int, reference: str, centre_offset_nm: tuple[int, int]) -> _Directory:
     entries = {
-        NdpiTag.BITS_PER_SAMPLE: _numbers(DATATYPE.SHORT, [8, 8, 8]),
-        NdpiTag.COMPRESSION: _numbers(DATATYPE.SHORT, [COMPRESSION.JPEG]),
-        NdpiTag.PHOTOMETRIC: _numbers(DATATYPE.SHORT, [PHOTOMETRIC.YCBCR]),
-        NdpiTag.MAKE: _text("Hamamatsu"),
-        NdpiTag.MODEL: _text("Simulated"),
-        NdpiTag.SAMPLES_PER_PIXEL: _numbers(DATATYPE.SHORT, [3]),
-        NdpiTag.RESOLUTION_UNIT: _numbers(DATATYPE.SHORT, [RESUNIT.CENTIMETER]),
-        NdpiTag.SOFTWARE: _text("cytotriage"),
-        NdpiTag.SUBSAMPLING: _numbers(DATATYPE.SHORT, [1, 1]),
-        NdpiTag.FORMAT_FLAG: _numbers(DATATYPE.SHORT, [1]),
-        NdpiTag.X_OFFSET_NM: _numbers(DATATYPE.SLONG, centre_offset_nm[:1]),
-        NdpiTag.Y_OFFSET_NM: _numbers(DATATYPE.SLONG, centre_offset_nm[1:]),
-        NdpiTag.CAPTURE_MODE: _long(0),
-        NdpiTag.JPEG_QUALITY: _long(quality),
+        Tag.BITS_PER_SAMPLE: _numbers(FieldType.SHORT, [8, 8, 8]),
+        Tag.COMPRESSION: _numbers(FieldType.SHORT, [COMPRESSION.JPEG]),
+        Tag.PHOTOMETRIC: _numbers(FieldType.SHORT, [PHOTOMETRIC.YCBCR]),
+        Tag.MAKE: _text("Hamamatsu"),
+        Tag.MODEL: _text("Simulated"),
+        Tag.SAMPLES_PER_PIXEL: _numbers(FieldType.SHORT, [3]),
+        Tag.RESOLUTION_UNIT: _numbers(FieldType.SHORT, [RESUNIT.CENTIMETER]),
+        Tag.SOFTWARE: _text("cytotriage"),
+        Tag.SUBSAMPLING: _numbers(FieldType.SHORT, [1, 1]),
+        Tag.NDPI_FLAG: _numbers(FieldType.SHORT, [1]),
+        Tag.X_OFFSET_NM: _numbers(FieldType.SLONG, centre_offset_nm[:1]),
+        Tag.Y_OFFSET_NM: _numbers(FieldType.SLONG, centre_offset_nm[1:]),
+        Tag.CAPTURE_MODE: _long(0),
+        Tag.JPEG_QUALITY: _long(quality),
     }
     if reference:
-        entries[NdpiTag.REFERENCE] = _text(reference)
+        entries[Tag.REFERENCE] = _text(reference)
     return entries
 
 
 def _scale_entries(mpp: float, magnification: float) -> _Directory:
-    px_per_cm = _numbers(DATATYPE.RATIONAL, [round(10_000 / mpp * 1000), 1000])._replace(length=1)
+    px_per_cm = _numbers(FieldType.RATIONAL, [round(10_000 / mpp * 1000), 1000])._replace(length=1)
     return {
-        NdpiTag.X_RESOLUTION: px_per_cm,
-        NdpiTag.Y_RESOLUTION: px_per_cm,
-        NdpiTag.MAGNIFICATION: _numbers(DATATYPE.FLOAT, [magnification]),
+        Tag.X_RESOLUTION: px_per_cm,
+        Tag.Y_RESOLUTION: px_per_cm,
+        Tag.MAGNIFICATION: _numbers(FieldType.FLOAT, [magnification]),
     }
 
 
 def _long(number: int) -> _Entry:
-    return _Entry(DATATYPE.LONG, 1, number)
+    return _Entry(FieldType.LONG, 1, number)
 
 
-def _numbers(datatype: DATATYPE, numbers: Sequence[float]) -> _Entry:
-    return _Entry(datatype, len(numbers), np.array(numbers, _ELEMENT_TYPES[datatype]).tobytes())
+def _numbers(datatype: FieldType, numbers: Sequence[float]) -> _Entry:
+    return _Entry(datatype, len(numbers), np.array(numbers, "<" + ELEMENT_TYPES[datatype]).tobytes())
 
 
 def _text(text: str) -> _Entry:
     # NDPI keeps even short text out of line, where TIFF would not. Padding makes both rules agree.
     encoded = text.encode().ljust(4, b"\0") + b"\0"
-    return _Entry(DATATYPE.ASCII, len(encoded), encoded)
+    return _Entry(FieldType.ASCII, len(encoded), encoded)
 
 
 def _write_directories(file: BinaryIO, directories: Sequence[_Directory]) -> None:

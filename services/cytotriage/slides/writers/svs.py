@@ -1,6 +1,6 @@
 """Writes Aperio SVS: a tiled TIFF with a thumbnail in second place and the pixel size in its description."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -9,6 +9,7 @@ import cv2
 import tifffile
 
 from cytotriage.images import Rgb
+from cytotriage.slides.slide import Progress
 from cytotriage.slides.writers.pyramid import (
     BAND_ROWS,
     DOWNSAMPLES,
@@ -33,7 +34,7 @@ def write_svs(
     height_px: int,
     mpp: float,
     quality: int = 85,
-    progress: Callable[[float], None] | None = None,
+    progress: Progress | None = None,
 ) -> None:
     """Write plane 0 of `render` in 256 px JPEG tiles (YCbCr 4:2:0), with levels at 1, 4, 16 and 64."""
     if min(width_px, height_px) < DOWNSAMPLES[-1]:

@@ -1,0 +1,217 @@
+"""Decoders for segments, each with a cheap test for the segments that are worth decoding to look for damage."""
+
+import re
+import struct
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+import cv2
+import numpy as np
+import simplejpeg
+
+from cytotriage.images import Mask, Rgb
+from cytotriage.slides.grid import Block, Grid, divide_up
+from cytotriage.slides.jpeg import END_OF_IMAGE, FIRST_RESTART, RESTART_CYCLE, START_OF_IMAGE, JpegHeader
+from cytotriage.slides.source import Integers
+
+_DCT_REDUCTIONS = (1, 2, 4, 8)
+# An Adobe marker with transform 0 tells libjpeg that the components are R, G and B, unless a JFIF marker says not.
+_CODED_AS_RGB = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
+# libjpeg accepts a zeroed quantisation table in silence, and gives flat grey.
+_ZERO_QUANTISER = re.compile(rb"\xff\xdb..[\x00-\x03][^\x00]{0,63}\x00", re.DOTALL)
+_JPEG_TABLES_WITHIN_BYTES = 512
+_JPEG_2000_START = b"\xff\x4f\xff\x51"
+_ZEROED_SECTOR = bytes(512)
+
+
+class Chunk:
+    """Consecutive bytes of a file, with the ranges of the whole segments among them."""
+
+    def __init__(self, data: bytes, starts: Integers, ends: Integers) -> None:
+        self._data = data
+        self._bytes = np.frombuffer(data, np.uint8)
+        self.starts, self.ends = starts, ends
+
+    def pair_at(self, positions: Integers) -> Integers:
+        """The big-endian 16-bit number at each position."""
+        high, low = (self._bytes.take(positions + step, mode="clip").astype(np.int64) for step in (0, 1))
+        return high << 8 | low
+
+    def is_framed(self, start_marker: bytes) -> Mask:
+        """Whether each segment has its start and end markers. DICOM may add a byte, to make the length even."""
+        end = int.from_bytes(END_OF_IMAGE)
+        ends_well: Mask = (self.pair_at(self.ends - 2) == end) | (self.pair_at(self.ends - 3) == end)
+        starts_well: Mask = self.pair_at(self.starts) == int.from_bytes(start_marker)
+        return starts_well & ends_well
+
+    def count_markers(self) -> Integers:
+        return self._count_per_segment(find_markers(self._data))
+
+    def has_zero_run(self) -> Mask:
+        """Sees every run of 23 zero bytes, and none under 16: the standard Huffman tables hold shorter ones."""
+        is_zero = np.frombuffer(self._data, np.uint64, len(self._data) // 8) == 0
+        return self._count_per_segment(np.flatnonzero(is_zero[:-1] & is_zero[1:]) * 8) > 0
+
+    def _count_per_segment(self, positions: Integers) -> Integers:
+        return np.searchsorted(positions, self.ends) - np.searchsorted(positions, self.starts)
+
+
+def find_markers(data: bytes) -> Integers:
+    """The position of every 0xFF that is not followed by a stuffed zero."""
+    values = np.frombuffer(data, np.uint8)
+    positions = np.flatnonzero(values[:-1] == 0xFF)
+    return positions.compress(values[positions + 1])
+
+
+class Codec(ABC):
+    reductions: Sequence[int] = (1,)
+    joins_segments = False
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid = grid
+
+    @abstractmethod
+    def decode(self, segments: Sequence[bytes], block: Block, reduction: int, buffer: Rgb) -> Rgb:
+        """The block's pixels, which may be put in `buffer`. Raises ValueError if they are damaged."""
+
+    def suspects(self, chunk: Chunk, indices: Integers) -> Mask:
+        """Which segments must be decoded to know that they are whole."""
+        return np.ones(len(indices), bool)
+
+
+class JpegTiles(Codec):
+    """A JPEG stream for each tile, which may leave its tables to the container."""
+
+    def __init__(self, grid: Grid, *, tables: bytes | None = None, coded_as_rgb: bool = False) -> None:
+        super().__init__(grid)
+        self._prefix = START_OF_IMAGE + _CODED_AS_RGB * coded_as_rgb + (tables or b"")[2:-2]
+        sides_px = grid.segment_width_px * (grid.columns > 1), grid.segment_height_px * (grid.rows > 1)
+        self.reductions = [factor for factor in _DCT_REDUCTIONS if not any(side % factor for side in sides_px)]
+
+    def decode(self, segments: Sequence[bytes], block: Block, reduction: int, buffer: Rgb) -> Rgb:
+        (tile,) = segments
+        if not tile.startswith(START_OF_IMAGE):
+            raise ValueError("no JPEG start marker")
+        stream = self._prefix + tile[2:]
+        height_px, width_px, *_ = simplejpeg.decode_jpeg_header(stream)
+        _require_tile_size(self.grid, block, width_px, height_px)
+        return _decode_jpeg(stream, width_px, height_px, reduction, buffer)
+
+    def suspects(self, chunk: Chunk, indices: Integers) -> Mask:
+        # One encoder puts as many markers in each tile as in the next. One usual tile is decoded to vouch for that.
+        markers = chunk.count_markers()
+        usual = np.argsort(markers)[len(markers) // 2]
+        suspect: Mask = ~chunk.is_framed(START_OF_IMAGE) | (markers != markers[usual]) | chunk.has_zero_run()
+        suspect[usual] = True
+        return suspect
+
+
+class JpegRestartSegments(Codec):
+    """One JPEG, cut after each restart marker. Any rectangle of segments can be joined into a JPEG of its own."""
+
+    reductions = _DCT_REDUCTIONS
+    joins_segments = True
+
+    def __init__(self, grid: Grid, header: JpegHeader) -> None:
+        super().__init__(grid)
+        self._header = header
+
+    def decode(self, segments: Sequence[bytes], block: Block, reduction: int, buffer: Rgb) -> Rgb:
+        _, _, width_px, height_px = self.grid.box(block)
+        header = self._header.sized(width_px, height_px)
+        stream = bytearray().join([header, *segments])
+        values = np.frombuffer(stream, np.uint8)
+        last_bytes = np.cumsum(list(map(len, segments))) + (len(header) - 1)
+        rows, columns = np.arange(block.row, block.row + block.rows), np.arange(block.columns) + block.column
+        expected = _closing_codes((rows[:, None] * self.grid.columns + columns).ravel(), self.grid.count)
+        if (values[last_bytes] != expected).any():
+            raise ValueError("restart markers out of sequence")
+        values[last_bytes] = _closing_codes(np.arange(len(segments)), len(segments))
+        return _decode_jpeg(stream, width_px, height_px, reduction, buffer)
+
+    def suspects(self, chunk: Chunk, indices: Integers) -> Mask:
+        ends_well = chunk.pair_at(chunk.ends - 2) == 0xFF00 + _closing_codes(indices, self.grid.count)
+        suspect: Mask = ~ends_well | (chunk.count_markers() != 1) | chunk.has_zero_run()
+        # Decoding one segment vouches for the header that all share.
+        suspect[0] = True
+        return suspect
+
+
+def _closing_codes(indices: Integers, count: int) -> Integers:
+    return np.where(indices == count - 1, END_OF_IMAGE[1], FIRST_RESTART + indices % RESTART_CYCLE)
+
+
+def _decode_jpeg(stream: bytes | bytearray, width_px: int, height_px: int, reduction: int, buffer: Rgb) -> Rgb:
+    if _ZERO_QUANTISER.search(stream, 0, _JPEG_TABLES_WITHIN_BYTES):
+        raise ValueError("zero in a quantisation table")
+    least_width_px, least_height_px = (divide_up(side, reduction) * (reduction > 1) for side in (width_px, height_px))
+    pixels: Rgb = simplejpeg.decode_jpeg(
+        stream, min_width=least_width_px, min_height=least_height_px, buffer=buffer, strict=True
+    )
+    return pixels
+
+
+def _require_tile_size(grid: Grid, block: Block, width_px: int, height_px: int) -> None:
+    """Writers either pad the tiles at the image's edge or cut them short."""
+    box = grid.box(block)
+    if not (box.width <= width_px <= grid.segment_width_px and box.height <= height_px <= grid.segment_height_px):
+        raise ValueError("a tile of the wrong size")
+
+
+class Jpeg2000Tiles(Codec):
+    """The decoder takes almost any bytes for data, so only the framing and long runs of zeros show damage."""
+
+    def __init__(self, grid: Grid, *, coded_as_ycbcr: bool = False) -> None:
+        super().__init__(grid)
+        self._coded_as_ycbcr = coded_as_ycbcr
+
+    def decode(self, segments: Sequence[bytes], block: Block, reduction: int, buffer: Rgb) -> Rgb:
+        import imagecodecs
+
+        (tile,) = segments
+        if END_OF_IMAGE not in tile[-3:] or _ZEROED_SECTOR in tile:
+            raise ValueError("an incomplete JPEG 2000 stream")
+        try:
+            # The SIZ segment (ITU-T T.800, A.5.1), up to the second component's horizontal step.
+            right, bottom, left, top, chroma_step = struct.unpack_from(">8x4I22xB", tile, tile.index(_JPEG_2000_START))
+            _require_tile_size(self.grid, block, right - left, bottom - top)
+            pixels: Rgb = imagecodecs.jpeg2k_decode(tile)
+        except (struct.error, RuntimeError) as error:
+            raise ValueError("an undecodable JPEG 2000 stream") from error
+        _require_rgb(pixels)
+        # imagecodecs converts to RGB by itself where chroma is subsampled, or a JP2 box names the colour space.
+        if self._coded_as_ycbcr and chroma_step == 1 and tile.startswith(_JPEG_2000_START):
+            return cv2.cvtColor(pixels[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB)
+        return pixels
+
+    def suspects(self, chunk: Chunk, indices: Integers) -> Mask:
+        suspect: Mask = ~chunk.is_framed(_JPEG_2000_START[:2]) | chunk.has_zero_run()
+        suspect[0] = True
+        return suspect
+
+
+class OtherTiles(Codec):
+    """Any other coding, by the container's own decoder, which takes a segment's bytes and index."""
+
+    def __init__(self, grid: Grid, decode: Callable[[bytes, int], Rgb], *, compressed: bool) -> None:
+        super().__init__(grid)
+        self._decode = decode
+        self._compressed = compressed
+
+    def decode(self, segments: Sequence[bytes], block: Block, reduction: int, buffer: Rgb) -> Rgb:
+        try:
+            pixels = self._decode(segments[0], block.row * self.grid.columns + block.column)
+        except Exception as error:  # Each compression library has its own errors.
+            raise ValueError("an undecodable tile") from error
+        _require_rgb(pixels)
+        _require_tile_size(self.grid, block, pixels.shape[1], pixels.shape[0])
+        box = self.grid.box(block)
+        # Raw pixels have no structure to check, but a bright-field scan has no long run of pure black.
+        if not self._compressed and _ZEROED_SECTOR in pixels[: box.height, : box.width].tobytes():
+            raise ValueError("zeroed pixels")
+        return pixels
+
+
+def _require_rgb(pixels: Rgb) -> None:
+    if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,):
+        raise ValueError("a tile that is not 8-bit RGB")

@@ -1,0 +1,158 @@
+"""Reads at any scale from the levels that a file stores."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Protocol
+
+import cv2
+import numpy as np
+
+from cytotriage.images import Mask, Rgb
+from cytotriage.slides.canvas import Canvas, Colour, overlap
+from cytotriage.slides.slide import Box, Region
+
+LEVEL_TOLERANCE = 1.02
+STRIP_PIXELS = 1 << 22
+# Beyond this ratio, the rows that wait for their output row are worth narrowing first.
+NARROW_FIRST_RATIO = 8
+
+
+class Level(Protocol):
+    """One stored resolution of one focal plane."""
+
+    @property
+    def background(self) -> Colour: ...
+
+    @property
+    def reductions(self) -> Sequence[int]:
+        """The factors by which decoding can shrink it."""
+
+    @property
+    def segment_height_px(self) -> int: ...
+
+    def extent(self, reduction: int) -> Box: ...
+
+    def cut(self, boxes: Sequence[Box], reduction: int) -> list[Region]: ...
+
+
+def level_downsample(full: Box, level: Box) -> float | None:
+    """The scale of `level`, allowing for its size having been rounded. None if it has another shape than `full`."""
+    ratio = max(full.width, full.height) / max(level.width, level.height)
+    for downsample, slack_px in (2 ** round(math.log2(ratio)), 1.5), (max(1, round(ratio)), 1), (ratio, 2):
+        if max(abs(full.width / downsample - level.width), abs(full.height / downsample - level.height)) < slack_px:
+            return float(downsample)
+    return None
+
+
+def read_scaled(levels: Mapping[float, Level], boxes: Sequence[Box], downsample: float) -> list[Region]:
+    """`levels` is keyed by downsample, and includes 1."""
+    if not 0 < downsample < math.inf:
+        raise ValueError(f"downsample must be positive, not {downsample}")
+    coarsest = max(1.0, downsample * LEVEL_TOLERANCE)
+    stored = max(scale for scale in levels if scale <= coarsest)
+    level = levels[stored]
+    reduction = max(factor for factor in level.reductions if stored * factor <= coarsest)
+    ratio = downsample / (stored * reduction)
+    source = level.extent(reduction)
+    if abs(ratio - 1) * max(source.width, source.height) <= 1 and abs(ratio - 1) < LEVEL_TOLERANCE - 1:
+        return level.cut(boxes, reduction)
+
+    image = Box(0, 0, max(1, round(source.width / ratio)), max(1, round(source.height / ratio)))
+    canvases = [Canvas(box, image, level.background) for box in boxes]
+    targets = [(canvas, canvas.inside) for canvas in canvases if canvas.inside]
+    if targets:
+        (_shrink if ratio > 1 else _enlarge)(level, reduction, ratio, targets)
+    return [canvas.finish() for canvas in canvases]
+
+
+def _shrink(level: Level, reduction: int, ratio: float, targets: list[tuple[Canvas, Box]]) -> None:
+    """Sweep down the level in strips of whole segments, so that each is decoded once and few are held."""
+    shrinkers = [_Shrinker(canvas, box, ratio, level.extent(reduction)) for canvas, box in targets]
+    windows = [shrinker.source for shrinker in shrinkers]
+    top, bottom = min(box.y for box in windows), max(box.y + box.height for box in windows)
+    step = max(1, level.segment_height_px // reduction)
+    strip_height = step * max(1, STRIP_PIXELS // (step * sum(box.width for box in windows)))
+    if sum(box.width * box.height for box in windows) <= STRIP_PIXELS:
+        strip_height = bottom
+    for y in range(top - top % step, bottom, strip_height):
+        strip = Box(0, y, level.extent(reduction).width, strip_height)
+        parts = {shrinker: part for shrinker in shrinkers if (part := overlap(shrinker.source, strip))}
+        for shrinker, rows in zip(parts, level.cut(list(parts.values()), reduction), strict=True):
+            shrinker.feed(rows)
+
+
+class _Shrinker:
+    """Averages source rows into one box as they arrive. Its edges fall on the nearest source pixel."""
+
+    def __init__(self, canvas: Canvas, box: Box, ratio: float, level: Box) -> None:
+        self._canvas, self._box, self._ratio = canvas, box, ratio
+        left, right = np.minimum(np.rint(np.array([box.x, box.x + box.width]) * ratio), [level.width - 1, level.width])
+        self._edges = np.rint(np.arange(box.y, box.y + box.height + 1) * ratio).astype(int).clip(max=level.height - 1)
+        self._edges[-1] = min(level.height, round((box.y + box.height) * ratio))
+        top, bottom = self._edges[[0, -1]].tolist()
+        self.source = Box(int(left), top, int(right - left), bottom - top)
+        self._rows_done = 0
+        self._waiting: Region | None = None
+
+    def feed(self, rows: Region) -> None:
+        if self._ratio > NARROW_FIRST_RATIO:
+            rows = _resize(rows, self._box.width, len(rows.pixels))
+        if self._waiting:
+            rows = _stack(self._waiting, rows)
+        top = self._edges[self._rows_done]
+        complete = int(np.searchsorted(self._edges, top + len(rows.pixels), side="right")) - 1
+        used = self._edges[complete] - top
+        if used:
+            where = Box(self._box.x, self._box.y + self._rows_done, self._box.width, complete - self._rows_done)
+            self._canvas.paste(where, _resize(_rows(rows, slice(used)), where.width, where.height))
+            self._rows_done = complete
+        self._waiting = _rows(rows, slice(used, None)) if used < len(rows.pixels) else None
+
+
+def _enlarge(level: Level, reduction: int, ratio: float, targets: list[tuple[Canvas, Box]]) -> None:
+    extent = level.extent(reduction)
+    windows = []
+    for _, box in targets:
+        left, top = (max(0, math.floor(edge * ratio) - 1) for edge in (box.x, box.y))
+        right = min(extent.width, math.ceil((box.x + box.width) * ratio) + 1)
+        bottom = min(extent.height, math.ceil((box.y + box.height) * ratio) + 1)
+        windows.append(Box(left, top, right - left, bottom - top))
+    for (canvas, box), source, region in zip(targets, windows, level.cut(windows, reduction), strict=True):
+        # The half pixels put pixel centres, not corners, on the grid.
+        shift_x, shift_y = (box.x + 0.5) * ratio - 0.5 - source.x, (box.y + 0.5) * ratio - 0.5 - source.y
+        warp = partial(
+            cv2.warpAffine,
+            M=np.array([[ratio, 0, shift_x], [0, ratio, shift_y]]),
+            dsize=(box.width, box.height),
+            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+            borderMode=cv2.BORDER_REPLICATE,
+        )
+        canvas.paste(box, _resample(region, warp))
+
+
+def _resize(region: Region, width_px: int, height_px: int) -> Region:
+    return _resample(region, partial(cv2.resize, dsize=(width_px, height_px), interpolation=cv2.INTER_AREA))
+
+
+def _resample(region: Region, resample: Callable[[Rgb], Rgb]) -> Region:
+    """A pixel is damaged if any of its sources is, and unscanned only if all are: neither may hide a cell."""
+    damaged = None if region.damaged is None else resample(region.damaged.astype(np.float32)) > 0
+    unscanned = None if region.unscanned is None else resample((~region.unscanned).astype(np.float32)) == 0
+    return Region(resample(region.pixels), damaged, unscanned)
+
+
+def _rows(region: Region, rows: slice) -> Region:
+    masks = (None if mask is None else mask[rows] for mask in (region.damaged, region.unscanned))
+    return Region(region.pixels[rows], *masks)
+
+
+def _stack(upper: Region, lower: Region) -> Region:
+    def stack_masks(*masks: Mask | None) -> Mask | None:
+        if all(mask is None for mask in masks):
+            return None
+        shapes = upper.pixels.shape[:2], lower.pixels.shape[:2]
+        return np.vstack([np.zeros(s, bool) if mask is None else mask for mask, s in zip(masks, shapes, strict=True)])
+
+    pixels = np.vstack([upper.pixels, lower.pixels])
+    return Region(pixels, stack_masks(upper.damaged, lower.damaged), stack_masks(upper.unscanned, lower.unscanned))

@@ -1,0 +1,123 @@
+"""The fast path: a slide whose segments are found by a format's module and decoded here."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cytotriage.slides.canvas import overlap
+from cytotriage.slides.grid import Block
+from cytotriage.slides.limits import (
+    MAX_PLANES,
+    MAX_SEGMENTS,
+    corrupt,
+    require_at_most,
+    resolve_mpp,
+    several_images,
+)
+from cytotriage.slides.scaling import level_downsample, read_scaled
+from cytotriage.slides.segment_level import ABSENT, LOST, SegmentLevel
+from cytotriage.slides.slide import Box, Integrity, Progress, Region, Slide, SlideInfo
+from cytotriage.slides.source import CHUNK_BYTES, SlideBytes
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a format's module found in a slide."""
+
+    format: str
+    data: SlideBytes
+    images: Sequence[tuple[float, SegmentLevel]]
+    """Every level of every plane, in any order, each with its plane's depth in µm."""
+    stated_mpp: tuple[float, float] | None
+    planes_declared: int = 1
+    centre_offset_nm: tuple[int, int] | None = None
+    icc_profile: bytes | None = None
+
+
+class SegmentedSlide(Slide):
+    def __init__(self, layout: Layout, mpp: float | None, close: Callable[[], None]) -> None:
+        self._data, self._close = layout.data, close
+        planes = _sort_into_planes(layout.images)
+        self._planes = list(planes.values())
+        full = self._planes[0][1].extent()
+        self.info = SlideInfo(
+            format=layout.format,
+            width_px=full.width,
+            height_px=full.height,
+            mpp=resolve_mpp(layout.stated_mpp, mpp, max(full.width, full.height)),
+            planes_z_um=tuple(planes),
+            planes_present=max(len(planes), layout.planes_declared),
+            bounds=full,
+            centre_offset_nm=layout.centre_offset_nm,
+            icc_profile=layout.icc_profile,
+        )
+
+    def read(self, boxes: Sequence[Box], *, downsample: float = 1.0, plane: int = 0) -> list[Region]:
+        return read_scaled(self._planes[plane], boxes, downsample)
+
+    def verify(self, progress: Progress | None = None) -> Integrity:
+        checks = [_PlaneCheck(levels[1]) for levels in self._planes]
+
+        def inspect(offset: int, chunk: bytes) -> None:
+            for check in checks:
+                check.inspect(offset, chunk)
+
+        longest_bytes = max(0, *(int(check.level.lengths.max()) for check in checks))
+        sha256 = self._data.sha256(progress, inspect, overlap_bytes=longest_bytes)
+        damaged = {box for check in checks for box in check.level.grid.boxes(check.damaged)}
+        absent = {box for check in checks for box in check.level.grid.boxes(check.level.lengths == ABSENT)}
+        return Integrity(sha256, tuple(sorted(damaged)), tuple(sorted(absent)))
+
+    def close(self) -> None:
+        self._close()
+
+
+class _PlaneCheck:
+    """Checks each segment of a level in the chunk where it starts."""
+
+    def __init__(self, level: SegmentLevel) -> None:
+        self.level = level
+        # A segment counts as damaged until it has been seen to be whole.
+        self.damaged = level.lengths != ABSENT
+        stored = np.flatnonzero(level.lengths > 0)
+        self._order = stored[np.argsort(level.offsets.ravel()[stored], kind="stable")]
+        self._starts = level.offsets.ravel()[self._order]
+
+    def inspect(self, offset: int, chunk: bytes) -> None:
+        first, last = np.searchsorted(self._starts, [offset, offset + CHUNK_BYTES])
+        if first < last:
+            indices = self._order[first:last]
+            self.damaged.flat[indices] = False
+            self.damaged.flat[self.level.find_damage(chunk, offset, indices)] = True
+
+
+def _sort_into_planes(images: Sequence[tuple[float, SegmentLevel]]) -> dict[float, dict[float, SegmentLevel]]:
+    """Levels by depth, then by downsample. Planes may differ in their lower levels, but each needs the full one."""
+    if not images:
+        raise corrupt("it holds no scanned image")
+    require_at_most(sum(level.grid.count for _, level in images), MAX_SEGMENTS, "tiles")
+    full = max((level.extent() for _, level in images), key=lambda box: box.width * box.height)
+    planes: dict[float, dict[float, SegmentLevel]] = {z_um: {} for z_um in sorted(z_um for z_um, _ in images)}
+    require_at_most(len(planes), MAX_PLANES, "focal planes")
+    for z_um, level in images:
+        downsample = level_downsample(full, level.extent())
+        if downsample is None or (downsample == 1 and (1 in planes[z_um] or level.extent() != full)):
+            raise several_images()
+        planes[z_um].setdefault(downsample, level)
+    for levels in planes.values():
+        if 1 not in levels:
+            raise corrupt("a focal plane has no full-resolution image")
+        for downsample, level in levels.items():
+            if downsample > 1:
+                _mark_holes_as_lost(level, downsample, levels[1])
+    return planes
+
+
+def _mark_holes_as_lost(level: SegmentLevel, downsample: float, full: SegmentLevel) -> None:
+    """An empty tile above scanned tiles would hide them from a screen of that level."""
+    for row, column in np.argwhere(level.lengths == ABSENT).tolist():
+        scaled = Box(*(round(side * downsample) for side in level.grid.box(Block(row, column))))
+        below = overlap(scaled, full.extent())
+        if below and (full.lengths[full.grid.block(below).slices] != ABSENT).any():
+            level.lengths[row, column] = LOST

@@ -1,0 +1,171 @@
+"""Where a slide's bytes come from."""
+
+import errno
+import hashlib
+import io
+import os
+import stat
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from itertools import accumulate, pairwise
+from pathlib import Path
+from typing import Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cytotriage.errors import Refusal, RefusedError, TransientError
+from cytotriage.slides.limits import MAX_METADATA_BYTES, require_at_most
+from cytotriage.slides.slide import Progress
+
+Integers: TypeAlias = NDArray[np.int64]
+
+CHUNK_BYTES = 4 << 20
+# Reading through a gap this small costs less than another request, even on a local disk.
+MAX_GAP_BYTES = 128 << 10
+STREAM_BUFFER_BYTES = 32 << 10
+
+
+class ByteSource(Protocol):
+    """Bytes that do not change. Reads come from several threads, and after a fork."""
+
+    @property
+    def size(self) -> int: ...
+
+    def read_at(self, offset: int, length: int) -> bytes:
+        """Exactly `length` bytes, never asked past `size`. Raise OSError or TransientError if they are out of reach."""
+
+
+class FileSource:
+    """A local file. Positional reads share no cursor, so threads and forked processes cannot disturb each other."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        path = Path(path)
+        try:
+            # Opening a pipe would wait for ever.
+            if not stat.S_ISREG(path.stat().st_mode):
+                raise RefusedError(Refusal.NOT_A_SLIDE, "This is not a regular file. Name a slide file.")
+            self._file = path.open("rb", buffering=0)
+            self.size = os.fstat(self._file.fileno()).st_size
+        except OSError as error:
+            raise describe_os_error(error) from None
+
+    def read_at(self, offset: int, length: int) -> bytes:
+        return os.pread(self._file.fileno(), length, offset)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def describe_os_error(error: OSError) -> RefusedError | TransientError:
+    """The error to raise for a path that cannot be opened. It leaves out the path, which may identify a patient."""
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
+        return RefusedError(Refusal.NOT_FOUND, "There is no such file. Check the path.")
+    if isinstance(error, PermissionError) or error.errno in (errno.ELOOP, errno.ENAMETOOLONG):
+        return RefusedError(Refusal.UNREADABLE, f"The file cannot be opened ({error.strerror}). Check its access.")
+    return _unreachable(error)
+
+
+def _unreachable(error: OSError) -> TransientError:
+    cause = os.strerror(error.errno) if error.errno else type(error).__name__
+    return TransientError(f"The slide's storage did not answer ({cause}). Try again.")
+
+
+class SlideBytes:
+    """All of a slide's files, end to end. A failed read is always a TransientError, so it is never taken for damage."""
+
+    def __init__(self, sources: Sequence[ByteSource]) -> None:
+        self._sources = sources
+        self.starts = [0, *accumulate(source.size for source in sources)]
+        self.size = self.starts.pop()
+
+    def read_at(self, offset: int, length: int) -> bytes:
+        """Short only at the end of the slide."""
+        end, parts = min(offset + length, self.size), []
+        while offset < end:
+            index = bisect_right(self.starts, offset) - 1
+            source, within = self._sources[index], offset - self.starts[index]
+            wanted = min(end - offset, source.size - within)
+            try:
+                parts.append(source.read_at(within, wanted))
+            except OSError as error:
+                raise _unreachable(error) from None
+            if len(parts[-1]) != wanted:
+                raise TransientError("The file changed while it was being read. Try again once it is complete.")
+            offset += wanted
+        return b"".join(parts)
+
+    def read_ranges(self, offsets: Integers, lengths: Integers) -> list[bytes]:
+        """Each range's bytes, fetching neighbours together."""
+        order = np.argsort(offsets, kind="stable")
+        starts, ends = offsets[order], (offsets + lengths)[order]
+        reach = np.maximum.accumulate(ends)
+        apart = (starts[1:] - reach[:-1] > MAX_GAP_BYTES) | (np.diff((starts - starts[:1]) // CHUNK_BYTES) > 0)
+        ranges = list(zip(order.tolist(), starts.tolist(), ends.tolist(), strict=True))
+        pieces = [b""] * len(ranges)
+        for first, last in pairwise([0, *(np.flatnonzero(apart) + 1).tolist(), len(ranges)]):
+            base = ranges[first][1]
+            span = self.read_at(base, int(reach[last - 1]) - base)
+            for position, start, end in ranges[first:last]:
+                pieces[position] = span[start - base : end - base]
+        return pieces
+
+    def sha256(
+        self,
+        progress: Progress | None = None,
+        inspect: Callable[[int, bytes], None] | None = None,
+        overlap_bytes: int = 0,
+    ) -> str:
+        """Hash every byte, showing `inspect` each chunk's offset and bytes, and `overlap_bytes` of what follows."""
+        digest = hashlib.sha256()
+        for offset in range(0, self.size, CHUNK_BYTES):
+            chunk = self.read_at(offset, CHUNK_BYTES + overlap_bytes)
+            digest.update(memoryview(chunk)[:CHUNK_BYTES])
+            if inspect:
+                inspect(offset, chunk)
+            if progress:
+                progress(min(1.0, (offset + CHUNK_BYTES) / self.size))
+        return digest.hexdigest()
+
+
+class MetadataStream(io.RawIOBase):
+    """A nameless file object for parsers. They catch errors broadly, so leaving it raises any that a read met."""
+
+    def __init__(self, data: SlideBytes) -> None:
+        self._data = data
+        self._position = 0
+        self._buffer, self._buffer_offset = b"", 0
+        self._failure: RefusedError | TransientError | None = None
+
+    def read(self, size: int = -1) -> bytes:
+        remaining = max(0, self._data.size - self._position)
+        size = remaining if size < 0 else min(size, remaining)
+        if not 0 <= self._position - self._buffer_offset <= len(self._buffer) - size:
+            try:
+                require_at_most(size, MAX_METADATA_BYTES, "bytes in one header field")
+                self._buffer = self._data.read_at(self._position, max(size, STREAM_BUFFER_BYTES))
+            except (RefusedError, TransientError) as error:
+                self._failure = error
+                raise
+            self._buffer_offset = self._position
+        start = self._position - self._buffer_offset
+        self._position += size
+        return self._buffer[start : start + size]
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = max(0, int(offset) + (0, self._position, self._data.size)[whence])
+        return self._position
+
+    def tell(self) -> int:
+        return self._position
+
+    def __exit__(self, *_: object) -> None:
+        self._buffer = b""
+        if self._failure:
+            raise self._failure from None
+
+
+def open_files(paths: Sequence[Path], files: ExitStack) -> SlideBytes:
+    """The files stay open until `files` is closed."""
+    return SlideBytes([files.enter_context(closing(FileSource(path))) for path in paths])

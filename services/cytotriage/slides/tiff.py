@@ -1,0 +1,178 @@
+"""Aperio SVS, OME-TIFF and plain TIFF, tiled or in strips."""
+
+import logging
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import IO, cast
+
+import numpy as np
+import tifffile
+from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG
+
+from cytotriage.images import Rgb
+from cytotriage.slides.codecs import Codec, Jpeg2000Tiles, JpegTiles, OtherTiles
+from cytotriage.slides.grid import Grid
+from cytotriage.slides.limits import MAX_PLANES, corrupt, require_at_most, several_images, truncated, unsupported
+from cytotriage.slides.ome import ASSOCIATED_IMAGE, OmeImage, is_ome, parse_ome
+from cytotriage.slides.scaling import level_downsample
+from cytotriage.slides.segment_level import LOST, SegmentLevel
+from cytotriage.slides.segmented_slide import Layout
+from cytotriage.slides.slide import Box
+from cytotriage.slides.source import MetadataStream
+from cytotriage.slides.tiff_directories import Directory, largest, require_no_lost_plane, with_children
+from cytotriage.slides.tiff_tags import Tag
+
+# Its messages quote header fields, and what matters among them is refused here by name.
+logging.getLogger("tifffile").disabled = True
+
+_APERIO_MPP = re.compile(rb"\|\s*MPP\s*=\s*(\d*[.,]?\d+(?:[eE][-+]?\d+)?)")
+# De-identification tools unlink the label and the macro image, and leave their bytes behind.
+_UNLINKED_LABEL_BYTES = 4 << 20
+_JPEG_2000 = (
+    COMPRESSION.APERIO_JP2000_YCBC,
+    COMPRESSION.JPEG_2000_LOSSY,
+    COMPRESSION.APERIO_JP2000_RGB,
+    COMPRESSION.JPEG2000,
+)
+_OTHER_COMPRESSIONS = (
+    COMPRESSION.NONE,
+    COMPRESSION.LZW,
+    COMPRESSION.ADOBE_DEFLATE,
+    COMPRESSION.DEFLATE,
+    COMPRESSION.PACKBITS,
+    COMPRESSION.LZMA,
+    COMPRESSION.ZSTD,
+    COMPRESSION.PNG,
+    COMPRESSION.WEBP,
+    COMPRESSION.JPEGXL,
+)
+
+
+def needs_openslide(directories: Sequence[Directory]) -> bool:
+    """Whether the tiles overlap or are placed by a vendor's own metadata, or have an alpha channel."""
+    first = directories[0]
+    description = first.raw(Tag.DESCRIPTION)
+    return not is_ome(description) and (
+        b"leica-microsystems.com/scn" in description
+        or any(b"iScan" in directory.raw(Tag.XMP) for directory in directories)
+        or first.raw(Tag.SOFTWARE).startswith((b"Philips", b"MedScan"))
+        or first.raw(Tag.MAKE).startswith(b"Huron")
+        or b"Argos" in first.raw(Tag.ARGOS_METADATA)
+        or (first.is_tiled and first.integer(Tag.SAMPLES_PER_PIXEL) == 4)
+    )
+
+
+def count_planes(directories: Sequence[Directory]) -> int:
+    """An upper bound for any TIFF: its images of the largest size."""
+    size_px = largest(directories).size_px
+    return sum(each.integer(Tag.IMAGE_DEPTH, 1) for each in with_children(directories) if each.size_px == size_px)
+
+
+def read_tiff_layout(directories: Sequence[Directory]) -> Layout:
+    description = directories[0].raw(Tag.DESCRIPTION)
+    full = largest([directory for directory in directories if directory.is_tiled] or directories)
+    _require_rgb(full)
+    if is_ome(description):
+        ome = parse_ome(description)
+        name, mpp, pyramids = "ome-tiff", ome.mpp or full.mpp, _ome_pyramids(directories, ome)
+    else:
+        name, mpp, pyramids = "tiff", full.mpp, _plain_pyramids(directories, full)
+        if description.startswith(b"Aperio"):
+            stated = [float(number.replace(b",", b".")) for number in _APERIO_MPP.findall(description)]
+            name, mpp = "svs", (stated[0], stated[0]) if stated else mpp
+
+    images = []
+    with MetadataStream(full.data) as stream:
+        # The flags stop tifffile from loading all pages by other formats' rules.
+        file = tifffile.TiffFile(cast(IO[bytes], stream), is_ndpi=False, is_lsm=False, is_scanimage=False)
+        for z_um, pyramid in pyramids:
+            for directory in pyramid:
+                file.filehandle.seek(directory.offset)
+                layers = _read_layers(directory, tifffile.TiffPage(file, 0))
+                images += [(z_um + depth, level) for depth, level in enumerate(layers)]
+    require_no_lost_plane(directories, _UNLINKED_LABEL_BYTES)
+    return Layout(name, full.data, images, mpp, icc_profile=full.raw(Tag.ICC_PROFILE) or None)
+
+
+def _ome_pyramids(directories: Sequence[Directory], ome: OmeImage) -> list[tuple[float, list[Directory]]]:
+    planes = [(index, directory) for index, directory in enumerate(directories) if directory.size_px == ome.size_px]
+    if len(planes) < len(ome.planes_z_um):
+        raise truncated(
+            f"it holds {len(planes)} of its {len(ome.planes_z_um)} focal planes (others must not be in other files)"
+        )
+    if len(planes) > len(ome.planes_z_um):
+        raise several_images()
+    return [
+        (ome.planes_z_um[ome.plane_of_directory.get(index, order)], with_children([directory]))
+        for order, (index, directory) in enumerate(planes)
+    ]
+
+
+def _plain_pyramids(directories: Sequence[Directory], full: Directory) -> list[tuple[float, list[Directory]]]:
+    """The nth image of each size belongs to the nth plane. No depths are stated, so planes are put 1 µm apart."""
+    planes: defaultdict[int, list[Directory]] = defaultdict(list)
+    seen: Counter[tuple[int, int]] = Counter()
+    for directory in directories:
+        if directory.size_px == full.size_px or _is_reduced_level(directory, full):
+            planes[seen[directory.size_px]] += with_children([directory])
+            seen[directory.size_px] += 1
+    if len(set(seen.values())) > 1:
+        raise corrupt("its focal planes differ in their pyramid levels, so one may be missing")
+    return [(float(index), pyramid) for index, pyramid in planes.items()]
+
+
+def _is_reduced_level(directory: Directory, full: Directory) -> bool:
+    """False for a thumbnail, a label or a macro image. Anything else is refused, as it may be a second scan."""
+    if full.is_tiled and not directory.is_tiled:
+        return False
+    # Aperio names these at the start of the second line. What follows a bar is free text.
+    if ASSOCIATED_IMAGE.search(directory.raw(Tag.DESCRIPTION).partition(b"|")[0].decode("latin-1")):
+        return False
+    if level_downsample(Box(0, 0, *full.size_px), Box(0, 0, *directory.size_px)) is None:
+        raise several_images()
+    return True
+
+
+def _require_rgb(directory: Directory) -> None:
+    if (bits := directory.integer(Tag.BITS_PER_SAMPLE, 1)) != 8:
+        raise unsupported(f"{bits}-bit pixels")
+    if (samples := directory.integer(Tag.SAMPLES_PER_PIXEL, 1)) != 3:
+        raise unsupported("greyscale or separate channels" if samples == 1 else f"{samples} channels")
+
+
+def _read_layers(directory: Directory, page: tifffile.TiffPage) -> list[SegmentLevel]:
+    """One level for each plane in the directory: Aperio can stack planes as the layers of one image."""
+    _require_rgb(directory)
+    if page.planarconfig != PLANARCONFIG.CONTIG or page.tiledepth != 1:
+        raise unsupported("tiles that do not each hold all colours of one plane")
+    require_at_most(page.imagedepth, MAX_PLANES, "focal planes")
+    segment_px = (page.tilewidth, page.tilelength) if page.is_tiled else (page.imagewidth, page.rowsperstrip)
+    codec = _choose_codec(Grid(*directory.size_px, *map(int, segment_px)), page)
+    offsets, lengths = directory.segments
+    # An empty tile has neither an offset nor a length. One without the other is a zeroed table.
+    lengths = np.where((offsets == 0) != (lengths == 0), LOST, lengths)
+    layers = zip(np.split(offsets, page.imagedepth), np.split(lengths, page.imagedepth), strict=True)
+    return [SegmentLevel(directory.data, codec, *layer) for layer in layers]
+
+
+def _choose_codec(grid: Grid, page: tifffile.TiffPage) -> Codec:
+    is_rgb = page.photometric == PHOTOMETRIC.RGB
+    if is_rgb or page.photometric == PHOTOMETRIC.YCBCR:
+        if page.compression == COMPRESSION.JPEG:
+            return JpegTiles(grid, tables=page.jpegtables, coded_as_rgb=is_rgb)
+        if page.compression in _JPEG_2000:
+            return Jpeg2000Tiles(grid, coded_as_ycbcr=page.compression == COMPRESSION.APERIO_JP2000_YCBC)
+    if page.compression in (COMPRESSION.JPEGXR, COMPRESSION.JPEGXR_NDPI):
+        raise unsupported("JPEG XR compression")
+    if page.compression not in _OTHER_COMPRESSIONS:
+        raise unsupported(f"TIFF compression {int(page.compression)}")
+    if not is_rgb:
+        raise unsupported(f"TIFF colour space {int(page.photometric)}")
+    decode_segment = page.decode
+
+    def decode(segment: bytes, index: int) -> Rgb:
+        pixels: Rgb = np.asarray(decode_segment(segment, index)[0])[0]
+        return pixels
+
+    return OtherTiles(grid, decode, compressed=page.compression != COMPRESSION.NONE)
