@@ -1,7 +1,8 @@
 """Slide files: readers, writers and the simulator."""
 
+from cytotriage.slides.finding import find_slides
 from cytotriage.slides.opening import open_slide
 from cytotriage.slides.slide import Box, Integrity, Region, Slide, SlideInfo
 from cytotriage.slides.source import ByteSource, FileSource
 
-__all__ = ["Box", "ByteSource", "FileSource", "Integrity", "Region", "Slide", "SlideInfo", "open_slide"]
+__all__ = ["Box", "ByteSource", "FileSource", "Integrity", "Region", "Slide", "SlideInfo", "find_slides", "open_slide"]

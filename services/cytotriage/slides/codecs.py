@@ -20,7 +20,10 @@ _CODED_AS_RGB = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 # libjpeg accepts a zeroed quantisation table in silence, and gives flat grey.
 _ZERO_QUANTISER = re.compile(rb"\xff\xdb..[\x00-\x03][^\x00]{0,63}\x00", re.DOTALL)
 _JPEG_TABLES_WITHIN_BYTES = 512
+# More than one block's worth, so more than chance can give.
+_ZEROED_BLOCKS = bytes(32)
 _JPEG_2000_START = b"\xff\x4f\xff\x51"
+_JP2_FILE_START = b"\0\0"
 _ZEROED_SECTOR = bytes(512)
 
 
@@ -144,11 +147,23 @@ def _closing_codes(indices: Integers, count: int) -> Integers:
 def _decode_jpeg(stream: bytes | bytearray, width_px: int, height_px: int, reduction: int, buffer: Rgb) -> Rgb:
     if _ZERO_QUANTISER.search(stream, 0, _JPEG_TABLES_WITHIN_BYTES):
         raise ValueError("zero in a quantisation table")
+    if _ZEROED_BLOCKS in stream and _has_zeroed_data(bytes(stream)):
+        raise ValueError("zeroed data")
     least_width_px, least_height_px = (divide_up(side, reduction) * (reduction > 1) for side in (width_px, height_px))
     pixels: Rgb = simplejpeg.decode_jpeg(
         stream, min_width=least_width_px, min_height=least_height_px, buffer=buffer, strict=True
     )
     return pixels
+
+
+def _has_zeroed_data(stream: bytes) -> bool:
+    """Strict decoding is not enough: zeros often decode to just as many blocks as the bytes that they replaced."""
+    try:
+        header = JpegHeader.parse(stream)
+    except ValueError:
+        # Progressive and arithmetic coding can hold zeros, and a broken header is the decoder's to report.
+        return False
+    return not header.zeros_code_flat_blocks and _ZEROED_BLOCKS in stream[len(header.data) : stream.rfind(END_OF_IMAGE)]
 
 
 def _require_tile_size(grid: Grid, block: Block, width_px: int, height_px: int) -> None:
@@ -178,14 +193,15 @@ class Jpeg2000Tiles(Codec):
             pixels: Rgb = imagecodecs.jpeg2k_decode(tile)
         except (struct.error, RuntimeError) as error:
             raise ValueError("an undecodable JPEG 2000 stream") from error
-        _require_rgb(pixels)
+        pixels = _as_rgb(pixels)
         # imagecodecs converts to RGB by itself where chroma is subsampled, or a JP2 box names the colour space.
         if self._coded_as_ycbcr and chroma_step == 1 and tile.startswith(_JPEG_2000_START):
             return cv2.cvtColor(pixels[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB)
         return pixels
 
     def suspects(self, chunk: Chunk, indices: Integers) -> Mask:
-        suspect: Mask = ~chunk.is_framed(_JPEG_2000_START[:2]) | chunk.has_zero_run()
+        framed = chunk.is_framed(_JPEG_2000_START[:2]) | chunk.is_framed(_JP2_FILE_START)
+        suspect: Mask = ~framed | chunk.has_zero_run()
         suspect[0] = True
         return suspect
 
@@ -193,17 +209,22 @@ class Jpeg2000Tiles(Codec):
 class OtherTiles(Codec):
     """Any other coding, by the container's own decoder, which takes a segment's bytes and index."""
 
-    def __init__(self, grid: Grid, decode: Callable[[bytes, int], Rgb], *, compressed: bool) -> None:
+    def __init__(
+        self, grid: Grid, decode: Callable[[bytes, int], Rgb], *, compressed: bool, checksummed: bool = False
+    ) -> None:
         super().__init__(grid)
         self._decode = decode
-        self._compressed = compressed
+        self._compressed, self._checksummed = compressed, checksummed
 
     def decode(self, segments: Sequence[bytes], block: Block, reduction: int, buffer: Rgb) -> Rgb:
+        # Without a checksum, a decoder may take zeros for data.
+        if self._compressed and not self._checksummed and _ZEROED_SECTOR in segments[0]:
+            raise ValueError("zeroed bytes")
         try:
             pixels = self._decode(segments[0], block.row * self.grid.columns + block.column)
         except Exception as error:  # Each compression library has its own errors.
             raise ValueError("an undecodable tile") from error
-        _require_rgb(pixels)
+        pixels = _as_rgb(pixels)
         _require_tile_size(self.grid, block, pixels.shape[1], pixels.shape[0])
         box = self.grid.box(block)
         # Raw pixels have no structure to check, but a bright-field scan has no long run of pure black.
@@ -212,6 +233,8 @@ class OtherTiles(Codec):
         return pixels
 
 
-def _require_rgb(pixels: Rgb) -> None:
-    if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,):
+def _as_rgb(pixels: Rgb) -> Rgb:
+    """A grey tile, which holds one colour of a level that stores them apart, fills all three channels."""
+    if pixels.dtype != np.uint8 or pixels.shape[2:] not in ((), (1,), (3,)):
         raise ValueError("a tile that is not 8-bit RGB")
+    return pixels if pixels.shape[2:] == (3,) else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)

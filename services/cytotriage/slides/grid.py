@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cytotriage.images import Mask
-from cytotriage.slides.limits import MAX_SEGMENT_PIXELS, MAX_SEGMENTS, corrupt, require_at_most, require_sane_size
+from cytotriage.slides.limits import MAX_SEGMENT_PIXELS, MAX_SEGMENTS, require_at_most, require_sane_size
+from cytotriage.slides.refusals import corrupt
 from cytotriage.slides.slide import Box
 
 

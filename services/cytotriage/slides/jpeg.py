@@ -12,6 +12,8 @@ MAX_DECODABLE_SIDE_PX = 65_500
 MAX_STATED_SIDE_PX = 65_535
 
 _SEQUENTIAL_FRAMES = (0xC0, 0xC1)
+_HUFFMAN_TABLES = 0xC4
+_END_OF_BLOCK = 0
 _START_OF_SCAN = 0xDA
 _RESTART_INTERVAL = 0xDD
 
@@ -28,6 +30,8 @@ class JpegHeader:
     mcu_width_px: int
     mcu_height_px: int
     restart_interval: int
+    zeros_code_flat_blocks: bool
+    """True for tables optimised for a nearly blank image. With others, zero bits code a pattern that no scan has."""
 
     @classmethod
     def parse(cls, stream: bytes) -> "JpegHeader":
@@ -35,6 +39,7 @@ class JpegHeader:
         if not stream.startswith(START_OF_IMAGE):
             raise ValueError("no JPEG start marker")
         position, size_position, restart_interval = len(START_OF_IMAGE), 0, 0
+        first_ac_symbols: set[int] = set()
         try:
             while stream[position] == 0xFF:
                 marker, length = struct.unpack_from(">BH", stream, position + 1)
@@ -43,13 +48,16 @@ class JpegHeader:
                     size_position = position + 5
                     height_px, width_px, components = struct.unpack_from(">HHB", stream, size_position)
                     sampling = stream[position + 11 : end : 3] if components > 1 else b"\x11"
+                elif marker == _HUFFMAN_TABLES:
+                    first_ac_symbols |= _first_ac_symbols(stream[position + 4 : end])
                 elif marker == _RESTART_INTERVAL:
                     (restart_interval,) = struct.unpack_from(">H", stream, position + 4)
                 elif marker == _START_OF_SCAN and size_position and end <= len(stream):
                     mcu_width_px = BLOCK_PX * max(factors >> 4 or 1 for factors in sampling)
                     mcu_height_px = BLOCK_PX * max(factors & 15 or 1 for factors in sampling)
                     sizes_px = width_px, height_px, mcu_width_px, mcu_height_px
-                    return cls(stream[:end], size_position, position, *sizes_px, restart_interval)
+                    zeros_are_flat = first_ac_symbols == {_END_OF_BLOCK}
+                    return cls(stream[:end], size_position, position, *sizes_px, restart_interval, zeros_are_flat)
                 position = end
         except (IndexError, struct.error) as error:
             raise ValueError("incomplete JPEG header") from error
@@ -63,3 +71,13 @@ class JpegHeader:
     def restarting(self, interval_mcus: int) -> "JpegHeader":
         definition = struct.pack(">BBHH", 0xFF, _RESTART_INTERVAL, 4, interval_mcus)
         return self.parse(self.data[: self.scan_position] + definition + self.data[self.scan_position :])
+
+
+def _first_ac_symbols(tables: bytes) -> set[int]:
+    """The symbol whose code is all zeros, in each AC table. A table is its class, 16 counts, then its symbols."""
+    symbols, position = set(), 0
+    while position < len(tables):
+        if tables[position] >> 4:
+            symbols.add(tables[position + 17])
+        position += 17 + sum(tables[position + 1 : position + 17])
+    return symbols

@@ -1,10 +1,9 @@
-"""What a slide may claim, and the refusals that every format shares."""
+"""What a slide may claim."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-from cytotriage.errors import CytotriageError, Refusal, RefusedError
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.slides.refusals import corrupt
 
 MIN_MPP, MAX_MPP = 0.1, 1.0
 MPP_TOLERANCE = 0.05
@@ -51,31 +50,3 @@ def resolve_mpp(stated: tuple[float, float] | None, override: float | None, long
     mpp = (across + down) / 2
     require_at_most(longest_side_px * mpp / 1000, MAX_SIDE_MM, "mm on one side")
     return mpp
-
-
-def truncated(evidence: str) -> RefusedError:
-    message = f"The file is truncated or still being written: {evidence}. Wait for it to finish, or copy it again."
-    return RefusedError(Refusal.TRUNCATED, message)
-
-
-def corrupt(evidence: str) -> RefusedError:
-    return RefusedError(Refusal.CORRUPT, f"The file is damaged: {evidence}. Copy or scan it again.")
-
-
-def unsupported(feature: str, fix: str = "Export the scan as 8-bit RGB with JPEG compression.") -> RefusedError:
-    return RefusedError(Refusal.UNSUPPORTED, f"The slide uses {feature}, which is not supported. {fix}")
-
-
-def several_images() -> RefusedError:
-    return unsupported("several scanned images in one file or series", "Export each scanned area by itself.")
-
-
-@contextmanager
-def refusing_malformed_headers() -> Iterator[None]:
-    """Parsers raise errors of any kind on bad input, and their messages may quote names."""
-    try:
-        yield
-    except CytotriageError:
-        raise
-    except Exception as error:
-        raise corrupt(f"its header cannot be understood ({type(error).__name__})") from None

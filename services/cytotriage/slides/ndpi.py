@@ -7,7 +7,8 @@ import numpy as np
 from cytotriage.slides.codecs import JpegRestartSegments, JpegTiles, find_markers
 from cytotriage.slides.grid import Grid, divide_up
 from cytotriage.slides.jpeg import FIRST_RESTART, MAX_DECODABLE_SIDE_PX, RESTART_CYCLE, JpegHeader
-from cytotriage.slides.limits import MAX_SEGMENTS, corrupt, require_at_most, unsupported
+from cytotriage.slides.limits import MAX_SEGMENTS, require_at_most
+from cytotriage.slides.refusals import corrupt, unsupported
 from cytotriage.slides.segment_level import SegmentLevel
 from cytotriage.slides.segmented_slide import Layout
 from cytotriage.slides.source import CHUNK_BYTES, Integers, SlideBytes

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
-from cytotriage.slides.limits import MAX_PLANES, require_at_most, several_images, unsupported
+from cytotriage.slides.limits import MAX_PLANES, require_at_most
+from cytotriage.slides.refusals import several_images, unsupported
 
 ASSOCIATED_IMAGE = re.compile(r"label|macro|overview|thumbnail|preview", re.IGNORECASE)
 

@@ -10,7 +10,8 @@ from cytotriage.slides.canvas import WHITE, Canvas, window
 from cytotriage.slides.codecs import Chunk, Codec
 from cytotriage.slides.grid import Block, Grid, column_runs
 from cytotriage.slides.jpeg import MAX_DECODABLE_SIDE_PX
-from cytotriage.slides.limits import MAX_SEGMENT_BYTES, corrupt, require_at_most
+from cytotriage.slides.limits import MAX_SEGMENT_BYTES, require_at_most
+from cytotriage.slides.refusals import corrupt
 from cytotriage.slides.slide import Box, Region
 from cytotriage.slides.source import CHUNK_BYTES, Integers, SlideBytes
 
@@ -34,6 +35,11 @@ class SegmentLevel:
         require_at_most(lengths.max(), MAX_SEGMENT_BYTES, "bytes in one tile or strip")
         self.offsets = offsets.reshape(grid.rows, grid.columns)
         self.lengths = lengths.reshape(grid.rows, grid.columns)
+
+    @property
+    def parts(self) -> Sequence["SegmentLevel"]:
+        """The sets of segments that it is stored in."""
+        return (self,)
 
     def extent(self, reduction: int = 1) -> Box:
         grid = self.grid.reduced(reduction)
@@ -64,12 +70,19 @@ class SegmentLevel:
         # The coarsest decoding reads every coded bit, and costs least.
         reduction = max(self.reductions)
         scratch = np.empty(3 * self.grid.reduced(reduction).segment_pixels, np.uint8)
-        damaged = []
-        for index, start, end in np.column_stack([indices, starts, ends])[suspect].tolist():
+
+        def is_damaged(index: int, start: int, end: int) -> bool:
             try:
                 self._codec.decode([data[start:end]], Block(*divmod(index, self.grid.columns)), reduction, scratch)
             except ValueError:
-                damaged.append(index)
+                return True
+            return False
+
+        segments = np.column_stack([indices, starts, ends])
+        damaged = [segment[0] for segment in segments[suspect].tolist() if is_damaged(*segment)]
+        if damaged:
+            # The fault may lie in tables that all share, or reach further than it shows.
+            damaged += [segment[0] for segment in segments[~suspect].tolist() if is_damaged(*segment)]
         return damaged
 
     def _plan(self, wanted: Sequence[Block]) -> list[Block]:

@@ -2,23 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
 from cytotriage.slides.canvas import overlap
 from cytotriage.slides.grid import Block
-from cytotriage.slides.limits import (
-    MAX_PLANES,
-    MAX_SEGMENTS,
-    corrupt,
-    require_at_most,
-    resolve_mpp,
-    several_images,
-)
+from cytotriage.slides.limits import MAX_PLANES, MAX_SEGMENTS, require_at_most, resolve_mpp
+from cytotriage.slides.refusals import corrupt, several_images
 from cytotriage.slides.scaling import level_downsample, read_scaled
 from cytotriage.slides.segment_level import ABSENT, LOST, SegmentLevel
+from cytotriage.slides.separate_colours import SeparateColoursLevel
 from cytotriage.slides.slide import Box, Integrity, Progress, Region, Slide, SlideInfo
 from cytotriage.slides.source import CHUNK_BYTES, SlideBytes
+
+StoredLevel: TypeAlias = SegmentLevel | SeparateColoursLevel
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,7 @@ class Layout:
 
     format: str
     data: SlideBytes
-    images: Sequence[tuple[float, SegmentLevel]]
+    images: Sequence[tuple[float, StoredLevel]]
     """Every level of every plane, in any order, each with its plane's depth in µm."""
     stated_mpp: tuple[float, float] | None
     planes_declared: int = 1
@@ -57,7 +55,7 @@ class SegmentedSlide(Slide):
         return read_scaled(self._planes[plane], boxes, downsample)
 
     def verify(self, progress: Progress | None = None) -> Integrity:
-        checks = [_PlaneCheck(levels[1]) for levels in self._planes]
+        checks = [_PlaneCheck(part) for levels in self._planes for part in levels[1].parts]
 
         def inspect(offset: int, chunk: bytes) -> None:
             for check in checks:
@@ -92,13 +90,13 @@ class _PlaneCheck:
             self.damaged.flat[self.level.find_damage(chunk, offset, indices)] = True
 
 
-def _sort_into_planes(images: Sequence[tuple[float, SegmentLevel]]) -> dict[float, dict[float, SegmentLevel]]:
+def _sort_into_planes(images: Sequence[tuple[float, StoredLevel]]) -> dict[float, dict[float, StoredLevel]]:
     """Levels by depth, then by downsample. Planes may differ in their lower levels, but each needs the full one."""
     if not images:
         raise corrupt("it holds no scanned image")
-    require_at_most(sum(level.grid.count for _, level in images), MAX_SEGMENTS, "tiles")
+    require_at_most(sum(part.grid.count for _, level in images for part in level.parts), MAX_SEGMENTS, "tiles")
     full = max((level.extent() for _, level in images), key=lambda box: box.width * box.height)
-    planes: dict[float, dict[float, SegmentLevel]] = {z_um: {} for z_um in sorted(z_um for z_um, _ in images)}
+    planes: dict[float, dict[float, StoredLevel]] = {z_um: {} for z_um in sorted(z_um for z_um, _ in images)}
     require_at_most(len(planes), MAX_PLANES, "focal planes")
     for z_um, level in images:
         downsample = level_downsample(full, level.extent())
@@ -110,7 +108,8 @@ def _sort_into_planes(images: Sequence[tuple[float, SegmentLevel]]) -> dict[floa
             raise corrupt("a focal plane has no full-resolution image")
         for downsample, level in levels.items():
             if downsample > 1:
-                _mark_holes_as_lost(level, downsample, levels[1])
+                for part in level.parts:
+                    _mark_holes_as_lost(part, downsample, levels[1].parts[0])
     return planes
 
 

@@ -1,6 +1,5 @@
 """Where a slide's bytes come from."""
 
-import errno
 import hashlib
 import io
 import os
@@ -17,6 +16,7 @@ from numpy.typing import NDArray
 
 from cytotriage.errors import Refusal, RefusedError, TransientError
 from cytotriage.slides.limits import MAX_METADATA_BYTES, require_at_most
+from cytotriage.slides.refusals import describe_os_error, truncated, unreachable
 from cytotriage.slides.slide import Progress
 
 Integers: TypeAlias = NDArray[np.int64]
@@ -58,20 +58,6 @@ class FileSource:
         self._file.close()
 
 
-def describe_os_error(error: OSError) -> RefusedError | TransientError:
-    """The error to raise for a path that cannot be opened. It leaves out the path, which may identify a patient."""
-    if isinstance(error, FileNotFoundError | NotADirectoryError):
-        return RefusedError(Refusal.NOT_FOUND, "There is no such file. Check the path.")
-    if isinstance(error, PermissionError) or error.errno in (errno.ELOOP, errno.ENAMETOOLONG):
-        return RefusedError(Refusal.UNREADABLE, f"The file cannot be opened ({error.strerror}). Check its access.")
-    return _unreachable(error)
-
-
-def _unreachable(error: OSError) -> TransientError:
-    cause = os.strerror(error.errno) if error.errno else type(error).__name__
-    return TransientError(f"The slide's storage did not answer ({cause}). Try again.")
-
-
 class SlideBytes:
     """All of a slide's files, end to end. A failed read is always a TransientError, so it is never taken for damage."""
 
@@ -90,7 +76,7 @@ class SlideBytes:
             try:
                 parts.append(source.read_at(within, wanted))
             except OSError as error:
-                raise _unreachable(error) from None
+                raise unreachable(error) from None
             if len(parts[-1]) != wanted:
                 raise TransientError("The file changed while it was being read. Try again once it is complete.")
             offset += wanted
@@ -132,19 +118,22 @@ class SlideBytes:
 class MetadataStream(io.RawIOBase):
     """A nameless file object for parsers. They catch errors broadly, so leaving it raises any that a read met."""
 
-    def __init__(self, data: SlideBytes) -> None:
-        self._data = data
+    def __init__(self, data: SlideBytes, start: int, end: int) -> None:
+        self._data, self._start, self._size = data, start, end - start
         self._position = 0
         self._buffer, self._buffer_offset = b"", 0
         self._failure: RefusedError | TransientError | None = None
 
     def read(self, size: int = -1) -> bytes:
-        remaining = max(0, self._data.size - self._position)
+        remaining = max(0, self._size - self._position)
         size = remaining if size < 0 else min(size, remaining)
         if not 0 <= self._position - self._buffer_offset <= len(self._buffer) - size:
             try:
                 require_at_most(size, MAX_METADATA_BYTES, "bytes in one header field")
-                self._buffer = self._data.read_at(self._position, max(size, STREAM_BUFFER_BYTES))
+                self._buffer = self._data.read_at(self._start + self._position, max(size, STREAM_BUFFER_BYTES))
+                # A parser would crawl through the rest of a preallocated file, one empty field at a time.
+                if size < STREAM_BUFFER_BYTES == self._buffer.count(0):
+                    raise truncated("its header runs into zeros")
             except (RefusedError, TransientError) as error:
                 self._failure = error
                 raise
@@ -154,7 +143,7 @@ class MetadataStream(io.RawIOBase):
         return self._buffer[start : start + size]
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = max(0, int(offset) + (0, self._position, self._data.size)[whence])
+        self._position = max(0, int(offset) + (0, self._position, self._size)[whence])
         return self._position
 
     def tell(self) -> int:

@@ -1,6 +1,7 @@
 """Aperio SVS, OME-TIFF and plain TIFF, tiled or in strips."""
 
 import logging
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -13,11 +14,13 @@ from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG
 from cytotriage.images import Rgb
 from cytotriage.slides.codecs import Codec, Jpeg2000Tiles, JpegTiles, OtherTiles
 from cytotriage.slides.grid import Grid
-from cytotriage.slides.limits import MAX_PLANES, corrupt, require_at_most, several_images, truncated, unsupported
+from cytotriage.slides.limits import MAX_PLANES, require_at_most
 from cytotriage.slides.ome import ASSOCIATED_IMAGE, OmeImage, is_ome, parse_ome
+from cytotriage.slides.refusals import corrupt, several_images, truncated, unsupported
 from cytotriage.slides.scaling import level_downsample
 from cytotriage.slides.segment_level import LOST, SegmentLevel
-from cytotriage.slides.segmented_slide import Layout
+from cytotriage.slides.segmented_slide import Layout, StoredLevel
+from cytotriage.slides.separate_colours import SeparateColoursLevel
 from cytotriage.slides.slide import Box
 from cytotriage.slides.source import MetadataStream
 from cytotriage.slides.tiff_directories import Directory, largest, require_no_lost_plane, with_children
@@ -35,18 +38,17 @@ _JPEG_2000 = (
     COMPRESSION.APERIO_JP2000_RGB,
     COMPRESSION.JPEG2000,
 )
-_OTHER_COMPRESSIONS = (
-    COMPRESSION.NONE,
+_CHECKSUMMED = (COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE, COMPRESSION.PNG)
+_UNCHECKED = (
     COMPRESSION.LZW,
-    COMPRESSION.ADOBE_DEFLATE,
-    COMPRESSION.DEFLATE,
     COMPRESSION.PACKBITS,
     COMPRESSION.LZMA,
     COMPRESSION.ZSTD,
-    COMPRESSION.PNG,
     COMPRESSION.WEBP,
     COMPRESSION.JPEGXL,
 )
+_LEICA_NAMESPACE = b"leica-microsystems.com/scn"
+_LEICA_PLANE = re.compile(rb'<dimension\b[^>]*\sz="(-?\d+)"')
 
 
 def needs_openslide(directories: Sequence[Directory]) -> bool:
@@ -54,7 +56,7 @@ def needs_openslide(directories: Sequence[Directory]) -> bool:
     first = directories[0]
     description = first.raw(Tag.DESCRIPTION)
     return not is_ome(description) and (
-        b"leica-microsystems.com/scn" in description
+        _LEICA_NAMESPACE in description
         or any(b"iScan" in directory.raw(Tag.XMP) for directory in directories)
         or first.raw(Tag.SOFTWARE).startswith((b"Philips", b"MedScan"))
         or first.raw(Tag.MAKE).startswith(b"Huron")
@@ -64,7 +66,10 @@ def needs_openslide(directories: Sequence[Directory]) -> bool:
 
 
 def count_planes(directories: Sequence[Directory]) -> int:
-    """An upper bound for any TIFF: its images of the largest size."""
+    """For a vendor's TIFF: the planes that Leica's XML lists, or else the images of the largest size."""
+    description = directories[0].raw(Tag.DESCRIPTION)
+    if _LEICA_NAMESPACE in description:
+        return len({b"0", *_LEICA_PLANE.findall(description)})
     size_px = largest(directories).size_px
     return sum(each.integer(Tag.IMAGE_DEPTH, 1) for each in with_children(directories) if each.size_px == size_px)
 
@@ -83,7 +88,7 @@ def read_tiff_layout(directories: Sequence[Directory]) -> Layout:
             name, mpp = "svs", (stated[0], stated[0]) if stated else mpp
 
     images = []
-    with MetadataStream(full.data) as stream:
+    with MetadataStream(full.data, 0, full.data.size) as stream:
         # The flags stop tifffile from loading all pages by other formats' rules.
         file = tifffile.TiffFile(cast(IO[bytes], stream), is_ndpi=False, is_lsm=False, is_scanimage=False)
         for z_um, pyramid in pyramids:
@@ -124,12 +129,13 @@ def _plain_pyramids(directories: Sequence[Directory], full: Directory) -> list[t
 
 def _is_reduced_level(directory: Directory, full: Directory) -> bool:
     """False for a thumbnail, a label or a macro image. Anything else is refused, as it may be a second scan."""
-    if full.is_tiled and not directory.is_tiled:
+    is_smaller = math.prod(directory.size_px) < math.prod(full.size_px)
+    if full.is_tiled and not directory.is_tiled and is_smaller:
         return False
     # Aperio names these at the start of the second line. What follows a bar is free text.
     if ASSOCIATED_IMAGE.search(directory.raw(Tag.DESCRIPTION).partition(b"|")[0].decode("latin-1")):
         return False
-    if level_downsample(Box(0, 0, *full.size_px), Box(0, 0, *directory.size_px)) is None:
+    if not is_smaller or level_downsample(Box(0, 0, *full.size_px), Box(0, 0, *directory.size_px)) is None:
         raise several_images()
     return True
 
@@ -141,38 +147,45 @@ def _require_rgb(directory: Directory) -> None:
         raise unsupported("greyscale or separate channels" if samples == 1 else f"{samples} channels")
 
 
-def _read_layers(directory: Directory, page: tifffile.TiffPage) -> list[SegmentLevel]:
+def _read_layers(directory: Directory, page: tifffile.TiffPage) -> Sequence[StoredLevel]:
     """One level for each plane in the directory: Aperio can stack planes as the layers of one image."""
     _require_rgb(directory)
-    if page.planarconfig != PLANARCONFIG.CONTIG or page.tiledepth != 1:
-        raise unsupported("tiles that do not each hold all colours of one plane")
+    if page.tiledepth != 1:
+        raise unsupported("tiles that span several focal planes")
     require_at_most(page.imagedepth, MAX_PLANES, "focal planes")
     segment_px = (page.tilewidth, page.tilelength) if page.is_tiled else (page.imagewidth, page.rowsperstrip)
     codec = _choose_codec(Grid(*directory.size_px, *map(int, segment_px)), page)
     offsets, lengths = directory.segments
     # An empty tile has neither an offset nor a length. One without the other is a zeroed table.
     lengths = np.where((offsets == 0) != (lengths == 0), LOST, lengths)
-    layers = zip(np.split(offsets, page.imagedepth), np.split(lengths, page.imagedepth), strict=True)
-    return [SegmentLevel(directory.data, codec, *layer) for layer in layers]
+    colours = 3 if page.planarconfig == PLANARCONFIG.SEPARATE else 1
+    count = colours * page.imagedepth
+    tables = zip(np.split(offsets, count), np.split(lengths, count), strict=True)
+    parts = [SegmentLevel(directory.data, codec, *table) for table in tables]
+    if colours == 1:
+        return parts
+    return [SeparateColoursLevel(parts[depth :: page.imagedepth]) for depth in range(page.imagedepth)]
 
 
 def _choose_codec(grid: Grid, page: tifffile.TiffPage) -> Codec:
     is_rgb = page.photometric == PHOTOMETRIC.RGB
-    if is_rgb or page.photometric == PHOTOMETRIC.YCBCR:
+    if is_rgb or (page.photometric == PHOTOMETRIC.YCBCR and page.planarconfig == PLANARCONFIG.CONTIG):
         if page.compression == COMPRESSION.JPEG:
             return JpegTiles(grid, tables=page.jpegtables, coded_as_rgb=is_rgb)
         if page.compression in _JPEG_2000:
             return Jpeg2000Tiles(grid, coded_as_ycbcr=page.compression == COMPRESSION.APERIO_JP2000_YCBC)
     if page.compression in (COMPRESSION.JPEGXR, COMPRESSION.JPEGXR_NDPI):
         raise unsupported("JPEG XR compression")
-    if page.compression not in _OTHER_COMPRESSIONS:
-        raise unsupported(f"TIFF compression {int(page.compression)}")
     if not is_rgb:
         raise unsupported(f"TIFF colour space {int(page.photometric)}")
+    if page.compression not in (COMPRESSION.NONE, *_CHECKSUMMED, *_UNCHECKED):
+        raise unsupported(f"TIFF compression {int(page.compression)}")
     decode_segment = page.decode
 
     def decode(segment: bytes, index: int) -> Rgb:
         pixels: Rgb = np.asarray(decode_segment(segment, index)[0])[0]
         return pixels
 
-    return OtherTiles(grid, decode, compressed=page.compression != COMPRESSION.NONE)
+    return OtherTiles(
+        grid, decode, compressed=page.compression != COMPRESSION.NONE, checksummed=page.compression in _CHECKSUMMED
+    )

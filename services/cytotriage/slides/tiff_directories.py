@@ -18,15 +18,12 @@ from cytotriage.slides.limits import (
     MAX_DIRECTORIES,
     MAX_DIRECTORY_ENTRIES,
     MAX_METADATA_BYTES,
-    corrupt,
     require_at_most,
     require_sane_size,
-    truncated,
 )
+from cytotriage.slides.refusals import corrupt, truncated
 from cytotriage.slides.source import Integers, SlideBytes
 from cytotriage.slides.tiff_tags import ELEMENT_TYPES, FieldType, Tag
-
-TIFF_MAGICS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 _UM_PER_RESOLUTION_UNIT = {2: 25_400, 3: 10_000}
 # The least that a further plane could take, beside one that is known: blur compresses well.

@@ -1,0 +1,212 @@
+"""DICOM whole-slide images (PS3.3, A.32.8): a series of files, whose frames are the tiles of its levels and planes."""
+
+import struct
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import BinaryIO, cast
+
+import numpy as np
+from pydicom import uid
+from pydicom.dataset import Dataset
+from pydicom.encaps import parse_basic_offsets, parse_fragments
+
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.images import Floats, Rgb
+from cytotriage.slides.codecs import Codec, Jpeg2000Tiles, JpegTiles, OtherTiles
+from cytotriage.slides.dicom_series import read_header
+from cytotriage.slides.grid import Grid
+from cytotriage.slides.limits import MAX_PLANES, MAX_SEGMENTS, require_at_most
+from cytotriage.slides.refusals import corrupt, several_images, truncated, unsupported
+from cytotriage.slides.segment_level import SegmentLevel
+from cytotriage.slides.segmented_slide import Layout
+from cytotriage.slides.source import Integers, MetadataStream, SlideBytes
+
+_PIXEL_DATA_HEADER_BYTES = {True: 8, False: 12}  # By whether value representations are implicit.
+_ITEM_HEADER_BYTES = 8
+_UNCOMPRESSED = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
+
+
+@dataclass(frozen=True)
+class _Instance:
+    header: Dataset
+    grid: Grid
+    offsets: Integers
+    lengths: Integers
+
+    @property
+    def is_tiled_full(self) -> bool:
+        return bool(self.header.get("DimensionOrganizationType") == "TILED_FULL")
+
+    @property
+    def plane_count(self) -> int:
+        return int(self.header.get("TotalPixelMatrixFocalPlanes") or 1)
+
+
+def read_dicom_layout(data: SlideBytes) -> Layout:
+    """`data` holds the series' files end to end."""
+    images: defaultdict[str, list[_Instance]] = defaultdict(list)
+    for start, end in pairwise([*data.starts, data.size]):
+        header, pixels_offset = read_header(data, start, end)
+        if header.SOPClassUID == uid.VLWholeSlideMicroscopyImageStorage and header.ImageType[2] == "VOLUME":
+            # A concatenation is one image whose frames are spread over several files.
+            key = header.get("ConcatenationUID") or header.SOPInstanceUID
+            images[key].append(_read_instance(data, header, pixels_offset, end))
+    if not images:
+        message = "This DICOM series holds no whole-slide scan. Export the slide with all of its files."
+        raise RefusedError(Refusal.NOT_A_SLIDE, message)
+    full = max((parts[0] for parts in images.values()), key=lambda part: part.grid.width_px * part.grid.height_px)
+    if "RESAMPLED" in full.header.ImageType:
+        raise truncated("its series lacks the full-resolution file")
+
+    levels = [level for parts in images.values() for level in _read_levels(data, parts)]
+    if len({level.extent() for _, level in levels}) == len(levels):
+        # With one plane, the depths that its levels state need not agree.
+        levels = [(0.0, level) for _, level in levels]
+    # The spacing of rows comes first, in mm.
+    spacing_mm = _shared(full.header, "PixelMeasuresSequence").get("PixelSpacing")
+    return Layout(
+        "dicom",
+        data,
+        levels,
+        (1000 * float(spacing_mm[1]), 1000 * float(spacing_mm[0])) if spacing_mm else None,
+        planes_declared=max(part.plane_count for parts in images.values() for part in parts),
+        icc_profile=_first(full.header, "OpticalPathSequence").get("ICCProfile") or None,
+    )
+
+
+def _first(header: Dataset, sequence: str) -> Dataset:
+    items = header.get(sequence)
+    return cast(Dataset, items[0]) if items else Dataset()
+
+
+def _shared(header: Dataset, sequence: str) -> Dataset:
+    return _first(_first(header, "SharedFunctionalGroupsSequence"), sequence)
+
+
+def _read_instance(data: SlideBytes, header: Dataset, pixels_offset: int, end: int) -> _Instance:
+    if header.BitsAllocated != 8:
+        raise unsupported(f"{int(header.BitsAllocated)}-bit pixels")
+    if header.SamplesPerPixel != 3 or int(header.get("NumberOfOpticalPaths") or 1) > 1:
+        raise unsupported("greyscale or separate channels")
+    sides_px = header.TotalPixelMatrixColumns, header.TotalPixelMatrixRows, header.Columns, header.Rows
+    grid = Grid(*map(int, sides_px))
+    count = int(header.get("NumberOfFrames") or 1)
+    require_at_most(count, MAX_SEGMENTS, "tiles")
+    syntax = header.file_meta.TransferSyntaxUID
+    start = pixels_offset + _PIXEL_DATA_HEADER_BYTES[syntax == uid.ImplicitVRLittleEndian]
+    if syntax in _UNCOMPRESSED:
+        lengths = np.full(count, 3 * grid.segment_pixels)
+        offsets = start + np.cumsum(lengths) - lengths
+    else:
+        offsets, lengths = _locate_frames(data, header, start, end, count)
+    if (offsets + lengths).max() > end:
+        raise truncated("image data lies past its end")
+    return _Instance(header, grid, offsets, lengths)
+
+
+def _locate_frames(data: SlideBytes, header: Dataset, start: int, end: int, count: int) -> tuple[Integers, Integers]:
+    """Compressed frames are items that follow a table of their offsets, which may be empty (PS3.5, A.4)."""
+    if start + _ITEM_HEADER_BYTES + 4 * count > end:
+        raise truncated("image data lies past its end")
+    with MetadataStream(data, start, end) as stream:
+        listed = np.array(parse_basic_offsets(cast(BinaryIO, stream)), np.int64)
+        if extended := header.get("ExtendedOffsetTable"):
+            listed = np.frombuffer(extended, "<i8")
+        if len(listed) == count:
+            items = start + stream.tell() + listed
+        else:
+            try:
+                items = start + np.array(parse_fragments(cast(BinaryIO, stream))[1], np.int64)
+            except ValueError:
+                raise truncated("its frames break off") from None
+    if len(items) < count or items[-1] + _ITEM_HEADER_BYTES > end:
+        raise truncated("it holds fewer frames than it declares")
+    first_length, last_length = (_item_length(data, int(item)) for item in items[[0, -1]])
+    lengths = np.append(np.diff(items) - _ITEM_HEADER_BYTES, last_length)
+    if items[0] < start or lengths[:-1].min(initial=1) < 1:
+        raise corrupt("its list of frames makes no sense")
+    if not last_length:
+        raise truncated("its last frame is blank")
+    if len(items) > count or 0 < first_length < lengths[0]:
+        raise unsupported("frames that are split into several fragments", "Export it with one fragment per frame.")
+    return items + _ITEM_HEADER_BYTES, lengths
+
+
+def _item_length(data: SlideBytes, offset: int) -> int:
+    return int(struct.unpack("<4xI", data.read_at(offset, _ITEM_HEADER_BYTES))[0])
+
+
+def _read_levels(data: SlideBytes, parts: list[_Instance]) -> list[tuple[float, SegmentLevel]]:
+    """One level for each plane of an image."""
+    parts.sort(key=lambda part: int(part.header.get("ConcatenationFrameOffsetNumber") or 0))
+    first, grid = parts[0], parts[0].grid
+    offsets, lengths = np.concatenate([(part.offsets, part.lengths) for part in parts], axis=1)
+    numbers = [int(part.header.get("InConcatenationNumber") or 1) for part in parts]
+    if numbers != list(range(1, 1 + int(first.header.get("InConcatenationTotalNumber") or len(parts)))):
+        raise truncated("its series lacks one of the files that an image is spread over")
+    indices, depths_um = _place_in_order(first, len(offsets)) if first.is_tiled_full else _place_by_position(parts)
+    planes_z_um = np.unique(depths_um).tolist()
+    require_at_most(len(planes_z_um), MAX_PLANES, "focal planes")
+    require_at_most(len(planes_z_um) * grid.count, MAX_SEGMENTS, "tiles")
+    codec, levels = _choose_codec(first), []
+    for z_um in planes_z_um:
+        frames = np.flatnonzero(depths_um == z_um)
+        if len(np.unique(indices[frames])) < len(frames):
+            raise several_images()
+        table = np.zeros((2, grid.count), np.int64)
+        table[:, indices[frames]] = offsets[frames], lengths[frames]
+        levels.append((z_um, SegmentLevel(data, codec, table[0], table[1])))
+    return levels
+
+
+def _place_in_order(image: _Instance, frame_count: int) -> tuple[Integers, Floats]:
+    """Each frame's index in the grid, and its depth. Frames run along rows, then down, then through the planes."""
+    if frame_count < image.grid.count * image.plane_count or frame_count % image.grid.count:
+        raise truncated("it holds fewer frames than its size needs")
+    planes, indices = np.divmod(np.arange(frame_count), image.grid.count)
+    origin = _first(image.header, "TotalPixelMatrixOriginSequence")
+    step_mm = _shared(image.header, "PixelMeasuresSequence").get("SpacingBetweenSlices")
+    step_um = 1000 * float(step_mm or 0) or 1.0
+    return indices, np.round(float(origin.get("ZOffsetInSlideCoordinateSystem") or 0) + planes * step_um, 6)
+
+
+def _place_by_position(parts: list[_Instance]) -> tuple[Integers, Floats]:
+    grid = parts[0].grid
+    positions = [
+        _first(frame, "PlanePositionSlideSequence") or _shared(part.header, "PlanePositionSlideSequence")
+        for part in parts
+        for frame in part.header.get("PerFrameFunctionalGroupsSequence") or [Dataset()]
+    ]
+    if len(positions) != sum(len(part.offsets) for part in parts):
+        raise corrupt("it does not give each frame a position")
+    # DICOM counts pixels from 1.
+    x_px = np.array([int(position.ColumnPositionInTotalImagePixelMatrix) - 1 for position in positions])
+    y_px = np.array([int(position.RowPositionInTotalImagePixelMatrix) - 1 for position in positions])
+    columns, rows = x_px // grid.segment_width_px, y_px // grid.segment_height_px
+    if (x_px % grid.segment_width_px).any() or (y_px % grid.segment_height_px).any():
+        raise unsupported("frames that do not lie on a grid", "Export it as TILED_FULL.")
+    indices = np.ravel_multi_index((rows, columns), (grid.rows, grid.columns))
+    depths_um = np.array([float(position.get("ZOffsetInSlideCoordinateSystem") or 0) for position in positions])
+    if parts[0].plane_count == 1 and len(np.unique(indices)) == len(indices):
+        # One plane that follows the focus from tile to tile.
+        depths_um[:] = np.median(depths_um)
+    return indices.astype(np.int64), depths_um
+
+
+def _choose_codec(image: _Instance) -> Codec:
+    grid, syntax = image.grid, image.header.file_meta.TransferSyntaxUID
+    colour_space = image.header.PhotometricInterpretation
+    if syntax in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit):
+        return JpegTiles(grid, coded_as_rgb=colour_space == "RGB")
+    if syntax in uid.JPEG2000TransferSyntaxes:
+        return Jpeg2000Tiles(grid, coded_as_ycbcr=colour_space in ("YBR_FULL", "YBR_FULL_422"))
+    if syntax not in _UNCOMPRESSED:
+        raise unsupported("a DICOM transfer syntax other than JPEG, JPEG 2000 or uncompressed")
+    if colour_space != "RGB" or image.header.get("PlanarConfiguration"):
+        raise unsupported("uncompressed pixels that are not interleaved RGB")
+
+    def decode(frame: bytes, _: int) -> Rgb:
+        return np.frombuffer(frame, np.uint8).reshape(grid.segment_height_px, grid.segment_width_px, 3)
+
+    return OtherTiles(grid, decode, compressed=False)

@@ -1,0 +1,181 @@
+"""Every other format, through OpenSlide, which gives one focal plane and needs a local path."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from openslide import OpenSlide, OpenSlideError, OpenSlideUnsupportedFormatError
+
+from cytotriage.errors import Refusal, RefusedError, TransientError
+from cytotriage.images import Rgb
+from cytotriage.slides.canvas import Canvas, Colour, overlap, window
+from cytotriage.slides.grid import Grid
+from cytotriage.slides.limits import require_sane_size, resolve_mpp
+from cytotriage.slides.openslide_vendors import count_vendor_planes, list_files
+from cytotriage.slides.refusals import corrupt, unsupported
+from cytotriage.slides.scaling import level_downsample, read_scaled
+from cytotriage.slides.signatures import OPENSLIDE_SUFFIXES, UNSUPPORTED_SUFFIXES
+from cytotriage.slides.slide import Box, Integrity, Progress, Region, Slide, SlideInfo
+from cytotriage.slides.source import open_files
+
+READ_PX = 2048
+DAMAGE_PX = 256
+_HASHING_SHARE = 0.05
+
+
+class OpenSlideSlide(Slide):
+    def __init__(self, path: Path, mpp: float | None, files: ExitStack, *, tiff_planes: int | None = None) -> None:
+        """`tiff_planes` is what the file's directories show, if it is a TIFF."""
+        self._files = files
+        with _open_first(path, known_format=tiff_planes is not None) as handle:
+            properties = dict(handle.properties)
+            sizes_px, downsamples = handle.level_dimensions, handle.level_downsamples
+            icc_profile = (
+                handle.read_region((0, 0), 0, (0, 0)).info.get("icc_profile") if handle.color_profile else None
+            )
+        require_sane_size(*sizes_px[0])
+        image = Box(0, 0, *sizes_px[0])
+        keys = (f"openslide.bounds-{name}" for name in Box._fields)
+        bounds = Box(*(int(properties.get(key, whole)) for key, whole in zip(keys, image, strict=True)))
+        across, down = (float(properties.get(f"openslide.mpp-{axis}", 0)) for axis in "xy")
+        self.info = SlideInfo(
+            format=properties["openslide.vendor"],
+            width_px=image.width,
+            height_px=image.height,
+            mpp=resolve_mpp((across, down) if across and down else None, mpp, max(image.width, image.height)),
+            planes_z_um=(0.0,),
+            planes_present=max(tiff_planes or 1, count_vendor_planes(path, properties)),
+            bounds=overlap(bounds, image) or image,
+            icc_profile=icc_profile,
+        )
+        self._data = open_files(list_files(path, properties), files)
+        handles = _Handles(path.absolute())
+        files.callback(handles.close)
+        red, green, blue = bytes.fromhex(properties.get("openslide.background-color", "ffffff"))
+        self._levels: dict[float, _Level] = {}
+        for index, (size_px, stated) in enumerate(zip(sizes_px, downsamples, strict=True)):
+            level = _Level(handles, index, Box(0, 0, *size_px), stated, (red, green, blue))
+            self._levels.setdefault(level_downsample(image, level.image) or stated, level)
+
+    def read(self, boxes: Sequence[Box], *, downsample: float = 1.0, plane: int = 0) -> list[Region]:
+        return read_scaled([self._levels][plane], boxes, downsample)
+
+    def verify(self, progress: Progress | None = None) -> Integrity:
+        """OpenSlide shows no structure to check, so all of the full-resolution level is decoded."""
+        report = progress or (lambda _: None)
+        sha256 = self._data.sha256(lambda done: report(_HASHING_SHARE * done))
+        grid = Grid(self.info.width_px, self.info.height_px, DAMAGE_PX, DAMAGE_PX)
+        damaged, absent = np.zeros((2, grid.rows, grid.columns), bool)
+        pieces = _pieces(self.info.bounds, READ_PX)
+        for done, piece in enumerate(pieces, 1):
+            (region,) = self.read([piece])
+            for cell in _pieces(piece, DAMAGE_PX):
+                place, pixels = grid.block(cell).slices, window(cell, piece)
+                damaged[place] = region.damaged is not None and region.damaged[pixels].any()
+                absent[place] = region.unscanned is not None and region.unscanned[pixels].all()
+            report(1 - (1 - _HASHING_SHARE) * (1 - done / len(pieces)))
+        return Integrity(sha256, tuple(grid.boxes(damaged)), tuple(grid.boxes(absent)))
+
+    def close(self) -> None:
+        self._files.close()
+
+
+def _open_first(path: Path, *, known_format: bool) -> OpenSlide:
+    """OpenSlide's messages quote the path, so they are not passed on."""
+    suffix = path.suffix.lower()
+    try:
+        return OpenSlide(path)
+    except OpenSlideUnsupportedFormatError:
+        if suffix in UNSUPPORTED_SUFFIXES:
+            raise unsupported(f"the {suffix} format", "Export it as SVS, OME-TIFF or DICOM.") from None
+        if not known_format and suffix not in OPENSLIDE_SUFFIXES:
+            message = "This is not a slide file. Give an NDPI, SVS, TIFF, DICOM or other file that OpenSlide opens."
+            raise RefusedError(Refusal.NOT_A_SLIDE, message) from None
+    except OpenSlideError as error:
+        if "JPEG XR" in str(error):
+            raise unsupported("JPEG XR compression") from None
+    raise corrupt("OpenSlide cannot open it, or one of the files that belong with it is missing") from None
+
+
+class _Handles:
+    """A handle stays failed after its first error, and must not cross a fork. So each read has one to itself."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._idle_by_process: dict[int, list[OpenSlide]] = {}
+
+    def read_rgba(self, origin_px: tuple[int, int], level: int, size_px: tuple[int, int]) -> Rgb | None:
+        """None if OpenSlide fails to read it."""
+        idle = self._idle_by_process.setdefault(os.getpid(), [])
+        try:
+            handle = idle.pop()
+        except IndexError:
+            handle = self._reopen()
+        try:
+            image = handle.read_region(origin_px, level, size_px)
+        except OpenSlideError:
+            handle.close()
+            # If the file no longer opens, the fault lies with its storage.
+            idle.append(self._reopen())
+            return None
+        idle.append(handle)
+        return np.asarray(image)
+
+    def close(self) -> None:
+        for handle in self._idle_by_process.pop(os.getpid(), []):
+            handle.close()
+
+    def _reopen(self) -> OpenSlide:
+        try:
+            return OpenSlide(self._path)
+        except OpenSlideError:
+            raise TransientError("The slide could no longer be opened. Check its storage, and try again.") from None
+
+
+@dataclass(frozen=True)
+class _Level:
+    handles: _Handles
+    index: int
+    image: Box
+    stated_downsample: float
+    background: Colour
+    reductions = (1,)
+    segment_height_px = DAMAGE_PX
+
+    def extent(self, reduction: int) -> Box:
+        return self.image
+
+    def cut(self, boxes: Sequence[Box], reduction: int) -> list[Region]:
+        canvases = [Canvas(box, self.image, self.background) for box in boxes]
+        for canvas in canvases:
+            for piece in _pieces(canvas.inside, READ_PX) if canvas.inside else []:
+                if not self._paint(canvas, piece):
+                    for cell in _pieces(piece, DAMAGE_PX):
+                        if not self._paint(canvas, cell):
+                            canvas.mark_missing(cell, damaged=True)
+        return [canvas.finish() for canvas in canvases]
+
+    def _paint(self, canvas: Canvas, box: Box) -> bool:
+        origin_px = round(box.x * self.stated_downsample), round(box.y * self.stated_downsample)
+        rgba = self.handles.read_rgba(origin_px, self.index, (box.width, box.height))
+        if rgba is None:
+            return False
+        pixels, alpha = rgba[..., :3], rgba[..., 3]
+        if alpha.min() == 255:
+            canvas.paste(box, Region(pixels))
+        else:
+            opacity = alpha[..., None].astype(np.uint16)
+            blend = pixels * opacity + np.array(self.background, np.uint16) * (255 - opacity)
+            canvas.paste(box, Region(((blend + 127) // 255).astype(np.uint8), unscanned=alpha == 0))
+        return True
+
+
+def _pieces(box: Box, side_px: int) -> list[Box]:
+    """`box` cut along a grid that starts at the image's origin."""
+    tops = range(box.y - box.y % side_px, box.y + box.height, side_px)
+    lefts = range(box.x - box.x % side_px, box.x + box.width, side_px)
+    return [piece for y, x in product(tops, lefts) if (piece := overlap(box, Box(x, y, side_px, side_px)))]

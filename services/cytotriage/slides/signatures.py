@@ -1,0 +1,42 @@
+"""How formats are recognised, by content where a file is opened and by name where a folder is searched."""
+
+from pathlib import Path
+
+from cytotriage.slides.refusals import describe_os_error
+
+HEAD_BYTES = 4096
+TIFF_MAGICS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+# Formats that nothing here reads. They are listed so that a search turns them up, to be refused rather than skipped.
+UNSUPPORTED_SUFFIXES = frozenset({".isyntax", ".i2syntax", ".kfb", ".sdpc", ".vsi"})
+OPENSLIDE_SUFFIXES = frozenset({".czi", ".mrxs", ".svslide", ".vms", ".vmu"})
+TIFF_SUFFIXES = frozenset({".avs", ".bif", ".btf", ".ndpi", ".qptiff", ".scn", ".svs", ".tf2", ".tf8", ".tif", ".tiff"})
+SLIDE_SUFFIXES = TIFF_SUFFIXES | OPENSLIDE_SUFFIXES | UNSUPPORTED_SUFFIXES
+
+_JUNK_NAMES = frozenset({"__macosx", "$recycle.bin", "@eadir", "dicomdir", "lost+found", "system volume information"})
+_DICOM_MAGIC = slice(128, 132)
+
+
+def is_dicom(head: bytes) -> bool:
+    return head[_DICOM_MAGIC] == b"DICM"
+
+
+def is_dicom_file(path: Path) -> bool:
+    """Archives often name DICOM files by a number alone."""
+    if path.suffix.lower() == ".dcm":
+        return not path.is_dir()
+    if path.suffix.lower() in SLIDE_SUFFIXES or not path.is_file():
+        return False
+    try:
+        with path.open("rb") as file:
+            return is_dicom(file.read(_DICOM_MAGIC.stop))
+    except PermissionError:
+        return False
+
+
+def list_folder(folder: Path) -> list[Path]:
+    """Its entries in order, without those that are hidden or that operating systems leave behind."""
+    try:
+        entries = sorted(folder.iterdir())
+    except OSError as error:
+        raise describe_os_error(error) from None
+    return [path for path in entries if not path.name.startswith((".", "~$")) and path.name.lower() not in _JUNK_NAMES]
