@@ -1,0 +1,117 @@
+"""Formats that go through OpenSlide."""
+
+import hashlib
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+import tifffile
+
+from cytotriage.slides import Box, open_slide
+from cytotriage.slides.openslide_vendors import count_vendor_planes, list_files
+from tests.slides.builders import (
+    MPP,
+    PX_PER_CM,
+    mask_of,
+    openslide_pixels,
+    picture,
+    read_all,
+    refusal,
+    tiff,
+    vms,
+    zero_segment,
+)
+
+
+def trestle(path, *images, overlap=0):
+    description = f"OverlapsXY={overlap} {overlap};Background Color=F0E0D0"
+    return tiff(path, *images, software="MedScan", description=description)
+
+
+def test_overlapping_tiles_are_left_to_openslide(tmp_path):
+    path = trestle(tmp_path / "a.tif", picture(512, 512), overlap=16)
+    with open_slide(path, mpp=MPP) as slide:
+        assert (slide.info.format, slide.info.width_px) == ("trestle", 464)
+        assert np.array_equal(read_all(slide).pixels, openslide_pixels(path))
+        assert slide.read([Box(-5, 0, 2, 1)])[0].pixels.tolist() == [[[0xF0, 0xE0, 0xD0]] * 2]
+
+
+def test_one_bad_tile_costs_only_its_own_area(tmp_path, capfd):
+    path = trestle(tmp_path / "a.tif", picture(768, 512))
+    expected = openslide_pixels(path)
+    with open_slide(zero_segment(path, 2), mpp=MPP) as slide:
+        region, damaged = read_all(slide), slide.verify().damaged
+    assert damaged == (Box(256, 0, 256, 256),)
+    assert np.array_equal(region.damaged, mask_of(damaged, expected.shape))
+    assert np.array_equal(region.pixels[~region.damaged], expected[~region.damaged])
+    assert capfd.readouterr() == ("", "")
+
+
+def test_alpha_0_is_background_and_unscanned(tmp_path):
+    rgba = np.dstack([picture(512, 512), np.full((512, 512), 255, np.uint8)])
+    rgba[256:, :300] = 0
+    with open_slide(tiff(tmp_path / "a.tif", rgba, compression="zlib")) as slide:
+        region = read_all(slide)
+        assert slide.verify().absent == (Box(0, 256, 256, 256),)
+    assert np.array_equal(region.unscanned, rgba[..., 3] == 0)
+    assert np.array_equal(region.pixels, np.where(rgba[..., 3:] == 0, 255, rgba[..., :3]))
+
+
+def test_a_leica_scan_has_bounds_and_planes_out_of_reach(tmp_path):
+    def image(dimensions, size_nm, offset_nm):
+        return (
+            f'<image name="a"><creationDate>2020</creationDate><device model="m" version="1"/>'
+            f"<pixels>{dimensions}</pixels>"
+            f'<view sizeX="{size_nm}" sizeY="{size_nm}" offsetX="{offset_nm}" offsetY="{offset_nm}"/><scanSettings>'
+            "<objectiveSettings><objective>20</objective></objectiveSettings><illuminationSettings>"
+            "<illuminationSource>brightfield</illuminationSource></illuminationSettings></scanSettings></image>"
+        )
+
+    planes = "".join(f'<dimension sizeX="256" sizeY="256" r="0" z="{z}" ifd="{z + 1}"/>' for z in range(2))
+    description = (
+        '<?xml version="1.0"?><scn xmlns="http://www.leica-microsystems.com/scn/2010/10/01">'
+        '<collection sizeX="460000" sizeY="460000">'
+        + image('<dimension sizeX="512" sizeY="512" r="0" ifd="0"/>', 460_000, 0)
+        + image(planes, 256 * 460, 300 * 460)
+        + "</collection></scn>"
+    )
+    with tifffile.TiffWriter(tmp_path / "a.scn") as writer:
+        for pixels in picture(512, 512), picture(256, 256, 1), picture(256, 256, 2):
+            writer.write(pixels, tile=(128, 128), description=description, metadata=None, **PX_PER_CM)
+    with open_slide(tmp_path / "a.scn") as slide:
+        assert (slide.info.format, slide.info.bounds) == ("leica", Box(300, 300, 256, 256))
+        assert (slide.info.planes_z_um, slide.info.planes_present) == ((0,), 2)
+        assert np.array_equal(slide.read([slide.info.bounds])[0].pixels, picture(256, 256, 1))
+
+
+def test_the_checksum_covers_every_file_and_all_layers_are_counted(tmp_path):
+    path = vms(tmp_path / "a.vms", picture(512, 512), layers=3)
+    contents = b"".join((tmp_path / name).read_bytes() for name in ("a.vms", "a.jpg", "a_map.jpg"))
+    with open_slide(path) as slide:
+        assert slide.verify().sha256 == hashlib.sha256(contents).hexdigest()
+        assert (slide.info.planes_z_um, slide.info.planes_present) == ((0,), 3)
+        with pytest.raises(IndexError):
+            read_all(slide, plane=1)
+    (tmp_path / "a.jpg").unlink()
+    assert refusal(path).reason == "corrupt"
+
+
+def test_mirax_files_and_focus_levels(tmp_path):
+    (tmp_path / "a").mkdir()
+    files = [tmp_path / name for name in ("a.mrxs", "a/Data0000.dat", "a/Slidedat.ini")]
+    for file in [*files, tmp_path / "a/.DS_Store"]:
+        file.touch()
+    layers = {"0_NAME": "Slide zoom level", "0_COUNT": "9", "1_NAME": "Microscope focus level", "1_COUNT": "5"}
+    properties = {"openslide.vendor": "mirax"} | {f"mirax.HIERARCHICAL.HIER_{key}": layers[key] for key in layers}
+    assert list_files(files[0], properties) == files
+    assert count_vendor_planes(files[0], properties) == 5
+
+
+def test_sakura_planes_are_counted_from_the_tile_keys(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "a #1.svslide")) as database:
+        database.executescript(
+            "CREATE TABLE DataManagerSQLiteConfigXPO AS SELECT 'Tiles' AS TableName; CREATE TABLE Tiles (id);"
+            "INSERT INTO Tiles VALUES ('Header'), ('T;0|0;1;0;0'), ('T;0|0;1;1;0'), ('T;0|0;1;0;1'), ('T;0|0;1;0;1#')"
+        )
+    assert count_vendor_planes(tmp_path / "a #1.svslide", {"openslide.vendor": "sakura"}) == 2
