@@ -1,1 +1,42 @@
 """Finds p16/Ki-67 dual-stained cells in scanned cytology slides."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from cytotriage.errors import CytotriageError, RefusedError
+from cytotriage.version import __version__
+
+if TYPE_CHECKING:
+    from cytotriage.batch import analyze, analyze_batch
+    from cytotriage.detection.result import Call, SlideResult
+    from cytotriage.reports.outcome import Outcome
+    from cytotriage.slides.simulator import SlideSpec, load_real_cells, simulate
+
+__all__ = [
+    "Call",
+    "CytotriageError",
+    "Outcome",
+    "RefusedError",
+    "SlideResult",
+    "SlideSpec",
+    "__version__",
+    "analyze",
+    "analyze_batch",
+    "load_real_cells",
+    "simulate",
+]
+
+# Loaded on first use, so that `--help` and the small services do not wait for NumPy.
+_MODULES = {
+    "batch": ("analyze", "analyze_batch"),
+    "detection.result": ("Call", "SlideResult"),
+    "reports.outcome": ("Outcome",),
+    "slides.simulator": ("SlideSpec", "load_real_cells", "simulate"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -42,14 +42,16 @@ class OpenSlideSlide(Slide):
         keys = (f"openslide.bounds-{name}" for name in Box._fields)
         bounds = Box(*(int(properties.get(key, whole)) for key, whole in zip(keys, image, strict=True)))
         across, down = (float(properties.get(f"openslide.mpp-{axis}", 0)) for axis in "xy")
+        stated_mpp = (across, down) if across and down else None
         self.info = SlideInfo(
             format=properties["openslide.vendor"],
             width_px=image.width,
             height_px=image.height,
-            mpp=resolve_mpp((across, down) if across and down else None, mpp, max(image.width, image.height)),
+            mpp=resolve_mpp(stated_mpp, mpp, max(image.width, image.height)),
             planes_z_um=(0.0,),
             planes_present=max(tiff_planes or 1, count_vendor_planes(path, properties)),
             bounds=overlap(bounds, image) or image,
+            stated_mpp=stated_mpp,
             icc_profile=icc_profile,
         )
         self._data = open_files(list_files(path, properties), files)

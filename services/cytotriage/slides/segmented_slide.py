@@ -47,6 +47,7 @@ class SegmentedSlide(Slide):
             planes_z_um=tuple(planes),
             planes_present=max(len(planes), layout.planes_declared),
             bounds=full,
+            stated_mpp=layout.stated_mpp,
             centre_offset_nm=layout.centre_offset_nm,
             icc_profile=layout.icc_profile,
         )

@@ -32,6 +32,8 @@ class SlideInfo:
     """The focal planes that the file holds: more than the above where the format's reader cannot reach them all."""
     bounds: Box
     """The scanned part of the image. QuPath puts its origin at this corner."""
+    stated_mpp: tuple[float, float] | None = None
+    """Across and down, as the file gives it."""
     centre_offset_nm: tuple[int, int] | None = None
     """From the centre of the glass to the centre of the image (Hamamatsu)."""
     icc_profile: bytes | None = None

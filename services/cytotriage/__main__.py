@@ -1,0 +1,3 @@
+from cytotriage.cli import main
+
+main(prog_name="cytotriage")

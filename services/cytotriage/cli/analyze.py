@@ -1,0 +1,83 @@
+"""`cytotriage analyze`."""
+
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from cytotriage.cli.console import EXIT_FAILED, EXIT_REFUSED, ProgressLine
+
+if TYPE_CHECKING:
+    from cytotriage.reports.outcome import Outcome
+
+_COLOURS = {"positive": "red", "negative": "green", "unsatisfactory": "yellow"}
+_ANY_PATH = click.Path(path_type=Path, readable=False)  # a bad path is that slide's refusal, not the batch's
+
+
+@click.command()
+@click.argument("slides", nargs=-1, required=True, type=_ANY_PATH)
+@click.option(
+    "--model", metavar="BUNDLE", type=_ANY_PATH, envvar="CYTOTRIAGE_MODEL", help="Instead of the shipped one."
+)
+@click.option("--exhaustive", is_flag=True, envvar="CYTOTRIAGE_EXHAUSTIVE", help="Score all but bare glass.")
+@click.option("--mpp", type=float, envvar="CYTOTRIAGE_MPP", help="Pixel size in µm, instead of what the files state.")
+@click.option(
+    "--specimen",
+    type=click.Choice(["cervical", "atrophic", "anal"], case_sensitive=False),
+    default="cervical",
+    envvar="CYTOTRIAGE_SPECIMEN",
+    help="Sets how many squamous cells are adequate.",
+)
+@click.option(
+    "--preparation-check/--no-preparation-check",
+    "check_preparation",
+    default=True,
+    help="Leave unscored a slide that looks like H&E, Pap or fluorescence.",
+)
+@click.option("--out", metavar="DIR", type=_ANY_PATH, envvar="CYTOTRIAGE_OUT", help="Write reports to this folder.")
+@click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each slide, and nothing else.")
+def analyze(slides: tuple[Path, ...], out: Path | None, as_json: bool, **options: Any) -> None:
+    """Count the dual-stained cells in SLIDES, which are files or folders.
+
+    Exits with 0 if every slide gave a result, 2 if one was refused, and 1 on a failure.
+    """
+    from cytotriage.batch import analyze_batch
+    from cytotriage.reports.wording import RESEARCH_USE
+
+    line, card = ProgressLine(), None
+    tally: Counter[str] = Counter()
+
+    def progress(index: int, total: int, share: float) -> None:
+        line.show(f"slide {index + 1} of {total}", share)
+
+    for outcome in analyze_batch(slides, out=out, progress=progress, **options):
+        line.clear()
+        click.echo(json.dumps(outcome.to_json()) if as_json else _summary(outcome))
+        if outcome.result:
+            card = outcome.result.model
+        tally[outcome.result.call if outcome.result else "refused" if outcome.is_refused else "failed"] += 1
+    if not as_json:
+        if tally.total() > 1:
+            click.echo(f"\n{tally.total()} slides: {', '.join(f'{count} {name}' for name, count in tally.items())}")
+        if card:
+            click.echo(f"\n{RESEARCH_USE}\nModel {card.name}\n  Trained on: {card.trained_on}")
+            click.echo(f"  Validated on: {card.validated_on}")
+        if out:
+            click.echo(f"Reports are in {out}")
+    sys.exit(EXIT_FAILED if tally["failed"] else EXIT_REFUSED if tally["refused"] else 0)
+
+
+def _summary(outcome: "Outcome") -> str:
+    from cytotriage.reports import wording
+    from cytotriage.reports.outcome import printable
+
+    name, result = printable(outcome.path), outcome.result
+    if not result:
+        error = outcome.to_json()["error"]
+        state = click.style("REFUSED" if outcome.is_refused else "FAILED", fg="magenta", bold=True)
+        return f"{name}: {state}\n    {error['reason']}: {printable(str(outcome.error))}"
+    call = click.style(wording.headline(result), fg=_COLOURS[result.call], bold=True)
+    return "\n    ".join([f"{name}: {call}", wording.findings(result), *wording.notes(result)])

@@ -1,0 +1,58 @@
+"""`cytotriage simulate`."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from cytotriage.cli.console import ProgressLine
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from cytotriage.slides.simulator import SlideSpec
+    from cytotriage.slides.simulator.shapes import Shape
+
+
+@click.command()
+@click.argument("out", type=click.Path(path_type=Path))
+@click.option("--preparation", metavar="NAME", help="thinprep (20 mm, the default) or surepath (13 mm).")
+@click.option("--diameter-mm", type=float, help="Of the deposit, for a smaller and quicker slide.")
+@click.option("--cells", type=int, help="Epithelial cells: 60,000 on a full deposit by default.")
+@click.option("--ds-cells", type=int, help="Dual-stained cells: none by default.")
+@click.option("--clustered-ds-fraction", type=float, help="Of those, the share in clusters (0.3).")
+@click.option("--single-stain-fraction", type=float, help="Share of cells that are brown only or red only (0.01).")
+@click.option("--mimic-pairs", type=int, help="Red nuclei beside or over a brown cell (10 in 60,000 cells).")
+@click.option("--neutrophils-per-cell", type=float, help="(0.2)")
+@click.option("--thick-groups", type=int, help="Piles of brown and unstained cells (1 in 60,000 cells).")
+@click.option("--mucus", type=int, help="Patches (12 in 60,000 cells).")
+@click.option("--pen-marks", type=int, help="(2 in 60,000 cells)")
+@click.option("--bubbles", type=int, help="(3 in 60,000 cells)")
+@click.option("--mpp", type=float, help="Pixel size in µm (0.46).")
+@click.option("--planes", type=int, help="Focal planes, 3 µm apart; NDPI only (1).")
+@click.option("--scanner", metavar="NAME", help="Colours: textbook (the default), hamamatsu, warm, violet or muted.")
+@click.option("--stain-strength", type=float, help="Of both chromogens (1).")
+@click.option("--background-stain", type=float, help="Optical density of brown in every cell (0).")
+@click.option("--failed-stain", metavar="COLOUR", help="Leave out brown or red.")
+@click.option("--blur-um", type=float, help="Gaussian blur of the whole slide (0.3).")
+@click.option("--blurred-fraction", type=float, help="Share of the deposit's width far out of focus (0).")
+@click.option("--clipped-fraction", type=float, help="Share of the deposit's width outside the scan (0).")
+@click.option("--real-cells", metavar="DIR", type=click.Path(path_type=Path), help="Re-stain the cells in this folder.")
+@click.option("--real-cells-mpp", type=click.FloatRange(0.05, 2), help="Their pixel size, if not the public set's.")
+@click.option("--seed", type=int, help="(0)")
+def simulate(out: Path, real_cells: Path | None, real_cells_mpp: float | None, **options: Any) -> None:
+    """Write a simulated slide to OUT (.ndpi or .svs), and its ground truth to OUT.truth.json."""
+    from cytotriage.slides.simulator import SlideSpec, load_real_cells
+
+    spec = SlideSpec(**{name: value for name, value in options.items() if value is not None})
+    write_slide(out, spec, load_real_cells(real_cells, real_cells_mpp) if real_cells else ())
+
+
+def write_slide(path: Path, spec: "SlideSpec", real_cells: "Sequence[Shape]" = ()) -> None:
+    from cytotriage.slides import simulator
+
+    line = ProgressLine()
+    truth = simulator.simulate(path, spec, real_cells=real_cells, progress=partial(line.show, "drawing"))
+    line.clear()
+    click.echo(f"Wrote {path}: {truth.squamous_cells:,} cells, {len(truth.ds_cells):,} of them dual-stained")

@@ -1,0 +1,1 @@
+"""From an open slide to a result: survey, screen, score, aggregate."""

@@ -1,0 +1,87 @@
+"""Stage 3: merges the bands' findings into one result."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+
+from cytotriage.detection import quality
+from cytotriage.detection.geometry import MAP_PX, MODEL_MPP, TILE_PX, Frame
+from cytotriage.detection.result import Cell, Overview, SlideResult
+from cytotriage.detection.scoring import Detection, Scores
+from cytotriage.detection.screen import Maps
+from cytotriage.detection.survey import Survey
+from cytotriage.slides.slide import Integrity
+
+_SAME_NUCLEUS_UM = 4.0
+_CANDIDATES_LISTED = 24
+_STAIN_SEEN_FROM = 0.9
+
+
+def aggregate(
+    unexamined: SlideResult, survey: Survey, integrity: Integrity, maps: Maps, scores: Scores, *, exhaustive: bool
+) -> SlideResult:
+    """Fill in the result of a slide from the maps and scores of all its bands."""
+    slide, threshold = unexamined.slide, unexamined.model.threshold
+    frame = Frame.of(slide)
+    nuclei = merge_detections(scores.detections, _SAME_NUCLEUS_UM / frame.mpp)
+    ranked = [
+        Cell(round(n.x * frame.downsample), round(n.y * frame.downsample), slide.planes_z_um[n.plane], round(n.dual, 6))
+        for n in nuclei
+    ]
+    dual = [nucleus for nucleus in nuclei if nucleus.dual >= threshold]
+    cells = ranked[: len(dual)]
+    tile_px = TILE_PX * MODEL_MPP / slide.mpp
+    squamous_cells, out_of_focus_fraction = quality.count_and_focus(scores.counted_tiles)
+    return replace(
+        unexamined,
+        qc=replace(
+            unexamined.qc,
+            planes_analysed=len(slide.planes_z_um),
+            squamous_cells=squamous_cells,
+            damaged_fraction=quality.damaged_fraction(maps, integrity, frame),
+            unread_windows=scores.unread_windows,
+            clipped_fraction=round(quality.clipped_fraction(maps), 4),
+            out_of_focus_fraction=round(out_of_focus_fraction, 4),
+            obscured_fraction=round(quality.obscured_fraction(maps), 4),
+            background_stain=round(survey.background_stain, 3),
+            brown_cells=sum(n.dual >= threshold or n.brown >= _STAIN_SEEN_FROM for n in nuclei),
+            red_nuclei=sum(n.dual >= threshold or n.red >= _STAIN_SEEN_FROM for n in nuclei),
+        ),
+        cells=tuple(cells),
+        candidates=tuple(ranked[len(dual) : len(dual) + _CANDIDATES_LISTED]),
+        thick_groups=tuple(quality.thick_groups(maps, frame, survey.colours)),
+        positive_tiles=len({(cell.x_px // tile_px, cell.y_px // tile_px) for cell in cells}),
+        exhaustive=exhaustive,
+        screen_missed_cells=sum(not nucleus.is_candidate for nucleus in dual),
+        overview=Overview(
+            maps.picture,
+            frame.bounds.x * frame.downsample,
+            frame.bounds.y * frame.downsample,
+            MAP_PX * frame.downsample,
+        ),
+    )
+
+
+def merge_detections(detections: Sequence[Detection], radius_px: float) -> list[Detection]:
+    """One for each nucleus, best first, whatever the order given: its best score, on its sharpest plane."""
+    merged: list[Detection] = []
+    by_square: dict[tuple[int, int], list[int]] = defaultdict(list)
+    for detection in sorted(detections, key=lambda each: (-each.dual, each)):
+        column, row = int(detection.x // radius_px), int(detection.y // radius_px)
+        near = (
+            index
+            for square in product((column - 1, column, column + 1), (row - 1, row, row + 1))
+            for index in by_square.get(square, ())
+            if math.dist(merged[index][:2], detection[:2]) < radius_px
+        )
+        if (index := min(near, default=None)) is None:
+            by_square[column, row].append(len(merged))
+            merged.append(detection)
+            continue
+        best = merged[index]
+        sharpest = max(best, detection, key=lambda each: each.sharpness)
+        is_candidate = best.is_candidate or detection.is_candidate
+        merged[index] = best._replace(plane=sharpest.plane, sharpness=sharpest.sharpness, is_candidate=is_candidate)
+    return merged

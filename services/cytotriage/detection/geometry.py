@@ -1,0 +1,61 @@
+"""The scales that the stages share. "Model pixels" are those of the slide resampled to about MODEL_MPP."""
+
+import math
+from dataclasses import dataclass
+
+from cytotriage.slides.slide import Box, SlideInfo
+
+MODEL_MPP = 0.46
+TILE_PX = 384
+BAND_PX = 4 * TILE_PX
+"""The unit of work: this many rows, across the whole slide."""
+CROP_PX = 128
+"""The cell network sees this square around a nucleus."""
+FINDER_SHRINK = 2
+"""The finder sees the slide this much smaller..."""
+FINDER_STRIDE_PX = 4
+"""...and gives a value for each square of this many model pixels."""
+COARSE_PX = 4
+"""Model pixels across one pixel of the level that is screened."""
+BLOCK_PX = 16
+"""The screen keeps or drops squares of this size."""
+MAP_PX = 64
+"""Model pixels across one pixel of the maps of the whole slide."""
+
+# The networks are trained over a wider range than this, so such a slide needs no resampling.
+_SCALE_TOLERANCE = 1.15
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A slide in model pixels."""
+
+    downsample: float
+    """Full-resolution pixels across one model pixel."""
+    mpp: float
+    bounds: Box
+    """The scanned part of the image, grown to whole tiles."""
+
+    @classmethod
+    def of(cls, info: SlideInfo) -> "Frame":
+        downsample = MODEL_MPP / info.mpp
+        power_of_two = 2.0 ** max(0, round(math.log2(downsample)))
+        if 1 / _SCALE_TOLERANCE < downsample / power_of_two < _SCALE_TOLERANCE:
+            downsample = power_of_two
+        x, y, width, height = (value / downsample / TILE_PX for value in info.bounds)
+        left, top, right, bottom = math.floor(x), math.floor(y), math.ceil(x + width), math.ceil(y + height)
+        bounds = Box(*(tiles * TILE_PX for tiles in (left, top, right - left, bottom - top)))
+        return cls(downsample, info.mpp * downsample, bounds)
+
+    @property
+    def bands(self) -> list[Box]:
+        x, top, width, height = self.bounds
+        return [Box(x, top + y, width, min(BAND_PX, height - y)) for y in range(0, height, BAND_PX)]
+
+
+def grown(box: Box, margin_px: int) -> Box:
+    return Box(box.x - margin_px, box.y - margin_px, box.width + 2 * margin_px, box.height + 2 * margin_px)
+
+
+def coarse(box: Box) -> Box:
+    return Box(*(value // COARSE_PX for value in box))

@@ -1,0 +1,172 @@
+"""A slide's result. The call is derived from the evidence, so no negative can be built for a partly read slide."""
+
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from cytotriage.detection.bundle import ModelCard
+from cytotriage.detection.survey import Preparation
+from cytotriage.images import Rgb
+from cytotriage.slides.slide import SlideInfo
+from cytotriage.version import __version__
+
+FORMAT_VERSION = 1
+MIN_SQUAMOUS_CELLS = {"cervical": 5000, "atrophic": 2000, "anal": 2000}
+"""By specimen, as in the Bethesda system for liquid-based preparations."""
+MAX_OBSCURED_FRACTION = 0.75
+MAX_OUT_OF_FOCUS_FRACTION = 0.2
+MAX_CLIPPED_FRACTION = 0.01
+MAX_BACKGROUND_STAIN = 0.1
+# One stray reading among hundreds of cells of the other stain must not verify a failed one.
+_MIN_STAIN_RATIO = 0.02
+
+
+class Call(StrEnum):
+    POSITIVE = "positive"
+    NEGATIVE = "negative"
+    UNSATISFACTORY = "unsatisfactory"
+
+
+class Reason(StrEnum):
+    """Why a slide cannot be negative."""
+
+    NOT_DUAL_STAIN = "not_dual_stain"
+    DAMAGED = "damaged"
+    PLANES_UNREAD = "planes_unread"
+    DEPOSIT_CLIPPED = "deposit_clipped"
+    TOO_FEW_CELLS = "too_few_cells"
+    OUT_OF_FOCUS = "out_of_focus"
+    OBSCURED = "obscured"
+    BACKGROUND_STAIN = "background_stain"
+    STAIN_UNVERIFIED = "stain_unverified"
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The centre of a nucleus in full-resolution pixels, and the plane where it is sharpest."""
+
+    x_px: int
+    y_px: int
+    z_um: float
+    score: float
+
+
+@dataclass(frozen=True)
+class ThickGroup:
+    x_px: int
+    y_px: int
+    diameter_um: float
+
+
+@dataclass(frozen=True)
+class Quality:
+    """The defaults are those of a slide of which nothing was examined."""
+
+    preparation: Preparation
+    min_squamous_cells: int
+    planes_present: int
+    planes_analysed: int = 0
+    squamous_cells: int = 0
+    damaged_fraction: float = 0.0
+    unread_windows: int = 0
+    clipped_fraction: float = 0.0
+    out_of_focus_fraction: float = 0.0
+    obscured_fraction: float = 0.0
+    background_stain: float = 0.0
+    brown_cells: int = 0
+    red_nuclei: int = 0
+
+    @property
+    def coverage(self) -> float:
+        return (1 - self.damaged_fraction) * (1 - self.clipped_fraction) * self.planes_analysed / self.planes_present
+
+    @property
+    def faults(self) -> list[Reason]:
+        if self.preparation is not Preparation.DUAL_STAIN:
+            return [Reason.NOT_DUAL_STAIN, *([Reason.DAMAGED] if self.damaged_fraction else [])]
+        rarer_stain, commoner_stain = sorted((self.brown_cells, self.red_nuclei))
+        checks = {
+            Reason.DAMAGED: self.damaged_fraction == 0 and self.unread_windows == 0,
+            Reason.PLANES_UNREAD: self.planes_analysed == self.planes_present,
+            Reason.DEPOSIT_CLIPPED: self.clipped_fraction <= MAX_CLIPPED_FRACTION,
+            Reason.TOO_FEW_CELLS: self.squamous_cells >= self.min_squamous_cells,
+            Reason.OUT_OF_FOCUS: self.out_of_focus_fraction <= MAX_OUT_OF_FOCUS_FRACTION,
+            Reason.OBSCURED: self.obscured_fraction <= MAX_OBSCURED_FRACTION,
+            Reason.BACKGROUND_STAIN: self.background_stain <= MAX_BACKGROUND_STAIN,
+            Reason.STAIN_UNVERIFIED: rarer_stain > _MIN_STAIN_RATIO * commoner_stain,
+        }
+        return [reason for reason, passed in checks.items() if not passed]
+
+
+@dataclass(frozen=True)
+class Overview:
+    picture: Rgb
+    x_px: float
+    y_px: float
+    downsample: float
+
+
+@dataclass(frozen=True)
+class SlideResult:
+    slide: SlideInfo
+    slide_sha256: str
+    model: ModelCard
+    model_digest: str
+    qc: Quality
+    cells: tuple[Cell, ...] = ()
+    """Every cell at or above the model's threshold, best first."""
+    candidates: tuple[Cell, ...] = ()
+    """The best below it."""
+    thick_groups: tuple[ThickGroup, ...] = ()
+    positive_tiles: int = 0
+    exhaustive: bool = False
+    screen_missed_cells: int = 0
+    """Found in the sample of what the screen dropped, which is why the slide was run again exhaustively."""
+    overview: Overview | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def ds_cells(self) -> int:
+        return len(self.cells)
+
+    @property
+    def call(self) -> Call:
+        if self.ds_cells >= self.model.positive_at_cells and self.qc.preparation is Preparation.DUAL_STAIN:
+            return Call.POSITIVE
+        return Call.UNSATISFACTORY if self.reasons else Call.NEGATIVE
+
+    @property
+    def borderline(self) -> bool:
+        return self.call is Call.POSITIVE and self.ds_cells == self.model.positive_at_cells
+
+    @property
+    def reasons(self) -> list[Reason]:
+        """On a positive slide, these state what was lost."""
+        return self.qc.faults
+
+    def to_json(self) -> dict[str, Any]:
+        """As `cytotriage.v1.SlideResult` in proto/."""
+        slide = self.slide
+        return {
+            "format_version": FORMAT_VERSION,
+            "call": self.call,
+            "borderline": self.borderline,
+            "reasons": self.reasons,
+            "ds_cells": self.ds_cells,
+            "positive_tiles": self.positive_tiles,
+            "mpp": slide.mpp,
+            "model": {**asdict(self.model), "digest": self.model_digest},
+            "qc": {**asdict(self.qc), "coverage": self.qc.coverage},
+            "slide": {
+                "sha256": self.slide_sha256,
+                "format": slide.format,
+                "width_px": slide.width_px,
+                "height_px": slide.height_px,
+                "planes_z_um": list(slide.planes_z_um),
+            },
+            "exhaustive": self.exhaustive,
+            "screen_missed_cells": self.screen_missed_cells,
+            "software_version": __version__,
+            "cells": [asdict(cell) for cell in self.cells],
+            "candidates": [asdict(cell) for cell in self.candidates],
+            "thick_groups": [asdict(group) for group in self.thick_groups],
+        }

@@ -1,0 +1,137 @@
+"""Stage 2: finds the stained nuclei in windows, and scores the cell around each."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from cytotriage.detection.bundle import Bundle
+from cytotriage.detection.colours import SlideColours
+from cytotriage.detection.geometry import CROP_PX, FINDER_SHRINK, FINDER_STRIDE_PX
+from cytotriage.detection.tiling import MARGIN_PX, Target, Window
+from cytotriage.images import Floats, Rgb
+
+_FINDER_MARGIN_PX = 16
+_STAINED_NUCLEUS_HEAT = 0.15
+_EPITHELIAL_NUCLEUS_HEAT = 0.25
+_CROPS_A_RUN = 8
+_NEIGHBOURS = np.ones((3, 3), np.uint8)
+
+
+class Detection(NamedTuple):
+    """A stained cell's nucleus, in model pixels."""
+
+    x: float
+    y: float
+    plane: int
+    dual: float
+    red: float
+    brown: float
+    sharpness: float
+    is_candidate: bool
+
+
+class CountedTile(NamedTuple):
+    target: Target
+    squamous_cells: int
+    sharpness: float
+
+
+@dataclass
+class Scores:
+    detections: list[Detection] = field(default_factory=list)
+    counted_tiles: list[CountedTile] = field(default_factory=list)
+    unread_windows: int = 0
+
+    def extend(self, other: "Scores") -> None:
+        self.detections += other.detections
+        self.counted_tiles += other.counted_tiles
+        self.unread_windows += other.unread_windows
+
+
+class Scorer:
+    """Holds a bundle's networks. Any number of threads may share one."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.bundle = bundle
+        self._finder, self._cell_network = _session(bundle.finder_onnx), _session(bundle.cell_onnx)
+
+    def score(self, windows: Sequence[Window], colours: SlideColours) -> Scores:
+        scores = Scores(unread_windows=sum(not window.is_whole for window in windows))
+        nuclei: list[tuple[Window, float, float]] = []
+        for window in windows:
+            trim = MARGIN_PX - _FINDER_MARGIN_PX
+            shrink = 1 / FINDER_SHRINK
+            small = cv2.resize(window.pixels[trim:-trim, trim:-trim], None, None, shrink, shrink, cv2.INTER_AREA)
+            stained, epithelial = cv2.split(_run(self._finder, colours.unmix(small)[None])[0])
+            # Neighbouring windows overlap by one step, so that a nucleus on their border is not dropped by both.
+            nuclei += [(window, x, y) for x, y in _peaks(stained, _STAINED_NUCLEUS_HEAT, slack_steps=1)]
+            if window.target.tiles_represented:
+                count = len(_peaks(epithelial, _EPITHELIAL_NUCLEUS_HEAT, slack_steps=0))
+                scores.counted_tiles.append(CountedTile(window.target, count, edge_sharpness(small)))
+        for start in range(0, len(nuclei), _CROPS_A_RUN):
+            scores.detections += self._score_cells(nuclei[start : start + _CROPS_A_RUN], colours)
+        return scores
+
+    def _score_cells(self, nuclei: Sequence[tuple[Window, float, float]], colours: SlideColours) -> list[Detection]:
+        crops = np.stack([_crop(window.pixels, round(x), round(y)) for window, x, y in nuclei])
+        stains = colours.unmix(crops.reshape(-1, CROP_PX, 3)).reshape(crops.shape)
+        chances = _chance(_run(self._cell_network, stains).astype(float)).tolist()
+        middle = np.s_[CROP_PX // 2 - 24 : CROP_PX // 2 + 24]
+        detections = []
+        for (window, x, y), crop, (dual, red, brown) in zip(nuclei, crops, chances, strict=True):
+            core, plane, is_candidate = window.target.core, window.target.plane, window.target.is_candidate
+            sharpness = edge_sharpness(crop[middle, middle])
+            detections.append(Detection(core.x + x, core.y + y, plane, dual, red, brown, sharpness, is_candidate))
+        return detections
+
+
+def edge_sharpness(pixels: Rgb) -> float:
+    """The share of the strongest edge's contrast that falls within three pixels: near 1 when in focus."""
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    step, whole = (
+        cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((side, side), np.uint8)).max() for side in (3, 13)
+    )
+    return float(step / max(whole, 1))
+
+
+def _peaks(logits: Floats, min_heat: float, *, slack_steps: int) -> list[tuple[float, float]]:
+    """Local maxima within the core, in model pixels from its corner."""
+    margin = _FINDER_MARGIN_PX // FINDER_STRIDE_PX
+    edge = margin - slack_steps
+    is_peak = (logits >= cv2.dilate(logits, _NEIGHBOURS)) & (logits > np.log(min_heat / (1 - min_heat)))
+    peaks = []
+    for row, column in (np.argwhere(is_peak[edge:-edge, edge:-edge]) + edge).tolist():
+        around = cv2.moments(_chance(logits[row - 1 : row + 2, column - 1 : column + 2]) ** 2)
+        x, y = column - 1 + around["m10"] / around["m00"], row - 1 + around["m01"] / around["m00"]
+        peaks.append(((x - margin + 0.5) * FINDER_STRIDE_PX, (y - margin + 0.5) * FINDER_STRIDE_PX))
+    return peaks
+
+
+def _crop(pixels: Rgb, x: int, y: int) -> Rgb:
+    """Around a point of the core. One just outside it reaches a few pixels past the window, which repeat."""
+    if 0 <= x <= pixels.shape[1] - CROP_PX and 0 <= y <= pixels.shape[0] - CROP_PX:
+        return pixels[y : y + CROP_PX, x : x + CROP_PX]
+    return cv2.getRectSubPix(pixels, (CROP_PX, CROP_PX), (x + MARGIN_PX - 0.5, y + MARGIN_PX - 0.5))
+
+
+def _chance(logits: Floats) -> Floats:
+    return np.asarray(0.5 + 0.5 * np.tanh(logits / 2))
+
+
+def _session(onnx_model: bytes) -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # bands run in parallel instead
+    options.enable_mem_pattern = False  # it would keep a plan for every size of window
+    return onnxruntime.InferenceSession(onnx_model, options, providers=["CPUExecutionProvider"])
+
+
+def _run(session: Any, stains: Floats) -> Floats:
+    return np.asarray(session.run(None, {session.get_inputs()[0].name: stains})[0])

@@ -1,0 +1,110 @@
+"""Looks at every pixel of the coarse level for anything that is not glass or counterstain."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from cytotriage.detection.colours import SlideColours
+from cytotriage.detection.geometry import BLOCK_PX, COARSE_PX, MAP_PX
+from cytotriage.images import Grey, Mask, Rgb
+from cytotriage.slides.slide import Region
+
+# A pixel is kept when green and blue are this much denser than the counterstain would make them, given its red.
+# The weakest brown that the cell network knows gives about 0.04, and grey or black are kept too.
+_CHROMOGEN_DENSITY = 0.028
+_COUNTERSTAIN_SLACK = 1.06
+_MIN_CONTRAST = 6
+_OPAQUE_TRANSMITTANCE = 0.2
+_CACHED_ROWS = 32
+
+
+@dataclass(frozen=True)
+class Maps:
+    """At MAP_PX. The grey ones give the share of each square, 255 being all."""
+
+    picture: Rgb
+    content: Grey
+    chromogen: Grey
+    opaque: Grey
+    damaged: Grey
+    unscanned: Grey
+
+    @classmethod
+    def stacked(cls, bands: Sequence["Maps"]) -> "Maps":
+        return cls(*(np.concatenate([getattr(band, field.name) for band in bands]) for field in fields(cls)))
+
+    @classmethod
+    def across_planes(cls, planes: Sequence["Maps"]) -> "Maps":
+        """What any plane shows or lacks."""
+        grey = (np.max([getattr(plane, field.name) for plane in planes], axis=0) for field in fields(cls)[1:])
+        return cls(planes[len(planes) // 2].picture, *grey)
+
+
+@dataclass(frozen=True)
+class Screened:
+    keep: Mask
+    """At BLOCK_PX."""
+    maps: Maps
+
+
+def screen_band(region: Region, colours: SlideColours) -> Screened:
+    pixels = on_glass(region, colours)
+    limits = _darkest_without_chromogen(colours)
+    strips = []
+    for y in range(0, len(pixels), _CACHED_ROWS):
+        red, green, blue = cv2.split(pixels[y : y + _CACHED_ROWS])
+        excess = cv2.subtract(cv2.LUT(red, limits), cv2.addWeighted(green, 0.5, blue, 0.5, 0))
+        strips.append([_shrunk(plane, BLOCK_PX // COARSE_PX) for plane in (red, green, blue, excess)])
+    red, green, blue, excess = (np.concatenate(planes) for planes in zip(*strips, strict=True))
+    keep = excess > 0
+    darkest = cv2.min(red, green)
+    # Contrast, not darkness, marks cells, because glass is unevenly lit.
+    content = keep | (cv2.morphologyEx(darkest, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) >= _MIN_CONTRAST)
+    opaque = darkest < _OPAQUE_TRANSMITTANCE * max(colours.glass)
+    picture = cv2.merge([_shrunk(plane, MAP_PX // BLOCK_PX) for plane in (red, green, blue)])
+
+    def share(mask: Mask | None, pixel_px: int) -> Grey:
+        if mask is None:
+            return np.zeros(picture.shape[:2], np.uint8)
+        return _shrunk(mask.view(np.uint8) * np.uint8(255), MAP_PX // pixel_px)
+
+    return Screened(
+        keep,
+        Maps(
+            picture,
+            *(share(mask, BLOCK_PX) for mask in (content, keep, opaque)),
+            *(share(mask, COARSE_PX) for mask in (region.damaged, region.unscanned)),
+        ),
+    )
+
+
+def on_glass(region: Region, colours: SlideColours) -> Rgb:
+    """The region's pixels, with the missing ones painted as glass so that their border looks like nothing."""
+    for mask in region.damaged, region.unscanned:
+        if mask is not None:
+            x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+            part = np.s_[y : y + height, x : x + width]
+            glass = np.tile(np.array([colours.glass], np.uint8), (height, width, 1))
+            cv2.copyTo(glass, mask[part].view(np.uint8), region.pixels[part])
+    return region.pixels
+
+
+@lru_cache(maxsize=8)
+def _darkest_without_chromogen(colours: SlideColours) -> Grey:
+    """For each level of red, the lowest mean of green and blue that the counterstain alone explains."""
+    glass, counterstain = np.array(colours.glass), np.array(colours.counterstain)
+    red_density = np.log10(glass[0] / np.maximum(np.arange(256), 1)).clip(0)
+    # The cap keeps the screen sensitive however wrongly the counterstain was measured.
+    per_red = np.minimum(_COUNTERSTAIN_SLACK * counterstain[1:] / counterstain[0], (1.5, 0.7))
+    expected = glass[1:] * 10 ** -(red_density[:, None] * per_red + _CHROMOGEN_DENSITY)
+    return np.asarray(expected.mean(axis=1).round(), np.uint8)
+
+
+def _shrunk(image: Grey, factor: int) -> Grey:
+    # Only halving has a vectorised path in OpenCV.
+    while factor > 1:
+        image, factor = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), factor // 2
+    return image

@@ -1,0 +1,119 @@
+"""Stage 1: screens a band, and cuts from full resolution only the windows that are worth scoring."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+import cv2
+import numpy as np
+
+from cytotriage.detection.colours import SlideColours
+from cytotriage.detection.geometry import BLOCK_PX, COARSE_PX, CROP_PX, MAP_PX, TILE_PX, Frame, coarse, grown
+from cytotriage.detection.screen import Maps, on_glass, screen_band
+from cytotriage.images import Floats, Grey, Mask, Rgb
+from cytotriage.slides.slide import Box, Slide
+
+MARGIN_PX = CROP_PX // 2
+_SAMPLED_SHARE = 0.01
+_MIN_SAMPLED_TILES = 3
+_PIXELS_A_READ = 4_000_000
+
+
+@dataclass(frozen=True)
+class Target:
+    core: Box
+    """Where nuclei are looked for, in model pixels."""
+    plane: int
+    is_candidate: bool
+    """Otherwise it is scored only to watch the screen."""
+    tiles_represented: float = 0.0
+    """For a tile that is counted: how many like it there are in its band."""
+    content: float = 0.0
+    """For a tile that is counted: how much of it holds cells, in arbitrary units."""
+
+
+@dataclass(frozen=True)
+class Window:
+    target: Target
+    pixels: Rgb
+    """The core and MARGIN_PX around it."""
+    is_whole: bool
+
+
+@dataclass(frozen=True)
+class BandPlan:
+    maps: Maps
+    targets: list[Target]
+
+
+def plan_band(slide: Slide, frame: Frame, colours: SlideColours, band: Box, *, exhaustive: bool) -> BandPlan:
+    planes = range(len(slide.info.planes_z_um))
+    screened = [
+        screen_band(slide.read([coarse(band)], downsample=frame.downsample * COARSE_PX, plane=plane)[0], colours)
+        for plane in planes
+    ]
+    maps = Maps.across_planes([each.maps for each in screened])
+    content = _tile_sums(maps.content)
+    if exhaustive:
+        weights, targets = (content > 0).astype(float), []
+    else:
+        kept = _tile_sums(maps.chromogen) > 0
+        rng = np.random.default_rng(band.y)
+        weights = _sample(content * ~kept, _MIN_SAMPLED_TILES, rng) + _sample(content * kept, 1, rng)
+        targets = [Target(core, plane, True) for plane in planes for core in _cores(screened[plane].keep, band)]
+    for plane, (row, column) in product(planes, np.argwhere(weights).tolist()):
+        tile = Box(band.x + column * TILE_PX, band.y + row * TILE_PX, TILE_PX, TILE_PX)
+        targets.append(Target(tile, plane, exhaustive, float(weights[row, column]), float(content[row, column])))
+    return BandPlan(maps, targets)
+
+
+def cut_windows(slide: Slide, frame: Frame, colours: SlideColours, targets: list[Target]) -> Iterator[list[Window]]:
+    """In batches of bounded size. Neighbours from left to right share a batch, and so their stored segments."""
+    batch: list[Target] = []
+    batch_px = 0
+    ordered = sorted(targets, key=lambda target: (target.plane, target.core))
+    for index, target in enumerate(ordered, start=1):
+        batch.append(target)
+        batch_px += math.prod(grown(target.core, MARGIN_PX)[2:])
+        if index == len(ordered) or batch_px > _PIXELS_A_READ or ordered[index].plane != target.plane:
+            boxes = [grown(each.core, MARGIN_PX) for each in batch]
+            regions = slide.read(boxes, downsample=frame.downsample, plane=target.plane)
+            yield [
+                Window(each, on_glass(region, colours), region.damaged is None)
+                for each, region in zip(batch, regions, strict=True)
+            ]
+            batch, batch_px = [], 0
+
+
+def _tile_sums(grey: Grey) -> Floats:
+    side = TILE_PX // MAP_PX
+    return np.asarray(grey.reshape(len(grey) // side, side, -1, side).sum(axis=(1, 3), dtype=float))
+
+
+def _sample(sizes: Floats, at_least: int, rng: np.random.Generator) -> Floats:
+    """Systematic sampling in proportion to size. Gives each drawn tile its weight in an unbiased total."""
+    weights = np.zeros(sizes.size)
+    if sizes.any():
+        count = max(at_least, math.ceil(_SAMPLED_SHARE * np.count_nonzero(sizes)))
+        by_column = sizes.T.ravel()  # spreads the sample across the slide
+        step = by_column.sum() / count
+        drawn = np.searchsorted(by_column.cumsum(), (np.arange(count) + rng.uniform(0.001, 0.999)) * step)
+        np.add.at(weights, drawn, step / by_column[drawn])
+    return weights.reshape(sizes.T.shape).T
+
+
+def _cores(keep: Mask, band: Box) -> Iterator[Box]:
+    """A box around each group of kept blocks, or around each tile-sized part of a large group.
+
+    One block is added all round, because a nucleus may show no chromogen beside cytoplasm that does.
+    """
+    near = cv2.dilate(keep.view(np.uint8), np.ones((3, 3), np.uint8))
+    side = TILE_PX // BLOCK_PX
+    for contour in cv2.findContours(near, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        left, top, width, height = cv2.boundingRect(contour)
+        group = near[top : top + height, left : left + width]
+        for y, x in product(range(0, height, side), range(0, width, side)):
+            part = Box(*(blocks * BLOCK_PX for blocks in cv2.boundingRect(group[y : y + side, x : x + side])))
+            if part.width:
+                yield part._replace(x=band.x + (left + x) * BLOCK_PX + part.x, y=band.y + (top + y) * BLOCK_PX + part.y)

@@ -1,0 +1,89 @@
+"""Findings as circles for slide viewers: GeoJSON for QuPath, and NDPA for NDP.view."""
+
+import json
+import math
+import uuid
+from collections.abc import Iterator
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+from cytotriage.detection.result import SlideResult
+
+NDPA_MARK = "written by cytotriage"
+_CELL_RADIUS_UM = 30
+_CIRCLE_CORNERS = 24
+
+
+class _Mark(NamedTuple):
+    kind: str
+    rank: int
+    colour: tuple[int, int, int]
+    x_px: int
+    y_px: int
+    z_um: float
+    radius_um: float
+    score: float | None
+
+
+def _marks(result: SlideResult) -> Iterator[_Mark]:
+    for kind, colour, cells in (
+        ("DS cell", (0, 160, 60), result.cells),
+        ("Candidate", (0, 110, 220), result.candidates),
+    ):
+        for rank, cell in enumerate(cells, start=1):
+            yield _Mark(kind, rank, colour, cell.x_px, cell.y_px, cell.z_um, _CELL_RADIUS_UM, cell.score)
+    z_um = min(result.slide.planes_z_um, key=abs)
+    for rank, group in enumerate(result.thick_groups, start=1):
+        radius_um = group.diameter_um / 2 + _CELL_RADIUS_UM
+        yield _Mark("Thick group", rank, (230, 140, 0), group.x_px, group.y_px, z_um, radius_um, None)
+
+
+def geojson(result: SlideResult) -> str:
+    """In full-resolution pixels from the corner of the scanned bounds, which is where QuPath puts its origin."""
+    slide, features = result.slide, []
+    angles = [2 * math.pi * (corner % _CIRCLE_CORNERS) / _CIRCLE_CORNERS for corner in range(_CIRCLE_CORNERS + 1)]
+    for mark in _marks(result):
+        x, y, radius_px = mark.x_px - slide.bounds.x, mark.y_px - slide.bounds.y, mark.radius_um / slide.mpp
+        ring = [[round(x + radius_px * math.cos(a), 1), round(y + radius_px * math.sin(a), 1)] for a in angles]
+        identity = f"{result.slide_sha256}/{mark.kind}/{mark.x_px}/{mark.y_px}"
+        features.append(
+            {
+                "type": "Feature",
+                "id": str(uuid.uuid5(uuid.NAMESPACE_OID, identity)),
+                "geometry": {"type": "Polygon", "coordinates": [ring]},
+                "properties": {
+                    "objectType": "annotation",
+                    "name": f"{mark.kind} {mark.rank}",
+                    "classification": {"name": mark.kind, "color": mark.colour},
+                    "measurements": {"z_um": mark.z_um} | ({} if mark.score is None else {"score": mark.score}),
+                },
+            }
+        )
+    return json.dumps({"type": "FeatureCollection", "features": features}) + "\n"
+
+
+def ndpa(result: SlideResult) -> str:
+    """In nanometres from the centre of the glass."""
+    slide = result.slide
+    centre_x_nm, centre_y_nm = slide.centre_offset_nm or (0, 0)
+    # The viewer goes by the file's own pixel size, which differs a little between the axes.
+    mpp_x, mpp_y = slide.stated_mpp or (slide.mpp, slide.mpp)
+    root = ElementTree.Element("annotations")
+    root.append(ElementTree.Comment(NDPA_MARK))
+    for number, mark in enumerate(_marks(result), start=1):
+        x_nm = round(centre_x_nm + (mark.x_px - slide.width_px / 2) * mpp_x * 1000)
+        y_nm = round(centre_y_nm + (mark.y_px - slide.height_px / 2) * mpp_y * 1000)
+        view = ElementTree.SubElement(root, "ndpviewstate", id=str(number))
+        details = "" if mark.score is None else f"score {mark.score:.3f}"
+        _add(view, title=f"{mark.kind} {mark.rank}", details=details, coordformat="nanometers", lens=40)
+        _add(view, x=x_nm, y=y_nm, z=round(mark.z_um * 1000), showtitle=1, showhistogram=0, showlineprofile=0)
+        colour = f"#{bytes(mark.colour).hex()}"
+        circle = ElementTree.SubElement(view, "annotation", type="circle", displayname="AnnotateCircle", color=colour)
+        _add(circle, x=x_nm, y=y_nm, radius=round(mark.radius_um * 1000), measuretype=0)
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="utf-8" standalone="yes"?>\n{ElementTree.tostring(root, "unicode")}\n'
+
+
+def _add(parent: ElementTree.Element, **children: object) -> None:
+    for tag, value in children.items():
+        ElementTree.SubElement(parent, tag).text = str(value)

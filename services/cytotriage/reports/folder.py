@@ -1,0 +1,80 @@
+"""The folder of reports. A slide's files replace only those of an earlier run on the same slide."""
+
+import json
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.reports import annotations
+from cytotriage.reports.outcome import Outcome, printable
+from cytotriage.reports.table import results_csv
+from cytotriage.slides import Slide
+
+TABLE_FILE = "cytotriage-results.csv"
+_RESULT, _REPORT, _GEOJSON, _NDPA = ".result.json", ".html", ".geojson", ".ndpa"
+_MAX_STEM_BYTES = 220  # leaves room for the suffixes in a name of 255
+
+
+class ReportFolder:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self.write_table()
+        except OSError as error:
+            raise RefusedError(Refusal.BAD_INPUT, f"cannot write reports to {folder}: {error.strerror}") from error
+
+    def add(self, outcome: Outcome, slide: Slide | None = None) -> None:
+        content = outcome.to_json()
+        files = {_RESULT: json.dumps(content, indent=1) + "\n"}
+        if outcome.result and slide:
+            from cytotriage.reports.page import report_page  # Jinja takes a while to load
+
+            files[_REPORT] = report_page(printable(outcome.path.name), outcome.result, slide)
+            files[_GEOJSON] = annotations.geojson(outcome.result)
+            if slide.info.format == "ndpi":
+                files[_NDPA] = annotations.ndpa(outcome.result)
+        name = printable(outcome.path.absolute().name).replace("\\", "_")
+        name = name.encode()[:_MAX_STEM_BYTES].decode(errors="ignore")
+        stems = (name if number == 1 else f"{name}-{number}" for number in count(1))
+        stem = next(stem for stem in stems if self._may_write(stem, content))
+        for suffix, text in files.items():
+            self._write(stem + suffix, text)
+
+    def write_table(self) -> None:
+        """Of every result in the folder, those of earlier runs included."""
+        # The byte-order mark makes Excel read the names as UTF-8.
+        self._write(TABLE_FILE, "\ufeff" + results_csv(self._stored_results()))
+
+    def _stored_results(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        for path in sorted(self._folder.glob(f"*{_RESULT}")):
+            if stored := _read_result(path):
+                yield path.name.removesuffix(_RESULT) + _REPORT, stored
+
+    def _may_write(self, stem: str, content: dict[str, Any]) -> bool:
+        paths = {suffix: self._folder / (stem + suffix) for suffix in (_RESULT, _REPORT, _GEOJSON, _NDPA)}
+        if not any(path.exists() for path in paths.values()):
+            return True
+        # NDP.view saves a person's own annotations into this file, and drops the mark as it does.
+        if paths[_NDPA].exists() and annotations.NDPA_MARK.encode() not in paths[_NDPA].read_bytes():
+            return False
+        stored = _read_result(paths[_RESULT])
+        if not stored or Path(stored["file"]).resolve() != Path(content["file"]).resolve():
+            return False
+        return "error" in stored or stored["slide"]["sha256"] == content.get("slide", {}).get("sha256")
+
+    def _write(self, name: str, text: str) -> None:
+        partial = self._folder / f".{name}.part"
+        partial.write_text(text, encoding="utf-8", newline="")
+        partial.replace(self._folder / name)
+
+
+def _read_result(path: Path) -> dict[str, Any] | None:
+    """None for a file that is not one of our results."""
+    try:
+        stored = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return None
+    return stored if isinstance(stored, dict) and {"format_version", "file"} <= stored.keys() else None

@@ -1,0 +1,36 @@
+"""What became of one file of a batch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cytotriage.detection.result import FORMAT_VERSION, SlideResult
+from cytotriage.errors import RefusedError
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Holds a result, or the error that prevented one."""
+
+    path: Path
+    result: SlideResult | None = None
+    error: Exception | None = None
+
+    @property
+    def is_refused(self) -> bool:
+        return isinstance(self.error, RefusedError)
+
+    def to_json(self) -> dict[str, Any]:
+        file = printable(self.path)
+        if self.result:
+            return {"file": file, **self.result.to_json()}
+        if isinstance(self.error, RefusedError):
+            error = {"reason": self.error.reason, "message": f"{file}: {self.error}"}
+        else:
+            error = {"reason": "failed", "message": f"{file}: {type(self.error).__name__}: {self.error}"}
+        return {"file": file, "format_version": FORMAT_VERSION, "error": error}
+
+
+def printable(name: Path | str) -> str:
+    """A file's name with its control characters and undecodable bytes spelt out, so that it stays text."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(name))

@@ -1,0 +1,70 @@
+"""A result in words, for the terminal and the report alike."""
+
+from cytotriage.detection.result import Call, Reason, SlideResult
+from cytotriage.detection.survey import Preparation
+
+RESEARCH_USE = "For research use. This is the machine's call; a person must review it."
+
+_PREPARATIONS = {
+    Preparation.H_AND_E_OR_PAP: "it looks like an H&E or Pap stain",
+    Preparation.FLUORESCENCE: "it is dark, like a fluorescence scan",
+    Preparation.BLANK: "it is blank glass",
+}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def headline(result: SlideResult) -> str:
+    return f"{result.call.upper()}{' (borderline)' if result.borderline else ''}"
+
+
+def findings(result: SlideResult) -> str:
+    if result.qc.preparation is not Preparation.DUAL_STAIN:
+        return "not scored"
+    coverage = percent(result.qc.coverage)
+    cells = counted(result.ds_cells, "dual-stained cell")
+    return f"{cells}; about {float(f'{result.qc.squamous_cells:.2g}'):,.0f} squamous cells; {coverage} covered"
+
+
+def notes(result: SlideResult) -> list[str]:
+    """The faults, then whatever else a reviewer must know."""
+    lines = [f"{reason}: {_explain(reason, result)}" for reason in result.reasons]
+    if result.thick_groups and result.call is not Call.POSITIVE:
+        lines.append(f"{counted(len(result.thick_groups), 'stained group')} too thick to resolve: look before signing")
+    if result.screen_missed_cells:
+        missed = counted(result.screen_missed_cells, "cell")
+        lines.append(f"the screen missed {missed} in the audited tiles, so the slide was run again exhaustively")
+    return lines
+
+
+def percent(share: float) -> str:
+    """Never rounds a loss away."""
+    if 0 < share < 0.001:
+        return "under 0.1%"
+    return f"{min(share, 0.999) if share < 1 else 1:.1%}".replace(".0%", "%")
+
+
+def _explain(reason: Reason, result: SlideResult) -> str:
+    qc = result.qc
+    match reason:
+        case Reason.NOT_DUAL_STAIN:
+            return f"this is not a dual-stain preparation; {_PREPARATIONS[qc.preparation]}"
+        case Reason.DAMAGED:
+            return f"{percent(max(qc.damaged_fraction, 1e-9))} of the scan could not be read; copy or scan it again"
+        case Reason.PLANES_UNREAD:
+            return f"only {qc.planes_analysed} of {qc.planes_present} focal planes can be read in this format"
+        case Reason.DEPOSIT_CLIPPED:
+            return f"cells run past the scanned area, which misses about {percent(qc.clipped_fraction)} of the deposit"
+        case Reason.TOO_FEW_CELLS:
+            return f"about {qc.squamous_cells:,} squamous cells, and the specimen needs {qc.min_squamous_cells:,}"
+        case Reason.OUT_OF_FOCUS:
+            return f"{percent(qc.out_of_focus_fraction)} of the deposit is out of focus; scan it again"
+        case Reason.OBSCURED:
+            return f"{percent(qc.obscured_fraction)} of the deposit is too dark to read"
+        case Reason.BACKGROUND_STAIN:
+            return f"ordinary cells carry chromogen (density {qc.background_stain:.2f}), which hides weak p16"
+        case Reason.STAIN_UNVERIFIED:
+            seen = f"{counted(qc.brown_cells, 'brown cell')} and {qc.red_nuclei:,} with a red nucleus"
+            return f"{seen}, so a stain may have failed"

@@ -1,0 +1,100 @@
+"""Writes simulated dual-stain slides, with their ground truth."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.slides.simulator.cells import Kind
+from cytotriage.slides.simulator.layout import Layout, lay_out
+from cytotriage.slides.simulator.painter import Painter
+from cytotriage.slides.simulator.real_cells import load_real_cells
+from cytotriage.slides.simulator.shapes import Shape
+from cytotriage.slides.simulator.spec import SlideSpec
+from cytotriage.slides.writers import write_ndpi, write_svs
+
+__all__ = ["Kind", "SlideSpec", "Truth", "TruthCell", "load_real_cells", "simulate"]
+
+
+@dataclass(frozen=True)
+class TruthCell:
+    kind: Kind
+    x_px: float
+    y_px: float
+    z_um: float
+    diameter_um: float
+    nucleus_diameter_um: float
+    in_cluster: bool
+
+
+@dataclass(frozen=True)
+class Truth:
+    spec: SlideSpec
+    squamous_cells: int
+    stained_cells: list[TruthCell]
+    format_version: int = 1
+
+    @property
+    def ds_cells(self) -> list[TruthCell]:
+        return [cell for cell in self.stained_cells if cell.kind is Kind.DUAL]
+
+
+def simulate(
+    path: Path | str,
+    spec: SlideSpec = SlideSpec(),  # noqa: B008 (frozen)
+    *,
+    real_cells: Sequence[Shape] = (),
+    progress: Callable[[float], None] | None = None,
+) -> Truth:
+    """Write an `.ndpi` or `.svs` slide, and `<name>.truth.json` beside it. Cells are drawn unless given."""
+    path = Path(path)
+    suffix, truth_path = path.suffix.lower(), path.with_name(f"{path.name}.truth.json")
+    if suffix not in {".ndpi", ".svs"}:
+        raise RefusedError(Refusal.BAD_INPUT, f"{path}: the name must end in .ndpi or .svs")
+    if suffix == ".svs" and spec.planes > 1:
+        raise RefusedError(Refusal.BAD_INPUT, f"{path}: only NDPI is written with several focal planes")
+    if path.exists() and not truth_path.exists():
+        raise RefusedError(Refusal.BAD_INPUT, f"{path} exists and is not a simulated slide, so it is not overwritten")
+    layout = lay_out(spec, real_cells)
+    truth = _truth(spec, layout)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    band, side_px = Painter(spec, layout).band, spec.side_px
+    if suffix == ".svs":
+        write_svs(path, band, width_px=side_px, height_px=side_px, mpp=spec.mpp, progress=progress)
+    else:
+        write_ndpi(
+            path,
+            band,
+            width_px=side_px,
+            height_px=side_px,
+            mpp=spec.mpp,
+            planes_z_um=spec.planes_z_um,
+            progress=progress,
+        )
+    truth_path.write_text(json.dumps(asdict(truth)) + "\n", encoding="utf-8")
+    return truth
+
+
+def _truth(spec: SlideSpec, layout: Layout) -> Truth:
+    """Of the cells whose nucleus lies inside the scan."""
+    squamous_cells, stained_cells = 0, []
+    for group, at in layout.groups:
+        for cell in group.cells:
+            centre = at + (0.5 + 0.5j) + cell.position_um / spec.mpp
+            if not (0 <= centre.real < spec.side_px and 0 <= centre.imag < spec.side_px):
+                continue
+            squamous_cells += cell.kind.is_epithelial
+            if cell.kind.has_brown or cell.kind.has_red or cell.kind is Kind.STAINED_NEUTROPHIL:
+                measures = (
+                    centre.real,
+                    centre.imag,
+                    group.z_um,
+                    cell.shape.diameter_um,
+                    cell.shape.nucleus_diameter_um,
+                )
+                x_px, y_px, z_um, diameter_um, nucleus_um = (round(float(value), 1) for value in measures)
+                stained_cells.append(
+                    TruthCell(cell.kind, x_px, y_px, z_um, diameter_um, nucleus_um, len(group.cells) > 1)
+                )
+    return Truth(spec, squamous_cells, stained_cells)

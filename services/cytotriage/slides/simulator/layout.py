@@ -1,0 +1,110 @@
+"""Decides what lies where on a simulated slide, and so its ground truth."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cytotriage.slides.simulator import artefacts
+from cytotriage.slides.simulator.artefacts import Artefact
+from cytotriage.slides.simulator.cells import Cell, CellMaker, Kind, ShapeLibrary, random_direction
+from cytotriage.slides.simulator.shapes import Shape
+from cytotriage.slides.simulator.spec import SlideSpec
+
+# Unstained cells are reused, which is what makes a full slide quick to draw. Every stained one is unique.
+_UNSTAINED_VARIANTS = 1200
+_STAINED_NEUTROPHIL_SHARE = 0.004
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Cells that are drawn together, and lie in one focal plane."""
+
+    cells: Sequence[Cell]
+    z_um: float
+
+    @cached_property
+    def reach_um(self) -> float:
+        return max(abs(cell.position_um) + cell.shape.reach_um for cell in self.cells)
+
+    @cached_property
+    def epithelial_cells(self) -> int:
+        return sum(cell.kind.is_epithelial for cell in self.cells)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Positions are x + iy in whole pixels."""
+
+    groups: list[tuple[Group, complex]]
+    artefacts: list[tuple[Artefact, complex]]
+    blurred_left_of_px: float
+
+
+def lay_out(spec: SlideSpec, real_cells: Sequence[Shape]) -> Layout:
+    rng = np.random.default_rng(spec.seed)
+    drawn = 0 if real_cells else min(600, spec.cell_count + spec.ds_cells + 8)
+    maker = CellMaker(ShapeLibrary.build(rng, real_cells, drawn=drawn), spec.palette, rng)
+    radius_px = spec.deposit_um / spec.mpp / 2
+    centre = spec.side_px / 2 * (1 + 1j)
+    if spec.clipped_fraction:
+        centre = complex(radius_px * (1 - 2 * spec.clipped_fraction), centre.imag)
+
+    def somewhere(reach_um: float = 0) -> complex:
+        at = centre + max(radius_px - reach_um / spec.mpp, 0) * np.sqrt(rng.random()) * random_direction(rng)
+        return complex(round(at.real), round(at.imag))
+
+    def group(cells: Sequence[Cell]) -> Group:
+        return Group(cells, rng.uniform(spec.planes_z_um[0] - 1, spec.planes_z_um[-1] + 1))
+
+    def variants(count: int, make: Callable[[], list[Cell]]) -> list[Group]:
+        return [group(make()) for _ in range(min(count, spec.cell_count))]
+
+    groups = [group(cells) for cells in _stained(spec, maker)]
+    singles = variants(_UNSTAINED_VARIANTS, lambda: [maker.cell(Kind.UNSTAINED)])
+    clusters = variants(_UNSTAINED_VARIANTS // 20, lambda: maker.cluster([Kind.UNSTAINED] * rng.integers(3, 13)))
+    cluster_share = 0.04 if spec.preparation == "surepath" else 0.02
+    missing = spec.cell_count - sum(each.epithelial_cells for each in groups)
+    while missing > 0:
+        options = clusters if missing > 12 and rng.random() < cluster_share else singles
+        groups.append(options[rng.integers(len(options))])
+        missing -= groups[-1].epithelial_cells
+    neutrophils = round(spec.cell_count * spec.neutrophils_per_cell)
+    for kind, count in ((Kind.NEUTROPHIL, neutrophils), (Kind.DEBRIS, spec.cell_count // 100)):
+        options = [group([maker.cell(kind)]) for _ in range(100)]
+        groups += [options[index] for index in rng.integers(len(options), size=count)]
+    groups += [
+        group([maker.cell(Kind.STAINED_NEUTROPHIL)]) for _ in range(round(neutrophils * _STAINED_NEUTROPHIL_SHARE))
+    ]
+
+    marks = [
+        *(artefacts.mucus(spec.palette, rng) for _ in range(spec.count(spec.mucus, 12))),
+        *(artefacts.pen_mark(rng) for _ in range(spec.count(spec.pen_marks, 2))),
+        *(artefacts.bubble(rng) for _ in range(spec.count(spec.bubbles, 3))),
+    ]
+    return Layout(
+        [(each, somewhere(each.reach_um)) for each in groups],
+        [(mark, somewhere(mark.side_um / 2)) for mark in marks],
+        centre.real + radius_px * (2 * spec.blurred_fraction - 1) if spec.blurred_fraction else -np.inf,
+    )
+
+
+def _stained(spec: SlideSpec, maker: CellMaker) -> Iterator[list[Cell]]:
+    rng = maker.rng
+    each_single_stain = round(spec.cell_count * spec.single_stain_fraction / 2)
+    for kind, count, clustered_share, companion in (
+        (Kind.DUAL, spec.ds_cells, spec.clustered_ds_fraction, Kind.BROWN_ONLY),
+        (Kind.BROWN_ONLY, each_single_stain, 0.1, Kind.UNSTAINED),
+        (Kind.RED_ONLY, each_single_stain, 0.1, Kind.UNSTAINED),
+    ):
+        clustered = round(count * clustered_share)
+        while clustered > 1:
+            size = min(clustered, int(rng.integers(2, 8)))
+            cluster = maker.cluster([kind] * size + [companion] * rng.integers(0, 4))
+            placed = sum(cell.kind is kind for cell in cluster)
+            clustered, count = clustered - placed, count - placed
+            yield cluster
+        yield from ([maker.cell(kind)] for _ in range(count))
+    yield from (maker.mimic(depth=rng.uniform(-2, 1.5)) for _ in range(spec.count(spec.mimic_pairs, 10)))
+    yield from (maker.pile(Kind.BROWN_ONLY) for _ in range(spec.count(spec.thick_groups, 1)))

@@ -1,0 +1,104 @@
+"""What a simulated slide should hold."""
+
+import math
+from dataclasses import dataclass, replace
+
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.slides.simulator.stains import SCANNERS, Palette
+
+DEPOSIT_DIAMETERS_MM = {"thinprep": 20.0, "surepath": 13.0}
+_FULL_DEPOSIT_CELLS = 60_000
+_LIMITS = {
+    "diameter_mm": (0.2, 30),
+    "cells": (0, 1_000_000),
+    "ds_cells": (0, 20_000),
+    "clustered_ds_fraction": (0, 1),
+    "single_stain_fraction": (0, 1),
+    "mimic_pairs": (0, 5_000),
+    "neutrophils_per_cell": (0, 20),
+    "thick_groups": (0, 200),
+    "mucus": (0, 200),
+    "pen_marks": (0, 200),
+    "bubbles": (0, 200),
+    "mpp": (0.1, 1),
+    "planes": (1, 15),
+    "stain_strength": (0, 3),
+    "background_stain": (0, 1),
+    "blur_um": (0, 20),
+    "blurred_fraction": (0, 1),
+    "clipped_fraction": (0, 0.9),
+    "seed": (0, 2**63),
+}
+
+
+@dataclass(frozen=True)
+class SlideSpec:
+    """A count left as None takes its usual value for a slide with that many cells."""
+
+    preparation: str = "thinprep"
+    diameter_mm: float | None = None
+    cells: int | None = None
+    """Epithelial cells, stained ones included."""
+    ds_cells: int = 0
+    clustered_ds_fraction: float = 0.3
+    single_stain_fraction: float = 0.01
+    """Half of these cells are brown only, and half red only."""
+    mimic_pairs: int | None = None
+    """A red nucleus beside or overlapping another cell's brown cytoplasm."""
+    neutrophils_per_cell: float = 0.2
+    thick_groups: int | None = None
+    mucus: int | None = None
+    pen_marks: int | None = None
+    bubbles: int | None = None
+    mpp: float = 0.46
+    planes: int = 1
+    scanner: str = "textbook"
+    stain_strength: float = 1.0
+    background_stain: float = 0.0
+    failed_stain: str | None = None
+    blur_um: float = 0.3
+    blurred_fraction: float = 0.0
+    """Of the deposit's width, far out of focus."""
+    clipped_fraction: float = 0.0
+    """Of the deposit's width, beyond the scan's edge."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in _LIMITS.items():
+            value = getattr(self, name)
+            if value is not None and not low <= value <= high:
+                raise RefusedError(Refusal.BAD_INPUT, f"{name} must be from {low:,} to {high:,}, not {value}")
+        choices = {"preparation": DEPOSIT_DIAMETERS_MM, "scanner": SCANNERS, "failed_stain": (None, "brown", "red")}
+        for name, options in choices.items():
+            if getattr(self, name) not in options:
+                raise RefusedError(Refusal.BAD_INPUT, f"{name} must be one of {', '.join(map(str, options))}")
+
+    @property
+    def deposit_um(self) -> float:
+        return 1000 * (self.diameter_mm or DEPOSIT_DIAMETERS_MM[self.preparation])
+
+    @property
+    def cell_count(self) -> int:
+        share = (self.deposit_um / 1000 / DEPOSIT_DIAMETERS_MM[self.preparation]) ** 2
+        return round(_FULL_DEPOSIT_CELLS * share) if self.cells is None else self.cells
+
+    def count(self, given: int | None, on_a_full_slide: int) -> int:
+        return round(on_a_full_slide * self.cell_count / _FULL_DEPOSIT_CELLS) if given is None else given
+
+    @property
+    def side_px(self) -> int:
+        """Scanners cover the deposit with whole lanes."""
+        needed_px = (self.deposit_um + 150) / self.mpp
+        lane_px = 4096 if needed_px > 16_384 else 256
+        return math.ceil(needed_px / lane_px) * lane_px
+
+    @property
+    def planes_z_um(self) -> tuple[float, ...]:
+        return tuple(3.0 * (index - self.planes // 2) for index in range(self.planes))
+
+    @property
+    def palette(self) -> Palette:
+        scanner = SCANNERS[self.scanner]
+        return replace(
+            scanner, strength=self.stain_strength, background=self.background_stain, failed=self.failed_stain
+        )

@@ -1,0 +1,112 @@
+"""The cells that a training scene is about, stained over a far wider range than simulated slides show."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cytotriage.images import Floats
+from cytotriage.slides.simulator.cells import BROWN, CYTOPLASM, HAEMATOXYLIN, NUCLEUS, RED, Cell, CellMaker, Kind
+from cytotriage.slides.simulator.shapes import Shape
+
+# Weighted towards the cases that are easy to get wrong.
+SUBJECT_SHARES = {
+    "dual": 0.22,
+    "dual_cluster": 0.10,
+    "mimic": 0.16,
+    "red_only": 0.12,
+    "red_cluster": 0.03,
+    "brown_only": 0.10,
+    "brown_cluster": 0.04,
+    "brown_beside_red": 0.02,
+    "stained_neutrophil": 0.04,
+    "neutrophil_clump": 0.025,
+    "unstained": 0.02,
+    "brown_nucleus": 0.04,
+    "pink_cell": 0.025,
+    "dust": 0.01,
+    "pile": 0.01,
+    "pap": 0.04,
+}
+
+
+@dataclass(frozen=True)
+class SubjectMaker(CellMaker):
+    counterstain: float
+    """The strength of the haematoxylin."""
+
+    def amounts(self, kind: Kind) -> Floats:
+        amounts, rng = super().amounts(kind), self.rng
+        amounts[HAEMATOXYLIN] *= self.counterstain * np.exp(rng.normal(0, 0.18, 2))
+        if kind.has_red and rng.random() < 0.25:
+            amounts[HAEMATOXYLIN, NUCLEUS] *= rng.uniform(0, 2)
+        if kind.has_brown and rng.random() < 0.35:
+            amounts[BROWN, NUCLEUS] = amounts[BROWN, CYTOPLASM] * max(0, rng.uniform(-0.5, 1.5 if kind.has_red else 3))
+            amounts[HAEMATOXYLIN] *= rng.uniform(0.2, 1)
+        if kind.has_red and rng.random() < 0.2:
+            amounts[RED, CYTOPLASM] = amounts[RED, NUCLEUS] * rng.uniform(0, 0.1)  # Fast Red bleeds
+        if kind.has_red:
+            amounts[RED] *= np.exp(rng.uniform(-0.15, 0.3))
+        if not kind.has_red and not kind.has_brown and rng.random() < 0.25:
+            amounts[HAEMATOXYLIN, NUCLEUS] *= rng.uniform(1, 3)  # pyknotic
+        return amounts
+
+    def cell(self, kind: Kind, shape: Shape | None = None) -> Cell:
+        return replace(super().cell(kind, shape), tint=self.rng.normal(1, (0.03, 0.02), (3, 2)))
+
+    def subject(self, name: str) -> list[Cell]:
+        """The first cell is the one that is judged, and lies at the origin."""
+        rng = self.rng
+        match name:
+            case "dual" | "red_only" | "brown_only" | "unstained" | "stained_neutrophil":
+                return [self.cell(Kind(name))]
+            case "dual_cluster":
+                return self._mixed(Kind.DUAL, Kind.BROWN_ONLY if rng.random() < 0.8 else Kind.UNSTAINED, 0.7)
+            case "red_cluster":
+                return self._mixed(Kind.RED_ONLY, Kind.UNSTAINED, 1)
+            case "brown_cluster":
+                return self._mixed(Kind.BROWN_ONLY, Kind.DUAL if rng.random() < 0.5 else Kind.UNSTAINED, 0.6)
+            case "mimic":
+                return self.mimic(depth=rng.uniform(-1.3, 2) if rng.random() < 0.85 else rng.uniform(2, 6))
+            case "brown_beside_red":
+                return _centred_on(self.mimic(depth=rng.uniform(-1, 5)), 1)
+            case "neutrophil_clump":
+                return self._scattered([self.cell(Kind.NEUTROPHIL) for _ in range(rng.integers(1, 30))], 2.5)
+            case "pile":
+                cells = self.pile(Kind.BROWN_ONLY if rng.random() < 0.7 else Kind.UNSTAINED)
+                return _centred_on(cells, int(rng.integers(len(cells))))
+            case "brown_nucleus":
+                return self._tissue()
+            case "dust":
+                return self._scattered([self._speck() for _ in range(rng.integers(1, 25))], 0.9)
+            case "pink_cell":  # as eosin or a red precipitate gives
+                cell = self.cell(Kind.UNSTAINED)
+                cell.amounts[RED] += rng.uniform(0.1, 0.9) * np.array([1, rng.uniform(0.8, 2)])
+                return [cell]
+        raise ValueError(name)
+
+    def _mixed(self, first: Kind, other: Kind, max_other_share: float) -> list[Cell]:
+        is_other = self.rng.random(self.rng.integers(1, 11)) < self.rng.uniform(0, max_other_share)
+        return self.cluster([first, *(other if flag else first for flag in is_other)])
+
+    def _scattered(self, cells: list[Cell], spacing_um: float) -> list[Cell]:
+        spread_um = spacing_um * np.sqrt(len(cells))
+        return _centred_on([cell.moved(complex(*self.rng.normal(0, spread_um, 2))) for cell in cells], 0)
+
+    def _speck(self) -> Cell:
+        scale = self.rng.uniform(0.1, 0.45)
+        speck = self.cell(Kind.DEBRIS, self.pick(self.library.bare_nuclei).stretched(scale, scale))
+        return replace(speck, amounts=self.rng.exponential(0.4, (3, 2)))
+
+    def _tissue(self) -> list[Cell]:
+        """Crowded nuclei, some of them brown in clear cytoplasm, as a nuclear marker gives."""
+        cells = self.cluster([Kind.UNSTAINED] * self.rng.integers(1, 14))
+        for index, cell in enumerate(cells):
+            if cell.kind is Kind.UNSTAINED and (index == 0 or self.rng.random() < 0.3):
+                cell.amounts[HAEMATOXYLIN] *= self.rng.uniform(0.2, 1)
+                cell.amounts[BROWN] += self.rng.uniform(0.3, 2.5) * np.array([self.rng.uniform(0, 0.4) ** 2, 1])
+                cells[index] = replace(cell, kind=Kind.BROWN_ONLY)
+        return cells
+
+
+def _centred_on(cells: list[Cell], index: int) -> list[Cell]:
+    return [cell.moved(-cells[index].position_um) for cell in cells[index:] + cells[:index]]
