@@ -1,8 +1,11 @@
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from cytotriage import SlideSpec, simulate
 
 os.environ["NO_GCE_CHECK"] = "true"
 
@@ -28,3 +31,20 @@ def pytest_runtest_makereport(item):
         report.outcome = "failed"
         report.longrepr = f"a skipped test fails in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session")
+def simulated(tmp_path_factory):
+    """Gives the path and truth of a slide, by default a small but adequate one. Callers must not change the file."""
+
+    @cache
+    def make(suffix=".ndpi", **changes):
+        path = tmp_path_factory.mktemp("simulated") / f"slide{suffix}"
+        return path, simulate(path, SlideSpec(**{"diameter_mm": 5.2, "cells": 6500, "mimic_pairs": 0} | changes))
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def small_positive(simulated):
+    return simulated(diameter_mm=1.5, cells=400, ds_cells=12, single_stain_fraction=0.05)

@@ -7,11 +7,11 @@ from dataclasses import replace
 from itertools import product
 
 from cytotriage.detection import quality
+from cytotriage.detection.colours import SlideColours
 from cytotriage.detection.geometry import MAP_PX, MODEL_MPP, TILE_PX, Frame
 from cytotriage.detection.result import Cell, Overview, SlideResult
 from cytotriage.detection.scoring import Detection, Scores
 from cytotriage.detection.screen import Maps
-from cytotriage.detection.survey import Survey
 from cytotriage.slides.slide import Integrity
 
 _SAME_NUCLEUS_UM = 4.0
@@ -20,7 +20,13 @@ _STAIN_SEEN_FROM = 0.9
 
 
 def aggregate(
-    unexamined: SlideResult, survey: Survey, integrity: Integrity, maps: Maps, scores: Scores, *, exhaustive: bool
+    unexamined: SlideResult,
+    colours: SlideColours,
+    integrity: Integrity,
+    maps: Maps,
+    scores: Scores,
+    *,
+    exhaustive: bool,
 ) -> SlideResult:
     """Fill in the result of a slide from the maps and scores of all its bands."""
     slide, threshold = unexamined.slide, unexamined.model.threshold
@@ -33,7 +39,7 @@ def aggregate(
     dual = [nucleus for nucleus in nuclei if nucleus.dual >= threshold]
     cells = ranked[: len(dual)]
     tile_px = TILE_PX * MODEL_MPP / slide.mpp
-    squamous_cells, out_of_focus_fraction = quality.count_and_focus(scores.counted_tiles)
+    squamous_cells, out_of_focus_fraction = quality.count_and_focus(scores.counted_tiles, maps)
     return replace(
         unexamined,
         qc=replace(
@@ -45,13 +51,13 @@ def aggregate(
             clipped_fraction=round(quality.clipped_fraction(maps), 4),
             out_of_focus_fraction=round(out_of_focus_fraction, 4),
             obscured_fraction=round(quality.obscured_fraction(maps), 4),
-            background_stain=round(survey.background_stain, 3),
+            background_stain=round(colours.background_stain, 3),
             brown_cells=sum(n.dual >= threshold or n.brown >= _STAIN_SEEN_FROM for n in nuclei),
             red_nuclei=sum(n.dual >= threshold or n.red >= _STAIN_SEEN_FROM for n in nuclei),
         ),
         cells=tuple(cells),
         candidates=tuple(ranked[len(dual) : len(dual) + _CANDIDATES_LISTED]),
-        thick_groups=tuple(quality.thick_groups(maps, frame, survey.colours)),
+        thick_groups=tuple(quality.thick_groups(maps, frame, colours)),
         positive_tiles=len({(cell.x_px // tile_px, cell.y_px // tile_px) for cell in cells}),
         exhaustive=exhaustive,
         screen_missed_cells=sum(not nucleus.is_candidate for nucleus in dual),

@@ -46,7 +46,7 @@ def analyze_slide(slide: Slide, scorer: Scorer, options: Options, progress: Prog
         def examine(*, exhaustive: bool) -> SlideResult:
             scoring = scorer if preparation is Preparation.DUAL_STAIN else None
             maps, scores = _run_bands(pool, slide, survey, scoring, progress, exhaustive=exhaustive)
-            return aggregate(unexamined(), survey, integrity.result(), maps, scores, exhaustive=exhaustive)
+            return aggregate(unexamined(), survey.colours, integrity.result(), maps, scores, exhaustive=exhaustive)
 
         result = examine(exhaustive=options.exhaustive)
         if result.screen_missed_cells:

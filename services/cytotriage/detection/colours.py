@@ -27,6 +27,8 @@ class SlideColours:
     glass: Colour
     counterstain: Colour = _USUAL_COUNTERSTAIN
     """A unit vector of optical densities."""
+    background_stain: float = 0.0
+    """Optical density of the chromogen in ordinary cytoplasm."""
 
     @cached_property
     def _density_table(self) -> Floats:

@@ -3,6 +3,9 @@
 import math
 from dataclasses import dataclass
 
+import cv2
+
+from cytotriage.images import Floats
 from cytotriage.slides.slide import Box, SlideInfo
 
 MODEL_MPP = 0.46
@@ -55,6 +58,12 @@ class Frame:
 
 def grown(box: Box, margin_px: int) -> Box:
     return Box(box.x - margin_px, box.y - margin_px, box.width + 2 * margin_px, box.height + 2 * margin_px)
+
+
+def symmetry(image: Floats, way: int) -> Floats:
+    """One of a square's eight."""
+    image = cv2.transpose(image) if way & 4 else image
+    return cv2.flip(image, way % 4 - 2) if way % 4 else image
 
 
 def coarse(box: Box) -> Box:

@@ -15,13 +15,13 @@ from cytotriage.detection.screen import Maps
 from cytotriage.images import Grey, Mask
 from cytotriage.slides.slide import Box, Integrity
 
-# Edge sharpness falls to this at a Gaussian blur of about 2 µm, the most that the networks were trained on.
+# Edge sharpness falls to this at a Gaussian blur of about 1.7 µm. The networks were trained up to 1.9.
 _MIN_SHARPNESS = 0.5
 _GAP_KERNEL = np.ones((17, 17), np.uint8)  # cells less than half a millimetre apart are one deposit
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
-def count_and_focus(tiles: Sequence[CountedTile]) -> tuple[int, float]:
+def count_and_focus(tiles: Sequence[CountedTile], maps: Maps) -> tuple[int, float]:
     """The slide's squamous cells, and the share of its cell-bearing area that is sharp on no plane."""
     planes_by_tile = defaultdict(list)
     for tile in tiles:
@@ -33,7 +33,10 @@ def count_and_focus(tiles: Sequence[CountedTile]) -> tuple[int, float]:
         area += target.tiles_represented * target.content
         if max(plane.sharpness for plane in planes) < _MIN_SHARPNESS:
             blurred_area += target.tiles_represented * target.content
-    return round(cells), blurred_area / area if area else 0.0
+    if not area:
+        return 0, 0.0
+    # The screen measured the true area, so the luck of how many tiles were drawn cancels out.
+    return round(cells * int(maps.content.sum()) / area), blurred_area / area
 
 
 def damaged_fraction(maps: Maps, integrity: Integrity, frame: Frame) -> float:
@@ -41,7 +44,7 @@ def damaged_fraction(maps: Maps, integrity: Integrity, frame: Frame) -> float:
     # A tile that full resolution lacks is a loss wherever the coarse level shows something.
     absent = cv2.erode(_painted(integrity.absent, maps, frame).view(np.uint8), _NEIGHBOURS) > 0
     damaged |= absent & (maps.content > 0)
-    return np.count_nonzero(damaged) / max(1, np.count_nonzero((maps.unscanned < 255) | damaged))
+    return float(damaged.sum() / ((maps.unscanned < 255) | damaged).sum()) if damaged.any() else 0.0
 
 
 def clipped_fraction(maps: Maps) -> float:
@@ -82,8 +85,9 @@ def thick_groups(maps: Maps, frame: Frame, colours: SlideColours) -> list[ThickG
     for label in range(1, count):
         x, y, width, height, area = stats[label].tolist()
         around = np.s_[max(0, y - 1) : y + height + 1, max(0, x - 1) : x + width + 1]
-        rim = cv2.dilate((labels[around] == label).astype(np.uint8), _NEIGHBOURS) > 0
-        if is_warm[around][rim].any():
+        group = labels[around] == label
+        with_rim = cv2.dilate(group.view(np.uint8), _NEIGHBOURS) > 0
+        if is_warm[around][with_rim].sum() > 0.08 * (with_rim & ~group).sum():
             x_px, y_px = ((centres[label] + 0.5) * MAP_PX + frame.bounds[:2]) * frame.downsample
             groups.append(
                 ThickGroup(round(x_px), round(y_px), round(2 * math.sqrt(area / math.pi) * MAP_PX * frame.mpp))

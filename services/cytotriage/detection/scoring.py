@@ -10,13 +10,17 @@ import numpy as np
 
 from cytotriage.detection.bundle import Bundle
 from cytotriage.detection.colours import SlideColours
-from cytotriage.detection.geometry import CROP_PX, FINDER_SHRINK, FINDER_STRIDE_PX
+from cytotriage.detection.geometry import CROP_PX, FINDER_SHRINK, FINDER_STRIDE_PX, symmetry
 from cytotriage.detection.tiling import MARGIN_PX, Target, Window
 from cytotriage.images import Floats, Rgb
 
-_FINDER_MARGIN_PX = 16
+# How far beyond a core a nucleus still belongs to it. A nucleus may show no chromogen beside cytoplasm that does, and
+# tiles overlap a little so that one on their border is not dropped by both.
+_CANDIDATE_SLACK_PX, _TILE_SLACK_PX = 16, FINDER_STRIDE_PX
+_FINDER_MARGIN_PX = 24
 _STAINED_NUCLEUS_HEAT = 0.15
 _EPITHELIAL_NUCLEUS_HEAT = 0.25
+_SURE_LOGIT = 3.0
 _CROPS_A_RUN = 8
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
@@ -67,10 +71,10 @@ class Scorer:
             shrink = 1 / FINDER_SHRINK
             small = cv2.resize(window.pixels[trim:-trim, trim:-trim], None, None, shrink, shrink, cv2.INTER_AREA)
             stained, epithelial = cv2.split(_run(self._finder, colours.unmix(small)[None])[0])
-            # Neighbouring windows overlap by one step, so that a nucleus on their border is not dropped by both.
-            nuclei += [(window, x, y) for x, y in _peaks(stained, _STAINED_NUCLEUS_HEAT, slack_steps=1)]
+            slack_px = _TILE_SLACK_PX if window.target.tiles_represented else _CANDIDATE_SLACK_PX
+            nuclei += [(window, x, y) for x, y in _peaks(stained, _STAINED_NUCLEUS_HEAT, slack_px)]
             if window.target.tiles_represented:
-                count = len(_peaks(epithelial, _EPITHELIAL_NUCLEUS_HEAT, slack_steps=0))
+                count = len(_peaks(epithelial, _EPITHELIAL_NUCLEUS_HEAT, 0))
                 scores.counted_tiles.append(CountedTile(window.target, count, edge_sharpness(small)))
         for start in range(0, len(nuclei), _CROPS_A_RUN):
             scores.detections += self._score_cells(nuclei[start : start + _CROPS_A_RUN], colours)
@@ -79,7 +83,12 @@ class Scorer:
     def _score_cells(self, nuclei: Sequence[tuple[Window, float, float]], colours: SlideColours) -> list[Detection]:
         crops = np.stack([_crop(window.pixels, round(x), round(y)) for window, x, y in nuclei])
         stains = colours.unmix(crops.reshape(-1, CROP_PX, 3)).reshape(crops.shape)
-        chances = _chance(_run(self._cell_network, stains).astype(float)).tolist()
+        logits = _run(self._cell_network, stains).astype(float)
+        for index in np.flatnonzero(np.abs(logits[:, 0]) < _SURE_LOGIT):
+            # The few doubtful cells are worth seeing from every side.
+            views = np.stack([symmetry(stains[index], way) for way in range(8)])
+            logits[index] = _run(self._cell_network, views).mean(axis=0)
+        chances = _chance(logits).tolist()
         middle = np.s_[CROP_PX // 2 - 24 : CROP_PX // 2 + 24]
         detections = []
         for (window, x, y), crop, (dual, red, brown) in zip(nuclei, crops, chances, strict=True):
@@ -98,10 +107,10 @@ def edge_sharpness(pixels: Rgb) -> float:
     return float(step / max(whole, 1))
 
 
-def _peaks(logits: Floats, min_heat: float, *, slack_steps: int) -> list[tuple[float, float]]:
+def _peaks(logits: Floats, min_heat: float, slack_px: int) -> list[tuple[float, float]]:
     """Local maxima within the core, in model pixels from its corner."""
     margin = _FINDER_MARGIN_PX // FINDER_STRIDE_PX
-    edge = margin - slack_steps
+    edge = margin - slack_px // FINDER_STRIDE_PX
     is_peak = (logits >= cv2.dilate(logits, _NEIGHBOURS)) & (logits > np.log(min_heat / (1 - min_heat)))
     peaks = []
     for row, column in (np.argwhere(is_peak[edge:-edge, edge:-edge]) + edge).tolist():
@@ -112,7 +121,7 @@ def _peaks(logits: Floats, min_heat: float, *, slack_steps: int) -> list[tuple[f
 
 
 def _crop(pixels: Rgb, x: int, y: int) -> Rgb:
-    """Around a point of the core. One just outside it reaches a few pixels past the window, which repeat."""
+    """Around a point of the core. One just outside it reaches past the window, whose edge then repeats."""
     if 0 <= x <= pixels.shape[1] - CROP_PX and 0 <= y <= pixels.shape[0] - CROP_PX:
         return pixels[y : y + CROP_PX, x : x + CROP_PX]
     return cv2.getRectSubPix(pixels, (CROP_PX, CROP_PX), (x + MARGIN_PX - 0.5, y + MARGIN_PX - 0.5))

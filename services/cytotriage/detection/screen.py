@@ -14,8 +14,10 @@ from cytotriage.slides.slide import Region
 
 # A pixel is kept when green and blue are this much denser than the counterstain would make them, given its red.
 # The weakest brown that the cell network knows gives about 0.04, and grey or black are kept too.
-_CHROMOGEN_DENSITY = 0.028
-_COUNTERSTAIN_SLACK = 1.06
+_CHROMOGEN_DENSITY = 0.022
+_MAX_BACKGROUND_ALLOWED = 0.04
+_COUNTERSTAIN_SLACK = 1.05
+_NUCLEUS_DENSITY = 1.0
 _MIN_CONTRAST = 6
 _OPAQUE_TRANSMITTANCE = 0.2
 _CACHED_ROWS = 32
@@ -96,11 +98,15 @@ def on_glass(region: Region, colours: SlideColours) -> Rgb:
 def _darkest_without_chromogen(colours: SlideColours) -> Grey:
     """For each level of red, the lowest mean of green and blue that the counterstain alone explains."""
     glass, counterstain = np.array(colours.glass), np.array(colours.counterstain)
-    red_density = np.log10(glass[0] / np.maximum(np.arange(256), 1)).clip(0)
     # The cap keeps the screen sensitive however wrongly the counterstain was measured.
     per_red = np.minimum(_COUNTERSTAIN_SLACK * counterstain[1:] / counterstain[0], (1.5, 0.7))
-    expected = glass[1:] * 10 ** -(red_density[:, None] * per_red + _CHROMOGEN_DENSITY)
-    return np.asarray(expected.mean(axis=1).round(), np.uint8)
+    # A coarse pixel mixes a nucleus with the glass beside it, and mixtures lie on a straight line between the two.
+    red_densities = np.array([3, 2, 1.5, 1.25, _NUCLEUS_DENSITY, 0])
+    expected = (glass[1:] * 10 ** -(red_densities[:, None] * per_red)).mean(axis=1)
+    margin = _CHROMOGEN_DENSITY + min(colours.background_stain, _MAX_BACKGROUND_ALLOWED) / 2
+    return np.asarray(
+        (np.interp(np.arange(256), glass[0] * 10**-red_densities, expected) * 10**-margin).round(), np.uint8
+    )
 
 
 def _shrunk(image: Grey, factor: int) -> Grey:

@@ -1,6 +1,6 @@
 """A first look at scattered patches: the slide's colours, and whether it can be a dual stain at all."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import cv2
@@ -33,8 +33,6 @@ class Preparation(StrEnum):
 class Survey:
     colours: SlideColours
     preparation: Preparation
-    background_stain: float = 0.0
-    """Optical density of the brown in ordinary cytoplasm."""
 
 
 def survey_slide(slide: Slide, frame: Frame) -> Survey:
@@ -47,7 +45,7 @@ def survey_slide(slide: Slide, frame: Frame) -> Survey:
         return Survey(SlideColours(tuple(np.median(glass_colours, axis=0).tolist())), Preparation.BLANK)
     colours = measure_colours(patches)
     preparation = Preparation.H_AND_E_OR_PAP if _has_cytoplasmic_dye(patches, colours) else Preparation.DUAL_STAIN
-    return Survey(colours, preparation, _background_stain(patches, colours))
+    return Survey(replace(colours, background_stain=_background_stain(patches, colours)), preparation)
 
 
 def _find_patches(slide: Slide, frame: Frame) -> tuple[list[Rgb], list[tuple[float, ...]]]:
@@ -99,8 +97,8 @@ def _has_cytoplasmic_dye(patches: list[Rgb], colours: SlideColours) -> bool:
         areas_px.append((np.count_nonzero(dyed), sheet_px(pink), sheet_px(teal)))
     dyed_px, pink_px, teal_px = np.array(areas_px).T
     return any(
-        np.mean(area_px > 0) >= 0.2 and area_px.sum() > share * dyed_px.sum()
-        for area_px, share in ((pink_px, 0.02), (teal_px, 0.15))
+        np.mean(area_px > 0) >= 0.1 and area_px.sum() > share * dyed_px.sum()
+        for area_px, share in ((pink_px, 0.01), (teal_px, 0.15))
     )
 
 

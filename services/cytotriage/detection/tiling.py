@@ -15,8 +15,10 @@ from cytotriage.images import Floats, Grey, Mask, Rgb
 from cytotriage.slides.slide import Box, Slide
 
 MARGIN_PX = CROP_PX // 2
-_SAMPLED_SHARE = 0.01
-_MIN_SAMPLED_TILES = 3
+_AUDITED_SHARE = 0.01
+_CONTENT_FOR_COUNT = 220_000  # about 300 cells, in the units of the content map
+_TILES_FOR_COUNT = (48, 400)
+_MIN_TILES_A_BAND = 4  # two pairs, so that one of the two strata is sure to give one
 _PIXELS_A_READ = 4_000_000
 
 
@@ -30,7 +32,7 @@ class Target:
     tiles_represented: float = 0.0
     """For a tile that is counted: how many like it there are in its band."""
     content: float = 0.0
-    """For a tile that is counted: how much of it holds cells, in arbitrary units."""
+    """For a tile that is counted: the sum of the content map over it."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ def plan_band(slide: Slide, frame: Frame, colours: SlideColours, band: Box, *, e
     else:
         kept = _tile_sums(maps.chromogen) > 0
         rng = np.random.default_rng(band.y)
-        weights = _sample(content * ~kept, _MIN_SAMPLED_TILES, rng) + _sample(content * kept, 1, rng)
+        weights = _sample(content, kept, band.height / frame.bounds.height, rng)
         targets = [Target(core, plane, True) for plane in planes for core in _cores(screened[plane].keep, band)]
     for plane, (row, column) in product(planes, np.argwhere(weights).tolist()):
         tile = Box(band.x + column * TILE_PX, band.y + row * TILE_PX, TILE_PX, TILE_PX)
@@ -91,28 +93,39 @@ def _tile_sums(grey: Grey) -> Floats:
     return np.asarray(grey.reshape(len(grey) // side, side, -1, side).sum(axis=(1, 3), dtype=float))
 
 
-def _sample(sizes: Floats, at_least: int, rng: np.random.Generator) -> Floats:
-    """Systematic sampling in proportion to size. Gives each drawn tile its weight in an unbiased total."""
-    weights = np.zeros(sizes.size)
-    if sizes.any():
-        count = max(at_least, math.ceil(_SAMPLED_SHARE * np.count_nonzero(sizes)))
-        by_column = sizes.T.ravel()  # spreads the sample across the slide
-        step = by_column.sum() / count
-        drawn = np.searchsorted(by_column.cumsum(), (np.arange(count) + rng.uniform(0.001, 0.999)) * step)
-        np.add.at(weights, drawn, step / by_column[drawn])
-    return weights.reshape(sizes.T.shape).T
+def _sample(content: Floats, kept: Mask, share_of_slide: float, rng: np.random.Generator) -> Floats:
+    """Draws from the kept and from the screened-out tiles, in proportion to what they hold. Gives their weights.
+
+    Tiles are drawn in pairs, side by side, because the second costs little more to decode.
+    """
+    rows, columns = content.shape
+    weights = np.zeros(content.shape)
+    if not content.any():
+        return weights
+    tiles = np.count_nonzero(content)
+    # A scant slide needs more tiles, to see enough cells for a count.
+    tiles_for_count = np.clip(_CONTENT_FOR_COUNT / (content.sum() / tiles), *_TILES_FOR_COUNT)
+    rate = max(_AUDITED_SHARE, max(tiles_for_count * share_of_slide, _MIN_TILES_A_BAND) / tiles)
+    if rate > 0.5:
+        return (content > 0).astype(float)
+    for stratum in content * kept, content * ~kept:
+        # By column, so that the sample spreads across the slide.
+        pairs = np.add.reduceat(stratum, np.arange(0, columns, 2), axis=1).T.ravel()
+        if pairs.any():
+            step = pairs.sum() / (rate * np.count_nonzero(pairs))
+            drawn = np.searchsorted(pairs.cumsum(), np.arange(rng.uniform(0, step), pairs.sum(), step), side="right")
+            pair_weights = np.bincount(drawn, step / pairs[drawn], len(pairs))
+            weights += pair_weights.reshape(-1, rows).T.repeat(2, axis=1)[:, :columns] * (stratum > 0)
+    return weights
 
 
 def _cores(keep: Mask, band: Box) -> Iterator[Box]:
-    """A box around each group of kept blocks, or around each tile-sized part of a large group.
-
-    One block is added all round, because a nucleus may show no chromogen beside cytoplasm that does.
-    """
-    near = cv2.dilate(keep.view(np.uint8), np.ones((3, 3), np.uint8))
+    """A box around each group of kept blocks, or around each tile-sized part of a large group."""
+    near = cv2.dilate(keep.view(np.uint8), np.ones((3, 3), np.uint8))  # joins the scattered blocks of one cell
     side = TILE_PX // BLOCK_PX
     for contour in cv2.findContours(near, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
         left, top, width, height = cv2.boundingRect(contour)
-        group = near[top : top + height, left : left + width]
+        group = keep.view(np.uint8)[top : top + height, left : left + width]
         for y, x in product(range(0, height, side), range(0, width, side)):
             part = Box(*(blocks * BLOCK_PX for blocks in cv2.boundingRect(group[y : y + side, x : x + side])))
             if part.width:

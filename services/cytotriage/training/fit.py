@@ -11,11 +11,11 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from cytotriage.detection.geometry import FINDER_SHRINK, FINDER_STRIDE_PX
+from cytotriage.detection.geometry import FINDER_SHRINK, FINDER_STRIDE_PX, symmetry
 from cytotriage.images import Floats
 from cytotriage.slides.simulator.cells import Kind
 from cytotriage.training import networks
-from cytotriage.training.scenes import Scene, symmetry
+from cytotriage.training.scenes import Scene
 
 log = logging.getLogger(__name__)
 

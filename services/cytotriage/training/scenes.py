@@ -8,7 +8,7 @@ import numpy as np
 import simplejpeg
 
 from cytotriage.detection.colours import SlideColours, measure_colours
-from cytotriage.detection.geometry import MODEL_MPP
+from cytotriage.detection.geometry import MODEL_MPP, symmetry
 from cytotriage.images import Floats
 from cytotriage.slides.simulator import artefacts
 from cytotriage.slides.simulator.cells import Cell, CellMaker, Kind, ShapeLibrary, nuclei_overlap, optical_density
@@ -35,18 +35,12 @@ class Scene:
         return colours.unmix(symmetry(simplejpeg.decode_jpeg(self.jpeg), way))
 
 
-def symmetry(image: Floats, way: int) -> Floats:
-    """One of a square's eight."""
-    image = cv2.transpose(image) if way & 4 else image
-    return cv2.flip(image, way % 4 - 2) if way % 4 else image
-
-
 def make_scene(
     library: ShapeLibrary, photographs: Sequence[Photograph], rng: np.random.Generator, *, side_px: int, centred: bool
 ) -> Scene:
     """A centred scene is for the cell network. Any other is for the finder, and has all its nuclei labelled."""
     subject = str(rng.choice(list(SUBJECT_SHARES), p=list(SUBJECT_SHARES.values())))
-    photograph = photographs[rng.integers(len(photographs))] if centred and photographs else None
+    photograph = photographs[int(rng.integers(len(photographs)))] if centred and photographs else None
     if subject == "pap":
         if photograph:
             return _pap_scene(photograph, rng, side_px)
@@ -120,7 +114,7 @@ def _artefact(maker: CellMaker, side_px: int, mpp: float, *, may_be_opaque: bool
 
 def _photographed_density(photograph: Photograph, at_px: Floats, rng: np.random.Generator, side_px: int) -> Floats:
     zoom = SHAPE_MPP / MODEL_MPP * rng.uniform(0.7, 1.5)
-    affine = cv2.getRotationMatrix2D(at_px.tolist(), rng.uniform(0, 360), zoom)
+    affine: Floats = cv2.getRotationMatrix2D(at_px.tolist(), rng.uniform(0, 360), zoom)
     affine[:, 2] += side_px / 2 - at_px
     pixels = cv2.warpAffine(photograph.pixels, affine, (side_px, side_px), borderMode=cv2.BORDER_REFLECT)
     return np.asarray(np.log10(255 / np.maximum(pixels, 2, dtype=np.float32)))
@@ -141,7 +135,7 @@ def _backdrop(photograph: Photograph, counterstain: Floats, rng: np.random.Gener
 def _pap_scene(photograph: Photograph, rng: np.random.Generator, side_px: int) -> Scene:
     at_px = _anywhere(photograph, rng)
     if photograph.nuclei_px and rng.random() < 0.7:
-        at_px = photograph.nuclei_px[rng.integers(len(photograph.nuclei_px))] + rng.normal(0, 2, 2)
+        at_px = rng.normal(photograph.nuclei_px[rng.integers(len(photograph.nuclei_px))], 2, 2)
     density = _photographed_density(photograph, at_px, rng, side_px) * np.float32(rng.uniform(0.6, 1.6))
     light = through_lens(Response.random(rng, spread=1.5).light(density), 0, rng) * 255
     colours = measure_colours([np.ascontiguousarray(photograph.pixels[::8, ::8])])

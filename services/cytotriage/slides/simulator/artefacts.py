@@ -34,7 +34,7 @@ def mucus(palette: Palette, rng: np.random.Generator) -> Artefact:
 
 def pen_mark(rng: np.random.Generator) -> Artefact:
     """A dot or a short arc, as a screener leaves beside a cell."""
-    ink = np.zeros((_SIDE_PX, _SIDE_PX), np.float32)
+    ink: Floats = np.zeros((_SIDE_PX, _SIDE_PX), np.float32)
     start = rng.uniform(0, 360)
     cv2.ellipse(ink, (128, 128), (85, 85), 0, start, start + rng.uniform(2, 160), (1,), int(rng.integers(35, 70)))
     ink = cv2.GaussianBlur(ink, (0, 0), 2) * (1 + 0.12 * noise(_SIDE_PX, 2, rng))

@@ -95,7 +95,7 @@ class CellMaker:
     rng: np.random.Generator
 
     def pick(self, options: Sequence[Shape]) -> Shape:
-        return options[self.rng.integers(len(options))]
+        return options[int(self.rng.integers(len(options)))]
 
     def cell(self, kind: Kind, shape: Shape | None = None) -> Cell:
         """Stained cells have any shape; four in five unstained ones are mature squamous cells."""

@@ -80,7 +80,7 @@ def outline(
     stretch = np.exp(abs(rng.normal(0, 0.1 + roughness)))
     points = np.clip(1 + waves, 0.5, 1.5) * (np.cos(angles) * stretch + 1j * np.sin(angles) / stretch)
     points *= np.exp(1j * rng.uniform(0, 7))
-    xy = np.stack([points.real, points.imag], axis=1).astype(np.float32)
+    xy: Floats = np.stack([points.real, points.imag], axis=1).astype(np.float32)
     xy *= diameter / 2 / np.sqrt(cv2.contourArea(xy) / np.pi)
     xy = (xy + (0 if offset_um is None else offset_um)) / SHAPE_MPP + side_px / 2
     mask = np.zeros((side_px, side_px), np.uint8)

@@ -8,6 +8,11 @@ from cytotriage.slides.simulator.stains import SCANNERS, Palette
 
 DEPOSIT_DIAMETERS_MM = {"thinprep": 20.0, "surepath": 13.0}
 _FULL_DEPOSIT_CELLS = 60_000
+_CHOICES: dict[str, list[str | None]] = {
+    "preparation": [*DEPOSIT_DIAMETERS_MM],
+    "scanner": [*SCANNERS],
+    "failed_stain": [None, "brown", "red"],
+}
 _LIMITS = {
     "diameter_mm": (0.2, 30),
     "cells": (0, 1_000_000),
@@ -68,10 +73,9 @@ class SlideSpec:
             value = getattr(self, name)
             if value is not None and not low <= value <= high:
                 raise RefusedError(Refusal.BAD_INPUT, f"{name} must be from {low:,} to {high:,}, not {value}")
-        choices = {"preparation": DEPOSIT_DIAMETERS_MM, "scanner": SCANNERS, "failed_stain": (None, "brown", "red")}
-        for name, options in choices.items():
+        for name, options in _CHOICES.items():
             if getattr(self, name) not in options:
-                raise RefusedError(Refusal.BAD_INPUT, f"{name} must be one of {', '.join(map(str, options))}")
+                raise RefusedError(Refusal.BAD_INPUT, f"{name} must be one of {', '.join(filter(None, options))}")
 
     @property
     def deposit_um(self) -> float:

@@ -1,0 +1,49 @@
+PYTHON ?= $(shell command -v python3.11 || echo python3)
+VENV ?= .venv
+SHARED ?= ../shared
+BIN = $(VENV)/bin
+CELLS = $(SHARED)/data/cytology
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
+
+.PHONY: demo test lint bench bench-speed bench-detection model lock
+
+demo: $(VENV)/.base
+	$(BIN)/cytotriage demo
+
+test: lint
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: bench-speed bench-detection
+
+bench-speed: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.speed --shared $(SHARED) $(ARGS)
+
+bench-detection: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.detection --shared $(SHARED)
+
+model: $(VENV)/.dev
+	$(BIN)/cytotriage model pretrain $(CELLS)/cric $(CELLS)/bttfa_lbc --out services/cytotriage/detection/shipped_model \
+		--credit "CRIC Cervix, Rezende et al. 2021, and BTTFA, Zhang; both CC BY 4.0"
+
+lock: $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip compile --quiet --all-extras --universal --no-header --no-annotate pyproject.toml -o requirements.lock
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml requirements.lock | $(BIN)/python
+	@echo "Installing cytotriage into $(VENV)"
+	$(INSTALL) --editable .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml requirements.lock | $(BIN)/python
+	@echo "Installing cytotriage, TensorFlow and the test tools into $(VENV); this takes a few minutes"
+	$(INSTALL) --editable '.[all,dev]'
+	touch $@ $(VENV)/.base

@@ -1,0 +1,120 @@
+"""Measures detection on simulated slides of Herlev cells, which training never sees. This is not clinical accuracy."""
+
+import argparse
+import itertools
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cytotriage
+from benchmarks.matching import distance_px, match
+from cytotriage import Call, SlideResult, SlideSpec
+from cytotriage.detection.result import Cell
+from cytotriage.slides.simulator import Kind, Truth, TruthCell
+from cytotriage.slides.simulator.stains import HELD_OUT_SCANNERS
+
+SMALL_CELL_UM = 15
+# Chromogen strength, and the background stain that goes with it.
+POSITIVE_STAINING = ((1.0, 0.04), (0.75, 0.02), (0.5, 0.0))
+NEGATIVE_STAINING = ((1.0, 0.04), (1.0, 0.0), (0.75, 0.02), (0.6, 0.0), (0.5, 0.0))
+
+
+@dataclass(frozen=True)
+class Trial:
+    truth: Truth
+    result: SlideResult
+    exhaustive: SlideResult | None
+
+
+def run_trials(staining: Sequence[tuple[float, float]], seed: int, shared: Path, **contents: float) -> list[Trial]:
+    cells, trials = cytotriage.load_real_cells(shared / "data/cytology/herlev"), []
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "slide.ndpi"
+        for index, (scanner, (strength, background)) in enumerate(itertools.product(HELD_OUT_SCANNERS, staining)):
+            colours = {"scanner": scanner, "stain_strength": strength, "background_stain": background}
+            truth = cytotriage.simulate(path, SlideSpec(seed=seed + index, **colours, **contents), real_cells=cells)
+            result = cytotriage.analyze(path)
+            trials.append(Trial(truth, result, cytotriage.analyze(path, exhaustive=True) if truth.ds_cells else None))
+            top = [f"{cell.score:.2f} {_cause(truth, cell)}" for cell in (result.cells + result.candidates)[:3]]
+            details = f"{result.ds_cells} of {len(truth.ds_cells)}" if truth.ds_cells else ", ".join(top)
+            print(f"{scanner} at {strength}: {result.call}, {details}", *result.reasons, file=sys.stderr)
+    return trials
+
+
+def _cause(truth: Truth, cell: Cell) -> str:
+    """What a detection really is."""
+    nearest = next(iter(match(truth.stained_cells, [cell], truth.spec.mpp)), None)
+    if nearest and nearest.kind is Kind.RED_ONLY:
+        for other in truth.stained_cells:
+            if other.kind.has_brown and distance_px(other, nearest) * truth.spec.mpp < other.diameter_um / 2 + 10:
+                return "red_on_brown"
+    return nearest.kind if nearest else "nothing_stained"
+
+
+def share(part: int, whole: int) -> str:
+    return f"{part:,} of {whole:,} ({part / whole:.1%})"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shared", type=Path, required=True, help="the folder that holds data/")
+    parser.add_argument("--seed", type=int, default=9000, help="tune with another: the default is for reporting")
+    arguments = parser.parse_args()
+    positives = run_trials(POSITIVE_STAINING, arguments.seed, arguments.shared, diameter_mm=10, ds_cells=250)
+    negatives = run_trials(NEGATIVE_STAINING, arguments.seed + 100, arguments.shared)
+
+    planted: list[tuple[SlideSpec, TruthCell, bool]] = []
+    exhaustive_cells = screened_out = 0
+    for trial in positives:
+        assert trial.exhaustive
+        found = match(trial.truth.ds_cells, trial.result.cells, trial.truth.spec.mpp)
+        planted += [(trial.truth.spec, cell, cell in found) for cell in trial.truth.ds_cells]
+        exhaustive_cells += trial.exhaustive.ds_cells
+        screened_out += trial.exhaustive.ds_cells - len(match(trial.exhaustive.cells, trial.result.cells, 0.46))
+    subsets = {
+        "in clusters": [hit for _, cell, hit in planted if cell.in_cluster],
+        f"under {SMALL_CELL_UM} µm": [hit for _, cell, hit in planted if cell.diameter_um < SMALL_CELL_UM],
+        "at half strength": [hit for spec, _, hit in planted if spec.stain_strength == 0.5],
+        **{f"`{name}`": [hit for spec, _, hit in planted if spec.scanner == name] for name in HELD_OUT_SCANNERS},
+    }
+    hits, trials = sum(hit for *_, hit in planted), positives + negatives
+    extra = sum(trial.result.ds_cells for trial in positives) - hits
+    called = [trial for trial in negatives if trial.result.call is Call.POSITIVE]
+    causes = sorted(_cause(trial.truth, cell) for trial in called for cell in trial.result.cells)
+    faulted = sum(bool(trial.result.reasons) for trial in trials)
+    errors = [trial.result.qc.squamous_cells / trial.truth.squamous_cells - 1 for trial in trials]
+    rows = [
+        ("DS cells found", share(hits, len(planted)), "at least 98%", hits >= 0.98 * len(planted)),
+        *((f"of them, {name}", share(sum(subset), len(subset)), "", True) for name, subset in subsets.items()),
+        ("Extra cells on those slides", str(extra), "", True),
+        ("Full negative slides called positive", share(len(called), len(negatives)), "at most 1", len(called) <= 1),
+        ("their false cells", ", ".join(f"{causes.count(c)} {c}" for c in sorted(set(causes))) or "none", "", True),
+        (
+            "Adequate slides with a quality fault",
+            share(faulted, len(trials)),
+            "at most 2%",
+            faulted <= len(trials) / 50,
+        ),
+        (
+            "Cells of `--exhaustive` that the screened run lacks",
+            share(screened_out, exhaustive_cells),
+            "at most 0.1%",
+            screened_out <= exhaustive_cells / 1000,
+        ),
+        (
+            "Squamous count's error",
+            f"{min(errors):+.0%} to {max(errors):+.0%}",
+            "within 20%",
+            max(map(abs, errors)) <= 0.2,
+        ),
+    ]
+    print("| Measure | Result | Target |\n|---|---|---|")
+    for measure, result, target, is_met in rows:
+        print(f"| {measure} | {result} | {target}{'' if is_met else ': **missed**'} |")
+    sys.exit(0 if all(is_met for *_, is_met in rows) else "A target was missed.")
+
+
+if __name__ == "__main__":
+    main()

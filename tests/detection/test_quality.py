@@ -1,0 +1,146 @@
+"""Each fault is put into a slide that is otherwise negative, and must keep it from being called so."""
+
+import shutil
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import tifffile
+
+import cytotriage
+from cytotriage.slides import open_slide
+from tests import planting
+from tests.slides import builders
+
+
+@pytest.fixture(scope="module")
+def negative_pixels(simulated):
+    with open_slide(simulated()[0]) as slide:
+        return builders.read_all(slide).pixels
+
+
+def assert_unsatisfactory(result, *reasons):
+    assert (result.call, result.reasons) == ("unsatisfactory", list(reasons))
+
+
+@pytest.mark.parametrize("changes", [{}, {"suffix": ".svs"}, {"blur_um": 1.2}, {"scanner": "hamamatsu"}], ids=str)
+def test_an_adequate_slide_without_such_cells_is_negative(simulated, changes):
+    path, truth = simulated(**changes)
+    result = cytotriage.analyze(path)
+    assert (result.call, result.reasons, result.ds_cells) == ("negative", [], 0)
+    assert result.qc.coverage > 0.999
+    assert result.qc.squamous_cells == pytest.approx(truth.squamous_cells, rel=0.2)
+    assert len(result.candidates) >= 10
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"failed_stain": "red", "ds_cells": 30}, "stain_unverified"),
+        ({"failed_stain": "brown", "ds_cells": 30}, "stain_unverified"),
+        ({"cells": 3000, "neutrophils_per_cell": 4}, "too_few_cells"),
+        ({"clipped_fraction": 0.15, "cells": 7500}, "deposit_clipped"),
+        ({"blurred_fraction": 0.4, "cells": 10_000}, "out_of_focus"),
+        ({"blur_um": 3}, "out_of_focus"),
+        ({"background_stain": 0.2, "single_stain_fraction": 0}, "background_stain"),
+    ],
+    ids=str,
+)
+def test_a_faulty_slide_is_unsatisfactory(simulated, changes, reason):
+    result = cytotriage.analyze(simulated(**changes)[0])
+    assert result.call == "unsatisfactory"
+    assert reason in result.reasons
+
+
+def test_the_share_of_a_clipped_deposit_is_estimated(simulated):
+    path, truth = simulated(clipped_fraction=0.15, cells=7500)
+    assert cytotriage.analyze(path).qc.coverage == pytest.approx(truth.squamous_cells / 7500, abs=0.04)
+
+
+def test_the_minimum_of_cells_depends_on_the_specimen(simulated):
+    path, _ = simulated(cells=3000)
+    assert_unsatisfactory(cytotriage.analyze(path), "too_few_cells")
+    assert cytotriage.analyze(path, specimen="anal").call == "negative"
+
+
+@pytest.mark.parametrize("suffix", [".ndpi", ".svs"])
+@pytest.mark.parametrize("page", [0, 1], ids=["full resolution", "screened level"])
+def test_one_zeroed_segment_in_bare_glass_is_seen(simulated, tmp_path, suffix, page):
+    path = Path(shutil.copy(simulated(suffix)[0], tmp_path))
+    builders.zero_segment(path, 1, page=page and (2 if suffix == ".svs" else 1))
+    result = cytotriage.analyze(path)
+    assert_unsatisfactory(result, "damaged")
+    assert 0.99 < result.qc.coverage < 1
+
+
+def test_a_damaged_slide_with_cells_is_positive_and_states_the_loss(small_positive, tmp_path):
+    path = Path(shutil.copy(small_positive[0], tmp_path))
+    builders.zero_segment(path, 1)
+    result = cytotriage.analyze(path)
+    assert result.call == "positive"
+    assert "damaged" in result.reasons
+
+
+def test_a_tile_missing_from_full_resolution_alone_is_damage(simulated, tmp_path):
+    path = Path(shutil.copy(simulated(".svs")[0], tmp_path))
+    with tifffile.TiffFile(path, mode="r+") as file:
+        tag = file.pages[0].tags["TileByteCounts"]
+        lengths, columns = list(tag.value), file.pages[0].imagewidth // 256
+        lengths[columns * 20 + 20] = 0
+        tag.overwrite(lengths)
+    assert_unsatisfactory(cytotriage.analyze(path), "damaged")
+
+
+@pytest.mark.parametrize(("hole_px", "reasons"), [(0, []), (2048, ["deposit_clipped"])])
+def test_unscanned_glass_is_harmless_but_an_unscanned_part_of_the_deposit_is_not(
+    negative_pixels, tmp_path, hole_px, reasons
+):
+    def tiles():
+        for y, x in np.ndindex(len(negative_pixels) // 256, len(negative_pixels) // 256):
+            tile = negative_pixels[256 * y : 256 * y + 256, 256 * x : 256 * x + 256]
+            in_hole = 0 <= 256 * x - 4096 < hole_px and 0 <= 256 * y - 4096 < hole_px
+            yield None if in_hole or x - y > 39 else tile
+
+    options = {"shape": negative_pixels.shape, "dtype": "uint8", "tile": (256, 256), "compression": "jpeg"}
+    tifffile.imwrite(tmp_path / "sparse.tif", tiles(), **options)
+    assert cytotriage.analyze(tmp_path / "sparse.tif", mpp=0.46).reasons == reasons
+
+
+def test_planes_that_the_reader_cannot_reach_are_reported(tmp_path):
+    result = cytotriage.analyze(builders.vms(tmp_path / "s.vms", planting.planes([])[0], layers=3), mpp=0.46)
+    assert (result.qc.planes_present, result.qc.planes_analysed) == (3, 1)
+    assert "planes_unread" in result.reasons
+
+
+def test_a_deposit_mostly_under_ink_is_obscured(negative_pixels, tmp_path):
+    pixels = negative_pixels.copy()
+    pixels[600:8600, 600:-600] //= 12
+    result = cytotriage.analyze(builders.svs(tmp_path / "inked.svs", pixels, mpp=0.46))
+    assert result.call == "unsatisfactory"
+    assert "obscured" in result.reasons
+    assert result.thick_groups == ()
+
+
+def test_thick_stained_groups_are_listed_apart(simulated):
+    path, truth = simulated(thick_groups=3, bubbles=2)
+    result = cytotriage.analyze(path)
+    assert (result.call, len(result.thick_groups)) == ("negative", 3)
+    for group in result.thick_groups:
+        near = [cell for cell in truth.stained_cells if np.hypot(cell.x_px - group.x_px, cell.y_px - group.y_px) < 100]
+        assert len(near) >= 10
+
+
+def test_blank_glass_is_not_a_dual_stain(simulated):
+    result = cytotriage.analyze(simulated(diameter_mm=2, cells=0)[0])
+    assert_unsatisfactory(result, "not_dual_stain")
+    assert result.qc.preparation == "blank"
+
+
+def test_a_preparation_that_is_not_a_dual_stain_is_never_positive(tmp_path):
+    (pixels,) = planting.planes([planting.cell(300, 300)])
+    for x, y in np.ndindex(10, 6):
+        cv2.circle(pixels, (130 + 250 * x, 600 + 200 * y), 60, (235, 130, 200), cv2.FILLED)
+    path = builders.svs(tmp_path / "eosin.svs", pixels, mpp=0.46)
+    assert_unsatisfactory(cytotriage.analyze(path), "not_dual_stain")
+    assert cytotriage.analyze(path, check_preparation=False).ds_cells == 1
