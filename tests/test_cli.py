@@ -142,3 +142,15 @@ def test_the_wheel_alone_analyses_a_slide_without_tensorflow_or_telemetry(small_
     assert printed.split() == [str(tmp_path / "site/cytotriage/__init__.py"), "positive", "False"]
     # With its telemetry on, ONNX Runtime keeps a device identifier in the home folder.
     assert list((tmp_path / "home").iterdir()) == []
+
+
+def test_a_pixel_size_that_contradicts_the_file_is_pointed_out(small_positive):
+    assert "although the file states 0.46" in run("analyze", small_positive[0], "--mpp", 0.25).stdout
+
+
+def test_a_report_that_cannot_be_written_loses_no_result(small_positive, no_mpp, tmp_path):
+    (tmp_path / ".slide.ndpi.html.part").mkdir()
+    (tmp_path / "other.result.json").write_text('{"format_version": 1, "file": "x"}')
+    result = run("analyze", small_positive[0], no_mpp, "--json", "--out", tmp_path)
+    assert (result.exit_code, lines(result)[0]["call"], len(lines(result))) == (1, "positive", 2)
+    assert "slide.ndpi are not written" in result.stderr

@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -9,6 +11,7 @@ from cytotriage.detection.analysis import Options, analyze_slide
 from cytotriage.detection.bundle import SHIPPED_BUNDLE, Bundle, load_bundle
 from cytotriage.detection.result import SlideResult
 from cytotriage.detection.scoring import Scorer
+from cytotriage.errors import CytotriageError
 from cytotriage.reports.folder import ReportFolder
 from cytotriage.reports.outcome import Outcome
 from cytotriage.slides import find_slides, open_slide
@@ -53,17 +56,20 @@ def analyze_batch(
     reports = ReportFolder(Path(out)) if out else None
     try:
         for index, path in enumerate(slides):
-            report_progress = partial(progress, index, len(slides)) if progress else None
-            try:
-                with open_slide(path, mpp=mpp) as slide:
+            with ExitStack() as opened:
+                slide = None
+                try:
+                    slide = opened.enter_context(open_slide(path, mpp=mpp))
+                    report_progress = partial(progress, index, len(slides)) if progress else None
                     outcome = Outcome(path, analyze_slide(slide, scorer, options, report_progress))
+                except Exception as error:
+                    log.debug("slide %d of the batch gave no result", index + 1, exc_info=True)
+                    outcome = Outcome(path, error=error)
+                try:
                     if reports:
                         reports.add(outcome, slide)
-            except Exception as error:
-                log.debug("slide %d of the batch gave no result", index + 1, exc_info=True)
-                outcome = Outcome(path, error=error)
-                if reports:
-                    reports.add(outcome)
+                except (OSError, CytotriageError) as error:
+                    outcome = replace(outcome, report_error=error)
             yield outcome
     finally:
         if reports:

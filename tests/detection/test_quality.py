@@ -82,14 +82,15 @@ def test_a_damaged_slide_with_cells_is_positive_and_states_the_loss(small_positi
     assert "damaged" in result.reasons
 
 
-def test_a_tile_missing_from_full_resolution_alone_is_damage(simulated, tmp_path):
-    path = Path(shutil.copy(simulated(".svs")[0], tmp_path))
+@pytest.mark.parametrize("mpp", [0.23, 0.46])
+def test_a_cell_in_a_tile_that_only_full_resolution_lacks_is_a_loss(tmp_path, mpp):
+    path = builders.svs(tmp_path / "s.svs", planting.planes([planting.cell(580, 580)], mpp=mpp)[0], mpp=mpp)
     with tifffile.TiffFile(path, mode="r+") as file:
         tag = file.pages[0].tags["TileByteCounts"]
-        lengths, columns = list(tag.value), file.pages[0].imagewidth // 256
-        lengths[columns * 20 + 20] = 0
+        lengths = list(tag.value)
+        lengths[file.pages[0].imagewidth // 256 * 2 + 2] = 0
         tag.overwrite(lengths)
-    assert_unsatisfactory(cytotriage.analyze(path), "damaged")
+    assert "damaged" in cytotriage.analyze(path).reasons
 
 
 @pytest.mark.parametrize(("hole_px", "reasons"), [(0, []), (2048, ["deposit_clipped"])])
@@ -143,4 +144,31 @@ def test_a_preparation_that_is_not_a_dual_stain_is_never_positive(tmp_path):
         cv2.circle(pixels, (130 + 250 * x, 600 + 200 * y), 60, (235, 130, 200), cv2.FILLED)
     path = builders.svs(tmp_path / "eosin.svs", pixels, mpp=0.46)
     assert_unsatisfactory(cytotriage.analyze(path), "not_dual_stain")
-    assert cytotriage.analyze(path, check_preparation=False).ds_cells == 1
+    unchecked = cytotriage.analyze(path, check_preparation=False)
+    assert (unchecked.ds_cells, unchecked.qc.preparation) == (1, "h_and_e_or_pap")
+
+
+def test_a_pink_pen_ring_is_not_eosin(tmp_path):
+    (pixels,) = planting.planes([planting.cell(1200, 1200)])
+    ink = cv2.circle(np.full_like(pixels, 255), (1280, 1280), 1000, (250, 140, 210), 300)
+    result = cytotriage.analyze(builders.svs(tmp_path / "s.svs", cv2.multiply(pixels, ink, scale=1 / 255), mpp=0.46))
+    assert (result.call, result.ds_cells) == ("positive", 1)
+
+
+def test_sharp_dust_does_not_make_blurred_cells_pass(tmp_path):
+    (pixels,) = planting.planes([], blur_um=2.5)
+    for x, y in np.ndindex(25, 25):
+        cv2.circle(pixels, (80 + 100 * x, 80 + 100 * y), 2, (40, 40, 40), cv2.FILLED)
+    path = builders.svs(tmp_path / "s.svs", np.ascontiguousarray(pixels[1792:, 768:1792]), mpp=0.46)
+    assert "out_of_focus" in cytotriage.analyze(path).reasons
+
+
+@pytest.mark.parametrize("fill", [0, 255])
+def test_fill_and_uneven_light_leave_a_slide_negative(negative_pixels, tmp_path, fill):
+    light = np.linspace(0.96, 1.03, len(negative_pixels), dtype=np.float32)
+    pixels = np.stack(
+        [cv2.convertScaleAbs(row, alpha=float(gain)) for row, gain in zip(negative_pixels, light, strict=True)]
+    )
+    pixels[:1024, :1024] = pixels[:, -100:] = fill
+    result = cytotriage.analyze(builders.svs(tmp_path / "s.svs", pixels, mpp=0.46))
+    assert (result.call, result.reasons) == ("negative", [])

@@ -45,9 +45,10 @@ def analyze(slides: tuple[Path, ...], out: Path | None, as_json: bool, **options
     Exits with 0 if every slide gave a result, 2 if one was refused, and 1 on a failure.
     """
     from cytotriage.batch import analyze_batch
+    from cytotriage.reports.outcome import printable
     from cytotriage.reports.wording import RESEARCH_USE
 
-    line, card = ProgressLine(), None
+    line, card, all_written = ProgressLine(), None, True
     tally: Counter[str] = Counter()
 
     def progress(index: int, total: int, share: float) -> None:
@@ -56,6 +57,11 @@ def analyze(slides: tuple[Path, ...], out: Path | None, as_json: bool, **options
     for outcome in analyze_batch(slides, out=out, progress=progress, **options):
         line.clear()
         click.echo(json.dumps(outcome.to_json()) if as_json else _summary(outcome))
+        if outcome.report_error:
+            all_written = False
+            click.echo(
+                f"Error: the reports of {printable(outcome.path)} are not written: {outcome.report_error}", err=True
+            )
         if outcome.result:
             card = outcome.result.model
         tally[outcome.result.call if outcome.result else "refused" if outcome.is_refused else "failed"] += 1
@@ -65,9 +71,9 @@ def analyze(slides: tuple[Path, ...], out: Path | None, as_json: bool, **options
         if card:
             click.echo(f"\n{RESEARCH_USE}\nModel {card.name}\n  Trained on: {card.trained_on}")
             click.echo(f"  Validated on: {card.validated_on}")
-        if out:
+        if out and all_written:
             click.echo(f"Reports are in {out}")
-    sys.exit(EXIT_FAILED if tally["failed"] else EXIT_REFUSED if tally["refused"] else 0)
+    sys.exit(EXIT_FAILED if tally["failed"] or not all_written else EXIT_REFUSED if tally["refused"] else 0)
 
 
 def _summary(outcome: "Outcome") -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
-from cytotriage.detection import quality
+from cytotriage.detection import coverage, quality
 from cytotriage.detection.colours import SlideColours
 from cytotriage.detection.geometry import MAP_PX, MODEL_MPP, TILE_PX, Frame
 from cytotriage.detection.result import Cell, Overview, SlideResult
@@ -40,17 +40,18 @@ def aggregate(
     cells = ranked[: len(dual)]
     tile_px = TILE_PX * MODEL_MPP / slide.mpp
     squamous_cells, out_of_focus_fraction = quality.count_and_focus(scores.counted_tiles, maps)
+    unscanned = coverage.unscanned_squares(maps, colours)
     return replace(
         unexamined,
         qc=replace(
             unexamined.qc,
             planes_analysed=len(slide.planes_z_um),
             squamous_cells=squamous_cells,
-            damaged_fraction=quality.damaged_fraction(maps, integrity, frame),
+            damaged_fraction=coverage.damaged_fraction(maps, unscanned, integrity, frame),
             unread_windows=scores.unread_windows,
-            clipped_fraction=round(quality.clipped_fraction(maps), 4),
+            clipped_fraction=round(coverage.clipped_fraction(maps, unscanned), 4),
             out_of_focus_fraction=round(out_of_focus_fraction, 4),
-            obscured_fraction=round(quality.obscured_fraction(maps), 4),
+            obscured_fraction=round(quality.obscured_fraction(maps, unscanned), 4),
             background_stain=round(colours.background_stain, 3),
             brown_cells=sum(n.dual >= threshold or n.brown >= _STAIN_SEEN_FROM for n in nuclei),
             red_nuclei=sum(n.dual >= threshold or n.red >= _STAIN_SEEN_FROM for n in nuclei),

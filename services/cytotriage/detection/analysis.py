@@ -10,7 +10,7 @@ from cytotriage.detection.geometry import Frame
 from cytotriage.detection.result import MIN_SQUAMOUS_CELLS, Quality, SlideResult
 from cytotriage.detection.scoring import Scorer, Scores
 from cytotriage.detection.screen import Maps
-from cytotriage.detection.survey import Preparation, Survey, survey_slide
+from cytotriage.detection.survey import Survey, survey_slide
 from cytotriage.detection.tiling import cut_windows, plan_band
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.slides.slide import Box, Progress, Slide
@@ -37,16 +37,16 @@ def analyze_slide(slide: Slide, scorer: Scorer, options: Options, progress: Prog
     try:
         integrity = pool.submit(slide.verify)
         survey = survey_slide(slide, frame)
-        preparation = survey.preparation if options.check_preparation else Preparation.DUAL_STAIN
-
-        def unexamined() -> SlideResult:
-            qc = Quality(preparation, MIN_SQUAMOUS_CELLS[options.specimen], slide.info.planes_present)
-            return SlideResult(slide.info, integrity.result().sha256, scorer.bundle.card, scorer.bundle.digest, qc)
+        min_cells = MIN_SQUAMOUS_CELLS[options.specimen]
+        qc = Quality(survey.preparation, min_cells, slide.info.planes_present, options.check_preparation)
 
         def examine(*, exhaustive: bool) -> SlideResult:
-            scoring = scorer if preparation is Preparation.DUAL_STAIN else None
+            scoring = scorer if qc.is_taken_as_dual_stain else None
             maps, scores = _run_bands(pool, slide, survey, scoring, progress, exhaustive=exhaustive)
-            return aggregate(unexamined(), survey.colours, integrity.result(), maps, scores, exhaustive=exhaustive)
+            unexamined = SlideResult(
+                slide.info, integrity.result().sha256, scorer.bundle.card, scorer.bundle.digest, qc
+            )
+            return aggregate(unexamined, survey.colours, integrity.result(), maps, scores, exhaustive=exhaustive)
 
         result = examine(exhaustive=options.exhaustive)
         if result.screen_missed_cells:

@@ -18,7 +18,8 @@ MAX_OUT_OF_FOCUS_FRACTION = 0.2
 MAX_CLIPPED_FRACTION = 0.01
 MAX_BACKGROUND_STAIN = 0.1
 # One stray reading among hundreds of cells of the other stain must not verify a failed one.
-_MIN_STAIN_RATIO = 0.02
+_STRAY_SHARE = 0.02
+_STRAYS_AT_MOST = 7
 
 
 class Call(StrEnum):
@@ -65,6 +66,7 @@ class Quality:
     preparation: Preparation
     min_squamous_cells: int
     planes_present: int
+    preparation_checked: bool = True
     planes_analysed: int = 0
     squamous_cells: int = 0
     damaged_fraction: float = 0.0
@@ -77,12 +79,16 @@ class Quality:
     red_nuclei: int = 0
 
     @property
+    def is_taken_as_dual_stain(self) -> bool:
+        return self.preparation is Preparation.DUAL_STAIN or not self.preparation_checked
+
+    @property
     def coverage(self) -> float:
         return (1 - self.damaged_fraction) * (1 - self.clipped_fraction) * self.planes_analysed / self.planes_present
 
     @property
     def faults(self) -> list[Reason]:
-        if self.preparation is not Preparation.DUAL_STAIN:
+        if not self.is_taken_as_dual_stain:
             return [Reason.NOT_DUAL_STAIN, *([Reason.DAMAGED] if self.damaged_fraction else [])]
         rarer_stain, commoner_stain = sorted((self.brown_cells, self.red_nuclei))
         checks = {
@@ -93,7 +99,7 @@ class Quality:
             Reason.OUT_OF_FOCUS: self.out_of_focus_fraction <= MAX_OUT_OF_FOCUS_FRACTION,
             Reason.OBSCURED: self.obscured_fraction <= MAX_OBSCURED_FRACTION,
             Reason.BACKGROUND_STAIN: self.background_stain <= MAX_BACKGROUND_STAIN,
-            Reason.STAIN_UNVERIFIED: rarer_stain > _MIN_STAIN_RATIO * commoner_stain,
+            Reason.STAIN_UNVERIFIED: rarer_stain > min(_STRAY_SHARE * commoner_stain, _STRAYS_AT_MOST),
         }
         return [reason for reason, passed in checks.items() if not passed]
 
@@ -130,7 +136,7 @@ class SlideResult:
 
     @property
     def call(self) -> Call:
-        if self.ds_cells >= self.model.positive_at_cells and self.qc.preparation is Preparation.DUAL_STAIN:
+        if self.ds_cells >= self.model.positive_at_cells and self.qc.is_taken_as_dual_stain:
             return Call.POSITIVE
         return Call.UNSATISFACTORY if self.reasons else Call.NEGATIVE
 
@@ -161,6 +167,7 @@ class SlideResult:
                 "format": slide.format,
                 "width_px": slide.width_px,
                 "height_px": slide.height_px,
+                "stated_mpp": list(slide.stated_mpp or ()),
                 "planes_z_um": list(slide.planes_z_um),
             },
             "exhaustive": self.exhaustive,

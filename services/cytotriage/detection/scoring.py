@@ -1,6 +1,7 @@
 """Stage 2: finds the stained nuclei in windows, and scores the cell around each."""
 
 import os
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -22,7 +23,8 @@ _STAINED_NUCLEUS_HEAT = 0.15
 _EPITHELIAL_NUCLEUS_HEAT = 0.25
 _SURE_LOGIT = 3.0
 _CROPS_A_RUN = 8
-_NEIGHBOURS = np.ones((3, 3), np.uint8)
+_MIN_PEAK_LOGITS = 1.0  # above its surroundings; a flat area of ink has no nuclei, however it scores
+_NEIGHBOURS, _SURROUNDINGS, _ACROSS_AN_EDGE = (np.ones((side, side), np.uint8) for side in (3, 7, 13))
 
 
 class Detection(NamedTuple):
@@ -74,8 +76,8 @@ class Scorer:
             slack_px = _TILE_SLACK_PX if window.target.tiles_represented else _CANDIDATE_SLACK_PX
             nuclei += [(window, x, y) for x, y in _peaks(stained, _STAINED_NUCLEUS_HEAT, slack_px)]
             if window.target.tiles_represented:
-                count = len(_peaks(epithelial, _EPITHELIAL_NUCLEUS_HEAT, 0))
-                scores.counted_tiles.append(CountedTile(window.target, count, edge_sharpness(small)))
+                cells = _peaks(epithelial, _EPITHELIAL_NUCLEUS_HEAT, 0)
+                scores.counted_tiles.append(CountedTile(window.target, len(cells), _focus(small, cells)))
         for start in range(0, len(nuclei), _CROPS_A_RUN):
             scores.detections += self._score_cells(nuclei[start : start + _CROPS_A_RUN], colours)
         return scores
@@ -101,10 +103,17 @@ class Scorer:
 def edge_sharpness(pixels: Rgb) -> float:
     """The share of the strongest edge's contrast that falls within three pixels: near 1 when in focus."""
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-    step, whole = (
-        cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((side, side), np.uint8)).max() for side in (3, 13)
-    )
-    return float(step / max(whole, 1))
+    step = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, _NEIGHBOURS).max()
+    return float(step / max(cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, _ACROSS_AN_EDGE).max(), 1))
+
+
+def _focus(finder_pixels: Rgb, nuclei: Sequence[tuple[float, float]]) -> float:
+    """Judged on nuclei where there are any: a scanner may have focused on the dust above them."""
+    reach = 9
+    sampled = nuclei[:: len(nuclei) // 8 + 1]
+    centres = [[round((at + _FINDER_MARGIN_PX) / FINDER_SHRINK) for at in nucleus] for nucleus in sampled]
+    around = [finder_pixels[y - reach : y + reach, x - reach : x + reach] for x, y in centres]
+    return statistics.median(map(edge_sharpness, around or [finder_pixels]))
 
 
 def _peaks(logits: Floats, min_heat: float, slack_px: int) -> list[tuple[float, float]]:
@@ -112,6 +121,7 @@ def _peaks(logits: Floats, min_heat: float, slack_px: int) -> list[tuple[float, 
     margin = _FINDER_MARGIN_PX // FINDER_STRIDE_PX
     edge = margin - slack_px // FINDER_STRIDE_PX
     is_peak = (logits >= cv2.dilate(logits, _NEIGHBOURS)) & (logits > np.log(min_heat / (1 - min_heat)))
+    is_peak &= logits > cv2.erode(logits, _SURROUNDINGS) + _MIN_PEAK_LOGITS
     peaks = []
     for row, column in (np.argwhere(is_peak[edge:-edge, edge:-edge]) + edge).tolist():
         around = cv2.moments(_chance(logits[row - 1 : row + 2, column - 1 : column + 2]) ** 2)

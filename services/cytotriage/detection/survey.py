@@ -8,7 +8,7 @@ import numpy as np
 
 from cytotriage.detection.colours import SlideColours, glass_of, measure_colours
 from cytotriage.detection.geometry import COARSE_PX, Frame, coarse
-from cytotriage.images import Mask, Rgb
+from cytotriage.images import Floats, Mask, Rgb
 from cytotriage.slides.slide import Box, Region, Slide
 
 _PATCH_PX = 128
@@ -17,6 +17,7 @@ _MAX_PATCHES_A_READ = 512
 _MIN_CONTRAST = 25
 _DARKEST_GLASS = 55
 _MIN_CYTOPLASM_DENSITY = 0.03
+_INK_ROUGHNESS = 0.18
 # Wider than any nucleus, so red nuclei vanish under it and coloured cytoplasm does not.
 _SHEET = np.ones((9, 9), np.uint8)
 
@@ -84,22 +85,34 @@ def _scanned_part(region: Region) -> Rgb | None:
 
 def _has_cytoplasmic_dye(patches: list[Rgb], colours: SlideColours) -> bool:
     """Eosin's pink or light green's teal, over whole cells and throughout the slide. A dual stain has neither."""
-
-    def sheet_px(mask: Mask) -> int:
-        return cv2.countNonZero(cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_OPEN, _SHEET, borderValue=(0,)))
-
     areas_px = []
     for patch in patches:
         red, green, blue = cv2.split(colours.density(patch))
         dyed = (np.maximum(red, green) > 2 * _MIN_CYTOPLASM_DENSITY) & (np.maximum(red, green) < 0.85)  # not ink
         pink = dyed & (green > 1.9 * red) & (blue < 0.8 * green)
         teal = dyed & (red > 1.5 * green) & (blue > 0.8 * green)
-        areas_px.append((np.count_nonzero(dyed), sheet_px(pink), sheet_px(teal)))
+        areas_px.append((np.count_nonzero(dyed), _cytoplasm_px(pink, green), _cytoplasm_px(teal, red)))
     dyed_px, pink_px, teal_px = np.array(areas_px).T
     return any(
         np.mean(area_px > 0) >= 0.1 and area_px.sum() > share * dyed_px.sum()
         for area_px, share in ((pink_px, 0.01), (teal_px, 0.15))
     )
+
+
+def _cytoplasm_px(coloured: Mask, density: Floats) -> int:
+    """The area of coloured sheets, less those that are ink: smooth, and running out of the patch."""
+    sheets = cv2.morphologyEx(coloured.view(np.uint8), cv2.MORPH_OPEN, _SHEET, borderValue=(0,))
+    if not sheets.any():
+        return 0
+    count, labels = cv2.connectedComponents(sheets)
+    at_border = set(np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]]).tolist())
+    inner = cv2.erode(sheets, np.ones((5, 5), np.uint8)) > 0
+    area_px = 0
+    for label in range(1, count):
+        values = density[inner & (labels == label)]
+        if label not in at_border or values.std() > _INK_ROUGHNESS * values.mean():
+            area_px += int(np.count_nonzero(labels == label))
+    return area_px
 
 
 def _background_stain(patches: list[Rgb], colours: SlideColours) -> float:

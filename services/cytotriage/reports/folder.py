@@ -1,7 +1,7 @@
 """The folder of reports. A slide's files replace only those of an earlier run on the same slide."""
 
 import json
-from collections.abc import Iterator
+import tempfile
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.reports import annotations
 from cytotriage.reports.outcome import Outcome, printable
-from cytotriage.reports.table import results_csv
+from cytotriage.reports.table import results_csv, table_row
 from cytotriage.slides import Slide
 
 TABLE_FILE = "cytotriage-results.csv"
@@ -22,7 +22,7 @@ class ReportFolder:
         self._folder = folder
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            self.write_table()
+            tempfile.TemporaryFile(dir=folder).close()
         except OSError as error:
             raise RefusedError(Refusal.BAD_INPUT, f"cannot write reports to {folder}: {error.strerror}") from error
 
@@ -45,13 +45,9 @@ class ReportFolder:
 
     def write_table(self) -> None:
         """Of every result in the folder, those of earlier runs included."""
+        rows = filter(None, map(_stored_row, sorted(self._folder.glob(f"*{_RESULT}"))))
         # The byte-order mark makes Excel read the names as UTF-8.
-        self._write(TABLE_FILE, "\ufeff" + results_csv(self._stored_results()))
-
-    def _stored_results(self) -> Iterator[tuple[str, dict[str, Any]]]:
-        for path in sorted(self._folder.glob(f"*{_RESULT}")):
-            if stored := _read_result(path):
-                yield path.name.removesuffix(_RESULT) + _REPORT, stored
+        self._write(TABLE_FILE, "\ufeff" + results_csv(rows))
 
     def _may_write(self, stem: str, content: dict[str, Any]) -> bool:
         paths = {suffix: self._folder / (stem + suffix) for suffix in (_RESULT, _REPORT, _GEOJSON, _NDPA)}
@@ -60,10 +56,10 @@ class ReportFolder:
         # NDP.view saves a person's own annotations into this file, and drops the mark as it does.
         if paths[_NDPA].exists() and annotations.NDPA_MARK.encode() not in paths[_NDPA].read_bytes():
             return False
-        stored = _read_result(paths[_RESULT])
+        stored = _stored_row(paths[_RESULT])
         if not stored or Path(stored["file"]).resolve() != Path(content["file"]).resolve():
             return False
-        return "error" in stored or stored["slide"]["sha256"] == content.get("slide", {}).get("sha256")
+        return "error" in stored or stored["slide_sha256"] == content.get("slide", {}).get("sha256")
 
     def _write(self, name: str, text: str) -> None:
         partial = self._folder / f".{name}.part"
@@ -71,10 +67,9 @@ class ReportFolder:
         partial.replace(self._folder / name)
 
 
-def _read_result(path: Path) -> dict[str, Any] | None:
+def _stored_row(path: Path) -> dict[str, Any] | None:
     """None for a file that is not one of our results."""
     try:
-        stored = json.loads(path.read_bytes())
-    except (OSError, ValueError):
+        return table_row(json.loads(path.read_bytes()), path.name.removesuffix(_RESULT) + _REPORT)
+    except (OSError, ValueError, KeyError, TypeError):
         return None
-    return stored if isinstance(stored, dict) and {"format_version", "file"} <= stored.keys() else None

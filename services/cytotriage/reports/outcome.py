@@ -15,6 +15,8 @@ class Outcome:
     path: Path
     result: SlideResult | None = None
     error: Exception | None = None
+    report_error: Exception | None = None
+    """Why its reports could not be written. The result stands."""
 
     @property
     def is_refused(self) -> bool:

@@ -21,25 +21,26 @@ _COLUMNS = (
 )
 
 
-def results_csv(results: Iterable[tuple[str, dict[str, Any]]]) -> str:
-    """From each slide's report name and result JSON."""
+def table_row(result: dict[str, Any], report: str) -> dict[str, Any]:
+    """From a slide's JSON, and the name of its HTML report."""
+    if "error" in result:
+        return {"file": result["file"], "error": result["error"]["reason"], "error_message": result["error"]["message"]}
+    return {
+        **{name: result[name] for name in _RESULT_COLUMNS},
+        **{name: round(result["qc"][name], 6) for name in _QUALITY_COLUMNS},
+        "reasons": " ".join(result["reasons"]),
+        "thick_groups": len(result["thick_groups"]),
+        "slide_sha256": result["slide"]["sha256"],
+        "model_digest": result["model"]["digest"],
+        "report": report,
+    }
+
+
+def results_csv(rows: Iterable[dict[str, Any]]) -> str:
     text = io.StringIO()
     writer = csv.DictWriter(text, _COLUMNS)
     writer.writeheader()
-    for report, result in results:
-        row = {name: result.get(name) for name in _RESULT_COLUMNS}
-        if "error" in result:
-            row |= {"error": result["error"]["reason"], "error_message": result["error"]["message"]}
-        else:
-            row |= {name: round(result["qc"][name], 6) for name in _QUALITY_COLUMNS}
-            row |= {
-                "reasons": " ".join(result["reasons"]),
-                "thick_groups": len(result["thick_groups"]),
-                "slide_sha256": result["slide"]["sha256"],
-                "model_digest": result["model"]["digest"],
-                "report": report,
-            }
-        writer.writerow({name: _as_text(value) for name, value in row.items()})
+    writer.writerows({name: _as_text(value) for name, value in row.items()} for row in rows)
     return text.getvalue()
 
 

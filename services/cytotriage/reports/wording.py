@@ -1,5 +1,7 @@
 """A result in words, for the terminal and the report alike."""
 
+import math
+
 from cytotriage.detection.result import Call, Reason, SlideResult
 from cytotriage.detection.survey import Preparation
 
@@ -21,7 +23,7 @@ def headline(result: SlideResult) -> str:
 
 
 def findings(result: SlideResult) -> str:
-    if result.qc.preparation is not Preparation.DUAL_STAIN:
+    if not result.qc.is_taken_as_dual_stain:
         return "not scored"
     coverage = percent(result.qc.coverage)
     cells = counted(result.ds_cells, "dual-stained cell")
@@ -36,6 +38,10 @@ def notes(result: SlideResult) -> list[str]:
     if result.screen_missed_cells:
         missed = counted(result.screen_missed_cells, "cell")
         lines.append(f"the screen missed {missed} in the audited tiles, so the slide was run again exhaustively")
+    if result.qc.is_taken_as_dual_stain and result.qc.preparation in _PREPARATIONS:
+        lines.append(f"scored with the preparation check off, although {_PREPARATIONS[result.qc.preparation]}")
+    if (stated := result.slide.stated_mpp) and not math.isclose(stated[0], result.slide.mpp, rel_tol=0.05):
+        lines.append(f"analysed at the given {result.slide.mpp:.4g} µm/px, although the file states {stated[0]:.4g}")
     return lines
 
 
