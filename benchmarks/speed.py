@@ -23,7 +23,7 @@ from cytotriage.slides.simulator import SlideSpec, Truth, load_real_cells, simul
 REPEATS = 5
 MAX_MEMORY_MIB = 1024
 USUAL = SlideSpec(ds_cells=40, scanner="hamamatsu", seed=41)
-# Each slide's file name, its contents, and the ratio to the baseline that it must reach.
+# Each slide's file name, its contents, and the ratio to the baseline that it must reach. The others are only timed.
 CASES = {
     "thinprep.ndpi": (USUAL, 40),
     "thinprep.svs": (USUAL, 20),
@@ -75,14 +75,15 @@ def measure(path: Path, truth: Truth, target: int | None, baseline: Path) -> tup
     run(*analyze)  # brings the file and the byte code into their caches, for the baseline too
     runs = [run(*analyze) for _ in range(REPEATS)]
     with_reports_s = run(*analyze, "--out", path.parent / "reports").wall_s
-    baseline_s = run(baseline, path).wall_s
+    baseline_s = run(baseline, path).wall_s if target else 0.0
     wall_s, memory_mib = statistics.median(each.wall_s for each in runs), max(each.memory_mib for each in runs)
     cells = [Cell(**cell) for cell in json.loads(runs[0].output)["cells"]]
     found = len(match(truth.ds_cells, cells, truth.spec.mpp))
     ratio = baseline_s / wall_s
+    beside_baseline = f"{baseline_s:.0f} | **{ratio:.0f}×** | {target}×" if target else "| |"
     row = (
-        f"| {path.name} | {path.stat().st_size / 1e6:.0f} | {stained_tile_share(truth):.0%} | {baseline_s:.1f} "
-        f"| {wall_s:.2f} | **{ratio:.0f}×** | {f'{target}×' if target else ''} | {with_reports_s:.2f} "
+        f"| {path.name} | {path.stat().st_size / 1e6:.0f} | {stained_tile_share(truth):.0%} | {wall_s:.2f} "
+        f"| {beside_baseline} | {with_reports_s:.2f} "
         f"| {decode_coarse_level_s(path):.2f} | {memory_mib:.0f} | {found} of {len(truth.ds_cells)} "
         f"| {len(cells) - found} |"
     )
@@ -94,9 +95,10 @@ def main() -> None:
     parser.add_argument("--shared", type=Path, required=True, help="the folder that holds baseline/ and data/")
     parser.add_argument("--case", action="append", choices=CASES, help="by default, all")
     arguments = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is compiled
     # A child's peak memory starts at its parent's, so the slides are drawn in a process of their own.
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        print("| Slide | MB | Tiles with stain | Baseline, s | analyze, s | Ratio | Target | With reports, s ", end="")
+        print("| Slide | MB | Tiles with stain | analyze, s | Baseline, s | Ratio | Target | With reports, s ", end="")
         print("| Coarse decode alone, s | Peak MiB | DS cells found | False cells |\n" + "|---" * 12 + "|", flush=True)
         missed = []
         for name in arguments.case or CASES:

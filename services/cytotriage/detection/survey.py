@@ -18,6 +18,7 @@ _MIN_CONTRAST = 25
 _DARKEST_GLASS = 55
 _MIN_CYTOPLASM_DENSITY = 0.03
 _INK_ROUGHNESS = 0.18
+_WIDEST_CELL_PX = 40
 # Wider than any nucleus, so red nuclei vanish under it and coloured cytoplasm does not.
 _SHEET = np.ones((9, 9), np.uint8)
 
@@ -100,17 +101,17 @@ def _has_cytoplasmic_dye(patches: list[Rgb], colours: SlideColours) -> bool:
 
 
 def _cytoplasm_px(coloured: Mask, density: Floats) -> int:
-    """The area of coloured sheets, less those that are ink: smooth, and running out of the patch."""
+    """The area of coloured sheets, less those that are ink: smooth, and leaving the patch wider than a cell."""
     sheets = cv2.morphologyEx(coloured.view(np.uint8), cv2.MORPH_OPEN, _SHEET, borderValue=(0,))
     if not sheets.any():
         return 0
     count, labels = cv2.connectedComponents(sheets)
-    at_border = set(np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]]).tolist())
+    border_px = np.bincount(np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]]), minlength=count)
     inner = cv2.erode(sheets, np.ones((5, 5), np.uint8)) > 0
     area_px = 0
     for label in range(1, count):
         values = density[inner & (labels == label)]
-        if label not in at_border or values.std() > _INK_ROUGHNESS * values.mean():
+        if border_px[label] < _WIDEST_CELL_PX or values.std() > _INK_ROUGHNESS * values.mean():
             area_px += int(np.count_nonzero(labels == label))
     return area_px
 

@@ -14,7 +14,6 @@ from keras import ops
 from cytotriage.detection.geometry import FINDER_SHRINK, FINDER_STRIDE_PX, symmetry
 from cytotriage.images import Floats
 from cytotriage.slides.simulator.cells import Kind
-from cytotriage.training import networks
 from cytotriage.training.scenes import Scene
 
 log = logging.getLogger(__name__)
@@ -37,7 +36,9 @@ def use_cores_for_towers() -> None:
     tf.config.threading.set_inter_op_parallelism_threads(_TOWERS)
 
 
-def fit_finder(scenes: Sequence[Scene], steps: int, rng: np.random.Generator) -> keras.Model:
+def fit_finder(
+    model: keras.Model, scenes: Sequence[Scene], steps: int, learning_rate: float, rng: np.random.Generator
+) -> None:
     def example(scene: Scene) -> tuple[Floats, Floats]:
         way = int(rng.integers(8))
         stains = scene.stains(way)
@@ -59,11 +60,12 @@ def fit_finder(scenes: Sequence[Scene], steps: int, rng: np.random.Generator) ->
             stains, targets = zip(*(example(scenes[index]) for index in chosen), strict=True)
             yield Batch(np.stack(stains), np.stack(targets), chosen)
 
-    return _fit(networks.finder(), loss, batches, steps, learning_rate=8e-3)
+    _fit(model, loss, batches, steps, learning_rate=learning_rate)
 
 
-def fit_cell_network(scenes: Sequence[Scene], steps: int, rng: np.random.Generator) -> keras.Model:
-    model = networks.cell_network()
+def fit_cell_network(
+    model: keras.Model, scenes: Sequence[Scene], steps: int, learning_rate: float, rng: np.random.Generator
+) -> None:
     labels = np.array([_labels(scene) for scene in scenes], np.float32)
     # Solved scenes are drawn less often and weigh more: the same loss, with the work spent on the hard ones.
     chances = np.ones(len(scenes))
@@ -86,7 +88,7 @@ def fit_cell_network(scenes: Sequence[Scene], steps: int, rng: np.random.Generat
         errors = np.abs(0.5 + 0.5 * np.tanh(logits[:, 0] / 2) - batch.targets[:, 0])
         chances[batch.chosen] = np.clip(np.maximum(8 * errors, 0.4 * chances[batch.chosen]), 0.15, 1)
 
-    return _fit(model, loss, batches, steps, learning_rate=3e-3, after_step=note_errors)
+    _fit(model, loss, batches, steps, learning_rate=learning_rate, after_step=note_errors)
 
 
 def score_scenes(model: keras.Model, scenes: Sequence[Scene]) -> Floats:
@@ -132,7 +134,7 @@ def _fit(
     *,
     learning_rate: float,
     after_step: Callable[[Batch, Floats], None] | None = None,
-) -> keras.Model:
+) -> None:
     warm_up = steps // 30 + 1
     schedule = keras.optimizers.schedules.CosineDecay(
         0.0, steps - warm_up, alpha=0.005, warmup_target=learning_rate, warmup_steps=warm_up
@@ -156,4 +158,3 @@ def _fit(
             if after_step:
                 after_step(batch, logits.numpy())
         log.info("%s network: step %d of %d, loss %.4f", model.name, done + count, steps, np.mean(losses))
-    return model

@@ -7,6 +7,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -25,9 +26,19 @@ log = logging.getLogger(__name__)
 _SCENES_A_JOB = 250
 _FINDER_SCENE_PX = 160
 _DRAWN_CELLS = 7000
-_CELL_SCENES, _FINDER_SCENES, _VALIDATION_SCENES = 300_000, 30_000, 8_000
-_CELL_STEPS, _FINDER_STEPS = 21_000, 4_500
+_VALIDATION_SCENES = 8_000
 _THRESHOLD = 0.5
+
+
+class _Round(NamedTuple):
+    scenes: int
+    steps: int
+    learning_rate: float
+
+
+# The second round brings fresh scenes, once the first ones are nearly learnt.
+_FINDER_ROUNDS = (_Round(30_000, 4_500, 8e-3), _Round(15_000, 2_000, 4e-3))
+_CELL_ROUNDS = (_Round(300_000, 21_000, 3e-3), _Round(90_000, 5_000, 7e-4))
 
 
 def train_shipped_model(
@@ -45,8 +56,8 @@ def train_shipped_model(
     # Split by photograph, so that no validation cell shares a field with a training cell.
     training = _Source.build([p for i, p in enumerate(photographs) if i % 10], scaled(_DRAWN_CELLS), rng)
     validation = _Source.build(photographs[::10], scaled(_DRAWN_CELLS // 10), rng)
-    cell_scenes = training.scenes(scaled(_CELL_SCENES), CROP_PX, rng)
-    finder_scenes = training.scenes(scaled(_FINDER_SCENES), _FINDER_SCENE_PX, rng)
+    cell_scenes = [training.scenes(scaled(each.scenes), CROP_PX, rng) for each in _CELL_ROUNDS]
+    finder_scenes = [training.scenes(scaled(each.scenes), _FINDER_SCENE_PX, rng) for each in _FINDER_ROUNDS]
     validation_scenes = validation.scenes(scaled(_VALIDATION_SCENES), CROP_PX, rng)
 
     # TensorFlow does not survive a fork, so it loads after the scenes are made. It leaves oneDNN off on AMD
@@ -54,12 +65,15 @@ def train_shipped_model(
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     import keras
 
-    from cytotriage.training import fit
+    from cytotriage.training import fit, networks
 
     fit.use_cores_for_towers()
     keras.utils.set_random_seed(seed)
-    finder = fit.fit_finder(finder_scenes, scaled(_FINDER_STEPS), rng)
-    cell_network = fit.fit_cell_network(cell_scenes, scaled(_CELL_STEPS), rng)
+    finder, cell_network = networks.finder(), networks.cell_network()
+    for scenes, each in zip(finder_scenes, _FINDER_ROUNDS, strict=True):
+        fit.fit_finder(finder, scenes, scaled(each.steps), each.learning_rate, rng)
+    for scenes, each in zip(cell_scenes, _CELL_ROUNDS, strict=True):
+        fit.fit_cell_network(cell_network, scenes, scaled(each.steps), each.learning_rate, rng)
     for model, name in ((finder, FINDER_FILE), (cell_network, CELL_NETWORK_FILE)):
         model(np.zeros((1, CROP_PX, CROP_PX, 3), np.float32))
         model.export(
@@ -111,6 +125,8 @@ def _varied(cell: Shape, rng: np.random.Generator) -> Shape:
     """Most of these cells are normal and roundish. Abnormal nuclei are larger, and columnar cells are long."""
     size = rng.uniform(0.9, 1.7) if cell.diameter_um < 25 and cell.nucleus_diameter_um < 10 else 1
     stretch = rng.uniform(1, 2.1) if cell.diameter_um < 35 and rng.random() < 0.35 else 1
+    if cell.diameter_um < 18 and rng.random() < 0.08:  # seen edge-on
+        return cell.stretched(rng.uniform(1.3, 2.4), rng.uniform(0.2, 0.4))
     return cell.stretched(size * stretch, size / stretch)
 
 

@@ -2,26 +2,40 @@
 
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from cytotriage.images import Floats
-from cytotriage.slides.simulator.cells import BROWN, CYTOPLASM, HAEMATOXYLIN, NUCLEUS, RED, Cell, CellMaker, Kind
+from cytotriage.slides.simulator.cells import (
+    BROWN,
+    CYTOPLASM,
+    HAEMATOXYLIN,
+    NUCLEUS,
+    RED,
+    Cell,
+    CellMaker,
+    Kind,
+    nuclei_overlap,
+)
 from cytotriage.slides.simulator.shapes import Shape
 
 # Weighted towards the cases that are easy to get wrong.
 SUBJECT_SHARES = {
     "dual": 0.22,
     "dual_cluster": 0.10,
-    "mimic": 0.16,
-    "red_only": 0.12,
+    "mimic": 0.14,
+    "red_only": 0.11,
     "red_cluster": 0.03,
-    "brown_only": 0.10,
-    "brown_cluster": 0.04,
+    "brown_only": 0.08,
+    "brown_cluster": 0.035,
     "brown_beside_red": 0.02,
-    "stained_neutrophil": 0.04,
+    "stained_neutrophil": 0.03,
     "neutrophil_clump": 0.025,
     "unstained": 0.02,
-    "brown_nucleus": 0.04,
+    "brown_nucleus": 0.02,
+    "dab_tissue": 0.06,
+    "dual_in_tissue": 0.01,
+    "floater": 0.015,
     "pink_cell": 0.025,
     "dust": 0.01,
     "pile": 0.01,
@@ -76,6 +90,12 @@ class SubjectMaker(CellMaker):
                 return _centred_on(cells, int(rng.integers(len(cells))))
             case "brown_nucleus":
                 return self._tissue()
+            case "dab_tissue":
+                return self._among_nuclei(self._dab_nucleus())
+            case "dual_in_tissue":  # so that the surroundings alone do not decide
+                return self._among_nuclei(self.cell(Kind.DUAL, self.pick(self.library.small)))
+            case "floater":
+                return [self._floater()]
             case "dust":
                 return self._scattered([self._speck() for _ in range(rng.integers(1, 25))], 0.9)
             case "pink_cell":  # as eosin or a red precipitate gives
@@ -97,8 +117,39 @@ class SubjectMaker(CellMaker):
         speck = self.cell(Kind.DEBRIS, self.pick(self.library.bare_nuclei).stretched(scale, scale))
         return replace(speck, amounts=self.rng.exponential(0.4, (3, 2)))
 
+    def _floater(self) -> Cell:
+        """Purple or pink debris above the focal plane."""
+        bare = self.pick(self.library.bare_nuclei).stretched(*self.rng.uniform(0.7, 2, 2))
+        maps = cv2.GaussianBlur(np.pad(bare.maps, ((20, 20), (20, 20), (0, 0))), (0, 0), self.rng.uniform(2, 7))
+        blurred = replace(bare, maps=maps, centre_px=(bare.centre_px[0] + 20, bare.centre_px[1] + 20))
+        amounts = np.outer(self.rng.uniform(0, (1, 0.08, 0.8)), (1, 1))
+        return replace(self.cell(Kind.DEBRIS, blurred), amounts=amounts)
+
+    def _dab_nucleus(self) -> Cell:
+        """A nucleus or a fragment of one, with a dense core that has turned purplish and a thin, yellower edge."""
+        rng = self.rng
+        source = self.pick(self.library.bare_nuclei if rng.random() < 0.6 else self.library.neutrophils)
+        source = source.stretched(*rng.uniform(0.45, 1.4, 2))
+        nucleus = cv2.GaussianBlur(source.maps[..., 1], (0, 0), rng.uniform(0.5, 2))
+        core = nucleus * np.clip(1.6 * cv2.blur(nucleus, (5, 5)) - 0.6, 0, 1)
+        cell = self.cell(Kind.BROWN_ONLY, replace(source, maps=cv2.merge([nucleus - core, core])))
+        amounts = np.outer((rng.uniform(0, 0.3), rng.uniform(0.4, 1.8), 0), (rng.uniform(0.6, 1.3), 1))
+        drift = rng.uniform(0, 1)
+        tint = 1 + drift * np.array([[-0.3, 0.25], [-0.1, 0.05], [0.1, -0.25]])
+        return replace(cell, amounts=amounts, tint=tint * cell.tint)
+
+    def _among_nuclei(self, subject: Cell) -> list[Cell]:
+        cells = [subject]
+        for _ in range(self.rng.integers(3, 30)):
+            other = self._dab_nucleus() if self.rng.random() < 0.2 else self.cell(Kind.DEBRIS)
+            other.amounts[HAEMATOXYLIN] *= self.rng.uniform(0.2, 0.8)
+            other = other.moved(complex(*self.rng.uniform(-32, 32, 2)))
+            if not any(nuclei_overlap(other, cell) for cell in cells):
+                cells.append(other)
+        return cells
+
     def _tissue(self) -> list[Cell]:
-        """Crowded nuclei, some of them brown in clear cytoplasm, as a nuclear marker gives."""
+        """A cluster with some brown nuclei in clear cytoplasm, as a nuclear marker gives."""
         cells = self.cluster([Kind.UNSTAINED] * self.rng.integers(1, 14))
         for index, cell in enumerate(cells):
             if cell.kind is Kind.UNSTAINED and (index == 0 or self.rng.random() < 0.3):
