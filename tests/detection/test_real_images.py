@@ -16,18 +16,21 @@ def as_slide(photograph, folder):
 
 def test_each_real_slide_is_unsatisfactory_or_refused_by_name(shared_data):
     outcomes = {
-        outcome.path.name[:20]: outcome.result.qc.preparation if outcome.result else outcome.error.reason
+        outcome.path.name.replace("-Small-Region", "")[:20]: outcome.result.qc.preparation
+        if outcome.result
+        else outcome.error.reason
         for outcome in cytotriage.analyze_batch(shared_data / "slides")
         if not outcome.result or outcome.result.call == "unsatisfactory"
     }
-    del outcomes["sm_image.dcm"]  # 25 µm across: too small to show what it is
     assert outcomes == {
         "1.2.826.0.1.3680043.": "h_and_e_or_pap",
         "test3-DAPI-2-(387).n": "fluorescence",
         "test3-TRITC_2_(560).": "fluorescence",
+        "sm_image.dcm": "blank",
         "cmu-1-small-region.s": "h_and_e_or_pap",
         "tcga-cr-7395-01a-01-": "missing_mpp",
-        "CMU-1-Small-Region.j": "implausible_mpp",
+        "CMU-1.jp2.tiff": "implausible_mpp",
+        "CMU-1.jpeg.tiff": "implausible_mpp",
     }
 
 
@@ -48,13 +51,18 @@ def test_tissue_stained_with_dab_alone_has_no_dual_stained_cell(shared_data, tmp
     assert "stain_unverified" in result.reasons
 
 
-def test_pap_fields_have_no_dual_stained_cell_and_are_recognised(shared_data, tmp_path):
+@pytest.mark.parametrize("mpp", [0.35, 0.5], ids="their unknown pixel size taken as {}".format)
+def test_pap_fields_have_no_dual_stained_cell(shared_data, tmp_path, mpp):
     slides = [as_slide(path, tmp_path) for path in sorted((shared_data / "cytology/lbc_fields").iterdir())]
     assert len(slides) == 19
-    # Their pixel size is unknown. At this one, their mature squamous cells are about 50 µm across.
     for slide in slides:
-        assert cytotriage.analyze(slide, mpp=0.5, check_preparation=False, exhaustive=True).cells == (), slide.name
-        assert cytotriage.analyze(slide, mpp=0.5).reasons == ["not_dual_stain"], slide.name
+        assert cytotriage.analyze(slide, mpp=mpp, check_preparation=False, exhaustive=True).cells == (), slide.name
+        assert cytotriage.analyze(slide, mpp=mpp).call == "unsatisfactory", slide.name
+
+
+def test_each_pap_field_is_recognised(shared_data, tmp_path):
+    for path in (shared_data / "cytology/lbc_fields").iterdir():
+        assert cytotriage.analyze(as_slide(path, tmp_path), mpp=0.5).reasons == ["not_dual_stain"], path.name
 
 
 def test_restained_herlev_cells_are_found(shared_data, tmp_path):

@@ -41,11 +41,12 @@ def aggregate(
     tile_px = TILE_PX * MODEL_MPP / slide.mpp
     squamous_cells, out_of_focus_fraction = quality.count_and_focus(scores.counted_tiles, maps)
     unscanned = coverage.unscanned_squares(maps, colours)
+    is_scored = unexamined.qc.is_taken_as_dual_stain
     return replace(
         unexamined,
         qc=replace(
             unexamined.qc,
-            planes_analysed=len(slide.planes_z_um),
+            planes_analysed=len(slide.planes_z_um) if is_scored else 0,
             squamous_cells=squamous_cells,
             damaged_fraction=coverage.damaged_fraction(maps, unscanned, integrity, frame),
             unread_windows=scores.unread_windows,
@@ -58,7 +59,7 @@ def aggregate(
         ),
         cells=tuple(cells),
         candidates=tuple(ranked[len(dual) : len(dual) + _CANDIDATES_LISTED]),
-        thick_groups=tuple(quality.thick_groups(maps, frame, colours)),
+        thick_groups=tuple(quality.thick_groups(maps, frame, colours)) if is_scored else (),
         positive_tiles=len({(cell.x_px // tile_px, cell.y_px // tile_px) for cell in cells}),
         exhaustive=exhaustive,
         screen_missed_cells=sum(not nucleus.is_candidate for nucleus in dual),

@@ -19,7 +19,7 @@ from cytotriage.images import Floats, Rgb
 # tiles overlap a little so that one on their border is not dropped by both.
 _CANDIDATE_SLACK_PX, _TILE_SLACK_PX = 16, FINDER_STRIDE_PX
 _FINDER_MARGIN_PX = 24
-_STAINED_NUCLEUS_HEAT = 0.06
+_STAINED_NUCLEUS_HEAT = 0.2
 _EPITHELIAL_NUCLEUS_HEAT = 0.25
 _SURE_LOGIT = 3.0
 _CROPS_A_RUN = 8

@@ -27,7 +27,7 @@ _SCENES_A_JOB = 250
 _FINDER_SCENE_PX = 160
 _DRAWN_CELLS = 7000
 _VALIDATION_SCENES = 8_000
-_THRESHOLD = 0.5
+_THRESHOLD = 0.65
 
 
 class _Round(NamedTuple):
@@ -36,9 +36,9 @@ class _Round(NamedTuple):
     learning_rate: float
 
 
-# The second round brings fresh scenes, once the first ones are nearly learnt.
+# Each later round brings fresh scenes, once the earlier ones are nearly learnt.
 _FINDER_ROUNDS = (_Round(30_000, 4_500, 8e-3), _Round(15_000, 2_000, 4e-3))
-_CELL_ROUNDS = (_Round(300_000, 21_000, 3e-3), _Round(90_000, 5_000, 7e-4))
+_CELL_ROUNDS = (_Round(300_000, 21_000, 3e-3), _Round(90_000, 5_000, 7e-4), _Round(30_000, 1_300, 2e-4))
 
 
 def train_shipped_model(
@@ -72,8 +72,12 @@ def train_shipped_model(
     finder, cell_network = networks.finder(), networks.cell_network()
     for scenes, each in zip(finder_scenes, _FINDER_ROUNDS, strict=True):
         fit.fit_finder(finder, scenes, scaled(each.steps), each.learning_rate, rng)
+    weights_by_round = []
     for scenes, each in zip(cell_scenes, _CELL_ROUNDS, strict=True):
         fit.fit_cell_network(cell_network, scenes, scaled(each.steps), each.learning_rate, rng)
+        weights_by_round.append(cell_network.get_weights())
+    # Each round is overconfident about different oddities, and their mean about few.
+    cell_network.set_weights([np.mean(layer, axis=0) for layer in zip(*weights_by_round, strict=True)])
     for model, name in ((finder, FINDER_FILE), (cell_network, CELL_NETWORK_FILE)):
         model(np.zeros((1, CROP_PX, CROP_PX, 3), np.float32))
         model.export(

@@ -21,19 +21,19 @@ from cytotriage.slides.simulator.shapes import Shape
 
 # Weighted towards the cases that are easy to get wrong.
 SUBJECT_SHARES = {
-    "dual": 0.22,
+    "dual": 0.21,
     "dual_cluster": 0.10,
-    "mimic": 0.14,
+    "mimic": 0.12,
     "red_only": 0.11,
     "red_cluster": 0.03,
     "brown_only": 0.08,
-    "brown_cluster": 0.035,
+    "brown_cluster": 0.025,
     "brown_beside_red": 0.02,
     "stained_neutrophil": 0.03,
     "neutrophil_clump": 0.025,
     "unstained": 0.02,
     "brown_nucleus": 0.02,
-    "dab_tissue": 0.06,
+    "dab_tissue": 0.10,
     "dual_in_tissue": 0.01,
     "floater": 0.015,
     "pink_cell": 0.025,
@@ -129,13 +129,13 @@ class SubjectMaker(CellMaker):
         """A nucleus or a fragment of one, with a dense core that has turned purplish and a thin, yellower edge."""
         rng = self.rng
         source = self.pick(self.library.bare_nuclei if rng.random() < 0.6 else self.library.neutrophils)
-        source = source.stretched(*rng.uniform(0.45, 1.4, 2))
-        nucleus = cv2.GaussianBlur(source.maps[..., 1], (0, 0), rng.uniform(0.5, 2))
+        source = source.stretched(rng.uniform(0.5, 2.0), rng.uniform(0.35, 1.2))
+        nucleus = cv2.GaussianBlur(source.maps[..., 1], (0, 0), rng.uniform(0.5, 1.6))
         core = nucleus * np.clip(1.6 * cv2.blur(nucleus, (5, 5)) - 0.6, 0, 1)
         cell = self.cell(Kind.BROWN_ONLY, replace(source, maps=cv2.merge([nucleus - core, core])))
-        amounts = np.outer((rng.uniform(0, 0.3), rng.uniform(0.4, 1.8), 0), (rng.uniform(0.6, 1.3), 1))
-        drift = rng.uniform(0, 1)
-        tint = 1 + drift * np.array([[-0.3, 0.25], [-0.1, 0.05], [0.1, -0.25]])
+        amounts = np.outer((rng.uniform(0, 0.3), rng.uniform(0.4, 1.8), 0), (rng.uniform(0.4, 1.3), 1))
+        drift = rng.random() ** 0.7
+        tint = 1 + drift * np.array([[-0.4, 0.3], [-0.45, 0.12], [0.1, -0.3]])
         return replace(cell, amounts=amounts, tint=tint * cell.tint)
 
     def _among_nuclei(self, subject: Cell) -> list[Cell]:
