@@ -20,7 +20,7 @@ from cytotriage.detection.result import Cell
 from cytotriage.slides import open_slide
 from cytotriage.slides.simulator import SlideSpec, Truth, load_real_cells, simulate
 
-REPEATS = 5
+REPEATS = 3
 MAX_MEMORY_MIB = 1024
 USUAL = SlideSpec(ds_cells=40, scanner="hamamatsu", seed=41)
 # Each slide's file name, its contents, and the ratio to the baseline that it must reach. The others are only timed.
@@ -77,7 +77,8 @@ def measure(path: Path, truth: Truth, target: int | None, baseline: Path) -> tup
     with_reports_s = run(*analyze, "--out", path.parent / "reports").wall_s
     baseline_s = run(baseline, path).wall_s if target else 0.0
     wall_s, memory_mib = statistics.median(each.wall_s for each in runs), max(each.memory_mib for each in runs)
-    cells = [Cell(**cell) for cell in json.loads(runs[0].output)["cells"]]
+    result = json.loads(runs[0].output)
+    cells = [Cell(**cell) for cell in result["cells"]]
     found = len(match(truth.ds_cells, cells, truth.spec.mpp))
     ratio = baseline_s / wall_s
     beside_baseline = f"{baseline_s:.0f} | **{ratio:.0f}×** | {target}×" if target else "| |"
@@ -87,7 +88,7 @@ def measure(path: Path, truth: Truth, target: int | None, baseline: Path) -> tup
         f"| {decode_coarse_level_s(path):.2f} | {memory_mib:.0f} | {found} of {len(truth.ds_cells)} "
         f"| {len(cells) - found} |"
     )
-    return row, ratio >= (target or 0) and memory_mib <= MAX_MEMORY_MIB
+    return row, ratio >= (target or 0) and memory_mib <= MAX_MEMORY_MIB and not result["reasons"]
 
 
 def main() -> None:

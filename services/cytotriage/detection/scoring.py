@@ -113,7 +113,13 @@ def _focus(finder_pixels: Rgb, nuclei: Sequence[tuple[float, float]]) -> float:
     sampled = nuclei[:: len(nuclei) // 8 + 1]
     centres = [[round((at + _FINDER_MARGIN_PX) / FINDER_SHRINK) for at in nucleus] for nucleus in sampled]
     around = [finder_pixels[y - reach : y + reach, x - reach : x + reach] for x, y in centres]
-    return statistics.median(map(edge_sharpness, around or [finder_pixels]))
+    return statistics.median(map(edge_sharpness, [*filter(_is_stained, around)] or around or [finder_pixels]))
+
+
+def _is_stained(pixels: Rgb) -> bool:
+    """Whether the darkest point has a colour. Dust that passes for a nucleus is grey."""
+    darkest = pixels.reshape(-1, 3)[pixels.sum(axis=2).argmin()]
+    return bool(darkest.min() < 0.75 * darkest.max())
 
 
 def _peaks(logits: Floats, min_heat: float, slack_px: int) -> list[tuple[float, float]]:
