@@ -90,7 +90,7 @@ class Scorer:
             # The few doubtful cells are worth seeing from every side.
             views = np.stack([symmetry(stains[index], way) for way in range(8)])
             logits[index] = _run(self._cell_network, views).mean(axis=0)
-        chances = _chance(logits).tolist()
+        chances = sigmoid(logits).tolist()
         middle = np.s_[CROP_PX // 2 - 24 : CROP_PX // 2 + 24]
         detections = []
         for (window, x, y), crop, (dual, red, brown) in zip(nuclei, crops, chances, strict=True):
@@ -130,7 +130,7 @@ def _peaks(logits: Floats, min_heat: float, slack_px: int) -> list[tuple[float, 
     is_peak &= logits > cv2.erode(logits, _SURROUNDINGS) + _MIN_PEAK_LOGITS
     peaks = []
     for row, column in (np.argwhere(is_peak[edge:-edge, edge:-edge]) + edge).tolist():
-        around = cv2.moments(_chance(logits[row - 1 : row + 2, column - 1 : column + 2]) ** 2)
+        around = cv2.moments(sigmoid(logits[row - 1 : row + 2, column - 1 : column + 2]) ** 2)
         x, y = column - 1 + around["m10"] / around["m00"], row - 1 + around["m01"] / around["m00"]
         peaks.append(((x - margin + 0.5) * FINDER_STRIDE_PX, (y - margin + 0.5) * FINDER_STRIDE_PX))
     return peaks
@@ -143,7 +143,7 @@ def _crop(pixels: Rgb, x: int, y: int) -> Rgb:
     return cv2.getRectSubPix(pixels, (CROP_PX, CROP_PX), (x + MARGIN_PX - 0.5, y + MARGIN_PX - 0.5))
 
 
-def _chance(logits: Floats) -> Floats:
+def sigmoid(logits: Floats) -> Floats:
     return np.asarray(0.5 + 0.5 * np.tanh(logits / 2))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from cytotriage.detection.colours import SlideColours, glass_of, measure_colours
 from cytotriage.detection.geometry import COARSE_PX, Frame, coarse
 from cytotriage.images import Floats, Mask, Rgb
+from cytotriage.slides.grid import divide_up
 from cytotriage.slides.slide import Box, Region, Slide
 
 _PATCH_PX = 128
@@ -53,9 +54,9 @@ def survey_slide(slide: Slide, frame: Frame) -> Survey:
 def _find_patches(slide: Slide, frame: Frame) -> tuple[list[Rgb], list[tuple[float, ...]]]:
     """Patches that hold something, and the glass colour of all that were read. The smallest deposit is found."""
     x, y, width, height = coarse(frame.bounds)
-    columns, rows = -(-width // _PATCH_PX), -(-height // _PATCH_PX)
+    columns, rows = divide_up(width, _PATCH_PX), divide_up(height, _PATCH_PX)
     order = np.random.default_rng(0).permutation(columns * rows).tolist()
-    plane = int(np.argmin(np.abs(slide.info.planes_z_um)))
+    plane = slide.info.planes_z_um.index(slide.info.nominal_z_um)
     patches: list[Rgb] = []
     glass_colours: list[tuple[float, ...]] = []
     done = 0

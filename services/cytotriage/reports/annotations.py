@@ -32,7 +32,7 @@ def _marks(result: SlideResult) -> Iterator[_Mark]:
     ):
         for rank, cell in enumerate(cells, start=1):
             yield _Mark(kind, rank, colour, cell.x_px, cell.y_px, cell.z_um, _CELL_RADIUS_UM, cell.score)
-    z_um = min(result.slide.planes_z_um, key=abs)
+    z_um = result.slide.nominal_z_um
     for rank, group in enumerate(result.thick_groups, start=1):
         radius_um = group.diameter_um / 2 + _CELL_RADIUS_UM
         yield _Mark("Thick group", rank, (230, 140, 0), group.x_px, group.y_px, z_um, radius_um, None)

@@ -49,7 +49,7 @@ def _pictures(slide: Slide, findings: Sequence[Cell | ThickGroup], side_px: int)
     frame, planes_z_um = Frame.of(slide.info), slide.info.planes_z_um
     sources = {}
     for plane, z_um in enumerate(planes_z_um):
-        on_plane = [each for each in findings if getattr(each, "z_um", min(planes_z_um, key=abs)) == z_um]
+        on_plane = [each for each in findings if getattr(each, "z_um", slide.info.nominal_z_um) == z_um]
         corners = [(round(at / frame.downsample) - side_px // 2 for at in (each.x_px, each.y_px)) for each in on_plane]
         boxes = [Box(x, y, side_px, side_px) for x, y in corners]
         for finding, region in zip(on_plane, slide.read(boxes, downsample=frame.downsample, plane=plane), strict=True):

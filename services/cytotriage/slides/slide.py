@@ -38,6 +38,11 @@ class SlideInfo:
     """From the centre of the glass to the centre of the image (Hamamatsu)."""
     icc_profile: bytes | None = None
 
+    @property
+    def nominal_z_um(self) -> float:
+        """The plane nearest to where the scanner focused."""
+        return min(self.planes_z_um, key=abs)
+
 
 @dataclass(frozen=True)
 class Region:

@@ -12,6 +12,7 @@ import tensorflow as tf
 from keras import ops
 
 from cytotriage.detection.geometry import FINDER_SHRINK, FINDER_STRIDE_PX, symmetry
+from cytotriage.detection.scoring import sigmoid
 from cytotriage.images import Floats
 from cytotriage.slides.simulator.cells import Kind
 from cytotriage.training.scenes import Scene
@@ -85,7 +86,7 @@ def fit_cell_network(
             yield Batch(stains, targets, chosen)
 
     def note_errors(batch: Batch, logits: Floats) -> None:
-        errors = np.abs(0.5 + 0.5 * np.tanh(logits[:, 0] / 2) - batch.targets[:, 0])
+        errors = np.abs(sigmoid(logits[:, 0]) - batch.targets[:, 0])
         chances[batch.chosen] = np.clip(np.maximum(8 * errors, 0.4 * chances[batch.chosen]), 0.15, 1)
 
     _fit(model, loss, batches, steps, learning_rate=learning_rate, after_step=note_errors)

@@ -15,6 +15,7 @@ import numpy as np
 from cytotriage.detection.bundle import CARD_FILE, CELL_NETWORK_FILE, FINDER_FILE, ModelCard, seal_bundle
 from cytotriage.detection.geometry import CROP_PX
 from cytotriage.errors import Refusal, RefusedError
+from cytotriage.slides.grid import divide_up
 from cytotriage.slides.simulator.cells import Kind, ShapeLibrary
 from cytotriage.slides.simulator.real_cells import Photograph, cut_cells, read_photographs
 from cytotriage.slides.simulator.shapes import Shape
@@ -115,7 +116,7 @@ class _Source:
         return cls(replace(drawn, epithelial=[_varied(cell, rng) for cell in (*real, *drawn.epithelial)]), photographs)
 
     def scenes(self, count: int, side_px: int, rng: np.random.Generator) -> list[Scene]:
-        jobs = [(int(seed), side_px) for seed in rng.integers(2**62, size=-(-count // _SCENES_A_JOB))]
+        jobs = [(int(seed), side_px) for seed in rng.integers(2**62, size=divide_up(count, _SCENES_A_JOB))]
         scenes: list[Scene] = []
         with multiprocessing.get_context("fork").Pool(initializer=_adopt, initargs=(self,)) as pool:
             for made in pool.imap(_make_scenes, jobs):
