@@ -28,7 +28,7 @@ from sqlalchemy.orm import Session
 from cytotriage.cases.tables import Table
 from cytotriage.errors import Refusal, RefusedError, TransientError
 
-REVISION = "0001"
+REVISION = "0002"
 MIGRATIONS = Path(__file__).parent / "migrations"
 # One for each of the API's threads, so that those which wait for a lock keep no reader waiting.
 _SPARE_CONNECTIONS = 45

@@ -1,0 +1,8 @@
+"""Methylation results, staining runs and the laboratory system."""
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    pass

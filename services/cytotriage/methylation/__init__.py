@@ -1,0 +1,1 @@
+"""DNA methylation assays: from instrument files to models and scores."""
