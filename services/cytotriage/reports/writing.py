@@ -8,6 +8,7 @@ import jinja2
 
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.reports.text import printable
+from cytotriage.version import __version__
 
 
 @cache
@@ -15,6 +16,7 @@ def environment(package: str) -> jinja2.Environment:
     loader = jinja2.PackageLoader(package, ".")
     templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     templates.filters["printable"] = printable
+    templates.globals["version"] = __version__
     return templates
 
 

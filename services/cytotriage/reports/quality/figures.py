@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from cytotriage.reports.drawing import COLOURS, MUTED, panels, short, svg
+from cytotriage.reports.numbers import NOT_ESTIMABLE
 from cytotriage.reports.quality import wording
-from cytotriage.reports.study.drawing import COLOURS, MUTED, panels, short, svg
 from cytotriage.study.programme_charts import ScannerCharts, WeeklyChart
 
 _SIGNAL, _BAND = "#ab1d35", "#e3ecf7"
@@ -37,7 +38,7 @@ def _draw(axes: Axes, chart: WeeklyChart, weeks: Sequence[str]) -> None:
         axes.axhline(chart.centre, color=MUTED, linewidth=0.8, linestyle="--")
         axes.set_title(f"centre {wording.charted(chart, chart.centre)}", loc="right", color=MUTED, size=9)
     if np.isnan(values).all():
-        axes.text(0.5, 0.5, wording.NOT_ESTIMABLE, transform=axes.transAxes, ha="center", color=MUTED, style="italic")
+        axes.text(0.5, 0.5, NOT_ESTIMABLE, transform=axes.transAxes, ha="center", color=MUTED, style="italic")
         axes.set_yticks([])
     else:
         _scale(axes, chart)

@@ -9,7 +9,6 @@ from cytotriage.reports.quality.spreadsheets import spreadsheets
 from cytotriage.reports.text import counted
 from cytotriage.reports.writing import environment, replace_files
 from cytotriage.study.programme import MAX_SCANNERS, QualityReport
-from cytotriage.version import __version__
 
 PAGE_FILE = "quality-report.html"
 # Numbered, since a scanner's name may not be fit for a file's.
@@ -28,7 +27,7 @@ def write_quality_report(report: QualityReport, out: Path) -> Path:
 
 def _page(report: QualityReport, figures: Sequence[str]) -> str:
     return (
-        environment("cytotriage.reports.quality")
-        .get_template("page.html")
-        .render(report=report, figures=figures, tables=tables, wording=wording, counted=counted, version=__version__)
+        environment("cytotriage.reports")
+        .get_template("quality/page.html")
+        .render(report=report, figures=figures, tables=tables, wording=wording, counted=counted)
     )

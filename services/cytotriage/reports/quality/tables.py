@@ -1,13 +1,14 @@
-"""The report's tables, as text for people. The first row of each is its header."""
+"""The report's tables, as text for people."""
 
 from collections.abc import Iterable
 
+from cytotriage.reports.numbers import hundredths, in_one_line
 from cytotriage.reports.quality import wording
 from cytotriage.reports.text import printable
+from cytotriage.reports.text_table import TextTable, text_table
 from cytotriage.study.programme import QualityReport
 from cytotriage.study.programme_readings import ASSISTED, BLINDED, SECOND, DiscordantCase
 
-Table = list[tuple[str, ...]]
 AGREEMENT_TITLES = {
     BLINDED: "Blinded readings, against the machine",
     ASSISTED: "Assisted readings, against the machine",
@@ -15,31 +16,31 @@ AGREEMENT_TITLES = {
 }
 
 
-def agreement(report: QualityReport, kind: str) -> Table:
+def agreement(report: QualityReport, kind: str) -> TextTable:
     other = "Second" if kind == SECOND else "Machine"
-    return [
+    return text_table(
         ("Reader", "Cases", "Same call", "Kappa", f"{other} +, reader -", f"{other} -, reader +", "One unsatisfactory"),
-        *(
+        (
             (
                 "All readers" if each.reader is None else printable(each.reader),
                 f"{each.cases:,}",
-                wording.estimate(each.observed, wording.percent),
-                wording.estimate(each.kappa, "{:z.2f}".format),
+                in_one_line(each.observed, wording.percent),
+                in_one_line(each.kappa, hundredths),
                 *(f"{n:,}" for n in (each.only_other_positive, each.only_reader_positive, each.one_unsatisfactory)),
             )
             for each in report.agreement
             if each.kind == kind
         ),
-    ]
+    )
 
 
-def discordances(report: QualityReport) -> Table:
+def discordances(report: QualityReport) -> TextTable:
     found = (each for each in report.discordances if each.cases)
     rows = ((each.machine_call, each.call, f"{each.cases:,}", f"{each.to_read_again:,}") for each in found)
-    return [("Machine", "Signed", "Cases", "To read again"), *rows]
+    return text_table(("Machine", "Signed", "Cases", "To read again"), rows)
 
 
-def discordant(cases: Iterable[DiscordantCase]) -> Table:
+def discordant(cases: Iterable[DiscordantCase]) -> TextTable:
     rows = (
         (
             printable(case.accession),
@@ -51,7 +52,7 @@ def discordant(cases: Iterable[DiscordantCase]) -> Table:
         )
         for case in cases
     )
-    return [("Accession", "Machine", "Signed", "By", "When", "Since then"), *rows]
+    return text_table(("Accession", "Machine", "Signed", "By", "When", "Since then"), rows)
 
 
 def _since_then(case: DiscordantCase) -> str:
@@ -62,31 +63,31 @@ def _since_then(case: DiscordantCase) -> str:
     return "; ".join(filter(None, [change, "nobody else has read it" * case.to_read_again]))
 
 
-def turnaround(report: QualityReport) -> Table:
+def turnaround(report: QualityReport) -> TextTable:
     rows = (
         (name, f"{each.finished:,}", f"{each.unfinished:,}", *map(wording.duration, (each.median_s, each.p90_s)))
         for name, each in (("the machine's result", report.to_analysis), ("the first report", report.to_report))
     )
-    return [("From scanning to", "Finished", "Unfinished", "Median", "90th percentile"), *rows]
+    return text_table(("From scanning to", "Finished", "Unfinished", "Median", "90th percentile"), rows)
 
 
-def open_cases(report: QualityReport) -> Table:
+def open_cases(report: QualityReport) -> TextTable:
     rows = (
         (each.status.replace("_", " "), f"{each.cases:,}", wording.duration(each.longest_s)) for each in report.open
     )
-    return [("Open now", "Cases", "Longest wait"), *rows]
+    return text_table(("Open now", "Cases", "Longest wait"), rows)
 
 
-def centres(report: QualityReport) -> Table:
+def centres(report: QualityReport) -> TextTable:
     titles = [chart.title for scanner in report.scanners[:1] for chart in scanner.charts[:4]]
     rows = (
         (wording.scanner_name(each), f"{each.scans:,}", *(wording.charted(c, c.centre) for c in each.charts[:4]))
         for each in report.scanners
     )
-    return [("Scanner", "Scans", *titles), *rows]
+    return text_table(("Scanner", "Scans", *titles), rows)
 
 
-def signals(report: QualityReport) -> Table:
+def signals(report: QualityReport) -> TextTable:
     """The latest week first."""
     rows = (
         (
@@ -98,7 +99,7 @@ def signals(report: QualityReport) -> Table:
         for chart in scanner.charts
         if (point := chart.points[index]).signal
     )
-    return [("Week", "Scanner", "Measure", "Signal", "Value", "Limits", "Scans"), *rows]
+    return text_table(("Week", "Scanner", "Measure", "Signal", "Value", "Limits", "Scans"), rows)
 
 
 def has_limits(report: QualityReport) -> bool:

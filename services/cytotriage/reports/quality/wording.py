@@ -1,15 +1,12 @@
 """Numbers and sentences that the terminal, the page and the dashboard share."""
 
-from collections.abc import Callable
-
+from cytotriage.reports.numbers import NOT_ESTIMABLE
 from cytotriage.reports.text import printable
-from cytotriage.study.estimates import Estimate
 from cytotriage.study.programme import QualityReport
 from cytotriage.study.programme_charts import ScannerCharts, WeeklyChart
 from cytotriage.study.programme_limits import MIN_SCANS, MIN_WEEKS, WeeklyPoint
 from cytotriage.study.programme_readings import MIN_CASES_FOR_KAPPA
 
-NOT_ESTIMABLE = "not estimable"
 METHODS = {
     "discordant": (
         "Cases signed in the period with another call than the machine had at that moment. Machine positive but signed "
@@ -45,12 +42,6 @@ METHODS = {
 def percent(share: float) -> str:
     """Only none and all read as 0 and 100."""
     return f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"
-
-
-def estimate(value: Estimate, form: Callable[[float], str]) -> str:
-    if value.complete:
-        return "{} ({} to {})".format(*map(form, value.complete))
-    return NOT_ESTIMABLE if value.estimate is None else form(value.estimate)
 
 
 def duration(seconds: float | None) -> str:

@@ -7,13 +7,14 @@ from itertools import cycle
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from cytotriage.reports import numbers
+from cytotriage.reports.drawing import COLOURS, FAINT, INK, MAX_PANELS, MUTED, panels, short, svg
+from cytotriage.reports.plots import boxes, is_crowded, roc_frame, roc_line, square_with_legend
 from cytotriage.reports.study import wording
-from cytotriage.reports.study.drawing import COLOURS, FAINT, INK, MAX_PANELS, MUTED, WIDTH_INCHES, panels, short, svg
 from cytotriage.reports.study.tables import has_curve, with_cutoffs
 from cytotriage.study.distributions import Distribution
 from cytotriage.study.result import RISK_THRESHOLDS, Population, Study
 
-_MAX_TICK_CHARACTERS = 20
 _SHAPES = "osD^vp"
 _AFTER_NEGATIVE, _AFTER_POSITIVE = COLOURS[0], "#b3261e"
 
@@ -34,11 +35,7 @@ def figures(study: Study) -> dict[str, str | None]:
 
 
 def _roc_figure(population: Population) -> Figure:
-    figure, (axes,) = panels(1, 1, 5.2, (0.8, 0.6, WIDTH_INCHES - 5.3, 0.1))
-    _draw_roc(axes, population, is_detailed=True)
-    if axes.get_legend_handles_labels()[0]:
-        axes.legend(loc="center left", bbox_to_anchor=(1.06, 0.5), labelspacing=min(1.2, 8 / len(axes.lines)))
-    return figure
+    return square_with_legend(partial(_draw_roc, population=population, is_detailed=True))
 
 
 def _subgroup_figure(populations: Sequence[Population]) -> Figure:
@@ -52,21 +49,15 @@ def _subgroup_figure(populations: Sequence[Population]) -> Figure:
 
 
 def _draw_roc(axes: Axes, population: Population, *, is_detailed: bool) -> None:
-    """Labels start with a space, since matplotlib hides one that starts with an underscore."""
-    ticks = range(0, 101, 20 if is_detailed else 25)
-    axes.set(xlim=(-2, 102), ylim=(-2, 102), xticks=ticks, yticks=ticks)
-    axes.set(xlabel="100 \u2212 specificity, %", ylabel="Sensitivity, %")
-    axes.grid()
-    axes.plot([0, 100], [0, 100], color=MUTED, linewidth=0.8, linestyle=":")
+    roc_frame(axes, 20 if is_detailed else 25)
     colours = dict(zip(dict.fromkeys(each.column for each in population.tests.values()), cycle(COLOURS)))
     for (name, strategy), shape in zip(population.tests.items(), cycle(_SHAPES)):
         colour, curve, measures = colours[strategy.column], strategy.roc, strategy.accuracy
         if name == strategy.column and has_curve(strategy) and curve and curve.curve:
-            text = f"AUC {wording.point(curve.auc, wording.thousandths)}"
+            text = f"AUC {numbers.point(curve.auc, numbers.thousandths)}"
             if is_detailed:
-                text = f"{short(name)}: {text} ({wording.interval(curve.auc, wording.thousandths)})"
-            corners = [(100 - 100 * point.specificity, 100 * point.sensitivity) for point in curve.curve]
-            axes.plot(*zip(*corners, (0, 0), strict=True), color=colour, linewidth=1.8, label=f" {text}")
+                text = f"{short(name)}: {text} ({numbers.interval(curve.auc, numbers.thousandths)})"
+            roc_line(axes, curve, text, color=colour)
         if measures and measures.sensitivity.complete and measures.specificity.complete:
             x, x_high, x_low = (100 - 100 * share for share in measures.specificity.complete)
             y, y_low, y_high = (100 * share for share in measures.sensitivity.complete)
@@ -105,7 +96,7 @@ def _risk_figure(population: Population, endpoint: str) -> Figure:
                 axes.plot(
                     x, y + side * 0.04, shape, color=colour, markeredgecolor="white", ms=8, label=f"After a {text}"
                 )
-                words = f"{wording.percent(x / 100)}% in the {share:.0%} who are {text}"
+                words = f"{numbers.percent(x / 100)}% in the {share:.0%} who are {text}"
                 align = "left" if x < 0.45 else "right" if x > 45 else "center"
                 backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.6}
                 axes.text(x, y + side * 0.25, words, ha=align, va="center", size=8.5, color=colour, bbox=backing)
@@ -115,33 +106,11 @@ def _risk_figure(population: Population, endpoint: str) -> Figure:
 
 
 def _counts_figure(counts: Sequence[tuple[tuple[str, str], Distribution]]) -> Figure:
-    names = [
-        [short(each.category, _MAX_TICK_CHARACTERS) for each in distribution.categories] for _, distribution in counts
-    ]
-    is_crowded = any(len(each) * max(map(len, each)) > 50 for each in names)
-    figure, grid = panels(len(counts), 2, 3.6, (1.0, 1.15 if is_crowded else 0.45, 0.2, 0.4))
+    is_slanted = any(is_crowded(distribution.categories, 50) for _, distribution in counts)
+    figure, grid = panels(len(counts), 2, 3.6, (1.0, 1.15 if is_slanted else 0.45, 0.2, 0.4))
     for axes, ((test, by), distribution) in zip(grid, counts, strict=True):
         spreads = distribution.categories
-        boxes = [
-            {"label": short(each.category, _MAX_TICK_CHARACTERS), "med": each.median, "q1": each.lower_quartile}
-            | {"q3": each.upper_quartile, "whislo": each.lower_whisker, "whishi": each.upper_whisker}
-            | {
-                "fliers": [
-                    end for end in (each.minimum, each.maximum) if not each.lower_whisker <= end <= each.upper_whisker
-                ]
-            }
-            for each in spreads
-        ]
-        axes.bxp(
-            boxes,
-            widths=0.55,
-            patch_artist=True,
-            showcaps=False,
-            boxprops={"facecolor": "#dbe9fa", "edgecolor": COLOURS[0]},
-            whiskerprops={"color": COLOURS[0]},
-            medianprops={"color": INK, "linewidth": 1.8},
-            flierprops={"marker": ".", "markerfacecolor": MUTED, "markeredgecolor": "none"},
-        )
+        boxes(axes, spreads, is_slanted=is_slanted)
         highest = max(each.maximum for each in spreads)
         if min(each.minimum for each in spreads) == 0 and 30 < highest < 1e7:  # counts have a long tail
             axes.set_yscale("symlog", linthresh=1, linscale=0.4)
@@ -149,8 +118,5 @@ def _counts_figure(counts: Sequence[tuple[tuple[str, str], Distribution]]) -> Fi
             axes.set_yticks(ticks, [f"{tick:,}" for tick in ticks])
             axes.set_ylim(-0.2, 1.5 * highest)
             axes.minorticks_off()
-        if is_crowded:
-            axes.tick_params(axis="x", labelrotation=35, labelrotation_mode="xtick")
-        axes.grid(axis="y")
-        axes.set(title=f"By {short(by, 26)}: {wording.p_phrase(distribution.anova_p)}", ylabel=short(test))
+        axes.set(title=f"By {short(by, 26)}: {numbers.p_phrase(distribution.anova_p)}", ylabel=short(test))
     return figure

@@ -2,24 +2,24 @@
 
 from collections.abc import Mapping
 
+from cytotriage.reports import numbers
+from cytotriage.reports.drawing import MAX_PANELS
 from cytotriage.reports.study import tables, wording
-from cytotriage.reports.study.drawing import MAX_PANELS
 from cytotriage.reports.writing import environment
 from cytotriage.study.result import Study
-from cytotriage.version import __version__
 
 
 def study_page(study: Study, figures: Mapping[str, str | None], title: str) -> str:
     return (
-        environment("cytotriage.reports.study")
-        .get_template("page.html")
+        environment("cytotriage.reports")
+        .get_template("study/page.html")
         .render(
             study=study,
             figures=figures,
             title=title,
             tables=tables,
             wording=wording,
+            numbers=numbers,
             max_panels=MAX_PANELS,
-            version=__version__,
         )
     )

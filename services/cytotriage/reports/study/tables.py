@@ -1,21 +1,20 @@
 """The report's tables, as text for people."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 
-from cytotriage.reports.study import wording
-from cytotriage.reports.study.wording import hundredths, label, percent, tenths, thousandths, whole
+from cytotriage.reports import numbers
+from cytotriage.reports.numbers import estimate_cell, hundredths, percent, tenths, thousandths, whole
+from cytotriage.reports.study.wording import label
 from cytotriage.reports.text import printable
+from cytotriage.reports.text_table import Cell, TextTable, text_table
 from cytotriage.study.accuracy import Accuracy
 from cytotriage.study.distributions import Distribution
 from cytotriage.study.estimates import Estimate
 from cytotriage.study.notes import counted
 from cytotriage.study.result import RISK_THRESHOLDS, Population, Strategy, position
 
-Cell = tuple[str, ...]
-"""A value, and the smaller lines under it."""
-
-_MEASURES: dict[str, tuple[str, wording.Format]] = {
+_MEASURES: dict[str, tuple[str, numbers.Format]] = {
     "positivity": ("Positive, %", percent),
     "sensitivity": ("Sensitivity, %", percent),
     "specificity": ("Specificity, %", percent),
@@ -29,12 +28,6 @@ ACCURACY = ("positivity", "sensitivity", "specificity", "youden")
 EFFICIENCY = ("positivity", "sensitivity", "specificity", "ppv", "npv", "colposcopies_per_case", "tests_per_case")
 
 
-@dataclass(frozen=True)
-class TextTable:
-    header: list[str]
-    rows: list[list[Cell]]
-
-
 def accuracy_table(population: Population) -> TextTable:
     has_curves = any(map(has_curve, population.tests.values()))
     rows = []
@@ -42,7 +35,7 @@ def accuracy_table(population: Population) -> TextTable:
         cells = _measure_cells(population, name, ACCURACY)
         if has_curves:
             curve = has_curve(strategy) and name == strategy.column and strategy.roc
-            cells.append(_cell(curve.auc, thousandths) if curve else ("",))
+            cells.append(estimate_cell(curve.auc, thousandths) if curve else ("",))
         rows.append([(label(strategy),), (whole(strategy.patients), counted(strategy.cases, "case")), *cells])
     return TextTable(["Test", "Patients", *(_MEASURES[each][0] for each in ACCURACY), *["AUC"] * has_curves], rows)
 
@@ -61,7 +54,7 @@ def efficiency_table(population: Population) -> TextTable:
 def risk_table(population: Population) -> TextTable:
     def cells(_: str, measures: Accuracy) -> list[Cell]:
         risks = measures.ppv, measures.risk_after_negative
-        return [cell for risk in risks for cell in (_cell(risk, percent), (_standing(risk),))]
+        return [cell for risk in risks for cell in (estimate_cell(risk, percent), (_standing(risk),))]
 
     header = ["Risk after a positive, %", "Its interval lies", "Risk after a negative, %", "Its interval lies"]
     return _by_strategy(population, header, cells)
@@ -69,7 +62,7 @@ def risk_table(population: Population) -> TextTable:
 
 def projection_table(population: Population, programme_size: int) -> TextTable:
     def cells(name: str, _: Accuracy) -> list[Cell]:
-        return [_cell(each, whole) for each in population.tests[name].projection(programme_size).values()]
+        return [estimate_cell(each, whole) for each in population.tests[name].projection(programme_size).values()]
 
     return _by_strategy(population, ["Colposcopies", "Cases found", "Cases missed"], cells)
 
@@ -80,31 +73,32 @@ def comparison_table(population: Population) -> TextTable:
         pair = [population.tests[name] for name in comparison.tests]
         if all(strategy.accuracy for strategy in pair):
             cells = [" vs ".join(map(label, pair)), whole(comparison.patients)]
-            rows.append(_plain([*cells, *map(wording.p_value, astuple(comparison.paired))]))
-    return TextTable(["Pair", "Patients", "Positivity", "Sensitivity", "Specificity", "PPV", "NPV"], rows)
+            rows.append([*cells, *map(numbers.p_value, astuple(comparison.paired))])
+    return text_table(["Pair", "Patients", "Positivity", "Sensitivity", "Specificity", "PPV", "NPV"], rows)
 
 
 def area_table(population: Population) -> TextTable:
     rows = [
-        [
-            *_plain([printable(" vs ".join(comparison.tests)), whole(comparison.patients)]),
-            _cell(areas.auc_difference, thousandths),
-            (wording.p_value(areas.auc_p),),
-        ]
+        (
+            printable(" vs ".join(comparison.tests)),
+            whole(comparison.patients),
+            estimate_cell(areas.auc_difference, thousandths),
+            numbers.p_value(areas.auc_p),
+        )
         for comparison in population.comparisons
         if (areas := comparison.areas) and all(has_curve(population.tests[name]) for name in comparison.tests)
     ]
-    return TextTable(["Pair", "Patients", "Difference in AUC", "P"], rows)
+    return text_table(["Pair", "Patients", "Difference in AUC", "P"], rows)
 
 
 def distribution_table(by: str, distribution: Distribution) -> TextTable:
-    form = wording.format_for([end for each in distribution.categories for end in (each.minimum, each.maximum)])
+    form = numbers.format_for([end for each in distribution.categories for end in (each.minimum, each.maximum)])
     rows = []
     for each in distribution.categories:
         quartiles = f"{form(each.lower_quartile)} to {form(each.upper_quartile)}"
         figures = form(each.median), quartiles, form(each.mean), f"{form(each.minimum)} to {form(each.maximum)}"
-        rows.append(_plain([printable(each.category), whole(each.patients), *figures]))
-    return TextTable([printable(by), "Patients", "Median", "Quartiles", "Mean", "Range"], rows)
+        rows.append([printable(each.category), whole(each.patients), *figures])
+    return text_table([printable(by), "Patients", "Median", "Quartiles", "Mean", "Range"], rows)
 
 
 def has_curve(strategy: Strategy) -> bool:
@@ -133,17 +127,9 @@ def _measure_cells(population: Population, name: str, measures: tuple[str, ...])
     cells = []
     for measure in measures:
         p = p_values.get(f"{measure}_p")
-        cell = _cell(getattr(values, measure), _MEASURES[measure][1])
-        cells.append(cell if p is None else (*cell, wording.p_phrase(p)))
+        cell = estimate_cell(getattr(values, measure), _MEASURES[measure][1])
+        cells.append(cell if p is None else (*cell, numbers.p_phrase(p)))
     return cells
-
-
-def _plain(texts: list[str]) -> list[Cell]:
-    return [(text,) for text in texts]
-
-
-def _cell(estimate: Estimate, form: wording.Format) -> Cell:
-    return wording.point(estimate, form), wording.interval(estimate, form)
 
 
 def _standing(risk: Estimate) -> str:

@@ -1,10 +1,10 @@
 """The summary that the command prints."""
 
 from collections.abc import Iterator
-from itertools import zip_longest
 
 from cytotriage.reports.study import tables, wording
 from cytotriage.reports.text import model_status, printable
+from cytotriage.reports.text_table import aligned
 from cytotriage.study.result import Study
 
 
@@ -16,25 +16,15 @@ def _paragraphs(study: Study) -> Iterator[str]:
     overall = study.overall
     yield printable(f"{study.source}: {wording.size(overall)}. The endpoint is {study.endpoint}.")
     yield "\n".join(f"Note: {printable(note.message)} {wording.whereabouts(note)}".strip() for note in study.notes)
-    yield _aligned(tables.accuracy_table(overall))
-    yield _aligned(tables.efficiency_table(overall), without=("Sensitivity, %", "Specificity, %", "Referred, %"))
-    yield _aligned(tables.comparison_table(overall), "P values of paired tests")
-    yield _aligned(tables.area_table(overall))
+    yield aligned(tables.accuracy_table(overall))
+    yield aligned(tables.efficiency_table(overall), without=("Sensitivity, %", "Specificity, %", "Referred, %"))
+    yield aligned(tables.comparison_table(overall), "P values of paired tests")
+    yield aligned(tables.area_table(overall))
     if size := study.plan.programme_size:
-        yield _aligned(tables.projection_table(overall, size), f"In a programme of {size:,}")
+        yield aligned(tables.projection_table(overall, size), f"In a programme of {size:,}")
     for subgroup in study.subgroups:
-        yield _aligned(tables.accuracy_table(subgroup), printable(subgroup.name))
+        yield aligned(tables.accuracy_table(subgroup), printable(subgroup.name))
     reference = tables.reference(overall)
     versus = f", and P against {wording.label(overall.tests[reference])}" if reference and overall.comparisons else ""
     yield f"Under each estimate: its 95% interval{versus}.\n{printable(wording.assumption(study))}\n{wording.SCOPE}"
     yield "\n".join(model_status(*wording.model_card(model)) for model in study.models)
-
-
-def _aligned(table: tables.TextTable, title: str = "", *, without: tuple[str, ...] = ()) -> str:
-    if not table.rows:
-        return ""
-    lines = [tuple(table.header), *(line for row in table.rows for line in zip_longest(*row, fillvalue=""))]
-    shown = [index for index, name in enumerate(table.header) if name not in without]
-    widths = {index: max(len(line[index]) for line in lines) for index in shown}
-    texts = ("  ".join(line[index].ljust(width) for index, width in widths.items()).rstrip() for line in lines)
-    return "\n".join(filter(None, [title, *texts]))

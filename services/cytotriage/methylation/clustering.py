@@ -1,0 +1,42 @@
+"""Hierarchical clustering by Ward's criterion, as R's `hclust(method = "ward.D2")` has it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import pdist
+from scipy.stats import rankdata
+
+from cytotriage.study.estimates import Indices, Values
+
+
+@dataclass(frozen=True)
+class Dendrogram:
+    merges: Values
+    """SciPy's linkage matrix: a row a merge, of its two parts, its height and its size. Empty for one item."""
+
+    @property
+    def order(self) -> Indices:
+        """The items, in the order in which no branches cross."""
+        return hierarchy.leaves_list(self.merges).astype(np.intp) if len(self.merges) else np.zeros(1, np.intp)
+
+    def cut(self, height: float) -> list[list[int]]:
+        """The items of each cluster that has formed by this height, in the order of their first items."""
+        labels = hierarchy.fcluster(self.merges, height, "distance").tolist() if len(self.merges) else [1]
+        return [[item for item, each in enumerate(labels) if each == label] for label in dict.fromkeys(labels)]
+
+
+def ward(distances: Values) -> Dendrogram:
+    """From condensed distances, as `scipy.spatial.distance.pdist` gives them."""
+    return Dendrogram(hierarchy.linkage(distances, "ward").astype(float) if len(distances) else np.empty((0, 4)))
+
+
+def cluster_rows(values: ArrayLike) -> Dendrogram:
+    """By Euclidean distance. No value may be missing."""
+    return ward(pdist(np.asarray(values, float)))
+
+
+def cluster_rows_by_spearman(values: ArrayLike) -> Dendrogram:
+    """By 1 less Spearman's correlation. A row that never varies correlates with none. No value may be missing."""
+    return ward(np.nan_to_num(pdist(rankdata(np.asarray(values, float), axis=1), "correlation"), nan=1.0))

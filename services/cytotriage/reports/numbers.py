@@ -1,0 +1,69 @@
+"""Numbers as every statistical report writes them."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from cytotriage.reports.text_table import Cell
+from cytotriage.study.estimates import Estimate
+
+NOT_ESTIMABLE = "not estimable"
+
+Format = Callable[[float], str]
+
+
+def percent(share: float) -> str:
+    """Only none and all read as 0 and 100."""
+    return "<0.1" if 0 < share < 0.0005 else ">99.9" if 0.9995 <= share < 1 else f"{100 * share:.1f}"
+
+
+def tenths(value: float) -> str:
+    return f"{value:z,.1f}"
+
+
+def hundredths(value: float) -> str:
+    return f"{value:z.2f}"
+
+
+def thousandths(value: float) -> str:
+    return f"{value:z.3f}"
+
+
+def whole(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+def format_for(extremes: Sequence[float]) -> Format:
+    """One number of decimals for a whole table. Counts show a decimal only where there is one."""
+    if all(each.is_integer() for each in extremes):
+        return lambda value: tenths(value).removesuffix(".0")
+    decimals = max(1, 2 - math.floor(math.log10(max(map(abs, extremes)))))
+    return lambda value: f"{value:z,.{decimals}f}"
+
+
+def p_value(p: float | None) -> str:
+    if p is None:
+        return NOT_ESTIMABLE
+    return "<0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
+
+
+def p_phrase(p: float | None) -> str:
+    return f"P {NOT_ESTIMABLE}" if p is None else "P < 0.001" if p < 0.001 else f"P = {p_value(p)}"
+
+
+def point(estimate: Estimate, form: Format) -> str:
+    return NOT_ESTIMABLE if estimate.estimate is None else form(estimate.estimate)
+
+
+def interval(estimate: Estimate, form: Format) -> str:
+    if estimate.complete:
+        return " to ".join(map(form, estimate.complete[1:]))
+    return "" if estimate.estimate is None else "no interval"
+
+
+def estimate_cell(estimate: Estimate, form: Format) -> Cell:
+    """The estimate, over its interval."""
+    return point(estimate, form), interval(estimate, form)
+
+
+def in_one_line(estimate: Estimate, form: Format) -> str:
+    return point(estimate, form) + (f" ({interval(estimate, form)})" if estimate.complete else "")
