@@ -1,0 +1,160 @@
+"""Applying a model to measurements. A sample's result never depends on the other samples."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.methylation.measurements import Finding, Measurements, m_values
+from cytotriage.methylation.model import Leaf, Model, Split, leaf_name, walk
+
+IMMUNE_TERM = "immune_fraction"
+Array = NDArray[np.float64]
+_NO_CUTOFF = Finding("no_cutoff", "The model has no cut-off.")
+_NO_IMMUNE_FRACTION = Finding("no_immune_fraction", "The immune fraction could not be estimated.")
+_MAX_MARKERS_NAMED = 6
+
+
+@dataclass(frozen=True)
+class SampleScore:
+    sample: str
+    coverage: float
+    """The share of the model's markers that were measured."""
+    reasons: tuple[Finding, ...]
+    """Why there is no call. Empty exactly when there is one."""
+    flags: tuple[Finding, ...]
+    score: float | None = None
+    call: Literal["positive", "negative"] | None = None
+    leaf: str | None = None
+    intercept: float | None = None
+    immune_fraction: float | None = None
+    terms: tuple[str, ...] = field(default=(), repr=False)
+    term_values: Array = field(default_factory=lambda: np.empty(0), repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if (self.call is None) != bool(self.reasons) or (self.call and self.score is None):
+            raise ValueError("a sample has either a score and a call, or reasons")
+
+    def contributions(self, largest: int | None = None) -> dict[str, float]:
+        """By marker, the largest in size first. With the intercept, all of them add up to the linear predictor."""
+        order = np.argsort(-np.abs(self.term_values), kind="stable")[:largest]
+        return dict(zip([self.terms[index] for index in order], self.term_values[order].tolist(), strict=True))
+
+    def as_json(self, largest: int | None = None) -> dict[str, object]:
+        """What a sample does not have is left out."""
+        names = "sample", "score", "call", "leaf", "intercept", "immune_fraction", "coverage"
+        return {name: value for name in names if (value := getattr(self, name)) is not None} | {
+            "contributions": self.contributions(largest),
+            "reasons": [asdict(each) for each in self.reasons],
+            "flags": [asdict(each) for each in self.flags],
+        }
+
+
+def score(model: Model, measurements: Measurements) -> list[SampleScore]:
+    """A result for each sample, in order. Betas are turned into M-values for a model that takes those."""
+    values = _on_scale(model, measurements)
+    column = {marker: index for index, marker in enumerate(model.markers)}
+    is_missing = ~np.isfinite(values)
+    if model.imputation:
+        values = np.where(is_missing, [model.imputation.means[marker] for marker in model.markers], values)
+    immune = _immune_fractions(model, measurements)
+    coverage, gaps = 1 - is_missing.mean(axis=1), _gaps(model, is_missing)
+
+    results: dict[int, SampleScore] = {}
+    for path, leaf in walk(model.tree):
+        if isinstance(leaf, Split):
+            continue
+        is_here = np.ones(len(values), dtype=bool)
+        for split, is_left in path:
+            is_here &= (values[:, column[split.splitter]] <= split.split_at) == is_left
+        terms, parts = _contributions(leaf, values[is_here], column, immune[is_here])
+        scores = _linked(model, leaf.intercept + parts.sum(axis=1)).tolist()
+        for row, value, part in zip(np.flatnonzero(is_here).tolist(), scores, parts, strict=True):
+            sample, covered = measurements.samples[row], float(coverage[row])
+            flags = tuple(measurements.flags.get(sample, ()))
+            reasons = tuple(measurements.invalid.get(sample, ())) or gaps.get(row, ())
+            if not reasons and model.cell_reference and np.isnan(immune[row]):
+                reasons = (_NO_IMMUNE_FRACTION,)
+            if reasons:
+                results[row] = SampleScore(sample, covered, reasons, flags)
+                continue
+            reasons = (*measurements.unverified.get(sample, ()), *([_NO_CUTOFF] if model.cutoff is None else []))
+            results[row] = SampleScore(
+                sample,
+                covered,
+                reasons,
+                flags,
+                score=value,
+                call=None if reasons else "positive" if value >= model.cutoff else "negative",
+                leaf=leaf_name(path),
+                intercept=leaf.intercept,
+                immune_fraction=float(immune[row]) if model.cell_reference else None,
+                terms=terms,
+                term_values=part,
+            )
+    return [results[row] for row in range(len(values))]
+
+
+def score_values(model: Model, measurements: Measurements) -> Array:
+    """Just the scores, with NaN where a sample has none."""
+    return np.array([each.score for each in score(model, measurements)], dtype=np.float64)
+
+
+def _on_scale(model: Model, measurements: Measurements) -> Array:
+    values = measurements.of(model.markers)
+    if measurements.scale == "beta" and model.clip:
+        return np.asarray(m_values(values, model.clip), dtype=np.float64)
+    if measurements.scale != model.scale:
+        raise RefusedError(Refusal.BAD_INPUT, f"The model takes {model.scale} values, not {measurements.scale}.")
+    return values
+
+
+def _immune_fractions(model: Model, measurements: Measurements) -> Array:
+    if measurements.immune_fraction is not None:
+        return np.asarray(measurements.immune_fraction, dtype=np.float64)
+    return np.full(len(measurements.samples), np.nan)
+
+
+def _gaps(model: Model, is_missing: NDArray[np.bool_]) -> dict[int, tuple[Finding, ...]]:
+    """Why the markers that a row lacks rule out a score."""
+    markers, gaps = np.array(model.markers), dict[int, tuple[Finding, ...]]()
+    is_needed = np.ones(len(markers), dtype=bool)
+    if model.imputation and is_missing.any():
+        is_needed = np.isin(markers, [node.splitter for _, node in walk(model.tree) if isinstance(node, Split)])
+        weights = np.zeros(len(markers))
+        for leaf in model.leaves.values():
+            for terms in leaf.coefficients, leaf.immune_interactions:
+                weights += [abs(terms.get(marker, 0)) for marker in model.markers]
+        by_count, by_weight = 1 - is_missing.mean(axis=1), 1 - is_missing @ weights / (weights.sum() or 1)
+        floor = model.imputation.min_coverage
+        for row in np.flatnonzero(np.minimum(by_count, by_weight) < floor - 1e-9).tolist():
+            shares = (
+                f"{by_count[row]:.1%} of the model's markers were measured, with {by_weight[row]:.1%} of its weight"
+            )
+            gaps[row] = (Finding("low_coverage", f"{shares}. It needs {floor:.0%} of each."),)
+    for row in np.flatnonzero((is_missing & is_needed).any(axis=1)).tolist():
+        lacking = markers[is_missing[row] & is_needed]
+        more = f" and {len(lacking) - _MAX_MARKERS_NAMED:,} more" if len(lacking) > _MAX_MARKERS_NAMED else ""
+        gaps[row] = (Finding("missing_marker", f"No value for {', '.join(lacking[:_MAX_MARKERS_NAMED])}{more}."),)
+    return gaps
+
+
+def _contributions(leaf: Leaf, values: Array, column: dict[str, int], immune: Array) -> tuple[tuple[str, ...], Array]:
+    """A marker's interaction with the immune fraction counts as that marker's."""
+    terms = tuple(leaf.coefficients | leaf.immune_interactions)
+    weights = np.array([leaf.coefficients.get(term, 0.0) for term in terms])
+    if leaf.immune_interactions:
+        weights = weights + np.outer(immune, [leaf.immune_interactions.get(term, 0.0) for term in terms])
+    parts = np.ascontiguousarray(values[:, [column[term] for term in terms]] * weights)
+    if leaf.immune_coefficient:
+        return (*terms, IMMUNE_TERM), np.column_stack([parts, leaf.immune_coefficient * immune])
+    return terms, parts
+
+
+def _linked(model: Model, linear: Array) -> Array:
+    if model.standardisation:
+        return (linear - model.standardisation.mean) / model.standardisation.sd
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-linear)) if model.link == "logit" else linear
