@@ -7,13 +7,13 @@ import pytest
 import requests
 from sqlalchemy import exc, select, text, update
 
-from cytotriage.api import application
-from cytotriage.api.application import Application
 from cytotriage.api.routes import PLAIN_ROUTES
 from cytotriage.api.rpc import METHODS
 from cytotriage.cases.review_tables import Credential
 from cytotriage.cloud.settings import Web
 from cytotriage.errors import RefusedError
+from cytotriage.gate import application
+from cytotriage.gate.application import Application, Desk
 from tests.api.lab import ApiError
 from tests.conftest import REPOSITORY
 from tests.pipeline.conftest import embedded_only
@@ -41,7 +41,7 @@ def test_every_route_has_a_rule():
         name for path in REPOSITORY.glob("proto/**/*.proto") for name in re.findall(r"rpc (\w+)", path.read_text())
     ]
     assert sorted(declared) == sorted(METHODS)
-    assert list(Application(None).open_routes) == ["/healthz", "/sign-in", "/sign-in/callback"]
+    assert list(Application([Desk(None, {})]).open_routes) == ["/healthz", "/sign-in", "/sign-in/callback"]
 
 
 @embedded_only

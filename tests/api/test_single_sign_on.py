@@ -18,13 +18,13 @@ from click.testing import CliRunner
 from joserfc import jwk
 from starlette.requests import Request
 
-from cytotriage.api import single_sign_on
-from cytotriage.api.providers import documents, iap
-from cytotriage.api.single_sign_on import Identity, SingleSignOn
 from cytotriage.cli import options
 from cytotriage.cli.integrations import integration_options
 from cytotriage.cloud.integrations import SignOn
 from cytotriage.errors import RefusedError, TransientError
+from cytotriage.gate import single_sign_on
+from cytotriage.gate.providers import documents, iap
+from cytotriage.gate.single_sign_on import Identity, SingleSignOn
 from tests.api.provider import CLIENT_ID, CLIENT_SECRET, EMAIL, ScriptedProvider, new_key, query_of
 from tests.stack.processes import ServiceProcess, run_command
 from tests.stack.servers import LOOPBACK, free_port
@@ -358,7 +358,7 @@ def test_the_extras_are_not_needed_until_they_are_set_up():
 import sys
 sys.modules.update(dict.fromkeys(["authlib", "joserfc", "httpx2", "standardwebhooks", "google.cloud"]))
 from cytotriage.api.announcing import Announcer, Announcing
-from cytotriage.api.single_sign_on import SignOn, SingleSignOn
+from cytotriage.gate.single_sign_on import SignOn, SingleSignOn
 SingleSignOn(SignOn(), ""), Announcer(None, Announcing()).announce()
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,18 +1,12 @@
-"""What a handler is given: who is calling, and the parts that it may use."""
+"""The parts that the API's handlers may use."""
 
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from cachetools import TTLCache
-
-from cytotriage.cases import audit
-from cytotriage.cases.database import Database
-from cytotriage.cases.people import Person
 from cytotriage.cloud.settings import Policy
+from cytotriage.gate import context
 from cytotriage.pipeline.open_slides import OpenSlides
 
 Submit: TypeAlias = Callable[[Path, str, str], str]
@@ -20,42 +14,11 @@ Submit: TypeAlias = Callable[[Path, str, str], str]
 
 
 @dataclass(frozen=True)
-class Lab:
-    database: Database
+class Lab(context.Site):
     slides: OpenSlides
     submit: Submit
     spool: Path
     policy: Policy
-    public_url: str
-    viewed: TTLCache[tuple[object, ...], bool] = field(default_factory=lambda: TTLCache(200_000, audit.SAME_VIEW_S))
-    viewed_lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-@dataclass(frozen=True)
-class Call:
-    lab: Lab
-    person: Person
-
-    def audit_view(self, action: str, case_id: int | None = None, scan_id: str | None = None) -> None:
-        """Before the reply, so that nothing is shown unless that is on record."""
-        with self._first_looks(action, [(case_id, scan_id)]) as (action, new):
-            if new:
-                self.audit(action, case_id, scan_id)
-
-    def audit_list(self, action: str, ids: Iterable[object]) -> None:
-        with self._first_looks(action, ids) as (action, new):
-            if new:
-                self.audit(action, None, None, shown=new)
-
-    def audit(self, action: str, case_id: int | None, scan_id: str | None, **detail: object) -> None:
-        with self.lab.database.writing() as session:
-            audit.record(session, self.person.name, action, case_id, scan_id, **detail)
-
-    @contextmanager
-    def _first_looks(self, action: str, things: Iterable[object]) -> Iterator[tuple[str, list[object]]]:
-        action += "_blinded" * self.person.is_blinded
-        with self.lab.viewed_lock:
-            new = [thing for thing in things if (self.person.name, action, thing) not in self.lab.viewed]
-        yield action, new
-        with self.lab.viewed_lock:
-            self.lab.viewed.update({(self.person.name, action, thing): True for thing in new})
+Call: TypeAlias = context.Call[Lab]

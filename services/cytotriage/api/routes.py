@@ -1,7 +1,6 @@
 """The plain HTTP routes: the dashboard, and methods in the forms that <img>, a viewer and curl want."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import AsyncIterator
 from functools import partial
 from importlib.resources import files
 from urllib.parse import unquote
@@ -15,22 +14,15 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.staticfiles import StaticFiles
 
-from cytotriage.api import sign_in
-from cytotriage.api.rpc import CURRENT_CALL, METHODS
+from cytotriage.api.rpc import METHODS
 from cytotriage.api.services.scans import MAX_SLIDE_BYTES
 from cytotriage.cases import audit
+from cytotriage.gate import sign_in
+from cytotriage.gate.application import Plain
+from cytotriage.gate.rpc import CURRENT_CALL
 from cytotriage.v1.scans_pb2 import SubmitSlideRequest
 
 _STATIC = StaticFiles(directory=str(files("cytotriage.dashboard") / "static"))
-
-
-@dataclass(frozen=True)
-class Plain:
-    verb: str
-    path: str
-    like: str
-    """The method whose roles it has."""
-    respond: Callable[[Request], Awaitable[Response]]
 
 
 async def _asset(request: Request) -> Response:

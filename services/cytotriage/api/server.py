@@ -1,77 +1,37 @@
 """Runs the API as a service."""
 
-import socket
-import threading
-import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 
-import uvicorn
 from prometheus_client import REGISTRY
 
 from cytotriage.api.announcing import Announcer
-from cytotriage.api.application import Application
 from cytotriage.api.context import Lab, Submit
+from cytotriage.api.routes import PLAIN_ROUTES
+from cytotriage.api.rpc import METHODS
 from cytotriage.cases.database import Database
-from cytotriage.cloud.probes import cannot_listen
 from cytotriage.cloud.service import Chore, Service
 from cytotriage.cloud.settings import Web
 from cytotriage.cloud.store import Store
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.gate.application import Desk
+from cytotriage.gate.server import start_server
 from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.pipeline.open_slides import OpenSlides
 
-_FINISHING_S = 8
-
-
-def _listen(web: Web) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in web.host else socket.AF_INET
-        listener = socket.create_server((web.host, web.port), family=family)
-    except OSError as error:
-        raise cannot_listen(web.host, web.port, error) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets it only on sockets of its own making
-    return listener
-
 
 def start_api(
-    stack: ExitStack, web: Web, database: Database, store: Store, copies: LocalCopies, submit: Submit
+    stack: ExitStack,
+    web: Web,
+    database: Database,
+    store: Store,
+    copies: LocalCopies,
+    submit: Submit,
+    beside: Sequence[Desk] = (),
 ) -> Service:
-    lab = Lab(database, stack.enter_context(OpenSlides(store, copies)), submit, copies.folder, web.policy, web.url)
-    provider = None
-    if web.has_single_sign_on:
-        from cytotriage.api.single_sign_on import SingleSignOn
-
-        provider = SingleSignOn(web.sign_on, lab.public_url)
+    """`beside` are other services that share its port."""
+    lab = Lab(database, web.url, stack.enter_context(OpenSlides(store, copies)), submit, copies.folder, web.policy)
     announcer = Announcer(lab.database, web.announcing)
-    config = uvicorn.Config(
-        Application(lab, provider),
-        # The only server here that carries gRPC's trailers without dropping calls.
-        http="zttp",
-        http2=True,
-        ws="none",
-        lifespan="off",
-        log_config=None,
-        access_log=False,  # a sign-in link's address is a secret
-        server_header=False,
-        timeout_keep_alive=620,  # past a Google load balancer's 600, or it meets closed connections
-        timeout_graceful_shutdown=_FINISHING_S,
-        ssl_certfile=web.tls_cert,
-        ssl_keyfile=web.tls_key,
-    )
-    try:
-        config.load()
-    except OSError:
-        raise RefusedError(
-            Refusal.BAD_INPUT, "--tls-cert and --tls-key must be a PEM certificate and its key, with no password."
-        ) from None
-    server = uvicorn.Server(config)
-    thread = threading.Thread(target=server.run, args=[[_listen(web)]], name="api", daemon=True)
-    thread.start()
-    stack.callback(thread.join, _FINISHING_S + 1)
-    stack.callback(setattr, server, "should_exit", True)
-    while thread.is_alive() and not server.started:
-        time.sleep(0.01)
+    has_ended = start_server(stack, web, [Desk(lab, METHODS, PLAIN_ROUTES), *beside])
     REGISTRY.register(collector := announcer.collector())
     stack.callback(REGISTRY.unregister, collector)
-    chores = [announcer.chore(), Chore(lab.database.require_current, 5)]
-    return Service(chores, [lambda: None if thread.is_alive() else "The web server has ended."])
+    return Service([announcer.chore(), Chore(lab.database.require_current, 5)], [has_ended])

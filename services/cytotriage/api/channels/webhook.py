@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import httpx2
 from standardwebhooks import Webhook
 
-from cytotriage.api.outbound import calling, client_options
+from cytotriage.gate.outbound import calling, client_options
 
 
 class WebhookChannel:

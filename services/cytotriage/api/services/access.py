@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 
 from cytotriage.api.context import Call
-from cytotriage.api.paging import next_token, page_size, read_token, row_id
 from cytotriage.api.services.scans import MAX_SLIDE_BYTES
 from cytotriage.cases import audit, people
 from cytotriage.cases.review_tables import Credential, User
 from cytotriage.cases.summaries import timestamp
 from cytotriage.errors import Refusal, RefusedError
+from cytotriage.gate.paging import next_token, page_size, read_token, row_id
 from cytotriage.reports.text import RESEARCH_USE
 from cytotriage.v1 import access_pb2 as pb
 from cytotriage.version import __version__

@@ -1,13 +1,13 @@
 """CaseService."""
 
 from cytotriage.api.context import Call
-from cytotriage.api.paging import next_token, page_size, read_token, row_id
 from cytotriage.cases import orders, signing, worklist
 from cytotriage.cases.obstacles import Reading, Step
 from cytotriage.cases.status import CALLS, find_case
 from cytotriage.cases.summaries import case_summary, scan_summaries, signature_summary
 from cytotriage.cases.tables import Case, Status
 from cytotriage.errors import Refusal, RefusedError
+from cytotriage.gate.paging import next_token, page_size, read_token, row_id
 from cytotriage.v1 import cases_pb2 as pb
 
 

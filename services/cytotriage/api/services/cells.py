@@ -1,9 +1,9 @@
 """CellService."""
 
 from cytotriage.api.context import Call
-from cytotriage.api.paging import read_token, row_id
 from cytotriage.cases import findings
 from cytotriage.cases.tables import Case, Status
+from cytotriage.gate.paging import read_token, row_id
 from cytotriage.v1 import cells_pb2 as pb
 
 

@@ -1,9 +1,9 @@
 """QualityService."""
 
 from cytotriage.api.context import Call
-from cytotriage.api.paging import page_size
 from cytotriage.cases.quality import quality_message, quality_report
 from cytotriage.errors import Refusal, RefusedError
+from cytotriage.gate.paging import page_size
 from cytotriage.study.programme_period import choose_period
 from cytotriage.v1 import quality_pb2 as pb
 

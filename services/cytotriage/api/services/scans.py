@@ -10,10 +10,10 @@ from google.protobuf.json_format import ParseDict
 from starlette.concurrency import run_in_threadpool
 
 from cytotriage.api.context import Call
-from cytotriage.api.paging import next_token, page_size, read_token
 from cytotriage.cases import audit, findings, scans, worklist
 from cytotriage.cases.summaries import scan_summaries
 from cytotriage.errors import Refusal, RefusedError, TransientError
+from cytotriage.gate.paging import next_token, page_size, read_token
 from cytotriage.reports.text import printable
 from cytotriage.slides.limits import MAX_MPP, MIN_MPP
 from cytotriage.v1 import scans_pb2 as pb

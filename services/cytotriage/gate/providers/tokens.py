@@ -9,8 +9,8 @@ from authlib.oidc.core import IDToken
 from joserfc import jwk, jws, jwt
 from joserfc.errors import ClaimError, JoseError
 
-from cytotriage.api.providers.documents import PROVIDER, Cached
 from cytotriage.errors import Refusal, RefusedError, TransientError
+from cytotriage.gate.providers.documents import PROVIDER, Cached
 
 _CLOCK_SKEW_S = 30
 # joserfc lets some malformed input through as built-in errors.

@@ -10,11 +10,11 @@ from authlib.integrations.httpx_client import AsyncOAuth2Client
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from cytotriage.api.outbound import calling, client_options
-from cytotriage.api.providers.documents import PROVIDER, TIMEOUT_S, Cached, fetch_json
-from cytotriage.api.providers.tokens import TokenVerifier, email_in, refusal, verification_marks
 from cytotriage.cloud.integrations import SignOn, is_https, is_secure_url
 from cytotriage.errors import RefusedError, TransientError
+from cytotriage.gate.outbound import calling, client_options
+from cytotriage.gate.providers.documents import PROVIDER, TIMEOUT_S, Cached, fetch_json
+from cytotriage.gate.providers.tokens import TokenVerifier, email_in, refusal, verification_marks
 
 # No HMAC: with it, whoever knows the client's secret could sign as anyone.
 _ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]

@@ -1,7 +1,7 @@
 """Google's Identity-Aware Proxy, which signs people in and adds a signed header to each request."""
 
-from cytotriage.api.providers.documents import fetch_json
-from cytotriage.api.providers.tokens import TokenVerifier, email_in
+from cytotriage.gate.providers.documents import fetch_json
+from cytotriage.gate.providers.tokens import TokenVerifier, email_in
 
 ISSUER = "https://cloud.google.com/iap"
 KEYS_URL = "https://www.gstatic.com/iap/verify/public_key-jwk"

@@ -2,6 +2,8 @@
 
 import time
 from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
@@ -17,13 +19,12 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import compile_path
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from cytotriage.api.context import Call, Lab
-from cytotriage.api.routes import PLAIN_ROUTES
-from cytotriage.api.rpc import CURRENT_CALL, METHODS, Method, RpcApplication, as_connect_error
-from cytotriage.api.sign_in import SignIn
+from cytotriage.gate.context import Call, Site
+from cytotriage.gate.rpc import CURRENT_CALL, Method, RpcApplication, as_connect_error
+from cytotriage.gate.sign_in import SignIn
 
 if TYPE_CHECKING:
-    from cytotriage.api.single_sign_on import SingleSignOn
+    from cytotriage.gate.single_sign_on import SingleSignOn
 
 CSRF_HEADER, USER_HEADER = "X-Cytotriage-Csrf", "X-Cytotriage-User"
 # Flicking through a gallery beside a viewer takes a few hundred a second.
@@ -54,12 +55,33 @@ _STATUSES = {
 }
 
 
+@dataclass(frozen=True)
+class Plain:
+    verb: str
+    path: str
+    like: str
+    """The method whose roles it has."""
+    respond: Callable[[Request], Awaitable[Response]]
+
+
+@dataclass(frozen=True)
+class Desk:
+    """What one service offers behind the gate."""
+
+    lab: Site
+    methods: Mapping[str, Method]
+    routes: Sequence[Plain] = ()
+    max_message_bytes: int = 16 << 20
+
+
 class Application:
-    def __init__(self, lab: Lab, single_sign_on: "SingleSignOn | None" = None) -> None:
-        self._lab, self._sign_in = lab, SignIn(lab, single_sign_on)
-        self._rpc: Any = RpcApplication()
-        self._methods = {method.path: method for method in METHODS.values()}
-        self._plain = [(compile_path(route.path)[0], route) for route in PLAIN_ROUTES]
+    def __init__(self, desks: Sequence[Desk], single_sign_on: "SingleSignOn | None" = None) -> None:
+        self._sign_in = SignIn(desks[0].lab, single_sign_on)
+        self._methods: dict[str, tuple[Desk, Method, Any]] = {}
+        for desk in desks:
+            rpc = RpcApplication(desk.methods.values(), desk.max_message_bytes)
+            self._methods |= {method.path: (desk, method, rpc) for method in desk.methods.values()}
+        self._plain = [(compile_path(route.path)[0], desk, route) for desk in desks for route in desk.routes]
         self._window, self._requests = 0, Counter[str]()
         self.open_routes = {
             "/healthz": self._healthz,
@@ -96,13 +118,13 @@ class Application:
         # Another site's page cannot add a header without CORS, which is never granted.
         if caller.is_ambient and request.method != "GET" and CSRF_HEADER not in request.headers:
             raise ConnectError(Code.PERMISSION_DENIED, f"With a browser's sign-in, send the header {CSRF_HEADER}: 1.")
-        CURRENT_CALL.set(Call(self._lab, caller.person))
         if path in self._methods:
-            await _require_role(self._methods[path])
-            return self._rpc  # type: ignore[no-any-return]
-        for pattern, route in self._plain:
+            desk, method, rpc = self._methods[path]
+            await _admit(Call(desk.lab, caller.person), method)
+            return rpc  # type: ignore[no-any-return]
+        for pattern, desk, route in self._plain:
             if route.verb == request.method and (match := pattern.match(path)):
-                await _require_role(METHODS[route.like])
+                await _admit(Call(desk.lab, caller.person), desk.methods[route.like])
                 request.scope["path_params"] = match.groupdict()
                 return await route.respond(request)
         raise ConnectError(Code.NOT_FOUND, "There is no such method or page.")
@@ -139,8 +161,8 @@ async def _send_grpc_status(status: int, message: str, scope: Scope, receive: Re
     await send({"type": "http.response.trailers", "headers": trailers})
 
 
-async def _require_role(method: Method) -> None:
-    call = CURRENT_CALL.get()
+async def _admit(call: Call[Site], method: Method) -> None:
+    CURRENT_CALL.set(call)
     if not call.person.roles & method.roles:
         await run_in_threadpool(call.audit_list, "denied", [method.descriptor.name])
         raise ConnectError(Code.PERMISSION_DENIED, f"This needs one of the roles {', '.join(sorted(method.roles))}.")

@@ -9,8 +9,8 @@ from typing import Any, Generic, TypeVar
 
 import httpx2
 
-from cytotriage.api.outbound import calling, client_options
 from cytotriage.errors import TransientError
+from cytotriage.gate.outbound import calling, client_options
 
 log = logging.getLogger(__name__)
 

@@ -10,14 +10,14 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from cytotriage.api.context import Lab
-from cytotriage.api.rpc import CURRENT_CALL
 from cytotriage.cases import people
 from cytotriage.cases.people import Kind, Person
 from cytotriage.cases.review_tables import User
+from cytotriage.gate.context import Site
+from cytotriage.gate.rpc import CURRENT_CALL
 
 if TYPE_CHECKING:
-    from cytotriage.api.single_sign_on import SingleSignOn
+    from cytotriage.gate.single_sign_on import SingleSignOn
 
 _NOTE_SEEN_EVERY_S = 600
 
@@ -29,7 +29,7 @@ class Caller(NamedTuple):
 
 
 class SignIn:
-    def __init__(self, lab: Lab, single_sign_on: "SingleSignOn | None") -> None:
+    def __init__(self, lab: Site, single_sign_on: "SingleSignOn | None") -> None:
         self._lab, self._provider = lab, single_sign_on
 
     async def identify(self, request: Request) -> Caller | None:
@@ -109,7 +109,7 @@ async def sign_out(request: Request) -> Response:
     return response
 
 
-def _cookie_name(lab: Lab) -> str:
+def _cookie_name(lab: Site) -> str:
     """A host's ports share their cookies."""
     address = urlsplit(lab.public_url)
     return f"{'__Host-' * (address.scheme == 'https')}cytotriage-{address.port or 0}"

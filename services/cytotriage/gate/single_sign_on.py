@@ -33,12 +33,12 @@ class SingleSignOn:
         self._oidc = self._iap = None
         # These need the extra `sso`.
         if settings.oidc_issuer:
-            from cytotriage.api.providers.oidc import OidcProvider
+            from cytotriage.gate.providers.oidc import OidcProvider
 
             require_secure_url(public_url, "With --oidc-issuer, --public-url")
             self._oidc = OidcProvider(settings, public_url.rstrip("/") + CALLBACK_PATH)
         if settings.iap_audience:
-            from cytotriage.api.providers.iap import Iap
+            from cytotriage.gate.providers.iap import Iap
 
             self._iap = Iap(settings.iap_audience)
 

@@ -1,0 +1,58 @@
+"""What a handler is given: who is calling, and the parts that it may use."""
+
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from cachetools import TTLCache
+
+from cytotriage.cases import audit
+from cytotriage.cases.database import Database
+from cytotriage.cases.people import Person
+
+
+@dataclass(frozen=True)
+class Site:
+    """What every service has. Each adds its own parts."""
+
+    database: Database
+    public_url: str
+    viewed: TTLCache[tuple[object, ...], bool] = field(
+        init=False, default_factory=lambda: TTLCache(200_000, audit.SAME_VIEW_S)
+    )
+    viewed_lock: threading.Lock = field(init=False, default_factory=threading.Lock)
+
+
+Parts = TypeVar("Parts", bound=Site)
+
+
+@dataclass(frozen=True)
+class Call(Generic[Parts]):
+    lab: Parts
+    person: Person
+
+    def audit_view(self, action: str, case_id: int | None = None, scan_id: str | None = None) -> None:
+        """Before the reply, so that nothing is shown unless that is on record."""
+        with self._first_looks(action, [(case_id, scan_id)]) as (action, new):
+            if new:
+                self.audit(action, case_id, scan_id)
+
+    def audit_list(self, action: str, ids: Iterable[object]) -> None:
+        with self._first_looks(action, ids) as (action, new):
+            if new:
+                self.audit(action, None, None, shown=new)
+
+    def audit(self, action: str, case_id: int | None, scan_id: str | None, **detail: object) -> None:
+        with self.lab.database.writing() as session:
+            audit.record(session, self.person.name, action, case_id, scan_id, **detail)
+
+    @contextmanager
+    def _first_looks(self, action: str, things: Iterable[object]) -> Iterator[tuple[str, list[object]]]:
+        action += "_blinded" * self.person.is_blinded
+        with self.lab.viewed_lock:
+            new = [thing for thing in things if (self.person.name, action, thing) not in self.lab.viewed]
+        yield action, new
+        with self.lab.viewed_lock:
+            self.lab.viewed.update({(self.person.name, action, thing): True for thing in new})
