@@ -1,0 +1,1 @@
+"""Quantitative methylation-specific PCR: plates, their levels, and marker panels."""
