@@ -1,0 +1,105 @@
+"""A logistic regression for each of many markers, all adjusted for the same covariates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import orth
+from scipy.special import ndtr
+
+from cytotriage.methylation.fitting.elastic_net import Matrix
+from cytotriage.study.estimates import Flags, Values
+
+_MARKERS_PER_BLOCK = 512  # keeps a block's arrays in the processor's cache
+_MAX_ITERATIONS = 25
+_TOLERANCE = 2e-4
+_MAX_STEP = 4.0
+
+
+@dataclass(frozen=True)
+class MarkerEffects:
+    coefficients: Values
+    """Log odds per unit of the marker. NaN for one that is constant, or follows from the covariates."""
+    errors: Values
+    separates: Flags
+    """The fit tells every sample's outcome. It has no finite optimum then, and Wald's test misses the marker."""
+
+    @property
+    def z(self) -> Values:
+        return self.coefficients / self.errors
+
+    @property
+    def p(self) -> Values:
+        """Wald's, two-sided."""
+        return np.asarray(2 * ndtr(-np.abs(self.z)))
+
+
+def logistic_each(x: Matrix, outcome: ArrayLike, covariates: Values | None = None) -> MarkerEffects:
+    """Fits outcome ~ marker + covariates for each column of x. The covariates are samples by any number of columns."""
+    y = np.asarray(outcome, np.float32)
+    basis = np.ones((len(y), 1))
+    if covariates is not None and covariates.size:
+        centred = (covariates - covariates.mean(axis=0))[:, np.ptp(covariates, axis=0) > 0]
+        basis = np.hstack([basis, orth(centred / centred.std(axis=0), 1e-8) * np.sqrt(len(y))])
+    shared = basis.astype(np.float32)
+    null = _fit(np.zeros((1, len(y)), np.float32), y, shared, np.zeros(shared.shape[1] + 1, np.float32))[0][0]
+    effects = MarkerEffects(np.empty(x.shape[1]), np.empty(x.shape[1]), np.empty(x.shape[1], bool))
+    for start in range(0, x.shape[1], _MARKERS_PER_BLOCK):
+        block = slice(start, start + _MARKERS_PER_BLOCK)
+        # Taking out what the covariates explain leaves the marker's effect as it is, and lets single precision do.
+        markers = np.array(x[:, block].T - x[0, block, None], np.float32, order="C")
+        spreads = np.einsum("ij,ij->i", markers, markers)
+        markers -= (markers @ shared / len(y)) @ shared.T
+        left = np.einsum("ij,ij->i", markers, markers)
+        scales = np.where(left > 1e-9 * spreads, np.sqrt(left / len(y)), np.inf)
+        fitted, variances = _fit(markers := markers / scales[:, None], y, shared, null)
+        scales[np.isinf(scales)] = np.nan
+        effects.coefficients[block], effects.errors[block] = fitted[:, -1] / scales, np.sqrt(variances) / scales
+        links = fitted[:, :-1] @ shared.T + fitted[:, -1:] * markers
+        effects.separates[block] = ((links > 0) == (y > 0)).all(axis=1) & ~np.isnan(scales)
+    return effects
+
+
+def _fit(markers: Matrix, y: Matrix, shared: Matrix, start: Matrix) -> tuple[Matrix, Values]:
+    """Newton's method, for all rows of `markers` at once. Gives the coefficients, the marker's last, and its variance."""
+    width = shared.shape[1]
+    products = (shared[:, :, None] * shared[:, None, :]).reshape(len(y), -1)
+    fitted, variances = np.tile(start, (len(markers), 1)), np.empty(len(markers))
+    moving = np.arange(len(markers))
+    for _ in range(_MAX_ITERATIONS):
+        halves = fitted[moving] / 2
+        swings = halves[:, :-1] @ shared.T
+        swings += halves[:, -1:] * markers
+        np.tanh(swings, out=swings)  # 2p - 1
+        residuals = (2 * y - 1) - swings
+        weights = 1 - swings * swings
+        weighted = weights * markers
+        system = np.empty((width + 1, width + 2, len(moving)))
+        system[:width, :width] = (weights @ products).T.reshape(width, width, -1)
+        system[width, :width] = system[:width, width] = (weighted @ shared).T
+        system[width, width] = np.einsum("ij,ij->i", weighted, markers)
+        system[:width, -1] = 2 * (residuals @ shared).T
+        system[width, -1] = 2 * np.einsum("ij,ij->i", residuals, markers)
+        steps, information = _eliminate(system)
+        variances[moving] = 4 / information
+        lengths = np.abs(steps).max(axis=0)
+        fitted[moving] += (steps / np.maximum(1, lengths / _MAX_STEP)).T
+        unsettled = lengths > _TOLERANCE
+        if not unsettled.any():
+            break
+        if not unsettled.all():
+            moving, markers = moving[unsettled], markers[unsettled]
+    return fitted, variances
+
+
+def _eliminate(system: Values) -> tuple[Values, Values]:
+    """Gauss-Jordan along the last axis, which for systems this small is far quicker than a LAPACK call for each.
+
+    The last pivot is the information on the last unknown.
+    """
+    for index in range(len(system)):
+        pivot = np.maximum(system[index, index], 1e-6)
+        row = system[index, index + 1 :] / pivot
+        system[:, index + 1 :] -= system[:, index, None] * row
+        system[index, index + 1 :] = row
+    return system[:, -1], pivot

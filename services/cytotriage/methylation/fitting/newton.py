@@ -1,0 +1,109 @@
+"""Solves one penalised logistic regression by Newton's method on its dual, which has one unknown for each sample.
+
+At the optimum each weight is the soft-thresholded covariance of its marker with the residuals, over the ridge
+penalty. So the samples' links decide everything, and markers that move together, which stall coordinate descent,
+cost nothing more.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dposv
+from scipy.special import expit
+
+from cytotriage.study.estimates import Flags, Values
+
+_LINK_TOLERANCE = 1e-5
+_GRADIENT_TOLERANCE = 1e-7
+_LEAST_RIDGE = 0.02
+_MAX_STEPS = 500
+
+
+class Solution(NamedTuple):
+    links: Values
+    intercept: float
+    weights: Values
+
+
+class _Point(NamedTuple):
+    links: Values
+    chances: Values
+    weights: Values
+    cost: float
+    mean_residual: float
+
+
+class Solver:
+    """For standardised markers, a row each. It keeps what one penalty's solution can pass to the next."""
+
+    def __init__(self, markers: Values, outcome: Values) -> None:
+        self._markers, self._outcome = markers, outcome
+        self._in_gram = np.zeros(len(markers), bool)
+        self._gram: Values | None = None
+
+    def solve(self, penalty: float, alpha: float, start: Solution) -> Solution:
+        lasso, ridge = penalty * alpha, penalty * (1 - alpha)
+        # The lasso has no ridge to divide by. It borrows one that pulls towards the last answer, until that stays put.
+        borrowed = max(0.0, _LEAST_RIDGE * penalty - ridge)
+        for _ in range(_MAX_STEPS):
+            found = self._minimise(start, borrowed * start.weights, lasso, ridge + borrowed)
+            if borrowed * np.abs(found.weights - start.weights).max(initial=0) <= _GRADIENT_TOLERANCE * penalty:
+                break
+            start = found
+        return found
+
+    def _minimise(self, start: Solution, pull: Values, lasso: float, ridge: float) -> Solution:
+        count = len(self._outcome)
+
+        def point_at(links: Values) -> _Point:
+            chances = expit(links)
+            residuals = (self._outcome - chances) / count
+            covariances = self._markers @ residuals + pull
+            weights = (covariances - np.minimum(np.maximum(covariances, -lasso), lasso)) / ridge
+            cost = (chances @ links - np.logaddexp(0, links).sum()) / count + ridge / 2 * (weights @ weights)
+            return _Point(links, chances, weights, cost, residuals.sum())
+
+        point, intercept = point_at(start.links), start.intercept
+        for _ in range(_MAX_STEPS):
+            gap = point.weights @ self._markers - point.links
+            if max(np.abs(gap + intercept).max(), abs(point.mean_residual)) < _LINK_TOLERANCE:
+                return Solution(point.links, intercept, point.weights)
+            roots = np.sqrt(np.maximum(point.chances * (1 - point.chances), 1e-12) / count)
+            for_gap, for_intercept = self._solve_linear(point.weights != 0, roots, ridge, gap).T
+            intercept = (point.mean_residual - roots @ for_gap) / (roots @ for_intercept)
+            step = (for_gap + intercept * for_intercept) / roots
+            step /= max(1.0, np.abs(step).max() / 4)
+            ceiling = point.cost + intercept * point.mean_residual + 1e-13
+            while (tried := point_at(point.links + step)).cost + intercept * tried.mean_residual > ceiling:
+                step /= 2
+            point = tried
+        raise ArithmeticError("the elastic net did not converge")
+
+    def _solve_linear(self, active: Flags, roots: Values, ridge: float, gap: Values) -> Values:
+        """Solves (I + R Z'Z R / ridge) u = R [gap, 1] in the space of the samples or of the markers, the smaller."""
+        sides = np.array([roots * gap, roots]).T
+        size = np.count_nonzero(active)
+        if not size:
+            return sides
+        if size > 0.6 * len(roots):
+            system = self._gram_of(active) * roots
+            system *= roots[:, None]
+            return ridge * _solve_shifted(system, ridge, sides)
+        scaled = self._markers[active] * roots
+        return sides - scaled.T @ _solve_shifted(scaled @ scaled.T, ridge, scaled @ sides)
+
+    def _gram_of(self, active: Flags) -> Values:
+        changed = np.flatnonzero(active != self._in_gram)
+        rows = self._markers[changed]
+        if self._gram is None:
+            self._gram = rows.T @ rows
+        elif len(changed):
+            self._gram += (rows.T * np.where(active[changed], 1.0, -1.0)) @ rows
+        self._in_gram = active
+        return self._gram
+
+
+def _solve_shifted(system: Values, shift: float, sides: Values) -> Values:
+    system.flat[:: len(system) + 1] += shift
+    solved: Values = dposv(system.T, sides, lower=1, overwrite_a=1)[1]
+    return solved
