@@ -131,8 +131,8 @@ def _follow(markers: Matrix, y: Values, alpha: float, penalties: Values) -> tupl
         covariances[working] = 0
         wrongly_left_out = covariances > (alpha * batch).astype(covariances.dtype)
         missed = np.flatnonzero(wrongly_left_out.any(axis=1))
-        for found, is_wrong in zip(trial[2:], wrongly_left_out[missed].any(axis=0), strict=True):
-            if is_wrong:
+        for found, wrong in zip(trial[2:], wrongly_left_out[missed].T, strict=True):
+            if wrong.any():
                 missed = np.union1d(missed, working) if len(solutions) == done else missed
                 break
             solutions.append(found)

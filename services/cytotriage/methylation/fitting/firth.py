@@ -2,12 +2,11 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from firthmodels import FirthLogisticRegression
 from numpy.typing import ArrayLike
-from sklearn.exceptions import ConvergenceWarning
 
 from cytotriage.study.estimates import Estimate, Values
 
@@ -18,7 +17,7 @@ _MAX_ITERATIONS = 200
 class Effect:
     """Of one unit of a predictor. What could not be estimated is None."""
 
-    odds_ratio: Estimate = Estimate()
+    odds_ratio: Estimate = field(default_factory=Estimate)
     p: float | None = None
 
 
@@ -38,7 +37,7 @@ def firth(predictors: ArrayLike, outcome: ArrayLike) -> list[Effect]:
     standardised = (x - x.mean(axis=0)) / scales
     if np.linalg.matrix_rank(standardised, tol=1e-8) < x.shape[1]:
         return [Effect()] * x.shape[1]
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # what fails comes back as NaN
+    with warnings.catch_warnings(action="ignore"):  # what fails comes back as NaN
         model = FirthLogisticRegression("numpy", max_iter=_MAX_ITERATIONS, gtol=1e-6, xtol=1e-6).fit(standardised, y)
         if not model.converged_:
             return [Effect()] * x.shape[1]

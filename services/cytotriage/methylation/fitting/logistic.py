@@ -52,7 +52,8 @@ def logistic_each(x: Matrix, outcome: ArrayLike, covariates: Values | None = Non
         markers -= (markers @ shared / len(y)) @ shared.T
         left = np.einsum("ij,ij->i", markers, markers)
         scales = np.where(left > 1e-9 * spreads, np.sqrt(left / len(y)), np.inf)
-        fitted, variances = _fit(markers := markers / scales[:, None], y, shared, null)
+        markers /= scales[:, None]
+        fitted, variances = _fit(markers, y, shared, null)
         scales[np.isinf(scales)] = np.nan
         effects.coefficients[block], effects.errors[block] = fitted[:, -1] / scales, np.sqrt(variances) / scales
         links = fitted[:, :-1] @ shared.T + fitted[:, -1:] * markers
@@ -61,7 +62,7 @@ def logistic_each(x: Matrix, outcome: ArrayLike, covariates: Values | None = Non
 
 
 def _fit(markers: Matrix, y: Matrix, shared: Matrix, start: Matrix) -> tuple[Matrix, Values]:
-    """Newton's method, for all rows of `markers` at once. Gives the coefficients, the marker's last, and its variance."""
+    """Newton's method, for all rows of `markers` at once. Gives the coefficients, and the last one's variance."""
     width = shared.shape[1]
     products = (shared[:, :, None] * shared[:, None, :]).reshape(len(y), -1)
     fitted, variances = np.tile(start, (len(markers), 1)), np.empty(len(markers))
