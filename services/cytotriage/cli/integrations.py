@@ -1,6 +1,7 @@
-"""The options that fill in `SignOn` and `Announcing`."""
+"""The options that fill in `SignOn`, `Announcing` and `Hl7`."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import click
 
@@ -20,8 +21,19 @@ def _option(
     return setting(flag, metavar=metavar, default="", help=text, callback=check)
 
 
-_SSO = "sso", "authlib"
+_SSO, _HL7 = ("sso", "authlib"), ("hl7", "hl7")
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
+time_zone_option = _option("--time-zone", "NAME", "The laboratory's, such as Europe/Vienna.  [default: this machine's]")
+hl7_options = together(
+    _option("--hl7-orders", "PLACE", "Take orders at mllp://HOST:PORT or mllps://, or from a folder.", needs=_HL7),
+    _option("--hl7-results", "PLACE", "Send results to mllp://HOST:PORT or mllps://, or into a folder.", needs=_HL7),
+    setting("--hl7-profile", type=FILE, help="The laboratory's names and codes for HL7 and FHIR, in TOML."),
+    setting("--hl7-cert", type=FILE, help="This end's certificate chain for mllps://."),
+    setting("--hl7-key", type=FILE, help="Its key, if that is in another file."),
+    setting("--hl7-ca", type=FILE, help="The authority that signed the other end's certificate."),
+    setting("--hl7-trust-network", is_flag=True, help="Allow MLLP beyond this machine without TLS or certificates."),
+)
 integration_options = together(
     _option("--oidc-issuer", "URL", "Sign people in through this OpenID Connect provider.", needs=_SSO),
     _option("--oidc-client-id", "ID", "As registered with the provider."),
@@ -30,4 +42,6 @@ integration_options = together(
     _option("--webhook-url", "URL", "Post each released report's id here.", needs=("webhook", "standardwebhooks")),
     _option("--webhook-secret", "SECRET", "Signs those posts: whsec_ and a key in base64. Use the variable."),
     _option("--results-topic", "PATH", "Publish it to projects/P/topics/T.", needs=("cluster", "psycopg")),
+    hl7_options,
+    time_zone_option,
 )

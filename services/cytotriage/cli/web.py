@@ -1,23 +1,19 @@
 """The options of the API, which `serve` and `run api` share."""
 
 from dataclasses import fields
-from pathlib import Path
 from typing import Any, TypeVar
 
-import click
-
-from cytotriage.cli.integrations import integration_options
+from cytotriage.cli.integrations import FILE, integration_options
 from cytotriage.cli.options import setting, together
-from cytotriage.cloud.integrations import Announcing, SignOn
+from cytotriage.cloud.integrations import Announcing, Hl7, SignOn
 from cytotriage.cloud.settings import Policy, Web
 
 Settings = TypeVar("Settings")
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 web_options = together(
     setting("--public-url", metavar="URL", default="", help="Where browsers reach it, if not at --host and --port."),
-    setting("--tls-cert", type=_FILE, help="Serve HTTPS with this certificate chain."),
-    setting("--tls-key", type=_FILE, help="Its key, if that is in another file."),
+    setting("--tls-cert", type=FILE, help="Serve HTTPS with this certificate chain."),
+    setting("--tls-key", type=FILE, help="Its key, if that is in another file."),
     setting("--countersign-positives", is_flag=True, help="A pathologist must sign each positive."),
     setting(
         "--reread-share", default=Policy.reread_share, help="Of negatives, held for a second reader if there is one."
@@ -33,7 +29,7 @@ def take(kind: type[Settings], given: dict[str, Any], **others: Any) -> Settings
 
 
 def take_web(given: dict[str, Any], port: int) -> Web:
-    announcing = take(Announcing, given)
+    announcing = take(Announcing, given, hl7=take(Hl7, given))
     policy = take(Policy, given, channels=announcing.channels)
     return take(
         Web, given, host=given["host"], port=port, policy=policy, sign_on=take(SignOn, given), announcing=announcing

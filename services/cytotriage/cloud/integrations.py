@@ -4,12 +4,17 @@ import base64
 import ipaddress
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from cytotriage.errors import Refusal, RefusedError
 
 WEBHOOK = "webhook"
 PUBSUB = "pubsub"
+HL7 = "hl7"
+CHANNEL_OPTIONS = {WEBHOOK: "--webhook-url", PUBSUB: "--results-topic", HL7: "--hl7-results"}
+MLLP_PORT = 2575
 _KEY_BYTES = range(24, 65)  # as Standard Webhooks asks
 
 
@@ -35,12 +40,55 @@ class SignOn:
         )
 
 
+class Mllp(NamedTuple):
+    host: str
+    port: int
+    has_tls: bool
+
+
+@dataclass(frozen=True)
+class Hl7:
+    hl7_orders: str = ""
+    hl7_results: str = ""
+    hl7_profile: Path | None = None
+    hl7_cert: Path | None = None
+    hl7_key: Path | None = None
+    hl7_ca: Path | None = None
+    hl7_trust_network: bool = False
+
+    def __post_init__(self) -> None:
+        orders, results = self.orders, self.results
+        otherwise = "If the network itself is protected, say so with --hl7-trust-network."
+        if isinstance(orders, Mllp):
+            _require(self.hl7_cert or not orders.has_tls, "--hl7-orders mllps:// needs --hl7-cert.")
+            _require(
+                (orders.has_tls and self.hl7_ca) or self.hl7_trust_network or _is_loopback(orders.host),
+                f"Anyone who reaches --hl7-orders could send orders. Use mllps:// with --hl7-ca. {otherwise}",
+            )
+        if isinstance(results, Mllp):
+            _require(
+                results.has_tls or self.hl7_trust_network or _is_loopback(results.host),
+                f"--hl7-results would send patients' results unencrypted. Use mllps://. {otherwise}",
+            )
+        _require(not orders or orders != results, "--hl7-orders and --hl7-results must be different places.")
+        _require(self.hl7_cert or not self.hl7_key, "--hl7-key needs --hl7-cert.")
+
+    @property
+    def orders(self) -> Mllp | Path | None:
+        return _place(self.hl7_orders, "--hl7-orders")
+
+    @property
+    def results(self) -> Mllp | Path | None:
+        return _place(self.hl7_results, "--hl7-results")
+
+
 @dataclass(frozen=True)
 class Announcing:
     webhook_url: str = field(default="", repr=False)
     """Its path or query may be a credential."""
     webhook_secret: str = field(default="", repr=False)
     results_topic: str = ""
+    hl7: Hl7 = field(default_factory=Hl7, repr=False)
 
     def __post_init__(self) -> None:
         if self.webhook_url or self.webhook_secret:
@@ -57,7 +105,8 @@ class Announcing:
 
     @property
     def channels(self) -> tuple[str, ...]:
-        return tuple(name for name, target in ((WEBHOOK, self.webhook_url), (PUBSUB, self.results_topic)) if target)
+        targets = {WEBHOOK: self.webhook_url, PUBSUB: self.results_topic, HL7: self.hl7.hl7_results}
+        return tuple(name for name, target in targets.items() if target)
 
     @property
     def webhook_key(self) -> bytes:
@@ -84,6 +133,17 @@ def is_secure_url(url: str) -> bool:
 
 def require_secure_url(url: str, option: str) -> None:
     _require(is_secure_url(url), f"{option} must be an https:// address. http:// is accepted only on loopback.")
+
+
+def _place(text: str, option: str) -> Mllp | Path | None:
+    if not text:
+        return None
+    if not re.search(r"://|:\d+$", text):
+        return Path(text).expanduser().resolve()
+    match = re.fullmatch(r"mllp(s?)://(?:\[([\da-f:]+)\]|([\w.-]*))(?::(\d{1,5}))?/?", text.lower())
+    if not match or not 0 < (port := int(match[4] or MLLP_PORT)) < 65536:
+        raise RefusedError(Refusal.BAD_INPUT, f"{option} must be mllp://HOST:PORT, mllps://HOST:PORT or a folder.")
+    return Mllp(match[2] or match[3] or "127.0.0.1", port, bool(match[1]))
 
 
 def _is_loopback(host: str | None) -> bool:

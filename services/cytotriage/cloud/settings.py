@@ -1,11 +1,18 @@
 """Where a set-up keeps things. The command line fills these in from its options and CYTOTRIAGE_* variables."""
 
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from cytotriage.cloud.integrations import Announcing, SignOn, is_secure_url
 from cytotriage.errors import Refusal, RefusedError
+from cytotriage.study.programme_period import choose_period
+
+
+def laboratory_zone(name: str) -> tzinfo | None:
+    """None is this machine's, as `datetime` takes it."""
+    return choose_period(time_zone=name).zone if name else None
 
 
 @dataclass(frozen=True)
@@ -88,8 +95,10 @@ class Policy:
     reread_share: float = 0.1
     channels: tuple[str, ...] = ()
     """On which each released report is announced."""
+    time_zone: str = ""
 
     def __post_init__(self) -> None:
+        laboratory_zone(self.time_zone)
         if not 0 <= self.reread_share <= 1:
             raise RefusedError(Refusal.BAD_INPUT, "--reread-share must be from 0 to 1.")
 
