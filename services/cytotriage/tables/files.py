@@ -3,7 +3,10 @@
 import gzip
 import io
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from cytotriage.errors import Refusal
 from cytotriage.tables import limits
@@ -13,9 +16,15 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def read_bytes(path: Path) -> bytes:
+    with opened(path) as file:
+        return file.read(limits.MAX_BYTES + 1)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[BinaryIO]:
     try:
         with path.open("rb") as file:
-            return file.read(limits.MAX_BYTES + 1)
+            yield file
     except OSError as error:
         reason = Refusal.NOT_FOUND if isinstance(error, FileNotFoundError) else Refusal.UNREADABLE
         raise refusal(str(path), f"{error.strerror}.", reason) from error

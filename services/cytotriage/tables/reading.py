@@ -16,7 +16,7 @@ from cytotriage.tables.table import Table
 
 Needs = Sequence[str | Sequence[str]]
 
-_WORKBOOK_SIGNATURES = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+WORKBOOK_SIGNATURES = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _ROWS_AT_A_TIME = 256  # few enough to stay in the processor's cache and not to wake the garbage collector
 
 
@@ -45,7 +45,7 @@ def parse_table(
         raise ValueError("`needs` must list at least one column, and `decimal_mark` must be '.' or ','")
     content = unpack(content, name, max_bytes or limits.MAX_BYTES)
     grids: Iterable[Grid]
-    if content.startswith(_WORKBOOK_SIGNATURES):
+    if content.startswith(WORKBOOK_SIGNATURES):
         from cytotriage.tables.workbooks import sheet_grids
 
         grids = sheet_grids(content, name, sheet)

@@ -11,6 +11,7 @@ from typing import BinaryIO, NamedTuple, TypeAlias
 import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC, RESUNIT
 
+from cytotriage.files import replacing
 from cytotriage.images import Rgb
 from cytotriage.slides.jpeg import BLOCK_PX, END_OF_IMAGE, FIRST_RESTART, RESTART_CYCLE, JpegHeader
 from cytotriage.slides.slide import Progress
@@ -22,7 +23,6 @@ from cytotriage.slides.writers.pyramid import (
     encode_jpeg,
     encode_plane,
     nominal_magnification,
-    replacing,
 )
 
 MAX_SEGMENT_WIDTH_PX = 4096

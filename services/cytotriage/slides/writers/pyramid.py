@@ -4,9 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -99,15 +97,3 @@ def encode_jpeg(pixels: Rgb, quality: int, subsampling: str = "444") -> bytes:
 def nominal_magnification(mpp: float) -> int:
     """The objective that scanners name for this pixel size: 20 near 0.5 µm/px, 40 near 0.25."""
     return min((10, 20, 40, 80), key=lambda power: abs(power * mpp - 10))
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that appears under `path` only once it is whole."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 import cv2
 import tifffile
 
+from cytotriage.files import replacing
 from cytotriage.images import Rgb
 from cytotriage.slides.slide import Progress
 from cytotriage.slides.tiff_tags import APERIO_SUBFILE_TYPES
@@ -19,7 +20,6 @@ from cytotriage.slides.writers.pyramid import (
     encode_jpeg,
     encode_plane,
     nominal_magnification,
-    replacing,
 )
 
 TILE_PX = BAND_ROWS

@@ -1,0 +1,1 @@
+"""Infinium arrays: from IDAT files or a beta table to clean betas and cell fractions."""

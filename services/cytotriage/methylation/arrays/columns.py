@@ -1,0 +1,108 @@
+"""What the columns of a table with a row for each probe hold: betas, signals, detection p-values or annotation."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cytotriage.tables.limits import quoted, refusal
+from cytotriage.tables.words import squeeze, unmarked
+
+Betas = NDArray[np.float32]
+
+MAX_DETECTION_P = 0.01
+_SIGNAL_OFFSET = 100  # Illumina's, which GenomeStudio and so most of GEO's betas have
+_KINDS = {
+    "p": r"detection[ ._]?p(?:[ ._-]?val(?:ue)?s?)?|det[ ._]?p(?:val)?|p[ ._-]?val(?:ue)?s?",
+    "u": r"un[ ._-]?meth(?:ylated)?(?:[ ._]?(?:signal|intensity))?|signal[ ._]?a",
+    "m": r"meth(?:ylated)?(?:[ ._]?(?:signal|intensity))?|signal[ ._]?b",
+    "beta": r"avg[ ._]?beta|beta(?:[ ._]?values?)?",
+    "other": r"intensity|(?:avg[ ._])?nbeads(?:[ ._][ab])?|bead[ ._]stderr[ ._][ab]|signal[ ._](?:red|grn)",
+}
+# R and pandas number the repeats of a name: `Detection.Pval.1`.
+_SUFFIXED = re.compile(
+    rf"(?:(?P<sample>.*?)[ ._:-]+)??(?:{'|'.join(f'(?P<{kind}>{words})' for kind, words in _KINDS.items())})"
+    r"(?P<repeat>\.\d+)?",
+    re.I,
+)
+_ANNOTATION = re.compile(
+    r"CHR(OM(OSOME)?)?(HG\d+)?|MAPINFO|POS(ITION)?|START|END|STRAND|GENE(S|NAME|SYMBOL)?|SYMBOL|NAME|ILMNID|INDEX"
+    r"|UCSC.*|RELATIONTO.*|(INFINIUM)?DESIGN(TYPE)?|TYPE|COLORCHANNEL|ADDRESS[AB](ID)?|PROBEID[AB]|GENOMEBUILD"
+    r"|GENOMICCOORDINATE|UNNAMED\d+|INDEXLEVEL\d+"
+)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Positions count among `used`."""
+
+    samples: list[str]
+    used: list[int]
+    """Of the header, in the order in which `betas` takes them."""
+    has_signals: bool
+    with_p: list[int]
+    """The samples that have a column of detection p-values."""
+
+    def betas(self, cells: Betas) -> Betas:
+        """Probes by samples. A probe that was not detected is missing."""
+        count = len(self.samples)
+        betas = cells[:, :count]
+        if self.has_signals:
+            methylated, unmethylated = np.maximum(betas, 0), np.maximum(cells[:, count : 2 * count], 0)
+            betas = methylated / (methylated + unmethylated + _SIGNAL_OFFSET)
+        if self.with_p:
+            betas = betas.copy()
+            failed = cells[:, -len(self.with_p) :] > np.float32(MAX_DETECTION_P)
+            betas[:, self.with_p] = np.where(failed, np.nan, betas[:, self.with_p])
+        return betas
+
+
+def understand(header: Sequence[str], id_position: int, place: str) -> Columns:
+    """Columns before the probes' ids are row numbers or annotation."""
+    found: dict[str, list[tuple[str, int]]] = {kind: [] for kind in (*_KINDS, "plain")}
+    previous = ""
+    for position, name in enumerate(header):
+        if position <= id_position or not name or _ANNOTATION.fullmatch(squeeze(name)):
+            continue
+        kind, sample = "plain", unmarked(name)
+        if match := _SUFFIXED.fullmatch(name):
+            kind = next(kind for kind in _KINDS if match[kind])
+            is_of_previous = kind == "p" and not match["sample"]
+            sample = previous if is_of_previous else (match["sample"] or "beta") + (match["repeat"] or "")
+        elif name in ("M", "U") and {"M", "U"} <= set(header):
+            kind, sample = name.lower(), "beta"
+        found[kind].append((sample, position))
+        previous = sample
+    with_betas = {sample for sample, _ in found["beta"] + found["plain"]}
+    if with_betas or not (found["m"] and found["u"]):
+        # Beside other samples' betas, `SssI_methylated` is a control sample's name.
+        found["plain"] += [(header[at], at) for sample, at in found["m"] + found["u"] if sample not in with_betas]
+    values = sorted(found["beta"] + found["plain"], key=lambda each: each[1])
+    samples = [sample for sample, _ in values or found["m"]]
+    if not samples:
+        raise refusal(place, "it has no column of betas, nor of methylated and unmethylated signals, after the CpGs.")
+    require_distinct(samples, place)
+    used = [position for _, position in values or found["m"]]
+    if not values:
+        unmethylated = dict(found["u"])
+        if odd := set(samples) ^ set(unmethylated):
+            raise refusal(place, f"sample {quoted(min(odd))} lacks its methylated or its unmethylated signal.")
+        used += [unmethylated[sample] for sample in samples]
+    p_values = dict(found["p"])
+    with_p = [index for index, sample in enumerate(samples) if sample in p_values]
+    return Columns(samples, used + [p_values[samples[index]] for index in with_p], not values, with_p)
+
+
+def require_distinct(samples: Sequence[str], place: str) -> None:
+    if repeated := [sample for sample, count in Counter(samples).items() if count > 1]:
+        raise refusal(place, f"more than one sample is named {quoted(repeated[0])}. Rename all but one.")
+
+
+def sample_column(names: Sequence[str]) -> int:
+    """Among the columns that are no probes, in a table with a row for each sample."""
+    keys = [squeeze(name) for name in names]
+    known = ("SAMPLE", "SAMPLEID", "SAMPLENAME", "ACCESSION", "GEOACCESSION", "BASENAME", "ID", "INDEXLEVEL0")
+    return next((keys.index(key) for key in known if key in keys), 0)

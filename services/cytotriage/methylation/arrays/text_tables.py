@@ -1,0 +1,214 @@
+"""Beta tables as text. They run to gigabytes, so they are read a block at a time and not by `cytotriage.tables`."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Set
+from itertools import chain
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from cytotriage.errors import Refusal
+from cytotriage.methylation.arrays import blocks
+from cytotriage.methylation.arrays.blocks import Blocks, as_numbers, cell_place
+from cytotriage.methylation.arrays.columns import Betas, Columns, require_distinct, sample_column, understand
+from cytotriage.methylation.arrays.probes import PROBE_IN_BYTES, probe_id
+from cytotriage.tables.files import decode
+from cytotriage.tables.limits import quoted, refusal, require_at_most
+
+_MAX_LINE_BYTES = 64 << 20
+_MAX_LINES_ABOVE = 2000
+_FIRST_BLOCK_BYTES, _BLOCK_BYTES = 1 << 18, 1 << 24
+_SEPARATORS = "\t;,| "
+_NUMBER = re.compile(r"[+\-\u2212]?[\d.,]+(?:[eE][+-]?\d+)?%?")
+_NULLS = [spell(word) for word in blocks.MISSING_CELLS for spell in (str.lower, str.upper, str.title)] + ["NaN"]
+_SERIES_BEGIN, _SERIES_END = b"!series_matrix_table_begin", b"!series_matrix_table_end"
+
+
+def text_blocks(stream: BinaryIO, place: str, wanted: Set[str] | None) -> Blocks:
+    """The first line with a probe in a cell of its own is the header, or else the first row."""
+    above: list[bytes] = []
+    is_series = False
+    for _ in range(_MAX_LINES_ABOVE):
+        line = _line(stream, place).removeprefix(b"\xef\xbb\xbf")
+        is_series |= line.startswith(_SERIES_BEGIN)
+        if not line.strip(b'\r\n\t;,| "') or line.lstrip(b'"').startswith(b"!"):
+            continue
+        if PROBE_IN_BYTES.search(line) and (split := _split(line, place)):
+            separator, cells = split
+            probes = list(map(probe_id, cells))
+            first = next(position for position, probe in enumerate(probes) if probe)
+            after = [cell for cell, probe in zip(cells[first:], probes[first:], strict=True) if cell and not probe]
+            has_values = any(_NUMBER.fullmatch(cell) or cell.lower() in blocks.MISSING_CELLS for cell in after)
+            if len(set(probes) - {None}) > 1 or not (has_values or (above and len(cells) > first + 1)):
+                return _samples_in_rows(stream, place, separator, cells, probes, wanted)
+            header = _header(above, separator, len(cells), first, place)
+            columns = understand(header, first, place)
+            rows = _Rows(place, separator, header, first, columns)
+            return Blocks(columns.samples, rows.blocks(line, stream, wanted, is_series), columns.has_signals)
+        above.append(line)
+    if is_series:
+        raise refusal(place, "this series matrix holds no betas. Use the series' supplementary table or IDAT files.")
+    raise refusal(place, "it is no beta table: no row or column is named by a probe, such as cg00000029.")
+
+
+def _line(stream: BinaryIO, place: str) -> bytes:
+    line = stream.readline(_MAX_LINE_BYTES + 1)
+    require_at_most(_MAX_LINE_BYTES, len(line), "bytes in one line", place)
+    return line
+
+
+def _cells(line: bytes, separator: str, place: str) -> list[str]:
+    text = line.decode() if line.isascii() else decode(line, place)
+    try:
+        return [cell.strip() for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])]
+    except csv.Error:
+        return []
+
+
+def _split(line: bytes, place: str) -> tuple[str, list[str]] | None:
+    for separator in _SEPARATORS:
+        if separator.encode() in line and any(map(probe_id, cells := _cells(line, separator, place))):
+            # A title that mentions a probe is no row of a table with spaces between its cells.
+            is_prose = (
+                separator == " " and sum(not (probe_id(c) or _NUMBER.fullmatch(c) or c == "NA") for c in cells) > 1
+            )
+            return None if is_prose else (separator, cells)
+    return None
+
+
+def _header(above: list[bytes], separator: str, width: int, id_position: int, place: str) -> list[str]:
+    for line in reversed(above):
+        names = _cells(line, separator, place)
+        if names and re.match("ctl|[0-9]{8}$", names[min(id_position, len(names) - 1)]):
+            continue  # a control's row
+        if len(names) == width - 1:  # R writes no name above the rows' names
+            return ["", *names]
+        if len(names) < width - 1 or any(names[width:]):
+            cause = f"its first row has {width} cells, but the line above has {len(names)}."
+            raise refusal(place, f"{cause} Name each sample, and put a cell that holds the separator in quotes.")
+        return names[:width]
+    raise refusal(place, "it has no header. Put the samples' names above the first CpG.")
+
+
+class _Rows:
+    """A table with a row for each probe."""
+
+    def __init__(self, place: str, separator: str, header: list[str], id_position: int, columns: Columns) -> None:
+        self._place, self._separator, self._header, self._columns = place, separator, header, columns
+        self._id = str(id_position)
+        self._cell_type = pa.float32()
+
+    def blocks(
+        self, first_line: bytes, stream: BinaryIO, wanted: Set[str] | None, is_series: bool
+    ) -> Iterator[tuple[list[str | None], Betas]]:
+        """The first block comes whole, since a few wanted CpGs may not show the table's scale."""
+        keys = {probe.lower().encode() for probe in wanted or ()}
+        search, has_ended = PROBE_IN_BYTES.search, False
+        rest = iter(lambda: stream.read(_BLOCK_BYTES), b"")
+        for number, start in enumerate(chain([first_line + stream.read(_FIRST_BLOCK_BYTES)], rest)):
+            text = start + _line(stream, self._place)
+            if is_series and _SERIES_END in text:
+                text, has_ended = text.rpartition(_SERIES_END)[0].removesuffix(b'"'), True
+            if wanted is not None and number:
+                text = b"\n".join([each for each in text.split(b"\n") if (m := search(each)) and m[1].lower() in keys])
+            if text and not text.isspace():
+                yield self._parse(text)
+        if is_series and not has_ended:
+            raise refusal(self._place, "the series matrix is cut short. Download it again.", Refusal.TRUNCATED)
+
+    def _parse(self, text: bytes) -> tuple[list[str | None], Betas]:
+        faults: list[str] = []
+
+        def skip_unless_probe(row: arrow_csv.InvalidRow) -> str:
+            if row.text.lstrip('"')[:1] != "#" and (match := PROBE_IN_BYTES.search(row.text.encode())):
+                faults.append(f"row {match[0].decode()} has {row.actual_columns} cells, not {row.expected_columns}.")
+            return "skip"
+
+        used = list(map(str, self._columns.used))
+        try:
+            table = arrow_csv.read_csv(
+                pa.BufferReader(text if text.isascii() else decode(text, self._place).encode()),
+                arrow_csv.ReadOptions(column_names=list(map(str, range(len(self._header)))), block_size=1 << 22),
+                arrow_csv.ParseOptions(delimiter=self._separator, invalid_row_handler=skip_unless_probe),
+                arrow_csv.ConvertOptions(
+                    include_columns=[self._id, *used],
+                    column_types={self._id: pa.string()} | dict.fromkeys(used, self._cell_type),
+                    null_values=_NULLS,
+                ),
+            )
+        except pa.ArrowInvalid as error:
+            if self._cell_type == pa.string():
+                raise refusal(self._place, f"a row cannot be read ({error}).") from error
+            self._cell_type = pa.string()  # slower, but it takes decimal commas and can name a bad cell
+            return self._parse(text)
+        if faults:
+            raise refusal(self._place, f"{faults[0]} Is the file cut short?")
+        probes = list(map(probe_id, table.column(0).to_pylist()))
+        if None in probes:
+            table = table.filter(pa.array([probe is not None for probe in probes]))
+            probes = [probe for probe in probes if probe]
+        cells = np.empty((len(used), len(probes)), np.float32)
+        for row, position, column in zip(cells, self._columns.used, table.columns[1:], strict=True):
+            row[:] = as_numbers(column, cell_place(self._place, probes, self._header[position]))
+        return probes, self._columns.betas(cells.T)
+
+
+def _samples_in_rows(
+    stream: BinaryIO, place: str, separator: str, header: list[str], probes: list[str | None], wanted: Set[str] | None
+) -> Blocks:
+    evidence = 2000  # the first columns show the table's scale
+    kept = [at for at, probe in enumerate(probes) if probe and (wanted is None or at < evidence or probe in wanted)]
+    positions, kept_probes = np.array(kept), [probes[at] for at in kept]
+    others = [at for at, probe in enumerate(probes) if not probe]
+    samples: list[str] = []
+    rows: list[Betas] = []
+    while line := _line(stream, place):
+        if not line.strip(b'\r\n\t;,| "\x1a') or (line[:1] == b"#" and separator.encode() not in line):
+            continue
+        cells = _as_column(line, separator, place)
+        shift = int(len(cells) == len(header) + 1 and bool(probes[0]))  # R writes no name above the rows' names
+        if not (shift or others):
+            raise refusal(place, "it has no column of samples' names.")
+        named_at = 0 if shift else others[sample_column([header[at] for at in others])]
+        sample = cells[min(named_at, len(cells) - 1)].as_py().replace("\n", separator).strip(' "')
+        if len(cells) != len(header) + shift:
+            cause = f"the row of {quoted(sample)} has {len(cells)} cells, but the header has {len(header)}."
+            raise refusal(place, f"{cause} Is the file cut short?")
+        if not sample:
+            raise refusal(place, f"the sample in row {len(samples) + 1} below the header has no name.")
+        samples.append(sample)
+        require_at_most(blocks.MAX_CELLS, len(samples) * len(kept), "values", place)
+        require_at_most(blocks.MAX_SAMPLES, len(samples), "samples", place)
+        values = cells.take(positions + shift)
+        if b'"' in line and separator == ",":
+            values = pc.replace_substring(values, "\n", ",")
+        rows.append(as_numbers(values, lambda at: f"{place}, row {quoted(samples[-1])}, column {kept_probes[at]}"))
+    if not samples:
+        raise refusal(place, "it has a header of CpGs, but no samples.")
+    require_distinct(samples, place)
+    stacked = np.empty((len(rows), len(kept)), np.float32)
+    while rows:
+        last = rows.pop()
+        stacked[len(rows)] = last
+    return Blocks(samples, iter([(kept_probes, stacked.T)]))
+
+
+def _as_column(line: bytes, separator: str, place: str) -> pa.Array:
+    """Arrow is slow with a million columns and fast with a million rows. A quoted separator becomes a newline."""
+    text = line if line.isascii() else decode(line, place).encode()
+    column = text.rstrip(b"\r\n").replace(separator.encode(), b"\n") + b"\n"
+    try:
+        table = arrow_csv.read_csv(
+            io.BytesIO(column),
+            arrow_csv.ReadOptions(column_names=["cell"], block_size=len(column) + 1, use_threads=False),
+            arrow_csv.ParseOptions(delimiter="\x1f", newlines_in_values=True, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(column_types={"cell": pa.string()}),
+        )
+    except pa.ArrowInvalid as error:
+        raise refusal(place, f"a row cannot be read ({error}).") from error
+    return table.column(0).combine_chunks()
