@@ -23,7 +23,8 @@ ROLES = {"a": "agent", "r": "reviewer", "p": "pathologist", "m": "admin"}
 RULES = {
     "arpm": "GetSession, SubmitSlide, GetProgress, GetReport, ImportCases, "
     "GET /, GET /static/{name:path}, PUT /slides, POST /sign-out",
-    "rpm": "ListCases, GetCase, ListScans, GetScan, GetResult, AssignScan, DismissScan, RetryScan, ListCells, "
+    "rpm": "ListCases, GetCase, SetSlideExpected, "
+    "ListScans, GetScan, GetResult, AssignScan, DismissScan, RetryScan, ListCells, "
     "GetCrop, GetTile, GetLabel, GET /images/{analysis_id}/crop.jpg, "
     "GET /images/{analysis_id}/{plane}/{level}/{column}_{row}.jpg",
     "rp": "SetBlinded, ClaimCase, ClaimNextCase, ReleaseCase, SignCase, SetVerdicts",

@@ -13,12 +13,14 @@ from cytotriage.cases.database import Database
 from cytotriage.cases.review_tables import AuditEvent
 from cytotriage.cases.summaries import timestamp
 from cytotriage.cases.tables import Case
+from cytotriage.errors import Refusal, RefusedError
 from cytotriage.v1 import access_pb2
 
 COLUMNS = ("at", "actor", "action", "case_id", "accession", "scan_id", "detail")
 # A page asks for hundreds of tiles, and for its list every few seconds.
 SAME_VIEW_S = 600
 _EXPORT_PAGE = 5000
+_MAX_REASON_LENGTH = 2000
 
 
 def record(
@@ -32,6 +34,11 @@ def record_each(session: Session, actor: str, action: str, details_by_case: Mapp
     shared = {"at": time.time(), "actor": actor, "action": action}
     if rows := [shared | {"case_id": case_id, "detail": detail} for case_id, detail in details_by_case.items()]:
         session.execute(insert(AuditEvent), rows)
+
+
+def require_reason(reason: str, why: str = "") -> None:
+    if not 0 < len(reason.strip()) <= _MAX_REASON_LENGTH:
+        raise RefusedError(Refusal.BAD_INPUT, f"{why}Give a reason, in up to {_MAX_REASON_LENGTH:,} characters.")
 
 
 def has_seen_call(session: Session, actor: str, case_id: int, since: float) -> bool:

@@ -7,6 +7,7 @@ from enum import StrEnum
 
 from sqlalchemy.orm import Session
 
+from cytotriage.cases import methylation
 from cytotriage.cases.findings import CELL, GROUP, Said, gallery
 from cytotriage.cases.people import READERS, Person, Role
 from cytotriage.cases.review_tables import Signature
@@ -18,9 +19,11 @@ from cytotriage.v1.cells_pb2 import Finding
 
 # With any of these, part of the slide is not in the scan, so no reader of the scan has seen it either.
 _PARTLY_READ = frozenset({"not_dual_stain", "damaged", "planes_unread", "deposit_clipped"})
+_HELD_SCAN = "A held scan may belong to this case. Assign it first."
 _NOT_YET = {
     Status.EMPTY: "The case has no scan.",
     Status.AWAITING_SCAN: "The case has no scan.",
+    Status.AWAITING_PLATE: "The case has no methylation result.",
     Status.NOT_ORDERED: "The accession is not among the imported ones. Import it, or assign the scan.",
     Status.ANALYSING: "A scan is still being analysed.",
 }
@@ -73,12 +76,24 @@ class Reading:
 
     def option(self, call: str) -> CallOption:
         obstacles = list(self._any_call_obstacles())
+        if self.evidence.is_methylation_only:
+            return self._option_without_slide(call, obstacles)
         if call == POSITIVE and not self.confirmed:
             obstacles.append("Confirm or add at least one dual-stained cell.")
         if call != NEGATIVE:
             return CallOption(call=call, obstacles=obstacles)
         doubts = " ".join(self._doubts_of_a_negative())
         return CallOption(call=call, obstacles=[*obstacles, *self._negative_obstacles()], needs_comment=doubts or None)
+
+    def _option_without_slide(self, call: str, obstacles: list[str]) -> CallOption:
+        if self.person.is_blinded:  # any other obstacle would give the result away
+            return CallOption(call=call, obstacles=[*obstacles, "Leave blinded mode to sign a methylation result."])
+        obstacles += methylation.obstacles_to(call, self.evidence.methylation)
+        doubts = list(methylation.doubts_of(call, self.evidence.methylation))
+        if call == NEGATIVE:
+            obstacles += [_HELD_SCAN] * self.evidence.is_disputed
+            doubts += self._doubts_of_signatures()
+        return CallOption(call=call, obstacles=obstacles, needs_comment=" ".join(doubts) or None)
 
     def _any_call_obstacles(self) -> Iterator[str]:
         if not self.person.roles & READERS:
@@ -92,7 +107,7 @@ class Reading:
         if self.evidence.is_unfinished and self.case.status != Status.ANALYSING:
             yield _NOT_YET[Status.ANALYSING]
         if self.evidence.is_disputed:
-            yield "A held scan may belong to this case. Assign it first."
+            yield _HELD_SCAN
         if all(_PARTLY_READ.intersection(reasons) for reasons in self._reasons()):
             yield "No scan shows the whole of a dual-stained slide."
         verdicts = Counter(finding.verdict for finding in self.findings)
@@ -112,8 +127,7 @@ class Reading:
             yield "Say why the slide is adequate despite its quality findings."
         if any(scan.state in (State.FAILED, State.REFUSED) for scan in self.evidence.scans):
             yield "Say why the scan that has no result does not matter."
-        if any(signature.call == POSITIVE for signature in self.unreleased):
-            yield "Say why the positive that was signed is wrong."
+        yield from self._doubts_of_signatures()
         if self.person.is_blinded:
             return
         earlier = (analysis for analyses in self.evidence.analyses.values() for analysis in analyses[:-1])
@@ -121,6 +135,11 @@ class Reading:
             yield "Say why an earlier analysis was wrongly positive."
         if any(Said.CONFIRMED in finding.other_verdicts.values() for finding in self.findings):
             yield "Say why the cell that another reader confirmed is not dual-stained."
+
+    def _doubts_of_signatures(self) -> Iterator[str]:
+        is_alike = self.evidence.is_methylation_only
+        if any(each.call == POSITIVE and each.is_methylation_only == is_alike for each in self.unreleased):
+            yield "Say why the positive that was signed is wrong."
 
     def _reasons(self) -> list[list[str]]:
         return [(analysis.result or {})["reasons"] for analysis in self.evidence.latest_analyses]

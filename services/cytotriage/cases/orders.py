@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from sqlalchemy import select
@@ -12,6 +13,7 @@ from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit
 from cytotriage.cases.database import insert_into
+from cytotriage.cases.methylation import SELF_COLLECTED
 from cytotriage.cases.status import ERA_S, locked, rank_of, refresh_cases
 from cytotriage.cases.tables import Case, Status
 from cytotriage.cloud.manifest import MAX_ACCESSION_LENGTH, normal_accession
@@ -29,6 +31,9 @@ _GENOTYPES = [f"{hpv}{noun}" for hpv in ("hpv ", "") for noun in ("genotype", "g
 _GENOTYPES += ["hpv type", "hpv types", "hpv result", "hpv", "hrhpv"]
 _URGENT = dict.fromkeys(("YES", "Y", "TRUE", "1", "X", "URGENT", "STAT", "HIGH", "ASAP"), True)
 _URGENT |= dict.fromkeys(("NO", "N", "FALSE", "0", "-", "ROUTINE", "NORMAL", "LOW"), False)
+_IS_SELF_COLLECTED = ("self collected", "self collection", "self sample", "self sampled")
+_COLLECTION = ("collection", "collection method", "collected by", "sample type", "specimen type")
+_SELF = re.compile(r"(HPV|VAGINAL|SWAB)*SELF(COLLECT(ED|ION)|SAMPL(ED|ING)|TAKEN)?(VAGINAL|SWAB|SAMPLE)*")
 _AT_A_TIME = 500
 
 
@@ -38,6 +43,7 @@ class Order:
 
     genotypes: list[str] = field(default_factory=list)
     is_urgent: bool | None = None
+    is_self_collected: bool | None = None
 
 
 def read_orders(content: bytes, file_name: str) -> tuple[dict[str, Order], list[str]]:
@@ -48,23 +54,29 @@ def read_orders(content: bytes, file_name: str) -> tuple[dict[str, Order], list[
         "Accessions": table.column(*_ACCESSION),
         "HPV genotypes": table.find(*_GENOTYPES),
         "Urgency": table.find("urgent", "urgency", "priority"),
+        "Self-collection": (yes_or_no := table.find(*_IS_SELF_COLLECTED)) or table.find(*_COLLECTION),
     }
+    meanings = _accession, _genotypes, _urgency, partial(_is_self_collected, takes_yes=bool(yes_or_no))
     labels = {*map(fold, table.header)} - {""}
     is_case = [_is_case(fold(cell), labels) for cell in table.column(*_ACCESSION).cells]
-    accessions, genotypes, urgency = (
+    parsed = (
         column.only(is_case).parse(meaning_of) if column else [None] * sum(is_case)
-        for column, meaning_of in zip(columns.values(), (_accession, _genotypes, _urgency), strict=True)
+        for column, meaning_of in zip(columns.values(), meanings, strict=True)
     )
     orders: dict[str, Order] = {}
-    for accession, genotype, is_urgent in zip(accessions, genotypes, urgency, strict=True):
+    for accession, genotype, is_urgent, is_self_collected in zip(*parsed, strict=True):
         order = orders.setdefault(str(accession), Order())
         if genotype and genotype not in order.genotypes:
             order.genotypes.append(str(genotype))
         if is_urgent is not None:
             order.is_urgent = bool(order.is_urgent or is_urgent)
+        if is_self_collected is not None:  # if its rows disagree, a slide is expected
+            order.is_self_collected = bool(is_self_collected and order.is_self_collected is not False)
     if not orders:
         raise RefusedError(Refusal.BAD_INPUT, f"{name} has a header, but no case below it.")
     notes = [f"{what}: {f'column “{column.name}”' if column else 'no column'}." for what, column in columns.items()]
+    if without_slide := sum(bool(order.is_self_collected) for order in orders.values()):
+        notes.append(f"Self-collected, so to be signed without a slide: {counted(without_slide, 'case')}.")
     listed = [*orders] if len(orders) <= 6 else [*[*orders][:3], "…", *[*orders][-3:]]
     notes.append(f"Read as: {', '.join(listed)}.")
     if unused := [each for each in table.header if each and each not in (c.name for c in columns.values() if c)]:
@@ -101,13 +113,13 @@ def import_orders(
 def _add(session: Session, actor: str, orders: dict[str, Order]) -> set[str]:
     """Leaves out any that a scan has made meanwhile."""
     awaited = Case(status=Status.AWAITING_SCAN, status_at=time.time(), hpv_genotypes="")
-    shared = {
-        "is_imported": True,
-        "status": awaited.status,
-        "status_at": awaited.status_at,
-        "rank": rank_of(awaited, 0),
-    }
-    rows = [shared | {"accession": accession} | _fields(order, awaited) for accession, order in orders.items()]
+    shared = {"is_imported": True, "status_at": awaited.status_at, "rank": rank_of(awaited, 0)}
+    with_slide = shared | {"status": Status.AWAITING_SCAN, "is_methylation_only": False}
+    without = shared | {"status": Status.AWAITING_PLATE, "is_methylation_only": True}
+    rows = [
+        (without if order.is_self_collected else with_slide) | {"accession": accession} | _fields(order, awaited)
+        for accession, order in orders.items()
+    ]
     added = session.execute(
         insert_into(session, Case).on_conflict_do_nothing().returning(Case.id, Case.accession), rows
     ).all()
@@ -127,7 +139,9 @@ def _update(session: Session, actor: str, changes: dict[Case, dict[str, Any]]) -
         for name, value in change.items():
             setattr(case, name, value)
         case.rank = rank_of(case, arrived_at)
-    refresh_cases(session, [case.id for case in changes if case.status in (Status.EMPTY, Status.NOT_ORDERED)])
+    unlisted = Status.EMPTY, Status.NOT_ORDERED
+    moved = [case.id for case, change in changes.items() if case.status in unlisted or "no_slide_reason" in change]
+    refresh_cases(session, moved)
     audit.record_each(session, actor, "import_update", {case.id: change for case, change in changes.items()})
 
 
@@ -140,7 +154,15 @@ def _fields(order: Order, case: Case) -> dict[str, Any]:
     return {
         "hpv_genotypes": ", ".join(order.genotypes)[:_MAX_GENOTYPES_LENGTH] or case.hpv_genotypes,
         "is_urgent": bool(case.is_urgent if order.is_urgent is None else order.is_urgent),
+        "no_slide_reason": _no_slide_reason(order, case),
     }
+
+
+def _no_slide_reason(order: Order, case: Case) -> str | None:
+    """A reason that a person gave outlasts an import."""
+    if order.is_self_collected is None or case.no_slide_reason not in (None, SELF_COLLECTED):
+        return case.no_slide_reason
+    return SELF_COLLECTED if order.is_self_collected else None
 
 
 def _accession(text: str) -> str:
@@ -155,6 +177,12 @@ def _genotypes(text: str) -> str:
     if len(text) > _MAX_GENOTYPES_LENGTH:
         raise ValueError(f"is over {_MAX_GENOTYPES_LENGTH} characters.")
     return "" if is_missing(text) else printable(" ".join(text.split()))
+
+
+def _is_self_collected(text: str, *, takes_yes: bool) -> bool | None:
+    """Any other words mean that a slide is expected, which signs nothing by mistake."""
+    is_yes = takes_yes and fold(text) in ("YES", "Y", "TRUE", "1", "X")
+    return None if is_missing(text) else is_yes or bool(_SELF.fullmatch(re.sub(r"[\W_]", "", fold(text))))
 
 
 def _urgency(text: str) -> bool | None:

@@ -41,7 +41,9 @@ def _is_second_reading() -> ColumnElement[bool]:
     """An amendment is one too, unless it is the first reading of a new scan."""
     earlier = aliased(Signature)
     before = select(func.max(earlier.signed_at)).where(
-        earlier.case_id == Signature.case_id, earlier.case_version < Signature.case_version
+        earlier.case_id == Signature.case_id,
+        earlier.case_version < Signature.case_version,
+        ~earlier.is_methylation_only,
     )
     arrived = select(func.max(Scan.received_at)).where(
         Scan.case_id == Signature.case_id, Scan.received_at < Signature.signed_at
@@ -57,6 +59,7 @@ def _histories(session: Session, period: Period) -> list[History]:
         .add_columns(Signature.signed_at, Signature.is_blinded, _is_second_reading())
         .join(Case)
         .where(Signature.case_id.in_(select(signed.case_id).where(_within(signed.signed_at, period))))
+        .where(~Signature.is_methylation_only)  # these are no readings of a slide
         .order_by(Signature.case_id, Signature.case_version)
     )
     by_case = defaultdict(list)
@@ -96,7 +99,7 @@ def _to_report(session: Session, period: Period) -> list[Span]:
     """Of the cases whose first scan is in the period."""
     scanned = aliased(Scan)
     released = select(func.min(Signature.signed_at)).where(
-        Signature.case_id == Scan.case_id, Signature.outcome == Status.SIGNED
+        Signature.case_id == Scan.case_id, Signature.outcome == Status.SIGNED, ~Signature.is_methylation_only
     )
     query = (
         select(func.min(_BEGAN_AT), released.scalar_subquery())

@@ -69,6 +69,9 @@ class Signature(Table):
     machine_call: Mapped[str | None]
     evidence: Mapped[dict[str, Any]]
     """Each scan that the case then had, with the id of its latest analysis, or 0."""
+    attachment_ids: Mapped[str] = mapped_column(default="")
+    """The methylation results that then stood, separated by spaces."""
+    is_methylation_only: Mapped[bool] = mapped_column(default=False)
     outcome: Mapped[str]
     """The status that it gave the case."""
     report_id: Mapped[str | None] = mapped_column(unique=True)

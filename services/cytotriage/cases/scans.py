@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit
 from cytotriage.cases.database import insert_into
-from cytotriage.cases.status import find_case, refresh_cases
+from cytotriage.cases.status import Evidence, find_case, refresh_cases
 from cytotriage.cases.tables import QUEUES, Analysis, Case, Dispute, Model, Scan, Stage, State, Task
 from cytotriage.cases.worklist import require_unclaimed
 from cytotriage.cloud.manifest import MAX_ACCESSION_LENGTH, normal_accession
@@ -19,7 +19,6 @@ from cytotriage.errors import Refusal, RefusedError, TransientError
 from cytotriage.v1.upload_pb2 import Options
 
 _MIN_ID_LENGTH = 6
-_MAX_REASON_LENGTH = 2000
 
 
 def register_model(session: Session, bundle: Bundle) -> None:
@@ -62,9 +61,13 @@ def require_analysable(scan: Scan) -> None:
         raise RefusedError(Refusal.BAD_INPUT, f"Scan {scan.id[:8]} has no slide. {scan.error_message}")
 
 
+def imports_cases(session: Session) -> bool:
+    return session.scalar(select(Case.id).filter_by(is_imported=True).limit(1)) is not None
+
+
 def case_id_for(session: Session, accession: str) -> int:
     """Once a laboratory imports its cases, one that only a scan names waits for a person."""
-    is_expected = session.scalar(select(Case.id).filter_by(is_imported=True).limit(1)) is None
+    is_expected = not imports_cases(session)
     session.execute(
         insert_into(session, Case).values(accession=accession, is_expected=is_expected).on_conflict_do_nothing()
     )
@@ -79,19 +82,31 @@ def assign(session: Session, actor: str, scan: Scan, accession: str, reason: str
     if left_case_id not in (None, scan.case_id):
         require_unclaimed(left := session.get_one(Case, left_case_id), actor)
         if left.last_signer:
-            _require_reason(reason, "The scan's case has been signed. ")
+            audit.require_reason(reason, "The scan's case has been signed. ")
     audit.record(session, actor, "assign_scan", scan.case_id, scan.id, from_case=left_case_id, reason=reason.strip())
 
 
 def dismiss(session: Session, actor: str, scan: Scan, reason: str) -> None:
     """For a control slide, a test or junk. It stays stored, and can still be assigned."""
-    _require_reason(reason)
+    audit.require_reason(reason)
     case = find_case(session, scan.case_id, for_changing=True) if scan.case_id else None
     if case and case.is_expected:
         raise RefusedError(Refusal.NOT_READY, "The scan belongs to a case. Sign that, or assign the scan to another.")
     left_case_id, scan.case_id, scan.is_dismissed = scan.case_id, None, True
     refresh_cases(session, [left_case_id], _end_hold(session, scan))
     audit.record(session, actor, "dismiss_scan", left_case_id, scan.id, reason=reason.strip())
+
+
+def set_slide_expected(session: Session, actor: str, case_id: int, is_expected: bool, reason: str) -> None:
+    case = find_case(session, case_id, for_changing=True)
+    require_unclaimed(case, actor)
+    if not is_expected:
+        audit.require_reason(reason)
+        if (evidence := Evidence.of(session, case)).scans or evidence.is_disputed:
+            raise RefusedError(Refusal.NOT_READY, "The case has a scan, or a held scan may belong to it.")
+    case.no_slide_reason = None if is_expected else reason.strip()
+    refresh_cases(session, [case.id])
+    audit.record(session, actor, "expect_slide" if is_expected else "expect_no_slide", case.id, reason=reason.strip())
 
 
 def analyse_again(session: Session, actor: str, scan: Scan, changes: Mapping[str, Any]) -> None:
@@ -124,11 +139,6 @@ def end_analysis(
     _drop_work(session, scan)
     scan.state, scan.error_reason, scan.error_message, scan.finished_at = state, reason, message, time.time()
     refresh_cases(session, [scan.case_id])
-
-
-def _require_reason(reason: str, why: str = "") -> None:
-    if not 0 < len(reason.strip()) <= _MAX_REASON_LENGTH:
-        raise RefusedError(Refusal.BAD_INPUT, f"{why}Give a reason, in up to {_MAX_REASON_LENGTH:,} characters.")
 
 
 def _drop_work(session: Session, scan: Scan) -> None:

@@ -8,6 +8,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit
+from cytotriage.cases.methylation import result_of
 from cytotriage.cases.obstacles import Reading, Step
 from cytotriage.cases.people import DAY_S, READERS, Person, Role
 from cytotriage.cases.review_tables import Announcement, Signature, User
@@ -44,10 +45,14 @@ def sign(session: Session, person: Person, request: SignCaseRequest, policy: Pol
         signed_at=time.time(),
         machine_call=reading.evidence.call,
         evidence=reading.evidence.analysis_ids,
+        attachment_ids=reading.evidence.attachment_ids,
+        is_methylation_only=reading.evidence.is_methylation_only,
     )
     if request.version != case.version:
         return _repeated(signature, reading)
     require_unclaimed(case, person.name)
+    if signature.action and signature.is_methylation_only:
+        raise RefusedError(Refusal.BAD_INPUT, "The case has no slide to rescan or restain.")
     option = reading.option(request.call)
     if option.obstacles:
         raise RefusedError(Refusal.NOT_READY, " ".join(option.obstacles))
@@ -105,7 +110,7 @@ def _outcome(session: Session, reading: Reading, call: str, policy: Policy) -> S
     is_grave = POSITIVE in (call, case.signed_call, *(each.call for each in reading.unreleased))
     if policy.countersign_positives and is_grave and Role.PATHOLOGIST not in reading.person.roles:
         return Status.TO_COUNTERSIGN
-    if call != NEGATIVE or step not in (Step.SIGN, Step.AMEND):
+    if call != NEGATIVE or step not in (Step.SIGN, Step.AMEND) or reading.evidence.is_methylation_only:
         return Status.SIGNED
     is_hiding_doubt = reading.person.is_blinded and _blinding_hides_doubt(session, reading)
     if not _has_a_colleague(session, reading.person):
@@ -145,9 +150,17 @@ def _release(session: Session, reading: Reading, signature: Signature, policy: P
         confirmed=reading.confirmed if signature.call != NEGATIVE else [],
         notice=REPORT_NOTICE,
         software_version=__version__,
+        methylation=map(result_of, reading.evidence.methylation),
+        methylation_call=case.methylation_call,
+        methylation_only=signature.is_methylation_only,
+        no_slide_reason=case.no_slide_reason if signature.is_methylation_only else None,
     ).SerializeToString()
     message = ReportReleased(
-        report_id=signature.report_id, case_id=case.id, number=number, released_at=timestamp(signature.signed_at)
+        report_id=signature.report_id,
+        case_id=case.id,
+        number=number,
+        released_at=timestamp(signature.signed_at),
+        methylation_only=signature.is_methylation_only or None,
     ).SerializeToString()
     session.add_all(
         Announcement(channel=channel, report_id=signature.report_id, message=message, created_at=signature.signed_at)

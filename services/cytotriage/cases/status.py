@@ -1,4 +1,4 @@
-"""A case's status and the machine's call on it, as they follow from its scans and signatures."""
+"""A case's status and the machine's call on it, as they follow from its scans, plates and signatures."""
 
 import time
 from collections import defaultdict
@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
+from cytotriage.cases.methylation import combined_call
+from cytotriage.cases.plate_tables import Attachment
 from cytotriage.cases.review_tables import Signature
 from cytotriage.cases.tables import UNFINISHED, Analysis, Case, Dispute, Scan, State, Status
 from cytotriage.errors import Refusal, RefusedError
@@ -25,16 +27,29 @@ class Evidence:
     """The finished ones of each scan, oldest first."""
     is_disputed: bool
     """A held scan may belong to the case."""
+    attachments: Sequence[Attachment]
+    """Oldest first, withdrawn or not."""
+    is_methylation_only: bool
 
     @classmethod
     def of(cls, session: Session, case: Case) -> "Evidence":
-        scans = session.scalars(select(Scan).filter_by(case_id=case.id).order_by(Scan.scanned_at, Scan.received_at))
+        in_order = select(Scan).filter_by(case_id=case.id).order_by(Scan.scanned_at, Scan.received_at)
+        scans = session.scalars(in_order).all()
         finished = select(Analysis).join(Scan).where(Scan.case_id == case.id, Analysis.call.is_not(None))
         analyses = defaultdict(list)
         for analysis in session.scalars(finished.order_by(Analysis.id)):
             analyses[analysis.scan_id].append(analysis)
         dispute = session.scalar(select(Dispute.scan_id).filter_by(accession=case.accession).limit(1))
-        return cls(scans.all(), analyses, dispute is not None)
+        attachments = session.scalars(select(Attachment).filter_by(case_id=case.id).order_by(Attachment.id)).all()
+        return cls(scans, analyses, dispute is not None, attachments, bool(case.no_slide_reason) and not scans)
+
+    @property
+    def methylation(self) -> list[Attachment]:
+        return [each for each in self.attachments if not each.withdrawal]
+
+    @property
+    def attachment_ids(self) -> str:
+        return " ".join(str(each.id) for each in self.methylation)
 
     @property
     def latest_analyses(self) -> list[Analysis]:
@@ -64,9 +79,12 @@ class Evidence:
         return {scan.id: 0 for scan in self.scans} | {each.scan_id: each.id for each in self.latest_analyses}
 
     def outdates(self, signature: Signature) -> bool:
-        """A scan has come or gone since, or a newer analysis gives reason to doubt a call that is not positive."""
+        """Evidence has come or gone since, or a newer analysis gives reason to doubt a call that is not positive."""
         seen = signature.evidence
-        if seen.keys() != {scan.id for scan in self.scans}:
+        if seen.keys() != {scan.id for scan in self.scans} or signature.is_methylation_only != self.is_methylation_only:
+            return True
+        # A slide's reading that is not released yet still holds: its report will take the results as they are then.
+        if signature.attachment_ids != self.attachment_ids and (signature.report_id or self.is_methylation_only):
             return True
         newer = {each.call for scan_id in seen for each in self.analyses[scan_id] if each.id > seen[scan_id]}
         return signature.call != POSITIVE and not newer <= {NEGATIVE, signature.call}
@@ -91,7 +109,7 @@ def signatures_of(session: Session, case: Case) -> Sequence[Signature]:
 def refresh_cases(
     session: Session, case_ids: Iterable[int | None], accessions: Iterable[str] = (), expected_id: int | None = None
 ) -> None:
-    """Call it in the transaction that changes their scans, analyses, disputes or signatures.
+    """Call it in the transaction that changes their scans, analyses, disputes, attachments or signatures.
 
     `expected_id` is a case that a person has just vouched for.
     """
@@ -106,6 +124,8 @@ def refresh_cases(
         case.version += 1
         case.machine_call = evidence.call
         case.ds_cells = max((analysis.ds_cells or 0 for analysis in evidence.latest_analyses), default=None)
+        case.methylation_call = combined_call(evidence.methylation)
+        case.is_methylation_only = evidence.is_methylation_only
         case.signed_call, case.action = (released.call, released.action) if released else (None, None)
         case.last_signer = signatures[-1].signer if signatures else None
         case.rank = rank_of(case, max((scan.received_at for scan in evidence.scans), default=case.status_at))
@@ -114,7 +134,7 @@ def refresh_cases(
 def rank_of(case: Case, arrived_at: float) -> float:
     if case.status == Status.SIGNED:
         return 3 * ERA_S - case.status_at
-    if case.status in (Status.AWAITING_SCAN, Status.EMPTY):
+    if case.status in (Status.AWAITING_SCAN, Status.AWAITING_PLATE, Status.EMPTY):
         return ERA_S + case.status_at
     return arrived_at - ERA_S * case.is_urgent
 
@@ -126,8 +146,10 @@ def _can_be_mended(scan: Scan) -> bool:
 def _status(case: Case, evidence: Evidence, last: Signature | None) -> str:
     if last and not evidence.outdates(last):
         return last.outcome
-    if not last and not evidence.scans:
-        return Status.AWAITING_SCAN if case.is_imported else Status.EMPTY
+    if not last and evidence.is_methylation_only and not evidence.methylation:
+        return Status.AWAITING_PLATE
+    if not last and not evidence.scans and not evidence.is_methylation_only:
+        return Status.AWAITING_SCAN if case.is_imported or evidence.attachments else Status.EMPTY
     if not case.is_expected:
         return Status.NOT_ORDERED
     return Status.ANALYSING if evidence.is_unfinished else Status.TO_READ

@@ -41,6 +41,9 @@ def case_summary(case: Case) -> cases_pb2.CaseSummary:
         action=case.action,
         claimed_by=claimant(case),
         since=timestamp(case.status_at),
+        methylation_call=case.methylation_call,
+        methylation_only=case.is_methylation_only,
+        no_slide_reason=case.no_slide_reason if case.is_methylation_only else None,
     )
 
 
@@ -48,6 +51,7 @@ def signature_summary(signature: Signature) -> cases_pb2.Signature:
     same = ("signer", "step", "call", "action", "comment", "amendment_reason", "report_id")
     return cases_pb2.Signature(
         blinded=signature.is_blinded,
+        methylation_only=signature.is_methylation_only,
         signed_at=timestamp(signature.signed_at),
         **{name: getattr(signature, name) for name in same},
     )

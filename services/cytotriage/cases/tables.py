@@ -33,6 +33,8 @@ class Status(StrEnum):
     EMPTY = "empty"
     """Only a scan named it, and that has gone to another case. It is never listed."""
     AWAITING_SCAN = "awaiting_scan"
+    AWAITING_PLATE = "awaiting_plate"
+    """It expects no slide, and has no methylation result yet."""
     NOT_ORDERED = "not_ordered"
     ANALYSING = "analysing"
     TO_READ = "to_read"
@@ -97,6 +99,8 @@ class Case(Table):
     is_imported: Mapped[bool] = mapped_column(default=False, index=True)
     is_expected: Mapped[bool] = mapped_column(default=True)
     """False if only a scan named it, in a laboratory that imports its cases."""
+    no_slide_reason: Mapped[str | None]
+    """Set if no slide will come. Without it, methylation alone is never signed."""
     version: Mapped[int] = mapped_column(default=0)
     claimed_by: Mapped[str | None] = mapped_column(index=True)
     claimed_until: Mapped[float] = mapped_column(default=0.0)
@@ -106,6 +110,8 @@ class Case(Table):
     rank: Mapped[float] = mapped_column(default=0.0)
     machine_call: Mapped[str | None]
     ds_cells: Mapped[int | None]
+    methylation_call: Mapped[str | None]
+    is_methylation_only: Mapped[bool] = mapped_column(default=False)
     signed_call: Mapped[str | None]
     action: Mapped[str | None]
     last_signer: Mapped[str | None]

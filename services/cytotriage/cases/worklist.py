@@ -108,5 +108,7 @@ def require_unclaimed(case: Case, name: str) -> None:
 def _awaits(person: Person) -> ColumnElement[bool]:
     second = [Status.TO_REREAD, *[Status.TO_COUNTERSIGN] * (Role.PATHOLOGIST in person.roles)]
     is_due = (Case.status == Status.TO_READ) | Case.status.in_(second) & (Case.last_signer != person.name)
+    if person.is_blinded:
+        is_due &= ~Case.is_methylation_only
     is_free = (Case.claimed_until < time.time()) | (Case.claimed_by == person.name)
     return is_due & is_free & (Case.rank < ERA_S)  # the last ends the search before the signed cases

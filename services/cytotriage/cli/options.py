@@ -51,6 +51,13 @@ connection_options = together(
 model_option = setting("--model", metavar="BUNDLE", type=click.Path(path_type=Path), help="Instead of the shipped one.")
 running_options = together(
     model_option,
+    setting(
+        "--methylation-models",
+        metavar="PATH",
+        type=click.Path(exists=True, path_type=Path),
+        multiple=True,
+        help="A model's file, or a folder of them. May be repeated.  [default: the simulated demo model]",
+    ),
     setting("--threads", type=click.IntRange(1, 64), help="Tasks at a time.  [default: the cores, at most 4]"),
     setting(
         "--cache-gib",

@@ -11,6 +11,7 @@ from cytotriage.cli import options
 from cytotriage.cli.options import setting
 from cytotriage.cli.upload import reading_options
 from cytotriage.cli.web import take, take_web, web_options
+from cytotriage.cloud.integrations import SignOn
 from cytotriage.cloud.settings import Connections, Running, Web
 
 # Each service's default port for probes, and what it needs besides PostgreSQL.
@@ -20,6 +21,7 @@ _SERVICES = {
     "inference": (9403, ["redis_url", "work_bucket"]),
     "aggregator": (9404, ["redis_url"]),
     "api": (9405, ["bucket"]),
+    "methylation": (9406, []),
 }
 
 
@@ -27,8 +29,8 @@ _SERVICES = {
 @click.argument("service", type=click.Choice(_SERVICES))
 @options.connection_options
 @options.running_options
-@setting("--metrics-port", type=options.PORT, help="For /healthz, /readyz and /metrics.  [default: 9401 to 9405]")
-@setting("--port", type=options.PORT, help="The API's.  [default: 8080]  For another service, as --metrics-port.")
+@setting("--metrics-port", type=options.PORT, help="For /healthz, /readyz and /metrics.  [default: 9401 to 9406]")
+@setting("--port", type=options.PORT, help="Of api or methylation.  [default: 8080]  For others, as --metrics-port.")
 @setting("--cache", metavar="DIR", type=options.FOLDER, help="For copies of slides.  [default: ~/.cache/cytotriage]")
 @setting(
     "--max-unscored",
@@ -50,6 +52,8 @@ def run(
     connections.require("database_url", *needs)
     options.require_extra("cluster", "celery")
     web = take_web(given, port or Web.port) if service == "api" else None
+    if service == "methylation":  # it releases no report, so it needs none of the announcements' secrets
+        web = take(Web, given, host=given["host"], port=port or Web.port, sign_on=take(SignOn, given))
     running = take(Running, given, port=metrics_port or (None if web else port) or default_port)
     settings = connections, running, cache or Path("~/.cache/cytotriage").expanduser(), max_unscored, web
     sys.exit(supervise(service, {service: partial(_run, service, *settings, take(Reading, given))}))

@@ -81,6 +81,7 @@ class Running:
     threads: int | None
     model: Path | None
     cache_gib: float
+    methylation_models: tuple[Path, ...] = ()
 
     @property
     def cache_bytes(self) -> int:

@@ -3,7 +3,10 @@
 from google.protobuf.message import Message
 
 _HIDDEN = {
-    "CaseSummary": ("machine_call", "ds_cells"),
+    "CaseSummary": ("machine_call", "ds_cells", "methylation_call"),
+    "Report": ("methylation_call",),
+    "MethylationResult": ("score", "values", "reason"),
+    "Withdrawal": ("reason",),
     "AnalysisSummary": ("call", "ds_cells", "borderline", "earlier_calls"),
     "Finding": ("score", "above_threshold", "other_verdicts"),
 }

@@ -24,11 +24,12 @@ _sym_db = _symbol_database.Default()
 
 from cytotriage.v1 import access_pb2 as cytotriage_dot_v1_dot_access__pb2
 from cytotriage.v1 import cells_pb2 as cytotriage_dot_v1_dot_cells__pb2
+from cytotriage.v1 import methylation_pb2 as cytotriage_dot_v1_dot_methylation__pb2
 from cytotriage.v1 import scans_pb2 as cytotriage_dot_v1_dot_scans__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x63ytotriage/v1/cases.proto\x12\rcytotriage.v1\x1a\x1a\x63ytotriage/v1/access.proto\x1a\x19\x63ytotriage/v1/cells.proto\x1a\x19\x63ytotriage/v1/scans.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd0\x02\n\x0b\x43\x61seSummary\x12\n\n\x02id\x18\x01 \x01(\r\x12\x11\n\taccession\x18\x02 \x01(\t\x12\x0e\n\x06status\x18\x03 \x01(\t\x12\x15\n\rhpv_genotypes\x18\x04 \x01(\t\x12\x0e\n\x06urgent\x18\x05 \x01(\x08\x12\x19\n\x0cmachine_call\x18\x06 \x01(\tH\x00\x88\x01\x01\x12\x15\n\x08\x64s_cells\x18\x07 \x01(\rH\x01\x88\x01\x01\x12\x18\n\x0bsigned_call\x18\x08 \x01(\tH\x02\x88\x01\x01\x12\x13\n\x06\x61\x63tion\x18\t \x01(\tH\x03\x88\x01\x01\x12\x17\n\nclaimed_by\x18\n \x01(\tH\x04\x88\x01\x01\x12)\n\x05since\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x0f\n\r_machine_callB\x0b\n\t_ds_cellsB\x0e\n\x0c_signed_callB\t\n\x07_actionB\r\n\x0b_claimed_by\"\xe8\x01\n\tSignature\x12\x0e\n\x06signer\x18\x01 \x01(\t\x12\x0c\n\x04step\x18\x02 \x01(\t\x12\x0c\n\x04\x63\x61ll\x18\x03 \x01(\t\x12\x13\n\x06\x61\x63tion\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07\x63omment\x18\x05 \x01(\t\x12\x18\n\x10\x61mendment_reason\x18\x06 \x01(\t\x12\x0f\n\x07\x62linded\x18\x07 \x01(\x08\x12-\n\tsigned_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\treport_id\x18\t \x01(\tH\x01\x88\x01\x01\x42\t\n\x07_actionB\x0c\n\n_report_id\"\xbb\x02\n\x06Report\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\r\x12\x0f\n\x07\x63\x61se_id\x18\x03 \x01(\r\x12\x11\n\taccession\x18\x04 \x01(\t\x12\x15\n\rhpv_genotypes\x18\x05 \x01(\t\x12,\n\nsignatures\x18\x06 \x03(\x0b\x32\x18.cytotriage.v1.Signature\x12\x0c\n\x04\x63\x61ll\x18\x07 \x01(\t\x12\x13\n\x06\x61\x63tion\x18\x08 \x01(\tH\x00\x88\x01\x01\x12)\n\x05scans\x18\t \x03(\x0b\x32\x1a.cytotriage.v1.ScanSummary\x12)\n\tconfirmed\x18\n \x03(\x0b\x32\x16.cytotriage.v1.Finding\x12\x0e\n\x06notice\x18\x0b \x01(\t\x12\x18\n\x10software_version\x18\x0c \x01(\tB\t\n\x07_action\"u\n\x0eReportReleased\x12\x11\n\treport_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63\x61se_id\x18\x02 \x01(\r\x12\x0e\n\x06number\x18\x03 \x01(\r\x12/\n\x0breleased_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"[\n\nCallOption\x12\x0c\n\x04\x63\x61ll\x18\x01 \x01(\t\x12\x11\n\tobstacles\x18\x02 \x03(\t\x12\x1a\n\rneeds_comment\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x10\n\x0e_needs_comment\"\x97\x01\n\x10ListCasesRequest\x12\x10\n\x08statuses\x18\x01 \x03(\t\x12\x0e\n\x06search\x18\x02 \x01(\t\x12\x19\n\x0cmachine_call\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x0e\n\x06\x66or_me\x18\x04 \x01(\x08\x12\x11\n\tpage_size\x18\x05 \x01(\r\x12\x12\n\npage_token\x18\x06 \x01(\tB\x0f\n\r_machine_call\"\xc4\x01\n\x11ListCasesResponse\x12)\n\x05\x63\x61ses\x18\x01 \x03(\x0b\x32\x1a.cytotriage.v1.CaseSummary\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12<\n\x06\x63ounts\x18\x03 \x03(\x0b\x32,.cytotriage.v1.ListCasesResponse.CountsEntry\x1a-\n\x0b\x43ountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"!\n\x0eGetCaseRequest\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\r\"\xdf\x01\n\x0fGetCaseResponse\x12(\n\x04\x63\x61se\x18\x01 \x01(\x0b\x32\x1a.cytotriage.v1.CaseSummary\x12\x0f\n\x07version\x18\x02 \x01(\r\x12)\n\x05scans\x18\x03 \x03(\x0b\x32\x1a.cytotriage.v1.ScanSummary\x12,\n\nsignatures\x18\x04 \x03(\x0b\x32\x18.cytotriage.v1.Signature\x12\x0c\n\x04step\x18\x05 \x01(\t\x12*\n\x07options\x18\x06 \x03(\x0b\x32\x19.cytotriage.v1.CallOption\"#\n\x10\x43laimCaseRequest\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\r\"\x13\n\x11\x43laimCaseResponse\"\x16\n\x14\x43laimNextCaseRequest\"9\n\x15\x43laimNextCaseResponse\x12\x14\n\x07\x63\x61se_id\x18\x01 \x01(\rH\x00\x88\x01\x01\x42\n\n\x08_case_id\"%\n\x12ReleaseCaseRequest\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\r\"\x15\n\x13ReleaseCaseResponse\"\x8c\x01\n\x0fSignCaseRequest\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\r\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x0c\n\x04\x63\x61ll\x18\x03 \x01(\t\x12\x13\n\x06\x61\x63tion\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07\x63omment\x18\x05 \x01(\t\x12\x18\n\x10\x61mendment_reason\x18\x06 \x01(\tB\t\n\x07_action\"H\n\x10SignCaseResponse\x12\x0e\n\x06status\x18\x01 \x01(\t\x12\x16\n\treport_id\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0c\n\n_report_id\"%\n\x10GetReportRequest\x12\x11\n\treport_id\x18\x01 \x01(\t\"z\n\x11GetReportResponse\x12%\n\x06report\x18\x01 \x01(\x0b\x32\x15.cytotriage.v1.Report\x12\x1a\n\rsuperseded_by\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x10\n\x08reopened\x18\x03 \x01(\x08\x42\x10\n\x0e_superseded_by\"I\n\x12ImportCasesRequest\x12\x11\n\tfile_name\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\"W\n\x13ImportCasesResponse\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x01 \x01(\r\x12\x0f\n\x07updated\x18\x02 \x01(\r\x12\x11\n\tunchanged\x18\x03 \x01(\r\x12\r\n\x05notes\x18\x04 \x03(\t2\x90\x07\n\x0b\x43\x61seService\x12n\n\tListCases\x12\x1f.cytotriage.v1.ListCasesRequest\x1a .cytotriage.v1.ListCasesResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12h\n\x07GetCase\x12\x1d.cytotriage.v1.GetCaseRequest\x1a\x1e.cytotriage.v1.GetCaseResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12h\n\tClaimCase\x12\x1f.cytotriage.v1.ClaimCaseRequest\x1a .cytotriage.v1.ClaimCaseResponse\"\x18\x8a\xb5\x18\x14reviewer pathologist\x12t\n\rClaimNextCase\x12#.cytotriage.v1.ClaimNextCaseRequest\x1a$.cytotriage.v1.ClaimNextCaseResponse\"\x18\x8a\xb5\x18\x14reviewer pathologist\x12n\n\x0bReleaseCase\x12!.cytotriage.v1.ReleaseCaseRequest\x1a\".cytotriage.v1.ReleaseCaseResponse\"\x18\x8a\xb5\x18\x14reviewer pathologist\x12\x65\n\x08SignCase\x12\x1e.cytotriage.v1.SignCaseRequest\x1a\x1f.cytotriage.v1.SignCaseResponse\"\x18\x8a\xb5\x18\x14reviewer pathologist\x12t\n\tGetReport\x12\x1f.cytotriage.v1.GetReportRequest\x1a .cytotriage.v1.GetReportResponse\"$\x8a\xb5\x18 agent reviewer pathologist admin\x12z\n\x0bImportCases\x12!.cytotriage.v1.ImportCasesRequest\x1a\".cytotriage.v1.ImportCasesResponse\"$\x8a\xb5\x18 agent reviewer pathologist adminb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x63ytotriage/v1/cases.proto\x12\rcytotriage.v1\x1a\x1a\x63ytotriage/v1/access.proto\x1a\x19\x63ytotriage/v1/cells.proto\x1a\x1f\x63ytotriage/v1/methylation.proto\x1a\x19\x63ytotriage/v1/scans.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd0\x03\n\x0b\x43\x61seSummary\x12\n\n\x02id\x18\x01 \x01(\r\x12\x11\n\taccession\x18\x02 \x01(\t\x12\x0e\n\x06status\x18\x03 \x01(\t\x12\x15\n\rhpv_genotypes\x18\x04 \x01(\t\x12\x0e\n\x06urgent\x18\x05 \x01(\x08\x12\x19\n\x0cmachine_call\x18\x06 \x01(\tH\x00\x88\x01\x01\x12\x15\n\x08\x64s_cells\x18\x07 \x01(\rH\x01\x88\x01\x01\x12\x18\n\x0bsigned_call\x18\x08 \x01(\tH\x02\x88\x01\x01\x12\x13\n\x06\x61\x63tion\x18\t \x01(\tH\x03\x88\x01\x01\x12\x17\n\nclaimed_by\x18\n \x01(\tH\x04\x88\x01\x01\x12)\n\x05since\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1d\n\x10methylation_call\x18\x0c \x01(\tH\x05\x88\x01\x01\x12\x18\n\x10methylation_only\x18\r \x01(\x08\x12\x1c\n\x0fno_slide_reason\x18\x0e \x01(\tH\x06\x88\x01\x01\x42\x0f\n\r_machine_callB\x0b\n\t_ds_cellsB\x0e\n\x0c_signed_callB\t\n\x07_actionB\r\n\x0b_claimed_byB\x13\n\x11_methylation_callB\x12\n\x10_no_slide_reason\"\x82\x02\n\tSignature\x12\x0e\n\x06signer\x18\x01 \x01(\t\x12\x0c\n\x04step\x18\x02 \x01(\t\x12\x0c\n\x04\x63\x61ll\x18\x03 \x01(\t\x12\x13\n\x06\x61\x63tion\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07\x63omment\x18\x05 \x01(\t\x12\x18\n\x10\x61mendment_reason\x18\x06 \x01(\t\x12\x0f\n\x07\x62linded\x18\x07 \x01(\x08\x12-\n\tsigned_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\treport_id\x18\t \x01(\tH\x01\x88\x01\x01\x12\x18\n\x10methylation_only\x18\n \x01(\x08\x42\t\n\x07_actionB\x0c\n\n_report_id\"\xf2\x03\n\x06Report\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\r\x12\x0f\n\x07\x63\x61se_id\x18\x03 \x01(\r\x12\x11\n\taccession\x18\x04 \x01(\t\x12\x15\n\rhpv_genotypes\x18\x05 \x01(\t\x12,\n\nsignatures\x18\x06 \x03(\x0b\x32\x18.cytotriage.v1.Signature\x12\x0c\n\x04\x63\x61ll\x18\x07 \x01(\t\x12\x13\n\x06\x61\x63tion\x18\x08 \x01(\tH\x00\x88\x01\x01\x12)\n\x05scans\x18\t \x03(\x0b\x32\x1a.cytotriage.v1.ScanSummary\x12)\n\tconfirmed\x18\n \x03(\x0b\x32\x16.cytotriage.v1.Finding\x12\x0e\n\x06notice\x18\x0b \x01(\t\x12\x18\n\x10software_version\x18\x0c \x01(\t\x12\x35\n\x0bmethylation\x18\r \x03(\x0b\x32 .cytotriage.v1.MethylationResult\x12\x1d\n\x10methylation_call\x18\x0e \x01(\tH\x01\x88\x01\x01\x12\x18\n\x10methylation_only\x18\x0f \x01(\x08\x12\x1c\n\x0fno_slide_reason\x18\x10 \x01(\tH\x02\x88\x01\x01\x42\t\n\x07_actionB\x13\n\x11_methylation_callB\x12\n\x10_no_slide_reason\"\xa9\x01\n\x0eReportReleased\x12\x11\n\treport_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63\x61se_id\x18\x02 \x01(\r\x12\x0e\n\x06number\x18\x03 \x01(\r\x12/\n\x0breleased_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1d\n\x10methylation_only\x18\x05 \x01(\x08H\x00\x88\x01\x01\x42\x13\n\x11_methylation_only\"[\n\nCallOption\x12\x0c\n\x04\x63\x61ll\x18\x01 \x01(\t\x12\x11\n\tobstacles\x18\x02 \x03(\t\x12\x1a\n\rneeds_comment\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x10\n\x0e_needs_comment\"\x97\x01\n\x10ListCasesRequest\x12\x10\n\x08statuses\x18\x01 \x03(\t\x12\x0e\n\x06search\x18\x02 \x01(\t\x12\x19\n\x0cmachine_call\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x0e\n\x06\x66or_me\x18\x04 \x01(\x08\x12\x11\n\tpage_size\x18\x05 \x01(\r\x12\x12\n\npage_token\x18\x06 \x01(\tB\x0f\n\r_machine_call\"\xc4\x01\n\x11ListCasesResponse\x12)\n\x05\x63\x61ses\x18\x01 \x03(\x0b\x32\x1a.cytotriage.v1.CaseSummary\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12<\n\x06\x63ounts\x18\x03 \x03(\x0b\x32,.cytotriage.v1.ListCasesResponse.CountsEntry\x1a-\n\x0b\x43ountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"!\n\x0eGetCaseRequest\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\r\"\x96\x02\n\x0fGetCaseResponse\x12(\n\x04\x63\x61se\x18\x01 \x01(\x0b\x32\x1a.cytotriage.v1.CaseSummary\x12\x0f\n\x07version\x18\x02 \x01(\r\x12)\n\x05scans\x18\x03 \x03(\x0b\x32\x1a.cytotriage.v1.ScanSummary\x12,\n\nsignatures\x18\x04 \x03(\x0b\x32\x18.cytotriage.v1.Signature\x12\x0c\n\x04step\x18\x05 \x01(\t\x12*\n\x07options\x18\x06 \x03(\x0b\x32\x19.cytotriage.v1.CallOption\x12\x35\n\x0bmethylation\x18\x07 \x03(\x0b\x32 .cytotriage.v1.MethylationResult\"#\n\x10\x43laimCaseRequest\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\r\"\x13\n\x11\x43laimCaseResponse\"\x16\n\x14\x43laimNextCaseRequest\"9\n\x15\x43laimNextCaseResponse\x12\x14\n\x07\x63\x61se_id\x18\x01 \x01(\rH\x00\x88\x01\x01\x42\n\n\x08_case_id\"%\n\x12ReleaseCaseRequest\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\r\"\x15\n\x13ReleaseCaseResponse\"\x8c\x01\n\x0fSignCaseRequest\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\r\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x0c\n\x04\x63\x61ll\x18\x03 \x01(\t\x12\x13\n\x06\x61\x63tion\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07\x63omment\x18\x05 \x01(\t\x12\x18\n\x10\x61mendment_reason\x18\x06 \x01(\tB\t\n\x07_action\"H\n\x10SignCaseResponse\x12\x0e\n\x06status\x18\x01 \x01(\t\x12\x16\n\treport_id\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0c\n\n_report_id\"L\n\x17SetSlideExpectedRequest\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\r\x12\x10\n\x08\x65xpected\x18\x02 \x01(\x08\x12\x0e\n\x06reason\x18\x03 \x01(\t\"\x1a\n\x18SetSlideExpectedResponse\"%\n\x10GetReportRequest\x12\x11\n\treport_id\x18\x01 \x01(\t\"z\n\x11GetReportResponse\x12%\n\x06report\x18\x01 \x01(\x0b\x32\x15.cytotriage.v1.Report\x12\x1a\n\rsuperseded_by\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x10\n\x08reopened\x18\x03 \x01(\x08\x42\x10\n\x0e_superseded_by\"I\n\x12ImportCasesRequest\x12\x11\n\tfile_name\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\"W\n\x13ImportCasesResponse\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x01 \x01(\r\x12\x0f\n\x07updated\x18\x02 \x01(\r\x12\x11\n\tunchanged\x18\x03 \x01(\r\x12\r\n\x05notes\x18\x04 \x03(\t2\x96\x08\n\x0b\x43\x61seService\x12n\n\tListCases\x12\x1f.cytotriage.v1.ListCasesRequest\x1a .cytotriage.v1.ListCasesResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12h\n\x07GetCase\x12\x1d.cytotriage.v1.GetCaseRequest\x1a\x1e.cytotriage.v1.GetCaseResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12h\n\tClaimCase\x12\x1f.cytotriage.v1.ClaimCaseRequest\x1a .cytotriage.v1.ClaimCaseResponse\"\x18\x8a\xb5\x18\x14reviewer pathologist\x12t\n\rClaimNextCase\x12#.cytotriage.v1.ClaimNextCaseRequest\x1a$.cytotriage.v1.ClaimNextCaseResponse\"\x18\x8a\xb5\x18\x14reviewer pathologist\x12n\n\x0bReleaseCase\x12!.cytotriage.v1.ReleaseCaseRequest\x1a\".cytotriage.v1.ReleaseCaseResponse\"\x18\x8a\xb5\x18\x14reviewer pathologist\x12\x65\n\x08SignCase\x12\x1e.cytotriage.v1.SignCaseRequest\x1a\x1f.cytotriage.v1.SignCaseResponse\"\x18\x8a\xb5\x18\x14reviewer pathologist\x12\x83\x01\n\x10SetSlideExpected\x12&.cytotriage.v1.SetSlideExpectedRequest\x1a\'.cytotriage.v1.SetSlideExpectedResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12t\n\tGetReport\x12\x1f.cytotriage.v1.GetReportRequest\x1a .cytotriage.v1.GetReportResponse\"$\x8a\xb5\x18 agent reviewer pathologist admin\x12z\n\x0bImportCases\x12!.cytotriage.v1.ImportCasesRequest\x1a\".cytotriage.v1.ImportCasesResponse\"$\x8a\xb5\x18 agent reviewer pathologist adminb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -49,54 +50,60 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CASESERVICE'].methods_by_name['ReleaseCase']._serialized_options = b'\212\265\030\024reviewer pathologist'
   _globals['_CASESERVICE'].methods_by_name['SignCase']._loaded_options = None
   _globals['_CASESERVICE'].methods_by_name['SignCase']._serialized_options = b'\212\265\030\024reviewer pathologist'
+  _globals['_CASESERVICE'].methods_by_name['SetSlideExpected']._loaded_options = None
+  _globals['_CASESERVICE'].methods_by_name['SetSlideExpected']._serialized_options = b'\212\265\030\032reviewer pathologist admin'
   _globals['_CASESERVICE'].methods_by_name['GetReport']._loaded_options = None
   _globals['_CASESERVICE'].methods_by_name['GetReport']._serialized_options = b'\212\265\030 agent reviewer pathologist admin'
   _globals['_CASESERVICE'].methods_by_name['ImportCases']._loaded_options = None
   _globals['_CASESERVICE'].methods_by_name['ImportCases']._serialized_options = b'\212\265\030 agent reviewer pathologist admin'
-  _globals['_CASESUMMARY']._serialized_start=160
-  _globals['_CASESUMMARY']._serialized_end=496
-  _globals['_SIGNATURE']._serialized_start=499
-  _globals['_SIGNATURE']._serialized_end=731
-  _globals['_REPORT']._serialized_start=734
-  _globals['_REPORT']._serialized_end=1049
-  _globals['_REPORTRELEASED']._serialized_start=1051
-  _globals['_REPORTRELEASED']._serialized_end=1168
-  _globals['_CALLOPTION']._serialized_start=1170
-  _globals['_CALLOPTION']._serialized_end=1261
-  _globals['_LISTCASESREQUEST']._serialized_start=1264
-  _globals['_LISTCASESREQUEST']._serialized_end=1415
-  _globals['_LISTCASESRESPONSE']._serialized_start=1418
-  _globals['_LISTCASESRESPONSE']._serialized_end=1614
-  _globals['_LISTCASESRESPONSE_COUNTSENTRY']._serialized_start=1569
-  _globals['_LISTCASESRESPONSE_COUNTSENTRY']._serialized_end=1614
-  _globals['_GETCASEREQUEST']._serialized_start=1616
-  _globals['_GETCASEREQUEST']._serialized_end=1649
-  _globals['_GETCASERESPONSE']._serialized_start=1652
-  _globals['_GETCASERESPONSE']._serialized_end=1875
-  _globals['_CLAIMCASEREQUEST']._serialized_start=1877
-  _globals['_CLAIMCASEREQUEST']._serialized_end=1912
-  _globals['_CLAIMCASERESPONSE']._serialized_start=1914
-  _globals['_CLAIMCASERESPONSE']._serialized_end=1933
-  _globals['_CLAIMNEXTCASEREQUEST']._serialized_start=1935
-  _globals['_CLAIMNEXTCASEREQUEST']._serialized_end=1957
-  _globals['_CLAIMNEXTCASERESPONSE']._serialized_start=1959
-  _globals['_CLAIMNEXTCASERESPONSE']._serialized_end=2016
-  _globals['_RELEASECASEREQUEST']._serialized_start=2018
-  _globals['_RELEASECASEREQUEST']._serialized_end=2055
-  _globals['_RELEASECASERESPONSE']._serialized_start=2057
-  _globals['_RELEASECASERESPONSE']._serialized_end=2078
-  _globals['_SIGNCASEREQUEST']._serialized_start=2081
-  _globals['_SIGNCASEREQUEST']._serialized_end=2221
-  _globals['_SIGNCASERESPONSE']._serialized_start=2223
-  _globals['_SIGNCASERESPONSE']._serialized_end=2295
-  _globals['_GETREPORTREQUEST']._serialized_start=2297
-  _globals['_GETREPORTREQUEST']._serialized_end=2334
-  _globals['_GETREPORTRESPONSE']._serialized_start=2336
-  _globals['_GETREPORTRESPONSE']._serialized_end=2458
-  _globals['_IMPORTCASESREQUEST']._serialized_start=2460
-  _globals['_IMPORTCASESREQUEST']._serialized_end=2533
-  _globals['_IMPORTCASESRESPONSE']._serialized_start=2535
-  _globals['_IMPORTCASESRESPONSE']._serialized_end=2622
-  _globals['_CASESERVICE']._serialized_start=2625
-  _globals['_CASESERVICE']._serialized_end=3537
+  _globals['_CASESUMMARY']._serialized_start=193
+  _globals['_CASESUMMARY']._serialized_end=657
+  _globals['_SIGNATURE']._serialized_start=660
+  _globals['_SIGNATURE']._serialized_end=918
+  _globals['_REPORT']._serialized_start=921
+  _globals['_REPORT']._serialized_end=1419
+  _globals['_REPORTRELEASED']._serialized_start=1422
+  _globals['_REPORTRELEASED']._serialized_end=1591
+  _globals['_CALLOPTION']._serialized_start=1593
+  _globals['_CALLOPTION']._serialized_end=1684
+  _globals['_LISTCASESREQUEST']._serialized_start=1687
+  _globals['_LISTCASESREQUEST']._serialized_end=1838
+  _globals['_LISTCASESRESPONSE']._serialized_start=1841
+  _globals['_LISTCASESRESPONSE']._serialized_end=2037
+  _globals['_LISTCASESRESPONSE_COUNTSENTRY']._serialized_start=1992
+  _globals['_LISTCASESRESPONSE_COUNTSENTRY']._serialized_end=2037
+  _globals['_GETCASEREQUEST']._serialized_start=2039
+  _globals['_GETCASEREQUEST']._serialized_end=2072
+  _globals['_GETCASERESPONSE']._serialized_start=2075
+  _globals['_GETCASERESPONSE']._serialized_end=2353
+  _globals['_CLAIMCASEREQUEST']._serialized_start=2355
+  _globals['_CLAIMCASEREQUEST']._serialized_end=2390
+  _globals['_CLAIMCASERESPONSE']._serialized_start=2392
+  _globals['_CLAIMCASERESPONSE']._serialized_end=2411
+  _globals['_CLAIMNEXTCASEREQUEST']._serialized_start=2413
+  _globals['_CLAIMNEXTCASEREQUEST']._serialized_end=2435
+  _globals['_CLAIMNEXTCASERESPONSE']._serialized_start=2437
+  _globals['_CLAIMNEXTCASERESPONSE']._serialized_end=2494
+  _globals['_RELEASECASEREQUEST']._serialized_start=2496
+  _globals['_RELEASECASEREQUEST']._serialized_end=2533
+  _globals['_RELEASECASERESPONSE']._serialized_start=2535
+  _globals['_RELEASECASERESPONSE']._serialized_end=2556
+  _globals['_SIGNCASEREQUEST']._serialized_start=2559
+  _globals['_SIGNCASEREQUEST']._serialized_end=2699
+  _globals['_SIGNCASERESPONSE']._serialized_start=2701
+  _globals['_SIGNCASERESPONSE']._serialized_end=2773
+  _globals['_SETSLIDEEXPECTEDREQUEST']._serialized_start=2775
+  _globals['_SETSLIDEEXPECTEDREQUEST']._serialized_end=2851
+  _globals['_SETSLIDEEXPECTEDRESPONSE']._serialized_start=2853
+  _globals['_SETSLIDEEXPECTEDRESPONSE']._serialized_end=2879
+  _globals['_GETREPORTREQUEST']._serialized_start=2881
+  _globals['_GETREPORTREQUEST']._serialized_end=2918
+  _globals['_GETREPORTRESPONSE']._serialized_start=2920
+  _globals['_GETREPORTRESPONSE']._serialized_end=3042
+  _globals['_IMPORTCASESREQUEST']._serialized_start=3044
+  _globals['_IMPORTCASESREQUEST']._serialized_end=3117
+  _globals['_IMPORTCASESRESPONSE']._serialized_start=3119
+  _globals['_IMPORTCASESRESPONSE']._serialized_end=3206
+  _globals['_CASESERVICE']._serialized_start=3209
+  _globals['_CASESERVICE']._serialized_end=4255
 # @@protoc_insertion_point(module_scope)

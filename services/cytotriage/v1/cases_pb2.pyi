@@ -2,6 +2,7 @@ import datetime
 
 from cytotriage.v1 import access_pb2 as _access_pb2
 from cytotriage.v1 import cells_pb2 as _cells_pb2
+from cytotriage.v1 import methylation_pb2 as _methylation_pb2
 from cytotriage.v1 import scans_pb2 as _scans_pb2
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
@@ -13,7 +14,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class CaseSummary(_message.Message):
-    __slots__ = ("id", "accession", "status", "hpv_genotypes", "urgent", "machine_call", "ds_cells", "signed_call", "action", "claimed_by", "since")
+    __slots__ = ("id", "accession", "status", "hpv_genotypes", "urgent", "machine_call", "ds_cells", "signed_call", "action", "claimed_by", "since", "methylation_call", "methylation_only", "no_slide_reason")
     ID_FIELD_NUMBER: _ClassVar[int]
     ACCESSION_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
@@ -25,6 +26,9 @@ class CaseSummary(_message.Message):
     ACTION_FIELD_NUMBER: _ClassVar[int]
     CLAIMED_BY_FIELD_NUMBER: _ClassVar[int]
     SINCE_FIELD_NUMBER: _ClassVar[int]
+    METHYLATION_CALL_FIELD_NUMBER: _ClassVar[int]
+    METHYLATION_ONLY_FIELD_NUMBER: _ClassVar[int]
+    NO_SLIDE_REASON_FIELD_NUMBER: _ClassVar[int]
     id: int
     accession: str
     status: str
@@ -36,10 +40,13 @@ class CaseSummary(_message.Message):
     action: str
     claimed_by: str
     since: _timestamp_pb2.Timestamp
-    def __init__(self, id: _Optional[int] = ..., accession: _Optional[str] = ..., status: _Optional[str] = ..., hpv_genotypes: _Optional[str] = ..., urgent: _Optional[bool] = ..., machine_call: _Optional[str] = ..., ds_cells: _Optional[int] = ..., signed_call: _Optional[str] = ..., action: _Optional[str] = ..., claimed_by: _Optional[str] = ..., since: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    methylation_call: str
+    methylation_only: bool
+    no_slide_reason: str
+    def __init__(self, id: _Optional[int] = ..., accession: _Optional[str] = ..., status: _Optional[str] = ..., hpv_genotypes: _Optional[str] = ..., urgent: _Optional[bool] = ..., machine_call: _Optional[str] = ..., ds_cells: _Optional[int] = ..., signed_call: _Optional[str] = ..., action: _Optional[str] = ..., claimed_by: _Optional[str] = ..., since: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., methylation_call: _Optional[str] = ..., methylation_only: _Optional[bool] = ..., no_slide_reason: _Optional[str] = ...) -> None: ...
 
 class Signature(_message.Message):
-    __slots__ = ("signer", "step", "call", "action", "comment", "amendment_reason", "blinded", "signed_at", "report_id")
+    __slots__ = ("signer", "step", "call", "action", "comment", "amendment_reason", "blinded", "signed_at", "report_id", "methylation_only")
     SIGNER_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
     CALL_FIELD_NUMBER: _ClassVar[int]
@@ -49,6 +56,7 @@ class Signature(_message.Message):
     BLINDED_FIELD_NUMBER: _ClassVar[int]
     SIGNED_AT_FIELD_NUMBER: _ClassVar[int]
     REPORT_ID_FIELD_NUMBER: _ClassVar[int]
+    METHYLATION_ONLY_FIELD_NUMBER: _ClassVar[int]
     signer: str
     step: str
     call: str
@@ -58,10 +66,11 @@ class Signature(_message.Message):
     blinded: bool
     signed_at: _timestamp_pb2.Timestamp
     report_id: str
-    def __init__(self, signer: _Optional[str] = ..., step: _Optional[str] = ..., call: _Optional[str] = ..., action: _Optional[str] = ..., comment: _Optional[str] = ..., amendment_reason: _Optional[str] = ..., blinded: _Optional[bool] = ..., signed_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., report_id: _Optional[str] = ...) -> None: ...
+    methylation_only: bool
+    def __init__(self, signer: _Optional[str] = ..., step: _Optional[str] = ..., call: _Optional[str] = ..., action: _Optional[str] = ..., comment: _Optional[str] = ..., amendment_reason: _Optional[str] = ..., blinded: _Optional[bool] = ..., signed_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., report_id: _Optional[str] = ..., methylation_only: _Optional[bool] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("id", "number", "case_id", "accession", "hpv_genotypes", "signatures", "call", "action", "scans", "confirmed", "notice", "software_version")
+    __slots__ = ("id", "number", "case_id", "accession", "hpv_genotypes", "signatures", "call", "action", "scans", "confirmed", "notice", "software_version", "methylation", "methylation_call", "methylation_only", "no_slide_reason")
     ID_FIELD_NUMBER: _ClassVar[int]
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     CASE_ID_FIELD_NUMBER: _ClassVar[int]
@@ -74,6 +83,10 @@ class Report(_message.Message):
     CONFIRMED_FIELD_NUMBER: _ClassVar[int]
     NOTICE_FIELD_NUMBER: _ClassVar[int]
     SOFTWARE_VERSION_FIELD_NUMBER: _ClassVar[int]
+    METHYLATION_FIELD_NUMBER: _ClassVar[int]
+    METHYLATION_CALL_FIELD_NUMBER: _ClassVar[int]
+    METHYLATION_ONLY_FIELD_NUMBER: _ClassVar[int]
+    NO_SLIDE_REASON_FIELD_NUMBER: _ClassVar[int]
     id: str
     number: int
     case_id: int
@@ -86,19 +99,25 @@ class Report(_message.Message):
     confirmed: _containers.RepeatedCompositeFieldContainer[_cells_pb2.Finding]
     notice: str
     software_version: str
-    def __init__(self, id: _Optional[str] = ..., number: _Optional[int] = ..., case_id: _Optional[int] = ..., accession: _Optional[str] = ..., hpv_genotypes: _Optional[str] = ..., signatures: _Optional[_Iterable[_Union[Signature, _Mapping]]] = ..., call: _Optional[str] = ..., action: _Optional[str] = ..., scans: _Optional[_Iterable[_Union[_scans_pb2.ScanSummary, _Mapping]]] = ..., confirmed: _Optional[_Iterable[_Union[_cells_pb2.Finding, _Mapping]]] = ..., notice: _Optional[str] = ..., software_version: _Optional[str] = ...) -> None: ...
+    methylation: _containers.RepeatedCompositeFieldContainer[_methylation_pb2.MethylationResult]
+    methylation_call: str
+    methylation_only: bool
+    no_slide_reason: str
+    def __init__(self, id: _Optional[str] = ..., number: _Optional[int] = ..., case_id: _Optional[int] = ..., accession: _Optional[str] = ..., hpv_genotypes: _Optional[str] = ..., signatures: _Optional[_Iterable[_Union[Signature, _Mapping]]] = ..., call: _Optional[str] = ..., action: _Optional[str] = ..., scans: _Optional[_Iterable[_Union[_scans_pb2.ScanSummary, _Mapping]]] = ..., confirmed: _Optional[_Iterable[_Union[_cells_pb2.Finding, _Mapping]]] = ..., notice: _Optional[str] = ..., software_version: _Optional[str] = ..., methylation: _Optional[_Iterable[_Union[_methylation_pb2.MethylationResult, _Mapping]]] = ..., methylation_call: _Optional[str] = ..., methylation_only: _Optional[bool] = ..., no_slide_reason: _Optional[str] = ...) -> None: ...
 
 class ReportReleased(_message.Message):
-    __slots__ = ("report_id", "case_id", "number", "released_at")
+    __slots__ = ("report_id", "case_id", "number", "released_at", "methylation_only")
     REPORT_ID_FIELD_NUMBER: _ClassVar[int]
     CASE_ID_FIELD_NUMBER: _ClassVar[int]
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     RELEASED_AT_FIELD_NUMBER: _ClassVar[int]
+    METHYLATION_ONLY_FIELD_NUMBER: _ClassVar[int]
     report_id: str
     case_id: int
     number: int
     released_at: _timestamp_pb2.Timestamp
-    def __init__(self, report_id: _Optional[str] = ..., case_id: _Optional[int] = ..., number: _Optional[int] = ..., released_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    methylation_only: bool
+    def __init__(self, report_id: _Optional[str] = ..., case_id: _Optional[int] = ..., number: _Optional[int] = ..., released_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., methylation_only: _Optional[bool] = ...) -> None: ...
 
 class CallOption(_message.Message):
     __slots__ = ("call", "obstacles", "needs_comment")
@@ -150,20 +169,22 @@ class GetCaseRequest(_message.Message):
     def __init__(self, case_id: _Optional[int] = ...) -> None: ...
 
 class GetCaseResponse(_message.Message):
-    __slots__ = ("case", "version", "scans", "signatures", "step", "options")
+    __slots__ = ("case", "version", "scans", "signatures", "step", "options", "methylation")
     CASE_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     SCANS_FIELD_NUMBER: _ClassVar[int]
     SIGNATURES_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    METHYLATION_FIELD_NUMBER: _ClassVar[int]
     case: CaseSummary
     version: int
     scans: _containers.RepeatedCompositeFieldContainer[_scans_pb2.ScanSummary]
     signatures: _containers.RepeatedCompositeFieldContainer[Signature]
     step: str
     options: _containers.RepeatedCompositeFieldContainer[CallOption]
-    def __init__(self, case: _Optional[_Union[CaseSummary, _Mapping]] = ..., version: _Optional[int] = ..., scans: _Optional[_Iterable[_Union[_scans_pb2.ScanSummary, _Mapping]]] = ..., signatures: _Optional[_Iterable[_Union[Signature, _Mapping]]] = ..., step: _Optional[str] = ..., options: _Optional[_Iterable[_Union[CallOption, _Mapping]]] = ...) -> None: ...
+    methylation: _containers.RepeatedCompositeFieldContainer[_methylation_pb2.MethylationResult]
+    def __init__(self, case: _Optional[_Union[CaseSummary, _Mapping]] = ..., version: _Optional[int] = ..., scans: _Optional[_Iterable[_Union[_scans_pb2.ScanSummary, _Mapping]]] = ..., signatures: _Optional[_Iterable[_Union[Signature, _Mapping]]] = ..., step: _Optional[str] = ..., options: _Optional[_Iterable[_Union[CallOption, _Mapping]]] = ..., methylation: _Optional[_Iterable[_Union[_methylation_pb2.MethylationResult, _Mapping]]] = ...) -> None: ...
 
 class ClaimCaseRequest(_message.Message):
     __slots__ = ("case_id",)
@@ -218,6 +239,20 @@ class SignCaseResponse(_message.Message):
     status: str
     report_id: str
     def __init__(self, status: _Optional[str] = ..., report_id: _Optional[str] = ...) -> None: ...
+
+class SetSlideExpectedRequest(_message.Message):
+    __slots__ = ("case_id", "expected", "reason")
+    CASE_ID_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    case_id: int
+    expected: bool
+    reason: str
+    def __init__(self, case_id: _Optional[int] = ..., expected: _Optional[bool] = ..., reason: _Optional[str] = ...) -> None: ...
+
+class SetSlideExpectedResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
 
 class GetReportRequest(_message.Message):
     __slots__ = ("report_id",)

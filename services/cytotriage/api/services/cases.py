@@ -1,7 +1,8 @@
 """CaseService."""
 
 from cytotriage.api.context import Call
-from cytotriage.cases import orders, signing, worklist
+from cytotriage.cases import orders, scans, signing, worklist
+from cytotriage.cases.methylation import result_of
 from cytotriage.cases.obstacles import Reading, Step
 from cytotriage.cases.status import CALLS, find_case
 from cytotriage.cases.summaries import case_summary, scan_summaries, signature_summary
@@ -37,6 +38,7 @@ def get_case(call: Call, request: pb.GetCaseRequest) -> pb.GetCaseResponse:
             signatures=map(signature_summary, reading.signatures),
             step=reading.step,
             options=map(reading.option, CALLS),
+            methylation=map(result_of, reading.evidence.attachments),
         )
     if reading.step == Step.REREAD:  # which is made afresh
         for signature in reply.signatures[-len(reading.unreleased) :]:
@@ -66,6 +68,12 @@ def sign_case(call: Call, request: pb.SignCaseRequest) -> pb.SignCaseResponse:
     with call.lab.database.writing() as session:
         signature = signing.sign(session, call.person, request, call.lab.policy)
     return pb.SignCaseResponse(status=signature.outcome, report_id=signature.report_id)
+
+
+def set_slide_expected(call: Call, request: pb.SetSlideExpectedRequest) -> pb.SetSlideExpectedResponse:
+    with call.lab.database.writing() as session:
+        scans.set_slide_expected(session, call.person.name, request.case_id, request.expected, request.reason)
+    return pb.SetSlideExpectedResponse()
 
 
 def get_report(call: Call, request: pb.GetReportRequest) -> pb.GetReportResponse:

@@ -1,0 +1,38 @@
+"""The tables of methylation plates, and of their results on cases. No row is ever deleted."""
+
+from sqlalchemy import ForeignKey
+from sqlalchemy.orm import Mapped, mapped_column
+
+from cytotriage.cases.tables import Table
+
+
+class Plate(Table):
+    """One export, as one model scored it. It is never changed."""
+
+    __tablename__ = "plates"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    digest: Mapped[str] = mapped_column(unique=True)
+    """Of the model, the readings and the scores, so that the same plate is stored once."""
+    summary: Mapped[bytes]
+    """A `cytotriage.v1.PlateSummary`."""
+    scored: Mapped[bytes] = mapped_column(deferred=True)
+    """A `cytotriage.v1.ScoredPlate`."""
+
+
+class Attachment(Table):
+    """One sample's result on one case. Whoever adds or withdraws one locks the case first."""
+
+    __tablename__ = "attachments"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    case_id: Mapped[int] = mapped_column(ForeignKey("cases.id"), index=True)
+    plate_id: Mapped[int] = mapped_column(ForeignKey("plates.id"), index=True)
+    measured: Mapped[str] = mapped_column(index=True)
+    """Stands for its wells, which must not count for two cases."""
+    model_name: Mapped[str]
+    call: Mapped[str | None]
+    result: Mapped[bytes]
+    """A `cytotriage.v1.MethylationResult`, as it was attached."""
+    withdrawal: Mapped[bytes | None]
+    """A `cytotriage.v1.Withdrawal`."""
