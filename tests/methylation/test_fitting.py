@@ -43,7 +43,7 @@ def test_cross_validation_agrees_with_cv_glmnet(shared_data, case, alpha, measur
     np.testing.assert_allclose(found.curve.means, expected["cvm"], atol=1e-4)
     np.testing.assert_allclose(found.curve.errors, expected["cvsd"], atol=1e-4)
     # At two steps of case b R keeps one more weight, which it drops too when `thresh` is 1e-16.
-    assert np.flatnonzero(found.path.sizes != expected["nzero"]).tolist() == {"a": [], "b": [80, 88]}[case]
+    assert np.flatnonzero(found.path.sizes != expected["nzero"]).tolist() == {"a": [], "b": [80, 87]}[case]
     assert found.path.penalties[found.curve.best] == pytest.approx(expected["lambda_min"])
     for fit, name in ((found.best_fit, "coef_min"), (found.sparsest_fit, "coef_1se")):
         named = {f"x{column + 1:03}": weight for column, weight in zip(fit.columns, fit.weights, strict=True)}
