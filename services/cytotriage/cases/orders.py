@@ -56,7 +56,8 @@ def read_orders(content: bytes, file_name: str) -> tuple[dict[str, Order], list[
         "Urgency": table.find("urgent", "urgency", "priority"),
         "Self-collection": (yes_or_no := table.find(*_IS_SELF_COLLECTED)) or table.find(*_COLLECTION),
     }
-    meanings = _accession, _genotypes, _urgency, partial(_is_self_collected, takes_yes=bool(yes_or_no))
+    self_collection = partial(_is_self_collected, takes_yes=bool(yes_or_no))
+    meanings: list[Callable[[str], object]] = [read_accession, _genotypes, _urgency, self_collection]
     labels = {*map(fold, table.header)} - {""}
     is_case = [_is_case(fold(cell), labels) for cell in table.column(*_ACCESSION).cells]
     parsed = (
@@ -165,7 +166,7 @@ def _no_slide_reason(order: Order, case: Case) -> str | None:
     return SELF_COLLECTED if order.is_self_collected else None
 
 
-def _accession(text: str) -> str:
+def read_accession(text: str) -> str:
     if re.fullmatch(r"\d([.,]\d+)?E\+\d+", text, re.IGNORECASE):
         raise ValueError("has lost digits to a spreadsheet. Format the column as text, and export it again.")
     if is_missing(text) or not (accession := normal_accession(fold(text))):

@@ -28,8 +28,9 @@ class Attachment(Table):
     id: Mapped[int] = mapped_column(primary_key=True)
     case_id: Mapped[int] = mapped_column(ForeignKey("cases.id"), index=True)
     plate_id: Mapped[int] = mapped_column(ForeignKey("plates.id"), index=True)
-    measured: Mapped[str] = mapped_column(index=True)
-    """Stands for its wells, which must not count for two cases."""
+    readings: Mapped[str] = mapped_column(index=True)
+    wells: Mapped[str]
+    """The plate's `readings_sha256`, and places on it separated by spaces. No well may count for two cases."""
     model_name: Mapped[str]
     call: Mapped[str | None]
     result: Mapped[bytes]

@@ -142,13 +142,44 @@ class NamedFile(_message.Message):
     def __init__(self, name: _Optional[str] = ..., content: _Optional[bytes] = ...) -> None: ...
 
 class FileReading(_message.Message):
-    __slots__ = ("plate_map",)
+    __slots__ = ("plate_map", "columns", "roles", "quantities", "sheet", "decimal_mark")
+    class ColumnsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class RolesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class QuantitiesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
     PLATE_MAP_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    ROLES_FIELD_NUMBER: _ClassVar[int]
+    QUANTITIES_FIELD_NUMBER: _ClassVar[int]
+    SHEET_FIELD_NUMBER: _ClassVar[int]
+    DECIMAL_MARK_FIELD_NUMBER: _ClassVar[int]
     plate_map: NamedFile
-    def __init__(self, plate_map: _Optional[_Union[NamedFile, _Mapping]] = ...) -> None: ...
+    columns: _containers.ScalarMap[str, str]
+    roles: _containers.ScalarMap[str, str]
+    quantities: _containers.ScalarMap[str, float]
+    sheet: str
+    decimal_mark: str
+    def __init__(self, plate_map: _Optional[_Union[NamedFile, _Mapping]] = ..., columns: _Optional[_Mapping[str, str]] = ..., roles: _Optional[_Mapping[str, str]] = ..., quantities: _Optional[_Mapping[str, float]] = ..., sheet: _Optional[str] = ..., decimal_mark: _Optional[str] = ...) -> None: ...
 
 class PlateSummary(_message.Message):
-    __slots__ = ("id", "file_name", "model", "uploaded_by", "uploaded_at", "samples", "attached", "controls")
+    __slots__ = ("id", "file_name", "model", "uploaded_by", "uploaded_at", "samples", "attached", "status")
     ID_FIELD_NUMBER: _ClassVar[int]
     FILE_NAME_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
@@ -156,7 +187,7 @@ class PlateSummary(_message.Message):
     UPLOADED_AT_FIELD_NUMBER: _ClassVar[int]
     SAMPLES_FIELD_NUMBER: _ClassVar[int]
     ATTACHED_FIELD_NUMBER: _ClassVar[int]
-    CONTROLS_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
     id: int
     file_name: str
     model: MethylationModel
@@ -164,43 +195,71 @@ class PlateSummary(_message.Message):
     uploaded_at: _timestamp_pb2.Timestamp
     samples: int
     attached: int
-    controls: str
-    def __init__(self, id: _Optional[int] = ..., file_name: _Optional[str] = ..., model: _Optional[_Union[MethylationModel, _Mapping]] = ..., uploaded_by: _Optional[str] = ..., uploaded_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., samples: _Optional[int] = ..., attached: _Optional[int] = ..., controls: _Optional[str] = ...) -> None: ...
+    status: str
+    def __init__(self, id: _Optional[int] = ..., file_name: _Optional[str] = ..., model: _Optional[_Union[MethylationModel, _Mapping]] = ..., uploaded_by: _Optional[str] = ..., uploaded_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., samples: _Optional[int] = ..., attached: _Optional[int] = ..., status: _Optional[str] = ...) -> None: ...
 
 class ScoredPlate(_message.Message):
-    __slots__ = ("format_version", "wells", "samples", "remarks", "file_sha256", "software_version")
+    __slots__ = ("format_version", "runs", "samples", "readings_sha256", "file_sha256", "software_version")
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
-    WELLS_FIELD_NUMBER: _ClassVar[int]
+    RUNS_FIELD_NUMBER: _ClassVar[int]
     SAMPLES_FIELD_NUMBER: _ClassVar[int]
-    REMARKS_FIELD_NUMBER: _ClassVar[int]
+    READINGS_SHA256_FIELD_NUMBER: _ClassVar[int]
     FILE_SHA256_FIELD_NUMBER: _ClassVar[int]
     SOFTWARE_VERSION_FIELD_NUMBER: _ClassVar[int]
     format_version: int
-    wells: _containers.RepeatedCompositeFieldContainer[Well]
+    runs: _containers.RepeatedCompositeFieldContainer[PlateRun]
     samples: _containers.RepeatedCompositeFieldContainer[PlateSample]
-    remarks: _containers.RepeatedCompositeFieldContainer[Remark]
+    readings_sha256: str
     file_sha256: str
     software_version: str
-    def __init__(self, format_version: _Optional[int] = ..., wells: _Optional[_Iterable[_Union[Well, _Mapping]]] = ..., samples: _Optional[_Iterable[_Union[PlateSample, _Mapping]]] = ..., remarks: _Optional[_Iterable[_Union[Remark, _Mapping]]] = ..., file_sha256: _Optional[str] = ..., software_version: _Optional[str] = ...) -> None: ...
+    def __init__(self, format_version: _Optional[int] = ..., runs: _Optional[_Iterable[_Union[PlateRun, _Mapping]]] = ..., samples: _Optional[_Iterable[_Union[PlateSample, _Mapping]]] = ..., readings_sha256: _Optional[str] = ..., file_sha256: _Optional[str] = ..., software_version: _Optional[str] = ...) -> None: ...
+
+class PlateRun(_message.Message):
+    __slots__ = ("name", "status", "remarks", "controls", "wells")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    REMARKS_FIELD_NUMBER: _ClassVar[int]
+    CONTROLS_FIELD_NUMBER: _ClassVar[int]
+    WELLS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    status: str
+    remarks: _containers.RepeatedCompositeFieldContainer[Remark]
+    controls: _containers.RepeatedCompositeFieldContainer[ControlCheck]
+    wells: _containers.RepeatedCompositeFieldContainer[Well]
+    def __init__(self, name: _Optional[str] = ..., status: _Optional[str] = ..., remarks: _Optional[_Iterable[_Union[Remark, _Mapping]]] = ..., controls: _Optional[_Iterable[_Union[ControlCheck, _Mapping]]] = ..., wells: _Optional[_Iterable[_Union[Well, _Mapping]]] = ...) -> None: ...
+
+class ControlCheck(_message.Message):
+    __slots__ = ("sample", "role", "marker", "passed", "message")
+    SAMPLE_FIELD_NUMBER: _ClassVar[int]
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    MARKER_FIELD_NUMBER: _ClassVar[int]
+    PASSED_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    sample: str
+    role: str
+    marker: str
+    passed: bool
+    message: str
+    def __init__(self, sample: _Optional[str] = ..., role: _Optional[str] = ..., marker: _Optional[str] = ..., passed: _Optional[bool] = ..., message: _Optional[str] = ...) -> None: ...
 
 class Well(_message.Message):
-    __slots__ = ("position", "sample", "target", "role", "ct", "omitted")
+    __slots__ = ("position", "sample", "marker", "role", "ct", "omitted")
     POSITION_FIELD_NUMBER: _ClassVar[int]
     SAMPLE_FIELD_NUMBER: _ClassVar[int]
-    TARGET_FIELD_NUMBER: _ClassVar[int]
+    MARKER_FIELD_NUMBER: _ClassVar[int]
     ROLE_FIELD_NUMBER: _ClassVar[int]
     CT_FIELD_NUMBER: _ClassVar[int]
     OMITTED_FIELD_NUMBER: _ClassVar[int]
     position: str
     sample: str
-    target: str
+    marker: str
     role: str
     ct: float
     omitted: bool
-    def __init__(self, position: _Optional[str] = ..., sample: _Optional[str] = ..., target: _Optional[str] = ..., role: _Optional[str] = ..., ct: _Optional[float] = ..., omitted: _Optional[bool] = ...) -> None: ...
+    def __init__(self, position: _Optional[str] = ..., sample: _Optional[str] = ..., marker: _Optional[str] = ..., role: _Optional[str] = ..., ct: _Optional[float] = ..., omitted: _Optional[bool] = ...) -> None: ...
 
 class PlateSample(_message.Message):
-    __slots__ = ("score", "values", "measured")
+    __slots__ = ("score", "values", "wells")
     class ValuesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -210,11 +269,11 @@ class PlateSample(_message.Message):
         def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
     SCORE_FIELD_NUMBER: _ClassVar[int]
     VALUES_FIELD_NUMBER: _ClassVar[int]
-    MEASURED_FIELD_NUMBER: _ClassVar[int]
+    WELLS_FIELD_NUMBER: _ClassVar[int]
     score: SampleScore
     values: _containers.ScalarMap[str, float]
-    measured: str
-    def __init__(self, score: _Optional[_Union[SampleScore, _Mapping]] = ..., values: _Optional[_Mapping[str, float]] = ..., measured: _Optional[str] = ...) -> None: ...
+    wells: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, score: _Optional[_Union[SampleScore, _Mapping]] = ..., values: _Optional[_Mapping[str, float]] = ..., wells: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Match(_message.Message):
     __slots__ = ("sample", "state", "case_id", "accession", "case_status", "result_id")

@@ -33,7 +33,8 @@ def _add_methylation() -> None:
         sa.Column("id", INTEGER, nullable=False),
         sa.Column("case_id", INTEGER, nullable=False),
         sa.Column("plate_id", INTEGER, nullable=False),
-        sa.Column("measured", sa.Text(), nullable=False),
+        sa.Column("readings", sa.Text(), nullable=False),
+        sa.Column("wells", sa.Text(), nullable=False),
         sa.Column("model_name", sa.Text(), nullable=False),
         sa.Column("call", sa.Text()),
         sa.Column("result", sa.LargeBinary(), nullable=False),
@@ -42,5 +43,5 @@ def _add_methylation() -> None:
         sa.ForeignKeyConstraint(["plate_id"], ["plates.id"], name=op.f("fk_attachments_plate_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_attachments")),
     )
-    for column in "case_id", "plate_id", "measured":
+    for column in "case_id", "plate_id", "readings":
         op.create_index(op.f(f"ix_attachments_{column}"), "attachments", [column])

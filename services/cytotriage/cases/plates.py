@@ -1,0 +1,50 @@
+"""Keeps scored plates."""
+
+import hashlib
+import time
+from collections.abc import Sequence
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from cytotriage.cases import audit
+from cytotriage.cases.database import lock
+from cytotriage.cases.plate_tables import Attachment, Plate
+from cytotriage.cases.summaries import timestamp
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.v1.methylation_pb2 import PlateSummary, ScoredPlate
+
+
+def store(session: Session, actor: str, summary: PlateSummary, plate: ScoredPlate) -> tuple[int, bool]:
+    """Gives its id, and whether it is new. Another name for the file does not make it so."""
+    essence = ScoredPlate(readings_sha256=plate.readings_sha256, samples=plate.samples)
+    digest = hashlib.sha256(summary.model.digest.encode() + essence.SerializeToString(deterministic=True)).hexdigest()
+    lock(session, f"plate {digest}")
+    if plate_id := session.scalar(select(Plate.id).filter_by(digest=digest)):
+        return plate_id, False
+    summary.MergeFrom(PlateSummary(uploaded_by=actor, uploaded_at=timestamp(time.time()), samples=len(plate.samples)))
+    session.add(row := Plate(digest=digest, summary=summary.SerializeToString(), scored=plate.SerializeToString()))
+    session.flush()
+    audit.record(session, actor, "upload_plate", plate=row.id, model=summary.model.digest, sha256=plate.file_sha256)
+    return row.id, True
+
+
+def find_plate(session: Session, plate_id: int) -> tuple[PlateSummary, ScoredPlate]:
+    if not (row := session.get(Plate, plate_id)):
+        raise RefusedError(Refusal.NOT_FOUND, "There is no such plate.")
+    return _summaries(session, [row])[0], ScoredPlate.FromString(row.scored)
+
+
+def page(session: Session, size: int, before_id: int | None) -> list[PlateSummary]:
+    query = select(Plate) if before_id is None else select(Plate).where(Plate.id < before_id)
+    return _summaries(session, session.scalars(query.order_by(Plate.id.desc()).limit(size)).all())
+
+
+def _summaries(session: Session, rows: Sequence[Plate]) -> list[PlateSummary]:
+    standing = Attachment.plate_id.in_([row.id for row in rows]), Attachment.withdrawal.is_(None)
+    counts = select(Attachment.plate_id, func.count()).where(*standing).group_by(Attachment.plate_id)
+    attached = dict(session.execute(counts).all())
+    summaries = [PlateSummary.FromString(row.summary) for row in rows]
+    for summary, row in zip(summaries, rows, strict=True):
+        summary.id, summary.attached = row.id, attached.get(row.id, 0)
+    return summaries
