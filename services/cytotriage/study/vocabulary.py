@@ -30,6 +30,7 @@ class Grade(NamedTuple):
 
 
 _HISTOLOGY = {
+    Grade(NORMAL, NORMAL, "NILM"): "NILM",  # repeated normal smears, which stand in for histology
     Grade(NORMAL, NORMAL, "No biopsy"): "NOBIOPSY|NOINDICATIONFORBIOPSY",
     Grade(NORMAL, NORMAL, "Normal"): "NORMAL|BENIGN|NEG|NEGATIVE|NO(CIN|AIN|DYSPLASIA|LESION)|CERVICITIS|METAPLASIA|0",
     Grade(1, 1, "LSIL"): "LSIL|CONDYLOMA",

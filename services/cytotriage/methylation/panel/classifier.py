@@ -1,0 +1,82 @@
+"""A tree with its cut-off, and the model file that it becomes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from cytotriage.methylation import model
+from cytotriage.methylation.panel.cohort import Cohort
+from cytotriage.methylation.tree.growing import fit_tree
+from cytotriage.methylation.tree.node import Node, TreeSettings
+from cytotriage.study.estimates import Flags, Values
+from cytotriage.study.roc import roc
+from cytotriage.tables.limits import refusal
+
+
+@dataclass(frozen=True)
+class Classifier:
+    tree: Node
+    cutoff: float
+    """A probability at or above it is positive."""
+
+    def as_model(
+        self, cohort: Cohort, name: str, command: str, validated_on: str, details: Mapping[str, float]
+    ) -> model.Model:
+        kind = "simulated samples" if cohort.is_simulated else "samples"
+        provenance = model.Provenance(
+            source=f"cytotriage methylation {command}",
+            trained_on=f"{self.tree.samples:,} {kind}, {self.tree.cases:,} with {cohort.endpoint}.",
+            validated_on=validated_on,
+            simulated=cohort.is_simulated,
+            details={"cohort_sha256": cohort.digest, **details},
+        )
+        try:
+            return model.Model(
+                name=name,
+                outcome=cohort.endpoint,
+                assay="qmsp",
+                scale="delta_ct",
+                link="logit",
+                cutoff=self.cutoff,
+                provenance=provenance,
+                tree=_stored(self.tree, cohort.markers),
+            )
+        except ValidationError as error:
+            cause = "its name and its markers' must be one line of up to 200 characters, and ACTB cannot be a marker"
+            raise refusal(cohort.source, f"the tree cannot be a model: {cause}.") from error
+
+
+def fit_classifier(
+    cohort: Cohort, predictors: Sequence[str], splitters: Sequence[str], settings: TreeSettings
+) -> Classifier:
+    """On all the samples."""
+    tree = fit_tree(cohort.values, cohort.is_case, cohort.columns(predictors), cohort.columns(splitters), settings)
+    return Classifier(tree, youden_cutoff(cohort.is_case, tree.probabilities(cohort.values)))
+
+
+def youden_cutoff(is_case: Flags, probabilities: Values) -> float:
+    """Midway between two samples, so that rounding moves neither. If no cut-off beats chance, all are positive."""
+    best = roc(is_case, probabilities).best
+    lowest_positive = best.cutoff if best else probabilities.min()
+    return float(lowest_positive + probabilities.max(where=probabilities < lowest_positive, initial=0)) / 2
+
+
+def tree_json(node: Node, markers: Sequence[str]) -> dict[str, object]:
+    own = {"n": node.samples, "cases": node.cases, "intercept": node.coefficients[0]}
+    fit = {"coefficients": _slopes(node, markers), "separated": node.is_separated}
+    if not (split := node.split):
+        return own | fit
+    test = {"splitter": markers[split.splitter], "split_at": split.at, "statistic": split.statistic, "p": split.p}
+    return {**own, **fit, **test, "left": tree_json(split.left, markers), "right": tree_json(split.right, markers)}
+
+
+def _stored(node: Node, markers: Sequence[str]) -> model.Leaf | model.Split:
+    if not (split := node.split):
+        return model.Leaf(intercept=node.coefficients[0], coefficients=_slopes(node, markers))
+    left, right = _stored(split.left, markers), _stored(split.right, markers)
+    return model.Split(splitter=markers[split.splitter], split_at=split.at, left=left, right=right)
+
+
+def _slopes(node: Node, markers: Sequence[str]) -> dict[str, float]:
+    return {markers[column]: slope for column, slope in zip(node.predictors, node.coefficients[1:], strict=True)}

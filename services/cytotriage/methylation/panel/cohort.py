@@ -1,0 +1,164 @@
+"""Samples with their ΔCt and histology, from one wide table or from files of levels joined to one."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cytotriage.methylation.panel.levels_files import read_levels
+from cytotriage.methylation.tree.growing import canonical_order
+from cytotriage.study.columns import by_row, read_outcome
+from cytotriage.study.estimates import Flags, Indices, Values
+from cytotriage.study.notes import counted
+from cytotriage.study.vocabulary import absence, yes_or_no
+from cytotriage.tables import Column, Table, fold, parse_table
+from cytotriage.tables.files import read_bytes
+from cytotriage.tables.limits import quoted, refusal, require_at_most
+from cytotriage.tables.words import squeeze
+
+MAX_SAMPLES, MAX_MARKERS = 20_000, 100
+SIMULATED_COLUMN = "simulated"
+_SAMPLE_COLUMNS = ("sample", "sample_id", "sample_name", "accession", "specimen", "id", "patient", "patient_id")
+_NOT_MARKERS = {squeeze(name) for name in (*_SAMPLE_COLUMNS, "age", "ACTB", "ACTB_Ct", "plate", "run", "batch", "row")}
+_NUMBER = re.compile(r"[-+\u2212]?\d*[.,]?\d+(e[-+]?\d+)?", re.IGNORECASE)
+_LARGEST_DELTA_CT, _LARGEST_NUMBER = 50, 1e12
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Complete samples, in an order that does not depend on the files'."""
+
+    source: str
+    markers: tuple[str, ...]
+    values: Values
+    is_case: Flags
+    diagnoses: Indices
+    """Each sample's position in `diagnosis_names`, which has the mildest first."""
+    diagnosis_names: Sequence[str]
+    endpoint: str
+    is_simulated: bool
+    notes: Sequence[str] = ()
+
+    @property
+    def digest(self) -> str:
+        """SHA-256 of the numbers and outcomes that were used."""
+        return hashlib.sha256(self.values.tobytes() + self.is_case.tobytes()).hexdigest()
+
+    @property
+    def size(self) -> str:
+        return f"{counted(len(self.values), 'sample')}, {self.is_case.sum():,} with {self.endpoint}"
+
+    def columns(self, markers: Sequence[str]) -> list[int]:
+        """However they are spelt, and each once."""
+        known = {squeeze(name): column for column, name in enumerate(self.markers)}
+        exact = {name: column for column, name in enumerate(self.markers)}
+        return list(dict.fromkeys(exact.get(name, known[squeeze(name)]) for name in markers))
+
+    def by_diagnosis(self) -> dict[str, Indices]:
+        codes = np.unique(self.diagnoses)
+        return {self.diagnosis_names[code]: np.flatnonzero(self.diagnoses == code) for code in codes}
+
+
+def read_cohort(
+    path: Path,
+    outcome: str,
+    markers: Sequence[str] = (),
+    *,
+    levels: Sequence[Path] = (),
+    endpoint: str | None = None,
+    sample: str | None = None,
+    sheet: str | None = None,
+    decimal_mark: str | None = None,
+    is_delta_ct: bool = True,
+) -> Cohort:
+    """`path` has a row for each sample. The markers are its columns or, given `levels`, are in those files.
+
+    Without `markers`, all are taken. A sample that lacks one of them, or its outcome, is left out with a note.
+    """
+    needs = [outcome, *([sample or _SAMPLE_COLUMNS] if levels else markers)]
+    table = parse_table(
+        read_bytes(path), str(path), needs, sheet=sheet, decimal_mark=decimal_mark, max_rows=MAX_SAMPLES
+    )
+    names = table.column(sample) if sample else table.find(*_SAMPLE_COLUMNS)
+    identifiers = _each_once(names) if names else []
+    outcomes, flag = table.column(outcome), table.find(SIMULATED_COLUMN)
+    cases, label, diagnoses = read_outcome(outcomes, outcomes.name, endpoint)
+    if endpoint and diagnoses.labels == ["No", "Yes"]:
+        raise refusal(table.place, f"column {quoted(outcomes.name)} holds no grades, so it takes no --endpoint.")
+    if levels:
+        columns, notes = _joined(read_levels(levels, decimal_mark), identifiers, markers, table.place)
+    else:
+        taken = [column.name for column in (outcomes, names, flag) if column]
+        columns, notes = _own_columns(table, markers, taken, _LARGEST_DELTA_CT if is_delta_ct else _LARGEST_NUMBER)
+    if not columns:
+        raise refusal(table.place, "no column holds ΔCt values. If they are in files of levels, give --levels.")
+    require_at_most(MAX_MARKERS, len(columns), "markers", table.place)
+
+    values = np.column_stack(list(columns.values()))
+    has_outcome, gaps = ~np.isnan(cases), np.isnan(values)
+    is_kept = has_outcome & ~gaps.any(axis=1)
+    if without := int((~has_outcome).sum()):
+        notes.append(f"Left out: {counted(without, 'sample')} without an outcome.")
+    if incomplete := int((has_outcome & ~is_kept).sum()):
+        lacking = [f"{name} {n:,}" for name, n in zip(columns, gaps[has_outcome].sum(axis=0), strict=True) if n]
+        notes.append(f"Left out: {counted(incomplete, 'sample')} without a valid value ({', '.join(lacking)}).")
+    if len(set(cases[is_kept])) < 2:
+        raise refusal(table.place, " ".join([f"it needs samples both with and without {label}.", *notes]))
+    rows = np.flatnonzero(is_kept)[canonical_order(values[is_kept], diagnoses.codes[is_kept])]
+    is_simulated = bool(flag and any(map(yes_or_no, flag.texts)))
+    codes, is_case = diagnoses.codes[rows], cases[rows] == 1
+    return Cohort(path.name, tuple(columns), values[rows], is_case, codes, diagnoses.labels, label, is_simulated, notes)
+
+
+def _each_once(names: Column) -> list[str]:
+    """A sample in both the training and the test set would flatter the panel."""
+    identifiers, first_rows = names.identifiers(), dict[str, int]()
+    for row, identifier in enumerate(identifiers):
+        if identifier and (first := first_rows.setdefault(identifier, row)) != row:
+            raise names.refusal(row, f"is also on line {names.lines[first]}. Give each sample one row.")
+    return identifiers
+
+
+def _own_columns(
+    table: Table, markers: Sequence[str], taken: Sequence[str], largest: float
+) -> tuple[dict[str, Values], list[str]]:
+    others = [] if markers else [name for name in table.header if name and name not in taken]
+    chosen = [table.column(name) for name in markers or others if markers or _holds_delta_ct(table.column(name))]
+    columns = {}
+    for column in chosen:
+        if column.name == taken[0]:
+            raise refusal(table.place, f"column {quoted(column.name)} cannot be both the outcome and a marker.")
+        columns[column.name] = by_row(column, column.texts_as_numbers(also_missing=absence))
+        if (is_beyond := np.abs(columns[column.name]) > largest).any():
+            hint = "" if markers else " If the column is no marker, name those that are with --markers."
+            raise column.refusal(int(is_beyond.argmax()), f"is beyond ±{largest:g}, and so is no ΔCt.{hint}")
+    unused = [quoted(name) for name in others if name not in columns]
+    return columns, [f"Not taken for markers: {', '.join(unused)}. --markers overrides this."] if unused else []
+
+
+def _holds_delta_ct(column: Column) -> bool:
+    """Mostly numbers, some with decimals. A count, a grade or a copy of the outcome has none."""
+    texts = [text for text in column.texts if not absence(text)]
+    numbers = [text for text in texts if _NUMBER.fullmatch(text)]
+    has_decimals = any(re.search(r"[.,]0*[1-9]", text) for text in numbers)
+    return squeeze(column.name) not in _NOT_MARKERS and has_decimals and 2 * len(numbers) > len(texts)
+
+
+def _joined(
+    levels: dict[str, dict[str, float]], identifiers: Sequence[str], markers: Sequence[str], place: str
+) -> tuple[dict[str, Values], list[str]]:
+    known = {fold(marker): marker for marker in levels}
+    if unknown := [marker for marker in markers if fold(marker) not in known]:
+        raise refusal("--markers", f"the levels have no {quoted(unknown[0])}.")
+    measured = {sample for by_sample in levels.values() for sample in by_sample} - {""}
+    if measured.isdisjoint(identifiers):
+        raise refusal(place, "none of its samples is in the levels. Name the column that joins them with --sample.")
+    chosen = [known[fold(marker)] for marker in markers] or sorted(levels)
+    columns = {
+        name: np.array([levels[name].get(each, np.nan) if each else np.nan for each in identifiers]) for name in chosen
+    }
+    strays = len(measured.difference(identifiers))
+    return columns, [f"Left out: {counted(strays, 'sample')} with levels but no row in the table."] if strays else []

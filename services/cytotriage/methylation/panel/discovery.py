@@ -1,0 +1,115 @@
+"""The paper's whole analysis, and beside it an estimate that the choice of a panel does not flatter."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.stats import kruskal, mannwhitneyu
+
+from cytotriage.methylation.fitting.cross_validation import stratified_folds
+from cytotriage.methylation.fitting.work import Progress
+from cytotriage.methylation.model import Model
+from cytotriage.methylation.panel.cohort import Cohort
+from cytotriage.methylation.panel.plan import FOLDS, MIN_OF_EACH_OUTCOME, NESTED_RESAMPLES, PanelPlan
+from cytotriage.methylation.panel.search import Finalist, Search, search
+from cytotriage.study.accuracy import Accuracy, accuracy
+from cytotriage.study.estimates import Flags, Values
+from cytotriage.study.roc import Roc, roc
+from cytotriage.tables.limits import refusal
+
+
+@dataclass(frozen=True)
+class MarkerResult:
+    roc: Roc
+    """A low ΔCt is positive."""
+    kruskal_wallis_p: float | None
+    """Across the diagnoses. None for a marker that never varies."""
+    mann_whitney_p: float | None
+    """Cases against the others."""
+
+
+@dataclass(frozen=True)
+class Performance:
+    roc: Roc
+    accuracy: Accuracy
+
+
+@dataclass(frozen=True)
+class Discovery:
+    cohort: Cohort
+    plan: PanelPlan
+    markers: dict[str, MarkerResult]
+    search: Search
+    probabilities: Values
+    """Of each sample, by the best panel."""
+    training: Performance
+    test: Performance
+    """The paper's figure. The panel was chosen on these samples."""
+    nested: Performance
+    """Each sample by the panel of a search that never saw it."""
+    fold_winners: Sequence[Finalist]
+
+    def names(self, columns: Sequence[int]) -> list[str]:
+        return [self.cohort.markers[column] for column in columns]
+
+    @cached_property
+    def model(self) -> Model | None:
+        """None unless a panel both met the criteria and proved robust."""
+        if not self.search.best.is_selected:
+            return None
+        figures = {"auc": self.nested.roc.auc} | {
+            name: getattr(self.nested.accuracy, name) for name in ("sensitivity", "specificity")
+        }
+        details = {f"nested_{name}": round(each.estimate or 0, 4) for name, each in figures.items()}
+        validated_on = "No independent cohort. The search was cross-validated within the cohort that it used."
+        best = self.search.best.candidate
+        name = f"QMSP panel of {', '.join(self.names(best.panel))}"[:200].strip()
+        return best.classifier.as_model(
+            self.cohort, name, "discover panel", validated_on, details | {"seed": self.plan.seed}
+        )
+
+
+def discover_panel(cohort: Cohort, plan: PanelPlan, progress: Progress = lambda label, share: None) -> Discovery:
+    values, is_case = cohort.values, cohort.is_case
+    if min(is_case.sum(), (~is_case).sum()) < MIN_OF_EACH_OUTCOME:
+        need = f"a search needs {MIN_OF_EACH_OUTCOME} samples with {cohort.endpoint} and as many without"
+        raise refusal(cohort.source, " ".join([f"{need}, but it has {cohort.size}.", *cohort.notes]))
+    found = search(values, is_case, cohort.diagnoses, plan, progress)
+    classifier = found.best.candidate.classifier
+    probabilities = classifier.tree.probabilities(values)
+    training, test = (
+        _performance(is_case[part], probabilities[part], classifier.cutoff) for part in (~found.is_test, found.is_test)
+    )
+    markers = {name: _marker_result(cohort, column) for name, column in zip(cohort.markers, values.T, strict=True)}
+    return Discovery(cohort, plan, markers, found, probabilities, training, test, *_nested(cohort, plan, progress))
+
+
+def _nested(cohort: Cohort, plan: PanelPlan, progress: Progress) -> tuple[Performance, list[Finalist]]:
+    """A fold whose search selects no panel is scored by its best finalist."""
+    folds = stratified_folds(cohort.diagnoses, FOLDS, np.random.default_rng([plan.seed, FOLDS]))
+    inner = replace(plan, resamples=min(plan.resamples, NESTED_RESAMPLES))
+    probabilities, cutoffs, winners = np.empty(len(folds)), np.empty(len(folds)), []
+    for fold in range(FOLDS):
+
+        def in_fold(label: str, share: float, number: int = fold + 1) -> None:
+            progress(f"fold {number} of {FOLDS}: {label}", share)
+
+        seen = folds != fold
+        winners.append(search(cohort.values[seen], cohort.is_case[seen], cohort.diagnoses[seen], inner, in_fold).best)
+        classifier = winners[-1].candidate.classifier
+        probabilities[~seen], cutoffs[~seen] = classifier.tree.probabilities(cohort.values[~seen]), classifier.cutoff
+    return _performance(cohort.is_case, probabilities, cutoffs), winners
+
+
+def _performance(is_case: Flags, probabilities: Values, cutoffs: Values | float) -> Performance:
+    return Performance(roc(is_case, probabilities), accuracy(is_case, probabilities >= cutoffs))
+
+
+def _marker_result(cohort: Cohort, delta_cts: Values) -> MarkerResult:
+    curve = roc(cohort.is_case, delta_cts, lower_is_positive=True)
+    if not np.ptp(delta_cts):
+        return MarkerResult(curve, None, None)
+    across = kruskal(*(delta_cts[rows] for rows in cohort.by_diagnosis().values()))
+    between = mannwhitneyu(delta_cts[cohort.is_case], delta_cts[~cohort.is_case])
+    return MarkerResult(curve, float(across.pvalue), float(between.pvalue))

@@ -1,0 +1,60 @@
+"""Every panel, fitted to a training set and judged on a test set."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations, groupby, product
+
+import numpy as np
+
+from cytotriage.methylation.panel.classifier import Classifier, youden_cutoff
+from cytotriage.methylation.panel.plan import PanelPlan
+from cytotriage.methylation.tree.growing import grow
+from cytotriage.study.estimates import Flags, Values
+
+Panel = tuple[int, ...]
+"""Its markers' columns. Each is both a predictor and a splitter."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    classifier: Classifier
+    sensitivity: float
+    specificity: float
+    mcc: float
+    """Matthews' correlation. All three are of the test set."""
+    meets_criteria: bool
+
+    @property
+    def panel(self) -> Panel:
+        return self.classifier.tree.predictors
+
+
+def count_panels(clusters: Sequence[Sequence[int]], max_markers: int) -> int:
+    by_size = [1] + [0] * max_markers
+    for cluster in clusters:
+        by_size[1:] = [without + len(cluster) * smaller for without, smaller in zip(by_size[1:], by_size, strict=False)]
+    return sum(by_size[1:])
+
+
+def panels(clusters: Sequence[Sequence[int]], max_markers: int) -> list[Panel]:
+    """With at most one marker of each cluster, the smallest first."""
+    sizes = range(1, max_markers + 1)
+    return [panel for size in sizes for chosen in combinations(clusters, size) for panel in product(*chosen)]
+
+
+def screen(
+    values: Values, is_case: Flags, is_test: Flags, among: Sequence[Panel], plan: PanelPlan
+) -> Iterator[Candidate]:
+    for _, alike in groupby(among, len):
+        columns = list(alike)
+        for tree in grow(values, is_case, ~is_test, columns, columns, plan.tree):
+            probabilities = tree.probabilities(values)
+            cutoff = youden_cutoff(is_case[~is_test], probabilities[~is_test])
+            cells = 2 * is_case[is_test] + (probabilities[is_test] >= cutoff)
+            (cleared, alarms), (missed, found) = np.bincount(cells, minlength=4).reshape(2, 2).tolist()
+            sensitivity, specificity = found / (found + missed), cleared / (cleared + alarms)
+            margins = (found + missed) * (cleared + alarms) * (found + alarms) * (cleared + missed)
+            mcc = (found * cleared - missed * alarms) / math.sqrt(margins or 1)
+            meets = sensitivity > plan.min_sensitivity and specificity > plan.min_specificity and mcc > plan.min_mcc
+            yield Candidate(Classifier(tree, cutoff), sensitivity, specificity, mcc, meets)

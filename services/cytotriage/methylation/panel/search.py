@@ -1,0 +1,70 @@
+"""From samples to one panel: cluster the markers, try every panel, resample the best, and choose."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.methylation.clustering import Dendrogram, cluster_rows_by_spearman
+from cytotriage.methylation.fitting.cross_validation import stratified_folds
+from cytotriage.methylation.fitting.work import Progress
+from cytotriage.methylation.panel.plan import FOLDS, MAX_PANELS, PanelPlan
+from cytotriage.methylation.panel.robustness import Robustness, robustness
+from cytotriage.methylation.panel.screening import Candidate, count_panels, panels, screen
+from cytotriage.study.estimates import Flags, Indices, Values
+
+MIN_FINALISTS = 10
+
+
+@dataclass(frozen=True)
+class Finalist:
+    candidate: Candidate
+    robustness: Robustness
+
+    @property
+    def is_selected(self) -> bool:
+        return self.candidate.meets_criteria and self.robustness.is_robust
+
+
+@dataclass(frozen=True)
+class Search:
+    dendrogram: Dendrogram
+    clusters: list[list[int]]
+    is_test: Flags
+    candidates: Sequence[Candidate]
+    """Those that meet the criteria first, then by MCC."""
+    finalists: Sequence[Finalist]
+    """All that meet the criteria, made up to ten. Selected ones first, then robust ones, then by resampled AUC."""
+
+    @property
+    def best(self) -> Finalist:
+        return self.finalists[0]
+
+
+def draw_test_sets(diagnoses: Indices, count: int, rng: np.random.Generator) -> Flags:
+    return np.array([stratified_folds(diagnoses, FOLDS, rng) == 0 for _ in range(count)])
+
+
+def search(values: Values, is_case: Flags, diagnoses: Indices, plan: PanelPlan, progress: Progress) -> Search:
+    dendrogram = cluster_rows_by_spearman(values.T)
+    clusters = dendrogram.cut(plan.cluster_height)
+    if (count := count_panels(clusters, plan.max_markers)) > MAX_PANELS:
+        problem = f"The {len(clusters)} clusters of markers give {count:,} panels, and the limit is {MAX_PANELS:,}."
+        raise RefusedError(Refusal.TOO_LARGE, f"{problem} Lower --max-markers, or choose fewer with --markers.")
+    test_sets = draw_test_sets(diagnoses, 1 + plan.resamples, np.random.default_rng(plan.seed))
+
+    candidates: list[Candidate] = []
+    for candidate in screen(values, is_case, test_sets[0], panels(clusters, plan.max_markers), plan):
+        progress("fitting panels", len(candidates) / count)
+        candidates.append(candidate)
+    candidates.sort(key=lambda each: (each.meets_criteria, each.mcc), reverse=True)
+
+    finalists: list[Finalist] = []
+    shortlist = candidates[: max(MIN_FINALISTS, sum(each.meets_criteria for each in candidates))]
+    for candidate in shortlist:
+        progress("resampling the best", len(finalists) / len(shortlist))
+        found = robustness(candidate.classifier.tree, values, is_case, test_sets[1:], plan.tree)
+        finalists.append(Finalist(candidate, found))
+    finalists.sort(key=lambda each: (each.is_selected, each.robustness.is_robust, each.robustness.auc), reverse=True)
+    return Search(dendrogram, clusters, test_sets[0], candidates, finalists)

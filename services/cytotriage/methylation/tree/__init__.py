@@ -1,0 +1,1 @@
+"""Model-based recursive partitioning with logistic leaves (Zeileis, Hothorn and Hornik, 2008)."""

@@ -1,0 +1,49 @@
+"""Andrews' sup-LM test: does a node's regression change along a splitter?"""
+
+import numpy as np
+from scipy.special import chdtrc, gammaln
+
+from cytotriage.methylation.tree.likelihood import RIDGE
+from cytotriage.study.estimates import Flags, Indices, Values
+
+_GRID_POINTS = 1000
+_OVERSHOOT = 0.583  # Siegmund's: how far, in steps, a random walk lands beyond a boundary
+
+
+def sup_lm(scores: Values, rows: Flags, splitters: Indices, values: Values, margins: Indices) -> Values:
+    """The statistic of each node and splitter, from the scores' running sum in the splitter's order.
+
+    The sum is read only where the splitter's value changes. Inside a run of ties it depends on the order of the rows:
+    read there, it finds a change in any table that is sorted by outcome.
+    """
+    factors = np.linalg.cholesky(scores @ scores.mT + RIDGE * np.eye(scores.shape[1]))
+    whitened = np.linalg.inv(factors) @ scores
+    statistics = np.zeros(splitters.shape)
+    for column in np.unique(splitters):
+        nodes, places = np.nonzero(splitters == column)
+        order = np.argsort(values[:, column], kind="stable")
+        ends = np.flatnonzero(np.diff(values[order, column]))
+        order = order[: ends.max(initial=0) + 1]
+        sums = whitened[nodes].take(order, axis=2).cumsum(axis=2)
+        squares = np.einsum("ncs,ncs->ns", sums, sums)[:, ends]
+        sizes, below = rows[nodes].sum(axis=1, keepdims=True), rows[nodes][:, order].cumsum(axis=1)[:, ends]
+        is_inside = np.minimum(below, sizes - below) >= margins[nodes, None]
+        variances = np.where(is_inside, below * (sizes - below) / sizes**2, np.inf)
+        statistics[nodes, places] = (squares / variances).max(axis=1, initial=0)
+    return statistics
+
+
+def tail_probability(statistics: Values, coefficients: Indices, trims: Values) -> Values:
+    """The chance of such a statistic where nothing changes. It is close for P below 0.25, and only rough above.
+
+    Either the process starts above the statistic, which is a chi-squared tail, or it crosses it later, at the rate that
+    the usual large-level expansion gives. Like the published critical values, it takes the process at 1,000 points.
+    """
+    level, half = np.maximum(statistics, coefficients), coefficients / 2
+    at_start = chdtrc(coefficients, level)
+    density = np.exp((half - 1) * np.log(level / 2) - level / 2 - gammaln(half)) / 2
+    mean_step = 1 / (_GRID_POINTS * (1 / 4 - (1 - 2 * trims) ** 2 / 12))
+    span = (level - coefficients) * 2 * np.log((1 - trims) / trims)
+    near_start = -2 * np.expm1(-np.sqrt(span))  # the expansion's constant, 2, which must fade as the span closes
+    crossings = density * (span * np.exp(-_OVERSHOOT * np.sqrt(level * mean_step)) + near_start)
+    return np.where(level > coefficients, at_start - (1 - at_start) * np.expm1(-crossings / (1 - at_start)), 1)

@@ -1,0 +1,73 @@
+"""A fitted tree, and the settings that it grew under."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from cytotriage.study.estimates import Values
+
+MAX_ALPHA = 0.25
+"""Above this, the test's approximate P values are too rough."""
+
+Path = tuple[tuple[int, bool], ...]
+"""From the root: each splitter on the way, and whether the way goes left."""
+
+
+@dataclass(frozen=True)
+class TreeSettings:
+    alpha: float = 0.05
+    """A node splits if its smallest P value, times the number of splitters, is below this."""
+    min_leaf: int = 20
+    trim: float = 0.1
+    """The share of a node's samples, at each end of a splitter, that the test leaves out."""
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.alpha <= MAX_ALPHA and self.min_leaf >= 1 and 0 < self.trim < 0.5):
+            raise ValueError(f"alpha must be from 0 to {MAX_ALPHA}, min_leaf at least 1, and trim between 0 and 0.5")
+
+
+@dataclass(frozen=True)
+class Split:
+    splitter: int
+    """A column."""
+    at: float
+    statistic: float
+    p: float
+    """After Bonferroni's adjustment."""
+    left: "Node"
+    """At or below."""
+    right: "Node"
+
+
+@dataclass(frozen=True)
+class Node:
+    samples: int
+    cases: int
+    predictors: tuple[int, ...]
+    """Columns."""
+    coefficients: tuple[float, ...]
+    """The intercept first. 0 for a predictor that says nothing new here, as when all samples share its value."""
+    wald_p: tuple[float, ...]
+    """Of each predictor."""
+    is_separated: bool
+    """No finite coefficients fit best, so these are Firth's."""
+    split: Split | None
+
+    def walk(self, path: Path = ()) -> Iterator[tuple[Path, "Node"]]:
+        yield path, self
+        if split := self.split:
+            yield from split.left.walk((*path, (split.splitter, True)))
+            yield from split.right.walk((*path, (split.splitter, False)))
+
+    def leaves(self) -> dict[Path, "Node"]:
+        """From left to right."""
+        return {path: node for path, node in self.walk() if not node.split}
+
+    def probabilities(self, values: Values) -> Values:
+        """Of being a case, for each row."""
+        if split := self.split:
+            is_left = values[:, split.splitter] <= split.at
+            return np.where(is_left, split.left.probabilities(values), split.right.probabilities(values))
+        return np.asarray(expit(self.coefficients[0] + values[:, self.predictors] @ np.array(self.coefficients[1:])))

@@ -1,0 +1,1 @@
+"""What `methylation tree` and `methylation discover panel` show."""

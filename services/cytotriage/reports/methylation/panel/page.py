@@ -1,0 +1,151 @@
+"""A search's HTML report."""
+
+from functools import partial
+
+import numpy as np
+
+from cytotriage.methylation.measurements import NOT_AMPLIFIED_DELTA_CT
+from cytotriage.methylation.panel.discovery import Discovery
+from cytotriage.methylation.panel.plan import FOLDS, NESTED_RESAMPLES
+from cytotriage.reports.methylation.figures import BoxPlot, box_figure, roc_figure
+from cytotriage.reports.methylation.heat_map import HeatMap
+from cytotriage.reports.methylation.page import Page, Picture, Section, Table
+from cytotriage.reports.methylation.panel import tables
+from cytotriage.reports.methylation.panel.tree import leaf_footnote, leaf_table, tree_figure
+from cytotriage.reports.numbers import p_phrase, percent, point, thousandths
+
+_MAX_MARKERS_DRAWN = 18
+
+
+def discovery_page(found: Discovery) -> Page:
+    cohort, plan, best, nested = found.cohort, found.plan, found.search.best, found.nested
+    return Page(
+        title=f"A QMSP marker panel for {cohort.endpoint}",
+        subtitle=f"{cohort.source} · {cohort.size} · {len(cohort.markers)} markers",
+        headlines={
+            "Panel": tables.panel_name(found, best.candidate.panel) if best.is_selected else "None selected",
+            "Nested AUC": point(nested.roc.auc, thousandths),
+            "Nested sensitivity": f"{point(nested.accuracy.sensitivity, percent)}%",
+            "Nested specificity": f"{point(nested.accuracy.specificity, percent)}%",
+        },
+        summary=tables.verdict(found),
+        notes=cohort.notes,
+        sections=[_accuracy(found), _tree(found), _search(found), _markers(found)],
+        provenance={
+            "Method": "doi:10.1186/s13148-023-01517-6, with a nested estimate added",
+            "Cohort's SHA-256": cohort.digest,
+            "Model's digest": found.model.digest if found.model else "no model",
+            "Search": f"up to {plan.max_markers} markers, {plan.resamples:,} resamples, seed {plan.seed}",
+            "Tree": f"alpha {plan.tree.alpha:g}, leaves of at least {plan.tree.min_leaf}, trim {plan.tree.trim:g}",
+        },
+        is_simulated=cohort.is_simulated,
+    )
+
+
+def _accuracy(found: Discovery) -> Section:
+    estimates, endpoint = tables.performances(found), found.cohort.endpoint
+    curves = {name: each.roc for name, each in estimates.items()}
+    marks = {
+        name: (each.accuracy.sensitivity.estimate or 0, each.accuracy.specificity.estimate or 0)
+        for name, each in estimates.items()
+    }
+    nested = (
+        f"For the nested estimate the whole search, from clustering to the cut-off, ran again in each of {FOLDS} folds "
+        f"with up to {min(found.plan.resamples, NESTED_RESAMPLES)} resamples, and its best panel scored the samples "
+        "that it had not seen. Each fold has a fifth fewer samples to learn from. The intervals leave out the luck of "
+        "the folds, and no estimate from one cohort replaces an independent one."
+    )
+    return Section(
+        "Accuracy",
+        [
+            Table(tables.accuracy_table(found), f"Accuracy for {endpoint}", "Under each estimate: its 95% interval."),
+            Picture("roc", partial(roc_figure, curves, marks), f"ROC curves for {endpoint}. A dot marks the cut-off."),
+            nested,
+            Table(tables.fold_table(found), "What the folds chose", word_columns=2),
+        ],
+    )
+
+
+def _tree(found: Discovery) -> Section:
+    cohort, classifier = found.cohort, found.search.best.candidate.classifier
+    tree = classifier.tree
+    groups = {name: found.probabilities[rows] for name, rows in cohort.by_diagnosis().items()}
+    counted = {f"{name} ({(each >= classifier.cutoff).sum()}/{len(each)})": each for name, each in groups.items()}
+    plot = BoxPlot("", counted, f"Probability of {cohort.endpoint}", classifier.cutoff)
+    return Section(
+        "The tree",
+        [
+            Picture("tree", partial(tree_figure, tree, cohort.markers), "The tree, fitted to the training set."),
+            Table(
+                leaf_table(tree, cohort.markers),
+                f"Log odds of {cohort.endpoint}, per cycle of ΔCt",
+                leaf_footnote(tree),
+            ),
+            Picture(
+                "probabilities",
+                partial(box_figure, [plot], 1, 3.4),
+                "All samples, those of the training set included, with how many are positive. The dashed line is the "
+                "cut-off, where Youden's index is highest in the training set.",
+            ),
+        ],
+    )
+
+
+def _search(found: Discovery) -> Section:
+    count = len(found.search.finalists)
+    key = (
+        "Splitter: the resamples whose tree split on the same markers. Predictors: those in which each marker had "
+        "P < 0.05 in some leaf. SD: the mean standard deviation of each leaf's coefficients. A robust panel has every "
+        "count above half and every SD below 1; a hopeless one is given up early. Of those that pass, the highest mean "
+        "AUC on the resamples' test sets wins."
+    )
+    caption = f"The finalists{f': the first {tables.FINALISTS_SHOWN} of {count:,}' * (count > tables.FINALISTS_SHOWN)}"
+    return Section("The search", [Table(tables.finalist_table(found), caption, key, word_columns=2)])
+
+
+def _markers(found: Discovery) -> Section:
+    cohort, rows_of = found.cohort, found.cohort.by_diagnosis()
+    drawn = sorted(cohort.markers, key=lambda name: -(found.markers[name].roc.auc.estimate or 0))[:_MAX_MARKERS_DRAWN]
+    order = f" The {len(drawn)} with the highest AUC are drawn." * (len(drawn) < len(cohort.markers))
+    plots = [
+        BoxPlot(
+            f"{name}: {p_phrase(found.markers[name].kruskal_wallis_p)}",
+            {diagnosis: cohort.values[rows, cohort.markers.index(name)] for diagnosis, rows in rows_of.items()},
+            "ΔCt",
+            is_reversed=True,
+        )
+        for name in drawn
+    ]
+    height = found.plan.cluster_height
+    amplified = cohort.values[cohort.values < NOT_AMPLIFIED_DELTA_CT]
+    low, high = np.quantile(amplified if amplified.size else cohort.values, [0.01, 0.99])
+    heat = HeatMap(
+        cohort.values.T,
+        cohort.markers,
+        rows_of,
+        "ΔCt; the darkest did not amplify",
+        found.search.dendrogram,
+        cut_height=height,
+        colour_map="viridis_r",
+        limits=(low, high + 3),
+    )
+    curves = {name: found.markers[name].roc for name in drawn}
+    key = f"Mann-Whitney compares {cohort.endpoint} with the rest, and Kruskal-Wallis all diagnoses. P is not adjusted."
+    return Section(
+        "The markers",
+        [
+            Picture(
+                "clusters",
+                heat.figure,
+                f"Ward's clustering on 1 less Spearman's correlation, cut at {height:g}. A panel takes at most one "
+                "marker from each cluster. Columns are samples, by diagnosis.",
+            ),
+            Table(tables.marker_table(found), f"Each marker alone, with a low ΔCt for {cohort.endpoint}", key),
+            Picture("marker-roc", partial(roc_figure, curves), f"ROC curves of the markers.{order}"),
+            Picture(
+                "marker-boxes",
+                partial(box_figure, plots),
+                f"ΔCt by diagnosis, more methylated upwards, with Kruskal-Wallis's P. 30 is no amplification.{order}",
+            ),
+        ],
+    )
