@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, logit
+from threadpoolctl import ThreadpoolController
 
 from cytotriage.methylation.fitting.newton import Solution, Solver
 from cytotriage.study.estimates import Indices, Values
@@ -19,6 +20,7 @@ Matrix = NDArray[np.floating]
 STEPS = 100
 _STEPS_PER_CHECK = 10
 _SPARE_MARKERS = 400
+_THREAD_POOLS = ThreadpoolController()
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,12 @@ def fit_path(x: Matrix, outcome: ArrayLike, alpha: float, steps: int = STEPS) ->
     y = np.asarray(outcome, float)
     if not 0 < y.mean() < 1:
         raise ValueError("both outcomes must occur")
+    # NumPy and SciPy each bring a BLAS. Called in turn on small matrices, their threads slow each other tenfold.
+    with _THREAD_POOLS.limit(limits=1, user_api="blas"):
+        return _path(x, y, alpha, steps)
+
+
+def _path(x: Matrix, y: Values, alpha: float, steps: int) -> PenaltyPath:
     markers, means, scales = _standardised(x)
     highest = np.abs(markers @ (y - y.mean()).astype(markers.dtype)).max(initial=1e-12) / len(y) / max(alpha, 1e-3)
     penalties = float(highest) * np.geomspace(1, 1e-2 if len(y) < len(markers) else 1e-4, steps)
