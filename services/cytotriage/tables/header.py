@@ -4,13 +4,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from cytotriage.errors import Refusal
+from cytotriage.errors import Refusal, RefusedError
 from cytotriage.tables import limits
 from cytotriage.tables.grids import Grid
 from cytotriage.tables.limits import quoted, refusal
 from cytotriage.tables.words import squeeze
 
 _MAX_NAMES_SHOWN = 30
+
+
+class NoHeaderError(RefusedError):
+    """No row has the columns that are needed, so the file may be a table of another kind."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,8 @@ def find_header(grids: Iterable[Grid], needs: Sequence[Sequence[str]], name: str
         raise refusal(name, "it holds no rows.", Refusal.EMPTY_FILE)
     best = min(headers, key=lambda header: (len(header.absent), -len(header.names)))
     if best.absent:
-        raise refusal(f"{best.grid.place}, line {best.line}", no_such_column(best.absent[0], best.names))
+        cause = no_such_column(best.absent[0], best.names)
+        raise NoHeaderError(Refusal.BAD_INPUT, f"{best.grid.place}, line {best.line}: {cause}")
     sheets = [quoted(header.grid.sheet) for header in headers if header.grid.sheet and not header.absent]
     if len(sheets) > 1:
         raise refusal(name, f"the sheets {' and '.join(sheets)} each have these columns. Choose one with --sheet.")

@@ -52,7 +52,11 @@ def parse_table(
     else:
         grids = text_grids(decode(content, name), name)
     header = find_header(grids, [(need,) if isinstance(need, str) else need for need in needs], name)
-    grid, (lines, columns) = header.grid, _body(header, max_rows or limits.MAX_ROWS)
+    return table_under(header, decimal_mark, max_rows or limits.MAX_ROWS)
+
+
+def table_under(header: Header, decimal_mark: str | None, max_rows: int) -> Table:
+    grid, (lines, columns) = header.grid, _body(header, max_rows)
     return Table(grid.place, header.names, header.line, lines, columns, grid.may_group_by_point, decimal_mark)
 
 
