@@ -115,6 +115,7 @@ def _add(session: Session, actor: str, orders: dict[str, Order]) -> set[str]:
     """Leaves out any that a scan has made meanwhile."""
     awaited = Case(status=Status.AWAITING_SCAN, status_at=time.time(), hpv_genotypes="")
     shared = {"is_imported": True, "status_at": awaited.status_at, "rank": rank_of(awaited, 0)}
+    shared["ordered_at"] = awaited.status_at
     with_slide = shared | {"status": Status.AWAITING_SCAN, "is_methylation_only": False}
     without = shared | {"status": Status.AWAITING_PLATE, "is_methylation_only": True}
     rows = [
@@ -139,7 +140,7 @@ def _update(session: Session, actor: str, changes: dict[Case, dict[str, Any]]) -
         arrived_at = case.rank + ERA_S * case.is_urgent
         for name, value in change.items():
             setattr(case, name, value)
-        case.rank = rank_of(case, arrived_at)
+        case.rank, case.ordered_at = rank_of(case, arrived_at), case.ordered_at or time.time()
     unlisted = Status.EMPTY, Status.NOT_ORDERED
     moved = [case.id for case, change in changes.items() if case.status in unlisted or "no_slide_reason" in change]
     refresh_cases(session, moved)

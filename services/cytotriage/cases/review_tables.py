@@ -1,5 +1,6 @@
 """The tables of people, and of what they did. The database itself refuses to change a signature or an audit event."""
 
+from enum import StrEnum
 from typing import Any
 
 from sqlalchemy import ForeignKey, Index
@@ -79,6 +80,19 @@ class Signature(Table):
     """A `cytotriage.v1.Report`, if this signature released one."""
 
 
+class Delivery(StrEnum):
+    """How an announcement stands while it is not delivered."""
+
+    WAITING = "waiting"
+    HELD = "held"
+    """It might reach the wrong patient. It is looked at again from time to time."""
+    DEFERRED = "deferred"
+    """The receiver rejected it, but may take it later."""
+    REJECTED = "rejected"
+    """It waits for a person."""
+    DISCARDED = "discarded"
+
+
 class Announcement(Table):
     """The outbox. A row is written in the transaction that releases its report, and stays once it is delivered."""
 
@@ -87,7 +101,8 @@ class Announcement(Table):
 
     id: Mapped[int] = mapped_column(primary_key=True)
     channel: Mapped[str]
-    """`webhook` or `pubsub`."""
+    """`webhook`, `pubsub` or `hl7`."""
+    case_id: Mapped[int | None] = mapped_column(index=True)
     report_id: Mapped[str]
     message: Mapped[bytes]
     """A `cytotriage.v1.ReportReleased`."""
@@ -96,6 +111,11 @@ class Announcement(Table):
     attempts: Mapped[int] = mapped_column(default=0)
     delivered_at: Mapped[float | None]
     last_error: Mapped[str | None]
+    state: Mapped[str] = mapped_column(default=Delivery.WAITING)
+    is_claimed: Mapped[bool] = mapped_column(default=False)
+    """It is being sent, unless `due_at` has passed."""
+    remark: Mapped[str | None]
+    """The receiver's words, or why it was discarded. Unlike `last_error`, it may name a patient."""
 
 
 class AuditEvent(Table):

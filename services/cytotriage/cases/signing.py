@@ -163,6 +163,12 @@ def _release(session: Session, reading: Reading, signature: Signature, policy: P
         methylation_only=signature.is_methylation_only or None,
     ).SerializeToString()
     session.add_all(
-        Announcement(channel=channel, report_id=signature.report_id, message=message, created_at=signature.signed_at)
+        Announcement(
+            channel=channel,
+            case_id=case.id,
+            report_id=signature.report_id,
+            message=message,
+            created_at=signature.signed_at,
+        )
         for channel in policy.channels
     )

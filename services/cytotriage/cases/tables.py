@@ -97,6 +97,8 @@ class Case(Table):
     hpv_genotypes: Mapped[str] = mapped_column(default="")
     is_urgent: Mapped[bool] = mapped_column(default=False)
     is_imported: Mapped[bool] = mapped_column(default=False, index=True)
+    ordered_at: Mapped[float | None] = mapped_column(index=True)
+    """When it was first imported or ordered."""
     is_expected: Mapped[bool] = mapped_column(default=True)
     """False if only a scan named it, in a laboratory that imports its cases."""
     no_slide_reason: Mapped[str | None]
@@ -176,7 +178,7 @@ class Analysis(Table):
     plan: Mapped[bytes | None]
     """A `cytotriage.v1.Plan`, while it runs."""
     restarts: Mapped[int] = mapped_column(default=0)
-    finished_at: Mapped[float | None]
+    finished_at: Mapped[float | None] = mapped_column(index=True)
     call: Mapped[str | None]
     ds_cells: Mapped[int | None]
     brown_density: Mapped[float | None]

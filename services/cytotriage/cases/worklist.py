@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sqlalchemy import ColumnElement, func, or_, select, tuple_
 from sqlalchemy.orm import Session
 
-from cytotriage.cases import audit
+from cytotriage.cases import audit, deliveries
 from cytotriage.cases.people import Person, Role
 from cytotriage.cases.status import CALLS, ERA_S, find_case
 from cytotriage.cases.summaries import claimant
@@ -72,6 +72,7 @@ def counts(session: Session) -> dict[str, int]:
         queue: sum(session.execute(select(func.count()).select_from(Scan).where(part)).scalar_one() for part in parts)
         for queue, parts in SCAN_QUEUES.items()
     }
+    by_queue["undelivered"] = deliveries.count_problems(session)
     return {status.value: 0 for status in _COUNTED} | dict(session.execute(by_status).all()) | by_queue
 
 

@@ -11,6 +11,7 @@ INTEGER = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     _add_methylation()
+    _add_laboratory_system()
 
 
 def _add_methylation() -> None:
@@ -45,3 +46,47 @@ def _add_methylation() -> None:
     )
     for column in "case_id", "plate_id", "readings":
         op.create_index(op.f(f"ix_attachments_{column}"), "attachments", [column])
+
+
+def _add_laboratory_system() -> None:
+    op.add_column("announcements", sa.Column("case_id", INTEGER))
+    op.add_column("announcements", sa.Column("state", sa.Text(), nullable=False, server_default="waiting"))
+    op.add_column("announcements", sa.Column("is_claimed", sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.add_column("announcements", sa.Column("remark", sa.Text()))
+    op.add_column("cases", sa.Column("ordered_at", sa.Double()))
+    op.execute(
+        "UPDATE announcements SET case_id = (SELECT case_id FROM signatures WHERE report_id = announcements.report_id)"
+    )
+    imports = "audit_events WHERE case_id = cases.id AND action IN ('import_add', 'import_update')"
+    op.execute(f"UPDATE cases SET ordered_at = (SELECT min(at) FROM {imports}) WHERE is_imported")
+    op.create_table(
+        "orders",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("case_id", INTEGER, nullable=False),
+        sa.Column("test", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("placer_number", sa.Text(), nullable=False),
+        sa.Column("sent_at", sa.Double(), nullable=False),
+        sa.Column("received_at", sa.Double(), nullable=False),
+        sa.Column("request", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["case_id"], ["cases.id"], name=op.f("fk_orders_case_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_orders")),
+    )
+    op.create_table(
+        "receipts",
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("control_id", sa.Text(), nullable=False),
+        sa.Column("received_at", sa.Double(), nullable=False),
+        sa.Column("refused_at", sa.Double()),
+        sa.Column("problem", sa.Text()),
+        sa.PrimaryKeyConstraint("fingerprint", name=op.f("pk_receipts")),
+    )
+    for table, columns in {
+        "analyses": ["finished_at"],
+        "announcements": ["case_id"],
+        "cases": ["ordered_at"],
+        "orders": ["case_id", "state", "placer_number"],
+        "receipts": ["refused_at"],
+    }.items():
+        for column in columns:
+            op.create_index(op.f(f"ix_{table}_{column}"), table, [column])

@@ -1,0 +1,80 @@
+"""What a person can do about an announcement that is not delivered."""
+
+import time
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import ColumnElement, Row, exists, func, select, update
+from sqlalchemy.orm import Session, aliased
+
+from cytotriage.cases import audit
+from cytotriage.cases.order_tables import LabOrder, OrderState
+from cytotriage.cases.review_tables import Announcement, Delivery
+from cytotriage.cloud.integrations import CHANNEL_OPTIONS
+from cytotriage.errors import Refusal, RefusedError
+
+UNDELIVERED = Announcement.delivered_at.is_(None) & (Announcement.state != Delivery.DISCARDED)
+STOPPED = UNDELIVERED & (Announcement.state != Delivery.WAITING)
+LATE_S = 600
+
+
+def count_problems(session: Session) -> int:
+    """Of results and orders, those that need a person."""
+    is_late = UNDELIVERED & (Announcement.created_at < time.time() - LATE_S)
+    return session.execute(select(func.count()).where(STOPPED | is_late)).scalar_one() + count_disputes(session)
+
+
+def count_disputes(session: Session) -> int:
+    return session.execute(
+        select(func.count(LabOrder.case_id.distinct())).filter_by(state=OrderState.DISPUTED)
+    ).scalar_one()
+
+
+def resend(session: Session, actor: str, channels: Collection[str], delivery_id: int | None, channel: str) -> int:
+    """`channels` are those that are switched on."""
+    later = aliased(Announcement)
+    is_overtaken = exists().where(
+        later.case_id == Announcement.case_id,
+        later.channel == Announcement.channel,
+        later.id > Announcement.id,
+        later.attempts > 0,
+    )
+    # Once a correction may have arrived, the report that it corrects must never follow it.
+    may_return = Announcement.delivered_at.is_(None) & ~is_overtaken
+    which = _chosen(delivery_id, channel, UNDELIVERED | may_return) & Announcement.channel.in_(channels)
+    changed = _change(session, which, state=Delivery.WAITING, due_at=0, remark=None)
+    if delivery_id and not changed:
+        causes = "it is being sent or was delivered, a correction has followed it, or its channel is switched off"
+        raise RefusedError(Refusal.CONFLICT, f"It cannot be sent again: {causes}.")
+    audit.record_each(session, actor, "resend", {case_id: {"channel": name} for case_id, name in changed})
+    return len(changed)
+
+
+def discard(
+    session: Session, actor: str, channels: Collection[str], delivery_id: int | None, channel: str, reason: str
+) -> int:
+    audit.require_reason(reason)
+    if channel in channels:
+        raise RefusedError(Refusal.NOT_READY, f"The channel is switched on. Remove {CHANNEL_OPTIONS[channel]} first.")
+    which = _chosen(delivery_id, channel, UNDELIVERED)
+    changed = _change(session, which, state=Delivery.DISCARDED, remark=reason.strip())
+    if delivery_id and not changed:
+        raise RefusedError(Refusal.CONFLICT, "It cannot be discarded: it is being sent, or is no longer waiting.")
+    details = {case_id: {"channel": name, "reason": reason.strip()} for case_id, name in changed}
+    audit.record_each(session, actor, "discard", details)
+    return len(changed)
+
+
+def _chosen(delivery_id: int | None, channel: str, condition_for_one: ColumnElement[bool]) -> ColumnElement[bool]:
+    if bool(delivery_id) == bool(channel) or channel not in ("", *CHANNEL_OPTIONS):
+        raise RefusedError(Refusal.BAD_INPUT, f"Give either an id, or a channel: {', '.join(CHANNEL_OPTIONS)}.")
+    if delivery_id:
+        return (Announcement.id == delivery_id) & condition_for_one
+    return (Announcement.channel == channel) & UNDELIVERED
+
+
+def _change(session: Session, which: ColumnElement[bool], **values: object) -> Sequence[Row[int, str]]:
+    """Not one that is on its way, or its correction could overtake it."""
+    is_idle = ~Announcement.is_claimed | (Announcement.due_at <= time.time())
+    rows = update(Announcement).where(which, is_idle).values(is_claimed=False, **values)
+    changed = rows.returning(func.coalesce(Announcement.case_id, 0), Announcement.channel)
+    return session.execute(changed, execution_options={"synchronize_session": False}).all()
