@@ -49,7 +49,7 @@ def matches(session: Session, summary: pb.PlateSummary, plate: pb.ScoredPlate) -
     accessions = [_accession(sample.score.sample) for sample in plate.samples]
     known = select(Case).where(Case.accession.in_(accessions), Case.status != Status.EMPTY)
     cases = {case.accession: case for case in session.scalars(known)}
-    of_case, of_well = defaultdict(list), {}
+    of_case, of_well = defaultdict(list), dict[str, Attachment]()
     related = Attachment.case_id.in_([case.id for case in cases.values()])
     for each in session.scalars(select(Attachment).where(related | (Attachment.readings == plate.readings_sha256))):
         of_case[each.case_id].append(each)

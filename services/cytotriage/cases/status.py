@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
-from cytotriage.cases.methylation import combined_call
+from cytotriage.cases.methylation import combined_call, result_of
 from cytotriage.cases.plate_tables import Attachment
 from cytotriage.cases.review_tables import Signature
 from cytotriage.cases.tables import UNFINISHED, Analysis, Case, Dispute, Scan, State, Status
@@ -125,6 +125,7 @@ def refresh_cases(
         case.machine_call = evidence.call
         case.ds_cells = max((analysis.ds_cells or 0 for analysis in evidence.latest_analyses), default=None)
         case.methylation_call = combined_call(evidence.methylation)
+        case.is_methylation_simulated = any(result_of(each).model.simulated for each in evidence.methylation)
         case.is_methylation_only = evidence.is_methylation_only
         case.signed_call, case.action = (released.call, released.action) if released else (None, None)
         case.last_signer = signatures[-1].signer if signatures else None

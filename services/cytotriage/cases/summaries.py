@@ -42,6 +42,7 @@ def case_summary(case: Case) -> cases_pb2.CaseSummary:
         claimed_by=claimant(case),
         since=timestamp(case.status_at),
         methylation_call=case.methylation_call,
+        methylation_simulated=case.is_methylation_simulated,
         methylation_only=case.is_methylation_only,
         no_slide_reason=case.no_slide_reason if case.is_methylation_only else None,
     )

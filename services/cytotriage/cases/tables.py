@@ -113,6 +113,7 @@ class Case(Table):
     machine_call: Mapped[str | None]
     ds_cells: Mapped[int | None]
     methylation_call: Mapped[str | None]
+    is_methylation_simulated: Mapped[bool] = mapped_column(default=False)
     is_methylation_only: Mapped[bool] = mapped_column(default=False)
     signed_call: Mapped[str | None]
     action: Mapped[str | None]

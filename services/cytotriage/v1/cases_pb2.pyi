@@ -14,7 +14,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class CaseSummary(_message.Message):
-    __slots__ = ("id", "accession", "status", "hpv_genotypes", "urgent", "machine_call", "ds_cells", "signed_call", "action", "claimed_by", "since", "methylation_call", "methylation_only", "no_slide_reason")
+    __slots__ = ("id", "accession", "status", "hpv_genotypes", "urgent", "machine_call", "ds_cells", "signed_call", "action", "claimed_by", "since", "methylation_call", "methylation_only", "no_slide_reason", "methylation_simulated")
     ID_FIELD_NUMBER: _ClassVar[int]
     ACCESSION_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
@@ -29,6 +29,7 @@ class CaseSummary(_message.Message):
     METHYLATION_CALL_FIELD_NUMBER: _ClassVar[int]
     METHYLATION_ONLY_FIELD_NUMBER: _ClassVar[int]
     NO_SLIDE_REASON_FIELD_NUMBER: _ClassVar[int]
+    METHYLATION_SIMULATED_FIELD_NUMBER: _ClassVar[int]
     id: int
     accession: str
     status: str
@@ -43,7 +44,8 @@ class CaseSummary(_message.Message):
     methylation_call: str
     methylation_only: bool
     no_slide_reason: str
-    def __init__(self, id: _Optional[int] = ..., accession: _Optional[str] = ..., status: _Optional[str] = ..., hpv_genotypes: _Optional[str] = ..., urgent: _Optional[bool] = ..., machine_call: _Optional[str] = ..., ds_cells: _Optional[int] = ..., signed_call: _Optional[str] = ..., action: _Optional[str] = ..., claimed_by: _Optional[str] = ..., since: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., methylation_call: _Optional[str] = ..., methylation_only: _Optional[bool] = ..., no_slide_reason: _Optional[str] = ...) -> None: ...
+    methylation_simulated: bool
+    def __init__(self, id: _Optional[int] = ..., accession: _Optional[str] = ..., status: _Optional[str] = ..., hpv_genotypes: _Optional[str] = ..., urgent: _Optional[bool] = ..., machine_call: _Optional[str] = ..., ds_cells: _Optional[int] = ..., signed_call: _Optional[str] = ..., action: _Optional[str] = ..., claimed_by: _Optional[str] = ..., since: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., methylation_call: _Optional[str] = ..., methylation_only: _Optional[bool] = ..., no_slide_reason: _Optional[str] = ..., methylation_simulated: _Optional[bool] = ...) -> None: ...
 
 class Signature(_message.Message):
     __slots__ = ("signer", "step", "call", "action", "comment", "amendment_reason", "blinded", "signed_at", "report_id", "methylation_only")

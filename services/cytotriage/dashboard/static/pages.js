@@ -5,6 +5,8 @@
 import { showAudit } from "./admin/audit.js";
 import { showUsers } from "./admin/users.js";
 import { showCase } from "./case/page.js";
+import { showPlates } from "./plates/list.js";
+import { showPlate } from "./plates/page.js";
 import { showQuality } from "./quality/page.js";
 import { showReport } from "./report/page.js";
 import { showCases } from "./worklist/cases.js";
@@ -17,6 +19,8 @@ export const PAGES = [
   { path: "/scans/:queue", title: "Scans", under: "/worklist", roles: STAFF, show: showScans },
   { path: "/cases/:caseId/:scanId?", title: "Case", roles: STAFF, show: showCase },
   { path: "/cases/:caseId/reports/:number", title: "Report", roles: STAFF, show: showReport },
+  { path: "/plates", title: "Plates", nav: "/plates", roles: STAFF, show: showPlates },
+  { path: "/plates/:plateId", title: "Plate", under: "/plates", roles: STAFF, show: showPlate },
   { path: "/quality/:weeks?/:until?", title: "Quality", nav: "/quality", roles: ["pathologist", "admin"], show: showQuality },
   { path: "/users", title: "Users", nav: "/users", roles: ["admin"], show: showUsers },
   { path: "/audit", title: "Audit trail", nav: "/audit", roles: ["admin"], show: showAudit },

@@ -18,8 +18,13 @@ def _add_methylation() -> None:
     op.add_column("cases", sa.Column("no_slide_reason", sa.Text()))
     op.add_column("cases", sa.Column("methylation_call", sa.Text()))
     op.add_column("signatures", sa.Column("attachment_ids", sa.Text(), nullable=False, server_default=""))
-    for table in "cases", "signatures":
-        op.add_column(table, sa.Column("is_methylation_only", sa.Boolean(), nullable=False, server_default=sa.false()))
+    flags = (
+        ("cases", "is_methylation_simulated"),
+        ("cases", "is_methylation_only"),
+        ("signatures", "is_methylation_only"),
+    )
+    for table, name in flags:
+        op.add_column(table, sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false()))
     op.create_table(
         "plates",
         sa.Column("id", INTEGER, nullable=False),

@@ -7,10 +7,12 @@ import { signatureList } from "../lib/signatures.js";
 import { banner, button, callBadge, facts, none, statusBadge, urgentBadge } from "../lib/widgets.js";
 import { ACTIONS, CALLS, counted, dateTime, number } from "../lib/words.js";
 import { openAssign, openRetry } from "../worklist/scan-dialogs.js";
+import { hasNewMethylation, methylationFact } from "./methylation.js";
 
 export const reportCount = ({ signatures }) => signatures.filter((signature) => signature.report_id).length;
 
-export function caseHeader({ case: summary }, scan, actions) {
+export function caseHeader(detail, scan, actions) {
+  const { case: summary } = detail;
   return h(
     "div.case-header",
     h("h1", h("bdi", summary.accession)),
@@ -19,7 +21,8 @@ export function caseHeader({ case: summary }, scan, actions) {
     facts([
       ["HPV", summary.hpv_genotypes || none("Not given")],
       ["Status", statusBadge(summary.status)],
-      ["Machine call", machineCall(summary, scan)],
+      !summary.methylation_only && ["Machine call", machineCall(summary, scan)],
+      methylationFact(detail),
     ]),
     h("div.actions", actions),
   );
@@ -35,8 +38,9 @@ function machineCall({ machine_call, ds_cells }, scan) {
 export function standing(detail) {
   const { case: summary, signatures, step } = detail;
   const [last, released] = [signatures.at(-1), signatures.findLast((signature) => signature.report_id)];
-  const said = ({ signer, call, action, signed_at }) => [
+  const said = ({ signer, call, action, signed_at, methylation_only }) => [
     h("b", CALLS[call] ?? "Signed", action && ` (${ACTIONS[action].toLowerCase()})`),
+    methylation_only && " (methylation)",
     ` by ${signer}, ${dateTime(signed_at)}.`,
   ];
   const report = released && h("a", { href: `#${reportPath(summary.id, reportCount(detail))}` }, "Report");
@@ -50,6 +54,7 @@ export function standing(detail) {
       banner(
         released.call === "positive" ? "danger" : "warning",
         h("span", "An earlier report stands: ", said(released), " The case is open again."),
+        hasNewMethylation(detail) && h("b", "Its methylation results have changed."),
         report,
       ),
     waitsFor &&

@@ -6,6 +6,7 @@ import { mayReview } from "../lib/session.js";
 import { banner, button, toastError } from "../lib/widgets.js";
 import { holdClaim, openNextCase } from "./claim.js";
 import { caseHeader, openDetails, reportCount, standing } from "./header.js";
+import { openMethylation, withoutSlide } from "./methylation.js";
 import { preloadNextCase } from "./preload.js";
 import { scansUnderWay, scanTabs, scanToShow, scanWarnings, withoutAnalysis } from "./scans.js";
 import { openSigning, STEP_VERBS } from "./sign.js";
@@ -19,6 +20,13 @@ export async function showCase({ root, params, signal }) {
   const nextScan = scans[(scans.indexOf(scan) + 1) % scans.length];
   const commands = [
     { keys: ["d"], label: "Details", does: "Label, file and signatures", run: () => openDetails(detail, scan) },
+    scan &&
+      detail.methylation.length > 0 && {
+        keys: ["y"],
+        label: "Methylation",
+        does: "Methylation results",
+        run: () => openMethylation(detail),
+      },
     reportCount(detail) && {
       keys: ["p"],
       label: "Report",
@@ -67,7 +75,8 @@ export async function showCase({ root, params, signal }) {
     signal,
   );
 
-  if (!scan?.analysis) return fill(workspace, withoutAnalysis(scan));
+  if (!scan) return fill(workspace, withoutSlide(detail));
+  if (!scan.analysis) return fill(workspace, withoutAnalysis(scan));
   showWorkspace(workspace, scan.analysis, signal).then(
     // Preloading only saves time, so its failure is no news.
     () => mayReview() && !signal.aborted && preloadNextCase(summary.id, signal).catch(() => {}),

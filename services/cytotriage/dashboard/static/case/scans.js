@@ -95,7 +95,6 @@ export function scansUnderWay(scans, onEnded, signal) {
 }
 
 export function withoutAnalysis(scan) {
-  if (!scan) return h("p.empty", "This case has no scan yet.");
   if (isOutstanding(scan)) return h("p.empty", "The gallery will appear here when the analysis ends.");
   return h(
     "div.empty",

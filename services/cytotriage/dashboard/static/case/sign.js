@@ -9,6 +9,7 @@ import { banner, button, field, toast } from "../lib/widgets.js";
 import { ACTIONS, CALLS, counted } from "../lib/words.js";
 import { openNextCase, otherClaimant } from "./claim.js";
 import { reportCount } from "./header.js";
+import { methylationNote } from "./methylation.js";
 import { scanWarnings } from "./scans.js";
 
 export const STEP_VERBS = { sign: "Sign", amend: "Amend", reread: "Sign second reading", countersign: "Countersign" };
@@ -55,7 +56,7 @@ function signingDialog(detail) {
 
   function update() {
     const { call, needs_comment } = chosen() ?? {};
-    action.disabled = call === "negative";
+    action.disabled = call === "negative" || summary.methylation_only;
     comment.required = Boolean(needs_comment);
     fill(
       commentHint,
@@ -103,6 +104,7 @@ function signingDialog(detail) {
     body: [
       claimant && banner("warning", `${claimant} is reading this case, so you cannot sign it now.`),
       scanWarnings(scans),
+      methylationNote(detail),
       scans.length > 1 && h("p", `This case has ${scans.length} scans. Your call covers each of them.`),
       step === "amend" &&
         h("p", `The report that stands is ${summary.signed_call ?? "signed"}. It is kept, and marked as superseded.`),

@@ -4,6 +4,7 @@ export const STATUSES = {
   to_countersign: "To countersign",
   analysing: "Analysing",
   awaiting_scan: "Awaiting scan",
+  awaiting_plate: "Awaiting plate",
   not_ordered: "Not ordered",
   signed: "Signed",
 };

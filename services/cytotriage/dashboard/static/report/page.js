@@ -4,6 +4,7 @@ import { CaseService } from "../lib/api.js";
 import { cropSideUm, cropUrl } from "../lib/crops.js";
 import { fill, h } from "../lib/dom.js";
 import { bindKeys } from "../lib/keys.js";
+import { isSimulated, methylationBadge, resultCard } from "../lib/methylation.js";
 import { faultsInWords, modelStatus, qualityFacts } from "../lib/quality.js";
 import { casePath, go, reportPath } from "../lib/router.js";
 import { mayReview } from "../lib/session.js";
@@ -72,17 +73,20 @@ export async function showReport({ root, params, signal }) {
 }
 
 function reportBody(report) {
-  const last = report.signatures.at(-1);
+  const { signatures, methylation, methylation_only } = report;
+  const last = signatures.at(-1);
+  const test = methylation_only ? "DNA methylation" : "p16/Ki-67 dual-stain cytology";
   return [
     h(
       "header",
-      h("div", h("p.muted", "p16/Ki-67 dual-stain cytology"), h("h1", h("bdi", report.accession))),
+      h("div", h("p.muted", test), h("h1", h("bdi", report.accession))),
       h("b", report.number > 1 ? "Amended report" : "Report"),
     ),
     facts([
       ["HPV genotype", report.hpv_genotypes || "Not given"],
       ["Released", dateTime(last.signed_at, { zone: true })],
       ["Report number", report.number],
+      methylation_only && ["No slide", report.no_slide_reason],
     ]),
     h(
       "div.result",
@@ -90,7 +94,10 @@ function reportBody(report) {
       h("strong", CALLS[report.call]),
       report.confirmed.length > 0 && h("span", `${counted(report.confirmed.length, "dual-stained cell")} confirmed`),
       report.action && h("span", `${ACTIONS[report.action]} requested`),
+      methylation_only && isSimulated(methylation) && h("span.badge.simulated", "Simulated"),
+      methylation_only && h("span", "By methylation alone. No dual stain was read."),
     ),
+    methylation.length > 0 && methylationSection(report),
     h("section", h("h2", "Signatures"), signatureList(report.signatures)),
     report.confirmed.length > 0 && confirmedCells(report.confirmed),
     report.scans.map((scan, index) =>
@@ -98,6 +105,15 @@ function reportBody(report) {
     ),
     h("footer", h("p", h("b", report.notice)), h("p.muted", `cytotriage ${report.software_version}`)),
   ];
+}
+
+function methylationSection({ methylation, methylation_call, methylation_only }) {
+  const apart = [
+    methylation_call && [methylationBadge(methylation_call, isSimulated(methylation)), " "],
+    "A separate test, which has no part in the dual stain's result above.",
+  ];
+  const cards = methylation.map((result) => resultCard(result));
+  return h("section", h("h2", "DNA methylation"), !methylation_only && h("p", apart), cards);
 }
 
 function confirmedCells(findings) {

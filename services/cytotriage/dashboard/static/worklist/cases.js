@@ -1,5 +1,6 @@
 import { CaseService, ScanService } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { methylationBadge } from "../lib/methylation.js";
 import { casePath, go } from "../lib/router.js";
 import { isBlinded, session } from "../lib/session.js";
 import { banner, callBadge, none, Pager, statusBadge, table, urgentBadge } from "../lib/widgets.js";
@@ -40,7 +41,7 @@ export function showCases({ root, params, signal }) {
   function draw({ cases, next_page_token, counts, scans, search }) {
     heading.textContent = search ? "Search of all cases" : filter.title;
     callChoice.disabled = Boolean(search);
-    const machine = isBlinded() ? [] : ["Machine call", "Cells"];
+    const machine = isBlinded() ? [] : ["Machine call", "Cells", "Methylation"];
     const headings = ["Accession", "Status", "HPV", ...machine, "Signed result", "Claimed by", "Since"];
     return [
       attention(counts),
@@ -60,12 +61,15 @@ export function showCases({ root, params, signal }) {
 }
 
 function caseRow(summary) {
+  const { methylation_call, methylation_simulated } = summary;
+  const noSlide = summary.methylation_only ? "No slide" : undefined;
   const path = casePath(summary.id);
   const open = (event) => event.target.closest("a") || !getSelection().isCollapsed || go(path);
   const link = h("a.row-link", { href: `#${path}`, "data-key": path }, h("bdi", summary.accession));
   const signed = summary.signed_call && [
     callBadge(summary.signed_call),
     summary.action && ` ${ACTIONS[summary.action]}`,
+    summary.status === "signed" && summary.methylation_only && " Methylation",
     summary.status !== "signed" && none(" earlier"),
   ];
   return h(
@@ -75,8 +79,9 @@ function caseRow(summary) {
     h("td", statusBadge(summary.status)),
     h("td", summary.hpv_genotypes || none()),
     !isBlinded() && [
-      h("td", summary.machine_call ? callBadge(summary.machine_call) : none()),
+      h("td", summary.machine_call ? callBadge(summary.machine_call) : none(noSlide)),
       h("td", summary.ds_cells === undefined ? none() : number(summary.ds_cells)),
+      h("td", methylation_call ? methylationBadge(methylation_call, methylation_simulated) : none()),
     ],
     h("td", signed || none()),
     h("td", summary.claimed_by === session.user.name ? "You" : (summary.claimed_by ?? none())),

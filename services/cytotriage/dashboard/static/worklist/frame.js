@@ -1,6 +1,7 @@
 // What the lists of cases and of scans share: the side bar, the actions, dropping files, and keeping up to date.
 
 import { fill, h, repeat } from "../lib/dom.js";
+import { acceptDrops, chooseFiles } from "../lib/files.js";
 import { bindKeys } from "../lib/keys.js";
 import { currentPath } from "../lib/router.js";
 import { mayReview, session } from "../lib/session.js";
@@ -111,26 +112,4 @@ function sideLinks(counts) {
 function step(list, key) {
   const links = [...list.querySelectorAll(".row-link")];
   links[Math.max(0, links.indexOf(document.activeElement) + (key === "ArrowDown" ? 1 : -1))]?.focus();
-}
-
-// Kept, since a browser may collect an input that nothing refers to while its chooser is open.
-let chooser;
-
-function chooseFiles(attributes, onChosen) {
-  chooser = h("input", { type: "file", ...attributes, onchange: (event) => onChosen([...event.target.files]) });
-  chooser.click();
-}
-
-function acceptDrops(root, onDropped, signal) {
-  const listen = (type, listener) => addEventListener(type, listener, { signal });
-  listen("dragover", (event) => {
-    event.preventDefault();
-    root.classList.toggle("dropping", event.dataTransfer.types.includes("Files"));
-  });
-  listen("dragleave", (event) => event.relatedTarget || root.classList.remove("dropping"));
-  listen("drop", (event) => {
-    event.preventDefault();
-    root.classList.remove("dropping");
-    if (event.dataTransfer.files.length && !document.querySelector("dialog")) onDropped([...event.dataTransfer.files]);
-  });
 }

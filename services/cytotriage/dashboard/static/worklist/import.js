@@ -1,6 +1,7 @@
 import { CaseService } from "../lib/api.js";
 import { openDialog } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
+import { base64Of } from "../lib/files.js";
 import { banner, facts, toast } from "../lib/widgets.js";
 import { counted, number, sentence } from "../lib/words.js";
 
@@ -20,7 +21,7 @@ export async function openImport(file, onDone) {
   } catch (error) {
     const hint = h(
       "p",
-      "Nothing was imported. The file needs a column of accessions, and may have HPV genotypes and urgency.",
+      "Nothing was imported. The file needs a column of accessions, and may have HPV genotypes, urgency and self-collection.",
     );
     return openDialog({ title, body: [name, banner("danger", error.message), hint] });
   }
@@ -48,14 +49,5 @@ export async function openImport(file, onDone) {
       h("p.muted", "This is a preview. Nothing has changed yet."),
     ],
     submit: { label: "Import", run },
-  });
-}
-
-function base64Of(file) {
-  return new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () => resolve(reader.result.split(",")[1] ?? "");
-    reader.onerror = () => reject(reader.error);
-    reader.readAsDataURL(file);
   });
 }
