@@ -1,13 +1,22 @@
 """From a file of any assay to scores: what the command and the service both call."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.model import Model
-from cytotriage.methylation.qmsp.plate import ReadOptions
+from cytotriage.methylation.qmsp.inputs import measurements_of, read_values
+from cytotriage.methylation.qmsp.levels import plate_levels
+from cytotriage.methylation.qmsp.plate import Plate, ReadOptions
+from cytotriage.methylation.qmsp.reading import read_plates
+from cytotriage.methylation.qmsp.replicates import Rules
 from cytotriage.methylation.qmsp.results import PlateLevels
-from cytotriage.methylation.scoring import SampleScore
+from cytotriage.methylation.scoring import SampleScore, score
+from cytotriage.tables.files import read_bytes
+from cytotriage.tables.header import NoHeaderError
+from cytotriage.tables.limits import refusal
+from cytotriage.version import __version__
 
 
 @dataclass(frozen=True)
@@ -17,9 +26,54 @@ class ScoredFile:
     plates: Sequence[PlateLevels] = ()
     """With their wells, levels and controls. An instrument's export holds one; other assays have none."""
 
+    def as_json(self, contributions: int | None = None) -> dict[str, object]:
+        return {
+            "model": self.model.summary(),
+            "results": [each.as_json(contributions) for each in self.samples],
+            "plates": [each.as_json() for each in self.plates],
+            "software_version": __version__,
+        }
+
 
 def score_file(
-    model: Model, source: Path | bytes, name: str | None = None, options: ReadOptions | None = None
+    model: Model,
+    source: Path | bytes,
+    name: str | None = None,
+    options: ReadOptions | None = None,
+    progress: Callable[[float], None] = lambda share: None,
 ) -> ScoredFile:
     """The model's assay decides how `source` is read. `name` is only for messages. Bad input is a `RefusedError`."""
-    raise NotImplementedError
+    name, options = name or ("the file" if isinstance(source, bytes) else str(source)), options or ReadOptions()
+    if model.assay == "array":
+        from cytotriage.methylation.arrays.betas import read_betas
+
+        return _scored(model, read_betas(source, name, cpgs=model.inputs, progress=progress), name)
+    content = source if isinstance(source, bytes) else read_bytes(source)
+    if model.assay == "massarray":
+        from cytotriage.methylation.response.massarray import parse_massarray
+
+        return _scored(model, parse_massarray(content, name, sheet=options.sheet), name)
+    try:
+        plates = plates_for(model, content, name, options)
+    except NoHeaderError as no_cts:
+        try:
+            return _scored(model, read_values(content, name, model.markers, model.scale, options), name)
+        except NoHeaderError:
+            raise no_cts from None
+    return score_plates(model, plates)
+
+
+def plates_for(model: Model, content: bytes, name: str, options: ReadOptions) -> list[Plate]:
+    return read_plates(content, name, replace(options, markers=model.markers), model.qmsp.reference_gene)
+
+
+def score_plates(model: Model, plates: Sequence[Plate]) -> ScoredFile:
+    """A sample's markers may lie on several of them."""
+    levels = plate_levels(plates, Rules(model.qmsp))
+    return ScoredFile(model, score(model, measurements_of(levels, model.markers, model.scale)), levels)
+
+
+def _scored(model: Model, measurements: Measurements, name: str) -> ScoredFile:
+    if not measurements.samples:
+        raise refusal(name, "it holds no samples.")
+    return ScoredFile(model, score(model, measurements))

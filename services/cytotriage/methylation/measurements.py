@@ -58,4 +58,4 @@ class Measurements:
 def m_values(betas: NDArray[np.floating], clip: float) -> NDArray[np.floating]:
     """log2(β / (1 - β)), with β first held between `clip` and 1 - `clip`."""
     held = np.clip(betas, clip, 1 - clip)
-    return np.log2(held / (1 - held))
+    return np.asarray(np.log2(held / (1 - held)))

@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from cytotriage.errors import Refusal, RefusedError
+from cytotriage.files import replacing
 from cytotriage.methylation.model import FORMAT_VERSION, Model
 from cytotriage.tables.files import read_bytes
 from cytotriage.tables.limits import quoted, require_at_most
@@ -41,11 +42,10 @@ def model_json(model: Model) -> str:
 def save_model(model: Model, path: str | PathLike[str]) -> None:
     """An earlier file is replaced whole or not at all."""
     target = Path(path)
-    draft = target.with_name(f".{target.name}.partial")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(model_json(model), encoding="utf-8")
-        draft.replace(target)
+        with replacing(target) as file:
+            file.write(model_json(model).encode())
     except OSError as error:
         raise RefusedError(Refusal.BAD_INPUT, f"cannot write the model to {path}: {error.strerror}") from error
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytotriage.errors import Refusal, RefusedError
+from cytotriage.methylation.arrays.cell_types import immune_fraction
 from cytotriage.methylation.measurements import Finding, Measurements, m_values
 from cytotriage.methylation.model import Leaf, Model, Split, leaf_name, walk
 
@@ -87,7 +88,7 @@ def score(model: Model, measurements: Measurements) -> list[SampleScore]:
                 reasons,
                 flags,
                 score=value,
-                call=None if reasons else "positive" if value >= model.cutoff else "negative",
+                call=None if reasons or model.cutoff is None else "positive" if value >= model.cutoff else "negative",
                 leaf=leaf_name(path),
                 intercept=leaf.intercept,
                 immune_fraction=float(immune[row]) if model.cell_reference else None,
@@ -114,6 +115,8 @@ def _on_scale(model: Model, measurements: Measurements) -> Array:
 def _immune_fractions(model: Model, measurements: Measurements) -> Array:
     if measurements.immune_fraction is not None:
         return np.asarray(measurements.immune_fraction, dtype=np.float64)
+    if model.cell_reference:
+        return immune_fraction(measurements, model.cell_reference)
     return np.full(len(measurements.samples), np.nan)
 
 

@@ -1,0 +1,62 @@
+"""`cytotriage methylation score` and `show`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cytotriage.cli.console import ProgressLine
+from cytotriage.cli.methylation.groups import methylation
+from cytotriage.cli.methylation.plate_options import FILE, output_options, read_options, reading_options, write_text
+from cytotriage.cli.options import require_extra
+
+
+@methylation.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=FILE)
+@click.option("--model", "model_path", metavar="MODEL", required=True, type=FILE, help="A model's JSON file.")
+@click.option(
+    "--contributions", type=click.IntRange(0), metavar="N", default=100, help="The largest N, in JSON; 0 gives all."
+)
+@reading_options
+@output_options
+def score(
+    files: tuple[Path, ...], model_path: Path, contributions: int, out: Path | None, as_json: bool, **reading: Any
+) -> None:
+    """Score qPCR plates, a table of array betas or a MassARRAY table, whichever the model takes."""
+    from cytotriage.methylation.file_scoring import plates_for, score_file, score_plates
+    from cytotriage.methylation.model_files import load_model
+    from cytotriage.reports import score_text
+    from cytotriage.tables.files import read_bytes
+
+    model, options = load_model(model_path), read_options(files, **reading)
+    if model.assay == "array":
+        require_extra("methylation", "pyarrow")
+    if len(files) == 1:
+        line = ProgressLine()
+        scored = score_file(model, files[0], options=options, progress=lambda share: line.show("reading", share))
+        line.clear()
+    elif model.assay == "qmsp":
+        plates = [plate for path in files for plate in plates_for(model, read_bytes(path), str(path), options)]
+        scored = score_plates(model, plates)
+    else:
+        raise click.UsageError("Only qPCR plates are scored several at a time.")
+    if out:
+        write_text(out, score_text.scores_csv(scored), (*files, model_path, reading["plate_map"]))
+    click.echo(
+        json.dumps(scored.as_json(contributions or None), allow_nan=False)
+        if as_json
+        else score_text.scores_text(scored)
+    )
+
+
+@methylation.command()
+@click.argument("model_path", metavar="MODEL", type=FILE)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
+def show(model_path: Path, as_json: bool) -> None:
+    """Check a model's file, and show its provenance, digest and equations."""
+    from cytotriage.methylation.model_files import load_model
+    from cytotriage.reports.score_text import model_text
+
+    model = load_model(model_path)
+    click.echo(json.dumps(model.summary()) if as_json else model_text(model))

@@ -1,16 +1,18 @@
 """What a plate says: each sample's levels, and how its controls fared."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 from cytotriage.methylation.measurements import Finding
 from cytotriage.methylation.qmsp.plate import Plate, Role
 
+Status = Literal["passed", "failed", "no_controls"]
+
 
 @dataclass(frozen=True, slots=True)
 class Level:
-    """One sample's result for one marker. Every figure is None where there is none."""
+    """One sample's result for one marker. A figure is None where the sample's own wells give none."""
 
     sample: str
     marker: str
@@ -29,6 +31,9 @@ class Level:
     @property
     def valid(self) -> bool:
         return not self.reasons
+
+    def as_json(self) -> dict[str, object]:
+        return asdict(self) | {"valid": self.valid}
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +58,7 @@ class StandardCurve:
     @property
     def efficiency(self) -> float:
         """1 is a doubling in each cycle."""
-        return float(10 ** (-1 / self.slope) - 1)
+        return float(10 ** (-1 / self.slope) - 1) if self.slope < -0.1 else 0.0
 
 
 @dataclass(frozen=True)
@@ -63,8 +68,23 @@ class PlateLevels:
     results: Sequence[Level]
     """Of the samples, without controls and standards."""
     controls: Sequence[ControlCheck]
-    status: Literal["passed", "failed", "no_controls"]
+    status: Status
     """On a failed plate every result is invalid. One that lacks controls gives levels and scores, but no call."""
     findings: tuple[Finding, ...]
     """Why it did not pass."""
     curves: Sequence[StandardCurve]
+    no_pmr: Finding | None
+    """Why the plate gives no percent methylated reference."""
+    notes: tuple[Finding, ...]
+
+    def as_json(self) -> dict[str, object]:
+        """All but the results."""
+        return {
+            "name": self.plate.name,
+            "reference_gene": self.reference_gene,
+            "status": self.status,
+            "findings": [asdict(each) for each in self.findings],
+            "notes": [asdict(each) for each in self.notes],
+            "controls": [asdict(each) for each in self.controls],
+            "curves": [asdict(each) | {"efficiency": each.efficiency} for each in self.curves],
+        }

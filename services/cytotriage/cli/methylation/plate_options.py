@@ -1,0 +1,90 @@
+"""What `levels`, `wells` and `score` share."""
+
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, cast, get_args
+
+import click
+
+from cytotriage.cli.options import together
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.files import replacing
+
+if TYPE_CHECKING:
+    from cytotriage.methylation.qmsp.plate import ReadOptions
+
+FILE = click.Path(path_type=Path, dir_okay=False)
+
+reading_options = together(
+    click.option("--plate-map", metavar="FILE", type=FILE, help="What is in each well, if the export does not say."),
+    click.option("--column", "columns", metavar="FIELD=HEADING", multiple=True, help="Such as 'ct=Cycle Number'."),
+    click.option("--control", "controls", metavar="NAME=ROLE", multiple=True, help="Such as 'HeLa=positive_control'."),
+    click.option("--standard", "standards", metavar="NAME=QUANTITY", multiple=True, help="Such as 'STD_1=1e6'."),
+    click.option("--omit", metavar="A1,B2", help="Leave these wells out."),
+    click.option("--not-amplified", metavar="TEXT", multiple=True, help="A Ct cell that means this, such as 40."),
+    click.option("--sheet", metavar="NAME", help="If several sheets have the columns."),
+    click.option("--decimal", "decimal_mark", type=click.Choice([".", ","]), help="If the numbers do not show it."),
+)
+output_options = together(
+    click.option("--out", metavar="FILE", type=FILE, help="Write a CSV table too."),
+    click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else."),
+)
+
+
+def read_options(
+    files: Sequence[Path],
+    *,
+    plate_map: Path | None,
+    columns: Sequence[str],
+    controls: Sequence[str],
+    standards: Sequence[str],
+    omit: str | None,
+    not_amplified: Sequence[str],
+    sheet: str | None,
+    decimal_mark: str | None,
+    markers: str | None = None,
+) -> "ReadOptions":
+    from cytotriage.methylation.qmsp.plate import ReadOptions, Role
+    from cytotriage.tables.files import read_bytes
+
+    if len(files) > 1 and (omit or plate_map):
+        raise click.UsageError("--omit and --plate-map go with one file.")
+    roles = _pairs(controls, "--control")
+    if not set(roles.values()) <= set(get_args(Role)):
+        raise click.BadParameter(f"a role is one of {', '.join(get_args(Role))}.", param_hint="--control")
+    quantities = {name: click.FLOAT(text) for name, text in _pairs(standards, "--standard").items()}
+    if not all(0 < quantity < math.inf for quantity in quantities.values()):
+        raise click.BadParameter("a quantity is a number above 0.", param_hint="--standard")
+    return ReadOptions(
+        plate_map=read_bytes(plate_map) if plate_map else None,
+        plate_map_name=str(plate_map),
+        columns={field.strip().lower(): heading for field, _, heading in (each.partition("=") for each in columns)},
+        roles=cast(dict[str, Role], roles),
+        quantities=quantities,
+        omit=listed(omit),
+        not_amplified=not_amplified,
+        markers=listed(markers),
+        sheet=sheet,
+        decimal_mark=decimal_mark,
+    )
+
+
+def listed(text: str | None) -> list[str]:
+    return [each.strip() for each in (text or "").split(",") if each.strip()]
+
+
+def write_text(path: Path, text: str, inputs: Iterable[Path | None] = ()) -> None:
+    if path.exists() and any(each and path.samefile(each) for each in inputs):
+        raise RefusedError(Refusal.BAD_INPUT, f"{path} is one of the inputs. Write to another file.")
+    try:
+        with replacing(path) as file:
+            file.write(text.encode(errors="backslashreplace"))
+    except OSError as error:
+        raise RefusedError(Refusal.BAD_INPUT, f"cannot write {path}: {error.strerror}") from error
+
+
+def _pairs(texts: Sequence[str], flag: str) -> dict[str, str]:
+    if not all("=" in text for text in texts):
+        raise click.BadParameter("it takes a sample's name, then =, then the value.", param_hint=flag)
+    return {name: value.strip() for name, _, value in (text.rpartition("=") for text in texts)}

@@ -1,0 +1,90 @@
+"""A plate's controls and standard curves."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import correlation, linear_regression
+
+from cytotriage.methylation.measurements import Finding
+from cytotriage.methylation.qmsp.plate import Role, Well
+from cytotriage.methylation.qmsp.replicates import ByMarker, Rules, combined
+from cytotriage.methylation.qmsp.results import ControlCheck, StandardCurve
+
+Groups = Mapping[tuple[Role, str, float | None], ByMarker]
+_MUST_AMPLIFY = ("positive_control", "standard", "calibrator")
+_FEWEST_STANDARDS = 3
+_LEAST_R_SQUARED = 0.95
+_EFFICIENCIES = 0.7, 1.3
+
+
+def check_controls(groups: Groups, reference: str, rules: Rules) -> list[ControlCheck]:
+    checks = []
+    for (role, sample, quantity), by_marker in groups.items():
+        if role == "sample":
+            continue
+        name = sample or (f"standard {quantity:g}" if quantity else role.replace("_", " "))
+        for marker, wells in by_marker.items():
+            is_reference = marker == reference
+            if not (replicates := combined(wells, rules, is_reference=is_reference)):
+                continue
+            ct = replicates.ct
+            if role in _MUST_AMPLIFY:
+                passed = ct is not None
+            elif (
+                is_reference
+            ):  # unmethylated DNA has the reference gene; water may hold a trace, but not a sample's worth
+                passed = role == "negative_control" or ct is None or ct >= rules.assay.reference_ct_limit
+            else:
+                passed = ct is None
+            seen = "did not amplify" if ct is None else f"amplified at Ct {ct:.1f}"
+            shown = [well.position for well in wells if well.position and not well.omitted and (ct is None or well.ct)]
+            where = f" ({', '.join(shown)})" if shown else ""
+            checks.append(ControlCheck(name, role, marker, passed, f"{marker} {seen} in {name}{where}."))
+    return checks
+
+
+def failures(checks: Iterable[ControlCheck]) -> tuple[Finding, ...]:
+    return tuple(
+        Finding("control_failed", f"A control failed: {check.message}") for check in checks if not check.passed
+    )
+
+
+def lacking_controls(checks: Sequence[ControlCheck], markers: Sequence[str]) -> tuple[Finding, ...]:
+    """Each marker needs a control that must amplify, and one that must not."""
+    findings = []
+    for kind, must_amplify in ("positive", True), ("negative", False):
+        covered = {check.marker for check in checks if (check.role in _MUST_AMPLIFY) == must_amplify}
+        if bare := [marker for marker in markers if marker not in covered]:
+            findings.append(Finding("no_controls", f"The plate has no {kind} control for {', '.join(bare)}."))
+    return tuple(findings)
+
+
+def standard_curves(groups: Groups, reference: str, rules: Rules) -> list[StandardCurve]:
+    """Least squares of each quantity's mean Ct, for every marker that has enough of them."""
+    points: dict[str, dict[float, float]] = defaultdict(dict)
+    pooled: dict[tuple[str, float], list[Well]] = defaultdict(list)
+    for (role, _, quantity), by_marker in groups.items():
+        if role == "standard" and quantity:
+            for marker, wells in by_marker.items():
+                pooled[marker, quantity] += wells
+    for (marker, quantity), wells in pooled.items():
+        if (replicates := combined(wells, rules, is_reference=marker == reference)) and replicates.ct:
+            points[marker][math.log10(quantity)] = replicates.ct
+    curves = []
+    for marker, cts in points.items():
+        if len(cts) >= _FEWEST_STANDARDS and len(set(cts.values())) > 1:
+            x, y = list(cts), list(cts.values())
+            curves.append(StandardCurve(marker, *linear_regression(x, y), correlation(x, y) ** 2, len(x)))
+    return curves
+
+
+def curve_fault(curve: StandardCurve | None, reference: str) -> Finding | None:
+    if curve is None:
+        cause = (
+            f"PMR needs {_FEWEST_STANDARDS} standards of {reference} with their quantities (--standard NAME=QUANTITY)."
+        )
+        return Finding("no_standard_curve", cause)
+    if curve.r_squared < _LEAST_R_SQUARED or not _EFFICIENCIES[0] <= curve.efficiency <= _EFFICIENCIES[1]:
+        figures = f"slope {curve.slope:.2f}, efficiency {curve.efficiency:.0%}, R² {curve.r_squared:.3f}"
+        return Finding("bad_standard_curve", f"The standard curve of {reference} is too poor for PMR: {figures}.")
+    return None

@@ -1,0 +1,92 @@
+"""A model's input: from the levels of plates, or from a table that already holds ΔCt or PMR."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+
+from cytotriage.methylation.measurements import NOT_AMPLIFIED_DELTA_CT, Finding, Measurements, Scale
+from cytotriage.methylation.qmsp.long_tables import label
+from cytotriage.methylation.qmsp.plate import MAX_WELLS, ReadOptions
+from cytotriage.methylation.qmsp.results import Level, PlateLevels
+from cytotriage.methylation.qmsp.sheets import headings
+from cytotriage.tables import fold, parse_table
+from cytotriage.tables.limits import quoted, refusal
+
+_UNITS = {"delta_ct": ("dCt", "ΔCt", "delta Ct"), "pmr": ("PMR",)}
+_LOWEST_USUAL_CT = 18
+_NOT_FROM_A_PLATE = Finding(
+    "values_as_given", "No Ct values came with it, so neither its validity nor controls were checked."
+)
+
+
+def measurements_of(plates: Sequence[PlateLevels], markers: Sequence[str], scale: Scale) -> Measurements:
+    """Where a marker was run again on another plate, the one valid result counts. Two valid ones give none."""
+    column = {fold(marker): index for index, marker in enumerate(markers)}
+    names: dict[str, str] = {}
+    runs: dict[str, dict[int, list[tuple[Level, PlateLevels]]]] = defaultdict(lambda: defaultdict(list))
+    for plate in plates:
+        for level in plate.results:
+            of_sample = runs[names.setdefault(fold(level.sample), level.sample)]
+            if (index := column.get(fold(level.marker))) is not None:
+                of_sample[index].append((level, plate))
+        for well in plate.plate.wells:  # a sample with only its reference gene is reported too
+            if well.role == "sample" and well.sample and well.marker == plate.reference_gene:
+                runs[names.setdefault(fold(well.sample), well.sample)]
+
+    values = np.full((len(runs), len(markers)), np.nan)
+    invalid: dict[str, list[Finding]] = defaultdict(list)
+    unverified: dict[str, list[Finding]] = defaultdict(list)
+    flags: dict[str, list[Finding]] = defaultdict(list)
+    for row, (sample, by_marker) in enumerate(runs.items()):
+        for index, attempts in by_marker.items():
+            valid = [attempt for attempt in attempts if attempt[0].valid]
+            level, plate = (valid or attempts)[-1]
+            value = level.pmr if scale == "pmr" else level.delta_ct
+            flags[sample] += level.flags
+            if len(valid) > 1:
+                invalid[sample].append(
+                    Finding("repeated", f"{level.marker} has a valid result on {len(valid)} plates.")
+                )
+            elif not valid:
+                invalid[sample] += level.reasons
+            elif value is None:
+                invalid[sample].append(plate.no_pmr or Finding("no_calibrator", f"No calibrator has {level.marker}."))
+            else:
+                values[row, index] = value
+                unverified[sample] += plate.findings
+    return Measurements(list(runs), markers, values, scale, _distinct(invalid), _distinct(unverified), _distinct(flags))
+
+
+def read_values(content: bytes, name: str, markers: Sequence[str], scale: Scale, options: ReadOptions) -> Measurements:
+    """A row for each sample, and a column for each marker. An empty cell is missing."""
+    sample = headings("sample", options.columns)
+    marked = {marker: [f"{marker} {unit}" for unit in _UNITS[scale]] for marker in markers}
+    needs = [sample, [*markers, *chain(*marked.values())]]
+    table = parse_table(
+        content, name, needs, sheet=options.sheet, decimal_mark=options.decimal_mark, max_rows=MAX_WELLS
+    )
+    column = table.column(*sample)
+    samples, seen = column.parse(label), {""}
+    for row, key in enumerate(map(fold, samples)):
+        if key in seen:
+            raise column.refusal(row, "is listed twice." if key else "is no sample's name.")
+        seen.add(key)
+    columns = [table.find(*marked[marker], marker) for marker in markers]
+    values = np.array([each.numbers() if each else [np.nan] * len(table) for each in columns]).T
+    if scale == "pmr" and (values < 0).any():
+        raise refusal(table.place, "it has a value below 0, which no PMR is.")
+    # A Ct taken for a ΔCt would make every sample negative, and taken for a PMR, positive.
+    unmarked = values[:, [not table.find(*marked[marker]) for marker in markers]]
+    amplified = unmarked[np.isfinite(unmarked) & (unmarked != NOT_AMPLIFIED_DELTA_CT)]
+    if amplified.size and (
+        scale == "pmr" or amplified.max() > NOT_AMPLIFIED_DELTA_CT or np.median(amplified) >= _LOWEST_USUAL_CT
+    ):
+        advice = f"Add the reference gene's column, or head the columns as in {quoted(marked[markers[0]][0])}."
+        raise refusal(table.place, f"its values may be Ct, and the model takes {_UNITS[scale][0]}. {advice}")
+    return Measurements(samples, markers, values, scale, flags=dict.fromkeys(samples, (_NOT_FROM_A_PLATE,)))
+
+
+def _distinct(findings: dict[str, list[Finding]]) -> dict[str, tuple[Finding, ...]]:
+    return {sample: tuple(dict.fromkeys(found)) for sample, found in findings.items() if found}

@@ -1,0 +1,91 @@
+"""Tables with a row for each reaction: every instrument's export, and the plain long form."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar, get_args
+
+from cytotriage.methylation.qmsp.plate import ReadOptions, Role, Well
+from cytotriage.methylation.qmsp.sheets import column_for, headings
+from cytotriage.methylation.qmsp.spellings import NoCt, read_ct, read_position, read_role
+from cytotriage.tables import Column, Table, is_missing
+from cytotriage.tables.words import squeeze, unmarked
+
+Meaning = TypeVar("Meaning")
+_YES, _NO = (
+    {"TRUE", "YES", "Y", "1", "X", "WAHR", "VRAI", "WAAR"},
+    {"FALSE", "NO", "N", "0", "FALSCH", "FAUX", "ONWAAR"},
+)
+_UNKNOWNS = {"", "SAMPLE", "UNKNOWN", "UNKN", "PATIENT"}
+
+
+def long_wells(table: Table, options: ReadOptions) -> dict[str, list[Well]]:
+    """By the table's name for each plate, which is empty if it has none."""
+    find = partial(column_for, table, mapping=options.columns)
+    each = partial(meanings, rows=len(table))
+    ct_column = table.column(*headings("ct", options.columns))
+    cts = ct_column.parse(partial(read_ct, also_not_amplified=options.not_amplified))
+    positions, samples = each(find("well"), read_position), each(find("sample"), label)
+    markers, dyes, plates = each(find("marker"), label), each(find("dye"), label), each(find("plate"), label)
+    roles, tasks = each(find("role"), partial(role_of, find("role"))), each(find("role"), squeeze)
+    omitted, included = each(find("omit"), partial(_yes, blank=False)), each(table.find("include"), _yes)
+    verdicts = each(table.find("amp status", "call"), squeeze)
+    has_commas = any("," in text for text in ct_column.texts)
+    quantities = quantities_of(find("quantity"), roles, options.decimal_mark or ("," if has_commas else "."))
+    # LightCycler and CFX leave a negative well's Ct empty. Software with a word for it leaves unused wells empty.
+    blank_is_negative = any(positions) and not table.find("omit") and NoCt.NOT_AMPLIFIED not in cts
+
+    wells, has_markers = defaultdict(list), any(markers)
+    for row, ct in enumerate(cts):
+        is_set_up = markers[row] or (positions[row] and (samples[row] or dyes[row] or not has_markers))
+        if ct is NoCt.BLANK and not is_set_up:
+            continue  # an unused well, or a setting below the table
+        is_negative = verdicts[row] in ("NOAMP", "NEGATIVE")
+        is_unread = ct is NoCt.NOT_RUN or (ct is NoCt.BLANK and not (blank_is_negative or is_negative))
+        is_unusable = verdicts[row] == "INVALID" or tasks[row] == "BLOCKEDIPC"
+        well = Well(
+            positions[row],
+            samples[row],
+            markers[row] or dyes[row],
+            None if isinstance(ct, NoCt) or is_negative else ct,
+            roles[row] or "sample",
+            omitted=omitted[row] or not included[row] or is_unread or is_unusable,
+            quantity=quantities[row],
+            dye=dyes[row],
+            inconclusive=verdicts[row] == "INCONCLUSIVE" and not isinstance(ct, NoCt),
+        )
+        wells[plates[row]].append(well)
+    return wells
+
+
+def meanings(column: Column | None, meaning_of: Callable[[str], Meaning], rows: int) -> list[Meaning]:
+    """A column that the table lacks reads as empty cells."""
+    return column.parse(meaning_of) if column else [meaning_of("")] * rows
+
+
+def label(text: str) -> str:
+    return "" if is_missing(text) else unmarked(text)
+
+
+def role_of(column: Column | None, text: str) -> Role | None:
+    """Instruments have many words for an ordinary well. A person's own column `role` has no room for a slip."""
+    role = read_role(text)
+    if not role and column and squeeze(column.name) == "ROLE" and squeeze(text) not in _UNKNOWNS:
+        raise ValueError(f"is not one of {', '.join(get_args(Role))}.")
+    return role
+
+
+def quantities_of(column: Column | None, roles: Sequence[Role | None], decimal_mark: str | None) -> list[float | None]:
+    """Of the standards. For other wells, an instrument puts its own estimate there."""
+    is_standard = [role == "standard" for role in roles]
+    if not column:
+        return [None] * len(roles)
+    numbers = iter(replace(column, decimal_mark=decimal_mark).only(is_standard).numbers())
+    return [number if wanted and (number := next(numbers)) > 0 else None for wanted in is_standard]
+
+
+def _yes(text: str, blank: bool = True) -> bool:
+    if text and text.upper() not in _YES | _NO:
+        raise ValueError("is neither true nor false.")
+    return text.upper() in _YES if text else blank

@@ -1,0 +1,55 @@
+"""One sample's wells for one marker, and the Ct that they give together."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from cytotriage.methylation.measurements import Finding
+from cytotriage.methylation.model import Qmsp
+from cytotriage.methylation.qmsp.plate import Role, Well
+
+_LAST_CYCLE = 50.0
+ByMarker = dict[str, list[Well]]
+
+
+@dataclass(frozen=True)
+class Rules:
+    assay: Qmsp = Qmsp()  # noqa: RUF009 (it is frozen)
+    max_spread_ct: float = 1.0
+    """Replicates further apart than this are flagged."""
+    zero_without_reference: bool = False
+    """Give PMR 0 where the reference gene did not amplify, as WID-qCIN's example does. The result stays invalid."""
+
+
+@dataclass(frozen=True, slots=True)
+class Replicates:
+    ct: float | None
+    """The mean of those that amplified. One that did not is never averaged in, under any number."""
+    flags: tuple[Finding, ...]
+
+
+def combined(wells: Sequence[Well], rules: Rules, *, is_reference: bool = False) -> Replicates | None:
+    """None if no well counts."""
+    if not (used := [well for well in wells if not well.omitted]):
+        return None
+    limit = max(_LAST_CYCLE, rules.assay.reference_ct_limit) if is_reference else rules.assay.marker_ct_limit
+    amplified = [well for well in used if well.ct is not None and well.ct < limit]
+    cts = [well.ct for well in amplified if well.ct]
+    marker, flags = used[0].marker, []
+    if 0 < len(cts) < len(used):
+        flags.append(Finding("replicates_disagree", f"{marker} amplified in {len(cts)} of {len(used)} replicates."))
+    elif cts and (spread := max(cts) - min(cts)) > rules.max_spread_ct:
+        flags.append(Finding("replicates_disagree", f"The replicates of {marker} lie {spread:.1f} cycles apart."))
+    if any(well.inconclusive for well in amplified):
+        flags.append(Finding("inconclusive_curve", f"The instrument calls a curve of {marker} inconclusive."))
+    return Replicates(fmean(cts) if cts else None, tuple(flags))
+
+
+def grouped(wells: Iterable[Well]) -> dict[tuple[Role, str, float | None], ByMarker]:
+    """By role, name and quantity. A well with no name is left out, unless the instrument knows what control it is."""
+    groups: dict[tuple[Role, str, float | None], ByMarker] = defaultdict(lambda: defaultdict(list))
+    for well in wells:
+        if well.marker and (well.sample or well.role != "sample"):
+            groups[well.role, well.sample, well.quantity][well.marker].append(well)
+    return {key: dict(by_marker) for key, by_marker in groups.items()}
