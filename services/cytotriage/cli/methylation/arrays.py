@@ -1,0 +1,138 @@
+"""`cytotriage methylation cell-types` and `preprocess`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cytotriage.cli.console import EXIT_REFUSED, ProgressLine
+from cytotriage.cli.methylation.groups import methylation
+from cytotriage.cli.options import FOLDER, require_extra
+from cytotriage.errors import Refusal, RefusedError
+
+_FILE = click.Path(path_type=Path, readable=False)  # the reader words the refusal
+_FORMATS = ("parquet", "csv", "csv.gz")
+_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
+scale_option = click.option(
+    "--scale",
+    type=click.Choice(["beta", "percent", "m"], case_sensitive=False),
+    default="beta",
+    help="What the table holds. One on another scale is refused.",
+)
+
+
+@methylation.command("cell-types")
+@click.argument("betas", type=_FILE)
+@click.option("--reference", metavar="FILE", type=_FILE, required=True, help="Such as EpiDISH's centEpiFibIC.m.rda.")
+@click.option("--immune-reference", metavar="FILE", type=_FILE, help="Divides the immune cells: centBloodSub.m.rda.")
+@scale_option
+@click.option("--out", metavar="CSV", type=click.Path(path_type=Path, dir_okay=False), help="Write the fractions here.")
+@_json_option
+def cell_types(
+    betas: Path, reference: Path, immune_reference: Path | None, scale: Any, out: Path | None, as_json: bool
+) -> None:
+    """Estimate each sample's epithelial, fibroblast and immune fractions.
+
+    BETAS is CSV, TSV, Parquet or a GEO series matrix. Exits with 2 if it is refused, or a sample gets no fractions.
+    """
+    require_extra("methylation", "pyarrow")
+    from cytotriage.methylation.arrays.betas import read_betas
+    from cytotriage.methylation.arrays.cell_types import cell_fractions
+    from cytotriage.methylation.arrays.references import read_profiles, read_reference
+    from cytotriage.reports.methylation import arrays_cell_types as shown
+    from cytotriage.reports.text import printable
+    from cytotriage.reports.writing import replace_files
+
+    _protect([betas, reference, immune_reference], [out] if out else [])
+    first = read_reference(reference) if immune_reference else read_profiles(reference)
+    second = read_profiles(immune_reference) if immune_reference else None
+    cpgs, line = [*first.betas, *(second.betas if second else [])], ProgressLine()
+    table = read_betas(betas, cpgs=cpgs, scale=scale, progress=lambda share: line.show("Reading", share))
+    found = cell_fractions(table, first, second)
+    line.clear()
+    if out:
+        replace_files(out.parent, {out.name: shown.fractions_csv(found)})
+    click.echo(json.dumps(shown.fractions_json(found), allow_nan=False) if as_json else shown.fractions_summary(found))
+    for sample, cause in (refused := shown.refused_samples(found)).items():
+        click.echo(printable(f"Error: {betas}: no fractions for {sample}. {cause}"), err=True)
+    if refused:
+        sys.exit(EXIT_REFUSED)
+
+
+@methylation.command()
+@click.argument("source", type=_FILE)
+@click.option("--out", metavar="DIR", type=FOLDER, required=True, help="For the clean betas and the quality report.")
+@click.option("--manifest", metavar="CSV", type=_FILE, help="Illumina's, for the array. IDAT files and BMIQ need it.")
+@click.option("--controls", metavar="FILE", type=_FILE, help="Address and Type, if the manifest lists no controls.")
+@click.option("--sample-sheet", metavar="FILE", type=_FILE, help="Names the samples, and gives batch variables.")
+@click.option("--exclude", metavar="FILE", type=_FILE, multiple=True, help="Probes to leave out; may be repeated.")
+@click.option("--reference", metavar="FILE", type=_FILE, help="Test the components against the immune fraction too.")
+@scale_option
+@click.option("--min-intensity", type=click.FloatRange(0, 16), default=9.5, help="The least log2 median signal.")
+@click.option(
+    "--max-failed", type=click.FloatRange(0, 0.5), default=0.1, help="Share of a sample's probes or a probe's samples."
+)
+@click.option("--bmiq/--no-bmiq", "with_bmiq", default=True, help="Leave it out for a table that has had it.")
+@click.option("--each-alone", is_flag=True, help="For scoring: drop and impute nothing by looking at other samples.")
+@click.option("--format", "suffix", type=click.Choice(_FORMATS), default=_FORMATS[0], help="Of the clean betas.")
+@_json_option
+def preprocess(
+    source: Path,
+    out: Path,
+    manifest: Path | None,
+    controls: Path | None,
+    sample_sheet: Path | None,
+    exclude: tuple[Path, ...],
+    reference: Path | None,
+    suffix: str,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Make clean betas and a quality report. SOURCE is a folder of IDAT files, or a beta table.
+
+    Exits with 2 if an input is refused, if a sample's files cannot be used, or if no sample passes.
+    """
+    require_extra("methylation", "pyarrow")
+    from cytotriage.methylation.arrays import preprocessing
+    from cytotriage.methylation.arrays.betas import write_betas
+    from cytotriage.methylation.arrays.exclusions import read_probe_list
+    from cytotriage.methylation.arrays.manifest import read_manifest
+    from cytotriage.methylation.arrays.references import read_reference
+    from cytotriage.methylation.arrays.sample_sheet import read_sample_sheet
+    from cytotriage.reports.methylation import arrays_quality as shown
+    from cytotriage.reports.text import printable
+    from cytotriage.reports.writing import replace_files
+
+    table = out / f"betas.{suffix}"
+    inputs = [source, manifest, controls, sample_sheet, reference, *exclude]
+    _protect(inputs, [table, out / shown.REPORT, out / shown.SAMPLES])
+    plan = preprocessing.Plan(
+        sheet=read_sample_sheet(sample_sheet) if sample_sheet else None,
+        exclusions={str(path): read_probe_list(path) for path in exclude},
+        reference=read_reference(reference) if reference else None,
+        manifest=read_manifest(manifest, controls) if manifest else None,
+        **settings,
+    )
+    replace_files(out, {})  # a folder that cannot be made is refused before the long work
+    line = ProgressLine()
+    found = preprocessing.preprocess(source, plan, line.show)
+    if found.betas.samples:
+        write_betas(found.betas, table, lambda share: line.show("Writing", share))
+    elif table.exists():
+        found.notes.append(f"{printable(table)} is an earlier run's.")
+    replace_files(out, shown.quality_files(found))
+    line.clear()
+    click.echo(json.dumps(shown.quality_json(found), allow_nan=False) if as_json else shown.quality_summary(found))
+    written = f"The betas are {table}, and the report is " if found.betas.samples else "The report is "
+    click.echo(printable(f"{written}{out / shown.REPORT}"), err=as_json)
+    is_unreadable = any(each.failed_share is None for each in found.quality)
+    if is_unreadable or not found.betas.samples:
+        sys.exit(EXIT_REFUSED)
+
+
+def _protect(inputs: list[Path | None], outputs: list[Path]) -> None:
+    for path in inputs:
+        if path and any(path.resolve() == output.resolve() for output in outputs):
+            raise RefusedError(Refusal.BAD_INPUT, f"{path} is an input, and would be replaced. Choose another --out.")

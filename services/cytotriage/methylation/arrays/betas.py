@@ -8,34 +8,30 @@ write_betas(cohort, "clean.csv.gz")
 import csv
 import gzip
 import io
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Set
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Sequence, Set
+from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from cytotriage.errors import Refusal
 from cytotriage.files import replacing
-from cytotriage.methylation.arrays import blocks
+from cytotriage.methylation.arrays import blocks, streams
 from cytotriage.methylation.arrays.blocks import Blocks
 from cytotriage.methylation.arrays.columns import Betas
 from cytotriage.methylation.arrays.probes import probe_id
+from cytotriage.methylation.arrays.r_data import R_SIGNATURES, r_matrix_blocks
 from cytotriage.methylation.arrays.scales import ScaleCheck, TableScale
 from cytotriage.methylation.arrays.text_tables import text_blocks
 from cytotriage.methylation.measurements import Measurements
-from cytotriage.tables import limits
-from cytotriage.tables.files import decode, opened
+from cytotriage.tables.files import opened
 from cytotriage.tables.limits import refusal, require_at_most
-from cytotriage.tables.reading import WORKBOOK_SIGNATURES
 
 MAX_TEXT_BYTES = 64 << 30
 _CELLS_AT_A_TIME = 1 << 23
-_UTF_16_MARKS = b"\xff\xfe", b"\xfe\xff"
 
 
 def read_betas(
@@ -47,7 +43,7 @@ def read_betas(
     max_bytes: int = MAX_TEXT_BYTES,
     progress: Callable[[float], None] = lambda share: None,
 ) -> Measurements:
-    """Betas from CSV or TSV (also gzipped), Parquet, Excel or a GEO series matrix, with CpGs in rows or in columns.
+    """Betas from CSV or TSV (also gzipped), Parquet, Excel, an R matrix or a GEO series matrix, either way round.
 
     The content decides the format; `name` is only for messages. With `cpgs`, only those of them that the table has are
     kept, which is much faster. CpGs come in the table's order, without EPICv2's suffixes, and replicates are averaged.
@@ -57,17 +53,15 @@ def read_betas(
     """
     place = name or ("the table" if isinstance(source, bytes) else str(source))
     wanted = None if cpgs is None else {probe_id(cpg) or cpg for cpg in cpgs}
-    with io.BytesIO(source) if isinstance(source, bytes) else opened(Path(source)) as file, _refusing_damage(place):
+    opening = io.BytesIO(source) if isinstance(source, bytes) else opened(Path(source))
+    with opening as file, streams.refusing_damage(place):
         size = file.seek(0, io.SEEK_END)
         file.seek(0)
-        if not size:
-            raise refusal(place, "the file is empty.", Refusal.EMPTY_FILE)
-        table, stream = _blocks(file, place, wanted, max_bytes)
+        table = _blocks(streams.unpacked(file, place), place, wanted, max_bytes)
         require_at_most(blocks.MAX_SAMPLES, len(table.samples), "samples", place)
-        check, pile = ScaleCheck(scale, table.samples, place), _Pile(len(table.samples), wanted)
+        check, pile = ScaleCheck(scale, table.samples, place), Pile(len(table.samples), wanted)
         for probes, values in table.blocks:
             pile.add(probes, check.to_betas(values))
-            require_at_most(max_bytes, stream.tell(), "bytes when unpacked", place)
             require_at_most(blocks.MAX_PROBES, pile.rows, "probes", place)
             require_at_most(blocks.MAX_CELLS, pile.rows * len(table.samples), "values", place)
             progress(file.tell() / size)
@@ -75,7 +69,9 @@ def read_betas(
     return Measurements(table.samples, list(pile.row_of), pile.stacked().T, "beta")
 
 
-def write_betas(betas: Measurements, path: str | PathLike[str]) -> None:
+def write_betas(
+    betas: Measurements, path: str | PathLike[str], progress: Callable[[float], None] = lambda share: None
+) -> None:
     """A row for each CpG: Parquet if the name ends in `.parquet`, else TSV (`.tsv`, `.txt`) or CSV, and `.gz` packs it.
 
     An earlier file is replaced whole or not at all. Every value is read back exactly as its float32.
@@ -102,55 +98,23 @@ def write_betas(betas: Measurements, path: str | PathLike[str]) -> None:
                 rows = np.ascontiguousarray(betas.values[:, start : start + step], np.float32)
                 columns = [pa.array(row, mask=np.isnan(row)) for row in rows]
                 writer.write_batch(pa.record_batch([pa.array(betas.markers[start : start + step]), *columns], schema))
+                progress(start / len(betas.markers))
 
 
-@contextmanager
-def _refusing_damage(place: str) -> Iterator[None]:
-    try:
-        yield
-    except (EOFError, OSError, zlib.error, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-        raise refusal(place, f"it is damaged or cut short ({error}).", Refusal.CORRUPT) from error
-
-
-def _blocks(file: BinaryIO, place: str, wanted: Set[str] | None, max_bytes: int) -> tuple[Blocks, BinaryIO]:
-    stream = cast(BinaryIO, gzip.GzipFile(fileobj=file)) if _head(file).startswith(b"\x1f\x8b") else file
-    head = _head(stream)
-    if head.startswith(b"PAR1"):
+def _blocks(stream: BinaryIO, place: str, wanted: Set[str] | None, max_bytes: int) -> Blocks:
+    start = streams.head(stream)
+    if start.startswith(b"PAR1"):
         from cytotriage.methylation.arrays.parquet_tables import parquet_blocks
 
-        return parquet_blocks(stream, place, wanted), stream
-    if head.startswith(b"IDAT"):
+        return parquet_blocks(stream, place, wanted)
+    if start.startswith(R_SIGNATURES):
+        return r_matrix_blocks(streams.whole(stream, place, max_bytes), place)
+    if start.startswith(b"IDAT"):
         raise refusal(place, "it is an IDAT file. Make betas of it first, with `cytotriage methylation preprocess`.")
-    has_lone_returns = b"\r" in head[:-1] and b"\n" not in head
-    if head.startswith(WORKBOOK_SIGNATURES + _UTF_16_MARKS) or has_lone_returns:
-        limit = min(max_bytes, limits.MAX_BYTES)
-        content = stream.read(limit + 1)
-        require_at_most(limit, len(content), "bytes", place)
-        stream = io.BytesIO(_as_plain_text(content, place).encode())
-    return text_blocks(stream, place, wanted), stream
+    return text_blocks(streams.as_lines(stream, place, max_bytes), place, wanted, max_bytes)
 
 
-def _head(stream: BinaryIO) -> bytes:
-    head = stream.read(1 << 16)
-    stream.seek(0)
-    return head
-
-
-def _as_plain_text(content: bytes, place: str) -> str:
-    """What spreadsheets save. A workbook gives its first sheet that names a probe."""
-    if not content.startswith(WORKBOOK_SIGNATURES):
-        return decode(content, place).replace("\r\n", "\n").replace("\r", "\n")
-    from cytotriage.tables.workbooks import sheet_grids
-
-    text = io.StringIO()
-    for grid in sheet_grids(content, place, None):
-        if any(probe_id(cell) for _, row in grid.rows() for cell in row):
-            csv.writer(text, delimiter="\t", lineterminator="\n").writerows(row for _, row in grid.rows())
-            break
-    return text.getvalue()
-
-
-class _Pile:
+class Pile:
     """Gathers blocks of probes by samples, and gives each up as it is copied, so that the peak stays near one copy."""
 
     def __init__(self, samples: int, wanted: Set[str] | None) -> None:
@@ -160,7 +124,7 @@ class _Pile:
         self._firsts: list[Betas] = []
         self._replicates: list[tuple[list[int], Betas]] = []
 
-    def add(self, probes: list[str | None], values: Betas) -> None:
+    def add(self, probes: Sequence[str | None], values: Betas) -> None:
         row_of, wanted = self.row_of, self._wanted
         firsts, replicates, replicated = [], [], []
         for at, probe in enumerate(probes):

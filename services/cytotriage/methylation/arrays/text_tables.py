@@ -17,24 +17,30 @@ from cytotriage.methylation.arrays import blocks
 from cytotriage.methylation.arrays.blocks import Blocks, as_numbers, cell_place
 from cytotriage.methylation.arrays.columns import Betas, Columns, require_distinct, sample_column, understand
 from cytotriage.methylation.arrays.probes import PROBE_IN_BYTES, probe_id
-from cytotriage.tables.files import decode
+from cytotriage.methylation.arrays.streams import BLOCK_BYTES, as_utf_8, read_line
 from cytotriage.tables.limits import quoted, refusal, require_at_most
 
-_MAX_LINE_BYTES = 64 << 20
 _MAX_LINES_ABOVE = 2000
-_FIRST_BLOCK_BYTES, _BLOCK_BYTES = 1 << 18, 1 << 24
+_FIRST_BLOCK_BYTES = 1 << 18
 _SEPARATORS = "\t;,| "
 _NUMBER = re.compile(r"[+\-\u2212]?[\d.,]+(?:[eE][+-]?\d+)?%?")
 _NULLS = [spell(word) for word in blocks.MISSING_CELLS for spell in (str.lower, str.upper, str.title)] + ["NaN"]
 _SERIES_BEGIN, _SERIES_END = b"!series_matrix_table_begin", b"!series_matrix_table_end"
 
 
-def text_blocks(stream: BinaryIO, place: str, wanted: Set[str] | None) -> Blocks:
+def text_blocks(stream: BinaryIO, place: str, wanted: Set[str] | None, max_bytes: int) -> Blocks:
     """The first line with a probe in a cell of its own is the header, or else the first row."""
+
+    def read(size: int = 0) -> bytes:
+        """So many bytes, and on to the end of the line."""
+        text = stream.read(size) + read_line(stream, place)
+        require_at_most(max_bytes, stream.tell(), "bytes when unpacked", place)
+        return text
+
     above: list[bytes] = []
     is_series = False
     for _ in range(_MAX_LINES_ABOVE):
-        line = _line(stream, place).removeprefix(b"\xef\xbb\xbf")
+        line = read().removeprefix(b"\xef\xbb\xbf")
         is_series |= line.startswith(_SERIES_BEGIN)
         if not line.strip(b'\r\n\t;,| "') or line.lstrip(b'"').startswith(b"!"):
             continue
@@ -45,25 +51,20 @@ def text_blocks(stream: BinaryIO, place: str, wanted: Set[str] | None) -> Blocks
             after = [cell for cell, probe in zip(cells[first:], probes[first:], strict=True) if cell and not probe]
             has_values = any(_NUMBER.fullmatch(cell) or cell.lower() in blocks.MISSING_CELLS for cell in after)
             if len(set(probes) - {None}) > 1 or not (has_values or (above and len(cells) > first + 1)):
-                return _samples_in_rows(stream, place, separator, cells, probes, wanted)
+                return _samples_in_rows(iter(read, b""), place, separator, cells, probes, wanted)
             header = _header(above, separator, len(cells), first, place)
             columns = understand(header, first, place)
+            texts = chain([line + read(_FIRST_BLOCK_BYTES)], iter(lambda: read(BLOCK_BYTES), b""))
             rows = _Rows(place, separator, header, first, columns)
-            return Blocks(columns.samples, rows.blocks(line, stream, wanted, is_series), columns.has_signals)
+            return Blocks(columns.samples, rows.blocks(texts, wanted, is_series), columns.has_signals)
         above.append(line)
     if is_series:
         raise refusal(place, "this series matrix holds no betas. Use the series' supplementary table or IDAT files.")
     raise refusal(place, "it is no beta table: no row or column is named by a probe, such as cg00000029.")
 
 
-def _line(stream: BinaryIO, place: str) -> bytes:
-    line = stream.readline(_MAX_LINE_BYTES + 1)
-    require_at_most(_MAX_LINE_BYTES, len(line), "bytes in one line", place)
-    return line
-
-
 def _cells(line: bytes, separator: str, place: str) -> list[str]:
-    text = line.decode() if line.isascii() else decode(line, place)
+    text = as_utf_8(line, place).decode()
     try:
         return [cell.strip() for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])]
     except csv.Error:
@@ -104,14 +105,12 @@ class _Rows:
         self._cell_type = pa.float32()
 
     def blocks(
-        self, first_line: bytes, stream: BinaryIO, wanted: Set[str] | None, is_series: bool
+        self, texts: Iterator[bytes], wanted: Set[str] | None, is_series: bool
     ) -> Iterator[tuple[list[str | None], Betas]]:
         """The first block comes whole, since a few wanted CpGs may not show the table's scale."""
         keys = {probe.lower().encode() for probe in wanted or ()}
         search, has_ended = PROBE_IN_BYTES.search, False
-        rest = iter(lambda: stream.read(_BLOCK_BYTES), b"")
-        for number, start in enumerate(chain([first_line + stream.read(_FIRST_BLOCK_BYTES)], rest)):
-            text = start + _line(stream, self._place)
+        for number, text in enumerate(texts):
             if is_series and _SERIES_END in text:
                 text, has_ended = text.rpartition(_SERIES_END)[0].removesuffix(b'"'), True
             if wanted is not None and number:
@@ -132,7 +131,7 @@ class _Rows:
         used = list(map(str, self._columns.used))
         try:
             table = arrow_csv.read_csv(
-                pa.BufferReader(text if text.isascii() else decode(text, self._place).encode()),
+                pa.BufferReader(as_utf_8(text, self._place)),
                 arrow_csv.ReadOptions(column_names=list(map(str, range(len(self._header)))), block_size=1 << 22),
                 arrow_csv.ParseOptions(delimiter=self._separator, invalid_row_handler=skip_unless_probe),
                 arrow_csv.ConvertOptions(
@@ -159,7 +158,12 @@ class _Rows:
 
 
 def _samples_in_rows(
-    stream: BinaryIO, place: str, separator: str, header: list[str], probes: list[str | None], wanted: Set[str] | None
+    lines: Iterator[bytes],
+    place: str,
+    separator: str,
+    header: list[str],
+    probes: list[str | None],
+    wanted: Set[str] | None,
 ) -> Blocks:
     evidence = 2000  # the first columns show the table's scale
     kept = [at for at, probe in enumerate(probes) if probe and (wanted is None or at < evidence or probe in wanted)]
@@ -167,7 +171,7 @@ def _samples_in_rows(
     others = [at for at, probe in enumerate(probes) if not probe]
     samples: list[str] = []
     rows: list[Betas] = []
-    while line := _line(stream, place):
+    for line in lines:
         if not line.strip(b'\r\n\t;,| "\x1a') or (line[:1] == b"#" and separator.encode() not in line):
             continue
         cells = _as_column(line, separator, place)
@@ -200,7 +204,7 @@ def _samples_in_rows(
 
 def _as_column(line: bytes, separator: str, place: str) -> pa.Array:
     """Arrow is slow with a million columns and fast with a million rows. A quoted separator becomes a newline."""
-    text = line if line.isascii() else decode(line, place).encode()
+    text = as_utf_8(line, place)
     column = text.rstrip(b"\r\n").replace(separator.encode(), b"\n") + b"\n"
     try:
         table = arrow_csv.read_csv(

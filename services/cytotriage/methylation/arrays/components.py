@@ -1,0 +1,86 @@
+"""Principal components of a cohort, tested against what should not explain them, such as plate and chip."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from cytotriage.errors import RefusedError
+from cytotriage.methylation.arrays.columns import Betas
+from cytotriage.methylation.arrays.imputation import in_slices
+from cytotriage.tables import Column, fold, is_missing
+
+Array = NDArray[np.float64]
+Variable = Array | Sequence[str]
+"""For each sample a number or a category. NaN and the empty text are missing."""
+
+MOST_VARIABLE_PROBES, COMPONENTS = 1000, 10
+_MIN_SAMPLES = 5
+_ALPHA = 0.05
+_LABELS = re.compile(r"sentrix|slide|chip|plate|batch|pool|cent(re|er)|site|date|(?<![a-z])(id|run|lot)(?![a-z])", re.I)
+
+
+@dataclass(frozen=True, eq=False)
+class Association:
+    variable: str
+    values: Variable
+    test: str
+    p_values: Array
+    """For each component."""
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    scores: Array
+    """Samples by components."""
+    variance_shares: Array
+    associations: list[Association]
+
+    @property
+    def threshold(self) -> float:
+        """Bonferroni's, over all the tests."""
+        return _ALPHA / max(len(self.associations) * len(self.variance_shares), 1)
+
+
+def principal_components(betas: Betas, variables: Mapping[str, Variable]) -> Components | None:
+    """Of probes by samples, from the most variable probes without gaps. None for too few samples."""
+    spreads = np.concatenate([each.std(axis=1) for each in in_slices(betas)])
+    chosen = np.argsort(-spreads, kind="stable")[: min(MOST_VARIABLE_PROBES, np.count_nonzero(spreads > 1e-6))]
+    if betas.shape[1] < _MIN_SAMPLES or len(chosen) < 2:
+        return None
+    values = betas[chosen].T.astype(float)
+    left, sizes, _ = np.linalg.svd(values - values.mean(axis=0), full_matrices=False)
+    count = min(COMPONENTS, len(values) - 1, len(chosen))
+    scores = left[:, :count] * sizes[:count]
+    tested = [_association(name, values, scores) for name, values in variables.items()]
+    return Components(scores, sizes[:count] ** 2 / (sizes**2).sum(), [each for each in tested if each])
+
+
+def as_variable(column: Column, rows: Sequence[int]) -> Variable:
+    """A chip's or a plate's number is a label, not an amount."""
+    if not _LABELS.search(column.name):
+        try:
+            return np.array(column.numbers())[rows]
+        except RefusedError:
+            pass  # words, then
+    spelling: dict[str, str] = {}
+    cells = [column.cells[row] for row in rows]
+    return ["" if is_missing(cell) else spelling.setdefault(fold(cell), cell) for cell in cells]
+
+
+def _association(name: str, values: Variable, scores: Array) -> Association | None:
+    """None for a variable that never varies, or that has another category for each sample."""
+    if isinstance(values, np.ndarray):
+        is_known = np.isfinite(values)
+        if is_known.sum() < _MIN_SAMPLES or not np.ptp(values[is_known]):
+            return None
+        p_values = [stats.spearmanr(values[is_known], each).pvalue for each in scores[is_known].T]
+        return Association(name, values, "Spearman", np.array(p_values))
+    labels = np.array(values)
+    groups = [scores[labels == label] for label in dict.fromkeys(values) if label]
+    if not 1 < len(groups) < sum(map(len, groups)):
+        return None
+    return Association(name, values, "Kruskal-Wallis", np.asarray(stats.kruskal(*groups).pvalue))

@@ -1,0 +1,24 @@
+"""Lists of probes to leave out, such as those that lie on a common variant."""
+
+from pathlib import Path
+
+from cytotriage.methylation.arrays import streams
+from cytotriage.methylation.arrays.probes import PROBE_IN_BYTES, probe_id
+from cytotriage.methylation.arrays.r_data import R_SIGNATURES, r_names
+from cytotriage.tables.files import opened
+from cytotriage.tables.limits import refusal
+
+
+def read_probe_list(path: Path) -> frozenset[str]:
+    """Every probe that the file names, wherever it stands: in text, in a workbook or in an R vector."""
+    place = str(path)
+    with opened(path) as file, streams.refusing_damage(place):
+        stream = streams.unpacked(file, place)
+        if streams.head(stream).startswith(R_SIGNATURES):
+            names = r_names(streams.whole(stream, place), place)
+        else:
+            text = streams.whole(streams.as_lines(stream, place), place)
+            names = [name.decode() for name in PROBE_IN_BYTES.findall(text)]
+    if not (probes := frozenset(filter(None, map(probe_id, names)))):
+        raise refusal(place, "it names no probe, such as cg00000029.")
+    return probes

@@ -1,0 +1,63 @@
+"""Illumina's IDAT files, version 3: one colour's mean intensity for each type of bead on an array."""
+
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cytotriage.errors import Refusal
+from cytotriage.tables.files import read_bytes, unpack
+from cytotriage.tables.limits import refusal
+
+_MAX_BYTES = 128 << 20  # an EPICv2 file has 14 MB
+_COUNT, _ADDRESSES, _MEANS, _BEADS, _BARCODE, _CHIP, _POSITION = 1000, 102, 104, 107, 402, 403, 404
+
+
+@dataclass(frozen=True, eq=False)
+class Idat:
+    addresses: NDArray[np.int32]
+    means: NDArray[np.uint16]
+    beads: NDArray[np.uint8]
+    barcode: str
+    chip: str
+    position: str
+
+
+def read_idat(path: Path) -> Idat:
+    """It may be gzipped, as GEO's are."""
+    content = unpack(read_bytes(path), str(path), _MAX_BYTES)
+    if not content.startswith(b"IDAT"):
+        raise refusal(str(path), "it is not an IDAT file.", Refusal.UNSUPPORTED)
+    try:
+        version, fields = struct.unpack_from("<qi", content, 4)
+        if version != 3:
+            raise refusal(str(path), "it is not of IDAT version 3, as a methylation array's is.", Refusal.UNSUPPORTED)
+        offsets = dict(struct.iter_unpack("<HQ", content[16 : 16 + 10 * fields]))
+        (count,) = struct.unpack_from("<I", content, offsets[_COUNT])
+        addresses, means, beads = (
+            np.frombuffer(content, kind, count, offsets[code])
+            for code, kind in ((_ADDRESSES, "<i4"), (_MEANS, "<u2"), (_BEADS, "u1"))
+        )
+        texts = [_text(content, offsets[code]) if code in offsets else "" for code in (_BARCODE, _CHIP, _POSITION)]
+    except (IndexError, KeyError, OverflowError, ValueError, struct.error) as error:
+        raise refusal(str(path), "the IDAT file is damaged or cut short.", Refusal.TRUNCATED) from error
+    if not count:
+        raise refusal(str(path), "the IDAT file holds no beads.", Refusal.EMPTY_FILE)
+    return Idat(addresses, means, beads, *texts)
+
+
+def read_pair(green_path: Path, red_path: Path) -> tuple[Idat, Idat]:
+    green, red = read_idat(green_path), read_idat(red_path)
+    is_same_place = (green.barcode, green.position) == (red.barcode, red.position)
+    if not (is_same_place and np.array_equal(green.addresses, red.addresses)):
+        raise refusal(str(green_path), f"it and {red_path.name} come from different arrays.")
+    if np.array_equal(green.means, red.means):
+        raise refusal(str(green_path), f"it and {red_path.name} hold the same colour.")
+    return green, red
+
+
+def _text(content: bytes, offset: int) -> str:
+    """Its length comes first, in one byte for texts as short as these."""
+    return content[offset + 1 : offset + 1 + content[offset]].decode(errors="replace")

@@ -1,0 +1,97 @@
+"""Illumina's sample sheets, and finding each sample's pair of IDAT files."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cytotriage.errors import Refusal
+from cytotriage.methylation.arrays.blocks import MAX_SAMPLES
+from cytotriage.tables import Column, fold, read_table
+from cytotriage.tables.limits import quoted, refusal, require_at_most
+from cytotriage.tables.words import squeeze, unmarked
+
+_NAME = "Sample_Name", "Sample_ID", "Sample", "geo_accession", "Accession"
+_CHIP = "Sentrix_ID", "SentrixBarcode_A", "Sentrix_Barcode", "Slide"
+_POSITION = "Sentrix_Position", "SentrixPosition_A", "Array"
+_BASENAME = "Basename"
+_IDAT = re.compile(r"(?P<stem>[^.].*)_(?P<colour>grn|red)\.idat(?:\.gz)?", re.I)
+
+
+@dataclass(frozen=True)
+class SampleSheet:
+    place: str
+    samples: list[str]
+    arrays: list[str]
+    """Such as `5723646052_R02C02`, with which the names of its files end. Empty if the sheet does not say."""
+    variables: list[Column]
+    """What may explain differences between samples: chip, position, plate, date, age and so on."""
+
+    def rows_of(self, names: Sequence[str]) -> list[int]:
+        """For a table's samples, which go by their names or by their arrays."""
+        row_of = {fold(key): row for keys in (self.arrays, self.samples) for row, key in enumerate(keys)}
+        if absent := [name for name in names if fold(name) not in row_of]:
+            raise refusal(self.place, f"it lacks {len(absent):,} of the table's samples, such as {quoted(absent[0])}.")
+        return [row_of[fold(name)] for name in names]
+
+
+@dataclass(frozen=True)
+class IdatPair:
+    sample: str
+    green: Path
+    red: Path
+
+
+def read_sample_sheet(path: Path) -> SampleSheet:
+    table = read_table(path, [(*_NAME, *_CHIP, _BASENAME)])
+    require_at_most(MAX_SAMPLES, len(table), "samples", table.place)
+    name, chip, position, basename = (table.find(*each) for each in (_NAME, _CHIP, _POSITION, [_BASENAME]))
+    arrays = [re.split(r"[/\\]", cell)[-1] for cell in basename.cells] if basename else []
+    if chip and position and not any(arrays):
+        arrays = [f"{each}_{at}" for each, at in zip(chip.parse(_barcode), position.cells, strict=True)]
+    names = [unmarked(cell) for cell in name.cells] if name else arrays
+    if arrays:
+        if repeated := [array for array, count in Counter(map(fold, arrays)).items() if count > 1]:
+            raise refusal(table.place, f"more than one row has the array {quoted(repeated[0])}.")
+        counts = Counter(map(fold, names))  # technical replicates share a name
+        names = [f"{n}_{a}" if n and counts[fold(n)] > 1 else n or a for n, a in zip(names, arrays, strict=True)]
+    if not names or not all(names) or len(set(map(fold, names))) < len(names):
+        cause = "each row needs a Sample_Name of its own, or a Sentrix_ID and a Sentrix_Position."
+        raise refusal(table.place, cause)
+    skipped = {"", *map(squeeze, (*_NAME, _BASENAME))}
+    variables = [table.column(each) for each in table.header if squeeze(each) not in skipped]
+    return SampleSheet(table.place, names, arrays, variables)
+
+
+def find_pairs(folder: Path, sheet: SampleSheet | None) -> tuple[list[IdatPair], int]:
+    """In the folder and below it, with how many arrays there the sheet leaves out. Without a sheet, all of them."""
+    files: dict[str, dict[str, list[Path]]] = defaultdict(lambda: {"grn": [], "red": []})
+    for path in sorted(folder.rglob("*")):
+        if match := _IDAT.fullmatch(path.name):
+            files[match["stem"]][match["colour"].lower()].append(path)
+    if not files:
+        raise refusal(str(folder), "it holds no files named like 5723646052_R02C02_Grn.idat.", Refusal.NOT_FOUND)
+    if sheet and not sheet.arrays:
+        raise refusal(sheet.place, "it has neither Sentrix_ID and Sentrix_Position nor Basename to find files by.")
+    stems = defaultdict(list)
+    for stem in files:
+        for end in {fold(stem), fold("_".join(stem.split("_")[-2:]))}:  # GEO puts its accession first
+            stems[end].append(stem)
+    pairs = []
+    for sample, array in zip(sheet.samples, sheet.arrays, strict=True) if sheet else zip(files, files, strict=True):
+        green, red = ([path for stem in stems[fold(array)] for path in files[stem][each]] for each in ("grn", "red"))
+        for paths, colour in (green, "Grn"), (red, "Red"):
+            if len({str(path).removesuffix(".gz") for path in paths}) != 1:
+                amount = "more than one" if paths else "no"
+                raise refusal(str(folder), f"it holds {amount} file {quoted(f'{array}_{colour}.idat')}.")
+        pairs.append(IdatPair(sample, green[0], red[0]))
+    return pairs, len(files) - len(pairs)
+
+
+def _barcode(text: str) -> str:
+    if re.fullmatch(r"\d[.,]\d+E\+?\d+", text, re.I):
+        raise ValueError(
+            "is a chip's number that a spreadsheet has rounded. Type it again in a cell formatted as text."
+        )
+    return unmarked(text).removesuffix(".0")

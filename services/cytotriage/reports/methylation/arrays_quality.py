@@ -1,0 +1,133 @@
+"""What `preprocess` prints and writes beside the clean betas."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from cytotriage.methylation.arrays.components import MOST_VARIABLE_PROBES, Components
+from cytotriage.methylation.arrays.preprocessing import Preprocessed, SampleQuality
+from cytotriage.reports.methylation.arrays_figures import components_figure, samples_figure
+from cytotriage.reports.methylation.page import Page, Picture, Section, Table
+from cytotriage.reports.numbers import p_value, percent
+from cytotriage.reports.table import results_csv
+from cytotriage.reports.text import counted, printable
+from cytotriage.reports.text_table import TextTable, aligned, text_table
+from cytotriage.version import __version__
+
+REPORT, SAMPLES = "quality-report.html", "sample-quality.csv"
+_MEASURES = "failed_share", "log2_methylated", "log2_unmethylated"
+_MOST_ROWS_PRINTED = 20
+
+
+def quality_json(found: Preprocessed) -> dict[str, Any]:
+    components = found.components
+    return {
+        "steps": [step.lower() for step in found.steps],
+        "samples": [_sample(each) | {"reasons": list(map(asdict, each.reasons))} for each in found.quality],
+        "probes": {
+            "read": found.probes_read,
+            "kept": len(found.betas.markers),
+            "removed": [{"cause": cause, "probes": count} for cause, count in found.probes_removed.items()],
+        },
+        "missing_values": found.gaps,
+        "imputed": not found.plan.each_alone,
+        "variance_shares": components.variance_shares.tolist() if components else [],
+        "associations": [
+            {"variable": each.variable, "test": each.test, "p_values": each.p_values.tolist()}
+            for each in (components.associations if components else [])
+        ],
+        "notes": found.notes,
+    }
+
+
+def quality_summary(found: Preprocessed) -> str:
+    left_out = aligned(_left_out(found), most_rows=_MOST_ROWS_PRINTED)
+    notes = "\n".join(f"Note: {note}" for note in found.notes)
+    findings = "\n".join(map(printable, _findings(found)))
+    return "\n\n".join(filter(None, [findings, left_out, aligned(_probes(found)), notes]))
+
+
+def quality_files(found: Preprocessed) -> dict[str, str]:
+    rows = [_sample(each) | {"reasons": " ".join(reason.code for reason in each.reasons)} for each in found.quality]
+    return {REPORT: _page(found).html(), SAMPLES: results_csv(rows, ("sample", "kept", *_MEASURES, "reasons"))}
+
+
+def _sample(quality: SampleQuality) -> dict[str, Any]:
+    measures = {name: round(value, 6) for name in _MEASURES if (value := getattr(quality, name)) is not None}
+    return {"sample": quality.sample, "kept": not quality.reasons} | measures
+
+
+def _findings(found: Preprocessed) -> Iterator[str]:
+    kept, probes = found.betas.values.shape
+    if not kept:
+        yield "No sample passed quality control, so there are no betas."
+        return
+    normalised = f"normalised by {' and '.join(found.steps)}" if found.steps else "with no further normalisation"
+    yield f"Kept {kept:,} of {counted(len(found.quality), 'sample')} and {counted(probes, 'CpG')}, {normalised}."
+    fate = "left missing" if found.plan.each_alone else "imputed"
+    yield f"Failed values {fate}: {found.gaps:,} ({percent(found.gaps / (kept * probes))}%)."
+    if components := found.components:
+        for each in components.associations:
+            if strong := [f"PC{at + 1}" for at, p in enumerate(each.p_values) if p < components.threshold]:
+                yield f"{each.variable} goes with {', '.join(strong)}."
+
+
+def _left_out(found: Preprocessed) -> TextTable:
+    rows = (
+        [(printable(each.sample),), tuple(printable(reason.message) for reason in each.reasons)]
+        for each in found.quality
+        if each.reasons
+    )
+    return text_table(["Sample left out", "Why"], rows)
+
+
+def _probes(found: Preprocessed) -> TextTable:
+    counts = {"Read": found.probes_read, **found.probes_removed, "Kept": len(found.betas.markers)}
+    return text_table(["Probes", "Count"], ([printable(cause), f"{count:,}"] for cause, count in counts.items()))
+
+
+def _components(components: Components) -> Section:
+    header = ["Variable", "Test", *(f"PC{at + 1}" for at in range(len(components.variance_shares)))]
+    rows = [
+        [
+            printable(each.variable),
+            each.test,
+            *(p_value(p) + " *" * int(p < components.threshold) for p in each.p_values),
+        ]
+        for each in components.associations
+    ]
+    shares = ["Variance, %", "", *map(percent, components.variance_shares)]
+    footnote = (
+        f"* Under {components.threshold:.1g}, Bonferroni's limit for all these tests. Cell fractions and biology "
+        "should explain components; a plate, a chip or a date should not. Nothing has been corrected for them."
+    )
+    caption = f"Principal components of the most variable CpGs, up to {MOST_VARIABLE_PROBES:,}"
+    return Section(
+        "Principal components",
+        [
+            Table(text_table(header, [shares, *rows]), f"{caption}, with P values.", footnote if rows else "", 2),
+            Picture("components", partial(components_figure, components), f"{caption}. A dot is a sample."),
+        ],
+    )
+
+
+def _page(found: Preprocessed) -> Page:
+    plan, (kept, probes) = found.plan, found.betas.values.shape
+    caption = "Samples that were kept are blue, and those left out orange. Dashed lines are the limits."
+    picture = Picture("samples", partial(samples_figure, found.quality, plan), caption)
+    sections = [
+        Section("Samples", [picture, Table(_left_out(found), "Samples that were left out.", word_columns=2)]),
+        Section("Probes", [Table(_probes(found), "A probe counts under the first cause that removes it.")]),
+        *([_components(found.components)] if found.components else []),
+    ]
+    headlines = {"Samples kept": f"{kept:,} of {len(found.quality):,}", "CpGs kept": f"{probes:,}"}
+    provenance = {
+        "Input": found.source,
+        "Manifest": plan.manifest.place if plan.manifest else "none",
+        "Sample sheet": plan.sheet.place if plan.sheet else "none",
+        "Normalisation": ", ".join(found.steps) or "none",
+        "Software": f"cytotriage {__version__}",
+    }
+    summary = list(_findings(found))
+    return Page("Array quality control", found.source, sections, headlines, summary, found.notes, provenance)
