@@ -5,6 +5,7 @@ import pytest
 from cytotriage.api.server import start_api
 from cytotriage.cloud.folder_store import FolderStore
 from cytotriage.cloud.settings import Policy, Web
+from cytotriage.methylation_service.server import methylation_desk
 from cytotriage.submitting import submitter
 from cytotriage.uploader.bucket_destination import BucketDestination
 from cytotriage.uploader.folder_destination import FolderDestination
@@ -20,10 +21,17 @@ def policy():
 
 
 @pytest.fixture
-def lab(rig, tiny, policy):  # noqa: F811
+def methylation_models():
+    return []
+
+
+@pytest.fixture
+def lab(rig, tiny, policy, methylation_models):  # noqa: F811
     is_folder = isinstance(rig.slides, FolderStore)
     destination = FolderDestination(rig.slides, print) if is_folder else BucketDestination(rig.slides.bucket.name)
     web = Web(port=free_port(), policy=policy)
+    submit = submitter(destination, rig.intake, Reading())
+    beside = [methylation_desk(web, rig.database, methylation_models)]
     with ExitStack() as stack:
-        start_api(stack, web, rig.database, rig.slides, rig.copies, submitter(destination, rig.intake, Reading()))
+        start_api(stack, web, rig.database, rig.slides, rig.copies, submit, beside)
         yield Lab(rig, web.url, tiny)

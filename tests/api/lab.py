@@ -7,12 +7,15 @@ from functools import cache
 import requests
 
 import cytotriage
-from cytotriage.api.rpc import METHODS
+from cytotriage.api import rpc
 from cytotriage.cases import people
 from cytotriage.cases.scans import get_scan
 from cytotriage.cases.tables import Queue
 from cytotriage.cases.tasks import Concluded
 from cytotriage.cloud.manifest import new_id
+from cytotriage.methylation_service import server
+
+METHODS = rpc.METHODS | server.METHODS
 
 
 class ApiError(Exception):

@@ -8,8 +8,8 @@ from pathlib import Path
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorSet
 
-from cytotriage.api.rpc import METHODS
 from cytotriage.v1.cases_pb2 import ReportReleased
+from tests.api.lab import METHODS
 
 REPOSITORY = Path(__file__).parents[2]
 PAGE = REPOSITORY / "docs/api.md"

@@ -8,13 +8,12 @@ import requests
 from sqlalchemy import exc, select, text, update
 
 from cytotriage.api.routes import PLAIN_ROUTES
-from cytotriage.api.rpc import METHODS
 from cytotriage.cases.review_tables import Credential
 from cytotriage.cloud.settings import Web
 from cytotriage.errors import RefusedError
 from cytotriage.gate import application
 from cytotriage.gate.application import Application, Desk
-from tests.api.lab import ApiError
+from tests.api.lab import METHODS, ApiError
 from tests.conftest import REPOSITORY
 from tests.pipeline.conftest import embedded_only
 
@@ -22,8 +21,9 @@ ROLES = {"a": "agent", "r": "reviewer", "p": "pathologist", "m": "admin"}
 # Written out, and not read from proto/, so that a new route or a changed rule needs a second thought here.
 RULES = {
     "arpm": "GetSession, SubmitSlide, GetProgress, GetReport, ImportCases, "
+    "ListModels, ScoreSamples, ScoreFile, UploadPlate, "
     "GET /, GET /static/{name:path}, PUT /slides, POST /sign-out",
-    "rpm": "ListCases, GetCase, SetSlideExpected, "
+    "rpm": "ListCases, GetCase, SetSlideExpected, ListPlates, GetPlate, AttachPlate, WithdrawResults, "
     "ListScans, GetScan, GetResult, AssignScan, DismissScan, RetryScan, ListCells, "
     "GetCrop, GetTile, GetLabel, GET /images/{analysis_id}/crop.jpg, "
     "GET /images/{analysis_id}/{plane}/{level}/{column}_{row}.jpg",

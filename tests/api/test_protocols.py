@@ -10,11 +10,10 @@ import simplejpeg
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message_factory import GetMessageClass
 
-from cytotriage.api.rpc import METHODS
 from cytotriage.api.services import scans
 from cytotriage.v1.scans_pb2 import SubmitSlideRequest
 from tests.api import reference
-from tests.api.lab import ApiError
+from tests.api.lab import METHODS, ApiError
 from tests.pipeline.rig import assert_same_as_analyze
 
 

@@ -17,6 +17,7 @@ def main():
     with tempfile.TemporaryDirectory(prefix="cytotriage-stack-") as folder, Stack(folder) as stack:
         for service in (*SERVICES, "tiler", "api"):
             stack.add(service)
+        stack.add("methylation", "--public-url", stack.services["api"].url)
         stack.add_uploader()
         stack.wait_ready()
         exports = Path(folder) / "env"

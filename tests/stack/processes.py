@@ -44,7 +44,7 @@ class ServiceProcess:
     def __init__(self, arguments, settings, log_path):
         self.port = self.metrics_port = free_port()
         self.arguments, self.settings, self.log_path = [*map(str, arguments), f"--port={self.port}"], settings, log_path
-        self.has_api = arguments[0] == "serve" or arguments[1] == "api"
+        self.has_api = arguments[0] == "serve" or arguments[1] in ("api", "methylation")
         if arguments[0] != "upload":
             self.metrics_port = free_port()
             self.arguments.append(f"--metrics-port={self.metrics_port}")

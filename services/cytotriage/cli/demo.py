@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,11 +12,12 @@ from cytotriage.cli.analyze import analyze
 from cytotriage.cli.options import PORT
 from cytotriage.cli.serve import serve
 from cytotriage.cli.simulate import write_slide
+from cytotriage.cloud.settings import DataFolder
 
 
 @click.command()
 @click.option("--out", metavar="DIR", type=click.Path(path_type=Path, file_okay=False), default="demo")
-@click.option("--serve", "serves", is_flag=True, help="Then open the dashboard on them, until Ctrl-C.")
+@click.option("--serve", "serves", is_flag=True, help="Then open the dashboard on them and a plate, until Ctrl-C.")
 @click.option("--port", type=PORT, default=8080, help="Of the dashboard.")
 @click.pass_context
 def demo(context: click.Context, out: Path, serves: bool, port: int) -> None:
@@ -30,14 +32,16 @@ def demo(context: click.Context, out: Path, serves: bool, port: int) -> None:
         "scant.ndpi": replace(adequate, cells=1500, seed=4),
         "red-stain-failed.ndpi": replace(adequate, ds_cells=18, failed_stain="red", seed=5),
     }
-    for number, (name, spec) in enumerate(specs.items(), 1):
-        write_slide(out / "slides" / name, replace(spec, barcode=f"DEMO-{number:04}", label="Simulated"))
+    accessions = [f"DEMO-{number:04}" for number in range(1, len(specs) + 1)]
+    for accession, (name, spec) in zip(accessions, specs.items(), strict=True):
+        write_slide(out / "slides" / name, replace(spec, barcode=accession, label="Simulated"))
     click.echo()
     try:
         context.invoke(analyze, slides=[out / "slides" / name for name in specs], out=out / "reports")
     except SystemExit as ended:
         if ended.code or not serves:
             raise
+    _add_plate(out, accessions)
     click.echo()
     context.invoke(
         serve,
@@ -48,6 +52,16 @@ def demo(context: click.Context, out: Path, serves: bool, port: int) -> None:
         log_level="warning",
         opens_browser=_has_desktop(),
     )
+
+
+def _add_plate(out: Path, accessions: list[str]) -> None:
+    from cytotriage.cases.database import Database
+    from cytotriage.methylation_service.demo import add_demo_plate
+
+    (data := DataFolder(out / "data")).root.mkdir(mode=0o700, exist_ok=True)
+    with closing(Database(data.database)) as database:
+        database.migrate()
+        add_demo_plate(database, out / "simulated-plate.txt", accessions)
 
 
 def _has_desktop() -> bool:

@@ -13,6 +13,7 @@ from cytotriage.cloud.folder_store import FolderStore
 from cytotriage.cloud.service import Service
 from cytotriage.embedded import Setup
 from cytotriage.embedded.intake import open_destination
+from cytotriage.methylation_service.server import methylation_desk
 from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.submitting import submitter
 
@@ -22,7 +23,8 @@ def start(setup: Setup, stack: ExitStack) -> Service:
     address = _sign_in_link(database, setup) or setup.web.url
     copies = stack.enter_context(LocalCopies(setup.data.cache, setup.running.cache_bytes))
     submit = submitter(destination, intake, setup.watching.reading)
-    service = start_api(stack, setup.web, database, FolderStore(setup.data.slides), copies, submit)
+    beside = [methylation_desk(setup.web, database, setup.running.methylation_models)]
+    service = start_api(stack, setup.web, database, FolderStore(setup.data.slides), copies, submit, beside)
     print(f"Watching {setup.watching.folder} for slides. Ctrl-C stops.")
     print(f"Results:   cytotriage results --data {shlex.quote(str(setup.data.root))}")
     print(f"Dashboard: {address}", flush=True)

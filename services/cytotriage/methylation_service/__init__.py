@@ -1,0 +1,1 @@
+"""Scores methylation assays for callers, and attaches plates to cases."""

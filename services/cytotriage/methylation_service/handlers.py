@@ -1,0 +1,108 @@
+"""MethylationService."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from prometheus_client import Counter
+
+from cytotriage.cases import attaching, plates
+from cytotriage.cases.scans import imports_cases
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.gate import context
+from cytotriage.gate.paging import next_token, page_size, read_token, row_id
+from cytotriage.methylation import file_scoring
+from cytotriage.methylation.model import Model
+from cytotriage.methylation.scoring import SampleScore, score
+from cytotriage.methylation_service import messages
+from cytotriage.methylation_service.models import choose
+from cytotriage.v1 import methylation_pb2 as pb
+
+_SAMPLES = Counter("cytotriage_methylation_samples", "Samples scored.", ["model", "call"])
+_PLATES = Counter("cytotriage_methylation_plates", "New plates, by how their controls fared.", ["status"])
+
+
+@dataclass(frozen=True)
+class Bench(context.Site):
+    models: Sequence[Model]
+
+
+Call: TypeAlias = context.Call[Bench]
+
+
+def list_models(call: Call, request: pb.ListModelsRequest) -> pb.ListModelsResponse:
+    return pb.ListModelsResponse(models=map(messages.model_message, call.lab.models))
+
+
+def score_samples(call: Call, request: pb.ScoreSamplesRequest) -> pb.ScoreSamplesResponse:
+    _require_unblinded(call)
+    model = choose(call.lab.models, request.model)
+    scores = _counted(model, score(model, messages.measurements_of(request, model)))
+    return pb.ScoreSamplesResponse(model=messages.model_message(model), scores=map(messages.score_message, scores))
+
+
+def score_file(call: Call, request: pb.ScoreFileRequest) -> pb.ScoreFileResponse:
+    _require_unblinded(call)
+    model = choose(call.lab.models, request.model)
+    scores = _counted(model, _scored(model, request.file, request.reading).samples)
+    return pb.ScoreFileResponse(model=messages.model_message(model), scores=map(messages.score_message, scores))
+
+
+def upload_plate(call: Call, request: pb.UploadPlateRequest) -> pb.UploadPlateResponse:
+    # The other assays' models do not triage a screening sample, so their "negative" must reach no report.
+    model = choose([each for each in call.lab.models if each.assay == "qmsp"], request.model)
+    scored = _scored(model, request.file, request.reading)
+    summary, plate = messages.plate_messages(scored, messages.file_name(request.file), request.file.content)
+    with call.lab.database.writing() as session:
+        plate_id, is_new = plates.store(session, call.person.name, summary, plate)
+    if is_new:
+        _counted(model, scored.samples)
+        _PLATES.labels(summary.status).inc()
+    return pb.UploadPlateResponse(plate_id=plate_id, new=is_new)
+
+
+def list_plates(call: Call, request: pb.ListPlatesRequest) -> pb.ListPlatesResponse:
+    size, (before_id,) = page_size(request.page_size), read_token(request.page_token, row_id) or (None,)
+    with call.lab.database.reading() as session:
+        page = plates.page(session, size, before_id)
+    call.audit_list("list_plates", [plate.id for plate in page])
+    return pb.ListPlatesResponse(plates=page, next_page_token=next_token(page, size, lambda: (page[-1].id,)))
+
+
+def get_plate(call: Call, request: pb.GetPlateRequest) -> pb.GetPlateResponse:
+    _require_unblinded(call)
+    with call.lab.database.reading() as session:
+        summary, plate = plates.find_plate(session, request.plate_id)
+        matches, can_open_cases = attaching.matches(session, summary, plate), not imports_cases(session)
+    call.audit_list("view_plate", [summary.id])
+    # Under the worklist's name, so that a later signature on one of these does not pass for blinded.
+    call.audit_list("list_cases", [match.case_id for match in matches if match.case_id])
+    return pb.GetPlateResponse(summary=summary, plate=plate, matches=matches, can_open_cases=can_open_cases)
+
+
+def attach_plate(call: Call, request: pb.AttachPlateRequest) -> pb.AttachPlateResponse:
+    _require_unblinded(call)
+    with call.lab.database.writing() as session:
+        return pb.AttachPlateResponse(attached=attaching.attach(session, call.person.name, request))
+
+
+def withdraw_results(call: Call, request: pb.WithdrawResultsRequest) -> pb.WithdrawResultsResponse:
+    _require_unblinded(call)
+    with call.lab.database.writing() as session:
+        count = attaching.withdraw(session, call.person.name, request.result_ids, request.reason)
+    return pb.WithdrawResultsResponse(withdrawn=count)
+
+
+def _scored(model: Model, file: pb.NamedFile, reading: pb.FileReading) -> file_scoring.ScoredFile:
+    return file_scoring.score_file(model, file.content, messages.file_name(file), messages.read_options(reading))
+
+
+def _counted(model: Model, scores: Sequence[SampleScore]) -> Sequence[SampleScore]:
+    for call in "positive", "negative", None:
+        _SAMPLES.labels(model.name, call or "no_call").inc(sum(each.call == call for each in scores))
+    return scores
+
+
+def _require_unblinded(call: Call) -> None:
+    if call.person.is_blinded:
+        raise RefusedError(Refusal.NOT_READY, "This deals with methylation results. Leave blinded mode first.")

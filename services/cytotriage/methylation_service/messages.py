@@ -1,0 +1,123 @@
+"""Between the scoring's objects and the service's messages."""
+
+import hashlib
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any, cast, get_args
+
+import numpy as np
+
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.methylation.file_scoring import ScoredFile
+from cytotriage.methylation.measurements import Measurements, Scale
+from cytotriage.methylation.model import Model
+from cytotriage.methylation.qmsp.plate import ReadOptions, Role, Well
+from cytotriage.methylation.qmsp.results import PlateLevels
+from cytotriage.methylation.scoring import SampleScore
+from cytotriage.reports.text import printable
+from cytotriage.tables import fold
+from cytotriage.tables.limits import quoted
+from cytotriage.v1 import methylation_pb2 as pb
+from cytotriage.version import __version__
+
+FORMAT_VERSION = 1
+MAX_SAMPLES, MAX_VALUES = 10_000, 20_000_000
+_CONTRIBUTIONS_SHOWN = 20
+_RANGES: dict[str, tuple[float, float]] = {"delta_ct": (-50, 50), "pmr": (0, 1e6), "beta": (0, 1), "m_value": (-50, 50)}
+
+
+def model_message(model: Model) -> pb.MethylationModel:
+    fields: dict[str, Any] = model.summary()
+    return pb.MethylationModel(**{name: fields.get(name) for name in pb.MethylationModel.DESCRIPTOR.fields_by_name})
+
+
+def score_message(score: SampleScore) -> pb.SampleScore:
+    fields: dict[str, Any] = score.as_json(_CONTRIBUTIONS_SHOWN)
+    return pb.SampleScore(**fields)
+
+
+def file_name(file: pb.NamedFile, otherwise: str = "The file") -> str:
+    return printable(file.name[:255]) or otherwise
+
+
+def read_options(reading: pb.FileReading) -> ReadOptions:
+    _require({*reading.roles.values()} <= {*get_args(Role)}, f"The roles are {', '.join(get_args(Role))}.")
+    _require(all(0 < each < math.inf for each in reading.quantities.values()), "A quantity must be above zero.")
+    _require(reading.decimal_mark in ("", ".", ","), "The decimal mark is a point or a comma.")
+    return ReadOptions(
+        plate_map=reading.plate_map.content if reading.HasField("plate_map") else None,
+        plate_map_name=file_name(reading.plate_map, "The plate map"),
+        columns=dict(reading.columns),
+        roles=cast(dict[str, Role], dict(reading.roles)),
+        quantities=dict(reading.quantities),
+        sheet=reading.sheet or None,
+        decimal_mark=reading.decimal_mark or None,
+    )
+
+
+def measurements_of(request: pb.ScoreSamplesRequest, model: Model) -> Measurements:
+    names, markers = [each.sample for each in request.samples], model.inputs
+    _require(request.scale in _RANGES, f"The scale must be one of {', '.join(_RANGES)}.")
+    most = min(MAX_SAMPLES, MAX_VALUES // len(markers))
+    _require(0 < len(names) <= most, f"With this model, one call takes from 1 to {most:,} samples.")
+    _require(len({*names}) == len(names), "Each sample needs a name of its own.")
+    (low, high), values = _RANGES[request.scale], np.empty((len(names), len(markers)))
+    for row, each in zip(values, request.samples, strict=True):
+        given = {marker.upper(): value for marker, value in each.values.items()}
+        _require(len(given) == len(each.values), f"Sample {quoted(each.sample)} has a marker twice.")
+        is_on_scale = all(low <= value <= high for value in given.values())
+        _require(is_on_scale, f"Sample {quoted(each.sample)} has a {request.scale} that is not from {low} to {high}.")
+        row[:] = [given.get(marker.upper(), math.nan) for marker in markers]
+    return Measurements(names, markers, values, cast(Scale, request.scale))
+
+
+def plate_messages(scored: ScoredFile, name: str, content: bytes) -> tuple[pb.PlateSummary, pb.ScoredPlate]:
+    _require(scored.plates, f"{name} holds no Ct values, so its controls cannot be checked.")
+    samples = {fold(each.sample): pb.PlateSample(score=score_message(each)) for each in scored.samples}
+    markers, readings = {*map(fold, scored.model.markers)}, []
+    for number, run in enumerate(scored.plates):
+        for level in run.results:
+            sample = samples[fold(level.sample)]
+            if level.valid and fold(level.marker) in markers and sample.score.HasField("score"):
+                sample.values[level.marker] = getattr(level, scored.model.scale)
+        for row, well in enumerate(run.plate.wells):
+            place, owner = f"{number}:{well.position or row}", samples.get(fold(well.sample))
+            if owner and well.role == "sample" and place not in owner.wells[-1:]:
+                owner.wells.append(place)
+            if well.ct is not None:
+                readings.append(f"{place}={well.ct:.3f}")
+    plate = pb.ScoredPlate(
+        format_version=FORMAT_VERSION,
+        runs=[_run_message(run, samples) for run in scored.plates],
+        samples=samples.values(),
+        readings_sha256=hashlib.sha256(" ".join(sorted(readings)).encode() or content).hexdigest(),
+        file_sha256=hashlib.sha256(content).hexdigest(),
+        software_version=__version__,
+    )
+    worst = min((run.status for run in scored.plates), key=("failed", "no_controls", "passed").index)
+    return pb.PlateSummary(file_name=name, model=model_message(scored.model), status=worst), plate
+
+
+def _run_message(run: PlateLevels, samples: Mapping[str, pb.PlateSample]) -> pb.PlateRun:
+    def well_message(well: Well) -> pb.Well:
+        """Its sample is spelt as its score spells it."""
+        name = (
+            owner.score.sample if well.role == "sample" and (owner := samples.get(fold(well.sample))) else well.sample
+        )
+        return pb.Well(
+            position=well.position, sample=name, marker=well.marker, role=well.role, ct=well.ct, omitted=well.omitted
+        )
+
+    return pb.PlateRun(
+        name=run.plate.name,
+        status=run.status,
+        remarks=[pb.Remark(**asdict(each)) for each in (*run.findings, *run.notes)],
+        controls=[pb.ControlCheck(**asdict(each)) for each in run.controls],
+        wells=map(well_message, run.plate.wells),
+    )
+
+
+def _require(holds: object, problem: str) -> None:
+    if not holds:
+        raise RefusedError(Refusal.BAD_INPUT, problem)

@@ -1,0 +1,38 @@
+"""The models that a service offers."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from cytotriage import methylation
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.methylation.model import Model
+from cytotriage.methylation.model_files import load_model
+
+DEMO_MODEL = Path(methylation.__file__).with_name("demo_panel.json")
+
+
+def load_models(places: Sequence[Path]) -> list[Model]:
+    """Each place is a file, or a folder of `.json` files. With none, the demo model."""
+    by_name: dict[str, Model] = {}
+    for path in [path for place in places for path in _files_at(place)] or [DEMO_MODEL]:
+        model = load_model(path)
+        if by_name.setdefault(model.name, model).digest != model.digest:
+            raise RefusedError(Refusal.BAD_MODEL, f"{path} and another model are both named “{model.name}”.")
+    return list(by_name.values())
+
+
+def choose(models: Sequence[Model], name_or_digest: str) -> Model:
+    found = [model for model in models if name_or_digest in ("", model.name, model.digest)]
+    if len(found) == 1:
+        return found[0]
+    names = ", ".join(f"“{model.name}”" for model in models) or "none"
+    reason = Refusal.BAD_INPUT if found else Refusal.NOT_FOUND
+    raise RefusedError(reason, f"Choose a model. For this, the service has {names}.")
+
+
+def _files_at(place: Path) -> list[Path]:
+    if not place.is_dir():
+        return [place]
+    if paths := sorted(path for path in place.glob("[!.]*") if path.suffix.lower() == ".json"):
+        return paths
+    raise RefusedError(Refusal.BAD_MODEL, f"There is no model, as a .json file, in {place}.")

@@ -1,0 +1,333 @@
+"""Scoring through the service, and what a plate's results do to cases."""
+
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sqlalchemy import select
+
+from cytotriage.cases import methylation
+from cytotriage.cases.plate_tables import Attachment
+from cytotriage.cases.review_tables import Announcement
+from cytotriage.cloud.settings import Policy
+from cytotriage.errors import RefusedError
+from cytotriage.methylation.file_scoring import score_file
+from cytotriage.methylation.model_files import save_model
+from cytotriage.methylation_service.models import DEMO_MODEL, load_models
+from cytotriage.v1.cases_pb2 import ReportReleased
+from tests.api.lab import ApiError
+from tests.api.plates import INDEX, PANEL, export, named, write_models
+from tests.api.test_protocols import over_grpc  # noqa: F401
+from tests.pipeline.conftest import cluster_only, embedded_only
+
+
+@pytest.fixture(scope="module")
+def methylation_models(tmp_path_factory):
+    return [write_models(tmp_path_factory.mktemp("models")), DEMO_MODEL]
+
+
+@pytest.fixture
+def reader(lab):
+    return lab.user("reviewer-1")
+
+
+def upload(client, text, model=PANEL.name, name="plate.txt", **reading):
+    return client.UploadPlate(model=model, file=named(text, name), reading=reading)["plate_id"]
+
+
+def attach(client, samples, reason="", **options):
+    plate_id = upload(client, export(samples, **options))
+    client.AttachPlate(plate_id=plate_id, samples=[*samples], reason=reason)
+    return plate_id
+
+
+def states(client, plate_id):
+    return [match["state"] for match in client.GetPlate(plate_id=plate_id)["matches"]]
+
+
+def order(client, *rows, header="Accession,Self-collected"):
+    """Gives the cases' ids."""
+    client.ImportCases(content=named("\n".join([header, *rows]))["content"])
+    return [client.ListCases(search=row.split(",")[0])["cases"][0]["id"] for row in rows]
+
+
+def signable(client, case_id):
+    return [option["call"] for option in client.case(case_id)["options"] if not option["obstacles"]]
+
+
+def status(client, case_id):
+    return client.case(case_id)["case"]["status"]
+
+
+def withdraw(client, case_id, index):
+    result_id = client.case(case_id)["methylation"][index]["id"]
+    return client.WithdrawResults(result_ids=[result_id], reason="Tubes were swapped")["withdrawn"]
+
+
+@embedded_only
+def test_every_assay_scores_as_the_library_does_over_json_and_grpc(lab, over_grpc):  # noqa: F811
+    agent, text = lab.user("robot", "agent"), export({"a": "positive", "b": "negative", "c": "invalid"})
+    listed = {model["name"]: model for model in agent.ListModels()["models"]}
+    assert {name: "notice" in model for name, model in listed.items()} == {
+        "Test panel": False,
+        "Test index": False,
+        "Demo panel": True,
+    }
+    scores = agent.ScoreFile(model=PANEL.digest, file=named(text))["scores"]
+    assert scores == [each.as_json() for each in score_file(PANEL, text.encode()).samples]
+    assert [each.get("call") for each in scores] == ["positive", "negative", None]
+    assert "SIMULATED" in agent.ScoreFile(model="Demo panel", file=named(text))["model"]["notice"]
+
+    betas = {"name": "betas.csv", "content": b"ID_REF,s1\ncg00000001,0.75\ncg00000002,0.125\n"}
+    (of_file,) = over_grpc(agent, "ScoreFile", model=INDEX.name, file=betas).scores
+    samples = [{"sample": "s1", "values": {"CG00000001": 0.75, "cg00000002": 0.125}}, {"values": {"cg00000001": 0.75}}]
+    whole, partial = over_grpc(agent, "ScoreSamples", model=INDEX.name, scale="beta", samples=samples).scores
+    assert (of_file.score, whole.score, whole.HasField("call")) == (2, 2, False)
+    assert (partial.HasField("score"), partial.reasons[0].code) == (False, "missing_marker")
+
+
+@embedded_only
+def test_bad_requests_are_refused_with_their_cause(reader):
+    def one(value, scale="beta"):
+        return {"model": INDEX.name, "scale": scale, "samples": [{"sample": "s", "values": {"cg00000001": value}}]}
+
+    plate = {"model": PANEL.name, "file": named(export({"a": "positive"}))}
+    for method, request, cause in (
+        ("ScoreSamples", one(75), "not from 0 to 1"),
+        ("ScoreSamples", one("NaN"), "not from 0 to 1"),
+        ("ScoreSamples", one(1, "percent"), "The scale must be"),
+        ("ScoreSamples", one(1, "delta_ct"), "takes beta"),
+        ("ScoreSamples", one(1) | {"samples": [{}, {}]}, "name of its own"),
+        ("ScoreSamples", one(1) | {"samples": [{}] * 10_001}, "to 10,000 samples"),
+        ("ScoreFile", plate | {"model": ""}, "Choose a model.*Test index"),
+        ("ScoreFile", plate | {"file": named("", "empty.csv")}, "invalid_argument.*empty.csv"),
+        ("ScoreFile", plate | {"reading": {"roles": {"a": "blank"}}}, "The roles are"),
+        ("UploadPlate", plate | {"model": INDEX.name}, "not_found"),
+        ("UploadPlate", plate | {"file": named("sample,LHX8 dCt\na,3\n")}, "no Ct values"),
+        ("GetPlate", {"plate_id": 1}, "no such plate"),
+        ("WithdrawResults", {"result_ids": [1], "reason": "x"}, "no such result"),
+    ):
+        with pytest.raises(ApiError, match=cause):
+            getattr(reader, method)(**request)
+    assert reader.ListPlates()["plates"] == []
+
+
+def test_models_come_from_files_and_folders_and_a_doubtful_set_is_refused(tmp_path):
+    assert [model.provenance.simulated for model in load_models([])] == [True]
+    with pytest.raises(RefusedError, match="no model"):
+        load_models([tmp_path])
+    assert load_models([write_models(tmp_path), tmp_path / "qmsp.json"]) == [INDEX, PANEL]
+    save_model(PANEL.model_copy(update={"cutoff": 0.4, "outcome": "CIN2+"}), tmp_path / "other.json")
+    with pytest.raises(RefusedError, match="both named"):
+        load_models([tmp_path])
+
+
+def test_a_result_stands_beside_the_slide_once_and_no_report_changes(lab, reader):
+    case_id, text = lab.scan("C1", cells=2), export({" c1": "negative", "C2": "positive", "1.2E+11": "negative"})
+    first = reader.GetReport(report_id=reader.sign_positive(case_id)["report_id"])["report"]
+    plate_id = upload(lab.user("robot", "agent"), text)
+    assert (states(reader, plate_id), reader.case(case_id)["methylation"]) == (["new", "no_case", "no_accession"], [])
+    with pytest.raises(ApiError, match=r"Nothing was attached.*C2.*no case"):
+        reader.AttachPlate(plate_id=plate_id, samples=["c1", "C2"])
+    assert upload(reader, text.replace("\n", "\r\n"), name="copy.txt") == plate_id
+    assert [reader.AttachPlate(plate_id=plate_id, samples=["c1"])["attached"] for _ in range(2)] == [1, 0]
+    assert [(each["attached"], each["samples"]) for each in reader.ListPlates()["plates"]] == [(1, 3)]
+
+    (listed,) = reader.ListCases(for_me=True)["cases"]
+    assert (listed["machine_call"], listed["ds_cells"], listed["methylation_call"]) == ("positive", 2, "negative")
+    assert reader.GetReport(report_id=first["id"]) == {"report": first, "reopened": True}
+    assert signable(reader, case_id) == ["positive", "unsatisfactory"]
+    second = reader.GetReport(report_id=reader.sign(case_id, "positive", amendment_reason="Added")["report_id"])
+    report = second["report"]
+    assert (report["call"], report["methylation_call"], report["methylation_only"]) == ("positive", "negative", False)
+    (result,) = report["methylation"]
+    assert (result["model"]["digest"], {*result["values"].values()}) == (PANEL.digest, {30})
+
+    with pytest.raises(ApiError, match="Give a reason"):
+        reader.WithdrawResults(result_ids=[result["id"]], reason=" ")
+    assert [withdraw(reader, case_id, 0) for _ in range(2)] == [1, 0]
+    assert reader.GetReport(report_id=report["id"]) == second | {"reopened": True}
+    assert ("methylation_call" in reader.case(case_id)["case"], states(reader, plate_id)[0]) == (False, "withdrawn")
+    events = lab.user("admin-1", "admin").ListAuditEvents(case_id=case_id)["events"]
+    reasons = {each["action"]: json.loads(each["detail"]).get("reason") for each in events}
+    assert reasons.items() >= {"attach_result": "", "withdraw_result": "Tubes were swapped"}.items()
+
+
+def test_methylation_alone_is_signed_only_as_its_results_allow_and_once_no_slide_will_come(lab, reader):
+    ids = positive, negative, invalid, failed, with_slide = order(reader, "P,yes", "N,Y", "I,1", "F,x", "S,no")
+    assert [status(reader, each) for each in ids] == ["awaiting_plate"] * 4 + ["awaiting_scan"]
+    assert signable(reader, negative) == []
+    attach(reader, {"P": "positive", "N": "negative", "I": "invalid", "S": "negative"})
+    attach(reader, {"F": "negative"}, contaminated=True)
+    assert [each["status"] for each in reader.ListPlates()["plates"]] == ["failed", "passed"]
+    assert [signable(reader, each) for each in ids] == [
+        ["positive", "unsatisfactory"],
+        ["negative", "unsatisfactory"],
+        ["unsatisfactory"],
+        ["unsatisfactory"],
+        [],
+    ]
+    for case_id in positive, invalid, failed, with_slide:
+        with pytest.raises(ApiError, match="failed_precondition"):
+            reader.sign(case_id, "negative", comment="It looks fine")
+    with pytest.raises(ApiError, match="no slide to rescan"):
+        reader.sign(invalid, "unsatisfactory", action="rescan")
+
+    with pytest.raises(ApiError, match="Give a reason"):
+        reader.SetSlideExpected(case_id=with_slide)
+    reader.SetSlideExpected(case_id=with_slide, reason="The glass broke")
+    order(reader, "S,no")
+    report = reader.GetReport(report_id=reader.sign(with_slide, "negative")["report_id"])["report"]
+    assert (report["methylation_only"], report["no_slide_reason"], report["scans"]) == (True, "The glass broke", [])
+
+    # A slide that comes after all takes over, even while it is being analysed.
+    lab.rig.upload(lab.slide, accession="S")
+    assert (status(reader, with_slide), signable(reader, with_slide)) == ("analysing", [])
+    with pytest.raises(ApiError, match="has a scan"):
+        reader.SetSlideExpected(case_id=with_slide, reason="Self-collected")
+    lab.conclude(cells=1)
+    assert signable(reader, with_slide) == ["unsatisfactory"]
+    order(reader, "N,no")
+    assert (status(reader, negative), signable(reader, negative)) == ("awaiting_scan", [])
+
+
+@embedded_only
+def test_no_negative_from_a_plate_without_controls_or_beside_a_held_scan(lab, reader):
+    unchecked, disputed = order(reader, "A,yes", "B,yes")
+    text = re.sub(r".*\t(SssI|WGA|H2O).*\n", "", export({"A": "negative"}))
+    reader.AttachPlate(plate_id=upload(reader, text), samples=["A"])
+    attach(reader, {"B": "negative"})
+    lab.scan("", conflicting_accessions=["B", "C"])
+    assert [signable(reader, each) for each in (unchecked, disputed)] == [["unsatisfactory"]] * 2
+
+
+@embedded_only
+def test_only_plain_words_import_a_case_as_self_collected(reader):
+    kinds = ["Self-collected", "vaginal swab (self)", "SELF SAMPLE", "ThinPrep", "not self-collected", "1", ""]
+    ids = order(reader, *(f"K{number},{kind}" for number, kind in enumerate(kinds)), header="Accession,Specimen type")
+    assert [reader.case(each)["case"]["methylation_only"] for each in ids] == [True] * 3 + [False] * 4
+    both, _ = order(reader, "M,yes", "M,no")
+    assert status(reader, both) == "awaiting_scan"
+
+
+def test_a_repeat_needs_a_reason_and_never_hides_a_positive(reader):
+    (case_id,) = order(reader, "A,yes")
+    attach(reader, {"A": "positive"})
+    seen = reader.case(case_id)["version"]
+    with pytest.raises(ApiError, match="Give a reason"):
+        attach(reader, {"A": "negative"})
+    attach(reader, {"A": "negative"}, "To confirm")
+    with pytest.raises(ApiError, match="aborted"):
+        reader.sign(case_id, "positive", version=seen)
+    assert reader.case(case_id)["case"]["methylation_call"] == "positive"
+    assert signable(reader, case_id) == ["positive", "unsatisfactory"]
+    withdraw(reader, case_id, 0)
+    attach(reader, {"A": "invalid"}, "Once more")
+    with pytest.raises(ApiError, match="result that has no call"):
+        reader.sign(case_id, "negative")
+    report = reader.GetReport(report_id=reader.sign(case_id, "negative", comment="No DNA left")["report_id"])["report"]
+    assert [each["reason"] for each in report["methylation"]] == ["To confirm", "Once more"]
+
+
+@embedded_only
+def test_a_flagged_negative_needs_a_comment(reader):
+    (case_id,) = order(reader, "A,yes")
+    text = export({"A": "negative"}).replace("Undetermined", "44.0", 1)
+    reader.AttachPlate(plate_id=upload(reader, text), samples=["A"])
+    with pytest.raises(ApiError, match="despite its flags"):
+        reader.sign(case_id, "negative")
+
+
+@embedded_only
+def test_wells_count_for_one_case_when_a_plate_is_named_again(reader):
+    first, second = order(reader, "A,yes", "B,yes")
+    text = export({"A": "positive"})
+    reader.AttachPlate(plate_id=upload(reader, text), samples=["A"])
+    corrected = upload(reader, text.replace("\tA\t", "\tB\t"))
+    with pytest.raises(ApiError, match="stands on another case"):
+        reader.AttachPlate(plate_id=corrected, samples=["B"], reason="Misnamed")
+    withdraw(reader, first, 0)
+    reader.AttachPlate(plate_id=corrected, samples=["B"])
+    assert [status(reader, each) for each in (first, second)] == ["awaiting_plate", "to_read"]
+
+
+@embedded_only
+def test_the_demo_model_reaches_only_demo_cases_and_a_plate_opens_cases_only_when_told(lab, reader):
+    lab.scan("C1")
+    plate_id = upload(reader, export(dict.fromkeys(["C1", "C2", "demo-1", "DEMO-2"], "negative")), "Demo panel")
+    assert states(reader, plate_id) == ["not_demo", "not_demo", "no_case", "no_case"]
+    for request in {"samples": ["C1"]}, {"self_collected": ["C2"]}:
+        with pytest.raises(ApiError, match="no demo case"):
+            reader.AttachPlate(plate_id=plate_id, **request)
+    assert [reader.AttachPlate(plate_id=plate_id, self_collected=["demo-1"])["attached"] for _ in range(2)] == [1, 0]
+    (case,) = reader.ListCases(search="DEMO")["cases"]
+    assert (case["accession"], case["methylation_only"], case["methylation_simulated"]) == ("DEMO-1", True, True)
+    report = reader.GetReport(report_id=reader.sign(case["id"], "negative")["report_id"])["report"]
+    assert "SIMULATED" in report["methylation"][0]["model"]["notice"]
+
+    order(reader, "DEMO-3,no")
+    with pytest.raises(ApiError, match="imports its cases"):
+        reader.AttachPlate(plate_id=plate_id, self_collected=["DEMO-2"])
+    order(reader, "DEMO-2,no")
+    with pytest.raises(ApiError, match="may expect a slide"):
+        reader.AttachPlate(plate_id=plate_id, self_collected=["DEMO-2"])
+
+
+@embedded_only
+def test_blinded_mode_shows_no_result_and_signs_none_alone(lab, reader):
+    positive, negative, _ = order(reader, "P,yes", "N,yes", "S,no")
+    with_slide = lab.scan("S", cells=1)
+    plate_id = attach(reader, {"P": "positive", "N": "negative", "S": "negative"})
+    (blinded := lab.user("reviewer-2")).SetBlinded(blinded=True)
+    assert blinded.case(positive)["options"] == blinded.case(negative)["options"]
+    assert (signable(blinded, positive), blinded.ClaimNextCase()) == ([], {"case_id": with_slide})
+    report_id = blinded.sign_positive(with_slide)["report_id"]
+    shown = blinded.ListCases(), blinded.case(positive)["methylation"], blinded.GetReport(report_id=report_id)
+    assert not re.search(r'methylation_call|"sample"|LHX8', json.dumps(shown))
+    assert reader.GetReport(report_id=report_id)["report"]["methylation_call"] == "negative"
+    for method in "GetPlate", "AttachPlate":
+        with pytest.raises(ApiError, match="Leave blinded mode"):
+            getattr(blinded, method)(plate_id=plate_id)
+
+
+@pytest.mark.parametrize("policy", [Policy(countersign_positives=True, reread_share=1, channels=("webhook",))])
+def test_such_cases_are_countersigned_and_announced_but_are_no_readings_of_a_slide(lab, reader):
+    pathologist, (positive, negative) = lab.user("pathologist-1", "pathologist"), order(reader, "P,yes", "N,yes")
+    attach(reader, {"P": "positive", "N": "negative"})
+    assert reader.sign(positive, "positive")["status"] == "to_countersign"
+    assert reader.sign(negative, "negative")["status"] == "signed"
+    waiting = pathologist.GetQuality()["report"]["open_cases"]
+    assert [(each["status"], each["cases"]) for each in waiting] == [("to_countersign", 1)]
+    assert pathologist.sign(positive, "positive")["status"] == "signed"
+    lab.scan("N")
+    quality = pathologist.GetQuality()["report"]
+    assert (quality["agreement"], quality["discordant"]) == ([], [])
+    with lab.rig.database.reading() as session:
+        announced = [ReportReleased.FromString(each) for each in session.scalars(select(Announcement.message))]
+    assert {(each.case_id, each.methylation_only) for each in announced} == {(positive, True), (negative, True)}
+
+
+@cluster_only
+def test_a_plate_that_several_people_send_at_once_attaches_once(lab):
+    readers, samples = [lab.user(f"reviewer-{number}") for number in range(4)], [f"C{number}" for number in range(6)]
+    text = export(dict.fromkeys(samples, "negative"))
+
+    def send(client):
+        return client.AttachPlate(plate_id=upload(client, text), self_collected=samples)["attached"]
+
+    with ThreadPoolExecutor(len(readers)) as pool:
+        assert sorted(pool.map(send, readers)) == [0, 0, 0, 6]
+    assert [each["attached"] for each in readers[0].ListPlates()["plates"]] == [6]
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.sampled_from("ab"), st.sampled_from(["positive", "negative", None])), max_size=5))
+def test_a_negative_passes_unquestioned_just_when_the_results_add_up_to_one(results):
+    standing = [Attachment(id=1, model_name=name, call=call, result=b"") for name, call in results]
+    calls, obstacles = [call for _, call in results], [*methylation.obstacles_to("negative", standing)]
+    assert bool(obstacles) == ("positive" in calls or "negative" not in calls)
+    is_questioned = obstacles or [*methylation.doubts_of("negative", standing)]
+    assert (methylation.combined_call(standing) == "negative") == (not is_questioned)
