@@ -1,0 +1,124 @@
+"""`cytotriage methylation discover index` and `simulate index`."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cytotriage.cli.console import ProgressLine
+from cytotriage.cli.methylation.groups import discover, simulate
+from cytotriage.cli.options import FOLDER, require_extra
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.methylation.index.plan import ALPHAS, POOLS, Plan
+from cytotriage.reports.text import printable
+
+_FILE = click.Path(path_type=Path, readable=False)  # the reader words the refusal
+_MAX_SIMULATED_VALUES = 500_000_000
+
+
+def _each(kind: click.ParamType[Any]) -> Callable[[click.Context, click.Parameter, str], list[Any]]:
+    return lambda context, option, text: [kind.convert(part.strip(), option, context) for part in text.split(",")]
+
+
+def _tissues(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, Path]:
+    tissues = {name: Path(path) for name, _, path in (text.partition("=") for text in texts) if name and path}
+    if len(tissues) < len(texts) or {"training", "validation"} & set(tissues):
+        raise click.BadParameter("Give each tissue a name of its own and a file, such as buccal=buccal.csv.")
+    return tissues
+
+
+@discover.command("index")
+@click.argument("betas", type=_FILE)
+@click.argument("samples", type=_FILE)
+@click.option("--outcome", metavar="COL", help="L or O; or 0/1, yes/no for any other outcome.")
+@click.option("--abundances", metavar="FILE", type=_FILE, help="Bacterial species by sample, to tell L from O.")
+@click.option("--reference", metavar="FILE", type=_FILE, help="Cell types, to estimate the immune fractions.")
+@click.option("--immune", metavar="COL", help="The immune fractions, if they are known.")
+@click.option("--method", type=click.Choice(["linear", "nonlinear"]), default="linear", show_default=True)
+@click.option("--cpgs", metavar="FILE", type=_FILE, help="Fit weights to this published list of CpGs.")
+@click.option("--weights", metavar="FILE", type=_FILE, help="Validate these published weights, and fit nothing.")
+@click.option("--split", metavar="COL", help="Says training or validation.  [default: a stratified draw]")
+@click.option("--validation-share", type=float, default=1 / 3, help="For that draw.  [default: a third]")
+@click.option(
+    "--pools",
+    metavar="N,N",
+    default=",".join(map(str, POOLS)),
+    callback=_each(click.INT),
+    show_default=True,
+    help="How many of the top CpGs to try.",
+)
+@click.option(
+    "--alphas",
+    metavar="A,A",
+    default=",".join(map(str, ALPHAS)),
+    callback=_each(click.FLOAT),
+    help="From 0 (ridge) to 1 (lasso).  [default: in steps of 0.1]",
+)
+@click.option("--folds", default=10, show_default=True, help="Of the cross-validation.")
+@click.option("--rank-once", is_flag=True, help="Rank before the folds, as the paper did. It flatters the tuning.")
+@click.option("--seed", type=click.IntRange(0, 2**32), default=0, help="Draws the validation set and the folds.")
+@click.option("--covariate", "covariates", metavar="COL", multiple=True, help="Relate it to the index, and adjust.")
+@click.option("--tissue", "tissues", metavar="NAME=BETAS", multiple=True, callback=_tissues, help="Validate there too.")
+@click.option("--manifest", metavar="FILE", type=_FILE, help="The array's, for enrichment by region and in genes.")
+@click.option("--sets", metavar="FILE", type=_FILE, multiple=True, help="Gene or CpG sets, as GMT or a table.")
+@click.option("--sample", metavar="COL", help="Names the samples.  [default: found by its name]")
+@click.option("--age", metavar="COL", help="In years.  [default: found by its name]")
+@click.option("--scale", type=click.Choice(["beta", "percent", "m"]), default="beta", help="Of the values in BETAS.")
+@click.option("--decimal", "decimal_mark", type=click.Choice([".", ","]), help="If the numbers do not show it.")
+@click.option("--name", help="The model's.")
+@click.option("--out", metavar="DIR", type=FOLDER, default="index-discovery", help="For the report and the model.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
+def discover_index(out: Path, as_json: bool, **options: Any) -> None:
+    """Fit and validate an index of CpGs by the WID-LO method. SAMPLES has a row for each sample, with its age.
+
+    If it is interrupted, the same command goes on where it stopped.
+    """
+    plan = Plan(**options)
+    require_extra("methylation", "firthmodels")
+    from cytotriage.methylation.index import discovery
+    from cytotriage.reports.methylation.index import folder, records, tables
+
+    line = ProgressLine()
+    try:
+        found = discovery.discover_index(plan, out / folder.CHECKPOINTS, line.show)
+    finally:
+        line.clear()
+    folder.write_index_report(found, out)
+    if found.search:
+        found.search.work.discard()
+        if steps := found.search.work.resumed_steps:
+            click.echo(f"Resumed: {steps:,} of the steps were done already.", err=True)
+    for note in found.notes:
+        click.echo(f"Note: {printable(note)}", err=True)
+    click.echo(json.dumps(records.discovery_json(found), allow_nan=False) if as_json else tables.summary(found))
+    click.echo(f"The report is {printable(out / folder.PAGE_FILE)}", err=as_json)
+    click.echo(f"The model is {printable(out / folder.MODEL_FILE)}", err=as_json)
+
+
+@simulate.command("index")
+@click.argument("out", type=FOLDER)
+@click.option("--samples", type=click.IntRange(40, 10_000), default=180, show_default=True)
+@click.option("--cpgs", type=click.IntRange(200, 1_000_000), default=3000, show_default=True)
+@click.option("--planted", type=click.IntRange(0), default=40, show_default=True, help="0 gives pure noise.")
+@click.option("--seed", type=click.IntRange(0), default=0, help="The same seed gives the same cohort.")
+def simulate_index(out: Path, samples: int, cpgs: int, planted: int, seed: int) -> None:
+    """Write a made-up cohort into a new folder, with every file that `discover index` can read."""
+    require_extra("methylation", "firthmodels")
+    from cytotriage.methylation.arrays.betas import write_betas
+    from cytotriage.methylation.index.simulation import Simulation
+    from cytotriage.reports.table import results_csv
+    from cytotriage.reports.writing import replace_files
+
+    if planted > cpgs // 2 or samples * cpgs > _MAX_SIMULATED_VALUES:
+        raise click.UsageError(f"Plant at most half the CpGs, and ask for at most {_MAX_SIMULATED_VALUES:,} values.")
+    if out.is_dir() and any(out.iterdir()):
+        raise RefusedError(Refusal.CONFLICT, f"{printable(out)} is not empty. Choose another folder.")
+    cohort = Simulation.of(samples, cpgs, planted, seed)
+    tables = {f"{name}.csv": results_csv(rows, list(rows[0])) for name, rows in cohort.tables().items() if rows}
+    replace_files(out, tables)
+    write_betas(cohort.reference(), out / "reference.csv")
+    write_betas(cohort.betas(), out / "betas.parquet")
+    write_betas(cohort.betas(tissue=1, strength=0.2), out / "buccal.parquet")
+    click.echo(f"{printable(out)}: {samples:,} simulated samples by {cpgs:,} CpGs, of which {planted:,} differ.")

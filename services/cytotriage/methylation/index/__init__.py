@@ -1,0 +1,1 @@
+"""An index of CpGs by the method of the WID-LO paper. `discovery.discover_index` does all of it."""

@@ -1,0 +1,83 @@
+"""What the CpGs are compared with: the manifest's regions and genes, and the user's sets."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cytotriage.methylation.arrays.probes import probe_id
+from cytotriage.methylation.index import enrichment
+from cytotriage.methylation.index.plan import Plan
+from cytotriage.methylation.index.published import CPG_NAMES
+from cytotriage.study.estimates import Flags
+from cytotriage.study.notes import counted
+from cytotriage.tables import MAX_BYTES, fold, read_table
+from cytotriage.tables.files import decode, read_bytes, unpack
+from cytotriage.tables.limits import quoted, refusal
+
+Sets = dict[str, list[str]]
+
+_SET_NAMES = "set", "gene set", "cpg set", "set name", "gs_name", "pathway", "term"
+_MEMBER_NAMES = "member", "gene", "gene symbol", "symbol", *(name for name in CPG_NAMES if name != "term")
+
+
+@dataclass(frozen=True)
+class Annotation:
+    cpg_sets: Sets
+    gene_sets: Sets
+
+    def enrichments(
+        self, cpgs: Sequence[str], selections: Mapping[str, Sequence[str]], notes: list[str]
+    ) -> list[enrichment.Enrichment]:
+        """`cpgs` are the background, from which each selection was made."""
+        found = []
+        if self.cpg_sets:
+            groups = enrichment.positions(self.cpg_sets, cpgs)
+            found += enrichment.among_cpgs("cpg_set", groups, _flags(selections, cpgs))
+        tested = {(each.kind, each.group) for each in found if each.kind.endswith("_set")}
+        if empty := len(self.cpg_sets) + len(self.gene_sets) - len(tested):
+            notes.append(f"Left out {counted(empty, 'set')} with no member among the CpGs or their genes.")
+        return found
+
+
+def _flags(selections: Mapping[str, Sequence[str]], cpgs: Sequence[str]) -> dict[str, Flags]:
+    places = enrichment.positions(selections, cpgs)
+    return {name: np.bincount(each, minlength=len(cpgs)) > 0 for name, each in places.items()}
+
+
+def read_annotation(plan: Plan) -> Annotation:
+    cpg_sets, gene_sets = Sets(), Sets()
+    for path in plan.sets:
+        for name, members in _read_sets(path).items():
+            cpgs = list(filter(None, map(probe_id, members)))
+            if name in cpg_sets or name in gene_sets:
+                raise refusal(str(path), f"an earlier file has a set {quoted(name)} too.")
+            if cpgs and len(cpgs) < len(members):
+                raise refusal(str(path), f"the set {quoted(name)} mixes CpGs with other names.")
+            if not (cpgs or plan.manifest):
+                raise refusal(str(path), f"the set {quoted(name)} lists genes, whose CpGs only a --manifest can tell.")
+            (cpg_sets if cpgs else gene_sets)[name] = cpgs or list(map(fold, members))
+    return Annotation(cpg_sets, gene_sets)
+
+
+def _read_sets(path: Path) -> Sets:
+    """GMT, as MSigDB distributes it, or a table with a row for each member."""
+    sets: Sets = defaultdict(list)
+    if ".gmt" in path.name.lower():
+        lines = decode(unpack(read_bytes(path), str(path), MAX_BYTES), str(path)).splitlines()
+        for number, line in enumerate(lines, 1):
+            cells = [cell.strip() for cell in line.split("\t")]
+            if members := list(filter(None, cells[2:])):
+                sets[cells[0]] += members
+            elif any(cells):
+                raise refusal(f"{path}, line {number}", "GMT has a name, a description and members, between tabs.")
+    else:
+        table = read_table(path, [_SET_NAMES, _MEMBER_NAMES])
+        for name, member in zip(table.column(*_SET_NAMES).cells, table.column(*_MEMBER_NAMES).cells, strict=True):
+            if name and member:
+                sets[name].append(member)
+    if not sets:
+        raise refusal(str(path), "it holds no set.")
+    return sets

@@ -1,0 +1,179 @@
+"""From a cohort's files to an index, and to everything that its report shows."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.methylation.arrays.references import read_reference
+from cytotriage.methylation.fitting.work import Progress
+from cytotriage.methylation.index import validation
+from cytotriage.methylation.index.abundances import Abundances
+from cytotriage.methylation.index.annotation import read_annotation
+from cytotriage.methylation.index.cohort import Cohort, read_cohort, read_outcomes, read_tissue
+from cytotriage.methylation.index.enrichment import Enrichment
+from cytotriage.methylation.index.fitted import Index, Search, fit_index, published_index
+from cytotriage.methylation.index.plan import Plan
+from cytotriage.methylation.index.published import read_cpg_list, read_weights
+from cytotriage.methylation.index.training import hold_out
+from cytotriage.methylation.index.validation import OddsRatio, Scored, Trend
+from cytotriage.methylation.model import CellReference, Model, Name, Provenance
+from cytotriage.study.estimates import Flags
+from cytotriage.study.notes import counted
+from cytotriage.tables.files import opened
+
+_FEWEST_TO_TRAIN, _FEWEST_TO_VALIDATE = 10, 3
+_TOP_CPGS = 1000
+
+
+@dataclass(frozen=True)
+class Discovery:
+    plan: Plan
+    model: Model
+    labels: tuple[str, str]
+    """Of the others and of the cases."""
+    search: Search | None
+    """None for published weights, which also have no training samples."""
+    training: Scored
+    validation: Scored
+    tissues: dict[str, Scored]
+    odds_ratios: list[OddsRatio]
+    associations: list[OddsRatio]
+    trends: list[Trend]
+    enrichments: list[Enrichment]
+    abundances: Abundances | None
+    notes: list[str]
+
+
+def discover_index(
+    plan: Plan, checkpoints: Path | None = None, progress: Progress = lambda label, share: None
+) -> Discovery:
+    """The validation samples decide nothing. Steps finished in `checkpoints` by the same fit are not done again."""
+    notes: list[str] = []
+    name = _name(plan)
+    for path in plan.tissues.values():  # a slip in a small input is refused before the long work
+        with opened(path):
+            pass
+    samples, abundances = read_outcomes(plan)
+    reference = read_reference(plan.reference) if plan.reference else None
+    listed = read_cpg_list(plan.cpgs) if plan.cpgs else []
+    weights = read_weights(plan.weights, plan.decimal_mark) if plan.weights else None
+    if weights and weights.immune_interactions and not reference:
+        raise RefusedError(Refusal.BAD_INPUT, f"{plan.weights} has immune terms, which need --reference.")
+    annotation = read_annotation(plan)
+    cohort = read_cohort(plan, samples, reference, notes, progress)
+
+    is_held = _is_held(cohort, plan)
+    trained, held = cohort.only(~is_held), cohort.only(is_held)
+    _require(held.is_case, _FEWEST_TO_VALIDATE, "validation", samples.labels, notes)
+    if weights:
+        index = published_index(cohort, weights, str(plan.weights), notes)
+    else:
+        _require(trained.is_case, max(_FEWEST_TO_TRAIN, plan.folds), "training", samples.labels, notes)
+        index = fit_index(trained, plan, listed, notes, checkpoints, progress)
+    draft = _model(plan, name, index, trained, reference, "Nothing.")
+    scored = held.scored(draft, "validation", notes)
+    _require(scored.is_case, _FEWEST_TO_VALIDATE, "validation", samples.labels, notes)
+    model = _model(plan, name, index, trained, reference, _validated_on(plan, scored, samples.labels))
+    background = index.search.cpgs if index.search and not listed else cohort.betas.markers
+    return Discovery(
+        plan,
+        model,
+        samples.labels,
+        index.search,
+        training=trained.scored(model, "training", notes),
+        validation=scored,
+        tissues={tissue: read_tissue(plan, tissue, model, reference, trained, notes) for tissue in plan.tissues},
+        odds_ratios=validation.odds_ratios(scored),
+        associations=validation.associations(scored),
+        trends=validation.trends(scored),
+        enrichments=annotation.enrichments(background, _selections(index, bool(listed)), notes),
+        abundances=abundances,
+        notes=notes,
+    )
+
+
+def _name(plan: Plan) -> str:
+    kind = "Published" if plan.weights else "Non-linear" if plan.method == "nonlinear" else "Linear"
+    try:
+        return str(TypeAdapter(Name).validate_python(plan.name or f"{kind} methylation index"))
+    except ValidationError as error:
+        raise RefusedError(Refusal.BAD_INPUT, "--name must be one line, with no space around it.") from error
+
+
+def _is_held(cohort: Cohort, plan: Plan) -> Flags:
+    if cohort.samples.is_validation is not None:
+        return np.asarray(cohort.samples.is_validation[cohort.table_rows] == 1)
+    if plan.weights:
+        return np.ones(len(cohort.table_rows), bool)
+    return hold_out(cohort.is_case, cohort.ages, cohort.immune, plan.validation_share, np.random.default_rng(plan.seed))
+
+
+def _require(is_case: Flags, fewest: int, part: str, labels: tuple[str, str], notes: list[str]) -> None:
+    if min(is_case.sum(), (~is_case).sum()) < fewest:
+        cause = f"The {part} set has {described(is_case, labels)}, but needs {fewest} of each."
+        raise RefusedError(Refusal.BAD_INPUT, " ".join([cause, *notes]))
+
+
+def described(is_case: Flags, labels: tuple[str, str]) -> str:
+    return f"{counted(len(is_case), 'sample')} ({(~is_case).sum():,} {labels[0]}, {is_case.sum():,} {labels[1]})"
+
+
+def _validated_on(plan: Plan, scored: Scored, labels: tuple[str, str]) -> str:
+    auc = scored.accuracies[0].roc.auc
+    interval = f" (95% CI {auc.low:.2f} to {auc.high:.2f})" if auc.complete else ""
+    whose = "" if plan.weights else ", held out from the same cohort"
+    return f"{described(scored.is_case, labels)} of {plan.betas.name}{whose}: AUC {auc.estimate:.2f}{interval}."
+
+
+def _model(
+    plan: Plan, name: str, index: Index, trained: Cohort, reference: CellReference | None, validated_on: str
+) -> Model:
+    labels, details = trained.samples.labels, dict[str, float | str]()
+    if index.search:
+        chosen = index.search.tuning.chosen
+        source = f"cytotriage methylation discover index --method {plan.method}"
+        source += f" --cpgs {plan.cpgs.name}" if plan.cpgs else ""
+        trained_on = f"{described(trained.is_case, labels)} of {plan.betas.name}."
+        details = {"pool": chosen.pool, "alpha": chosen.alpha, "penalty": chosen.penalty, "seed": plan.seed}
+    else:
+        source = f"The weights in {plan.weights and plan.weights.name}"
+        source += f", less {counted(index.omitted, 'CpG')}, and so not on their scale" if index.omitted else ""
+        trained_on = f"Not known here. The means for missing CpGs are those of {plan.betas.name}."
+    return Model(
+        name=name,
+        outcome=labels[1],
+        assay="array",
+        scale="beta",
+        link="identity",
+        provenance=Provenance(
+            source=source,
+            trained_on=trained_on,
+            validated_on=validated_on,
+            simulated=trained.samples.is_simulated,
+            details=details,
+        ),
+        tree=index.leaf,
+        imputation=index.imputation,
+        cell_reference=reference if index.leaf.immune_interactions else None,
+    )
+
+
+def _selections(index: Index, is_listed: bool) -> dict[str, list[str]]:
+    """The CpGs whose enrichment is tested. Published ones take their direction from their weights."""
+    weights = index.leaf.immune_interactions | index.leaf.coefficients
+    is_hyper, lists = {cpg: weight > 0 for cpg, weight in weights.items()}, {}
+    if search := index.search:
+        pool = search.tuning.ranking.order[: search.tuning.chosen.pool]
+        is_hyper = dict(zip([search.cpgs[column] for column in pool], search.is_hyper[pool].tolist(), strict=True))
+        lists["List" if is_listed else "Pool"] = list(is_hyper)
+        if len(pool) > _TOP_CPGS and not is_listed:
+            lists[f"Top {_TOP_CPGS:,}"] = list(is_hyper)[:_TOP_CPGS]
+    selections = {
+        f"{name}, {direction}": [cpg for cpg in cpgs if is_hyper[cpg] == (direction == "hyper")]
+        for name, cpgs in (lists | {"Index": list(weights)}).items()
+        for direction in ("hyper", "hypo")
+    }
+    return {name: cpgs for name, cpgs in selections.items() if cpgs}

@@ -1,0 +1,104 @@
+"""Makes the model of an index: fitted to the training samples, or from published weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.methylation.fitting.cross_validation import stratified_folds
+from cytotriage.methylation.fitting.fdr import q_values
+from cytotriage.methylation.fitting.work import Progress, Work
+from cytotriage.methylation.index.cohort import Cohort
+from cytotriage.methylation.index.plan import Plan
+from cytotriage.methylation.index.training import MAX_MISSING_SHARE, Training, completed
+from cytotriage.methylation.index.tuning import Tuning, tune
+from cytotriage.methylation.model import Imputation, Leaf
+from cytotriage.study.estimates import Flags, Values
+from cytotriage.study.notes import counted
+from cytotriage.tables.limits import refusal
+
+SIGNIFICANT_Q = 0.05
+
+
+@dataclass(frozen=True)
+class Search:
+    cpgs: list[str]
+    """Those that were ranked."""
+    tuning: Tuning
+    q: Values
+    work: Work
+
+    @property
+    def is_hyper(self) -> Flags:
+        """More methylated in the cases, once adjusted."""
+        return self.tuning.ranking.statistics["log_odds"] > 0
+
+    @property
+    def is_significant(self) -> Flags:
+        return self.q < SIGNIFICANT_Q
+
+
+@dataclass(frozen=True)
+class Index:
+    leaf: Leaf
+    imputation: Imputation
+    search: Search | None = None
+    omitted: int = 0
+    """Published CpGs that the cohort cannot give."""
+
+
+def fit_index(
+    cohort: Cohort, plan: Plan, listed: Sequence[str], notes: list[str], checkpoints: Path | None, progress: Progress
+) -> Index:
+    """With `listed` CpGs, they are the one pool."""
+    names = listed or cohort.betas.markers
+    betas, columns = completed(cohort.betas.of(listed) if listed else cohort.betas.values, cohort.beta_rows)
+    unusable = f"absent, constant or missing in over {MAX_MISSING_SHARE:.0%} of the training samples"
+    if not len(columns):
+        raise RefusedError(Refusal.BAD_INPUT, f"Every {'listed ' * bool(listed)}CpG is {unusable}.")
+    if dropped := len(names) - len(columns):
+        notes.append(f"Left out {dropped:,} of {counted(len(names), 'CpG')} as {unusable}.")
+    fractions = cohort.fractions if plan.method == "nonlinear" else None
+    training = Training(betas, cohort.is_case, cohort.ages, cohort.immune, fractions)
+    folds = stratified_folds(training.is_case, plan.folds, np.random.default_rng([plan.seed, 1]))
+    settings = [len(columns)] if listed else list(plan.pools), list(plan.alphas), folds, plan.rank_once
+    work = Work(checkpoints, [*vars(training).values(), *settings], progress)
+    tuning = tune(training, *settings, work)
+
+    cpgs = [names[column] for column in columns]
+    ranks, is_product = np.divmod(tuning.fit.columns, training.terms_per_cpg)
+    chosen = tuning.ranking.order[ranks]
+    alone, with_immune = (
+        {cpgs[column]: float(weight) for column, weight in zip(chosen[kind], tuning.fit.weights[kind], strict=True)}
+        for kind in (is_product == 0, is_product == 1)
+    )
+    means = betas[:, chosen].mean(axis=0, dtype=float).tolist()
+    return Index(
+        Leaf(intercept=tuning.fit.intercept, coefficients=alone, immune_interactions=with_immune),
+        Imputation(means={cpgs[column]: mean for column, mean in zip(chosen, means, strict=True)}),
+        Search(cpgs, tuning, q_values(tuning.ranking.statistics["p"]), work),
+    )
+
+
+def published_index(cohort: Cohort, leaf: Leaf, place: str, notes: list[str]) -> Index:
+    """A table of weights has no means to stand in for a missing CpG, so this cohort's do."""
+    cpgs = list(leaf.coefficients | leaf.immune_interactions)
+    betas = cohort.betas.of(cpgs)[cohort.beta_rows]
+    means = {cpg: float(np.nanmean(each)) for cpg, each in zip(cpgs, betas.T, strict=True) if np.isfinite(each).any()}
+    index = Index(leaf, Imputation(means=means))
+    if not (omitted := len(cpgs) - len(means)):
+        return index
+    weights = np.array([abs(leaf.coefficients.get(cpg, 0)) + abs(leaf.immune_interactions.get(cpg, 0)) for cpg in cpgs])
+    share, floor = weights[[cpg in means for cpg in cpgs]].sum() / weights.sum(), index.imputation.min_coverage
+    found = f"the betas have {len(means):,} of its {counted(len(cpgs), 'CpG')}, with {share:.1%} of its weight."
+    if min(share, len(means) / len(cpgs)) < floor:
+        raise refusal(place, f"{found} It needs {floor:.0%} of each. Give it as --cpgs to fit new weights to the rest.")
+    notes.append(f"{place}: {found} The index leaves the others out, so its values are not on the published scale.")
+    alone, with_immune = (
+        {cpg: weight for cpg, weight in terms.items() if cpg in means}
+        for terms in (leaf.coefficients, leaf.immune_interactions)
+    )
+    kept = Leaf(intercept=leaf.intercept, coefficients=alone, immune_interactions=with_immune)
+    return replace(index, leaf=kept, omitted=omitted)

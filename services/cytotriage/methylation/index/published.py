@@ -1,0 +1,64 @@
+"""Someone else's CpGs: a list to which weights are fitted, or a table of weights that are used as they are."""
+
+import math
+import re
+from pathlib import Path
+
+from cytotriage.methylation.arrays.probes import probe_id
+from cytotriage.methylation.model import Leaf
+from cytotriage.tables import MAX_BYTES, Column, Table, parse_table, read_table
+from cytotriage.tables.files import decode, read_bytes, unpack
+from cytotriage.tables.limits import refusal
+from cytotriage.tables.reading import WORKBOOK_SIGNATURES
+
+CPG_NAMES = "cpg", "cpgs", "cpg id", "cpg site", "probe", "probe id", "ilmnid", "targetid", "id", "name", "term"
+_WEIGHT_NAMES = "weight", "weights", "coefficient", "coefficients", "coef", "coeff", "estimate", "s0", "s1", "beta"
+_INTERCEPT = re.compile(r"\(?(intercept|constant)\)?", re.I)
+_INTERACTION = re.compile(r"(.+?)\s*[:*×]\s*(?:ic|immune(?:[ _]fraction)?)", re.I)
+
+
+def read_cpg_list(path: Path) -> list[str]:
+    """A table's column of CpGs, or a text of nothing but CpGs."""
+    content = unpack(read_bytes(path), str(path), MAX_BYTES)
+    words = [] if content.startswith(WORKBOOK_SIGNATURES) else re.findall(r"[^\s,;]+", decode(content, str(path)))
+    if not (words and all(map(probe_id, words))):
+        words = [cpg for cpg, _ in _cpg_column(parse_table(content, str(path), [CPG_NAMES])).parse(_term) if cpg]
+    return list(dict.fromkeys(filter(None, map(probe_id, words))))
+
+
+def read_weights(path: Path, decimal_mark: str | None) -> Leaf:
+    """A row `(Intercept)` is optional, and one such as `cg00000029:IC` multiplies that beta by the immune fraction."""
+    table = read_table(path, [_WEIGHT_NAMES], decimal_mark=decimal_mark)
+    names, numbers = _cpg_column(table), table.column(*_WEIGHT_NAMES)
+    weights: dict[tuple[str, bool], float] = {}
+    for row, (term, weight) in enumerate(zip(names.parse(_term), numbers.numbers(), strict=True)):
+        if term in weights:
+            raise names.refusal(row, "has a weight on an earlier line too.")
+        if math.isnan(weight):
+            raise names.refusal(row, "has no weight.")
+        weights[term] = weight
+    intercept = weights.pop(("", False), 0.0)
+    if not any(weights.values()):
+        raise refusal(table.place, "no CpG has a weight other than 0.")
+    alone, with_immune = (
+        {cpg: weight for (cpg, is_product), weight in weights.items() if weight and is_product == kind}
+        for kind in (False, True)
+    )
+    return Leaf(intercept=intercept, coefficients=alone, immune_interactions=with_immune)
+
+
+def _cpg_column(table: Table) -> Column:
+    for name in (*CPG_NAMES, *table.header):
+        if (column := table.find(name)) and any(map(probe_id, column.texts)):
+            return column
+    raise refusal(table.place, "no column holds CpGs, such as cg00000029.")
+
+
+def _term(text: str) -> tuple[str, bool]:
+    """The CpG, which is empty for the intercept, and whether the immune fraction multiplies it."""
+    if _INTERCEPT.fullmatch(text):
+        return "", False
+    product = _INTERACTION.fullmatch(text)
+    if not (cpg := probe_id(product[1] if product else text)):
+        raise ValueError("is neither a CpG, such as cg00000029, nor the intercept.")
+    return cpg, product is not None

@@ -1,0 +1,150 @@
+"""An index's report, with the figures of the WID-LO paper."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from cytotriage.methylation.clustering import cluster_rows
+from cytotriage.methylation.index.abundances import Abundances
+from cytotriage.methylation.index.discovery import Discovery
+from cytotriage.methylation.index.fitted import SIGNIFICANT_Q, Search
+from cytotriage.methylation.index.validation import Scored
+from cytotriage.reports.methylation.figures import roc_figure
+from cytotriage.reports.methylation.heat_map import HeatMap
+from cytotriage.reports.methylation.index import figures, tables
+from cytotriage.reports.methylation.index.records import weight_rows
+from cytotriage.reports.methylation.page import Page, Picture, Section, Table
+from cytotriage.reports.numbers import in_one_line, thousandths, whole
+from cytotriage.reports.text import counted
+from cytotriage.reports.text_table import text_table
+
+Blocks = Iterator[str | Table | Picture]
+_MAX_SPECIES = 20
+_REGIONS = {"island": "relation to CpG islands", "gene_region": "gene region"}
+
+
+def discovery_page(found: Discovery) -> Page:
+    model, plan = found.model, found.plan
+    sections = {
+        "Validation": _validation(found),
+        "Covariates": _covariates(found),
+        "Other tissues": _tissues(found),
+        "How the index was chosen": _search(found, found.search) if found.search else [],
+        "Enrichment": _enrichment(found),
+        "Weights": _weights(found),
+        "Community types": _communities(found, found.abundances) if found.abundances else [],
+    }
+    headlines = {
+        "Validation AUC": in_one_line(found.validation.accuracies[0].roc.auc, thousandths),
+        "CpGs in the index": whole(len(model.markers)),
+        "Validation samples": whole(len(found.validation.samples)),
+    }
+    files = {"Betas": plan.betas, "Samples": plan.samples, "Abundances": plan.abundances, "Manifest": plan.manifest}
+    provenance = {name: path.name for name, path in (files | {"Cell reference": plan.reference}).items() if path}
+    provenance |= {"Source": model.provenance.source, "Trained on": model.provenance.trained_on}
+    provenance |= {"Validated on": model.provenance.validated_on, "Seed": str(plan.seed), "Digest": model.digest}
+    return Page(
+        model.name,
+        f"A high index stands for {model.outcome}. It has no cut-off.",
+        [Section(title, content) for title, blocks in sections.items() if (content := list(blocks))],
+        headlines,
+        tables.verdict(found),
+        found.notes,
+        provenance,
+        model.provenance.simulated,
+    )
+
+
+def _accuracy(name: str, where: str, scored: Scored, labels: tuple[str, str]) -> Blocks:
+    if curves := {each.group: each.roc for each in scored.accuracies if each.roc.curve}:
+        yield Picture(name, partial(roc_figure, curves), f"ROC curves of the index in {where}.")
+    footnote = "Intervals are DeLong's. A subgroup needs both outcomes."
+    yield Table(tables.accuracy_table(scored, labels), f"Accuracy in {where}.", footnote)
+
+
+def _validation(found: Discovery) -> Blocks:
+    yield from _accuracy("roc", "the validation set", found.validation, found.labels)
+    yield Picture(
+        "trends",
+        partial(figures.trend_figure, found.validation, found.trends, found.labels),
+        "The index against immune fraction and age in the validation set, with a least-squares line for each outcome.",
+    )
+    yield Picture(
+        "odds-ratios",
+        partial(figures.forest_figure, found.odds_ratios, "Odds ratio for one SD of the index"),
+        f"Odds of {found.model.outcome} in the validation set, by age group and by what is adjusted for. Firth's "
+        "regression, with 95% profile-likelihood intervals. "
+        f"One standard deviation is {found.validation.index.std(ddof=1):.3g} units of the index.",
+    )
+
+
+def _covariates(found: Discovery) -> Blocks:
+    if found.associations:
+        yield Picture(
+            "covariates",
+            partial(figures.forest_figure, found.associations, "Odds ratio for one SD of the index"),
+            "Odds of each covariate in the validation set, by Firth's regression on the index. A number is split at "
+            "its median. P values are not corrected for the number of tests.",
+        )
+
+
+def _tissues(found: Discovery) -> Blocks:
+    for number, (tissue, scored) in enumerate(found.tissues.items()):
+        where = f"{tissue} samples of women outside the training set"
+        yield from _accuracy(f"tissue-{number}", where, scored, found.labels)
+
+
+def _search(found: Discovery, search: Search) -> Blocks:
+    plan, chosen = found.plan, search.tuning.chosen
+    yield f"Trained on {found.model.provenance.trained_on} {tables.ranking_sentence(search, found.labels)}"
+    ranking = "Wald's test in that regression"
+    if plan.method == "nonlinear":
+        ranking = f"the geometric mean of five ranks: {ranking}, Welch's test, Bartlett's test, Δβ and CellDMC"
+    where = "once, on all the training samples" if plan.rank_once else "again inside each fold"
+    pool = "The published list is the pool." if plan.cpgs else f"CpGs were ranked by {ranking}, {where}."
+    products = ", and their products with the immune fraction," * (plan.method == "nonlinear")
+    yield (
+        f"{pool} From {counted(chosen.pool, 'CpG')}{products} an elastic net with alpha {chosen.alpha:g} and a "
+        f"penalty of {chosen.penalty:.3g} kept {counted(chosen.terms, 'term')}."
+    )
+    caption = f"The best mean AUC over {plan.folds} folds of the training set, for each pool and alpha."
+    yield Picture("tuning", partial(figures.tuning_figure, search.tuning), caption)
+
+
+def _enrichment(found: Discovery) -> Blocks:
+    for kind, words in _REGIONS.items():
+        if shown := [each for each in found.enrichments if each.kind == kind]:
+            direction = f"in {found.model.outcome} samples" if found.search else "by the sign of their weights"
+            caption = (
+                f"Hyper- and hypomethylated CpGs ({direction}) by {words}, against all the cohort's CpGs in the "
+                f"manifest. A star marks q < {SIGNIFICANT_Q} by Fisher's exact test."
+            )
+            yield Picture(kind, partial(figures.region_figure, shown), caption)
+    if (table := tables.set_table(found.enrichments)).rows:
+        footnote = (
+            "A gene counts once, and is expected to be hit as often as genes with as many probes. Sets of CpGs are "
+            "tested as if neighbours were independent, which overstates the evidence where they are not."
+        )
+        yield Table(table, "The most enriched sets. index-report-enrichment.csv has all.", footnote, 2)
+
+
+def _weights(found: Discovery) -> Blocks:
+    rows = [[row["cpg"], f"{row['weight']:.4g}"] for row in weight_rows(found)[: tables.MAX_ROWS + 1]]
+    footnote = "The index is the intercept plus each weight times its beta, and for :IC times the immune fraction too."
+    yield Table(
+        text_table(["Term", "Weight"], rows), "The largest weights. index-report-weights.csv has all.", footnote
+    )
+
+
+def _communities(found: Discovery, abundances: Abundances) -> Blocks:
+    shares = abundances.shares[~np.isnan(abundances.shares).any(axis=1)]
+    shown = np.lexsort((-shares.mean(axis=0), ~abundances.is_lactobacillus))[:_MAX_SPECIES]
+    lactobacilli = shares[:, abundances.is_lactobacillus].sum(axis=1).round(9)
+    order = np.argsort(-lactobacilli, kind="stable")
+    groups = {found.labels[0]: order[lactobacilli[order] >= 0.5], found.labels[1]: order[lactobacilli[order] < 0.5]}
+    names = [abundances.species[column].replace("Lactobacillus", "L.") for column in shown]
+    values = shares[:, shown].T
+    heat_map = HeatMap(values, names, groups, "Share of the community", cluster_rows(values), limits=(0, 1))
+    caption = "A sample is L-type if L. crispatus, gasseri, iners and jensenii make up at least half of its community."
+    yield Picture("communities", heat_map.figure, caption)

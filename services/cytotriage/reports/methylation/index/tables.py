@@ -1,0 +1,75 @@
+"""The sentences and tables that the page and the terminal share."""
+
+from collections.abc import Sequence
+
+from cytotriage.methylation.index.discovery import Discovery, described
+from cytotriage.methylation.index.enrichment import Enrichment
+from cytotriage.methylation.index.fitted import SIGNIFICANT_Q, Search
+from cytotriage.methylation.index.validation import Scored
+from cytotriage.methylation.model import SIMULATED_NOTICE
+from cytotriage.reports.numbers import hundredths, in_one_line, p_value, thousandths, whole
+from cytotriage.reports.text import counted, printable
+from cytotriage.reports.text_table import TextTable, aligned, text_table
+
+MAX_ROWS = 20
+
+
+def verdict(found: Discovery) -> list[str]:
+    auc = found.validation.accuracies[0].roc.auc
+    sentences = [
+        f"In the validation set of {described(found.validation.is_case, found.labels)}, the index of "
+        f"{counted(len(found.model.markers), 'CpG')} has an AUC of {in_one_line(auc, thousandths)}."
+    ]
+    if auc.complete and auc.complete[1] <= 0.5:
+        sentences.append("It is not shown to be better than chance.")
+    if found.search:
+        leak = ", with CpGs ranked on the held-out folds too" * found.plan.rank_once
+        sentences.append(
+            f"The training set's own figures flatter it: {found.search.tuning.chosen.auc:.3f} as the best of the "
+            f"cross-validated settings{leak}, and {in_one_line(found.training.accuracies[0].roc.auc, thousandths)} "
+            "on the samples that it was fitted to."
+        )
+    if found.plan.cpgs or found.plan.weights:
+        sentences.append("The validation is independent only if the published CpGs were not chosen on these samples.")
+    return sentences
+
+
+def ranking_sentence(search: Search, labels: tuple[str, str]) -> str:
+    hyper = int((search.is_significant & search.is_hyper).sum())
+    return (
+        f"Adjusted for age and immune fraction, {search.is_significant.sum():,} of {counted(len(search.cpgs), 'CpG')} "
+        f"differ at q < {SIGNIFICANT_Q} in the training set: {hyper:,} are hypermethylated in {labels[1]} samples, "
+        f"and {search.is_significant.sum() - hyper:,} hypomethylated."
+    )
+
+
+def accuracy_table(scored: Scored, labels: tuple[str, str]) -> TextTable:
+    rows = [
+        [each.group, whole(each.samples - each.cases), whole(each.cases), in_one_line(each.roc.auc, thousandths)]
+        for each in scored.accuracies
+    ]
+    return text_table(["Samples", *map(printable, labels), "AUC (95% CI)"], rows)
+
+
+def set_table(enrichments: Sequence[Enrichment]) -> TextTable:
+    sets = sorted((each for each in enrichments if each.kind.endswith("_set")), key=lambda each: each.p)
+    rows = [
+        [
+            *(printable(each.group), each.selection, counted(each.size, "gene" if each.kind == "gene_set" else "CpG")),
+            *(whole(each.observed), hundredths(each.expected), p_value(each.p), p_value(each.q)),
+        ]
+        for each in sets[:MAX_ROWS]
+    ]
+    return text_table(["Set", "CpGs chosen", "Members", "Observed", "Expected", "P", "q"], rows)
+
+
+def summary(found: Discovery) -> str:
+    paragraphs = [
+        SIMULATED_NOTICE * found.model.provenance.simulated,
+        printable(ranking_sentence(found.search, found.labels)) if found.search else "",
+        "\n".join(map(printable, verdict(found))),
+        aligned(accuracy_table(found.validation, found.labels), "Validation"),
+        *(aligned(accuracy_table(each, found.labels), printable(name)) for name, each in found.tissues.items()),
+        "For research use.",
+    ]
+    return "\n\n".join(filter(None, paragraphs))
