@@ -62,8 +62,10 @@ class Reply:
 class WebServer(ThreadingHTTPServer):
     request_queue_size = 256
 
-    def __init__(self, port: int, permissions: frozenset[str], answer: Callable[[Request], Reply]):
-        super().__init__((LOOPBACK, port), _Handler)
+    def __init__(
+        self, port: int, permissions: frozenset[str], answer: Callable[[Request], Reply], host: str = LOOPBACK
+    ):
+        super().__init__((host, port), _Handler)
         self.permissions = permissions
         self.answer = answer
         threading.Thread(target=self.serve_forever, daemon=True).start()

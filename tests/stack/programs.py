@@ -61,19 +61,19 @@ def install_servers() -> None:
             subprocess.run(["apt-get", "-qq", *arguments], env=environment, stdout=subprocess.DEVNULL, check=True)
         return
     for name in missing:
-        _install_from_conda_forge(PREFIX / name, [name], f"run `sudo apt-get install {' '.join(missing)}`, or ")
+        install_from_conda_forge(PREFIX / name, [name], f"run `sudo apt-get install {' '.join(missing)}`, or ")
 
 
 def install_cloudbox() -> None:
     try:
         find_cloudbox_python()
     except MissingProgramError:
-        _install_from_conda_forge(CLOUDBOX_PREFIX, [CLOUDBOX_PYTHON, "pip"])
+        install_from_conda_forge(CLOUDBOX_PREFIX, [CLOUDBOX_PYTHON, "pip"])
         pip = [CLOUDBOX_PREFIX / "bin" / "python", "-I", "-m", "pip", "--disable-pip-version-check"]
         subprocess.run([*pip, "install", "--quiet", "--root-user-action=ignore", CLOUDBOX_REQUIREMENT], check=True)
 
 
-def _install_from_conda_forge(prefix: Path, packages: list[str], other_remedy: str = "") -> None:
+def install_from_conda_forge(prefix: Path, packages: list[str], other_remedy: str = "") -> None:
     installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
     if installer is None:
         raise MissingProgramError(f"{prefix.name} is missing: {other_remedy}install micromamba and try again")
