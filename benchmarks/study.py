@@ -54,10 +54,10 @@ def write_cohort(path: Path, rows: int, seed: int = 0) -> None:
     path.write_text("\n".join([",".join(columns), *lines, ""]))
 
 
-def timed(*arguments: object) -> tuple[float, float, float, str]:
+def timed(*arguments: object, repeats: int = REPEATS) -> tuple[float, float, float, str]:
     """Median wall and CPU seconds, peak MiB, and the last output."""
     runs = []
-    for _ in range(REPEATS):
+    for _ in range(repeats):
         with tempfile.TemporaryFile("w+") as output:
             started = time.perf_counter()
             process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=output, stderr=subprocess.DEVNULL)
