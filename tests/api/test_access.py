@@ -22,13 +22,14 @@ ROLES = {"a": "agent", "r": "reviewer", "p": "pathologist", "m": "admin"}
 RULES = {
     "arpm": "GetSession, SubmitSlide, GetProgress, GetReport, ImportCases, "
     "ListModels, ScoreSamples, ScoreFile, UploadPlate, "
-    "GET /, GET /static/{name:path}, PUT /slides, POST /sign-out",
-    "rpm": "ListCases, GetCase, SetSlideExpected, ListPlates, GetPlate, AttachPlate, WithdrawResults, "
+    "GET /, GET /static/{name:path}, PUT /slides, GET /fhir/DiagnosticReport/{report_id}, POST /sign-out",
+    "rpm": "GetTally, ListDeliveries, ResendDeliveries, ListOrderProblems, "
+    "ListCases, GetCase, SetSlideExpected, ListPlates, GetPlate, AttachPlate, WithdrawResults, "
     "ListScans, GetScan, GetResult, AssignScan, DismissScan, RetryScan, ListCells, "
     "GetCrop, GetTile, GetLabel, GET /images/{analysis_id}/crop.jpg, "
     "GET /images/{analysis_id}/{plane}/{level}/{column}_{row}.jpg",
     "rp": "SetBlinded, ClaimCase, ClaimNextCase, ReleaseCase, SignCase, SetVerdicts",
-    "pm": "GetQuality",
+    "pm": "GetQuality, DiscardDeliveries, ChoosePatient",
     "m": "ListUsers, SetUser, CreateToken, RevokeToken, CreateSignInLink, ListAuditEvents, GET /audit.csv",
 }
 ROUTES = {name: ("POST", method.path) for name, method in METHODS.items()} | {

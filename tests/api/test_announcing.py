@@ -76,7 +76,7 @@ def make_due(database):
 
 def gauges(announcer):
     samples = (sample for family in announcer.collector().collect() for sample in family.samples)
-    return {(each.name.removeprefix("cytotriage_"), each.labels["channel"]): each.value for each in samples}
+    return {(each.name.removeprefix("cytotriage_"), each.labels.get("channel")): each.value for each in samples}
 
 
 @contextmanager
@@ -227,7 +227,7 @@ def test_pubsub_goes_on_while_the_webhook_hangs(migrated, receiver, cloud, monke
 def test_outages_show_in_metrics_and_doctor_but_not_in_readiness(migrated, cloud):
     settings = Announcing(f"http://{LOOPBACK}:{free_port()}/{URL_SECRET}", SECRET, f"{cloud.topic}-missing")
     announcer = Announcer(migrated, settings)
-    assert list(gauges(announcer).values()) == [0] * 4
+    assert list(gauges(announcer).values()) == [0] * 8
     assert [finding.grade for finding in announcements(migrated)] == ["ok"]
     release(migrated, "a", channels=["webhook"], age_s=3600)
     release(migrated, "b", channels=settings.channels)

@@ -3,18 +3,21 @@
 import json
 import logging
 import threading
+from datetime import tzinfo
 from typing import Protocol
 
 from google.protobuf.json_format import MessageToDict
 from prometheus_client.registry import Collector
 
 from cytotriage.api import outbox
+from cytotriage.api.channels import StoppedError
 from cytotriage.cases.database import Database
 from cytotriage.cases.review_tables import Announcement
-from cytotriage.cloud.integrations import PUBSUB, WEBHOOK, Announcing
+from cytotriage.cloud.integrations import HL7, PUBSUB, WEBHOOK, Announcing
 from cytotriage.cloud.logs import describe
 from cytotriage.cloud.service import Chore
 from cytotriage.errors import TransientError
+from cytotriage.lis.profile import load_profile
 from cytotriage.v1.cases_pb2 import ReportReleased
 
 log = logging.getLogger(__name__)
@@ -28,8 +31,8 @@ class Channel(Protocol):
 
 
 class Announcer:
-    def __init__(self, database: Database, settings: Announcing) -> None:
-        self._database, self._channels = database, _open_channels(settings)
+    def __init__(self, database: Database, settings: Announcing, zone: tzinfo | None = None) -> None:
+        self._database, self._channels = database, _open_channels(database, settings, zone)
         self._couriers: dict[str, threading.Thread] = {}
 
     def chore(self) -> Chore:
@@ -58,6 +61,9 @@ class Announcer:
         try:
             body = _as_json(announcement.message)
             self._channels[announcement.channel].send(announcement.report_id, body, SEND_TIMEOUT_S)
+        except StoppedError as error:
+            log.warning("an announcement is stopped", extra=details | {"detail": describe(error)})
+            outbox.record_failure(self._database, announcement, describe(error), error.state, error.remark)
         except Exception as error:
             details["detail"] = describe(error)
             log.warning(
@@ -69,7 +75,7 @@ class Announcer:
             log.info("announced", extra=details)
 
 
-def _open_channels(settings: Announcing) -> dict[str, Channel]:
+def _open_channels(database: Database, settings: Announcing, zone: tzinfo | None) -> dict[str, Channel]:
     channels: dict[str, Channel] = {}
     if WEBHOOK in settings.channels:
         from cytotriage.api.channels.webhook import WebhookChannel
@@ -79,6 +85,10 @@ def _open_channels(settings: Announcing) -> dict[str, Channel]:
         from cytotriage.api.channels.pubsub import PubSubChannel
 
         channels[PUBSUB] = PubSubChannel(settings.results_topic)
+    if HL7 in settings.channels:
+        from cytotriage.api.channels.hl7 import Hl7Channel
+
+        channels[HL7] = Hl7Channel(database, settings.hl7, load_profile(settings.hl7.hl7_profile), zone)
     return channels
 
 

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from cytotriage.cloud.settings import Policy
 from cytotriage.gate import context
+from cytotriage.lis.profile import Profile
 from cytotriage.pipeline.open_slides import OpenSlides
 
 Submit: TypeAlias = Callable[[Path, str, str], str]
@@ -19,6 +20,7 @@ class Lab(context.Site):
     submit: Submit
     spool: Path
     policy: Policy
+    profile: Profile
 
 
 Call: TypeAlias = context.Call[Lab]

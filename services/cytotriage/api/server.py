@@ -11,10 +11,11 @@ from cytotriage.api.routes import PLAIN_ROUTES
 from cytotriage.api.rpc import METHODS
 from cytotriage.cases.database import Database
 from cytotriage.cloud.service import Chore, Service
-from cytotriage.cloud.settings import Web
+from cytotriage.cloud.settings import Web, laboratory_zone
 from cytotriage.cloud.store import Store
 from cytotriage.gate.application import Desk
 from cytotriage.gate.server import start_server
+from cytotriage.lis.profile import load_profile
 from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.pipeline.open_slides import OpenSlides
 
@@ -29,8 +30,14 @@ def start_api(
     beside: Sequence[Desk] = (),
 ) -> Service:
     """`beside` are other services that share its port."""
-    lab = Lab(database, web.url, stack.enter_context(OpenSlides(store, copies)), submit, copies.folder, web.policy)
-    announcer = Announcer(lab.database, web.announcing)
+    hl7, zone = web.announcing.hl7, laboratory_zone(web.policy.time_zone)
+    slides, profile = stack.enter_context(OpenSlides(store, copies)), load_profile(hl7.hl7_profile)
+    lab = Lab(database, web.url, slides, submit, copies.folder, web.policy, profile)
+    announcer = Announcer(lab.database, web.announcing, zone)
+    if hl7.orders:
+        from cytotriage.api.ordering import start_ordering
+
+        start_ordering(stack, database, hl7, profile, zone)
     has_ended = start_server(stack, web, [Desk(lab, METHODS, PLAIN_ROUTES), *beside])
     REGISTRY.register(collector := announcer.collector())
     stack.callback(REGISTRY.unregister, collector)

@@ -1,5 +1,7 @@
 """The tables of methylation plates, and of their results on cases. No row is ever deleted."""
 
+import time
+
 from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
@@ -35,5 +37,6 @@ class Attachment(Table):
     call: Mapped[str | None]
     result: Mapped[bytes]
     """A `cytotriage.v1.MethylationResult`, as it was attached."""
+    attached_at: Mapped[float] = mapped_column(default=time.time, index=True)
     withdrawal: Mapped[bytes | None]
     """A `cytotriage.v1.Withdrawal`."""

@@ -19,6 +19,7 @@ from cytotriage.cli.scans import assign, retry
 from cytotriage.cli.serve import serve
 from cytotriage.cli.simulate import simulate
 from cytotriage.cli.study import study
+from cytotriage.cli.tally import tally
 from cytotriage.cli.upload import upload
 from cytotriage.errors import CytotriageError, RefusedError
 from cytotriage.version import __version__
@@ -56,6 +57,7 @@ class _Commands(click.Group):
         serve,
         simulate,
         study,
+        tally,
         upload,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},

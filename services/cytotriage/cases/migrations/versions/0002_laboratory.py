@@ -44,6 +44,7 @@ def _add_methylation() -> None:
         sa.Column("model_name", sa.Text(), nullable=False),
         sa.Column("call", sa.Text()),
         sa.Column("result", sa.LargeBinary(), nullable=False),
+        sa.Column("attached_at", sa.Double(), nullable=False),
         sa.Column("withdrawal", sa.LargeBinary()),
         sa.ForeignKeyConstraint(["case_id"], ["cases.id"], name=op.f("fk_attachments_case_id")),
         sa.ForeignKeyConstraint(["plate_id"], ["plates.id"], name=op.f("fk_attachments_plate_id")),
@@ -89,6 +90,7 @@ def _add_laboratory_system() -> None:
     for table, columns in {
         "analyses": ["finished_at"],
         "announcements": ["case_id"],
+        "attachments": ["attached_at"],
         "cases": ["ordered_at"],
         "orders": ["case_id", "state", "placer_number"],
         "receipts": ["refused_at"],

@@ -1,0 +1,27 @@
+"""Serves a report as a FHIR R4 DiagnosticReport, to whoever may call GetReport."""
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from cytotriage.api.context import Call
+from cytotriage.api.services.cases import get_report
+from cytotriage.cases.addressing import addressed
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.gate.rpc import CURRENT_CALL
+from cytotriage.lis.fhir import Json, diagnostic_report
+from cytotriage.v1.cases_pb2 import GetReportRequest
+
+
+async def read_diagnostic_report(request: Request) -> Response:
+    resource = await run_in_threadpool(_resource, CURRENT_CALL.get(), request.path_params["report_id"])
+    return JSONResponse(resource, media_type="application/fhir+json")
+
+
+def _resource(call: Call, report_id: str) -> Json:
+    if call.person.is_blinded:
+        raise RefusedError(Refusal.NOT_READY, "It may hold a model's result. Leave blinded mode first.")
+    found = get_report(call, GetReportRequest(report_id=report_id if report_id.isalnum() else ""))
+    with call.lab.database.reading() as session:
+        result = addressed(session, found.report, needs_order=False)
+    return diagnostic_report(result, call.lab.profile, found.superseded_by)

@@ -1,0 +1,57 @@
+"""Takes one message: all of it or none, and once however often it comes."""
+
+import logging
+import time
+from dataclasses import dataclass
+from datetime import tzinfo
+
+from sqlalchemy.orm import Session
+
+from cytotriage.cases.database import Database, lock
+from cytotriage.cases.order_book import take_request
+from cytotriage.cases.order_tables import Receipt
+from cytotriage.lis.acknowledgements import acknowledge, header_or_blank
+from cytotriage.lis.order_messages import fingerprint, read_requests
+from cytotriage.lis.orders import Fault, MessageError
+from cytotriage.lis.profile import Profile
+
+log = logging.getLogger(__name__)
+
+_TWO_PATIENTS = "The accession is already ordered for another patient. A person must choose between them in cytotriage."
+
+
+@dataclass(frozen=True)
+class OrderDesk:
+    database: Database
+    profile: Profile
+    zone: tzinfo | None
+
+    def answer(self, content: bytes) -> bytes:
+        return acknowledge(content, self.take(content), self.profile, self.zone)
+
+    def take(self, content: bytes) -> MessageError | None:
+        """Gives what is wrong with it, once that is on record. Raises TransientError."""
+        control_id = header_or_blank(content).text(10)[:200]
+        receipt = Receipt(fingerprint=fingerprint(content), control_id=control_id, received_at=time.time())
+        with self.database.writing() as session:
+            lock(session, "orders")
+            known = session.get(Receipt, receipt.fingerprint)
+            if known and not known.refused_at:
+                return MessageError(Fault.DUPLICATE_KEY_IDENTIFIER, known.problem) if known.problem else None
+            try:
+                error, receipt.refused_at = self._apply(session, content), None
+            except MessageError as refusal:
+                error, receipt.refused_at = refusal, receipt.received_at
+            receipt.problem = str(error) if error else None
+            session.merge(receipt)
+        if error:
+            log.warning("an order was refused", extra={"detail": str(error)})
+        else:
+            log.info("an order came")
+        return error
+
+    def _apply(self, session: Session, content: bytes) -> MessageError | None:
+        requests = read_requests(content, self.profile, self.zone)
+        with session.begin_nested():
+            are_taken = [take_request(session, request) for request in requests]
+        return None if all(are_taken) else MessageError(Fault.DUPLICATE_KEY_IDENTIFIER, _TWO_PATIENTS)

@@ -1,0 +1,49 @@
+"""Takes orders from files, oldest first, and moves each to `done` or `refused`. Nothing is deleted."""
+
+import secrets
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from cytotriage.api.ordering.desk import OrderDesk
+from cytotriage.lis.order_messages import split_file
+
+POLL_S = 1
+_QUIET_S: float = 2
+_QUIET_IF_CUT_OFF_S: float = 60
+_MAX_FILE_BYTES = 64 << 20
+
+
+class OrderFolder:
+    def __init__(self, folder: Path, suffix: str, desk: OrderDesk) -> None:
+        self._folder, self._suffix, self._desk = folder, suffix.lower(), desk
+        self._seen_at: dict[tuple[int, Path, int], float] = {}
+        """By time of change, path and size. A share's clock may differ from ours, so we keep the time ourselves."""
+
+    def take_orders(self) -> None:
+        now, seen_before, self._seen_at = time.monotonic(), self._seen_at, {}
+        for path in self._folder.iterdir():
+            if path.suffix.lower() == self._suffix and not path.name.startswith(".") and path.is_file():
+                with suppress(FileNotFoundError):  # another replica has taken it
+                    stat = path.stat()
+                    key = stat.st_mtime_ns, path, stat.st_size
+                    self._seen_at[key] = seen_before.get(key, now)
+        for (_, path, size), seen_at in sorted(self._seen_at.items()):
+            with suppress(FileNotFoundError):
+                if now - seen_at < _QUIET_S or not self._take(path, size, now - seen_at):
+                    return  # those after it may change or cancel its orders
+
+    def _take(self, path: Path, size: int, quiet_s: float) -> bool:
+        with path.open("rb") as file:
+            content = file.read(_MAX_FILE_BYTES + 1)
+        # A writer that stalls within a field could leave another patient's accession: C123 of C1234.
+        is_whole = len(content) == size and content.endswith((b"\r", b"\n", b"\x1c", b"\x1a"))
+        if not is_whole and quiet_s < _QUIET_IF_CUT_OFF_S:
+            return False
+        messages = [content] if size > _MAX_FILE_BYTES else split_file(content) or [content]
+        errors = [self._desk.take(message) for message in messages]
+        (place := self._folder / ("refused" if any(errors) else "done")).mkdir(exist_ok=True)
+        moved = path.rename(place / f"{time.strftime('%Y%m%d%H%M%S')}-{secrets.token_hex(3)}-{path.name[-100:]}")
+        if size <= _MAX_FILE_BYTES and moved.read_bytes() != content:  # written again meanwhile
+            moved.rename(self._folder / moved.name)
+        return True

@@ -1,0 +1,69 @@
+"""Listens for orders over MLLP."""
+
+import asyncio
+import logging
+import socket
+import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+
+from cytotriage.api.ordering.desk import OrderDesk
+from cytotriage.cloud.integrations import Mllp
+from cytotriage.cloud.logs import describe
+from cytotriage.errors import Refusal, RefusedError, TransientError
+from cytotriage.lis import mllp
+from cytotriage.lis.wire import MAX_MESSAGE_BYTES
+
+log = logging.getLogger(__name__)
+
+MAX_CONNECTIONS = 64
+
+
+@contextmanager
+def listening(place: Mllp, tls: ssl.SSLContext | None, desk: OrderDesk) -> Iterator[None]:
+    try:
+        family = socket.AF_INET6 if ":" in place.host else socket.AF_INET
+        listener = socket.create_server((place.host, place.port), family=family)
+    except OSError as error:
+        problem = f"Cannot listen on {place.host}:{place.port}: {describe(error)}. Choose another --hl7-orders."
+        raise RefusedError(Refusal.BAD_INPUT, problem) from None
+    # Senders stay connected for weeks, so silence ends no connection. This ends those whose sender has vanished.
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    loop, stop, places = asyncio.new_event_loop(), asyncio.Event(), asyncio.Semaphore(MAX_CONNECTIONS)
+
+    async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(writer), suppress(OSError, asyncio.IncompleteReadError, asyncio.CancelledError):
+            if not places.locked():
+                async with places:
+                    await _answer_each(reader, writer, desk)
+
+    async def serve() -> None:
+        with closing(await asyncio.start_server(converse, sock=listener, ssl=tls, limit=MAX_MESSAGE_BYTES)):
+            await stop.wait()
+
+    def run() -> None:
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            runner.run(serve())
+
+    thread = threading.Thread(target=run, name="orders", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        loop.call_soon_threadsafe(stop.set)
+        thread.join(5)
+
+
+async def _answer_each(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, desk: OrderDesk) -> None:
+    while True:
+        content = await mllp.read_frame(reader)
+        try:
+            answer = await asyncio.to_thread(desk.answer, content)
+        except Exception as error:
+            # Senders repeat a message that got no answer, but many give up one that was rejected.
+            is_expected = isinstance(error, TransientError)
+            log.warning("an order must come again", extra={"detail": describe(error)}, exc_info=not is_expected)
+            return
+        writer.write(mllp.framed(answer))
+        await writer.drain()

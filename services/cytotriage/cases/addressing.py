@@ -1,0 +1,45 @@
+"""Finds whom a report is for, and refuses while that is in doubt."""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from cytotriage.cases.order_book import echo_of, orders_of
+from cytotriage.cases.order_tables import LabOrder, OrderState
+from cytotriage.cases.review_tables import Signature
+from cytotriage.cases.status import Evidence, find_case
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.lis.contents import Result
+from cytotriage.v1.cases_pb2 import Report
+
+
+def addressed(session: Session, report: Report, *, needs_order: bool) -> Result:
+    """`needs_order` applies to a case that nobody imported, in a laboratory that sends orders."""
+    case, orders = find_case(session, report.case_id), orders_of(session, report.case_id)
+    released = select(Signature.report).where(Signature.case_id == case.id, Signature.report_id.is_not(None))
+    earlier = session.scalars(released.order_by(Signature.id).limit(report.number - 1))
+    echoes = {each.test: echo_of(each) for each in orders if each.state == OrderState.OPEN}
+    result = Result(report, [Report.FromString(each or b"") for each in earlier], echoes)
+    cancelled = {each.test for each in orders if each.state == OrderState.CANCELLED}
+    evidence = Evidence.of(session, case)
+    for is_in_doubt, doubt in (
+        (
+            any(each.state == OrderState.DISPUTED for each in orders),
+            "Its accession was ordered for two patients. Choose the right one.",
+        ),
+        (
+            cancelled and (not echoes or any(each.test in cancelled for each in result.sections())),
+            "Its order was cancelled. Have it ordered again, or discard the result.",
+        ),
+        (
+            needs_order and not (orders or case.is_imported) and session.scalar(select(LabOrder.id).limit(1)),
+            "No order has come for its accession. Have it ordered, or discard the result.",
+        ),
+        (
+            {scan.id for scan in report.scans} - {scan.id for scan in evidence.scans}
+            or {each.id for each in report.methylation} - {each.id for each in evidence.methylation},
+            "A scan or a measurement in it has left the case since. Discard it, and amend the case.",
+        ),
+    ):
+        if is_in_doubt:
+            raise RefusedError(Refusal.NOT_READY, f"The result is held. {doubt}")
+    return result

@@ -1,0 +1,177 @@
+"""Keeps each case's orders. A case has one patient, and only a person can give it another once it has evidence."""
+
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
+from dataclasses import asdict
+
+from sqlalchemy import select, update
+from sqlalchemy.orm import Session
+
+from cytotriage.cases import audit, orders
+from cytotriage.cases.order_tables import LabOrder, OrderState
+from cytotriage.cases.review_tables import Announcement, Delivery
+from cytotriage.cases.scans import case_id_for
+from cytotriage.cases.status import Evidence, find_case, refresh_cases
+from cytotriage.cases.tables import Case, Status
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.lis.orders import Echo, Fault, Request, is_same_patient, part, require
+
+ACTOR = "laboratory system:"  # no user's name has a colon
+_OPEN, _CANCELLED, _DISPUTED, _DROPPED = OrderState
+
+
+def orders_of(session: Session, case_id: int) -> Sequence[LabOrder]:
+    query = select(LabOrder).where(LabOrder.case_id == case_id, LabOrder.state != _DROPPED).order_by(LabOrder.id)
+    return session.scalars(query.execution_options(populate_existing=True)).all()
+
+
+def echo_of(order: LabOrder) -> Echo:
+    echo: Echo = order.request["echo"]
+    return echo
+
+
+def take_request(session: Session, request: Request) -> bool:
+    """False if it names another patient than its case has. It is then kept for a person to judge."""
+    if request.is_cancellation:
+        _take_cancellation(session, request)
+        return True
+    case = find_case(session, case_id_for(session, request.accession), for_changing=True)
+    known = orders_of(session, case.id)
+    same = [each for each in known if is_same_patient(echo_of(each), request.echo)]
+    strangers = [each for each in known if each not in same and each.state != _DISPUTED]
+    replaced = [each for each in same if each.test == request.test]
+    if any(each.state == _OPEN for each in strangers) or (strangers and _has_evidence(session, case)):
+        _store(session, case, request, _DISPUTED, [each for each in replaced if each.state == _DISPUTED])
+        return False
+    for order in *replaced, *strangers:
+        _require_newer(request, order)
+        is_other_test = order.state == _OPEN and _is_for_another_test(order, request)
+        fix = "Name the codes of dual_stain and methylation in the profile."
+        require(not is_other_test, Fault.DUPLICATE_KEY_IDENTIFIER, f"The accession has another test ordered. {fix}")
+    if request.is_change and not any(each.placer_number == request.placer_number for each in known):
+        _cancel_under_former_accession(session, request)
+    _store(session, case, request, _OPEN, [*replaced, *strangers])
+    _list(session, ACTOR, case, request)
+    return True
+
+
+def choose_patient(session: Session, actor: str, order_id: int, reason: str) -> None:
+    """Keeps the orders of this one's patient, and drops its case's others."""
+    audit.require_reason(reason)
+    case_id = session.scalar(select(LabOrder.case_id).filter_by(id=order_id))
+    case = find_case(session, case_id or 0, for_changing=True)
+    known = orders_of(session, case.id)
+    chosen = next((each for each in known if each.id == order_id), None)
+    if not chosen or all(each.state != _DISPUTED for each in known):
+        raise RefusedError(Refusal.CONFLICT, "The case's orders have changed. Look at them again.")
+    same = [each for each in known if each is chosen or is_same_patient(echo_of(each), echo_of(chosen))]
+    kept = {each.test: each for each in same} | {chosen.test: chosen}
+    for order in known:
+        if order not in kept.values():
+            order.state = _DROPPED
+        elif order.state == _DISPUTED:
+            order.state = _OPEN
+            case.hpv_genotypes = ""  # those were the other patient's
+            _list(session, actor, case, _request_of(order))
+    audit.record(session, actor, "choose_patient", case.id, order=order_id, reason=reason.strip())
+    _settle(session, case)
+
+
+def _take_cancellation(session: Session, request: Request) -> None:
+    if request.accession:
+        case_ids = [case_id_for(session, request.accession)]
+    else:
+        case_ids = sorted({each.case_id for each in _numbered(session, request)})
+        require(case_ids, Fault.UNKNOWN_KEY_IDENTIFIER, "No order has this placer number.")
+    for case_id in case_ids:
+        case = find_case(session, case_id, for_changing=True)
+        known = orders_of(session, case_id)
+        meant = [each for each in known if _is_meant(each, request)]
+        of_patient = [each for each in meant if "PID-3" not in request.echo or _has_patient_of(each, request)]
+        require(of_patient or not meant, Fault.UNKNOWN_KEY_IDENTIFIER, "The order is for another patient.")
+        for order in of_patient:
+            _require_newer(request, order)
+            _cancel(session, case, order, request)
+        if not known:  # it may have overtaken its order
+            require(request.test and "PID-3" in request.echo, Fault.UNKNOWN_KEY_IDENTIFIER, "There is no such order.")
+            _store(session, case, request, _CANCELLED, [])
+
+
+def _is_meant(order: LabOrder, request: Request) -> bool:
+    is_numbered_alike = request.placer_number == order.placer_number or "" in (
+        request.placer_number,
+        order.placer_number,
+    )
+    return is_numbered_alike and request.test in (None, order.test) and not _is_for_another_test(order, request)
+
+
+def _has_patient_of(order: LabOrder, request: Request) -> bool:
+    return is_same_patient(echo_of(order), request.echo)
+
+
+def _is_for_another_test(order: LabOrder, request: Request) -> bool:
+    """It can be only while the profile names no test."""
+    return part(request.echo.get("OBR-4")).upper() not in ("", part(echo_of(order).get("OBR-4")).upper())
+
+
+def _numbered(session: Session, request: Request) -> Sequence[LabOrder]:
+    query = select(LabOrder).where(LabOrder.placer_number == request.placer_number, LabOrder.state != _DROPPED)
+    return session.scalars(query).all() if request.placer_number else []
+
+
+def _cancel_under_former_accession(session: Session, request: Request) -> None:
+    """Or that accession's result would still go out under this order's number."""
+    former = [each for each in _numbered(session, request) if each.state == _OPEN and _is_meant(each, request)]
+    require(len(former) < 2, Fault.DUPLICATE_KEY_IDENTIFIER, "The placer number has several other accessions.")
+    for order in former:
+        _require_newer(request, order)
+        _cancel(session, find_case(session, order.case_id, for_changing=True), order, request)
+
+
+def _cancel(session: Session, case: Case, order: LabOrder, request: Request) -> None:
+    order.state, order.sent_at = _DROPPED if order.state == _DISPUTED else _CANCELLED, request.sent_at
+    audit.record(session, ACTOR, "order_cancelled", case.id, order=order.id)
+    _settle(session, case)
+
+
+def _store(session: Session, case: Case, request: Request, state: OrderState, replaced: Iterable[LabOrder]) -> None:
+    for order in replaced:
+        order.state = _DROPPED
+    order = LabOrder(case_id=case.id, test=request.test, state=state, placer_number=request.placer_number)
+    order.sent_at, order.received_at = request.sent_at, time.time()
+    order.request = {"format_version": 1} | asdict(request)
+    session.add(order)
+    session.flush()
+    audit.record(session, ACTOR, f"order_{state}", case.id, order=order.id)
+    _settle(session, case)
+
+
+def _list(session: Session, actor: str, case: Case, request: Request) -> None:
+    wanted = orders.Order(request.genotypes, request.is_urgent, request.is_self_collected)
+    orders.import_orders(lambda: nullcontext(session), actor, {case.accession: wanted}, dry_run=False)
+
+
+def _settle(session: Session, case: Case) -> None:
+    """Takes a case that nobody wants off the worklist, and has what was held for its orders looked at again."""
+    if all(each.state == _CANCELLED for each in orders_of(session, case.id)):
+        case.is_imported = case.is_expected = False
+        if case.status in (Status.AWAITING_SCAN, Status.AWAITING_PLATE):  # the next order may be another patient's
+            case.no_slide_reason, case.hpv_genotypes, case.is_urgent = None, "", False
+        refresh_cases(session, [case.id])
+    held = update(Announcement).filter_by(case_id=case.id, state=Delivery.HELD, is_claimed=False)
+    session.execute(held.values(due_at=0))
+
+
+def _has_evidence(session: Session, case: Case) -> bool:
+    evidence = Evidence.of(session, case)
+    return bool(case.last_signer or evidence.scans or evidence.attachments or evidence.is_disputed)
+
+
+def _require_newer(request: Request, order: LabOrder) -> None:
+    problem = "MSH-7 is earlier than that of the last message on this order."
+    require(request.sent_at >= order.sent_at, Fault.DUPLICATE_KEY_IDENTIFIER, problem)
+
+
+def _request_of(order: LabOrder) -> Request:
+    return Request(**{name: value for name, value in order.request.items() if name != "format_version"})

@@ -1,0 +1,127 @@
+"""What a report says, in the shape that HL7 and FHIR share: tests, each with observations and notes."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple
+
+from cytotriage.lis.orders import Echo
+from cytotriage.lis.profile import DUAL_STAIN, METHYLATION, TESTS
+from cytotriage.reports.text import model_status
+from cytotriage.v1.cases_pb2 import Report
+
+_STEPS = {"sign": "Signed", "amend": "Amended", "reread": "Read again", "countersign": "Countersigned"}
+_FLAGS = {"positive": "A", "negative": "N"}
+
+
+class Observation(NamedTuple):
+    name: str
+    """Of its code in the profile. The value of a coded one is such a name too."""
+    kind: Literal["CE", "NM", "ST"]
+    value: str | float | None
+    """None takes back what an earlier report gave."""
+    flag: str = ""
+    sub_id: str = ""
+
+
+class Section(NamedTuple):
+    test: str
+    observations: list[Observation]
+    notes: list[str]
+    is_correction: bool
+
+
+@dataclass(frozen=True)
+class Result:
+    report: Report
+    earlier: Sequence[Report]
+    """Of its case."""
+    orders: Mapping[str, Echo]
+    """By test. All are for one patient."""
+
+    @property
+    def released(self) -> datetime:
+        return self.report.signatures[-1].signed_at.ToDatetime(UTC)
+
+    @property
+    def signer(self) -> str:
+        return self.report.signatures[-1].signer
+
+    @property
+    def any_order(self) -> Echo:
+        """For the patient and the specimen, which the tests share."""
+        return next((self.orders[test] for test in TESTS if test in self.orders), {})
+
+    @property
+    def specimen_type(self) -> str:
+        return "self_collected" if self.report.no_slide_reason == "Self-collected" else "specimen"
+
+    def sections(self) -> list[Section]:
+        """The test that was signed comes first. A receiver keeps what a correction leaves out, so nothing is."""
+        sections = []
+        for test in TESTS[::-1] if self.report.methylation_only else TESTS:
+            given = list(_observations(self.report, test))
+            before = {(each.name, each.sub_id): each for old in self.earlier for each in _observations(old, test)}
+            kept = {(each.name, each.sub_id) for each in given}
+            gone = [each._replace(value=None, flag="") for key, each in before.items() if key not in kept]
+            if given or gone:
+                notes = _notes(self.report, test) if given else ["The earlier result of this test is withdrawn."]
+                sections.append(Section(test, [*given, *gone], [*notes, self.report.notice], bool(before)))
+        return sections
+
+
+def control_id(report_id: str) -> str:
+    """MSH-10 has room for 20 characters. It is logged everywhere, so it must not give the report's id away."""
+    return hashlib.sha256(report_id.encode()).hexdigest()[:20].upper()
+
+
+def _observations(report: Report, test: str) -> Iterator[Observation]:
+    if test == DUAL_STAIN and not report.methylation_only:
+        yield Observation("call", "CE", report.call, _FLAGS.get(report.call, ""))
+        yield Observation("confirmed_cells", "NM", len(report.confirmed))
+        yield Observation("action", "CE", report.action or "no_action")
+    if test == METHYLATION and (report.methylation or report.methylation_only):
+        call = report.call if report.methylation_only else report.methylation_call
+        flag = _FLAGS.get(call, "")
+        yield Observation("methylation_call", "CE", f"methylation_{call if flag else 'invalid'}", flag)
+        for result in report.methylation:
+            yield Observation("methylation_model", "ST", result.model.name, sub_id=str(result.id))
+            if flag and result.score.HasField("score"):
+                yield Observation("methylation_score", "NM", round(result.score.score, 6), sub_id=str(result.id))
+
+
+def _notes(report: Report, test: str) -> list[str]:
+    is_signed = (test == METHYLATION) == report.methylation_only
+    details = _methylation_notes(report) if test == METHYLATION else _scan_notes(report)
+    return [*(_signature_notes(report) if is_signed else ()), *dict.fromkeys(details)]
+
+
+def _signature_notes(report: Report) -> Iterator[str]:
+    for each in report.signatures:
+        if each.amendment_reason:
+            yield f"Reason for the correction: {each.amendment_reason}"
+        yield f"{_STEPS[each.step]} as {each.call} by {each.signer}{f': {each.comment}' if each.comment else '.'}"
+
+
+def _scan_notes(report: Report) -> Iterator[str]:
+    for number, scan in enumerate(report.scans, 1):
+        if not scan.HasField("analysis"):
+            yield f"Scan {number} has no result."
+            continue
+        yield from (f"Quality of scan {number}: {fault.text}" for fault in scan.analysis.faults)
+        yield model_status(scan.analysis.model.name, scan.analysis.model.trained_on, scan.analysis.model.validated_on)
+
+
+def _methylation_notes(report: Report) -> Iterator[str]:
+    if report.methylation_only:
+        yield f"No slide was read, so this says nothing of the dual stain: {report.no_slide_reason}"
+    else:
+        yield "The model's result, which has no part in the dual-stain result."
+    for result in report.methylation:
+        model, score = result.model, result.score
+        cutoff = f" at a cut-off of {model.cutoff:g}" if score.call else ""
+        remarks = (each.message for each in (*score.reasons, *score.flags))
+        repeat = result.reason and f"Repeated because: {result.reason}"
+        yield " ".join([f"Measurement {result.id}: {score.call or 'no call'}{cutoff}.", *remarks, repeat]).strip()
+        yield from filter(None, [model.notice, model_status(model.name, model.trained_on, model.validated_on)])

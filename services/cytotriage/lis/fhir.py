@@ -1,0 +1,128 @@
+"""Writes a FHIR R4 DiagnosticReport, which contains all that it refers to."""
+
+import re
+from datetime import date
+from typing import Any, TypeAlias
+
+from cytotriage.lis.contents import Observation, Result
+from cytotriage.lis.orders import Echo, birth_date, part
+from cytotriage.lis.profile import Code, Profile
+
+Json: TypeAlias = dict[str, Any]
+
+_TERMS = "http://terminology.hl7.org/CodeSystem"
+_GENDERS = {"F": "female", "M": "male", "O": "other", "U": "unknown"}
+
+
+def diagnostic_report(result: Result, profile: Profile, superseded_by: str | None) -> Json:
+    report, sections, order = result.report, result.sections(), result.any_order
+    issued = result.released.isoformat(timespec="seconds")
+    person = profile.signer(result.signer)
+    signer = [{"display": " ".join(person[2:0:-1]) or person[0]}]
+    subject, specimen = {"reference": "#patient"} if order else None, {"reference": "#specimen"}
+
+    def status(is_correction: bool) -> str:
+        # R4 has no status for a version that was replaced, and it must never pass for the one that stands.
+        return "entered-in-error" if superseded_by else "corrected" if is_correction else "final"
+
+    shared = {"resourceType": "Observation", "subject": subject, "specimen": specimen, "issued": issued}
+    observations = [
+        shared | {"status": status(section.is_correction), "performer": signer} | _observation(each, profile)
+        for section in sections
+        for each in section.observations
+        if each.value is not None
+    ]
+    conclusion = [f"Superseded by DiagnosticReport/{superseded_by}."] if superseded_by else []
+    for section in sections:
+        call = section.observations[0].value
+        said = profile.codes.of(str(call)) if call else Code("withdrawn")
+        title = profile.codes.of(section.test)
+        conclusion += [f"{title.text or title.code}: {said.text or said.code}", *section.notes[:-1]]
+    sample = {
+        "resourceType": "Specimen",
+        "id": "specimen",
+        "accessionIdentifier": _identifier(report.accession, "ACSN"),
+        "type": _concept(_ordered(order, "SPM-4") or profile.codes.of(result.specimen_type), profile),
+        "subject": subject,
+    }
+    placer_numbers = dict.fromkeys(part(each.get("OBR-2")) for each in result.orders.values())
+    resource = {
+        "resourceType": "DiagnosticReport",
+        "id": report.id,
+        "contained": [order and _patient(order, profile), sample, *observations],
+        "identifier": [_identifier(report.accession, "ACSN")],
+        "basedOn": [{"type": "ServiceRequest", "identifier": _identifier(n, "PLAC")} for n in placer_numbers if n],
+        "status": status(report.number > 1),
+        "category": [{"coding": [{"system": f"{_TERMS}/v2-0074", "code": "LAB"}]}],
+        "code": _concept(profile.codes.of(sections[0].test), profile),
+        "subject": subject,
+        "issued": issued,
+        "resultsInterpreter": signer,
+        "specimen": [specimen],
+        "result": [{"reference": f"#{each['id']}"} for each in observations],
+        "conclusion": "\n".join([*conclusion, report.notice]),
+        "conclusionCode": [] if superseded_by else [observations[0]["valueCodeableConcept"]],
+    }
+    return _pruned(resource)  # type: ignore[no-any-return]
+
+
+def _observation(observation: Observation, profile: Profile) -> Json:
+    name, kind, value, flag, sub_id = observation
+    values = {"CE": "valueCodeableConcept", "ST": "valueString", "NM": "valueQuantity"}
+    given = (
+        _concept(profile.codes.of(str(value)), profile) if kind == "CE" else {"value": value} if kind == "NM" else value
+    )
+    return {
+        "id": f"{name}_{sub_id}".replace("_", "-").rstrip("-"),
+        "code": _concept(profile.codes.of(name), profile),
+        values[kind]: given,
+        "interpretation": flag and [{"coding": [{"system": f"{_TERMS}/v3-ObservationInterpretation", "code": flag}]}],
+    }
+
+
+def _patient(order: Echo, profile: Profile) -> Json:
+    identifiers = (([each], part([each], 4)) for each in order["PID-3"])
+    return {
+        "resourceType": "Patient",
+        "id": "patient",
+        "identifier": [
+            {"system": profile.uri_of(authority), "value": part(field), "assigner": {"display": authority}}
+            for field, authority in identifiers
+            if part(field)
+        ],
+        "name": [
+            {"family": part([name]), "given": [part([name], 2), part([name], 3)]} for name in order.get("PID-5", [])
+        ],
+        "gender": _GENDERS.get(part(order.get("PID-8"))),
+        "birthDate": _valid_date(birth_date(order)),
+    }
+
+
+def _valid_date(text: str) -> str | None:
+    """It may lack its day, or its month too."""
+    try:
+        date.fromisoformat(f"{text}-01-01"[:10])
+    except ValueError:
+        return None
+    return text
+
+
+def _ordered(order: Echo, name: str) -> Code | None:
+    return Code(*(part(order[name], place) for place in (1, 2, 3))) if part(order.get(name)) else None
+
+
+def _concept(code: Code, profile: Profile) -> Json:
+    return {"coding": [{"system": profile.uri_of(code.system), "code": code.code}], "text": code.text}
+
+
+def _identifier(value: str, kind: str) -> Json:
+    return {"type": {"coding": [{"system": f"{_TERMS}/v2-0203", "code": kind}]}, "value": value}
+
+
+def _pruned(node: Any) -> Any:
+    """FHIR forbids empty values, and control characters other than tabs and line ends."""
+    if isinstance(node, dict):
+        return {name: kept for name, value in node.items() if (kept := _pruned(value)) or kept == 0}
+    if isinstance(node, list):
+        return [kept for value in node if (kept := _pruned(value))]
+    return re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", " ", node) if isinstance(node, str) else node

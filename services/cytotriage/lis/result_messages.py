@@ -1,0 +1,60 @@
+"""Writes ORU^R01. The same report and orders always give the same bytes."""
+
+from collections.abc import Iterator
+from datetime import tzinfo
+
+from cytotriage.lis.contents import Observation, Result, Section, control_id
+from cytotriage.lis.orders import PATIENT_FIELDS, Echo
+from cytotriage.lis.profile import Profile
+from cytotriage.lis.wire import Fields, Value, codec_of, stamp, write_message
+
+_NULL = '""'
+
+
+def write_result(result: Result, profile: Profile, zone: tzinfo | None) -> bytes:
+    released, order = stamp(result.released, zone), result.any_order
+    ends = profile.sending_application, profile.sending_facility, profile.receiving_application
+    header: dict[int, Value] = {n: end.split("^") for n, end in enumerate([*ends, profile.receiving_facility], 3)}
+    header |= {7: released, 9: ["ORU", "R01", "ORU_R01"], 10: control_id(result.report.id)}
+    header |= {11: profile.processing_id, 12: "2.5.1", 18: profile.character_set}
+    segments: list[tuple[str, Fields]] = [("MSH", header)]
+    if order:
+        unnamed: Fields = {1: "1", 5: [*[""] * 6, "U"]}  # the field is required, and U means unspecified
+        segments.append(("PID", {**unnamed, **_echoed(order, *PATIENT_FIELDS)}))
+    for number, section in enumerate(result.sections(), 1):
+        segments += _section(number, section, result, profile, released)
+    return write_message(segments, codec_of(profile.character_set) or "ascii")
+
+
+def _section(
+    number: int, section: Section, result: Result, profile: Profile, released: str
+) -> Iterator[tuple[str, Fields]]:
+    order, accession = result.orders.get(section.test, {}), result.report.accession
+    status, signer = "C" if section.is_correction else "F", profile.signer(result.signer)
+    segment, _, place = profile.accession_field.partition("-")
+    request: dict[int, Value] = {1: str(number), 4: profile.codes.of(section.test), 22: released, 25: status}
+    request |= {int(place) if segment == "OBR" else 3: accession} if segment == "OBR" or not order else {}
+    request |= _echoed(result.any_order, "OBR-7", "OBR-16")
+    request |= _echoed(order, "OBR-2", "OBR-3", "OBR-4", "OBR-7", "OBR-16", "OBR-18", "OBR-20")
+    yield "ORC", {1: "RE", 2: request.get(2), 3: request.get(3), 5: "CM", 12: request.get(16)}
+    yield "OBR", request | {32: [[signer[:3]]]}
+    lines = (line.strip() for note in section.notes for line in note.splitlines())
+    for index, line in enumerate(filter(None, lines), 1):
+        yield "NTE", {1: str(index), 2: "L", 3: line}
+    for index, each in enumerate(section.observations, 1):
+        fields: Fields = {1: str(index), 2: each.kind, 3: profile.codes.of(each.name), 4: each.sub_id, 8: each.flag}
+        yield "OBX", {**fields, 5: _value(each, profile), 11: "D" if each.value is None else status, 16: signer}
+    specimen: Fields = {1: "1", 2: [accession, accession], 4: profile.codes.of(result.specimen_type)}
+    yield "SPM", {**specimen, **_echoed(order or result.any_order, "SPM-2", "SPM-4")}
+
+
+def _value(observation: Observation, profile: Profile) -> Value:
+    if observation.value is None:
+        return _NULL
+    if isinstance(observation.value, str):
+        return profile.codes.of(observation.value) if observation.kind == "CE" else observation.value
+    return f"{observation.value:f}".rstrip("0").rstrip(".")  # NM has no exponent
+
+
+def _echoed(order: Echo, *names: str) -> dict[int, Value]:
+    return {int(name[4:]): order[name] for name in names if name in order}
