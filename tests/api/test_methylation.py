@@ -299,7 +299,7 @@ def test_such_cases_are_countersigned_and_announced_but_are_no_readings_of_a_sli
     attach(reader, {"P": "positive", "N": "negative"})
     assert reader.sign(positive, "positive")["status"] == "to_countersign"
     assert reader.sign(negative, "negative")["status"] == "signed"
-    waiting = pathologist.GetQuality()["report"]["open_cases"]
+    waiting = pathologist.GetQuality()["report"]["open"]
     assert [(each["status"], each["cases"]) for each in waiting] == [("to_countersign", 1)]
     assert pathologist.sign(positive, "positive")["status"] == "signed"
     lab.scan("N")
