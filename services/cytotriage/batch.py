@@ -1,28 +1,36 @@
 """Analyses slide files, one or many."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import TypeAlias
 
 from cytotriage.detection.analysis import Options, analyze_slide
 from cytotriage.detection.bundle import SHIPPED_BUNDLE, Bundle, load_bundle
+from cytotriage.detection.card import PREPARATIONS, choose_card, preparation_of, require_distinct
+from cytotriage.detection.gpu import require_gpu
 from cytotriage.detection.result import SlideResult
 from cytotriage.detection.scoring import Scorer
-from cytotriage.errors import CytotriageError
+from cytotriage.errors import CytotriageError, Refusal, RefusedError
 from cytotriage.reports.folder import ReportFolder
 from cytotriage.reports.outcome import Outcome
 from cytotriage.slides import find_slides, open_slide
 
 log = logging.getLogger(__name__)
 
+Models: TypeAlias = Path | str | Sequence[Path | str] | None
+"""A bundle, or one for each preparation. By default the shipped one."""
+
 
 def analyze(
     slide: Path | str,
     *,
-    model: Path | str | None = None,
+    model: Models = None,
+    preparation: str | None = None,
+    device: str = "cpu",
     mpp: float | None = None,
     exhaustive: bool = False,
     specimen: str = "cervical",
@@ -30,16 +38,18 @@ def analyze(
     progress: Callable[[float], None] | None = None,
 ) -> SlideResult:
     """Analyse one slide. Raises `RefusedError` if the file or the model cannot give a result."""
-    options, scorer = Options(exhaustive, specimen, check_preparation), _load_scorer(model)
+    options, scorers = Options(exhaustive, specimen, check_preparation), _Scorers(model, preparation, device)
     with open_slide(slide, mpp=mpp) as opened:
-        return analyze_slide(opened, scorer, options, progress)
+        return analyze_slide(opened, scorers.for_slide(Path(slide)), options, progress)
 
 
 def analyze_batch(
     paths: Path | str | Iterable[Path | str],
     *,
     out: Path | str | None = None,
-    model: Path | str | None = None,
+    model: Models = None,
+    preparation: str | None = None,
+    device: str = "cpu",
     mpp: float | None = None,
     exhaustive: bool = False,
     specimen: str = "cervical",
@@ -51,7 +61,7 @@ def analyze_batch(
     With `out`, reports are written there. `progress` is given the slide's index, the number of slides, and the
     share of that slide that is done.
     """
-    options, scorer = Options(exhaustive, specimen, check_preparation), _load_scorer(model)
+    options, scorers = Options(exhaustive, specimen, check_preparation), _Scorers(model, preparation, device)
     slides = find_slides([paths] if isinstance(paths, str | Path) else paths)
     reports = ReportFolder(Path(out)) if out else None
     try:
@@ -61,7 +71,7 @@ def analyze_batch(
                 try:
                     slide = opened.enter_context(open_slide(path, mpp=mpp))
                     report_progress = partial(progress, index, len(slides)) if progress else None
-                    outcome = Outcome(path, analyze_slide(slide, scorer, options, report_progress))
+                    outcome = Outcome(path, analyze_slide(slide, scorers.for_slide(path), options, report_progress))
                 except Exception as error:
                     log.debug("slide %d of the batch gave no result", index + 1, exc_info=True)
                     outcome = Outcome(path, error=error)
@@ -76,10 +86,26 @@ def analyze_batch(
             reports.write_table()
 
 
-def _load_scorer(model: Path | str | None) -> Scorer:
-    return _scorer(load_bundle(Path(model or SHIPPED_BUNDLE)))
+class _Scorers:
+    def __init__(self, model: Models, preparation: str | None, device: str) -> None:
+        if preparation not in (None, *PREPARATIONS) or device not in ("cpu", "gpu"):
+            raise RefusedError(Refusal.BAD_INPUT, "A preparation is thinprep or surepath, and a device cpu or gpu.")
+        if device == "gpu":
+            require_gpu()
+        folders = [model] if isinstance(model, str | Path) and model else model or [SHIPPED_BUNDLE]
+        self._bundles = [load_bundle(Path(folder)) for folder in folders]
+        self._preparation, self._device = preparation, device
+        require_distinct([bundle.card for bundle in self._bundles])
+
+    def for_slide(self, path: Path) -> Scorer:
+        """Whoever names one model for a slide of unstated preparation has chosen it."""
+        preparation = preparation_of(f"{path.parent.name}/{path.name}", self._preparation)
+        bundle = self._bundles[choose_card([each.card for each in self._bundles], preparation)]
+        if len(self._bundles) > 1 or (preparation and not bundle.card.unlocked):
+            bundle.card.require_for(preparation)
+        return _scorer(bundle, self._device)
 
 
-@lru_cache(maxsize=2)
-def _scorer(bundle: Bundle) -> Scorer:
-    return Scorer(bundle)
+@lru_cache(maxsize=len(PREPARATIONS))
+def _scorer(bundle: Bundle, device: str) -> Scorer:
+    return Scorer(bundle, device)

@@ -11,15 +11,13 @@ from prometheus_client import REGISTRY
 from cytotriage.cases import tasks
 from cytotriage.cases.backlog import BacklogCollector
 from cytotriage.cases.database import Database
-from cytotriage.cases.scans import current_model
 from cytotriage.cases.tables import Queue
 from cytotriage.cloud.broker import Broker, Consumer
 from cytotriage.cloud.bucket_store import BucketStore
 from cytotriage.cloud.service import Chore, Service, run_service
 from cytotriage.cloud.settings import Connections, Running, Web
-from cytotriage.detection.bundle import SHIPPED_BUNDLE, load_bundle
 from cytotriage.pipeline.local_copies import LocalCopies
-from cytotriage.pipeline.models import publish_model
+from cytotriage.pipeline.models import load_locked, publish_models
 from cytotriage.pipeline.worker import Run, Worker, worker_threads
 from cytotriage.uploader.settings import Reading
 
@@ -68,7 +66,7 @@ class Cluster:
         from cytotriage.dispatcher.reconciler import Reconciler
 
         slides, work = BucketStore(self.connections.bucket), BucketStore(self.connections.work_bucket)
-        publish_model(load_bundle(self.running.model or SHIPPED_BUNDLE), work, database)
+        publish_models(load_locked(self.running.models), work, database)
         intake = Intake(database, slides, broker.wake)
         events = Events(self.connections.subscription, slides.bucket.name, intake)
         stack.callback(events.close)
@@ -106,10 +104,8 @@ class Cluster:
     def _inference(self, database: Database) -> Run:
         from cytotriage.inference.stage import Inference
 
-        with database.reading() as session:
-            model_digest = current_model(session)
-        inference = Inference(BucketStore(self.connections.work_bucket))
-        inference.scorer(model_digest)  # before any task is claimed, so a cold start uses up no attempt
+        inference = Inference(BucketStore(self.connections.work_bucket), self.running.device)
+        inference.load_current(database)
         return inference
 
     def _aggregator(self, database: Database) -> Run:

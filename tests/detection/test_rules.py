@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import arrays
 
 from cytotriage.detection import tiling
 from cytotriage.detection.aggregate import merge_detections
-from cytotriage.detection.bundle import ModelCard
+from cytotriage.detection.card import ModelCard
 from cytotriage.detection.geometry import BLOCK_PX, TILE_PX, Frame
 from cytotriage.detection.result import Cell, Quality, SlideResult
 from cytotriage.detection.scoring import Detection

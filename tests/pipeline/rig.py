@@ -16,7 +16,7 @@ from cytotriage.dispatcher.intake import Intake
 from cytotriage.dispatcher.reconciler import Reconciler
 from cytotriage.inference.stage import Inference
 from cytotriage.pipeline.committing import commit
-from cytotriage.pipeline.models import publish_model
+from cytotriage.pipeline.models import publish_models
 from cytotriage.pipeline.worker import Worker
 from cytotriage.tiler.stages import Tiler
 from tests.stack.uploads import put_slide
@@ -27,7 +27,7 @@ MAX_UNSCORED = 1000
 class Rig:
     def __init__(self, database, slides, work, copies):
         self.database, self.slides, self.work, self.copies = database, slides, work, copies
-        publish_model(load_bundle(), work, database)
+        publish_models([load_bundle()], work, database)
         self.woken = Counter()
         self.intake = Intake(database, slides, self.wake)
         self.reconciler = Reconciler(database, slides, work, self.intake, self.wake)

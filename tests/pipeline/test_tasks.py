@@ -1,8 +1,6 @@
 import random
-import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import pytest
 from sqlalchemy import delete
@@ -11,11 +9,12 @@ from cytotriage.cases import tasks
 from cytotriage.cases.tables import Queue, Stage, Task, TaskState
 from cytotriage.cases.tasks import CANDIDATES, MAX_FAILURES, WORKER_LOST
 from cytotriage.cloud.manifest import MANIFESTS, slide_object
-from cytotriage.detection.bundle import SHIPPED_BUNDLE, load_bundle, seal_bundle
+from cytotriage.detection.bundle import load_bundle
 from cytotriage.dispatcher import reconciler
 from cytotriage.errors import RefusedError, TransientError
 from cytotriage.pipeline import worker as worker_module
-from cytotriage.pipeline.models import publish_model
+from cytotriage.pipeline.models import publish_models
+from tests.detection.bundles import shipped_with
 from tests.emulator import Fault
 from tests.pipeline.conftest import cluster_only
 from tests.pipeline.rig import assert_same_as_analyze
@@ -158,12 +157,11 @@ def test_no_result_is_made_if_a_task_has_vanished(rig, small_positive, a_task_a_
 
 
 def test_a_new_model_leaves_a_slide_that_is_under_way_with_the_old_one(rig, small_positive, a_task_a_band, tmp_path):
-    path, folder = small_positive[0], shutil.copytree(SHIPPED_BUNDLE, tmp_path / "stricter")
-    seal_bundle(folder, replace(load_bundle().card, name="stricter", positive_at_cells=1000))
+    path, folder = small_positive[0], shipped_with(tmp_path / "stricter", positive_at_cells=1000)
     scan_id = rig.upload(path)
     rig.drain(Queue.TILER)
     rig.worker(Queue.INFERENCE).run_one()
-    publish_model(load_bundle(folder), rig.work, rig.database)
+    publish_models([load_bundle(folder)], rig.work, rig.database)
     rig.drain()
     assert_same_as_analyze(rig.scan(scan_id), path)
     rig.retry(scan_id)

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 from cytotriage.cases import tasks
 from cytotriage.cases.database import Database
-from cytotriage.cases.tables import Model, Scan, Stage
+from cytotriage.cases.tables import Scan, Stage
 from cytotriage.cases.tasks import Concluded, Job, Planned
 from cytotriage.detection.aggregate import aggregate
 from cytotriage.detection.analysis import unexamined_quality
-from cytotriage.detection.bundle import ModelCard
 from cytotriage.detection.geometry import Frame
 from cytotriage.detection.result import SlideResult
 from cytotriage.detection.scoring import Scores
@@ -27,7 +26,6 @@ class Aggregator:
     def __call__(self, job: Job) -> Concluded | Planned:
         with self._database.reading() as session:
             tiled, scored = (tasks.outputs(session, job.analysis_id, stage) for stage in (Stage.TILE, Stage.SCORE))
-            card = ModelCard(**session.get_one(Model, job.model_digest).card)
             sha256 = session.get_one(Scan, job.scan_id).slide_sha256 or ""
         bands = [band for output in tiled for band in Tiled.FromString(output).bands]
         parts = [Scored.FromString(output) for output in scored]
@@ -38,7 +36,7 @@ class Aggregator:
             scores.extend(wire.read_scores(part))
         qc = unexamined_quality(info, survey, wire.read_options(job.options))
         result = aggregate(
-            SlideResult(info, sha256, card, job.model_digest, qc, screen_missed_cells=plan.screen_missed_cells),
+            SlideResult(info, sha256, job.card, job.model_digest, qc, screen_missed_cells=plan.screen_missed_cells),
             survey.colours,
             Defects.joined([wire.read_defects(band) for band in bands]),
             Maps.stacked([wire.read_maps(band) for band in bands]),

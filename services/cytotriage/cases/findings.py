@@ -15,6 +15,8 @@ from cytotriage.cases.people import Person
 from cytotriage.cases.review_tables import Verdict
 from cytotriage.cases.status import find_case
 from cytotriage.cases.tables import Analysis, Scan, Status
+from cytotriage.detection.card import CELL_NETWORK
+from cytotriage.detection.geometry import tile_around
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.v1 import cells_pb2
 from cytotriage.v1.cells_pb2 import Finding
@@ -42,7 +44,7 @@ def find_analysis(session: Session, analysis_id: int) -> tuple[Analysis, Scan]:
 
 def gallery(session: Session, analysis: Analysis, person: Person, *, with_others: bool) -> list[Finding]:
     """With the person's verdicts, and if asked other readers' too."""
-    findings = _machine_findings(analysis)
+    findings = machine_findings(analysis)
     given = select(Verdict).filter_by(analysis_id=analysis.id).order_by(Verdict.given_at, Verdict.finding_id)
     for row in session.scalars(given if with_others else given.filter_by(user=person.name)):
         if row.finding_id not in findings:
@@ -63,7 +65,7 @@ def set_verdicts(session: Session, person: Person, analysis_id: int, verdicts: S
     _require(len(verdicts) <= MAX_VERDICTS_A_CALL, f"One call takes up to {MAX_VERDICTS_A_CALL:,} verdicts.")
     analysis, scan = find_analysis(session, analysis_id)
     lock(session, f"verdicts {scan.id}")
-    findings, slide = _machine_findings(analysis), (analysis.result or {})["slide"]
+    findings, slide = machine_findings(analysis), (analysis.result or {})["slide"]
     rows = session.scalars(select(Verdict).filter_by(analysis_id=analysis_id)).all()
     own, added = {row.finding_id: row for row in rows if row.user == person.name}, {row.finding_id: row for row in rows}
     latest = {verdict.finding_id: verdict for verdict in verdicts}
@@ -110,7 +112,7 @@ def carry_forward(session: Session, scan_id: str, from_analysis_id: int | None =
         return
     marked = select(Verdict).filter_by(analysis_id=from_analysis_id or earlier[0].id)
     rows = session.scalars(marked.where(Verdict.verdict.in_([Said.CONFIRMED, Said.UNSURE]))).all()
-    at_place = {(each.x_px, each.y_px): each.id for each in _machine_findings(latest).values()} if rows else {}
+    at_place = {(each.x_px, each.y_px): each.id for each in machine_findings(latest).values()} if rows else {}
     for row in rows:
         place_id = f"a{row.x_px % 2**32:08x}{row.y_px % 2**32:08x}"
         added_id = row.finding_id if _ADDED_ID.fullmatch(row.finding_id) else place_id
@@ -126,10 +128,11 @@ def _placed(verdicts: Sequence[cells_pb2.Verdict], finding_id: str, slide: dict[
     return first
 
 
-def _machine_findings(analysis: Analysis) -> dict[str, Finding]:
+def machine_findings(analysis: Analysis) -> dict[str, Finding]:
     """A cell's id is its rank, which says nothing of the threshold."""
     result = analysis.result or {}
     planes_z_um = result["slide"]["planes_z_um"]
+    scores_tiles = result["model"].get("networks", [CELL_NETWORK])[0] != CELL_NETWORK
     nominal_plane = planes_z_um.index(min(planes_z_um, key=abs))
     findings = [
         _finding(
@@ -141,6 +144,7 @@ def _machine_findings(analysis: Analysis) -> dict[str, Finding]:
             plane=planes_z_um.index(cell["z_um"]),
             score=cell["score"],
             above_threshold=rank <= len(result["cells"]),
+            tile=tile_around(cell["x_px"], cell["y_px"], result["mpp"])._asdict() if scores_tiles else None,
         )
         for rank, cell in enumerate([*result["cells"], *result["candidates"]], 1)
     ]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit
@@ -15,21 +15,25 @@ from cytotriage.cases.tables import QUEUES, Analysis, Case, Dispute, Model, Scan
 from cytotriage.cases.worklist import require_unclaimed
 from cytotriage.cloud.manifest import MAX_ACCESSION_LENGTH, normal_accession
 from cytotriage.detection.bundle import Bundle
+from cytotriage.detection.card import ModelCard, choose_card
 from cytotriage.errors import Refusal, RefusedError, TransientError
 from cytotriage.v1.upload_pb2 import Options
 
 _MIN_ID_LENGTH = 6
 
 
-def register_model(session: Session, bundle: Bundle) -> None:
+def register_models(session: Session, bundles: Sequence[Bundle]) -> None:
     now = {"registered_at": time.time()}
-    row = insert_into(session, Model).values(digest=bundle.digest, card=asdict(bundle.card), **now)
-    session.execute(row.on_conflict_do_update(index_elements=["digest"], set_=now))
+    for bundle in bundles:
+        row = insert_into(session, Model).values(digest=bundle.digest, card=asdict(bundle.card), **now)
+        session.execute(row.on_conflict_do_update(index_elements=["digest"], set_=now))
 
 
-def current_model(session: Session) -> str:
-    if digest := session.scalar(select(Model.digest).order_by(Model.registered_at.desc()).limit(1)):
-        return digest
+def current_models(session: Session) -> Sequence[Model]:
+    """Those that were registered last, together."""
+    last = select(func.max(Model.registered_at)).scalar_subquery()
+    if models := session.scalars(select(Model).where(Model.registered_at == last).order_by(Model.digest)).all():
+        return models
     raise TransientError("No model is registered yet. The dispatcher does that as it starts.")
 
 
@@ -123,9 +127,11 @@ def analyse_again(session: Session, actor: str, scan: Scan, changes: Mapping[str
 
 
 def start_analysis(session: Session, scan: Scan, options: Options) -> None:
-    """With the current model. One that is under way is dropped; earlier results are kept."""
+    """With the current model for its preparation. One that is under way is dropped; earlier results are kept."""
     _drop_work(session, scan)
-    analysis = Analysis(scan_id=scan.id, model_digest=current_model(session), options=options.SerializeToString())
+    models = current_models(session)
+    model = models[choose_card([ModelCard(**each.card) for each in models], options.preparation)]
+    analysis = Analysis(scan_id=scan.id, model_digest=model.digest, options=options.SerializeToString())
     session.add(analysis)
     session.flush()
     session.add(Task(analysis_id=analysis.id, stage=Stage.SURVEY, queue=QUEUES[Stage.SURVEY]))

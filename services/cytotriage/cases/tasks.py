@@ -13,7 +13,8 @@ from sqlalchemy.orm import Session
 from cytotriage.cases.database import clock
 from cytotriage.cases.findings import carry_forward
 from cytotriage.cases.scans import end_analysis
-from cytotriage.cases.tables import QUEUES, Analysis, Queue, Scan, Stage, State, Task, TaskState
+from cytotriage.cases.tables import QUEUES, Analysis, Model, Queue, Scan, Stage, State, Task, TaskState
+from cytotriage.detection.card import ModelCard
 from cytotriage.v1.upload_pb2 import Options
 from cytotriage.v1.work_pb2 import Plan
 
@@ -39,6 +40,7 @@ class Job:
     manifest_sha256: str
     analysis_id: int
     model_digest: str
+    card: ModelCard
     options: Options
     plan: Plan
     bands: range
@@ -110,6 +112,7 @@ def claim_next(session: Session, queue: Queue, max_unscored: int) -> Job | None:
         scan.manifest_sha256 or "",
         analysis.id,
         analysis.model_digest,
+        ModelCard(**session.get_one(Model, analysis.model_digest).card),
         Options.FromString(analysis.options),
         Plan.FromString(analysis.plan or b""),
         range(task.first_band, task.first_band + task.band_count),

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cytotriage.cli.console import CALL_COLOURS, EXIT_FAILED, EXIT_REFUSED, ProgressLine
-from cytotriage.cli.options import SPECIMEN
+from cytotriage.cli.options import SPECIMEN, device_option, model_option, preparation_option
 from cytotriage.reports.text import RESEARCH_USE, model_status, printable
 
 if TYPE_CHECKING:
@@ -20,9 +20,9 @@ _ANY_PATH = click.Path(path_type=Path, readable=False)  # a bad path is that sli
 
 @click.command()
 @click.argument("slides", nargs=-1, required=True, type=_ANY_PATH)
-@click.option(
-    "--model", metavar="BUNDLE", type=_ANY_PATH, envvar="CYTOTRIAGE_MODEL", help="Instead of the shipped one."
-)
+@model_option
+@preparation_option
+@device_option
 @click.option("--exhaustive", is_flag=True, envvar="CYTOTRIAGE_EXHAUSTIVE", help="Score all but bare glass.")
 @click.option("--mpp", type=float, envvar="CYTOTRIAGE_MPP", help="Pixel size in µm, instead of what the files state.")
 @click.option(
@@ -40,20 +40,22 @@ _ANY_PATH = click.Path(path_type=Path, readable=False)  # a bad path is that sli
 )
 @click.option("--out", metavar="DIR", type=_ANY_PATH, envvar="CYTOTRIAGE_OUT", help="Write reports to this folder.")
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each slide, and nothing else.")
-def analyze(slides: tuple[Path, ...], out: Path | None, as_json: bool, **options: Any) -> None:
+def analyze(
+    slides: tuple[Path, ...], models: tuple[Path, ...], out: Path | None, as_json: bool, **options: Any
+) -> None:
     """Count the dual-stained cells in SLIDES, which are files or folders.
 
     Exits with 0 if every slide gave a result, 2 if one was refused, and 1 on a failure.
     """
     from cytotriage.batch import analyze_batch
 
-    line, card, all_written = ProgressLine(), None, True
+    line, cards, all_written = ProgressLine(), {}, True
     tally: Counter[str] = Counter()
 
     def progress(index: int, total: int, share: float) -> None:
         line.show(f"slide {index + 1} of {total}", share)
 
-    for outcome in analyze_batch(slides, out=out, progress=progress, **options):
+    for outcome in analyze_batch(slides, out=out, model=models, progress=progress, **options):
         line.clear()
         click.echo(json.dumps(outcome.to_json()) if as_json else _summary(outcome))
         if outcome.report_error:
@@ -62,13 +64,14 @@ def analyze(slides: tuple[Path, ...], out: Path | None, as_json: bool, **options
                 f"Error: the reports of {printable(outcome.path)} are not written: {outcome.report_error}", err=True
             )
         if outcome.result:
-            card = outcome.result.model
+            cards[outcome.result.model_digest] = outcome.result.model
         tally[outcome.result.call if outcome.result else "refused" if outcome.is_refused else "failed"] += 1
     if not as_json:
         if tally.total() > 1:
             click.echo(f"\n{tally.total()} slides: {', '.join(f'{count} {name}' for name, count in tally.items())}")
-        if card:
-            click.echo(f"\n{RESEARCH_USE}\n{model_status(card.name, card.trained_on, card.validated_on)}")
+        if cards:
+            statuses = (model_status(card.name, card.trained_on, card.validated_on) for card in cards.values())
+            click.echo("\n".join(["", RESEARCH_USE, *statuses]))
         if out and all_written:
             click.echo(f"Reports are in {out}")
     sys.exit(EXIT_FAILED if tally["failed"] or not all_written else EXIT_REFUSED if tally["refused"] else 0)

@@ -18,7 +18,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 @options.setting("--watch", metavar="DIR", type=click.Path(path_type=Path), help="Where the scanner saves.")
 @options.connection_options
 @options.model_option
-def doctor(data: Path | None, watch: Path | None, model: Path | None, **given: Any) -> None:
+def doctor(data: Path | None, watch: Path | None, models: tuple[Path, ...], **given: Any) -> None:
     """Check a set-up, and say what to fix. Exits with 1 if there is a fault.
 
     With a cluster's settings it checks the cluster; with only a bucket, a scanner's PC; otherwise `serve`.
@@ -29,7 +29,7 @@ def doctor(data: Path | None, watch: Path | None, model: Path | None, **given: A
         Connections() if data and options.means_data_folder(data, given["database_url"]) else Connections(**given)
     )
     has_fault = False
-    for subject, finding in examine(DataFolder(data or options.DEFAULT_DATA), watch, model, connections):
+    for subject, finding in examine(DataFolder(data or options.DEFAULT_DATA), watch, models, connections):
         has_fault |= finding.grade == "fault"
         click.echo(
             f"{click.style(f'{finding.grade:8}', fg=_COLOURS[finding.grade], bold=True)}{subject}: {finding.text}"

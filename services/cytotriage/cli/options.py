@@ -20,13 +20,15 @@ _PLACES = ("data", "database_url")
 DEFAULT_DATA = Path("cytotriage-data")
 FOLDER = click.Path(path_type=Path, file_okay=False)
 SPECIMEN = click.Choice(["cervical", "atrophic", "anal"], case_sensitive=False)
+PREPARATION = click.Choice(["thinprep", "surepath"], case_sensitive=False)
 PORT = click.IntRange(1, 65535)
 
 
-def setting(flag: str, **details: Any) -> Callable[[Command], Command]:
+def setting(flag: str, *name: str, **details: Any) -> Callable[[Command], Command]:
     """An option that a CYTOTRIAGE_* variable of the same name can set."""
     details.setdefault("show_default", details.get("default") != "")
-    return click.option(flag, envvar=f"CYTOTRIAGE_{flag[2:].replace('-', '_').upper()}", show_envvar=True, **details)
+    variable = f"CYTOTRIAGE_{flag[2:].replace('-', '_').upper()}"
+    return click.option(flag, *name, envvar=variable, show_envvar=True, **details)
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -38,19 +40,32 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return decorate
 
 
-_database_url = setting("--database-url", metavar="URL", default="", help="A cluster's PostgreSQL.")
+database_url_option = setting("--database-url", metavar="URL", default="", help="A cluster's PostgreSQL.")
+bucket_option = setting("--bucket", metavar="NAME", default="", help="Where uploaders put slides.")
 data_option = setting("--data", metavar="DIR", type=FOLDER, help=f"The folder of `serve`.  [default: {DEFAULT_DATA}]")
-database_options = together(data_option, _database_url)
+database_options = together(data_option, database_url_option)
 connection_options = together(
-    _database_url,
+    database_url_option,
     setting("--redis-url", metavar="URL", default="", help="A cluster's Redis."),
-    setting("--bucket", metavar="NAME", default="", help="Where uploaders put slides."),
+    bucket_option,
     setting("--work-bucket", metavar="NAME", default="", help="For candidates and models; one for each cluster."),
     setting("--subscription", metavar="PATH", default="", help="To the bucket's events: projects/P/subscriptions/S."),
 )
-model_option = setting("--model", metavar="BUNDLE", type=click.Path(path_type=Path), help="Instead of the shipped one.")
+model_option = setting(
+    "--model",
+    "models",
+    metavar="BUNDLE",
+    type=click.Path(path_type=Path, readable=False),
+    multiple=True,
+    help="Instead of the shipped one; may be given once for each preparation.",
+)
+device_option = setting("--device", type=click.Choice(["cpu", "gpu"], False), default="cpu", help="Runs the model.")
+preparation_option = setting(
+    "--preparation", type=PREPARATION, help="Of slides whose file or folder is named for none."
+)
 running_options = together(
     model_option,
+    device_option,
     setting(
         "--methylation-models",
         metavar="PATH",

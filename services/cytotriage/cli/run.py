@@ -43,7 +43,7 @@ _SERVICES = {
 def run(
     service: str, port: int | None, metrics_port: int | None, cache: Path | None, max_unscored: int, **given: Any
 ) -> None:
-    """Run one service of a cluster. The dispatcher's --model is the one that new analyses use."""
+    """Run one service of a cluster. New analyses use the dispatcher's --model; --device is for inference."""
     from cytotriage.cloud.supervisor import supervise
     from cytotriage.uploader.settings import Reading
 

@@ -17,6 +17,7 @@ from cytotriage.cli.console import ProgressLine
 @click.option("--stated-mpp", is_flag=True, help="Go back to what the file states.")
 @click.option("--exhaustive/--no-exhaustive", default=None, help="Score all but bare glass.")
 @click.option("--specimen", type=options.SPECIMEN, help="Sets how many squamous cells are adequate.")
+@click.option("--preparation", type=options.PREPARATION, help="Chooses the model.")
 @click.option(
     "--no-preparation-check/--preparation-check",
     "skip_preparation_check",

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cytotriage.cli.console import EXIT_FAILED, EXIT_REFUSED, ProgressLine
-from cytotriage.cli.options import SPECIMEN, setting, together
+from cytotriage.cli.options import SPECIMEN, preparation_option, setting, together
 from cytotriage.errors import CytotriageError, Refusal, RefusedError
 from cytotriage.reports.text import printable
 from cytotriage.uploader import defaults
@@ -30,6 +30,7 @@ reading_options = together(
     setting("--label-pattern", metavar="RE", help="Finds it in the label's text, which is otherwise not used."),
     setting("--mpp", type=float, help="Pixel size in µm, instead of what the files state."),
     setting("--specimen", type=SPECIMEN, default=defaults.SPECIMEN, help="Sets how many squamous cells are adequate."),
+    preparation_option,
 )
 watch_options = together(
     reading_options,

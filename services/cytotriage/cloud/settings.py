@@ -79,8 +79,9 @@ class Running:
     port: int | None
     """For probes and metrics."""
     threads: int | None
-    model: Path | None
+    models: tuple[Path, ...]
     cache_gib: float
+    device: str = "cpu"
     methylation_models: tuple[Path, ...] = ()
 
     @property

@@ -17,7 +17,7 @@ from cytotriage.slides.slide import Defects
 
 _SAME_NUCLEUS_UM = 4.0
 _CANDIDATES_LISTED = 24
-_STAIN_SEEN_FROM = 0.9
+_STAIN_SEEN_FROM, _BOTH_STAINS_SEEN_FROM = 0.9, 0.65
 
 
 def aggregate(
@@ -33,17 +33,22 @@ def aggregate(
     slide, threshold = unexamined.slide, unexamined.model.threshold
     frame = Frame.of(slide)
     nuclei = merge_detections(scores.detections, _SAME_NUCLEUS_UM / frame.mpp)
+    scores_tiles = unexamined.model.scores_tiles
+    found = _merge_planes(scores.scored_tiles) if scores_tiles else nuclei
     ranked = [
         Cell(round(n.x * frame.downsample), round(n.y * frame.downsample), slide.planes_z_um[n.plane], round(n.dual, 6))
-        for n in nuclei
+        for n in found
     ]
-    dual = [nucleus for nucleus in nuclei if nucleus.dual >= threshold]
+    dual = [nucleus for nucleus in found if nucleus.dual >= threshold]
     cells = ranked[: len(dual)]
     tile_px = TILE_PX * MODEL_MPP / slide.mpp
+    tiles = dual if scores_tiles else {(cell.x_px // tile_px, cell.y_px // tile_px) for cell in cells}
     squamous_cells, out_of_focus_fraction = quality.count_and_focus(scores.counted_tiles, maps)
     unscanned = coverage.unscanned_squares(maps, colours)
-    browns = [n.brown_density for n in nuclei if n.dual >= threshold or n.brown >= _STAIN_SEEN_FROM]
-    reds = [n.red_density for n in nuclei if n.dual >= threshold or n.red >= _STAIN_SEEN_FROM]
+    # However low a threshold is set, a doubtful cell does not show that the stains have worked.
+    both_from = _STAIN_SEEN_FROM if scores_tiles else max(threshold, _BOTH_STAINS_SEEN_FROM)
+    browns = [n.brown_density for n in nuclei if n.dual >= both_from or n.brown >= _STAIN_SEEN_FROM]
+    reds = [n.red_density for n in nuclei if n.dual >= both_from or n.red >= _STAIN_SEEN_FROM]
     is_scored = unexamined.qc.is_taken_as_dual_stain
     return replace(
         unexamined,
@@ -65,7 +70,7 @@ def aggregate(
         cells=tuple(cells),
         candidates=tuple(ranked[len(dual) : len(dual) + _CANDIDATES_LISTED]),
         thick_groups=tuple(quality.thick_groups(maps, frame, colours)) if is_scored else (),
-        positive_tiles=len({(cell.x_px // tile_px, cell.y_px // tile_px) for cell in cells}),
+        positive_tiles=len(tiles),
         exhaustive=exhaustive,
         screen_missed_cells=unexamined.screen_missed_cells + sum(not nucleus.is_candidate for nucleus in dual),
         overview=Overview(
@@ -75,6 +80,14 @@ def aggregate(
             MAP_PX * frame.downsample,
         ),
     )
+
+
+def _merge_planes(tiles: Sequence[Detection]) -> list[Detection]:
+    """Each tile once, on the plane of its best score; the best tile first."""
+    best: dict[tuple[float, float], Detection] = {}
+    for tile in sorted(tiles, key=lambda each: (-each.dual, each)):
+        best.setdefault((tile.x // TILE_PX, tile.y // TILE_PX), tile)
+    return [*best.values()]
 
 
 def merge_detections(detections: Sequence[Detection], radius_px: float) -> list[Detection]:

@@ -67,10 +67,11 @@ def _run_bands(
     pool: Executor, slide: Slide, survey: Survey, scorer: Scorer | None, progress: Progress | None, *, exhaustive: bool
 ) -> tuple[Defects, Maps, Scores]:
     """Without a scorer, the slide is only mapped."""
-    frame = Frame.of(slide.info)
+    frame, whole_tiles = Frame.of(slide.info), bool(scorer and scorer.bundle.card.scores_tiles)
 
     def run_band(band: Box) -> tuple[BandPlan, Scores]:
-        plan, scores = plan_band(slide, frame, survey.colours, band, exhaustive=exhaustive), Scores()
+        plan = plan_band(slide, frame, survey.colours, band, exhaustive=exhaustive, whole_tiles=whole_tiles)
+        scores = Scores()
         if scorer:
             for windows in cut_windows(slide, frame, survey.colours, plan.targets):
                 scores.extend(scorer.score(windows, survey.colours))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 
@@ -41,10 +42,7 @@ class Frame:
 
     @classmethod
     def of(cls, info: SlideInfo) -> "Frame":
-        downsample = MODEL_MPP / info.mpp
-        power_of_two = 2.0 ** max(0, round(math.log2(downsample)))
-        if 1 / _SCALE_TOLERANCE < downsample / power_of_two < _SCALE_TOLERANCE:
-            downsample = power_of_two
+        downsample = downsample_for(info.mpp)
         x, y, width, height = (value / downsample / TILE_PX for value in info.bounds)
         left, top, right, bottom = math.floor(x), math.floor(y), math.ceil(x + width), math.ceil(y + height)
         bounds = Box(*(tiles * TILE_PX for tiles in (left, top, right - left, bottom - top)))
@@ -59,6 +57,26 @@ class Frame:
         """The band's full-resolution rows. Those of all bands cover the image once."""
         top_px = 0 if band.y == self.bounds.y else math.ceil(band.y * self.downsample)
         return range(top_px, math.ceil((band.y + band.height) * self.downsample))
+
+
+def downsample_for(mpp: float) -> float:
+    downsample = MODEL_MPP / mpp
+    power_of_two = 2.0 ** max(0, round(math.log2(downsample)))
+    return power_of_two if 1 / _SCALE_TOLERANCE < downsample / power_of_two < _SCALE_TOLERANCE else downsample
+
+
+class TileSquare(NamedTuple):
+    """The centre is in full-resolution pixels."""
+
+    x_px: int
+    y_px: int
+    side_um: float
+
+
+def tile_around(x_px: float, y_px: float, mpp: float) -> TileSquare:
+    """The tile that a tile network saw a full-resolution pixel in."""
+    side_px = TILE_PX * downsample_for(mpp)
+    return TileSquare(round((x_px // side_px + 0.5) * side_px), round((y_px // side_px + 0.5) * side_px), side_px * mpp)
 
 
 def grown(box: Box, margin_px: int) -> Box:

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from cytotriage.detection.bundle import ModelCard
+from cytotriage.detection.card import ModelCard
 from cytotriage.detection.survey import Preparation
 from cytotriage.images import Rgb
 from cytotriage.slides.slide import SlideInfo
@@ -122,7 +122,7 @@ class SlideResult:
     model_digest: str
     qc: Quality
     cells: tuple[Cell, ...] = ()
-    """Every cell at or above the model's threshold, best first."""
+    """Every cell at or above the model's threshold, best first. For a tile network, each such tile's likeliest."""
     candidates: tuple[Cell, ...] = ()
     """The best below it."""
     thick_groups: tuple[ThickGroup, ...] = ()

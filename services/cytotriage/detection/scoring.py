@@ -1,17 +1,19 @@
 """Stage 2: finds the stained nuclei in windows, and scores the cell around each."""
 
-import os
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from cytotriage.detection.bundle import Bundle
+from cytotriage.detection import cpu, gpu
+from cytotriage.detection.bundle import FINDER, Bundle
+from cytotriage.detection.card import CELL_NETWORK
 from cytotriage.detection.colours import SlideColours
-from cytotriage.detection.geometry import CROP_PX, FINDER_SHRINK, FINDER_STRIDE_PX, symmetry
+from cytotriage.detection.ensembles import TileEnsemble, require_finite, sigmoid
+from cytotriage.detection.geometry import CROP_PX, FINDER_SHRINK, FINDER_STRIDE_PX, TILE_PX, symmetry
 from cytotriage.detection.tiling import MARGIN_PX, Target, Window
 from cytotriage.images import Floats, Rgb
 
@@ -22,7 +24,6 @@ _FINDER_MARGIN_PX = 24
 _STAINED_NUCLEUS_HEAT = 0.2
 _EPITHELIAL_NUCLEUS_HEAT = 0.25
 _SURE_LOGIT = 3.0
-_CROPS_A_RUN = 8
 _MIN_PEAK_LOGITS = 1.0  # above its surroundings; a flat area of ink has no nuclei, however it scores
 _NEIGHBOURS, _SURROUNDINGS, _ACROSS_AN_EDGE = (np.ones((side, side), np.uint8) for side in (3, 7, 13))
 
@@ -53,46 +54,66 @@ class Scores:
     detections: list[Detection] = field(default_factory=list)
     counted_tiles: list[CountedTile] = field(default_factory=list)
     unread_windows: int = 0
+    scored_tiles: list[Detection] = field(default_factory=list)
+    """A tile network's: `dual` is the tile's score, and the place is that of its likeliest nucleus."""
 
     def extend(self, other: "Scores") -> None:
         self.detections += other.detections
         self.counted_tiles += other.counted_tiles
         self.unread_windows += other.unread_windows
+        self.scored_tiles += other.scored_tiles
 
 
 class Scorer:
     """Holds a bundle's networks. Any number of threads may share one."""
 
-    def __init__(self, bundle: Bundle) -> None:
-        self.bundle = bundle
-        self._finder, self._cell_network = _session(bundle.finder_onnx), _session(bundle.cell_onnx)
+    def __init__(self, bundle: Bundle, device: str = "cpu") -> None:
+        self.bundle, card = bundle, bundle.card
+        back_end = gpu if device == "gpu" else cpu
+        # Windows have many sizes, each of which a GPU would have to compile for.
+        self._finder, self._crops_a_run = cpu.exact_network(bundle, FINDER), back_end.CROPS_A_RUN
+        networks = [back_end.exact_network(bundle, stem) for stem in bundle.stems]
+        self._cell_networks, self._tiles = networks, None
+        if card.scores_tiles:
+            # It still shows that both stains have worked, and where in a tile to look.
+            self._cell_networks = [back_end.exact_network(bundle, CELL_NETWORK)]
+            quick = [network for stem in bundle.stems if (network := back_end.quick_network(bundle, stem))]
+            rescore_from = min(bundle.rescore_from or 1, card.threshold / 2)
+            self._tiles = TileEnsemble(networks, quick if len(quick) == len(networks) else [], rescore_from)
 
     def score(self, windows: Sequence[Window], colours: SlideColours) -> Scores:
         scores = Scores(unread_windows=sum(not window.is_whole for window in windows))
+        if self._tiles and windows:
+            core = np.s_[MARGIN_PX:-MARGIN_PX]
+            tile_scores = self._tiles(np.stack([window.pixels[core, core] for window in windows])).tolist()
+            pairs = [*zip(windows, tile_scores, strict=True)]
+            threshold = self.bundle.card.threshold
+            self.find_cells([w for w, score in pairs if not w.target.is_plain or score >= threshold], colours, scores)
+            scores.scored_tiles = [_scored_tile(window.target, score, scores.detections) for window, score in pairs]
+        else:
+            self.find_cells(windows, colours, scores)
+        return scores
+
+    def find_cells(self, windows: Sequence[Window], colours: SlideColours, scores: Scores) -> None:
         nuclei: list[tuple[Window, float, float]] = []
         for window in windows:
             trim = MARGIN_PX - _FINDER_MARGIN_PX
             shrink = 1 / FINDER_SHRINK
             small = cv2.resize(window.pixels[trim:-trim, trim:-trim], None, None, shrink, shrink, cv2.INTER_AREA)
-            stained, epithelial = cv2.split(_run(self._finder, colours.unmix(small)[None])[0])
-            slack_px = _TILE_SLACK_PX if window.target.tiles_represented else _CANDIDATE_SLACK_PX
+            stained, epithelial = cv2.split(require_finite(self._finder(colours.unmix(small)[None])[0]))
+            is_tile = self._tiles or window.target.tiles_represented
+            slack_px = _TILE_SLACK_PX if is_tile else _CANDIDATE_SLACK_PX
             nuclei += [(window, x, y) for x, y in _peaks(stained, _STAINED_NUCLEUS_HEAT, slack_px)]
             if window.target.tiles_represented:
                 cells = _peaks(epithelial, _EPITHELIAL_NUCLEUS_HEAT, 0)
                 scores.counted_tiles.append(CountedTile(window.target, len(cells), _focus(small, cells)))
-        for start in range(0, len(nuclei), _CROPS_A_RUN):
-            scores.detections += self._score_cells(nuclei[start : start + _CROPS_A_RUN], colours)
-        return scores
+        for start in range(0, len(nuclei), self._crops_a_run):
+            scores.detections += self._score_cells(nuclei[start : start + self._crops_a_run], colours)
 
     def _score_cells(self, nuclei: Sequence[tuple[Window, float, float]], colours: SlideColours) -> list[Detection]:
         crops = np.stack([_crop(window.pixels, round(x), round(y)) for window, x, y in nuclei])
         stains = colours.unmix(crops.reshape(-1, CROP_PX, 3)).reshape(crops.shape)
-        logits = _run(self._cell_network, stains).astype(float)
-        for index in np.flatnonzero(np.abs(logits[:, 0]) < _SURE_LOGIT):
-            # The few doubtful cells are worth seeing from every side.
-            views = np.stack([symmetry(stains[index], way) for way in range(8)])
-            logits[index] = _run(self._cell_network, views).mean(axis=0)
-        chances = sigmoid(logits).tolist()
+        chances = np.mean([_cell_chances(network, stains) for network in self._cell_networks], axis=0).tolist()
         middle = np.s_[CROP_PX // 2 - 24 : CROP_PX // 2 + 24]
         detections = []
         for (window, x, y), crop, amounts, chance in zip(nuclei, crops, stains, chances, strict=True):
@@ -101,6 +122,26 @@ class Scorer:
             place, densities = (core.x + x, core.y + y, plane), _densities(amounts[middle, middle])
             detections.append(Detection(*place, dual, red, brown, sharpness, is_candidate, *densities))
         return detections
+
+
+def _cell_chances(network: cpu.Network, stains: Floats) -> Floats:
+    logits = require_finite(network(stains)).astype(float)
+    for index in np.flatnonzero(np.abs(logits[:, 0]) < _SURE_LOGIT):
+        # The few doubtful cells are worth seeing from every side.
+        logits[index] = network(np.stack([symmetry(stains[index], way) for way in range(8)])).mean(axis=0)
+    return sigmoid(logits)
+
+
+def _scored_tile(target: Target, score: float, nuclei: Sequence[Detection]) -> Detection:
+    left, top = target.core[:2]
+    # A pixel's room, so that the place still lies in this tile once it is rounded.
+    inside = (
+        n for n in nuclei if n.plane == target.plane and all(1 <= d <= TILE_PX - 1 for d in (n.x - left, n.y - top))
+    )
+    centre = Detection(left + TILE_PX / 2, top + TILE_PX / 2, target.plane, 0.0, 0.0, 0.0, 0.0, target.is_candidate)
+    return max(inside, key=lambda each: each.dual, default=centre)._replace(
+        dual=score, is_candidate=target.is_candidate
+    )
 
 
 def _densities(amounts: Floats) -> tuple[float, float]:
@@ -150,22 +191,3 @@ def _crop(pixels: Rgb, x: int, y: int) -> Rgb:
     if 0 <= x <= pixels.shape[1] - CROP_PX and 0 <= y <= pixels.shape[0] - CROP_PX:
         return pixels[y : y + CROP_PX, x : x + CROP_PX]
     return cv2.getRectSubPix(pixels, (CROP_PX, CROP_PX), (x + MARGIN_PX - 0.5, y + MARGIN_PX - 0.5))
-
-
-def sigmoid(logits: Floats) -> Floats:
-    return np.asarray(0.5 + 0.5 * np.tanh(logits / 2))
-
-
-def _session(onnx_model: bytes) -> Any:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # bands run in parallel instead
-    options.enable_mem_pattern = False  # it would keep a plan for every size of window
-    return onnxruntime.InferenceSession(onnx_model, options, providers=["CPUExecutionProvider"])
-
-
-def _run(session: Any, stains: Floats) -> Floats:
-    return np.asarray(session.run(None, {session.get_inputs()[0].name: stains})[0])

@@ -33,6 +33,8 @@ class Target:
     """For a tile that is counted: how many like it there are in its band."""
     content: float = 0.0
     """For a tile that is counted: the sum of the content map over it."""
+    is_plain: bool = False
+    """Neither stained nor counted, so only a tile network need look at it."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,10 @@ class BandPlan:
     targets: list[Target]
 
 
-def plan_band(slide: Slide, frame: Frame, colours: SlideColours, band: Box, *, exhaustive: bool) -> BandPlan:
+def plan_band(
+    slide: Slide, frame: Frame, colours: SlideColours, band: Box, *, exhaustive: bool, whole_tiles: bool
+) -> BandPlan:
+    """`whole_tiles` is for a tile network. A cell network needs only the stained parts of a tile."""
     defects = slide.check(frame.stored_rows(band))
     planes = range(len(slide.info.planes_z_um))
     screened = [
@@ -59,16 +64,18 @@ def plan_band(slide: Slide, frame: Frame, colours: SlideColours, band: Box, *, e
     ]
     maps = Maps.across_planes([each.maps for each in screened])
     content = _tile_sums(maps.content)
-    if exhaustive:
-        weights, targets = (content > 0).astype(float), []
+    kept, targets = _tile_sums(maps.chromogen) > 0, []
+    if exhaustive and not whole_tiles:
+        weights = (content > 0).astype(float)
     else:
-        kept = _tile_sums(maps.chromogen) > 0
-        rng = np.random.default_rng(band.y)
-        weights = _sample(content, kept, band.height / frame.bounds.height, rng)
+        weights = _sample(content, kept, band.height / frame.bounds.height, np.random.default_rng(band.y))
+    candidates = content > 0 if exhaustive else kept & whole_tiles
+    if not (exhaustive or whole_tiles):
         targets = [Target(core, plane, True) for plane in planes for core in _cores(screened[plane].keep, band)]
-    for plane, (row, column) in product(planes, np.argwhere(weights).tolist()):
-        tile = Box(band.x + column * TILE_PX, band.y + row * TILE_PX, TILE_PX, TILE_PX)
-        targets.append(Target(tile, plane, exhaustive, float(weights[row, column]), float(content[row, column])))
+    for plane, (row, column) in product(planes, np.argwhere(candidates | (weights > 0)).tolist()):
+        tile, at = Box(band.x + column * TILE_PX, band.y + row * TILE_PX, TILE_PX, TILE_PX), (row, column)
+        is_plain = not (kept[at] or weights[at])
+        targets.append(Target(tile, plane, bool(candidates[at]), float(weights[at]), float(content[at]), is_plain))
     return BandPlan(maps, defects, targets)
 
 

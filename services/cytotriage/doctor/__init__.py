@@ -1,6 +1,6 @@
 """Checks a set-up. Nothing here changes it, apart from one test object that is deleted again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -11,11 +11,11 @@ from cytotriage.doctor.findings import Check, Finding
 
 
 def examine(
-    data: DataFolder, watch: Path | None, model: Path | None, connections: Connections
+    data: DataFolder, watch: Path | None, models: Sequence[Path], connections: Connections
 ) -> Iterator[tuple[str, Finding]]:
     checks: dict[str, Check] = {"watched folder": partial(machine.watched_folder, watch)} if watch else {}
     try:
-        checks |= _checks(data, model, connections)
+        checks |= _checks(data, models, connections)
     except ImportError:
         extra = "upload" if connections == Connections(bucket=connections.bucket) else "cluster"
         yield "packages", Finding("fault", f'Some are missing. In the clone: pip install ".[{extra}]"')
@@ -26,10 +26,10 @@ def examine(
             yield subject, Finding("fault", describe(error))
 
 
-def _checks(data: DataFolder, model: Path | None, connections: Connections) -> dict[str, Check]:
+def _checks(data: DataFolder, models: Sequence[Path], connections: Connections) -> dict[str, Check]:
     if connections == Connections():
         return {
-            "model": partial(machine.model, model),
+            "model": partial(machine.models, models),
             "data folder": partial(machine.data_folder, data),
             "serve": partial(machine.serve, data),
         }
@@ -40,7 +40,7 @@ def _checks(data: DataFolder, model: Path | None, connections: Connections) -> d
     from cytotriage.doctor import cluster
 
     return {
-        "model": partial(machine.model, model),
+        "model": partial(machine.models, models),
         "database": partial(cluster.database, connections),
         "Redis": partial(cluster.redis, connections),
         "bucket": partial(buckets.slide_bucket, connections),

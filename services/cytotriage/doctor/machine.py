@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -13,16 +14,20 @@ from cytotriage.doctor.findings import Finding, Findings
 _AMPLE_GIB, _TOO_LITTLE_GIB = 50, 2
 
 
-def model(bundle: Path | None) -> Findings:
+def models(folders: Sequence[Path]) -> Findings:
     """Reads, screens and scores a small simulated slide, which shows that the native libraries work."""
     from cytotriage.batch import analyze
+    from cytotriage.pipeline.models import load_locked
     from cytotriage.slides.simulator import SlideSpec, simulate
 
-    with tempfile.TemporaryDirectory() as folder:
-        truth = simulate(path := Path(folder) / "test.ndpi", SlideSpec(diameter_mm=1, cells=150, ds_cells=8))
-        result = analyze(path, model=bundle)
-    found = f"{result.model.name} finds {result.ds_cells} cells on a simulated slide with {len(truth.ds_cells)}."
-    yield Finding("ok", found) if result.ds_cells else Finding("warning", f"{found} Check that it is the right bundle.")
+    load_locked(folders)
+    with tempfile.TemporaryDirectory() as scratch:
+        truth = simulate(path := Path(scratch) / "test.ndpi", SlideSpec(diameter_mm=1, cells=150, ds_cells=8))
+        for result in (analyze(path, model=folder) for folder in folders or [None]):
+            found = (
+                f"{result.model.name} finds {result.ds_cells} cells on a simulated slide with {len(truth.ds_cells)}."
+            )
+            yield Finding("ok", found) if result.ds_cells else Finding("warning", f"{found} Is it the right bundle?")
 
 
 def watched_folder(folder: Path) -> Findings:

@@ -15,9 +15,8 @@ from cytotriage.cloud.folder_store import FolderStore
 from cytotriage.cloud.service import run_service
 from cytotriage.cloud.settings import DataFolder, Running, Web
 from cytotriage.cloud.supervisor import supervise
-from cytotriage.detection.bundle import SHIPPED_BUNDLE, load_bundle
 from cytotriage.errors import Refusal, RefusedError
-from cytotriage.pipeline.models import publish_model
+from cytotriage.pipeline.models import load_locked, publish_models
 from cytotriage.uploader.settings import UploadSettings
 
 
@@ -46,10 +45,12 @@ def serve(setup: Setup, log_level: str) -> int:
 
 
 def _prepare(setup: Setup) -> None:
+    bundles = load_locked(setup.running.models)
+    if len(bundles) == 1:  # said now, rather than for each slide
+        bundles[0].card.require_for(setup.watching.preparation or "")
     with closing(Database(setup.data.database)) as database:
-        bundle = load_bundle(setup.running.model or SHIPPED_BUNDLE)
         database.migrate()
-        publish_model(bundle, FolderStore(setup.data.work), database)
+        publish_models(bundles, FolderStore(setup.data.work), database)
 
 
 def _run(name: str, setup: Setup) -> None:

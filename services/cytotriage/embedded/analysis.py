@@ -10,7 +10,6 @@ from cytotriage.aggregator.stage import Aggregator
 from cytotriage.api.outbox import OutboxCollector
 from cytotriage.cases.backlog import BacklogCollector
 from cytotriage.cases.database import Database
-from cytotriage.cases.scans import current_model
 from cytotriage.cases.tables import Queue, Scanner
 from cytotriage.cloud.folder_store import FolderStore
 from cytotriage.cloud.service import Chore, Service
@@ -31,9 +30,8 @@ def start(setup: Setup, stack: ExitStack) -> Service:
     data = setup.data
     database = stack.enter_context(closing(Database(data.database)))
     slides, work = FolderStore(data.slides), FolderStore(data.work)
-    inference = Inference(work)
-    with database.reading() as session:
-        inference.scorer(current_model(session))
+    inference = Inference(work, setup.running.device)
+    inference.load_current(database)
     takers: list[Chore] = []
 
     def wake(queue: Queue, count: int) -> None:

@@ -4,8 +4,12 @@ import logging
 import threading
 from functools import lru_cache
 
+from cytotriage.cases.database import Database
+from cytotriage.cases.scans import current_models
 from cytotriage.cases.tasks import Found, Job
 from cytotriage.cloud.store import Store
+from cytotriage.detection.card import PREPARATIONS
+from cytotriage.detection.gpu import require_gpu
 from cytotriage.detection.scoring import Scorer, Scores
 from cytotriage.pipeline import wire
 from cytotriage.pipeline.models import fetch_model
@@ -15,9 +19,18 @@ log = logging.getLogger(__name__)
 
 
 class Inference:
-    def __init__(self, work: Store) -> None:
-        self._work, self._loading = work, threading.Lock()
-        self._loaded = lru_cache(maxsize=2)(self._load)  # two, while a new model takes over
+    def __init__(self, work: Store, device: str = "cpu") -> None:
+        if device == "gpu":
+            require_gpu()
+        self._work, self._device, self._loading = work, device, threading.Lock()
+        self._loaded = lru_cache(maxsize=2 * len(PREPARATIONS))(self._load)  # twice, while new models take over
+
+    def load_current(self, database: Database) -> None:
+        """Before any task is claimed, so that a cold start uses up no attempt."""
+        with database.reading() as session:
+            digests = [model.digest for model in current_models(session)]
+        for digest in digests:
+            self.scorer(digest)
 
     def scorer(self, model_digest: str) -> Scorer:
         with self._loading:
@@ -32,6 +45,6 @@ class Inference:
         return Found(wire.write_scores(scores, scorer.bundle.digest, windows).SerializeToString())
 
     def _load(self, model_digest: str) -> Scorer:
-        scorer = Scorer(fetch_model(model_digest, self._work))
+        scorer = Scorer(fetch_model(model_digest, self._work), self._device)
         log.info("model loaded", extra={"model": model_digest})
         return scorer

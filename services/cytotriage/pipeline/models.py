@@ -1,18 +1,34 @@
 """Bundles in the work store, by digest. So every worker can run the model that an analysis began with."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 from cytotriage.cases.database import Database
-from cytotriage.cases.scans import register_model
+from cytotriage.cases.scans import register_models
 from cytotriage.cloud.store import Store, changed
-from cytotriage.detection.bundle import Bundle, read_bundle
-from cytotriage.errors import RefusedError
+from cytotriage.detection.bundle import SHIPPED_BUNDLE, Bundle, load_bundle, read_bundle
+from cytotriage.detection.card import require_distinct
+from cytotriage.errors import Refusal, RefusedError
 
 
-def publish_model(bundle: Bundle, work: Store, database: Database) -> None:
-    """Make it the model of all analyses that start from now on."""
-    for name, content in bundle.files.items():
-        work.create(_folder(bundle.digest) + name, content)
+def load_locked(folders: Sequence[Path]) -> list[Bundle]:
+    """The shipped one if none is named."""
+    bundles = [load_bundle(folder) for folder in folders or [SHIPPED_BUNDLE]]
+    for folder, bundle in zip(folders, bundles, strict=False):
+        if bundle.card.unlocked:
+            fix = "Run `cytotriage model calibrate` and `cytotriage model lock` on it first."
+            raise RefusedError(Refusal.BAD_MODEL, f"{folder} is not locked, so it cannot read cases. {fix}")
+    require_distinct([bundle.card for bundle in bundles])
+    return bundles
+
+
+def publish_models(bundles: Sequence[Bundle], work: Store, database: Database) -> None:
+    """Make them the models of all analyses that start from now on."""
+    for bundle in bundles:
+        for name, content in bundle.files.items():
+            work.create(_folder(bundle.digest) + name, content)
     with database.writing() as session:
-        register_model(session, bundle)
+        register_models(session, bundles)
 
 
 def fetch_model(digest: str, work: Store) -> Bundle:

@@ -81,6 +81,7 @@ def write_scores(scores: Scores, model_digest: str, windows: int) -> pb.Scored:
         windows=windows,
         unread_windows=scores.unread_windows,
         detections=(detection._asdict() for detection in scores.detections),
+        scored_tiles=(tile._asdict() for tile in scores.scored_tiles),
         counted_tiles=(tile._asdict() | {"target": _write_target(tile.target)} for tile in scores.counted_tiles),
     )
 
@@ -90,6 +91,7 @@ def read_scores(scored: pb.Scored) -> Scores:
         [Detection(**_fields(detection)) for detection in scored.detections],
         [CountedTile(_read_target(tile.target), tile.squamous_cells, tile.sharpness) for tile in scored.counted_tiles],
         scored.unread_windows,
+        [Detection(**_fields(tile)) for tile in scored.scored_tiles],
     )
 
 

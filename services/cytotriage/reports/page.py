@@ -8,6 +8,7 @@ from typing import NamedTuple
 import cv2
 
 from cytotriage.detection import result as limits
+from cytotriage.detection.geometry import tile_around
 from cytotriage.detection.result import Cell, SlideResult, ThickGroup
 from cytotriage.images import Rgb
 from cytotriage.reports import wording
@@ -29,15 +30,15 @@ class _Picture(NamedTuple):
 
 
 def report_page(name: str, result: SlideResult, slide: Slide) -> str:
-    overview = result.overview
+    overview, cell_side_um = result.overview, None if result.model.scores_tiles else CELL_SIDE_UM
     return (
         environment("cytotriage.reports")
         .get_template("report.html")
         .render(
             name=name,
             result=result,
-            cells=_pictures(slide, result.cells[:MAX_CELLS_SHOWN], CELL_SIDE_UM),
-            candidates=_pictures(slide, result.candidates, CELL_SIDE_UM),
+            cells=_pictures(slide, result.cells[:MAX_CELLS_SHOWN], cell_side_um),
+            candidates=_pictures(slide, result.candidates, cell_side_um),
             groups=_pictures(slide, result.thick_groups[:MAX_GROUPS_SHOWN], _GROUP_SIDE_UM),
             overview_source=overview and _data_url(region_jpeg(Region(_shrunk(overview.picture)), slide.info)),
             wording=wording,
@@ -48,11 +49,18 @@ def report_page(name: str, result: SlideResult, slide: Slide) -> str:
     )
 
 
-def _pictures(slide: Slide, findings: Sequence[Cell | ThickGroup], side_um: float) -> list[_Picture]:
+def _pictures(slide: Slide, findings: Sequence[Cell | ThickGroup], side_um: float | None) -> list[_Picture]:
+    """Without a side, each shows the tile that it lies in."""
+    mpp = slide.info.mpp
+    centres = {
+        each: Point(*((each.x_px, each.y_px) if side_um else tile_around(each.x_px, each.y_px, mpp)[:2]))
+        for each in findings
+    }
+    side_um = side_um or tile_around(0, 0, mpp).side_um
     sources: dict[Cell | ThickGroup, str] = {}
     for plane, z_um in enumerate(slide.info.planes_z_um):
         on_plane = [each for each in findings if getattr(each, "z_um", slide.info.nominal_z_um) == z_um]
-        jpegs = crop_jpegs(slide, [Point(each.x_px, each.y_px) for each in on_plane], plane, side_um)
+        jpegs = crop_jpegs(slide, [centres[each] for each in on_plane], plane, side_um)
         sources.update(zip(on_plane, map(_data_url, jpegs), strict=True))
     return [_Picture(finding, sources[finding], side_um) for finding in findings]
 

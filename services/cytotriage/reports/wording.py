@@ -21,13 +21,15 @@ def findings(result: SlideResult) -> str:
     if not result.qc.is_taken_as_dual_stain:
         return "not scored"
     coverage = percent(result.qc.coverage)
-    cells = counted(result.ds_cells, "dual-stained cell")
+    cells = counted(result.ds_cells, "positive tile" if result.model.scores_tiles else "dual-stained cell")
     return f"{cells}; about {float(f'{result.qc.squamous_cells:.2g}'):,.0f} squamous cells; {coverage} covered"
 
 
 def notes(result: SlideResult) -> list[str]:
     """The faults, then whatever else a reviewer must know."""
     lines = [f"{reason}: {explain(reason, result.qc)}" for reason in result.reasons]
+    if result.model.unlocked:
+        lines.append("the model is not locked: it is still being developed, and this call must not be reported")
     if result.thick_groups and result.call is not Call.POSITIVE:
         lines.append(f"{counted(len(result.thick_groups), 'stained group')} too thick to resolve: look before signing")
     if result.screen_missed_cells:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 
 from cytotriage.cases.tables import Stage
 from cytotriage.cases.tasks import Found, Job, Planned
@@ -16,7 +17,6 @@ from cytotriage.pipeline.open_slides import SlidePool
 from cytotriage.pipeline.parts import exhaustive_parts, split_into_parts
 from cytotriage.pipeline.stored_slides import StoredSlides
 from cytotriage.slides import Slide
-from cytotriage.v1.upload_pb2 import Manifest
 from cytotriage.v1.work_pb2 import Batch, Candidates, Tiled
 
 # A usual task fills one object. This bounds the memory, and the time of a score task, where nearly all is kept.
@@ -34,10 +34,11 @@ class Tiler:
         return self._survey(job) if job.stage == Stage.SURVEY else self._tile(job)
 
     def _survey(self, job: Job) -> Planned:
+        job.card.require_for(job.options.preparation)
         manifest = self._slides.manifest(job.scan_id, job.manifest_sha256)
         generations = self._slides.generations(job.scan_id, manifest)
         exhaustive = wire.read_options(job.options).exhaustive
-        with self._open(job, manifest, generations) as slide:
+        with self._open(job, generations) as slide:
             survey = survey_slide(slide, Frame.of(slide.info))
         slide_bytes = sum(file.size_bytes for file in manifest.files)
         parts = exhaustive_parts(slide.info) if exhaustive else split_into_parts(slide.info, slide_bytes)
@@ -45,14 +46,14 @@ class Tiler:
 
     def _tile(self, job: Job) -> Found:
         survey, tiled, candidates = wire.read_survey(job.plan), Tiled(), _CandidateObjects(job, self._work)
-        manifest = self._slides.manifest(job.scan_id, job.manifest_sha256)
-        with self._open(job, manifest, job.plan.generations) as slide:
+        with self._open(job, job.plan.generations) as slide:
             frame = Frame.of(slide.info)
             is_scored = unexamined_quality(slide.info, survey, wire.read_options(job.options)).is_taken_as_dual_stain
             if len(job.bands) > 1:  # a lone band may be larger than the cache
                 _prefetch(slide, frame, job.bands)
             for index in job.bands:
-                plan = plan_band(slide, frame, survey.colours, frame.bands[index], exhaustive=job.plan.exhaustive)
+                how = {"exhaustive": job.plan.exhaustive, "whole_tiles": job.card.scores_tiles}
+                plan = plan_band(slide, frame, survey.colours, frame.bands[index], **how)
                 targets = plan.targets if is_scored else []
                 tiled.bands.append(wire.write_band(index, plan, len(targets)))
                 for windows in cut_windows(slide, frame, survey.colours, targets):
@@ -60,10 +61,11 @@ class Tiler:
         candidates.flush()
         return Found(tiled.SerializeToString(), candidates.names)
 
-    def _open(self, job: Job, manifest: Manifest, generations: Sequence[int]) -> AbstractContextManager[Slide]:
+    def _open(self, job: Job, generations: Sequence[int]) -> AbstractContextManager[Slide]:
         mpp = job.options.mpp if job.options.HasField("mpp") else None
         key = job.scan_id, job.manifest_sha256, tuple(generations), mpp
-        return self._pool.get(key, lambda: self._slides.open(job.scan_id, manifest, generations, mpp))
+        manifest = partial(self._slides.manifest, job.scan_id, job.manifest_sha256)
+        return self._pool.get(key, lambda: self._slides.open(job.scan_id, manifest(), generations, mpp))
 
 
 def _prefetch(slide: Slide, frame: Frame, bands: range) -> None:

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import cv2
@@ -11,10 +10,11 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
+from cytotriage.detection.ensembles import sigmoid
 from cytotriage.detection.geometry import FINDER_SHRINK, FINDER_STRIDE_PX, symmetry
-from cytotriage.detection.scoring import sigmoid
 from cytotriage.images import Floats
 from cytotriage.slides.simulator.cells import Kind
+from cytotriage.training.epochs import prefetched
 from cytotriage.training.scenes import Scene
 
 log = logging.getLogger(__name__)
@@ -67,12 +67,9 @@ def fit_finder(
 def fit_cell_network(
     model: keras.Model, scenes: Sequence[Scene], steps: int, learning_rate: float, rng: np.random.Generator
 ) -> None:
-    labels = np.array([_labels(scene) for scene in scenes], np.float32)
+    labels = np.array([cell_labels(scene) for scene in scenes], np.float32)
     # Solved scenes are drawn less often and weigh more: the same loss, with the work spent on the hard ones.
     chances = np.ones(len(scenes))
-
-    def loss(target: Any, logits: Any) -> Any:
-        return target[:, 3:] * ops.binary_crossentropy(target[:, :3], logits, from_logits=True)
 
     def batches(count: int) -> Iterator[Batch]:
         shares = chances / chances.sum()
@@ -89,7 +86,7 @@ def fit_cell_network(
         errors = np.abs(sigmoid(logits[:, 0]) - batch.targets[:, 0])
         chances[batch.chosen] = np.clip(np.maximum(8 * errors, 0.4 * chances[batch.chosen]), 0.15, 1)
 
-    _fit(model, loss, batches, steps, learning_rate=learning_rate, after_step=note_errors)
+    _fit(model, cell_loss, batches, steps, learning_rate=learning_rate, after_step=note_errors)
 
 
 def score_scenes(model: keras.Model, scenes: Sequence[Scene]) -> Floats:
@@ -98,19 +95,15 @@ def score_scenes(model: keras.Model, scenes: Sequence[Scene]) -> Floats:
     return np.asarray(ops.sigmoid(logits))
 
 
-def _labels(scene: Scene) -> tuple[float, ...]:
+def cell_loss(target: Any, logits: Any) -> Any:
+    return target[:, 3:] * ops.binary_crossentropy(target[:, :3], logits, from_logits=True)
+
+
+def cell_labels(scene: Scene) -> tuple[float, ...]:
     """Dual, red and brown, then the weight of each. Pap dyes are neither red nor brown, nor their absence."""
     if scene.kind is None:
         return 0, 0, 0, 1, 0, 0
     return scene.kind is Kind.DUAL, scene.kind.has_red, scene.kind.has_brown, 1, 0.4, 0.4
-
-
-def _prefetched(batches: Iterator[Batch]) -> Iterator[Batch]:
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, batches, None)
-        while batch := coming.result():
-            coming = pool.submit(next, batches, None)
-            yield batch
 
 
 class ConvolutionalMuon(keras.optimizers.Muon):  # type: ignore[misc]
@@ -153,7 +146,7 @@ def _fit(
     for done in range(0, steps, _ROUND_STEPS):
         count = min(_ROUND_STEPS, steps - done)
         losses = []
-        for batch in _prefetched(batches(count)):
+        for batch in prefetched(batches(count)):
             value, logits = step(batch.stains, batch.targets)
             losses.append(float(value))
             if after_step:

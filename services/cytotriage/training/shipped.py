@@ -3,7 +3,6 @@
 import logging
 import math
 import multiprocessing
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,9 +11,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from cytotriage.detection.bundle import CARD_FILE, CELL_NETWORK_FILE, FINDER_FILE, ModelCard, seal_bundle
+from cytotriage.detection.bundle import FINDER, require_replaceable, seal_bundle, write_bundle
+from cytotriage.detection.card import CELL_NETWORK, ModelCard
 from cytotriage.detection.geometry import CROP_PX
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.detection.gpu import import_keras
 from cytotriage.slides.grid import divide_up
 from cytotriage.slides.simulator.cells import Kind, ShapeLibrary
 from cytotriage.slides.simulator.real_cells import Photograph, cut_cells, read_photographs
@@ -48,9 +48,7 @@ def train_shipped_model(
     def scaled(count: int) -> int:
         return math.ceil(count * effort)
 
-    out.mkdir(parents=True, exist_ok=True)
-    if any(out.iterdir()) and not (out / CARD_FILE).exists():
-        raise RefusedError(Refusal.BAD_INPUT, f"{out} holds other files; name a new folder, or a bundle to replace")
+    require_replaceable(out, even_if_locked=True)
     cv2.setNumThreads(1)  # the work is spread over processes instead
     rng = np.random.default_rng(seed)
     photographs = [photograph for folder in cell_folders for photograph in read_photographs(folder)]
@@ -61,16 +59,13 @@ def train_shipped_model(
     finder_scenes = [training.scenes(scaled(each.scenes), _FINDER_SCENE_PX, rng) for each in _FINDER_ROUNDS]
     validation_scenes = validation.scenes(scaled(_VALIDATION_SCENES), CROP_PX, rng)
 
-    # TensorFlow does not survive a fork, so it loads after the scenes are made. It leaves oneDNN off on AMD
-    # processors, where these networks train about twice as fast with it.
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    import keras
-
-    from cytotriage.training import fit, networks
+    keras = import_keras()  # only now, since TensorFlow does not survive a fork
+    from cytotriage.detection import architectures
+    from cytotriage.training import export, fit
 
     fit.use_cores_for_towers()
     keras.utils.set_random_seed(seed)
-    finder, cell_network = networks.finder(), networks.cell_network()
+    finder, cell_network = architectures.finder(), architectures.cell_network()
     for scenes, each in zip(finder_scenes, _FINDER_ROUNDS, strict=True):
         fit.fit_finder(finder, scenes, scaled(each.steps), each.learning_rate, rng)
     weights_by_round = []
@@ -79,12 +74,7 @@ def train_shipped_model(
         weights_by_round.append(cell_network.get_weights())
     # Each round is overconfident about different oddities, and their mean about few.
     cell_network.set_weights([np.mean(layer, axis=0) for layer in zip(*weights_by_round, strict=True)])
-    for model, name in ((finder, FINDER_FILE), (cell_network, CELL_NETWORK_FILE)):
-        model(np.zeros((1, CROP_PX, CROP_PX, 3), np.float32))
-        model.export(
-            out / name, format="onnx", verbose=False, input_signature=[keras.InputSpec("float32", model.input_shape)]
-        )
-        model.save_weights((out / name).with_suffix(".weights.h5"))
+    contents = export.network_files(finder, FINDER) | export.network_files(cell_network, CELL_NETWORK)
 
     called = fit.score_scenes(cell_network, validation_scenes) >= _THRESHOLD
     for subject in SUBJECT_SHARES:
@@ -100,7 +90,7 @@ def train_shipped_model(
         threshold=_THRESHOLD,
         positive_at_cells=1,
     )
-    seal_bundle(out, card)
+    write_bundle(seal_bundle(card, contents), out, even_if_locked=True)
 
 
 @dataclass(frozen=True)

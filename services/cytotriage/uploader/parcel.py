@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cytotriage.cloud.manifest import FORMAT_VERSION, MAX_PATH_LENGTH, block_bytes_for
+from cytotriage.detection.card import preparation_of
 from cytotriage.uploader.accession import find_accessions
 from cytotriage.uploader.grouping import Candidate
 from cytotriage.uploader.inspection import Verdict
@@ -46,6 +47,7 @@ def pack_from(origin: Origin, candidate: Candidate, verdict: Verdict, reading: R
     paths = [origin.folder / path for path in verdict.paths]
     sha256, checksums = checksum_files(paths, block_bytes_for(candidate.size_bytes), pulse)
     accessions = find_accessions(origin.file, verdict.label, reading, origin.accession)
+    preparation = preparation_of(origin.file, reading.preparation)
     manifest = Manifest(
         format_version=FORMAT_VERSION,
         scanner=origin.scanner,
@@ -62,7 +64,7 @@ def pack_from(origin: Origin, candidate: Candidate, verdict: Verdict, reading: R
             for path, sums in zip(verdict.paths, checksums, strict=True)
         ],
         sha256=sha256,
-        options=Options(mpp=reading.mpp, specimen=reading.specimen),
+        options=Options(mpp=reading.mpp, specimen=reading.specimen, preparation=preparation),
         refusal=Error(reason=verdict.refusal.reason, message=verdict.refusal.message) if verdict.refusal else None,
     )
     manifest.scanned_at.FromNanoseconds(min(max(0, candidate.written_at_ns), _LATEST_NS))

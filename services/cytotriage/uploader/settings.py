@@ -33,6 +33,8 @@ class Reading:
     """Finds the accession in the label's free text. Without it, that text is not used."""
     mpp: float | None = None
     specimen: str = defaults.SPECIMEN
+    preparation: str | None = None
+    """Of slides whose file or folder is named for none."""
 
     def __post_init__(self) -> None:
         for name in "accession_pattern", "barcode_pattern", "label_pattern":
@@ -63,6 +65,7 @@ class UploadSettings:
     heartbeat_s: float = defaults.HEARTBEAT_S
     mpp: float | None = None
     specimen: str = defaults.SPECIMEN
+    preparation: str | None = None
     barcode_pattern: str | None = None
     label_pattern: str | None = None
     reading: Reading = field(init=False, repr=False)

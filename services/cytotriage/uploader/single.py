@@ -1,6 +1,7 @@
-"""Uploads one file that a person or a program has submitted, with no journal and no waiting."""
+"""Uploads one slide that a person or a program has submitted, with no journal and no waiting."""
 
 from contextlib import closing
+from functools import partial
 from pathlib import Path, PureWindowsPath
 
 from cytotriage.cloud.manifest import (
@@ -12,13 +13,13 @@ from cytotriage.cloud.manifest import (
     to_json,
 )
 from cytotriage.errors import Refusal, RefusedError
-from cytotriage.slides import FileSource
+from cytotriage.slides import FileSource, open_slide
 from cytotriage.slides.openslide_vendors import KEY_FILE_SUFFIXES, MIRAX_SUFFIX
 from cytotriage.slides.signatures import HEAD_BYTES, is_dicom
 from cytotriage.uploader.contents import UNKNOWN_SERIES
 from cytotriage.uploader.destination import Destination, Session
 from cytotriage.uploader.grouping import Candidate
-from cytotriage.uploader.inspection import inspect
+from cytotriage.uploader.inspection import Verdict, inspect
 from cytotriage.uploader.listing import stamp_of
 from cytotriage.uploader.parcel import Origin, pack_from
 from cytotriage.uploader.payload import Payload
@@ -39,12 +40,24 @@ def upload_file(path: Path, file_name: str, accession: str, destination: Destina
     verdict = inspect(path.parent, candidate)
     if verdict.refusal:
         raise verdict.refusal
+    return _send(Origin(path.parent, SCANNER, name, accession), candidate, verdict, patterns, destination)
+
+
+def upload_opened(path: Path, scanner: str, accession: str, destination: Destination, reading: Reading) -> str:
+    """For a slide, of any number of files, that is known to open. Its label is not asked for an accession."""
+    with open_slide(path, mpp=reading.mpp) as slide:
+        files = {each.relative_to(path.parent).as_posix(): stamp_of(each.stat()) for each in slide.paths}
+    origin = Origin(path.parent, scanner, path.name, accession)
+    return _send(origin, Candidate(path.name, files), Verdict([*files]), reading, destination)
+
+
+def _send(origin: Origin, candidate: Candidate, verdict: Verdict, reading: Reading, destination: Destination) -> str:
     scan_id, pulse = new_id(), Pulse()
-    parcel = pack_from(Origin(path.parent, SCANNER, name, accession), candidate, verdict, patterns, pulse)
-    ((_, checksums),) = parcel.files
-    payload = Payload(path, checksums, pulse, Throttle(None, pulse), lambda offset, length: None)
-    urls: list[str | None] = [None]
-    destination.upload(slide_object(scan_id, 0), payload, Session(lambda: urls[-1], urls.append))
+    parcel = pack_from(origin, candidate, verdict, reading, pulse)
+    for index, (path, checksums) in enumerate(parcel.files):
+        payload = Payload(path, checksums, pulse, Throttle(None, pulse), lambda offset, length: None)
+        urls: list[str | None] = [None]
+        destination.upload(slide_object(scan_id, index), payload, Session(partial(urls.__getitem__, -1), urls.append))
     destination.create(MANIFESTS + scan_id, to_json(parcel.manifest))
     return scan_id
 

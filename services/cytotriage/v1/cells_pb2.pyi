@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Finding(_message.Message):
-    __slots__ = ("analysis_id", "id", "kind", "x_px", "y_px", "plane", "score", "above_threshold", "diameter_um", "verdict", "other_verdicts", "scan_id")
+    __slots__ = ("analysis_id", "id", "kind", "x_px", "y_px", "plane", "score", "above_threshold", "diameter_um", "verdict", "other_verdicts", "scan_id", "tile")
     class OtherVerdictsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -28,6 +28,7 @@ class Finding(_message.Message):
     VERDICT_FIELD_NUMBER: _ClassVar[int]
     OTHER_VERDICTS_FIELD_NUMBER: _ClassVar[int]
     SCAN_ID_FIELD_NUMBER: _ClassVar[int]
+    TILE_FIELD_NUMBER: _ClassVar[int]
     analysis_id: int
     id: str
     kind: str
@@ -40,7 +41,18 @@ class Finding(_message.Message):
     verdict: str
     other_verdicts: _containers.ScalarMap[str, str]
     scan_id: str
-    def __init__(self, analysis_id: _Optional[int] = ..., id: _Optional[str] = ..., kind: _Optional[str] = ..., x_px: _Optional[int] = ..., y_px: _Optional[int] = ..., plane: _Optional[int] = ..., score: _Optional[float] = ..., above_threshold: _Optional[bool] = ..., diameter_um: _Optional[float] = ..., verdict: _Optional[str] = ..., other_verdicts: _Optional[_Mapping[str, str]] = ..., scan_id: _Optional[str] = ...) -> None: ...
+    tile: TileSquare
+    def __init__(self, analysis_id: _Optional[int] = ..., id: _Optional[str] = ..., kind: _Optional[str] = ..., x_px: _Optional[int] = ..., y_px: _Optional[int] = ..., plane: _Optional[int] = ..., score: _Optional[float] = ..., above_threshold: _Optional[bool] = ..., diameter_um: _Optional[float] = ..., verdict: _Optional[str] = ..., other_verdicts: _Optional[_Mapping[str, str]] = ..., scan_id: _Optional[str] = ..., tile: _Optional[_Union[TileSquare, _Mapping]] = ...) -> None: ...
+
+class TileSquare(_message.Message):
+    __slots__ = ("x_px", "y_px", "side_um")
+    X_PX_FIELD_NUMBER: _ClassVar[int]
+    Y_PX_FIELD_NUMBER: _ClassVar[int]
+    SIDE_UM_FIELD_NUMBER: _ClassVar[int]
+    x_px: int
+    y_px: int
+    side_um: float
+    def __init__(self, x_px: _Optional[int] = ..., y_px: _Optional[int] = ..., side_um: _Optional[float] = ...) -> None: ...
 
 class ListCellsRequest(_message.Message):
     __slots__ = ("analysis_id", "page_size", "page_token")

@@ -77,7 +77,7 @@ class ThickGroup(_message.Message):
     def __init__(self, x_px: _Optional[int] = ..., y_px: _Optional[int] = ..., diameter_um: _Optional[float] = ...) -> None: ...
 
 class Model(_message.Message):
-    __slots__ = ("name", "digest", "trained_on", "validated_on", "threshold", "positive_at_cells", "colour_policy")
+    __slots__ = ("name", "digest", "trained_on", "validated_on", "threshold", "positive_at_cells", "colour_policy", "networks", "preparations", "calibrated_on", "unlocked")
     NAME_FIELD_NUMBER: _ClassVar[int]
     DIGEST_FIELD_NUMBER: _ClassVar[int]
     TRAINED_ON_FIELD_NUMBER: _ClassVar[int]
@@ -85,6 +85,10 @@ class Model(_message.Message):
     THRESHOLD_FIELD_NUMBER: _ClassVar[int]
     POSITIVE_AT_CELLS_FIELD_NUMBER: _ClassVar[int]
     COLOUR_POLICY_FIELD_NUMBER: _ClassVar[int]
+    NETWORKS_FIELD_NUMBER: _ClassVar[int]
+    PREPARATIONS_FIELD_NUMBER: _ClassVar[int]
+    CALIBRATED_ON_FIELD_NUMBER: _ClassVar[int]
+    UNLOCKED_FIELD_NUMBER: _ClassVar[int]
     name: str
     digest: str
     trained_on: str
@@ -92,7 +96,11 @@ class Model(_message.Message):
     threshold: float
     positive_at_cells: int
     colour_policy: str
-    def __init__(self, name: _Optional[str] = ..., digest: _Optional[str] = ..., trained_on: _Optional[str] = ..., validated_on: _Optional[str] = ..., threshold: _Optional[float] = ..., positive_at_cells: _Optional[int] = ..., colour_policy: _Optional[str] = ...) -> None: ...
+    networks: _containers.RepeatedScalarFieldContainer[str]
+    preparations: _containers.RepeatedScalarFieldContainer[str]
+    calibrated_on: str
+    unlocked: bool
+    def __init__(self, name: _Optional[str] = ..., digest: _Optional[str] = ..., trained_on: _Optional[str] = ..., validated_on: _Optional[str] = ..., threshold: _Optional[float] = ..., positive_at_cells: _Optional[int] = ..., colour_policy: _Optional[str] = ..., networks: _Optional[_Iterable[str]] = ..., preparations: _Optional[_Iterable[str]] = ..., calibrated_on: _Optional[str] = ..., unlocked: _Optional[bool] = ...) -> None: ...
 
 class Quality(_message.Message):
     __slots__ = ("preparation", "squamous_cells", "min_squamous_cells", "coverage", "planes_present", "planes_analysed", "damaged_fraction", "unread_windows", "clipped_fraction", "out_of_focus_fraction", "obscured_fraction", "background_stain", "brown_cells", "red_nuclei", "preparation_checked", "brown_density", "red_density")

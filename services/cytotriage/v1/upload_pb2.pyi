@@ -47,16 +47,18 @@ class SlideFile(_message.Message):
     def __init__(self, name: _Optional[str] = ..., size_bytes: _Optional[int] = ..., block_bytes: _Optional[int] = ..., block_crc32c: _Optional[bytes] = ...) -> None: ...
 
 class Options(_message.Message):
-    __slots__ = ("mpp", "specimen", "exhaustive", "skip_preparation_check")
+    __slots__ = ("mpp", "specimen", "exhaustive", "skip_preparation_check", "preparation")
     MPP_FIELD_NUMBER: _ClassVar[int]
     SPECIMEN_FIELD_NUMBER: _ClassVar[int]
     EXHAUSTIVE_FIELD_NUMBER: _ClassVar[int]
     SKIP_PREPARATION_CHECK_FIELD_NUMBER: _ClassVar[int]
+    PREPARATION_FIELD_NUMBER: _ClassVar[int]
     mpp: float
     specimen: str
     exhaustive: bool
     skip_preparation_check: bool
-    def __init__(self, mpp: _Optional[float] = ..., specimen: _Optional[str] = ..., exhaustive: _Optional[bool] = ..., skip_preparation_check: _Optional[bool] = ...) -> None: ...
+    preparation: str
+    def __init__(self, mpp: _Optional[float] = ..., specimen: _Optional[str] = ..., exhaustive: _Optional[bool] = ..., skip_preparation_check: _Optional[bool] = ..., preparation: _Optional[str] = ...) -> None: ...
 
 class Heartbeat(_message.Message):
     __slots__ = ("format_version", "scanner", "software_version", "pending_slides", "oldest_pending_s", "problem")

@@ -79,18 +79,20 @@ class Raster(_message.Message):
     def __init__(self, height: _Optional[int] = ..., width: _Optional[int] = ..., planes: _Optional[int] = ..., packed: _Optional[bytes] = ...) -> None: ...
 
 class Target(_message.Message):
-    __slots__ = ("core", "plane", "is_candidate", "tiles_represented", "content")
+    __slots__ = ("core", "plane", "is_candidate", "tiles_represented", "content", "is_plain")
     CORE_FIELD_NUMBER: _ClassVar[int]
     PLANE_FIELD_NUMBER: _ClassVar[int]
     IS_CANDIDATE_FIELD_NUMBER: _ClassVar[int]
     TILES_REPRESENTED_FIELD_NUMBER: _ClassVar[int]
     CONTENT_FIELD_NUMBER: _ClassVar[int]
+    IS_PLAIN_FIELD_NUMBER: _ClassVar[int]
     core: Rectangle
     plane: int
     is_candidate: bool
     tiles_represented: float
     content: float
-    def __init__(self, core: _Optional[_Union[Rectangle, _Mapping]] = ..., plane: _Optional[int] = ..., is_candidate: _Optional[bool] = ..., tiles_represented: _Optional[float] = ..., content: _Optional[float] = ...) -> None: ...
+    is_plain: bool
+    def __init__(self, core: _Optional[_Union[Rectangle, _Mapping]] = ..., plane: _Optional[int] = ..., is_candidate: _Optional[bool] = ..., tiles_represented: _Optional[float] = ..., content: _Optional[float] = ..., is_plain: _Optional[bool] = ...) -> None: ...
 
 class Window(_message.Message):
     __slots__ = ("target", "pixels", "is_whole")
@@ -135,18 +137,20 @@ class Band(_message.Message):
     def __init__(self, index: _Optional[int] = ..., maps: _Optional[_Union[Raster, _Mapping]] = ..., damaged: _Optional[_Iterable[_Union[Rectangle, _Mapping]]] = ..., absent: _Optional[_Iterable[_Union[Rectangle, _Mapping]]] = ..., windows: _Optional[int] = ...) -> None: ...
 
 class Scored(_message.Message):
-    __slots__ = ("model_digest", "windows", "unread_windows", "detections", "counted_tiles")
+    __slots__ = ("model_digest", "windows", "unread_windows", "detections", "counted_tiles", "scored_tiles")
     MODEL_DIGEST_FIELD_NUMBER: _ClassVar[int]
     WINDOWS_FIELD_NUMBER: _ClassVar[int]
     UNREAD_WINDOWS_FIELD_NUMBER: _ClassVar[int]
     DETECTIONS_FIELD_NUMBER: _ClassVar[int]
     COUNTED_TILES_FIELD_NUMBER: _ClassVar[int]
+    SCORED_TILES_FIELD_NUMBER: _ClassVar[int]
     model_digest: str
     windows: int
     unread_windows: int
     detections: _containers.RepeatedCompositeFieldContainer[Detection]
     counted_tiles: _containers.RepeatedCompositeFieldContainer[CountedTile]
-    def __init__(self, model_digest: _Optional[str] = ..., windows: _Optional[int] = ..., unread_windows: _Optional[int] = ..., detections: _Optional[_Iterable[_Union[Detection, _Mapping]]] = ..., counted_tiles: _Optional[_Iterable[_Union[CountedTile, _Mapping]]] = ...) -> None: ...
+    scored_tiles: _containers.RepeatedCompositeFieldContainer[Detection]
+    def __init__(self, model_digest: _Optional[str] = ..., windows: _Optional[int] = ..., unread_windows: _Optional[int] = ..., detections: _Optional[_Iterable[_Union[Detection, _Mapping]]] = ..., counted_tiles: _Optional[_Iterable[_Union[CountedTile, _Mapping]]] = ..., scored_tiles: _Optional[_Iterable[_Union[Detection, _Mapping]]] = ...) -> None: ...
 
 class Detection(_message.Message):
     __slots__ = ("x", "y", "plane", "dual", "red", "brown", "sharpness", "is_candidate", "brown_density", "red_density")

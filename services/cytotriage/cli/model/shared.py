@@ -1,0 +1,45 @@
+"""What the `model` commands have in common."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from cytotriage.cli.options import FOLDER, setting
+
+if TYPE_CHECKING:
+    from cytotriage.detection.bundle import Bundle
+    from cytotriage.training.patients import Key
+
+ANY_PATH = click.Path(path_type=Path, readable=False)  # the reader words the refusal
+SHIPPED = Path("shipped")
+
+key_option = setting(
+    "--patient-key",
+    metavar="FILE",
+    type=click.Path(path_type=Path, dir_okay=False),
+    help="Hashes the ids of the patients that a model has seen.  [default: in the user's settings]",
+)
+in_place_option = click.option("--out", metavar="BUNDLE", type=FOLDER, help="Instead of changing BUNDLE itself.")
+
+
+def open_key(path: Path | None) -> "Key":
+    from cytotriage.training.patients import Key
+
+    return Key.at(path or Path(click.get_app_dir("cytotriage"), "patient.key"))
+
+
+def open_bundle(folder: Path) -> "Bundle":
+    from cytotriage.detection.bundle import SHIPPED_BUNDLE, load_bundle
+
+    return load_bundle(SHIPPED_BUNDLE if folder == SHIPPED and not folder.exists() else folder)
+
+
+def destination(bundle: Path, out: Path | None) -> Path:
+    """Checked before any work is done."""
+    from cytotriage.detection.bundle import require_replaceable
+
+    if not (out or bundle.exists()):
+        raise click.UsageError("Name a folder for the new bundle with --out.")
+    require_replaceable(out or bundle)
+    return out or bundle

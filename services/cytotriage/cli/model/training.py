@@ -1,0 +1,126 @@
+"""`cytotriage model train` and `pretrain`."""
+
+import logging
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from cytotriage.cli import options
+from cytotriage.cli.console import ProgressLine
+from cytotriage.cli.model.shared import ANY_PATH, SHIPPED, destination, key_option, open_bundle, open_key
+from cytotriage.detection.card import CELL_NETWORK, TILE_NETWORKS
+
+if TYPE_CHECKING:
+    from cytotriage.training.epochs import Epoch
+
+_COUNT = click.IntRange(1, 10_000)
+
+
+@click.command()
+@click.argument("tiles", nargs=-1, type=ANY_PATH)
+@click.option("--network", type=click.Choice([CELL_NETWORK, *TILE_NETWORKS], case_sensitive=False), required=True)
+@click.option("--out", metavar="BUNDLE", type=options.FOLDER, required=True)
+@click.option("--from", "start", metavar="BUNDLE", type=ANY_PATH, default=SHIPPED, help="Whose weights to go on from.")
+@click.option("--data", metavar="DIR", type=options.FOLDER, multiple=True, help="Take this dashboard's verdicts.")
+@click.option("--cluster", is_flag=True, help="Take the verdicts of the cluster at --database-url and --bucket.")
+@options.database_url_option
+@options.bucket_option
+@click.option("--patients", metavar="TABLE", type=ANY_PATH, help="For verdicts: the patient of each accession.")
+@click.option("--observer", "observers", metavar="COL", multiple=True, help="A table's columns of labels.")
+@click.option("--mpp", type=click.FloatRange(0.1, 1), help="Of the tiles, or the annotated slides.  [default: 0.46]")
+@click.option("--epochs", type=_COUNT, help="At most.  [default: 100; 30 for cell]")
+@click.option("--patience", type=_COUNT, help="Stop after so many epochs with no gain.  [default: 10; 8 for cell]")
+@click.option("--learning-rate", type=click.FloatRange(1e-7, 1), help="[default: the network's]")
+@click.option("--batch-size", type=click.IntRange(2, 4096), help="[default: the network's]")
+@click.option("--seed", type=click.IntRange(0, 2**31), default=0)
+@click.option("--quantise/--no-quantise", default=True, help="Add an eight-bit tile network, if it agrees.")
+@click.option("--name", help="The model's, in reports.  [default: the folder's]")
+@click.option("--description", default="", show_default=False, help="Whose slides these are, for the model's card.")
+@key_option
+def train(
+    tiles: tuple[Path, ...],
+    out: Path,
+    start: Path,
+    data: tuple[Path, ...],
+    cluster: bool,
+    database_url: str,
+    bucket: str,
+    patients: Path | None,
+    observers: tuple[str, ...],
+    mpp: float | None,
+    name: str | None,
+    description: str,
+    patient_key: Path | None,
+    **settings: Any,
+) -> None:
+    """Train a tile network, or fine-tune the cell network. The same command resumes an interrupted run.
+
+    TILES is a folder with positive/ and negative/ pictures named <patient>_<anything>; a table of tiles and their
+    observers' labels; or QuPath's .geojson or NDP.view's .ndpa files, or a folder of them, beside their slides.
+    """
+    if not (tiles or data or cluster):
+        raise click.UsageError("Give TILES, --data or --cluster.")
+    options.require_extra("train", "tensorflow")
+    from cytotriage.detection.bundle import write_bundle
+    from cytotriage.feedback import verdicts
+    from cytotriage.reports.curves import write_curves
+    from cytotriage.training.marks import Cutter
+    from cytotriage.training.recipe import RECIPES, WorkFolder
+    from cytotriage.training.sources import read_sources
+    from cytotriage.training.train import Listener, Naming, train_bundle
+
+    line = ProgressLine()
+
+    def say(text: str) -> None:
+        line.clear()
+        click.echo(text)
+
+    recipe = replace(
+        RECIPES[settings["network"]], **{key: value for key, value in settings.items() if value is not None}
+    )
+    naming, starting = Naming(name or out.resolve().name, description, open_key(patient_key)), open_bundle(start)
+    with WorkFolder.beside(destination(out, out)) as work:
+        cutter = Cutter(work.root / "pictures", for_tiles=recipe.network != CELL_NETWORK)
+        labelled = read_sources(tiles, observers, mpp, cutter, partial(line.show, "reading"))
+        reader = verdicts.Reader(cutter, verdicts.read_patients(patients), labelled, partial(line.show, "verdicts"))
+        for folder in data:
+            with options.open_database(folder, "") as database:
+                reader.read_folder(database, folder)
+        if cluster:
+            if not (database_url and bucket):
+                raise click.UsageError("--cluster needs --database-url and --bucket.")
+            with options.open_database(None, database_url) as database:
+                reader.read_cluster(database, bucket)
+        listener = Listener(line.show, lambda epoch: say(_epoch_line(epoch)), say)
+        bundle, history = train_bundle(labelled, recipe, starting, naming, work, listener)
+        write_bundle(bundle, out)
+    curves = write_curves(out.resolve().with_name(f"{out.resolve().name}.curves.png"), history)
+    say(f"Wrote {out}, and its curves to {curves.name}. Next: cytotriage model calibrate")
+
+
+def _epoch_line(epoch: "Epoch") -> str:
+    trained = "At the start:" if epoch.loss is None else f"Epoch {epoch.number}: loss {epoch.loss:.4f},"
+    return f"{trained} held-out loss {epoch.held_out_loss:.4f}, held-out AUC {epoch.held_out_auc:.4f}"
+
+
+@click.command()
+@click.argument("cell_folders", nargs=-1, type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--out", metavar="BUNDLE", type=click.Path(file_okay=False, path_type=Path), required=True)
+@click.option("--credit", help="Whose cells these are, for the model's card; by default the folders' names.")
+@click.option("--effort", type=click.FloatRange(0.001, 10), default=1.0, help="Scales the scenes and the steps.")
+def pretrain(cell_folders: tuple[Path, ...], out: Path, credit: str | None, effort: float) -> None:
+    """Train the shipped networks from scratch, on drawn cells and the real ones in CELL_FOLDERS."""
+    options.require_extra("train", "tensorflow")
+    from cytotriage.training.shipped import train_shipped_model
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    log = logging.getLogger("cytotriage.training")
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    train_shipped_model(cell_folders, out, credit=credit, effort=effort)
+    click.echo(f"Wrote {out}")

@@ -1,0 +1,79 @@
+"""The files of `model evaluate`: each slide's result, and the accuracy study of them."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from cytotriage.reports.table import results_csv
+from cytotriage.reports.writing import replace_files
+from cytotriage.study.analysis import study_accuracy
+from cytotriage.study.result import Study
+from cytotriage.training.evaluation import Evaluation
+from cytotriage.training.locking import EVALUATION_FILE
+from cytotriage.training.outcomes import Errors, Reading
+
+FORMAT_VERSION = 1
+_TABLE, _RESULTS, _COMPARED = "slides.csv", "results.jsonl", "compared_call"
+
+
+def write_evaluation(
+    found: Evaluation, outcome: str, endpoint: str | None, tests: Sequence[str], out: Path
+) -> tuple[Study, dict[str, Any]]:
+    """`study accuracy` can take the table and the results again, with other options."""
+    cohort, card, (readings, *compared) = found.cohort, found.bundles[0].card, found.readings
+    given = {name: cohort.table.column(name).cells for name in (outcome, *tests)}
+    rows = [
+        {
+            "accession": f"line-{cohort.table.lines[each.slide.row]}",
+            "slide": each.slide.path.name,
+            "patient": each.slide.patient,
+        }
+        | {name: cells[each.slide.row] for name, cells in given.items()}
+        | ({_COMPARED: other.call if (other := compared[0][index].result) else "refused"} if compared else {})
+        for index, each in enumerate(readings)
+    ]
+    lines = (
+        json.dumps(_result(each) | {"accession": row["accession"]}) for each, row in zip(readings, rows, strict=True)
+    )
+    replace_files(
+        out, {_TABLE: results_csv(rows, [*rows[0]]), _RESULTS: "\n".join(lines) + "\n", EVALUATION_FILE: None}
+    )
+    count = "positive_tiles" if card.scores_tiles else "ds_cells"
+    study = study_accuracy(
+        out / _TABLE,
+        outcome,
+        ["call", *[_COMPARED] * len(compared), *tests, count],
+        endpoint=endpoint,
+        cutoffs={count: [card.positive_at_cells]},
+        results=[out / _RESULTS],
+        patient="patient",
+    )
+    errors = [Errors.among(each) for each in found.readings]
+    record = study.to_json() | {
+        "evaluation_format_version": FORMAT_VERSION,
+        "model": {"name": card.name, "digest": found.bundles[0].digest},
+        "validated_on": f"Blinded: {cohort.description}. {errors[0].words().capitalize()}.",
+        "errors": errors[0]._asdict(),
+        "compared_errors": errors[1]._asdict() if compared else None,
+        "screen": asdict(found.screen),
+    }
+    replace_files(out, {EVALUATION_FILE: json.dumps(record, indent=1) + "\n"})
+    return study, record
+
+
+def evaluation_summary(found: Evaluation) -> str:
+    lines = [f"Of {found.cohort.description}:"]
+    for bundle, readings in zip(found.bundles, found.readings, strict=True):
+        lines.append(f"  {bundle.card.name}: {Errors.among(readings).words()}")
+    if (screen := found.screen).slides:
+        findings = f"{screen.lost_cells:,} of {screen.exhaustive_cells:,} findings"
+        lost = f"{findings} and {screen.lost_positive_slides:,} positive calls"
+        lines.append(f"On {screen.slides:,} slides that were also run exhaustively, the screen lost {lost}.")
+    return "\n".join(lines)
+
+
+def _result(reading: Reading) -> dict[str, Any]:
+    found = reading.result.to_json() if reading.result else {"state": "refused"}
+    return {"file": reading.slide.path.name} | found

@@ -1,0 +1,120 @@
+"""Marks from slide viewers: QuPath's GeoJSON and NDP.view's NDPA."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
+
+import cv2
+import numpy as np
+
+from cytotriage.detection.geometry import MODEL_MPP, TILE_PX
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.images import Floats
+from cytotriage.slides import find_slides, open_slide
+from cytotriage.slides.slide import SlideInfo
+from cytotriage.tables.limits import quoted
+from cytotriage.training.examples import Labelled
+from cytotriage.training.marks import Cutter, Mark
+from cytotriage.training.outcomes import is_simulated
+from cytotriage.training.patients import patient_in
+from cytotriage.training.tile_files import label_of
+
+SUFFIXES = (".geojson", ".ndpa")
+MAX_BYTES = 256 << 20
+_MAX_POSITIVE_UM = 1.15 * TILE_PX * MODEL_MPP
+_BOX_SHARE = 0.95
+
+
+class _Shape(NamedTuple):
+    name: str
+    points_px: Floats
+    """At full resolution."""
+    plane: int
+
+
+def read_annotations(path: Path, mpp: float | None, cutter: Cutter, into: Labelled) -> None:
+    """The slide lies beside the file: `a.ndpi` for `a.ndpi.ndpa`, `a.ndpi.geojson` or `a.geojson`."""
+    if path.stat().st_size > MAX_BYTES:
+        raise RefusedError(Refusal.TOO_LARGE, f"{path} is over {MAX_BYTES >> 20} MiB. Export only the judged cells.")
+    slide_path = _slide_of(path)
+    with open_slide(slide_path, mpp=mpp) as slide:
+        try:
+            shapes = [*(_ndpa if path.suffix.lower() == ".ndpa" else _geojson)(path.read_bytes(), slide.info)]
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError, ElementTree.ParseError) as error:
+            raise RefusedError(Refusal.BAD_INPUT, f"{path} is not a viewer's annotations ({error!r}).") from error
+        marks = [_mark(shape, slide.info, path) for shape in shapes if shape.name]
+        into.examples += cutter.cut(slide, patient_in(slide_path), marks, slide.checksum())
+    into.is_simulated |= is_simulated(slide_path)
+    if unnamed := len(shapes) - len(marks):
+        into.notes.append(f"Annotations of one slide left out because they have no class: {unnamed:,}.")
+
+
+def _slide_of(path: Path) -> Path:
+    if (named := path.with_suffix("")).is_file():
+        return named
+    if len(alike := [slide for slide in find_slides([path.parent]) if slide.with_suffix("") == named]) != 1:
+        raise RefusedError(Refusal.NOT_FOUND, f"{path} needs one slide of its name beside it, and has {len(alike)}.")
+    return alike[0]
+
+
+def _mark(shape: _Shape, info: SlideInfo, path: Path) -> Mark:
+    try:
+        label = label_of(re.sub(r"(?<=\D)[ #]+\d+$", "", shape.name))  # as in "DS cell 12"
+    except ValueError as error:
+        raise RefusedError(Refusal.BAD_INPUT, f"{path}: the class {quoted(shape.name)} {error}") from None
+    low, high = shape.points_px.min(axis=0), shape.points_px.max(axis=0)
+    (x_px, y_px), size_um = ((low + high) / 2).tolist(), (high - low) * info.mpp
+    mark = Mark(x_px, y_px, shape.plane, label, *size_um.tolist())
+    is_inside = 0 <= x_px < info.width_px and 0 <= y_px < info.height_px and 0 <= shape.plane < len(info.planes_z_um)
+    if not is_inside or (high - low > (2 * info.width_px, 2 * info.height_px)).any():
+        raise RefusedError(Refusal.BAD_INPUT, f"{path}: an annotation lies outside the slide. Is it another slide's?")
+    place = f"{path}: the {quoted(shape.name)} at {x_px:.0f}, {y_px:.0f} px"
+    if label and size_um.max() > _MAX_POSITIVE_UM:
+        raise RefusedError(Refusal.BAD_INPUT, f"{place} is larger than a tile. Mark the cells in it instead.")
+    # What lies beside an outline, but within its box, was not judged.
+    is_box = cv2.contourArea((shape.points_px - low).astype(np.float32)) >= _BOX_SHARE * np.prod(high - low)
+    if label is False and not mark.is_cell and not is_box:
+        raise RefusedError(Refusal.BAD_INPUT, f"{place} is larger than a cell. Mark a negative area by a rectangle.")
+    return mark
+
+
+def _geojson(content: bytes, info: SlideInfo) -> Iterator[_Shape]:
+    """QuPath measures from the corner of the scanned bounds."""
+    document: Any = json.loads(content)
+    for feature in document if isinstance(document, list) else document.get("features", [document]):
+        properties, geometry = feature.get("properties") or {}, feature.get("nucleusGeometry") or feature["geometry"]
+        classes = properties.get("classification") or {}
+        name = str(classes.get("name") or next(iter(classes.get("names") or []), ""))
+        measured = properties.get("measurements")
+        z_um = measured.get("z_um") if isinstance(measured, dict) else None
+        plane = int(geometry["plane"]["z"]) if "plane" in geometry else _plane(info, z_um)
+        parts = geometry["coordinates"] if geometry["type"].startswith("Multi") else [geometry["coordinates"]]
+        for part in parts:
+            points = np.array(part[0] if geometry["type"].endswith("Polygon") else part, float, ndmin=2)[:, :2]
+            yield _Shape(name, points.reshape(len(points), 2) + info.bounds[:2], plane)
+
+
+def _ndpa(content: bytes, info: SlideInfo) -> Iterator[_Shape]:
+    """In nanometres from the centre of the glass. Rulers and arrows mark no place."""
+    pixel_nm = 1000 * np.array(info.stated_mpp or (info.mpp, info.mpp))
+    for view in ElementTree.fromstring(content).iter("ndpviewstate"):
+        for drawn in view.iter("annotation"):
+            holders = [*drawn.iter("point")] or [drawn] * (drawn.find("x") is not None)
+            points_nm = np.array([[float(holder.findtext(axis, "")) for axis in "xy"] for holder in holders])
+            if radius_nm := float(drawn.findtext("radius", 0)):
+                points_nm = np.add(points_nm, [[-radius_nm], [radius_nm]])
+            if holders:
+                points_px = (points_nm - (info.centre_offset_nm or 0)) / pixel_nm + (
+                    info.width_px / 2,
+                    info.height_px / 2,
+                )
+                yield _Shape(
+                    view.findtext("title", "").strip(), points_px, _plane(info, float(view.findtext("z", 0)) / 1000)
+                )
+
+
+def _plane(info: SlideInfo, z_um: float | None) -> int:
+    return int(np.abs(np.subtract(info.planes_z_um, z_um or 0)).argmin())

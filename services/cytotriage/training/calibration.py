@@ -1,0 +1,105 @@
+"""`model calibrate`: the threshold and the slide cut-off for a target sensitivity."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cytotriage.detection.bundle import Bundle, seal_bundle
+from cytotriage.detection.scoring import Scorer
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.images import Floats
+from cytotriage.study.estimates import Flags, wilson
+from cytotriage.training.locking import unlocked
+from cytotriage.training.outcomes import Cohort, Runner
+from cytotriage.training.patients import Key, Seen
+
+MAX_CUT_OFF = 20  # a result lists at least this many of the best scores
+_CUT_OFFS = range(1, 6)
+_MIN_SLIDES = 3
+_LOWEST, _HIGHEST = 0.01, 0.999
+# Of the way, in logits, from the best negative to the weakest case that must be found: a miss is the worse fault.
+_MARGIN_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Choice:
+    threshold: float
+    cut_off: int
+    found: int
+    cleared: int
+
+
+def calibrated(
+    bundle: Bundle, cohort: Cohort, runner: Runner, sensitivity: float, cut_off: int | None, key: Key
+) -> tuple[Bundle, str]:
+    """With a summary. A slide with a quality fault is left out, since no threshold makes it negative."""
+    seen = Seen.by(bundle)
+    familiar = sum(seen.includes(key, slide.patient) for slide in cohort.slides)
+    best_scores, labels = [], []
+    for reading in runner.read(cohort.slides, Scorer(bundle, runner.device)):
+        if result := reading.result:
+            seen.add(key, [reading.slide.patient, result.slide_sha256])
+            if not result.reasons:
+                scores = [cell.score for cell in (*result.cells, *result.candidates)[:MAX_CUT_OFF]]
+                best_scores.append(scores + [0.0] * (MAX_CUT_OFF - len(scores)))
+                labels.append(reading.slide.is_case)
+    cases, others = sum(labels), len(labels) - sum(labels)
+    if min(cases, others) < _MIN_SLIDES:
+        have = f"{cases} positive and {others} negative slides have no quality fault"
+        raise RefusedError(Refusal.BAD_INPUT, f"Only {have}; calibration needs {_MIN_SLIDES} of each, and far more.")
+    cut_offs = [cut_off] if cut_off else _CUT_OFFS
+    choice = choose(np.array(best_scores), np.array(labels), sensitivity, cut_offs, bundle.card.threshold)
+    calibrated_on = (
+        f"{cohort.description}; {len(labels):,} had no quality fault. On those, for a target of {sensitivity:.0%}: "
+        f"sensitivity {_share(choice.found, cases)}, specificity {_share(choice.cleared, others)}. "
+        "The cut-offs were chosen on the same slides, which flatters both."
+    ) + f" The model had seen the patients of {familiar:,} of the slides before." * bool(familiar)
+    card = replace(
+        unlocked(bundle.card), threshold=choice.threshold, positive_at_cells=choice.cut_off, calibrated_on=calibrated_on
+    )
+    unit = "tile" if card.scores_tiles else "cell"
+    rule = f"A {unit} counts from a score of {choice.threshold}, and a slide is positive from {choice.cut_off}."
+    contents = {name: content for name, content in bundle.contents.items() if not name.endswith(".md")} | seen.files
+    return seal_bundle(card, contents, bundle.rescore_from), f"{rule}\nCalibrated on {calibrated_on}"
+
+
+def choose(best_scores: Floats, is_case: Flags, sensitivity: float, cut_offs: Sequence[int], usual: float) -> Choice:
+    """`best_scores` has a row for each slide, in falling order.
+
+    Takes the lowest cut-off whose specificity is within one standard error of the best: a higher one overlooks cells.
+    """
+    choices = [
+        choice
+        for cut_off in cut_offs
+        if (choice := _at(best_scores[:, cut_off - 1], is_case, sensitivity, cut_off, usual))
+    ]
+    if not choices:
+        fix = "Mine the missed slides and train again, or lower --sensitivity."
+        raise RefusedError(
+            Refusal.NOT_READY, f"No threshold from {_LOWEST} finds {sensitivity:.0%} of the cases. {fix}"
+        )
+    best, others = max(choice.cleared for choice in choices), int((~is_case).sum())
+    return next(choice for choice in choices if choice.cleared >= best - math.sqrt(best * (1 - best / others)))
+
+
+def _at(scores: Floats, is_case: Flags, sensitivity: float, cut_off: int, usual: float) -> Choice | None:
+    """`scores` has the one that decides each slide at this cut-off."""
+    cases, others = np.sort(scores[is_case])[::-1], scores[~is_case]
+    highest = min(float(cases[math.ceil(sensitivity * len(cases) - 1e-9) - 1]), _HIGHEST)
+    if highest < _LOWEST:
+        return None
+    lowest = float(others[others < highest].max(initial=0))
+    # Within these bounds specificity is the same, so the weakest case there is taken in too.
+    highest = min(highest, float(cases[cases > max(lowest, _LOWEST)].min(initial=highest)))
+    low, high = (math.log(score / (1 - score)) for score in (max(lowest, _LOWEST), highest))
+    near_the_negatives = 1 / (1 + math.exp(-(low + _MARGIN_SHARE * (high - low))))
+    threshold = usual if lowest < usual <= highest else near_the_negatives
+    threshold = rounded if lowest < (rounded := round(threshold, 3)) <= highest else min(threshold, highest)
+    return Choice(threshold, cut_off, int((cases >= threshold).sum()), int((others < threshold).sum()))
+
+
+def _share(count: int, total: int) -> str:
+    interval = wilson(count / total, total)
+    return f"{count:,} of {total:,} (95% interval {interval.low:.0%} to {interval.high:.0%})"

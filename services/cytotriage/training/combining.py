@@ -1,0 +1,37 @@
+"""`model combine`: an ensemble of other bundles' networks."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cytotriage.detection.bundle import FINDER, Bundle, seal_bundle
+from cytotriage.detection.card import CELL_NETWORK
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.training.locking import unlocked
+from cytotriage.training.patients import Seen
+
+MAX_NETWORKS = 16
+
+
+def combined(bundles: Sequence[Bundle], name: str) -> Bundle:
+    """The first bundle gives the finder, and the cut-offs until the ensemble is calibrated."""
+    first, networks = bundles[0], tuple(network for bundle in bundles for network in bundle.card.networks)
+    if not 2 <= len({bundle.digest for bundle in bundles}) == len(bundles) <= len(networks) <= MAX_NETWORKS:
+        raise RefusedError(Refusal.BAD_INPUT, f"Name two or more different bundles, of up to {MAX_NETWORKS} networks.")
+    if len({bundle.card.scores_tiles for bundle in bundles}) > 1:
+        raise RefusedError(Refusal.BAD_INPUT, "A cell's score cannot be averaged with a tile's. Name one kind.")
+    card = replace(
+        unlocked(first.card),
+        name=name,
+        trained_on=" ".join(f"{bundle.card.name}: {bundle.card.trained_on}" for bundle in bundles),
+        networks=networks,
+        preparations=tuple(each for each in first.card.preparations if all(b.card.is_for(each) for b in bundles)),
+        calibrated_on="",
+    )
+    contents = first.network_files(FINDER) | Seen.by(*bundles).files
+    if card.scores_tiles:
+        contents |= first.network_files(CELL_NETWORK)
+    members = [bundle.network_files(stem) for bundle in bundles for stem in bundle.stems]
+    for stem, files in zip(seal_bundle(card, {}).stems, members, strict=True):
+        contents |= {stem + file[file.index(".") :]: content for file, content in files.items()}
+    # The mean of the quantised scores must be low enough for each of them to be.
+    return seal_bundle(card, contents, min(b.rescore_from * len(b.stems) for b in bundles) / len(networks))

@@ -1,0 +1,88 @@
+"""`model evaluate`: a locked model's calls on slides of patients that it has never seen."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from cytotriage.detection.bundle import Bundle
+from cytotriage.detection.result import Call, SlideResult
+from cytotriage.detection.scoring import Scorer
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.training.outcomes import Cohort, Reading, Runner
+from cytotriage.training.patients import Key, Seen
+
+_SAME_CELL_UM = 8.0
+_ROWS_NAMED = 10
+
+
+@dataclass(frozen=True)
+class ScreenLoss:
+    """What the screen costs: runs that score everything, against the usual ones."""
+
+    slides: int = 0
+    exhaustive_cells: int = 0
+    lost_cells: int = 0
+    lost_positive_slides: int = 0
+
+    def plus(self, screened: SlideResult, exhaustive: SlideResult) -> "ScreenLoss":
+        reach_px = _SAME_CELL_UM / screened.slide.mpp
+        places = {(cell.x_px, cell.y_px) for cell in screened.cells}
+        others = ((cell.x_px, cell.y_px) for cell in exhaustive.cells if (cell.x_px, cell.y_px) not in places)
+        lost = sum(all(math.dist(other, place) > reach_px for place in places) for other in others)
+        return ScreenLoss(
+            self.slides + 1,
+            self.exhaustive_cells + exhaustive.ds_cells,
+            self.lost_cells + lost,
+            self.lost_positive_slides + (exhaustive.call is Call.POSITIVE and screened.call is not Call.POSITIVE),
+        )
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    cohort: Cohort
+    bundles: Sequence[Bundle]
+    """The evaluated model, then the one that it is compared with, if any."""
+    readings: Sequence[Sequence[Reading]]
+    """For each of them."""
+    screen: ScreenLoss
+
+
+def evaluate_bundles(
+    bundles: Sequence[Bundle], cohort: Cohort, runner: Runner, key: Key, screen_slides: int, *, other_laboratory: bool
+) -> Evaluation:
+    if bundles[0].card.unlocked:
+        why = "A model that can still change is not tested blind."
+        raise RefusedError(Refusal.NOT_READY, f"Model {bundles[0].card.name} is not locked. {why}")
+    seen = Seen.by(*bundles)
+    if seen.hashes.keys() - {key.fingerprint} and not other_laboratory:
+        fix = "Give that key with --patient-key; or --other-laboratory, if they cannot be this laboratory's patients."
+        raise RefusedError(Refusal.BAD_INPUT, f"The model's training patients are kept under another key. {fix}")
+    # A patient may be known to the model by an accession, or by a file's name.
+    accessions = column.cells if (column := cohort.table.find("accession")) else [""] * len(cohort.table)
+    names = ((slide, (slide.patient, accessions[slide.row])) for slide in cohort.slides)
+    _require_unseen(
+        cohort, "patients", [slide.row for slide, each in names if any(n and seen.includes(key, n) for n in each)]
+    )
+    scorer, readings = Scorer(bundles[0], runner.device), []
+    for reading in runner.read(cohort.slides, scorer):
+        if reading.result and seen.includes(key, reading.result.slide_sha256):
+            _require_unseen(cohort, "slides", [reading.slide.row])
+        readings.append(reading)
+    scored = [each for each in readings if each.result and each.result.qc.is_taken_as_dual_stain]
+    # A loss shows only where there are cells, and matters most where a case was missed.
+    sample = sorted(scored, key=lambda each: (not each.is_false_negative, not each.slide.is_case))[:screen_slides]
+    thorough, screen = replace(runner, options=replace(runner.options, exhaustive=True)), ScreenLoss()
+    for usual, whole in zip(sample, thorough.read([each.slide for each in sample], scorer, "exhaustive"), strict=True):
+        if usual.result and whole.result:
+            screen = screen.plus(usual.result, whole.result)
+    compared = [[*runner.read(cohort.slides, Scorer(other, runner.device), "compared")] for other in bundles[1:]]
+    return Evaluation(cohort, bundles, [readings, *compared], screen)
+
+
+def _require_unseen(cohort: Cohort, what: str, rows: Sequence[int]) -> None:
+    if rows:
+        lines = ", ".join(str(cohort.table.lines[row]) for row in rows[:_ROWS_NAMED]) + ", …" * (
+            len(rows) > _ROWS_NAMED
+        )
+        cause = f"the model was trained or calibrated on the {what} in line {lines}. Take them out."
+        raise RefusedError(Refusal.BAD_INPUT, f"{cohort.table.place}: {cause}")

@@ -1,0 +1,103 @@
+"""A labelled picture, whatever it came from, and the split of a set of them by patient."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from cytotriage.detection.colours import SlideColours
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.images import Rgb
+from cytotriage.training.patients import patient_key
+
+HELD_OUT_SHARE = 0.2
+MAX_EXAMPLES = 2_000_000
+MAX_SIDE_PX = 4096
+_SPLITS_TRIED = 200
+
+
+@dataclass(frozen=True)
+class Example:
+    patient: str = field(repr=False)
+    is_positive: bool
+    path: Path = field(repr=False)
+    zoom: float = 1.0
+    """Brings the picture to the model's scale."""
+    reach_px: float | None = None
+    """The label is of the cell that lies this near to the picture's centre. If None, it is of the whole picture."""
+    colours: SlideColours | None = None
+    slide_sha256: str = ""
+
+    def pixels(self) -> Rgb:
+        with open_picture(self.path) as picture:
+            try:
+                pixels = np.asarray((_over_white(picture) if picture.has_transparency_data else picture).convert("RGB"))
+            except OSError as error:
+                raise RefusedError(Refusal.CORRUPT, f"{self.path} is damaged: {error}") from error
+        if self.zoom == 1:
+            return pixels
+        return cv2.resize(
+            pixels, None, None, self.zoom, self.zoom, cv2.INTER_AREA if self.zoom < 1 else cv2.INTER_CUBIC
+        )
+
+
+@dataclass
+class Labelled:
+    """What the sources gave."""
+
+    examples: list[Example] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What was left out, and how the observers agreed. None names a patient."""
+    is_simulated: bool = False
+
+
+def open_picture(path: Path) -> Image.Image:
+    try:
+        picture = Image.open(path, formats=["PNG", "JPEG", "TIFF", "BMP", "WEBP"])
+    except (UnidentifiedImageError, Image.DecompressionBombError) as error:
+        raise RefusedError(Refusal.UNSUPPORTED, f"{path} is not a tile in PNG, JPEG, TIFF, BMP or WebP.") from error
+    except OSError as error:
+        raise RefusedError(Refusal.UNREADABLE, f"{path} cannot be read: {error.strerror or error}") from error
+    if picture.mode not in ("RGB", "RGBA", "P") or max(picture.size) > MAX_SIDE_PX:
+        picture.close()
+        cause = f"A tile is an 8-bit colour picture of at most {MAX_SIDE_PX:,} px a side."
+        raise RefusedError(
+            Refusal.UNSUPPORTED, f"{path} is {picture.width} × {picture.height} px, {picture.mode}. {cause}"
+        )
+    return picture
+
+
+def _over_white(picture: Image.Image) -> Image.Image:
+    """Viewers save what was not scanned as transparent black."""
+    return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+
+
+def split_by_patient(examples: Sequence[Example], seed: int) -> tuple[list[Example], list[Example]]:
+    """For training, and held out. Of some random splits, the one that holds out nearest to a fifth of each label."""
+    keys = [patient_key(example.patient) for example in examples]
+    counts = Counter(zip(keys, (example.is_positive for example in examples), strict=True))
+    patients = sorted({*keys})
+    by_label = np.array([[counts[patient, label] for label in (False, True)] for patient in patients]).reshape(-1, 2)
+    for name, holders in zip(("negative", "positive"), np.count_nonzero(by_label, axis=0), strict=True):
+        if holders < 2:
+            need = "Training needs each label from at least two patients, so that some can be held out."
+            raise RefusedError(Refusal.BAD_INPUT, f"There are {name} examples from {holders} of the patients. {need}")
+    rng, size = np.random.default_rng(seed), max(1, round(HELD_OUT_SHARE * len(patients)))
+
+    def imbalance(chosen: Sequence[int]) -> float:
+        shares = by_label[chosen].sum(axis=0) / by_label.sum(axis=0)
+        return float(np.abs(shares - HELD_OUT_SHARE).max()) if ((shares > 0) & (shares < 1)).all() else np.inf
+
+    # One patient more serves where no patient has both labels.
+    splits = [rng.permutation(len(patients))[: size + trial % 2].tolist() for trial in range(_SPLITS_TRIED)]
+    if imbalance(best := min(splits, key=imbalance)) == np.inf:
+        raise RefusedError(Refusal.BAD_INPUT, "Too few patients have each label to hold some out. Add patients.")
+    held_out = {patients[index] for index in best}
+    parts: tuple[list[Example], list[Example]] = [], []
+    for key, example in zip(keys, examples, strict=True):
+        parts[key in held_out].append(example)
+    return parts

@@ -1,0 +1,84 @@
+"""Places on a slide that a person has judged, and the pictures that are cut around them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby, product
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from cytotriage.detection.geometry import CROP_PX, TILE_PX, Frame
+from cytotriage.detection.screen import on_glass
+from cytotriage.detection.survey import survey_slide
+from cytotriage.slides.slide import Box, Slide
+from cytotriage.training.examples import Example
+
+MAX_CELL_UM = 80.0
+_MIN_REACH_UM = 5.0
+# A tile network sees the cell anywhere in its tile, but for the very edge.
+_TILE_PATCH_PX = 2 * TILE_PX - 64
+_CELL_PATCH_PX = 2 * CROP_PX
+_PATCHES_A_READ = 32
+
+
+class Mark(NamedTuple):
+    """The centre is in full-resolution pixels."""
+
+    x_px: float
+    y_px: float
+    plane: int
+    is_positive: bool | None
+    """None where people were unsure. It is not trained on, and nor is a negative picture that shows it."""
+    width_um: float = 0.0
+    height_um: float = 0.0
+
+    @property
+    def is_cell(self) -> bool:
+        """Otherwise it is an area, which holds a dual-stained cell or holds none."""
+        return max(self.width_um, self.height_um) <= MAX_CELL_UM
+
+
+@dataclass(frozen=True)
+class Cutter:
+    folder: Path
+    for_tiles: bool
+
+    def cut(self, slide: Slide, patient: str, marks: Sequence[Mark], sha256: str) -> list[Example]:
+        frame = Frame.of(slide.info)
+        colours = survey_slide(slide, frame).colours
+        suspects = np.array([m[:2] for m in marks if m.is_positive is not False]).reshape(-1, 2) / frame.downsample
+        wanted = []
+        for mark in marks:
+            for box in self._boxes(mark, frame) if mark.is_positive is not None else ():
+                shows_suspect = ((suspects >= box[:2]) & (suspects < np.add(box[:2], box[2:]))).all(axis=1).any()
+                is_about_one_cell = mark.is_cell and not self.for_tiles
+                if mark.is_positive or is_about_one_cell or not shows_suspect:
+                    wanted.append((mark.plane, box.y, box, mark))
+        examples = []
+        self.folder.mkdir(parents=True, exist_ok=True)
+        for (plane, _), batch in groupby(
+            enumerate(sorted(wanted)), lambda each: (each[1][0], each[0] // _PATCHES_A_READ)
+        ):
+            boxes, in_batch = zip(*(each[2:] for _, each in batch), strict=True)
+            regions = slide.read(boxes, downsample=frame.downsample, plane=plane)
+            for box, mark, region in zip(boxes, in_batch, regions, strict=True):
+                if region.damaged is None:
+                    path = self.folder / f"{sha256[:16]}-{plane}-{'-'.join(map(str, box))}.png"
+                    path.write_bytes(cv2.imencode(".png", on_glass(region, colours)[..., ::-1])[1].tobytes())
+                    reach_um = max(_MIN_REACH_UM, mark.width_um / 2, mark.height_um / 2)
+                    reach_px = reach_um / frame.mpp if mark.is_cell else None
+                    examples.append(Example(patient, mark.is_positive, path, 1.0, reach_px, colours, sha256))
+        return examples
+
+    def _boxes(self, mark: Mark, frame: Frame) -> Iterator[Box]:
+        """In model pixels."""
+        x, y = mark.x_px / frame.downsample, mark.y_px / frame.downsample
+        side_px = TILE_PX
+        if mark.is_cell:
+            side_px = _TILE_PATCH_PX if self.for_tiles else _CELL_PATCH_PX
+        counts = [max(1, int(side_um / frame.mpp / TILE_PX + 0.01)) for side_um in (mark.width_um, mark.height_um)]
+        for column, row in product(*map(range, counts)):
+            left, top = x + (column - counts[0] / 2) * side_px, y + (row - counts[1] / 2) * side_px
+            yield Box(round(left), round(top), side_px, side_px)

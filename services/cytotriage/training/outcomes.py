@@ -1,0 +1,126 @@
+"""A table of slides whose truth is known, and a model's results on them."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from cytotriage.detection.analysis import Options, analyze_slide
+from cytotriage.detection.result import Call, SlideResult
+from cytotriage.detection.scoring import Scorer
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.slides import open_slide
+from cytotriage.study.columns import read_outcome
+from cytotriage.tables import Table, read_table
+from cytotriage.training.tile_files import listed_files, patients_of
+
+_SLIDE_COLUMN = ("slide", "file", "path", "slide file", "file name", "scan")
+
+
+@dataclass(frozen=True)
+class KnownSlide:
+    path: Path = field(repr=False)
+    patient: str = field(repr=False)
+    is_case: bool
+    row: int
+    """In the table, from 0."""
+
+
+@dataclass(frozen=True)
+class Cohort:
+    table: Table
+    slides: list[KnownSlide]
+    """Those with an outcome."""
+    endpoint: str
+
+    @property
+    def description(self) -> str:
+        kind = "slides, some or all of them simulated," if any(is_simulated(s.path) for s in self.slides) else "slides,"
+        return (
+            f"{len(self.slides):,} {kind} {sum(slide.is_case for slide in self.slides):,} positive for {self.endpoint}"
+        )
+
+
+@dataclass(frozen=True)
+class Reading:
+    slide: KnownSlide
+    result: SlideResult | None
+    """None if the slide was refused."""
+
+    @property
+    def is_false_negative(self) -> bool:
+        return self.slide.is_case and self.result is not None and self.result.call is Call.NEGATIVE
+
+    @property
+    def is_false_positive(self) -> bool:
+        return not self.slide.is_case and self.result is not None and self.result.call is Call.POSITIVE
+
+    @property
+    def is_suspect(self) -> bool:
+        """A case in which too few cells were found is worth a look, even if a quality fault kept it from negative."""
+        return self.result is not None and self.slide.is_case != (self.result.call is Call.POSITIVE)
+
+
+class Errors(NamedTuple):
+    false_negatives: int
+    false_positives: int
+    without_a_call: int
+    """Unsatisfactory or refused."""
+
+    @classmethod
+    def among(cls, readings: Sequence[Reading]) -> "Errors":
+        return cls(
+            sum(each.is_false_negative for each in readings),
+            sum(each.is_false_positive for each in readings),
+            sum(not each.result or each.result.call is Call.UNSATISFACTORY for each in readings),
+        )
+
+    def words(self) -> str:
+        return "{:,} false negative, {:,} false positive, {:,} unsatisfactory or refused".format(*self)
+
+
+@dataclass(frozen=True)
+class Runner:
+    """How the slides are read."""
+
+    options: Options
+    mpp: float | None
+    device: str
+    progress: Callable[[str, float], None]
+    end_progress: Callable[[], None]
+    refusals: dict[Path, str] = field(default_factory=dict)
+
+    def read(self, slides: Sequence[KnownSlide], scorer: Scorer, label: str = "slide") -> Iterator[Reading]:
+        """No slide stops the others."""
+        for number, known in enumerate(slides, 1):
+            progress = partial(self.progress, f"{label} {number} of {len(slides)}")
+            try:
+                with open_slide(known.path, mpp=self.mpp) as slide:
+                    result = replace(analyze_slide(slide, scorer, self.options, progress), overview=None)
+            except RefusedError as error:
+                result, self.refusals[known.path] = None, f"{known.path.name}: {error}"
+            yield Reading(known, result)
+        self.end_progress()
+
+
+def read_cohort(path: Path, outcome: str, endpoint: str | None) -> Cohort:
+    table = read_table(path, [_SLIDE_COLUMN, outcome])
+    files = listed_files(column := table.column(*_SLIDE_COLUMN), path.parent)
+    first_rows: dict[Path, int] = {}
+    for row, file in enumerate(files):
+        if first_rows.setdefault(file, row) != row:
+            raise column.refusal(row, "is listed twice.")
+    outcomes, endpoint_name, _ = read_outcome(table.column(outcome), outcome, endpoint)
+    rows = enumerate(zip(files, patients_of(table, files), outcomes.tolist(), strict=True))
+    slides = [
+        KnownSlide(file, patient, bool(value), row) for row, (file, patient, value) in rows if not math.isnan(value)
+    ]
+    if not slides:
+        raise RefusedError(Refusal.BAD_INPUT, f"{table.place} has no slide with an outcome.")
+    return Cohort(table, slides, endpoint_name)
+
+
+def is_simulated(slide: Path) -> bool:
+    return slide.with_name(f"{slide.name}.truth.json").exists()

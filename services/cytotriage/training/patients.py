@@ -1,0 +1,79 @@
+"""Which patients and slides a model has seen, kept so that a bundle names nobody.
+
+A bundle holds only keyed hashes. The key stays with the laboratory: with it, anyone could try every patient number.
+"""
+
+import hmac
+import json
+import os
+import re
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from cytotriage.detection.bundle import Bundle
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.tables.words import squeeze
+
+SEEN_FILE = "seen.json"
+_KEY_BYTES = 32
+
+
+def patient_key(patient: str) -> str:
+    """Errs towards one patient: letter case, punctuation and the zeros that a spreadsheet drops make no other."""
+    return re.sub(r"(?<!\d)0+(?=\d)", "", squeeze(patient))
+
+
+def patient_in(file: Path) -> str:
+    """By the convention `<patient>_<anything>`."""
+    return file.stem.partition("_")[0] or file.stem
+
+
+@dataclass(frozen=True)
+class Key:
+    secret: bytes = field(repr=False)
+
+    @classmethod
+    def at(cls, path: Path) -> Self:
+        """Made on first use."""
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                file.write(secrets.token_hex(_KEY_BYTES))
+        if len(secret := path.read_bytes().strip()) < _KEY_BYTES:
+            raise RefusedError(Refusal.BAD_INPUT, f"{path} is too short for a key: it needs {_KEY_BYTES} characters.")
+        return cls(secret)
+
+    @property
+    def fingerprint(self) -> str:
+        return self.hash("")
+
+    def hash(self, patient_or_sha256: str) -> str:
+        return hmac.digest(self.secret, patient_key(patient_or_sha256).encode(), "sha256").hex()[:32]
+
+
+@dataclass(frozen=True)
+class Seen:
+    hashes: dict[str, set[str]]
+    """By the fingerprint of their key."""
+
+    @classmethod
+    def by(cls, *bundles: Bundle) -> Self:
+        hashes: dict[str, set[str]] = {}
+        for bundle in bundles:
+            for fingerprint, listed in json.loads(bundle.contents.get(SEEN_FILE, "{}")).items():
+                hashes.setdefault(fingerprint, set()).update(listed)
+        return cls(hashes)
+
+    def add(self, key: Key, patients_and_slides: Iterable[str]) -> Self:
+        self.hashes.setdefault(key.fingerprint, set()).update(map(key.hash, {*patients_and_slides} - {""}))
+        return self
+
+    def includes(self, key: Key, patient_or_sha256: str) -> bool:
+        return key.hash(patient_or_sha256) in self.hashes.get(key.fingerprint, ())
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        return {SEEN_FILE: json.dumps({key: sorted(hashes) for key, hashes in sorted(self.hashes.items())}).encode()}

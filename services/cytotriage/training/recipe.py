@@ -1,0 +1,80 @@
+"""How a network is to be trained, and the folder that lets an interrupted run go on."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.training.examples import Example
+
+_MARK = "cytotriage-training.txt"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    network: str
+    optimiser: str
+    learning_rate: float
+    batch_size: int
+    epochs: int
+    patience: int
+    """Epochs without a lower held-out loss, after which training stops."""
+    seed: int = 0
+    quantise: bool = True
+
+
+# CNN4's are its authors'. Those of the other networks are not public, so these are ours.
+RECIPES = {
+    recipe.network: recipe
+    for recipe in (
+        Recipe("cell", "adam", 2e-4, 64, epochs=30, patience=8),
+        Recipe("cnn4", "sgd", 1e-3, 48, epochs=100, patience=10),
+        Recipe("inception-v3", "adam", 3e-4, 16, epochs=100, patience=10),
+        Recipe("efficientnet-v2-b2", "adam", 3e-4, 16, epochs=100, patience=10),
+    )
+}
+
+
+@dataclass(frozen=True)
+class WorkFolder:
+    """Beside the bundle until that is written. It holds pictures of patients' cells."""
+
+    root: Path
+
+    @classmethod
+    @contextmanager
+    def beside(cls, out: Path) -> Iterator["WorkFolder"]:
+        """It is kept only if training was cut short with something to resume."""
+        root = out.resolve().with_name(f"{out.resolve().name}.partial")
+        if root.exists() and not (root / _MARK).exists():
+            raise RefusedError(Refusal.BAD_INPUT, f"Training needs the folder {root}. Move it, or give another --out.")
+        root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (root / _MARK).write_text("Run the same `cytotriage model train` again to resume, or delete this folder.\n")
+        try:
+            yield cls(root)
+        except BaseException:
+            if not any(root.glob("*/history.json")):
+                shutil.rmtree(root)
+            raise
+        shutil.rmtree(root)
+
+    def checkpoints(self, recipe: Recipe, start_digest: str, examples: Sequence[Example]) -> Path:
+        """Another recipe, or other examples, get another folder. More epochs or patience do not."""
+        settings = asdict(recipe) | {"epochs": 0, "patience": 0, "quantise": True}
+        digest = hashlib.sha256(json.dumps([settings, start_digest]).encode())
+        for each in examples:
+            identity = (
+                each.patient,
+                each.is_positive,
+                each.path.name,
+                each.path.stat().st_size,
+                each.zoom,
+                each.reach_px,
+            )
+            digest.update(json.dumps(identity).encode())
+        (folder := self.root / digest.hexdigest()[:16]).mkdir(exist_ok=True)
+        return folder

@@ -1,0 +1,40 @@
+"""Tells apart the kinds of input that `model train` takes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from cytotriage.detection.geometry import downsample_for
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.slides.signatures import is_junk
+from cytotriage.slides.slide import Progress
+from cytotriage.training import annotations, tile_files
+from cytotriage.training.examples import Labelled
+from cytotriage.training.marks import Cutter
+
+
+def read_sources(
+    paths: Sequence[Path], observers: Sequence[str], mpp: float | None, cutter: Cutter, progress: Progress
+) -> Labelled:
+    """`mpp` is that of picture files, and replaces what annotated slides state."""
+    found, zoom = Labelled(), 1 / downsample_for(mpp) if mpp else 1.0
+    sources = [source for path in paths for source in _expanded(path)]
+    for done, source in enumerate(sources):
+        progress(done / len(sources))
+        if source.is_dir():
+            tile_files.read_folders(source, zoom, found)
+        elif source.suffix.lower() in annotations.SUFFIXES:
+            annotations.read_annotations(source, mpp, cutter, found)
+        else:
+            tile_files.read_observers(source, observers, zoom, found)
+    return found
+
+
+def _expanded(path: Path) -> list[Path]:
+    if not path.exists():
+        raise RefusedError(Refusal.NOT_FOUND, f"There is no {path}.")
+    if not path.is_dir() or tile_files.label_folders(path):
+        return [path]
+    if files := sorted(each for each in path.rglob("*") if each.suffix.lower() in annotations.SUFFIXES):
+        return [file for file in files if not is_junk(file.name)]
+    wanted = "the folders positive/ and negative/, or slides with .geojson or .ndpa files"
+    raise RefusedError(Refusal.BAD_INPUT, f"{path} should hold {wanted}. For the dashboard's verdicts, give --data.")

@@ -1,0 +1,140 @@
+"""Tiles that are picture files: in `positive/` and `negative/`, or listed in a table with observers' labels."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import combinations
+from pathlib import Path
+
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.slides.signatures import is_junk
+from cytotriage.study.agreement import cohens_kappa
+from cytotriage.study.vocabulary import absence, yes_or_no
+from cytotriage.tables import Column, Table, fold, read_table
+from cytotriage.tables.words import squeeze
+from cytotriage.training.examples import Example, Labelled
+from cytotriage.training.patients import patient_in, patient_key
+
+PATIENT_COLUMN = ("patient", "patient id", "subject", "subject id", "participant", "participant id", "mrn")
+_TILE_COLUMN = ("tile", "file", "image", "path", "file name", "tile file")
+_OBSERVER = "OBSERVER|OBS|READER|RATER|REVIEWER"
+_PICTURES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"}
+_WORDS = {
+    True: re.compile(r"(DS|DUAL(STAIN(ED)?)?)(\+|POS(ITIVE)?|CELL)?"),
+    False: re.compile(r"(NOT?|NON)(DS|DUAL(STAIN(ED)?)?)(CELL)?|DSNEG(ATIVE)?|MIMIC"),
+    None: re.compile(r"UNSURE|UNCERTAIN|DOUBTFUL|IGNORE|CANDIDATE|THICKGROUP"),
+}
+
+
+def label_of(text: str) -> bool | None:
+    """None for no opinion."""
+    if re.fullmatch(r"DS ?[-\u2013\u2212]", fold(text)):  # before its dash is taken for punctuation
+        return False
+    if (answer := yes_or_no(text)) is not None or absence(text):
+        return answer
+    for label, words in _WORDS.items():
+        if words.fullmatch(squeeze(text)):
+            return label
+    raise ValueError("is not a label: positive or negative, 1 or 0, DS or not DS, or unsure.")
+
+
+def label_folders(folder: Path) -> dict[bool, Path]:
+    named = {fold(path.name): path for path in folder.iterdir() if path.is_dir()}
+    return {label: named[name] for label, name in ((True, "POSITIVE"), (False, "NEGATIVE")) if name in named}
+
+
+def read_folders(folder: Path, zoom: float, into: Labelled) -> None:
+    others = 0
+    for label, labelled in label_folders(folder).items():
+        for path in sorted(labelled.rglob("*")):
+            if path.is_dir() or any(map(is_junk, path.relative_to(labelled).parts)):
+                continue
+            if path.suffix.lower() not in _PICTURES:
+                others += 1
+            elif "_" not in path.stem.lstrip("_"):
+                cause = "Name tiles <patient>_<anything>, so that no patient is both trained and checked on."
+                raise RefusedError(Refusal.BAD_INPUT, f"{path} names no patient. {cause}")
+            else:
+                into.examples.append(Example(patient_in(path), label, path, zoom))
+    if others:
+        into.notes.append(f"Files left out because they are not pictures: {others:,}.")
+
+
+def read_observers(path: Path, observers: Sequence[str], zoom: float, into: Labelled) -> None:
+    """A tile takes its majority's label. Observers have a column each, or a row each and an `observer` column."""
+    table = read_table(path, [_TILE_COLUMN, *observers])
+    tiles = table.column(*_TILE_COLUMN)
+    files = listed_files(tiles, path.parent)
+    patients = patients_of(table, files)
+    votes: dict[Path, dict[str, bool]] = defaultdict(dict)
+    for names, column in _opinions(table, observers):
+        has_plus = "+" in column.texts  # a dash alone is otherwise an empty cell
+        labels = column.parse(lambda text, has_plus=has_plus: False if has_plus and text == "-" else label_of(text))  # type: ignore[misc]
+        for row, (file, name, label) in enumerate(zip(files, names, labels, strict=True)):
+            if label is not None and votes[file].setdefault(name, label) != label:
+                raise tiles.refusal(row, "has another label from the same observer in an earlier row.")
+    patient_of: dict[Path, str] = {}
+    for row, (file, patient) in enumerate(zip(files, patients, strict=True)):
+        if patient_key(patient_of.setdefault(file, patient)) != patient_key(patient):
+            raise tiles.refusal(row, "belongs to another patient in an earlier row.")
+    undecided = 0
+    for file, patient in patient_of.items():
+        tally = Counter(votes[file].values())
+        if tally[True] == tally[False]:
+            undecided += 1
+        else:
+            into.examples.append(Example(patient, tally[True] > tally[False], file, zoom))
+    into.notes += _agreement([*votes.values()])
+    if undecided:
+        into.notes.append(f"Tiles left out for want of a majority: {undecided:,}.")
+
+
+def listed_files(column: Column, folder: Path) -> list[Path]:
+    """Relative to the table's folder, with either kind of slash."""
+
+    def existing(text: str) -> Path:
+        if not text or not (path := folder / text.replace("\\", "/")).exists():
+            raise ValueError(f"is no file in {folder}.")
+        return path.resolve()
+
+    return column.parse(existing)
+
+
+def patients_of(table: Table, files: Sequence[Path]) -> list[str]:
+    if not (column := table.find(*PATIENT_COLUMN)):
+        return [patient_in(file) for file in files]
+    if "" in (patients := column.identifiers()):
+        raise column.refusal(patients.index(""), "names no patient.")
+    return patients
+
+
+def _opinions(table: Table, observers: Sequence[str]) -> list[tuple[Sequence[str], Column]]:
+    """Each column of labels, with each row's observer."""
+    if not observers and (who := table.find(*_OBSERVER.split("|"))) and (label := table.find("label", "verdict")):
+        return [(who.identifiers(), label)]
+    numbered = [name for name in table.header if re.fullmatch(rf"({_OBSERVER}|LABEL)(\d+|[A-Z])", squeeze(name))]
+    columns = [*map(table.column, observers or numbered)] or [
+        table.column("label", "verdict", "class", "consensus", "ds")
+    ]
+    return [([column.name] * len(table), column) for column in columns]
+
+
+def _agreement(votes: Sequence[dict[str, bool]]) -> list[str]:
+    """Observers go by number, in the order of their names, since the notes travel with the bundle."""
+    pairs: dict[tuple[str, str], list[tuple[bool, bool]]] = defaultdict(list)
+    for tile in votes:
+        for first, second in combinations(sorted(tile), 2):
+            pairs[first, second].append((tile[first], tile[second]))
+    if not pairs:
+        return []
+    shared = [tile for tile in votes if len(tile) > 1]
+    number = {name: index for index, name in enumerate(sorted({name for tile in votes for name in tile}), 1)}
+    notes = [
+        f"Observers were unanimous on {sum(len({*tile.values()}) == 1 for tile in shared):,} of {len(shared):,} tiles."
+    ]
+    for (first, second), labels in sorted(pairs.items()):
+        found = cohens_kappa(*zip(*labels, strict=True))
+        kappa = "not estimable" if found.kappa.estimate is None else f"{found.kappa.estimate:.2f}"
+        agree = f"agree on {found.observed.estimate:.1%} of {found.pairs:,} tiles"
+        notes.append(f"Observers {number[first]} and {number[second]} {agree}; kappa {kappa}.")
+    return notes

@@ -1,0 +1,167 @@
+"""`model train`: from labelled examples to an unlocked bundle."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cytotriage.detection.bundle import FINDER, FLOAT, QUANTISED, Bundle, seal_bundle
+from cytotriage.detection.card import CELL_NETWORK, TILE_NETWORKS, ModelCard
+from cytotriage.detection.cpu import OnnxNetwork
+from cytotriage.detection.ensembles import sigmoid
+from cytotriage.detection.gpu import import_keras, load_model
+from cytotriage.detection.scoring import Scorer
+from cytotriage.errors import CytotriageError, Refusal, RefusedError
+from cytotriage.images import Floats
+from cytotriage.training.epochs import Epoch, Lessons, Schedule, best_epoch, fit_epochs, held_out_logits
+from cytotriage.training.examples import MAX_EXAMPLES, Example, Labelled, split_by_patient
+from cytotriage.training.locking import NOT_LOCKED, RECORD
+from cytotriage.training.patients import Key, Seen, patient_key
+from cytotriage.training.recipe import Recipe, WorkFolder
+
+if TYPE_CHECKING:
+    from cytotriage.training.tile_lessons import TileLessons
+
+_EXPORT_TOLERANCE = 0.002
+
+
+@dataclass(frozen=True)
+class Listener:
+    progress: Callable[[str, float], None]
+    epoch: Callable[[Epoch], None]
+    note: Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Naming:
+    name: str
+    description: str
+    """Of the examples, in the laboratory's words."""
+    key: Key
+
+
+def train_bundle(
+    labelled: Labelled, recipe: Recipe, start: Bundle, naming: Naming, work: WorkFolder, listener: Listener
+) -> tuple[Bundle, list[Epoch]]:
+    """Goes on from `start`'s weights if it holds this network. Otherwise it takes only its finder and cell network."""
+    examples = _without_repeats(labelled.examples)
+    training, held_out = split_by_patient(examples, recipe.seed)
+    notes: list[str] = []
+
+    def note(*texts: str) -> None:
+        for text in texts:
+            notes.append(text)
+            listener.note(text)
+
+    note(*labelled.notes, f"Training on {_counted(training)}.", f"Held out: {_counted(held_out)}.")
+    keras = import_keras()
+    from cytotriage.detection.architectures import build
+    from cytotriage.training import export
+    from cytotriage.training.cell_lessons import CellLessons
+    from cytotriage.training.tile_lessons import TileLessons
+
+    keras.utils.set_random_seed(recipe.seed)
+    is_cell = recipe.network == CELL_NETWORK
+    stem, goes_on = CELL_NETWORK if is_cell else "tile", is_cell or start.card.networks == (recipe.network,)
+    model = load_model(start, stem) if goes_on else build(recipe.network)
+    lessons: CellLessons | TileLessons
+    if is_cell:
+        lessons = CellLessons(
+            training,
+            held_out,
+            recipe.batch_size,
+            Scorer(start),
+            recipe.seed,
+            lambda share: listener.progress("finding cells", share),
+        )
+    else:
+        lessons = TileLessons(training, held_out, recipe.batch_size)
+        if not goes_on:
+            lessons.standardise(model)
+    note(*lessons.notes)
+    rate, is_sgd = recipe.learning_rate, recipe.optimiser == "sgd"
+    model.compile(keras.optimizers.SGD(rate, momentum=0.9) if is_sgd else keras.optimizers.Adam(rate), lessons.loss)
+    history = fit_epochs(
+        model,
+        lessons,
+        Schedule(recipe.epochs, recipe.patience, recipe.seed, counts_start=goes_on),
+        work.checkpoints(recipe, start.digest, examples),
+        lambda number, share: listener.progress(f"epoch {number}", share),
+        listener.epoch,
+    )
+    best = best_epoch(history)
+    note(f"Kept epoch {best.number}, with a held-out AUC of {best.held_out_auc:.4f}. That choice flatters it.")
+
+    listener.progress("exporting", 0)
+    contents = start.network_files(FINDER) | start.network_files(CELL_NETWORK) | export.network_files(model, stem)
+    exact = _held_out_scores(contents[stem + FLOAT], lessons)
+    if np.abs(exact - sigmoid(held_out_logits(model, lessons))).max() > _EXPORT_TOLERANCE:
+        raise CytotriageError("The exported network does not give the trained one's scores.")
+    card, rescore_from = _card(recipe.network, start.card, goes_on, naming, labelled, examples), 0.0
+    if isinstance(lessons, TileLessons) and recipe.quantise:
+        listener.progress("quantising", 0.5)
+        rescore_from = _add_quantised(contents, lessons, exact, card.threshold, note)
+    record = {"recipe": asdict(recipe), "start": start.digest, "notes": notes, "history": [*map(asdict, history)]}
+    contents[stem + RECORD] = json.dumps(record, indent=1).encode()
+    seen = Seen.by(start).add(naming.key, (text for each in examples for text in (each.patient, each.slide_sha256)))
+    return seal_bundle(card, contents | seen.files, rescore_from), history
+
+
+def _without_repeats(examples: Sequence[Example]) -> list[Example]:
+    """A picture that two sources give counts once, or not at all if they disagree."""
+    if len(examples) > MAX_EXAMPLES:
+        raise RefusedError(Refusal.TOO_LARGE, f"There are {len(examples):,} examples; the limit is {MAX_EXAMPLES:,}.")
+    labelled = {(example.path.resolve(), example.is_positive): example for example in examples}
+    return [example for (path, label), example in labelled.items() if (path, not label) not in labelled]
+
+
+def _counted(examples: Sequence[Example]) -> str:
+    positives, patients = sum(each.is_positive for each in examples), {patient_key(each.patient) for each in examples}
+    return f"{positives:,} positive and {len(examples) - positives:,} negative examples of {len(patients):,} patients"
+
+
+def _held_out_scores(onnx_model: bytes, lessons: Lessons) -> Floats:
+    network = OnnxNetwork(onnx_model, one_by_one=True)
+    return sigmoid(np.concatenate([network(inputs)[:, 0] for inputs in lessons.held_out_inputs()]).astype(float))
+
+
+def _add_quantised(
+    contents: dict[str, bytes], lessons: "TileLessons", exact: Floats, threshold: float, note: Callable[[str], None]
+) -> float:
+    """Gives the score from which the float network takes over, or 0 if it always does."""
+    from cytotriage.training import export
+
+    quick = export.quantised(contents["tile" + FLOAT], lessons.sample())
+    found = export.agreement(exact, _held_out_scores(quick, lessons), lessons.held_out_labels, threshold)
+    note(
+        f"The quantised network is {'kept' if found.is_worth_keeping else 'dropped'}: under a score of "
+        f"{found.rescore_from:.3g}, held-out tiles differ from the float one by at most {found.largest_difference:.4f} "
+        f"(the limit is {export.TOLERANCE}), and {found.rescored_share:.0%} of the negative ones lie above that."
+    )
+    if not found.is_worth_keeping:
+        return 0.0
+    contents["tile" + QUANTISED] = quick
+    return found.rescore_from
+
+
+def _card(
+    network: str, start: ModelCard, goes_on: bool, naming: Naming, labelled: Labelled, examples: Sequence[Example]
+) -> ModelCard:
+    trained_on = f"{_counted(examples)}{f' ({naming.description})' if naming.description else ''}."
+    trained_on += " They include simulated slides." * labelled.is_simulated
+    trained_on += f" Before that, as {start.name}: {start.trained_on}" * goes_on
+    defaults: dict[str, Any] = {"threshold": start.threshold, "positive_at_cells": start.positive_at_cells}
+    if published := TILE_NETWORKS.get(network):
+        defaults = {"threshold": published.threshold, "positive_at_cells": published.positive_at_tiles}
+    preparations = (published.preparation,) if published else ()
+    return ModelCard(
+        naming.name,
+        trained_on,
+        NOT_LOCKED,
+        networks=(network,),
+        preparations=preparations,
+        unlocked=True,
+        **defaults,
+    )
