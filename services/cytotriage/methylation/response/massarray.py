@@ -1,18 +1,19 @@
 """Methylation ratios from MassARRAY's EpiTYPER, whose markers are CpG units: fragments of one or more CpGs."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.errors import Refusal
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.study.estimates import Values
 from cytotriage.tables import Column, Table, fold, is_missing, parse_table
 from cytotriage.tables.files import read_bytes
+from cytotriage.tables.header import NoHeaderError
 from cytotriage.tables.limits import quoted, refusal
 from cytotriage.tables.words import squeeze
 
@@ -50,9 +51,8 @@ def parse_massarray(content: bytes, name: str, *, sheet: str | None = None) -> M
     if samples and units:
         return _from_pairs(table, samples, units)
     key = samples or units or table.column("")
-    rows = _unit_names(table, key) if units else names_in(key)
-    if len(set(map(fold, rows))) < len(rows):
-        raise _repeated(key, [(fold(row),) for row in rows])
+    rows = _unit_names(table, key) if units else _names(key)
+    _require_distinct(key, list(map(fold, rows)))
     columns, values = _ratio_columns(table, key)
     if units or (any(map(_UNIT_NAME.search, rows)) and not any(map(_UNIT_NAME.search, columns))):
         return Measurements(tuple(columns), tuple(rows), values, "beta")
@@ -62,13 +62,18 @@ def parse_massarray(content: bytes, name: str, *, sheet: str | None = None) -> M
 def _table(content: bytes, name: str, sheet: str | None) -> Table:
     try:
         return parse_table(content, name, [SAMPLE + UNIT], sheet=sheet)
-    except RefusedError:
+    except NoHeaderError:
         if re.match(rb'(\xef\xbb\xbf)?("")?[,;\t]', content):  # R and pandas leave the corner empty
             return parse_table(content, name, [""], sheet=sheet)
         raise
 
 
-def names_in(column: Column) -> list[str]:
+def distinct_names(column: Column) -> list[str]:
+    _require_distinct(column, list(map(fold, _names(column))))
+    return column.cells
+
+
+def _names(column: Column) -> list[str]:
     if "" in column.cells:
         raise column.refusal(column.cells.index(""), "is empty, but each row needs a name here.")
     return column.cells
@@ -77,16 +82,15 @@ def names_in(column: Column) -> list[str]:
 def _unit_names(table: Table, units: Column) -> list[str]:
     """EpiTYPER numbers the CpGs of each amplicon from 1, so a unit's name starts with its amplicon's."""
     if (amplicons := table.find("amplicon")) is None:
-        return names_in(units)
-    pairs = zip(names_in(amplicons), names_in(units), strict=True)
+        return _names(units)
+    pairs = zip(_names(amplicons), _names(units), strict=True)
     return [f"{amplicon}_{unit}" if _UNIT_NAME.match(unit) else unit for amplicon, unit in pairs]
 
 
 def _from_pairs(table: Table, sample_column: Column, unit_column: Column) -> Measurements:
-    named = names_in(sample_column), _unit_names(table, unit_column)
+    named = _names(sample_column), _unit_names(table, unit_column)
     keys = list(zip(map(fold, named[0]), map(fold, named[1]), strict=True))
-    if len(set(keys)) < len(keys):
-        raise _repeated(sample_column, keys)
+    _require_distinct(sample_column, keys)
     samples, units = ({fold(name): name for name in names} for names in named)
     row_of, column_of = ({key: index for index, key in enumerate(names)} for names in (samples, units))
     values = np.full((len(samples), len(units)), np.nan)
@@ -94,11 +98,11 @@ def _from_pairs(table: Table, sample_column: Column, unit_column: Column) -> Mea
     return Measurements(tuple(samples.values()), tuple(units.values()), values, "beta")
 
 
-def _repeated(column: Column, keys: Sequence[tuple[str, ...]]) -> RefusedError:
-    first: dict[tuple[str, ...], int] = {}
-    row = next(row for row, key in enumerate(keys) if first.setdefault(key, row) != row)
-    cause = f"repeats line {column.lines[first[keys[row]]]}. Average replicates, or give each its own name."
-    return column.refusal(row, cause)
+def _require_distinct(column: Column, keys: Sequence[Hashable]) -> None:
+    first: dict[Hashable, int] = {}
+    for row, key in enumerate(keys):
+        if first.setdefault(key, row) != row:
+            raise column.refusal(row, f"repeats line {column.lines[first[key]]}. Merge the rows, or rename one.")
 
 
 def _ratio_columns(table: Table, key: Column) -> tuple[list[str], Values]:

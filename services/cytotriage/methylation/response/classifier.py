@@ -1,0 +1,78 @@
+"""A penalised logistic classifier on M-values, for arrays and for MassARRAY alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logit
+
+from cytotriage.methylation.fitting.cross_validation import cross_validate, stratified_folds
+from cytotriage.methylation.measurements import Measurements, m_values
+from cytotriage.methylation.model import Assay, Imputation, Leaf, Model, Provenance
+from cytotriage.study.estimates import Flags, Indices, Values
+
+CLIP = 0.01
+"""EpiTYPER reports whole percentages, 0 and 100 among them."""
+FOLDS = 5
+MIN_COVERAGE = 0.75
+_PENALTIES = 20
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """Without markers it gives everyone the odds of its training set."""
+
+    intercept: float
+    markers: Sequence[str]
+    weights: Values
+    means: Values
+    """Of the training set's M-values. They stand in for missing ones."""
+    penalty: float | None = None
+
+    def links(self, betas: Measurements) -> Values:
+        """The log odds of a response. Unlike a model's score, every sample has one, however much it lacks."""
+        values = m_values_of(betas, self.markers)
+        return np.asarray(self.intercept + np.where(np.isnan(values), self.means, values) @ self.weights)
+
+    def as_model(self, name: str, assay: Assay, provenance: Provenance) -> Model:
+        means = dict(zip(self.markers, self.means.tolist(), strict=True))
+        return Model(
+            name=name,
+            outcome="Response to treatment",
+            assay=assay,
+            scale="m_value",
+            clip=CLIP,
+            link="logit",
+            cutoff=0.5,
+            provenance=provenance,
+            tree=Leaf(
+                intercept=self.intercept, coefficients=dict(zip(self.markers, self.weights.tolist(), strict=True))
+            ),
+            imputation=Imputation(means=means, min_coverage=MIN_COVERAGE),
+        )
+
+
+def m_values_of(betas: Measurements, markers: Sequence[str]) -> Values:
+    return np.asarray(m_values(betas.of(markers), CLIP), float)
+
+
+def some_samples(betas: Measurements, rows: Indices, markers: Sequence[str]) -> Measurements:
+    return Measurements([betas.samples[row] for row in rows], markers, betas.of(markers)[rows], betas.scale)
+
+
+def fit_classifier(
+    values: Values, markers: Sequence[str], responded: Flags, rows: Indices, alpha: float, rng: np.random.Generator
+) -> Classifier:
+    """On these rows of M-values, with the penalty of least deviance in five folds.
+
+    A row may be given several times, as in a bootstrap. Its copies share a fold, or the penalty would be too light.
+    """
+    x, y = values[rows], responded[rows]
+    distinct, copies = np.unique(rows, return_inverse=True)
+    if not len(markers) or np.bincount(responded[distinct], minlength=2).min() < 2:
+        return Classifier(float(logit(y.mean())), (), np.zeros(0), np.zeros(0))
+    means = np.nanmean(x, axis=0)
+    folds = stratified_folds(responded[distinct], FOLDS, rng)[copies]
+    tried = cross_validate(np.where(np.isnan(x), means, x), y, alpha, folds, "deviance", _PENALTIES)
+    fit, penalty = tried.best_fit, float(tried.path.penalties[tried.curve.best])
+    return Classifier(fit.intercept, [markers[each] for each in fit.columns], fit.weights, means[fit.columns], penalty)

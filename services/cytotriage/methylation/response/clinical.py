@@ -1,0 +1,52 @@
+"""Whether a score adds to what the clinic knows, and whether its groups survive differently.
+
+Both take scores from fits that left the patient out. A fitted score would restate the response, and seem to predict it.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cytotriage.methylation.fitting.firth import Effect, firth
+from cytotriage.methylation.response.patients import Patients
+from cytotriage.methylation.response.survival import Survival, compare_survival
+from cytotriage.study.estimates import Indices, Values
+
+SCORE = "score, per SD"
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    covariates: Sequence[str]
+    patients: int
+    effects: Mapping[str, Effect]
+    """Odds ratios for response, the score's first."""
+
+
+@dataclass(frozen=True)
+class Clinical:
+    adjustments: Sequence[Adjustment]
+    """For nothing, for each covariate alone, and for all."""
+    survival: Mapping[str, Survival]
+    """By the column of times. The group is the predicted responders."""
+
+
+def clinical(patients: Patients, rows: Indices, links: Values) -> Clinical:
+    names = list(patients.covariates)
+    sets = [[], *([name] for name in names), *([names] if len(names) > 1 else [])]
+    survival = {}
+    for name, (times, events) in patients.survival.items():
+        known = ~np.isnan(times + events)[rows]
+        if len(set(is_predicted := links[known] >= 0)) == 2:
+            survival[name] = compare_survival(times[rows[known]], events[rows[known]] == 1, is_predicted)
+    return Clinical([_adjusted(patients, rows, links / (links.std() or 1), each) for each in sets], survival)
+
+
+def _adjusted(patients: Patients, rows: Indices, scores: Values, covariates: list[str]) -> Adjustment:
+    terms = {term: values[rows] for name in covariates for term, values in patients.covariates[name].items()}
+    is_complete = ~np.isnan([scores, *terms.values()]).any(axis=0)
+    # A level that none of these patients has would make the whole model inestimable.
+    terms = {SCORE: scores} | {term: values for term, values in terms.items() if len(set(values[is_complete])) > 1}
+    effects = firth(np.column_stack(list(terms.values()))[is_complete], patients.responded[rows[is_complete]])
+    return Adjustment(covariates, int(is_complete.sum()), dict(zip(terms, effects, strict=False)))

@@ -1,0 +1,179 @@
+"""The whole method, from a study to its classifiers and what is known of them."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cytotriage.methylation.fitting.work import Work
+from cytotriage.methylation.measurements import Measurements
+from cytotriage.methylation.response.classifier import FOLDS, Classifier, some_samples
+from cytotriage.methylation.response.clinical import Clinical, clinical
+from cytotriage.methylation.response.performance import Basis, Performance, bootstrapped, cross_validated, measured
+from cytotriage.methylation.response.refit import Refit, rank_sum_p, refit
+from cytotriage.methylation.response.screening import (
+    ArrayStage,
+    Screen,
+    array_stage,
+    has_outcomes,
+    require_outcomes,
+    screen,
+)
+from cytotriage.methylation.response.study import Settings, Study
+from cytotriage.methylation.response.transfer import QualityControl, Transfer, quality_control, transfer
+from cytotriage.study.estimates import Indices, Values
+from cytotriage.tables.limits import quoted
+
+_MAX_NAMED = 8
+
+
+@dataclass(frozen=True)
+class Arm:
+    """The validation cohort's patients in one arm."""
+
+    patient_rows: Indices
+    ratios: Measurements
+    unit_p_values: Values
+
+
+@dataclass
+class Discovery:
+    """A stage is None where its files, or enough patients, were lacking."""
+
+    study: Study
+    settings: Settings
+    screen: Screen
+    notes: list[str]
+    arrays: ArrayStage | None = None
+    quality: QualityControl | None = None
+    treated: Arm | None = None
+    control: Arm | None = None
+    transfer: Transfer | None = None
+    refit: Refit | None = None
+    classifiers: dict[str, Classifier] = field(default_factory=dict)
+    """Those of `array`, `transferred` and `massarray` that have a marker, in that order."""
+    performance: dict[str, dict[str, Performance]] = field(default_factory=dict)
+    """By classifier, then by basis for the treated, and as `control_arm`."""
+    held_out: dict[str, tuple[Indices, Values]] = field(default_factory=dict)
+    """By classifier, its treated patients and their links from fits that left them out."""
+    clinical: Clinical | None = None
+    """Of the last in `held_out`."""
+
+    def judge(self, name: str, basis: Basis, rows: Indices, links: Values, key: str | None = None) -> None:
+        if has_outcomes(responded := self.study.patients.responded[rows], 1):
+            self.performance.setdefault(name, {})[key or basis] = measured(basis, responded, links)
+
+
+def discover(study: Study, settings: Settings, work: Work) -> Discovery:
+    patients, bins, notes = study.patients, study.bins, list[str]()
+    _note(notes, "Left out for want of a response or an arm", sorted(patients.listed - patients.row_of.keys()))
+    _note(notes, "Columns of the counts that name no patient", list(bins.other_columns))
+    is_deep, is_known = bins.depths >= settings.min_reads, patients.rows(bins.samples) >= 0
+    _note(notes, f"Left out with under {settings.min_reads:,} reads", np.array(bins.samples)[~is_deep].tolist())
+    bins = bins.of_samples(is_deep & is_known)
+    if study.betas:  # before the long wait, not after it
+        rows = np.intersect1d(patients.rows(bins.samples), patients.rows(study.betas.samples))
+        require_outcomes(patients.responded[rows[patients.is_treated[rows]]], FOLDS, "with enough reads and with betas")
+    found = Discovery(study, settings, screen(bins, patients, settings.filters, work), notes)
+    if found.screen.control is None:
+        notes.append("No control arm was screened, so the regions may go with response to any treatment.")
+    if study.betas:
+        _add_arrays(found, study.betas, work)
+    if study.ratios:
+        _add_validation(found, study.ratios, work)
+    if found.held_out:
+        found.clinical = clinical(patients, *list(found.held_out.values())[-1])
+        ungrouped = [name for name in patients.survival if name not in found.clinical.survival]
+        _note(notes, "Survival is not compared, since all with follow-up fall in one group", ungrouped)
+    return found
+
+
+def _add_arrays(found: Discovery, betas: Measurements, work: Work) -> None:
+    patients, settings, screened = found.study.patients, found.settings, found.screen.patient_rows
+    rows = patients.rows(betas.samples)
+    _note(found.notes, "Arrays of no patient with a known response", np.array(betas.samples)[rows < 0].tolist())
+    row_of = {patient: row for row, patient in enumerate(rows.tolist())}
+    found.arrays = stage = array_stage(
+        found.screen,
+        betas,
+        np.array([row_of.get(patient, -1) for patient in screened.tolist()]),
+        found.study.places,
+        filters=settings.filters,
+        min_correlation=settings.min_correlation,
+        seed=settings.seed,
+        work=work,
+    )
+    responded = patients.responded[stage.patient_rows]
+    found.performance["array"] = {"cross_validated": cross_validated(responded, stage.held_out_links, stage.folds)}
+    if not stage.classifier.markers:
+        found.notes.append("The screen left no CpG in a classifier, so there is no array model.")
+        return
+    found.classifiers["array"] = stage.classifier
+    found.held_out["array"] = stage.patient_rows, stage.held_out_links
+    found.judge("array", "apparent", stage.patient_rows, stage.classifier.links(stage.betas))
+    links, is_control = stage.classifier.links(betas), (rows >= 0) & ~patients.is_treated[rows]
+    is_new = (rows >= 0) & ~is_control & ~np.isin(rows, screened)
+    found.judge("array", "independent", rows[is_new], links[is_new])
+    had_a_veto = found.screen.control is not None and np.isin(rows[is_control], screened).any()
+    found.judge(
+        "array", "apparent" if had_a_veto else "independent", rows[is_control], links[is_control], "control_arm"
+    )
+
+
+def _add_validation(found: Discovery, ratios: Measurements, work: Work) -> None:
+    """A screened patient's outcome helped to choose the amplicons, so such a patient only compares the platforms."""
+    study, patients, settings = found.study, found.study.patients, found.settings
+    is_known = patients.rows(ratios.samples) >= 0
+    _note(
+        found.notes,
+        "MassARRAY samples of no patient with a known response",
+        np.array(ratios.samples)[~is_known].tolist(),
+    )
+    found.quality = quality_control(some_samples(ratios, np.flatnonzero(is_known), ratios.markers))
+    _note(found.notes, "Left out with over half of their MassARRAY units missing", list(found.quality.dropped_samples))
+    ratios = found.quality.ratios
+    rows = patients.rows(ratios.samples)
+
+    def arm(is_treated: bool) -> Arm | None:
+        chosen = np.flatnonzero((patients.is_treated[rows] == is_treated) & ~np.isin(rows, found.screen.patient_rows))
+        if not (ratios.markers and has_outcomes(responded := patients.responded[rows[chosen]], 1)):
+            return None
+        theirs = some_samples(ratios, chosen, ratios.markers)
+        return Arm(rows[chosen], theirs, rank_sum_p(theirs.values.astype(float), responded))
+
+    found.treated, found.control = treated, control = arm(True), arm(False)
+
+    def add(name: str, classifier: Classifier, basis: Basis) -> None:
+        found.classifiers[name] = classifier
+        if treated:
+            found.judge(name, basis, treated.patient_rows, classifier.links(treated.ratios))
+        if control:
+            found.judge(name, "independent", control.patient_rows, classifier.links(control.ratios), "control_arm")
+
+    if study.betas and study.units and "array" in found.classifiers:
+        found.transfer = transfer(found.classifiers["array"], study.units, study.places, ratios, study.betas)
+        if (moved := found.transfer.classifier).markers:
+            add("transferred", moved, "independent")
+            if treated:
+                found.held_out["transferred"] = treated.patient_rows, moved.links(treated.ratios)
+        else:
+            found.notes.append("No unit that passed quality control covers a CpG of the array model.")
+    if not (treated and has_outcomes(responded := patients.responded[treated.patient_rows], FOLDS)):
+        found.notes.append(
+            f"No refit: that takes a usable unit, and {FOLDS} unscreened treated patients of each outcome."
+        )
+        return
+    found.refit = refit(treated.ratios, responded, settings.bootstraps, settings.seed, work)
+    figures = bootstrapped(responded, found.refit.classifier.links(treated.ratios), found.refit.left_out)
+    found.performance["massarray"] = {each.basis: each for each in figures}
+    if found.refit.classifier.markers:
+        add("massarray", found.refit.classifier, "apparent")
+        was_out = ~np.isnan(links := found.refit.held_out_links)
+        found.held_out["massarray"] = treated.patient_rows[was_out], links[was_out]
+    else:
+        found.notes.append("The lasso kept no unit, so there is no refitted model.")
+
+
+def _note(notes: list[str], what: str, names: list[str]) -> None:
+    if names:
+        more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
+        notes.append(f"{what}: {', '.join(map(quoted, names[:_MAX_NAMED]))}{more}.")

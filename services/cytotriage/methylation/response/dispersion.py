@@ -1,0 +1,139 @@
+"""Each bin's dispersion, from its conditional likelihood weighted with that of bins of like abundance.
+
+After Robinson and Smyth (Bioinformatics 2007) and Chen, Lun and Smyth (2014). The prior's weight comes from how much
+the bins' deviances vary, by the moments of Smyth (2004).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+from scipy.interpolate import CubicSpline, PchipInterpolator
+from scipy.optimize import brentq
+
+from cytotriage.methylation.response.negative_binomial import equalised, geometric_mean, log2_rates, rates
+from cytotriage.study.estimates import Flags, Indices, Values
+
+MIN_READS = 5
+"""A bin with fewer says nothing of dispersion, and takes the trend's."""
+_GRID = np.arange(-10.0, 11.0)
+_FINE_GRID = np.linspace(_GRID[0], _GRID[-1], 161)
+_TO_FINE_GRID = CubicSpline(_GRID, np.eye(len(_GRID)))(_FINE_GRID).T
+_LOG2_MILLION = float(np.log2(1e6))
+_FIRST_GUESS, _FIRST_GUESS_BINS = 0.01, 500
+_TREND_POINTS, _MAX_PRIOR_DF = 100, 1e6
+
+
+@dataclass(frozen=True)
+class Design:
+    sizes: Values
+    """Each library's effective size."""
+    groups: Sequence[Indices]
+
+    @property
+    def residual_df(self) -> int:
+        return len(self.sizes) - len(self.groups)
+
+
+@dataclass(frozen=True)
+class Prior:
+    common: float
+    df: float
+    abundances: Values
+    """Ascending, in log2 counts per million."""
+    likelihoods: Values
+    """The mean of the bins about each abundance, over the grid of dispersions."""
+
+    def near(self, abundances: Values) -> Values:
+        if len(self.abundances) == 1:
+            return np.repeat(self.likelihoods, len(abundances), axis=0)
+        return PchipInterpolator(self.abundances, self.likelihoods)(abundances.clip(*self.abundances[[0, -1]]))
+
+    def trend(self, abundances: Values) -> Values:
+        return np.asarray(np.interp(abundances, self.abundances, _likeliest(self.likelihoods)))
+
+
+def abundance(counts: Values, sizes: Values, dispersion: float) -> Values:
+    """In log2 counts per million."""
+    return log2_rates(counts, sizes, np.full(len(counts), dispersion), 2.0, float(sizes.mean())) + _LOG2_MILLION
+
+
+def fit_prior(counts: Values, design: Design) -> Prior:
+    """From bins that each have `MIN_READS`."""
+    common = _FIRST_GUESS
+    for some in counts[:: 1 + len(counts) // _FIRST_GUESS_BINS], counts:  # moving counts needs a dispersion already
+        likelihoods = _likelihoods(some, design, common)
+        common = float(_likeliest(likelihoods.sum(axis=0, keepdims=True))[0])
+    abundances = abundance(counts, design.sizes, common)
+    points = np.unique(np.linspace(abundances.min(), abundances.max(), _TREND_POINTS))
+    means = _local_means(abundances, likelihoods, points)
+    trend = Prior(common, _MAX_PRIOR_DF, points, means).trend(abundances)
+    return Prior(common, _prior_df(counts, design, trend, abundances), points, means)
+
+
+def bin_dispersions(counts: Values, design: Design, prior: Prior, abundances: Values) -> Values:
+    own = _likelihoods(counts, design, prior.common) * (counts.sum(axis=1) >= MIN_READS)[:, None]
+    return _likeliest(own + prior.df / design.residual_df * prior.near(abundances))
+
+
+def _likelihoods(counts: Values, design: Design, common: float) -> Values:
+    """Given each group's total, which leaves the dispersion as the only parameter. Each row's greatest is 0."""
+    found = np.zeros((len(counts), len(_GRID)))
+    for group in design.groups:
+        moved = equalised(
+            counts[:, group], design.sizes[group], np.full(len(counts), common), geometric_mean(design.sizes)
+        )
+        moved = moved.clip(0)
+        total, members = moved.sum(axis=1), len(group)
+        for point, size in enumerate(1 / _dispersion(_GRID)):
+            found[:, point] += special.gammaln(moved + size).sum(axis=1) - special.gammaln(total + members * size)
+            found[:, point] += special.gammaln(members * size) - members * special.gammaln(size)
+    return np.asarray(found - found.max(axis=1, keepdims=True))
+
+
+def _dispersion(grid_positions: Values) -> Values:
+    return 0.1 * 2**grid_positions
+
+
+def _likeliest(likelihoods: Values) -> Values:
+    """The top of the spline through each row, from the parabola through its three highest points."""
+    fine = likelihoods @ _TO_FINE_GRID
+    top = fine.argmax(axis=1)
+    middle = top.clip(1, len(_FINE_GRID) - 2)
+    left, centre, right = (fine[np.arange(len(fine)), middle + step] for step in (-1, 0, 1))
+    bend = left - 2 * centre + right
+    shift = np.divide(left - right, 2 * bend, out=np.zeros(len(fine)), where=(top == middle) & (bend < 0))
+    return _dispersion(_FINE_GRID[top] + shift * (_FINE_GRID[1] - _FINE_GRID[0]))
+
+
+def _local_means(abundances: Values, likelihoods: Values, points: Values) -> Values:
+    """With tricube weights over the nearest bins: all of a few, and a quarter of very many."""
+    share = min(1.0, 0.25 + 0.75 * np.sqrt(50 / len(abundances)))
+    distances = np.abs(abundances - points[:, None])
+    reach = np.quantile(distances, share, axis=1, keepdims=True, method="inverted_cdf") + 1e-6
+    weights = (1 - (distances / reach).clip(max=1) ** 3) ** 3
+    return np.asarray(weights @ likelihoods / weights.sum(axis=1, keepdims=True))
+
+
+def _prior_df(counts: Values, design: Design, trend: Values, abundances: Values) -> float:
+    deviances, df = np.zeros(len(counts)), np.zeros(len(counts))
+    size = 1 / trend[:, None]
+    for group in design.groups:
+        seen = counts[:, group]
+        means = (rates(seen, design.sizes[group], trend)[:, None] * design.sizes[group]).clip(1e-300)
+        halves = special.xlogy(seen, seen / means) - (seen + size) * np.log((seen + size) / (means + size))
+        deviances += 2 * halves.sum(axis=1)
+        df += (len(group) - 1) * seen.any(axis=1)
+    has_df: Flags = df > 0
+    variances, halves, abundances = deviances[has_df] / df[has_df], df[has_df] / 2, abundances[has_df]
+    knots = np.unique(np.quantile(abundances, np.linspace(0, 1, 4)))
+    if len(knots) < 2 or len(variances) <= len(knots):
+        return _MAX_PRIOR_DF
+    logs = np.log(variances.clip(1e-5 * (np.median(variances) or 1))) - special.digamma(halves) + np.log(halves)
+    basis = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")(abundances)
+    residuals = logs - basis @ np.linalg.lstsq(basis, logs)[0]
+    excess = residuals @ residuals / (len(logs) - len(knots)) - special.polygamma(1, halves).mean()
+    if excess <= special.polygamma(1, _MAX_PRIOR_DF / 2):
+        return _MAX_PRIOR_DF
+    return float(brentq(lambda df: special.polygamma(1, df / 2) - excess, 1e-6, _MAX_PRIOR_DF))

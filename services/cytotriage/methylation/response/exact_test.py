@@ -1,0 +1,123 @@
+"""The exact test of two groups of negative binomial counts (Robinson and Smyth, Biostatistics 2008)."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+from scipy.stats import betabinom, false_discovery_control
+
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.methylation.response.dispersion import MIN_READS, Design, Prior, abundance, bin_dispersions, fit_prior
+from cytotriage.methylation.response.negative_binomial import equalised, geometric_mean, log2_rates
+from cytotriage.methylation.response.normalisation import Counts
+from cytotriage.study.estimates import Flags, Indices, Values
+
+PRIOR_BINS = 5000
+"""So many, evenly spread, fix the trend of the dispersions nearly as well as all would."""
+_BINS_AT_A_TIME, _LARGE_TOTAL, _PROMISING_Z = 4096, 900, 2.0
+
+
+@dataclass(frozen=True)
+class BinTests:
+    common_dispersion: float
+    prior_df: float
+    dispersions: Values
+    log2_fold_changes: Values
+    """The second group over the first."""
+    log2_cpm: Values
+    p_values: Values
+    q_values: Values
+    """By Benjamini and Hochberg."""
+
+
+def exact_test(
+    counts: Counts,
+    sizes: Values,
+    first: Indices,
+    second: Indices,
+    *,
+    only_promising: bool = False,
+    on_progress: Callable[[float], None] = lambda share: None,
+) -> BinTests:
+    """Between these columns of the counts. `sizes` has the effective size of every column's library.
+
+    `only_promising` is several times faster. It gives p = 1 to each bin whose groups lie within two standard errors.
+    """
+    columns = np.concatenate([first, second])
+    design = Design(sizes[columns], np.split(np.arange(len(columns)), [len(first)]))
+    usable = np.flatnonzero(counts.sum(axis=1, where=np.isin(np.arange(len(sizes)), columns)) >= MIN_READS)
+    if not len(usable):
+        raise RefusedError(Refusal.BAD_INPUT, f"No bin has {MIN_READS} reads in the samples that are compared.")
+    spread = usable[np.linspace(0, len(usable) - 1, min(len(usable), PRIOR_BINS)).round().astype(int)]
+    prior = fit_prior(counts[spread][:, columns].astype(float), design)
+
+    dispersions, changes, log2_cpm = np.full((3, len(counts)), np.nan)
+    p_values, mean_size = np.ones(len(counts)), float(design.sizes.mean())
+
+    def test_block(start: int) -> int:
+        block = counts[start : start + _BINS_AT_A_TIME, columns].astype(float)
+        kept = np.flatnonzero(_is_promising(block, design, prior)) if only_promising else np.arange(len(block))
+        block, rows = block[kept], start + kept
+        log2_cpm[rows] = abundance(block, design.sizes, prior.common)
+        dispersions[rows] = own = bin_dispersions(block, design, prior, log2_cpm[rows])
+        logs = [log2_rates(block[:, group], design.sizes[group], own, 0.125, mean_size) for group in design.groups]
+        changes[rows] = logs[1] - logs[0]
+        as_if_alike = equalised(block, design.sizes, own, geometric_mean(design.sizes))
+        totals = [as_if_alike[:, group].sum(axis=1).round().clip(0) for group in design.groups]
+        p_values[rows] = doubled_tail(totals[0], len(first), totals[1], len(second), own)
+        return start
+
+    with ThreadPoolExecutor(os.cpu_count()) as threads:  # SciPy's special functions let go of the interpreter
+        for start in threads.map(test_block, range(0, len(counts), _BINS_AT_A_TIME)):
+            on_progress(start / len(counts))
+    return BinTests(prior.common, prior.df, dispersions, changes, log2_cpm, p_values, false_discovery_control(p_values))
+
+
+def doubled_tail(first: Values, first_n: int, second: Values, second_n: int, dispersions: Values) -> Values:
+    """Given their sum, one group's total is beta-binomial. This is twice the lower group's chance of so few reads."""
+    is_first_lower = first * second_n < second * first_n
+    low, total = np.where(is_first_lower, first, second), first + second
+    low_n = np.where(is_first_lower, first_n, second_n)
+    high_n = first_n + second_n - low_n
+    tails = np.ones(len(total))
+    differs = first * second_n != second * first_n
+    is_large = differs & (np.minimum(first, second) > _LARGE_TOTAL)
+    mean = total / (first_n + second_n)
+    shape = mean / (1 + dispersions * mean)  # of the gamma with a count's mean and variance
+    tails[is_large] = special.betainc(
+        *(each[is_large] for each in (low_n * shape, high_n * shape, (low + 0.5) / total.clip(1)))
+    )
+    is_summed = differs & ~is_large
+    tails[is_summed] = _lower_tail(
+        *(each[is_summed] for each in (low, total, low_n / dispersions, high_n / dispersions))
+    )
+    return (2 * tails).clip(max=1)
+
+
+def _lower_tail(reads: Values, total: Values, alpha: Values, beta: Values) -> Values:
+    """Each term from the one above it, until they no longer matter. SciPy's `cdf` takes one bin at a time."""
+    term = np.asarray(betabinom.pmf(reads, total, alpha, beta))
+    tails, rows = term.copy(), np.arange(len(reads))
+    while (goes_on := (reads > 0) & (term > 1e-14 * tails[rows])).any():
+        rows, reads, total, alpha, beta, term = (each[goes_on] for each in (rows, reads, total, alpha, beta, term))
+        term *= reads * (total - reads + beta) / ((total - reads + 1) * (reads - 1 + alpha))
+        tails[rows] += term
+        reads = reads - 1
+    return tails
+
+
+def _is_promising(counts: Values, design: Design, prior: Prior) -> Flags:
+    """By the ratio of the groups' rates, which reaches two standard errors long before any bin is significant."""
+    rate = counts.sum(axis=1) / design.sizes.sum()
+    trend = prior.trend(np.log2((rate + 2 / design.sizes.mean()) * 1e6))
+    difference, variance = np.zeros((2, len(counts)))
+    for sign, group in zip((-1, 1), design.groups, strict=True):
+        means = rate[:, None] * design.sizes[group]
+        damping = 1 / (1 + trend[:, None] * means)
+        information = (means * damping).sum(axis=1) + 1e-9
+        difference += sign * np.log(((counts[:, group] * damping).sum(axis=1) + 0.5) / information)
+        variance += 1 / information
+    return np.asarray(difference**2 > _PROMISING_Z**2 * variance)

@@ -1,0 +1,54 @@
+"""A discovery's classifiers as models, each of which says what is known of it."""
+
+from cytotriage.methylation.model import Model, Provenance
+from cytotriage.methylation.response.discovery import Discovery
+from cytotriage.methylation.response.performance import Performance
+
+NAMES = {
+    "array": "Array classifier",
+    "transferred": "Array classifier on MassARRAY",
+    "massarray": "MassARRAY refit",
+}
+BASES = {
+    "independent": "independent",
+    "bootstrap_632_plus": ".632+ bootstrap",
+    "cross_validated": "cross-validated",
+    "out_of_bag": "out of bag",
+    "apparent": "apparent, not corrected",
+}
+"""In words, the one to lead with first."""
+
+
+def leading(found: Discovery, name: str) -> Performance | None:
+    """Among the treated, and never an apparent figure. A few independent patients say less than many resampled."""
+    figures = found.performance.get(name, {})
+    sound = [figures[basis] for basis in BASES if basis in figures and basis != "apparent"]
+    return max(sound, key=lambda each: each.patients, default=None)
+
+
+def models(found: Discovery) -> dict[str, Model]:
+    return {
+        name: classifier.as_model(
+            f"Treatment response: {NAMES[name]}", "array" if name == "array" else "massarray", _provenance(found, name)
+        )
+        for name, classifier in found.classifiers.items()
+    }
+
+
+def _provenance(found: Discovery, name: str) -> Provenance:
+    is_simulated = found.study.patients.is_simulated
+    trained = found.performance["massarray" if name == "massarray" else "array"]["apparent"]
+    platform = "MassARRAY" if name == "massarray" else "sequencing and arrays"
+    best, control = leading(found, name), found.performance.get(name, {}).get("control_arm")
+    validated = "" if best and best.basis == "independent" else "Resampling only; it awaits an independent cohort. "
+    for whom, each in ("the treated", best), ("the control arm", control):
+        if each:
+            validated += f"AUC {each.auc.estimate:.2f} in {each.patients} of {whom} ({BASES[each.basis]}). "
+    return Provenance(
+        source="cytotriage methylation discover response",
+        trained_on=f"{trained.patients} {'simulated ' * is_simulated}treated patients, of whom {trained.responders} "
+        f"responded, by {platform}",
+        validated_on=validated,
+        simulated=is_simulated,
+        details={"penalty": found.classifiers[name].penalty or 0.0, "seed": float(found.settings.seed)},
+    )

@@ -1,0 +1,137 @@
+"""The trial's table: each patient's response, arm, covariates and follow-up."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from cytotriage.methylation.response.massarray import SAMPLE, distinct_names
+from cytotriage.study.estimates import Flags, Indices, Values
+from cytotriage.study.vocabulary import absence, yes_or_no
+from cytotriage.tables import Column, fold, read_table
+from cytotriage.tables.limits import quoted, refusal
+
+_ID = (*SAMPLE, "patient", "patient id", "id")
+_RESPONSE = re.compile(r"CR|COMPLETE (REMISSION|RESPONSE)|RESPON(DER|SE)|SENSITIVE")
+_NO_RESPONSE = re.compile(r"RD|NR|REFRACTORY( DISEASE)?|NON?[ -]?RESPON(DER|SE)|RESISTANT")
+_EVENTS = {"DEAD": True, "DECEASED": True, "DIED": True, "EVENT": True, "ALIVE": False, "CENSORED": False}
+_MAX_LEVELS = 12
+
+
+@dataclass(frozen=True)
+class Columns:
+    outcome: str
+    responders: Sequence[str] = ()
+    """Values of the outcome that mean a response, whatever they usually mean."""
+    non_responders: Sequence[str] = ()
+    arm: str | None = None
+    treated: str | None = None
+    covariates: Sequence[str] = ()
+    survival: Sequence[tuple[str, str]] = ()
+    """Pairs of a time and whether it ended in the event."""
+
+
+@dataclass(frozen=True)
+class Patients:
+    """Those with a known response and arm. Other missing values are NaN."""
+
+    samples: Sequence[str]
+    responded: Flags
+    is_treated: Flags
+    covariates: Mapping[str, Mapping[str, Values]]
+    """Each as its terms: itself if it is a number, or else one for each level but the commonest."""
+    survival: Mapping[str, tuple[Values, Values]]
+    listed: frozenset[str]
+    """The `fold` of every sample in the table."""
+    is_simulated: bool
+
+    @cached_property
+    def row_of(self) -> dict[str, int]:
+        return {fold(sample): row for row, sample in enumerate(self.samples)}
+
+    def rows(self, samples: Sequence[str]) -> Indices:
+        """-1 for a sample that is not among them."""
+        return np.array([self.row_of.get(fold(sample), -1) for sample in samples], np.intp)
+
+
+def read_patients(path: Path, columns: Columns) -> Patients:
+    followed = [name for pair in columns.survival for name in pair]
+    needs = [columns.outcome, *filter(None, [columns.arm]), *columns.covariates, *followed]
+    table = read_table(path, [_ID, *needs])
+    samples = distinct_names(table.column(*_ID))
+    responded = np.array(table.column(columns.outcome).parse(lambda text: _response(text, columns)), float)
+    treated = _arms(table.column(columns.arm), columns.treated or "") if columns.arm else np.ones(len(table))
+    is_known = (~np.isnan(responded + treated)).tolist()
+
+    def known(name: str) -> Column:
+        return table.column(name).only(is_known)
+
+    return Patients(
+        [sample for sample, kept in zip(samples, is_known, strict=True) if kept],
+        responded[is_known] == 1,
+        treated[is_known] == 1,
+        {known(name).name: _terms(known(name)) for name in columns.covariates},
+        {
+            known(time).name: (_times(known(time)), np.array(known(event).parse(_event), float))
+            for time, event in columns.survival
+        },
+        frozenset(map(fold, samples)),
+        bool((flag := table.find("simulated")) and any(flag.parse(yes_or_no))),
+    )
+
+
+def _response(text: str, columns: Columns) -> bool | None:
+    word = fold(text)
+    if word in map(fold, [*columns.responders, *columns.non_responders]):
+        return word in map(fold, columns.responders)
+    if absence(text):
+        return None
+    if (
+        answer := True if _RESPONSE.fullmatch(word) else False if _NO_RESPONSE.fullmatch(word) else yes_or_no(text)
+    ) is None:
+        raise ValueError("is not CR, RD, yes or no. Say what it means with --responder or --non-responder.")
+    return answer
+
+
+def _arms(column: Column, treated: str) -> Values:
+    arms = sorted({fold(text) for text in column.texts if not absence(text)})
+    if fold(treated) not in arms or len(arms) > 2:
+        cause = f"it must hold {quoted(treated)} and at most one other arm, but has {', '.join(map(quoted, arms[:6]))}."
+        raise refusal(f"{column.place}, column {quoted(column.name)}", cause)
+    return np.array(column.parse(lambda text: None if absence(text) else fold(text) == fold(treated)), float)
+
+
+def _terms(column: Column) -> dict[str, Values]:
+    given = [text for text in column.cells if not absence(text)]
+    if all(yes_or_no(text) is not None for text in given):
+        return {column.name: np.array(column.parse(yes_or_no), float)}
+    if 2 * sum(re.search(r"[^\W\d]", text) is None for text in given) > len(given):
+        return {column.name: np.array(column.numbers(also_missing=absence))}
+    levels, spelling = Counter(map(fold, given)), {fold(text): text for text in sorted(given)}
+    if len(levels) > _MAX_LEVELS:
+        cause = f"it has {len(levels)} levels, and a covariate may have {_MAX_LEVELS}. Merge the rare ones."
+        raise refusal(f"{column.place}, column {quoted(column.name)}", cause)
+    base, *others = sorted(levels, key=lambda level: (-levels[level], level))
+    return {
+        f"{column.name}: {spelling[level]} vs {spelling[base]}": np.array(
+            [None if absence(text) else fold(text) == level for text in column.cells], float
+        )
+        for level in others
+    }
+
+
+def _times(column: Column) -> Values:
+    times = np.array(column.numbers())
+    if (times < 0).any():
+        raise column.refusal(int((times < 0).argmax()), "is a negative time.")
+    return times
+
+
+def _event(text: str) -> bool | None:
+    if (happened := _EVENTS.get(fold(text), yes_or_no(text))) is None and not absence(text):
+        raise ValueError("must be 1, yes or dead for an event, and 0, no, alive or censored for none.")
+    return happened

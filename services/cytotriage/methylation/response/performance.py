@@ -1,0 +1,80 @@
+"""How well a classifier does, each figure with the basis that says how far to trust it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from cytotriage.study.estimates import Estimate, Flags, Indices, Values
+from cytotriage.study.roc import Roc, roc
+
+Basis = Literal["apparent", "independent", "cross_validated", "bootstrap_632_plus", "out_of_bag"]
+"""`apparent` is any figure from patients whose outcomes shaped the classifier, however little."""
+
+_OUT_OF_BAG_WEIGHT = 0.632
+
+
+@dataclass(frozen=True)
+class Performance:
+    basis: Basis
+    patients: int
+    responders: int
+    auc: Estimate
+    error: float
+    """The share classed wrongly, at even odds."""
+    null_error: float
+    """That of giving everyone the commoner outcome."""
+    sensitivity: float | None = None
+    specificity: float | None = None
+    curve: Roc | None = field(default=None, repr=False)
+
+
+def measured(basis: Basis, responded: Flags, links: Values) -> Performance:
+    is_right, curve, share = (links >= 0) == responded, roc(responded, links), float(responded.mean())
+    return Performance(
+        basis,
+        len(responded),
+        int(responded.sum()),
+        curve.auc,
+        float(1 - is_right.mean()),
+        min(share, 1 - share),
+        float(is_right[responded].mean()) if share > 0 else None,
+        float(is_right[~responded].mean()) if share < 1 else None,
+        curve,
+    )
+
+
+def cross_validated(responded: Flags, links: Values, folds: Indices) -> Performance:
+    """The AUC is the folds' mean, since one fold's scores are not on another's scale. It has no interval."""
+    curves = [roc(responded[folds == fold], links[folds == fold]) for fold in np.unique(folds)]
+    area = float(np.mean([curve.auc.estimate or 0.0 for curve in curves]))
+    return replace(measured("cross_validated", responded, links), auc=Estimate(area), curve=None)
+
+
+def bootstrapped(responded: Flags, apparent: Values, left_out: Sequence[Values]) -> tuple[Performance, Performance]:
+    """The .632+ figures, and the out-of-bag ones. `left_out` has each refit's links, NaN for its own patients."""
+    whole, links = measured("apparent", responded, apparent), np.array(left_out)
+    is_out = ~np.isnan(links)
+    times_out, times_wrong = is_out.sum(axis=0), (is_out & ((links >= 0) != responded)).sum(axis=0)
+    error = float(np.mean(times_wrong[times_out > 0] / times_out[times_out > 0]))
+    areas = [roc(responded[out], row[out]).auc.estimate for row, out in zip(links, is_out, strict=True)]
+    area = float(np.mean([each for each in areas if each is not None] or [0.5]))
+    observed, predicted = responded.mean(), (apparent >= 0).mean()
+    by_chance = float(observed * (1 - predicted) + (1 - observed) * predicted)
+    counts = whole.patients, whole.responders
+    corrected_area = Estimate(1 - plus_632(1 - (whole.auc.estimate or 0.0), 1 - area, 0.5))
+    return (
+        Performance(
+            "bootstrap_632_plus", *counts, corrected_area, plus_632(whole.error, error, by_chance), whole.null_error
+        ),
+        Performance("out_of_bag", *counts, Estimate(area), error, whole.null_error),
+    )
+
+
+def plus_632(apparent: float, out_of_bag: float, by_chance: float) -> float:
+    """Of a loss, by Efron and Tibshirani (JASA 1997): the more a fit overfits, the less its apparent loss counts."""
+    capped, weight = min(out_of_bag, by_chance), _OUT_OF_BAG_WEIGHT
+    overfitting = (capped - apparent) / (by_chance - apparent) if capped > apparent else 0.0
+    shift = (capped - apparent) * weight * (1 - weight) * overfitting / (1 - (1 - weight) * overfitting)
+    return (1 - weight) * apparent + weight * out_of_bag + shift

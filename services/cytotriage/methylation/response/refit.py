@@ -1,0 +1,65 @@
+"""The lasso on MassARRAY's units, and the bootstrap that repeats all of it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr
+from scipy.stats import rankdata
+
+from cytotriage.methylation.fitting.work import Arrays, Work
+from cytotriage.methylation.measurements import Measurements
+from cytotriage.methylation.response.classifier import Classifier, fit_classifier, m_values_of
+from cytotriage.study.estimates import Flags, Indices, Values
+
+MAX_UNIT_P = 0.05
+
+
+@dataclass(frozen=True)
+class Refit:
+    classifier: Classifier
+    left_out: list[Values]
+    """For each resample, the links of the patients whom it lacked, and NaN for the others."""
+    chosen_shares: Values
+    """For each unit, the share of the resamples' classifiers that use it."""
+
+    @property
+    def held_out_links(self) -> Values:
+        """Each patient's mean over the resamples that lacked them. NaN if none did."""
+        is_out = ~np.isnan(self.left_out)
+        with np.errstate(invalid="ignore"):
+            return np.asarray(np.nansum(self.left_out, axis=0) / is_out.sum(axis=0))
+
+
+def refit(ratios: Measurements, responded: Flags, resamples: int, seed: int, work: Work) -> Refit:
+    """Each resample picks its own units, means and penalty. It draws responders and the others apart."""
+    values = m_values_of(ratios, ratios.markers)
+
+    def fit(rows: Indices, rng: np.random.Generator) -> Classifier:
+        kept = np.flatnonzero(rank_sum_p(ratios.values[rows].astype(float), responded[rows]) < MAX_UNIT_P)
+        return fit_classifier(
+            values[:, kept], [ratios.markers[unit] for unit in kept.tolist()], responded, rows, 1.0, rng
+        )
+
+    def resample(number: int) -> Arrays:
+        rng = np.random.default_rng([seed, number + 1])
+        rows = np.concatenate([rng.choice(np.flatnonzero(side), side.sum()) for side in (responded, ~responded)])
+        links = (classifier := fit(rows, rng)).links(ratios)
+        links[rows] = np.nan
+        return {"links": links, "chosen": np.array([unit in classifier.markers for unit in ratios.markers], bool)}
+
+    draws = work.each("Bootstrapping the refit", resamples, resample)
+    classifier = fit(np.arange(len(responded)), np.random.default_rng(seed))
+    return Refit(classifier, [draw["links"] for draw in draws], np.mean([draw["chosen"] for draw in draws], axis=0))
+
+
+def rank_sum_p(values: Values, responded: Flags) -> Values:
+    """Mann-Whitney for each column's known values, by the normal approximation with ties and continuity.
+
+    SciPy's takes the columns one by one once a value is missing, which would be most of the bootstrap's time.
+    """
+    known = ~np.isnan(values)
+    count, first = known.sum(axis=0), known[responded].sum(axis=0)
+    centred = (rankdata(np.where(known, values, np.inf), axis=0) - (count + 1) / 2) * known
+    variance = first * (count - first) * (centred**2).sum(axis=0) / (count * (count - 1)).clip(1)
+    excess = (np.abs(centred[responded].sum(axis=0)) - 0.5).clip(0)
+    return np.asarray(2 * ndtr(-excess / np.sqrt(variance.clip(1e-12))))

@@ -1,0 +1,1 @@
+"""What `methylation discover response` writes and prints."""

@@ -1,0 +1,202 @@
+"""A discovery's HTML report."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+import numpy as np
+
+from cytotriage.methylation.index.validation import OddsRatio
+from cytotriage.methylation.model import Model
+from cytotriage.methylation.response.classifier import FOLDS
+from cytotriage.methylation.response.confirmation import MAX_P
+from cytotriage.methylation.response.discovery import Discovery
+from cytotriage.methylation.response.models import BASES, NAMES, leading
+from cytotriage.methylation.response.refit import MAX_UNIT_P
+from cytotriage.reports.methylation.figures import BoxPlot, box_figure, roc_figure
+from cytotriage.reports.methylation.index.figures import forest_figure
+from cytotriage.reports.methylation.page import Page, Picture, Section, Table
+from cytotriage.reports.methylation.response import figures, tables
+from cytotriage.reports.numbers import hundredths, p_phrase, percent, point
+from cytotriage.reports.text import counted
+
+Blocks = Iterator[str | Table | Picture]
+_MAX_UNITS_DRAWN = 12
+_SHORT_NAMES = {"array": "Array", "transferred": "Transferred", "massarray": "Refit"}
+
+
+def discovery_page(found: Discovery, models: Mapping[str, Model]) -> Page:
+    patients, filters = found.study.patients, found.settings.filters
+    parts = {
+        "Accuracy": _accuracy,
+        "Regions": _regions,
+        "Confirmation on the array": _arrays,
+        "MassARRAY": _massarray,
+        "Covariates and survival": _clinical,
+    }
+    return Page(
+        title="A methylation classifier of treatment response",
+        subtitle=f"{counted(len(patients.samples), 'patient')} · {patients.is_treated.sum()} treated · "
+        f"{len(found.screen.sizes)} screened by sequencing",
+        headlines=_headlines(found),
+        summary=tables.verdict(found),
+        notes=found.notes,
+        sections=[Section(title, blocks) for title, part in parts.items() if (blocks := list(part(found)))],
+        provenance={
+            "Top list": f"up to {filters.top} at an FDR of {filters.fdr:g}, {filters.fold_change:g}-fold; without "
+            f"chromosomes {', '.join(filters.excluded_chromosomes) or '(none)'}",
+            "Resampling": f"{FOLDS} folds, {found.settings.bootstraps:,} bootstraps, seed {found.settings.seed}",
+            **{f"{NAMES[name]}, digest": model.digest for name, model in models.items()},
+        },
+        is_simulated=patients.is_simulated,
+    )
+
+
+def _headlines(found: Discovery) -> dict[str, str]:
+    headlines = {}
+    if (name := tables.last_stage(found)) and (best := leading(found, name)):
+        headlines[f"{NAMES[name]}: AUC, {BASES[best.basis]}"] = point(best.auc, hundredths)
+        headlines[f"Error, {BASES[best.basis]}"] = f"{percent(best.error)}%"
+        if control := found.performance[name].get("control_arm"):
+            headlines["AUC in the control arm"] = point(control.auc, hundredths)
+    return headlines | {"Top regions": str(len(found.screen.top.bins))}
+
+
+def _accuracy(found: Discovery) -> Blocks:
+    if not found.performance:
+        return
+    footnote = (
+        "A call is a probability of response of at least 0.5. No test is the error of giving everyone the commoner "
+        "outcome. Intervals are DeLong's, at 95%."
+    )
+    yield Table(tables.performance_table(found), "Each classifier, the last one first.", footnote, 3)
+    if found.arrays:
+        yield (
+            f"Cross-validated: in each of {FOLDS} folds the dispersions, the tests of all bins, the top list, the "
+            "confirmation and the penalty were found again without that fold's outcomes. The screened control "
+            "patients could strike regions from the list, so their figure is not corrected."
+        )
+    if found.refit:
+        yield (
+            f".632+ and out of bag: each of {found.settings.bootstraps:,} resamples chose its own units, imputed "
+            "values and penalty. No screened patient is among them. These figures have no interval, and in a cohort "
+            "of fifty chance alone moves them by about 0.1: the refit needs new patients to validate it."
+        )
+    curves = {
+        f"{_SHORT_NAMES[name]}, {'control, ' * (key == 'control_arm')}{each.basis}": each.curve
+        for name in reversed(NAMES)
+        for key, each in found.performance.get(name, {}).items()
+        if each.curve
+    }
+    if curves:
+        yield Picture("roc", partial(roc_figure, curves), "ROC curves. An apparent one flatters its classifier.")
+
+
+def _regions(found: Discovery) -> Blocks:
+    screen, filters = found.screen, found.settings.filters
+    yield (
+        f"Of {screen.bins.bins_read:,} bins, {len(screen.bins.counts):,} have reads in at least two samples. Libraries "
+        "were scaled by TMM, and each arm's responders compared with its other patients by the "
+        "negative binomial exact test."
+    )
+    caption = f"Each bin's test. Those in colour pass a false discovery rate of {filters.fdr:g}."
+    yield Picture("volcano", partial(figures.volcano_figure, screen, filters.fdr), caption)
+    caption = f"The samples, in Ward's clusters by the most variable bins (up to {figures.VARIABLE_BINS:,})."
+    yield Picture("clusters", partial(figures.cluster_figure, screen), caption)
+    yield Table(
+        tables.filter_table(found), "The treated arm's significant regions, by the first filter that each failed."
+    )
+    yield Table(tables.region_table(found), "The top list.", "A fold change above 0 is more methylation in responders.")
+    if len(screen.top.bins):
+        caption = (
+            "The treated, clustered on the top list. The regions were chosen to part them, so this is no evidence."
+        )
+        yield Picture("top-list", partial(figures.top_list_figure, screen), caption)
+
+
+def _arrays(found: Discovery) -> Blocks:
+    if not (stage := found.arrays):
+        return
+    passed, least = [each for each in stage.checks if each.is_confirmed], found.settings.min_correlation
+    yield (
+        f"{counted(len(stage.checks), 'probe')} lie in {len({each.bin for each in stage.checks})} top regions, and "
+        f"{len(passed)} were confirmed: the betas follow the reads with a Spearman's rho of at least "
+        f"{'the median of these probes' if least is None else least}, and differ in the same direction at P < {MAX_P}."
+    )
+    if passed:
+        caption = "Array against sequencing, for a confirmed probe of each of the first regions."
+        yield Picture("confirmation", partial(figures.confirmation_figure, found.screen, stage), caption)
+    if "array" in found.classifiers:
+        footnote = (
+            "Weights are log odds for each unit of M-value. The last column needs samples that both platforms measured."
+        )
+        yield Table(tables.array_table(found), "The elastic net on the confirmed probes.", footnote, 3)
+
+
+def _massarray(found: Discovery) -> Blocks:
+    if not (quality := found.quality):
+        return
+    yield (
+        f"Quality control dropped {counted(len(quality.dropped_samples), 'sample')} with over 50% missing, then "
+        f"{counted(len(quality.dropped_units), 'unit')} with over 20%. It kept {len(quality.ratios.samples)} samples "
+        f"and {len(quality.ratios.markers)} units."
+    )
+    if moved := found.transfer:
+        pairs = moved.link_agreement
+        agreement = "Too few samples were measured on both platforms to compare them."
+        if pairs.correlation is not None:
+            agreement = (
+                f"In {pairs.pairs} samples on both platforms its log odds correlate at {pairs.correlation:.2f}, "
+                f"and MassARRAY's differ by {pairs.mean_difference:+.2f} on average."
+            )
+        yield (
+            f"{sum(map(bool, moved.units.values()))} of the array classifier's {len(moved.units)} CpGs, with "
+            f"{percent(moved.weight_share)}% of its weight, lie in such a unit. The others stay at their "
+            f"training means. {agreement}"
+        )
+    if not (arm := found.treated):
+        return
+    responded, chosen = found.study.patients.responded[arm.patient_rows], np.argsort(arm.unit_p_values, kind="stable")
+    plots = [
+        BoxPlot(
+            arm.ratios.markers[unit],
+            {name: values[side & ~np.isnan(values)] for name, side in (("Response", responded), ("None", ~responded))},
+            f"Methylation, {p_phrase(arm.unit_p_values[unit])}",
+        )
+        for unit in chosen[:_MAX_UNITS_DRAWN].tolist()
+        if arm.unit_p_values[unit] < MAX_UNIT_P and len(values := arm.ratios.values[:, unit].astype(float))
+    ]
+    if plots:
+        caption = (
+            f"The first of the {(arm.unit_p_values < MAX_UNIT_P).sum()} units with a Mann-Whitney P under {MAX_UNIT_P} "
+            "among the treated, not adjusted for their number."
+        )
+        yield Picture("units", partial(box_figure, plots, 4, 2.4), caption)
+    yield Table(tables.unit_table(found), "The lasso on those units.", "Weights are log odds for each unit of M-value.")
+
+
+def _clinical(found: Discovery) -> Blocks:
+    if not (clinical := found.clinical):
+        return
+    yield (
+        f"These use the treated patients' scores from fits that left each of them out "
+        f"({NAMES[list(found.held_out)[-1]]}). Resampled scores "
+        "are not independent of each other, so take P values and intervals as approximate."
+    )
+    yield Table(tables.adjustment_table(found), "The score's odds ratio for response, by Firth's logistic regression.")
+    if (joint := clinical.adjustments[-1]).covariates:
+        ratios = [
+            OddsRatio(group="", term=term, samples=joint.patients, effect=each) for term, each in joint.effects.items()
+        ]
+        yield Picture(
+            "forest",
+            partial(forest_figure, ratios, "Odds ratio"),
+            "Odds ratios for response in one model, with 95% intervals.",
+        )
+    if clinical.survival:
+        footnote = "The hazard ratio is Cox's, of those predicted to respond against the others."
+        yield Table(tables.survival_table(found), "Survival by predicted group.", footnote)
+        yield Picture(
+            "survival",
+            partial(figures.survival_figure, clinical.survival),
+            "Kaplan-Meier curves. A tick is a censored patient.",
+        )

@@ -1,0 +1,93 @@
+"""A discovery for programs: JSON, and spreadsheets of its regions and scores."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, fields
+from typing import Any
+
+from cytotriage.methylation.model import Model
+from cytotriage.methylation.response.discovery import Discovery
+from cytotriage.methylation.response.regions import Comparison
+from cytotriage.methylation.scoring import score
+
+Record = dict[str, Any]
+REGION_COLUMNS = ("region", "log2_fold_change", "p", "q", "control_arm_q", "fate")
+SCORE_COLUMNS = ("model", "sample", "arm", "responded", "score", "call")
+
+
+def discovery_json(found: Discovery, models: Mapping[str, Model]) -> Record:
+    screen = found.screen
+    record: Record = {
+        "format_version": 1,
+        "simulated": found.study.patients.is_simulated,
+        "settings": asdict(found.settings),
+        "performance": {
+            name: {key: _brief(each) for key, each in row.items()} for name, row in found.performance.items()
+        },
+        "models": {name: model.summary() for name, model in models.items()},
+        "screen": {
+            "bins_read": screen.bins.bins_read,
+            "informative_bins": len(screen.bins.counts),
+            "normalisation_factors": dict(
+                zip(screen.bins.samples, (screen.sizes / screen.bins.depths).tolist(), strict=True)
+            ),
+            "significant": {
+                arm: significant_counts(comparison, found.settings.filters.fdr)
+                for arm, comparison in (("treated", screen.treated), ("control", screen.control))
+                if comparison
+            },
+            "fates": Counter(screen.top.fates),
+            "top_regions": [each for each in regions(found) if each["fate"] == "top"],
+        },
+        "notes": found.notes,
+    }
+    if found.arrays:
+        record["confirmation"] = [_brief(each) | {"bin": screen.bins.name(each.bin)} for each in found.arrays.checks]
+    if quality := found.quality:
+        record["massarray_qc"] = {"dropped_samples": quality.dropped_samples, "dropped_units": quality.dropped_units}
+    if moved := found.transfer:
+        record["transfer"] = {
+            "units": moved.units,
+            "weight_share": moved.weight_share,
+            "probe_agreement": {probe: asdict(each) for probe, each in moved.probe_agreement.items()},
+            "log_odds_agreement": asdict(moved.link_agreement),
+        }
+    if clinical := found.clinical:
+        record["adjustments"] = list(map(asdict, clinical.adjustments))
+        record["survival"] = {
+            name: asdict(each) | {"curves": dict(zip(("negative", "positive"), map(_brief, each.curves), strict=True))}
+            for name, each in clinical.survival.items()
+        }
+    return record
+
+
+def significant_counts(comparison: Comparison, fdr: float) -> dict[str, int]:
+    changes = comparison.log2_fold_changes[comparison.q_values <= fdr]
+    return {"higher_in_responders": int((changes > 0).sum()), "lower_in_responders": int((changes < 0).sum())}
+
+
+def regions(found: Discovery) -> Iterator[Record]:
+    """Every significant one of the treated arm, the most significant first."""
+    screen = found.screen
+    for row, fate in zip(screen.top.significant.tolist(), screen.top.fates, strict=True):
+        numbers = [float(column[row]) for column in vars(screen.treated).values()]
+        control_q = float(screen.control.q_values[row]) if screen.control else None
+        yield dict(zip(REGION_COLUMNS, (screen.bins.name(row), *numbers, control_q, fate), strict=True))
+
+
+def scores(found: Discovery, models: Mapping[str, Model]) -> Iterator[Record]:
+    """As `methylation score` gives them, so those of a model's own training patients flatter it."""
+    patients = found.study.patients
+    for name, model in models.items():
+        if measured := found.study.betas if model.assay == "array" else found.study.ratios:
+            for row, result in zip(patients.rows(measured.samples), score(model, measured), strict=True):
+                if row >= 0:
+                    arm = "treated" if patients.is_treated[row] else "control"
+                    cells = name, result.sample, arm, int(patients.responded[row]), result.score, result.call
+                    yield dict(zip(SCORE_COLUMNS, cells, strict=True))
+
+
+def _brief(value: Any) -> Record:
+    """Without the curves and arrays, which its repr leaves out too."""
+    whole = asdict(value)
+    return {field.name: whole[field.name] for field in fields(value) if field.repr}

@@ -1,0 +1,171 @@
+"""A discovery's findings as sentences and tables, for the page and the terminal."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from cytotriage.methylation.response.discovery import Discovery
+from cytotriage.methylation.response.models import BASES, NAMES, leading
+from cytotriage.methylation.response.performance import Performance
+from cytotriage.reports.methylation.response.records import regions
+from cytotriage.reports.numbers import estimate_cell, hundredths, in_one_line, p_value, percent, point, tenths
+from cytotriage.reports.text import counted, printable
+from cytotriage.reports.text_table import Cell, TextTable, text_table
+
+Rows = Iterable[list[str | Cell]]
+GROUPS = ("Predicted not to respond", "Predicted to respond")
+_FATES = {
+    "chromosome": "On an excluded chromosome",
+    "effect_size": "Too small a fold change",
+    "consistency": "In too few of the patients",
+    "control_arm": "Significant in the control arm too",
+    "rank": "Beyond the top list's length",
+    "top": "In the top list",
+}
+
+
+def last_stage(found: Discovery) -> str | None:
+    """The last that was judged among the treated, even if it gave no model."""
+    return next((name for name in reversed(NAMES) if leading(found, name)), None)
+
+
+def verdict(found: Discovery) -> list[str]:
+    top = found.screen.top
+    lines = [
+        f"{counted(len(top.significant), 'region')} of {len(found.screen.bins.counts):,} informative bins went with "
+        f"response among the treated, and {len(top.bins):,} made the top list."
+    ]
+    for name, title in NAMES.items():
+        if best := leading(found, name):
+            apparent = found.performance[name].get("apparent")
+            lines.append(
+                f"{title}{'' if name in found.classifiers else ' (no model came of it)'}: AUC {_auc(best)} and "
+                f"{percent(best.error)}% classed wrongly ({_basis(best)}), against "
+                f"{percent(best.null_error)}% for no test."
+                + (
+                    f" Its apparent AUC of {point(apparent.auc, hundredths)} is no estimate of accuracy."
+                    if apparent
+                    else ""
+                )
+            )
+    if found.classifiers:
+        lines.append(_control_arm(found.performance.get(list(found.classifiers)[-1], {}).get("control_arm")))
+    return lines
+
+
+def _control_arm(control: Performance | None) -> str:
+    if control is None:
+        return "No control arm was scored, so nothing shows that the last classifier is specific to the treatment."
+    lead = f"In the control arm the last classifier has an AUC of {_auc(control)} ({_basis(control)})."
+    if (control.auc.low or 0) > 0.5 or control.auc.estimate == 1:
+        return f"{lead} It predicts response without the treatment too, so it is not specific to it."
+    return f"{lead} That shows no prediction without the treatment, which is no proof that there is none."
+
+
+def _basis(figures: Performance) -> str:
+    return f"{BASES[figures.basis]}, n = {figures.patients}"
+
+
+def _auc(figures: Performance) -> str:
+    return in_one_line(figures.auc, hundredths).replace("(", "[").replace(")", "]")
+
+
+def performance_table(found: Discovery) -> TextTable:
+    header = ["Classifier", "Arm", "Basis", "Patients", "AUC", "Error, %", "No test, %", "Sens., %", "Spec., %"]
+    rows = (
+        [
+            title,
+            "Control" if key == "control_arm" else "Treated",
+            BASES[each.basis],
+            str(each.patients),
+            estimate_cell(each.auc, hundredths) if each.auc.complete else point(each.auc, hundredths),
+            *(
+                "" if share is None else percent(share)
+                for share in (each.error, each.null_error, each.sensitivity, each.specificity)
+            ),
+        ]
+        for name, title in reversed(NAMES.items())
+        for key in [*BASES, "control_arm"]
+        if (each := found.performance.get(name, {}).get(key))
+    )
+    return text_table(header, rows)
+
+
+def filter_table(found: Discovery) -> TextTable:
+    fates = Counter(found.screen.top.fates)
+    return text_table(["Fate", "Regions"], ([words, f"{fates[fate]:,}"] for fate, words in _FATES.items() if fates))
+
+
+def region_table(found: Discovery) -> TextTable:
+    checks, name_of = found.arrays.checks if found.arrays else [], found.screen.bins.name
+    probes = Counter(name_of(each.bin) for each in checks)
+    confirmed = Counter(name_of(each.bin) for each in checks if each.is_confirmed)
+    rows = (
+        [
+            each["region"],
+            hundredths(each["log2_fold_change"]),
+            f"{each['q']:.1e}",
+            p_value(each["control_arm_q"]),
+            f"{confirmed[each['region']]} of {probes[each['region']]}" if found.arrays else "no arrays",
+        ]
+        for each in regions(found)
+        if each["fate"] == "top"
+    )
+    return text_table(["Region", "log2 fold change", "q", "q in the control arm", "Probes confirmed"], rows)
+
+
+def array_table(found: Discovery) -> TextTable:
+    """Of a discovery that has an array classifier."""
+    classifier, moved = found.classifiers["array"], found.transfer
+    checks = {each.probe: each for each in found.arrays.checks} if found.arrays else {}
+    rows = []
+    for probe, weight in zip(classifier.markers, classifier.weights, strict=True):
+        check, agreement = checks[probe], moved.probe_agreement.get(probe) if moved else None
+        unit = printable(moved.units[probe] or "none") if moved else ""
+        numbers = weight, check.beta_difference, check.correlation, agreement.correlation if agreement else None
+        shown = ["" if each is None else hundredths(each) for each in numbers]
+        rows.append([probe, found.screen.bins.name(check.bin), unit, *shown])
+    return text_table(["Probe", "Region", "Unit", "Weight", "Beta difference", "Rho with reads", "r with unit"], rows)
+
+
+def unit_table(found: Discovery) -> TextTable:
+    rows = []
+    if found.refit and found.treated:
+        classifier, units = found.refit.classifier, list(found.treated.ratios.markers)
+        for unit, weight in zip(classifier.markers, classifier.weights, strict=True):
+            at = units.index(unit)
+            p_values = [p_value(arm.unit_p_values[at] if arm else None) for arm in (found.treated, found.control)]
+            rows.append([printable(unit), hundredths(weight), *p_values, percent(found.refit.chosen_shares[at])])
+    return text_table(["Unit", "Weight", "P, treated", "P, control arm", "Kept in resamples, %"], rows)
+
+
+def adjustment_table(found: Discovery) -> TextTable:
+    rows: Rows = (
+        [
+            printable(", ".join(each.covariates) or "Nothing"),
+            str(each.patients),
+            estimate_cell(effect.odds_ratio, hundredths),
+            p_value(effect.p),
+        ]
+        for each in (found.clinical.adjustments if found.clinical else [])
+        for effect in list(each.effects.values())[:1]
+    )
+    return text_table(["Adjusted for", "Patients", "Odds ratio per SD", "P"], rows)
+
+
+def survival_table(found: Discovery) -> TextTable:
+    rows: Rows = (
+        [
+            printable(name),
+            *(
+                (
+                    "not reached" if curve.median is None else tenths(curve.median),
+                    f"{curve.events} events in {curve.patients}",
+                )
+                for curve in each.curves
+            ),
+            estimate_cell(each.hazard_ratio, hundredths),
+            p_value(each.log_rank_p),
+        ]
+        for name, each in (found.clinical.survival if found.clinical else {}).items()
+    )
+    return text_table(["Time", *(f"Median, {group.lower()}" for group in GROUPS), "Hazard ratio", "Log-rank P"], rows)
