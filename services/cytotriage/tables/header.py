@@ -47,13 +47,13 @@ def no_such_column(synonyms: Sequence[str], names: Sequence[str]) -> str:
 
 def _likeliest_header(grid: Grid, needs: Sequence[Sequence[str]]) -> Header | None:
     """The first row that has every column. Failing that, for the message, the one that looks most like a header."""
-    near_misses = []
+    near_misses, squeezed = [], [(need, set(map(squeeze, need))) for need in needs]
     filled_rows = ((line, row) for line, row in grid.first_rows() if "".join(row).strip())
     for line, row in islice(filled_rows, limits.HEADER_WITHIN_ROWS):
         names = [cell.strip() for cell in row]
         names[0] = names[0].lstrip("#\ufeff ") or names[0]
         keys = set(map(squeeze, names))
-        header = Header(grid, line, names, [need for need in needs if keys.isdisjoint(map(squeeze, need))])
+        header = Header(grid, line, names, [need for need, synonyms in squeezed if keys.isdisjoint(synonyms)])
         if not header.absent:
             return header
         near_misses.append(header)
