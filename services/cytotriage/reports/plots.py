@@ -39,7 +39,7 @@ def is_crowded(spreads: Sequence[Spread], room_characters: int) -> bool:
     return len(spreads) * max(len(short(each.category, _MAX_TICK_CHARACTERS)) for each in spreads) > room_characters
 
 
-def boxes(axes: Axes, spreads: Sequence[Spread], *, is_slanted: bool) -> None:
+def boxes(axes: Axes, spreads: Sequence[Spread], *, is_slanted: bool, has_extremes: bool = True) -> None:
     """At 1, 2 and so on. Of the values beyond the whiskers, only the extremes are drawn."""
     statistics = [
         {"label": short(each.category, _MAX_TICK_CHARACTERS), "med": each.median, "q1": each.lower_quartile}
@@ -52,6 +52,7 @@ def boxes(axes: Axes, spreads: Sequence[Spread], *, is_slanted: bool) -> None:
         widths=0.55,
         patch_artist=True,
         showcaps=False,
+        showfliers=has_extremes,
         boxprops={"facecolor": "#dbe9fa", "edgecolor": COLOURS[0]},
         whiskerprops={"color": COLOURS[0]},
         medianprops={"color": INK, "linewidth": 1.8},

@@ -1,12 +1,14 @@
 """What the HTML reports share: templates that escape all text, and replacing an earlier report's files."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
 import jinja2
 
 from cytotriage.errors import Refusal, RefusedError
+from cytotriage.files import replacing
 from cytotriage.reports.text import printable
 from cytotriage.version import __version__
 
@@ -24,10 +26,13 @@ def replace_files(out: Path, files: Mapping[str, str | None]) -> None:
     """A file without text is deleted, since an earlier report's would pass for this one's."""
     try:
         out.mkdir(parents=True, exist_ok=True)
-        for name, text in files.items():
-            if text is None:
-                (out / name).unlink(missing_ok=True)
-            else:
-                (out / name).write_text(text, encoding="utf-8", newline="")
+        with ExitStack() as drafts:  # none takes its place until all are written
+            for name, text in files.items():
+                if text is not None:
+                    draft = drafts.enter_context(replacing(out / name))
+                    draft.write(text.encode())
+                    draft.flush()
+        for name in [name for name, text in files.items() if text is None]:
+            (out / name).unlink(missing_ok=True)
     except OSError as error:
         raise RefusedError(Refusal.BAD_INPUT, f"cannot write the report to {out}: {error.strerror}") from error

@@ -1,6 +1,8 @@
 """`cytotriage methylation tree`, `discover panel` and `simulate panel`."""
 
 import json
+import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +10,7 @@ import click
 
 from cytotriage.cli.console import ProgressLine
 from cytotriage.cli.methylation.groups import discover, methylation, simulate
+from cytotriage.cli.methylation.plate_options import FILE, listed, write_text
 from cytotriage.cli.options import FOLDER, require_extra, together
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.reports.text import printable
@@ -15,32 +18,40 @@ from cytotriage.reports.text import printable
 if TYPE_CHECKING:
     from cytotriage.methylation.panel.cohort import Cohort
 
-_FILE = click.Path(path_type=Path, readable=False)  # the reader words the refusal
-_SHARE = click.FloatRange(0, 1)
 _MAX_PREDICTORS = 20
 
 
 def _names(_: click.Context, __: click.Parameter, text: str | None) -> list[str]:
-    return list(filter(None, map(str.strip, (text or "").split(","))))
+    return listed(text)
+
+
+def _number(flag: str, default: float, most: float, meaning: str) -> Callable[[Any], Any]:
+    def refuse_nan(_: click.Context, __: click.Parameter, value: float) -> float:
+        if math.isnan(value):
+            raise click.BadParameter("it must be a number.")
+        return value
+
+    return click.option(flag, type=click.FloatRange(0, most), default=default, callback=refuse_nan, help=meaning)
 
 
 _cohort_options = together(
-    click.argument("table", type=_FILE),
+    click.argument("table", type=FILE),
     click.option("--outcome", metavar="COL", required=True, help="CIN grades, or 0/1, yes/no, pos/neg."),
     click.option("--endpoint", metavar="GRADE", help="What makes a case, such as CIN2+.  [default: CIN3+]"),
     click.option(
         "--levels",
         metavar="FILE",
-        type=_FILE,
+        type=FILE,
         multiple=True,
         help="CSV or JSON of `methylation levels`, if TABLE has only the histology. May be repeated.",
     ),
     click.option("--sample", metavar="COL", help="Names the samples.  [default: found by its name]"),
+    click.option("--reference", "reference_gene", metavar="GENE", default="ACTB", help="Of the ΔCt, for the model."),
     click.option("--sheet", metavar="NAME", help="If several sheets have the columns."),
     click.option("--decimal", "decimal_mark", type=click.Choice([".", ","]), help="If the numbers do not show it."),
 )
 _tree_options = together(
-    click.option("--alpha", type=click.FloatRange(0, 0.25), default=0.05, help="Split below this adjusted P."),
+    _number("--alpha", 0.05, 0.25, "Split below this adjusted P."),
     click.option("--min-leaf", type=click.IntRange(1, 10_000), default=20, help="The fewest samples in a leaf."),
 )
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
@@ -51,7 +62,7 @@ _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON,
 @click.option("--predictors", metavar="A,B", required=True, callback=_names, help="In each leaf's regression.")
 @click.option("--splitters", metavar="A,B,C", callback=_names, help="To split on.  [default: the predictors]")
 @_tree_options
-@click.option("--out", metavar="MODEL", type=click.Path(path_type=Path, dir_okay=False), help="Write a ΔCt model.")
+@click.option("--out", metavar="MODEL", type=FILE, help="Write a ΔCt model.")
 @click.option("--name", default="QMSP tree", help="The model's.")
 @_json_option
 def tree(
@@ -67,19 +78,18 @@ def tree(
 ) -> None:
     """Fit a tree with a logistic regression in each leaf. TABLE is CSV or Excel, with a row for each sample."""
     require_extra("methylation", "sklearn")
-    from cytotriage.methylation.model_files import save_model
+    from cytotriage.methylation.model_files import model_json
     from cytotriage.methylation.panel.classifier import fit_classifier, tree_json
     from cytotriage.methylation.tree.node import TreeSettings
     from cytotriage.reports.methylation.panel.terminal import tree_summary
 
     if not 0 < len(predictors) <= _MAX_PREDICTORS:
         raise click.BadParameter(f"Name 1 to {_MAX_PREDICTORS} columns.", param_hint="--predictors")
-    if out and out.exists() and any(each.exists() and out.samefile(each) for each in (table, *reading["levels"])):
-        raise click.BadParameter("It would overwrite an input.", param_hint="--out")
-    cohort = _read(table, [*predictors, *splitters], is_delta_ct=bool(out), **reading)
+    cohort = _read(table, [*predictors, *splitters], is_delta_ct=bool(out), may_repeat=True, **reading)
     fitted = fit_classifier(cohort, predictors, splitters or predictors, TreeSettings(alpha, min_leaf))
     if out:
-        save_model(fitted.as_model(cohort, name, "tree", "Nothing.", {"alpha": alpha, "min_leaf": min_leaf}), out)
+        model = fitted.as_model(cohort, name, "tree", "Nothing.", {"alpha": alpha, "min_leaf": min_leaf})
+        write_text(out, model_json(model), (table, *reading["levels"]))
     about = {"endpoint": cohort.endpoint, "simulated": cohort.is_simulated, "notes": cohort.notes}
     found = {"tree": tree_json(fitted.tree, cohort.markers), "cutoff": fitted.cutoff, **about}
     click.echo(json.dumps(found, allow_nan=False) if as_json else tree_summary(cohort, fitted))
@@ -91,10 +101,10 @@ def tree(
 @_cohort_options
 @click.option("--markers", metavar="A,B,C", callback=_names, help="[default: every column of ΔCt]")
 @click.option("--max-markers", type=click.IntRange(1, 10), default=6, help="In a panel.")
-@click.option("--cluster-height", type=click.FloatRange(0), default=0.5, help="A panel takes one marker a cluster.")
-@click.option("--min-sensitivity", type=_SHARE, default=0.8, help="A panel must beat it in the test set.")
-@click.option("--min-specificity", type=_SHARE, default=0.65, help="Likewise.")
-@click.option("--min-mcc", type=_SHARE, default=0.5, help="Likewise, for Matthews' correlation.")
+@_number("--cluster-height", 0.5, 100, "A panel takes one marker a cluster.")
+@_number("--min-sensitivity", 0.8, 1, "A panel must beat it in the test set.")
+@_number("--min-specificity", 0.65, 1, "Likewise.")
+@_number("--min-mcc", 0.5, 1, "Likewise, for Matthews' correlation.")
 @click.option("--resamples", type=click.IntRange(10, 10_000), default=1000, help="For the robustness of a panel.")
 @click.option("--seed", type=click.IntRange(0, 2**32), default=0, help="Draws the test set and the resamples.")
 @_tree_options
@@ -129,7 +139,7 @@ def discover_panel(
 
 
 @simulate.command("panel")
-@click.argument("out", type=click.Path(path_type=Path, dir_okay=False))
+@click.argument("out", type=FILE)
 @click.option("--samples", type=click.IntRange(100, 20_000), default=304, help="A third of them have CIN3+.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="The same seed gives the same cohort.")
 def simulate_panel(out: Path, samples: int, seed: int) -> None:
@@ -137,12 +147,11 @@ def simulate_panel(out: Path, samples: int, seed: int) -> None:
     require_extra("methylation", "sklearn")
     from cytotriage.methylation.panel.simulation import PLANTED_PANEL, cohort_rows
     from cytotriage.reports.table import results_csv
-    from cytotriage.reports.writing import replace_files
 
     if out.exists():
         raise RefusedError(Refusal.CONFLICT, f"{printable(out)} exists. Remove it, or choose another name.")
     rows = cohort_rows(samples, seed)
-    replace_files(out.parent, {out.name: results_csv(rows, list(rows[0]))})
+    write_text(out, results_csv(rows, list(rows[0])))
     click.echo(f"{printable(out)}: {samples:,} simulated samples. The planted panel is {', '.join(PLANTED_PANEL)}.")
 
 

@@ -1,5 +1,6 @@
 """A tree with its cut-off, and the model file that it becomes."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,9 @@ from cytotriage.methylation.tree.node import Node, TreeSettings
 from cytotriage.study.estimates import Flags, Values
 from cytotriage.study.roc import roc
 from cytotriage.tables.limits import refusal
+
+_UNIT = re.compile(r"^(d|Δ|delta[ _]?)C[tq][ _.]+|[ _.]+\(?(d|Δ|delta[ _]?)C[tq]\)?$", re.IGNORECASE)
+"""A column `LHX8 dCt` holds the marker that a plate calls `LHX8`."""
 
 
 @dataclass(frozen=True)
@@ -37,13 +41,14 @@ class Classifier:
                 outcome=cohort.endpoint,
                 assay="qmsp",
                 scale="delta_ct",
+                qmsp=model.Qmsp(reference_gene=cohort.reference_gene),
                 link="logit",
                 cutoff=self.cutoff,
                 provenance=provenance,
-                tree=_stored(self.tree, cohort.markers),
+                tree=_stored(self.tree, [_UNIT.sub("", marker) for marker in cohort.markers]),
             )
         except ValidationError as error:
-            cause = "its name and its markers' must be one line of up to 200 characters, and ACTB cannot be a marker"
+            cause = "a name is one line of up to 200 characters, and no marker can be the reference gene"
             raise refusal(cohort.source, f"the tree cannot be a model: {cause}.") from error
 
 

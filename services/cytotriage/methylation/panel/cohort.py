@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from cytotriage.errors import RefusedError
+from cytotriage.methylation.measurements import NOT_AMPLIFIED_DELTA_CT
 from cytotriage.methylation.panel.levels_files import read_levels
 from cytotriage.methylation.tree.growing import canonical_order
 from cytotriage.study.columns import by_row, read_outcome
@@ -24,7 +26,7 @@ SIMULATED_COLUMN = "simulated"
 _SAMPLE_COLUMNS = ("sample", "sample_id", "sample_name", "accession", "specimen", "id", "patient", "patient_id")
 _NOT_MARKERS = {squeeze(name) for name in (*_SAMPLE_COLUMNS, "age", "ACTB", "ACTB_Ct", "plate", "run", "batch", "row")}
 _NUMBER = re.compile(r"[-+\u2212]?\d*[.,]?\d+(e[-+]?\d+)?", re.IGNORECASE)
-_LARGEST_DELTA_CT, _LARGEST_NUMBER = 50, 1e12
+_LARGEST_DELTA_CT, _LARGEST_NUMBER, _LOWEST_USUAL_CT = 50, 1e12, 18
 
 
 @dataclass(frozen=True)
@@ -41,11 +43,12 @@ class Cohort:
     endpoint: str
     is_simulated: bool
     notes: Sequence[str] = ()
+    reference_gene: str = "ACTB"
 
     @property
     def digest(self) -> str:
         """SHA-256 of the numbers and outcomes that were used."""
-        return hashlib.sha256(self.values.tobytes() + self.is_case.tobytes()).hexdigest()
+        return hashlib.sha256(_by_name(self.values, self.markers).tobytes() + self.is_case.tobytes()).hexdigest()
 
     @property
     def size(self) -> str:
@@ -70,9 +73,11 @@ def read_cohort(
     levels: Sequence[Path] = (),
     endpoint: str | None = None,
     sample: str | None = None,
+    reference_gene: str = "ACTB",
     sheet: str | None = None,
     decimal_mark: str | None = None,
     is_delta_ct: bool = True,
+    may_repeat: bool = False,
 ) -> Cohort:
     """`path` has a row for each sample. The markers are its columns or, given `levels`, are in those files.
 
@@ -83,7 +88,7 @@ def read_cohort(
         read_bytes(path), str(path), needs, sheet=sheet, decimal_mark=decimal_mark, max_rows=MAX_SAMPLES
     )
     names = table.column(sample) if sample else table.find(*_SAMPLE_COLUMNS)
-    identifiers = _each_once(names) if names else []
+    identifiers = names.identifiers() if names else []
     outcomes, flag = table.column(outcome), table.find(SIMULATED_COLUMN)
     cases, label, diagnoses = read_outcome(outcomes, outcomes.name, endpoint)
     if endpoint and diagnoses.labels == ["No", "Yes"]:
@@ -91,13 +96,20 @@ def read_cohort(
     if levels:
         columns, notes = _joined(read_levels(levels, decimal_mark), identifiers, markers, table.place)
     else:
-        taken = [column.name for column in (outcomes, names, flag) if column]
-        columns, notes = _own_columns(table, markers, taken, _LARGEST_DELTA_CT if is_delta_ct else _LARGEST_NUMBER)
+        taken = [*(column.name for column in (outcomes, names, flag) if column), reference_gene]
+        columns, notes = _own_columns(table, markers, taken, is_delta_ct=is_delta_ct)
     if not columns:
         raise refusal(table.place, "no column holds ΔCt values. If they are in files of levels, give --levels.")
     require_at_most(MAX_MARKERS, len(columns), "markers", table.place)
 
     values = np.column_stack(list(columns.values()))
+    amplified = values[np.isfinite(values) & (values != NOT_AMPLIFIED_DELTA_CT)]
+    if is_delta_ct and not levels and amplified.size and np.median(amplified) >= _LOWEST_USUAL_CT:
+        raise refusal(table.place, "its values look like Ct, not ΔCt. `methylation levels` turns one into the other.")
+    if names and (repeat := _first_repeat(names, identifiers)):
+        if not may_repeat:  # in both the training and the test set, it would flatter the panel
+            raise repeat
+        notes.append(f"{repeat} Every row counts as a sample of its own.")
     has_outcome, gaps = ~np.isnan(cases), np.isnan(values)
     is_kept = has_outcome & ~gaps.any(axis=1)
     if without := int((~has_outcome).sum()):
@@ -107,34 +119,48 @@ def read_cohort(
         notes.append(f"Left out: {counted(incomplete, 'sample')} without a valid value ({', '.join(lacking)}).")
     if len(set(cases[is_kept])) < 2:
         raise refusal(table.place, " ".join([f"it needs samples both with and without {label}.", *notes]))
-    rows = np.flatnonzero(is_kept)[canonical_order(values[is_kept], diagnoses.codes[is_kept])]
+    rows = np.flatnonzero(is_kept)[canonical_order(_by_name(values, list(columns))[is_kept], diagnoses.codes[is_kept])]
     is_simulated = bool(flag and any(map(yes_or_no, flag.texts)))
     codes, is_case = diagnoses.codes[rows], cases[rows] == 1
-    return Cohort(path.name, tuple(columns), values[rows], is_case, codes, diagnoses.labels, label, is_simulated, notes)
+    return Cohort(
+        path.name,
+        tuple(columns),
+        values[rows],
+        is_case,
+        codes,
+        diagnoses.labels,
+        label,
+        is_simulated,
+        notes,
+        reference_gene,
+    )
 
 
-def _each_once(names: Column) -> list[str]:
-    """A sample in both the training and the test set would flatter the panel."""
-    identifiers, first_rows = names.identifiers(), dict[str, int]()
+def _by_name(values: Values, markers: Sequence[str]) -> Values:
+    return values.take(np.argsort([fold(marker) for marker in markers]), axis=1)
+
+
+def _first_repeat(names: Column, identifiers: Sequence[str]) -> RefusedError | None:
+    first_rows: dict[str, int] = {}
     for row, identifier in enumerate(identifiers):
         if identifier and (first := first_rows.setdefault(identifier, row)) != row:
-            raise names.refusal(row, f"is also on line {names.lines[first]}. Give each sample one row.")
-    return identifiers
+            return names.refusal(row, f"is also on line {names.lines[first]}, but a sample should have one row.")
+    return None
 
 
 def _own_columns(
-    table: Table, markers: Sequence[str], taken: Sequence[str], largest: float
+    table: Table, markers: Sequence[str], taken: Sequence[str], *, is_delta_ct: bool
 ) -> tuple[dict[str, Values], list[str]]:
     others = [] if markers else [name for name in table.header if name and name not in taken]
     chosen = [table.column(name) for name in markers or others if markers or _holds_delta_ct(table.column(name))]
-    columns = {}
+    columns, largest = {}, _LARGEST_DELTA_CT if is_delta_ct else _LARGEST_NUMBER
     for column in chosen:
         if column.name == taken[0]:
             raise refusal(table.place, f"column {quoted(column.name)} cannot be both the outcome and a marker.")
         columns[column.name] = by_row(column, column.texts_as_numbers(also_missing=absence))
         if (is_beyond := np.abs(columns[column.name]) > largest).any():
             hint = "" if markers else " If the column is no marker, name those that are with --markers."
-            raise column.refusal(int(is_beyond.argmax()), f"is beyond ±{largest:g}, and so is no ΔCt.{hint}")
+            raise column.refusal(int(is_beyond.argmax()), f"is too large{' for a ΔCt' * is_delta_ct}.{hint}")
     unused = [quoted(name) for name in others if name not in columns]
     return columns, [f"Not taken for markers: {', '.join(unused)}. --markers overrides this."] if unused else []
 

@@ -1,6 +1,7 @@
 """How much of a panel's tree comes back when it is fitted again to other samples."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,14 +41,16 @@ class Robustness:
         return is_steady and 2 * self.weakest > self.resamples
 
 
-def robustness(tree: Node, values: Values, is_case: Flags, test_sets: Flags, settings: TreeSettings) -> Robustness:
+def robustness(
+    tree: Node, values: Values, is_case: Flags, test_sets: Flags, settings: TreeSettings, looks: Sequence[int] = _LOOKS
+) -> Robustness:
     """`test_sets` has a row for each resample, all with as many cases and as many others.
 
-    A panel is given up once its counts are so far below half that luck would explain them once in 10,000 times.
+    After each number in `looks`, a panel is given up if a true half would give so low a count once in 10,000 times.
     """
     refits: list[Node] = []
     areas: list[float] = []
-    for look in [*(look for look in _LOOKS if look < len(test_sets)), len(test_sets)]:
+    for look in [*(look for look in looks if look < len(test_sets)), len(test_sets)]:
         held = test_sets[len(refits) : look]
         trees = list(grow(values, is_case, ~held, tree.predictors, tree.predictors, settings))
         chances = np.array([each.probabilities(values) for each in trees])

@@ -10,6 +10,7 @@ import numpy as np
 from cytotriage.methylation.panel.classifier import Classifier, youden_cutoff
 from cytotriage.methylation.panel.plan import PanelPlan
 from cytotriage.methylation.tree.growing import grow
+from cytotriage.methylation.tree.node import Node
 from cytotriage.study.estimates import Flags, Values
 
 Panel = tuple[int, ...]
@@ -24,6 +25,8 @@ class Candidate:
     mcc: float
     """Matthews' correlation. All three are of the test set."""
     meets_criteria: bool
+    bic: float
+    """Schwarz's criterion in the training set, with each split as two parameters. Lower is better."""
 
     @property
     def panel(self) -> Panel:
@@ -57,4 +60,17 @@ def screen(
             margins = (found + missed) * (cleared + alarms) * (found + alarms) * (cleared + missed)
             mcc = (found * cleared - missed * alarms) / math.sqrt(margins or 1)
             meets = sensitivity > plan.min_sensitivity and specificity > plan.min_specificity and mcc > plan.min_mcc
-            yield Candidate(Classifier(tree, cutoff), sensitivity, specificity, mcc, meets)
+            yield Candidate(
+                Classifier(tree, cutoff),
+                sensitivity,
+                specificity,
+                mcc,
+                meets,
+                _bic(tree, is_case[~is_test], probabilities[~is_test]),
+            )
+
+
+def _bic(tree: Node, is_case: Flags, probabilities: Values) -> float:
+    parameters = len(tree.leaves()) * (len(tree.coefficients) + 2) - 2
+    likelihoods = np.where(is_case, probabilities, 1 - probabilities).clip(1e-15)
+    return float(parameters * math.log(tree.samples) - 2 * np.log(likelihoods).sum())

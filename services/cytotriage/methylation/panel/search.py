@@ -14,7 +14,8 @@ from cytotriage.methylation.panel.robustness import Robustness, robustness
 from cytotriage.methylation.panel.screening import Candidate, count_panels, panels, screen
 from cytotriage.study.estimates import Flags, Indices, Values
 
-MIN_FINALISTS = 10
+RUNNERS_UP = 5
+"""A small test set turns good panels away by chance, so this many with the best BIC are resampled too."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Search:
     candidates: Sequence[Candidate]
     """Those that meet the criteria first, then by MCC."""
     finalists: Sequence[Finalist]
-    """All that meet the criteria, made up to ten. Selected ones first, then robust ones, then by resampled AUC."""
+    """All that meet the criteria, and the runners-up. Selected ones first, then robust ones, then by resampled AUC."""
 
     @property
     def best(self) -> Finalist:
@@ -61,7 +62,8 @@ def search(values: Values, is_case: Flags, diagnoses: Indices, plan: PanelPlan, 
     candidates.sort(key=lambda each: (each.meets_criteria, each.mcc), reverse=True)
 
     finalists: list[Finalist] = []
-    shortlist = candidates[: max(MIN_FINALISTS, sum(each.meets_criteria for each in candidates))]
+    runners_up = sorted((each for each in candidates if not each.meets_criteria), key=lambda each: each.bic)
+    shortlist = [*(each for each in candidates if each.meets_criteria), *runners_up[:RUNNERS_UP]]
     for candidate in shortlist:
         progress("resampling the best", len(finalists) / len(shortlist))
         found = robustness(candidate.classifier.tree, values, is_case, test_sets[1:], plan.tree)

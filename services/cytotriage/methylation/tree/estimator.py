@@ -41,8 +41,8 @@ class LogisticTree(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, x: ArrayLike, y: ArrayLike) -> Self:
         values, labels = validate_data(self, x, y, dtype=np.float64)
-        if type_of_target(labels, "y", raise_unknown=True) != "binary":
-            raise ValueError("Only binary classification is supported.")
+        if (kind := type_of_target(labels, "y", raise_unknown=True)) != "binary":
+            raise ValueError(f"Only binary classification is supported. y is {kind}.")
         self.classes_ = np.unique(labels)
         if len(self.classes_) < 2:
             raise ValueError("y has one class, and needs two.")

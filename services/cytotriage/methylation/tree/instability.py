@@ -6,6 +6,7 @@ from scipy.special import chdtrc, gammaln
 from cytotriage.methylation.tree.likelihood import RIDGE
 from cytotriage.study.estimates import Flags, Indices, Values
 
+_LEAST_VARIANCE = 1e-8
 _GRID_POINTS = 1000
 _OVERSHOOT = 0.583  # Siegmund's: how far, in steps, a random walk lands beyond a boundary
 
@@ -23,14 +24,33 @@ def sup_lm(scores: Values, rows: Flags, splitters: Indices, values: Values, marg
         nodes, places = np.nonzero(splitters == column)
         order = np.argsort(values[:, column], kind="stable")
         ends = np.flatnonzero(np.diff(values[order, column]))
-        order = order[: ends.max(initial=0) + 1]
-        sums = whitened[nodes].take(order, axis=2).cumsum(axis=2)
+        if not len(ends):
+            continue
+        sums = whitened[nodes].take(order[: ends[-1] + 1], axis=2).cumsum(axis=2)
         squares = np.einsum("ncs,ncs->ns", sums, sums)[:, ends]
         sizes, below = rows[nodes].sum(axis=1, keepdims=True), rows[nodes][:, order].cumsum(axis=1)[:, ends]
         is_inside = np.minimum(below, sizes - below) >= margins[nodes, None]
-        variances = np.where(is_inside, below * (sizes - below) / sizes**2, np.inf)
-        statistics[nodes, places] = (squares / variances).max(axis=1, initial=0)
+        by_cut = squares / np.where(is_inside, below * (sizes - below) / sizes**2, np.inf)
+        highest = by_cut.max(axis=1)
+        is_mostly_tied = 2 * np.diff(below, axis=1, prepend=0, append=sizes).max(axis=1) > sizes[:, 0]
+        if is_mostly_tied.any():
+            cuts = values[order[ends[by_cut[is_mostly_tied].argmax(axis=1)]], column]
+            checked = _at_one_cut(whitened[nodes[is_mostly_tied]], values[:, column] <= cuts[:, None])
+            highest[is_mostly_tied] = np.minimum(highest[is_mostly_tied], checked)
+        statistics[nodes, places] = highest
     return statistics
+
+
+def _at_one_cut(whitened: Values, is_left: Flags) -> Values:
+    """The LM statistic by the variance that the running sum really has at this cut.
+
+    Andrews takes every sample to carry as much information. Where most did not amplify, the few that did carry all of
+    it for that marker's slope, and his statistic runs high.
+    """
+    left = whitened * is_left[:, None, :]
+    sums, shares = left.sum(axis=2, keepdims=True), left @ left.mT
+    variances = shares - shares @ shares + _LEAST_VARIANCE * np.eye(shares.shape[1])
+    return np.asarray((sums * np.linalg.solve(variances, sums)).sum(axis=(1, 2)))
 
 
 def tail_probability(statistics: Values, coefficients: Indices, trims: Values) -> Values:

@@ -57,7 +57,7 @@ def box_figure(plots: Sequence[BoxPlot], across: int = 3, height_inches: float =
     figure, grid = panels(len(plots), across, height_inches, (0.7, 0.85 if is_slanted else 0.45, 0.15, 0.35))
     jitter = np.random.default_rng(0)
     for axes, plot, categories in zip(grid, plots, spreads, strict=True):
-        boxes(axes, categories, is_slanted=is_slanted)
+        boxes(axes, categories, is_slanted=is_slanted, has_extremes=False)
         dots = [_thinned(plot.groups[each.category]) for each in categories]
         places = np.concatenate([place + jitter.uniform(-0.2, 0.2, len(each)) for place, each in enumerate(dots, 1)])
         axes.plot(places, np.concatenate(dots), ".", color=INK, alpha=0.35, ms=4, mew=0, zorder=2.05)

@@ -7,6 +7,7 @@ import numpy as np
 from cytotriage.methylation.measurements import NOT_AMPLIFIED_DELTA_CT
 from cytotriage.methylation.panel.discovery import Discovery
 from cytotriage.methylation.panel.plan import FOLDS, NESTED_RESAMPLES
+from cytotriage.methylation.panel.search import RUNNERS_UP
 from cytotriage.reports.methylation.figures import BoxPlot, box_figure, roc_figure
 from cytotriage.reports.methylation.heat_map import HeatMap
 from cytotriage.reports.methylation.page import Page, Picture, Section, Table
@@ -94,6 +95,7 @@ def _tree(found: Discovery) -> Section:
 def _search(found: Discovery) -> Section:
     count = len(found.search.finalists)
     key = (
+        f"All that met the criteria, and the {RUNNERS_UP} others with the best BIC in the training set. "
         "Splitter: the resamples whose tree split on the same markers. Predictors: those in which each marker had "
         "P < 0.05 in some leaf. SD: the mean standard deviation of each leaf's coefficients. A robust panel has every "
         "count above half and every SD below 1; a hopeless one is given up early. Of those that pass, the highest mean "
@@ -122,7 +124,7 @@ def _markers(found: Discovery) -> Section:
     heat = HeatMap(
         cohort.values.T,
         cohort.markers,
-        rows_of,
+        {name: rows[np.argsort(-cohort.values[rows].mean(axis=1))] for name, rows in rows_of.items()},
         "ΔCt; the darkest did not amplify",
         found.search.dendrogram,
         cut_height=height,

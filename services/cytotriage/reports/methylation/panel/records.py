@@ -52,7 +52,11 @@ def panels_csv(found: Discovery) -> str:
 
 def _figures(candidate: Candidate) -> dict[str, object]:
     test = {f"test_{name}": getattr(candidate, name) for name in ("sensitivity", "specificity", "mcc")}
-    own = {"leaves": len(candidate.classifier.tree.leaves()), "cutoff": candidate.classifier.cutoff}
+    own = {
+        "leaves": len(candidate.classifier.tree.leaves()),
+        "bic": candidate.bic,
+        "cutoff": candidate.classifier.cutoff,
+    }
     return own | test | {"meets_criteria": candidate.meets_criteria}
 
 

@@ -25,13 +25,23 @@ def verdict(found: Discovery) -> list[str]:
         f"and MCC above {plan.min_mcc:g}"
     )
     name, cutoff = panel_name(found, search.best.candidate.panel), search.best.candidate.classifier.cutoff
+    better = [
+        each
+        for each in search.finalists
+        if each.robustness.is_robust and each.robustness.auc > search.best.robustness.auc
+    ]
     return [
         f"Of {counted(len(search.candidates), 'panel')}, {met:,} had {criteria} in the test set. "
         f"Of those, {robust:,} proved robust.",
         f"The panel is {name}, positive from a probability of {cutoff:.3f}."
         if search.best.is_selected
         else f"No panel is selected, and no model is written. The figures are those of the best finalist, {name}.",
-        "Expect the nested figures in new samples. The test set's are flattered, since it helped to choose the panel.",
+        *(
+            f"{panel_name(found, each.candidate.panel)} missed the criteria, but is robust and has a higher AUC in the "
+            f"resamples: {each.robustness.auc:.3f} against {search.best.robustness.auc:.3f}."
+            for each in better[:1]
+        ),
+        "Quote the nested figures, which err low. The test set helped to choose the panel, so its figures err high.",
     ]
 
 
@@ -82,7 +92,7 @@ def finalist_table(found: Discovery) -> TextTable:
                 f"MCC {hundredths(candidate.mcc)}",
             ),
             (whole(held.splitter), f"of {held.resamples:,}"),
-            (" ".join(map(str, held.predictors)), f"of {held.resamples:,}"),
+            ("/".join(map(str, held.predictors)), f"of {held.resamples:,}"),
             tuple("-" if sd is None else hundredths(sd) for sd in held.coefficient_sds),
             thousandths(held.auc),
         ]
