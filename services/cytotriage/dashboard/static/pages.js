@@ -5,6 +5,8 @@
 import { showAudit } from "./admin/audit.js";
 import { showUsers } from "./admin/users.js";
 import { showCase } from "./case/page.js";
+import { showLaboratorySystem } from "./laboratory/page.js";
+import { showTally } from "./laboratory/tally.js";
 import { showPlates } from "./plates/list.js";
 import { showPlate } from "./plates/page.js";
 import { showQuality } from "./quality/page.js";
@@ -21,6 +23,8 @@ export const PAGES = [
   { path: "/cases/:caseId/reports/:number", title: "Report", roles: STAFF, show: showReport },
   { path: "/plates", title: "Plates", nav: "/plates", roles: STAFF, show: showPlates },
   { path: "/plates/:plateId", title: "Plate", under: "/plates", roles: STAFF, show: showPlate },
+  { path: "/tally/:day?", title: "Tally", nav: "/tally", roles: STAFF, show: showTally },
+  { path: "/laboratory-system", title: "Laboratory system", under: "/tally", roles: STAFF, show: showLaboratorySystem },
   { path: "/quality/:weeks?/:until?", title: "Quality", nav: "/quality", roles: ["pathologist", "admin"], show: showQuality },
   { path: "/users", title: "Users", nav: "/users", roles: ["admin"], show: showUsers },
   { path: "/audit", title: "Audit trail", nav: "/audit", roles: ["admin"], show: showAudit },

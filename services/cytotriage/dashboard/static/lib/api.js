@@ -58,6 +58,7 @@ export const AccessService = service("AccessService");
 export const CaseService = service("CaseService");
 export const CellService = service("CellService");
 export const ImageService = service("ImageService");
+export const LaboratoryService = service("LaboratoryService");
 export const MethylationService = service("MethylationService");
 export const QualityService = service("QualityService");
 export const ScanService = service("ScanService");

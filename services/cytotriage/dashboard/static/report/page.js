@@ -12,6 +12,7 @@ import { signatureList } from "../lib/signatures.js";
 import { banner, button, facts } from "../lib/widgets.js";
 import { ACTIONS, CALLS, counted, dateTime, sentence } from "../lib/words.js";
 import { openNextCase } from "../case/claim.js";
+import { deliveryStatus } from "../laboratory/report-status.js";
 
 const MAX_PICTURES = 12;
 
@@ -67,6 +68,7 @@ export async function showReport({ root, params, signal }) {
           linkTo(ids.length, `See report ${ids.length}`),
         ),
       reopened && banner("warning", "The case has been opened again since this report was released."),
+      deliveryStatus(report),
       reportBody(report),
     ),
   );

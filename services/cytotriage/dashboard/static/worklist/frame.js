@@ -8,6 +8,7 @@ import { mayReview, session } from "../lib/session.js";
 import { banner, button } from "../lib/widgets.js";
 import { number, STATUSES } from "../lib/words.js";
 import { openNextCase } from "../case/claim.js";
+import { trafficWarning } from "../laboratory/words.js";
 import { clearSearch } from "../shell/search.js";
 import { isSpreadsheet, openImport, SPREADSHEET_SUFFIXES } from "./import.js";
 import { openUpload, uploadList } from "./upload.js";
@@ -38,7 +39,7 @@ export function showFrame({ root, signal, heading, tools, load, draw }) {
     try {
       const loaded = await load();
       if (mine !== latest) return;
-      fill(problem);
+      fill(problem, trafficWarning(loaded.counts.undelivered));
       const state = JSON.stringify([loaded, new Date().getMinutes()]);
       if (state === drawn) return;
       drawn = state;

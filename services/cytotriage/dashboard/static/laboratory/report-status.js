@@ -1,0 +1,25 @@
+import { LaboratoryService } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { banner, button, toast, toastError } from "../lib/widgets.js";
+import { dateTime } from "../lib/words.js";
+import { CHANNELS, STOPPED, trafficLink } from "./words.js";
+
+/** Says whether a report has reached the other systems. It fills itself in, and is not printed. */
+export function deliveryStatus({ case_id, number }) {
+  const element = h("div.delivery-status");
+  const resend = (id) => LaboratoryService.ResendDeliveries({ id }).then(() => toast("It is being sent."), toastError).then(update);
+  const line = ({ id, channel, state, problem, remark, delivered_at }) => {
+    const by = `by ${CHANNELS[channel]}`;
+    if (state === "delivered") return h("p.muted", `Delivered ${by} at ${dateTime(delivered_at)}.`);
+    const action = state === "discarded" ? button("Send after all", () => resend(id)) : trafficLink();
+    const title = state === "discarded" ? `Discarded, and not delivered ${by}. ` : `Not delivered ${by} yet. ${problem} `;
+    return banner(STOPPED.includes(state) ? "danger" : "info", h("span", title, h("bdi", remark)), action);
+  };
+  const update = () =>
+    LaboratoryService.ListDeliveries({ case_id, max_deliveries: 1000 }).then(
+      ({ deliveries }) => fill(element, deliveries.filter((each) => each.report_number === number).map(line)),
+      (error) => fill(element, banner("warning", `Whether it was delivered is not known. ${error.message}`)),
+    );
+  update();
+  return element;
+}
