@@ -2,17 +2,22 @@
 
 import json
 import re
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sqlalchemy import select
 
-from cytotriage.cases import methylation
+from cytotriage.cases import methylation, plates
+from cytotriage.cases.database import Database
 from cytotriage.cases.plate_tables import Attachment
 from cytotriage.cases.review_tables import Announcement
-from cytotriage.cloud.settings import Policy
+from cytotriage.cases.tables import Case
+from cytotriage.cloud.settings import DataFolder, Policy
 from cytotriage.errors import RefusedError
 from cytotriage.methylation.file_scoring import score_file
 from cytotriage.methylation.model_files import save_model
@@ -125,6 +130,23 @@ def test_models_come_from_files_and_folders_and_a_doubtful_set_is_refused(tmp_pa
         load_models([tmp_path])
 
 
+def test_the_demos_plate_needs_no_extra_and_is_added_once(tmp_path):
+    script = """
+import sys, pathlib
+sys.modules.update(dict.fromkeys(["scipy", "sklearn", "matplotlib", "pyarrow", "firthmodels", "threadpoolctl"]))
+from cytotriage.cli.demo import _add_plate
+import cytotriage.embedded.api
+for _ in range(2):
+    _add_plate(pathlib.Path(sys.argv[1]), [f"DEMO-{number}" for number in range(5)])
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
+    with closing(Database(DataFolder(tmp_path / "data").database)) as database, database.reading() as session:
+        cases = session.execute(select(Case.status, Case.methylation_call).order_by(Case.id)).all()
+        assert [(each.attached, each.samples) for each in plates.page(session, 9, None)] == [(8, 16)]
+    assert {status for status, _ in cases[:5]} == {"awaiting_scan"}
+    assert cases[5:] == [("to_read", "positive"), ("to_read", "negative"), ("to_read", "no_call")]
+
+
 def test_a_result_stands_beside_the_slide_once_and_no_report_changes(lab, reader):
     case_id, text = lab.scan("C1", cells=2), export({" c1": "negative", "C2": "positive", "1.2E+11": "negative"})
     first = reader.GetReport(report_id=reader.sign_positive(case_id)["report_id"])["report"]
@@ -233,8 +255,11 @@ def test_a_repeat_needs_a_reason_and_never_hides_a_positive(reader):
 
 
 @embedded_only
-def test_a_flagged_negative_needs_a_comment(reader):
-    (case_id,) = order(reader, "A,yes")
+def test_a_negative_needs_a_comment_if_it_is_flagged_or_a_positive_was_left_unattached(reader):
+    case_id, repeated = order(reader, "A,yes", "B,yes")
+    attach(reader, {"B": "negative"})
+    with pytest.raises(ApiError, match=f"positive on plate {upload(reader, export({'b': 'positive'}))} is not"):
+        reader.sign(repeated, "negative")
     text = export({"A": "negative"}).replace("Undetermined", "44.0", 1)
     reader.AttachPlate(plate_id=upload(reader, text), samples=["A"])
     with pytest.raises(ApiError, match="despite its flags"):

@@ -11,9 +11,8 @@ from sqlalchemy.orm import Session
 from cytotriage.cases import audit
 from cytotriage.cases.database import lock
 from cytotriage.cases.methylation import SELF_COLLECTED, result_of
-from cytotriage.cases.orders import read_accession
 from cytotriage.cases.plate_tables import Attachment
-from cytotriage.cases.plates import find_plate
+from cytotriage.cases.plates import DEMO_PREFIX, accession_of, find_plate, suits
 from cytotriage.cases.scans import case_id_for, imports_cases
 from cytotriage.cases.status import locked, refresh_cases
 from cytotriage.cases.summaries import timestamp
@@ -22,7 +21,6 @@ from cytotriage.errors import Refusal, RefusedError
 from cytotriage.tables.limits import quoted
 from cytotriage.v1 import methylation_pb2 as pb
 
-DEMO_PREFIX = "DEMO-"
 MAX_RESULTS_A_CALL = 10_000
 
 
@@ -46,7 +44,7 @@ _BARRED = {
 
 
 def matches(session: Session, summary: pb.PlateSummary, plate: pb.ScoredPlate) -> list[pb.Match]:
-    accessions = [_accession(sample.score.sample) for sample in plate.samples]
+    accessions = [accession_of(sample.score.sample) for sample in plate.samples]
     known = select(Case).where(Case.accession.in_(accessions), Case.status != Status.EMPTY)
     cases = {case.accession: case for case in session.scalars(known)}
     of_case, of_well = defaultdict(list), dict[str, Attachment]()
@@ -61,7 +59,7 @@ def matches(session: Session, summary: pb.PlateSummary, plate: pb.ScoredPlate) -
         taken = (of_well[well] for well in sample.wells if well in of_well)
         if not accession:
             state = State.NO_ACCESSION
-        elif summary.model.simulated and not accession.startswith(DEMO_PREFIX):
+        elif not suits(summary.model, accession):
             state = State.NOT_DEMO
         elif result := next((each for each in taken if not case or each.case_id != case.id), None):
             state, case = State.ELSEWHERE, session.get_one(Case, result.case_id)
@@ -82,13 +80,13 @@ def attach(session: Session, actor: str, request: pb.AttachPlateRequest) -> int:
     if unknown := chosen - {sample.score.sample for sample in plate.samples}:
         raise RefusedError(Refusal.NOT_FOUND, f"The plate has no sample {quoted(min(unknown))}.")
     lock(session, f"readings {plate.readings_sha256}")
-    session.scalars(locked(select(Case).where(Case.accession.in_(map(_accession, chosen))))).all()
+    session.scalars(locked(select(Case).where(Case.accession.in_(map(accession_of, chosen))))).all()
     matched = zip(plate.samples, matches(session, summary, plate), strict=True)
     wanted = [(sample, match) for sample, match in matched if match.sample in chosen and match.state != State.ATTACHED]
     rows = []
     for sample, match in wanted:
         reason = _require_attachable(match, request.reason, is_self_collected=match.sample in without_slide)
-        case_id = match.case_id or _open_case(session, actor, _accession(match.sample))
+        case_id = match.case_id or _open_case(session, actor, accession_of(match.sample))
         rows.append(add_result(session, actor, case_id, summary, plate, sample, reason))
     refresh_cases(session, [row.case_id for row in rows])
     return len(rows)
@@ -142,13 +140,6 @@ def withdraw(session: Session, actor: str, result_ids: Sequence[int], reason: st
         audit.record(session, actor, "withdraw_result", row.case_id, plate=row.plate_id, reason=withdrawal.reason)
     refresh_cases(session, [row.case_id for row in rows])
     return len(rows)
-
-
-def _accession(sample: str) -> str:
-    try:
-        return read_accession(sample)
-    except ValueError:
-        return ""
 
 
 def _state_on_case(

@@ -2,7 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from cytotriage.cases.plate_tables import Attachment
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from cytotriage.cases.plate_tables import Attachment, PlatePositive
+from cytotriage.cases.tables import Case
 from cytotriage.v1.methylation_pb2 import MethylationResult
 
 SELF_COLLECTED = "Self-collected"
@@ -23,6 +27,15 @@ def result_of(attachment: Attachment) -> MethylationResult:
     if attachment.withdrawal:
         result.withdrawal.ParseFromString(attachment.withdrawal)
     return result
+
+
+def unattached_positives(session: Session, case: Case) -> Sequence[int]:
+    """The plates that called its accession positive, and gave it no result."""
+    attached = select(Attachment.plate_id).filter_by(case_id=case.id)
+    others = (
+        select(PlatePositive.plate_id).filter_by(accession=case.accession).where(~PlatePositive.plate_id.in_(attached))
+    )
+    return session.scalars(others.order_by(PlatePositive.plate_id)).all()
 
 
 def obstacles_to(call: str, standing: Sequence[Attachment]) -> Iterator[str]:

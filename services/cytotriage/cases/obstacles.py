@@ -43,12 +43,16 @@ class Reading:
     evidence: Evidence
     signatures: Sequence[Signature]
     findings: Sequence[Finding]
+    positive_plates: Sequence[int]
+    """Those that are not attached, for a case that has no slide."""
 
     @classmethod
     def of(cls, session: Session, case: Case, person: Person) -> "Reading":
         evidence = Evidence.of(session, case)
         galleries = (gallery(session, each, person, with_others=True) for each in evidence.latest_analyses)
-        return cls(case, person, evidence, signatures_of(session, case), [each for one in galleries for each in one])
+        findings = [each for one in galleries for each in one]
+        plates = methylation.unattached_positives(session, case) if evidence.is_methylation_only else []
+        return cls(case, person, evidence, signatures_of(session, case), findings, plates)
 
     @property
     def step(self) -> Step:
@@ -93,6 +97,7 @@ class Reading:
         if call == NEGATIVE:
             obstacles += [_HELD_SCAN] * self.evidence.is_disputed
             doubts += self._doubts_of_signatures()
+            doubts += [f"Say why its positive on plate {each} is not attached." for each in self.positive_plates]
         return CallOption(call=call, obstacles=obstacles, needs_comment=" ".join(doubts) or None)
 
     def _any_call_obstacles(self) -> Iterator[str]:

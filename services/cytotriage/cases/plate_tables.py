@@ -22,6 +22,15 @@ class Plate(Table):
     """A `cytotriage.v1.ScoredPlate`."""
 
 
+class PlatePositive(Table):
+    """An accession that a plate called positive, so that a signer hears of it even if nobody attaches it."""
+
+    __tablename__ = "plate_positives"
+
+    accession: Mapped[str] = mapped_column(primary_key=True)
+    plate_id: Mapped[int] = mapped_column(ForeignKey("plates.id"), primary_key=True)
+
+
 class Attachment(Table):
     """One sample's result on one case. Whoever adds or withdraws one locks the case first."""
 

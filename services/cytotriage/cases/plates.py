@@ -9,10 +9,14 @@ from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit
 from cytotriage.cases.database import lock
-from cytotriage.cases.plate_tables import Attachment, Plate
+from cytotriage.cases.orders import read_accession
+from cytotriage.cases.plate_tables import Attachment, Plate, PlatePositive
+from cytotriage.cases.status import POSITIVE
 from cytotriage.cases.summaries import timestamp
 from cytotriage.errors import Refusal, RefusedError
-from cytotriage.v1.methylation_pb2 import PlateSummary, ScoredPlate
+from cytotriage.v1.methylation_pb2 import MethylationModel, PlateSummary, ScoredPlate
+
+DEMO_PREFIX = "DEMO-"
 
 
 def store(session: Session, actor: str, summary: PlateSummary, plate: ScoredPlate) -> tuple[int, bool]:
@@ -25,6 +29,8 @@ def store(session: Session, actor: str, summary: PlateSummary, plate: ScoredPlat
     summary.MergeFrom(PlateSummary(uploaded_by=actor, uploaded_at=timestamp(time.time()), samples=len(plate.samples)))
     session.add(row := Plate(digest=digest, summary=summary.SerializeToString(), scored=plate.SerializeToString()))
     session.flush()
+    positives = {accession_of(each.score.sample) for each in plate.samples if each.score.call == POSITIVE}
+    session.add_all(PlatePositive(accession=each, plate_id=row.id) for each in positives if suits(summary.model, each))
     audit.record(session, actor, "upload_plate", plate=row.id, model=summary.model.digest, sha256=plate.file_sha256)
     return row.id, True
 
@@ -38,6 +44,18 @@ def find_plate(session: Session, plate_id: int) -> tuple[PlateSummary, ScoredPla
 def page(session: Session, size: int, before_id: int | None) -> list[PlateSummary]:
     query = select(Plate) if before_id is None else select(Plate).where(Plate.id < before_id)
     return _summaries(session, session.scalars(query.order_by(Plate.id.desc()).limit(size)).all())
+
+
+def accession_of(sample: str) -> str:
+    """Empty if its name cannot be one."""
+    try:
+        return read_accession(sample)
+    except ValueError:
+        return ""
+
+
+def suits(model: MethylationModel, accession: str) -> bool:
+    return not model.simulated or accession.startswith(DEMO_PREFIX)
 
 
 def _summaries(session: Session, rows: Sequence[Plate]) -> list[PlateSummary]:

@@ -74,6 +74,7 @@ def measurements_of(request: pb.ScoreSamplesRequest, model: Model) -> Measuremen
 
 def plate_messages(scored: ScoredFile, name: str, content: bytes) -> tuple[pb.PlateSummary, pb.ScoredPlate]:
     _require(scored.plates, f"{name} holds no Ct values, so its controls cannot be checked.")
+    _require(len(scored.samples) <= MAX_SAMPLES, f"{name} has over {MAX_SAMPLES:,} samples.")
     samples = {fold(each.sample): pb.PlateSample(score=score_message(each)) for each in scored.samples}
     markers, readings = {*map(fold, scored.model.markers)}, []
     for number, run in enumerate(scored.plates):

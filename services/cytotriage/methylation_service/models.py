@@ -1,6 +1,7 @@
 """The models that a service offers."""
 
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
 from cytotriage import methylation
@@ -16,6 +17,8 @@ def load_models(places: Sequence[Path]) -> list[Model]:
     by_name: dict[str, Model] = {}
     for path in [path for place in places for path in _files_at(place)] or [DEMO_MODEL]:
         model = load_model(path)
+        if model.assay == "array" and not find_spec("pyarrow"):
+            raise RefusedError(Refusal.BAD_INPUT, f'{path} is for arrays. In the clone: pip install ".[methylation]"')
         if by_name.setdefault(model.name, model).digest != model.digest:
             raise RefusedError(Refusal.BAD_MODEL, f"{path} and another model are both named “{model.name}”.")
     return list(by_name.values())

@@ -35,6 +35,13 @@ def _add_methylation() -> None:
         sa.UniqueConstraint("digest", name=op.f("uq_plates_digest")),
     )
     op.create_table(
+        "plate_positives",
+        sa.Column("accession", sa.Text(), nullable=False),
+        sa.Column("plate_id", INTEGER, nullable=False),
+        sa.ForeignKeyConstraint(["plate_id"], ["plates.id"], name=op.f("fk_plate_positives_plate_id")),
+        sa.PrimaryKeyConstraint("accession", "plate_id", name=op.f("pk_plate_positives")),
+    )
+    op.create_table(
         "attachments",
         sa.Column("id", INTEGER, nullable=False),
         sa.Column("case_id", INTEGER, nullable=False),
