@@ -40,6 +40,8 @@ class Cluster:
 
         def start(stack: ExitStack) -> Service:
             database.require_current()
+            if service == "methylation":
+                return self._methylation(stack, database)
             if not broker:
                 return self._api(stack, database)
             if service == "dispatcher":
@@ -59,6 +61,11 @@ class Cluster:
         submit = submitter(BucketDestination(self.connections.bucket), intake, self.reading)
         copies = stack.enter_context(LocalCopies(self.cache, self.running.cache_bytes))
         return start_api(stack, self.web or Web(), database, slides, copies, submit)
+
+    def _methylation(self, stack: ExitStack, database: Database) -> Service:
+        from cytotriage.methylation_service.server import start_methylation
+
+        return start_methylation(stack, self.web or Web(), database, self.running.methylation_models)
 
     def _dispatcher(self, stack: ExitStack, database: Database, broker: Broker) -> Service:
         from cytotriage.dispatcher.events import Events
