@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 CELLS = $(SHARED)/data/cytology
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 
-.PHONY: demo test lint stack faults bench bench-speed bench-detection bench-pipeline bench-review bench-study bench-methylation-service model proto lock
+.PHONY: demo test lint stack faults bench bench-speed bench-detection bench-pipeline bench-review bench-study bench-plates bench-methylation-service model proto lock
 
 demo: $(VENV)/.base
 	$(BIN)/cytotriage demo --serve $(ARGS)
@@ -27,7 +27,7 @@ stack: $(VENV)/.stack
 faults: $(VENV)/.stack
 	$(BIN)/python -m tests.stack.fault_run $(ARGS)
 
-bench: bench-pipeline bench-review bench-speed bench-detection bench-study bench-methylation-service
+bench: bench-pipeline bench-review bench-speed bench-detection bench-study bench-plates bench-methylation-service
 
 bench-speed: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.speed --shared $(SHARED) $(ARGS)
@@ -43,6 +43,9 @@ bench-pipeline: $(VENV)/.stack
 
 bench-methylation-service: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.methylation_service $(ARGS)
+
+bench-plates: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.plates
 
 bench-study: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.study $(ARGS)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.model import Model
@@ -17,6 +18,9 @@ from cytotriage.tables.files import read_bytes
 from cytotriage.tables.header import NoHeaderError
 from cytotriage.tables.limits import refusal
 from cytotriage.version import __version__
+
+if TYPE_CHECKING:
+    from cytotriage.methylation.arrays.scales import TableScale
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ def score_file(
     source: Path | bytes,
     name: str | None = None,
     options: ReadOptions | None = None,
+    *,
+    array_scale: "TableScale" = "beta",
     progress: Callable[[float], None] = lambda share: None,
 ) -> ScoredFile:
     """The model's assay decides how `source` is read. `name` is only for messages. Bad input is a `RefusedError`."""
@@ -47,7 +53,7 @@ def score_file(
     if model.assay == "array":
         from cytotriage.methylation.arrays.betas import read_betas
 
-        return _scored(model, read_betas(source, name, cpgs=model.inputs, progress=progress), name)
+        return _scored(model, read_betas(source, name, cpgs=model.inputs, scale=array_scale, progress=progress), name)
     content = source if isinstance(source, bytes) else read_bytes(source)
     if model.assay == "massarray":
         from cytotriage.methylation.response.massarray import parse_massarray

@@ -15,6 +15,7 @@ IMMUNE_TERM = "immune_fraction"
 Array = NDArray[np.float64]
 _NO_CUTOFF = Finding("no_cutoff", "The model has no cut-off.")
 _NO_IMMUNE_FRACTION = Finding("no_immune_fraction", "The immune fraction could not be estimated.")
+_OVERFLOW = Finding("overflow", "Its values are too large to score.")
 _MAX_MARKERS_NAMED = 6
 
 
@@ -53,6 +54,7 @@ class SampleScore:
         }
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def score(model: Model, measurements: Measurements) -> list[SampleScore]:
     """A result for each sample, in order. Betas are turned into M-values for a model that takes those."""
     values = _on_scale(model, measurements)
@@ -78,6 +80,8 @@ def score(model: Model, measurements: Measurements) -> list[SampleScore]:
             reasons = tuple(measurements.invalid.get(sample, ())) or gaps.get(row, ())
             if not reasons and model.cell_reference and np.isnan(immune[row]):
                 reasons = (_NO_IMMUNE_FRACTION,)
+            if not reasons and not np.isfinite(part.sum() + value):
+                reasons = (_OVERFLOW,)
             if reasons:
                 results[row] = SampleScore(sample, covered, reasons, flags)
                 continue
@@ -159,5 +163,4 @@ def _contributions(leaf: Leaf, values: Array, column: dict[str, int], immune: Ar
 def _linked(model: Model, linear: Array) -> Array:
     if model.standardisation:
         return (linear - model.standardisation.mean) / model.standardisation.sd
-    with np.errstate(over="ignore"):
-        return 1 / (1 + np.exp(-linear)) if model.link == "logit" else linear
+    return 1 / (1 + np.exp(-linear)) if model.link == "logit" else linear

@@ -2,14 +2,18 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from cytotriage.cli.console import ProgressLine
+from cytotriage.cli.methylation.arrays import scale_option
 from cytotriage.cli.methylation.groups import methylation
 from cytotriage.cli.methylation.plate_options import FILE, output_options, read_options, reading_options, write_text
 from cytotriage.cli.options import require_extra
+
+if TYPE_CHECKING:
+    from cytotriage.methylation.arrays.scales import TableScale
 
 
 @methylation.command()
@@ -18,10 +22,17 @@ from cytotriage.cli.options import require_extra
 @click.option(
     "--contributions", type=click.IntRange(0), metavar="N", default=100, help="The largest N, in JSON; 0 gives all."
 )
+@scale_option
 @reading_options
 @output_options
 def score(
-    files: tuple[Path, ...], model_path: Path, contributions: int, out: Path | None, as_json: bool, **reading: Any
+    files: tuple[Path, ...],
+    model_path: Path,
+    contributions: int,
+    scale: "TableScale",
+    out: Path | None,
+    as_json: bool,
+    **reading: Any,
 ) -> None:
     """Score qPCR plates, a table of array betas or a MassARRAY table, whichever the model takes."""
     from cytotriage.methylation.file_scoring import plates_for, score_file, score_plates
@@ -30,11 +41,17 @@ def score(
     from cytotriage.tables.files import read_bytes
 
     model, options = load_model(model_path), read_options(files, **reading)
+    if model.assay != "array" and scale != "beta":
+        raise click.UsageError("--scale is for a model of arrays.")
+    if model.assay != "qmsp" and any(value for name, value in reading.items() if name not in ("sheet", "decimal_mark")):
+        raise click.UsageError("The options for plates do not go with this model's assay.")
     if model.assay == "array":
         require_extra("methylation", "pyarrow")
     if len(files) == 1:
         line = ProgressLine()
-        scored = score_file(model, files[0], options=options, progress=lambda share: line.show("reading", share))
+        scored = score_file(
+            model, files[0], options=options, array_scale=scale, progress=lambda share: line.show("reading", share)
+        )
         line.clear()
     elif model.assay == "qmsp":
         plates = [plate for path in files for plate in plates_for(model, read_bytes(path), str(path), options)]

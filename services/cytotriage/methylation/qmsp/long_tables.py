@@ -30,7 +30,8 @@ def long_wells(table: Table, options: ReadOptions) -> dict[str, list[Well]]:
     markers, dyes, plates = each(find("marker"), label), each(find("dye"), label), each(find("plate"), label)
     roles, tasks = each(find("role"), partial(role_of, find("role"))), each(find("role"), squeeze)
     omitted, included = each(find("omit"), partial(_yes, blank=False)), each(table.find("include"), _yes)
-    verdicts = each(table.find("amp status", "call"), squeeze)
+    # `Call` is the instrument's only in a LightCycler 96's export, which `Gene Name` marks.
+    verdicts = each(table.find("amp status", *(["call"] if table.find("gene name") else [])), squeeze)
     has_commas = any("," in text for text in ct_column.texts)
     quantities = quantities_of(find("quantity"), roles, options.decimal_mark or ("," if has_commas else "."))
     # LightCycler and CFX leave a negative well's Ct empty. Software with a word for it leaves unused wells empty.

@@ -75,7 +75,7 @@ def _archived_wells(content: bytes, name: str) -> dict[str, list[Well]] | None:
 def _table_wells(content: bytes, name: str, options: ReadOptions, reference_gene: str) -> dict[str, list[Well]]:
     grids, ct = result_grids(content, name, options.sheet), headings("ct", options.columns)
     # A second column tells the header from a line above it such as `Quantification Cycle Method, CT`.
-    labels = [*headings("well", options.columns), *headings("sample", options.columns)]
+    labels = [*headings("sample", options.columns), *headings("well", options.columns)]
     references = [] if "ct" in options.columns else reference_headings(reference_gene)
     try:
         header = find_header(grids, [[*ct, *references], labels], name)

@@ -8,7 +8,7 @@ from functools import lru_cache
 from cytotriage.methylation.qmsp.plate import Role
 from cytotriage.tables.words import is_missing, squeeze
 
-SAMPLE_HEADINGS = ("sample name", "sample", "sample id", "accession", "accession number", "specimen", "name", "id")
+SAMPLE_HEADINGS = ("sample name", "sample", "sample id", "accession", "accession number", "specimen", "id", "name")
 ACTB_SPELLINGS = ("ACTB", "bACT", "b-actin", "beta-actin", "β-actin", "ß-actin")
 _MOST_CYCLES = 100
 _POSITION = re.compile(r"([A-Z]{1,2}) ?0*([1-9]\d?)|0*([1-9]\d{0,3})(?:[.,]0+)?")
