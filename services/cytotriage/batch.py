@@ -92,8 +92,8 @@ class _Scorers:
             raise RefusedError(Refusal.BAD_INPUT, "A preparation is thinprep or surepath, and a device cpu or gpu.")
         if device == "gpu":
             require_gpu()
-        folders = [model] if isinstance(model, str | Path) and model else model or [SHIPPED_BUNDLE]
-        self._bundles = [load_bundle(Path(folder)) for folder in folders]
+        model = model or SHIPPED_BUNDLE
+        self._bundles = [load_bundle(Path(each)) for each in ([model] if isinstance(model, str | Path) else model)]
         self._preparation, self._device = preparation, device
         require_distinct([bundle.card for bundle in self._bundles])
 

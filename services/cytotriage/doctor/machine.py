@@ -17,13 +17,14 @@ _AMPLE_GIB, _TOO_LITTLE_GIB = 50, 2
 def models(folders: Sequence[Path]) -> Findings:
     """Reads, screens and scores a small simulated slide, which shows that the native libraries work."""
     from cytotriage.batch import analyze
+    from cytotriage.detection.bundle import SHIPPED_BUNDLE
     from cytotriage.pipeline.models import load_locked
     from cytotriage.slides.simulator import SlideSpec, simulate
 
     load_locked(folders)
     with tempfile.TemporaryDirectory() as scratch:
         truth = simulate(path := Path(scratch) / "test.ndpi", SlideSpec(diameter_mm=1, cells=150, ds_cells=8))
-        for result in (analyze(path, model=folder) for folder in folders or [None]):
+        for result in (analyze(path, model=folder) for folder in folders or [SHIPPED_BUNDLE]):
             found = (
                 f"{result.model.name} finds {result.ds_cells} cells on a simulated slide with {len(truth.ds_cells)}."
             )

@@ -12,6 +12,7 @@ from cytotriage.cases import audit, scans
 from cytotriage.cases.database import Database
 from cytotriage.cases.tables import Queue, Scan, State
 from cytotriage.cloud.folder_store import FolderStore
+from cytotriage.cloud.manifest import MANIFESTS
 from cytotriage.cloud.settings import DataFolder
 from cytotriage.detection.bundle import Bundle, seal_bundle
 from cytotriage.detection.card import PREPARATIONS
@@ -79,8 +80,8 @@ class _Desk:
         self._database.migrate()
         slides, work = FolderStore(data.slides), FolderStore(data.work)
         publish_models([bundle], work, self._database)
-        intake = Intake(self._database, slides, lambda *_: None)
-        self._destination = FolderDestination(slides, lambda name: intake.take([name], "event"))
+        self._intake = Intake(self._database, slides, lambda *_: None)
+        self._destination = FolderDestination(slides, lambda _: None)
         stages: dict[Queue, Run] = {
             Queue.AGGREGATOR: Aggregator(self._database),
             Queue.INFERENCE: Inference(work, runner.device),
@@ -101,6 +102,7 @@ class _Desk:
         scan_id = (
             stored.id if stored else upload_opened(known.path, scanner, known.patient, self._destination, settings)
         )
+        self._intake.take([MANIFESTS + scan_id], "event")
         while self._worker.run_one():
             pass
         with self._database.reading() as session:

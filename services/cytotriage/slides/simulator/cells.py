@@ -173,6 +173,16 @@ class CellMaker:
         )
         return [red, brown.moved(-distance_um * np.exp(1j * angle))]
 
+    def under_precipitate(self) -> list[Cell]:
+        """A brown-only cell, and grains of Fast Red that lie close together on its cytoplasm."""
+        brown, uniform = self.cell(Kind.BROWN_ONLY), self.rng.uniform
+        angle = uniform(0, 2 * np.pi)
+        clump_um = uniform(0.4, 0.8) * brown.shape.edge_um(angle - brown.turn_radians) * np.exp(1j * angle)
+        amounts = np.outer((0, 0, self.palette.strength * uniform(0.4, 0.8)), (1, 1))
+        grains = (self.pick(self.library.bare_nuclei).stretched(*uniform(0.25, 0.55, 2)) for _ in range(9))
+        crystals = [replace(self.cell(Kind.DEBRIS, grain), amounts=amounts) for grain in grains]
+        return [brown, *(each.moved(clump_um + complex(*self.rng.normal(0, 1.6, 2))) for each in crystals)]
+
     def pile(self, kind: Kind) -> list[Cell]:
         """A group too thick to see through."""
         cells = [

@@ -105,6 +105,8 @@ def _stained(spec: SlideSpec, maker: CellMaker) -> Iterator[list[Cell]]:
             placed = sum(cell.kind is kind for cell in cluster)
             clustered, count = clustered - placed, count - placed
             yield cluster
-        yield from ([maker.cell(kind)] for _ in range(count))
+        spoilt = round(count * spec.precipitate) if kind is Kind.BROWN_ONLY else 0
+        yield from (maker.under_precipitate() for _ in range(spoilt))
+        yield from ([maker.cell(kind)] for _ in range(count - spoilt))
     yield from (maker.mimic(depth=rng.uniform(-2, 1.5)) for _ in range(spec.count(spec.mimic_pairs, 10)))
     yield from (maker.pile(Kind.BROWN_ONLY) for _ in range(spec.count(spec.thick_groups, 1)))

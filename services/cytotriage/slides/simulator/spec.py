@@ -25,6 +25,7 @@ _LIMITS = {
     "mucus": (0, 200),
     "pen_marks": (0, 200),
     "bubbles": (0, 200),
+    "precipitate": (0, 1),
     "mpp": (0.1, 1),
     "planes": (1, 15),
     "stain_strength": (0, 3),
@@ -70,6 +71,8 @@ class SlideSpec:
     barcode: str = field(default="", repr=False)
     label: str = field(default="", repr=False)
     """The label's text, which a NanoZoomer stores as the slide's reference."""
+    precipitate: float = 0.0
+    """The share of the brown-only cells on which Fast Red has left a clump of crystals, about a nucleus's size."""
 
     def __post_init__(self) -> None:
         for name, (low, high) in _LIMITS.items():

@@ -40,7 +40,9 @@ HELD_OUT_SCANNERS = {
     "violet": Palette((0.58, 0.79, 0.19), (0.36, 0.64, 0.68), (0.24, 0.93, 0.28), (236, 232, 242)),
     "muted": Palette((0.72, 0.58, 0.38), (0.45, 0.57, 0.69), (0.40, 0.80, 0.45), (212, 214, 211)),
 }
-SCANNERS = {"textbook": TEXTBOOK, **HELD_OUT_SCANNERS}
+# Made up to mislead the shipped model: its red lies 19 degrees from the textbook's, towards brown.
+RUSTY = Palette((0.70, 0.62, 0.35), (0.40, 0.55, 0.73), (0.20, 0.65, 0.73), (238, 231, 222))
+SCANNERS = {"textbook": TEXTBOOK, **HELD_OUT_SCANNERS, "rusty": RUSTY}
 
 _HELD_OUT_MARGIN_DEGREES = 4.0
 
