@@ -213,3 +213,14 @@ def test_scoring_a_plate_loads_no_heavy_library():
     code = "import sys, cytotriage.methylation.file_scoring, cytotriage.reports.score_text; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"scipy", "sklearn", "matplotlib", "pyarrow"} & set(loaded)
+
+
+def test_real_idat_files_are_scored_once_preprocessed(shared_data, tmp_path):
+    folder = shared_data / "methylation/arrays"
+    manifest = "--manifest", folder / "hm27_manifest.csv.gz", "--controls", folder / "hm27_controls.csv"
+    run("preprocess", folder, *manifest, "--min-intensity=9", "--each-alone", "--format=csv", "--out", tmp_path)
+    cpg, beta = (tmp_path / "betas.csv").read_text().splitlines()[1].split(",")
+    tree = {"intercept": 1, "coefficients": {cpg: 2}}
+    model = changed(PANEL, assay="array", scale="beta", link="identity", tree=tree)
+    (result,) = score_file(model, tmp_path / "betas.csv").samples
+    assert (result.score, result.call) == (pytest.approx(1 + 2 * float(beta)), "positive")

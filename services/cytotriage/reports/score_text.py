@@ -47,6 +47,7 @@ def model_text(model: Model) -> str:
 
 def scores_text(scored: ScoredFile) -> str:
     model = scored.model
+    shared = [flag for flag in scored.samples[0].flags if all(flag in each.flags for each in scored.samples)]
     rows = (
         (
             each.sample,
@@ -56,7 +57,11 @@ def scores_text(scored: ScoredFile) -> str:
             f"{each.coverage:.1%}",
             figure(each.immune_fraction),
             ", ".join(f"{term} {value:+z.2f}" for term, value in each.contributions(3).items()),
-            sentences(finding for finding in each.reasons + each.flags if finding.code != "no_cutoff"),
+            sentences(
+                finding
+                for finding in each.reasons + each.flags
+                if finding.code != "no_cutoff" and finding not in shared
+            ),
         )
         for each in scored.samples
     )
@@ -65,6 +70,8 @@ def scores_text(scored: ScoredFile) -> str:
     table = terminal_table(header, rows, [name for name, shown in is_shown.items() if not shown])
     calls = Counter(each.call for each in scored.samples)
     total = f"{calls['positive']:,} positive, {calls['negative']:,} negative, {calls[None]:,} with no call."
+    if shared:
+        total += f"\nFor every sample: {printable(sentences(shared))}"
     ending = SIMULATED_NOTICE if model.provenance.simulated else _RESEARCH_USE
     return "\n\n".join([model_heading(model), *map(plate_heading, scored.plates), table, f"{total}\n{ending}"])
 
