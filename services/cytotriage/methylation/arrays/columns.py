@@ -28,6 +28,7 @@ _SUFFIXED = re.compile(
     r"(?P<repeat>\.\d+)?",
     re.I,
 )
+_PROBE_COLUMN = re.compile(r"(CPG|CG|PROBE|TARGET|ILMN|MARKER)?(S|ID|IDS|NAME|SITE)?|IDREF")
 _ANNOTATION = re.compile(
     r"CHR(OM(OSOME)?)?(HG\d+)?|MAPINFO|POS(ITION)?|START|END|STRAND|GENE(S|NAME|SYMBOL)?|SYMBOL|NAME|ILMNID|INDEX"
     r"|UCSC.*|RELATIONTO.*|(INFINIUM)?DESIGN(TYPE)?|TYPE|COLORCHANNEL|ADDRESS[AB](ID)?|PROBEID[AB]|GENOMEBUILD"
@@ -61,11 +62,12 @@ class Columns:
 
 
 def understand(header: Sequence[str], id_position: int, place: str) -> Columns:
-    """Columns before the probes' ids are row numbers or annotation."""
+    """Columns before the probes' ids are row numbers or annotation, unless the ids come last."""
+    skipped = range(id_position + 1) if any(header[id_position + 1 :]) else [id_position]
     found: dict[str, list[tuple[str, int]]] = {kind: [] for kind in (*_KINDS, "plain")}
     previous = ""
     for position, name in enumerate(header):
-        if position <= id_position or not name or _ANNOTATION.fullmatch(squeeze(name)):
+        if position in skipped or not name or _ANNOTATION.fullmatch(squeeze(name)):
             continue
         kind, sample = "plain", unmarked(name)
         if match := _SUFFIXED.fullmatch(name):
@@ -83,7 +85,7 @@ def understand(header: Sequence[str], id_position: int, place: str) -> Columns:
     values = sorted(found["beta"] + found["plain"], key=lambda each: each[1])
     samples = [sample for sample, _ in values or found["m"]]
     if not samples:
-        raise refusal(place, "it has no column of betas, nor of methylated and unmethylated signals, after the CpGs.")
+        raise refusal(place, "it has no column of betas, nor of methylated and unmethylated signals.")
     require_distinct(samples, place)
     used = [position for _, position in values or found["m"]]
     if not values:
@@ -94,6 +96,10 @@ def understand(header: Sequence[str], id_position: int, place: str) -> Columns:
     p_values = dict(found["p"])
     with_p = [index for index, sample in enumerate(samples) if sample in p_values]
     return Columns(samples, used + [p_values[samples[index]] for index in with_p], not values, with_p)
+
+
+def names_probes(name: str) -> bool:
+    return bool(_PROBE_COLUMN.fullmatch(squeeze(name)))
 
 
 def require_distinct(samples: Sequence[str], place: str) -> None:

@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from pyarrow import csv as arrow_csv
 
 from cytotriage.methylation.arrays import blocks, streams
+from cytotriage.methylation.arrays.delimited import split_rows
 from cytotriage.methylation.arrays.probes import probe_id
 from cytotriage.tables import limits, read_table
 from cytotriage.tables.files import opened
@@ -107,20 +107,10 @@ def _header(stream: BinaryIO, place: str) -> tuple[str, int, dict[str, int]]:
 
 
 def _rows(text: bytes, separator: str, width: int, positions: dict[str, int], place: str) -> pa.Table:
-    used, odd_rows = list(map(str, positions.values())), []
-
-    def keep_aside(row: arrow_csv.InvalidRow) -> str:
-        odd_rows.append(row.text)
-        return "skip"
-
-    table = arrow_csv.read_csv(
-        pa.BufferReader(text),
-        arrow_csv.ReadOptions(column_names=list(map(str, range(width)))),
-        arrow_csv.ParseOptions(delimiter=separator, invalid_row_handler=keep_aside),
-        arrow_csv.ConvertOptions(include_columns=used, column_types=dict.fromkeys(used, pa.string())),
-    ).rename_columns(list(positions))
+    table, odd_rows = split_rows(text, separator, width, dict.fromkeys(positions.values(), pa.string()))
+    table = table.rename_columns(list(positions))
     # Some of Illumina's own rows leave out their last empty cells.
-    rows = [row for row in csv.reader(sorted(odd_rows), delimiter=separator) if any(map(probe_id, row))]
+    rows = [row for row in csv.reader(odd_rows, delimiter=separator) if any(map(probe_id, row))]
     if short := [row for row in rows if len(row) <= max(positions[key] for key in ("probe", "a", "b"))]:
         raise refusal(place, f"the row that starts with {quoted(short[0][0])} is cut short.")
     cells = {key: [row[at] if at < len(row) else "" for row in rows] for key, at in positions.items()}

@@ -19,6 +19,7 @@ _MAX_FOOTER_BYTES = 1 << 30  # a million columns take more than Arrow allows by 
 
 
 def parquet_blocks(stream: BinaryIO, place: str, wanted: Set[str] | None) -> Blocks:
+    """Without Arrow's threads, which must not hold a Python stream: see `delimited`."""
     file = pq.ParquetFile(
         stream,
         buffer_size=1 << 18,
@@ -32,7 +33,7 @@ def parquet_blocks(stream: BinaryIO, place: str, wanted: Set[str] | None) -> Blo
     if any(probes := list(map(probe_id, names))):
         return _samples_in_rows(file, place, dict(zip(names, probes, strict=True)), wanted)
     texts = [field.name for field in file.schema_arrow if not pa.types.is_primitive(field.type)]
-    first_rows = next(file.iter_batches(1000, columns=texts), None)
+    first_rows = next(file.iter_batches(1000, columns=texts, use_threads=False), None)
     for name in texts:
         if first_rows and any(probe_id(str(cell)) for cell in first_rows[name].to_pylist()):
             header = [name, *(other for other in names if other != name)]  # pandas stores its index last
@@ -45,7 +46,9 @@ def _probes_in_rows(
     file: pq.ParquetFile, place: str, header: list[str], columns: Columns
 ) -> Iterator[tuple[list[str | None], Betas]]:
     names = [header[position] for position in columns.used]
-    for batch in file.iter_batches(max(1, _CELLS_AT_A_TIME // len(names)), columns=[header[0], *names]):
+    for batch in file.iter_batches(
+        max(1, _CELLS_AT_A_TIME // len(names)), columns=[header[0], *names], use_threads=False
+    ):
         probes = [text and probe_id(text) for text in batch[header[0]].cast(pa.string()).to_pylist()]
         cells = np.empty((len(names), len(probes)), np.float32)
         for row, name in zip(cells, names, strict=True):
@@ -59,7 +62,7 @@ def _samples_in_rows(
     others = [name for name, probe in probes.items() if not probe]
     if not others:
         raise refusal(place, "it has no column of samples' names.")
-    cells = file.read([others[sample_column(others)]]).column(0).to_pylist()
+    cells = file.read([others[sample_column(others)]], use_threads=False).column(0).to_pylist()
     samples = ["" if cell is None else str(cell).strip() for cell in cells]
     if not (samples and all(samples)):
         raise refusal(place, "it has no samples, or one without a name.")
@@ -68,7 +71,7 @@ def _samples_in_rows(
     kept = [name for at, (name, p) in enumerate(probes.items()) if p and (wanted is None or at < step or p in wanted)]
 
     def read(names: list[str]) -> tuple[list[str | None], Betas]:
-        table = file.read(names)
+        table = file.read(names, use_threads=False)
         values = [as_numbers(table[name], cell_place(place, samples, name)) for name in names]
         return [probes[name] for name in names], np.stack(values)
 

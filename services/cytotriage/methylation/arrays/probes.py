@@ -1,17 +1,20 @@
 """Infinium probe ids, which are the same on every array once EPICv2's suffix is gone."""
 
 import re
+from itertools import product
 
 _PROBE = re.compile(
     r"(cg\d+|rs\d+|ch\.\w{1,2}\.\d+[FR]|nv-GRCh3\d-chr\w{1,2}-\d+-\d+-[ACGT]+-[ACGT]+)(?:_[TB][CO][12]\d+)?", re.I
 )
+_USUAL_SUFFIXES = {"", *map("".join, product("_", "TB", "CO", "12", "123456789"))}
 PROBE_IN_BYTES = re.compile(_PROBE.pattern.encode(), re.I)
 
 
 def probe_id(text: str) -> str | None:
     """`cg25324105` for `cg25324105_BC11` or ` CG25324105`, and None for a text that names no probe."""
-    if text[:2] == "cg" and text[2:].isdecimal():  # nearly all of a million, and much faster than the pattern
-        return text
+    name = text[:10]  # for nearly all of a million, and much faster than the pattern
+    if text[10:] in _USUAL_SUFFIXES and name[:2] == "cg" and name[2:].isdecimal():
+        return name
     if not (match := _PROBE.fullmatch(text.strip(" \t\r\n\"'\ufeff\u00a0"))):
         return None
     name = match[1].lower()

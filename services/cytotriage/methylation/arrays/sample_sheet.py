@@ -90,7 +90,7 @@ def find_pairs(folder: Path, sheet: SampleSheet | None) -> tuple[list[IdatPair],
 
 
 def _barcode(text: str) -> str:
-    if re.fullmatch(r"\d[.,]\d+E\+?\d+", text, re.I):
+    if re.fullmatch(r"\d([.,]\d+)?E\+?\d+", text, re.I):
         raise ValueError(
             "is a chip's number that a spreadsheet has rounded. Type it again in a cell formatted as text."
         )

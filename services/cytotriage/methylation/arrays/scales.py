@@ -39,7 +39,7 @@ class ScaleCheck:
             with np.errstate(over="ignore"):
                 return np.asarray(1 / (1 + np.exp2(-values)), np.float32)
         top = 100 if self._scale == "percent" else 1
-        self._require_within(-_OVERSHOOT * top, top + _OVERSHOOT * top, "betas" if top == 1 else "percentages")
+        self._require_within(-_OVERSHOOT, top + _OVERSHOOT * top, "betas" if top == 1 else "percentages")
         if self._share_near_zero is None and (measured := np.isfinite(values).sum()) >= 4 * _ENOUGH_TO_JUDGE:
             self._share_near_zero = (values < 0.001 * top).sum() / measured
         betas = values if top == 1 else values / np.float32(top)

@@ -1,7 +1,6 @@
 """Beta tables as text. They run to gigabytes, so they are read a block at a time and not by `cytotriage.tables`."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator, Set
 from itertools import chain
@@ -10,12 +9,19 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv as arrow_csv
 
 from cytotriage.errors import Refusal
 from cytotriage.methylation.arrays import blocks
 from cytotriage.methylation.arrays.blocks import Blocks, as_numbers, cell_place
-from cytotriage.methylation.arrays.columns import Betas, Columns, require_distinct, sample_column, understand
+from cytotriage.methylation.arrays.columns import (
+    Betas,
+    Columns,
+    names_probes,
+    require_distinct,
+    sample_column,
+    understand,
+)
+from cytotriage.methylation.arrays.delimited import split_long_row, split_rows
 from cytotriage.methylation.arrays.probes import PROBE_IN_BYTES, probe_id
 from cytotriage.methylation.arrays.streams import BLOCK_BYTES, as_utf_8, read_line
 from cytotriage.tables.limits import quoted, refusal, require_at_most
@@ -24,7 +30,7 @@ _MAX_LINES_ABOVE = 2000
 _FIRST_BLOCK_BYTES = 1 << 18
 _SEPARATORS = "\t;,| "
 _NUMBER = re.compile(r"[+\-\u2212]?[\d.,]+(?:[eE][+-]?\d+)?%?")
-_NULLS = [spell(word) for word in blocks.MISSING_CELLS for spell in (str.lower, str.upper, str.title)] + ["NaN"]
+_ROWS_TO_JUDGE = 100
 _SERIES_BEGIN, _SERIES_END = b"!series_matrix_table_begin", b"!series_matrix_table_end"
 
 
@@ -48,13 +54,12 @@ def text_blocks(stream: BinaryIO, place: str, wanted: Set[str] | None, max_bytes
             separator, cells = split
             probes = list(map(probe_id, cells))
             first = next(position for position, probe in enumerate(probes) if probe)
-            after = [cell for cell, probe in zip(cells[first:], probes[first:], strict=True) if cell and not probe]
-            has_values = any(_NUMBER.fullmatch(cell) or cell.lower() in blocks.MISSING_CELLS for cell in after)
-            if len(set(probes) - {None}) > 1 or not (has_values or (above and len(cells) > first + 1)):
+            if len(set(probes) - {None}) > 1 or not _is_row(cells, probes, first, has_header=bool(above)):
                 return _samples_in_rows(iter(read, b""), place, separator, cells, probes, wanted)
-            header = _header(above, separator, len(cells), first, place)
+            start = line + read(_FIRST_BLOCK_BYTES)
+            header = _without_words(_header(above, separator, cells, first, place), start, separator, place)
             columns = understand(header, first, place)
-            texts = chain([line + read(_FIRST_BLOCK_BYTES)], iter(lambda: read(BLOCK_BYTES), b""))
+            texts = chain([start], iter(lambda: read(BLOCK_BYTES), b""))
             rows = _Rows(place, separator, header, first, columns)
             return Blocks(columns.samples, rows.blocks(texts, wanted, is_series), columns.has_signals)
         above.append(line)
@@ -82,18 +87,42 @@ def _split(line: bytes, place: str) -> tuple[str, list[str]] | None:
     return None
 
 
-def _header(above: list[bytes], separator: str, width: int, id_position: int, place: str) -> list[str]:
-    for line in reversed(above):
-        names = _cells(line, separator, place)
-        if names and re.match("ctl|[0-9]{8}$", names[min(id_position, len(names) - 1)]):
-            continue  # a control's row
-        if len(names) == width - 1:  # R writes no name above the rows' names
-            return ["", *names]
-        if len(names) < width - 1 or any(names[width:]):
-            cause = f"its first row has {width} cells, but the line above has {len(names)}."
-            raise refusal(place, f"{cause} Name each sample, and put a cell that holds the separator in quotes.")
-        return names[:width]
-    raise refusal(place, "it has no header. Put the samples' names above the first CpG.")
+def _is_value(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell)) or cell.lower() in blocks.MISSING_CELLS
+
+
+def _is_row(cells: list[str], probes: list[str | None], first: int, *, has_header: bool) -> bool:
+    """Whether a line with one probe holds its values, or else is the header of a table with one CpG."""
+    others = [cell for cell, probe in zip(cells, probes, strict=True) if cell and not probe]
+    return any(map(_is_value, others)) or (has_header and len(cells) > first + 1)
+
+
+def _header(above: list[bytes], separator: str, first_row: list[str], id_position: int, place: str) -> list[str]:
+    width = len(first_row)
+    lines = [_cells(line, separator, place) for line in above]
+    while len(lines) > 1 and len(lines[-2]) >= width - 1 > 0 and _holds_fractions(lines[-1][id_position + 1 :]):
+        lines.pop()  # a control's row
+    if not lines:
+        raise refusal(place, "it has no header. Put the samples' names above the first CpG.")
+    names = lines[-1]
+    if len(names) == width - 1 and not any(map(names_probes, names[id_position : id_position + 1])):
+        return ["", *names]  # R writes no name above the rows' names
+    if any(first_row[len(names) :]) or any(names[width:]):
+        cause = f"its first row has {width} cells, but the line above has {len(names)}."
+        raise refusal(place, f"{cause} Name each sample, and put a cell that holds the separator in quotes.")
+    return (names + [""] * width)[:width]
+
+
+def _holds_fractions(cells: list[str]) -> bool:
+    return all(map(_is_value, cells)) and not all(map(str.isdecimal, cells))
+
+
+def _without_words(header: list[str], start: bytes, separator: str, place: str) -> list[str]:
+    """A column whose first rows have words and no number is annotation, and loses its name."""
+    rows = [_cells(line, separator, place) for line in start.split(b"\n", _ROWS_TO_JUDGE)[:_ROWS_TO_JUDGE]]
+    columns = zip(*(row for row in rows if len(row) == len(header)), strict=True)
+    are_words = [not any(map(_NUMBER.fullmatch, cells)) and not all(map(_is_value, cells)) for cells in columns]
+    return ["" if is_words else name for name, is_words in zip(header, are_words, strict=True)]
 
 
 class _Rows:
@@ -101,7 +130,7 @@ class _Rows:
 
     def __init__(self, place: str, separator: str, header: list[str], id_position: int, columns: Columns) -> None:
         self._place, self._separator, self._header, self._columns = place, separator, header, columns
-        self._id = str(id_position)
+        self._id_position = id_position
         self._cell_type = pa.float32()
 
     def blocks(
@@ -116,43 +145,30 @@ class _Rows:
             if wanted is not None and number:
                 text = b"\n".join([each for each in text.split(b"\n") if (m := search(each)) and m[1].lower() in keys])
             if text and not text.isspace():
-                yield self._parse(text)
+                yield self._parse(as_utf_8(text, self._place))
         if is_series and not has_ended:
             raise refusal(self._place, "the series matrix is cut short. Download it again.", Refusal.TRUNCATED)
 
     def _parse(self, text: bytes) -> tuple[list[str | None], Betas]:
-        faults: list[str] = []
-
-        def skip_unless_probe(row: arrow_csv.InvalidRow) -> str:
-            if row.text.lstrip('"')[:1] != "#" and (match := PROBE_IN_BYTES.search(row.text.encode())):
-                faults.append(f"row {match[0].decode()} has {row.actual_columns} cells, not {row.expected_columns}.")
-            return "skip"
-
-        used = list(map(str, self._columns.used))
+        used = self._columns.used
+        types = {self._id_position: pa.string()} | dict.fromkeys(used, self._cell_type)
         try:
-            table = arrow_csv.read_csv(
-                pa.BufferReader(as_utf_8(text, self._place)),
-                arrow_csv.ReadOptions(column_names=list(map(str, range(len(self._header)))), block_size=1 << 22),
-                arrow_csv.ParseOptions(delimiter=self._separator, invalid_row_handler=skip_unless_probe),
-                arrow_csv.ConvertOptions(
-                    include_columns=[self._id, *used],
-                    column_types={self._id: pa.string()} | dict.fromkeys(used, self._cell_type),
-                    null_values=_NULLS,
-                ),
-            )
-        except pa.ArrowInvalid as error:
+            table, odd_rows = split_rows(text, self._separator, len(self._header), types)
+        except pa.ArrowInvalid:
             if self._cell_type == pa.string():
-                raise refusal(self._place, f"a row cannot be read ({error}).") from error
+                raise
             self._cell_type = pa.string()  # slower, but it takes decimal commas and can name a bad cell
             return self._parse(text)
-        if faults:
-            raise refusal(self._place, f"{faults[0]} Is the file cut short?")
+        for line in odd_rows:
+            if not line.lstrip('"').startswith("#") and (match := PROBE_IN_BYTES.search(line.encode())):
+                cause = f"the row of {match[0].decode()} does not have {len(self._header)} cells, as the first has."
+                raise refusal(self._place, f"{cause} Is the file cut short?")
         probes = list(map(probe_id, table.column(0).to_pylist()))
         if None in probes:
             table = table.filter(pa.array([probe is not None for probe in probes]))
             probes = [probe for probe in probes if probe]
         cells = np.empty((len(used), len(probes)), np.float32)
-        for row, position, column in zip(cells, self._columns.used, table.columns[1:], strict=True):
+        for row, position, column in zip(cells, used, table.columns[1:], strict=True):
             row[:] = as_numbers(column, cell_place(self._place, probes, self._header[position]))
         return probes, self._columns.betas(cells.T)
 
@@ -172,9 +188,9 @@ def _samples_in_rows(
     samples: list[str] = []
     rows: list[Betas] = []
     for line in lines:
-        if not line.strip(b'\r\n\t;,| "\x1a') or (line[:1] == b"#" and separator.encode() not in line):
+        if not line.strip(b'\r\n\t;,| "\x1a`') or (line[:1] == b"#" and separator.encode() not in line):
             continue
-        cells = _as_column(line, separator, place)
+        cells = split_long_row(as_utf_8(line, place), separator)
         shift = int(len(cells) == len(header) + 1 and bool(probes[0]))  # R writes no name above the rows' names
         if not (shift or others):
             raise refusal(place, "it has no column of samples' names.")
@@ -200,19 +216,3 @@ def _samples_in_rows(
         last = rows.pop()
         stacked[len(rows)] = last
     return Blocks(samples, iter([(kept_probes, stacked.T)]))
-
-
-def _as_column(line: bytes, separator: str, place: str) -> pa.Array:
-    """Arrow is slow with a million columns and fast with a million rows. A quoted separator becomes a newline."""
-    text = as_utf_8(line, place)
-    column = text.rstrip(b"\r\n").replace(separator.encode(), b"\n") + b"\n"
-    try:
-        table = arrow_csv.read_csv(
-            io.BytesIO(column),
-            arrow_csv.ReadOptions(column_names=["cell"], block_size=len(column) + 1, use_threads=False),
-            arrow_csv.ParseOptions(delimiter="\x1f", newlines_in_values=True, ignore_empty_lines=False),
-            arrow_csv.ConvertOptions(column_types={"cell": pa.string()}),
-        )
-    except pa.ArrowInvalid as error:
-        raise refusal(place, f"a row cannot be read ({error}).") from error
-    return table.column(0).combine_chunks()
