@@ -5,21 +5,41 @@ BIN = $(VENV)/bin
 CELLS = $(SHARED)/data/cytology
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 
-.PHONY: demo test lint stack faults bench bench-speed bench-detection bench-pipeline bench-review bench-study bench-plates bench-methylation-service model proto lock
+.PHONY: demo test lint stack faults bench bench-speed bench-detection bench-pipeline bench-review bench-study bench-plates bench-methylation-service model proto lock check-code check-deploy check-image deploy capacity
 
 demo: $(VENV)/.base
 	$(BIN)/cytotriage demo --serve $(ARGS)
 
+# The deployment's checks wait on servers for much of their time, so they run beside the rest, and print when done.
 test: lint
 	$(BIN)/python -m tests.stack.programs --contract
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/python -m tests.deploy.tools
+	$(MAKE) --no-print-directory --jobs 2 --keep-going --output-sync check-deploy check-code
+
+# The + lets its progress through.
+check-code: $(VENV)/.dev
+	+$(BIN)/pytest --numprocesses auto --maxprocesses 4 --ignore tests/deploy
+
+check-deploy: $(VENV)/.dev
+	$(BIN)/python -m tests.deploy.tools
+	$(BIN)/buf lint proto
+	$(BIN)/pytest tests/deploy
+
+check-image: $(VENV)/.dev
+	$(BIN)/python -m tests.deploy.image
+
+deploy:
+	tofu -chdir=infra apply
+	k8s/apply.sh
+
+capacity:
+	$(PYTHON) benchmarks/capacity.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/buf lint proto
 
 stack: $(VENV)/.stack
 	$(BIN)/python -m tests.stack
