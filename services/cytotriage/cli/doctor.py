@@ -8,6 +8,9 @@ import click
 
 from cytotriage.cli import options
 from cytotriage.cli.console import EXIT_FAILED
+from cytotriage.cli.integrations import hl7_options
+from cytotriage.cli.web import take
+from cytotriage.cloud.integrations import Hl7
 from cytotriage.cloud.settings import Connections, DataFolder
 
 _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
@@ -18,6 +21,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 @options.setting("--watch", metavar="DIR", type=click.Path(path_type=Path), help="Where the scanner saves.")
 @options.connection_options
 @options.model_option
+@hl7_options
 def doctor(data: Path | None, watch: Path | None, models: tuple[Path, ...], **given: Any) -> None:
     """Check a set-up, and say what to fix. Exits with 1 if there is a fault.
 
@@ -25,11 +29,12 @@ def doctor(data: Path | None, watch: Path | None, models: tuple[Path, ...], **gi
     """
     from cytotriage.doctor import examine
 
+    hl7 = take(Hl7, given)
     connections = (
         Connections() if data and options.means_data_folder(data, given["database_url"]) else Connections(**given)
     )
     has_fault = False
-    for subject, finding in examine(DataFolder(data or options.DEFAULT_DATA), watch, models, connections):
+    for subject, finding in examine(DataFolder(data or options.DEFAULT_DATA), watch, models, connections, hl7):
         has_fault |= finding.grade == "fault"
         click.echo(
             f"{click.style(f'{finding.grade:8}', fg=_COLOURS[finding.grade], bold=True)}{subject}: {finding.text}"

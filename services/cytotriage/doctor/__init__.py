@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from cytotriage.cloud.integrations import Hl7
 from cytotriage.cloud.logs import describe
 from cytotriage.cloud.settings import Connections, DataFolder
 from cytotriage.doctor import machine
@@ -11,7 +12,7 @@ from cytotriage.doctor.findings import Check, Finding
 
 
 def examine(
-    data: DataFolder, watch: Path | None, models: Sequence[Path], connections: Connections
+    data: DataFolder, watch: Path | None, models: Sequence[Path], connections: Connections, hl7: Hl7
 ) -> Iterator[tuple[str, Finding]]:
     checks: dict[str, Check] = {"watched folder": partial(machine.watched_folder, watch)} if watch else {}
     try:
@@ -19,6 +20,10 @@ def examine(
     except ImportError:
         extra = "upload" if connections == Connections(bucket=connections.bucket) else "cluster"
         yield "packages", Finding("fault", f'Some are missing. In the clone: pip install ".[{extra}]"')
+    if hl7 != Hl7():
+        from cytotriage.doctor.laboratory_system import laboratory_system
+
+        checks["laboratory system"] = partial(laboratory_system, hl7)
     for subject, check in checks.items():
         try:
             yield from ((subject, finding) for finding in check())

@@ -17,6 +17,7 @@ _URGENT = {"S": True, "A": True, "R": False}
 _ECHOED = (*PATIENT_FIELDS, "OBR-2", "OBR-3", "OBR-4", "OBR-7", "OBR-16", "OBR-18", "OBR-20", "SPM-2", "SPM-4")
 # The standard lets each of these stand in either segment.
 _TWINS = {"OBR-2": 2, "OBR-3": 3, "OBR-16": 12}
+_MAX_ORDERS = 200
 _ABSENT = Segment("", {})
 
 
@@ -38,8 +39,9 @@ def split_file(content: bytes) -> list[bytes]:
 
 def fingerprint(content: bytes) -> str:
     """The same for a repeat, which may bear a new time. The control id alone would not do: senders reuse them."""
-    text = b"\r".join(filter(None, content.strip().splitlines()))
-    return hashlib.sha256(re.sub(rb"^((?:[^|\r]*\|){6})[^|\r]*", rb"\1", text)).hexdigest()
+    header, *rest = [*filter(None, content.strip().splitlines())] or [b""]
+    fields = header.split(header[3:4] or b"|")
+    return hashlib.sha256(b"\r".join([*fields[:6], *fields[7:], *rest])).hexdigest()
 
 
 def read_requests(content: bytes, profile: Profile, zone: tzinfo | None) -> list[Request]:
@@ -55,6 +57,7 @@ def read_requests(content: bytes, profile: Profile, zone: tzinfo | None) -> list
         raise MessageError(Fault.DATA_TYPE_ERROR, "MSH-7 must be a time such as 20260131093000+0100.")
     groups = list(_groups(segments, specimen_leads=kind == "OML^O33"))
     require(groups, Fault.SEGMENT_SEQUENCE_ERROR, "The message has no ORC segment.")
+    require(len(groups) <= _MAX_ORDERS, Fault.DATA_TYPE_ERROR, f"The message has over {_MAX_ORDERS} orders.")
     requests = [request for group in groups if (request := _request(group, profile, sent_at))]
     require(requests, Fault.TABLE_VALUE_NOT_FOUND, "No OBR-4 is the profile's code of dual_stain or methylation.")
     return requests
