@@ -91,6 +91,11 @@ def test_every_form_gives_the_same_betas(form):
     assert (some.markers, some.values.tolist()) == (PROBES[:1], [[0.25], [0.5]])
 
 
+def test_samples_named_like_probes_or_coordinates_are_samples():
+    assert read("cpg,CG01,RS2,Pos\ncg00000001,0.5,1,0\n").samples == ["CG01", "RS2", "Pos"]
+    assert read("cpg,chr,pos,A\ncg00000001,1,1234,0\n").samples == ["A"]
+
+
 def test_controls_named_methylated_and_unmethylated_are_samples():
     assert read("cpg,A,DNA_Methylated,DNA_Unmethylated\ncg1,0.5,1,0\n").samples == [
         "A",
@@ -105,6 +110,7 @@ def test_controls_named_methylated_and_unmethylated_are_samples():
         (b"", "is empty"),
         ("gene,A\nTP53,0.5\n", "no beta table"),
         ("cg1,0.5,0.6\ncg2,0.5,0.6\n", "no header"),
+        ("odd,0.5,0.6\ncg2,0.5,0.6\n", "no header"),
         ("cpg,A\ncg1,0,5\n", "first row has 3 cells"),
         ("cpg,A,A\ncg1,0.5,0.6\n", "more than one sample is named 'A'"),
         (CLEAN[:-3], "ch.X.123F does not have 3 cells"),

@@ -30,7 +30,7 @@ _SUFFIXED = re.compile(
 )
 _PROBE_COLUMN = re.compile(r"(CPG|CG|PROBE|TARGET|ILMN|MARKER)?(S|ID|IDS|NAME|SITE)?|IDREF")
 _ANNOTATION = re.compile(
-    r"CHR(OM(OSOME)?)?(HG\d+)?|MAPINFO|POS(ITION)?|START|END|STRAND|GENE(S|NAME|SYMBOL)?|SYMBOL|NAME|ILMNID|INDEX"
+    r"CHR(OM(OSOME)?)?(HG\d+)?|MAPINFO|POSITION|STRAND|GENE(S|NAME|SYMBOL)?|SYMBOL|NAME|ILMNID|INDEX"
     r"|UCSC.*|RELATIONTO.*|(INFINIUM)?DESIGN(TYPE)?|TYPE|COLORCHANNEL|ADDRESS[AB](ID)?|PROBEID[AB]|GENOMEBUILD"
     r"|GENOMICCOORDINATE|UNNAMED\d+|INDEXLEVEL\d+"
 )
@@ -64,10 +64,12 @@ class Columns:
 def understand(header: Sequence[str], id_position: int, place: str) -> Columns:
     """Columns before the probes' ids are row numbers or annotation, unless the ids come last."""
     skipped = range(id_position + 1) if any(header[id_position + 1 :]) else [id_position]
+    keys = list(map(squeeze, header))
+    coordinates = ("POS", "START", "END") if any(key.startswith("CHR") for key in keys) else ()  # or else samples
     found: dict[str, list[tuple[str, int]]] = {kind: [] for kind in (*_KINDS, "plain")}
     previous = ""
     for position, name in enumerate(header):
-        if position in skipped or not name or _ANNOTATION.fullmatch(squeeze(name)):
+        if position in skipped or not name or keys[position] in coordinates or _ANNOTATION.fullmatch(keys[position]):
             continue
         kind, sample = "plain", unmarked(name)
         if match := _SUFFIXED.fullmatch(name):

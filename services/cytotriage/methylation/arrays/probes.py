@@ -3,11 +3,13 @@
 import re
 from itertools import product
 
+# Short ids count only in small letters, since `CG01` and `RS2` are likelier to be samples.
 _PROBE = re.compile(
-    r"(cg\d+|rs\d+|ch\.\w{1,2}\.\d+[FR]|nv-GRCh3\d-chr\w{1,2}-\d+-\d+-[ACGT]+-[ACGT]+)(?:_[TB][CO][12]\d+)?", re.I
+    r"(cg\d+|rs\d+|(?i:cg\d{8,}|rs\d{5,}|ch\.\w{1,2}\.\d+[FR]|nv-GRCh3\d-chr\w{1,2}-\d+-\d+-[ACGT]+-[ACGT]+))"
+    r"(?i:_[TB][CO][12]\d+)?"
 )
 _USUAL_SUFFIXES = {"", *map("".join, product("_", "TB", "CO", "12", "123456789"))}
-PROBE_IN_BYTES = re.compile(_PROBE.pattern.encode(), re.I)
+PROBE_IN_BYTES = re.compile(_PROBE.pattern.encode())
 
 
 def probe_id(text: str) -> str | None:

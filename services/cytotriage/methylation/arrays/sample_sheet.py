@@ -49,10 +49,10 @@ def read_sample_sheet(path: Path) -> SampleSheet:
     name, chip, position, basename = (table.find(*each) for each in (_NAME, _CHIP, _POSITION, [_BASENAME]))
     arrays = [re.split(r"[/\\]", cell)[-1] for cell in basename.cells] if basename else []
     if chip and position and not any(arrays):
-        arrays = [f"{each}_{at}" for each, at in zip(chip.parse(_barcode), position.cells, strict=True)]
+        arrays = [each and at and f"{each}_{at}" for each, at in zip(chip.parse(_barcode), position.cells, strict=True)]
     names = [unmarked(cell) for cell in name.cells] if name else arrays
     if arrays:
-        if repeated := [array for array, count in Counter(map(fold, arrays)).items() if count > 1]:
+        if repeated := [array for array, count in Counter(map(fold, arrays)).items() if array and count > 1]:
             raise refusal(table.place, f"more than one row has the array {quoted(repeated[0])}.")
         counts = Counter(map(fold, names))  # technical replicates share a name
         names = [f"{n}_{a}" if n and counts[fold(n)] > 1 else n or a for n, a in zip(names, arrays, strict=True)]
@@ -72,8 +72,9 @@ def find_pairs(folder: Path, sheet: SampleSheet | None) -> tuple[list[IdatPair],
             files[match["stem"]][match["colour"].lower()].append(path)
     if not files:
         raise refusal(str(folder), "it holds no files named like 5723646052_R02C02_Grn.idat.", Refusal.NOT_FOUND)
-    if sheet and not sheet.arrays:
-        raise refusal(sheet.place, "it has neither Sentrix_ID and Sentrix_Position nor Basename to find files by.")
+    if sheet and not all(sheet.arrays or [""]):
+        sample = quoted(sheet.samples[(sheet.arrays or [""]).index("")])
+        raise refusal(sheet.place, f"{sample} has no Sentrix_ID and Sentrix_Position, or Basename, to find files by.")
     stems = defaultdict(list)
     for stem in files:
         for end in {fold(stem), fold("_".join(stem.split("_")[-2:]))}:  # GEO puts its accession first

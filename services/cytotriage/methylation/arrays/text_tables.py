@@ -30,6 +30,7 @@ _MAX_LINES_ABOVE = 2000
 _FIRST_BLOCK_BYTES = 1 << 18
 _SEPARATORS = "\t;,| "
 _NUMBER = re.compile(r"[+\-\u2212]?[\d.,]+(?:[eE][+-]?\d+)?%?")
+_BETA = re.compile(r"0[.,]\d+")
 _ROWS_TO_JUDGE = 100
 _SERIES_BEGIN, _SERIES_END = b"!series_matrix_table_begin", b"!series_matrix_table_end"
 
@@ -102,7 +103,7 @@ def _header(above: list[bytes], separator: str, first_row: list[str], id_positio
     lines = [_cells(line, separator, place) for line in above]
     while len(lines) > 1 and len(lines[-2]) >= width - 1 > 0 and _holds_fractions(lines[-1][id_position + 1 :]):
         lines.pop()  # a control's row
-    if not lines:
+    if not lines or all(map(_BETA.fullmatch, lines[-1][id_position + 1 :] or [""])):
         raise refusal(place, "it has no header. Put the samples' names above the first CpG.")
     names = lines[-1]
     if len(names) == width - 1 and not any(map(names_probes, names[id_position : id_position + 1])):
