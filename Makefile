@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 CELLS = $(SHARED)/data/cytology
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 
-.PHONY: demo test lint stack faults bench bench-speed bench-detection bench-pipeline bench-review bench-study bench-laboratory bench-plates bench-methylation-service model proto lock check-code check-deploy check-image deploy capacity
+.PHONY: demo test lint stack faults bench bench-speed bench-detection bench-pipeline bench-review bench-study bench-laboratory bench-plates bench-preprocessing bench-methylation-service model proto lock check-code check-deploy check-image deploy capacity
 
 demo: $(VENV)/.base
 	$(BIN)/cytotriage demo --serve $(ARGS)
@@ -47,7 +47,7 @@ stack: $(VENV)/.stack
 faults: $(VENV)/.stack
 	$(BIN)/python -m tests.stack.fault_run $(ARGS)
 
-bench: bench-pipeline bench-review bench-speed bench-detection bench-study bench-laboratory bench-plates bench-methylation-service
+bench: bench-pipeline bench-review bench-speed bench-detection bench-study bench-laboratory bench-plates bench-preprocessing bench-methylation-service
 
 bench-speed: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.speed --shared $(SHARED) $(ARGS)
@@ -66,6 +66,9 @@ bench-methylation-service: $(VENV)/.dev
 
 bench-plates: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.plates
+
+bench-preprocessing: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.preprocessing $(ARGS)
 
 bench-laboratory: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.laboratory $(ARGS)
