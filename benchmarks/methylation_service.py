@@ -74,10 +74,9 @@ def in_serve(folder, models):
     data = DataFolder(folder / "data")
     with ServiceProcess(["serve", "--data", data.root, *models], {}, folder / "serve.log") as serve:
         serve.wait_ready()
-        while serve.get("/healthz")[0] != 200:
-            time.sleep(0.1)
+        serve.sign_in_link()  # printed once the API listens
         with closing(Database(data.database)) as database:
-            yield serve.url, database
+            yield serve, database
 
 
 @contextmanager
@@ -85,10 +84,13 @@ def alone(folder, models):
     with Stack(folder / "stack") as stack:
         service = stack.add("methylation", *models)
         stack.wait_ready()
-        yield service.url, stack.database
+        yield service, stack.database
 
 
-def measure(url, database, index, betas, runs):
+def measure(service, database, index, betas, runs):
+    """By row, each run's wall time and the CPU time of the process that did the work, in ms."""
+    url = service.url
+    server = next(each for each in service.family if any(c.laddr.port == service.port for c in each.net_connections()))
     with database.writing() as session:
         people.set_user(session, "benchmark", "reviewer-1", ["reviewer"])
         _, token = people.create_token(session, "benchmark", "reviewer-1", "", 1)
@@ -99,9 +101,10 @@ def measure(url, database, index, betas, runs):
     )
 
     def timed(row, call, *arguments, **fields):
-        started = time.perf_counter()
+        cpu_s = time.process_time if call is score_file else lambda: sum(server.cpu_times()[:2])
+        cpu_before_s, started = cpu_s(), time.perf_counter()
         reply = call(*arguments, **fields)
-        times_ms[row].append(1000 * (time.perf_counter() - started))
+        times_ms[row].append((1000 * (time.perf_counter() - started), 1000 * (cpu_s() - cpu_before_s)))
         return reply
 
     def score(what, model, content):
@@ -138,12 +141,19 @@ def main():
             with start(Path(folder), [f"--methylation-models={each}" for each in (DEMO_MODEL, path)]) as running:
                 columns[name] = measure(*running, index, betas, runs)
     print(f"The array sample: {EPIC_V2_PROBES:,} probes in {len(betas) / 1e6:.0f} MB.\n")
-    print(f"| Median / 95th percentile, ms | Target | {' | '.join(columns)} |\n" + "|---" * (len(columns) + 2) + "|")
+    print(
+        f"| Median / 95th percentile (mean CPU), ms | Target | {' | '.join(columns)} |\n"
+        + "|---" * (len(columns) + 2)
+        + "|"
+    )
     missed = []
     for row in next(iter(columns.values())):
-        figures = {name: np.percentile(times[row], [50, 95]) for name, times in columns.items()}
-        missed += [f"{row} ({name})" for name, (_, slow) in figures.items() if slow > TARGETS_MS.get(row, np.inf)]
-        cells = (f"{median:.0f} / {slow:.0f}" for median, slow in figures.values())
+        cells = []
+        for name, times in columns.items():
+            wall, cpu = np.transpose(times[row])
+            median, slow = np.percentile(wall, [50, 95])
+            missed += [f"{row} ({name})"] * int(slow > TARGETS_MS.get(row, np.inf))
+            cells.append(f"{median:.0f} / {slow:.0f} ({cpu.mean():.0f})")
         print(f"| {row} | {TARGETS_MS.get(row, '')} | {' | '.join(cells)} |")
     sys.exit(f"Missed a target: {', '.join(missed)}" if missed else 0)
 

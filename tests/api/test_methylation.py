@@ -1,6 +1,7 @@
 """Scoring through the service, and what a plate's results do to cases."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -20,18 +21,22 @@ from cytotriage.cases.tables import Case
 from cytotriage.cloud.settings import DataFolder, Policy
 from cytotriage.errors import RefusedError
 from cytotriage.methylation.file_scoring import score_file
-from cytotriage.methylation.model_files import save_model
+from cytotriage.methylation.model_files import load_model, save_model
 from cytotriage.methylation_service.models import DEMO_MODEL, load_models
 from cytotriage.v1.cases_pb2 import ReportReleased
+from cytotriage.v1.methylation_pb2 import GetPlateResponse
 from tests.api.lab import ApiError
 from tests.api.plates import INDEX, PANEL, export, named, write_models
 from tests.api.test_protocols import over_grpc  # noqa: F401
+from tests.conftest import REPOSITORY
 from tests.pipeline.conftest import cluster_only, embedded_only
+
+WID_QCIN = load_model(WID_QCIN_FILE := REPOSITORY / "docs/examples/wid-qcin.json")
 
 
 @pytest.fixture(scope="module")
 def methylation_models(tmp_path_factory):
-    return [write_models(tmp_path_factory.mktemp("models")), DEMO_MODEL]
+    return [write_models(tmp_path_factory.mktemp("models")), DEMO_MODEL, WID_QCIN_FILE]
 
 
 @pytest.fixture
@@ -80,6 +85,7 @@ def test_every_assay_scores_as_the_library_does_over_json_and_grpc(lab, over_grp
         "Test panel": False,
         "Test index": False,
         "Demo panel": True,
+        WID_QCIN.name: False,
     }
     scores = agent.ScoreFile(model=PANEL.digest, file=named(text))["scores"]
     assert scores == [each.as_json() for each in score_file(PANEL, text.encode()).samples]
@@ -264,6 +270,47 @@ def test_a_negative_needs_a_comment_if_it_is_flagged_or_a_positive_was_left_unat
     reader.AttachPlate(plate_id=upload(reader, text), samples=["A"])
     with pytest.raises(ApiError, match="despite its flags"):
         reader.sign(case_id, "negative")
+
+
+@embedded_only
+def test_leaving_out_a_failed_control_is_not_hidden_from_the_signer(reader):
+    (case_id,), text = order(reader, "A,yes"), export({"A": "negative"})
+    spoilt = re.sub(r"(B19\tfalse\tH2O.*)Undetermined", r"\g<1>33.0", text)
+    failed, passed = upload(reader, spoilt), upload(reader, spoilt, omit=["B19"])
+    assert [reader.GetPlate(plate_id=each)["summary"]["status"] for each in (failed, passed)] == ["failed", "passed"]
+    reader.AttachPlate(plate_id=passed, samples=["A"])
+    with pytest.raises(ApiError, match="despite its flags"):
+        reader.sign(case_id, "negative")
+
+
+@embedded_only
+def test_a_plate_that_an_earlier_release_stored_still_attaches(lab, reader):
+    stored = GetPlateResponse.FromString((REPOSITORY / "tests/pipeline/released/plate-1.binpb").read_bytes())
+    with lab.rig.database.writing() as session:
+        plate_id, _ = plates.store(session, "test", stored.summary, stored.plate)
+    reader.AttachPlate(plate_id=plate_id, self_collected=["A"])
+    assert len(reader.GetPlate(plate_id=plate_id)["plate"]["runs"][0]["wells"]) == 24
+    assert [case["methylation_call"] for case in reader.ListCases()["cases"]] == ["positive"]
+
+
+@embedded_only
+def test_the_real_plate_and_the_manuals_command(reader, shared_data, tmp_path):
+    file = named((shared_data / "methylation/wid_qcin/Results.csv").read_text(encoding="utf-8"))
+    reading = {"quantities": {f"STD_{number}": 10 ** (7 - number) for number in range(1, 5)}, "omit": ["P6"]}
+    shown = reader.GetPlate(plate_id=reader.UploadPlate(model=WID_QCIN.name, file=file, reading=reading)["plate_id"])
+    scored = [each for each in shown["plate"]["samples"] if "score" in each["score"]]
+    assert len(scored) > 10
+    assert [each["score"]["score"] for each in scored] == pytest.approx([sum(s["values"].values()) for s in scored])
+
+    (command,) = re.findall(
+        r"^printf.*?ScoreFile$", (REPOSITORY / "docs/methylation-service.md").read_text(), re.M | re.S
+    )
+    (tmp_path / "demo").mkdir()
+    (tmp_path / "demo/simulated-plate.txt").write_text(export({"A": "positive"}))
+    command = command.replace("http://127.0.0.1:8080", reader.url)
+    settings = {"PATH": os.environ["PATH"], "TOKEN": reader.token}
+    printed = subprocess.check_output(["sh", "-c", command], cwd=tmp_path, env=settings, stderr=subprocess.DEVNULL)
+    assert json.loads(printed)["scores"][0]["call"] == "positive"
 
 
 @embedded_only

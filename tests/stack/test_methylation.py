@@ -1,5 +1,8 @@
 """`run methylation` beside the API, as an ingress puts them at one address."""
 
+import requests
+
+from tests.api.lab import METHODS
 from tests.api.plates import export, named, write_models
 from tests.dashboard.lab import Client
 from tests.stack.cluster import Stack
@@ -12,10 +15,8 @@ def test_a_browsers_session_reaches_both_and_the_service_tells_of_its_work(tmp_p
         stack.command("access", "set", "reviewer-1", "--role=reviewer")
         link = stack.command("access", "link", "reviewer-1", "--url", api.url).stdout.split()[0]
         stack.wait_ready()
-        assert (service.get("/healthz")[0], service.get("/cytotriage.v1.MethylationService/ListModels")[0]) == (
-            200,
-            401,
-        )
+        statuses = [requests.post(service.url + METHODS["ListModels"].path), requests.get(f"{service.url}/healthz")]
+        assert [reply.status_code for reply in statuses] == [401, 200]
         browser, text = Client(link), export({"QZ77-1": "positive"})
         browser.url = service.url
         plate_id = browser.call("MethylationService/UploadPlate", file=named(text, "QZ77.txt"))["plate_id"]

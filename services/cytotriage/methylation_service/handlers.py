@@ -11,7 +11,6 @@ from cytotriage.cases.scans import imports_cases
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.gate import context
 from cytotriage.gate.paging import next_token, page_size, read_token, row_id
-from cytotriage.methylation import file_scoring
 from cytotriage.methylation.model import Model
 from cytotriage.methylation.scoring import SampleScore, score
 from cytotriage.methylation_service import messages
@@ -44,14 +43,14 @@ def score_samples(call: Call, request: pb.ScoreSamplesRequest) -> pb.ScoreSample
 def score_file(call: Call, request: pb.ScoreFileRequest) -> pb.ScoreFileResponse:
     _require_unblinded(call)
     model = choose(call.lab.models, request.model)
-    scores = _counted(model, _scored(model, request.file, request.reading).samples)
+    scores = _counted(model, messages.scored_file(model, request.file, request.reading, request.array_scale).samples)
     return pb.ScoreFileResponse(model=messages.model_message(model), scores=map(messages.score_message, scores))
 
 
 def upload_plate(call: Call, request: pb.UploadPlateRequest) -> pb.UploadPlateResponse:
     # The other assays' models do not triage a screening sample, so their "negative" must reach no report.
     model = choose([each for each in call.lab.models if each.assay == "qmsp"], request.model)
-    scored = _scored(model, request.file, request.reading)
+    scored = messages.scored_file(model, request.file, request.reading)
     summary, plate = messages.plate_messages(scored, messages.file_name(request.file), request.file.content)
     with call.lab.database.writing() as session:
         plate_id, is_new = plates.store(session, call.person.name, summary, plate)
@@ -91,10 +90,6 @@ def withdraw_results(call: Call, request: pb.WithdrawResultsRequest) -> pb.Withd
     with call.lab.database.writing() as session:
         count = attaching.withdraw(session, call.person.name, request.result_ids, request.reason)
     return pb.WithdrawResultsResponse(withdrawn=count)
-
-
-def _scored(model: Model, file: pb.NamedFile, reading: pb.FileReading) -> file_scoring.ScoredFile:
-    return file_scoring.score_file(model, file.content, messages.file_name(file), messages.read_options(reading))
 
 
 def _counted(model: Model, scores: Sequence[SampleScore]) -> Sequence[SampleScore]:

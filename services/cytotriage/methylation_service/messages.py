@@ -9,7 +9,8 @@ from typing import Any, cast, get_args
 import numpy as np
 
 from cytotriage.errors import Refusal, RefusedError
-from cytotriage.methylation.file_scoring import ScoredFile
+from cytotriage.methylation.arrays.scales import TableScale
+from cytotriage.methylation.file_scoring import ScoredFile, score_file
 from cytotriage.methylation.measurements import Measurements, Scale
 from cytotriage.methylation.model import Model
 from cytotriage.methylation.qmsp.plate import ReadOptions, Role, Well
@@ -41,7 +42,13 @@ def file_name(file: pb.NamedFile, otherwise: str = "The file") -> str:
     return printable(file.name[:255]) or otherwise
 
 
-def read_options(reading: pb.FileReading) -> ReadOptions:
+def scored_file(model: Model, file: pb.NamedFile, reading: pb.FileReading, array_scale: str = "") -> ScoredFile:
+    _require(array_scale in ("", *get_args(TableScale)), f"An array's scales are {', '.join(get_args(TableScale))}.")
+    scale = cast(TableScale, array_scale or "beta")
+    return score_file(model, file.content, file_name(file), _read_options(reading), array_scale=scale)
+
+
+def _read_options(reading: pb.FileReading) -> ReadOptions:
     _require({*reading.roles.values()} <= {*get_args(Role)}, f"The roles are {', '.join(get_args(Role))}.")
     _require(all(0 < each < math.inf for each in reading.quantities.values()), "A quantity must be above zero.")
     _require(reading.decimal_mark in ("", ".", ","), "The decimal mark is a point or a comma.")
@@ -51,6 +58,8 @@ def read_options(reading: pb.FileReading) -> ReadOptions:
         columns=dict(reading.columns),
         roles=cast(dict[str, Role], dict(reading.roles)),
         quantities=dict(reading.quantities),
+        omit=tuple(reading.omit),
+        not_amplified=tuple(reading.not_amplified),
         sheet=reading.sheet or None,
         decimal_mark=reading.decimal_mark or None,
     )
@@ -82,6 +91,10 @@ def plate_messages(scored: ScoredFile, name: str, content: bytes) -> tuple[pb.Pl
             sample = samples[fold(level.sample)]
             if level.valid and fold(level.marker) in markers and sample.score.HasField("score"):
                 sample.values[level.marker] = getattr(level, scored.model.scale)
+        # The signer sees no plate, and must know if it passed only without some of its controls.
+        doubts = [pb.Remark(**asdict(note)) for note in run.notes if note.code == "omitted_controls"]
+        for key in {fold(level.sample) for level in run.results}:
+            samples[key].score.flags.extend(doubts)
         for row, well in enumerate(run.plate.wells):
             place, owner = f"{number}:{well.position or row}", samples.get(fold(well.sample))
             if owner and well.role == "sample" and place not in owner.wells[-1:]:

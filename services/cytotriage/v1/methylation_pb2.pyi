@@ -142,7 +142,7 @@ class NamedFile(_message.Message):
     def __init__(self, name: _Optional[str] = ..., content: _Optional[bytes] = ...) -> None: ...
 
 class FileReading(_message.Message):
-    __slots__ = ("plate_map", "columns", "roles", "quantities", "sheet", "decimal_mark")
+    __slots__ = ("plate_map", "columns", "roles", "quantities", "sheet", "decimal_mark", "omit", "not_amplified")
     class ColumnsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -170,13 +170,17 @@ class FileReading(_message.Message):
     QUANTITIES_FIELD_NUMBER: _ClassVar[int]
     SHEET_FIELD_NUMBER: _ClassVar[int]
     DECIMAL_MARK_FIELD_NUMBER: _ClassVar[int]
+    OMIT_FIELD_NUMBER: _ClassVar[int]
+    NOT_AMPLIFIED_FIELD_NUMBER: _ClassVar[int]
     plate_map: NamedFile
     columns: _containers.ScalarMap[str, str]
     roles: _containers.ScalarMap[str, str]
     quantities: _containers.ScalarMap[str, float]
     sheet: str
     decimal_mark: str
-    def __init__(self, plate_map: _Optional[_Union[NamedFile, _Mapping]] = ..., columns: _Optional[_Mapping[str, str]] = ..., roles: _Optional[_Mapping[str, str]] = ..., quantities: _Optional[_Mapping[str, float]] = ..., sheet: _Optional[str] = ..., decimal_mark: _Optional[str] = ...) -> None: ...
+    omit: _containers.RepeatedScalarFieldContainer[str]
+    not_amplified: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, plate_map: _Optional[_Union[NamedFile, _Mapping]] = ..., columns: _Optional[_Mapping[str, str]] = ..., roles: _Optional[_Mapping[str, str]] = ..., quantities: _Optional[_Mapping[str, float]] = ..., sheet: _Optional[str] = ..., decimal_mark: _Optional[str] = ..., omit: _Optional[_Iterable[str]] = ..., not_amplified: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class PlateSummary(_message.Message):
     __slots__ = ("id", "file_name", "model", "uploaded_by", "uploaded_at", "samples", "attached", "status")
@@ -320,14 +324,16 @@ class ScoreSamplesResponse(_message.Message):
     def __init__(self, model: _Optional[_Union[MethylationModel, _Mapping]] = ..., scores: _Optional[_Iterable[_Union[SampleScore, _Mapping]]] = ...) -> None: ...
 
 class ScoreFileRequest(_message.Message):
-    __slots__ = ("model", "file", "reading")
+    __slots__ = ("model", "file", "reading", "array_scale")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     FILE_FIELD_NUMBER: _ClassVar[int]
     READING_FIELD_NUMBER: _ClassVar[int]
+    ARRAY_SCALE_FIELD_NUMBER: _ClassVar[int]
     model: str
     file: NamedFile
     reading: FileReading
-    def __init__(self, model: _Optional[str] = ..., file: _Optional[_Union[NamedFile, _Mapping]] = ..., reading: _Optional[_Union[FileReading, _Mapping]] = ...) -> None: ...
+    array_scale: str
+    def __init__(self, model: _Optional[str] = ..., file: _Optional[_Union[NamedFile, _Mapping]] = ..., reading: _Optional[_Union[FileReading, _Mapping]] = ..., array_scale: _Optional[str] = ...) -> None: ...
 
 class ScoreFileResponse(_message.Message):
     __slots__ = ("model", "scores")

@@ -20,7 +20,8 @@ export async function openPlateUpload(file) {
     { onchange: showNotice },
     models.map(({ name, digest }) => h("option", { value: digest }, name)),
   );
-  const [plateMap, standards, sheet] = [h("input", { type: "file" }), textInput(), textInput()];
+  const plateMap = h("input", { type: "file" });
+  const [standards, sheet, omit, notAmplified] = Array.from({ length: 4 }, () => textInput());
   const columns = Object.keys(COLUMNS).map((name) => [name, textInput()]);
   const controls = NAMED_ROLES.map((role) => [role, textInput()]);
 
@@ -30,6 +31,8 @@ export async function openPlateUpload(file) {
       columns: Object.fromEntries(columns.map(([name, { value }]) => [name, value.trim()]).filter(([, text]) => text)),
       roles: Object.fromEntries(controls.flatMap(([role, input]) => listed(input).map((name) => [name, role]))),
       quantities: Object.fromEntries(listed(standards).map(quantityOf)),
+      omit: omit.value.split(/[\s,;]+/).filter(Boolean),
+      not_amplified: listed(notAmplified),
       sheet: sheet.value.trim(),
     };
     const reply = await MethylationService.UploadPlate({ model: model.value, file: await namedFile(file), reading });
@@ -47,12 +50,14 @@ export async function openPlateUpload(file) {
       field("Plate map (optional)", plateMap, "Only if the export names no samples."),
       h(
         "details",
-        h("summary", "If its columns or controls are not recognised"),
+        h("summary", "Columns, controls and wells"),
         h(
           "div.plate-options",
           columns.map(([name, input]) => field(`Heading of the ${COLUMNS[name]} column`, input)),
           controls.map(([role, input]) => field(ROLES[role], input, "Sample names, with ; between")),
           field("Standards", standards, "Such as Std1=1000; Std2=100"),
+          field("Wells to leave out", omit, "Such as A1; B2"),
+          field("Ct that means no amplification", notAmplified, "Such as 40"),
           field("Sheet of the workbook", sheet),
         ),
       ),
