@@ -17,6 +17,7 @@ from cytotriage.methylation.arrays import blocks, text_tables
 from cytotriage.methylation.arrays.betas import read_betas, write_betas
 from cytotriage.methylation.arrays.exclusions import read_probe_list
 from cytotriage.methylation.measurements import Measurements
+from cytotriage.tables import limits
 
 R_FILES = Path(__file__).parent / "r_files"  # written by R 4.2's save() and saveRDS()
 CLEAN = "cpg,A,Bé\ncg00000001,0.25,0.5\ncg00000002,NA,0.75\nch.X.123F,1,0\n"
@@ -164,8 +165,10 @@ def test_wanted_cpgs_and_replicates_are_found_in_every_block(monkeypatch):
 
 
 def test_a_table_past_a_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_BYTES", 5000)
+    assert len(read(gzip.compress(long_table([0.5] * 1000))).markers) == 1000
     with pytest.raises(RefusedError, match="bytes when unpacked"):
-        read(gzip.compress(long_table([0.5] * 1000)), max_bytes=5000)
+        read(gzip.compress(b"cpg,A\n" + b"cg1,0.5\n" * 10_000))
     monkeypatch.setattr(blocks, "MAX_CELLS", 5)
     for form in "clean", "samples in rows", "parquet":
         with pytest.raises(RefusedError, match="more than 5 values"):

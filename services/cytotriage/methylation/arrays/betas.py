@@ -27,10 +27,11 @@ from cytotriage.methylation.arrays.r_data import R_SIGNATURES, r_matrix_blocks
 from cytotriage.methylation.arrays.scales import ScaleCheck, TableScale
 from cytotriage.methylation.arrays.text_tables import text_blocks
 from cytotriage.methylation.measurements import Measurements
+from cytotriage.tables import limits
 from cytotriage.tables.files import opened
 from cytotriage.tables.limits import refusal, require_at_most
 
-MAX_TEXT_BYTES = 64 << 30
+_MAX_PACKING = 50  # real tables shrink to a half or a tenth
 _CELLS_AT_A_TIME = 1 << 23
 
 
@@ -40,7 +41,6 @@ def read_betas(
     *,
     cpgs: Iterable[str] | None = None,
     scale: TableScale = "beta",
-    max_bytes: int = MAX_TEXT_BYTES,
     progress: Callable[[float], None] = lambda share: None,
 ) -> Measurements:
     """Betas from CSV or TSV (also gzipped), Parquet, Excel, an R matrix or a GEO series matrix, either way round.
@@ -49,7 +49,7 @@ def read_betas(
     kept, which is much faster. CpGs come in the table's order, without EPICv2's suffixes, and replicates are averaged.
     Methylated and unmethylated signals become betas, and a value with a detection p above 0.01 is missing.
     A table that is not on `scale` is refused; percentages and M-values are converted only if `scale` says so.
-    `max_bytes` limits what gzip may unpack to. `values` is in Fortran order, so each CpG's values lie together.
+    `values` is in Fortran order, so each CpG's values lie together.
     """
     place = name or ("the table" if isinstance(source, bytes) else str(source))
     wanted = None if cpgs is None else {probe_id(cpg) or cpg for cpg in cpgs}
@@ -57,6 +57,7 @@ def read_betas(
     with opening as file, streams.refusing_damage(place):
         size = file.seek(0, io.SEEK_END)
         file.seek(0)
+        max_bytes = max(limits.MAX_BYTES, _MAX_PACKING * size)
         table = _blocks(streams.unpacked(file, place), place, wanted, max_bytes)
         require_at_most(blocks.MAX_SAMPLES, len(table.samples), "samples", place)
         check, pile = ScaleCheck(scale, table.samples, place), Pile(len(table.samples), wanted)
@@ -108,10 +109,10 @@ def _blocks(stream: BinaryIO, place: str, wanted: Set[str] | None, max_bytes: in
 
         return parquet_blocks(stream, place, wanted)
     if start.startswith(R_SIGNATURES):
-        return r_matrix_blocks(streams.whole(stream, place, max_bytes), place)
+        return r_matrix_blocks(streams.whole(stream, place), place)
     if start.startswith(b"IDAT"):
         raise refusal(place, "it is an IDAT file. Make betas of it first, with `cytotriage methylation preprocess`.")
-    return text_blocks(streams.as_lines(stream, place, max_bytes), place, wanted, max_bytes)
+    return text_blocks(streams.as_lines(stream, place), place, wanted, max_bytes)
 
 
 class Pile:

@@ -31,6 +31,7 @@ Progress = Callable[[str, float], None]
 
 DENSITY_BINS = 50
 _MAX_THREADS = 4
+_PROBES_AT_A_TIME = 1 << 15
 _NO_THREE_STATES = Finding("bmiq_failed", "Its betas lack the three states of a genome, so BMIQ cannot be fitted.")
 
 
@@ -130,7 +131,9 @@ def _from_idats(folder: Path, plan: Plan, progress: Progress) -> _Normalised:
     if all(each.failed_share is None for each in quality):
         raise refusal(str(folder), f"no pair of files can be used. {quality[0].reasons[0].message}")
     pile = Pile(len(pairs), None)
-    pile.add(manifest.probes, values.T)
+    for start in range(0, len(manifest.probes), _PROBES_AT_A_TIME):  # so that the pile frees its copies as it goes
+        part = slice(start, start + _PROBES_AT_A_TIME)
+        pile.add(manifest.probes[part], values.T[part])
     notes = [f"The sample sheet leaves out {unlisted:,} of the folder's arrays."] if unlisted else []
     return _Normalised(
         quality, list(pile.row_of), pile.stacked(), ["Noob"] + ["BMIQ"] * (is_type_ii is not None), notes

@@ -50,10 +50,9 @@ def head(stream: BinaryIO) -> bytes:
     return start
 
 
-def whole(stream: BinaryIO, place: str, max_bytes: int = limits.MAX_BYTES) -> bytes:
-    limit = min(max_bytes, limits.MAX_BYTES)
-    content = stream.read(limit + 1)
-    require_at_most(limit, len(content), "bytes", place)
+def whole(stream: BinaryIO, place: str) -> bytes:
+    content = stream.read(limits.MAX_BYTES + 1)
+    require_at_most(limits.MAX_BYTES, len(content), "bytes", place)
     return content
 
 
@@ -67,19 +66,19 @@ def as_utf_8(text: bytes, place: str) -> bytes:
     return text if text.isascii() else decode(text, place).encode()
 
 
-def as_lines(stream: BinaryIO, place: str, max_bytes: int = limits.MAX_BYTES) -> BinaryIO:
+def as_lines(stream: BinaryIO, place: str) -> BinaryIO:
     """Plain lines of what spreadsheets save. A workbook gives its first sheet that names a probe."""
     start = head(stream)
     if start.startswith(WORKBOOK_SIGNATURES):
         from cytotriage.tables.workbooks import sheet_grids
 
         text = io.StringIO()
-        for grid in sheet_grids(whole(stream, place, max_bytes), place, None):
+        for grid in sheet_grids(whole(stream, place), place, None):
             if any(probe_id(cell) for _, row in grid.rows() for cell in row):
                 csv.writer(text, delimiter="\t", lineterminator="\n").writerows(row for _, row in grid.rows())
                 break
         return io.BytesIO(text.getvalue().encode())
     if start.startswith(_UTF_16_MARKS) or b"\0" in start or (b"\r" in start[:-1] and b"\n" not in start):
-        lines = decode(whole(stream, place, max_bytes), place)
+        lines = decode(whole(stream, place), place)
         return io.BytesIO(lines.replace("\r\n", "\n").replace("\r", "\n").encode())
     return stream
