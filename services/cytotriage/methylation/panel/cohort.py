@@ -10,7 +10,7 @@ import numpy as np
 
 from cytotriage.errors import RefusedError
 from cytotriage.methylation.measurements import NOT_AMPLIFIED_DELTA_CT
-from cytotriage.methylation.panel.levels_files import read_levels
+from cytotriage.methylation.panel.levels_files import LARGEST_DELTA_CT, read_levels
 from cytotriage.methylation.tree.growing import canonical_order
 from cytotriage.study.columns import by_row, read_outcome
 from cytotriage.study.estimates import Flags, Indices, Values
@@ -26,7 +26,7 @@ SIMULATED_COLUMN = "simulated"
 _SAMPLE_COLUMNS = ("sample", "sample_id", "sample_name", "accession", "specimen", "id", "patient", "patient_id")
 _NOT_MARKERS = {squeeze(name) for name in (*_SAMPLE_COLUMNS, "age", "ACTB", "ACTB_Ct", "plate", "run", "batch", "row")}
 _NUMBER = re.compile(r"[-+\u2212]?\d*[.,]?\d+(e[-+]?\d+)?", re.IGNORECASE)
-_LARGEST_DELTA_CT, _LARGEST_NUMBER, _LOWEST_USUAL_CT = 50, 1e12, 18
+_LARGEST_NUMBER, _LOWEST_USUAL_CT = 1e12, 18
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ def _own_columns(
 ) -> tuple[dict[str, Values], list[str]]:
     others = [] if markers else [name for name in table.header if name and name not in taken]
     chosen = [table.column(name) for name in markers or others if markers or _holds_delta_ct(table.column(name))]
-    columns, largest = {}, _LARGEST_DELTA_CT if is_delta_ct else _LARGEST_NUMBER
+    columns, largest = {}, LARGEST_DELTA_CT if is_delta_ct else _LARGEST_NUMBER
     for column in chosen:
         if column.name == taken[0]:
             raise refusal(table.place, f"column {quoted(column.name)} cannot be both the outcome and a marker.")
@@ -179,12 +179,10 @@ def _joined(
     known = {fold(marker): marker for marker in levels}
     if unknown := [marker for marker in markers if fold(marker) not in known]:
         raise refusal("--markers", f"the levels have no {quoted(unknown[0])}.")
-    measured = {sample for by_sample in levels.values() for sample in by_sample} - {""}
+    measured = {sample for by_sample in levels.values() for sample in by_sample}
     if measured.isdisjoint(identifiers):
         raise refusal(place, "none of its samples is in the levels. Name the column that joins them with --sample.")
     chosen = [known[fold(marker)] for marker in markers] or sorted(levels)
-    columns = {
-        name: np.array([levels[name].get(each, np.nan) if each else np.nan for each in identifiers]) for name in chosen
-    }
+    columns = {name: np.array([levels[name].get(each, np.nan) for each in identifiers]) for name in chosen}
     strays = len(measured.difference(identifiers))
     return columns, [f"Left out: {counted(strays, 'sample')} with levels but no row in the table."] if strays else []

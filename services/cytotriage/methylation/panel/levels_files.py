@@ -10,6 +10,8 @@ from cytotriage.tables import fold, parse_table
 from cytotriage.tables.files import read_bytes
 from cytotriage.tables.limits import quoted, refusal
 
+LARGEST_DELTA_CT = 50
+
 
 def read_levels(paths: Sequence[Path], decimal_mark: str | None) -> dict[str, dict[str, float]]:
     """By marker, then by folded sample. An invalid result is NaN, and gives way to a valid rerun."""
@@ -17,6 +19,10 @@ def read_levels(paths: Sequence[Path], decimal_mark: str | None) -> dict[str, di
     spellings: dict[str, str] = {}
     for path in paths:
         for place, sample, marker, delta_ct in _results(path, decimal_mark):
+            if not (sample and marker):
+                continue
+            if abs(delta_ct) > LARGEST_DELTA_CT:
+                raise refusal(place, f"{delta_ct:g} is too large for a ΔCt.")
             by_sample = by_marker.setdefault(spellings.setdefault(fold(marker), marker), {})
             if math.isnan(earlier := by_sample.get(sample, math.nan)):
                 by_sample[sample] = delta_ct

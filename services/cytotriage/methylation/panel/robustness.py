@@ -14,7 +14,7 @@ from cytotriage.study.estimates import Flags, Values
 
 MAX_COEFFICIENT_SD = 1.0
 SIGNIFICANT_P = 0.05
-_LOOKS = (25, 50, 100, 250)
+_LOOKS = (15, 25, 50, 100, 250)
 _HOPELESS_P = 1e-4
 
 

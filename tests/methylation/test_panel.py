@@ -1,0 +1,242 @@
+import csv
+import json
+import re
+import shlex
+from dataclasses import replace
+from importlib.resources import files
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import kruskal
+from sklearn.metrics import matthews_corrcoef, roc_auc_score
+
+from cytotriage.cli import main
+from cytotriage.methylation.measurements import Measurements
+from cytotriage.methylation.model_files import load_model
+from cytotriage.methylation.panel.cohort import read_cohort
+from cytotriage.methylation.panel.discovery import discover_panel
+from cytotriage.methylation.panel.plan import PanelPlan
+from cytotriage.methylation.panel.robustness import robustness
+from cytotriage.methylation.panel.screening import count_panels, panels
+from cytotriage.methylation.panel.search import draw_test_sets, search
+from cytotriage.methylation.panel.simulation import CLUSTERS, PLANTED_PANEL, cohort_rows
+from cytotriage.methylation.scoring import score
+from cytotriage.methylation.tree.growing import fit_tree
+from cytotriage.methylation.tree.node import TreeSettings
+from tests.conftest import REPOSITORY
+from tests.reports.test_page import page  # noqa: F401
+
+PANEL = ",".join(PLANTED_PANEL)
+QUICK = "--outcome", "histology", "--resamples", "20", "--min-sensitivity", "0.6", "--min-mcc", "0.3"
+
+
+def run(*arguments, status=0):
+    result = CliRunner().invoke(main, ["methylation", *map(str, arguments)], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def write(path, rows, delimiter=","):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]), delimiter=delimiter)
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def tree_of(table, *options):
+    return json.loads(run("tree", table, "--outcome", "histology", "--predictors", PANEL, "--json", *options).stdout)
+
+
+@pytest.fixture(scope="module")
+def rows():
+    kept = "sample", "histology", *PLANTED_PANEL, "JAM3", "simulated"
+    return [{name: row[name] for name in kept} for row in cohort_rows(304, 0)]
+
+
+@pytest.fixture(scope="module")
+def table(rows, tmp_path_factory):
+    return write(tmp_path_factory.mktemp("panel") / "cohort.csv", rows)
+
+
+@pytest.fixture(scope="module")
+def discovered(rows, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("discovered")
+    renamed = [{name.replace("JAM3", "<i>=JAM3 $x$"): value for name, value in row.items()} for row in rows]
+    result = run("discover", "panel", write(folder / "cohort.csv", renamed), *QUICK, "--out", folder, "--json")
+    return folder, json.loads(result.stdout)
+
+
+def test_the_papers_clusters_give_its_1123_panels_and_the_planted_one_wins(tmp_path):
+    cohort = read_cohort(write(tmp_path / "cohort.csv", cohort_rows(500, 1)), "histology")
+    found = search(cohort.values, cohort.is_case, cohort.diagnoses, PanelPlan(3, resamples=25), lambda *_: None)
+    assert tuple(tuple(cohort.markers[column] for column in cluster) for cluster in found.clusters) == CLUSTERS
+    assert len(set(panels(found.clusters, PanelPlan().max_markers))) == 1123
+    best = found.best.candidate
+    assert found.best.is_selected and tuple(cohort.markers[column] for column in best.panel) == PLANTED_PANEL
+    split = best.classifier.tree.split
+    assert cohort.markers[split.splitter] == "ANKRD18CP" and split.at == pytest.approx(8.5, abs=0.2)
+    is_positive = best.classifier.tree.probabilities(cohort.values) >= best.classifier.cutoff
+    assert best.mcc == pytest.approx(matthews_corrcoef(cohort.is_case[found.is_test], is_positive[found.is_test]))
+
+
+@given(st.lists(st.integers(1, 3), min_size=1, max_size=6), st.integers(1, 7))
+def test_panels_are_counted_rightly_and_take_one_marker_a_cluster(sizes, most):
+    clusters = [[10 * number + member for member in range(size)] for number, size in enumerate(sizes)]
+    listed = panels(clusters, most)
+    assert len(set(listed)) == count_panels(clusters, most)
+    assert all(len({marker // 10 for marker in panel}) == len(panel) <= most for panel in listed)
+
+
+def test_on_noise_the_nested_estimate_stays_at_chance_while_the_test_set_flatters(tmp_path):
+    cohort = read_cohort(write(tmp_path / "cohort.csv", cohort_rows(200, 1)), "histology")
+    plan = PanelPlan(max_markers=2, resamples=10, min_sensitivity=0.5, min_specificity=0.5, min_mcc=0.1)
+    noise = replace(cohort, values=np.random.default_rng(0).permutation(cohort.values))
+    found = discover_panel(noise, plan)
+    assert found.nested.roc.auc.low < 0.5 < found.nested.roc.auc.high
+    assert max(each.mcc for each in found.search.candidates) > 0.25
+
+
+def test_a_marker_that_adds_nothing_is_not_robust_and_is_given_up_early(table):
+    cohort = read_cohort(table, "histology")
+    test_sets = draw_test_sets(cohort.diagnoses, 60, np.random.default_rng(0))
+    assert set(test_sets.sum(axis=1)) == {61} and set((test_sets & cohort.is_case).sum(axis=1)) == {19}
+    trees = [fit_tree(cohort.values, cohort.is_case, range(n), range(n), TreeSettings()) for n in (3, 4)]
+    planted, padded = (robustness(tree, cohort.values, cohort.is_case, test_sets, TreeSettings()) for tree in trees)
+    assert planted.is_robust and planted.resamples == 60 and len(planted.coefficient_sds) == 2
+    assert not padded.is_robust and padded.resamples < 60 and padded.weakest == padded.predictors[3]
+    assert not replace(planted, coefficient_sds=(0.2, 1.0)).is_robust and not replace(planted, splitter=30).is_robust
+
+
+def test_the_model_calls_each_sample_as_the_report_says(discovered):
+    folder, found = discovered
+    model, cohort = load_model(folder / "panel-model.json"), read_cohort(folder / "cohort.csv", "histology")
+    scores = score(model, Measurements(list(map(str, range(304))), cohort.markers, cohort.values, "delta_ct"))
+    is_positive = np.array([each.call == "positive" for each in scores])
+    for name, is_kind in ("true_positives", cohort.is_case), ("false_positives", ~cohort.is_case):
+        assert (is_positive & is_kind).sum() == found["training"]["counts"][name] + found["test"]["counts"][name]
+    assert model.provenance.simulated and model.digest == found["model"]["digest"]
+    assert sum(found["nested"]["counts"].values()) == 304
+    assert json.loads((folder / "panel-report.json").read_text()) == found
+    assert len((folder / "panel-report-panels.csv").read_text().splitlines()) == 1 + found["panels"] == 16
+
+
+def test_each_marker_is_tested_by_histology(discovered, rows):
+    delta_cts, grades = (np.array([row[name] for row in rows]) for name in ("LHX8", "histology"))
+    found = discovered[1]["markers"]["LHX8"]
+    assert found["auc"]["estimate"] == pytest.approx(roc_auc_score(np.isin(grades, ["CIN3", "Cancer"]), -delta_cts))
+    by_grade = kruskal(*(delta_cts[grades == grade] for grade in set(grades)))
+    assert found["kruskal_wallis_p"] == pytest.approx(by_grade.pvalue, rel=1e-6, abs=0)
+
+
+def test_the_page_stands_alone_and_keeps_text_as_text(discovered, page):  # noqa: F811
+    folder, found = discovered
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((folder / "panel-report.html").as_uri())
+    assert [url for url in requests if not url.startswith("data:")] == [page.url]
+    figures = page.locator("figure").evaluate_all("all => all.map(figure => figure.id)")
+    assert figures == ["roc", "tree", "probabilities", "clusters", "marker-roc", "marker-boxes"]
+    assert page.inner_text(".warning").startswith("Simulated cohort")
+    assert f"{found['nested']['auc']['estimate']:.3f}" in page.locator("dl").first.inner_text()
+    assert "<i>=JAM3 $x$" in page.text_content("#clusters") and not page.locator("i").count()
+    assert page.locator(".scroll").evaluate_all("all => all.every(box => box.scrollWidth <= box.clientWidth)")
+
+
+def test_without_a_panel_there_is_a_report_but_no_model_not_even_an_earlier_one(table, tmp_path):
+    (tmp_path / "panel-model.json").write_text("{}")
+    options = "--markers", "jam3", "--endpoint", "CIN2+", "--min-mcc", "0.9"
+    printed = run("discover", "panel", table, *QUICK, *options, "--out", tmp_path).stdout
+    assert "304 samples, 141 with CIN2+" in printed and "No panel is selected" in printed
+    assert "None selected" in (tmp_path / "panel-report.html").read_text()
+    assert not (tmp_path / "panel-model.json").exists()
+
+
+def test_the_demo_model_is_what_the_manual_says(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    manual = (REPOSITORY / "docs/methylation-panel.md").read_text().replace("\\\n", "")
+    for line in re.findall(r"^cytotriage methylation ((?:simulate|tree) .*)", manual, re.MULTILINE):
+        run(*shlex.split(line))
+    stored = files("cytotriage.methylation") / "demo_panel.json"
+    made, shipped = (
+        json.loads(path.read_text(), parse_float=lambda text: round(float(text), 6))
+        for path in (tmp_path / "demo_panel.json", stored)
+    )
+    assert made == shipped and shipped["provenance"]["simulated"]
+
+
+def test_a_table_as_a_spreadsheet_saves_it_gives_the_same_cohort(table, rows, tmp_path):
+    saved = [
+        {"Age": 41.5, "case": 1, **{name.lower(): str(row[name]).replace(".", ",") for name in reversed(row)}}
+        for row in sorted(rows, key=lambda row: row["histology"])
+    ]
+    found = read_cohort(write(tmp_path / "saved.csv", saved, ";"), "Histology")
+    assert found.digest == read_cohort(table, "histology").digest
+    assert found.notes == ["Not taken for markers: 'Age', 'case'. --markers overrides this."]
+
+
+@pytest.mark.parametrize("form", ["csv", "json"])
+def test_levels_joined_to_histology_give_the_same_tree(table, rows, tmp_path, form):
+    def level_file(name, part, reference_ct):
+        cts = [
+            {"sample": row["sample"], "ACTB": reference_ct}
+            | {marker: "Undetermined" if row[marker] == 30 else reference_ct + row[marker] for marker in PLANTED_PANEL}
+            for row in part
+        ]
+        printed = run("levels", write(tmp_path / "cts.csv", cts), "--out", tmp_path / f"{name}.csv", "--json").stdout
+        (tmp_path / f"{name}.json").write_text(printed)
+        return "--levels", tmp_path / f"{name}.{form}"
+
+    stray, failed = rows[0] | {"sample": "other"}, rows[1] | {"sample": "scant"}
+    levels = [*level_file("a", [*rows[:9], failed], 33), *level_file("b", [*rows, stray], 25)]
+    histology = [{"Accession": row["sample"].lower(), "histology": row["histology"]} for row in [*rows, failed]]
+    found, expected = tree_of(write(tmp_path / "histology.csv", histology), *levels), tree_of(table)
+    for side in "left", "right":
+        assert found["tree"][side]["coefficients"] == pytest.approx(expected["tree"][side]["coefficients"])
+    assert [note[:27] for note in found["notes"]] == ["Left out: 1 sample with lev", "Left out: 1 sample without "]
+    again = level_file("c", [rows[0] | {"LHX8": 1.5}], 25)
+    refused = run("tree", tmp_path / "histology.csv", *QUICK[:2], "--predictors", PANEL, *levels, *again, status=2)
+    assert "already has another valid result for 'LHX8'" in refused.stderr
+
+
+def test_a_model_names_markers_as_plates_do(rows, tmp_path):
+    table = write(tmp_path / "t.csv", [{"y": row["histology"], "LHX8 dCt": row["LHX8"]} for row in rows])
+    run("tree", table, "--outcome", "y", "--predictors", "lhx8_dct", "--reference", "COL2A1", "--out", tmp_path / "m")
+    model = load_model(tmp_path / "m")
+    assert (model.markers, model.qmsp.reference_gene, model.provenance.simulated) == (("LHX8",), "COL2A1", False)
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        ({"sample": "SIM-00002"}, "", "line 3, column 'sample': 'SIM-00002' is also on line 2"),
+        ({"LHX8": "8.1.2"}, "", "line 2, column 'LHX8': '8.1.2' is not a number"),
+        ({"LHX8": "812"}, "", "is too large for a ΔCt"),
+        ({"histology": "HSIL"}, "", "may or may not be CIN3+"),
+        ({}, "--markers LHX8,PAX1", "PAX1"),
+        ({}, "--endpoint cancer", "a search needs 20 samples with Cancer"),
+        ({}, "--min-mcc nan", "it must be a number"),
+        ({}, "--levels {table}", "marker"),
+        ({}, "--out {table}/report", "cannot write the report"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(rows, tmp_path, change, options, message):
+    table = write(tmp_path / "cohort.csv", [rows[0] | change, *rows[1:]])
+    options = "--out", tmp_path, *options.format(table=table).split()
+    assert message in run("discover", "panel", table, *QUICK, *options, status=2).stderr
+
+
+def test_ct_values_too_many_panels_and_overwriting_are_refused(table, rows, tmp_path):
+    cts = write(tmp_path / "cts.csv", [{"histology": row["histology"], "A": 15 + row["LHX8"]} for row in rows])
+    assert "look like Ct" in run("discover", "panel", cts, *QUICK, "--out", tmp_path, status=2).stderr
+    rng = np.random.default_rng(0)
+    wide = write(tmp_path / "wide.csv", [row | dict(enumerate(rng.normal(9, 2, 40))) for row in rows])
+    assert "Lower --max-markers" in run("discover", "panel", wide, *QUICK, "--out", tmp_path, status=2).stderr
+    before = table.read_bytes()
+    run("tree", table, *QUICK[:2], "--predictors", PANEL, "--out", table, status=2)
+    run("tree", table, *QUICK[:2], "--predictors", PANEL, "--out", tmp_path / "m", "--name", "", status=2)
+    run("simulate", "panel", table, status=2)
+    assert table.read_bytes() == before
