@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 CELLS = $(SHARED)/data/cytology
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 
-.PHONY: demo test lint stack faults bench bench-speed bench-detection bench-pipeline bench-review bench-study bench-panel bench-laboratory bench-plates bench-preprocessing bench-methylation-service model proto lock check-code check-deploy check-image deploy capacity
+.PHONY: demo test lint stack faults bench bench-speed bench-detection bench-pipeline bench-review bench-study bench-arrays bench-panel bench-laboratory bench-plates bench-preprocessing bench-methylation-service model proto lock check-code check-deploy check-image deploy capacity
 
 demo: $(VENV)/.base
 	$(BIN)/cytotriage demo --serve $(ARGS)
@@ -78,6 +78,9 @@ bench-panel: $(VENV)/.dev
 
 bench-study: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.study $(ARGS)
+
+bench-arrays: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.arrays $(ARGS)
 
 proto: $(VENV)/.dev
 	$(BIN)/python -m grpc_tools.protoc -Iproto --python_out=services --pyi_out=services proto/cytotriage/v1/*.proto

@@ -76,6 +76,9 @@ def discover_index(out: Path, as_json: bool, **options: Any) -> None:
     If it is interrupted, the same command goes on where it stopped.
     """
     plan = Plan(**options)
+    published = plan.cpgs, plan.weights
+    if any(each and each.resolve().parent == out.resolve() and each.match("index-report*") for each in published):
+        raise click.BadParameter("It would replace the discovery whose CpGs you give.", param_hint="--out")
     require_extra("methylation", "firthmodels")
     from cytotriage.methylation.index import discovery
     from cytotriage.reports.methylation.index import folder, records, tables
@@ -116,8 +119,8 @@ def simulate_index(out: Path, samples: int, cpgs: int, planted: int, seed: int) 
     if out.is_dir() and any(out.iterdir()):
         raise RefusedError(Refusal.CONFLICT, f"{printable(out)} is not empty. Choose another folder.")
     cohort = Simulation.of(samples, cpgs, planted, seed)
-    tables = {f"{name}.csv": results_csv(rows, list(rows[0])) for name, rows in cohort.tables().items() if rows}
-    replace_files(out, tables)
+    tables = cohort.women() | cohort.annotation()
+    replace_files(out, {f"{name}.csv": results_csv(rows, list(rows[0])) for name, rows in tables.items() if rows})
     write_betas(cohort.reference(), out / "reference.csv")
     write_betas(cohort.betas(), out / "betas.parquet")
     write_betas(cohort.betas(tissue=1, strength=0.2), out / "buccal.parquet")

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from cytotriage.errors import RefusedError
 from cytotriage.methylation.index.samples import SAMPLE_NAMES, unique_keys
 from cytotriage.study.estimates import Flags, Values
 from cytotriage.tables import Column, Table, fold, read_table
+from cytotriage.tables.header import NoHeaderError
 from cytotriage.tables.limits import quoted, refusal
 from cytotriage.tables.words import squeeze
 
@@ -36,9 +36,13 @@ class Abundances:
         """Of the four species only."""
         return np.array([_IS_L.search(name) is not None for name in self.species], bool)
 
+    @property
+    def lactobacilli(self) -> Values:
+        return np.asarray(self.shares[:, self.is_lactobacillus].sum(axis=1).round(9))
+
     def is_o_type(self, keys: Sequence[str]) -> Values:
         """1 where those four make up less than half, and NaN for a sample that is not known."""
-        shares = self.shares[:, self.is_lactobacillus].sum(axis=1).round(9)
+        shares = self.lactobacilli
         known = dict(zip(self.keys, np.where(np.isnan(shares), np.nan, shares < 0.5), strict=True))
         return np.array([known.get(key, np.nan) for key in keys])
 
@@ -48,9 +52,7 @@ def read_abundances(path: Path, keys: Sequence[str], ignored: Sequence[str], dec
     wanted = set(filter(None, keys))
     try:
         table = read_table(path, [[*SAMPLE_NAMES, *_L_NAMES, *wanted]], decimal_mark=decimal_mark)
-    except RefusedError as error:
-        if "there is no column" not in error.message:
-            raise
+    except NoHeaderError as error:
         raise refusal(str(path), "no header names the samples of the sample table, or a column 'sample'.") from error
     columns = [
         replace(table, header=[name], packed_columns=[packed]).column(name)

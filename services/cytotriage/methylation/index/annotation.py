@@ -9,6 +9,7 @@ import numpy as np
 
 from cytotriage.methylation.arrays.probes import probe_id
 from cytotriage.methylation.index import enrichment
+from cytotriage.methylation.index.loci import KINDS, Loci, read_loci
 from cytotriage.methylation.index.plan import Plan
 from cytotriage.methylation.index.published import CPG_NAMES
 from cytotriage.study.estimates import Flags
@@ -27,18 +28,35 @@ _MEMBER_NAMES = "member", "gene", "gene symbol", "symbol", *(name for name in CP
 class Annotation:
     cpg_sets: Sets
     gene_sets: Sets
+    loci: Loci | None
 
     def enrichments(
         self, cpgs: Sequence[str], selections: Mapping[str, Sequence[str]], notes: list[str]
     ) -> list[enrichment.Enrichment]:
         """`cpgs` are the background, from which each selection was made."""
-        found = []
+        found = self._by_locus(self.loci, cpgs, selections, notes) if self.loci else []
         if self.cpg_sets:
             groups = enrichment.positions(self.cpg_sets, cpgs)
             found += enrichment.among_cpgs("cpg_set", groups, _flags(selections, cpgs))
         tested = {(each.kind, each.group) for each in found if each.kind.endswith("_set")}
         if empty := len(self.cpg_sets) + len(self.gene_sets) - len(tested):
             notes.append(f"Left out {counted(empty, 'set')} with no member among the CpGs or their genes.")
+        return found
+
+    def _by_locus(
+        self, loci: Loci, cpgs: Sequence[str], selections: Mapping[str, Sequence[str]], notes: list[str]
+    ) -> list[enrichment.Enrichment]:
+        known, found = [cpg for cpg in cpgs if cpg in loci.row_of], []
+        if absent := len(cpgs) - len(known):
+            notes.append(f"The manifest lacks {absent:,} of {counted(len(cpgs), 'CpG')}, which enrichment leaves out.")
+        flags = _flags(selections, known)
+        for kind in "island", "gene_region":
+            if kind in loci.cells:
+                groups = enrichment.grouped(loci.labels(kind, known))
+                ordered = {name: groups[name] for name in (*KINDS[kind], *groups) if name in groups}
+                found += enrichment.among_cpgs(kind, ordered, flags)
+        if self.gene_sets and (genes := enrichment.grouped(loci.labels("gene", known))):
+            found += enrichment.among_genes(self.gene_sets, genes, flags)
         return found
 
 
@@ -48,7 +66,7 @@ def _flags(selections: Mapping[str, Sequence[str]], cpgs: Sequence[str]) -> dict
 
 
 def read_annotation(plan: Plan) -> Annotation:
-    cpg_sets, gene_sets = Sets(), Sets()
+    cpg_sets, gene_sets, loci = Sets(), Sets(), read_loci(plan.manifest) if plan.manifest else None
     for path in plan.sets:
         for name, members in _read_sets(path).items():
             cpgs = list(filter(None, map(probe_id, members)))
@@ -56,10 +74,10 @@ def read_annotation(plan: Plan) -> Annotation:
                 raise refusal(str(path), f"an earlier file has a set {quoted(name)} too.")
             if cpgs and len(cpgs) < len(members):
                 raise refusal(str(path), f"the set {quoted(name)} mixes CpGs with other names.")
-            if not (cpgs or plan.manifest):
-                raise refusal(str(path), f"the set {quoted(name)} lists genes, whose CpGs only a --manifest can tell.")
+            if not (cpgs or (loci and "gene" in loci.cells)):
+                raise refusal(str(path), f"the set {quoted(name)} lists genes. Give a --manifest that names genes.")
             (cpg_sets if cpgs else gene_sets)[name] = cpgs or list(map(fold, members))
-    return Annotation(cpg_sets, gene_sets)
+    return Annotation(cpg_sets, gene_sets, loci)
 
 
 def _read_sets(path: Path) -> Sets:

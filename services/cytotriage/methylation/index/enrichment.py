@@ -65,7 +65,7 @@ def among_genes(sets: Mapping[str, Sequence[str]], genes: Groups, selections: Ma
     for name, is_chosen in selections.items():
         is_hit = (_members(genes, len(is_chosen)) @ is_chosen.astype(float) > 0).astype(float)
         chances = (np.bincount(sizes, is_hit) / np.bincount(sizes))[sizes]
-        counts, observed, expected = np.diff(members.indptr), members @ is_hit, members @ chances
+        counts, observed, expected = np.diff(members.indptr), members @ is_hit, np.asarray(members @ chances)
         p = binom.sf(observed - 1, counts, np.minimum(expected / counts, 1))
         found += _results("gene_set", groups, name, observed, expected, p)
     return found

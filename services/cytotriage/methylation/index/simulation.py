@@ -72,7 +72,7 @@ class Simulation:
         betas = expit(self.profiles[:, :_REFERENCE_CPGS]).round(4)
         return Measurements(["Epi", "Fib", "IC"], self.cpgs[:_REFERENCE_CPGS], betas, "beta")
 
-    def tables(self) -> dict[str, Rows]:
+    def women(self) -> dict[str, Rows]:
         rng = np.random.default_rng([self.seed, 2])
         samples, abundances = Rows(), Rows()
         for name, is_o_type, age in zip(self.names, self.is_o_type.tolist(), self.ages.tolist(), strict=True):
@@ -82,11 +82,12 @@ class Simulation:
             shares = np.concatenate([part * rng.dirichlet([0.4] * 4) for part in (share, 1 - share)])
             species = [*(f"Lactobacillus {each}" for each in L_SPECIES), *_OTHER_SPECIES]
             abundances.append({"sample": name} | dict(zip(species, rng.multinomial(9000, shares), strict=True)))
-        planted: Rows = [{"cpg": self.cpgs[column], "weight": round(self.shifts[column], 3)} for column in self.planted]
-        return {"samples": samples, "abundances": abundances, "planted": planted, **self._annotation(rng)}
+        return {"samples": samples, "abundances": abundances}
 
-    def _annotation(self, rng: np.random.Generator) -> dict[str, Rows]:
+    def annotation(self) -> dict[str, Rows]:
         """Planted CpGs mostly lie in the open sea, and their genes form a set."""
+        rng = np.random.default_rng([self.seed, 3])
+        planted: Rows = [{"cpg": self.cpgs[column], "weight": round(self.shifts[column], 3)} for column in self.planted]
         genes = [f"SIMGENE{column // _CPGS_PER_GENE}" for column in range(len(self.cpgs))]
         relations = rng.choice(_RELATIONS, len(genes), p=[0.25, 0.12, 0.12, 0.05, 0.05, 0.41])
         relations[self.planted[rng.random(len(self.planted)) < 0.8]] = ""
@@ -100,4 +101,4 @@ class Simulation:
         sets = {f"Random genes {number}": rng.choice(genes, 40).tolist() for number in range(1, 6)}
         sets |= {"Random CpGs": rng.choice(self.cpgs, 80).tolist(), "Planted genes": [genes[at] for at in self.planted]}
         members: Rows = [{"set": name, "member": member} for name, each in sets.items() for member in each]
-        return {"manifest": manifest, "sets": members}
+        return {"planted": planted, "manifest": manifest, "sets": members}

@@ -15,8 +15,8 @@ from cytotriage.reports.drawing import COLOURS, INK, MUTED, panels, short
 from cytotriage.reports.numbers import in_one_line, p_phrase
 
 
-def ratio(value: float) -> str:
-    return f"{value:.2f}" if 0.01 <= value < 100 else f"{value:.3g}"
+def _ratio(value: float) -> str:
+    return f"{value:.2f}" if 0.01 <= value < 100 else f"{value:,.0f}" if 100 <= value < 1e6 else f"{value:.1g}"
 
 
 def forest_figure(ratios: Sequence[OddsRatio], axis: str) -> Figure:
@@ -32,7 +32,7 @@ def forest_figure(ratios: Sequence[OddsRatio], axis: str) -> Figure:
         estimate = line.effect.odds_ratio
         axes.text(-0.71, row, f"{short(line.term, 28)} (n = {line.samples:,})", beside, size=9)
         p = f", {p_phrase(line.effect.p)}" if estimate.complete else ""
-        axes.text(1.04, row, in_one_line(estimate, ratio) + p, beside, size=9)
+        axes.text(1.04, row, in_one_line(estimate, _ratio) + p, beside, size=9)
         if estimate.complete:
             axes.plot(estimate.complete[1:], [row, row], color=COLOURS[0], linewidth=1.6)
             axes.plot(estimate.complete[0], row, "s", color=COLOURS[0])

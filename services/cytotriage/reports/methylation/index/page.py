@@ -1,5 +1,6 @@
 """An index's report, with the figures of the WID-LO paper."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -20,7 +21,8 @@ from cytotriage.reports.text import counted
 from cytotriage.reports.text_table import text_table
 
 Blocks = Iterator[str | Table | Picture]
-_MAX_SPECIES = 20
+_MAX_SPECIES, _MAX_WEIGHTS = 20, 10
+_GENUS = re.compile(r"^.*([A-Z])[a-z]+[\W_]+(?:s__)?(?=[a-z]+$)")
 _REGIONS = {"island": "relation to CpG islands", "gene_region": "gene region"}
 
 
@@ -130,7 +132,7 @@ def _enrichment(found: Discovery) -> Blocks:
 
 
 def _weights(found: Discovery) -> Blocks:
-    rows = [[row["cpg"], f"{row['weight']:.4g}"] for row in weight_rows(found)[: tables.MAX_ROWS + 1]]
+    rows = [[row["cpg"], f"{row['weight']:.4g}"] for row in weight_rows(found)[: _MAX_WEIGHTS + 1]]
     footnote = "The index is the intercept plus each weight times its beta, and for :IC times the immune fraction too."
     yield Table(
         text_table(["Term", "Weight"], rows), "The largest weights. index-report-weights.csv has all.", footnote
@@ -138,12 +140,11 @@ def _weights(found: Discovery) -> Blocks:
 
 
 def _communities(found: Discovery, abundances: Abundances) -> Blocks:
-    shares = abundances.shares[~np.isnan(abundances.shares).any(axis=1)]
+    known = np.argsort(-abundances.lactobacilli, kind="stable")[: np.isfinite(abundances.lactobacilli).sum()]
+    shares, types = abundances.shares[known], abundances.is_o_type(abundances.keys)[known]
     shown = np.lexsort((-shares.mean(axis=0), ~abundances.is_lactobacillus))[:_MAX_SPECIES]
-    lactobacilli = shares[:, abundances.is_lactobacillus].sum(axis=1).round(9)
-    order = np.argsort(-lactobacilli, kind="stable")
-    groups = {found.labels[0]: order[lactobacilli[order] >= 0.5], found.labels[1]: order[lactobacilli[order] < 0.5]}
-    names = [abundances.species[column].replace("Lactobacillus", "L.") for column in shown]
+    groups = {label: np.flatnonzero(types == code) for code, label in enumerate(found.labels)}
+    names = [_GENUS.sub(r"\1. ", abundances.species[column]) for column in shown]
     values = shares[:, shown].T
     heat_map = HeatMap(values, names, groups, "Share of the community", cluster_rows(values), limits=(0, 1))
     caption = "A sample is L-type if L. crispatus, gasseri, iners and jensenii make up at least half of its community."

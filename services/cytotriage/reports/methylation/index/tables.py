@@ -7,11 +7,11 @@ from cytotriage.methylation.index.enrichment import Enrichment
 from cytotriage.methylation.index.fitted import SIGNIFICANT_Q, Search
 from cytotriage.methylation.index.validation import Scored
 from cytotriage.methylation.model import SIMULATED_NOTICE
-from cytotriage.reports.numbers import hundredths, in_one_line, p_value, thousandths, whole
+from cytotriage.reports.numbers import hundredths, in_one_line, p_value, point, thousandths, whole
 from cytotriage.reports.text import counted, printable
 from cytotriage.reports.text_table import TextTable, aligned, text_table
 
-MAX_ROWS = 20
+_MAX_SETS = 20
 
 
 def verdict(found: Discovery) -> list[str]:
@@ -25,8 +25,8 @@ def verdict(found: Discovery) -> list[str]:
     if found.search:
         leak = ", with CpGs ranked on the held-out folds too" * found.plan.rank_once
         sentences.append(
-            f"The training set's own figures flatter it: {found.search.tuning.chosen.auc:.3f} as the best of the "
-            f"cross-validated settings{leak}, and {in_one_line(found.training.accuracies[0].roc.auc, thousandths)} "
+            f"The training set's own figures tend to flatter it: {found.search.tuning.chosen.auc:.3f} as the best of "
+            f"the cross-validated settings{leak}, and {point(found.training.accuracies[0].roc.auc, thousandths)} "
             "on the samples that it was fitted to."
         )
     if found.plan.cpgs or found.plan.weights:
@@ -58,7 +58,7 @@ def set_table(enrichments: Sequence[Enrichment]) -> TextTable:
             *(printable(each.group), each.selection, counted(each.size, "gene" if each.kind == "gene_set" else "CpG")),
             *(whole(each.observed), hundredths(each.expected), p_value(each.p), p_value(each.q)),
         ]
-        for each in sets[:MAX_ROWS]
+        for each in sets[:_MAX_SETS]
     ]
     return text_table(["Set", "CpGs chosen", "Members", "Observed", "Expected", "P", "q"], rows)
 
