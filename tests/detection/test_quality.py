@@ -38,6 +38,7 @@ def test_an_adequate_slide_without_such_cells_is_negative(simulated, changes):
     ("changes", "reason"),
     [
         ({"failed_stain": "red", "ds_cells": 30}, "stain_unverified"),
+        ({"failed_stain": "red"}, "stain_unverified"),  # two of its pale nuclei pass for red with the network
         ({"failed_stain": "brown", "ds_cells": 30}, "stain_unverified"),
         ({"clipped_fraction": 0.15, "cells": 7500}, "deposit_clipped"),
         ({"background_stain": 0.2, "single_stain_fraction": 0}, "background_stain"),

@@ -18,6 +18,7 @@ from cytotriage.slides.slide import Defects
 _SAME_NUCLEUS_UM = 4.0
 _CANDIDATES_LISTED = 24
 _STAIN_SEEN_FROM, _BOTH_STAINS_SEEN_FROM = 0.9, 0.65
+_MIN_STAIN_DENSITY = 0.05
 
 
 def aggregate(
@@ -49,6 +50,8 @@ def aggregate(
     both_from = _STAIN_SEEN_FROM if scores_tiles else max(threshold, _BOTH_STAINS_SEEN_FROM)
     browns = [n.brown_density for n in nuclei if n.dual >= both_from or n.brown >= _STAIN_SEEN_FROM]
     reds = [n.red_density for n in nuclei if n.dual >= both_from or n.red >= _STAIN_SEEN_FROM]
+    # The network can take a pale nucleus for a red one. Only colour that is measurably there verifies a stain.
+    browns, reds = ([density for density in seen if density >= _MIN_STAIN_DENSITY] for seen in (browns, reds))
     is_scored = unexamined.qc.is_taken_as_dual_stain
     return replace(
         unexamined,
