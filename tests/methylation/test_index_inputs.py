@@ -33,6 +33,7 @@ def types_in(path):
         "sample,Lactobacillus iners,L. crispatus,Lactobacillus vaginalis / a,250,250,500 / b,200,299,501 / c,0,0,0",
         "Sample ID;age;L_iners;Other;Total / A;44;0,5;0,5;1 / B;51;0,49;0,51;1",
         "sample,Lactobacillus gasseri / A,50 / B,49.5",
+        "sample,L. iners,Other,Remarks / A,100,0,checked / B,10,90, / C,NA,40,",
         ",L. jensenii,Prevotella / A,700,300 / B,,900",
         "# Constructed from biom file / #OTU ID\tA\tB\ttaxonomy / 1\t600\t100\tg__Lactobacillus; s__iners / "
         "2\t400\t900\tg__Aerococcus; s__iners",
@@ -121,7 +122,7 @@ def test_weights_that_would_be_misread_are_refused(written, text, cause):
 
 
 def test_sets_from_gmt_and_from_a_table(written):
-    gmt, table = written("gut\tabout\tcg01\tcg02\t", "sets.gmt"), written("Set;CpG / blood;CG03 / blood;cg04")
+    gmt, table = written("gut\tabout\tcg01\tcg02\t", "sets.gmt"), written("Set;CpG / blood;CG03 / Blood;cg04")
     assert read_annotation(plan_for(gmt, sets=[gmt, table])).cpg_sets == {
         "gut": ["cg01", "cg02"],
         "blood": ["cg03", "cg04"],

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -25,8 +25,9 @@ Addresses = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 _MAX_BYTES = 8 << 30
+PROBE_NAMES = "ILMNID", "NAME", "TARGETID", "PROBEID"
 _COLUMNS = {
-    "probe": ("ILMNID", "NAME", "TARGETID", "PROBEID"),
+    "probe": PROBE_NAMES,
     "a": ("ADDRESSAID", "ADDRESSA"),
     "b": ("ADDRESSBID", "ADDRESSB"),
     "colour": ("COLORCHANNEL", "COLOR"),
@@ -94,14 +95,22 @@ def read_manifest(path: Path, controls_path: Path | None = None) -> Manifest:
     return Manifest(place, probes, address_a, address_b, is_red, is_on_y, _controls(controls))
 
 
-def _header(stream: BinaryIO, place: str) -> tuple[str, int, dict[str, int]]:
+def header_lines(
+    stream: BinaryIO, place: str, columns: Mapping[str, Sequence[str]]
+) -> Iterator[tuple[str, int, dict[str, int]]]:
+    """Each of the first lines as if it were the header: its separator, its width, and where it has these columns."""
     for _ in range(limits.HEADER_WITHIN_ROWS):
         line = streams.read_line(stream, place).decode(errors="replace")
         separator = max("\t;,|", key=line.count)
         names = [squeeze(name.replace('"', "")) for name in line.split(separator)]
-        found = {key: [names.index(each) for each in known if each in names] for key, known in _COLUMNS.items()}
-        if all(found[key] for key in ("probe", "a", "b", "colour")):
-            return separator, len(names), {key: places[0] for key, places in found.items() if places}
+        found = {key: [names.index(each) for each in known if each in names] for key, known in columns.items()}
+        yield separator, len(names), {key: places[0] for key, places in found.items() if places}
+
+
+def _header(stream: BinaryIO, place: str) -> tuple[str, int, dict[str, int]]:
+    for separator, width, positions in header_lines(stream, place, _COLUMNS):
+        if positions.keys() >= {"probe", "a", "b", "colour"}:
+            return separator, width, positions
     needs = "IlmnID, AddressA_ID, AddressB_ID and Color_Channel"
     raise refusal(place, f"it has no header with {needs}. Give the manifest's CSV file, not its .bpm.")
 

@@ -29,7 +29,7 @@ class Abundances:
     keys: list[str]
     species: list[str]
     shares: Values
-    """Samples by species. A sample without reads is all NaN."""
+    """Samples by species. A sample without reads, or with an unknown amount, is all NaN."""
 
     @property
     def is_lactobacillus(self) -> Flags:
@@ -65,6 +65,7 @@ def read_abundances(path: Path, keys: Sequence[str], ignored: Sequence[str], dec
     else:
         names, skipped = table.find(*SAMPLE_NAMES) or columns[0], {"", *map(squeeze, ignored)}
         columns = [column for column in columns if column.name != names.name and squeeze(column.name) not in skipped]
+        columns = [column for column in columns if re.search(r"\d", column.packed) or _IS_L.search(column.name)]
         found, species = unique_keys(names), [column.name for column in columns]
         amounts = np.reshape([_amounts(column) for column in columns], (len(columns), len(table))).T
     is_kept, is_wanted = _are_taxa(species), np.array([key in wanted for key in found], bool)
@@ -91,9 +92,9 @@ def _long_form(samples: Column, taxa: Column, numbers: Column) -> tuple[list[str
 
 
 def _amounts(column: Column) -> Values:
-    values = np.nan_to_num(column.numbers())
+    values = np.array(column.numbers())
     if (values < 0).any():
-        raise column.refusal(int(values.argmin()), "is negative. Give counts, fractions or percentages, not logs.")
+        raise column.refusal(int(np.nanargmin(values)), "is negative. Give counts, fractions or percentages, not logs.")
     return values
 
 
@@ -109,11 +110,13 @@ def _as_shares(found: Abundances, place: str) -> Abundances:
         examples = ", ".join(map(quoted, found.species[:3]))
         cause = f"it names none of Lactobacillus {', '.join(L_SPECIES)}. The types need species, and it has {examples}."
         raise refusal(place, cause)
-    totals = found.shares.sum(axis=1, keepdims=True)
+    if not (found.shares == 0).any():  # a table either leaves its zeros empty, or means "unknown" by an empty cell
+        found = replace(found, shares=np.nan_to_num(found.shares))
+    totals = np.nan_to_num(found.shares.sum(axis=1, keepdims=True))
     if not (whole := next((top for top in (1, 100) if totals.max() <= top * _ROUNDING), None)):
         if found.is_lactobacillus.all():
             raise refusal(place, "it counts only the four lactobacilli, so their share is unknown. Add the others.")
-        if np.median(totals) < 1000 and (found.shares % 1).any():
+        if np.median(totals) < 1000 and (found.shares % 1 > 0).any():
             cause = f"its abundances are no counts, yet add up to {totals.max():g} in a sample."
             raise refusal(place, f"{cause} Remove what is no species, such as higher ranks or ages.")
     return replace(found, shares=found.shares / np.where(totals > 0, whole or totals, np.nan))

@@ -93,9 +93,10 @@ def _read_sets(path: Path) -> Sets:
                 raise refusal(f"{path}, line {number}", "GMT has a name, a description and members, between tabs.")
     else:
         table = read_table(path, [_SET_NAMES, _MEMBER_NAMES])
+        spellings: dict[str, str] = {}
         for name, member in zip(table.column(*_SET_NAMES).cells, table.column(*_MEMBER_NAMES).cells, strict=True):
             if name and member:
-                sets[name].append(member)
+                sets[spellings.setdefault(fold(name), name)].append(member)
     if not sets:
         raise refusal(str(path), "it holds no set.")
     return sets

@@ -1,23 +1,23 @@
 """Where each CpG lies, by the annotation columns of Illumina's manifest."""
 
 import csv
-import io
 import re
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 from cytotriage.errors import Refusal
 from cytotriage.methylation.arrays import blocks, streams
+from cytotriage.methylation.arrays.manifest import PROBE_NAMES, header_lines
 from cytotriage.methylation.arrays.probes import probe_id
-from cytotriage.tables import fold, is_missing, limits
+from cytotriage.tables import fold, is_missing
 from cytotriage.tables.files import opened
 from cytotriage.tables.limits import refusal, require_at_most
 from cytotriage.tables.words import squeeze
 
 _COLUMNS = {
-    "probe": ("ILMNID", "NAME", "TARGETID", "PROBEID"),
+    "probe": PROBE_NAMES,
     "island": ("RELATIONTOUCSCCPGISLAND", "RELATIONTOISLAND"),
     "gene_region": ("UCSCREFGENEGROUP",),
     "gene": ("UCSCREFGENENAME",),
@@ -56,25 +56,19 @@ class Loci:
 def read_loci(path: Path) -> Loci:
     place = str(path)
     with opened(path) as file, streams.refusing_damage(place):
-        stream = streams.as_lines(streams.unpacked(file, place), place)
-        lines = io.TextIOWrapper(stream, "utf-8", "replace", newline="")
         try:
-            return _loci(lines, place)
+            return _loci(streams.as_lines(streams.unpacked(file, place), place), place)
         except csv.Error as error:
             raise refusal(place, f"it is not a manifest's CSV file ({error}).", Refusal.CORRUPT) from error
 
 
-def _loci(lines: io.TextIOBase, place: str) -> Loci:
-    for line in islice(lines, limits.HEADER_WITHIN_ROWS):
-        separator = max("\t;,|", key=line.count)
-        names = [squeeze(name.replace('"', "")) for name in line.split(separator)]
-        found = {key: [names.index(each) for each in known if each in names] for key, known in _COLUMNS.items()}
-        positions = {key: places[0] for key, places in found.items() if places}
-        if "probe" in positions and len(positions) > 1:
-            break
-    else:
+def _loci(stream: BinaryIO, place: str) -> Loci:
+    headers = header_lines(stream, place, _COLUMNS)
+    if not (header := next((each for each in headers if each[2].keys() > {"probe"}), None)):
         raise refusal(place, "it has no header with IlmnID and Relation_to_UCSC_CpG_Island or UCSC_RefGene_Name.")
+    separator, _, positions = header
     first = positions.pop("probe")
+    lines = (line.decode(errors="replace") for line in iter(lambda: streams.read_line(stream, place), b""))
     loci = Loci({}, {key: [] for key in positions})
     for row in csv.reader(lines, delimiter=separator):
         if len(row) > first and (probe := probe_id(row[first])) and probe not in loci.row_of:
@@ -82,4 +76,6 @@ def _loci(lines: io.TextIOBase, place: str) -> Loci:
             require_at_most(blocks.MAX_PROBES, len(loci.row_of), "probes", place)
             for key, position in positions.items():
                 loci.cells[key].append(row[position] if position < len(row) else "")
+    if not loci.row_of:
+        raise refusal(place, "it lists no probes.")
     return loci
