@@ -46,6 +46,8 @@ def take_request(session: Session, request: Request) -> bool:
         return False
     for order in *replaced, *strangers:
         _require_newer(request, order)
+        is_void = request.is_change and order.state == _CANCELLED and _is_meant(order, request)
+        require(not is_void, Fault.UNKNOWN_KEY_IDENTIFIER, "The order is cancelled. Only a new order opens it again.")
         is_other_test = order.state == _OPEN and _is_for_another_test(order, request)
         fix = "Name the codes of dual_stain and methylation in the profile."
         require(not is_other_test, Fault.DUPLICATE_KEY_IDENTIFIER, f"The accession has another test ordered. {fix}")

@@ -1,4 +1,4 @@
-"""The daily tally. Every query goes by an index, so a day takes no longer as the years add up."""
+"""The daily tally. Its time follows the day's cases and the open ones, and not the years of signed ones."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator

@@ -33,8 +33,14 @@ class _Group:
 def split_file(content: bytes) -> list[bytes]:
     """Into its messages, without the segments of a batch or the frames of MLLP."""
     text = re.sub(rb"^\xef\xbb\xbf|[\x0b\x1c\x1a]", b"", content)
-    text = re.sub(rb"(?<![^\r\n])[FB][HT]S\W[^\r\n]*", b"", text)
+    text = re.sub(rb"(?<![^\r\n])[FB][HT]S\b[^\r\n]*", b"", text)
     return [each for each in re.split(rb"[\r\n](?=MSH\W)", text) if each.strip()]
+
+
+def looks_whole(content: bytes) -> bool:
+    """A writer that stalls within a field could leave another patient's accession: C123 of C1234."""
+    opened, closed = (len(re.findall(rb"(?<![^\r\n])[FB]%bS\W" % end, content)) for end in (b"H", b"T"))
+    return opened <= closed and content.endswith((b"\r", b"\n", b"\x1c", b"\x1a"))
 
 
 def fingerprint(content: bytes) -> str:
@@ -56,7 +62,7 @@ def read_requests(content: bytes, profile: Profile, zone: tzinfo | None) -> list
     if (sent_at := moment_of(header.text(7), zone)) is None:
         raise MessageError(Fault.DATA_TYPE_ERROR, "MSH-7 must be a time such as 20260131093000+0100.")
     groups = list(_groups(segments, specimen_leads=kind == "OML^O33"))
-    require(groups, Fault.SEGMENT_SEQUENCE_ERROR, "The message has no ORC segment.")
+    require(groups, Fault.SEGMENT_SEQUENCE_ERROR, "The message has no ORC segment, or only earlier results.")
     require(len(groups) <= _MAX_ORDERS, Fault.DATA_TYPE_ERROR, f"The message has over {_MAX_ORDERS} orders.")
     requests = [request for group in groups if (request := _request(group, profile, sent_at))]
     require(requests, Fault.TABLE_VALUE_NOT_FOUND, "No OBR-4 is the profile's code of dual_stain or methylation.")

@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from cytotriage.api.ordering.desk import OrderDesk
-from cytotriage.lis.order_messages import split_file
+from cytotriage.lis.order_messages import looks_whole, split_file
 
 POLL_S = 1
-_QUIET_S: float = 2
+_QUIET_S: float = 5
 _QUIET_IF_CUT_OFF_S: float = 60
 _MAX_FILE_BYTES = 64 << 20
 
@@ -36,8 +36,7 @@ class OrderFolder:
     def _take(self, path: Path, size: int, quiet_s: float) -> bool:
         with path.open("rb") as file:
             content = file.read(_MAX_FILE_BYTES + 1)
-        # A writer that stalls within a field could leave another patient's accession: C123 of C1234.
-        is_whole = len(content) == size and content.endswith((b"\r", b"\n", b"\x1c", b"\x1a"))
+        is_whole = len(content) == size and looks_whole(content)
         if not is_whole and quiet_s < _QUIET_IF_CUT_OFF_S:
             return False
         messages = [content] if size > _MAX_FILE_BYTES else split_file(content) or [content]

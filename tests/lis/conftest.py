@@ -1,0 +1,84 @@
+from contextlib import ExitStack
+
+import pytest
+from sqlalchemy import select, update
+
+from cytotriage.api.announcing import Announcer
+from cytotriage.api.ordering.desk import OrderDesk
+from cytotriage.api.server import start_api
+from cytotriage.cases.review_tables import Announcement
+from cytotriage.cases.tables import Case
+from cytotriage.cloud.integrations import Announcing, Hl7
+from cytotriage.cloud.settings import Policy, Web
+from cytotriage.lis.profile import Profile
+from cytotriage.methylation_service.server import methylation_desk
+from tests.api.lab import Lab
+from tests.api.plates import write_models
+from tests.api.receiver import LoopbackServer
+from tests.lis.peers import Receiver, field, order
+from tests.pipeline.conftest import empty_database, rig, tiny  # noqa: F401
+from tests.stack.servers import free_port
+
+
+class Desk(OrderDesk):
+    def send(self, *given, **more):
+        """Gives MSA-1."""
+        return field(self.answer(order(*given, **more)), "MSA-1")
+
+    def case(self, accession):
+        with self.database.reading() as session:
+            return session.scalar(select(Case).filter_by(accession=accession))
+
+
+@pytest.fixture
+def desk(empty_database):  # noqa: F811
+    empty_database.migrate()
+    return Desk(empty_database, Profile(), None)
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as running:
+        yield running
+
+
+@pytest.fixture(scope="package")
+def models(tmp_path_factory):
+    return [write_models(tmp_path_factory.mktemp("models"))]
+
+
+@pytest.fixture
+def lab(rig, tiny, models):  # noqa: F811
+    """It queues results, which go out only when a test calls `deliver`."""
+    web = Web(port=free_port(), policy=Policy(reread_share=0, channels=("hl7",), time_zone="Europe/Vienna"))
+    with ExitStack() as stack:
+        start_api(stack, web, rig.database, rig.slides, rig.copies, None, [methylation_desk(web, rig.database, models)])
+        yield Lab(rig, web.url, tiny)
+
+
+@pytest.fixture
+def doctor(lab):
+    return lab.user("dr-lang", "pathologist")
+
+
+@pytest.fixture
+def deliver(lab, receiver):
+    """One round, as if every pause had passed."""
+
+    def run(**settings):
+        with lab.rig.database.writing() as session:
+            session.execute(update(Announcement).values(due_at=0))
+        announcer = Announcer(lab.rig.database, Announcing(hl7=Hl7(**{"hl7_results": receiver.url} | settings)))
+        announcer.deliver_due("hl7")
+
+    return run
+
+
+@pytest.fixture
+def certificates(tmp_path):
+    """Two that sign themselves, each in a file with its key."""
+    paths = tmp_path / "ours.pem", tmp_path / "theirs.pem"
+    for path in paths:
+        with LoopbackServer() as server:
+            server.use_tls(path)
+    return paths

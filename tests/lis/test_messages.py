@@ -1,0 +1,296 @@
+"""The formats alone. hl7apy and fhirclient, which the product does not use, judge what it writes."""
+
+import json
+import re
+import tomllib
+from contextlib import suppress
+from zoneinfo import ZoneInfo
+
+import pytest
+from fhirclient.models.diagnosticreport import DiagnosticReport
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cytotriage.cloud.integrations import Hl7, Mllp
+from cytotriage.errors import RefusedError
+from cytotriage.lis.acknowledgements import acknowledge, read_answer
+from cytotriage.lis.contents import Result
+from cytotriage.lis.fhir import diagnostic_report
+from cytotriage.lis.order_messages import looks_whole, read_requests, split_file
+from cytotriage.lis.orders import MessageError
+from cytotriage.lis.profile import Codes, Profile, load_profile
+from cytotriage.lis.result_messages import write_result
+from cytotriage.reports.text import REPORT_NOTICE
+from cytotriage.v1.cases_pb2 import Report
+from tests.conftest import REPOSITORY
+from tests.lis.peers import ANNA, field, framed, order, segments, unescaped, validated
+
+VIENNA = ZoneInfo("Europe/Vienna")
+PAGE = REPOSITORY / "docs/laboratory-system.md"
+AWKWARD = r"a|b^c~d\e&f \F\ \.br\ Größe Łódź 子宮 🔬"
+
+
+def report(call="positive", number=1, comment="", reason="", **more):
+    signature = {"signer": "dr-lang", "step": "amend" if reason else "sign", "call": call, "comment": comment}
+    signature |= {"amendment_reason": reason, "signed_at": {"seconds": 1_769_950_800}}
+    fields = {"id": f"{number:032x}", "number": number, "accession": "C26-0001", "call": call, "notice": REPORT_NOTICE}
+    return Report(**fields | {"signatures": [signature], "confirmed": [{}] * 3 * (call == "positive")} | more)
+
+
+def measured(result_id, call, score):
+    model = {"name": "panel-1", "cutoff": 0.5, "trained_on": "simulated samples", "notice": "SIMULATED MODEL"}
+    return {"id": result_id, "model": model, "score": {"call": call, "score": score}}
+
+
+def request_of(message, **profile):
+    (request,) = read_requests(message, Profile(**profile), VIENNA)
+    return request
+
+
+def oru(signed, earlier=(), ordered=None, **profile):
+    orders = {"dual_stain": request_of(ordered, **profile).echo} if ordered else {}
+    return write_result(Result(signed, earlier, orders), Profile(**profile), VIENNA)
+
+
+def observed(message):
+    return {(row[3].split("^")[0], row[4]): (row[5].split("^")[0], row[8], row[11]) for row in segments(message, "OBX")}
+
+
+def fhir(result, superseded_by=None):
+    """Its strict mode refuses unknown elements, wrong types and missing ones. It follows each reference too."""
+    document = json.loads(json.dumps(diagnostic_report(result, Profile(), superseded_by)))
+    resource = DiagnosticReport(document, strict=True)
+    assert {f"#{each.id}" for each in resource.contained} == set(re.findall(r'"(#[^"]*)"', json.dumps(document)))
+    assert resource.as_json() == document
+    assert not re.search(r': (""|\[\]|\{\}|null)[,}]', json.dumps(document))
+    return resource
+
+
+def test_the_documented_order_profile_and_result_are_the_real_ones():
+    blocks = re.findall(r"```(\w+)\n(.*?)```", PAGE.read_text(), re.DOTALL)
+    profile = tomllib.loads(next(text for kind, text in blocks if kind == "toml"))
+    ordered, result = (text.replace("\n", "\r").encode() for kind, text in blocks if kind == "hl7")
+    validated(ordered)
+    assert request_of(ordered, **profile).genotypes == ["16", "31"]
+    assert oru(report(comment="Größere Gruppe & Einzelzellen"), ordered=ordered, **profile) == result
+    specimen = validated(result).oru_r01_patient_result.oru_r01_order_observation.oru_r01_specimen
+    assert specimen.spm.spm_2.eip_1.to_er7() == "C26-0001"
+    assert all(f"`{name}`" in PAGE.read_text() for name in (*Profile.model_fields, *Codes.model_fields))
+
+
+@settings(max_examples=25)
+@given(st.text(st.sampled_from(AWKWARD) | st.characters(categories=["L", "N", "P", "S"]), min_size=1, max_size=40))
+def test_any_text_survives_both_ways(text):
+    text = f"<{text}>"
+    name = re.sub(r"[\\|^&~]", lambda match: "\\{}\\".format("EFSTR"["\\|^&~".index(match[0])]), text)
+    message = oru(report(comment=text), ordered=order("C26-0001", patient=f"1||{name}^Anna"))
+    assert unescaped(segments(message, "NTE")[0][3]) == f"Signed as positive by dr-lang: {text}"
+    assert [unescaped(each) for each in field(message, "PID-5").split("^")] == [text, "Anna"]
+
+
+def test_no_text_can_add_a_segment_or_end_a_frame():
+    comment = f"{AWKWARD}\r\nOBX|1|CE|DSCALL||NEG\x1c\r\x0bMSH|\tend"
+    message = oru(report(comment=comment, accession="C26|1^2"))
+    tree = validated(message).oru_r01_patient_result.oru_r01_order_observation
+    notes = [unescaped(each.nte_3.to_er7()) for each in tree.nte]
+    assert notes[:3] == [f"Signed as positive by dr-lang: {AWKWARD}", "OBX|1|CE|DSCALL||NEG", "MSH| end"]
+    assert (unescaped(tree.obr.obr_3.ei_1.to_er7()), len(tree.oru_r01_observation)) == ("C26|1^2", 3)
+    assert not re.search(rb"[\x0b\x1c\n]", message)
+
+
+def test_a_narrow_character_set_spells_out_what_it_lacks():
+    message = oru(report(comment="Größe Ł"), character_set="8859/1")
+    assert validated(message, "latin-1").msh.msh_18.to_er7() == "8859/1"
+    assert "Größe U+0141".encode("latin-1") in message
+
+
+@pytest.mark.parametrize(
+    ("call", "said"), [("positive", ("POS", "A")), ("negative", ("NEG", "N")), ("unsatisfactory", ("UNSAT", ""))]
+)
+def test_each_call_is_final_and_then_corrected(call, said):
+    first = report("unsatisfactory", action="restain")
+    message = oru(report(call, 2, reason="Restained"), [first])
+    validated(message)
+    assert (field(oru(first), "OBR-25"), field(message, "OBR-25")) == ("F", "C")
+    assert observed(message)["DSCALL", ""] == (*said, "C")
+    assert (observed(oru(first))["DSACTION", ""][0], observed(message)["DSACTION", ""][0]) == ("RESTAIN", "NONE")
+    assert field(message, "NTE-3") == "Reason for the correction: Restained"
+
+
+def test_methylation_is_a_test_of_its_own_and_is_taken_back_when_withdrawn():
+    plain = report("negative")
+    both = report("negative", 2, methylation=[measured(7, "positive", 0.912), measured(8, "negative", 1e-5)])
+    both.methylation_call = "positive"
+    message = oru(both, [plain], order("C26-0001"))
+    validated(message)
+    requests = [(row[2], row[3], row[4].split("^")[0], row[25]) for row in segments(message, "OBR")]
+    assert requests == [("P-C26-0001", "C26-0001", "P16KI67", "C"), ("", "C26-0001", "METH", "F")]
+    values = observed(message)
+    assert (values["DSCALL", ""][0], values["METHCALL", ""]) == ("NEG", ("POS", "A", "F"))
+    assert [values["METHSCORE", each][0] for each in "78"] == ["0.912", "0.00001"]
+    assert b"SIMULATED MODEL" in message
+    validated(withdrawn := oru(report("negative", 3), [plain, both]))
+    assert {value for (code, _), value in observed(withdrawn).items() if "METH" in code} == {('""', "", "D")}
+    assert "DNA methylation: withdrawn" in fhir(Result(report("negative", 3), [plain, both], {})).conclusion
+
+
+@pytest.mark.parametrize(("call", "said"), [("negative", "NEG"), ("unsatisfactory", "INVALID")])
+def test_methylation_alone_says_nothing_of_the_dual_stain(call, said):
+    alone = {"methylation_only": True, "no_slide_reason": "Self-collected", "methylation_call": "negative"}
+    signed = report(call, methylation=[measured(7, "negative", 0.1)], **alone)
+    validated(message := oru(signed))
+    assert (observed(message)["METHCALL", ""][0], field(message, "SPM-4")[:4]) == (said, "SELF")
+    resource = fhir(Result(signed, [], {}))
+    assert (resource.code.coding[0].code, resource.conclusionCode[0].coding[0].code) == ("METH", said)
+    assert not re.search("P16KI67|DSCALL", message.decode() + json.dumps(resource.as_json()))
+
+
+def test_fhir_gives_the_same_report():
+    orders = {"dual_stain": request_of(order("C26-0001")).echo}
+    result = Result(report("negative", 2, AWKWARD, "Overlap"), [report()], orders)
+    resource = fhir(result)
+    patient, specimen, call, cells, _ = resource.contained
+    assert (resource.status, call.status, call.valueCodeableConcept.coding[0].code) == ("corrected", "corrected", "NEG")
+    assert (patient.name[0].family, patient.identifier[0].value) == ("Müller", "111")
+    assert (patient.birthDate.isostring, specimen.accessionIdentifier.value) == ("1980-02-29", "C26-0001")
+    assert (cells.valueQuantity.value, resource.basedOn[0].identifier.value) == (0, "P-C26-0001")
+    assert AWKWARD in resource.conclusion
+    old = fhir(result, superseded_by="3")
+    assert {old.status, old.contained[2].status, old.conclusionCode} == {"entered-in-error", None}
+
+
+CLEAN = order("C26-0001")
+FORMS = {
+    "line feeds": CLEAN.replace(b"\r", b"\n"),
+    "Windows": b"\xef\xbb\xbf" + CLEAN.replace(b"\r", b"\r\n\r\n"),
+    "no last return": CLEAN[:-1],
+    "Latin-1": CLEAN.decode().replace("UNICODE UTF-8", "8859/1").encode("latin-1"),
+    "no character set": CLEAN.replace(b"||||||UNICODE UTF-8", b""),
+    "hex escapes": CLEAN.replace("ü".encode(), b"\\XC3BC\\"),
+    "other delimiters": CLEAN.translate(bytes.maketrans(b"|^~&", b"#$*%")),
+    "ORM of 2.3": CLEAN.replace(b"OML^O21^OML_O21", b"ORM^O01").replace(b"2.5.1", b"2.3"),
+    "numbers in ORC alone": CLEAN.replace(b"OBR|1|P-C26-0001|C26-0001", b"OBR|1||"),
+    "local time": CLEAN.replace(b"+0100", b""),
+    "other segments": CLEAN + b"ZXY|1\rNTE|1||free\ntext\rOBX|1|ED|PDF||" + b"^" * 1_000_000,
+    "a prior result": CLEAN + b"ORC|PR|P0|C20-9\rOBR|2|P0|C20-9|P16KI67\r",
+    "a batch": b"FHS|^~\\&\rBHS|^~\\&\r" + CLEAN + b"BTS|1\rFTS|1\r",
+    "framed": framed(CLEAN),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_an_order_reads_alike_in_every_form(form):
+    (message,) = split_file(FORMS[form])
+    assert request_of(message) == request_of(CLEAN)
+
+
+def test_a_file_that_stops_within_a_segment_or_a_batch_is_not_whole():
+    batch = FORMS["a batch"]
+    assert [looks_whole(each) for each in (batch, CLEAN, CLEAN[:-1], batch.partition(b"BTS")[0])] == [1, 1, 0, 0]
+
+
+def test_specimens_carry_their_accessions_in_either_structure():
+    head, specimens = b"".join(CLEAN.splitlines(True)[:2]), (b"SPM|1|a^x1\r", b"SPM|2|b^x2||SELF\r")
+    orders = b"ORC|NW|P1\rOBR|1|||P16KI67\r", b"ORC|NW|P2\rOBR|2|||METH\r"
+    trailing = head + b"".join(map(bytes.__add__, orders, specimens))
+    leading = head.replace(b"O21", b"O33") + b"".join(map(bytes.__add__, specimens, orders))
+    for message in trailing, leading:
+        requests = read_requests(message, Profile(accession_field="SPM-2.2"), None)
+        found = [(each.accession, each.placer_number, each.test, each.is_self_collected) for each in requests]
+        assert found == [("X1", "P1", "dual_stain", None), ("X2", "P2", "methylation", True)]
+    with pytest.raises(MessageError, match="several accessions"):
+        request_of(head + orders[0] + b"".join(specimens), accession_field="SPM-2.2")
+
+
+@pytest.mark.parametrize(
+    ("message", "code", "cause"),
+    [
+        (b"GET / HTTP/1.1", "AE", "MSH segment"),
+        (CLEAN.replace(b"OML^O21", b"ADT^A01"), "AR", "MSH-9"),
+        (CLEAN.replace(b"|P|2.5.1", b"|T|2.5.1"), "AR", "MSH-11"),
+        (CLEAN.replace(b"|P|2.5.1|||", b"|P|3|||AL"), "CR", "MSH-12"),
+        (order("C1", sent="20261399"), "AE", "MSH-7"),
+        (CLEAN.decode().encode("latin-1"), "AE", "not in utf-8"),
+        (CLEAN.replace(b"ORC|NW|P-C26-0001|C26-0001", b"ORC|NW|P-C26-0001|C26-0002"), "AE", "ORC-3 and OBR-3 differ"),
+        (order(""), "AE", "accession_field"),
+        (order("C1", patient='""||Müller'), "AE", "PID-3"),
+        (order("C1", more=["PID|2||222"]), "AE", "more than one patient"),
+        (order("C1", control="HD"), "AE", "ORC-1"),
+        (order("C1", test="PAP"), "AE", "No OBR-4"),
+        (order("C1", more=["ORC|CA|P1"] * 200), "AE", "200 orders"),
+        (CLEAN + CLEAN, "AE", "one message"),
+        (order("C1", patient=ANNA + "^" * 200_000), "AE", "100,000"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_order_is_answered_with_its_cause(message, code, cause):
+    with pytest.raises(MessageError, match=cause) as refusal:
+        request_of(message, codes={"dual_stain": "P16KI67"})
+    answer = acknowledge(message, refusal.value, Profile(), None)
+    assert (field(answer, "MSA-1"), unescaped(field(answer, "ERR-8"))) == (code, str(refusal.value))
+    assert not re.search("Müller|C26", answer.decode())
+    if cause not in ("MSH segment", "MSH-12"):
+        assert validated(answer).msa.msa_2.to_er7() == message.split(b"|")[9].decode()
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(
+        st.tuples(
+            st.integers(0, len(CLEAN)),
+            st.integers(0, 9),
+            st.binary(max_size=3) | st.sampled_from([b"|", b"^", b"~", b"\r", b"&"]),
+        )
+    )
+)
+def test_a_damaged_message_is_read_or_refused_and_always_answered(edits):
+    message = CLEAN
+    for place, length, text in edits:
+        message = message[:place] + text + message[place + length :]
+    with suppress(MessageError):
+        read_requests(message, Profile(), None)
+    assert read_answer(acknowledge(message, None, Profile(), None), Profile()).is_accepted
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('[codes]\npositive = "neg^Positive"', "different codes"),
+        ('[codes]\npostive = "P"', "codes.postive"),
+        ("[codes]\npositive = 10828004", "in quotes"),
+        ('accession_field = "PID-3"', "accession_field"),
+        ("format_version = 2", "format_version"),
+        ("[codes", "TOML"),
+    ],
+)
+def test_a_bad_profile_is_refused_by_file_and_cause(tmp_path, text, cause):
+    (path := tmp_path / "lab.toml").write_text(text)
+    with pytest.raises(RefusedError, match=rf"lab\.toml: .*{cause}"):
+        load_profile(path)
+
+
+def test_a_released_profile_opens():
+    profile = load_profile(REPOSITORY / "tests/pipeline/released/hl7-profile-1.toml")
+    assert (profile.codes.test_of("cintec"), profile.signer("dr-lang")[0]) == ("dual_stain", "4711")
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"hl7_orders": "mllp://0.0.0.0"},
+        {"hl7_orders": "mllps://0.0.0.0", "hl7_cert": "ours.pem"},
+        {"hl7_orders": "mllps://"},
+        {"hl7_results": "mllp://lis.lab.example:2575"},
+        {"hl7_results": "lis.lab.example:2575"},
+        {"hl7_results": "mllp://localhost:99999"},
+        {"hl7_orders": "drop", "hl7_results": "./drop/"},
+    ],
+)
+def test_unsafe_or_mistyped_places_are_refused(given):
+    with pytest.raises(RefusedError, match="--hl7-"):
+        Hl7(**given)
+
+
+def test_it_is_off_unless_asked_for_and_then_on_loopback():
+    assert (Hl7().orders, Hl7().results, Hl7("mllp://").orders) == (None, None, Mllp("127.0.0.1", 2575, False))
+    assert Hl7("mllp://[::]:7", hl7_trust_network=True).orders == Mllp("::", 7, False)
