@@ -14,9 +14,11 @@ from cytotriage.detection.card import PREPARATIONS, choose_card, preparation_of,
 from cytotriage.detection.gpu import require_gpu
 from cytotriage.detection.result import SlideResult
 from cytotriage.detection.scoring import Scorer
+from cytotriage.detection.staining import Control
 from cytotriage.errors import CytotriageError, Refusal, RefusedError
 from cytotriage.reports.folder import ReportFolder
 from cytotriage.reports.outcome import Outcome
+from cytotriage.reports.text import printable
 from cytotriage.slides import find_slides, open_slide
 
 log = logging.getLogger(__name__)
@@ -28,6 +30,7 @@ Models: TypeAlias = Path | str | Sequence[Path | str] | None
 def analyze(
     slide: Path | str,
     *,
+    control: Path | str | None = None,
     model: Models = None,
     preparation: str | None = None,
     device: str = "cpu",
@@ -37,16 +40,21 @@ def analyze(
     check_preparation: bool = True,
     progress: Callable[[float], None] | None = None,
 ) -> SlideResult:
-    """Analyse one slide. Raises `RefusedError` if the file or the model cannot give a result."""
+    """Analyse one slide. Raises `RefusedError` if the file or the model cannot give a result.
+
+    `control` is the control slide of its staining run.
+    """
     options, scorers = Options(exhaustive, specimen, check_preparation), _Scorers(model, preparation, device)
     with open_slide(slide, mpp=mpp) as opened:
-        return analyze_slide(opened, scorers.for_slide(Path(slide)), options, progress)
+        judged = _judge_control(Path(control), scorers, options, mpp) if control is not None else None
+        return replace(analyze_slide(opened, scorers.for_slide(Path(slide)), options, progress), control=judged)
 
 
 def analyze_batch(
     paths: Path | str | Iterable[Path | str],
     *,
     out: Path | str | None = None,
+    control: Path | str | None = None,
     model: Models = None,
     preparation: str | None = None,
     device: str = "cpu",
@@ -59,11 +67,16 @@ def analyze_batch(
     """Give an outcome for each slide in the files and folders, as it is finished. No slide stops the others.
 
     With `out`, reports are written there. `progress` is given the slide's index, the number of slides, and the
-    share of that slide that is done.
+    share of that slide that is done. `control` is the control slide of their staining run. It gets no outcome for lying
+    in one of the folders, and if it is refused, so is the batch.
     """
     options, scorers = Options(exhaustive, specimen, check_preparation), _Scorers(model, preparation, device)
-    slides = find_slides([paths] if isinstance(paths, str | Path) else paths)
-    reports = ReportFolder(Path(out)) if out else None
+    named = [Path(each) for each in ([paths] if isinstance(paths, str | Path) else paths)]
+    slides, reports, judged = find_slides(named), ReportFolder(Path(out)) if out else None, None
+    if control is not None:
+        judged = _judge_control(Path(control), scorers, options, mpp)
+        of_control = {each.resolve() for each in find_slides([control])}
+        slides = [each for each in slides if each in named or each.resolve() not in of_control]
     try:
         for index, path in enumerate(slides):
             with ExitStack() as opened:
@@ -71,7 +84,8 @@ def analyze_batch(
                 try:
                     slide = opened.enter_context(open_slide(path, mpp=mpp))
                     report_progress = partial(progress, index, len(slides)) if progress else None
-                    outcome = Outcome(path, analyze_slide(slide, scorers.for_slide(path), options, report_progress))
+                    result = analyze_slide(slide, scorers.for_slide(path), options, report_progress)
+                    outcome = Outcome(path, replace(result, control=judged))
                 except Exception as error:
                     log.debug("slide %d of the batch gave no result", index + 1, exc_info=True)
                     outcome = Outcome(path, error=error)
@@ -84,6 +98,14 @@ def analyze_batch(
     finally:
         if reports:
             reports.write_table()
+
+
+def _judge_control(path: Path, scorers: "_Scorers", options: Options, mpp: float | None) -> Control:
+    try:
+        with open_slide(path, mpp=mpp) as slide:
+            return Control.of(analyze_slide(slide, scorers.for_slide(path), options).to_json())
+    except RefusedError as error:
+        raise RefusedError(error.reason, f"the control slide {printable(path)}: {error}") from error
 
 
 class _Scorers:

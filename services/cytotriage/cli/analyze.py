@@ -20,6 +20,7 @@ _ANY_PATH = click.Path(path_type=Path, readable=False)  # a bad path is that sli
 
 @click.command()
 @click.argument("slides", nargs=-1, required=True, type=_ANY_PATH)
+@click.option("--control", metavar="SLIDE", type=_ANY_PATH, help="The control slide of their staining run.")
 @model_option
 @preparation_option
 @device_option

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from cytotriage.detection import staining
 from cytotriage.detection.card import ModelCard
 from cytotriage.detection.survey import Preparation
 from cytotriage.images import Rgb
@@ -17,9 +18,6 @@ MAX_OBSCURED_FRACTION = 0.75
 MAX_OUT_OF_FOCUS_FRACTION = 0.2
 MAX_CLIPPED_FRACTION = 0.01
 MAX_BACKGROUND_STAIN = 0.1
-# One stray reading among hundreds of cells of the other stain must not verify a failed one.
-_STRAY_SHARE = 0.02
-_STRAYS_AT_MOST = 7
 
 
 class Call(StrEnum):
@@ -39,7 +37,8 @@ class Reason(StrEnum):
     OUT_OF_FOCUS = "out_of_focus"
     OBSCURED = "obscured"
     BACKGROUND_STAIN = "background_stain"
-    STAIN_UNVERIFIED = "stain_unverified"
+    STAIN_UNVERIFIED = staining.STAIN_UNVERIFIED
+    CONTROL_FAILED = staining.CONTROL_FAILED
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,6 @@ class Quality:
     def faults(self) -> list[Reason]:
         if not self.is_taken_as_dual_stain:
             return [Reason.NOT_DUAL_STAIN, *([Reason.DAMAGED] if self.damaged_fraction else [])]
-        rarer_stain, commoner_stain = sorted((self.brown_cells, self.red_nuclei))
         checks = {
             Reason.DAMAGED: self.damaged_fraction == 0 and self.unread_windows == 0,
             Reason.PLANES_UNREAD: self.planes_analysed == self.planes_present,
@@ -101,7 +99,7 @@ class Quality:
             Reason.OUT_OF_FOCUS: self.out_of_focus_fraction <= MAX_OUT_OF_FOCUS_FRACTION,
             Reason.OBSCURED: self.obscured_fraction <= MAX_OBSCURED_FRACTION,
             Reason.BACKGROUND_STAIN: self.background_stain <= MAX_BACKGROUND_STAIN,
-            Reason.STAIN_UNVERIFIED: rarer_stain > min(_STRAY_SHARE * commoner_stain, _STRAYS_AT_MOST),
+            Reason.STAIN_UNVERIFIED: staining.shows_both_stains(self.brown_cells, self.red_nuclei),
         }
         return [reason for reason, passed in checks.items() if not passed]
 
@@ -131,6 +129,8 @@ class SlideResult:
     screen_missed_cells: int = 0
     """Found in the sample of what the screen dropped, which is why the slide was run again exhaustively."""
     overview: Overview | None = field(default=None, compare=False, repr=False)
+    control: staining.Control | None = None
+    """Of its staining run, if one was given."""
 
     @property
     def ds_cells(self) -> int:
@@ -153,7 +153,8 @@ class SlideResult:
     @property
     def reasons(self) -> list[Reason]:
         """On a positive slide, these state what was lost."""
-        return self.qc.faults
+        status = self.control.status if self.control else None
+        return [*map(Reason, staining.reasons_under(status, self.qc.faults, vars(self.qc)))]
 
     def to_json(self) -> dict[str, Any]:
         """As `cytotriage.v1.SlideResult` in proto/."""
@@ -182,4 +183,5 @@ class SlideResult:
             "cells": [asdict(cell) for cell in self.cells],
             "candidates": [asdict(cell) for cell in self.candidates],
             "thick_groups": [asdict(group) for group in self.thick_groups],
+            **({"control": {"status": self.control.status, **asdict(self.control)}} if self.control else {}),
         }

@@ -3,6 +3,7 @@
 import math
 
 from cytotriage.detection.result import Call, Quality, Reason, SlideResult
+from cytotriage.detection.staining import Control
 from cytotriage.detection.survey import Preparation
 from cytotriage.reports.text import counted
 
@@ -28,6 +29,8 @@ def findings(result: SlideResult) -> str:
 def notes(result: SlideResult) -> list[str]:
     """The faults, then whatever else a reviewer must know."""
     lines = [f"{reason}: {explain(reason, result.qc)}" for reason in result.reasons]
+    if result.control:
+        lines.append(f"the control slide {control_findings(result.control)}")
     if result.model.unlocked:
         lines.append("the model is not locked: it is still being developed, and this call must not be reported")
     if result.thick_groups and result.call is not Call.POSITIVE:
@@ -40,6 +43,11 @@ def notes(result: SlideResult) -> list[str]:
     if (stated := result.slide.stated_mpp) and not math.isclose(stated[0], result.slide.mpp, rel_tol=0.05):
         lines.append(f"analysed at the given {result.slide.mpp:.4g} µm/px, although the file states {stated[0]:.4g}")
     return lines
+
+
+def control_findings(control: Control) -> str:
+    passed = f"{counted(control.ds_cells, 'dual-stained cell')} on a clean background"
+    return f"{control.status}: {'; '.join(control.faults) or passed}"
 
 
 def percent(share: float) -> str:
@@ -70,3 +78,5 @@ def explain(reason: Reason, qc: Quality) -> str:
         case Reason.STAIN_UNVERIFIED:
             seen = f"{counted(qc.brown_cells, 'brown cell')} and {qc.red_nuclei:,} with a red nucleus"
             return f"{seen}, so a stain may have failed"
+        case Reason.CONTROL_FAILED:
+            return "the control of its staining run failed, so dual-stained cells may not show"

@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class SlideResult(_message.Message):
-    __slots__ = ("format_version", "file", "error", "call", "borderline", "reasons", "ds_cells", "positive_tiles", "mpp", "model", "qc", "slide", "exhaustive", "screen_missed_cells", "software_version", "cells", "candidates", "thick_groups")
+    __slots__ = ("format_version", "file", "error", "call", "borderline", "reasons", "ds_cells", "positive_tiles", "mpp", "model", "qc", "slide", "exhaustive", "screen_missed_cells", "software_version", "cells", "candidates", "thick_groups", "control")
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     FILE_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
@@ -26,6 +26,7 @@ class SlideResult(_message.Message):
     CELLS_FIELD_NUMBER: _ClassVar[int]
     CANDIDATES_FIELD_NUMBER: _ClassVar[int]
     THICK_GROUPS_FIELD_NUMBER: _ClassVar[int]
+    CONTROL_FIELD_NUMBER: _ClassVar[int]
     format_version: int
     file: str
     error: Error
@@ -44,7 +45,22 @@ class SlideResult(_message.Message):
     cells: _containers.RepeatedCompositeFieldContainer[Cell]
     candidates: _containers.RepeatedCompositeFieldContainer[Cell]
     thick_groups: _containers.RepeatedCompositeFieldContainer[ThickGroup]
-    def __init__(self, format_version: _Optional[int] = ..., file: _Optional[str] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., call: _Optional[str] = ..., borderline: _Optional[bool] = ..., reasons: _Optional[_Iterable[str]] = ..., ds_cells: _Optional[int] = ..., positive_tiles: _Optional[int] = ..., mpp: _Optional[float] = ..., model: _Optional[_Union[Model, _Mapping]] = ..., qc: _Optional[_Union[Quality, _Mapping]] = ..., slide: _Optional[_Union[Slide, _Mapping]] = ..., exhaustive: _Optional[bool] = ..., screen_missed_cells: _Optional[int] = ..., software_version: _Optional[str] = ..., cells: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ..., candidates: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ..., thick_groups: _Optional[_Iterable[_Union[ThickGroup, _Mapping]]] = ...) -> None: ...
+    control: Control
+    def __init__(self, format_version: _Optional[int] = ..., file: _Optional[str] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., call: _Optional[str] = ..., borderline: _Optional[bool] = ..., reasons: _Optional[_Iterable[str]] = ..., ds_cells: _Optional[int] = ..., positive_tiles: _Optional[int] = ..., mpp: _Optional[float] = ..., model: _Optional[_Union[Model, _Mapping]] = ..., qc: _Optional[_Union[Quality, _Mapping]] = ..., slide: _Optional[_Union[Slide, _Mapping]] = ..., exhaustive: _Optional[bool] = ..., screen_missed_cells: _Optional[int] = ..., software_version: _Optional[str] = ..., cells: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ..., candidates: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ..., thick_groups: _Optional[_Iterable[_Union[ThickGroup, _Mapping]]] = ..., control: _Optional[_Union[Control, _Mapping]] = ...) -> None: ...
+
+class Control(_message.Message):
+    __slots__ = ("status", "faults", "ds_cells", "background_stain", "slide_sha256")
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    FAULTS_FIELD_NUMBER: _ClassVar[int]
+    DS_CELLS_FIELD_NUMBER: _ClassVar[int]
+    BACKGROUND_STAIN_FIELD_NUMBER: _ClassVar[int]
+    SLIDE_SHA256_FIELD_NUMBER: _ClassVar[int]
+    status: str
+    faults: _containers.RepeatedScalarFieldContainer[str]
+    ds_cells: int
+    background_stain: float
+    slide_sha256: str
+    def __init__(self, status: _Optional[str] = ..., faults: _Optional[_Iterable[str]] = ..., ds_cells: _Optional[int] = ..., background_stain: _Optional[float] = ..., slide_sha256: _Optional[str] = ...) -> None: ...
 
 class Error(_message.Message):
     __slots__ = ("reason", "message")

@@ -1,0 +1,81 @@
+"""What shows that both stains have worked: a slide's own cells, or the control slide of its staining run.
+
+It reads a result as JSON, so that a stored one is judged by the same rules as a fresh one.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Self
+
+CONTROL_FAILED, STAIN_UNVERIFIED = "control_failed", "stain_unverified"
+MIN_CONTROL_CELLS = 3
+"""The shipped model can find one or two false cells on a poor slide."""
+# One stray reading among hundreds of cells of the other stain must not verify a failed one.
+_STRAY_SHARE, _STRAYS_AT_MOST = 0.02, 7
+_FAILED_BESIDE_CELLS = 10
+
+
+class ControlStatus(StrEnum):
+    AWAITED = "awaited"
+    """The run has no control, or none that gave a result."""
+    ANALYSING = "analysing"
+    PASSED = "passed"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Control:
+    """What a control slide showed. It may be scant or partly scanned: it is no patient's sample."""
+
+    slide_sha256: str
+    ds_cells: int
+    background_stain: float
+    faults: tuple[str, ...]
+    """In words. It has passed if there are none."""
+
+    @classmethod
+    def of(cls, result: Mapping[str, Any]) -> Self:
+        reasons, cells = result["reasons"], result["ds_cells"]
+        needed = max(MIN_CONTROL_CELLS, result["model"]["positive_at_cells"])
+        checks = {
+            f"it needs {needed} dual-stained cells, and shows {cells}": cells >= needed,
+            "it does not show both stains": STAIN_UNVERIFIED not in reasons,
+            "its ordinary cells carry chromogen": "background_stain" not in reasons,
+        }
+        if "not_dual_stain" in reasons:
+            checks = {"it is not a dual-stain preparation": False}
+        faults = tuple(fault for fault, passed in checks.items() if not passed)
+        return cls(result["slide"]["sha256"], cells, result["qc"]["background_stain"], faults)
+
+    @property
+    def status(self) -> ControlStatus:
+        return ControlStatus.FAILED if self.faults else ControlStatus.PASSED
+
+
+def shows_both_stains(brown_cells: int, red_nuclei: int) -> bool:
+    rarer, commoner = sorted((brown_cells, red_nuclei))
+    return rarer > min(_STRAY_SHARE * commoner, _STRAYS_AT_MOST)
+
+
+def has_failed_stain(result: Mapping[str, Any]) -> bool:
+    """So many cells show one stain alone that the other's absence is no chance."""
+    commoner = max(result["qc"]["brown_cells"], result["qc"]["red_nuclei"])
+    return STAIN_UNVERIFIED in result["reasons"] and commoner >= _FAILED_BESIDE_CELLS
+
+
+def reasons_under(status: str | None, reasons: Sequence[str], qc: Mapping[str, Any]) -> list[str]:
+    """A slide's reasons, given its run's control."""
+    if status == ControlStatus.FAILED:
+        return [*reasons, CONTROL_FAILED]
+    # A reagent can miss one slide. Its dual-stained cells then show the other stain, so one such cell is too many.
+    if status == ControlStatus.PASSED and not (qc["brown_cells"] or qc["red_nuclei"]):
+        return [reason for reason in reasons if reason != STAIN_UNVERIFIED]
+    return [*reasons]
+
+
+def result_under(status: str | None, result: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored result, with the call and reasons that it has given its run's control."""
+    reasons = reasons_under(status, result["reasons"], result["qc"])
+    call = "positive" if result["call"] == "positive" else "unsatisfactory" if reasons else "negative"
+    return {**result, "call": call, "reasons": reasons}
