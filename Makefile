@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 CELLS = $(SHARED)/data/cytology
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 
-.PHONY: demo test lint stack faults bench bench-speed bench-detection bench-pipeline bench-review bench-study bench-arrays bench-panel bench-laboratory bench-plates bench-preprocessing bench-methylation-service model proto lock check-code check-deploy check-image deploy capacity
+.PHONY: demo test lint stack faults bench bench-new-lab bench-tiles bench-gpu bench-speed bench-detection bench-pipeline bench-review bench-study bench-arrays bench-panel bench-laboratory bench-plates bench-preprocessing bench-methylation-service model proto lock check-code check-deploy check-image deploy capacity
 
 demo: $(VENV)/.base
 	$(BIN)/cytotriage demo --serve $(ARGS)
@@ -47,10 +47,20 @@ stack: $(VENV)/.stack
 faults: $(VENV)/.stack
 	$(BIN)/python -m tests.stack.fault_run $(ARGS)
 
-bench: bench-pipeline bench-review bench-speed bench-detection bench-study bench-panel bench-laboratory bench-plates bench-preprocessing bench-methylation-service
+bench: bench-pipeline bench-review bench-speed bench-detection bench-new-lab bench-tiles bench-study bench-panel bench-laboratory bench-plates bench-preprocessing bench-methylation-service
 
 bench-speed: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.speed --shared $(SHARED) $(ARGS)
+
+bench-new-lab: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.new_lab --shared $(SHARED) $(ARGS)
+
+bench-tiles: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.tile_networks --shared $(SHARED) $(ARGS)
+
+bench-gpu: $(VENV)/.dev
+	$(INSTALL) --editable '.[gpu]'
+	$(BIN)/python -m benchmarks.gpu $(BUNDLE)
 
 bench-detection: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.detection --shared $(SHARED)

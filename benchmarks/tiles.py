@@ -7,19 +7,25 @@ import numpy as np
 
 from cytotriage.detection.geometry import TILE_PX
 from cytotriage.slides import open_slide
-from cytotriage.slides.simulator import SlideSpec, simulate
+from cytotriage.slides.simulator import SlideSpec, load_real_cells, simulate
 from cytotriage.slides.slide import Box
 
 _SCANNERS = ("textbook", "hamamatsu", "warm", "violet", "muted")
 _CELL_REACH_PX = 32
 
 
-def write_patient(folder: Path, seed: int, real_cells=(), diameter_mm: float = 4) -> None:
+def write_patients(folder: Path, seeds: range, shared: Path) -> None:
+    real_cells = load_real_cells(shared / "data/cytology/herlev")
+    for seed in seeds:
+        _write_patient(folder, seed, real_cells)
+
+
+def _write_patient(folder: Path, seed: int, real_cells) -> None:
     """Every tile with the nucleus of a DS cell, and as many without: half with other stained cells, half with none."""
     rng = np.random.default_rng(seed)
     spec = SlideSpec(
-        diameter_mm=diameter_mm,
-        ds_cells=round(4 * diameter_mm**2),
+        diameter_mm=4,
+        ds_cells=64,
         single_stain_fraction=0.03,
         scanner=_SCANNERS[seed % len(_SCANNERS)],
         stain_strength=rng.uniform(0.7, 1.2),

@@ -2,9 +2,14 @@ import json
 import shutil
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 import cytotriage
-from cytotriage.detection.bundle import SHIPPED_BUNDLE, load_bundle
+from cytotriage.detection.bundle import SHIPPED_BUNDLE, load_bundle, read_bundle, write_bundle
+from cytotriage.detection.card import preparation_of
+from tests.conftest import REPOSITORY
+from tests.detection.bundles import shipped_with
 
 
 @pytest.fixture
@@ -25,23 +30,34 @@ def test_the_shipped_bundle_is_small_and_says_what_it_has_not_seen():
     assert card.positive_at_cells == 1
 
 
-def test_cut_offs_come_from_the_bundle_and_change_its_digest(bundle, small_positive):
-    edit_card(bundle, lambda stored: stored["card"].update(positive_at_cells=100))
-    result = cytotriage.analyze(small_positive[0], model=bundle)
+def test_cut_offs_come_from_the_bundle_and_change_its_digest(tmp_path, small_positive):
+    result = cytotriage.analyze(small_positive[0], model=shipped_with(tmp_path / "strict", positive_at_cells=100))
     assert result.ds_cells > 0
     assert result.call != "positive"
     assert result.model_digest != load_bundle().digest
+
+
+def test_a_bundle_of_the_first_format_opens_and_gives_the_same_cells(bundle, small_positive):
+    shutil.copy(REPOSITORY / "tests/pipeline/released/bundle-1.json", bundle / "bundle.json")
+    (bundle / "bundle.sha256").unlink()
+    result = cytotriage.analyze(small_positive[0], model=bundle)
+    assert result.model_digest == "8723a9ac295ae2ad1fb89e825d634f6ed6555a7d54db1ca22aa963f78bd4cb22"
+    assert (result.model, result.cells) == (load_bundle().card, cytotriage.analyze(small_positive[0]).cells)
 
 
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
         (lambda bundle: (bundle / "cell.onnx").write_bytes(b"other"), "cell.onnx has changed"),
+        (lambda bundle: (bundle / "cell.weights.h5").write_bytes(b"other"), "cell.weights.h5 has changed"),
         (lambda bundle: (bundle / "finder.onnx").unlink(), "finder.onnx"),
+        (lambda bundle: (bundle / "bundle.sha256").unlink(), "bundle.sha256"),
         (lambda bundle: (bundle / "bundle.json").write_text("{"), "Expecting"),
-        (lambda bundle: edit_card(bundle, lambda stored: stored.update(format_version=2)), "format version 2"),
+        (lambda bundle: edit_card(bundle, lambda stored: stored.update(format_version=3)), "format version 3"),
+        (lambda bundle: edit_card(bundle, lambda stored: stored.update(format_version=1)), "has changed"),
         (lambda bundle: edit_card(bundle, lambda stored: stored.pop("sha256")), "lacks 'sha256'"),
         (lambda bundle: edit_card(bundle, lambda stored: stored["card"].update(threshold=1.5)), "threshold"),
+        (lambda bundle: edit_card(bundle, lambda stored: stored["card"].update(threshold=0.99)), "has changed"),
     ],
 )
 def test_a_spoilt_bundle_is_refused_with_the_cause(bundle, spoil, cause):
@@ -49,3 +65,37 @@ def test_a_spoilt_bundle_is_refused_with_the_cause(bundle, spoil, cause):
     with pytest.raises(cytotriage.RefusedError, match=cause) as refusal:
         load_bundle(bundle)
     assert refusal.value.reason == "bad_model"
+
+
+@settings(suppress_health_check=[HealthCheck.too_slow], max_examples=100)
+@given(st.sampled_from(sorted(load_bundle().files)), st.floats(0, 1, exclude_max=True), st.integers(1, 255))
+def test_any_changed_byte_is_refused(name, place, flipped_bits):
+    files = load_bundle().files
+    content = bytearray(files[name])
+    content[int(place * len(content))] ^= flipped_bits
+    with pytest.raises(cytotriage.RefusedError):
+        read_bundle(lambda asked: bytes(content) if asked == name else files.get(asked, b""), "here")
+
+
+def test_only_an_unlocked_bundle_is_ever_replaced(tmp_path):
+    write_bundle(load_bundle(), shipped_with(tmp_path / "bundle", unlocked=True))
+    with pytest.raises(cytotriage.RefusedError, match="locked model"):
+        write_bundle(load_bundle(), tmp_path / "bundle")
+    notes = shipped_with(tmp_path / "annotated", unlocked=True) / "notes.txt"
+    notes.write_text("mine")
+    with pytest.raises(cytotriage.RefusedError, match="not a bundle's"):
+        write_bundle(load_bundle(), notes.parent)
+    assert notes.read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("SurePath/a.ndpi", "surepath"),
+        (r"surepath\Thin_Prep 12.ndpi", "thinprep"),
+        ("thinprep vs surepath/a.ndpi", "given"),
+        ("a.ndpi", "given"),
+    ],
+)
+def test_the_nearest_name_tells_the_preparation(path, expected):
+    assert preparation_of(path, "given") == expected

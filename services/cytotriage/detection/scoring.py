@@ -73,19 +73,19 @@ class Scorer:
         # Windows have many sizes, each of which a GPU would have to compile for.
         self._finder, self._crops_a_run = cpu.exact_network(bundle, FINDER), back_end.CROPS_A_RUN
         networks = [back_end.exact_network(bundle, stem) for stem in bundle.stems]
-        self._cell_networks, self._tiles = networks, None
+        self._cell_networks, self.tile_networks = networks, None
         if card.scores_tiles:
             # It still shows that both stains have worked, and where in a tile to look.
             self._cell_networks = [back_end.exact_network(bundle, CELL_NETWORK)]
             quick = [network for stem in bundle.stems if (network := back_end.quick_network(bundle, stem))]
             rescore_from = min(bundle.rescore_from or 1, card.threshold / 2)
-            self._tiles = TileEnsemble(networks, quick if len(quick) == len(networks) else [], rescore_from)
+            self.tile_networks = TileEnsemble(networks, quick if len(quick) == len(networks) else [], rescore_from)
 
     def score(self, windows: Sequence[Window], colours: SlideColours) -> Scores:
         scores = Scores(unread_windows=sum(not window.is_whole for window in windows))
-        if self._tiles and windows:
+        if self.tile_networks and windows:
             core = np.s_[MARGIN_PX:-MARGIN_PX]
-            tile_scores = self._tiles(np.stack([window.pixels[core, core] for window in windows])).tolist()
+            tile_scores = self.tile_networks(np.stack([window.pixels[core, core] for window in windows])).tolist()
             pairs = [*zip(windows, tile_scores, strict=True)]
             threshold = self.bundle.card.threshold
             self.find_cells([w for w, score in pairs if not w.target.is_plain or score >= threshold], colours, scores)
@@ -101,7 +101,7 @@ class Scorer:
             shrink = 1 / FINDER_SHRINK
             small = cv2.resize(window.pixels[trim:-trim, trim:-trim], None, None, shrink, shrink, cv2.INTER_AREA)
             stained, epithelial = cv2.split(require_finite(self._finder(colours.unmix(small)[None])[0]))
-            is_tile = self._tiles or window.target.tiles_represented
+            is_tile = self.tile_networks or window.target.tiles_represented
             slack_px = _TILE_SLACK_PX if is_tile else _CANDIDATE_SLACK_PX
             nuclei += [(window, x, y) for x, y in _peaks(stained, _STAINED_NUCLEUS_HEAT, slack_px)]
             if window.target.tiles_represented:

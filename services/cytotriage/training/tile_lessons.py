@@ -18,6 +18,7 @@ from cytotriage.training.examples import Example, open_picture
 
 _SAMPLE_TILES = 96
 _HELD_OUT_BATCH = 16
+_NOISE_VARIANCE = (1 / 255) ** 2
 _SPARE_PX = 16  # a tile may be this much too large, as resampling leaves it
 
 
@@ -33,7 +34,11 @@ class TileLessons:
         self.notes: list[str] = []
 
     def standardise(self, model: keras.Model) -> None:
-        model.get_layer(STANDARDISE).adapt(np.stack([tile[::4, ::4] for tile in self.sample()]) / np.float32(255))
+        """To unit variance in every direction of colour. Scaled channel by channel, hue is lost beside darkness."""
+        colours = np.stack([tile[::4, ::4].reshape(-1, 3) for tile in self.sample()]) / 255
+        variances, directions = np.linalg.eigh(np.cov((colours - colours.mean(axis=1, keepdims=True)).reshape(-1, 3).T))
+        whitening = directions / np.sqrt(variances + _NOISE_VARIANCE) @ directions.T
+        model.get_layer(STANDARDISE).set_weights([whitening[None, None]])
 
     def sample(self) -> Iterator[Rgb]:
         return (_middle(example) for example in self._training[:: divide_up(len(self._training), _SAMPLE_TILES)])

@@ -1,0 +1,101 @@
+"""Trains a tile network on simulated patients, checks it on others, and times it beside the baseline."""
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from benchmarks.speed import USUAL, run, write_slide
+from benchmarks.tiles import write_patients
+from cytotriage.detection.bundle import load_bundle
+from cytotriage.detection.card import TILE_NETWORKS
+from cytotriage.detection.geometry import tile_around
+from cytotriage.detection.scoring import Scorer
+from cytotriage.study.roc import roc
+
+TRAINING_SEEDS, TEST_SEEDS = range(600, 620), range(620, 626)
+MIN_AUC, MIN_RATIOS = 0.97, {"--exhaustive": 2.5, "screen": 15}
+INCEPTION = "model = keras.applications.InceptionV3(weights=None, input_shape=(TILE, TILE, 3), classes=2)\n"
+
+
+def held_out_auc(bundle: Path, folder: Path) -> float:
+    """On patients that neither training nor early stopping has seen."""
+    network, paths = Scorer(load_bundle(bundle)).tile_networks, sorted(folder.glob("*tive/*.png"))
+    scores = np.concatenate([network(cv2.imread(str(path))[None, ..., ::-1]) for path in paths])
+    area = roc([path.parent.name == "positive" for path in paths], scores).auc
+    print(
+        f"AUC {area.estimate:.4f} ({area.low:.4f} to {area.high:.4f}) on {len(paths)} tiles of {len(TEST_SEEDS)} other patients"
+    )
+    return area.estimate
+
+
+def baseline_for(network: str, shared: Path, folder: Path) -> Path:
+    """For InceptionV3, the same script with its network replaced."""
+    script = shared / "baseline/paper_pipeline.py"
+    if network == "cnn4":
+        return script
+    (changed := folder / "baseline.py").write_text(script.read_text().replace("\nscore = ", f"\n{INCEPTION}score = "))
+    return changed
+
+
+def time_slide(bundle: Path, slide: Path, truth, baseline: Path) -> list[str]:
+    """Gives the targets that were missed."""
+    planted, missed = {tile_around(cell.x_px, cell.y_px, truth.spec.mpp) for cell in truth.ds_cells}, []
+    slide.read_bytes()  # into the page cache
+    plain = run(baseline, slide)
+    print(f"Baseline: {plain.wall_s:.0f} s for {plain.output.strip()}", flush=True)
+    print("| Run | s | Ratio | Target | Peak MiB | Planted tiles found | Other tiles |\n" + "|---" * 7 + "|")
+    for mode, target in MIN_RATIOS.items():
+        ours = run("-m", "cytotriage", "analyze", slide, "--model", bundle, "--json", *[mode] * mode.startswith("-"))
+        found = {tile_around(cell["x_px"], cell["y_px"], truth.spec.mpp) for cell in json.loads(ours.output)["cells"]}
+        ratio = plain.wall_s / ours.wall_s
+        print(
+            f"| {mode} | {ours.wall_s:.1f} | **{ratio:.1f}×** | {target}× | {ours.memory_mib:.0f} "
+            f"| {len(found & planted)} of {len(planted)} | {len(found - planted)} |",
+            flush=True,
+        )
+        missed += [mode] * (ratio < target)
+    return missed
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to `model train`.")
+    parser.add_argument("--shared", type=Path, required=True, help="the folder that holds baseline/ and data/")
+    parser.add_argument("--network", choices=["cnn4", "inception-v3"], default="cnn4")
+    parser.add_argument("--bundle", type=Path, help="one that is trained already")
+    parser.add_argument("--diameter-mm", type=float, help="of the timed slide's deposit, if not the whole")
+    arguments, training_options = parser.parse_known_args()
+    flags = re.findall(r"\b(?:avx2|avx512f|avx\w*vnni|amx_int8)\b", Path("/proc/cpuinfo").read_text())
+    print("Instructions:", *sorted({*flags}))
+    # A child's peak memory starts at its parent's, so all but the timing happens in other processes.
+    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(2, max_tasks_per_child=1) as pool:
+        folder, bundle = Path(scratch), arguments.bundle or Path(scratch, "bundle")
+        make_tiles = partial(pool.submit, write_patients, shared=arguments.shared)
+        made = make_tiles(folder / "test", TEST_SEEDS)
+        if not arguments.bundle:
+            make_tiles(folder / "training", TRAINING_SEEDS).result()
+            options = ["--network", arguments.network, "--out", bundle, "--patient-key", folder / "key"]
+            command = [sys.executable, "-m", "cytotriage", "model", "train", folder / "training"]
+            subprocess.run([*command, *options, *training_options], check=True)
+        spec = replace(
+            USUAL, preparation=TILE_NETWORKS[arguments.network].preparation, diameter_mm=arguments.diameter_mm
+        )
+        drawn = pool.submit(write_slide, slide := folder / "slide.ndpi", spec, arguments.shared)
+        made.result()
+        area = pool.submit(held_out_auc, bundle, folder / "test").result()
+        missed = ["AUC"] * (arguments.network == "cnn4" and area < MIN_AUC)
+        missed += time_slide(bundle, slide, drawn.result(), baseline_for(arguments.network, arguments.shared, folder))
+    sys.exit(f"Missed a target: {', '.join(missed)}" if missed else 0)
+
+
+if __name__ == "__main__":
+    main()
