@@ -26,6 +26,12 @@ def shared_data():
     return folder
 
 
+@pytest.fixture
+def methylation_models():
+    """What the API of a test is started with. With none it has the demo model."""
+    return []
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield

@@ -21,11 +21,6 @@ def policy():
 
 
 @pytest.fixture
-def methylation_models():
-    return []
-
-
-@pytest.fixture
 def lab(rig, tiny, policy, methylation_models):  # noqa: F811
     is_folder = isinstance(rig.slides, FolderStore)
     destination = FolderDestination(rig.slides, print) if is_folder else BucketDestination(rig.slides.bucket.name)
