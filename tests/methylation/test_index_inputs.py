@@ -95,24 +95,35 @@ def test_a_doubtful_sample_table_is_refused(written, text, cause):
 
 
 @pytest.mark.parametrize(
-    "text", ["cg01 / CG02_TC21 / cg01", "cg01, cg02", "Table S7 / CpG,weight / (Intercept),1 / cg01,2 / cg02,3"]
+    "text",
+    [
+        "cg00000001 / CG00000002_TC21 / cg00000001",
+        "cg00000001, cg00000002",
+        "Table S7 / CpG,weight / (Intercept),1 / cg00000001,2 / cg00000002,3",
+    ],
 )
 def test_a_published_list(written, text):
-    assert read_cpg_list(written(text)) == ["cg01", "cg02"]
+    assert read_cpg_list(written(text)) == ["cg00000001", "cg00000002"]
 
 
 def test_published_weights_as_r_writes_them(written):
-    leaf = read_weights(written('"","s1" / "(Intercept)",-2 / "cg01",1.5 / "cg02",0 / "cg03:IC",-1e-2'), None)
-    assert (leaf.intercept, leaf.coefficients, leaf.immune_interactions) == (-2, {"cg01": 1.5}, {"cg03": -0.01})
+    leaf = read_weights(
+        written('"","s1" / "(Intercept)",-2 / "cg00000001",1.5 / "cg00000002",0 / "cg00000003:IC",-1e-2'), None
+    )
+    assert (leaf.intercept, leaf.coefficients, leaf.immune_interactions) == (
+        -2,
+        {"cg00000001": 1.5},
+        {"cg00000003": -0.01},
+    )
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("cpg,weight / cg01,1 / cg01_BC11,2", "earlier line"),
-        ("cpg,weight / cg01,1 / cg02,", "has no weight"),
-        ("cpg,weight / cg01,1 / age,2", "neither a CpG"),
-        ("cpg,weight / cg01,0", "other than 0"),
+        ("cpg,weight / cg00000001,1 / cg00000001_BC11,2", "earlier line"),
+        ("cpg,weight / cg00000001,1 / cg00000002,", "has no weight"),
+        ("cpg,weight / cg00000001,1 / age,2", "neither a CpG"),
+        ("cpg,weight / cg00000001,0", "other than 0"),
         ("gene,weight / LHX8,1", "no column holds CpGs"),
     ],
 )
@@ -122,12 +133,15 @@ def test_weights_that_would_be_misread_are_refused(written, text, cause):
 
 
 def test_sets_from_gmt_and_from_a_table(written):
-    gmt, table = written("gut\tabout\tcg01\tcg02\t", "sets.gmt"), written("Set;CpG / blood;CG03 / Blood;cg04")
+    gmt, table = (
+        written("gut\tabout\tcg00000001\tcg00000002\t", "sets.gmt"),
+        written("Set;CpG / blood;CG00000003 / Blood;cg00000004"),
+    )
     assert read_annotation(plan_for(gmt, sets=[gmt, table])).cpg_sets == {
-        "gut": ["cg01", "cg02"],
-        "blood": ["cg03", "cg04"],
+        "gut": ["cg00000001", "cg00000002"],
+        "blood": ["cg00000003", "cg00000004"],
     }
-    for text, cause in ("a\t\tTP53", "--manifest"), ("a\t\tTP53\tcg01", "mixes"), ("a,b,TP53", "between tabs"):
+    for text, cause in ("a\t\tTP53", "--manifest"), ("a\t\tTP53\tcg00000001", "mixes"), ("a,b,TP53", "between tabs"):
         with pytest.raises(RefusedError, match=cause):
             read_annotation(plan_for(gmt, sets=[written(text, "sets.gmt")]))
 
@@ -135,19 +149,22 @@ def test_sets_from_gmt_and_from_a_table(written):
 def test_a_manifests_annotation_in_each_arrays_spelling(written):
     header = "Illumina, Inc. / [Assay] / IlmnID,Name,UCSC_RefGene_Name,UCSC_RefGene_Group,Relation_to_UCSC_CpG_Island"
     body = (
-        "cg01_BC11,cg01,Lhx8;TP53,exon_1;5UTR,N_Shore / cg02,cg02,TP53,exon_12,Island / cg03,cg03 / [Controls] / 12,X"
+        "cg00000001_BC11,cg00000001,Lhx8;TP53,exon_1;5UTR,N_Shore / "
+        "cg00000002,cg00000002,TP53,exon_12,Island / cg00000003,cg00000003 / [Controls] / 12,X"
     )
-    loci, cpgs = read_loci(written(f"{header} / {body}")), ["cg01", "cg02", "cg03"]
+    loci, cpgs = read_loci(written(f"{header} / {body}")), ["cg00000001", "cg00000002", "cg00000003"]
     assert loci.labels("gene", cpgs) == [["LHX8", "TP53"], ["TP53"], []]
     assert loci.labels("gene_region", cpgs) == [["First exon", "5'UTR"], ["Body"], ["No gene"]]
     assert loci.labels("island", cpgs) == [["Shore"], ["Island"], ["Open sea"]]
     with pytest.raises(RefusedError, match="no header with IlmnID"):
-        read_loci(written("IlmnID,CHR / cg01,1"))
+        read_loci(written("IlmnID,CHR / cg00000001,1"))
 
 
 def test_regions_of_a_real_450k_manifest(shared_data):
     path, notes = shared_data / "methylation" / "arrays" / "melon_450k_manifest.csv.gz", []
     annotation = read_annotation(plan_for(path, manifest=path))
-    found = annotation.enrichments([*annotation.loci.row_of, "cg1"], {"Index": ["cg00000029", "cg1"]}, notes)
+    found = annotation.enrichments(
+        [*annotation.loci.row_of, "cg99999999"], {"Index": ["cg00000029", "cg99999999"]}, notes
+    )
     assert {each.group: each.observed for each in found} == {"Island": 0, "Shore": 1, "Shelf": 0, "Open sea": 0}
     assert sum(each.size for each in found) == len(annotation.loci.row_of) > 3000 and "lacks 1 of" in notes[0]
