@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 CELLS = $(SHARED)/data/cytology
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 
-.PHONY: demo test lint stack faults bench bench-new-lab bench-tiles bench-gpu bench-speed bench-detection bench-pipeline bench-review bench-study bench-arrays bench-panel bench-laboratory bench-plates bench-preprocessing bench-methylation-service model proto lock check-code check-deploy check-image deploy capacity
+.PHONY: demo test lint stack faults bench bench-new-lab bench-tiles bench-gpu bench-speed bench-detection bench-pipeline bench-review bench-study bench-response bench-arrays bench-panel bench-laboratory bench-plates bench-preprocessing bench-methylation-service model proto lock check-code check-deploy check-image deploy capacity
 
 demo: $(VENV)/.base
 	$(BIN)/cytotriage demo --serve $(ARGS)
@@ -47,7 +47,7 @@ stack: $(VENV)/.stack
 faults: $(VENV)/.stack
 	$(BIN)/python -m tests.stack.fault_run $(ARGS)
 
-bench: bench-pipeline bench-review bench-speed bench-detection bench-new-lab bench-tiles bench-study bench-panel bench-laboratory bench-plates bench-preprocessing bench-methylation-service
+bench: bench-pipeline bench-review bench-speed bench-detection bench-new-lab bench-tiles bench-study bench-panel bench-laboratory bench-plates bench-preprocessing bench-methylation-service bench-response
 
 bench-speed: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.speed --shared $(SHARED) $(ARGS)
@@ -85,6 +85,9 @@ bench-laboratory: $(VENV)/.dev
 
 bench-panel: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.panel $(ARGS)
+
+bench-response: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.response --shared $(SHARED) $(ARGS)
 
 bench-study: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.study $(ARGS)
