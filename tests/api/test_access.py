@@ -20,10 +20,10 @@ from tests.pipeline.conftest import embedded_only
 ROLES = {"a": "agent", "r": "reviewer", "p": "pathologist", "m": "admin"}
 # Written out, and not read from proto/, so that a new route or a changed rule needs a second thought here.
 RULES = {
-    "arpm": "GetSession, SubmitSlide, GetProgress, GetReport, ImportCases, "
+    "arpm": "GetSession, SubmitSlide, GetProgress, GetReport, ImportCases, SaveRun, ImportRuns, "
     "ListModels, ScoreSamples, ScoreFile, UploadPlate, "
     "GET /, GET /static/{name:path}, PUT /slides, GET /fhir/DiagnosticReport/{report_id}, POST /sign-out",
-    "rpm": "GetTally, ListDeliveries, ResendDeliveries, ListOrderProblems, "
+    "rpm": "ListRuns, GetRun, PlaceScan, GetTally, ListDeliveries, ResendDeliveries, ListOrderProblems, "
     "ListCases, GetCase, SetSlideExpected, ListPlates, GetPlate, AttachPlate, WithdrawResults, "
     "ListScans, GetScan, GetResult, AssignScan, DismissScan, RetryScan, ListCells, "
     "GetCrop, GetTile, GetLabel, GET /images/{analysis_id}/crop.jpg, "

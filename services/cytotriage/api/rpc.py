@@ -1,6 +1,6 @@
 """The API's methods, by name."""
 
-from cytotriage.api.services import access, cases, cells, images, laboratory, quality, scans
+from cytotriage.api.services import access, cases, cells, images, laboratory, quality, scans, staining
 from cytotriage.gate.rpc import methods_of
 
-METHODS = methods_of(cases, scans, cells, images, quality, laboratory, access)
+METHODS = methods_of(cases, scans, cells, images, staining, quality, laboratory, access)

@@ -20,7 +20,10 @@ def addressed(session: Session, report: Report, *, needs_order: bool) -> Result:
     echoes = {each.test: echo_of(each) for each in orders if each.state == OrderState.OPEN}
     result = Result(report, [Report.FromString(each or b"") for each in earlier], echoes)
     cancelled = {each.test for each in orders if each.state == OrderState.CANCELLED}
-    evidence = Evidence.of(session, case)
+    evidence, signature = (
+        Evidence.of(session, case),
+        session.scalars(select(Signature).filter_by(report_id=report.id)).one(),
+    )
     for is_in_doubt, doubt in (
         (
             any(each.state == OrderState.DISPUTED for each in orders),
@@ -38,6 +41,10 @@ def addressed(session: Session, report: Report, *, needs_order: bool) -> Result:
             {scan.id for scan in report.scans} - {scan.id for scan in evidence.scans}
             or {each.id for each in report.methylation} - {each.id for each in evidence.methylation},
             "A scan or a measurement in it has left the case since. Discard it, and amend the case.",
+        ),
+        (
+            evidence.has_lost_control(signature),
+            "It is negative, and its control has failed or been withdrawn since. Discard it, and amend the case.",
         ),
     ):
         if is_in_doubt:

@@ -9,8 +9,10 @@ from sqlalchemy import ColumnElement, select, tuple_
 from sqlalchemy.orm import Session
 
 from cytotriage.cases.database import Database
+from cytotriage.cases.run_tables import Run
 from cytotriage.cases.summaries import timestamp
 from cytotriage.cases.tables import Analysis, Case, Dispute, Scan, State
+from cytotriage.detection.staining import result_under
 from cytotriage.reports.text import printable
 from cytotriage.v1 import listing_pb2
 
@@ -43,6 +45,7 @@ def list_scans(
 def _describe(session: Session, scans: Sequence[Scan]) -> list[dict[str, Any]]:
     ids = [scan.id for scan in scans]
     cases = {case.id: case for case in session.scalars(select(Case).where(Case.id.in_({s.case_id for s in scans})))}
+    runs = {run.id: run for run in session.scalars(select(Run).where(Run.id.in_({s.run_id for s in scans})))}
     disputes, results = defaultdict(list), defaultdict(list)
     for dispute in session.scalars(select(Dispute).where(Dispute.scan_id.in_(ids)).order_by(Dispute.accession)):
         disputes[dispute.scan_id].append(dispute.accession)
@@ -51,7 +54,10 @@ def _describe(session: Session, scans: Sequence[Scan]) -> list[dict[str, Any]]:
         results[scan_id].append(result or {})
     lines = []
     for scan in scans:
-        outcome = results[scan.id].pop() if scan.state == State.ANALYSED else {}
+        run = runs.get(scan.run_id or 0)
+        outcome = (
+            result_under(run.status if run else None, results[scan.id].pop()) if scan.state == State.ANALYSED else {}
+        )
         file, case = printable(scan.file), cases.get(scan.case_id or 0)
         if scan.error_reason:
             outcome = {"error": {"reason": scan.error_reason, "message": f"{file}: {scan.error_message}"}}
@@ -69,6 +75,10 @@ def _describe(session: Session, scans: Sequence[Scan]) -> list[dict[str, Any]]:
             scanned_at=timestamp(scan.scanned_at),
             received_at=timestamp(scan.received_at),
             finished_at=timestamp(scan.finished_at),
+            staining_run=run.name if run else None,
+            reagent_lot=run.reagent_lot if run else None,
+            control_status=run.status if run else None,
+            is_control=scan.is_control,
         )
         lines.append(
             MessageToDict(message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True)

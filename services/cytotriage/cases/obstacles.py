@@ -5,20 +5,24 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from cytotriage.cases import methylation
 from cytotriage.cases.findings import CELL, GROUP, Said, gallery
 from cytotriage.cases.people import READERS, Person, Role
 from cytotriage.cases.review_tables import Signature
+from cytotriage.cases.run_tables import Run
 from cytotriage.cases.status import NEGATIVE, POSITIVE, Evidence, signatures_of
-from cytotriage.cases.tables import Case, State, Status
+from cytotriage.cases.tables import Analysis, Case, State, Status
+from cytotriage.detection.staining import ControlStatus, has_failed_stain
 from cytotriage.reports.text import counted
 from cytotriage.v1.cases_pb2 import CallOption
 from cytotriage.v1.cells_pb2 import Finding
 
 # With any of these, part of the slide is not in the scan, so no reader of the scan has seen it either.
 _PARTLY_READ = frozenset({"not_dual_stain", "damaged", "planes_unread", "deposit_clipped"})
+_NOT_WHOLE = "No scan shows the whole of a dual-stained slide."
 _HELD_SCAN = "A held scan may belong to this case. Assign it first."
 _NOT_YET = {
     Status.EMPTY: "The case has no scan.",
@@ -45,6 +49,8 @@ class Reading:
     findings: Sequence[Finding]
     positive_plates: Sequence[int]
     """Those that are not attached, for a case that has no slide."""
+    expects_control: bool
+    """The laboratory records its staining runs."""
 
     @classmethod
     def of(cls, session: Session, case: Case, person: Person) -> "Reading":
@@ -52,7 +58,8 @@ class Reading:
         galleries = (gallery(session, each, person, with_others=True) for each in evidence.latest_analyses)
         findings = [each for one in galleries for each in one]
         plates = methylation.unattached_positives(session, case) if evidence.is_methylation_only else []
-        return cls(case, person, evidence, signatures_of(session, case), findings, plates)
+        has_runs = session.scalar(select(Run.id).limit(1)) is not None
+        return cls(case, person, evidence, signatures_of(session, case), findings, plates, has_runs)
 
     @property
     def step(self) -> Step:
@@ -113,8 +120,8 @@ class Reading:
             yield _NOT_YET[Status.ANALYSING]
         if self.evidence.is_disputed:
             yield _HELD_SCAN
-        if all(_PARTLY_READ.intersection(reasons) for reasons in self._reasons()):
-            yield "No scan shows the whole of a dual-stained slide."
+        if not self._grounds():
+            yield from dict.fromkeys([*map(self._why_no_ground, self.evidence.latest_analyses)] or [_NOT_WHOLE])
         verdicts = Counter(finding.verdict for finding in self.findings)
         for said in Said.CONFIRMED, Said.UNSURE:
             if verdicts[said]:
@@ -128,8 +135,12 @@ class Reading:
             yield f"Give a verdict on {counted(cells, 'more cell')}{which}."
 
     def _doubts_of_a_negative(self) -> Iterator[str]:
-        if all(self._reasons()):
+        grounds = self._grounds()
+        if not (adequate := [each for each in grounds if not self.evidence.result_of(each)["reasons"]]):
             yield "Say why the slide is adequate despite its quality findings."
+        statuses = (self.evidence.controls.get(each.scan_id) for each in adequate or grounds)
+        if self.expects_control and ControlStatus.PASSED not in statuses:
+            yield "Say why the staining can be trusted without a passed control."
         if any(scan.state in (State.FAILED, State.REFUSED) for scan in self.evidence.scans):
             yield "Say why the scan that has no result does not matter."
         yield from self._doubts_of_signatures()
@@ -146,5 +157,16 @@ class Reading:
         if any(each.call == POSITIVE and each.is_methylation_only == is_alike for each in self.unreleased):
             yield "Say why the positive that was signed is wrong."
 
-    def _reasons(self) -> list[list[str]]:
-        return [(analysis.result or {})["reasons"] for analysis in self.evidence.latest_analyses]
+    def _grounds(self) -> list[Analysis]:
+        """Those on which a negative could rest."""
+        return [each for each in self.evidence.latest_analyses if not self._why_no_ground(each)]
+
+    def _why_no_ground(self, analysis: Analysis) -> str:
+        result, status = self.evidence.result_of(analysis), self.evidence.controls.get(analysis.scan_id)
+        if _PARTLY_READ.intersection(result["reasons"]):
+            return _NOT_WHOLE
+        if status == ControlStatus.FAILED:
+            return "The control of its staining run has failed. A negative needs a slide from another run."
+        if has_failed_stain(result):
+            return "The slide shows only one of its two stains. Ask for a restain."
+        return "The control of its staining run is still being analysed." if status == ControlStatus.ANALYSING else ""

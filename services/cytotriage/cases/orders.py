@@ -20,13 +20,14 @@ from cytotriage.cloud.manifest import MAX_ACCESSION_LENGTH, normal_accession
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.reports.text import counted, printable
 from cytotriage.tables import fold, is_missing, parse_table
+from cytotriage.tables.column import Column
 from cytotriage.v1.cases_pb2 import ImportCasesResponse
 
 MAX_BYTES, MAX_ROWS = 10_000_000, 100_000
 _MAX_GENOTYPES_LENGTH = 200
-_NUMBER = ("", " number", " no", " nr", " #", " id")
-_ACCESSION = [f"{noun}{number}" for noun in ("accession", "case", "specimen", "sample", "lab") for number in _NUMBER]
-_ACCESSION += ["barcode"]
+NUMBER = ("", " number", " no", " nr", " #", " id")
+ACCESSION = [f"{noun}{number}" for noun in ("accession", "case", "specimen", "sample", "lab") for number in NUMBER]
+ACCESSION += ["barcode"]
 _GENOTYPES = [f"{hpv}{noun}" for hpv in ("hpv ", "") for noun in ("genotype", "genotypes", "genotype(s)")]
 _GENOTYPES += ["hpv type", "hpv types", "hpv result", "hpv", "hrhpv"]
 _URGENT = dict.fromkeys(("YES", "Y", "TRUE", "1", "X", "URGENT", "STAT", "HIGH", "ASAP"), True)
@@ -49,9 +50,9 @@ class Order:
 def read_orders(content: bytes, file_name: str) -> tuple[dict[str, Order], list[str]]:
     """By accession, with notes on what was made of the file."""
     name = printable(file_name[:255]) or "The file"
-    table = parse_table(content, name, [_ACCESSION], max_rows=MAX_ROWS, max_bytes=MAX_BYTES)
+    table = parse_table(content, name, [ACCESSION], max_rows=MAX_ROWS, max_bytes=MAX_BYTES)
     columns = {
-        "Accessions": table.column(*_ACCESSION),
+        "Accessions": table.column(*ACCESSION),
         "HPV genotypes": table.find(*_GENOTYPES),
         "Urgency": table.find("urgent", "urgency", "priority"),
         "Self-collection": (yes_or_no := table.find(*_IS_SELF_COLLECTED)) or table.find(*_COLLECTION),
@@ -59,9 +60,9 @@ def read_orders(content: bytes, file_name: str) -> tuple[dict[str, Order], list[
     self_collection = partial(_is_self_collected, takes_yes=bool(yes_or_no))
     meanings: list[Callable[[str], object]] = [read_accession, _genotypes, _urgency, self_collection]
     labels = {*map(fold, table.header)} - {""}
-    is_case = [_is_case(fold(cell), labels) for cell in table.column(*_ACCESSION).cells]
+    are_cases = [is_case(fold(cell), labels) for cell in table.column(*ACCESSION).cells]
     parsed = (
-        column.only(is_case).parse(meaning_of) if column else [None] * sum(is_case)
+        column.only(are_cases).parse(meaning_of) if column else [None] * sum(are_cases)
         for column, meaning_of in zip(columns.values(), meanings, strict=True)
     )
     orders: dict[str, Order] = {}
@@ -75,18 +76,22 @@ def read_orders(content: bytes, file_name: str) -> tuple[dict[str, Order], list[
             order.is_self_collected = bool(is_self_collected and order.is_self_collected is not False)
     if not orders:
         raise RefusedError(Refusal.BAD_INPUT, f"{name} has a header, but no case below it.")
-    notes = [f"{what}: {f'column “{column.name}”' if column else 'no column'}." for what, column in columns.items()]
+    notes = [column_note(*each) for each in columns.items()]
     if without_slide := sum(bool(order.is_self_collected) for order in orders.values()):
         notes.append(f"Self-collected, so to be signed without a slide: {counted(without_slide, 'case')}.")
     listed = [*orders] if len(orders) <= 6 else [*[*orders][:3], "…", *[*orders][-3:]]
     notes.append(f"Read as: {', '.join(listed)}.")
     if unused := [each for each in table.header if each and each not in (c.name for c in columns.values() if c)]:
         notes.append(f"Not used: {', '.join(unused)}.")
-    if skipped := is_case.count(False):
+    if skipped := are_cases.count(False):
         notes.append(f"Skipped {counted(skipped, 'row')} that held a header, a rule or a total.")
-    if repeats := sum(is_case) - len(orders):
+    if repeats := sum(are_cases) - len(orders):
         notes.append(f"{counted(repeats, 'row')} repeated an accession, and the genotypes were joined.")
     return orders, notes
+
+
+def column_note(what: str, column: Column | None) -> str:
+    return f"{what}: {f'column “{column.name}”' if column else 'no column'}."
 
 
 def import_orders(
@@ -147,7 +152,7 @@ def _update(session: Session, actor: str, changes: dict[Case, dict[str, Any]]) -
     audit.record_each(session, actor, "import_update", {case.id: change for case, change in changes.items()})
 
 
-def _is_case(text: str, labels: set[str]) -> bool:
+def is_case(text: str, labels: set[str]) -> bool:
     """An empty cell counts, and is refused: its row may be a patient's."""
     return not (text in labels or re.fullmatch(r"\W{3,}|(GRAND )?(TOTAL|COUNT)S?(\s*[:=].*|\s.*)?", text))
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from cytotriage.cases.controls import join_on_arrival
 from cytotriage.cases.database import insert_into, lock
 from cytotriage.cases.scans import case_id_for, end_analysis, start_analysis
 from cytotriage.cases.status import refresh_cases
@@ -44,14 +45,19 @@ def record_scan(session: Session, scan_id: str, manifest: Manifest, manifest_sha
     if original:
         scan.state, scan.duplicate_of, scan.finished_at = State.DUPLICATE, original, scan.received_at
         return scan
+    join_on_arrival(session, scan, manifest)
     disputed = {*manifest.conflicting_accessions}
-    if disputed:
+    if scan.is_control:
+        disputed = set()
+    elif disputed:
         _hold(session, scan, Hold.ACCESSION_CONFLICT, disputed)
     elif twins:
         # Either accession may be the wrong one, so neither case keeps the result.
         disputed = {manifest.accession, *twins.values()}
         for each in scan, *twins:
             _hold(session, each, Hold.SAME_SLIDE_IN_ANOTHER_CASE, disputed)
+    elif manifest.accession and _is_a_control(session, manifest):
+        _hold(session, scan, Hold.SAME_SLIDE_IN_ANOTHER_CASE, disputed := {manifest.accession})
     elif manifest.accession:
         scan.case_id = case_id_for(session, manifest.accession)
     if manifest.HasField("refusal"):
@@ -102,6 +108,12 @@ def _twins_elsewhere(session: Session, manifest: Manifest) -> dict[Scan, str]:
         for each in (in_cases, held)
         for row in session.execute(each.limit(_MAX_TWINS).with_for_update(of=Scan)).all()
     )
+
+
+def _is_a_control(session: Session, manifest: Manifest) -> bool:
+    """Whether a control's file has been copied under a patient's name."""
+    same = select(Scan.id).filter_by(slide_sha256=manifest.sha256, is_control=True)
+    return not manifest.HasField("refusal") and session.scalar(same.limit(1)) is not None
 
 
 def _hold(session: Session, scan: Scan, reason: Hold, accessions: Collection[str]) -> None:

@@ -73,6 +73,8 @@ class Signature(Table):
     attachment_ids: Mapped[str] = mapped_column(default="")
     """The methylation results that then stood, separated by spaces."""
     is_methylation_only: Mapped[bool] = mapped_column(default=False)
+    controls: Mapped[dict[str, Any] | None]
+    """How the control then stood, for each scan that had one."""
     outcome: Mapped[str]
     """The status that it gave the case."""
     report_id: Mapped[str | None] = mapped_column(unique=True)

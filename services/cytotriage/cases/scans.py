@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
 
-from cytotriage.cases import audit
+from cytotriage.cases import audit, controls
 from cytotriage.cases.database import insert_into
 from cytotriage.cases.status import Evidence, find_case, refresh_cases
 from cytotriage.cases.tables import QUEUES, Analysis, Case, Dispute, Model, Scan, Stage, State, Task
@@ -80,8 +80,11 @@ def case_id_for(session: Session, accession: str) -> int:
 
 def assign(session: Session, actor: str, scan: Scan, accession: str, reason: str = "") -> None:
     require_analysable(scan)
-    left_case_id, scan.case_id = scan.case_id, case_id_for(session, require_accession(accession))
-    disputed, scan.is_dismissed = _end_hold(session, scan), False
+    if scan.is_control:
+        raise RefusedError(Refusal.NOT_READY, "The scan is a control slide. If it is none, say so on its run's page.")
+    controls.follow_accession(session, scan, accession := require_accession(accession))
+    left_case_id, scan.case_id = scan.case_id, case_id_for(session, accession)
+    disputed, scan.is_dismissed = end_hold(session, scan), False
     refresh_cases(session, [left_case_id, scan.case_id], disputed, expected_id=scan.case_id)
     if left_case_id not in (None, scan.case_id):
         require_unclaimed(left := session.get_one(Case, left_case_id), actor)
@@ -91,13 +94,13 @@ def assign(session: Session, actor: str, scan: Scan, accession: str, reason: str
 
 
 def dismiss(session: Session, actor: str, scan: Scan, reason: str) -> None:
-    """For a control slide, a test or junk. It stays stored, and can still be assigned."""
+    """For a test or junk. It stays stored, and can still be assigned."""
     audit.require_reason(reason)
     case = find_case(session, scan.case_id, for_changing=True) if scan.case_id else None
     if case and case.is_expected:
         raise RefusedError(Refusal.NOT_READY, "The scan belongs to a case. Sign that, or assign the scan to another.")
     left_case_id, scan.case_id, scan.is_dismissed = scan.case_id, None, True
-    refresh_cases(session, [left_case_id], _end_hold(session, scan))
+    refresh_cases(session, [left_case_id], end_hold(session, scan))
     audit.record(session, actor, "dismiss_scan", left_case_id, scan.id, reason=reason.strip())
 
 
@@ -137,6 +140,7 @@ def start_analysis(session: Session, scan: Scan, options: Options) -> None:
     session.add(Task(analysis_id=analysis.id, stage=Stage.SURVEY, queue=QUEUES[Stage.SURVEY]))
     scan.state, scan.queued_at = State.WAITING, time.time()
     scan.finished_at = scan.error_reason = scan.error_message = None
+    controls.refresh_run_of(session, scan)
 
 
 def end_analysis(
@@ -144,6 +148,7 @@ def end_analysis(
 ) -> None:
     _drop_work(session, scan)
     scan.state, scan.error_reason, scan.error_message, scan.finished_at = state, reason, message, time.time()
+    controls.refresh_run_of(session, scan)
     refresh_cases(session, [scan.case_id])
 
 
@@ -153,7 +158,7 @@ def _drop_work(session: Session, scan: Scan) -> None:
     session.execute(update(Analysis).where(of_scan, Analysis.plan.is_not(None)).values(plan=None))
 
 
-def _end_hold(session: Session, scan: Scan) -> Sequence[str]:
+def end_hold(session: Session, scan: Scan) -> Sequence[str]:
     """Gives the accessions that were in dispute."""
     scan.held = None
     return session.scalars(delete(Dispute).filter_by(scan_id=scan.id).returning(Dispute.accession)).all()

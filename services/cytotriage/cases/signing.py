@@ -45,6 +45,7 @@ def sign(session: Session, person: Person, request: SignCaseRequest, policy: Pol
         signed_at=time.time(),
         machine_call=reading.evidence.call,
         evidence=reading.evidence.analysis_ids,
+        controls=reading.evidence.controls,
         attachment_ids=reading.evidence.attachment_ids,
         is_methylation_only=reading.evidence.is_methylation_only,
     )

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
@@ -11,7 +12,9 @@ from sqlalchemy.orm import Session
 from cytotriage.cases.methylation import combined_call, result_of
 from cytotriage.cases.plate_tables import Attachment
 from cytotriage.cases.review_tables import Signature
+from cytotriage.cases.run_tables import Run
 from cytotriage.cases.tables import UNFINISHED, Analysis, Case, Dispute, Scan, State, Status
+from cytotriage.detection.staining import ControlStatus, result_under
 from cytotriage.errors import Refusal, RefusedError
 
 POSITIVE, NEGATIVE, UNSATISFACTORY = CALLS = ("positive", "negative", "unsatisfactory")
@@ -30,6 +33,8 @@ class Evidence:
     attachments: Sequence[Attachment]
     """Oldest first, withdrawn or not."""
     is_methylation_only: bool
+    controls: dict[str, str]
+    """How the control stands, for each scan that has a staining run."""
 
     @classmethod
     def of(cls, session: Session, case: Case) -> "Evidence":
@@ -41,7 +46,11 @@ class Evidence:
             analyses[analysis.scan_id].append(analysis)
         dispute = session.scalar(select(Dispute.scan_id).filter_by(accession=case.accession).limit(1))
         attachments = session.scalars(select(Attachment).filter_by(case_id=case.id).order_by(Attachment.id)).all()
-        return cls(scans, analyses, dispute is not None, attachments, bool(case.no_slide_reason) and not scans)
+        is_methylation_only = bool(case.no_slide_reason) and not scans
+        return cls(scans, analyses, dispute is not None, attachments, is_methylation_only, _controls(session, scans))
+
+    def result_of(self, analysis: Analysis) -> dict[str, Any]:
+        return result_under(self.controls.get(analysis.scan_id), analysis.result or {})
 
     @property
     def methylation(self) -> list[Attachment]:
@@ -62,7 +71,11 @@ class Evidence:
     @property
     def calls(self) -> dict[str, str | None]:
         """By scan. No later analysis hides a positive."""
-        every = {scan.id: [analysis.call for analysis in self.analyses[scan.id]] for scan in self.scans}
+
+        def call_of(analysis: Analysis) -> str | None:  # loading a result is slow
+            return self.result_of(analysis)["call"] if analysis.scan_id in self.controls else analysis.call
+
+        every = {scan.id: [*map(call_of, self.analyses[scan.id])] for scan in self.scans}
         return {scan_id: POSITIVE if POSITIVE in calls else (calls or [None])[-1] for scan_id, calls in every.items()}
 
     @property
@@ -78,15 +91,25 @@ class Evidence:
     def analysis_ids(self) -> dict[str, int]:
         return {scan.id: 0 for scan in self.scans} | {each.scan_id: each.id for each in self.latest_analyses}
 
+    def has_lost_control(self, signature: Signature) -> bool:
+        """It is a negative, and a control has failed since, or the one that had passed no longer stands."""
+        then, now = (signature.controls or {}).items(), self.controls.items()
+        has_failed = any(status == ControlStatus.FAILED for _, status in now - then)
+        is_gone = any(status == ControlStatus.PASSED for _, status in then - now)
+        return signature.call == NEGATIVE and (has_failed or is_gone)
+
     def outdates(self, signature: Signature) -> bool:
         """Evidence has come or gone since, or a newer analysis gives reason to doubt a call that is not positive."""
         seen = signature.evidence
         if seen.keys() != {scan.id for scan in self.scans} or signature.is_methylation_only != self.is_methylation_only:
             return True
+        if self.has_lost_control(signature):
+            return True
         # A slide's reading that is not released yet still holds: its report will take the results as they are then.
         if signature.attachment_ids != self.attachment_ids and (signature.report_id or self.is_methylation_only):
             return True
-        newer = {each.call for scan_id in seen for each in self.analyses[scan_id] if each.id > seen[scan_id]}
+        since = (each for scan_id in seen for each in self.analyses[scan_id] if each.id > seen[scan_id])
+        newer = {self.result_of(each)["call"] for each in since}
         return signature.call != POSITIVE and not newer <= {NEGATIVE, signature.call}
 
 
@@ -138,6 +161,16 @@ def rank_of(case: Case, arrived_at: float) -> float:
     if case.status in (Status.AWAITING_SCAN, Status.AWAITING_PLATE, Status.EMPTY):
         return ERA_S + case.status_at
     return arrived_at - ERA_S * case.is_urgent
+
+
+def _controls(session: Session, scans: Sequence[Scan]) -> dict[str, str]:
+    """Beside a scan whose control has failed, one of no run may be the same glass again."""
+    if not (run_ids := {scan.run_id for scan in scans} - {None}):
+        return {}
+    statuses: dict[int | None, str] = dict(session.execute(select(Run.id, Run.status).where(Run.id.in_(run_ids))).all())
+    if ControlStatus.FAILED in statuses.values():
+        statuses[None] = ControlStatus.FAILED
+    return {scan.id: statuses[scan.run_id] for scan in scans if scan.run_id in statuses}
 
 
 def _can_be_mended(scan: Scan) -> bool:

@@ -10,7 +10,10 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from cytotriage.cases.review_tables import Signature
+from cytotriage.cases.run_summaries import controls_of, run_summary
+from cytotriage.cases.run_tables import Run
 from cytotriage.cases.tables import Analysis, Case, Dispute, Scan, State, Status, Task, TaskState
+from cytotriage.detection.staining import result_under
 from cytotriage.reports.text import printable
 from cytotriage.v1 import cases_pb2
 from cytotriage.v1.result_pb2 import Error
@@ -67,9 +70,13 @@ def scan_summaries(session: Session, scans: Sequence[Scan], *, with_analyses: bo
     finished = select(Analysis).where(Analysis.scan_id.in_(ids), Analysis.call.is_not(None)).order_by(Analysis.id)
     for analysis in session.scalars(finished) if with_analyses else ():
         analyses[analysis.scan_id].append(analysis)
+    runs = {
+        run.id: run_summary(run, controls_of(session, run.id) if with_analyses else ())
+        for run in session.scalars(select(Run).where(Run.id.in_({scan.run_id for scan in scans})))
+    }
     summaries = []
     for scan in scans:
-        case = cases.get(scan.case_id or 0)
+        case, run = cases.get(scan.case_id or 0), runs.get(scan.run_id or 0)
         not_ordered = case.status if case and case.status == Status.NOT_ORDERED else None
         summaries.append(
             ScanSummary(
@@ -85,7 +92,11 @@ def scan_summaries(session: Session, scans: Sequence[Scan], *, with_analyses: bo
                 conflicting_accessions=disputes[scan.id],
                 scanned_at=timestamp(scan.scanned_at),
                 received_at=timestamp(scan.received_at),
-                analysis=_analysis_summary(analyses[scan.id]) if analyses[scan.id] else None,
+                analysis=_analysis_summary(analyses[scan.id], run.status if run else None)
+                if analyses[scan.id]
+                else None,
+                run=run,
+                is_control=scan.is_control,
             )
         )
     return summaries
@@ -100,11 +111,11 @@ def progress(session: Session, scan: Scan) -> float:
     return (counts.get(TaskState.DONE, 0) + 0.5) / (sum(counts.values()) + 1.5)
 
 
-def _analysis_summary(analyses: Sequence[Analysis]) -> AnalysisSummary:
+def _analysis_summary(analyses: Sequence[Analysis], control_status: str | None) -> AnalysisSummary:
     from cytotriage.detection.result import Quality, Reason  # these load the imaging libraries
     from cytotriage.reports.wording import explain
 
-    result = analyses[-1].result or {}
+    result = result_under(control_status, analyses[-1].result or {})
     qc = Quality(**{name: value for name, value in result["qc"].items() if name != "coverage"})
     summary = AnalysisSummary(
         id=analyses[-1].id,

@@ -124,7 +124,11 @@ class Scan(Table):
     """Whoever changes a scan's state, analyses or tasks locks this row first."""
 
     __tablename__ = "scans"
-    __table_args__ = (Index(None, "state", "queued_at"), Index(None, "received_at", "id"))
+    __table_args__ = (
+        Index(None, "state", "queued_at"),
+        Index(None, "received_at", "id"),
+        Index(None, "run_id", "is_control"),
+    )
 
     id: Mapped[str] = mapped_column(primary_key=True)
     state: Mapped[str]
@@ -135,6 +139,12 @@ class Scan(Table):
     """As uploaded, whichever case a person has put it in since."""
     held: Mapped[str | None] = mapped_column(index=True)
     is_dismissed: Mapped[bool] = mapped_column(default=False)
+    run_id: Mapped[int | None]
+    """Its staining run."""
+    is_run_listed: Mapped[bool] = mapped_column(default=False)
+    """It has that run only by its accession."""
+    is_control: Mapped[bool] = mapped_column(default=False)
+    """A control has no case, and is dismissed, which keeps it out of queues, tallies and charts."""
     duplicate_of: Mapped[str | None] = mapped_column(ForeignKey("scans.id"))
     slide_sha256: Mapped[str | None] = mapped_column(index=True)
     manifest_sha256: Mapped[str | None]

@@ -55,7 +55,7 @@ def _print_table(scans: Iterable[dict[str, Any]]) -> None:
     for scan in scans:
         if not tally:
             click.echo(_ROW.format("Scan", "Received", "Result", "Cells", "Accession", "File"))
-        outcome = scan.get("call", scan["state"])
+        outcome = "control" if scan["is_control"] else scan.get("call", scan["state"])
         tally[outcome] += 1
         received = f"{datetime.fromisoformat(scan['received_at']).astimezone():%Y-%m-%d %H:%M}"
         styled = click.style(f"{outcome:14}", fg=CALL_COLOURS.get(outcome), bold="call" in scan)
@@ -77,6 +77,10 @@ def _notes(scan: dict[str, Any]) -> list[str]:
     short_id, notes = scan["scan"][:8], []
     if scan.get("reasons"):
         notes.append(", ".join(scan["reasons"]))
+    if "staining_run" in scan and (scan["is_control"] or scan["control_status"] != "passed"):
+        notes.append(f"staining run {scan['staining_run']}: control {scan['control_status']}")
+    elif scan["is_control"]:
+        notes.append("it belongs to no staining run")
     if error := scan.get("error"):
         notes.append(f"{error['reason']}: {error['message'].removeprefix(scan['file'] + ': ')}")
     if "held" in scan:

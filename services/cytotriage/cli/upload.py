@@ -28,6 +28,9 @@ reading_options = together(
     setting("--accession-pattern", metavar="RE", help="Finds the accession in a file's name."),
     setting("--barcode-pattern", metavar="RE", help="Finds it in a barcode, instead of taking all of each."),
     setting("--label-pattern", metavar="RE", help="Finds it in the label's text, which is otherwise not used."),
+    setting("--run-pattern", metavar="RE", help="Finds the staining run in a barcode, the label's text or the path."),
+    setting("--lot-pattern", metavar="RE", help="Finds its reagent lot there."),
+    setting("--control-pattern", metavar="RE", help="Is found there only for a control slide."),
     setting("--mpp", type=float, help="Pixel size in µm, instead of what the files state."),
     setting("--specimen", type=SPECIMEN, default=defaults.SPECIMEN, help="Sets how many squamous cells are adequate."),
     preparation_option,
@@ -132,6 +135,7 @@ def _list_slides(settings: "UploadSettings") -> int:
     from cytotriage.uploader.accession import find_accessions
     from cytotriage.uploader.finder import Finder
     from cytotriage.uploader.inspection import Verdict, inspect
+    from cytotriage.uploader.staining import find_staining
 
     slides, unreadable = Finder(settings.folder).find()
     whole_count = 0
@@ -147,6 +151,8 @@ def _list_slides(settings: "UploadSettings") -> int:
                 case = f"accession {accession}"
             case several:
                 case = f"CONFLICT between {', '.join(several)}"
+        run, lot, is_control = find_staining(slide.path, verdict.label, settings.reading)
+        case = ("CONTROL" if is_control else case) + f", run {run}" * bool(run) + f", lot {lot}" * bool(lot)
         whole_count += verdict.is_whole
         size = f"{slide.size_bytes / 1e6:,.1f} MB" + f" in {len(slide.files)} files" * (len(slide.files) > 1)
         state = "whole" if verdict.is_whole else f"NOT WHOLE\n    {verdict.flaw}"

@@ -60,6 +60,8 @@ def parse_manifest(content: bytes) -> Manifest:
     manifest = _parse(content, Manifest())
     accessions = [manifest.accession, *manifest.conflicting_accessions]
     _require(all(text == normal_accession(text) for text in accessions), "an accession is malformed")
+    names = manifest.staining_run, manifest.reagent_lot
+    _require(all(text == normal_accession(text) for text in names), "its staining run or lot is malformed")
     _require(not (manifest.accession and manifest.conflicting_accessions), "it both has an accession and disputes it")
     _require(len(accessions) <= 16 and len(manifest.file) <= MAX_PATH_LENGTH, "a field is too long")
     _require(1 <= len(manifest.files) <= MAX_FILES, f"it must list from 1 to {MAX_FILES:,} files")

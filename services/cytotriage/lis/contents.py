@@ -109,6 +109,9 @@ def _scan_notes(report: Report) -> Iterator[str]:
         if not scan.HasField("analysis"):
             yield f"Scan {number} has no result."
             continue
+        if scan.HasField("run"):
+            lot = scan.run.reagent_lot or "not given"
+            yield f"Staining of scan {number}: run {scan.run.name}, reagent lot {lot}, control {scan.run.status}."
         yield from (f"Quality of scan {number}: {fault.text}" for fault in scan.analysis.faults)
         yield model_status(scan.analysis.model.name, scan.analysis.model.trained_on, scan.analysis.model.validated_on)
 

@@ -27,7 +27,7 @@ def commit(database: Database, wake: Wake, claim: str, outcome: Outcome, *, if_l
         wake(queue, count)
     scan = committed.scan
     if isinstance(outcome, Concluded):
-        metrics.CALLS.labels(scan.scanner, outcome.result["call"]).inc(not committed.is_repeat)
+        metrics.CALLS.labels(scan.scanner, outcome.result["call"]).inc(not (committed.is_repeat or scan.is_control))
         metrics.TURNAROUND_SECONDS.observe(time.time() - scan.queued_at)
         log.info("scan analysed", extra={"scan": scan.id})
     elif isinstance(outcome, Setback):

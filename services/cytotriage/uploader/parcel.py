@@ -11,6 +11,7 @@ from cytotriage.uploader.inspection import Verdict
 from cytotriage.uploader.payload import Checksums, checksum_files
 from cytotriage.uploader.pulse import Pulse
 from cytotriage.uploader.settings import Reading, UploadSettings
+from cytotriage.uploader.staining import find_staining
 from cytotriage.v1.result_pb2 import Error
 from cytotriage.v1.upload_pb2 import Manifest, Options, SlideFile
 
@@ -66,6 +67,7 @@ def pack_from(origin: Origin, candidate: Candidate, verdict: Verdict, reading: R
         sha256=sha256,
         options=Options(mpp=reading.mpp, specimen=reading.specimen, preparation=preparation),
         refusal=Error(reason=verdict.refusal.reason, message=verdict.refusal.message) if verdict.refusal else None,
+        **find_staining(origin.file, verdict.label, reading)._asdict(),
     )
     manifest.scanned_at.FromNanoseconds(min(max(0, candidate.written_at_ns), _LATEST_NS))
     return Parcel(manifest, list(zip(paths, checksums, strict=True)), verdict.is_whole)

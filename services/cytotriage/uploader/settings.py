@@ -35,13 +35,28 @@ class Reading:
     specimen: str = defaults.SPECIMEN
     preparation: str | None = None
     """Of slides whose file or folder is named for none."""
+    run_pattern: str | None = None
+    lot_pattern: str | None = None
+    control_pattern: str | None = None
+    """These three search the barcodes, the label's text and the path."""
 
     def __post_init__(self) -> None:
-        for name in "accession_pattern", "barcode_pattern", "label_pattern":
+        for name in (
+            "accession_pattern",
+            "barcode_pattern",
+            "label_pattern",
+            "run_pattern",
+            "lot_pattern",
+            "control_pattern",
+        ):
             try:
                 re.compile(getattr(self, name) or "")
             except re.error as error:
                 _require(False, f"{_option(name)} is not a regular expression: {error}.")
+        _require(
+            not self.control_pattern or not re.search(self.control_pattern, ""),
+            "--control-pattern matches every slide.",
+        )
         _require(self.specimen in MIN_SQUAMOUS_CELLS, f"--specimen must be one of {', '.join(MIN_SQUAMOUS_CELLS)}.")
         if self.mpp is not None:
             try:
@@ -68,6 +83,9 @@ class UploadSettings:
     preparation: str | None = None
     barcode_pattern: str | None = None
     label_pattern: str | None = None
+    run_pattern: str | None = None
+    lot_pattern: str | None = None
+    control_pattern: str | None = None
     reading: Reading = field(init=False, repr=False)
     """The fields above that it shares."""
 

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x63ytotriage/v1/listing.proto\x12\rcytotriage.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9f\x03\n\x04Scan\x12\x0c\n\x04scan\x18\x01 \x01(\t\x12\x0c\n\x04\x66ile\x18\x02 \x01(\t\x12\r\n\x05state\x18\x03 \x01(\t\x12\x0f\n\x07scanner\x18\x04 \x01(\t\x12\x16\n\taccession\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04held\x18\x06 \x01(\tH\x01\x88\x01\x01\x12\x1e\n\x16\x63onflicting_accessions\x18\x07 \x03(\t\x12\x16\n\tcase_call\x18\x08 \x01(\tH\x02\x88\x01\x01\x12\x15\n\rearlier_calls\x18\t \x03(\t\x12\x19\n\x0c\x64uplicate_of\x18\n \x01(\tH\x03\x88\x01\x01\x12.\n\nscanned_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0breceived_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x66inished_at\x18\r \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x0c\n\n_accessionB\x07\n\x05_heldB\x0c\n\n_case_callB\x0f\n\r_duplicate_ofb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x63ytotriage/v1/listing.proto\x12\rcytotriage.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb9\x04\n\x04Scan\x12\x0c\n\x04scan\x18\x01 \x01(\t\x12\x0c\n\x04\x66ile\x18\x02 \x01(\t\x12\r\n\x05state\x18\x03 \x01(\t\x12\x0f\n\x07scanner\x18\x04 \x01(\t\x12\x16\n\taccession\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04held\x18\x06 \x01(\tH\x01\x88\x01\x01\x12\x1e\n\x16\x63onflicting_accessions\x18\x07 \x03(\t\x12\x16\n\tcase_call\x18\x08 \x01(\tH\x02\x88\x01\x01\x12\x15\n\rearlier_calls\x18\t \x03(\t\x12\x19\n\x0c\x64uplicate_of\x18\n \x01(\tH\x03\x88\x01\x01\x12.\n\nscanned_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0breceived_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x66inished_at\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x19\n\x0cstaining_run\x18\x0e \x01(\tH\x04\x88\x01\x01\x12\x18\n\x0breagent_lot\x18\x0f \x01(\tH\x05\x88\x01\x01\x12\x1b\n\x0e\x63ontrol_status\x18\x10 \x01(\tH\x06\x88\x01\x01\x12\x12\n\nis_control\x18\x11 \x01(\x08\x42\x0c\n\n_accessionB\x07\n\x05_heldB\x0c\n\n_case_callB\x0f\n\r_duplicate_ofB\x0f\n\r_staining_runB\x0e\n\x0c_reagent_lotB\x11\n\x0f_control_statusb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,5 +33,5 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'cytotriage.v1.listing_pb2',
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_SCAN']._serialized_start=80
-  _globals['_SCAN']._serialized_end=495
+  _globals['_SCAN']._serialized_end=649
 # @@protoc_insertion_point(module_scope)

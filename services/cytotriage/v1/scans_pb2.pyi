@@ -1,6 +1,7 @@
 import datetime
 
 from cytotriage.v1 import access_pb2 as _access_pb2
+from cytotriage.v1 import cells_pb2 as _cells_pb2
 from cytotriage.v1 import result_pb2 as _result_pb2
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
@@ -12,7 +13,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class ScanSummary(_message.Message):
-    __slots__ = ("id", "file", "scanner", "state", "progress", "error", "case_id", "accession", "unmatched", "conflicting_accessions", "scanned_at", "received_at", "analysis")
+    __slots__ = ("id", "file", "scanner", "state", "progress", "error", "case_id", "accession", "unmatched", "conflicting_accessions", "scanned_at", "received_at", "analysis", "run", "is_control")
     ID_FIELD_NUMBER: _ClassVar[int]
     FILE_FIELD_NUMBER: _ClassVar[int]
     SCANNER_FIELD_NUMBER: _ClassVar[int]
@@ -26,6 +27,8 @@ class ScanSummary(_message.Message):
     SCANNED_AT_FIELD_NUMBER: _ClassVar[int]
     RECEIVED_AT_FIELD_NUMBER: _ClassVar[int]
     ANALYSIS_FIELD_NUMBER: _ClassVar[int]
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    IS_CONTROL_FIELD_NUMBER: _ClassVar[int]
     id: str
     file: str
     scanner: str
@@ -39,7 +42,39 @@ class ScanSummary(_message.Message):
     scanned_at: _timestamp_pb2.Timestamp
     received_at: _timestamp_pb2.Timestamp
     analysis: AnalysisSummary
-    def __init__(self, id: _Optional[str] = ..., file: _Optional[str] = ..., scanner: _Optional[str] = ..., state: _Optional[str] = ..., progress: _Optional[float] = ..., error: _Optional[_Union[_result_pb2.Error, _Mapping]] = ..., case_id: _Optional[int] = ..., accession: _Optional[str] = ..., unmatched: _Optional[str] = ..., conflicting_accessions: _Optional[_Iterable[str]] = ..., scanned_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., received_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., analysis: _Optional[_Union[AnalysisSummary, _Mapping]] = ...) -> None: ...
+    run: RunSummary
+    is_control: bool
+    def __init__(self, id: _Optional[str] = ..., file: _Optional[str] = ..., scanner: _Optional[str] = ..., state: _Optional[str] = ..., progress: _Optional[float] = ..., error: _Optional[_Union[_result_pb2.Error, _Mapping]] = ..., case_id: _Optional[int] = ..., accession: _Optional[str] = ..., unmatched: _Optional[str] = ..., conflicting_accessions: _Optional[_Iterable[str]] = ..., scanned_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., received_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., analysis: _Optional[_Union[AnalysisSummary, _Mapping]] = ..., run: _Optional[_Union[RunSummary, _Mapping]] = ..., is_control: _Optional[bool] = ...) -> None: ...
+
+class RunSummary(_message.Message):
+    __slots__ = ("id", "name", "reagent_lot", "status", "controls")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    REAGENT_LOT_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    CONTROLS_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    name: str
+    reagent_lot: str
+    status: str
+    controls: _containers.RepeatedCompositeFieldContainer[ControlSummary]
+    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., reagent_lot: _Optional[str] = ..., status: _Optional[str] = ..., controls: _Optional[_Iterable[_Union[ControlSummary, _Mapping]]] = ...) -> None: ...
+
+class ControlSummary(_message.Message):
+    __slots__ = ("scan_id", "status", "faults", "ds_cells", "background_stain", "cells")
+    SCAN_ID_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    FAULTS_FIELD_NUMBER: _ClassVar[int]
+    DS_CELLS_FIELD_NUMBER: _ClassVar[int]
+    BACKGROUND_STAIN_FIELD_NUMBER: _ClassVar[int]
+    CELLS_FIELD_NUMBER: _ClassVar[int]
+    scan_id: str
+    status: str
+    faults: _containers.RepeatedScalarFieldContainer[str]
+    ds_cells: int
+    background_stain: float
+    cells: _containers.RepeatedCompositeFieldContainer[_cells_pb2.Finding]
+    def __init__(self, scan_id: _Optional[str] = ..., status: _Optional[str] = ..., faults: _Optional[_Iterable[str]] = ..., ds_cells: _Optional[int] = ..., background_stain: _Optional[float] = ..., cells: _Optional[_Iterable[_Union[_cells_pb2.Finding, _Mapping]]] = ...) -> None: ...
 
 class AnalysisSummary(_message.Message):
     __slots__ = ("id", "call", "ds_cells", "borderline", "earlier_calls", "faults", "qc", "model", "slide", "mpp")

@@ -10,8 +10,9 @@ from google.protobuf.json_format import ParseDict
 from starlette.concurrency import run_in_threadpool
 
 from cytotriage.api.context import Call
-from cytotriage.cases import audit, findings, scans, worklist
+from cytotriage.cases import audit, controls, findings, scans, worklist
 from cytotriage.cases.summaries import scan_summaries
+from cytotriage.detection.staining import result_under
 from cytotriage.errors import Refusal, RefusedError, TransientError
 from cytotriage.gate.paging import next_token, page_size, read_token
 from cytotriage.reports.text import printable
@@ -85,7 +86,8 @@ def get_result(call: Call, request: pb.GetResultRequest) -> pb.GetResultResponse
         raise RefusedError(Refusal.NOT_READY, "Blinded mode hides the machine's result.")
     with call.lab.database.reading() as session:
         analysis, scan = findings.find_analysis(session, request.analysis_id)
-        result = ParseDict(analysis.result or {}, SlideResult(file=printable(scan.file)))
+        judged = result_under(controls.status_of(session, scan.run_id), analysis.result or {})
+        result = ParseDict(judged, SlideResult(file=printable(scan.file)))
     call.audit_view("view_result", scan.case_id, scan.id)
     return pb.GetResultResponse(result=result)
 

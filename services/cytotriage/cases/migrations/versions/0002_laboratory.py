@@ -12,6 +12,7 @@ INTEGER = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 def upgrade() -> None:
     _add_methylation()
     _add_laboratory_system()
+    _add_staining_runs()
 
 
 def _add_methylation() -> None:
@@ -59,6 +60,33 @@ def _add_methylation() -> None:
     )
     for column in "case_id", "plate_id", "readings":
         op.create_index(op.f(f"ix_attachments_{column}"), "attachments", [column])
+
+
+def _add_staining_runs() -> None:
+    op.create_table(
+        "staining_runs",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("reagent_lot", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_staining_runs")),
+        sa.UniqueConstraint("name", name=op.f("uq_staining_runs_name")),
+    )
+    op.create_table(
+        "listed_slides",
+        sa.Column("accession", sa.Text(), nullable=False),
+        sa.Column("run_id", INTEGER, nullable=False),
+        sa.Column("is_control", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["staining_runs.id"], name=op.f("fk_listed_slides_run_id")),
+        sa.PrimaryKeyConstraint("accession", "run_id", name=op.f("pk_listed_slides")),
+    )
+    op.create_index(op.f("ix_listed_slides_run_id"), "listed_slides", ["run_id"])
+    op.add_column("scans", sa.Column("run_id", INTEGER))
+    for name in "is_run_listed", "is_control":
+        op.add_column("scans", sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.create_index(op.f("ix_scans_run_id_is_control"), "scans", ["run_id", "is_control"])
+    op.add_column("signatures", sa.Column("controls", sa.JSON()))
 
 
 def _add_laboratory_system() -> None:

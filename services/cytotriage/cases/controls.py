@@ -1,0 +1,94 @@
+"""Which staining run a scan joins by itself, and how a run stands by its control slides."""
+
+import time
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from cytotriage.cases import audit
+from cytotriage.cases.database import lock
+from cytotriage.cases.run_summaries import controls_of
+from cytotriage.cases.run_tables import ListedSlide, Run
+from cytotriage.cases.status import refresh_cases
+from cytotriage.cases.tables import Scan
+from cytotriage.detection.staining import ControlStatus
+from cytotriage.v1.upload_pb2 import Manifest
+
+_GRAVEST_FIRST = ControlStatus.FAILED, ControlStatus.PASSED, ControlStatus.ANALYSING
+
+
+def lock_runs(session: Session) -> None:
+    """Take it after any scan's row and before any case's, so that no scan joins a run unseen as its control fails."""
+    lock(session, "staining runs")
+
+
+def run_named(session: Session, name: str) -> Run:
+    if not (run := session.scalar(select(Run).filter_by(name=name))):
+        session.add(run := Run(name=name, created_at=time.time()))
+        session.flush()
+    return run
+
+
+def join_on_arrival(session: Session, scan: Scan, manifest: Manifest) -> None:
+    """The glass's own word comes before any list."""
+    lock_runs(session)
+    listed = _listings(session, manifest.accession)
+    scan.is_control = scan.is_dismissed = manifest.is_control or any(each.is_control for each in listed)
+    if manifest.staining_run:
+        run = run_named(session, manifest.staining_run)
+        scan.run_id, run.reagent_lot = run.id, run.reagent_lot or manifest.reagent_lot
+    elif len(listed) == 1:
+        scan.run_id, scan.is_run_listed = listed[0].run_id, True
+    if scan.is_control and repeats_a_control(session, scan, scan.run_id):
+        scan.run_id = None
+
+
+def repeats_a_control(session: Session, scan: Scan, run_id: int | None) -> bool:
+    """Whether the same file is another run's control. It shows nothing of this one."""
+    same = select(Scan.id).filter_by(slide_sha256=scan.slide_sha256, is_control=True)
+    return session.scalar(same.where(Scan.id != scan.id, Scan.run_id != (run_id or 0)).limit(1)) is not None
+
+
+def follow_accession(session: Session, scan: Scan, accession: str) -> None:
+    """A run that came with a wrong accession goes with it. A failed one stays, unless another takes its place."""
+    lock_runs(session)
+    if scan.run_id and not scan.is_run_listed:
+        return
+    listed = [each.run_id for each in _listings(session, accession) if not each.is_control]
+    if len(listed) == 1:
+        scan.run_id, scan.is_run_listed = listed[0], True
+    elif scan.run_id not in listed and not has_failed(session, scan.run_id):
+        scan.run_id = None
+
+
+def status_of(session: Session, run_id: int | None) -> str | None:
+    return session.scalar(select(Run.status).filter_by(id=run_id))
+
+
+def has_failed(session: Session, run_id: int | None) -> bool:
+    return status_of(session, run_id) == ControlStatus.FAILED
+
+
+def refresh_run_of(session: Session, scan: Scan) -> None:
+    """Call it in the transaction that starts or ends an analysis."""
+    if scan.is_control:
+        refresh_runs(session, [scan.run_id])
+
+
+def refresh_runs(session: Session, run_ids: Iterable[int | None], case_ids: Iterable[int | None] = ()) -> None:
+    """And in one go these cases, with those of each run whose status changes. No control outweighs a failed one."""
+    lock_runs(session)
+    changed = []
+    for run in session.scalars(select(Run).where(Run.id.in_({*run_ids})).execution_options(populate_existing=True)):
+        statuses = {control.status for control in controls_of(session, run.id)}
+        status = next((each for each in _GRAVEST_FIRST if each in statuses), ControlStatus.AWAITED)
+        if status != run.status:
+            audit.record(session, "cytotriage", "judge_run", run=run.id, was=run.status, now=status)
+            run.status = status
+            changed.append(run.id)
+    refresh_cases(session, [*case_ids, *session.scalars(select(Scan.case_id).where(Scan.run_id.in_(changed)))])
+
+
+def _listings(session: Session, accession: str) -> Sequence[ListedSlide]:
+    return session.scalars(select(ListedSlide).filter_by(accession=accession)).all()

@@ -1,0 +1,71 @@
+"""Reads staining runs from a spreadsheet that has a row for each slide."""
+
+import re
+
+from cytotriage.cases import orders
+from cytotriage.cases.runs import MAX_SLIDES, Listing
+from cytotriage.cloud.manifest import MAX_ACCESSION_LENGTH, normal_accession
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.reports.text import printable
+from cytotriage.tables import fold, is_missing, parse_table
+from cytotriage.tables.column import Column
+
+_RUN = [f"{noun}{number}" for noun in ("staining run", "run", "batch") for number in (*orders.NUMBER, " name")]
+_LOT = [f"{noun}{number}" for noun in ("reagent lot", "lot", "kit lot") for number in orders.NUMBER]
+_SLIDE = [*orders.ACCESSION, "slide", "slide id"]
+_CONTROL = ("control", "is control", "control slide", "control barcode")
+_MARKS = dict.fromkeys(("YES", "Y", "TRUE", "1", "X", "CONTROL"), True)
+_MARKS |= dict.fromkeys(("NO", "N", "FALSE", "0", "-", ""), False)
+
+
+def read_runs(content: bytes, file_name: str) -> tuple[dict[str, Listing], list[str]]:
+    """By name, with notes on what was made of the file."""
+    name = printable(file_name[:255]) or "The file"
+    table = parse_table(content, name, [_RUN, _SLIDE], max_rows=MAX_SLIDES, max_bytes=orders.MAX_BYTES)
+    labels = {*map(fold, table.header)} - {""}
+    is_slide = [
+        all(orders.is_case(fold(cell), labels - {"CONTROL"}) for cell in cells)
+        for cells in zip(table.column(*_RUN).cells, table.column(*_SLIDE).cells, strict=True)
+    ]
+    run_column, slides = table.column(*_RUN).only(is_slide), table.column(*_SLIDE).only(is_slide)
+    lot_column, control_column = (each and each.only(is_slide) for each in (table.find(*_LOT), table.find(*_CONTROL)))
+    lots = lot_column.parse(_optional_name) if lot_column else [""] * sum(is_slide)
+    marks = _controls(control_column) if control_column else [False] * sum(is_slide)
+    listings: dict[str, Listing] = {}
+    rows = zip(run_column.parse(_name), slides.parse(orders.read_accession), lots, marks, strict=True)
+    for row, (run, accession, lot, mark) in enumerate(rows):
+        listing = listings.setdefault(run, Listing())
+        if lot_column and lot and listing.reagent_lot not in ("", lot):
+            raise lot_column.refusal(row, f"differs from the run's lot above, {listing.reagent_lot}.")
+        listing.reagent_lot = listing.reagent_lot or lot
+        listing.add(accession, is_control=mark in (True, accession))
+        if isinstance(mark, str):
+            listing.add(mark, is_control=True)
+    if not listings:
+        raise RefusedError(Refusal.BAD_INPUT, f"{name} has a header, but no slide below it.")
+    columns = {"Runs": run_column, "Slides": slides, "Reagent lots": lot_column, "Controls": control_column}
+    return listings, [orders.column_note(*each) for each in columns.items()]
+
+
+def _controls(column: Column) -> list[bool | str]:
+    """A column either marks the rows that are controls, or gives the barcode of each row's control."""
+    are_marks = any(fold(text) in _MARKS and _MARKS[fold(text)] for text in column.texts)
+
+    def meaning_of(text: str) -> bool | str:
+        if is_missing(text) or fold(text) in _MARKS:
+            return _MARKS.get(fold(text), False)
+        if are_marks or not re.search(r"\d", text):  # such as "ja" or "passed"
+            raise ValueError("is not clear. Mark the controls with yes, or give a control's barcode in every row.")
+        return orders.read_accession(text)
+
+    return column.parse(meaning_of)
+
+
+def _name(text: str) -> str:
+    if is_missing(text) or not normal_accession(fold(text)):
+        raise ValueError(f"is no name. Each row needs its run, and a name has up to {MAX_ACCESSION_LENGTH} characters.")
+    return orders.read_accession(text)
+
+
+def _optional_name(text: str) -> str:
+    return "" if is_missing(text) else _name(text)

@@ -1,0 +1,50 @@
+"""Staining runs and their control slides, as the API's messages."""
+
+from collections.abc import Iterable
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from cytotriage.cases.run_tables import Run
+from cytotriage.cases.tables import UNFINISHED, Analysis, Scan
+from cytotriage.detection.staining import Control, ControlStatus
+from cytotriage.v1.cells_pb2 import Finding
+from cytotriage.v1.scans_pb2 import ControlSummary, RunSummary
+
+_CELLS_SHOWN = 6
+
+
+def run_summary(run: Run, controls: Iterable[ControlSummary] = ()) -> RunSummary:
+    return RunSummary(id=run.id, name=run.name, reagent_lot=run.reagent_lot, status=run.status, controls=controls)
+
+
+def control_scans(session: Session, run_id: int | None) -> list[Scan]:
+    return [*session.scalars(select(Scan).filter_by(run_id=run_id, is_control=True).order_by(Scan.received_at))]
+
+
+def controls_of(session: Session, run_id: int) -> list[ControlSummary]:
+    return [_control_summary(session, scan) for scan in control_scans(session, run_id)]
+
+
+def _control_summary(session: Session, scan: Scan) -> ControlSummary:
+    """By its latest result, which stands while it is analysed again."""
+    finished = select(Analysis).where(Analysis.scan_id == scan.id, Analysis.call.is_not(None))
+    if not (analysis := session.scalar(finished.order_by(Analysis.id.desc()).limit(1))):
+        status = ControlStatus.ANALYSING if scan.state in UNFINISHED else ControlStatus.AWAITED
+        return ControlSummary(scan_id=scan.id, status=status)
+    control = Control.of(result := analysis.result or {})
+    plane_of = result["slide"]["planes_z_um"].index
+    cells = (
+        Finding(
+            analysis_id=analysis.id, kind="cell", x_px=cell["x_px"], y_px=cell["y_px"], plane=plane_of(cell["z_um"])
+        )
+        for cell in [*result["cells"], *result["candidates"]][:_CELLS_SHOWN]
+    )
+    return ControlSummary(
+        scan_id=scan.id,
+        status=control.status,
+        faults=control.faults,
+        ds_cells=control.ds_cells,
+        background_stain=control.background_stain,
+        cells=cells,
+    )
