@@ -50,6 +50,7 @@ def read_ndpi_layout(directories: Sequence[Directory]) -> Layout:
         icc_profile=full.raw(Tag.ICC_PROFILE) or None,
         read_label=partial(_read_label, directories),
         find_label_photograph=partial(_find_macro, directories),
+        directories=scans,
     )
 
 
@@ -78,7 +79,7 @@ def _read_level(directory: Directory) -> SegmentLevel:
         raise unsupported("JPEG XR compression" if compression == _JPEG_XR else f"NDPI compression {compression}")
     data, (width_px, height_px) = directory.data, directory.size_px
     (offset,), (length,) = (numbers.tolist() for numbers in directory.segments)
-    header = _read_jpeg_header(data, offset, length)
+    header = read_jpeg_header(data, offset, length)
 
     segment_width_px = header.restart_interval * header.mcu_width_px
     is_segmented = segment_width_px and divide_up(width_px, header.mcu_width_px) % header.restart_interval == 0
@@ -99,7 +100,7 @@ def _read_level(directory: Directory) -> SegmentLevel:
     return SegmentLevel(data, JpegRestartSegments(grid, header), offset + starts, lengths)
 
 
-def _read_jpeg_header(data: SlideBytes, offset: int, length: int) -> JpegHeader:
+def read_jpeg_header(data: SlideBytes, offset: int, length: int) -> JpegHeader:
     for header_bytes in _USUAL_HEADER_BYTES, _MAX_HEADER_BYTES:
         with suppress(ValueError):
             return JpegHeader.parse(data.read_at(offset, min(length, header_bytes)))

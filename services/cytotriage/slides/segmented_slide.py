@@ -18,6 +18,7 @@ from cytotriage.slides.segment_level import ABSENT, LOST, SegmentLevel
 from cytotriage.slides.separate_colours import SeparateColoursLevel
 from cytotriage.slides.slide import Box, Defects, Label, Progress, Region, Slide, SlideInfo
 from cytotriage.slides.source import SlideBytes
+from cytotriage.slides.tiff_directories import Directory
 
 StoredLevel: TypeAlias = SegmentLevel | SeparateColoursLevel
 
@@ -39,6 +40,8 @@ class Layout:
     read_label: Callable[[], Label] = Label
     """Called only on demand, since it may cost a request."""
     find_label_photograph: Callable[[], Photograph | None] = lambda: None
+    directories: Sequence[Directory] = ()
+    """Of a TIFF, those that hold `images`, in their order."""
 
 
 class SegmentedSlide(Slide):

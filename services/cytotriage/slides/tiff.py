@@ -35,7 +35,7 @@ _APERIO_MPP = re.compile(rb"\|\s*MPP\s*=\s*(\d*[.,]?\d+(?:[eE][-+]?\d+)?)")
 _APERIO_BARCODE = re.compile(r"\|\s*Barcode\s*=\s*([^|\s][^|]*)")
 # De-identification tools unlink the label and the macro image, and leave their bytes behind.
 _UNLINKED_LABEL_BYTES = 4 << 20
-_JPEG_2000 = (
+JPEG_2000 = (
     COMPRESSION.APERIO_JP2000_YCBC,
     COMPRESSION.JPEG_2000_LOSSY,
     COMPRESSION.APERIO_JP2000_RGB,
@@ -104,6 +104,7 @@ def read_tiff_layout(directories: Sequence[Directory]) -> Layout:
         icc_profile=full.raw(Tag.ICC_PROFILE) or None,
         read_label=read_label,
         find_label_photograph=partial(_find_aperio_label, directories if name == "svs" else []),
+        directories=[directory for _, pyramid in pyramids for directory in pyramid],
     )
 
 
@@ -206,7 +207,7 @@ def _choose_codec(grid: Grid, page: tifffile.TiffPage) -> Codec:
     if is_rgb or (page.photometric == PHOTOMETRIC.YCBCR and page.planarconfig == PLANARCONFIG.CONTIG):
         if page.compression == COMPRESSION.JPEG:
             return JpegTiles(grid, tables=page.jpegtables, coded_as_rgb=is_rgb)
-        if page.compression in _JPEG_2000:
+        if page.compression in JPEG_2000:
             return Jpeg2000Tiles(grid, coded_as_ycbcr=page.compression == COMPRESSION.APERIO_JP2000_YCBC)
     if page.compression in (COMPRESSION.JPEGXR, COMPRESSION.JPEGXR_NDPI):
         raise unsupported("JPEG XR compression")

@@ -1,21 +1,32 @@
 """Writes Hamamatsu NDPI: one JPEG for each level and plane, cut by restart markers, in a TIFF with 64-bit pointers."""
 
-import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TypeAlias
+from typing import BinaryIO
 
 import numpy as np
-from tifffile import COMPRESSION, PHOTOMETRIC, RESUNIT
+from tifffile import COMPRESSION, PHOTOMETRIC
 
 from cytotriage.files import replacing
 from cytotriage.images import Rgb
 from cytotriage.slides.jpeg import BLOCK_PX, END_OF_IMAGE, FIRST_RESTART, RESTART_CYCLE, JpegHeader
 from cytotriage.slides.slide import Progress
-from cytotriage.slides.tiff_tags import BARCODE_TAGS, ELEMENT_TYPES, MACRO_MAGNIFICATION, FieldType, Tag
+from cytotriage.slides.source import Integers
+from cytotriage.slides.tiff_tags import BARCODE_TAGS, MACRO_MAGNIFICATION, FieldType, Tag
+from cytotriage.slides.writers.directories import (
+    LOW_WORD,
+    NDPI_HEAD,
+    Entries,
+    long,
+    numbers,
+    resolution_entries,
+    shorts,
+    text,
+    write_directories,
+)
 from cytotriage.slides.writers.pyramid import (
     DOWNSAMPLES,
     ReducedLevel,
@@ -29,19 +40,6 @@ MAX_SEGMENT_WIDTH_PX = 4096
 WIDTH_STEP_PX = 256
 HEIGHT_STEP_PX = 64
 GLASS_WIDTH_UM = 76_000
-
-_MAGIC = b"II*\0"
-_LOW_WORD = 0xFFFF_FFFF
-
-
-class _Entry(NamedTuple):
-    datatype: FieldType
-    length: int
-    value: bytes | int
-    """An int is a single 64-bit number."""
-
-
-_Directory: TypeAlias = dict[Tag, _Entry]
 
 
 def write_ndpi(
@@ -64,15 +62,15 @@ def write_ndpi(
         raise ValueError(f"the width must be a multiple of {WIDTH_STEP_PX} px and the height of {HEIGHT_STEP_PX} px")
     levels = [_Level.plan(width_px, height_px, downsample, quality) for downsample in DOWNSAMPLES]
     shared = _shared_entries(quality, reference, centre_offset_nm)
-    shared |= dict(zip(BARCODE_TAGS[: len(barcodes)], map(_text, barcodes), strict=True))
+    shared |= dict(zip(BARCODE_TAGS[: len(barcodes)], map(text, barcodes), strict=True))
 
     def on_rows(plane: int, rows_done: int) -> None:
         if progress:
             progress((plane + rows_done / height_px) / len(planes_z_um))
 
     with replacing(Path(path)) as file:
-        file.write(_MAGIC + bytes(8))
-        by_level: list[list[_Directory]] = [[] for _ in levels]
+        file.write(NDPI_HEAD)
+        by_level: list[list[Entries]] = [[] for _ in levels]
         for plane, z_um in enumerate(planes_z_um):
             reduced = [ReducedLevel(level.encode, level.rows_at_once) for level in levels[1:]]
             size_px = (width_px, height_px)
@@ -80,14 +78,14 @@ def write_ndpi(
             for index, (level, downsample) in enumerate(zip(levels, DOWNSAMPLES, strict=True)):
                 image = level.write(file, reduced[index - 1].finish() if index else full)
                 scale = _scale_entries(mpp * downsample, nominal_magnification(mpp) / downsample)
-                depth = {Tag.Z_OFFSET_NM: _numbers(FieldType.SLONG, [round(z_um * 1000)])}
+                depth = {Tag.Z_OFFSET_NM: numbers(FieldType.SLONG, [round(z_um * 1000)])}
                 by_level[index].append(shared | image | scale | depth)
         directories = [directory for planes in by_level for directory in planes]
         if macro is not None:
             level = _Level(macro.shape[1], macro.shape[0], None, quality)
             image = level.write(file, level.encode(np.ascontiguousarray(macro)))
             directories.append(shared | image | _scale_entries(GLASS_WIDTH_UM / level.width_px, MACRO_MAGNIFICATION))
-        _write_directories(file, directories)
+        write_directories(file, NDPI_HEAD, directories)
 
 
 @dataclass(frozen=True)
@@ -119,7 +117,7 @@ class _Level:
             for x in range(0, self.width_px, width_px)
         ]
 
-    def write(self, file: BinaryIO, segments: Iterable[bytes]) -> _Directory:
+    def write(self, file: BinaryIO, segments: Iterable[bytes]) -> Entries:
         header = self._plain_header()
         if self.segment_width_px:
             header = header.restarting(self.segment_width_px // BLOCK_PX)
@@ -132,91 +130,49 @@ class _Level:
             starts.append(length)
             length += file.write(segment)
         length += file.write(END_OF_IMAGE)
-        entries = {
-            Tag.WIDTH: _long(self.width_px),
-            Tag.HEIGHT: _long(self.height_px),
-            Tag.ROWS_PER_STRIP: _long(self.height_px),
-            Tag.STRIP_OFFSETS: _long(offset),
-            Tag.STRIP_BYTES: _long(length),
-        }
-        if self.segment_width_px:
-            entries[Tag.MCU_STARTS] = _numbers(FieldType.LONG, [start & _LOW_WORD for start in starts])
-            if length > _LOW_WORD:
-                entries[Tag.MCU_STARTS_HIGH] = _numbers(FieldType.LONG, [start >> 32 for start in starts])
-        return entries
+        listed = np.array(starts) if self.segment_width_px else None
+        return image_entries((self.width_px, self.height_px), offset, length, listed)
 
     def _plain_header(self) -> JpegHeader:
         return JpegHeader.parse(encode_jpeg(np.zeros((BLOCK_PX, BLOCK_PX, 3), np.uint8), self.quality))
 
 
-def _shared_entries(quality: int, reference: str, centre_offset_nm: tuple[int, int]) -> _Directory:
+def image_entries(size_px: tuple[int, int], offset: int, length: int, starts: Integers | None) -> Entries:
+    """Of one JPEG in the file. `starts` are those of its restart segments, counted from `offset`."""
     entries = {
-        Tag.BITS_PER_SAMPLE: _numbers(FieldType.SHORT, [8, 8, 8]),
-        Tag.COMPRESSION: _numbers(FieldType.SHORT, [COMPRESSION.JPEG]),
-        Tag.PHOTOMETRIC: _numbers(FieldType.SHORT, [PHOTOMETRIC.YCBCR]),
-        Tag.MAKE: _text("Hamamatsu"),
-        Tag.MODEL: _text("Simulated"),
-        Tag.SAMPLES_PER_PIXEL: _numbers(FieldType.SHORT, [3]),
-        Tag.RESOLUTION_UNIT: _numbers(FieldType.SHORT, [RESUNIT.CENTIMETER]),
-        Tag.SOFTWARE: _text("cytotriage"),
-        Tag.SUBSAMPLING: _numbers(FieldType.SHORT, [1, 1]),
-        Tag.NDPI_FLAG: _numbers(FieldType.SHORT, [1]),
-        Tag.X_OFFSET_NM: _numbers(FieldType.SLONG, centre_offset_nm[:1]),
-        Tag.Y_OFFSET_NM: _numbers(FieldType.SLONG, centre_offset_nm[1:]),
-        Tag.CAPTURE_MODE: _long(0),
-        Tag.JPEG_QUALITY: _long(quality),
+        Tag.WIDTH: long(size_px[0]),
+        Tag.HEIGHT: long(size_px[1]),
+        Tag.BITS_PER_SAMPLE: shorts(8, 8, 8),
+        Tag.COMPRESSION: shorts(COMPRESSION.JPEG),
+        Tag.PHOTOMETRIC: shorts(PHOTOMETRIC.YCBCR),
+        Tag.MAKE: text("Hamamatsu"),
+        Tag.SAMPLES_PER_PIXEL: shorts(3),
+        Tag.ROWS_PER_STRIP: long(size_px[1]),
+        Tag.STRIP_OFFSETS: long(offset),
+        Tag.STRIP_BYTES: long(length),
+        Tag.SOFTWARE: text("cytotriage"),
+        Tag.SUBSAMPLING: shorts(1, 1),
+        Tag.NDPI_FLAG: shorts(1),
     }
-    if reference:
-        entries[Tag.REFERENCE] = _text(reference)
+    if starts is not None:
+        entries[Tag.MCU_STARTS] = numbers(FieldType.LONG, starts & LOW_WORD)
+        if length > LOW_WORD:
+            entries[Tag.MCU_STARTS_HIGH] = numbers(FieldType.LONG, starts >> 32)
     return entries
 
 
-def _scale_entries(mpp: float, magnification: float) -> _Directory:
-    px_per_cm = _numbers(FieldType.RATIONAL, [round(10_000 / mpp * 1000), 1000])._replace(length=1)
-    return {
-        Tag.X_RESOLUTION: px_per_cm,
-        Tag.Y_RESOLUTION: px_per_cm,
-        Tag.MAGNIFICATION: _numbers(FieldType.FLOAT, [magnification]),
+def _shared_entries(quality: int, reference: str, centre_offset_nm: tuple[int, int]) -> Entries:
+    entries = {
+        Tag.MODEL: text("Simulated"),
+        Tag.X_OFFSET_NM: numbers(FieldType.SLONG, centre_offset_nm[:1]),
+        Tag.Y_OFFSET_NM: numbers(FieldType.SLONG, centre_offset_nm[1:]),
+        Tag.CAPTURE_MODE: long(0),
+        Tag.JPEG_QUALITY: long(quality),
     }
+    if reference:
+        entries[Tag.REFERENCE] = text(reference)
+    return entries
 
 
-def _long(number: int) -> _Entry:
-    return _Entry(FieldType.LONG, 1, number)
-
-
-def _numbers(datatype: FieldType, numbers: Sequence[float]) -> _Entry:
-    return _Entry(datatype, len(numbers), np.array(numbers, "<" + ELEMENT_TYPES[datatype]).tobytes())
-
-
-def _text(text: str) -> _Entry:
-    # NDPI keeps even short text out of line, where TIFF would not. Padding makes both rules agree.
-    encoded = text.encode().ljust(4, b"\0") + b"\0"
-    return _Entry(FieldType.ASCII, len(encoded), encoded)
-
-
-def _write_directories(file: BinaryIO, directories: Sequence[_Directory]) -> None:
-    """Append the chain. Each directory has classic entries, an 8-byte pointer, and then a high word for each entry."""
-    pointer_position = len(_MAGIC)
-    for directory in directories:
-        entries, high_words = b"", b""
-        for tag, (datatype, length, value) in sorted(directory.items()):
-            if isinstance(value, int):
-                field = value
-            elif len(value) <= 4:
-                field = int.from_bytes(value, "little")
-            else:
-                field = _append_aligned(file, value)
-            entries += struct.pack("<HHII", tag, datatype, length, field & _LOW_WORD)
-            high_words += struct.pack("<I", field >> 32)
-        offset = _append_aligned(file, struct.pack("<H", len(directory)) + entries + bytes(8) + high_words)
-        file.seek(pointer_position)
-        file.write(struct.pack("<Q", offset))
-        file.seek(0, 2)
-        pointer_position = offset + 2 + len(entries)
-
-
-def _append_aligned(file: BinaryIO, data: bytes) -> int:
-    file.write(bytes(file.tell() % 2))
-    offset = file.tell()
-    file.write(data)
-    return offset
+def _scale_entries(mpp: float, magnification: float) -> Entries:
+    return resolution_entries(mpp, mpp) | {Tag.MAGNIFICATION: numbers(FieldType.FLOAT, [magnification])}

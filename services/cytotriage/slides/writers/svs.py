@@ -25,7 +25,7 @@ from cytotriage.slides.writers.pyramid import (
 TILE_PX = BAND_ROWS
 # Up to here, a file stays under classic TIFF's 4 GiB at any quality that scanners use.
 MAX_CLASSIC_TIFF_PIXELS = 2**31
-_LIBRARY = "Aperio Image Library (cytotriage)"
+LIBRARY = "Aperio Image Library (cytotriage)"
 
 
 def write_svs(
@@ -55,7 +55,7 @@ def write_svs(
             progress(rows_done / height_px)
 
     reduced = [ReducedLevel(encode_level, TILE_PX) for encode_level in (encode, encode, encode_smallest)]
-    title = f"{_LIBRARY}\r\n{width_px}x{height_px}"
+    title = f"{LIBRARY}\r\n{width_px}x{height_px}"
     coding = f"({TILE_PX}x{TILE_PX}) JPEG/YCC Q={quality}"
     properties = f"|AppMag = {nominal_magnification(mpp)}|MPP = {mpp}" + f"|Barcode = {barcode}" * bool(barcode)
     bigtiff = width_px * height_px > MAX_CLASSIC_TIFF_PIXELS
@@ -90,7 +90,7 @@ def write_svs(
                 compression="lzw",
                 predictor=True,
                 subfiletype=APERIO_SUBFILE_TYPES["label"],
-                description=f"{_LIBRARY}\r\nlabel {label.shape[1]}x{label.shape[0]}",
+                description=f"{LIBRARY}\r\nlabel {label.shape[1]}x{label.shape[0]}",
                 metadata=None,
             )
 
