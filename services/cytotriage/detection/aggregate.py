@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
-from cytotriage.detection import coverage, quality
+from cytotriage.detection import chromogens, coverage, quality
 from cytotriage.detection.colours import SlideColours
 from cytotriage.detection.geometry import MAP_PX, MODEL_MPP, TILE_PX, Frame
 from cytotriage.detection.result import Cell, Overview, SlideResult
@@ -17,8 +17,7 @@ from cytotriage.slides.slide import Defects
 
 _SAME_NUCLEUS_UM = 4.0
 _CANDIDATES_LISTED = 24
-_STAIN_SEEN_FROM, _BOTH_STAINS_SEEN_FROM = 0.9, 0.65
-_MIN_STAIN_DENSITY = 0.05
+_BOTH_STAINS_SEEN_FROM = 0.65
 
 
 def aggregate(
@@ -47,11 +46,8 @@ def aggregate(
     squamous_cells, out_of_focus_fraction = quality.count_and_focus(scores.counted_tiles, maps)
     unscanned = coverage.unscanned_squares(maps, colours)
     # However low a threshold is set, a doubtful cell does not show that the stains have worked.
-    both_from = _STAIN_SEEN_FROM if scores_tiles else max(threshold, _BOTH_STAINS_SEEN_FROM)
-    browns = [n.brown_density for n in nuclei if n.dual >= both_from or n.brown >= _STAIN_SEEN_FROM]
-    reds = [n.red_density for n in nuclei if n.dual >= both_from or n.red >= _STAIN_SEEN_FROM]
-    # The network can take a pale nucleus for a red one. Only colour that is measurably there verifies a stain.
-    browns, reds = ([density for density in seen if density >= _MIN_STAIN_DENSITY] for seen in (browns, reds))
+    both_from = chromogens.SEEN_FROM if scores_tiles else max(threshold, _BOTH_STAINS_SEEN_FROM)
+    browns, reds = chromogens.stain_densities(nuclei, both_from, colours.background_stain)
     is_scored = unexamined.qc.is_taken_as_dual_stain
     return replace(
         unexamined,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from cytotriage.detection import cpu, gpu
+from cytotriage.detection import chromogens, cpu, gpu
 from cytotriage.detection.bundle import FINDER, Bundle
 from cytotriage.detection.card import CELL_NETWORK
 from cytotriage.detection.colours import SlideColours
@@ -40,7 +40,14 @@ class Detection(NamedTuple):
     sharpness: float
     is_candidate: bool
     brown_density: float = 0.0
+    """Where it is densest near the nucleus."""
     red_density: float = 0.0
+    """At the nucleus's centre."""
+    brown_hue: float = 0.0
+    red_hue: float = 0.0
+    """Degrees from the textbook's brown, at 0, to its red, at 90."""
+    brown_around: float = 0.0
+    """The density about 10 µm from that centre."""
 
 
 class CountedTile(NamedTuple):
@@ -119,8 +126,8 @@ class Scorer:
         for (window, x, y), crop, amounts, chance in zip(nuclei, crops, stains, chances, strict=True):
             core, plane, is_candidate = window.target.core, window.target.plane, window.target.is_candidate
             (dual, red, brown), sharpness = chance, edge_sharpness(crop[middle, middle])
-            place, densities = (core.x + x, core.y + y, plane), _densities(amounts[middle, middle])
-            detections.append(Detection(*place, dual, red, brown, sharpness, is_candidate, *densities))
+            place, measures = (core.x + x, core.y + y, plane), chromogens.measure(amounts[middle, middle])
+            detections.append(Detection(*place, dual, red, brown, sharpness, is_candidate, *measures))
         return detections
 
 
@@ -142,12 +149,6 @@ def _scored_tile(target: Target, score: float, nuclei: Sequence[Detection]) -> D
     return max(inside, key=lambda each: each.dual, default=centre)._replace(
         dual=score, is_candidate=target.is_candidate
     )
-
-
-def _densities(amounts: Floats) -> tuple[float, float]:
-    """The brown where it is densest near the nucleus, and the red at its centre, each over about 3 µm."""
-    blocks = cv2.resize(amounts, (7, 7), interpolation=cv2.INTER_AREA)
-    return float(blocks[..., 1].max()), float(blocks[3, 3, 2])
 
 
 def edge_sharpness(pixels: Rgb) -> float:

@@ -59,9 +59,12 @@ def shows_both_stains(brown_cells: int, red_nuclei: int) -> bool:
 
 
 def has_failed_stain(result: Mapping[str, Any]) -> bool:
-    """So many cells show one stain alone that the other's absence is no chance."""
-    commoner = max(result["qc"]["brown_cells"], result["qc"]["red_nuclei"])
-    return STAIN_UNVERIFIED in result["reasons"] and commoner >= _FAILED_BESIDE_CELLS
+    """So many cells show one stain alone that the other's absence is no chance.
+
+    The dual-stained cells are left out, since whoever calls the slide negative has rejected them.
+    """
+    counts = [result["qc"][name] - result["ds_cells"] for name in ("brown_cells", "red_nuclei")]
+    return max(counts) >= _FAILED_BESIDE_CELLS and not shows_both_stains(*counts)
 
 
 def reasons_under(status: str | None, reasons: Sequence[str], qc: Mapping[str, Any]) -> list[str]:

@@ -153,7 +153,7 @@ class Scored(_message.Message):
     def __init__(self, model_digest: _Optional[str] = ..., windows: _Optional[int] = ..., unread_windows: _Optional[int] = ..., detections: _Optional[_Iterable[_Union[Detection, _Mapping]]] = ..., counted_tiles: _Optional[_Iterable[_Union[CountedTile, _Mapping]]] = ..., scored_tiles: _Optional[_Iterable[_Union[Detection, _Mapping]]] = ...) -> None: ...
 
 class Detection(_message.Message):
-    __slots__ = ("x", "y", "plane", "dual", "red", "brown", "sharpness", "is_candidate", "brown_density", "red_density")
+    __slots__ = ("x", "y", "plane", "dual", "red", "brown", "sharpness", "is_candidate", "brown_density", "red_density", "brown_hue", "red_hue", "brown_around")
     X_FIELD_NUMBER: _ClassVar[int]
     Y_FIELD_NUMBER: _ClassVar[int]
     PLANE_FIELD_NUMBER: _ClassVar[int]
@@ -164,6 +164,9 @@ class Detection(_message.Message):
     IS_CANDIDATE_FIELD_NUMBER: _ClassVar[int]
     BROWN_DENSITY_FIELD_NUMBER: _ClassVar[int]
     RED_DENSITY_FIELD_NUMBER: _ClassVar[int]
+    BROWN_HUE_FIELD_NUMBER: _ClassVar[int]
+    RED_HUE_FIELD_NUMBER: _ClassVar[int]
+    BROWN_AROUND_FIELD_NUMBER: _ClassVar[int]
     x: float
     y: float
     plane: int
@@ -174,7 +177,10 @@ class Detection(_message.Message):
     is_candidate: bool
     brown_density: float
     red_density: float
-    def __init__(self, x: _Optional[float] = ..., y: _Optional[float] = ..., plane: _Optional[int] = ..., dual: _Optional[float] = ..., red: _Optional[float] = ..., brown: _Optional[float] = ..., sharpness: _Optional[float] = ..., is_candidate: _Optional[bool] = ..., brown_density: _Optional[float] = ..., red_density: _Optional[float] = ...) -> None: ...
+    brown_hue: float
+    red_hue: float
+    brown_around: float
+    def __init__(self, x: _Optional[float] = ..., y: _Optional[float] = ..., plane: _Optional[int] = ..., dual: _Optional[float] = ..., red: _Optional[float] = ..., brown: _Optional[float] = ..., sharpness: _Optional[float] = ..., is_candidate: _Optional[bool] = ..., brown_density: _Optional[float] = ..., red_density: _Optional[float] = ..., brown_hue: _Optional[float] = ..., red_hue: _Optional[float] = ..., brown_around: _Optional[float] = ...) -> None: ...
 
 class CountedTile(_message.Message):
     __slots__ = ("target", "squamous_cells", "sharpness")

@@ -1,0 +1,54 @@
+"""Which cells show that a stain has worked. The network's word is not enough: a failed stain must never pass."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+
+from cytotriage.images import Floats
+
+if TYPE_CHECKING:
+    from cytotriage.detection.scoring import Detection
+
+SEEN_FROM = 0.9
+_MIN_DENSITY = 0.05
+_MAX_BROWN_AROUND = 0.08
+# On simulated scanners, one chromogen spreads over 5 degrees, and the two closest lie 27 apart.
+_MIN_DEGREES_APART = 12.0
+_RIM = np.pad(np.zeros((5, 5), bool), 1, constant_values=True)
+
+
+def measure(amounts: Floats) -> tuple[float, float, float, float, float]:
+    """The last five fields of a `Detection`, from the unmixed square around its nucleus, in blocks of about 3 µm."""
+    _, brown, red = cv2.split(cv2.resize(amounts, (7, 7), interpolation=cv2.INTER_AREA))
+    densest = float(brown.max())
+    hues = np.degrees(np.arctan2(red, brown))
+    # The less red of the brown blocks, since a red nucleus may lie among them.
+    brown_hues = np.sort(hues[brown >= min(densest, max(_MIN_DENSITY, densest / 3))])
+    brown_hue, around = brown_hues[len(brown_hues) // 4], np.sort(brown[_RIM])[-4]
+    return densest, float(red[3, 3]), float(brown_hue), float(hues[3, 3]), float(around)
+
+
+def stain_densities(
+    nuclei: Sequence["Detection"], dual_from: float, background_stain: float
+) -> tuple[list[float], list[float]]:
+    """Of the brown cells, and of the red nuclei."""
+
+    def is_red_alone(nucleus: "Detection") -> bool:
+        """Fast Red leaves crystals on brown cytoplasm even where its antibody has failed."""
+        return nucleus.red >= SEEN_FROM and nucleus.brown_around < _MAX_BROWN_AROUND + background_stain
+
+    # The network can take a pale nucleus for a red one, so the colour must be measurably there.
+    browns = [n for n in nuclei if (n.dual >= dual_from or n.brown >= SEEN_FROM) and n.brown_density >= _MIN_DENSITY]
+    reds = [n for n in nuclei if (n.dual >= dual_from or is_red_alone(n)) and n.red_density >= _MIN_DENSITY]
+    # Where a scanner shifts the colours, it can take one chromogen now for brown and now for red.
+    if _median([n.red_hue for n in reds]) - _median([n.brown_hue for n in browns]) < _MIN_DEGREES_APART:
+        min(reds, browns, key=len).clear()
+    return [n.brown_density for n in browns], [n.red_density for n in reds]
+
+
+def _median(values: Sequence[float]) -> float:
+    return statistics.median(values or [math.nan])
