@@ -11,6 +11,7 @@ from cytotriage.cli.analyze import analyze
 from cytotriage.cli.console import EXIT_FAILED, EXIT_REFUSED
 from cytotriage.cli.demo import demo
 from cytotriage.cli.doctor import doctor
+from cytotriage.cli.export import export
 from cytotriage.cli.methylation import methylation
 from cytotriage.cli.model import model
 from cytotriage.cli.results import results
@@ -48,6 +49,7 @@ class _Commands(click.Group):
         audit,
         demo,
         doctor,
+        export,
         methylation,
         migrate,
         model,

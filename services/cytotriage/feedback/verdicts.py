@@ -70,17 +70,21 @@ class Reader:
             for done, (scan, accession) in enumerate(scans):
                 self.progress(done / len(scans))
                 with database.reading() as session:
-                    marks, mpp = _marks(session, scan.id)
+                    marks, mpp = judged_marks(session, scan.id)
                 manifest = slides.manifest(scan.id, scan.manifest_sha256 or "")
                 with slides.open(scan.id, manifest, slides.generations(scan.id, manifest), mpp) as slide:
                     patient = self.patients.get(fold(accession), accession)
                     self.into.examples += self.cutter.cut(slide, patient, marks, scan.slide_sha256 or "")
                 undecided += sum(mark.is_positive is None for mark in marks)
-                self.into.is_simulated |= scan.scanner == SIMULATED_SCANNER or accession.startswith("DEMO-")
+                self.into.is_simulated |= is_simulated(scan, accession)
         self.into.notes.append(f"Verdicts on {len(scans):,} scans; left out as unsure or tied: {undecided:,}.")
 
 
-def _marks(session: Session, scan_id: str) -> tuple[list[Mark], float]:
+def is_simulated(scan: Scan, accession: str) -> bool:
+    return scan.scanner == SIMULATED_SCANNER or accession.startswith("DEMO-")
+
+
+def judged_marks(session: Session, scan_id: str) -> tuple[list[Mark], float]:
     """Over all the scan's analyses, each reader's last word on each place; then their majority."""
     rows = session.execute(
         select(Verdict, Analysis)

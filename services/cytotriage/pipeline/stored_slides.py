@@ -39,12 +39,15 @@ class StoredSlides:
             generations.append(stored.generation)
         return generations
 
-    @contextmanager
-    def open(self, scan_id: str, manifest: Manifest, generations: Sequence[int], mpp: float | None) -> Iterator[Slide]:
-        sources: list[ByteSource] = [
+    def sources(self, scan_id: str, manifest: Manifest, generations: Sequence[int]) -> list[ByteSource]:
+        return [
             ObjectSource(self._store, slide_object(scan_id, index), generation, file, self._cache)
             for index, (file, generation) in enumerate(zip(manifest.files, generations, strict=True))
         ]
+
+    @contextmanager
+    def open(self, scan_id: str, manifest: Manifest, generations: Sequence[int], mpp: float | None) -> Iterator[Slide]:
+        sources = self.sources(scan_id, manifest, generations)
         with ExitStack() as opened:
             try:
                 slide = open_slide(sources, mpp=mpp)

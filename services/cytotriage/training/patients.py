@@ -53,6 +53,10 @@ class Key:
     def hash(self, patient_or_sha256: str) -> str:
         return hmac.digest(self.secret, patient_key(patient_or_sha256).encode(), "sha256").hex()[:32]
 
+    def pseudonym(self, initial: str, name: str) -> str:
+        """For exports. It is exact, and unlike any `hash`, so that no bundle can be matched with an export."""
+        return initial + hmac.digest(self.secret, f"pseudonym {initial} {name}".encode(), "sha256").hex()[:15]
+
 
 @dataclass(frozen=True)
 class Seen:

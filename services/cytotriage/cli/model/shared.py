@@ -18,15 +18,19 @@ key_option = setting(
     "--patient-key",
     metavar="FILE",
     type=click.Path(path_type=Path, dir_okay=False),
-    help="Hashes the ids of the patients that a model has seen.  [default: in the user's settings]",
+    help="Hashes patients' ids, for models and exports.  [default: in the user's settings]",
 )
 in_place_option = click.option("--out", metavar="BUNDLE", type=FOLDER, help="Instead of changing BUNDLE itself.")
+
+
+def key_path(path: Path | None) -> Path:
+    return path or Path(click.get_app_dir("cytotriage"), "patient.key")
 
 
 def open_key(path: Path | None) -> "Key":
     from cytotriage.training.patients import Key
 
-    return Key.at(path or Path(click.get_app_dir("cytotriage"), "patient.key"))
+    return Key.at(key_path(path))
 
 
 def open_bundle(folder: Path) -> "Bundle":

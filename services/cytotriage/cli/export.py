@@ -1,0 +1,107 @@
+"""`cytotriage export`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from cytotriage.cli import options
+from cytotriage.cli.console import EXIT_REFUSED, ProgressLine
+from cytotriage.cli.model.shared import ANY_PATH, key_option, key_path
+from cytotriage.errors import Refusal, RefusedError
+
+if TYPE_CHECKING:
+    from cytotriage.cloud.store import Store
+
+
+@click.command()
+@click.argument("out", type=options.FOLDER)
+@options.database_options
+@options.bucket_option
+@click.option("--cases", metavar="TABLE", type=ANY_PATH, help="Only the accessions in it.  [default: all]")
+@click.option("--patients", metavar="TABLE", type=ANY_PATH, help="The patient of each accession.")
+@click.option("--slides/--no-slides", "with_slides", default=True, help="The slide files.")
+@click.option("--tiles/--no-tiles", "with_tiles", default=True, help="Judged tiles, for `model train`.")
+@click.option(
+    "--links", metavar="FILE", type=click.Path(path_type=Path, dir_okay=False), help="Write who is who, to keep."
+)
+@key_option
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
+def export(
+    out: Path,
+    data: Path | None,
+    database_url: str,
+    bucket: str,
+    cases: Path | None,
+    patients: Path | None,
+    with_slides: bool,
+    with_tiles: bool,
+    links: Path | None,
+    patient_key: Path | None,
+    as_json: bool,
+) -> None:
+    """Export slides, tiles, verdicts and results for research, under pseudonyms.
+
+    The same command carries on after an interruption, or brings the folder OUT up to date.
+    """
+    from cytotriage.feedback.verdicts import read_patients
+    from cytotriage.research.exporting import Exporter
+    from cytotriage.research.folder import ExportFolder
+    from cytotriage.research.pseudonyms import Pseudonyms
+    from cytotriage.research.selection import Selection, read_accessions
+    from cytotriage.training.patients import Key
+
+    key_file, line = key_path(patient_key), ProgressLine()
+    _require_apart(out, key_file, links, [cases, patients])
+    accessions, listed = read_accessions(cases) if cases else None, read_patients(patients)
+    with options.open_database(data, database_url) as database:
+        store = _store(data, database_url, bucket) if with_slides or with_tiles else None
+        if not key_file.exists():
+            click.echo(f"Making a new key, {key_file}. Keep it safe: another key gives other pseudonyms.", err=True)
+        names = Pseudonyms(Key.at(key_file), listed)
+        with database.reading() as session:
+            selection = Selection.of(session, accessions, names)
+        exporter = Exporter(database, store, names, ExportFolder(out, names.key_id), with_slides, with_tiles, line.show)
+        try:
+            counts = exporter.run(selection)
+        finally:
+            line.clear()
+    if links:
+        selection.write_links(links, names)
+    if as_json:
+        click.echo(json.dumps({"counts": counts, "left_out": exporter.left_out, "notes": selection.notes}))
+    else:
+        click.echo(f"Exported to {out}, under the key {key_file}:")
+        for kind, count in counts.items():
+            click.echo(f"{count:10,}  {kind.replace('_', ' ')}")
+        for note in selection.notes:
+            click.echo(note)
+        for each in exporter.left_out:
+            click.echo(f"Left out the {each['part']} of scan {each['scan'][:8]}. {each['message']}", err=True)
+    if exporter.left_out:
+        sys.exit(EXIT_REFUSED)
+
+
+def _require_apart(out: Path, key_file: Path, links: Path | None, tables: list[Path | None]) -> None:
+    for path in filter(None, (key_file, links, *tables)):
+        if path.resolve().is_relative_to(out.resolve()):
+            raise RefusedError(Refusal.BAD_INPUT, f"{path} would be handed on with the export. Keep it outside {out}.")
+    if links and not links.resolve().parent.is_dir():
+        raise RefusedError(Refusal.NOT_FOUND, f"There is no folder {links.parent}.")
+    if links and any(links.resolve() == path.resolve() for path in (key_file, *tables) if path):
+        raise RefusedError(Refusal.BAD_INPUT, f"--links would overwrite {links}, which the export reads.")
+
+
+def _store(data: Path | None, database_url: str, bucket: str) -> "Store":
+    if options.means_data_folder(data, database_url):
+        from cytotriage.cloud.folder_store import FolderStore
+        from cytotriage.cloud.settings import DataFolder
+
+        return FolderStore(DataFolder(data or options.DEFAULT_DATA).slides)
+    if not bucket:
+        raise click.UsageError("A cluster's slides and tiles need --bucket.")
+    from cytotriage.cloud.bucket_store import BucketStore
+
+    return BucketStore(bucket)

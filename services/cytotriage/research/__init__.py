@@ -1,0 +1,1 @@
+"""The research export: cases under keyed pseudonyms, in a folder that may leave the laboratory."""

@@ -1,0 +1,44 @@
+"""What each thing is called in an export."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from cytotriage.cases.tables import Case, Scan
+from cytotriage.tables import fold
+from cytotriage.training.patients import Key, patient_key
+
+
+@dataclass(frozen=True)
+class Pseudonyms:
+    """Studies join exports by these, so no release may change one."""
+
+    key: Key
+    patients: Mapping[str, str] = field(repr=False)
+    """By accession. A case that is not here is a patient of its own."""
+
+    @property
+    def key_id(self) -> str:
+        return self.key.pseudonym("K", "")
+
+    def patient(self, case: Case) -> str:
+        listed = self.patients.get(fold(case.accession))
+        return self.key.pseudonym("P", f"patient {patient_key(listed)}" if listed else f"case {case.accession}")
+
+    def case(self, case: Case) -> str:
+        return self.key.pseudonym("C", case.accession)
+
+    def scan(self, scan: Scan) -> str:
+        return self.key.pseudonym("S", scan.id)
+
+    def slide(self, case: Case, scan: Scan) -> str:
+        """As training names its files."""
+        return f"{self.patient(case)}_{self.scan(scan)}"
+
+    def reader(self, name: str) -> str:
+        return self.key.pseudonym("R", name)
+
+    def scanner(self, name: str) -> str:
+        return self.key.pseudonym("M", name)
+
+    def plate(self, readings_sha256: str) -> str:
+        return self.key.pseudonym("Q", readings_sha256)

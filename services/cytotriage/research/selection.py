@@ -1,0 +1,68 @@
+"""Which cases an export holds, and the laboratory's own list of who is who."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from cytotriage.cases.orders import ACCESSION, read_accession
+from cytotriage.cases.plate_tables import Attachment
+from cytotriage.cases.tables import Analysis, Case, Scan, State
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.files import replacing
+from cytotriage.reports.table import results_csv
+from cytotriage.research.pseudonyms import Pseudonyms
+from cytotriage.tables import fold, read_table
+
+_LINK_COLUMNS = ("accession", "case", "patient", "scan", "scan_id", "file")
+
+
+def read_accessions(path: Path) -> set[str]:
+    return {*read_table(path, [ACCESSION]).column(*ACCESSION).parse(read_accession)}
+
+
+@dataclass(frozen=True)
+class Selection:
+    cases: Sequence[Case]
+    """By pseudonym, so that neither rows nor files' times give away the order of arrival."""
+    scans: dict[int | None, list[Scan]]
+    """By the id of their case."""
+    notes: list[str]
+
+    @classmethod
+    def of(cls, session: Session, accessions: set[str] | None, names: Pseudonyms) -> Self:
+        """The cases that have a result; of those with `accessions`, if given."""
+        analysed = select(Scan.case_id).join(Analysis).where(Analysis.call.is_not(None))
+        attached = select(Attachment.case_id).filter_by(withdrawal=None)
+        with_result = session.scalars(select(Case).where(Case.id.in_(analysed) | Case.id.in_(attached)))
+        cases = sorted(
+            (each for each in with_result if accessions is None or each.accession in accessions), key=names.case
+        )
+        if not cases:
+            whose = "No case" if accessions is None else "None of the listed cases"
+            raise RefusedError(Refusal.NOT_FOUND, f"{whose} has a result, so there is nothing to export.")
+        scans: dict[int | None, list[Scan]] = {case.id: [] for case in cases}
+        for scan in session.scalars(select(Scan).where(Scan.case_id.is_not(None)).order_by(Scan.id)):
+            scans.get(scan.case_id, []).append(scan)
+        caseless = select(func.count()).where(Scan.case_id.is_(None), Scan.state == State.ANALYSED, ~Scan.is_dismissed)
+        counts = {
+            "Scans left out because they are held or have no accession": accessions is None
+            and session.scalar(caseless),
+            "Listed accessions that are unknown or have no result": accessions and len(accessions) - len(cases),
+            "Cases with no listed patient, each taken for a patient of its own": names.patients
+            and sum(fold(case.accession) not in names.patients for case in cases),
+        }
+        return cls(cases, scans, [f"{what}: {count:,}." for what, count in counts.items() if count])
+
+    def write_links(self, path: Path, names: Pseudonyms) -> None:
+        rows = []
+        for case in self.cases:
+            row = {"accession": case.accession, "case": names.case(case), "patient": names.patient(case)}
+            of_scans = [{"scan": names.scan(s), "scan_id": s.id, "file": s.file} for s in self.scans[case.id]]
+            rows += [row | of_scan for of_scan in of_scans or [{}]]
+        with replacing(path) as file:
+            Path(file.name).chmod(0o600)
+            file.write(results_csv(rows, _LINK_COLUMNS).encode())

@@ -1,0 +1,160 @@
+"""New NDPI and TIFF files around a slide's coded pixels. Of the old directories, only numbers are taken over."""
+
+import math
+from collections.abc import Callable
+from typing import BinaryIO, TypeAlias
+
+import numpy as np
+from tifffile import COMPRESSION
+
+from cytotriage.slides.cleaning.profiles import clean_profile
+from cytotriage.slides.cleaning.streams import END_OF_CODED_DATA, clean_jpeg, clean_jpeg_2000, uncleanable
+from cytotriage.slides.jpeg import BLOCK_PX, END_OF_IMAGE
+from cytotriage.slides.ndpi import read_jpeg_header
+from cytotriage.slides.ome import ASSOCIATED_IMAGE
+from cytotriage.slides.refusals import corrupt
+from cytotriage.slides.segmented_slide import Layout
+from cytotriage.slides.source import CHUNK_BYTES, SlideBytes
+from cytotriage.slides.tiff import JPEG_2000
+from cytotriage.slides.tiff_directories import Directory, largest
+from cytotriage.slides.tiff_tags import APERIO_SUBFILE_TYPES, FieldType, Tag
+from cytotriage.slides.writers.directories import (
+    BIGTIFF_HEAD,
+    NDPI_HEAD,
+    Entries,
+    Entry,
+    long,
+    numbers,
+    resolution_entries,
+    shorts,
+    text,
+    write_directories,
+)
+from cytotriage.slides.writers.ndpi import image_entries
+from cytotriage.slides.writers.pyramid import nominal_magnification
+from cytotriage.slides.writers.svs import LIBRARY
+
+OnBytes: TypeAlias = Callable[[int], None]
+
+_SIZES = (Tag.WIDTH, Tag.HEIGHT, Tag.ROWS_PER_STRIP, Tag.TILE_WIDTH, Tag.TILE_HEIGHT, Tag.IMAGE_DEPTH)
+_CODING = {
+    Tag.BITS_PER_SAMPLE: 3,
+    Tag.COMPRESSION: 1,
+    Tag.PHOTOMETRIC: 1,
+    Tag.SAMPLES_PER_PIXEL: 1,
+    Tag.PLANAR_CONFIGURATION: 1,
+    Tag.SUBSAMPLING: 2,
+}
+"""How many numbers each tag has."""
+
+
+def copy_ndpi(layout: Layout, pixel_um: tuple[float, float], file: BinaryIO, on_bytes: OnBytes) -> None:
+    file.write(NDPI_HEAD)
+    full, directories = largest(layout.directories), []
+    for directory, (_, level) in zip(layout.directories, layout.images, strict=True):
+        magnification = directory.numbers(Tag.MAGNIFICATION)[:1]
+        if not (magnification > 0).any():
+            raise uncleanable("an NDPI image that is not marked as a scan")
+        (start,), (length,) = (each.tolist() for each in directory.segments)
+        header = read_jpeg_header(layout.data, start, length)
+        offset, data_start = file.tell(), start + len(header.data)
+        header_length = file.write(_cleaned(clean_jpeg, header.data))
+        _copy_coded_data(layout.data, data_start, start + length, file, on_bytes)
+        starts = level.parts[0].offsets.ravel() - data_start + header_length
+        is_segmented = starts[0] == header_length
+        directories.append(
+            image_entries(directory.size_px, offset, file.tell() - offset, starts if is_segmented else None)
+            | _appearance(layout, directory, full, pixel_um)
+            | {
+                Tag.SUBSAMPLING: shorts(header.mcu_width_px // BLOCK_PX, header.mcu_height_px // BLOCK_PX),
+                Tag.MAGNIFICATION: numbers(FieldType.FLOAT, magnification),
+                Tag.Z_OFFSET_NM: numbers(FieldType.SLONG, [directory.integer(Tag.Z_OFFSET_NM)]),
+            }
+        )
+    write_directories(file, NDPI_HEAD, directories)
+
+
+def _copy_coded_data(data: SlideBytes, start: int, end: int, file: BinaryIO, on_bytes: OnBytes) -> None:
+    """Up to the first marker that is no restart. An NDPI image has one scan, so no pixels follow that."""
+    for position in range(start, end, CHUNK_BYTES):
+        # One byte more, for a marker that straddles two chunks.
+        chunk = data.read_at(position, min(CHUNK_BYTES + 1, end - position))
+        found = END_OF_CODED_DATA.search(chunk)
+        file.write(chunk[: found.start() if found else CHUNK_BYTES])
+        on_bytes(file.tell())
+        if found:
+            break
+    file.write(END_OF_IMAGE)
+
+
+def copy_tiff(layout: Layout, pixel_um: tuple[float, float], file: BinaryIO, on_bytes: OnBytes) -> None:
+    """As BigTIFF: Aperio's if the slide was, and otherwise a plain pyramid."""
+    if layout.format == "ome-tiff" and len({z_um for z_um, _ in layout.images}) > 1:
+        raise uncleanable("OME-TIFF with several focal planes")
+    file.write(BIGTIFF_HEAD)
+    full, directories = largest(layout.directories), []
+    levels = [each for each in layout.directories if each.size_px == full.size_px or _is_lower_level(each, full)]
+    for directory in sorted(levels, key=lambda each: -math.prod(each.size_px)):
+        entries = _copy_segments(directory, file, on_bytes) | _appearance(layout, directory, full, pixel_um)
+        entries |= {tag: long(directory.integer(tag)) for tag in _SIZES if tag in directory.fields}
+        for tag in _CODING.keys() & directory.fields.keys():
+            entries[tag] = numbers(FieldType.SHORT, directory.integers(tag)[: _CODING[tag]])
+        if layout.format == "svs":
+            (width_px, height_px), mpp = directory.size_px, sum(pixel_um) / 2
+            scale = f"AppMag = {nominal_magnification(mpp)}|MPP = {mpp}"
+            entries[Tag.DESCRIPTION] = text(f"{LIBRARY}\r\n{width_px}x{height_px}|{scale}")
+        else:
+            entries[Tag.SUBFILE_TYPE] = long(int(directory.size_px != full.size_px))
+        directories.append(entries)
+    write_directories(file, BIGTIFF_HEAD, directories)
+
+
+def _is_lower_level(directory: Directory, full: Directory) -> bool:
+    """Stricter than the reader, to which a label in the scan's proportions may pass for one."""
+    return (
+        directory.is_tiled
+        and all(directory.integer(tag) == full.integer(tag) for tag in (Tag.COMPRESSION, Tag.SAMPLES_PER_PIXEL))
+        and directory.integer(Tag.SUBFILE_TYPE) != APERIO_SUBFILE_TYPES["macro"]
+        and not ASSOCIATED_IMAGE.search(directory.text(Tag.DESCRIPTION).partition("|")[0])
+    )
+
+
+def _copy_segments(directory: Directory, file: BinaryIO, on_bytes: OnBytes) -> Entries:
+    compression = directory.integer(Tag.COMPRESSION, COMPRESSION.NONE)
+    if compression not in (COMPRESSION.JPEG, *JPEG_2000):
+        raise uncleanable(f"the TIFF compression {COMPRESSION(compression).name}")
+    clean = clean_jpeg if compression == COMPRESSION.JPEG else clean_jpeg_2000
+    old_offsets, old_lengths = directory.segments
+    if ((old_offsets == 0) != (old_lengths == 0)).any():
+        raise corrupt("some of its tiles are lost")
+    offsets, lengths, stored = np.zeros_like(old_offsets), np.zeros_like(old_lengths), np.flatnonzero(old_lengths)
+    for base, span, held in directory.data.read_spans(old_offsets[stored], old_lengths[stored]):
+        for index in stored[held].tolist():
+            start, offsets[index] = old_offsets[index] - base, file.tell()
+            lengths[index] = file.write(_cleaned(clean, span[start : start + old_lengths[index]]))
+        on_bytes(file.tell())
+    tags = (Tag.TILE_OFFSETS, Tag.TILE_BYTES) if directory.is_tiled else (Tag.STRIP_OFFSETS, Tag.STRIP_BYTES)
+    entries = {tags[0]: numbers(FieldType.LONG8, offsets), tags[1]: numbers(FieldType.LONG, lengths)}
+    if compression == COMPRESSION.JPEG and (tables := directory.raw(Tag.JPEG_TABLES)):
+        entries[Tag.JPEG_TABLES] = _opaque(_cleaned(clean_jpeg, tables))
+    return entries
+
+
+def _cleaned(clean: Callable[[bytes], bytes], stream: bytes) -> bytes:
+    try:
+        return clean(stream)
+    except ValueError as error:
+        raise corrupt(f"an image in it cannot be taken apart ({error})") from None
+
+
+def _appearance(layout: Layout, directory: Directory, full: Directory, pixel_um: tuple[float, float]) -> Entries:
+    """The level's pixel size and, at full resolution, the colour profile."""
+    sides = zip(pixel_um, full.size_px, directory.size_px, strict=True)
+    entries = resolution_entries(*(um * full_px / level_px for um, full_px, level_px in sides))
+    if directory is full and (profile := clean_profile(layout.icc_profile)):
+        entries[Tag.ICC_PROFILE] = _opaque(profile)
+    return entries
+
+
+def _opaque(content: bytes) -> Entry:
+    return Entry(FieldType.UNDEFINED, len(content), content)
