@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from cytotriage.cases.database import Database
 from cytotriage.cases.run_tables import Run
 from cytotriage.cases.summaries import timestamp
-from cytotriage.cases.tables import Analysis, Case, Dispute, Scan, State
+from cytotriage.cases.tables import UNLISTED, Analysis, Case, Dispute, Scan, State
 from cytotriage.detection.staining import result_under
 from cytotriage.reports.text import printable
 from cytotriage.v1 import listing_pb2
@@ -23,7 +23,7 @@ def list_scans(
     database: Database, *, states: Collection[str] = (), accession: str | None = None, only_held: bool = False
 ) -> Iterator[dict[str, Any]]:
     """Oldest first, each with the fields of `cytotriage.v1.Scan` and of its result. Duplicates only on request."""
-    wanted: list[ColumnElement[bool]] = [Scan.state.in_(states) if states else Scan.state != State.DUPLICATE]
+    wanted: list[ColumnElement[bool]] = [Scan.state.in_(states) if states else Scan.state.not_in(UNLISTED)]
     if accession is not None:
         case = select(Case.id).where(Case.accession == accession).scalar_subquery()
         wanted.append((Scan.case_id == case) | Scan.id.in_(select(Dispute.scan_id).filter_by(accession=accession)))

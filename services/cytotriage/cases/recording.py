@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 
 from cytotriage.cases.controls import join_on_arrival
 from cytotriage.cases.database import insert_into, lock
+from cytotriage.cases.removals import refuse_if_erased
 from cytotriage.cases.scans import case_id_for, end_analysis, start_analysis
 from cytotriage.cases.status import refresh_cases
 from cytotriage.cases.tables import UNFINISHED, Case, Dispute, Hold, Scan, Scanner, State
@@ -36,6 +37,8 @@ def record_scan(session: Session, scan_id: str, manifest: Manifest, manifest_sha
     """None if it is recorded already."""
     if not (scan := _new_scan(session, scan_id)):
         return None
+    if refuse_if_erased(session, scan, manifest):
+        return scan
     scan.scanner, scan.file, scan.manifest_sha256 = manifest.scanner, manifest.file, manifest_sha256
     if manifest.HasField("scanned_at"):
         scan.scanned_at = manifest.scanned_at.ToMicroseconds() / 1e6

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from cytotriage.cases import audit, controls
 from cytotriage.cases.database import insert_into
 from cytotriage.cases.status import Evidence, find_case, refresh_cases
-from cytotriage.cases.tables import QUEUES, Analysis, Case, Dispute, Model, Scan, Stage, State, Task
+from cytotriage.cases.tables import ERASED, QUEUES, Analysis, Case, Dispute, Model, Scan, Stage, State, Task
 from cytotriage.cases.worklist import require_unclaimed
 from cytotriage.cloud.manifest import MAX_ACCESSION_LENGTH, normal_accession
 from cytotriage.detection.bundle import Bundle
@@ -61,8 +61,16 @@ def require_accession(text: str) -> str:
 def require_analysable(scan: Scan) -> None:
     if scan.duplicate_of:
         raise RefusedError(Refusal.BAD_INPUT, f"Scan {scan.id[:8]} repeats {scan.duplicate_of[:8]}. Name that one.")
+    if scan.manifest_sha256 == ERASED:
+        raise RefusedError(Refusal.NOT_FOUND, f"Scan {scan.id[:8]} was erased.")
     if not scan.manifest_sha256:
         raise RefusedError(Refusal.BAD_INPUT, f"Scan {scan.id[:8]} has no slide. {scan.error_message}")
+
+
+def require_images(scan: Scan) -> None:
+    require_analysable(scan)
+    if scan.images_removed_at:
+        raise RefusedError(Refusal.NOT_FOUND, f"The images of scan {scan.id[:8]} were removed, as their time was up.")
 
 
 def imports_cases(session: Session) -> bool:
@@ -118,7 +126,7 @@ def set_slide_expected(session: Session, actor: str, case_id: int, is_expected: 
 
 def analyse_again(session: Session, actor: str, scan: Scan, changes: Mapping[str, Any]) -> None:
     """With the options of its last analysis, but for these fields of `Options`. None clears one."""
-    require_analysable(scan)
+    require_images(scan)
     newest = select(Analysis.options).where(Analysis.scan_id == scan.id).order_by(Analysis.id.desc()).limit(1)
     if (stored := session.scalar(newest)) is None:
         fix = "Mend its files and copy them into the watched folder again, which makes a new scan."

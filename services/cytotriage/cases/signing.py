@@ -7,7 +7,7 @@ from dataclasses import replace
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from cytotriage.cases import audit
+from cytotriage.cases import audit, restores
 from cytotriage.cases.methylation import result_of
 from cytotriage.cases.obstacles import Reading, Step
 from cytotriage.cases.people import DAY_S, READERS, Person, Role
@@ -163,6 +163,7 @@ def _release(session: Session, reading: Reading, signature: Signature, policy: P
         released_at=timestamp(signature.signed_at),
         methylation_only=signature.is_methylation_only or None,
     ).SerializeToString()
+    state = restores.first_state(session, case, reading.evidence, reading.signatures)
     session.add_all(
         Announcement(
             channel=channel,
@@ -170,6 +171,7 @@ def _release(session: Session, reading: Reading, signature: Signature, policy: P
             report_id=signature.report_id,
             message=message,
             created_at=signature.signed_at,
+            **state,
         )
         for channel in policy.channels
     )

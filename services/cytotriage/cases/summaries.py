@@ -92,6 +92,7 @@ def scan_summaries(session: Session, scans: Sequence[Scan], *, with_analyses: bo
                 conflicting_accessions=disputes[scan.id],
                 scanned_at=timestamp(scan.scanned_at),
                 received_at=timestamp(scan.received_at),
+                images_removed_at=timestamp(scan.images_removed_at),
                 analysis=_analysis_summary(analyses[scan.id], run.status if run else None)
                 if analyses[scan.id]
                 else None,

@@ -17,9 +17,14 @@ class State(StrEnum):
     REFUSED = "refused"
     FAILED = "failed"
     DUPLICATE = "duplicate"
+    ERASED = "erased"
+    """Nothing is left of it but its id. It is never listed."""
 
 
 UNFINISHED = (State.WAITING, State.RUNNING)
+UNLISTED = (State.DUPLICATE, State.ERASED)
+ERASED = "erased"
+"""Stands in for an erased scan's `manifest_sha256`, and with its id for an erased case's accession."""
 
 
 class Hold(StrEnum):
@@ -155,6 +160,7 @@ class Scan(Table):
     received_at: Mapped[float]
     queued_at: Mapped[float]
     finished_at: Mapped[float | None]
+    images_removed_at: Mapped[float | None]
 
 
 class Dispute(Table):
@@ -177,7 +183,7 @@ class Model(Table):
 
 
 class Analysis(Table):
-    """One run of one model over a scan. Its result, once written, is never changed."""
+    """One run of one model over a scan. Its result, once written, is only ever erased."""
 
     __tablename__ = "analyses"
 

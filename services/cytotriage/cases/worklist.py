@@ -10,7 +10,7 @@ from cytotriage.cases import audit, deliveries
 from cytotriage.cases.people import Person, Role
 from cytotriage.cases.status import CALLS, ERA_S, find_case
 from cytotriage.cases.summaries import claimant
-from cytotriage.cases.tables import UNFINISHED, Case, Scan, State, Status
+from cytotriage.cases.tables import UNFINISHED, UNLISTED, Case, Scan, State, Status
 from cytotriage.cloud.manifest import MAX_ACCESSION_LENGTH, normal_accession
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.v1.cases_pb2 import ListCasesRequest
@@ -60,7 +60,7 @@ def list_cases(
 def list_scans(session: Session, queue: str, size: int, after: tuple[float, str] | None) -> Sequence[Scan]:
     if queue not in ("", *SCAN_QUEUES):
         raise RefusedError(Refusal.BAD_INPUT, f"The queues are {', '.join(SCAN_QUEUES)}.")
-    query = select(Scan).where(or_(*SCAN_QUEUES[queue]) if queue else Scan.state != State.DUPLICATE)
+    query = select(Scan).where(or_(*SCAN_QUEUES[queue]) if queue else Scan.state.not_in(UNLISTED))
     if after:
         query = query.where(tuple_(Scan.received_at, Scan.id) > after)
     return session.scalars(query.order_by(Scan.received_at, Scan.id).limit(size)).all()

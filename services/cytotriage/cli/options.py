@@ -42,13 +42,16 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 database_url_option = setting("--database-url", metavar="URL", default="", help="A cluster's PostgreSQL.")
 bucket_option = setting("--bucket", metavar="NAME", default="", help="Where uploaders put slides.")
+work_bucket_option = setting(
+    "--work-bucket", metavar="NAME", default="", help="For candidates and models; one for each cluster."
+)
 data_option = setting("--data", metavar="DIR", type=FOLDER, help=f"The folder of `serve`.  [default: {DEFAULT_DATA}]")
 database_options = together(data_option, database_url_option)
 connection_options = together(
     database_url_option,
     setting("--redis-url", metavar="URL", default="", help="A cluster's Redis."),
     bucket_option,
-    setting("--work-bucket", metavar="NAME", default="", help="For candidates and models; one for each cluster."),
+    work_bucket_option,
     setting("--subscription", metavar="PATH", default="", help="To the bucket's events: projects/P/subscriptions/S."),
 )
 model_option = setting(

@@ -56,8 +56,12 @@ class Reconciler:
         return self._is_catching_up
 
     def delete_spent_candidates(self) -> None:
-        if names := self._work.names(CANDIDATES):
-            with self._database.reading() as session:
-                spent = tasks.spent_candidates(session, names)
-            for name in spent:
-                self._work.delete(name)
+        delete_spent_candidates(self._database, self._work)
+
+
+def delete_spent_candidates(database: Database, work: Store) -> None:
+    if names := work.names(CANDIDATES):
+        with database.reading() as session:
+            spent = tasks.spent_candidates(session, names)
+        for name in spent:
+            work.delete(name)

@@ -20,6 +20,8 @@ from cytotriage.errors import TransientError
 from cytotriage.inference.stage import Inference
 from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.pipeline.worker import Run, Worker, worker_threads
+from cytotriage.records import Records
+from cytotriage.records.sweeping import sweep
 from cytotriage.tiler.stages import Tiler
 
 _MAX_UNSCORED = 32
@@ -43,6 +45,10 @@ def start(setup: Setup, stack: ExitStack) -> Service:
             if (scanner := session.get(Scanner, setup.watching.scanner)) and scanner.problem:
                 raise TransientError(f"The uploader reports {scanner.problem}.")
 
+    def finish_removals() -> None:
+        """Of an erased file that came again, or after a command was cut short."""
+        sweep(Records.in_folder(database, data.root))
+
     copies = stack.enter_context(LocalCopies(data.cache, setup.running.cache_bytes))
     # Later stages first, so that one slide is finished before the next is begun.
     queues: dict[Queue, Run] = {
@@ -57,4 +63,5 @@ def start(setup: Setup, stack: ExitStack) -> Service:
     REGISTRY.register(OutboxCollector(database, setup.web.announcing.channels))
     reconciler = Reconciler(database, slides, work, Intake(database, slides, wake), wake)
     os.nice(_NICENESS)
-    return Service([*takers, worker.lease_chore(), *reconciler.chores(), Chore(hear_uploader, 2)], [worker.stuck])
+    upkeep = Chore(hear_uploader, 2), Chore(finish_removals, 60, max_s=math.inf)
+    return Service([*takers, worker.lease_chore(), *reconciler.chores(), *upkeep], [worker.stuck])

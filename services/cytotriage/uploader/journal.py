@@ -1,13 +1,14 @@
 """What has been sent where, and what was under way, in SQLite. Each change is on the disk before the work goes on."""
 
+import hashlib
 import json
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from enum import Enum, auto
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from filelock import FileLock, Timeout
@@ -73,7 +74,8 @@ class Journal:
         """A slide that has only lost files is not a new one."""
         standing = Standing.SETTLED
         for path, stamp in files.items():
-            sent_stamp, recheck_until = self._sent.get(path, (None, 0))
+            key = path if path in self._sent else _nameless(path, stamp)
+            sent_stamp, recheck_until = self._sent.get(key, (None, 0))
             if sent_stamp != stamp:
                 return Standing.UNSENT
             if recheck_until and time.time() < recheck_until:
@@ -141,7 +143,8 @@ class Journal:
         return found
 
     def save_contents(self, found: Mapping[str, tuple[Stamp, Contents]]) -> None:
-        rows = [tuple(map(json.dumps, (path, *rest))) for path, rest in found.items()]
+        kept = {path: rest for path, rest in found.items() if _nameless(path, rest[0]) not in self._sent}
+        rows = [tuple(map(json.dumps, (path, *rest))) for path, rest in kept.items()]
         with self._transaction() as database:
             database.executemany("REPLACE INTO contents VALUES (?, ?, ?)", rows)
 
@@ -153,6 +156,47 @@ class Journal:
                     yield self._database
             except sqlite3.Error as error:
                 raise _unusable(error) from None
+
+
+def forget(path: Path, scan_ids: Collection[str], file_names: Collection[str]) -> None:
+    """Takes erased scans' names out of a journal, even one in use. Their files still count as sent.
+
+    It goes by the last part of a path, since a file may have moved. A namesake only loses its name here too.
+    """
+    if not path.exists():
+        return
+    try:
+        with closing(sqlite3.connect(path)) as database:
+            with database:
+                database.execute("BEGIN IMMEDIATE")
+                _forget(database, scan_ids, file_names)
+            database.execute("VACUUM")
+    except sqlite3.Error as error:
+        raise _unusable(error) from None
+
+
+def _forget(database: sqlite3.Connection, scan_ids: Collection[str], file_names: Collection[str]) -> None:
+    gone = [row for x in scan_ids for row in database.execute("DELETE FROM scans WHERE id = ? RETURNING path", [x])]
+    database.executemany("DELETE FROM sessions WHERE scan_id = ?", [[each] for each in scan_ids])
+    slides = [PurePosixPath(json.loads(path)) for (path,) in gone]
+    names = {PurePosixPath(each).name for each in file_names} | {each.name for each in slides}
+    folders = {each.stem for each in slides}  # in which MIRAX keeps a slide's other files
+
+    def is_named(path: str) -> bool:
+        return PurePosixPath(path).name in names or PurePosixPath(path).parent.name in folders
+
+    for row_id, path, stamp in database.execute("SELECT rowid, path, stamp FROM sent_files").fetchall():
+        if is_named(json.loads(path)):
+            nameless = json.dumps(_nameless(json.loads(path), _stamp(stamp)))
+            database.execute("UPDATE OR REPLACE sent_files SET path = ? WHERE rowid = ?", [nameless, row_id])
+    contents = [row for row in database.execute("SELECT path FROM contents") if is_named(json.loads(row[0]))]
+    database.executemany("DELETE FROM contents WHERE path = ?", contents)
+    openings = [row for row in database.execute("SELECT files FROM openings") if any(map(is_named, json.loads(row[0])))]
+    database.executemany("DELETE FROM openings WHERE files = ?", openings)
+
+
+def _nameless(path: str, stamp: Stamp) -> str:
+    return hashlib.sha256(json.dumps([path, stamp]).encode()).hexdigest()
 
 
 def _open(path: Path, held: ExitStack) -> sqlite3.Connection:

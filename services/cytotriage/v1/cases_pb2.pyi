@@ -263,14 +263,16 @@ class GetReportRequest(_message.Message):
     def __init__(self, report_id: _Optional[str] = ...) -> None: ...
 
 class GetReportResponse(_message.Message):
-    __slots__ = ("report", "superseded_by", "reopened")
+    __slots__ = ("report", "superseded_by", "reopened", "images_removed_at")
     REPORT_FIELD_NUMBER: _ClassVar[int]
     SUPERSEDED_BY_FIELD_NUMBER: _ClassVar[int]
     REOPENED_FIELD_NUMBER: _ClassVar[int]
+    IMAGES_REMOVED_AT_FIELD_NUMBER: _ClassVar[int]
     report: Report
     superseded_by: str
     reopened: bool
-    def __init__(self, report: _Optional[_Union[Report, _Mapping]] = ..., superseded_by: _Optional[str] = ..., reopened: _Optional[bool] = ...) -> None: ...
+    images_removed_at: _timestamp_pb2.Timestamp
+    def __init__(self, report: _Optional[_Union[Report, _Mapping]] = ..., superseded_by: _Optional[str] = ..., reopened: _Optional[bool] = ..., images_removed_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class ImportCasesRequest(_message.Message):
     __slots__ = ("file_name", "content", "dry_run")

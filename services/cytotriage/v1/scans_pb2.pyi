@@ -13,7 +13,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class ScanSummary(_message.Message):
-    __slots__ = ("id", "file", "scanner", "state", "progress", "error", "case_id", "accession", "unmatched", "conflicting_accessions", "scanned_at", "received_at", "analysis", "run", "is_control")
+    __slots__ = ("id", "file", "scanner", "state", "progress", "error", "case_id", "accession", "unmatched", "conflicting_accessions", "scanned_at", "received_at", "analysis", "run", "is_control", "images_removed_at")
     ID_FIELD_NUMBER: _ClassVar[int]
     FILE_FIELD_NUMBER: _ClassVar[int]
     SCANNER_FIELD_NUMBER: _ClassVar[int]
@@ -29,6 +29,7 @@ class ScanSummary(_message.Message):
     ANALYSIS_FIELD_NUMBER: _ClassVar[int]
     RUN_FIELD_NUMBER: _ClassVar[int]
     IS_CONTROL_FIELD_NUMBER: _ClassVar[int]
+    IMAGES_REMOVED_AT_FIELD_NUMBER: _ClassVar[int]
     id: str
     file: str
     scanner: str
@@ -44,7 +45,8 @@ class ScanSummary(_message.Message):
     analysis: AnalysisSummary
     run: RunSummary
     is_control: bool
-    def __init__(self, id: _Optional[str] = ..., file: _Optional[str] = ..., scanner: _Optional[str] = ..., state: _Optional[str] = ..., progress: _Optional[float] = ..., error: _Optional[_Union[_result_pb2.Error, _Mapping]] = ..., case_id: _Optional[int] = ..., accession: _Optional[str] = ..., unmatched: _Optional[str] = ..., conflicting_accessions: _Optional[_Iterable[str]] = ..., scanned_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., received_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., analysis: _Optional[_Union[AnalysisSummary, _Mapping]] = ..., run: _Optional[_Union[RunSummary, _Mapping]] = ..., is_control: _Optional[bool] = ...) -> None: ...
+    images_removed_at: _timestamp_pb2.Timestamp
+    def __init__(self, id: _Optional[str] = ..., file: _Optional[str] = ..., scanner: _Optional[str] = ..., state: _Optional[str] = ..., progress: _Optional[float] = ..., error: _Optional[_Union[_result_pb2.Error, _Mapping]] = ..., case_id: _Optional[int] = ..., accession: _Optional[str] = ..., unmatched: _Optional[str] = ..., conflicting_accessions: _Optional[_Iterable[str]] = ..., scanned_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., received_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., analysis: _Optional[_Union[AnalysisSummary, _Mapping]] = ..., run: _Optional[_Union[RunSummary, _Mapping]] = ..., is_control: _Optional[bool] = ..., images_removed_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class RunSummary(_message.Message):
     __slots__ = ("id", "name", "reagent_lot", "status", "controls")

@@ -1,12 +1,14 @@
 """CaseService."""
 
+from sqlalchemy import func, select
+
 from cytotriage.api.context import Call
 from cytotriage.cases import orders, scans, signing, worklist
 from cytotriage.cases.methylation import result_of
 from cytotriage.cases.obstacles import Reading, Step
 from cytotriage.cases.status import CALLS, find_case
-from cytotriage.cases.summaries import case_summary, scan_summaries, signature_summary
-from cytotriage.cases.tables import Case, Status
+from cytotriage.cases.summaries import case_summary, scan_summaries, signature_summary, timestamp
+from cytotriage.cases.tables import Case, Scan, Status
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.gate.paging import next_token, page_size, read_token, row_id
 from cytotriage.v1 import cases_pb2 as pb
@@ -80,8 +82,12 @@ def get_report(call: Call, request: pb.GetReportRequest) -> pb.GetReportResponse
     with call.lab.database.reading() as session:
         report, superseded_by = signing.find_report(session, request.report_id)
         is_reopened = not superseded_by and find_case(session, report.case_id).status != Status.SIGNED
+        of_report = Scan.id.in_([scan.id for scan in report.scans])
+        removed_at = session.scalar(select(func.max(Scan.images_removed_at)).where(of_report))
     call.audit_view("view_report", report.case_id)
-    return pb.GetReportResponse(report=report, superseded_by=superseded_by, reopened=is_reopened)
+    return pb.GetReportResponse(
+        report=report, superseded_by=superseded_by, reopened=is_reopened, images_removed_at=timestamp(removed_at)
+    )
 
 
 def import_cases(call: Call, request: pb.ImportCasesRequest) -> pb.ImportCasesResponse:

@@ -26,7 +26,7 @@ def get_tile(call: Call, request: pb.GetTileRequest) -> pb.GetTileResponse:
 
 def get_label(call: Call, request: pb.GetLabelRequest) -> pb.GetLabelResponse:
     with call.lab.database.reading() as session:
-        scans.require_analysable(scan := scans.get_scan(session, request.scan_id))
+        scans.require_images(scan := scans.get_scan(session, request.scan_id))
     call.audit_view("view_label", scan.case_id, scan.id)
     with call.lab.slides.get(scan.id, scan.manifest_sha256 or "", None) as slide:
         label = slide.label()
@@ -36,6 +36,7 @@ def get_label(call: Call, request: pb.GetLabelRequest) -> pb.GetLabelResponse:
 def _analysed_slide(call: Call, analysis_id: int) -> AbstractContextManager[Slide]:
     with call.lab.database.reading() as session:
         analysis, scan = findings.find_analysis(session, analysis_id)
+    scans.require_images(scan)
     call.audit_view("view_images", scan.case_id, scan.id)
     options = Options.FromString(analysis.options)
     return call.lab.slides.get(scan.id, scan.manifest_sha256 or "", options.mpp if options.HasField("mpp") else None)

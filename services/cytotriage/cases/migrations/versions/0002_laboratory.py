@@ -13,6 +13,7 @@ def upgrade() -> None:
     _add_methylation()
     _add_laboratory_system()
     _add_staining_runs()
+    _add_removals_and_restores()
 
 
 def _add_methylation() -> None:
@@ -132,3 +133,21 @@ def _add_laboratory_system() -> None:
     }.items():
         for column in columns:
             op.create_index(op.f(f"ix_{table}_{column}"), table, [column])
+
+
+def _add_removals_and_restores() -> None:
+    op.add_column("scans", sa.Column("images_removed_at", sa.Double()))
+    op.create_table(
+        "removals",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("removal", sa.JSON(), nullable=False),
+        sa.Column("is_finished", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_removals")),
+    )
+    op.create_index(op.f("ix_removals_is_finished"), "removals", ["is_finished"])
+    op.create_table(
+        "restores",
+        sa.Column("restored_at", sa.Double(), nullable=False),
+        sa.Column("first_case_id", INTEGER, nullable=False),
+        sa.PrimaryKeyConstraint("restored_at", name=op.f("pk_restores")),
+    )

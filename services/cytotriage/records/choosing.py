@@ -1,0 +1,158 @@
+"""What a person's request to erase, or the laboratory's retention periods, come to."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, exists, select
+from sqlalchemy.orm import Session
+
+from cytotriage.cases import audit, scans
+from cytotriage.cases.database import Database, lock
+from cytotriage.cases.deliveries import UNDELIVERED
+from cytotriage.cases.order_book import echo_of
+from cytotriage.cases.order_tables import LabOrder, OrderState
+from cytotriage.cases.people import DAY_S
+from cytotriage.cases.removals import Kind, Removal, fingerprint
+from cytotriage.cases.review_tables import Announcement, Signature
+from cytotriage.cases.run_tables import ListedSlide
+from cytotriage.cases.status import locked
+from cytotriage.cases.tables import UNFINISHED, Case, Dispute, Scan, State, Status
+from cytotriage.errors import Refusal, RefusedError
+from cytotriage.lis.orders import part
+from cytotriage.records import erasing, mentions
+from cytotriage.reports.text import counted, printable
+
+_AT_A_TIME = 500
+_SHORTEST_NAME = 3
+
+
+@dataclass(frozen=True)
+class Choice:
+    removal: Removal
+    names: list[str]
+    """Accessions, or the files of scans that have no case. They are for the person who asked, and are never stored."""
+    notes: Sequence[str] = ()
+
+
+def choose_case(session: Session, actor: str, reason: str, typed: str) -> Choice:
+    """It may make the case, for an accession that is only on a plate or a list. So commit only to erase it."""
+    accession = scans.require_accession(typed)
+    named = session.scalars(select(Scan).filter_by(named_accession=accession, is_control=False)).all()
+    is_known = named or session.scalar(select(Case.id).filter_by(accession=accession))
+    is_known = is_known or session.scalar(select(ListedSlide.run_id).filter_by(accession=accession, is_control=False))
+    if not (is_known or [*mentions.plates_naming(session, {accession})]):
+        raise RefusedError(Refusal.NOT_FOUND, f"Nothing is known of {accession}. It may have been erased already.")
+    case_id = scans.case_id_for(session, accession)
+    _lock(session, [case_id])
+    if held := session.scalar(select(Dispute.scan_id).filter_by(accession=accession)):
+        fix = "Assign it, dismiss it, or erase it with --scan."
+        raise RefusedError(Refusal.NOT_READY, f"The held scan {held[:8]} may belong to the case. {fix}")
+    echoes = [echo_of(order) for order in session.scalars(select(LabOrder).filter_by(case_id=case_id))]
+    patient = [part(echo.get(x), place) for echo in echoes for x, place in (("PID-3", 1), ("PID-5", 1), ("PID-5", 2))]
+    _require_reason(reason, [accession, *(each for each in patient if len(each) >= _SHORTEST_NAME)])
+    found = _scans_of(session, [case_id], [])
+    reports = session.scalars(select(Signature.id).filter_by(case_id=case_id, outcome=Status.SIGNED)).all()
+    notes = [f"It has {counted(len(found), 'scan')} and {counted(len(reports), 'signed report')}."]
+    if session.scalar(select(Announcement.id).where(UNDELIVERED).filter_by(case_id=case_id)):
+        notes.append("A report of it has not been delivered, and never will be.")
+    notes += [f"Not erased: the scanner's own {printable(file)}" for file in sorted({x.file for x in found} - {""})]
+    notes += [
+        f"Not erased: scan {scan.id[:8]}, which came under this accession but belongs to another case."
+        for scan in named
+        if scan not in found and not scan.duplicate_of
+    ]
+    return Choice(_removal(Kind.ERASURE, actor, reason, [case_id], found), [accession], notes)
+
+
+def choose_scan(session: Session, actor: str, reason: str, start_of_id: str) -> Choice:
+    scan = scans.get_scan(session, start_of_id, for_changing=True)
+    for is_barred, problem in (
+        (scan.state == State.ERASED, "is erased already."),
+        (scan.case_id, "belongs to a case. Erase that, or assign the scan to another."),
+        (scan.is_control, "is a control slide, on which other cases' results rest."),
+        (scan.duplicate_of, f"repeats {(scan.duplicate_of or '')[:8]}, and goes with that one."),
+    ):
+        if is_barred:
+            raise RefusedError(Refusal.NOT_READY, f"Scan {scan.id[:8]} {problem}")
+    _require_reason(reason, [scan.named_accession or "", scan.file])
+    removal = _removal(Kind.ERASURE, actor, reason, [], _scans_of(session, [], [scan.id]))
+    return Choice(removal, [printable(scan.file)], ["Not erased: the scanner's own file."])
+
+
+def expire(database: Database, actor: str, kind: Kind, days: int, *, dry_run: bool) -> Iterator[Choice]:
+    """Erases what is older, or only its images. Each part is committed before it is given."""
+    ended_by, reason = time.time() - days * DAY_S, f"Kept for {counted(days, 'day')}"
+    cases, dismissed = _closed_cases(kind, ended_by), _dismissed_scans(kind, ended_by)
+    for due, key in (cases, Case.id), (dismissed, Scan.id):
+        with database.reading() as session:
+            ids = [row[0] for row in session.execute(due.order_by(key))]
+        for start in range(0, len(ids), _AT_A_TIME):
+            some = ids[start : start + _AT_A_TIME]
+            with database.reading() if dry_run else database.writing() as session:
+                if not dry_run:
+                    _lock(session, *((some, []) if due is cases else ([], some)))
+                names = dict(session.execute(due.where(key.in_(some))).all())  # each may have been opened again
+                case_ids, scan_ids = ([*names], []) if due is cases else ([], [*names])
+                found = _scans_of(session, case_ids, scan_ids)
+                if kind == Kind.IMAGES:
+                    found = [scan for scan in found if not scan.images_removed_at]
+                removal = _removal(kind, actor, reason, case_ids, found)
+                if names and not dry_run:
+                    erasing.apply(session, removal)
+            yield Choice(removal, [*map(printable, names.values())])
+
+
+def _closed_cases(kind: Kind, ended_by: float) -> Select[Any, str]:
+    """Those that are signed and delivered, or that nothing is left of but a cancelled order or a name."""
+    of_case = Scan.case_id == Case.id
+    is_recent_order = (LabOrder.received_at >= ended_by) | (LabOrder.state == OrderState.DISPUTED)
+    conditions = [
+        Case.status.in_([Status.SIGNED, Status.EMPTY]),
+        Case.accession != erasing.ERASED_ACCESSION,
+        Case.status_at < ended_by,
+        Case.claimed_until < time.time(),
+        ~exists().where(Signature.case_id == Case.id, Signature.signed_at >= ended_by),
+        ~exists().where(LabOrder.case_id == Case.id, is_recent_order),
+        ~exists().where(Announcement.case_id == Case.id, UNDELIVERED),
+        ~exists().where(Dispute.accession == Case.accession),
+        ~exists().where(of_case, Scan.state.in_(UNFINISHED)),
+    ]
+    if kind == Kind.IMAGES:
+        conditions.append(exists().where(of_case, Scan.images_removed_at.is_(None)))
+    return select(Case.id, Case.accession).where(*conditions)
+
+
+def _dismissed_scans(kind: Kind, ended_by: float) -> Select[Any, str]:
+    is_left = Scan.images_removed_at.is_(None) if kind == Kind.IMAGES else Scan.state != State.ERASED
+    is_done = Scan.is_dismissed & ~Scan.is_control & Scan.state.not_in(UNFINISHED)
+    return select(Scan.id, Scan.file).where(is_done, is_left, Scan.received_at < ended_by)
+
+
+def _lock(session: Session, case_ids: Sequence[int], scan_ids: Sequence[str] = ()) -> None:
+    """In the order that every other writer keeps."""
+    lock(session, "orders")
+    chosen = Scan.case_id.in_(case_ids) | Scan.id.in_(scan_ids)
+    session.execute(select(Scan.id).where(chosen).order_by(Scan.id).with_for_update())
+    session.scalars(locked(select(Case).where(Case.id.in_(case_ids)))).all()
+
+
+def _scans_of(session: Session, case_ids: Sequence[int], scan_ids: Sequence[str]) -> list[Scan]:
+    """With those that came under these cases' accessions and were dismissed, and the duplicates of all."""
+    is_named = Scan.named_accession.in_(select(Case.accession).where(Case.id.in_(case_ids)))
+    is_set_aside: ColumnElement[bool] = Scan.is_dismissed & ~Scan.is_control & is_named
+    own = select(Scan).where(Scan.case_id.in_(case_ids) | Scan.id.in_(scan_ids) | is_set_aside)
+    found = session.scalars(own.execution_options(populate_existing=True)).all()
+    return [*found, *session.scalars(select(Scan).where(Scan.duplicate_of.in_([scan.id for scan in found])))]
+
+
+def _removal(kind: Kind, actor: str, reason: str, case_ids: list[int], found: Sequence[Scan]) -> Removal:
+    fingerprints = {scan.id: fingerprint(scan.slide_sha256, scan.file, scan.named_accession) for scan in found}
+    return Removal(kind, actor, reason.strip(), case_ids, fingerprints)
+
+
+def _require_reason(reason: str, identities: Sequence[str]) -> None:
+    audit.require_reason(reason)
+    if found := mentions.pattern_of(identities).search(reason):
+        raise RefusedError(Refusal.BAD_INPUT, f"The reason is kept for good, so it must not say {found[0]!r}.")

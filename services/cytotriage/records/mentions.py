@@ -1,0 +1,87 @@
+"""Takes accessions out of records that belong to no one case: plates, receipts and other cases' audit events."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from google.protobuf.message import Message
+from sqlalchemy import Text, cast, or_, select, update
+from sqlalchemy.orm import Session
+
+from cytotriage.cases.order_tables import Receipt
+from cytotriage.cases.plate_tables import Plate
+from cytotriage.cases.plates import accession_of
+from cytotriage.cases.review_tables import AuditEvent
+from cytotriage.v1.methylation_pb2 import PlateSummary, ScoredPlate
+
+REDACTED = "[erased]"
+_FREE_TEXT = ("reason", "listed", "label")
+"""The keys of an audit event's detail under which people's words, or accessions, stand."""
+_STREAMED = {"yield_per": 200}
+
+
+def pattern_of(names: Collection[str]) -> re.Pattern[str]:
+    """Each as a whole word, so that C26-1 is not found in C26-12."""
+    any_name = "|".join(map(re.escape, sorted(filter(None, names), key=len, reverse=True))) or "(?!)"
+    return re.compile(rf"(?<![^\W_])(?:{any_name})(?![^\W_])", re.IGNORECASE)
+
+
+def plates_naming(session: Session, accessions: Collection[str]) -> Iterator[tuple[int, ScoredPlate, set[str]]]:
+    """Each with its id, and the names that it has for them."""
+    for plate_id, scored in session.execute(select(Plate.id, Plate.scored), execution_options=_STREAMED):
+        plate = ScoredPlate.FromString(scored)
+        names = {well.sample for run in plate.runs for well in run.wells} | {s.score.sample for s in plate.samples}
+        if named := {name for name in names if accession_of(name) in accessions}:
+            yield plate_id, plate, named
+
+
+def clear_plates(session: Session, accessions: Collection[str]) -> None:
+    """A plate keeps its digest, so uploading it again brings nothing back."""
+    for plate_id, plate, names in [*plates_naming(session, accessions)]:
+        row = session.get_one(Plate, plate_id)
+        summary, samples = PlateSummary.FromString(row.summary), [*plate.samples]
+        del plate.samples[:]
+        plate.samples.extend(each for each in samples if each.score.sample not in names)
+        for run in plate.runs:
+            wells = [*run.wells]
+            del run.wells[:]
+            run.wells.extend(well for well in wells if well.sample not in names)
+        summary.samples, pattern = len(plate.samples), pattern_of(names)
+        for message in summary, plate:
+            _redact_words(message, pattern)
+        row.summary, row.scored = summary.SerializeToString(), plate.SerializeToString()
+
+
+def clear_receipts(session: Session, pattern: re.Pattern[str]) -> None:
+    """Some senders make a message's id from its accession. The fingerprint stays, so a repeat changes nothing."""
+    rows = session.execute(select(Receipt.fingerprint, Receipt.control_id), execution_options=_STREAMED)
+    if cleared := [{"fingerprint": key, "control_id": REDACTED} for key, text in rows if pattern.search(text)]:
+        session.execute(update(Receipt), cleared)
+
+
+def redacted_events(session: Session, pattern: re.Pattern[str]) -> list[dict[str, Any]]:
+    """The id and the new detail of each."""
+    has_words = or_(*(cast(AuditEvent.detail, Text).contains(f'"{key}"') for key in _FREE_TEXT))
+    rows = session.execute(select(AuditEvent.id, AuditEvent.detail).where(has_words), execution_options=_STREAMED)
+    changed = []
+    for event_id, detail in rows:
+        redacted = detail | {key: _redacted(detail[key], pattern) for key in _FREE_TEXT if key in detail}
+        if redacted != detail:
+            changed.append({"id": event_id, "detail": redacted})
+    return changed
+
+
+def _redacted(words: str | dict[str, Any], pattern: re.Pattern[str]) -> object:
+    if isinstance(words, str):
+        return pattern.sub(REDACTED, words)
+    return {key: value for key, value in words.items() if not pattern.fullmatch(key)}
+
+
+def _redact_words(message: Message, pattern: re.Pattern[str]) -> None:
+    """Only sentences and titles: a sample called 1 must change neither well 0:1 nor the sample 1-2."""
+    for field, value in message.ListFields():
+        if field.name in ("message", "file_name") or field.full_name.endswith("PlateRun.name"):
+            setattr(message, field.name, pattern.sub(REDACTED, value))
+        elif field.message_type and not field.message_type.GetOptions().map_entry:
+            for each in value if field.is_repeated else [value]:
+                _redact_words(each, pattern)
