@@ -51,6 +51,7 @@ function leave() {
 
 async function find(search) {
   const [first] = (await CaseService.ListCases({ search, page_size: 1 })).cases;
+  if (searchText() !== search) return; // another page was opened meanwhile, or another barcode scanned
   if (!first || !namesCase(search, first.accession)) return go("/worklist");
   leave();
   if (`${currentPath()}/`.startsWith(`${casePath(first.id)}/`)) toast("The barcode matches this case.");
