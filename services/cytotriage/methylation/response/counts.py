@@ -157,6 +157,8 @@ def _gathered(
         on_block()
     if not kept:
         raise refusal(place, "no bin has reads in two of the patients' samples.")
+    if codes.keys() & {"", "TOTAL", "SUM"}:
+        raise refusal(place, "a row names no chromosome. Remove any row of totals.")
     chromosome, starts, ends = np.hstack(places)
     starts -= starts % 10 == 1  # bins have round edges, so such a start is counted from 1
     counts = BinCounts(samples, depths, bins_read, list(codes), chromosome, starts, ends, np.vstack(parts))

@@ -40,7 +40,7 @@ def _provenance(found: Discovery, name: str) -> Provenance:
     trained = found.performance["massarray" if name == "massarray" else "array"]["apparent"]
     platform = "MassARRAY" if name == "massarray" else "sequencing and arrays"
     best, control = leading(found, name), found.performance.get(name, {}).get("control_arm")
-    validated = "" if best and best.basis == "independent" else "Resampling only; it awaits an independent cohort. "
+    validated = "" if best and best.basis == "independent" else "It awaits an independent cohort of treated patients. "
     for whom, each in ("the treated", best), ("the control arm", control):
         if each:
             validated += f"AUC {each.auc.estimate:.2f} in {each.patients} of {whom} ({BASES[each.basis]}). "

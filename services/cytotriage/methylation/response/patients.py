@@ -62,6 +62,8 @@ def read_patients(path: Path, columns: Columns) -> Patients:
     followed = [name for pair in columns.survival for name in pair]
     needs = [columns.outcome, *filter(None, [columns.arm]), *columns.covariates, *followed]
     table = read_table(path, [_ID, *needs])
+    if not len(table):
+        raise refusal(table.place, "it has no rows below its header.")
     samples = distinct_names(table.column(*_ID))
     responded = np.array(table.column(columns.outcome).parse(lambda text: _response(text, columns)), float)
     treated = _arms(table.column(columns.arm), columns.treated or "") if columns.arm else np.ones(len(table))
@@ -109,7 +111,7 @@ def _terms(column: Column) -> dict[str, Values]:
     given = [text for text in column.cells if not absence(text)]
     if all(yes_or_no(text) is not None for text in given):
         return {column.name: np.array(column.parse(yes_or_no), float)}
-    if 2 * sum(re.search(r"[^\W\d]", text) is None for text in given) > len(given):
+    if 2 * sum(re.search(r"[^\W\d]", text) is None for text in given) >= len(given):
         return {column.name: np.array(column.numbers(also_missing=absence))}
     levels, spelling = Counter(map(fold, given)), {fold(text): text for text in sorted(given)}
     if len(levels) > _MAX_LEVELS:

@@ -14,7 +14,7 @@ from cytotriage.methylation.response.confirmation import Places
 from cytotriage.methylation.response.counts import CHROMOSOME, END, START, chromosome_key
 from cytotriage.methylation.response.massarray import UNIT, distinct_names
 from cytotriage.study.estimates import Values
-from cytotriage.tables import fold, is_missing, read_table
+from cytotriage.tables import Column, fold, is_missing, read_table
 
 MAX_SAMPLE_MISSING, MAX_UNIT_MISSING = 0.5, 0.2
 _PROBES = ("probe", "probes", "probe id", "IlmnID")
@@ -81,8 +81,15 @@ def read_units(path: Path) -> list[Unit]:
     if probes := table.find(*_PROBES):
         return list(map(Unit, names, probes.parse(_probe_list)))
     chromosomes = table.column(*CHROMOSOME).parse(chromosome_key)
-    spans = zip(chromosomes, table.column(*START).numbers(), table.column(*END).numbers(), strict=True)
+    spans = zip(chromosomes, _positions(table.column(*START)), _positions(table.column(*END)), strict=True)
     return [Unit(name, span=span) for name, span in zip(names, spans, strict=True)]
+
+
+def _positions(column: Column) -> list[float]:
+    positions = column.numbers()
+    if odd := [row for row, position in enumerate(positions) if not position.is_integer()]:
+        raise column.refusal(odd[0], "is not a position. Write it as a whole number, without points.")
+    return positions
 
 
 def _probe_list(text: str) -> list[str]:

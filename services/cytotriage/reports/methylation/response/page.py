@@ -72,14 +72,15 @@ def _accuracy(found: Discovery) -> Blocks:
     if found.arrays:
         yield (
             f"Cross-validated: in each of {FOLDS} folds the dispersions, the tests of all bins, the top list, the "
-            "confirmation and the penalty were found again without that fold's outcomes. The screened control "
+            "confirmation and the penalty were found again without that fold's outcomes. Among three dozen "
+            "patients chance alone moves that AUC by about 0.15. The screened control "
             "patients could strike regions from the list, so their figure is not corrected."
         )
     if found.refit:
         yield (
             f".632+ and out of bag: each of {found.settings.bootstraps:,} resamples chose its own units, imputed "
             "values and penalty. No screened patient is among them. These figures have no interval, and in a cohort "
-            "of fifty chance alone moves them by about 0.1: the refit needs new patients to validate it."
+            "of fifty chance alone moves that AUC by about 0.06: the refit needs new patients to validate it."
         )
     curves = {
         f"{_SHORT_NAMES[name]}, {'control, ' * (key == 'control_arm')}{each.basis}": each.curve
