@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session, aliased
 from cytotriage.cases.obstacles import Step
 from cytotriage.cases.people import DAY_S
 from cytotriage.cases.review_tables import Signature
+from cytotriage.cases.run_tables import Run
 from cytotriage.cases.tables import UNFINISHED, Analysis, Case, Scan, State, Status
 from cytotriage.study.programme import Records, ScanRecords
 from cytotriage.study.programme_charts import FirstResult
@@ -71,8 +72,9 @@ def _histories(session: Session, period: Period) -> list[History]:
 def _scans(session: Session, period: Period) -> ScanRecords:
     query = (
         select(Scan.id, Scan.scanner, Scan.scanned_at, Scan.state, _BEGAN_AT, Analysis.finished_at)
-        .add_columns(Analysis.call, Analysis.brown_density, Analysis.red_density)
+        .add_columns(Analysis.call, Analysis.brown_density, Analysis.red_density, Run.reagent_lot)
         .outerjoin_from(Scan, Analysis)
+        .outerjoin(Run, Run.id == Scan.run_id)
         .where(_within(Scan.scanned_at, period), _COUNTS)
         .order_by(Analysis.id)
     )
@@ -80,12 +82,12 @@ def _scans(session: Session, period: Period) -> ScanRecords:
     spans: dict[str, Span] = {}
     scan_ids = set()
     for row in session.connection().execute(query).all():
-        scan_id, scanner, scanned_at, state, began_at, finished_at, call, brown, red = row
+        scan_id, scanner, scanned_at, state, began_at, finished_at, call, brown, red, lot = row
         scan_ids.add(scan_id)
         if scan_id not in results and (call or state in UNFINISHED):
             spans[scan_id] = began_at, finished_at
             if call:
-                results[scan_id] = FirstResult(scanner, scanned_at, call, brown, red)
+                results[scan_id] = FirstResult(scanner, scanned_at, call, brown, red, lot)
     return ScanRecords(list(results.values()), list(spans.values()), len(scan_ids) - len(spans))
 
 

@@ -47,6 +47,8 @@ def aggregate(
     unscanned = coverage.unscanned_squares(maps, colours)
     # However low a threshold is set, a doubtful cell does not show that the stains have worked.
     both_from = chromogens.SEEN_FROM if scores_tiles else max(threshold, _BOTH_STAINS_SEEN_FROM)
+    if len(dual) < unexamined.model.positive_at_cells:  # nor do cells that are too few to be believed
+        both_from = math.inf
     browns, reds = chromogens.stain_densities(nuclei, both_from, colours.background_stain)
     is_scored = unexamined.qc.is_taken_as_dual_stain
     return replace(

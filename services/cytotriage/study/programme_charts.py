@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import NamedTuple
 
 from cytotriage.study.programme_limits import WeeklyPoint, mean_series, share_series
@@ -21,6 +22,7 @@ class FirstResult(NamedTuple):
     brown_density: float | None
     red_density: float | None
     """0 if no such cell was seen, and None if it was not measured."""
+    reagent_lot: str | None = None
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,22 @@ class WeeklyChart:
 
 
 @dataclass(frozen=True)
+class ReagentLot:
+    lot: str
+    first_week: str
+    last_week: str
+    scans: int
+    brown_density: float | None
+    red_density: float | None
+
+
+@dataclass(frozen=True)
 class ScannerCharts:
     scanner: str
     by_hand: bool
     scans: int
     charts: list[WeeklyChart]
+    lots: list[ReagentLot]
 
 
 def scanner_charts(results: Iterable[FirstResult], period: Period) -> list[ScannerCharts]:
@@ -46,11 +59,11 @@ def scanner_charts(results: Iterable[FirstResult], period: Period) -> list[Scann
     by_scanner: dict[str, list[list[FirstResult]]] = defaultdict(lambda: [[] for _ in weeks_start_at])
     for result in results:
         by_scanner[result.scanner][bisect_right(weeks_start_at, result.scanned_at) - 1].append(result)
-    scanners = (_charts(*each) for each in by_scanner.items())
+    scanners = (_charts(*each, period.weeks) for each in by_scanner.items())
     return sorted(scanners, key=lambda each: (each.by_hand, -each.scans, each.scanner))
 
 
-def _charts(scanner: str, weeks: Sequence[Sequence[FirstResult]]) -> ScannerCharts:
+def _charts(scanner: str, weeks: Sequence[Sequence[FirstResult]], week_names: Sequence[str]) -> ScannerCharts:
     has_limits = scanner != BY_HAND
 
     def share(measure: str, title: str, flags: list[list[bool]]) -> WeeklyChart:
@@ -72,4 +85,17 @@ def _charts(scanner: str, weeks: Sequence[Sequence[FirstResult]]) -> ScannerChar
         share("no_brown", "No brown cell seen", [[not density for density in week] for week in browns]),
         share("no_red", "No red nucleus seen", [[not density for density in week] for week in reds]),
     ]
-    return ScannerCharts(scanner, not has_limits, sum(map(len, weeks)), charts)
+    return ScannerCharts(scanner, not has_limits, sum(map(len, weeks)), charts, _lots(weeks, week_names))
+
+
+def _lots(weeks: Sequence[Sequence[FirstResult]], week_names: Sequence[str]) -> list[ReagentLot]:
+    uses = defaultdict(list)
+    for name, week in zip(week_names, weeks, strict=True):
+        for each in sorted((each for each in week if each.reagent_lot), key=lambda each: each.scanned_at):
+            uses[each.reagent_lot or ""].append((name, each.brown_density, each.red_density))
+    lots = []
+    for lot, rows in uses.items():
+        names, *densities = zip(*rows, strict=True)
+        brown, red = (fmean(filter(None, each)) if any(each) else None for each in densities)
+        lots.append(ReagentLot(lot, names[0], names[-1], len(rows), brown, red))
+    return lots

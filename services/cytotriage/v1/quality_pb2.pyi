@@ -160,16 +160,34 @@ class OpenCases(_message.Message):
     def __init__(self, status: _Optional[str] = ..., cases: _Optional[int] = ..., longest_s: _Optional[float] = ...) -> None: ...
 
 class ScannerCharts(_message.Message):
-    __slots__ = ("scanner", "by_hand", "scans", "charts")
+    __slots__ = ("scanner", "by_hand", "scans", "charts", "lots")
     SCANNER_FIELD_NUMBER: _ClassVar[int]
     BY_HAND_FIELD_NUMBER: _ClassVar[int]
     SCANS_FIELD_NUMBER: _ClassVar[int]
     CHARTS_FIELD_NUMBER: _ClassVar[int]
+    LOTS_FIELD_NUMBER: _ClassVar[int]
     scanner: str
     by_hand: bool
     scans: int
     charts: _containers.RepeatedCompositeFieldContainer[WeeklyChart]
-    def __init__(self, scanner: _Optional[str] = ..., by_hand: _Optional[bool] = ..., scans: _Optional[int] = ..., charts: _Optional[_Iterable[_Union[WeeklyChart, _Mapping]]] = ...) -> None: ...
+    lots: _containers.RepeatedCompositeFieldContainer[ReagentLot]
+    def __init__(self, scanner: _Optional[str] = ..., by_hand: _Optional[bool] = ..., scans: _Optional[int] = ..., charts: _Optional[_Iterable[_Union[WeeklyChart, _Mapping]]] = ..., lots: _Optional[_Iterable[_Union[ReagentLot, _Mapping]]] = ...) -> None: ...
+
+class ReagentLot(_message.Message):
+    __slots__ = ("lot", "first_week", "last_week", "scans", "brown_density", "red_density")
+    LOT_FIELD_NUMBER: _ClassVar[int]
+    FIRST_WEEK_FIELD_NUMBER: _ClassVar[int]
+    LAST_WEEK_FIELD_NUMBER: _ClassVar[int]
+    SCANS_FIELD_NUMBER: _ClassVar[int]
+    BROWN_DENSITY_FIELD_NUMBER: _ClassVar[int]
+    RED_DENSITY_FIELD_NUMBER: _ClassVar[int]
+    lot: str
+    first_week: str
+    last_week: str
+    scans: int
+    brown_density: float
+    red_density: float
+    def __init__(self, lot: _Optional[str] = ..., first_week: _Optional[str] = ..., last_week: _Optional[str] = ..., scans: _Optional[int] = ..., brown_density: _Optional[float] = ..., red_density: _Optional[float] = ...) -> None: ...
 
 class WeeklyChart(_message.Message):
     __slots__ = ("measure", "title", "is_share", "centre", "points")

@@ -11,6 +11,8 @@ import { showPlates } from "./plates/list.js";
 import { showPlate } from "./plates/page.js";
 import { showQuality } from "./quality/page.js";
 import { showReport } from "./report/page.js";
+import { showRuns } from "./staining/list.js";
+import { showRun } from "./staining/page.js";
 import { showCases } from "./worklist/cases.js";
 import { showScans } from "./worklist/scans.js";
 
@@ -21,6 +23,8 @@ export const PAGES = [
   { path: "/scans/:queue", title: "Scans", under: "/worklist", roles: STAFF, show: showScans },
   { path: "/cases/:caseId/:scanId?", title: "Case", roles: STAFF, show: showCase },
   { path: "/cases/:caseId/reports/:number", title: "Report", roles: STAFF, show: showReport },
+  { path: "/staining", title: "Staining", nav: "/staining", roles: STAFF, show: showRuns },
+  { path: "/staining/:runId", title: "Staining run", under: "/staining", roles: STAFF, show: showRun },
   { path: "/plates", title: "Plates", nav: "/plates", roles: STAFF, show: showPlates },
   { path: "/plates/:plateId", title: "Plate", under: "/plates", roles: STAFF, show: showPlate },
   { path: "/tally/:day?", title: "Tally", nav: "/tally", roles: STAFF, show: showTally },

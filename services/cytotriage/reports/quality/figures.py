@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import groupby
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,8 +14,8 @@ from cytotriage.reports.numbers import NOT_ESTIMABLE
 from cytotriage.reports.quality import wording
 from cytotriage.study.programme_charts import ScannerCharts, WeeklyChart
 
-_SIGNAL, _BAND = "#ab1d35", "#e3ecf7"
-_WEEK_LABELS = 4
+_SIGNAL, _BAND, _LOT = "#ab1d35", "#e3ecf7", "#7440b5"
+_WEEK_LABELS, _LOT_LABELS = 4, 12
 
 
 def scanner_figure(name: str, scanner: ScannerCharts, weeks: Sequence[str]) -> str:
@@ -22,6 +23,7 @@ def scanner_figure(name: str, scanner: ScannerCharts, weeks: Sequence[str]) -> s
         figure, grid = panels(len(scanner.charts), 3, 2.1, (0.55, 0.35, 0.2, 0.5))
         for axes, chart in zip(grid, scanner.charts, strict=True):
             _draw(axes, chart, weeks)
+            _mark_lots(axes, scanner, weeks)
         figure.text(0, 0.995, short(wording.scanner_name(scanner), 80), va="top", weight="bold", size=11)
         return figure
 
@@ -51,6 +53,15 @@ def _draw(axes: Axes, chart: WeeklyChart, weeks: Sequence[str]) -> None:
     axes.set_xticks(labelled, [weeks[place] if place == 0 else weeks[place][5:] for place in labelled])
     axes.set_xlim(-0.5, len(weeks) - 0.5)
     axes.set_title(chart.title)
+
+
+def _mark_lots(axes: Axes, scanner: ScannerCharts, weeks: Sequence[str]) -> None:
+    begun = [(week, [each.lot for each in lots]) for week, lots in groupby(scanner.lots, lambda each: each.first_week)]
+    for week, names in begun:
+        axes.axvline(left := weeks.index(week) - 0.5, color=_LOT, linewidth=0.8, linestyle=":")
+        if len(begun) <= _LOT_LABELS:
+            place, name = axes.get_xaxis_transform(), short(", ".join(names), 16)
+            axes.text(left + len(weeks) / 100, 0.03, name, transform=place, rotation=90, color=_LOT, size=7)
 
 
 def _scale(axes: Axes, chart: WeeklyChart) -> None:

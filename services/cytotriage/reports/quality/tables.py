@@ -87,6 +87,18 @@ def centres(report: QualityReport) -> TextTable:
     return text_table(("Scanner", "Scans", *titles), rows)
 
 
+def lots(report: QualityReport) -> TextTable:
+    rows = (
+        (
+            *(each.lot, wording.scanner_name(scanner), each.first_week, each.last_week, f"{each.scans:,}"),
+            *("none seen" if mean is None else f"{mean:.3f}" for mean in (each.brown_density, each.red_density)),
+        )
+        for scanner in report.scanners
+        for each in scanner.lots
+    )
+    return text_table(("Reagent lot", "Scanner", "From", "To", "Scans", "Brown strength", "Red strength"), rows)
+
+
 def signals(report: QualityReport) -> TextTable:
     """The latest week first."""
     rows = (

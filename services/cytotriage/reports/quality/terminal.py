@@ -23,6 +23,7 @@ def _paragraphs(report: QualityReport) -> Iterator[str]:
     yield aligned(tables.turnaround(report))
     yield aligned(tables.open_cases(report))
     yield aligned(tables.centres(report), "Centres of the charts. Positivity is among positive and negative scans")
+    yield aligned(tables.lots(report), "Reagent lots")
     yield aligned(tables.signals(report), "Weeks outside their limits", most_rows=_ROWS_SHOWN) or tables.no_signals(
         report
     )

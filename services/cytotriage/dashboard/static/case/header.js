@@ -4,8 +4,10 @@ import { slideLabel } from "../lib/label.js";
 import { refresh, reportPath } from "../lib/router.js";
 import { isBlinded } from "../lib/session.js";
 import { signatureList } from "../lib/signatures.js";
+import { controlBadge, runCard, runPath } from "../lib/staining.js";
 import { banner, button, callBadge, facts, none, statusBadge, urgentBadge } from "../lib/widgets.js";
 import { ACTIONS, CALLS, counted, dateTime, number } from "../lib/words.js";
+import { openPlace } from "../staining/dialogs.js";
 import { openAssign, openRetry } from "../worklist/scan-dialogs.js";
 import { hasNewMethylation, methylationFact } from "./methylation.js";
 
@@ -22,6 +24,7 @@ export function caseHeader(detail, scan, actions) {
       ["HPV", summary.hpv_genotypes || none("Not given")],
       ["Status", statusBadge(summary.status)],
       !summary.methylation_only && ["Machine call", machineCall(summary, scan)],
+      scan?.run && ["Control", h("a", { href: `#${runPath(scan.run.id)}` }, controlBadge(scan.run.status))],
       methylationFact(detail),
     ]),
     h("div.actions", actions),
@@ -90,10 +93,15 @@ export function openDetails({ signatures }, scan) {
           ],
           analysis && ["Model", `${analysis.model.name} (${analysis.model.digest.slice(0, 12)})`],
         ]),
+        runCard(scan.run),
       ],
       h("h3", "Signatures"),
       signatureList(signatures),
     ],
-    buttons: scan && [button("Move to another case", then(openAssign)), button("Analyse again", then(openRetry))],
+    buttons: scan && [
+      button("Move to another case", then(openAssign)),
+      button("Staining run", then(openPlace)),
+      button("Analyse again", then(openRetry)),
+    ],
   });
 }

@@ -4,6 +4,7 @@ import { fill, h } from "../lib/dom.js";
 import { isTyping, keyOf } from "../lib/keys.js";
 import { go, refresh, reportPath } from "../lib/router.js";
 import { session } from "../lib/session.js";
+import { runCard } from "../lib/staining.js";
 import { flush, unsent } from "../lib/verdict-queue.js";
 import { banner, button, field, toast } from "../lib/widgets.js";
 import { ACTIONS, CALLS, counted } from "../lib/words.js";
@@ -104,6 +105,7 @@ function signingDialog(detail) {
     body: [
       claimant && banner("warning", `${claimant} is reading this case, so you cannot sign it now.`),
       scanWarnings(scans),
+      [...new Map(scans.map(({ run }) => [run?.id, run])).values()].map(runCard),
       methylationNote(detail),
       scans.length > 1 && h("p", `This case has ${scans.length} scans. Your call covers each of them.`),
       step === "amend" &&

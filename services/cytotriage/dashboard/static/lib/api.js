@@ -62,3 +62,4 @@ export const LaboratoryService = service("LaboratoryService");
 export const MethylationService = service("MethylationService");
 export const QualityService = service("QualityService");
 export const ScanService = service("ScanService");
+export const StainingService = service("StainingService");

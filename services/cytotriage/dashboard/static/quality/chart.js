@@ -5,10 +5,11 @@ import { NOT_ESTIMABLE } from "./parts.js";
 const [WIDTH, HEIGHT] = [420, 140];
 const [LEFT, RIGHT, TOP, BOTTOM] = [40, WIDTH - 10, 9, HEIGHT - 22];
 const WEEK_LABELS = 7;
+const LOT_LABELS = 6;
 const LEAST_SPAN = 0.04;
 
-/** `tips` has a text for each week. */
-export function chartSvg({ points, centre, is_share }, weeks, label, tips) {
+/** `tips` has a text for each week, and `lots` the reagent lots that began in it. */
+export function chartSvg({ points, centre, is_share }, weeks, label, tips, lots) {
   const values = points.flatMap(({ value, low, high }) => [value, low, high]).filter((value) => value !== undefined);
   const ticks = ticksFor(values, is_share);
   const weekWidth = (RIGHT - LEFT) / weeks.length;
@@ -21,6 +22,14 @@ export function chartSvg({ points, centre, is_share }, weeks, label, tips) {
   const weekText = (week, index) => (weeks[index - weekStep]?.startsWith(week.slice(0, 4)) ? week.slice(5) : week);
   // A week without a value breaks the line.
   const stroke = ({ value }, index) => (value === undefined ? "" : `${points[index - 1]?.value === undefined ? "M" : "L"}${x(index)} ${y(value)}`);
+
+  function lotMark(names, index) {
+    const [left, isLate] = [x(index) - weekWidth / 2, index > weeks.length / 2];
+    const row = lots.slice(0, index).filter(Boolean).length % 2;
+    const name = { class: `lot-name${isLate ? " late" : ""}`, x: left + (isLate ? -3 : 3), y: TOP + 2 + 10 * row };
+    const isNamed = lots.filter(Boolean).length <= LOT_LABELS;
+    return [svg("line", { class: "lot", x1: left, x2: left, y1: 0, y2: BOTTOM }), isNamed && svg("text", name, names.slice(0, 14))];
+  }
 
   function mark({ value, signal }, index) {
     if (!signal) return value !== undefined && svg("circle", { class: "point", cx: x(index), cy: y(value), r: Math.min(2.4, weekWidth / 3) });
@@ -38,6 +47,7 @@ export function chartSvg({ points, centre, is_share }, weeks, label, tips) {
     weeks.map((week, index) => index % weekStep === 0 && svg("text", { x: x(index), y: HEIGHT - 4 }, weekText(week, index))),
     centre !== undefined && across("centre", y(centre)),
     svg("path", { class: "line", d: points.map(stroke).join("") }),
+    lots.map((names, index) => names && lotMark(names, index)),
     points.map(mark),
     tips.map((tip, index) => svg("rect", { class: "tip", ...column(index, TOP, BOTTOM) }, svg("title", {}, tip))),
   );

@@ -11,30 +11,32 @@ export function scannersSection({ scanners, weeks, methods }) {
   return section("Control charts", methods.charts, h("ul.chart-key", { "aria-hidden": "true" }, key), cards);
 }
 
-function scannerCard({ scanner, by_hand, scans, charts }, weeks, methods) {
+function scannerCard({ scanner, by_hand, scans, charts, lots }, weeks, methods) {
   const signals = charts.flatMap((chart) => chart.points).filter((point) => point.signal).length;
   const hasLimits = charts.some((chart) => chart.centre !== undefined);
   const steady = hasLimits ? h("span.badge", "Within limits") : h("span.muted", by_hand ? methods.by_hand : "Too few scans or weeks for limits.");
   const standing = signals ? h("span.badge.danger", `${counted(signals, "point")} outside the limits`) : steady;
   const name = by_hand ? "Submitted by hand" : scanner;
+  const newLots = weeks.map((week) => lots.flatMap((each) => (each.first_week === week ? each.lot : [])).join(", "));
   const figures = h("div.numbers");
   const ontoggle = () => fill(figures, weeklyTable(charts, weeks));
   return h(
     "article.scanner",
     h("header", h("h3", h("bdi", name)), h("span.muted", counted(scans, "scan")), standing),
-    h("div.charts", charts.map((chart) => chartFigure(chart, weeks))),
+    h("div.charts", charts.map((chart) => chartFigure(chart, weeks, newLots))),
+    lots.length > 0 && h("p.muted", "Reagent lots, each marked where it begins: ", h("bdi", lots.map(lotText).join("; "))),
     h("details", { ontoggle }, h("summary", "As a table", h("span.unseen", `: ${name}`)), figures),
   );
 }
 
-function chartFigure(chart, weeks) {
+function chartFigure(chart, weeks, newLots) {
   const centre = chart.centre !== undefined && `centre ${valueText(chart, chart.centre)}`;
   const tally = chart.is_share && sampleText({ events: sumOf(chart, "events"), scans: sumOf(chart, "scans") });
   const signals = chart.points.flatMap(({ signal }, index) => (signal ? `${weeks[index]} ${signal} its limits` : []));
   const label = `${chart.title} by week. ${signals.join(", ") || "No signal"}. The table that follows has the figures.`;
   const tips = chart.points.map((point, index) => `${weeks[index]}: ${pointTexts(chart, point).join(", ")}`);
   const caption = h("figcaption", h("b", chart.title), h("small", [tally, centre].filter(Boolean).join(" · ")));
-  return h("figure", caption, chartSvg(chart, weeks, label, tips));
+  return h("figure", caption, chartSvg(chart, weeks, label, tips, newLots));
 }
 
 function weeklyTable(charts, weeks) {
@@ -52,6 +54,7 @@ function pointTexts(chart, point) {
   return [point.signal ? `${value} (${point.signal})` : value, point.scans ? sampleText(point) : "no scans", limits].filter(Boolean);
 }
 
+const lotText = ({ lot, first_week, last_week, scans }) => `${lot}, ${first_week} to ${last_week}, ${counted(scans, "scan")}`;
 const valueText = (chart, value) => (chart.is_share ? fixedPercent(value) : value.toFixed(3));
 const sampleText = ({ events, scans }) => `${events === undefined ? "" : `${number(events)} of `}${counted(scans, "scan")}`;
 const sumOf = (chart, name) => chart.points.reduce((sum, point) => sum + point[name], 0);

@@ -9,6 +9,7 @@ import { faultsInWords, modelStatus, qualityFacts } from "../lib/quality.js";
 import { casePath, go, reportPath } from "../lib/router.js";
 import { mayReview } from "../lib/session.js";
 import { signatureList } from "../lib/signatures.js";
+import { runCard } from "../lib/staining.js";
 import { banner, button, facts } from "../lib/widgets.js";
 import { ACTIONS, CALLS, counted, dateTime, sentence } from "../lib/words.js";
 import { openNextCase } from "../case/claim.js";
@@ -129,7 +130,7 @@ function confirmedCells(findings) {
   return h("section", h("h2", title), h("div.figures", findings.slice(0, MAX_PICTURES).map(figure)));
 }
 
-function scanSection({ file, scanner, scanned_at, received_at, analysis, error, state }, title) {
+function scanSection({ file, scanner, scanned_at, received_at, analysis, error, state, run }, title) {
   const source = [
     ["File", h("bdi", file)],
     ["Scanner", scanner],
@@ -145,6 +146,7 @@ function scanSection({ file, scanner, scanned_at, received_at, analysis, error, 
     analysis.earlier_calls.includes("positive") && h("p", h("b", "An earlier analysis of this scan was positive.")),
     qualityFacts(analysis),
     analysis.faults.length > 0 && h("p", h("b", "Quality: "), faultsInWords(analysis)),
+    run && runCard(run),
     modelStatus(analysis),
     h("p.muted.checksum", `Slide SHA-256 ${analysis.slide.sha256}`),
   );

@@ -101,7 +101,7 @@ export function openDismiss(scan, onDone) {
       h(
         "div",
         h("b", h("bdi", scan.file)),
-        h("p", "Nobody will read it. Dismiss only a control slide, a test or junk."),
+        h("p", "Nobody will read it. Dismiss only a test or junk. A control slide belongs in its staining run."),
       ),
       field("Reason", reason, "It goes in the audit trail. The scan stays stored."),
     ],

@@ -4,6 +4,7 @@ import { slideLabel } from "../lib/label.js";
 import { casePath } from "../lib/router.js";
 import { button, none, Pager, table } from "../lib/widgets.js";
 import { dateTime, sentence, wordsOf } from "../lib/words.js";
+import { openPlace } from "../staining/dialogs.js";
 import { QUEUES, showFrame } from "./frame.js";
 import { openAssign, openDismiss, openRetry, whyUnmatched } from "./scan-dialogs.js";
 
@@ -20,6 +21,8 @@ export function showScans({ root, params: { queue }, signal }) {
       button(text, () => open(scan, update), { class: "row-link", "data-key": scan.id }),
       scan.unmatched &&
         button("Dismiss", () => openDismiss(scan, update), { kind: "quiet", "data-key": `dismiss ${scan.id}` }),
+      scan.unmatched &&
+        button("Control", () => openPlace(scan, update), { kind: "quiet", "data-key": `control ${scan.id}` }),
     );
   const caseOf = (scan) =>
     scan.case_id ? h("a", { href: `#${casePath(scan.case_id)}` }, h("bdi", scan.accession)) : none();
