@@ -14,6 +14,7 @@ from cytotriage.cli.doctor import doctor
 from cytotriage.cli.export import export
 from cytotriage.cli.methylation import methylation
 from cytotriage.cli.model import model
+from cytotriage.cli.records import backup, erase, expire, restore
 from cytotriage.cli.results import results
 from cytotriage.cli.run import migrate, run
 from cytotriage.cli.scans import assign, retry
@@ -47,12 +48,16 @@ class _Commands(click.Group):
         access,
         assign,
         audit,
+        backup,
         demo,
         doctor,
+        erase,
+        expire,
         export,
         methylation,
         migrate,
         model,
+        restore,
         results,
         retry,
         run,

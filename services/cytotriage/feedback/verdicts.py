@@ -56,7 +56,7 @@ class Reader:
         self._read(database, BucketStore(bucket))
 
     def _read(self, database: Database, store: Store) -> None:
-        judged = select(Analysis.scan_id).join(Verdict)
+        judged = select(Analysis.scan_id).join(Verdict).join(Scan).where(Scan.images_removed_at.is_(None))
         with database.writing() as session:
             scans = session.execute(
                 select(Scan, Case.accession).join(Case).where(Scan.id.in_(judged)).order_by(Scan.id)

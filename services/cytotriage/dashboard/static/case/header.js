@@ -19,7 +19,7 @@ export function caseHeader(detail, scan, actions) {
     "div.case-header",
     h("h1", h("bdi", summary.accession)),
     summary.urgent && urgentBadge(),
-    scan && slideLabel(scan.id),
+    scan && slideLabel(scan.id, scan.images_removed_at),
     facts([
       ["HPV", summary.hpv_genotypes || none("Not given")],
       ["Status", statusBadge(summary.status)],
@@ -81,7 +81,7 @@ export function openDetails({ signatures }, scan) {
     kind: "wide",
     body: [
       scan && [
-        slideLabel(scan.id),
+        slideLabel(scan.id, scan.images_removed_at),
         facts([
           ["File", h("bdi", scan.file)],
           ["Scanner", scan.scanner],

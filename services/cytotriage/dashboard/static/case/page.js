@@ -8,7 +8,7 @@ import { holdClaim, openNextCase } from "./claim.js";
 import { caseHeader, openDetails, reportCount, standing } from "./header.js";
 import { openMethylation, withoutSlide } from "./methylation.js";
 import { preloadNextCase } from "./preload.js";
-import { scansUnderWay, scanTabs, scanToShow, scanWarnings, withoutAnalysis } from "./scans.js";
+import { scansUnderWay, scanTabs, scanToShow, scanWarnings, withoutAnalysis, withoutImages } from "./scans.js";
 import { openSigning, STEP_VERBS } from "./sign.js";
 import { showWorkspace } from "./workspace.js";
 
@@ -76,6 +76,7 @@ export async function showCase({ root, params, signal }) {
   );
 
   if (!scan) return fill(workspace, withoutSlide(detail));
+  if (scan.images_removed_at) return fill(workspace, withoutImages(scan));
   if (!scan.analysis) return fill(workspace, withoutAnalysis(scan));
   showWorkspace(workspace, scan.analysis, signal).then(
     // Preloading only saves time, so its failure is no news.

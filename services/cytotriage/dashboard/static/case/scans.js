@@ -5,7 +5,7 @@ import { fill, h, repeat } from "../lib/dom.js";
 import { faultsInWords } from "../lib/quality.js";
 import { casePath, refresh } from "../lib/router.js";
 import { banner, button, callBadge, none } from "../lib/widgets.js";
-import { counted, dateTime, sentence, wordsOf } from "../lib/words.js";
+import { counted, dateTime, imagesRemoved, sentence, wordsOf } from "../lib/words.js";
 import { openRetry } from "../worklist/scan-dialogs.js";
 
 const PROGRESS_MS = 1500;
@@ -17,7 +17,7 @@ const isOutstanding = (scan) => ["waiting", "running"].includes(scan.state);
 export function scanToShow(scans, chosenId) {
   return (
     scans.find((scan) => scan.id === chosenId) ??
-    scans.findLast(isPositive) ??
+    scans.findLast((scan) => isPositive(scan) && !scan.images_removed_at) ??
     scans.findLast((scan) => scan.analysis) ??
     scans.at(-1)
   );
@@ -101,5 +101,13 @@ export function withoutAnalysis(scan) {
     h("b", "This scan has no result."),
     h("p", sentence(scan.error?.message ?? scan.state)),
     button("Retry", () => openRetry(scan, refresh)),
+  );
+}
+
+export function withoutImages(scan) {
+  return h(
+    "div.empty",
+    h("b", imagesRemoved(scan.images_removed_at)),
+    h("p", "The laboratory keeps slides for a limited time. Results and reports stand. To read it again, rescan the glass."),
   );
 }

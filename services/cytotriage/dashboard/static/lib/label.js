@@ -3,7 +3,8 @@ import { fill, h } from "./dom.js";
 import { none } from "./widgets.js";
 
 /** A slide's label: its picture, if the file has one, and what the scanner read from it. */
-export function slideLabel(scanId) {
+export function slideLabel(scanId, removedAt) {
+  if (removedAt) return h("div.slide-label", none("The label is no longer kept"));
   const element = h("div.slide-label");
   ImageService.GetLabel({ scan_id: scanId }).then(
     ({ jpeg, barcodes, texts }) => {

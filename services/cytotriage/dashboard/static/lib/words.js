@@ -39,3 +39,5 @@ export function timeSince(timestamp) {
   if (minutes < 60) return `${minutes} min`;
   return minutes < 48 * 60 ? `${Math.floor(minutes / 60)} h` : `${Math.floor(minutes / (24 * 60))} days`;
 }
+
+export const imagesRemoved = (timestamp) => `The images were removed on ${dateTime(timestamp)}.`;

@@ -11,7 +11,7 @@ import { mayReview } from "../lib/session.js";
 import { signatureList } from "../lib/signatures.js";
 import { runCard } from "../lib/staining.js";
 import { banner, button, facts } from "../lib/widgets.js";
-import { ACTIONS, CALLS, counted, dateTime, sentence } from "../lib/words.js";
+import { ACTIONS, CALLS, counted, dateTime, imagesRemoved, sentence } from "../lib/words.js";
 import { openNextCase } from "../case/claim.js";
 import { deliveryStatus } from "../laboratory/report-status.js";
 
@@ -22,7 +22,8 @@ export async function showReport({ root, params, signal }) {
   const detail = await CaseService.GetCase({ case_id: Number(params.caseId) || 0 });
   const ids = detail.signatures.map((signature) => signature.report_id).filter(Boolean);
   if (!ids[params.number - 1]) throw new Error("There is no such report.");
-  const { report, superseded_by, reopened } = await CaseService.GetReport({ report_id: ids[params.number - 1] });
+  const found = await CaseService.GetReport({ report_id: ids[params.number - 1] });
+  const { report, superseded_by, reopened, images_removed_at } = found;
 
   const toCase = () => go(casePath(report.case_id));
   const linkTo = (number, text) =>
@@ -70,12 +71,12 @@ export async function showReport({ root, params, signal }) {
         ),
       reopened && banner("warning", "The case has been opened again since this report was released."),
       deliveryStatus(report),
-      reportBody(report),
+      reportBody(report, images_removed_at),
     ),
   );
 }
 
-function reportBody(report) {
+function reportBody(report, removedAt) {
   const { signatures, methylation, methylation_only } = report;
   const last = signatures.at(-1);
   const test = methylation_only ? "DNA methylation" : "p16/Ki-67 dual-stain cytology";
@@ -102,7 +103,9 @@ function reportBody(report) {
     ),
     methylation.length > 0 && methylationSection(report),
     h("section", h("h2", "Signatures"), signatureList(report.signatures)),
-    report.confirmed.length > 0 && confirmedCells(report.confirmed),
+    removedAt
+      ? h("section", h("h2", "Images"), h("p", imagesRemoved(removedAt), " The rest of this report is as it was signed."))
+      : report.confirmed.length > 0 && confirmedCells(report.confirmed),
     report.scans.map((scan, index) =>
       scanSection(scan, report.scans.length > 1 ? `Scan ${index + 1} of ${report.scans.length}` : "Scan"),
     ),

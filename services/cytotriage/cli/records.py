@@ -1,0 +1,227 @@
+"""`cytotriage backup`, `restore`, `erase` and `expire`."""
+
+import math
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from cytotriage.cli import options
+from cytotriage.cli.console import EXIT_FAILED, ProgressLine
+from cytotriage.cli.options import setting
+from cytotriage.cloud.settings import Connections
+from cytotriage.errors import Refusal, RefusedError, TransientError
+
+if TYPE_CHECKING:
+    from cytotriage.records import Records
+    from cytotriage.records.restore import Settled
+
+_FAULTS_SHOWN = 50
+_DAYS_A_YEAR = 365.25
+_place_options = options.together(options.database_options, options.bucket_option, options.work_bucket_option)
+
+
+def _days(context: click.Context, parameter: click.Parameter, text: str) -> int | None:
+    """The unit is required, since 10 days for 10 years could not be undone."""
+    if not text:
+        return None
+    if not (match := re.fullmatch(r"0*([1-9]\d{0,4}) ?(d|days?|y|years?)", text.strip().lower())):
+        raise click.BadParameter("Give whole days or years, such as 90d or 10y.")
+    return int(match[1]) if match[2][0] == "d" else math.ceil(int(match[1]) * _DAYS_A_YEAR)
+
+
+@click.command()
+@click.argument("folder", type=options.FOLDER)
+@click.option("--keep", metavar="N", type=click.IntRange(1), help="Then delete all but the newest N.  [default: all]")
+@click.option("--verify", is_flag=True, help="Make none, but read every byte of those in FOLDER.")
+@options.database_options
+def backup(folder: Path, keep: int | None, verify: bool, data: Path | None, database_url: str) -> None:
+    """Add a backup to FOLDER, while the services run. Only new slides are copied; a cluster's stay in its bucket."""
+    from cytotriage.records.archive import Archive
+    from cytotriage.records.backup import back_up_cluster, back_up_folder
+    from cytotriage.reports.text import counted
+
+    line = ProgressLine()
+    if verify:
+        if keep:
+            raise click.UsageError("--verify deletes nothing, so it takes no --keep.")
+        if not (archive := Archive(folder)).damaged:
+            archive.choose()
+        damaged = archive.verify(partial(line.show, "reading"))
+        line.clear()
+        _end_if_any([f"{folder / name} is missing or damaged." for name in damaged])
+        for name, snapshot in archive.snapshots.items():
+            click.echo(f"{name} is whole, with {counted(snapshot.reports.signed, 'signed report')}.")
+        return
+    with options.open_database(data, database_url) as database:
+        if options.means_data_folder(data, database_url):
+            made = back_up_folder(database, data or options.DEFAULT_DATA, folder, keep, partial(line.show, "copying"))
+            slides = f"{made.copied_bytes / 1e6:,.1f} MB of slides and models were new."
+        else:
+            made, slides = back_up_cluster(database, folder, keep), "The slides stay in the bucket."
+    line.clear()
+    click.echo(f"Backup {made.name} holds {counted(made.snapshot.reports.signed, 'signed report')}. {slides}")
+    _end_if_any(made.faults)
+
+
+@click.command()
+@click.argument("folder", type=options.FOLDER, required=False)
+@click.option(
+    "--at", "name", metavar="NAME", default="", help="A backup under FOLDER/snapshots.  [default: the newest]"
+)
+@click.option(
+    "--salvage", metavar="DIR", type=options.FOLDER, help="The old data folder, for its later scans and erasures."
+)
+@click.option("--in-place", is_flag=True, help="Instead of FOLDER: the database was put back by other means.")
+@_place_options
+def restore(folder: Path | None, name: str, salvage: Path | None, in_place: bool, **place: Any) -> None:
+    """Restore a backup in FOLDER to an empty data folder or an empty database. No service may be running on it."""
+    from filelock import FileLock, Timeout
+
+    from cytotriage.records import restore as restoring
+    from cytotriage.records.archive import Archive
+
+    is_folder, root = options.means_data_folder(place["data"], place["database_url"]), place["data"]
+    if in_place == bool(folder) or (in_place and name) or (salvage and (in_place or not is_folder)):
+        raise click.UsageError("Give either FOLDER or --in-place. --at needs FOLDER, and --salvage also --data.")
+    if not folder:
+        with _open_records(**place, check_schema=False) as records:
+            if not records.data:
+                return _report(restoring.settle(records))
+            try:
+                with FileLock(records.data.lock, timeout=0):
+                    return _report(restoring.settle(records))
+            except Timeout:
+                raise RefusedError(Refusal.CONFLICT, "Stop `cytotriage serve` first.") from None
+    archive, line = Archive(folder), ProgressLine()
+    name = archive.choose(name)
+    if is_folder:
+        progress = partial(line.show, "copying")
+        settled = restoring.restore_folder(archive, name, root or options.DEFAULT_DATA, salvage, progress)
+    else:
+        with _open_records(**place, check_schema=False) as records:
+            settled = restoring.restore_cluster(archive, name, records)
+    line.clear()
+    click.echo(f"Restored backup {name}. Its signed reports match their checksum.")
+    return _report(settled)
+
+
+@click.command()
+@click.argument("accession", required=False)
+@click.option("--scan", "scan_id", metavar="SCAN", help="Instead of a case: a scan that has none.")
+@click.option("--reason", required=True, help="For the audit trail, so it must name nobody.")
+@click.option("--dry-run", is_flag=True, help="Only say what would be erased.")
+@click.option("--yes", is_flag=True, help="Do not ask.")
+@_place_options
+def erase(accession: str | None, scan_id: str | None, reason: str, dry_run: bool, yes: bool, **place: Any) -> None:
+    """Erase a case for good: its slides, results, orders and signed reports."""
+    from cytotriage.cases import audit
+    from cytotriage.records import choosing, erasing
+
+    if (accession is None) == (scan_id is None):
+        raise click.UsageError("Give either an accession or --scan.")
+    choose = choosing.choose_scan if accession is None else choosing.choose_case
+    request = audit.command_line_actor(), reason, accession or scan_id or ""
+    with _open_records(**place) as records:
+        with records.database.writing() as session:
+            shown = choose(session, *request)
+            session.rollback()
+        click.echo("\n  ".join([shown.names[0], *shown.notes]))
+        if dry_run:
+            return
+        if not yes:
+            click.confirm("Erase it? This cannot be undone", abort=True)
+        with records.database.writing() as session:
+            if (choice := choose(session, *request)).notes != shown.notes:
+                raise RefusedError(Refusal.CONFLICT, "It has changed meanwhile, so nothing was erased. Look again.")
+            erasing.apply(session, choice.removal)
+        _sweep(records)
+    click.echo("Erased. It remains in earlier backups, and in whatever other systems were sent.")
+    if records.data:
+        click.echo("Back up now, so that a restore knows of this.")
+
+
+@click.command()
+@setting("--keep-slides", metavar="AGE", default="", callback=_days, help="Such as 90d or 5y.  [default: for ever]")
+@setting("--keep-cases", metavar="AGE", default="", callback=_days, help="With their reports.  [default: for ever]")
+@click.option("--dry-run", is_flag=True, help="Only list what is due.")
+@_place_options
+def expire(keep_slides: int | None, keep_cases: int | None, dry_run: bool, **place: Any) -> None:
+    """Remove the slides, or erase the cases, that were signed longer ago. It also finishes any erasure."""
+    from cytotriage.cases import audit
+    from cytotriage.cases.removals import Kind
+    from cytotriage.records import choosing
+    from cytotriage.reports.text import counted
+
+    if keep_slides and keep_cases and keep_slides > keep_cases:
+        raise click.UsageError("Slides go with their case, so --keep-slides cannot be longer than --keep-cases.")
+    if not (keep_slides or keep_cases):
+        click.echo("Neither --keep-slides nor --keep-cases is set, so nothing expires.")
+    with _open_records(**place) as records:
+        for kind, days, would, did in (
+            (Kind.ERASURE, keep_cases, "Would erase", "Erased"),
+            (Kind.IMAGES, keep_slides, "Would remove the images of", "Removed the images of"),
+        ):
+            if not days:
+                continue
+            cases = scans = 0
+            for part in choosing.expire(records.database, audit.command_line_actor(), kind, days, dry_run=dry_run):
+                cases, scans = cases + len(part.removal.case_ids), scans + len(part.removal.scans)
+                for name in part.names if dry_run else ():  # a real run's output may go into a log
+                    click.echo(f"  {name}")
+            click.echo(f"{would if dry_run else did} {counted(cases, 'case')} and {counted(scans, 'scan')}.")
+        if not dry_run:
+            _sweep(records)
+
+
+@contextmanager
+def _open_records(
+    data: Path | None, database_url: str, bucket: str, work_bucket: str, *, check_schema: bool = True
+) -> Iterator["Records"]:
+    from cytotriage.records import Records
+
+    with options.open_database(data, database_url, check_schema=check_schema) as database:
+        if options.means_data_folder(data, database_url):
+            yield Records.in_folder(database, data or options.DEFAULT_DATA)
+        else:
+            from cytotriage.cloud.bucket_store import BucketStore
+
+            Connections(bucket=bucket, work_bucket=work_bucket).require("bucket", "work_bucket")
+            yield Records(database, BucketStore(bucket), BucketStore(work_bucket))
+
+
+def _sweep(records: "Records") -> None:
+    from cytotriage.records.sweeping import sweep
+
+    line = ProgressLine()
+    try:
+        sweep(records, partial(line.show, "deleting"))
+    except TransientError as error:
+        raise TransientError(f"{error} Files are left to delete: `cytotriage expire` finishes that.") from None
+    line.clear()
+
+
+def _report(settled: "Settled") -> None:
+    last = settled.last_event_at and datetime.fromtimestamp(settled.last_event_at).astimezone()
+    click.echo(f"Signed reports: {settled.reports:,}")
+    if last:
+        click.echo(f"Orders, plates, signatures and changes of roles are lost from {last:%Y-%m-%d %H:%M:%S %Z} on.")
+    click.echo(f"Erased again, as they had been since: {settled.erased_again:,}")
+    click.echo(f"Later scans in storage, to be analysed: {settled.newer_scans:,}")
+    click.echo(f"Announcements that wait for a person: {settled.stopped_announcements:,}")
+    click.echo("Every token and sign-in is revoked.")
+    _end_if_any(settled.faults)
+
+
+def _end_if_any(faults: Sequence[str]) -> None:
+    for fault in faults[:_FAULTS_SHOWN]:
+        click.echo(fault, err=True)
+    if faults:
+        click.echo(f"Error: faults in all: {len(faults):,}.", err=True)
+        sys.exit(EXIT_FAILED)
