@@ -38,7 +38,7 @@ def tree_figure(tree: Node, markers: Sequence[str]) -> Figure:
     figure = Figure(figsize=(WIDTH_INCHES, height))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(-0.5, len(leaves) - 0.5), ylim=(height - 0.2, -0.2))
     axes.set_axis_off()
-    size = min(10, 62 / len(leaves))
+    size = min(10, 56 / len(leaves))
 
     def place(path: Path) -> tuple[float, float]:
         below = [index for index, leaf in enumerate(leaves) if leaf[: len(path)] == path]
