@@ -34,7 +34,7 @@ spec:
   egress:
     - to:
         - ipBlock: {cidr: 169.254.169.254/32} # Workload Identity's tokens, under Dataplane V2
-      ports: [{port: 80}, {port: 8080}]
+      ports: [{port: 80}]
     - to:
         - ipBlock: {cidr: 199.36.153.8/30} # where infra/network.tf points *.googleapis.com
       ports: [{port: 443}]
