@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 SEEN_FROM = 0.9
 _MIN_DENSITY = 0.05
-_MAX_BROWN_AROUND = 0.08
+_MAX_BROWN_AROUND, _MIN_CLEAR_SHARE = 0.08, 0.3
 # On simulated scanners, one chromogen spreads over 5 degrees, and the two closest lie 27 apart.
 _MIN_DEGREES_APART = 12.0
 _RIM = np.pad(np.zeros((5, 5), bool), 1, constant_values=True)
@@ -36,18 +36,21 @@ def stain_densities(
     nuclei: Sequence["Detection"], dual_from: float, background_stain: float
 ) -> tuple[list[float], list[float]]:
     """Of the brown cells, and of the red nuclei."""
-
-    def is_red_alone(nucleus: "Detection") -> bool:
-        """Fast Red leaves crystals on brown cytoplasm even where its antibody has failed."""
-        return nucleus.red >= SEEN_FROM and nucleus.brown_around < _MAX_BROWN_AROUND + background_stain
-
     # The network can take a pale nucleus for a red one, so the colour must be measurably there.
     browns = [n for n in nuclei if (n.dual >= dual_from or n.brown >= SEEN_FROM) and n.brown_density >= _MIN_DENSITY]
-    reds = [n for n in nuclei if (n.dual >= dual_from or is_red_alone(n)) and n.red_density >= _MIN_DENSITY]
+    reddened = [n for n in nuclei if n.red_density >= _MIN_DENSITY]
+    reds = [n for n in reddened if n.dual >= dual_from]
+    reds += _without_crystals([n for n in reddened if n.dual < dual_from and n.red >= SEEN_FROM], background_stain)
     # Where a scanner shifts the colours, it can take one chromogen now for brown and now for red.
     if _median([n.red_hue for n in reds]) - _median([n.brown_hue for n in browns]) < _MIN_DEGREES_APART:
         min(reds, browns, key=len).clear()
     return [n.brown_density for n in browns], [n.red_density for n in reds]
+
+
+def _without_crystals(reds: Sequence["Detection"], background_stain: float) -> list["Detection"]:
+    """Fast Red leaves them on brown cytoplasm even where its antibody has failed. A few hide all of a small cell."""
+    clear = [n for n in reds if n.brown_around < _MAX_BROWN_AROUND + background_stain]
+    return clear if len(clear) > _MIN_CLEAR_SHARE * len(reds) else []
 
 
 def _median(values: Sequence[float]) -> float:

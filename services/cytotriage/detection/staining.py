@@ -13,7 +13,7 @@ MIN_CONTROL_CELLS = 3
 """The shipped model can find one or two false cells on a poor slide."""
 # One stray reading among hundreds of cells of the other stain must not verify a failed one.
 _STRAY_SHARE, _STRAYS_AT_MOST = 0.02, 7
-_FAILED_BESIDE_CELLS = 10
+_FAILED_BESIDE_CELLS, _MIN_DUAL_SHARE = 10, 0.25
 
 
 class ControlStatus(StrEnum):
@@ -38,9 +38,11 @@ class Control:
     def of(cls, result: Mapping[str, Any]) -> Self:
         reasons, cells = result["reasons"], result["ds_cells"]
         needed = max(MIN_CONTROL_CELLS, result["model"]["positive_at_cells"])
+        # Crystals on a few of many brown cells can pass for dual-stained ones.
+        is_lopsided = has_failed_stain(result) and cells < _MIN_DUAL_SHARE * result["qc"]["brown_cells"]
         checks = {
             f"it needs {needed} dual-stained cells, and shows {cells}": cells >= needed,
-            "it does not show both stains": STAIN_UNVERIFIED not in reasons,
+            "it does not show both stains": STAIN_UNVERIFIED not in reasons and not is_lopsided,
             "its ordinary cells carry chromogen": "background_stain" not in reasons,
         }
         if "not_dual_stain" in reasons:
