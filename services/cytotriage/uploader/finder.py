@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cytotriage.uploader.contents import Contents, read_contents
 from cytotriage.uploader.grouping import Candidate, group_folder
-from cytotriage.uploader.journal import Journal, JournalError, Standing
+from cytotriage.uploader.journal import Journal, JournalError, Standing, nameless
 from cytotriage.uploader.listing import Listing, Stamp, list_tree, stamp_of
 
 
@@ -41,7 +41,8 @@ class Finder:
             return False
 
     def _contents_of(self, path: str, stamp: Stamp) -> Contents:
-        known_stamp, contents = self._contents.get(path, (None, Contents()))
+        known = self._contents.get(path) or self._contents.get(nameless(path))
+        known_stamp, contents = known or (None, Contents())
         if known_stamp == stamp and (contents.is_certain or self._is_settled(path, stamp)):
             return contents
         self._on_step()

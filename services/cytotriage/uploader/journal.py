@@ -74,8 +74,9 @@ class Journal:
         """A slide that has only lost files is not a new one."""
         standing = Standing.SETTLED
         for path, stamp in files.items():
-            key = path if path in self._sent else _nameless(path, stamp)
-            sent_stamp, recheck_until = self._sent.get(key, (None, 0))
+            sent_stamp, recheck_until = self._sent.get(path, (None, 0))
+            if not sent_stamp and (erased := self._sent.get(nameless(path, stamp))):
+                sent_stamp, recheck_until = stamp, erased[1]
             if sent_stamp != stamp:
                 return Standing.UNSENT
             if recheck_until and time.time() < recheck_until:
@@ -143,7 +144,12 @@ class Journal:
         return found
 
     def save_contents(self, found: Mapping[str, tuple[Stamp, Contents]]) -> None:
-        kept = {path: rest for path, rest in found.items() if _nameless(path, rest[0]) not in self._sent}
+        """A file that is no part of a slide goes without its name, since no erasure would know it for the case's."""
+        kept = {
+            nameless(path) if contents == Contents() else path: (stamp, contents)
+            for path, (stamp, contents) in found.items()
+            if nameless(path, stamp) not in self._sent
+        }
         rows = [tuple(map(json.dumps, (path, *rest))) for path, rest in kept.items()]
         with self._transaction() as database:
             database.executemany("REPLACE INTO contents VALUES (?, ?, ?)", rows)
@@ -187,15 +193,18 @@ def _forget(database: sqlite3.Connection, scan_ids: Collection[str], file_names:
 
     for row_id, path, stamp in database.execute("SELECT rowid, path, stamp FROM sent_files").fetchall():
         if is_named(json.loads(path)):
-            nameless = json.dumps(_nameless(json.loads(path), _stamp(stamp)))
-            database.execute("UPDATE OR REPLACE sent_files SET path = ? WHERE rowid = ?", [nameless, row_id])
+            key = json.dumps(nameless(json.loads(path), _stamp(stamp)))  # which cannot be guessed without the stamp
+            database.execute(
+                "UPDATE OR REPLACE sent_files SET path = ?, stamp = '[0, 0]' WHERE rowid = ?", [key, row_id]
+            )
     contents = [row for row in database.execute("SELECT path FROM contents") if is_named(json.loads(row[0]))]
     database.executemany("DELETE FROM contents WHERE path = ?", contents)
+    database.execute("DELETE FROM contents WHERE contents = ?", [json.dumps(Contents())])  # once kept by name
     openings = [row for row in database.execute("SELECT files FROM openings") if any(map(is_named, json.loads(row[0])))]
     database.executemany("DELETE FROM openings WHERE files = ?", openings)
 
 
-def _nameless(path: str, stamp: Stamp) -> str:
+def nameless(path: str, stamp: Stamp | None = None) -> str:
     return hashlib.sha256(json.dumps([path, stamp]).encode()).hexdigest()
 
 
