@@ -1,7 +1,7 @@
 # tests/deploy runs each service with these grants and no others.
 
 locals {
-  services = toset(["dispatcher", "tiler", "inference", "aggregator", "api", "methylation"])
+  services = toset(["dispatcher", "tiler", "inference", "aggregator", "api", "methylation", "expire"])
   # Spelt out, so that a plan, and a test against a mock, shows who is granted what.
   email_domain   = "${var.project}.iam.gserviceaccount.com"
   service_emails = { for name, each in google_service_account.service : name => "${each.account_id}@${local.email_domain}" }
@@ -19,6 +19,9 @@ locals {
       { service = "inference", bucket = "work", role = "objectViewer", prefixes = [] },
       { service = "api", bucket = "slides", role = "objectViewer", prefixes = [] },
       { service = "api", bucket = "slides", role = "objectCreator", prefixes = [] },
+      { service = "expire", bucket = "slides", role = "objectUser", prefixes = [] },
+      { service = "expire", bucket = "work", role = "objectViewer", prefixes = [] }, # for restore
+      { service = "expire", bucket = "work", role = "objectCreator", prefixes = ["removals/"] },
     ] : "${grant.service} ${grant.bucket} ${grant.role}" => grant
   }
 }

@@ -22,3 +22,7 @@ metadata: {name: api}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: methylation}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: expire}

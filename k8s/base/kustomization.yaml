@@ -6,6 +6,7 @@ resources:
   - namespace.yaml
   - accounts.yaml
   - migrate.yaml
+  - expire.yaml
   - services.yaml
   - scaling.yaml
   - disruption.yaml
@@ -30,3 +31,16 @@ patches:
     target: {kind: Deployment, name: api}
   - path: patches/spot.yaml
     target: {kind: Deployment, name: tiler|inference}
+# The CronJob's pod is the migration's, with its own name as its command and its identity.
+replacements:
+  - source: {kind: Job, name: migrate, fieldPath: spec.template.spec}
+    targets:
+      - select: {kind: CronJob, name: expire}
+        fieldPaths: [spec.jobTemplate.spec.template.spec]
+  - source: {kind: CronJob, name: expire}
+    targets:
+      - select: {kind: CronJob, name: expire}
+        fieldPaths:
+          - spec.jobTemplate.spec.template.spec.containers.0.args.0
+          - spec.jobTemplate.spec.template.spec.serviceAccountName
+        options: {create: true}

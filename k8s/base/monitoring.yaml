@@ -3,6 +3,6 @@ apiVersion: monitoring.googleapis.com/v1
 kind: PodMonitoring
 metadata: {name: cytotriage}
 spec:
-  selector: {matchExpressions: [{key: app, operator: NotIn, values: [migrate]}]}
+  selector: {matchExpressions: [{key: app, operator: NotIn, values: [migrate, expire]}]}
   endpoints:
     - {port: metrics, interval: 30s}

@@ -29,7 +29,7 @@ apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: google-apis}
 spec:
-  podSelector: {matchExpressions: [{key: app, operator: In, values: [dispatcher, tiler, inference, api]}]}
+  podSelector: {matchExpressions: [{key: app, operator: In, values: [dispatcher, tiler, inference, api, expire]}]}
   policyTypes: [Egress]
   egress:
     - to:

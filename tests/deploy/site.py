@@ -56,7 +56,8 @@ class Site:
 
     @property
     def pods(self) -> dict[str, dict]:
-        workloads = self.named("Job") | self.named("Deployment")
+        scheduled = {name: each["spec"]["jobTemplate"] for name, each in self.named("CronJob").items()}
+        workloads = self.named("Job") | self.named("Deployment") | scheduled
         return {name: each["spec"]["template"]["spec"] for name, each in workloads.items()}
 
     def secret(self, name: str) -> dict[str, str]:

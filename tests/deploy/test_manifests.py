@@ -107,7 +107,7 @@ def test_those_checks_catch_a_privilege_and_a_slip_of_the_pen(api_server, sites)
 
 def test_every_service_has_a_locked_down_pod_and_an_identity_of_its_own(site):
     services = set(run_command.params[0].type.choices)
-    assert site.pods.keys() == services | {"migrate"}
+    assert site.pods.keys() == services | {"migrate", "expire"}
     assert len({site.identity(name) for name in services} - {None}) == len(services)
     for name, pod in site.pods.items():
         [container] = pod["containers"]

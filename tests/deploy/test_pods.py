@@ -86,7 +86,7 @@ def test_every_call_is_granted_and_every_grant_is_needed(pods, after_a_day):
     assert {each for each in pods.google.grants if each.member in {*members, *scanners}} == pods.google.needed
     callers = {members[each.member] for each in pods.google.needed if each.member in members}
     selector = pods.site.named("NetworkPolicy")["google-apis"]["spec"]["podSelector"]
-    assert set(selector["matchExpressions"][0]["values"]) == callers
+    assert set(selector["matchExpressions"][0]["values"]) == callers | {"expire"}
 
 
 def test_doctor_finds_nothing_to_mend_in_what_infra_makes(after_a_day):
@@ -178,3 +178,15 @@ def test_the_gpu_container_says_so_if_it_has_no_gpu(pods, sites):
     with container:
         assert container.process.wait(180) == 2
     wait_until(lambda: re.search(r"Error: .*\bGPU\b", "".join(container.lines)), 10, "its last words")
+
+
+def test_the_cron_job_deletes_nothing_unasked_and_its_pod_can_erase_and_restore(pods, after_a_day):
+    """Last, since a restore revokes the reviewer's token."""
+    job, member = pods.container("expire", pods.site), pods.site.identity("expire")
+    assert "nothing expires" in job.execute(*job.arguments).stdout
+    job.execute("erase", "C27-2", "--reason=Asked", "--yes")
+    restored = job.execute("restore", "--in-place", check=False)
+    assert "Signed reports: 1" in restored.stdout and restored.stderr.count("has lost its slide") == 1  # see `pods`
+    own = {each for each in pods.google.grants if each.member == member}
+    assert (pods.google.denied, own - pods.google.needed) == ([], set())
+    pods.google.needed -= own
