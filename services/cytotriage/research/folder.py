@@ -17,7 +17,7 @@ from cytotriage.research.records import COLUMNS, RESULTS
 from cytotriage.slides.signatures import list_folder
 
 FORMAT_VERSION = 1
-NOTICE = "For research use. Pseudonymised, not anonymous. Unless a column says signed, a call is the machine's alone."
+NOTICE = "For research use. Pseudonymised, not anonymous."
 _SUMMARY = "export.json"
 
 

@@ -44,9 +44,9 @@ _RESULT_PARTS = {
 }
 _RESULT_LISTS = {"cells": _CELL, "candidates": _CELL, "thick_groups": "x_px y_px diameter_um"}
 # The field is free text. None of these numbers is a month, so no date can be spelt with them.
-_GENOTYPE = r"(?<!\d)(16|18|26|31|33|35|39|45|51|52|53|56|58|59|66|68|73|82)(?!\d)"
-_GENOTYPE_WORD = "HPV|HR|HIGH|RISK|TYPES?|OTHERS?|NON|NOT|AND|OR|POS(ITIVE)?|NEG(ATIVE)?|DETECTED"
-_GENOTYPES = re.compile(rf"(?:{_GENOTYPE}|{_GENOTYPE_WORD}|[ ,;:/+()&-])*+", re.IGNORECASE | re.ASCII)
+_GENOTYPE = r"(?<!\d)(?:16|18|26|31|33|35|39|45|51|52|53|56|58|59|66|68|73|82)(?!\d)"
+_GENOTYPE_WORD = "HPV|HR|HIGH|RISK|TYPES?|OTHERS?|NON|NOT|AND|OR|POSITIVE|POS|NEGATIVE|NEG|DETECTED"
+_GENOTYPES = re.compile(rf"(?:{_GENOTYPE}|{_GENOTYPE_WORD}|[ ,;:/+()&-])*", re.IGNORECASE | re.ASCII)
 
 
 def genotypes_or_withheld(text: str) -> str:
