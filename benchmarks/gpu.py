@@ -6,6 +6,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -51,9 +52,7 @@ def main() -> None:
         starts, ensemble = range(0, len(tiles), TILES_A_BATCH), scorers["gpu"].tile_networks
         ours = tiles_a_second(lambda _: [*pool.map(ensemble, (tiles[at : at + TILES_A_BATCH] for at in starts))], tiles)
     # Plain prediction gets bytes too, which flatters it.
-    plain = tiles_a_second(
-        lambda all_tiles, model=gpu.load_model(bundle, "tile"): model.predict(all_tiles, verbose=0), tiles
-    )
+    plain = tiles_a_second(partial(gpu.load_model(bundle, "tile").predict, verbose=0), tiles)
     keras = gpu.import_keras()
     print(f"{keras.backend.backend()} on {', '.join(keras.distribution.list_devices())}")
     print(f"Positive tiles: {len(on_cpu)} on the CPU, {len(on_gpu)} here, {len(on_cpu ^ on_gpu)} differ")

@@ -32,9 +32,8 @@ def held_out_auc(bundle: Path, folder: Path) -> float:
     network, paths = Scorer(load_bundle(bundle)).tile_networks, sorted(folder.glob("*tive/*.png"))
     scores = np.concatenate([network(cv2.imread(str(path))[None, ..., ::-1]) for path in paths])
     area = roc([path.parent.name == "positive" for path in paths], scores).auc
-    print(
-        f"AUC {area.estimate:.4f} ({area.low:.4f} to {area.high:.4f}) on {len(paths)} tiles of {len(TEST_SEEDS)} other patients"
-    )
+    tested = f"{len(paths)} tiles of {len(TEST_SEEDS)} other patients"
+    print(f"AUC {area.estimate:.4f} ({area.low:.4f} to {area.high:.4f}) on {tested}", flush=True)
     return area.estimate
 
 

@@ -9,7 +9,7 @@ from tests.test_cli import run
 
 @pytest.fixture
 def model(tmp_path, monkeypatch):
-    """Runs `cytotriage model ...` in the test's folder. Training gets its own process, to keep TensorFlow out of ours."""
+    """Runs `cytotriage model ...` in the test's folder. Training, and so TensorFlow, gets its own process."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CYTOTRIAGE_PATIENT_KEY", os.fspath(tmp_path / "patient.key"))
 

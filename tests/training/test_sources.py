@@ -62,8 +62,10 @@ def test_a_bad_picture_is_refused_by_name(tmp_path, spoil, cause):
 @pytest.mark.parametrize(
     "table",
     [
-        "tile,patient,observer 1,observer 2,observer 3\nt/a.png,P1,1,1,0\nt/b.png,P1,0,0,0\nt/c.png,P2,1,0,\nt/d.png,P2,1,1,1",
-        "Round 2\n\nFile;Patient ID;Reader_A;Reader_B;Reader_C\nt\\a.png;p1;DS+;pos;DS-\nt\\b.png;p1;not DS;NEG;no\n;;;;\n"
+        "tile,patient,observer 1,observer 2,observer 3\n"
+        "t/a.png,P1,1,1,0\nt/b.png,P1,0,0,0\nt/c.png,P2,1,0,\nt/d.png,P2,1,1,1",
+        "Round 2\n\nFile;Patient ID;Reader_A;Reader_B;Reader_C\n"
+        "t\\a.png;p1;DS+;pos;DS-\nt\\b.png;p1;not DS;NEG;no\n;;;;\n"
         "t\\c.png;p2;Dual stain;negative;unsure\nt\\d.png;p2;yes;TRUE;+",
         "tile,patient,observer,label\n"
         + "\n".join(
