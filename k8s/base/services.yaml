@@ -77,6 +77,7 @@ spec:
       containers:
         - name: main
           args: [run, api]
+          # Measured: 260 MiB with small slides, to which large ones add a cache of 256.
           resources: # The disk is for --cache-gib, and for a submitted slide of up to 50 GB.
             requests: {cpu: 500m, memory: 768Mi, ephemeral-storage: 21Gi}
             limits: {memory: 2Gi, ephemeral-storage: 75Gi}
@@ -93,6 +94,6 @@ spec:
       containers:
         - name: main
           args: [run, methylation]
-          resources:
-            requests: {cpu: 250m, memory: 512Mi, ephemeral-storage: 1Gi}
-            limits: {memory: 2Gi, ephemeral-storage: 10Gi}
+          resources: # Measured: 240 MiB, and 610 after a sample of 937,000 probes. A message may hold several.
+            requests: {cpu: 250m, memory: 768Mi, ephemeral-storage: 1Gi}
+            limits: {memory: 3Gi, ephemeral-storage: 1Gi}
