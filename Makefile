@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 CELLS = $(SHARED)/data/cytology
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 
-.PHONY: demo test lint stack faults bench bench-new-lab bench-tiles bench-gpu bench-speed bench-detection bench-pipeline bench-review bench-study bench-response bench-arrays bench-panel bench-laboratory bench-plates bench-preprocessing bench-methylation-service model proto lock check-code check-deploy check-image deploy capacity
+.PHONY: demo test lint stack faults bench bench-export bench-new-lab bench-tiles bench-gpu bench-speed bench-detection bench-pipeline bench-review bench-study bench-response bench-arrays bench-panel bench-laboratory bench-plates bench-preprocessing bench-methylation-service model proto lock check-code check-deploy check-image deploy capacity
 
 demo: $(VENV)/.base
 	$(BIN)/cytotriage demo --serve $(ARGS)
@@ -47,7 +47,10 @@ stack: $(VENV)/.stack
 faults: $(VENV)/.stack
 	$(BIN)/python -m tests.stack.fault_run $(ARGS)
 
-bench: bench-pipeline bench-review bench-speed bench-detection bench-new-lab bench-tiles bench-study bench-panel bench-laboratory bench-plates bench-preprocessing bench-methylation-service bench-response
+bench: bench-export bench-pipeline bench-review bench-speed bench-detection bench-new-lab bench-tiles bench-study bench-panel bench-laboratory bench-plates bench-preprocessing bench-methylation-service bench-response
+
+bench-export: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.export $(ARGS)
 
 bench-speed: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.speed --shared $(SHARED) $(ARGS)
