@@ -114,6 +114,7 @@ def recovery(folder: Path, samples: int, cohorts: int) -> None:
     for seed in range(cohorts):
         found = discover_panel(simulated(folder, samples, seed), PanelPlan(resamples=NESTED_RESAMPLES))
         best = found.search.best
+        print(f"Cohort {seed + 1}: {found.names(best.candidate.panel)}", file=sys.stderr)
         named = {
             each.robustness.auc: set(found.names(each.candidate.panel))
             for each in found.search.finalists
