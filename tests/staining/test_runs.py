@@ -196,6 +196,14 @@ def test_a_list_reaches_scans_before_and_after_it_and_follows_a_moved_one(lab, d
     assert (lot["lot"], lot["scans"], lot["brown_density"] > 0) == ("K41877", 1, True)
 
 
+@embedded_only
+def test_the_quality_report_names_each_lot(lab, tmp_path):
+    lab.scan("A", staining_run="R1", reagent_lot="K$1<$")
+    printed = CliRunner().invoke(main, ["study", "quality", "--data", str(tmp_path), "--out", str(tmp_path / "out")])
+    assert re.search(r"Reagent lots.*K\$1<\$", printed.stdout, re.DOTALL)
+    assert (tmp_path / "out/quality-report-scanner-1.svg").read_text().count("K$1&lt;$</text>") == 6
+
+
 def test_a_sheet_may_name_the_control_in_each_row_and_refuses_what_is_unclear():
     sheet = "Staining log\n\nBatch;Lot No;Case;Control slide\nr1;k1;a1;ctl-1\nR1;;A2;CTL-1\n"
     assert read_runs(sheet.encode(), "a.csv")[0] == {"R1": Listing("K1", {"A1": False, "A2": False, "CTL-1": True})}

@@ -18,7 +18,8 @@ from cytotriage.cloud.manifest import MAX_ACCESSION_LENGTH, normal_accession
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.tables.limits import quoted
 
-MAX_SLIDES = 10_000
+MAX_SLIDES = 3000
+"""A month of a large laboratory. One transaction takes them all, and other writers wait for it."""
 _NAMES_SHOWN = 20
 
 
