@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 CELLS = $(SHARED)/data/cytology
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 
-.PHONY: demo test lint stack faults bench bench-export bench-new-lab bench-tiles bench-gpu bench-speed bench-detection bench-pipeline bench-review bench-study bench-response bench-arrays bench-panel bench-laboratory bench-plates bench-preprocessing bench-methylation-service model proto lock check-code check-deploy check-image deploy capacity
+.PHONY: demo test lint stack faults bench bench-export bench-new-lab bench-tiles bench-gpu bench-speed bench-detection bench-pipeline bench-review bench-study bench-records bench-response bench-arrays bench-panel bench-laboratory bench-plates bench-preprocessing bench-methylation-service model proto lock check-code check-deploy check-image deploy capacity
 
 demo: $(VENV)/.base
 	$(BIN)/cytotriage demo --serve $(ARGS)
@@ -88,6 +88,9 @@ bench-laboratory: $(VENV)/.dev
 
 bench-panel: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.panel $(ARGS)
+
+bench-records: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.records $(ARGS)
 
 bench-response: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.response --shared $(SHARED) $(ARGS)

@@ -1,4 +1,4 @@
-"""The tables of methylation plates, and of their results on cases. No row is ever deleted."""
+"""The tables of methylation plates, and of their results on cases. Only an erasure deletes a row."""
 
 import time
 
@@ -9,7 +9,7 @@ from cytotriage.cases.tables import Table
 
 
 class Plate(Table):
-    """One export, as one model scored it. It is never changed."""
+    """One export, as one model scored it. Only an erasure changes it."""
 
     __tablename__ = "plates"
 

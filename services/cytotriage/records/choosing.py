@@ -15,7 +15,7 @@ from cytotriage.cases.order_book import echo_of
 from cytotriage.cases.order_tables import LabOrder, OrderState
 from cytotriage.cases.people import DAY_S
 from cytotriage.cases.removals import Kind, Removal, fingerprint
-from cytotriage.cases.review_tables import Announcement, Signature
+from cytotriage.cases.review_tables import Announcement, AuditEvent, Signature
 from cytotriage.cases.run_tables import ListedSlide
 from cytotriage.cases.status import locked
 from cytotriage.cases.tables import UNFINISHED, Case, Dispute, Scan, State, Status
@@ -58,6 +58,8 @@ def choose_case(session: Session, actor: str, reason: str, typed: str) -> Choice
     if session.scalar(select(Announcement.id).where(UNDELIVERED).filter_by(case_id=case_id)):
         notes.append("A report of it has not been delivered, and never will be.")
     notes += [f"Not erased: the scanner's own {printable(file)}" for file in sorted({x.file for x in found} - {""})]
+    exports = session.scalars(select(AuditEvent.detail).filter_by(case_id=case_id, action="export_case"))
+    notes += sorted({f"Not erased: the research export in {printable(each['folder'])}" for each in exports})
     notes += [
         f"Not erased: scan {scan.id[:8]}, which came under this accession but belongs to another case."
         for scan in named

@@ -41,7 +41,9 @@ def _run(database: Database, program: str, *arguments: str) -> None:
     # Anyone on this machine can read a command line.
     secret = url.password or url.query.get("password")
     address = url._replace(drivername="postgresql", password=None).difference_update_query(["password"])
-    command = [program, "--no-password", f"--dbname={address.render_as_string().replace('+', '%20')}", *arguments]
+    server, mark, query = address.render_as_string().partition("?")
+    query = query.replace("+", "%20")  # which is libpq's only way to write a space
+    command = [program, "--no-password", f"--dbname={server}{mark}{query}", *arguments]
     env = os.environ | ({"PGPASSWORD": str(secret)} if secret else {})
     done = subprocess.run(command, env=env, capture_output=True, text=True, errors="replace", check=False)
     if done.returncode:

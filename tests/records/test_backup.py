@@ -1,0 +1,294 @@
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+from sqlalchemy import exc, text
+
+from cytotriage.api import outbox
+from cytotriage.cases import deliveries, people, signing
+from cytotriage.cases.database import Database
+from cytotriage.cases.people import Person
+from cytotriage.cases.status import find_case
+from cytotriage.cloud.folder_store import FolderStore
+from cytotriage.cloud.settings import Policy
+from cytotriage.records import backup
+from cytotriage.records.archive import Archive
+from cytotriage.v1.cases_pb2 import SignCaseRequest
+from tests.api.lab import Lab
+from tests.conftest import REPOSITORY
+from tests.pipeline.conftest import cluster_only, embedded_only
+from tests.pipeline.rig import Rig
+from tests.records.conftest import reports, rows, run, watch
+from tests.records.test_erasure import ACCESSION, WHY, everything, holds_mark
+from tests.slides.builders import ndpi, picture
+from tests.stack.programs import find_program
+
+RELEASED = REPOSITORY / "tests/pipeline/released"
+
+
+@pytest.fixture
+def backups(outside):
+    return outside / "backups"
+
+
+@pytest.fixture
+def restore(rig, place, backups, outside, request, monkeypatch):
+    """Into a new place of the rig's kind. Gives what it said, and a rig on the result."""
+    if place[0] != "--data":
+        monkeypatch.setenv("PATH", f"{find_program('postgres').parent}{os.pathsep}{os.environ['PATH']}")
+    with ExitStack() as opened:
+
+        def restore(*options, status=0):
+            if place[0] == "--data":
+                target = outside / f"restored-{len([*outside.iterdir()])}"
+                where, stores = target / "cytotriage.db", (FolderStore(target / "store"), FolderStore(target / "work"))
+            else:
+                target = where = request.getfixturevalue("postgres").create_database()
+                stores = rig.slides, rig.work
+            said = run("restore", backups, place[0], target, *place[2:], *options, status=status)
+            restored = Rig(opened.enter_context(closing(Database(where))), *stores, rig.copies)
+            restored.target = target
+            return said, restored
+
+        yield restore
+
+
+@pytest.fixture
+def back_up(place, backups, restore):
+    """Gives its name."""
+    return lambda *options: run("backup", backups, *place[:2], *options).split()[1]
+
+
+def sign(rig, case_id):
+    with rig.database.writing() as session:
+        request = SignCaseRequest(case_id=case_id, version=find_case(session, case_id).version, call="negative")
+        person = Person("dr-lang", frozenset(["pathologist"]), False, None)
+        return signing.sign(session, person, request, Policy(reread_share=0, channels=("hl7",))).report_id
+
+
+def test_every_signed_report_comes_back_whole(lab, doctor, back_up, restore, backups, place):
+    _, amended, _ = everything(lab, doctor)
+    doctor.sign(amended, "unsatisfactory", amendment_reason="Zoë’s second look", comment="Ödem\n“µ”")  # noqa: RUF001
+    back_up()
+    before = rows(lab.rig.database)
+    assert "is whole, with 3 signed reports" in run("backup", backups, "--verify")
+
+    said, restored = restore()
+
+    assert "Signed reports: 3" in said and reports(restored.database) == reports(lab.rig.database)
+    after = rows(restored.database)
+    changed = {name for name in before if before[name] != after[name]}
+    assert changed <= {
+        "credentials",
+        "announcements",
+        "restores",
+        "cases",
+        "audit_events",
+        "scans",
+        "analyses",
+        "tasks",
+        "models",
+    }
+    assert after["audit_events"][: len(before["audit_events"])] == before["audit_events"]
+    results = [[each for each in tables["analyses"] if each.call] for tables in (before, after)]
+    assert results[0] == results[1] != []
+    for name in *lab.rig.slides.names("slides/"), *lab.rig.slides.names("inbox/"):
+        assert restored.slides.read(name) == lab.rig.slides.read(name)
+    with pytest.raises(exc.DBAPIError, match="append only"), restored.database.writing() as session:
+        session.execute(text("DELETE FROM signatures"))
+    restored.drain()
+    assert {scan["state"] for scan in restored.scans().values()} == {"analysed"}
+    assert "overwrites nothing" in run("restore", backups, *place, status=2)
+    assert rows(lab.rig.database) == before
+
+
+def test_what_came_after_the_backup_is_not_lost_repeated_or_undone(lab, doctor, back_up, restore, place):
+    erased, open_case, undelivered = lab.scan(ACCESSION), lab.scan("C27-OPEN"), lab.scan("C27-UNDELIVERED")
+    moved = lab.rig.upload(lab.slide, accession=ACCESSION)
+    lab.conclude()
+    sign(lab.rig, undelivered)
+    name = back_up()
+    sign(lab.rig, open_case)
+    lost_case = lab.scan("C27-LATE")
+    doctor.AssignScan(scan_id=moved, accession="C27-LATE")
+    run("erase", ACCESSION, *WHY, "--yes", *place)
+    back_up()
+
+    said, restored = restore("--at", name)
+
+    assert re.findall(r": (\d+)$", said, re.MULTILINE) == ["1", "1", "1", "1"]
+    assert [each.accession for each in rows(restored.database)["cases"] if each.id == erased] == [f"erased {erased}"]
+    assert "accession" not in restored.scan(moved)  # another patient's, so it waits to be assigned again
+    restored.reconciler.find_uploads()
+    (again := Lab(restored, "", lab.slide)).conclude()
+    [late] = restored.scans(accession="C27-LATE")
+    assert again.case_id(late) > lost_case and len(restored.scans()) == len(restored.slides.names("slides/")) == 4
+    for case_id in open_case, again.case_id(late):
+        sign(restored, case_id)
+    fresh = sign(restored, again.scan("C27-NEW"))
+    assert [outbox.claim_next(restored.database, "hl7").report_id, outbox.claim_next(restored.database, "hl7")] == [
+        fresh,
+        None,
+    ]
+    with restored.database.writing() as session:
+        assert not people.identify(session, doctor.token, people.Kind.TOKEN)
+        assert deliveries.resend(session, "test", ["hl7"], None, "hl7") == 3
+
+
+@cluster_only
+def test_the_password_stays_off_the_command_line_and_the_options_reach_the_tool(place, restore, backups, monkeypatch):
+    calls, real = [], subprocess.run
+    monkeypatch.setattr(
+        subprocess, "run", lambda command, **given: calls.append((command, given)) or real(command, **given)
+    )
+    run("backup", backups, place[0], place[1].replace("@", ":s%40cret@") + "?options=-c%20work_mem%3D8MB")
+    [(command, given)] = calls
+    assert "cret" not in " ".join(command) and given["env"]["PGPASSWORD"] == "s@cret"
+
+
+@cluster_only
+def test_a_database_that_was_put_back_by_other_means_is_made_safe_in_place(lab, place, postgres):
+    lab.scan(ACCESSION)
+    lab.rig.database.close()
+    with closing(Database(postgres.url)) as server, server.engine.connect() as connection:
+        copy = "CREATE DATABASE earlier_{0} TEMPLATE {0}".format(lab.rig.database.engine.url.database)  # noqa: UP032
+        connection.execution_options(isolation_level="AUTOCOMMIT").execute(text(copy))
+    run("erase", ACCESSION, *WHY, "--yes", *place)
+    url = place[1].replace("/test_", "/earlier_test_")
+    for count in 1, 0:
+        assert f"had been since: {count}" in run("restore", "--in-place", place[0], url, *place[2:])
+    with closing(Database(url)) as database:
+        assert not holds_mark(repr(rows(database)).encode())
+
+
+@embedded_only
+def test_a_backup_is_of_one_moment_and_copies_each_slide_once(lab, doctor, back_up, restore, backups, monkeypatch):
+    first, second = lab.scan("C27-1"), lab.scan("C27-2")
+    kept, copied, real = sign(lab.rig, first), [], backup.copy
+
+    def copy_while_people_work(source, target):
+        if "slides" in source.parts and not copied.append(target) and len(copied) == 1:
+            sign(lab.rig, second)
+            lab.scan("C27-3")
+        return real(source, target)
+
+    monkeypatch.setattr(backup, "copy", copy_while_people_work)
+    back_up()
+    assert (reports(restore()[1].database).keys(), len(copied)) == ({kept}, 2)
+    back_up()
+    assert len(reports(restore()[1].database)) == 2 and len(copied) == len({*copied}) == 3
+
+
+@embedded_only
+def test_the_watched_folder_and_the_old_data_folder_give_what_no_backup_has(lab, back_up, restore, tmp_path, outside):
+    (scanner := outside / "scanner").mkdir()
+    for size, name in enumerate(["C27-1", ACCESSION], 1):
+        ndpi(scanner / f"{name}.ndpi", picture(256 * size, 256 * size))
+    watch(tmp_path, lab.rig.intake, scanner)
+    back_up()
+    ndpi(scanner / "C27-2.ndpi", picture(768, 768))
+    lab.scan("C27-3")
+    run("erase", ACCESSION, *WHY, "--yes", "--data", tmp_path)
+    _, restored = restore("--salvage", tmp_path)
+    restored.reconciler.find_uploads()
+    assert watch(restored.target, restored.intake, scanner) == 1
+    assert sorted(scan["accession"] for scan in restored.scans().values()) == ["C27-1", "C27-2", "C27-3"]
+    assert not any(holds_mark(path.read_bytes()) for path in restored.target.rglob("*") if path.is_file())
+
+
+@embedded_only
+def test_old_backups_take_erased_cases_with_them_but_no_slide_that_was_lost(lab, back_up, backups, place, tmp_path):
+    lab.scan(ACCESSION)
+    lost = tmp_path / "store/slides" / lab.rig.upload(lab.slide, accession="C27-2") / "0"
+    back_up()
+    run("erase", ACCESSION, *WHY, "--yes", *place)
+    back_up()
+    lost.unlink()
+    (backups / "snapshots/cut-short").mkdir()
+    assert f"{lost} is missing. Copy it back" in run("backup", backups, "--keep=1", *place, status=1)
+    assert len([*(backups / "snapshots").iterdir()]) == 1
+    assert [path.read_bytes() for path in backups.glob("store/slides/*/0")] == [lab.slide.read_bytes()]
+    assert not any(holds_mark(path.read_bytes()) for path in backups.rglob("*") if path.is_file())
+
+
+@embedded_only
+def test_damage_is_found_and_costs_only_what_is_damaged(lab, doctor, back_up, restore, backups, outside):
+    def flip(path):
+        content = bytearray(path.read_bytes())
+        content[0] ^= 1
+        path.write_bytes(content)
+        return str(path)
+
+    sign(lab.rig, lab.scan("C27-1"))
+    names = [back_up() for _ in range(3)]
+    slide = flip(next(backups.glob("store/slides/*/0")))
+    database = flip(backups / "snapshots" / names[1] / "cytotriage.db")
+    index = flip(backups / "snapshots" / names[2] / "backup.json")
+    assert {*re.findall(r"(\S+) is missing or", run("backup", backups, "--verify", status=1))} == {
+        slide,
+        database,
+        index,
+    }
+    for options, cause in ([], index), (["--at", names[1]], database):
+        assert cause in run("restore", backups, *options, "--data", outside / "none", status=2)
+    assert not (outside / "none").exists()
+    said, restored = restore("--at", names[0], status=1)
+    assert slide in said and reports(restored.database) == reports(lab.rig.database)
+    shutil.rmtree(Path(database).parent), shutil.rmtree(Path(index).parent), Path(slide).unlink()
+    back_up()
+    run("backup", backups, "--verify")
+
+
+@embedded_only
+def test_a_wrong_place_is_refused(rig, back_up, backups, place, tmp_path, outside):
+    back_up()
+    (other := outside / "other").mkdir()
+    shutil.copy(next(backups.glob("snapshots/*/cytotriage.db")), other)
+    for arguments, words in (
+        (["backup", tmp_path / "in", *place], "lies in the data folder"),
+        (["backup", other, *place], "holds other files"),
+        (["backup", backups, "--data", other], "another set-up's"),
+        (["backup", other, "--verify"], "no backup in"),
+        (["restore", backups, "--data", outside / "new", "--salvage", other], "is not the data folder"),
+        (["restore", *place], "either FOLDER or --in-place"),
+    ):
+        assert words in run(*arguments, status=2)
+    with FileLock(backups / "backup.lock"), FileLock(tmp_path / "serve.lock"):
+        assert "Another backup" in run("backup", backups, *place, status=2)
+        assert "Stop `cytotriage serve`" in run("restore", "--in-place", *place, status=2)
+    index = next(backups.glob("snapshots/*/backup.json"))
+    index.write_text(json.dumps(json.loads(index.read_text()) | {"objects": {"../escape": [0, ""]}}))
+    assert "damaged" in run("restore", backups, "--data", outside / "new", status=2)
+    index.write_text('{"format_version": 2}')
+    assert "Upgrade cytotriage" in run("restore", backups, "--data", outside / "new", status=2)
+
+
+@embedded_only
+def test_the_released_formats_open(rig, tmp_path, backups):
+    (backups / "snapshots/a").mkdir(parents=True)
+    shutil.copy(RELEASED / "backup-1.json", backups / "snapshots/a/backup.json")
+    assert Archive(backups).snapshots["a"].model_dump(mode="json") == json.loads(
+        (RELEASED / "backup-1.json").read_text()
+    )
+    rig.work.create("removals/a", (RELEASED / "removal-1.json").read_bytes())
+    assert "had been since: 1" in run("restore", "--in-place", "--data", tmp_path)
+
+
+@embedded_only
+def test_the_manuals_commands_run(lab, tmp_path, outside):
+    lab.scan("C26-0001")
+    page = (REPOSITORY / "docs/backup.md").read_text()
+    commands = [
+        line for line in page.splitlines() if line.startswith("cytotriage ") and re.search("--(data|verify)", line)
+    ]
+    assert {line.split()[1] for line in commands} == {"backup", "restore", "erase", "expire"}
+    for line in commands:
+        line = re.sub(r"/srv/cytotriage\b(?!-)", str(tmp_path), line)
+        run(*shlex.split(re.sub(r" /(srv|mnt)/", f" {outside}/", line), comments=True)[1:], input="y\n")

@@ -1,0 +1,120 @@
+import shutil
+import time
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from sqlalchemy import update
+
+from cytotriage.api.ordering.desk import OrderDesk
+from cytotriage.cases.review_tables import Announcement
+from cytotriage.lis.profile import Profile
+from cytotriage.records import choosing
+from tests.api.lab import ApiError
+from tests.lis.peers import order
+from tests.pipeline.conftest import embedded_only
+from tests.records.conftest import reports, rows, run
+
+
+@pytest.fixture
+def later(monkeypatch):
+    """Sets the clock by which things expire."""
+
+    def move(days):
+        monkeypatch.setattr(choosing, "time", type("Clock", (), {"time": lambda: time.time() + days * 86400}))
+
+    return move
+
+
+def deliver(lab):
+    with lab.rig.database.writing() as session:
+        session.execute(update(Announcement).values(delivered_at=time.time()))
+
+
+def test_only_what_is_closed_and_old_expires_and_slides_first(lab, doctor, place, later):
+    ids = {name: lab.scan(name, cells=1) for name in ("DONE", "UNREAD", "REOPENED", "UNDELIVERED", "RETRIED")}
+    for name in "DONE", "REOPENED", "RETRIED":
+        doctor.sign_positive(ids[name])
+    deliver(lab)
+    doctor.sign_positive(ids["UNDELIVERED"])
+    lab.scan("REOPENED")
+    [done], [retried] = lab.rig.scans(accession="DONE"), lab.rig.scans(accession="RETRIED")
+    lab.rig.retry(retried)
+    lab.rig.upload(lab.slide, file="unmatched.ndpi")
+    lab.rig.upload(lab.slide, is_control=True, sha256="c" * 64)
+    doctor.DismissScan(
+        scan_id=(junk := lab.rig.upload(lab.slide, file="junk.ndpi", refusal={"reason": "corrupt"})), reason="Junk"
+    )
+    for control in "NW", "CA":
+        assert not OrderDesk(lab.rig.database, Profile(), None).take(order("CANCELLED", control))
+    finding = doctor.findings(ids["DONE"])[0]
+    assert doctor.GetTile(analysis_id=finding["analysis_id"], level=5)["jpeg"]
+    before, signed, everyone = rows(lab.rig.database), reports(lab.rig.database), {*lab.rig.scans()}
+    periods = "--keep-slides=90d", "--keep-cases=2 years"
+
+    def stored():
+        return {name.split("/")[1] for name in lab.rig.slides.names("slides/")}
+
+    later(89)
+    assert "Removed the images of 0 cases and 0 scans" in run("expire", *periods, *place)
+    later(36500)
+    assert "nothing expires" in run("expire", *place)
+    assert run("expire", "--keep-slides=90d", "--dry-run", *place).split()[:3] == ["DONE", "junk.ndpi", "Would"]
+    assert "Would erase 2 cases and 2 scans" in run("expire", *periods, "--dry-run", *place)
+    assert (rows(lab.rig.database), stored()) == (before, everyone)
+
+    later(91)
+    said = run("expire", *place, env={"CYTOTRIAGE_KEEP_SLIDES": "90D", "CYTOTRIAGE_KEEP_CASES": "2y"})
+    assert said == "Erased 0 cases and 0 scans.\nRemoved the images of 1 case and 2 scans.\n"
+    assert (stored(), reports(lab.rig.database), {*lab.rig.scans()}) == (everyone - {done, junk}, signed, everyone)
+    case = doctor.case(ids["DONE"])
+    assert case["case"]["status"] == "signed" and case["scans"][0]["images_removed_at"]
+    assert doctor.GetReport(report_id=case["signatures"][0]["report_id"])["images_removed_at"]
+    for ask, fields in (
+        (doctor.GetTile, {"analysis_id": finding["analysis_id"], "level": 5}),
+        (doctor.GetLabel, {"scan_id": done}),
+        (doctor.RetryScan, {"scan_id": done}),
+    ):
+        with pytest.raises(ApiError, match=r"images of scan .* were removed"):
+            ask(**fields)
+
+    later(732)
+    assert "Erased 2 cases and 2 scans" in run("expire", *periods, *place)
+    assert "Erased 0 cases and 0 scans" in run("expire", *periods, *place)
+    accessions = {each.accession for each in rows(lab.rig.database)["cases"] if not each.accession.startswith("erased")}
+    assert (accessions, {*lab.rig.scans()}) == (ids.keys() - {"DONE"}, everyone - {done, junk})
+
+
+@pytest.mark.parametrize(
+    "periods",
+    [
+        ["--keep-cases=10"],
+        ["--keep-slides=0d"],
+        ["--keep-cases=6m"],
+        ["--keep-cases=1,5y"],
+        ["--keep-slides=2y", "--keep-cases=1y"],
+    ],
+)
+def test_a_doubtful_period_is_refused(periods):
+    assert "--keep-" in run("expire", *periods, status=2)
+
+
+@embedded_only
+def test_the_dashboard_shows_the_report_and_says_that_its_images_are_gone(lab, doctor, place, later):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+    doctor.sign_positive(case_id := lab.scan("C27-1", cells=2))
+    deliver(lab)
+    later(2)
+    run("expire", "--keep-slides=1d", *place)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
+        page, failed = browser.new_page(extra_http_headers={"Authorization": f"Bearer {doctor.token}"}), []
+        page.on("response", lambda reply: reply.ok or failed.append(reply.url))
+        page.on("pageerror", failed.append)
+        page.goto(f"{lab.url}/#/cases/{case_id}")
+        expect(page.locator(".workspace")).to_contain_text("The images were removed on", timeout=60_000)
+        page.keyboard.press("p")
+        report = page.locator("article.report")
+        expect(report).to_contain_text("1 dual-stained cell confirmed", timeout=60_000)
+        expect(report).to_contain_text("The images were removed on")
+        assert (report.locator("img").count(), failed) == (0, [])
