@@ -106,6 +106,7 @@ def test_bad_requests_are_refused_with_their_cause(reader):
         return {"model": INDEX.name, "scale": scale, "samples": [{"sample": "s", "values": {"cg00000001": value}}]}
 
     plate = {"model": PANEL.name, "file": named(export({"a": "positive"}))}
+    wide = "ID_REF" + "".join(f",s{number}" for number in range(10_001)) + "\ncg00000001" + ",0.5" * 10_001
     for method, request, cause in (
         ("ScoreSamples", one(75), "not from 0 to 1"),
         ("ScoreSamples", one("NaN"), "not from 0 to 1"),
@@ -116,6 +117,10 @@ def test_bad_requests_are_refused_with_their_cause(reader):
         ("ScoreFile", plate | {"model": ""}, "Choose a model.*Test index"),
         ("ScoreFile", plate | {"file": named("", "empty.csv")}, "invalid_argument.*empty.csv"),
         ("ScoreFile", plate | {"reading": {"roles": {"a": "blank"}}}, "The roles are"),
+        ("ScoreFile", {"model": INDEX.name, "file": named(wide)}, "more than 10,000 samples"),
+        ("ScoreFile", plate | {"file": named("sample,LHX8\na,25\nb,9.3e-08\nc,0.2")}, "may be Ct or levels"),
+        ("UploadPlate", plate | {"file": named("Pos,Name,Cp\nA1,S,25")}, r"Give a plate map\."),
+        ("UploadPlate", plate | {"file": named("sample,marker,ct\nS,A,none")}, r"amplification, say so\."),
         ("UploadPlate", plate | {"model": INDEX.name}, "not_found"),
         ("UploadPlate", plate | {"file": named("sample,LHX8 dCt\na,3\n")}, "no Ct values"),
         ("GetPlate", {"plate_id": 1}, "no such plate"),
@@ -266,7 +271,7 @@ def test_a_negative_needs_a_comment_if_it_is_flagged_or_a_positive_was_left_unat
     attach(reader, {"B": "negative"})
     with pytest.raises(ApiError, match=f"positive on plate {upload(reader, export({'b': 'positive'}))} is not"):
         reader.sign(repeated, "negative")
-    text = export({"A": "negative"}).replace("Undetermined", "44.0", 1)
+    text = export({"A": "negative"}).replace("Undetermined", "44.0", 1).replace("LHX8", "Lhx8.")
     reader.AttachPlate(plate_id=upload(reader, text), samples=["A"])
     with pytest.raises(ApiError, match="despite its flags"):
         reader.sign(case_id, "negative")

@@ -74,6 +74,8 @@ def test_wid_qcin_on_the_real_plate(wid):
         ("S,ACTB,25\nS,A,not run", None, ["missing_marker"], []),
         ("S,ACTB,25\nS,A,33\nS,A,Undetermined", 8, [], ["replicates_disagree"]),
         ("S,ACTB,25\nS,A,33\nS,A,35", 9, [], ["replicates_disagree"]),
+        ("S,ACTB,25\nS,A,Undetermined\nS,a.,33", 8, [], ["replicates_disagree"]),
+        ("S,ACTB,25\nS,A,N/A", 30, [], ["doubtful_negative"]),
         ("S,ACTB,25\nS,A,5", -20, [], ["implausible_level"]),
     ],
 )
@@ -90,6 +92,29 @@ def test_replicates_that_did_not_amplify_and_the_order_of_rows_change_no_value(c
     random.shuffle(rows)
     (result,) = levels_of(long_table("\n".join(rows), controls="")).results
     assert result.delta_ct == pytest.approx(sum(cts) / len(cts) - 25)
+
+
+@pytest.mark.parametrize(
+    ("wells", "is_doubtful"),
+    [
+        (["Undetermined,false,No Amp", "Undetermined,true,No Amp"], False),
+        (["NaN,false,"], False),
+        (["Undetermined,false,No Amp", "30,true,Amp"], True),
+        (["30,false,No Amp"], True),
+        (["Undetermined,false,Amp"], True),
+        (["Undetermined,false,Inconclusive"], True),
+    ],
+)
+def test_no_doubt_of_a_negative_is_dropped(wells, is_doubtful):
+    rows = [f"B{number},S,A,{well}" for number, well in enumerate(wells, 1)]
+    (result,) = levels_of("\n".join(["Well,Sample,Target,Cq,Omit,Amp Status", "A1,S,ACTB,25,false,Amp", *rows])).results
+    assert (result.delta_ct, codes(result.flags)) == (30, ["doubtful_negative"] * is_doubtful)
+
+
+def test_each_result_names_only_so_many_failed_controls():
+    levels = levels_of(long_table("S,ACTB,25\nS,A,30", "".join(f"NTC {number},A,30\n" for number in range(50))))
+    assert (len(levels.controls), len(levels.results[0].reasons)) == (50, 11)
+    assert "50 checks" in levels.findings[-1].message
 
 
 def test_a_dead_multiplexed_well_is_not_negative():
@@ -137,7 +162,7 @@ def test_pmr_needs_a_sound_curve(cts, pmr):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("Pos,Name,Cp\nA1,Sample 1,25", "names no markers. Give a --plate-map"),
+        ("Pos,Name,Cp\nA1,Sample 1,25", "names no markers. Give a plate map"),
         ("Well,Target,Cq\nA1,ACTB,25", "names no samples"),
         ("sample,marker,ct\nS,GAPDH,25", "no reference gene 'ACTB', only 'GAPDH'"),
         (long_table(""), "no sample with a marker"),

@@ -75,6 +75,8 @@ def test_every_spelling_of_no_amplification(word):
         ("sample,A,ACTB\nS,N/A,20\nT,30,20", True),
         ("well,sample,marker,cq\nA1,S,A,\nA2,S,B,20", False),
         ("well,sample,marker,cq\nA1,S,A,\nA2,S,B,Undetermined", True),
+        ("well,sample,marker,cq\nA1,S,A,\nA2,S,B,NaN", True),
+        ("sample,A,ACTB,omit\nS,Undetermined,20,yes\nT,30,20,", True),
         ("well,omit,sample,marker,cq\nA1,false,S,A,\nA2,false,S,B,20", True),
     ],
 )
@@ -87,7 +89,7 @@ def test_the_instruments_verdicts():
     rows = "A1,S,A,8.2,false,No Amp\nA2,S,A,38,false,Inconclusive\nA3,S,A,30,TRUE,Amp"
     wells = wells_of(f"Well,Sample,Target,Cq,Omit,Amp Status\n{rows}")
     assert [(well.ct, well.inconclusive, well.omitted) for well in wells] == [
-        (None, False, False),
+        (None, True, False),
         (38, True, False),
         (30, False, True),
     ]
@@ -113,6 +115,19 @@ def test_a_column_mapping_serves_another_instrument():
 def test_a_wide_table_gives_only_its_markers():
     wells = wells_of("Sample ID,age,case,note,ACTB Ct,A,A\nS,34,1,x,25,30,31\nT,45,0,y,26,Undetermined,")
     assert Counter(well.marker for well in wells if not well.omitted) == {"ACTB": 2, "A": 3}
+
+
+def test_replicates_with_numbered_headings_are_not_passed_over():
+    text = "sample,ACTB,ACTB.1,LHX8 Ct rep 1,LHX8 Ct (Rep2),SOX11,SOX1-1,CA1,CA1.1\nS,25,25,0,30,31,32,33,34"
+    wells = wells_of(text, markers=["LHX8", "SOX11", "CA1", "CA1.1"])
+    assert Counter(well.marker for well in wells) == {
+        "ACTB": 2,
+        "LHX8": 2,
+        "SOX11": 1,
+        "SOX1-1": 1,
+        "CA1": 1,
+        "CA1.1": 1,
+    }
 
 
 LIGHTCYCLER = (

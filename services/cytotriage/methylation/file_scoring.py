@@ -1,5 +1,6 @@
 """From a file of any assay to scores: what the command and the service both call."""
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -46,14 +47,21 @@ def score_file(
     options: ReadOptions | None = None,
     *,
     array_scale: "TableScale" = "beta",
+    max_samples: int = sys.maxsize,
     progress: Callable[[float], None] = lambda share: None,
 ) -> ScoredFile:
-    """The model's assay decides how `source` is read. `name` is only for messages. Bad input is a `RefusedError`."""
+    """The model's assay decides how `source` is read. `name` is only for messages. Bad input is a `RefusedError`.
+
+    `max_samples` is for arrays, where a small packed file can hold far more than any plate.
+    """
     name, options = name or ("the file" if isinstance(source, bytes) else str(source)), options or ReadOptions()
     if model.assay == "array":
         from cytotriage.methylation.arrays.betas import read_betas
 
-        return _scored(model, read_betas(source, name, cpgs=model.inputs, scale=array_scale, progress=progress), name)
+        betas = read_betas(
+            source, name, cpgs=model.inputs, scale=array_scale, max_samples=max_samples, progress=progress
+        )
+        return _scored(model, betas, name)
     content = source if isinstance(source, bytes) else read_bytes(source)
     if model.assay == "massarray":
         from cytotriage.methylation.response.massarray import parse_massarray

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, cast, get_args
@@ -15,6 +16,7 @@ from cytotriage.methylation.measurements import Measurements, Scale
 from cytotriage.methylation.model import Model
 from cytotriage.methylation.qmsp.plate import ReadOptions, Role, Well
 from cytotriage.methylation.qmsp.results import PlateLevels
+from cytotriage.methylation.qmsp.spellings import marker_key
 from cytotriage.methylation.scoring import SampleScore
 from cytotriage.reports.text import printable
 from cytotriage.tables import fold
@@ -25,6 +27,7 @@ from cytotriage.version import __version__
 FORMAT_VERSION = 1
 MAX_SAMPLES, MAX_VALUES = 10_000, 20_000_000
 _CONTRIBUTIONS_SHOWN = 20
+_COMMAND_LINE_HINT = re.compile(r" \(--[a-z-]+\)| with --[a-z-]+( \w+=[A-Z]+)?")
 _RANGES: dict[str, tuple[float, float]] = {"delta_ct": (-50, 50), "pmr": (0, 1e6), "beta": (0, 1), "m_value": (-50, 50)}
 
 
@@ -45,7 +48,16 @@ def file_name(file: pb.NamedFile, otherwise: str = "The file") -> str:
 def scored_file(model: Model, file: pb.NamedFile, reading: pb.FileReading, array_scale: str = "") -> ScoredFile:
     _require(array_scale in ("", *get_args(TableScale)), f"An array's scales are {', '.join(get_args(TableScale))}.")
     scale = cast(TableScale, array_scale or "beta")
-    return score_file(model, file.content, file_name(file), _read_options(reading), array_scale=scale)
+    name, options = file_name(file), _read_options(reading)
+    try:
+        return score_file(model, file.content, name, options, array_scale=scale, max_samples=_most_samples(model))
+    except RefusedError as error:
+        message = _COMMAND_LINE_HINT.sub("", error.message).replace(" --scale ", " `array_scale` ")
+        raise RefusedError(error.reason, message) from error
+
+
+def _most_samples(model: Model) -> int:
+    return min(MAX_SAMPLES, MAX_VALUES // len(model.inputs))
 
 
 def _read_options(reading: pb.FileReading) -> ReadOptions:
@@ -68,7 +80,7 @@ def _read_options(reading: pb.FileReading) -> ReadOptions:
 def measurements_of(request: pb.ScoreSamplesRequest, model: Model) -> Measurements:
     names, markers = [each.sample for each in request.samples], model.inputs
     _require(request.scale in _RANGES, f"The scale must be one of {', '.join(_RANGES)}.")
-    most = min(MAX_SAMPLES, MAX_VALUES // len(markers))
+    most = _most_samples(model)
     _require(0 < len(names) <= most, f"With this model, one call takes from 1 to {most:,} samples.")
     _require(len({*names}) == len(names), "Each sample needs a name of its own.")
     (low, high), values = _RANGES[request.scale], np.empty((len(names), len(markers)))
@@ -85,11 +97,11 @@ def plate_messages(scored: ScoredFile, name: str, content: bytes) -> tuple[pb.Pl
     _require(scored.plates, f"{name} holds no Ct values, so its controls cannot be checked.")
     _require(len(scored.samples) <= MAX_SAMPLES, f"{name} has over {MAX_SAMPLES:,} samples.")
     samples = {fold(each.sample): pb.PlateSample(score=score_message(each)) for each in scored.samples}
-    markers, readings = {*map(fold, scored.model.markers)}, []
+    markers, readings = {*map(marker_key, scored.model.markers)}, []
     for number, run in enumerate(scored.plates):
         for level in run.results:
             sample = samples[fold(level.sample)]
-            if level.valid and fold(level.marker) in markers and sample.score.HasField("score"):
+            if level.valid and marker_key(level.marker) in markers and sample.score.HasField("score"):
                 sample.values[level.marker] = getattr(level, scored.model.scale)
         # The signer sees no plate, and must know if it passed only without some of its controls.
         doubts = [pb.Remark(**asdict(note)) for note in run.notes if note.code == "omitted_controls"]

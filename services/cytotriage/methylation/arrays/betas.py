@@ -41,6 +41,7 @@ def read_betas(
     *,
     cpgs: Iterable[str] | None = None,
     scale: TableScale = "beta",
+    max_samples: int = blocks.MAX_SAMPLES,
     progress: Callable[[float], None] = lambda share: None,
 ) -> Measurements:
     """Betas from CSV or TSV (also gzipped), Parquet, Excel, an R matrix or a GEO series matrix, either way round.
@@ -59,7 +60,7 @@ def read_betas(
         file.seek(0)
         max_bytes = max(limits.MAX_BYTES, _MAX_PACKING * size)
         table = _blocks(streams.unpacked(file, place), place, wanted, max_bytes)
-        require_at_most(blocks.MAX_SAMPLES, len(table.samples), "samples", place)
+        require_at_most(min(max_samples, blocks.MAX_SAMPLES), len(table.samples), "samples", place)
         check, pile = ScaleCheck(scale, table.samples, place), Pile(len(table.samples), wanted)
         for probes, values in table.blocks:
             pile.add(probes, check.to_betas(values))

@@ -12,6 +12,7 @@ from cytotriage.methylation.qmsp.results import ControlCheck, StandardCurve
 
 Groups = Mapping[tuple[Role, str, float | None], ByMarker]
 _MUST_AMPLIFY = ("positive_control", "standard", "calibrator")
+_MAX_FAILURES_NAMED = 10  # every result of the plate repeats them
 _FEWEST_STANDARDS = 3
 _LEAST_R_SQUARED = 0.95
 _EFFICIENCIES = 0.7, 1.3
@@ -44,9 +45,10 @@ def check_controls(groups: Groups, reference: str, rules: Rules) -> list[Control
 
 
 def failures(checks: Iterable[ControlCheck]) -> tuple[Finding, ...]:
-    return tuple(
-        Finding("control_failed", f"A control failed: {check.message}") for check in checks if not check.passed
-    )
+    said = [f"A control failed: {check.message}" for check in checks if not check.passed]
+    if len(said) > _MAX_FAILURES_NAMED:
+        said[_MAX_FAILURES_NAMED:] = [f"In all, {len(said):,} checks of controls failed."]
+    return tuple(Finding("control_failed", message) for message in said)
 
 
 def lacking_controls(checks: Sequence[ControlCheck], markers: Sequence[str]) -> tuple[Finding, ...]:
@@ -80,9 +82,7 @@ def standard_curves(groups: Groups, reference: str, rules: Rules) -> list[Standa
 
 def curve_fault(curve: StandardCurve | None, reference: str) -> Finding | None:
     if curve is None:
-        cause = (
-            f"PMR needs {_FEWEST_STANDARDS} standards of {reference} with their quantities (--standard NAME=QUANTITY)."
-        )
+        cause = f"PMR needs {_FEWEST_STANDARDS} standards of {reference} with their quantities."
         return Finding("no_standard_curve", cause)
     if curve.r_squared < _LEAST_R_SQUARED or not _EFFICIENCIES[0] <= curve.efficiency <= _EFFICIENCIES[1]:
         figures = f"slope {curve.slope:.2f}, efficiency {curve.efficiency:.0%}, R² {curve.r_squared:.3f}"

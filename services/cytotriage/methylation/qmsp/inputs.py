@@ -11,11 +11,13 @@ from cytotriage.methylation.qmsp.long_tables import label
 from cytotriage.methylation.qmsp.plate import MAX_WELLS, ReadOptions
 from cytotriage.methylation.qmsp.results import Level, PlateLevels
 from cytotriage.methylation.qmsp.sheets import headings
+from cytotriage.methylation.qmsp.spellings import marker_key
 from cytotriage.tables import fold, parse_table
 from cytotriage.tables.limits import quoted, refusal
 
 _UNITS = {"delta_ct": ("dCt", "ΔCt", "delta Ct"), "pmr": ("PMR",)}
 _LOWEST_USUAL_CT = 18
+_UNMETHYLATED_LEVEL = 1e-3
 _NOT_FROM_A_PLATE = Finding(
     "values_as_given", "No Ct values came with it, so neither its validity nor controls were checked."
 )
@@ -23,13 +25,13 @@ _NOT_FROM_A_PLATE = Finding(
 
 def measurements_of(plates: Sequence[PlateLevels], markers: Sequence[str], scale: Scale) -> Measurements:
     """Where a marker was run again on another plate, the one valid result counts. Two valid ones give none."""
-    column = {fold(marker): index for index, marker in enumerate(markers)}
+    column = {marker_key(marker): index for index, marker in enumerate(markers)}
     names: dict[str, str] = {}
     runs: dict[str, dict[int, list[tuple[Level, PlateLevels]]]] = defaultdict(lambda: defaultdict(list))
     for plate in plates:
         for level in plate.results:
             of_sample = runs[names.setdefault(fold(level.sample), level.sample)]
-            if (index := column.get(fold(level.marker))) is not None:
+            if (index := column.get(marker_key(level.marker))) is not None:
                 of_sample[index].append((level, plate))
         for well in plate.plate.wells:  # a sample with only its reference gene is reported too
             if well.role == "sample" and well.sample and well.marker == plate.reference_gene:
@@ -77,14 +79,18 @@ def read_values(content: bytes, name: str, markers: Sequence[str], scale: Scale,
     values = np.array([each.numbers() if each else [np.nan] * len(table) for each in columns]).T
     if scale == "pmr" and (values < 0).any():
         raise refusal(table.place, "it has a value below 0, which no PMR is.")
-    # A Ct taken for a ΔCt would make every sample negative, and taken for a PMR, positive.
+    # A Ct taken for a ΔCt would make every sample negative, and taken for a PMR, positive. A level turns calls round.
     unmarked = values[:, [not table.find(*marked[marker]) for marker in markers]]
     amplified = unmarked[np.isfinite(unmarked) & (unmarked != NOT_AMPLIFIED_DELTA_CT)]
+    may_be_levels = NOT_AMPLIFIED_DELTA_CT not in unmarked and 0 <= amplified.min(initial=1) < _UNMETHYLATED_LEVEL
     if amplified.size and (
-        scale == "pmr" or amplified.max() > NOT_AMPLIFIED_DELTA_CT or np.median(amplified) >= _LOWEST_USUAL_CT
+        scale == "pmr"
+        or may_be_levels
+        or amplified.max() > NOT_AMPLIFIED_DELTA_CT
+        or np.median(amplified) >= _LOWEST_USUAL_CT
     ):
         advice = f"Add the reference gene's column, or head the columns as in {quoted(marked[markers[0]][0])}."
-        raise refusal(table.place, f"its values may be Ct, and the model takes {_UNITS[scale][0]}. {advice}")
+        raise refusal(table.place, f"its values may be Ct or levels, and the model takes {_UNITS[scale][0]}. {advice}")
     return Measurements(samples, markers, values, scale, flags=dict.fromkeys(samples, (_NOT_FROM_A_PLATE,)))
 
 

@@ -18,7 +18,7 @@ from cytotriage.tables.words import squeeze
 
 _LOWEST_PLAUSIBLE_DELTA_CT = -5
 _MAX_MARKERS_SHOWN = 20
-_NO_CALIBRATOR = Finding("no_calibrator", "PMR needs a fully methylated calibrator (--control NAME=calibrator).")
+_NO_CALIBRATOR = Finding("no_calibrator", "PMR needs a fully methylated calibrator.")
 
 
 def plate_levels(plates: Sequence[Plate], rules: Rules | None = None) -> list[PlateLevels]:
@@ -29,7 +29,7 @@ def plate_levels(plates: Sequence[Plate], rules: Rules | None = None) -> list[Pl
         markers = list(dict.fromkeys(well.marker for plate in plates for well in plate.wells if well.marker))
         has = f"only {', '.join(map(quoted, markers[:_MAX_MARKERS_SHOWN]))}"
         cause = f"it has no reference gene {quoted(rules.assay.reference_gene)}, {has}."
-        raise refusal(plates[0].name, f"{cause} Name it with --reference, or the wells with --plate-map.")
+        raise refusal(plates[0].name, f"{cause} Name the gene (--reference), or give a plate map (--plate-map).")
     if not any(marker != run.reference for run in runs for by_marker in run.samples.values() for marker in by_marker):
         raise refusal(plates[0].name, "it has no sample with a marker other than the reference gene.")
     holders = defaultdict(list)
@@ -46,7 +46,9 @@ class _Run:
         self.samples = {sample: wells for (role, sample, _), wells in self.groups.items() if role == "sample"}
         markers = list(dict.fromkeys(well.marker for well in plate.wells if well.marker))
         if not markers or not any(well.sample for well in plate.wells):
-            raise refusal(plate.name, f"it names no {'samples' if markers else 'markers'}. Give a --plate-map.")
+            raise refusal(
+                plate.name, f"it names no {'samples' if markers else 'markers'}. Give a plate map (--plate-map)."
+            )
         gene, by_key = rules.assay.reference_gene, {squeeze(marker): marker for marker in markers}
         self.reference = next((by_key[key] for key in map(squeeze, reference_spellings(gene)) if key in by_key), gene)
         self.checks = controls.check_controls(self.groups, self.reference, rules)

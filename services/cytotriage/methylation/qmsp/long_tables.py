@@ -29,13 +29,14 @@ def long_wells(table: Table, options: ReadOptions) -> dict[str, list[Well]]:
     positions, samples = each(find("well"), read_position), each(find("sample"), label)
     markers, dyes, plates = each(find("marker"), label), each(find("dye"), label), each(find("plate"), label)
     roles, tasks = each(find("role"), partial(role_of, find("role"))), each(find("role"), squeeze)
-    omitted, included = each(find("omit"), partial(_yes, blank=False)), each(table.find("include"), _yes)
+    omitted = omitted_rows(table, options)
     # `Call` is the instrument's only in a LightCycler 96's export, which `Gene Name` marks.
     verdicts = each(table.find("amp status", *(["call"] if table.find("gene name") else [])), squeeze)
     has_commas = any("," in text for text in ct_column.texts)
     quantities = quantities_of(find("quantity"), roles, options.decimal_mark or ("," if has_commas else "."))
     # LightCycler and CFX leave a negative well's Ct empty. Software with a word for it leaves unused wells empty.
-    blank_is_negative = any(positions) and not table.find("omit") and NoCt.NOT_AMPLIFIED not in cts
+    has_word, has_dash = NoCt.NOT_AMPLIFIED in cts, NoCt.DASH in cts
+    blank_is_negative = any(positions) and not (table.find("omit") or has_word or has_dash)
 
     wells, has_markers = defaultdict(list), any(markers)
     for row, ct in enumerate(cts):
@@ -45,19 +46,28 @@ def long_wells(table: Table, options: ReadOptions) -> dict[str, list[Well]]:
         is_negative = verdicts[row] in ("NOAMP", "NEGATIVE")
         is_unread = ct is NoCt.NOT_RUN or (ct is NoCt.BLANK and not (blank_is_negative or is_negative))
         is_unusable = verdicts[row] == "INVALID" or tasks[row] == "BLOCKEDIPC"
+        # A curve that stayed under a threshold set too high is `Amp`, and has no Ct.
+        is_contradicted = verdicts[row] == "AMP" if isinstance(ct, NoCt) else verdicts[row] == "NOAMP"
+        may_be_unread = ct is NoCt.DASH and (has_word or not positions[row]) and not is_negative
         well = Well(
             positions[row],
             samples[row],
             markers[row] or dyes[row],
             None if isinstance(ct, NoCt) or is_negative else ct,
             roles[row] or "sample",
-            omitted=omitted[row] or not included[row] or is_unread or is_unusable,
+            omitted=omitted[row] or is_unread or is_unusable,
             quantity=quantities[row],
             dye=dyes[row],
-            inconclusive=verdicts[row] == "INCONCLUSIVE" and not isinstance(ct, NoCt),
+            inconclusive=verdicts[row] == "INCONCLUSIVE" or is_contradicted or may_be_unread,
         )
         wells[plates[row]].append(well)
     return wells
+
+
+def omitted_rows(table: Table, options: ReadOptions) -> list[bool]:
+    omitted = meanings(column_for(table, "omit", options.columns), partial(_yes, blank=False), len(table))
+    included = meanings(table.find("include"), _yes, len(table))
+    return [is_omitted or not is_included for is_omitted, is_included in zip(omitted, included, strict=True)]
 
 
 def meanings(column: Column | None, meaning_of: Callable[[str], Meaning], rows: int) -> list[Meaning]:

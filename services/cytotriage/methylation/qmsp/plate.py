@@ -29,7 +29,7 @@ class Well:
     """Of a standard, in copies or any other unit."""
     dye: str = ""
     inconclusive: bool = False
-    """The instrument gave a Ct, but doubts the curve."""
+    """The instrument doubts the curve, or the file leaves it open whether there was one."""
 
 
 @dataclass(frozen=True)

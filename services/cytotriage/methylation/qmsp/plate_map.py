@@ -8,7 +8,7 @@ from functools import partial
 from cytotriage.methylation.qmsp.long_tables import label, meanings, quantities_of, role_of
 from cytotriage.methylation.qmsp.plate import MAX_PLATE_BYTES, Role, Well
 from cytotriage.methylation.qmsp.sheets import HEADINGS, column_for, result_grids, table_of
-from cytotriage.methylation.qmsp.spellings import read_position
+from cytotriage.methylation.qmsp.spellings import marker_key, read_position
 from cytotriage.tables import Table, fold
 from cytotriage.tables.files import unpack
 from cytotriage.tables.header import find_header
@@ -50,8 +50,11 @@ class PlateMap:
         sample = "" if _PLACEHOLDER.fullmatch(well.sample) and (entry.sample or not well.marker) else well.sample
         # Where the export names both, it was set up in full, and a map that differs is likely another plate's.
         if sample and well.marker not in ("", well.dye):
-            for kind, own, mapped in ("sample", sample, entry.sample), ("marker", well.marker, entry.marker):
-                if mapped and fold(mapped) != fold(own):
+            for kind, own, mapped, key in (
+                ("sample", sample, entry.sample, fold),
+                ("marker", well.marker, entry.marker, marker_key),
+            ):
+                if mapped and key(mapped) != key(own):
                     raise refusal(self.name, f"it and the export give well {well.position} a different {kind}.")
         return replace(
             well,

@@ -12,7 +12,7 @@ from cytotriage.methylation.qmsp.long_tables import long_wells
 from cytotriage.methylation.qmsp.plate import MAX_PLATE_BYTES, MAX_WELLS, Plate, ReadOptions, Well
 from cytotriage.methylation.qmsp.plate_map import parse_plate_map
 from cytotriage.methylation.qmsp.sheets import HEADINGS, headings, no_ct_values, result_grids, table_of
-from cytotriage.methylation.qmsp.spellings import read_position, read_role
+from cytotriage.methylation.qmsp.spellings import marker_key, read_position, read_role
 from cytotriage.methylation.qmsp.wide_tables import reference_headings, wide_wells
 from cytotriage.tables import fold
 from cytotriage.tables.files import unpack
@@ -84,7 +84,7 @@ def _table_wells(content: bytes, name: str, options: ReadOptions, reference_gene
             if "ct" in options.columns or find_header(grids, [[*ct, *references]], name):
                 raise RefusedError(error.reason, f"{error} Name its columns with --column.") from error
         cause = f"No column is headed Ct, Cq or Cp, or {quoted(reference_gene)} as in a wide table."
-        advice = "Name it with --column ct=HEADING, or the gene with --reference."
+        advice = "Name that column with --column ct=HEADING, or the gene with --reference."
         raise NoHeaderError(error.reason, no_ct_values(name, f"{cause} {advice}").message) from error
     table = table_of(header, options.decimal_mark)
     return long_wells(table, options) if table.find(*ct) else wide_wells(table, reference_gene, options)
@@ -97,7 +97,7 @@ def _settled(wells: Sequence[Well], options: ReadOptions, name: str) -> tuple[We
     omit = {read_position(position) or position for position in options.omit}
     if absent := omit - {well.position for well in wells}:
         raise refusal(name, f"it has no well {quoted(min(absent))} to omit.")
-    keys = {text: fold(text) for text in {text for well in wells for text in (well.sample, well.marker)}}
+    keys = {sample: fold(sample) for sample in {well.sample for well in wells}}
     samples: dict[str, str] = {}
     markers: dict[str, str] = {}
     settled = []
@@ -112,7 +112,7 @@ def _settled(wells: Sequence[Well], options: ReadOptions, name: str) -> tuple[We
             Well(
                 well.position,
                 samples.setdefault(key, well.sample),
-                markers.setdefault(keys[well.marker], well.marker),
+                markers.setdefault(marker_key(well.marker), well.marker),
                 well.ct,
                 role,
                 well.omitted or well.position in omit,

@@ -43,6 +43,9 @@ def combined(wells: Sequence[Well], rules: Rules, *, is_reference: bool = False)
         flags.append(Finding("replicates_disagree", f"The replicates of {marker} lie {spread:.1f} cycles apart."))
     if any(well.inconclusive for well in amplified):
         flags.append(Finding("inconclusive_curve", f"The instrument calls a curve of {marker} inconclusive."))
+    if not cts and not is_reference and any(well.ct if well.omitted else well.inconclusive for well in wells):
+        doubt = "a well that amplified was left out, or the file leaves doubt of one"
+        flags.append(Finding("doubtful_negative", f"{marker} counts as not amplified, but {doubt}."))
     return Replicates(fmean(cts) if cts else None, tuple(flags))
 
 

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from functools import lru_cache
 
 from cytotriage.methylation.qmsp.plate import Role
-from cytotriage.tables.words import is_missing, squeeze
+from cytotriage.tables.words import fold, is_missing, squeeze
 
 SAMPLE_HEADINGS = ("sample name", "sample", "sample id", "accession", "accession number", "specimen", "id", "name")
 ACTB_SPELLINGS = ("ACTB", "bACT", "b-actin", "beta-actin", "β-actin", "ß-actin")
@@ -19,6 +19,7 @@ _NOT_AMPLIFIED = re.compile(
 )
 _NOT_RUN = re.compile(r"NOT(RUN|DONE|TESTED|MEASURED)|MISSING|OMIT(TED)?|EXCLUDED|INVALID|FAIL(ED)?|#N/A|\?|UNKNOWN")
 _NUMBERS_FOR_NONE = (0, -1, 999)
+_BETWEEN_DIGITS = re.compile(r"(?<=\d)[\W_]+(?=\d)")
 
 _CONTROL = r"(CONTROL|CTRL|CTL)"
 _ROLES: dict[Role, str] = {
@@ -84,6 +85,12 @@ def read_role(text: str) -> Role | None:
     if _ACCESSION.search(words):
         return None
     return _BARE.get(words) or next((role for role, form in _ROLE_PATTERNS.items() if form.fullmatch(words)), None)
+
+
+@lru_cache(maxsize=4096)
+def marker_key(name: str) -> str:
+    """`LHX8.` and `lhx 8` are LHX8, but `SOX1-1` is not SOX11."""
+    return "-".join(map(squeeze, _BETWEEN_DIGITS.split(fold(name))))
 
 
 def reference_spellings(gene: str) -> tuple[str, ...]:

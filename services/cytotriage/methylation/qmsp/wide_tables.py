@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from cytotriage.methylation.qmsp.long_tables import label, meanings, quantities_of, role_of
+from cytotriage.methylation.qmsp.long_tables import label, meanings, omitted_rows, quantities_of, role_of
 from cytotriage.methylation.qmsp.plate import MAX_WELLS, ReadOptions, Well
 from cytotriage.methylation.qmsp.sheets import HEADINGS, column_for, headings
 from cytotriage.methylation.qmsp.spellings import NoCt, read_ct, read_position, reference_spellings
@@ -15,6 +15,8 @@ from cytotriage.tables.limits import require_at_most
 from cytotriage.tables.words import squeeze
 
 _AFFIXES = re.compile(r"^C[tq][ _.]+|[ _.]+\(?C[tq]\)?$", re.IGNORECASE)
+_REPLICATE = re.compile(r"[ _.\-]+\(?rep(licate)?[ _.]?\d\)?$", re.IGNORECASE)
+_RENAMED_COPY = re.compile(r"\.\d$")  # as R and pandas make a repeated heading unique
 _NOT_A_MARKER = re.compile(r"AGE.*|BMI|.*DATE|ROW|NO|NR|NUMBER|INDEX|BATCH|HPV.*|CIN.*|OUTCOME|HISTOLOGY|CYTOLOGY")
 _LOWEST_USUAL_CT = 10
 
@@ -32,12 +34,12 @@ def wide_wells(table: Table, reference_gene: str, options: ReadOptions) -> dict[
     positions, plates = each(find("well"), read_position), each(find("plate"), label)
     roles = each(find("role"), partial(role_of, find("role")))
     quantities = quantities_of(find("quantity"), roles, options.decimal_mark)
-    wells = defaultdict(list)
+    wells, omitted = defaultdict(list), omitted_rows(table, options)
     for count, (marker, column) in enumerate(_ct_columns(table, reference_gene, options), 1):
         require_at_most(MAX_WELLS, count * len(table), "reactions", table.place)
         for row, ct in enumerate(column.parse(partial(read_ct, also_not_amplified=options.not_amplified))):
             value = None if isinstance(ct, NoCt) else ct
-            is_unread = value is None and ct is not NoCt.NOT_AMPLIFIED
+            is_unread = omitted[row] or (value is None and ct is not NoCt.NOT_AMPLIFIED)
             role = roles[row] or "sample"
             wells[plates[row]].append(
                 Well(positions[row], samples[row], marker, value, role, is_unread, quantities[row])
@@ -49,8 +51,11 @@ def _ct_columns(table: Table, reference_gene: str, options: ReadOptions) -> Iter
     """A heading that is repeated marks replicates."""
     others = {squeeze(name) for field in HEADINGS for name in headings(field, options.columns)}
     wanted = set(map(squeeze, [*reference_spellings(reference_gene), *options.markers]))
+    known = {*table.header}
     for heading, packed in zip(table.header, table.packed_columns, strict=True):
-        marker = _AFFIXES.sub("", heading)
+        original = _RENAMED_COPY.sub("", heading)
+        is_copy = original in known and heading not in options.markers
+        marker = _AFFIXES.sub("", _REPLICATE.sub("", original if is_copy else heading))
         if not marker or squeeze(heading) in others:
             continue
         column = replace(table, header=[heading], packed_columns=[packed]).column(heading)
