@@ -84,7 +84,7 @@ def analyze_batch(
                 try:
                     slide = opened.enter_context(open_slide(path, mpp=mpp))
                     report_progress = partial(progress, index, len(slides)) if progress else None
-                    result = analyze_slide(slide, scorers.for_slide(path), options, report_progress)
+                    result = analyze_slide(slide, scorers.for_slide(path, named), options, report_progress)
                     outcome = Outcome(path, replace(result, control=judged))
                 except Exception as error:
                     log.debug("slide %d of the batch gave no result", index + 1, exc_info=True)
@@ -119,9 +119,10 @@ class _Scorers:
         self._preparation, self._device = preparation, device
         require_distinct([bundle.card for bundle in self._bundles])
 
-    def for_slide(self, path: Path) -> Scorer:
+    def for_slide(self, path: Path, named: Sequence[Path] = ()) -> Scorer:
         """Whoever names one model for a slide of unstated preparation has chosen it."""
-        preparation = preparation_of(f"{path.parent.name}/{path.name}", self._preparation)
+        top = next((folder for folder in reversed(path.parents) if folder in named), path.parent)
+        preparation = preparation_of(f"{top.absolute().name}/{path.relative_to(top)}", self._preparation)
         bundle = self._bundles[choose_card([each.card for each in self._bundles], preparation)]
         if len(self._bundles) > 1 or (preparation and not bundle.card.unlocked):
             bundle.card.require_for(preparation)

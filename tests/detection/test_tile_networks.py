@@ -7,7 +7,9 @@ import pytest
 
 import cytotriage
 from cytotriage.detection.bundle import load_bundle, write_bundle
+from cytotriage.detection.ensembles import TileEnsemble
 from cytotriage.detection.geometry import tile_around
+from cytotriage.detection.scoring import Scorer
 from cytotriage.training.combining import combined
 from tests.detection.bundles import red_tile_network, shipped_with, tile_bundle
 from tests.test_cli import lines, run
@@ -43,11 +45,23 @@ def test_a_tile_network_leaves_the_quality_rules_in_force(simulated, tmp_path):
 
 def test_the_float_network_scores_all_that_the_quantised_one_does_not_clear(only_dual, tmp_path):
     exact = cytotriage.analyze(only_dual[0], model=tile_bundle(tmp_path / "exact"))
-    for name, quick in ("off", red_tile_network(bias=-10)), ("overflowing", red_tile_network(bias=np.nan)):
-        result = cytotriage.analyze(only_dual[0], model=tile_bundle(tmp_path / name, {"tile.int8.onnx": quick}))
-        assert result.cells == exact.cells
+    for bias in -10, np.nan:
+        rough = tile_bundle(tmp_path / str(bias), {"tile.int8.onnx": red_tile_network(bias=bias)})
+        assert cytotriage.analyze(only_dual[0], model=rough).cells == exact.cells
     blind = tile_bundle(tmp_path / "blind", {"tile.int8.onnx": red_tile_network(bias=-1000)})
     assert not cytotriage.analyze(only_dual[0], model=blind).cells  # so the quantised one does run
+
+
+def test_a_first_pass_that_overflows_clears_no_tile():
+    exact, quick = (lambda tiles: np.full((len(tiles), 1), 9.0)), (lambda _: np.array([[-np.inf], [np.nan], [-9]]))
+    assert (TileEnsemble([exact], [quick], 0.25)(np.zeros(3)) > 0.5).tolist() == [True, True, False]
+
+
+@pytest.mark.parametrize(("threshold", "first_pass"), [(0.015, True), (0.5, False)])
+def test_a_low_threshold_and_a_calibration_get_float_scores(tmp_path, threshold, first_pass):
+    networks = {"tile.onnx": red_tile_network(bias=-8), "tile.int8.onnx": red_tile_network(bias=-12)}
+    scorer = Scorer(load_bundle(tile_bundle(tmp_path / "low", networks, threshold=threshold)), first_pass=first_pass)
+    assert scorer.tile_networks(np.zeros((1, 384, 384, 3), np.uint8)) == pytest.approx([0.018], abs=0.001)
 
 
 def test_a_score_that_is_not_a_number_gives_no_call(only_dual, tmp_path):
@@ -81,6 +95,9 @@ def test_each_slide_gets_the_model_for_its_preparation(only_dual, tmp_path):
     assert (named["model"]["name"], unnamed["error"]["reason"]) == ("surepath", "bad_model")
     named, unnamed = lines(run("analyze", *slides, models[0], "--preparation=thinprep", "--json"))
     assert (named["error"]["reason"], unnamed["model"]["name"]) == ("bad_model", "thinprep")
+    (day := tmp_path / "SurePath/monday").mkdir(parents=True)
+    shutil.copy(only_dual[0], day)
+    assert lines(run("analyze", day.parent, models[0], "--json"))[0]["error"]["reason"] == "bad_model"
     assert "Several of the models" in run("analyze", slides[1], models[0], models[0]).stderr
 
 

@@ -74,8 +74,8 @@ def read_bundle(read_file: Callable[[str], bytes], place: str) -> Bundle:
             raise ValueError(f"it has format version {stored['format_version']}; upgrade cytotriage")
         is_first_format = stored["format_version"] == 1 and {*stored["card"]} <= _FIRST_CARD_FIELDS
         listed = {name: checksum for name, checksum in stored["sha256"].items() if Path(name).name == name}
-        if is_first_format:  # whose Keras weights were neither checked nor put into a work store
-            listed = {name: checksum for name, checksum in listed.items() if name.endswith(FLOAT)}
+        if is_first_format:  # whose other files were neither checked nor put into a work store
+            listed = {name: listed[name] for name in (FINDER + FLOAT, CELL_NETWORK + FLOAT)}
         contents = {name: read_file(name) for name in listed}
         bundle = Bundle(ModelCard(**stored["card"]), card_json, contents, stored.get("rescore_from", 0.0))
         if not is_first_format and read_file(DIGEST_FILE) != bundle.files[DIGEST_FILE]:
@@ -84,7 +84,7 @@ def read_bundle(read_file: Callable[[str], bytes], place: str) -> Bundle:
             if _sha256(contents[name]) != listed[name]:
                 raise ValueError(f"{name} has changed since the bundle was made")
         return bundle
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         cause = f"{CARD_FILE} lacks {error}" if isinstance(error, KeyError) else error
         raise RefusedError(Refusal.BAD_MODEL, f"{place} is not a usable model bundle: {cause}") from error
 

@@ -10,6 +10,9 @@ from cytotriage.detection.cpu import Network
 from cytotriage.errors import CytotriageError
 from cytotriage.images import Floats, Rgb
 
+FIRST_PASS_TOLERANCE = 0.02
+"""How far the score of a tile that a network of low precision clears may lie from its float one."""
+
 
 @dataclass(frozen=True)
 class TileEnsemble:
@@ -42,4 +45,6 @@ def sigmoid(logits: Floats) -> Floats:
 
 
 def _mean(networks: Sequence[Network], inputs: Any) -> Floats:
-    return np.asarray(np.mean([sigmoid(network(inputs)[:, 0].astype(float)) for network in networks], axis=0))
+    """NaN where a network overflowed: a logit of minus infinity would otherwise be a sure negative."""
+    logits = np.array([network(inputs)[:, 0] for network in networks], float)
+    return np.asarray(sigmoid(np.where(np.isfinite(logits), logits, np.nan)).mean(axis=0))

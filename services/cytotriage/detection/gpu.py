@@ -24,6 +24,8 @@ def import_keras() -> Any:
         "TF_CPP_MIN_LOG_LEVEL": "2",
         "TF_FORCE_GPU_ALLOW_GROWTH": "true",
         "NVIDIA_TF32_OVERRIDE": "0",  # or float32 would be no more exact than float16
+        "JAX_DEFAULT_MATMUL_PRECISION": "float32",  # likewise, for the kernels that XLA writes itself
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # JAX would take most of the card at once
         "TF_ENABLE_ONEDNN_OPTS": "1",  # off on AMD processors, where it trains these networks about twice as fast
     }.items():
         os.environ.setdefault(name, value)

@@ -12,7 +12,7 @@ from cytotriage.detection import chromogens, cpu, gpu
 from cytotriage.detection.bundle import FINDER, Bundle
 from cytotriage.detection.card import CELL_NETWORK
 from cytotriage.detection.colours import SlideColours
-from cytotriage.detection.ensembles import TileEnsemble, require_finite, sigmoid
+from cytotriage.detection.ensembles import FIRST_PASS_TOLERANCE, TileEnsemble, require_finite, sigmoid
 from cytotriage.detection.geometry import CROP_PX, FINDER_SHRINK, FINDER_STRIDE_PX, TILE_PX, symmetry
 from cytotriage.detection.tiling import MARGIN_PX, Target, Window
 from cytotriage.images import Floats, Rgb
@@ -74,7 +74,8 @@ class Scores:
 class Scorer:
     """Holds a bundle's networks. Any number of threads may share one."""
 
-    def __init__(self, bundle: Bundle, device: str = "cpu") -> None:
+    def __init__(self, bundle: Bundle, device: str = "cpu", *, first_pass: bool = True) -> None:
+        """Without the first pass, even the tiles far below the threshold get their float scores."""
         self.bundle, card = bundle, bundle.card
         back_end = gpu if device == "gpu" else cpu
         # Windows have many sizes, each of which a GPU would have to compile for.
@@ -84,8 +85,10 @@ class Scorer:
         if card.scores_tiles:
             # It still shows that both stains have worked, and where in a tile to look.
             self._cell_networks = [back_end.exact_network(bundle, CELL_NETWORK)]
-            quick = [network for stem in bundle.stems if (network := back_end.quick_network(bundle, stem))]
-            rescore_from = min(bundle.rescore_from or 1, card.threshold / 2)
+            quick = [
+                network for stem in bundle.stems if first_pass and (network := back_end.quick_network(bundle, stem))
+            ]
+            rescore_from = min(bundle.rescore_from or 1, card.threshold / 2, card.threshold - FIRST_PASS_TOLERANCE)
             self.tile_networks = TileEnsemble(networks, quick if len(quick) == len(networks) else [], rescore_from)
 
     def score(self, windows: Sequence[Window], colours: SlideColours) -> Scores:
