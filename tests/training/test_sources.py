@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import cytotriage
+from cytotriage.detection.result import UNEDITED_MARK
+from cytotriage.feedback.verdicts import read_patients
 from cytotriage.reports import annotations
 from cytotriage.slides import Box, open_slide
 from cytotriage.training.examples import Example, split_by_patient
@@ -105,6 +107,37 @@ def test_a_bad_table_is_refused_with_its_line(tmp_path, rows, cause):
         read(tmp_path, tmp_path / "labels.csv")
 
 
+@pytest.mark.parametrize(
+    ("header", "first", "second"),
+    [
+        ("label", "Dual stain +", "Dual stain -"),
+        ("label", "DS cell", "DS cell \u2013"),
+        ("label", "+", "\u2013"),
+        ("reader 1,reader 2,reader 3", "+,+,-", "+,-,-"),
+        ("label,observers", "1,1", "0,1"),
+        ("reader 1,reader 2,consensus", "1,0,1", "1,1,0"),
+    ],
+)
+def test_no_spelling_turns_a_negative_tile_positive(tmp_path, header, first, second):
+    for name in "ab":
+        picture(tmp_path / f"{name}.png")
+    (tmp_path / "t.csv").write_text(f"tile,Patient No.,{header}\na.png,P1,{first}\nb.png,P1,{second}", "utf-8")
+    assert labels(read(tmp_path, tmp_path / "t.csv")) == {"a": ("P1", True), "b": ("P1", False)}
+
+
+def test_a_listed_tile_is_never_a_patient_of_its_own(tmp_path):
+    picture(tmp_path / "17.png")
+    (tmp_path / "t.csv").write_text("tile,label\n17.png,1")
+    with pytest.raises(cytotriage.RefusedError, match=r"17\.png names no patient"):
+        read(tmp_path, tmp_path / "t.csv")
+
+
+def test_an_accession_has_one_patient(tmp_path):
+    (tmp_path / "t.csv").write_text("Accession No,MRN\nA1,007\na1,7\nA1,8")
+    with pytest.raises(cytotriage.RefusedError, match=r"line 4.*another patient"):
+        read_patients(tmp_path / "t.csv")
+
+
 @pytest.fixture
 def slide(small_positive, tmp_path):
     return Path(shutil.copy(small_positive[0], tmp_path / "P7_scan.ndpi"))
@@ -115,8 +148,12 @@ def slide(small_positive, tmp_path):
 )
 def test_a_viewers_annotations_give_pictures_of_the_marked_cells(slide, tmp_path, name, write):
     result = cytotriage.analyze(slide)
+    (tmp_path / name).write_text(write(result))
+    unedited = read(tmp_path, tmp_path)
+    assert (unedited.examples, "the machine's calls" in unedited.notes[0]) == ([], True)
+    saved = write(result).replace(UNEDITED_MARK, "")
     (tmp_path / name).write_text(
-        write(result).replace("Candidate 1<", "Not DS<").replace('"name": "Candidate"', '"name": "Negative"', 1)
+        saved.replace("Candidate 1<", "Not DS<").replace('"name": "Candidate"', '"name": "Negative"', 1)
     )
     examples = read(tmp_path, tmp_path).examples
     with open_slide(slide) as opened:
@@ -128,7 +165,8 @@ def test_a_viewers_annotations_give_pictures_of_the_marked_cells(slide, tmp_path
 
 
 def feature(name, kind, coordinates):
-    return {"geometry": {"type": kind, "coordinates": coordinates}, "properties": {"classification": {"name": name}}}
+    named = {"names" if isinstance(name, list) else "name": name}
+    return {"geometry": {"type": kind, "coordinates": coordinates}, "properties": {"classification": named}}
 
 
 def square(left, top, side):
@@ -152,9 +190,26 @@ def test_no_negative_tile_shows_a_cell_that_was_marked_positive_or_unsure(slide,
     ]
 
 
+def test_a_negative_picture_keeps_to_its_rectangle_and_out_of_a_positive_one(slide, tmp_path):
+    features = [
+        feature("Positive", "Polygon", square(0, 0, 384)),
+        feature("Negative", "Polygon", square(384, 0, 384)),
+        feature("Negative", "Point", [100, 600]),
+        feature("Negative", "Polygon", square(2000, 2000, 200)),
+    ]
+    slide.with_suffix(".geojson").write_text(json.dumps(features))
+    examples = read(tmp_path, slide.with_suffix(".geojson"), for_tiles=True).examples
+    sides = sorted((each.is_positive, len(each.pixels())) for each in examples)
+    assert sides == [(False, 200), (False, 384), (True, 384)]
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
+        ([feature(["DS cell", "Negative"], "Point", [9, 9])], "'DS cell: Negative' is not a label"),
+        ([feature("DS 0", "Point", [9, 9])], "'DS 0' is not a label"),
+        ([feature("Negative", "Polygon", square(0, 0, 900) + square(400, 400, 50))], "by a rectangle"),
+        ([feature("Negative", "LineString", [[0, 9], [900, 9]])], "by a rectangle"),
         ([feature("Tumor", "Point", [9, 9])], "'Tumor' is not a label"),
         ([feature("Positive", "Point", [9e6, 9])], "outside the slide"),
         ([feature("Positive", "Polygon", square(0, 0, 900))], "larger than a tile"),
@@ -182,6 +237,22 @@ def test_no_patient_is_both_trained_and_checked_on(rows, seed):
     assert {each.is_positive for each in training} == {each.is_positive for each in held_out} == {False, True}
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_two_names_for_one_slide_or_accession_are_one_patient(seed):
+    examples = [
+        Example(patient, label, Path(str(number)), slide_sha256=sha256, accession=accession)
+        for number in range(5)
+        for label in (False, True)
+        for patient, accession, sha256 in [
+            (f"P{number}", f"C26/{number}", f"f{number}"),
+            (f"C26-{number}", "", ""),
+            (f"scan{number}", "", f"f{number}"),
+        ]
+    ]
+    training, held_out = split_by_patient(examples, seed)
+    assert not {each.path for each in training} & {each.path for each in held_out}
+
+
 def test_one_patient_cannot_be_split():
     with pytest.raises(cytotriage.RefusedError, match="at least two patients"):
         split_by_patient([Example("P1", label, Path()) for label in (False, True)], 0)
@@ -192,5 +263,7 @@ def test_seen_patients_are_recognised_only_with_the_key(tmp_path):
     seen = Seen({}).add(ours, ["MRN-007"])
     assert [seen.includes(Key.at(tmp_path / "ours"), name) for name in ("mrn 7", "MRN-70")] == [True, False]
     assert not seen.includes(theirs, "MRN-007")
+    seen.add(ours, [ours.patient_pseudonym("P12", "A1"), ours.patient_pseudonym(None, "A2")])
+    assert [seen.includes(ours, name) for name in ("p-012", "a2", "A3")] == [True, True, False]
     assert b"MRN" not in seen.files["seen.json"]
     assert (tmp_path / "ours").stat().st_mode & 0o077 == 0

@@ -2,8 +2,7 @@
 
 import math
 import tempfile
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,18 +24,25 @@ from cytotriage.slides.slide import Progress
 from cytotriage.tables import fold, read_table
 from cytotriage.training.examples import Labelled
 from cytotriage.training.marks import Cutter, Mark
-from cytotriage.training.tile_files import PATIENT_COLUMN
+from cytotriage.training.patients import patient_key
+from cytotriage.training.tile_files import ACCESSION_COLUMN, PATIENT_COLUMN, majority
+from cytotriage.v1.cells_pb2 import Finding
 
 _SAME_CELL_UM = 4.0
+_LABELS: dict[str, bool] = {Said.CONFIRMED: True, Said.REJECTED: False}
 
 
 def read_patients(path: Path | None) -> dict[str, str]:
     """By accession."""
     if not path:
         return {}
-    table = read_table(path, ["accession", PATIENT_COLUMN])
-    pairs = zip(table.column("accession").identifiers(), table.column(*PATIENT_COLUMN).identifiers(), strict=True)
-    return {accession: patient for accession, patient in pairs if patient}
+    table = read_table(path, [ACCESSION_COLUMN, PATIENT_COLUMN])
+    accessions, patients = table.column(*ACCESSION_COLUMN), dict[str, str]()
+    pairs = zip(accessions.identifiers(), table.column(*PATIENT_COLUMN).identifiers(), strict=True)
+    for row, (accession, patient) in enumerate(pairs):
+        if accession and patient and patient_key(patients.setdefault(accession, patient)) != patient_key(patient):
+            raise accessions.refusal(row, "belongs to another patient in an earlier row.")
+    return patients
 
 
 @dataclass(frozen=True)
@@ -64,55 +70,70 @@ class Reader:
             audit.record(
                 session, audit.command_line_actor(), "read_verdicts_for_training", None, None, scans=len(scans)
             )
-        undecided = 0
+        undecided = unlisted = 0
+        # A spreadsheet drops an accession's leading zeros.
+        alike = {patient_key(accession): patient for accession, patient in self.patients.items()}
         with tempfile.TemporaryDirectory() as cache, LocalCopies(Path(cache), COPIES_BYTES) as copies:
             slides = StoredSlides(store, copies)
             for done, (scan, accession) in enumerate(scans):
                 self.progress(done / len(scans))
                 with database.reading() as session:
-                    marks, mpp = judged_marks(session, scan.id)
+                    marks, unjudged, mpp = judged_marks(session, scan.id)
                 manifest = slides.manifest(scan.id, scan.manifest_sha256 or "")
                 with slides.open(scan.id, manifest, slides.generations(scan.id, manifest), mpp) as slide:
-                    patient = self.patients.get(fold(accession), accession)
-                    self.into.examples += self.cutter.cut(slide, patient, marks, scan.slide_sha256 or "")
+                    patient = self.patients.get(fold(accession)) or alike.get(patient_key(accession))
+                    self.into.examples += self.cutter.cut(
+                        slide, patient or accession, [*marks, *unjudged], scan.slide_sha256 or "", accession
+                    )
+                unlisted += not patient
                 undecided += sum(mark.is_positive is None for mark in marks)
                 self.into.is_simulated |= is_simulated(scan, accession)
         self.into.notes.append(f"Verdicts on {len(scans):,} scans; left out as unsure or tied: {undecided:,}.")
+        if self.patients and unlisted:
+            self.into.notes.append(f"Scans that --patients does not list, each taken for a patient: {unlisted:,}.")
 
 
 def is_simulated(scan: Scan, accession: str) -> bool:
     return scan.scanner == SIMULATED_SCANNER or accession.startswith("DEMO-")
 
 
-def judged_marks(session: Session, scan_id: str) -> tuple[list[Mark], float]:
-    """Over all the scan's analyses, each reader's last word on each place; then their majority."""
-    rows = session.execute(
-        select(Verdict, Analysis)
-        .join(Analysis)
-        .filter_by(scan_id=scan_id)
-        .order_by(Verdict.given_at, Analysis.id.desc())
-    ).all()
-    findings = {analysis.id: machine_findings(analysis) for analysis in {analysis for _, analysis in rows}}
-    mpp: float = (rows[-1][1].result or {})["mpp"]
-    said: dict[Mark, dict[str, str]] = defaultdict(dict)
+def judged_marks(session: Session, scan_id: str) -> tuple[list[Mark], list[Mark], float]:
+    """Each place's majority of its readers' last words; the machine's calls that nobody judged; and the pixel size."""
+    finished = select(Analysis).filter_by(scan_id=scan_id).where(Analysis.call.is_not(None)).order_by(Analysis.id)
+    analyses = session.scalars(finished).all()
+    findings, latest = {analysis.id: machine_findings(analysis) for analysis in analyses}, analyses[-1]
+    mpp: float = (latest.result or {})["mpp"]
     near: dict[tuple[int, int, float], Mark] = {}
-    for verdict, analysis in rows:
-        finding = findings[analysis.id].get(verdict.finding_id)
-        if finding and finding.kind == GROUP:  # too thick to tell which cell is meant
-            continue
-        place = Mark(verdict.x_px, verdict.y_px, verdict.plane, None)
-        if finding and finding.HasField("tile"):
-            place = Mark(finding.tile.x_px, finding.tile.y_px, verdict.plane, None, *[finding.tile.side_um] * 2)
-        # Two models put one nucleus a few pixels apart.
+
+    def merged(place: Mark) -> Mark:
+        """Two models put one nucleus a few pixels apart."""
         column, row = (int(at_px * mpp // _SAME_CELL_UM) for at_px in place[:2])
         squares = ((column + across, row + down, place.width_um) for across in (0, -1, 1) for down in (0, -1, 1))
         same = (near[square] for square in squares if square in near)
         place = next((each for each in same if math.dist(each[:2], place[:2]) * mpp < _SAME_CELL_UM), place)
         near.setdefault((column, row, place.width_um), place)
-        said[place][verdict.user] = verdict.verdict
-    return [place._replace(is_positive=_majority([*by_user.values()])) for place, by_user in said.items()], mpp
+        return place
+
+    said: dict[Mark, dict[str, bool | None]] = defaultdict(dict)
+    originals: dict[tuple[object, ...], Finding | None] = {}
+    given = select(Verdict).where(Verdict.analysis_id.in_(findings)).order_by(Verdict.given_at, Verdict.analysis_id)
+    for verdict in session.scalars(given):
+        finding = findings[verdict.analysis_id].get(verdict.finding_id)
+        # A re-analysis copies all but rejections. A copy keeps its time and place, but not that it was of a tile.
+        words = verdict.user, verdict.verdict, verdict.given_at, verdict.x_px, verdict.y_px
+        original = originals.setdefault(words, finding)
+        finding = finding or original
+        is_superseded = verdict.analysis_id != latest.id and verdict.verdict != Said.REJECTED
+        is_group = finding and finding.kind == GROUP  # too thick to tell which cell is meant
+        if not (is_superseded or is_group):
+            place = _place_of(finding) if finding else Mark(verdict.x_px, verdict.y_px, verdict.plane, None)
+            said[merged(place)][verdict.user] = _LABELS.get(verdict.verdict)
+    called = (merged(_place_of(finding)) for finding in findings[latest.id].values() if finding.above_threshold)
+    judged = [place._replace(is_positive=majority(by_user.values())) for place, by_user in said.items()]
+    return judged, [place for place in called if place not in said], mpp
 
 
-def _majority(verdicts: Sequence[str]) -> bool | None:
-    tally = Counter(verdicts)
-    return None if tally[Said.CONFIRMED] == tally[Said.REJECTED] else tally[Said.CONFIRMED] > tally[Said.REJECTED]
+def _place_of(finding: Finding) -> Mark:
+    if finding.HasField("tile"):
+        return Mark(finding.tile.x_px, finding.tile.y_px, finding.plane, None, *[finding.tile.side_um] * 2)
+    return Mark(finding.x_px, finding.y_px, finding.plane, None)

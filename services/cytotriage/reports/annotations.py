@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from cytotriage.detection.result import SlideResult
+from cytotriage.detection.result import UNEDITED_MARK, SlideResult
 
-NDPA_MARK = "written by cytotriage"
 _CELL_RADIUS_UM = 30
 _CIRCLE_CORNERS = 24
 
@@ -59,7 +58,7 @@ def geojson(result: SlideResult) -> str:
                 },
             }
         )
-    return json.dumps({"type": "FeatureCollection", "features": features}) + "\n"
+    return json.dumps({"type": "FeatureCollection", "note": UNEDITED_MARK, "features": features}) + "\n"
 
 
 def ndpa(result: SlideResult) -> str:
@@ -69,7 +68,7 @@ def ndpa(result: SlideResult) -> str:
     # The viewer goes by the file's own pixel size, which differs a little between the axes.
     mpp_x, mpp_y = slide.stated_mpp or (slide.mpp, slide.mpp)
     root = ElementTree.Element("annotations")
-    root.append(ElementTree.Comment(NDPA_MARK))
+    root.append(ElementTree.Comment(UNEDITED_MARK))
     for number, mark in enumerate(_marks(result), start=1):
         x_nm = round(centre_x_nm + (mark.x_px - slide.width_px / 2) * mpp_x * 1000)
         y_nm = round(centre_y_nm + (mark.y_px - slide.height_px / 2) * mpp_y * 1000)

@@ -6,16 +6,30 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from cytotriage.errors import Refusal, RefusedError
 from cytotriage.reports.table import results_csv
 from cytotriage.reports.writing import replace_files
 from cytotriage.study.analysis import study_accuracy
+from cytotriage.study.join import MACHINE_TESTS
 from cytotriage.study.result import Study
+from cytotriage.tables.words import squeeze
 from cytotriage.training.evaluation import Evaluation
 from cytotriage.training.locking import EVALUATION_FILE
-from cytotriage.training.outcomes import Errors, Reading
+from cytotriage.training.outcomes import Cohort, Errors, Reading
 
 FORMAT_VERSION = 1
 _TABLE, _RESULTS, _COMPARED = "slides.csv", "results.jsonl", "compared_call"
+_OWN_COLUMNS = "accession", "slide", "patient", _COMPARED, *MACHINE_TESTS
+
+
+def require_room(cohort: Cohort, columns: Sequence[str], out: Path) -> None:
+    """Refuses now what would otherwise fail, or replace the user's files, after hours."""
+    for name in columns:
+        if squeeze(cohort.table.column(name).name) in map(squeeze, _OWN_COLUMNS):
+            raise RefusedError(Refusal.BAD_INPUT, f"{cohort.table.place}: the report has its own {name!r}. Rename it.")
+    present = {path.name for path in out.glob("[!.]*")}
+    if present and not {_TABLE, _RESULTS} <= present:
+        raise RefusedError(Refusal.BAD_INPUT, f"{out} holds other files than an evaluation's. Give a new --out.")
 
 
 def write_evaluation(

@@ -6,6 +6,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from cytotriage.detection.result import UNEDITED_MARK
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.reports import annotations
 from cytotriage.reports.outcome import Outcome
@@ -54,7 +55,7 @@ class ReportFolder:
         if not any(path.exists() for path in paths.values()):
             return True
         # NDP.view saves a person's own annotations into this file, and drops the mark as it does.
-        if paths[_NDPA].exists() and annotations.NDPA_MARK.encode() not in paths[_NDPA].read_bytes():
+        if paths[_NDPA].exists() and UNEDITED_MARK.encode() not in paths[_NDPA].read_bytes():
             return False
         stored = _stored_row(paths[_RESULT])
         if not stored or Path(stored["file"]).resolve() != Path(content["file"]).resolve():

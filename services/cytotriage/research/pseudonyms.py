@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from cytotriage.cases.tables import Case, Scan
 from cytotriage.tables import fold
-from cytotriage.training.patients import Key, patient_key
+from cytotriage.training.patients import Key
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,7 @@ class Pseudonyms:
         return self.key.pseudonym("K", "")
 
     def patient(self, case: Case) -> str:
-        listed = self.patients.get(fold(case.accession))
-        return self.key.pseudonym("P", f"patient {patient_key(listed)}" if listed else f"case {case.accession}")
+        return self.key.patient_pseudonym(self.patients.get(fold(case.accession)), case.accession)
 
     def case(self, case: Case) -> str:
         return self.key.pseudonym("C", case.accession)

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from cytotriage.detection.geometry import MODEL_MPP, TILE_PX
+from cytotriage.detection.result import UNEDITED_MARK
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.images import Floats
 from cytotriage.slides import find_slides, open_slide
@@ -24,8 +25,10 @@ from cytotriage.training.tile_files import label_of
 
 SUFFIXES = (".geojson", ".ndpa")
 MAX_BYTES = 256 << 20
+_MALFORMED = ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError, ElementTree.ParseError
 _MAX_POSITIVE_UM = 1.15 * TILE_PX * MODEL_MPP
-_BOX_SHARE = 0.95
+_BOX_SHARE = 0.999
+_MIN_BOX_UM = 10.0
 
 
 class _Shape(NamedTuple):
@@ -33,17 +36,21 @@ class _Shape(NamedTuple):
     points_px: Floats
     """At full resolution."""
     plane: int
+    has_holes: bool = False
 
 
 def read_annotations(path: Path, mpp: float | None, cutter: Cutter, into: Labelled) -> None:
     """The slide lies beside the file: `a.ndpi` for `a.ndpi.ndpa`, `a.ndpi.geojson` or `a.geojson`."""
     if path.stat().st_size > MAX_BYTES:
         raise RefusedError(Refusal.TOO_LARGE, f"{path} is over {MAX_BYTES >> 20} MiB. Export only the judged cells.")
+    if UNEDITED_MARK.encode() in (content := path.read_bytes()):
+        into.notes.append("A file of annotations was left out: it holds the machine's calls, and no viewer saved it.")
+        return
     slide_path = _slide_of(path)
     with open_slide(slide_path, mpp=mpp) as slide:
         try:
-            shapes = [*(_ndpa if path.suffix.lower() == ".ndpa" else _geojson)(path.read_bytes(), slide.info)]
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError, ElementTree.ParseError) as error:
+            shapes = [*(_ndpa if path.suffix.lower() == ".ndpa" else _geojson)(content, slide.info)]
+        except _MALFORMED as error:
             raise RefusedError(Refusal.BAD_INPUT, f"{path} is not a viewer's annotations ({error!r}).") from error
         marks = [_mark(shape, slide.info, path) for shape in shapes if shape.name]
         into.examples += cutter.cut(slide, patient_in(slide_path), marks, slide.checksum())
@@ -62,7 +69,7 @@ def _slide_of(path: Path) -> Path:
 
 def _mark(shape: _Shape, info: SlideInfo, path: Path) -> Mark:
     try:
-        label = label_of(re.sub(r"(?<=\D)[ #]+\d+$", "", shape.name))  # as in "DS cell 12"
+        label = label_of(re.sub(r"(?<=\D)[ #]+[1-9]\d*$", "", shape.name))  # as in "DS cell 12"
     except ValueError as error:
         raise RefusedError(Refusal.BAD_INPUT, f"{path}: the class {quoted(shape.name)} {error}") from None
     low, high = shape.points_px.min(axis=0), shape.points_px.max(axis=0)
@@ -76,7 +83,7 @@ def _mark(shape: _Shape, info: SlideInfo, path: Path) -> Mark:
         raise RefusedError(Refusal.BAD_INPUT, f"{place} is larger than a tile. Mark the cells in it instead.")
     # What lies beside an outline, but within its box, was not judged.
     is_box = cv2.contourArea((shape.points_px - low).astype(np.float32)) >= _BOX_SHARE * np.prod(high - low)
-    if label is False and not mark.is_cell and not is_box:
+    if label is False and not mark.is_cell and (not is_box or shape.has_holes or size_um.min() < _MIN_BOX_UM):
         raise RefusedError(Refusal.BAD_INPUT, f"{place} is larger than a cell. Mark a negative area by a rectangle.")
     return mark
 
@@ -87,14 +94,15 @@ def _geojson(content: bytes, info: SlideInfo) -> Iterator[_Shape]:
     for feature in document if isinstance(document, list) else document.get("features", [document]):
         properties, geometry = feature.get("properties") or {}, feature.get("nucleusGeometry") or feature["geometry"]
         classes = properties.get("classification") or {}
-        name = str(classes.get("name") or next(iter(classes.get("names") or []), ""))
+        name = str(classes.get("name") or ": ".join(classes.get("names") or []))
         measured = properties.get("measurements")
         z_um = measured.get("z_um") if isinstance(measured, dict) else None
         plane = int(geometry["plane"]["z"]) if "plane" in geometry else _plane(info, z_um)
         parts = geometry["coordinates"] if geometry["type"].startswith("Multi") else [geometry["coordinates"]]
         for part in parts:
-            points = np.array(part[0] if geometry["type"].endswith("Polygon") else part, float, ndmin=2)[:, :2]
-            yield _Shape(name, points.reshape(len(points), 2) + info.bounds[:2], plane)
+            outline, *holes = part if geometry["type"].endswith("Polygon") else [part]
+            points = np.array(outline, float, ndmin=2)[:, :2]
+            yield _Shape(name, points.reshape(len(points), 2) + info.bounds[:2], plane, bool(holes))
 
 
 def _ndpa(content: bytes, info: SlideInfo) -> Iterator[_Shape]:

@@ -36,11 +36,12 @@ def calibrated(
 ) -> tuple[Bundle, str]:
     """With a summary. A slide with a quality fault is left out, since no threshold makes it negative."""
     seen = Seen.by(bundle)
-    familiar = sum(seen.includes(key, slide.patient) for slide in cohort.slides)
+    familiar = sum(seen.includes(key, *slide.names) for slide in cohort.slides)
     best_scores, labels = [], []
-    for reading in runner.read(cohort.slides, Scorer(bundle, runner.device)):
+    # The new threshold may lie among the scores that a first pass gives only roughly.
+    for reading in runner.read(cohort.slides, Scorer(bundle, runner.device, first_pass=False)):
         if result := reading.result:
-            seen.add(key, [reading.slide.patient, result.slide_sha256])
+            seen.add(key, [reading.slide.patient, reading.slide.accession, result.slide_sha256])
             if not result.reasons:
                 scores = [cell.score for cell in (*result.cells, *result.candidates)[:MAX_CUT_OFF]]
                 best_scores.append(scores + [0.0] * (MAX_CUT_OFF - len(scores)))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from cytotriage.detection.bundle import Bundle
+from cytotriage.detection.card import preparation_of
 from cytotriage.detection.result import Call, SlideResult
 from cytotriage.detection.scoring import Scorer
 from cytotriage.errors import Refusal, RefusedError
@@ -13,6 +14,7 @@ from cytotriage.training.patients import Key, Seen
 
 _SAME_CELL_UM = 8.0
 _ROWS_NAMED = 10
+_SEEN = "the model was trained or calibrated on"
 
 
 @dataclass(frozen=True)
@@ -57,16 +59,14 @@ def evaluate_bundles(
     if seen.hashes.keys() - {key.fingerprint} and not other_laboratory:
         fix = "Give that key with --patient-key; or --other-laboratory, if they cannot be this laboratory's patients."
         raise RefusedError(Refusal.BAD_INPUT, f"The model's training patients are kept under another key. {fix}")
-    # A patient may be known to the model by an accession, or by a file's name.
-    accessions = column.cells if (column := cohort.table.find("accession")) else [""] * len(cohort.table)
-    names = ((slide, (slide.patient, accessions[slide.row])) for slide in cohort.slides)
-    _require_unseen(
-        cohort, "patients", [slide.row for slide, each in names if any(n and seen.includes(key, n) for n in each)]
-    )
+    _refuse_rows(cohort, f"{_SEEN} the patients", [s.row for s in cohort.slides if seen.includes(key, *s.names)])
+    named = ((slide.row, preparation_of("/".join(slide.path.parts[-2:]), None)) for slide in cohort.slides)
+    unsuited = [row for row, preparation in named if preparation and not bundles[0].card.is_for(preparation)]
+    _refuse_rows(cohort, "the model is not locked for the preparation of the slides", unsuited)
     scorer, readings = Scorer(bundles[0], runner.device), []
     for reading in runner.read(cohort.slides, scorer):
         if reading.result and seen.includes(key, reading.result.slide_sha256):
-            _require_unseen(cohort, "slides", [reading.slide.row])
+            _refuse_rows(cohort, f"{_SEEN} the slides", [reading.slide.row])
         readings.append(reading)
     scored = [each for each in readings if each.result and each.result.qc.is_taken_as_dual_stain]
     # A loss shows only where there are cells, and matters most where a case was missed.
@@ -79,10 +79,9 @@ def evaluate_bundles(
     return Evaluation(cohort, bundles, [readings, *compared], screen)
 
 
-def _require_unseen(cohort: Cohort, what: str, rows: Sequence[int]) -> None:
+def _refuse_rows(cohort: Cohort, fault: str, rows: Sequence[int]) -> None:
     if rows:
         lines = ", ".join(str(cohort.table.lines[row]) for row in rows[:_ROWS_NAMED]) + ", …" * (
             len(rows) > _ROWS_NAMED
         )
-        cause = f"the model was trained or calibrated on the {what} in line {lines}. Take them out."
-        raise RefusedError(Refusal.BAD_INPUT, f"{cohort.table.place}: {cause}")
+        raise RefusedError(Refusal.BAD_INPUT, f"{cohort.table.place}: {fault} in line {lines}. Take them out.")

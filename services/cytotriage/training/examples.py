@@ -31,6 +31,7 @@ class Example:
     """The label is of the cell that lies this near to the picture's centre. If None, it is of the whole picture."""
     colours: SlideColours | None = None
     slide_sha256: str = ""
+    accession: str = field(default="", repr=False)
 
     def pixels(self) -> Rgb:
         with open_picture(self.path) as picture:
@@ -76,9 +77,25 @@ def _over_white(picture: Image.Image) -> Image.Image:
     return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
 
 
+def _patient_keys(examples: Sequence[Example]) -> list[str]:
+    """Two sources may know one patient by different names. A slide or an accession that they share joins those."""
+    joined: dict[str, str] = {}
+
+    def key_of(name: str) -> str:
+        key = patient_key(name)
+        while key in joined:
+            key = joined[key]
+        return key
+
+    for names in sorted({(each.patient, each.accession, each.slide_sha256) for each in examples}):
+        first, *others = dict.fromkeys(key_of(name) for name in names if name)
+        joined |= dict.fromkeys(others, first)
+    return [key_of(example.patient) for example in examples]
+
+
 def split_by_patient(examples: Sequence[Example], seed: int) -> tuple[list[Example], list[Example]]:
     """For training, and held out. Of some random splits, the one that holds out nearest to a fifth of each label."""
-    keys = [patient_key(example.patient) for example in examples]
+    keys = _patient_keys(examples)
     counts = Counter(zip(keys, (example.is_positive for example in examples), strict=True))
     patients = sorted({*keys})
     by_label = np.array([[counts[patient, label] for label in (False, True)] for patient in patients]).reshape(-1, 2)

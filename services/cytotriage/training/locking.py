@@ -24,7 +24,7 @@ def locked(bundle: Bundle, preparations: Sequence[str]) -> Bundle:
     _require(card.unlocked, f"Model {card.name} is locked already.")
     fix = "Run `cytotriage model calibrate`: cut-offs hold only for the weights that they were chosen with."
     _require(card.calibrated_on, f"Model {card.name} is not calibrated. {fix}")
-    named = tuple(sorted({*preparations} or card.preparations))
+    named = tuple(sorted({*preparations}))
     _require(named, "Say which slides the model was calibrated on, with --preparation thinprep or surepath.")
     validated_on = "No blinded slides yet. Its accuracy is unknown."
     return _with_page(bundle, replace(card, preparations=named, validated_on=validated_on, unlocked=False))

@@ -45,14 +45,18 @@ class Cutter:
     folder: Path
     for_tiles: bool
 
-    def cut(self, slide: Slide, patient: str, marks: Sequence[Mark], sha256: str) -> list[Example]:
+    def cut(self, slide: Slide, patient: str, marks: Sequence[Mark], sha256: str, accession: str = "") -> list[Example]:
         frame = Frame.of(slide.info)
         colours = survey_slide(slide, frame).colours
-        suspects = np.array([m[:2] for m in marks if m.is_positive is not False]).reshape(-1, 2) / frame.downsample
+        suspects = [mark for mark in marks if mark.is_positive is not False]
+        centres = np.array([mark[:2] for mark in suspects]).reshape(-1, 2) / frame.downsample
+        # A pixel less, so that a tile does not reach into the one beside it.
+        reaches = np.maximum(np.array([mark[-2:] for mark in suspects]).reshape(-1, 2) / frame.mpp / 2 - 1, 0)
+        lows, highs = centres - reaches, centres + reaches
         wanted = []
         for mark in marks:
             for box in self._boxes(mark, frame) if mark.is_positive is not None else ():
-                shows_suspect = ((suspects >= box[:2]) & (suspects < np.add(box[:2], box[2:]))).all(axis=1).any()
+                shows_suspect = ((highs >= box[:2]) & (lows < np.add(box[:2], box[2:]))).all(axis=1).any()
                 is_about_one_cell = mark.is_cell and not self.for_tiles
                 if mark.is_positive or is_about_one_cell or not shows_suspect:
                     wanted.append((mark.plane, box.y, box, mark))
@@ -69,16 +73,19 @@ class Cutter:
                     path.write_bytes(cv2.imencode(".png", on_glass(region, colours)[..., ::-1])[1].tobytes())
                     reach_um = max(_MIN_REACH_UM, mark.width_um / 2, mark.height_um / 2)
                     reach_px = reach_um / frame.mpp if mark.is_cell else None
-                    examples.append(Example(patient, mark.is_positive, path, 1.0, reach_px, colours, sha256))
+                    examples.append(Example(patient, mark.is_positive, path, 1.0, reach_px, colours, sha256, accession))
         return examples
 
     def _boxes(self, mark: Mark, frame: Frame) -> Iterator[Box]:
         """In model pixels."""
         x, y = mark.x_px / frame.downsample, mark.y_px / frame.downsample
-        side_px = TILE_PX
+        extents_px = mark.width_um / frame.mpp, mark.height_um / frame.mpp
+        width = height = TILE_PX
         if mark.is_cell:
-            side_px = _TILE_PATCH_PX if self.for_tiles else _CELL_PATCH_PX
-        counts = [max(1, int(side_um / frame.mpp / TILE_PX + 0.01)) for side_um in (mark.width_um, mark.height_um)]
+            width = height = _TILE_PATCH_PX if self.for_tiles else _CELL_PATCH_PX
+        elif not mark.is_positive:  # what lies outside the rectangle was not judged
+            width, height = (min(TILE_PX, round(extent_px)) for extent_px in extents_px)
+        counts = [max(1, int(extent_px / TILE_PX + 0.01)) for extent_px in extents_px]
         for column, row in product(*map(range, counts)):
-            left, top = x + (column - counts[0] / 2) * side_px, y + (row - counts[1] / 2) * side_px
-            yield Box(round(left), round(top), side_px, side_px)
+            left, top = x + (column - counts[0] / 2) * width, y + (row - counts[1] / 2) * height
+            yield Box(round(left), round(top), width, height)

@@ -14,7 +14,8 @@ from cytotriage.errors import Refusal, RefusedError
 from cytotriage.slides import open_slide
 from cytotriage.study.columns import read_outcome
 from cytotriage.tables import Table, read_table
-from cytotriage.training.tile_files import listed_files, patients_of
+from cytotriage.training.patients import patient_in
+from cytotriage.training.tile_files import ACCESSION_COLUMN, listed_files, patients_of
 
 _SLIDE_COLUMN = ("slide", "file", "path", "slide file", "file name", "scan")
 
@@ -26,6 +27,12 @@ class KnownSlide:
     is_case: bool
     row: int
     """In the table, from 0."""
+    accession: str = field(default="", repr=False)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Those by which a model may know the patient."""
+        return self.patient, self.accession, patient_in(self.path)
 
 
 @dataclass(frozen=True)
@@ -113,9 +120,12 @@ def read_cohort(path: Path, outcome: str, endpoint: str | None) -> Cohort:
         if first_rows.setdefault(file, row) != row:
             raise column.refusal(row, "is listed twice.")
     outcomes, endpoint_name, _ = read_outcome(table.column(outcome), outcome, endpoint)
-    rows = enumerate(zip(files, patients_of(table, files), outcomes.tolist(), strict=True))
+    accessions = found.identifiers() if (found := table.find(*ACCESSION_COLUMN)) else [""] * len(table)
+    rows = enumerate(zip(files, patients_of(table, files), outcomes.tolist(), accessions, strict=True))
     slides = [
-        KnownSlide(file, patient, bool(value), row) for row, (file, patient, value) in rows if not math.isnan(value)
+        KnownSlide(file, patient, bool(value), row, accession)
+        for row, (file, patient, value, accession) in rows
+        if not math.isnan(value)
     ]
     if not slides:
         raise RefusedError(Refusal.BAD_INPUT, f"{table.place} has no slide with an outcome.")

@@ -15,7 +15,7 @@ from typing import Self
 
 from cytotriage.detection.bundle import Bundle
 from cytotriage.errors import Refusal, RefusedError
-from cytotriage.tables.words import squeeze
+from cytotriage.tables import fold
 
 SEEN_FILE = "seen.json"
 _KEY_BYTES = 32
@@ -23,7 +23,7 @@ _KEY_BYTES = 32
 
 def patient_key(patient: str) -> str:
     """Errs towards one patient: letter case, punctuation and the zeros that a spreadsheet drops make no other."""
-    return re.sub(r"(?<!\d)0+(?=\d)", "", squeeze(patient))
+    return re.sub(r"(?<!\d)0+(?=\d)", "", re.sub(r"[\W_]", "", fold(patient)) or fold(patient))
 
 
 def patient_in(file: Path) -> str:
@@ -57,6 +57,10 @@ class Key:
         """For exports. It is exact, and unlike any `hash`, so that no bundle can be matched with an export."""
         return initial + hmac.digest(self.secret, f"pseudonym {initial} {name}".encode(), "sha256").hex()[:15]
 
+    def patient_pseudonym(self, patient: str | None, accession: str) -> str:
+        """A case whose patient is not known is a patient of its own."""
+        return self.pseudonym("P", f"patient {patient_key(patient)}" if patient else f"case {accession}")
+
 
 @dataclass(frozen=True)
 class Seen:
@@ -75,8 +79,10 @@ class Seen:
         self.hashes.setdefault(key.fingerprint, set()).update(map(key.hash, {*patients_and_slides} - {""}))
         return self
 
-    def includes(self, key: Key, patient_or_sha256: str) -> bool:
-        return key.hash(patient_or_sha256) in self.hashes.get(key.fingerprint, ())
+    def includes(self, key: Key, *patients_and_slides: str) -> bool:
+        """Any of them, under their own names or those that an export of tiles gave them."""
+        exported = (key.patient_pseudonym(known, fold(name)) for name in patients_and_slides for known in (name, None))
+        return not self.hashes.get(key.fingerprint, set()).isdisjoint(map(key.hash, (*patients_and_slides, *exported)))
 
     @property
     def files(self) -> dict[str, bytes]:

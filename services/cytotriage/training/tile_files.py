@@ -2,20 +2,22 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations
 from pathlib import Path
 
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.slides.signatures import is_junk
 from cytotriage.study.agreement import cohens_kappa
-from cytotriage.study.vocabulary import absence, yes_or_no
+from cytotriage.study.vocabulary import absence, is_dash, yes_or_no
 from cytotriage.tables import Column, Table, fold, read_table
 from cytotriage.tables.words import squeeze
 from cytotriage.training.examples import Example, Labelled
 from cytotriage.training.patients import patient_in, patient_key
 
-PATIENT_COLUMN = ("patient", "patient id", "subject", "subject id", "participant", "participant id", "mrn")
+_SUFFIXES = "", " id", " number", " no", " nr", " code"
+PATIENT_COLUMN = (*(who + suffix for who in ("patient", "subject", "participant") for suffix in _SUFFIXES), "mrn")
+ACCESSION_COLUMN = tuple("accession" + suffix for suffix in _SUFFIXES)
 _TILE_COLUMN = ("tile", "file", "image", "path", "file name", "tile file")
 _OBSERVER = "OBSERVER|OBS|READER|RATER|REVIEWER"
 _PICTURES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"}
@@ -28,10 +30,10 @@ _WORDS = {
 
 def label_of(text: str) -> bool | None:
     """None for no opinion."""
-    if re.fullmatch(r"DS ?[-\u2013\u2212]", fold(text)):  # before its dash is taken for punctuation
-        return False
     if (answer := yes_or_no(text)) is not None or absence(text):
         return answer
+    if is_dash(fold(text)[-1:]) and _WORDS[True].fullmatch(squeeze(fold(text)[:-1])):  # a minus, not punctuation
+        return False
     for label, words in _WORDS.items():
         if words.fullmatch(squeeze(text)):
             return label
@@ -51,13 +53,17 @@ def read_folders(folder: Path, zoom: float, into: Labelled) -> None:
                 continue
             if path.suffix.lower() not in _PICTURES:
                 others += 1
-            elif "_" not in path.stem.lstrip("_"):
-                cause = "Name tiles <patient>_<anything>, so that no patient is both trained and checked on."
-                raise RefusedError(Refusal.BAD_INPUT, f"{path} names no patient. {cause}")
             else:
-                into.examples.append(Example(patient_in(path), label, path, zoom))
+                into.examples.append(Example(_patient_of_tile(path), label, path, zoom))
     if others:
         into.notes.append(f"Files left out because they are not pictures: {others:,}.")
+
+
+def _patient_of_tile(path: Path) -> str:
+    if "_" not in path.stem.lstrip("_"):
+        cause = "Name tiles <patient>_<anything>, so that no patient is both trained and checked on."
+        raise RefusedError(Refusal.BAD_INPUT, f"{path} names no patient. {cause}")
+    return patient_in(path)
 
 
 def read_observers(path: Path, observers: Sequence[str], zoom: float, into: Labelled) -> None:
@@ -65,28 +71,42 @@ def read_observers(path: Path, observers: Sequence[str], zoom: float, into: Labe
     table = read_table(path, [_TILE_COLUMN, *observers])
     tiles = table.column(*_TILE_COLUMN)
     files = listed_files(tiles, path.parent)
-    patients = patients_of(table, files)
+    patients = patients_of(table, files, _patient_of_tile)
     votes: dict[Path, dict[str, bool]] = defaultdict(dict)
-    for names, column in _opinions(table, observers):
-        has_plus = "+" in column.texts  # a dash alone is otherwise an empty cell
-        labels = column.parse(lambda text, has_plus=has_plus: False if has_plus and text == "-" else label_of(text))  # type: ignore[misc]
-        for row, (file, name, label) in enumerate(zip(files, names, labels, strict=True)):
+    opinions = _opinions(table, observers)
+    has_plus = any(fold(text) == "+" for _, column in opinions for text in column.texts)
+
+    def labels_in(column: Column) -> list[bool | None]:
+        """Without a plus anywhere, a dash is an empty cell."""
+        return column.parse(lambda text: False if has_plus and is_dash(text) else label_of(text))
+
+    for names, column in opinions:
+        for row, (file, name, label) in enumerate(zip(files, names, labels_in(column), strict=True)):
             if label is not None and votes[file].setdefault(name, label) != label:
                 raise tiles.refusal(row, "has another label from the same observer in an earlier row.")
     patient_of: dict[Path, str] = {}
     for row, (file, patient) in enumerate(zip(files, patients, strict=True)):
         if patient_key(patient_of.setdefault(file, patient)) != patient_key(patient):
             raise tiles.refusal(row, "belongs to another patient in an earlier row.")
+    agreed: dict[Path, list[bool]] = defaultdict(list)
+    if not observers and (consensus := table.find("consensus")):
+        for file, label in zip(files, labels_in(consensus), strict=True):
+            agreed[file] += [] if label is None else [label]
     undecided = 0
     for file, patient in patient_of.items():
-        tally = Counter(votes[file].values())
-        if tally[True] == tally[False]:
+        if (label := majority(agreed[file] or votes[file].values())) is None:
             undecided += 1
         else:
-            into.examples.append(Example(patient, tally[True] > tally[False], file, zoom))
+            into.examples.append(Example(patient, label, file, zoom))
     into.notes += _agreement([*votes.values()])
     if undecided:
         into.notes.append(f"Tiles left out for want of a majority: {undecided:,}.")
+
+
+def majority(labels: Iterable[bool | None]) -> bool | None:
+    """None for a tie."""
+    tally = Counter(labels)
+    return None if tally[True] == tally[False] else tally[True] > tally[False]
 
 
 def listed_files(column: Column, folder: Path) -> list[Path]:
@@ -100,9 +120,9 @@ def listed_files(column: Column, folder: Path) -> list[Path]:
     return column.parse(existing)
 
 
-def patients_of(table: Table, files: Sequence[Path]) -> list[str]:
+def patients_of(table: Table, files: Sequence[Path], by_name: Callable[[Path], str] = patient_in) -> list[str]:
     if not (column := table.find(*PATIENT_COLUMN)):
-        return [patient_in(file) for file in files]
+        return [*map(by_name, files)]
     if "" in (patients := column.identifiers()):
         raise column.refusal(patients.index(""), "names no patient.")
     return patients
@@ -112,9 +132,9 @@ def _opinions(table: Table, observers: Sequence[str]) -> list[tuple[Sequence[str
     """Each column of labels, with each row's observer."""
     if not observers and (who := table.find(*_OBSERVER.split("|"))) and (label := table.find("label", "verdict")):
         return [(who.identifiers(), label)]
-    numbered = [name for name in table.header if re.fullmatch(rf"({_OBSERVER}|LABEL)(\d+|[A-Z])", squeeze(name))]
+    numbered = [name for name in table.header if re.fullmatch(rf"({_OBSERVER}|LABEL)(\d+|[A-R])", squeeze(name))]
     columns = [*map(table.column, observers or numbered)] or [
-        table.column("label", "verdict", "class", "consensus", "ds")
+        table.column("label", "labels", "verdict", "class", "consensus", "ds")
     ]
     return [([column.name] * len(table), column) for column in columns]
 

@@ -46,6 +46,10 @@ def train_bundle(
     labelled: Labelled, recipe: Recipe, start: Bundle, naming: Naming, work: WorkFolder, listener: Listener
 ) -> tuple[Bundle, list[Epoch]]:
     """Goes on from `start`'s weights if it holds this network. Otherwise it takes only its finder and cell network."""
+    is_cell = recipe.network == CELL_NETWORK
+    if is_cell and start.card.networks != (CELL_NETWORK,):
+        cause = f"Model {start.card.name} is a tile network or an ensemble. Give one cell network as --from."
+        raise RefusedError(Refusal.BAD_INPUT, cause)
     examples = _without_repeats(labelled.examples)
     training, held_out = split_by_patient(examples, recipe.seed)
     notes: list[str] = []
@@ -63,8 +67,7 @@ def train_bundle(
     from cytotriage.training.tile_lessons import TileLessons
 
     keras.utils.set_random_seed(recipe.seed)
-    is_cell = recipe.network == CELL_NETWORK
-    stem, goes_on = CELL_NETWORK if is_cell else "tile", is_cell or start.card.networks == (recipe.network,)
+    stem, goes_on = CELL_NETWORK if is_cell else "tile", start.card.networks == (recipe.network,)
     model = load_model(start, stem) if goes_on else build(recipe.network)
     lessons: CellLessons | TileLessons
     if is_cell:
@@ -97,7 +100,7 @@ def train_bundle(
     listener.progress("exporting", 0)
     contents = start.network_files(FINDER) | start.network_files(CELL_NETWORK) | export.network_files(model, stem)
     exact = _held_out_scores(contents[stem + FLOAT], lessons)
-    if np.abs(exact - sigmoid(held_out_logits(model, lessons))).max() > _EXPORT_TOLERANCE:
+    if not np.allclose(exact, sigmoid(held_out_logits(model, lessons)), rtol=0, atol=_EXPORT_TOLERANCE):
         raise CytotriageError("The exported network does not give the trained one's scores.")
     card, rescore_from = _card(recipe.network, start.card, goes_on, naming, labelled, examples), 0.0
     if isinstance(lessons, TileLessons) and recipe.quantise:
@@ -105,7 +108,8 @@ def train_bundle(
         rescore_from = _add_quantised(contents, lessons, exact, card.threshold, note)
     record = {"recipe": asdict(recipe), "start": start.digest, "notes": notes, "history": [*map(asdict, history)]}
     contents[stem + RECORD] = json.dumps(record, indent=1).encode()
-    seen = Seen.by(start).add(naming.key, (text for each in examples for text in (each.patient, each.slide_sha256)))
+    names = (name for each in examples for name in (each.patient, each.accession, each.slide_sha256))
+    seen = Seen.by(start).add(naming.key, names)
     return seal_bundle(card, contents | seen.files, rescore_from), history
 
 

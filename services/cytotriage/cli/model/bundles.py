@@ -38,7 +38,7 @@ def combine(bundles: tuple[Path, ...], out: Path, name: str | None) -> None:
     "preparations",
     type=options.PREPARATION,
     multiple=True,
-    help="The slides that it may read.  [default: a tile network's published one]",
+    help="The slides that it was calibrated on, and so may read.",
 )
 @click.option("--evaluation", metavar="DIR", type=ANY_PATH, help="Put this result of `evaluate` on the model's card.")
 @in_place_option
