@@ -17,6 +17,7 @@ from cytotriage.cases.database import Database
 from cytotriage.cases.tables import Scan, State
 from cytotriage.cloud.folder_store import FolderStore
 from cytotriage.cloud.manifest import MANIFESTS, slide_object
+from cytotriage.cloud.settings import DataFolder
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.files import replacing
 from cytotriage.records import Records, backup_scratch, postgres, sqlite_file
@@ -53,21 +54,20 @@ class Backup:
 
 
 def back_up_folder(database: Database, root: Path, into: Path, keep: int | None, progress: Progress) -> Backup:
-    records = Records.in_folder(database, root)
-    assert records.data
+    records, data = Records.in_folder(database, root), DataFolder(root)
     if into.resolve().is_relative_to(root.resolve()):
         raise RefusedError(Refusal.BAD_INPUT, f"{into} lies in the data folder. Give a folder on another disk.")
     sweep(records)
-    source = FolderDestination(FolderStore(records.data.slides), lambda _: None).identify()
-    scratch = backup_scratch(records.data)
+    source = FolderDestination(FolderStore(data.slides), lambda _: None).identify()
+    scratch = backup_scratch(data)
     with records.alone(), _adding(database, into, source, keep) as (archive, backup):
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir(parents=True)
         try:
             # In this order, whatever either says was stored is there when the objects are listed.
-            for path in filter(Path.exists, (records.data.journal, records.data.database)):
+            for path in filter(Path.exists, (data.journal, data.database)):
                 _copy_sqlite(path, scratch / path.name)
-            with closing(Database(scratch / records.data.database.name)) as frozen:
+            with closing(Database(scratch / data.database.name)) as frozen:
                 with frozen.reading() as session:
                     backup.snapshot.reports = Reports.of(session)
                 with_slides = scans_with_slides(frozen)
@@ -95,22 +95,20 @@ def scans_with_slides(database: Database) -> set[str]:
         return {*session.scalars(select(Scan.id).where(*has_slide))}
 
 
-def lacking(scan_ids: Collection[str], names: Collection[str], prefix: str = "") -> list[str]:
-    """Those whose manifest or first file is not among the objects' names."""
-    return sorted(
-        x for x in scan_ids if prefix + MANIFESTS + x not in names or prefix + slide_object(x, 0) not in names
-    )
+def lost_slides(scan_ids: Collection[str], names: Collection[str], prefix: str = "") -> list[str]:
+    """A fault for each whose manifest or first file is not among the objects' names."""
+    lost = (x for x in scan_ids if prefix + MANIFESTS + x not in names or prefix + slide_object(x, 0) not in names)
+    return [f"Scan {each[:8]} has lost its slide." for each in sorted(lost)]
 
 
 @contextmanager
 def _adding(database: Database, into: Path, source: str, keep: int | None) -> Iterator[tuple[Archive, Backup]]:
     into.mkdir(mode=0o700, exist_ok=True)  # and no parent, which may be a share that is not mounted
-    lock = into / "backup.lock"
-    if {path.name for path in into.iterdir()} - {"lost+found"} and not lock.with_name(SNAPSHOTS).is_dir():
+    if {path.name for path in into.iterdir()} - {"lost+found"} and not (into / SNAPSHOTS).is_dir():
         raise RefusedError(Refusal.CONFLICT, f"{into} holds other files. Give an empty folder, or one of backups.")
     (into / SNAPSHOTS).mkdir(exist_ok=True)
     try:
-        held = FileLock(lock, timeout=0).acquire()
+        held = FileLock(into / "backup.lock", timeout=0).acquire()
     except Timeout:
         raise RefusedError(Refusal.CONFLICT, f"Another backup is writing to {into}.") from None
     with held:
@@ -156,7 +154,7 @@ def _copy_objects(root: Path, archive: Archive, backup: Backup, with_slides: set
     rescued = [name for name in held if name not in objects and with_slides.intersection(name.split("/"))]
     objects |= {name: held[name] for name in rescued}
     backup.faults += [f"{root / name} is missing. Copy it back from {archive.root / name}." for name in rescued]
-    backup.faults += [f"Scan {each[:8]} has lost its slide." for each in lacking(with_slides, objects, "store/")]
+    backup.faults += lost_slides(with_slides, objects, "store/")
 
 
 def _note(checksums: dict[str, Checksum], name: str, checksum: Checksum | None) -> None:

@@ -20,7 +20,7 @@ from cytotriage.cloud.settings import DataFolder
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.records import Records, erasing, postgres
 from cytotriage.records.archive import CLUSTER, Archive, Progress, Reports, Snapshot, by_size, checksum_of, copy
-from cytotriage.records.backup import KEPT, STORE_ID, lacking, scans_with_slides
+from cytotriage.records.backup import KEPT, STORE_ID, lost_slides, scans_with_slides
 from cytotriage.records.sweeping import forgotten_removals, sweep
 
 _STAGING = ".restoring"
@@ -101,7 +101,7 @@ def settle(records: Records) -> Settled:
     with database.reading() as session:
         recorded = {MANIFESTS + each for each in session.scalars(select(Scan.id))}
     newer = sum(name.startswith(MANIFESTS) for name in names - recorded)
-    faults = [f"Scan {each[:8]} has lost its slide." for each in lacking(scans_with_slides(database), names)]
+    faults = lost_slides(scans_with_slides(database), names)
     return Settled(last_event_at, reports, erased, stopped, newer, faults)
 
 
