@@ -1,8 +1,10 @@
 """The labels that training takes from verdicts, across re-analyses."""
 
 from cytotriage.cases import findings, people
-from cytotriage.feedback.verdicts import judged_marks
+from cytotriage.feedback.verdicts import Reader, judged_marks
 from cytotriage.pipeline.models import load_locked, publish_models
+from cytotriage.training.examples import Labelled
+from cytotriage.training.marks import Cutter
 from cytotriage.v1.cells_pb2 import Verdict
 from tests.detection.bundles import tile_bundle
 
@@ -19,8 +21,8 @@ def marks(rig, scan_id):
         return judged_marks(session, scan_id)[:2]
 
 
-def test_a_verdict_that_was_changed_or_withdrawn_after_a_re_analysis_is_not_trained_on(rig, small_positive):
-    scan_id = rig.upload(small_positive[0])
+def test_a_verdict_that_was_changed_or_withdrawn_after_a_re_analysis_is_not_trained_on(rig, small_positive, tmp_path):
+    scan_id = rig.upload(small_positive[0], accession="00123")
     rig.drain()
     say(rig, 1, c1="confirmed", c2="confirmed", c3="confirmed", c4="rejected")
     (first, _, third, fourth), unjudged = marks(rig, scan_id)
@@ -29,6 +31,10 @@ def test_a_verdict_that_was_changed_or_withdrawn_after_a_re_analysis_is_not_trai
     rig.drain()
     say(rig, 2, c1="rejected", c2="")
     assert {*marks(rig, scan_id)[0]} == {first._replace(is_positive=False), third, fourth}
+    reader = Reader(Cutter(tmp_path / "cut", for_tiles=False), {"123": "P7"}, Labelled(), lambda _: None)
+    reader.read(rig.database, rig.slides)
+    found = sorted((each.patient, each.accession, each.is_positive) for each in reader.into.examples)
+    assert found == [("P7", "00123", label) for label in (False, False, True)]
 
 
 def test_a_verdict_on_a_tile_stays_one_under_a_cell_network(rig, small_positive, tmp_path):

@@ -17,6 +17,7 @@ from cytotriage.cases.tables import Analysis, Case, Scan
 from cytotriage.cloud.folder_store import FolderStore
 from cytotriage.cloud.settings import DataFolder
 from cytotriage.cloud.store import Store
+from cytotriage.errors import Refusal, RefusedError
 from cytotriage.feedback.mining import COPIES_BYTES, SIMULATED_SCANNER
 from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.pipeline.stored_slides import StoredSlides
@@ -42,6 +43,8 @@ def read_patients(path: Path | None) -> dict[str, str]:
     for row, (accession, patient) in enumerate(pairs):
         if accession and patient and patient_key(patients.setdefault(accession, patient)) != patient_key(patient):
             raise accessions.refusal(row, "belongs to another patient in an earlier row.")
+    if not patients:
+        raise RefusedError(Refusal.BAD_INPUT, f"{path} names no patient.")
     return patients
 
 
@@ -54,14 +57,14 @@ class Reader:
     progress: Progress
 
     def read_folder(self, database: Database, data: Path) -> None:
-        self._read(database, FolderStore(DataFolder(data).slides))
+        self.read(database, FolderStore(DataFolder(data).slides))
 
     def read_cluster(self, database: Database, bucket: str) -> None:
         from cytotriage.cloud.bucket_store import BucketStore
 
-        self._read(database, BucketStore(bucket))
+        self.read(database, BucketStore(bucket))
 
-    def _read(self, database: Database, store: Store) -> None:
+    def read(self, database: Database, store: Store) -> None:
         judged = select(Analysis.scan_id).join(Verdict).join(Scan).where(Scan.images_removed_at.is_(None))
         with database.writing() as session:
             scans = session.execute(

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from sqlalchemy import select
+from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
-from cytotriage.cases.findings import machine_findings
 from cytotriage.cases.review_tables import Verdict
 from cytotriage.cases.tables import Analysis
 from cytotriage.detection.geometry import CROP_PX, TILE_PX, downsample_for, tile_around
@@ -18,17 +17,13 @@ from cytotriage.training.marks import Cutter, Mark
 
 def tile_marks(session: Session, analyses: Sequence[Analysis]) -> list[Mark]:
     """For one scan's finished analyses. Empty if no place has a label."""
-    of_scan = select(Verdict.analysis_id, Verdict.finding_id).where(Verdict.analysis_id.in_(a.id for a in analyses))
-    if not (judged := {tuple(row) for row in session.execute(of_scan)}):
+    if not session.scalar(select(exists().where(Verdict.analysis_id.in_(each.id for each in analyses)))):
         return []
-    latest = analyses[-1]
-    marks, mpp = judged_marks(session, latest.scan_id)
+    marks, unjudged, mpp = judged_marks(session, analyses[-1].scan_id)
     tiles = sorted({_as_tile(mark, mpp) for mark in marks if mark.is_positive is not None})
     # Marks with no label keep a tile from being negative: here also the machine's cells that nobody has looked at.
     doubts = [mark._replace(is_positive=None) for mark in marks if mark.is_positive is not False]
-    unjudged = (each for each in machine_findings(latest).values() if (latest.id, each.id) not in judged)
-    doubts += [Mark(each.x_px, each.y_px, each.plane, None) for each in unjudged if each.above_threshold]
-    return tiles + doubts if tiles else []
+    return tiles + doubts + unjudged if tiles else []
 
 
 def _as_tile(mark: Mark, mpp: float) -> Mark:
