@@ -56,8 +56,6 @@ def export(
     key_file, line = key_path(patient_key), ProgressLine()
     _require_apart(out, key_file, links, [cases, patients])
     accessions, listed = read_accessions(cases) if cases else None, read_patients(patients)
-    if patients and not listed:
-        raise RefusedError(Refusal.BAD_INPUT, f"{patients} names no patient.")
     with options.open_database(data, database_url) as database:
         store = _store(data, database_url, bucket) if with_slides or with_tiles else None
         if not key_file.exists():
