@@ -215,10 +215,12 @@ def test_methylation_alone_is_signed_only_as_its_results_allow_and_once_no_slide
     order(reader, "S,no")
     report = reader.GetReport(report_id=reader.sign(with_slide, "negative")["report_id"])["report"]
     assert (report["methylation_only"], report["no_slide_reason"], report["scans"]) == (True, "The glass broke", [])
+    assert {report["call"], report["signatures"][0]["call"]} == {"methylation_negative"}
 
     # A slide that comes after all takes over, even while it is being analysed.
     lab.rig.upload(lab.slide, accession="S")
     assert (status(reader, with_slide), signable(reader, with_slide)) == ("analysing", [])
+    assert reader.case(with_slide)["case"]["signed_call"] == "methylation_negative"
     with pytest.raises(ApiError, match="has a scan"):
         reader.SetSlideExpected(case_id=with_slide, reason="Self-collected")
     lab.conclude(cells=1)
@@ -379,6 +381,7 @@ def test_such_cases_are_countersigned_and_announced_but_are_no_readings_of_a_sli
     waiting = pathologist.GetQuality()["report"]["open"]
     assert [(each["status"], each["cases"]) for each in waiting] == [("to_countersign", 1)]
     assert pathologist.sign(positive, "positive")["status"] == "signed"
+    assert reader.sign(positive, "unsatisfactory", comment="?", amendment_reason="?")["status"] == "to_countersign"
     lab.scan("N")
     quality = pathologist.GetQuality()["report"]
     assert (quality["agreement"], quality["discordant"]) == ([], [])

@@ -41,7 +41,7 @@ def test_a_plate_is_seen_attached_signed_and_withdrawn(lab, signed_in):
     reader.press("p")
     reader.button("Sign").click()
     report = page.locator(".report")
-    expect(report.locator(".result")).to_contain_text("PositiveSimulatedBy methylation alone")
+    expect(report.locator(".result")).to_contain_text("Methylation positiveSimulatedBy methylation alone")
     expect(report).not_to_contain_text("Ki-67")
     reader.check_accessibility()
 

@@ -137,9 +137,10 @@ def test_methylation_is_a_test_of_its_own_and_is_taken_back_when_withdrawn():
 @pytest.mark.parametrize(("call", "said"), [("negative", "NEG"), ("unsatisfactory", "INVALID")])
 def test_methylation_alone_says_nothing_of_the_dual_stain(call, said):
     alone = {"methylation_only": True, "no_slide_reason": "Self-collected", "methylation_call": "negative"}
-    signed = report(call, methylation=[measured(7, "negative", 0.1)], **alone)
+    signed = report(f"methylation_{call}", methylation=[measured(7, "negative", 0.1), measured(8, None, 0.2)], **alone)
     validated(message := oru(signed))
     assert (observed(message)["METHCALL", ""][0], field(message, "SPM-4")[:4]) == (said, "SELF")
+    assert ("METHSCORE", "8") not in observed(message)
     resource = fhir(Result(signed, [], {}))
     assert (resource.code.coding[0].code, resource.conclusionCode[0].coding[0].code) == ("METH", said)
     assert not re.search("P16KI67|DSCALL", message.decode() + json.dumps(resource.as_json()))

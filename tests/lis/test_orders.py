@@ -81,6 +81,16 @@ def test_another_patient_never_takes_over_an_accession(desk, patient, is_same):
 
 
 @embedded_only
+def test_the_chosen_patient_has_all_of_her_own_orders_and_nothing_of_the_others(desk):
+    desk.send("C1", test="METH", more=["OBX|1|ST|HPVGENO||31", "SPM|1|||SELF"])
+    desk.send("C1", patient=BERTA, placer="P2", more=["OBX|1|ST|HPVGENO||16"])
+    desk.send("C1", patient=BERTA, placer="P3", test="METH")
+    with desk.database.writing() as session:
+        choose_patient(session, "dr-lang", session.scalar(select(func.max(LabOrder.id))), "The vial is hers")
+    assert (desk.case("C1").hpv_genotypes, desk.case("C1").status) == ("16", "awaiting_scan")
+
+
+@embedded_only
 def test_a_cancellation_ends_only_the_order_that_it_names(desk):
     desk.send("C1")
     desk.send("C1", placer="P2", test="METH")

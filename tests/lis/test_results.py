@@ -92,7 +92,7 @@ def test_every_result_arrives_in_order_through_drops_delays_and_rejections(
 def test_a_rejection_waits_for_a_person_and_so_does_its_correction(lab, doctor, receiver, deliver, caplog):
     caplog.set_level(logging.INFO)
     case_id = lab.scan("C1")
-    doctor.sign(case_id, "negative")
+    report_id = doctor.sign(case_id, "negative")["report_id"]
     doctor.sign_positive(case_id, amendment_reason="Missed")
     receiver.manner = lambda message: ack(message, "AE", "Müller is unknown")
     deliver(), deliver()
@@ -102,7 +102,8 @@ def test_a_rejection_waits_for_a_person_and_so_does_its_correction(lab, doctor, 
     assert doctor.ListCases()["counts"]["undelivered"] == 1
     (finding,) = announcements(lab.rig.database)
     assert finding.grade == "fault"
-    assert "Müller" not in finding.text + str([vars(each) for each in caplog.records])
+    told = finding.text + str([vars(each) for each in caplog.records])
+    assert ("Müller" in told, report_id in told, f"'delivery': {first['id']}" in told) == (False, False, True)
     gauges = {each.name: each.samples for each in outbox.OutboxCollector(lab.rig.database, ()).collect()}
     assert gauges["cytotriage_stopped_announcements"][0].value == 1
 

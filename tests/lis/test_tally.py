@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 from cytotriage.cli import main
 from tests.api.lab import ApiError
+from tests.api.plates import PANEL, export, named
 from tests.lis.peers import BERTA, ack, field
 from tests.pipeline.conftest import embedded_only
 from tests.quality.records import Records
@@ -18,6 +19,7 @@ def test_each_case_shows_at_the_step_that_it_lacks(lab, desk, doctor, receiver, 
         desk.send(accession)
     desk.send("SELF", test="METH", more=["SPM|1|||SELF"])
     desk.send("TWO", patient=BERTA)
+    desk.send("DONE", placer="P2", test="METH")
     desk.send("CANCELLED", "CA")
     ids = {accession: lab.scan(accession) for accession in ("DONE", "REJECTED", "UNREAD", "RESCAN", "STRAY", "")}
     ids["DONE"] = lab.scan("DONE")
@@ -39,7 +41,7 @@ def test_each_case_shows_at_the_step_that_it_lacks(lab, desk, doctor, receiver, 
     assert steps == {
         "ordered": (9, {"STRAY": "not_ordered", "TWO": "two_patients", stray_file: "no_case"}),
         "scanned": (6, {"ABSENT": "awaiting_scan", "TWO": "awaiting_scan", "RESCAN": "rescan"}),
-        "analysed": (5, {"BUSY": "analysing", "SELF": "awaiting_plate"}),
+        "analysed": (5, {"BUSY": "analysing", "SELF": "awaiting_plate", "DONE": "awaiting_plate"}),
         "signed": (3, {"UNREAD": "to_read"}),
         "delivered": (2, {"REJECTED": "rejected"}),
     }
@@ -53,6 +55,12 @@ def test_each_case_shows_at_the_step_that_it_lacks(lab, desk, doctor, receiver, 
     assert not any(each["done"] or each["missing"] for each in reviewer.GetTally(day="2020-01-01")["tally"]["steps"])
     with pytest.raises(ApiError, match="not a day"):
         reviewer.GetTally(day="01/02/2026")
+
+    doctor.SetSlideExpected(case_id=desk.case("ABSENT").id, reason="The glass broke")
+    plate = doctor.UploadPlate(model=PANEL.name, file=named(export({"ABSENT": "negative"})))
+    doctor.AttachPlate(plate_id=plate["plate_id"], samples=["ABSENT"])
+    doctor.sign(desk.case("ABSENT").id, "negative")
+    assert "ABSENT" in [case["name"] for case in doctor.GetTally()["tally"]["steps"][1]["cases"]]
 
 
 @embedded_only

@@ -57,7 +57,8 @@ class Announcer:
             log.warning("announcements must wait", extra={"channel": channel, "detail": describe(error)})
 
     def _deliver(self, announcement: Announcement) -> None:
-        details = {"channel": announcement.channel, "report": announcement.report_id, "attempt": announcement.attempts}
+        # Never the report's id: with any token, that gives the report and its patient.
+        details = {"channel": announcement.channel, "delivery": announcement.id, "attempt": announcement.attempts}
         try:
             body = _as_json(announcement.message)
             self._channels[announcement.channel].send(announcement.report_id, body, SEND_TIMEOUT_S)

@@ -9,6 +9,7 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit, orders
+from cytotriage.cases.methylation import SELF_COLLECTED
 from cytotriage.cases.order_tables import LabOrder, OrderState
 from cytotriage.cases.review_tables import Announcement, Delivery
 from cytotriage.cases.scans import case_id_for
@@ -69,12 +70,17 @@ def choose_patient(session: Session, actor: str, order_id: int, reason: str) -> 
         raise RefusedError(Refusal.CONFLICT, "The case's orders have changed. Look at them again.")
     same = [each for each in known if each is chosen or is_same_patient(echo_of(each), echo_of(chosen))]
     kept = {each.test: each for each in same} | {chosen.test: chosen}
+    former = [each for each in known if each not in same and each.state != _DISPUTED]
+    if former:  # what their orders said is not of this patient
+        case.hpv_genotypes = ""
+        if case.no_slide_reason == SELF_COLLECTED and any(each.request["is_self_collected"] for each in former):
+            case.no_slide_reason = None
+            refresh_cases(session, [case.id])
     for order in known:
         if order not in kept.values():
             order.state = _DROPPED
         elif order.state == _DISPUTED:
             order.state = _OPEN
-            case.hpv_genotypes = ""  # those were the other patient's
             _list(session, actor, case, _request_of(order))
     audit.record(session, actor, "choose_patient", case.id, order=order_id, reason=reason.strip())
     _settle(session, case)

@@ -81,6 +81,11 @@ class Signature(Table):
     report: Mapped[bytes | None] = mapped_column(deferred=True)
     """A `cytotriage.v1.Report`, if this signature released one."""
 
+    @property
+    def reported_call(self) -> str:
+        """Without a slide it is a word of its own, which no reader of reports can take for the dual stain's result."""
+        return f"methylation_{self.call}" if self.is_methylation_only else self.call
+
 
 class Delivery(StrEnum):
     """How an announcement stands while it is not delivered."""

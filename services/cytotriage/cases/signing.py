@@ -106,12 +106,12 @@ def _repeated(wanted: Signature, reading: Reading) -> Signature:
 
 
 def _outcome(session: Session, reading: Reading, call: str, policy: Policy) -> Status:
-    case, step = reading.case, reading.step
     # Taking a positive back is as grave as giving one.
-    is_grave = POSITIVE in (call, case.signed_call, *(each.call for each in reading.unreleased))
+    released = [each for each in reading.signatures if each.report_id]
+    is_grave = POSITIVE in (call, *(each.call for each in (*released[-1:], *reading.unreleased)))
     if policy.countersign_positives and is_grave and Role.PATHOLOGIST not in reading.person.roles:
         return Status.TO_COUNTERSIGN
-    if call != NEGATIVE or step not in (Step.SIGN, Step.AMEND) or reading.evidence.is_methylation_only:
+    if call != NEGATIVE or reading.step not in (Step.SIGN, Step.AMEND) or reading.evidence.is_methylation_only:
         return Status.SIGNED
     is_hiding_doubt = reading.person.is_blinded and _blinding_hides_doubt(session, reading)
     if not _has_a_colleague(session, reading.person):
@@ -145,7 +145,7 @@ def _release(session: Session, reading: Reading, signature: Signature, policy: P
         accession=case.accession,
         hpv_genotypes=case.hpv_genotypes,
         signatures=map(signature_summary, [*reading.unreleased, signature]),
-        call=signature.call,
+        call=signature.reported_call,
         action=signature.action,
         scans=scan_summaries(session, reading.evidence.scans, with_analyses=True),
         confirmed=reading.confirmed if signature.call != NEGATIVE else [],

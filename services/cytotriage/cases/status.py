@@ -150,7 +150,7 @@ def refresh_cases(
         case.methylation_call = combined_call(evidence.methylation)
         case.is_methylation_simulated = any(result_of(each).model.simulated for each in evidence.methylation)
         case.is_methylation_only = evidence.is_methylation_only
-        case.signed_call, case.action = (released.call, released.action) if released else (None, None)
+        case.signed_call, case.action = (released.reported_call, released.action) if released else (None, None)
         case.last_signer = signatures[-1].signer if signatures else None
         case.rank = rank_of(case, max((scan.received_at for scan in evidence.scans), default=case.status_at))
 

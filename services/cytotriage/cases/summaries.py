@@ -52,8 +52,9 @@ def case_summary(case: Case) -> cases_pb2.CaseSummary:
 
 
 def signature_summary(signature: Signature) -> cases_pb2.Signature:
-    same = ("signer", "step", "call", "action", "comment", "amendment_reason", "report_id")
+    same = ("signer", "step", "action", "comment", "amendment_reason", "report_id")
     return cases_pb2.Signature(
+        call=signature.reported_call,
         blinded=signature.is_blinded,
         methylation_only=signature.is_methylation_only,
         signed_at=timestamp(signature.signed_at),

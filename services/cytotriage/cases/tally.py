@@ -19,6 +19,7 @@ from cytotriage.cases.summaries import timestamp
 from cytotriage.cases.tables import Analysis, Case, Scan, State, Status
 from cytotriage.cases.worklist import SCAN_QUEUES
 from cytotriage.cloud.settings import laboratory_zone
+from cytotriage.lis.profile import DUAL_STAIN, METHYLATION
 from cytotriage.reports.text import printable
 from cytotriage.study.programme_period import choose_period
 from cytotriage.v1 import laboratory_pb2 as pb
@@ -84,6 +85,10 @@ class _Queries:
         has_no_result = exists().where(of_case) & ~exists().where(of_case, Scan.state.concat("") == State.ANALYSED)
         is_recently_signed = (Case.status == Status.SIGNED) & (Case.rank < 3 * ERA_S - self._starts_at + _RESCAN_DUE_S)
         is_disputed = Case.id.in_(select(LabOrder.case_id).filter_by(state=OrderState.DISPUTED))
+        is_open = (LabOrder.case_id == Case.id) & (LabOrder.state.concat("") == OrderState.OPEN)
+        # A case is signed on either test, though both may be ordered.
+        lacks_slide = Case.is_methylation_only & exists().where(is_open, LabOrder.test == DUAL_STAIN)
+        lacks_plate = Case.methylation_call.is_(None) & exists().where(is_open, LabOrder.test == METHYLATION)
         without_case = select(null().label("case_id"), *_labelled(Scan.file, literal("no_case"), Scan.scanned_at))
         return {
             "ordered": [
@@ -94,10 +99,12 @@ class _Queries:
             "scanned": [
                 self._cases(Case.status == Status.AWAITING_SCAN),
                 self._cases(is_recently_signed & Case.action.is_not(None), Case.action),
+                self._cases(is_recently_signed & lacks_slide, literal(Status.AWAITING_SCAN.value)),
             ],
             "analysed": [
                 self._cases(Case.status.in_([Status.ANALYSING, Status.AWAITING_PLATE])),
                 self._cases((Case.status == Status.TO_READ) & has_no_result, literal("no_result")),
+                self._cases(is_recently_signed & lacks_plate, literal(Status.AWAITING_PLATE.value)),
             ],
             "signed": [self._cases(Case.status.in_(_TO_SIGN) & ~((Case.status == Status.TO_READ) & has_no_result))],
             "delivered": [self._undelivered()],

@@ -82,12 +82,12 @@ def _observations(report: Report, test: str) -> Iterator[Observation]:
         yield Observation("confirmed_cells", "NM", len(report.confirmed))
         yield Observation("action", "CE", report.action or "no_action")
     if test == METHYLATION and (report.methylation or report.methylation_only):
-        call = report.call if report.methylation_only else report.methylation_call
+        call = report.call.removeprefix("methylation_") if report.methylation_only else report.methylation_call
         flag = _FLAGS.get(call, "")
         yield Observation("methylation_call", "CE", f"methylation_{call if flag else 'invalid'}", flag)
         for result in report.methylation:
             yield Observation("methylation_model", "ST", result.model.name, sub_id=str(result.id))
-            if flag and result.score.HasField("score"):
+            if flag and result.score.call:
                 yield Observation("methylation_score", "NM", round(result.score.score, 6), sub_id=str(result.id))
 
 
@@ -101,7 +101,8 @@ def _signature_notes(report: Report) -> Iterator[str]:
     for each in report.signatures:
         if each.amendment_reason:
             yield f"Reason for the correction: {each.amendment_reason}"
-        yield f"{_STEPS[each.step]} as {each.call} by {each.signer}{f': {each.comment}' if each.comment else '.'}"
+        call = each.call.replace("_", " ")
+        yield f"{_STEPS[each.step]} as {call} by {each.signer}{f': {each.comment}' if each.comment else '.'}"
 
 
 def _scan_notes(report: Report) -> Iterator[str]:

@@ -6,7 +6,7 @@ import { isBlinded } from "../lib/session.js";
 import { signatureList } from "../lib/signatures.js";
 import { controlBadge, runCard, runPath } from "../lib/staining.js";
 import { banner, button, callBadge, facts, none, statusBadge, urgentBadge } from "../lib/widgets.js";
-import { ACTIONS, CALLS, counted, dateTime, number } from "../lib/words.js";
+import { ACTIONS, counted, dateTime, number, wordsOf } from "../lib/words.js";
 import { openPlace } from "../staining/dialogs.js";
 import { openAssign, openRetry } from "../worklist/scan-dialogs.js";
 import { hasNewMethylation, methylationFact } from "./methylation.js";
@@ -41,9 +41,8 @@ function machineCall({ machine_call, ds_cells }, scan) {
 export function standing(detail) {
   const { case: summary, signatures, step } = detail;
   const [last, released] = [signatures.at(-1), signatures.findLast((signature) => signature.report_id)];
-  const said = ({ signer, call, action, signed_at, methylation_only }) => [
-    h("b", CALLS[call] ?? "Signed", action && ` (${ACTIONS[action].toLowerCase()})`),
-    methylation_only && " (methylation)",
+  const said = ({ signer, call, action, signed_at }) => [
+    h("b", call ? wordsOf(call) : "Signed", action && ` (${ACTIONS[action].toLowerCase()})`),
     ` by ${signer}, ${dateTime(signed_at)}.`,
   ];
   const report = released && h("a", { href: `#${reportPath(summary.id, reportCount(detail))}` }, "Report");
@@ -55,7 +54,7 @@ export function standing(detail) {
   return [
     released &&
       banner(
-        released.call === "positive" ? "danger" : "warning",
+        released.call.endsWith("positive") ? "danger" : "warning",
         h("span", "An earlier report stands: ", said(released), " The case is open again."),
         hasNewMethylation(detail) && h("b", "Its methylation results have changed."),
         report,

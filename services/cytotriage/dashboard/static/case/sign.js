@@ -47,6 +47,7 @@ function explainConflict(message) {
 
 function signingDialog(detail) {
   const { case: summary, scans, step, options } = detail;
+  const standing = summary.signed_call?.replace("_", " ") ?? "signed";
   const claimant = otherClaimant(summary);
   const radios = new Map(options.map((option) => [option.call, callRadio(option, claimant)]));
   const actions = [["", "None"], ...Object.entries(ACTIONS)].map(([value, text]) => h("option", { value }, text));
@@ -109,7 +110,7 @@ function signingDialog(detail) {
       methylationNote(detail),
       scans.length > 1 && h("p", `This case has ${scans.length} scans. Your call covers each of them.`),
       step === "amend" &&
-        h("p", `The report that stands is ${summary.signed_call ?? "signed"}. It is kept, and marked as superseded.`),
+        h("p", `The report that stands is ${standing}. It is kept, and marked as superseded.`),
       h(
         "fieldset.calls",
         { onchange: update },

@@ -3,7 +3,7 @@ import { callBadge, table } from "./widgets.js";
 import { ACTIONS, dateTime, STEPS_DONE } from "./words.js";
 
 export function signatureList(signatures) {
-  const row = ({ step, signer, blinded, signed_at, call, action, comment, amendment_reason, methylation_only }) =>
+  const row = ({ step, signer, blinded, signed_at, call, action, comment, amendment_reason }) =>
     h(
       "tr",
       h(
@@ -13,7 +13,7 @@ export function signatureList(signatures) {
         blinded && " (blinded)",
         h("p.muted", dateTime(signed_at, { zone: true })),
       ),
-      h("td", call && callBadge(call), methylation_only && " Methylation", action && ` ${ACTIONS[action]}`),
+      h("td", call && callBadge(call), action && ` ${ACTIONS[action]}`),
       h(
         "td.written",
         amendment_reason && h("p", h("b", "Reason for the amendment: "), amendment_reason),

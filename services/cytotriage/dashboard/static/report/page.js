@@ -11,7 +11,7 @@ import { mayReview } from "../lib/session.js";
 import { signatureList } from "../lib/signatures.js";
 import { runCard } from "../lib/staining.js";
 import { banner, button, facts } from "../lib/widgets.js";
-import { ACTIONS, CALLS, counted, dateTime, imagesRemoved, sentence } from "../lib/words.js";
+import { ACTIONS, CALLS, counted, dateTime, imagesRemoved, sentence, wordsOf } from "../lib/words.js";
 import { openNextCase } from "../case/claim.js";
 import { deliveryStatus } from "../laboratory/report-status.js";
 
@@ -95,7 +95,7 @@ function reportBody(report, removedAt) {
     h(
       "div.result",
       { "data-call": report.call },
-      h("strong", CALLS[report.call]),
+      h("strong", wordsOf(report.call)),
       report.confirmed.length > 0 && h("span", `${counted(report.confirmed.length, "dual-stained cell")} confirmed`),
       report.action && h("span", `${ACTIONS[report.action]} requested`),
       methylation_only && isSimulated(methylation) && h("span.badge.simulated", "Simulated"),

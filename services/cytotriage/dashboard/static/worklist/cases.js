@@ -69,7 +69,6 @@ function caseRow(summary) {
   const signed = summary.signed_call && [
     callBadge(summary.signed_call),
     summary.action && ` ${ACTIONS[summary.action]}`,
-    summary.status === "signed" && summary.methylation_only && " Methylation",
     summary.status !== "signed" && none(" earlier"),
   ];
   return h(
