@@ -244,6 +244,7 @@ def test_only_plain_words_import_a_case_as_self_collected(reader):
     kinds = ["Self-collected", "vaginal swab (self)", "SELF SAMPLE", "ThinPrep", "not self-collected", "1", ""]
     ids = order(reader, *(f"K{number},{kind}" for number, kind in enumerate(kinds)), header="Accession,Specimen type")
     assert [reader.case(each)["case"]["methylation_only"] for each in ids] == [True] * 3 + [False] * 4
+    assert status(reader, *order(reader, "L,1.0", header="Accession,Self-collected (Y/N)")) == "awaiting_plate"
     both, _ = order(reader, "M,yes", "M,no")
     assert status(reader, both) == "awaiting_scan"
 

@@ -85,6 +85,11 @@ def test_an_empty_ct_is_negative_only_where_an_instrument_writes_it_so(text, omi
     assert (well.ct, well.omitted) == (None, omitted)
 
 
+def test_an_empty_ct_where_a_file_stops_within_its_line_is_in_doubt():
+    text = "well,sample,marker,cq\nA1,S,B,20\nA2,S,A,"
+    assert [wells_of(text + end)[1].inconclusive for end in ("", "\n")] == [True, False]
+
+
 def test_the_instruments_verdicts():
     rows = "A1,S,A,8.2,false,No Amp\nA2,S,A,38,false,Inconclusive\nA3,S,A,30,TRUE,Amp"
     wells = wells_of(f"Well,Sample,Target,Cq,Omit,Amp Status\n{rows}")

@@ -32,7 +32,8 @@ _GENOTYPES = [f"{hpv}{noun}" for hpv in ("hpv ", "") for noun in ("genotype", "g
 _GENOTYPES += ["hpv type", "hpv types", "hpv result", "hpv", "hrhpv"]
 _URGENT = dict.fromkeys(("YES", "Y", "TRUE", "1", "X", "URGENT", "STAT", "HIGH", "ASAP"), True)
 _URGENT |= dict.fromkeys(("NO", "N", "FALSE", "0", "-", "ROUTINE", "NORMAL", "LOW"), False)
-_IS_SELF_COLLECTED = ("self collected", "self collection", "self sample", "self sampled")
+_SELF_HEADINGS = ("self collected", "self collection", "self sample", "self sampled")
+_IS_SELF_COLLECTED = [f"{heading}{asking}" for asking in ("", "?", " (y/n)", " (yes/no)") for heading in _SELF_HEADINGS]
 _COLLECTION = ("collection", "collection method", "collected by", "sample type", "specimen type")
 _SELF = re.compile(r"(HPV|VAGINAL|SWAB)*SELF(COLLECT(ED|ION)|SAMPL(ED|ING)|TAKEN)?(VAGINAL|SWAB|SAMPLE)*")
 _AT_A_TIME = 500
@@ -188,7 +189,7 @@ def _genotypes(text: str) -> str:
 
 def _is_self_collected(text: str, *, takes_yes: bool) -> bool | None:
     """Any other words mean that a slide is expected, which signs nothing by mistake."""
-    is_yes = takes_yes and fold(text) in ("YES", "Y", "TRUE", "1", "X")
+    is_yes = takes_yes and fold(text) in ("YES", "Y", "TRUE", "1", "1.0", "X")
     return None if is_missing(text) else is_yes or bool(_SELF.fullmatch(re.sub(r"[\W_]", "", fold(text))))
 
 

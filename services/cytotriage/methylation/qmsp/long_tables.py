@@ -20,7 +20,7 @@ _YES, _NO = (
 _UNKNOWNS = {"", "SAMPLE", "UNKNOWN", "UNKN", "PATIENT"}
 
 
-def long_wells(table: Table, options: ReadOptions) -> dict[str, list[Well]]:
+def long_wells(table: Table, options: ReadOptions, *, may_be_cut_off: bool) -> dict[str, list[Well]]:
     """By the table's name for each plate, which is empty if it has none."""
     find = partial(column_for, table, mapping=options.columns)
     each = partial(meanings, rows=len(table))
@@ -49,6 +49,7 @@ def long_wells(table: Table, options: ReadOptions) -> dict[str, list[Well]]:
         # A curve that stayed under a threshold set too high is `Amp`, and has no Ct.
         is_contradicted = verdicts[row] == "AMP" if isinstance(ct, NoCt) else verdicts[row] == "NOAMP"
         may_be_unread = ct is NoCt.DASH and (has_word or not positions[row]) and not is_negative
+        may_be_unread |= ct is NoCt.BLANK and may_be_cut_off and row == len(cts) - 1
         well = Well(
             positions[row],
             samples[row],

@@ -18,6 +18,7 @@ from cytotriage.tables import fold
 from cytotriage.tables.files import unpack
 from cytotriage.tables.header import NoHeaderError, find_header
 from cytotriage.tables.limits import quoted, refusal, require_at_most
+from cytotriage.tables.reading import WORKBOOK_SIGNATURES
 
 _ZIP_SIGNATURES = b"PK\x03\x04", b"PK\x07\x08"  # CFX starts with the mark of a split archive
 
@@ -87,7 +88,10 @@ def _table_wells(content: bytes, name: str, options: ReadOptions, reference_gene
         advice = "Name that column with --column ct=HEADING, or the gene with --reference."
         raise NoHeaderError(error.reason, no_ct_values(name, f"{cause} {advice}").message) from error
     table = table_of(header, options.decimal_mark)
-    return long_wells(table, options) if table.find(*ct) else wide_wells(table, reference_gene, options)
+    if not table.find(*ct):
+        return wide_wells(table, reference_gene, options)
+    is_ended = content.startswith(WORKBOOK_SIGNATURES) or content.rstrip(b"\0").endswith((b"\n", b"\r"))
+    return long_wells(table, options, may_be_cut_off=not is_ended)
 
 
 def _settled(wells: Sequence[Well], options: ReadOptions, name: str) -> tuple[Well, ...]:
