@@ -41,7 +41,7 @@ def verdict(found: Discovery) -> list[str]:
             f"resamples: {each.robustness.auc:.3f} against {search.best.robustness.auc:.3f}."
             for each in better[:1]
         ),
-        "Quote the nested figures, which err low. The test set helped to choose the panel, so its figures err high.",
+        "Quote the nested figures, which err low. The test set helped to choose the panel, so its own can err high.",
     ]
 
 
