@@ -149,8 +149,10 @@ def test_a_refusal_names_its_cause_and_spares_the_earlier_result(here, change, c
 
 
 def test_an_input_is_never_replaced(here):
-    assert "is an input" in run("preprocess betas.csv --out . --format csv", exit_code=2).stderr
-    assert "is an input" in run("cell-types a.csv --reference reference.csv --out a.csv", exit_code=2).stderr
+    for name in "betas.csv", "a.csv":
+        Path(name).write_text("cpg,A\ncg00000001,0.5\n")
+    assert "one of the inputs" in run("preprocess betas.csv --out . --format csv", exit_code=2).stderr
+    assert "one of the inputs" in run("cell-types a.csv --reference reference.csv --out a.csv", exit_code=2).stderr
 
 
 def test_a_beta_table_is_judged_by_what_other_samples_have(here, cohort):

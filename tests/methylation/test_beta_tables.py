@@ -92,6 +92,11 @@ def test_every_form_gives_the_same_betas(form):
     assert (some.markers, some.values.tolist()) == (PROBES[:1], [[0.25], [0.5]])
 
 
+def test_a_probe_without_any_signal_is_missing_and_not_unmethylated():
+    table = read("id,A.Signal_A,A.Signal_B\ncg00000001,0,0\ncg00000002,900,0\ncg00000003,0,900\n")
+    np.testing.assert_allclose(table.values, [[np.nan, 0, 0.9]])
+
+
 def test_samples_named_like_probes_or_coordinates_are_samples():
     assert read("cpg,CG01,RS2,Pos\ncg00000001,0.5,1,0\n").samples == ["CG01", "RS2", "Pos"]
     assert read("cpg,chr,pos,A\ncg00000001,1,1234,0\n").samples == ["A"]

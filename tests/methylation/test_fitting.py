@@ -72,6 +72,13 @@ def test_every_step_of_a_path_is_optimal(seed, samples, markers, alpha):
         np.testing.assert_allclose(slopes[weights != 0], penalty * alpha * np.sign(weights[weights != 0]), atol=1e-5)
 
 
+def test_a_path_can_stop_higher():
+    x, y = np.random.default_rng(0).normal(size=(30, 4)), np.arange(30) % 2
+    whole, shorter = fit_path(x, y, 1, 5), cross_validate(x, y, 1, np.arange(30) % 3, "auc", 3, 0.01).path
+    np.testing.assert_allclose(shorter.penalties, whole.penalties[:3])
+    np.testing.assert_allclose(shorter.weights, whole.weights[:3], atol=1e-5)
+
+
 def test_folds_share_out_each_stratum():
     strata = np.repeat([0, 1], [23, 7])
     folds = stratified_folds(strata, 5, np.random.default_rng(0))

@@ -166,6 +166,22 @@ def test_published_weights_are_used_as_they_are(folder):
     assert report(folder, "published")["validation"][0]["samples"] == 180
 
 
+def test_weights_from_a_simulation_stay_simulated_in_a_cohort_that_is_not(folder, tmp_path):
+    def unmarked(table):
+        return [{name: cell for name, cell in row.items() if name != "simulated"} for row in table]
+
+    samples = rewrite(folder / "cohort" / "samples.csv", tmp_path / "samples.csv", unmarked)
+    weights = folder / "index-discovery" / "index-report-weights.csv"
+    for path, is_simulated in (weights, True), (rewrite(weights, tmp_path / "weights.csv", unmarked), False):
+        found = discover_index(plan_for(folder / "cohort", samples=samples, weights=path))
+        assert found.model.provenance.simulated == is_simulated
+
+
+def test_a_reports_scores_are_not_replaced_when_they_are_the_sample_table(folder):
+    command = "discover index cohort/betas.parquet nonlinear/index-report-scores.csv --immune immune_fraction"
+    assert "would be replaced" in run(folder, f"{command} --outcome outcome --out nonlinear", 2).stderr
+
+
 def test_published_cpgs_that_the_cohort_lacks(folder, tmp_path):
     planted = folder / "cohort" / "planted.csv"
     path = rewrite(planted, tmp_path / "s7.csv", lambda table: [*table, {"cpg": "cg00000001", "weight": 1}])
@@ -201,7 +217,7 @@ def test_unusable_samples_are_left_out_and_counted(folder, tmp_path):
         ("--outcome simulated", "needs 3 of each"),
         ("--outcome type --tissue blood=absent.csv", "absent.csv"),
         ("--outcome type --tissue blood", "a name of its own"),
-        ("--outcome type --weights nonlinear/index-report-weights.csv --out nonlinear", "would replace"),
+        ("--outcome type --weights nonlinear/index-report-weights.csv --out nonlinear", "would be replaced"),
     ],
 )
 def test_a_slip_is_refused_and_nothing_is_written(folder, options, cause):

@@ -85,7 +85,7 @@ def test_a_sample_table_as_people_type_it(written):
         ("sample,type,age / a,IV,30", "not L or O"),
         ("sample,type,age / a,L,1975", "not an age"),
         ("sample,type,age / a,L,30 / A,O,40", "on line 2 too"),
-        ("sample,patient,type,age / a,p,L,30 / b,p,L,30", "one sample for each woman"),
+        ("sample,patient,type,age / a,p,L,30 / b,p,L,30", "one sample for each patient"),
         ("sample,type / a,L", "no column 'age'"),
     ],
 )
@@ -109,7 +109,7 @@ def test_a_published_list(written, text):
 def test_published_weights_as_r_writes_them(written):
     leaf = read_weights(
         written('"","s1" / "(Intercept)",-2 / "cg00000001",1.5 / "cg00000002",0 / "cg00000003:IC",-1e-2'), None
-    )
+    ).leaf
     assert (leaf.intercept, leaf.coefficients, leaf.immune_interactions) == (
         -2,
         {"cg00000001": 1.5},

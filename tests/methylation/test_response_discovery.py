@@ -62,7 +62,7 @@ def study(folder):
 def test_the_planted_regions_and_cpgs_are_recovered(folder, report):
     truth = json.loads((folder / "trial/truth.json").read_text())["regions"]
     with (folder / "found/response-report-regions.csv").open(encoding="utf-8-sig") as file:
-        fates = {row["region"]: row["fate"] for row in csv.DictReader(file)}
+        fates = {row["region"]: row["fate"] for row in csv.DictReader(file) if row["simulated"] == "yes"}
     planted = [each for each in truth if each["kind"] == "predictive"]
     top = {each["region"] for each in report["screen"]["top_regions"]}
     assert top <= {each["region"] for each in planted}
@@ -167,7 +167,8 @@ def test_a_classifier_that_predicts_in_both_arms_is_called_unspecific(study):
         (["--counts", "absent.csv"], "absent.csv: No such file"),
         (["--min-reads", "9000000"], "It takes 5 of each"),
         (["--treated", "AZA"], "must hold 'AZA'"),
-        (["--manifest", "trial/units.csv"], "no column 'IlmnID'"),
+        (["--manifest", "trial/units.csv"], "no header with IlmnID"),
+        (["--scale", "percent"], "Leave --scale out"),
         (["--out", "trial/counts.csv/below"], "cannot write"),
     ],
 )

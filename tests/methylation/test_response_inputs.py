@@ -8,7 +8,9 @@ from cytotriage.methylation.response import counts as counts_module
 from cytotriage.methylation.response.counts import read_counts
 from cytotriage.methylation.response.massarray import parse_massarray, read_massarray
 from cytotriage.methylation.response.patients import Columns, read_patients
+from cytotriage.methylation.response.study import Files, read_study
 from cytotriage.methylation.response.transfer import Unit, read_units
+from cytotriage.tables import limits
 
 COUNTS = "chrom,start,end,A,B,C\nchr1,0,500,5,0,2\nchr1,500,1000,0,9,0\nchrX,100000,100500,1,1,1\nchrX,0,500,0,0,0\n"
 TRIAL = "Sample,Arm,Response,Age,Karyotype,OS,Dead\na,EXP,CR,60,normal,3,1\nb,std,RD,,Complex,4,alive\n"
@@ -144,6 +146,38 @@ def test_patients(saved):
 def test_bad_patients_are_refused(saved, row, cause):
     with pytest.raises(RefusedError, match=cause):
         read_patients(saved(TRIAL + row), Columns("response", (), (), "arm", "EXP", ["age"], [("os", "dead")]))
+
+
+def test_a_patient_with_a_second_sample_is_refused_since_it_could_validate_the_first(saved):
+    with pytest.raises(RefusedError, match=r"line 3.*one sample for each patient"):
+        read_patients(saved("sample,patient,response\nseq-1,P1,CR\nmass-1,p1,CR\n"), Columns("response"))
+
+
+def test_bands_of_numbers_are_categories(saved):
+    table = saved("id,response,age\na,CR,<60\nb,RD,60-70\nc,CR,<60\n")
+    assert list(read_patients(table, Columns("response", covariates=["age"])).covariates["age"]) == [
+        "age: 60-70 vs <60"
+    ]
+
+
+def test_positions_come_from_a_manifest_too_large_for_the_reader_of_tables(tmp_path, monkeypatch):
+    rows = 'cg00000001_TC21,chrX,1e+05\ncg00000002,1,"16,080"\ncg00000003,0,0\nrs10000001\n' + "cg00000004,2,7\n" * 99
+    contents = {
+        "patients": "sample,response\nA,CR\nB,RD\n",
+        "counts": COUNTS,
+        "betas": "cpg,A\ncg00000001,25\ncg00000002,50\ncg00000003,75\n",
+        "manifest": f"Illumina, Inc.\n[Assay]\nIlmnID,CHR,MAPINFO\n{rows}[Controls]\n21630339,STAINING,Red,DNP\n",
+    }
+    for name, text in contents.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(limits, "MAX_BYTES", 1000)
+    files = Files(**{name: tmp_path / name for name in contents}, scale="percent")
+    study = read_study(files, Columns("response"))
+    assert study.places == {"cg00000001": ("X", 100_000), "cg00000002": ("1", 16_080)}
+    assert study.betas.values.tolist() == [[0.25, 0.5, 0.75]]
+    files.manifest.write_text("IlmnID,CHR,MAPINFO\ncg00000001,1,1.23E+08\n")
+    with pytest.raises(RefusedError, match="is not a position"):
+        read_study(files, Columns("response"))
 
 
 def test_units(saved):

@@ -9,27 +9,19 @@ import click
 
 from cytotriage.cli.console import EXIT_REFUSED, ProgressLine
 from cytotriage.cli.methylation.groups import methylation
+from cytotriage.cli.methylation.options import INPUT, json_option, protect_inputs, scale_option
 from cytotriage.cli.options import FOLDER, require_extra
-from cytotriage.errors import Refusal, RefusedError
 
-_FILE = click.Path(path_type=Path, readable=False)  # the reader words the refusal
 _FORMATS = ("parquet", "csv", "csv.gz")
-_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
-scale_option = click.option(
-    "--scale",
-    type=click.Choice(["beta", "percent", "m"], case_sensitive=False),
-    default="beta",
-    help="What the table holds. One on another scale is refused.",
-)
 
 
 @methylation.command("cell-types")
-@click.argument("betas", type=_FILE)
-@click.option("--reference", metavar="FILE", type=_FILE, required=True, help="Such as EpiDISH's centEpiFibIC.m.rda.")
-@click.option("--immune-reference", metavar="FILE", type=_FILE, help="Divides the immune cells: centBloodSub.m.rda.")
+@click.argument("betas", type=INPUT)
+@click.option("--reference", metavar="FILE", type=INPUT, required=True, help="Such as EpiDISH's centEpiFibIC.m.rda.")
+@click.option("--immune-reference", metavar="FILE", type=INPUT, help="Divides the immune cells: centBloodSub.m.rda.")
 @scale_option
 @click.option("--out", metavar="CSV", type=click.Path(path_type=Path, dir_okay=False), help="Write the fractions here.")
-@_json_option
+@json_option
 def cell_types(
     betas: Path, reference: Path, immune_reference: Path | None, scale: Any, out: Path | None, as_json: bool
 ) -> None:
@@ -45,7 +37,7 @@ def cell_types(
     from cytotriage.reports.text import printable
     from cytotriage.reports.writing import replace_files
 
-    _protect([betas, reference, immune_reference], [out] if out else [])
+    protect_inputs([betas, reference, immune_reference], [out] if out else [])
     first = read_reference(reference) if immune_reference else read_profiles(reference)
     second = read_profiles(immune_reference) if immune_reference else None
     cpgs, line = [*first.betas, *(second.betas if second else [])], ProgressLine()
@@ -62,13 +54,13 @@ def cell_types(
 
 
 @methylation.command()
-@click.argument("source", type=_FILE)
+@click.argument("source", type=INPUT)
 @click.option("--out", metavar="DIR", type=FOLDER, required=True, help="For the clean betas and the quality report.")
-@click.option("--manifest", metavar="CSV", type=_FILE, help="Illumina's, for the array. IDAT files and BMIQ need it.")
-@click.option("--controls", metavar="FILE", type=_FILE, help="Address and Type, if the manifest lists no controls.")
-@click.option("--sample-sheet", metavar="FILE", type=_FILE, help="Names the samples, and gives batch variables.")
-@click.option("--exclude", metavar="FILE", type=_FILE, multiple=True, help="Probes to leave out; may be repeated.")
-@click.option("--reference", metavar="FILE", type=_FILE, help="Test the components against the immune fraction too.")
+@click.option("--manifest", metavar="CSV", type=INPUT, help="Illumina's, for the array. IDAT files and BMIQ need it.")
+@click.option("--controls", metavar="FILE", type=INPUT, help="Address and Type, if the manifest lists no controls.")
+@click.option("--sample-sheet", metavar="FILE", type=INPUT, help="Names the samples, and gives batch variables.")
+@click.option("--exclude", metavar="FILE", type=INPUT, multiple=True, help="Probes to leave out; may be repeated.")
+@click.option("--reference", metavar="FILE", type=INPUT, help="Test the components against the immune fraction too.")
 @scale_option
 @click.option("--min-intensity", type=click.FloatRange(0, 16), default=9.5, help="The least log2 median signal.")
 @click.option(
@@ -77,7 +69,7 @@ def cell_types(
 @click.option("--bmiq/--no-bmiq", "with_bmiq", default=True, help="Leave it out for a table that has had it.")
 @click.option("--each-alone", is_flag=True, help="For scoring: drop and impute nothing by looking at other samples.")
 @click.option("--format", "suffix", type=click.Choice(_FORMATS), default=_FORMATS[0], help="Of the clean betas.")
-@_json_option
+@json_option
 def preprocess(
     source: Path,
     out: Path,
@@ -107,7 +99,7 @@ def preprocess(
 
     table = out / f"betas.{suffix}"
     inputs = [source, manifest, controls, sample_sheet, reference, *exclude]
-    _protect(inputs, [table, out / shown.REPORT, out / shown.SAMPLES])
+    protect_inputs(inputs, [table, out / shown.REPORT, out / shown.SAMPLES])
     plan = preprocessing.Plan(
         sheet=read_sample_sheet(sample_sheet) if sample_sheet else None,
         exclusions={str(path): read_probe_list(path) for path in exclude},
@@ -130,9 +122,3 @@ def preprocess(
     is_unreadable = any(each.failed_share is None for each in found.quality)
     if is_unreadable or not found.betas.samples:
         sys.exit(EXIT_REFUSED)
-
-
-def _protect(inputs: list[Path | None], outputs: list[Path]) -> None:
-    for path in inputs:
-        if path and any(path.resolve() == output.resolve() for output in outputs):
-            raise RefusedError(Refusal.BAD_INPUT, f"{path} is an input, and would be replaced. Choose another --out.")

@@ -9,12 +9,12 @@ import click
 
 from cytotriage.cli.console import ProgressLine
 from cytotriage.cli.methylation.groups import discover, simulate
+from cytotriage.cli.methylation.options import INPUT, json_option, protect_inputs, scale_option
 from cytotriage.cli.options import FOLDER, require_extra
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.methylation.index.plan import ALPHAS, POOLS, Plan
 from cytotriage.reports.text import printable
 
-_FILE = click.Path(path_type=Path, readable=False)  # the reader words the refusal
 _MAX_SIMULATED_VALUES = 500_000_000
 
 
@@ -30,15 +30,15 @@ def _tissues(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> d
 
 
 @discover.command("index")
-@click.argument("betas", type=_FILE)
-@click.argument("samples", type=_FILE)
+@click.argument("betas", type=INPUT)
+@click.argument("samples", type=INPUT)
 @click.option("--outcome", metavar="COL", help="L or O; or 0/1, yes/no for any other outcome.")
-@click.option("--abundances", metavar="FILE", type=_FILE, help="Bacterial species by sample, to tell L from O.")
-@click.option("--reference", metavar="FILE", type=_FILE, help="Cell types, to estimate the immune fractions.")
+@click.option("--abundances", metavar="FILE", type=INPUT, help="Bacterial species by sample, to tell L from O.")
+@click.option("--reference", metavar="FILE", type=INPUT, help="Cell types, to estimate the immune fractions.")
 @click.option("--immune", metavar="COL", help="The immune fractions, if they are known.")
 @click.option("--method", type=click.Choice(["linear", "nonlinear"]), default="linear", show_default=True)
-@click.option("--cpgs", metavar="FILE", type=_FILE, help="Fit weights to this published list of CpGs.")
-@click.option("--weights", metavar="FILE", type=_FILE, help="Validate these published weights, and fit nothing.")
+@click.option("--cpgs", metavar="FILE", type=INPUT, help="Fit weights to this published list of CpGs.")
+@click.option("--weights", metavar="FILE", type=INPUT, help="Validate these published weights, and fit nothing.")
 @click.option("--split", metavar="COL", help="Says training or validation.  [default: a stratified draw]")
 @click.option("--validation-share", type=float, default=1 / 3, help="For that draw.  [default: a third]")
 @click.option(
@@ -61,24 +61,22 @@ def _tissues(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> d
 @click.option("--seed", type=click.IntRange(0, 2**32), default=0, help="Draws the validation set and the folds.")
 @click.option("--covariate", "covariates", metavar="COL", multiple=True, help="Relate it to the index, and adjust.")
 @click.option("--tissue", "tissues", metavar="NAME=BETAS", multiple=True, callback=_tissues, help="Validate there too.")
-@click.option("--manifest", metavar="FILE", type=_FILE, help="The array's, for enrichment by region and in genes.")
-@click.option("--sets", metavar="FILE", type=_FILE, multiple=True, help="Gene or CpG sets, as GMT or a table.")
+@click.option("--manifest", metavar="FILE", type=INPUT, help="The array's, for enrichment by region and in genes.")
+@click.option("--sets", metavar="FILE", type=INPUT, multiple=True, help="Gene or CpG sets, as GMT or a table.")
 @click.option("--sample", metavar="COL", help="Names the samples.  [default: found by its name]")
 @click.option("--age", metavar="COL", help="In years.  [default: found by its name]")
-@click.option("--scale", type=click.Choice(["beta", "percent", "m"]), default="beta", help="Of the values in BETAS.")
+@scale_option
 @click.option("--decimal", "decimal_mark", type=click.Choice([".", ","]), help="If the numbers do not show it.")
 @click.option("--name", help="The model's.")
 @click.option("--out", metavar="DIR", type=FOLDER, default="index-discovery", help="For the report and the model.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
+@json_option
 def discover_index(out: Path, as_json: bool, **options: Any) -> None:
     """Fit and validate an index of CpGs by the WID-LO method. SAMPLES has a row for each sample, with its age.
 
     If it is interrupted, the same command goes on where it stopped.
     """
     plan = Plan(**options)
-    published = plan.cpgs, plan.weights
-    if any(each and each.resolve().parent == out.resolve() and each.match("index-report*") for each in published):
-        raise click.BadParameter("It would replace the discovery whose CpGs you give.", param_hint="--out")
+    protect_inputs([plan.samples, plan.cpgs, plan.weights, *plan.sets], out.glob("index-report*"))
     require_extra("methylation", "firthmodels")
     from cytotriage.methylation.index import discovery
     from cytotriage.reports.methylation.index import folder, records, tables

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, cast, get_args
 
 import click
 
+from cytotriage.cli.methylation.options import json_option, protect_inputs
 from cytotriage.cli.options import together
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.files import replacing
@@ -28,7 +29,7 @@ reading_options = together(
 )
 output_options = together(
     click.option("--out", metavar="FILE", type=FILE, help="Write a CSV table too."),
-    click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else."),
+    json_option,
 )
 
 
@@ -75,8 +76,7 @@ def listed(text: str | None) -> list[str]:
 
 
 def write_text(path: Path, text: str, inputs: Iterable[Path | None] = ()) -> None:
-    if path.exists() and any(each and path.samefile(each) for each in inputs):
-        raise RefusedError(Refusal.BAD_INPUT, f"{path} is one of the inputs. Write to another file.")
+    protect_inputs(inputs, [path])
     try:
         with replacing(path) as file:
             file.write(text.encode(errors="backslashreplace"))

@@ -8,16 +8,16 @@ import click
 
 from cytotriage.cli.console import ProgressLine
 from cytotriage.cli.methylation.groups import discover, simulate
+from cytotriage.cli.methylation.options import INPUT, json_option, scale_option
 from cytotriage.cli.options import FOLDER, require_extra
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.reports.text import printable
 
-_FILE = click.Path(path_type=Path, readable=False)  # the reader words the refusal
 _NEEDS = {"betas": "manifest", "manifest": "betas", "units": "massarray", "arm": "treated", "treated": "arm"}
 
 
 @discover.command("response", context_settings={"show_default": True})
-@click.argument("patients", type=_FILE)
+@click.argument("patients", type=INPUT)
 @click.option("--outcome", metavar="COL", required=True, help="CR/RD, responder/non-responder, or yes/no.")
 @click.option("--responder", "responders", metavar="VALUE", multiple=True, help="Another word for a response.")
 @click.option("--non-responder", "non_responders", metavar="VALUE", multiple=True, help="Another word for none.")
@@ -25,11 +25,12 @@ _NEEDS = {"betas": "manifest", "manifest": "betas", "units": "massarray", "arm":
 @click.option("--treated", metavar="VALUE", help="The arm whose response is predicted. The other is the control.")
 @click.option("--covariate", "covariates", metavar="COL", multiple=True, help="Adjust for this; may be repeated.")
 @click.option("--survival", metavar="TIME EVENT", nargs=2, multiple=True, help="Two columns; may be repeated.")
-@click.option("--counts", type=_FILE, metavar="FILE", required=True, help="Reads in bins: chrom, start, end, samples.")
-@click.option("--betas", type=_FILE, metavar="FILE", help="The screened patients' arrays.")
-@click.option("--manifest", type=_FILE, metavar="FILE", help="The array's, in the genome build of the counts.")
-@click.option("--massarray", type=_FILE, metavar="FILE", help="EpiTYPER's ratios for the validation cohort.")
-@click.option("--units", type=_FILE, metavar="FILE", help="Each CpG unit's probes, or its chrom, start and end.")
+@click.option("--counts", type=INPUT, metavar="FILE", required=True, help="Reads in bins: chrom, start, end, samples.")
+@click.option("--betas", type=INPUT, metavar="FILE", help="The screened patients' arrays.")
+@scale_option
+@click.option("--manifest", type=INPUT, metavar="FILE", help="The array's, in the genome build of the counts.")
+@click.option("--massarray", type=INPUT, metavar="FILE", help="EpiTYPER's ratios for the validation cohort.")
+@click.option("--units", type=INPUT, metavar="FILE", help="Each CpG unit's probes, or its chrom, start and end.")
 @click.option("--min-reads", type=click.IntRange(1), default=1_000_000, help="A sample with fewer is left out.")
 @click.option("--fdr", type=click.FloatRange(0, 1, min_open=True), default=0.05, help="Of the regions.")
 @click.option("--fold-change", type=click.FloatRange(1, 1000), default=2.5, help="The least, for the top list.")
@@ -39,7 +40,7 @@ _NEEDS = {"betas": "manifest", "manifest": "betas", "units": "massarray", "arm":
 @click.option("--bootstraps", type=click.IntRange(10, 10_000), default=200, help="For the .632+ figures.")
 @click.option("--seed", type=click.IntRange(0, 2**32), default=0, help="Draws the folds and the bootstraps.")
 @click.option("--out", metavar="DIR", type=FOLDER, default="response-discovery", help="For the report and the models.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
+@json_option
 def discover_response(exclude: str, out: Path, as_json: bool, **options: Any) -> None:
     """Find methylation that predicts response to a treatment. PATIENTS has a row for each sample.
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cytotriage.cli.console import ProgressLine
-from cytotriage.cli.methylation.arrays import scale_option
 from cytotriage.cli.methylation.groups import methylation
+from cytotriage.cli.methylation.options import scale_option
 from cytotriage.cli.methylation.plate_options import FILE, output_options, read_options, reading_options, write_text
 from cytotriage.cli.options import require_extra
 

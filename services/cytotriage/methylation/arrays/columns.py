@@ -53,7 +53,9 @@ class Columns:
         betas = cells[:, :count]
         if self.has_signals:
             methylated, unmethylated = np.maximum(betas, 0), np.maximum(cells[:, count : 2 * count], 0)
-            betas = methylated / (methylated + unmethylated + _SIGNAL_OFFSET)
+            totals = methylated + unmethylated
+            totals[totals == 0] = np.nan  # a bead that the array lacks is written as two zeros
+            betas = methylated / (totals + _SIGNAL_OFFSET)
         if self.with_p:
             betas = betas.copy()
             failed = cells[:, -len(self.with_p) :] > np.float32(MAX_DETECTION_P)

@@ -53,15 +53,21 @@ def stratified_folds(strata: ArrayLike, count: int, rng: np.random.Generator) ->
 
 
 def cross_validate(
-    x: Matrix, outcome: ArrayLike, alpha: float, folds: Indices, measure: Measure = "deviance", steps: int = STEPS
+    x: Matrix,
+    outcome: ArrayLike,
+    alpha: float,
+    folds: Indices,
+    measure: Measure = "deviance",
+    steps: int = STEPS,
+    lowest_share: float | None = None,
 ) -> CrossValidation:
     """Each fold follows its own path, read off at the penalties of the whole. For AUC each needs both outcomes."""
     is_case = np.asarray(outcome, bool)
-    path = fit_path(x, is_case, alpha, steps)
+    path = fit_path(x, is_case, alpha, steps, lowest_share)
     links = np.empty((len(x), len(path.penalties)))
     for fold in np.unique(folds):
         held = folds == fold
-        links[held] = fit_path(x[~held], is_case[~held], alpha, steps).links(x[held], path.penalties)
+        links[held] = fit_path(x[~held], is_case[~held], alpha, steps, lowest_share).links(x[held], path.penalties)
     return CrossValidation(path, curve_of(links, is_case, folds, measure))
 
 

@@ -66,23 +66,25 @@ class PenaltyPath:
         return np.asarray(np.maximum(0, 1 - np.abs(places[:, None] - steps)))
 
 
-def fit_path(x: Matrix, outcome: ArrayLike, alpha: float, steps: int = STEPS) -> PenaltyPath:
-    """From the penalty that keeps no marker down to a hundredth of it (a ten-thousandth with few markers).
+def fit_path(
+    x: Matrix, outcome: ArrayLike, alpha: float, steps: int = STEPS, lowest_share: float | None = None
+) -> PenaltyPath:
+    """From the penalty that keeps no marker down to `lowest_share` of it. Alpha 1 is the lasso and 0 is ridge.
 
-    Alpha 1 is the lasso and 0 is ridge. The path ends early once the fit stops improving.
+    That share is by default 0.01, or 0.0001 with few markers. The path ends early once the fit stops improving.
     """
     y = np.asarray(outcome, float)
     if not 0 < y.mean() < 1:
         raise ValueError("both outcomes must occur")
     # NumPy and SciPy each bring a BLAS. Called in turn on small matrices, their threads slow each other tenfold.
     with _THREAD_POOLS.limit(limits=1, user_api="blas"):
-        return _path(x, y, alpha, steps)
+        return _path(x, y, alpha, np.geomspace(1, lowest_share or (1e-2 if len(y) < x.shape[1] else 1e-4), steps))
 
 
-def _path(x: Matrix, y: Values, alpha: float, steps: int) -> PenaltyPath:
+def _path(x: Matrix, y: Values, alpha: float, shares: Values) -> PenaltyPath:
     markers, means, scales = _standardised(x)
     highest = np.abs(markers @ (y - y.mean()).astype(markers.dtype)).max(initial=1e-12) / len(y) / max(alpha, 1e-3)
-    penalties = float(highest) * np.geomspace(1, 1e-2 if len(y) < len(markers) else 1e-4, steps)
+    penalties = float(highest) * shares
     if alpha == 0 and len(markers) > len(y):
         # Ridge is blind to rotation, so a square root of the samples' Gram matrix can stand in for all the markers.
         spreads, axes = np.linalg.eigh((markers.T @ markers).astype(float))

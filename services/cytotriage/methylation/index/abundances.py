@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from cytotriage.methylation.index.samples import SAMPLE_NAMES, unique_keys
+from cytotriage.methylation.cohort_columns import unique_keys
+from cytotriage.methylation.index.samples import SAMPLE_NAMES
 from cytotriage.study.estimates import Flags, Values
 from cytotriage.tables import Column, Table, fold, read_table
 from cytotriage.tables.header import NoHeaderError

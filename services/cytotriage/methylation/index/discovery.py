@@ -1,6 +1,6 @@
 """From a cohort's files to an index, and to everything that its report shows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -60,8 +60,10 @@ def discover_index(
     reference = read_reference(plan.reference) if plan.reference else None
     listed = read_cpg_list(plan.cpgs) if plan.cpgs else []
     weights = read_weights(plan.weights, plan.decimal_mark) if plan.weights else None
-    if weights and weights.immune_interactions and not reference:
+    if weights and weights.leaf.immune_interactions and not reference:
         raise RefusedError(Refusal.BAD_INPUT, f"{plan.weights} has immune terms, which need --reference.")
+    if weights and weights.is_simulated:  # real samples do not make such a model real
+        samples = replace(samples, is_simulated=True)
     annotation = read_annotation(plan)
     cohort = read_cohort(plan, samples, reference, notes, progress)
 
@@ -69,7 +71,7 @@ def discover_index(
     trained, held = cohort.only(~is_held), cohort.only(is_held)
     _require(held.is_case, _FEWEST_TO_VALIDATE, "validation", samples.labels, notes)
     if weights:
-        index = published_index(cohort, weights, str(plan.weights), notes)
+        index = published_index(cohort, weights.leaf, str(plan.weights), notes)
     else:
         _require(trained.is_case, max(_FEWEST_TO_TRAIN, plan.folds), "training", samples.labels, notes)
         index = fit_index(trained, plan, listed, notes, checkpoints, progress)

@@ -2,9 +2,11 @@
 
 import math
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
 from cytotriage.methylation.arrays.probes import probe_id
+from cytotriage.methylation.cohort_columns import is_simulated
 from cytotriage.methylation.model import Leaf
 from cytotriage.tables import MAX_BYTES, Column, Table, parse_table, read_table
 from cytotriage.tables.files import decode, read_bytes, unpack
@@ -17,6 +19,12 @@ _INTERCEPT = re.compile(r"\(?(intercept|constant)\)?", re.I)
 _INTERACTION = re.compile(r"(.+?)\s*[:*×]\s*(?:ic|immune(?:[ _]fraction)?)", re.I)
 
 
+@dataclass(frozen=True)
+class Weights:
+    leaf: Leaf
+    is_simulated: bool
+
+
 def read_cpg_list(path: Path) -> list[str]:
     """A table's column of CpGs, or a text of nothing but CpGs."""
     content = unpack(read_bytes(path), str(path), MAX_BYTES)
@@ -26,7 +34,7 @@ def read_cpg_list(path: Path) -> list[str]:
     return list(dict.fromkeys(filter(None, map(probe_id, words))))
 
 
-def read_weights(path: Path, decimal_mark: str | None) -> Leaf:
+def read_weights(path: Path, decimal_mark: str | None) -> Weights:
     """A row `(Intercept)` is optional, and one such as `cg00000029:IC` multiplies that beta by the immune fraction."""
     table = read_table(path, [_WEIGHT_NAMES], decimal_mark=decimal_mark)
     names, numbers = _cpg_column(table), table.column(*_WEIGHT_NAMES)
@@ -44,7 +52,7 @@ def read_weights(path: Path, decimal_mark: str | None) -> Leaf:
         {cpg: weight for (cpg, is_product), weight in weights.items() if weight and is_product == kind}
         for kind in (False, True)
     )
-    return Leaf(intercept=intercept, coefficients=alone, immune_interactions=with_immune)
+    return Weights(Leaf(intercept=intercept, coefficients=alone, immune_interactions=with_immune), is_simulated(table))
 
 
 def _cpg_column(table: Table) -> Column:

@@ -87,7 +87,10 @@ class Simulation:
     def annotation(self) -> dict[str, Rows]:
         """Planted CpGs mostly lie in the open sea, and their genes form a set."""
         rng = np.random.default_rng([self.seed, 3])
-        planted: Rows = [{"cpg": self.cpgs[column], "weight": round(self.shifts[column], 3)} for column in self.planted]
+        planted: Rows = [
+            {"cpg": self.cpgs[column], "weight": round(self.shifts[column], 3), "simulated": "yes"}
+            for column in self.planted
+        ]
         genes = [f"SIMGENE{column // _CPGS_PER_GENE}" for column in range(len(self.cpgs))]
         relations = rng.choice(_RELATIONS, len(genes), p=[0.25, 0.12, 0.12, 0.05, 0.05, 0.41])
         relations[self.planted[rng.random(len(self.planted)) < 0.8]] = ""

@@ -15,7 +15,7 @@ CLIP = 0.01
 """EpiTYPER reports whole percentages, 0 and 100 among them."""
 FOLDS = 5
 MIN_COVERAGE = 0.75
-_PENALTIES = 20
+_PENALTIES, _LOWEST_PENALTY_SHARE = 15, 0.01  # below it a few dozen patients are parted completely, and slowly
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Classifier:
         values = m_values_of(betas, self.markers)
         return np.asarray(self.intercept + np.where(np.isnan(values), self.means, values) @ self.weights)
 
-    def as_model(self, name: str, assay: Assay, provenance: Provenance) -> Model:
+    def as_model(self, name: str, assay: Assay, provenance: Provenance, cutoff: float | None) -> Model:
         means = dict(zip(self.markers, self.means.tolist(), strict=True))
         return Model(
             name=name,
@@ -43,7 +43,7 @@ class Classifier:
             scale="m_value",
             clip=CLIP,
             link="logit",
-            cutoff=0.5,
+            cutoff=cutoff,
             provenance=provenance,
             tree=Leaf(
                 intercept=self.intercept, coefficients=dict(zip(self.markers, self.weights.tolist(), strict=True))
@@ -73,6 +73,8 @@ def fit_classifier(
         return Classifier(float(logit(y.mean())), (), np.zeros(0), np.zeros(0))
     means = np.nanmean(x, axis=0)
     folds = stratified_folds(responded[distinct], FOLDS, rng)[copies]
-    tried = cross_validate(np.where(np.isnan(x), means, x), y, alpha, folds, "deviance", _PENALTIES)
+    tried = cross_validate(
+        np.where(np.isnan(x), means, x), y, alpha, folds, "deviance", _PENALTIES, _LOWEST_PENALTY_SHARE
+    )
     fit, penalty = tried.best_fit, float(tried.path.penalties[tried.curve.best])
     return Classifier(fit.intercept, [markers[each] for each in fit.columns], fit.weights, means[fit.columns], penalty)

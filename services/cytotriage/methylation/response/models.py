@@ -17,6 +17,10 @@ BASES = {
     "apparent": "apparent, not corrected",
 }
 """In words, the one to lead with first."""
+NO_CUTOFF = (
+    "Methylation levels differ between platforms, so the transferred model has no cut-off: its score is no "
+    "calibrated probability, and it gives no call."
+)
 
 
 def leading(found: Discovery, name: str) -> Performance | None:
@@ -29,7 +33,10 @@ def leading(found: Discovery, name: str) -> Performance | None:
 def models(found: Discovery) -> dict[str, Model]:
     return {
         name: classifier.as_model(
-            f"Treatment response: {NAMES[name]}", "array" if name == "array" else "massarray", _provenance(found, name)
+            f"Treatment response: {NAMES[name]}",
+            "array" if name == "array" else "massarray",
+            _provenance(found, name),
+            cutoff=None if name == "transferred" else 0.5,
         )
         for name, classifier in found.classifiers.items()
     }
@@ -44,11 +51,15 @@ def _provenance(found: Discovery, name: str) -> Provenance:
     for whom, each in ("the treated", best), ("the control arm", control):
         if each:
             validated += f"AUC {each.auc.estimate:.2f} in {each.patients} of {whom} ({BASES[each.basis]}). "
+    details: dict[str, float | str] = {"penalty": found.classifiers[name].penalty or 0.0, "seed": found.settings.seed}
+    if name == "transferred" and found.transfer:
+        validated += NO_CUTOFF
+        details["weight_share_transferred"] = found.transfer.weight_share
     return Provenance(
         source="cytotriage methylation discover response",
         trained_on=f"{trained.patients} {'simulated ' * is_simulated}treated patients, of whom {trained.responders} "
         f"responded, by {platform}",
         validated_on=validated,
         simulated=is_simulated,
-        details={"penalty": found.classifiers[name].penalty or 0.0, "seed": float(found.settings.seed)},
+        details=details,
     )

@@ -1,7 +1,6 @@
 """The trial's table: each patient's response, arm, covariates and follow-up."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cytotriage.methylation.cohort_columns import covariate_terms, is_simulated, require_one_sample_each
 from cytotriage.methylation.response.massarray import SAMPLE, distinct_names
 from cytotriage.study.estimates import Flags, Indices, Values
 from cytotriage.study.vocabulary import absence, yes_or_no
@@ -19,7 +19,6 @@ _ID = (*SAMPLE, "patient", "patient id", "id")
 _RESPONSE = re.compile(r"CR|COMPLETE (REMISSION|RESPONSE)|RESPON(DER|SE)|SENSITIVE")
 _NO_RESPONSE = re.compile(r"RD|NR|REFRACTORY( DISEASE)?|NON?[ -]?RESPON(DER|SE)|RESISTANT")
 _EVENTS = {"DEAD": True, "DECEASED": True, "DIED": True, "EVENT": True, "ALIVE": False, "CENSORED": False}
-_MAX_LEVELS = 12
 
 
 @dataclass(frozen=True)
@@ -65,6 +64,7 @@ def read_patients(path: Path, columns: Columns) -> Patients:
     if not len(table):
         raise refusal(table.place, "it has no rows below its header.")
     samples = distinct_names(table.column(*_ID))
+    require_one_sample_each(table)
     responded = np.array(table.column(columns.outcome).parse(lambda text: _response(text, columns)), float)
     treated = _arms(table.column(columns.arm), columns.treated or "") if columns.arm else np.ones(len(table))
     is_known = (~np.isnan(responded + treated)).tolist()
@@ -76,13 +76,13 @@ def read_patients(path: Path, columns: Columns) -> Patients:
         [sample for sample, kept in zip(samples, is_known, strict=True) if kept],
         responded[is_known] == 1,
         treated[is_known] == 1,
-        {known(name).name: _terms(known(name)) for name in columns.covariates},
+        {known(name).name: covariate_terms(known(name), naming_base=True) for name in columns.covariates},
         {
             known(time).name: (_times(known(time)), np.array(known(event).parse(_event), float))
             for time, event in columns.survival
         },
         frozenset(map(fold, samples)),
-        bool((flag := table.find("simulated")) and any(flag.parse(yes_or_no))),
+        is_simulated(table),
     )
 
 
@@ -105,25 +105,6 @@ def _arms(column: Column, treated: str) -> Values:
         cause = f"it must hold {quoted(treated)} and at most one other arm, but has {', '.join(map(quoted, arms[:6]))}."
         raise refusal(f"{column.place}, column {quoted(column.name)}", cause)
     return np.array(column.parse(lambda text: None if absence(text) else fold(text) == fold(treated)), float)
-
-
-def _terms(column: Column) -> dict[str, Values]:
-    given = [text for text in column.cells if not absence(text)]
-    if all(yes_or_no(text) is not None for text in given):
-        return {column.name: np.array(column.parse(yes_or_no), float)}
-    if 2 * sum(re.search(r"[^\W\d]", text) is None for text in given) >= len(given):
-        return {column.name: np.array(column.numbers(also_missing=absence))}
-    levels, spelling = Counter(map(fold, given)), {fold(text): text for text in sorted(given)}
-    if len(levels) > _MAX_LEVELS:
-        cause = f"it has {len(levels)} levels, and a covariate may have {_MAX_LEVELS}. Merge the rare ones."
-        raise refusal(f"{column.place}, column {quoted(column.name)}", cause)
-    base, *others = sorted(levels, key=lambda level: (-levels[level], level))
-    return {
-        f"{column.name}: {spelling[level]} vs {spelling[base]}": np.array(
-            [None if absence(text) else fold(text) == level for text in column.cells], float
-        )
-        for level in others
-    }
 
 
 def _times(column: Column) -> Values:

@@ -2,26 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from cytotriage.methylation.arrays.betas import read_betas
-from cytotriage.methylation.arrays.probes import probe_id
+from cytotriage.methylation.arrays.manifest_table import read_manifest_table
+from cytotriage.methylation.arrays.scales import TableScale
 from cytotriage.methylation.fitting.work import Progress
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.response.confirmation import Places
-from cytotriage.methylation.response.counts import CHROMOSOME, BinCounts, chromosome_key, read_counts
+from cytotriage.methylation.response.counts import BinCounts, chromosome_key, read_counts
 from cytotriage.methylation.response.massarray import read_massarray
 from cytotriage.methylation.response.patients import Columns, Patients, read_patients
 from cytotriage.methylation.response.regions import Filters
 from cytotriage.methylation.response.transfer import Unit, read_units
-from cytotriage.tables import fold, read_table
+from cytotriage.tables import fold
 from cytotriage.tables.limits import quoted, refusal
-
-_PROBE = ("IlmnID", "name", "target id", "probe id", "probe")
-_POSITION = ("MAPINFO", "position", "pos")
 
 
 @dataclass(frozen=True)
@@ -41,6 +39,8 @@ class Files:
     manifest: Path | None = None
     massarray: Path | None = None
     units: Path | None = None
+    scale: TableScale = "beta"
+    """Of the values in `betas`."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def read_study(files: Files, columns: Columns, progress: Progress = lambda label
         )
     betas, places = None, {}
     if files.betas and files.manifest:
-        betas = read_betas(files.betas, progress=lambda share: progress("Reading the betas", share))
+        betas = read_betas(files.betas, scale=files.scale, progress=lambda share: progress("Reading the betas", share))
         places = _places(files.manifest, _of_patients(betas, patients, files.betas))
     bins = read_counts(files.counts, patients.listed, lambda share: progress("Reading the counts", share))
     return Study(patients, bins, betas, places, ratios, units)
@@ -90,12 +90,13 @@ def _of_patients(measured: Measurements, patients: Patients, path: Path) -> Meas
 
 
 def _places(path: Path, betas: Measurements) -> dict[str, tuple[str, int]]:
-    table = read_table(path, [_PROBE, CHROMOSOME, _POSITION], decimal_mark=".")
-    probes, measured = list(map(probe_id, table.column(*_PROBE).cells)), set(betas.markers)
-    is_used = [probe in measured for probe in probes]
-    chromosomes = table.column(*CHROMOSOME).only(is_used).parse(chromosome_key)
-    positions = table.column(*_POSITION).only(is_used).numbers()
-    rows = zip(compress(probes, is_used), chromosomes, positions, strict=True)
-    if not (places := {probe: (chromosome, int(at)) for probe, chromosome, at in rows if probe and at > 0}):
+    columns = "chromosome", "position"
+    table, measured = (
+        read_manifest_table(path, columns, {*columns}.issubset, "IlmnID, CHR and MAPINFO"),
+        {*betas.markers},
+    )
+    chromosomes = map(cache(chromosome_key), table.cells["chromosome"].to_pylist())
+    rows = zip(table.probes, chromosomes, table.whole_numbers("position", "a position").tolist(), strict=True)
+    if not (places := {probe: (chromosome, at) for probe, chromosome, at in rows if at and probe in measured}):
         raise refusal(str(path), "it gives the position of none of the betas' probes.")
     return places

@@ -8,7 +8,7 @@ import numpy as np
 from cytotriage.methylation.index.discovery import Discovery
 from cytotriage.methylation.index.fitted import Search
 from cytotriage.methylation.index.validation import OddsRatio, Scored
-from cytotriage.reports.table import results_csv
+from cytotriage.reports.methylation.spreadsheet import spreadsheet
 from cytotriage.version import __version__
 
 Row = dict[str, Any]
@@ -37,7 +37,8 @@ def spreadsheets(found: Discovery) -> dict[str, str | None]:
         "ranking": _ranking(found.search) if found.search else [],
         "enrichment": [vars(each) for each in found.enrichments],
     }
-    return {name: results_csv(rows, list(rows[0])) if rows else None for name, rows in sheets.items()}
+    is_simulated = found.model.provenance.simulated
+    return {name: spreadsheet(rows, list(rows[0]), is_simulated) if rows else None for name, rows in sheets.items()}
 
 
 def weight_rows(found: Discovery) -> list[Row]:

@@ -10,7 +10,7 @@ from cytotriage.methylation.response.discovery import Discovery
 from cytotriage.methylation.response.models import NAMES
 from cytotriage.reports.methylation.response import records, tables
 from cytotriage.reports.methylation.response.page import discovery_page
-from cytotriage.reports.table import results_csv
+from cytotriage.reports.methylation.spreadsheet import spreadsheet
 from cytotriage.reports.text_table import aligned
 from cytotriage.reports.writing import replace_files
 
@@ -19,11 +19,12 @@ MODEL_FILES = {name: f"response-{name}-model.json" for name in NAMES}
 
 
 def write_response_report(found: Discovery, models: Mapping[str, Model], out: Path) -> None:
+    is_simulated = found.study.patients.is_simulated
     files = {
         PAGE_FILE: discovery_page(found, models).html(),
         "response-report.json": json.dumps(records.discovery_json(found, models), indent=1, allow_nan=False) + "\n",
-        "response-report-regions.csv": results_csv(records.regions(found), records.REGION_COLUMNS),
-        "response-report-scores.csv": results_csv(records.scores(found, models), records.SCORE_COLUMNS)
+        "response-report-regions.csv": spreadsheet(records.regions(found), records.REGION_COLUMNS, is_simulated),
+        "response-report-scores.csv": spreadsheet(records.scores(found, models), records.SCORE_COLUMNS, is_simulated)
         if models
         else None,
     }

@@ -65,8 +65,8 @@ def _accuracy(found: Discovery) -> Blocks:
     if not found.performance:
         return
     footnote = (
-        "A call is a probability of response of at least 0.5. No test is the error of giving everyone the commoner "
-        "outcome. Intervals are DeLong's, at 95%."
+        "Errors are counted at a score of 0.5, which for the transferred classifier is the array's cut-off. No test "
+        "is the error of giving everyone the commoner outcome. Intervals are DeLong's, at 95%."
     )
     yield Table(tables.performance_table(found), "Each classifier, the last one first.", footnote, 3)
     if found.arrays:

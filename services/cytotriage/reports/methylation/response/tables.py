@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from cytotriage.methylation.response.discovery import Discovery
-from cytotriage.methylation.response.models import BASES, NAMES, leading
+from cytotriage.methylation.response.models import BASES, NAMES, NO_CUTOFF, leading
 from cytotriage.methylation.response.performance import Performance
 from cytotriage.reports.methylation.response.records import regions
 from cytotriage.reports.numbers import estimate_cell, hundredths, in_one_line, p_value, percent, point, tenths
@@ -49,6 +49,8 @@ def verdict(found: Discovery) -> list[str]:
             )
     if found.classifiers:
         lines.append(_control_arm(found.performance.get(list(found.classifiers)[-1], {}).get("control_arm")))
+    if "transferred" in found.classifiers:
+        lines.append(NO_CUTOFF)
     return lines
 
 
@@ -58,7 +60,7 @@ def _control_arm(control: Performance | None) -> str:
     lead = f"In the control arm the last classifier has an AUC of {_auc(control)} ({_basis(control)})."
     if (control.auc.low or 0) > 0.5 or control.auc.estimate == 1:
         return f"{lead} It predicts response without the treatment too, so it is not specific to it."
-    return f"{lead} That shows no prediction without the treatment, which is no proof that there is none."
+    return f"{lead} That neither shows nor rules out that it predicts without the treatment."
 
 
 def _basis(figures: Performance) -> str:

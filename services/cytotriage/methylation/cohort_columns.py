@@ -1,0 +1,54 @@
+"""What several methods read from a table of samples: names, patients, covariates and the mark of a simulation."""
+
+import re
+from collections import Counter
+
+import numpy as np
+
+from cytotriage.study.estimates import Values
+from cytotriage.study.vocabulary import absence, yes_or_no
+from cytotriage.tables import Column, Table, fold
+from cytotriage.tables.limits import quoted, refusal
+
+_PATIENT_NAMES = "patient", "patient id", "participant", "participant id", "subject", "subject id"
+_NUMBER = re.compile(r"[-+\u2212]?[\d.,]+(e[-+]?\d+)?", re.I)
+_MAX_LEVELS = 12
+
+
+def is_simulated(table: Table) -> bool:
+    return bool((flag := table.find("simulated")) and any(flag.parse(yes_or_no)))
+
+
+def unique_keys(column: Column, advice: str = "Give each sample one row.") -> list[str]:
+    keys, seen = column.identifiers(), dict[str, int]()
+    for row, key in enumerate(keys):
+        if key and seen.setdefault(key, row) != row:
+            raise column.refusal(row, f"is on line {column.lines[seen[key]]} too. {advice}")
+    return keys
+
+
+def require_one_sample_each(table: Table) -> None:
+    """A patient's second sample could judge the model that the first had shaped."""
+    if patients := table.find(*_PATIENT_NAMES):
+        unique_keys(patients, "Keep one sample for each patient, or the validation would flatter the model.")
+
+
+def covariate_terms(column: Column, *, naming_base: bool = False) -> dict[str, Values]:
+    """Yes or no and numbers give one term; categories give one for each but the commonest, which is their base."""
+    given = [text for text in column.cells if not absence(text)]
+    if all(yes_or_no(text) is not None for text in given):
+        return {column.name: np.array(column.parse(yes_or_no), float)}
+    if 2 * sum(_NUMBER.fullmatch(text) is not None for text in given) >= len(given):  # so a mistyped one is refused
+        return {column.name: np.array(column.numbers(also_missing=absence))}
+    levels, spelling = Counter(map(fold, given)), {fold(text): text for text in sorted(given)}
+    if len(levels) > _MAX_LEVELS:
+        cause = f"it has {len(levels)} levels, and a covariate may have {_MAX_LEVELS}. Merge the rare ones."
+        raise refusal(f"{column.place}, column {quoted(column.name)}", cause)
+    base, *others = sorted(levels, key=lambda level: (-levels[level], level))
+    against = f" vs {spelling[base]}" if naming_base else ""
+    return {
+        f"{column.name}: {spelling[level]}{against}": np.array(
+            [None if absence(text) else fold(text) == level for text in column.cells], float
+        )
+        for level in others
+    }
