@@ -31,9 +31,13 @@ def held_out_auc(bundle: Path, folder: Path) -> float:
     """On patients that neither training nor early stopping has seen."""
     network, paths = Scorer(load_bundle(bundle)).tile_networks, sorted(folder.glob("*tive/*.png"))
     scores = np.concatenate([network(cv2.imread(str(path))[None, ..., ::-1]) for path in paths])
-    area = roc([path.parent.name == "positive" for path in paths], scores).auc
+    is_positive = np.array([path.parent.name == "positive" for path in paths])
+    area = roc(is_positive, scores).auc
     tested = f"{len(paths)} tiles of {len(TEST_SEEDS)} other patients"
     print(f"AUC {area.estimate:.4f} ({area.low:.4f} to {area.high:.4f}) on {tested}", flush=True)
+    for kind in "stained", "plain":
+        chosen = is_positive | [kind in path.name for path in paths]
+        print(f"  against the {kind} negative tiles alone: {roc(is_positive[chosen], scores[chosen]).auc.estimate:.4f}")
     return area.estimate
 
 

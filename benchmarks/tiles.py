@@ -49,5 +49,6 @@ def _write_patient(folder: Path, seed: int, real_cells) -> None:
             (folder / name).mkdir(exist_ok=True)
             boxes = [Box(int(column) * TILE_PX, int(row) * TILE_PX, TILE_PX, TILE_PX) for column, row in tiles]
             for box, region in zip(boxes, slide.read(boxes), strict=True):
-                cv2.imwrite(str(folder / name / f"p{seed}_{box.x}_{box.y}.png"), region.pixels[..., ::-1])
+                kind = "plain" if (box.x // TILE_PX, box.y // TILE_PX) in plain else "stained"
+                cv2.imwrite(str(folder / name / f"p{seed}_{box.x}_{box.y}_{kind}.png"), region.pixels[..., ::-1])
     path.unlink()

@@ -13,6 +13,7 @@ import pytest
 import cytotriage
 from cytotriage.detection.bundle import load_bundle
 from cytotriage.slides import Box, open_slide
+from cytotriage.training.quantising import agreement
 
 ON_KERAS = """
 import json, sys
@@ -59,7 +60,7 @@ def test_a_deep_network_trains_exports_and_scores(model, tiles, slide, network):
     assert len(scores(result.to_json())) >= 4
 
 
-def test_cnn4_resumes_is_quantised_and_scores_alike_with_the_gpus_code(model, tiles, slide):
+def test_cnn4_resumes_and_scores_alike_with_the_gpus_code(model, tiles, slide):
     command = [sys.executable, "-m", "cytotriage", "model", "train", "tiles", "--network=cnn4", "--out=cnn4"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as interrupted:
         first = next(line for line in interrupted.stdout if line.startswith("Epoch 1"))
@@ -67,7 +68,7 @@ def test_cnn4_resumes_is_quantised_and_scores_alike_with_the_gpus_code(model, ti
     said = model("train tiles --network cnn4 --epochs 3 --out cnn4")
     assert "Epoch 1" not in said
     assert "Epoch 3" in said
-    assert "The quantised network is" in said
+    assert "The quantised network is dropped" in said  # two held-out tiles show too little
     bundle = load_bundle(Path("cnn4"))
     history = json.loads(bundle.contents["tile.training.json"])["history"]
     assert [epoch["number"] for epoch in history] == [1, 2, 3]
@@ -90,3 +91,13 @@ def test_being_told_to_use_a_gpu_that_is_not_there_fails_clearly(slide, monkeypa
     )
     assert (ended.returncode, ended.stdout) == (2, "")
     assert "finds no GPU" in ended.stderr
+
+
+@pytest.mark.parametrize(
+    ("error", "negatives_score", "tiles", "is_kept"),
+    [(0.019, 0.01, 100, True), (-0.021, 0.022, 100, False), (0, 0.4, 100, False), (0, 0.01, 20, False)],
+)
+def test_a_quantised_network_is_kept_only_if_it_agrees_and_saves_work(error, negatives_score, tiles, is_kept):
+    labels = np.arange(tiles) % 2 == 1
+    exact = np.where(labels, 0.9, negatives_score)
+    assert agreement(exact, exact + error, labels, 0.5).is_worth_keeping == is_kept

@@ -185,8 +185,8 @@ def test_no_negative_tile_shows_a_cell_that_was_marked_positive_or_unsure(slide,
     assert sorted((each.is_positive, len(each.pixels())) for each in examples) == [
         (False, 384),
         (False, 384),
-        (False, 704),
-        (True, 704),
+        (False, 764),
+        (True, 764),
     ]
 
 

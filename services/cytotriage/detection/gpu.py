@@ -31,6 +31,10 @@ def import_keras() -> Any:
         os.environ.setdefault(name, value)
     import keras
 
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        tf.config.experimental.enable_tensor_float_32_execution(False)
     return keras
 
 

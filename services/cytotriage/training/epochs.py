@@ -1,7 +1,6 @@
 """Trains by epochs, keeps the best weights, stops when they stay the best, and resumes after an interruption."""
 
 import json
-import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
@@ -68,7 +67,7 @@ def fit_epochs(
         if not np.isfinite(logits).all():
             raise CytotriageError(f"Training diverged in epoch {number}. Give a lower --learning-rate.")
         held_out_loss = float(np.logaddexp(0, np.where(labels, -logits, logits)).mean())
-        history.append(Epoch(number, loss, held_out_loss, roc(labels, logits).auc.estimate or math.nan))
+        history.append(Epoch(number, loss, held_out_loss, roc(labels, logits).auc.estimate or 0.0))
         model.save_weights(weights_of(history[-1]))  # with the optimiser's state
         (partial := record.with_suffix(".partial")).write_text(json.dumps([asdict(epoch) for epoch in history]))
         partial.replace(record)

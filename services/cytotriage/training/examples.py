@@ -16,6 +16,7 @@ from cytotriage.training.patients import patient_key
 
 HELD_OUT_SHARE = 0.2
 MAX_EXAMPLES = 2_000_000
+MAX_CELL_EXAMPLES = 100_000  # the cell network keeps its pictures in memory, at 52 kB a cell
 MAX_SIDE_PX = 4096
 _SPLITS_TRIED = 200
 

@@ -17,8 +17,7 @@ from cytotriage.training.examples import Example
 
 MAX_CELL_UM = 80.0
 _MIN_REACH_UM = 5.0
-# A tile network sees the cell anywhere in its tile, but for the very edge.
-_TILE_PATCH_PX = 2 * TILE_PX - 64
+_TILE_PATCH_PX = 2 * TILE_PX - 4  # a tile network must find a nucleus anywhere in its tile, up to the edge
 _CELL_PATCH_PX = 2 * CROP_PX
 _PATCHES_A_READ = 32
 

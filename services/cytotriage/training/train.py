@@ -10,15 +10,16 @@ import numpy as np
 from cytotriage.detection.bundle import FINDER, FLOAT, QUANTISED, Bundle, seal_bundle
 from cytotriage.detection.card import CELL_NETWORK, TILE_NETWORKS, ModelCard
 from cytotriage.detection.cpu import OnnxNetwork
-from cytotriage.detection.ensembles import sigmoid
+from cytotriage.detection.ensembles import FIRST_PASS_TOLERANCE, sigmoid
 from cytotriage.detection.gpu import import_keras, load_model
 from cytotriage.detection.scoring import Scorer
 from cytotriage.errors import CytotriageError, Refusal, RefusedError
 from cytotriage.images import Floats
 from cytotriage.training.epochs import Epoch, Lessons, Schedule, best_epoch, fit_epochs, held_out_logits
-from cytotriage.training.examples import MAX_EXAMPLES, Example, Labelled, split_by_patient
+from cytotriage.training.examples import MAX_CELL_EXAMPLES, MAX_EXAMPLES, Example, Labelled, split_by_patient
 from cytotriage.training.locking import NOT_LOCKED, RECORD
 from cytotriage.training.patients import Key, Seen, patient_key
+from cytotriage.training.quantising import agreement, quantised
 from cytotriage.training.recipe import Recipe, WorkFolder
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ def train_bundle(
     if is_cell and start.card.networks != (CELL_NETWORK,):
         cause = f"Model {start.card.name} is a tile network or an ensemble. Give one cell network as --from."
         raise RefusedError(Refusal.BAD_INPUT, cause)
-    examples = _without_repeats(labelled.examples)
+    examples = _without_repeats(labelled.examples, recipe.network)
     training, held_out = split_by_patient(examples, recipe.seed)
     notes: list[str] = []
 
@@ -113,10 +114,10 @@ def train_bundle(
     return seal_bundle(card, contents | seen.files, rescore_from), history
 
 
-def _without_repeats(examples: Sequence[Example]) -> list[Example]:
+def _without_repeats(examples: Sequence[Example], network: str) -> list[Example]:
     """A picture that two sources give counts once, or not at all if they disagree."""
-    if len(examples) > MAX_EXAMPLES:
-        raise RefusedError(Refusal.TOO_LARGE, f"There are {len(examples):,} examples; the limit is {MAX_EXAMPLES:,}.")
+    if len(examples) > (limit := MAX_CELL_EXAMPLES if network == CELL_NETWORK else MAX_EXAMPLES):
+        raise RefusedError(Refusal.TOO_LARGE, f"There are {len(examples):,} examples; the limit is {limit:,}.")
     labelled = {(example.path.resolve(), example.is_positive): example for example in examples}
     return [example for (path, label), example in labelled.items() if (path, not label) not in labelled]
 
@@ -135,14 +136,13 @@ def _add_quantised(
     contents: dict[str, bytes], lessons: "TileLessons", exact: Floats, threshold: float, note: Callable[[str], None]
 ) -> float:
     """Gives the score from which the float network takes over, or 0 if it always does."""
-    from cytotriage.training import export
-
-    quick = export.quantised(contents["tile" + FLOAT], lessons.sample())
-    found = export.agreement(exact, _held_out_scores(quick, lessons), lessons.held_out_labels, threshold)
+    quick = quantised(contents["tile" + FLOAT], lessons.sample())
+    found = agreement(exact, _held_out_scores(quick, lessons), lessons.held_out_labels, threshold)
     note(
         f"The quantised network is {'kept' if found.is_worth_keeping else 'dropped'}: under a score of "
-        f"{found.rescore_from:.3g}, held-out tiles differ from the float one by at most {found.largest_difference:.4f} "
-        f"(the limit is {export.TOLERANCE}), and {found.rescored_share:.0%} of the negative ones lie above that."
+        f"{found.rescore_from:.3g}, {found.cleared_tiles:,} held-out tiles differ from the float one by at most "
+        f"{found.largest_difference:.4f} (the limit is {FIRST_PASS_TOLERANCE}), and {found.rescored_share:.0%} of the "
+        "negative ones lie above that."
     )
     if not found.is_worth_keeping:
         return 0.0

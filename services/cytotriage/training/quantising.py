@@ -1,0 +1,70 @@
+"""An eight-bit copy of a tile network, and whether it is worth keeping."""
+
+import logging
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cytotriage.detection.cpu import import_runtime
+from cytotriage.detection.ensembles import FIRST_PASS_TOLERANCE
+from cytotriage.images import Floats, Rgb
+
+_MIN_CLEARED_TILES = 30  # fewer show too little of how far the scores can differ
+# Past this share of the negative tiles, scoring twice costs more than the quantised network saves.
+_MAX_RESCORED_SHARE = 0.5
+
+
+def quantised(onnx_model: bytes, tiles: Iterable[Rgb]) -> bytes:
+    """With eight-bit activations, whose ranges are those that these tiles give."""
+    import onnx
+
+    import_runtime()
+    from onnxruntime import quantization
+
+    model = onnx.load_from_string(onnx_model)
+    feeds = ({model.graph.input[0].name: tile[None]} for tile in tiles)
+
+    class Tiles(quantization.CalibrationDataReader):  # type: ignore[misc]
+        def get_next(self) -> dict[str, Any] | None:
+            return next(feeds, None)
+
+    logging.disable(logging.WARNING)  # it advises on the root logger
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            quantization.quantize_static(
+                model,
+                path := Path(folder, "quantised.onnx"),
+                Tiles(),
+                activation_type=quantization.QuantType.QUInt8,
+                per_channel=True,
+                reduce_range=True,  # without VNNI, products of full eight-bit weights saturate
+            )
+            return path.read_bytes()
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+class Agreement(NamedTuple):
+    rescore_from: float
+    largest_difference: float
+    """Among the tiles that keep their quantised score."""
+    rescored_share: float
+    """Of the negative tiles."""
+    cleared_tiles: int
+
+    @property
+    def is_worth_keeping(self) -> bool:
+        is_close = self.largest_difference <= FIRST_PASS_TOLERANCE and self.cleared_tiles >= _MIN_CLEARED_TILES
+        return is_close and self.rescored_share <= _MAX_RESCORED_SHARE
+
+
+def agreement(exact: Floats, quick: Floats, labels: Floats, threshold: float) -> Agreement:
+    """For the highest score under which every held-out tile's quantised score is close to its float one."""
+    for halvings in range(1, 6):
+        is_cleared = quick < (rescore_from := threshold / 2**halvings)
+        if (difference := float(np.abs(exact - quick)[is_cleared].max(initial=0))) <= FIRST_PASS_TOLERANCE:
+            break
+    return Agreement(rescore_from, difference, float(np.mean(~is_cleared[~labels])), int(is_cleared.sum()))
