@@ -161,7 +161,7 @@ def test_bands_of_numbers_are_categories(saved):
 
 
 def test_positions_come_from_a_manifest_too_large_for_the_reader_of_tables(tmp_path, monkeypatch):
-    rows = 'cg00000001_TC21,chrX,1e+05\ncg00000002,1,"16,080"\ncg00000003,0,0\nrs10000001\n' + "cg00000004,2,7\n" * 99
+    rows = 'cg00000001_TC21,chrX,1e+05\ncg00000002,1,"16,080"\ncg00000003,0,n/a\nrs10000001\n' + "cg00000004,2,7\n" * 99
     contents = {
         "patients": "sample,response\nA,CR\nB,RD\n",
         "counts": COUNTS,

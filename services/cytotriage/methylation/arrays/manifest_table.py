@@ -58,7 +58,7 @@ class ManifestTable:
     def whole_numbers(self, column: str, kind: str) -> NDArray[np.int64]:
         """0 where there is none."""
         cells, is_number = self.cells[column], self.matches(column, _WHOLE_NUMBER)
-        if (is_odd := ~is_number & ~self.matches(column, "|na|nan")).any():
+        if (is_odd := ~is_number & ~self.matches(column, "|n/?a|nan|null")).any():
             raise refusal(self.place, f"{quoted(cells[int(is_odd.argmax())].as_py())} is not {kind}.")
         plain = pc.replace_substring(pc.utf8_trim(cells, ' \t"'), ",", "")
         return np.asarray(pc.if_else(is_number, plain, "0").cast(pa.float64()), np.int64)
