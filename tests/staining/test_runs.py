@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 from sqlalchemy import select
 
+from cytotriage.cases import scans
 from cytotriage.cases.addressing import addressed
 from cytotriage.cases.run_sheets import read_runs
 from cytotriage.cases.runs import Listing
@@ -223,3 +224,17 @@ def test_patterns_find_one_run_or_none():
     assert find_staining("R0107/a.ndpi", Label(("C26-1;R0108",)), reading) == ("", "", False)
     with pytest.raises(RefusedError, match="every slide"):
         Reading(control_pattern="(CTRL)?")
+
+
+@embedded_only
+def test_no_view_gives_a_negative_that_a_failed_control_blocks(lab, doctor):
+    case_id = lab.scan("A", staining_run="R1")
+    with lab.rig.database.writing() as session:
+        scans.analyse_again(session, "test", scans.get_scan(session, next(iter(lab.rig.scans()))), {})
+    lab.conclude()
+    lab.scan("A")  # of no run
+    control(lab, "R1", FAILS)
+    shown = [scan["analysis"] for scan in doctor.case(case_id)["scans"]]
+    for view in shown, lab.rig.scans(accession="A").values():
+        assert [[*each["earlier_calls"], each["call"]] for each in view] == [["unsatisfactory"] * n for n in (2, 1)]
+    assert {doctor.GetResult(analysis_id=each["id"])["result"]["call"] for each in shown} == {"unsatisfactory"}

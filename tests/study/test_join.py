@@ -70,6 +70,10 @@ CASES = {
     "rescanned": ([scan(each, case_call="negative") for each in ("refused", "unsatisfactory", "negative")], (0, 0)),
     "held": ([scan("negative"), scan("positive", 4, **HELD)], ("held",) * 2),
     "unmatched": ([scan("negative", accession="C2", case_call="negative")], ("unmatched",) * 2),
+    "a control under its name": (
+        [scan("negative", case_call="negative"), scan("positive", 9, accession=None, file="C1.ndpi", is_control=True)],
+        (0, 0),
+    ),
     "a duplicate upload": ([scan("negative", case_call="negative"), scan("duplicate", case_call="negative")], (0, 0)),
 }
 

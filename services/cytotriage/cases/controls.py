@@ -62,12 +62,8 @@ def follow_accession(session: Session, scan: Scan, accession: str) -> None:
         scan.run_id = None
 
 
-def status_of(session: Session, run_id: int | None) -> str | None:
-    return session.scalar(select(Run.status).filter_by(id=run_id))
-
-
 def has_failed(session: Session, run_id: int | None) -> bool:
-    return status_of(session, run_id) == ControlStatus.FAILED
+    return session.scalar(select(Run.status).filter_by(id=run_id)) == ControlStatus.FAILED
 
 
 def refresh_run_of(session: Session, scan: Scan) -> None:

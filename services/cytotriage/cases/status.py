@@ -47,7 +47,8 @@ class Evidence:
         dispute = session.scalar(select(Dispute.scan_id).filter_by(accession=case.accession).limit(1))
         attachments = session.scalars(select(Attachment).filter_by(case_id=case.id).order_by(Attachment.id)).all()
         is_methylation_only = bool(case.no_slide_reason) and not scans
-        return cls(scans, analyses, dispute is not None, attachments, is_methylation_only, _controls(session, scans))
+        controls = control_statuses(session, scans) if any(scan.run_id for scan in scans) else {}
+        return cls(scans, analyses, dispute is not None, attachments, is_methylation_only, controls)
 
     def result_of(self, analysis: Analysis) -> dict[str, Any]:
         return result_under(self.controls.get(analysis.scan_id), analysis.result or {})
@@ -163,14 +164,17 @@ def rank_of(case: Case, arrived_at: float) -> float:
     return arrived_at - ERA_S * case.is_urgent
 
 
-def _controls(session: Session, scans: Sequence[Scan]) -> dict[str, str]:
-    """Beside a scan whose control has failed, one of no run may be the same glass again."""
-    if not (run_ids := {scan.run_id for scan in scans} - {None}):
-        return {}
-    statuses: dict[int | None, str] = dict(session.execute(select(Run.id, Run.status).where(Run.id.in_(run_ids))).all())
-    if ControlStatus.FAILED in statuses.values():
-        statuses[None] = ControlStatus.FAILED
-    return {scan.id: statuses[scan.run_id] for scan in scans if scan.run_id in statuses}
+def control_statuses(session: Session, scans: Sequence[Scan]) -> dict[str, str]:
+    """By scan, where it has one. Beside a scan whose control has failed, one of no run may be the same glass again."""
+    related = Scan.id.in_([scan.id for scan in scans]) | Scan.case_id.in_({scan.case_id for scan in scans} - {None})
+    rows = session.execute(select(Scan.id, Scan.case_id, Run.status).join(Run, Run.id == Scan.run_id).where(related))
+    own, failed_case_ids = {}, set()
+    for scan_id, case_id, status in rows:
+        own[scan_id] = status
+        if case_id and status == ControlStatus.FAILED:
+            failed_case_ids.add(case_id)
+    judged = (scan for scan in scans if scan.id in own or scan.case_id in failed_case_ids)
+    return {scan.id: own.get(scan.id, ControlStatus.FAILED) for scan in judged}
 
 
 def _can_be_mended(scan: Scan) -> bool:

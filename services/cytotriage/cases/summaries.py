@@ -12,6 +12,7 @@ from sqlalchemy.orm import Session
 from cytotriage.cases.review_tables import Signature
 from cytotriage.cases.run_summaries import controls_of, run_summary
 from cytotriage.cases.run_tables import Run
+from cytotriage.cases.status import control_statuses
 from cytotriage.cases.tables import Analysis, Case, Dispute, Scan, State, Status, Task, TaskState
 from cytotriage.detection.staining import result_under
 from cytotriage.reports.text import printable
@@ -75,7 +76,7 @@ def scan_summaries(session: Session, scans: Sequence[Scan], *, with_analyses: bo
         run.id: run_summary(run, controls_of(session, run.id) if with_analyses else ())
         for run in session.scalars(select(Run).where(Run.id.in_({scan.run_id for scan in scans})))
     }
-    summaries = []
+    controls, summaries = control_statuses(session, scans) if with_analyses else {}, []
     for scan in scans:
         case, run = cases.get(scan.case_id or 0), runs.get(scan.run_id or 0)
         not_ordered = case.status if case and case.status == Status.NOT_ORDERED else None
@@ -94,9 +95,7 @@ def scan_summaries(session: Session, scans: Sequence[Scan], *, with_analyses: bo
                 scanned_at=timestamp(scan.scanned_at),
                 received_at=timestamp(scan.received_at),
                 images_removed_at=timestamp(scan.images_removed_at),
-                analysis=_analysis_summary(analyses[scan.id], run.status if run else None)
-                if analyses[scan.id]
-                else None,
+                analysis=_analysis_summary(analyses[scan.id], controls.get(scan.id)) if analyses[scan.id] else None,
                 run=run,
                 is_control=scan.is_control,
             )
@@ -117,11 +116,11 @@ def _analysis_summary(analyses: Sequence[Analysis], control_status: str | None) 
     from cytotriage.detection.result import Quality, Reason  # these load the imaging libraries
     from cytotriage.reports.wording import explain
 
-    result = result_under(control_status, analyses[-1].result or {})
+    *earlier, result = (result_under(control_status, analysis.result or {}) for analysis in analyses)
     qc = Quality(**{name: value for name, value in result["qc"].items() if name != "coverage"})
     summary = AnalysisSummary(
         id=analyses[-1].id,
-        earlier_calls=[analysis.call or "" for analysis in analyses[:-1]],
+        earlier_calls=[each["call"] for each in earlier],
         faults=[Fault(reason=reason, text=explain(Reason(reason), qc)) for reason in result["reasons"]],
     )
     return ParseDict(

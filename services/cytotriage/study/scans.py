@@ -47,7 +47,8 @@ def read_scans(path: str | PathLike[str]) -> list[Scan]:
     scans = []
     for line, record in records:
         try:
-            scans.append(_scan(record, name, line))
+            if not record.get("is_control"):  # its file's name may hold a patient's accession
+                scans.append(_scan(record, name, line))
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             cause = f"this is not a result of `cytotriage results` or `analyze` ({error})."
             raise refusal(f"{name}, line {line}", cause) from error
@@ -74,6 +75,8 @@ def _table_records(table: Table) -> Iterator[tuple[int, dict[str, Any]]]:
     """In the form of the JSON."""
     columns: dict[str, list[Any]] = {name: found.cells for name in _TEXTS if (found := table.find(name))}
     columns |= {name: found.numbers() for name in COUNTS if (found := table.find(name))}
+    if found := table.find("is_control"):
+        columns["is_control"] = found.parse(lambda text: text.lower() == "true")
     if found := table.find("error"):
         columns["error"] = [reason and {"reason": reason} for reason in found.cells]
     if found := table.find("model_digest"):

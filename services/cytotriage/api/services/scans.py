@@ -10,7 +10,8 @@ from google.protobuf.json_format import ParseDict
 from starlette.concurrency import run_in_threadpool
 
 from cytotriage.api.context import Call
-from cytotriage.cases import audit, controls, findings, scans, worklist
+from cytotriage.cases import audit, findings, scans, worklist
+from cytotriage.cases.status import control_statuses
 from cytotriage.cases.summaries import scan_summaries
 from cytotriage.detection.staining import result_under
 from cytotriage.errors import Refusal, RefusedError, TransientError
@@ -86,7 +87,7 @@ def get_result(call: Call, request: pb.GetResultRequest) -> pb.GetResultResponse
         raise RefusedError(Refusal.NOT_READY, "Blinded mode hides the machine's result.")
     with call.lab.database.reading() as session:
         analysis, scan = findings.find_analysis(session, request.analysis_id)
-        judged = result_under(controls.status_of(session, scan.run_id), analysis.result or {})
+        judged = result_under(control_statuses(session, [scan]).get(scan.id), analysis.result or {})
         result = ParseDict(judged, SlideResult(file=printable(scan.file)))
     call.audit_view("view_result", scan.case_id, scan.id)
     return pb.GetResultResponse(result=result)
