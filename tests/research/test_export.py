@@ -239,6 +239,28 @@ def test_only_listed_cases_leave_and_a_lost_slide_stops_no_other(site):
 
 
 @embedded_only
+def test_a_failed_control_is_not_exported_and_nor_is_a_negative_of_its_run(site):
+    site.lab.scan("A", staining_run="R1")
+    site.lab.scan("CTRL", staining_run="R1", is_control=True)
+    assert site.export("--no-slides", "--no-tiles").exit_code == 0
+    (case,), (scan,) = site.table("cases.csv"), site.table("scans.csv")
+    result = json.loads((site.out / "results.jsonl").read_text())
+    assert [case["machine_call"], scan["call"], result["call"]] == ["unsatisfactory"] * 3
+    assert (scan["control"], result["reasons"]) == ("failed", ["control_failed"])
+
+
+@embedded_only
+def test_patients_are_found_without_the_zeros_that_a_spreadsheet_drops(site):
+    for accession in "0041", "0042", "007", "C2-61":
+        site.scan(accession)
+    patients = site.write("patients.csv", "accession,patient\n41,A\n42,A\n7,A\n07,B\nC26-1,A\n")
+    ran = site.export("--no-slides", "--no-tiles", "--patients", patients, "--links", site.out.with_name("links.csv"))
+    patient_of = {row["accession"]: row["patient"] for row in site.table("../links.csv")}
+    assert patient_of["0041"] == patient_of["0042"] and len({*patient_of.values()}) == 3
+    assert "a patient of its own: 2." in ran.stdout
+
+
+@embedded_only
 def test_the_manuals_command(site, monkeypatch):
     site.scan("C-1")
     (command,) = re.findall(r"^    cytotriage (export .*)", (REPOSITORY / "docs/export.md").read_text(), re.MULTILINE)

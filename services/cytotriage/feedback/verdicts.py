@@ -1,8 +1,10 @@
 """Reviewers' verdicts, as examples to train on."""
 
 import math
+import re
 import tempfile
 from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,6 +50,19 @@ def read_patients(path: Path | None) -> dict[str, str]:
     return patients
 
 
+def patient_finder(patients: Mapping[str, str]) -> Callable[[str], str | None]:
+    """By accession, also one whose leading zeros a spreadsheet has dropped, unless it could be two patients'."""
+
+    def parts(accession: str) -> tuple[str, ...]:  # apart, so that C26-1 is not C2-61
+        return tuple(map(patient_key, re.findall(r"\d+|[^\W\d_]+", accession)))
+
+    alike = defaultdict(set)
+    for accession, patient in patients.items():
+        alike[parts(accession)].add(patient)
+    sure = {key: min(listed) for key, listed in alike.items() if len({*map(patient_key, listed)}) == 1}
+    return lambda accession: patients.get(fold(accession)) or sure.get(parts(accession))
+
+
 @dataclass(frozen=True)
 class Reader:
     cutter: Cutter
@@ -74,8 +89,7 @@ class Reader:
                 session, audit.command_line_actor(), "read_verdicts_for_training", None, None, scans=len(scans)
             )
         undecided = unlisted = 0
-        # A spreadsheet drops an accession's leading zeros.
-        alike = {patient_key(accession): patient for accession, patient in self.patients.items()}
+        patient_of = patient_finder(self.patients)
         with tempfile.TemporaryDirectory() as cache, LocalCopies(Path(cache), COPIES_BYTES) as copies:
             slides = StoredSlides(store, copies)
             for done, (scan, accession) in enumerate(scans):
@@ -84,7 +98,7 @@ class Reader:
                     marks, unjudged, mpp = judged_marks(session, scan.id)
                 manifest = slides.manifest(scan.id, scan.manifest_sha256 or "")
                 with slides.open(scan.id, manifest, slides.generations(scan.id, manifest), mpp) as slide:
-                    patient = self.patients.get(fold(accession)) or alike.get(patient_key(accession))
+                    patient = patient_of(accession)
                     self.into.examples += self.cutter.cut(
                         slide, patient or accession, [*marks, *unjudged], scan.slide_sha256 or "", accession
                     )

@@ -1,10 +1,11 @@
 """What each thing is called in an export."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from cytotriage.cases.tables import Case, Scan
-from cytotriage.tables import fold
+from cytotriage.feedback.verdicts import patient_finder
 from cytotriage.training.patients import Key
 
 
@@ -16,12 +17,16 @@ class Pseudonyms:
     patients: Mapping[str, str] = field(repr=False)
     """By accession. A case that is not here is a patient of its own."""
 
+    @cached_property
+    def listed_patient(self) -> Callable[[str], str | None]:
+        return patient_finder(self.patients)
+
     @property
     def key_id(self) -> str:
         return self.key.pseudonym("K", "")
 
     def patient(self, case: Case) -> str:
-        return self.key.patient_pseudonym(self.patients.get(fold(case.accession)), case.accession)
+        return self.key.patient_pseudonym(self.listed_patient(case.accession), case.accession)
 
     def case(self, case: Case) -> str:
         return self.key.pseudonym("C", case.accession)

@@ -15,7 +15,7 @@ from cytotriage.errors import Refusal, RefusedError
 from cytotriage.files import replacing
 from cytotriage.reports.table import results_csv
 from cytotriage.research.pseudonyms import Pseudonyms
-from cytotriage.tables import fold, read_table
+from cytotriage.tables import read_table
 
 _LINK_COLUMNS = ("accession", "case", "patient", "scan", "scan_id", "file")
 
@@ -53,7 +53,7 @@ class Selection:
             and session.scalar(caseless),
             "Listed accessions that are unknown or have no result": accessions and len(accessions) - len(cases),
             "Cases with no listed patient, each taken for a patient of its own": names.patients
-            and sum(fold(case.accession) not in names.patients for case in cases),
+            and sum(not names.listed_patient(case.accession) for case in cases),
         }
         return cls(cases, scans, [f"{what}: {count:,}." for what, count in counts.items() if count])
 
