@@ -281,6 +281,22 @@ def test_a_negative_needs_a_comment_if_it_is_flagged_or_a_positive_was_left_unat
 
 
 @embedded_only
+def test_beside_a_slide_too_a_negative_result_needs_a_word_on_an_unattached_positive(lab, reader):
+    case_id = lab.scan("A", cells=1)
+    plate_id = upload(reader, export({"A": "positive"}))
+    assert not any("needs_comment" in each for each in reader.case(case_id)["options"])
+    attach(reader, {"A": "negative"})
+    assert all(f"plate {plate_id} is not attached" in each["needs_comment"] for each in reader.case(case_id)["options"])
+    with pytest.raises(ApiError, match="comment is needed"):
+        reader.sign_positive(case_id)
+    (blinded := lab.user("reviewer-2")).SetBlinded(blinded=True)
+    with pytest.raises(ApiError, match="Leave blinded mode"):
+        blinded.sign_positive(case_id, comment="Clear")
+    assert "plate" not in json.dumps(blinded.case(case_id)["options"])
+    assert reader.sign_positive(case_id, comment="That plate was mislabelled")["status"] == "signed"
+
+
+@embedded_only
 def test_leaving_out_a_failed_control_is_not_hidden_from_the_signer(reader):
     (case_id,), text = order(reader, "A,yes"), export({"A": "negative"})
     spoilt = re.sub(r"(B19\tfalse\tH2O.*)Undetermined", r"\g<1>33.0", text)

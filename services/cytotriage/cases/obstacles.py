@@ -48,7 +48,7 @@ class Reading:
     signatures: Sequence[Signature]
     findings: Sequence[Finding]
     positive_plates: Sequence[int]
-    """Those that are not attached, for a case that has no slide."""
+    """Those that are not attached, for a case whose report may give a negative methylation result."""
     expects_control: bool
     """The laboratory records its staining runs."""
 
@@ -57,7 +57,8 @@ class Reading:
         evidence = Evidence.of(session, case)
         galleries = (gallery(session, each, person, with_others=True) for each in evidence.latest_analyses)
         findings = [each for one in galleries for each in one]
-        plates = methylation.unattached_positives(session, case) if evidence.is_methylation_only else []
+        may_be_negative = evidence.is_methylation_only or case.methylation_call == NEGATIVE
+        plates = methylation.unattached_positives(session, case) if may_be_negative else []
         has_runs = session.scalar(select(Run.id).limit(1)) is not None
         return cls(case, person, evidence, signatures_of(session, case), findings, plates, has_runs)
 
@@ -91,10 +92,16 @@ class Reading:
             return self._option_without_slide(call, obstacles)
         if call == POSITIVE and not self.confirmed:
             obstacles.append("Confirm or add at least one dual-stained cell.")
-        if call != NEGATIVE:
-            return CallOption(call=call, obstacles=obstacles)
-        doubts = " ".join(self._doubts_of_a_negative())
-        return CallOption(call=call, obstacles=[*obstacles, *self._negative_obstacles()], needs_comment=doubts or None)
+        doubts: list[str] = []
+        if call == NEGATIVE:
+            obstacles += self._negative_obstacles()
+            doubts += self._doubts_of_a_negative()
+        # Whatever the slide's call, the report gives the methylation result too.
+        if self.positive_plates and self.person.is_blinded:
+            obstacles.append("Its methylation result needs a look. Leave blinded mode to sign it.")
+        else:
+            doubts += self._doubts_of_plates()
+        return CallOption(call=call, obstacles=obstacles, needs_comment=" ".join(doubts) or None)
 
     def _option_without_slide(self, call: str, obstacles: list[str]) -> CallOption:
         if self.person.is_blinded:  # any other obstacle would give the result away
@@ -104,7 +111,7 @@ class Reading:
         if call == NEGATIVE:
             obstacles += [_HELD_SCAN] * self.evidence.is_disputed
             doubts += self._doubts_of_signatures()
-            doubts += [f"Say why its positive on plate {each} is not attached." for each in self.positive_plates]
+            doubts += self._doubts_of_plates()
         return CallOption(call=call, obstacles=obstacles, needs_comment=" ".join(doubts) or None)
 
     def _any_call_obstacles(self) -> Iterator[str]:
@@ -151,6 +158,9 @@ class Reading:
             yield "Say why an earlier analysis was wrongly positive."
         if any(Said.CONFIRMED in finding.other_verdicts.values() for finding in self.findings):
             yield "Say why the cell that another reader confirmed is not dual-stained."
+
+    def _doubts_of_plates(self) -> list[str]:
+        return [f"Say why its positive on plate {each} is not attached." for each in self.positive_plates]
 
     def _doubts_of_signatures(self) -> Iterator[str]:
         is_alike = self.evidence.is_methylation_only
