@@ -18,7 +18,7 @@ from cytotriage.doctor.announcements import announcements
 from cytotriage.doctor.laboratory_system import laboratory_system
 from tests.api.lab import ApiError
 from tests.api.plates import PANEL, export, named
-from tests.lis.peers import BERTA, Receiver, ack, field, segments, unescaped, validated
+from tests.lis.peers import BERTA, Receiver, ack, field, order, segments, unescaped, validated
 from tests.pipeline.conftest import embedded_only
 from tests.stack.servers import LOOPBACK, free_port, wait_until
 
@@ -195,6 +195,38 @@ def test_a_self_collected_sample_goes_from_order_to_result_without_a_slide(lab, 
     tally = doctor.GetTally()["tally"]
     assert [(each["done"], each["missing"]) for each in tally["steps"]] == [(1, 0), (0, 0), (1, 0), (1, 0), (1, 0)]
     assert tally["methylation_cases"] == 1
+
+
+@pytest.mark.parametrize("change", ["patient", "accession"])
+@embedded_only
+def test_a_result_that_went_out_under_the_wrong_order_waits_for_a_person(lab, desk, doctor, receiver, deliver, change):
+    desk.send("C1")
+    doctor.sign(lab.scan("C1"), "negative")
+    deliver()
+    if change == "patient":
+        desk.send("C1", patient=BERTA, placer="P2")
+        doctor.ChoosePatient(order_id=doctor.ListOrderProblems()["disputes"][0]["orders"][1]["id"], reason="Hers")
+    else:
+        assert desk.send("C2", "XO", placer="P-C1") == "AA"
+    (flagged,) = doctor.ListDeliveries()["deliveries"]
+    assert (flagged["accession"], flagged["state"], "removed" in flagged["problem"]) == ("C1", "rejected", True)
+    assert doctor.ResendDeliveries(channel="hl7")["count"] == 0
+    deliver()
+    doctor.DiscardDeliveries(id=flagged["id"], reason="Removed there")
+    assert (len(receiver.messages), waiting(doctor)) == (1, [])
+
+
+@embedded_only
+def test_an_order_that_is_repeated_after_its_cancellation_is_listed(desk, doctor):
+    placed, cancelled = order("C1"), order("C1", "CA")
+    for message in placed, placed, cancelled, cancelled:
+        assert not desk.take(message)
+    assert doctor.ListOrderProblems()["refused"] == []
+    for _ in range(2):
+        assert not desk.take(placed.replace(b"0930", b"1130"))
+    (listed,) = doctor.ListOrderProblems()["refused"]
+    assert (listed["control_id"], "was cancelled" in listed["problem"]) == (field(placed, "MSH-10"), True)
+    assert desk.case("C1").status == "empty"
 
 
 @embedded_only

@@ -9,12 +9,16 @@ from sqlalchemy.orm import Session, aliased
 from cytotriage.cases import audit
 from cytotriage.cases.order_tables import LabOrder, OrderState
 from cytotriage.cases.review_tables import Announcement, Delivery
-from cytotriage.cloud.integrations import CHANNEL_OPTIONS
+from cytotriage.cloud.integrations import CHANNEL_OPTIONS, HL7
 from cytotriage.errors import Refusal, RefusedError
 
 UNDELIVERED = Announcement.delivered_at.is_(None) & (Announcement.state != Delivery.DISCARDED)
 STOPPED = UNDELIVERED & (Announcement.state != Delivery.WAITING)
 LATE_S = 600
+_MISDELIVERED = (
+    "It went out under an order that is no longer its accession's. "
+    "Have it removed in the laboratory system, then discard this and amend the case."
+)
 
 
 def count_problems(session: Session) -> int:
@@ -29,9 +33,18 @@ def count_disputes(session: Session) -> int:
     ).scalar_one()
 
 
+def flag_misdelivered(session: Session, case_id: int) -> None:
+    """The last report that went out shows as stopped, until a person has seen to it."""
+    of_case = select(Announcement).filter_by(case_id=case_id, channel=HL7).order_by(Announcement.id.desc())
+    sent = session.scalar(of_case.where(Announcement.delivered_at.is_not(None)).limit(1))
+    if sent and not session.scalar(of_case.filter_by(report_id=sent.report_id).where(UNDELIVERED).limit(1)):
+        same = {name: getattr(sent, name) for name in ("channel", "case_id", "report_id", "message", "created_at")}
+        session.add(Announcement(**same, state=Delivery.REJECTED, last_error=_MISDELIVERED))
+
+
 def resend(session: Session, actor: str, channels: Collection[str], delivery_id: int | None, channel: str) -> int:
     """`channels` are those that are switched on."""
-    later = aliased(Announcement)
+    later, twin = aliased(Announcement), aliased(Announcement)
     is_overtaken = exists().where(
         later.case_id == Announcement.case_id,
         later.channel == Announcement.channel,
@@ -41,6 +54,13 @@ def resend(session: Session, actor: str, channels: Collection[str], delivery_id:
     # Once a correction may have arrived, the report that it corrects must never follow it.
     may_return = Announcement.delivered_at.is_(None) & ~is_overtaken
     which = _chosen(delivery_id, channel, UNDELIVERED | may_return) & Announcement.channel.in_(channels)
+    # Of a misdelivered one: the receiver would know its control id, acknowledge it, and change nothing.
+    which &= ~exists().where(
+        twin.case_id == Announcement.case_id,
+        twin.channel == Announcement.channel,
+        twin.report_id == Announcement.report_id,
+        twin.delivered_at.is_not(None),
+    )
     changed = _change(session, which, state=Delivery.WAITING, due_at=0, remark=None)
     if delivery_id and not changed:
         causes = "it is being sent or was delivered, a correction has followed it, or its channel is switched off"

@@ -9,6 +9,7 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit, orders
+from cytotriage.cases.deliveries import flag_misdelivered
 from cytotriage.cases.methylation import SELF_COLLECTED
 from cytotriage.cases.order_tables import LabOrder, OrderState
 from cytotriage.cases.review_tables import Announcement, Delivery
@@ -59,6 +60,12 @@ def take_request(session: Session, request: Request) -> bool:
     return True
 
 
+def asks_for_cancelled(session: Session, request: Request) -> bool:
+    """Whether it asks for an order that stands cancelled."""
+    of_case = select(LabOrder.id).filter_by(test=request.test, state=_CANCELLED).join(Case)
+    return not request.is_cancellation and bool(session.scalar(of_case.where(Case.accession == request.accession)))
+
+
 def choose_patient(session: Session, actor: str, order_id: int, reason: str) -> None:
     """Keeps the orders of this one's patient, and drops its case's others."""
     audit.require_reason(reason)
@@ -72,6 +79,7 @@ def choose_patient(session: Session, actor: str, order_id: int, reason: str) -> 
     kept = {each.test: each for each in same} | {chosen.test: chosen}
     former = [each for each in known if each not in same and each.state != _DISPUTED]
     if former:  # what their orders said is not of this patient
+        flag_misdelivered(session, case.id)
         case.hpv_genotypes = ""
         if case.no_slide_reason == SELF_COLLECTED and any(each.request["is_self_collected"] for each in former):
             case.no_slide_reason = None
@@ -135,6 +143,7 @@ def _cancel_under_former_accession(session: Session, request: Request) -> None:
     for order in former:
         _require_newer(request, order)
         _cancel(session, find_case(session, order.case_id, for_changing=True), order, request)
+        flag_misdelivered(session, order.case_id)
 
 
 def _cancel(session: Session, case: Case, order: LabOrder, request: Request) -> None:

@@ -2,13 +2,14 @@
 
 import logging
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import tzinfo
 
 from sqlalchemy.orm import Session
 
 from cytotriage.cases.database import Database, lock
-from cytotriage.cases.order_book import take_request
+from cytotriage.cases.order_book import asks_for_cancelled, take_request
 from cytotriage.cases.order_tables import Receipt
 from cytotriage.lis.acknowledgements import acknowledge, header_or_blank
 from cytotriage.lis.order_messages import fingerprint, read_requests
@@ -18,6 +19,7 @@ from cytotriage.lis.profile import Profile
 log = logging.getLogger(__name__)
 
 _TWO_PATIENTS = "The accession is already ordered for another patient. A person must choose between them in cytotriage."
+_AFTER_CANCELLATION = "It came again after its order was cancelled. If it is wanted, order it under a new control id."
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class OrderDesk:
             lock(session, "orders")
             known = session.get(Receipt, receipt.fingerprint)
             if known and not known.refused_at:
+                self._list_if_cancelled(session, content, receipt)
                 return MessageError(Fault.DUPLICATE_KEY_IDENTIFIER, known.problem) if known.problem else None
             try:
                 error, receipt.refused_at = self._apply(session, content), None
@@ -49,6 +52,14 @@ class OrderDesk:
         else:
             log.info("an order came")
         return error
+
+    def _list_if_cancelled(self, session: Session, content: bytes, repeat: Receipt) -> None:
+        """It may be a late retry or a new order, and only a person can tell. The first receipt stays as it is."""
+        with suppress(MessageError):  # the profile may have changed since
+            if any(asks_for_cancelled(session, each) for each in read_requests(content, self.profile, self.zone)):
+                repeat.fingerprint += " again"
+                repeat.refused_at, repeat.problem = repeat.received_at, _AFTER_CANCELLATION
+                session.merge(repeat)
 
     def _apply(self, session: Session, content: bytes) -> MessageError | None:
         requests = read_requests(content, self.profile, self.zone)
