@@ -22,6 +22,7 @@ from cytotriage.records import backup
 from cytotriage.records.archive import Archive
 from cytotriage.v1.cases_pb2 import SignCaseRequest
 from tests.api.lab import Lab
+from tests.api.plates import export, named
 from tests.conftest import REPOSITORY
 from tests.pipeline.conftest import cluster_only, embedded_only
 from tests.pipeline.rig import Rig
@@ -140,6 +141,16 @@ def test_what_came_after_the_backup_is_not_lost_repeated_or_undone(lab, doctor, 
     with restored.database.writing() as session:
         assert not people.identify(session, doctor.token, people.Kind.TOKEN)
         assert deliveries.resend(session, "test", ["hl7"], None, "hl7") == 3
+
+
+def test_a_sample_that_had_no_case_is_erased_again_from_its_plate(lab, doctor, back_up, restore, place):
+    doctor.UploadPlate(model="Test panel", file=named(export({"C27-1": "positive", ACCESSION: "positive"})))
+    name = back_up()
+    run("erase", ACCESSION, *WHY, "--yes", *place)
+    back_up()
+    after = rows(restore("--at", name)[1].database)
+    assert not holds_mark(repr(after).encode())
+    assert (after["plates"], after["plate_positives"]) == (rows(lab.rig.database)["plates"], [("C27-1", 1)])
 
 
 @cluster_only

@@ -37,6 +37,8 @@ class Removal:
     case_ids: list[int]
     scans: dict[str, str]
     """The fingerprint of each, by its id."""
+    wells: dict[str, list[str]] = field(default_factory=dict)
+    """Those of its samples, by their plate's digest. A backup may have the plate, and not yet the case."""
     id: str = field(default_factory=new_id)
     at: float = field(default_factory=time.time)
     format_version: int = FORMAT_VERSION

@@ -6,6 +6,7 @@ would inherit their audit events, and the pictures that a browser has cached.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import ColumnElement, Text, cast, delete, literal, null, select, text, update
@@ -34,13 +35,15 @@ def apply(session: Session, removal: Removal) -> None:
             scan.images_removed_at = removal.at
             audit.record(session, removal.actor, "remove_images", scan.case_id, scan.id, reason=removal.reason)
     else:
-        _erase(session, removal, scans)
+        removal = replace(removal, wells=_erase(session, removal, scans) | removal.wells)
     queue(session, removal)
 
 
-def _erase(session: Session, removal: Removal, scans: Sequence[Scan]) -> None:
+def _erase(session: Session, removal: Removal, scans: Sequence[Scan]) -> dict[str, list[str]]:
+    """Gives the wells that it has cleared."""
     case_ids, scan_ids = removal.case_ids, [*removal.scans]
     accessions = {case.accession for case in session.scalars(locked(select(Case).where(Case.id.in_(case_ids))))}
+    accessions |= mentions.accessions_in(session, removal.wells)
     placer_numbers = session.scalars(select(LabOrder.placer_number).where(LabOrder.case_id.in_(case_ids))).all()
     disputed = session.scalars(select(Dispute.accession).where(Dispute.scan_id.in_(scan_ids))).all()
     left_case_ids = {scan.case_id for scan in scans} - {*case_ids}
@@ -65,7 +68,7 @@ def _erase(session: Session, removal: Removal, scans: Sequence[Scan]) -> None:
     session.execute(update(Case).where(Case.id.in_(case_ids)).values(emptied))
     session.expire_all()
     refresh_cases(session, left_case_ids, {*disputed} - accessions)
-    mentions.clear_plates(session, accessions)
+    wells = mentions.clear_plates(session, accessions)
     mentions.clear_receipts(session, mentions.pattern_of({*accessions, *placer_numbers}))
     elsewhere = mentions.redacted_events(session, mentions.pattern_of(accessions))
     of_these = AuditEvent.case_id.in_(case_ids) | AuditEvent.scan_id.in_(scan_ids)
@@ -78,6 +81,7 @@ def _erase(session: Session, removal: Removal, scans: Sequence[Scan]) -> None:
     audit.record_each(session, removal.actor, "erase_case", dict.fromkeys(case_ids, {"reason": removal.reason}))  # noqa: RUF024
     for scan_id in alone:
         audit.record(session, removal.actor, "erase_scan", None, scan_id, reason=removal.reason)
+    return wells
 
 
 def _empty_scans(session: Session, removal: Removal, known_ids: set[str]) -> None:

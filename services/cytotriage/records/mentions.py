@@ -1,7 +1,7 @@
 """Takes accessions out of records that belong to no one case: plates, receipts and other cases' audit events."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from google.protobuf.message import Message
@@ -35,11 +35,24 @@ def plates_naming(session: Session, accessions: Collection[str]) -> Iterator[tup
             yield plate_id, plate, named
 
 
-def clear_plates(session: Session, accessions: Collection[str]) -> None:
-    """A plate keeps its digest, so uploading it again brings nothing back."""
+def accessions_in(session: Session, wells: Mapping[str, Collection[str]]) -> set[str]:
+    """`wells` are by their plate's digest."""
+    plates = session.execute(select(Plate.digest, Plate.scored).where(Plate.digest.in_(wells)))
+    return {
+        accession_of(sample.score.sample)
+        for digest, scored in plates
+        for sample in ScoredPlate.FromString(scored).samples
+        if sample.wells and {*sample.wells} <= {*wells[digest]}
+    }
+
+
+def clear_plates(session: Session, accessions: Collection[str]) -> dict[str, list[str]]:
+    """Gives their wells, by the plate's digest. A plate keeps that, so uploading it again brings nothing back."""
+    cleared = {}
     for plate_id, plate, names in [*plates_naming(session, accessions)]:
         row = session.get_one(Plate, plate_id)
         summary, samples = PlateSummary.FromString(row.summary), [*plate.samples]
+        cleared[row.digest] = [well for each in samples if each.score.sample in names for well in each.wells]
         del plate.samples[:]
         plate.samples.extend(each for each in samples if each.score.sample not in names)
         for run in plate.runs:
@@ -50,6 +63,7 @@ def clear_plates(session: Session, accessions: Collection[str]) -> None:
         for message in summary, plate:
             _redact_words(message, pattern)
         row.summary, row.scored = summary.SerializeToString(), plate.SerializeToString()
+    return cleared
 
 
 def clear_receipts(session: Session, pattern: re.Pattern[str]) -> None:
