@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 @click.option("--precipitate", type=float, help="Share of brown-only cells with a clump of red crystals (0).")
 @click.option("--mpp", type=float, help="Pixel size in µm (0.46).")
 @click.option("--planes", type=int, help="Focal planes, 3 µm apart; NDPI only (1).")
-@click.option("--scanner", metavar="NAME", help="Colours: textbook (the default), hamamatsu, warm, violet, muted, rusty.")
+@click.option("--scanner", metavar="NAME", help="Colours: textbook (default), hamamatsu, warm, violet, muted, rusty.")
 @click.option("--stain-strength", type=float, help="Of both chromogens (1).")
 @click.option("--background-stain", type=float, help="Optical density of brown in every cell (0).")
 @click.option("--failed-stain", metavar="COLOUR", help="Leave out brown or red.")

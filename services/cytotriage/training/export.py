@@ -4,15 +4,12 @@ import tempfile
 from pathlib import Path
 
 import keras
-import numpy as np
 
 from cytotriage.detection.bundle import FLOAT, WEIGHTS
-from cytotriage.detection.geometry import CROP_PX
 
 
 def network_files(model: keras.Model, stem: str) -> dict[str, bytes]:
     bare = keras.Model(model.input, model.output, name=model.name)  # without the optimiser's state
-    bare(np.zeros((1, *(side or CROP_PX for side in model.input_shape[1:])), model.input.dtype))
     signature = [keras.InputSpec(model.input.dtype, model.input_shape)]
     with tempfile.TemporaryDirectory() as folder:
         bare.export(Path(folder, stem + FLOAT), format="onnx", verbose=False, input_signature=signature)
