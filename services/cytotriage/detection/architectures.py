@@ -21,9 +21,11 @@ def build(name: str) -> keras.Model:
 def tile_network(name: str) -> keras.Model:
     """Takes a tile's bytes, less their mean colour. The layer named STANDARDISE is set from the training tiles."""
     pixels = keras.Input((TILE_PX, TILE_PX, 3), dtype="uint8", name="pixels")
-    tensor = layers.Rescaling(1 / 255, dtype="float32")(pixels)
+    # The offset cancels below. It keeps glass near 0, so that rounding does not add up in the mean.
+    tensor = layers.Rescaling(1 / 255, offset=-0.9, dtype="float32")(pixels)
+    tensor = layers.Conv2D(3, 1, use_bias=False, trainable=False, dtype="float32", name=STANDARDISE)(tensor)
+    # The same as before the layer above, but ONNX Runtime subtracts ten times faster from planes than from pixels.
     tensor = tensor - layers.GlobalAveragePooling2D(keepdims=True, dtype="float32")(tensor)
-    tensor = layers.Conv2D(3, 1, use_bias=False, trainable=False, name=STANDARDISE)(tensor)
     if name == "cnn4":
         for filters, dropout in (16, 0.1), (32, 0.2), (64, 0.3), (128, 0.5):
             tensor = layers.Dropout(dropout)(layers.MaxPool2D()(layers.Conv2D(filters, 3, activation="relu")(tensor)))

@@ -25,6 +25,8 @@ def quantised(onnx_model: bytes, tiles: Iterable[Rgb]) -> bytes:
     from onnxruntime import quantization
 
     model = onnx.load_from_string(onnx_model)
+    # Standardising and the first convolution stay float: on three channels, eight bits are slower and less exact.
+    third = [index for index, node in enumerate(model.graph.node) if node.op_type == "Conv"][2]
     feeds = ({model.graph.input[0].name: tile[None]} for tile in tiles)
 
     class Tiles(quantization.CalibrationDataReader):  # type: ignore[misc]
@@ -39,6 +41,7 @@ def quantised(onnx_model: bytes, tiles: Iterable[Rgb]) -> bytes:
                 path := Path(folder, "quantised.onnx"),
                 Tiles(),
                 activation_type=quantization.QuantType.QUInt8,
+                nodes_to_exclude=[node.name for node in model.graph.node[:third]],
                 per_channel=True,
                 reduce_range=True,  # without VNNI, products of full eight-bit weights saturate
             )

@@ -57,7 +57,7 @@ def robustness(
         cases, others = (chances[held & kind].reshape(len(held), -1) for kind in (is_case, ~is_case))
         wins = mannwhitneyu(cases, others, axis=1, method="asymptotic").statistic
         refits += trees
-        areas += (wins / (cases.shape[1] * others.shape[1])).tolist()
+        areas += np.divide(wins, cases.shape[1] * others.shape[1]).tolist()
         found = _compare(tree, refits, float(np.mean(areas)))
         if bdtr(found.weakest, look, 0.5) < _HOPELESS_P:
             break
