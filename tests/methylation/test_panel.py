@@ -26,6 +26,7 @@ from cytotriage.methylation.panel.simulation import CLUSTERS, PLANTED_PANEL, coh
 from cytotriage.methylation.scoring import score
 from cytotriage.methylation.tree.growing import fit_tree
 from cytotriage.methylation.tree.node import TreeSettings
+from cytotriage.study.roc import roc
 from tests.conftest import REPOSITORY
 from tests.reports.test_page import page  # noqa: F401
 
@@ -97,6 +98,7 @@ def test_on_noise_the_nested_estimate_stays_at_chance_while_the_test_set_flatter
     noise = replace(cohort, values=np.random.default_rng(0).permutation(cohort.values))
     found = discover_panel(noise, plan)
     assert found.nested.roc.auc.low < 0.5 < found.nested.roc.auc.high
+    assert roc(noise.is_case, found.probabilities).auc.low > 0.5  # so a search that saw the folds would fail that
     assert max(each.mcc for each in found.search.candidates) > 0.25
 
 
@@ -212,7 +214,7 @@ def test_a_model_names_markers_as_plates_do(rows, tmp_path):
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        ({"sample": "SIM-00002"}, "", "line 3, column 'sample': 'SIM-00002' is also on line 2"),
+        ({"sample": "SIM-00002"}, "", "line 3, column 'sample': 'SIM-00002' is on line 2 too"),
         ({"LHX8": "8.1.2"}, "", "line 2, column 'LHX8': '8.1.2' is not a number"),
         ({"LHX8": "812"}, "", "is too large for a ΔCt"),
         ({"histology": "HSIL"}, "", "may or may not be CIN3+"),
@@ -227,6 +229,12 @@ def test_bad_input_is_refused_with_its_cause(rows, tmp_path, change, options, me
     table = write(tmp_path / "cohort.csv", [rows[0] | change, *rows[1:]])
     options = "--out", tmp_path, *options.format(table=table).split()
     assert message in run("discover", "panel", table, *QUICK, *options, status=2).stderr
+
+
+def test_a_patients_second_sample_stops_a_search_and_is_noted_for_one_tree(rows, tmp_path):
+    table = write(tmp_path / "cohort.csv", [row | {"Patient": f"P{number % 303}"} for number, row in enumerate(rows)])
+    assert "'P0' is on line 2 too" in run("discover", "panel", table, *QUICK, "--out", tmp_path, status=2).stderr
+    assert "'P0' is on line 2 too" in tree_of(table)["notes"][0]
 
 
 def test_ct_values_too_many_panels_and_overwriting_are_refused(table, rows, tmp_path):

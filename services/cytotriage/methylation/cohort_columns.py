@@ -10,13 +10,14 @@ from cytotriage.study.vocabulary import absence, yes_or_no
 from cytotriage.tables import Column, Table, fold
 from cytotriage.tables.limits import quoted, refusal
 
+SIMULATED_COLUMN = "simulated"
 _PATIENT_NAMES = "patient", "patient id", "participant", "participant id", "subject", "subject id"
 _NUMBER = re.compile(r"[-+\u2212]?[\d.,]+(e[-+]?\d+)?", re.I)
 _MAX_LEVELS = 12
 
 
 def is_simulated(table: Table) -> bool:
-    return bool((flag := table.find("simulated")) and any(flag.parse(yes_or_no)))
+    return bool((flag := table.find(SIMULATED_COLUMN)) and any(flag.parse(yes_or_no)))
 
 
 def unique_keys(column: Column, advice: str = "Give each sample one row.") -> list[str]:

@@ -9,20 +9,20 @@ from pathlib import Path
 import numpy as np
 
 from cytotriage.errors import RefusedError
+from cytotriage.methylation.cohort_columns import SIMULATED_COLUMN, is_simulated, require_one_sample_each, unique_keys
 from cytotriage.methylation.measurements import NOT_AMPLIFIED_DELTA_CT
 from cytotriage.methylation.panel.levels_files import LARGEST_DELTA_CT, read_levels
 from cytotriage.methylation.tree.growing import canonical_order
 from cytotriage.study.columns import by_row, read_outcome
 from cytotriage.study.estimates import Flags, Indices, Values
 from cytotriage.study.notes import counted
-from cytotriage.study.vocabulary import absence, yes_or_no
+from cytotriage.study.vocabulary import absence
 from cytotriage.tables import Column, Table, fold, parse_table
 from cytotriage.tables.files import read_bytes
 from cytotriage.tables.limits import quoted, refusal, require_at_most
 from cytotriage.tables.words import squeeze
 
 MAX_SAMPLES, MAX_MARKERS = 20_000, 100
-SIMULATED_COLUMN = "simulated"
 _SAMPLE_COLUMNS = ("sample", "sample_id", "sample_name", "accession", "specimen", "id", "patient", "patient_id")
 _NOT_MARKERS = {squeeze(name) for name in (*_SAMPLE_COLUMNS, "age", "ACTB", "ACTB_Ct", "plate", "run", "batch", "row")}
 _NUMBER = re.compile(r"[-+\u2212]?\d*[.,]?\d+(e[-+]?\d+)?", re.IGNORECASE)
@@ -106,10 +106,14 @@ def read_cohort(
     amplified = values[np.isfinite(values) & (values != NOT_AMPLIFIED_DELTA_CT)]
     if is_delta_ct and not levels and amplified.size and np.median(amplified) >= _LOWEST_USUAL_CT:
         raise refusal(table.place, "its values look like Ct, not ΔCt. `methylation levels` turns one into the other.")
-    if names and (repeat := _first_repeat(names, identifiers)):
-        if not may_repeat:  # in both the training and the test set, it would flatter the panel
-            raise repeat
-        notes.append(f"{repeat} Every row counts as a sample of its own.")
+    try:
+        if names:
+            unique_keys(names)
+        require_one_sample_each(table)
+    except RefusedError as repeat:
+        if not may_repeat:
+            raise
+        notes.append(f"{repeat} Here every row counts as a sample of its own.")
     has_outcome, gaps = ~np.isnan(cases), np.isnan(values)
     is_kept = has_outcome & ~gaps.any(axis=1)
     if without := int((~has_outcome).sum()):
@@ -120,7 +124,6 @@ def read_cohort(
     if len(set(cases[is_kept])) < 2:
         raise refusal(table.place, " ".join([f"it needs samples both with and without {label}.", *notes]))
     rows = np.flatnonzero(is_kept)[canonical_order(_by_name(values, list(columns))[is_kept], diagnoses.codes[is_kept])]
-    is_simulated = bool(flag and any(map(yes_or_no, flag.texts)))
     codes, is_case = diagnoses.codes[rows], cases[rows] == 1
     return Cohort(
         path.name,
@@ -130,7 +133,7 @@ def read_cohort(
         codes,
         diagnoses.labels,
         label,
-        is_simulated,
+        is_simulated(table),
         notes,
         reference_gene,
     )
@@ -138,14 +141,6 @@ def read_cohort(
 
 def _by_name(values: Values, markers: Sequence[str]) -> Values:
     return values.take(np.argsort([fold(marker) for marker in markers]), axis=1)
-
-
-def _first_repeat(names: Column, identifiers: Sequence[str]) -> RefusedError | None:
-    first_rows: dict[str, int] = {}
-    for row, identifier in enumerate(identifiers):
-        if identifier and (first := first_rows.setdefault(identifier, row)) != row:
-            return names.refusal(row, f"is also on line {names.lines[first]}, but a sample should have one row.")
-    return None
 
 
 def _own_columns(

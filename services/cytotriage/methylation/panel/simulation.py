@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from cytotriage.methylation.cohort_columns import SIMULATED_COLUMN
 from cytotriage.methylation.measurements import NOT_AMPLIFIED_DELTA_CT
-from cytotriage.methylation.panel.cohort import SIMULATED_COLUMN
 from cytotriage.study.estimates import Values
 
 CLUSTERS = (
