@@ -13,9 +13,9 @@ spec:
       containers:
         - name: main
           args: [run, dispatcher]
-          resources: # `doctor` and the other commands run here too.
+          resources: # It reads every bundle as it starts. `doctor`, which runs them, and the other commands run here too.
             requests: {cpu: 250m, memory: 320Mi, ephemeral-storage: 1Gi}
-            limits: {memory: 1Gi, ephemeral-storage: 1Gi}
+            limits: {memory: 2Gi, ephemeral-storage: 1Gi}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -45,9 +45,9 @@ spec:
       containers:
         - name: main
           args: [run, inference]
-          resources:
-            requests: {cpu: 1500m, memory: 512Mi, ephemeral-storage: 1Gi}
-            limits: {memory: 1536Mi, ephemeral-storage: 1Gi}
+          resources: # Measured: 310 MiB more for each CNN4 bundle. It holds two, and four while new ones take over.
+            requests: {cpu: 1500m, memory: 1Gi, ephemeral-storage: 1Gi}
+            limits: {memory: 3Gi, ephemeral-storage: 1Gi}
 ---
 apiVersion: apps/v1
 kind: Deployment
