@@ -222,7 +222,7 @@ def test_old_backups_take_erased_cases_with_them_but_no_slide_that_was_lost(lab,
     run("erase", ACCESSION, *WHY, "--yes", *place)
     back_up()
     lost.unlink()
-    (backups / "snapshots/cut-short").mkdir()
+    (backups / "snapshots/20270101T000000.000Z").mkdir()
     assert f"{lost} is missing. Copy it back" in run("backup", backups, "--keep=1", *place, status=1)
     assert len([*(backups / "snapshots").iterdir()]) == 1
     assert [path.read_bytes() for path in backups.glob("store/slides/*/0")] == [lab.slide.read_bytes()]
@@ -279,6 +279,23 @@ def test_a_wrong_place_is_refused(rig, back_up, backups, place, tmp_path, outsid
     assert "damaged" in run("restore", backups, "--data", outside / "new", status=2)
     index.write_text('{"format_version": 2}')
     assert "Upgrade cytotriage" in run("restore", backups, "--data", outside / "new", status=2)
+
+
+@embedded_only
+def test_a_backup_deletes_nothing_of_another_programs(rig, back_up, backups, place):
+    for name in "snapshots/daily.0/letter.txt", "work/letter.txt":
+        (backups / "snapshots").mkdir(parents=True)
+        (backups / name).parent.mkdir()
+        (backups / name).touch()
+        assert "holds other files" in run("backup", backups, *place, status=2)
+        assert (backups / name).exists()
+        shutil.rmtree(backups)
+    for left_by_a_first_try in "snapshots/20270101T000000.000Z", "store":
+        (backups / left_by_a_first_try).mkdir(parents=True)
+    back_up()
+    (backups / "snapshots/daily.0").mkdir()
+    newest = back_up("--keep=1")
+    assert {path.name for path in (backups / "snapshots").iterdir()} == {newest, "daily.0"}
 
 
 @embedded_only

@@ -18,10 +18,12 @@ from cytotriage.errors import Refusal, RefusedError
 from cytotriage.files import replacing
 
 FORMAT_VERSION = 1
-SNAPSHOTS, INDEX = "snapshots", "backup.json"
+SNAPSHOTS, INDEX, LOCK = "snapshots", "backup.json", "backup.lock"
 CLUSTER = "cluster"
 # None can lead out of its folder.
 NAME = re.compile(r"^\w[\w.-]*(/\w[\w.-]*)*$")
+_BACKUP_NAME = re.compile(r"\d{8}T\d{6}\.\d{3}Z")
+_OBJECT_FOLDERS = ("store", "work")
 _CHUNK_BYTES = 4 << 20
 
 Name = Annotated[str, StringConstraints(pattern=NAME.pattern)]
@@ -106,22 +108,32 @@ class Archive:
 
     def prune(self, keep: int | None) -> None:
         """Deletes all but the newest backups, what was cut short, and then the objects that none needs."""
-        for name in [*self.snapshots][: -keep if keep else 0]:
+        old = [*self.snapshots][: -keep if keep else 0]
+        for name in old:
             (self.folder(name) / INDEX).unlink()
             del self.snapshots[name]
         for folder in (self.root / SNAPSHOTS).iterdir():
-            if folder.is_dir() and not (folder / INDEX).exists():
+            if (folder.name in old or _BACKUP_NAME.fullmatch(folder.name)) and not (folder / INDEX).exists():
                 shutil.rmtree(folder)
         if self.damaged:  # there is no telling what it needs
             return
         needed = self.objects_since()
-        for top in "store", "work":
+        for top in _OBJECT_FOLDERS:
             for parent, _, files in os.walk(self.root / top, topdown=False):
                 for path in (Path(parent, file) for file in files):
                     if path.relative_to(self.root).as_posix() not in needed:
                         path.unlink()
                 with suppress(OSError):
                     Path(parent).rmdir()
+
+
+def holds_other_files(root: Path) -> bool:
+    """Other programs have a `snapshots/` too, and pruning would delete from the folders beside it."""
+    if any(root.glob(f"{SNAPSHOTS}/*/{INDEX}")):
+        return False
+    begun = [path.name for path in root.glob(f"{SNAPSHOTS}/*")]
+    own = {"lost+found", SNAPSHOTS, LOCK, *(_OBJECT_FOLDERS if begun else ())}
+    return not all(map(_BACKUP_NAME.fullmatch, begun)) or any(path.name not in own for path in root.iterdir())
 
 
 def by_size(files: Mapping[str, Checksum], progress: Progress) -> Iterator[str]:

@@ -25,6 +25,7 @@ from cytotriage.records.archive import (
     CLUSTER,
     FORMAT_VERSION,
     INDEX,
+    LOCK,
     NAME,
     SNAPSHOTS,
     Archive,
@@ -35,6 +36,7 @@ from cytotriage.records.archive import (
     by_size,
     checksum_of,
     copy,
+    holds_other_files,
 )
 from cytotriage.records.sweeping import LEDGER, sweep
 from cytotriage.uploader.folder_destination import FolderDestination
@@ -104,11 +106,11 @@ def lost_slides(scan_ids: Collection[str], names: Collection[str], prefix: str =
 @contextmanager
 def _adding(database: Database, into: Path, source: str, keep: int | None) -> Iterator[tuple[Archive, Backup]]:
     into.mkdir(mode=0o700, exist_ok=True)  # and no parent, which may be a share that is not mounted
-    if {path.name for path in into.iterdir()} - {"lost+found"} and not (into / SNAPSHOTS).is_dir():
+    if holds_other_files(into):
         raise RefusedError(Refusal.CONFLICT, f"{into} holds other files. Give an empty folder, or one of backups.")
     (into / SNAPSHOTS).mkdir(exist_ok=True)
     try:
-        held = FileLock(into / "backup.lock", timeout=0).acquire()
+        held = FileLock(into / LOCK, timeout=0).acquire()
     except Timeout:
         raise RefusedError(Refusal.CONFLICT, f"Another backup is writing to {into}.") from None
     with held:
