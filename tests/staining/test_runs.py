@@ -197,6 +197,25 @@ def test_a_list_reaches_scans_before_and_after_it_and_follows_a_moved_one(lab, d
     assert (lot["lot"], lot["scans"], lot["brown_density"] > 0) == ("K41877", 1, True)
 
 
+def test_a_scan_that_may_be_of_a_failed_run_is_no_negative_until_its_run_is_chosen(lab, doctor):
+    for run in "R1", "R2":
+        doctor.SaveRun(name=run, accessions=["A", "B"])
+    control(lab, "R2", PASSES)
+    doctor.sign(signed := lab.scan("A"), "negative", comment="Checked at the microscope")
+    control(lab, "R1", FAILS)
+    late = lab.scan("B")
+    for run in "R2", "R3":
+        doctor.SaveRun(name=run, accessions=["C"])
+    listed_late = lab.scan("C")
+    doctor.SaveRun(name="R1", accessions=["C"])
+    for case_id in signed, late, listed_late:
+        call, obstacle = standing(doctor, case_id)
+        assert (call, "has failed" in obstacle) == ("unsatisfactory", True)
+    assert doctor.case(signed)["case"]["status"] == "to_read"
+    doctor.PlaceScan(scan_id=doctor.case(late)["scans"][0]["id"], run="R2")
+    assert standing(doctor, late) == ("negative", "")
+
+
 @embedded_only
 def test_the_quality_report_names_each_lot(lab, tmp_path):
     lab.scan("A", staining_run="R1", reagent_lot="K$1<$")

@@ -11,7 +11,7 @@ from cytotriage.cases.database import lock
 from cytotriage.cases.run_summaries import controls_of
 from cytotriage.cases.run_tables import ListedSlide, Run
 from cytotriage.cases.status import refresh_cases
-from cytotriage.cases.tables import Scan
+from cytotriage.cases.tables import Case, Scan
 from cytotriage.detection.staining import ControlStatus
 from cytotriage.v1.upload_pb2 import Manifest
 
@@ -83,7 +83,10 @@ def refresh_runs(session: Session, run_ids: Iterable[int | None], case_ids: Iter
             audit.record(session, "cytotriage", "judge_run", run=run.id, was=run.status, now=status)
             run.status = status
             changed.append(run.id)
-    refresh_cases(session, [*case_ids, *session.scalars(select(Scan.case_id).where(Scan.run_id.in_(changed)))])
+    listed = select(ListedSlide.accession).where(ListedSlide.run_id.in_(changed))
+    unplaced = select(Scan.case_id).join(Case).where(Case.accession.in_(listed), Scan.run_id.is_(None))
+    of_changed = select(Scan.case_id).where(Scan.run_id.in_(changed)).union(unplaced)
+    refresh_cases(session, [*case_ids, *session.scalars(of_changed)])
 
 
 def _listings(session: Session, accession: str) -> Sequence[ListedSlide]:

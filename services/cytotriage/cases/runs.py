@@ -69,6 +69,7 @@ def save_runs(session: Session, actor: str, listings: Mapping[str, Listing]) -> 
             for scan in scans.get(accession, ()):
                 if scan.run_id != run.id and (scan.run_id or accession in in_several):
                     elsewhere.add(accession)
+                    case_ids += [] if scan.run_id else [scan.case_id]  # it may be of this run, which may have failed
                 elif not scan.run_id or is_control > scan.is_control:
                     leaving |= {accession} if is_control and scan.case_id else set()
                     case_ids.append(scan.case_id)

@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 from cytotriage.cases.methylation import combined_call, result_of
 from cytotriage.cases.plate_tables import Attachment
 from cytotriage.cases.review_tables import Signature
-from cytotriage.cases.run_tables import Run
+from cytotriage.cases.run_tables import ListedSlide, Run
 from cytotriage.cases.tables import UNFINISHED, Analysis, Case, Dispute, Scan, State, Status
 from cytotriage.detection.staining import ControlStatus, result_under
 from cytotriage.errors import Refusal, RefusedError
@@ -47,7 +47,7 @@ class Evidence:
         dispute = session.scalar(select(Dispute.scan_id).filter_by(accession=case.accession).limit(1))
         attachments = session.scalars(select(Attachment).filter_by(case_id=case.id).order_by(Attachment.id)).all()
         is_methylation_only = bool(case.no_slide_reason) and not scans
-        controls = control_statuses(session, scans) if any(scan.run_id for scan in scans) else {}
+        controls = control_statuses(session, scans) if scans else {}
         return cls(scans, analyses, dispute is not None, attachments, is_methylation_only, controls)
 
     def result_of(self, analysis: Analysis) -> dict[str, Any]:
@@ -165,7 +165,7 @@ def rank_of(case: Case, arrived_at: float) -> float:
 
 
 def control_statuses(session: Session, scans: Sequence[Scan]) -> dict[str, str]:
-    """By scan, where it has one. Beside a scan whose control has failed, one of no run may be the same glass again."""
+    """By scan, where it has one. One of no run may be the glass that its case had in a failed run."""
     related = Scan.id.in_([scan.id for scan in scans]) | Scan.case_id.in_({scan.case_id for scan in scans} - {None})
     rows = session.execute(select(Scan.id, Scan.case_id, Run.status).join(Run, Run.id == Scan.run_id).where(related))
     own, failed_case_ids = {}, set()
@@ -173,6 +173,9 @@ def control_statuses(session: Session, scans: Sequence[Scan]) -> dict[str, str]:
         own[scan_id] = status
         if case_id and status == ControlStatus.FAILED:
             failed_case_ids.add(case_id)
+    if unplaced := {scan.case_id for scan in scans if not scan.run_id} - {None}:
+        listed = select(Case.id).join(ListedSlide, ListedSlide.accession == Case.accession).join(Run)
+        failed_case_ids.update(session.scalars(listed.where(Case.id.in_(unplaced), Run.status == ControlStatus.FAILED)))
     judged = (scan for scan in scans if scan.id in own or scan.case_id in failed_case_ids)
     return {scan.id: own.get(scan.id, ControlStatus.FAILED) for scan in judged}
 
