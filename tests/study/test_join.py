@@ -74,6 +74,10 @@ CASES = {
         [scan("negative", case_call="negative"), scan("positive", 9, accession=None, file="C1.ndpi", is_control=True)],
         (0, 0),
     ),
+    "a dismissed scan under its name": (
+        [scan("negative", accession=None, file="C1.ndpi", is_dismissed=True)],
+        ("unmatched",) * 2,
+    ),
     "a duplicate upload": ([scan("negative", case_call="negative"), scan("duplicate", case_call="negative")], (0, 0)),
 }
 

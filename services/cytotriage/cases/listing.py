@@ -78,6 +78,7 @@ def _describe(session: Session, scans: Sequence[Scan]) -> list[dict[str, Any]]:
             reagent_lot=run.reagent_lot if run else None,
             control_status=run.status if run else None,
             is_control=scan.is_control,
+            is_dismissed=scan.is_dismissed and not scan.is_control,
         )
         lines.append(
             MessageToDict(message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True)

@@ -91,6 +91,8 @@ def _notes(scan: dict[str, Any]) -> list[str]:
             notes.append("an earlier analysis of this scan was POSITIVE")
         elif scan.get("case_call") == "positive":
             notes.append("another scan of this case is POSITIVE")
+    if scan["is_dismissed"]:
+        notes.append("it was dismissed")
     if "duplicate_of" in scan:
         notes.append(f"the same file as scan {scan['duplicate_of'][:8]}")
     return notes

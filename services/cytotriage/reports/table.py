@@ -30,6 +30,7 @@ _SCAN_COLUMNS = (
         "reagent_lot",
         "control_status",
         "is_control",
+        "is_dismissed",
     ),
 )
 

@@ -14,6 +14,7 @@ from cytotriage.tables.limits import refusal
 COUNTS = ("ds_cells", "positive_tiles")
 _CALLS = ("", "positive", "negative", "unsatisfactory")
 _TEXTS = ("file", "scan", "state", "accession", "call", "case_call", "earlier_calls", "conflicting_accessions")
+_SET_ASIDE = ("is_control", "is_dismissed")
 _JSON_START = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*\{")
 _SPACE = re.compile(r"\s*")
 
@@ -47,7 +48,7 @@ def read_scans(path: str | PathLike[str]) -> list[Scan]:
     scans = []
     for line, record in records:
         try:
-            if not record.get("is_control"):  # its file's name may hold a patient's accession
+            if not any(map(record.get, _SET_ASIDE)):  # its file's name may hold a patient's accession
                 scans.append(_scan(record, name, line))
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             cause = f"this is not a result of `cytotriage results` or `analyze` ({error})."
@@ -75,8 +76,9 @@ def _table_records(table: Table) -> Iterator[tuple[int, dict[str, Any]]]:
     """In the form of the JSON."""
     columns: dict[str, list[Any]] = {name: found.cells for name in _TEXTS if (found := table.find(name))}
     columns |= {name: found.numbers() for name in COUNTS if (found := table.find(name))}
-    if found := table.find("is_control"):
-        columns["is_control"] = found.parse(lambda text: text.lower() == "true")
+    for name in _SET_ASIDE:
+        if found := table.find(name):
+            columns[name] = found.parse(lambda text: text.lower() == "true")
     if found := table.find("error"):
         columns["error"] = [reason and {"reason": reason} for reason in found.cells]
     if found := table.find("model_digest"):
