@@ -49,6 +49,7 @@ def test_only_what_is_closed_and_old_expires_and_slides_first(lab, doctor, place
     finding = doctor.findings(ids["DONE"])[0]
     assert doctor.GetTile(analysis_id=finding["analysis_id"], level=5)["jpeg"]
     before, signed, everyone = rows(lab.rig.database), reports(lab.rig.database), {*lab.rig.scans()}
+    assert [scan_id for scan_id, scan in lab.rig.scans().items() if scan["is_dismissed"]] == [junk]
     periods = "--keep-slides=90d", "--keep-cases=2 years"
 
     def stored():
@@ -82,6 +83,18 @@ def test_only_what_is_closed_and_old_expires_and_slides_first(lab, doctor, place
     assert "Erased 0 cases and 0 scans" in run("expire", *periods, *place)
     accessions = {each.accession for each in rows(lab.rig.database)["cases"] if not each.accession.startswith("erased")}
     assert (accessions, {*lab.rig.scans()}) == (ids.keys() - {"DONE"}, everyone - {done, junk})
+
+
+def test_a_slide_that_is_sent_again_after_it_has_expired_expires_again(lab, doctor, place, later):
+    same = {"file": "C27-1.ndpi", "sha256": "a" * 64}
+    doctor.sign_positive(lab.scan("C27-1", cells=1, **same))
+    deliver(lab)
+    later(2)
+    run("expire", "--keep-slides=1d", *place)
+    lab.rig.upload(lab.slide, accession="C27-1", **same)
+    for count in "1 case and 1 scan", "0 cases and 0 scans":
+        assert count in run("expire", "--keep-slides=1d", *place)
+    assert lab.rig.slides.names("slides/") == []
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, exists, select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, aliased
 
 from cytotriage.cases import audit, scans
 from cytotriage.cases.database import Database, lock
@@ -122,14 +122,21 @@ def _closed_cases(kind: Kind, ended_by: float) -> Select[Any, str]:
         ~exists().where(of_case, Scan.state.in_(UNFINISHED)),
     ]
     if kind == Kind.IMAGES:
-        conditions.append(exists().where(of_case, Scan.images_removed_at.is_(None)))
+        conditions.append(exists().where(of_case, _has_images()))
     return select(Case.id, Case.accession).where(*conditions)
 
 
 def _dismissed_scans(kind: Kind, ended_by: float) -> Select[Any, str]:
-    is_left = Scan.images_removed_at.is_(None) if kind == Kind.IMAGES else Scan.state != State.ERASED
+    is_left = _has_images() if kind == Kind.IMAGES else Scan.state != State.ERASED
     is_done = Scan.is_dismissed & ~Scan.is_control & Scan.state.not_in(UNFINISHED)
     return select(Scan.id, Scan.file).where(is_done, is_left, Scan.received_at < ended_by)
+
+
+def _has_images() -> ColumnElement[bool]:
+    """Its own, or those of a duplicate, which may have come after its own were removed."""
+    twin = aliased(Scan)
+    repeated = select(twin.duplicate_of).where(twin.state == State.DUPLICATE, twin.images_removed_at.is_(None))
+    return Scan.images_removed_at.is_(None) | Scan.id.in_(repeated)
 
 
 def _lock(session: Session, case_ids: Sequence[int], scan_ids: Sequence[str] = ()) -> None:
