@@ -47,7 +47,7 @@ def test_an_administrator_adds_a_user_with_a_link_and_a_token_and_revokes_it(lab
 def test_each_role_is_shown_only_what_it_may_do(lab, signed_in):
     case = lab.add_case(ds_cells=2)
     reviewer = signed_in(lab)
-    expect(reviewer.page.get_by_role("navigation", name="Main")).to_have_text("WorklistPlatesTally")
+    expect(reviewer.page.get_by_role("navigation", name="Main")).to_have_text("WorklistStainingPlatesTally")
     reviewer.visit("/users")
     reviewer.sees("Your roles do not allow")
     reviewer.check_accessibility()

@@ -73,7 +73,8 @@ def test_the_two_stains_in_neighbouring_cells_are_not_a_dual_stained_cell(tmp_pa
     ]
     result = analyze_planted(tmp_path, cells)
     assert result.cells == ()
-    assert (len(result.candidates), result.qc.red_nuclei) == (4, 2)
+    assert sorted(cell.x_px for cell in result.candidates) == pytest.approx([500, 556, 900, 948], abs=4)
+    assert result.qc.red_nuclei == 0  # red so near to brown may be crystals, so it does not verify the stain
 
 
 def test_one_small_faint_cell_far_from_the_deposit_makes_a_borderline_positive(tmp_path):

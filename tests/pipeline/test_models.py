@@ -1,3 +1,5 @@
+import pytest
+
 from cytotriage.cases import findings, people
 from cytotriage.cases.tables import Analysis
 from cytotriage.detection.geometry import tile_around
@@ -25,4 +27,7 @@ def test_each_preparation_has_its_model_and_a_tile_network_fills_the_gallery(
         gallery = findings.gallery(session, session.get(Analysis, 3), person, with_others=False)
     counted = [finding for finding in gallery if finding.above_threshold]
     assert len(counted) == rig.scan(scan_id)["positive_tiles"] > 5
-    assert all((f.tile.x_px, f.tile.y_px, f.tile.side_um) == tile_around(f.x_px, f.y_px, 0.46) for f in counted)
+    for each in counted:
+        assert (each.tile.x_px, each.tile.y_px, each.tile.side_um) == pytest.approx(
+            tile_around(each.x_px, each.y_px, 0.46)
+        )

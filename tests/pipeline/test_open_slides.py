@@ -11,6 +11,7 @@ from cytotriage.cases.tables import Stage
 from cytotriage.cloud.folder_store import FolderStore
 from cytotriage.cloud.manifest import MANIFESTS, slide_object
 from cytotriage.cloud.store import StoredCopyError
+from cytotriage.detection.bundle import load_bundle
 from cytotriage.errors import Refusal, RefusedError, TransientError
 from cytotriage.pipeline import open_slides, stored_slides
 from cytotriage.pipeline.local_copies import LocalCopies
@@ -182,6 +183,7 @@ def test_dicom_with_no_table_of_frames_is_walked_once_in_large_reads(store, copi
     open_slide, openings = stored_slides.open_slide, []
     monkeypatch.setattr(stored_slides, "open_slide", lambda *a, **k: openings.append(1) or open_slide(*a, **k))
     tiler, job = Tiler(store, store, copies), {"scan_id": scan_id, "manifest_sha256": sha256, "options": Options()}
+    job["card"] = load_bundle().card
     plan = tiler(SimpleNamespace(stage=Stage.SURVEY, **job)).plan
     for band in range(2):
         tiler(SimpleNamespace(stage=Stage.TILE, plan=plan, bands=range(band, band + 1), candidates_name=str, **job))

@@ -18,7 +18,7 @@ from cytotriage.records.mentions import pattern_of
 from tests.api.lab import ApiError
 from tests.api.plates import export, named
 from tests.lis.peers import BERTA, order
-from tests.pipeline.conftest import embedded_only
+from tests.pipeline.conftest import cluster_only, embedded_only
 from tests.records.conftest import rows, run, watch
 from tests.slides.builders import dicom, ndpi, picture
 
@@ -210,3 +210,13 @@ def test_an_accession_is_found_as_a_whole_word_only(accession, more):
     pattern = pattern_of([accession, ""])
     assert pattern.search(f"see {accession.lower()}_a")
     assert not pattern.fullmatch(accession + more) and not pattern.match(f"{accession}{more}")
+
+
+@cluster_only
+def test_swapped_buckets_are_refused_before_anything_is_erased(lab, doctor, place):
+    case_id, (*database, bucket, work_bucket) = lab.scan(OTHER), place
+    slides, work = (option.partition("=")[2] for option in (bucket, work_bucket))
+    for wrong, said in ((work, work), "--bucket holds none"), ((slides, slides), "--work-bucket holds none"):
+        buckets = f"--bucket={wrong[0]}", f"--work-bucket={wrong[1]}"
+        assert said in run("erase", OTHER, *WHY, "--yes", *database, *buckets, status=2)
+    assert doctor.case(case_id)["case"]["accession"] == OTHER

@@ -69,12 +69,12 @@ class Disruptions:
         return self._kill_in_mid_task("inference")
 
     def kill_the_aggregator(self):
-        """Its tasks take milliseconds, so one is held up by a lock on a table that it reads."""
+        """Its tasks take milliseconds, so one is held up by a lock on a table that its result changes."""
         with ExitStack() as held:
             with frozen(self.stack.services["aggregator"]):
                 self.feed()
                 wait_until(lambda: self._tasks(queue="aggregator", state=TaskState.QUEUED), PATIENCE_S, "findings")
-                held.enter_context(self.stack.database.writing()).execute(text("LOCK TABLE models"))
+                held.enter_context(self.stack.database.writing()).execute(text("LOCK TABLE cases"))
                 seen = len(self.stack.services["aggregator"].lines)
             return self._kill_in_mid_task("aggregator", seen=[seen], then=held.close)
 

@@ -185,6 +185,7 @@ def _open_records(
     data: Path | None, database_url: str, bucket: str, work_bucket: str, *, check_schema: bool = True
 ) -> Iterator["Records"]:
     from cytotriage.records import Records
+    from cytotriage.records.sweeping import require_own_buckets
 
     with options.open_database(data, database_url, check_schema=check_schema) as database:
         if options.means_data_folder(data, database_url):
@@ -193,7 +194,10 @@ def _open_records(
             from cytotriage.cloud.bucket_store import BucketStore
 
             Connections(bucket=bucket, work_bucket=work_bucket).require("bucket", "work_bucket")
-            yield Records(database, BucketStore(bucket), BucketStore(work_bucket))
+            records = Records(database, BucketStore(bucket), BucketStore(work_bucket))
+            if check_schema:
+                require_own_buckets(records)
+            yield records
 
 
 def _sweep(records: "Records") -> None:

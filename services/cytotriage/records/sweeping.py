@@ -11,6 +11,7 @@ from sqlalchemy import select, update
 
 from cytotriage.cases.record_tables import RemovalRow
 from cytotriage.cases.removals import FORMAT_VERSION, Kind, Removal
+from cytotriage.cases.tables import Model, Scan
 from cytotriage.cloud.manifest import MANIFESTS, parse_manifest
 from cytotriage.cloud.settings import DataFolder
 from cytotriage.cloud.store import StoredCopyError
@@ -21,6 +22,7 @@ from cytotriage.uploader import journal
 
 LEDGER = "removals/"
 """In the work store, which outlasts a database, and to which no scanner can write."""
+_SCANS_LOOKED_FOR = 20
 _REMOVAL = TypeAdapter(Removal)
 
 
@@ -40,6 +42,19 @@ def sweep(records: Records, progress: Callable[[float], None] = lambda share: No
         with records.database.writing() as session:
             if removals:
                 session.execute(update(RemovalRow), [{"id": each.id, "is_finished": True} for each in removals])
+
+
+def require_own_buckets(records: Records) -> None:
+    """In another bucket there would be nothing to delete, and an erasure would seem to have worked."""
+    with records.database.reading() as session:
+        newest = select(Scan.id).order_by(Scan.received_at.desc()).limit(_SCANS_LOOKED_FOR)
+        scan_ids = session.scalars(newest).all()
+        digests = session.scalars(select(Model.digest)).all()
+    found = (MANIFESTS + each in records.slides.names(MANIFESTS, start=MANIFESTS + each, limit=1) for each in scan_ids)
+    if scan_ids and not any(found):
+        raise RefusedError(Refusal.BAD_INPUT, "--bucket holds none of this database's newest scans. Check its name.")
+    if digests and not any(records.work.names(f"models/{digest}/", limit=1) for digest in digests):
+        raise RefusedError(Refusal.BAD_INPUT, "--work-bucket holds none of this database's models. Check its name.")
 
 
 def forgotten_removals(records: Records) -> list[Removal]:
