@@ -110,7 +110,7 @@ def run_loop(folder: Path, truths: dict) -> tuple[dict, dict[str, float]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shared", type=Path, required=True, help="the folder that holds data/")
-    parser.add_argument("--first-seed", type=int, default=7000)
+    parser.add_argument("--first-seed", type=int, default=8000)
     parser.add_argument("--keep", type=Path, help="a new folder to work in, instead of a temporary one")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -83,7 +83,6 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(2, max_tasks_per_child=1) as pool:
         folder, bundle = Path(scratch), arguments.bundle or Path(scratch, "bundle")
         make_tiles = partial(pool.submit, write_patients, shared=arguments.shared)
-        made = make_tiles(folder / "test", TEST_SEEDS)
         if not arguments.bundle:
             make_tiles(folder / "training", TRAINING_SEEDS).result()
             options = ["--network", arguments.network, "--out", bundle, "--patient-key", folder / "key"]
@@ -93,9 +92,10 @@ def main() -> None:
             USUAL, preparation=TILE_NETWORKS[arguments.network].preparation, diameter_mm=arguments.diameter_mm
         )
         drawn = pool.submit(write_slide, slide := folder / "slide.ndpi", spec, arguments.shared)
-        made.result()
-        area = pool.submit(held_out_auc, bundle, folder / "test").result()
-        missed = ["AUC"] * (arguments.network == "cnn4" and area < MIN_AUC)
+        missed = []
+        if arguments.network == "cnn4":
+            make_tiles(folder / "test", TEST_SEEDS).result()
+            missed += ["AUC"] * (pool.submit(held_out_auc, bundle, folder / "test").result() < MIN_AUC)
         missed += time_slide(bundle, slide, drawn.result(), baseline_for(arguments.network, arguments.shared, folder))
     sys.exit(f"Missed a target: {', '.join(missed)}" if missed else 0)
 

@@ -69,20 +69,21 @@ def calibrated(
 def choose(best_scores: Floats, is_case: Flags, sensitivity: float, cut_offs: Sequence[int], usual: float) -> Choice:
     """`best_scores` has a row for each slide, in falling order.
 
-    Takes the lowest cut-off whose specificity is within one standard error of the best: a higher one overlooks cells.
+    A stricter rule than the usual threshold and the lowest cut-off overlooks cells, and a few cases do not show how
+    many. So it is taken only if the milder rule's specificity lies under its 95% interval.
     """
-    choices = [
-        choice
-        for cut_off in cut_offs
-        if (choice := _at(best_scores[:, cut_off - 1], is_case, sensitivity, cut_off, usual))
-    ]
+    choices = []
+    for cut_off in cut_offs:
+        scores = best_scores[:, cut_off - 1]
+        if most_specific := _at(scores, is_case, sensitivity, cut_off, usual):
+            choices += [_outcome(scores, is_case, min(usual, most_specific.threshold), cut_off), most_specific]
     if not choices:
         fix = "Mine the missed slides and train again, or lower --sensitivity."
         raise RefusedError(
             Refusal.NOT_READY, f"No threshold from {_LOWEST} finds {sensitivity:.0%} of the cases. {fix}"
         )
     best, others = max(choice.cleared for choice in choices), int((~is_case).sum())
-    return next(choice for choice in choices if choice.cleared >= best - math.sqrt(best * (1 - best / others)))
+    return next(choice for choice in choices if choice.cleared >= others * (wilson(best / others, others).low or 0))
 
 
 def _at(scores: Floats, is_case: Flags, sensitivity: float, cut_off: int, usual: float) -> Choice | None:
@@ -98,7 +99,12 @@ def _at(scores: Floats, is_case: Flags, sensitivity: float, cut_off: int, usual:
     near_the_negatives = 1 / (1 + math.exp(-(low + _MARGIN_SHARE * (high - low))))
     threshold = usual if lowest < usual <= highest else near_the_negatives
     threshold = rounded if lowest < (rounded := round(threshold, 3)) <= highest else min(threshold, highest)
-    return Choice(threshold, cut_off, int((cases >= threshold).sum()), int((others < threshold).sum()))
+    return _outcome(scores, is_case, threshold, cut_off)
+
+
+def _outcome(scores: Floats, is_case: Flags, threshold: float, cut_off: int) -> Choice:
+    is_called = scores >= threshold
+    return Choice(threshold, cut_off, int((is_called & is_case).sum()), int((~is_called & ~is_case).sum()))
 
 
 def _share(count: int, total: int) -> str:

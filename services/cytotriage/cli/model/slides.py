@@ -82,7 +82,7 @@ def mine(bundle: Path, data: Path, takes_all: bool, **given: Any) -> None:
 def calibrate(
     bundle: Path, sensitivity: float, cut_off: int | None, out: Path | None, patient_key: Path | None, **given: Any
 ) -> None:
-    """Choose BUNDLE's threshold and slide cut-off: the most specific that reach the sensitivity.
+    """Choose BUNDLE's threshold and slide cut-off: ones that reach the sensitivity, and are no stricter than pays.
 
     TABLE has the columns slide (a file), outcome and patient.
     """
