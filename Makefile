@@ -59,7 +59,8 @@ bench-new-lab: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.new_lab --shared $(SHARED) $(ARGS)
 
 bench-tiles: $(VENV)/.dev
-	$(BIN)/python -m benchmarks.tile_networks --shared $(SHARED) $(ARGS)
+	$(BIN)/python -m benchmarks.tile_networks --shared $(SHARED) \
+		--optimiser adam --learning-rate 0.0002 --batch-size 16 --epochs 17 $(ARGS)
 
 bench-gpu: $(VENV)/.dev
 	$(INSTALL) --editable '.[gpu]'

@@ -45,7 +45,7 @@ function sectionsOf({ findings, analysis }) {
           name: "above",
           findings: above,
           title: "Above the threshold",
-          note: analysis.ds_cells ? counted(analysis.ds_cells, "cell") : "none",
+          note: analysis.ds_cells ? counted(analysis.ds_cells, cells[0]?.tile ? "tile" : "cell") : "none",
         },
         below.length && {
           name: "below",

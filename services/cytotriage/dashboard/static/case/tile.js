@@ -28,7 +28,7 @@ export class Tile {
         role: "option",
         "aria-posinset": index + 1,
         "aria-setsize": total,
-        "data-kind": finding.kind,
+        "data-kind": finding.tile ? "tile" : finding.kind,
       },
       h("div.picture", this.#image, bar, h("span.others", others)),
       h(
