@@ -9,18 +9,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cytotriage.cli.console import CALL_COLOURS, EXIT_FAILED, EXIT_REFUSED, ProgressLine
-from cytotriage.cli.options import SPECIMEN, device_option, model_option, preparation_option
+from cytotriage.cli.options import ANY_PATH, SPECIMEN, device_option, model_option, preparation_option
 from cytotriage.reports.text import RESEARCH_USE, model_status, printable
 
 if TYPE_CHECKING:
     from cytotriage.reports.outcome import Outcome
 
-_ANY_PATH = click.Path(path_type=Path, readable=False)  # a bad path is that slide's refusal, not the batch's
-
 
 @click.command()
-@click.argument("slides", nargs=-1, required=True, type=_ANY_PATH)
-@click.option("--control", metavar="SLIDE", type=_ANY_PATH, help="The control slide of their staining run.")
+@click.argument("slides", nargs=-1, required=True, type=ANY_PATH)
+@click.option("--control", metavar="SLIDE", type=ANY_PATH, help="The control slide of their staining run.")
 @model_option
 @preparation_option
 @device_option
@@ -39,7 +37,7 @@ _ANY_PATH = click.Path(path_type=Path, readable=False)  # a bad path is that sli
     default=True,
     help="Leave unscored a slide that looks like H&E, Pap or fluorescence.",
 )
-@click.option("--out", metavar="DIR", type=_ANY_PATH, envvar="CYTOTRIAGE_OUT", help="Write reports to this folder.")
+@click.option("--out", metavar="DIR", type=ANY_PATH, envvar="CYTOTRIAGE_OUT", help="Write reports to this folder.")
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each slide, and nothing else.")
 def analyze(
     slides: tuple[Path, ...], models: tuple[Path, ...], out: Path | None, as_json: bool, **options: Any

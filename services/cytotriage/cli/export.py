@@ -9,7 +9,8 @@ import click
 
 from cytotriage.cli import options
 from cytotriage.cli.console import EXIT_REFUSED, ProgressLine
-from cytotriage.cli.model.shared import ANY_PATH, key_option, key_path
+from cytotriage.cli.model.shared import key_option, key_path
+from cytotriage.cli.options import ANY_PATH
 from cytotriage.errors import Refusal, RefusedError
 
 if TYPE_CHECKING:

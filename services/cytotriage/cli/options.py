@@ -10,6 +10,7 @@ import click
 from click.core import ParameterSource
 
 from cytotriage.cloud.settings import DataFolder
+from cytotriage.detection.card import PREPARATIONS
 from cytotriage.errors import Refusal, RefusedError
 
 if TYPE_CHECKING:
@@ -18,9 +19,10 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 _PLACES = ("data", "database_url")
 DEFAULT_DATA = Path("cytotriage-data")
+ANY_PATH = click.Path(path_type=Path, readable=False)  # the reader words the refusal, for that input alone
 FOLDER = click.Path(path_type=Path, file_okay=False)
 SPECIMEN = click.Choice(["cervical", "atrophic", "anal"], case_sensitive=False)
-PREPARATION = click.Choice(["thinprep", "surepath"], case_sensitive=False)
+PREPARATION = click.Choice(PREPARATIONS, case_sensitive=False)
 PORT = click.IntRange(1, 65535)
 
 
@@ -58,7 +60,7 @@ model_option = setting(
     "--model",
     "models",
     metavar="BUNDLE",
-    type=click.Path(path_type=Path, readable=False),
+    type=ANY_PATH,
     multiple=True,
     help="Instead of the shipped one; may be given once for each preparation.",
 )

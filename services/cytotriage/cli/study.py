@@ -6,10 +6,8 @@ from typing import Any
 
 import click
 
-from cytotriage.cli.options import FOLDER, require_extra
+from cytotriage.cli.options import ANY_PATH, FOLDER, require_extra
 from cytotriage.cli.quality import quality
-
-_FILE = click.Path(path_type=Path, readable=False)  # the reader words the refusal
 
 
 @click.group(commands=[quality])
@@ -18,7 +16,7 @@ def study() -> None:
 
 
 @study.command()
-@click.argument("table", type=_FILE)
+@click.argument("table", type=ANY_PATH)
 @click.option("--outcome", metavar="COL", required=True, help="0/1, yes/no, pos/neg, or CIN or AIN grades.")
 @click.option(
     "--test", "tests", metavar="COL", multiple=True, required=True, help="Binary, Bethesda, a count or a score."
@@ -48,7 +46,7 @@ def study() -> None:
 @click.option(
     "--results",
     metavar="FILE",
-    type=_FILE,
+    type=ANY_PATH,
     multiple=True,
     help="CSV or JSON of `results` or `analyze`. Adds the tests call, ds_cells and positive_tiles.",
 )

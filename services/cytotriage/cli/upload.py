@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cytotriage.cli.console import EXIT_FAILED, EXIT_REFUSED, ProgressLine
-from cytotriage.cli.options import SPECIMEN, preparation_option, setting, together
+from cytotriage.cli.options import ANY_PATH, SPECIMEN, preparation_option, setting, together
 from cytotriage.errors import CytotriageError, Refusal, RefusedError
 from cytotriage.reports.text import printable
 from cytotriage.uploader import defaults
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from cytotriage.uploader.destination import Destination
     from cytotriage.uploader.settings import UploadSettings
 
-_ANY_PATH = click.Path(path_type=Path, readable=False)
 
 reading_options = together(
     setting("--accession-pattern", metavar="RE", help="Finds the accession in a file's name."),
@@ -44,10 +43,10 @@ watch_options = together(
 
 
 @click.command()
-@click.argument("folder", metavar="DIR", type=_ANY_PATH)
+@click.argument("folder", metavar="DIR", type=ANY_PATH)
 @setting("--bucket", metavar="NAME", help="The Cloud Storage bucket for slides.")
 @setting("--scanner", metavar="NAME", help="Its name in results and metrics.  [default: this computer's]")
-@setting("--journal", metavar="FILE", type=_ANY_PATH, help="Records what is sent.  [default: in the user's settings]")
+@setting("--journal", metavar="FILE", type=ANY_PATH, help="Records what is sent.  [default: in the user's settings]")
 @watch_options
 @setting("--max-mbit-per-s", type=float, help="A cap on the bandwidth.")
 @setting("--poll-s", default=defaults.POLL_S, help="The pause between looks at the folder.")

@@ -26,20 +26,20 @@ def publish_models(bundles: Sequence[Bundle], work: Store, database: Database) -
     """Make them the models of all analyses that start from now on."""
     for bundle in bundles:
         for name, content in bundle.files.items():
-            work.create(_folder(bundle.digest) + name, content)
+            work.create(model_folder(bundle.digest) + name, content)
     with database.writing() as session:
         register_models(session, bundles)
 
 
 def fetch_model(digest: str, work: Store) -> Bundle:
     try:
-        bundle = read_bundle(lambda name: work.read(_folder(digest) + name), _folder(digest))
+        bundle = read_bundle(lambda name: work.read(model_folder(digest) + name), model_folder(digest))
     except RefusedError:  # no fault of the slide
-        raise changed(_folder(digest)) from None
+        raise changed(model_folder(digest)) from None
     if bundle.digest != digest:
-        raise changed(_folder(digest))
+        raise changed(model_folder(digest))
     return bundle
 
 
-def _folder(digest: str) -> str:
+def model_folder(digest: str) -> str:
     return f"models/{digest}/"

@@ -17,6 +17,7 @@ from cytotriage.cloud.settings import DataFolder
 from cytotriage.cloud.store import StoredCopyError
 from cytotriage.dispatcher.reconciler import delete_spent_candidates
 from cytotriage.errors import Refusal, RefusedError, TransientError
+from cytotriage.pipeline.models import model_folder
 from cytotriage.records import Records, backup_scratch, sqlite_file
 from cytotriage.uploader import journal
 
@@ -53,7 +54,7 @@ def require_own_buckets(records: Records) -> None:
     found = (MANIFESTS + each in records.slides.names(MANIFESTS, start=MANIFESTS + each, limit=1) for each in scan_ids)
     if scan_ids and not any(found):
         raise RefusedError(Refusal.BAD_INPUT, "--bucket holds none of this database's newest scans. Check its name.")
-    if digests and not any(records.work.names(f"models/{digest}/", limit=1) for digest in digests):
+    if digests and not any(records.work.names(model_folder(digest), limit=1) for digest in digests):
         raise RefusedError(Refusal.BAD_INPUT, "--work-bucket holds none of this database's models. Check its name.")
 
 

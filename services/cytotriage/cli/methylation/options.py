@@ -6,9 +6,10 @@ from pathlib import Path
 
 import click
 
+from cytotriage.cli.options import ANY_PATH
 from cytotriage.errors import Refusal, RefusedError
 
-INPUT = click.Path(path_type=Path, readable=False)  # the reader words the refusal
+INPUT = ANY_PATH
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
 scale_option = click.option(

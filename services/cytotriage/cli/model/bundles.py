@@ -7,7 +7,8 @@ from pathlib import Path
 import click
 
 from cytotriage.cli import options
-from cytotriage.cli.model.shared import ANY_PATH, SHIPPED, destination, in_place_option, open_bundle
+from cytotriage.cli.model.shared import SHIPPED, destination, in_place_option, open_bundle
+from cytotriage.cli.options import ANY_PATH
 
 
 @click.command()

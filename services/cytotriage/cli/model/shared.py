@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from cytotriage.detection.bundle import Bundle
     from cytotriage.training.patients import Key
 
-ANY_PATH = click.Path(path_type=Path, readable=False)  # the reader words the refusal
 SHIPPED = Path("shipped")
 
 key_option = setting(

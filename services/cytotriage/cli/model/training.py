@@ -10,7 +10,8 @@ import click
 
 from cytotriage.cli import options
 from cytotriage.cli.console import ProgressLine
-from cytotriage.cli.model.shared import ANY_PATH, SHIPPED, destination, key_option, open_bundle, open_key
+from cytotriage.cli.model.shared import SHIPPED, destination, key_option, open_bundle, open_key
+from cytotriage.cli.options import ANY_PATH
 from cytotriage.detection.card import CELL_NETWORK, TILE_NETWORKS
 
 if TYPE_CHECKING:
