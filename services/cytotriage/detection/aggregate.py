@@ -35,10 +35,12 @@ def aggregate(
     nuclei = merge_detections(scores.detections, _SAME_NUCLEUS_UM / frame.mpp)
     scores_tiles = unexamined.model.scores_tiles
     found = _merge_planes(scores.scored_tiles) if scores_tiles else nuclei
-    ranked = [
-        Cell(round(n.x * frame.downsample), round(n.y * frame.downsample), slide.planes_z_um[n.plane], round(n.dual, 6))
-        for n in found
-    ]
+
+    def cell_at(nucleus: Detection, score: float) -> Cell:
+        x_px, y_px = round(nucleus.x * frame.downsample), round(nucleus.y * frame.downsample)
+        return Cell(x_px, y_px, slide.planes_z_um[nucleus.plane], round(score, 6))
+
+    ranked = [cell_at(nucleus, nucleus.dual) for nucleus in found]
     dual = [nucleus for nucleus in found if nucleus.dual >= threshold]
     cells = ranked[: len(dual)]
     tile_px = TILE_PX * MODEL_MPP / slide.mpp
@@ -49,7 +51,7 @@ def aggregate(
     both_from = chromogens.SEEN_FROM if scores_tiles else max(threshold, _BOTH_STAINS_SEEN_FROM)
     if len(dual) < unexamined.model.positive_at_cells:  # nor do cells that are too few to be believed
         both_from = math.inf
-    browns, reds = chromogens.stain_densities(nuclei, both_from, colours.background_stain)
+    browns, reds = chromogens.verifying_cells(nuclei, both_from, colours.background_stain)
     is_scored = unexamined.qc.is_taken_as_dual_stain
     return replace(
         unexamined,
@@ -65,12 +67,14 @@ def aggregate(
             background_stain=round(colours.background_stain, 3),
             brown_cells=len(browns),
             red_nuclei=len(reds),
-            brown_density=round(statistics.median(browns or [0.0]), 3),
-            red_density=round(statistics.median(reds or [0.0]), 3),
+            brown_density=round(statistics.median([n.brown_density for n in browns] or [0.0]), 3),
+            red_density=round(statistics.median([n.red_density for n in reds] or [0.0]), 3),
         ),
         cells=tuple(cells),
         candidates=tuple(ranked[len(dual) : len(dual) + _CANDIDATES_LISTED]),
         thick_groups=tuple(quality.thick_groups(maps, frame, colours)) if is_scored else (),
+        brown_examples=tuple(cell_at(n, n.brown) for n in chromogens.clearest(browns, "brown", threshold)),
+        red_examples=tuple(cell_at(n, n.red) for n in chromogens.clearest(reds, "red", threshold)),
         positive_tiles=len(tiles),
         exhaustive=exhaustive,
         screen_missed_cells=unexamined.screen_missed_cells + sum(not nucleus.is_candidate for nucleus in dual),

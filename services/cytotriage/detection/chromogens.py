@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import cv2
 import numpy as np
@@ -18,6 +18,7 @@ _MIN_DENSITY = 0.05
 _MAX_BROWN_AROUND, _MIN_CLEAR_SHARE = 0.08, 0.3
 # On simulated scanners, one chromogen spreads over 5 degrees, and the two closest lie 27 apart.
 _MIN_DEGREES_APART = 12.0
+_EXAMPLES_LISTED, _OTHER_STAIN_FROM = 6, 0.5
 _RIM = np.pad(np.zeros((5, 5), bool), 1, constant_values=True)
 
 
@@ -32,10 +33,10 @@ def measure(amounts: Floats) -> tuple[float, float, float, float, float]:
     return densest, float(red[3, 3]), float(brown_hue), float(hues[3, 3]), float(around)
 
 
-def stain_densities(
+def verifying_cells(
     nuclei: Sequence["Detection"], dual_from: float, background_stain: float
-) -> tuple[list[float], list[float]]:
-    """Of the brown cells, and of the red nuclei."""
+) -> tuple[list["Detection"], list["Detection"]]:
+    """Returns the detections that show that the brown stain has worked, and those that show it of the red."""
     # The network can take a pale nucleus for a red one, so the colour must be measurably there.
     browns = [n for n in nuclei if (n.dual >= dual_from or n.brown >= SEEN_FROM) and n.brown_density >= _MIN_DENSITY]
     reddened = [n for n in nuclei if n.red_density >= _MIN_DENSITY]
@@ -44,7 +45,20 @@ def stain_densities(
     # Where a scanner shifts the colours, it can take one chromogen now for brown and now for red.
     if _median([n.red_hue for n in reds]) - _median([n.brown_hue for n in browns]) < _MIN_DEGREES_APART:
         min(reds, browns, key=len).clear()
-    return [n.brown_density for n in browns], [n.red_density for n in reds]
+    return browns, reds
+
+
+def clearest(cells: Sequence["Detection"], stain: Literal["brown", "red"], dual_from: float) -> list["Detection"]:
+    """Picks the few verifying cells that a person is shown, whatever the order given.
+
+    Cells with that stain alone come first: they still verify it if the reviewer rejects every dual-stained cell.
+    """
+
+    def rank(cell: "Detection") -> tuple[bool, float, "Detection"]:
+        own, other = (cell.brown, cell.red) if stain == "brown" else (cell.red, cell.brown)
+        return cell.dual >= dual_from or other >= _OTHER_STAIN_FROM, -own, cell
+
+    return sorted(cells, key=rank)[:_EXAMPLES_LISTED]
 
 
 def _without_crystals(reds: Sequence["Detection"], background_stain: float) -> list["Detection"]:

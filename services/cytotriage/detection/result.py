@@ -134,6 +134,10 @@ class SlideResult:
     overview: Overview | None = field(default=None, compare=False, repr=False)
     control: staining.Control | None = None
     """Of its staining run, if one was given."""
+    brown_examples: tuple[Cell, ...] = ()
+    """The clearest few of the cells that verify the brown stain. Each score is the network's output for brown."""
+    red_examples: tuple[Cell, ...] = ()
+    """The same for the red stain."""
 
     @property
     def ds_cells(self) -> int:
@@ -158,7 +162,7 @@ class SlideResult:
         """On a positive slide, these state what was lost."""
         status = self.control.status if self.control else None
         faults = self.qc.faults + [Reason.PIXEL_SIZE_DISPUTED] * self._is_pixel_size_disputed
-        return [*map(Reason, staining.reasons_under(status, faults, vars(self.qc)))]
+        return [*map(Reason, staining.reasons_under(status, faults))]
 
     @property
     def _is_pixel_size_disputed(self) -> bool:
@@ -195,5 +199,7 @@ class SlideResult:
             "cells": [asdict(cell) for cell in self.cells],
             "candidates": [asdict(cell) for cell in self.candidates],
             "thick_groups": [asdict(group) for group in self.thick_groups],
+            "brown_examples": [asdict(cell) for cell in self.brown_examples],
+            "red_examples": [asdict(cell) for cell in self.red_examples],
             **({"control": {"status": self.control.status, **asdict(self.control)}} if self.control else {}),
         }

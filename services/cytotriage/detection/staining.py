@@ -1,4 +1,4 @@
-"""What shows that both stains have worked: a slide's own cells, or the control slide of its staining run.
+"""Judges whether both stains have worked, by a slide's own cells and by the control slide of its staining run.
 
 It reads a result as JSON, so that a stored one is judged by the same rules as a fresh one.
 """
@@ -70,18 +70,16 @@ def has_failed_stain(result: Mapping[str, Any]) -> bool:
     return max(counts) >= _FAILED_BESIDE_CELLS and not shows_both_stains(*counts)
 
 
-def reasons_under(status: str | None, reasons: Sequence[str], qc: Mapping[str, Any]) -> list[str]:
-    """A slide's reasons, given its run's control."""
-    if status == ControlStatus.FAILED:
-        return [*reasons, CONTROL_FAILED]
-    # A reagent can miss one slide. Its dual-stained cells then show the other stain, so one such cell is too many.
-    if status == ControlStatus.PASSED and not (qc["brown_cells"] or qc["red_nuclei"]):
-        return [reason for reason in reasons if reason != STAIN_UNVERIFIED]
-    return [*reasons]
+def reasons_under(status: str | None, reasons: Sequence[str]) -> list[str]:
+    """Returns a slide's reasons, with one more if its run's control has failed.
+
+    A passed control removes none. A slide with no stain may be the wrong glass, or have missed both reagents.
+    """
+    return [*reasons, CONTROL_FAILED] if status == ControlStatus.FAILED else [*reasons]
 
 
 def result_under(status: str | None, result: Mapping[str, Any]) -> dict[str, Any]:
     """A stored result, with the call and reasons that it has given its run's control."""
-    reasons = reasons_under(status, result["reasons"], result["qc"])
+    reasons = reasons_under(status, result["reasons"])
     call = "positive" if result["call"] == "positive" else "unsatisfactory" if reasons else "negative"
     return {**result, "call": call, "reasons": reasons}

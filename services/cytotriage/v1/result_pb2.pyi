@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class SlideResult(_message.Message):
-    __slots__ = ("format_version", "file", "error", "call", "borderline", "reasons", "ds_cells", "positive_tiles", "mpp", "model", "qc", "slide", "exhaustive", "screen_missed_cells", "software_version", "cells", "candidates", "thick_groups", "control")
+    __slots__ = ("format_version", "file", "error", "call", "borderline", "reasons", "ds_cells", "positive_tiles", "mpp", "model", "qc", "slide", "exhaustive", "screen_missed_cells", "software_version", "cells", "candidates", "thick_groups", "control", "brown_examples", "red_examples")
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     FILE_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
@@ -27,6 +27,8 @@ class SlideResult(_message.Message):
     CANDIDATES_FIELD_NUMBER: _ClassVar[int]
     THICK_GROUPS_FIELD_NUMBER: _ClassVar[int]
     CONTROL_FIELD_NUMBER: _ClassVar[int]
+    BROWN_EXAMPLES_FIELD_NUMBER: _ClassVar[int]
+    RED_EXAMPLES_FIELD_NUMBER: _ClassVar[int]
     format_version: int
     file: str
     error: Error
@@ -46,7 +48,9 @@ class SlideResult(_message.Message):
     candidates: _containers.RepeatedCompositeFieldContainer[Cell]
     thick_groups: _containers.RepeatedCompositeFieldContainer[ThickGroup]
     control: Control
-    def __init__(self, format_version: _Optional[int] = ..., file: _Optional[str] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., call: _Optional[str] = ..., borderline: _Optional[bool] = ..., reasons: _Optional[_Iterable[str]] = ..., ds_cells: _Optional[int] = ..., positive_tiles: _Optional[int] = ..., mpp: _Optional[float] = ..., model: _Optional[_Union[Model, _Mapping]] = ..., qc: _Optional[_Union[Quality, _Mapping]] = ..., slide: _Optional[_Union[Slide, _Mapping]] = ..., exhaustive: _Optional[bool] = ..., screen_missed_cells: _Optional[int] = ..., software_version: _Optional[str] = ..., cells: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ..., candidates: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ..., thick_groups: _Optional[_Iterable[_Union[ThickGroup, _Mapping]]] = ..., control: _Optional[_Union[Control, _Mapping]] = ...) -> None: ...
+    brown_examples: _containers.RepeatedCompositeFieldContainer[Cell]
+    red_examples: _containers.RepeatedCompositeFieldContainer[Cell]
+    def __init__(self, format_version: _Optional[int] = ..., file: _Optional[str] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., call: _Optional[str] = ..., borderline: _Optional[bool] = ..., reasons: _Optional[_Iterable[str]] = ..., ds_cells: _Optional[int] = ..., positive_tiles: _Optional[int] = ..., mpp: _Optional[float] = ..., model: _Optional[_Union[Model, _Mapping]] = ..., qc: _Optional[_Union[Quality, _Mapping]] = ..., slide: _Optional[_Union[Slide, _Mapping]] = ..., exhaustive: _Optional[bool] = ..., screen_missed_cells: _Optional[int] = ..., software_version: _Optional[str] = ..., cells: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ..., candidates: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ..., thick_groups: _Optional[_Iterable[_Union[ThickGroup, _Mapping]]] = ..., control: _Optional[_Union[Control, _Mapping]] = ..., brown_examples: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ..., red_examples: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ...) -> None: ...
 
 class Control(_message.Message):
     __slots__ = ("status", "faults", "ds_cells", "background_stain", "slide_sha256")
