@@ -25,6 +25,8 @@ from cytotriage.uploader.journal import Journal, Standing
 from tests.conftest import REPOSITORY
 
 RELEASED = Path(__file__).parent / "released"
+# A revision that only corrects rows shares the sample of the one before.
+SAME_TABLES = {"0003": "0002"}
 
 
 def test_the_migrations_build_the_tables_as_they_are_declared(empty_database):
@@ -39,7 +41,7 @@ def test_the_migrations_build_the_tables_as_they_are_declared(empty_database):
 
 @pytest.mark.parametrize("revision", [each.revision for each in ScriptDirectory(str(MIGRATIONS)).walk_revisions()])
 def test_a_released_database_opens_whole(empty_database, revision):
-    sample = json.loads((RELEASED / f"database-{revision}.json").read_bytes())
+    sample = json.loads((RELEASED / f"database-{SAME_TABLES.get(revision, revision)}.json").read_bytes())
     empty_database.migrate(revision)
     with empty_database.writing() as session:
         (schema := MetaData()).reflect(session.connection())

@@ -5,13 +5,14 @@ import re
 
 import pytest
 from click.testing import CliRunner
-from sqlalchemy import select
+from sqlalchemy import select, text
 
 from cytotriage.cases import scans
 from cytotriage.cases.addressing import addressed
 from cytotriage.cases.run_sheets import read_runs
 from cytotriage.cases.runs import Listing
 from cytotriage.cases.signing import find_report
+from cytotriage.cases.status import Evidence, refresh_cases
 from cytotriage.cases.tables import Analysis, Queue
 from cytotriage.cases.tasks import Concluded, Setback
 from cytotriage.cli import main
@@ -105,20 +106,48 @@ def test_a_control_that_fails_late_takes_back_every_negative_of_its_run(lab, doc
 
 
 @embedded_only
-def test_a_passed_control_vouches_only_for_a_slide_with_no_stain_at_all(lab, doctor):
+def test_a_passed_control_verifies_no_stain_but_a_reviewer_may_sign_with_a_comment(lab, doctor):
     own_stains, one_sided = lab.scan("A"), unverified(lab, "B", 40)
     assert standing(doctor, own_stains) == ("negative", "")
     assert "only one of its two stains" in standing(doctor, one_sided)[1]
     blank, doubtful, failed = (unverified(lab, f"C{cells}", cells, staining_run="R1") for cells in (0, 1, 40))
     assert standing(doctor, blank)[0] == "unsatisfactory"
     control(lab, "R1", PASSES)
-    assert standing(doctor, blank) == ("negative", "")
-    assert standing(doctor, doubtful) == (
-        "unsatisfactory",
-        "needs: Say why the slide is adequate despite its quality findings.",
-    )
+    needs = "needs: Say why the slide is adequate despite its quality findings."
+    assert standing(doctor, blank) == standing(doctor, doubtful) == ("unsatisfactory", needs)
     assert standing(doctor, failed) == standing(doctor, one_sided)
     assert "without a passed control" in standing(doctor, own_stains)[1]
+    with pytest.raises(ApiError, match="A comment is needed"):
+        doctor.sign(blank, "negative")
+    with pytest.raises(ApiError, match="only one of its two stains"):
+        doctor.sign(failed, "negative", comment="The control passed")
+    report_id = doctor.sign(blank, "negative", comment="The control passed")["report_id"]
+    report = doctor.GetReport(report_id=report_id)["report"]
+    assert (report["call"], report["scans"][0]["analysis"]["call"]) == ("negative", "unsatisfactory")
+
+
+def test_a_negative_that_a_passed_control_allowed_in_an_earlier_release_stands(lab, doctor, monkeypatch):
+    control(lab, "R1", PASSES)
+    with monkeypatch.context() as earlier:
+        earlier.setattr("cytotriage.detection.staining.reasons_under", lambda *_: [])
+        earlier.setattr(Evidence, "call_of", lambda *_: "negative")
+        signed, unread, _ = (unverified(lab, name, 0, staining_run="R1") for name in "ABC")
+        restained = lab.scan("C", staining_run="R1")
+        report_id = doctor.sign(signed, "negative")["report_id"]
+        released = doctor.GetReport(report_id=report_id)
+    assert released["report"]["scans"][0]["analysis"]["call"] == standing(doctor, unread)[0] == "negative"
+    with lab.rig.database.writing() as session:
+        session.execute(text("UPDATE alembic_version SET version_num = '0002'"))
+    lab.rig.database.migrate()
+
+    for _ in "as migrated", "as refreshed":
+        calls = [standing(doctor, each)[0] for each in (signed, unread, restained)]
+        assert calls == ["unsatisfactory", "unsatisfactory", "negative"]
+        assert [doctor.case(signed)["case"][name] for name in ("status", "signed_call")] == ["signed", "negative"]
+        assert doctor.GetReport(report_id=report_id) == released
+        with lab.rig.database.writing() as session:
+            addressed(session, find_report(session, report_id)[0], needs_order=False)  # raises if it is held
+            refresh_cases(session, [signed, unread, restained])
 
 
 @embedded_only
@@ -260,9 +289,10 @@ def test_no_view_gives_a_negative_that_a_failed_control_blocks(lab, doctor):
 
 
 @embedded_only
-@pytest.mark.parametrize(("action", "expected"), [("rescan", "negative"), ("restain", "unsatisfactory")])
-def test_the_first_runs_control_does_not_vouch_for_a_restained_slide(lab, doctor, action, expected):
+@pytest.mark.parametrize(("action", "has_control"), [("rescan", True), ("restain", False)])
+def test_the_first_runs_control_does_not_vouch_for_a_restained_slide(lab, doctor, action, has_control):
     control(lab, "R1", PASSES)
     doctor.SaveRun(name="R1", accessions=["A"])
     doctor.sign(lab.scan("A"), "unsatisfactory", action=action)
-    assert standing(doctor, unverified(lab, "A", brown_cells=0))[0] == expected
+    case_id = unverified(lab, "A", brown_cells=0)
+    assert ("run" in doctor.case(case_id)["scans"][-1], standing(doctor, case_id)[0]) == (has_control, "unsatisfactory")

@@ -65,12 +65,11 @@ def test_crystals_do_not_stand_in_for_a_failed_antibody(tmp_path, monkeypatch):
 
 
 @given(st.lists(st.sampled_from(FAULTS)), st.integers(0, 40), st.integers(0, 40), st.integers(0, 2))
-def test_a_control_lifts_only_the_doubt_of_a_slide_with_no_stain_at_all(faults, brown, red, cells):
+def test_a_passed_control_changes_no_call_and_a_failed_one_allows_no_negative(faults, brown, red, cells):
     changes = {name: value for fault in faults for name, value in fault.items()}
     alone = result(replace(ADEQUATE, **changes | {"brown_cells": brown, "red_nuclei": red}), cells)
     passed, failed = (replace(alone, control=control) for control in (PASSED, FAILED))
-    lifted = {"stain_unverified"} if brown == red == 0 else set()
-    assert {*passed.reasons} == {*alone.reasons} - lifted
+    assert (passed.call, passed.reasons) == (alone.call, alone.reasons)
     assert failed.call == ("positive" if alone.call == "positive" else "unsatisfactory")
     for fresh in passed, failed:
         stored = result_under(fresh.control.status, alone.to_json())
@@ -101,9 +100,10 @@ def test_analyze_takes_a_control(simulated, small_positive, tmp_path):
     good = shutil.copy(small_positive[0], folder / "control.ndpi")
     bad = simulated(**SMALL, scanner="muted", stain_strength=2.5, failed_stain="red", precipitate=0.3)[0]
 
-    lifted = json.loads(analyze(folder, "--control", good, "--json", "--out", tmp_path / "out").stdout)
-    assert (lifted["call"], lifted["qc"]["red_nuclei"]) == ("negative", 0)
-    assert ParseDict(lifted, SlideResult()).control.status == "passed"
+    unstained = json.loads(analyze(folder, "--control", good, "--json", "--out", tmp_path / "out").stdout)
+    assert (unstained["call"], unstained["reasons"]) == ("unsatisfactory", ["stain_unverified"])
+    assert (unstained["qc"]["red_nuclei"], unstained["brown_examples"], unstained["red_examples"]) == (0, [], [])
+    assert ParseDict(unstained, SlideResult()).control.status == "passed"
     assert "the control slide passed: 1" in (tmp_path / "out/plain.ndpi.html").read_text()
     blocked = cytotriage.analyze(plain, specimen="anal", control=bad)
     assert (blocked.call, blocked.reasons) == ("unsatisfactory", ["stain_unverified", "control_failed"])

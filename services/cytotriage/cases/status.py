@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Select, select
-from sqlalchemy.orm import Session, undefer
+from sqlalchemy.orm import Session
 
 from cytotriage.cases.database import in_parts
 from cytotriage.cases.methylation import combined_call, result_of, unattached_positives
@@ -50,8 +50,6 @@ class Evidence:
         every_scan = session.scalars(in_order).all()
         controls = control_statuses(session, every_scan) if every_scan else {}
         finished = select(Analysis).join(Scan).where(Scan.case_id.in_(ids), Analysis.call.is_not(None))
-        if controls:  # then a call is judged from the result
-            finished = finished.options(undefer(Analysis.result))
         analyses = _grouped(session.scalars(finished.order_by(Analysis.id)), "scan_id")
         accessions = [case.accession for case in cases]
         disputed = {*session.scalars(select(Dispute.accession).where(Dispute.accession.in_(accessions)))}
@@ -72,6 +70,11 @@ class Evidence:
     def result_of(self, analysis: Analysis) -> dict[str, Any]:
         return result_under(self.controls.get(analysis.scan_id), analysis.result or {})
 
+    def call_of(self, analysis: Analysis) -> str | None:
+        """Returns the call of `result_of` without loading the result, which is slow."""
+        has_failed = self.controls.get(analysis.scan_id) == ControlStatus.FAILED
+        return UNSATISFACTORY if has_failed and analysis.call == NEGATIVE else analysis.call
+
     @property
     def methylation(self) -> list[Attachment]:
         return [each for each in self.attachments if not each.withdrawal]
@@ -91,11 +94,7 @@ class Evidence:
     @property
     def calls(self) -> dict[str, str | None]:
         """By scan. No later analysis hides a positive."""
-
-        def call_of(analysis: Analysis) -> str | None:  # loading a result is slow
-            return self.result_of(analysis)["call"] if analysis.scan_id in self.controls else analysis.call
-
-        every = {scan.id: [*map(call_of, self.analyses[scan.id])] for scan in self.scans}
+        every = {scan.id: [*map(self.call_of, self.analyses[scan.id])] for scan in self.scans}
         return {scan_id: POSITIVE if POSITIVE in calls else (calls or [None])[-1] for scan_id, calls in every.items()}
 
     @property
@@ -130,7 +129,7 @@ class Evidence:
         if is_final and signature.attachment_ids != self.attachment_ids:
             yield "Its methylation results have changed."
         since = (each for scan_id in seen for each in self.analyses.get(scan_id, ()) if each.id > seen[scan_id])
-        if signature.call != POSITIVE and {self.result_of(each)["call"] for each in since} - {NEGATIVE, signature.call}:
+        if signature.call != POSITIVE and {*map(self.call_of, since)} - {NEGATIVE, signature.call}:
             yield "A newer analysis is not negative."
 
 
