@@ -103,6 +103,28 @@ def test_a_rescan_does_not_hide_a_positive(lab, signed_in):
     expect(shown).to_have_count(0)
 
 
+def test_the_cells_that_verify_the_stains_are_shown_before_signing_unless_blinded(lab, signed_in):
+    case, reader = lab.add_case(single_stain_fraction=0.3), signed_in(lab)
+    lab.add_case(case.accession, single_stain_fraction=0.3, failed_stain="red")
+    reader.open_case(case)
+    beside_slide = reader.page.locator(".assurance .stain")
+    expect(beside_slide).to_have_text(["Brown: Check for brown cytoplasm.", "Red: No cell verifies this stain."])
+    expect(beside_slide.locator("img")).to_have_count(6)
+    reader.open_dialog("s", "Sign")
+    first_scan = reader.dialog.locator(".stain-examples", has_text="of scan 1")
+    expect(first_scan).to_contain_text("Red: Check for a red nucleus.")
+    expect(first_scan.locator("img")).to_have_count(12)
+    for picture in reader.page.locator(".stain img").all():
+        expect(picture).not_to_have_js_property("naturalWidth", 0)
+    reader.check_accessibility()
+    reader.close_dialog()
+
+    reader.page.get_by_role("switch", name="Blinded").click()
+    expect(reader.page.locator(".assurance")).not_to_contain_text("Brown")
+    reader.open_dialog("s", "Sign")
+    expect(reader.page.locator(".stain-examples")).to_have_count(0)
+
+
 def test_blinded_mode_shows_no_call_and_no_score(lab, signed_in):
     case, reader = lab.add_case(ds_cells=3), signed_in(lab)
     lab.add_case(case.accession, ds_cells=1)

@@ -52,6 +52,15 @@ def test_a_negative_report_shows_the_best_candidates_and_thick_groups(page, simu
     assert page.locator(".gallery.group img").count() == 3
 
 
+def test_a_report_shows_the_cells_that_verify_a_stain_and_says_when_none_does(page, simulated, tmp_path):
+    slide, _ = simulated(diameter_mm=0.9, cells=110, single_stain_fraction=0.6, failed_stain="red")
+    result = open_report(page, slide, tmp_path)
+    assert [page.locator(f".gallery.{stain} img").count() for stain in ("brown", "red")] == [6, 0]
+    assert f"x {result.brown_examples[0].x_px}, y {result.brown_examples[0].y_px}" in page.inner_text("#brown-1")
+    assert "Check that each cell has brown cytoplasm." in page.inner_text("body")
+    assert "Red (Ki-67): No cell verifies this stain." in page.inner_text("body")
+
+
 def test_an_icc_profile_changes_the_gallery_once_and_never_the_scores(tmp_path):
     srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     red, blue = srgb.index(b"rXYZ"), srgb.index(b"bXYZ")

@@ -1,6 +1,7 @@
 """Staining runs and their control slides, as the API's messages."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -26,6 +27,15 @@ def controls_of(session: Session, run_id: int) -> list[ControlSummary]:
     return [_control_summary(session, scan) for scan in control_scans(session, run_id)]
 
 
+def places_of(analysis: Analysis, cells: Iterable[Mapping[str, Any]]) -> list[Finding]:
+    """Returns cells of the analysis's result as findings that can be pictured but take no verdict."""
+    plane_of = (analysis.result or {})["slide"]["planes_z_um"].index
+    return [
+        Finding(analysis_id=analysis.id, kind="cell", x_px=at["x_px"], y_px=at["y_px"], plane=plane_of(at["z_um"]))
+        for at in cells
+    ]
+
+
 def _control_summary(session: Session, scan: Scan) -> ControlSummary:
     """By its latest result, which stands while it is analysed again."""
     finished = select(Analysis).where(Analysis.scan_id == scan.id, Analysis.call.is_not(None))
@@ -33,18 +43,11 @@ def _control_summary(session: Session, scan: Scan) -> ControlSummary:
         status = ControlStatus.ANALYSING if scan.state in UNFINISHED else ControlStatus.AWAITED
         return ControlSummary(scan_id=scan.id, status=status)
     control = Control.of(result := analysis.result or {})
-    plane_of = result["slide"]["planes_z_um"].index
-    cells = (
-        Finding(
-            analysis_id=analysis.id, kind="cell", x_px=cell["x_px"], y_px=cell["y_px"], plane=plane_of(cell["z_um"])
-        )
-        for cell in [*result["cells"], *result["candidates"]][:_CELLS_SHOWN]
-    )
     return ControlSummary(
         scan_id=scan.id,
         status=control.status,
         faults=control.faults,
         ds_cells=control.ds_cells,
         background_stain=control.background_stain,
-        cells=cells,
+        cells=places_of(analysis, [*result["cells"], *result["candidates"]][:_CELLS_SHOWN]),
     )

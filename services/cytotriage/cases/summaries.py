@@ -10,7 +10,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from cytotriage.cases.review_tables import Signature
-from cytotriage.cases.run_summaries import controls_of, run_summary
+from cytotriage.cases.run_summaries import controls_of, places_of, run_summary
 from cytotriage.cases.run_tables import Run
 from cytotriage.cases.status import control_statuses
 from cytotriage.cases.tables import Analysis, Case, Dispute, Scan, State, Status, Task, TaskState
@@ -132,6 +132,9 @@ def _analysis_summary(analyses: Sequence[Analysis], control_status: str | None) 
         id=analyses[-1].id,
         earlier_calls=[each["call"] for each in earlier],
         faults=[Fault(reason=reason, text=explain(Reason(reason), qc)) for reason in result["reasons"]],
+        # A result of an earlier release has no examples.
+        brown_examples=places_of(analyses[-1], result.get("brown_examples", ())),
+        red_examples=places_of(analyses[-1], result.get("red_examples", ())),
     )
     return ParseDict(
         {name: result[name] for name in ("call", "ds_cells", "borderline", "qc", "model", "slide", "mpp")}, summary

@@ -8,7 +8,7 @@ _HIDDEN = {
     "Report": ("methylation_call",),
     "MethylationResult": ("score", "values", "reason"),
     "Withdrawal": ("reason",),
-    "AnalysisSummary": ("call", "ds_cells", "borderline", "earlier_calls"),
+    "AnalysisSummary": ("call", "ds_cells", "borderline", "earlier_calls", "brown_examples", "red_examples"),
     "Finding": ("score", "above_threshold", "other_verdicts", "found_earlier"),
     "Quality": ("brown_cells", "red_nuclei", "brown_density", "red_density"),
 }

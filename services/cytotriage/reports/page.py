@@ -40,6 +40,8 @@ def report_page(name: str, result: SlideResult, slide: Slide) -> str:
             cells=_pictures(slide, result.cells[:MAX_CELLS_SHOWN], cell_side_um),
             candidates=_pictures(slide, result.candidates, cell_side_um),
             groups=_pictures(slide, result.thick_groups[:MAX_GROUPS_SHOWN], _GROUP_SIDE_UM),
+            brown_examples=_pictures(slide, result.brown_examples, CELL_SIDE_UM),
+            red_examples=_pictures(slide, result.red_examples, CELL_SIDE_UM),
             overview_source=overview and _data_url(region_jpeg(Region(_shrunk(overview.picture)), slide.info)),
             wording=wording,
             research_use=RESEARCH_USE,

@@ -42,7 +42,13 @@ _RESULT_PARTS = {
     "damaged_fraction unread_windows clipped_fraction out_of_focus_fraction obscured_fraction background_stain "
     "brown_cells red_nuclei brown_density red_density",
 }
-_RESULT_LISTS = {"cells": _CELL, "candidates": _CELL, "thick_groups": "x_px y_px diameter_um"}
+_RESULT_LISTS = {
+    "cells": _CELL,
+    "candidates": _CELL,
+    "thick_groups": "x_px y_px diameter_um",
+    "brown_examples": _CELL,
+    "red_examples": _CELL,
+}
 # The field is free text. None of these numbers is a month, so no date can be spelt with them.
 _GENOTYPE = r"(?<!\d)(?:16|18|26|31|33|35|39|45|51|52|53|56|58|59|66|68|73|82)(?!\d)"
 _GENOTYPE_WORD = "HPV|HR|HIGH|RISK|TYPES?|OTHERS?|NON|NOT|AND|OR|POSITIVE|POS|NEGATIVE|NEG|DETECTED"
@@ -116,7 +122,10 @@ class CaseRecords:
 
 def _result(result: Row) -> Row:
     parts = {part: _fields(result[part], names) for part, names in _RESULT_PARTS.items()}
-    lists = {part: [_fields(each, names) for each in result[part]] for part, names in _RESULT_LISTS.items()}
+    # A list that an earlier release did not store is left out: an empty one would say that no such cell was found.
+    lists = {
+        part: [_fields(each, names) for each in result[part]] for part, names in _RESULT_LISTS.items() if part in result
+    }
     return _fields(result, _RESULT) | parts | lists
 
 

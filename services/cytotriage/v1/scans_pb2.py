@@ -28,7 +28,7 @@ from cytotriage.v1 import result_pb2 as cytotriage_dot_v1_dot_result__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x63ytotriage/v1/scans.proto\x12\rcytotriage.v1\x1a\x1a\x63ytotriage/v1/access.proto\x1a\x19\x63ytotriage/v1/cells.proto\x1a\x1a\x63ytotriage/v1/result.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x92\x04\n\x0bScanSummary\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04\x66ile\x18\x02 \x01(\t\x12\x0f\n\x07scanner\x18\x03 \x01(\t\x12\r\n\x05state\x18\x04 \x01(\t\x12\x10\n\x08progress\x18\x05 \x01(\x01\x12#\n\x05\x65rror\x18\x06 \x01(\x0b\x32\x14.cytotriage.v1.Error\x12\x14\n\x07\x63\x61se_id\x18\x07 \x01(\rH\x00\x88\x01\x01\x12\x16\n\taccession\x18\x08 \x01(\tH\x01\x88\x01\x01\x12\x16\n\tunmatched\x18\t \x01(\tH\x02\x88\x01\x01\x12\x1e\n\x16\x63onflicting_accessions\x18\n \x03(\t\x12.\n\nscanned_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0breceived_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x30\n\x08\x61nalysis\x18\r \x01(\x0b\x32\x1e.cytotriage.v1.AnalysisSummary\x12&\n\x03run\x18\x0e \x01(\x0b\x32\x19.cytotriage.v1.RunSummary\x12\x12\n\nis_control\x18\x0f \x01(\x08\x12\x35\n\x11images_removed_at\x18\x10 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\n\n\x08_case_idB\x0c\n\n_accessionB\x0c\n\n_unmatched\"|\n\nRunSummary\x12\n\n\x02id\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x13\n\x0breagent_lot\x18\x03 \x01(\t\x12\x0e\n\x06status\x18\x04 \x01(\t\x12/\n\x08\x63ontrols\x18\x05 \x03(\x0b\x32\x1d.cytotriage.v1.ControlSummary\"\x94\x01\n\x0e\x43ontrolSummary\x12\x0f\n\x07scan_id\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\t\x12\x0e\n\x06\x66\x61ults\x18\x03 \x03(\t\x12\x10\n\x08\x64s_cells\x18\x04 \x01(\r\x12\x18\n\x10\x62\x61\x63kground_stain\x18\x05 \x01(\x01\x12%\n\x05\x63\x65lls\x18\x06 \x03(\x0b\x32\x16.cytotriage.v1.Finding\"\xa9\x02\n\x0f\x41nalysisSummary\x12\n\n\x02id\x18\x01 \x01(\r\x12\x11\n\x04\x63\x61ll\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x15\n\x08\x64s_cells\x18\x03 \x01(\rH\x01\x88\x01\x01\x12\x12\n\nborderline\x18\x04 \x01(\x08\x12\x15\n\rearlier_calls\x18\x05 \x03(\t\x12$\n\x06\x66\x61ults\x18\x06 \x03(\x0b\x32\x14.cytotriage.v1.Fault\x12\"\n\x02qc\x18\x07 \x01(\x0b\x32\x16.cytotriage.v1.Quality\x12#\n\x05model\x18\x08 \x01(\x0b\x32\x14.cytotriage.v1.Model\x12#\n\x05slide\x18\t \x01(\x0b\x32\x14.cytotriage.v1.Slide\x12\x0b\n\x03mpp\x18\n \x01(\x01\x42\x07\n\x05_callB\x0b\n\t_ds_cells\"%\n\x05\x46\x61ult\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"I\n\x12SubmitSlideRequest\x12\x11\n\tfile_name\x18\x01 \x01(\t\x12\x11\n\taccession\x18\x02 \x01(\t\x12\r\n\x05\x63hunk\x18\x03 \x01(\x0c\"&\n\x13SubmitSlideResponse\x12\x0f\n\x07scan_id\x18\x01 \x01(\t\"%\n\x12GetProgressRequest\x12\x0f\n\x07scan_id\x18\x01 \x01(\t\"[\n\x13GetProgressResponse\x12\r\n\x05state\x18\x01 \x01(\t\x12\x10\n\x08progress\x18\x02 \x01(\x01\x12#\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x14.cytotriage.v1.Error\"H\n\x10ListScansRequest\x12\r\n\x05queue\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\r\x12\x12\n\npage_token\x18\x03 \x01(\t\"W\n\x11ListScansResponse\x12)\n\x05scans\x18\x01 \x03(\x0b\x32\x1a.cytotriage.v1.ScanSummary\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"!\n\x0eGetScanRequest\x12\x0f\n\x07scan_id\x18\x01 \x01(\t\";\n\x0fGetScanResponse\x12(\n\x04scan\x18\x01 \x01(\x0b\x32\x1a.cytotriage.v1.ScanSummary\"\'\n\x10GetResultRequest\x12\x13\n\x0b\x61nalysis_id\x18\x01 \x01(\r\"?\n\x11GetResultResponse\x12*\n\x06result\x18\x01 \x01(\x0b\x32\x1a.cytotriage.v1.SlideResult\"G\n\x11\x41ssignScanRequest\x12\x0f\n\x07scan_id\x18\x01 \x01(\t\x12\x11\n\taccession\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\"%\n\x12\x41ssignScanResponse\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\r\"5\n\x12\x44ismissScanRequest\x12\x0f\n\x07scan_id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\x15\n\x13\x44ismissScanResponse\"e\n\x10RetryScanRequest\x12\x0f\n\x07scan_id\x18\x01 \x01(\t\x12\x10\n\x03mpp\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\nexhaustive\x18\x03 \x01(\x08H\x01\x88\x01\x01\x42\x06\n\x04_mppB\r\n\x0b_exhaustive\"\x13\n\x11RetryScanResponse2\xaa\x07\n\x0bScanService\x12|\n\x0bSubmitSlide\x12!.cytotriage.v1.SubmitSlideRequest\x1a\".cytotriage.v1.SubmitSlideResponse\"$\x8a\xb5\x18 agent reviewer pathologist admin(\x01\x12z\n\x0bGetProgress\x12!.cytotriage.v1.GetProgressRequest\x1a\".cytotriage.v1.GetProgressResponse\"$\x8a\xb5\x18 agent reviewer pathologist admin\x12n\n\tListScans\x12\x1f.cytotriage.v1.ListScansRequest\x1a .cytotriage.v1.ListScansResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12h\n\x07GetScan\x12\x1d.cytotriage.v1.GetScanRequest\x1a\x1e.cytotriage.v1.GetScanResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12n\n\tGetResult\x12\x1f.cytotriage.v1.GetResultRequest\x1a .cytotriage.v1.GetResultResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12q\n\nAssignScan\x12 .cytotriage.v1.AssignScanRequest\x1a!.cytotriage.v1.AssignScanResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12t\n\x0b\x44ismissScan\x12!.cytotriage.v1.DismissScanRequest\x1a\".cytotriage.v1.DismissScanResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12n\n\tRetryScan\x12\x1f.cytotriage.v1.RetryScanRequest\x1a .cytotriage.v1.RetryScanResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist adminb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x63ytotriage/v1/scans.proto\x12\rcytotriage.v1\x1a\x1a\x63ytotriage/v1/access.proto\x1a\x19\x63ytotriage/v1/cells.proto\x1a\x1a\x63ytotriage/v1/result.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x92\x04\n\x0bScanSummary\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04\x66ile\x18\x02 \x01(\t\x12\x0f\n\x07scanner\x18\x03 \x01(\t\x12\r\n\x05state\x18\x04 \x01(\t\x12\x10\n\x08progress\x18\x05 \x01(\x01\x12#\n\x05\x65rror\x18\x06 \x01(\x0b\x32\x14.cytotriage.v1.Error\x12\x14\n\x07\x63\x61se_id\x18\x07 \x01(\rH\x00\x88\x01\x01\x12\x16\n\taccession\x18\x08 \x01(\tH\x01\x88\x01\x01\x12\x16\n\tunmatched\x18\t \x01(\tH\x02\x88\x01\x01\x12\x1e\n\x16\x63onflicting_accessions\x18\n \x03(\t\x12.\n\nscanned_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0breceived_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x30\n\x08\x61nalysis\x18\r \x01(\x0b\x32\x1e.cytotriage.v1.AnalysisSummary\x12&\n\x03run\x18\x0e \x01(\x0b\x32\x19.cytotriage.v1.RunSummary\x12\x12\n\nis_control\x18\x0f \x01(\x08\x12\x35\n\x11images_removed_at\x18\x10 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\n\n\x08_case_idB\x0c\n\n_accessionB\x0c\n\n_unmatched\"|\n\nRunSummary\x12\n\n\x02id\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x13\n\x0breagent_lot\x18\x03 \x01(\t\x12\x0e\n\x06status\x18\x04 \x01(\t\x12/\n\x08\x63ontrols\x18\x05 \x03(\x0b\x32\x1d.cytotriage.v1.ControlSummary\"\x94\x01\n\x0e\x43ontrolSummary\x12\x0f\n\x07scan_id\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\t\x12\x0e\n\x06\x66\x61ults\x18\x03 \x03(\t\x12\x10\n\x08\x64s_cells\x18\x04 \x01(\r\x12\x18\n\x10\x62\x61\x63kground_stain\x18\x05 \x01(\x01\x12%\n\x05\x63\x65lls\x18\x06 \x03(\x0b\x32\x16.cytotriage.v1.Finding\"\x87\x03\n\x0f\x41nalysisSummary\x12\n\n\x02id\x18\x01 \x01(\r\x12\x11\n\x04\x63\x61ll\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x15\n\x08\x64s_cells\x18\x03 \x01(\rH\x01\x88\x01\x01\x12\x12\n\nborderline\x18\x04 \x01(\x08\x12\x15\n\rearlier_calls\x18\x05 \x03(\t\x12$\n\x06\x66\x61ults\x18\x06 \x03(\x0b\x32\x14.cytotriage.v1.Fault\x12\"\n\x02qc\x18\x07 \x01(\x0b\x32\x16.cytotriage.v1.Quality\x12#\n\x05model\x18\x08 \x01(\x0b\x32\x14.cytotriage.v1.Model\x12#\n\x05slide\x18\t \x01(\x0b\x32\x14.cytotriage.v1.Slide\x12\x0b\n\x03mpp\x18\n \x01(\x01\x12.\n\x0e\x62rown_examples\x18\x0b \x03(\x0b\x32\x16.cytotriage.v1.Finding\x12,\n\x0cred_examples\x18\x0c \x03(\x0b\x32\x16.cytotriage.v1.FindingB\x07\n\x05_callB\x0b\n\t_ds_cells\"%\n\x05\x46\x61ult\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"I\n\x12SubmitSlideRequest\x12\x11\n\tfile_name\x18\x01 \x01(\t\x12\x11\n\taccession\x18\x02 \x01(\t\x12\r\n\x05\x63hunk\x18\x03 \x01(\x0c\"&\n\x13SubmitSlideResponse\x12\x0f\n\x07scan_id\x18\x01 \x01(\t\"%\n\x12GetProgressRequest\x12\x0f\n\x07scan_id\x18\x01 \x01(\t\"[\n\x13GetProgressResponse\x12\r\n\x05state\x18\x01 \x01(\t\x12\x10\n\x08progress\x18\x02 \x01(\x01\x12#\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x14.cytotriage.v1.Error\"H\n\x10ListScansRequest\x12\r\n\x05queue\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\r\x12\x12\n\npage_token\x18\x03 \x01(\t\"W\n\x11ListScansResponse\x12)\n\x05scans\x18\x01 \x03(\x0b\x32\x1a.cytotriage.v1.ScanSummary\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"!\n\x0eGetScanRequest\x12\x0f\n\x07scan_id\x18\x01 \x01(\t\";\n\x0fGetScanResponse\x12(\n\x04scan\x18\x01 \x01(\x0b\x32\x1a.cytotriage.v1.ScanSummary\"\'\n\x10GetResultRequest\x12\x13\n\x0b\x61nalysis_id\x18\x01 \x01(\r\"?\n\x11GetResultResponse\x12*\n\x06result\x18\x01 \x01(\x0b\x32\x1a.cytotriage.v1.SlideResult\"G\n\x11\x41ssignScanRequest\x12\x0f\n\x07scan_id\x18\x01 \x01(\t\x12\x11\n\taccession\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\"%\n\x12\x41ssignScanResponse\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\r\"5\n\x12\x44ismissScanRequest\x12\x0f\n\x07scan_id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\x15\n\x13\x44ismissScanResponse\"e\n\x10RetryScanRequest\x12\x0f\n\x07scan_id\x18\x01 \x01(\t\x12\x10\n\x03mpp\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\nexhaustive\x18\x03 \x01(\x08H\x01\x88\x01\x01\x42\x06\n\x04_mppB\r\n\x0b_exhaustive\"\x13\n\x11RetryScanResponse2\xaa\x07\n\x0bScanService\x12|\n\x0bSubmitSlide\x12!.cytotriage.v1.SubmitSlideRequest\x1a\".cytotriage.v1.SubmitSlideResponse\"$\x8a\xb5\x18 agent reviewer pathologist admin(\x01\x12z\n\x0bGetProgress\x12!.cytotriage.v1.GetProgressRequest\x1a\".cytotriage.v1.GetProgressResponse\"$\x8a\xb5\x18 agent reviewer pathologist admin\x12n\n\tListScans\x12\x1f.cytotriage.v1.ListScansRequest\x1a .cytotriage.v1.ListScansResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12h\n\x07GetScan\x12\x1d.cytotriage.v1.GetScanRequest\x1a\x1e.cytotriage.v1.GetScanResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12n\n\tGetResult\x12\x1f.cytotriage.v1.GetResultRequest\x1a .cytotriage.v1.GetResultResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12q\n\nAssignScan\x12 .cytotriage.v1.AssignScanRequest\x1a!.cytotriage.v1.AssignScanResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12t\n\x0b\x44ismissScan\x12!.cytotriage.v1.DismissScanRequest\x1a\".cytotriage.v1.DismissScanResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12n\n\tRetryScan\x12\x1f.cytotriage.v1.RetryScanRequest\x1a .cytotriage.v1.RetryScanResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist adminb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -58,41 +58,41 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CONTROLSUMMARY']._serialized_start=820
   _globals['_CONTROLSUMMARY']._serialized_end=968
   _globals['_ANALYSISSUMMARY']._serialized_start=971
-  _globals['_ANALYSISSUMMARY']._serialized_end=1268
-  _globals['_FAULT']._serialized_start=1270
-  _globals['_FAULT']._serialized_end=1307
-  _globals['_SUBMITSLIDEREQUEST']._serialized_start=1309
-  _globals['_SUBMITSLIDEREQUEST']._serialized_end=1382
-  _globals['_SUBMITSLIDERESPONSE']._serialized_start=1384
-  _globals['_SUBMITSLIDERESPONSE']._serialized_end=1422
-  _globals['_GETPROGRESSREQUEST']._serialized_start=1424
-  _globals['_GETPROGRESSREQUEST']._serialized_end=1461
-  _globals['_GETPROGRESSRESPONSE']._serialized_start=1463
-  _globals['_GETPROGRESSRESPONSE']._serialized_end=1554
-  _globals['_LISTSCANSREQUEST']._serialized_start=1556
-  _globals['_LISTSCANSREQUEST']._serialized_end=1628
-  _globals['_LISTSCANSRESPONSE']._serialized_start=1630
-  _globals['_LISTSCANSRESPONSE']._serialized_end=1717
-  _globals['_GETSCANREQUEST']._serialized_start=1719
-  _globals['_GETSCANREQUEST']._serialized_end=1752
-  _globals['_GETSCANRESPONSE']._serialized_start=1754
-  _globals['_GETSCANRESPONSE']._serialized_end=1813
-  _globals['_GETRESULTREQUEST']._serialized_start=1815
-  _globals['_GETRESULTREQUEST']._serialized_end=1854
-  _globals['_GETRESULTRESPONSE']._serialized_start=1856
-  _globals['_GETRESULTRESPONSE']._serialized_end=1919
-  _globals['_ASSIGNSCANREQUEST']._serialized_start=1921
-  _globals['_ASSIGNSCANREQUEST']._serialized_end=1992
-  _globals['_ASSIGNSCANRESPONSE']._serialized_start=1994
-  _globals['_ASSIGNSCANRESPONSE']._serialized_end=2031
-  _globals['_DISMISSSCANREQUEST']._serialized_start=2033
-  _globals['_DISMISSSCANREQUEST']._serialized_end=2086
-  _globals['_DISMISSSCANRESPONSE']._serialized_start=2088
-  _globals['_DISMISSSCANRESPONSE']._serialized_end=2109
-  _globals['_RETRYSCANREQUEST']._serialized_start=2111
-  _globals['_RETRYSCANREQUEST']._serialized_end=2212
-  _globals['_RETRYSCANRESPONSE']._serialized_start=2214
-  _globals['_RETRYSCANRESPONSE']._serialized_end=2233
-  _globals['_SCANSERVICE']._serialized_start=2236
-  _globals['_SCANSERVICE']._serialized_end=3174
+  _globals['_ANALYSISSUMMARY']._serialized_end=1362
+  _globals['_FAULT']._serialized_start=1364
+  _globals['_FAULT']._serialized_end=1401
+  _globals['_SUBMITSLIDEREQUEST']._serialized_start=1403
+  _globals['_SUBMITSLIDEREQUEST']._serialized_end=1476
+  _globals['_SUBMITSLIDERESPONSE']._serialized_start=1478
+  _globals['_SUBMITSLIDERESPONSE']._serialized_end=1516
+  _globals['_GETPROGRESSREQUEST']._serialized_start=1518
+  _globals['_GETPROGRESSREQUEST']._serialized_end=1555
+  _globals['_GETPROGRESSRESPONSE']._serialized_start=1557
+  _globals['_GETPROGRESSRESPONSE']._serialized_end=1648
+  _globals['_LISTSCANSREQUEST']._serialized_start=1650
+  _globals['_LISTSCANSREQUEST']._serialized_end=1722
+  _globals['_LISTSCANSRESPONSE']._serialized_start=1724
+  _globals['_LISTSCANSRESPONSE']._serialized_end=1811
+  _globals['_GETSCANREQUEST']._serialized_start=1813
+  _globals['_GETSCANREQUEST']._serialized_end=1846
+  _globals['_GETSCANRESPONSE']._serialized_start=1848
+  _globals['_GETSCANRESPONSE']._serialized_end=1907
+  _globals['_GETRESULTREQUEST']._serialized_start=1909
+  _globals['_GETRESULTREQUEST']._serialized_end=1948
+  _globals['_GETRESULTRESPONSE']._serialized_start=1950
+  _globals['_GETRESULTRESPONSE']._serialized_end=2013
+  _globals['_ASSIGNSCANREQUEST']._serialized_start=2015
+  _globals['_ASSIGNSCANREQUEST']._serialized_end=2086
+  _globals['_ASSIGNSCANRESPONSE']._serialized_start=2088
+  _globals['_ASSIGNSCANRESPONSE']._serialized_end=2125
+  _globals['_DISMISSSCANREQUEST']._serialized_start=2127
+  _globals['_DISMISSSCANREQUEST']._serialized_end=2180
+  _globals['_DISMISSSCANRESPONSE']._serialized_start=2182
+  _globals['_DISMISSSCANRESPONSE']._serialized_end=2203
+  _globals['_RETRYSCANREQUEST']._serialized_start=2205
+  _globals['_RETRYSCANREQUEST']._serialized_end=2306
+  _globals['_RETRYSCANRESPONSE']._serialized_start=2308
+  _globals['_RETRYSCANRESPONSE']._serialized_end=2327
+  _globals['_SCANSERVICE']._serialized_start=2330
+  _globals['_SCANSERVICE']._serialized_end=3268
 # @@protoc_insertion_point(module_scope)

@@ -79,7 +79,7 @@ class ControlSummary(_message.Message):
     def __init__(self, scan_id: _Optional[str] = ..., status: _Optional[str] = ..., faults: _Optional[_Iterable[str]] = ..., ds_cells: _Optional[int] = ..., background_stain: _Optional[float] = ..., cells: _Optional[_Iterable[_Union[_cells_pb2.Finding, _Mapping]]] = ...) -> None: ...
 
 class AnalysisSummary(_message.Message):
-    __slots__ = ("id", "call", "ds_cells", "borderline", "earlier_calls", "faults", "qc", "model", "slide", "mpp")
+    __slots__ = ("id", "call", "ds_cells", "borderline", "earlier_calls", "faults", "qc", "model", "slide", "mpp", "brown_examples", "red_examples")
     ID_FIELD_NUMBER: _ClassVar[int]
     CALL_FIELD_NUMBER: _ClassVar[int]
     DS_CELLS_FIELD_NUMBER: _ClassVar[int]
@@ -90,6 +90,8 @@ class AnalysisSummary(_message.Message):
     MODEL_FIELD_NUMBER: _ClassVar[int]
     SLIDE_FIELD_NUMBER: _ClassVar[int]
     MPP_FIELD_NUMBER: _ClassVar[int]
+    BROWN_EXAMPLES_FIELD_NUMBER: _ClassVar[int]
+    RED_EXAMPLES_FIELD_NUMBER: _ClassVar[int]
     id: int
     call: str
     ds_cells: int
@@ -100,7 +102,9 @@ class AnalysisSummary(_message.Message):
     model: _result_pb2.Model
     slide: _result_pb2.Slide
     mpp: float
-    def __init__(self, id: _Optional[int] = ..., call: _Optional[str] = ..., ds_cells: _Optional[int] = ..., borderline: _Optional[bool] = ..., earlier_calls: _Optional[_Iterable[str]] = ..., faults: _Optional[_Iterable[_Union[Fault, _Mapping]]] = ..., qc: _Optional[_Union[_result_pb2.Quality, _Mapping]] = ..., model: _Optional[_Union[_result_pb2.Model, _Mapping]] = ..., slide: _Optional[_Union[_result_pb2.Slide, _Mapping]] = ..., mpp: _Optional[float] = ...) -> None: ...
+    brown_examples: _containers.RepeatedCompositeFieldContainer[_cells_pb2.Finding]
+    red_examples: _containers.RepeatedCompositeFieldContainer[_cells_pb2.Finding]
+    def __init__(self, id: _Optional[int] = ..., call: _Optional[str] = ..., ds_cells: _Optional[int] = ..., borderline: _Optional[bool] = ..., earlier_calls: _Optional[_Iterable[str]] = ..., faults: _Optional[_Iterable[_Union[Fault, _Mapping]]] = ..., qc: _Optional[_Union[_result_pb2.Quality, _Mapping]] = ..., model: _Optional[_Union[_result_pb2.Model, _Mapping]] = ..., slide: _Optional[_Union[_result_pb2.Slide, _Mapping]] = ..., mpp: _Optional[float] = ..., brown_examples: _Optional[_Iterable[_Union[_cells_pb2.Finding, _Mapping]]] = ..., red_examples: _Optional[_Iterable[_Union[_cells_pb2.Finding, _Mapping]]] = ...) -> None: ...
 
 class Fault(_message.Message):
     __slots__ = ("reason", "text")

@@ -4,7 +4,7 @@ import { fill, h } from "../lib/dom.js";
 import { isTyping, keyOf } from "../lib/keys.js";
 import { go, refresh, reportPath } from "../lib/router.js";
 import { session } from "../lib/session.js";
-import { runCard } from "../lib/staining.js";
+import { runCard, stainExamples } from "../lib/staining.js";
 import { flush, unsent } from "../lib/verdict-queue.js";
 import { banner, button, field, toast } from "../lib/widgets.js";
 import { ACTIONS, CALLS, counted } from "../lib/words.js";
@@ -110,6 +110,7 @@ function signingDialog(detail, signal) {
       claimant && banner("warning", `${claimant} is reading this case, so you cannot sign it now.`),
       scanWarnings(scans),
       unattachedPositives(detail),
+      scans.map((scan, index) => stainExamples(scan, scans.length > 1 && `scan ${index + 1}`)),
       [...new Map(scans.map(({ run }) => [run?.id, run])).values()].map(runCard),
       methylationNote(detail),
       scans.length > 1 && h("p", `This case has ${scans.length} scans. Your call covers each of them.`),

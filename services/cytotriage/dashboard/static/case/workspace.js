@@ -4,6 +4,7 @@ import { fill, h, pause } from "../lib/dom.js";
 import { bindKeys } from "../lib/keys.js";
 import { modelStatus, qualityFacts } from "../lib/quality.js";
 import { mayReview, session } from "../lib/session.js";
+import { stainExamples } from "../lib/staining.js";
 import { button } from "../lib/widgets.js";
 import { number } from "../lib/words.js";
 import { addCell, galleryCommands, storing, viewerCommands } from "./commands.js";
@@ -40,7 +41,13 @@ export async function showWorkspace(container, analysis, signal) {
       { "aria-label": "Slide" },
       h("div.toolbar", buttons(ofViewer), planeChoice(review)),
       viewer.element,
-      h("div.assurance", qualityFacts(analysis), modelStatus(analysis), h("p.notice", session.notice)),
+      h(
+        "div.assurance",
+        qualityFacts(analysis),
+        stainExamples({ analysis }),
+        modelStatus(analysis),
+        h("p.notice", session.notice),
+      ),
     ),
   );
   if (document.activeElement.contains(container)) gallery.element.focus();

@@ -7,8 +7,8 @@ export function cropSideUm(finding) {
   return finding.kind === "group" ? Math.round(clamp(1.6 * finding.diameter_um, CELL_SIDE_UM, 2000)) : CELL_SIDE_UM;
 }
 
-export function cropUrl(finding, plane = finding.plane) {
+export function cropUrl(finding, plane = finding.plane, side_um = cropSideUm(finding)) {
   const { x_px, y_px } = finding.tile ?? finding;
-  const query = new URLSearchParams({ x_px, y_px, plane, side_um: cropSideUm(finding) });
+  const query = new URLSearchParams({ x_px, y_px, plane, side_um });
   return `/images/${finding.analysis_id}/crop.jpg?${query}`;
 }
