@@ -6,6 +6,7 @@ import openslide
 import pytest
 
 import cytotriage
+from benchmarks.real_slides import LABELS
 from cytotriage import SlideSpec
 from cytotriage.slides.simulator.stains import HELD_OUT_SCANNERS, degrees_between, random_palette
 
@@ -17,7 +18,7 @@ def test_openslide_finds_each_stain_where_the_truth_puts_it(simulated, suffix, v
     assert slide.properties["openslide.vendor"] == vendor
     assert float(slide.properties["openslide.mpp-x"]) == pytest.approx(0.46, rel=1e-3)
     assert Counter(cell.kind for cell in truth.stained_cells)["red_only"] == len(truth.ds_cells) == 15
-    assert truth.squamous_cells == 300
+    assert 300 - 60 < truth.squamous_cells < 300  # some of the stained cells are too scant to count
     unmixing = np.linalg.inv(truth.spec.palette.vectors)
     for cell in truth.stained_cells:
         pixels = np.array(slide.read_region((int(cell.x_px) - 1, int(cell.y_px) - 1), 0, (3, 3)))[..., :3]
@@ -76,3 +77,30 @@ def test_cells_of_all_sizes_are_cut_from_points_and_from_nucleus_masks(shared_da
     assert len(cells) > 50
     assert len(half_nucleus) > len(cells) / 10
     assert max(cell.diameter_um for cell in cells) > 50
+
+
+def test_real_cells_are_stained_in_place_where_the_truth_puts_them(real_fields, tmp_path):
+    fields = real_fields("mendeley/NL_36", "dab_cytokeratin", "red_cytoplasm")
+    spec = SlideSpec(diameter_mm=1.5, ds_cells=12, single_stain_fraction=0.1)
+    truth = cytotriage.simulate(tmp_path / "s.svs", spec, real_fields=fields)
+    slide, unmixing = openslide.OpenSlide(tmp_path / "s.svs"), np.linalg.inv(spec.palette.vectors)
+    assert len(truth.ds_cells) == 12 < len(truth.stained_cells) < truth.squamous_cells
+    for cell in truth.stained_cells:
+        pixels = np.array(slide.read_region((int(cell.x_px) - 1, int(cell.y_px) - 1), 0, (3, 3)))[..., :3]
+        assert ((unmixing @ np.log10(243 / (pixels.mean(axis=(0, 1)) + 1)))[2] > 0.2) == cell.kind.has_red, cell
+    with pytest.raises(cytotriage.RefusedError, match="Ask for fewer"):
+        cytotriage.simulate(tmp_path / "s.svs", SlideSpec(diameter_mm=1.5, ds_cells=5000), real_fields=fields)
+
+
+def test_no_source_slide_but_the_two_scans_is_both_locked_and_trained_on():
+    rows = [json.loads(line) for line in LABELS.read_text().splitlines()]
+    locked, tuning = ({row["source"] for row in rows if row["is_locked"] is flag} for flag in (True, False))
+    assert locked & tuning == {"cytospin/csf_carcinoma", "cytospin/csf_sparse_scratches"}
+    assert len(locked) / len(locked | tuning) == pytest.approx(1 / 3, abs=0.02)
+
+
+@pytest.mark.parametrize("text", ["image,x,y", "[]", '{"is_locked": false}', ""])
+def test_a_bad_table_of_fields_is_refused_by_name(tmp_path, text):
+    (tmp_path / "labels.jsonl").write_text(text)
+    with pytest.raises(cytotriage.RefusedError, match=r"labels\.jsonl"):
+        cytotriage.load_real_fields(tmp_path / "labels.jsonl", tmp_path)

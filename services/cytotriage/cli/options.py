@@ -48,6 +48,9 @@ sheet_option = click.option("--sheet", metavar="NAME", help="If several sheets h
 decimal_option = click.option(
     "--decimal", "decimal_mark", type=click.Choice([".", ","]), help="If the numbers do not show it."
 )
+real_fields_option = click.option(
+    "--real-fields", metavar="LABELS IMAGES", type=(FILE, FOLDER), help="Labelled photographs, and their folder."
+)
 database_url_option = setting("--database-url", metavar="URL", default="", help="A cluster's PostgreSQL.")
 bucket_option = setting("--bucket", metavar="NAME", default="", help="Where uploaders put slides.")
 work_bucket_option = setting(

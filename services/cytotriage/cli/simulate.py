@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cytotriage.cli.console import progress_line
+from cytotriage.cli.options import real_fields_option
 from cytotriage.phrases import counted
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from cytotriage.slides.simulator import SlideSpec
+    from cytotriage.slides.simulator.real_fields import Field
     from cytotriage.slides.simulator.shapes import Shape
 
 
@@ -36,27 +38,41 @@ if TYPE_CHECKING:
 @click.option("--scanner", metavar="NAME", help="Colours: textbook (default), hamamatsu, warm, violet, muted, rusty.")
 @click.option("--stain-strength", type=float, help="Of both chromogens (1).")
 @click.option("--background-stain", type=float, help="Optical density of brown in every cell (0).")
+@click.option("--red-background-stain", type=float, help="Likewise of red (0).")
+@click.option("--counterstain-strength", type=float, help="Of the haematoxylin (1).")
 @click.option("--failed-stain", metavar="COLOUR", help="Leave out brown or red.")
 @click.option("--blur-um", type=float, help="Gaussian blur of the whole slide (0.3).")
 @click.option("--blurred-fraction", type=float, help="Share of the deposit's width far out of focus (0).")
 @click.option("--clipped-fraction", type=float, help="Share of the deposit's width outside the scan (0).")
 @click.option("--real-cells", metavar="DIR", type=click.Path(path_type=Path), help="Re-stain the cells in this folder.")
 @click.option("--real-cells-mpp", type=click.FloatRange(0.05, 2), help="Their pixel size, if not the public set's.")
+@real_fields_option
 @click.option("--barcode", help="Stored as a scanner stores the barcode that it reads.")
 @click.option("--label", help="The label's text, stored likewise.")
 @click.option("--seed", type=int, help="(0)")
-def simulate(out: Path, real_cells: Path | None, real_cells_mpp: float | None, **options: Any) -> None:
+def simulate(
+    out: Path,
+    real_cells: Path | None,
+    real_cells_mpp: float | None,
+    real_fields: tuple[Path, Path] | None,
+    **options: Any,
+) -> None:
     """Write a simulated slide. OUT ends in .ndpi or .svs, and the ground truth goes to OUT.truth.json."""
-    from cytotriage.slides.simulator import SlideSpec, load_real_cells
+    from cytotriage.slides.simulator import SlideSpec, load_real_cells, load_real_fields
 
     spec = SlideSpec(**{name: value for name, value in options.items() if value is not None})
-    write_slide(out, spec, load_real_cells(real_cells, real_cells_mpp) if real_cells else ())
+    cells = load_real_cells(real_cells, real_cells_mpp) if real_cells else ()
+    write_slide(out, spec, cells, load_real_fields(*real_fields) if real_fields else ())
 
 
-def write_slide(path: Path, spec: "SlideSpec", real_cells: "Sequence[Shape]" = ()) -> None:
+def write_slide(
+    path: Path, spec: "SlideSpec", real_cells: "Sequence[Shape]" = (), real_fields: "Sequence[Field]" = ()
+) -> None:
     from cytotriage.slides import simulator
 
     with progress_line() as show:
-        truth = simulator.simulate(path, spec, real_cells=real_cells, progress=partial(show, "drawing"))
-    cells = counted(truth.squamous_cells, "cell")
-    click.echo(f"Wrote {path}: {cells}, {len(truth.ds_cells):,} of them dual-stained")
+        truth = simulator.simulate(
+            path, spec, real_cells=real_cells, real_fields=real_fields, progress=partial(show, "drawing")
+        )
+    cells = counted(truth.squamous_cells, "squamous cell")
+    click.echo(f"Wrote {path}: {cells}, and {counted(len(truth.ds_cells), 'dual-stained cell')}")

@@ -11,11 +11,12 @@ from cytotriage.slides.simulator.label import draw_glass, draw_label
 from cytotriage.slides.simulator.layout import Layout, lay_out
 from cytotriage.slides.simulator.painter import Painter
 from cytotriage.slides.simulator.real_cells import load_real_cells
+from cytotriage.slides.simulator.real_fields import Field, load_real_fields
 from cytotriage.slides.simulator.shapes import Shape
 from cytotriage.slides.simulator.spec import SlideSpec
 from cytotriage.slides.writers import write_ndpi, write_svs
 
-__all__ = ["Kind", "SlideSpec", "Truth", "TruthCell", "load_real_cells", "simulate"]
+__all__ = ["Kind", "SlideSpec", "Truth", "TruthCell", "load_real_cells", "load_real_fields", "simulate"]
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ def simulate(
     spec: SlideSpec = SlideSpec(),  # noqa: B008 (frozen)
     *,
     real_cells: Sequence[Shape] = (),
+    real_fields: Sequence[Field] = (),
     progress: Callable[[float], None] | None = None,
 ) -> Truth:
     """Write an `.ndpi` or `.svs` slide, and `<name>.truth.json` beside it. Cells are drawn unless given."""
@@ -59,7 +61,7 @@ def simulate(
         raise RefusedError(Refusal.BAD_INPUT, "an SVS barcode cannot hold a |, which separates its fields")
     if path.exists() and not truth_path.exists():
         raise RefusedError(Refusal.BAD_INPUT, f"{path} exists and is not a simulated slide, so it is not overwritten")
-    layout = lay_out(spec, real_cells)
+    layout = lay_out(spec, real_cells, real_fields)
     truth = _truth(spec, layout)
     path.parent.mkdir(parents=True, exist_ok=True)
     band, side_px = Painter(spec, layout).band, spec.side_px
@@ -96,11 +98,12 @@ def _truth(spec: SlideSpec, layout: Layout) -> Truth:
     """Of the cells whose nucleus lies inside the scan."""
     squamous_cells, stained_cells = 0, []
     for group, at in layout.groups:
+        in_cluster = len(group.cells) > 1 and not group.backdrop
         for cell in group.cells:
             centre = at + (0.5 + 0.5j) + cell.position_um / spec.mpp
             if not (0 <= centre.real < spec.side_px and 0 <= centre.imag < spec.side_px):
                 continue
-            squamous_cells += cell.kind.is_epithelial
+            squamous_cells += cell.is_squamous
             if cell.kind.has_brown or cell.kind.has_red or cell.kind is Kind.STAINED_NEUTROPHIL:
                 measures = (
                     centre.real,
@@ -110,7 +113,5 @@ def _truth(spec: SlideSpec, layout: Layout) -> Truth:
                     cell.shape.nucleus_diameter_um,
                 )
                 x_px, y_px, z_um, diameter_um, nucleus_um = (round(float(value), 1) for value in measures)
-                stained_cells.append(
-                    TruthCell(cell.kind, x_px, y_px, z_um, diameter_um, nucleus_um, len(group.cells) > 1)
-                )
+                stained_cells.append(TruthCell(cell.kind, x_px, y_px, z_um, diameter_um, nucleus_um, in_cluster))
     return Truth(spec, squamous_cells, stained_cells)

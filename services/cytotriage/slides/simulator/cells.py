@@ -53,6 +53,10 @@ class Cell:
     tint: Floats | float = 1.0
     """Multiplies the density of R, G and B (rows) in cytoplasm and nucleus (columns)."""
 
+    @property
+    def is_squamous(self) -> bool:
+        return self.kind.is_epithelial and self.shape.is_squamous
+
     def moved(self, by_um: complex) -> Self:
         return replace(self, position_um=self.position_um + by_um)
 
@@ -63,6 +67,8 @@ class ShapeLibrary:
     neutrophils: Sequence[Shape]
     bare_nuclei: Sequence[Shape]
     sheets: Sequence[Shape]
+    grain: Floats | None = None
+    """The texture of real brown and real red, for stained cells."""
 
     @classmethod
     def build(cls, rng: np.random.Generator, real: Sequence[Shape] = (), *, drawn: int = 0) -> Self:
@@ -108,13 +114,16 @@ class CellMaker:
                 shape = self.pick(self.library.mature if self.rng.random() < 0.8 else self.library.small)
             else:
                 shape = self.pick(self.library.epithelial)
+        if self.library.grain is not None and (kind.has_brown or kind.has_red):
+            shape = shape.grained(self.library.grain, self.rng)
         return Cell(shape, kind, self.amounts(kind), self.rng.uniform(0, 2 * np.pi))
 
     def amounts(self, kind: Kind) -> Floats:
         uniform, strength = self.rng.uniform, self.palette.strength
         amounts = np.zeros((3, 2))
         amounts[HAEMATOXYLIN] = uniform(0.05, 0.18), uniform(0.35, 0.85)
-        amounts[BROWN] = self.palette.background * uniform(0.6, 1.2)
+        amounts[HAEMATOXYLIN] *= self.palette.counterstain
+        amounts[BROWN:] = np.array([[self.palette.background], [self.palette.red_background]]) * uniform(0.6, 1.2)
         if kind.has_brown:
             # p16 lies in the nucleus too.
             amounts[BROWN] += strength * uniform(0.25, 0.75) * np.array([1, uniform(0.1, 1.0)])
@@ -165,13 +174,17 @@ class CellMaker:
 
         At -1 the nucleus touches that cell from outside, and from 1 it lies wholly over it.
         """
-        red, brown = self.cell(Kind.RED_ONLY), self.cell(Kind.BROWN_ONLY)
+        red = self.cell(Kind.RED_ONLY)
+        return [red, self.brown_beside(red, depth)]
+
+    def brown_beside(self, red: Cell, depth: float) -> Cell:
+        brown = self.cell(Kind.BROWN_ONLY)
         angle, radius_um = self.rng.uniform(0, 2 * np.pi), red.shape.nucleus_diameter_um / 2
         distance_um = max(
             brown.shape.edge_um(angle - brown.turn_radians) - depth * radius_um,
             radius_um + brown.shape.nucleus_diameter_um / 2,
         )
-        return [red, brown.moved(-distance_um * np.exp(1j * angle))]
+        return brown.moved(red.position_um - distance_um * np.exp(1j * angle))
 
     def under_precipitate(self) -> list[Cell]:
         """A brown-only cell, and grains of Fast Red that lie close together on its cytoplasm."""

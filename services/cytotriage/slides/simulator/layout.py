@@ -1,14 +1,17 @@
 """Decides what lies where on a simulated slide, and so its ground truth."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from cytotriage.slides.simulator import artefacts
 from cytotriage.slides.simulator.artefacts import Artefact
 from cytotriage.slides.simulator.cells import Cell, CellMaker, Kind, ShapeLibrary, random_direction
+from cytotriage.slides.simulator.mosaic import SQUARE_UM, cover_deposit
+from cytotriage.slides.simulator.real_fields import Backdrop, Field, chromogen_grain
 from cytotriage.slides.simulator.shapes import Shape
 from cytotriage.slides.simulator.spec import SlideSpec
 
@@ -23,9 +26,13 @@ class Group:
 
     cells: Sequence[Cell]
     z_um: float
+    backdrop: Backdrop | None = None
+    """The square of a real field that the cells are part of."""
 
     @cached_property
     def reach_um(self) -> float:
+        if self.backdrop:
+            return SQUARE_UM / 2
         return max(abs(cell.position_um) + cell.shape.reach_um for cell in self.cells)
 
     @cached_property
@@ -42,10 +49,11 @@ class Layout:
     blurred_left_of_px: float
 
 
-def lay_out(spec: SlideSpec, real_cells: Sequence[Shape]) -> Layout:
+def lay_out(spec: SlideSpec, real_cells: Sequence[Shape], real_fields: Sequence[Field] = ()) -> Layout:
     rng = np.random.default_rng(spec.seed)
     drawn = 0 if real_cells else min(600, spec.cell_count + spec.ds_cells + 8)
-    maker = CellMaker(ShapeLibrary.build(rng, real_cells, drawn=drawn), spec.palette, rng)
+    library = replace(ShapeLibrary.build(rng, real_cells, drawn=drawn), grain=chromogen_grain(real_fields, rng))
+    maker = CellMaker(library, spec.palette, rng)
     radius_px = spec.deposit_um / spec.mpp / 2
     centre = spec.side_px / 2 * (1 + 1j)
     if spec.clipped_fraction:
@@ -58,14 +66,41 @@ def lay_out(spec: SlideSpec, real_cells: Sequence[Shape]) -> Layout:
     def group(cells: Sequence[Cell]) -> Group:
         return Group(cells, rng.uniform(spec.planes_z_um[0] - 1, spec.planes_z_um[-1] + 1))
 
+    if real_fields:
+        squares = cover_deposit(spec, real_fields, maker)
+        as_group = {square: replace(group(square.cells), backdrop=square.backdrop) for square, _ in squares}
+        fixed = [(as_group[square], complex(round(centre.real), round(centre.imag)) + at) for square, at in squares]
+        groups = [group(cells) for cells in _decoys(spec, maker)]
+    else:
+        fixed, groups = [], [group(cells) for cells in chain(_stained(spec, maker), _decoys(spec, maker))]
+        # Nearly all the unstained cells of a real slide are squamous. Photographed cells are used as they come.
+        normal = replace(library, epithelial=real_cells or [each for each in library.epithelial if each.is_squamous])
+        missing = spec.cell_count - sum(each.epithelial_cells for each in groups)
+        groups += _background(spec, replace(maker, library=normal), group, missing)
+    marks = [
+        *(artefacts.mucus(spec.palette, rng) for _ in range(spec.count(spec.mucus, 12))),
+        *(artefacts.pen_mark(rng) for _ in range(spec.count(spec.pen_marks, 2))),
+        *(artefacts.bubble(rng) for _ in range(spec.count(spec.bubbles, 3))),
+    ]
+    return Layout(
+        fixed + [(each, somewhere(each.reach_um)) for each in groups],
+        [(mark, somewhere(mark.side_um / 2)) for mark in marks],
+        centre.real + radius_px * (2 * spec.blurred_fraction - 1) if spec.blurred_fraction else -np.inf,
+    )
+
+
+def _background(
+    spec: SlideSpec, maker: CellMaker, group: Callable[[Sequence[Cell]], Group], missing: int
+) -> list[Group]:
+    """The `missing` unstained cells, and the neutrophils and bare nuclei."""
+    rng, groups = maker.rng, []
+
     def variants(count: int, make: Callable[[], list[Cell]]) -> list[Group]:
         return [group(make()) for _ in range(min(count, spec.cell_count))]
 
-    groups = [group(cells) for cells in _stained(spec, maker)]
     singles = variants(_UNSTAINED_VARIANTS, lambda: [maker.cell(Kind.UNSTAINED)])
     clusters = variants(_UNSTAINED_VARIANTS // 20, lambda: maker.cluster([Kind.UNSTAINED] * rng.integers(3, 13)))
     cluster_share = 0.04 if spec.preparation == "surepath" else 0.02
-    missing = spec.cell_count - sum(each.epithelial_cells for each in groups)
     while missing > 0:
         options = clusters if missing > 12 and rng.random() < cluster_share else singles
         groups.append(options[rng.integers(len(options))])
@@ -77,17 +112,7 @@ def lay_out(spec: SlideSpec, real_cells: Sequence[Shape]) -> Layout:
     groups += [
         group([maker.cell(Kind.STAINED_NEUTROPHIL)]) for _ in range(round(neutrophils * _STAINED_NEUTROPHIL_SHARE))
     ]
-
-    marks = [
-        *(artefacts.mucus(spec.palette, rng) for _ in range(spec.count(spec.mucus, 12))),
-        *(artefacts.pen_mark(rng) for _ in range(spec.count(spec.pen_marks, 2))),
-        *(artefacts.bubble(rng) for _ in range(spec.count(spec.bubbles, 3))),
-    ]
-    return Layout(
-        [(each, somewhere(each.reach_um)) for each in groups],
-        [(mark, somewhere(mark.side_um / 2)) for mark in marks],
-        centre.real + radius_px * (2 * spec.blurred_fraction - 1) if spec.blurred_fraction else -np.inf,
-    )
+    return groups
 
 
 def _stained(spec: SlideSpec, maker: CellMaker) -> Iterator[list[Cell]]:
@@ -108,5 +133,8 @@ def _stained(spec: SlideSpec, maker: CellMaker) -> Iterator[list[Cell]]:
         spoilt = round(count * spec.precipitate) if kind is Kind.BROWN_ONLY else 0
         yield from (maker.under_precipitate() for _ in range(spoilt))
         yield from ([maker.cell(kind)] for _ in range(count - spoilt))
-    yield from (maker.mimic(depth=rng.uniform(-2, 1.5)) for _ in range(spec.count(spec.mimic_pairs, 10)))
+
+
+def _decoys(spec: SlideSpec, maker: CellMaker) -> Iterator[list[Cell]]:
+    yield from (maker.mimic(depth=maker.rng.uniform(-2, 1.5)) for _ in range(spec.count(spec.mimic_pairs, 10)))
     yield from (maker.pile(Kind.BROWN_ONLY) for _ in range(spec.count(spec.thick_groups, 1)))

@@ -8,6 +8,7 @@ import numpy as np
 from cytotriage.images import Rgb
 from cytotriage.slides.simulator.cells import optical_density, transmittance
 from cytotriage.slides.simulator.layout import Group, Layout
+from cytotriage.slides.simulator.mosaic import square_side_px
 from cytotriage.slides.simulator.spec import SlideSpec
 
 _BLUR_PER_DEFOCUS = 0.4
@@ -53,9 +54,13 @@ class Painter:
         spec = self._spec
         defocus_um = _BLUR_PER_DEFOCUS * (group.z_um - spec.planes_z_um[plane])
         blur_um = float(np.linalg.norm([spec.blur_um, defocus_um, out_of_focus * _OUT_OF_FOCUS_BLUR_UM]))
-        side_px = 2 * round((group.reach_um + 3 * blur_um) / spec.mpp) + 1
+        side_px = (
+            square_side_px(spec.mpp) if group.backdrop else 2 * round((group.reach_um + 3 * blur_um) / spec.mpp) + 1
+        )
         finer = 2 if spec.mpp > _FINEST_DRAWING_MPP else 1
         density = optical_density(group.cells, self._palette, mpp=spec.mpp / finer, side_px=side_px * finer)
+        if group.backdrop:
+            density = np.maximum(density + group.backdrop.density(self._palette, spec.mpp / finer, side_px * finer), 0)
         light = transmittance(density, blur_um / spec.mpp * finer)
         return cv2.convertScaleAbs(cv2.resize(light, (side_px, side_px), interpolation=cv2.INTER_AREA), alpha=255)
 

@@ -17,7 +17,7 @@ from cytotriage.slides.simulator.shapes import SHAPE_MPP, Shape
 # The pixel sizes of the public sets that define the three layouts.
 _CRIC_MPP, _BTTFA_MPP, _HERLEV_MPP = 0.25, 0.85, 0.201
 _IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff"}
-_WINDOW_PX = shapes.side_for(62)
+WINDOW_PX = shapes.side_for(62)
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def load_real_cells(folder: Path | str, mpp: float | None = None) -> list[Shape]
     return cells
 
 
-def _read_image(path: Path, flags: int) -> Rgb:
+def read_image(path: Path, flags: int) -> Rgb:
     encoded = np.fromfile(path, np.uint8) if path.is_file() else np.empty(0, np.uint8)
     image = cv2.imdecode(encoded, flags) if encoded.size else None
     if image is None:
@@ -78,11 +78,11 @@ def _with_points(table: Path, mpp: float) -> Iterator[Photograph]:
             message = f"{table} must be comma-separated UTF-8 with columns image_filename, x and y ({error!r})"
             raise RefusedError(Refusal.BAD_INPUT, message) from error
     for name, nuclei_px in sorted(points.items()):
-        yield Photograph(_rescaled(_read_image(table.parent / name, cv2.IMREAD_COLOR_RGB), mpp), nuclei_px)
+        yield Photograph(_rescaled(read_image(table.parent / name, cv2.IMREAD_COLOR_RGB), mpp), nuclei_px)
 
 
 def _with_mask(path: Path, mask_path: Path, mpp: float | None) -> Photograph:
-    pixels, labels = _read_image(path, cv2.IMREAD_COLOR_RGB), _read_image(mask_path, cv2.IMREAD_GRAYSCALE)
+    pixels, labels = read_image(path, cv2.IMREAD_COLOR_RGB), read_image(mask_path, cv2.IMREAD_GRAYSCALE)
     if labels.shape != pixels.shape[:2]:
         raise RefusedError(Refusal.BAD_INPUT, f"{mask_path} is not the size of its image")
     one_cell = labels.max() == 2
@@ -106,19 +106,19 @@ def cut_cells(photograph: Photograph, rng: np.random.Generator) -> Iterator[Shap
     if photograph.cell_mask is not None and photograph.nucleus_mask is not None:
         yield Shape.from_masks(photograph.cell_mask, photograph.nucleus_mask, darkness)
         return
-    half = _WINDOW_PX // 2
+    half = WINDOW_PX // 2
     padded = np.pad(darkness, half)
     given_nuclei = None if photograph.nucleus_mask is None else np.pad(photograph.nucleus_mask, half)
     for x, y in photograph.nuclei_px:
         if not (0 <= x < grey.shape[1] and 0 <= y < grey.shape[0]):
             continue
-        window = np.s_[y : y + _WINDOW_PX, x : x + _WINDOW_PX]
-        nucleus = _grow_nucleus(padded[window]) if given_nuclei is None else _middle_part(given_nuclei[window])
+        window = np.s_[y : y + WINDOW_PX, x : x + WINDOW_PX]
+        nucleus = grow_nucleus(padded[window]) if given_nuclei is None else _middle_part(given_nuclei[window])
         nucleus_diameter = shapes.diameter_um(nucleus)
         if not 3.5 < nucleus_diameter < 20:
             continue
         diameter = shapes.random_diameter_um(nucleus_diameter, rng)
-        drawn = shapes.cytoplasm_outline(_WINDOW_PX, diameter, nucleus_diameter, rng)
+        drawn = shapes.cytoplasm_outline(WINDOW_PX, diameter, nucleus_diameter, rng)
         # The real outline where the cell meets glass, the drawn one where it meets other cells.
         smooth = cv2.blur(padded[window], (3, 3))
         around = drawn & ~nucleus
@@ -139,10 +139,10 @@ def _middle_part(mask: Mask) -> Mask:
     return part > 0
 
 
-def _grow_nucleus(darkness: Floats) -> Mask:
+def grow_nucleus(darkness: Floats) -> Mask:
     """Of the compact dark regions around the middle, the one with the sharpest edge. Empty if there is none."""
     reach_px = round(14 / SHAPE_MPP)
-    middle = np.s_[_WINDOW_PX // 2 - reach_px : _WINDOW_PX // 2 + reach_px]
+    middle = np.s_[WINDOW_PX // 2 - reach_px : WINDOW_PX // 2 + reach_px]
     smooth = cv2.GaussianBlur(darkness[middle, middle], (0, 0), 1.5)
     core = float(np.median(smooth[reach_px - 4 : reach_px + 5, reach_px - 4 : reach_px + 5]))
     nucleus, best_step = np.zeros(darkness.shape, bool), 0.12 * core

@@ -1,6 +1,6 @@
 """Colourless cells: where cytoplasm and nucleus lie, and their texture. This module draws them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import cv2
@@ -9,6 +9,9 @@ import numpy as np
 from cytotriage.images import Floats, Mask
 
 SHAPE_MPP = 0.35
+GRAIN_PX = 512
+# A cell counts for adequacy if it has plain cytoplasm. Parabasal cells have, and high-grade ones have not.
+_MIN_SQUAMOUS_UM, _MAX_SQUAMOUS_NUCLEUS_SHARE = 14, 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,17 @@ class Shape:
         x_px, y_px = (self.centre_px[0] + 0.5) * across - 0.5, (self.centre_px[1] + 0.5) * down - 0.5
         maps, factor = cv2.resize(self.maps, None, fx=across, fy=down), (across * down) ** 0.5
         return Shape(maps, (x_px, y_px), self.diameter_um * factor, self.nucleus_diameter_um * factor)
+
+    def grained(self, grain: Floats, rng: np.random.Generator) -> "Shape":
+        """With some of a texture that has a channel for the cytoplasm and one for the nucleus."""
+        rows, columns = (rng.integers(GRAIN_PX) + np.arange(side_px) for side_px in self.maps.shape[:2])
+        patch = grain.take(rows, axis=0, mode="wrap").take(columns, axis=1, mode="wrap")
+        return replace(self, maps=self.maps * np.maximum(1 + np.float32(rng.uniform(0.3, 1.3)) * (patch - 1), 0.1))
+
+    @property
+    def is_squamous(self) -> bool:
+        nucleus_share = (self.nucleus_diameter_um / self.diameter_um) ** 2
+        return self.diameter_um >= _MIN_SQUAMOUS_UM and nucleus_share <= _MAX_SQUAMOUS_NUCLEUS_SHARE
 
     @cached_property
     def reach_um(self) -> float:

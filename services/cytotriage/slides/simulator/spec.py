@@ -30,6 +30,8 @@ _LIMITS = {
     "planes": (1, 15),
     "stain_strength": (0, 3),
     "background_stain": (0, 1),
+    "red_background_stain": (0, 1),
+    "counterstain_strength": (0.1, 3),
     "blur_um": (0, 20),
     "blurred_fraction": (0, 1),
     "clipped_fraction": (0, 0.9),
@@ -73,6 +75,8 @@ class SlideSpec:
     """The label's text, which a NanoZoomer stores as the slide's reference."""
     precipitate: float = 0.0
     """The share of the brown-only cells on which Fast Red has left a clump of crystals, about a nucleus's size."""
+    red_background_stain: float = 0.0
+    counterstain_strength: float = 1.0
 
     def __post_init__(self) -> None:
         for name, (low, high) in _LIMITS.items():
@@ -108,7 +112,11 @@ class SlideSpec:
 
     @property
     def palette(self) -> Palette:
-        scanner = SCANNERS[self.scanner]
         return replace(
-            scanner, strength=self.stain_strength, background=self.background_stain, failed=self.failed_stain
+            SCANNERS[self.scanner],
+            strength=self.stain_strength,
+            background=self.background_stain,
+            failed=self.failed_stain,
+            red_background=self.red_background_stain,
+            counterstain=self.counterstain_strength,
         )

@@ -22,6 +22,9 @@ class Palette:
     """Density of the brown that every cell takes up unspecifically."""
     failed: str | None = None
     """A chromogen that left no colour: `brown` or `red`."""
+    red_background: float = 0.0
+    counterstain: float = 1.0
+    """The strength of the haematoxylin."""
 
     @cached_property
     def vectors(self) -> Floats:
@@ -78,6 +81,8 @@ def random_palette(rng: np.random.Generator) -> Palette:
             tuple(np.minimum(rng.uniform(195, 255) + rng.normal(0, 5, 3), 255)),
             strength=float(np.exp(rng.uniform(np.log(0.38), np.log(1.8)))),
             background=rng.uniform(0, 0.06) if rng.random() < 0.3 else 0.0,
+            red_background=rng.uniform(0, 0.06) if rng.random() < 0.12 else 0.0,
+            counterstain=float(np.exp(rng.normal(0, 0.35))),
         )
         held_out = any(
             degrees_between(palette.vectors, other.vectors)[1:].max() < _HELD_OUT_MARGIN_DEGREES
