@@ -1,8 +1,8 @@
 PYTHON ?= $(shell command -v python3.11 || echo python3)
 VENV ?= .venv
 SHARED ?= ../shared
+BFLOAT16 ?= $(shell grep -qs avx512_bf16 /proc/cpuinfo && echo --bfloat16)
 BIN = $(VENV)/bin
-CELLS = $(SHARED)/data/cytology
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 
 .PHONY: demo test fuzz lint stack faults bench model proto lock check-code check-deploy check-image deploy capacity
@@ -50,14 +50,14 @@ stack: $(VENV)/.stack
 faults: $(VENV)/.stack
 	$(BIN)/python -m tests.stack.fault_run $(ARGS)
 
-bench: bench-interfaces bench-export bench-pipeline bench-review bench-speed bench-detection bench-new-lab bench-tiles bench-panel bench-preprocessing bench-response
+bench: bench-interfaces bench-export bench-pipeline bench-review bench-speed bench-detection bench-real-images bench-new-lab bench-tiles bench-panel bench-preprocessing bench-response
 
 # `make bench-new-lab` runs benchmarks/new_lab.py, and so on.
 .SECONDEXPANSION:
 bench-%: benchmarks/$$(subst -,_,$$*).py $(VENV)/.dev
 	$(BIN)/python -m benchmarks.$(subst -,_,$*) $(WITH_SHARED) $(ARGS)
 
-bench-detection bench-new-lab bench-response bench-review bench-speed: WITH_SHARED = --shared $(SHARED)
+bench-detection bench-new-lab bench-real-images bench-response bench-review bench-speed: WITH_SHARED = --shared $(SHARED)
 
 bench-interfaces: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.interfaces $(ARGS)
@@ -78,8 +78,9 @@ proto: $(VENV)/.dev
 	$(BIN)/python -m tests.api.reference
 
 model: $(VENV)/.dev
-	$(BIN)/cytotriage model pretrain $(CELLS)/cric $(CELLS)/bttfa_lbc --out services/cytotriage/detection/shipped_model \
-		--credit "CRIC Cervix, Rezende et al. 2021, and BTTFA, Zhang; both CC BY 4.0"
+	$(BIN)/cytotriage model pretrain --real-fields labels/real-images.jsonl $(SHARED)/data --seed 0 $(BFLOAT16) \
+		--work build/model --out services/cytotriage/detection/shipped_model \
+		--credit "CRIC Cervix, Rezende et al. 2021; BTTFA, Zhang; Hussain et al. 2020; all CC BY 4.0. Pathology Atlas, Balcı; MIT"
 
 lock: $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv

@@ -20,6 +20,9 @@ SMALL_CELL_UM, SCANT_NUCLEUS_SHARE = 15, 0.7
 POSITIVE_STAINING = ((1.0, 0.04), (0.75, 0.02), (0.5, 0.0))
 NEGATIVE_STAINING = ((1.0, 0.04), (1.0, 0.0), (0.75, 0.02), (0.6, 0.0), (0.5, 0.0))
 
+Row = tuple[str, str, str, bool]
+"""A measure, its result, its target, and whether that is met."""
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -64,6 +67,40 @@ def share(part: int, whole: int) -> str:
     return f"{part:,} of {whole:,} ({part / whole:.1%})"
 
 
+def cell_rows(slides: Sequence[tuple[Truth, Sequence[Cell]]]) -> list[Row]:
+    planted, twice, extra = [], 0, 0
+    for truth, cells in slides:
+        found = match(truth.ds_cells, cells, truth.spec.mpp)
+        planted += [(cell, cell in found) for cell in truth.ds_cells]
+        unmatched = {*cells} - {*found.values()}
+        extra += len(unmatched)
+        twice += sum(
+            any(distance_px(each, cell) * truth.spec.mpp < cell.diameter_um / 2 for cell in found) for each in unmatched
+        )
+    hits, scant = sum(hit for _, hit in planted), [hit for cell, hit in planted if _is_scant(cell)]
+    return [
+        ("DS cells found", share(hits, len(planted)), "at least 99%", hits >= 0.99 * len(planted)),
+        (
+            f"of them, over {SCANT_NUCLEUS_SHARE:.0%} nucleus",
+            share(sum(scant), len(scant)),
+            "at least 98%",
+            sum(scant) >= 0.98 * len(scant),
+        ),
+        ("Extra cells on those slides", str(extra), "", True),
+        ("of them, within a counted DS cell", share(twice, len(planted)), "at most 0.5%", twice <= len(planted) / 200),
+    ]
+
+
+def print_rows(rows: Sequence[Row], *of_other_releases: Sequence[Row]) -> None:
+    """Exits with an error if a target is missed."""
+    print(f"| Measure | Result |{' Beside it |' * len(of_other_releases)} Target |")
+    print("|---" * (3 + len(of_other_releases)) + "|")
+    for (measure, result, target, is_met), *others in zip(rows, *of_other_releases, strict=True):
+        results = " | ".join([result, *(other[1] for other in others)])
+        print(f"| {measure} | {results} | {target}{'' if is_met else ': **missed**'} |")
+    sys.exit(0 if all(is_met for *_, is_met in rows) else "A target was missed.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shared", type=Path, required=True, help="the folder that holds data/")
@@ -88,12 +125,10 @@ def main() -> None:
     subsets = {
         "in clusters": [hit for _, cell, hit in planted if cell.in_cluster],
         f"under {SMALL_CELL_UM} µm": [hit for _, cell, hit in planted if cell.diameter_um < SMALL_CELL_UM],
-        f"over {SCANT_NUCLEUS_SHARE:.0%} nucleus": [hit for _, cell, hit in planted if _is_scant(cell)],
         "at half strength": [hit for spec, _, hit in planted if spec.stain_strength == 0.5],
         **{f"`{name}`": [hit for spec, _, hit in planted if spec.scanner == name] for name in HELD_OUT_SCANNERS},
     }
-    hits, trials = sum(hit for *_, hit in planted), positives + negatives
-    extra = sum(trial.result.ds_cells for trial in positives) - hits
+    trials = positives + negatives
     svs_hits = sum(len(match(each.truth.ds_cells, each.result.cells, each.truth.spec.mpp)) for each in svs)
     svs_planted = sum(len(each.truth.ds_cells) for each in svs)
     called = [trial for trial in negatives if trial.result.call is Call.POSITIVE]
@@ -101,10 +136,9 @@ def main() -> None:
     faulted = sum(bool(trial.result.reasons) for trial in trials)
     errors = [trial.result.qc.squamous_cells / trial.truth.squamous_cells - 1 for trial in trials]
     rows = [
-        ("DS cells found", share(hits, len(planted)), "at least 98%", hits >= 0.98 * len(planted)),
-        *((f"of them, {name}", share(sum(subset), len(subset)), "", True) for name, subset in subsets.items()),
+        *cell_rows([(trial.truth, trial.result.cells) for trial in positives]),
+        *((f"DS cells found, {name}", share(sum(subset), len(subset)), "", True) for name, subset in subsets.items()),
         ("DS cells found in SVS at half strength", share(svs_hits, svs_planted), "", True),
-        ("Extra cells on the twelve NDPI slides", str(extra), "", True),
         ("Full negative slides called positive", share(len(called), len(negatives)), "at most 1", len(called) <= 1),
         ("their false cells", ", ".join(f"{causes.count(c)} {c}" for c in sorted(set(causes))) or "none", "", True),
         (
@@ -126,10 +160,7 @@ def main() -> None:
             max(map(abs, errors)) <= 0.2,
         ),
     ]
-    print("| Measure | Result | Target |\n|---|---|---|")
-    for measure, result, target, is_met in rows:
-        print(f"| {measure} | {result} | {target}{'' if is_met else ': **missed**'} |")
-    sys.exit(0 if all(is_met for *_, is_met in rows) else "A target was missed.")
+    print_rows(rows)
 
 
 if __name__ == "__main__":

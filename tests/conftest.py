@@ -1,3 +1,4 @@
+import json
 import os
 from functools import cache
 from pathlib import Path
@@ -5,7 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from cytotriage import SlideSpec, simulate
+from benchmarks.real_slides import LABELS
+from cytotriage import SlideSpec, load_real_fields, simulate
 
 os.environ["NO_GCE_CHECK"] = "true"
 
@@ -24,6 +26,19 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the reference data is not at ../shared/data, and CYTOTRIAGE_SHARED does not name it")
     return folder
+
+
+@pytest.fixture(scope="session")
+def real_fields(shared_data, tmp_path_factory):
+    """Gives the labelled fields whose source starts with any of these names. Tests use none of the locked ones."""
+
+    @cache
+    def load(*sources):
+        rows = [row for row in LABELS.read_text().splitlines() if json.loads(row)["source"].startswith(sources)]
+        (table := tmp_path_factory.mktemp("labels") / "some.jsonl").write_text("\n".join(rows))
+        return load_real_fields(table, shared_data)
+
+    return load
 
 
 @pytest.fixture
@@ -48,7 +63,7 @@ def simulated(tmp_path_factory):
     @cache
     def make(suffix=".ndpi", **changes):
         path = tmp_path_factory.mktemp("simulated") / f"slide{suffix}"
-        return path, simulate(path, SlideSpec(**{"diameter_mm": 5.2, "cells": 6500, "mimic_pairs": 0} | changes))
+        return path, simulate(path, SlideSpec(**{"diameter_mm": 5.2, "cells": 6500} | changes))
 
     return make
 

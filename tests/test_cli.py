@@ -98,7 +98,7 @@ def test_a_slides_identity_reaches_no_log_and_no_result(tmp_path, caplog):
 
 def test_simulate_passes_its_options_on(tmp_path):
     result = run("simulate", tmp_path / "s.svs", "--diameter-mm", 0.6, "--cells", 40, "--ds-cells", 3, "--mpp", 0.25)
-    assert "40 cells, 3 of them dual-stained" in result.stdout
+    assert "squamous cells, and 3 dual-stained cells" in result.stdout
     assert lines(run("analyze", tmp_path, "--json"))[0]["mpp"] == 0.25
     assert run("simulate", tmp_path / "s.png").exit_code == 2
 

@@ -51,10 +51,9 @@ def test_a_slide_goes_from_submission_to_a_report_over_grpc(lab, over_grpc, simu
     options = {"preserving_proto_field_name": True, "always_print_fields_with_no_presence": True}
     assert (MessageToDict(case, **options), case.scans[0].file) == (reviewer.case(summary.id), "é.ndpi")
     analysis_id = case.scans[0].analysis.id
-    assert_same_as_analyze(result := reviewer.GetResult(analysis_id=analysis_id)["result"], path)
+    assert_same_as_analyze(reviewer.GetResult(analysis_id=analysis_id)["result"], path)
     pages = [over_grpc(reviewer, "ListCells", analysis_id=analysis_id, page_size=2, page_token=at) for at in ("", "2")]
-    is_counted = [each.above_threshold for page in pages for each in page.findings]
-    assert is_counted == [True, True, result["ds_cells"] == 3, False]  # the third scores about the threshold
+    assert [each.above_threshold for page in pages for each in page.findings] == [True, True, True, False]
     over_grpc(reviewer, "SetVerdicts", analysis_id=analysis_id, verdicts=[{"finding_id": "c1", "verdict": "confirmed"}])
     signed = over_grpc(reviewer, "SignCase", case_id=summary.id, version=case.version, call="positive")
     assert over_grpc(agent, "GetReport", report_id=signed.report_id).report.accession == "C1"

@@ -1,4 +1,5 @@
 import json
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,8 +13,11 @@ from cytotriage.cases.tables import Case, Queue
 from cytotriage.cases.tasks import Concluded, Setback
 from cytotriage.cloud.manifest import new_id
 from cytotriage.cloud.settings import Policy
+from cytotriage.detection.result import Reason
+from cytotriage.reports.wording import explain
 from cytotriage.v1.cases_pb2 import SignCaseRequest
 from tests.api.lab import ApiError, result_of
+from tests.detection.test_rules import ADEQUATE
 from tests.pipeline.conftest import cluster_only, embedded_only
 
 
@@ -235,6 +239,7 @@ def test_blinded_mode_shows_a_positive_and_a_negative_alike(lab, reviewer):
     ):
         assert giveaway not in shown
     assert "call" not in scan["analysis"]
+    assert not re.search(r"\d", explain(Reason.STAIN_UNVERIFIED, ADEQUATE))  # blinded readers are shown the faults
     assert {scan["analysis"]["qc"][name] for name in ("brown_cells", "red_nuclei", "brown_density")} == {0}
     for ask in lambda: reviewer.GetResult(analysis_id=1), lambda: reviewer.ListCases(machine_call="positive"):
         with pytest.raises(ApiError, match="Blinded"):

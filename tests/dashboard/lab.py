@@ -30,7 +30,7 @@ def new_accession():
 
 def write_slide(path, **changes):
     """Too scant to be adequate, so a negative needs a comment. No two have the same bytes."""
-    spec = {"diameter_mm": 1.2, "cells": 250, "single_stain_fraction": 0.15, "mimic_pairs": 0, "seed": next(_serials)}
+    spec = {"diameter_mm": 1.2, "cells": 250, "single_stain_fraction": 0.15, "seed": next(_serials)}
     simulate(path, SlideSpec(**spec | changes))
     return path
 

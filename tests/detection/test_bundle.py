@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pytest
@@ -24,7 +25,7 @@ def edit_card(bundle, edit):
 
 
 def test_the_shipped_bundle_is_small_and_says_what_it_has_not_seen():
-    assert sum(path.stat().st_size for path in SHIPPED_BUNDLE.iterdir()) < 5_000_000
+    assert sum(path.stat().st_size for path in SHIPPED_BUNDLE.iterdir()) < 10_000_000
     card = load_bundle().card
     assert "No real dual-stain slide" in card.trained_on
     assert card.positive_at_cells == 1
@@ -48,6 +49,13 @@ def test_released_bundles_of_both_formats_open_and_give_the_same_cells(tmp_path,
     assert (first.model, first.cells, first.call) == (second.model, second.cells, "positive")
 
 
+def test_the_shipped_bundle_holds_the_log_of_a_whole_run_from_its_seed():
+    first, *steps = load_bundle().contents["training.log"].decode().splitlines()
+    assert first.startswith("seed 0, effort 1.0,")
+    finished = [line.partition(":")[0] for line in steps if re.search(r"step (\d+) of \1,", line)]
+    assert finished == ["dyes", "counter", "finder", "cell"]
+
+
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
@@ -56,7 +64,7 @@ def test_released_bundles_of_both_formats_open_and_give_the_same_cells(tmp_path,
         (lambda bundle: (bundle / "finder.onnx").unlink(), "finder.onnx"),
         (lambda bundle: (bundle / "bundle.sha256").unlink(), "bundle.sha256"),
         (lambda bundle: (bundle / "bundle.json").write_text("{"), "Expecting"),
-        (lambda bundle: edit_card(bundle, lambda stored: stored.update(format_version=3)), "format version 3"),
+        (lambda bundle: edit_card(bundle, lambda stored: stored.update(format_version=4)), "format version 4"),
         (lambda bundle: edit_card(bundle, lambda stored: stored.update(format_version=1)), "has changed"),
         (lambda bundle: edit_card(bundle, lambda stored: stored.pop("sha256")), "lacks 'sha256'"),
         (lambda bundle: edit_card(bundle, lambda stored: stored["card"].update(threshold=1.5)), "threshold"),

@@ -64,6 +64,16 @@ def test_touching_cells_count_separately_and_share_a_tile(tmp_path):
     assert result.positive_tiles == 1
 
 
+@pytest.mark.parametrize("exhaustive", [False, True])
+def test_a_cell_with_a_large_nucleus_or_over_other_nuclei_counts_once(tmp_path, exhaustive):
+    large = {(TILE_PX, 300 + 200 * index): nucleus_um for index, nucleus_um in enumerate((16, 20, 24))}
+    cells = [planting.cell(*at, diameter_um=size + 10, nucleus_um=size) for at, size in large.items()]
+    covering = [(900 + 200 * index, 500) for index in range(4)]
+    for (x, y), apart_px in zip(covering, (12, 16, 20, 26), strict=True):
+        cells += [planting.cell(x, y, diameter_um=36, nucleus_um=11), planting.unstained(x + apart_px, y)]
+    assert_found(analyze_planted(tmp_path, cells, exhaustive=exhaustive), [*large, *covering])
+
+
 def test_the_two_stains_in_neighbouring_cells_are_not_a_dual_stained_cell(tmp_path):
     cells = [
         planting.cell(500, 500, red=0, diameter_um=40),
@@ -131,7 +141,7 @@ def test_small_faint_cells_on_blue_ones_are_found_although_the_coarse_level_show
     beneath = [planting.unstained(x + 30, y) for x, y in places]
     result = cytotriage.analyze(builders.svs(tmp_path / "s.svs", *planting.planes(beneath + faint, scanner="muted")))
     assert not result.exhaustive
-    assert result.ds_cells >= 15
+    assert_found(result, places)
 
 
 def test_a_hit_in_the_audit_runs_the_slide_again_exhaustively(simulated, monkeypatch):

@@ -62,15 +62,14 @@ def test_a_faulty_slide_is_unsatisfactory(simulated, changes, reason):
 )
 def test_an_inflamed_or_blurred_slide_is_not_negative_and_says_why(simulated, changes, reason):
     result = cytotriage.analyze(simulated(**changes)[0])
-    assert result.call != "negative"
+    assert (result.call, result.ds_cells) == ("unsatisfactory", 0)
     assert reason in result.reasons
-    # A known weakness of the shipped model (docs/benchmarks.md): each of these slides gives one or two false cells.
-    assert result.ds_cells <= 2
 
 
 def test_the_share_of_a_clipped_deposit_is_estimated(simulated):
     path, truth = simulated(clipped_fraction=0.15, cells=7500)
-    assert cytotriage.analyze(path).qc.coverage == pytest.approx(truth.squamous_cells / 7500, abs=0.04)
+    whole = simulated(cells=7500)[1].squamous_cells
+    assert cytotriage.analyze(path).qc.coverage == pytest.approx(truth.squamous_cells / whole, abs=0.04)
 
 
 def test_the_minimum_of_cells_depends_on_the_specimen(simulated):

@@ -1,4 +1,4 @@
-"""Real scans, none of which is a dual stain."""
+"""Real scans and photographs. None is a dual stain, unless the simulator has stained its cells."""
 
 import cv2
 import pytest
@@ -6,6 +6,10 @@ import tifffile
 
 import cytotriage
 from benchmarks.matching import match
+from benchmarks.real_slides import in_haematoxylin, on_white_glass, side_by_side, write_slide
+from tests.conftest import REPOSITORY
+
+RELEASED_BUNDLE = REPOSITORY / "tests/pipeline/released/bundle-2"
 
 
 def as_slide(photograph, folder):
@@ -47,7 +51,7 @@ def test_tissue_stained_with_dab_alone_has_no_dual_stained_cell(shared_data, tmp
     path, mpp = (as_slide(path, tmp_path), 0.5) if path.suffix == ".png" else (path, None)
     result = cytotriage.analyze(path, mpp=mpp, check_preparation=False, exhaustive=True)
     assert result.cells == ()
-    assert result.qc.brown_cells > 0
+    assert result.qc.red_nuclei == 0
     assert "stain_unverified" in result.reasons
 
 
@@ -74,3 +78,64 @@ def test_restained_herlev_cells_are_found(shared_data, tmp_path):
     assert len(cells) == 917
     assert found >= 95
     assert result.ds_cells - found <= 3
+
+
+def slide_of(fields, folder, recolour=on_white_glass, across=5):
+    return write_slide(folder / "s.tiff", side_by_side([recolour(f.pixels) for f in fields], across), fields[0].mpp)
+
+
+@pytest.mark.parametrize("recolour", [on_white_glass, lambda pixels: pixels], ids=["white glass", "as photographed"])
+@pytest.mark.parametrize("source", ["HSIL_2", "HSIL_8", "NL_10", "NL_38", "scc_2"])
+def test_a_pap_slide_that_is_mostly_blue_does_not_pass_for_a_dual_stain(real_fields, tmp_path, source, recolour):
+    result = cytotriage.analyze(slide_of(real_fields(f"mendeley/{source}"), tmp_path, recolour))
+    assert result.call == "unsatisfactory"
+    assert {"not_dual_stain", "stain_unverified"} & {*result.reasons}
+
+
+@pytest.mark.parametrize("model", [None, RELEASED_BUNDLE], ids=["shipped", "released"])
+def test_lysed_blood_and_neutrophils_are_not_squamous_cells_with_any_bundle(real_fields, tmp_path, model):
+    fields = (real_fields("mendeley/NL_10") * 3)[:36]
+    result = cytotriage.analyze(slide_of(fields, tmp_path, in_haematoxylin, across=6), model=model)
+    labelled = sum(cell.is_squamous for field in fields for cell in field.cells)
+    assert result.qc.squamous_cells == pytest.approx(labelled, rel=0.2)
+
+
+def test_a_released_bundle_gets_the_check_of_the_stains(real_fields, tmp_path):
+    result = cytotriage.analyze(slide_of(real_fields("mendeley/HSIL_2"), tmp_path), model=RELEASED_BUNDLE)
+    assert {"not_dual_stain", "stain_unverified"} & {*result.reasons}
+
+
+@pytest.mark.parametrize("name", ["csf_carcinoma", "csf_sparse_scratches"])
+def test_a_scan_of_spinal_fluid_has_no_squamous_or_dual_stained_cells(shared_data, name):
+    path = shared_data / f"cytology/cytospin_scans/{name}.tiff"
+    assert cytotriage.analyze(path).call == "unsatisfactory"
+    unchecked = cytotriage.analyze(path, check_preparation=False)
+    assert unchecked.qc.squamous_cells < 500
+    assert unchecked.ds_cells <= 2
+
+
+def test_red_cytoplasm_with_brown_nuclei_is_not_dual_stained(real_fields, tmp_path):
+    for field in real_fields("red_cytoplasm_brown_nuclei"):
+        path = write_slide(tmp_path / "s.tiff", field.pixels, field.mpp)
+        assert cytotriage.analyze(path, check_preparation=False).ds_cells <= 1, field.source
+        assert cytotriage.analyze(path).reasons == ["not_dual_stain"], field.source
+
+
+@pytest.mark.parametrize(
+    "staining",
+    [
+        {"scanner": "hamamatsu", "counterstain_strength": 1.5, "background_stain": 0.04},
+        {"scanner": "warm", "counterstain_strength": 0.5, "red_background_stain": 0.04},
+    ],
+    ids=str,
+)
+def test_real_cells_stained_in_place_are_found_once_and_the_rest_are_counted(real_fields, tmp_path, staining):
+    fields = real_fields("mendeley/NL_10", "mendeley/NL_36", "mendeley/LSIL_2", "mendeley/HSIL_2")
+    spec = cytotriage.SlideSpec(diameter_mm=3.5, ds_cells=60, single_stain_fraction=0.05, **staining)
+    truth = cytotriage.simulate(tmp_path / "s.ndpi", spec, real_fields=fields)
+    result = cytotriage.analyze(tmp_path / "s.ndpi")
+    found = len(match(truth.ds_cells, result.cells, spec.mpp))
+    assert (len(truth.ds_cells), result.reasons) == (60, ["too_few_cells"])
+    assert found >= 58
+    assert result.ds_cells - found <= 1
+    assert result.qc.squamous_cells == pytest.approx(truth.squamous_cells, rel=0.2)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from cytotriage.detection import tiling
+from cytotriage.detection import rays, tiling
 from cytotriage.detection.aggregate import merge_detections
 from cytotriage.detection.card import ModelCard
 from cytotriage.detection.geometry import BLOCK_PX, TILE_PX, Frame
@@ -92,6 +92,21 @@ def test_merging_leaves_one_of_each_nucleus_whatever_the_order(found, random):
     assert merged == merge_detections(random.sample(found * 2, 2 * len(found)), 9)
     assert all(math.dist(a[:2], b[:2]) >= 9 for index, a in enumerate(merged) for b in merged[:index])
     assert all(any(math.dist(a[:2], b[:2]) < 9 and b.dual >= a.dual for b in merged) for a in found)
+
+
+def test_a_detection_within_a_better_ones_nucleus_is_that_nucleus():
+    large = Detection(0, 0, 0, 0.9, 1, 1, 1, True, nucleus_radius_px=25)
+    inside, touching = (Detection(x, 0, 0, 0.8, 1, 1, 1, True, nucleus_radius_px=10) for x in (20, -35))
+    assert merge_detections([inside, touching, large], 9) == [large, touching]
+
+
+@given(st.floats(4, 20), st.floats(0, 0.7), st.floats(0, 7))
+def test_an_outline_gives_the_centre_and_size_of_a_nucleus_marked_off_centre(radius_px, off_share, angle):
+    centre = off_share * radius_px * np.exp(1j * angle)
+    along = (centre * rays.OUTLINE_DIRECTIONS.conj()).real
+    radii_px = along + np.sqrt(radius_px**2 - abs(centre) ** 2 + along**2)
+    nucleus = rays.outlined_nucleus(np.concatenate([np.zeros(rays.STAIN_OUTPUTS), np.log(radii_px)]))
+    assert nucleus == pytest.approx((centre.real, centre.imag, radius_px), abs=0.1)
 
 
 @given(arrays(bool, (48, 72), fill=st.booleans()))

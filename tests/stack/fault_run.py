@@ -49,7 +49,6 @@ def write_slide(folder, index, seed):
         cells=6500 if is_wide else rng.randint(150, 500),
         ds_cells=0 if index % 40 == 6 else rng.choice([0, 0, 1, 3, 12]),
         single_stain_fraction=0.01 if is_wide else 0.05,
-        mimic_pairs=0,
         planes=2 if index % 10 == 2 else 1,
         seed=rng.randrange(2**32),
         **{"barcode": accession, "label": f"{MARKER} of the label"} if suffix == ".ndpi" else {},

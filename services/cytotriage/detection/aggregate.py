@@ -96,16 +96,20 @@ def _merge_planes(tiles: Sequence[Detection]) -> list[Detection]:
 
 
 def merge_detections(detections: Sequence[Detection], radius_px: float) -> list[Detection]:
-    """One for each nucleus, best first, whatever the order given: its best score, on its sharpest plane."""
+    """One for each nucleus, best first, whatever the order given: its best score, on its sharpest plane.
+
+    Two are merged if the weaker lies within the radius of the stronger one's nucleus, or within `radius_px` of it.
+    """
+    square_px = max([radius_px, *(each.nucleus_radius_px for each in detections)])
     merged: list[Detection] = []
     by_square: dict[tuple[int, int], list[int]] = defaultdict(list)
     for detection in sorted(detections, key=lambda each: (-each.dual, each)):
-        column, row = int(detection.x // radius_px), int(detection.y // radius_px)
+        column, row = int(detection.x // square_px), int(detection.y // square_px)
         near = (
             index
             for square in product((column - 1, column, column + 1), (row - 1, row, row + 1))
             for index in by_square.get(square, ())
-            if math.dist(merged[index][:2], detection[:2]) < radius_px
+            if math.dist(merged[index][:2], detection[:2]) < max(radius_px, merged[index].nucleus_radius_px)
         )
         if (index := min(near, default=None)) is None:
             by_square[column, row].append(len(merged))

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from pathlib import Path
 
 from cytotriage.detection.card import CELL_NETWORK, ModelCard
@@ -13,11 +14,11 @@ from cytotriage.detection.geometry import MODEL_MPP
 from cytotriage.errors import Refusal, RefusedError
 
 SHIPPED_BUNDLE = Path(__file__).parent / "shipped_model"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CARD_FILE, DIGEST_FILE = "bundle.json", "bundle.sha256"
-FINDER = "finder"
-FLOAT, QUANTISED, WEIGHTS = ".onnx", ".int8.onnx", ".weights.h5"
-"""What follows a network's stem in its files' names."""
+FINDER, COUNTER, DYES = "finder", "counter", "dyes"
+FLOAT, QUANTISED, WEIGHTS, OUTLINES = ".onnx", ".int8.onnx", ".weights.h5", ".outlines.json"
+"""What follows a network's stem in its files' names. Only a cell network that gives outlines has the last."""
 # Those of format 1, which had no digest file.
 _FIRST_CARD_FIELDS = {"name", "trained_on", "validated_on", "threshold", "positive_at_cells", "colour_policy"}
 
@@ -44,6 +45,9 @@ class Bundle:
     def network_files(self, stem: str) -> dict[str, bytes]:
         return {name: content for name, content in self.contents.items() if name.startswith(f"{stem}.")}
 
+    def gives_outlines(self, stem: str) -> bool:
+        return stem + OUTLINES in self.contents
+
     @property
     def stems(self) -> list[str]:
         """Of the files of each of the card's networks."""
@@ -66,11 +70,17 @@ def load_bundle(folder: Path = SHIPPED_BUNDLE) -> Bundle:
     return read_bundle(lambda name: (folder / name).read_bytes(), str(folder))
 
 
+@cache
+def shipped_bundle() -> Bundle:
+    """Its networks check every slide, whichever bundle scores it."""
+    return load_bundle()
+
+
 def read_bundle(read_file: Callable[[str], bytes], place: str) -> Bundle:
     try:
         card_json = read_file(CARD_FILE)
         stored = json.loads(card_json)
-        if stored["format_version"] not in (1, FORMAT_VERSION):
+        if stored["format_version"] not in range(1, FORMAT_VERSION + 1):
             raise ValueError(f"it has format version {stored['format_version']}; upgrade cytotriage")
         is_first_format = stored["format_version"] == 1 and {*stored["card"]} <= _FIRST_CARD_FIELDS
         listed = {name: checksum for name, checksum in stored["sha256"].items() if Path(name).name == name}

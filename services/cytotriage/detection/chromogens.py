@@ -23,7 +23,7 @@ _RIM = np.pad(np.zeros((5, 5), bool), 1, constant_values=True)
 
 
 def measure(amounts: Floats) -> tuple[float, float, float, float, float]:
-    """The last five fields of a `Detection`, from the unmixed square around its nucleus, in blocks of about 3 µm."""
+    """The densities and hues of a `Detection`, from the unmixed square around its nucleus, in blocks of about 3 µm."""
     _, brown, red = cv2.split(cv2.resize(amounts, (7, 7), interpolation=cv2.INTER_AREA))
     densest = float(brown.max())
     hues = np.degrees(np.arctan2(red, brown))

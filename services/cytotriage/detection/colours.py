@@ -47,6 +47,10 @@ class SlideColours:
         """Amounts of counterstain, brown and red: what the networks take."""
         return cv2.transform(self.density(pixels), self._unmixing)
 
+    def darkness(self, pixels: Rgb) -> Floats:
+        """The mean density, as one channel: what the counter takes."""
+        return np.asarray(cv2.transform(self.density(pixels), np.full((1, 3), 1 / 3))[..., None])
+
 
 def measure_colours(patches: list[Rgb]) -> SlideColours:
     """From patches at about 2 µm/px that hold cells."""

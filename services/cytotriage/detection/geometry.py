@@ -19,8 +19,12 @@ FINDER_SHRINK = 2
 """The finder sees the slide this much smaller..."""
 FINDER_STRIDE_PX = 4
 """...and gives a value for each square of this many model pixels."""
+COUNTER_STRIDE_PX = 8
+"""The counter sees the same, and gives a value for each square of this many."""
 COARSE_PX = 4
 """Model pixels across one pixel of the level that is screened."""
+DYE_PATCH_PX = 64
+"""The dye network sees squares of this many pixels of that level."""
 BLOCK_PX = 16
 """The screen keeps or drops squares of this size."""
 MAP_PX = 64

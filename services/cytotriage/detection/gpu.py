@@ -63,7 +63,7 @@ def quick_network(bundle: Bundle, stem: str) -> Network:
 def load_model(bundle: Bundle, stem: str, precision: str = "float32") -> Any:
     """Built by this package's code, and given only the bundle's numbers."""
     keras = import_keras()
-    from cytotriage.detection.architectures import build
+    from cytotriage.detection import architectures
 
     if stem + WEIGHTS not in bundle.contents:
         cause = f"Model {bundle.card.name} is of the first format, which runs only on a CPU and cannot be trained on."
@@ -71,7 +71,12 @@ def load_model(bundle: Bundle, stem: str, precision: str = "float32") -> Any:
     with _BUILDING, tempfile.TemporaryDirectory() as folder:
         keras.config.set_dtype_policy(precision)
         try:
-            model = build(dict(zip(bundle.stems, bundle.card.networks, strict=True)).get(stem, CELL_NETWORK))
+            if not stem.startswith(CELL_NETWORK):
+                model = architectures.tile_network(bundle.card.networks[bundle.stems.index(stem)])
+            elif bundle.gives_outlines(stem):
+                model = architectures.cell_network()
+            else:
+                model = architectures.plain_cell_network()
         finally:
             keras.config.set_dtype_policy("float32")
         (path := Path(folder, stem + WEIGHTS)).write_bytes(bundle.contents[stem + WEIGHTS])

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from cytotriage.detection.colours import SlideColours
+from cytotriage.detection.counting import CountedTile
 from cytotriage.detection.geometry import MAP_PX, Frame
 from cytotriage.detection.result import ThickGroup
-from cytotriage.detection.scoring import CountedTile
 from cytotriage.detection.screen import Maps
 from cytotriage.images import Mask
 

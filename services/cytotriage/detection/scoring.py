@@ -1,6 +1,5 @@
 """Stage 2: finds the stained nuclei in windows, and scores the cell around each."""
 
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -8,24 +7,23 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from cytotriage.detection import chromogens, cpu, gpu
-from cytotriage.detection.bundle import FINDER, Bundle
+from cytotriage.detection import chromogens, cpu, gpu, rays
+from cytotriage.detection.bundle import COUNTER, FINDER, Bundle, shipped_bundle
 from cytotriage.detection.card import CELL_NETWORK
 from cytotriage.detection.colours import SlideColours
+from cytotriage.detection.counting import CountedTile, count_tile
 from cytotriage.detection.ensembles import FIRST_PASS_TOLERANCE, TileEnsemble, require_finite, sigmoid
-from cytotriage.detection.geometry import CROP_PX, FINDER_SHRINK, FINDER_STRIDE_PX, TILE_PX, symmetry
+from cytotriage.detection.focus import edge_sharpness
+from cytotriage.detection.geometry import CROP_PX, FINDER_STRIDE_PX, TILE_PX, symmetry
+from cytotriage.detection.heat_maps import HeatMapReader
 from cytotriage.detection.tiling import MARGIN_PX, Target, Window
 from cytotriage.images import Floats, Rgb
 
 # How far beyond a core a nucleus still belongs to it. A nucleus may show no chromogen beside cytoplasm that does, and
 # tiles overlap a little so that one on their border is not dropped by both.
 _CANDIDATE_SLACK_PX, _TILE_SLACK_PX = 16, FINDER_STRIDE_PX
-_FINDER_MARGIN_PX = 24
-_STAINED_NUCLEUS_HEAT = 0.2
-_EPITHELIAL_NUCLEUS_HEAT = 0.25
+_STAINED_NUCLEI = HeatMapReader(margin_px=24, stride_px=FINDER_STRIDE_PX, min_heat=0.2)
 _SURE_LOGIT = 3.0
-_MIN_PEAK_LOGITS = 1.0  # above its surroundings; a flat area of ink has no nuclei, however it scores
-_NEIGHBOURS, _SURROUNDINGS, _ACROSS_AN_EDGE = (np.ones((side, side), np.uint8) for side in (3, 7, 13))
 
 
 class Detection(NamedTuple):
@@ -48,12 +46,10 @@ class Detection(NamedTuple):
     """Degrees from the textbook's brown, at 0, to its red, at 90."""
     brown_around: float = 0.0
     """The density about 10 µm from that centre."""
-
-
-class CountedTile(NamedTuple):
-    target: Target
-    squamous_cells: int
-    sharpness: float
+    nucleus_radius_px: float = 0.0
+    """From its outline. 0 if that is not known."""
+    other_dye: float = 0.0
+    """The score for a colour that is neither the counterstain nor a chromogen."""
 
 
 @dataclass
@@ -80,6 +76,7 @@ class Scorer:
         back_end = gpu if device == "gpu" else cpu
         # Windows have many sizes, each of which a GPU would have to compile for.
         self._finder, self._crops_a_run = cpu.exact_network(bundle, FINDER), back_end.CROPS_A_RUN
+        self._counter = cpu.exact_network(shipped_bundle(), COUNTER)
         networks = [back_end.exact_network(bundle, stem) for stem in bundle.stems]
         self._cell_networks, self.tile_networks = networks, None
         if card.scores_tiles:
@@ -90,11 +87,15 @@ class Scorer:
             ]
             rescore_from = min(bundle.rescore_from or 1, card.threshold / 2, card.threshold - FIRST_PASS_TOLERANCE)
             self.tile_networks = TileEnsemble(networks, quick if len(quick) == len(networks) else [], rescore_from)
+        # Reads each cell's stains and outline. Bundles of format 1 or 2 give no outline, so the shipped network does.
+        self._outliner = self._cell_networks[0]
+        if not bundle.gives_outlines(CELL_NETWORK):
+            self._outliner = back_end.exact_network(shipped_bundle(), CELL_NETWORK)
 
     def load(self) -> None:
         """For a service, which is not ready until every network is."""
         of_tiles = [*self.tile_networks.exact, *self.tile_networks.quick] if self.tile_networks else []
-        for network in self._finder, *self._cell_networks, *of_tiles:
+        for network in self._finder, self._counter, self._outliner, *self._cell_networks, *of_tiles:
             if isinstance(network, cpu.OnnxNetwork):
                 network.session()
 
@@ -114,39 +115,42 @@ class Scorer:
     def find_cells(self, windows: Sequence[Window], colours: SlideColours, scores: Scores) -> None:
         nuclei: list[tuple[Window, float, float]] = []
         for window in windows:
-            trim = MARGIN_PX - _FINDER_MARGIN_PX
-            shrink = 1 / FINDER_SHRINK
-            small = cv2.resize(window.pixels[trim:-trim, trim:-trim], None, None, shrink, shrink, cv2.INTER_AREA)
-            stained, epithelial = cv2.split(require_finite(self._finder(colours.unmix(small)[None])[0]))
+            heat = self._finder(colours.unmix(_STAINED_NUCLEI.view(window))[None])
             is_tile = self.tile_networks or window.target.tiles_represented
             slack_px = _TILE_SLACK_PX if is_tile else _CANDIDATE_SLACK_PX
-            nuclei += [(window, x, y) for x, y in _peaks(stained, _STAINED_NUCLEUS_HEAT, slack_px)]
+            nuclei += [(window, x, y) for x, y in _STAINED_NUCLEI.peaks(heat, slack_px)]
             if window.target.tiles_represented:
-                cells = _peaks(epithelial, _EPITHELIAL_NUCLEUS_HEAT, 0)
-                scores.counted_tiles.append(CountedTile(window.target, len(cells), _focus(small, cells)))
+                scores.counted_tiles.append(count_tile(self._counter, window, colours))
         for start in range(0, len(nuclei), self._crops_a_run):
             scores.detections += self._score_cells(nuclei[start : start + self._crops_a_run], colours)
 
     def _score_cells(self, nuclei: Sequence[tuple[Window, float, float]], colours: SlideColours) -> list[Detection]:
         crops = np.stack([_crop(window.pixels, round(x), round(y)) for window, x, y in nuclei])
         stains = colours.unmix(crops.reshape(-1, CROP_PX, 3)).reshape(crops.shape)
-        chances = np.mean([_cell_chances(network, stains) for network in self._cell_networks], axis=0).tolist()
+        networks = dict.fromkeys([*self._cell_networks, self._outliner])
+        outputs = {network: _cell_outputs(network, stains) for network in networks}
+        duals = np.mean([sigmoid(outputs[network][:, 0]) for network in self._cell_networks], axis=0).tolist()
         middle = np.s_[CROP_PX // 2 - 24 : CROP_PX // 2 + 24]
         detections = []
-        for (window, x, y), crop, amounts, chance in zip(nuclei, crops, stains, chances, strict=True):
-            core, plane, is_candidate = window.target.core, window.target.plane, window.target.is_candidate
-            (dual, red, brown), sharpness = chance, edge_sharpness(crop[middle, middle])
-            place, measures = (core.x + x, core.y + y, plane), chromogens.measure(amounts[middle, middle])
-            detections.append(Detection(*place, dual, red, brown, sharpness, is_candidate, *measures))
+        for index, (window, x, y) in enumerate(nuclei):
+            target, seen = window.target, outputs[self._outliner][index]
+            _, red, brown, other_dye = sigmoid(seen[: rays.STAIN_OUTPUTS]).tolist()
+            # It has learnt the outlines of stained cells only.
+            nucleus = rays.outlined_nucleus(seen) if max(red, brown) > 0.5 else rays.Nucleus(0.0, 0.0, 0.0)
+            place = target.core.x + round(x) + nucleus.x_px, target.core.y + round(y) + nucleus.y_px, target.plane
+            judged = duals[index], red, brown, edge_sharpness(crops[index, middle, middle]), target.is_candidate
+            measures = chromogens.measure(stains[index, middle, middle])
+            detections.append(Detection(*place, *judged, *measures, nucleus.radius_px, other_dye))
         return detections
 
 
-def _cell_chances(network: cpu.Network, stains: Floats) -> Floats:
-    logits = require_finite(network(stains)).astype(float)
-    for index in np.flatnonzero(np.abs(logits[:, 0]) < _SURE_LOGIT):
+def _cell_outputs(network: cpu.Network, stains: Floats) -> Floats:
+    outputs = require_finite(network(stains)).astype(float)
+    for index in np.flatnonzero(np.abs(outputs[:, 0]) < _SURE_LOGIT):
         # The few doubtful cells are worth seeing from every side.
-        logits[index] = network(np.stack([symmetry(stains[index], way) for way in range(8)])).mean(axis=0)
-    return sigmoid(logits)
+        turned = network(np.stack([symmetry(stains[index], way) for way in range(8)]))
+        outputs[index, : rays.STAIN_OUTPUTS] = turned[:, : rays.STAIN_OUTPUTS].mean(axis=0)
+    return outputs
 
 
 def _scored_tile(target: Target, score: float, nuclei: Sequence[Detection]) -> Detection:
@@ -159,42 +163,6 @@ def _scored_tile(target: Target, score: float, nuclei: Sequence[Detection]) -> D
     return max(inside, key=lambda each: each.dual, default=centre)._replace(
         dual=score, is_candidate=target.is_candidate
     )
-
-
-def edge_sharpness(pixels: Rgb) -> float:
-    """The share of the strongest edge's contrast that falls within three pixels: near 1 when in focus."""
-    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-    step = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, _NEIGHBOURS).max()
-    return float(step / max(cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, _ACROSS_AN_EDGE).max(), 1))
-
-
-def _focus(finder_pixels: Rgb, nuclei: Sequence[tuple[float, float]]) -> float:
-    """Judged on nuclei where there are any: a scanner may have focused on the dust above them."""
-    reach = 9
-    sampled = nuclei[:: len(nuclei) // 8 + 1]
-    centres = [[round((at + _FINDER_MARGIN_PX) / FINDER_SHRINK) for at in nucleus] for nucleus in sampled]
-    around = [finder_pixels[y - reach : y + reach, x - reach : x + reach] for x, y in centres]
-    return statistics.median(map(edge_sharpness, [*filter(_is_stained, around)] or around or [finder_pixels]))
-
-
-def _is_stained(pixels: Rgb) -> bool:
-    """Whether the darkest point has its own colour. Dust is grey, but for what JPEG lends it of the colour around."""
-    darkest = pixels.reshape(-1, 3)[pixels.sum(axis=2).argmin()]
-    return bool(darkest.min() < 0.75 * darkest.max() and np.ptp(darkest) > np.ptp(cv2.mean(pixels)[:3]))
-
-
-def _peaks(logits: Floats, min_heat: float, slack_px: int) -> list[tuple[float, float]]:
-    """Local maxima within the core, in model pixels from its corner."""
-    margin = _FINDER_MARGIN_PX // FINDER_STRIDE_PX
-    edge = margin - slack_px // FINDER_STRIDE_PX
-    is_peak = (logits >= cv2.dilate(logits, _NEIGHBOURS)) & (logits > np.log(min_heat / (1 - min_heat)))
-    is_peak &= logits > cv2.erode(logits, _SURROUNDINGS) + _MIN_PEAK_LOGITS
-    peaks = []
-    for row, column in (np.argwhere(is_peak[edge:-edge, edge:-edge]) + edge).tolist():
-        around = cv2.moments(sigmoid(logits[row - 1 : row + 2, column - 1 : column + 2]) ** 2)
-        x, y = column - 1 + around["m10"] / around["m00"], row - 1 + around["m01"] / around["m00"]
-        peaks.append(((x - margin + 0.5) * FINDER_STRIDE_PX, (y - margin + 0.5) * FINDER_STRIDE_PX))
-    return peaks
 
 
 def _crop(pixels: Rgb, x: int, y: int) -> Rgb:

@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cache
 
 import cv2
 import numpy as np
 
+from cytotriage.detection import cpu
+from cytotriage.detection.bundle import DYES, shipped_bundle
 from cytotriage.detection.colours import SlideColours, glass_of, measure_colours
-from cytotriage.detection.geometry import COARSE_PX, Frame, coarse
-from cytotriage.images import Floats, Mask, Rgb
+from cytotriage.detection.ensembles import require_finite, sigmoid
+from cytotriage.detection.geometry import COARSE_PX, DYE_PATCH_PX, Frame, coarse
+from cytotriage.images import Rgb
 from cytotriage.slides.grid import divide_up
 from cytotriage.slides.slide import Box, Region, Slide
 
@@ -18,15 +22,13 @@ _MAX_PATCHES_A_READ = 512
 _MIN_CONTRAST = 25
 _DARKEST_GLASS = 55
 _MIN_CYTOPLASM_DENSITY = 0.03
-_INK_ROUGHNESS = 0.18
-_WIDEST_CELL_PX = 40
-# Wider than any nucleus, so red nuclei vanish under it and coloured cytoplasm does not.
-_SHEET = np.ones((9, 9), np.uint8)
+_FULL_SQUARE_SHARE = 0.15
+_MAX_OTHER_DYE_SHARE = 0.3
 
 
 class Preparation(StrEnum):
     DUAL_STAIN = "dual_stain"
-    """Nothing speaks against it."""
+    """Nearly all its cells carry one counterstain. Its stained cells must still show that it is a dual stain."""
     H_AND_E_OR_PAP = "h_and_e_or_pap"
     FLUORESCENCE = "fluorescence"
     BLANK = "blank"
@@ -47,7 +49,8 @@ def survey_slide(slide: Slide, frame: Frame) -> Survey:
     if not patches:
         return Survey(SlideColours(tuple(np.median(glass_colours, axis=0).tolist())), Preparation.BLANK)
     colours = measure_colours(patches)
-    preparation = Preparation.H_AND_E_OR_PAP if _has_cytoplasmic_dye(patches, colours) else Preparation.DUAL_STAIN
+    has_one_counterstain = other_dye_share(patches, colours) <= _MAX_OTHER_DYE_SHARE
+    preparation = Preparation.DUAL_STAIN if has_one_counterstain else Preparation.H_AND_E_OR_PAP
     return Survey(replace(colours, background_stain=_background_stain(patches, colours)), preparation)
 
 
@@ -88,36 +91,21 @@ def _scanned_part(region: Region) -> Rgb | None:
     return region.pixels[rows][:, columns] if scanned.any() else None
 
 
-def _has_cytoplasmic_dye(patches: list[Rgb], colours: SlideColours) -> bool:
-    """Eosin's pink or light green's teal, over whole cells and throughout the slide. A dual stain has neither."""
-    areas_px = []
-    for patch in patches:
-        red, green, blue = cv2.split(colours.density(patch))
-        dyed = (np.maximum(red, green) > 2 * _MIN_CYTOPLASM_DENSITY) & (np.maximum(red, green) < 0.85)  # not ink
-        pink = dyed & (green > 1.9 * red) & (blue < 0.8 * green)
-        teal = dyed & (red > 1.5 * green) & (blue > 0.8 * green)
-        areas_px.append((np.count_nonzero(dyed), _cytoplasm_px(pink, green), _cytoplasm_px(teal, red)))
-    dyed_px, pink_px, teal_px = np.array(areas_px).T
-    return any(
-        np.mean(area_px > 0) >= 0.1 and area_px.sum() > share * dyed_px.sum()
-        for area_px, share in ((pink_px, 0.01), (teal_px, 0.15))
-    )
+def other_dye_share(patches: list[Rgb], colours: SlideColours) -> float:
+    """The share of the material that carries a dye other than the counterstain and the two chromogens."""
+    stains = np.zeros((len(patches), _PATCH_PX, _PATCH_PX, 3), np.float32)
+    for whole, patch in zip(stains, patches, strict=True):
+        whole[: patch.shape[0], : patch.shape[1]] = colours.unmix(patch)
+    across = _PATCH_PX // DYE_PATCH_PX
+    squares = np.concatenate([part for rows in np.split(stains, across, 1) for part in np.split(rows, across, 2)])
+    # A square counts by how much it holds, up to a limit, so that one thick group or pen mark cannot decide.
+    weights = (squares.sum(axis=3) > 2 * _MIN_CYTOPLASM_DENSITY).mean(axis=(1, 2)).clip(1e-6, _FULL_SQUARE_SHARE)
+    return float(np.average(sigmoid(require_finite(_dye_network()(squares))[:, 0]), weights=weights))
 
 
-def _cytoplasm_px(coloured: Mask, density: Floats) -> int:
-    """The area of coloured sheets, less those that are ink: smooth, and leaving the patch wider than a cell."""
-    sheets = cv2.morphologyEx(coloured.view(np.uint8), cv2.MORPH_OPEN, _SHEET, borderValue=(0,))
-    if not sheets.any():
-        return 0
-    count, labels = cv2.connectedComponents(sheets)
-    border_px = np.bincount(np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]]), minlength=count)
-    inner = cv2.erode(sheets, np.ones((5, 5), np.uint8)) > 0
-    area_px = 0
-    for label in range(1, count):
-        values = density[inner & (labels == label)]
-        if border_px[label] < _WIDEST_CELL_PX or values.std() > _INK_ROUGHNESS * values.mean():
-            area_px += int(np.count_nonzero(labels == label))
-    return area_px
+@cache
+def _dye_network() -> cpu.Network:
+    return cpu.exact_network(shipped_bundle(), DYES)
 
 
 def _background_stain(patches: list[Rgb], colours: SlideColours) -> float:

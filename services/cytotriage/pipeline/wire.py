@@ -11,7 +11,8 @@ from google.protobuf.message import Message
 from cytotriage.cloud.store import changed
 from cytotriage.detection.analysis import Options
 from cytotriage.detection.colours import SlideColours
-from cytotriage.detection.scoring import CountedTile, Detection, Scores
+from cytotriage.detection.counting import CountedTile
+from cytotriage.detection.scoring import Detection, Scores
 from cytotriage.detection.screen import Maps
 from cytotriage.detection.survey import Preparation, Survey
 from cytotriage.detection.tiling import BandPlan, Target, Window

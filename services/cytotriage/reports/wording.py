@@ -29,6 +29,8 @@ def findings(result: SlideResult) -> str:
 def notes(result: SlideResult) -> list[str]:
     """The faults, then whatever else a reviewer must know."""
     lines = [f"{reason}: {explain(reason, result.qc)}" for reason in result.reasons]
+    if Reason.STAIN_UNVERIFIED in result.reasons:
+        lines.append(f"{counted(result.qc.brown_cells, 'brown cell')} and {result.qc.red_nuclei:,} with a red nucleus")
     if result.control:
         lines.append(f"the control slide {control_findings(result.control)}")
     if result.model.unlocked:
@@ -76,8 +78,8 @@ def explain(reason: Reason, qc: Quality) -> str:
         case Reason.BACKGROUND_STAIN:
             return f"ordinary cells carry chromogen (density {qc.background_stain:.2f}), which hides weak p16"
         case Reason.STAIN_UNVERIFIED:
-            seen = f"{counted(qc.brown_cells, 'brown cell')} and {qc.red_nuclei:,} with a red nucleus"
-            return f"{seen}, so a stain may have failed"
+            # No counts: a blinded reader sees this text.
+            return "its cells do not show both stains, so a stain may have failed, or it may be the wrong slide"
         case Reason.CONTROL_FAILED:
             return "the control of its staining run failed, so dual-stained cells may not show"
         case Reason.PIXEL_SIZE_DISPUTED:

@@ -15,12 +15,12 @@ from cytotriage.detection.tiling import MARGIN_PX, Target, Window
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.images import Floats, Rgb
 from cytotriage.slides.grid import divide_up
-from cytotriage.slides.simulator.cells import ShapeLibrary
 from cytotriage.slides.slide import Box, Progress
 from cytotriage.training.augmentation import rescanned, turned_crop
 from cytotriage.training.examples import Example
-from cytotriage.training.fit import cell_labels, cell_loss
-from cytotriage.training.scenes import make_scene
+from cytotriage.training.fit import cell_loss
+from cytotriage.training.material import Material
+from cytotriage.training.targets import cell_scene, cell_target, stain_target
 
 _JITTER_PX = 2
 _DRAWN_SHARE = 0.25
@@ -32,8 +32,8 @@ _MIN_STEPS = 40  # so that an epoch over a few hundred cells is worth checking
 class _Cell(NamedTuple):
     pixels: Rgb
     colours: SlideColours
-    target: tuple[float, ...]
-    """As `cell_labels` gives."""
+    target: Floats
+    """As `stain_target` gives."""
 
 
 class CellLessons:
@@ -55,16 +55,17 @@ class CellLessons:
             progress(done / len(examples))
             by_example.append(self._cells(example, example.colours or colours[example.patient]))
         cells = [cell for found in by_example[: len(training)] for cell in found]
-        self._by_label = [[cell for cell in cells if cell.target[0] == label] for label in (0, 1)]
+        self._by_label = [[cell for cell in cells if cell.target[0, 0] == label] for label in (0, 1)]
         self._held_out = [cell for found in by_example[len(training) :] for cell in found]
-        self.held_out_labels = np.array([cell.target[0] == 1 for cell in self._held_out])
+        self.held_out_labels = np.array([cell.target[0, 0] == 1 for cell in self._held_out])
         if not all(self._by_label) or len({*self.held_out_labels}) < 2:
             cause = "Too few of the pictures show a stained cell to fine-tune on. Are they at 0.46 µm/px? See --mpp."
             raise RefusedError(Refusal.BAD_INPUT, cause)
         rng = np.random.default_rng(seed)
         scenes = min(_DRAWN_SCENES_A_CELL * len(cells), _MAX_DRAWN_SCENES)
-        library = ShapeLibrary.build(rng, drawn=divide_up(scenes, 8))
-        self._drawn = [make_scene(library, (), rng, side_px=CROP_PX, centred=True) for _ in range(scenes)]
+        material = Material.build(divide_up(scenes, 8), rng)
+        drawn = (cell_scene(material, rng) for _ in range(scenes))
+        self._drawn = [_Cell(scene.pixels, scene.colours, cell_target(scene)) for scene in drawn]
         self._batch_size, self.steps = batch_size, max(_MIN_STEPS, divide_up(2 * len(cells), batch_size))
         self.notes = [
             f"The finder, which is not trained here, proposes no nucleus in {self._unproposed:,} of the positive "
@@ -77,15 +78,13 @@ class CellLessons:
             stains, targets = [], []
             for slot in range(self._batch_size):
                 if slot >= (1 - _DRAWN_SHARE) * self._batch_size:
-                    scene = self._drawn[rng.integers(len(self._drawn))]
-                    stains.append(scene.stains(int(rng.integers(8))))
-                    targets.append(cell_labels(scene))
+                    cell = self._drawn[rng.integers(len(self._drawn))]
+                    pixels = cell.pixels  # not turned, since its outline is part of the target
                 else:
                     cell = (cells := self._by_label[slot % 2])[rng.integers(len(cells))]
-                    stains.append(
-                        cell.colours.unmix(rescanned(turned_crop(cell.pixels, CROP_PX, rng), rng, cell.colours.glass))
-                    )
-                    targets.append(cell.target)
+                    pixels = rescanned(turned_crop(cell.pixels, CROP_PX, rng), rng, cell.colours.glass)
+                stains.append(cell.colours.unmix(pixels))
+                targets.append(cell.target)
             yield np.stack(stains), np.array(targets, np.float32)
 
     def held_out_inputs(self) -> Iterator[Floats]:
@@ -120,13 +119,13 @@ class CellLessons:
         ]
 
 
-def _target(nucleus: Detection, is_positive: bool) -> tuple[float, ...]:
+def _target(nucleus: Detection, is_positive: bool) -> Floats:
     """Nobody said which stains a rejected cell has. The starting model's opinion stands, unless it saw both."""
     if is_positive:
-        return 1, 1, 1, 1, 0.4, 0.4
+        return stain_target(dual=1, red=1, brown=1, other_dye=0)
     if min(nucleus.red, nucleus.brown) < 0.5:
-        return 0, nucleus.red, nucleus.brown, 1, 0.4, 0.4
-    return 0, 0, 0, 1, 0, 0
+        return stain_target(dual=0, red=nucleus.red, brown=nucleus.brown, other_dye=nucleus.other_dye)
+    return stain_target(dual=0, red=None, brown=None, other_dye=None)
 
 
 def _patients_colours(examples: Sequence[Example]) -> dict[str, SlideColours]:

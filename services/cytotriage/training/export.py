@@ -1,11 +1,14 @@
 """From a trained Keras model to a bundle's files."""
 
+import json
 import tempfile
 from pathlib import Path
 
 import keras
 
-from cytotriage.detection.bundle import FLOAT, WEIGHTS
+from cytotriage.detection.architectures import RAY_NETWORK
+from cytotriage.detection.bundle import FLOAT, OUTLINES, WEIGHTS
+from cytotriage.detection.rays import OUTLINE_RAYS
 
 
 def network_files(model: keras.Model, stem: str) -> dict[str, bytes]:
@@ -14,4 +17,7 @@ def network_files(model: keras.Model, stem: str) -> dict[str, bytes]:
     with tempfile.TemporaryDirectory() as folder:
         bare.export(Path(folder, stem + FLOAT), format="onnx", verbose=False, input_signature=signature)
         bare.save_weights(Path(folder, stem + WEIGHTS))
-        return {name: Path(folder, name).read_bytes() for name in (stem + FLOAT, stem + WEIGHTS)}
+        files = {name: Path(folder, name).read_bytes() for name in (stem + FLOAT, stem + WEIGHTS)}
+    if any(layer.name == RAY_NETWORK for layer in model.layers):
+        files[stem + OUTLINES] = json.dumps({"rays": OUTLINE_RAYS}).encode()
+    return files

@@ -24,7 +24,10 @@ class Response:
     @classmethod
     def random(cls, rng: np.random.Generator, spread: float) -> Self:
         flare = rng.uniform(-0.03, 0.07) + rng.normal(0, 0.015, 3) + np.array([0, 0, rng.uniform(0, 0.04)])
-        return cls(spread * rng.normal(0, 0.06, 3), spread * flare, 1 + spread * rng.uniform(-0.15, 0.25))
+        lifted_black = rng.uniform(0, 0.15) if rng.random() < 0.2 else 0  # some scanners show nothing under level 35
+        return cls(
+            spread * rng.normal(0, 0.06, 3), spread * flare + lifted_black, 1 + spread * rng.uniform(-0.15, 0.25)
+        )
 
     def light(self, density: Floats) -> Floats:
         """The share of light that the camera reports for each pixel."""
@@ -51,7 +54,7 @@ def through_lens(light: Floats, blur_px: float, rng: np.random.Generator) -> Flo
     return cv2.merge(channels)
 
 
-def scanned(light: Floats, rng: np.random.Generator) -> bytes:
+def scanned(light: Floats, rng: np.random.Generator) -> Rgb:
     """A scanner's resolution, sharpening, noise and compression, for a square of levels up to 255."""
     size = light.shape[:2]
     if rng.random() < 0.08:
@@ -62,4 +65,5 @@ def scanned(light: Floats, rng: np.random.Generator) -> bytes:
     light = light + (rng.random(light.shape, np.float32) - 0.5) * np.float32(rng.uniform(0, 3.5) ** 2)
     pixels: Rgb = np.clip(light + 0.5, 0, 255).astype(np.uint8)
     subsampling = "444" if rng.random() < 0.6 else "420"
-    return bytes(simplejpeg.encode_jpeg(pixels, int(rng.triangular(55, 85, 98)), colorsubsampling=subsampling))
+    jpeg = simplejpeg.encode_jpeg(pixels, int(rng.triangular(55, 85, 98)), colorsubsampling=subsampling)
+    return np.asarray(simplejpeg.decode_jpeg(jpeg))

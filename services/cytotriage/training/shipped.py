@@ -1,142 +1,166 @@
-"""Makes the shipped bundle from drawn cells and folders of real ones."""
+"""Makes the shipped bundle from a seed: first the examples for each network, and then the networks."""
 
+import hashlib
+import json
 import logging
 import math
 import multiprocessing
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import cv2
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from cytotriage.detection.bundle import FINDER, require_replaceable, seal_bundle, write_bundle
+from cytotriage.detection.bundle import COUNTER, DYES, FINDER, require_replaceable, seal_bundle, write_bundle
 from cytotriage.detection.card import CELL_NETWORK, ModelCard
-from cytotriage.detection.geometry import CROP_PX
 from cytotriage.detection.gpu import import_keras
+from cytotriage.images import Floats
 from cytotriage.slides.grid import divide_up
-from cytotriage.slides.simulator.cells import Kind, ShapeLibrary
-from cytotriage.slides.simulator.real_cells import Photograph, cut_cells, read_photographs
+from cytotriage.slides.simulator.real_fields import Field
 from cytotriage.slides.simulator.shapes import Shape
-from cytotriage.training.scenes import Scene, make_scene
-from cytotriage.training.subjects import SUBJECT_SHARES
+from cytotriage.training import targets
+from cytotriage.training.material import Material
 
 log = logging.getLogger(__name__)
 
-_SCENES_A_JOB = 250
-_FINDER_SCENE_PX = 160
-_DRAWN_CELLS = 7000
-_VALIDATION_SCENES = 8_000
-_THRESHOLD = 0.65
+LOG_FILE = "training.log"
+_EXAMPLES_A_FILE = 500
+_DRAWN_CELLS = 5000
+_THRESHOLD = 0.5
 
 
-class _Round(NamedTuple):
-    scenes: int
+@dataclass(frozen=True)
+class _Plan:
+    example: Callable[[Material, np.random.Generator], tuple[Floats, Floats]]
+    examples: int
     steps: int
+    batch_size: int
     learning_rate: float
 
 
-# Each later round brings fresh scenes, once the earlier ones are nearly learnt.
-_FINDER_ROUNDS = (_Round(30_000, 4_500, 8e-3), _Round(15_000, 2_000, 4e-3))
-_CELL_ROUNDS = (_Round(300_000, 21_000, 3e-3), _Round(90_000, 5_000, 7e-4), _Round(30_000, 1_300, 2e-4))
+_PLANS = {
+    DYES: _Plan(targets.dye_example, 30_000, 5_000, 64, 4e-3),
+    COUNTER: _Plan(targets.counter_example, 40_000, 10_000, 32, 6e-3),
+    FINDER: _Plan(targets.finder_example, 80_000, 16_000, 32, 8e-3),
+    CELL_NETWORK: _Plan(targets.cell_example, 680_000, 22_000, 256, 3e-3),
+}
 
 
-def train_shipped_model(
-    cell_folders: Sequence[Path], out: Path, *, credit: str | None = None, effort: float = 1.0, seed: int = 0
-) -> None:
-    def scaled(count: int) -> int:
-        return math.ceil(count * effort)
+@dataclass(frozen=True)
+class Pretraining:
+    cells: Sequence[Shape]
+    fields: Sequence[Field]
+    credit: str
+    """Whose images those are."""
+    effort: float = 1.0
+    seed: int = 0
+    bfloat16: bool = False
 
+    def scaled(self, count: int) -> int:
+        return math.ceil(count * self.effort)
+
+    @property
+    def description(self) -> str:
+        sources = hashlib.sha256(json.dumps([(each.source, len(each.cells)) for each in self.fields]).encode())
+        real = f"{len(self.cells)} cut-out cells and {len(self.fields)} fields ({sources.hexdigest()[:12]})"
+        return f"seed {self.seed}, effort {self.effort}, {'bfloat16' if self.bfloat16 else 'float32'}, {real}"
+
+
+def train_shipped_model(pretraining: Pretraining, out: Path, work: Path) -> None:
+    """`work` keeps the examples and checkpoints, from which the same call goes on."""
     require_replaceable(out, even_if_locked=True)
-    cv2.setNumThreads(1)  # the work is spread over processes instead
-    rng = np.random.default_rng(seed)
-    photographs = [photograph for folder in cell_folders for photograph in read_photographs(folder)]
-    # Split by photograph, so that no validation cell shares a field with a training cell.
-    training = _Source.build([p for i, p in enumerate(photographs) if i % 10], scaled(_DRAWN_CELLS), rng)
-    validation = _Source.build(photographs[::10], scaled(_DRAWN_CELLS // 10), rng)
-    cell_scenes = [training.scenes(scaled(each.scenes), CROP_PX, rng) for each in _CELL_ROUNDS]
-    finder_scenes = [training.scenes(scaled(each.scenes), _FINDER_SCENE_PX, rng) for each in _FINDER_ROUNDS]
-    validation_scenes = validation.scenes(scaled(_VALIDATION_SCENES), CROP_PX, rng)
+    work /= hashlib.sha256(pretraining.description.encode()).hexdigest()[:12]
+    files = _write_examples(pretraining, work)
 
     keras = import_keras()  # only now, since TensorFlow does not survive a fork
     from cytotriage.detection import architectures
     from cytotriage.training import export, fit
 
-    fit.use_cores_for_towers()
-    keras.utils.set_random_seed(seed)
-    finder, cell_network = architectures.finder(), architectures.cell_network()
-    for scenes, each in zip(finder_scenes, _FINDER_ROUNDS, strict=True):
-        fit.fit_finder(finder, scenes, scaled(each.steps), each.learning_rate, rng)
-    weights_by_round = []
-    for scenes, each in zip(cell_scenes, _CELL_ROUNDS, strict=True):
-        fit.fit_cell_network(cell_network, scenes, scaled(each.steps), each.learning_rate, rng)
-        weights_by_round.append(cell_network.get_weights())
-    # Each round is overconfident about different oddities, and their mean about few.
-    cell_network.set_weights([np.mean(layer, axis=0) for layer in zip(*weights_by_round, strict=True)])
-    contents = export.network_files(finder, FINDER) | export.network_files(cell_network, CELL_NETWORK)
-
-    called = fit.score_scenes(cell_network, validation_scenes) >= _THRESHOLD
-    for subject in SUBJECT_SHARES:
-        calls = [call for call, scene in zip(called, validation_scenes, strict=True) if scene.subject == subject]
-        log.info("validation, %s: %d of %d called dual-stained", subject, sum(calls), len(calls))
-    right = np.mean(called == [scene.kind is Kind.DUAL for scene in validation_scenes])
-    log.info("validation: %.1f%% right", 100 * right)
-    real = f", and real Pap-stained cells re-stained by computer ({credit or ', '.join(f.name for f in cell_folders)})"
+    fit.give_each_part_a_core()
+    networks = {
+        DYES: (architectures.dye_network, fit.TELLING_DYES),
+        COUNTER: (architectures.counter, fit.COUNTING),
+        FINDER: (architectures.finder, fit.FINDING),
+        CELL_NETWORK: (architectures.cell_network, fit.JUDGING_CELLS),
+    }
+    contents: dict[str, bytes] = {}
+    lines = [pretraining.description]
+    for name, plan in _PLANS.items():
+        build, objective = networks[name]
+        keras.utils.set_random_seed(pretraining.seed)
+        keras.config.set_dtype_policy("mixed_bfloat16" if pretraining.bfloat16 else "float32")
+        trained = build()
+        keras.config.set_dtype_policy("float32")
+        lines += fit.fit(
+            trained.get_layer(architectures.RAY_NETWORK) if name == CELL_NETWORK else trained,
+            objective,
+            _read_examples(files[name]),
+            work / name / "checkpoint.npz",
+            steps=pretraining.scaled(plan.steps),
+            batch_size=plan.batch_size,
+            learning_rate=plan.learning_rate,
+            seed=pretraining.seed,
+        )
+        (model := build()).set_weights(trained.get_weights())
+        contents |= export.network_files(model, name)
+    contents[LOG_FILE] = "".join(f"{line}\n" for line in lines).encode()
+    real = f", and real cells and fields re-stained by computer ({pretraining.credit})"
     card = ModelCard(
         name="restained-cells",
-        trained_on=f"Drawn cells{real if photographs else ''}. No real dual-stain slide.",
-        validated_on="Simulated images only. Its accuracy on real dual-stain slides is unknown.",
+        trained_on=f"Drawn cells{real * bool(pretraining.cells or pretraining.fields)}. No real dual-stain slide.",
+        validated_on="Simulated dual stains only. Its accuracy on real dual-stain slides is unknown.",
         threshold=_THRESHOLD,
         positive_at_cells=1,
     )
     write_bundle(seal_bundle(card, contents), out, even_if_locked=True)
 
 
-@dataclass(frozen=True)
-class _Source:
-    library: ShapeLibrary
-    photographs: Sequence[Photograph]
-
-    @classmethod
-    def build(cls, photographs: Sequence[Photograph], drawn_cells: int, rng: np.random.Generator) -> "_Source":
-        real = [cell for photograph in photographs for cell in cut_cells(photograph, rng)]
-        log.info("%d real cells from %d photographs, and %d drawn ones", len(real), len(photographs), drawn_cells)
-        drawn = ShapeLibrary.build(rng, drawn=drawn_cells)
-        return cls(replace(drawn, epithelial=[_varied(cell, rng) for cell in (*real, *drawn.epithelial)]), photographs)
-
-    def scenes(self, count: int, side_px: int, rng: np.random.Generator) -> list[Scene]:
-        jobs = [(int(seed), side_px) for seed in rng.integers(2**62, size=divide_up(count, _SCENES_A_JOB))]
-        scenes: list[Scene] = []
-        with multiprocessing.get_context("fork").Pool(initializer=_adopt, initargs=(self,)) as pool:
-            for made in pool.imap(_make_scenes, jobs):
-                scenes += made
-                if len(scenes) % 20_000 == 0:
-                    log.info("%d of %d scenes", len(scenes), count)
-        return scenes
+def _write_examples(pretraining: Pretraining, work: Path) -> dict[str, list[Path]]:
+    """Each file has its own seed, so it does not matter which process makes it, or when."""
+    files, jobs = {}, []
+    for number, (name, plan) in enumerate(_PLANS.items()):
+        (work / name).mkdir(parents=True, exist_ok=True)
+        count = divide_up(pretraining.scaled(plan.examples), _EXAMPLES_A_FILE)
+        files[name] = [work / name / f"examples-{index}.npz" for index in range(count)]
+        seeds = ([pretraining.seed, number, index] for index in range(count))
+        jobs += [(name, path, seed) for path, seed in zip(files[name], seeds, strict=True) if not path.exists()]
+    if jobs:
+        cv2.setNumThreads(1)  # the work is spread over processes instead
+        rng, drawn_cells = np.random.default_rng(pretraining.seed), pretraining.scaled(_DRAWN_CELLS)
+        material = Material.build(drawn_cells, rng, pretraining.cells, pretraining.fields)
+        with threadpool_limits(1), multiprocessing.get_context("fork").Pool(None, _init_worker, (material,)) as pool:
+            for done, _ in enumerate(pool.imap_unordered(_write_file, jobs), start=1):
+                if done % 40 == 0:
+                    log.info("%d of %d examples", done * _EXAMPLES_A_FILE, len(jobs) * _EXAMPLES_A_FILE)
+    return files
 
 
-def _varied(cell: Shape, rng: np.random.Generator) -> Shape:
-    """Most of these cells are normal and roundish. Abnormal nuclei are larger, and columnar cells are long."""
-    size = rng.uniform(0.9, 1.7) if cell.diameter_um < 25 and cell.nucleus_diameter_um < 10 else 1
-    stretch = rng.uniform(1, 2.1) if cell.diameter_um < 35 and rng.random() < 0.35 else 1
-    if cell.diameter_um < 18 and rng.random() < 0.08:  # seen edge-on
-        return cell.stretched(rng.uniform(1.3, 2.4), rng.uniform(0.2, 0.4))
-    return cell.stretched(size * stretch, size / stretch)
+def _read_examples(paths: Sequence[Path]) -> tuple[Floats, Floats]:
+    """Straight into their place, since the cell network's fill much of the memory."""
+    arrays: dict[str, Floats] = {}
+    for index, path in enumerate(paths):
+        with np.load(path) as file:
+            for name, values in file.items():
+                if name not in arrays:
+                    arrays[name] = np.empty((len(paths) * len(values), *values.shape[1:]), values.dtype)
+                arrays[name][index * len(values) : (index + 1) * len(values)] = values
+    return arrays["inputs"], arrays["targets"]
 
 
-_worker_source: _Source
+_worker_material: Material
 
 
-def _adopt(source: _Source) -> None:
-    global _worker_source
-    _worker_source = source
+def _init_worker(material: Material) -> None:
+    global _worker_material
+    _worker_material = material
 
 
-def _make_scenes(job: tuple[int, int]) -> list[Scene]:
-    seed, side_px = job
-    rng, source = np.random.default_rng(seed), _worker_source
-    return [
-        make_scene(source.library, source.photographs, rng, side_px=side_px, centred=side_px == CROP_PX)
-        for _ in range(_SCENES_A_JOB)
-    ]
+def _write_file(job: tuple[str, Path, list[int]]) -> None:
+    name, path, seed = job
+    rng = np.random.default_rng(seed)
+    inputs, wanted = zip(*(_PLANS[name].example(_worker_material, rng) for _ in range(_EXAMPLES_A_FILE)), strict=True)
+    partial = path.with_suffix(".partial.npz")
+    np.savez(partial, inputs=np.array(inputs, np.float16), targets=np.array(wanted, np.float16))
+    partial.replace(path)

@@ -22,53 +22,63 @@ from cytotriage.slides.simulator.shapes import Shape, draw_scant
 
 # Weighted towards the cases that are easy to get wrong.
 SUBJECT_SHARES = {
-    "dual": 0.15,
-    "dual_cluster": 0.10,
-    "scant_dual": 0.06,
-    "scant_red": 0.03,
-    "mimic": 0.12,
-    "red_only": 0.07,
-    "red_cluster": 0.03,
-    "brown_only": 0.08,
-    "brown_cluster": 0.025,
-    "brown_beside_red": 0.02,
-    "stained_neutrophil": 0.03,
-    "neutrophil_clump": 0.025,
-    "unstained": 0.02,
-    "brown_nucleus": 0.02,
-    "dab_tissue": 0.085,
-    "dual_in_tissue": 0.01,
-    "floater": 0.04,
-    "pink_cell": 0.025,
-    "dust": 0.01,
-    "pile": 0.01,
-    "pap": 0.04,
+    "dual": 13,
+    "dual_cluster": 12,
+    "scant_dual": 8,
+    "scant_red": 3,
+    "mimic": 16,
+    "red_only": 4,
+    "red_cluster": 2,
+    "red_beside_debris": 2,
+    "dual_beside_debris": 1,
+    "brown_only": 5,
+    "brown_cluster": 2.5,
+    "brown_beside_red": 1.5,
+    "nucleus_under_dual": 3,
+    "stained_neutrophil": 3,
+    "neutrophil_clump": 1.5,
+    "unstained": 1.5,
+    "brown_nucleus": 1.5,
+    "dab_tissue": 5,
+    "dual_in_tissue": 1,
+    "reversed": 3,
+    "red_blood_cell": 1.5,
+    "floater": 2.5,
+    "pink_cell": 1.5,
+    "dust": 1,
+    "dirt": 3,
+    "pile": 1,
 }
+# Real DAB loses its hue as it gets dense: from 0.45 0.60 0.66 in R, G and B to 0.48 0.64 0.59, which is nearly black.
+_DENSE_BROWN, _DENSE_BROWN_TINT = 2.0, np.array([[0.3], [0.08], [-0.15]])
 
 
 @dataclass(frozen=True)
 class SubjectMaker(CellMaker):
-    counterstain: float
-    """The strength of the haematoxylin."""
-
     def amounts(self, kind: Kind) -> Floats:
         amounts, rng = super().amounts(kind), self.rng
-        amounts[HAEMATOXYLIN] *= self.counterstain * np.exp(rng.normal(0, 0.18, 2))
+        amounts[HAEMATOXYLIN] *= np.exp(rng.normal(0, 0.18, 2))
         if kind.has_red and rng.random() < 0.25:
             amounts[HAEMATOXYLIN, NUCLEUS] *= rng.uniform(0, 2)
         if kind.has_brown and rng.random() < 0.35:
             amounts[BROWN, NUCLEUS] = amounts[BROWN, CYTOPLASM] * max(0, rng.uniform(-0.5, 1.5 if kind.has_red else 3))
             amounts[HAEMATOXYLIN] *= rng.uniform(0.2, 1)
+        if kind.has_brown and rng.random() < 0.1:
+            amounts[BROWN, CYTOPLASM] = rng.uniform(0.8, _DENSE_BROWN)
+        if kind is Kind.DUAL:  # or nobody could see that its nucleus is red
+            amounts[BROWN, NUCLEUS] = min(amounts[BROWN, NUCLEUS], 1.5 * amounts[RED, NUCLEUS], 1.2)
         if kind.has_red and rng.random() < 0.2:
             amounts[RED, CYTOPLASM] = amounts[RED, NUCLEUS] * rng.uniform(0, 0.1)  # Fast Red bleeds
         if kind.has_red:
-            amounts[RED] *= np.exp(rng.uniform(-0.15, 0.3))
+            amounts[RED] = np.minimum(amounts[RED] * np.exp(rng.uniform(-0.15, 0.3)), 2.2)
         if not kind.has_red and not kind.has_brown and rng.random() < 0.25:
             amounts[HAEMATOXYLIN, NUCLEUS] *= rng.uniform(1, 3)  # pyknotic
         return amounts
 
     def cell(self, kind: Kind, shape: Shape | None = None) -> Cell:
-        return replace(super().cell(kind, shape), tint=self.rng.normal(1, (0.03, 0.02), (3, 2)))
+        cell = super().cell(kind, shape)
+        dense_share = self.rng.random() * cell.amounts[BROWN] / np.maximum(cell.amounts.sum(axis=0), _DENSE_BROWN)
+        return replace(cell, tint=self.rng.normal(1, (0.03, 0.02), (3, 2)) + _DENSE_BROWN_TINT * dense_share)
 
     def subject(self, name: str) -> list[Cell]:
         """The first cell is the one that is judged, and lies at the origin."""
@@ -86,6 +96,14 @@ class SubjectMaker(CellMaker):
                 return self._mixed(Kind.BROWN_ONLY, Kind.DUAL if rng.random() < 0.5 else Kind.UNSTAINED, 0.6)
             case "mimic":
                 return self.mimic(depth=rng.uniform(-1.3, 2) if rng.random() < 0.85 else rng.uniform(2, 6))
+            case "red_beside_debris" | "dual_beside_debris":
+                return self._beside_debris(Kind.RED_ONLY if name == "red_beside_debris" else Kind.DUAL)
+            case "nucleus_under_dual":
+                return self._under_dual()
+            case "reversed":
+                return self._reversed()
+            case "red_blood_cell":
+                return self._scattered([self._red_blood_cell() for _ in range(rng.geometric(0.3))], 6)
             case "brown_beside_red":
                 return _centred_on(self.mimic(depth=rng.uniform(-1, 5)), 1)
             case "neutrophil_clump":
@@ -101,6 +119,8 @@ class SubjectMaker(CellMaker):
                 return self._among_nuclei(self.cell(Kind.DUAL, self.pick(self.library.small)))
             case "floater":
                 return self._floater()
+            case "dirt":
+                return self._dirt()
             case "dust":
                 return self._scattered([self._speck() for _ in range(rng.integers(1, 25))], 0.9)
             case "pink_cell":  # as eosin or a red precipitate gives
@@ -118,6 +138,40 @@ class SubjectMaker(CellMaker):
             cells.append(beneath.moved(rng.uniform(0.2, 0.5) * beneath.shape.diameter_um * random_direction(rng)))
         return cells
 
+    def _beside_debris(self, kind: Kind) -> list[Cell]:
+        """Neutrophils and red blood cells have enzymes of their own that develop DAB."""
+        cells = [self.cell(kind)]
+        for _ in range(self.rng.geometric(0.6)):
+            other = self.cell(Kind.STAINED_NEUTROPHIL) if self.rng.random() < 0.6 else self._red_blood_cell()
+            touching_um = (cells[0].shape.nucleus_diameter_um + other.shape.diameter_um) / 2
+            cells.append(other.moved(self.rng.uniform(0.7, 1.4) * touching_um * random_direction(self.rng)))
+        return cells
+
+    def _under_dual(self) -> list[Cell]:
+        """Another cell's nucleus, which must not count the dual-stained cell over it a second time."""
+        rng = self.rng
+        other, dual = self.cell(Kind.UNSTAINED if rng.random() < 0.7 else Kind.NEUTROPHIL), self.cell(Kind.DUAL)
+        distance_um = (dual.shape.nucleus_diameter_um + rng.uniform(0.5, 2) * other.shape.nucleus_diameter_um) / 2
+        return [other, dual.moved(distance_um * random_direction(rng))]
+
+    def _reversed(self) -> list[Cell]:
+        """Red cytoplasm, mostly with brown nuclei."""
+        cells = self.cluster([Kind.UNSTAINED] * self.rng.integers(1, 10))
+        red, brown = self.rng.uniform(0.3, 1.3), self.rng.uniform(0.4, 2)
+        between_um = complex(*self.rng.normal(0, 4, 2)) * (self.rng.random() < 0.4)  # red between brown nuclei
+        for cell in cells:
+            cell.amounts[RED] += red * np.array([1, self.rng.uniform(0, 0.9)])
+            cell.amounts[BROWN, NUCLEUS] += brown * (self.rng.random() < 0.8)
+        return [cell.moved(between_um) for cell in cells]
+
+    def _red_blood_cell(self) -> Cell:
+        """A small, even disc in any mixture of the stains."""
+        bare = self.pick(self.library.bare_nuclei)
+        scale = self.rng.uniform(4, 7.5) / bare.diameter_um
+        disc = replace(bare, maps=np.minimum(3 * bare.maps, 1)).stretched(scale, scale)
+        amounts = self.rng.uniform(0, (0.4, 0.6, 0.7)) * (self.rng.random(3) < 0.75)
+        return replace(self.cell(Kind.DEBRIS, disc), amounts=np.outer(amounts, (1, 1)))
+
     def _mixed(self, first: Kind, other: Kind, max_other_share: float) -> list[Cell]:
         is_other = self.rng.random(self.rng.integers(1, 11)) < self.rng.uniform(0, max_other_share)
         return self.cluster([first, *(other if flag else first for flag in is_other)])
@@ -130,6 +184,15 @@ class SubjectMaker(CellMaker):
         scale = self.rng.uniform(0.1, 0.45)
         speck = self.cell(Kind.DEBRIS, self.pick(self.library.bare_nuclei).stretched(scale, scale))
         return replace(speck, amounts=self.rng.exponential(0.4, (3, 2)))
+
+    def _dirt(self) -> list[Cell]:
+        """A ragged clump of one colour, from orange to black."""
+        rng = self.rng
+        amounts = np.outer(rng.uniform(0, (0.9, 1.3, 0.9)) * (rng.random(3) < 0.8) + 0.03, (1, 1))
+        scale = rng.uniform(0.3, 1.3)
+        lumps = (self.pick(self.library.bare_nuclei).stretched(*scale * rng.uniform(0.4, 1.3, 2)) for _ in range(12))
+        cells = [replace(self.cell(Kind.DEBRIS, lump), amounts=amounts * rng.uniform(0.3, 1)) for lump in lumps]
+        return self._scattered(cells[: rng.integers(3, 13)], scale * rng.uniform(0.5, 1.2))
 
     def _floater(self) -> list[Cell]:
         """Purple or pink debris above the focal plane. Half have a core of another shade."""

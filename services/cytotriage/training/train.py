@@ -63,14 +63,14 @@ def train_bundle(
 
     note(*labelled.notes, f"Training on {_counted(training)}.", f"Held out: {_counted(held_out)}.")
     keras = import_keras()
-    from cytotriage.detection.architectures import build
+    from cytotriage.detection.architectures import tile_network
     from cytotriage.training import export
     from cytotriage.training.cell_lessons import CellLessons
     from cytotriage.training.tile_lessons import TileLessons
 
     keras.utils.set_random_seed(recipe.seed)
     stem, goes_on = CELL_NETWORK if is_cell else "tile", start.card.networks == (recipe.network,)
-    model = load_model(start, stem) if goes_on else build(recipe.network)
+    model = load_model(start, stem) if goes_on else tile_network(recipe.network)
     lessons: CellLessons | TileLessons
     if is_cell:
         lessons = CellLessons(

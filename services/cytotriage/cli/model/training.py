@@ -1,6 +1,7 @@
 """`cytotriage model train` and `pretrain`."""
 
 import logging
+import tempfile
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -110,13 +111,25 @@ def _epoch_line(epoch: "Epoch") -> str:
 
 @click.command()
 @click.argument("cell_folders", nargs=-1, type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--out", metavar="BUNDLE", type=click.Path(file_okay=False, path_type=Path), required=True)
-@click.option("--credit", help="Whose cells these are, for the model's card; by default the folders' names.")
-@click.option("--effort", type=click.FloatRange(0.001, 10), default=1.0, help="Scales the scenes and the steps.")
-def pretrain(cell_folders: tuple[Path, ...], out: Path, credit: str | None, effort: float) -> None:
-    """Train the shipped networks from scratch, on drawn cells and the real ones in CELL_FOLDERS."""
+@options.real_fields_option
+@click.option("--out", metavar="BUNDLE", type=options.FOLDER, required=True)
+@click.option("--work", metavar="DIR", type=options.FOLDER, help="Keeps examples and checkpoints, to resume from.")
+@click.option("--credit", help="Whose images these are, for the model's card; by default the folders' names.")
+@click.option("--effort", type=click.FloatRange(0.001, 10), default=1.0, help="Scales the examples and the steps.")
+@click.option("--seed", type=click.IntRange(0), default=0)
+@click.option("--bfloat16", is_flag=True, help="Faster on a processor that has it, and far slower on any other.")
+def pretrain(
+    cell_folders: tuple[Path, ...],
+    real_fields: tuple[Path, Path] | None,
+    out: Path,
+    work: Path | None,
+    credit: str | None,
+    **settings: Any,
+) -> None:
+    """Train the shipped networks from scratch, on drawn cells, real fields and the real cells in CELL_FOLDERS."""
     options.require_extra("train", "tensorflow")
-    from cytotriage.training.shipped import train_shipped_model
+    from cytotriage.slides.simulator import load_real_cells, load_real_fields
+    from cytotriage.training.shipped import Pretraining, train_shipped_model
 
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
@@ -124,5 +137,9 @@ def pretrain(cell_folders: tuple[Path, ...], out: Path, credit: str | None, effo
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
-    train_shipped_model(cell_folders, out, credit=credit, effort=effort)
+    cells = [cell for folder in cell_folders for cell in load_real_cells(folder)]
+    fields = load_real_fields(*real_fields) if real_fields else []
+    credit = credit or ", ".join(folder.name for folder in (*cell_folders, *(real_fields or ())[1:]))
+    with tempfile.TemporaryDirectory() as scratch:
+        train_shipped_model(Pretraining(cells, fields, credit, **settings), out, work or Path(scratch))
     click.echo(f"Wrote {out}")

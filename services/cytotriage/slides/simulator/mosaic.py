@@ -27,7 +27,9 @@ def square_side_px(mpp: float) -> int:
 
 
 def cover_deposit(spec: SlideSpec, fields: Sequence[Field], maker: CellMaker) -> list[tuple[Square, complex]]:
-    """Gives each square's centre in pixels from the deposit's. The fields decide how many cells there are."""
+    """Gives each square's centre in pixels from the deposit's."""
+    if spec.cells is not None:
+        raise RefusedError(Refusal.BAD_INPUT, "Real fields decide how many cells there are. Give a diameter instead.")
     rng, side_px = maker.rng, square_side_px(spec.mpp)
     reach = spec.deposit_um / SQUARE_UM / 2 - 0.71  # in squares, so that their corners lie inside
     steps = range(-int(reach), int(reach) + 1)

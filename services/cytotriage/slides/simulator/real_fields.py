@@ -19,7 +19,7 @@ from cytotriage.slides.simulator.real_cells import WINDOW_PX, grow_nucleus, read
 from cytotriage.slides.simulator.shapes import SHAPE_MPP, Shape
 from cytotriage.slides.simulator.stains import Palette
 
-_LARGEST_FIELD_PX, _SCAN_SQUARE_PX = 2048, 1024
+_SMALLEST_FIELD_PX, _LARGEST_FIELD_PX, _SCAN_SQUARE_PX = 64, 2048, 1024
 _MAX_ELONGATION = 2.2  # a longer "nucleus" in a squamous cell is a fold
 _NOTHING = np.zeros((1, 1, 2), np.float32)
 # An unstained cell is already in the picture. These only carry its place and its sort.
@@ -130,7 +130,7 @@ class Backdrop:
         return Cell(_MARKERS[cell.is_squamous], Kind.UNSTAINED, np.zeros((3, 2)), 0, self.position_of(cell.position_um))
 
     def stained(self, cell: FieldCell, kind: Kind, maker: CellMaker) -> Cell:
-        """What must be added to the backdrop. That takes counterstain away, since a Pap stain leaves a cell darker."""
+        """Returns the stain to add to the backdrop. It also removes counterstain, since Pap cells are darker."""
         outlined = self.field.outlined[cell]
         made = maker.cell(kind, outlined.shape)
         present = outlined.haematoxylin * self.strength * maker.palette.counterstain
@@ -157,7 +157,10 @@ def load_real_fields(labels: Path | str, images: Path | str, *, locked: bool = F
 
 def _fields(row: dict[str, Any], images: Path) -> Iterator[Field]:
     pixels, mpp = read_image(images / row["image"], cv2.IMREAD_COLOR_RGB), row["mpp"]
-    pixels = _without_black_corners(pixels[slice(*row.get("rows_px", [None]))])
+    pixels = pixels[slice(*row.get("rows_px", [None]))]
+    if not 0.05 <= mpp <= 2 or min(pixels.shape[:2]) < _SMALLEST_FIELD_PX:
+        raise ValueError(f"{row['image']} needs an mpp from 0.05 to 2, and {_SMALLEST_FIELD_PX} rows and columns")
+    pixels = _without_black_corners(pixels)
     cells = [
         FieldCell(
             complex(cell["x_px"], cell["y_px"]) * mpp,
@@ -177,7 +180,7 @@ def _fields(row: dict[str, Any], images: Path) -> Iterator[Field]:
 
 
 def _without_black_corners(pixels: Rgb) -> Rgb:
-    """Turning a picture left them."""
+    """Whitens the black corners that rotating a picture leaves."""
     if pixels[[0, 0, -1, -1], [0, -1, 0, -1]].max() < 16:
         black = np.pad(pixels.max(axis=2) < 128, 1, constant_values=True).astype(np.uint8)
         cv2.floodFill(black, None, (0, 0), (2,))
