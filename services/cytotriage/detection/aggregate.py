@@ -13,6 +13,7 @@ from cytotriage.detection.geometry import MAP_PX, MODEL_MPP, TILE_PX, Frame
 from cytotriage.detection.result import Cell, Overview, SlideResult
 from cytotriage.detection.scoring import Detection, Scores
 from cytotriage.detection.screen import Maps
+from cytotriage.detection.survey import Preparation
 from cytotriage.slides.slide import Defects
 
 _SAME_NUCLEUS_UM = 4.0
@@ -32,7 +33,7 @@ def aggregate(
     """Fill in the result of a slide from the maps and scores of all its bands."""
     slide, threshold = unexamined.slide, unexamined.model.threshold
     frame = Frame.of(slide)
-    nuclei = merge_detections(scores.detections, _SAME_NUCLEUS_UM / frame.mpp)
+    nuclei = merge_detections(chromogens.checked_for_red(scores.detections), _SAME_NUCLEUS_UM / frame.mpp)
     scores_tiles = unexamined.model.scores_tiles
     found = _merge_planes(scores.scored_tiles) if scores_tiles else nuclei
 
@@ -53,6 +54,13 @@ def aggregate(
         both_from = math.inf
     browns, reds = chromogens.verifying_cells(nuclei, both_from, colours.background_stain)
     is_scored = unexamined.qc.is_taken_as_dual_stain
+    if unexamined.qc.preparation is Preparation.DUAL_STAIN and chromogens.shows_another_dye(
+        nuclei, len(browns) + len(reds), colours.background_stain
+    ):
+        # The result is then the one that it would be if the survey had seen the dye.
+        dyed = replace(unexamined, qc=replace(unexamined.qc, preparation=Preparation.H_AND_E_OR_PAP))
+        kept = scores if dyed.qc.is_taken_as_dual_stain else Scores()
+        return aggregate(dyed, colours, defects, maps, kept, exhaustive=exhaustive)
     return replace(
         unexamined,
         qc=replace(

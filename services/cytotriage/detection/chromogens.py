@@ -18,6 +18,11 @@ _MIN_DENSITY = 0.05
 _MAX_BROWN_AROUND, _MIN_CLEAR_SHARE = 0.08, 0.3
 # On simulated scanners, one chromogen spreads over 5 degrees, and the two closest lie 27 apart.
 _MIN_DEGREES_APART = 12.0
+_COLOURED, _STRONGLY_COLOURED, _MISREAD_SHARE = 0.1, 0.2, 0.01
+# For each verifying cell, real Pap slides had at least 1.3 such things, and simulated dual stains at most 0.01.
+_OTHER_DYE_FROM, _MIN_DYED, _MAX_DYED_SHARE = 0.2, 5, 0.5
+# The factor takes a cell under the shipped threshold, and leaves it among the candidates that a reviewer sees.
+_MIN_CELLS_FOR_HUE, _MIN_SHARE_OF_RED, _NOT_RED_FACTOR = 5, 0.08, 0.4
 _EXAMPLES_LISTED, _OTHER_STAIN_FROM = 6, 0.5
 _RIM = np.pad(np.zeros((5, 5), bool), 1, constant_values=True)
 
@@ -33,6 +38,21 @@ def measure(amounts: Floats) -> tuple[float, float, float, float, float]:
     return densest, float(red[3, 3]), float(brown_hue), float(hues[3, 3]), float(around)
 
 
+def checked_for_red(nuclei: Sequence["Detection"]) -> list["Detection"]:
+    """Lowers the score of each cell whose nucleus has just the hue of the slide's brown.
+
+    The network sees one cell at a time, and one scanner's brown is nearly another's red. The slide's own single-stained
+    cells tell the two apart. Where they are too few or too alike, no score changes.
+    """
+    browns = [n.brown_hue for n in nuclei if n.brown >= SEEN_FROM and n.red < _OTHER_STAIN_FROM]
+    reds = [n.red_hue for n in nuclei if n.red >= SEEN_FROM and n.brown < _OTHER_STAIN_FROM]
+    apart = _median(reds) - _median(browns)
+    if min(len(browns), len(reds)) < _MIN_CELLS_FOR_HUE or apart < 2 * _MIN_DEGREES_APART:
+        return [*nuclei]
+    red_from = _median(browns) + _MIN_SHARE_OF_RED * apart
+    return [n._replace(dual=_NOT_RED_FACTOR * n.dual) if n.red_hue < red_from else n for n in nuclei]
+
+
 def verifying_cells(
     nuclei: Sequence["Detection"], dual_from: float, background_stain: float
 ) -> tuple[list["Detection"], list["Detection"]]:
@@ -45,7 +65,23 @@ def verifying_cells(
     # Where a scanner shifts the colours, it can take one chromogen now for brown and now for red.
     if _median([n.red_hue for n in reds]) - _median([n.brown_hue for n in browns]) < _MIN_DEGREES_APART:
         min(reds, browns, key=len).clear()
+    # Among thousands of coloured things that are not stained cells, the network is wrong about a few.
+    rejected = [n for n in nuclei if max(n.dual, n.red, n.brown) < 0.5 and _density(n) > _COLOURED + background_stain]
+    browns, reds = (cells if len(cells) > _MISREAD_SHARE * len(rejected) else [] for cells in (browns, reds))
     return browns, reds
+
+
+def shows_another_dye(nuclei: Sequence["Detection"], verifying: int, background_stain: float) -> bool:
+    """Whether strongly coloured things that look like another stain are many beside the cells that verify this one.
+
+    A Pap slide can be blue nearly all over, and so pass the survey. Its few pink cells then give it away.
+    """
+    dyed = sum(n.other_dye > _OTHER_DYE_FROM and _density(n) > _STRONGLY_COLOURED + background_stain for n in nuclei)
+    return dyed >= max(_MIN_DYED, _MAX_DYED_SHARE * verifying)
+
+
+def _density(nucleus: "Detection") -> float:
+    return max(nucleus.brown_density, nucleus.red_density)
 
 
 def clearest(cells: Sequence["Detection"], stain: Literal["brown", "red"], dual_from: float) -> list["Detection"]:

@@ -9,7 +9,7 @@ from cytotriage.detection.geometry import COUNTER_STRIDE_PX, FINDER_SHRINK
 from cytotriage.detection.heat_maps import HeatMapReader
 from cytotriage.detection.tiling import Target, Window
 
-_SQUAMOUS_NUCLEI = HeatMapReader(margin_px=32, stride_px=COUNTER_STRIDE_PX, min_heat=0.25)
+_SQUAMOUS_NUCLEI = HeatMapReader(margin_px=32, stride_px=COUNTER_STRIDE_PX, min_heat=0.39)
 
 
 class CountedTile(NamedTuple):

@@ -22,7 +22,7 @@ from cytotriage.images import Floats, Rgb
 # How far beyond a core a nucleus still belongs to it. A nucleus may show no chromogen beside cytoplasm that does, and
 # tiles overlap a little so that one on their border is not dropped by both.
 _CANDIDATE_SLACK_PX, _TILE_SLACK_PX = 16, FINDER_STRIDE_PX
-_STAINED_NUCLEI = HeatMapReader(margin_px=24, stride_px=FINDER_STRIDE_PX, min_heat=0.2)
+_STAINED_NUCLEI = HeatMapReader(margin_px=24, stride_px=FINDER_STRIDE_PX, min_heat=0.1)
 _SURE_LOGIT = 3.0
 
 

@@ -28,7 +28,7 @@ _MAX_OTHER_DYE_SHARE = 0.3
 
 class Preparation(StrEnum):
     DUAL_STAIN = "dual_stain"
-    """Nearly all its cells carry one counterstain. Its stained cells must still show that it is a dual stain."""
+    """Its cells carry one counterstain and no other dye. Its stained cells must still show that it is a dual stain."""
     H_AND_E_OR_PAP = "h_and_e_or_pap"
     FLUORESCENCE = "fluorescence"
     BLANK = "blank"

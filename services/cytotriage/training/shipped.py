@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 LOG_FILE = "training.log"
 _EXAMPLES_A_FILE = 500
 _DRAWN_CELLS = 5000
-_THRESHOLD = 0.5
+_THRESHOLD = 0.55
 
 
 @dataclass(frozen=True)
