@@ -53,7 +53,7 @@ def test_the_shipped_bundle_holds_the_log_of_a_whole_run_from_its_seed():
     first, *steps = load_bundle().contents["training.log"].decode().splitlines()
     assert first.startswith("seed 0, effort 1.0,")
     finished = [line.partition(":")[0] for line in steps if re.search(r"step (\d+) of \1,", line)]
-    assert finished == ["dyes", "counter", "finder", "cell"]
+    assert finished == ["dyes", "counter", "finder", "cell", "cell-hardships"]
 
 
 @pytest.mark.parametrize(

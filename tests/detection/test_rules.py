@@ -83,7 +83,20 @@ def test_enough_cells_make_any_dual_stain_positive(faults, cut_off, surplus):
 
 
 place, share = st.floats(-40, 40), st.floats(0, 1)
-detections = st.lists(st.builds(Detection, place, place, st.integers(0, 2), share, share, share, share, st.booleans()))
+detections = st.lists(
+    st.builds(
+        Detection,
+        place,
+        place,
+        st.integers(0, 2),
+        share,
+        share,
+        share,
+        share,
+        st.booleans(),
+        nucleus_radius_px=st.floats(0, 30),
+    )
+)
 
 
 @given(detections, st.randoms())
@@ -91,7 +104,8 @@ def test_merging_leaves_one_of_each_nucleus_whatever_the_order(found, random):
     merged = merge_detections(found, 9)
     assert merged == merge_detections(random.sample(found * 2, 2 * len(found)), 9)
     assert all(math.dist(a[:2], b[:2]) >= 9 for index, a in enumerate(merged) for b in merged[:index])
-    assert all(any(math.dist(a[:2], b[:2]) < 9 and b.dual >= a.dual for b in merged) for a in found)
+    for each in found:
+        assert any(math.dist(each[:2], b[:2]) < max(9, b.nucleus_radius_px) and b.dual >= each.dual for b in merged)
 
 
 def test_a_detection_within_a_better_ones_nucleus_is_that_nucleus():

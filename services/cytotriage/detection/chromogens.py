@@ -17,7 +17,7 @@ SEEN_FROM = 0.9
 _MIN_DENSITY = 0.05
 _MAX_BROWN_AROUND, _MIN_CLEAR_SHARE = 0.08, 0.3
 # On simulated scanners, one chromogen spreads over 5 degrees, and the two closest lie 27 apart.
-_MIN_DEGREES_APART = 12.0
+_MIN_DEGREES_APART, _TEXTBOOK_DEGREES_APART = 12.0, 90.0
 _COLOURED, _STRONGLY_COLOURED, _MISREAD_SHARE = 0.1, 0.2, 0.01
 # For each verifying cell, real Pap slides had at least 1.3 such things, and simulated dual stains at most 0.01.
 _OTHER_DYE_FROM, _MIN_DYED, _MAX_DYED_SHARE = 0.2, 5, 0.5
@@ -42,12 +42,12 @@ def checked_for_red(nuclei: Sequence["Detection"]) -> list["Detection"]:
     """Lowers the score of each cell whose nucleus has just the hue of the slide's brown.
 
     The network sees one cell at a time, and one scanner's brown is nearly another's red. The slide's own single-stained
-    cells tell the two apart. Where they are too few or too alike, no score changes.
+    cells tell the two apart. If the brown ones are few, or the two hues are close, no score changes.
     """
     browns = [n.brown_hue for n in nuclei if n.brown >= SEEN_FROM and n.red < _OTHER_STAIN_FROM]
     reds = [n.red_hue for n in nuclei if n.red >= SEEN_FROM and n.brown < _OTHER_STAIN_FROM]
-    apart = _median(reds) - _median(browns)
-    if min(len(browns), len(reds)) < _MIN_CELLS_FOR_HUE or apart < 2 * _MIN_DEGREES_APART:
+    apart = _median(reds) - _median(browns) if reds else _TEXTBOOK_DEGREES_APART
+    if len(browns) < _MIN_CELLS_FOR_HUE or apart < 2 * _MIN_DEGREES_APART:
         return [*nuclei]
     red_from = _median(browns) + _MIN_SHARE_OF_RED * apart
     return [n._replace(dual=_NOT_RED_FACTOR * n.dual) if n.red_hue < red_from else n for n in nuclei]

@@ -119,9 +119,11 @@ class SceneBuilder:
         return Scene(subject, pixels, colours, self.mpp, self.cells)
 
 
-def subject_scene(material: Material, rng: np.random.Generator, side_px: int, *, centred: bool) -> Scene:
+def subject_scene(
+    material: Material, rng: np.random.Generator, side_px: int, *, centred: bool, subject: str = ""
+) -> Scene:
     """A drawn or cut-out subject, on a real field or among drawn cells."""
-    builder, subject = SceneBuilder(material, rng, side_px), _SUBJECTS[rng.choice(len(_SUBJECTS), p=_SHARES)]
+    builder, subject = SceneBuilder(material, rng, side_px), subject or _SUBJECTS[rng.choice(len(_SUBJECTS), p=_SHARES)]
     cells = builder.maker.subject(subject)
     shift_um = _shift_um(builder, cells[0].shape, cells[0].turn_radians, centred=centred)
     builder.add([cell.moved(-shift_um) for cell in cells])

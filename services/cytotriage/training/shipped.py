@@ -38,6 +38,8 @@ class _Plan:
     steps: int
     batch_size: int
     learning_rate: float
+    replayed_examples: int = 0
+    """If any, this round goes on from the last one's weights, with this many of its examples beside its own."""
 
 
 _PLANS = {
@@ -45,6 +47,7 @@ _PLANS = {
     COUNTER: _Plan(targets.counter_example, 40_000, 10_000, 32, 6e-3),
     FINDER: _Plan(targets.finder_example, 80_000, 16_000, 32, 8e-3),
     CELL_NETWORK: _Plan(targets.cell_example, 680_000, 22_000, 256, 3e-3),
+    "cell-hardships": _Plan(targets.hard_cell_example, 140_000, 5_500, 256, 9e-4, replayed_examples=280_000),
 }
 
 
@@ -87,17 +90,19 @@ def train_shipped_model(pretraining: Pretraining, out: Path, work: Path) -> None
     }
     contents: dict[str, bytes] = {}
     lines = [pretraining.description]
-    for name, plan in _PLANS.items():
-        build, objective = networks[name]
-        keras.utils.set_random_seed(pretraining.seed)
-        keras.config.set_dtype_policy("mixed_bfloat16" if pretraining.bfloat16 else "float32")
-        trained = build()
-        keras.config.set_dtype_policy("float32")
+    for folder, plan in _PLANS.items():
+        if not plan.replayed_examples:
+            name, (build, objective) = folder, networks[folder]
+            keras.utils.set_random_seed(pretraining.seed)
+            keras.config.set_dtype_policy("mixed_bfloat16" if pretraining.bfloat16 else "float32")
+            trained = build()
+            keras.config.set_dtype_policy("float32")
+        replayed = files[name][: pretraining.scaled(plan.replayed_examples) // _EXAMPLES_A_FILE]
         lines += fit.fit(
             trained.get_layer(architectures.RAY_NETWORK) if name == CELL_NETWORK else trained,
             objective,
-            _read_examples(files[name]),
-            work / name / "checkpoint.npz",
+            _read_examples(replayed + files[folder]),
+            work / folder / "checkpoint.npz",
             steps=pretraining.scaled(plan.steps),
             batch_size=plan.batch_size,
             learning_rate=plan.learning_rate,

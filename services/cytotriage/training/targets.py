@@ -18,7 +18,7 @@ from cytotriage.detection.geometry import (
 from cytotriage.images import Floats, Rgb
 from cytotriage.slides.simulator.cells import NUCLEUS, Cell, Kind
 from cytotriage.slides.simulator.shapes import SHAPE_MPP
-from cytotriage.training import scenes
+from cytotriage.training import hardships, scenes
 from cytotriage.training.material import Material
 from cytotriage.training.scenes import Scene
 
@@ -26,6 +26,7 @@ _FINDER_SCENE_PX, _COUNTER_SCENE_PX = 160, 256
 _NUCLEUS_SPREAD_PX, _SQUAMOUS_SPREAD_PX = 4.2, 6.0
 _STEPS_PX = np.arange(0.5, CROP_PX * 0.75)
 _STAIN_WEIGHTS, _OUTLINE_WEIGHT = (1, 0.4, 0.4, 0.2), 0.6
+_LOOKALIKES = ("dab_tissue", "dab_tissue", "brown_nucleus", "stained_neutrophil", "mimic", "dirt", "unstained")
 _DYED = {"pap", "reversed", "dyed"}
 _EOSIN = np.array([0.09, 0.95, 0.29])
 _LIGHT_GREEN = np.array([0.85, 0.3, 0.42])
@@ -54,12 +55,16 @@ def dye_example(material: Material, rng: np.random.Generator) -> tuple[Floats, F
     side_px, choice = DYE_PATCH_PX * COARSE_PX, rng.random()
     if choice < 0.5:
         scene = scenes.deposit_scene(material, rng, side_px, any_staining=True)
-    elif choice < 0.6 or not material.fields:
+        scene = hardships.shaded(scene, rng, 0.1, 0.9) if rng.random() < 0.12 else scene  # a thin pen mark
+    elif choice < 0.53:
+        scene = scenes.subject_scene(material, rng, side_px, centred=False, subject="dab_tissue")
+    elif choice < 0.62 or not material.fields:
         scene = _dyed_scene(material, rng, side_px)
     else:
         surveyed = material.fields.pick(rng)
         centre_um = surveyed.spot_um(rng) + complex(*rng.normal(0, 20, 2))
         scene = scenes.own_colours(scenes.SceneBuilder(material, rng, side_px), surveyed, centre_um)
+    scene = hardships.overprocessed(scene, rng) if rng.random() < 0.25 else scene
     pixels, target = _shrunk(scene.pixels, COARSE_PX), (0, 1)
     if scene.subject in _DYED:
         # A Pap field that is blue all over cannot be told from a counterstain, and must not be told by its camera.
@@ -69,7 +74,32 @@ def dye_example(material: Material, rng: np.random.Generator) -> tuple[Floats, F
 
 
 def cell_example(material: Material, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    scene = cell_scene(material, rng)
+    return _along_rays(cell_scene(material, rng))
+
+
+def hard_cell_example(material: Material, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Dual-stained cells meet the same hardships as the rest, except those that would hide them."""
+    choice = rng.random()
+    if material.fields and choice < 0.35:
+        scene = scenes.photograph_scene(material, rng, CROP_PX)
+    elif choice < 0.65:
+        subject = _LOOKALIKES[rng.integers(len(_LOOKALIKES))]
+        scene = scenes.subject_scene(material, rng, CROP_PX, centred=True, subject=subject)
+    else:
+        scene = cell_scene(material, rng)
+    is_stained = bool(scene.cells) and (scene.cells[0].kind.has_red or scene.cells[0].kind.has_brown)
+    if not is_stained and rng.random() < 0.45:
+        scene = hardships.darkened(scene, rng) if rng.random() < 0.5 else hardships.shaded(scene, rng, 0.7, 1.8)
+    elif scene.subject == "stained_neutrophil" and rng.random() < 0.5:
+        scene = hardships.blurred(scene, rng)
+    if rng.random() < 0.6:
+        scene = hardships.overprocessed(scene, rng)
+    if rng.random() < 0.2:
+        scene = hardships.cut_off(scene, rng, keeps_middle=is_stained)
+    return _along_rays(scene)
+
+
+def _along_rays(scene: Scene) -> tuple[Floats, Floats]:
     samples = _ray_matrix() @ scene.colours.unmix(scene.pixels).reshape(-1, 3)
     return samples.reshape(rays.SAMPLED_RAYS, -1, 3), cell_target(scene)
 
