@@ -33,7 +33,7 @@ def demo(context: click.Context, out: Path, serves: bool, port: int) -> None:
     adequate = SlideSpec(diameter_mm=7, scanner="hamamatsu", mucus=3, bubbles=1)
     specs = {
         "many-ds-cells.ndpi": replace(adequate, ds_cells=18, pen_marks=1, thick_groups=1, seed=1),
-        "one-weak-ds-cell.svs": replace(adequate, ds_cells=1, stain_strength=0.6, scanner="textbook", seed=2),
+        "one-weak-ds-cell.svs": replace(adequate, ds_cells=1, stain_strength=0.6, scanner="textbook", seed=6),
         "no-ds-cells.ndpi": replace(adequate, seed=3),
         "scant.ndpi": replace(adequate, cells=1500, seed=4),
         "red-stain-failed.ndpi": replace(adequate, ds_cells=18, failed_stain="red", seed=5),

@@ -33,7 +33,7 @@ def aggregate(
     """Fill in the result of a slide from the maps and scores of all its bands."""
     slide, threshold = unexamined.slide, unexamined.model.threshold
     frame = Frame.of(slide)
-    nuclei = merge_detections(chromogens.checked_for_red(scores.detections), _SAME_NUCLEUS_UM / frame.mpp)
+    nuclei = merge_detections(chromogens.checked_for_colour(scores.detections), _SAME_NUCLEUS_UM / frame.mpp)
     scores_tiles = unexamined.model.scores_tiles
     found = _merge_planes(scores.scored_tiles) if scores_tiles else nuclei
 

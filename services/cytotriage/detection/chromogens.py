@@ -17,12 +17,13 @@ SEEN_FROM = 0.9
 _MIN_DENSITY = 0.05
 _MAX_BROWN_AROUND, _MIN_CLEAR_SHARE = 0.08, 0.3
 # On simulated scanners, one chromogen spreads over 5 degrees, and the two closest lie 27 apart.
-_MIN_DEGREES_APART, _TEXTBOOK_DEGREES_APART = 12.0, 90.0
+_MIN_DEGREES_APART, _DEGREES_WITHOUT_RED_CELLS = 12.0, 20.0
 _COLOURED, _STRONGLY_COLOURED, _MISREAD_SHARE = 0.1, 0.2, 0.01
-# For each verifying cell, real Pap slides had at least 1.3 such things, and simulated dual stains at most 0.01.
-_OTHER_DYE_FROM, _MIN_DYED, _MAX_DYED_SHARE = 0.2, 5, 0.5
+# For each verifying cell, real Pap slides had more than one such thing, and simulated dual stains under 0.01.
+_OTHER_DYE_FROM, _MIN_DYED, _MAX_DYED_SHARE = 0.2, 3, 0.5
 # The factor takes a cell under the shipped threshold, and leaves it among the candidates that a reviewer sees.
-_MIN_CELLS_FOR_HUE, _MIN_SHARE_OF_RED, _NOT_RED_FACTOR = 5, 0.08, 0.4
+_MIN_CELLS_FOR_HUE, _MIN_SHARE_OF_RED, _DOUBTED_FACTOR = 5, 0.12, 0.4
+_INK_SHADE, _OPAQUE_SHADE, _DENSE_BLUE, _BROWN_IN_BLUE = 0.3, 1.0, 1.1, 0.15
 _EXAMPLES_LISTED, _OTHER_STAIN_FROM = 6, 0.5
 _RIM = np.pad(np.zeros((5, 5), bool), 1, constant_values=True)
 
@@ -38,19 +39,31 @@ def measure(amounts: Floats) -> tuple[float, float, float, float, float]:
     return densest, float(red[3, 3]), float(brown_hue), float(hues[3, 3]), float(around)
 
 
-def checked_for_red(nuclei: Sequence["Detection"]) -> list["Detection"]:
-    """Lowers the score of each cell whose nucleus has just the hue of the slide's brown.
+def checked_for_colour(nuclei: Sequence["Detection"]) -> list["Detection"]:
+    """Lowers the score of each cell whose colours cannot be those of a dual stain, whatever the network says."""
+    red_from = _lowest_red_hue(nuclei)
+    return [n._replace(dual=_DOUBTED_FACTOR * n.dual) if n.red_hue < red_from or _is_too_dark(n) else n for n in nuclei]
 
-    The network sees one cell at a time, and one scanner's brown is nearly another's red. The slide's own single-stained
-    cells tell the two apart. If the brown ones are few, or the two hues are close, no score changes.
+
+def _lowest_red_hue(nuclei: Sequence["Detection"]) -> float:
+    """The network sees one cell at a time, and one scanner's brown is nearly another's red.
+
+    The slide's single-stained cells tell them apart. If the brown ones are few, or the hues close, any hue passes.
     """
-    browns = [n.brown_hue for n in nuclei if n.brown >= SEEN_FROM and n.red < _OTHER_STAIN_FROM]
-    reds = [n.red_hue for n in nuclei if n.red >= SEEN_FROM and n.brown < _OTHER_STAIN_FROM]
-    apart = _median(reds) - _median(browns) if reds else _TEXTBOOK_DEGREES_APART
+    browns = [n.red_hue for n in nuclei if n.brown >= SEEN_FROM and n.red < _OTHER_STAIN_FROM]
+    reddened = (n for n in nuclei if n.red_density >= _MIN_DENSITY)
+    reds = [n.red_hue for n in reddened if n.red >= SEEN_FROM and n.brown < _OTHER_STAIN_FROM]
+    apart = _median(reds) - _median(browns)
     if len(browns) < _MIN_CELLS_FOR_HUE or apart < 2 * _MIN_DEGREES_APART:
-        return [*nuclei]
-    red_from = _median(browns) + _MIN_SHARE_OF_RED * apart
-    return [n._replace(dual=_NOT_RED_FACTOR * n.dual) if n.red_hue < red_from else n for n in nuclei]
+        return -math.inf
+    # Without a red cell the limit can be stricter, since such a slide is never negative.
+    return _median(browns) + (_MIN_SHARE_OF_RED * apart if reds else _DEGREES_WITHOUT_RED_CELLS)
+
+
+def _is_too_dark(nucleus: "Detection") -> bool:
+    """Colours are noise where hardly any light passes, and a very dense blue nucleus reads as a little brown."""
+    blue = nucleus.counterstain_density
+    return nucleus.shade > _OPAQUE_SHADE or (blue > _DENSE_BLUE and nucleus.brown_density < _BROWN_IN_BLUE * blue)
 
 
 def verifying_cells(
@@ -72,11 +85,12 @@ def verifying_cells(
 
 
 def shows_another_dye(nuclei: Sequence["Detection"], verifying: int, background_stain: float) -> bool:
-    """Whether strongly coloured things that look like another stain are many beside the cells that verify this one.
+    """Whether strongly red things that look like another stain are many beside the cells that verify this one.
 
     A Pap slide can be blue nearly all over, and so pass the survey. Its few pink cells then give it away.
     """
-    dyed = sum(n.other_dye > _OTHER_DYE_FROM and _density(n) > _STRONGLY_COLOURED + background_stain for n in nuclei)
+    reddened = (n for n in nuclei if n.red_density > _STRONGLY_COLOURED + background_stain and n.shade < _INK_SHADE)
+    dyed = sum(n.other_dye > _OTHER_DYE_FROM for n in reddened)
     return dyed >= max(_MIN_DYED, _MAX_DYED_SHARE * verifying)
 
 

@@ -50,6 +50,10 @@ class Detection(NamedTuple):
     """From its outline. 0 if that is not known."""
     other_dye: float = 0.0
     """The score for a colour that is neither the counterstain nor a chromogen."""
+    counterstain_density: float = 0.0
+    """At the nucleus's centre."""
+    shade: float = 0.0
+    """The median darkness of the whole crop."""
 
 
 @dataclass
@@ -130,7 +134,7 @@ class Scorer:
         networks = dict.fromkeys([*self._cell_networks, self._outliner])
         outputs = {network: _cell_outputs(network, stains) for network in networks}
         duals = np.mean([sigmoid(outputs[network][:, 0]) for network in self._cell_networks], axis=0).tolist()
-        middle = np.s_[CROP_PX // 2 - 24 : CROP_PX // 2 + 24]
+        middle, centre = (np.s_[CROP_PX // 2 - half_px : CROP_PX // 2 + half_px] for half_px in (24, 3))
         detections = []
         for index, (window, x, y) in enumerate(nuclei):
             target, seen = window.target, outputs[self._outliner][index]
@@ -140,7 +144,9 @@ class Scorer:
             place = target.core.x + round(x) + nucleus.x_px, target.core.y + round(y) + nucleus.y_px, target.plane
             judged = duals[index], red, brown, edge_sharpness(crops[index, middle, middle]), target.is_candidate
             measures = chromogens.measure(stains[index, middle, middle])
-            detections.append(Detection(*place, *judged, *measures, nucleus.radius_px, other_dye))
+            counterstain = float(stains[index, centre, centre, 0].mean())
+            shade = float(np.median(colours.darkness(np.ascontiguousarray(crops[index, 4::8, 4::8]))))
+            detections.append(Detection(*place, *judged, *measures, nucleus.radius_px, other_dye, counterstain, shade))
         return detections
 
 

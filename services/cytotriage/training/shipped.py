@@ -28,7 +28,8 @@ log = logging.getLogger(__name__)
 LOG_FILE = "training.log"
 _EXAMPLES_A_FILE = 500
 _DRAWN_CELLS = 5000
-_THRESHOLD = 0.55
+_CODE_FOLDERS = ("training", "detection", "slides/simulator")
+_THRESHOLD = 0.5
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class Pretraining:
 def train_shipped_model(pretraining: Pretraining, out: Path, work: Path) -> None:
     """`work` keeps the examples and checkpoints, from which the same call goes on."""
     require_replaceable(out, even_if_locked=True)
-    work /= hashlib.sha256(pretraining.description.encode()).hexdigest()[:12]
+    work /= _fingerprint(pretraining)
     files = _write_examples(pretraining, work)
 
     keras = import_keras()  # only now, since TensorFlow does not survive a fork
@@ -120,6 +121,17 @@ def train_shipped_model(pretraining: Pretraining, out: Path, work: Path) -> None
         positive_at_cells=1,
     )
     write_bundle(seal_bundle(card, contents), out, even_if_locked=True)
+
+
+def _fingerprint(pretraining: Pretraining) -> str:
+    """Other settings, labels or code get another folder, so that no stale example or checkpoint is used."""
+    digest = hashlib.sha256(pretraining.description.encode())
+    for cell in (cell for field in pretraining.fields for cell in field.cells):
+        digest.update(f"{cell.position_um} {cell.is_squamous}".encode() + cell.outline_um.tobytes())
+    package = Path(__file__).parents[1]
+    for path in sorted(path for folder in _CODE_FOLDERS for path in (package / folder).glob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:12]
 
 
 def _write_examples(pretraining: Pretraining, work: Path) -> dict[str, list[Path]]:

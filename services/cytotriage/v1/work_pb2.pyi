@@ -153,7 +153,7 @@ class Scored(_message.Message):
     def __init__(self, model_digest: _Optional[str] = ..., windows: _Optional[int] = ..., unread_windows: _Optional[int] = ..., detections: _Optional[_Iterable[_Union[Detection, _Mapping]]] = ..., counted_tiles: _Optional[_Iterable[_Union[CountedTile, _Mapping]]] = ..., scored_tiles: _Optional[_Iterable[_Union[Detection, _Mapping]]] = ...) -> None: ...
 
 class Detection(_message.Message):
-    __slots__ = ("x", "y", "plane", "dual", "red", "brown", "sharpness", "is_candidate", "brown_density", "red_density", "brown_hue", "red_hue", "brown_around", "nucleus_radius_px", "other_dye")
+    __slots__ = ("x", "y", "plane", "dual", "red", "brown", "sharpness", "is_candidate", "brown_density", "red_density", "brown_hue", "red_hue", "brown_around", "nucleus_radius_px", "other_dye", "counterstain_density", "shade")
     X_FIELD_NUMBER: _ClassVar[int]
     Y_FIELD_NUMBER: _ClassVar[int]
     PLANE_FIELD_NUMBER: _ClassVar[int]
@@ -169,6 +169,8 @@ class Detection(_message.Message):
     BROWN_AROUND_FIELD_NUMBER: _ClassVar[int]
     NUCLEUS_RADIUS_PX_FIELD_NUMBER: _ClassVar[int]
     OTHER_DYE_FIELD_NUMBER: _ClassVar[int]
+    COUNTERSTAIN_DENSITY_FIELD_NUMBER: _ClassVar[int]
+    SHADE_FIELD_NUMBER: _ClassVar[int]
     x: float
     y: float
     plane: int
@@ -184,7 +186,9 @@ class Detection(_message.Message):
     brown_around: float
     nucleus_radius_px: float
     other_dye: float
-    def __init__(self, x: _Optional[float] = ..., y: _Optional[float] = ..., plane: _Optional[int] = ..., dual: _Optional[float] = ..., red: _Optional[float] = ..., brown: _Optional[float] = ..., sharpness: _Optional[float] = ..., is_candidate: _Optional[bool] = ..., brown_density: _Optional[float] = ..., red_density: _Optional[float] = ..., brown_hue: _Optional[float] = ..., red_hue: _Optional[float] = ..., brown_around: _Optional[float] = ..., nucleus_radius_px: _Optional[float] = ..., other_dye: _Optional[float] = ...) -> None: ...
+    counterstain_density: float
+    shade: float
+    def __init__(self, x: _Optional[float] = ..., y: _Optional[float] = ..., plane: _Optional[int] = ..., dual: _Optional[float] = ..., red: _Optional[float] = ..., brown: _Optional[float] = ..., sharpness: _Optional[float] = ..., is_candidate: _Optional[bool] = ..., brown_density: _Optional[float] = ..., red_density: _Optional[float] = ..., brown_hue: _Optional[float] = ..., red_hue: _Optional[float] = ..., brown_around: _Optional[float] = ..., nucleus_radius_px: _Optional[float] = ..., other_dye: _Optional[float] = ..., counterstain_density: _Optional[float] = ..., shade: _Optional[float] = ...) -> None: ...
 
 class CountedTile(_message.Message):
     __slots__ = ("target", "squamous_cells", "sharpness")
