@@ -126,7 +126,7 @@ def dual_stains(bench: Bench) -> Iterator[list[Row]]:
 
 
 def counts(bench: Bench) -> Iterator[list[Row]]:
-    """Each field is shown once. A slide's count is estimated from a sample of its tiles, as on any slide."""
+    """Each field is shown once, and every tile is counted."""
     labelled, found, fields_seen = [], [], 0
     for name, fields in bench.by_slide().items():
         if fields[0].is_counted and any(field.cells for field in fields):
