@@ -19,6 +19,9 @@ MAX_OBSCURED_FRACTION = 0.75
 MAX_OUT_OF_FOCUS_FRACTION = 0.2
 MAX_CLIPPED_FRACTION = 0.01
 MAX_BACKGROUND_STAIN = 0.1
+MAX_PLACES_TO_VIEW = 100
+MAX_PLACE_DIAMETER_UM = 1000
+"""About what a screen shows at 10x, the power at which slides are screened."""
 _MAX_SCALE_ERROR = 1.25  # about what the networks are trained over
 
 
@@ -38,6 +41,7 @@ class Reason(StrEnum):
     TOO_FEW_CELLS = "too_few_cells"
     OUT_OF_FOCUS = "out_of_focus"
     OBSCURED = "obscured"
+    TOO_MANY_UNREAD_AREAS = "too_many_unread_areas"
     BACKGROUND_STAIN = "background_stain"
     STAIN_UNVERIFIED = staining.STAIN_UNVERIFIED
     CONTROL_FAILED = staining.CONTROL_FAILED
@@ -56,9 +60,32 @@ class Cell:
 
 @dataclass(frozen=True)
 class ThickGroup:
+    """A group of any colour that is too dark to resolve into cells."""
+
     x_px: int
     y_px: int
     diameter_um: float
+    shows_chromogen: bool = False
+
+
+class Cause(StrEnum):
+    """Why a place was not read."""
+
+    BLURRED = "blurred"
+    DARK = "dark"
+    UNSTAINED = "unstained"
+    MISSING = "missing"
+
+
+@dataclass(frozen=True)
+class UnreadArea:
+    """A circle around places where the model could have missed a cell."""
+
+    x_px: int
+    y_px: int
+    diameter_um: float
+    cause: Cause
+    shows_chromogen: bool = False
 
 
 @dataclass(frozen=True)
@@ -81,6 +108,8 @@ class Quality:
     red_nuclei: int = 0
     brown_density: float = 0.0
     red_density: float = 0.0
+    unstained_fraction: float = 0.0
+    places_to_view: int = 0
 
     @property
     def is_taken_as_dual_stain(self) -> bool:
@@ -101,6 +130,7 @@ class Quality:
             Reason.TOO_FEW_CELLS: self.squamous_cells >= self.min_squamous_cells,
             Reason.OUT_OF_FOCUS: self.out_of_focus_fraction <= MAX_OUT_OF_FOCUS_FRACTION,
             Reason.OBSCURED: self.obscured_fraction <= MAX_OBSCURED_FRACTION,
+            Reason.TOO_MANY_UNREAD_AREAS: self.places_to_view <= MAX_PLACES_TO_VIEW,
             Reason.BACKGROUND_STAIN: self.background_stain <= MAX_BACKGROUND_STAIN,
             Reason.STAIN_UNVERIFIED: staining.shows_both_stains(self.brown_cells, self.red_nuclei),
         }
@@ -138,6 +168,8 @@ class SlideResult:
     """The clearest few of the cells that verify the brown stain. Each score is the network's output for brown."""
     red_examples: tuple[Cell, ...] = ()
     """The same for the red stain."""
+    unread_areas: tuple[UnreadArea, ...] = ()
+    """Those that show chromogen come first, as they do in `thick_groups`."""
 
     @property
     def ds_cells(self) -> int:
@@ -199,6 +231,7 @@ class SlideResult:
             "cells": [asdict(cell) for cell in self.cells],
             "candidates": [asdict(cell) for cell in self.candidates],
             "thick_groups": [asdict(group) for group in self.thick_groups],
+            "unread_areas": [asdict(area) for area in self.unread_areas],
             "brown_examples": [asdict(cell) for cell in self.brown_examples],
             "red_examples": [asdict(cell) for cell in self.red_examples],
             **({"control": {"status": self.control.status, **asdict(self.control)}} if self.control else {}),

@@ -75,6 +75,11 @@ def explain(reason: Reason, qc: Quality) -> str:
             return f"{percent(qc.out_of_focus_fraction)} of the deposit is out of focus; scan it again"
         case Reason.OBSCURED:
             return f"{percent(qc.obscured_fraction)} of the deposit is too dark to read"
+        case Reason.TOO_MANY_UNREAD_AREAS:
+            return (
+                f"{qc.places_to_view:,} places could not be read, which is too many to view; "
+                "scan it with more focal planes, or clean off any ink"
+            )
         case Reason.BACKGROUND_STAIN:
             return f"ordinary cells carry chromogen (density {qc.background_stain:.2f}), which hides weak p16"
         case Reason.STAIN_UNVERIFIED:

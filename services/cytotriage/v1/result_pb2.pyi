@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class SlideResult(_message.Message):
-    __slots__ = ("format_version", "file", "error", "call", "borderline", "reasons", "ds_cells", "positive_tiles", "mpp", "model", "qc", "slide", "exhaustive", "screen_missed_cells", "software_version", "cells", "candidates", "thick_groups", "control", "brown_examples", "red_examples")
+    __slots__ = ("format_version", "file", "error", "call", "borderline", "reasons", "ds_cells", "positive_tiles", "mpp", "model", "qc", "slide", "exhaustive", "screen_missed_cells", "software_version", "cells", "candidates", "thick_groups", "control", "brown_examples", "red_examples", "unread_areas")
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     FILE_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
@@ -29,6 +29,7 @@ class SlideResult(_message.Message):
     CONTROL_FIELD_NUMBER: _ClassVar[int]
     BROWN_EXAMPLES_FIELD_NUMBER: _ClassVar[int]
     RED_EXAMPLES_FIELD_NUMBER: _ClassVar[int]
+    UNREAD_AREAS_FIELD_NUMBER: _ClassVar[int]
     format_version: int
     file: str
     error: Error
@@ -50,7 +51,8 @@ class SlideResult(_message.Message):
     control: Control
     brown_examples: _containers.RepeatedCompositeFieldContainer[Cell]
     red_examples: _containers.RepeatedCompositeFieldContainer[Cell]
-    def __init__(self, format_version: _Optional[int] = ..., file: _Optional[str] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., call: _Optional[str] = ..., borderline: _Optional[bool] = ..., reasons: _Optional[_Iterable[str]] = ..., ds_cells: _Optional[int] = ..., positive_tiles: _Optional[int] = ..., mpp: _Optional[float] = ..., model: _Optional[_Union[Model, _Mapping]] = ..., qc: _Optional[_Union[Quality, _Mapping]] = ..., slide: _Optional[_Union[Slide, _Mapping]] = ..., exhaustive: _Optional[bool] = ..., screen_missed_cells: _Optional[int] = ..., software_version: _Optional[str] = ..., cells: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ..., candidates: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ..., thick_groups: _Optional[_Iterable[_Union[ThickGroup, _Mapping]]] = ..., control: _Optional[_Union[Control, _Mapping]] = ..., brown_examples: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ..., red_examples: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ...) -> None: ...
+    unread_areas: _containers.RepeatedCompositeFieldContainer[UnreadArea]
+    def __init__(self, format_version: _Optional[int] = ..., file: _Optional[str] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., call: _Optional[str] = ..., borderline: _Optional[bool] = ..., reasons: _Optional[_Iterable[str]] = ..., ds_cells: _Optional[int] = ..., positive_tiles: _Optional[int] = ..., mpp: _Optional[float] = ..., model: _Optional[_Union[Model, _Mapping]] = ..., qc: _Optional[_Union[Quality, _Mapping]] = ..., slide: _Optional[_Union[Slide, _Mapping]] = ..., exhaustive: _Optional[bool] = ..., screen_missed_cells: _Optional[int] = ..., software_version: _Optional[str] = ..., cells: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ..., candidates: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ..., thick_groups: _Optional[_Iterable[_Union[ThickGroup, _Mapping]]] = ..., control: _Optional[_Union[Control, _Mapping]] = ..., brown_examples: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ..., red_examples: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ..., unread_areas: _Optional[_Iterable[_Union[UnreadArea, _Mapping]]] = ...) -> None: ...
 
 class Control(_message.Message):
     __slots__ = ("status", "faults", "ds_cells", "background_stain", "slide_sha256")
@@ -87,14 +89,30 @@ class Cell(_message.Message):
     def __init__(self, x_px: _Optional[int] = ..., y_px: _Optional[int] = ..., z_um: _Optional[float] = ..., score: _Optional[float] = ...) -> None: ...
 
 class ThickGroup(_message.Message):
-    __slots__ = ("x_px", "y_px", "diameter_um")
+    __slots__ = ("x_px", "y_px", "diameter_um", "shows_chromogen")
     X_PX_FIELD_NUMBER: _ClassVar[int]
     Y_PX_FIELD_NUMBER: _ClassVar[int]
     DIAMETER_UM_FIELD_NUMBER: _ClassVar[int]
+    SHOWS_CHROMOGEN_FIELD_NUMBER: _ClassVar[int]
     x_px: int
     y_px: int
     diameter_um: float
-    def __init__(self, x_px: _Optional[int] = ..., y_px: _Optional[int] = ..., diameter_um: _Optional[float] = ...) -> None: ...
+    shows_chromogen: bool
+    def __init__(self, x_px: _Optional[int] = ..., y_px: _Optional[int] = ..., diameter_um: _Optional[float] = ..., shows_chromogen: _Optional[bool] = ...) -> None: ...
+
+class UnreadArea(_message.Message):
+    __slots__ = ("x_px", "y_px", "diameter_um", "cause", "shows_chromogen")
+    X_PX_FIELD_NUMBER: _ClassVar[int]
+    Y_PX_FIELD_NUMBER: _ClassVar[int]
+    DIAMETER_UM_FIELD_NUMBER: _ClassVar[int]
+    CAUSE_FIELD_NUMBER: _ClassVar[int]
+    SHOWS_CHROMOGEN_FIELD_NUMBER: _ClassVar[int]
+    x_px: int
+    y_px: int
+    diameter_um: float
+    cause: str
+    shows_chromogen: bool
+    def __init__(self, x_px: _Optional[int] = ..., y_px: _Optional[int] = ..., diameter_um: _Optional[float] = ..., cause: _Optional[str] = ..., shows_chromogen: _Optional[bool] = ...) -> None: ...
 
 class Model(_message.Message):
     __slots__ = ("name", "digest", "trained_on", "validated_on", "threshold", "positive_at_cells", "colour_policy", "networks", "preparations", "calibrated_on", "unlocked")
@@ -123,7 +141,7 @@ class Model(_message.Message):
     def __init__(self, name: _Optional[str] = ..., digest: _Optional[str] = ..., trained_on: _Optional[str] = ..., validated_on: _Optional[str] = ..., threshold: _Optional[float] = ..., positive_at_cells: _Optional[int] = ..., colour_policy: _Optional[str] = ..., networks: _Optional[_Iterable[str]] = ..., preparations: _Optional[_Iterable[str]] = ..., calibrated_on: _Optional[str] = ..., unlocked: _Optional[bool] = ...) -> None: ...
 
 class Quality(_message.Message):
-    __slots__ = ("preparation", "squamous_cells", "min_squamous_cells", "coverage", "planes_present", "planes_analysed", "damaged_fraction", "unread_windows", "clipped_fraction", "out_of_focus_fraction", "obscured_fraction", "background_stain", "brown_cells", "red_nuclei", "preparation_checked", "brown_density", "red_density")
+    __slots__ = ("preparation", "squamous_cells", "min_squamous_cells", "coverage", "planes_present", "planes_analysed", "damaged_fraction", "unread_windows", "clipped_fraction", "out_of_focus_fraction", "obscured_fraction", "background_stain", "brown_cells", "red_nuclei", "preparation_checked", "brown_density", "red_density", "unstained_fraction", "places_to_view")
     PREPARATION_FIELD_NUMBER: _ClassVar[int]
     SQUAMOUS_CELLS_FIELD_NUMBER: _ClassVar[int]
     MIN_SQUAMOUS_CELLS_FIELD_NUMBER: _ClassVar[int]
@@ -141,6 +159,8 @@ class Quality(_message.Message):
     PREPARATION_CHECKED_FIELD_NUMBER: _ClassVar[int]
     BROWN_DENSITY_FIELD_NUMBER: _ClassVar[int]
     RED_DENSITY_FIELD_NUMBER: _ClassVar[int]
+    UNSTAINED_FRACTION_FIELD_NUMBER: _ClassVar[int]
+    PLACES_TO_VIEW_FIELD_NUMBER: _ClassVar[int]
     preparation: str
     squamous_cells: int
     min_squamous_cells: int
@@ -158,7 +178,9 @@ class Quality(_message.Message):
     preparation_checked: bool
     brown_density: float
     red_density: float
-    def __init__(self, preparation: _Optional[str] = ..., squamous_cells: _Optional[int] = ..., min_squamous_cells: _Optional[int] = ..., coverage: _Optional[float] = ..., planes_present: _Optional[int] = ..., planes_analysed: _Optional[int] = ..., damaged_fraction: _Optional[float] = ..., unread_windows: _Optional[int] = ..., clipped_fraction: _Optional[float] = ..., out_of_focus_fraction: _Optional[float] = ..., obscured_fraction: _Optional[float] = ..., background_stain: _Optional[float] = ..., brown_cells: _Optional[int] = ..., red_nuclei: _Optional[int] = ..., preparation_checked: _Optional[bool] = ..., brown_density: _Optional[float] = ..., red_density: _Optional[float] = ...) -> None: ...
+    unstained_fraction: float
+    places_to_view: int
+    def __init__(self, preparation: _Optional[str] = ..., squamous_cells: _Optional[int] = ..., min_squamous_cells: _Optional[int] = ..., coverage: _Optional[float] = ..., planes_present: _Optional[int] = ..., planes_analysed: _Optional[int] = ..., damaged_fraction: _Optional[float] = ..., unread_windows: _Optional[int] = ..., clipped_fraction: _Optional[float] = ..., out_of_focus_fraction: _Optional[float] = ..., obscured_fraction: _Optional[float] = ..., background_stain: _Optional[float] = ..., brown_cells: _Optional[int] = ..., red_nuclei: _Optional[int] = ..., preparation_checked: _Optional[bool] = ..., brown_density: _Optional[float] = ..., red_density: _Optional[float] = ..., unstained_fraction: _Optional[float] = ..., places_to_view: _Optional[int] = ...) -> None: ...
 
 class Slide(_message.Message):
     __slots__ = ("sha256", "format", "width_px", "height_px", "planes_z_um", "stated_mpp")
