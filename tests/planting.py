@@ -25,5 +25,5 @@ def planes(cells, **spec):
     """The pixels of each focal plane, 2,560 px square by default."""
     spec = SlideSpec(**{"diameter_mm": 1} | spec)
     counterstained = [unstained(x, y) for x in range(900, 1700, 150) for y in range(1900, 2400, 150)]
-    painter = Painter(spec, Layout([*cells, *counterstained], [], -np.inf))
+    painter = Painter(spec, Layout([*cells, *counterstained], []))
     return [painter.band(plane, 0, spec.side_px) for plane in range(spec.planes)]

@@ -11,13 +11,14 @@ if TYPE_CHECKING:
     from cytotriage.detection.result import Call, SlideResult
     from cytotriage.reports.outcome import Outcome
     from cytotriage.reports.study.folder import write_study_report
-    from cytotriage.slides.simulator import SlideSpec, load_real_cells, load_real_fields, simulate
+    from cytotriage.slides.simulator import Flaw, SlideSpec, load_real_cells, load_real_fields, simulate
     from cytotriage.study.analysis import study_accuracy
     from cytotriage.study.result import Study
 
 __all__ = [
     "Call",
     "CytotriageError",
+    "Flaw",
     "Outcome",
     "RefusedError",
     "SlideResult",
@@ -38,7 +39,7 @@ _MODULES = {
     "batch": ("analyze", "analyze_batch"),
     "detection.result": ("Call", "SlideResult"),
     "reports.outcome": ("Outcome",),
-    "slides.simulator": ("SlideSpec", "load_real_cells", "load_real_fields", "simulate"),
+    "slides.simulator": ("Flaw", "SlideSpec", "load_real_cells", "load_real_fields", "simulate"),
     "study.analysis": ("study_accuracy",),
     "study.result": ("Study",),
     "reports.study.folder": ("write_study_report",),

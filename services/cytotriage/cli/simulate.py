@@ -44,6 +44,14 @@ if TYPE_CHECKING:
 @click.option("--blur-um", type=float, help="Gaussian blur of the whole slide (0.3).")
 @click.option("--blurred-fraction", type=float, help="Share of the deposit's width far out of focus (0).")
 @click.option("--clipped-fraction", type=float, help="Share of the deposit's width outside the scan (0).")
+@click.option("--brightness", type=float, help="Of the glass, which stops at white (1).")
+@click.option(
+    "--flaw",
+    "flaws",
+    metavar="KIND:SHAPE:SIZE",
+    multiple=True,
+    help="Spoil a part, as in blur:stripe:0.13. The DS cells lie in the first. See docs/simulator.md.",
+)
 @click.option("--real-cells", metavar="DIR", type=click.Path(path_type=Path), help="Re-stain the cells in this folder.")
 @click.option("--real-cells-mpp", type=click.FloatRange(0.05, 2), help="Their pixel size, if not the public set's.")
 @real_fields_option
@@ -55,12 +63,14 @@ def simulate(
     real_cells: Path | None,
     real_cells_mpp: float | None,
     real_fields: tuple[Path, Path] | None,
+    flaws: tuple[str, ...],
     **options: Any,
 ) -> None:
     """Write a simulated slide. OUT ends in .ndpi or .svs, and the ground truth goes to OUT.truth.json."""
-    from cytotriage.slides.simulator import SlideSpec, load_real_cells, load_real_fields
+    from cytotriage.slides.simulator import Flaw, SlideSpec, load_real_cells, load_real_fields
 
-    spec = SlideSpec(**{name: value for name, value in options.items() if value is not None})
+    given = {name: value for name, value in options.items() if value is not None}
+    spec = SlideSpec(**given, flaws=tuple(map(Flaw.parse, flaws)))
     cells = load_real_cells(real_cells, real_cells_mpp) if real_cells else ()
     write_slide(out, spec, cells, load_real_fields(*real_fields) if real_fields else ())
 

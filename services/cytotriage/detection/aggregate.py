@@ -7,9 +7,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
-from cytotriage.detection import chromogens, coverage, quality
+from cytotriage.detection import chromogens
 from cytotriage.detection.colours import SlideColours
+from cytotriage.detection.counting import count_slide
+from cytotriage.detection.deposit import StainedCells, map_deposit
 from cytotriage.detection.geometry import MAP_PX, MODEL_MPP, TILE_PX, Frame
+from cytotriage.detection.places import places_to_view
 from cytotriage.detection.result import Cell, Overview, SlideResult
 from cytotriage.detection.scoring import Detection, Scores
 from cytotriage.detection.screen import Maps
@@ -46,8 +49,6 @@ def aggregate(
     cells = ranked[: len(dual)]
     tile_px = TILE_PX * MODEL_MPP / slide.mpp
     tiles = dual if scores_tiles else {(cell.x_px // tile_px, cell.y_px // tile_px) for cell in cells}
-    squamous_cells, out_of_focus_fraction = quality.count_and_focus(scores.counted_tiles, maps)
-    unscanned = coverage.unscanned_squares(maps, colours)
     # However low a threshold is set, a doubtful cell does not show that the stains have worked.
     both_from = chromogens.SEEN_FROM if scores_tiles else max(threshold, _BOTH_STAINS_SEEN_FROM)
     if len(dual) < unexamined.model.positive_at_cells:  # nor do cells that are too few to be believed
@@ -61,17 +62,22 @@ def aggregate(
         dyed = replace(unexamined, qc=replace(unexamined.qc, preparation=Preparation.H_AND_E_OR_PAP))
         kept = scores if dyed.qc.is_taken_as_dual_stain else Scores()
         return aggregate(dyed, colours, defects, maps, kept, exhaustive=exhaustive)
+    doubtful = [nucleus for nucleus in nuclei if scores_tiles or nucleus.dual < threshold]
+    deposit = map_deposit(maps, frame, colours, defects, StainedCells(doubtful, browns, reds))
+    groups, areas = places_to_view(deposit, frame) if is_scored else ([], [])
     return replace(
         unexamined,
         qc=replace(
             unexamined.qc,
             planes_analysed=len(slide.planes_z_um) if is_scored else 0,
-            squamous_cells=squamous_cells,
-            damaged_fraction=coverage.damaged_fraction(maps, unscanned, defects, frame),
+            squamous_cells=count_slide(scores.counted_tiles, maps),
+            damaged_fraction=deposit.damaged_fraction,
             unread_windows=scores.unread_windows,
-            clipped_fraction=round(coverage.clipped_fraction(maps, unscanned), 4),
-            out_of_focus_fraction=round(out_of_focus_fraction, 4),
-            obscured_fraction=round(quality.obscured_fraction(maps, unscanned), 4),
+            clipped_fraction=round(deposit.clipped_fraction, 4),
+            out_of_focus_fraction=round(deposit.out_of_focus_fraction, 4),
+            obscured_fraction=round(deposit.obscured_fraction, 4),
+            unstained_fraction=round(deposit.unstained_fraction, 4),
+            places_to_view=len(groups) + len(areas),
             background_stain=round(colours.background_stain, 3),
             brown_cells=len(browns),
             red_nuclei=len(reds),
@@ -80,7 +86,8 @@ def aggregate(
         ),
         cells=tuple(cells),
         candidates=tuple(ranked[len(dual) : len(dual) + _CANDIDATES_LISTED]),
-        thick_groups=tuple(quality.thick_groups(maps, frame, colours)) if is_scored else (),
+        thick_groups=tuple(groups),
+        unread_areas=tuple(areas),
         brown_examples=tuple(cell_at(n, n.brown) for n in chromogens.clearest(browns, "brown", threshold)),
         red_examples=tuple(cell_at(n, n.red) for n in chromogens.clearest(reds, "red", threshold)),
         positive_tiles=len(tiles),

@@ -1,28 +1,60 @@
-"""How much of the deposit was never seen: damaged, left unscanned, or cut off by the scan's edge."""
+"""The deposit's outline, and how much of it was never seen: damaged, left unscanned, or cut off by the scan's edge."""
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from cytotriage.detection.colours import SlideColours
 from cytotriage.detection.geometry import MAP_PX, Frame
+from cytotriage.detection.masks import grown, sum_around
 from cytotriage.detection.screen import Maps
-from cytotriage.images import Grey, Mask
+from cytotriage.images import Floats, Grey, Mask
 from cytotriage.slides.slide import Box, Defects
 
-_WHITE_FILL, _BRIGHTEST_GLASS = 254, 248
+BRIGHTEST_GLASS = 248
+"""Brighter glass is white in places, and then has no texture."""
+_WHITE_FILL = 254
 # The step from glass to fill, and a dark line along a scan's edge, look like cells for this many squares.
-_SEAM_SQUARES = 2
-_NEIGHBOURHOOD = (17, 17)  # half a millimetre
+SEAM_SQUARES = 2
+_NEIGHBOURHOOD_SQUARES = 8  # half a millimetre across
 _GAP_SQUARES = 17  # cells less than twice this apart are one deposit
+
+
+class Cellularity(NamedTuple):
+    content: Floats
+    around: Floats
+    """The mean content near each square."""
+    usual: float
+    """That mean as a cell finds it around itself, which stray specks on the glass do not dilute."""
+
+    @classmethod
+    def of(cls, content: Grey, left_out: Mask) -> "Cellularity":
+        kept = np.where(left_out, 0, content).astype(np.float32)
+        around = sum_around(kept, _NEIGHBOURHOOD_SQUARES) / (2 * _NEIGHBOURHOOD_SQUARES + 1) ** 2
+        return cls(kept, around, float((around * kept).sum() / max(kept.sum(), 1)))
+
+    def hulls(self, min_share: float) -> list[Floats]:
+        """The convex hull of each deposit: of the squares with at least this share of the usual cellularity."""
+        dense = (self.around > min_share * self.usual) & (self.content > 0)
+        joined = ~grown(~grown(np.pad(dense, _GAP_SQUARES + 1), _GAP_SQUARES), _GAP_SQUARES)
+        offset = (-_GAP_SQUARES - 1,) * 2
+        contours = cv2.findContours(joined.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=offset)[0]
+        return [*map(cv2.convexHull, contours)]
+
+    def inside(self, hulls: Sequence[Floats]) -> Mask:
+        filled: Grey = np.zeros(self.content.shape, np.uint8)
+        for hull in hulls:
+            cv2.fillConvexPoly(filled, hull, (1,))
+        return filled > 0
 
 
 def unscanned_squares(maps: Maps, colours: SlideColours) -> Mask:
     """Where the file has no pixels, and where a scanner or converter filled in white or black."""
     unscanned: Mask = maps.unscanned > 0
-    if min(colours.glass) < _BRIGHTEST_GLASS:
+    if min(colours.glass) < BRIGHTEST_GLASS:
         unscanned |= cv2.inRange(maps.picture, np.full(3, _WHITE_FILL), np.full(3, 255)) > 0
     # Ink is as dark, so only darkness that comes in from the edge is taken for fill.
     dark = np.pad((maps.opaque > 250) | unscanned, 1, constant_values=True).astype(np.uint8)
@@ -31,49 +63,40 @@ def unscanned_squares(maps: Maps, colours: SlideColours) -> Mask:
     return unscanned
 
 
-def damaged_fraction(maps: Maps, unscanned: Mask, defects: Defects, frame: Frame) -> float:
+def seams_of(unscanned: Mask) -> Mask:
+    """Those squares and the ones beside them or the scan's edge, with one more square all round."""
+    return grown(np.pad(unscanned, 1, constant_values=True), SEAM_SQUARES)
+
+
+def damaged_squares(maps: Maps, unscanned: Mask, defects: Defects, frame: Frame) -> Mask:
     damaged = (maps.damaged > 0) | _painted(defects.damaged, maps, frame)
     # Scanners leave out empty tiles, so a missing one is a loss only where the coarse level shows something.
     absent = _painted(defects.absent, maps, frame)
-    hidden = absent & (maps.chromogen > 0) | ~_grown(~absent, 1) & (maps.content > 0)
-    damaged |= hidden & ~_grown(unscanned, 1)
-    return float(damaged.sum() / (~unscanned | damaged).sum()) if damaged.any() else 0.0
+    hidden = absent & (maps.chromogen > 0) | ~grown(~absent, 1) & (maps.content > 0)
+    return np.asarray(damaged | hidden & ~grown(unscanned, 1))
 
 
 def clipped_fraction(maps: Maps, unscanned: Mask) -> float:
     """The share of the deposit that lies in unscanned holes, or beyond the edge of the scan."""
-    seams = _grown(np.pad(unscanned, 1, constant_values=True), _SEAM_SQUARES)
-    content = np.where(seams[1:-1, 1:-1], 0, maps.content).astype(np.float32)
-    if not content.any():
+    seams = seams_of(unscanned)
+    cells = Cellularity.of(maps.content, seams[1:-1, 1:-1])
+    if not cells.usual:
         return 0.0
-    around = cv2.blur(content, _NEIGHBOURHOOD, borderType=cv2.BORDER_CONSTANT)
-    # The density as a cell finds it around itself, which stray specks on the glass do not dilute.
-    density = float((around * content).sum() / content.sum())
-    area = float(content.sum()) / density
+    area = float(cells.content.sum()) / cells.usual
     radius = math.sqrt(area / math.pi)
-    holes = unscanned & _outline((around > density / 2) & ~seams[1:-1, 1:-1])
+    holes = unscanned & cells.inside(cells.hulls(1 / 2))
     lost = float(np.count_nonzero(holes))
     # The cells along each edge give the chord at which it cuts a round deposit, and so the cap beyond it.
-    edges = seams & ~_grown(np.pad(holes, 1), _SEAM_SQUARES)
+    edges = seams & ~grown(np.pad(holes, 1), SEAM_SQUARES)
     for beyond in edges[:-2, 1:-1], edges[2:, 1:-1], edges[1:-1, :-2], edges[1:-1, 2:]:
-        half_chord = min(float(content[beyond].sum()) / density / 2, radius)
-        depth = max(0.0, radius - math.sqrt(radius**2 - half_chord**2) - _SEAM_SQUARES - 0.5)
+        half_chord = min(float(cells.content[beyond].sum()) / cells.usual / 2, radius)
+        depth = max(0.0, cap_depth(half_chord, radius) - SEAM_SQUARES - 0.5)
         lost += 4 / 3 * depth * math.sqrt(depth * (2 * radius - depth))
     return lost / (lost + area)
 
 
-def _outline(dense: Mask) -> Mask:
-    """The convex hull of each group of dense squares."""
-    joined = ~_grown(~_grown(np.pad(dense, _GAP_SQUARES + 1), _GAP_SQUARES), _GAP_SQUARES)
-    hulls: Grey = np.zeros(joined.shape, np.uint8)
-    for contour in cv2.findContours(joined.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
-        cv2.fillConvexPoly(hulls, cv2.convexHull(contour), (1,))
-    inside = np.s_[_GAP_SQUARES + 1 : -_GAP_SQUARES - 1]
-    return hulls[inside, inside] > 0
-
-
-def _grown(mask: Mask, squares: int) -> Mask:
-    return cv2.dilate(mask.view(np.uint8), np.ones((2 * squares + 1,) * 2, np.uint8)) > 0
+def cap_depth(half_chord: float, radius: float) -> float:
+    return radius - math.sqrt(max(0.0, radius**2 - half_chord**2))
 
 
 def _painted(boxes: Sequence[Box], maps: Maps, frame: Frame) -> Mask:

@@ -1,15 +1,57 @@
-"""Measures how sharp a tile or a cell is."""
+"""Measures focus: on every object of the screened level, and at full resolution on each stained nucleus."""
 
-import statistics
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from cytotriage.images import Rgb
+from cytotriage.detection.geometry import BLOCK_PX, COARSE_PX, MAP_PX
+from cytotriage.detection.masks import greatest_in_squares, shrunk
+from cytotriage.images import Grey, Rgb
 
+MIN_EDGE_SHARPNESS = 0.3
+"""A nucleus falls to this at a Gaussian blur of about 2 µm, where the cell network begins to miss cells."""
 _NEIGHBOURS, _ACROSS_AN_EDGE = (np.ones((side, side), np.uint8) for side in (3, 13))
-_NUCLEUS_REACH_PX = 9
+_MIN_OBJECT_CONTRAST = 10  # grey levels; the fine detail of anything fainter is lost in noise
+_MIN_DETAIL_SHARE = 0.3
+_SPECK_DETAIL_SHARE = 3
+
+
+class Contrast(NamedTuple):
+    """For each block, in grey levels."""
+
+    fine: Grey
+    """The most that one of its pixels differs from those around it."""
+    wide: Grey
+    """How much it differs from the blocks around it."""
+
+    @classmethod
+    def of(cls, pixels: Rgb) -> "Contrast":
+        grey, block_px = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), BLOCK_PX // COARSE_PX
+        fine = _difference_from_neighbours(grey)
+        fine[[0, -1]] = 0  # these rows lack a neighbour, which makes a smooth slope look like detail
+        return cls(greatest_in_squares(fine, block_px), _difference_from_neighbours(shrunk(grey, block_px)))
+
+
+def _difference_from_neighbours(grey: Grey) -> Grey:
+    return cv2.absdiff(grey, cv2.blur(grey, (3, 3)))
+
+
+def focus_maps(planes: Sequence[Contrast]) -> tuple[Grey, Grey, Grey]:
+    """Returns `detail`, `sharp` and `blurred` of `Maps`. An object is sharp if it is so on any plane.
+
+    Blur takes an object's fine contrast long before its wide contrast, so their ratio does not depend on its darkness.
+    """
+    fine, wide = np.max(planes, axis=0)
+    is_object = (wide >= _MIN_OBJECT_CONTRAST) & (wide == cv2.dilate(wide, _NEIGHBOURS))
+    fine_around = cv2.dilate(fine, _NEIGHBOURS)
+    is_blurred = fine_around < cv2.convertScaleAbs(wide, alpha=_MIN_DETAIL_SHARE)
+    # Specks do not count as sharp, since a scanner may have focused on the dust above the cells.
+    is_sharp = ~is_blurred & (fine_around < cv2.convertScaleAbs(wide, alpha=_SPECK_DETAIL_SHARE))
+    layers = fine, wide * (is_object & is_sharp), wide * (is_object & is_blurred)
+    detail, sharp, blurred = (greatest_in_squares(layer, MAP_PX // BLOCK_PX) for layer in layers)
+    return detail, sharp, blurred
 
 
 def edge_sharpness(pixels: Rgb) -> float:
@@ -17,20 +59,3 @@ def edge_sharpness(pixels: Rgb) -> float:
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     step = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, _NEIGHBOURS).max()
     return float(step / max(cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, _ACROSS_AN_EDGE).max(), 1))
-
-
-def tile_sharpness(pixels: Rgb, nuclei_px: Sequence[tuple[int, int]]) -> float:
-    """Judged on nuclei, since a scanner may have focused on the dust above them. Without any, on the darkest blob."""
-    reach = _NUCLEUS_REACH_PX
-    if not nuclei_px:
-        blobs = cv2.blur(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), (reach, reach))[reach:-reach, reach:-reach]
-        x, y = cv2.minMaxLoc(blobs)[2]
-        nuclei_px = [(x + reach, y + reach)]
-    around = [pixels[y - reach : y + reach, x - reach : x + reach] for x, y in nuclei_px[:: len(nuclei_px) // 8 + 1]]
-    return statistics.median(map(edge_sharpness, [*filter(_is_stained, around)] or around))
-
-
-def _is_stained(pixels: Rgb) -> bool:
-    """Whether the darkest point has its own colour. Dust is grey, but for what JPEG lends it of the colour around."""
-    darkest = pixels.reshape(-1, 3)[pixels.sum(axis=2).argmin()]
-    return bool(darkest.min() < 0.75 * darkest.max() and np.ptp(darkest) > np.ptp(cv2.mean(pixels)[:3]))

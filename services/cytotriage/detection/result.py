@@ -130,11 +130,12 @@ class Quality:
             Reason.TOO_FEW_CELLS: self.squamous_cells >= self.min_squamous_cells,
             Reason.OUT_OF_FOCUS: self.out_of_focus_fraction <= MAX_OUT_OF_FOCUS_FRACTION,
             Reason.OBSCURED: self.obscured_fraction <= MAX_OBSCURED_FRACTION,
-            Reason.TOO_MANY_UNREAD_AREAS: self.places_to_view <= MAX_PLACES_TO_VIEW,
             Reason.BACKGROUND_STAIN: self.background_stain <= MAX_BACKGROUND_STAIN,
-            Reason.STAIN_UNVERIFIED: staining.shows_both_stains(self.brown_cells, self.red_nuclei),
+            Reason.STAIN_UNVERIFIED: staining.verifies_stains(vars(self)) and self.unstained_fraction == 0,
         }
-        return [reason for reason, passed in checks.items() if not passed]
+        faults = [reason for reason, passed in checks.items() if not passed]
+        # Most other faults leave many places unread too, and say better what to do.
+        return faults or [Reason.TOO_MANY_UNREAD_AREAS] * (self.places_to_view > MAX_PLACES_TO_VIEW)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,9 @@ import cv2
 import numpy as np
 
 from cytotriage.detection.colours import SlideColours
+from cytotriage.detection.focus import Contrast, focus_maps
 from cytotriage.detection.geometry import BLOCK_PX, COARSE_PX, MAP_PX
+from cytotriage.detection.masks import greatest_in_squares, shrunk
 from cytotriage.images import Grey, Mask, Rgb
 from cytotriage.slides.slide import Region
 
@@ -25,31 +27,47 @@ _CACHED_ROWS = 32
 
 @dataclass(frozen=True)
 class Maps:
-    """At MAP_PX. The grey ones give the share of each square, 255 being all."""
+    """At MAP_PX. From `content` to `unscanned`, each gives the share of a square, 255 being all."""
 
     picture: Rgb
     content: Grey
     chromogen: Grey
+    """Brown and red, but also grey, black and most inks."""
     opaque: Grey
     damaged: Grey
     unscanned: Grey
+    shade: Grey
+    """The share of light that the square's clearest block stops, in the colour that it stops most."""
+    warmth: Grey
+    """How much more red than blue passes its warmest block. Unlike grey, both chromogens pass more red."""
+    detail: Grey
+    """Its finest contrast, in grey levels. 0 if it is quite flat."""
+    sharp: Grey
+    """The contrast of its strongest sharp object."""
+    blurred: Grey
+    """The contrast of its strongest blurred object."""
 
     @classmethod
     def stacked(cls, bands: Sequence["Maps"]) -> "Maps":
         return cls(*(np.concatenate([getattr(band, field.name) for band in bands]) for field in fields(cls)))
 
     @classmethod
-    def across_planes(cls, planes: Sequence["Maps"]) -> "Maps":
+    def across_planes(cls, planes: Sequence["Screened"]) -> "Maps":
         """What any plane shows or lacks."""
-        grey = (np.max([getattr(plane, field.name) for plane in planes], axis=0) for field in fields(cls)[1:])
-        return cls(planes[len(planes) // 2].picture, *grey)
+        layers = np.max([plane.layers for plane in planes], axis=0)
+        return cls(planes[len(planes) // 2].picture, *layers, *focus_maps([plane.contrast for plane in planes]))
 
 
 @dataclass(frozen=True)
 class Screened:
+    """One focal plane of a band."""
+
     keep: Mask
     """At BLOCK_PX."""
-    maps: Maps
+    picture: Rgb
+    layers: Sequence[Grey]
+    """Those of `Maps` from `content` to `warmth`."""
+    contrast: Contrast
 
 
 def screen_band(region: Region, colours: SlideColours) -> Screened:
@@ -59,28 +77,32 @@ def screen_band(region: Region, colours: SlideColours) -> Screened:
     for y in range(0, len(pixels), _CACHED_ROWS):
         red, green, blue = cv2.split(pixels[y : y + _CACHED_ROWS])
         excess = cv2.subtract(cv2.LUT(red, limits), cv2.addWeighted(green, 0.5, blue, 0.5, 0))
-        strips.append([_shrunk(plane, BLOCK_PX // COARSE_PX) for plane in (red, green, blue, excess)])
+        strips.append([shrunk(plane, BLOCK_PX // COARSE_PX) for plane in (red, green, blue, excess)])
     red, green, blue, excess = (np.concatenate(planes) for planes in zip(*strips, strict=True))
     keep = excess > 0
     darkest = cv2.min(red, green)
     # Contrast, not darkness, marks cells, because glass is unevenly lit.
     content = keep | (cv2.morphologyEx(darkest, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) >= _MIN_CONTRAST)
     opaque = darkest < _OPAQUE_TRANSMITTANCE * max(colours.glass)
-    picture = cv2.merge([_shrunk(plane, MAP_PX // BLOCK_PX) for plane in (red, green, blue)])
+    blocks_across = MAP_PX // BLOCK_PX
+    picture = cv2.merge([shrunk(plane, blocks_across) for plane in (red, green, blue)])
+    red, green, blue = (
+        cv2.convertScaleAbs(plane, alpha=255 / max(glass, 1))
+        for plane, glass in zip((red, green, blue), colours.glass, strict=True)
+    )
 
     def share(mask: Mask | None, pixel_px: int) -> Grey:
         if mask is None:
             return np.zeros(picture.shape[:2], np.uint8)
-        return _shrunk(mask.view(np.uint8) * np.uint8(255), MAP_PX // pixel_px)
+        return shrunk(mask.view(np.uint8) * np.uint8(255), MAP_PX // pixel_px)
 
-    return Screened(
-        keep,
-        Maps(
-            picture,
-            *(share(mask, BLOCK_PX) for mask in (content, keep, opaque)),
-            *(share(mask, COARSE_PX) for mask in (region.damaged, region.unscanned)),
-        ),
-    )
+    layers = [
+        *(share(mask, BLOCK_PX) for mask in (content, keep, opaque)),
+        *(share(mask, COARSE_PX) for mask in (region.damaged, region.unscanned)),
+        ~greatest_in_squares(cv2.min(cv2.min(red, green), blue), blocks_across),
+        greatest_in_squares(cv2.subtract(red, blue), blocks_across),
+    ]
+    return Screened(keep, picture, layers, Contrast.of(pixels))
 
 
 def on_glass(region: Region, colours: SlideColours) -> Rgb:
@@ -107,10 +129,3 @@ def _darkest_without_chromogen(colours: SlideColours) -> Grey:
     return np.asarray(
         (np.interp(np.arange(256), glass[0] * 10**-red_densities, expected) * 10**-margin).round(), np.uint8
     )
-
-
-def _shrunk(image: Grey, factor: int) -> Grey:
-    # Only halving has a vectorised path in OpenCV.
-    while factor > 1:
-        image, factor = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), factor // 2
-    return image

@@ -11,6 +11,8 @@ from typing import Any, Self
 CONTROL_FAILED, STAIN_UNVERIFIED = "control_failed", "stain_unverified"
 MIN_CONTROL_CELLS = 3
 """The shipped model can find one or two false cells on a poor slide."""
+MIN_BROWN_DENSITY, MIN_RED_DENSITY = 0.2, 0.22
+"""Below these median optical densities, the cell network begins to miss cells."""
 # A stray reading among many cells of the other stain must not verify a failed one. Very dense red can read as brown.
 _STRAY_SHARE, _STRAYS_AT_MOST = 0.02, 7
 _FAILED_BESIDE_CELLS, _MIN_DUAL_SHARE = 10, 0.25
@@ -40,9 +42,12 @@ class Control:
         needed = max(MIN_CONTROL_CELLS, result["model"]["positive_at_cells"])
         # Crystals on a few of many brown cells can pass for dual-stained ones.
         is_lopsided = has_failed_stain(result) and cells < _MIN_DUAL_SHARE * result["qc"]["brown_cells"]
+        # A control's stained cells may lie in a spot of their own.
+        is_only_uneven = result["qc"].get("unstained_fraction") and verifies_stains(result["qc"])
+        is_verified = STAIN_UNVERIFIED not in reasons or is_only_uneven
         checks = {
             f"it needs {needed} dual-stained cells, and shows {cells}": cells >= needed,
-            "it does not show both stains": STAIN_UNVERIFIED not in reasons and not is_lopsided,
+            "it does not show both stains": is_verified and not is_lopsided,
             "its ordinary cells carry chromogen": "background_stain" not in reasons,
         }
         if "not_dual_stain" in reasons:
@@ -59,6 +64,12 @@ def shows_both_stains(brown_cells: int, red_nuclei: int) -> bool:
     rarer, commoner = sorted((brown_cells, red_nuclei))
     strays = min(_STRAY_SHARE * commoner, _STRAYS_AT_MOST)
     return rarer > (max(strays, 1) if commoner >= _FAILED_BESIDE_CELLS else strays)
+
+
+def verifies_stains(qc: Mapping[str, Any]) -> bool:
+    """Whether the slide shows both stains, each strong enough for dual-stained cells to be found."""
+    is_strong = qc["brown_density"] >= MIN_BROWN_DENSITY and qc["red_density"] >= MIN_RED_DENSITY
+    return is_strong and shows_both_stains(qc["brown_cells"], qc["red_nuclei"])
 
 
 def has_failed_stain(result: Mapping[str, Any]) -> bool:

@@ -59,7 +59,7 @@ def plan_band(
     defects = slide.check(frame.stored_rows(band))
     planes = range(len(slide.info.planes_z_um))
     screened = [_screen_plane(slide, frame, colours, band, plane) for plane in planes]
-    maps = Maps.across_planes([each.maps for each in screened])
+    maps = Maps.across_planes(screened)
     content = _tile_sums(maps.content)
     kept, targets = _tile_sums(maps.chromogen) > 0, []
     if exhaustive and not whole_tiles:

@@ -103,7 +103,7 @@ def write_scores(scores: Scores, model_digest: str, windows: int) -> pb.Scored:
 def read_scores(scored: pb.Scored) -> Scores:
     return Scores(
         [Detection(**_fields(detection)) for detection in scored.detections],
-        [CountedTile(_read_target(tile.target), tile.squamous_cells, tile.sharpness) for tile in scored.counted_tiles],
+        [CountedTile(_read_target(tile.target), tile.squamous_cells) for tile in scored.counted_tiles],
         scored.unread_windows,
         [Detection(**_fields(tile)) for tile in scored.scored_tiles],
     )

@@ -191,11 +191,9 @@ class Detection(_message.Message):
     def __init__(self, x: _Optional[float] = ..., y: _Optional[float] = ..., plane: _Optional[int] = ..., dual: _Optional[float] = ..., red: _Optional[float] = ..., brown: _Optional[float] = ..., sharpness: _Optional[float] = ..., is_candidate: _Optional[bool] = ..., brown_density: _Optional[float] = ..., red_density: _Optional[float] = ..., brown_hue: _Optional[float] = ..., red_hue: _Optional[float] = ..., brown_around: _Optional[float] = ..., nucleus_radius_px: _Optional[float] = ..., other_dye: _Optional[float] = ..., counterstain_density: _Optional[float] = ..., shade: _Optional[float] = ...) -> None: ...
 
 class CountedTile(_message.Message):
-    __slots__ = ("target", "squamous_cells", "sharpness")
+    __slots__ = ("target", "squamous_cells")
     TARGET_FIELD_NUMBER: _ClassVar[int]
     SQUAMOUS_CELLS_FIELD_NUMBER: _ClassVar[int]
-    SHARPNESS_FIELD_NUMBER: _ClassVar[int]
     target: Target
     squamous_cells: int
-    sharpness: float
-    def __init__(self, target: _Optional[_Union[Target, _Mapping]] = ..., squamous_cells: _Optional[int] = ..., sharpness: _Optional[float] = ...) -> None: ...
+    def __init__(self, target: _Optional[_Union[Target, _Mapping]] = ..., squamous_cells: _Optional[int] = ...) -> None: ...

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.slides.simulator.cells import Kind
+from cytotriage.slides.simulator.flaws import Flaw
 from cytotriage.slides.simulator.label import draw_glass, draw_label
 from cytotriage.slides.simulator.layout import Layout, lay_out
 from cytotriage.slides.simulator.painter import Painter
@@ -16,7 +17,7 @@ from cytotriage.slides.simulator.shapes import Shape
 from cytotriage.slides.simulator.spec import SlideSpec
 from cytotriage.slides.writers import write_ndpi, write_svs
 
-__all__ = ["Kind", "SlideSpec", "Truth", "TruthCell", "load_real_cells", "load_real_fields", "simulate"]
+__all__ = ["Flaw", "Kind", "SlideSpec", "Truth", "TruthCell", "load_real_cells", "load_real_fields", "simulate"]
 
 
 @dataclass(frozen=True)

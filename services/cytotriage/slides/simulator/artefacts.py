@@ -9,7 +9,7 @@ from cytotriage.images import Floats
 from cytotriage.slides.simulator.shapes import noise
 from cytotriage.slides.simulator.stains import Palette
 
-_INK_DENSITIES = ((1.3, 1.3, 1.2), (1.2, 0.8, 0.15), (1.1, 0.3, 0.7), (0.1, 1.1, 0.9))  # black, blue, green, red
+INK_DENSITIES = ((1.3, 1.3, 1.2), (1.2, 0.8, 0.15), (1.1, 0.3, 0.7), (0.1, 1.1, 0.9))  # black, blue, green, red
 _SIDE_PX = 256
 
 
@@ -38,7 +38,7 @@ def pen_mark(rng: np.random.Generator) -> Artefact:
     start = rng.uniform(0, 360)
     cv2.ellipse(ink, (128, 128), (85, 85), 0, start, start + rng.uniform(2, 160), (1,), int(rng.integers(35, 70)))
     ink = cv2.GaussianBlur(ink, (0, 0), 2) * (1 + 0.12 * noise(_SIDE_PX, 2, rng))
-    colour = np.array(_INK_DENSITIES[rng.integers(len(_INK_DENSITIES))], np.float32)
+    colour = np.array(INK_DENSITIES[rng.integers(len(INK_DENSITIES))], np.float32)
     return Artefact(ink[..., None] * colour, rng.uniform(800, 1500))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from cytotriage.slides.simulator import artefacts
 from cytotriage.slides.simulator.artefacts import Artefact
 from cytotriage.slides.simulator.cells import Cell, CellMaker, Kind, ShapeLibrary, random_direction
+from cytotriage.slides.simulator.flaws import Flaw, PlacedFlaw
 from cytotriage.slides.simulator.mosaic import SQUARE_UM, cover_deposit
 from cytotriage.slides.simulator.real_fields import Backdrop, Field, chromogen_grain
 from cytotriage.slides.simulator.shapes import Shape
@@ -18,6 +19,8 @@ from cytotriage.slides.simulator.spec import SlideSpec
 # Unstained cells are reused, which is what makes a full slide quick to draw. Every stained one is unique.
 _UNSTAINED_VARIANTS = 1200
 _STAINED_NEUTROPHIL_SHARE = 0.004
+_OUT_OF_FOCUS_BLUR_UM = 4.0
+_TRIES_TO_HIDE = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +49,7 @@ class Layout:
 
     groups: list[tuple[Group, complex]]
     artefacts: list[tuple[Artefact, complex]]
-    blurred_left_of_px: float
+    flaws: Sequence[PlacedFlaw] = ()
 
 
 def lay_out(spec: SlideSpec, real_cells: Sequence[Shape], real_fields: Sequence[Field] = ()) -> Layout:
@@ -63,11 +66,24 @@ def lay_out(spec: SlideSpec, real_cells: Sequence[Shape], real_fields: Sequence[
         at = centre + max(radius_px - reach_um / spec.mpp, 0) * np.sqrt(rng.random()) * random_direction(rng)
         return complex(round(at.real), round(at.imag))
 
+    blurred = [Flaw("blur", "side", spec.blurred_fraction, _OUT_OF_FOCUS_BLUR_UM)] if spec.blurred_fraction else []
+    flaws = [PlacedFlaw(flaw, centre, radius_px, spec.seed + i) for i, flaw in enumerate([*spec.flaws, *blurred])]
+
+    def hides(at: complex) -> bool:
+        """Whether a dual-stained cell should lie here. Patches are laid over such cells afterwards."""
+        return not spec.flaws or spec.flaws[0].shape == "patch" or bool(flaws[0].covers(np.array(at)))
+
+    def place_of(group: Group) -> complex:
+        for _ in range(_TRIES_TO_HIDE):
+            if hides(at := somewhere(group.reach_um)) or group.cells[0].kind is not Kind.DUAL:
+                break
+        return at
+
     def group(cells: Sequence[Cell]) -> Group:
         return Group(cells, rng.uniform(spec.planes_z_um[0] - 1, spec.planes_z_um[-1] + 1))
 
     if real_fields:
-        squares = cover_deposit(spec, real_fields, maker)
+        squares = cover_deposit(spec, real_fields, maker, lambda offset: hides(centre + offset))
         as_group = {square: replace(group(square.cells), backdrop=square.backdrop) for square, _ in squares}
         fixed = [(as_group[square], complex(round(centre.real), round(centre.imag)) + at) for square, at in squares]
         groups = [group(cells) for cells in _decoys(spec, maker)]
@@ -82,11 +98,17 @@ def lay_out(spec: SlideSpec, real_cells: Sequence[Shape], real_fields: Sequence[
         *(artefacts.pen_mark(rng) for _ in range(spec.count(spec.pen_marks, 2))),
         *(artefacts.bubble(rng) for _ in range(spec.count(spec.bubbles, 3))),
     ]
-    return Layout(
-        fixed + [(each, somewhere(each.reach_um)) for each in groups],
-        [(mark, somewhere(mark.side_um / 2)) for mark in marks],
-        centre.real + radius_px * (2 * spec.blurred_fraction - 1) if spec.blurred_fraction else -np.inf,
-    )
+    placed = fixed + [(each, place_of(each)) for each in groups]
+    ds_cells = [at + cell.position_um / spec.mpp for each, at in placed for cell in each.cells if cell.kind is Kind.DUAL]
+    flaws = [flaw.over(ds_cells) for flaw in flaws]
+    for flaw in flaws:
+        placed = [(_restained(each, at, flaw, spec.mpp), at) for each, at in placed]
+    return Layout(placed, [(mark, somewhere(mark.side_um / 2)) for mark in marks], flaws)
+
+
+def _restained(group: Group, at: complex, flaw: PlacedFlaw, mpp: float) -> Group:
+    cells = [flaw.restained(cell, at + cell.position_um / mpp) for cell in group.cells]
+    return group if cells == group.cells else replace(group, cells=cells)
 
 
 def _background(

@@ -1,6 +1,6 @@
 """Covers a simulated deposit with real fields, side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -26,14 +26,17 @@ def square_side_px(mpp: float) -> int:
     return round(SQUARE_UM / mpp) | 1
 
 
-def cover_deposit(spec: SlideSpec, fields: Sequence[Field], maker: CellMaker) -> list[tuple[Square, complex]]:
-    """Gives each square's centre in pixels from the deposit's."""
+def cover_deposit(
+    spec: SlideSpec, fields: Sequence[Field], maker: CellMaker, suits_ds_cell: Callable[[complex], bool]
+) -> list[tuple[Square, complex]]:
+    """Places, here and for `suits_ds_cell`, are in pixels from the deposit's centre."""
     if spec.cells is not None:
         raise RefusedError(Refusal.BAD_INPUT, "Real fields decide how many cells there are. Give a diameter instead.")
     rng, side_px = maker.rng, square_side_px(spec.mpp)
-    reach = spec.deposit_um / SQUARE_UM / 2 - 0.71  # in squares, so that their corners lie inside
-    steps = range(-int(reach), int(reach) + 1)
-    places = [complex(x, y) * side_px for x, y in product(steps, steps) if abs(complex(x, y)) <= max(reach, 0)]
+    # In squares, so that their corners lie inside. A whole number leaves the outline no long straight edge.
+    reach = int(spec.deposit_um / SQUARE_UM / 2 - 0.71)
+    steps = range(-reach, reach + 1)
+    places = [complex(x, y) * side_px for x, y in product(steps, steps) if abs(complex(x, y)) <= reach]
     usable = [field for field in fields if field.is_counted and field.cells]
     if not usable:
         raise RefusedError(Refusal.BAD_INPUT, "None of the real fields has all its squamous cells labelled")
@@ -50,7 +53,10 @@ def cover_deposit(spec: SlideSpec, fields: Sequence[Field], maker: CellMaker) ->
         raise RefusedError(Refusal.BAD_INPUT, f"{cause}. Ask for fewer, or for a larger deposit.")
     # Small cells are few in these fields, and are those that matter most.
     weights = np.array([1.0 if cell.is_squamous else 4.0 for _, cell in stainable])
-    chosen = np.argsort(rng.exponential(1 / weights))[: len(kinds)]  # a weighted draw without replacement
+    drawn = np.argsort(rng.exponential(1 / weights)).tolist()  # a weighted draw without replacement
+    suited = [suits_ds_cell(place) for place in places]
+    duals = sorted(drawn, key=lambda each: not suited[stainable[each][0]])[: spec.ds_cells]
+    chosen = [*dict.fromkeys(duals + drawn)][: len(kinds)]
     kinds_by_square: dict[int, dict[FieldCell, Kind]] = {}
     for (index, cell), kind in zip((stainable[each] for each in chosen), kinds, strict=True):
         kinds_by_square.setdefault(index, {})[cell] = kind

@@ -12,8 +12,8 @@ from cytotriage.slides.simulator.mosaic import square_side_px
 from cytotriage.slides.simulator.spec import SlideSpec
 
 _BLUR_PER_DEFOCUS = 0.4
-_OUT_OF_FOCUS_BLUR_UM = 4.0
 _SENSOR_NOISE = 1.5
+_MOTTLE = 0.8  # grey levels; real glass is uneven over a few µm, which a lower level still shows
 _GLASS_PX = 1024
 _FINEST_DRAWING_MPP = 0.55  # coarser slides are drawn finer and shrunk, or they would alias
 
@@ -21,14 +21,24 @@ _FINEST_DRAWING_MPP = 0.55  # coarser slides are drawn finer and shrunk, or they
 class Painter:
     def __init__(self, spec: SlideSpec, layout: Layout) -> None:
         self._spec, self._layout, self._palette = spec, layout, spec.palette
-        grain = np.random.default_rng(spec.seed).normal(0, _SENSOR_NOISE, (_GLASS_PX, _GLASS_PX, 3))
+        rng = np.random.default_rng(spec.seed)
+        grain = rng.normal(0, _SENSOR_NOISE, (_GLASS_PX, _GLASS_PX, 3))
+        grain += cv2.resize(rng.normal(0, _MOTTLE, (_GLASS_PX // 8,) * 2), (_GLASS_PX,) * 2)[..., None]
         self._glass = np.clip(grain + self._palette.glass + 0.5, 0, 255).astype(np.uint8)
         self._centres_y = np.array([at.imag for _, at in layout.groups])
-        margin_um = 3 * (spec.blur_um + _OUT_OF_FOCUS_BLUR_UM + _BLUR_PER_DEFOCUS * np.ptp(spec.planes_z_um))
+        margin_um = 3 * (spec.blur_um + _BLUR_PER_DEFOCUS * (np.ptp(spec.planes_z_um) + 2))
         self._reaches_px = np.array([(group.reach_um + margin_um) / spec.mpp for group, _ in layout.groups])
         self._sprite = lru_cache(maxsize=3200)(self._draw_sprite)
 
     def band(self, plane: int, y_px: int, height_px: int) -> Rgb:
+        flaws, mpp = self._layout.flaws, self._spec.mpp
+        margin_px = max((flaw.margin_px(mpp) for flaw in flaws), default=0)
+        band = self._unspoiled_band(plane, y_px - margin_px, height_px + 2 * margin_px)
+        for flaw in flaws:
+            flaw.paint(band, y_px - margin_px, self._palette, mpp)
+        return band[margin_px : margin_px + height_px]
+
+    def _unspoiled_band(self, plane: int, y_px: int, height_px: int) -> Rgb:
         spec, layout = self._spec, self._layout
         glass = self._glass[(y_px + np.arange(height_px) + 97 * plane) % _GLASS_PX]
         band = np.empty((height_px, spec.side_px, 3), np.uint8)
@@ -36,7 +46,7 @@ class Painter:
             band[:, x_px : x_px + _GLASS_PX] = glass[:, : spec.side_px - x_px]
         for index in np.flatnonzero(np.abs(self._centres_y - y_px - height_px / 2) < self._reaches_px + height_px / 2):
             group, at = layout.groups[index]
-            sprite = self._sprite(group, plane, at.real < layout.blurred_left_of_px)
+            sprite = self._sprite(group, plane)
             _filter(band, sprite, int(at.real) - len(sprite) // 2, int(at.imag) - len(sprite) // 2 - y_px)
         for artefact, at in layout.artefacts:
             side_px = round(artefact.side_um / spec.mpp)
@@ -49,11 +59,11 @@ class Painter:
                 _filter(band, strip, int(at.real) - side_px // 2, 0)
         return band
 
-    def _draw_sprite(self, group: Group, plane: int, out_of_focus: bool) -> Rgb:
+    def _draw_sprite(self, group: Group, plane: int) -> Rgb:
         """The share of light that passes a group, 255 being all. The group's origin is the middle pixel."""
         spec = self._spec
         defocus_um = _BLUR_PER_DEFOCUS * (group.z_um - spec.planes_z_um[plane])
-        blur_um = float(np.linalg.norm([spec.blur_um, defocus_um, out_of_focus * _OUT_OF_FOCUS_BLUR_UM]))
+        blur_um = float(np.linalg.norm([spec.blur_um, defocus_um]))
         side_px = (
             square_side_px(spec.mpp) if group.backdrop else 2 * round((group.reach_um + 3 * blur_um) / spec.mpp) + 1
         )

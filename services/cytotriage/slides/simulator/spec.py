@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 
 from cytotriage.errors import Refusal, RefusedError
+from cytotriage.slides.simulator.flaws import Flaw
 from cytotriage.slides.simulator.stains import SCANNERS, Palette
 
 DEPOSIT_DIAMETERS_MM = {"thinprep": 20.0, "surepath": 13.0}
@@ -32,6 +33,7 @@ _LIMITS = {
     "background_stain": (0, 1),
     "red_background_stain": (0, 1),
     "counterstain_strength": (0.1, 3),
+    "brightness": (0.5, 1.5),
     "blur_um": (0, 20),
     "blurred_fraction": (0, 1),
     "clipped_fraction": (0, 0.9),
@@ -77,6 +79,10 @@ class SlideSpec:
     """The share of the brown-only cells on which Fast Red has left a clump of crystals, about a nucleus's size."""
     red_background_stain: float = 0.0
     counterstain_strength: float = 1.0
+    brightness: float = 1.0
+    """Multiplies the scanner's glass, which stops at white."""
+    flaws: tuple[Flaw, ...] = ()
+    """The dual-stained cells lie in the first."""
 
     def __post_init__(self) -> None:
         for name, (low, high) in _LIMITS.items():
@@ -114,6 +120,7 @@ class SlideSpec:
     def palette(self) -> Palette:
         return replace(
             SCANNERS[self.scanner],
+            glass=tuple(min(255, level * self.brightness) for level in SCANNERS[self.scanner].glass),
             strength=self.stain_strength,
             background=self.background_stain,
             failed=self.failed_stain,

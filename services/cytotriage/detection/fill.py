@@ -1,0 +1,70 @@
+"""Finds the parts of a scan that were never scanned, but filled in with the colour of glass.
+
+Fill is quite flat. Bare glass can be flat too, so a flat patch is fill only where it does not belong: beside glass that
+has texture, inside the deposit, or beyond a straight edge of it.
+"""
+
+import math
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from cytotriage.detection.colours import SlideColours
+from cytotriage.detection.coverage import BRIGHTEST_GLASS, SEAM_SQUARES, Cellularity, cap_depth, seams_of
+from cytotriage.detection.masks import grown, solid_parts, sum_around
+from cytotriage.detection.screen import Maps
+from cytotriage.images import Floats, Mask
+
+# A patch of n squares is flat by chance about once in e^(n * -ln(flat share) / 3), since neighbours are alike.
+_MIN_SURPRISE = 70
+_MIN_PATCH_SQUARES = 3
+_NEARBY_SQUARES, _MIN_GAPS, _MAX_FLAT_GAPS = 17, 20, 0.6
+_RECTANGULAR_FROM = 0.96
+_STRAIGHT_WITHIN_SQUARES = 1.5
+
+
+class Fill(NamedTuple):
+    squares: Mask
+    doubtful: Mask
+    """A square at the edge of each rectangular deposit in a flat frame. It may be a montage, or be cut all round."""
+
+
+def find_fill(maps: Maps, colours: SlideColours, unscanned: Mask) -> Fill:
+    cells = Cellularity.of(maps.content, seams_of(unscanned)[1:-1, 1:-1])
+    hulls, flat = cells.hulls(1 / 2), (maps.detail == 0) & (maps.opaque == 0)
+    inside, doubtful = cells.inside(hulls), np.zeros_like(flat)
+    if not (inside & ~unscanned).any():
+        return Fill(np.zeros_like(flat), doubtful)
+    flat_share = np.clip(flat[inside & ~unscanned].mean(), 1e-3, 0.999)
+    patches = solid_parts(flat, max(_MIN_PATCH_SQUARES, round(math.sqrt(_MIN_SURPRISE / -math.log(flat_share)))))
+    misplaced = _beside_texture(maps, flat, patches | unscanned) & (max(colours.glass) < BRIGHTEST_GLASS)
+    for hull in hulls:
+        left, top, width, height = cv2.boundingRect(hull)
+        if cv2.contourArea(hull) < _RECTANGULAR_FROM * (width - 1) * (height - 1):
+            misplaced |= _beyond_straight_edges(hull, cells)
+        elif not (cv2.contourArea(hull) < inside.sum() / 2):
+            misplaced[:] = False
+            doubtful[top, left + width // 2] = patches[: max(top, 1), left + width // 2].any()
+    # The squares that a seam runs through are not flat.
+    return Fill(grown(patches & (inside | misplaced), 1) & ~unscanned, doubtful)
+
+
+def _beside_texture(maps: Maps, flat: Mask, left_out: Mask) -> Mask:
+    """Where the gaps between the cells nearby have texture."""
+    gaps = ~grown(maps.content > 0, 1) & ~grown(left_out, 1)
+    count = sum_around(gaps, _NEARBY_SQUARES)
+    return (count >= _MIN_GAPS) & (sum_around(gaps & flat, _NEARBY_SQUARES) < _MAX_FLAT_GAPS * count)
+
+
+def _beyond_straight_edges(hull: Floats, cells: Cellularity) -> Mask:
+    """Beyond each edge that is longer than a round deposit would have."""
+    radius = math.sqrt(cv2.contourArea(hull) / math.pi)
+    corners = cv2.approxPolyDP(hull, _STRAIGHT_WITHIN_SQUARES, closed=True)[:, 0] @ (1, 1j)
+    strips = []
+    for start, end in zip(corners, np.roll(corners, -1), strict=True):
+        if abs(end - start) and cap_depth(abs(end - start) / 2, radius) > 2 * SEAM_SQUARES + _STRAIGHT_WITHIN_SQUARES:
+            outwards = -1j * (end - start) / abs(end - start) * _NEARBY_SQUARES
+            strip = np.array([start - outwards / 4, end - outwards / 4, end + outwards, start + outwards])
+            strips.append(np.column_stack([strip.real, strip.imag]).round().astype(np.int32))
+    return cells.inside(strips)
