@@ -2,6 +2,7 @@
 
 import copy
 import json
+from dataclasses import asdict
 from functools import cache
 
 import requests
@@ -13,6 +14,7 @@ from cytotriage.cases.scans import get_scan
 from cytotriage.cases.tables import Queue
 from cytotriage.cases.tasks import Concluded
 from cytotriage.cloud.manifest import new_id
+from cytotriage.detection.result import ThickGroup, UnreadArea
 from cytotriage.methylation_service import server
 
 METHODS = rpc.METHODS | server.METHODS
@@ -75,34 +77,41 @@ class Lab:
         client.GetSession()  # which makes them one of the readers at work
         return client
 
-    def scan(self, accession, cells=0, groups=0, reasons=(), **manifest):
+    def scan(self, accession, cells=0, groups=0, reasons=(), areas=(), **manifest):
         """A scan with this result, without the wait. Gives its case's id, if it has one."""
         scan_id = self.rig.upload(self.slide, **{"accession": accession, "sha256": new_id() * 2} | manifest)
-        self.conclude(cells, groups, reasons)
+        self.conclude(cells, groups, reasons, areas)
         return self.case_id(scan_id)
 
-    def conclude(self, cells=0, groups=0, reasons=()):
-        self.rig.commit(self.rig.claim(Queue.TILER), Concluded(result_of(self.slide, cells, groups, reasons)))
+    def conclude(self, cells=0, groups=0, reasons=(), areas=()):
+        self.rig.commit(self.rig.claim(Queue.TILER), Concluded(result_of(self.slide, cells, groups, reasons, areas)))
 
     def case_id(self, scan_id):
         with self.rig.database.reading() as session:
             return get_scan(session, scan_id).case_id
 
 
-def result_of(slide, cells=0, groups=0, reasons=()):
+def area(x_px, y_px, diameter_um, cause, shows_chromogen=False):
+    return asdict(UnreadArea(x_px, y_px, diameter_um, cause, shows_chromogen))
+
+
+def result_of(slide, cells=0, groups=0, reasons=(), areas=()):
     def spots(count, score):
         return [
             {"x_px": 100 + i % 900, "y_px": 100 + i // 9, "z_um": 0.0, "score": score - i / 1e5} for i in range(count)
         ]
 
-    return copy.deepcopy(_real_result(slide)) | {
+    result = copy.deepcopy(_real_result(slide))
+    result["qc"]["places_to_view"] = groups + len(areas)
+    return result | {
         "call": "positive" if cells else "unsatisfactory" if reasons else "negative",
         "borderline": cells == 1,
         "reasons": list(reasons),
         "ds_cells": cells,
         "cells": spots(cells, 0.99),
         "candidates": spots(24, 0.3),
-        "thick_groups": [{"x_px": 500, "y_px": 500 + i, "diameter_um": 90.0} for i in range(groups)],
+        "thick_groups": [asdict(ThickGroup(500, 500 + i, 90.0)) for i in range(groups)],
+        "unread_areas": list(areas),
     }
 
 

@@ -46,7 +46,7 @@ def test_a_negative_needs_each_group_viewed_and_each_counted_cell_rejected_on_ev
     other = lab.user("reviewer-2")
     other.say("viewed", group)
     other.say("rejected", *counted)
-    with pytest.raises(ApiError, match=r"failed_precondition.*View 1 unresolved group.*2 more cells"):
+    with pytest.raises(ApiError, match=r"failed_precondition.*View 1 thick group.*2 more cells"):
         reviewer.sign(case_id, "negative")
     reviewer.say("viewed", group)
     reviewer.say("rejected", counted[0])

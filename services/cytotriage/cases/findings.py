@@ -17,10 +17,12 @@ from cytotriage.cases.tables import Analysis, Scan, Status
 from cytotriage.detection.card import CELL_NETWORK
 from cytotriage.detection.geometry import tile_around
 from cytotriage.errors import Refusal, RefusedError, require
+from cytotriage.reports.places import THICK, places_to_view
 from cytotriage.v1 import cells_pb2
 from cytotriage.v1.cells_pb2 import Finding
 
-CELL, GROUP, ADDED = "cell", "group", "added"
+CELL, GROUP, AREA, ADDED = "cell", "group", "area", "added"
+_PLACE_ID_PREFIXES = {GROUP: "g", AREA: "u"}
 # As many as a negative slide shows, so that the length of the gallery gives nothing away.
 BLINDED_CELLS = 24
 _EARLIER_CELLS = 24
@@ -50,11 +52,14 @@ def gallery(session: Session, analysis: Analysis, person: Person, *, with_others
             findings[row.finding_id].verdict = row.verdict
         else:
             findings[row.finding_id].other_verdicts[row.user] = row.verdict
-    return [
-        finding
-        for rank, finding in enumerate(findings.values())
-        if not person.is_blinded or finding.verdict or _shows_when_blinded(finding, rank)
-    ]
+    if person.is_blinded:  # a place between the cells would give the threshold away
+        return [each for rank, each in enumerate(findings.values()) if each.verdict or _shows_when_blinded(each, rank)]
+    return sorted(findings.values(), key=lambda each: (not each.above_threshold, not each.shows_chromogen))
+
+
+def is_place(finding: Finding) -> bool:
+    """Whether it is a thick group or an unread area, which a reader must view before signing a negative."""
+    return finding.kind in (GROUP, AREA)
 
 
 def set_verdicts(session: Session, person: Person, analysis_id: int, verdicts: Sequence[cells_pb2.Verdict]) -> None:
@@ -72,9 +77,9 @@ def set_verdicts(session: Session, person: Person, analysis_id: int, verdicts: S
     if person.is_blinded and _hidden_cell_ids(findings) & (latest.keys() - own.keys()):
         require(case and audit.has_seen_call(session, person.name, case.id, scan.received_at), _NOT_A_FINDING)
     for finding_id, given in latest.items():
-        is_group = finding_id in findings and findings[finding_id].kind == GROUP
+        may_view = finding_id in findings and is_place(findings[finding_id])
         require(finding_id in findings or _ADDED_ID.fullmatch(finding_id), _NOT_A_FINDING)
-        require(given.verdict in ("", *Said) and (is_group or given.verdict != Said.VIEWED), "A verdict is not known.")
+        require(given.verdict in ("", *Said) and (may_view or given.verdict != Said.VIEWED), "A verdict is not known.")
         if not given.verdict:
             if finding_id in own:
                 session.delete(own.pop(finding_id))
@@ -121,12 +126,14 @@ def carry_forward(session: Session, scan_id: str, from_analysis_id: int | None =
     rows = session.scalars(marked.where(Verdict.verdict.in_([Said.CONFIRMED, Said.UNSURE]))).all()
     if not rows:
         return
-    at_place = {(each.x_px, each.y_px): each.id for each in machine_findings(latest).values()}
+    # A cell may lie at the very centre of a group or an area, and must stay a cell.
+    at_place = {(each.x_px, each.y_px, is_place(each)): each.id for each in machine_findings(latest).values()}
     copies = []
     for row in rows:
         added_id = row.finding_id if _ADDED_ID.fullmatch(row.finding_id) else _id_of_place(row.x_px, row.y_px)
         copy = {name: getattr(row, name) for name in ("user", "verdict", "x_px", "y_px", "plane", "given_at")}
-        copies.append(copy | {"analysis_id": latest.id, "finding_id": at_place.get((row.x_px, row.y_px), added_id)})
+        same = row.x_px, row.y_px, row.finding_id[0] in _PLACE_ID_PREFIXES.values()
+        copies.append(copy | {"analysis_id": latest.id, "finding_id": at_place.get(same, added_id)})
     adding = insert_into(session, Verdict)
     # A page that still shows the earlier analysis may confirm a cell that has been carried already.
     is_news = (adding.excluded.verdict == Said.CONFIRMED) & (Verdict.given_at < adding.excluded.given_at)
@@ -191,8 +198,10 @@ def machine_findings(analysis: Analysis) -> dict[str, Finding]:
         )
         for rank, cell in enumerate([*result["cells"], *result["candidates"]], 1)
     ]
-    for rank, group in enumerate(result["thick_groups"], 1):
-        findings.append(_finding(analysis, f"g{rank}", GROUP, plane=nominal_plane, **group))
+    for place in places_to_view(result):
+        kind, fields = GROUP if place.cause == THICK else AREA, place._asdict()
+        finding_id = f"{_PLACE_ID_PREFIXES[kind]}{fields.pop('number')}"
+        findings.append(_finding(analysis, finding_id, kind, plane=nominal_plane, **fields))
     return {finding.id: finding for finding in findings}
 
 

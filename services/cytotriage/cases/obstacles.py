@@ -9,7 +9,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from cytotriage.cases import methylation
-from cytotriage.cases.findings import CELL, GROUP, gallery
+from cytotriage.cases.findings import CELL, gallery, is_place
 from cytotriage.cases.people import READERS, Person, Role
 from cytotriage.cases.review_tables import Said, Signature
 from cytotriage.cases.run_tables import Run
@@ -17,6 +17,7 @@ from cytotriage.cases.status import NEGATIVE, POSITIVE, UNSATISFACTORY, Evidence
 from cytotriage.cases.tables import Analysis, Case, State, Status
 from cytotriage.detection.staining import ControlStatus, has_failed_stain
 from cytotriage.phrases import counted
+from cytotriage.reports.places import noun_of
 from cytotriage.v1.cases_pb2 import CallOption
 from cytotriage.v1.cells_pb2 import Finding
 
@@ -153,8 +154,8 @@ class Reading:
             if verdicts[said]:
                 yield f"You have marked {counted(verdicts[said], 'finding')} as {said}."
         unjudged = [finding for finding in self.findings if not finding.verdict]
-        if groups := sum(finding.kind == GROUP for finding in unjudged):
-            yield f"View {counted(groups, 'unresolved group')} first."
+        if places := Counter(noun_of(finding.cause) for finding in unjudged if is_place(finding)):
+            yield f"View {' and '.join(counted(places[noun], noun) for noun in sorted(places))} first."
         # In blinded mode, asking for only those above the threshold would give the threshold away.
         if cells := sum(each.kind == CELL if self.person.is_blinded else each.above_threshold for each in unjudged):
             which = "" if self.person.is_blinded else " above the threshold"

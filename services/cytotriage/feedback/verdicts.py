@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit
 from cytotriage.cases.database import Database
-from cytotriage.cases.findings import GROUP, machine_findings
+from cytotriage.cases.findings import is_place, machine_findings
 from cytotriage.cases.review_tables import Said, Verdict
 from cytotriage.cases.tables import Analysis, Case, Scan
 from cytotriage.cloud.folder_store import FolderStore
@@ -138,8 +138,8 @@ def judged_marks(session: Session, scan_id: str) -> tuple[list[Mark], list[Mark]
         original = originals.setdefault(words, finding)
         finding = finding or original
         is_superseded = verdict.analysis_id != latest.id and verdict.verdict != Said.REJECTED
-        is_group = finding and finding.kind == GROUP  # too thick to tell which cell is meant
-        if not (is_superseded or is_group):
+        names_no_cell = finding and is_place(finding)
+        if not (is_superseded or names_no_cell):
             place = _place_of(finding) if finding else Mark(verdict.x_px, verdict.y_px, verdict.plane, None)
             said[merged(place)][verdict.user] = _LABELS.get(verdict.verdict)
     called = (merged(_place_of(finding)) for finding in findings[latest.id].values() if finding.above_threshold)

@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Finding(_message.Message):
-    __slots__ = ("analysis_id", "id", "kind", "x_px", "y_px", "plane", "score", "above_threshold", "diameter_um", "verdict", "other_verdicts", "scan_id", "tile", "found_earlier")
+    __slots__ = ("analysis_id", "id", "kind", "x_px", "y_px", "plane", "score", "above_threshold", "diameter_um", "verdict", "other_verdicts", "scan_id", "tile", "found_earlier", "cause", "shows_chromogen")
     class OtherVerdictsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -30,6 +30,8 @@ class Finding(_message.Message):
     SCAN_ID_FIELD_NUMBER: _ClassVar[int]
     TILE_FIELD_NUMBER: _ClassVar[int]
     FOUND_EARLIER_FIELD_NUMBER: _ClassVar[int]
+    CAUSE_FIELD_NUMBER: _ClassVar[int]
+    SHOWS_CHROMOGEN_FIELD_NUMBER: _ClassVar[int]
     analysis_id: int
     id: str
     kind: str
@@ -44,7 +46,9 @@ class Finding(_message.Message):
     scan_id: str
     tile: TileSquare
     found_earlier: bool
-    def __init__(self, analysis_id: _Optional[int] = ..., id: _Optional[str] = ..., kind: _Optional[str] = ..., x_px: _Optional[int] = ..., y_px: _Optional[int] = ..., plane: _Optional[int] = ..., score: _Optional[float] = ..., above_threshold: _Optional[bool] = ..., diameter_um: _Optional[float] = ..., verdict: _Optional[str] = ..., other_verdicts: _Optional[_Mapping[str, str]] = ..., scan_id: _Optional[str] = ..., tile: _Optional[_Union[TileSquare, _Mapping]] = ..., found_earlier: _Optional[bool] = ...) -> None: ...
+    cause: str
+    shows_chromogen: bool
+    def __init__(self, analysis_id: _Optional[int] = ..., id: _Optional[str] = ..., kind: _Optional[str] = ..., x_px: _Optional[int] = ..., y_px: _Optional[int] = ..., plane: _Optional[int] = ..., score: _Optional[float] = ..., above_threshold: _Optional[bool] = ..., diameter_um: _Optional[float] = ..., verdict: _Optional[str] = ..., other_verdicts: _Optional[_Mapping[str, str]] = ..., scan_id: _Optional[str] = ..., tile: _Optional[_Union[TileSquare, _Mapping]] = ..., found_earlier: _Optional[bool] = ..., cause: _Optional[str] = ..., shows_chromogen: _Optional[bool] = ...) -> None: ...
 
 class TileSquare(_message.Message):
     __slots__ = ("x_px", "y_px", "side_um")

@@ -1,0 +1,62 @@
+"""The places that a person must view before signing a negative: a result's thick groups and unread areas."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+THICK = "thick"
+CAUSES = {
+    THICK: "too thick",
+    "blurred": "out of focus",
+    "dark": "too dark",
+    "unstained": "poorly stained",
+    "missing": "not scanned",
+}
+
+
+class Place(NamedTuple):
+    """A circle that the model could not read."""
+
+    x_px: int
+    y_px: int
+    diameter_um: float
+    cause: str
+    """`THICK` for a thick group, or else the unread area's cause."""
+    shows_chromogen: bool
+    number: int
+    """Its position in the result's `thick_groups` or `unread_areas`, from 1."""
+
+    @property
+    def name(self) -> str:
+        return f"{noun_of(self.cause).capitalize()} {self.number}"
+
+    @property
+    def description(self) -> str:
+        return CAUSES[self.cause] + ", shows brown or red" * self.shows_chromogen
+
+
+def noun_of(cause: str) -> str:
+    return "thick group" if cause == THICK else "unread area"
+
+
+def places_to_view(result: Mapping[str, Any]) -> list[Place]:
+    """Returns the places in a result's JSON: those that show chromogen first, then the largest."""
+    slide = result["slide"]
+    places = [
+        Place(
+            _inside(each["x_px"], slide["width_px"]),
+            _inside(each["y_px"], slide["height_px"]),
+            each["diameter_um"],
+            each.get("cause", THICK),
+            # Earlier releases listed no areas, and only the groups that showed chromogen.
+            each.get("shows_chromogen", True),
+            number,
+        )
+        for listed in (result["thick_groups"], result.get("unread_areas", ()))
+        for number, each in enumerate(listed, 1)
+    ]
+    return sorted(places, key=lambda place: (not place.shows_chromogen, -place.diameter_um))
+
+
+def _inside(at_px: int, length_px: int) -> int:
+    """Moves a centre into the image, where it can be pictured. The circle still holds every pixel that it held."""
+    return max(1, min(at_px, length_px - 1))
