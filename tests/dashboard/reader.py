@@ -77,6 +77,7 @@ class Reader:
     def reject_all_cells(self):
         undecided = self.page.locator(".tile[data-kind=cell][data-verdict='']")
         while undecided.count():
+            undecided.first.scroll_into_view_if_needed()  # places to view may lie between the cells
             self.wait_for_gallery()
             self.press("r")
 

@@ -52,6 +52,7 @@ def test_from_the_watched_folder_to_an_amended_report(own_lab, signed_in):
     expect(reader.current).to_have_attribute("data-kind", "added")
     expect(reader.save_state).to_have_text("Saved")
     *found, added = api.findings(case)
+    found = [finding for finding in found if finding["kind"] == "cell"]
     assert [finding["verdict"] for finding in found[:4]] == ["confirmed", "rejected", "unsure", ""]
     assert (added["kind"], added["plane"], added["y_px"]) == ("added", 1, found[3]["y_px"])
     assert 5 < added["x_px"] - found[3]["x_px"] < 30
@@ -109,11 +110,11 @@ def test_a_barcode_scanned_on_a_case_gives_no_verdict_and_opens_no_other_patient
 def test_a_negative_needs_every_group_seen_and_every_cell_rejected(lab, signed_in):
     case, reader = lab.add_case(ds_cells=2, thick_groups=2), signed_in(lab)
     api = lab.client(reader.name)
-    groups = [finding["id"] for finding in api.findings(case) if finding["kind"] == "group"]
-    assert groups
+    places = [finding for finding in api.findings(case) if finding["cause"]]
+    assert any(place["kind"] == "group" for place in places)
     reader.open_case(case)
     reader.open_dialog("s", "Sign")
-    expect(reader.dialog).to_contain_text("unresolved group")
+    expect(reader.dialog).to_contain_text("thick group")
     expect(reader.dialog).to_contain_text("above the threshold")
     reader.close_dialog()
 
@@ -121,9 +122,10 @@ def test_a_negative_needs_every_group_seen_and_every_cell_rejected(lab, signed_i
     expect(reader.save_state).to_have_text("Saved")
     assert "rejected" not in api.verdicts(case).values()
     reader.reject_all_cells()
-    for group in groups:
-        reader.press("End", *["ArrowLeft"] * (len(groups) - 1 - groups.index(group)))
-        expect(reader.page.locator(f"#finding-{group}")).to_have_attribute("data-verdict", "viewed")
+    order = [finding["id"] for finding in api.findings(case)]
+    for place in places:
+        reader.press("End", *["ArrowLeft"] * (len(order) - 1 - order.index(place["id"])))
+        expect(reader.page.locator(f"#finding-{place['id']}")).to_have_attribute("data-verdict", "viewed")
     reader.open_dialog("s", "Sign")
     reader.press("n", "Control+Enter")
     reader.sees("This call needs a comment")

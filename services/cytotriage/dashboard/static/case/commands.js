@@ -1,5 +1,6 @@
 // What a reader can do to a scan. The keys, the buttons and the help are all made from these.
 
+import { isPlace } from "../lib/places.js";
 import { mayReview } from "../lib/session.js";
 import { toast } from "../lib/widgets.js";
 import { counted } from "../lib/words.js";
@@ -53,14 +54,12 @@ export function galleryCommands({ review, gallery, viewer }) {
     gallery.scrollToCurrentRow();
   }
 
-  function nextGroup() {
-    const isGroup = (finding) => finding.kind === "group";
-    const group = review.nextUndecided(isGroup);
-    if (!group)
-      return toast(
-        review.findings.some(isGroup) ? "Every group has been viewed." : "This scan has no unresolved group.",
-      );
-    review.select(group);
+  function nextPlace() {
+    const place = review.nextUndecided(isPlace);
+    if (!place && !review.isComplete) return toast("The rest of the gallery is still loading.");
+    if (!place)
+      return toast(review.findings.some(isPlace) ? "Every place has been viewed." : "This scan has no place to view.");
+    review.select(place);
     viewer.jump();
   }
 
@@ -93,7 +92,7 @@ export function galleryCommands({ review, gallery, viewer }) {
           },
         ]
       : []),
-    { keys: ["g"], does: "Next unresolved group", run: nextGroup },
+    { keys: ["g"], does: "Next thick group or unread area to view", run: nextPlace },
   ];
 }
 

@@ -1,45 +1,62 @@
+import { cropSideUm } from "../lib/crops.js";
+import { isPlace } from "../lib/places.js";
 import { isBlinded } from "../lib/session.js";
 import { counted, number } from "../lib/words.js";
 
 const [GAP_PX, PADDING_PX, HEADING_PX] = [8, 12, 30];
 const CAPTION_PX = 22;
+// A nucleus is then about six pixels across.
+const PLACE_UM_PER_PX = 1.5;
+// The most that the server sends. It also fits a laptop's screen.
+const MAX_SIDE_PX = 512;
 
 /** Places the headings, and a box for each finding, in the findings' order. */
 export function layOut(review, widthPx, leastSidePx) {
   const innerPx = widthPx - 2 * PADDING_PX;
   const cellColumns = Math.max(2, Math.floor((innerPx + GAP_PX) / (leastSidePx + GAP_PX)));
+  // A place is judged on its picture, so a larger place gets a larger picture.
+  function columnsFor(finding) {
+    if (!isPlace(finding)) return cellColumns;
+    const sidePx = Math.min(cropSideUm(finding) / PLACE_UM_PER_PX, MAX_SIDE_PX);
+    return Math.max(1, Math.floor(Math.min(cellColumns / 2, (innerPx + GAP_PX) / (sidePx + GAP_PX))));
+  }
   const [boxes, headings] = [[], []];
   let top = 0;
   for (const section of sectionsOf(review)) {
-    // A group is several cells across, and is judged on its picture.
-    const columns = section.name === "groups" ? Math.max(1, Math.floor(cellColumns / 2)) : cellColumns;
-    const side = Math.floor((innerPx - (columns - 1) * GAP_PX) / columns);
-    const height = side + CAPTION_PX;
     headings.push({ ...section, top });
     top += HEADING_PX;
-    section.findings.forEach((finding, index) => {
-      const [left, row] = [PADDING_PX + (index % columns) * (side + GAP_PX), Math.floor(index / columns)];
-      boxes.push({
-        finding,
-        place: index + 1,
-        left,
-        top: top + row * (height + GAP_PX),
-        side,
-        height,
-        headroom: row ? GAP_PX : 2 * HEADING_PX,
+    // A section's largest places come first, so a row's first finding sets its size.
+    for (let first = 0; first < section.findings.length; ) {
+      const columns = columnsFor(section.findings[first]);
+      const side = Math.min(Math.floor((innerPx - (columns - 1) * GAP_PX) / columns), MAX_SIDE_PX);
+      const row = { top, side, height: side + CAPTION_PX, headroom: first ? GAP_PX : 2 * HEADING_PX };
+      section.findings.slice(first, first + columns).forEach((finding, column) => {
+        boxes.push({ ...row, finding, position: first + column + 1, left: PADDING_PX + column * (side + GAP_PX) });
       });
-    });
-    top += Math.ceil(section.findings.length / columns) * (height + GAP_PX);
+      first += columns;
+      top += row.height + GAP_PX;
+    }
   }
   return { boxes, headings, heightPx: top + PADDING_PX };
 }
 
 function sectionsOf({ findings, analysis }) {
   const ofKind = (kind) => findings.filter((finding) => finding.kind === kind);
-  const [cells, groups, added] = ["cell", "group", "added"].map(ofKind);
+  const [cells, added] = ["cell", "added"].map(ofKind);
+  const [stainedPlaces, otherPlaces] = [true, false].map((showsChromogen) => {
+    const places = findings.filter((finding) => isPlace(finding) && finding.shows_chromogen === showsChromogen);
+    return (
+      places.length && {
+        name: "places",
+        findings: places,
+        title: showsChromogen ? "Places to view, with brown or red" : "Places to view",
+        note: "the machine could not read them; view each before a negative",
+      }
+    );
+  });
   const [above, below] = [true, false].map((isAbove) => cells.filter((cell) => cell.above_threshold === isAbove));
   const ranked = isBlinded()
-    ? [{ name: "cells", findings: cells, title: "Cells to read", note: cells.length ? "" : "none" }]
+    ? [{ name: "cells", findings: cells, title: "Cells to read", note: cells.length ? "" : "none" }, stainedPlaces]
     : [
         {
           name: "above",
@@ -47,6 +64,7 @@ function sectionsOf({ findings, analysis }) {
           title: "Above the threshold",
           note: analysis.ds_cells ? counted(analysis.ds_cells, cells[0]?.tile ? "tile" : "cell") : "none",
         },
+        stainedPlaces,
         below.length && {
           name: "below",
           findings: below,
@@ -56,12 +74,7 @@ function sectionsOf({ findings, analysis }) {
       ];
   return [
     ...ranked,
-    groups.length && {
-      name: "groups",
-      findings: groups,
-      title: "Unresolved groups",
-      note: "too thick for the machine; view each before a negative",
-    },
+    otherPlaces,
     added.length && {
       name: "added",
       findings: added,

@@ -2,6 +2,7 @@
 
 import { cropUrl } from "../lib/crops.js";
 import { clamp, fill, h } from "../lib/dom.js";
+import { isPlace } from "../lib/places.js";
 import { layOut, neighbour } from "./gallery-layout.js";
 import { Tile } from "./tile.js";
 
@@ -10,7 +11,7 @@ const AHEAD_PX = 400;
 const MAX_LOADING = 12;
 // Moving this far in several steps within this time is too fast to look at, so pictures wait until it stops.
 const RUSH = { steps: 3, distancePx: 400, withinMs: 300, overAfterMs: 120 };
-// A held arrow key passes over a group in less.
+// A held arrow key passes over a place in less.
 const VIEWED_AFTER_MS = 500;
 
 export class Gallery {
@@ -24,7 +25,7 @@ export class Gallery {
   #rushTimer;
   #onFilled;
 
-  /** `onViewed` is given a group that has been the current finding, with its picture in view, for long enough. */
+  /** `onViewed` is given a place that the reader has chosen, and has had in view for long enough. */
   constructor(review, { onJump, onViewed, signal }) {
     Object.assign(this, { review, onViewed, signal });
     /** Resolves when every picture in view has first loaded, or failed. */
@@ -72,8 +73,7 @@ export class Gallery {
   }
 
   scrollToCurrentRow() {
-    const box = this.#boxes[this.review.index];
-    this.#scrollTo(box.top - box.headroom);
+    this.#scrollTo(this.#scrollRange(this.#boxes[this.review.index]).highest);
   }
 
   #resized() {
@@ -98,8 +98,14 @@ export class Gallery {
   #reveal() {
     const box = this.#boxes[this.review.index];
     if (!box) return;
-    const lowest = box.top + box.height + 8 - this.#view.height;
-    this.#scrollTo(Math.min(Math.max(this.#view.top, lowest), box.top - box.headroom));
+    const { lowest, highest } = this.#scrollRange(box);
+    this.#scrollTo(clamp(this.#view.top, lowest, highest));
+  }
+
+  /** The scroll positions that show a box. In a short window, a large picture comes before its heading. */
+  #scrollRange({ top, height, headroom }) {
+    const lowest = Math.min(top + height + 8 - this.#view.height, top);
+    return { lowest, highest: Math.max(top - headroom, lowest) };
   }
 
   #scrollTo(top) {
@@ -171,19 +177,20 @@ export class Gallery {
     }
     this.element.ariaBusy = isBusy;
     if (!isBusy) this.#onFilled();
-    this.#watchGroup();
+    this.#watchPlace();
   }
 
-  #watchGroup() {
-    const { current } = this.review;
-    const group = current?.kind === "group" && !this.review.verdictOf(current) && this.isSeen(current) ? current : null;
-    if (group === this.#dwell.group) return;
+  #watchPlace() {
+    const { current, hasChosen } = this.review;
+    const isUnviewed = hasChosen && isPlace(current) && !this.review.verdictOf(current);
+    const place = isUnviewed && this.isSeen(current) ? current : null;
+    if (place === this.#dwell.place) return;
     clearTimeout(this.#dwell.timer);
     const viewed = () => {
       this.#dwell = {};
-      this.onViewed(group);
+      this.onViewed(place);
     };
-    this.#dwell = { group, timer: group && setTimeout(viewed, VIEWED_AFTER_MS) };
+    this.#dwell = { place, timer: place && setTimeout(viewed, VIEWED_AFTER_MS) };
   }
 
   #overlaps({ top, height }, marginPx) {

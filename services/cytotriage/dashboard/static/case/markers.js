@@ -1,5 +1,7 @@
 // Every marker is drawn on one canvas, in one path for each style.
 
+import { isPlace } from "../lib/places.js";
+
 const CELL_RADIUS_UM = 11;
 const LEAST_RADIUS_PX = 5;
 const CROWD = 300;
@@ -10,7 +12,8 @@ const OPEN_RING = [0, 0.25, 0.5, 0.75].map((turn) => [turn - 0.035, turn + 0.035
 const STYLES = {
   below: { colour: "--mark-below", width: 1 },
   rejected: { colour: "--mark-rejected", width: 1.25 },
-  group: { colour: "--mark-group", width: 2 },
+  viewed: { colour: "--mark-group", width: 1 },
+  place: { colour: "--mark-group", width: 2.5 },
   above: { colour: "--mark-above", width: 2.5 },
   unsure: { colour: "--mark-unsure", width: 2.5 },
   confirmed: { colour: "--mark-confirmed", width: 2.5 },
@@ -39,17 +42,19 @@ export function drawMarkers(canvas, review, view, isShown) {
   for (const [name, spots] of Object.entries(byStyle)) {
     context.strokeStyle = context.fillStyle = colours.getPropertyValue(STYLES[name].colour);
     context.lineWidth = STYLES[name].width;
-    // Thousands of rings would hide the slide, and are slow to draw.
-    if (spots.length > CROWD) for (const { x, y } of spots) context.fillRect(x - 1, y - 1, 2, 2);
-    else strokeRings(context, spots);
+    // Thousands of rings would hide the slide, and are slow to draw. A place always shows its size.
+    const isDot = (spot) => spots.length > CROWD && !spot.isPlace;
+    for (const { x, y } of spots.filter(isDot)) context.fillRect(x - 1, y - 1, 2, 2);
+    const rings = spots.filter((spot) => !isDot(spot));
+    strokeRings(context, rings);
   }
 }
 
 /** Moves an element over the current finding, so that stepping through the gallery redraws nothing. */
 export function placeCursor(element, review, view) {
   if (!review.current) return;
-  const { x, y, radius, isGroup } = spotOf(review.current, review, view);
-  const half = radius * (isGroup ? 1 : 1.5) + 5;
+  const { x, y, radius } = spotOf(review.current, review, view);
+  const half = radius * (isPlace(review.current) ? 1 : 1.5) + 5;
   Object.assign(element.style, {
     translate: `${x - half}px ${y - half}px`,
     width: `${2 * half}px`,
@@ -57,23 +62,23 @@ export function placeCursor(element, review, view) {
   });
 }
 
+/** The smallest finding under the point, and of those the nearest. */
 export function findingNear(review, view, point) {
-  let [nearest, leastDistance] = [undefined, Infinity];
-  for (const finding of review.findings) {
-    const { x, y, radius } = spotOf(finding, review, view);
-    const distance = Math.hypot(x - point.x, y - point.y);
-    if (distance < radius + 4 && distance < leastDistance) [nearest, leastDistance] = [finding, distance];
-  }
-  return nearest;
+  const spots = review.findings.map((finding) => {
+    const spot = spotOf(finding, review, view);
+    return { ...spot, finding, distance: Math.hypot(spot.x - point.x, spot.y - point.y) };
+  });
+  // In a place that fills the view, a click is the start of a zoom. Choosing the place would zoom out again.
+  const fillsView = (spot) => spot.isPlace && 3 * spot.radius > Math.min(view.width, view.height);
+  const hits = spots.filter((spot) => spot.distance < spot.radius + 4 && !fillsView(spot));
+  return hits.sort((one, other) => one.radius - other.radius || one.distance - other.distance)[0]?.finding;
 }
 
 function strokeRings(context, spots) {
   context.beginPath();
-  for (const { x, y, radius, isGroup } of spots) {
-    if (isGroup) context.rect(x - radius, y - radius, 2 * radius, 2 * radius);
-    else
-      for (const [start, end] of radius > OPEN_RINGS_FROM_PX ? OPEN_RING : [[0, 1]])
-        arc(context, x, y, radius, start, end);
+  for (const spot of spots) {
+    const isOpen = spot.radius > OPEN_RINGS_FROM_PX && !spot.isPlace;
+    for (const [start, end] of isOpen ? OPEN_RING : [[0, 1]]) arc(context, spot.x, spot.y, spot.radius, start, end);
   }
   // A pale edge shows a dark ring on a dark cell.
   context.save();
@@ -91,14 +96,14 @@ function arc(context, x, y, radius, ...turns) {
 }
 
 function spotOf(finding, { analysis }, view) {
-  const isGroup = finding.kind === "group";
-  const radiusUm = isGroup ? 0.65 * finding.diameter_um : CELL_RADIUS_UM;
+  const radiusUm = isPlace(finding) ? finding.diameter_um / 2 : CELL_RADIUS_UM;
   const radius = Math.max(LEAST_RADIUS_PX, (radiusUm / analysis.mpp) * view.zoom);
-  return { x: (finding.x_px - view.x_px) * view.zoom, y: (finding.y_px - view.y_px) * view.zoom, radius, isGroup };
+  const [x, y] = [(finding.x_px - view.x_px) * view.zoom, (finding.y_px - view.y_px) * view.zoom];
+  return { x, y, radius, isPlace: isPlace(finding) };
 }
 
 function styleOf(finding, verdict) {
   if (verdict in STYLES) return verdict;
-  if (finding.kind === "group") return "group";
+  if (isPlace(finding)) return "place";
   return finding.above_threshold || finding.score === undefined ? "above" : "below";
 }

@@ -10,6 +10,8 @@ const FIRST_PAGE_SIZE = 120;
 export class Review extends EventTarget {
   findings = [];
   current;
+  /** False while the current finding is only the one that the gallery opened on. */
+  hasChosen = false;
   plane = 0;
   isComplete = false;
   #listed = [];
@@ -47,6 +49,7 @@ export class Review extends EventTarget {
     if (!finding) return;
     if (finding.id !== this.current?.id) this.plane = finding.plane;
     this.current = finding;
+    this.hasChosen = true;
     this.#fire("current", "plane");
   }
 
@@ -56,9 +59,9 @@ export class Review extends EventTarget {
     this.#fire("plane");
   }
 
-  /** The next finding after the current one that has no verdict and passes the test, going round. */
+  /** The next finding after the chosen one that has no verdict and passes the test, going round. */
   nextUndecided(test = () => true) {
-    const start = this.index + 1;
+    const start = this.hasChosen ? this.index + 1 : 0;
     return [...this.findings.slice(start), ...this.findings.slice(0, start)].find(
       (each) => !this.verdictOf(each) && test(each),
     );
@@ -70,8 +73,8 @@ export class Review extends EventTarget {
     this.#undoSteps.push(before);
   }
 
-  markViewed(group) {
-    if (!this.verdictOf(group)) this.#give([messageOf(group, "viewed")]);
+  markViewed(place) {
+    if (!this.verdictOf(place)) this.#give([messageOf(place, "viewed")]);
   }
 
   add(x_px, y_px) {

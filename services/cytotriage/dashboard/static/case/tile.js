@@ -1,10 +1,11 @@
 import { cropSideUm } from "../lib/crops.js";
 import { fill, h } from "../lib/dom.js";
+import { CAUSES, isPlace } from "../lib/places.js";
 import { isBlinded } from "../lib/session.js";
 import { capitalised } from "../lib/words.js";
 
 const RETRY_MS = 3000;
-const NAMES = { cell: "Cell", group: "Group", added: "Added" };
+const NAMES = { cell: "Cell", group: "Group", area: "Area", added: "Added" };
 
 /** One finding's picture and caption. `data-picture` is "waiting", "loading", "shown" or "failed". */
 export class Tile {
@@ -14,16 +15,17 @@ export class Tile {
 
   constructor(box, index, total, onSettled) {
     const { finding } = (this.box = box);
-    const barUm = cropSideUm(finding) > 150 ? 50 : 20;
+    const barUm = [100, 50].find((um) => cropSideUm(finding) > 3 * um) ?? 20;
     const bar = h("span.bar", `${barUm} µm`);
     bar.style.width = `${(box.side * barUm) / cropSideUm(finding)}px`;
-    const rank = finding.kind === "cell" ? index + 1 : box.place;
+    // The machine's findings have their number in their id, as in the reports.
+    const rank = finding.kind === "added" ? box.position : finding.id.slice(1);
     const others = Object.entries(finding.other_verdicts).map(([name, verdict]) =>
       h("span", { "data-verdict": verdict }, `${name}: ${verdict}`),
     );
     const earlier = finding.found_earlier && h("span", { "data-verdict": "confirmed" }, "Counted earlier");
     this.element = h(
-      "div.tile",
+      isPlace(finding) ? "div.tile.place" : "div.tile",
       {
         id: `finding-${finding.id}`,
         role: "option",
@@ -31,7 +33,7 @@ export class Tile {
         "aria-setsize": total,
         "data-kind": finding.tile ? "tile" : finding.kind,
       },
-      h("div.picture", this.#image, bar, h("span.others", earlier, others)),
+      h("div.picture", this.#image, isPlace(finding) && placeMarks(finding), bar, h("span.others", earlier, others)),
       h(
         "div.caption",
         h("b", h("span", { class: finding.kind === "cell" && "unseen" }, `${NAMES[earlier ? "cell" : finding.kind]} `), rank),
@@ -83,7 +85,13 @@ export class Tile {
   }
 }
 
+function placeMarks(place) {
+  const ring = h("span.ring");
+  ring.style.inset = `${50 - (50 * place.diameter_um) / cropSideUm(place)}%`;
+  return [ring, place.shows_chromogen && h("span.chromogen", "Brown or red")];
+}
+
 function measure(finding) {
-  if (finding.kind === "group") return h("span.muted", `${Math.round(finding.diameter_um)} µm`);
+  if (isPlace(finding)) return h("span.cause", `${CAUSES[finding.cause]}, ${Math.round(finding.diameter_um)} µm`);
   return finding.score !== undefined && !isBlinded() && h("span.muted.score", finding.score.toFixed(3));
 }

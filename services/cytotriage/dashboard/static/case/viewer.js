@@ -1,5 +1,6 @@
 import { cropSideUm } from "../lib/crops.js";
 import { fill, h } from "../lib/dom.js";
+import { isPlace } from "../lib/places.js";
 import { banner } from "../lib/widgets.js";
 import { drawMarkers, findingNear, placeCursor } from "./markers.js";
 
@@ -22,7 +23,10 @@ const OPTIONS = {
   gestureSettingsMouse: { clickToZoom: false, dblClickToZoom: true },
 };
 
-/** The whole slide. After a jump it follows the current finding, until the whole slide is asked for again. */
+/**
+ * The whole slide. After a jump it follows the current finding, until the whole slide is asked for again.
+ * Choosing a place to view is a jump.
+ */
 export class Viewer {
   isAiming = false;
   #seadragon;
@@ -30,6 +34,8 @@ export class Viewer {
   #areMarkersShown = true;
   #isFollowing = false;
   #followTimer;
+  /** The finding whose size last set the zoom. */
+  #fitted;
   #stage = h("div.stage");
   #markers = h("canvas.markers");
   #cursor = h("div.cursor", { hidden: true });
@@ -93,7 +99,7 @@ export class Viewer {
       const success = ({ item }) => {
         this.#planes[plane] = item;
         item.addHandler("fully-loaded-change", () => this.#showPlane());
-        this.#isFollowing ? this.jump() : this.showWhole(true);
+        this.#isFollowing ? this.jump() : seadragon.viewport.goHome(true);
         this.#showPlane();
       };
       seadragon.addTiledImage({ tileSource, opacity: 0, success });
@@ -103,19 +109,22 @@ export class Viewer {
   jump() {
     const { current, analysis } = this.review;
     if (!current) return;
+    clearTimeout(this.#followTimer);
     this.#isFollowing = true;
+    this.#fitted = current;
     this.start();
     const { viewport } = this.#seadragon;
     const { x: widthPx, y: heightPx } = viewport.getContainerSize();
-    const fieldUm = cropSideUm(current) * (current.kind === "group" ? 1.2 : 1.8);
+    const fieldUm = cropSideUm(current) * (isPlace(current) ? 1 : 1.8);
     const viewWidthPx = ((fieldUm / analysis.mpp) * widthPx) / Math.min(widthPx, heightPx);
     viewport.zoomTo(analysis.slide.width_px / viewWidthPx, null, true);
     this.#centreOn(current);
   }
 
-  showWhole(atOnce = false) {
+  showWhole() {
+    clearTimeout(this.#followTimer);
     this.#isFollowing = false;
-    this.#seadragon?.viewport.goHome(atOnce);
+    this.#seadragon?.viewport.goHome();
   }
 
   zoom(factor) {
@@ -160,8 +169,11 @@ export class Viewer {
   #follow() {
     if (this.#seadragon) placeCursor(this.#cursor, this.review, this.#view());
     clearTimeout(this.#followTimer);
-    if (this.#isFollowing)
-      this.#followTimer = setTimeout(() => this.#isFollowing && this.#centreOn(this.review.current), FOLLOW_AFTER_MS);
+    const { current } = this.review;
+    if (!this.#isFollowing && !isPlace(current)) return;
+    // From cell to cell the reader's zoom is kept, and so it is on a cell that they add inside a place.
+    const needsFit = isPlace(current) || (isPlace(this.#fitted) && current.kind !== "added");
+    this.#followTimer = setTimeout(() => (needsFit ? this.jump() : this.#centreOn(current)), FOLLOW_AFTER_MS);
   }
 
   #centreOn({ x_px, y_px }) {

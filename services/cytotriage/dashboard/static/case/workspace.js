@@ -2,11 +2,12 @@
 
 import { fill, h, pause } from "../lib/dom.js";
 import { bindKeys } from "../lib/keys.js";
+import { isPlace } from "../lib/places.js";
 import { modelStatus, qualityFacts } from "../lib/quality.js";
 import { mayReview, session } from "../lib/session.js";
 import { stainExamples } from "../lib/staining.js";
 import { button } from "../lib/widgets.js";
-import { number } from "../lib/words.js";
+import { counted, number } from "../lib/words.js";
 import { addCell, galleryCommands, storing, viewerCommands } from "./commands.js";
 import { Gallery } from "./gallery.js";
 import { Review } from "./review.js";
@@ -21,7 +22,7 @@ export async function showWorkspace(container, analysis, signal) {
   await review.load();
   if (signal.aborted) return;
   const viewer = new Viewer(review, { onAdd: (...place) => addCell(parts, ...place), signal });
-  const onViewed = (group) => mayReview() && storing(() => review.markViewed(group));
+  const onViewed = (place) => mayReview() && storing(() => review.markViewed(place));
   const gallery = new Gallery(review, { onJump: () => viewer.jump(), onViewed, signal });
   const parts = { review, gallery, viewer };
   const [ofGallery, ofViewer] = [galleryCommands(parts), viewerCommands(parts)];
@@ -80,12 +81,10 @@ function tally(review) {
     review.count(verdict) > 0 && h("span", { "data-verdict": verdict }, `${number(review.count(verdict))} ${verdict}`);
   function show() {
     if (!review.isComplete) return fill(element, h("span.muted", "Loading the rest"));
-    const unviewed = review.findings.filter((each) => each.kind === "group" && !review.verdictOf(each)).length;
-    const groups =
-      mayReview() &&
-      unviewed > 0 &&
-      h("span.groups", `${unviewed} ${unviewed === 1 ? "group" : "groups"} to view`, h("kbd", "g"));
-    fill(element, ["confirmed", "unsure", "rejected"].map(count), groups);
+    const unviewed = review.findings.filter((each) => isPlace(each) && !review.verdictOf(each)).length;
+    const places =
+      mayReview() && unviewed > 0 && h("span.places", `${counted(unviewed, "place")} to view`, h("kbd", "g"));
+    fill(element, ["confirmed", "unsure", "rejected"].map(count), places);
   }
   review.on(["findings", "verdicts"], show);
   show();

@@ -12,6 +12,9 @@ export function qualityFacts({ qc, faults }) {
     ["Planes read", `${qc.planes_analysed} of ${qc.planes_present}`, "planes_unread"],
     ["Out of focus", percent(qc.out_of_focus_fraction), "out_of_focus"],
     ["Obscured", percent(qc.obscured_fraction), "obscured"],
+    // These two are 0 in a result of an earlier release, which did not measure them.
+    qc.unstained_fraction > 0 && ["Poorly stained", percent(qc.unstained_fraction)],
+    qc.places_to_view > 0 && ["Places to view", number(qc.places_to_view), "too_many_unread_areas"],
     !isBlinded() && [
       "Brown / red cells",
       `${number(qc.brown_cells)} / ${number(qc.red_nuclei)}`,
