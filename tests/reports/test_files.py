@@ -10,7 +10,9 @@ import pytest
 from google.protobuf import json_format
 
 import cytotriage
+from cytotriage.detection.result import Cause, UnreadArea
 from cytotriage.reports import annotations
+from cytotriage.reports.folder import ReportFolder
 from cytotriage.v1.result_pb2 import SlideResult
 from tests import planting
 from tests.slides import builders
@@ -58,6 +60,32 @@ def test_geojson_is_relative_to_the_scanned_bounds_as_qupath_expects(small_posit
         (ring,) = feature["geometry"]["coordinates"]
         assert ring[0] == ring[-1]
         assert np.mean(ring[1:], axis=0) == pytest.approx((cell.x_px - 100, cell.y_px - 40), abs=0.1)
+
+
+def test_annotations_go_round_each_unread_area_and_give_its_cause(small_positive):
+    areas = UnreadArea(900, 800, 1000, Cause.BLURRED, shows_chromogen=True), UnreadArea(900, 800, 100, Cause.DARK)
+    result = replace(cytotriage.analyze(small_positive[0]), thick_groups=(), unread_areas=areas)
+    large, small = json.loads(annotations.geojson(result))["features"][-2:]
+    assert large["id"] != small["id"]
+    assert large["properties"]["name"] == "Unread area 1: out of focus, shows brown or red"
+    assert large["properties"]["classification"]["name"] == "Unread area"
+    ring = np.array(large["geometry"]["coordinates"][0])
+    assert np.hypot(*(ring - (900, 800)).T) * result.slide.mpp == pytest.approx(530, abs=0.1)
+    views = ElementTree.fromstring(annotations.ndpa(result)).findall("ndpviewstate")[-2:]
+    assert [[view.findtext(tag) for tag in ("title", "details", "lens", "annotation/radius")] for view in views] == [
+        ["Unread area 1", "out of focus, shows brown or red", "5", "530000"],
+        ["Unread area 2", "too dark", "40", "80000"],
+    ]
+
+
+def test_the_table_counts_unread_areas_and_leaves_them_blank_for_an_earlier_release(small_positive, tmp_path):
+    result = replace(cytotriage.analyze(small_positive[0]), unread_areas=(UnreadArea(9, 9, 100, Cause.UNSTAINED),))
+    stored = {"file": "a.ndpi", **replace(result, qc=replace(result.qc, unstained_fraction=0.25)).to_json()}
+    (tmp_path / "a.result.json").write_text(json.dumps(stored))
+    del stored["unread_areas"], stored["qc"]["unstained_fraction"], stored["qc"]["places_to_view"]
+    (tmp_path / "b.result.json").write_text(json.dumps(stored))
+    ReportFolder(tmp_path).write_table()
+    assert [(row["unread_areas"], row["unstained_fraction"]) for row in table(tmp_path)] == [("1", "0.25"), ("", "")]
 
 
 def test_the_table_keeps_earlier_runs_and_names_stay_text(small_positive, tmp_path, monkeypatch):

@@ -2,6 +2,7 @@ import base64
 import re
 import shutil
 import struct
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,10 @@ from PIL import ImageCms
 from playwright.sync_api import sync_playwright
 
 import cytotriage
+from cytotriage.detection.result import Cause, ThickGroup, UnreadArea
+from cytotriage.reports.page import report_page
+from cytotriage.reports.pictures import crop_jpeg
+from cytotriage.slides import open_slide
 from tests import planting
 
 
@@ -45,11 +50,55 @@ def test_a_positive_report_shows_its_cells_and_the_map_leads_to_them(page, small
 
 
 def test_a_negative_report_shows_the_best_candidates_and_thick_groups(page, simulated, tmp_path):
-    open_report(page, simulated(thick_groups=3, bubbles=2)[0], tmp_path)
+    result = open_report(page, simulated(thick_groups=3, bubbles=2)[0], tmp_path)
     assert page.inner_text(".call strong") == "NEGATIVE"
-    assert "3 stained groups too thick" in page.inner_text(".call")
+    assert "3 thick groups" in page.inner_text(".call")
     assert page.locator(".gallery.candidate img").count() >= 10
-    assert page.locator(".gallery.group img").count() == 3
+    assert page.locator(".gallery.place img[alt^='Thick group']").count() == 3
+    assert page.locator(".gallery.place img").count() == 3 + len(result.unread_areas)
+
+
+def show_with_places(page, path, groups, areas):
+    result = cytotriage.analyze(path)
+    qc = replace(result.qc, places_to_view=len(groups) + len(areas))
+    result = replace(result, cells=(), thick_groups=groups, unread_areas=areas, qc=qc)
+    with open_slide(path) as slide:
+        page.set_content(report_page("slide", result, slide))
+    return result
+
+
+def test_a_report_shows_each_place_whole_with_its_cause_and_marks_it_at_its_size(page, small_positive):
+    areas = (
+        UnreadArea(900, 900, 200, Cause.BLURRED, shows_chromogen=True),
+        UnreadArea(2000, 2000, 1000, Cause.UNSTAINED),
+        UnreadArea(-100, 1500, 300, Cause.MISSING),
+        UnreadArea(2600, 700, 120, Cause.BLURRED),
+    )
+    result = show_with_places(page, small_positive[0], (ThickGroup(700, 2400, 400),), areas)
+    assert (
+        "1 thick group and 4 unread areas (2 out of focus, 1 poorly stained, 1 not scanned), 1 with brown or red: "
+        "view each before signing a negative"
+    ) in page.inner_text(".call")
+    assert [caption.splitlines()[0] for caption in page.locator(".place figcaption").all_inner_texts()] == [
+        "Unread area 1 out of focus, shows brown or red",
+        "Unread area 2 poorly stained",
+        "Thick group 1 too thick",
+        "Unread area 3 not scanned",
+        "Unread area 4 out of focus",
+    ]
+    mark = page.locator("a[href='#place-2'] circle")
+    assert float(mark.get_attribute("r")) == pytest.approx(500 / result.slide.mpp, abs=1)
+    with open_slide(small_positive[0]) as slide:
+        whole = base64.b64encode(crop_jpeg(slide, 2000, 2000, 0, 1088)).decode()
+    assert page.get_attribute("#place-2 img", "src").endswith(whole)
+
+
+def test_a_report_pictures_a_hundred_places_and_says_when_there_are_more(page, small_positive):
+    areas = tuple(UnreadArea(500 + 10 * each, 1000, 20, Cause.DARK) for each in range(101))
+    show_with_places(page, small_positive[0], (), areas)
+    assert [page.locator(each).count() for each in (".gallery.place img", "circle.place")] == [100, 101]
+    assert "the first 100 of 101" in page.inner_text("body")
+    assert "101" in page.locator("tr.fault", has_text="Places to view").inner_text()
 
 
 def test_a_report_shows_the_cells_that_verify_a_stain_and_says_when_none_does(page, simulated, tmp_path):

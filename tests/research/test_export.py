@@ -24,7 +24,7 @@ from cytotriage.training.examples import split_by_patient
 from cytotriage.training.patients import Key
 from cytotriage.training.sources import read_sources
 from tests.api import plates
-from tests.api.lab import result_of
+from tests.api.lab import area, result_of
 from tests.conftest import REPOSITORY
 from tests.manual.pages import to_run
 from tests.pipeline.conftest import embedded_only
@@ -248,6 +248,18 @@ def test_a_failed_control_is_not_exported_and_nor_is_a_negative_of_its_run(site)
     result = json.loads((site.out / "results.jsonl").read_text())
     assert [case["machine_call"], scan["call"], result["call"]] == ["unsatisfactory"] * 3
     assert (scan["control"], result["reasons"]) == ("failed", ["control_failed"])
+
+
+@embedded_only
+def test_unread_areas_and_the_verdicts_on_them_are_exported(site):
+    unread = area(300, 400, 250, "blurred", shows_chromogen=True)
+    site.reader.say("viewed", site.reader.findings(site.lab.scan("A", groups=1, areas=[unread]))[0])
+    assert site.export("--no-slides", "--no-tiles").exit_code == 0
+    result = json.loads((site.out / "results.jsonl").read_text())
+    assert (result["unread_areas"], result["thick_groups"][0]["shows_chromogen"]) == ([unread], False)
+    assert (result["qc"]["places_to_view"], "unstained_fraction" in result["qc"]) == (2, True)
+    (verdict,) = site.table("verdicts.csv")
+    assert (verdict["finding"], verdict["kind"], verdict["verdict"]) == ("u1", "area", "viewed")
 
 
 @embedded_only

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import cytotriage
-from cytotriage.detection.result import UNEDITED_MARK
+from cytotriage.detection.result import UNEDITED_MARK, Cause, UnreadArea
 from cytotriage.feedback.verdicts import read_patients
 from cytotriage.reports import annotations
 from cytotriage.slides import Box, open_slide
@@ -147,7 +148,8 @@ def slide(small_positive, tmp_path):
     ("name", "write"), [("P7_scan.geojson", annotations.geojson), ("P7_scan.ndpi.ndpa", annotations.ndpa)]
 )
 def test_a_viewers_annotations_give_pictures_of_the_marked_cells(slide, tmp_path, name, write):
-    result = cytotriage.analyze(slide)
+    areas = UnreadArea(900, 900, 1000, Cause.BLURRED), UnreadArea(-50, 900, 300, Cause.MISSING)
+    result = replace(cytotriage.analyze(slide), unread_areas=areas)
     (tmp_path / name).write_text(write(result))
     unedited = read(tmp_path, tmp_path)
     assert (unedited.examples, "the machine's calls" in unedited.notes[0]) == ([], True)

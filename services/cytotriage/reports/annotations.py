@@ -8,9 +8,12 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from cytotriage.detection.result import UNEDITED_MARK, SlideResult
+from cytotriage.reports.places import THICK, noun_of, places_to_view
 
 _CELL_RADIUS_UM = 30
 _CIRCLE_CORNERS = 24
+# About what NDP.view shows of a slide, from top to bottom, at each power.
+_FIELDS_UM = {40: 200, 20: 400, 10: 800, 5: 1600}
 
 
 class _Mark(NamedTuple):
@@ -22,6 +25,7 @@ class _Mark(NamedTuple):
     z_um: float
     radius_um: float
     score: float | None
+    description: str = ""
 
 
 def _marks(result: SlideResult) -> Iterator[_Mark]:
@@ -32,9 +36,10 @@ def _marks(result: SlideResult) -> Iterator[_Mark]:
         for rank, cell in enumerate(cells, start=1):
             yield _Mark(kind, rank, colour, cell.x_px, cell.y_px, cell.z_um, _CELL_RADIUS_UM, cell.score)
     z_um = result.slide.nominal_z_um
-    for rank, group in enumerate(result.thick_groups, start=1):
-        radius_um = group.diameter_um / 2 + _CELL_RADIUS_UM
-        yield _Mark("Thick group", rank, (230, 140, 0), group.x_px, group.y_px, z_um, radius_um, None)
+    for place in places_to_view(result.to_json()):
+        kind, radius_um = noun_of(place.cause).capitalize(), place.diameter_um / 2 + _CELL_RADIUS_UM
+        colour = (230, 140, 0) if place.cause == THICK else (116, 64, 181)
+        yield _Mark(kind, place.number, colour, place.x_px, place.y_px, z_um, radius_um, None, place.description)
 
 
 def geojson(result: SlideResult) -> str:
@@ -44,7 +49,8 @@ def geojson(result: SlideResult) -> str:
     for mark in _marks(result):
         x, y, radius_px = mark.x_px - slide.bounds.x, mark.y_px - slide.bounds.y, mark.radius_um / slide.mpp
         ring = [[round(x + radius_px * math.cos(a), 1), round(y + radius_px * math.sin(a), 1)] for a in angles]
-        identity = f"{result.slide_sha256}/{mark.kind}/{mark.x_px}/{mark.y_px}"
+        # Two areas with different causes may share a centre.
+        identity = f"{result.slide_sha256}/{mark.kind}/{mark.x_px}/{mark.y_px}{mark.description}"
         features.append(
             {
                 "type": "Feature",
@@ -52,7 +58,7 @@ def geojson(result: SlideResult) -> str:
                 "geometry": {"type": "Polygon", "coordinates": [ring]},
                 "properties": {
                     "objectType": "annotation",
-                    "name": f"{mark.kind} {mark.rank}",
+                    "name": f"{mark.kind} {mark.rank}" + (mark.description and f": {mark.description}"),
                     "classification": {"name": mark.kind, "color": mark.colour},
                     "measurements": {"z_um": mark.z_um} | ({} if mark.score is None else {"score": mark.score}),
                 },
@@ -73,8 +79,9 @@ def ndpa(result: SlideResult) -> str:
         x_nm = round(centre_x_nm + (mark.x_px - slide.width_px / 2) * mpp_x * 1000)
         y_nm = round(centre_y_nm + (mark.y_px - slide.height_px / 2) * mpp_y * 1000)
         view = ElementTree.SubElement(root, "ndpviewstate", id=str(number))
-        details = "" if mark.score is None else f"score {mark.score:.3f}"
-        _add(view, title=f"{mark.kind} {mark.rank}", details=details, coordformat="nanometers", lens=40)
+        details = mark.description if mark.score is None else f"score {mark.score:.3f}"
+        lens = next((power for power, field_um in _FIELDS_UM.items() if 2 * mark.radius_um <= field_um), 5)
+        _add(view, title=f"{mark.kind} {mark.rank}", details=details, coordformat="nanometers", lens=lens)
         _add(view, x=x_nm, y=y_nm, z=round(mark.z_um * 1000), showtitle=1, showhistogram=0, showlineprofile=0)
         colour = f"#{bytes(mark.colour).hex()}"
         circle = ElementTree.SubElement(view, "annotation", type="circle", displayname="AnnotateCircle", color=colour)

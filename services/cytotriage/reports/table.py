@@ -11,7 +11,9 @@ _COLUMNS = (
     *_RESULT_COLUMNS[:5],
     "reasons",
     "thick_groups",
+    "unread_areas",
     *_QUALITY_COLUMNS,
+    "unstained_fraction",
     "error",
     "error_message",
     *_RESULT_COLUMNS[5:],
@@ -39,11 +41,15 @@ def table_row(result: dict[str, Any], report: str) -> dict[str, Any]:
     """From a slide's JSON, and the name of its HTML report."""
     if "error" in result:
         return {"file": result["file"], "error": result["error"]["reason"], "error_message": result["error"]["message"]}
+    qc = result["qc"]
     return {
         **{name: result[name] for name in _RESULT_COLUMNS},
-        **{name: round(result["qc"][name], 6) for name in _QUALITY_COLUMNS},
+        **{name: round(qc[name], 6) for name in _QUALITY_COLUMNS},
         "reasons": " ".join(result["reasons"]),
         "thick_groups": len(result["thick_groups"]),
+        # Blank for a result of an earlier release, which did not look. A zero would say that it found none.
+        "unread_areas": len(result["unread_areas"]) if "unread_areas" in result else None,
+        "unstained_fraction": round(qc["unstained_fraction"], 6) if "unstained_fraction" in qc else None,
         "slide_sha256": result["slide"]["sha256"],
         "model_digest": result["model"]["digest"],
         "report": report,

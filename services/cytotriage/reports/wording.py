@@ -1,11 +1,13 @@
 """A result in words, for the terminal and the report alike."""
 
 import math
+from collections import Counter
 
 from cytotriage.detection.result import Call, Quality, Reason, SlideResult
 from cytotriage.detection.staining import Control
 from cytotriage.detection.survey import Preparation
 from cytotriage.phrases import counted
+from cytotriage.reports.places import CAUSES
 
 _PREPARATIONS = {
     Preparation.H_AND_E_OR_PAP: "it looks like an H&E or Pap stain",
@@ -35,8 +37,8 @@ def notes(result: SlideResult) -> list[str]:
         lines.append(f"the control slide {control_findings(result.control)}")
     if result.model.unlocked:
         lines.append("the model is not locked: it is still being developed, and this call must not be reported")
-    if result.thick_groups and result.call is not Call.POSITIVE:
-        lines.append(f"{counted(len(result.thick_groups), 'stained group')} too thick to resolve: look before signing")
+    if result.thick_groups or result.unread_areas:
+        lines.append(_places_note(result))
     if result.screen_missed_cells:
         missed = counted(result.screen_missed_cells, "cell")
         lines.append(f"the screen missed {missed} in the audited tiles, so the slide was run again exhaustively")
@@ -45,6 +47,17 @@ def notes(result: SlideResult) -> list[str]:
     if (stated := result.slide.stated_mpp) and not math.isclose(stated[0], result.slide.mpp, rel_tol=0.05):
         lines.append(f"analysed at the given {result.slide.mpp:.4g} µm/px, although the file states {stated[0]:.4g}")
     return lines
+
+
+def _places_note(result: SlideResult) -> str:
+    groups, areas = result.thick_groups, result.unread_areas
+    causes = Counter[str](area.cause for area in areas)
+    by_cause = ", ".join(f"{causes[cause]:,} {words}" for cause, words in CAUSES.items() if causes[cause])
+    kinds = [counted(len(groups), "thick group")] if groups else []
+    kinds += [f"{counted(len(areas), 'unread area')} ({by_cause})"] if areas else []
+    stained = sum(place.shows_chromogen for listed in (groups, areas) for place in listed)
+    advice = "" if result.call is Call.POSITIVE else ": view each before signing a negative"
+    return " and ".join(kinds) + (f", {stained:,} with brown or red" if stained else "") + advice
 
 
 def control_findings(control: Control) -> str:

@@ -40,12 +40,13 @@ _RESULT_PARTS = {
     "slide": "format width_px height_px planes_z_um",
     "qc": "preparation preparation_checked squamous_cells min_squamous_cells coverage planes_present planes_analysed "
     "damaged_fraction unread_windows clipped_fraction out_of_focus_fraction obscured_fraction background_stain "
-    "brown_cells red_nuclei brown_density red_density",
+    "brown_cells red_nuclei brown_density red_density unstained_fraction places_to_view",
 }
 _RESULT_LISTS = {
     "cells": _CELL,
     "candidates": _CELL,
-    "thick_groups": "x_px y_px diameter_um",
+    "thick_groups": "x_px y_px diameter_um shows_chromogen",
+    "unread_areas": "x_px y_px diameter_um cause shows_chromogen",
     "brown_examples": _CELL,
     "red_examples": _CELL,
 }

@@ -25,7 +25,7 @@ _PICTURES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"}
 _WORDS = {
     True: re.compile(r"(DS|DUAL(STAIN(ED)?)?)(\+|POS(ITIVE)?|CELL)?"),
     False: re.compile(r"(NOT?|NON)(DS|DUAL(STAIN(ED)?)?)(CELL)?|DSNEG(ATIVE)?|MIMIC"),
-    None: re.compile(r"UNSURE|UNCERTAIN|DOUBTFUL|IGNORE|CANDIDATE|THICKGROUP"),
+    None: re.compile(r"UNSURE|UNCERTAIN|DOUBTFUL|IGNORE|CANDIDATE|THICKGROUP|UNREADAREA"),
 }
 
 
