@@ -85,16 +85,9 @@ def test_enough_cells_make_any_dual_stain_positive(faults, cut_off, surplus):
 place, share = st.floats(-40, 40), st.floats(0, 1)
 detections = st.lists(
     st.builds(
-        Detection,
-        place,
-        place,
-        st.integers(0, 2),
-        share,
-        share,
-        share,
-        share,
-        st.booleans(),
-        nucleus_radius_px=st.floats(0, 30),
+        lambda fields, radius_px: Detection(*fields, nucleus_radius_px=radius_px),
+        st.tuples(place, place, st.integers(0, 2), share, share, share, share, st.booleans()),
+        st.floats(0, 30),
     )
 )
 

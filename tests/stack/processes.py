@@ -23,7 +23,9 @@ def environment(settings):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("CYTOTRIAGE_")}
     # An installed package is compiled.
     inherited.pop("PYTHONDONTWRITEBYTECODE", None)
-    return inherited | {"PYTHONPATH": str(Path(__file__).parent / "site"), "NO_PROXY": LOOPBACK} | settings
+    # The child runs the checkout that these tests are in, whichever one is installed.
+    paths = os.pathsep.join(map(str, (Path(__file__).parent / "site", Path(__file__).parents[2] / "services")))
+    return inherited | {"PYTHONPATH": paths, "NO_PROXY": LOOPBACK} | settings
 
 
 def run_command(*arguments, settings=None, check=True):

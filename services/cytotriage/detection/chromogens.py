@@ -22,7 +22,7 @@ _COLOURED, _STRONGLY_COLOURED, _MISREAD_SHARE = 0.1, 0.2, 0.01
 # For each verifying cell, real Pap slides had more than one such thing, and simulated dual stains under 0.01.
 _OTHER_DYE_FROM, _MIN_DYED, _MAX_DYED_SHARE = 0.2, 3, 0.5
 # The factor takes a cell under the shipped threshold, and leaves it among the candidates that a reviewer sees.
-_MIN_CELLS_FOR_HUE, _MIN_SHARE_OF_RED, _DOUBTED_FACTOR = 5, 0.12, 0.4
+_MIN_CELLS_FOR_HUE, _HUE_MARGIN_SHARE, _DOUBTED_FACTOR = 5, 0.12, 0.4
 _INK_SHADE, _OPAQUE_SHADE, _DENSE_BLUE, _BROWN_IN_BLUE = 0.3, 1.0, 1.1, 0.15
 _EXAMPLES_LISTED, _OTHER_STAIN_FROM = 6, 0.5
 _RIM = np.pad(np.zeros((5, 5), bool), 1, constant_values=True)
@@ -41,23 +41,30 @@ def measure(amounts: Floats) -> tuple[float, float, float, float, float]:
 
 def checked_for_colour(nuclei: Sequence["Detection"]) -> list["Detection"]:
     """Lowers the score of each cell whose colours cannot be those of a dual stain, whatever the network says."""
-    red_from = _lowest_red_hue(nuclei)
-    return [n._replace(dual=_DOUBTED_FACTOR * n.dual) if n.red_hue < red_from or _is_too_dark(n) else n for n in nuclei]
+    red_from, brown_up_to = _hue_limits(nuclei)
+
+    def is_doubted(nucleus: "Detection") -> bool:
+        return nucleus.red_hue < red_from or nucleus.brown_hue > brown_up_to or _is_too_dark(nucleus)
+
+    return [n._replace(dual=_DOUBTED_FACTOR * n.dual) if is_doubted(n) else n for n in nuclei]
 
 
-def _lowest_red_hue(nuclei: Sequence["Detection"]) -> float:
-    """The network sees one cell at a time, and one scanner's brown is nearly another's red.
+def _hue_limits(nuclei: Sequence["Detection"]) -> tuple[float, float]:
+    """Returns the lowest hue of a red nucleus, and the highest of brown cytoplasm.
 
-    The slide's single-stained cells tell them apart. If the brown ones are few, or the hues close, any hue passes.
+    The network sees one cell at a time, and one scanner's brown is nearly another's red. The slide's single-stained
+    cells tell them apart. If the brown ones are few, or the hues close, any hue passes.
     """
     browns = [n.red_hue for n in nuclei if n.brown >= SEEN_FROM and n.red < _OTHER_STAIN_FROM]
     reddened = (n for n in nuclei if n.red_density >= _MIN_DENSITY)
     reds = [n.red_hue for n in reddened if n.red >= SEEN_FROM and n.brown < _OTHER_STAIN_FROM]
-    apart = _median(reds) - _median(browns)
-    if len(browns) < _MIN_CELLS_FOR_HUE or apart < 2 * _MIN_DEGREES_APART:
-        return -math.inf
-    # Without a red cell the limit can be stricter, since such a slide is never negative.
-    return _median(browns) + (_MIN_SHARE_OF_RED * apart if reds else _DEGREES_WITHOUT_RED_CELLS)
+    brown, red = _median(browns), _median(reds)
+    if len(browns) < _MIN_CELLS_FOR_HUE or red - brown < 2 * _MIN_DEGREES_APART:
+        return -math.inf, math.inf
+    if not reds:  # the limit can then be stricter, since such a slide is never negative
+        return brown + _DEGREES_WITHOUT_RED_CELLS, math.inf
+    margin = _HUE_MARGIN_SHARE * (red - brown)
+    return brown + margin, red - margin if len(reds) >= _MIN_CELLS_FOR_HUE else math.inf
 
 
 def _is_too_dark(nucleus: "Detection") -> bool:
