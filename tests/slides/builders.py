@@ -164,6 +164,39 @@ def vms(path, pixels, layers=1):
     return path
 
 
+def leica(path, *regions):
+    """A macro image of 1,000 px of glass, and for each region the options of `image`. Picture n is in directory n."""
+    sides_px = []
+
+    def image(side_px=256, view_px=256, offset_px=300, planes=1, objective=20, light="brightfield"):
+        dimensions = "".join(
+            f'<dimension sizeX="{side_px}" sizeY="{side_px}" r="0" z="{z}" ifd="{len(sides_px) + z}"/>'
+            for z in range(planes)
+        )
+        sides_px.extend([side_px] * planes)
+        size_nm, offset_nm = view_px * 460, offset_px * 460
+        return (
+            f'<image name="a"><creationDate>2020</creationDate><device model="m" version="1"/>'
+            f"<pixels>{dimensions}</pixels>"
+            f'<view sizeX="{size_nm}" sizeY="{size_nm}" offsetX="{offset_nm}" offsetY="{offset_nm}"/><scanSettings>'
+            f"<objectiveSettings><objective>{objective}</objective></objectiveSettings><illuminationSettings>"
+            f"<illuminationSource>{light}</illuminationSource></illuminationSettings></scanSettings></image>"
+        )
+
+    description = (
+        '<?xml version="1.0"?><scn xmlns="http://www.leica-microsystems.com/scn/2010/10/01">'
+        '<collection sizeX="460000" sizeY="460000"><barcode>QzI2LTE=</barcode>'
+        + image(512, 1000, 0)
+        + "".join(image(**region) for region in regions)
+        + "</collection></scn>"
+    )
+    with tifffile.TiffWriter(path) as writer:
+        for seed, side_px in enumerate(sides_px):
+            pixels = picture(side_px, side_px, seed)
+            writer.write(pixels, tile=(128, 128), description=description, metadata=None, **PX_PER_CM)
+    return path
+
+
 def pages(path):
     with tifffile.TiffFile(path, is_ndpi=path.suffix == ".ndpi") as file:
         return list(file.pages)

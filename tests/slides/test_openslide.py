@@ -6,13 +6,12 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-import tifffile
 
 from cytotriage.slides import Box, open_slide
 from cytotriage.slides.openslide_vendors import count_vendor_planes, list_files
 from tests.slides.builders import (
     MPP,
-    PX_PER_CM,
+    leica,
     mask_of,
     openslide_pixels,
     picture,
@@ -59,27 +58,7 @@ def test_alpha_0_is_background_and_unscanned(tmp_path):
 
 
 def test_a_leica_scan_has_bounds_and_planes_out_of_reach(tmp_path):
-    def image(dimensions, size_nm, offset_nm):
-        return (
-            f'<image name="a"><creationDate>2020</creationDate><device model="m" version="1"/>'
-            f"<pixels>{dimensions}</pixels>"
-            f'<view sizeX="{size_nm}" sizeY="{size_nm}" offsetX="{offset_nm}" offsetY="{offset_nm}"/><scanSettings>'
-            "<objectiveSettings><objective>20</objective></objectiveSettings><illuminationSettings>"
-            "<illuminationSource>brightfield</illuminationSource></illuminationSettings></scanSettings></image>"
-        )
-
-    planes = "".join(f'<dimension sizeX="256" sizeY="256" r="0" z="{z}" ifd="{z + 1}"/>' for z in range(2))
-    description = (
-        '<?xml version="1.0"?><scn xmlns="http://www.leica-microsystems.com/scn/2010/10/01">'
-        '<collection sizeX="460000" sizeY="460000"><barcode>QzI2LTE=</barcode>'
-        + image('<dimension sizeX="512" sizeY="512" r="0" ifd="0"/>', 460_000, 0)
-        + image(planes, 256 * 460, 300 * 460)
-        + "</collection></scn>"
-    )
-    with tifffile.TiffWriter(tmp_path / "a.scn") as writer:
-        for pixels in picture(512, 512), picture(256, 256, 1), picture(256, 256, 2):
-            writer.write(pixels, tile=(128, 128), description=description, metadata=None, **PX_PER_CM)
-    with open_slide(tmp_path / "a.scn") as slide:
+    with open_slide(leica(tmp_path / "a.scn", {"planes": 2})) as slide:
         assert (slide.info.format, slide.info.bounds) == ("leica", Box(300, 300, 256, 256))
         assert (slide.info.planes_z_um, slide.info.planes_present) == ((0,), 2)
         assert (slide.label().barcodes, slide.is_whole()) == (("C26-1",), True)

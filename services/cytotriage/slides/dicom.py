@@ -14,6 +14,7 @@ from pydicom.dataset import Dataset
 
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.images import Floats, Rgb
+from cytotriage.slides.areas import Footprint, require_one_area
 from cytotriage.slides.codecs import Codec, JpegTiles, OtherTiles
 from cytotriage.slides.dicom_frames import locate_frames
 from cytotriage.slides.dicom_series import read_header
@@ -58,19 +59,22 @@ class _Instance:
 
 def read_dicom_layout(data: SlideBytes) -> Layout:
     """`data` holds the series' files end to end."""
-    images: defaultdict[str, list[_Instance]] = defaultdict(list)
+    images: defaultdict[str | int, list[_Instance]] = defaultdict(list)
     headers = []
+    has_other_scan = False
     others: dict[str, Callable[[], _Instance]] = {}
     for start, end in pairwise([*data.starts, data.size]):
         header, pixels_offset = read_header(data, start, end)
         headers.append(header)
         classes = header.SOPClassUID, header.file_meta.get("MediaStorageSOPClassUID")
         if uid.VLWholeSlideMicroscopyImageStorage not in classes:
+            is_named = any(kind in _PHOTOGRAPHS for kind in header.get("ImageType") or ())
+            has_other_scan |= not is_named and uid.VLPhotographicImageStorage not in classes
             continue
         read_instance = partial(_read_instance, data, header, pixels_offset, end)
         if header.ImageType[2] == "VOLUME":
             # A concatenation is one image whose frames are spread over several files.
-            key = header.get("ConcatenationUID") or header.SOPInstanceUID
+            key = header.get("ConcatenationUID") or start
             images[key].append(read_instance())
         elif header.ImageType[2] in _PHOTOGRAPHS:
             others.setdefault(header.ImageType[2], read_instance)
@@ -79,13 +83,14 @@ def read_dicom_layout(data: SlideBytes) -> Layout:
     if not images:
         message = "This DICOM series holds no whole-slide scan. Export the slide with all of its files."
         raise RefusedError(Refusal.NOT_A_SLIDE, message)
+    if has_other_scan:
+        raise several_images()
     full = max((parts[0] for parts in images.values()), key=lambda part: part.grid.width_px * part.grid.height_px)
     if "RESAMPLED" in full.header.ImageType:
         raise truncated("its series lacks the full-resolution file")
 
-    levels = [
-        level for parts in images.values() for level in _read_levels(data, [_unpadded(part, full) for part in parts])
-    ]
+    unpadded = [[_unpadded(part, full) for part in parts] for parts in images.values()]
+    levels = [level for parts in unpadded for level in _read_levels(data, parts)]
     return Layout(
         "dicom",
         data,
@@ -101,6 +106,20 @@ def read_dicom_layout(data: SlideBytes) -> Layout:
             for part in parts
             for keyword in ("SpecimenLabelInImage", "BurnedInAnnotation")
         ),
+        is_one_area=require_one_area([_footprint(part, full) for parts in unpadded for part in parts]),
+    )
+
+
+def _footprint(image: _Instance, full: _Instance) -> Footprint:
+    origin = _first(image.header, "TotalPixelMatrixOriginSequence")
+    x_mm, y_mm = (origin.get(f"{axis}OffsetInSlideCoordinateSystem") for axis in "XY")
+    # A converter may copy the full image's pixel size to the levels that it makes.
+    is_copied = "RESAMPLED" in image.header.ImageType and image.mpp == full.mpp
+    return Footprint(
+        (image.grid.width_px, image.grid.height_px),
+        None if is_copied else image.mpp,
+        None if x_mm is None or y_mm is None else (1000 * float(x_mm), 1000 * float(y_mm)),
+        str(image.header.get("PyramidUID") or ""),
     )
 
 

@@ -16,7 +16,7 @@ from pydicom.uid import DeflatedExplicitVRLittleEndian
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.slides.refusals import refusing_malformed_headers, truncated, unsupported
 from cytotriage.slides.signatures import HEAD_BYTES, is_dicom_file, list_folder
-from cytotriage.slides.source import MetadataStream, SlideBytes, open_files
+from cytotriage.slides.source import CHUNK_BYTES, MetadataStream, SlideBytes, open_files
 
 # Its messages quote header fields, which may identify a patient.
 logging.getLogger("pydicom").disabled = True
@@ -51,7 +51,7 @@ def read_header(data: SlideBytes, start: int, end: int, stop_tag: int = _STOP_BE
 
 def group_by_series(paths: Iterable[Path]) -> tuple[list[list[Path]], list[Path]]:
     """Each series' files, in an order that does not depend on their names; and the files whose series is unreadable."""
-    series: defaultdict[str, dict[str, Path]] = defaultdict(dict)
+    series: defaultdict[str, defaultdict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     unreadable = []
     for path in paths:
         try:
@@ -59,10 +59,27 @@ def group_by_series(paths: Iterable[Path]) -> tuple[list[list[Path]], list[Path]
         except RefusedError:
             unreadable.append(path)
         else:
-            # Of two copies of one instance, the shorter may be incomplete.
-            copies = (series[series_uid].get(instance_uid, path), path)
-            series[series_uid][instance_uid] = max(copies, key=lambda copy: copy.stat().st_size)
-    return [[path for _, path in sorted(instances.items())] for instances in series.values()], unreadable
+            series[series_uid][instance_uid].append(path)
+    return [
+        [path for _, namesakes in sorted(instances.items()) for path in _without_copies(namesakes)]
+        for instances in series.values()
+    ], unreadable
+
+
+def _without_copies(paths: list[Path]) -> list[Path]:
+    """Files that share an instance's UID may still differ. Only a copy, whole or cut short, is left out."""
+    kept: list[Path] = []
+    for path in sorted(paths, key=lambda path: -path.stat().st_size):
+        if not any(_begins_with(longer, path) for longer in kept):
+            kept.append(path)
+    return kept
+
+
+def _begins_with(longer: Path, shorter: Path) -> bool:
+    with ExitStack() as files:
+        whole, start = (open_files([path], files) for path in (longer, shorter))
+        chunks = ((offset, min(CHUNK_BYTES, start.size - offset)) for offset in range(0, start.size, CHUNK_BYTES))
+        return all(whole.read_at(*chunk) == start.read_at(*chunk) for chunk in chunks)
 
 
 def unreadable_neighbour() -> RefusedError:

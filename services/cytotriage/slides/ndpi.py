@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from cytotriage.slides.areas import Footprint, require_one_area
 from cytotriage.slides.codecs import JpegRestartSegments, JpegTiles, find_markers
 from cytotriage.slides.grid import Grid, divide_up
 from cytotriage.slides.jpeg import FIRST_RESTART, MAX_DECODABLE_SIDE_PX, RESTART_CYCLE, JpegHeader
@@ -41,18 +42,27 @@ def read_ndpi_layout(directories: Sequence[Directory]) -> Layout:
         images.append((scan.integer(Tag.Z_OFFSET_NM) / 1000, level))
     require_no_lost_plane(directories)
     full = largest(scans)
-    centre_offset_nm = full.integer(Tag.X_OFFSET_NM), full.integer(Tag.Y_OFFSET_NM)
     return Layout(
         "ndpi",
         full.data,
         images,
         full.mpp,
-        centre_offset_nm=centre_offset_nm if Tag.X_OFFSET_NM in full.fields else None,
+        centre_offset_nm=_centre_offset_nm(full),
         icc_profile=full.raw(Tag.ICC_PROFILE) or None,
         read_label=partial(_read_label, directories),
         find_label_photograph=partial(_find_macro, directories),
         directories=scans,
+        is_one_area=require_one_area([*map(_footprint, scans)]),
     )
+
+
+def _centre_offset_nm(scan: Directory) -> tuple[int, int] | None:
+    return (scan.integer(Tag.X_OFFSET_NM), scan.integer(Tag.Y_OFFSET_NM)) if Tag.X_OFFSET_NM in scan.fields else None
+
+
+def _footprint(scan: Directory) -> Footprint:
+    centre_nm = _centre_offset_nm(scan)
+    return Footprint(scan.size_px, scan.mpp, (centre_nm[0] / 1000, centre_nm[1] / 1000) if centre_nm else None)
 
 
 def _read_label(directories: Sequence[Directory]) -> Label:

@@ -1,13 +1,12 @@
 """What OME-XML says about a TIFF's scanned image."""
 
-import re
+import math
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
 from cytotriage.slides.limits import MAX_PLANES, require_at_most
+from cytotriage.slides.photographs import names_photograph
 from cytotriage.slides.refusals import several_images, unsupported
-
-ASSOCIATED_IMAGE = re.compile(r"label|macro|overview|thumbnail|preview", re.IGNORECASE)
 
 _UM_PER_UNIT = {"m": 1e6, "cm": 1e4, "mm": 1e3, "µm": 1.0, "μm": 1.0, "um": 1.0, "nm": 1e-3, "pm": 1e-6, "Å": 1e-4}
 
@@ -20,6 +19,7 @@ class OmeImage:
     """By the plane's index."""
     plane_of_directory: dict[int, int]
     """Only for the directories that the XML names; the others follow in order."""
+    photograph_sizes_px: list[tuple[int, int]]
 
 
 def is_ome(description: bytes) -> bool:
@@ -29,8 +29,9 @@ def is_ome(description: bytes) -> bool:
 def parse_ome(description: bytes) -> OmeImage:
     images = ElementTree.fromstring(description.rstrip(b"\0")).findall("{*}Image")
     pixels = max((element for image in images for element in image.iterfind("{*}Pixels")), key=_area_px)
-    others = [image for image in images if pixels not in image]
-    if not all(ASSOCIATED_IMAGE.search(image.get("Name", "")) for image in others):
+    scan = next(image for image in images if pixels in image)
+    others = [image for image in images if image is not scan]
+    if not all(names_photograph(image.get("Name", ""), scan.get("Name", "")) for image in others):
         raise several_images()
     if int(pixels.attrib["SizeT"]) > 1:
         raise unsupported("several time points", "Export one time point.")
@@ -43,17 +44,22 @@ def parse_ome(description: bytes) -> OmeImage:
         planes_z_um = [index * (_length_um(pixels, "PhysicalSizeZ") or 1.0) for index in range(plane_count)]
     across, down = _length_um(pixels, "PhysicalSizeX"), _length_um(pixels, "PhysicalSizeY")
     return OmeImage(
-        size_px=(int(pixels.attrib["SizeX"]), int(pixels.attrib["SizeY"])),
+        size_px=_size_px(pixels),
         mpp=(across, down) if across and down else None,
         planes_z_um=planes_z_um,
         plane_of_directory={
             int(entry.get("IFD", 0)): int(entry.get("FirstZ", 0)) for entry in pixels.iterfind("{*}TiffData")
         },
+        photograph_sizes_px=[_size_px(element) for image in others for element in image.iterfind("{*}Pixels")],
     )
 
 
+def _size_px(pixels: ElementTree.Element) -> tuple[int, int]:
+    return int(pixels.attrib["SizeX"]), int(pixels.attrib["SizeY"])
+
+
 def _area_px(pixels: ElementTree.Element) -> int:
-    return int(pixels.attrib["SizeX"]) * int(pixels.attrib["SizeY"])
+    return math.prod(_size_px(pixels))
 
 
 def _length_um(element: ElementTree.Element, name: str) -> float | None:

@@ -67,14 +67,12 @@ def _open_path(path: Path, files: ExitStack) -> SlideBytes:
 
 
 def _through_openslide(data: SlideBytes, mpp: float | None, files: ExitStack) -> Slide:
-    from cytotriage.slides.openslide_vendors import count_tiff_planes
-
-    tiff_planes = count_tiff_planes(read_directories(data)) if is_tiff(data.read_at(0, HEAD_BYTES)) else None
+    directories = read_directories(data) if is_tiff(data.read_at(0, HEAD_BYTES)) else []
     if not data.paths:
-        if tiff_planes:
+        if directories:
             raise unsupported("a vendor's TIFF layout from storage other than a local file", "Analyse a local copy.")
         message = "This is not an NDPI, SVS, TIFF or DICOM file. Slides in other formats must be local files."
         raise RefusedError(Refusal.NOT_A_SLIDE, message)
     from cytotriage.slides.openslide_slide import OpenSlideSlide
 
-    return OpenSlideSlide(data.paths[0], mpp, files, tiff_planes=tiff_planes)
+    return OpenSlideSlide(data.paths[0], mpp, files, directories)

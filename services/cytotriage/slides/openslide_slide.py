@@ -1,6 +1,7 @@
 """Every other format, through OpenSlide, which gives one focal plane and needs a local path."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -13,32 +14,41 @@ from openslide import OpenSlide, OpenSlideError, OpenSlideUnsupportedFormatError
 
 from cytotriage.errors import Refusal, RefusedError, TransientError
 from cytotriage.images import Rgb
+from cytotriage.slides.areas import require_reduced_copy
 from cytotriage.slides.canvas import Canvas, Colour, overlap, window
 from cytotriage.slides.grid import Grid, divide_up
 from cytotriage.slides.label_pictures import Photograph, read_label_picture
 from cytotriage.slides.limits import require_sane_size, resolve_mpp, usable_mpp
-from cytotriage.slides.openslide_vendors import count_vendor_planes, list_files
-from cytotriage.slides.refusals import corrupt, unsupported
+from cytotriage.slides.openslide_vendors import (
+    count_tiff_planes,
+    count_vendor_planes,
+    list_files,
+    require_all_images_read,
+)
+from cytotriage.slides.refusals import corrupt, several_images, unsupported
 from cytotriage.slides.scaling import level_downsample, read_scaled, read_sharp
 from cytotriage.slides.signatures import OPENSLIDE_SUFFIXES, UNSUPPORTED_SUFFIXES
 from cytotriage.slides.slide import Box, Defects, Label, Progress, Region, Slide, SlideInfo
 from cytotriage.slides.source import open_files
+from cytotriage.slides.tiff_directories import Directory
 
 READ_PX = 2048
 DAMAGE_PX = 256
+_SEVERAL_IMAGES = re.compile("dissimilar main images|Inconsistent main image")
 
 
 class OpenSlideSlide(Slide):
-    def __init__(self, path: Path, mpp: float | None, files: ExitStack, *, tiff_planes: int | None = None) -> None:
-        """`tiff_planes` is what the file's directories show, if it is a TIFF."""
+    def __init__(self, path: Path, mpp: float | None, files: ExitStack, directories: Sequence[Directory]) -> None:
+        """`directories` is empty if the file is no TIFF."""
         self._files = files
-        with _open_first(path, known_format=tiff_planes is not None) as handle:
+        with _open_first(path, known_format=bool(directories)) as handle:
             properties = dict(handle.properties)
             sizes_px, downsamples = handle.level_dimensions, handle.level_downsamples
             icc_profile = (
                 handle.read_region((0, 0), 0, (0, 0)).info.get("icc_profile") if handle.color_profile else None
             )
         require_sane_size(*sizes_px[0])
+        require_all_images_read(directories, properties)
         image = Box(0, 0, *sizes_px[0])
         keys = (f"openslide.bounds-{name}" for name in Box._fields)
         bounds = Box(*(int(properties.get(key, whole)) for key, whole in zip(keys, image, strict=True)))
@@ -50,7 +60,7 @@ class OpenSlideSlide(Slide):
             height_px=image.height,
             mpp=resolve_mpp(stated_mpp, mpp, max(image.width, image.height)),
             planes_z_um=(0.0,),
-            planes_present=max(tiff_planes or 1, count_vendor_planes(path, properties)),
+            planes_present=max(count_tiff_planes(directories), count_vendor_planes(path, properties)),
             bounds=overlap(bounds, image) or image,
             stated_mpp=stated_mpp,
             icc_profile=icc_profile,
@@ -65,6 +75,9 @@ class OpenSlideSlide(Slide):
         self._levels: dict[float, _Level] = {}
         for index, (size_px, stated) in enumerate(zip(sizes_px, downsamples, strict=True)):
             level = _Level(handles, index, Box(0, 0, *size_px), stated, (red, green, blue))
+            # In a plain TIFF, OpenSlide takes any image that is marked as reduced for a level.
+            if index and self.info.format == "generic-tiff":
+                require_reduced_copy(level, [self._levels])
             self._levels.setdefault(level_downsample(image, level.image) or stated, level)
 
     def read(self, boxes: Sequence[Box], *, downsample: float = 1.0, plane: int = 0) -> list[Region]:
@@ -136,6 +149,8 @@ def _open_first(path: Path, *, known_format: bool) -> OpenSlide:
     except OpenSlideError as error:
         if "JPEG XR" in str(error):
             raise unsupported("JPEG XR compression") from None
+        if _SEVERAL_IMAGES.search(str(error)):
+            raise several_images() from None
     raise corrupt("OpenSlide cannot open it, or one of the files that belong with it is missing") from None
 
 

@@ -1,12 +1,15 @@
-"""The formats that only OpenSlide reads, and what it does not tell of them: their files and focal planes."""
+"""The formats that only OpenSlide reads, and what it does not tell of them: their files, planes and areas."""
 
 import re
 import sqlite3
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
+from xml.etree import ElementTree
 
 from cytotriage.slides.ome import is_ome
+from cytotriage.slides.photographs import is_photograph
+from cytotriage.slides.refusals import several_images, unsupported
 from cytotriage.slides.signatures import list_folder
 from cytotriage.slides.source import FileSource
 from cytotriage.slides.tiff_directories import Directory, largest, with_children
@@ -24,7 +27,7 @@ _LEICA_PLANE = re.compile(rb'<dimension\b[^>]*\sz="(-?\d+)"')
 def needs_openslide(directories: Sequence[Directory]) -> bool:
     """Whether the tiles overlap or are placed by a vendor's own metadata, or have an alpha channel."""
     first = directories[0]
-    description = first.raw(Tag.DESCRIPTION)
+    description = first.description
     return not is_ome(description) and (
         _LEICA_NAMESPACE in description
         or any(b"iScan" in directory.raw(Tag.XMP) for directory in directories)
@@ -37,11 +40,44 @@ def needs_openslide(directories: Sequence[Directory]) -> bool:
 
 def count_tiff_planes(directories: Sequence[Directory]) -> int:
     """For a vendor's TIFF: the planes that Leica's XML lists, or else the images of the largest size."""
-    description = directories[0].raw(Tag.DESCRIPTION)
+    if not directories:
+        return 1
+    description = directories[0].description
     if _LEICA_NAMESPACE in description:
         return len({b"0", *_LEICA_PLANE.findall(description)})
     size_px = largest(directories).size_px
     return sum(each.integer(Tag.IMAGE_DEPTH, 1) for each in with_children(directories) if each.size_px == size_px)
+
+
+def require_all_images_read(directories: Sequence[Directory], properties: Mapping[str, str]) -> None:
+    """Refuses a slide with images that OpenSlide skips. `directories` is empty if it is no TIFF."""
+    if int(properties.get("zeiss.Information.Image.SizeT", 1)) > 1:
+        raise unsupported("several time points", "Export one time point.")
+    if not directories:
+        return
+    if properties["openslide.vendor"] == "leica":
+        present = _count_leica_regions(directories[0].description)
+        reached = sum(key.startswith("openslide.region[") and key.endswith(".x") for key in properties)
+    else:
+        full = largest(directories)
+        associated_px = [
+            (int(width), int(properties[key.removesuffix("width") + "height"]))
+            for key, width in properties.items()
+            if key.startswith("openslide.associated.") and key.endswith(".width")
+        ]
+        present = sum(each.size_px not in associated_px and not is_photograph(each, full) for each in directories)
+        reached = int(properties["openslide.level-count"]) * count_tiff_planes(directories)
+    if present > reached:
+        raise several_images()
+
+
+def _count_leica_regions(description: bytes) -> int:
+    """All images but the macro images, whose view is the whole glass."""
+    return sum(
+        any(view.get(side) != collection.get(side) for side in ("sizeX", "sizeY"))
+        for collection in ElementTree.fromstring(description.rstrip(b"\0")).iterfind("{*}collection")
+        for view in collection.iterfind("{*}image/{*}view")
+    )
 
 
 def list_files(path: Path, properties: Mapping[str, str]) -> list[Path]:

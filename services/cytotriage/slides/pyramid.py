@@ -57,6 +57,10 @@ def without_misfits(levels: Levels, mpp: float) -> Levels:
     return {scale: level for scale, level in levels.items() if scale.is_integer() or scale * mpp > ANALYSED_UP_TO_MPP}
 
 
+def analysed_levels(levels: Levels, mpp: float) -> Levels:
+    return {scale: level for scale, level in levels.items() if scale <= ANALYSED_UP_TO_MPP / mpp}
+
+
 def levels_agree(levels: Levels, mpp: float, rows_px: range) -> bool:
     """Whether those that analysis reads show the full one's picture at its busiest segment, if that begins in the rows.
 
@@ -64,7 +68,7 @@ def levels_agree(levels: Levels, mpp: float, rows_px: range) -> bool:
     """
     full = levels[1].parts[0]
     busiest = full.grid.box(Block(*divmod(full.busiest_segment, full.grid.columns)))
-    analysed = (scale for scale in levels if 1 < scale <= ANALYSED_UP_TO_MPP / mpp)
+    analysed = (scale for scale in analysed_levels(levels, mpp) if scale > 1)
     return busiest.y not in rows_px or all(_agree(levels[1], levels[scale], int(scale), busiest) for scale in analysed)
 
 

@@ -22,7 +22,8 @@ def unsupported(feature: str, fix: str = "Export the scan as 8-bit RGB with JPEG
 
 
 def several_images() -> RefusedError:
-    return unsupported("several scanned images in one file or series", "Export each scanned area by itself.")
+    problem = "The slide holds several scanned areas or images, and only one could be read."
+    return RefusedError(Refusal.UNSUPPORTED, f"{problem} Export each scanned area by itself, or scan them as one.")
 
 
 def describe_os_error(error: OSError) -> RefusedError | TransientError:

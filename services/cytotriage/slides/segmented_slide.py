@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from cytotriage.images import Rgb
+from cytotriage.slides.areas import require_reduced_copy
 from cytotriage.slides.label_pictures import Photograph, read_label_picture
 from cytotriage.slides.limits import resolve_mpp, usable_mpp
-from cytotriage.slides.pyramid import StoredLevel, levels_agree, sort_into_planes, without_misfits
+from cytotriage.slides.pyramid import StoredLevel, analysed_levels, levels_agree, sort_into_planes, without_misfits
 from cytotriage.slides.refusals import refusing_malformed_headers
 from cytotriage.slides.scaling import read_scaled, read_sharp, stored_downsample
 from cytotriage.slides.segment_level import ABSENT
@@ -37,6 +38,10 @@ class Layout:
     """Of a TIFF, those that hold `images`, in their order."""
     shows_label: bool = False
     """The file says that the scan itself shows the label, or other writing."""
+    is_one_area: bool = False
+    """The headers prove that all of `images` show one area, so their pixels need no test."""
+    unused_images: Sequence[StoredLevel] = ()
+    """Those that are neither in `images` nor photographs. Each must be a reduced copy, such as a thumbnail."""
 
 
 class SegmentedSlide(Slide):
@@ -59,6 +64,16 @@ class SegmentedSlide(Slide):
             icc_profile=layout.icc_profile,
         )
         self._planes = [without_misfits(levels, self.info.mpp) for levels in planes.values()]
+        self._require_reduced_copies(layout)
+
+    def _require_reduced_copies(self, layout: Layout) -> None:
+        """Tests the images that analysis does not read. `check` tests the levels that it does."""
+        for z_um, image in () if layout.is_one_area else layout.images:
+            levels = self._planes[self.info.planes_z_um.index(z_um)]
+            if image not in analysed_levels(levels, self.info.mpp).values():
+                require_reduced_copy(image, [levels])
+        for image in layout.unused_images:
+            require_reduced_copy(image, self._planes)
 
     def read(self, boxes: Sequence[Box], *, downsample: float = 1.0, plane: int = 0) -> list[Region]:
         return read_scaled(self._planes[plane], boxes, downsample)
@@ -85,6 +100,8 @@ class SegmentedSlide(Slide):
         return Defects.joined(found)
 
     def is_whole(self, on_step: Callable[[], None] = lambda: None) -> bool:
+        if self.info.planes_present > len(self._planes):
+            return False  # its headers declare planes that are still to come
         # Small levels first: they cost least, and tend to be written last.
         for part in (
             part for levels in self._planes for _, level in sorted(levels.items())[::-1] for part in level.parts

@@ -18,7 +18,8 @@ from cytotriage.slides.grid import Grid
 from cytotriage.slides.jpeg_2000 import Jpeg2000Tiles
 from cytotriage.slides.label_pictures import Photograph, read_whole
 from cytotriage.slides.limits import MAX_PLANES, require_at_most
-from cytotriage.slides.ome import ASSOCIATED_IMAGE, OmeImage, is_ome, parse_ome
+from cytotriage.slides.ome import OmeImage, is_ome, parse_ome
+from cytotriage.slides.photographs import is_photograph
 from cytotriage.slides.pyramid import StoredLevel
 from cytotriage.slides.refusals import corrupt, several_images, truncated, unsupported
 from cytotriage.slides.scaling import level_downsample
@@ -56,15 +57,24 @@ _UNCHECKED = (
 
 
 def read_tiff_layout(directories: Sequence[Directory]) -> Layout:
-    description = directories[0].raw(Tag.DESCRIPTION)
+    description = directories[0].description
     full = largest([directory for directory in directories if directory.is_tiled] or directories)
     _require_rgb(full)
     if is_ome(description):
         ome = parse_ome(description)
         name, mpp, pyramids = "ome-tiff", ome.mpp or full.mpp, _ome_pyramids(directories, ome)
+        unnamed = [each for each in directories if each.size_px not in (ome.size_px, *ome.photograph_sizes_px)]
+        unused = _other_images(unnamed, full)
     else:
-        name, mpp, pyramids = "tiff", full.mpp, _plain_pyramids(directories, full)
-        if description.startswith(b"Aperio"):
+        is_aperio = description.startswith(b"Aperio")
+        # Aperio's second image is its thumbnail.
+        listed = [each for index, each in enumerate(directories) if not (is_aperio and index == 1) or each.is_tiled]
+        others = _other_images(listed, full)
+        unused = [each for each in others if full.is_tiled and not each.is_tiled]
+        levels = [each for each in others if each.is_tiled or not full.is_tiled]
+        planes = [each for each in directories if each.size_px == full.size_px]
+        name, mpp, pyramids = "tiff", full.mpp, _plain_pyramids([*planes, *levels])
+        if is_aperio:
             stated = [float(number.replace(b",", b".")) for number in _APERIO_MPP.findall(description)]
             name, mpp = "svs", (stated[0], stated[0]) if stated else mpp
 
@@ -86,6 +96,8 @@ def read_tiff_layout(directories: Sequence[Directory]) -> Layout:
         read_label=read_label,
         find_label_photograph=partial(_find_aperio_label, directories if name == "svs" else []),
         directories=scans,
+        is_one_area=all(_is_aperio_level(scan, full) for scan in scans),
+        unused_images=[level for _, level in _read_images(full.data, [(0, unused)])] if unused else [],
     )
 
 
@@ -130,30 +142,37 @@ def _ome_pyramids(directories: Sequence[Directory], ome: OmeImage) -> list[tuple
     ]
 
 
-def _plain_pyramids(directories: Sequence[Directory], full: Directory) -> list[tuple[float, list[Directory]]]:
+def _plain_pyramids(scans: Sequence[Directory]) -> list[tuple[float, list[Directory]]]:
     """The nth image of each size belongs to the nth plane. No depths are stated, so planes are put 1 µm apart."""
     planes: defaultdict[int, list[Directory]] = defaultdict(list)
     seen: Counter[tuple[int, int]] = Counter()
-    for directory in directories:
-        if directory.size_px == full.size_px or _is_reduced_level(directory, full):
-            planes[seen[directory.size_px]] += with_children([directory])
-            seen[directory.size_px] += 1
+    for directory in scans:
+        planes[seen[directory.size_px]] += with_children([directory])
+        seen[directory.size_px] += 1
     if len(set(seen.values())) > 1:
         raise corrupt("its focal planes differ in their pyramid levels, so one may be missing")
     return [(float(index), pyramid) for index, pyramid in planes.items()]
 
 
-def _is_reduced_level(directory: Directory, full: Directory) -> bool:
-    """False for a thumbnail, a label or a macro image. Anything else is refused, as it may be a second scan."""
-    is_smaller = math.prod(directory.size_px) < math.prod(full.size_px)
-    if full.is_tiled and not directory.is_tiled and is_smaller:
-        return False
-    # Aperio names these at the start of the second line. What follows a bar is free text.
-    if ASSOCIATED_IMAGE.search(directory.raw(Tag.DESCRIPTION).partition(b"|")[0].decode("latin-1")):
-        return False
-    if not is_smaller or level_downsample(Box(0, 0, *full.size_px), Box(0, 0, *directory.size_px)) is None:
-        raise several_images()
-    return True
+def _other_images(directories: Sequence[Directory], full: Directory) -> list[Directory]:
+    """Those that are neither planes nor photographs. Each must have the shape of a reduced copy."""
+    others = [each for each in directories if each.size_px != full.size_px and not is_photograph(each, full)]
+    for each in others:
+        is_larger = math.prod(each.size_px) > math.prod(full.size_px)
+        if is_larger or _downsample(each, full) is None:
+            raise several_images()
+    return others
+
+
+def _is_aperio_level(directory: Directory, full: Directory) -> bool:
+    """Aperio's software writes one area to a file, and shrinks it by powers of two."""
+    downsample = _downsample(directory, full)
+    is_power_of_two = downsample is not None and math.log2(downsample).is_integer()
+    return is_power_of_two and directory.description.startswith(b"Aperio")
+
+
+def _downsample(directory: Directory, full: Directory) -> float | None:
+    return level_downsample(Box(0, 0, *full.size_px), Box(0, 0, *directory.size_px))
 
 
 def _require_rgb(directory: Directory) -> None:

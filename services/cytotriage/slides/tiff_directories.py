@@ -80,6 +80,10 @@ class Directory:
     def integer(self, tag: Tag, default: int = 0) -> int:
         return int(self.integers(tag)[0]) if tag in self.fields else default
 
+    @cached_property
+    def description(self) -> bytes:
+        return self.raw(Tag.DESCRIPTION)
+
     @property
     def size_px(self) -> tuple[int, int]:
         return self.integer(Tag.WIDTH), self.integer(Tag.HEIGHT)
