@@ -7,7 +7,8 @@ from cytotriage.slides.tiff_directories import Directory
 from cytotriage.slides.tiff_tags import Tag
 
 # Ventana stores a map of where it found tissue as "Probability_Image".
-_NAME = re.compile(r"(?<![a-z])(label|macro|overview|thumbnail|preview|probability)(image)?(?![a-z])", re.IGNORECASE)
+PHOTOGRAPH_WORD = re.compile(r"label|macro|overview|thumbnail|preview|probability", re.IGNORECASE)
+_NAME = re.compile(rf"(?<![a-z])({PHOTOGRAPH_WORD.pattern})(image)?(?![a-z])", re.IGNORECASE)
 _REDUCED_SUBFILE = 1
 
 

@@ -13,7 +13,7 @@ from cytotriage.slides.codecs import JpegTiles
 from cytotriage.slides.jpeg import BLOCK_PX, END_OF_IMAGE, JpegHeader
 from cytotriage.slides.jpeg_2000 import Jpeg2000Tiles
 from cytotriage.slides.ndpi import read_jpeg_header
-from cytotriage.slides.ome import ASSOCIATED_IMAGE
+from cytotriage.slides.photographs import PHOTOGRAPH_WORD
 from cytotriage.slides.refusals import corrupt
 from cytotriage.slides.segment_level import SegmentLevel
 from cytotriage.slides.segmented_slide import Layout
@@ -174,7 +174,7 @@ def _is_lower_level(directory: Directory, full: Directory) -> bool:
         directory.is_tiled
         and all(directory.integer(tag) == full.integer(tag) for tag in (Tag.COMPRESSION, Tag.SAMPLES_PER_PIXEL))
         and directory.integer(Tag.SUBFILE_TYPE) != APERIO_SUBFILE_TYPES["macro"]
-        and not ASSOCIATED_IMAGE.search(directory.text(Tag.DESCRIPTION).partition("|")[0])
+        and not PHOTOGRAPH_WORD.search(directory.text(Tag.DESCRIPTION).partition("|")[0])
     )
 
 
