@@ -25,8 +25,8 @@ from cytotriage.uploader.journal import Journal, Standing
 from tests.conftest import REPOSITORY
 
 RELEASED = Path(__file__).parent / "released"
-# A revision that only corrects rows shares the sample of the one before.
-SAME_TABLES = {"0003": "0002"}
+# A revision that only corrects rows, or adds optional columns, shares the sample of the one before.
+SAME_TABLES = {"0003": "0002", "0004": "0002"}
 
 
 def test_the_migrations_build_the_tables_as_they_are_declared(empty_database):

@@ -123,3 +123,23 @@ def test_a_mirax_slide_that_does_not_open_is_kept_with_its_folder(lab, monkeypat
     (lab.folder / "x/a/Data0001.dat").write_text("more")
     monkeypatch.setattr(inspection, "MAX_FILES", 3)
     assert sorted(manifest.refusal.reason for manifest in lab.poll(patience_s=0)) == ["corrupt", "too_large"]
+
+
+def test_a_series_is_not_sent_before_the_planes_that_it_declares(lab):
+    def write_plane(z_um):
+        fields = {"keep": lambda x, y: True, "depth_um": lambda x, y: z_um, "TotalPixelMatrixFocalPlanes": 2}
+        dicom(lab.folder / f"{z_um}.dcm", PIXELS, **fields)
+
+    write_plane(0)
+    assert not lab.poll()
+    write_plane(2)
+    assert [len(manifest.files) for manifest in lab.poll()] == [2]
+
+
+def test_a_late_file_is_reported_at_once_although_it_is_not_whole(lab):
+    series(lab.folder)
+    lab.poll()
+    cut(dicom(lab.folder / "plane.dcm", PIXELS), -100)
+    earlier, later = sorted(lab.poll(), key=lambda manifest: len(manifest.files))
+    assert (later.refusal.reason, later.series_sha256) == ("truncated", earlier.series_sha256)
+    assert len(earlier.series_sha256) == 64

@@ -9,10 +9,9 @@ from sqlalchemy import ColumnElement, select, tuple_
 from sqlalchemy.orm import Session
 
 from cytotriage.cases.database import Database
-from cytotriage.cases.status import control_statuses
+from cytotriage.cases.status import control_statuses, current_result
 from cytotriage.cases.summaries import surroundings, timestamp
 from cytotriage.cases.tables import UNLISTED, Analysis, Case, Dispute, Scan, State
-from cytotriage.detection.staining import result_under
 from cytotriage.phrases import printable
 from cytotriage.reports.messages import json_fields
 from cytotriage.v1 import listing_pb2
@@ -49,12 +48,12 @@ def list_scans(
 
 
 def _describe(session: Session, scans: Sequence[Scan]) -> list[dict[str, Any]]:
-    ids = [scan.id for scan in scans]
+    by_id = {scan.id: scan for scan in scans}
     cases, runs, disputes = surroundings(session, scans)
     controls, results = control_statuses(session, scans), defaultdict(list)
-    finished = select(Analysis.scan_id, Analysis.result).where(Analysis.scan_id.in_(ids), Analysis.call.is_not(None))
+    finished = select(Analysis.scan_id, Analysis.result).where(Analysis.scan_id.in_(by_id), Analysis.call.is_not(None))
     for scan_id, result in session.execute(finished.order_by(Analysis.id)):
-        results[scan_id].append(result_under(controls.get(scan_id), result or {}))
+        results[scan_id].append(current_result(by_id[scan_id], controls.get(scan_id), result or {}))
     lines = []
     for scan in scans:
         run = runs.get(scan.run_id or 0)
@@ -73,6 +72,7 @@ def _describe(session: Session, scans: Sequence[Scan]) -> list[dict[str, Any]]:
             case_call=case.machine_call if case else None,
             earlier_calls=[result["call"] for result in results[scan.id]],
             duplicate_of=scan.duplicate_of,
+            superseded_by=scan.superseded_by,
             scanned_at=timestamp(scan.scanned_at),
             received_at=timestamp(scan.received_at),
             finished_at=timestamp(scan.finished_at),

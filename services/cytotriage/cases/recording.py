@@ -10,6 +10,7 @@ from cytotriage.cases.controls import join_on_arrival
 from cytotriage.cases.database import insert_into, lock
 from cytotriage.cases.removals import refuse_if_erased
 from cytotriage.cases.scans import case_id_for, end_analysis, start_analysis
+from cytotriage.cases.series import join_series
 from cytotriage.cases.status import refresh_cases
 from cytotriage.cases.tables import UNFINISHED, Case, Dispute, Hold, Scan, Scanner, State
 from cytotriage.cloud.manifest import stated_refusal
@@ -48,17 +49,23 @@ def record_scan(session: Session, scan_id: str, manifest: Manifest, manifest_sha
     if original:
         scan.state, scan.duplicate_of, scan.finished_at = State.DUPLICATE, original, scan.received_at
         return scan
+    series_case_ids = {each.case_id for each in join_series(session, scan, manifest)}
+    series_accessions = {*session.scalars(select(Case.accession).where(Case.id.in_(series_case_ids - {None})))}
     join_on_arrival(session, scan, manifest)
     disputed = {*manifest.conflicting_accessions}
     if scan.is_control:
         disputed = set()
     elif disputed:
-        _hold(session, scan, Hold.ACCESSION_CONFLICT, disputed)
+        _hold(session, scan, Hold.ACCESSION_CONFLICT, disputed := disputed | series_accessions)
     elif twins:
         # Either accession may be the wrong one, so neither case keeps the result.
         disputed = {manifest.accession, *twins.values()}
         for each in scan, *twins:
             _hold(session, each, Hold.SAME_SLIDE_IN_ANOTHER_CASE, disputed)
+    elif series_accessions - {manifest.accession}:
+        # A person chose that case, or the label came late. A UID alone does not put a slide in a patient's case.
+        disputed = {manifest.accession, *series_accessions} - {""}
+        _hold(session, scan, Hold.SAME_SLIDE_IN_ANOTHER_CASE, disputed)
     elif manifest.accession and _is_a_control(session, manifest):
         _hold(session, scan, Hold.SAME_SLIDE_IN_ANOTHER_CASE, disputed := {manifest.accession})
     elif manifest.accession:
@@ -68,7 +75,7 @@ def record_scan(session: Session, scan_id: str, manifest: Manifest, manifest_sha
         end_analysis(session, scan, State.REFUSED, refusal.reason, refusal.message)
     else:
         start_analysis(session, scan, manifest.options)
-    refresh_cases(session, [scan.case_id], disputed)
+    refresh_cases(session, [scan.case_id, *series_case_ids], disputed)
     return scan
 
 

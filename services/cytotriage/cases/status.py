@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -22,6 +22,15 @@ POSITIVE, NEGATIVE, UNSATISFACTORY = CALLS = ("positive", "negative", "unsatisfa
 # The worklist's order is one number: a time, moved by a multiple of this.
 ERA_S = 1e10
 _Row = TypeVar("_Row")
+PLANES_UNREAD = "planes_unread"
+"""The reason that a superseded scan gains."""
+
+
+def current_result(scan: Scan, control_status: str | None, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a stored result with the call and reasons that it has now, given its control and any later files."""
+    if scan.superseded_by and PLANES_UNREAD not in stored["reasons"]:
+        stored = {**stored, "reasons": [*stored["reasons"], PLANES_UNREAD]}
+    return result_under(control_status, stored)
 
 
 @dataclass(frozen=True)
@@ -46,7 +55,8 @@ class Evidence:
     def of_each(cls, session: Session, cases: Sequence[Case]) -> dict[int, "Evidence"]:
         """By case, in as many queries as one takes."""
         ids = [case.id for case in cases]
-        in_order = select(Scan).where(Scan.case_id.in_(ids)).order_by(Scan.scanned_at, Scan.received_at)
+        order = Scan.scanned_at, Scan.superseded_by.is_(None), Scan.received_at
+        in_order = select(Scan).where(Scan.case_id.in_(ids)).order_by(*order)
         every_scan = session.scalars(in_order).all()
         controls = control_statuses(session, every_scan) if every_scan else {}
         finished = select(Analysis).join(Scan).where(Scan.case_id.in_(ids), Analysis.call.is_not(None))
@@ -68,12 +78,16 @@ class Evidence:
         }
 
     def result_of(self, analysis: Analysis) -> dict[str, Any]:
-        return result_under(self.controls.get(analysis.scan_id), analysis.result or {})
+        return current_result(self._scan_of(analysis), self.controls.get(analysis.scan_id), analysis.result or {})
 
     def call_of(self, analysis: Analysis) -> str | None:
         """Returns the call of `result_of` without loading the result, which is slow."""
         has_failed = self.controls.get(analysis.scan_id) == ControlStatus.FAILED
-        return UNSATISFACTORY if has_failed and analysis.call == NEGATIVE else analysis.call
+        is_void = has_failed or self._scan_of(analysis).superseded_by
+        return UNSATISFACTORY if is_void and analysis.call == NEGATIVE else analysis.call
+
+    def _scan_of(self, analysis: Analysis) -> Scan:
+        return next(scan for scan in self.scans if scan.id == analysis.scan_id)
 
     @property
     def methylation(self) -> list[Attachment]:
@@ -108,7 +122,9 @@ class Evidence:
 
     @property
     def analysis_ids(self) -> dict[str, int]:
-        return {scan.id: 0 for scan in self.scans} | {each.scan_id: each.id for each in self.latest_analyses}
+        """By scan, or 0. A scan that supersedes one of the case's counts even while it is held."""
+        scan_ids = [each for scan in self.scans for each in (scan.id, scan.superseded_by) if each]
+        return dict.fromkeys(scan_ids, 0) | {each.scan_id: each.id for each in self.latest_analyses}
 
     def has_lost_control(self, signature: Signature) -> bool:
         """It is a negative, and a control has failed since, or the one that had passed no longer stands."""
@@ -120,7 +136,7 @@ class Evidence:
     def changes_since(self, signature: Signature) -> Iterator[str]:
         """Evidence that has come or gone, and newer analyses that give reason to doubt a call that is not positive."""
         seen = signature.evidence
-        if seen.keys() != {scan.id for scan in self.scans} or signature.is_methylation_only != self.is_methylation_only:
+        if seen.keys() != self.analysis_ids.keys() or signature.is_methylation_only != self.is_methylation_only:
             yield "Its scans have changed."
         if self.has_lost_control(signature):
             yield "Its control has failed or been withdrawn."

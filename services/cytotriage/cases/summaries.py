@@ -12,9 +12,8 @@ from sqlalchemy.orm import Session
 from cytotriage.cases.review_tables import Signature
 from cytotriage.cases.run_summaries import controls_of, places_of, run_summary
 from cytotriage.cases.run_tables import Run
-from cytotriage.cases.status import control_statuses
+from cytotriage.cases.status import PLANES_UNREAD, control_statuses, current_result
 from cytotriage.cases.tables import Analysis, Case, Dispute, Scan, State, Status, Task, TaskState
-from cytotriage.detection.staining import result_under
 from cytotriage.phrases import printable
 from cytotriage.v1 import cases_pb2
 from cytotriage.v1.result_pb2 import Error
@@ -105,7 +104,9 @@ def scan_summaries(session: Session, scans: Sequence[Scan], *, with_analyses: bo
                 scanned_at=timestamp(scan.scanned_at),
                 received_at=timestamp(scan.received_at),
                 images_removed_at=timestamp(scan.images_removed_at),
-                analysis=_analysis_summary(analyses[scan.id], controls.get(scan.id)) if analyses[scan.id] else None,
+                analysis=_analysis_summary(scan, analyses[scan.id], controls.get(scan.id))
+                if analyses[scan.id]
+                else None,
                 run=run,
                 is_control=scan.is_control,
             )
@@ -122,16 +123,19 @@ def progress(session: Session, scan: Scan) -> float:
     return (counts.get(TaskState.DONE, 0) + 0.5) / (sum(counts.values()) + 1.5)
 
 
-def _analysis_summary(analyses: Sequence[Analysis], control_status: str | None) -> AnalysisSummary:
+def _analysis_summary(scan: Scan, analyses: Sequence[Analysis], control_status: str | None) -> AnalysisSummary:
     from cytotriage.detection.result import Quality, Reason  # these load the imaging libraries
     from cytotriage.reports.wording import explain
 
-    *earlier, result = (result_under(control_status, analysis.result or {}) for analysis in analyses)
+    *earlier, result = (current_result(scan, control_status, analysis.result or {}) for analysis in analyses)
     qc = Quality(**{name: value for name, value in result["qc"].items() if name != "coverage"})
+    texts = {reason: explain(Reason(reason), qc) for reason in result["reasons"]}
+    if scan.superseded_by:
+        texts[PLANES_UNREAD] = f"its DICOM series has gained or changed files since; see scan {scan.superseded_by[:8]}"
     summary = AnalysisSummary(
         id=analyses[-1].id,
         earlier_calls=[each["call"] for each in earlier],
-        faults=[Fault(reason=reason, text=explain(Reason(reason), qc)) for reason in result["reasons"]],
+        faults=[Fault(reason=reason, text=text) for reason, text in texts.items()],
         # A result of an earlier release has no examples.
         brown_examples=places_of(analyses[-1], result.get("brown_examples", ())),
         red_examples=places_of(analyses[-1], result.get("red_examples", ())),

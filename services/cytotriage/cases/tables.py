@@ -152,6 +152,11 @@ class Scan(Table):
     """A control has no case, and is dismissed, which keeps it out of queues, tallies and charts."""
     duplicate_of: Mapped[str | None] = mapped_column(ForeignKey("scans.id"))
     slide_sha256: Mapped[str | None] = mapped_column(index=True)
+    series_sha256: Mapped[str | None] = mapped_column(index=True)
+    size_bytes: Mapped[int | None]
+    """These two are set only for a DICOM series."""
+    superseded_by: Mapped[str | None]
+    """The scan that holds its series after files were added or changed."""
     manifest_sha256: Mapped[str | None]
     """None if the manifest could not be understood."""
     error_reason: Mapped[str | None]

@@ -69,6 +69,7 @@ def parse_manifest(content: bytes) -> Manifest:
     _require(len(accessions) <= 16 and len(manifest.file) <= MAX_PATH_LENGTH, "a field is too long")
     _require(1 <= len(manifest.files) <= MAX_FILES, f"it must list from 1 to {MAX_FILES:,} files")
     _require(re.fullmatch("[0-9a-f]{64}", manifest.sha256), "its checksum is malformed")
+    _require(re.fullmatch("([0-9a-f]{64})?", manifest.series_sha256), "its series' checksum is malformed")
     texts = [manifest.file, manifest.refusal.message, *(file.name for file in manifest.files)]
     _require(not any("\0" in text for text in texts), "a name holds a zero byte")  # which PostgreSQL cannot store
     for file in manifest.files:

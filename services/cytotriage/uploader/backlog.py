@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from cytotriage.uploader.grouping import Candidate
 from cytotriage.uploader.parcel import Parcel
 
-# A DICOM series does not list its files, so only a long silence shows that no focal plane is still to come.
+# A DICOM series does not list its files, and each file that comes after the upload makes another scan.
 _SERIES_QUIET_FACTOR = 6
 
 

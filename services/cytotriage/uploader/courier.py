@@ -20,7 +20,7 @@ from cytotriage.uploader.destination import Destination, Session
 from cytotriage.uploader.finder import Finder
 from cytotriage.uploader.grouping import Candidate
 from cytotriage.uploader.inspection import Verdict, inspect, unopened
-from cytotriage.uploader.journal import Journal, JournalError
+from cytotriage.uploader.journal import Journal, JournalError, Standing
 from cytotriage.uploader.parcel import Parcel, pack
 from cytotriage.uploader.payload import ChangedError, Payload
 from cytotriage.uploader.pulse import Pulse, StoppedError, Throttle
@@ -92,7 +92,7 @@ class Courier:
         settings = self._settings
         verdict = self._inspect(entry.candidate)
         entry.failures, entry.problem = 0, ""
-        patience_ends_s = entry.quiet_since_s + settings.patience_s
+        patience_ends_s = entry.quiet_since_s + (0 if self._has_late_files(entry.candidate) else settings.patience_s)
         if verdict.is_whole or (not entry.is_sent and time.monotonic() >= patience_ends_s):
             parcel = pack(entry.candidate, verdict, settings, self._pulse)
             self._require_unchanged(entry)
@@ -110,6 +110,11 @@ class Courier:
         entry.back_off(settings.poll_s, _LONGEST_RECHECK_S)
         entry.due_at_s = min(entry.due_at_s, patience_ends_s)
         return None
+
+    def _has_late_files(self, candidate: Candidate) -> bool:
+        """Whether part of its series was sent before. That part could be signed negative while the rest waits."""
+        standings = (self._journal.standing({path: stamp}) for path, stamp in candidate.files.items())
+        return bool(candidate.series) and any(each is not Standing.UNSENT for each in standings)
 
     def _inspect(self, candidate: Candidate) -> Verdict:
         """A file that crashes a decoder must not end every later start too."""

@@ -1,5 +1,6 @@
 """A slide that is ready to send: its checksums and its manifest."""
 
+import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -65,6 +66,7 @@ def pack_from(origin: Origin, candidate: Candidate, verdict: Verdict, reading: R
             for path, sums in zip(verdict.paths, checksums, strict=True)
         ],
         sha256=sha256,
+        series_sha256=hashlib.sha256(_as_text(candidate.series).encode()).hexdigest() if candidate.series else "",
         options=Options(mpp=reading.mpp, specimen=reading.specimen, preparation=preparation),
         refusal=Error(reason=verdict.refusal.reason, message=verdict.refusal.message) if verdict.refusal else None,
         **find_staining(origin.file, verdict.label, reading)._asdict(),

@@ -11,7 +11,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Manifest(_message.Message):
-    __slots__ = ("format_version", "scanner", "file", "accession", "conflicting_accessions", "files", "sha256", "scanned_at", "options", "refusal", "staining_run", "reagent_lot", "is_control")
+    __slots__ = ("format_version", "scanner", "file", "accession", "conflicting_accessions", "files", "sha256", "scanned_at", "options", "refusal", "staining_run", "reagent_lot", "is_control", "series_sha256")
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     SCANNER_FIELD_NUMBER: _ClassVar[int]
     FILE_FIELD_NUMBER: _ClassVar[int]
@@ -25,6 +25,7 @@ class Manifest(_message.Message):
     STAINING_RUN_FIELD_NUMBER: _ClassVar[int]
     REAGENT_LOT_FIELD_NUMBER: _ClassVar[int]
     IS_CONTROL_FIELD_NUMBER: _ClassVar[int]
+    SERIES_SHA256_FIELD_NUMBER: _ClassVar[int]
     format_version: int
     scanner: str
     file: str
@@ -38,7 +39,8 @@ class Manifest(_message.Message):
     staining_run: str
     reagent_lot: str
     is_control: bool
-    def __init__(self, format_version: _Optional[int] = ..., scanner: _Optional[str] = ..., file: _Optional[str] = ..., accession: _Optional[str] = ..., conflicting_accessions: _Optional[_Iterable[str]] = ..., files: _Optional[_Iterable[_Union[SlideFile, _Mapping]]] = ..., sha256: _Optional[str] = ..., scanned_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., refusal: _Optional[_Union[_result_pb2.Error, _Mapping]] = ..., staining_run: _Optional[str] = ..., reagent_lot: _Optional[str] = ..., is_control: _Optional[bool] = ...) -> None: ...
+    series_sha256: str
+    def __init__(self, format_version: _Optional[int] = ..., scanner: _Optional[str] = ..., file: _Optional[str] = ..., accession: _Optional[str] = ..., conflicting_accessions: _Optional[_Iterable[str]] = ..., files: _Optional[_Iterable[_Union[SlideFile, _Mapping]]] = ..., sha256: _Optional[str] = ..., scanned_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., refusal: _Optional[_Union[_result_pb2.Error, _Mapping]] = ..., staining_run: _Optional[str] = ..., reagent_lot: _Optional[str] = ..., is_control: _Optional[bool] = ..., series_sha256: _Optional[str] = ...) -> None: ...
 
 class SlideFile(_message.Message):
     __slots__ = ("name", "size_bytes", "block_bytes", "block_crc32c")

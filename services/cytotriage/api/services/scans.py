@@ -11,9 +11,8 @@ from starlette.concurrency import run_in_threadpool
 
 from cytotriage.api.context import Call
 from cytotriage.cases import audit, findings, scans, worklist
-from cytotriage.cases.status import control_statuses
+from cytotriage.cases.status import control_statuses, current_result
 from cytotriage.cases.summaries import scan_summaries
-from cytotriage.detection.staining import result_under
 from cytotriage.errors import Refusal, RefusedError, TransientError
 from cytotriage.gate.paging import next_token, page_size, read_token
 from cytotriage.phrases import printable
@@ -86,7 +85,7 @@ def get_result(call: Call, request: pb.GetResultRequest) -> pb.GetResultResponse
     call.require_unblinded("the machine's result")
     with call.lab.database.querying() as session:
         analysis, scan = findings.find_analysis(session, request.analysis_id)
-        judged = result_under(control_statuses(session, [scan]).get(scan.id), analysis.result or {})
+        judged = current_result(scan, control_statuses(session, [scan]).get(scan.id), analysis.result or {})
         result = ParseDict(judged, SlideResult(file=printable(scan.file)))
     call.audit_view("view_result", scan.case_id, scan.id)
     return pb.GetResultResponse(result=result)
