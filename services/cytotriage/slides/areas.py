@@ -54,9 +54,10 @@ def require_one_area(footprints: Sequence[Footprint]) -> bool:
             raise several_images()  # smaller but no coarser, or coarser but no smaller
         size_ratio = max(full.size_px) / max(each.size_px)
         is_proven &= math.isclose(scale or 0, size_ratio, rel_tol=_PIXEL_SIZE_TOLERANCE)
+        tolerance_um = _ORIGIN_TOLERANCE_UM + _ORIGIN_TOLERANCE_PX * (own_mpp[0] if own_mpp else 0)
         if not (each.origin_um and full.origin_um):
             is_proven = False
-        elif math.dist(each.origin_um, full.origin_um) > _ORIGIN_TOLERANCE_UM + _ORIGIN_TOLERANCE_PX * size_ratio:
+        elif math.dist(each.origin_um, full.origin_um) > tolerance_um:
             raise several_images()
     return is_proven
 
