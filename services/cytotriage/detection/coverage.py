@@ -16,7 +16,7 @@ from cytotriage.slides.slide import Box, Defects
 
 BRIGHTEST_GLASS = 248
 """Brighter glass is white in places, and then has no texture."""
-_WHITE_FILL = 254
+_WHITE_FILL, _BLACK_FILL = 254, 16
 # The step from glass to fill, and a dark line along a scan's edge, look like cells for this many squares.
 SEAM_SQUARES = 2
 _NEIGHBOURHOOD_SQUARES = 8  # half a millimetre across
@@ -55,12 +55,17 @@ def unscanned_squares(maps: Maps, colours: SlideColours) -> Mask:
     """Where the file has no pixels, and where a scanner or converter filled in white or black."""
     unscanned: Mask = maps.unscanned > 0
     if min(colours.glass) < BRIGHTEST_GLASS:
-        unscanned |= cv2.inRange(maps.picture, np.full(3, _WHITE_FILL), np.full(3, 255)) > 0
-    # Ink is as dark, so only darkness that comes in from the edge is taken for fill.
-    dark = np.pad((maps.opaque > 250) | unscanned, 1, constant_values=True).astype(np.uint8)
+        unscanned |= is_white(maps)
+    # Ink can be as dark, so only flat darkness that comes in from the edge is taken for fill.
+    is_black = (maps.opaque > 250) & grown(maps.detail == 0, 1) & (maps.picture.max(axis=2) < _BLACK_FILL)
+    dark = np.pad(is_black | unscanned, 1, constant_values=True).astype(np.uint8)
     cv2.floodFill(dark, None, (0, 0), (2,))
     unscanned |= dark[1:-1, 1:-1] == 2
     return unscanned
+
+
+def is_white(maps: Maps) -> Mask:
+    return cv2.inRange(maps.picture, np.full(3, _WHITE_FILL), np.full(3, 255)) > 0
 
 
 def seams_of(unscanned: Mask) -> Mask:
@@ -76,10 +81,10 @@ def damaged_squares(maps: Maps, unscanned: Mask, defects: Defects, frame: Frame)
     return np.asarray(damaged | hidden & ~grown(unscanned, 1))
 
 
-def clipped_fraction(maps: Maps, unscanned: Mask) -> float:
+def clipped_fraction(content: Grey, unscanned: Mask) -> float:
     """The share of the deposit that lies in unscanned holes, or beyond the edge of the scan."""
     seams = seams_of(unscanned)
-    cells = Cellularity.of(maps.content, seams[1:-1, 1:-1])
+    cells = Cellularity.of(content, seams[1:-1, 1:-1])
     if not cells.usual:
         return 0.0
     area = float(cells.content.sum()) / cells.usual

@@ -23,7 +23,7 @@ _THINNEST_DEPOSIT = 1 / 8  # of the usual cellularity
 _MIN_WARMTH = 6
 # Pairs of an optical density and a width in squares. Shade hides cells from that density, if it is that wide.
 _HIDING_SHADES = ((0.3, 3), (0.5, 2), (0.75, 1))
-_MIN_SMUDGE_DARKNESS, _MAX_SMUDGE_DETAIL = 8, 2  # grey levels
+_MIN_SMUDGE_DARKNESS, _MAX_SMUDGE_DETAIL = 10, 2  # grey levels
 _MIN_BLURRED_NEARBY, _BLUR_REACH_SQUARES = 3, 8
 _MIN_STAINED_DENSITY = 0.1
 
@@ -59,16 +59,16 @@ def map_deposit(maps: Maps, frame: Frame, colours: SlideColours, defects: Defect
     unscanned = coverage.unscanned_squares(maps, colours)
     damaged = coverage.damaged_squares(maps, unscanned, defects, frame)
     damaged_fraction = _share(damaged, ~unscanned | damaged)
-    fill = find_fill(maps, colours, unscanned | damaged)
+    is_warm, dark, smudges = maps.warmth >= _MIN_WARMTH, _too_dark(maps) & ~unscanned, _smudges(maps)
+    blurred, judged = _blurred_regions(maps, smudges, ~grown(dark | unscanned, 1))
+    fill = find_fill(maps, colours, unscanned | damaged, blurred)
     unscanned |= fill.squares
     seams = coverage.seams_of(unscanned)[1:-1, 1:-1]
-    is_warm, dark, smudges = maps.warmth >= _MIN_WARMTH, _too_dark(maps) & ~unscanned, _smudges(maps) & ~seams
     cells = coverage.Cellularity.of(np.maximum(maps.content, smudges * np.uint8(255)), seams | grown(dark, 1))
     deposit = cells.inside(cells.hulls(_THINNEST_DEPOSIT))
 
     missing = (unscanned & cells.inside(cells.hulls(1 / 2)) | damaged & deposit) | fill.doubtful
     dark = parts_touching(dark, grown(deposit, 3) | is_warm) & ~missing
-    blurred, judged = _blurred_regions(maps, smudges, ~grown(dark | unscanned, 1))
     out_of_focus_fraction = _share(blurred & deposit, judged & deposit)
     blurred_nuclei = squares_of([n for n in stained.doubtful if _is_stained_and_blurred(n, colours)])
     blurred &= grown(deposit, 3)
@@ -85,7 +85,7 @@ def map_deposit(maps: Maps, frame: Frame, colours: SlideColours, defects: Defect
         {Cause.MISSING: missing, Cause.DARK: dark, Cause.BLURRED: blurred, Cause.UNSTAINED: unstained},
         is_warm | blurred_nuclei,
         damaged_fraction,
-        coverage.clipped_fraction(maps, unscanned),
+        coverage.clipped_fraction(maps.content * ~grown(dark, 1), unscanned),
         out_of_focus_fraction,
         float(dark.sum() / max(1.0, dark.sum() + cells.content.sum() / 255)),
         max(gap.share for gap in gaps),

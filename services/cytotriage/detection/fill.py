@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from cytotriage.detection.colours import SlideColours
-from cytotriage.detection.coverage import BRIGHTEST_GLASS, SEAM_SQUARES, Cellularity, cap_depth, seams_of
+from cytotriage.detection.coverage import BRIGHTEST_GLASS, SEAM_SQUARES, Cellularity, cap_depth, is_white, seams_of
 from cytotriage.detection.masks import grown, solid_parts, sum_around
 from cytotriage.detection.screen import Maps
 from cytotriage.images import Floats, Mask
@@ -27,34 +27,45 @@ _STRAIGHT_WITHIN_SQUARES = 1.5
 class Fill(NamedTuple):
     squares: Mask
     doubtful: Mask
-    """A square at the edge of each rectangular deposit in a flat frame. It may be a montage, or be cut all round."""
+    """A square at the edge of a rectangle of cells in a flat frame, which may be a montage or be cut all round."""
 
 
-def find_fill(maps: Maps, colours: SlideColours, unscanned: Mask) -> Fill:
+def find_fill(maps: Maps, colours: SlideColours, unscanned: Mask, blurred: Mask) -> Fill:
+    """Blur flattens glass too, so no `blurred` square is fill."""
     cells = Cellularity.of(maps.content, seams_of(unscanned)[1:-1, 1:-1])
-    hulls, flat = cells.hulls(1 / 2), (maps.detail == 0) & (maps.opaque == 0)
-    inside, doubtful = cells.inside(hulls), np.zeros_like(flat)
+    hulls, flat = cells.hulls(1 / 2), (maps.detail == 0) & (maps.opaque == 0) & ~blurred
+    inside, none = cells.inside(hulls), np.zeros_like(flat)
     if not (inside & ~unscanned).any():
-        return Fill(np.zeros_like(flat), doubtful)
+        return Fill(none, none)
     flat_share = np.clip(flat[inside & ~unscanned].mean(), 1e-3, 0.999)
-    patches = solid_parts(flat, max(_MIN_PATCH_SQUARES, round(math.sqrt(_MIN_SURPRISE / -math.log(flat_share)))))
-    misplaced = _beside_texture(maps, flat, patches | unscanned) & (max(colours.glass) < BRIGHTEST_GLASS)
+    side_squares = max(_MIN_PATCH_SQUARES, round(math.sqrt(_MIN_SURPRISE / -math.log(flat_share))))
+    patches, holes = solid_parts(flat, side_squares), solid_parts(flat & inside, side_squares)
+    # Glass that is bright enough to be white in places is flat there, whatever it is like between the cells.
+    is_saturated = is_white(maps) & (min(colours.glass) >= BRIGHTEST_GLASS)
+    misplaced = _beside_texture(maps, flat, patches | unscanned) & ~is_saturated
     for hull in hulls:
-        left, top, width, height = cv2.boundingRect(hull)
-        if cv2.contourArea(hull) < _RECTANGULAR_FROM * (width - 1) * (height - 1):
-            misplaced |= _beyond_straight_edges(hull, cells)
-        elif not (cv2.contourArea(hull) < inside.sum() / 2):
-            misplaced[:] = False
-            doubtful[top, left + width // 2] = patches[: max(top, 1), left + width // 2].any()
+        misplaced |= _beyond_straight_edges(hull, cells)
+    doubtful = _edge_of_rectangle(max(hulls, key=cv2.contourArea), patches & misplaced)
     # The squares that a seam runs through are not flat.
-    return Fill(grown(patches & (inside | misplaced), 1) & ~unscanned, doubtful)
+    return Fill(grown(holes if doubtful.any() else holes | patches & misplaced, 1) & ~unscanned, doubtful)
+
+
+def _edge_of_rectangle(hull: Floats, fill: Mask) -> Mask:
+    """Marks the middle of the hull's top edge, if it is an upright rectangle with fill on all four sides."""
+    left, top, width, height = cv2.boundingRect(hull)
+    across, down, marked = left + width // 2, top + height // 2, np.zeros_like(fill)
+    sides = fill[:top, across], fill[top + height :, across], fill[down, :left], fill[down, left + width :]
+    is_rectangle = cv2.contourArea(hull) >= _RECTANGULAR_FROM * (width - 1) * (height - 1)
+    marked[top, across] = is_rectangle and all(side.any() for side in sides)
+    return marked
 
 
 def _beside_texture(maps: Maps, flat: Mask, left_out: Mask) -> Mask:
-    """Where the gaps between the cells nearby have texture."""
+    """Where the gaps between the cells nearby have texture. Where there are few, those of the whole slide decide."""
     gaps = ~grown(maps.content > 0, 1) & ~grown(left_out, 1)
-    count = sum_around(gaps, _NEARBY_SQUARES)
-    return (count >= _MIN_GAPS) & (sum_around(gaps & flat, _NEARBY_SQUARES) < _MAX_FLAT_GAPS * count)
+    usual_share = np.count_nonzero(gaps & flat) / max(1, np.count_nonzero(gaps))
+    flat_nearby = sum_around(gaps & flat, _NEARBY_SQUARES) + usual_share * _MIN_GAPS
+    return np.asarray(flat_nearby < _MAX_FLAT_GAPS * (sum_around(gaps, _NEARBY_SQUARES) + _MIN_GAPS))
 
 
 def _beyond_straight_edges(hull: Floats, cells: Cellularity) -> Mask:

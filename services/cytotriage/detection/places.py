@@ -61,7 +61,9 @@ def _pieces(region: Mask, frame: Frame) -> list[np.ndarray]:
 def _circle(deposit: DepositMap, frame: Frame, cause: Cause, corner: tuple[int, int], piece: np.ndarray) -> UnreadArea:
     points = piece + np.array(corner, np.int32)
     centre, radius = cv2.minEnclosingCircle(points)
-    x_px, y_px = (((np.array(centre) + 0.5) * MAP_PX + frame.bounds[:2]) * frame.downsample).round().astype(int).tolist()
+    x_px, y_px = (
+        (((np.array(centre) + 0.5) * MAP_PX + frame.bounds[:2]) * frame.downsample).round().astype(int).tolist()
+    )
     diameter_um = (2 * radius + math.sqrt(2)) * MAP_PX * frame.mpp + 2 * _MARGIN_UM
     shows_chromogen = cause is not Cause.UNSTAINED and bool(deposit.shows_chromogen[points[:, 1], points[:, 0]].any())
     return UnreadArea(x_px, y_px, math.floor(diameter_um), cause, shows_chromogen)

@@ -99,7 +99,9 @@ def lay_out(spec: SlideSpec, real_cells: Sequence[Shape], real_fields: Sequence[
         *(artefacts.bubble(rng) for _ in range(spec.count(spec.bubbles, 3))),
     ]
     placed = fixed + [(each, place_of(each)) for each in groups]
-    ds_cells = [at + cell.position_um / spec.mpp for each, at in placed for cell in each.cells if cell.kind is Kind.DUAL]
+    ds_cells = [
+        at + cell.position_um / spec.mpp for each, at in placed for cell in each.cells if cell.kind is Kind.DUAL
+    ]
     flaws = [flaw.over(ds_cells) for flaw in flaws]
     for flaw in flaws:
         placed = [(_restained(each, at, flaw, spec.mpp), at) for each, at in placed]
