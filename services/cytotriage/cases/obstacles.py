@@ -15,6 +15,7 @@ from cytotriage.cases.review_tables import Said, Signature
 from cytotriage.cases.run_tables import Run
 from cytotriage.cases.status import NEGATIVE, POSITIVE, UNSATISFACTORY, Evidence, last_released, signatures_of
 from cytotriage.cases.tables import Analysis, Case, State, Status
+from cytotriage.detection.result import Cause
 from cytotriage.detection.staining import ControlStatus, has_failed_stain
 from cytotriage.phrases import counted
 from cytotriage.reports.places import noun_of
@@ -201,4 +202,6 @@ class Reading:
             return "The control of its staining run has failed. A negative needs a slide from another run."
         if has_failed_stain(result):
             return "The slide shows only one of its two stains. Ask for a restain."
+        if any(area["cause"] == Cause.UNSTAINED for area in result.get("unread_areas", ())):
+            return "A stain did not reach part of the slide. Ask for a restain."
         return "The control of its staining run is still being analysed." if status == ControlStatus.ANALYSING else ""

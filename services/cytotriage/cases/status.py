@@ -147,6 +147,16 @@ class Evidence:
         since = (each for scan_id in seen for each in self.analyses.get(scan_id, ()) if each.id > seen[scan_id])
         if signature.call != POSITIVE and {*map(self.call_of, since)} - {NEGATIVE, signature.call}:
             yield "A newer analysis is not negative."
+        if signature.call == NEGATIVE and any(self._lists_more_places(*each) for each in seen.items()):
+            yield "A newer analysis lists more places to view."
+
+    def _lists_more_places(self, scan_id: str, seen_id: int) -> bool:
+        since = [each for each in self.analyses.get(scan_id, ()) if each.id >= seen_id]
+        return len(since) > 1 and _count_places(since[-1]) > _count_places(since[0])
+
+
+def _count_places(analysis: Analysis) -> int:
+    return sum(len((analysis.result or {}).get(name, ())) for name in ("thick_groups", "unread_areas"))
 
 
 def reasons_to_reopen(session: Session, case: Case, evidence: Evidence, last: Signature) -> Iterator[str]:

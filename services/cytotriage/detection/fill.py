@@ -63,7 +63,7 @@ def _edge_of_rectangle(hull: Floats, fill: Mask) -> Mask:
 def _beside_texture(maps: Maps, flat: Mask, left_out: Mask) -> Mask:
     """Where the gaps between the cells nearby have texture. Where there are few, those of the whole slide decide."""
     gaps = ~grown(maps.content > 0, 1) & ~grown(left_out, 1)
-    usual_share = np.count_nonzero(gaps & flat) / max(1, np.count_nonzero(gaps))
+    usual_share = float(flat[gaps].mean()) if gaps.any() else 0.0
     flat_nearby = sum_around(gaps & flat, _NEARBY_SQUARES) + usual_share * _MIN_GAPS
     return np.asarray(flat_nearby < _MAX_FLAT_GAPS * (sum_around(gaps, _NEARBY_SQUARES) + _MIN_GAPS))
 

@@ -54,8 +54,8 @@ class Maps:
     @classmethod
     def across_planes(cls, planes: Sequence["Screened"]) -> "Maps":
         """What any plane shows or lacks."""
-        layers = np.max([plane.layers for plane in planes], axis=0)
-        return cls(planes[len(planes) // 2].picture, *layers, *focus_maps([plane.contrast for plane in planes]))
+        layers = [*np.max([each.layers for each in planes], axis=0), *focus_maps([each.contrast for each in planes])]
+        return cls(planes[len(planes) // 2].picture, *layers)
 
 
 @dataclass(frozen=True)

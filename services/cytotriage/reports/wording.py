@@ -4,7 +4,7 @@ import math
 from collections import Counter
 
 from cytotriage.detection.result import Call, Quality, Reason, SlideResult
-from cytotriage.detection.staining import Control
+from cytotriage.detection.staining import Control, shows_both_stains, verifies_stains
 from cytotriage.detection.survey import Preparation
 from cytotriage.phrases import counted
 from cytotriage.reports.places import CAUSES
@@ -85,20 +85,29 @@ def explain(reason: Reason, qc: Quality) -> str:
         case Reason.TOO_FEW_CELLS:
             return f"about {qc.squamous_cells:,} squamous cells, and the specimen needs {qc.min_squamous_cells:,}"
         case Reason.OUT_OF_FOCUS:
-            return f"{percent(qc.out_of_focus_fraction)} of the deposit is out of focus; scan it again"
+            return f"{percent(qc.out_of_focus_fraction)} of the deposit is out of focus; rescan with more focal planes"
         case Reason.OBSCURED:
-            return f"{percent(qc.obscured_fraction)} of the deposit is too dark to read"
+            return f"{percent(qc.obscured_fraction)} of the deposit is too dark to read; clean off any ink, and rescan"
         case Reason.TOO_MANY_UNREAD_AREAS:
             return (
                 f"{qc.places_to_view:,} places could not be read, which is too many to view; "
-                "scan it with more focal planes, or clean off any ink"
+                "clean off any ink, and rescan with more focal planes"
             )
         case Reason.BACKGROUND_STAIN:
             return f"ordinary cells carry chromogen (density {qc.background_stain:.2f}), which hides weak p16"
         case Reason.STAIN_UNVERIFIED:
-            # No counts: a blinded reader sees this text.
-            return "its cells do not show both stains, so a stain may have failed, or it may be the wrong slide"
+            return _doubt_of_stains(qc)
         case Reason.CONTROL_FAILED:
             return "the control of its staining run failed, so dual-stained cells may not show"
         case Reason.PIXEL_SIZE_DISPUTED:
             return "the given pixel size is far from the file's own; if the file is right, analyse it again at its own"
+
+
+def _doubt_of_stains(qc: Quality) -> str:
+    """It gives no counts, since a blinded reader sees it."""
+    if verifies_stains(vars(qc)):
+        share = percent(qc.unstained_fraction)
+        return f"one of the stains shows in next to no cell over {share} of the deposit; it may need restaining"
+    if shows_both_stains(qc.brown_cells, qc.red_nuclei):
+        return "a stain is so weak that dual-stained cells would be missed; restain it"
+    return "its cells do not show both stains, so a stain may have failed, or it may be the wrong slide"

@@ -118,9 +118,10 @@ class SlideSpec:
 
     @property
     def palette(self) -> Palette:
+        red, green, blue = (min(255, level * self.brightness) for level in SCANNERS[self.scanner].glass)
         return replace(
             SCANNERS[self.scanner],
-            glass=tuple(min(255, level * self.brightness) for level in SCANNERS[self.scanner].glass),
+            glass=(red, green, blue),
             strength=self.stain_strength,
             background=self.background_stain,
             failed=self.failed_stain,

@@ -13,7 +13,7 @@ export function qualityFacts({ qc, faults }) {
     ["Out of focus", percent(qc.out_of_focus_fraction), "out_of_focus"],
     ["Obscured", percent(qc.obscured_fraction), "obscured"],
     // These two are 0 in a result of an earlier release, which did not measure them.
-    qc.unstained_fraction > 0 && ["Poorly stained", percent(qc.unstained_fraction)],
+    qc.unstained_fraction > 0 && ["Poorly stained", percent(qc.unstained_fraction), "stain_unverified"],
     qc.places_to_view > 0 && ["Places to view", number(qc.places_to_view), "too_many_unread_areas"],
     !isBlinded() && [
       "Brown / red cells",
