@@ -50,14 +50,14 @@ stack: $(VENV)/.stack
 faults: $(VENV)/.stack
 	$(BIN)/python -m tests.stack.fault_run $(ARGS)
 
-bench: bench-interfaces bench-export bench-pipeline bench-review bench-speed bench-detection bench-real-images bench-new-lab bench-tiles bench-panel bench-preprocessing bench-response
+bench: bench-interfaces bench-export bench-pipeline bench-review bench-speed bench-detection bench-real-images bench-recall-limits bench-spoiled-slides bench-new-lab bench-tiles bench-panel bench-preprocessing bench-response
 
 # `make bench-new-lab` runs benchmarks/new_lab.py, and so on.
 .SECONDEXPANSION:
 bench-%: benchmarks/$$(subst -,_,$$*).py $(VENV)/.dev
 	$(BIN)/python -m benchmarks.$(subst -,_,$*) $(WITH_SHARED) $(ARGS)
 
-bench-detection bench-new-lab bench-real-images bench-response bench-review bench-speed: WITH_SHARED = --shared $(SHARED)
+bench-detection bench-new-lab bench-real-images bench-recall-limits bench-response bench-review bench-speed bench-spoiled-slides: WITH_SHARED = --shared $(SHARED)
 
 bench-interfaces: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.interfaces $(ARGS)

@@ -110,6 +110,7 @@ def dual_stains(bench: Bench) -> Iterator[list[Row]]:
         own = [(truth, results[release]) for truth, results in trials]
         adequate = [result for truth, result in own if truth.squamous_cells >= 5000]
         faulted = sum(bool(result["reasons"]) for result in adequate)
+        places = [len(result["thick_groups"]) + len(result.get("unread_areas", ())) for result in adequate]
         negatives = [result["call"] for truth, result in own if not truth.ds_cells]
         yield [
             (
@@ -117,6 +118,12 @@ def dual_stains(bench: Bench) -> Iterator[list[Row]]:
                 share(faulted, len(adequate)),
                 "at most 2%",
                 faulted <= len(adequate) / 50,
+            ),
+            (
+                "Their places to view: median, and most",
+                f"{np.median(places):g}, {max(places)}",
+                "median at most 5",
+                np.median(places) <= 5,
             ),
             ("Those without DS cells called positive", share(negatives.count("positive"), len(negatives)), "", True),
             *cell_rows(
@@ -157,11 +164,14 @@ def lookalikes(bench: Bench) -> Iterator[list[Row]]:
     """With the preparation check off. The scans are taken whole, although their upper two thirds are trained on."""
     unchecked, scans = "--no-preparation-check", sorted((bench.data / "cytology/cytospin_scans").glob("*.tiff"))
     carcinoma, red_cells = (bench.analyze(path, unchecked) for path in scans)
-    restained = [bench.analyze_pixels(path.stem, in_haematoxylin(tifffile.imread(path)), 0.5056) for path in scans]
+    restained = [
+        bench.analyze_pixels(path.stem, in_haematoxylin(tifffile.imread(path)), 0.5056, unchecked) for path in scans
+    ]
     crops = [field for field in bench.fields if field.stain == "reversed"]
     reversed_stains = [bench.analyze_pixels(each.source, each.pixels, each.mpp, unchecked) for each in crops]
     for release in range(len(bench.releases)):
-        squamous = [results[release]["qc"]["squamous_cells"] for results in (carcinoma, red_cells, *restained)]
+        qcs = [results[release]["qc"] for results in (carcinoma, red_cells, *restained)]
+        squamous = [qc["squamous_cells"] for qc in qcs]
         in_blood, in_crops = (
             red_cells[release]["ds_cells"],
             [results[release]["ds_cells"] for results in reversed_stains],
@@ -173,6 +183,7 @@ def lookalikes(bench: Bench) -> Iterator[list[Row]]:
                 "under 500",
                 max(squamous) < 500,
             ),
+            ("Their places to view", ", ".join(str(qc.get("places_to_view", "")) for qc in qcs), "", True),
             ("DS cells in the red-cell scan", str(in_blood), "at most 2", in_blood <= 2),
             ("DS cells in the carcinoma scan", str(carcinoma[release]["ds_cells"]), "", True),
             ("DS cells in each reversed-stain crop", ", ".join(map(str, in_crops)), "at most 1", max(in_crops) <= 1),

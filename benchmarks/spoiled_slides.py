@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 
 import cytotriage
-from benchmarks.matching import distance_px
+from benchmarks.matching import distance_px, match
 from benchmarks.real_slides import load_fields
-from cytotriage import Call, Flaw, SlideResult, SlideSpec
+from cytotriage import Flaw, SlideResult, SlideSpec
 from cytotriage.slides.simulator import Truth, TruthCell
 from cytotriage.slides.simulator.flaws import KINDS
 from cytotriage.slides.simulator.stains import HELD_OUT_SCANNERS
@@ -44,6 +44,7 @@ def spoiled_spec(seed: int) -> SlideSpec:
         scanner=str(rng.choice([*HELD_OUT_SCANNERS])),
         brightness=float(rng.choice([1, 1, 1, 1.2])),
         stain_strength=between(0.6, 1.2),
+        planes=3 if seed % 25 == 1 else 1,
         flaws=(Flaw(kind, shape, between(*SIZES[shape]), strength, angle),),
         seed=seed,
     )
@@ -60,8 +61,11 @@ def hidden_cells(truth: Truth, result: SlideResult) -> list[TruthCell]:
 
 
 def outcome(truth: Truth, result: SlideResult) -> str:
-    if result.call is not Call.NEGATIVE:
-        return result.call
+    """A false cell does not save a slide: it is judged as if the reviewer had rejected that cell."""
+    if match(truth.ds_cells, result.cells, truth.spec.mpp):
+        return "positive"
+    if result.reasons:
+        return "unsatisfactory"
     return "hidden" if hidden_cells(truth, result) else "in view"
 
 

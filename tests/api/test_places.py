@@ -82,6 +82,23 @@ def test_a_new_analysis_is_viewed_afresh_and_keeps_a_cell_at_an_areas_centre_a_c
     assert "View 1 unread area first." in obstacles(reviewer, case_id)
 
 
+def test_a_signed_negative_reopens_when_a_new_analysis_lists_a_new_place(lab, reviewer):
+    case_id = lab.scan("A", areas=AREAS[:1])
+    (place,) = places(reviewer, case_id)
+    reviewer.say("viewed", place)
+    reviewer.sign(case_id, "negative")
+    for areas, status in (AREAS[:1], "signed"), (AREAS[1:], "to_read"):
+        lab.user("p1", "pathologist").RetryScan(scan_id=place["scan_id"])
+        lab.conclude(areas=areas)
+        assert reviewer.case(case_id)["case"]["status"] == status
+
+
+def test_viewing_does_not_clear_an_area_that_a_stain_did_not_reach(lab, reviewer):
+    case_id = lab.scan("A", areas=[area(300, 300, 900, "unstained")], reasons=["stain_unverified"])
+    reviewer.say("viewed", *places(reviewer, case_id))
+    assert obstacles(reviewer, case_id) == "A stain did not reach part of the slide. Ask for a restain."
+
+
 def test_a_verdict_on_a_place_is_not_trained_on(lab, reviewer):
     case_id = lab.scan("A", groups=1, areas=AREAS)
     first, *rest = places(reviewer, case_id)

@@ -29,6 +29,12 @@ def test_a_nucleus_with_the_hue_of_the_slides_brown_becomes_a_candidate(others, 
     assert checked.dual == (0.4 if is_lowered else 1)
 
 
+@pytest.mark.parametrize(("reds", "degrees_browner", "score"), [(5, 2, 0.4), (5, 20, 1), (4, 2, 1)])
+def test_a_cell_whose_brown_has_the_hue_of_the_slides_red_becomes_a_candidate(reds, degrees_browner, score):
+    cell = DUAL._replace(brown_hue=RED.red_hue - degrees_browner)
+    assert chromogens.checked_for_colour([cell, *[BROWN] * 5, *[RED] * reds])[0].dual == score
+
+
 @pytest.mark.parametrize(
     ("changes", "score"),
     [

@@ -14,17 +14,19 @@ DEPOSIT = np.hypot(ROWS - 360, COLUMNS - 360) < 10 * SQUARES_A_MM
 
 def drawn_maps(cell_share=0.5):
     content = (DEPOSIT & (np.random.default_rng(0).random(DEPOSIT.shape) < cell_share)) * np.uint8(200)
-    return Maps(np.full((720, 720, 3), 230, np.uint8), content, *np.zeros((4, 720, 720), np.uint8))
+    return Maps(np.full((720, 720, 3), 230, np.uint8), content, *np.zeros((9, 720, 720), np.uint8))
 
 
 def clipped(maps):
-    return coverage.clipped_fraction(maps, coverage.unscanned_squares(maps, SlideColours((230, 230, 230))))
+    return coverage.find_clipping(maps.content, coverage.unscanned_squares(maps, SlideColours((230,) * 3))).fraction
 
 
 def leave_out(maps, where, fill):
     maps.content[where] = 0
     layer, value = {"absent": (maps.unscanned, 255), "white": (maps.picture, 255), "black": (maps.opaque, 255)}[fill]
     layer[where] = value
+    if fill == "black":
+        maps.picture[where] = 0
 
 
 @pytest.mark.parametrize("fill", ["absent", "white", "black"])

@@ -12,6 +12,7 @@ from hypothesis.extra.numpy import arrays
 from cytotriage.detection import rays, tiling
 from cytotriage.detection.aggregate import merge_detections
 from cytotriage.detection.card import ModelCard
+from cytotriage.detection.focus import FULL_EDGE_SHARPNESS
 from cytotriage.detection.geometry import BLOCK_PX, TILE_PX, Frame
 from cytotriage.detection.result import Cell, Quality, SlideResult
 from cytotriage.detection.scoring import Detection
@@ -20,7 +21,9 @@ from cytotriage.slides import Box, SlideInfo
 
 INFO = SlideInfo("ndpi", 1000, 1000, 0.46, (0.0,), 1, Box(0, 0, 1000, 1000))
 UNEXAMINED = Quality(Preparation.DUAL_STAIN, min_squamous_cells=5000, planes_present=3)
-ADEQUATE = replace(UNEXAMINED, planes_analysed=3, squamous_cells=5000, brown_cells=1, red_nuclei=1)
+ADEQUATE = replace(
+    UNEXAMINED, planes_analysed=3, squamous_cells=5000, brown_cells=1, red_nuclei=1, brown_density=0.2, red_density=0.22
+)
 FAULTS = [
     {"planes_analysed": 2},
     {"squamous_cells": 4999},
@@ -34,6 +37,10 @@ FAULTS = [
     {"brown_cells": 0},
     {"red_nuclei": 0},
     {"brown_cells": 300},
+    {"brown_density": 0.19},
+    {"red_density": 0.21},
+    {"unstained_fraction": 0.1},
+    {"places_to_view": 101},
     {"preparation": Preparation.H_AND_E_OR_PAP},
 ]
 
@@ -98,7 +105,14 @@ def test_merging_leaves_one_of_each_nucleus_whatever_the_order(found, random):
     assert merged == merge_detections(random.sample(found * 2, 2 * len(found)), 9)
     assert all(math.dist(a[:2], b[:2]) >= 9 for index, a in enumerate(merged) for b in merged[:index])
     for each in found:
-        assert any(math.dist(each[:2], b[:2]) < max(9, b.nucleus_radius_px) and b.dual >= each.dual for b in merged)
+        near = [b for b in merged if math.dist(each[:2], b[:2]) < max(9, b.nucleus_radius_px)]
+        assert any(b.dual >= each.dual or each.sharpness < min(b.sharpness, FULL_EDGE_SHARPNESS) for b in near)
+
+
+@pytest.mark.parametrize(("sharpness", "score"), [(0.25, 0.1), (0.4, 0.1), (0.5, 0.9)])
+def test_a_blurred_view_of_a_nucleus_does_not_outscore_a_sharp_one(sharpness, score):
+    views = [Detection(0, 0, 0, 0.9, 1, 1, sharpness, True), Detection(1, 0, 1, 0.1, 1, 0, 0.8, True)]
+    assert [(each.dual, each.plane) for each in merge_detections(views, 9)] == [(score, 1)]
 
 
 def test_a_detection_within_a_better_ones_nucleus_is_that_nucleus():

@@ -17,6 +17,7 @@ from cytotriage.cases.run_tables import ListedSlide, Run
 from cytotriage.cases.tables import UNFINISHED, Analysis, Case, Dispute, Scan, State, Status
 from cytotriage.detection.staining import ControlStatus, result_under
 from cytotriage.errors import Refusal, RefusedError
+from cytotriage.reports.places import has_new_place
 
 POSITIVE, NEGATIVE, UNSATISFACTORY = CALLS = ("positive", "negative", "unsatisfactory")
 # The worklist's order is one number: a time, moved by a multiple of this.
@@ -147,16 +148,12 @@ class Evidence:
         since = (each for scan_id in seen for each in self.analyses.get(scan_id, ()) if each.id > seen[scan_id])
         if signature.call != POSITIVE and {*map(self.call_of, since)} - {NEGATIVE, signature.call}:
             yield "A newer analysis is not negative."
-        if signature.call == NEGATIVE and any(self._lists_more_places(*each) for each in seen.items()):
-            yield "A newer analysis lists more places to view."
+        if signature.call == NEGATIVE and any(self._lists_new_place(*each) for each in seen.items()):
+            yield "A newer analysis lists a new place to view."
 
-    def _lists_more_places(self, scan_id: str, seen_id: int) -> bool:
+    def _lists_new_place(self, scan_id: str, seen_id: int) -> bool:
         since = [each for each in self.analyses.get(scan_id, ()) if each.id >= seen_id]
-        return len(since) > 1 and _count_places(since[-1]) > _count_places(since[0])
-
-
-def _count_places(analysis: Analysis) -> int:
-    return sum(len((analysis.result or {}).get(name, ())) for name in ("thick_groups", "unread_areas"))
+        return len(since) > 1 and has_new_place(since[-1].result or {}, since[0].result or {})
 
 
 def reasons_to_reopen(session: Session, case: Case, evidence: Evidence, last: Signature) -> Iterator[str]:

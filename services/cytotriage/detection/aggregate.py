@@ -10,9 +10,10 @@ from itertools import product
 from cytotriage.detection import chromogens
 from cytotriage.detection.colours import SlideColours
 from cytotriage.detection.counting import count_slide
-from cytotriage.detection.deposit import StainedCells, map_deposit
+from cytotriage.detection.deposit import map_deposit
+from cytotriage.detection.focus import FULL_EDGE_SHARPNESS, MIN_EDGE_SHARPNESS
 from cytotriage.detection.geometry import MAP_PX, MODEL_MPP, TILE_PX, Frame
-from cytotriage.detection.places import places_to_view
+from cytotriage.detection.places import circle_unread_squares
 from cytotriage.detection.result import Cell, Overview, SlideResult
 from cytotriage.detection.scoring import Detection, Scores
 from cytotriage.detection.screen import Maps
@@ -36,7 +37,8 @@ def aggregate(
     """Fill in the result of a slide from the maps and scores of all its bands."""
     slide, threshold = unexamined.slide, unexamined.model.threshold
     frame = Frame.of(slide)
-    nuclei = merge_detections(chromogens.checked_for_colour(scores.detections), _SAME_NUCLEUS_UM / frame.mpp)
+    merged = merge_detections(scores.detections, _SAME_NUCLEUS_UM / frame.mpp)
+    nuclei = sorted(chromogens.checked_for_colour(merged), key=_best_first)
     scores_tiles = unexamined.model.scores_tiles
     found = _merge_planes(scores.scored_tiles) if scores_tiles else nuclei
 
@@ -62,9 +64,8 @@ def aggregate(
         dyed = replace(unexamined, qc=replace(unexamined.qc, preparation=Preparation.H_AND_E_OR_PAP))
         kept = scores if dyed.qc.is_taken_as_dual_stain else Scores()
         return aggregate(dyed, colours, defects, maps, kept, exhaustive=exhaustive)
-    doubtful = [nucleus for nucleus in nuclei if scores_tiles or nucleus.dual < threshold]
-    deposit = map_deposit(maps, frame, colours, defects, StainedCells(doubtful, browns, reds))
-    groups, areas = places_to_view(deposit, frame) if is_scored else ([], [])
+    deposit = map_deposit(maps, frame, colours, defects, nuclei)
+    groups, areas = circle_unread_squares(deposit, frame) if is_scored else ([], [])
     return replace(
         unexamined,
         qc=replace(
@@ -82,7 +83,7 @@ def aggregate(
             brown_cells=len(browns),
             red_nuclei=len(reds),
             brown_density=round(statistics.median([n.brown_density for n in browns] or [0.0]), 3),
-            red_density=round(statistics.median([n.red_density for n in reds] or [0.0]), 3),
+            red_density=round(statistics.median([*map(chromogens.red_strength, reds)] or [0.0]), 3),
         ),
         cells=tuple(cells),
         candidates=tuple(ranked[len(dual) : len(dual) + _CANDIDATES_LISTED]),
@@ -102,23 +103,33 @@ def aggregate(
     )
 
 
+def _best_first(detection: Detection) -> tuple[float, Detection]:
+    return -detection.dual, detection
+
+
+def _best_in_focus_first(detection: Detection) -> tuple[int, tuple[float, Detection]]:
+    limits_missed = sum(detection.sharpness < limit for limit in (FULL_EDGE_SHARPNESS, MIN_EDGE_SHARPNESS))
+    return limits_missed, _best_first(detection)
+
+
 def _merge_planes(tiles: Sequence[Detection]) -> list[Detection]:
     """Each tile once, on the plane of its best score; the best tile first."""
     best: dict[tuple[float, float], Detection] = {}
-    for tile in sorted(tiles, key=lambda each: (-each.dual, each)):
+    for tile in sorted(tiles, key=_best_first):
         best.setdefault((tile.x // TILE_PX, tile.y // TILE_PX), tile)
     return [*best.values()]
 
 
 def merge_detections(detections: Sequence[Detection], radius_px: float) -> list[Detection]:
-    """One for each nucleus, best first, whatever the order given: its best score, on its sharpest plane.
+    """Returns one for each nucleus, whatever the order given: its best score in focus, on its sharpest plane.
 
-    Two are merged if the weaker lies within the radius of the stronger one's nucleus, or within `radius_px` of it.
+    Out of focus, a red nucleus gains a rim that can pass for brown. So a blurred view counts only if none is sharper.
+    Two are merged if the worse lies within the radius of the better one's nucleus, or within `radius_px` of it.
     """
     square_px = max([radius_px, *(each.nucleus_radius_px for each in detections)])
     merged: list[Detection] = []
     by_square: dict[tuple[int, int], list[int]] = defaultdict(list)
-    for detection in sorted(detections, key=lambda each: (-each.dual, each)):
+    for detection in sorted(detections, key=_best_in_focus_first):
         column, row = int(detection.x // square_px), int(detection.y // square_px)
         near = (
             index

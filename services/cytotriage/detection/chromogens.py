@@ -1,4 +1,4 @@
-"""Which cells show that a stain has worked. The network's word is not enough: a failed stain must never pass."""
+"""Checks the cell network's scores against measured colours, so that a failed stain cannot pass for a good one."""
 
 import math
 import statistics
@@ -18,6 +18,7 @@ _MIN_DENSITY = 0.05
 _MAX_BROWN_AROUND, _MIN_CLEAR_SHARE = 0.08, 0.3
 # On simulated scanners, one chromogen spreads over 5 degrees, and the two closest lie 27 apart.
 _MIN_DEGREES_APART, _DEGREES_WITHOUT_RED_CELLS = 12.0, 20.0
+_BROWNEST_RED_HUE = 25.0
 _COLOURED, _STRONGLY_COLOURED, _MISREAD_SHARE = 0.1, 0.2, 0.01
 # For each verifying cell, real Pap slides had more than one such thing, and simulated dual stains under 0.01.
 _OTHER_DYE_FROM, _MIN_DYED, _MAX_DYED_SHARE = 0.2, 3, 0.5
@@ -73,6 +74,16 @@ def _is_too_dark(nucleus: "Detection") -> bool:
     return nucleus.shade > _OPAQUE_SHADE or (blue > _DENSE_BLUE and nucleus.brown_density < _BROWN_IN_BLUE * blue)
 
 
+def is_lost_to_darkness(checked: "Detection") -> bool:
+    """Whether the network took it for a dual-stained cell, and only its darkness lowered its score."""
+    return _is_too_dark(checked) and checked.dual >= _DOUBTED_FACTOR / 2
+
+
+def red_strength(nucleus: "Detection") -> float:
+    """Returns the density of a red nucleus, including the part that a scanner's colours make look brown."""
+    return nucleus.red_density / math.sin(math.radians(min(max(nucleus.red_hue, _BROWNEST_RED_HUE), 90)))
+
+
 def verifying_cells(
     nuclei: Sequence["Detection"], dual_from: float, background_stain: float
 ) -> tuple[list["Detection"], list["Detection"]]:
@@ -119,7 +130,10 @@ def clearest(cells: Sequence["Detection"], stain: Literal["brown", "red"], dual_
 
 
 def _without_crystals(reds: Sequence["Detection"], background_stain: float) -> list["Detection"]:
-    """Fast Red leaves them on brown cytoplasm even where its antibody has failed. A few hide all of a small cell."""
+    """Drops red things that lie on brown cytoplasm, where Fast Red leaves crystals even if its antibody has failed.
+
+    Crystals can cover all the brown of a small cell, so if few red things are clear of brown, none counts.
+    """
     clear = [n for n in reds if n.brown_around < _MAX_BROWN_AROUND + background_stain]
     return clear if len(clear) > _MIN_CLEAR_SHARE * len(reds) else []
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from cytotriage.detection.colours import SlideColours
 from cytotriage.detection.geometry import MAP_PX, Frame
-from cytotriage.detection.masks import grown, sum_around
+from cytotriage.detection.masks import dilated, sum_around
 from cytotriage.detection.screen import Maps
 from cytotriage.images import Floats, Grey, Mask
 from cytotriage.slides.slide import Box, Defects
@@ -24,6 +24,8 @@ _GAP_SQUARES = 17  # cells less than twice this apart are one deposit
 
 
 class Cellularity(NamedTuple):
+    """How densely cells lie, in the units of the content map."""
+
     content: Floats
     around: Floats
     """The mean content near each square."""
@@ -39,7 +41,7 @@ class Cellularity(NamedTuple):
     def hulls(self, min_share: float) -> list[Floats]:
         """The convex hull of each deposit: of the squares with at least this share of the usual cellularity."""
         dense = (self.around > min_share * self.usual) & (self.content > 0)
-        joined = ~grown(~grown(np.pad(dense, _GAP_SQUARES + 1), _GAP_SQUARES), _GAP_SQUARES)
+        joined = ~dilated(~dilated(np.pad(dense, _GAP_SQUARES + 1), _GAP_SQUARES), _GAP_SQUARES)
         offset = (-_GAP_SQUARES - 1,) * 2
         contours = cv2.findContours(joined.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=offset)[0]
         return [*map(cv2.convexHull, contours)]
@@ -57,7 +59,7 @@ def unscanned_squares(maps: Maps, colours: SlideColours) -> Mask:
     if min(colours.glass) < BRIGHTEST_GLASS:
         unscanned |= is_white(maps)
     # Ink can be as dark, so only flat darkness that comes in from the edge is taken for fill.
-    is_black = (maps.opaque > 250) & grown(maps.detail == 0, 1) & (maps.picture.max(axis=2) < _BLACK_FILL)
+    is_black = (maps.opaque > 250) & dilated(maps.detail == 0, 1) & (maps.picture.max(axis=2) < _BLACK_FILL)
     dark = np.pad(is_black | unscanned, 1, constant_values=True).astype(np.uint8)
     cv2.floodFill(dark, None, (0, 0), (2,))
     unscanned |= dark[1:-1, 1:-1] == 2
@@ -69,35 +71,45 @@ def is_white(maps: Maps) -> Mask:
 
 
 def seams_of(unscanned: Mask) -> Mask:
-    """Those squares and the ones beside them or the scan's edge, with one more square all round."""
-    return grown(np.pad(unscanned, 1, constant_values=True), SEAM_SQUARES)
+    """Marks the squares at or beside unscanned ones or the scan's edge. The mask is one square larger all round."""
+    return dilated(np.pad(unscanned, 1, constant_values=True), SEAM_SQUARES)
 
 
 def damaged_squares(maps: Maps, unscanned: Mask, defects: Defects, frame: Frame) -> Mask:
     damaged = (maps.damaged > 0) | _painted(defects.damaged, maps, frame)
     # Scanners leave out empty tiles, so a missing one is a loss only where the coarse level shows something.
     absent = _painted(defects.absent, maps, frame)
-    hidden = absent & (maps.chromogen > 0) | ~grown(~absent, 1) & (maps.content > 0)
-    return np.asarray(damaged | hidden & ~grown(unscanned, 1))
+    hidden = absent & (maps.chromogen > 0) | ~dilated(~absent, 1) & (maps.content > 0)
+    return np.asarray(damaged | hidden & ~dilated(unscanned, 1))
 
 
-def clipped_fraction(content: Grey, unscanned: Mask) -> float:
+class Clipping(NamedTuple):
+    fraction: float
     """The share of the deposit that lies in unscanned holes, or beyond the edge of the scan."""
+    squares: Mask
+    """The holes, and the edges at which the deposit is cut."""
+
+
+def find_clipping(content: Grey, unscanned: Mask) -> Clipping:
     seams = seams_of(unscanned)
     cells = Cellularity.of(content, seams[1:-1, 1:-1])
     if not cells.usual:
-        return 0.0
+        return Clipping(0.0, np.zeros_like(unscanned))
     area = float(cells.content.sum()) / cells.usual
     radius = math.sqrt(area / math.pi)
-    holes = unscanned & cells.inside(cells.hulls(1 / 2))
-    lost = float(np.count_nonzero(holes))
+    inside = cells.inside(cells.hulls(1 / 2))
+    holes = unscanned & inside
+    lost, squares = float(np.count_nonzero(holes)), holes.copy()
     # The cells along each edge give the chord at which it cuts a round deposit, and so the cap beyond it.
-    edges = seams & ~grown(np.pad(holes, 1), SEAM_SQUARES)
+    edges = seams & ~dilated(np.pad(holes, 1), SEAM_SQUARES)
     for beyond in edges[:-2, 1:-1], edges[2:, 1:-1], edges[1:-1, :-2], edges[1:-1, 2:]:
         half_chord = min(float(cells.content[beyond].sum()) / cells.usual / 2, radius)
         depth = max(0.0, cap_depth(half_chord, radius) - SEAM_SQUARES - 0.5)
         lost += 4 / 3 * depth * math.sqrt(depth * (2 * radius - depth))
-    return lost / (lost + area)
+        if depth:
+            cut = beyond & (cells.content > 0) & inside
+            squares |= dilated(cut, min(math.ceil(depth), _GAP_SQUARES) + SEAM_SQUARES) & seams[1:-1, 1:-1]
+    return Clipping(lost / (lost + area), squares)
 
 
 def cap_depth(half_chord: float, radius: float) -> float:

@@ -10,12 +10,11 @@ from cytotriage.detection.geometry import BLOCK_PX, COARSE_PX, MAP_PX
 from cytotriage.detection.masks import greatest_in_squares, shrunk
 from cytotriage.images import Grey, Rgb
 
-MIN_EDGE_SHARPNESS = 0.3
-"""A nucleus falls to this at a Gaussian blur of about 2 µm, where the cell network begins to miss cells."""
+FULL_EDGE_SHARPNESS, MIN_EDGE_SHARPNESS = 0.45, 0.29
+"""A nucleus falls to these at a Gaussian blur of about 0.9 and 1.7 µm. From the second, cells begin to be missed."""
 _NEIGHBOURS, _ACROSS_AN_EDGE = (np.ones((side, side), np.uint8) for side in (3, 13))
 _MIN_OBJECT_CONTRAST = 10  # grey levels; the fine detail of anything fainter is lost in noise
-_MIN_DETAIL_SHARE = 0.3
-_SPECK_DETAIL_SHARE = 3
+_SPECK_DETAIL_SHARE, _MIDDLE_WEIGHT = 1.5, 1.25
 
 
 class Contrast(NamedTuple):
@@ -23,6 +22,8 @@ class Contrast(NamedTuple):
 
     fine: Grey
     """The most that one of its pixels differs from those around it."""
+    middle: Grey
+    """The same at half the resolution."""
     wide: Grey
     """How much it differs from the blocks around it."""
 
@@ -31,27 +32,28 @@ class Contrast(NamedTuple):
         grey, block_px = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), BLOCK_PX // COARSE_PX
         fine = _difference_from_neighbours(grey)
         fine[[0, -1]] = 0  # these rows lack a neighbour, which makes a smooth slope look like detail
-        return cls(greatest_in_squares(fine, block_px), _difference_from_neighbours(shrunk(grey, block_px)))
+        middle, wide = map(_difference_from_neighbours, (half := shrunk(grey, 2), shrunk(half, block_px // 2)))
+        return cls(greatest_in_squares(fine, block_px), greatest_in_squares(middle, block_px // 2), wide)
 
 
 def _difference_from_neighbours(grey: Grey) -> Grey:
     return cv2.absdiff(grey, cv2.blur(grey, (3, 3)))
 
 
-def focus_maps(planes: Sequence[Contrast]) -> tuple[Grey, Grey, Grey]:
-    """Returns `detail`, `sharp` and `blurred` of `Maps`. An object is sharp if it is so on any plane.
+def object_maps(planes: Sequence[Contrast]) -> tuple[Grey, Grey]:
+    """Returns the wide and the fine contrast of each square's objects, on the plane where it is greatest.
 
-    Blur takes an object's fine contrast long before its wide contrast, so their ratio does not depend on its darkness.
+    Blur takes the fine contrast long before the wide, and their ratio does not depend on how dark an object is.
     """
-    fine, wide = np.max(planes, axis=0)
-    is_object = (wide >= _MIN_OBJECT_CONTRAST) & (wide == cv2.dilate(wide, _NEIGHBOURS))
-    fine_around = cv2.dilate(fine, _NEIGHBOURS)
-    is_blurred = fine_around < cv2.convertScaleAbs(wide, alpha=_MIN_DETAIL_SHARE)
-    # Specks do not count as sharp, since a scanner may have focused on the dust above the cells.
-    is_sharp = ~is_blurred & (fine_around < cv2.convertScaleAbs(wide, alpha=_SPECK_DETAIL_SHARE))
-    layers = fine, wide * (is_object & is_sharp), wide * (is_object & is_blurred)
-    detail, sharp, blurred = (greatest_in_squares(layer, MAP_PX // BLOCK_PX) for layer in layers)
-    return detail, sharp, blurred
+    fine, middle, wide = np.max(planes, axis=0)
+    fine, middle, wide_around = (cv2.dilate(each, _NEIGHBOURS) for each in (fine, middle, wide))
+    is_object = (wide >= _MIN_OBJECT_CONTRAST) & (wide == wide_around)
+    # Specks are left out, since a scanner may have focused on the dust above the cells.
+    is_object &= fine < cv2.convertScaleAbs(wide, alpha=_SPECK_DETAIL_SHARE)
+    # A small nucleus fills only part of a block, and shows its contrast better at the middle scale.
+    wide = cv2.max(wide, cv2.convertScaleAbs(middle, alpha=_MIDDLE_WEIGHT))
+    contrast, detail = (greatest_in_squares(each * is_object, MAP_PX // BLOCK_PX) for each in (wide, fine))
+    return contrast, detail
 
 
 def edge_sharpness(pixels: Rgb) -> float:

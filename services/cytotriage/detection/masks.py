@@ -6,7 +6,7 @@ import numpy as np
 from cytotriage.images import Floats, Grey, Mask
 
 
-def grown(mask: Mask, squares: int) -> Mask:
+def dilated(mask: Mask, squares: int) -> Mask:
     return cv2.dilate(mask.view(np.uint8), np.ones((2 * squares + 1,) * 2, np.uint8)) > 0
 
 
@@ -20,6 +20,11 @@ def solid_parts(mask: Mask, side_squares: int) -> Mask:
 def parts_touching(mask: Mask, other: Mask) -> Mask:
     labels = cv2.connectedComponents(mask.view(np.uint8))[1]
     return np.isin(labels, np.unique(labels[mask & other]))
+
+
+def large_parts(mask: Mask, min_squares: int) -> Mask:
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
+    return np.asarray(mask & (stats[:, cv2.CC_STAT_AREA] >= min_squares)[labels])
 
 
 def sum_around(values: Floats | Grey | Mask, squares: int) -> Floats:

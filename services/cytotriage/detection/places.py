@@ -8,7 +8,7 @@ import numpy as np
 
 from cytotriage.detection.deposit import DepositMap
 from cytotriage.detection.geometry import MAP_PX, Frame
-from cytotriage.detection.masks import grown
+from cytotriage.detection.masks import dilated
 from cytotriage.detection.result import MAX_PLACE_DIAMETER_UM, Cause, ThickGroup, UnreadArea
 from cytotriage.images import Mask
 
@@ -18,8 +18,8 @@ _MARGIN_UM = 50
 _MAX_GROUP_DIAMETER_UM = 500
 
 
-def places_to_view(deposit: DepositMap, frame: Frame) -> tuple[list[ThickGroup], list[UnreadArea]]:
-    """Those that show chromogen come first, and then the largest."""
+def circle_unread_squares(deposit: DepositMap, frame: Frame) -> tuple[list[ThickGroup], list[UnreadArea]]:
+    """Returns the thick groups and the unread areas. Those that show chromogen come first, then the largest."""
     groups, areas = [], []
     for cause, squares in deposit.unread.items():
         for corner, region in _regions(squares):
@@ -38,7 +38,7 @@ def _rank(place: ThickGroup | UnreadArea) -> tuple[bool, float]:
 
 def _regions(squares: Mask) -> Iterator[tuple[tuple[int, int], Mask]]:
     """Yields each group of neighbouring squares, cut out, with its corner."""
-    joined = grown(squares, _MERGED_WITHIN_SQUARES).view(np.uint8)
+    joined = dilated(squares, _MERGED_WITHIN_SQUARES).view(np.uint8)
     _, labels, stats, _ = cv2.connectedComponentsWithStats(joined)
     for label, (x, y, width, height, _) in enumerate(stats[1:].tolist(), start=1):
         box = np.s_[y : y + height, x : x + width]

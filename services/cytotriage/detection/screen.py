@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from cytotriage.detection.colours import SlideColours
-from cytotriage.detection.focus import Contrast, focus_maps
+from cytotriage.detection.focus import Contrast, object_maps
 from cytotriage.detection.geometry import BLOCK_PX, COARSE_PX, MAP_PX
-from cytotriage.detection.masks import greatest_in_squares, shrunk
+from cytotriage.detection.masks import greatest_in_squares, shrunk, solid_parts
 from cytotriage.images import Grey, Mask, Rgb
 from cytotriage.slides.slide import Region
 
@@ -23,6 +23,7 @@ _NUCLEUS_DENSITY = 1.0
 _MIN_CONTRAST = 6
 _OPAQUE_TRANSMITTANCE = 0.2
 _CACHED_ROWS = 32
+_MIN_FILLED_SQUARES, _PLAIN_CONTRAST = 4, 20
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,9 @@ class Maps:
     """How much more red than blue passes its warmest block. Unlike grey, both chromogens pass more red."""
     detail: Grey
     """Its finest contrast, in grey levels. 0 if it is quite flat."""
-    sharp: Grey
-    """The contrast of its strongest sharp object."""
-    blurred: Grey
-    """The contrast of its strongest blurred object."""
+    object_contrast: Grey
+    object_detail: Grey
+    """The greatest wide and fine contrast of the objects in it, which are mostly nuclei."""
 
     @classmethod
     def stacked(cls, bands: Sequence["Maps"]) -> "Maps":
@@ -53,9 +53,14 @@ class Maps:
 
     @classmethod
     def across_planes(cls, planes: Sequence["Screened"]) -> "Maps":
-        """What any plane shows or lacks."""
-        layers = [*np.max([each.layers for each in planes], axis=0), *focus_maps([each.contrast for each in planes])]
-        return cls(planes[len(planes) // 2].picture, *layers)
+        """Returns what any plane shows or lacks."""
+        layers = {name: np.max([plane.layers[name] for plane in planes], axis=0) for name in planes[0].layers}
+        contrast, detail = object_maps([plane.contrast for plane in planes])
+        for plane in planes:
+            # No defocus leaves a cell quite flat, so that plane was filled in there.
+            is_filled = solid_parts(plane.layers["detail"] == 0, _MIN_FILLED_SQUARES) & (contrast > _PLAIN_CONTRAST)
+            layers["unscanned"][is_filled] = 255
+        return cls(planes[len(planes) // 2].picture, object_contrast=contrast, object_detail=detail, **layers)
 
 
 @dataclass(frozen=True)
@@ -65,8 +70,8 @@ class Screened:
     keep: Mask
     """At BLOCK_PX."""
     picture: Rgb
-    layers: Sequence[Grey]
-    """Those of `Maps` from `content` to `warmth`."""
+    layers: dict[str, Grey]
+    """Fields of `Maps`."""
     contrast: Contrast
 
 
@@ -96,13 +101,18 @@ def screen_band(region: Region, colours: SlideColours) -> Screened:
             return np.zeros(picture.shape[:2], np.uint8)
         return shrunk(mask.view(np.uint8) * np.uint8(255), MAP_PX // pixel_px)
 
-    layers = [
-        *(share(mask, BLOCK_PX) for mask in (content, keep, opaque)),
-        *(share(mask, COARSE_PX) for mask in (region.damaged, region.unscanned)),
-        ~greatest_in_squares(cv2.min(cv2.min(red, green), blue), blocks_across),
-        greatest_in_squares(cv2.subtract(red, blue), blocks_across),
-    ]
-    return Screened(keep, picture, layers, Contrast.of(pixels))
+    contrast = Contrast.of(pixels)
+    layers = {
+        "content": share(content, BLOCK_PX),
+        "chromogen": share(keep, BLOCK_PX),
+        "opaque": share(opaque, BLOCK_PX),
+        "damaged": share(region.damaged, COARSE_PX),
+        "unscanned": share(region.unscanned, COARSE_PX),
+        "shade": ~greatest_in_squares(cv2.min(cv2.min(red, green), blue), blocks_across),
+        "warmth": greatest_in_squares(cv2.subtract(red, blue), blocks_across),
+        "detail": greatest_in_squares(contrast.fine, blocks_across),
+    }
+    return Screened(keep, picture, layers, contrast)
 
 
 def on_glass(region: Region, colours: SlideColours) -> Rgb:

@@ -14,7 +14,8 @@ import numpy as np
 from cytotriage.images import Floats, Mask
 
 _GRID_SIDE, _DIRECTIONS, _DISC_CENTRES = 48, 24, 9
-_MAX_RATE_RATIO = 0.2
+# A gap has a far lower rate than the rest, and no more stained cells than could be misreadings.
+_MAX_RATE_RATIO, _MAX_STRAYS = 0.2, 5
 # Log likelihood ratios. An evenly stained slide passes each about 999 times in 1,000. The more regions of a shape
 # there are, the more evidence one of them needs.
 _LIMITS = {"rim": 7.0, "side": 10.0, "stripe": 13.0, "disc": 12.5}
@@ -95,8 +96,9 @@ def _regions(places: Floats, shares: Floats) -> Iterator[_Regions]:
 
 
 def _log_likelihood_ratios(seen: Floats, share: Floats, total: int) -> Floats:
-    """0 unless the region has a far lower rate of stained cells than the rest."""
+    """Returns the evidence that each region is a gap."""
     rate_inside, rate_outside = seen / share / total, (total - seen) / (1 - share) / total
     ratios = seen * np.log(rate_inside.clip(1e-9)) + (total - seen) * np.log(rate_outside.clip(1e-9))
+    is_gap = (rate_inside < _MAX_RATE_RATIO * rate_outside) & (seen <= _MAX_STRAYS)
     # A lone stained cell in a sliver of the deposit says nothing about the rest.
-    return np.where((rate_inside < _MAX_RATE_RATIO * rate_outside) & (total - seen > 1), ratios, 0)
+    return np.where(is_gap & (total - seen > 1), ratios, 0)

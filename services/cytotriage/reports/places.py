@@ -1,5 +1,6 @@
 """The places that a person must view before signing a negative: a result's thick groups and unread areas."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -55,6 +56,12 @@ def places_to_view(result: Mapping[str, Any]) -> list[Place]:
         for number, each in enumerate(listed, 1)
     ]
     return sorted(places, key=lambda place: (not place.shows_chromogen, -place.diameter_um))
+
+
+def has_new_place(result: Mapping[str, Any], earlier: Mapping[str, Any]) -> bool:
+    """Whether the result lists a place whose centre lies in none of the earlier result's."""
+    seen = [(place[:2], place.diameter_um / 2 / earlier["mpp"]) for place in places_to_view(earlier)]
+    return any(all(math.dist(new[:2], at) > radius_px for at, radius_px in seen) for new in places_to_view(result))
 
 
 def _inside(at_px: int, length_px: int) -> int:

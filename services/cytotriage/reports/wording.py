@@ -104,10 +104,9 @@ def explain(reason: Reason, qc: Quality) -> str:
 
 
 def _doubt_of_stains(qc: Quality) -> str:
-    """It gives no counts, since a blinded reader sees it."""
+    """Says why the stains are not verified. It gives no counts, since a blinded reader sees it."""
     if verifies_stains(vars(qc)):
-        share = percent(qc.unstained_fraction)
-        return f"one of the stains shows in next to no cell over {share} of the deposit; it may need restaining"
+        return f"one stain is almost absent from {percent(qc.unstained_fraction)} of the deposit; restain it"
     if shows_both_stains(qc.brown_cells, qc.red_nuclei):
         return "a stain is so weak that dual-stained cells would be missed; restain it"
     return "its cells do not show both stains, so a stain may have failed, or it may be the wrong slide"

@@ -13,7 +13,7 @@ _INKS = np.array([(0.05, 1, 0.35), (0.1, 1, 0.8), (1, 0.65, 0.15), (1, 0.3, 0.7)
 
 
 def overprocessed(scene: Scene, rng: np.random.Generator) -> Scene:
-    """With strong colours, and with the bright and coloured halos that sharpening leaves."""
+    """Adds strong colours, and the bright and coloured halos that sharpening leaves."""
     saturation = rng.uniform(1, 1.6)
     mixing = saturation * np.eye(3) + (1 - saturation) / 3
     light = scene.pixels.astype(np.float32)
@@ -27,7 +27,7 @@ def overprocessed(scene: Scene, rng: np.random.Generator) -> Scene:
 
 
 def shaded(scene: Scene, rng: np.random.Generator, min_density: float, max_density: float) -> Scene:
-    """Partly or wholly under ink, or under a group too thick to see through."""
+    """Covers part or all of the scene with ink, or with a group too thick to see through."""
     ink = (_INKS[rng.integers(len(_INKS))] + rng.normal(0, 0.08, 3)).clip(0) * rng.uniform(min_density, max_density)
     beyond = _beyond_line(len(scene.pixels), rng.uniform(-0.8, 0.15), rng)
     cover = cv2.GaussianBlur(beyond, (0, 0), float(np.exp(rng.uniform(-1, 2.3))))
@@ -37,14 +37,14 @@ def shaded(scene: Scene, rng: np.random.Generator, min_density: float, max_densi
 
 
 def darkened(scene: Scene, rng: np.random.Generator) -> Scene:
-    """As if stained far too long."""
+    """Darkens the scene, as if it were stained far too long."""
     glass = np.array(scene.colours.glass)
     levels = glass * (np.arange(256)[:, None, None] / glass).clip(max=1) ** rng.uniform(1.3, 3.5)
     return replace(scene, pixels=cv2.LUT(scene.pixels, levels.clip(0, 255).astype(np.uint8)))
 
 
 def cut_off(scene: Scene, rng: np.random.Generator, *, keeps_middle: bool) -> Scene:
-    """By the edge of a scan, beyond which the pixels are filled with the colour of glass."""
+    """Cuts the scene as the edge of a scan would, and fills the rest with the colour of glass."""
     beyond = _beyond_line(len(scene.pixels), rng.uniform(0.14 if keeps_middle else 0, 0.35), rng)
     glass = np.clip(scene.colours.glass, 0, 255).astype(np.uint8)
     return replace(scene, pixels=np.where(beyond[..., None] > 0, glass, scene.pixels))

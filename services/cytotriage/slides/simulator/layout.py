@@ -20,7 +20,7 @@ from cytotriage.slides.simulator.spec import SlideSpec
 _UNSTAINED_VARIANTS = 1200
 _STAINED_NEUTROPHIL_SHARE = 0.004
 _OUT_OF_FOCUS_BLUR_UM = 4.0
-_TRIES_TO_HIDE = 1000
+_TRIES_FOR_A_PLACE = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,13 +69,13 @@ def lay_out(spec: SlideSpec, real_cells: Sequence[Shape], real_fields: Sequence[
     blurred = [Flaw("blur", "side", spec.blurred_fraction, _OUT_OF_FOCUS_BLUR_UM)] if spec.blurred_fraction else []
     flaws = [PlacedFlaw(flaw, centre, radius_px, spec.seed + i) for i, flaw in enumerate([*spec.flaws, *blurred])]
 
-    def hides(at: complex) -> bool:
+    def suits_ds_cell(at: complex) -> bool:
         """Whether a dual-stained cell should lie here. Patches are laid over such cells afterwards."""
         return not spec.flaws or spec.flaws[0].shape == "patch" or bool(flaws[0].covers(np.array(at)))
 
     def place_of(group: Group) -> complex:
-        for _ in range(_TRIES_TO_HIDE):
-            if hides(at := somewhere(group.reach_um)) or group.cells[0].kind is not Kind.DUAL:
+        for _ in range(_TRIES_FOR_A_PLACE):
+            if suits_ds_cell(at := somewhere(group.reach_um)) or group.cells[0].kind is not Kind.DUAL:
                 break
         return at
 
@@ -83,7 +83,7 @@ def lay_out(spec: SlideSpec, real_cells: Sequence[Shape], real_fields: Sequence[
         return Group(cells, rng.uniform(spec.planes_z_um[0] - 1, spec.planes_z_um[-1] + 1))
 
     if real_fields:
-        squares = cover_deposit(spec, real_fields, maker, lambda offset: hides(centre + offset))
+        squares = cover_deposit(spec, real_fields, maker, lambda offset: suits_ds_cell(centre + offset))
         as_group = {square: replace(group(square.cells), backdrop=square.backdrop) for square, _ in squares}
         fixed = [(as_group[square], complex(round(centre.real), round(centre.imag)) + at) for square, at in squares]
         groups = [group(cells) for cells in _decoys(spec, maker)]

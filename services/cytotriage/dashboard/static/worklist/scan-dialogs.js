@@ -10,7 +10,7 @@ const UNMATCHED = {
   no_accession: "No accession was found in its barcode or file name.",
   not_ordered: "Its accession is not among the imported cases.",
   accession_conflict: "Its barcode and its file name disagree.",
-  same_slide_in_another_case: "The very same file came before under another accession.",
+  same_slide_in_another_case: "The same file, or part of the same DICOM series, came before under another accession.",
 };
 
 export function whyUnmatched(scan) {
