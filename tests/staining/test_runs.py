@@ -9,6 +9,7 @@ from sqlalchemy import select, text
 
 from cytotriage.cases import scans
 from cytotriage.cases.addressing import addressed
+from cytotriage.cases.database import REVISION
 from cytotriage.cases.run_sheets import read_runs
 from cytotriage.cases.runs import Listing
 from cytotriage.cases.signing import find_report
@@ -138,7 +139,9 @@ def test_a_negative_that_a_passed_control_allowed_in_an_earlier_release_stands(l
     assert released["report"]["scans"][0]["analysis"]["call"] == standing(doctor, unread)[0] == "negative"
     with lab.rig.database.writing() as session:
         session.execute(text("UPDATE alembic_version SET version_num = '0002'"))
-    lab.rig.database.migrate()
+    lab.rig.database.migrate("0003")
+    with lab.rig.database.writing() as session:  # its tables already have the later revisions' columns
+        session.execute(text("UPDATE alembic_version SET version_num = :revision"), {"revision": REVISION})
 
     for _ in "as migrated", "as refreshed":
         calls = [standing(doctor, each)[0] for each in (signed, unread, restained)]
