@@ -89,6 +89,7 @@ def test_a_negative_cannot_rest_on_the_planes_that_came_first(lab, scanner, revi
     assert (listed["call"], listed["superseded_by"]) == ("unsatisfactory", second)
     (fault,) = reviewer.GetScan(scan_id=first)["scan"]["analysis"]["faults"]
     assert second[:8] in fault["text"]
+    assert [fault["reason"]] == listed["reasons"] == ["superseded"]
 
 
 def test_the_whole_series_can_be_signed_negative(lab, scanner, reviewer):

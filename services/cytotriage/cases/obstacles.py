@@ -23,7 +23,7 @@ from cytotriage.v1.cases_pb2 import CallOption
 from cytotriage.v1.cells_pb2 import Finding
 
 # With any of these, part of the slide is not in the scan, so no reader of the scan has seen it either.
-_PARTLY_READ = frozenset({"not_dual_stain", "damaged", "planes_unread", "deposit_clipped"})
+_PARTLY_READ = frozenset({"not_dual_stain", "damaged", "planes_unread", "superseded", "deposit_clipped"})
 _NOT_WHOLE = "No scan shows the whole of a dual-stained slide."
 _HELD_SCAN = "A held scan may belong to this case. Assign it first."
 _NOT_YET = {

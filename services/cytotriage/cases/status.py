@@ -22,14 +22,14 @@ POSITIVE, NEGATIVE, UNSATISFACTORY = CALLS = ("positive", "negative", "unsatisfa
 # The worklist's order is one number: a time, moved by a multiple of this.
 ERA_S = 1e10
 _Row = TypeVar("_Row")
-PLANES_UNREAD = "planes_unread"
+SUPERSEDED = "superseded"
 """The reason that a superseded scan gains."""
 
 
 def current_result(scan: Scan, control_status: str | None, stored: Mapping[str, Any]) -> dict[str, Any]:
     """Returns a stored result with the call and reasons that it has now, given its control and any later files."""
-    if scan.superseded_by and PLANES_UNREAD not in stored["reasons"]:
-        stored = {**stored, "reasons": [*stored["reasons"], PLANES_UNREAD]}
+    if scan.superseded_by:
+        stored = {**stored, "reasons": [*stored["reasons"], SUPERSEDED]}
     return result_under(control_status, stored)
 
 
@@ -82,9 +82,10 @@ class Evidence:
 
     def call_of(self, analysis: Analysis) -> str | None:
         """Returns the call of `result_of` without loading the result, which is slow."""
-        has_failed = self.controls.get(analysis.scan_id) == ControlStatus.FAILED
-        is_void = has_failed or self._scan_of(analysis).superseded_by
-        return UNSATISFACTORY if is_void and analysis.call == NEGATIVE else analysis.call
+        if analysis.call != NEGATIVE:
+            return analysis.call
+        negative = {"call": NEGATIVE, "reasons": []}
+        return str(current_result(self._scan_of(analysis), self.controls.get(analysis.scan_id), negative)["call"])
 
     def _scan_of(self, analysis: Analysis) -> Scan:
         return next(scan for scan in self.scans if scan.id == analysis.scan_id)

@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 from cytotriage.cases.review_tables import Signature
 from cytotriage.cases.run_summaries import controls_of, places_of, run_summary
 from cytotriage.cases.run_tables import Run
-from cytotriage.cases.status import PLANES_UNREAD, control_statuses, current_result
+from cytotriage.cases.status import control_statuses, current_result
 from cytotriage.cases.tables import Analysis, Case, Dispute, Scan, State, Status, Task, TaskState
 from cytotriage.phrases import printable
 from cytotriage.v1 import cases_pb2
@@ -131,7 +131,7 @@ def _analysis_summary(scan: Scan, analyses: Sequence[Analysis], control_status: 
     qc = Quality(**{name: value for name, value in result["qc"].items() if name != "coverage"})
     texts = {reason: explain(Reason(reason), qc) for reason in result["reasons"]}
     if scan.superseded_by:
-        texts[PLANES_UNREAD] = f"its DICOM series has gained or changed files since; see scan {scan.superseded_by[:8]}"
+        texts[Reason.SUPERSEDED] += f"; see scan {scan.superseded_by[:8]}"
     summary = AnalysisSummary(
         id=analyses[-1].id,
         earlier_calls=[each["call"] for each in earlier],

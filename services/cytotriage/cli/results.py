@@ -115,7 +115,7 @@ def _notes(scan: dict[str, Any]) -> list[str]:
     if scan["is_dismissed"]:
         notes.append("it was dismissed")
     if "superseded_by" in scan:
-        notes.append(f"its DICOM series has gained or changed files since; see scan {scan['superseded_by'][:8]}")
+        notes.append(f"superseded by scan {scan['superseded_by'][:8]}")
     if "duplicate_of" in scan:
         notes.append(f"the same file as scan {scan['duplicate_of'][:8]}")
     return notes

@@ -37,6 +37,7 @@ class Reason(StrEnum):
     NOT_DUAL_STAIN = "not_dual_stain"
     DAMAGED = "damaged"
     PLANES_UNREAD = "planes_unread"
+    SUPERSEDED = "superseded"
     DEPOSIT_CLIPPED = "deposit_clipped"
     TOO_FEW_CELLS = "too_few_cells"
     OUT_OF_FOCUS = "out_of_focus"

@@ -80,6 +80,8 @@ def explain(reason: Reason, qc: Quality) -> str:
             return f"{percent(max(qc.damaged_fraction, 1e-9))} of the scan could not be read; copy or scan it again"
         case Reason.PLANES_UNREAD:
             return f"only {qc.planes_analysed} of {qc.planes_present} focal planes can be read in this format"
+        case Reason.SUPERSEDED:
+            return "another scan of its DICOM series has more files, or newer ones"
         case Reason.DEPOSIT_CLIPPED:
             return f"cells run past the scanned area, which misses about {percent(qc.clipped_fraction)} of the deposit"
         case Reason.TOO_FEW_CELLS:

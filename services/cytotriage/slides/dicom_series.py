@@ -61,7 +61,7 @@ def group_by_series(paths: Iterable[Path]) -> tuple[list[list[Path]], list[Path]
         else:
             series[series_uid][instance_uid].append(path)
     return [
-        [path for _, namesakes in sorted(instances.items()) for path in _without_copies(namesakes)]
+        [path for _, files in sorted(instances.items()) for path in _without_copies(files)]
         for instances in series.values()
     ], unreadable
 
