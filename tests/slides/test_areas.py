@@ -91,6 +91,9 @@ SECOND_AREAS = {
     "tiff-same-shape-in-strips": lambda p: beside_full(p, OTHER),
     "tiff-other-shape-in-strips": lambda p: beside_full(p, OTHER[:300], subfiletype=1, **PX_PER_CM),
     "tiff-unlabelled": lambda p: beside_full(p, OTHER, description="unlabelled area", **TILED),
+    "tiff-small-in-strips-at-full-scale": lambda p: beside_full(p, LABEL, **PX_PER_CM),
+    "tiff-small-in-tiles": lambda p: beside_full(p, LABEL, **TILED),
+    "ome-macrophages": lambda p: ome_images(p, ["scan", "SlideMacrophages"]),
     "svs-same-shape": lambda p: appended(svs(p / "a.svs", FULL), OTHER, **TILED),
     "svs-in-strips": lambda p: appended(svs(p / "a.svs", FULL), OTHER[:300]),
     "ome-not-in-the-xml": lambda p: appended(ome_tiff(p / "a.tif", FULL), OTHER, **TILED),
@@ -124,6 +127,13 @@ ONE_AREA = {
     "tiff-marked-label": lambda p: beside_full(p, LABEL, subfiletype=1),
     "tiff-coarse-photograph": lambda p: beside_full(p, LABEL, resolution=(300, 300), resolutionunit="inch"),
     "ome-macro": lambda p: ome_images(p, ["label_study.czi #1", "macro image"]),
+    "ome-slide-preview": lambda p: ome_images(p, ["scan", "SlidePreview"]),
+    "ome-slide-label": lambda p: ome_images(p, ["scan", "SlideLabel"]),
+    "ome-joined-words": lambda p: ome_images(p, ["scan", "WholeMacroPhoto"]),
+    "ome-labels": lambda p: ome_images(p, ["scan", "labels"]),
+    "tiff-unnamed-label": lambda p: beside_full(p, LABEL),
+    "tiff-unnamed-label-of-the-scans-shape": lambda p: beside_full(p, LABEL[:200, :200]),
+    "tiff-marked-label-with-copied-pixel-size": lambda p: beside_full(p, LABEL, subfiletype=1, **PX_PER_CM),
     "alpha-level": lambda p: beside_full(p, with_alpha(shrunk(FULL, 4)), with_alpha(FULL), **REDUCED),
 }
 
@@ -132,6 +142,13 @@ ONE_AREA = {
 def test_copies_and_photographs_are_no_second_area(tmp_path, make):
     with open_slide(make(tmp_path)) as slide:
         assert (slide.info.width_px, slide.info.planes_present, slide.verify().damaged) == (1024, 1, ())
+
+
+def test_a_large_unnamed_image_in_strips_is_refused_beside_any_scan(tmp_path):
+    glass = np.full((128, 128, 3), 240, np.uint8)
+    tiles = (glass for _ in range(72 * 72))
+    appended(tmp_path / "a.tif", tiles, shape=(72 * 128, 72 * 128, 3), dtype=np.uint8, **TILED, **PX_PER_CM)
+    assert refusal(appended(tmp_path / "a.tif", np.tile(glass, (16, 17, 1)))).reason == "unsupported"
 
 
 def test_each_focal_plane_may_be_a_pyramid_of_its_own(tmp_path):
