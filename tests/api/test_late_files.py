@@ -75,7 +75,7 @@ def test_a_negative_cannot_rest_on_the_planes_that_came_first(lab, scanner, revi
     case_id = signed_negative(lab, reviewer, first := scanner.send_plane(0, BarcodeValue="C1"))
     if is_of_earlier_release:
         with lab.rig.database.writing() as session:
-            session.execute(update(Scan).values(series_sha256=None, size_bytes=None))
+            session.execute(update(Scan).values(series_sha256=None, size_bytes=None, file_checksums=None))
     second = scanner.send_plane(2)
     assert status(reviewer, case_id) == "analysing"
     if outcome == "refused":
@@ -142,3 +142,30 @@ def test_another_slide_supersedes_nothing(lab, scanner, fields):
     scanner.send_plane(0, BarcodeValue="C1")
     scanner.send_plane(2, folder="other", **fields)
     assert [(each.get("superseded_by"), each.get("held")) for each in lab.rig.scans().values()] == [(None, None)] * 2
+
+
+@pytest.mark.parametrize("barcodes", [("C1", "C2", ""), ("", "", "C1"), ("", "", "")])
+def test_a_shared_uid_alone_does_not_link_a_scan_that_has_no_accession(lab, scanner, barcodes):
+    for z_um, barcode in enumerate(barcodes):
+        scanner.send_plane(z_um, folder=f"slide{z_um}", BarcodeValue=barcode)
+    assert [(each.get("superseded_by"), each.get("held")) for each in lab.rig.scans().values()] == [(None, None)] * 3
+
+
+def test_a_negative_cannot_rest_on_a_partial_copy(lab, scanner, reviewer):
+    scanner.write_plane(0, BarcodeValue="C1")
+    whole = scanner.send_plane(2)
+    lab.conclude(reasons=["damaged"])
+    partial = scanner.send_plane(0, folder="copy", BarcodeValue="C1")
+    lab.conclude()
+    assert [lab.rig.scan(each).get("superseded_by") for each in (whole, partial)] == [None, whole]
+    with pytest.raises(ApiError, match="No scan shows the whole"):
+        reviewer.sign(lab.case_id(whole), "negative", comment="It looks fine.")
+
+
+def test_a_partial_copy_leaves_the_case_with_the_call_of_the_whole_series(lab, scanner, reviewer):
+    scanner.write_plane(0, BarcodeValue="C1")
+    whole = scanner.send_plane(2)
+    lab.conclude()
+    scanner.send_plane(0, folder="copy", BarcodeValue="C1")
+    signed_negative(lab, reviewer, whole)
+    assert lab.rig.scan(whole)["case_call"] == "negative"

@@ -10,7 +10,7 @@ from cytotriage.cases.controls import join_on_arrival
 from cytotriage.cases.database import insert_into, lock
 from cytotriage.cases.removals import refuse_if_erased
 from cytotriage.cases.scans import case_id_for, end_analysis, start_analysis
-from cytotriage.cases.series import join_series
+from cytotriage.cases.series import mark_superseded, record_series, supersedes_any
 from cytotriage.cases.status import refresh_cases
 from cytotriage.cases.tables import UNFINISHED, Case, Dispute, Hold, Scan, Scanner, State
 from cytotriage.cloud.manifest import stated_refusal
@@ -46,10 +46,13 @@ def record_scan(session: Session, scan_id: str, manifest: Manifest, manifest_sha
     lock(session, manifest.sha256)
     original, twins = _original(session, manifest), _twins_elsewhere(session, manifest)
     scan.slide_sha256, scan.named_accession = manifest.sha256, manifest.accession
-    if original:
+    series = record_series(session, scan, manifest)
+    # A repeat that supersedes another scan is analysed afresh: its original may have been superseded by that scan.
+    if original and not supersedes_any(scan, series):
         scan.state, scan.duplicate_of, scan.finished_at = State.DUPLICATE, original, scan.received_at
         return scan
-    series_case_ids = {each.case_id for each in join_series(session, scan, manifest)}
+    mark_superseded(scan, series)
+    series_case_ids = {each.case_id for each in series}
     series_accessions = {*session.scalars(select(Case.accession).where(Case.id.in_(series_case_ids - {None})))}
     join_on_arrival(session, scan, manifest)
     disputed = {*manifest.conflicting_accessions}

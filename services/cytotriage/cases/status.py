@@ -115,9 +115,11 @@ class Evidence:
     @property
     def call(self) -> str | None:
         """No later scan hides a positive, and one that may yet be positive withholds any other call."""
-        calls = list(self.calls.values())
-        if POSITIVE in calls:
+        by_scan = self.calls
+        if POSITIVE in by_scan.values():
             return POSITIVE
+        # A partial copy may be newer than the scan that supersedes it.
+        calls = [by_scan[scan.id] for scan in self.scans if scan.superseded_by not in by_scan]
         is_outstanding = self.is_disputed or self.is_unfinished or any(map(_can_be_mended, self.scans))
         return None if is_outstanding or not calls else calls[-1]
 

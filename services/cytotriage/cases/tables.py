@@ -154,9 +154,10 @@ class Scan(Table):
     slide_sha256: Mapped[str | None] = mapped_column(index=True)
     series_sha256: Mapped[str | None] = mapped_column(index=True)
     size_bytes: Mapped[int | None]
-    """These two are set only for a DICOM series."""
+    file_checksums: Mapped[str | None]
+    """Each file's `size:CRC32C`, with spaces between. These three are set only for a DICOM series."""
     superseded_by: Mapped[str | None]
-    """The scan that holds its series after files were added or changed."""
+    """A scan of its series that has more files, or newer ones."""
     manifest_sha256: Mapped[str | None]
     """None if the manifest could not be understood."""
     error_reason: Mapped[str | None]
