@@ -104,3 +104,26 @@ def test_a_bad_table_of_fields_is_refused_by_name(tmp_path, text):
     (tmp_path / "labels.jsonl").write_text(text)
     with pytest.raises(cytotriage.RefusedError, match=r"labels\.jsonl"):
         cytotriage.load_real_fields(tmp_path / "labels.jsonl", tmp_path)
+
+
+@pytest.mark.parametrize(
+    "text", ["blur", "blur:stripe:x", "smear:side:0.1", "blur:ring:0.1", "ink:rim:2", "blur:rim:.1:nan"]
+)
+def test_a_flaw_that_makes_no_sense_is_refused(text):
+    with pytest.raises(cytotriage.RefusedError, match=r"flaw|needs"):
+        cytotriage.Flaw.parse(text)
+
+
+@pytest.mark.parametrize("shape", ["side", "stripe", "patch", "rim"])
+def test_a_flaw_lies_over_the_dual_stained_cells_and_leaves_the_rest(simulated, shape):
+    flaws = (cytotriage.Flaw("white_fill", shape, 0.2, angle_degrees=40),)
+    path, truth = simulated(
+        diameter_mm=1, cells=200, ds_cells=3, clustered_ds_fraction=0, single_stain_fraction=0.4, flaws=flaws
+    )
+    slide = openslide.OpenSlide(path)
+    is_white = {
+        cell: min(slide.read_region((int(cell.x_px), int(cell.y_px)), 0, (1, 1)).getpixel((0, 0))) > 240
+        for cell in truth.stained_cells
+    }
+    assert all(is_white[cell] for cell in truth.ds_cells)
+    assert sum(is_white.values()) < 0.6 * len(is_white)

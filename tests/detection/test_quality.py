@@ -16,7 +16,7 @@ from tests.slides import builders
 
 @pytest.fixture(scope="module")
 def negative_pixels(simulated):
-    with open_slide(simulated()[0]) as slide:
+    with open_slide(simulated(seed=1)[0]) as slide:
         return builders.read_all(slide).pixels
 
 
@@ -24,7 +24,9 @@ def assert_unsatisfactory(result, *reasons):
     assert (result.call, result.reasons) == ("unsatisfactory", list(reasons))
 
 
-@pytest.mark.parametrize("changes", [{}, {"suffix": ".svs"}, {"blur_um": 1.2}, {"scanner": "hamamatsu"}], ids=str)
+@pytest.mark.parametrize(
+    "changes", [{}, {"suffix": ".svs"}, {"blur_um": 1.2, "seed": 1}, {"scanner": "hamamatsu"}], ids=str
+)
 def test_an_adequate_slide_without_such_cells_is_negative(simulated, changes):
     path, truth = simulated(**changes)
     result = cytotriage.analyze(path)

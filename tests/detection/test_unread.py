@@ -14,7 +14,7 @@ from cytotriage.detection.deposit import DepositMap
 from cytotriage.detection.geometry import MAP_PX, Frame
 from cytotriage.detection.places import circle_unread_squares
 from cytotriage.detection.result import MAX_PLACE_DIAMETER_UM, Cause
-from cytotriage.detection.spread import find_gap
+from cytotriage.detection.spread import find_gaps
 from cytotriage.slides import Box, open_slide
 from tests.slides import builders
 
@@ -49,6 +49,17 @@ def test_cells_under_blur_or_ink_lie_in_unread_areas(spoiled, flaw, cause):
     ranked = [area.shows_chromogen for area in result.unread_areas]
     assert ranked == sorted(ranked, reverse=True)
     assert ranked[0] or cause == "dark"
+
+
+@pytest.mark.parametrize("fault", ["haze", "air"])
+def test_a_cell_under_haze_or_air_lies_in_an_unread_area(simulated, tmp_path, fault):
+    path, truth = simulated(**CLEAN, ds_cells=1)
+    with open_slide(path) as slide:
+        pixels = builders.read_all(slide).pixels
+    x, y = int(truth.ds_cells[0].x_px), int(truth.ds_cells[0].y_px)
+    part = pixels[max(0, y - 900) : y + 900, max(0, x - 900) : x + 900]
+    part[:] = 243 - (243.0 - part) * 0.2 if fault == "haze" else 0.8 * part.mean(axis=2, keepdims=True)
+    assert hidden_cells(truth, cytotriage.analyze(builders.svs(tmp_path / "s.svs", pixels, mpp=0.46))) == []
 
 
 def test_dark_blue_groups_are_listed(spoiled):
@@ -108,9 +119,9 @@ def test_a_bare_patch_of_real_glass_is_not_fill_and_a_framed_rectangle_is_to_be_
     square = cv2.copyMakeBorder(pixels[2000:-2000, 2000:-2000], *[512] * 4, cv2.BORDER_CONSTANT, value=(243,) * 3)
     pixels[4000:5200, 4000:5200] = glass
     bare = cytotriage.analyze(builders.svs(tmp_path / "bare.svs", pixels, mpp=0.46))
-    assert (bare.call, bare.unread_areas) == ("negative", ())
+    assert (bare.reasons, [area for area in bare.unread_areas if area.cause == "missing"]) == ([], [])
     framed = cytotriage.analyze(builders.svs(tmp_path / "framed.svs", square, mpp=0.46), specimen="anal")
-    assert (framed.call, [area.cause for area in framed.unread_areas]) == ("negative", ["missing"])
+    assert (framed.reasons, [area.cause for area in framed.unread_areas].count("missing")) == ([], 1)
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2, 6, 7])
@@ -119,10 +130,11 @@ def test_slides_of_the_benchmark_hide_no_cell(tmp_path, seed):
     assert outcome(truth, cytotriage.analyze(tmp_path / "s.ndpi")) != "hidden"
 
 
-@given(arrays(bool, (40, 70)), st.sampled_from(Cause), st.floats(0.4, 0.53))
-def test_every_unread_square_lies_wholly_in_a_circle_of_bounded_size(squares, cause, mpp):
+@given(arrays(np.uint8, (40, 70), elements=st.integers(0, len(Cause))), st.floats(0.4, 0.53))
+def test_every_unread_square_lies_wholly_in_a_circle_of_bounded_size(causes, mpp):
+    squares, unread = causes > 0, {cause: causes == number for number, cause in enumerate(Cause, 1)}
     frame = Frame(2.0, mpp, Box(768, -384, 70 * MAP_PX, 40 * MAP_PX))
-    groups, areas = circle_unread_squares(DepositMap({cause: squares}, squares, 0, 0, 0, 0, 0), frame)
+    groups, areas = circle_unread_squares(DepositMap(unread, squares, squares, 0, 0, 0, 0, 0), frame)
     corners = (np.argwhere(squares) @ (1j, 1))[:, None] + (0, 1, 1j, 1 + 1j)
     corners_px = (corners * MAP_PX + complex(*frame.bounds[:2])) * frame.downsample
     covered = np.zeros(len(corners), bool)
@@ -135,12 +147,12 @@ def test_every_unread_square_lies_wholly_in_a_circle_of_bounded_size(squares, ca
 def test_few_evenly_stained_deposits_are_doubted_even_if_their_cells_lie_unevenly():
     rng, (rows, columns) = np.random.default_rng(0), np.mgrid[-90:90, -90:90]
     material = np.where(np.hypot(rows, columns) < 85, np.where(columns > 0, 1.0, 0.1), 0)
-    samples = (rng.random(material.shape) < material * count / material.sum() for count in [15, 60, 400] * 40)
-    assert sum(find_gap(material, stained).share > 0 for stained in samples) <= 2
+    samples = [rng.random(material.shape) < material * count / material.sum() for count in [15, 60, 400] * 70]
+    assert sum(gap.share > 0 for gap in find_gaps(material, samples)) <= 2
 
 
 def test_a_few_stained_cells_in_one_corner_verify_nothing_but_list_no_area():
     material, stained = np.ones((96, 96)), np.zeros((96, 96), bool)
     stained[[5, 30], [30, 5]] = True
-    gap = find_gap(material, stained)
+    (gap,) = find_gaps(material, [stained])
     assert (gap.share > 0.8, gap.squares.any()) == (True, False)

@@ -60,7 +60,7 @@ def test_a_negative_report_shows_the_best_candidates_and_thick_groups(page, simu
 
 def show_with_places(page, path, groups, areas):
     result = cytotriage.analyze(path)
-    qc = replace(result.qc, places_to_view=len(groups) + len(areas))
+    qc = replace(result.qc, min_squamous_cells=0, places_to_view=len(groups) + len(areas))
     result = replace(result, cells=(), thick_groups=groups, unread_areas=areas, qc=qc)
     with open_slide(path) as slide:
         page.set_content(report_page("slide", result, slide))

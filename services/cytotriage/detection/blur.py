@@ -13,8 +13,7 @@ from cytotriage.images import Mask
 # first limit at a Gaussian blur of 1.7 µm, and an object in focus is hardly ever under the second.
 _MIN_SHARE_IN_REGION, _MIN_SHARE_ALONE = 0.37, 0.27
 _REGION_SQUARES = 4  # on each side, so about 260 µm across
-_MIN_BLOT_DARKNESS, _MIN_GREY_BLOT_DARKNESS = 10, 25  # grey levels
-_MAX_BLOT_DETAIL, _DARKNESS_PER_DETAIL = 2, 10
+_MIN_BLOT_DARKNESS, _MAX_BLOT_DETAIL = 10, 2  # grey levels
 _HAZE_SQUARES, _MAX_HAZY_CONTRAST = 3, 0.3
 _MIN_HAZY_CELL_SQUARES, _MIN_HAZE_WIDTH_SQUARES = 20, 5  # fewer may be pale cells
 _MIN_BLURRED_NEARBY, _REACH_SQUARES = 3, 8
@@ -61,7 +60,6 @@ def _blots(maps: Maps) -> Mask:
     """Marks squares that are darker than the glass nearby, but so blurred that no object is left in them."""
     around = np.ones((9, 9), np.uint8)
     red, green, blue = cv2.split(cv2.morphologyEx(np.ascontiguousarray(maps.picture), cv2.MORPH_BLACKHAT, around))
-    # Uneven light and scratches in the cover slip are as smooth, but pale and grey.
+    # Uneven light and scratches in the cover slip are as smooth, but grey.
     is_coloured = 4 * cv2.absdiff(red, blue).astype(np.uint16) >= green
-    is_dark = green >= np.where(is_coloured, _MIN_BLOT_DARKNESS, _MIN_GREY_BLOT_DARKNESS)
-    return np.asarray(is_dark & (maps.detail <= np.maximum(_MAX_BLOT_DETAIL, green // _DARKNESS_PER_DETAIL)))
+    return np.asarray((green >= _MIN_BLOT_DARKNESS) & is_coloured & (maps.detail <= _MAX_BLOT_DETAIL))

@@ -9,14 +9,14 @@ from cytotriage.detection import chromogens, coverage, staining
 from cytotriage.detection.blur import find_blur
 from cytotriage.detection.colours import SlideColours
 from cytotriage.detection.fill import find_fill
-from cytotriage.detection.focus import MIN_EDGE_SHARPNESS
+from cytotriage.detection.focus import FULL_EDGE_SHARPNESS, MIN_EDGE_SHARPNESS
 from cytotriage.detection.geometry import MAP_PX, Frame
 from cytotriage.detection.masks import dilated, large_parts, parts_touching
 from cytotriage.detection.result import Cause
 from cytotriage.detection.scoring import Detection
 from cytotriage.detection.screen import Maps
-from cytotriage.detection.shade import find_shade
-from cytotriage.detection.spread import Gap, find_gap
+from cytotriage.detection.shade import find_darkness, find_discolouring
+from cytotriage.detection.spread import Gap, find_gaps
 from cytotriage.images import Floats, Mask
 from cytotriage.slides.slide import Defects
 
@@ -31,6 +31,8 @@ _MIN_STAINED_DENSITY = 0.1
 class DepositMap:
     unread: dict[Cause, Mask]
     """No square has two causes."""
+    thick: Mask
+    """The squares that let little light through. Other dark ones are only discoloured."""
     shows_chromogen: Mask
     damaged_fraction: float
     clipped_fraction: float
@@ -45,11 +47,13 @@ def map_deposit(
     # What each square shows.
     unscanned = coverage.unscanned_squares(maps, colours)
     damaged = coverage.damaged_squares(maps, unscanned, defects, frame)
-    dark = find_shade(maps, colours) & ~unscanned
+    thick = find_darkness(maps)
+    dark = (thick | find_discolouring(maps, colours)) & ~unscanned
     shaded = dilated(dark, 2)
     blur = find_blur(maps, ~shaded & ~dilated(unscanned, 1))
     fill = find_fill(maps, colours, unscanned | damaged, blur.regions)
     blurred_nuclei = _squares_of((n for n in nuclei if _is_stained_and_blurred(n, colours)), frame)
+    sharp_nuclei = _squares_of((n for n in nuclei if n.sharpness >= FULL_EDGE_SHARPNESS), frame)
     dark_nuclei = _squares_of(filter(chromogens.is_lost_to_darkness, nuclei), frame)
     is_warm = maps.warmth >= _MIN_WARMTH
 
@@ -65,14 +69,14 @@ def map_deposit(
     missing = clipping.squares | fill.framed_edge | damaged & deposit
     too_dark = parts_touching(dark, near_deposit | is_warm & ~large_parts(dark, _MAX_STRAY_GROUP_SQUARES))
     too_dark = (too_dark | dark_nuclei) & ~missing
-    # Brown over blue looks grey, so in the deposit any lone blurred object but a blue one may be a stained cell.
-    lone_objects = blur.objects & (maps.chromogen > 0) & (is_warm | deposit)
-    blurred = blur.regions & near_deposit | lone_objects | blurred_nuclei
+    stained_objects = blur.objects & is_warm & (maps.chromogen > 0) & ~dilated(sharp_nuclei, 1)
+    blurred = blur.regions & near_deposit | stained_objects | blurred_nuclei
     blurred &= ~(missing | too_dark)
     gaps = _stain_gaps(cells.content, deposit & ~(blurred | shaded), nuclei, frame)
     unstained = np.any([gap.squares for gap in gaps], axis=0) & deposit & ~(missing | too_dark | blurred)
     return DepositMap(
         {Cause.MISSING: missing, Cause.DARK: too_dark, Cause.BLURRED: blurred, Cause.UNSTAINED: unstained},
+        thick=thick,
         shows_chromogen=is_warm | blurred_nuclei | dark_nuclei,
         damaged_fraction=_share(damaged, ~unscanned | damaged),
         clipped_fraction=clipping.fraction,
@@ -104,4 +108,4 @@ def _stain_gaps(content: Floats, read: Mask, nuclei: Sequence[Detection], frame:
     browns = (n for n in nuclei if n.brown > 0.5 and n.brown_density >= staining.MIN_BROWN_DENSITY)
     reds = (n for n in nuclei if n.red > 0.5 and chromogens.red_strength(n) >= staining.MIN_RED_DENSITY)
     brown, red = (_squares_of(cells, frame) & read for cells in (browns, reds))
-    return [find_gap(content * read, stained) for stained in (brown, red, brown | red)]
+    return find_gaps(content * read, [brown, red, brown | red])

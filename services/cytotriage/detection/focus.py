@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from cytotriage.detection.geometry import BLOCK_PX, COARSE_PX, MAP_PX
+from cytotriage.detection.geometry import BLOCK_PX, CACHED_ROWS, COARSE_PX, MAP_PX
 from cytotriage.detection.masks import greatest_in_squares, shrunk
 from cytotriage.images import Grey, Rgb
 
@@ -29,11 +29,17 @@ class Contrast(NamedTuple):
 
     @classmethod
     def of(cls, pixels: Rgb) -> "Contrast":
-        grey, block_px = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), BLOCK_PX // COARSE_PX
-        fine = _difference_from_neighbours(grey)
-        fine[[0, -1]] = 0  # these rows lack a neighbour, which makes a smooth slope look like detail
-        middle, wide = map(_difference_from_neighbours, (half := shrunk(grey, 2), shrunk(half, block_px // 2)))
-        return cls(greatest_in_squares(fine, block_px), greatest_in_squares(middle, block_px // 2), wide)
+        block_px, fine, halves = BLOCK_PX // COARSE_PX, [], []
+        for y in range(0, len(pixels), CACHED_ROWS):
+            above = min(y, 1)
+            grey = cv2.cvtColor(pixels[y - above : y + CACHED_ROWS + 1], cv2.COLOR_RGB2GRAY)
+            detail, rows = _difference_from_neighbours(grey), np.s_[above : above + CACHED_ROWS]
+            detail[[0, -1]] = 0  # these rows lack a neighbour, which makes a smooth slope look like detail
+            fine.append(greatest_in_squares(detail[rows], block_px))
+            halves.append(shrunk(grey[rows], 2))
+        half = np.concatenate(halves)
+        middle, wide = map(_difference_from_neighbours, (half, shrunk(half, block_px // 2)))
+        return cls(np.concatenate(fine), greatest_in_squares(middle, block_px // 2), wide)
 
 
 def _difference_from_neighbours(grey: Grey) -> Grey:

@@ -25,6 +25,8 @@ COARSE_PX = 4
 """Model pixels across one pixel of the level that is screened."""
 DYE_PATCH_PX = 64
 """The dye network sees squares of this many pixels of that level."""
+CACHED_ROWS = 32
+"""That level is worked on in strips of this many rows, which fit in the processor's cache."""
 BLOCK_PX = 16
 """The screen keeps or drops squares of this size."""
 MAP_PX = 64

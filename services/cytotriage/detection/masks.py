@@ -24,7 +24,7 @@ def parts_touching(mask: Mask, other: Mask) -> Mask:
 
 def large_parts(mask: Mask, min_squares: int) -> Mask:
     _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
-    return np.asarray(mask & (stats[:, cv2.CC_STAT_AREA] >= min_squares)[labels])
+    return np.asarray(mask & (stats[labels.astype(np.intp), cv2.CC_STAT_AREA] >= min_squares))
 
 
 def sum_around(values: Floats | Grey | Mask, squares: int) -> Floats:

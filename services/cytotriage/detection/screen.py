@@ -9,7 +9,7 @@ import numpy as np
 
 from cytotriage.detection.colours import SlideColours
 from cytotriage.detection.focus import Contrast, object_maps
-from cytotriage.detection.geometry import BLOCK_PX, COARSE_PX, MAP_PX
+from cytotriage.detection.geometry import BLOCK_PX, CACHED_ROWS, COARSE_PX, MAP_PX
 from cytotriage.detection.masks import greatest_in_squares, shrunk, solid_parts
 from cytotriage.images import Grey, Mask, Rgb
 from cytotriage.slides.slide import Region
@@ -22,7 +22,6 @@ _COUNTERSTAIN_SLACK = 1.05
 _NUCLEUS_DENSITY = 1.0
 _MIN_CONTRAST = 6
 _OPAQUE_TRANSMITTANCE = 0.2
-_CACHED_ROWS = 32
 _MIN_FILLED_SQUARES, _PLAIN_CONTRAST = 4, 20
 
 
@@ -79,8 +78,8 @@ def screen_band(region: Region, colours: SlideColours) -> Screened:
     pixels = on_glass(region, colours)
     limits = _darkest_without_chromogen(colours)
     strips = []
-    for y in range(0, len(pixels), _CACHED_ROWS):
-        red, green, blue = cv2.split(pixels[y : y + _CACHED_ROWS])
+    for y in range(0, len(pixels), CACHED_ROWS):
+        red, green, blue = cv2.split(pixels[y : y + CACHED_ROWS])
         excess = cv2.subtract(cv2.LUT(red, limits), cv2.addWeighted(green, 0.5, blue, 0.5, 0))
         strips.append([shrunk(plane, BLOCK_PX // COARSE_PX) for plane in (red, green, blue, excess)])
     red, green, blue, excess = (np.concatenate(planes) for planes in zip(*strips, strict=True))

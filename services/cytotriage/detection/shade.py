@@ -1,5 +1,6 @@
 """Finds the parts of a slide where something covers the cells: ink, a pile, a fibre, air or a cast of colour."""
 
+import cv2
 import numpy as np
 
 from cytotriage.detection.colours import SlideColours
@@ -13,9 +14,13 @@ _MAX_FOREIGN_DENSITY = 0.07
 _LARGER_THAN_A_CELL_SQUARES = 8
 
 
-def find_shade(maps: Maps, colours: SlideColours) -> Mask:
-    """Marks the squares that are too dark to read, and wide patches of any colour but the counterstain's."""
+def find_darkness(maps: Maps) -> Mask:
     by_width = [solid_parts(maps.shade > 255 * (1 - 10**-od), width) for width, od in _MAX_DENSITY_BY_WIDTH.items()]
-    foreign_density = colours.unmix(np.ascontiguousarray(maps.picture))[..., 1:].max(axis=2) - colours.background_stain
-    is_foreign = (foreign_density > _MAX_FOREIGN_DENSITY) & (maps.chromogen > 0)
-    return np.asarray(np.any([*by_width, large_parts(is_foreign, _LARGER_THAN_A_CELL_SQUARES)], axis=0))
+    return np.asarray(np.any(by_width, axis=0))
+
+
+def find_discolouring(maps: Maps, colours: SlideColours) -> Mask:
+    """Marks patches of any colour but the counterstain's that are larger than a stained cell."""
+    _, brown, red = cv2.split(colours.unmix(np.ascontiguousarray(maps.picture)))
+    is_foreign = (cv2.max(brown, red) > _MAX_FOREIGN_DENSITY + colours.background_stain) & (maps.chromogen > 0)
+    return large_parts(is_foreign, _LARGER_THAN_A_CELL_SQUARES)

@@ -5,7 +5,7 @@ region's share of the material predicts, and so allows for their being few.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -42,33 +42,45 @@ class _Regions(NamedTuple):
         running = np.pad(np.bincount(self.distances, values).cumsum(), (1, 0))
         return np.asarray(running[self.ends] - running[self.starts])
 
+    def places_in(self, index: int) -> Mask:
+        return np.asarray((self.starts[index] <= self.distances) & (self.distances < self.ends[index]))
 
-def find_gap(material: Floats, stained: Mask) -> Gap:
-    """`material` weighs each square by the cells that could be read in it. `stained` marks those with a stained one."""
-    no_gap = Gap(0.0, np.zeros_like(stained))
-    if not (stained.any() and material.any()):
-        return no_gap
+
+def find_gaps(material: Floats, stains: Sequence[Mask]) -> list[Gap]:
+    """Returns the likeliest gap of each stain, or an empty one.
+
+    `material` weighs each square by the cells that could be read in it. Each stain marks the squares of its cells.
+    """
+    no_gap = Gap(0.0, np.zeros(material.shape, bool))
+    if not material.any():
+        return [no_gap] * len(stains)
     step = math.ceil(max(cv2.boundingRect((material > 0).view(np.uint8))[2:]) / _GRID_SIDE)
-    weights, counts = (_averaged(values, step) for values in (material, stained))
+    weights = _averaged(material, step)
     rows, columns = np.nonzero(weights)
-    # Stained cells come in clusters, so each square of the grid counts once.
-    hits, shares = counts[rows, columns] > 0, weights[rows, columns] / weights.sum()
-    best_excess, gap = 0.0, no_gap
-    for regions in _regions(columns + 1j * rows, shares):
-        share, seen = regions.sums(shares).clip(1e-6, 1 - 1e-6), regions.sums(hits)
-        excesses = _log_likelihood_ratios(seen, share, max(hits.sum(), 1)) - _LIMITS[regions.shape]
-        if excesses[best := excesses.argmax()] > best_excess:
-            region = np.zeros(weights.shape, bool)
-            region[rows, columns] = (regions.starts[best] <= regions.distances) & (
-                regions.distances < regions.ends[best]
-            )
-            squares = region.repeat(step, axis=0).repeat(step, axis=1)[: len(stained), : stained.shape[1]]
-            best_excess, gap = excesses[best], Gap(float(share[best]), squares)
-        elif regions.shape == "side" and not best_excess:
-            widest_empty = float(share[seen == 0].max(initial=0))
-            if widest_empty > max(gap.share, _MAX_SHARE_WITHOUT_CELLS):
-                gap = no_gap._replace(share=widest_empty)
-    return gap
+    shares = weights[rows, columns] / weights.sum()
+    families = [*_regions(columns + 1j * rows, shares)]
+    counts = [len(family.starts) for family in families]
+    shapes, firsts = np.repeat([family.shape for family in families], counts), np.cumsum([0, *counts])
+    limits = np.repeat([_LIMITS[family.shape] for family in families], counts)
+    share = np.concatenate([family.sums(shares) for family in families]).clip(1e-6, 1 - 1e-6)
+
+    def gap_of(stained: Mask) -> Gap:
+        # Stained cells come in clusters, so each square of the grid counts once.
+        hits = _averaged(stained, step)[rows, columns] > 0
+        if not hits.any():
+            return no_gap
+        seen = np.concatenate([family.sums(hits) for family in families])
+        excesses = _log_likelihood_ratios(seen, share, hits.sum()) - limits
+        if excesses[best := int(excesses.argmax())] <= 0:
+            widest_empty = float(share[(shapes == "side") & (seen == 0)].max(initial=0))
+            return no_gap._replace(share=widest_empty if widest_empty > _MAX_SHARE_WITHOUT_CELLS else 0.0)
+        family = int(np.searchsorted(firsts, best, side="right")) - 1
+        region = np.zeros(weights.shape, bool)
+        region[rows, columns] = families[family].places_in(best - firsts[family])
+        squares = region.repeat(step, axis=0).repeat(step, axis=1)
+        return Gap(float(share[best]), squares[: len(stained), : stained.shape[1]])
+
+    return [*map(gap_of, stains)]
 
 
 def _averaged(values: Floats | Mask, step: int) -> Floats:
