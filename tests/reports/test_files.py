@@ -74,7 +74,7 @@ def test_annotations_go_round_each_unread_area_and_give_its_cause(small_positive
     views = ElementTree.fromstring(annotations.ndpa(result)).findall("ndpviewstate")[-2:]
     assert [[view.findtext(tag) for tag in ("title", "details", "lens", "annotation/radius")] for view in views] == [
         ["Unread area 1", "out of focus, shows brown or red", "5", "530000"],
-        ["Unread area 2", "too dark", "40", "80000"],
+        ["Unread area 2", "covered", "40", "80000"],
     ]
 
 

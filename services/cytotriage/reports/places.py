@@ -8,7 +8,7 @@ THICK = "thick"
 CAUSES = {
     THICK: "too thick",
     "blurred": "out of focus",
-    "dark": "too dark",
+    "dark": "covered",
     "unstained": "poorly stained",
     "missing": "not scanned",
 }

@@ -3,7 +3,7 @@
 export const CAUSES = {
   thick: "too thick",
   blurred: "out of focus",
-  dark: "too dark",
+  dark: "covered",
   unstained: "poorly stained",
   missing: "not scanned",
 };
