@@ -30,7 +30,7 @@ from sqlalchemy.pool import ConnectionPoolEntry
 from cytotriage.cases.tables import Table
 from cytotriage.errors import Refusal, RefusedError, TransientError
 
-REVISION = "0004"
+REVISION = "0005"
 MIGRATIONS = Path(__file__).parent / "migrations"
 DAY_S = 86_400
 _ROWS_AT_A_TIME = 500
@@ -86,12 +86,16 @@ class Database:
         """In one transaction, so a failure leaves the database as it was."""
         with self.writing() as session:
             lock(session, "migration")
-            if _revision(session) != revision:
+            if (former := _revision(session)) != revision:
                 from alembic import command, config  # slow to load, and rarely needed
 
                 settings = config.Config(attributes={"connection": session.connection()})
                 settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
                 command.upgrade(settings, revision)
+                if former and revision == REVISION:
+                    from cytotriage.cases.status import refresh_all_cases  # it imports this module
+
+                    refresh_all_cases(session)
 
     def close(self) -> None:
         self.engine.dispose()

@@ -29,6 +29,8 @@ class PlatePositive(Table):
 
     accession: Mapped[str] = mapped_column(primary_key=True)
     plate_id: Mapped[int] = mapped_column(ForeignKey("plates.id"), primary_key=True)
+    seen_by_signature_id: Mapped[int | None]
+    """The last signature that its case was given since the plate came."""
 
 
 class Attachment(Table):

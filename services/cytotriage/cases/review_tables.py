@@ -57,6 +57,10 @@ class Verdict(Table):
     plane: Mapped[int]
     given_at: Mapped[float]
     """When it was first given, or last changed to confirmed."""
+    version: Mapped[str] = mapped_column(default="")
+    """Random, and new with each change."""
+    seen_by_signature_id: Mapped[int | None]
+    """The last signature that was given since the cell was confirmed."""
 
 
 class Signature(Table):
@@ -67,6 +71,8 @@ class Signature(Table):
     case_id: Mapped[int] = mapped_column(ForeignKey("cases.id"))
     case_version: Mapped[int]
     """That the signer saw."""
+    draft_digest: Mapped[str | None]
+    """Of the `cytotriage.v1.Draft` that was signed."""
     signer: Mapped[str] = mapped_column(ForeignKey("users.name"))
     step: Mapped[str]
     call: Mapped[str]

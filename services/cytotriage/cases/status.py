@@ -224,6 +224,12 @@ def refresh_cases(
             _refresh(session, case, evidence[case.id], signatures[case.id])
 
 
+def refresh_all_cases(session: Session) -> None:
+    """After an upgrade, so that no case stands as it did under the rules of an earlier release."""
+    for some in in_parts(session.scalars(select(Case.id).where(Case.status != Status.EMPTY).order_by(Case.id)).all()):
+        refresh_cases(session, some)
+
+
 def _refresh(session: Session, case: Case, evidence: Evidence, signatures: Sequence[Signature]) -> None:
     released = last_released(signatures)
     status = _status(session, case, evidence, signatures[-1] if signatures else None)
