@@ -124,11 +124,11 @@ def test_a_simulated_plate_gives_the_scores_that_were_planted():
 @pytest.mark.parametrize(
     ("text", "has_score", "reasons"),
     [
-        (long_table("S,ACTB,25\nS,A,Undetermined"), True, []),
-        (long_table("S,ACTB,25\nS,A,Undetermined", ""), True, ["no_controls"] * 2),
+        (long_table("S,ACTB,25\nS,A,Undetermined\n" * 2), True, []),
+        (long_table("S,ACTB,25\nS,A,Undetermined\n" * 2, ""), True, ["no_controls"] * 2),
         (long_table("S,ACTB,25\nS,A,Undetermined", f"{CONTROLS}WGA,A,30"), False, ["control_failed"]),
         (long_table("S,ACTB,25\nT,A,30"), False, ["missing_marker"]),
-        ("sample,ACTB,A\nS,25,Undetermined\nSssI,25,25\nNTC,0,0", True, []),
+        ("well,sample,ACTB,A\nA1,S,25,Undetermined\nA2,SssI,25,25\nA3,NTC,0,0", True, []),
         ("sample,A\nS,30\nT,6", True, []),
         ("sample,A dCt\nS,19", True, []),
         ("sample,A\nS,\nT,6", False, ["missing_marker"]),

@@ -69,7 +69,9 @@ def test_wid_qcin_on_the_real_plate(wid):
     ("rows", "delta_ct", "reasons", "flags"),
     [
         ("S,ACTB,31.99\nS,A,35.99", 4, [], []),
-        ("S,beta-actin,25\ns,a,50", 30, [], []),
+        ("S,beta-actin,25\ns,a,50\nS,A,0", 30, [], []),
+        ("S,ACTB,25\nS,A,Undetermined", 30, [], ["doubtful_negative"]),
+        ("S,ACTB,2.66\nS,A,30", None, ["reference_ct_low"], []),
         ("S,ACTB,32\nS,A,35", None, ["reference_ct_high"], []),
         ("S,ACTB,Undetermined\nS,A,Undetermined", None, ["reference_not_amplified"], []),
         ("S,A,Undetermined\nT,ACTB,25", None, ["reference_not_run"], []),
@@ -77,7 +79,7 @@ def test_wid_qcin_on_the_real_plate(wid):
         ("S,ACTB,25\nS,A,33\nS,A,Undetermined", 8, [], ["replicates_disagree"]),
         ("S,ACTB,25\nS,A,33\nS,A,35", 9, [], ["replicates_disagree"]),
         ("S,ACTB,25\nS,A,Undetermined\nS,a.,33", 8, [], ["replicates_disagree"]),
-        ("S,ACTB,25\nS,A,N/A", 30, [], ["doubtful_negative"]),
+        ("S,ACTB,25\nS,A,N/A\nS,A,Undetermined", 30, [], ["doubtful_negative"]),
         ("S,ACTB,25\nS,A,5", -20, [], ["implausible_level"]),
     ],
 )
@@ -108,13 +110,13 @@ def test_replicates_that_did_not_amplify_and_the_order_of_rows_change_no_value(c
     ],
 )
 def test_no_doubt_of_a_negative_is_dropped(wells, flags):
-    rows = [f"B{number},S,A,{well}" for number, well in enumerate(wells, 1)]
+    rows = [f"A{number},S,A,{well}" for number, well in enumerate(wells, 1)]
     (result,) = levels_of("\n".join(["Well,Sample,Target,Cq,Omit,Amp Status", "A1,S,ACTB,25,false,Amp", *rows])).results
     assert (result.delta_ct, codes(result.flags)) == (30, flags)
 
 
 def test_a_lightcyclers_uncertain_call_is_doubtful():
-    text = "Pos,Name,Target,Cp,Status\nA1,S,ACTB,25,\nA2,S,A,,? - Detector Call uncertain\nA3,S,B,,\n"
+    text = "Pos,Name,Target,Cp,Status\nA1,S,ACTB,25,\nA1,S,A,,? - Detector Call uncertain\nA1,S,B,,\n"
     assert [codes(each.flags) for each in levels_of(text).results] == [["doubtful_negative"], []]
 
 
@@ -149,6 +151,7 @@ def test_a_dead_multiplexed_well_is_not_negative():
         (f"{CONTROLS}SssI 2,ACTB,25\nSssI 2,A,39", "passed"),
         (CONTROLS.replace("A,26", "A,33") + "SssI 1%,ACTB,31\nSssI 1%,A,39", "no_controls"),  # diluted in water
         (f"{CONTROLS}SssI,A,Undetermined", "no_controls"),
+        (CONTROLS.replace("A,26", "A,12\nSssI,A,40"), "failed"),
         ("", "no_controls"),
         ("SssI,A,26", "no_controls"),
         (CONTROLS.replace("SssI,A,", "SssI,B,"), "no_controls"),
@@ -174,7 +177,7 @@ def test_a_marker_that_its_standards_show_inefficient_gives_no_call(step, status
     [("Undetermined", None, ["doubtful_negative"], []), ("26", "positive", [], ["doubtful_negative"])],
 )
 def test_a_marker_that_may_have_amplified_never_gives_a_negative(other, call, reasons, flags):
-    rows = f"S,ACTB,25\nS,ANKRD18CP,N/A\nS,LHX8,{other}\nS,EPB41L3,{other}"
+    rows = f"S,ACTB,25\nS,ANKRD18CP,N/A\nS,LHX8,{other}\nS,EPB41L3,{other}\n" * 2
     controls = "".join(CONTROLS.replace(",A,", f",{marker},") for marker in ("ANKRD18CP", "LHX8", "EPB41L3"))
     model = load_model(REPOSITORY / "docs/examples/made-up-panel.json")
     (result,) = score_file(model, long_table(rows, controls).encode()).samples

@@ -11,7 +11,9 @@ Scale = Literal["delta_ct", "pmr", "beta", "m_value"]
 """`beta` is a methylated share from 0 to 1, from an array or MassARRAY; `pmr` is percent methylated reference."""
 NOT_AMPLIFIED_DELTA_CT = 30.0
 DOUBTFUL_NEGATIVE = "doubtful_negative"
-"""The one flag that changes a result: a marker may have amplified unseen, so the sample is never called negative."""
+"""As a flag, it means that methylation may have gone unseen, so the sample is never called negative."""
+Range = tuple[float, float]
+"""The lowest and the highest."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Measurements:
     """Shown beside a result."""
     immune_fraction: NDArray[np.floating] | None = None
     """Of each sample, where it is already known."""
+    ranges: Mapping[str, Mapping[str, Range]] = field(default_factory=dict)
+    """By sample and marker, the values that flagged wells allow. A negative call must hold for all of them."""
 
     def __post_init__(self) -> None:
         if self.values.shape != (len(self.samples), len(self.markers)):

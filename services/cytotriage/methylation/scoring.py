@@ -1,5 +1,6 @@
 """Applying a model to measurements. A sample's result never depends on the other samples."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.methylation.arrays.cell_types import immune_fraction
-from cytotriage.methylation.measurements import DOUBTFUL_NEGATIVE, Finding, Measurements, m_values
+from cytotriage.methylation.measurements import DOUBTFUL_NEGATIVE, Finding, Measurements, Range, m_values
 from cytotriage.methylation.model import Leaf, Model, Split, leaf_name, walk
 from cytotriage.phrases import first_few
 from cytotriage.study.estimates import Flags, Values
@@ -89,6 +90,8 @@ def score(model: Model, measurements: Measurements) -> list[SampleScore]:
             if model.cutoff is not None and value < model.cutoff:
                 reasons += tuple(flag for flag in flags if flag.code == DOUBTFUL_NEGATIVE)
                 flags = tuple(flag for flag in flags if flag.code != DOUBTFUL_NEGATIVE)
+                if ranges := measurements.ranges.get(sample):
+                    reasons += _could_be_positive(model, model.cutoff, values[row], ranges)
             results[row] = SampleScore(
                 sample,
                 covered,
@@ -108,6 +111,27 @@ def score(model: Model, measurements: Measurements) -> list[SampleScore]:
 def score_values(model: Model, measurements: Measurements) -> Values:
     """Just the scores, with NaN where a sample has none."""
     return np.array([each.score for each in score(model, measurements)], dtype=np.float64)
+
+
+def _could_be_positive(model: Model, cutoff: float, values: Values, ranges: Mapping[str, Range]) -> tuple[Finding, ...]:
+    """The reason to withhold a negative call, if other values within `ranges` would reach the cut-off."""
+    exact = {marker: (value, value) for marker, value in zip(model.markers, values.tolist(), strict=True)}
+    highest = float(_linked(model, np.array(max(_highest_predictors(model.tree, {**exact, **ranges})))))
+    cause = f"Its wells, or the calibrator's, also allow a positive score of {highest:.3g}. Run it again."
+    return (Finding(DOUBTFUL_NEGATIVE, cause),) if highest >= cutoff else ()
+
+
+def _highest_predictors(node: Leaf | Split, ranges: Mapping[str, Range]) -> Iterator[float]:
+    """The highest linear predictor of each leaf that values within `ranges` can reach."""
+    if isinstance(node, Leaf):
+        terms = node.coefficients.items()
+        yield node.intercept + sum(max(weight * end for end in ranges[marker]) for marker, weight in terms)
+        return
+    low, high = ranges[node.splitter]
+    if low <= node.split_at:
+        yield from _highest_predictors(node.left, {**ranges, node.splitter: (low, min(high, node.split_at))})
+    if high > node.split_at:
+        yield from _highest_predictors(node.right, {**ranges, node.splitter: (max(low, node.split_at), high)})
 
 
 def _on_scale(model: Model, measurements: Measurements) -> Values:

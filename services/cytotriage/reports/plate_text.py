@@ -5,7 +5,7 @@ from dataclasses import asdict, fields
 
 from cytotriage.methylation.measurements import Finding
 from cytotriage.methylation.qmsp.plate import Plate, Well
-from cytotriage.methylation.qmsp.results import PlateLevels
+from cytotriage.methylation.qmsp.results import Level, PlateLevels
 from cytotriage.phrases import counted, printable
 from cytotriage.reports.spreadsheet import csv_text
 from cytotriage.reports.text_table import aligned, text_table
@@ -55,9 +55,7 @@ def levels_text(levels: PlateLevels) -> str:
             each.sample,
             each.marker,
             figure(each.reference_ct),
-            figure(each.ct),
-            figure(each.delta_ct),
-            figure(each.level, ".3g"),
+            *_figures(each),
             figure(each.pmr, ".4g"),
             "yes" if each.valid else "NO",
             sentences(each.reasons + each.flags),
@@ -65,6 +63,13 @@ def levels_text(levels: PlateLevels) -> str:
         for each in levels.results
     )
     return "\n".join([*lines, "", terminal_table(header, rows, ["PMR"] if levels.no_pmr else [])]).rstrip()
+
+
+def _figures(level: Level) -> tuple[str, str, str]:
+    """Ct, ΔCt and level. The ΔCt of a marker that did not amplify is a model's convention, and was not measured."""
+    if level.ct is None and level.delta_ct is not None:
+        return "not detected", "", ""
+    return figure(level.ct), figure(level.delta_ct), figure(level.level, ".3g")
 
 
 def levels_csv(plates: Sequence[PlateLevels]) -> str:
@@ -102,8 +107,9 @@ def wells_text(plate: Plate) -> str:
 def wells_csv(plates: Sequence[Plate]) -> str:
     """It reads back as the same plates."""
     rows = (
-        asdict(well) | {"ct": well.ct or "Undetermined", "plate": plate.name}
+        asdict(well)
+        | {"ct": well.ct or "Undetermined", "amp_status": "Inconclusive" * well.inconclusive, "plate": plate.name}
         for plate in plates
         for well in plate.wells
     )
-    return csv_text(rows, [*(each.name for each in fields(Well) if each.name != "inconclusive"), "plate"])
+    return csv_text(rows, [*(each.name for each in fields(Well) if each.name != "inconclusive"), "amp_status", "plate"])

@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 
 from cytotriage.errors import refusal
-from cytotriage.methylation.measurements import NOT_AMPLIFIED_DELTA_CT, Finding, Measurements, Scale
+from cytotriage.methylation.measurements import NOT_AMPLIFIED_DELTA_CT, Finding, Measurements, Range, Scale
 from cytotriage.methylation.qmsp.long_tables import label
 from cytotriage.methylation.qmsp.plate import MAX_WELLS, ReadOptions
 from cytotriage.methylation.qmsp.results import Level, PlateLevels
@@ -42,11 +42,12 @@ def measurements_of(plates: Sequence[PlateLevels], markers: Sequence[str], scale
     invalid: dict[str, list[Finding]] = defaultdict(list)
     unverified: dict[str, list[Finding]] = defaultdict(list)
     flags: dict[str, list[Finding]] = defaultdict(list)
+    ranges: dict[str, dict[str, Range]] = defaultdict(dict)
     for row, (sample, by_marker) in enumerate(runs.items()):
         for index, attempts in by_marker.items():
             valid = [attempt for attempt in attempts if attempt[0].valid]
             level, plate = (valid or attempts)[-1]
-            value = level.pmr if scale == "pmr" else level.delta_ct
+            value, allowed = (level.pmr, level.pmr_range) if scale == "pmr" else (level.delta_ct, level.delta_ct_range)
             flags[sample] += level.flags
             if len(valid) > 1:
                 invalid[sample].append(
@@ -59,7 +60,10 @@ def measurements_of(plates: Sequence[PlateLevels], markers: Sequence[str], scale
             else:
                 values[row, index] = value
                 unverified[sample] += plate.findings
-    return Measurements(list(runs), markers, values, scale, _distinct(invalid), _distinct(unverified), _distinct(flags))
+                if allowed and allowed[0] < allowed[1]:
+                    ranges[sample][markers[index]] = allowed
+    findings = _distinct(invalid), _distinct(unverified), _distinct(flags)
+    return Measurements(list(runs), markers, values, scale, *findings, ranges=dict(ranges))
 
 
 def read_values(content: bytes, name: str, markers: Sequence[str], scale: Scale, options: ReadOptions) -> Measurements:

@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean
+from math import inf
+from statistics import fmean, median
 
 from cytotriage.errors import refusal
-from cytotriage.methylation.measurements import NOT_AMPLIFIED_DELTA_CT, Finding
+from cytotriage.methylation.measurements import DOUBTFUL_NEGATIVE, NOT_AMPLIFIED_DELTA_CT, Finding, Range
 from cytotriage.methylation.qmsp import controls
+from cytotriage.methylation.qmsp.pairs import Pair, is_lone_and_blank
 from cytotriage.methylation.qmsp.plate import Plate, Well
-from cytotriage.methylation.qmsp.replicates import ByMarker, Replicates, Rules, combined, grouped
+from cytotriage.methylation.qmsp.replicates import ByMarker, Rules, combined, grouped
 from cytotriage.methylation.qmsp.results import Level, PlateLevels, Status
 from cytotriage.methylation.qmsp.spellings import reference_spellings
 from cytotriage.methylation.qmsp.strength import weaknesses
@@ -18,7 +19,8 @@ from cytotriage.phrases import quoted
 from cytotriage.tables import fold
 from cytotriage.tables.words import squeeze
 
-_LOWEST_PLAUSIBLE_DELTA_CT = -5
+_EARLIEST_SINGLE_COPY_CT = 18.0  # about ten million copies, or 30 µg of human DNA in one well
+_MOST_CYCLES_BEFORE_CONTROLS = 5
 _MAX_MARKERS_SHOWN = 20
 _NO_CALIBRATOR = Finding("no_calibrator", "PMR needs a fully methylated calibrator.")
 
@@ -79,7 +81,7 @@ class _Run:
                 for each in run.lacking
             }
             results += [
-                self._level(sample, marker, self._pair(wells, references, is_same_plate=not lenders), failures)
+                self._level(sample, wells, self._pair(wells, references, is_same_plate=not lenders), failures)
                 for marker, wells in by_marker.items()
                 if marker != self.reference
             ]
@@ -89,59 +91,69 @@ class _Run:
             self.plate, self.reference, results, self.checks, status, findings, self.curves, self.no_pmr, self._notes()
         )
 
-    def _pair(self, wells: list[Well], references: list[Well], *, is_same_plate: bool = True) -> "_Pair":
+    def _pair(self, wells: list[Well], references: list[Well], *, is_same_plate: bool = True) -> Pair:
         """A multiplexed marker takes the reference of its own wells, so that a dead well is never read as negative."""
         positions = {well.position for well in wells if well.position and not well.omitted and is_same_plate}
         own = [well for well in references if well.position in positions]
-        return _Pair(combined(wells, self.rules), combined(own or references, self.rules, is_reference=True))
+        return Pair(combined(wells, self.rules), combined(own or references, self.rules, is_reference=True))
 
-    def _level(self, sample: str, marker: str, pair: "_Pair", failures: tuple[Finding, ...]) -> Level:
+    def _level(self, sample: str, wells: list[Well], pair: Pair, failures: tuple[Finding, ...]) -> Level:
+        marker = wells[0].marker
         ct, reference_ct = (each.ct if each else None for each in (pair.marker, pair.reference))
         flags = (pair.marker.flags if pair.marker else ()) + (pair.reference.flags if pair.reference else ())
-        if fault := self._fault(marker, pair):
+        if fault := pair.fault(marker, self.reference, self.rules):
             is_zero = self.rules.zero_without_reference and fault.code == "reference_not_amplified" and not self.no_pmr
             return Level(
                 sample, marker, reference_ct, ct, None, None, 0.0 if is_zero else None, (fault, *failures), flags
             )
+        flags += tuple(pair.doubts(marker, self.reference, self.rules, self._earliest_reference_ct))
+        if ct is None and is_lone_and_blank(wells, self._live_positions):
+            cause = f"{marker} has only one well, and nothing shows that the well worked."
+            flags += (Finding(DOUBTFUL_NEGATIVE, cause),)
         delta_ct = NOT_AMPLIFIED_DELTA_CT if pair.delta_ct is None else pair.delta_ct
-        if delta_ct < _LOWEST_PLAUSIBLE_DELTA_CT:
-            flags += (Finding("implausible_level", f"{marker} came {-delta_ct:.1f} cycles before {self.reference}."),)
+        pmr, pmr_range = self._pmr(marker, pair)
+        level = 100 * 2**-delta_ct
         return Level(
-            sample, marker, reference_ct, ct, delta_ct, 100 * 2**-delta_ct, self._pmr(marker, pair), failures, flags
+            sample, marker, reference_ct, ct, delta_ct, level, pmr, failures, flags, pair.delta_ct_range, pmr_range
         )
 
-    def _fault(self, marker: str, pair: "_Pair") -> Finding | None:
-        limit = self.rules.assay.reference_ct_limit
-        if pair.reference is None:
-            return Finding("reference_not_run", f"{self.reference} was not run, or its wells are omitted.")
-        if pair.reference.ct is None:
-            return Finding("reference_not_amplified", f"{self.reference} did not amplify.")
-        if pair.reference.ct >= limit:
-            return Finding(
-                "reference_ct_high", f"{self.reference} has Ct {pair.reference.ct:.2f}, not below {limit:g}."
-            )
-        return None if pair.marker else Finding("missing_marker", f"{marker} was not run, or its wells are omitted.")
-
-    def _pmr(self, marker: str, pair: "_Pair") -> float | None:
+    def _pmr(self, marker: str, pair: Pair) -> tuple[float, Range] | tuple[None, None]:
         """Quantities come from the reference gene's curve, whose intercept cancels in the ratio of two ratios."""
-        if self.no_pmr or not self.curve or marker not in self._calibration:
-            return None
-        return (
-            0.0
-            if pair.delta_ct is None
-            else 100 * 10 ** ((pair.delta_ct - self._calibration[marker]) / self.curve.slope)
-        )
+        if self.no_pmr or not (curve := self.curve) or marker not in self._calibration:
+            return None, None
+
+        def pmr(delta_ct: float | None, of_calibrator: float) -> float:
+            if delta_ct is None or delta_ct == NOT_AMPLIFIED_DELTA_CT:
+                return 0.0
+            return 100 * 10 ** ((delta_ct - of_calibrator) / curve.slope)
+
+        (low, high), (mean, calibrator_low, calibrator_high) = pair.delta_ct_range, self._calibration[marker]
+        return pmr(pair.delta_ct, mean), (pmr(high, calibrator_low), pmr(low, calibrator_high))
 
     @cached_property
-    def _calibration(self) -> dict[str, float]:
-        """The calibrators' mean ΔCt for each marker."""
+    def _calibration(self) -> dict[str, tuple[float, ...]]:
+        """For each marker, the calibrators' mean ΔCt, and the lowest and the highest that their wells allow."""
         found = defaultdict(list)
         calibrators: list[ByMarker] = [wells for (role, _, _), wells in self.groups.items() if role == "calibrator"]
         for by_marker in calibrators:
             for marker, wells in by_marker.items():
-                if (delta_ct := self._pair(wells, by_marker.get(self.reference, [])).delta_ct) is not None:
-                    found[marker].append(delta_ct)
-        return {marker: fmean(values) for marker, values in found.items()}
+                if (pair := self._pair(wells, by_marker.get(self.reference, []))).delta_ct is not None:
+                    found[marker].append((pair.delta_ct, min(pair.possible_delta_cts), max(pair.possible_delta_cts)))
+        return {marker: tuple(map(fmean, zip(*values, strict=True))) for marker, values in found.items()}
+
+    @cached_property
+    def _live_positions(self) -> set[str]:
+        """The wells in which some dye amplified, which shows that they got both DNA and reagents."""
+        limit = self.rules.assay.marker_ct_limit
+        live = (well for well in self.plate.wells if well.ct and not (well.omitted or well.inconclusive))
+        return {well.position for well in live if well.position and well.ct and well.ct < limit}
+
+    @cached_property
+    def _earliest_reference_ct(self) -> float:
+        """A reference with many copies in the genome, such as ALU, comes earlier. The controls then show it."""
+        references = (well for well in self.plate.wells if well.marker == self.reference and not well.omitted)
+        cts = [well.ct for well in references if well.ct and well.role not in ("sample", "no_template")]
+        return min(_EARLIEST_SINGLE_COPY_CT, median(cts or [inf]) - _MOST_CYCLES_BEFORE_CONTROLS)
 
     def _notes(self) -> tuple[Finding, ...]:
         wells = self.plate.wells
@@ -156,19 +168,6 @@ class _Run:
             for code, (text, found) in kinds.items()
             if found
         )
-
-
-@dataclass(frozen=True, slots=True)
-class _Pair:
-    marker: Replicates | None
-    reference: Replicates | None
-
-    @property
-    def delta_ct(self) -> float | None:
-        """If both amplified."""
-        if self.marker and self.reference and self.marker.ct and self.reference.ct:
-            return self.marker.ct - self.reference.ct
-        return None
 
 
 def _counts(wells: Sequence[Well]) -> bool:

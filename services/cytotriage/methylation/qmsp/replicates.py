@@ -27,6 +27,10 @@ class Replicates:
     ct: float | None
     """The mean of those that amplified. One that did not is never averaged in, under any number."""
     flags: tuple[Finding, ...]
+    possible_cts: tuple[float, ...]
+    """The mean where the wells agree. Where they do not, the earliest and the latest, since either may be true."""
+    may_be_absent: bool
+    """A well did not amplify, or its curve may be no amplification."""
 
 
 def combined(wells: Sequence[Well], rules: Rules, *, is_reference: bool = False) -> Replicates | None:
@@ -37,18 +41,24 @@ def combined(wells: Sequence[Well], rules: Rules, *, is_reference: bool = False)
     amplified = [well for well in used if well.ct is not None and well.ct < limit]
     cts = [well.ct for well in amplified if well.ct]
     marker, flags = used[0].marker, []
+    mean, spread = (fmean(cts), max(cts) - min(cts)) if cts else (None, 0)
+    possible_cts = [mean] if mean and spread <= rules.max_spread_ct else _extremes(cts)
     if 0 < len(cts) < len(used):
         flags.append(Finding("replicates_disagree", f"{marker} amplified in {len(cts)} of {len(used)} replicates."))
-    elif cts and (spread := max(cts) - min(cts)) > rules.max_spread_ct:
+    elif spread > rules.max_spread_ct:
         flags.append(Finding("replicates_disagree", f"The replicates of {marker} lie {spread:.1f} cycles apart."))
-    if any(well.inconclusive for well in amplified):
+    if is_inconclusive := any(well.inconclusive for well in amplified):
         flags.append(Finding("inconclusive_curve", f"The instrument calls a curve of {marker} inconclusive."))
     if not cts and not is_reference:
         if any(well.inconclusive for well in used):
             flags.append(Finding(DOUBTFUL_NEGATIVE, f"{marker} may have amplified, though it counts as not amplified."))
-        if any(well.ct and well.omitted for well in wells):
+        if possible_cts := _extremes([well.ct for well in wells if well.ct and well.omitted]):
             flags.append(Finding("amplified_well_omitted", f"{marker} amplified only in a well that was left out."))
-    return Replicates(fmean(cts) if cts else None, tuple(flags))
+    return Replicates(mean, tuple(flags), tuple(possible_cts), may_be_absent=len(cts) < len(used) or is_inconclusive)
+
+
+def _extremes(cts: Sequence[float]) -> list[float]:
+    return [min(cts), max(cts)] if cts else []
 
 
 def grouped(wells: Iterable[Well]) -> dict[tuple[Role, str, float | None], ByMarker]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Literal
 
-from cytotriage.methylation.measurements import Finding
+from cytotriage.methylation.measurements import Finding, Range
 from cytotriage.methylation.qmsp.plate import Plate, Role
 
 Status = Literal["passed", "failed", "no_controls"]
@@ -27,6 +27,9 @@ class Level:
     reasons: tuple[Finding, ...]
     """Why it is invalid."""
     flags: tuple[Finding, ...]
+    delta_ct_range: Range | None = None
+    """What the wells allow, if any of them may be the true one. It is a single value unless there are flags."""
+    pmr_range: Range | None = None
 
     @property
     def valid(self) -> bool:

@@ -44,12 +44,13 @@ def weaknesses(
 def _lags(groups: Groups, marker: str, reference: str, rules: Rules) -> Iterator[tuple[float, float, str, bool]]:
     """Of each control in which it amplified: its dilution, its ΔCt, its name, and whether all wells did.
 
+    Of replicates that disagree, the latest counts: an early artefact must not hide a weak assay.
     A control without the reference gene is taken to hold as little DNA as a valid sample may.
     """
     for (role, sample, quantity), by_marker in groups.items():
         if role in MUST_AMPLIFY and (own := combined(wells := by_marker.get(marker, []), rules)) and own.ct:
             dna = combined(by_marker.get(reference, []), rules, is_reference=True)
-            delta_ct = own.ct - ((dna and dna.ct) or rules.assay.reference_ct_limit)
+            delta_ct = max(own.possible_cts) - ((dna and dna.ct) or rules.assay.reference_ct_limit)
             is_steady = all(well.omitted or (well.ct and well.ct < rules.assay.marker_ct_limit) for well in wells)
             yield _dilution(sample), delta_ct, control_name(role, sample, quantity), is_steady
 

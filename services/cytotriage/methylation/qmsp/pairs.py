@@ -1,0 +1,73 @@
+"""One sample's marker and reference gene together: their ΔCt, and every reason to doubt it."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from cytotriage.methylation.measurements import DOUBTFUL_NEGATIVE, NOT_AMPLIFIED_DELTA_CT, Finding, Range
+from cytotriage.methylation.qmsp.plate import Well
+from cytotriage.methylation.qmsp.replicates import Replicates, Rules
+
+_LOWEST_PLAUSIBLE_DELTA_CT = -5
+_BASELINE_CYCLES = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    marker: Replicates | None
+    reference: Replicates | None
+
+    @property
+    def delta_ct(self) -> float | None:
+        """If both amplified."""
+        if self.marker and self.reference and self.marker.ct and self.reference.ct:
+            return self.marker.ct - self.reference.ct
+        return None
+
+    @property
+    def is_implausible(self) -> bool:
+        return self.delta_ct is not None and self.delta_ct < _LOWEST_PLAUSIBLE_DELTA_CT
+
+    @property
+    def possible_delta_cts(self) -> list[float]:
+        """From each Ct that may be the true one."""
+        if not (self.marker and self.reference):
+            return []
+        return [ct - reference for ct in self.marker.possible_cts for reference in self.reference.possible_cts]
+
+    @property
+    def delta_ct_range(self) -> Range:
+        """The lowest and the highest ΔCt that the wells allow. They are equal unless something is flagged."""
+        allowed = self.possible_delta_cts
+        if not self.marker or self.marker.may_be_absent or self.is_implausible or not allowed:
+            allowed.append(NOT_AMPLIFIED_DELTA_CT)
+        return min(allowed), max(allowed)
+
+    def fault(self, marker: str, gene: str, rules: Rules) -> Finding | None:
+        """Why the pair gives no ΔCt. `gene` is the reference gene."""
+        limit = rules.assay.reference_ct_limit
+        if self.reference is None:
+            return Finding("reference_not_run", f"{gene} was not run, or its wells are omitted.")
+        if (ct := self.reference.ct) is None:
+            return Finding("reference_not_amplified", f"{gene} did not amplify.")
+        if ct >= limit:
+            return Finding("reference_ct_high", f"{gene} has Ct {ct:.2f}, not below {limit:g}.")
+        if ct < _BASELINE_CYCLES:
+            return Finding("reference_ct_low", f"{gene} has Ct {ct:.2f}, too early to be amplification.")
+        return None if self.marker else Finding("missing_marker", f"{marker} was not run, or its wells are omitted.")
+
+    def doubts(self, marker: str, gene: str, rules: Rules, earliest_reference_ct: float) -> Iterator[Finding]:
+        """The flags of a valid pair, beyond those of its replicates."""
+        if self.is_implausible and self.delta_ct:
+            yield Finding("implausible_level", f"{marker} came {-self.delta_ct:.1f} cycles before {gene}.")
+        if self.reference and (cts := self.reference.possible_cts):
+            if self.reference.may_be_absent or max(cts) >= rules.assay.reference_ct_limit:
+                yield Finding(DOUBTFUL_NEGATIVE, f"A well of {gene} leaves it open whether there is enough DNA.")
+            elif max(cts) < earliest_reference_ct:
+                yield Finding(DOUBTFUL_NEGATIVE, f"{gene} came earlier than a sample's DNA can explain.")
+
+
+def is_lone_and_blank(wells: Sequence[Well], live_positions: Collection[str]) -> bool:
+    """Whether an unamplified marker has only one well, and no other dye amplified in it."""
+    used = [well for well in wells if not well.omitted]
+    places = {well.position or row for row, well in enumerate(used)}
+    return len(places) == 1 and places.isdisjoint(live_positions)
