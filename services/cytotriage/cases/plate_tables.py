@@ -16,6 +16,8 @@ class Plate(Table):
     id: Mapped[int] = mapped_column(primary_key=True)
     digest: Mapped[str] = mapped_column(unique=True)
     """Of the model, the readings and the scores, so that the same plate is stored once."""
+    readings: Mapped[str | None] = mapped_column(index=True)
+    """Its `readings_sha256`, which a copy with corrected names shares."""
     summary: Mapped[bytes]
     """A `cytotriage.v1.PlateSummary`."""
     scored: Mapped[bytes] = mapped_column(deferred=True)
@@ -31,6 +33,10 @@ class PlatePositive(Table):
     plate_id: Mapped[int] = mapped_column(ForeignKey("plates.id"), primary_key=True)
     seen_by_signature_id: Mapped[int | None]
     """The last signature that its case was given since the plate came."""
+    is_corrected: Mapped[bool] = mapped_column(default=False)
+    """Its wells count for another case, from a copy of the plate with corrected names."""
+    is_dismissed: Mapped[bool] = mapped_column(default=False)
+    """A person has said that it is not of this accession. Either of the two ends the warning."""
 
 
 class Attachment(Table):

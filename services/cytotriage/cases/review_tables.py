@@ -19,6 +19,8 @@ class User(Table):
     """Separated by spaces."""
     is_blinded: Mapped[bool] = mapped_column(default=False)
     seen_at: Mapped[float | None]
+    version: Mapped[int] = mapped_column(default=1)
+    """Rises whenever the roles are set."""
 
 
 class Credential(Table):

@@ -18,6 +18,8 @@ class Run(Table):
     status: Mapped[str] = mapped_column(default=ControlStatus.AWAITED)
     """It follows from its control slides."""
     created_at: Mapped[float]
+    version: Mapped[int] = mapped_column(default=1)
+    """Rises whenever a person changes its name, lot or list."""
 
 
 class ListedSlide(Table):

@@ -142,6 +142,10 @@ class Scan(Table):
     case_id: Mapped[int | None] = mapped_column(ForeignKey("cases.id"), index=True)
     named_accession: Mapped[str | None]
     """As uploaded, whichever case a person has put it in since."""
+    other_barcode_sha256: Mapped[str | None] = mapped_column(index=True)
+    """Of a barcode on its label that is not its accession, such as a control's or a reagent's."""
+    version: Mapped[int] = mapped_column(default=0)
+    """Rises whenever its case or its run changes after its arrival, or it is dismissed."""
     held: Mapped[str | None] = mapped_column(index=True)
     is_dismissed: Mapped[bool] = mapped_column(default=False)
     run_id: Mapped[int | None]
