@@ -26,9 +26,9 @@ RULES = {
     "rpm": "ListRuns, GetRun, PlaceScan, GetTally, ListDeliveries, ResendDeliveries, ListOrderProblems, "
     "ListCases, GetCase, RemoveCases, SetSlideExpected, ListPlates, GetPlate, AttachPlate, WithdrawResults, "
     "ListScans, GetScan, GetResult, AssignScan, DismissScan, RetryScan, ListCells, "
-    "GetCrop, GetTile, GetLabel, GET /images/{analysis_id}/crop.jpg, "
+    "ReleaseCase, GetCrop, GetTile, GetLabel, GET /images/{analysis_id}/crop.jpg, "
     "GET /images/{analysis_id}/{plane}/{level}/{column}_{row}.jpg",
-    "rp": "SetBlinded, ClaimCase, ClaimNextCase, ReleaseCase, SignCase, SetVerdicts",
+    "rp": "SetBlinded, ClaimCase, ClaimNextCase, SignCase, SetVerdicts",
     "pm": "GetQuality, DiscardDeliveries, ChoosePatient",
     "m": "ListUsers, SetUser, CreateToken, RevokeToken, CreateSignInLink, ListAuditEvents, GET /audit.csv",
 }

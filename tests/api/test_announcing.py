@@ -1,5 +1,6 @@
 """The outbox's way to a webhook's receiver on loopback, and to the Pub/Sub emulator."""
 
+import itertools
 import json
 import logging
 import pickle
@@ -12,22 +13,24 @@ from contextlib import contextmanager
 import pytest
 import requests
 from google.cloud import pubsub_v1
-from sqlalchemy import select, update
+from sqlalchemy import insert, select, update
 
 from cytotriage.api import announcing, outbox
 from cytotriage.api.announcing import Announcer
 from cytotriage.cases.database import Database
-from cytotriage.cases.review_tables import Announcement
+from cytotriage.cases.review_tables import Announcement, Signature, User
+from cytotriage.cases.tables import Case
 from cytotriage.cloud.integrations import Announcing
 from cytotriage.doctor.announcements import announcements
 from cytotriage.errors import RefusedError
-from cytotriage.v1.cases_pb2 import ReportReleased
+from cytotriage.v1.cases_pb2 import Report, ReportReleased
 from tests.api.receiver import KEY, SECRET, Receiver
 from tests.pipeline.conftest import embedded_only, empty_database  # noqa: F401
 from tests.stack.processes import ServiceProcess
 from tests.stack.servers import LOOPBACK, free_port, wait_until
 
 URL_SECRET = "credential-in-the-path"
+_versions = itertools.count()
 
 
 @pytest.fixture
@@ -52,9 +55,19 @@ def retries_wait_for_the_test(monkeypatch):
     monkeypatch.setattr(outbox, "_FIRST_PAUSE_S", 300)
 
 
+def signature_of(report_id):
+    report = Report(id=report_id, case_id=7, number=1).SerializeToString()
+    row = {"case_id": 7, "case_version": next(_versions), "signer": "rita", "step": "sign", "call": "positive"}
+    row |= {"comment": "", "amendment_reason": "", "is_blinded": False, "signed_at": 0, "evidence": {}}
+    return row | {"outcome": "signed", "report_id": report_id, "report": report}
+
+
 def release(database, *report_ids, channels=("webhook",), age_s=0, message=None):
     with database.writing() as session:
+        session.merge(Case(id=7, accession="A"))
+        session.merge(User(name="rita", roles="reviewer"))
         for report_id in report_ids:
+            session.execute(insert(Signature).values(signature_of(report_id)))
             released = ReportReleased(report_id=report_id, case_id=7, number=1, released_at={"seconds": 1_800_000_000})
             row = {"report_id": report_id, "message": message or released.SerializeToString()}
             session.add_all(Announcement(channel=each, created_at=time.time() - age_s, **row) for each in channels)

@@ -183,7 +183,8 @@ def test_a_result_stands_beside_the_slide_once_and_no_report_changes(lab, reader
     with pytest.raises(ApiError, match="Give a reason"):
         reader.WithdrawResults(result_ids=[result["id"]], reason=" ")
     assert [withdraw(reader, case_id, 0) for _ in range(2)] == [1, 0]
-    assert reader.GetReport(report_id=report["id"]) == second | {"reopened": True}
+    now = reader.GetReport(report_id=report["id"])
+    assert ("has left the case" in now.pop("held"), now) == (True, second | {"reopened": True})
     assert ("methylation_call" in reader.case(case_id)["case"], states(reader, plate_id)[0]) == (False, "withdrawn")
     events = lab.user("admin-1", "admin").ListAuditEvents(case_id=case_id)["events"]
     reasons = {each["action"]: json.loads(each["detail"]).get("reason") for each in events}

@@ -182,7 +182,9 @@ def test_new_evidence_brings_a_signed_case_back_and_leaves_its_report(lab, revie
         reviewer.RetryScan(scan_id=scan_id)
         lab.conclude(cells=2)
     assert (status(reviewer, case_id), reviewer.case(case_id)["step"]) == ("to_read", "amend")
-    assert reviewer.GetReport(report_id=report["report"]["id"]) == report | {"reopened": True}
+    now = reviewer.GetReport(report_id=report["report"]["id"])
+    assert ("has left the case" in now.pop("held", "")) == (change == "scan moved away")
+    assert now == report | {"reopened": True}
 
 
 @with_policy(countersign_positives=True)
@@ -291,7 +293,7 @@ def test_a_rescan_does_not_take_a_pending_positive_past_the_pathologist(lab, rev
     case_id, colleague = lab.scan("A"), lab.user("reviewer-2")
     reviewer.sign_positive(case_id)
     lab.scan("A")
-    assert colleague.sign(case_id, "unsatisfactory") == {"status": "to_countersign"}
+    assert colleague.sign(case_id, "unsatisfactory", comment="An overlap.") == {"status": "to_countersign"}
     with pytest.raises(ApiError, match="positive that was signed"):
         lab.user("p1", "pathologist").sign(case_id, "negative")
 
@@ -441,5 +443,5 @@ def test_an_unsatisfactory_is_not_upheld_past_a_confirmed_cell_without_a_word(la
     case_id = lab.scan("A")
     reviewer.sign(case_id, "unsatisfactory")
     reviewer.say("confirmed", reviewer.findings(case_id)[0])
-    with pytest.raises(ApiError, match="why the confirmed cell does not make it positive"):
+    with pytest.raises(ApiError, match=r"the verdicts now give 1\. Give the reason"):
         reviewer.sign(case_id, "unsatisfactory")

@@ -9,7 +9,7 @@ from typing import Protocol
 from prometheus_client.registry import Collector
 
 from cytotriage.api import outbox
-from cytotriage.api.channels import StoppedError
+from cytotriage.api.channels import StoppedError, require_not_held
 from cytotriage.cases.database import Database
 from cytotriage.cases.review_tables import Announcement
 from cytotriage.cloud.integrations import HL7, PUBSUB, WEBHOOK, Announcing
@@ -60,6 +60,7 @@ class Announcer:
         # Never the report's id: with any token, that gives the report and its patient.
         details = {"channel": announcement.channel, "delivery": announcement.id, "attempt": announcement.attempts}
         try:
+            require_not_held(self._database, announcement.report_id)
             body = _as_json(announcement.message)
             self._channels[announcement.channel].send(announcement.report_id, body, SEND_TIMEOUT_S)
         except StoppedError as error:

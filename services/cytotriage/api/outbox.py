@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, exists, func, select, update
 from sqlalchemy.orm import aliased
 
 from cytotriage.cases.database import DAY_S, Database
-from cytotriage.cases.deliveries import COUNT_DISPUTES, STOPPED, UNDELIVERED
+from cytotriage.cases.deliveries import COUNT_DISPUTES, LONGEST_PAUSE_S, STOPPED, UNDELIVERED, is_due
 from cytotriage.cases.order_tables import Receipt
 from cytotriage.cases.review_tables import Announcement, Delivery
 from cytotriage.cloud.integrations import HL7
@@ -19,7 +19,6 @@ from cytotriage.errors import TransientError
 
 CLAIM_S = 60
 _FIRST_PAUSE_S = 2
-_LONGEST_PAUSE_S = 300
 
 
 class Backlog(NamedTuple):
@@ -30,7 +29,7 @@ class Backlog(NamedTuple):
     stopped: int = 0
 
 
-def _is_due(now: float) -> ColumnElement[bool]:
+def _is_next() -> ColumnElement[bool]:
     """An HL7 correction waits for the report before it, since a receiver shows the one that came last."""
     earlier = aliased(Announcement)
     is_behind = exists().where(
@@ -41,30 +40,29 @@ def _is_due(now: float) -> ColumnElement[bool]:
         func.coalesce(earlier.delivered_at, 0) == 0,
         earlier.state != Delivery.DISCARDED,
     )
-    is_next = (Announcement.channel != HL7) | ~is_behind
-    return UNDELIVERED & (Announcement.state != Delivery.REJECTED) & (Announcement.due_at <= now) & is_next
+    is_in_turn = (Announcement.channel != HL7) | ~is_behind
+    return UNDELIVERED & (Announcement.state != Delivery.REJECTED) & is_due() & is_in_turn
 
 
 def due_channels(database: Database) -> set[str]:
     with database.reading() as session:
-        due = select(Announcement.channel).where(_is_due(time.time()))
+        due = select(Announcement.channel).where(_is_next())
         return set(session.scalars(due.distinct()))
 
 
 def claim_next(database: Database, channel: str) -> Announcement | None:
     """Hides it from other replicas for CLAIM_S, after which it is due again unless an outcome was recorded."""
     with database.writing() as session:
-        now = time.time()
         announcement = session.scalar(
             select(Announcement)
-            .where(_is_due(now), Announcement.channel == channel)
+            .where(_is_next(), Announcement.channel == channel)
             # By age alone, a few old ones that hang the receiver would take every turn.
             .order_by(Announcement.due_at, Announcement.id)
             .limit(1)
             .with_for_update(skip_locked=True)
         )
         if announcement:
-            announcement.due_at, announcement.is_claimed = now + CLAIM_S, True
+            announcement.due_at, announcement.is_claimed = time.time() + CLAIM_S, True
             announcement.attempts += 1
         return announcement
 
@@ -86,8 +84,8 @@ def record_failure(
 
 
 def pause_s(attempts: int) -> float:
-    doublings = min(attempts - 1, _LONGEST_PAUSE_S.bit_length())
-    return min(_FIRST_PAUSE_S << doublings, _LONGEST_PAUSE_S) * random.uniform(0.75, 1)
+    doublings = min(attempts - 1, LONGEST_PAUSE_S.bit_length())
+    return min(_FIRST_PAUSE_S << doublings, LONGEST_PAUSE_S) * random.uniform(0.75, 1)
 
 
 def backlogs(database: Database) -> dict[str, Backlog]:

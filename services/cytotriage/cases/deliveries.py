@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Row, bindparam, exists, func, select, upda
 from sqlalchemy.orm import Session, aliased
 
 from cytotriage.cases import audit
+from cytotriage.cases.deadlines import has_passed
 from cytotriage.cases.order_tables import LabOrder, OrderState
 from cytotriage.cases.review_tables import Announcement, Delivery
 from cytotriage.cloud.integrations import CHANNEL_OPTIONS, HL7
@@ -15,6 +16,7 @@ from cytotriage.errors import Refusal, RefusedError
 UNDELIVERED = Announcement.delivered_at.is_(None) & (Announcement.state != Delivery.DISCARDED)
 STOPPED = UNDELIVERED & (Announcement.state != Delivery.WAITING)
 LATE_S = 600
+LONGEST_PAUSE_S = 300
 COUNT_STUCK = select(func.count()).where(STOPPED | UNDELIVERED & (Announcement.created_at < bindparam("late_before")))
 COUNT_DISPUTES = select(func.count(LabOrder.case_id.distinct())).filter_by(state=OrderState.DISPUTED)
 _MISDELIVERED = (
@@ -32,7 +34,13 @@ def flag_misdelivered(session: Session, case_id: int) -> None:
         session.add(Announcement(**same, state=Delivery.REJECTED, last_error=_MISDELIVERED))
 
 
-def resend(session: Session, actor: str, channels: Collection[str], delivery_id: int | None, channel: str) -> int:
+def is_due() -> ColumnElement[bool]:
+    """Whether its pause, or a sender's claim on it, is over."""
+    is_over: ColumnElement[bool] = has_passed(Announcement.due_at, time.time(), LONGEST_PAUSE_S)
+    return is_over
+
+
+def can_resend(channels: Collection[str]) -> ColumnElement[bool]:
     """`channels` are those that are switched on."""
     later, twin = aliased(Announcement), aliased(Announcement)
     is_overtaken = exists().where(
@@ -43,14 +51,18 @@ def resend(session: Session, actor: str, channels: Collection[str], delivery_id:
     )
     # Once a correction may have arrived, the report that it corrects must never follow it.
     may_return = Announcement.delivered_at.is_(None) & ~is_overtaken
-    which = _chosen(delivery_id, channel, UNDELIVERED | may_return) & Announcement.channel.in_(channels)
     # Of a misdelivered one: the receiver would know its control id, acknowledge it, and change nothing.
-    which &= ~exists().where(
+    has_gone = exists().where(
         twin.case_id == Announcement.case_id,
         twin.channel == Announcement.channel,
         twin.report_id == Announcement.report_id,
         twin.delivered_at.is_not(None),
     )
+    return (UNDELIVERED | may_return) & ~has_gone & Announcement.channel.in_(channels) & _is_idle()
+
+
+def resend(session: Session, actor: str, channels: Collection[str], delivery_id: int | None, channel: str) -> int:
+    which = _chosen(delivery_id, channel) & can_resend(channels)
     changed = _change(session, which, state=Delivery.WAITING, due_at=0, remark=None)
     if delivery_id and not changed:
         causes = "it is being sent or was delivered, a correction has followed it, or its channel is switched off"
@@ -65,7 +77,7 @@ def discard(
     audit.require_reason(reason)
     if channel in channels:
         raise RefusedError(Refusal.NOT_READY, f"The channel is switched on. Remove {CHANNEL_OPTIONS[channel]} first.")
-    which = _chosen(delivery_id, channel, UNDELIVERED)
+    which = _chosen(delivery_id, channel) & UNDELIVERED & _is_idle()
     changed = _change(session, which, state=Delivery.DISCARDED, remark=reason.strip())
     if delivery_id and not changed:
         raise RefusedError(Refusal.CONFLICT, "It cannot be discarded: it is being sent, or is no longer waiting.")
@@ -74,17 +86,20 @@ def discard(
     return len(changed)
 
 
-def _chosen(delivery_id: int | None, channel: str, condition_for_one: ColumnElement[bool]) -> ColumnElement[bool]:
+def _chosen(delivery_id: int | None, channel: str) -> ColumnElement[bool]:
     if bool(delivery_id) == bool(channel) or channel not in ("", *CHANNEL_OPTIONS):
         raise RefusedError(Refusal.BAD_INPUT, f"Give either an id, or a channel: {', '.join(CHANNEL_OPTIONS)}.")
     if delivery_id:
-        return (Announcement.id == delivery_id) & condition_for_one
+        return Announcement.id == delivery_id
     return (Announcement.channel == channel) & UNDELIVERED
 
 
+def _is_idle() -> ColumnElement[bool]:
+    """One that is on its way is left alone, or its correction could overtake it."""
+    return ~Announcement.is_claimed | is_due()
+
+
 def _change(session: Session, which: ColumnElement[bool], **values: object) -> Sequence[Row[int, str]]:
-    """Not one that is on its way, or its correction could overtake it."""
-    is_idle = ~Announcement.is_claimed | (Announcement.due_at <= time.time())
-    rows = update(Announcement).where(which, is_idle).values(is_claimed=False, **values)
+    rows = update(Announcement).where(which).values(is_claimed=False, **values)
     changed = rows.returning(func.coalesce(Announcement.case_id, 0), Announcement.channel)
     return session.execute(changed, execution_options={"synchronize_session": False}).all()

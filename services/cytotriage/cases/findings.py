@@ -1,7 +1,9 @@
 """An analysis's gallery, and readers' verdicts on it."""
 
 import re
+import secrets
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,6 +24,7 @@ from cytotriage.v1 import cells_pb2
 from cytotriage.v1.cells_pb2 import Finding
 
 CELL, GROUP, AREA, ADDED = "cell", "group", "area", "added"
+_MARKS = Said.CONFIRMED, Said.UNSURE
 _PLACE_ID_PREFIXES = {GROUP: "g", AREA: "u"}
 # As many as a negative slide shows, so that the length of the gallery gives nothing away.
 BLINDED_CELLS = 24
@@ -29,7 +32,10 @@ _EARLIER_CELLS = 24
 MAX_VERDICTS_A_CALL, MAX_ADDED_CELLS = 10_000, 1000
 _ADDED_ID = re.compile("a[0-9a-f]{8,32}")
 _NOT_A_FINDING = "A finding is not of this analysis."
+_OVERTAKEN = "You have since given it another verdict, in another window or on another computer. That one is kept."
+_MAX_VERSION_LENGTH = 32
 _VERDICT_KEY = ("analysis_id", "user", "finding_id")
+_REPLACED = ("verdict", "version", "given_at", "seen_by_signature_id")
 # Built once, since every picture asks.
 _ANALYSED = select(Analysis, Scan).join(Scan).where(Analysis.id == bindparam("id"), Analysis.call.is_not(None))
 
@@ -49,7 +55,7 @@ def gallery(session: Session, analysis: Analysis, person: Person, *, with_others
             place: dict[str, Any] = {"x_px": row.x_px, "y_px": row.y_px, "plane": row.plane}
             findings[row.finding_id] = _finding(analysis, row.finding_id, ADDED, **place)
         if row.user == person.name:
-            findings[row.finding_id].verdict = row.verdict
+            findings[row.finding_id].verdict, findings[row.finding_id].verdict_version = row.verdict, row.version
         else:
             findings[row.finding_id].other_verdicts[row.user] = row.verdict
     if person.is_blinded:  # a place between the cells would give the threshold away
@@ -67,41 +73,43 @@ def set_verdicts(session: Session, person: Person, analysis_id: int, verdicts: S
     analysis, scan = find_analysis(session, analysis_id)
     findings, slide = _findings_to_judge(session, analysis), (analysis.result or {})["slide"]
     lock(session, f"verdicts {scan.id}")
-    # Before any time is taken, so that a signature either knows of a verdict or is older than it.
+    # So that a signature either sees a verdict, or comes before it.
     case = find_case(session, scan.case_id, for_changing=True) if scan.case_id else None
     latest = {verdict.finding_id: verdict for verdict in verdicts}
+    known_versions = _known_versions(verdicts)
     is_needed = Verdict.finding_id.in_(latest) | Verdict.finding_id.startswith("a")
     rows = session.scalars(select(Verdict).filter_by(analysis_id=analysis_id).where(is_needed)).all()
     own, added = {row.finding_id: row for row in rows if row.user == person.name}, {row.finding_id: row for row in rows}
     # Whether a hidden cell exists gives the call away. But a page may send what was said before blinded mode began.
     if person.is_blinded and _hidden_cell_ids(findings) & (latest.keys() - own.keys()):
         require(case and audit.has_seen_call(session, person.name, case.id, scan.received_at), _NOT_A_FINDING)
+    marked = []
     for finding_id, given in latest.items():
         may_view = finding_id in findings and is_place(findings[finding_id])
         require(finding_id in findings or _ADDED_ID.fullmatch(finding_id), _NOT_A_FINDING)
         require(given.verdict in ("", *Said) and (may_view or given.verdict != Said.VIEWED), "A verdict is not known.")
+        require(len(given.version) <= _MAX_VERSION_LENGTH, f"A version has up to {_MAX_VERSION_LENGTH} characters.")
+        row = own.get(finding_id)
+        if row and given.HasField("replaces") and row.version not in known_versions[finding_id]:
+            require(given.verdict == row.verdict, _OVERTAKEN, Refusal.CONFLICT)
+            continue
         if not given.verdict:
-            if finding_id in own:
+            if row:
                 session.delete(own.pop(finding_id))
-        elif finding_id in own:
-            if given.verdict == Said.CONFIRMED != own[finding_id].verdict:
-                own[finding_id].given_at = time.time()
-            own[finding_id].verdict = given.verdict
-        else:
+            continue
+        if not row:
             place = findings.get(finding_id) or added.get(finding_id) or _placed(verdicts, finding_id, slide)
-            own[finding_id] = Verdict(
-                analysis_id=analysis_id,
-                user=person.name,
-                finding_id=finding_id,
-                verdict=given.verdict,
-                x_px=place.x_px,
-                y_px=place.y_px,
-                plane=place.plane,
-                given_at=time.time(),
-            )
-            session.add(own[finding_id])
+            row = own[finding_id] = Verdict(analysis_id=analysis_id, user=person.name, finding_id=finding_id)
+            row.x_px, row.y_px, row.plane, row.given_at = place.x_px, place.y_px, place.plane, time.time()
+            session.add(row)
+        if given.verdict == Said.CONFIRMED != row.verdict:
+            row.given_at, row.seen_by_signature_id = time.time(), None
+        if given.verdict != row.verdict and given.verdict in _MARKS:
+            marked.append(row)
+        row.verdict, row.version = given.verdict, given.version or secrets.token_hex(8)
     require(len(own.keys() - findings.keys()) <= MAX_ADDED_CELLS, f"A reader can add {MAX_ADDED_CELLS:,} cells.")
-    carry_forward(session, scan.id, analysis_id)
+    if marked and (newest := _newest_analyses(session, scan.id)[0]) is not analysis:
+        _copy_verdicts(session, marked, newest)  # the page still shows an earlier analysis
     if case and case.last_signer == person.name and case.status == Status.TO_COUNTERSIGN:
         case.version += 1  # the pathologist signs for these cells
     elif case and case.signed_call == NEGATIVE:  # a confirmed cell opens it again
@@ -112,32 +120,49 @@ def set_verdicts(session: Session, person: Person, analysis_id: int, verdicts: S
     audit.record(session, person.name, "set_verdicts", scan.case_id, scan.id, analysis=analysis_id, verdicts=said)
 
 
-def carry_forward(session: Session, scan_id: str, from_analysis_id: int | None = None) -> None:
-    """Copies confirmed and unsure cells to the scan's latest analysis, so that no re-analysis makes one vanish.
+def carry_forward(session: Session, scan_id: str) -> None:
+    """Copies confirmed and unsure cells to a scan's new analysis, so that none vanishes.
 
-    They come from the given analysis, or else from the one before the latest.
+    A rejection of a cell that another reader confirmed goes with it, or the overruled cell would count again.
     """
     lock(session, f"verdicts {scan_id}")
+    latest, earlier = _newest_analyses(session, scan_id)
+    rows = session.scalars(select(Verdict).filter_by(analysis_id=earlier.id)).all()
+    confirmed = {row.finding_id for row in rows if row.verdict == Said.CONFIRMED and not _is_on_place(row)}
+    if kept := [row for row in rows if row.verdict in _MARKS or row.finding_id in confirmed]:
+        _copy_verdicts(session, kept, latest)
+
+
+def _known_versions(verdicts: Sequence[cells_pb2.Verdict]) -> dict[str, set[str]]:
+    """By finding: the versions that the sender saw, and its own, which are stored if this call is a repeat."""
+    known = defaultdict(set)
+    for each in verdicts:
+        known[each.finding_id] |= {each.replaces, each.version or each.replaces}
+    return known
+
+
+def _newest_analyses(session: Session, scan_id: str) -> Sequence[Analysis]:
     finished = select(Analysis).where(Analysis.scan_id == scan_id, Analysis.call.is_not(None))
-    latest, *earlier = session.scalars(finished.order_by(Analysis.id.desc()).limit(2))
-    if not earlier or from_analysis_id == latest.id:
-        return
-    marked = select(Verdict).filter_by(analysis_id=from_analysis_id or earlier[0].id)
-    rows = session.scalars(marked.where(Verdict.verdict.in_([Said.CONFIRMED, Said.UNSURE]))).all()
-    if not rows:
-        return
+    return session.scalars(finished.order_by(Analysis.id.desc()).limit(2)).all()
+
+
+def _is_on_place(row: Verdict) -> bool:
+    return row.finding_id[0] in _PLACE_ID_PREFIXES.values()
+
+
+def _copy_verdicts(session: Session, rows: Sequence[Verdict], latest: Analysis) -> None:
+    """Of a reader's verdicts on that analysis, only a confirmation replaces one."""
     # A cell may lie at the very centre of a group or an area, and must stay a cell.
     at_place = {(each.x_px, each.y_px, is_place(each)): each.id for each in machine_findings(latest).values()}
     copies = []
     for row in rows:
         added_id = row.finding_id if _ADDED_ID.fullmatch(row.finding_id) else _id_of_place(row.x_px, row.y_px)
-        copy = {name: getattr(row, name) for name in ("user", "verdict", "x_px", "y_px", "plane", "given_at")}
-        same = row.x_px, row.y_px, row.finding_id[0] in _PLACE_ID_PREFIXES.values()
-        copies.append(copy | {"analysis_id": latest.id, "finding_id": at_place.get(same, added_id)})
+        copy = {name: getattr(row, name) for name in ("user", "x_px", "y_px", "plane", *_REPLACED)}
+        finding_id = at_place.get((row.x_px, row.y_px, _is_on_place(row)), added_id)
+        copies.append(copy | {"analysis_id": latest.id, "finding_id": finding_id})
     adding = insert_into(session, Verdict)
-    # A page that still shows the earlier analysis may confirm a cell that has been carried already.
-    is_news = (adding.excluded.verdict == Said.CONFIRMED) & (Verdict.given_at < adding.excluded.given_at)
-    news = {"verdict": adding.excluded.verdict, "given_at": adding.excluded.given_at}
+    is_news = (adding.excluded.verdict == Said.CONFIRMED) & (Verdict.verdict != Said.CONFIRMED)
+    news = {name: adding.excluded[name] for name in _REPLACED}
     adding = adding.on_conflict_do_update(index_elements=_VERDICT_KEY, set_=news, where=is_news)
     session.connection().execute(adding, copies)
 

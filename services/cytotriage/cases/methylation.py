@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from cytotriage.cases.plate_tables import Attachment, Plate, PlatePositive
+from cytotriage.cases.plate_tables import Attachment, PlatePositive
+from cytotriage.cases.review_tables import Signature
 from cytotriage.cases.tables import Case
-from cytotriage.v1.methylation_pb2 import MethylationResult, PlateSummary
+from cytotriage.v1.methylation_pb2 import MethylationResult
 
 SELF_COLLECTED = "Self-collected"
 _POSITIVE, _NEGATIVE, _NO_CALL = "positive", "negative", "no_call"
@@ -29,17 +30,17 @@ def result_of(attachment: Attachment) -> MethylationResult:
     return result
 
 
-def unattached_positives(session: Session, case: Case, standing: Sequence[Attachment], since: float = 0) -> list[int]:
+def unattached_positives(
+    session: Session, case: Case, standing: Sequence[Attachment], unseen_by: Signature | None = None
+) -> Sequence[int]:
     """The plates that called its accession positive and gave it no result, unless it has a positive as it is."""
     if combined_call(standing) == _POSITIVE:
         return []
     attached = select(Attachment.plate_id).filter_by(case_id=case.id)
-    others = select(Plate).join(PlatePositive).filter_by(accession=case.accession).where(Plate.id.not_in(attached))
-    return [
-        plate.id
-        for plate in session.scalars(others.order_by(Plate.id))
-        if PlateSummary.FromString(plate.summary).uploaded_at.ToMilliseconds() > 1000 * since
-    ]
+    plates = select(PlatePositive.plate_id).filter_by(accession=case.accession)
+    if unseen_by:
+        plates = plates.where(PlatePositive.seen_by_signature_id.is_distinct_from(unseen_by.id))
+    return session.scalars(plates.where(PlatePositive.plate_id.not_in(attached)).order_by(PlatePositive.plate_id)).all()
 
 
 def obstacles_to(call: str, standing: Sequence[Attachment]) -> Iterator[str]:

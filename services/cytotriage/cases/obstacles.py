@@ -1,14 +1,18 @@
 """What one reader could sign on one case, and what stands in the way."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
+from itertools import takewhile
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from cytotriage.cases import methylation
+from cytotriage.cases.drafts import draft_cells, positions_of
 from cytotriage.cases.findings import CELL, gallery, is_place
 from cytotriage.cases.people import READERS, Person, Role
 from cytotriage.cases.review_tables import Said, Signature
@@ -19,7 +23,7 @@ from cytotriage.detection.result import Cause
 from cytotriage.detection.staining import ControlStatus, has_failed_stain
 from cytotriage.phrases import counted
 from cytotriage.reports.places import noun_of
-from cytotriage.v1.cases_pb2 import CallOption
+from cytotriage.v1.cases_pb2 import CallOption, Draft, Report
 from cytotriage.v1.cells_pb2 import Finding
 
 # With any of these, part of the slide is not in the scan, so no reader of the scan has seen it either.
@@ -83,28 +87,69 @@ class Reading:
     def released(self) -> Signature | None:
         return last_released(self.signatures)
 
-    @property
+    @cached_property
     def confirmed(self) -> list[Finding]:
-        """By this reader, or by one whom they countersign and do not overrule."""
-        first = self.case.last_signer if self.step == Step.COUNTERSIGN else None
-        return [
-            each for each in self.findings if (each.verdict or each.other_verdicts.get(first or "")) == Said.CONFIRMED
-        ]
+        """By this reader, or else by the latest signer who judged the cell. A negative signature hands on no cells."""
+        signers = [each.signer for each in takewhile(lambda each: each.call != NEGATIVE, reversed(self.signatures))]
+
+        def verdict_on(finding: Finding) -> str | None:
+            return finding.verdict or next(filter(None, map(finding.other_verdicts.get, signers)), None)
+
+        return [each for each in self.findings if verdict_on(each) == Said.CONFIRMED]
+
+    @property
+    def difference_from_report(self) -> str | None:
+        """Says so if the cells of a signed case's report are no longer the confirmed ones."""
+        if self.case.status != Status.SIGNED or self.person.is_blinded or self._has_reported_cells:
+            return None
+        then, now = len(self._reported_cells), len(self._cells.confirmed)
+        given = "other cells" if now == then else now
+        return f"The report has {counted(then, 'confirmed cell')}, but the verdicts now give {given}."
 
     def option(self, call: str) -> CallOption:
         judge = self._without_slide if self.evidence.is_methylation_only else self._with_slide
         obstacles, doubts = judge(call)
-        return CallOption(
+        draft = Draft(hpv_genotypes=self.case.hpv_genotypes)
+        if call != NEGATIVE:
+            draft.MergeFrom(self._cells)
+            draft.MergeFrom(Draft(action=self._open_request))
+        option = CallOption(
             call=call,
             obstacles=[*self._any_call_obstacles(), *obstacles],
             needs_comment=" ".join(doubts) or None,
             upholds_report=self._upholds_report(call),
+            draft=draft,
         )
+        shown = positions_of(draft.confirmed), draft.confirmed_by_scan[:], draft.action, draft.hpv_genotypes
+        option.draft.digest = hashlib.sha256(repr((shown, doubts, option.upholds_report)).encode()).hexdigest()[:32]
+        return option
+
+    @cached_property
+    def _cells(self) -> Draft:
+        return draft_cells(self.evidence, self.confirmed)
+
+    @cached_property
+    def _reported_cells(self) -> Sequence[Finding]:
+        return Report.FromString(self.released.report or b"").confirmed if self.released else []
+
+    @property
+    def _has_reported_cells(self) -> bool:
+        if not self.released or self.released.call == NEGATIVE:
+            return True
+        return positions_of(self._reported_cells) == positions_of(self._cells.confirmed)
+
+    @property
+    def _open_request(self) -> str | None:
+        """The rescan or restain that was last asked for, unless a scan has come since."""
+        last = self.unreleased[-1] if self.unreleased else self.released
+        if last and self.evidence.scans and all(scan.id in last.evidence for scan in self.evidence.scans):
+            return last.action
+        return None
 
     def _upholds_report(self, call: str) -> bool:
         if self.unreleased or not (released := self.released):
             return False
-        return released.call == call and not any(self.evidence.changes_since(released))
+        return released.call == call and self._has_reported_cells and not any(self.evidence.changes_since(released))
 
     def _with_slide(self, call: str) -> tuple[list[str], list[str]]:
         """The obstacles, and the doubts that a comment must answer."""

@@ -8,12 +8,13 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
 
-from sqlalchemy import bindparam, delete, select
+from sqlalchemy import bindparam, delete, select, update
 from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit
 from cytotriage.cases.database import DAY_S, lock
 from cytotriage.cases.review_tables import Credential, User
+from cytotriage.cases.tables import Case
 from cytotriage.errors import Refusal, RefusedError
 
 SESSION_S = 12 * 3600
@@ -72,6 +73,8 @@ def set_user(session: Session, actor: str, name: str, roles: Collection[str]) ->
     user = session.merge(User(name=name, roles=" ".join(role for role in Role if role in roles)))
     if not roles:
         session.execute(delete(Credential).filter_by(user=name))
+    if not READERS.intersection(roles):
+        session.execute(update(Case).filter_by(claimed_by=name).values(claimed_by=None, claimed_until=0))
     audit.record(session, actor, "set_user", user=name, roles=user.roles)
     return user
 

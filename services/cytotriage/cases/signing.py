@@ -4,7 +4,7 @@ import secrets
 import time
 from dataclasses import replace
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit, restores
@@ -12,7 +12,8 @@ from cytotriage.cases.database import DAY_S
 from cytotriage.cases.methylation import result_of
 from cytotriage.cases.obstacles import Reading, Step
 from cytotriage.cases.people import READERS, Person, Role
-from cytotriage.cases.review_tables import Announcement, Signature, User
+from cytotriage.cases.plate_tables import PlatePositive
+from cytotriage.cases.review_tables import Announcement, Said, Signature, User, Verdict
 from cytotriage.cases.status import CALLS, NEGATIVE, POSITIVE, find_case, refresh_cases
 from cytotriage.cases.summaries import scan_summaries, signature_summary, timestamp
 from cytotriage.cases.tables import Status
@@ -20,7 +21,7 @@ from cytotriage.cases.worklist import require_unclaimed, require_within_limit
 from cytotriage.cloud.settings import Policy
 from cytotriage.errors import Refusal, RefusedError, require
 from cytotriage.reports.text import REPORT_NOTICE
-from cytotriage.v1.cases_pb2 import Report, ReportReleased, SignCaseRequest
+from cytotriage.v1.cases_pb2 import Draft, Report, ReportReleased, SignCaseRequest
 from cytotriage.version import __version__
 
 ACTIONS = ("rescan", "restain")
@@ -33,13 +34,15 @@ def sign(session: Session, person: Person, request: SignCaseRequest, policy: Pol
     case = find_case(session, request.case_id, for_changing=True)
     reading = Reading.of(session, case, person)
     first_scan_at = min((scan.received_at for scan in reading.evidence.scans), default=time.time())
+    option = reading.option(request.call)
     signature = Signature(
         case_id=case.id,
         case_version=request.version,
+        draft_digest=option.draft.digest,
         signer=person.name,
         step=reading.step,
         call=request.call,
-        action=request.action or None,
+        action=(request.action if request.HasField("action") else option.draft.action) or None,
         comment=request.comment.strip(),
         amendment_reason=request.amendment_reason.strip() if reading.step == Step.AMEND else "",
         is_blinded=person.is_blinded and not audit.has_seen_call(session, person.name, case.id, first_scan_at),
@@ -51,26 +54,30 @@ def sign(session: Session, person: Person, request: SignCaseRequest, policy: Pol
         is_methylation_only=reading.evidence.is_methylation_only,
     )
     if request.version != case.version:
-        return _repeated(signature, reading)
+        return _repeated(signature, request.draft_digest, reading)
     require_unclaimed(case, person.name)
     if signature.action and signature.is_methylation_only:
         raise RefusedError(Refusal.BAD_INPUT, "The case has no slide to rescan or restain.")
-    option = reading.option(request.call)
+    if request.draft_digest not in ("", option.draft.digest):
+        raise _conflict("What the report would say has changed")
     if option.obstacles:
         raise RefusedError(Refusal.NOT_READY, " ".join(option.obstacles))
     if option.needs_comment and not signature.comment:
         raise RefusedError(Refusal.NOT_READY, f"A comment is needed. {option.needs_comment}")
     require_within_limit(session, person, policy.max_slides_a_day, signature.evidence)
-    if option.upholds_report and not (signature.amendment_reason or signature.action):
+    if option.upholds_report and not signature.amendment_reason and signature.action == case.action:
         _require_all_seen(session, reading, request.call)
         signature.step, signature.outcome = Step.REREAD, Status.SIGNED
     elif reading.step == Step.AMEND and not signature.amendment_reason:
-        raise RefusedError(Refusal.NOT_READY, "The case has a signed report. Give the reason for amending it.")
+        why = reading.difference_from_report or "The case has a signed report."
+        raise RefusedError(Refusal.NOT_READY, f"{why} Give the reason for amending it.")
     else:
         signature.outcome = _outcome(session, reading, request.call, policy)
         if signature.outcome == Status.SIGNED:
-            _release(session, reading, signature, policy)
+            _release(session, reading, signature, option.draft, policy)
     session.add(signature)
+    session.flush()
+    _mark_seen(session, reading, signature)
     case.claimed_by, case.claimed_until = None, 0
     refresh_cases(session, [case.id])
     audit.record(session, person.name, signature.step, case.id, call=request.call, then=signature.outcome)
@@ -95,14 +102,27 @@ def _require_well_formed(request: SignCaseRequest) -> None:
     require(longest <= MAX_COMMENT_LENGTH, f"A comment or reason may have {MAX_COMMENT_LENGTH:,} characters.")
 
 
-def _repeated(wanted: Signature, reading: Reading) -> Signature:
+def _repeated(wanted: Signature, draft_digest: str, reading: Reading) -> Signature:
     """The stored signature, if this is the same request again after a lost reply. Otherwise a conflict."""
-    since = [each for each in reading.signatures if each.case_version >= wanted.case_version]
+    if not (since := [each for each in reading.signatures if each.case_version >= wanted.case_version]):
+        raise _conflict("This case's scans or results have changed")
     same = ("case_version", "signer", "call", "action", "comment")
-    if since and all(getattr(since[0], name) == getattr(wanted, name) for name in same):
+    is_same = all(getattr(since[0], name) == getattr(wanted, name) for name in same)
+    if is_same and draft_digest in ("", since[0].draft_digest):
         return since[0]
-    change = f"{since[-1].signer} has signed this case" if since else "This case's scans or results have changed"
-    raise RefusedError(Refusal.CONFLICT, f"{change} since you opened it. Yours is not signed: look at it again.")
+    raise _conflict(f"{since[-1].signer} has signed this case")
+
+
+def _conflict(change: str) -> RefusedError:
+    return RefusedError(Refusal.CONFLICT, f"{change} since you opened it. Yours is not signed: look at it again.")
+
+
+def _mark_seen(session: Session, reading: Reading, signature: Signature) -> None:
+    """A confirmed cell or a positive plate that lacks this mark came after the signature, whatever the clock says."""
+    analysis_ids = [each.id for each in reading.evidence.latest_analyses]
+    cells = update(Verdict).where(Verdict.analysis_id.in_(analysis_ids), Verdict.verdict == Said.CONFIRMED)
+    for rows in cells, update(PlatePositive).filter_by(accession=reading.case.accession):
+        session.execute(rows.values(seen_by_signature_id=signature.id))
 
 
 def _outcome(session: Session, reading: Reading, call: str, policy: Policy) -> Status:
@@ -141,7 +161,7 @@ def _has_a_colleague(session: Session, person: Person) -> bool:
     )
 
 
-def _release(session: Session, reading: Reading, signature: Signature, policy: Policy) -> None:
+def _release(session: Session, reading: Reading, signature: Signature, draft: Draft, policy: Policy) -> None:
     case, signature.report_id = reading.case, secrets.token_hex(16)
     number = 1 + sum(bool(each.report_id) for each in reading.signatures)
     signature.report = Report(
@@ -149,12 +169,13 @@ def _release(session: Session, reading: Reading, signature: Signature, policy: P
         number=number,
         case_id=case.id,
         accession=case.accession,
-        hpv_genotypes=case.hpv_genotypes,
+        hpv_genotypes=draft.hpv_genotypes,
         signatures=map(signature_summary, [*reading.unreleased, signature]),
         call=signature.reported_call,
         action=signature.action,
         scans=scan_summaries(session, reading.evidence.scans, with_analyses=True),
-        confirmed=reading.confirmed if signature.call != NEGATIVE else [],
+        confirmed=draft.confirmed,
+        confirmed_by_scan=draft.confirmed_by_scan,
         notice=REPORT_NOTICE,
         software_version=__version__,
         methylation=map(result_of, reading.evidence.methylation),

@@ -164,10 +164,11 @@ def reasons_to_reopen(session: Session, case: Case, evidence: Evidence, last: Si
     yield from evidence.changes_since(last)
     if last.outcome != Status.SIGNED:
         return  # the next signer is asked about the rest
-    if unattached_positives(session, case, evidence.methylation, since=last.signed_at):
+    if unattached_positives(session, case, evidence.methylation, unseen_by=last):
         yield "A later plate holds a positive result for it."
     of_case = Verdict.analysis_id.in_([each.id for each in evidence.latest_analyses])
-    later = select(Verdict.user).where(of_case, Verdict.verdict == Said.CONFIRMED, Verdict.given_at > last.signed_at)
+    is_unseen = Verdict.seen_by_signature_id.is_distinct_from(last.id)
+    later = select(Verdict.user).where(of_case, Verdict.verdict == Said.CONFIRMED, is_unseen)
     if last.call == NEGATIVE and (reader := session.scalar(later.limit(1))):
         yield f"{reader} has confirmed a cell."
 
@@ -232,7 +233,7 @@ def refresh_all_cases(session: Session) -> None:
 
 def _refresh(session: Session, case: Case, evidence: Evidence, signatures: Sequence[Signature]) -> None:
     released = last_released(signatures)
-    status = _status(session, case, evidence, signatures[-1] if signatures else None)
+    status = _status(session, case, evidence, signatures[-1] if signatures else None, released)
     if status != case.status:
         case.status, case.status_at = status, time.time()
     case.version += 1
@@ -274,12 +275,16 @@ def _can_be_mended(scan: Scan) -> bool:
     return scan.state == State.FAILED or scan.error_reason in (Refusal.MISSING_MPP, Refusal.IMPLAUSIBLE_MPP)
 
 
-def _status(session: Session, case: Case, evidence: Evidence, last: Signature | None) -> str:
+def _status(
+    session: Session, case: Case, evidence: Evidence, last: Signature | None, released: Signature | None
+) -> str:
     if last and not any(reasons_to_reopen(session, case, evidence, last)):
         return last.outcome
     if not last and evidence.is_methylation_only and not evidence.methylation:
         return Status.AWAITING_PLATE
-    if not last and not evidence.scans and not evidence.is_methylation_only:
+    # With no scan, a dual-stain call can be signed only to take back an earlier one.
+    has_slide_call = last and not (released or last).is_methylation_only
+    if not (has_slide_call or evidence.scans or evidence.is_methylation_only):
         return Status.AWAITING_SCAN if case.is_imported or evidence.attachments else Status.EMPTY
     if not case.is_expected:
         return Status.NOT_ORDERED

@@ -9,6 +9,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from cytotriage.cases.deadlines import has_passed
 from cytotriage.cases.review_tables import Signature
 from cytotriage.cases.run_summaries import controls_of, places_of, run_summary
 from cytotriage.cases.run_tables import Run
@@ -19,6 +20,8 @@ from cytotriage.v1 import cases_pb2
 from cytotriage.v1.result_pb2 import Error
 from cytotriage.v1.scans_pb2 import AnalysisSummary, Fault, ScanSummary
 
+CLAIM_S = 300
+
 
 def timestamp(seconds: float | None) -> Timestamp | None:
     if seconds is None:
@@ -28,7 +31,7 @@ def timestamp(seconds: float | None) -> Timestamp | None:
 
 
 def claimant(case: Case) -> str | None:
-    return case.claimed_by if case.claimed_until > time.time() else None
+    return None if has_passed(case.claimed_until, time.time(), CLAIM_S) else case.claimed_by
 
 
 def case_summary(case: Case) -> cases_pb2.CaseSummary:

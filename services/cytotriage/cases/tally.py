@@ -6,7 +6,7 @@ from datetime import datetime, time, timedelta
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, case, exists, func, literal, null, select, union_all
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, aliased
 
 from cytotriage.cases.database import DAY_S
 from cytotriage.cases.deliveries import UNDELIVERED
@@ -46,7 +46,7 @@ def daily_tally(session: Session, day: str, time_zone: str, max_cases: int | Non
             for case_id, name, reason, since, _ in listed
         )
         tally.steps.add(step=step, done=_count(session, case_ids), missing=listed[0][-1] if listed else 0, cases=cases)
-    tally.methylation_cases = _count(session, select(Attachment.case_id).where(queries.today(Attachment.attached_at)))
+    tally.methylation_cases = _count(session, queries.measured())
     tally.reviewers.extend(_workloads(session, queries.today(Signature.signed_at)))
     return tally
 
@@ -63,19 +63,25 @@ class _Queries:
         is_within: ColumnElement[bool] = (column >= self._starts_at) & (column < self._ends_at)
         return is_within
 
+    def measured(self) -> Select[Any]:
+        return select(Attachment.case_id).where(self.today(Attachment.attached_at), Attachment.withdrawal.is_(None))
+
     def done(self) -> dict[str, Select[Any]]:
         """The ids of the cases, some more than once."""
-        undelivered = select(Announcement.report_id).where(UNDELIVERED)
+        other = aliased(Announcement)
+        is_not_last = exists().where(
+            other.case_id == Announcement.case_id,
+            other.report_id == Announcement.report_id,
+            func.coalesce(other.delivered_at, self._ends_at) >= self._ends_at,
+        )
         scored = select(Scan.case_id).join(Analysis).where(self.today(Analysis.finished_at), Analysis.call.is_not(None))
-        measured = select(Case.id).join(Attachment).where(self.today(Attachment.attached_at), Case.is_methylation_only)
+        measured = self.measured().join(Case).where(Case.is_methylation_only)
         return {
             "ordered": select(Case.id).where(self.today(Case.ordered_at)),
             "scanned": select(Scan.case_id).where(self.today(Scan.scanned_at)),
             "analysed": select(union_all(scored, measured).subquery()),
             "signed": select(Signature.case_id).where(self.today(Signature.signed_at), _RELEASES),
-            "delivered": select(Announcement.case_id).where(
-                self.today(Announcement.delivered_at), Announcement.report_id.not_in(undelivered)
-            ),
+            "delivered": select(Announcement.case_id).where(self.today(Announcement.delivered_at), ~is_not_last),
         }
 
     def missing(self) -> dict[str, list[Select[Any]]]:
@@ -116,18 +122,29 @@ class _Queries:
         return select(Case.id.label("case_id"), *columns).where(condition, has_come)
 
     def _undelivered(self) -> Select[Any]:
-        """A case once, whatever its channels. What was discarded or never sent shows only on the day of its release."""
+        """A case once, whatever its channels. What was discarded or never sent shows only on the day of its release.
+
+        A report is not missing once an amendment has taken its place.
+        """
+        later, amendment = aliased(Announcement), aliased(Signature)
+        has_later = exists().where(
+            later.case_id == Announcement.case_id, later.channel == Announcement.channel, later.id > Announcement.id
+        )
+        is_replaced = has_later.where(func.coalesce(later.delivered_at, 0) > 0)
+        is_amended = exists().where(
+            amendment.case_id == Signature.case_id, amendment.id > Signature.id, amendment.report_id.is_not(None)
+        )
         announced = exists().where(
             Announcement.case_id == Signature.case_id, Announcement.report_id == Signature.report_id
         )
         is_discarded = Announcement.delivered_at.is_(None) & (Announcement.state == Delivery.DISCARDED)
         rows = union_all(
             select(Announcement.case_id, Announcement.state, Announcement.created_at).where(
-                (UNDELIVERED & (Announcement.created_at < self._ends_at))
-                | (is_discarded & self.today(Announcement.created_at))
+                (UNDELIVERED & (Announcement.created_at < self._ends_at) & ~is_replaced)
+                | (is_discarded & self.today(Announcement.created_at) & ~has_later)
             ),
             select(Signature.case_id, literal("no_channel"), Signature.signed_at).where(
-                self.today(Signature.signed_at), _RELEASES, ~announced
+                self.today(Signature.signed_at), _RELEASES, ~announced, ~is_amended
             ),
         ).subquery()
         worst = func.coalesce(func.max(case((rows.c.state != Delivery.WAITING, rows.c.state))), Delivery.WAITING)

@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Select, delete, func, select, update
 from sqlalchemy.orm import Session
 
 from cytotriage.cases.database import clock
+from cytotriage.cases.deadlines import has_passed
 from cytotriage.cases.findings import carry_forward
 from cytotriage.cases.scans import end_analysis
 from cytotriage.cases.tables import QUEUES, Analysis, Model, Queue, Scan, Stage, State, Task, TaskState
@@ -137,9 +138,7 @@ def release(session: Session, claims: Collection[str]) -> None:
 
 def lapsed_claims(session: Session) -> list[str]:
     running = Task.queue.in_(Queue), Task.state == TaskState.RUNNING
-    return [
-        claim for claim in session.scalars(select(Task.claim).where(*running, Task.due_at < clock(session))) if claim
-    ]
+    return [claim for claim in session.scalars(select(Task.claim).where(*running, _is_due(session))) if claim]
 
 
 def commit(session: Session, claim: str, outcome: Outcome, *, if_lapsed: bool = False) -> Committed | None:
@@ -147,7 +146,7 @@ def commit(session: Session, claim: str, outcome: Outcome, *, if_lapsed: bool = 
     scan_id = session.scalar(select(Analysis.scan_id).join(Task).where(Task.claim == claim))
     scan = session.get(Scan, scan_id, with_for_update=True) if scan_id else None
     claimed = select(Task).where(Task.claim == claim).with_for_update()
-    task = session.scalar(claimed.where(Task.due_at < clock(session)) if if_lapsed else claimed)
+    task = session.scalar(claimed.where(_is_due(session)) if if_lapsed else claimed)
     if not scan or not task:
         return None
     of_analysis, this_analysis = Task.analysis_id == task.analysis_id, Analysis.id == task.analysis_id
@@ -225,7 +224,11 @@ def _set_back(session: Session, scan: Scan, task: Task, setback: Setback) -> Non
 
 
 def _ready(session: Session, queue: Queue) -> tuple[ColumnElement[bool], ...]:
-    return Task.queue == queue, Task.state == TaskState.QUEUED, Task.due_at <= clock(session)
+    return Task.queue == queue, Task.state == TaskState.QUEUED, _is_due(session)
+
+
+def _is_due(session: Session) -> Any:
+    return has_passed(Task.due_at, clock(session), max(LEASE_S, MAX_DELAY_S))
 
 
 def _is_held_back(session: Session, queue: Queue, max_unscored: int) -> bool:

@@ -10,10 +10,11 @@ from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit, deliveries
 from cytotriage.cases.database import DAY_S
+from cytotriage.cases.deadlines import has_passed
 from cytotriage.cases.people import Person, Role
 from cytotriage.cases.review_tables import Signature
 from cytotriage.cases.status import CALLS, ERA_S, find_case
-from cytotriage.cases.summaries import claimant
+from cytotriage.cases.summaries import CLAIM_S, claimant
 from cytotriage.cases.tables import UNFINISHED, UNLISTED, Case, Scan, Scanner, State, Status
 from cytotriage.cloud.manifest import MAX_ACCESSION_LENGTH, normal_accession
 from cytotriage.errors import Refusal, RefusedError, require
@@ -23,7 +24,6 @@ from cytotriage.v1.cases_pb2 import ListCasesRequest
 Place: TypeAlias = tuple[float, int]
 """A case's rank and id."""
 
-CLAIM_S = 300
 _LISTED = [status for status in Status if status != Status.EMPTY]
 _COUNTED = [status for status in _LISTED if status != Status.SIGNED]
 _OF_OPEN_CASE = ~select(Case.id).where(Case.id == Scan.case_id, Case.status == Status.SIGNED).exists()
@@ -111,12 +111,14 @@ def claim_next(session: Session, person: Person) -> int | None:
     return case_id
 
 
-def release(session: Session, person: Person, which: ColumnElement[bool]) -> None:
-    """One that is locked is left to lapse, since waiting for it could deadlock."""
-    held = select(Case).where(Case.claimed_by == person.name, which).with_for_update(key_share=True, skip_locked=True)
+def release(session: Session, person: Person, which: ColumnElement[bool], holder: str = "") -> None:
+    """Ends the person's own claims, or `holder`'s. A locked one is left to lapse, since waiting could deadlock."""
+    holder = holder or person.name
+    require(holder == person.name or Role.ADMIN in person.roles, "Only an administrator can end another's claim.")
+    held = select(Case).where(Case.claimed_by == holder, which).with_for_update(key_share=True, skip_locked=True)
     for case in session.scalars(held).all():
         case.claimed_by, case.claimed_until = None, 0
-        audit.record(session, person.name, "release", case.id)
+        audit.record(session, person.name, "release", case.id, claimed_by=holder)
 
 
 def require_unclaimed(case: Case, name: str) -> None:
@@ -142,5 +144,5 @@ def _awaits(person: Person) -> ColumnElement[bool]:
         is_due &= Case.status == Status.TO_READ
     if person.is_blinded:
         is_due &= ~Case.is_methylation_only
-    is_free = (Case.claimed_until < time.time()) | (Case.claimed_by == person.name)
+    is_free = has_passed(Case.claimed_until, time.time(), CLAIM_S) | (Case.claimed_by == person.name)
     return is_due & is_free & (Case.rank < ERA_S)  # the last ends the search before the signed cases

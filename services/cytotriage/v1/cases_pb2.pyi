@@ -72,7 +72,7 @@ class Signature(_message.Message):
     def __init__(self, signer: _Optional[str] = ..., step: _Optional[str] = ..., call: _Optional[str] = ..., action: _Optional[str] = ..., comment: _Optional[str] = ..., amendment_reason: _Optional[str] = ..., blinded: _Optional[bool] = ..., signed_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., report_id: _Optional[str] = ..., methylation_only: _Optional[bool] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("id", "number", "case_id", "accession", "hpv_genotypes", "signatures", "call", "action", "scans", "confirmed", "notice", "software_version", "methylation", "methylation_call", "methylation_only", "no_slide_reason")
+    __slots__ = ("id", "number", "case_id", "accession", "hpv_genotypes", "signatures", "call", "action", "scans", "confirmed", "notice", "software_version", "methylation", "methylation_call", "methylation_only", "no_slide_reason", "confirmed_by_scan")
     ID_FIELD_NUMBER: _ClassVar[int]
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     CASE_ID_FIELD_NUMBER: _ClassVar[int]
@@ -89,6 +89,7 @@ class Report(_message.Message):
     METHYLATION_CALL_FIELD_NUMBER: _ClassVar[int]
     METHYLATION_ONLY_FIELD_NUMBER: _ClassVar[int]
     NO_SLIDE_REASON_FIELD_NUMBER: _ClassVar[int]
+    CONFIRMED_BY_SCAN_FIELD_NUMBER: _ClassVar[int]
     id: str
     number: int
     case_id: int
@@ -105,7 +106,22 @@ class Report(_message.Message):
     methylation_call: str
     methylation_only: bool
     no_slide_reason: str
-    def __init__(self, id: _Optional[str] = ..., number: _Optional[int] = ..., case_id: _Optional[int] = ..., accession: _Optional[str] = ..., hpv_genotypes: _Optional[str] = ..., signatures: _Optional[_Iterable[_Union[Signature, _Mapping]]] = ..., call: _Optional[str] = ..., action: _Optional[str] = ..., scans: _Optional[_Iterable[_Union[_scans_pb2.ScanSummary, _Mapping]]] = ..., confirmed: _Optional[_Iterable[_Union[_cells_pb2.Finding, _Mapping]]] = ..., notice: _Optional[str] = ..., software_version: _Optional[str] = ..., methylation: _Optional[_Iterable[_Union[_methylation_pb2.MethylationResult, _Mapping]]] = ..., methylation_call: _Optional[str] = ..., methylation_only: _Optional[bool] = ..., no_slide_reason: _Optional[str] = ...) -> None: ...
+    confirmed_by_scan: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, id: _Optional[str] = ..., number: _Optional[int] = ..., case_id: _Optional[int] = ..., accession: _Optional[str] = ..., hpv_genotypes: _Optional[str] = ..., signatures: _Optional[_Iterable[_Union[Signature, _Mapping]]] = ..., call: _Optional[str] = ..., action: _Optional[str] = ..., scans: _Optional[_Iterable[_Union[_scans_pb2.ScanSummary, _Mapping]]] = ..., confirmed: _Optional[_Iterable[_Union[_cells_pb2.Finding, _Mapping]]] = ..., notice: _Optional[str] = ..., software_version: _Optional[str] = ..., methylation: _Optional[_Iterable[_Union[_methylation_pb2.MethylationResult, _Mapping]]] = ..., methylation_call: _Optional[str] = ..., methylation_only: _Optional[bool] = ..., no_slide_reason: _Optional[str] = ..., confirmed_by_scan: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Draft(_message.Message):
+    __slots__ = ("confirmed", "confirmed_by_scan", "action", "hpv_genotypes", "digest")
+    CONFIRMED_FIELD_NUMBER: _ClassVar[int]
+    CONFIRMED_BY_SCAN_FIELD_NUMBER: _ClassVar[int]
+    ACTION_FIELD_NUMBER: _ClassVar[int]
+    HPV_GENOTYPES_FIELD_NUMBER: _ClassVar[int]
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
+    confirmed: _containers.RepeatedCompositeFieldContainer[_cells_pb2.Finding]
+    confirmed_by_scan: _containers.RepeatedScalarFieldContainer[int]
+    action: str
+    hpv_genotypes: str
+    digest: str
+    def __init__(self, confirmed: _Optional[_Iterable[_Union[_cells_pb2.Finding, _Mapping]]] = ..., confirmed_by_scan: _Optional[_Iterable[int]] = ..., action: _Optional[str] = ..., hpv_genotypes: _Optional[str] = ..., digest: _Optional[str] = ...) -> None: ...
 
 class ReportReleased(_message.Message):
     __slots__ = ("report_id", "case_id", "number", "released_at", "methylation_only")
@@ -122,16 +138,18 @@ class ReportReleased(_message.Message):
     def __init__(self, report_id: _Optional[str] = ..., case_id: _Optional[int] = ..., number: _Optional[int] = ..., released_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., methylation_only: _Optional[bool] = ...) -> None: ...
 
 class CallOption(_message.Message):
-    __slots__ = ("call", "obstacles", "needs_comment", "upholds_report")
+    __slots__ = ("call", "obstacles", "needs_comment", "upholds_report", "draft")
     CALL_FIELD_NUMBER: _ClassVar[int]
     OBSTACLES_FIELD_NUMBER: _ClassVar[int]
     NEEDS_COMMENT_FIELD_NUMBER: _ClassVar[int]
     UPHOLDS_REPORT_FIELD_NUMBER: _ClassVar[int]
+    DRAFT_FIELD_NUMBER: _ClassVar[int]
     call: str
     obstacles: _containers.RepeatedScalarFieldContainer[str]
     needs_comment: str
     upholds_report: bool
-    def __init__(self, call: _Optional[str] = ..., obstacles: _Optional[_Iterable[str]] = ..., needs_comment: _Optional[str] = ..., upholds_report: _Optional[bool] = ...) -> None: ...
+    draft: Draft
+    def __init__(self, call: _Optional[str] = ..., obstacles: _Optional[_Iterable[str]] = ..., needs_comment: _Optional[str] = ..., upholds_report: _Optional[bool] = ..., draft: _Optional[_Union[Draft, _Mapping]] = ...) -> None: ...
 
 class ListCasesRequest(_message.Message):
     __slots__ = ("statuses", "search", "machine_call", "for_me", "page_size", "page_token")
@@ -173,7 +191,7 @@ class GetCaseRequest(_message.Message):
     def __init__(self, case_id: _Optional[int] = ...) -> None: ...
 
 class GetCaseResponse(_message.Message):
-    __slots__ = ("case", "version", "scans", "signatures", "step", "options", "methylation", "reopened_because", "positive_plates")
+    __slots__ = ("case", "version", "scans", "signatures", "step", "options", "methylation", "reopened_because", "positive_plates", "differs_from_report")
     CASE_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     SCANS_FIELD_NUMBER: _ClassVar[int]
@@ -183,6 +201,7 @@ class GetCaseResponse(_message.Message):
     METHYLATION_FIELD_NUMBER: _ClassVar[int]
     REOPENED_BECAUSE_FIELD_NUMBER: _ClassVar[int]
     POSITIVE_PLATES_FIELD_NUMBER: _ClassVar[int]
+    DIFFERS_FROM_REPORT_FIELD_NUMBER: _ClassVar[int]
     case: CaseSummary
     version: int
     scans: _containers.RepeatedCompositeFieldContainer[_scans_pb2.ScanSummary]
@@ -192,7 +211,8 @@ class GetCaseResponse(_message.Message):
     methylation: _containers.RepeatedCompositeFieldContainer[_methylation_pb2.MethylationResult]
     reopened_because: _containers.RepeatedScalarFieldContainer[str]
     positive_plates: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, case: _Optional[_Union[CaseSummary, _Mapping]] = ..., version: _Optional[int] = ..., scans: _Optional[_Iterable[_Union[_scans_pb2.ScanSummary, _Mapping]]] = ..., signatures: _Optional[_Iterable[_Union[Signature, _Mapping]]] = ..., step: _Optional[str] = ..., options: _Optional[_Iterable[_Union[CallOption, _Mapping]]] = ..., methylation: _Optional[_Iterable[_Union[_methylation_pb2.MethylationResult, _Mapping]]] = ..., reopened_because: _Optional[_Iterable[str]] = ..., positive_plates: _Optional[_Iterable[int]] = ...) -> None: ...
+    differs_from_report: str
+    def __init__(self, case: _Optional[_Union[CaseSummary, _Mapping]] = ..., version: _Optional[int] = ..., scans: _Optional[_Iterable[_Union[_scans_pb2.ScanSummary, _Mapping]]] = ..., signatures: _Optional[_Iterable[_Union[Signature, _Mapping]]] = ..., step: _Optional[str] = ..., options: _Optional[_Iterable[_Union[CallOption, _Mapping]]] = ..., methylation: _Optional[_Iterable[_Union[_methylation_pb2.MethylationResult, _Mapping]]] = ..., reopened_because: _Optional[_Iterable[str]] = ..., positive_plates: _Optional[_Iterable[int]] = ..., differs_from_report: _Optional[str] = ...) -> None: ...
 
 class ClaimCaseRequest(_message.Message):
     __slots__ = ("case_id",)
@@ -215,30 +235,34 @@ class ClaimNextCaseResponse(_message.Message):
     def __init__(self, case_id: _Optional[int] = ...) -> None: ...
 
 class ReleaseCaseRequest(_message.Message):
-    __slots__ = ("case_id",)
+    __slots__ = ("case_id", "claimed_by")
     CASE_ID_FIELD_NUMBER: _ClassVar[int]
+    CLAIMED_BY_FIELD_NUMBER: _ClassVar[int]
     case_id: int
-    def __init__(self, case_id: _Optional[int] = ...) -> None: ...
+    claimed_by: str
+    def __init__(self, case_id: _Optional[int] = ..., claimed_by: _Optional[str] = ...) -> None: ...
 
 class ReleaseCaseResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
 class SignCaseRequest(_message.Message):
-    __slots__ = ("case_id", "version", "call", "action", "comment", "amendment_reason")
+    __slots__ = ("case_id", "version", "call", "action", "comment", "amendment_reason", "draft_digest")
     CASE_ID_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     CALL_FIELD_NUMBER: _ClassVar[int]
     ACTION_FIELD_NUMBER: _ClassVar[int]
     COMMENT_FIELD_NUMBER: _ClassVar[int]
     AMENDMENT_REASON_FIELD_NUMBER: _ClassVar[int]
+    DRAFT_DIGEST_FIELD_NUMBER: _ClassVar[int]
     case_id: int
     version: int
     call: str
     action: str
     comment: str
     amendment_reason: str
-    def __init__(self, case_id: _Optional[int] = ..., version: _Optional[int] = ..., call: _Optional[str] = ..., action: _Optional[str] = ..., comment: _Optional[str] = ..., amendment_reason: _Optional[str] = ...) -> None: ...
+    draft_digest: str
+    def __init__(self, case_id: _Optional[int] = ..., version: _Optional[int] = ..., call: _Optional[str] = ..., action: _Optional[str] = ..., comment: _Optional[str] = ..., amendment_reason: _Optional[str] = ..., draft_digest: _Optional[str] = ...) -> None: ...
 
 class SignCaseResponse(_message.Message):
     __slots__ = ("status", "report_id")
@@ -269,16 +293,18 @@ class GetReportRequest(_message.Message):
     def __init__(self, report_id: _Optional[str] = ...) -> None: ...
 
 class GetReportResponse(_message.Message):
-    __slots__ = ("report", "superseded_by", "reopened", "images_removed_at")
+    __slots__ = ("report", "superseded_by", "reopened", "images_removed_at", "held")
     REPORT_FIELD_NUMBER: _ClassVar[int]
     SUPERSEDED_BY_FIELD_NUMBER: _ClassVar[int]
     REOPENED_FIELD_NUMBER: _ClassVar[int]
     IMAGES_REMOVED_AT_FIELD_NUMBER: _ClassVar[int]
+    HELD_FIELD_NUMBER: _ClassVar[int]
     report: Report
     superseded_by: str
     reopened: bool
     images_removed_at: _timestamp_pb2.Timestamp
-    def __init__(self, report: _Optional[_Union[Report, _Mapping]] = ..., superseded_by: _Optional[str] = ..., reopened: _Optional[bool] = ..., images_removed_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    held: str
+    def __init__(self, report: _Optional[_Union[Report, _Mapping]] = ..., superseded_by: _Optional[str] = ..., reopened: _Optional[bool] = ..., images_removed_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., held: _Optional[str] = ...) -> None: ...
 
 class ImportCasesRequest(_message.Message):
     __slots__ = ("file_name", "content", "dry_run")

@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Finding(_message.Message):
-    __slots__ = ("analysis_id", "id", "kind", "x_px", "y_px", "plane", "score", "above_threshold", "diameter_um", "verdict", "other_verdicts", "scan_id", "tile", "found_earlier", "cause", "shows_chromogen")
+    __slots__ = ("analysis_id", "id", "kind", "x_px", "y_px", "plane", "score", "above_threshold", "diameter_um", "verdict", "other_verdicts", "scan_id", "tile", "found_earlier", "cause", "shows_chromogen", "verdict_version")
     class OtherVerdictsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -32,6 +32,7 @@ class Finding(_message.Message):
     FOUND_EARLIER_FIELD_NUMBER: _ClassVar[int]
     CAUSE_FIELD_NUMBER: _ClassVar[int]
     SHOWS_CHROMOGEN_FIELD_NUMBER: _ClassVar[int]
+    VERDICT_VERSION_FIELD_NUMBER: _ClassVar[int]
     analysis_id: int
     id: str
     kind: str
@@ -48,7 +49,8 @@ class Finding(_message.Message):
     found_earlier: bool
     cause: str
     shows_chromogen: bool
-    def __init__(self, analysis_id: _Optional[int] = ..., id: _Optional[str] = ..., kind: _Optional[str] = ..., x_px: _Optional[int] = ..., y_px: _Optional[int] = ..., plane: _Optional[int] = ..., score: _Optional[float] = ..., above_threshold: _Optional[bool] = ..., diameter_um: _Optional[float] = ..., verdict: _Optional[str] = ..., other_verdicts: _Optional[_Mapping[str, str]] = ..., scan_id: _Optional[str] = ..., tile: _Optional[_Union[TileSquare, _Mapping]] = ..., found_earlier: _Optional[bool] = ..., cause: _Optional[str] = ..., shows_chromogen: _Optional[bool] = ...) -> None: ...
+    verdict_version: str
+    def __init__(self, analysis_id: _Optional[int] = ..., id: _Optional[str] = ..., kind: _Optional[str] = ..., x_px: _Optional[int] = ..., y_px: _Optional[int] = ..., plane: _Optional[int] = ..., score: _Optional[float] = ..., above_threshold: _Optional[bool] = ..., diameter_um: _Optional[float] = ..., verdict: _Optional[str] = ..., other_verdicts: _Optional[_Mapping[str, str]] = ..., scan_id: _Optional[str] = ..., tile: _Optional[_Union[TileSquare, _Mapping]] = ..., found_earlier: _Optional[bool] = ..., cause: _Optional[str] = ..., shows_chromogen: _Optional[bool] = ..., verdict_version: _Optional[str] = ...) -> None: ...
 
 class TileSquare(_message.Message):
     __slots__ = ("x_px", "y_px", "side_um")
@@ -79,18 +81,22 @@ class ListCellsResponse(_message.Message):
     def __init__(self, findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class Verdict(_message.Message):
-    __slots__ = ("finding_id", "verdict", "x_px", "y_px", "plane")
+    __slots__ = ("finding_id", "verdict", "x_px", "y_px", "plane", "replaces", "version")
     FINDING_ID_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
     X_PX_FIELD_NUMBER: _ClassVar[int]
     Y_PX_FIELD_NUMBER: _ClassVar[int]
     PLANE_FIELD_NUMBER: _ClassVar[int]
+    REPLACES_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
     finding_id: str
     verdict: str
     x_px: int
     y_px: int
     plane: int
-    def __init__(self, finding_id: _Optional[str] = ..., verdict: _Optional[str] = ..., x_px: _Optional[int] = ..., y_px: _Optional[int] = ..., plane: _Optional[int] = ...) -> None: ...
+    replaces: str
+    version: str
+    def __init__(self, finding_id: _Optional[str] = ..., verdict: _Optional[str] = ..., x_px: _Optional[int] = ..., y_px: _Optional[int] = ..., plane: _Optional[int] = ..., replaces: _Optional[str] = ..., version: _Optional[str] = ...) -> None: ...
 
 class SetVerdictsRequest(_message.Message):
     __slots__ = ("analysis_id", "verdicts", "scan_id")

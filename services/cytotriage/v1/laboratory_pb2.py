@@ -26,7 +26,7 @@ from cytotriage.v1 import access_pb2 as cytotriage_dot_v1_dot_access__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x63ytotriage/v1/laboratory.proto\x12\rcytotriage.v1\x1a\x1a\x63ytotriage/v1/access.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x97\x01\n\x05Tally\x12\x0b\n\x03\x64\x61y\x18\x01 \x01(\t\x12\x11\n\ttime_zone\x18\x02 \x01(\t\x12\'\n\x05steps\x18\x03 \x03(\x0b\x32\x18.cytotriage.v1.TallyStep\x12*\n\treviewers\x18\x04 \x03(\x0b\x32\x17.cytotriage.v1.Workload\x12\x19\n\x11methylation_cases\x18\x05 \x01(\r\"c\n\tTallyStep\x12\x0c\n\x04step\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x01(\r\x12\x0f\n\x07missing\x18\x03 \x01(\r\x12)\n\x05\x63\x61ses\x18\x04 \x03(\x0b\x32\x1a.cytotriage.v1.MissingCase\"x\n\x0bMissingCase\x12\x14\n\x07\x63\x61se_id\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12)\n\x05since\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\n\n\x08_case_id\"\x84\x02\n\x08Workload\x12\x10\n\x08reviewer\x18\x01 \x01(\t\x12\r\n\x05\x63\x61ses\x18\x02 \x01(\r\x12\x0e\n\x06slides\x18\x03 \x01(\r\x12\x16\n\x0e\x66irst_readings\x18\x04 \x01(\r\x12\x17\n\x0fsecond_readings\x18\x05 \x01(\r\x12\x19\n\x11\x63ountersignatures\x18\x06 \x01(\r\x12\x12\n\namendments\x18\x07 \x01(\r\x12\x33\n\x0f\x66irst_signed_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x32\n\x0elast_signed_at\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x9b\x02\n\x08\x44\x65livery\x12\n\n\x02id\x18\x01 \x01(\r\x12\x0f\n\x07\x63hannel\x18\x02 \x01(\t\x12\x0f\n\x07\x63\x61se_id\x18\x03 \x01(\r\x12\x11\n\taccession\x18\x04 \x01(\t\x12\x15\n\rreport_number\x18\x05 \x01(\r\x12\r\n\x05state\x18\x06 \x01(\t\x12\x10\n\x08\x61ttempts\x18\x07 \x01(\r\x12\x0f\n\x07problem\x18\x08 \x01(\t\x12\x0e\n\x06remark\x18\t \x01(\t\x12\x12\n\ncontrol_id\x18\n \x01(\t\x12/\n\x0breleased_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x30\n\x0c\x64\x65livered_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"R\n\x07\x43hannel\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bswitched_on\x18\x02 \x01(\x08\x12\x13\n\x0bundelivered\x18\x03 \x01(\r\x12\x0f\n\x07stopped\x18\x04 \x01(\r\"r\n\x0c\x44isputedCase\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\r\x12\x11\n\taccession\x18\x02 \x01(\t\x12+\n\x06orders\x18\x03 \x03(\x0b\x32\x1b.cytotriage.v1.PatientOrder\x12\x11\n\tdelivered\x18\x04 \x01(\x08\"\x82\x01\n\x0cPatientOrder\x12\n\n\x02id\x18\x01 \x01(\r\x12\x0f\n\x07patient\x18\x02 \x01(\t\x12\x15\n\rplacer_number\x18\x03 \x01(\t\x12\r\n\x05state\x18\x04 \x01(\t\x12/\n\x0breceived_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"c\n\x0cRefusedOrder\x12\x12\n\ncontrol_id\x18\x01 \x01(\t\x12\x0f\n\x07problem\x18\x02 \x01(\t\x12.\n\nrefused_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"1\n\x0fGetTallyRequest\x12\x0b\n\x03\x64\x61y\x18\x01 \x01(\t\x12\x11\n\tmax_cases\x18\x02 \x01(\r\"7\n\x10GetTallyResponse\x12#\n\x05tally\x18\x01 \x01(\x0b\x32\x14.cytotriage.v1.Tally\"Q\n\x15ListDeliveriesRequest\x12\x14\n\x07\x63\x61se_id\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x16\n\x0emax_deliveries\x18\x02 \x01(\rB\n\n\x08_case_id\"o\n\x16ListDeliveriesResponse\x12+\n\ndeliveries\x18\x01 \x03(\x0b\x32\x17.cytotriage.v1.Delivery\x12(\n\x08\x63hannels\x18\x02 \x03(\x0b\x32\x16.cytotriage.v1.Channel\"B\n\x17ResendDeliveriesRequest\x12\x0f\n\x02id\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x0f\n\x07\x63hannel\x18\x02 \x01(\tB\x05\n\x03_id\")\n\x18ResendDeliveriesResponse\x12\r\n\x05\x63ount\x18\x01 \x01(\r\"S\n\x18\x44iscardDeliveriesRequest\x12\x0f\n\x02id\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x0f\n\x07\x63hannel\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\tB\x05\n\x03_id\"*\n\x19\x44iscardDeliveriesResponse\x12\r\n\x05\x63ount\x18\x01 \x01(\r\"\x1a\n\x18ListOrderProblemsRequest\"\xab\x01\n\x19ListOrderProblemsResponse\x12-\n\x08\x64isputes\x18\x01 \x03(\x0b\x32\x1b.cytotriage.v1.DisputedCase\x12,\n\x07refused\x18\x02 \x03(\x0b\x32\x1b.cytotriage.v1.RefusedOrder\x12\x31\n\rlast_order_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"8\n\x14\x43hoosePatientRequest\x12\x10\n\x08order_id\x18\x01 \x01(\r\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\x17\n\x15\x43hoosePatientResponse2\x80\x06\n\x11LaboratoryService\x12k\n\x08GetTally\x12\x1e.cytotriage.v1.GetTallyRequest\x1a\x1f.cytotriage.v1.GetTallyResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12}\n\x0eListDeliveries\x12$.cytotriage.v1.ListDeliveriesRequest\x1a%.cytotriage.v1.ListDeliveriesResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12\x83\x01\n\x10ResendDeliveries\x12&.cytotriage.v1.ResendDeliveriesRequest\x1a\'.cytotriage.v1.ResendDeliveriesResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12}\n\x11\x44iscardDeliveries\x12\'.cytotriage.v1.DiscardDeliveriesRequest\x1a(.cytotriage.v1.DiscardDeliveriesResponse\"\x15\x8a\xb5\x18\x11pathologist admin\x12\x86\x01\n\x11ListOrderProblems\x12\'.cytotriage.v1.ListOrderProblemsRequest\x1a(.cytotriage.v1.ListOrderProblemsResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12q\n\rChoosePatient\x12#.cytotriage.v1.ChoosePatientRequest\x1a$.cytotriage.v1.ChoosePatientResponse\"\x15\x8a\xb5\x18\x11pathologist adminb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x63ytotriage/v1/laboratory.proto\x12\rcytotriage.v1\x1a\x1a\x63ytotriage/v1/access.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x97\x01\n\x05Tally\x12\x0b\n\x03\x64\x61y\x18\x01 \x01(\t\x12\x11\n\ttime_zone\x18\x02 \x01(\t\x12\'\n\x05steps\x18\x03 \x03(\x0b\x32\x18.cytotriage.v1.TallyStep\x12*\n\treviewers\x18\x04 \x03(\x0b\x32\x17.cytotriage.v1.Workload\x12\x19\n\x11methylation_cases\x18\x05 \x01(\r\"c\n\tTallyStep\x12\x0c\n\x04step\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x01(\r\x12\x0f\n\x07missing\x18\x03 \x01(\r\x12)\n\x05\x63\x61ses\x18\x04 \x03(\x0b\x32\x1a.cytotriage.v1.MissingCase\"x\n\x0bMissingCase\x12\x14\n\x07\x63\x61se_id\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12)\n\x05since\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\n\n\x08_case_id\"\x84\x02\n\x08Workload\x12\x10\n\x08reviewer\x18\x01 \x01(\t\x12\r\n\x05\x63\x61ses\x18\x02 \x01(\r\x12\x0e\n\x06slides\x18\x03 \x01(\r\x12\x16\n\x0e\x66irst_readings\x18\x04 \x01(\r\x12\x17\n\x0fsecond_readings\x18\x05 \x01(\r\x12\x19\n\x11\x63ountersignatures\x18\x06 \x01(\r\x12\x12\n\namendments\x18\x07 \x01(\r\x12\x33\n\x0f\x66irst_signed_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x32\n\x0elast_signed_at\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xaf\x02\n\x08\x44\x65livery\x12\n\n\x02id\x18\x01 \x01(\r\x12\x0f\n\x07\x63hannel\x18\x02 \x01(\t\x12\x0f\n\x07\x63\x61se_id\x18\x03 \x01(\r\x12\x11\n\taccession\x18\x04 \x01(\t\x12\x15\n\rreport_number\x18\x05 \x01(\r\x12\r\n\x05state\x18\x06 \x01(\t\x12\x10\n\x08\x61ttempts\x18\x07 \x01(\r\x12\x0f\n\x07problem\x18\x08 \x01(\t\x12\x0e\n\x06remark\x18\t \x01(\t\x12\x12\n\ncontrol_id\x18\n \x01(\t\x12/\n\x0breleased_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x30\n\x0c\x64\x65livered_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\ncan_resend\x18\r \x01(\x08\"R\n\x07\x43hannel\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bswitched_on\x18\x02 \x01(\x08\x12\x13\n\x0bundelivered\x18\x03 \x01(\r\x12\x0f\n\x07stopped\x18\x04 \x01(\r\"r\n\x0c\x44isputedCase\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\r\x12\x11\n\taccession\x18\x02 \x01(\t\x12+\n\x06orders\x18\x03 \x03(\x0b\x32\x1b.cytotriage.v1.PatientOrder\x12\x11\n\tdelivered\x18\x04 \x01(\x08\"\x82\x01\n\x0cPatientOrder\x12\n\n\x02id\x18\x01 \x01(\r\x12\x0f\n\x07patient\x18\x02 \x01(\t\x12\x15\n\rplacer_number\x18\x03 \x01(\t\x12\r\n\x05state\x18\x04 \x01(\t\x12/\n\x0breceived_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"c\n\x0cRefusedOrder\x12\x12\n\ncontrol_id\x18\x01 \x01(\t\x12\x0f\n\x07problem\x18\x02 \x01(\t\x12.\n\nrefused_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"1\n\x0fGetTallyRequest\x12\x0b\n\x03\x64\x61y\x18\x01 \x01(\t\x12\x11\n\tmax_cases\x18\x02 \x01(\r\"7\n\x10GetTallyResponse\x12#\n\x05tally\x18\x01 \x01(\x0b\x32\x14.cytotriage.v1.Tally\"Q\n\x15ListDeliveriesRequest\x12\x14\n\x07\x63\x61se_id\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x16\n\x0emax_deliveries\x18\x02 \x01(\rB\n\n\x08_case_id\"o\n\x16ListDeliveriesResponse\x12+\n\ndeliveries\x18\x01 \x03(\x0b\x32\x17.cytotriage.v1.Delivery\x12(\n\x08\x63hannels\x18\x02 \x03(\x0b\x32\x16.cytotriage.v1.Channel\"B\n\x17ResendDeliveriesRequest\x12\x0f\n\x02id\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x0f\n\x07\x63hannel\x18\x02 \x01(\tB\x05\n\x03_id\")\n\x18ResendDeliveriesResponse\x12\r\n\x05\x63ount\x18\x01 \x01(\r\"S\n\x18\x44iscardDeliveriesRequest\x12\x0f\n\x02id\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x0f\n\x07\x63hannel\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\tB\x05\n\x03_id\"*\n\x19\x44iscardDeliveriesResponse\x12\r\n\x05\x63ount\x18\x01 \x01(\r\"\x1a\n\x18ListOrderProblemsRequest\"\xab\x01\n\x19ListOrderProblemsResponse\x12-\n\x08\x64isputes\x18\x01 \x03(\x0b\x32\x1b.cytotriage.v1.DisputedCase\x12,\n\x07refused\x18\x02 \x03(\x0b\x32\x1b.cytotriage.v1.RefusedOrder\x12\x31\n\rlast_order_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"8\n\x14\x43hoosePatientRequest\x12\x10\n\x08order_id\x18\x01 \x01(\r\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\x17\n\x15\x43hoosePatientResponse2\x80\x06\n\x11LaboratoryService\x12k\n\x08GetTally\x12\x1e.cytotriage.v1.GetTallyRequest\x1a\x1f.cytotriage.v1.GetTallyResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12}\n\x0eListDeliveries\x12$.cytotriage.v1.ListDeliveriesRequest\x1a%.cytotriage.v1.ListDeliveriesResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12\x83\x01\n\x10ResendDeliveries\x12&.cytotriage.v1.ResendDeliveriesRequest\x1a\'.cytotriage.v1.ResendDeliveriesResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12}\n\x11\x44iscardDeliveries\x12\'.cytotriage.v1.DiscardDeliveriesRequest\x1a(.cytotriage.v1.DiscardDeliveriesResponse\"\x15\x8a\xb5\x18\x11pathologist admin\x12\x86\x01\n\x11ListOrderProblems\x12\'.cytotriage.v1.ListOrderProblemsRequest\x1a(.cytotriage.v1.ListOrderProblemsResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12q\n\rChoosePatient\x12#.cytotriage.v1.ChoosePatientRequest\x1a$.cytotriage.v1.ChoosePatientResponse\"\x15\x8a\xb5\x18\x11pathologist adminb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -54,39 +54,39 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_WORKLOAD']._serialized_start=488
   _globals['_WORKLOAD']._serialized_end=748
   _globals['_DELIVERY']._serialized_start=751
-  _globals['_DELIVERY']._serialized_end=1034
-  _globals['_CHANNEL']._serialized_start=1036
-  _globals['_CHANNEL']._serialized_end=1118
-  _globals['_DISPUTEDCASE']._serialized_start=1120
-  _globals['_DISPUTEDCASE']._serialized_end=1234
-  _globals['_PATIENTORDER']._serialized_start=1237
-  _globals['_PATIENTORDER']._serialized_end=1367
-  _globals['_REFUSEDORDER']._serialized_start=1369
-  _globals['_REFUSEDORDER']._serialized_end=1468
-  _globals['_GETTALLYREQUEST']._serialized_start=1470
-  _globals['_GETTALLYREQUEST']._serialized_end=1519
-  _globals['_GETTALLYRESPONSE']._serialized_start=1521
-  _globals['_GETTALLYRESPONSE']._serialized_end=1576
-  _globals['_LISTDELIVERIESREQUEST']._serialized_start=1578
-  _globals['_LISTDELIVERIESREQUEST']._serialized_end=1659
-  _globals['_LISTDELIVERIESRESPONSE']._serialized_start=1661
-  _globals['_LISTDELIVERIESRESPONSE']._serialized_end=1772
-  _globals['_RESENDDELIVERIESREQUEST']._serialized_start=1774
-  _globals['_RESENDDELIVERIESREQUEST']._serialized_end=1840
-  _globals['_RESENDDELIVERIESRESPONSE']._serialized_start=1842
-  _globals['_RESENDDELIVERIESRESPONSE']._serialized_end=1883
-  _globals['_DISCARDDELIVERIESREQUEST']._serialized_start=1885
-  _globals['_DISCARDDELIVERIESREQUEST']._serialized_end=1968
-  _globals['_DISCARDDELIVERIESRESPONSE']._serialized_start=1970
-  _globals['_DISCARDDELIVERIESRESPONSE']._serialized_end=2012
-  _globals['_LISTORDERPROBLEMSREQUEST']._serialized_start=2014
-  _globals['_LISTORDERPROBLEMSREQUEST']._serialized_end=2040
-  _globals['_LISTORDERPROBLEMSRESPONSE']._serialized_start=2043
-  _globals['_LISTORDERPROBLEMSRESPONSE']._serialized_end=2214
-  _globals['_CHOOSEPATIENTREQUEST']._serialized_start=2216
-  _globals['_CHOOSEPATIENTREQUEST']._serialized_end=2272
-  _globals['_CHOOSEPATIENTRESPONSE']._serialized_start=2274
-  _globals['_CHOOSEPATIENTRESPONSE']._serialized_end=2297
-  _globals['_LABORATORYSERVICE']._serialized_start=2300
-  _globals['_LABORATORYSERVICE']._serialized_end=3068
+  _globals['_DELIVERY']._serialized_end=1054
+  _globals['_CHANNEL']._serialized_start=1056
+  _globals['_CHANNEL']._serialized_end=1138
+  _globals['_DISPUTEDCASE']._serialized_start=1140
+  _globals['_DISPUTEDCASE']._serialized_end=1254
+  _globals['_PATIENTORDER']._serialized_start=1257
+  _globals['_PATIENTORDER']._serialized_end=1387
+  _globals['_REFUSEDORDER']._serialized_start=1389
+  _globals['_REFUSEDORDER']._serialized_end=1488
+  _globals['_GETTALLYREQUEST']._serialized_start=1490
+  _globals['_GETTALLYREQUEST']._serialized_end=1539
+  _globals['_GETTALLYRESPONSE']._serialized_start=1541
+  _globals['_GETTALLYRESPONSE']._serialized_end=1596
+  _globals['_LISTDELIVERIESREQUEST']._serialized_start=1598
+  _globals['_LISTDELIVERIESREQUEST']._serialized_end=1679
+  _globals['_LISTDELIVERIESRESPONSE']._serialized_start=1681
+  _globals['_LISTDELIVERIESRESPONSE']._serialized_end=1792
+  _globals['_RESENDDELIVERIESREQUEST']._serialized_start=1794
+  _globals['_RESENDDELIVERIESREQUEST']._serialized_end=1860
+  _globals['_RESENDDELIVERIESRESPONSE']._serialized_start=1862
+  _globals['_RESENDDELIVERIESRESPONSE']._serialized_end=1903
+  _globals['_DISCARDDELIVERIESREQUEST']._serialized_start=1905
+  _globals['_DISCARDDELIVERIESREQUEST']._serialized_end=1988
+  _globals['_DISCARDDELIVERIESRESPONSE']._serialized_start=1990
+  _globals['_DISCARDDELIVERIESRESPONSE']._serialized_end=2032
+  _globals['_LISTORDERPROBLEMSREQUEST']._serialized_start=2034
+  _globals['_LISTORDERPROBLEMSREQUEST']._serialized_end=2060
+  _globals['_LISTORDERPROBLEMSRESPONSE']._serialized_start=2063
+  _globals['_LISTORDERPROBLEMSRESPONSE']._serialized_end=2234
+  _globals['_CHOOSEPATIENTREQUEST']._serialized_start=2236
+  _globals['_CHOOSEPATIENTREQUEST']._serialized_end=2292
+  _globals['_CHOOSEPATIENTRESPONSE']._serialized_start=2294
+  _globals['_CHOOSEPATIENTRESPONSE']._serialized_end=2317
+  _globals['_LABORATORYSERVICE']._serialized_start=2320
+  _globals['_LABORATORYSERVICE']._serialized_end=3088
 # @@protoc_insertion_point(module_scope)

@@ -71,7 +71,7 @@ class Workload(_message.Message):
     def __init__(self, reviewer: _Optional[str] = ..., cases: _Optional[int] = ..., slides: _Optional[int] = ..., first_readings: _Optional[int] = ..., second_readings: _Optional[int] = ..., countersignatures: _Optional[int] = ..., amendments: _Optional[int] = ..., first_signed_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., last_signed_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class Delivery(_message.Message):
-    __slots__ = ("id", "channel", "case_id", "accession", "report_number", "state", "attempts", "problem", "remark", "control_id", "released_at", "delivered_at")
+    __slots__ = ("id", "channel", "case_id", "accession", "report_number", "state", "attempts", "problem", "remark", "control_id", "released_at", "delivered_at", "can_resend")
     ID_FIELD_NUMBER: _ClassVar[int]
     CHANNEL_FIELD_NUMBER: _ClassVar[int]
     CASE_ID_FIELD_NUMBER: _ClassVar[int]
@@ -84,6 +84,7 @@ class Delivery(_message.Message):
     CONTROL_ID_FIELD_NUMBER: _ClassVar[int]
     RELEASED_AT_FIELD_NUMBER: _ClassVar[int]
     DELIVERED_AT_FIELD_NUMBER: _ClassVar[int]
+    CAN_RESEND_FIELD_NUMBER: _ClassVar[int]
     id: int
     channel: str
     case_id: int
@@ -96,7 +97,8 @@ class Delivery(_message.Message):
     control_id: str
     released_at: _timestamp_pb2.Timestamp
     delivered_at: _timestamp_pb2.Timestamp
-    def __init__(self, id: _Optional[int] = ..., channel: _Optional[str] = ..., case_id: _Optional[int] = ..., accession: _Optional[str] = ..., report_number: _Optional[int] = ..., state: _Optional[str] = ..., attempts: _Optional[int] = ..., problem: _Optional[str] = ..., remark: _Optional[str] = ..., control_id: _Optional[str] = ..., released_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., delivered_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    can_resend: bool
+    def __init__(self, id: _Optional[int] = ..., channel: _Optional[str] = ..., case_id: _Optional[int] = ..., accession: _Optional[str] = ..., report_number: _Optional[int] = ..., state: _Optional[str] = ..., attempts: _Optional[int] = ..., problem: _Optional[str] = ..., remark: _Optional[str] = ..., control_id: _Optional[str] = ..., released_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., delivered_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., can_resend: _Optional[bool] = ...) -> None: ...
 
 class Channel(_message.Message):
     __slots__ = ("name", "switched_on", "undelivered", "stopped")

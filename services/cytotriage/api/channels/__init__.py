@@ -1,7 +1,11 @@
 """The ways to deliver an announcement. Each needs an extra, and raises TransientError unless it was accepted."""
 
+from cytotriage.cases.addressing import addressed
+from cytotriage.cases.database import Database
 from cytotriage.cases.review_tables import Delivery
-from cytotriage.errors import TransientError
+from cytotriage.cases.signing import find_report
+from cytotriage.errors import RefusedError, TransientError
+from cytotriage.lis.contents import Result
 
 
 class StoppedError(TransientError):
@@ -10,3 +14,12 @@ class StoppedError(TransientError):
     def __init__(self, state: Delivery, text: str, remark: str | None = None) -> None:
         super().__init__(text)
         self.state, self.remark = state, remark
+
+
+def require_not_held(database: Database, report_id: str, *, needs_order: bool = False) -> Result:
+    """Returns the report with its orders, or raises StoppedError if it may not go out."""
+    try:
+        with database.reading() as session:
+            return addressed(session, find_report(session, report_id)[0], needs_order=needs_order)
+    except RefusedError as doubt:
+        raise StoppedError(Delivery.HELD, doubt.message) from None

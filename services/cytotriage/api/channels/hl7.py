@@ -7,13 +7,11 @@ from contextlib import closing
 from datetime import tzinfo
 from pathlib import Path
 
-from cytotriage.api.channels import StoppedError
-from cytotriage.cases.addressing import addressed
+from cytotriage.api.channels import StoppedError, require_not_held
 from cytotriage.cases.database import Database
 from cytotriage.cases.review_tables import Delivery
-from cytotriage.cases.signing import find_report
 from cytotriage.cloud.integrations import Hl7, Mllp
-from cytotriage.errors import RefusedError, TransientError
+from cytotriage.errors import TransientError
 from cytotriage.files import flush_to_disk, replacing
 from cytotriage.lis import mllp
 from cytotriage.lis.acknowledgements import Answer, read_answer
@@ -31,11 +29,7 @@ class Hl7Channel:
 
     def send(self, report_id: str, body: bytes, timeout_s: float) -> None:
         """The message is made afresh, so that it follows the order as it stands. The profile sets the time limit."""
-        try:
-            with self._database.reading() as session:
-                result = addressed(session, find_report(session, report_id)[0], needs_order=True)
-        except RefusedError as doubt:
-            raise StoppedError(Delivery.HELD, doubt.message) from None
+        result = require_not_held(self._database, report_id, needs_order=True)
         message, message_id = write_result(result, self._profile, self._zone), control_id(report_id)
         if isinstance(self._place, Path):
             # By name, too, a correction comes after what it corrects.

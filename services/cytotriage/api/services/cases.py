@@ -1,14 +1,18 @@
 """CaseService."""
 
 from sqlalchemy import func, select
+from sqlalchemy.orm import Session
 
 from cytotriage.api.context import Call
 from cytotriage.cases import order_book, orders, scans, signing, worklist
+from cytotriage.cases.addressing import addressed
 from cytotriage.cases.methylation import result_of
 from cytotriage.cases.obstacles import Reading, Step
+from cytotriage.cases.people import Role
 from cytotriage.cases.status import CALLS, find_case, reasons_to_reopen
 from cytotriage.cases.summaries import case_summary, scan_summaries, signature_summary, timestamp
 from cytotriage.cases.tables import Case, Scan, Status
+from cytotriage.errors import RefusedError
 from cytotriage.gate.paging import page_size, read_token, row_id, token_of
 from cytotriage.v1 import cases_pb2 as pb
 
@@ -41,12 +45,15 @@ def get_case(call: Call, request: pb.GetCaseRequest) -> pb.GetCaseResponse:
             options=map(reading.option, CALLS),
             methylation=map(result_of, reading.evidence.attachments),
             positive_plates=reading.positive_plates,
+            differs_from_report=reading.difference_from_report,
         )
         if reading.signatures and case.status != (last := reading.signatures[-1]).outcome:
             reply.reopened_because.extend(reasons_to_reopen(session, case, reading.evidence, last))
     if reading.step == Step.REREAD:  # which is made afresh
         for signature in reply.signatures[-len(reading.unreleased) :]:
             signature.comment = ""
+        for finding in (each for option in reply.options for each in option.draft.confirmed):
+            finding.other_verdicts.clear()
     call.audit_view("view_case", request.case_id)
     return reply
 
@@ -65,7 +72,7 @@ def claim_next_case(call: Call, request: pb.ClaimNextCaseRequest) -> pb.ClaimNex
 
 def release_case(call: Call, request: pb.ReleaseCaseRequest) -> pb.ReleaseCaseResponse:
     with call.lab.database.writing() as session:
-        worklist.release(session, call.person, Case.id == request.case_id)
+        worklist.release(session, call.person, Case.id == request.case_id, request.claimed_by)
     return pb.ReleaseCaseResponse()
 
 
@@ -84,13 +91,29 @@ def set_slide_expected(call: Call, request: pb.SetSlideExpectedRequest) -> pb.Se
 def get_report(call: Call, request: pb.GetReportRequest) -> pb.GetReportResponse:
     with call.lab.database.querying() as session:
         report, superseded_by = signing.find_report(session, request.report_id)
+        held = _why_held(session, call, report)
         is_reopened = not superseded_by and find_case(session, report.case_id).status != Status.SIGNED
         of_report = Scan.id.in_([scan.id for scan in report.scans])
         removed_at = session.scalar(select(func.max(Scan.images_removed_at)).where(of_report))
     call.audit_view("view_report", report.case_id)
     return pb.GetReportResponse(
-        report=report, superseded_by=superseded_by, reopened=is_reopened, images_removed_at=timestamp(removed_at)
+        report=report,
+        superseded_by=superseded_by,
+        reopened=is_reopened,
+        images_removed_at=timestamp(removed_at),
+        held=held,
     )
+
+
+def _why_held(session: Session, call: Call, report: pb.Report) -> str | None:
+    """The laboratory's own people may read a held report. Another system is refused, as on every channel."""
+    try:
+        addressed(session, report, needs_order=False)
+    except RefusedError as hold:
+        if call.person.roles <= {Role.AGENT, Role.BLINDED}:
+            raise
+        return hold.message
+    return None
 
 
 def import_cases(call: Call, request: pb.ImportCasesRequest) -> pb.ImportCasesResponse:

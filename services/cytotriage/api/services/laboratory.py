@@ -33,7 +33,8 @@ def get_tally(call: Call, request: pb.GetTallyRequest) -> pb.GetTallyResponse:
 
 def list_deliveries(call: Call, request: pb.ListDeliveriesRequest) -> pb.ListDeliveriesResponse:
     reply, switched_on = pb.ListDeliveriesResponse(), call.lab.policy.channels
-    query = select(Announcement, Case.accession).join(Case, Case.id == Announcement.case_id)
+    columns = Announcement, Case.accession, deliveries.can_resend(switched_on)
+    query = select(*columns).join(Case, Case.id == Announcement.case_id)
     if request.HasField("case_id"):
         query = query.where(Announcement.case_id == request.case_id).order_by(Announcement.id)
     else:
@@ -88,7 +89,7 @@ def choose_patient(call: Call, request: pb.ChoosePatientRequest) -> pb.ChoosePat
     return pb.ChoosePatientResponse()
 
 
-def _delivery(row: Announcement, accession: str) -> pb.Delivery:
+def _delivery(row: Announcement, accession: str, can_resend: bool) -> pb.Delivery:
     return pb.Delivery(
         id=row.id,
         channel=row.channel,
@@ -102,6 +103,7 @@ def _delivery(row: Announcement, accession: str) -> pb.Delivery:
         control_id=control_id(row.report_id) if row.channel == HL7 else None,
         released_at=timestamp(row.created_at),
         delivered_at=timestamp(row.delivered_at),
+        can_resend=can_resend,
     )
 
 
