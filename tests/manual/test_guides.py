@@ -72,7 +72,7 @@ def test_simulating(terminal, tmp_path, shared_data):
         for path in mask, mask.with_name(mask.name.replace("_mask.png", ".jpg")):
             (tmp_path / "herlev" / path.name).symlink_to(path)
     printed = terminal.run(to_run("simulator.md", "full.ndpi"), more={"simulate": "--diameter-mm 1 --cells 80"})
-    assert [line.split()[-3] for line in printed] == ["40", "5", "0", "0"]
+    assert [line.split()[-3] for line in printed] == ["40", "5", "0", "0", "3"]
 
 
 def test_a_laboratorys_day(terminal, put, tmp_path):
