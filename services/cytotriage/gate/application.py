@@ -1,5 +1,6 @@
 """The gate that every request passes: who is it, may they, and not too often. What has no rule is not served."""
 
+import logging
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -14,7 +15,7 @@ from connectrpc.errors import ConnectError
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import compile_path
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -23,6 +24,8 @@ from cytotriage.gate.context import Call, Site
 from cytotriage.gate.rpc import CURRENT_CALL, Method, RpcApplication, as_connect_error
 from cytotriage.gate.sign_in import SignIn
 from cytotriage.gate.single_sign_on import SingleSignOn
+
+log = logging.getLogger(__name__)
 
 CSRF_HEADER, USER_HEADER = "X-Cytotriage-Csrf", "X-Cytotriage-User"
 # Flicking through a gallery beside a viewer takes a few hundred a second.
@@ -102,7 +105,12 @@ class Application:
             answer = self._refusal(request, ConnectError(Code.NOT_FOUND, "There is no such file."))
         except Exception as error:
             answer = self._refusal(request, as_connect_error(error))
-        await answer(scope, receive, send_with_headers)
+        try:
+            await answer(scope, receive, send_with_headers)
+        except Exception as error:
+            # The server cuts off an unfinished reply. It would also log the error's text, which may name a patient.
+            if not isinstance(error, ClientDisconnect | ConnectionError):
+                log.error("a reply failed", exc_info=error)
 
     async def _answer(self, request: Request) -> ASGIApp:
         path = request.scope["path"]
@@ -151,7 +159,7 @@ class Application:
 
 
 async def _send_grpc_status(status: int, message: str, scope: Scope, receive: Receive, send: Send) -> None:
-    """As trailers: uvicorn cannot end a stream with its headers, which is where gRPC would otherwise look."""
+    """As trailers, since ASGI cannot end a stream with its headers, which is where gRPC would otherwise look."""
     start = {"status": HTTPStatus.OK, "headers": [(b"content-type", b"application/grpc")], "trailers": True}
     trailers = [(b"grpc-status", b"%d" % status), (b"grpc-message", quote(message).encode())]
     await send({"type": "http.response.start", **start})

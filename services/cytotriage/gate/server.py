@@ -1,12 +1,14 @@
 """The web server, on a thread of its own."""
 
+import asyncio
 import socket
 import threading
-import time
 from collections.abc import Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack
 
-import uvicorn
+import h2corn
+import h2corn._lib
 
 from cytotriage.cloud.probes import Probe, cannot_listen
 from cytotriage.cloud.settings import Web
@@ -14,48 +16,70 @@ from cytotriage.errors import Refusal, RefusedError
 from cytotriage.gate.application import Application, Desk
 from cytotriage.gate.single_sign_on import SingleSignOn
 
+IDLE_S = 620  # past a Google load balancer's 600, or it meets closed connections
+HEADERS_S = 20
+STALLED_S = 60
 _FINISHING_S = 8
+
+# It has no setting for this. Its banner would be the one line of the log without a time or a severity.
+h2corn._lib.emit_banner = lambda *_: None  # type: ignore[assignment]
+
+
+def start_server(stack: ExitStack, web: Web, desks: Sequence[Desk]) -> Probe:
+    """Returns once it serves. The probe that it returns says if the server has ended."""
+    provider = SingleSignOn(web.sign_on, web.url) if web.has_single_sign_on else None
+    application, started = Application(desks, provider), Future[None]()
+    with _listen(web) as listener:  # the server takes a copy
+        try:
+            server = h2corn.Server(application, _config(web, listener))
+            thread = threading.Thread(target=asyncio.run, args=[_serve(server, started)], name="api", daemon=True)
+            thread.start()
+            started.result()
+        except (OSError, ValueError):
+            if not (web.tls_cert or web.tls_key):
+                raise
+            problem = "--tls-cert and --tls-key must be a PEM certificate and its key, with no password."
+            raise RefusedError(Refusal.BAD_INPUT, problem) from None
+    stack.callback(thread.join, _FINISHING_S + 1)
+    stack.callback(server.shutdown)
+    return lambda: None if thread.is_alive() else "The web server has ended."
 
 
 def _listen(web: Web) -> socket.socket:
     try:
-        family = socket.AF_INET6 if ":" in web.host else socket.AF_INET
-        listener = socket.create_server((web.host, web.port), family=family)
+        return socket.create_server((web.host, web.port), family=socket.AF_INET6 if ":" in web.host else socket.AF_INET)
     except OSError as error:
         raise cannot_listen(web.host, web.port, error) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets it only on sockets of its own making
-    return listener
 
 
-def start_server(stack: ExitStack, web: Web, desks: Sequence[Desk]) -> Probe:
-    """Gives the probe that says if it has ended."""
-    provider = SingleSignOn(web.sign_on, web.url) if web.has_single_sign_on else None
-    config = uvicorn.Config(
-        Application(desks, provider),
-        # The only server here that carries gRPC's trailers without dropping calls.
-        http="zttp",
-        http2=True,
-        ws="none",
-        lifespan="off",
-        log_config=None,
-        access_log=False,  # a sign-in link's address is a secret
-        server_header=False,
-        timeout_keep_alive=620,  # past a Google load balancer's 600, or it meets closed connections
-        timeout_graceful_shutdown=_FINISHING_S,
-        ssl_certfile=web.tls_cert,
-        ssl_keyfile=web.tls_key,
+def _config(web: Web, listener: socket.socket) -> h2corn.Config:
+    # Without a policy, a gRPC request has no time limit. Each method limits the size of its own request.
+    every_request = h2corn.RequestPolicy(
+        path="/*", max_request_body_size=0, timeout_request_body_idle=STALLED_S, h2_timeout_response_stall=STALLED_S
     )
+    return h2corn.Config(
+        bind=(f"fd://{listener.fileno()}",),
+        certfile=web.tls_cert,
+        keyfile=web.tls_key or web.tls_cert,  # one file may hold both
+        grpc=True,
+        lifespan="off",
+        log_format="json",
+        access_log=False,  # a sign-in link's address is a secret
+        timeout_handshake=HEADERS_S,
+        timeout_request_header=HEADERS_S,
+        timeout_keep_alive=IDLE_S,
+        timeout_graceful_shutdown=_FINISHING_S,
+        request_policies=(every_request,),
+    )
+
+
+async def _serve(server: h2corn.Server, started: Future[None]) -> None:
+    serving = asyncio.create_task(server.serve())
     try:
-        config.load()
-    except OSError:
-        raise RefusedError(
-            Refusal.BAD_INPUT, "--tls-cert and --tls-key must be a PEM certificate and its key, with no password."
-        ) from None
-    server = uvicorn.Server(config)
-    thread = threading.Thread(target=server.run, args=[[_listen(web)]], name="api", daemon=True)
-    thread.start()
-    stack.callback(thread.join, _FINISHING_S + 1)
-    stack.callback(setattr, server, "should_exit", True)
-    while thread.is_alive() and not server.started:
-        time.sleep(0.01)
-    return lambda: None if thread.is_alive() else "The web server has ended."
+        await server.wait_started()
+    except Exception as error:
+        started.set_exception(error)
+        await asyncio.gather(serving, return_exceptions=True)
+    else:
+        started.set_result(None)
+        await serving
