@@ -15,6 +15,7 @@ FAULT_NAMES = {
     "session_expired",  # 404 from then on, as after a week
     "session_gone",  # 410 from then on, as when a session is lost sooner
     "rights_first",  # 403 rather than 412, for an object that exists and may not be replaced
+    "policy_violated",  # 412 orgPolicyConstraintFailed, with nothing done
     "event_doubled",
     "event_delayed",  # so that later events overtake it
     "event_dropped",

@@ -32,6 +32,8 @@ class StorageApi:
         call = Call("unknown", "")
         try:
             call, permission = self._identify(request)
+            if self._faults.fires("policy_violated", call):
+                raise StorageError(412, "orgPolicyConstraintFailed", "Request violates an organization policy.")
             if self._faults.fires("unavailable", call):
                 raise StorageError(503, "backendError", "We encountered an internal error. Please try again.")
             if permission and permission not in request.permissions:

@@ -4,7 +4,7 @@ import socket
 import time
 
 import pytest
-from google.api_core.exceptions import Forbidden
+from google.api_core.exceptions import Forbidden, PreconditionFailed
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -90,6 +90,41 @@ def test_no_other_403_passes_for_an_object_that_exists(cloud, lacking):
     store = BucketStore(cloud.bucket)
     with pytest.raises(TransientError, match="403"), store.creating():
         raise Forbidden(f"Permission '{lacking}' denied on resource (or it may not exist).")
+
+
+@pytest.mark.parametrize("kind", ["upload_start", "upload_status", "upload_chunk", "upload_multipart"])
+def test_a_slide_that_a_policy_refuses_with_412_is_not_taken_for_stored(cloud_lab, emulator, path, kind):
+    emulator.set_faults(Fault("policy_violated", kind=kind))
+    with cloud_lab.uploader() as uploader:
+        uploader.poll()
+        assert (uploader.sent_scans, uploader.problem()) == (0, "upload_failing")
+        assert "412 orgPolicyConstraintFailed" in uploader.backlog.pending()[0].trouble
+    emulator.set_faults()
+    assert [manifest.sha256 for manifest in cloud_lab.poll()] == [sha256(path)]
+
+
+def test_only_the_412_for_an_existing_object_ends_a_create_quietly(cloud, emulator, tmp_path):
+    store, file = BucketStore(cloud.bucket), tmp_path / "file"
+    file.write_bytes(bytes(9 << 20))  # too large for one request
+    for create in lambda: store.create("a", b"a"), lambda: store.copy_in("b", file):
+        emulator.set_faults(Fault("policy_violated"))
+        with pytest.raises(TransientError, match="412 orgPolicyConstraintFailed"):
+            create()
+        emulator.set_faults()
+        create(), create()
+    with pytest.raises(TransientError, match="412"), store.creating():
+        raise PreconditionFailed("A proxy gives no reason.")
+
+
+def test_an_object_that_appears_during_its_upload_is_done(cloud_lab, emulator, path, monkeypatch):
+    def start_and_lose_the_race(destination, name, *more):
+        url = start(destination, name, *more)
+        cloud_lab.store.copy_in(name, path)
+        return url
+
+    start = BucketDestination._start
+    monkeypatch.setattr(BucketDestination, "_start", start_and_lose_the_race)
+    assert [manifest.sha256 for manifest in cloud_lab.poll()] == [sha256(path)]
 
 
 def test_an_empty_file_is_uploaded(cloud_lab):

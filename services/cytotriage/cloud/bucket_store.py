@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import google_crc32c
 from google.api_core.exceptions import Forbidden, NotFound, PreconditionFailed, RetryError
@@ -87,9 +88,12 @@ class BucketStore:
         Google does not say whether it checks the precondition or the right to overwrite first. It asks an upload for
         the right to delete only if there is an object to replace.
         """
-        with self.translated(), suppress(PreconditionFailed):
+        with self.translated():
             try:
                 yield
+            except PreconditionFailed as error:
+                if not says_object_exists(error.response):
+                    raise
             except Forbidden as error:
                 if "storage.objects.delete" not in str(error) or "storage.objects.create" in str(error):
                     raise
@@ -105,9 +109,11 @@ class BucketStore:
             if wanted and isinstance(error, NotFound):
                 raise missing(wanted) from None
             cause = error.cause if isinstance(error, RetryError) else error
-            status = getattr(cause, "code", None) or getattr(getattr(cause, "response", None), "status_code", None)
+            reply = getattr(cause, "response", None)
+            status = getattr(cause, "code", None) or getattr(reply, "status_code", None)
             code = f"{status:d} " if isinstance(status, int) else ""
-            raise TransientError(f"The bucket {self.bucket.name} failed ({code}{type(cause).__name__}).") from None
+            reason = error_reason(reply) or type(cause).__name__
+            raise TransientError(f"The bucket {self.bucket.name} failed ({code}{reason}).") from None
 
     def _described(self, name: str) -> Blob:
         blob = self.bucket.blob(name)
@@ -119,6 +125,20 @@ class BucketStore:
         """The client checks neither ranges nor a download that it has resumed."""
         if blob.crc32c != encoded_crc32c(crc32c):
             raise TransientError(f"A download from the bucket {self.bucket.name} was corrupted on its way.")
+
+
+def says_object_exists(reply: Any) -> bool:
+    """Whether a 412 is for our own precondition. Google also answers 412 when a policy forbids the request."""
+    return error_reason(reply) == "conditionNotMet"
+
+
+def error_reason(reply: Any) -> str:
+    """Returns Google's code for a failed request, or nothing. The message beside it may hold a secret address."""
+    try:
+        reason: str = reply.json()["error"]["errors"][0]["reason"]
+        return reason if reason.isalnum() else ""
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return ""
 
 
 def encoded_crc32c(value: int) -> str:

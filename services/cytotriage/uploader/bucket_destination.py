@@ -7,7 +7,7 @@ from http import HTTPStatus
 
 import requests
 
-from cytotriage.cloud.bucket_store import BINARY, PATIENCE, BucketStore, encoded_crc32c
+from cytotriage.cloud.bucket_store import BINARY, PATIENCE, BucketStore, encoded_crc32c, error_reason, says_object_exists
 from cytotriage.errors import TransientError
 from cytotriage.uploader.destination import Session
 from cytotriage.uploader.payload import Payload
@@ -19,9 +19,9 @@ _CHUNK_S = 4
 _TIMEOUTS_S = 20, 60
 _RETRY_DELAYS_S = (0.1, 0.3, 1, 2)
 _RESUME_INCOMPLETE = 308
-_DONE = (HTTPStatus.OK, HTTPStatus.CREATED, HTTPStatus.PRECONDITION_FAILED)
-# The server found the wrong checksum (400), or the session is revoked, expired, lost or cancelled.
-_START_AGAIN = (400, 401, 403, 404, 410, 499)
+_DONE = (HTTPStatus.OK, HTTPStatus.CREATED)
+# The server found the wrong checksum (400), or the session is revoked, expired, lost, forbidden or cancelled.
+_START_AGAIN = (400, 401, 403, 404, 410, 412, 499)
 
 
 class _BucketError(TransientError):
@@ -74,10 +74,12 @@ class BucketDestination:
         chunk_bytes = max(1, int(quanta)) * _CHUNK_QUANTUM_BYTES
         chunk = _Chunk(payload, 0, 0)
         while (reply := self._put(http, url, chunk)).status_code not in _DONE:
+            if reply.status_code == HTTPStatus.PRECONDITION_FAILED and says_object_exists(reply):
+                return
             if reply.status_code in _START_AGAIN:
                 session.save(None)
             if reply.status_code != _RESUME_INCOMPLETE:
-                raise self._failure(f"HTTP {reply.status_code}")
+                raise self._failure(f"HTTP {reply.status_code} {error_reason(reply)}".strip())
             last_byte = reply.headers.get("Range", "").partition("-")[2]
             committed_bytes = int(last_byte) + 1 if last_byte.isdecimal() else 0
             if committed_bytes >= size_bytes or (len(chunk) and committed_bytes <= chunk.start):
