@@ -214,7 +214,7 @@ def hl7(folder):
         looks_whole(content)
         read_answer(content.replace(b"PID|1", b"MSA|AA"), desk.profile)
         messages = {*asyncio.run(frames(content)), *split_file(content)} - {_ORDER}
-        answers = [read_answer(desk.answer(each), desk.profile) for each in sorted(messages)]
+        answers = [read_answer(each, desk.profile) for sent in sorted(messages) for each in desk.answers(sent)]
         assert all(answers), "an answer cannot be read"
         return "same" if all(each.is_accepted for each in answers) else "refused"
 

@@ -21,6 +21,10 @@ from tests.stack.servers import free_port
 
 
 class Desk(OrderDesk):
+    def answer(self, message):
+        (answer,) = self.answers(message)
+        return answer
+
     def send(self, *given, **more):
         """Gives MSA-1."""
         return field(self.answer(order(*given, **more)), "MSA-1")

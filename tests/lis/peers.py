@@ -28,8 +28,13 @@ def order(accession, control="NW", patient=ANNA, placer=None, test="P16KI67", mo
     return "".join(f"{each}\r" for each in segments if each).encode()
 
 
+def patient_update(patient, sent="20260131100000+0100"):
+    header = f"MSH|^~\\&|LIS|LAB|CYTOTRIAGE|LAB|{sent}||ADT^A08^ADT_A01|M{next(_serials)}|P|2.5.1||||||UNICODE UTF-8"
+    return f"{header}\rEVN||{sent}\rPID|1||{patient}\rPV1||O\r".encode()
+
+
 def validated(message, codec="utf-8"):
-    """By hl7apy, against the structure, types and lengths of 2.5.1."""
+    """By hl7apy, against the structure, types and lengths of its version."""
     parsed = parse_message(message.decode(codec), VALIDATION_LEVEL.STRICT, find_groups=True)
     assert parsed.validate()
     return parsed

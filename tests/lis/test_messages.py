@@ -17,8 +17,8 @@ from cytotriage.lis.acknowledgements import acknowledge, read_answer
 from cytotriage.lis.contents import Result
 from cytotriage.lis.fhir import diagnostic_report
 from cytotriage.lis.order_messages import looks_whole, read_requests, split_file
-from cytotriage.lis.orders import MessageError
-from cytotriage.lis.profile import Codes, Profile, load_profile
+from cytotriage.lis.orders import Fault, MessageError
+from cytotriage.lis.profile import TESTS, Codes, Profile, load_profile
 from cytotriage.lis.result_messages import write_result
 from cytotriage.reports.text import REPORT_NOTICE
 from cytotriage.v1.cases_pb2 import Report
@@ -59,7 +59,7 @@ def observed(message):
 
 def fhir(result, superseded_by=None):
     """Its strict mode refuses unknown elements, wrong types and missing ones. It follows each reference too."""
-    document = json.loads(json.dumps(diagnostic_report(result, Profile(), superseded_by)))
+    document = json.loads(json.dumps(diagnostic_report(result, Profile(), superseded_by, VIENNA)))
     resource = DiagnosticReport(document, strict=True)
     assert {f"#{each.id}" for each in resource.contained} == set(re.findall(r'"(#[^"]*)"', json.dumps(document)))
     assert resource.as_json() == document
@@ -238,13 +238,173 @@ def test_specimens_carry_their_accessions_in_either_structure():
 )
 def test_a_bad_order_is_answered_with_its_cause(message, code, cause):
     with pytest.raises(MessageError, match=cause) as refusal:
-        request_of(message, codes={"dual_stain": "P16KI67"})
-    answer = acknowledge(message, refusal.value, Profile(), None)
+        request_of(message)
+    (answer,) = acknowledge(message, refusal.value, Profile(), None)
     assert (field(answer, "MSA-1"), unescaped(field(answer, "ERR-8"))) == (code, str(refusal.value))
     own_id = field(answer, "MSH-10")  # random hexadecimal, which can spell C26
     assert not re.search("Müller|C26", answer.decode().replace(own_id, ""))
     if cause not in ("MSH segment", "MSH-12"):
         assert validated(answer).msa.msa_2.to_er7() == message.split(b"|")[9].decode()
+
+
+HEAD = b"".join(CLEAN.splitlines(True)[:2])
+
+
+def message_of(kind, *lines, version="2.5.1"):
+    head = HEAD.replace(b"OML^O21^OML_O21", kind.encode()).replace(b"2.5.1", version.encode())
+    return head + "".join(f"{line}\r" for line in lines).encode()
+
+
+def ordering(number, test="P16KI67", control="NW"):
+    return f"ORC|{control}|P{number}{test}|C{number}", f"OBR|1|P{number}{test}|C{number}|{test}"
+
+
+def genotype(value, status="F"):
+    return f"OBX|1|ST|HPVGENO||{value}||||||{status}"
+
+
+def genotypes_in(message):
+    return [(each.accession, *each.genotypes) for each in read_requests(message, Profile(), None)]
+
+
+def test_each_specimen_keeps_its_own_genotype_in_every_structure():
+    one, two = ("SPM|1|||LBC", genotype(16)), ("SPM|2|||LBC", genotype(18))
+    leading = message_of("OML^O33^OML_O33", *one, *ordering(1), *two, *ordering(2))
+    by_hl7apy = [each.obx.obx_5.to_er7() for each in validated(leading).oml_o33_specimen]
+    assert genotypes_in(leading) == [("C1", by_hl7apy[0]), ("C2", by_hl7apy[1])]
+    both_tests = message_of("OML^O33", *one, *ordering(1), *ordering(1, "METH"), *two, *ordering(2))
+    assert genotypes_in(both_tests) == [("C1", "16"), ("C1", "16"), ("C2", "18")]
+    for message in (
+        message_of("OML^O21", *ordering(1), *one, *ordering(2), *two),
+        message_of("OML^O33", *ordering(1), *one, *ordering(2), *two),
+        message_of("OML^O33", one[0], *ordering(1), one[1], two[0], *ordering(2), two[1]),
+        message_of("OML^O21", "SAC|1", one[1], *ordering(1), "SAC|2", two[1], *ordering(2), version="2.4"),
+    ):
+        assert genotypes_in(message) == [("C1", "16"), ("C2", "18")]
+    only_second = message_of("OML^O33", one[0], *ordering(1), genotype(31, "W"), *two, *ordering(2))
+    assert genotypes_in(only_second) == [("C1",), ("C2", "18")]
+    with pytest.raises(MessageError, match="no ORC"):
+        genotypes_in(message_of("OML^O33", *one, *ordering(1), *two, ordering(2)[1]))
+
+
+@pytest.mark.parametrize(("parent", "expected"), [(1, ("C1", "16")), (9, ("C1",))])
+def test_a_reflex_order_takes_the_genotype_only_from_its_own_sample(parent, expected):
+    lines = *ordering(parent, "HPV", "PA"), genotype(16), *ordering(1, control="CH")
+    assert genotypes_in(message_of("OML^O21", *lines)) == [expected]
+
+
+def test_only_a_known_code_orders_a_test():
+    assert genotypes_in(message_of("OML^O21", *ordering(1, "PAP"), *ordering(2))) == [("C2",)]
+    assert request_of(order("C1", test="X^^L^p16ki67")).test == "dual_stain"
+    assert request_of(order("C1", test="DSA"), order_codes={"dsa": "dual_stain"}).test == "dual_stain"
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        ([], None),
+        (["SPM|1|||LBC"], ""),
+        (["SPM|1|||ANAL"], "anal"),
+        (["SPM|1|||17^Anal swab^L"], "anal"),
+        (["SPM|1|||LBC||||9^Anus^L"], "anal"),
+        (["SPM|1|||AK7"], "anal"),
+        (["SPM|1|||LBC^Vial for cytol. anal."], ""),
+        (["SPM|1|||LBC^Cervical canal"], "cervical"),
+        (["SPM|1|||LBC^Anal or cervical"], "cervical"),
+        (["SPM|1|||CVX^Cervix, atrophic"], "atrophic"),
+        (["OBR|2|||P16KI67" + "|" * 11 + "SWAB^^^17&Anus&L"], "anal"),
+    ],
+)
+def test_the_specimen_is_read_from_its_type_or_site(lines, expected):
+    requests = read_requests(order("C1", more=lines), Profile(order_codes={"AK7": "anal"}), None)
+    assert requests[-1].specimen == expected
+
+
+@pytest.mark.parametrize(
+    ("accept", "application", "if_taken", "if_refused"),
+    [
+        ("", "", "AA", "AE"),
+        ("AL", "", "CA", "CE"),
+        ("NE", "", "AA", "AE"),
+        ("AL", "NE", "CA", "CE"),
+        ("NE", "AL", "AA", "AE"),
+        ("AL", "AL", "CA AA", "CE"),
+        ("NE", "NE", "", ""),
+        ("ER", "SU", "AA", "CE"),
+        ("SU", "ER", "CA", "AE"),
+        ("", "ER", "", "AE"),
+    ],
+)
+def test_each_acknowledgement_is_sent_when_it_is_asked_for(accept, application, if_taken, if_refused):
+    message = CLEAN.replace(b"2.5.1||||", f"2.5.1|||{accept}|{application}".encode())
+    for error, expected in (None, if_taken), (MessageError(Fault.DATA_TYPE_ERROR, "Why."), if_refused):
+        answers = [validated(each) for each in acknowledge(message, error, Profile(), None)]
+        assert [each.msa.msa_1.to_er7() for each in answers] == expected.split()
+        assert [each.name for each in answers] == ["ACK" if "C" in code else "ORL_O22" for code in expected.split()]
+
+
+@pytest.mark.parametrize(
+    ("kind", "version", "expected"),
+    [
+        ("OML^O33", "2.5.1", "ORL^O34^ORL_O34"),
+        ("OML^O21", "2.4", "ORL^O22^ORL_O22"),
+        ("ORM^O01", "2.3.1", "ACK^O01^ACK"),
+        ("ORM^O01", "2.3", "ACK^O01"),
+    ],
+)
+def test_an_answer_has_the_type_and_the_error_fields_of_its_version(kind, version, expected):
+    message = message_of(kind, *ordering(1, "PAP"), version=version)
+    with pytest.raises(MessageError) as refusal:
+        request_of(message)
+    (answer,) = acknowledge(message, refusal.value, Profile(), None)
+    assert field(answer, "MSH-9") == expected
+    # hl7apy finds no structure for an ACK of 2.3, whose segments are those of 2.3.1.
+    parsed = validated(answer.replace(b"ACK^O01|", b"ACK^O01^ACK|").replace(b"|2.3|", b"|2.3.1|"))
+    if version < "2.5":
+        assert parsed.msa.msa_3.to_er7() == str(refusal.value)
+        assert parsed.err.to_er7() == f"ERR|^^^103&{refusal.value}&HL70357"
+    assert read_answer(re.sub(rb"(MSA\|AE\|\w+).*?\r", rb"\1\r", answer), Profile()).text == str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("given", "effective"),
+    [
+        ("202601300815", "2026-01-30T08:15:00+01:00"),
+        ("20260730081530.12-0500", "2026-07-30T08:15:30-05:00"),
+        ("20260130", "2026-01-30"),
+    ],
+)
+def test_a_result_has_its_collection_time_and_filler_number_wherever_the_order_had_them(given, effective):
+    specimen = "SPM|1|C26-0001||CVX^Cervix^HL70487" + "|" * 13 + given
+    ordered = message_of("OML^O33", specimen, "ORC|NW|P1", 'OBR|1|||P16KI67|||""')
+    validated(message := oru(report(), ordered=ordered, accession_field="SPM-2.1"))
+    assert [field(message, each) for each in ("OBR-3", "OBR-7", "SPM-17")] == ["C26-0001", given, given]
+    result = Result(report(), [], {"dual_stain": request_of(ordered, accession_field="SPM-2.1").echo})
+    resource = fhir(result).as_json()
+    _, sample, call, *_ = resource["contained"]
+    times = resource["effectiveDateTime"], call["effectiveDateTime"], sample["collection"]["collectedDateTime"]
+    assert times == (effective,) * 3
+    assert sample["type"]["coding"][0]["system"] == "http://terminology.hl7.org/CodeSystem/v2-0487"
+
+
+def test_without_a_collection_time_a_result_gives_the_first_time_on_record_and_says_so():
+    first = report(scans=[{"received_at": {"seconds": 1_769_900_400}}])
+    for message in oru(first, accession_field="OBR-18"), oru(report("negative", 2), [first]):
+        validated(message)
+        assert (field(message, "OBR-3"), field(message, "OBR-7")) == ("C26-0001", "20260201000000+0100")
+        assert b"No collection time was given" in message
+    assert fhir(Result(first, [], {})).effectiveDateTime is None
+
+
+def test_fhir_keeps_the_use_of_each_name_and_the_authority_of_each_identifier():
+    ordered = order("C1", patient="111^^^WARD&1.2.3&ISO^MR||Alt^Anna^^^^^M~Müller^Anna^Eva^^Dr^^L")
+    patient = fhir(Result(report(), [], {"dual_stain": request_of(ordered).echo})).contained[0].as_json()
+    assert patient["name"] == [
+        {"use": "maiden", "family": "Alt", "given": ["Anna"]},
+        {"use": "official", "family": "Müller", "given": ["Anna", "Eva"], "prefix": ["Dr"]},
+    ]
+    (identifier,) = patient["identifier"]
+    assert (identifier["system"], identifier["type"]["coding"][0]["code"]) == ("urn:oid:1.2.3", "MR")
 
 
 @settings(max_examples=150)
@@ -257,13 +417,13 @@ def test_a_bad_order_is_answered_with_its_cause(message, code, cause):
         )
     )
 )
-def test_a_damaged_message_is_read_or_refused_and_always_answered(edits):
+def test_a_damaged_message_is_read_or_refused_and_can_be_answered(edits):
     message = CLEAN
     for place, length, text in edits:
         message = message[:place] + text + message[place + length :]
     with suppress(MessageError):
         read_requests(message, Profile(), None)
-    assert read_answer(acknowledge(message, None, Profile(), None), Profile()).is_accepted
+    assert all(read_answer(each, Profile()).is_accepted for each in acknowledge(message, None, Profile(), None))
 
 
 @pytest.mark.parametrize(
@@ -275,6 +435,8 @@ def test_a_damaged_message_is_read_or_refused_and_always_answered(edits):
         ('accession_field = "PID-3"', "accession_field"),
         ("format_version = 2", "format_version"),
         ("[codes", "TOML"),
+        ('[order_codes]\nmeth = "dual_stain"', "meth is already the code of another test"),
+        ('[order_codes]\nX = "pap"', "order_codes.X"),
     ],
 )
 def test_a_bad_profile_is_refused_by_file_and_cause(tmp_path, text, cause):
@@ -285,7 +447,7 @@ def test_a_bad_profile_is_refused_by_file_and_cause(tmp_path, text, cause):
 
 def test_a_released_profile_opens():
     profile = load_profile(REPOSITORY / "tests/pipeline/released/hl7-profile-1.toml")
-    assert (profile.codes.test_of("cintec"), profile.signer("dr-lang")[0]) == ("dual_stain", "4711")
+    assert (profile.meaning_of([[["cintec"]]], TESTS), profile.signer("dr-lang")[0]) == ("dual_stain", "4711")
 
 
 @pytest.mark.parametrize(

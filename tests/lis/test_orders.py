@@ -25,7 +25,7 @@ from cytotriage.lis.profile import Profile
 from cytotriage.lis.wire import MAX_MESSAGE_BYTES
 from tests.conftest import REPOSITORY
 from tests.lis.conftest import Desk
-from tests.lis.peers import ANNA, BERTA, field, framed, order, read_frame, validated
+from tests.lis.peers import ANNA, BERTA, ack, field, framed, order, patient_update, read_frame, segments, validated
 from tests.pipeline.conftest import cluster_only, embedded_only
 from tests.stack.servers import LOOPBACK, free_port
 
@@ -66,6 +66,8 @@ def test_an_order_is_placed_changed_and_cancelled_and_repeats_do_no_harm(desk):
     [
         ("111^^^WARD^MR~9^^^STATE||Müller^Anna", True),
         ("111^^^WARD^MR||Müller^Anna||19800301", True),
+        ("111^^^WARD&1.2.3&ISO^MR||Müller^Anna||19800229", True),
+        ("111^^^&1.2.3&ISO^MR||Müller^Anna||19800229", False),
         ("111^^^CLINIC^MR||Müller^Anna||19800229", False),
         ("111^^^WARD^MR||Novák^Berta||19751103", False),
         ("112^^^WARD^MR||Müller^Anna||19800229", False),
@@ -78,6 +80,56 @@ def test_another_patient_never_takes_over_an_accession(desk, patient, is_same):
     assert [state for state, _ in standing(desk, "C1")] == ["open", *["disputed"] * (not is_same)]
     assert desk.case("C1").hpv_genotypes == "18" * is_same
     assert ("fault" in {each.grade for each in announcements(desk.database)}) != is_same
+
+
+@embedded_only
+@pytest.mark.parametrize(
+    ("authority", "code"), [("WARD", "AA"), ("&1.2.3&ISO", "AA"), ("W&1.2.3&ISO", "AA"), ("WARD&1.2.4&ISO", "AE")]
+)
+def test_the_universal_id_of_an_authority_decides_where_both_orders_give_one(desk, authority, code):
+    desk.send("C1", patient=ANNA.replace("WARD", "WARD&1.2.3&ISO"))
+    assert desk.send("C1", "XO", ANNA.replace("WARD", authority)) == code
+
+
+@embedded_only
+@pytest.mark.parametrize(("placer", "state"), [("P1", "cancelled"), ("P1^LIS", "cancelled"), ("P1^OTHER", "open")])
+def test_a_cancellation_may_leave_out_the_placers_namespace(desk, placer, state):
+    desk.send("C1", placer="P1^LIS")
+    desk.send("C1", "CA", placer=placer)
+    assert standing(desk, "C1") == [(state, "111")]
+
+
+def test_an_update_reaches_every_open_order_of_its_patient_and_no_other(desk):
+    def patients(accession):
+        with desk.database.reading() as session:
+            return [patient_in_words(echo_of(each)) for each in orders_of(session, desk.case(accession).id)]
+
+    def update(*given, **more):
+        return validated(desk.answer(patient_update(*given, **more))).msa.msa_1.to_er7()
+
+    for accession, patient in ("C1", ANNA), ("C2", ANNA), ("C3", ANNA.replace("WARD", "CLINIC")):
+        desk.send(accession, patient=patient)
+    assert update("111^^^WARD&1.2.3&ISO||Maier^Anna") == update("9%||Unknown") == "AA"
+    assert update("111^^^WARD||Older^Anna", sent="20260131094500+0100") == "AA"
+    assert patients("C1") == patients("C2") == ["Maier, Anna · 111 (WARD) · born 1980-02-29"]
+    assert patients("C3") == ["Müller, Anna · 111 (CLINIC) · born 1980-02-29"]
+    assert desk.send("C2", "CA", sent="20260131094500+0100") == "AA"
+    assert update(BERTA.replace("222", "111")) == "AE"
+    assert [state for state, _ in standing(desk, "C1")] == ["open", "disputed"]
+    assert (update('111^^^CLINIC||||""'), patients("C3")) == ("AA", ["Müller, Anna · 111 (CLINIC)"])
+    assert update("||Nobody") == "AE"
+
+
+@embedded_only
+def test_both_acknowledgements_arrive_and_an_acknowledgement_gets_none(desk):
+    with ExitStack() as stack:
+        start_ordering(stack, desk.database, Hl7(f"mllp://:{(port := free_port())}"), Profile(), None)
+        connection = stack.enter_context(socket.create_connection((LOOPBACK, port)))
+        message = order("C1").replace(b"2.5.1||||", b"2.5.1|||AL|AL")
+        connection.sendall(ack(message) + framed(message))
+        connection.shutdown(socket.SHUT_WR)
+        with connection.makefile("rb") as received:
+            assert [row[1] for row in segments(received.read(), "MSA")] == ["CA", "AA"]
 
 
 @embedded_only
@@ -95,7 +147,7 @@ def test_a_cancellation_ends_only_the_order_that_it_names(desk):
     desk.send("C1")
     desk.send("C1", placer="P2", test="METH")
     answers = [desk.send("C1", "CA", BERTA), desk.send("C1", "CA", placer="P9"), desk.send("C1", "CA", test="PAP")]
-    assert (answers, standing(desk, "C1")) == (["AE", "AA", "AA"], [("open", "111")] * 2)
+    assert (answers, standing(desk, "C1")) == (["AE", "AA", "AE"], [("open", "111")] * 2)
     assert desk.send("C1", placer="P3", test="PAP") == "AE"
     desk.send("C1", "CA", placer="P2", test="METH")
     assert ([state for state, _ in standing(desk, "C1")], desk.case("C1").status) == (
@@ -114,11 +166,11 @@ def test_a_corrected_accession_leaves_no_order_behind(desk):
 
 def test_a_message_is_taken_whole_or_not_at_all_and_may_come_again(desk, caplog):
     caplog.set_level(logging.INFO)
-    desk.send("SECRET-2", test="PAP")
+    desk.send("SECRET-2", "CA", sent=LATER)
     both = order("SECRET-1", more=["ORC|NW|P2|SECRET-2", "OBR|2|||P16KI67"])
     assert (field(desk.answer(both), "MSA-1"), desk.case("SECRET-1")) == ("AE", None)
     assert [each.grade for each in announcements(desk.database)] == ["ok", "warning"]
-    desk.send("SECRET-2", "CA", test="PAP")
+    both = both.replace(b"093000", b"110000")
     assert (field(desk.answer(both), "MSA-1"), desk.case("SECRET-1").status) == ("AA", "awaiting_scan")
     assert [each.grade for each in announcements(desk.database)] == ["ok"]
     assert "SECRET" not in str([vars(each) for each in caplog.records])

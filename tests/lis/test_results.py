@@ -8,16 +8,20 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from fhirclient.models.diagnosticreport import DiagnosticReport
-from sqlalchemy import update
+from sqlalchemy import select, update
 
 from cytotriage.api import outbox
 from cytotriage.api.announcing import Announcer
 from cytotriage.cases.review_tables import Announcement
+from cytotriage.cases.tables import Analysis
 from cytotriage.cloud.integrations import Announcing, Hl7
 from cytotriage.doctor.announcements import announcements
 from cytotriage.doctor.laboratory_system import laboratory_system
+from cytotriage.lis.profile import Profile
+from cytotriage.v1.upload_pb2 import Options
 from tests.api.lab import ApiError
 from tests.api.plates import PANEL, export, named
+from tests.lis.conftest import Desk
 from tests.lis.peers import BERTA, Receiver, ack, field, order, segments, unescaped, validated
 from tests.pipeline.conftest import embedded_only
 from tests.stack.servers import LOOPBACK, free_port, wait_until
@@ -179,6 +183,45 @@ def test_a_result_is_held_without_an_order_or_once_its_scan_has_moved(lab, desk,
     desk.send("C1")
     deliver()
     assert [field(each, "OBR-3") for each in receiver.messages] == ["C1"]
+
+
+@embedded_only
+def test_a_result_is_held_while_the_profile_lacks_the_code_that_was_ordered(lab, desk, doctor, receiver, deliver):
+    Desk(desk.database, Profile(codes={"dual_stain": "PAP"}), None).send("C1", test="PAP")
+    doctor.sign(lab.scan("C1"), "negative")
+    deliver()
+    assert (receiver.messages, waiting(doctor)) == ([], [(1, "held")])
+    assert desk.send("C1", placer="P2") == "AA"
+    deliver()
+    assert field(receiver.messages[0], "OBR-4").startswith("P16KI67^")
+
+
+def specimens(desk, scan_id):
+    """Of each of its analyses."""
+    with desk.database.reading() as session:
+        stored = session.scalars(select(Analysis.options).filter_by(scan_id=scan_id).order_by(Analysis.id))
+        return [Options.FromString(each).specimen or "cervical" for each in stored]
+
+
+def test_a_scan_is_analysed_as_the_specimen_that_is_ordered(lab, desk, doctor):
+    anal, scan_id = ["SPM|1|||ANAL"], lab.rig.upload(lab.slide, accession="C1")
+    lab.conclude()
+    for control, more in ("NW", anal), ("XO", anal), ("XO", []):
+        desk.send("C1", control, more=more)
+        assert (specimens(desk, scan_id), desk.case("C1").status) == (["cervical", "anal"], "analysing")
+    desk.send("C2")
+    doctor.AssignScan(scan_id=scan_id, accession="C2")
+    assert specimens(desk, scan_id)[-1] == "cervical"
+
+
+@embedded_only
+@pytest.mark.parametrize(
+    ("uploaded", "ordered", "expected"),
+    [("", "ANAL", "anal"), ("anal", "CVX", "cervical"), ("atrophic", "CVX", "atrophic"), ("anal", "LBC", "anal")],
+)
+def test_an_orders_specimen_overrules_the_uploaders(lab, desk, uploaded, ordered, expected):
+    desk.send("C1", more=[f"SPM|1|||{ordered}"])
+    assert specimens(desk, lab.rig.upload(lab.slide, accession="C1", options={"specimen": uploaded}))[-1] == expected
 
 
 @embedded_only

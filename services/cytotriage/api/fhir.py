@@ -7,6 +7,7 @@ from starlette.responses import JSONResponse, Response
 from cytotriage.api.context import Call
 from cytotriage.api.services.cases import get_report
 from cytotriage.cases.addressing import addressed
+from cytotriage.cloud.settings import laboratory_zone
 from cytotriage.gate.rpc import CURRENT_CALL
 from cytotriage.lis.fhir import Json, diagnostic_report
 from cytotriage.v1.cases_pb2 import GetReportRequest
@@ -22,4 +23,4 @@ def _resource(call: Call, report_id: str) -> Json:
     found = get_report(call, GetReportRequest(report_id=report_id if report_id.isalnum() else ""))
     with call.lab.database.reading() as session:
         result = addressed(session, found.report, needs_order=False)
-    return diagnostic_report(result, call.lab.profile, found.superseded_by)
+    return diagnostic_report(result, call.lab.profile, found.superseded_by, laboratory_zone(call.lab.policy.time_zone))

@@ -1,11 +1,12 @@
 """Keeps each case's orders. A case has one patient, and only a person can give it another once it has evidence."""
 
+import json
 import time
-from collections.abc import Collection, Iterable, Sequence
-from contextlib import nullcontext
-from dataclasses import asdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, replace
 
-from sqlalchemy import select, update
+from sqlalchemy import Text, cast, or_, select, update
 from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit, orders
@@ -13,11 +14,22 @@ from cytotriage.cases.deliveries import flag_misdelivered
 from cytotriage.cases.methylation import SELF_COLLECTED
 from cytotriage.cases.order_tables import LabOrder, OrderState
 from cytotriage.cases.review_tables import Announcement, Delivery
-from cytotriage.cases.scans import case_id_for, imports_cases
+from cytotriage.cases.scans import case_id_for, follow_order, imports_cases
+from cytotriage.cases.specimens import ordered_specimen
 from cytotriage.cases.status import Evidence, find_case, lock_cases, refresh_cases
-from cytotriage.cases.tables import Case, Status
+from cytotriage.cases.tables import Case, Scan, Status
 from cytotriage.errors import Refusal, RefusedError
-from cytotriage.lis.orders import Echo, Fault, Request, is_same_patient, part, require
+from cytotriage.lis.orders import (
+    Echo,
+    Fault,
+    PatientUpdate,
+    Request,
+    has_same_identifiers,
+    has_value,
+    is_same_patient,
+    patient_numbers,
+    require,
+)
 
 ACTOR = "laboratory system:"  # no user's name has a colon
 _MAX_REMOVED = 1000
@@ -53,14 +65,57 @@ def take_request(session: Session, request: Request) -> bool:
         _require_newer(request, order)
         is_void = request.is_change and order.state == _CANCELLED and _is_meant(order, request)
         require(not is_void, Fault.UNKNOWN_KEY_IDENTIFIER, "The order is cancelled. Only a new order opens it again.")
-        is_other_test = order.state == _OPEN and _is_for_another_test(order, request)
-        fix = "Name the codes of dual_stain and methylation in the profile."
-        require(not is_other_test, Fault.DUPLICATE_KEY_IDENTIFIER, f"The accession has another test ordered. {fix}")
     if request.is_change and not any(each.placer_number == request.placer_number for each in known):
         _cancel_under_former_accession(session, request)
-    _store(session, case, request, _OPEN, [*replaced, *strangers])
-    _list(session, ACTOR, case, request)
+    if request.specimen is None and replaced:
+        request = replace(request, specimen=_request_of(replaced[-1]).specimen)
+    with _following_specimen(session, ACTOR, case):
+        _store(session, case, request, _OPEN, [*replaced, *strangers])
+        _list(session, ACTOR, case, request)
     return True
+
+
+def update_patient(session: Session, change: PatientUpdate) -> bool:
+    """Gives the patient's open orders the new name, birth date and sex.
+
+    Returns False if both name and birth date differ. That may be someone else, so a person must choose.
+    """
+    stored = cast(LabOrder.request, Text)
+    has_number = or_(*(stored.contains(json.dumps(each), autoescape=True) for each in patient_numbers(change.fields)))
+    candidates = select(LabOrder).where(LabOrder.state == _OPEN, has_number)
+    found = {each.case_id for each in session.scalars(candidates) if has_same_identifiers(echo_of(each), change.fields)}
+    are_taken = [
+        _update_order(session, case, order, change)
+        for case in lock_cases(session, Case.id.in_(found))
+        for order in orders_of(session, case.id)
+        if order.state == _OPEN and has_same_identifiers(echo_of(order), change.fields)
+    ]
+    return all(are_taken)
+
+
+def _update_order(session: Session, case: Case, order: LabOrder, change: PatientUpdate) -> bool:
+    old = _request_of(order)
+    merged = old.echo | change.fields | {"PID-3": old.echo["PID-3"]}
+    new = replace(old, sent_at=change.sent_at, echo={name: value for name, value in merged.items() if has_value(value)})
+    if new.sent_at < old.sent_at:
+        return True
+    if not is_same_patient(old.echo, new.echo):
+        return take_request(session, replace(new, sent_at=order.sent_at))
+    # The order's own `sent_at` stays, or a cancellation that this update overtook would be refused.
+    order.request = order.request | asdict(new)
+    if new.echo != old.echo:
+        audit.record(session, ACTOR, "order_patient_updated", case.id, order=order.id)
+    return True
+
+
+@contextmanager
+def _following_specimen(session: Session, actor: str, case: Case) -> Iterator[None]:
+    """If the block changes which specimen is ordered, the case's scans are analysed as the new one."""
+    before = ordered_specimen(session, case.id)
+    yield
+    if ordered_specimen(session, case.id) != before:
+        for scan in session.scalars(select(Scan).filter_by(case_id=case.id).order_by(Scan.id).with_for_update()).all():
+            follow_order(session, actor, scan)
 
 
 def asks_for_cancelled(session: Session, request: Request) -> bool:
@@ -87,12 +142,13 @@ def choose_patient(session: Session, actor: str, order_id: int, reason: str) -> 
         if case.no_slide_reason == SELF_COLLECTED and any(each.request["is_self_collected"] for each in former):
             case.no_slide_reason = None
             refresh_cases(session, [case.id])
-    for order in known:
-        if order not in kept.values():
-            order.state = _DROPPED
-        elif order.state == _DISPUTED:
-            order.state = _OPEN
-            _list(session, actor, case, _request_of(order))
+    with _following_specimen(session, actor, case):
+        for order in known:
+            if order not in kept.values():
+                order.state = _DROPPED
+            elif order.state == _DISPUTED:
+                order.state = _OPEN
+                _list(session, actor, case, _request_of(order))
     audit.record(session, actor, "choose_patient", case.id, order=order_id, reason=reason.strip())
     _settle(session, case)
 
@@ -150,20 +206,13 @@ def _take_cancellation(session: Session, request: Request) -> None:
 
 
 def _is_meant(order: LabOrder, request: Request) -> bool:
-    is_numbered_alike = request.placer_number == order.placer_number or "" in (
-        request.placer_number,
-        order.placer_number,
-    )
-    return is_numbered_alike and request.test in (None, order.test) and not _is_for_another_test(order, request)
+    """Either may leave out the placer's number, or the namespace that follows it."""
+    pairs = zip(request.placer_number.split("^"), order.placer_number.split("^"), strict=False)
+    return request.test in (None, order.test) and all(mine == theirs or not (mine and theirs) for mine, theirs in pairs)
 
 
 def _has_patient_of(order: LabOrder, request: Request) -> bool:
     return is_same_patient(echo_of(order), request.echo)
-
-
-def _is_for_another_test(order: LabOrder, request: Request) -> bool:
-    """It can be only while the profile names no test."""
-    return part(request.echo.get("OBR-4")).upper() not in ("", part(echo_of(order).get("OBR-4")).upper())
 
 
 def _numbered(session: Session, request: Request) -> Sequence[LabOrder]:

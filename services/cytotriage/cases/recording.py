@@ -8,8 +8,9 @@ from sqlalchemy.orm import Session
 
 from cytotriage.cases.controls import join_on_arrival
 from cytotriage.cases.database import insert_into, lock
+from cytotriage.cases.order_book import ACTOR
 from cytotriage.cases.removals import refuse_if_erased
-from cytotriage.cases.scans import case_id_for, end_analysis, start_analysis
+from cytotriage.cases.scans import case_id_for, end_analysis, follow_order, start_analysis
 from cytotriage.cases.series import mark_superseded, record_series, supersedes_any
 from cytotriage.cases.status import refresh_cases
 from cytotriage.cases.tables import UNFINISHED, Case, Dispute, Hold, Scan, Scanner, State
@@ -79,6 +80,7 @@ def record_scan(session: Session, scan_id: str, manifest: Manifest, manifest_sha
     else:
         start_analysis(session, scan, manifest.options)
     refresh_cases(session, [scan.case_id, *series_case_ids], disputed)
+    follow_order(session, ACTOR, scan)  # the case is locked now, so no order can come unseen
     return scan
 
 

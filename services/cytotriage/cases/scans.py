@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit, controls
 from cytotriage.cases.database import insert_into
+from cytotriage.cases.specimens import corrected_specimen
 from cytotriage.cases.status import Evidence, find_case, refresh_cases
 from cytotriage.cases.tables import ERASED, QUEUES, Analysis, Case, Dispute, Model, Scan, Stage, State, Task
 from cytotriage.cases.worklist import require_unclaimed
@@ -98,6 +99,7 @@ def assign(session: Session, actor: str, scan: Scan, accession: str, reason: str
         require_unclaimed(left := session.get_one(Case, left_case_id), actor)
         if left.last_signer:
             audit.require_reason(reason, "The scan's case has been signed. ")
+    follow_order(session, actor, scan)
     audit.record(session, actor, "assign_scan", scan.case_id, scan.id, from_case=left_case_id, reason=reason.strip())
 
 
@@ -135,6 +137,12 @@ def analyse_again(session: Session, actor: str, scan: Scan, changes: Mapping[str
     start_analysis(session, scan, Options(**kept | dict(changes)))
     refresh_cases(session, [scan.case_id])
     audit.record(session, actor, "retry_scan", scan.case_id, scan.id, **changes)
+
+
+def follow_order(session: Session, actor: str, scan: Scan) -> None:
+    """Analyses the scan again if its case's order calls for another specimen than it was analysed as."""
+    if specimen := corrected_specimen(session, scan):
+        analyse_again(session, actor, scan, {"specimen": specimen})
 
 
 def start_analysis(session: Session, scan: Scan, options: Options) -> None:

@@ -17,10 +17,8 @@ _CHECK_RECEIVER = "Check the address, the firewall and the certificates, and tha
 
 def laboratory_system(settings: Hl7) -> Findings:
     profile = load_profile(settings.hl7_profile)
-    if settings.orders and DUAL_STAIN not in profile.codes.model_fields_set:
-        yield Finding("warning", "Any order counts as a dual stain. Give its code as dual_stain in --hl7-profile.")
-    else:
-        yield Finding("ok", f"The dual stain's code is {profile.codes.dual_stain.code}.")
+    codes = [profile.codes.dual_stain.code, *(code for code, name in profile.order_codes.items() if name == DUAL_STAIN)]
+    yield Finding("ok", f"The dual stain is ordered as {' or '.join(codes)}.")
     for option, place in ("--hl7-orders", settings.orders), ("--hl7-results", settings.results):
         try:
             if isinstance(place, Path):

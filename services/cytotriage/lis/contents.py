@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
-from cytotriage.lis.orders import Echo
+from cytotriage.lis.orders import Echo, part
 from cytotriage.lis.profile import DUAL_STAIN, METHYLATION, TESTS
 from cytotriage.reports.text import model_status
 from cytotriage.v1.cases_pb2 import Report
@@ -53,6 +53,19 @@ class Result:
     def any_order(self) -> Echo:
         """For the patient and the specimen, which the tests share."""
         return next((self.orders[test] for test in TESTS if test in self.orders), {})
+
+    @property
+    def collected(self) -> str:
+        """When the sample was taken, as an order wrote it. It is empty if none did."""
+        given = (part(self.orders.get(test, {}).get(name)) for test in TESTS for name in ("OBR-7", "SPM-17"))
+        return next(filter(None, given), "")
+
+    @property
+    def first_recorded(self) -> datetime:
+        """The earliest time in the case's first report, so that a correction has the same."""
+        first = [*self.earlier, self.report][0]
+        times = [*(scan.received_at for scan in first.scans), *(each.signed_at for each in first.signatures)]
+        return min(each.ToDatetime(UTC) for each in times)
 
     @property
     def specimen_type(self) -> str:

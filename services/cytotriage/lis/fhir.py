@@ -1,22 +1,25 @@
 """Writes a FHIR R4 DiagnosticReport, which contains all that it refers to."""
 
 import re
-from datetime import date
+from datetime import date, datetime, tzinfo
 from typing import Any, TypeAlias
 
 from cytotriage.lis.contents import Observation, Result
-from cytotriage.lis.orders import Echo, birth_date, part
-from cytotriage.lis.profile import Code, Profile
+from cytotriage.lis.orders import Echo, Field, birth_date, part
+from cytotriage.lis.profile import HL7_TERMS, Code, Profile
 
 Json: TypeAlias = dict[str, Any]
 
-_TERMS = "http://terminology.hl7.org/CodeSystem"
-_GENDERS = {"F": "female", "M": "male", "O": "other", "U": "unknown"}
+_GENDERS = {"F": "female", "M": "male", "O": "other", "A": "other", "N": "other", "U": "unknown"}
+_NAME_USES = {"D": "usual", "L": "official", "M": "maiden", "N": "nickname", "S": "anonymous", "TEMP": "temp"}
+_NAME_USES |= {"NOUSE": "old", "BAD": "old"}
+_UNIVERSAL_ID_SCHEMES = {"ISO": "urn:oid:", "UUID": "urn:uuid:", "URI": ""}
 
 
-def diagnostic_report(result: Result, profile: Profile, superseded_by: str | None) -> Json:
+def diagnostic_report(result: Result, profile: Profile, superseded_by: str | None, zone: tzinfo | None = None) -> Json:
     report, sections, order = result.report, result.sections(), result.any_order
     issued = result.released.isoformat(timespec="seconds")
+    collected = _date_time(result.collected, zone)
     person = profile.signer(result.signer)
     signer = [{"display": " ".join(person[2:0:-1]) or person[0]}]
     subject, specimen = {"reference": "#patient"} if order else None, {"reference": "#specimen"}
@@ -26,6 +29,7 @@ def diagnostic_report(result: Result, profile: Profile, superseded_by: str | Non
         return "entered-in-error" if superseded_by else "corrected" if is_correction else "final"
 
     shared = {"resourceType": "Observation", "subject": subject, "specimen": specimen, "issued": issued}
+    shared |= {"effectiveDateTime": collected}
     observations = [
         shared | {"status": status(section.is_correction), "performer": signer} | _observation(each, profile)
         for section in sections
@@ -44,6 +48,7 @@ def diagnostic_report(result: Result, profile: Profile, superseded_by: str | Non
         "accessionIdentifier": _identifier(report.accession, "ACSN"),
         "type": _concept(_ordered(order, "SPM-4") or profile.codes.of(result.specimen_type), profile),
         "subject": subject,
+        "collection": {"collectedDateTime": collected},
     }
     placer_numbers = dict.fromkeys(part(each.get("OBR-2")) for each in result.orders.values())
     resource = {
@@ -53,9 +58,10 @@ def diagnostic_report(result: Result, profile: Profile, superseded_by: str | Non
         "identifier": [_identifier(report.accession, "ACSN")],
         "basedOn": [{"type": "ServiceRequest", "identifier": _identifier(n, "PLAC")} for n in placer_numbers if n],
         "status": status(report.number > 1),
-        "category": [{"coding": [{"system": f"{_TERMS}/v2-0074", "code": "LAB"}]}],
+        "category": [{"coding": [{"system": f"{HL7_TERMS}/v2-0074", "code": "LAB"}]}],
         "code": _concept(profile.codes.of(sections[0].test), profile),
         "subject": subject,
+        "effectiveDateTime": collected,
         "issued": issued,
         "resultsInterpreter": signer,
         "specimen": [specimen],
@@ -76,26 +82,48 @@ def _observation(observation: Observation, profile: Profile) -> Json:
         "id": f"{name}_{sub_id}".replace("_", "-").rstrip("-"),
         "code": _concept(profile.codes.of(name), profile),
         values[kind]: given,
-        "interpretation": flag and [{"coding": [{"system": f"{_TERMS}/v3-ObservationInterpretation", "code": flag}]}],
+        "interpretation": flag
+        and [{"coding": [{"system": f"{HL7_TERMS}/v3-ObservationInterpretation", "code": flag}]}],
     }
 
 
 def _patient(order: Echo, profile: Profile) -> Json:
-    identifiers = (([each], part([each], 4)) for each in order["PID-3"])
     return {
         "resourceType": "Patient",
         "id": "patient",
-        "identifier": [
-            {"system": profile.uri_of(authority), "value": part(field), "assigner": {"display": authority}}
-            for field, authority in identifiers
-            if part(field)
-        ],
-        "name": [
-            {"family": part([name]), "given": [part([name], 2), part([name], 3)]} for name in order.get("PID-5", [])
-        ],
+        "identifier": [_patient_identifier([each], profile) for each in order["PID-3"] if part([each])],
+        "name": [_name([each]) for each in order.get("PID-5", [])],
         "gender": _GENDERS.get(part(order.get("PID-8"))),
         "birthDate": _valid_date(birth_date(order)),
     }
+
+
+def _patient_identifier(field: Field, profile: Profile) -> Json:
+    authority, universal_id, id_type = [*(field[0][3] if len(field[0]) > 3 else ()), "", "", ""][:3]
+    scheme = _UNIVERSAL_ID_SCHEMES.get(id_type)
+    universal = scheme + universal_id if universal_id and scheme is not None else None
+    typed = _identifier(part(field), kind) if (kind := part(field, 5)) else {"value": part(field)}
+    return typed | {"system": profile.uri_of(authority) or universal, "assigner": {"display": authority}}
+
+
+def _name(field: Field) -> Json:
+    family, given, further, suffix, prefix, degree, use = (part(field, place) for place in range(1, 8))
+    parts = {"family": family, "given": [given, further], "prefix": [prefix], "suffix": [suffix, degree]}
+    return {"use": _NAME_USES.get(use), **parts}
+
+
+def _date_time(text: str, zone: tzinfo | None) -> str | None:
+    """Converts an HL7 time. FHIR requires an offset with a time of day, and the laboratory's zone is the default."""
+    if not (match := re.fullmatch(r"(\d{4})(\d\d)?(\d\d)?((?:\d\d){1,3})?(?:\.\d+)?([+-]\d{4})?", text)):
+        return None
+    day, time_of_day, offset = "-".join(filter(None, match.groups()[:3])), match[4], match[5] or ""
+    if not time_of_day:
+        return _valid_date(day)
+    try:
+        moment = datetime.fromisoformat(f"{day}T{time_of_day}{offset}")
+        return (moment if offset else moment.replace(tzinfo=zone).astimezone(zone)).isoformat()
+    except (ValueError, OverflowError):
+        return None
 
 
 def _valid_date(text: str) -> str | None:
@@ -116,7 +144,7 @@ def _concept(code: Code, profile: Profile) -> Json:
 
 
 def _identifier(value: str, kind: str) -> Json:
-    return {"type": {"coding": [{"system": f"{_TERMS}/v2-0203", "code": kind}]}, "value": value}
+    return {"type": {"coding": [{"system": f"{HL7_TERMS}/v2-0203", "code": kind}]}, "value": value}
 
 
 def _pruned(node: Any) -> Any:

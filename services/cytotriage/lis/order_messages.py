@@ -1,20 +1,36 @@
-"""Reads ORM^O01, OML^O21 and OML^O33."""
+"""Reads orders (ORM^O01, OML^O21 and OML^O33) and updates of a patient (ADT^A08)."""
 
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from datetime import tzinfo
 
 from cytotriage.cloud.manifest import normal_accession
-from cytotriage.lis.orders import PATIENT_FIELDS, Fault, MessageError, Request, part, require
-from cytotriage.lis.profile import Profile
+from cytotriage.lis.orders import (
+    PATIENT_FIELDS,
+    Echo,
+    Fault,
+    MessageError,
+    PatientUpdate,
+    Request,
+    has_value,
+    part,
+    patient_numbers,
+    require,
+)
+from cytotriage.lis.profile import SPECIMENS, TESTS, Profile
 from cytotriage.lis.wire import Segment, moment_of, read_message
 
-_TYPES = ("ORM^O01", "ORM^", "OML^O21", "OML^O33")
-_NEW, _CHANGED, _CANCELLED = ("NW", "SN", "NA"), ("XO", "XX", "SC"), ("CA", "OC", "DC", "OD")
+_ORDER_TYPES, _UPDATE_TYPE = ("ORM^O01", "ORM^", "OML^O21", "OML^O33"), "ADT^A08"
+_NEW, _CHANGED, _CANCELLED = ("NW", "SN", "NA", "CH"), ("XO", "XX", "SC"), ("CA", "OC", "DC", "OD")
 _URGENT = {"S": True, "A": True, "R": False}
-_ECHOED = (*PATIENT_FIELDS, "OBR-2", "OBR-3", "OBR-4", "OBR-7", "OBR-16", "OBR-18", "OBR-20", "SPM-2", "SPM-4")
+_SPECIMEN_WORDS = {
+    "atrophic": "atrophic",
+    "cervical": "(endo|ecto)?cervi(x|cal)|cvx",
+    "anal": r"anal(?!\.)|anus|anorectal",  # with a full stop, "anal." is short for analysis
+}
+_ECHOED = (*PATIENT_FIELDS, *(f"OBR-{n}" for n in (2, 3, 4, 7, 16, 18, 20)), *(f"SPM-{n}" for n in (2, 4, 17)))
 # The standard lets each of these stand in either segment.
 _TWINS = {"OBR-2": 2, "OBR-3": 3, "OBR-16": 12}
 _MAX_ORDERS = 200
@@ -23,11 +39,27 @@ _ABSENT = Segment("", {})
 
 @dataclass
 class _Group:
+    """One order, with the segments that belong to it."""
+
     patient: Segment
     control: Segment
-    specimens: list[Segment]
+    others: list[Segment]
+    """Its timing, specimens and observations."""
     detail: Segment = _ABSENT
-    others: list[Segment] = field(default_factory=list)
+
+    def named(self, name: str) -> list[Segment]:
+        return [each for each in self.others if each.name == name]
+
+    @property
+    def is_order(self) -> bool:
+        """False for an earlier result, and for the parent of a reflex order."""
+        return self.control.text(1) not in ("PR", "PA") and self.detail.text(25) not in ("F", "C")
+
+    def accessions(self, profile: Profile) -> set[str]:
+        segment, _, place = (where := profile.accession_field).partition("-")
+        if segment == "SPM":
+            return {each.text(2, int(place[-1])) for each in self.named("SPM")}
+        return {self.detail.text(int(place)) or (self.control.text(_TWINS[where]) if where in _TWINS else "")}
 
 
 def split_file(content: bytes) -> list[bytes]:
@@ -50,75 +82,96 @@ def fingerprint(content: bytes) -> str:
     return hashlib.sha256(b"\r".join([*fields[:6], *fields[7:], *rest])).hexdigest()
 
 
+def message_type(header: Segment) -> str:
+    return f"{header.text(9)}^{header.text(9, 2)}"
+
+
+def is_patient_update(header: Segment) -> bool:
+    return message_type(header) == _UPDATE_TYPE
+
+
+def read_patient_update(content: bytes, profile: Profile, zone: tzinfo | None) -> PatientUpdate:
+    sent_at, patient, _ = _read(content, profile, zone)
+    fields = {name: value for name in PATIENT_FIELDS if (value := patient.fields.get(int(name[4:])))}
+    require(patient_numbers(fields), Fault.REQUIRED_FIELD_MISSING, "PID-3 is empty.")
+    return PatientUpdate(sent_at, fields)
+
+
 def read_requests(content: bytes, profile: Profile, zone: tzinfo | None) -> list[Request]:
-    """Those for a test that is done here."""
+    """Returns the message's orders for a test that is done here."""
+    sent_at, patient, segments = _read(content, profile, zone)
+    groups = _groups(patient, segments)
+    require(len(groups) <= _MAX_ORDERS, Fault.DATA_TYPE_ERROR, f"The message has over {_MAX_ORDERS} orders.")
+    orders, context = [each for each in groups if each.is_order], [each for each in groups if not each.is_order]
+    require(orders, Fault.SEGMENT_SEQUENCE_ERROR, "The message has no ORC segment, or only earlier results.")
+    requests = [request for group in orders if (request := _request(group, context, profile, sent_at))]
+    unknown_test = "No OBR-4 is a test that is done here. Give the codes of dual_stain and methylation in the profile."
+    require(requests, Fault.TABLE_VALUE_NOT_FOUND, unknown_test)
+    return requests
+
+
+def _read(content: bytes, profile: Profile, zone: tzinfo | None) -> tuple[float, Segment, list[Segment]]:
+    """Checks the header. Returns when the message was sent, its one patient, and the segments after the header."""
     header, *segments = read_message(content, profile.character_set)
-    kind = f"{header.text(9)}^{header.text(9, 2)}"
-    require(kind in _TYPES, Fault.UNSUPPORTED_MESSAGE_TYPE, "MSH-9 must be ORM^O01, OML^O21 or OML^O33.")
+    is_known = message_type(header) in (*_ORDER_TYPES, _UPDATE_TYPE)
+    require(is_known, Fault.UNSUPPORTED_MESSAGE_TYPE, "MSH-9 must be ORM^O01, OML^O21, OML^O33 or ADT^A08.")
     require(header.text(10), Fault.REQUIRED_FIELD_MISSING, "MSH-10 has no control id.")
     is_meant = header.text(11) == profile.processing_id
     require(is_meant, Fault.UNSUPPORTED_PROCESSING_ID, f"MSH-11 must be {profile.processing_id}.")
     require(header.text(12).startswith("2."), Fault.UNSUPPORTED_VERSION_ID, "MSH-12 must be a version such as 2.5.1.")
     if (sent_at := moment_of(header.text(7), zone)) is None:
         raise MessageError(Fault.DATA_TYPE_ERROR, "MSH-7 must be a time such as 20260131093000+0100.")
-    groups = list(_groups(segments, specimen_leads=kind == "OML^O33"))
-    require(groups, Fault.SEGMENT_SEQUENCE_ERROR, "The message has no ORC segment, or only earlier results.")
-    require(len(groups) <= _MAX_ORDERS, Fault.DATA_TYPE_ERROR, f"The message has over {_MAX_ORDERS} orders.")
-    requests = [request for group in groups if (request := _request(group, profile, sent_at))]
-    require(requests, Fault.TABLE_VALUE_NOT_FOUND, "No OBR-4 is the profile's code of dual_stain or methylation.")
-    return requests
-
-
-def _groups(segments: Sequence[Segment], *, specimen_leads: bool) -> Iterator[_Group]:
-    names = [each.name for each in segments]
-    require("MSH" not in names, Fault.SEGMENT_SEQUENCE_ERROR, "Send one message at a time.")
+    require(all(each.name != "MSH" for each in segments), Fault.SEGMENT_SEQUENCE_ERROR, "Send one message at a time.")
     patients = [each for each in segments if each.name == "PID"] or [_ABSENT]
     is_one = all(each.fields.get(3) == patients[0].fields.get(3) for each in patients)
     require(is_one, Fault.SEGMENT_SEQUENCE_ERROR, "The message names more than one patient.")
+    return sent_at, patients[0], segments
+
+
+def _groups(patient: Segment, segments: Sequence[Segment]) -> list[_Group]:
+    """Splits a message into its orders.
+
+    A specimen either follows its order, or comes before its orders: an SPM in OML^O33, a container (SAC) in OML^O21 of
+    2.4. The observations between such a specimen and the next ORC belong to all of that specimen's orders.
+    """
+    first = next((each.name for each in segments if each.name in ("SPM", "SAC", "ORC")), None)
     groups: list[_Group] = []
-    leading: list[Segment] = []
+    specimen: list[Segment] = []
+    members: list[Segment] = []
     for segment in segments:
-        if segment.name == "SPM" and specimen_leads:
-            leading = [segment]
-        elif segment.name == "ORC":
-            groups.append(_Group(patients[0], segment, [*leading]))
-        elif not groups:
-            continue
-        elif segment.name == "OBR":
+        if segment.name == "ORC":
+            groups.append(_Group(patient, segment, members := [*specimen]))
+        elif segment.name == first:
+            members = specimen = [segment]
+        elif segment.name == "OBR" and groups:
+            require(members is not specimen, Fault.SEGMENT_SEQUENCE_ERROR, "A specimen's first order has no ORC.")
             if groups[-1].detail is not _ABSENT:
-                groups.append(_Group(patients[0], groups[-1].control, [*leading]))
+                groups.append(_Group(patient, groups[-1].control, members := [*specimen]))
             groups[-1].detail = segment
         else:
-            (groups[-1].specimens if segment.name == "SPM" else groups[-1].others).append(segment)
-    # An order may bring earlier results with it, under their own accessions.
-    return (each for each in groups if each.control.text(1) != "PR" and each.detail.text(25) not in ("F", "C"))
+            members.append(segment)
+    return groups
 
 
-def _request(group: _Group, profile: Profile, sent_at: float) -> Request | None:
-    ordered, control = group.detail.text(4), group.control.text(1)
-    test = profile.codes.test_of(ordered) if ordered else None
-    if ordered and not test:
+def _request(group: _Group, context: Sequence[_Group], profile: Profile, sent_at: float) -> Request | None:
+    """Returns None for a test that is not done here. `context` holds the message's parents and earlier results."""
+    ordered, control = group.detail.fields.get(4), group.control.text(1)
+    test = profile.meaning_of(ordered, TESTS)
+    if has_value(ordered) and not test:
         return None
     controls = (*_NEW, *_CHANGED, *_CANCELLED)
     require(control in controls, Fault.TABLE_VALUE_NOT_FOUND, f"ORC-1 must be one of {', '.join(controls)}.")
     is_cancellation = control in _CANCELLED or group.control.text(5) in ("CA", "DC")
-    sources = {"PID": group.patient, "OBR": group.detail, "SPM": (group.specimens or [_ABSENT])[0]}
-    echo = {name: value for name in _ECHOED if (value := sources[name[:3]].fields.get(int(name[4:])))}
-    for name, number in _TWINS.items():
-        if (twin := group.control.fields.get(number)) and part(twin):
-            agrees = name == "OBR-16" or part(echo.get(name)) in ("", part(twin))
-            require(agrees, Fault.DATA_TYPE_ERROR, f"ORC-{number} and {name} differ.")
-            echo[name] = echo[name] if part(echo.get(name)) else twin
-    where = profile.accession_field
-    named = {each.text(2, int(where[-1])) for each in group.specimens} if "SPM" in where else {part(echo.get(where))}
+    echo, where, named = _echo(group), profile.accession_field, group.accessions(profile)
     require(len(named) < 2, Fault.DATA_TYPE_ERROR, f"One order has several accessions in {where}.")
     accession, placer_number = normal_accession("".join(named)), part(echo.get("OBR-2"))
     lacks_accession = f"{where} has no accession. If it is elsewhere, set accession_field in the profile."
     require(accession or (is_cancellation and placer_number), Fault.REQUIRED_FIELD_MISSING, lacks_accession)
     if not is_cancellation:
         require(test, Fault.REQUIRED_FIELD_MISSING, "OBR-4 names no test.")
-        require(any(part([each]) for each in echo.get("PID-3", [])), Fault.REQUIRED_FIELD_MISSING, "PID-3 is empty.")
-    kind = part(echo.get("SPM-4"))
+        require(patient_numbers(echo), Fault.REQUIRED_FIELD_MISSING, "PID-3 is empty.")
+    kind = echo.get("SPM-4")
+    of_same_sample = (each for each in context if each.accessions(profile) == named)
     return Request(
         accession=accession,
         test=test,
@@ -126,21 +179,47 @@ def _request(group: _Group, profile: Profile, sent_at: float) -> Request | None:
         is_change=control in _CHANGED,
         is_cancellation=is_cancellation,
         sent_at=sent_at,
-        genotypes=_genotypes(group, profile),
+        genotypes=_genotypes([group], profile) or _genotypes(of_same_sample, profile),
         is_urgent=_urgency(group),
-        is_self_collected=kind.upper() == profile.codes.self_collected.code.upper() if kind else None,
+        is_self_collected=bool(profile.meaning_of(kind, ["self_collected"])) if kind else None,
         echo=echo,
+        specimen=_specimen(group, profile),
     )
 
 
-def _genotypes(group: _Group, profile: Profile) -> list[str]:
-    code = profile.codes.hpv_genotype.code.upper()
-    found = (each for each in group.others if each.name == "OBX" and each.text(3).upper() == code)
+def _echo(group: _Group) -> Echo:
+    sources = {"PID": group.patient, "OBR": group.detail, "SPM": (group.named("SPM") or [_ABSENT])[0]}
+    echo = {name: value for name in _ECHOED if has_value(value := sources[name[:3]].fields.get(int(name[4:]), []))}
+    for name, number in _TWINS.items():
+        if (twin := group.control.fields.get(number)) and part(twin):
+            agrees = name == "OBR-16" or part(echo.get(name)) in ("", part(twin))
+            require(agrees, Fault.DATA_TYPE_ERROR, f"ORC-{number} and {name} differ.")
+            echo[name] = echo[name] if part(echo.get(name)) else twin
+    return echo
+
+
+def _genotypes(groups: Iterable[_Group], profile: Profile) -> list[str]:
+    observations = (each for group in groups for each in group.named("OBX"))
+    standing = (each for each in observations if each.text(11) not in ("D", "W", "X"))  # deleted, wrong, not obtained
+    found = (each for each in standing if profile.meaning_of(each.fields.get(3), ["hpv_genotype"]))
     values = (part([value], 2) or part([value]) for each in found for value in each.fields.get(5, []))
     return list(dict.fromkeys(filter(None, values)))
 
 
+def _specimen(group: _Group, profile: Profile) -> str | None:
+    """Reads the specimen's type and site. Versions before 2.5 have them in OBR-15, each as subcomponents."""
+    described = [each.fields.get(number) for each in group.named("SPM") for number in (4, 8)]
+    described += [[[[text] for text in component]] for each in group.detail.fields.get(15, []) for component in each]
+    if not (described := [each for each in described if has_value(each)]):
+        return None
+    words = " ".join(part(each, place) for each in described for place in (1, 2, 4, 5, 9))
+    found = {profile.meaning_of(each, SPECIMENS) for each in described}
+    found |= {name for name, pattern in _SPECIMEN_WORDS.items() if re.search(rf"(?i)\b({pattern})\b", words)}
+    # If it names both sites, the cervix comes first, which needs more cells.
+    return next((name for name in _SPECIMEN_WORDS if name in found), "")
+
+
 def _urgency(group: _Group) -> bool | None:
-    timings = [each.text(9) for each in group.others if each.name == "TQ1"]
+    timings = [each.text(9) for each in group.named("TQ1")]
     given = [*timings, group.control.text(7, 6), group.detail.text(27, 6), group.detail.text(5)]
     return max((_URGENT[each] for each in given if each in _URGENT), default=None)

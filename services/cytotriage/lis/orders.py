@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from cytotriage.errors import CytotriageError
 from cytotriage.identifiers import capitals
@@ -56,6 +56,29 @@ class Request:
     is_urgent: bool | None
     is_self_collected: bool | None
     echo: Echo
+    specimen: str | None = None
+    """Cervical, atrophic or anal. It is empty if the order describes some other specimen, and None if it has none."""
+
+
+class PatientUpdate(NamedTuple):
+    sent_at: float
+    fields: Echo
+    """Those of PATIENT_FIELDS that were sent. One without a value is to be cleared."""
+
+
+class _Identifier(NamedTuple):
+    number: str
+    authority: str = ""
+    universal_id: str = ""
+    """Of the assigning authority, such as its OID."""
+
+    def matches(self, other: "_Identifier") -> bool:
+        """An authority is given by its name, its universal id or both. The universal id decides if both have one."""
+        if self.number != other.number:
+            return False
+        if self.universal_id and other.universal_id:
+            return self.universal_id == other.universal_id
+        return self.authority == other.authority if self.authority else self == other
 
 
 def part(field: Field | None, component: int = 1) -> str:
@@ -63,17 +86,35 @@ def part(field: Field | None, component: int = 1) -> str:
     return field[0][component - 1][0] if field and len(field[0]) >= component else ""
 
 
+def has_value(field: Field | None) -> bool:
+    return any(text for repetition in field or [] for component in repetition for text in component)
+
+
+def patient_numbers(echo: Echo) -> list[str]:
+    return [each.number for each in _identifiers(echo)]
+
+
+def has_same_identifiers(one: Echo, other: Echo) -> bool:
+    """Returns whether either has all the identifiers of the other."""
+
+    def is_within(some: set[_Identifier], more: set[_Identifier]) -> bool:
+        return bool(some) and all(any(map(each.matches, more)) for each in some)
+
+    mine, theirs = _identifiers(one), _identifiers(other)
+    return is_within(mine, theirs) or is_within(theirs, mine)
+
+
 def is_same_patient(one: Echo, other: Echo) -> bool:
     """A message may add or leave out identifiers, or mend a name or a birth date. Mending both is someone else."""
-    ids = [_identifiers(each) for each in (one, other)]
-    return bool(ids[0] and ids[1] and (ids[0] <= ids[1] or ids[1] <= ids[0])) and not all(
+    return has_same_identifiers(one, other) and not all(
         mine and theirs and mine != theirs for mine, theirs in zip(_traits(one), _traits(other), strict=True)
     )
 
 
 def patient_in_words(echo: Echo) -> str:
     name = ", ".join(filter(None, (part(echo.get("PID-5"), place) for place in (1, 2))))
-    numbers = (f"{number} ({authority})" if authority else number for number, authority in sorted(_identifiers(echo)))
+    assigned = ((number, " ".join(authority).strip()) for number, *authority in sorted(_identifiers(echo)))
+    numbers = (f"{number} ({authority})" if authority else number for number, authority in assigned)
     born = birth_date(echo)
     return " · ".join(filter(None, [name, *numbers, born and f"born {born}"]))
 
@@ -83,11 +124,9 @@ def birth_date(echo: Echo) -> str:
     return "-".join(filter(None, (digits[:4], digits[4:6], digits[6:])))
 
 
-def _identifiers(echo: Echo) -> set[tuple[str, str]]:
-    """Each with its assigning authority."""
-    return {
-        (part([each]), "&".join(each[3]) if len(each) > 3 else "") for each in echo.get("PID-3", []) if part([each])
-    }
+def _identifiers(echo: Echo) -> set[_Identifier]:
+    given = (each for each in echo.get("PID-3", []) if part([each]))
+    return {_Identifier(part([each]), *(each[3][:2] if len(each) > 3 else ())) for each in given}
 
 
 def _traits(echo: Echo) -> tuple[str, str]:

@@ -1,15 +1,20 @@
 """A laboratory's own names and codes, from the TOML file of `--hl7-profile`."""
 
+import re
 import tomllib
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from cytotriage.errors import Refusal, RefusedError
+from cytotriage.lis import orders
 
 DUAL_STAIN, METHYLATION = TESTS = "dual_stain", "methylation"
+SPECIMENS = "cervical", "atrophic", "anal"
 LOCAL = "L"
+HL7_TERMS = "http://terminology.hl7.org/CodeSystem"
 _SYSTEMS = {LOCAL: "urn:cytotriage:local", "LN": "http://loinc.org", "SCT": "http://snomed.info/sct"}
 # No two in a row may be the same, or one result would read as another.
 _DISTINCT = (
@@ -35,6 +40,9 @@ def _components(text: Any) -> list[str]:
 
 
 _Coded = Annotated[Code, BeforeValidator(_components)]
+
+
+_Ordered = Literal["dual_stain", "methylation", "hpv_genotype", "self_collected", "cervical", "atrophic", "anal"]
 
 
 class _Strict(BaseModel):
@@ -76,11 +84,6 @@ class Codes(_Strict):
         code: Code = getattr(self, name)
         return code
 
-    def test_of(self, ordered: str) -> str | None:
-        """Until the laboratory names its dual stain, all that it sends here is taken for one."""
-        named = next((test for test in TESTS if self.of(test).code.upper() == ordered.upper()), None)
-        return named or (None if DUAL_STAIN in self.model_fields_set else DUAL_STAIN)
-
 
 class Profile(_Strict):
     format_version: Literal[1] = 1
@@ -94,13 +97,30 @@ class Profile(_Strict):
     file_suffix: str = Field(".hl7", pattern=r"^\.\w{1,8}$")
     ack_timeout_s: float = Field(30, gt=0, le=45)  # well inside the outbox's claim
     codes: Codes = Codes()
+    order_codes: dict[str, _Ordered] = {}
+    """What further codes in orders mean, beside those of `codes`."""
     signers: dict[str, Annotated[list[str], BeforeValidator(_components)]] = {}
     """By user name: the laboratory's id, family name, given name and so on."""
     systems: dict[str, Annotated[str, Field(pattern=r"^\w+:\S+$")]] = {}
     """FHIR's URI for a coding system or an assigning authority of HL7."""
 
+    @model_validator(mode="after")
+    def _has_one_test_per_code(self) -> Self:
+        for code, name in self.order_codes.items():
+            if name in TESTS and self.meaning_of([[[code]]], TESTS) != name:
+                raise ValueError(f"order_codes: {code} is already the code of another test")
+        return self
+
+    def meaning_of(self, coded: orders.Field | None, names: Collection[str]) -> str | None:
+        """Returns which of the names a coded field stands for, by its code or else its alternate code."""
+        known = [(self.codes.of(name).code, name) for name in names if name in Codes.model_fields]
+        known += [(code, name) for code, name in self.order_codes.items() if name in names]
+        given = filter(None, (orders.part(coded, place).upper() for place in (1, 4)))
+        return next((name for each in given for code, name in known if code.upper() == each), None)
+
     def uri_of(self, system: str) -> str | None:
-        return (_SYSTEMS | self.systems).get(system)
+        table = re.fullmatch(r"HL7(\d{4})", system)
+        return (_SYSTEMS | self.systems).get(system, f"{HL7_TERMS}/v2-{table[1]}" if table else None)
 
     def signer(self, user: str) -> list[str]:
         return next((person for name, person in self.signers.items() if name.lower() == user), [user])
@@ -111,7 +131,7 @@ def load_profile(path: Path | None) -> Profile:
         return Profile(**tomllib.loads(path.read_text("utf-8-sig")) if path else {})
     except ValidationError as error:
         first = error.errors()[0]
-        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg'].removeprefix('Value error, ')}"
+        cause = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")]))
     except (OSError, ValueError) as error:
         cause = f"it cannot be read as TOML in UTF-8 ({error})"
     raise RefusedError(Refusal.BAD_INPUT, f"{path}: {cause}.")

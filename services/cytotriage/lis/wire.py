@@ -17,7 +17,7 @@ from cytotriage.lis.orders import Fault, Field, MessageError, part, require
 MAX_MESSAGE_BYTES = 8 << 20
 _MAX_READ_CHARACTERS = 100_000
 _ATTACHMENT_CHARACTERS = 2000
-_READ = ("MSH", "PID", "ORC", "OBR", "TQ1", "SPM", "OBX", "MSA", "ERR")
+_READ = ("MSH", "PID", "ORC", "OBR", "TQ1", "SPM", "SAC", "OBX", "MSA", "ERR")
 _HEADER = re.compile(rb"MSH([^\w\s])([^\w\s]{4})[^\w\s]?\1[^\r\n]{0,2000}")
 _BLANK = hl7.parse("MSH|^~\\&|")
 

@@ -9,10 +9,10 @@ from datetime import tzinfo
 from sqlalchemy.orm import Session
 
 from cytotriage.cases.database import Database, lock
-from cytotriage.cases.order_book import asks_for_cancelled, take_request
+from cytotriage.cases.order_book import asks_for_cancelled, take_request, update_patient
 from cytotriage.cases.order_tables import Receipt
 from cytotriage.lis.acknowledgements import acknowledge, header_or_blank
-from cytotriage.lis.order_messages import fingerprint, read_requests
+from cytotriage.lis.order_messages import fingerprint, is_patient_update, read_patient_update, read_requests
 from cytotriage.lis.orders import Fault, MessageError
 from cytotriage.lis.profile import Profile
 
@@ -28,7 +28,9 @@ class OrderDesk:
     profile: Profile
     zone: tzinfo | None
 
-    def answer(self, content: bytes) -> bytes:
+    def answers(self, content: bytes) -> list[bytes]:
+        if header_or_blank(content).text(9) == "ACK":  # answering one could go on for ever
+            return []
         return acknowledge(content, self.take(content), self.profile, self.zone)
 
     def take(self, content: bytes) -> MessageError | None:
@@ -62,7 +64,9 @@ class OrderDesk:
                 session.merge(repeat)
 
     def _apply(self, session: Session, content: bytes) -> MessageError | None:
-        requests = read_requests(content, self.profile, self.zone)
         with session.begin_nested():
-            are_taken = [take_request(session, request) for request in requests]
+            if is_patient_update(header_or_blank(content)):
+                are_taken = [update_patient(session, read_patient_update(content, self.profile, self.zone))]
+            else:
+                are_taken = [take_request(session, each) for each in read_requests(content, self.profile, self.zone)]
         return None if all(are_taken) else MessageError(Fault.DUPLICATE_KEY_IDENTIFIER, _TWO_PATIENTS)

@@ -59,11 +59,11 @@ async def _answer_each(reader: asyncio.StreamReader, writer: asyncio.StreamWrite
     while True:
         content = await mllp.read_frame(reader)
         try:
-            answer = await asyncio.to_thread(desk.answer, content)
+            answers = await asyncio.to_thread(desk.answers, content)
         except Exception as error:
             # Senders repeat a message that got no answer, but many give up one that was rejected.
             is_expected = isinstance(error, TransientError)
             log.warning("an order must come again", extra={"detail": describe(error)}, exc_info=not is_expected)
             return
-        writer.write(mllp.framed(answer))
+        writer.write(b"".join(map(mllp.framed, answers)))
         await writer.drain()
