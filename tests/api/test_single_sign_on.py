@@ -23,7 +23,7 @@ from cytotriage.cli.integrations import integration_options
 from cytotriage.cloud.integrations import SignOn
 from cytotriage.errors import RefusedError, TransientError
 from cytotriage.gate import single_sign_on
-from cytotriage.gate.providers import documents, iap
+from cytotriage.gate.providers import documents, iap, oidc
 from cytotriage.gate.single_sign_on import Identity, SingleSignOn
 from tests.api.provider import CLIENT_ID, CLIENT_SECRET, EMAIL, ScriptedProvider, new_key, query_of
 from tests.stack.processes import ServiceProcess, run_command
@@ -108,6 +108,15 @@ def test_one_replica_begins_and_another_finishes(provider):
 
 def test_the_provider_is_told_to_ask_who_is_there(sign_on):
     assert query_of(begin(sign_on)[0])["prompt"] == "login"
+
+
+def test_google_is_asked_for_its_account_chooser_and_may_name_itself_without_a_scheme(sign_on, provider, monkeypatch):
+    bare = provider.token(iss=provider.url.removeprefix("http://"))
+    assert by_bearer(sign_on, bare) is None
+    monkeypatch.setattr(oidc, "GOOGLE", provider.url)
+    google = SingleSignOn(SignOn(provider.url, CLIENT_ID), PUBLIC_URL)
+    assert by_bearer(google, bare) == by_bearer(google, provider.token()) == Identity(EMAIL, is_ambient=False)
+    assert query_of(begin(google)[0])["prompt"] == "select_account"
 
 
 def test_each_way_in_gives_the_address_in_lower_case(sign_on, provider):
@@ -388,7 +397,7 @@ def test_serve_admits_a_browser_and_a_program_once_the_address_has_a_role(provid
         assert landing.url == f"{serve.url}/"
         assert (who_am_i(csrf), who_am_i({})) == (EMAIL, 403)
         provider.broken["/token"] = 502, None
-        assert browser.get(f"{serve.url}/sign-in").status_code == 503
+        assert browser.post(f"{serve.url}/sign-in", {"email": EMAIL}).status_code == 503
     code = query_of(landing.history[-1].url)["code"]
     assert not any(
         secret in "".join(serve.lines) for secret in (EMAIL, code, CLIENT_SECRET, bearer["Authorization"][-40:])

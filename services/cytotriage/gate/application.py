@@ -41,6 +41,7 @@ HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
+_OTHER_OPEN_CALLS = ("HEAD", "/healthz"), ("POST", "/sign-in")
 # As the Connect and gRPC protocols number them.
 _STATUSES = {
     Code.CANCELED: (499, 1),
@@ -114,7 +115,7 @@ class Application:
 
     async def _answer(self, request: Request) -> ASGIApp:
         path = request.scope["path"]
-        if path in self.open_routes and (request.method == "GET" or (request.method, path) == ("HEAD", "/healthz")):
+        if path in self.open_routes and (request.method == "GET" or (request.method, path) in _OTHER_OPEN_CALLS):
             return await self.open_routes[path](request)
         if not (caller := await self._sign_in.identify(request)):
             raise ConnectError(Code.UNAUTHENTICATED, "Sign in, or send a token as `Authorization: Bearer TOKEN`.")

@@ -46,10 +46,14 @@ class SingleSignOn:
     def has_browser_flow(self) -> bool:
         return self._oidc is not None
 
-    async def begin(self, request: Request) -> Response:
+    @property
+    def has_iap(self) -> bool:
+        return self._iap is not None
+
+    async def begin(self, request: Request, address: str = "") -> Response:
         if not self._oidc:
             raise RefusedError(Refusal.NOT_FOUND, "Single sign-on is not set up. See --oidc-issuer.")
-        return await self._oidc.redirect()
+        return await self._oidc.redirect(address)
 
     async def finish(self, request: Request) -> str | None:
         """Gives the address of the person whom the provider sent back."""

@@ -19,6 +19,7 @@ from cytotriage.gate.providers.tokens import TokenVerifier, email_in, refusal, v
 # No HMAC: with it, whoever knows the client's secret could sign as anyone.
 _ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
 _ATTEMPT_S = 600
+GOOGLE = "https://accounts.google.com"
 
 
 class _Attempt(NamedTuple):
@@ -40,14 +41,19 @@ class OidcProvider:
         self._issuer = settings.oidc_issuer.rstrip("/")
         self._issuer_spellings = [self._issuer, f"{self._issuer}/"]
         self._metadata = Cached(self._discover)
-        self._verifier = TokenVerifier(self._fetch_keys, _ALGORITHMS, self._issuer_spellings, settings.oidc_client_id)
+        self._is_google = self._issuer == GOOGLE
+        # Google's tokens may name it without the scheme.
+        issuers = [*self._issuer_spellings, *([GOOGLE.partition("://")[2]] if self._is_google else [])]
+        self._verifier = TokenVerifier(self._fetch_keys, _ALGORITHMS, issuers, settings.oidc_client_id)
 
-    async def redirect(self) -> Response:
+    async def redirect(self, address: str) -> Response:
+        """`address` is who the person says they are. It may be empty."""
         metadata = await self._metadata.get()
         attempt = _Attempt(*(secrets.token_urlsafe(32) for _ in _Attempt._fields))
         async with self._client(metadata) as client:
-            # On a shared workstation, the provider's session may still be the last reader's.
-            asked = {"prompt": "login", **attempt._asdict()}
+            # On a shared workstation, the provider's session may still be the last reader's. Google has no "login".
+            asked = {"prompt": "select_account" if self._is_google else "login", **attempt._asdict()}
+            asked |= {"login_hint": address} if address else {}
             url, _ = client.create_authorization_url(metadata["authorization_endpoint"], **asked)
         response = RedirectResponse(url, 303, {"cache-control": "no-store"})
         response.set_cookie(
