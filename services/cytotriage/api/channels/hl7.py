@@ -11,7 +11,7 @@ from cytotriage.api.channels import StoppedError, require_not_held
 from cytotriage.cases.database import Database
 from cytotriage.cases.review_tables import Delivery
 from cytotriage.cloud.integrations import Hl7, Mllp
-from cytotriage.errors import TransientError
+from cytotriage.errors import RefusedError, TransientError
 from cytotriage.files import flush_to_disk, replacing
 from cytotriage.lis import mllp
 from cytotriage.lis.acknowledgements import Answer, read_answer
@@ -30,7 +30,10 @@ class Hl7Channel:
     def send(self, report_id: str, body: bytes, timeout_s: float) -> None:
         """The message is made afresh, so that it follows the order as it stands. The profile sets the time limit."""
         result = require_not_held(self._database, report_id, needs_order=True)
-        message, message_id = write_result(result, self._profile, self._zone), control_id(report_id)
+        try:
+            message, message_id = write_result(result, self._profile, self._zone), control_id(report_id)
+        except RefusedError as doubt:
+            raise StoppedError(Delivery.HELD, doubt.message) from None
         if isinstance(self._place, Path):
             # By name, too, a correction comes after what it corrects.
             name = f"{result.released:%Y%m%d%H%M%S}-{result.report.number:03}-{message_id}{self._profile.file_suffix}"
