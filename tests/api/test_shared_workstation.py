@@ -64,7 +64,11 @@ def only_the_last_person_returns(page, url):
 @embedded_only
 def test_a_provider_that_remembers_the_last_person_admits_nobody_else_as_them(start, provider, page):  # noqa: F811
     url = start(SignOn(provider.url, CLIENT_ID))
-    page.goto(f"{url}/sign-in")
+    page.goto(url)  # with no cookies, as after a browser has cleared them
+    sign_in_as(page, COLLEAGUE)
+    expect(page.locator("main")).to_contain_text(f"signed in as {EMAIL}")
+    expect(page.locator("main")).to_have_css("max-width", "416px")  # the page's policy admits its style
+    type_address(page, EMAIL)
     with page.expect_request(lambda request: "login_hint=colleague" in request.url):
         only_the_last_person_returns(page, url)
 

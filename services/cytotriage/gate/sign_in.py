@@ -1,7 +1,7 @@
 """Tells who is calling, and starts and ends a browser's session.
 
-A provider may admit a shared browser as the last person who used it. So from the second sign-in on, and always behind
-IAP, the person types their own address, and a session starts only if the provider names the same one.
+A provider may admit a shared browser as the last person who used it. So the person types their own address, and a
+session starts only if the provider names the same one.
 """
 
 import hashlib
@@ -45,8 +45,7 @@ class SignIn:
         if scheme.lower() == "bearer" and bearer.strip().startswith(people.SECRET_PREFIX):
             return await run_in_threadpool(self._by_secret, bearer.strip(), Kind.TOKEN)
         identity = await self._provider.identify(request.headers) if self._provider else None
-        is_browser = "Sec-Fetch-Site" in request.headers or _expected_cookie_name(self._lab) in request.cookies
-        if identity and not (identity.is_ambient and is_browser):
+        if identity and not (identity.is_ambient and self._is_browser(request)):
             return await run_in_threadpool(self._by_name, identity.name, identity.is_ambient)
         if scheme.lower() == "bearer" or not (cookie := request.cookies.get(_cookie_name(self._lab))):
             return None
@@ -62,7 +61,7 @@ class SignIn:
             return self.page()
         if request.method == "POST" and request.headers.get("Sec-Fetch-Site", "same-origin") == "same-origin":
             return await self._begin_as(await _typed_address(request), self._provider, request)
-        if self._is_behind_iap(request) or _expected_cookie_name(self._lab) in request.cookies:
+        if self._is_behind_iap(request) or self._is_browser(request):
             return address_page("Who is signing in?", is_behind_iap=self._is_behind_iap(request))
         return await self._provider.begin(request)
 
@@ -75,6 +74,10 @@ class SignIn:
             # The provider sends the browser back to the public URL, so the sign-in must begin there too.
             return refusal_page(problem, f"{self._lab.public_url.rstrip('/')}/sign-in")
         return refusal_page(problem, "/sign-in" if self._provider and self._provider.has_iap else None)
+
+    def _is_browser(self, request: Request) -> bool:
+        """A browser that is too old to send the header is known by the cookie of its last sign-in."""
+        return "Sec-Fetch-Site" in request.headers or _expected_cookie_name(self._lab) in request.cookies
 
     def _is_behind_iap(self, request: Request) -> bool:
         return bool(self._provider and self._provider.has_iap and IAP_HEADER in request.headers)
@@ -93,8 +96,11 @@ class SignIn:
             return await self._refuse(_STRANGER, "bad_sign_on", "Your identity provider did not confirm who you are.")
         if expected not in (None, _hashed(name)):
             await self._audit(_STRANGER, "sign_on_as_other")
-            problem = f"Your identity provider has this browser signed in as {name}, which is not the address you gave."
-            return address_page(f"{problem} Sign out there, or correct it.", is_behind_iap=self._is_behind_iap(request))
+            problem = (
+                f"Your identity provider has this browser signed in as {name}, which is not the address you gave. "
+                "If that is someone else, sign them out at the provider first."
+            )
+            return address_page(problem, is_behind_iap=self._is_behind_iap(request))
         if response := await run_in_threadpool(self._start_session, name, None):
             _expect(response, self._lab, _NOBODY)
             return response

@@ -1,5 +1,7 @@
-"""The pages of someone who is not signed in. They are unstyled, since the style sheet too needs a sign-in."""
+"""The pages of someone who is not signed in. Their style is inline, since the style sheets need a sign-in."""
 
+import base64
+import hashlib
 import html
 from http import HTTPStatus
 
@@ -12,27 +14,41 @@ _ASK_FOR_LINK = (
 # It is plain text, so that the browser neither suggests the last person's address nor restores it.
 _FORM = (
     '<form method="post" action="/sign-in"><label>Your e-mail address '
-    '<input name="email" inputmode="email" autocomplete="off" size="40" required autofocus></label> '
+    '<input name="email" inputmode="email" autocomplete="off" required autofocus></label> '
     "<button>Sign in</button></form>"
 )
 _LEAVE_GOOGLE = (
     '<p>To use another account, <a href="https://accounts.google.com/Logout" target="_blank">sign out of Google</a>, '
     'and then <a href="/?gcp-iap-mode=CLEAR_LOGIN_COOKIE">start again</a>.</p>'
 )
+_STYLE = """
+body { margin: 0; background: #f5f5f5; color: #1c1e21; font: 15px/1.5 system-ui, sans-serif; }
+main { max-width: 26rem; margin: 15vh auto; padding: 1rem 2rem; background: #fff; border: 1px solid #dedfe1; }
+main, input, button { border-radius: 5px; overflow-wrap: anywhere; }
+h1 { font-size: 1.3rem; }
+a { color: #175ea8; }
+input, button { box-sizing: border-box; margin: 0.3rem 0 0.8rem; padding: 0.5rem 0.9rem; font: inherit; }
+input { width: 100%; border: 1px solid #b4b7bc; }
+button { border: 0; background: #175ea8; color: #fff; }
+"""
+_STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
 # It has no form-action, which browsers also apply to the redirect to the provider.
-_FORM_POLICY = "default-src 'none'; base-uri 'none'; frame-ancestors 'none'"
+_POLICY = f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; base-uri 'none'; frame-ancestors 'none'"
 
 
 def refusal_page(problem: str, sign_in_url: str | None) -> Response:
     advice = f'<a href="{html.escape(sign_in_url)}">Sign in</a>' if sign_in_url else _ASK_FOR_LINK
-    return _page(problem, f"<p>{advice}</p>", {})
+    return _page(problem, f"<p>{advice}</p>")
 
 
 def address_page(problem: str, *, is_behind_iap: bool) -> Response:
-    return _page(problem, _FORM + _LEAVE_GOOGLE * is_behind_iap, {"Content-Security-Policy": _FORM_POLICY})
+    return _page(problem, _FORM + _LEAVE_GOOGLE * is_behind_iap)
 
 
-def _page(problem: str, rest: str, headers: dict[str, str]) -> Response:
+def _page(problem: str, rest: str) -> Response:
     body = f"<main><h1>cytotriage</h1><p>{html.escape(problem)}</p>{rest}</main>"
-    page = f'<!doctype html><html lang="en"><meta charset="utf-8"><title>Sign in to cytotriage</title>{body}</html>'
-    return HTMLResponse(page, HTTPStatus.UNAUTHORIZED, {"WWW-Authenticate": "Bearer", **headers})
+    head = f'<meta charset="utf-8"><title>Sign in to cytotriage</title><style>{_STYLE}</style>'
+    page = f'<!doctype html><html lang="en">{head}{body}</html>'
+    return HTMLResponse(
+        page, HTTPStatus.UNAUTHORIZED, {"WWW-Authenticate": "Bearer", "Content-Security-Policy": _POLICY}
+    )
