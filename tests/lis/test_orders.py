@@ -209,8 +209,7 @@ def test_replicas_take_each_message_once(desk):
 
 
 @embedded_only
-def test_the_listener_takes_untidy_frames_and_keeps_its_limits(desk, monkeypatch):
-    monkeypatch.setattr(listener, "MAX_CONNECTIONS", 1)
+def test_the_listener_takes_untidy_frames_and_keeps_its_limits(desk):
     settings = Hl7(f"mllp://:{(port := free_port())}")
     with ExitStack() as stack:
         start_ordering(stack, desk.database, settings, Profile(), None)
@@ -226,8 +225,27 @@ def test_the_listener_takes_untidy_frames_and_keeps_its_limits(desk, monkeypatch
             for piece in sent[:30], sent[30:]:
                 connection.sendall(piece)
             assert field(read_frame(connection), "MSA-1") == code
-        assert stack.enter_context(socket.create_connection((LOOPBACK, port))).recv(1) == b""
     assert [bool(desk.case(each)) for each in ("C1", "C2", "C3")] == [True, False, True]
+
+
+@embedded_only
+def test_at_the_limit_the_quietest_connection_makes_way(desk, monkeypatch):
+    def connect():
+        return stack.enter_context(socket.create_connection((LOOPBACK, port), timeout=30))
+
+    def send(connection, accession, then=b""):
+        connection.sendall(framed(order(accession)) + then)
+        assert field(read_frame(connection), "MSA-1") == "AA"
+
+    monkeypatch.setattr(listener, "MAX_CONNECTIONS", 2)
+    with ExitStack() as stack:
+        start_ordering(stack, desk.database, Hl7(f"mllp://:{(port := free_port())}"), Profile(), None)
+        busy, stalled = connect(), connect()
+        send(stalled, "C1", then=b"\x0bMSH|half sent")
+        send(busy, "C2")
+        send(connect(), "C3")
+        assert stalled.recv(1) == b""
+        send(busy, "C4")
 
 
 def test_nothing_is_acknowledged_while_the_database_is_down(tmp_path):

@@ -5,6 +5,7 @@ import logging
 import socket
 import ssl
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
@@ -30,13 +31,20 @@ def listening(place: Mllp, tls: ssl.SSLContext | None, desk: OrderDesk) -> Itera
         raise RefusedError(Refusal.BAD_INPUT, problem) from None
     # Senders stay connected for weeks, so silence ends no connection. This ends those whose sender has vanished.
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    loop, stop, places = asyncio.new_event_loop(), asyncio.Event(), asyncio.Semaphore(MAX_CONNECTIONS)
+    loop, stop = asyncio.new_event_loop(), asyncio.Event()
+    heard_at: dict[asyncio.StreamWriter, float] = {}
 
     async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with closing(writer), suppress(OSError, asyncio.IncompleteReadError, asyncio.CancelledError):
-            if not places.locked():
-                async with places:
-                    await _answer_each(reader, writer, desk)
+        if len(heard_at) >= MAX_CONNECTIONS:  # silent connections must not keep an order out
+            del heard_at[quietest := min(heard_at, key=heard_at.__getitem__)]
+            quietest.transport.abort()
+        try:
+            with closing(writer), suppress(OSError, asyncio.IncompleteReadError, asyncio.CancelledError):
+                while not writer.is_closing():
+                    heard_at[writer] = time.monotonic()
+                    await _answer(await mllp.read_frame(reader), writer, desk)
+        finally:
+            heard_at.pop(writer, None)
 
     async def serve() -> None:
         with closing(await asyncio.start_server(converse, sock=listener, ssl=tls, limit=MAX_MESSAGE_BYTES)):
@@ -55,15 +63,14 @@ def listening(place: Mllp, tls: ssl.SSLContext | None, desk: OrderDesk) -> Itera
         thread.join(5)
 
 
-async def _answer_each(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, desk: OrderDesk) -> None:
-    while True:
-        content = await mllp.read_frame(reader)
-        try:
-            answers = await asyncio.to_thread(desk.answers, content)
-        except Exception as error:
-            # Senders repeat a message that got no answer, but many give up one that was rejected.
-            is_expected = isinstance(error, TransientError)
-            log.warning("an order must come again", extra={"detail": describe(error)}, exc_info=not is_expected)
-            return
+async def _answer(content: bytes, writer: asyncio.StreamWriter, desk: OrderDesk) -> None:
+    try:
+        answers = await asyncio.to_thread(desk.answers, content)
+    except Exception as error:
+        # Senders repeat a message that got no answer, but many give up one that was rejected.
+        is_expected = isinstance(error, TransientError)
+        log.warning("an order must come again", extra={"detail": describe(error)}, exc_info=not is_expected)
+        writer.close()
+    else:
         writer.write(b"".join(map(mllp.framed, answers)))
         await writer.drain()
