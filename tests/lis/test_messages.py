@@ -312,6 +312,10 @@ def test_only_a_known_code_orders_a_test():
         (["SPM|1|||LBC^Cervical canal"], "cervical"),
         (["SPM|1|||LBC^Anal or cervical"], "cervical"),
         (["SPM|1|||CVX^Cervix, atrophic"], "atrophic"),
+        (["SPM|1|||CVX^Cervix, non-atrophic"], "cervical"),
+        (["SPM|1|||LBC^Atrophic?"], ""),
+        (["SPM|1|||LBC^Not anal"], ""),
+        (["SPM|1|||AK7^Swab, not otherwise specified"], "anal"),
         (["OBR|2|||P16KI67" + "|" * 11 + "SWAB^^^17&Anus&L"], "anal"),
     ],
 )
@@ -394,6 +398,11 @@ def test_without_a_collection_time_a_result_gives_the_first_time_on_record_and_s
         assert (field(message, "OBR-3"), field(message, "OBR-7")) == ("C26-0001", "20260201000000+0100")
         assert b"No collection time was given" in message
     assert fhir(Result(first, [], {})).effectiveDateTime is None
+
+
+def test_a_filler_number_with_only_a_namespace_does_not_replace_the_accession():
+    ordered = message_of("OML^O33", "SPM|1|C26-0001", "ORC|NW|P1", "OBR|1||^LIS|P16KI67")
+    assert field(oru(report(), ordered=ordered, accession_field="SPM-2.1"), "OBR-3") == "C26-0001"
 
 
 def test_fhir_keeps_the_use_of_each_name_and_the_authority_of_each_identifier():

@@ -30,6 +30,7 @@ _SPECIMEN_WORDS = {
     "cervical": "(endo|ecto)?cervi(x|cal)|cvx",
     "anal": r"anal(?!\.)|anus|anorectal",  # with a full stop, "anal." is short for analysis
 }
+_DOUBT = re.compile(r"(?i)\b(no|non|not|without|exclude|rule out|r/o|possibl[ey]|query)\b|\?")
 _ECHOED = (*PATIENT_FIELDS, *(f"OBR-{n}" for n in (2, 3, 4, 7, 16, 18, 20)), *(f"SPM-{n}" for n in (2, 4, 17)))
 # The standard lets each of these stand in either segment.
 _TWINS = {"OBR-2": 2, "OBR-3": 3, "OBR-16": 12}
@@ -214,7 +215,8 @@ def _specimen(group: _Group, profile: Profile) -> str | None:
         return None
     words = " ".join(part(each, place) for each in described for place in (1, 2, 4, 5, 9))
     found = {profile.meaning_of(each, SPECIMENS) for each in described}
-    found |= {name for name, pattern in _SPECIMEN_WORDS.items() if re.search(rf"(?i)\b({pattern})\b", words)}
+    trusted = ["cervical"] if _DOUBT.search(words) else _SPECIMEN_WORDS  # "non-atrophic" must not lower the minimum
+    found |= {name for name in trusted if re.search(rf"(?i)\b({_SPECIMEN_WORDS[name]})\b", words)}
     # If it names both sites, the cervix comes first, which needs more cells.
     return next((name for name in _SPECIMEN_WORDS if name in found), "")
 

@@ -5,7 +5,7 @@ from datetime import tzinfo
 
 from cytotriage.errors import Refusal, require
 from cytotriage.lis.contents import Observation, Result, Section, control_id
-from cytotriage.lis.orders import PATIENT_FIELDS, Echo, has_value
+from cytotriage.lis.orders import PATIENT_FIELDS, Echo, has_value, part
 from cytotriage.lis.profile import TESTS, Profile
 from cytotriage.lis.wire import Fields, Value, codec_of, stamp, write_message
 
@@ -45,7 +45,8 @@ def _section(
     request |= {7: result.collected or stamp(result.first_recorded, zone), 22: stamp(result.released, zone)}
     request |= {int(place): accession} if segment == "OBR" else {}
     request |= _echoed(result.any_order, "OBR-16")
-    request |= _echoed(order, "OBR-2", "OBR-3", "OBR-4", "OBR-7", "OBR-16", "OBR-18", "OBR-20")
+    request |= _echoed(order, "OBR-2", "OBR-4", "OBR-16", "OBR-18", "OBR-20")
+    request |= _echoed(order, *(name for name in ("OBR-3", "OBR-7") if part(order.get(name))))  # both are required
     yield "ORC", {1: "RE", 2: request.get(2), 3: request.get(3), 5: order_status, 12: request.get(16)}
     yield "OBR", request | {32: [[signer[:3]]]}
     notes = section.notes if result.collected else [*section.notes, _NO_COLLECTION_TIME]

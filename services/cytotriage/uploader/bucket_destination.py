@@ -7,7 +7,14 @@ from http import HTTPStatus
 
 import requests
 
-from cytotriage.cloud.bucket_store import BINARY, PATIENCE, BucketStore, encoded_crc32c, error_reason, says_object_exists
+from cytotriage.cloud.bucket_store import (
+    BINARY,
+    PATIENCE,
+    BucketStore,
+    encoded_crc32c,
+    error_reason,
+    says_object_exists,
+)
 from cytotriage.errors import TransientError
 from cytotriage.uploader.destination import Session
 from cytotriage.uploader.payload import Payload
