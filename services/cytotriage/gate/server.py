@@ -22,7 +22,7 @@ STALLED_S = 60
 _FINISHING_S = 8
 
 # It has no setting for this. Its banner would be the one line of the log without a time or a severity.
-h2corn._lib.emit_banner = lambda *_: None  # type: ignore[assignment]
+h2corn._lib.emit_banner = lambda *_: None
 
 
 def start_server(stack: ExitStack, web: Web, desks: Sequence[Desk]) -> Probe:
