@@ -15,7 +15,7 @@ from click.testing import CliRunner
 from sqlalchemy import event, insert, select
 
 from benchmarks.interfaces.__main__ import without_a_row
-from cytotriage.cases import audit, runs
+from cytotriage.cases import audit, audit_search, runs
 from cytotriage.cases.database import Database
 from cytotriage.cases.review_tables import AuditEvent
 from cytotriage.cases.tables import Analysis, Case, Scan
@@ -90,7 +90,7 @@ def test_the_audit_export_says_what_the_api_says(database, monkeypatch):
         session.execute(insert(AuditEvent), events)
         expected = [
             [each.at.ToJsonString(), "'=anna", "claim", str(each.case_id or ""), each.accession, "", each.detail]
-            for _, each in audit.page(session, 10, None)
+            for _, each in audit_search.page(session, 10, None)
         ]
     shares = []
     text = "".join(audit.export(database, shares.append)).removeprefix("\ufeff")

@@ -164,11 +164,30 @@ def _scan(server: Server, case_id: int | None = 1) -> dict:
     return {"scan_id": server.bench.scan_of(case_id).id}
 
 
+def _as_seen(server: Server, scan: dict) -> dict:
+    return scan | {"version": server.api.GetScan(**scan)["scan"]["version"]}
+
+
+def _open_scan(server: Server) -> dict:
+    return _as_seen(server, {"scan_id": server.bench.open_scan_id})
+
+
+def _run_correction(server: Server) -> dict:
+    saved = server.api.SaveRun(name=(name := _new_cases(server, 1)[0]), accessions=[name])
+    return {"run_id": saved["run_id"], "version": saved["version"], "unlist": [name]} | _REASON
+
+
+def _positive(server: Server) -> dict:
+    plate = _plate_id(server)
+    sample = next(match["sample"] for match in server.api.GetPlate(**plate)["matches"] if match["warns"])
+    return plate | {"sample": sample} | _REASON
+
+
 CALLS = [
     _call("GetSession"),
     _call("SetBlinded", {"blinded": False}),
     _call("ListUsers"),
-    _call("SetUser", {"name": reviewer(0), "roles": ["reviewer"]}),
+    _call("SetUser", lambda server: {"name": f"new-{server.bench.serial}", "roles": ["reviewer"]}),
     _call("CreateToken", {"user": USER, "valid_days": 1}),
     _call("RevokeToken", lambda server: {"id": server.bench.token_id}),
     _call("CreateSignInLink", {"user": USER}),
@@ -205,13 +224,14 @@ CALLS = [
     _call("ListScans", {"queue": "unmatched"}, "the unmatched"),
     _call("GetScan", _scan),
     _call("GetResult", {"analysis_id": 1}),
-    _call("AssignScan", lambda server: {"scan_id": server.bench.open_scan_id, "accession": _new_cases(server, 1)[0]}),
-    _call("DismissScan", lambda server: _scan(server, None) | _REASON, repeats=3),
+    _call("AssignScan", lambda s: _open_scan(s) | {"accession": _new_cases(s, 1)[0], "new_case": True}),
+    _call("DismissScan", lambda server: _as_seen(server, _scan(server, None)) | _REASON, repeats=3),
     _call("ListRuns"),
     _call("SaveRun", lambda s: {"name": "R", "accessions": _unlisted(s, 1)}, "{cases_a_day} scanned slides", repeats=1),
     _call("ImportRuns", _run_sheet, "{cases_a_day} scanned slides", repeats=1),
     _call("GetRun", lambda server: {"run_id": server.api.SaveRun(name="R")["run_id"]}, "{cases_a_day} slides"),
-    _call("PlaceScan", lambda server: {"scan_id": server.bench.open_scan_id, "run": ""} | _REASON),
+    _call("PlaceScan", lambda server: _open_scan(server) | {"run": ""} | _REASON),
+    _call("CorrectRun", _run_correction),
     _call("ListModels"),
     _call("ScoreSamples", _samples, "{cases_a_day} samples"),
     _call("ScoreFile", lambda server: _file(PANEL.name, server.bench.plates), "{scale} plates", target_s=0.1),
@@ -228,6 +248,7 @@ CALLS = [
     _call("GetPlate", _plate_id, repeats=5),
     _call("AttachPlate", _attachment, "43 samples", repeats=3),
     _call("WithdrawResults", _withdrawal, "43 results", repeats=3),
+    _call("DismissPositive", _positive, repeats=3),
     _call("GetQuality", lambda server: {"until": server.bench.last_day}, repeats=1),
     _call("GetTally", lambda server: {"day": server.bench.last_day}),
     _call("ListDeliveries"),

@@ -47,6 +47,16 @@ class Client:
     def case(self, case_id):
         return self.GetCase(case_id=case_id)
 
+    def change_scan(self, method, scan_id, **fields):
+        """AssignScan, DismissScan or PlaceScan, on the scan as it now stands."""
+        version = self.GetScan(scan_id=scan_id)["scan"]["version"]
+        return getattr(self, method)(scan_id=scan_id, version=version, **fields)
+
+    def add_to_run(self, name, **fields):
+        """SaveRun, whether or not the run exists."""
+        versions = {run["name"]: run["version"] for run in self.ListRuns(page_size=1000)["runs"]}
+        return self.SaveRun(name=name, version=versions.get(name.upper(), 0), **fields)
+
     def findings(self, case_id):
         analyses = [scan["analysis"]["id"] for scan in self.case(case_id)["scans"] if "analysis" in scan]
         return [finding for each in analyses for finding in self.ListCells(analysis_id=each)["findings"]]

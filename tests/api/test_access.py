@@ -23,7 +23,8 @@ RULES = {
     "arpm": "GetSession, SubmitSlide, GetProgress, GetReport, ImportCases, SaveRun, ImportRuns, "
     "ListModels, ScoreSamples, ScoreFile, UploadPlate, "
     "GET /, GET /static/{name:path}, PUT /slides, GET /fhir/DiagnosticReport/{report_id}, POST /sign-out",
-    "rpm": "ListRuns, GetRun, PlaceScan, GetTally, ListDeliveries, ResendDeliveries, ListOrderProblems, "
+    "rpm": "ListRuns, GetRun, CorrectRun, PlaceScan, DismissPositive, "
+    "GetTally, ListDeliveries, ResendDeliveries, ListOrderProblems, "
     "ListCases, GetCase, RemoveCases, SetSlideExpected, ListPlates, GetPlate, AttachPlate, WithdrawResults, "
     "ListScans, GetScan, GetResult, AssignScan, DismissScan, RetryScan, ListCells, "
     "ReleaseCase, GetCrop, GetTile, GetLabel, GET /images/{analysis_id}/crop.jpg, "
@@ -85,11 +86,11 @@ def test_a_token_is_stored_as_a_hash_and_ends_when_revoked_expired_or_locked_out
         session.execute(update(Credential).filter_by(label="b").values(expires_at=time.time()))
         assert kept["secret"][4:] not in repr(session.execute(select(Credential.__table__)).all())
     assert [works(each) for each in (revoked, expired, kept)] == [False, False, True]
-    admin.SetUser(name="scanner", roles=[])
-    admin.SetUser(name="scanner", roles=["agent"])
+    admin.SetUser(name="scanner", roles=[], version=1)
+    admin.SetUser(name="scanner", roles=["agent"], version=2)
     assert not works(kept)
     with pytest.raises(ApiError, match="lock yourself out"):
-        admin.SetUser(name="admin-1", roles=["reviewer"])
+        admin.SetUser(name="admin-1", roles=["reviewer"], version=1)
     assert admin.GetSession()["user"]["roles"] == ["admin"]
 
 

@@ -104,11 +104,11 @@ def test_scans_that_match_no_case_wait_until_imported_assigned_or_dismissed(lab,
         reviewer.sign(late["case_id"], "negative")
     bring_in(reviewer, "accession\nlate\n")
     reviewer.AssignScan(scan_id=typo["id"], accession="a")
-    reviewer.AssignScan(scan_id=right["id"], accession="right")
+    reviewer.AssignScan(scan_id=right["id"], accession="right", new_case=True)
     for scan in control, nameless:
         reviewer.DismissScan(scan_id=scan["id"], reason="A control slide.")
     with pytest.raises(ApiError, match="belongs to a case"):
-        reviewer.DismissScan(scan_id=typo["id"], reason="In the way.")
+        reviewer.change_scan("DismissScan", typo["id"], reason="In the way.")
     assert (unmatched(), sorted(accessions(reviewer))) == ([], ["A", "LATE", "RIGHT"])
     assert sorted(accessions(reviewer, for_me=True)) == ["A", "LATE", "RIGHT"]
 

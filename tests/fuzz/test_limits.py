@@ -124,7 +124,7 @@ def test_a_call_is_taken_at_its_limit_and_refused_past_it(lab):  # noqa: F811
         (10_000, lambda n: user.SetVerdicts(analysis_id=cell["analysis_id"], verdicts=[verdict] * n)),
         (2000, lambda n: user.sign(case_id, "positive", comment="a" * n)),
         (64, lambda n: user.SaveRun(name="R" * n)),
-        (3000, lambda n: user.SaveRun(name="R", accessions=[f"C{each}" for each in range(n)])),
+        (3000, lambda n: user.add_to_run("R", accessions=[f"C{each}" for each in range(n)])),
         (157, lambda n: user.GetQuality(weeks=n)),
         (10_000_000, lambda n: user.ImportCases(content=base64.b64encode(rows.encode().ljust(n, b"\n")).decode())),
     ]

@@ -14,7 +14,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import LargeBinary, MetaData, text
 
 import cytotriage.v1
-from cytotriage.cases import audit
+from cytotriage.cases import audit_search
 from cytotriage.cases.database import MIGRATIONS, REVISION, Database
 from cytotriage.cases.listing import list_scans
 from cytotriage.cases.review_tables import Table
@@ -57,7 +57,7 @@ def test_a_released_database_opens_whole(empty_database, revision):
         for signature in sample["rows"]["signatures"]:
             report, _ = find_report(session, signature["report_id"])
             assert (report.call, report.signatures[0].comment) == (signature["call"], signature["comment"])
-        assert len(audit.page(session, 1000, None)) == len(sample["rows"]["audit_events"])
+        assert len(audit_search.page(session, 1000, None)) == len(sample["rows"]["audit_events"])
 
 
 def test_a_database_of_a_later_release_is_left_alone(empty_database):

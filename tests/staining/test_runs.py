@@ -78,7 +78,9 @@ def test_a_control_that_fails_late_takes_back_every_negative_of_its_run(lab, doc
     with pytest.raises(ApiError, match="has failed"):
         doctor.sign(unread, "negative", comment="Looks fine")
     assert [doctor.case(each)["case"]["status"] for each in (signed, positive)] == ["to_read", "signed"]
-    assert doctor.GetReport(report_id=report_id) == {"report": report, "reopened": True}
+    reply = doctor.GetReport(report_id=report_id)
+    assert "its control has failed" in reply.pop("held")
+    assert reply == {"report": report, "reopened": True}
     analysis = doctor.case(unread)["scans"][0]["analysis"]
     assert analysis["call"] == doctor.GetResult(analysis_id=analysis["id"])["result"]["call"] == "unsatisfactory"
     lines = [(each["call"], each["reasons"]) for each in lab.rig.scans().values() if not each["is_control"]]
@@ -170,12 +172,12 @@ def test_a_run_follows_its_controls_as_they_are_analysed_again_added_and_withdra
     second = control(lab, "R1", PASSES)
     assert status() == ("failed", "to_read")
     with pytest.raises(ApiError, match="Give a reason"):
-        doctor.PlaceScan(scan_id=first, control=True)
+        doctor.change_scan("PlaceScan", scan_id=first, control=True)
     with pytest.raises(ApiError, match="Only a pathologist"):
-        lab.user("reviewer").PlaceScan(scan_id=first, control=True, reason="It is in my way")
-    doctor.PlaceScan(scan_id=first, control=True, reason="Out of focus")
+        lab.user("reviewer").change_scan("PlaceScan", scan_id=first, control=True, reason="It is in my way")
+    doctor.change_scan("PlaceScan", scan_id=first, control=True, reason="Out of focus")
     assert status() == ("passed", "signed")
-    doctor.PlaceScan(scan_id=second, control=True, reason="It is yesterday's")
+    doctor.change_scan("PlaceScan", scan_id=second, control=True, reason="It is yesterday's")
     assert status() == ("awaited", "to_read")
     assert len(doctor.ListRuns()["unplaced_controls"]) == 2
 
@@ -184,22 +186,22 @@ def test_a_run_follows_its_controls_as_they_are_analysed_again_added_and_withdra
 def test_a_control_is_no_patient_and_no_patient_is_a_control(lab, doctor):
     scan_id = control(lab, "R1", PASSES, sha256="a" * 64)
     with pytest.raises(ApiError, match="is a control slide"):
-        doctor.AssignScan(scan_id=scan_id, accession="A")
+        doctor.change_scan("AssignScan", scan_id=scan_id, accession="A")
     assert (doctor.ListCases()["cases"], doctor.ListScans(queue="unmatched")["scans"]) == ([], [])
     assert not any(step["missing"] or step["done"] for step in doctor.GetTally()["tally"]["steps"])
     copy = control(lab, "R2", PASSES, sha256="a" * 64)
     assert [run["status"] for run in doctor.ListRuns()["runs"]] == ["awaited", "passed"]
     with pytest.raises(ApiError, match="same file"):
-        doctor.PlaceScan(scan_id=copy, run="r2", control=True)
+        doctor.change_scan("PlaceScan", scan_id=copy, run="r2", control=True)
     assert lab.scan("A", PASSES, sha256="a" * 64) is None
 
     doctor.sign_positive(case_id := lab.scan("B", PASSES))
     with pytest.raises(ApiError, match="patient's case"):
-        doctor.PlaceScan(
-            scan_id=doctor.case(case_id)["scans"][0]["id"], run="R2", control=True, reason="It is positive"
+        doctor.change_scan(
+            "PlaceScan", scan_id=doctor.case(case_id)["scans"][0]["id"], run="R2", control=True, reason="It is positive"
         )
     with pytest.raises(ApiError, match="patient's case"):
-        doctor.SaveRun(name="R2", controls=["b"])
+        doctor.add_to_run(name="R2", controls=["b"])
 
 
 def test_a_list_reaches_scans_before_and_after_it_and_follows_a_moved_one(lab, doctor):
@@ -219,11 +221,11 @@ def test_a_list_reaches_scans_before_and_after_it_and_follows_a_moved_one(lab, d
     late = lab.scan("C26-0002")
     assert [standing(doctor, each)[0] for each in (early, late)] == ["unsatisfactory"] * 2
 
-    notes = doctor.SaveRun(name="r2", reagent_lot="l2", accessions=["C26-0001", "X"])["notes"]
+    notes = doctor.add_to_run(name="r2", reagent_lot="l2", accessions=["C26-0001", "X"])["notes"]
     assert "another run too" in notes[0]
     assert (run_of(early), run_of(lab.scan("C26-0001"))) == ("R0107", None)
     scan_id = doctor.case(late)["scans"][0]["id"]
-    moved = [run_of(doctor.AssignScan(scan_id=scan_id, accession=each)["case_id"]) for each in "WXY"]
+    moved = [run_of(doctor.change_scan("AssignScan", scan_id=scan_id, accession=each)["case_id"]) for each in "WXY"]
     assert moved == ["R0107", "R2", None]
     (lot,) = doctor.GetQuality()["report"]["scanners"][0]["lots"]
     assert (lot["lot"], lot["scans"], lot["brown_density"] > 0) == ("K41877", 1, True)
@@ -231,20 +233,20 @@ def test_a_list_reaches_scans_before_and_after_it_and_follows_a_moved_one(lab, d
 
 def test_a_scan_that_may_be_of_a_failed_run_is_no_negative_until_its_run_is_chosen(lab, doctor):
     for run in "R1", "R2":
-        doctor.SaveRun(name=run, accessions=["A", "B"])
+        doctor.add_to_run(name=run, accessions=["A", "B"])
     control(lab, "R2", PASSES)
     doctor.sign(signed := lab.scan("A"), "negative", comment="Checked at the microscope")
     control(lab, "R1", FAILS)
     late = lab.scan("B")
     for run in "R2", "R3":
-        doctor.SaveRun(name=run, accessions=["C"])
+        doctor.add_to_run(name=run, accessions=["C"])
     listed_late = lab.scan("C")
-    doctor.SaveRun(name="R1", accessions=["C"])
+    doctor.add_to_run(name="R1", accessions=["C"])
     for case_id in signed, late, listed_late:
         call, obstacle = standing(doctor, case_id)
         assert (call, "has failed" in obstacle) == ("unsatisfactory", True)
     assert doctor.case(signed)["case"]["status"] == "to_read"
-    doctor.PlaceScan(scan_id=doctor.case(late)["scans"][0]["id"], run="R2")
+    doctor.change_scan("PlaceScan", scan_id=doctor.case(late)["scans"][0]["id"], run="R2")
     assert standing(doctor, late) == ("negative", "")
 
 
@@ -261,7 +263,7 @@ def test_a_sheet_may_name_the_control_in_each_row_and_refuses_what_is_unclear():
     assert read_runs(sheet.encode(), "a.csv")[0] == {"R1": Listing("K1", {"A1": False, "A2": False, "CTL-1": True})}
     for rows, cause in (
         ("R1,K1,A1,\nR1,K2,A2,", "line 3.*differs"),
-        ("R1,K1,A1,ja", "not clear"),
+        ("R1,K1,A1,passed", "not clear"),
         (",K1,A1,", "needs its run"),
         ("R1,K1,A1,yes\nR1,K1,A1,no", "both as a control"),
     ):
@@ -295,7 +297,7 @@ def test_no_view_gives_a_negative_that_a_failed_control_blocks(lab, doctor):
 @pytest.mark.parametrize(("action", "has_control"), [("rescan", True), ("restain", False)])
 def test_the_first_runs_control_does_not_vouch_for_a_restained_slide(lab, doctor, action, has_control):
     control(lab, "R1", PASSES)
-    doctor.SaveRun(name="R1", accessions=["A"])
+    doctor.add_to_run(name="R1", accessions=["A"])
     doctor.sign(lab.scan("A"), "unsatisfactory", action=action)
     case_id = unverified(lab, "A", brown_cells=0)
     assert ("run" in doctor.case(case_id)["scans"][-1], standing(doctor, case_id)[0]) == (has_control, "unsatisfactory")

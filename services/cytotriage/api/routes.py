@@ -21,6 +21,7 @@ from cytotriage.cases import audit
 from cytotriage.gate import sign_in
 from cytotriage.gate.application import Plain
 from cytotriage.gate.rpc import CURRENT_CALL
+from cytotriage.reports.messages import json_fields
 from cytotriage.v1.scans_pb2 import SubmitSlideRequest
 
 _STATIC = StaticFiles(directory=str(files("cytotriage.dashboard") / "static"))
@@ -57,12 +58,12 @@ async def _slide(request: Request) -> Response:
         except ClientDisconnect:
             raise ConnectError(Code.CANCELED, "The upload was cut off.") from None
 
-    return JSONResponse({"scan_id": (await METHODS["SubmitSlide"].invoke(parts())).scan_id})
+    return JSONResponse(json_fields(await METHODS["SubmitSlide"].invoke(parts())))
 
 
 async def _audit_csv(request: Request) -> Response:
     call = CURRENT_CALL.get()
-    await run_in_threadpool(call.audit_view, "export_audit")
+    await run_in_threadpool(call.audit, "export_audit", None, None)
     headers = {"Content-Disposition": 'attachment; filename="cytotriage-audit.csv"'}
     return StreamingResponse(audit.export(call.lab.database), media_type="text/csv", headers=headers)
 

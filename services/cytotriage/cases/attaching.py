@@ -9,10 +9,9 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit
-from cytotriage.cases.database import lock
 from cytotriage.cases.methylation import SELF_COLLECTED, result_of
-from cytotriage.cases.plate_tables import Attachment
-from cytotriage.cases.plates import DEMO_PREFIX, accession_of, find_plate, suits
+from cytotriage.cases.plate_tables import Attachment, PlatePositive
+from cytotriage.cases.plates import DEMO_PREFIX, accession_of, find_plate, follow_corrections, lock_readings, suits
 from cytotriage.cases.scans import case_id_for, imports_cases
 from cytotriage.cases.status import lock_cases, refresh_cases
 from cytotriage.cases.summaries import timestamp
@@ -53,6 +52,7 @@ def matches(session: Session, summary: pb.PlateSummary, plate: pb.ScoredPlate) -
         of_case[each.case_id].append(each)
         if each.readings == plate.readings_sha256 and not each.withdrawal:
             of_well |= dict.fromkeys(each.wells.split(), each)
+    positives = {row.accession: row for row in session.scalars(select(PlatePositive).filter_by(plate_id=summary.id))}
     found = []
     for sample, accession in zip(plate.samples, accessions, strict=True):
         case, result = cases.get(accession), None
@@ -68,6 +68,9 @@ def matches(session: Session, summary: pb.PlateSummary, plate: pb.ScoredPlate) -
         else:
             state = State.NO_CASE
         found.append(pb.Match(sample=sample.score.sample, state=state, result_id=result.id if result else None))
+        if (positive := positives.get(accession)) and state not in (State.ATTACHED, State.WITHDRAWN):
+            found[-1].warns = not (positive.is_dismissed or positive.is_corrected)
+            found[-1].dismissed = positive.is_dismissed
         if case:
             found[-1].MergeFrom(pb.Match(case_id=case.id, accession=case.accession, case_status=case.status))
     return found
@@ -79,7 +82,7 @@ def attach(session: Session, actor: str, request: pb.AttachPlateRequest) -> int:
     without_slide, chosen = {*request.self_collected}, {*request.samples, *request.self_collected}
     if unknown := chosen - {sample.score.sample for sample in plate.samples}:
         raise RefusedError(Refusal.NOT_FOUND, f"The plate has no sample {quoted(min(unknown))}.")
-    lock(session, f"readings {plate.readings_sha256}")
+    lock_readings(session, plate.readings_sha256)
     lock_cases(session, Case.accession.in_(map(accession_of, chosen)))
     matched = zip(plate.samples, matches(session, summary, plate), strict=True)
     wanted = [(sample, match) for sample, match in matched if match.sample in chosen and match.state != State.ATTACHED]
@@ -88,7 +91,7 @@ def attach(session: Session, actor: str, request: pb.AttachPlateRequest) -> int:
         reason = _require_attachable(match, request.reason, is_self_collected=match.sample in without_slide)
         case_id = match.case_id or _open_case(session, actor, accession_of(match.sample))
         rows.append(add_result(session, actor, case_id, summary, plate, sample, reason))
-    refresh_cases(session, [row.case_id for row in rows])
+    refresh_cases(session, [row.case_id for row in rows], follow_corrections(session, actor, plate.readings_sha256))
     return len(rows)
 
 
@@ -132,13 +135,17 @@ def withdraw(session: Session, actor: str, result_ids: Sequence[int], reason: st
     case_ids = session.scalars(select(Attachment.case_id).where(Attachment.id.in_(ids))).all()
     if len(case_ids) < len(ids):
         raise RefusedError(Refusal.NOT_FOUND, "There is no such result.")
+    of_plates = sorted({*session.scalars(select(Attachment.readings).where(Attachment.id.in_(ids)))})
+    for readings in of_plates:
+        lock_readings(session, readings)
     lock_cases(session, Case.id.in_(case_ids))
     rows = session.scalars(select(Attachment).where(Attachment.id.in_(ids), Attachment.withdrawal.is_(None))).all()
     withdrawal = pb.Withdrawal(withdrawn_by=actor, withdrawn_at=timestamp(time.time()), reason=reason.strip())
     for row in rows:
         row.withdrawal = withdrawal.SerializeToString()
         audit.record(session, actor, "withdraw_result", row.case_id, plate=row.plate_id, reason=withdrawal.reason)
-    refresh_cases(session, [row.case_id for row in rows])
+    restored = [each for readings in of_plates for each in follow_corrections(session, actor, readings)]
+    refresh_cases(session, [row.case_id for row in rows], restored)
     return len(rows)
 
 

@@ -11,11 +11,9 @@ from sqlalchemy.orm import Session
 
 from cytotriage.cases.database import Database
 from cytotriage.cases.review_tables import AuditEvent
-from cytotriage.cases.summaries import timestamp
 from cytotriage.cases.tables import Case
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.reports.spreadsheet import csv_header, csv_lines
-from cytotriage.v1 import access_pb2
 
 COLUMNS = ("at", "actor", "action", "case_id", "accession", "scan_id", "detail")
 # A page asks for hundreds of tiles, and for its list every few seconds.
@@ -63,30 +61,6 @@ def command_line_actor() -> str:
         return f"command line: {getpass.getuser()}"
     except (KeyError, OSError):  # a container's account may have no name
         return "command line:"
-
-
-def page(
-    session: Session, size: int, before_id: int | None, **filters: object
-) -> list[tuple[int, access_pb2.AuditEvent]]:
-    """Newest first, each with its id."""
-    query = select(AuditEvent, Case.accession).filter_by(**filters).outerjoin(Case, Case.id == AuditEvent.case_id)
-    if before_id is not None:
-        query = query.where(AuditEvent.id < before_id)
-    return [
-        (
-            event.id,
-            access_pb2.AuditEvent(
-                at=timestamp(event.at),
-                actor=event.actor,
-                action=event.action,
-                case_id=event.case_id,
-                accession=accession,
-                scan_id=event.scan_id,
-                detail=json.dumps(event.detail, ensure_ascii=False),
-            ),
-        )
-        for event, accession in session.execute(query.order_by(AuditEvent.id.desc()).limit(size))
-    ]
 
 
 def export(database: Database, progress: Callable[[float], None] = lambda share: None) -> Iterator[str]:

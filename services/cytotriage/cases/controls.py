@@ -1,18 +1,20 @@
 """Which staining run a scan joins by itself, and how a run stands by its control slides."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit
 from cytotriage.cases.database import lock
+from cytotriage.cases.holds import hold
 from cytotriage.cases.run_summaries import controls_of
 from cytotriage.cases.run_tables import ListedSlide, Run
 from cytotriage.cases.status import refresh_cases
-from cytotriage.cases.tables import Case, Scan
+from cytotriage.cases.tables import Case, Hold, Scan
 from cytotriage.detection.staining import ControlStatus
+from cytotriage.errors import Refusal, RefusedError
 from cytotriage.v1.upload_pb2 import Manifest
 
 _GRAVEST_FIRST = ControlStatus.FAILED, ControlStatus.PASSED, ControlStatus.ANALYSING
@@ -33,7 +35,8 @@ def run_named(session: Session, name: str) -> Run:
 def join_on_arrival(session: Session, scan: Scan, manifest: Manifest) -> None:
     """The glass's own word comes before any list."""
     lock_runs(session)
-    listed = _listings(session, manifest.accession)
+    listed = _listings(session, manifest.accession or manifest.other_barcode)
+    listed = [each for each in listed if each.is_control or manifest.accession]
     scan.is_control = scan.is_dismissed = manifest.is_control or any(each.is_control for each in listed)
     if manifest.staining_run:
         run = run_named(session, manifest.staining_run)
@@ -42,6 +45,45 @@ def join_on_arrival(session: Session, scan: Scan, manifest: Manifest) -> None:
         scan.run_id, scan.is_run_listed = listed[0].run_id, True
     if scan.is_control and repeats_a_control(session, scan, scan.run_id):
         scan.run_id = None
+    case = session.scalar(select(Case).filter_by(accession=manifest.accession)) if scan.is_control else None
+    if case and is_patient(case):
+        _hold_control(session, scan, case.accession)
+
+
+def is_patient(case: Case) -> bool:
+    return bool(case.is_imported or case.last_signer or case.methylation_call)
+
+
+def hold_controls_named(session: Session, accessions: Collection[str]) -> None:
+    """Holds the controls that bear these accessions, which are about to be ordered for patients."""
+    named = select(Scan).filter_by(case_id=None, is_control=True, held=None).where(Scan.named_accession.in_(accessions))
+    if accessions and (scans := session.scalars(named.order_by(Scan.id).with_for_update()).all()):
+        for scan in scans:
+            _hold_control(session, scan, scan.named_accession or "")
+            scan.version += 1
+        refresh_runs(session, [scan.run_id for scan in scans])
+
+
+def _hold_control(session: Session, scan: Scan, accession: str) -> None:
+    """It stays in its run, which it can fail but not pass until a person says whose it is."""
+    hold(session, scan, Hold.CONTROL_OR_CASE, [accession])
+    scan.is_dismissed = False
+
+
+def end_as_control(session: Session, scan: Scan) -> int | None:
+    """Makes a held control a patient's slide of the same run. Returns that run's id, for the caller to refresh."""
+    lock_runs(session)
+    if has_failed(session, scan.run_id):
+        fix = "A pathologist or an admin must first say on the run's page that it is none."
+        raise RefusedError(Refusal.NOT_READY, f"The scan counts as a control of a failed run. {fix}")
+    scan.is_control = False
+    list_as_case(session, scan)
+    return scan.run_id
+
+
+def list_as_case(session: Session, scan: Scan) -> None:
+    """Corrects the lists that took a patient's slide for a control, or its next scan would become one too."""
+    session.execute(update(ListedSlide).filter_by(accession=scan.named_accession).values(is_control=False))
 
 
 def repeats_a_control(session: Session, scan: Scan, run_id: int | None) -> bool:

@@ -38,6 +38,7 @@ def unattached_positives(
         return []
     attached = select(Attachment.plate_id).filter_by(case_id=case.id)
     plates = select(PlatePositive.plate_id).filter_by(accession=case.accession)
+    plates = plates.filter_by(is_corrected=False, is_dismissed=False)
     if unseen_by:
         plates = plates.where(PlatePositive.seen_by_signature_id.is_distinct_from(unseen_by.id))
     return session.scalars(plates.where(PlatePositive.plate_id.not_in(attached)).order_by(PlatePositive.plate_id)).all()

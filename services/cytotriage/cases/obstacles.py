@@ -17,7 +17,15 @@ from cytotriage.cases.findings import CELL, gallery, is_place
 from cytotriage.cases.people import READERS, Person, Role
 from cytotriage.cases.review_tables import Said, Signature
 from cytotriage.cases.run_tables import Run
-from cytotriage.cases.status import NEGATIVE, POSITIVE, UNSATISFACTORY, Evidence, last_released, signatures_of
+from cytotriage.cases.status import (
+    NEGATIVE,
+    POSITIVE,
+    UNSATISFACTORY,
+    Evidence,
+    has_other_genotypes,
+    last_released,
+    signatures_of,
+)
 from cytotriage.cases.tables import Analysis, Case, State, Status
 from cytotriage.detection.result import Cause
 from cytotriage.detection.staining import ControlStatus, has_failed_stain
@@ -147,7 +155,7 @@ class Reading:
         return None
 
     def _upholds_report(self, call: str) -> bool:
-        if self.unreleased or not (released := self.released):
+        if self.unreleased or not (released := self.released) or has_other_genotypes(self.case, released):
             return False
         return released.call == call and self._has_reported_cells and not any(self.evidence.changes_since(released))
 
@@ -244,6 +252,10 @@ class Reading:
         if _PARTLY_READ.intersection(result["reasons"]):
             return _NOT_WHOLE
         if status == ControlStatus.FAILED:
+            if any(scan.id == analysis.scan_id and not scan.run_id for scan in self.evidence.scans):
+                return (
+                    "The scan may be of a run whose control has failed. If it was restained, choose its run in Details."
+                )
             return "The control of its staining run has failed. A negative needs a slide from another run."
         if has_failed_stain(result):
             return "The slide shows only one of its two stains. Ask for a restain."

@@ -63,19 +63,26 @@ class Person:
         return cls(user.name, roles, user.is_blinded or Role.BLINDED in roles, user.seen_at)
 
 
-def set_user(session: Session, actor: str, name: str, roles: Collection[str]) -> User:
+def set_user(session: Session, actor: str, name: str, roles: Collection[str], version: int | None = None) -> User:
+    """With `version`, it adds a user only if that is 0, and changes one only if it is theirs."""
     name = name.strip().lower()
     if not 0 < len(name) <= _MAX_NAME_LENGTH or not name.isprintable() or ":" in name:
         raise RefusedError(Refusal.BAD_INPUT, f"A name has 1 to {_MAX_NAME_LENGTH} printable characters, and no colon.")
     if not {*roles} <= {*Role}:
         raise RefusedError(Refusal.BAD_INPUT, f"The roles are {', '.join(Role)}.")
     lock(session, "users")
-    user = session.merge(User(name=name, roles=" ".join(role for role in Role if role in roles)))
+    known = session.get(User, name)
+    was, current = (known.roles, known.version) if known else (None, 0)
+    if version == 0 and known:
+        raise RefusedError(Refusal.CONFLICT, f"There is already a user {name}. Choose another name.")
+    if version not in (None, current):
+        raise RefusedError(Refusal.CONFLICT, f"The roles of {name} have changed since you saw them. Look again.")
+    user = session.merge(User(name=name, roles=" ".join(role for role in Role if role in roles), version=current + 1))
     if not roles:
         session.execute(delete(Credential).filter_by(user=name))
     if not READERS.intersection(roles):
         session.execute(update(Case).filter_by(claimed_by=name).values(claimed_by=None, claimed_until=0))
-    audit.record(session, actor, "set_user", user=name, roles=user.roles)
+    audit.record(session, actor, "set_user", user=name, roles=user.roles, was=was)
     return user
 
 
@@ -99,7 +106,7 @@ def revoke_token(session: Session, actor: str, token_id: int) -> None:
     if not (token := session.scalar(select(Credential).filter_by(id=token_id, kind=Kind.TOKEN))):
         raise RefusedError(Refusal.NOT_FOUND, "There is no such token.")
     session.delete(token)
-    audit.record(session, actor, "revoke_token", user=token.user, token=token_id)
+    audit.record(session, actor, "revoke_token", user=token.user, token=token_id, label=token.label)
 
 
 def users_with_tokens(session: Session) -> list[tuple[User, list[Credential]]]:

@@ -1,20 +1,21 @@
 """Records what uploaders send: scans, each once and in the right case, and heartbeats."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from cytotriage.cases.controls import join_on_arrival
 from cytotriage.cases.database import insert_into, lock
+from cytotriage.cases.holds import barcode_hash, doubt_of_accession, hold
 from cytotriage.cases.order_book import ACTOR
 from cytotriage.cases.removals import refuse_if_erased
 from cytotriage.cases.scans import case_id_for, end_analysis, follow_order, start_analysis
 from cytotriage.cases.series import mark_superseded, record_series, supersedes_any
 from cytotriage.cases.status import refresh_cases
 from cytotriage.cases.tables import UNFINISHED, Case, Dispute, Hold, Scan, Scanner, State
-from cytotriage.cloud.manifest import stated_refusal
+from cytotriage.cloud.manifest import new_id, stated_refusal
 from cytotriage.errors import RefusedError
 from cytotriage.v1.upload_pb2 import Heartbeat, Manifest
 
@@ -47,6 +48,7 @@ def record_scan(session: Session, scan_id: str, manifest: Manifest, manifest_sha
     lock(session, manifest.sha256)
     original, twins = _original(session, manifest), _twins_elsewhere(session, manifest)
     scan.slide_sha256, scan.named_accession = manifest.sha256, manifest.accession
+    scan.other_barcode_sha256 = barcode_hash(manifest.other_barcode)
     series = record_series(session, scan, manifest)
     # A repeat that supersedes another scan is analysed afresh: its original may have been superseded by that scan.
     if original and not supersedes_any(scan, series):
@@ -58,20 +60,24 @@ def record_scan(session: Session, scan_id: str, manifest: Manifest, manifest_sha
     join_on_arrival(session, scan, manifest)
     disputed = {*manifest.conflicting_accessions}
     if scan.is_control:
-        disputed = set()
+        disputed = {manifest.accession} if scan.held else set()
     elif disputed:
-        _hold(session, scan, Hold.ACCESSION_CONFLICT, disputed := disputed | series_accessions)
+        hold(session, scan, Hold.ACCESSION_CONFLICT, disputed := disputed | series_accessions)
     elif twins:
         # Either accession may be the wrong one, so neither case keeps the result.
         disputed = {manifest.accession, *twins.values()}
         for each in scan, *twins:
-            _hold(session, each, Hold.SAME_SLIDE_IN_ANOTHER_CASE, disputed)
+            hold(session, each, Hold.SAME_SLIDE_IN_ANOTHER_CASE, disputed)
+        for twin in twins:
+            twin.version += 1
     elif series_accessions - {manifest.accession}:
         # A person chose that case, or the label came late. A UID alone does not put a slide in a patient's case.
         disputed = {manifest.accession, *series_accessions} - {""}
-        _hold(session, scan, Hold.SAME_SLIDE_IN_ANOTHER_CASE, disputed)
+        hold(session, scan, Hold.SAME_SLIDE_IN_ANOTHER_CASE, disputed)
     elif manifest.accession and _is_a_control(session, manifest):
-        _hold(session, scan, Hold.SAME_SLIDE_IN_ANOTHER_CASE, disputed := {manifest.accession})
+        hold(session, scan, Hold.SAME_SLIDE_IN_ANOTHER_CASE, disputed := {manifest.accession})
+    elif manifest.accession and (doubt := doubt_of_accession(session, manifest)):
+        hold(session, scan, doubt, disputed := {manifest.accession})
     elif manifest.accession:
         scan.case_id = case_id_for(session, manifest.accession)
     if manifest.HasField("refusal"):
@@ -91,6 +97,14 @@ def record_unread_scan(session: Session, scan_id: str, error: RefusedError) -> S
         return None
     end_analysis(session, scan, State.REFUSED, error.reason, error.message)
     return scan
+
+
+def record_refused_file(session: Session, scanner: str, file: str, accession: str, error: RefusedError) -> None:
+    """Lists a submitted file that does not open among the failed scans, once. Its bytes are not kept."""
+    same = select(Scan).filter_by(state=State.REFUSED, manifest_sha256=None, scanner=scanner, file=file)
+    if scan := session.scalar(same.filter_by(is_dismissed=False).with_for_update()) or _new_scan(session, new_id()):
+        scan.scanner, scan.file, scan.named_accession = scanner, file, accession
+        end_analysis(session, scan, State.REFUSED, error.reason, error.message)
 
 
 def _new_scan(session: Session, scan_id: str) -> Scan | None:
@@ -129,9 +143,3 @@ def _is_a_control(session: Session, manifest: Manifest) -> bool:
     """Whether a control's file has been copied under a patient's name."""
     same = select(Scan.id).filter_by(slide_sha256=manifest.sha256, is_control=True)
     return not manifest.HasField("refusal") and session.scalar(same.limit(1)) is not None
-
-
-def _hold(session: Session, scan: Scan, reason: Hold, accessions: Collection[str]) -> None:
-    if not scan.held:
-        scan.held, scan.case_id = reason, None
-        session.add_all(Dispute(scan_id=scan.id, accession=accession) for accession in accessions)

@@ -15,8 +15,7 @@ _RUN = [f"{noun}{number}" for noun in ("staining run", "run", "batch") for numbe
 _LOT = [f"{noun}{number}" for noun in ("reagent lot", "lot", "kit lot") for number in orders.NUMBER]
 _SLIDE = [*orders.ACCESSION, "slide", "slide id"]
 _CONTROL = ("control", "is control", "control slide", "control barcode")
-_MARKS = dict.fromkeys(("YES", "Y", "TRUE", "1", "X", "CONTROL"), True)
-_MARKS |= dict.fromkeys(("NO", "N", "FALSE", "0", "-", ""), False)
+_MARKS = orders.YES_OR_NO | {"CONTROL": True, "": False}
 
 
 def read_runs(content: bytes, file_name: str) -> tuple[dict[str, Listing], list[str]]:
@@ -50,7 +49,7 @@ def _controls(column: Column) -> list[bool | str]:
     def meaning_of(text: str) -> bool | str:
         if is_missing(text) or fold(text) in _MARKS:
             return _MARKS.get(fold(text), False)
-        if are_marks or not re.search(r"\d", text):  # such as "ja" or "passed"
+        if are_marks or not re.search(r"\d", text):  # such as "passed"
             raise ValueError("is not clear. Mark the controls with yes, or give a control's barcode in every row.")
         return orders.read_accession(text)
 

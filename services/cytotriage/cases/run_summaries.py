@@ -16,7 +16,9 @@ _CELLS_SHOWN = 6
 
 
 def run_summary(run: Run, controls: Iterable[ControlSummary] = ()) -> RunSummary:
-    return RunSummary(id=run.id, name=run.name, reagent_lot=run.reagent_lot, status=run.status, controls=controls)
+    return RunSummary(
+        id=run.id, name=run.name, reagent_lot=run.reagent_lot, status=run.status, controls=controls, version=run.version
+    )
 
 
 def control_scans(session: Session, run_id: int | None) -> list[Scan]:
@@ -43,9 +45,10 @@ def _control_summary(session: Session, scan: Scan) -> ControlSummary:
         status = ControlStatus.ANALYSING if scan.state in UNFINISHED else ControlStatus.AWAITED
         return ControlSummary(scan_id=scan.id, status=status)
     control = Control.of(result := analysis.result or {})
+    is_in_doubt = scan.held and control.status == ControlStatus.PASSED  # it may be a patient's positive slide
     return ControlSummary(
         scan_id=scan.id,
-        status=control.status,
+        status=ControlStatus.AWAITED if is_in_doubt else control.status,
         faults=control.faults,
         ds_cells=control.ds_cells,
         background_stain=control.background_stain,

@@ -10,14 +10,16 @@ from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit, controls
 from cytotriage.cases.database import insert_into
+from cytotriage.cases.holds import barcode_hash, end_hold
 from cytotriage.cases.specimens import corrected_specimen
 from cytotriage.cases.status import Evidence, find_case, refresh_cases
-from cytotriage.cases.tables import ERASED, QUEUES, Analysis, Case, Dispute, Model, Scan, Stage, State, Task
+from cytotriage.cases.tables import ERASED, QUEUES, Analysis, Case, Hold, Model, Scan, Stage, State, Status, Task
 from cytotriage.cases.worklist import require_unclaimed
 from cytotriage.cloud.manifest import MAX_ACCESSION_LENGTH, normal_accession
 from cytotriage.detection.bundle import Bundle
 from cytotriage.detection.card import ModelCard, choose_card
 from cytotriage.errors import Refusal, RefusedError, TransientError
+from cytotriage.identifiers import stems_of
 from cytotriage.v1.upload_pb2 import Options
 
 _MIN_ID_LENGTH = 6
@@ -47,6 +49,16 @@ def get_scan(session: Session, start_of_id: str, *, for_changing: bool = False) 
         problem = "Several scans begin with" if found else "No scan has the id"
         raise RefusedError(Refusal.NOT_FOUND, f"{problem} {start_of_id[:64]!r}.")
     return found[0]
+
+
+def scan_as_seen(session: Session, start_of_id: str, version: int) -> Scan:
+    """Locks the scan for a change, and refuses if someone has changed it since that version."""
+    scan = get_scan(session, start_of_id, for_changing=True)
+    if scan.version != version:
+        place = "in no case" if not scan.case_id else f"in case {session.get_one(Case, scan.case_id).accession}"
+        state = "a control slide" if scan.is_control else "dismissed" if scan.is_dismissed else place
+        raise RefusedError(Refusal.CONFLICT, f"The scan has changed since you saw it, and is now {state}. Look again.")
+    return scan
 
 
 def failed_scan_ids(session: Session) -> Sequence[str]:
@@ -87,13 +99,26 @@ def case_id_for(session: Session, accession: str) -> int:
     return session.scalars(select(Case.id).filter_by(accession=accession)).one()
 
 
-def assign(session: Session, actor: str, scan: Scan, accession: str, reason: str = "") -> None:
+def assign(
+    session: Session, actor: str, scan: Scan, accession: str, reason: str = "", *, is_new_case: bool = False
+) -> None:
     require_analysable(scan)
-    if scan.is_control:
+    if scan.is_control and not scan.held:
         raise RefusedError(Refusal.NOT_READY, "The scan is a control slide. If it is none, say so on its run's page.")
-    controls.follow_accession(session, scan, accession := require_accession(accession))
+    if scan.is_dismissed:
+        audit.require_reason(reason, "The scan was dismissed. ")
+    accession = require_accession(accession)
+    if not is_new_case:
+        _require_meant(session, accession)
+    former_run_id = controls.end_as_control(session, scan) if scan.is_control else None
+    controls.follow_accession(session, scan, accession)
     left_case_id, scan.case_id = scan.case_id, case_id_for(session, accession)
-    disputed, scan.is_dismissed = end_hold(session, scan), False
+    is_conflict, disputed = scan.held == Hold.ACCESSION_CONFLICT, end_hold(session, scan)
+    if is_conflict and accession in disputed:
+        scan.other_barcode_sha256 = barcode_hash(min({*disputed} - {accession}, default=""))
+    scan.is_dismissed, scan.version = False, scan.version + 1
+    if former_run_id:
+        controls.refresh_runs(session, [former_run_id])
     refresh_cases(session, [left_case_id, scan.case_id], disputed, expected_id=scan.case_id)
     if left_case_id not in (None, scan.case_id):
         require_unclaimed(left := session.get_one(Case, left_case_id), actor)
@@ -103,13 +128,27 @@ def assign(session: Session, actor: str, scan: Scan, accession: str, reason: str
     audit.record(session, actor, "assign_scan", scan.case_id, scan.id, from_case=left_case_id, reason=reason.strip())
 
 
+def _require_meant(session: Session, accession: str) -> None:
+    """Refuses to make a case where that is more likely a mistake: a slide's or a reagent's barcode, or a typo."""
+    known = select(Case.accession).where(Case.is_expected, Case.status != Status.EMPTY)
+    longest = session.scalar(known.where(Case.accession.in_(stems_of(accession))).order_by(Case.accession.desc()))
+    fix = "If it is a case of its own, confirm that it is a new case."
+    if longest not in (None, accession):
+        raise RefusedError(Refusal.NOT_READY, f"{accession} looks like a barcode of case {longest}. {fix}")
+    if not longest and imports_cases(session):
+        raise RefusedError(Refusal.NOT_READY, f"{accession} is not among the imported cases. {fix}")
+
+
 def dismiss(session: Session, actor: str, scan: Scan, reason: str) -> None:
     """For a test or junk. It stays stored, and can still be assigned."""
     audit.require_reason(reason)
+    if scan.is_control and scan.run_id:
+        raise RefusedError(Refusal.NOT_READY, "The scan is a run's control slide. Withdraw it on the run's page.")
     case = find_case(session, scan.case_id, for_changing=True) if scan.case_id else None
     if case and case.is_expected:
         raise RefusedError(Refusal.NOT_READY, "The scan belongs to a case. Sign that, or assign the scan to another.")
-    left_case_id, scan.case_id, scan.is_dismissed = scan.case_id, None, True
+    left_case_id, scan.case_id, scan.is_dismissed, scan.is_control = scan.case_id, None, True, False
+    scan.version += 1
     refresh_cases(session, [left_case_id], end_hold(session, scan))
     audit.record(session, actor, "dismiss_scan", left_case_id, scan.id, reason=reason.strip())
 
@@ -172,9 +211,3 @@ def _drop_work(session: Session, scan: Scan) -> None:
     of_scan = Analysis.scan_id == scan.id
     session.execute(delete(Task).where(Task.analysis_id.in_(select(Analysis.id).where(of_scan))))
     session.execute(update(Analysis).where(of_scan, Analysis.plan.is_not(None)).values(plan=None))
-
-
-def end_hold(session: Session, scan: Scan) -> Sequence[str]:
-    """Gives the accessions that were in dispute."""
-    scan.held = None
-    return session.scalars(delete(Dispute).filter_by(scan_id=scan.id).returning(Dispute.accession)).all()

@@ -18,6 +18,7 @@ from cytotriage.cases.tables import UNFINISHED, Analysis, Case, Dispute, Scan, S
 from cytotriage.detection.staining import ControlStatus, result_under
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.reports.places import has_new_place
+from cytotriage.v1.cases_pb2 import Report
 
 POSITIVE, NEGATIVE, UNSATISFACTORY = CALLS = ("positive", "negative", "unsatisfactory")
 # The worklist's order is one number: a time, moved by a multiple of this.
@@ -164,6 +165,8 @@ def reasons_to_reopen(session: Session, case: Case, evidence: Evidence, last: Si
     yield from evidence.changes_since(last)
     if last.outcome != Status.SIGNED:
         return  # the next signer is asked about the rest
+    if case.hpv_genotypes and has_other_genotypes(case, last_released(signatures_of(session, case))):
+        yield "Its HPV genotypes are no longer those in its report."
     if unattached_positives(session, case, evidence.methylation, unseen_by=last):
         yield "A later plate holds a positive result for it."
     of_case = Verdict.analysis_id.in_([each.id for each in evidence.latest_analyses])
@@ -171,6 +174,12 @@ def reasons_to_reopen(session: Session, case: Case, evidence: Evidence, last: Si
     later = select(Verdict.user).where(of_case, Verdict.verdict == Said.CONFIRMED, is_unseen)
     if last.call == NEGATIVE and (reader := session.scalar(later.limit(1))):
         yield f"{reader} has confirmed a cell."
+
+
+def has_other_genotypes(case: Case, released: Signature | None) -> bool:
+    """Whether the case contradicts its report. Genotypes that only one of them states do not."""
+    reported = Report.FromString(released.report or b"").hpv_genotypes if released else ""
+    return bool(reported and case.hpv_genotypes) and {*reported.split(", ")} != {*case.hpv_genotypes.split(", ")}
 
 
 def locked(cases: Select[Case]) -> Select[Case]:
@@ -250,7 +259,7 @@ def _refresh(session: Session, case: Case, evidence: Evidence, signatures: Seque
 def rank_of(case: Case, arrived_at: float) -> float:
     if case.status == Status.SIGNED:
         return 3 * ERA_S - case.status_at
-    if case.status in (Status.AWAITING_SCAN, Status.AWAITING_PLATE, Status.EMPTY):
+    if case.status in (Status.AWAITING_SCAN, Status.AWAITING_PLATE, Status.EMPTY) and not case.is_urgent:
         return ERA_S + case.status_at
     return arrived_at - ERA_S * case.is_urgent
 

@@ -14,7 +14,7 @@ from cytotriage.cases.review_tables import Signature
 from cytotriage.cases.run_summaries import controls_of, places_of, run_summary
 from cytotriage.cases.run_tables import Run
 from cytotriage.cases.status import control_statuses, current_result
-from cytotriage.cases.tables import Analysis, Case, Dispute, Scan, State, Status, Task, TaskState
+from cytotriage.cases.tables import ERASED, UNLISTED, Analysis, Case, Dispute, Scan, State, Status, Task, TaskState
 from cytotriage.phrases import printable
 from cytotriage.v1 import cases_pb2
 from cytotriage.v1.result_pb2 import Error
@@ -85,6 +85,9 @@ def scan_summaries(session: Session, scans: Sequence[Scan], *, with_analyses: bo
     finished = select(Analysis).where(Analysis.scan_id.in_(ids), Analysis.call.is_not(None)).order_by(Analysis.id)
     for analysis in session.scalars(finished) if with_analyses else ():
         analyses[analysis.scan_id].append(analysis)
+    started = {scan.id for scan in scans if scan.state not in (State.REFUSED, *UNLISTED)}
+    if refused := [scan.id for scan in scans if scan.state == State.REFUSED]:  # some before any analysis began
+        started.update(session.scalars(select(Analysis.scan_id).where(Analysis.scan_id.in_(refused))))
     run_summaries = {
         run.id: run_summary(run, controls_of(session, run.id) if with_analyses else ()) for run in runs.values()
     }
@@ -112,6 +115,10 @@ def scan_summaries(session: Session, scans: Sequence[Scan], *, with_analyses: bo
                 else None,
                 run=run,
                 is_control=scan.is_control,
+                version=scan.version,
+                dismissed=scan.is_dismissed and not scan.is_control,
+                can_retry=scan.id in started and not scan.images_removed_at,
+                has_slide=scan.manifest_sha256 not in (None, ERASED),
             )
         )
     return summaries

@@ -30,6 +30,9 @@ ERASED = "erased"
 class Hold(StrEnum):
     ACCESSION_CONFLICT = "accession_conflict"
     SAME_SLIDE_IN_ANOTHER_CASE = "same_slide_in_another_case"
+    REAGENT_BARCODE = "reagent_barcode"
+    REUSED_ACCESSION = "reused_accession"
+    CONTROL_OR_CASE = "control_or_case"
 
 
 class Status(StrEnum):

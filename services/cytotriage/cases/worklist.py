@@ -18,6 +18,7 @@ from cytotriage.cases.summaries import CLAIM_S, claimant
 from cytotriage.cases.tables import UNFINISHED, UNLISTED, Case, Scan, Scanner, State, Status
 from cytotriage.cloud.manifest import MAX_ACCESSION_LENGTH, normal_accession
 from cytotriage.errors import Refusal, RefusedError, require
+from cytotriage.identifiers import stems_of
 from cytotriage.phrases import counted
 from cytotriage.v1.cases_pb2 import ListCasesRequest
 
@@ -32,10 +33,16 @@ SCAN_QUEUES: dict[str, list[ColumnElement[bool]]] = {
     "in_progress": [Scan.state.in_(UNFINISHED)],
     "problems": [Scan.state.in_([State.FAILED, State.REFUSED]) & ~Scan.is_dismissed & _OF_OPEN_CASE],
     "unmatched": [
-        Scan.case_id.is_(None) & (Scan.state != State.DUPLICATE) & ~Scan.is_dismissed,
+        Scan.case_id.is_(None)
+        & (Scan.state != State.DUPLICATE)
+        & ~Scan.is_dismissed
+        & Scan.manifest_sha256.is_not(None),
         Scan.case_id.in_(select(Case.id).filter_by(status=Status.NOT_ORDERED)),
     ],
 }
+DISMISSED = "dismissed"
+_IS_DISMISSED = Scan.case_id.is_(None) & Scan.is_dismissed & ~Scan.is_control & Scan.state.not_in(UNLISTED)
+_AWAITED = Case.status.in_([Status.AWAITING_SCAN, Status.AWAITING_PLATE])
 # One statement, built once, since every open worklist asks every few seconds.
 _COUNTS: CompoundSelect[int, str] = union_all(
     select(func.count(), Case.status).where(Case.status.in_(_COUNTED)).group_by(Case.status),
@@ -45,6 +52,7 @@ _COUNTS: CompoundSelect[int, str] = union_all(
         for part in parts
     ),
     *(each.add_columns(literal("undelivered")) for each in (deliveries.COUNT_STUCK, deliveries.COUNT_DISPUTES)),
+    select(func.count(), literal("urgent_awaited")).where(_AWAITED, Case.rank < ERA_S),
     # Not those that are silent: a scanner's PC may be off for the night.
     select(func.count(), literal("stuck_scanners")).where(
         Scanner.problem != "", Scanner.heard_at > bindparam("late_before")
@@ -66,25 +74,26 @@ def list_cases(
     whole: list[Case] = []
     if request.search.strip():
         text = normal_accession(request.search.strip()[:MAX_ACCESSION_LENGTH])
-        # A barcode may add a slide's number. `C12` is no match for `C123`, which is another patient's.
-        starts = [text, *(text[:end] for end in range(1, len(text)) if not text[end].isalnum())]
-        named = select(Case).where(*wanted, Case.accession.in_(starts)).order_by(Case.accession.desc())
+        named = select(Case).where(*wanted, Case.accession.in_(stems_of(text))).order_by(Case.accession.desc())
         if not after and len(whole := [*session.scalars(named)]) >= size:
             return whole, (-math.inf, 0)  # so a barcode opens its case without a pass over every accession
         wanted = [Case.accession.contains(text or "\n", autoescape=True), Case.accession != text, *wanted]
     if after:
         wanted.append(tuple_(Case.rank, Case.id) > after)
-    page = session.scalars(select(Case).where(*wanted).order_by(Case.rank, Case.id).limit(size)).all()
-    return [*whole, *page], (page[-1].rank, page[-1].id) if len(page) == size else None
+    page = session.scalars(select(Case).where(*wanted).order_by(Case.rank, Case.id).limit(size + 1)).all()
+    return [*whole, *page[:size]], (page[size - 1].rank, page[size - 1].id) if len(page) > size else None
 
 
 def list_scans(session: Session, queue: str, size: int, after: tuple[float, str] | None) -> Sequence[Scan]:
-    if queue not in ("", *SCAN_QUEUES):
-        raise RefusedError(Refusal.BAD_INPUT, f"The queues are {', '.join(SCAN_QUEUES)}.")
-    query = select(Scan).where(or_(*SCAN_QUEUES[queue]) if queue else Scan.state.not_in(UNLISTED))
-    if after:
-        query = query.where(tuple_(Scan.received_at, Scan.id) > after)
-    return session.scalars(query.order_by(Scan.received_at, Scan.id).limit(size)).all()
+    queues = SCAN_QUEUES | {DISMISSED: [_IS_DISMISSED]}
+    require(queue in ("", *queues), f"The queues are {', '.join(queues)}.")
+    query = select(Scan).where(or_(*queues[queue]) if queue else Scan.state.not_in(UNLISTED)).limit(size)
+    place = tuple_(Scan.received_at, Scan.id)
+    if queue == DISMISSED:  # it only grows, so the newest come first
+        query = query.order_by(Scan.received_at.desc(), Scan.id.desc())
+        return session.scalars(query.where(place < after) if after else query).all()
+    query = query.order_by(Scan.received_at, Scan.id)
+    return session.scalars(query.where(place > after) if after else query).all()
 
 
 def counts(session: Session) -> dict[str, int]:
@@ -144,5 +153,5 @@ def _awaits(person: Person) -> ColumnElement[bool]:
         is_due &= Case.status == Status.TO_READ
     if person.is_blinded:
         is_due &= ~Case.is_methylation_only
-    is_free = has_passed(Case.claimed_until, time.time(), CLAIM_S) | (Case.claimed_by == person.name)
+    is_free = or_(has_passed(Case.claimed_until, time.time(), CLAIM_S), Case.claimed_by == person.name)
     return is_due & is_free & (Case.rank < ERA_S)  # the last ends the search before the signed cases

@@ -56,13 +56,14 @@ def retry(
 @click.command()
 @click.argument("scan_id", metavar="SCAN")
 @click.argument("accession")
-@click.option("--reason", default="", help="Required if it leaves a case that has been signed.")
+@click.option("--reason", default="", help="Required if it was dismissed, or leaves a case that has been signed.")
+@click.option("--new-case", is_flag=True, help="Confirm an accession that is not imported, or looks like a barcode.")
 @options.database_options
-def assign(scan_id: str, accession: str, reason: str, data: Path | None, database_url: str) -> None:
+def assign(scan_id: str, accession: str, reason: str, new_case: bool, data: Path | None, database_url: str) -> None:
     """Put a scan in a case. It is for a scan that is held, has no accession, or has the wrong one."""
     from cytotriage.cases import audit, scans
 
     with options.open_database(data, database_url) as database, database.writing() as session:
         scan = scans.get_scan(session, scan_id, for_changing=True)
-        scans.assign(session, audit.command_line_actor(), scan, accession, reason)
+        scans.assign(session, audit.command_line_actor(), scan, accession, reason, is_new_case=new_case)
     click.echo(f"Scan {scan.id[:8]} now belongs to case {scans.require_accession(accession)}.")

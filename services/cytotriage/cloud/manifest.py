@@ -8,7 +8,7 @@ from typing import TypeVar
 from google.protobuf import json_format
 
 from cytotriage.errors import Refusal, RefusedError
-from cytotriage.identifiers import capitals
+from cytotriage.identifiers import capitals, plain_hyphens
 from cytotriage.v1.upload_pb2 import Heartbeat, Manifest, Options
 
 FORMAT_VERSION = 1
@@ -61,6 +61,10 @@ def parse_heartbeat(content: bytes) -> Heartbeat:
 
 def parse_manifest(content: bytes) -> Manifest:
     manifest = _parse(content, Manifest())
+    # Earlier uploaders left Unicode's dashes as they were.
+    for name in "accession", "staining_run", "reagent_lot":
+        setattr(manifest, name, plain_hyphens(getattr(manifest, name)))
+    manifest.conflicting_accessions[:] = map(plain_hyphens, [*manifest.conflicting_accessions])
     accessions = [manifest.accession, *manifest.conflicting_accessions]
     _require(all(text == normal_accession(text) for text in accessions), "an accession is malformed")
     names = manifest.staining_run, manifest.reagent_lot

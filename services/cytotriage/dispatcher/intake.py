@@ -25,7 +25,7 @@ class Intake:
     """Taking an object twice, or from two processes at once, is harmless. Raises TransientError."""
 
     def __init__(self, database: Database, store: Store, wake: Wake) -> None:
-        self._database, self._store, self._wake = database, store, wake
+        self.database, self._store, self._wake = database, store, wake
 
     def take(self, names: Sequence[str], source: str) -> int:
         """Gives how many scans were new. Objects that no uploader would write are ignored, and never logged."""
@@ -33,7 +33,7 @@ class Intake:
             self._take_heartbeat(HEARTBEATS + beat_id)
         if not (scan_ids := _ids(names, MANIFESTS)):
             return 0
-        with self._database.reading() as session:
+        with self.database.reading() as session:
             new_ids = recording.unrecorded(session, scan_ids)
         count, errors = 0, []
         for scan_id in random.sample([*new_ids], len(new_ids)):  # so that the same few cannot always be first
@@ -54,10 +54,10 @@ class Intake:
         except StoredCopyError:  # deleted since
             return False
         except RefusedError as error:
-            with self._database.writing() as session:
+            with self.database.writing() as session:
                 scan = recording.record_unread_scan(session, scan_id, error)
         else:
-            with self._database.writing() as session:
+            with self.database.writing() as session:
                 scan = recording.record_scan(session, scan_id, parsed, hashlib.sha256(content).hexdigest())
         if scan:
             metrics.RECORDED.labels(source).inc()
@@ -72,7 +72,7 @@ class Intake:
         with suppress(StoredCopyError, RefusedError):
             content, sent_at = self._read(name)
             beat = manifest.parse_heartbeat(content)
-            with self._database.writing() as session:
+            with self.database.writing() as session:
                 recording.record_heartbeat(session, beat, sent_at)
         self._store.delete(name)
 

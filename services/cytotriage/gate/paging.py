@@ -1,10 +1,11 @@
 """A page token is the sort key of the last item, so that a deep page costs no more than the first."""
 
-from collections.abc import Callable, Sized
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from cytotriage.errors import Refusal, RefusedError
 
+Row = TypeVar("Row")
 _USUAL_SIZE, _MAX_SIZE = 50, 1000
 
 
@@ -12,8 +13,9 @@ def page_size(asked: int) -> int:
     return min(asked or _USUAL_SIZE, _MAX_SIZE)
 
 
-def next_token(page: Sized, size: int, key: Callable[[], tuple[object, ...]]) -> str:
-    return token_of(key()) if len(page) == size else ""
+def split_page(rows: Sequence[Row], size: int, key: Callable[[Row], tuple[object, ...]]) -> tuple[Sequence[Row], str]:
+    """Returns a page and the next one's token. Fetch `size + 1` rows, so that no token leads to an empty page."""
+    return rows[:size], token_of(key(rows[size - 1])) if len(rows) > size else ""
 
 
 def token_of(key: tuple[object, ...]) -> str:

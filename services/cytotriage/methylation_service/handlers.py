@@ -9,7 +9,7 @@ from prometheus_client import Counter
 from cytotriage.cases import attaching, plates
 from cytotriage.cases.scans import imports_cases
 from cytotriage.gate import context
-from cytotriage.gate.paging import next_token, page_size, read_token, row_id
+from cytotriage.gate.paging import page_size, read_token, row_id, split_page
 from cytotriage.methylation.model import Model
 from cytotriage.methylation.scoring import SampleScore, score
 from cytotriage.methylation_service import messages
@@ -30,7 +30,10 @@ Call: TypeAlias = context.Call[Bench]
 
 
 def list_models(call: Call, request: pb.ListModelsRequest) -> pb.ListModelsResponse:
-    return pb.ListModelsResponse(models=map(messages.model_message, call.lab.models))
+    models = [*map(messages.model_message, call.lab.models)]
+    with call.lab.database.querying() as session:
+        is_in_use = any(each.assay == "qmsp" and not each.simulated for each in models) or plates.has_any(session)
+    return pb.ListModelsResponse(models=models, plates_in_use=is_in_use)
 
 
 def score_samples(call: Call, request: pb.ScoreSamplesRequest) -> pb.ScoreSamplesResponse:
@@ -63,9 +66,9 @@ def upload_plate(call: Call, request: pb.UploadPlateRequest) -> pb.UploadPlateRe
 def list_plates(call: Call, request: pb.ListPlatesRequest) -> pb.ListPlatesResponse:
     size, (before_id,) = page_size(request.page_size), read_token(request.page_token, row_id) or (None,)
     with call.lab.database.querying() as session:
-        page = plates.page(session, size, before_id)
+        page, token = split_page(plates.page(session, size + 1, before_id), size, lambda plate: (plate.id,))
     call.audit_list("list_plates", [plate.id for plate in page])
-    return pb.ListPlatesResponse(plates=page, next_page_token=next_token(page, size, lambda: (page[-1].id,)))
+    return pb.ListPlatesResponse(plates=page, next_page_token=token)
 
 
 def get_plate(call: Call, request: pb.GetPlateRequest) -> pb.GetPlateResponse:
@@ -83,6 +86,13 @@ def attach_plate(call: Call, request: pb.AttachPlateRequest) -> pb.AttachPlateRe
     call.require_unblinded(_RESULTS)
     with call.lab.database.writing() as session:
         return pb.AttachPlateResponse(attached=attaching.attach(session, call.person.name, request))
+
+
+def dismiss_positive(call: Call, request: pb.DismissPositiveRequest) -> pb.DismissPositiveResponse:
+    call.require_unblinded(_RESULTS)
+    with call.lab.database.writing() as session:
+        plates.dismiss_positive(session, call.person.name, request.plate_id, request.sample, request.reason)
+    return pb.DismissPositiveResponse()
 
 
 def withdraw_results(call: Call, request: pb.WithdrawResultsRequest) -> pb.WithdrawResultsResponse:

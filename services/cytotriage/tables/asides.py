@@ -1,4 +1,4 @@
-"""Rows that hold no record: the header again, a rule, or totals."""
+"""Rows that hold no record: the header again, a rule, totals, or a page's footer."""
 
 import logging
 import re
@@ -17,10 +17,11 @@ _THINGS = "(?:cases|samples|slides|patients|rows|records)"
 _LABEL = (
     rf"(?:(?:grand |sub-?)?totals?|count)(?: (?:of )?{_THINGS}| for [^\0]*)?(?: ?[:=][^\0]*| \d+ {_THINGS})?"
     rf"|(?:sum|summe|gesamt|mean|average):?|\(\d+ rows?(?: affected)?\)|\d+ rows? selected\.?"
+    r"|page \d+(?: ?(?:of|/) ?\d+)?|printed(?::| on | at | by | \d)[^\0]*|end of (?:report|list)\.?"
 )
 _RULE = r":?[-=_*`~]{3}[-=_*`~+: ]*"
 _SUMMARY, _RULE_CELL = re.compile(_LABEL, re.IGNORECASE), re.compile(_RULE)
-_SUSPECT = re.compile(rf"\0(?=[-=_*`~:(acgmst]|\d+ r)(?:{_LABEL}|{_RULE})\s*\0", re.IGNORECASE)
+_SUSPECT = re.compile(rf"\0(?=[-=_*`~:(acegmpst]|\d+ r)(?:{_LABEL}|{_RULE})\s*\0", re.IGNORECASE)
 _LETTER = re.compile(r"[^\W\d_]")
 _FIGURE = re.compile(r"(?:^|[:=] ?)[-+]?\d|^#")  # `12 cases`, `n=12` or `#DIV/0!`, but not CIN3 or EPB41L3
 
@@ -63,7 +64,7 @@ class Asides:
         words = [text for text in filled if _LETTER.search(text)]
         if not words:
             return all(map(_RULE_CELL.fullmatch, filled))
-        return is_summary(words[0]) and all(map(_FIGURE.search, words[1:]))
+        return is_summary(words[0]) and all(_FIGURE.search(text) or is_summary(text) for text in words[1:])
 
 
 def _keys(cells: Sequence[str]) -> list[str]:

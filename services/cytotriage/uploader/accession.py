@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from cytotriage.cloud.manifest import normal_accession
@@ -13,6 +14,8 @@ from cytotriage.uploader.settings import Reading
 _WHOLE_TEXT = r"(?s).+"
 # What a scanner stores for a barcode that it could not read, such as NOREAD or 0000, would join unrelated slides.
 _WITH_A_NUMBER = r"(?s)\A(?=.*[^\D0]).+"
+# Reagents carry a product code: GS1's identifier 01 with 14 digits, or HIBC's plus sign.
+_PRODUCT_CODE = re.compile(r"\W?01\)?\d{14}|\+[A-Z]\w{5}")
 
 
 def find_accessions(path: str, label: Label, settings: Reading, stated: str = "") -> list[str]:
@@ -31,6 +34,19 @@ def find_accessions(path: str, label: Label, settings: Reading, stated: str = ""
         for each in found_by(re.compile(pattern, re.IGNORECASE), text)
     }
     return sorted({*map(_as_accession, found)} - {""})
+
+
+def is_in_doubt(path: str, label: Label, settings: Reading, stated: str = "") -> bool:
+    """Whether only a barcode names the slide, and that may be a reagent's: a product code, or beside an unread one."""
+    if settings.barcode_pattern or find_accessions(path, replace(label, barcodes=()), settings, stated):
+        return False
+    read = [each for each in label.barcodes if re.search(_WITH_A_NUMBER, each)]
+    return bool(read) and (len(read) < len(label.barcodes) or any(map(_PRODUCT_CODE.match, read)))
+
+
+def only_barcode(label: Label) -> str:
+    barcodes = {*map(normal_accession, label.barcodes)} - {""}
+    return barcodes.pop() if len(barcodes) == 1 else ""
 
 
 def _as_accession(text: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cytotriage.cloud.manifest import FORMAT_VERSION, MAX_PATH_LENGTH, block_bytes_for
 from cytotriage.detection.card import preparation_of
-from cytotriage.uploader.accession import find_accessions
+from cytotriage.uploader.accession import find_accessions, is_in_doubt, only_barcode
 from cytotriage.uploader.grouping import Candidate
 from cytotriage.uploader.inspection import Verdict
 from cytotriage.uploader.payload import Checksums, checksum_files
@@ -56,6 +56,8 @@ def pack_from(origin: Origin, candidate: Candidate, verdict: Verdict, reading: R
         file=_as_text(origin.file)[-MAX_PATH_LENGTH:],
         accession=accessions[0] if len(accessions) == 1 else "",
         conflicting_accessions=accessions[:_MAX_CONFLICTS] if len(accessions) > 1 else [],
+        is_accession_in_doubt=is_in_doubt(origin.file, verdict.label, reading, origin.accession),
+        other_barcode="" if accessions else only_barcode(verdict.label),
         files=[
             SlideFile(
                 name=_as_text(path.removeprefix(candidate.folder)),

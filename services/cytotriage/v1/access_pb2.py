@@ -26,7 +26,7 @@ from google.protobuf import descriptor_pb2 as google_dot_protobuf_dot_descriptor
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x63ytotriage/v1/access.proto\x12\rcytotriage.v1\x1a google/protobuf/descriptor.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x87\x01\n\x04User\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05roles\x18\x02 \x03(\t\x12\x0f\n\x07\x62linded\x18\x03 \x01(\x08\x12+\n\x07seen_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12$\n\x06tokens\x18\x05 \x03(\x0b\x32\x14.cytotriage.v1.Token\"\x82\x01\n\x05Token\x12\n\n\x02id\x18\x01 \x01(\r\x12\r\n\x05label\x18\x02 \x01(\t\x12.\n\ncreated_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xcd\x01\n\nAuditEvent\x12&\n\x02\x61t\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05\x61\x63tor\x18\x02 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x03 \x01(\t\x12\x14\n\x07\x63\x61se_id\x18\x04 \x01(\rH\x00\x88\x01\x01\x12\x16\n\taccession\x18\x05 \x01(\tH\x01\x88\x01\x01\x12\x14\n\x07scan_id\x18\x06 \x01(\tH\x02\x88\x01\x01\x12\x0e\n\x06\x64\x65tail\x18\x07 \x01(\tB\n\n\x08_case_idB\x0c\n\n_accessionB\n\n\x08_scan_id\"\x13\n\x11GetSessionRequest\"\xaf\x01\n\x12GetSessionResponse\x12!\n\x04user\x18\x01 \x01(\x0b\x32\x13.cytotriage.v1.User\x12\x1d\n\x15\x63ountersign_positives\x18\x02 \x01(\x08\x12\x14\n\x0creread_share\x18\x03 \x01(\x01\x12\x18\n\x10software_version\x18\x04 \x01(\t\x12\x0e\n\x06notice\x18\x05 \x01(\t\x12\x17\n\x0fmax_slide_bytes\x18\x06 \x01(\x01\"$\n\x11SetBlindedRequest\x12\x0f\n\x07\x62linded\x18\x01 \x01(\x08\"\x14\n\x12SetBlindedResponse\"\x12\n\x10ListUsersRequest\"7\n\x11ListUsersResponse\x12\"\n\x05users\x18\x01 \x03(\x0b\x32\x13.cytotriage.v1.User\"-\n\x0eSetUserRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05roles\x18\x02 \x03(\t\"4\n\x0fSetUserResponse\x12!\n\x04user\x18\x01 \x01(\x0b\x32\x13.cytotriage.v1.User\"E\n\x12\x43reateTokenRequest\x12\x0c\n\x04user\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12\x12\n\nvalid_days\x18\x03 \x01(\r\"J\n\x13\x43reateTokenResponse\x12#\n\x05token\x18\x01 \x01(\x0b\x32\x14.cytotriage.v1.Token\x12\x0e\n\x06secret\x18\x02 \x01(\t\" \n\x12RevokeTokenRequest\x12\n\n\x02id\x18\x01 \x01(\r\"\x15\n\x13RevokeTokenResponse\"\'\n\x17\x43reateSignInLinkRequest\x12\x0c\n\x04user\x18\x01 \x01(\t\"\'\n\x18\x43reateSignInLinkResponse\x12\x0b\n\x03url\x18\x01 \x01(\t\"\x7f\n\x16ListAuditEventsRequest\x12\x14\n\x07\x63\x61se_id\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x12\n\x05\x61\x63tor\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x11\n\tpage_size\x18\x03 \x01(\r\x12\x12\n\npage_token\x18\x04 \x01(\tB\n\n\x08_case_idB\x08\n\x06_actor\"]\n\x17ListAuditEventsResponse\x12)\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x19.cytotriage.v1.AuditEvent\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\xc4\x06\n\rAccessService\x12w\n\nGetSession\x12 .cytotriage.v1.GetSessionRequest\x1a!.cytotriage.v1.GetSessionResponse\"$\x8a\xb5\x18 agent reviewer pathologist admin\x12k\n\nSetBlinded\x12 .cytotriage.v1.SetBlindedRequest\x1a!.cytotriage.v1.SetBlindedResponse\"\x18\x8a\xb5\x18\x14reviewer pathologist\x12Y\n\tListUsers\x12\x1f.cytotriage.v1.ListUsersRequest\x1a .cytotriage.v1.ListUsersResponse\"\t\x8a\xb5\x18\x05\x61\x64min\x12S\n\x07SetUser\x12\x1d.cytotriage.v1.SetUserRequest\x1a\x1e.cytotriage.v1.SetUserResponse\"\t\x8a\xb5\x18\x05\x61\x64min\x12_\n\x0b\x43reateToken\x12!.cytotriage.v1.CreateTokenRequest\x1a\".cytotriage.v1.CreateTokenResponse\"\t\x8a\xb5\x18\x05\x61\x64min\x12_\n\x0bRevokeToken\x12!.cytotriage.v1.RevokeTokenRequest\x1a\".cytotriage.v1.RevokeTokenResponse\"\t\x8a\xb5\x18\x05\x61\x64min\x12n\n\x10\x43reateSignInLink\x12&.cytotriage.v1.CreateSignInLinkRequest\x1a\'.cytotriage.v1.CreateSignInLinkResponse\"\t\x8a\xb5\x18\x05\x61\x64min\x12k\n\x0fListAuditEvents\x12%.cytotriage.v1.ListAuditEventsRequest\x1a&.cytotriage.v1.ListAuditEventsResponse\"\t\x8a\xb5\x18\x05\x61\x64min:/\n\x05roles\x12\x1e.google.protobuf.MethodOptions\x18\xd1\x86\x03 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x63ytotriage/v1/access.proto\x12\rcytotriage.v1\x1a google/protobuf/descriptor.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x98\x01\n\x04User\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05roles\x18\x02 \x03(\t\x12\x0f\n\x07\x62linded\x18\x03 \x01(\x08\x12+\n\x07seen_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12$\n\x06tokens\x18\x05 \x03(\x0b\x32\x14.cytotriage.v1.Token\x12\x0f\n\x07version\x18\x06 \x01(\r\"\x82\x01\n\x05Token\x12\n\n\x02id\x18\x01 \x01(\r\x12\r\n\x05label\x18\x02 \x01(\t\x12.\n\ncreated_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xfe\x01\n\nAuditEvent\x12&\n\x02\x61t\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05\x61\x63tor\x18\x02 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x03 \x01(\t\x12\x14\n\x07\x63\x61se_id\x18\x04 \x01(\rH\x00\x88\x01\x01\x12\x16\n\taccession\x18\x05 \x01(\tH\x01\x88\x01\x01\x12\x14\n\x07scan_id\x18\x06 \x01(\tH\x02\x88\x01\x01\x12\x0e\n\x06\x64\x65tail\x18\x07 \x01(\t\x12\x11\n\x04\x66ile\x18\x08 \x01(\tH\x03\x88\x01\x01\x12\x13\n\x0b\x64\x65scription\x18\t \x01(\tB\n\n\x08_case_idB\x0c\n\n_accessionB\n\n\x08_scan_idB\x07\n\x05_file\"\x13\n\x11GetSessionRequest\"\xaf\x01\n\x12GetSessionResponse\x12!\n\x04user\x18\x01 \x01(\x0b\x32\x13.cytotriage.v1.User\x12\x1d\n\x15\x63ountersign_positives\x18\x02 \x01(\x08\x12\x14\n\x0creread_share\x18\x03 \x01(\x01\x12\x18\n\x10software_version\x18\x04 \x01(\t\x12\x0e\n\x06notice\x18\x05 \x01(\t\x12\x17\n\x0fmax_slide_bytes\x18\x06 \x01(\x01\"$\n\x11SetBlindedRequest\x12\x0f\n\x07\x62linded\x18\x01 \x01(\x08\"\x14\n\x12SetBlindedResponse\"\x12\n\x10ListUsersRequest\"7\n\x11ListUsersResponse\x12\"\n\x05users\x18\x01 \x03(\x0b\x32\x13.cytotriage.v1.User\">\n\x0eSetUserRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05roles\x18\x02 \x03(\t\x12\x0f\n\x07version\x18\x03 \x01(\r\"4\n\x0fSetUserResponse\x12!\n\x04user\x18\x01 \x01(\x0b\x32\x13.cytotriage.v1.User\"E\n\x12\x43reateTokenRequest\x12\x0c\n\x04user\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12\x12\n\nvalid_days\x18\x03 \x01(\r\"J\n\x13\x43reateTokenResponse\x12#\n\x05token\x18\x01 \x01(\x0b\x32\x14.cytotriage.v1.Token\x12\x0e\n\x06secret\x18\x02 \x01(\t\" \n\x12RevokeTokenRequest\x12\n\n\x02id\x18\x01 \x01(\r\"\x15\n\x13RevokeTokenResponse\"\'\n\x17\x43reateSignInLinkRequest\x12\x0c\n\x04user\x18\x01 \x01(\t\"\'\n\x18\x43reateSignInLinkResponse\x12\x0b\n\x03url\x18\x01 \x01(\t\"\x8e\x02\n\x16ListAuditEventsRequest\x12\x14\n\x07\x63\x61se_id\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x12\n\x05\x61\x63tor\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x11\n\tpage_size\x18\x03 \x01(\r\x12\x12\n\npage_token\x18\x04 \x01(\t\x12\x11\n\taccession\x18\x05 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x06 \x01(\t\x12)\n\x05since\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x05until\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0c\x63hanges_only\x18\t \x01(\x08\x42\n\n\x08_case_idB\x08\n\x06_actor\"]\n\x17ListAuditEventsResponse\x12)\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x19.cytotriage.v1.AuditEvent\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\xcc\x06\n\rAccessService\x12\x7f\n\nGetSession\x12 .cytotriage.v1.GetSessionRequest\x1a!.cytotriage.v1.GetSessionResponse\",\x8a\xb5\x18(agent reviewer pathologist admin blinded\x12k\n\nSetBlinded\x12 .cytotriage.v1.SetBlindedRequest\x1a!.cytotriage.v1.SetBlindedResponse\"\x18\x8a\xb5\x18\x14reviewer pathologist\x12Y\n\tListUsers\x12\x1f.cytotriage.v1.ListUsersRequest\x1a .cytotriage.v1.ListUsersResponse\"\t\x8a\xb5\x18\x05\x61\x64min\x12S\n\x07SetUser\x12\x1d.cytotriage.v1.SetUserRequest\x1a\x1e.cytotriage.v1.SetUserResponse\"\t\x8a\xb5\x18\x05\x61\x64min\x12_\n\x0b\x43reateToken\x12!.cytotriage.v1.CreateTokenRequest\x1a\".cytotriage.v1.CreateTokenResponse\"\t\x8a\xb5\x18\x05\x61\x64min\x12_\n\x0bRevokeToken\x12!.cytotriage.v1.RevokeTokenRequest\x1a\".cytotriage.v1.RevokeTokenResponse\"\t\x8a\xb5\x18\x05\x61\x64min\x12n\n\x10\x43reateSignInLink\x12&.cytotriage.v1.CreateSignInLinkRequest\x1a\'.cytotriage.v1.CreateSignInLinkResponse\"\t\x8a\xb5\x18\x05\x61\x64min\x12k\n\x0fListAuditEvents\x12%.cytotriage.v1.ListAuditEventsRequest\x1a&.cytotriage.v1.ListAuditEventsResponse\"\t\x8a\xb5\x18\x05\x61\x64min:/\n\x05roles\x12\x1e.google.protobuf.MethodOptions\x18\xd1\x86\x03 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,7 +34,7 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'cytotriage.v1.access_pb2', 
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_ACCESSSERVICE'].methods_by_name['GetSession']._loaded_options = None
-  _globals['_ACCESSSERVICE'].methods_by_name['GetSession']._serialized_options = b'\212\265\030 agent reviewer pathologist admin'
+  _globals['_ACCESSSERVICE'].methods_by_name['GetSession']._serialized_options = b'\212\265\030(agent reviewer pathologist admin blinded'
   _globals['_ACCESSSERVICE'].methods_by_name['SetBlinded']._loaded_options = None
   _globals['_ACCESSSERVICE'].methods_by_name['SetBlinded']._serialized_options = b'\212\265\030\024reviewer pathologist'
   _globals['_ACCESSSERVICE'].methods_by_name['ListUsers']._loaded_options = None
@@ -50,43 +50,43 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ACCESSSERVICE'].methods_by_name['ListAuditEvents']._loaded_options = None
   _globals['_ACCESSSERVICE'].methods_by_name['ListAuditEvents']._serialized_options = b'\212\265\030\005admin'
   _globals['_USER']._serialized_start=113
-  _globals['_USER']._serialized_end=248
-  _globals['_TOKEN']._serialized_start=251
-  _globals['_TOKEN']._serialized_end=381
-  _globals['_AUDITEVENT']._serialized_start=384
-  _globals['_AUDITEVENT']._serialized_end=589
-  _globals['_GETSESSIONREQUEST']._serialized_start=591
-  _globals['_GETSESSIONREQUEST']._serialized_end=610
-  _globals['_GETSESSIONRESPONSE']._serialized_start=613
-  _globals['_GETSESSIONRESPONSE']._serialized_end=788
-  _globals['_SETBLINDEDREQUEST']._serialized_start=790
-  _globals['_SETBLINDEDREQUEST']._serialized_end=826
-  _globals['_SETBLINDEDRESPONSE']._serialized_start=828
-  _globals['_SETBLINDEDRESPONSE']._serialized_end=848
-  _globals['_LISTUSERSREQUEST']._serialized_start=850
-  _globals['_LISTUSERSREQUEST']._serialized_end=868
-  _globals['_LISTUSERSRESPONSE']._serialized_start=870
-  _globals['_LISTUSERSRESPONSE']._serialized_end=925
-  _globals['_SETUSERREQUEST']._serialized_start=927
-  _globals['_SETUSERREQUEST']._serialized_end=972
-  _globals['_SETUSERRESPONSE']._serialized_start=974
-  _globals['_SETUSERRESPONSE']._serialized_end=1026
-  _globals['_CREATETOKENREQUEST']._serialized_start=1028
-  _globals['_CREATETOKENREQUEST']._serialized_end=1097
-  _globals['_CREATETOKENRESPONSE']._serialized_start=1099
-  _globals['_CREATETOKENRESPONSE']._serialized_end=1173
-  _globals['_REVOKETOKENREQUEST']._serialized_start=1175
-  _globals['_REVOKETOKENREQUEST']._serialized_end=1207
-  _globals['_REVOKETOKENRESPONSE']._serialized_start=1209
-  _globals['_REVOKETOKENRESPONSE']._serialized_end=1230
-  _globals['_CREATESIGNINLINKREQUEST']._serialized_start=1232
-  _globals['_CREATESIGNINLINKREQUEST']._serialized_end=1271
-  _globals['_CREATESIGNINLINKRESPONSE']._serialized_start=1273
-  _globals['_CREATESIGNINLINKRESPONSE']._serialized_end=1312
-  _globals['_LISTAUDITEVENTSREQUEST']._serialized_start=1314
-  _globals['_LISTAUDITEVENTSREQUEST']._serialized_end=1441
-  _globals['_LISTAUDITEVENTSRESPONSE']._serialized_start=1443
-  _globals['_LISTAUDITEVENTSRESPONSE']._serialized_end=1536
-  _globals['_ACCESSSERVICE']._serialized_start=1539
-  _globals['_ACCESSSERVICE']._serialized_end=2375
+  _globals['_USER']._serialized_end=265
+  _globals['_TOKEN']._serialized_start=268
+  _globals['_TOKEN']._serialized_end=398
+  _globals['_AUDITEVENT']._serialized_start=401
+  _globals['_AUDITEVENT']._serialized_end=655
+  _globals['_GETSESSIONREQUEST']._serialized_start=657
+  _globals['_GETSESSIONREQUEST']._serialized_end=676
+  _globals['_GETSESSIONRESPONSE']._serialized_start=679
+  _globals['_GETSESSIONRESPONSE']._serialized_end=854
+  _globals['_SETBLINDEDREQUEST']._serialized_start=856
+  _globals['_SETBLINDEDREQUEST']._serialized_end=892
+  _globals['_SETBLINDEDRESPONSE']._serialized_start=894
+  _globals['_SETBLINDEDRESPONSE']._serialized_end=914
+  _globals['_LISTUSERSREQUEST']._serialized_start=916
+  _globals['_LISTUSERSREQUEST']._serialized_end=934
+  _globals['_LISTUSERSRESPONSE']._serialized_start=936
+  _globals['_LISTUSERSRESPONSE']._serialized_end=991
+  _globals['_SETUSERREQUEST']._serialized_start=993
+  _globals['_SETUSERREQUEST']._serialized_end=1055
+  _globals['_SETUSERRESPONSE']._serialized_start=1057
+  _globals['_SETUSERRESPONSE']._serialized_end=1109
+  _globals['_CREATETOKENREQUEST']._serialized_start=1111
+  _globals['_CREATETOKENREQUEST']._serialized_end=1180
+  _globals['_CREATETOKENRESPONSE']._serialized_start=1182
+  _globals['_CREATETOKENRESPONSE']._serialized_end=1256
+  _globals['_REVOKETOKENREQUEST']._serialized_start=1258
+  _globals['_REVOKETOKENREQUEST']._serialized_end=1290
+  _globals['_REVOKETOKENRESPONSE']._serialized_start=1292
+  _globals['_REVOKETOKENRESPONSE']._serialized_end=1313
+  _globals['_CREATESIGNINLINKREQUEST']._serialized_start=1315
+  _globals['_CREATESIGNINLINKREQUEST']._serialized_end=1354
+  _globals['_CREATESIGNINLINKRESPONSE']._serialized_start=1356
+  _globals['_CREATESIGNINLINKRESPONSE']._serialized_end=1395
+  _globals['_LISTAUDITEVENTSREQUEST']._serialized_start=1398
+  _globals['_LISTAUDITEVENTSREQUEST']._serialized_end=1668
+  _globals['_LISTAUDITEVENTSRESPONSE']._serialized_start=1670
+  _globals['_LISTAUDITEVENTSRESPONSE']._serialized_end=1763
+  _globals['_ACCESSSERVICE']._serialized_start=1766
+  _globals['_ACCESSSERVICE']._serialized_end=2610
 # @@protoc_insertion_point(module_scope)

@@ -307,14 +307,18 @@ class GetReportResponse(_message.Message):
     def __init__(self, report: _Optional[_Union[Report, _Mapping]] = ..., superseded_by: _Optional[str] = ..., reopened: _Optional[bool] = ..., images_removed_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., held: _Optional[str] = ...) -> None: ...
 
 class ImportCasesRequest(_message.Message):
-    __slots__ = ("file_name", "content", "dry_run")
+    __slots__ = ("file_name", "content", "dry_run", "version", "reason")
     FILE_NAME_FIELD_NUMBER: _ClassVar[int]
     CONTENT_FIELD_NUMBER: _ClassVar[int]
     DRY_RUN_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
     file_name: str
     content: bytes
     dry_run: bool
-    def __init__(self, file_name: _Optional[str] = ..., content: _Optional[bytes] = ..., dry_run: _Optional[bool] = ...) -> None: ...
+    version: str
+    reason: str
+    def __init__(self, file_name: _Optional[str] = ..., content: _Optional[bytes] = ..., dry_run: _Optional[bool] = ..., version: _Optional[str] = ..., reason: _Optional[str] = ...) -> None: ...
 
 class RemoveCasesRequest(_message.Message):
     __slots__ = ("case_ids", "reason")
@@ -329,13 +333,33 @@ class RemoveCasesResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class ImportCasesResponse(_message.Message):
-    __slots__ = ("added", "updated", "unchanged", "notes")
+    __slots__ = ("added", "updated", "unchanged", "notes", "changes", "kept", "version")
     ADDED_FIELD_NUMBER: _ClassVar[int]
     UPDATED_FIELD_NUMBER: _ClassVar[int]
     UNCHANGED_FIELD_NUMBER: _ClassVar[int]
     NOTES_FIELD_NUMBER: _ClassVar[int]
+    CHANGES_FIELD_NUMBER: _ClassVar[int]
+    KEPT_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
     added: int
     updated: int
     unchanged: int
     notes: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, added: _Optional[int] = ..., updated: _Optional[int] = ..., unchanged: _Optional[int] = ..., notes: _Optional[_Iterable[str]] = ...) -> None: ...
+    changes: _containers.RepeatedCompositeFieldContainer[CaseChange]
+    kept: int
+    version: str
+    def __init__(self, added: _Optional[int] = ..., updated: _Optional[int] = ..., unchanged: _Optional[int] = ..., notes: _Optional[_Iterable[str]] = ..., changes: _Optional[_Iterable[_Union[CaseChange, _Mapping]]] = ..., kept: _Optional[int] = ..., version: _Optional[str] = ...) -> None: ...
+
+class CaseChange(_message.Message):
+    __slots__ = ("accession", "field", "old_value", "new_value", "signed")
+    ACCESSION_FIELD_NUMBER: _ClassVar[int]
+    FIELD_FIELD_NUMBER: _ClassVar[int]
+    OLD_VALUE_FIELD_NUMBER: _ClassVar[int]
+    NEW_VALUE_FIELD_NUMBER: _ClassVar[int]
+    SIGNED_FIELD_NUMBER: _ClassVar[int]
+    accession: str
+    field: str
+    old_value: str
+    new_value: str
+    signed: bool
+    def __init__(self, accession: _Optional[str] = ..., field: _Optional[str] = ..., old_value: _Optional[str] = ..., new_value: _Optional[str] = ..., signed: _Optional[bool] = ...) -> None: ...

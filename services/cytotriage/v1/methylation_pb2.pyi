@@ -280,30 +280,36 @@ class PlateSample(_message.Message):
     def __init__(self, score: _Optional[_Union[SampleScore, _Mapping]] = ..., values: _Optional[_Mapping[str, float]] = ..., wells: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Match(_message.Message):
-    __slots__ = ("sample", "state", "case_id", "accession", "case_status", "result_id")
+    __slots__ = ("sample", "state", "case_id", "accession", "case_status", "result_id", "warns", "dismissed")
     SAMPLE_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     CASE_ID_FIELD_NUMBER: _ClassVar[int]
     ACCESSION_FIELD_NUMBER: _ClassVar[int]
     CASE_STATUS_FIELD_NUMBER: _ClassVar[int]
     RESULT_ID_FIELD_NUMBER: _ClassVar[int]
+    WARNS_FIELD_NUMBER: _ClassVar[int]
+    DISMISSED_FIELD_NUMBER: _ClassVar[int]
     sample: str
     state: str
     case_id: int
     accession: str
     case_status: str
     result_id: int
-    def __init__(self, sample: _Optional[str] = ..., state: _Optional[str] = ..., case_id: _Optional[int] = ..., accession: _Optional[str] = ..., case_status: _Optional[str] = ..., result_id: _Optional[int] = ...) -> None: ...
+    warns: bool
+    dismissed: bool
+    def __init__(self, sample: _Optional[str] = ..., state: _Optional[str] = ..., case_id: _Optional[int] = ..., accession: _Optional[str] = ..., case_status: _Optional[str] = ..., result_id: _Optional[int] = ..., warns: _Optional[bool] = ..., dismissed: _Optional[bool] = ...) -> None: ...
 
 class ListModelsRequest(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
 class ListModelsResponse(_message.Message):
-    __slots__ = ("models",)
+    __slots__ = ("models", "plates_in_use")
     MODELS_FIELD_NUMBER: _ClassVar[int]
+    PLATES_IN_USE_FIELD_NUMBER: _ClassVar[int]
     models: _containers.RepeatedCompositeFieldContainer[MethylationModel]
-    def __init__(self, models: _Optional[_Iterable[_Union[MethylationModel, _Mapping]]] = ...) -> None: ...
+    plates_in_use: bool
+    def __init__(self, models: _Optional[_Iterable[_Union[MethylationModel, _Mapping]]] = ..., plates_in_use: _Optional[bool] = ...) -> None: ...
 
 class ScoreSamplesRequest(_message.Message):
     __slots__ = ("model", "scale", "samples")
@@ -412,6 +418,20 @@ class AttachPlateResponse(_message.Message):
     ATTACHED_FIELD_NUMBER: _ClassVar[int]
     attached: int
     def __init__(self, attached: _Optional[int] = ...) -> None: ...
+
+class DismissPositiveRequest(_message.Message):
+    __slots__ = ("plate_id", "sample", "reason")
+    PLATE_ID_FIELD_NUMBER: _ClassVar[int]
+    SAMPLE_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    plate_id: int
+    sample: str
+    reason: str
+    def __init__(self, plate_id: _Optional[int] = ..., sample: _Optional[str] = ..., reason: _Optional[str] = ...) -> None: ...
+
+class DismissPositiveResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
 
 class WithdrawResultsRequest(_message.Message):
     __slots__ = ("result_ids", "reason")

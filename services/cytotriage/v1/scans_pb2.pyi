@@ -13,7 +13,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class ScanSummary(_message.Message):
-    __slots__ = ("id", "file", "scanner", "state", "progress", "error", "case_id", "accession", "unmatched", "conflicting_accessions", "scanned_at", "received_at", "analysis", "run", "is_control", "images_removed_at")
+    __slots__ = ("id", "file", "scanner", "state", "progress", "error", "case_id", "accession", "unmatched", "conflicting_accessions", "scanned_at", "received_at", "analysis", "run", "is_control", "images_removed_at", "version", "dismissed", "can_retry", "has_slide")
     ID_FIELD_NUMBER: _ClassVar[int]
     FILE_FIELD_NUMBER: _ClassVar[int]
     SCANNER_FIELD_NUMBER: _ClassVar[int]
@@ -30,6 +30,10 @@ class ScanSummary(_message.Message):
     RUN_FIELD_NUMBER: _ClassVar[int]
     IS_CONTROL_FIELD_NUMBER: _ClassVar[int]
     IMAGES_REMOVED_AT_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    DISMISSED_FIELD_NUMBER: _ClassVar[int]
+    CAN_RETRY_FIELD_NUMBER: _ClassVar[int]
+    HAS_SLIDE_FIELD_NUMBER: _ClassVar[int]
     id: str
     file: str
     scanner: str
@@ -46,21 +50,27 @@ class ScanSummary(_message.Message):
     run: RunSummary
     is_control: bool
     images_removed_at: _timestamp_pb2.Timestamp
-    def __init__(self, id: _Optional[str] = ..., file: _Optional[str] = ..., scanner: _Optional[str] = ..., state: _Optional[str] = ..., progress: _Optional[float] = ..., error: _Optional[_Union[_result_pb2.Error, _Mapping]] = ..., case_id: _Optional[int] = ..., accession: _Optional[str] = ..., unmatched: _Optional[str] = ..., conflicting_accessions: _Optional[_Iterable[str]] = ..., scanned_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., received_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., analysis: _Optional[_Union[AnalysisSummary, _Mapping]] = ..., run: _Optional[_Union[RunSummary, _Mapping]] = ..., is_control: _Optional[bool] = ..., images_removed_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    version: int
+    dismissed: bool
+    can_retry: bool
+    has_slide: bool
+    def __init__(self, id: _Optional[str] = ..., file: _Optional[str] = ..., scanner: _Optional[str] = ..., state: _Optional[str] = ..., progress: _Optional[float] = ..., error: _Optional[_Union[_result_pb2.Error, _Mapping]] = ..., case_id: _Optional[int] = ..., accession: _Optional[str] = ..., unmatched: _Optional[str] = ..., conflicting_accessions: _Optional[_Iterable[str]] = ..., scanned_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., received_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., analysis: _Optional[_Union[AnalysisSummary, _Mapping]] = ..., run: _Optional[_Union[RunSummary, _Mapping]] = ..., is_control: _Optional[bool] = ..., images_removed_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., version: _Optional[int] = ..., dismissed: _Optional[bool] = ..., can_retry: _Optional[bool] = ..., has_slide: _Optional[bool] = ...) -> None: ...
 
 class RunSummary(_message.Message):
-    __slots__ = ("id", "name", "reagent_lot", "status", "controls")
+    __slots__ = ("id", "name", "reagent_lot", "status", "controls", "version")
     ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     REAGENT_LOT_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
     CONTROLS_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
     id: int
     name: str
     reagent_lot: str
     status: str
     controls: _containers.RepeatedCompositeFieldContainer[ControlSummary]
-    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., reagent_lot: _Optional[str] = ..., status: _Optional[str] = ..., controls: _Optional[_Iterable[_Union[ControlSummary, _Mapping]]] = ...) -> None: ...
+    version: int
+    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., reagent_lot: _Optional[str] = ..., status: _Optional[str] = ..., controls: _Optional[_Iterable[_Union[ControlSummary, _Mapping]]] = ..., version: _Optional[int] = ...) -> None: ...
 
 class ControlSummary(_message.Message):
     __slots__ = ("scan_id", "status", "faults", "ds_cells", "background_stain", "cells")
@@ -125,10 +135,12 @@ class SubmitSlideRequest(_message.Message):
     def __init__(self, file_name: _Optional[str] = ..., accession: _Optional[str] = ..., chunk: _Optional[bytes] = ...) -> None: ...
 
 class SubmitSlideResponse(_message.Message):
-    __slots__ = ("scan_id",)
+    __slots__ = ("scan_id", "duplicate")
     SCAN_ID_FIELD_NUMBER: _ClassVar[int]
+    DUPLICATE_FIELD_NUMBER: _ClassVar[int]
     scan_id: str
-    def __init__(self, scan_id: _Optional[str] = ...) -> None: ...
+    duplicate: bool
+    def __init__(self, scan_id: _Optional[str] = ..., duplicate: _Optional[bool] = ...) -> None: ...
 
 class GetProgressRequest(_message.Message):
     __slots__ = ("scan_id",)
@@ -189,14 +201,18 @@ class GetResultResponse(_message.Message):
     def __init__(self, result: _Optional[_Union[_result_pb2.SlideResult, _Mapping]] = ...) -> None: ...
 
 class AssignScanRequest(_message.Message):
-    __slots__ = ("scan_id", "accession", "reason")
+    __slots__ = ("scan_id", "accession", "reason", "version", "new_case")
     SCAN_ID_FIELD_NUMBER: _ClassVar[int]
     ACCESSION_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    NEW_CASE_FIELD_NUMBER: _ClassVar[int]
     scan_id: str
     accession: str
     reason: str
-    def __init__(self, scan_id: _Optional[str] = ..., accession: _Optional[str] = ..., reason: _Optional[str] = ...) -> None: ...
+    version: int
+    new_case: bool
+    def __init__(self, scan_id: _Optional[str] = ..., accession: _Optional[str] = ..., reason: _Optional[str] = ..., version: _Optional[int] = ..., new_case: _Optional[bool] = ...) -> None: ...
 
 class AssignScanResponse(_message.Message):
     __slots__ = ("case_id",)
@@ -205,12 +221,14 @@ class AssignScanResponse(_message.Message):
     def __init__(self, case_id: _Optional[int] = ...) -> None: ...
 
 class DismissScanRequest(_message.Message):
-    __slots__ = ("scan_id", "reason")
+    __slots__ = ("scan_id", "reason", "version")
     SCAN_ID_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
     scan_id: str
     reason: str
-    def __init__(self, scan_id: _Optional[str] = ..., reason: _Optional[str] = ...) -> None: ...
+    version: int
+    def __init__(self, scan_id: _Optional[str] = ..., reason: _Optional[str] = ..., version: _Optional[int] = ...) -> None: ...
 
 class DismissScanResponse(_message.Message):
     __slots__ = ()

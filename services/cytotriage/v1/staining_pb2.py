@@ -27,13 +27,17 @@ from cytotriage.v1 import cases_pb2 as cytotriage_dot_v1_dot_cases__pb2
 from cytotriage.v1 import scans_pb2 as cytotriage_dot_v1_dot_scans__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x63ytotriage/v1/staining.proto\x12\rcytotriage.v1\x1a\x1a\x63ytotriage/v1/access.proto\x1a\x19\x63ytotriage/v1/cases.proto\x1a\x19\x63ytotriage/v1/scans.proto\"8\n\x0fListRunsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\"\x8b\x01\n\x10ListRunsResponse\x12\'\n\x04runs\x18\x01 \x03(\x0b\x32\x19.cytotriage.v1.RunSummary\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x35\n\x11unplaced_controls\x18\x03 \x03(\x0b\x32\x1a.cytotriage.v1.ScanSummary\"\x1f\n\rGetRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\r\"\xa7\x01\n\x0eGetRunResponse\x12&\n\x03run\x18\x01 \x01(\x0b\x32\x19.cytotriage.v1.RunSummary\x12\x31\n\rcontrol_scans\x18\x02 \x03(\x0b\x32\x1a.cytotriage.v1.ScanSummary\x12)\n\x05\x63\x61ses\x18\x03 \x03(\x0b\x32\x1a.cytotriage.v1.CaseSummary\x12\x0f\n\x07\x61waited\x18\x04 \x03(\t\"Y\n\x0eSaveRunRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0breagent_lot\x18\x02 \x01(\t\x12\x12\n\naccessions\x18\x03 \x03(\t\x12\x10\n\x08\x63ontrols\x18\x04 \x03(\t\"0\n\x0fSaveRunResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\r\x12\r\n\x05notes\x18\x02 \x03(\t\"H\n\x11ImportRunsRequest\x12\x11\n\tfile_name\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\"S\n\x12ImportRunsResponse\x12\x0c\n\x04runs\x18\x01 \x01(\r\x12\x0e\n\x06slides\x18\x02 \x01(\r\x12\x10\n\x08\x63ontrols\x18\x03 \x01(\r\x12\r\n\x05notes\x18\x04 \x03(\t\"Q\n\x10PlaceScanRequest\x12\x0f\n\x07scan_id\x18\x01 \x01(\t\x12\x0b\n\x03run\x18\x02 \x01(\t\x12\x0f\n\x07\x63ontrol\x18\x03 \x01(\x08\x12\x0e\n\x06reason\x18\x04 \x01(\t\"\x13\n\x11PlaceScanResponse2\xbe\x04\n\x0fStainingService\x12k\n\x08ListRuns\x12\x1e.cytotriage.v1.ListRunsRequest\x1a\x1f.cytotriage.v1.ListRunsResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12\x65\n\x06GetRun\x12\x1c.cytotriage.v1.GetRunRequest\x1a\x1d.cytotriage.v1.GetRunResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12n\n\x07SaveRun\x12\x1d.cytotriage.v1.SaveRunRequest\x1a\x1e.cytotriage.v1.SaveRunResponse\"$\x8a\xb5\x18 agent reviewer pathologist admin\x12w\n\nImportRuns\x12 .cytotriage.v1.ImportRunsRequest\x1a!.cytotriage.v1.ImportRunsResponse\"$\x8a\xb5\x18 agent reviewer pathologist admin\x12n\n\tPlaceScan\x12\x1f.cytotriage.v1.PlaceScanRequest\x1a .cytotriage.v1.PlaceScanResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist adminb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x63ytotriage/v1/staining.proto\x12\rcytotriage.v1\x1a\x1a\x63ytotriage/v1/access.proto\x1a\x19\x63ytotriage/v1/cases.proto\x1a\x19\x63ytotriage/v1/scans.proto\"8\n\x0fListRunsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\"\x8b\x01\n\x10ListRunsResponse\x12\'\n\x04runs\x18\x01 \x03(\x0b\x32\x19.cytotriage.v1.RunSummary\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x35\n\x11unplaced_controls\x18\x03 \x03(\x0b\x32\x1a.cytotriage.v1.ScanSummary\"\x1f\n\rGetRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\r\"\xeb\x01\n\x0eGetRunResponse\x12&\n\x03run\x18\x01 \x01(\x0b\x32\x19.cytotriage.v1.RunSummary\x12\x31\n\rcontrol_scans\x18\x02 \x03(\x0b\x32\x1a.cytotriage.v1.ScanSummary\x12)\n\x05\x63\x61ses\x18\x03 \x03(\x0b\x32\x1a.cytotriage.v1.CaseSummary\x12\x0f\n\x07\x61waited\x18\x04 \x03(\t\x12\x0e\n\x06listed\x18\x05 \x03(\t\x12\x32\n\x0eunplaced_scans\x18\x06 \x03(\x0b\x32\x1a.cytotriage.v1.ScanSummary\"j\n\x0eSaveRunRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0breagent_lot\x18\x02 \x01(\t\x12\x12\n\naccessions\x18\x03 \x03(\t\x12\x10\n\x08\x63ontrols\x18\x04 \x03(\t\x12\x0f\n\x07version\x18\x05 \x01(\r\"A\n\x0fSaveRunResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\r\x12\r\n\x05notes\x18\x02 \x03(\t\x12\x0f\n\x07version\x18\x03 \x01(\r\"b\n\x11\x43orrectRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\r\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x0e\n\x06unlist\x18\x04 \x03(\t\x12\x0e\n\x06reason\x18\x05 \x01(\t\"\x14\n\x12\x43orrectRunResponse\"\xbb\x01\n\x11ImportRunsRequest\x12\x11\n\tfile_name\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\x12@\n\x08versions\x18\x04 \x03(\x0b\x32..cytotriage.v1.ImportRunsRequest.VersionsEntry\x1a/\n\rVersionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"\xc7\x01\n\x12ImportRunsResponse\x12\x0c\n\x04runs\x18\x01 \x01(\r\x12\x0e\n\x06slides\x18\x02 \x01(\r\x12\x10\n\x08\x63ontrols\x18\x03 \x01(\r\x12\r\n\x05notes\x18\x04 \x03(\t\x12\x41\n\x08versions\x18\x05 \x03(\x0b\x32/.cytotriage.v1.ImportRunsResponse.VersionsEntry\x1a/\n\rVersionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"b\n\x10PlaceScanRequest\x12\x0f\n\x07scan_id\x18\x01 \x01(\t\x12\x0b\n\x03run\x18\x02 \x01(\t\x12\x0f\n\x07\x63ontrol\x18\x03 \x01(\x08\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\r\"\x13\n\x11PlaceScanResponse2\xb1\x05\n\x0fStainingService\x12k\n\x08ListRuns\x12\x1e.cytotriage.v1.ListRunsRequest\x1a\x1f.cytotriage.v1.ListRunsResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12\x65\n\x06GetRun\x12\x1c.cytotriage.v1.GetRunRequest\x1a\x1d.cytotriage.v1.GetRunResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12n\n\x07SaveRun\x12\x1d.cytotriage.v1.SaveRunRequest\x1a\x1e.cytotriage.v1.SaveRunResponse\"$\x8a\xb5\x18 agent reviewer pathologist admin\x12w\n\nImportRuns\x12 .cytotriage.v1.ImportRunsRequest\x1a!.cytotriage.v1.ImportRunsResponse\"$\x8a\xb5\x18 agent reviewer pathologist admin\x12q\n\nCorrectRun\x12 .cytotriage.v1.CorrectRunRequest\x1a!.cytotriage.v1.CorrectRunResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12n\n\tPlaceScan\x12\x1f.cytotriage.v1.PlaceScanRequest\x1a .cytotriage.v1.PlaceScanResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist adminb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'cytotriage.v1.staining_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_IMPORTRUNSREQUEST_VERSIONSENTRY']._loaded_options = None
+  _globals['_IMPORTRUNSREQUEST_VERSIONSENTRY']._serialized_options = b'8\001'
+  _globals['_IMPORTRUNSRESPONSE_VERSIONSENTRY']._loaded_options = None
+  _globals['_IMPORTRUNSRESPONSE_VERSIONSENTRY']._serialized_options = b'8\001'
   _globals['_STAININGSERVICE'].methods_by_name['ListRuns']._loaded_options = None
   _globals['_STAININGSERVICE'].methods_by_name['ListRuns']._serialized_options = b'\212\265\030\032reviewer pathologist admin'
   _globals['_STAININGSERVICE'].methods_by_name['GetRun']._loaded_options = None
@@ -42,6 +46,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STAININGSERVICE'].methods_by_name['SaveRun']._serialized_options = b'\212\265\030 agent reviewer pathologist admin'
   _globals['_STAININGSERVICE'].methods_by_name['ImportRuns']._loaded_options = None
   _globals['_STAININGSERVICE'].methods_by_name['ImportRuns']._serialized_options = b'\212\265\030 agent reviewer pathologist admin'
+  _globals['_STAININGSERVICE'].methods_by_name['CorrectRun']._loaded_options = None
+  _globals['_STAININGSERVICE'].methods_by_name['CorrectRun']._serialized_options = b'\212\265\030\032reviewer pathologist admin'
   _globals['_STAININGSERVICE'].methods_by_name['PlaceScan']._loaded_options = None
   _globals['_STAININGSERVICE'].methods_by_name['PlaceScan']._serialized_options = b'\212\265\030\032reviewer pathologist admin'
   _globals['_LISTRUNSREQUEST']._serialized_start=129
@@ -51,19 +57,27 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETRUNREQUEST']._serialized_start=329
   _globals['_GETRUNREQUEST']._serialized_end=360
   _globals['_GETRUNRESPONSE']._serialized_start=363
-  _globals['_GETRUNRESPONSE']._serialized_end=530
-  _globals['_SAVERUNREQUEST']._serialized_start=532
-  _globals['_SAVERUNREQUEST']._serialized_end=621
-  _globals['_SAVERUNRESPONSE']._serialized_start=623
-  _globals['_SAVERUNRESPONSE']._serialized_end=671
-  _globals['_IMPORTRUNSREQUEST']._serialized_start=673
-  _globals['_IMPORTRUNSREQUEST']._serialized_end=745
-  _globals['_IMPORTRUNSRESPONSE']._serialized_start=747
-  _globals['_IMPORTRUNSRESPONSE']._serialized_end=830
-  _globals['_PLACESCANREQUEST']._serialized_start=832
-  _globals['_PLACESCANREQUEST']._serialized_end=913
-  _globals['_PLACESCANRESPONSE']._serialized_start=915
-  _globals['_PLACESCANRESPONSE']._serialized_end=934
-  _globals['_STAININGSERVICE']._serialized_start=937
-  _globals['_STAININGSERVICE']._serialized_end=1511
+  _globals['_GETRUNRESPONSE']._serialized_end=598
+  _globals['_SAVERUNREQUEST']._serialized_start=600
+  _globals['_SAVERUNREQUEST']._serialized_end=706
+  _globals['_SAVERUNRESPONSE']._serialized_start=708
+  _globals['_SAVERUNRESPONSE']._serialized_end=773
+  _globals['_CORRECTRUNREQUEST']._serialized_start=775
+  _globals['_CORRECTRUNREQUEST']._serialized_end=873
+  _globals['_CORRECTRUNRESPONSE']._serialized_start=875
+  _globals['_CORRECTRUNRESPONSE']._serialized_end=895
+  _globals['_IMPORTRUNSREQUEST']._serialized_start=898
+  _globals['_IMPORTRUNSREQUEST']._serialized_end=1085
+  _globals['_IMPORTRUNSREQUEST_VERSIONSENTRY']._serialized_start=1038
+  _globals['_IMPORTRUNSREQUEST_VERSIONSENTRY']._serialized_end=1085
+  _globals['_IMPORTRUNSRESPONSE']._serialized_start=1088
+  _globals['_IMPORTRUNSRESPONSE']._serialized_end=1287
+  _globals['_IMPORTRUNSRESPONSE_VERSIONSENTRY']._serialized_start=1038
+  _globals['_IMPORTRUNSRESPONSE_VERSIONSENTRY']._serialized_end=1085
+  _globals['_PLACESCANREQUEST']._serialized_start=1289
+  _globals['_PLACESCANREQUEST']._serialized_end=1387
+  _globals['_PLACESCANRESPONSE']._serialized_start=1389
+  _globals['_PLACESCANRESPONSE']._serialized_end=1408
+  _globals['_STAININGSERVICE']._serialized_start=1411
+  _globals['_STAININGSERVICE']._serialized_end=2100
 # @@protoc_insertion_point(module_scope)

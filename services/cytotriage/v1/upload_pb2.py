@@ -26,7 +26,7 @@ from cytotriage.v1 import result_pb2 as cytotriage_dot_v1_dot_result__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x63ytotriage/v1/upload.proto\x12\rcytotriage.v1\x1a\x1a\x63ytotriage/v1/result.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x83\x03\n\x08Manifest\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0f\n\x07scanner\x18\x02 \x01(\t\x12\x0c\n\x04\x66ile\x18\x03 \x01(\t\x12\x11\n\taccession\x18\x04 \x01(\t\x12\x1e\n\x16\x63onflicting_accessions\x18\x05 \x03(\t\x12\'\n\x05\x66iles\x18\x06 \x03(\x0b\x32\x18.cytotriage.v1.SlideFile\x12\x0e\n\x06sha256\x18\x07 \x01(\t\x12.\n\nscanned_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\'\n\x07options\x18\t \x01(\x0b\x32\x16.cytotriage.v1.Options\x12%\n\x07refusal\x18\n \x01(\x0b\x32\x14.cytotriage.v1.Error\x12\x14\n\x0cstaining_run\x18\x0b \x01(\t\x12\x13\n\x0breagent_lot\x18\x0c \x01(\t\x12\x12\n\nis_control\x18\r \x01(\x08\x12\x15\n\rseries_sha256\x18\x0e \x01(\t\"X\n\tSlideFile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nsize_bytes\x18\x02 \x01(\x04\x12\x13\n\x0b\x62lock_bytes\x18\x03 \x01(\r\x12\x14\n\x0c\x62lock_crc32c\x18\x04 \x01(\x0c\"~\n\x07Options\x12\x10\n\x03mpp\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x08specimen\x18\x02 \x01(\t\x12\x12\n\nexhaustive\x18\x03 \x01(\x08\x12\x1e\n\x16skip_preparation_check\x18\x04 \x01(\x08\x12\x13\n\x0bpreparation\x18\x05 \x01(\tB\x06\n\x04_mpp\"\x91\x01\n\tHeartbeat\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0f\n\x07scanner\x18\x02 \x01(\t\x12\x18\n\x10software_version\x18\x03 \x01(\t\x12\x16\n\x0epending_slides\x18\x04 \x01(\r\x12\x18\n\x10oldest_pending_s\x18\x05 \x01(\r\x12\x0f\n\x07problem\x18\x06 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x63ytotriage/v1/upload.proto\x12\rcytotriage.v1\x1a\x1a\x63ytotriage/v1/result.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb9\x03\n\x08Manifest\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0f\n\x07scanner\x18\x02 \x01(\t\x12\x0c\n\x04\x66ile\x18\x03 \x01(\t\x12\x11\n\taccession\x18\x04 \x01(\t\x12\x1e\n\x16\x63onflicting_accessions\x18\x05 \x03(\t\x12\'\n\x05\x66iles\x18\x06 \x03(\x0b\x32\x18.cytotriage.v1.SlideFile\x12\x0e\n\x06sha256\x18\x07 \x01(\t\x12.\n\nscanned_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\'\n\x07options\x18\t \x01(\x0b\x32\x16.cytotriage.v1.Options\x12%\n\x07refusal\x18\n \x01(\x0b\x32\x14.cytotriage.v1.Error\x12\x14\n\x0cstaining_run\x18\x0b \x01(\t\x12\x13\n\x0breagent_lot\x18\x0c \x01(\t\x12\x12\n\nis_control\x18\r \x01(\x08\x12\x15\n\rseries_sha256\x18\x0e \x01(\t\x12\x1d\n\x15is_accession_in_doubt\x18\x0f \x01(\x08\x12\x15\n\rother_barcode\x18\x10 \x01(\t\"X\n\tSlideFile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nsize_bytes\x18\x02 \x01(\x04\x12\x13\n\x0b\x62lock_bytes\x18\x03 \x01(\r\x12\x14\n\x0c\x62lock_crc32c\x18\x04 \x01(\x0c\"~\n\x07Options\x12\x10\n\x03mpp\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x08specimen\x18\x02 \x01(\t\x12\x12\n\nexhaustive\x18\x03 \x01(\x08\x12\x1e\n\x16skip_preparation_check\x18\x04 \x01(\x08\x12\x13\n\x0bpreparation\x18\x05 \x01(\tB\x06\n\x04_mpp\"\x91\x01\n\tHeartbeat\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0f\n\x07scanner\x18\x02 \x01(\t\x12\x18\n\x10software_version\x18\x03 \x01(\t\x12\x16\n\x0epending_slides\x18\x04 \x01(\r\x12\x18\n\x10oldest_pending_s\x18\x05 \x01(\r\x12\x0f\n\x07problem\x18\x06 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,11 +34,11 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'cytotriage.v1.upload_pb2', 
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_MANIFEST']._serialized_start=107
-  _globals['_MANIFEST']._serialized_end=494
-  _globals['_SLIDEFILE']._serialized_start=496
-  _globals['_SLIDEFILE']._serialized_end=584
-  _globals['_OPTIONS']._serialized_start=586
-  _globals['_OPTIONS']._serialized_end=712
-  _globals['_HEARTBEAT']._serialized_start=715
-  _globals['_HEARTBEAT']._serialized_end=860
+  _globals['_MANIFEST']._serialized_end=548
+  _globals['_SLIDEFILE']._serialized_start=550
+  _globals['_SLIDEFILE']._serialized_end=638
+  _globals['_OPTIONS']._serialized_start=640
+  _globals['_OPTIONS']._serialized_end=766
+  _globals['_HEARTBEAT']._serialized_start=769
+  _globals['_HEARTBEAT']._serialized_end=914
 # @@protoc_insertion_point(module_scope)

@@ -11,7 +11,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Manifest(_message.Message):
-    __slots__ = ("format_version", "scanner", "file", "accession", "conflicting_accessions", "files", "sha256", "scanned_at", "options", "refusal", "staining_run", "reagent_lot", "is_control", "series_sha256")
+    __slots__ = ("format_version", "scanner", "file", "accession", "conflicting_accessions", "files", "sha256", "scanned_at", "options", "refusal", "staining_run", "reagent_lot", "is_control", "series_sha256", "is_accession_in_doubt", "other_barcode")
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     SCANNER_FIELD_NUMBER: _ClassVar[int]
     FILE_FIELD_NUMBER: _ClassVar[int]
@@ -26,6 +26,8 @@ class Manifest(_message.Message):
     REAGENT_LOT_FIELD_NUMBER: _ClassVar[int]
     IS_CONTROL_FIELD_NUMBER: _ClassVar[int]
     SERIES_SHA256_FIELD_NUMBER: _ClassVar[int]
+    IS_ACCESSION_IN_DOUBT_FIELD_NUMBER: _ClassVar[int]
+    OTHER_BARCODE_FIELD_NUMBER: _ClassVar[int]
     format_version: int
     scanner: str
     file: str
@@ -40,7 +42,9 @@ class Manifest(_message.Message):
     reagent_lot: str
     is_control: bool
     series_sha256: str
-    def __init__(self, format_version: _Optional[int] = ..., scanner: _Optional[str] = ..., file: _Optional[str] = ..., accession: _Optional[str] = ..., conflicting_accessions: _Optional[_Iterable[str]] = ..., files: _Optional[_Iterable[_Union[SlideFile, _Mapping]]] = ..., sha256: _Optional[str] = ..., scanned_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., refusal: _Optional[_Union[_result_pb2.Error, _Mapping]] = ..., staining_run: _Optional[str] = ..., reagent_lot: _Optional[str] = ..., is_control: _Optional[bool] = ..., series_sha256: _Optional[str] = ...) -> None: ...
+    is_accession_in_doubt: bool
+    other_barcode: str
+    def __init__(self, format_version: _Optional[int] = ..., scanner: _Optional[str] = ..., file: _Optional[str] = ..., accession: _Optional[str] = ..., conflicting_accessions: _Optional[_Iterable[str]] = ..., files: _Optional[_Iterable[_Union[SlideFile, _Mapping]]] = ..., sha256: _Optional[str] = ..., scanned_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., refusal: _Optional[_Union[_result_pb2.Error, _Mapping]] = ..., staining_run: _Optional[str] = ..., reagent_lot: _Optional[str] = ..., is_control: _Optional[bool] = ..., series_sha256: _Optional[str] = ..., is_accession_in_doubt: _Optional[bool] = ..., other_barcode: _Optional[str] = ...) -> None: ...
 
 class SlideFile(_message.Message):
     __slots__ = ("name", "size_bytes", "block_bytes", "block_crc32c")

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from cytotriage.api.context import Call
 from cytotriage.api.services.scans import MAX_SLIDE_BYTES
-from cytotriage.cases import audit, people
+from cytotriage.cases import audit, audit_search, people
 from cytotriage.cases.review_tables import Credential, User
 from cytotriage.cases.summaries import timestamp
 from cytotriage.cloud.settings import TOKEN_DAYS
 from cytotriage.errors import Refusal, RefusedError, require
-from cytotriage.gate.paging import next_token, page_size, read_token, row_id
+from cytotriage.gate.paging import page_size, read_token, row_id, split_page
 from cytotriage.reports.text import RESEARCH_USE
 from cytotriage.v1 import access_pb2 as pb
 from cytotriage.version import __version__
@@ -44,7 +44,7 @@ def list_users(call: Call, request: pb.ListUsersRequest) -> pb.ListUsersResponse
 
 def set_user(call: Call, request: pb.SetUserRequest) -> pb.SetUserResponse:
     with call.lab.database.writing() as session:
-        user = people.set_user(session, call.person.name, request.name, request.roles)
+        user = people.set_user(session, call.person.name, request.name, request.roles, request.version)
         if user.name == call.person.name and people.Role.ADMIN not in request.roles:
             raise RefusedError(Refusal.NOT_READY, "You would lock yourself out. Have another admin do it.")
     return pb.SetUserResponse(user=_user(user))
@@ -71,11 +71,9 @@ def create_sign_in_link(call: Call, request: pb.CreateSignInLinkRequest) -> pb.C
 
 def list_audit_events(call: Call, request: pb.ListAuditEventsRequest) -> pb.ListAuditEventsResponse:
     size, (before_id,) = page_size(request.page_size), read_token(request.page_token, row_id) or (None,)
-    filters = {field.name: value for field, value in request.ListFields() if field.name in ("case_id", "actor")}
     call.audit_view("view_audit")
     with call.lab.database.querying() as session:
-        page = audit.page(session, size, before_id, **filters)
-    token = next_token(page, size, lambda: (page[-1][0],))
+        page, token = split_page(audit_search.page(session, size + 1, before_id, request), size, lambda row: row[:1])
     return pb.ListAuditEventsResponse(events=(event for _, event in page), next_page_token=token)
 
 
@@ -86,6 +84,7 @@ def _user(user: User, tokens: Iterable[Credential] = ()) -> pb.User:
         blinded=user.is_blinded or people.Role.BLINDED in user.roles.split(),
         seen_at=timestamp(user.seen_at),
         tokens=map(_token, tokens),
+        version=user.version,
     )
 
 

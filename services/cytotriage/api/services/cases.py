@@ -117,12 +117,7 @@ def _why_held(session: Session, call: Call, report: pb.Report) -> str | None:
 
 
 def import_cases(call: Call, request: pb.ImportCasesRequest) -> pb.ImportCasesResponse:
-    wanted, notes = orders.read_orders(request.content, request.file_name)
-    call.audit("import", None, None, rows=len(wanted), dry_run=request.dry_run)
-    transaction = call.lab.database.reading if request.dry_run else call.lab.database.writing
-    reply = orders.import_orders(transaction, call.person.name, wanted, dry_run=request.dry_run)
-    reply.notes.extend(notes)
-    return reply
+    return orders.import_sheet(call.lab.database, call.person.name, request)
 
 
 def remove_cases(call: Call, request: pb.RemoveCasesRequest) -> pb.RemoveCasesResponse:

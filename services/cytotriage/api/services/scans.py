@@ -14,7 +14,7 @@ from cytotriage.cases import audit, findings, scans, worklist
 from cytotriage.cases.status import control_statuses, current_result
 from cytotriage.cases.summaries import scan_summaries
 from cytotriage.errors import Refusal, RefusedError, TransientError
-from cytotriage.gate.paging import next_token, page_size, read_token
+from cytotriage.gate.paging import page_size, read_token, split_page
 from cytotriage.phrases import printable
 from cytotriage.slides.limits import MAX_MPP, MIN_MPP
 from cytotriage.v1 import scans_pb2 as pb
@@ -39,7 +39,7 @@ async def submit_slide(call: Call, requests: AsyncIterator[pb.SubmitSlideRequest
                 if (size_bytes := size_bytes + await file.write(part.chunk)) > MAX_SLIDE_BYTES:
                     raise RefusedError(Refusal.TOO_LARGE, f"A slide may have {MAX_SLIDE_BYTES // 10**9} GB.")
                 part = await anext(requests, None)  # type: ignore[arg-type]
-        return pb.SubmitSlideResponse(scan_id=await run_in_threadpool(_store, call, path, name, accession))
+        return await run_in_threadpool(_store, call, path, name, accession)
     except RefusedError as error:
         raise RefusedError(error.reason, f"{printable(name)}: {error}") from None
     except OSError as error:
@@ -48,12 +48,12 @@ async def submit_slide(call: Call, requests: AsyncIterator[pb.SubmitSlideRequest
         path.unlink(missing_ok=True)
 
 
-def _store(call: Call, path: Path, name: str, accession: str) -> str:
+def _store(call: Call, path: Path, name: str, accession: str) -> pb.SubmitSlideResponse:
     scan_id = call.lab.submit(path, name, accession)
     with call.lab.database.writing() as session:
         scan = scans.get_scan(session, scans.get_scan(session, scan_id).duplicate_of or scan_id)
         audit.record(session, call.person.name, "submit_slide", scan.case_id, scan.id)
-    return scan.id
+    return pb.SubmitSlideResponse(scan_id=scan.id, duplicate=scan.id != scan_id or None)
 
 
 def get_progress(call: Call, request: pb.GetProgressRequest) -> pb.GetProgressResponse:
@@ -67,10 +67,10 @@ def get_progress(call: Call, request: pb.GetProgressRequest) -> pb.GetProgressRe
 def list_scans(call: Call, request: pb.ListScansRequest) -> pb.ListScansResponse:
     size, after = page_size(request.page_size), read_token(request.page_token, float, str)
     with call.lab.database.querying() as session:
-        page = worklist.list_scans(session, request.queue, size, after)
+        rows = worklist.list_scans(session, request.queue, size + 1, after)
+        page, token = split_page(rows, size, lambda scan: (scan.received_at, scan.id))
         summaries = scan_summaries(session, page, with_analyses=False)
     call.audit_list("list_scans", [scan.id for scan in page])
-    token = next_token(page, size, lambda: (page[-1].received_at, page[-1].id))
     return pb.ListScansResponse(scans=summaries, next_page_token=token)
 
 
@@ -93,14 +93,14 @@ def get_result(call: Call, request: pb.GetResultRequest) -> pb.GetResultResponse
 
 def assign_scan(call: Call, request: pb.AssignScanRequest) -> pb.AssignScanResponse:
     with call.lab.database.writing() as session:
-        scan = scans.get_scan(session, request.scan_id, for_changing=True)
-        scans.assign(session, call.person.name, scan, request.accession, request.reason)
+        scan = scans.scan_as_seen(session, request.scan_id, request.version)
+        scans.assign(session, call.person.name, scan, request.accession, request.reason, is_new_case=request.new_case)
     return pb.AssignScanResponse(case_id=scan.case_id)
 
 
 def dismiss_scan(call: Call, request: pb.DismissScanRequest) -> pb.DismissScanResponse:
     with call.lab.database.writing() as session:
-        scan = scans.get_scan(session, request.scan_id, for_changing=True)
+        scan = scans.scan_as_seen(session, request.scan_id, request.version)
         scans.dismiss(session, call.person.name, scan, request.reason)
     return pb.DismissScanResponse()
 

@@ -73,7 +73,7 @@ function openUser(user, update) {
   );
   const choice = (box) => h("label.choice", box, h("b", capitalised(box.value)), none(ROLES[box.value]));
   const save = () =>
-    AccessService.SetUser({ name: name.value, roles: boxes.filter((box) => box.checked).map((box) => box.value) });
+    AccessService.SetUser({ name: name.value, version: user?.version, roles: boxes.filter((box) => box.checked).map((box) => box.value) });
   openDialog({
     title: user ? "Change roles" : "Add a user",
     body: [

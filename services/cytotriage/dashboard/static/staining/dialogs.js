@@ -20,7 +20,7 @@ export function openRun(run) {
 
   async function save() {
     const slides = { controls: linesOf(controls), accessions: linesOf(accessions) };
-    const { run_id, notes } = await StainingService.SaveRun({ name: name.value, reagent_lot: lot.value, ...slides });
+    const { run_id, notes } = await StainingService.SaveRun({ name: name.value, reagent_lot: lot.value, version: run?.version, ...slides });
     await go(runPath(run_id));
     if (notes.length) openDialog({ title: "Saved. Please check", body: noteList(notes) });
   }
@@ -49,7 +49,7 @@ export async function openRunImport(file) {
   }
 
   async function run() {
-    const { runs } = await StainingService.ImportRuns(request);
+    const { runs } = await StainingService.ImportRuns({ ...request, versions: preview.versions });
     await refresh();
     toast(`${counted(runs, "run")} imported.`);
   }
@@ -74,7 +74,7 @@ export async function openPlace(scan, onDone) {
   const run = h("select", h("option", { value: "" }, "None"), options);
   const control = h("input", { type: "checkbox", checked: scan.is_control });
   const reason = textInput();
-  const request = () => ({ scan_id: scan.id, run: run.value, control: control.checked, reason: reason.value });
+  const request = () => ({ scan_id: scan.id, version: scan.version, run: run.value, control: control.checked, reason: reason.value });
   openDialog({
     title: "The scan's staining run",
     body: [

@@ -61,7 +61,7 @@ export function openAssign(scan, onDone) {
       await foretell();
       throw new Error(`“${search}” looks like a barcode of case ${first.accession}. Assign again if that is meant.`);
     }
-    await ScanService.AssignScan({ scan_id: scan.id, accession: accession.value, reason: reason.value });
+    await ScanService.AssignScan({ scan_id: scan.id, version: scan.version, accession: accession.value, reason: reason.value });
     toast("The scan is in case ", h("bdi", accession.value.trim()), ".");
     onDone();
   }
@@ -114,6 +114,6 @@ export function openDismiss(scan, onDone) {
     ),
     hint: "It goes in the audit trail. The scan stays stored.",
     label: "Dismiss",
-    run: (reason) => ScanService.DismissScan({ scan_id: scan.id, reason }).then(onDone),
+    run: (reason) => ScanService.DismissScan({ scan_id: scan.id, version: scan.version, reason }).then(onDone),
   });
 }
