@@ -32,7 +32,7 @@ _EARLIER_CELLS = 24
 MAX_VERDICTS_A_CALL, MAX_ADDED_CELLS = 10_000, 1000
 _ADDED_ID = re.compile("a[0-9a-f]{8,32}")
 _NOT_A_FINDING = "A finding is not of this analysis."
-_OVERTAKEN = "You have since given it another verdict, in another window or on another computer. That one is kept."
+_OVERTAKEN = "You have changed that verdict in another window or on another computer. That change is kept."
 _MAX_VERSION_LENGTH = 32
 _VERDICT_KEY = ("analysis_id", "user", "finding_id")
 _REPLACED = ("verdict", "version", "given_at", "seen_by_signature_id")
@@ -90,8 +90,9 @@ def set_verdicts(session: Session, person: Person, analysis_id: int, verdicts: S
         require(given.verdict in ("", *Said) and (may_view or given.verdict != Said.VIEWED), "A verdict is not known.")
         require(len(given.version) <= _MAX_VERSION_LENGTH, f"A version has up to {_MAX_VERSION_LENGTH} characters.")
         row = own.get(finding_id)
-        if row and given.HasField("replaces") and row.version not in known_versions[finding_id]:
-            require(given.verdict == row.verdict, _OVERTAKEN, Refusal.CONFLICT)
+        stored_verdict, stored_version = (row.verdict, row.version) if row else ("", "")
+        if given.HasField("replaces") and stored_version not in known_versions[finding_id]:
+            require(given.verdict == stored_verdict, _OVERTAKEN, Refusal.CONFLICT)
             continue
         if not given.verdict:
             if row:

@@ -156,10 +156,10 @@ def dismiss(session: Session, actor: str, scan: Scan, reason: str) -> None:
 def set_slide_expected(session: Session, actor: str, case_id: int, is_expected: bool, reason: str) -> None:
     case = find_case(session, case_id, for_changing=True)
     require_unclaimed(case, actor)
-    if not is_expected:
+    if case.last_signer or not is_expected:
         audit.require_reason(reason)
-        if (evidence := Evidence.of(session, case)).scans or evidence.is_disputed:
-            raise RefusedError(Refusal.NOT_READY, "The case has a scan, or a held scan may belong to it.")
+    if not is_expected and ((evidence := Evidence.of(session, case)).scans or evidence.is_disputed):
+        raise RefusedError(Refusal.NOT_READY, "The case has a scan, or a held scan may belong to it.")
     case.no_slide_reason = None if is_expected else reason.strip()
     refresh_cases(session, [case.id])
     audit.record(session, actor, "expect_slide" if is_expected else "expect_no_slide", case.id, reason=reason.strip())

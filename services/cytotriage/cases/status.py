@@ -291,8 +291,8 @@ def _status(
         return last.outcome
     if not last and evidence.is_methylation_only and not evidence.methylation:
         return Status.AWAITING_PLATE
-    # With no scan, a dual-stain call can be signed only to take back an earlier one.
-    has_slide_call = last and not (released or last).is_methylation_only
+    # With no scan, a dual-stain call can be signed only to take back one that was released.
+    has_slide_call = released and not released.is_methylation_only
     if not (has_slide_call or evidence.scans or evidence.is_methylation_only):
         return Status.AWAITING_SCAN if case.is_imported or evidence.attachments else Status.EMPTY
     if not case.is_expected:

@@ -3,7 +3,8 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from functools import reduce
 from typing import Literal, NamedTuple
 
 from cytotriage.lis.orders import Echo, part
@@ -43,7 +44,9 @@ class Result:
 
     @property
     def released(self) -> datetime:
-        return self.report.signatures[-1].signed_at.ToDatetime(UTC)
+        """At least a second after the report before it, even if the clock was set back. Receivers sort by it."""
+        times = (each.signatures[-1].signed_at.ToDatetime(UTC) for each in (*self.earlier, self.report))
+        return reduce(lambda before, signed: max(signed, before + timedelta(seconds=1)), times)
 
     @property
     def signer(self) -> str:
@@ -127,6 +130,8 @@ def _scan_notes(report: Report) -> Iterator[str]:
         if not scan.HasField("analysis"):
             yield f"Scan {number} has no result."
             continue
+        if len(report.confirmed_by_scan) > 1:
+            yield f"Cells confirmed on scan {number}: {report.confirmed_by_scan[number - 1]}."
         if scan.HasField("run"):
             lot = scan.run.reagent_lot or "not given"
             yield f"Staining of scan {number}: run {scan.run.name}, reagent lot {lot}, control {scan.run.status}."

@@ -1,7 +1,9 @@
 import { CaseService } from "../lib/api.js";
-import { casePath, go, whileHere } from "../lib/router.js";
+import { fill, h } from "../lib/dom.js";
+import { holdKeys } from "../lib/keys.js";
+import { casePath, go, refresh, whileHere } from "../lib/router.js";
 import { hasRole, mayReview, session } from "../lib/session.js";
-import { toast, toastError } from "../lib/widgets.js";
+import { banner, button, toast, toastError } from "../lib/widgets.js";
 
 const RENEW_MS = 60_000;
 
@@ -12,7 +14,9 @@ export const otherClaimant = ({ claimed_by }) => (claimed_by === session.user.na
 /** Gives whether there was one. */
 export async function openNextCase() {
   try {
-    const { case_id } = await whileHere(releasing.then(() => CaseService.ClaimNextCase()));
+    const claiming = releasing.then(() => CaseService.ClaimNextCase());
+    holdKeys(claiming);
+    const { case_id } = await whileHere(claiming);
     if (case_id) await go(casePath(case_id));
     else toast("No case is waiting for you.");
     return Boolean(case_id);
@@ -24,13 +28,21 @@ export async function openNextCase() {
 
 /**
  * Claims a case that awaits this reader while its page is in view, and releases it when the page is left.
- * `onHolder` is given the words for someone else's claim, or nothing.
+ * Someone else's claim is shown in `notice`.
  */
-export function holdClaim({ case: summary, step }, onHolder, signal) {
+export function holdClaim({ case: summary, step }, notice, signal) {
+  const request = { case_id: summary.id };
+  const holder = otherClaimant(summary);
+  const endClaim = () => whileHere(CaseService.ReleaseCase({ ...request, claimed_by: holder })).then(refresh, toastError);
+  function onHolder(words) {
+    const ending = holder && hasRole("admin") && button("End the claim", endClaim);
+    fill(notice, words && banner("warning", h("span", h("b", words), " You can look, but not sign."), ending));
+  }
+  if (holder) onHolder(`${holder} is reading this case.`);
+
   // Whoever signed first must not keep the second reader out by looking.
   const isDue = summary.status === "to_read" || step === "reread" || (step === "countersign" && hasRole("pathologist"));
   if (!mayReview() || !isDue) return;
-  const request = { case_id: summary.id };
   let claiming = Promise.resolve();
 
   function claim() {
@@ -44,8 +56,7 @@ export function holdClaim({ case: summary, step }, onHolder, signal) {
       );
   }
 
-  if (otherClaimant(summary)) onHolder(`${summary.claimed_by} is reading this case.`);
-  else claim();
+  if (!holder) claim();
   const timer = setInterval(claim, RENEW_MS);
   document.addEventListener("visibilitychange", claim, { signal });
   signal.addEventListener("abort", () => {

@@ -8,6 +8,9 @@ import { counted } from "../lib/words.js";
 const ARROWS = ["ArrowLeft", "ArrowRight", "ArrowUp", "ArrowDown"];
 // A nucleus is then about five pixels across.
 const COARSEST_ADDING_UM_PER_PX = 2;
+const NUCLEUS_DIAMETER_UM = 8;
+// A second press within this time is a slip: nobody has looked at the new screen of cells.
+const SHORTEST_LOOK_MS = 600;
 
 /** A verdict that the browser could not store is not shown as given. */
 export function storing(change) {
@@ -23,6 +26,9 @@ export function addCell({ review, gallery, viewer }, x_px, y_px, umPerScreenPx) 
   const { width_px, height_px } = review.analysis.slide;
   if (umPerScreenPx > COARSEST_ADDING_UM_PER_PX) return toast("Zoom in until the nucleus can be seen.");
   if (x_px < 0 || y_px < 0 || x_px >= width_px || y_px >= height_px) return toast("That point is outside the scan.");
+  const apartUm = (cell) => Math.hypot(cell.x_px - x_px, cell.y_px - y_px) * review.analysis.mpp;
+  const confirmed = review.findings.filter((each) => !isPlace(each) && review.verdictOf(each) === "confirmed");
+  if (confirmed.some((cell) => apartUm(cell) < NUCLEUS_DIAMETER_UM)) return toast("That cell is confirmed already.");
   storing(() => review.add(x_px, y_px));
   viewer.aim(false);
   gallery.element.focus();
@@ -40,12 +46,15 @@ export function galleryCommands({ review, gallery, viewer }) {
     if (verdict) review.select(review.findings[index + 1]);
   }
 
+  let rejectedAt = -Infinity;
   function rejectSeen() {
+    if (performance.now() - rejectedAt < SHORTEST_LOOK_MS) return;
     const seen = review.findings.filter(
       (each) => each.kind === "cell" && !review.verdictOf(each) && gallery.isSeen(each),
     );
     if (!seen.length) return toast("No cell in view lacks a verdict.");
     review.judge(seen, "rejected");
+    rejectedAt = performance.now();
     toast(`${counted(seen.length, "cell")} rejected. Z takes it back.`);
     review.select(seen.at(-1));
     const next = review.nextUndecided();
@@ -77,7 +86,7 @@ export function galleryCommands({ review, gallery, viewer }) {
           verdict("c", "Confirm", "Confirm: dual-stained", "confirmed"),
           verdict("x", "Reject", "Reject", "rejected"),
           verdict("u", "Unsure", "Unsure", "unsure"),
-          verdict("Delete", null, "Clear the verdict, or remove an added cell", ""),
+          verdict("Delete", "Clear", "Clear the verdict, or remove an added cell", ""),
           {
             keys: ["r"],
             label: "Reject rest",

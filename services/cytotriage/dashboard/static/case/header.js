@@ -13,22 +13,27 @@ import { methylationFact } from "./methylation.js";
 
 export const reportCount = ({ signatures }) => signatures.filter((signature) => signature.report_id).length;
 
-export function caseHeader(detail, scan, actions) {
-  const { case: summary } = detail;
+export function caseHeader(summary, scan, factList, actions) {
   return h(
     "div.case-header",
     h("h1", h("bdi", summary.accession)),
     summary.urgent && urgentBadge(),
     scan && slideLabel(scan.id, scan.images_removed_at),
-    facts([
-      ["HPV", summary.hpv_genotypes || none("Not given")],
-      ["Status", statusBadge(summary.status)],
-      !summary.methylation_only && ["Machine call", machineCall(summary, scan)],
-      scan?.run && ["Control", h("a", { href: `#${runPath(scan.run.id)}` }, controlBadge(scan.run.status))],
-      methylationFact(detail),
-    ]),
+    factList,
     h("div.actions", actions),
   );
+}
+
+export function caseFacts(detail, shownScan) {
+  const { case: summary } = detail;
+  const scan = detail.scans.find(({ id }) => id === shownScan?.id);
+  return facts([
+    ["HPV", summary.hpv_genotypes || none("Not given")],
+    ["Status", statusBadge(summary.status)],
+    !summary.methylation_only && ["Machine call", machineCall(summary, scan)],
+    scan?.run && ["Control", h("a", { href: `#${runPath(scan.run.id)}` }, controlBadge(scan.run.status))],
+    methylationFact(detail),
+  ]);
 }
 
 function machineCall({ machine_call, ds_cells }, scan) {
@@ -36,6 +41,10 @@ function machineCall({ machine_call, ds_cells }, scan) {
   if (!machine_call) return none("None yet");
   return [callBadge(machine_call), ` ${counted(ds_cells ?? 0, "cell")}`, scan?.analysis?.borderline && ", borderline"];
 }
+
+export const reportDifference = ({ differs_from_report }) =>
+  differs_from_report &&
+  banner("warning", h("span", h("b", differs_from_report), " The report stands until it is amended."));
 
 /** Where the case stands with its signatures. */
 export function standing(detail) {
@@ -48,7 +57,10 @@ export function standing(detail) {
   const report = released && h("a", { href: `#${reportPath(summary.id, reportCount(detail))}` }, "Report");
   if (summary.status === "signed") {
     const upheld = last !== released && ` Upheld by ${last.signer}, ${dateTime(last.signed_at)}.`;
-    return banner("info", h("span", "Signed ", released && said(released), upheld, " Changing it needs an amendment."));
+    return [
+      banner("info", h("span", "Signed ", released && said(released), upheld, " Changing it needs an amendment.")),
+      reportDifference(detail),
+    ];
   }
   const waitsFor = { to_reread: "a second reading", to_countersign: "a pathologist's countersignature" }[
     summary.status

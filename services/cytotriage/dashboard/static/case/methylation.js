@@ -46,10 +46,12 @@ export function openMethylation({ methylation }) {
   });
 }
 
-export function withoutSlide({ case: summary, methylation }) {
+export function withoutSlide({ case: summary, methylation, signatures }) {
   const expectSlide = () =>
-    whileHere(CaseService.SetSlideExpected({ case_id: summary.id, expected: true })).then(refresh, toastError);
-  const isBare = summary.status.startsWith("awaiting") && !methylation.length;
+    signatures.length
+      ? openReopening(summary)
+      : whileHere(CaseService.SetSlideExpected({ case_id: summary.id, expected: true })).then(refresh, toastError);
+  const isBare = summary.status.startsWith("awaiting") && !methylation.length && !signatures.length;
   return h(
     "div.without-slide",
     h(
@@ -86,6 +88,15 @@ function openNoSlide({ id }) {
     placeholder: "Such as: Self-collected",
     label: "Expect no slide",
     run: (reason) => CaseService.SetSlideExpected({ case_id: id, expected: false, reason }).then(refresh),
+  });
+}
+
+function openReopening({ id }) {
+  askReason({
+    title: "A slide will come",
+    text: h("p", "This case has been signed. It will await its scan, and any report stands until that is read and signed."),
+    label: "Expect a slide",
+    run: (reason) => CaseService.SetSlideExpected({ case_id: id, expected: true, reason }).then(refresh),
   });
 }
 

@@ -1,15 +1,17 @@
 import { CaseService } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
+import { fill, h, refill } from "../lib/dom.js";
 import { bindKeys } from "../lib/keys.js";
 import { casePath, go, refresh, reportPath } from "../lib/router.js";
 import { mayReview } from "../lib/session.js";
-import { banner, button, toastError } from "../lib/widgets.js";
+import { banner, button } from "../lib/widgets.js";
 import { holdClaim, openNextCase } from "./claim.js";
-import { caseHeader, openDetails, reportCount, standing } from "./header.js";
+import { caseFacts, caseHeader, openDetails, reportCount, standing } from "./header.js";
 import { openMethylation, unattachedPositives, withoutSlide } from "./methylation.js";
 import { preloadNextCase } from "./preload.js";
+import { Review } from "./review.js";
 import { scansUnderWay, scanTabs, scanToShow, scanWarnings, withoutAnalysis, withoutImages } from "./scans.js";
 import { openSigning, STEP_VERBS } from "./sign.js";
+import { watchCase } from "./watch.js";
 import { showWorkspace } from "./workspace.js";
 
 export async function showCase({ root, params, signal }) {
@@ -18,6 +20,8 @@ export async function showCase({ root, params, signal }) {
   const { case: summary, scans } = detail;
   const scan = scanToShow(scans, params.scanId);
   const nextScan = scans[(scans.indexOf(scan) + 1) % scans.length];
+  const hasGallery = scan?.analysis && !scan.images_removed_at;
+  const review = hasGallery ? new Review({ ...scan.analysis, scanId: scan.id, caseId: summary.id }) : undefined;
   const commands = [
     { keys: ["d"], label: "Details", does: "Label, file and signatures", run: () => openDetails(detail, scan) },
     scan &&
@@ -38,7 +42,7 @@ export async function showCase({ root, params, signal }) {
       label: STEP_VERBS[detail.step],
       kind: "primary",
       does: "Sign or amend",
-      run: () => openSigning(detail, signal).catch(toastError),
+      run: () => openSigning(detail, review, signal),
     },
     scans.length > 1 && {
       keys: ["t"],
@@ -49,7 +53,14 @@ export async function showCase({ root, params, signal }) {
   ].filter(Boolean);
   bindKeys("Case", commands, signal);
 
-  const [claim, workspace] = [h("div"), h("div.workspace")];
+  const [claim, banners, workspace] = [h("div"), h("div"), h("div.workspace")];
+  const facts = h("div.case-facts");
+  function showStanding(now) {
+    refill(facts, caseFacts(now, scan));
+    refill(banners, now.version !== detail.version && changedBanner(), standing(now), unattachedPositives(now));
+  }
+  showStanding(detail);
+  watchCase(detail, showStanding, signal);
   const actions = commands
     .filter(({ label }) => label)
     .map(({ label, run, keys, kind }) => button(label, run, { key: keys[0], kind }));
@@ -58,28 +69,23 @@ export async function showCase({ root, params, signal }) {
   root.classList.add("case");
   fill(
     root,
-    caseHeader(detail, scan, actions),
+    caseHeader(summary, scan, facts, actions),
     h(
       "div.case-banners",
       claim,
-      standing(detail),
-      unattachedPositives(detail),
+      banners,
       scansUnderWay(scans, onScanEnded, signal),
       scanWarnings(scans, scan),
     ),
     scanTabs(detail, scan),
     workspace,
   );
-  holdClaim(
-    detail,
-    (words) => fill(claim, words && banner("warning", h("span", h("b", words), " You can look, but not sign."))),
-    signal,
-  );
+  holdClaim(detail, claim, signal);
 
   if (!scan) return fill(workspace, withoutSlide(detail));
   if (scan.images_removed_at) return fill(workspace, withoutImages(scan));
   if (!scan.analysis) return fill(workspace, withoutAnalysis(scan));
-  showWorkspace(workspace, { ...scan.analysis, scanId: scan.id }, signal).then(
+  showWorkspace(workspace, review, signal).then(
     // Preloading only saves time, so its failure is no news.
     () => mayReview() && !signal.aborted && preloadNextCase(summary.id, signal).catch(() => {}),
     (error) =>
@@ -89,3 +95,6 @@ export async function showCase({ root, params, signal }) {
       ),
   );
 }
+
+const changedBanner = () =>
+  banner("warning", h("b", "This case has changed since you opened it."), button("Show it as it is now", refresh));

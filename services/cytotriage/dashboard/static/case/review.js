@@ -15,6 +15,8 @@ export class Review extends EventTarget {
   plane = 0;
   isComplete = false;
   #listed = [];
+  /** Of the verdicts in that list, by finding. */
+  #versions = new Map();
   /** By finding. These are newer than anything the server lists. */
   #given = new Map();
   #undoSteps = [];
@@ -31,6 +33,22 @@ export class Review extends EventTarget {
     this.#listed = page.findings;
     this.isComplete = !page.next_page_token;
     this.#rebuild();
+  }
+
+  /** Takes over what this reader has said in another window. Gives whether that changed any verdict. */
+  async catchUp() {
+    const waiting = new Set(unsent(this.analysis).map((message) => message.finding_id));
+    const sent = new Set([...this.#given.values()].filter((message) => !waiting.has(message.finding_id)));
+    const { findings } = await CellService.ListCells({ analysis_id: this.analysis.id });
+    const newer = new Map([...this.#given].filter(([, message]) => !sent.has(message)));
+    const stored = new Map(findings.map((finding) => [finding.id, finding]));
+    const shown = new Map(this.findings.map((finding) => [finding.id, this.verdictOf(finding)]));
+    const ids = [...shown.keys(), ...(this.isComplete ? stored.keys() : [])].filter((id) => !newer.has(id));
+    const hasChanged = ids.some((id) => (shown.get(id) ?? "") !== (stored.get(id)?.verdict ?? ""));
+    if (!hasChanged && ids.every((id) => this.#versionOf(id) === (stored.get(id)?.verdict_version ?? ""))) return false;
+    [this.#listed, this.#given, this.#undoSteps, this.isComplete] = [findings, newer, [], true];
+    this.#rebuild();
+    return hasChanged;
   }
 
   get index() {
@@ -78,7 +96,7 @@ export class Review extends EventTarget {
   }
 
   add(x_px, y_px) {
-    const id = `a${[...crypto.getRandomValues(new Uint8Array(8))].map((byte) => byte.toString(16).padStart(2, "0")).join("")}`;
+    const id = `a${randomHex()}`;
     this.judge([{ id, x_px, y_px, plane: this.plane, verdict: "" }], "confirmed");
     this.#selectId(id);
   }
@@ -93,7 +111,17 @@ export class Review extends EventTarget {
     return before.length;
   }
 
-  #give(messages) {
+  #versionOf(id) {
+    return this.#given.get(id)?.version ?? this.#versions.get(id) ?? "";
+  }
+
+  /** Each names the verdict that it replaces, so that the server can refuse it if that is no longer the stored one. */
+  #give(changes) {
+    const messages = changes.map((change) => ({
+      ...change,
+      replaces: this.#versionOf(change.finding_id),
+      version: change.verdict && randomHex(),
+    }));
     enqueue(this.analysis, messages);
     this.#remember(messages);
     if (messages.some(isAdded)) this.#rebuild();
@@ -105,9 +133,9 @@ export class Review extends EventTarget {
   }
 
   #rebuild() {
-    const listedIds = new Set(this.#listed.map((finding) => finding.id));
+    this.#versions = new Map(this.#listed.map((finding) => [finding.id, finding.verdict_version]));
     const addedHere = [...this.#given.values()]
-      .filter((message) => isAdded(message) && !listedIds.has(message.finding_id))
+      .filter((message) => isAdded(message) && !this.#versions.has(message.finding_id))
       .map(({ finding_id, ...place }) => ({
         ...place,
         id: finding_id,
@@ -141,5 +169,7 @@ export class Review extends EventTarget {
   }
 }
 
+const randomHex = () =>
+  [...crypto.getRandomValues(new Uint8Array(8))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
 const isAdded = (message) => message.finding_id.startsWith("a");
 const messageOf = ({ id, x_px, y_px, plane }, verdict) => ({ finding_id: id, verdict, x_px, y_px, plane });

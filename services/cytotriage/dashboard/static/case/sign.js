@@ -1,15 +1,16 @@
 import { CaseService } from "../lib/api.js";
 import { openDialog } from "../lib/dialog.js";
-import { fill, h } from "../lib/dom.js";
-import { isTyping, keyOf } from "../lib/keys.js";
+import { fill, h, refill } from "../lib/dom.js";
+import { holdKeys, isTyping, keyOf } from "../lib/keys.js";
 import { go, refresh, reportPath } from "../lib/router.js";
 import { session } from "../lib/session.js";
 import { runCard, stainExamples } from "../lib/staining.js";
 import { flush, unsent } from "../lib/verdict-queue.js";
-import { banner, button, field, toast } from "../lib/widgets.js";
+import { banner, button, field, toast, toastError } from "../lib/widgets.js";
 import { ACTIONS, CALLS, counted } from "../lib/words.js";
 import { openNextCase, otherClaimant } from "./claim.js";
-import { reportCount } from "./header.js";
+import { draftCells, draftResult, earlierSignatures } from "./draft.js";
+import { reportCount, reportDifference } from "./header.js";
 import { methylationNote, unattachedPositives } from "./methylation.js";
 import { scanWarnings } from "./scans.js";
 
@@ -22,18 +23,23 @@ const OUTCOMES = {
 };
 const MAX_TEXT_LENGTH = 2000;
 
-/** `seen` is the case as the page shows it. Only that version is ever signed. */
-export async function openSigning(seen, signal) {
-  await flush();
-  const count = unsent().length;
-  if (count) return toast(`You cannot sign until ${counted(count, "verdict")} can be sent. Nothing is lost.`);
-  const now = await CaseService.GetCase({ case_id: seen.case.id });
-  if (signal.aborted || document.querySelector("dialog[open]")) return;
-  if (now.version === seen.version) return signingDialog(now, signal);
-  const newSignature = now.signatures[seen.signatures.length];
-  explainConflict(
-    `${newSignature ? `${newSignature.signer} has signed this case` : "This case has changed"} since you opened it.`,
-  );
+/** `seen` is the case as the page shows it, and `review` its gallery. Only what those show is ever signed. */
+export function openSigning(seen, review, signal) {
+  const typedAhead = holdKeys(open().catch(toastError));
+
+  async function open() {
+    await flush();
+    const count = unsent().length;
+    if (count) return toast(`You cannot sign until ${counted(count, "verdict")} can be sent. Nothing is lost.`);
+    const [now, wasStale] = await Promise.all([CaseService.GetCase({ case_id: seen.case.id }), review?.catchUp()]);
+    if (signal.aborted || document.querySelector("dialog[open]")) return;
+    if (now.version !== seen.version) {
+      const signer = now.signatures[seen.signatures.length]?.signer;
+      return explainConflict(`${signer ? `${signer} has signed this case` : "This case has changed"} since you opened it.`);
+    }
+    if (wasStale) return explainConflict("Your verdicts are not those that this page showed. You changed them elsewhere.");
+    signingDialog(now, typedAhead, signal);
+  }
 }
 
 function explainConflict(message) {
@@ -46,21 +52,27 @@ function explainConflict(message) {
     .focus();
 }
 
-function signingDialog(detail, signal) {
+function signingDialog(detail, typedAhead, signal) {
   const { case: summary, scans, step, options } = detail;
   const standing = summary.signed_call?.replace("_", " ") ?? "signed";
   const claimant = otherClaimant(summary);
   const radios = new Map(options.map((option) => [option.call, callRadio(option, claimant)]));
   const actions = [["", "None"], ...Object.entries(ACTIONS)].map(([value, text]) => h("option", { value }, text));
   const action = h("select", { onchange: update }, actions);
-  const [comment, reason] = [0, 1].map(() => h("textarea", { rows: 2, maxlength: MAX_TEXT_LENGTH }));
-  const [commentHint, reasonHint] = [h("span"), h("span")];
+  const [comment, reason] = [0, 1].map(() => h("textarea", { rows: 2, maxlength: MAX_TEXT_LENGTH, oninput: update }));
+  const [commentHint, reasonHint, cells] = [h("span"), h("span"), h("div")];
+  const result = h("div.draft", { role: "status" });
+  const request = options.map((option) => option.draft.action).find(Boolean);
+  action.value = request ?? "";
   const chosen = () => options.find((option) => radios.get(option.call).checked);
+  const chosenAction = () => (action.disabled ? "" : action.value);
+  const radioOf = (key) => [...radios].find(([call]) => call[0] === key)?.[1];
 
   function update() {
-    const { call, needs_comment, upholds_report } = chosen() ?? {};
+    const option = chosen();
+    const { call, needs_comment, upholds_report } = option ?? {};
     action.disabled = call === "negative" || summary.methylation_only;
-    const mayUphold = upholds_report && (action.disabled || !action.value);
+    const mayUphold = upholds_report && chosenAction() === (summary.action ?? "");
     reason.required = step === "amend" && !mayUphold;
     fill(reasonHint, mayUphold && "Leave it empty if you agree. Your reading is then recorded, with no new report.");
     comment.required = Boolean(needs_comment);
@@ -68,6 +80,9 @@ function signingDialog(detail, signal) {
       commentHint,
       needs_comment ? h("b.needed", `Required. ${needs_comment}`) : "Optional. It is printed on any report.",
     );
+    const isUpheld = mayUphold && !reason.value.trim();
+    refill(result, option && draftResult(detail, option, { action: chosenAction(), request, isUpheld }));
+    refill(cells, option && draftCells(option));
   }
 
   async function sign(goesOn) {
@@ -75,17 +90,18 @@ function signingDialog(detail, signal) {
     const blank = [reason, comment].find((text) => text.required && !text.value.trim());
     blank?.focus();
     if (blank) throw new Error(blank === reason ? "Give the reason for the amendment." : "This call needs a comment.");
-    const { call } = chosen();
-    const request = {
-      case_id: summary.id,
-      version: detail.version,
-      call,
-      comment: comment.value,
-      amendment_reason: reason.value,
-    };
+    const { call, draft } = chosen();
     let reply;
     try {
-      reply = await CaseService.SignCase({ ...request, action: (!action.disabled && action.value) || undefined });
+      reply = await CaseService.SignCase({
+        case_id: summary.id,
+        version: detail.version,
+        draft_digest: draft.digest,
+        call,
+        action: chosenAction(),
+        comment: comment.value,
+        amendment_reason: reason.value,
+      });
     } catch (error) {
       if (error.code !== "aborted") throw error;
       dialog.element.close();
@@ -108,6 +124,8 @@ function signingDialog(detail, signal) {
     closeLabel: "Cancel",
     body: [
       claimant && banner("warning", `${claimant} is reading this case, so you cannot sign it now.`),
+      reportDifference(detail),
+      earlierSignatures(detail),
       scanWarnings(scans),
       unattachedPositives(detail),
       scans.map((scan, index) => stainExamples(scan, scans.length > 1 && `scan ${index + 1}`)),
@@ -122,24 +140,30 @@ function signingDialog(detail, signal) {
         h("legend.unseen", "Your call"),
         options.map((option) => callChoice(option, radios.get(option.call))),
       ),
+      cells,
       step === "amend" && field("Reason for the amendment", reason, reasonHint),
       h("div.pair", field("Comment", comment, commentHint), field("Action", action)),
       h("p.muted", `You sign as ${session.user.name}.`),
     ],
     buttons: [
+      result,
       button("Sign", () => dialog.attempt(() => sign(false))),
       button("Sign and next", () => dialog.attempt(() => sign(true)), { key: "Ctrl+Enter", kind: "primary" }),
     ],
   });
+  const choose = (radio) => {
+    radio?.focus();
+    radio?.click();
+  };
+  // A call's letter counts even if it came before the dialog. Ctrl+Enter does not: the draft must be shown first.
+  choose(typedAhead.map(radioOf).findLast(Boolean));
   // Enter alone never signs: a barcode scanner sends it.
   dialog.element.addEventListener("keydown", (event) => {
     const key = keyOf(event);
-    const radio = !isTyping(event) && [...radios].find(([call]) => call[0] === key)?.[1];
+    const radio = !isTyping(event) && radioOf(key);
     if (key === "Ctrl+Enter" && !event.repeat) dialog.attempt(() => sign(true));
-    else if (radio) {
-      radio.focus();
-      radio.click();
-    } else return;
+    else if (radio) choose(radio);
+    else return;
     event.preventDefault();
   });
 }

@@ -8,6 +8,7 @@ const TILE_PX = 512;
 const FOLLOW_AFTER_MS = 120;
 const PAN_SHARE = 0.08;
 const LONGEST_BAR_PX = 120;
+const RETRY_MS = 3000;
 const OPTIONS = {
   drawer: "canvas",
   showNavigationControl: false,
@@ -17,7 +18,6 @@ const OPTIONS = {
   minPixelRatio: 0.7,
   immediateRender: true,
   imageLoaderLimit: 4,
-  tileRetryMax: 2,
   visibilityRatio: 0.5,
   preserveImageSizeOnResize: true,
   gestureSettingsMouse: { clickToZoom: false, dblClickToZoom: true },
@@ -34,6 +34,8 @@ export class Viewer {
   #areMarkersShown = true;
   #isFollowing = false;
   #followTimer;
+  #retryTimer;
+  #failedTiles = new Set();
   /** The finding whose size last set the zoom. */
   #fitted;
   #stage = h("div.stage");
@@ -64,6 +66,7 @@ export class Viewer {
     review.on(["plane"], () => this.#showPlane());
     signal.addEventListener("abort", () => {
       clearTimeout(this.#followTimer);
+      clearTimeout(this.#retryTimer);
       this.#seadragon?.destroy();
       this.#seadragon = null;
     });
@@ -82,9 +85,12 @@ export class Viewer {
     // Its own keys would rotate and flip the slide under the markers.
     for (const name of ["canvas-key", "canvas-key-press"])
       seadragon.addHandler(name, (event) => (event.preventDefaultAction = true));
-    seadragon.addHandler("tile-load-failed", () =>
-      fill(this.#problem, banner("danger", "Part of the slide did not load. Reload the page.")),
-    );
+    seadragon.addHandler("tile-load-failed", ({ tile }) => {
+      this.#failedTiles.add(tile);
+      if (this.#retryTimer || this.signal.aborted) return;
+      fill(this.#problem, banner("danger", "Part of the slide did not load. Trying again."));
+      this.#retryTimer = setTimeout(() => this.#retryTiles(), RETRY_MS);
+    });
     const { id, slide } = this.review.analysis;
     seadragon.viewport.fitBounds(new OpenSeadragon.Rect(0, 0, 1, slide.height_px / slide.width_px), true);
     slide.planes_z_um.forEach((_, plane) => {
@@ -159,6 +165,16 @@ export class Viewer {
       Math.round(view.y_px + y / view.zoom),
       this.review.analysis.mpp / view.zoom,
     );
+  }
+
+  /** The warning stays until a round passes in which no tile fails. */
+  #retryTiles() {
+    this.#retryTimer = this.#failedTiles.size && setTimeout(() => this.#retryTiles(), RETRY_MS);
+    if (!this.#retryTimer) return fill(this.#problem);
+    // OpenSeadragon takes a failed tile for one that does not exist. Setting the clip makes it look again.
+    for (const tile of this.#failedTiles) tile.exists = true;
+    this.#failedTiles.clear();
+    for (const image of this.#planes) image?.setClip(null);
   }
 
   #clicked(point) {

@@ -6,19 +6,18 @@ import { isPlace } from "../lib/places.js";
 import { modelStatus, qualityFacts } from "../lib/quality.js";
 import { mayReview, session } from "../lib/session.js";
 import { stainExamples } from "../lib/staining.js";
-import { button } from "../lib/widgets.js";
+import { button, toast } from "../lib/widgets.js";
 import { counted, number } from "../lib/words.js";
 import { addCell, galleryCommands, storing, viewerCommands } from "./commands.js";
 import { Gallery } from "./gallery.js";
-import { Review } from "./review.js";
 import { Viewer } from "./viewer.js";
 
 const LONGEST_HEAD_START_MS = 1000;
 const RETRY_MS = 3000;
 
 /** Resolves once the gallery has its pictures and all its findings. */
-export async function showWorkspace(container, analysis, signal) {
-  const review = new Review(analysis);
+export async function showWorkspace(container, review, signal) {
+  const { analysis } = review;
   await review.load();
   if (signal.aborted) return;
   const viewer = new Viewer(review, { onAdd: (...place) => addCell(parts, ...place), signal });
@@ -55,6 +54,9 @@ export async function showWorkspace(container, analysis, signal) {
 
   await Promise.race([gallery.filled, pause(LONGEST_HEAD_START_MS)]);
   viewer.start();
+  const tellOfChange = (hasChanged) => hasChanged && toast("The gallery now shows the verdicts that you gave elsewhere.");
+  // If it fails, the server still refuses a verdict on a stale one, and signing tries again.
+  if (mayReview()) addEventListener("focus", () => review.catchUp().then(tellOfChange, () => {}), { signal });
   while (!review.isComplete && !signal.aborted) await review.load({ all: true }).catch(() => pause(RETRY_MS));
 }
 
@@ -66,7 +68,7 @@ function buttons(commands) {
     .filter((command) => command.label)
     .map(({ label, keys: [key], does, run }) =>
       button(label, () => run(key), {
-        key,
+        key: key.length === 1 && key,
         kind: "quiet",
         title: does,
         "aria-keyshortcuts": key,

@@ -64,12 +64,12 @@ function deliveries({ deliveries, channels }, update) {
       reasonBadge(each.state),
       [h("p", each.problem || none(each.attempts ? "Being sent." : "Not tried yet. A correction waits for the report before it.")), each.remark && h("q", h("bdi", each.remark))],
       [
-        switchedOn.includes(each.channel) && action("Send again", each.id, () => resend({ id: each.id })),
+        each.can_resend && action("Send again", each.id, () => resend({ id: each.id })),
         mayDecide() && action("Discard", each.id, () => openDiscard({ id: each.id }, ["The result of ", h("bdi", each.accession)], update)),
       ],
     );
 
-  const empty = switchedOn.length ? "Every signed result is delivered." : "No channel is set up.";
+  const empty = switchedOn.length ? "No result is waiting. The tally lists those that were discarded." : "No channel is set up.";
   return section(
     "Results not delivered",
     switchedOn.length > 0 && `Signed results go out by ${switchedOn.map((name) => CHANNELS[name]).join(" and ")}.`,

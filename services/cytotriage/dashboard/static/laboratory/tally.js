@@ -51,7 +51,7 @@ function sections({ steps, reviewers, methylation_cases }) {
       "Workload",
       "What each person signed on that day.",
       h(
-        "div.list.numbers",
+        "div.list.numbers.workload",
         table(["Reviewer", ...Object.values(WORKLOAD), "First", "Last"], reviewers.map(workloadRow), "Nobody signed on that day."),
       ),
     ),

@@ -20,6 +20,12 @@ export function fill(container, ...children) {
   if (key) container.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
 }
 
+/** Like `fill`, but leaves children that look the same alone, so that nothing flickers or loses the focus. */
+export function refill(container, ...children) {
+  const fresh = h("div", children);
+  if (fresh.innerHTML !== container.innerHTML) fill(container, [...fresh.childNodes]);
+}
+
 /** Calls `task` now and after each pause until `signal` aborts, but not while the tab is hidden. */
 export async function repeat(task, pauseMs, signal) {
   while (!signal.aborted) {

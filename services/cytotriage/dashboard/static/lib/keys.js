@@ -1,10 +1,14 @@
 // Shortcuts are small letters and named keys. Capitals and digits are left to barcode scanners, which type them.
 
 // A small letter is held this long. If another character follows, no hand typed them, and they begin a barcode.
-const SCANNER_GAP_MS = 40;
+export const SCANNER_GAP_MS = 40;
+
+const NAVIGATION = /^(Arrow\w+|Page\w+|Home|End|Enter|Backspace|Delete| )$/;
 
 const groups = [];
 let held;
+/** The keys that were pressed since `holdKeys`, while it lasts. */
+let typedAhead;
 let startBarcode = () => {};
 
 /**
@@ -15,7 +19,21 @@ export function bindKeys(title, bindings, signal) {
   if (signal?.aborted) return;
   const group = { title, bindings: bindings.filter(Boolean) };
   groups.push(group);
-  signal?.addEventListener("abort", () => groups.splice(groups.indexOf(group), 1));
+  signal?.addEventListener("abort", () => {
+    groups.splice(groups.indexOf(group), 1);
+    typedAhead = undefined;
+  });
+}
+
+/**
+ * Keeps shortcuts from the page until `promise` settles or the page is left, since they were meant for what comes next.
+ * Gives the list in which they are collected.
+ */
+export function holdKeys(promise) {
+  const keys = (typedAhead = []);
+  const resume = () => typedAhead === keys && (typedAhead = undefined);
+  promise.then(resume, resume);
+  return keys;
 }
 
 export const boundKeys = () => [...groups];
@@ -34,8 +52,16 @@ export function keyOf(event) {
 // A closed dialog's field can keep the focus for a moment, and would swallow the start of a barcode.
 export const isTyping = ({ target }) =>
   target.matches("textarea, select, input:not([type=checkbox], [type=radio])") && !target.closest("dialog:not([open])");
-const isForPage = (event) =>
-  !event.defaultPrevented && !isTyping(event) && !document.querySelector("dialog[open]");
+const hasDialog = () => Boolean(document.querySelector("dialog[open]"));
+const takesNoText = ({ target }) => target.matches("select, [type=range], [type=date]");
+
+/** A text field takes every key. A list, a slider or a date takes only the keys that work it. */
+function isForControl(event) {
+  if (!takesNoText(event)) return isTyping(event);
+  return NAVIGATION.test(event.key) || (event.target.type === "date" && /^\d$/.test(event.key));
+}
+
+const isForPage = (event) => !event.defaultPrevented && !isForControl(event) && !hasDialog();
 
 /** `listener` must focus a field, which then gets the key. It is given what came before that key. */
 export const onBarcode = (listener) => void (startBarcode = listener);
@@ -47,12 +73,24 @@ addEventListener("keydown", (event) => {
   if (isInBurst) return startBarcode(release());
   if (held) run(release());
   if (!isForPage(event) || (key === "Enter" && event.target.matches("a, button"))) return;
+  if (key === "Escape" && takesNoText(event)) event.target.blur();
   if (/^[A-Z0-9]$/.test(key)) startBarcode("");
   else if (/^[a-z]$/.test(key) && !event.repeat) {
     event.preventDefault();
     held = { key, at: event.timeStamp, timer: setTimeout(() => run(release()), SCANNER_GAP_MS) };
   } else if (run(key, event.repeat)) event.preventDefault();
 });
+
+// The second click of a double click would act on what the first one brought up, which nobody has seen.
+addEventListener(
+  "click",
+  (event) => {
+    if (event.detail < 2 || !event.target.closest("button:not(.pager *), .calls")) return;
+    event.preventDefault();
+    event.stopPropagation();
+  },
+  { capture: true },
+);
 
 function release() {
   const { key, timer } = held;
@@ -66,6 +104,7 @@ function run(key, isRepeat) {
   const binding = groups
     .flatMap((group) => group.bindings)
     .findLast((each) => each.keys.includes(key) && (each.when?.() ?? true));
-  if (binding && (binding.repeats || !isRepeat)) binding.run(key);
+  if (typedAhead) typedAhead.push(key);
+  else if (binding && !hasDialog() && (binding.repeats || !isRepeat)) binding.run(key);
   return Boolean(binding);
 }

@@ -6,9 +6,9 @@ import { session, sessionEvents } from "./session.js";
 
 const RETRY_MS = 3000;
 const MAX_VERDICTS_PER_CALL = 5000;
-const NEVER_ACCEPTED = ["invalid_argument", "not_found", "failed_precondition"];
+const NEVER_ACCEPTED = ["invalid_argument", "not_found", "failed_precondition", "aborted"];
 
-/** Fires "change", and "refused" with the server's words for a batch that it will never take. */
+/** Fires "change", and "refused" with the `message` and `caseId` of a verdict that the server will never take. */
 export const queueEvents = new EventTarget();
 /** Why the last attempt to send failed, if it did. */
 export let sendError = null;
@@ -26,10 +26,10 @@ export function startVerdictQueue(userName) {
 }
 
 /** Throws if the browser cannot store them. */
-export function enqueue({ id: analysisId, scanId }, verdicts) {
+export function enqueue({ id: analysisId, scanId, caseId }, verdicts) {
   // The clock may be set back, and the order must hold.
   const place = Math.max(Date.now(), Number(keys().at(-1)?.slice(prefix.length) ?? 0) + 1);
-  localStorage.setItem(prefix + place, JSON.stringify({ analysisId, scanId, verdicts }));
+  localStorage.setItem(prefix + place, JSON.stringify({ analysisId, scanId, caseId, verdicts }));
   announce();
   if (!sendError) flush();
 }
@@ -52,8 +52,9 @@ async function sendAll() {
   clearTimeout(retryTimer);
   let oneByOne = false;
   for (let run = nextRun(); run.length && !session.hasEnded; run = nextRun(oneByOne)) {
+    const [{ analysisId, scanId, caseId }, verdicts] = [run[0], run.flatMap((each) => each.verdicts)];
+    const rest = oneByOne ? verdicts.splice(1) : [];
     try {
-      const [{ analysisId, scanId }, verdicts] = [run[0], run.flatMap((each) => each.verdicts)];
       await CellService.SetVerdicts({ analysis_id: analysisId, scan_id: scanId, verdicts });
     } catch (error) {
       if (!NEVER_ACCEPTED.includes(error.code)) {
@@ -61,12 +62,15 @@ async function sendAll() {
         retryTimer = setTimeout(flush, RETRY_MS);
         return announce();
       }
-      // One bad batch must not take its neighbours with it.
+      // One bad verdict must not take its neighbours with it.
       oneByOne = true;
-      if (run.length > 1) continue;
-      queueEvents.dispatchEvent(new CustomEvent("refused", { detail: error.message }));
+      if (verdicts.length > 1) continue;
+      queueEvents.dispatchEvent(new CustomEvent("refused", { detail: { message: error.message, caseId } }));
     }
-    for (const batch of run) localStorage.removeItem(batch.key);
+    for (const { key, ...batch } of run) {
+      if (rest.length) localStorage.setItem(key, JSON.stringify({ ...batch, verdicts: rest }));
+      else localStorage.removeItem(key);
+    }
   }
   sendError = null;
   announce();

@@ -1,8 +1,7 @@
 // A released report. All that it shows comes from the frozen record, and nothing from the case as it is now.
 
 import { CaseService } from "../lib/api.js";
-import { cropSideUm, cropUrl } from "../lib/crops.js";
-import { fill, h } from "../lib/dom.js";
+import { fill, h, pause, refill, repeat } from "../lib/dom.js";
 import { bindKeys } from "../lib/keys.js";
 import { isSimulated, methylationBadge, resultCard } from "../lib/methylation.js";
 import { faultsInWords, modelStatus, qualityFacts } from "../lib/quality.js";
@@ -11,11 +10,12 @@ import { mayReview } from "../lib/session.js";
 import { signatureList } from "../lib/signatures.js";
 import { runCard } from "../lib/staining.js";
 import { banner, button, facts } from "../lib/widgets.js";
-import { ACTIONS, CALLS, counted, dateTime, imagesRemoved, sentence, wordsOf } from "../lib/words.js";
+import { CALLS, counted, dateTime, imagesRemoved, sentence } from "../lib/words.js";
 import { openNextCase } from "../case/claim.js";
 import { deliveryStatus } from "../laboratory/report-status.js";
+import { cellFigures, cellsTitle, resultLine } from "./result.js";
 
-const MAX_PICTURES = 12;
+const REFRESH_MS = 10_000;
 
 export async function showReport({ root, params, signal }) {
   // The address holds the report's number, since its id is enough for an agent to read it.
@@ -23,7 +23,7 @@ export async function showReport({ root, params, signal }) {
   const ids = detail.signatures.map((signature) => signature.report_id).filter(Boolean);
   if (!ids[params.number - 1]) throw new Error("There is no such report.");
   const found = await CaseService.GetReport({ report_id: ids[params.number - 1] });
-  const { report, superseded_by, reopened, images_removed_at } = found;
+  const { report, images_removed_at } = found;
 
   const toCase = () => go(casePath(report.case_id));
   const linkTo = (number, text) =>
@@ -42,12 +42,30 @@ export async function showReport({ root, params, signal }) {
     signal,
   );
   if (signal.aborted) return;
-  // Printed at the foot of every sheet.
+  const standing = h("div.standing");
   const { style } = document.documentElement;
-  style.setProperty(
-    "--sheet-name",
-    `"${CSS.escape(`${report.accession}, report ${report.number}${superseded_by ? ", superseded" : ""}`)}"`,
-  );
+  function showStanding({ superseded_by, reopened, held }) {
+    // Printed at the foot of every sheet.
+    const name = `${report.accession}, report ${report.number}${superseded_by ? ", superseded" : ""}`;
+    style.setProperty("--sheet-name", `"${CSS.escape(name)}"`);
+    const latest = Math.max(ids.length, report.number + 1);
+    refill(
+      standing,
+      superseded_by &&
+        banner(
+          "danger",
+          h("span", h("b", "Superseded."), " This report was amended, and no longer stands. "),
+          linkTo(latest, `See report ${latest}`),
+        ),
+      held && !superseded_by && banner("danger", h("b", held)),
+      reopened && banner("warning", "The case has been opened again since this report was released."),
+    );
+  }
+  showStanding(found);
+  // After a failure the page stays as it is, and its delivery line tells of the outage.
+  const update = () =>
+    CaseService.GetReport({ report_id: report.id }).then((now) => signal.aborted || showStanding(now), () => {});
+  pause(REFRESH_MS).then(() => repeat(update, REFRESH_MS, signal));
   signal.addEventListener("abort", () => style.removeProperty("--sheet-name"));
   fill(
     root,
@@ -63,14 +81,8 @@ export async function showReport({ root, params, signal }) {
     ),
     h(
       "article.report",
-      superseded_by &&
-        banner(
-          "danger",
-          h("span", h("b", "Superseded."), " This report was amended, and no longer stands. "),
-          linkTo(ids.length, `See report ${ids.length}`),
-        ),
-      reopened && banner("warning", "The case has been opened again since this report was released."),
-      deliveryStatus(report),
+      standing,
+      deliveryStatus(report, signal),
       reportBody(report, images_removed_at),
     ),
   );
@@ -92,20 +104,12 @@ function reportBody(report, removedAt) {
       ["Report number", report.number],
       methylation_only && ["No slide", report.no_slide_reason],
     ]),
-    h(
-      "div.result",
-      { "data-call": report.call },
-      h("strong", wordsOf(report.call)),
-      report.confirmed.length > 0 && h("span", `${counted(report.confirmed.length, "dual-stained cell")} confirmed`),
-      report.action && h("span", `${ACTIONS[report.action]} requested`),
-      methylation_only && isSimulated(methylation) && h("span.badge.simulated", "Simulated"),
-      methylation_only && h("span", "By methylation alone. No dual stain was read."),
-    ),
+    resultLine(report),
     methylation.length > 0 && methylationSection(report),
     h("section", h("h2", "Signatures"), signatureList(report.signatures)),
     removedAt
       ? h("section", h("h2", "Images"), h("p", imagesRemoved(removedAt), " The rest of this report is as it was signed."))
-      : report.confirmed.length > 0 && confirmedCells(report.confirmed),
+      : report.confirmed.length > 0 && h("section", h("h2", cellsTitle(report.confirmed)), cellFigures(report.confirmed)),
     report.scans.map((scan, index) =>
       scanSection(scan, report.scans.length > 1 ? `Scan ${index + 1} of ${report.scans.length}` : "Scan"),
     ),
@@ -120,17 +124,6 @@ function methylationSection({ methylation, methylation_call, methylation_only })
   ];
   const cards = methylation.map((result) => resultCard(result));
   return h("section", h("h2", "DNA methylation"), !methylation_only && h("p", apart), cards);
-}
-
-function confirmedCells(findings) {
-  const figure = (finding) =>
-    h(
-      "figure",
-      h("img", { src: cropUrl(finding), alt: "A confirmed cell" }),
-      h("figcaption", `${cropSideUm(finding)} µm across`, finding.kind !== "cell" && `, ${finding.kind}`),
-    );
-  const title = findings.length > MAX_PICTURES ? `The first ${MAX_PICTURES} confirmed cells` : "Confirmed cells";
-  return h("section", h("h2", title), h("div.figures", findings.slice(0, MAX_PICTURES).map(figure)));
 }
 
 function scanSection({ file, scanner, scanned_at, received_at, analysis, error, state, run }, title) {

@@ -1,6 +1,7 @@
 // What must stay in view on every page: an ended session, and verdicts that the server refused.
 
 import { fill, h } from "../lib/dom.js";
+import { casePath, currentPath, go } from "../lib/router.js";
 import { session, sessionEvents } from "../lib/session.js";
 import { queueEvents } from "../lib/verdict-queue.js";
 import { banner, button } from "../lib/widgets.js";
@@ -8,6 +9,11 @@ import { sentence } from "../lib/words.js";
 
 export function showSessionAlerts() {
   let refusal;
+  const showSaved = () => {
+    go(refusal.caseId ? casePath(refusal.caseId) : currentPath());
+    refusal = undefined;
+    show();
+  };
   const show = () =>
     fill(
       document.getElementById("alerts"),
@@ -24,8 +30,8 @@ export function showSessionAlerts() {
       refusal &&
         banner(
           "danger",
-          h("span", h("b", "A verdict was not saved. "), sentence(refusal)),
-          button("Show what is saved", () => location.reload()),
+          h("span", h("b", "A verdict was not saved. "), sentence(refusal.message)),
+          button("Show what is saved", showSaved),
         ),
     );
   sessionEvents.addEventListener("change", show);

@@ -2,9 +2,13 @@
 
 import { CaseService } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { onBarcode } from "../lib/keys.js";
+import { onBarcode, SCANNER_GAP_MS } from "../lib/keys.js";
 import { casePath, currentPath, go, routerEvents } from "../lib/router.js";
 import { textInput, toast, toastError } from "../lib/widgets.js";
+
+// Longer than any pause within a barcode, and shorter than the reach from the keyboard to a scanner.
+const PAUSE_MS = 500;
+const SHORTEST_BARCODE = 4;
 
 const input = textInput({
   type: "search",
@@ -12,6 +16,8 @@ const input = textInput({
   placeholder: "Scan a barcode, or search",
 });
 let focusedBefore;
+/** The characters that have come since the last pause: where they begin in the field, and when they came. */
+let burst = { start: 0, firstAt: 0, lastAt: 0 };
 
 export const searchText = () => input.value.trim();
 export const onSearchInput = (listener, signal) => input.addEventListener("input", listener, { signal });
@@ -28,8 +34,14 @@ export function searchForm() {
   onBarcode((start) => {
     focusSearch();
     input.value = start;
+    burst = { start: 0, firstAt: performance.now(), lastAt: performance.now() };
   });
-  input.addEventListener("keydown", (event) => event.key === "Escape" && leave());
+  input.addEventListener("keydown", ({ key, timeStamp }) => {
+    if (key === "Escape") leave();
+    else if (key === "Enter") keepBarcodeAlone(timeStamp);
+    else if (key?.length === 1 && timeStamp - burst.lastAt < PAUSE_MS) burst.lastAt = timeStamp;
+    else if (key?.length === 1) burst = { start: input.selectionStart, firstAt: timeStamp, lastAt: timeStamp };
+  });
   // Elsewhere the field must let go of the keys.
   routerEvents.addEventListener("page", () => {
     if (currentPath().startsWith("/worklist")) return;
@@ -43,6 +55,14 @@ export function searchForm() {
     if (searchText()) find(searchText()).catch(toastError);
   };
   return h("form.search", { role: "search", onsubmit }, input, h("kbd", { "aria-hidden": "true" }, "/"));
+}
+
+/** A barcode replaces whatever was in the field before it. It comes, with its Enter, faster than a hand types. */
+function keepBarcodeAlone(endedAt) {
+  const text = input.value.slice(burst.start, input.selectionEnd);
+  if (text.length < SHORTEST_BARCODE || endedAt - burst.firstAt > text.length * SCANNER_GAP_MS) return;
+  input.value = text;
+  input.dispatchEvent(new Event("input"));
 }
 
 function leave() {
