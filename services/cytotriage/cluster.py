@@ -21,6 +21,7 @@ from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.pipeline.models import load_locked, publish_models
 from cytotriage.pipeline.worker import Run, Worker, worker_threads
 from cytotriage.records import GONE_BACK, Records
+from cytotriage.records.ownership import claim_work_bucket, require_own_work_bucket
 from cytotriage.uploader.settings import Reading
 
 # More than any cluster's workers use up in a second, and few enough to send at once after Redis is wiped.
@@ -75,8 +76,11 @@ class Cluster:
         from cytotriage.dispatcher.reconciler import Reconciler
 
         slides, work = BucketStore(self.connections.bucket), BucketStore(self.connections.work_bucket)
-        if Records(database, slides, work).forgotten_removals():
+        records = Records(database, slides, work, bucket=slides.bucket.name)
+        require_own_work_bucket(records)
+        if records.forgotten_removals():
             raise TransientError(f"{GONE_BACK} If not, another cluster has this work bucket: give each its own.")
+        claim_work_bucket(records)
         publish_models(load_locked(self.running.models), work, database)
         intake = Intake(database, slides, broker.wake)
         events = Events(self.connections.subscription, slides.bucket.name, intake)

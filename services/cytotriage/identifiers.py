@@ -5,11 +5,11 @@ import unicodedata
 
 _REST_OF_NUMBER = re.compile(r"(?<=\d)\d+")
 # Word processors and PDFs put these in place of a hyphen.
-_DASHES = re.compile(r"[\u2010-\u2015\u2212]")
+ANY_DASH = r"[-\u2010-\u2015\u2212]"
 
 
 def plain_hyphens(text: str) -> str:
-    return text if text.isascii() else _DASHES.sub("-", text)
+    return text if text.isascii() else re.sub(ANY_DASH, "-", text)
 
 
 def capitals(text: str) -> str:

@@ -26,7 +26,7 @@ from tests.conftest import REPOSITORY
 
 RELEASED = Path(__file__).parent / "released"
 # A revision that only corrects rows, or adds optional columns, shares the sample of the one before.
-SAME_TABLES = {"0003": "0002", "0004": "0002", "0005": "0002", "0006": "0002"}
+SAME_TABLES = {"0003": "0002", "0004": "0002", "0005": "0002", "0006": "0002", "0007": "0002"}
 
 
 def test_the_migrations_build_the_tables_as_they_are_declared(empty_database):

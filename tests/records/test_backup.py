@@ -13,26 +13,32 @@ from filelock import FileLock
 from sqlalchemy import exc, text
 
 from cytotriage.api import outbox
-from cytotriage.cases import deliveries, people, signing
+from cytotriage.api.server import start_api
+from cytotriage.cases import deliveries, people, runs, signing
 from cytotriage.cases.database import Database
 from cytotriage.cases.people import Person
 from cytotriage.cases.status import find_case
 from cytotriage.cloud.folder_store import FolderStore
-from cytotriage.cloud.settings import Connections, Policy
+from cytotriage.cloud.integrations import Announcing, Hl7
+from cytotriage.cloud.settings import Connections, Policy, Web
 from cytotriage.cluster import Cluster
-from cytotriage.errors import TransientError
+from cytotriage.errors import RefusedError, TransientError
+from cytotriage.methylation.model_files import save_model
+from cytotriage.methylation_service.models import load_models
+from cytotriage.methylation_service.server import methylation_desk
 from cytotriage.records import Records, objects
 from cytotriage.records.archive import Archive
 from cytotriage.v1.cases_pb2 import SignCaseRequest
 from tests.api.lab import Lab
-from tests.api.plates import export, named
+from tests.api.plates import PANEL, export, named
 from tests.conftest import REPOSITORY
 from tests.pipeline.conftest import cluster_only, embedded_only
 from tests.pipeline.rig import Rig
 from tests.records.conftest import deliver, reports, rows, run, watch
-from tests.records.test_erasure import ACCESSION, WHY, everything, holds_mark
+from tests.records.test_erasure import ACCESSION, MARK, WHY, everything, holds_mark
 from tests.slides.builders import ndpi, picture
 from tests.stack.programs import find_program
+from tests.stack.servers import free_port
 
 RELEASED = REPOSITORY / "tests/pipeline/released"
 
@@ -57,6 +63,8 @@ def restore(rig, place, backups, outside, request, monkeypatch):
                 target = where = request.getfixturevalue("postgres").create_database()
                 stores = rig.slides, rig.work
             said = run("restore", backups, place[0], target, *place[2:], *options, status=status)
+            if status == 2:
+                return said, None
             restored = Rig(opened.enter_context(closing(Database(where))), *stores, rig.copies)
             restored.target = target
             return said, restored
@@ -200,19 +208,116 @@ def test_serve_refuses_a_database_that_has_gone_back_and_no_other_patient_is_era
         assert not Records.in_folder(afresh, outside).forgotten_removals()
 
 
-@cluster_only
-def test_the_dispatcher_waits_while_the_database_has_forgotten_an_erasure(rig, place, monkeypatch):
-    def start():
-        buckets = Connections(bucket=rig.slides.bucket.name, work_bucket=rig.work.bucket.name)
-        Cluster(buckets, SimpleNamespace(models=()), None, 1, None, None)._dispatcher(ExitStack(), rig.database, None)
+@pytest.fixture
+def start_dispatcher(rig, monkeypatch):
+    """On the rig's work bucket. It raises SystemExit once it is past its checks."""
+
+    def start(database, bucket=None):
+        buckets = Connections(bucket=bucket or rig.slides.bucket.name, work_bucket=rig.work.bucket.name)
+        Cluster(buckets, SimpleNamespace(models=()), None, 1, None, None)._dispatcher(ExitStack(), database, None)
 
     monkeypatch.setattr("cytotriage.cluster.publish_models", lambda *_: sys.exit("went on"))
+    return start
+
+
+@cluster_only
+def test_a_second_cluster_cannot_use_the_work_bucket(rig, place, postgres, start_dispatcher):
+    with closing(Database(url := postgres.create_database())) as second:
+        second.migrate()
+        with pytest.raises(SystemExit, match="went on"):
+            start_dispatcher(rig.database)
+        for bucket in None, "other-slides":
+            with pytest.raises(RefusedError, match="Another cluster uses this work bucket"):
+                start_dispatcher(second, bucket)
+    for command in ["expire"], ["restore", "--in-place"]:
+        assert "Another cluster" in run(*command, place[0], url, "--bucket=other-slides", place[3], status=2)
+    with pytest.raises(SystemExit, match="went on"):
+        start_dispatcher(rig.database)
+
+
+@cluster_only
+def test_only_a_live_restore_gets_the_originals_buckets(lab, place, back_up, restore, start_dispatcher):
+    lab.scan(ACCESSION)
+    back_up()
+    _, practice = restore()
+    with pytest.raises(SystemExit, match="went on"):
+        start_dispatcher(lab.rig.database)
+    with pytest.raises(RefusedError, match="Another cluster"):
+        start_dispatcher(practice.database)
+    assert "To practise, give new buckets" in restore(status=2)[0]
+    with pytest.raises(SystemExit, match="went on"):
+        start_dispatcher(restore("--live")[1].database)
+    lab.rig.work.delete("owner.json")
+    assert "deletes no slide" in run("erase", ACCESSION, *WHY, "--yes", place[0], practice.target, *place[2:], status=2)
+
+
+@pytest.mark.parametrize("option", ["hl7_orders", "hl7_results"])
+def test_a_practice_copy_takes_no_order_and_sends_no_report(rig, place, back_up, restore, outside, option):
+    def start(copy, **hl7):
+        web = Web(port=free_port(), announcing=Announcing(hl7=Hl7(**hl7)))
+        with ExitStack() as stack:
+            start_api(stack, web, copy.database, copy.slides, copy.copies, None)
+
+    back_up()
+    (said, practice), link = restore(), {option: str(outside)}
+    assert "It is a practice copy" in said
+    start(practice)
+    with pytest.raises(RefusedError, match="practice copy"):
+        start(practice, **link)
+    assert "may now take orders" in run("restore", "--live", place[0], practice.target)
+    start(practice, **link)
+    start(restore("--live")[1], **link)
+
+
+def test_a_backup_has_the_methylation_models_in_use_and_the_earlier_ones(rig, back_up, restore, outside):
+    for name in "first", "second":
+        save_model(PANEL.model_copy(update={"cutoff": len(name) / 10}), outside / name)
+        methylation_desk(Web(), rig.database, [outside / name])
+    back_up()
+    folder = Path(re.search("methylation models are in (.*), for", restore()[0])[1])
+    assert load_models([folder]) == load_models([outside / "second"])
+    assert load_models([folder / "earlier"]) == load_models([outside / "first"])
+
+
+@cluster_only
+def test_a_backup_of_the_database_alone_drops_no_slide_but_an_erased_one(lab, restore, backups, place):
+    def backed_up():
+        return {path.relative_to(backups) for path in backups.glob("[sw][to][or]*/**/*") if path.is_file()}
+
+    kept, erased = (
+        lab.rig.upload(lab.slide, accession=x, sha256=n * 64) for x, n in (("C27-1", "a"), (ACCESSION, "b"))
+    )
+    run("backup", backups, *place)
+    before = backed_up()
+    run("erase", ACCESSION, *WHY, "--yes", *place)
+    run("backup", backups, "--keep=1", *place[:2])
+    assert backed_up() == {path for path in before if erased not in path.parts}
+    lab.rig.slides.delete(f"slides/{kept}/0")
+    assert restore()[1].slides.read(f"slides/{kept}/0") == lab.slide.read_bytes()
+
+
+def test_an_accession_that_was_only_on_a_runs_list_is_erased_again(lab, back_up, restore, place):
+    listed = [f"{MARK}-0", "C27-8", ACCESSION, "C27-9"]
+    with lab.rig.database.writing() as session:
+        runs.save_runs(session, "test", {"RUN-1": runs.Listing("LOT-1", dict.fromkeys(listed, False))})
+    names = [back_up()]
+    for accession in listed[::2]:
+        run("erase", accession, *WHY, "--yes", *place)
+        names.append(back_up())
+    for name in names[:2]:
+        after = rows(restore("--at", name)[1].database)
+        assert not holds_mark(repr(after).encode())
+        assert [each.accession for each in after["listed_slides"]] == ["C27-8", "C27-9"]
+
+
+@cluster_only
+def test_the_dispatcher_waits_while_the_database_has_forgotten_an_erasure(rig, place, start_dispatcher):
     rig.work.create("removals/" + json.loads(removal := (RELEASED / "removal-1.json").read_bytes())["id"], removal)
     with pytest.raises(TransientError, match="restore --in-place"):
-        start()
+        start_dispatcher(rig.database)
     run("restore", "--in-place", *place)
     with pytest.raises(SystemExit, match="went on"):
-        start()
+        start_dispatcher(rig.database)
 
 
 @cluster_only
@@ -231,7 +336,8 @@ def test_a_sample_that_had_no_case_is_erased_again_from_its_plate(lab, doctor, b
     back_up()
     after = rows(restore("--at", name)[1].database)
     assert not holds_mark(repr(after).encode())
-    assert (after["plates"], after["plate_positives"]) == (rows(lab.rig.database)["plates"], [("C27-1", 1)])
+    assert after["plates"] == rows(lab.rig.database)["plates"]
+    assert [(each.accession, each.plate_id) for each in after["plate_positives"]] == [("C27-1", 1)]
 
 
 @cluster_only

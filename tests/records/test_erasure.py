@@ -32,7 +32,10 @@ ERASED = {
     *("cases", "scans", "analyses", "tasks", "disputes", "verdicts", "signatures", "announcements", "audit_events"),
     *("orders", "receipts", "plates", "plate_positives", "attachments", "listed_slides"),
 }
-FREE_OF_CASE_DATA = {"models", "scanners", "users", "credentials", "staining_runs", "removals", "restores"}
+FREE_OF_CASE_DATA = {
+    *("models", "methylation_models", "scanners", "users", "credentials", "staining_runs"),
+    *("removals", "restores", "database_id"),
+}
 
 
 def holds_mark(content):
@@ -228,6 +231,7 @@ def test_a_sample_that_never_had_a_case_is_erased_from_its_plate_for_good(lab, d
 def test_an_accession_is_found_as_a_whole_word_only(accession, more):
     pattern = pattern_of([accession, ""])
     assert pattern.search(f"see {accession.lower()}_a")
+    assert pattern.fullmatch(accession.replace("-", "\N{EN DASH}"))
     assert not pattern.fullmatch(accession + more) and not pattern.match(f"{accession}{more}")
 
 

@@ -10,6 +10,7 @@ from cytotriage.api.context import Lab, Submit
 from cytotriage.api.routes import PLAIN_ROUTES
 from cytotriage.api.rpc import METHODS
 from cytotriage.cases.database import Database
+from cytotriage.cases.restores import require_live
 from cytotriage.cloud.service import Chore, Service
 from cytotriage.cloud.settings import Web, laboratory_zone
 from cytotriage.cloud.store import Store
@@ -31,6 +32,9 @@ def start_api(
 ) -> Service:
     """`beside` are other services that share its port."""
     hl7, zone = web.announcing.hl7, laboratory_zone(web.policy.time_zone)
+    if web.announcing.channels or hl7.orders:
+        with database.reading() as session:
+            require_live(session, "it cannot start with the options for HL7, a webhook or a results topic")
     slides, profile = stack.enter_context(OpenSlides(store, copies)), load_profile(hl7.hl7_profile)
     lab = Lab(database, web.url, slides, submit, copies.folder, web.policy, profile)
     announcer = Announcer(lab.database, web.announcing, zone)

@@ -30,7 +30,7 @@ from sqlalchemy.pool import ConnectionPoolEntry
 from cytotriage.cases.tables import Table
 from cytotriage.errors import Refusal, RefusedError, TransientError
 
-REVISION = "0006"
+REVISION = "0007"
 MIGRATIONS = Path(__file__).parent / "migrations"
 DAY_S = 86_400
 _ROWS_AT_A_TIME = 500

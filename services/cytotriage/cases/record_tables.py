@@ -1,4 +1,4 @@
-"""The tables of what was removed, and of restores."""
+"""The tables that removals, backups and restores need."""
 
 from typing import Any
 
@@ -24,3 +24,25 @@ class Restore(Table):
     restored_at: Mapped[float] = mapped_column(primary_key=True)
     first_case_id: Mapped[int]
     """Of the cases that were made after it."""
+    is_practice: Mapped[bool] = mapped_column(default=False)
+    """Until a person says that this copy replaces the original, it takes no order and sends no report."""
+
+
+class DatabaseId(Table):
+    """At most one row, with a random id. A cluster's work bucket names its owner by it."""
+
+    __tablename__ = "database_id"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+
+
+class MethylationModel(Table):
+    """A copy of each model that the service has loaded, so that every backup has it."""
+
+    __tablename__ = "methylation_models"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    content: Mapped[str]
+    """The model's file."""
+    is_in_use: Mapped[bool]
+    """Whether the service loaded it at its last start."""

@@ -28,6 +28,16 @@ class Kind(StrEnum):
 
 
 @dataclass(frozen=True)
+class ListPlace:
+    """Where the audit trail listed an accession for a staining run. Only an earlier backup can say which it was."""
+
+    event_id: int
+    event_at: float
+    length: int
+    index: int
+
+
+@dataclass(frozen=True)
 class Removal:
     """It names no patient."""
 
@@ -39,6 +49,8 @@ class Removal:
     """The fingerprint of each, by its id."""
     wells: dict[str, list[str]] = field(default_factory=dict)
     """Those of its samples, by their plate's digest. A backup may have the plate, and not yet the case."""
+    listings: list[ListPlace] = field(default_factory=list)
+    """Likewise for a backup that has the run's list, and not yet the case."""
     id: str = field(default_factory=new_id)
     at: float = field(default_factory=time.time)
     format_version: int = FORMAT_VERSION

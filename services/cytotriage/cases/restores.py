@@ -7,11 +7,13 @@ from datetime import UTC, datetime
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
 
+from cytotriage.cases import audit
 from cytotriage.cases.deliveries import UNDELIVERED
 from cytotriage.cases.record_tables import Restore
 from cytotriage.cases.review_tables import Announcement, Credential, Delivery, Signature
 from cytotriage.cases.status import Evidence
 from cytotriage.cases.tables import ERASED, Case
+from cytotriage.errors import Refusal, RefusedError
 
 _IDS_COUNT_FROM = datetime(2020, 1, 1, tzinfo=UTC).timestamp()
 _ASK = "Ask the receiver what it has, then send or discard this."
@@ -19,12 +21,29 @@ _MAY_HAVE_GONE = {"state": Delivery.REJECTED, "last_error": f"A restore may have
 _MAY_REPEAT = {"state": Delivery.REJECTED, "last_error": f"A restore may have lost an earlier report. {_ASK}"}
 
 
-def note_restore(session: Session) -> int:
+def note_restore(session: Session, *, is_live: bool) -> int:
     """Gives how many announcements now wait for a person."""
     session.execute(delete(Credential))  # one that was revoked since would be valid again
-    session.add(Restore(restored_at=time.time(), first_case_id=_skip_lost_case_ids(session) + 1))
+    session.execute(update(Restore).values(is_practice=False))  # only this one counts
+    first_case_id = _skip_lost_case_ids(session) + 1
+    session.add(Restore(restored_at=time.time(), first_case_id=first_case_id, is_practice=not is_live))
     stopped = update(Announcement).where(UNDELIVERED).values(is_claimed=False, **_MAY_HAVE_GONE)
     return len(session.scalars(stopped.returning(Announcement.id)).all())
+
+
+def require_live(session: Session, what_is_barred: str) -> None:
+    """Refuses for a copy that was restored to practise."""
+    if session.scalar(select(Restore.is_practice).filter_by(is_practice=True)):
+        fix = "If it replaces the original, stop the original and run `cytotriage restore --live`."
+        raise RefusedError(Refusal.NOT_READY, f"This is a practice copy of a backup, so {what_is_barred}. {fix}")
+
+
+def go_live(session: Session, actor: str) -> bool:
+    """Ends the practice. Returns whether this was a practice copy."""
+    ended = update(Restore).filter_by(is_practice=True).values(is_practice=False).returning(Restore.restored_at)
+    if was_practice := bool(session.scalars(ended).all()):
+        audit.record(session, actor, "go_live")
+    return was_practice
 
 
 def first_state(session: Session, case: Case, evidence: Evidence, signatures: Sequence[Signature]) -> dict[str, str]:

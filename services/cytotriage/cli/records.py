@@ -88,15 +88,28 @@ def backup(folder: Path, keep: int | None, verify: bool, **place: Any) -> None:
     "--salvage", metavar="DIR", type=options.FOLDER, help="The old data folder, for its later scans and erasures."
 )
 @click.option("--in-place", is_flag=True, help="Instead of FOLDER: the database was put back by other means.")
+@click.option(
+    "--live", "is_live", is_flag=True, help="It replaces the original, so it may take orders and send reports."
+)
 @_place_options
-def restore(folder: Path | None, name: str, salvage: Path | None, in_place: bool, **place: Any) -> None:
-    """Restore a backup. It goes from FOLDER to an empty data folder or database, on which no service may be running."""
+def restore(folder: Path | None, name: str, salvage: Path | None, in_place: bool, is_live: bool, **place: Any) -> None:
+    """Restore a backup.
+
+    It goes from FOLDER to an empty data folder or database, on which no service may be running. The result is a
+    practice copy, unless you give --live, then or later.
+    """
     from filelock import FileLock, Timeout
 
+    from cytotriage.cases.audit import command_line_actor
+    from cytotriage.cases.restores import go_live
     from cytotriage.records import restore as restoring
-    from cytotriage.records.archive import Archive
+    from cytotriage.records.archive import METHYLATION_MODELS, Archive
 
     is_folder, root = options.means_data_folder(place["data"], place["database_url"]), place["data"]
+    if is_live and not (folder or in_place or name or salvage):
+        with options.open_database(root, place["database_url"]) as database, database.writing() as session:
+            was_practice = go_live(session, command_line_actor())
+        return click.echo("It may now take orders and send reports." if was_practice else "It was live already.")
     if in_place == bool(folder) or (in_place and name) or (salvage and (in_place or not is_folder)):
         raise click.UsageError("Give either FOLDER or --in-place. --at needs FOLDER, and --salvage also --data.")
     if not folder:
@@ -112,11 +125,18 @@ def restore(folder: Path | None, name: str, salvage: Path | None, in_place: bool
     name, progress = archive.choose(name), partial(line.show, "copying")
     with line.ticking("restoring"):
         if is_folder:
-            settled = restoring.restore_folder(archive, name, root or options.DEFAULT_DATA, salvage, progress)
+            settled = restoring.restore_folder(
+                archive, name, root or options.DEFAULT_DATA, salvage, progress, is_live=is_live
+            )
         else:
             with _open_records(**place, check_schema=False) as records:
-                settled = restoring.restore_cluster(archive, name, records, progress)
+                settled = restoring.restore_cluster(archive, name, records, progress, is_live=is_live)
     click.echo(f"Restored backup {name}. Its signed reports match their checksum.")
+    if not is_live:
+        click.echo("It is a practice copy, which takes no order and sends no report until `cytotriage restore --live`.")
+    if any(file.startswith(METHYLATION_MODELS) for file in archive.snapshots[name].files):
+        holder = (root or options.DEFAULT_DATA) if is_folder else archive.folder(name)
+        click.echo(f"Its methylation models are in {holder / METHYLATION_MODELS}, for --methylation-models.")
     return _report(settled)
 
 
@@ -137,6 +157,7 @@ def erase(accession: str | None, scan_id: str | None, reason: str, dry_run: bool
     choose = choosing.choose_scan if accession is None else choosing.choose_case
     request = audit.command_line_actor(), reason, accession or scan_id or ""
     with _open_records(**place) as records:
+        _require_may_delete(records)
         with records.database.writing() as session:
             shown = choose(session, *request)
             session.rollback()
@@ -173,6 +194,7 @@ def expire(keep_slides: int | None, keep_cases: int | None, dry_run: bool, **pla
     if not (keep_slides or keep_cases):
         click.echo("Neither --keep-slides nor --keep-cases is set, so nothing expires.")
     with _open_records(**place) as records:
+        _require_may_delete(records)
         for kind, days, would, did in (
             (Kind.ERASURE, keep_cases, "Would erase", "Erased"),
             (Kind.IMAGES, keep_slides, "Would remove the images of", "Removed the images of"),
@@ -209,10 +231,19 @@ def _open_records(
             from cytotriage.cloud.bucket_store import BucketStore
 
             Connections(bucket=bucket, work_bucket=work_bucket).require("bucket", "work_bucket")
-            records = Records(database, BucketStore(bucket), BucketStore(work_bucket))
+            slides = BucketStore(bucket)
+            records = Records(database, slides, BucketStore(work_bucket), bucket=slides.bucket.name)
             if check_schema:
                 require_own_buckets(records)
             yield records
+
+
+def _require_may_delete(records: "Records") -> None:
+    from cytotriage.cases.restores import require_live
+
+    if not records.data:
+        with records.database.reading() as session:
+            require_live(session, "it deletes no slide, in case its bucket is the original's")
 
 
 def _sweep(records: "Records") -> None:

@@ -4,10 +4,14 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+from sqlalchemy import update
+
 from cytotriage import methylation
+from cytotriage.cases.database import Database, insert_into, lock
+from cytotriage.cases.record_tables import MethylationModel
 from cytotriage.errors import Refusal, RefusedError, lacking_extra
 from cytotriage.methylation.model import Model
-from cytotriage.methylation.model_files import load_model
+from cytotriage.methylation.model_files import load_model, model_json
 
 DEMO_MODEL = Path(methylation.__file__).with_name("demo_panel.json")
 
@@ -24,6 +28,16 @@ def load_models(places: Sequence[Path]) -> list[Model]:
                 Refusal.BAD_MODEL, f"{path} and another model are both named “{model.name}”. Edit a `name`."
             )
     return list(by_name.values())
+
+
+def store_models(database: Database, models: Sequence[Model]) -> None:
+    """Copies them into the database, so that backups have them."""
+    rows = [{"digest": model.digest, "content": model_json(model), "is_in_use": True} for model in models]
+    is_in_use = MethylationModel.digest.in_([model.digest for model in models])
+    with database.writing() as session:
+        lock(session, "methylation models")
+        session.execute(insert_into(session, MethylationModel).on_conflict_do_nothing(), rows)
+        session.execute(update(MethylationModel).values(is_in_use=is_in_use))
 
 
 def choose(models: Sequence[Model], name_or_digest: str) -> Model:

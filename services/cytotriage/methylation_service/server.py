@@ -11,7 +11,7 @@ from cytotriage.gate.application import Desk
 from cytotriage.gate.rpc import methods_of
 from cytotriage.gate.server import start_server
 from cytotriage.methylation_service import handlers
-from cytotriage.methylation_service.models import load_models
+from cytotriage.methylation_service.models import load_models, store_models
 
 METHODS = methods_of(handlers)
 # One sample of the largest array is about 45 MiB, as text in base64.
@@ -19,7 +19,9 @@ _MAX_MESSAGE_BYTES = 128 << 20
 
 
 def methylation_desk(web: Web, database: Database, models: Sequence[Path]) -> Desk:
-    return Desk(handlers.Bench(database, web.url, load_models(models)), METHODS, max_message_bytes=_MAX_MESSAGE_BYTES)
+    loaded = load_models(models)
+    store_models(database, loaded)
+    return Desk(handlers.Bench(database, web.url, loaded), METHODS, max_message_bytes=_MAX_MESSAGE_BYTES)
 
 
 def start_methylation(stack: ExitStack, web: Web, database: Database, models: Sequence[Path]) -> Service:

@@ -32,6 +32,8 @@ class Records:
     slides: Store
     work: Store
     data: DataFolder | None = None
+    bucket: str = ""
+    """The name of a cluster's slide bucket."""
 
     @classmethod
     def in_folder(cls, database: Database, root: Path) -> Self:

@@ -21,6 +21,8 @@ from cytotriage.files import flush_to_disk, replacing
 FORMAT_VERSION = 1
 SNAPSHOTS, INDEX, LOCK = "snapshots", "backup.json", "backup.lock"
 CLUSTER = "cluster"
+METHYLATION_MODELS = "methylation-models"
+"""A folder beside each index, which a restored data folder gets too."""
 # None can lead out of its folder.
 NAME = re.compile(r"^\w[\w.-]*(/\w[\w.-]*)*$")
 _BACKUP_NAME = re.compile(r"\d{8}T\d{6}\.\d{3}Z")

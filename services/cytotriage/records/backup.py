@@ -9,9 +9,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+from sqlalchemy import select
 
 from cytotriage.cases import audit
 from cytotriage.cases.database import Database
+from cytotriage.cases.record_tables import MethylationModel
 from cytotriage.cloud.folder_store import FolderStore
 from cytotriage.cloud.settings import DataFolder
 from cytotriage.errors import Refusal, RefusedError, TransientError
@@ -21,6 +23,7 @@ from cytotriage.records.archive import (
     FORMAT_VERSION,
     INDEX,
     LOCK,
+    METHYLATION_MODELS,
     SNAPSHOTS,
     Archive,
     Progress,
@@ -31,7 +34,7 @@ from cytotriage.records.archive import (
     holds_other_files,
     write,
 )
-from cytotriage.records.objects import copy_new, lost_slides, scans_with_slides
+from cytotriage.records.objects import copy_new, lost_slides, scans_with_slides, without_removed
 from cytotriage.records.sweeping import sweep
 from cytotriage.uploader.folder_destination import FolderDestination
 from cytotriage.version import __version__
@@ -59,6 +62,8 @@ def back_up_database(database: Database, into: Path, keep: int | None) -> Backup
     """For a cluster whose buckets are kept safe by other means."""
     with _adding(database, into, CLUSTER, keep) as (archive, backup):
         _dump(database, archive, backup)
+        # Otherwise --keep would delete the slides that earlier backups took.
+        backup.snapshot.objects = without_removed(database, archive.held_objects())
     return backup
 
 
@@ -120,9 +125,18 @@ def _adding(database: Database, into: Path, source: str, keep: int | None) -> It
         backup.faults += [f"The index of backup {each} is damaged. Delete its folder." for each in archive.damaged]
         archive.folder(name).mkdir(mode=0o700)
         yield archive, backup
+        _add_methylation_models(database, archive, backup)
         write([backup.snapshot.model_dump_json().encode()], archive.folder(name) / INDEX)
         archive.snapshots[name] = backup.snapshot
         archive.prune(keep)
+
+
+def _add_methylation_models(database: Database, archive: Archive, backup: Backup) -> None:
+    """As files that `--methylation-models` can read. Those that are no longer in use go into a subfolder."""
+    with database.reading() as session:
+        for model in session.scalars(select(MethylationModel)):
+            name = f"{METHYLATION_MODELS}/{'' if model.is_in_use else 'earlier/'}{model.digest}.json"
+            backup.snapshot.files[name] = write([model.content.encode()], archive.folder(backup.name) / name)
 
 
 def _copy_sqlite(source: Path, target: Path) -> None:
@@ -137,8 +151,10 @@ def _add_objects(records: Records, archive: Archive, backup: Backup, with_slides
     with_slides &= scans_with_slides(records.database)  # a cluster's removals do not wait for a backup
     # A file that its store has lost must not age out of the backups too.
     for name, checksum in archive.held_objects().items():
-        if name not in objects and with_slides.intersection(name.split("/")):
-            place = records.data.root / name if records.data else f"The slide bucket's {name.partition('/')[2]}"
+        if name not in objects and (name.startswith("work/") or with_slides.intersection(name.split("/"))):
+            top, _, key = name.partition("/")
+            bucket = "work" if top == "work" else "slide"
+            place = records.data.root / name if records.data else f"The {bucket} bucket's {key}"
             backup.faults.append(f"{place} is missing. Copy it back from {archive.root / name}.")
             objects[name] = checksum
     backup.snapshot.objects = objects

@@ -35,15 +35,16 @@ def apply(session: Session, removal: Removal) -> None:
             scan.images_removed_at = removal.at
             audit.record(session, removal.actor, "remove_images", scan.case_id, scan.id, reason=removal.reason)
     else:
-        removal = replace(removal, wells=_erase(session, removal, scans) | removal.wells)
+        removal = _erase(session, removal, scans)
     queue(session, removal)
 
 
-def _erase(session: Session, removal: Removal, scans: Sequence[Scan]) -> dict[str, list[str]]:
-    """Gives the wells that it has cleared."""
+def _erase(session: Session, removal: Removal, scans: Sequence[Scan]) -> Removal:
+    """Returns the removal, with the wells and the places in runs' lists that it has cleared."""
     case_ids, scan_ids = removal.case_ids, [*removal.scans]
     accessions = {case.accession for case in lock_cases(session, Case.id.in_(case_ids))}
     accessions |= mentions.accessions_in(session, removal.wells)
+    accessions |= mentions.accessions_listed_at(session, removal.listings)
     placer_numbers = session.scalars(select(LabOrder.placer_number).where(LabOrder.case_id.in_(case_ids))).all()
     disputed = session.scalars(select(Dispute.accession).where(Dispute.scan_id.in_(scan_ids))).all()
     left_case_ids = {scan.case_id for scan in scans} - {*case_ids}
@@ -70,7 +71,7 @@ def _erase(session: Session, removal: Removal, scans: Sequence[Scan]) -> dict[st
     refresh_cases(session, left_case_ids, {*disputed} - accessions)
     wells = mentions.clear_plates(session, accessions)
     mentions.clear_receipts(session, mentions.pattern_of({*accessions, *placer_numbers}))
-    elsewhere = mentions.redacted_events(session, mentions.pattern_of(accessions))
+    elsewhere, listings = mentions.redacted_events(session, mentions.pattern_of(accessions))
     of_these = AuditEvent.case_id.in_(case_ids) | AuditEvent.scan_id.in_(scan_ids)
     own_ids = session.scalars(select(AuditEvent.id).where(of_these)).all()
     details = {each["id"]: each for each in (*elsewhere, *({"id": each, "detail": {}} for each in own_ids))}
@@ -81,7 +82,7 @@ def _erase(session: Session, removal: Removal, scans: Sequence[Scan]) -> dict[st
     audit.record_each(session, removal.actor, "erase_case", dict.fromkeys(case_ids, {"reason": removal.reason}))  # noqa: RUF024
     for scan_id in alone:
         audit.record(session, removal.actor, "erase_scan", None, scan_id, reason=removal.reason)
-    return wells
+    return replace(removal, wells=wells | removal.wells, listings=removal.listings or listings)
 
 
 def _empty_scans(session: Session, removal: Removal, known_ids: set[str]) -> None:

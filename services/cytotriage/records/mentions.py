@@ -11,7 +11,9 @@ from sqlalchemy.orm import Session
 from cytotriage.cases.order_tables import Receipt
 from cytotriage.cases.plate_tables import Plate
 from cytotriage.cases.plates import accession_of
+from cytotriage.cases.removals import ListPlace
 from cytotriage.cases.review_tables import AuditEvent
+from cytotriage.identifiers import ANY_DASH, plain_hyphens
 from cytotriage.v1.methylation_pb2 import PlateSummary, ScoredPlate
 
 REDACTED = "[erased]"
@@ -23,6 +25,7 @@ _STREAMED = {"yield_per": 200}
 def pattern_of(names: Collection[str]) -> re.Pattern[str]:
     """Each as a whole word, so that C26-1 is not found in C26-12."""
     any_name = "|".join(map(re.escape, sorted(filter(None, names), key=len, reverse=True))) or "(?!)"
+    any_name = any_name.replace(r"\-", ANY_DASH)  # as typed in a reason, or stored before dashes were made plain
     return re.compile(rf"(?<![^\W_])(?:{any_name})(?![^\W_])", re.IGNORECASE)
 
 
@@ -58,6 +61,17 @@ def accessions_in(session: Session, wells: Mapping[str, Collection[str]]) -> set
     }
 
 
+def accessions_listed_at(session: Session, places: Collection[ListPlace]) -> set[str]:
+    """Returns the accessions at these places, if this database has the same lists."""
+    found = set()
+    for place in places:
+        event = session.get(AuditEvent, place.event_id)
+        listed = [*event.detail.get("listed", ())] if event and event.at == place.event_at else []
+        if len(listed) == place.length and not listed[place.index].startswith(REDACTED):
+            found.add(plain_hyphens(listed[place.index]))
+    return found
+
+
 def clear_plates(session: Session, accessions: Collection[str]) -> dict[str, list[str]]:
     """Gives their wells, by the plate's digest. A plate keeps that, so uploading it again brings nothing back."""
     cleared = {}
@@ -85,22 +99,29 @@ def clear_receipts(session: Session, pattern: re.Pattern[str]) -> None:
         session.execute(update(Receipt), cleared)
 
 
-def redacted_events(session: Session, pattern: re.Pattern[str]) -> list[dict[str, Any]]:
-    """The id and the new detail of each."""
+def redacted_events(session: Session, pattern: re.Pattern[str]) -> tuple[list[dict[str, Any]], list[ListPlace]]:
+    """Returns the id and the new detail of each event that matches, and the places in runs' lists that did."""
     has_words = or_(*(cast(AuditEvent.detail, Text).contains(f'"{key}"') for key in _FREE_TEXT))
-    rows = session.execute(select(AuditEvent.id, AuditEvent.detail).where(has_words), execution_options=_STREAMED)
-    changed = []
-    for event_id, detail in rows:
+    events = select(AuditEvent.id, AuditEvent.at, AuditEvent.detail).where(has_words)
+    changed, places = [], []
+    for event_id, at, detail in session.execute(events, execution_options=_STREAMED):
         redacted = detail | {key: _redacted(detail[key], pattern) for key in _FREE_TEXT if key in detail}
         if redacted != detail:
             changed.append({"id": event_id, "detail": redacted})
-    return changed
+            listed = detail.get("listed", ())
+            places += [ListPlace(event_id, at, len(listed), i) for i, x in enumerate(listed) if _is_named(x, pattern)]
+    return changed, places
 
 
 def _redacted(words: str | dict[str, Any], pattern: re.Pattern[str]) -> object:
     if isinstance(words, str):
         return pattern.sub(REDACTED, words)
-    return {key: value for key, value in words.items() if not pattern.fullmatch(key)}
+    # The others keep their places, by which the ledger knows them.
+    return {f"{REDACTED} {i}" if _is_named(key, pattern) else key: words[key] for i, key in enumerate(words)}
+
+
+def _is_named(accession: str, pattern: re.Pattern[str]) -> bool:
+    return bool(pattern.fullmatch(accession))
 
 
 def _redact_words(message: Message, pattern: re.Pattern[str]) -> None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from sqlalchemy import select
 
 from cytotriage.cases.database import Database
-from cytotriage.cases.tables import Scan, State
+from cytotriage.cases.tables import ERASED, Scan, State
 from cytotriage.cloud.manifest import MANIFESTS, SLIDES, slide_object
 from cytotriage.cloud.store import Store, StoredCopyError
 from cytotriage.errors import require
@@ -56,6 +56,16 @@ def scans_with_slides(database: Database) -> set[str]:
     has_slide = Scan.manifest_sha256.is_not(None), Scan.images_removed_at.is_(None), Scan.state != State.DUPLICATE
     with database.reading() as session:
         return {*session.scalars(select(Scan.id).where(*has_slide))}
+
+
+def without_removed(database: Database, objects: dict[str, Checksum]) -> dict[str, Checksum]:
+    """Leaves out the slides that have expired, and the slides and manifests that were erased."""
+    with database.reading() as session:
+        removed = session.execute(select(Scan.id, Scan.manifest_sha256).where(Scan.images_removed_at.is_not(None)))
+        is_erased = {scan_id: manifest_sha256 == ERASED for scan_id, manifest_sha256 in removed}
+    gone = {f"store/{SLIDES}{each}" for each in is_erased}
+    gone |= {f"store/{MANIFESTS}{each}" for each in is_erased if is_erased[each]}
+    return {name: each for name, each in objects.items() if not gone & {name, name.rpartition("/")[0]}}
 
 
 def lost_slides(scan_ids: Collection[str], names: Collection[str], prefix: str = "") -> list[str]:

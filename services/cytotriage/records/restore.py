@@ -21,6 +21,7 @@ from cytotriage.records import Records, postgres
 from cytotriage.records.archive import CLUSTER, Archive, Progress, Reports, Snapshot, checksum_of, copy
 from cytotriage.records.ledger import repeat_forgotten
 from cytotriage.records.objects import KEPT, STORE_ID, lost_slides, put_back, scans_with_slides
+from cytotriage.records.ownership import require_may_restore, take_owners_id
 from cytotriage.records.sweeping import sweep
 
 _STAGING = ".restoring"
@@ -37,7 +38,9 @@ class Settled:
     faults: list[str]
 
 
-def restore_folder(archive: Archive, name: str, root: Path, salvage: Path | None, progress: Progress) -> Settled:
+def restore_folder(
+    archive: Archive, name: str, root: Path, salvage: Path | None, progress: Progress, *, is_live: bool
+) -> Settled:
     """`salvage` is what is left of the data folder. Nothing appears in `root` until all is ready."""
     snapshot, data, staged = _sound(archive, name, is_cluster=False), DataFolder(root), DataFolder(root / _STAGING)
     if salvage and checksum_of(salvage / STORE_ID) != snapshot.objects[STORE_ID]:
@@ -56,7 +59,7 @@ def restore_folder(archive: Archive, name: str, root: Path, salvage: Path | None
                 for each in (x for prefix in KEPT for x in FolderStore(salvage).names(prefix)):
                     if not (staged.root / each).exists():
                         copy(salvage / each, staged.root / each)
-            settled = _check_and_settle(records, snapshot)
+            settled = _check_and_settle(records, snapshot, is_live=is_live)
         for path in sorted(staged.root.iterdir(), key=lambda path: path == staged.database):
             path.rename(root / path.name)
         staged.root.rmdir()
@@ -64,21 +67,24 @@ def restore_folder(archive: Archive, name: str, root: Path, salvage: Path | None
     return settled
 
 
-def restore_cluster(archive: Archive, name: str, records: Records, progress: Progress) -> Settled:
+def restore_cluster(archive: Archive, name: str, records: Records, progress: Progress, *, is_live: bool) -> Settled:
     """The buckets come first, so that it can be run again if they fail."""
     snapshot = _sound(archive, name, is_cluster=True)
     postgres.require_empty(records.database)
+    require_may_restore(records, is_live=is_live)
     damaged = put_back(records, archive, name, progress)
     postgres.load(records.database, archive.folder(name) / postgres.DUMP)
-    settled = _check_and_settle(records, snapshot)
+    settled = _check_and_settle(records, snapshot, is_live=is_live)
     settled.faults.extend(f"{archive.root / each} is missing or damaged." for each in damaged)
     return settled
 
 
-def settle(records: Records) -> Settled:
+def settle(records: Records, *, is_live: bool = True) -> Settled:
     """For any database that has gone back in time, while no service runs. It is safe to repeat."""
     database, actor = records.database, audit.command_line_actor()
+    require_may_restore(records, is_live=is_live)
     database.migrate()
+    take_owners_id(records)
     with database.reading() as session:
         last_event_at, reports = session.scalar(select(func.max(AuditEvent.at))), Reports.of(session).signed
     erased = repeat_forgotten(records)
@@ -89,7 +95,7 @@ def settle(records: Records) -> Settled:
                 scans.end_analysis(session, scan, State.FAILED, "object_missing", "Its images were removed.")
             else:
                 scans.analyse_again(session, actor, scan, {})
-        stopped = note_restore(session)
+        stopped = note_restore(session, is_live=is_live)
         audit.record(session, actor, "restore", last_event_at=last_event_at, erased_again=erased)
     sweep(records)
     names = {*records.slides.names(MANIFESTS), *records.slides.names(SLIDES)}
@@ -111,8 +117,8 @@ def _sound(archive: Archive, name: str, *, is_cluster: bool) -> Snapshot:
     return snapshot
 
 
-def _check_and_settle(records: Records, snapshot: Snapshot) -> Settled:
+def _check_and_settle(records: Records, snapshot: Snapshot, *, is_live: bool) -> Settled:
     with records.database.reading() as session:
         if Reports.of(session) != snapshot.reports:
             raise RefusedError(Refusal.CORRUPT, "The restored reports are not those that were backed up.")
-    return settle(records)
+    return settle(records, is_live=is_live)

@@ -22,6 +22,7 @@ from cytotriage.errors import Refusal, RefusedError, TransientError
 from cytotriage.pipeline.models import model_folder
 from cytotriage.records import LEDGER, Records, backup_scratch, sqlite_file
 from cytotriage.records.ledger import REMOVAL
+from cytotriage.records.ownership import require_own_work_bucket
 from cytotriage.uploader import journal
 
 _SCANS_LOOKED_FOR = 20
@@ -58,6 +59,7 @@ def require_own_buckets(records: Records) -> None:
         raise RefusedError(Refusal.BAD_INPUT, "--bucket holds none of this database's newest scans. Check its name.")
     if digests and not any(records.work.names(model_folder(digest), limit=1) for digest in digests):
         raise RefusedError(Refusal.BAD_INPUT, "--work-bucket holds none of this database's models. Check its name.")
+    require_own_work_bucket(records)
 
 
 def delete_abandoned_uploads(records: Records, *, dry_run: bool = False) -> int:
