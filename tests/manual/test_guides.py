@@ -92,7 +92,7 @@ def test_a_laboratorys_day(terminal, put, tmp_path):
     terminal.run(to_run("quality.md", "study quality"))
     assert any((tmp_path / "qc").glob("*.html"))
     rows = [["accession", "histology", "pap"], ["C26-0001", "CIN3", "HSIL"], ["C26-0003", "normal", "NILM"]]
-    (tmp_path / "outcomes.xlsx").write_bytes(xlsx(outcomes=rows))
+    (tmp_path / "outcomes.xlsx").write_bytes(xlsx(hidden_rows=(), outcomes=rows))
     assert "ds_cells" in terminal.run(to_run("study.md", "results.jsonl"))[-1]
 
     # The links take the numbers before the token's.

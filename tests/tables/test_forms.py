@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cytotriage.errors import RefusedError
 from cytotriage.tables import parse_table, read_table
 from tests.tables.workbooks import Shown, xls, xlsx
 
@@ -117,7 +118,12 @@ def test_a_column_tells_its_decimal_mark(cells, mark, expected):
 def test_what_a_csv_writer_wrote_comes_back(rows, separator, encoding):
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows([("id", "note"), *rows])
-    table = parse_table(text.getvalue().encode(encoding), "t", ["id"])
+    try:
+        table = parse_table(text.getvalue().encode(encoding), "t", ["id"])
+    except RefusedError as error:  # these bytes could as well be two rows with stray quotes
+        assert "look like several rows" in str(error)
+        assert any("\n" in left + right and separator in left + right for left, right in rows)
+        return
     filled = [(left.strip(), right.strip()) for left, right in rows if (left + right).strip()]
     assert list(zip(table.column("id").cells, table.column("note").cells, strict=True)) == filled
 
@@ -145,3 +151,8 @@ def test_instruments_exports_are_read(shared_data, file, needs, first):
 def test_importing_the_reader_loads_no_library():
     code = "import sys, cytotriage.tables; print({'numpy', 'python_calamine', 'xlrd', 'bs4'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_note_may_have_line_breaks_and_commas():
+    table = parse_table(b'id,age,hpv,note\n1,40,16,"Scant, bloody\nRepeat, soon"\n2,50,18,\n', "t", ["id"])
+    assert table.column("id").cells == ["1", "2"]

@@ -13,10 +13,12 @@ from cytotriage.methylation.arrays.betas import read_betas
 from cytotriage.methylation.arrays.exclusions import read_probe_list
 from cytotriage.methylation.arrays.sample_sheet import read_sample_sheet
 from cytotriage.methylation.index.abundances import read_abundances
+from cytotriage.methylation.index.published import read_cpg_list, read_weights
 from cytotriage.methylation.panel.cohort import read_cohort
 from cytotriage.methylation.qmsp.reading import read_plates
 from cytotriage.methylation.response.massarray import read_massarray
 from cytotriage.reports.spreadsheet import csv_text
+from cytotriage.research.selection import read_accessions
 from cytotriage.tables import parse_table
 from tests.tables.workbooks import Shown, rewritten, xls, xlsx
 
@@ -42,6 +44,12 @@ def test_a_format_that_names_a_number_is_applied_and_one_that_rounds_it_is_not(s
         Shown(True, "000"): "TRUE",
     }
     assert parse_table(save([["a"], *([cell] for cell in shown)]), "t", ["a"]).column("a").cells == [*shown.values()]
+
+
+def test_a_format_is_applied_where_the_table_starts_late_and_the_sheet_misstates_its_size():
+    content = xlsx(Data=[[], [], [None, None, "a", "b"], [], [None, None, 1, Shown(7, "000")]])
+    content = rewritten(content, lambda name, xml: xml.replace(b'ref="C3:D5"', b'ref="A1"'))
+    assert [column.cells for column in parse_table(content, "t", ["a"]).columns()] == [["1"], ["007"]]
 
 
 def test_a_formula_gives_its_saved_result_in_its_format_whatever_wrote_the_xml():
@@ -145,3 +153,52 @@ def test_a_row_of_means_is_no_sample_and_a_row_of_units_no_species(tmp_path):
     assert read_betas(joined.encode()).samples == ["S1", "=S2"]
     (tmp_path / "t").write_text("species,S1,S2\n,-,-\nLactobacillus iners,900,0\nGardnerella,100,800\n")
     assert read_abundances(tmp_path / "t", ["S1", "S2"], [], None).lactobacilli.tolist() == [0.9, 0]
+
+
+@both_formats
+@pytest.mark.parametrize(
+    "read",
+    [read_accessions, lambda path: study_accuracy(path, "y", ["test"]), lambda path: read_cohort(path, "y", ["test"])],
+    ids=["export", "study", "panel"],
+)
+def test_a_table_that_chooses_people_refuses_hidden_rows(save, read, tmp_path):
+    rows = [["Title"], ["accession", "y", "test"], ["A", 1, 1], ["B", 0, 0], ["C", 0, 1]]
+    (tmp_path / "t").write_bytes(save(rows, hidden_rows=[1, 4, 9]))
+    with pytest.raises(RefusedError, match=r"has hidden these rows: 4\."):
+        read(tmp_path / "t")
+    (tmp_path / "t").write_bytes(save(rows, hidden_rows=[1, 9]))
+    assert read(tmp_path / "t")
+
+
+@pytest.mark.parametrize("read", [read_cpg_list, lambda path: read_weights(path, None)], ids=["list", "weights"])
+def test_a_table_that_chooses_cpgs_refuses_hidden_rows(read, tmp_path):
+    (tmp_path / "t").write_bytes(xlsx(Data=[["cpg", "weight"], ["cg00000029", 1], ["cg00000108", 2]], hidden_rows=[3]))
+    with pytest.raises(RefusedError, match=r"has hidden these rows: 3\."):
+        read(tmp_path / "t")
+
+
+def test_hidden_rows_are_those_of_the_sheet_that_is_read():
+    def shown(name, xml):
+        return xml.replace(b' hidden="1"', b"") if name.endswith("sheet2.xml") else xml
+
+    content = rewritten(xlsx(A=[["a"], [1]], B=[["b"], [1]]), shown)
+    assert [parse_table(content, "t", [name]).hidden_lines() for name in "ab"] == [{2}, set()]
+
+
+@pytest.mark.parametrize(
+    ("heading", "allowed", "refused"),
+    [
+        ("Consent", ["yes", "Y", "x", "2026-03-01"], ["no", "0", "", "pending", "withdrawn 2026-04-01"]),
+        ("research_consent_date", ["01.03.2026"], [""]),
+        ("Consent withdrawn", ["", "no"], ["yes", "2026-04-01"]),
+        ("Opt-out", ["FALSE"], ["x"]),
+    ],
+)
+def test_an_export_refuses_a_row_without_consent(heading, allowed, refused, tmp_path):
+    text = f"accession,{heading}\n" + "".join(f"A,{cell}\n" for cell in allowed)
+    (tmp_path / "t").write_text(text)
+    assert read_accessions(tmp_path / "t") == {"A"}
+    for cell in refused:
+        (tmp_path / "t").write_text(f"{text}B,{cell}\n")
+        with pytest.raises(RefusedError, match=f"line {len(allowed) + 2}.*remove those"):
+            read_accessions(tmp_path / "t")

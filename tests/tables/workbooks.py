@@ -14,7 +14,7 @@ class Shown(NamedTuple):
     number_format: str
 
 
-def xlsx(hidden=None, merged=(), **sheets):
+def xlsx(hidden=None, merged=(), hidden_rows=(2,), **sheets):
     book = openpyxl.Workbook()
     book.remove(book.active)
     for title, rows in sheets.items():
@@ -26,19 +26,22 @@ def xlsx(hidden=None, merged=(), **sheets):
                     sheet.cell(y, x, cell.value).number_format = cell.number_format
                 elif cell is not None:
                     sheet.cell(y, x, cell)
-        sheet.row_dimensions[2].hidden = True
+        for line in hidden_rows:
+            sheet.row_dimensions[line].hidden = True
         for cells in merged:
             sheet.merge_cells(cells)
     return _saved(book)
 
 
-def xls(rows, merged=()):
+def xls(rows, merged=(), hidden_rows=()):
     book = xlwt.Workbook()
     sheet = book.add_sheet("Data", cell_overwrite_ok=True)
     for y, row in enumerate(rows):
         for x, cell in enumerate(row):
             value, number_format = cell if isinstance(cell, Shown) else (cell, "General")
             sheet.write(y, x, value, xlwt.easyxf(num_format_str=number_format))
+    for line in hidden_rows:
+        sheet.row(line - 1).hidden = True
     for left, top, right, bottom in map(range_boundaries, merged):
         sheet.merge(top - 1, bottom - 1, left - 1, right - 1)
     return _saved(book)

@@ -1,5 +1,6 @@
 """Which cases an export holds, and the laboratory's own list of who is who."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,13 +17,40 @@ from cytotriage.errors import Refusal, RefusedError
 from cytotriage.files import replacing
 from cytotriage.reports.spreadsheet import csv_text
 from cytotriage.research.pseudonyms import Pseudonyms
+from cytotriage.study.vocabulary import yes_or_no
 from cytotriage.tables import read_table
 
 _LINK_COLUMNS = ("accession", "case", "patient", "scan", "scan_id", "file")
+_CONSENT = re.compile(r"consent(ed)?(\b|_)(?![ _]?(notes?|comments?|by|type|taken by)$)", re.IGNORECASE)
+_OBJECTION = re.compile(
+    r"withdr[ae]w|opt(ed)?[ _-]?out|declined|refused|revoked|(no|not|without)[ _]consent", re.IGNORECASE
+)
+_GIVEN = re.compile(r"x|given|signed|consented|obtained|v?\d[\d ./:T-]*", re.IGNORECASE)
+_ONLY_CONSENTED = "Every row of this table is exported, so remove those that must not be."
 
 
 def read_accessions(path: Path) -> set[str]:
-    return {*read_table(path, [ACCESSION]).column(*ACCESSION).parse(read_accession)}
+    """Every row counts, so a table that hides a row, or says that one lacks consent, is refused."""
+    table = read_table(path, [ACCESSION])
+    table.require_no_hidden_rows()
+    for column in table.columns():
+        if _OBJECTION.search(column.name):
+            column.parse_texts(_require_no_objection)
+        elif _CONSENT.search(column.name):
+            column.parse_texts(_require_consent)
+    return {*table.column(*ACCESSION).parse(read_accession)}
+
+
+def _require_consent(text: str) -> None:
+    """A date, or a form's number, stands for consent that was given."""
+    answer = yes_or_no(text)
+    if not (answer or (answer is None and _GIVEN.fullmatch(text))):
+        raise ValueError(f"does not show consent. {_ONLY_CONSENTED}")
+
+
+def _require_no_objection(text: str) -> None:
+    if text and yes_or_no(text) is not False:
+        raise ValueError(f"may mean that consent is withheld. {_ONLY_CONSENTED}")
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,7 @@ def read_cohort(path: str | PathLike[str], plan: StudyPlan) -> Cohort:
     accession = (plan.accession,) if plan.accession else _ACCESSION
     needs = [plan.outcome, *own_tests, *([accession] if plan.results else [])]
     table = read_table(path, needs, sheet=plan.sheet, decimal_mark=plan.decimal_mark)
+    table.require_no_hidden_rows()
     require(len(table), f"{table.place}: there are no rows under the header.")
     outcomes, endpoint, diagnoses = columns.read_outcome(table.column(plan.outcome), plan.outcome, plan.endpoint)
     joined = _joined(table, accession, plan) if plan.results else Joined({}, [], [])

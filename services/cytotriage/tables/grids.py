@@ -3,11 +3,11 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass
 from functools import partial
 
-from cytotriage.errors import refusal
+from cytotriage.errors import RefusedError, refusal
 
 Rows = Iterator[tuple[int, list[str]]]
 """Each with the number of the line on which it starts."""
@@ -27,6 +27,7 @@ class Grid:
     may_group_by_point: Callable[[str], bool]
     """Whether a cell such as `1.234` may be a thousand and more."""
     sheet: str = ""
+    hidden_lines: Callable[[], Set[int]] = set
 
 
 def text_grids(text: str, name: str) -> list[Grid]:
@@ -46,13 +47,35 @@ def _split(text: str, separator: str, name: str, header_line: int, *, strict: bo
     # Through bytes, since StringIO would take four for each character.
     lines = io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8", newline="")
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-    line = 1
+    line, width = 1, 0
     try:
         for row in reader:
-            if row and line > header_line:
+            if line == header_line:
+                width = len(row)
+            elif row and line > header_line:
+                if width and reader.line_num > line and _holds_rows(row, separator, width):
+                    raise _stray_quotes(name, line, reader.line_num)
                 yield line, row
             line = reader.line_num + 1
     except csv.Error as error:
         if strict:
             cause = f'a cell is too long, or a quotation mark (") does not end where its cell does ({error}).'
             raise refusal(f"{name}, line {line}", cause) from error
+
+
+def _holds_rows(row: list[str], separator: str, width: int) -> bool:
+    """Whether a row of several lines has the cells of that many rows, and so is no note with line breaks.
+
+    The lines in the middle may each lack their last cell, as many programs write a row whose note is empty.
+    Shorter lines are rows too if they all start as the first does, such as `P01,` and `P02,`.
+    """
+    lines = [line for line in re.split(r"[\r\n]+", separator.join(row)) if line.strip()]
+    cells = sum(line.count(separator) + 1 for line in lines)
+    starts = {re.sub(r"\d+", "0", "".join(line.partition(separator)[:2])) for line in lines}
+    start_alike = len(starts) == 1 and "0" in (start := starts.pop()) and start.endswith(separator)
+    return len(lines) > 1 and (start_alike or cells >= width * len(lines) - (len(lines) - 2))
+
+
+def _stray_quotes(name: str, first_line: int, last_line: int) -> RefusedError:
+    cause = f'a quotation mark (") here and one on line {last_line} make one cell of what look like several rows.'
+    return refusal(f"{name}, line {first_line}", f"{cause} Remove both. If it is one cell, take out its line breaks.")

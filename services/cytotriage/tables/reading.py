@@ -79,7 +79,17 @@ def table_under(header: Header, decimal_mark: str | None, max_rows: int) -> Tabl
             piece.append(CELL_END.join(cells))
     warn_of_skipped(skipped, "line")
     packed = [_visible(CELL_END.join(piece)) for piece in pieces]
-    return Table(grid.place, header.names, header.line, lines, packed, grid.may_group_by_point, decimal_mark, skipped)
+    return Table(
+        grid.place,
+        header.names,
+        header.line,
+        lines,
+        packed,
+        grid.may_group_by_point,
+        decimal_mark,
+        skipped,
+        grid.hidden_lines,
+    )
 
 
 def _visible(text: str) -> str:

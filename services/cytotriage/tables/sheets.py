@@ -1,7 +1,7 @@
 """What the readers of xlsx and xls both give: cells as a person sees them."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass
 from datetime import date, time
 from functools import lru_cache
@@ -19,6 +19,7 @@ class Sheet:
     rows: Callable[[], Iterable[Sequence[object]]]
     """From the first line on."""
     merges: Sequence[Merge]
+    hidden_lines: Callable[[], Set[int]] = set
 
 
 @dataclass(frozen=True)

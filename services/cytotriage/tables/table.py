@@ -1,15 +1,17 @@
 """A table that has been read."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from cytotriage.errors import RefusedError, refusal
-from cytotriage.phrases import quoted
+from cytotriage.phrases import first_few, quoted
 from cytotriage.tables.column import Column
 from cytotriage.tables.header import no_such_column
 from cytotriage.tables.words import squeeze
+
+_MAX_LINES_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,16 @@ class Table:
     decimal_mark: str | None = None
     skipped_lines: Sequence[int] = ()
     """Those that held the header again, a rule or totals."""
+    hidden_lines: Callable[[], Set[int]] = field(default=set, repr=False)
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    def require_no_hidden_rows(self) -> None:
+        """For a table that chooses people or markers. Whoever filtered it may not mean the hidden rows to count."""
+        if hidden := sorted({*self.hidden_lines()}.intersection(self.lines)):
+            cause = f"a filter or a person has hidden these rows: {first_few(hidden, _MAX_LINES_SHOWN)}."
+            raise refusal(self.place, f"{cause} Show them if they count. If not, copy the visible rows to a new file.")
 
     def find(self, *synonyms: str) -> Column | None:
         """The column of the first of these names that the table has, whatever its letter case and spacing."""

@@ -25,8 +25,9 @@ def sheet_grids(content: bytes, name: str, sheet: str | None) -> Iterator[Grid]:
         raise refusal(name, f"it has no sheet {quoted(sheet)}, only {', '.join(map(quoted, book.is_visible))}.")
     for title in [sheet] if sheet and sheet in titles else titles:
         typed: set[str] = set()
-        rows = partial(_rows, book.sheet(title), typed)
-        yield Grid(f"{name}, sheet {quoted(title)}", rows, rows, typed.__contains__, title)
+        found = book.sheet(title)
+        rows = partial(_rows, found, typed)
+        yield Grid(f"{name}, sheet {quoted(title)}", rows, rows, typed.__contains__, title, found.hidden_lines)
 
 
 def _open(content: bytes, name: str) -> Book:

@@ -23,7 +23,9 @@ def open_xls(content: bytes, name: str) -> Book:
         with _refusing_damage(name):
             found = book.sheet_by_name(title)
             rows = [[_value(cell, book) for cell in row] for row in found.get_rows()]
-        return Sheet(lambda: rows, [(top + 1, below, left) for top, below, left, _ in found.merged_cells])
+        hidden = {row + 1 for row, shown in found.rowinfo_map.items() if shown.hidden or not shown.height}
+        merges = [(top + 1, below, left) for top, below, left, _ in found.merged_cells]
+        return Sheet(lambda: rows, merges, lambda: hidden)
 
     return Book({each.name: not each.visibility for each in book.sheets()}, sheet)
 

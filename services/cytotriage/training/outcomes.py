@@ -114,6 +114,7 @@ class Runner:
 
 def read_cohort(path: Path, outcome: str, endpoint: str | None) -> Cohort:
     table = read_table(path, [_SLIDE_COLUMN, outcome])
+    table.require_no_hidden_rows()
     files = listed_files(column := table.column(*_SLIDE_COLUMN), path.parent)
     first_rows: dict[Path, int] = {}
     for row, file in enumerate(files):

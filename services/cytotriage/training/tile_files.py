@@ -70,6 +70,7 @@ def _patient_of_tile(path: Path) -> str:
 def read_observers(path: Path, observers: Sequence[str], zoom: float, into: Labelled) -> None:
     """A tile takes its majority's label. Observers have a column each, or a row each and an `observer` column."""
     table = read_table(path, [_TILE_COLUMN, *observers])
+    table.require_no_hidden_rows()
     tiles = table.column(*_TILE_COLUMN)
     files = listed_files(tiles, path.parent)
     patients = patients_of(table, files, _patient_of_tile)

@@ -47,6 +47,7 @@ class IdatPair:
 
 def read_sample_sheet(path: Path) -> SampleSheet:
     table = read_table(path, [(*_NAME, *_CHIP, _BASENAME)])
+    table.require_no_hidden_rows()
     require_at_most(MAX_SAMPLES, len(table), "samples", table.place)
     name, chip, position, basename = (table.find(*each) for each in (_NAME, _CHIP, _POSITION, [_BASENAME]))
     arrays = [re.split(r"[/\\]", cell)[-1] for cell in basename.cells] if basename else []

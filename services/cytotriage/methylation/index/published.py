@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,11 +12,12 @@ from cytotriage.methylation.cohort_columns import is_simulated
 from cytotriage.methylation.model import Leaf
 from cytotriage.tables import MAX_BYTES, Column, Table, parse_table, read_table
 from cytotriage.tables.files import decode, read_bytes, unpack
+from cytotriage.tables.header import NoHeaderError
 from cytotriage.tables.workbooks import WORKBOOK_SIGNATURES
 
 CPG_NAMES = "cpg", "cpgs", "cpg id", "cpg site", "probe", "probe id", "ilmnid", "targetid", "id", "name", "term"
 _WEIGHT_NAMES = "weight", "weights", "coefficient", "coefficients", "coef", "coeff", "estimate", "s0", "s1", "beta"
-_INTERCEPT = re.compile(r"\(?(intercept|constant)\)?", re.I)
+_INTERCEPT = re.compile(r"\(?(intercept|constant)\)?|X\.Intercept\.", re.I)
 _INTERACTION = re.compile(r"(.+?)\s*[:*×]\s*(?:ic|immune(?:[ _]fraction)?)", re.I)
 
 
@@ -30,22 +32,30 @@ def read_cpg_list(path: Path) -> list[str]:
     content = unpack(read_bytes(path), str(path), MAX_BYTES)
     words = [] if content.startswith(WORKBOOK_SIGNATURES) else re.findall(r"[^\s,;]+", decode(content, str(path)))
     if not (words and all(map(probe_id, words))):
-        words = [cpg for cpg, _ in _cpg_column(parse_table(content, str(path), [CPG_NAMES])).parse(_term) if cpg]
+        table = parse_table(content, str(path), [CPG_NAMES])
+        table.require_no_hidden_rows()
+        words = [cpg for cpg, _ in _cpg_column(table).parse(_term) if cpg]
     return list(dict.fromkeys(filter(None, map(probe_id, words))))
 
 
-def read_weights(path: Path, decimal_mark: str | None) -> Weights:
-    """A row `(Intercept)` is optional, and one such as `cg00000029:IC` multiplies that beta by the immune fraction."""
-    table = read_table(path, [_WEIGHT_NAMES], decimal_mark=decimal_mark)
-    names, numbers = _cpg_column(table), table.column(*_WEIGHT_NAMES)
+def read_weights(path: Path, decimal_mark: str | None, factor: float = 1, offset: float = 0) -> Weights:
+    """A row `(Intercept)` is optional, and one such as `cg00000029:IC` multiplies that beta by the immune fraction.
+
+    The weights that are returned give `factor` × (the table's weighted sum - `offset`).
+    """
+    table, numbers = _weight_column(path, decimal_mark)
+    table.require_no_hidden_rows()
+    names = _cpg_column(table)
     weights: dict[tuple[str, bool], float] = {}
     for row, (term, weight) in enumerate(zip(names.parse(_term), numbers.numbers(), strict=True)):
         if term in weights:
             raise names.refusal(row, "has a weight on an earlier line too.")
         if math.isnan(weight):
             raise names.refusal(row, "has no weight.")
-        weights[term] = weight
-    intercept = weights.pop(("", False), 0.0)
+        weights[term] = factor * weight
+    intercept = weights.pop(("", False), 0.0) - factor * offset
+    if not all(map(math.isfinite, [intercept, *weights.values()])):
+        raise refusal(table.place, "its weights are too large for that offset and scale.")
     if not any(weights.values()):
         raise refusal(table.place, "no CpG has a weight other than 0.")
     alone, with_immune = (
@@ -55,9 +65,27 @@ def read_weights(path: Path, decimal_mark: str | None) -> Weights:
     return Weights(Leaf(intercept=intercept, coefficients=alone, immune_interactions=with_immune), is_simulated(table))
 
 
+def _weight_column(path: Path, decimal_mark: str | None) -> tuple[Table, Column]:
+    """R's `write.csv` gives the CpGs no heading, and calls the one other column `x`, `V1` or `lambda.min`."""
+    try:
+        table = read_table(path, [_WEIGHT_NAMES], decimal_mark=decimal_mark)
+    except NoHeaderError:
+        with suppress(NoHeaderError):
+            table = read_table(path, [""], decimal_mark=decimal_mark)
+            others = [column for column in table.columns() if column.name and not _has_cpgs(column)]
+            if len(others) == 1:
+                return table, others[0]
+        raise
+    return table, table.column(*_WEIGHT_NAMES)
+
+
+def _has_cpgs(column: Column) -> bool:
+    return any(map(probe_id, column.texts))
+
+
 def _cpg_column(table: Table) -> Column:
-    for name in (*CPG_NAMES, *table.header):
-        if (column := table.find(name)) and any(map(probe_id, column.texts)):
+    for column in (*filter(None, map(table.find, CPG_NAMES)), *table.columns()):
+        if _has_cpgs(column):
             return column
     raise refusal(table.place, "no column holds CpGs, such as cg00000029.")
 

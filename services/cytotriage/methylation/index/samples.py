@@ -45,6 +45,7 @@ def read_samples(plan: Plan) -> Samples:
     names, age_names = [plan.sample] if plan.sample else SAMPLE_NAMES, [plan.age] if plan.age else _AGE_NAMES
     named = [name for name in (plan.outcome, plan.immune, plan.split, *plan.covariates) if name]
     table = read_table(plan.samples, [names, age_names, *named], decimal_mark=plan.decimal_mark)
+    table.require_no_hidden_rows()
     keys = unique_keys(table.column(*names))
     require_one_sample_each(table)
     unknown = np.full(len(table), np.nan)

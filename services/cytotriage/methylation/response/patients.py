@@ -62,6 +62,7 @@ def read_patients(path: Path, columns: Columns) -> Patients:
     followed = [name for pair in columns.survival for name in pair]
     needs = [columns.outcome, *filter(None, [columns.arm]), *columns.covariates, *followed]
     table = read_table(path, [_ID, *needs])
+    table.require_no_hidden_rows()
     if not len(table):
         raise refusal(table.place, "it has no rows below its header.")
     samples = distinct_names(table.column(*_ID))
