@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 @click.option("--patients", metavar="TABLE", type=ANY_PATH, help="The patient of each accession.")
 @click.option("--slides/--no-slides", "with_slides", default=True, help="The slide files.")
 @click.option("--tiles/--no-tiles", "with_tiles", default=True, help="Judged tiles, for `model train`.")
-@click.option("--links", metavar="FILE", type=options.FILE, help="Write who is who, to keep.")
+@click.option("--links", metavar="FILE", type=options.CSV_OUTPUT, help="Write who is who, to keep.")
 @key_option
 @options.json_option
 def export(

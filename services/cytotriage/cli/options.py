@@ -25,6 +25,26 @@ FOLDER = click.Path(path_type=Path, file_okay=False)
 SPECIMEN = click.Choice([*MIN_SQUAMOUS_CELLS], case_sensitive=False)
 PREPARATION = click.Choice(PREPARATIONS, case_sensitive=False)
 PORT = click.IntRange(1, 65535)
+_FORMAT_SUFFIXES = {
+    *(".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".xlsm", ".xls", ".ods", ".rds", ".rdml"),
+    *(".html", ".htm", ".xml", ".pdf", ".docx", ".png", ".svg", ".gz", ".zip"),
+}
+
+
+class OutputFile(click.Path):
+    """A file to write. A name that promises another format than the one written is refused."""
+
+    def __init__(self, *suffixes: str, allow_dash: bool = False) -> None:
+        super().__init__(path_type=Path, dir_okay=False, allow_dash=allow_dash)
+        self._suffixes = suffixes
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if (suffix := Path(value).suffix.lower()) in _FORMAT_SUFFIXES and suffix not in self._suffixes:
+            self.fail(f"this writes a {self._suffixes[0]} file, not {suffix}. Change the name.", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+CSV_OUTPUT = OutputFile(".csv")
 
 
 def setting(flag: str, *name: str, **details: Any) -> Callable[[Command], Command]:

@@ -31,10 +31,10 @@ _ROW = "{:8}  {:16}  {:14}  {:>5}  {:16}  {}"
 @click.option("--since", metavar="DAY", type=click.DateTime(["%Y-%m-%d"]), help="Only those received from this day on.")
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each scan, and nothing else.")
 @click.option(
-    "--csv", "csv_path", metavar="FILE", type=click.Path(dir_okay=False, allow_dash=True), help="Export them."
+    "--csv", "csv_path", metavar="FILE", type=options.OutputFile(".csv", allow_dash=True), help="Export them."
 )
 def results(
-    data: Path | None, database_url: str, accession: str | None, as_json: bool, csv_path: str | None, **filters: Any
+    data: Path | None, database_url: str, accession: str | None, as_json: bool, csv_path: Path | None, **filters: Any
 ) -> None:
     """List the scans of `serve` or of a cluster, oldest first."""
     from cytotriage.cases.listing import list_scans

@@ -5,7 +5,7 @@ from dataclasses import asdict, fields
 
 from cytotriage.methylation.measurements import Finding
 from cytotriage.methylation.qmsp.plate import Plate, Well
-from cytotriage.methylation.qmsp.results import Level, PlateLevels
+from cytotriage.methylation.qmsp.results import RULE_FIELDS, Level, PlateLevels
 from cytotriage.phrases import counted, printable
 from cytotriage.reports.spreadsheet import csv_text
 from cytotriage.reports.text_table import aligned, text_table
@@ -74,17 +74,11 @@ def _figures(level: Level) -> tuple[str, str, str]:
 
 def levels_csv(plates: Sequence[PlateLevels]) -> str:
     rows = (
-        level.as_json()
-        | {
-            "reasons": codes(level.reasons),
-            "flags": codes(level.flags),
-            "plate": each.plate.name,
-            "controls": each.status,
-        }
+        row | {"reasons": codes(level.reasons), "flags": codes(level.flags), "controls": each.status}
         for each in plates
-        for level in each.results
+        for level, row in zip(each.results, each.result_rows(), strict=True)
     )
-    return csv_text(rows, (*_LEVEL_COLUMNS, "plate", "controls"))
+    return csv_text(rows, (*_LEVEL_COLUMNS, "plate", "controls", *RULE_FIELDS))
 
 
 def wells_text(plate: Plate) -> str:

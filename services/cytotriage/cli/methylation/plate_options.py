@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, cast, get_args
 import click
 
 from cytotriage.cli.methylation.options import listed
-from cytotriage.cli.options import FILE, decimal_option, json_option, sheet_option, together
+from cytotriage.cli.options import CSV_OUTPUT, FILE, decimal_option, json_option, sheet_option, together
 
 if TYPE_CHECKING:
     from cytotriage.methylation.qmsp.plate import ReadOptions
@@ -25,7 +25,7 @@ reading_options = together(
     decimal_option,
 )
 output_options = together(
-    click.option("--out", metavar="FILE", type=FILE, help="Write a CSV table too."),
+    click.option("--out", metavar="CSV", type=CSV_OUTPUT, help="Write a CSV table too."),
     json_option,
 )
 

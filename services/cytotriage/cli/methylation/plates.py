@@ -10,7 +10,7 @@ from cytotriage.cli.methylation.groups import methylation, simulate
 from cytotriage.cli.methylation.options import listed, seed_option
 from cytotriage.cli.methylation.output import echo_json, write_text
 from cytotriage.cli.methylation.plate_options import output_options, read_options, reading_options
-from cytotriage.cli.options import FILE
+from cytotriage.cli.options import FILE, OutputFile
 
 _CT = click.FloatRange(1, 100)
 _reference = click.option("--reference", metavar="GENE", default="ACTB", help="The reference gene.")
@@ -58,7 +58,7 @@ def levels(
     if out:
         write_text(out, plate_text.levels_csv(found), (*files, reading["plate_map"]))
     if as_json:
-        results = [level.as_json() | {"plate": each.plate.name} for each in found for level in each.results]
+        results = [row for each in found for row in each.result_rows()]
         echo_json({"results": results, "plates": [each.as_json() for each in found]})
     else:
         click.echo("\n\n".join(map(plate_text.levels_text, found)))
@@ -86,7 +86,7 @@ def wells(file: Path, reference: str, out: Path | None, as_json: bool, **reading
 
 
 @simulate.command()
-@click.argument("out", type=FILE)
+@click.argument("out", type=OutputFile(".txt", ".tsv", ".csv"))
 @click.option("--markers", metavar="A,B", help="Besides ACTB.  [default: ANKRD18CP,LHX8,EPB41L3]")
 @click.option("--samples", type=click.IntRange(1, 384), metavar="N", help="[default: as many as fit]")
 @click.option("--contaminated", is_flag=True, help="Let the water control amplify.")

@@ -88,7 +88,16 @@ class _Run:
         status: Status = "failed" if self.failures else "no_controls" if lacking else "passed"
         findings = self.failures or tuple(lacking)
         return PlateLevels(
-            self.plate, self.reference, results, self.checks, status, findings, self.curves, self.no_pmr, self._notes()
+            self.plate,
+            self.reference,
+            results,
+            self.checks,
+            status,
+            findings,
+            self.curves,
+            self.no_pmr,
+            self._notes(),
+            self.rules.assay,
         )
 
     def _pair(self, wells: list[Well], references: list[Well], *, is_same_plate: bool = True) -> Pair:
@@ -159,9 +168,11 @@ class _Run:
         wells = self.plate.wells
         unnamed = [well for well in wells if well.ct and well.role == "sample" and not (well.sample and well.marker)]
         dropped = [well for well in wells if well.omitted and well.role != "sample" and well.sample]
+        bare = [well for well in wells if well.role == "standard" and not (well.quantity or well.omitted)]
         kinds = {
             "unnamed_wells": ("These wells amplified, but lack a sample or a marker", unnamed),
             "omitted_controls": ("These wells of controls are omitted", dropped),
+            "standards_without_quantity": ("These standards have no quantity, so they are in no curve", bare),
         }
         return tuple(
             Finding(code, f"{text}: {', '.join(dict.fromkeys(well.position or well.marker for well in found))}.")

@@ -5,20 +5,31 @@ import zipfile
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from cytotriage.errors import Refusal, RefusedError, refusal
 from cytotriage.methylation.qmsp import rdml
 from cytotriage.methylation.qmsp.long_tables import long_wells
 from cytotriage.methylation.qmsp.plate import MAX_PLATE_BYTES, MAX_WELLS, Plate, ReadOptions, Well
 from cytotriage.methylation.qmsp.plate_map import parse_plate_map
-from cytotriage.methylation.qmsp.sheets import HEADINGS, headings, no_ct_values, result_grids, table_of
+from cytotriage.methylation.qmsp.rotor_gene import with_channels_joined
+from cytotriage.methylation.qmsp.sheets import (
+    HEADINGS,
+    headings,
+    no_ct_values,
+    result_grids,
+    standard_curve_grids,
+    table_of,
+)
 from cytotriage.methylation.qmsp.spellings import marker_key, read_position, read_role
 from cytotriage.methylation.qmsp.wide_tables import reference_headings, wide_wells
 from cytotriage.phrases import quoted
 from cytotriage.tables import fold
 from cytotriage.tables.files import unpack
+from cytotriage.tables.grids import Grid
 from cytotriage.tables.header import NoHeaderError, find_header
 from cytotriage.tables.limits import require_at_most
+from cytotriage.tables.packages import WORKBOOK, parts_of
 from cytotriage.tables.workbooks import WORKBOOK_SIGNATURES
 
 _ZIP_SIGNATURES = b"PK\x03\x04", b"PK\x07\x08"  # CFX starts with the mark of a split archive
@@ -58,13 +69,13 @@ def _archived_wells(content: bytes, name: str) -> dict[str, list[Well]] | None:
     """None for a workbook."""
     try:
         archive = zipfile.ZipFile(io.BytesIO(content))
-        parts = archive.namelist()
+        parts = parts_of(archive)
         if any(part.startswith(("apldbio/", "setup/plate_setup")) for part in parts):
             advice = "Export its Results from the instrument's software."
             if any("analysis_result" in part for part in parts):
                 raise refusal(name, f"it is an instrument's own run file (.eds). {advice}", Refusal.UNSUPPORTED)
             raise no_ct_values(name, f"It is a run file (.eds) with raw fluorescence only. {advice}")
-        if "xl/workbook.xml" in parts:
+        if WORKBOOK in parts:
             return None
         require_at_most(
             MAX_PLATE_BYTES, sum(part.file_size for part in archive.infolist()), "bytes when unpacked", name
@@ -75,7 +86,8 @@ def _archived_wells(content: bytes, name: str) -> dict[str, list[Well]] | None:
 
 
 def _table_wells(content: bytes, name: str, options: ReadOptions, reference_gene: str) -> dict[str, list[Well]]:
-    grids, ct = result_grids(content, name, options.sheet), headings("ct", options.columns)
+    grids = list(map(with_channels_joined, result_grids(content, name, options.sheet)))
+    ct = headings("ct", options.columns)
     # A second column tells the header from a line above it such as `Quantification Cycle Method, CT`.
     labels = [*headings("sample", options.columns), *headings("well", options.columns)]
     references = [] if "ct" in options.columns else reference_headings(reference_gene)
@@ -92,7 +104,24 @@ def _table_wells(content: bytes, name: str, options: ReadOptions, reference_gene
     if not table.find(*ct):
         return wide_wells(table, reference_gene, options)
     is_ended = content.startswith(WORKBOOK_SIGNATURES) or content.rstrip(b"\0").endswith((b"\n", b"\r"))
-    return long_wells(table, options, may_be_cut_off=not is_ended)
+    by_plate = long_wells(table, options, may_be_cut_off=not is_ended)
+    if any(well.role == "standard" and not well.quantity for well in by_plate.get("", ())):
+        by_plate[""] = _with_quantities(by_plate[""], standard_curve_grids(content, name), name, options)
+    return by_plate
+
+
+def _with_quantities(wells: list[Well], grids: list[Grid], name: str, options: ReadOptions) -> list[Well]:
+    """Gives the standards the quantities that a second table holds for the same wells."""
+    try:
+        header = find_header(grids, [HEADINGS[field] for field in ("well", "ct", "quantity")], name) if grids else None
+    except NoHeaderError:
+        header = None
+    if not header:
+        return wells
+    table = table_of(header, options.decimal_mark)
+    listed = long_wells(table, replace(options, columns={}), may_be_cut_off=False).get("", [])
+    quantities = {(well.position, well.marker): well.quantity for well in listed}
+    return [replace(well, quantity=well.quantity or quantities.get((well.position, well.marker))) for well in wells]
 
 
 def _settled(wells: Sequence[Well], options: ReadOptions, name: str) -> tuple[Well, ...]:

@@ -5,9 +5,11 @@ from dataclasses import asdict, dataclass
 from typing import Literal
 
 from cytotriage.methylation.measurements import Finding, Range
+from cytotriage.methylation.model import Qmsp
 from cytotriage.methylation.qmsp.plate import Plate, Role
 
 Status = Literal["passed", "failed", "no_controls"]
+RULE_FIELDS = "reference_gene", "reference_ct_limit", "marker_ct_limit"
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +81,12 @@ class PlateLevels:
     no_pmr: Finding | None
     """Why the plate gives no percent methylated reference."""
     notes: tuple[Finding, ...]
+    assay: Qmsp
+
+    def result_rows(self) -> list[dict[str, object]]:
+        """Each with the rules that gave it, so that a model fitted to these levels scores plates by the same."""
+        shared = {"plate": self.plate.name} | self.assay.model_dump(include={*RULE_FIELDS})
+        return [level.as_json() | shared for level in self.results]
 
     def as_json(self) -> dict[str, object]:
         """All but the results."""

@@ -1,8 +1,9 @@
 """Finding the table in an export, which may have many sections or sheets, and its columns."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from cytotriage.errors import RefusedError, refusal
 from cytotriage.methylation.qmsp.plate import MAX_WELLS
@@ -27,6 +28,7 @@ HEADINGS: Mapping[str, tuple[str, ...]] = {
     "dye": ("reporter", "fluor", "dye"),
     "plate": ("plate", "plate id", "plate name", "run"),
 }
+_STANDARD_CURVE = "STANDARDCURVERESULT"
 _SECTION = re.compile(r'^"?\[([A-Za-z][^\]\r\n]{0,60})\]"?[\t,; ]*\r?$', re.MULTILINE)
 
 
@@ -46,6 +48,14 @@ def result_grids(content: bytes, name: str, sheet: str | None) -> list[Grid]:
     return grids
 
 
+def standard_curve_grids(content: bytes, name: str) -> list[Grid]:
+    """The sheet or section in which Design & Analysis 2 puts the standards' quantities. Empty if there is none."""
+    if content.startswith(WORKBOOK_SIGNATURES):
+        return [grid for grid in sheet_grids(content, name, None) if squeeze(grid.sheet) == _STANDARD_CURVE]
+    section = next(_sections(decode(content, name), _STANDARD_CURVE), None)
+    return text_grids(section, name) if section else []
+
+
 def table_of(header: Header, decimal_mark: str | None) -> Table:
     """QuantStudio can write one column twice. The copy loses its heading."""
     table = table_under(header, decimal_mark, MAX_WELLS)
@@ -63,13 +73,18 @@ def column_for(table: Table, field: str, mapping: Mapping[str, str]) -> Column |
 
 
 def _results_section(text: str, name: str) -> str:
-    """Empty lines stand for what comes before it, so that messages give the file's own line numbers."""
-    if not (sections := list(_SECTION.finditer(text))):
+    if not _SECTION.search(text):
         return text
-    results = [index for index, section in enumerate(sections) if squeeze(section[1]) == "RESULTS"]
-    if not results:
+    if not (results := list(islice(_sections(text, "RESULTS"), 2))):
         raise no_ct_values(name, "It has sections, but not [Results]. Export it again with that one.")
     if len(results) > 1:
         raise refusal(name, "it has several [Results] sections. Give each plate as a file of its own.")
-    start, later = sections[results[0]].end(), sections[results[0] + 1 :]
-    return "\n" * text.count("\n", 0, start) + text[start : later[0].start() if later else None]
+    return results[0]
+
+
+def _sections(text: str, title: str) -> Iterator[str]:
+    """Empty lines stand for what comes before each, so that messages give the file's own line numbers."""
+    for section in _SECTION.finditer(text):
+        if squeeze(section[1]) == title:
+            start, later = section.end(), _SECTION.search(text, section.end())
+            yield "\n" * text.count("\n", 0, start) + text[start : later.start() if later else None]
