@@ -85,7 +85,7 @@ def main() -> None:
             row(work, *cell_types, folder / file, repeats=3, target_s=ONE_SAMPLE_TARGET_S)
         cohort = folder / "cohort.parquet"
         row(f"`cell-types`, {size.samples} samples, {cohort.name}", *cell_types, cohort)
-        preprocess = *command, "preprocess", "--out", folder / "clean", "--json"
+        preprocess = *command, "preprocess", "--across-samples", "--out", folder / "clean", "--json"
         row(f"`preprocess`, {size.samples} samples, {cohort.name}, without BMIQ", *preprocess, cohort)
         inputs = folder / "idats", "--manifest", folder / "manifest.csv", "--sample-sheet", folder / "sheet.csv"
         printed = row(f"`preprocess`, {size.arrays} EPICv2 pairs of IDAT files", *preprocess, *inputs)

@@ -77,7 +77,7 @@ COMMANDS = [
     _command("methylation score  {epic}/betas.csv --model={epic}/index.json", "{scale} EPICv2 samples", target_s=2),
     _command("methylation show  {epic}/index.json", "30,000 CpGs", only="small"),
     _command("methylation cell-types  {epic}/betas.csv --reference={epic}/reference.csv", "{scale} EPICv2 samples"),
-    _command(f"methylation preprocess  {_IDATS} --out={{out}}", "{arrays} arrays of 20,000 probes"),
+    _command(f"methylation preprocess  {_IDATS} --across-samples --out={{out}}", "{arrays} arrays of 20,000 probes"),
     _command("methylation tree  {panel_cohort} --outcome=histology --predictors=LHX8,EPB41L3", "{samples} samples"),
     Elsewhere("methylation discover panel", benchmark="bench-panel"),
     Elsewhere("methylation discover index", benchmark="bench-arrays"),

@@ -68,7 +68,7 @@ def edit(name, old, new):
 
 def test_idat_files_become_the_true_betas_and_a_report(here, cohort):
     edit("sheet.csv", "S3,", "=<b>S3,")
-    found = json.loads(run(f"{IDATS} --exclude snps.txt --reference reference.csv --json").stdout)
+    found = json.loads(run(f"{IDATS} --across-samples --exclude snps.txt --reference reference.csv --json").stdout)
     left_out = {each["sample"]: each["reasons"][0]["code"] for each in found["samples"] if not each["kept"]}
     assert left_out == {"=<b>S3": "low_intensity", "S4": "failed_probes"}
     assert [each["probes"] for each in found["probes"]["removed"]] == [2, 5, 2, 1]
@@ -91,19 +91,19 @@ def test_the_manuals_commands_run(here):
     for ours, theirs in ("reference.csv", "centEpiFibIC.m.rda"), ("subtypes.csv", "centBloodSub.m.rda"):
         shutil.copy(ours, theirs)
     Terminal(here).run(to_run("methylation-arrays.md", "cell-types"))
-    Terminal(here).run(to_run("methylation-arrays.md", "--each-alone"))
+    Terminal(here).run(to_run("methylation-arrays.md", "--across-samples"))
     fractions = next(csv.DictReader(Path("fractions.csv").read_text("utf-8-sig").splitlines()))
     assert float(fractions["Epi"]) == pytest.approx(0.5, abs=0.15)
     assert sum(float(fractions[name]) for name in ("Epi", "Fib", "B", "NK")) == pytest.approx(1, abs=1e-5)
 
 
-def test_each_alone_a_sample_does_not_depend_on_its_batch(here):
-    together = preprocess(Path("idats"), plan(each_alone=True)).betas
+def test_by_default_a_sample_does_not_depend_on_its_batch(here):
+    together = preprocess(Path("idats"), plan()).betas
     Path("one").mkdir()
     for path in Path("idats").glob(f"{FIRST}*"):
         Path("one", f"GSM1_{path.name}.gz").write_bytes(gzip.compress(path.read_bytes()))
     Path("sheet.csv").write_text("Sample_Name;Slide;Array\nS0;200000000001;r01c01\n")
-    alone = preprocess(Path("one"), plan(each_alone=True)).betas
+    alone = preprocess(Path("one"), plan()).betas
     assert np.isnan(alone.of(["cg00000077"])).all()
     np.testing.assert_array_equal(alone.values[0], together.values[0])
 
@@ -158,7 +158,8 @@ def test_a_beta_table_is_judged_by_what_other_samples_have(here, cohort):
     values[:, 2000:], values[0, :300], values[1] = np.nan, np.nan, np.linspace(0.9, 0.99, 2990)
     values[1, 2000:] = np.nan
     write_betas(Measurements([f"S{at}" for at in range(12)], PLATFORM.names[:2990], values, "beta"), "betas.csv")
-    found = preprocess(Path("betas.csv"), plan())
+    assert "give --across-samples" in run("preprocess betas.csv --out clean", exit_code=2).stdout
+    found = preprocess(Path("betas.csv"), plan(each_alone=False))
     assert [[each.code for each in sample.reasons] for sample in found.quality[:3]] == [
         ["failed_probes"],
         ["bmiq_failed"],
@@ -189,7 +190,7 @@ def test_the_real_pair_and_sheet_are_preprocessed(shared_data, tmp_path):
     # This array mostly measures unmethylated promoters, so its methylated median is low.
     assert "9.48, under 9.5" in run(f"preprocess {folder} {options}", exit_code=2).stdout
     assert not (tmp_path / "betas.parquet").exists()
-    run(f"preprocess {folder} {options} --min-intensity 9")
+    run(f"preprocess {folder} {options} --min-intensity 9 --across-samples")
     found = read_betas(tmp_path / "betas.parquet")
     raw = read_betas(folder / "4207113116_A_raw_beta.csv.gz").of(found.markers)
     assert len(found.markers) > 27_000

@@ -254,3 +254,37 @@ def test_the_papers_probe_lists_have_its_counts(shared_data):
     counts = {"non_CpG_names": 2932, "zhou_list": 82108, "snp_names": 6102, "chrY_names": 537}
     folder = shared_data / "methylation/probe_filters"
     assert {name: len(read_probe_list(folder / f"{name}.csv.gz")) for name in counts} == counts
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("{sample}{kind}", "{sample}_{kind}_Signal", "{sample} {kind}-Intensity", "{sample} {kind} Intensity"),
+        *("{sample} ({kind})", "{sample}/{kind} signal", "{kind} signal {sample}", "{kind}_{sample}", "{kind}{sample}"),
+        "{kind} [{sample}]",
+    ],
+)
+def test_a_heading_may_join_the_sample_and_its_signal_in_any_way(form):
+    kinds = "Unmethylated", "Methylated", "Detection Pval"
+    header = ",".join(form.format(sample=sample, kind=kind) for sample in ("S1", "S2") for kind in kinds)
+    betas = read_betas(f"ID_REF,{header}\ncg00000001,300,600,0,50,50,0.5\n".encode())
+    assert betas.samples == ["S1", "S2"]
+    np.testing.assert_allclose(betas.values, [[0.6], [np.nan]])
+
+
+def test_detection_p_values_that_fit_no_sample_are_refused():
+    with pytest.raises(RefusedError, match="'1 Detection Pval' names no sample"):
+        read_betas(b"cpg,S1,1 Detection Pval\ncg00000001,0.5,0.9\n")
+
+
+def test_a_sample_whose_name_holds_meth_keeps_its_betas():
+    names = ["A", "Dexamethasone", "Methylated control", "Unmethylated control"]
+    assert read_betas(f"cpg,{','.join(names)}\ncg00000001,0.5,0.4,1,0\n".encode()).samples == names
+
+
+def test_numeric_annotation_is_no_sample():
+    text = (
+        "TargetID,SNP,Distance,MinorAlleleFrequency,Offsets,A\ncg00000001,rs1,16,0.05,,0.25\ncg00000002,,,,1;38,0.5\n"
+    )
+    betas = read_betas(text.encode())
+    assert (betas.samples, betas.values.tolist()) == (["A"], [[0.25, 0.5]])

@@ -12,7 +12,7 @@ from cytotriage.cli.console import EXIT_REFUSED, progress_line
 from cytotriage.cli.methylation.groups import methylation
 from cytotriage.cli.methylation.options import scale_option
 from cytotriage.cli.methylation.output import protect_inputs
-from cytotriage.cli.options import ANY_PATH, FILE, FOLDER, json_option, require_extra
+from cytotriage.cli.options import ANY_PATH, CSV_OUTPUT, FOLDER, json_option, require_extra
 
 _FORMATS = ("parquet", "csv", "csv.gz")
 
@@ -22,7 +22,7 @@ _FORMATS = ("parquet", "csv", "csv.gz")
 @click.option("--reference", metavar="FILE", type=ANY_PATH, required=True, help="Such as EpiDISH's centEpiFibIC.m.rda.")
 @click.option("--immune-reference", metavar="FILE", type=ANY_PATH, help="Divides the immune cells: centBloodSub.m.rda.")
 @scale_option
-@click.option("--out", metavar="CSV", type=FILE, help="Write the fractions here.")
+@click.option("--out", metavar="CSV", type=CSV_OUTPUT, help="Write the fractions here.")
 @json_option
 def cell_types(
     betas: Path, reference: Path, immune_reference: Path | None, scale: Any, out: Path | None, as_json: bool
@@ -71,7 +71,11 @@ def cell_types(
     "--max-failed", type=click.FloatRange(0, 0.5), default=0.1, help="Share of a sample's probes or a probe's samples."
 )
 @click.option("--bmiq/--no-bmiq", "with_bmiq", default=True, help="Leave it out for a table that has had it.")
-@click.option("--each-alone", is_flag=True, help="For scoring: drop and impute nothing by looking at other samples.")
+@click.option(
+    "--each-alone/--across-samples",
+    default=True,
+    help="Across samples, drop the probes that often fail, and impute the rest. That is for a cohort, not for scoring.",
+)
 @click.option("--format", "suffix", type=click.Choice(_FORMATS), default=_FORMATS[0], help="Of the clean betas.")
 @json_option
 def preprocess(

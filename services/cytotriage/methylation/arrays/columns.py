@@ -29,11 +29,27 @@ _SUFFIXED = re.compile(
     r"(?P<repeat>\.\d+)?",
     re.I,
 )
+# Words that no sample's name has, or that count only if both signals are there. The last in a heading is taken.
+_ANYWHERE = {
+    kind: re.compile(rf"(.*)(?:{words})(?:[\W_]*(?:signal|intensit(?:y|ies)))?(.*)", re.I)
+    for kind, words in {
+        "p": r"detection[\W_]*p(?:[\W_]*val(?:ue)?(?:s(?![a-z\d]))?)?",
+        "beta": r"avg[\W_]?beta",
+        "u": r"un[\W_]?meth(?:ylated|ylation)?|signal[\W_]?a(?![a-z])",
+        "m": r"meth(?:ylated|ylation)?|signal[\W_]?b(?![a-z])",
+    }.items()
+}
+# Here the last word alone would mislead: `S1 Methylated Intensity` is not the intensity of a sample `S1 Methylated`.
+_CUT_SHORT = re.compile(r".*(?:(?:meth(?:ylated|ylation)?|val(?:ue)?)[\W_]+intensity|[^\W_]detection[\W_]*p\w*)", re.I)
+_JOINTS = " ._:-/\\|,;#@+~()[]{}"
 _PROBE_COLUMN = re.compile(r"(CPG|CG|PROBE|TARGET|ILMN|MARKER)?(S|ID|IDS|NAME|SITE)?|IDREF")
 _ANNOTATION = re.compile(
     r"CHR(OM(OSOME)?)?(HG\d+)?|MAPINFO|POSITION|STRAND|GENE(S|NAME|SYMBOL)?|SYMBOL|NAME|ILMNID|INDEX"
     r"|UCSC.*|RELATIONTO.*|(INFINIUM)?DESIGN(TYPE)?|TYPE|COLORCHANNEL|ADDRESS[AB](ID)?|PROBEID[AB]|GENOMEBUILD"
     r"|GENOMICCOORDINATE|UNNAMED\d+|INDEXLEVEL\d+"
+    r"|SNP(IDS?)?|(SNP)?DISTANCE(TO.*)?|(SNP)?MINORALLELEFREQ(UENCY)?|MAF|(PROBE|CPG|SBE)(RS|MAF)|PROBESNPS\d*"
+    r"|(COORDINATE|CHROMOSOME)3\d|(START|END|STRAND)HG\d+|TSSCOORDINATE|GENE(ID|STRAND)|(RANDOM|METHYL\d+)LOCI"
+    r"|(450K)?ENHANCER|DHS|DMR|(HMM|CPG)ISLAND.*|(PHANTOM|REGULATORYFEATURE|GENCODE|DNASEHYPER|OPENCHROMATIN|TFBS).*"
 )
 
 
@@ -74,12 +90,8 @@ def understand(header: Sequence[str], id_position: int, place: str) -> Columns:
     for position, name in enumerate(header):
         if position in skipped or not name or keys[position] in coordinates or _ANNOTATION.fullmatch(keys[position]):
             continue
-        kind, sample = "plain", unmarked(name)
-        if match := _SUFFIXED.fullmatch(name):
-            kind = next(kind for kind in _KINDS if match[kind])
-            is_of_previous = kind == "p" and not match["sample"]
-            sample = previous if is_of_previous else (match["sample"] or "beta") + (match["repeat"] or "")
-        elif name in ("M", "U") and {"M", "U"} <= set(header):
+        kind, sample = _kind_and_sample(name, previous)
+        if name in ("M", "U") and {"M", "U"} <= set(header):
             kind, sample = name.lower(), "beta"
         found[kind].append((sample, position))
         previous = sample
@@ -100,7 +112,23 @@ def understand(header: Sequence[str], id_position: int, place: str) -> Columns:
         used += [unmethylated[sample] for sample in samples]
     p_values = dict(found["p"])
     with_p = [index for index, sample in enumerate(samples) if sample in p_values]
+    if len(with_p) < len(samples):
+        for name in (header[p_values[sample]] for sample in sorted(p_values.keys() - set(samples))):
+            if _ANYWHERE["p"].fullmatch(name):  # or the probes that failed would pass for measured ones
+                raise refusal(place, f"column {quoted(name)} names no sample. Head it as in 'S1 Detection Pval'.")
     return Columns(samples, used + [p_values[samples[index]] for index in with_p], not values, with_p)
+
+
+def _kind_and_sample(name: str, previous_sample: str) -> tuple[str, str]:
+    """GEO's submitters join the two in any way: `S1 Methylated signal`, `S1Methylated`, `Methylated (S1)`."""
+    if (match := _SUFFIXED.fullmatch(name)) and not _CUT_SHORT.fullmatch(name):
+        kind = next(kind for kind in _KINDS if match[kind])
+        is_of_previous = kind == "p" and not match["sample"]
+        return kind, previous_sample if is_of_previous else (match["sample"] or "beta") + (match["repeat"] or "")
+    for kind, pattern in _ANYWHERE.items():
+        if match := pattern.fullmatch(name):
+            return kind, " ".join(filter(None, (part.strip(_JOINTS) for part in match.groups()))) or "beta"
+    return "plain", unmarked(name)
 
 
 def names_probes(name: str) -> bool:

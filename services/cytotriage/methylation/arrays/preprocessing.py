@@ -37,7 +37,7 @@ _NO_THREE_STATES = Finding("bmiq_failed", "Its betas lack the three states of a 
 
 @dataclass(frozen=True)
 class Plan:
-    """The defaults are the WID-LO paper's."""
+    """The defaults are the WID-LO paper's, apart from `each_alone`."""
 
     manifest: Manifest | None = None
     sheet: SampleSheet | None = None
@@ -51,8 +51,11 @@ class Plan:
     max_failed: float = 0.1
     """The share of a sample's probes, and of a probe's samples."""
     with_bmiq: bool = True
-    each_alone: bool = False
-    """Leaves out the steps that look across samples: dropping the probes that often fail, and imputation."""
+    each_alone: bool = True
+    """Leaves out the steps that look across samples: dropping the probes that often fail, and imputation.
+
+    A value that was imputed would pass for a measured one when the sample is scored.
+    """
 
 
 @dataclass(frozen=True)
@@ -168,6 +171,9 @@ def _from_table(path: Path, plan: Plan, progress: Progress) -> _Normalised:
     # A probe that no sample has was masked by the table's maker, and did not fail.
     assayed = sum(int(np.isfinite(each).any(axis=1).sum()) for each in in_slices(values))
     if plan.each_alone or not assayed:
+        if (absent_share := 1 - assayed / len(values)) > plan.max_failed and assayed:
+            advice = "If the table's maker masked them, give --across-samples, or raise --max-failed."
+            notes.append(f"{absent_share:.1%} of the probes are missing in every sample, and count as failed. {advice}")
         assayed = len(values)
 
     def one(at: int) -> SampleQuality:

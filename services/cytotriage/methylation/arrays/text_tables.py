@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from itertools import chain
 from typing import BinaryIO
 
@@ -34,6 +34,7 @@ _MAX_LINES_OF_SAMPLES = 1_100_000  # a spreadsheet may save all of its 1,048,576
 _FIRST_BLOCK_BYTES = 1 << 18
 _SEPARATORS = "\t;,| "
 _NUMBER = re.compile(r"[+\-\u2212]?[\d.,]+(?:[eE][+-]?\d+)?%?")
+_NUMBER_LIST = re.compile(r"[\d.]+(?:;[\d.]+)+")
 _BETA = re.compile(r"0[.,]\d+")
 _ROWS_TO_JUDGE = 100
 _SERIES_BEGIN, _SERIES_END = b"!series_matrix_table_begin", b"!series_matrix_table_end"
@@ -59,7 +60,8 @@ def text_blocks(stream: BinaryIO, place: str, wanted: Set[str] | None, max_bytes
             separator, cells = split
             probes = list(map(probe_id, cells))
             first = next(position for position, probe in enumerate(probes) if probe)
-            if len(set(probes) - {None}) > 1 or not _is_row(cells, probes, first, has_header=bool(above)):
+            cpgs = {probe for probe in probes if probe and not probe.startswith("rs")}  # a row may list its SNPs
+            if len(cpgs) > 1 or not _is_row(cells, probes, first, has_header=bool(above)):
                 return _samples_in_rows(iter(read, b""), place, separator, cells, probes, wanted)
             start = line + read(_FIRST_BLOCK_BYTES)
             header = _without_words(_header(above, separator, cells, first, place), start, separator, place)
@@ -123,11 +125,15 @@ def _holds_fractions(cells: list[str]) -> bool:
 
 
 def _without_words(header: list[str], start: bytes, separator: str, place: str) -> list[str]:
-    """A column whose first rows have words and no number is annotation, and loses its name."""
+    """A column of annotation loses its name. Its first rows have words and no number, or a list such as `1;38`."""
     rows = [_cells(line, separator, place) for line in start.split(b"\n", _ROWS_TO_JUDGE)[:_ROWS_TO_JUDGE]]
     columns = zip(*(row for row in rows if len(row) == len(header)), strict=True)
-    are_words = [not any(map(_NUMBER.fullmatch, cells)) and not all(map(_is_value, cells)) for cells in columns]
-    return ["" if is_words else name for name, is_words in zip(header, are_words, strict=True)]
+    return ["" if _is_annotation(cells) else name for name, cells in zip(header, columns, strict=True)]
+
+
+def _is_annotation(cells: Sequence[str]) -> bool:
+    has_only_words = not any(map(_NUMBER.fullmatch, cells)) and not all(map(_is_value, cells))
+    return has_only_words or any(map(_NUMBER_LIST.fullmatch, cells))
 
 
 class _Rows:
