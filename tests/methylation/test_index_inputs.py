@@ -8,6 +8,7 @@ from cytotriage.methylation.index.loci import read_loci
 from cytotriage.methylation.index.plan import Plan
 from cytotriage.methylation.index.published import read_cpg_list, read_weights
 from cytotriage.methylation.index.samples import read_samples
+from tests.methylation.plates import run
 
 
 @pytest.fixture
@@ -168,3 +169,40 @@ def test_regions_of_a_real_450k_manifest(shared_data):
     )
     assert {each.group: each.observed for each in found} == {"Island": 0, "Shore": 1, "Shelf": 0, "Open sea": 0}
     assert sum(each.size for each in found) == len(annotation.loci.row_of) > 3000 and "lacks 1 of" in notes[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"","x" / "(Intercept)",2 / "cg00000029",-0.5',
+        '"","lambda.min" / "(Intercept)",2 / "cg00000108",0 / "cg00000029",-5e-01',
+        '"";"V1" / "X.Intercept.";2 / "cg00000029";-0,5',
+        '"","V1","V2" / "1","(Intercept)","2" / "2","cg00000029","-0.5"',
+        '"","site","weight" / "1","(Intercept)",2 / "2","cg00000029",-0.5',
+    ],
+)
+def test_weights_as_write_csv_saves_them(written, text):
+    leaf = read_weights(written(text), None).leaf
+    assert (leaf.intercept, leaf.coefficients) == (2, {"cg00000029": -0.5})
+
+
+def test_two_unnamed_columns_of_weights_are_not_guessed_between(written):
+    with pytest.raises(RefusedError, match="no column 'weight'"):
+        read_weights(written('"","V1","V2" / "cg00000029",1,2'), None)
+
+
+def test_an_index_that_runs_backwards_gives_no_model_until_its_sign_is_given(written, tmp_path):
+    names = [f"S{number}" for number in range(12)]
+    betas = written(
+        f"cpg,{','.join(names)} / cg00000029,{','.join(f'{0.1 + 0.05 * n:.2f}' for n in range(12))}", "b.csv"
+    )
+    rows = " / ".join(f"{name},{30 + n % 5},{int(n > 5)},0.{n % 4 + 1}" for n, name in enumerate(names))
+    files = betas, written(f"sample,age,y,ic / {rows}"), "--weights", written("cpg,weight / cg00000029,-2", "w.csv")
+    command = "discover", "index", *files, "--outcome=y", "--immune=ic", "--out", tmp_path
+    model = tmp_path / "index-model.json"
+    found = run(*command, "--index-sign=-1", "--index-offset=-0.6", "--index-scale=4", "--json")
+    assert (found["runs_backwards"], found["model"]["validated_on"][-9:]) == (False, "AUC 1.00.")
+    first, *_ = run("score", betas, "--model", model, "--json")["results"]
+    assert first["score"] == pytest.approx(-(-2 * 0.1 + 0.6) / 4)
+    assert "runs backwards" in run(*command)
+    assert not model.exists()

@@ -39,6 +39,9 @@ def _tissues(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> d
 @click.option("--method", type=click.Choice(["linear", "nonlinear"]), default="linear", show_default=True)
 @click.option("--cpgs", metavar="FILE", type=ANY_PATH, help="Fit weights to this published list of CpGs.")
 @click.option("--weights", metavar="FILE", type=ANY_PATH, help="Validate these published weights, and fit nothing.")
+@click.option("--index-sign", metavar="1|-1", default=1, help="With --weights: -1 if a low sum stands for the outcome.")
+@click.option("--index-offset", type=float, default=0, help="With --weights: taken off the weighted sum.")
+@click.option("--index-scale", type=float, default=1, help="With --weights: what the sum is then divided by.")
 @click.option("--split", metavar="COL", help="Says training or validation.  [default: a stratified draw]")
 @click.option("--validation-share", type=float, default=1 / 3, help="For that draw.  [default: a third]")
 @click.option(

@@ -45,6 +45,12 @@ class Discovery:
     abundances: Abundances | None
     notes: list[str]
 
+    @property
+    def runs_backwards(self) -> bool:
+        """Whether published weights clearly give the cases the lower index. Their model would mislead."""
+        auc = self.validation.accuracies[0].roc.auc
+        return bool(self.plan.weights) and (auc.estimate == 0 or (auc.high or 1) < 0.5)
+
 
 def discover_index(
     plan: Plan, checkpoints: Path | None = None, progress: Progress = lambda label, share: None
@@ -57,7 +63,8 @@ def discover_index(
     samples, abundances = read_outcomes(plan)
     reference = read_reference(plan.reference) if plan.reference else None
     listed = read_cpg_list(plan.cpgs) if plan.cpgs else []
-    weights = read_weights(plan.weights, plan.decimal_mark) if plan.weights else None
+    factor = plan.index_sign / plan.index_scale
+    weights = read_weights(plan.weights, plan.decimal_mark, factor, plan.index_offset) if plan.weights else None
     if weights and weights.leaf.immune_interactions and not reference:
         raise RefusedError(Refusal.BAD_INPUT, f"{plan.weights} has immune terms, which need --reference.")
     if weights and weights.is_simulated:  # real samples do not make such a model real
@@ -131,6 +138,8 @@ def _model(plan: Plan, index: Index, trained: Cohort, reference: CellReference |
         details = {"pool": chosen.pool, "alpha": chosen.alpha, "penalty": chosen.penalty, "seed": plan.seed}
     else:
         source = f"The weights in {plan.weights and plan.weights.name}"
+        if plan.is_rescaled:
+            details = {"sign": plan.index_sign, "offset": plan.index_offset, "scale": plan.index_scale}
         source += f", less {counted(index.omitted, 'CpG')}, and so not on their scale" if index.omitted else ""
         trained_on = f"Not known here. The means for missing CpGs are those of {plan.betas.name}."
     return Model(

@@ -1,5 +1,6 @@
 """What a discovery is asked to do. It imports nothing heavy, so that the command's help can show its defaults."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,6 +25,9 @@ class Plan:
     method: Literal["linear", "nonlinear"] = "linear"
     cpgs: Path | None = None
     weights: Path | None = None
+    index_sign: int = 1
+    index_offset: float = 0
+    index_scale: float = 1
     split: str | None = None
     validation_share: float = 1 / 3
     pools: Sequence[int] = POOLS
@@ -41,6 +45,11 @@ class Plan:
     decimal_mark: str | None = None
     name: str | None = None
 
+    @property
+    def is_rescaled(self) -> bool:
+        """Whether the index is sign × (the weighted sum - offset) / scale, and not the plain sum."""
+        return (self.index_sign, self.index_offset, self.index_scale) != (1, 0, 1)
+
     def __post_init__(self) -> None:
         is_nonlinear = self.method == "nonlinear"
         rules = {
@@ -50,6 +59,10 @@ class Plan:
             "--weights are used as they are, so leave out --cpgs and --method.": not (
                 self.weights and (self.cpgs or is_nonlinear)
             ),
+            "--index-sign, --index-offset and --index-scale go with --weights.": self.weights or not self.is_rescaled,
+            "--index-sign must be 1 or -1.": self.index_sign in (1, -1),
+            "--index-offset must be a number.": math.isfinite(self.index_offset),
+            "--index-scale must be a number above 0.": 0 < self.index_scale < math.inf,
             "--pools must be whole numbers from 1.": self.pools and min(self.pools) >= 1,
             "--alphas must lie between 0 and 1.": self.alphas and all(0 <= alpha <= 1 for alpha in self.alphas),
             "--folds must be at least 3.": self.folds >= 3,

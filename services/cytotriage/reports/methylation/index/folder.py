@@ -16,4 +16,5 @@ def index_report(found: Discovery) -> Report:
         *(aligned(tables.accuracy_table(each, found.labels), printable(name)) for name, each in sets),
     ]
     record, sheets = records.discovery_json(found), records.spreadsheets(found)
-    return Report("index", discovery_page(found), record, sheets, {"index-model.json": found.model}, paragraphs)
+    models = {"index-model.json": None if found.runs_backwards else found.model}
+    return Report("index", discovery_page(found), record, sheets, models, paragraphs)

@@ -46,7 +46,9 @@ def discovery_page(found: Discovery) -> Page:
     provenance |= {"Validated on": model.provenance.validated_on, "Seed": str(plan.seed), "Digest": model.digest}
     return Page(
         model.name,
-        f"A high index stands for {model.outcome}. It has no cut-off.",
+        "The index runs backwards."
+        if found.runs_backwards
+        else f"A high index stands for {model.outcome}. It has no cut-off.",
         [Section(title, content) for title, blocks in sections.items() if (content := list(blocks))],
         headlines,
         tables.verdict(found),

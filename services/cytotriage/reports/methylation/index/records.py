@@ -17,7 +17,8 @@ Row = dict[str, Any]
 def discovery_json(found: Discovery) -> Row:
     return {
         "version": __version__,
-        "model": found.model.summary(),
+        "model": None if found.runs_backwards else found.model.summary(),
+        "runs_backwards": found.runs_backwards,
         "validation": _accuracies(found.validation),
         "tissues": {name: _accuracies(each) for name, each in found.tissues.items()},
         "odds_ratios": [_odds_ratio(each, "adjusted_for") for each in found.odds_ratios],

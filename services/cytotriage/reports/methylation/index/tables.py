@@ -19,7 +19,12 @@ def verdict(found: Discovery) -> list[str]:
         f"In the validation set of {described(found.validation.is_case, found.labels)}, the index of "
         f"{counted(len(found.model.markers), 'CpG')} has an AUC of {in_one_line(auc, thousandths)}."
     ]
-    if auc.complete and auc.complete[1] <= 0.5:
+    if found.runs_backwards:
+        sentences.append(
+            f"The index runs backwards: a low value stands for {found.model.outcome}, so no model is written. "
+            f"Check the outcome's coding. If it is right, give --index-sign {-found.plan.index_sign}."
+        )
+    elif auc.complete and auc.complete[1] <= 0.5:
         sentences.append("It is not shown to be better than chance.")
     if found.search:
         leak = ", with CpGs ranked on the held-out folds too" * found.plan.rank_once
