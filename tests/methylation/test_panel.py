@@ -13,6 +13,7 @@ from sklearn.metrics import matthews_corrcoef, roc_auc_score
 
 from cytotriage.cli import main
 from cytotriage.methylation.measurements import Measurements
+from cytotriage.methylation.model import Qmsp
 from cytotriage.methylation.model_files import load_model
 from cytotriage.methylation.panel.cohort import read_cohort
 from cytotriage.methylation.panel.discovery import discover_panel
@@ -24,6 +25,7 @@ from cytotriage.methylation.panel.simulation import CLUSTERS, MARKERS, PLANTED_P
 from cytotriage.methylation.scoring import score
 from cytotriage.methylation.tree.growing import fit_tree
 from cytotriage.methylation.tree.node import TreeSettings
+from cytotriage.reports.methylation.panel.page import discovery_page
 from cytotriage.study.roc import roc
 from tests.manual.pages import to_run
 from tests.manual.terminal import Terminal
@@ -272,3 +274,31 @@ def test_ct_values_too_many_panels_and_overwriting_are_refused(table, rows, tmp_
     run("tree", table, *QUICK[:2], "--predictors", PANEL, "--out", tmp_path / "m", "--name", "", status=2)
     run("simulate", "panel", table, status=2)
     assert table.read_bytes() == before
+
+
+def test_the_headline_and_the_card_say_how_many_folds_chose_the_panel(table):
+    found = discover_panel(read_cohort(table, "histology"), PanelPlan(3, min_sensitivity=0, min_mcc=0, resamples=10))
+    best = found.search.best
+    other = next(each for each in found.search.finalists if {*each.candidate.panel} != {*best.candidate.panel})
+    for agreeing, is_stable in (0, False), (2, False), (3, True):
+        changed = replace(found, fold_winners=[best] * agreeing + [other] * (5 - agreeing))
+        for text in next(iter(discovery_page(changed).headlines)), changed.model.provenance.validated_on:
+            assert f"{agreeing} of 5 folds" in text
+            assert ("unstable" in text.lower()) != is_stable
+
+
+@pytest.mark.parametrize("form", ["csv", "json"])
+def test_a_model_takes_the_rules_that_its_levels_were_made_by(rows, tmp_path, form):
+    def levels(name, limit):
+        cts = [{"sample": row["sample"], "COL2A1": 15, "LHX8": 15 + row["LHX8"]} for row in rows]
+        rules = "--reference=COL2A1", "--marker-ct-limit", limit
+        printed = run("levels", write(tmp_path / "cts.csv", cts), *rules, "--out", tmp_path / f"{name}.csv", "--json")
+        (tmp_path / f"{name}.json").write_text(printed.stdout)
+        return "--levels", tmp_path / f"{name}.{form}"
+
+    histology = write(tmp_path / "h.csv", [{"sample": row["sample"], "y": row["histology"]} for row in rows])
+    command = "tree", histology, "--outcome=y", "--predictors=LHX8", "--out", tmp_path / "m.json", *levels("a", 40)
+    run(*command)
+    assert load_model(tmp_path / "m.json").qmsp == Qmsp(reference_gene="COL2A1", marker_ct_limit=40)
+    assert "its marker_ct_limit is '41.0'" in run(*command, *levels("b", 41), status=2).stderr
+    assert "its reference_gene is 'COL2A1'" in run(*command, "--reference=ACTB", status=2).stderr

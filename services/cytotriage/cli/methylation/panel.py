@@ -12,7 +12,17 @@ from cytotriage.cli.console import progress_line
 from cytotriage.cli.methylation.groups import discover, methylation, simulate
 from cytotriage.cli.methylation.options import listed, name_option, seed_option
 from cytotriage.cli.methylation.output import echo_notes, prepare_report, publish, write_text
-from cytotriage.cli.options import FILE, FOLDER, decimal_option, json_option, require_extra, sheet_option, together
+from cytotriage.cli.options import (
+    CSV_OUTPUT,
+    FILE,
+    FOLDER,
+    OutputFile,
+    decimal_option,
+    json_option,
+    require_extra,
+    sheet_option,
+    together,
+)
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.phrases import printable
 
@@ -47,7 +57,9 @@ _cohort_options = together(
         help="CSV or JSON of `methylation levels`, if TABLE has only the histology. May be repeated.",
     ),
     click.option("--sample", metavar="COL", help="Names the samples.  [default: found by its name]"),
-    click.option("--reference", "reference_gene", metavar="GENE", default="ACTB", help="Of the ΔCt, for the model."),
+    click.option(
+        "--reference", "reference_gene", metavar="GENE", help="Of the ΔCt.  [default: that of --levels, or ACTB]"
+    ),
     sheet_option,
     decimal_option,
 )
@@ -62,7 +74,7 @@ _tree_options = together(
 @click.option("--predictors", metavar="A,B", required=True, callback=_names, help="In each leaf's regression.")
 @click.option("--splitters", metavar="A,B,C", callback=_names, help="To split on.  [default: the predictors]")
 @_tree_options
-@click.option("--out", metavar="MODEL", type=FILE, help="Write a ΔCt model.")
+@click.option("--out", metavar="MODEL", type=OutputFile(".json"), help="Write a ΔCt model.")
 @name_option("QMSP tree")
 @json_option
 def tree(
@@ -136,7 +148,7 @@ def discover_panel(
 
 
 @simulate.command("panel")
-@click.argument("out", type=FILE)
+@click.argument("out", type=CSV_OUTPUT)
 @click.option("--samples", type=click.IntRange(100, 20_000), default=304, help="A third of them have CIN3+.")
 @seed_option("the cohort")
 def simulate_panel(out: Path, samples: int, seed: int) -> None:

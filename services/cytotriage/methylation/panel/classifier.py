@@ -41,7 +41,7 @@ class Classifier:
                 outcome=cohort.endpoint,
                 assay="qmsp",
                 scale="delta_ct",
-                qmsp=model.Qmsp(reference_gene=cohort.reference_gene),
+                qmsp=cohort.assay,
                 link="logit",
                 cutoff=self.cutoff,
                 provenance=provenance,

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from cytotriage.errors import RefusedError, refusal
 from cytotriage.methylation.cohort_columns import SIMULATED_COLUMN, is_simulated, require_one_sample_each, unique_keys
 from cytotriage.methylation.measurements import NOT_AMPLIFIED_DELTA_CT
+from cytotriage.methylation.model import Qmsp
 from cytotriage.methylation.panel.levels_files import LARGEST_DELTA_CT, read_levels
 from cytotriage.methylation.tree.growing import canonical_order
 from cytotriage.phrases import counted, quoted
@@ -44,7 +45,8 @@ class Cohort:
     endpoint: str
     is_simulated: bool
     notes: Sequence[str] = ()
-    reference_gene: str = "ACTB"
+    assay: Qmsp = field(default_factory=Qmsp)
+    """The rules by which a model of this cohort reads plates."""
 
     @property
     def digest(self) -> str:
@@ -74,7 +76,7 @@ def read_cohort(
     levels: Sequence[Path] = (),
     endpoint: str | None = None,
     sample: str | None = None,
-    reference_gene: str = "ACTB",
+    reference_gene: str | None = None,
     sheet: str | None = None,
     decimal_mark: str | None = None,
     is_delta_ct: bool = True,
@@ -88,16 +90,18 @@ def read_cohort(
     table = parse_table(
         read_bytes(path), str(path), needs, sheet=sheet, decimal_mark=decimal_mark, max_rows=MAX_SAMPLES
     )
+    table.require_no_hidden_rows()
     names = table.column(sample) if sample else table.find(*_SAMPLE_COLUMNS)
     identifiers = names.identifiers() if names else []
     outcomes, flag = table.column(outcome), table.find(SIMULATED_COLUMN)
     cases, label, diagnoses = read_outcome(outcomes, outcomes.name, endpoint)
     if endpoint and diagnoses.labels == ["No", "Yes"]:
         raise refusal(table.place, f"column {quoted(outcomes.name)} holds no grades, so it takes no --endpoint.")
+    by_marker, assay = read_levels(levels, decimal_mark, reference_gene)
     if levels:
-        columns, notes = _joined(read_levels(levels, decimal_mark), identifiers, markers, table.place)
+        columns, notes = _joined(by_marker, identifiers, markers, table.place)
     else:
-        taken = [*(column.name for column in (outcomes, names, flag) if column), reference_gene]
+        taken = [*(column.name for column in (outcomes, names, flag) if column), assay.reference_gene]
         columns, notes = _own_columns(table, markers, taken, is_delta_ct=is_delta_ct)
     if not columns:
         raise refusal(table.place, "no column holds ΔCt values. If they are in files of levels, give --levels.")
@@ -136,7 +140,7 @@ def read_cohort(
         label,
         is_simulated(table),
         notes,
-        reference_gene,
+        assay,
     )
 
 

@@ -53,6 +53,24 @@ class Discovery:
     def names(self, columns: Sequence[int]) -> list[str]:
         return [self.cohort.markers[column] for column in columns]
 
+    @property
+    def agreeing_folds(self) -> int:
+        """The folds whose own search chose the same markers."""
+        return sum({*each.candidate.panel} == {*self.search.best.candidate.panel} for each in self.fold_winners)
+
+    @property
+    def is_stable(self) -> bool:
+        """Otherwise the nested figures are mostly those of other panels."""
+        return 2 * self.agreeing_folds > len(self.fold_winners)
+
+    @property
+    def stability(self) -> str:
+        """For the report and the model's card."""
+        folds = f"{self.agreeing_folds} of {len(self.fold_winners)} folds chose these markers when they searched again"
+        if self.is_stable:
+            return f"{folds}."
+        return f"The choice is unstable: {folds}, so the nested figures describe the search and not this panel."
+
     @cached_property
     def model(self) -> Model | None:
         """None unless a panel both met the criteria and proved robust."""
@@ -63,11 +81,11 @@ class Discovery:
         }
         details = {f"nested_{name}": round(each.estimate or 0, 4) for name, each in figures.items()}
         validated_on = "No independent cohort. The search was cross-validated within the cohort that it used."
+        validated_on += f" {self.stability}"
+        details |= {"agreeing_folds": self.agreeing_folds, "seed": self.plan.seed}
         best = self.search.best.candidate
         name = self.plan.name or f"QMSP panel of {', '.join(self.names(best.panel))}"[:200].strip()
-        return best.classifier.as_model(
-            self.cohort, name, "discover panel", validated_on, details | {"seed": self.plan.seed}
-        )
+        return best.classifier.as_model(self.cohort, name, "discover panel", validated_on, details)
 
 
 def discover_panel(cohort: Cohort, plan: PanelPlan, progress: Progress = lambda label, share: None) -> Discovery:

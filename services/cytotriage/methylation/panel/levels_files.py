@@ -4,8 +4,11 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from cytotriage.errors import refusal
+from cytotriage.methylation.model import Qmsp
+from cytotriage.methylation.qmsp.results import RULE_FIELDS
 from cytotriage.phrases import quoted
 from cytotriage.study.columns import binary_reader
 from cytotriage.tables import fold, parse_table
@@ -14,12 +17,31 @@ from cytotriage.tables.files import read_bytes
 LARGEST_DELTA_CT = 50
 
 
-def read_levels(paths: Sequence[Path], decimal_mark: str | None) -> dict[str, dict[str, float]]:
-    """By marker, then by folded sample. An invalid result is NaN, and gives way to a valid rerun."""
+class _Result(NamedTuple):
+    place: str
+    sample: str
+    marker: str
+    delta_ct: float
+    rules: dict[str, Any]
+    """The fields of `Qmsp` that the file records."""
+
+
+def read_levels(
+    paths: Sequence[Path], decimal_mark: str | None, reference_gene: str | None
+) -> tuple[dict[str, dict[str, float]], Qmsp]:
+    """ΔCt by marker, then by folded sample; and the rules that gave them, which must be the same throughout.
+
+    An invalid result is NaN, and gives way to a valid rerun.
+    """
     by_marker: dict[str, dict[str, float]] = {}
     spellings: dict[str, str] = {}
+    shared: dict[str, Any] = {"reference_gene": reference_gene} if reference_gene else {}
     for path in paths:
-        for place, sample, marker, delta_ct in _results(path, decimal_mark):
+        for place, sample, marker, delta_ct, rules in _results(path, decimal_mark):
+            for name, value in rules.items():
+                if fold(str(shared.setdefault(name, value))) != fold(str(value)):
+                    cause = f"its {name} is {quoted(str(value))}, but {quoted(str(shared[name]))} was given before."
+                    raise refusal(place, f"{cause} A model has one. Run `methylation levels` alike on every plate.")
             if not (sample and marker):
                 continue
             if abs(delta_ct) > LARGEST_DELTA_CT:
@@ -29,27 +51,41 @@ def read_levels(paths: Sequence[Path], decimal_mark: str | None) -> dict[str, di
                 by_sample[sample] = delta_ct
             elif delta_ct != earlier and not math.isnan(delta_ct):
                 raise refusal(place, f"this sample already has another valid result for {quoted(marker)}. Keep one.")
-    return by_marker
+    try:
+        return by_marker, Qmsp(**shared)
+    except ValueError as error:
+        raise refusal(
+            "--levels" if paths else "--reference",
+            "the reference gene must be a name, and each Ct limit a number above 0.",
+        ) from error
 
 
-def _results(path: Path, decimal_mark: str | None) -> Iterator[tuple[str, str, str, float]]:
+def _results(path: Path, decimal_mark: str | None) -> Iterator[_Result]:
     content = read_bytes(path)
     if content.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{"):
         try:
             for number, each in enumerate(json.loads(content)["results"], 1):
                 delta_ct = float(each["delta_ct"]) if each["valid"] is True else math.nan
-                yield f"{path}, result {number}", fold(each["sample"]), each["marker"].strip(), delta_ct
+                rules = {name: each[name] for name in RULE_FIELDS if name in each}
+                yield _Result(f"{path}, result {number}", fold(each["sample"]), each["marker"].strip(), delta_ct, rules)
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise refusal(str(path), "it is not the JSON of `methylation levels`.") from error
         return
     table = parse_table(content, str(path), ["sample", "marker", "delta_ct", "valid"], decimal_mark=decimal_mark)
     valid = table.column("valid")
-    for line, sample, marker, delta_ct, is_valid in zip(
+    recorded = {
+        name: column.cells if name == "reference_gene" else column.numbers()
+        for name in RULE_FIELDS
+        if (column := table.find(name))
+    }
+    for line, sample, marker, delta_ct, is_valid, *values in zip(
         table.lines,
         table.column("sample").identifiers(),
         table.column("marker").cells,
         table.column("delta_ct").numbers(),
         valid.parse(binary_reader(valid.texts)),
+        *recorded.values(),
         strict=True,
     ):
-        yield f"{table.place}, line {line}", sample, marker, delta_ct if is_valid == 1 else math.nan
+        rules = dict(zip(recorded, values, strict=True))
+        yield _Result(f"{table.place}, line {line}", sample, marker, delta_ct if is_valid == 1 else math.nan, rules)

@@ -20,12 +20,14 @@ _MAX_MARKERS_DRAWN = 18
 
 def discovery_page(found: Discovery) -> Page:
     cohort, plan, best, nested = found.cohort, found.plan, found.search.best, found.nested
+    folds = f"{found.agreeing_folds} of {FOLDS} folds chose it"
+    label = "Panel" if not best.is_selected else f"Panel: {folds}" if found.is_stable else f"Unstable panel: {folds}"
     return Page(
         title=f"A QMSP marker panel for {cohort.endpoint}",
         subtitle=f"{cohort.source} · {cohort.size} · {len(cohort.markers)} markers",
         headlines={
-            "Panel": tables.panel_name(found, best.candidate.panel) if best.is_selected else "None selected",
-            "Nested AUC": point(nested.roc.auc, thousandths),
+            label: tables.panel_name(found, best.candidate.panel) if best.is_selected else "None selected",
+            "Nested AUC of the search": point(nested.roc.auc, thousandths),
             "Nested sensitivity": f"{point(nested.accuracy.sensitivity, percent)}%",
             "Nested specificity": f"{point(nested.accuracy.specificity, percent)}%",
         },

@@ -34,6 +34,8 @@ def discovery_json(found: Discovery) -> dict[str, object]:
         "finalists": [_finalist(found, each) for each in search.finalists],
         "selected": search.best.is_selected,
         "panel": found.names(best.panel),
+        "stable": found.is_stable,
+        "agreeing_folds": found.agreeing_folds,
         "tree": tree_json(best.classifier.tree, cohort.markers),
         "cutoff": best.classifier.cutoff,
         **{name: _performance(getattr(found, name)) for name in ("nested", "test", "training")},

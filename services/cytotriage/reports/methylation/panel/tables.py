@@ -25,7 +25,6 @@ def verdict(found: Discovery) -> list[str]:
         f"and MCC above {plan.min_mcc:g}"
     )
     name, cutoff = panel_name(found, search.best.candidate.panel), search.best.candidate.classifier.cutoff
-    alike = sum({*each.candidate.panel} == {*search.best.candidate.panel} for each in found.fold_winners)
     better = [
         each
         for each in search.finalists
@@ -42,7 +41,7 @@ def verdict(found: Discovery) -> list[str]:
             f"resamples: {each.robustness.auc:.3f} against {search.best.robustness.auc:.3f}."
             for each in better[:1]
         ),
-        f"Searching again without their own samples, {alike} of {len(found.fold_winners)} folds chose these markers.",
+        found.stability,
         "Quote the nested figures. The test set helped to choose the panel, so its own can err high.",
     ]
 
