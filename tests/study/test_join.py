@@ -69,14 +69,9 @@ CASES = {
     "unsatisfactory": ([scan("unsatisfactory", case_call="unsatisfactory")], ("unsatisfactory",) * 2),
     "rescanned": ([scan(each, case_call="negative") for each in ("refused", "unsatisfactory", "negative")], (0, 0)),
     "held": ([scan("negative"), scan("positive", 4, **HELD)], ("held",) * 2),
-    "unmatched": ([scan("negative", accession="C2", case_call="negative")], ("unmatched",) * 2),
     "a control under its name": (
         [scan("negative", case_call="negative"), scan("positive", 9, accession=None, file="C1.ndpi", is_control=True)],
         (0, 0),
-    ),
-    "a dismissed scan under its name": (
-        [scan("negative", accession=None, file="C1.ndpi", is_dismissed=True)],
-        ("unmatched",) * 2,
     ),
     "a duplicate upload": ([scan("negative", case_call="negative"), scan("duplicate", case_call="negative")], (0, 0)),
 }
@@ -174,3 +169,27 @@ def test_what_analyze_really_writes_is_joined_and_its_model_is_shown(table, smal
     done = command(outcomes, "--outcome=y", "--test=call", "--results", tmp_path / name, "--out", tmp_path)
     assert "No real dual-stain slide" in done.stdout
     assert "No real dual-stain slide" in (tmp_path / "study-report.html").read_text()
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl"])
+@pytest.mark.parametrize("fields", [{"accession": "C2"}, {"accession": None, "file": "C1.ndpi", "is_dismissed": True}])
+def test_another_cases_negative_or_a_dismissed_one_leaves_a_patient_unmatched(table, tmp_path, fields, suffix):
+    lines = [scan("negative", case_call="negative", **fields), scan("positive", 2, accession="C3")]
+    results = written(tmp_path / f"r{suffix}", lines)
+    study = study_accuracy(table("accession,y / C1,1 / C3,1"), "y", ["call", "ds_cells"], results=[results])
+    assert [each.patients for each in study.overall.tests.values()] == [1, 1]
+    assert lines_by_note(study)["unmatched_result"] == [2]
+
+
+def test_results_that_match_no_patient_are_refused_with_the_likely_cause(tmp_path):
+    (tmp_path / "t.csv").write_text("accession,y\n7,1\n8,0\n")
+    results = written(tmp_path / "r.jsonl", [scan("negative", accession="007")])
+    with pytest.raises(RefusedError, match=r"No row .*2 accessions, 1 scan.* leading zeros"):
+        study_accuracy(tmp_path / "t.csv", "y", ["call"], results=[results])
+
+
+@pytest.mark.parametrize("line", [scan("negative", accession="C2"), scan("waiting")], ids=["unmatched", "pending"])
+def test_no_report_is_written_about_no_patient(table, tmp_path, line):
+    options = "--outcome=y", "--test=call", "--results", written(tmp_path / "r.jsonl", [line])
+    done = command(table("accession,y / C1,1"), *options, "--out", tmp_path / "report")
+    assert (done.exit_code, done.stdout, (tmp_path / "report").exists()) == (2, "", False)

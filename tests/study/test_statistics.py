@@ -146,7 +146,7 @@ def test_missing_values_never_pass_for_results():
             call()
 
 
-def test_anova_agrees_with_scipy_and_needs_some_spread():
+def test_anova_leaves_out_empty_groups_and_needs_some_spread():
     groups = {"a": np.array([0.0, 0, 1, 2, 50]), "b": np.array([3.0, 9, 40]), "c": np.array([100.0])}
     found = distribution(groups | {"empty": np.array([])})
     assert (found.anova_f, found.anova_p) == pytest.approx(tuple(stats.f_oneway(*groups.values())))

@@ -69,7 +69,8 @@ def accuracy(
     require_extra("study", "scipy")
     if out:
         require_extra("study", "matplotlib")
-    from cytotriage.phrases import printable
+    from cytotriage.errors import refusal
+    from cytotriage.phrases import printable, quoted
     from cytotriage.reports.study.terminal import summary
     from cytotriage.study.analysis import study_accuracy
 
@@ -78,6 +79,9 @@ def accuracy(
         test, _, value = cutoff.rpartition("=")
         by_test.setdefault(test, []).append(value)
     found = study_accuracy(table, cutoffs=by_test, **plan)
+    if plan["results"] and (empty := [name for name in plan["tests"] if not found.overall.tests[name].patients]):
+        cause = f"no patient has both an outcome and a result for {quoted(empty[0])}."
+        raise refusal(found.source, " ".join([cause, *(note.message for note in found.notes)]))
     if as_json:
         for note in found.notes:
             click.echo(f"Note: {note.message}", err=True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import fdtrc
+from scipy.stats import f_oneway
 
 from cytotriage.study.estimates import Values
 
@@ -37,11 +37,8 @@ def distribution(values_by_category: Mapping[str, Values]) -> Distribution:
     spreads = tuple(_spread(category, values) for category, values in groups.items())
     if len(spreads) < 2 or all(each.minimum == each.maximum for each in spreads):
         return Distribution(spreads)
-    sizes, means = np.array([(each.patients, each.mean) for each in spreads]).T
-    between_df, within_df = len(spreads) - 1, sizes.sum() - len(spreads)
-    between = sizes @ (means - np.average(means, weights=sizes)) ** 2 / between_df
-    within = sum(len(values) * values.var() for values in groups.values()) / within_df
-    return Distribution(spreads, float(between / within), float(fdtrc(between_df, within_df, between / within)))
+    anova = f_oneway(*groups.values())
+    return Distribution(spreads, float(anova.statistic), float(anova.pvalue))
 
 
 def _spread(category: str, values: Values) -> Spread:

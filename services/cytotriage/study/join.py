@@ -39,6 +39,11 @@ def join_results(accessions: Sequence[str], plan: StudyPlan) -> Joined:
     for scan in scans:
         key = "" if scan.disputed_accessions else fold(scan.accession or _accession_in(scan.file, pattern))
         (by_case[key] if key in wanted else strays).append(scan)
+    notes = _stray_notes(strays, wanted - by_case.keys())
+    if not by_case and not wanted & disputed:
+        sizes = f"{counted(len(wanted), 'accession')}, {counted(len(scans), 'scan')}"
+        cause = f"No row of the table matches a result ({sizes})."
+        raise RefusedError(Refusal.BAD_INPUT, " ".join([cause, *(f"{note.file}: {note.message}" for note in notes)]))
     calls = {key: _case_call(by_case.get(key, []), is_disputed=key in disputed) for key in set(accessions)}
     markers = {}
     for name in set(plan.tests).intersection(MACHINE_TESTS):
@@ -50,7 +55,6 @@ def join_results(accessions: Sequence[str], plan: StudyPlan) -> Joined:
     models: dict[str, dict[str, str]] = {}
     for scan in (scan for case in by_case.values() for scan in case if "digest" in scan.model):
         models[scan.model["digest"]] = models.get(scan.model["digest"], {}) | scan.model
-    notes = _stray_notes(strays, wanted - by_case.keys())
     if rescanned := sum(len(case) > 1 for case in by_case.values()):
         rule = "A positive scan makes the accession positive, and the highest count is used."
         notes.append(Note("several_scans", f"{counted(rescanned, 'accession')} had several scans. {rule}"))
