@@ -269,3 +269,17 @@ def test_seen_patients_are_recognised_only_with_the_key(tmp_path):
     assert [seen.includes(ours, name) for name in ("p-012", "a2", "A3")] == [True, True, False]
     assert b"MRN" not in seen.files["seen.json"]
     assert (tmp_path / "ours").stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize(("name", "positives"), [("DS", [True]), ("", [])])
+def test_an_arrow_marks_its_tip_and_a_ruler_is_counted_as_left_out(slide, tmp_path, name, positives):
+    def view(title, kind, inner):
+        return f'<ndpviewstate><title>{title}</title><annotation type="{kind}">{inner}</annotation></ndpviewstate>'
+
+    ends = "<x1>-90000</x1><y1>-90000</y1><x2>88000</x2><y2>88000</y2>"
+    corners = "".join(f"<point><x>{x}</x><y>{y}</y></point>" for x, y in square(0, 0, 768 * 460)[0])
+    views = view(name, "pointer", ends), view("DS", "linearmeasure", ends), view("negative", "freehand", corners)
+    (path := tmp_path / f"{slide.name}.ndpa").write_text(f"<annotations>{''.join(views)}</annotations>")
+    found = read(tmp_path, path, for_tiles=True)
+    assert sorted(each.is_positive for each in found.examples) == [False, False, False, *positives]
+    assert "as rulers do: 1." in found.notes[0]

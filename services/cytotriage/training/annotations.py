@@ -34,7 +34,7 @@ _MIN_BOX_UM = 10.0
 class _Shape(NamedTuple):
     name: str
     points_px: Floats
-    """At full resolution."""
+    """At full resolution. Empty for what marks no place."""
     plane: int
     has_holes: bool = False
 
@@ -54,10 +54,13 @@ def read_annotations(path: Path, mpp: float | None, cutter: Cutter, into: Labell
         except _MALFORMED as error:
             cause = f"{type(error).__name__}: {quoted(str(error))}"
             raise RefusedError(Refusal.BAD_INPUT, f"{path} is not a viewer's annotations ({cause}).") from error
-        marks = [_mark(shape, slide.info, path) for shape in shapes if shape.name]
+        placed = [shape for shape in shapes if len(shape.points_px)]
+        marks = [_mark(shape, slide.info, path) for shape in placed if shape.name]
         into.examples += cutter.cut(slide, patient_in(slide_path), marks, slide.checksum())
     into.is_simulated |= is_simulated(slide_path)
-    if unnamed := len(shapes) - len(marks):
+    if unplaced := len(shapes) - len(placed):
+        into.notes.append(f"Annotations of one slide left out because they mark no place, as rulers do: {unplaced:,}.")
+    if unnamed := len(placed) - len(marks):
         into.notes.append(f"Annotations of one slide left out because they have no class: {unnamed:,}.")
 
 
@@ -108,22 +111,24 @@ def _geojson(content: bytes, info: SlideInfo) -> Iterator[_Shape]:
 
 
 def _ndpa(content: bytes, info: SlideInfo) -> Iterator[_Shape]:
-    """In nanometres from the centre of the glass. Rulers and arrows mark no place."""
+    """In nanometres from the centre of the glass."""
     pixel_nm = 1000 * np.array(info.stated_mpp or (info.mpp, info.mpp))
+    centre_px = info.width_px / 2, info.height_px / 2
     for view in ElementTree.fromstring(content).iter("ndpviewstate"):
         for drawn in view.iter("annotation"):
-            holders = [*drawn.iter("point")] or [drawn] * (drawn.find("x") is not None)
-            points_nm = np.array([[float(holder.findtext(axis, "")) for axis in "xy"] for holder in holders])
-            if radius_nm := float(drawn.findtext("radius", 0)):
-                points_nm = np.add(points_nm, [[-radius_nm], [radius_nm]])
-            if holders:
-                points_px = (points_nm - (info.centre_offset_nm or 0)) / pixel_nm + (
-                    info.width_px / 2,
-                    info.height_px / 2,
-                )
-                yield _Shape(
-                    view.findtext("title", "").strip(), points_px, _plane(info, float(view.findtext("z", 0)) / 1000)
-                )
+            points_px = (_points_nm(drawn) - (info.centre_offset_nm or 0)) / pixel_nm + centre_px
+            # Someone saw something at an arrow or a pin, so it must not end up in a negative tile.
+            name = view.findtext("title", "").strip() or ("unsure" if len(points_px) == 1 else "")
+            yield _Shape(name, points_px, _plane(info, float(view.findtext("z", 0)) / 1000))
+
+
+def _points_nm(drawn: ElementTree.Element) -> Floats:
+    """An arrow marks its tip, which is its second end. A ruler marks nothing."""
+    axes = ("x2", "y2") if drawn.get("type") == "pointer" else ("x", "y")
+    holders = [*drawn.iter("point")] or [drawn] * (drawn.find(axes[0]) is not None)
+    points_nm = np.array([[float(holder.findtext(axis, "")) for axis in axes] for holder in holders]).reshape(-1, 2)
+    radius_nm = float(drawn.findtext("radius", 0))
+    return np.add(points_nm, [[-radius_nm], [radius_nm]]) if radius_nm else points_nm
 
 
 def _plane(info: SlideInfo, z_um: float | None) -> int:
