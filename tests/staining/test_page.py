@@ -29,6 +29,7 @@ def test_the_control_is_shown_before_signing_and_a_failed_one_reopens_the_case(l
     reader.sees("K41877")
     drop(reader, "runs.csv", f"Run,Accession\nr0107,{case.accession}\n".encode())
     reader.sees("This is a preview")
+    reader.dialog.get_by_label("those very runs").check()
     reader.button("Import").click()
     reader.sees("1 run imported")
 
@@ -47,7 +48,6 @@ def test_the_control_is_shown_before_signing_and_a_failed_one_reopens_the_case(l
     reader.visit("/scans/unmatched")
     reader.button("Control").click()
     reader.dialog.get_by_role("combobox").select_option("R0107")
-    reader.dialog.get_by_label("control slide").check()
     reader.button("Save").click()
     reader.sees("No scans here")
     reader.visit("/staining/1")

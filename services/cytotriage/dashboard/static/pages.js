@@ -1,5 +1,6 @@
 // Every page. One with `nav` gets a link in the top bar, and the first that a user may see is their home.
-// `show({ root, params, signal })` fills `root`; `signal` aborts when the page is left.
+// `show({ root, params, signal, memory })` fills `root`; `signal` aborts when the page is left. What it puts in `memory`
+// is there again after Back. A page with `isInUse` gets its link only if that resolves to true.
 // A path or a title must never hold an accession, a file name or search text: browsers keep both in their history.
 
 import { showAudit } from "./admin/audit.js";
@@ -7,7 +8,7 @@ import { showUsers } from "./admin/users.js";
 import { showCase } from "./case/page.js";
 import { showLaboratorySystem } from "./laboratory/page.js";
 import { showTally } from "./laboratory/tally.js";
-import { showPlates } from "./plates/list.js";
+import { arePlatesInUse, showPlates } from "./plates/list.js";
 import { showPlate } from "./plates/page.js";
 import { showQuality } from "./quality/page.js";
 import { showReport } from "./report/page.js";
@@ -25,7 +26,7 @@ export const PAGES = [
   { path: "/cases/:caseId/reports/:number", title: "Report", roles: STAFF, show: showReport },
   { path: "/staining", title: "Staining", nav: "/staining", roles: STAFF, show: showRuns },
   { path: "/staining/:runId", title: "Staining run", under: "/staining", roles: STAFF, show: showRun },
-  { path: "/plates", title: "Plates", nav: "/plates", roles: STAFF, show: showPlates },
+  { path: "/plates", title: "Plates", nav: "/plates", roles: STAFF, show: showPlates, isInUse: arePlatesInUse },
   { path: "/plates/:plateId", title: "Plate", under: "/plates", roles: STAFF, show: showPlate },
   { path: "/tally/:day?", title: "Tally", nav: "/tally", roles: STAFF, show: showTally },
   { path: "/laboratory-system", title: "Laboratory system", under: "/tally", roles: STAFF, show: showLaboratorySystem },

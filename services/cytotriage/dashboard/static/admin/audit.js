@@ -1,48 +1,72 @@
 import { AccessService } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { casePath } from "../lib/router.js";
-import { none, Pager, table, textInput, toastError } from "../lib/widgets.js";
+import { field, none, Pager, table, textInput, toastError } from "../lib/widgets.js";
 import { dateTime, wordsOf } from "../lib/words.js";
 
-const LONGEST_DETAIL = 160;
+const LABELS = { actor: "User", accession: "Case", action: "Action", from: "From", to: "To" };
 
-export async function showAudit({ root }) {
+export async function showAudit({ root, memory }) {
   const list = h("div.list");
-  const pager = new Pager(() => update().catch(toastError));
-  const actor = textInput({
-    "aria-label": "Only this user",
-    placeholder: "Only this user",
-    onchange: () => {
-      pager.reset();
-      pager.onTurn();
-    },
-  });
+  const pager = new Pager(() => update().catch(toastError), memory);
+  const chosen = (memory.filters ??= {});
+  let latest;
+
   async function update() {
-    const page = await AccessService.ListAuditEvents({
-      actor: actor.value.trim() || undefined,
-      page_token: pager.token,
-    });
+    const { from, to, withLooks, ...words } = chosen;
+    const filters = { ...words, since: midnight(from, 0), until: midnight(to, 1), changes_only: !withLooks };
+    const mine = (latest = AccessService.ListAuditEvents({ ...filters, page_token: pager.token }));
+    const page = await mine;
+    if (mine !== latest) return;
     fill(
       list,
       table(["Time", "User", "Action", "Case", "Detail"], page.events.map(eventRow), "No events."),
       pager.controls(page.next_page_token),
     );
   }
+
+  function choose(name, value) {
+    chosen[name] = value;
+    pager.reset();
+    pager.onTurn();
+  }
+
+  function filter([name, label]) {
+    const attributes = { value: chosen[name], onchange: ({ target }) => choose(name, target.value.trim() || undefined) };
+    const isDate = ["from", "to"].includes(name);
+    return field(label, isDate ? h("input", { type: "date", max: "9998-12-31", ...attributes }) : textInput(attributes));
+  }
+
   await update();
+  const onchange = ({ target }) => choose("withLooks", target.checked);
+  const looks = h("label.choice", h("input", { type: "checkbox", checked: chosen.withLooks, onchange }), "Show views too");
   const exporting = h("a.button", { href: "/audit.csv", download: "audit.csv" }, "Export all as CSV");
-  fill(root, h("div.sheet.audit", h("div.title-row", h("h1", "Audit trail"), actor, exporting), list));
+  fill(
+    root,
+    h(
+      "div.sheet.audit",
+      h("div.title-row", h("h1", "Audit trail"), exporting),
+      h("div.filters", Object.entries(LABELS).map(filter), looks),
+      list,
+    ),
+  );
 }
 
-function eventRow({ at, actor, action, case_id, accession, detail }) {
-  const text = Object.entries(JSON.parse(detail || "{}"))
-    .map(([name, value]) => `${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`)
-    .join(", ");
+/** In local time, as the events are shown. */
+function midnight(day, daysLater) {
+  if (!day) return undefined;
+  const time = new Date(`${day}T00:00`);
+  time.setDate(time.getDate() + daysLater);
+  return time.toISOString();
+}
+
+function eventRow({ at, actor, action, case_id, accession, file, description }) {
   return h(
     "tr",
     h("td.muted", dateTime(at, { seconds: true })),
     h("td", h("bdi", actor)),
     h("td", wordsOf(action)),
-    h("td", case_id ? h("a", { href: `#${casePath(case_id)}` }, h("bdi", accession ?? case_id)) : none()),
-    h("td.muted", text.length > LONGEST_DETAIL ? `${text.slice(0, LONGEST_DETAIL)}…` : text),
+    h("td", case_id ? h("a", { href: `#${casePath(case_id)}` }, h("bdi", accession ?? "Erased")) : none()),
+    h("td.muted", h("bdi", [file && `scan: ${file}`, description].filter(Boolean).join("; "))),
   );
 }

@@ -1,4 +1,4 @@
-import { AccessService } from "../lib/api.js";
+import { AccessService, thenRedraw } from "../lib/api.js";
 import { openDialog } from "../lib/dialog.js";
 import { fill, h } from "../lib/dom.js";
 import { whileHere } from "../lib/router.js";
@@ -72,8 +72,10 @@ function openUser(user, update) {
     h("input", { type: "checkbox", value: role, checked: user?.roles.includes(role) }),
   );
   const choice = (box) => h("label.choice", box, h("b", capitalised(box.value)), none(ROLES[box.value]));
-  const save = () =>
-    AccessService.SetUser({ name: name.value, version: user?.version, roles: boxes.filter((box) => box.checked).map((box) => box.value) });
+  function save() {
+    const roles = boxes.filter((box) => box.checked).map((box) => box.value);
+    return thenRedraw(AccessService.SetUser({ name: name.value, version: user?.version, roles }), update);
+  }
   openDialog({
     title: user ? "Change roles" : "Add a user",
     body: [
@@ -81,7 +83,7 @@ function openUser(user, update) {
       h("fieldset", h("legend", "Roles"), boxes.map(choice)),
       h("p.muted", "A user with no role is locked out at once."),
     ],
-    submit: { label: "Save", run: () => save().then(update) },
+    submit: { label: "Save", run: save },
   });
 }
 

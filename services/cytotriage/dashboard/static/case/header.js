@@ -114,7 +114,7 @@ export function openDetails({ signatures }, scan) {
     buttons: scan && [
       button("Move to another case", then(openAssign)),
       button("Staining run", then(openPlace)),
-      button("Analyse again", then(openRetry)),
+      scan.can_retry && button("Analyse again", then(openRetry)),
     ],
   });
 }

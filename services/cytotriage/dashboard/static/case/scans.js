@@ -100,7 +100,7 @@ export function withoutAnalysis(scan) {
     "div.empty",
     h("b", "This scan has no result."),
     h("p", sentence(scan.error?.message ?? scan.state)),
-    button("Retry", () => openRetry(scan, refresh)),
+    scan.can_retry && button("Retry", () => openRetry(scan, refresh)),
   );
 }
 

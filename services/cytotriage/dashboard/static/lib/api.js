@@ -34,6 +34,16 @@ export function errorOf(status, body) {
   return new ApiError(body?.code ?? "unknown", body?.message || `The server failed (HTTP ${status}).`);
 }
 
+/** Waits for a change, and then calls `redraw`. It does so too if the change was refused as made on an old version. */
+export async function thenRedraw(change, redraw) {
+  const reply = await change.catch(async (error) => {
+    if (error.code === "aborted") await redraw();
+    throw error;
+  });
+  await redraw();
+  return reply;
+}
+
 export async function post(path, request = {}) {
   if (isSuspended) throw signedOut();
   const reply = await fetch(path, {

@@ -1,3 +1,4 @@
+import { openDialog } from "./dialog.js";
 import { h } from "./dom.js";
 
 // Kept, since a browser may collect an input that nothing refers to while its chooser is open.
@@ -18,9 +19,19 @@ export function acceptDrops(root, onDropped, signal) {
   listen("drop", (event) => {
     event.preventDefault();
     root.classList.remove("dropping");
-    if (event.dataTransfer.files.length && !document.querySelector("dialog")) onDropped([...event.dataTransfer.files]);
+    const { files, items } = event.dataTransfer;
+    if (!files.length || document.querySelector("dialog")) return;
+    const folder = [...items].map((item) => item.webkitGetAsEntry()).find((entry) => entry?.isDirectory);
+    if (folder) refuseFiles(h("bdi", folder.name), " is a folder. Open it, and drop its files.");
+    else onDropped([...files]);
   });
 }
+
+export const refuseFiles = (...why) => openDialog({ title: "Nothing was added", body: h("p", why) });
+
+/** Makes a listener for files out of `take(file)`. `noun` names the kind of file. */
+export const oneAtATime = (noun, take) => (files) =>
+  files.length === 1 ? take(files[0]) : refuseFiles(`Add one ${noun} at a time, and no other file with it.`);
 
 export function base64Of(file) {
   return new Promise((resolve, reject) => {

@@ -9,6 +9,8 @@ export const casePath = (caseId, scanId) => `/cases/${caseId}${scanId ? `/${scan
 export const reportPath = (caseId, number) => `/cases/${caseId}/reports/${number}`;
 export const currentPath = () => location.hash.slice(1);
 
+// By history entry, what its page wants back after Back. Only the key is in the history, which a browser writes to disk.
+const memories = new Map();
 let container, pages, leaving;
 
 export function startRouter(element, allPages) {
@@ -18,7 +20,8 @@ export function startRouter(element, allPages) {
 }
 
 export function go(path) {
-  if (path !== currentPath()) history.pushState(null, "", `#${path}`);
+  if (path === currentPath()) history.replaceState(null, "");
+  else history.pushState(null, "", `#${path}`);
   return refresh();
 }
 
@@ -46,11 +49,19 @@ export async function refresh() {
     if (!home) throw new Error("Your roles do not allow you to use the dashboard.");
     if (!page) throw new Error("There is no such page.");
     if (!hasRole(...page.roles)) throw new Error("Your roles do not allow you to see this page.");
-    await page.show({ root, params: paramsOf(page), signal });
+    await page.show({ root, params: paramsOf(page), signal, memory: memoryOfEntry() });
   } catch (error) {
     root.replaceChildren(errorPage(error.message, refresh));
     if (error instanceof TypeError) reportError(error);
   }
+}
+
+function memoryOfEntry() {
+  if (!memories.has(history.state)) {
+    history.replaceState(Math.random(), "");
+    memories.set(history.state, {});
+  }
+  return memories.get(history.state);
 }
 
 function paramsOf(page) {

@@ -53,20 +53,19 @@ export function errorPage(message, retry = () => location.reload()) {
   return h("div.error-page", h("h1", "This page cannot be shown"), h("p", message), button("Try again", retry));
 }
 
-/** Remembers the tokens of the pages passed, since a listing only leads forward. */
+/** Keeps the tokens of the pages passed in `memory`, since a listing only leads forward. */
 export class Pager {
-  #tokens = [];
-
-  constructor(onTurn) {
-    this.onTurn = onTurn;
+  constructor(onTurn, memory = {}) {
+    [this.onTurn, this.memory] = [onTurn, memory];
+    memory.tokens ??= [];
   }
 
   get token() {
-    return this.#tokens.at(-1) ?? "";
+    return this.memory.tokens.at(-1) ?? "";
   }
 
   reset() {
-    this.#tokens = [];
+    this.memory.tokens = [];
   }
 
   controls(nextToken) {
@@ -75,7 +74,7 @@ export class Pager {
       button(
         label,
         () => {
-          this.#tokens = tokens;
+          this.memory.tokens = tokens;
           this.onTurn();
         },
         { disabled: !isPossible, "data-key": label },
@@ -83,9 +82,9 @@ export class Pager {
     return h(
       "nav.pager",
       { "aria-label": "Pages" },
-      h("span.muted", `Page ${this.#tokens.length + 1}`),
-      turn("Previous", this.#tokens.slice(0, -1), this.token),
-      turn("Next", [...this.#tokens, nextToken], nextToken),
+      h("span.muted", `Page ${this.memory.tokens.length + 1}`),
+      turn("Previous", this.memory.tokens.slice(0, -1), this.token),
+      turn("Next", [...this.memory.tokens, nextToken], nextToken),
     );
   }
 }

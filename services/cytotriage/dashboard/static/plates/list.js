@@ -1,18 +1,24 @@
 import { MethylationService } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { acceptDrops, chooseFiles } from "../lib/files.js";
+import { acceptDrops, chooseFiles, oneAtATime } from "../lib/files.js";
 import { bindKeys } from "../lib/keys.js";
 import { platePath } from "../lib/methylation.js";
-import { button, Pager, table, toast, toastError } from "../lib/widgets.js";
+import { isBlinded } from "../lib/session.js";
+import { button, Pager, table, toastError } from "../lib/widgets.js";
 import { dateTime, number } from "../lib/words.js";
 import { controlsBadge } from "./run.js";
 import { openPlateUpload } from "./upload.js";
 
 const HEADINGS = ["Plate", "File", "Model", "Controls", "Attached", "Uploaded"];
 
-export async function showPlates({ root, signal }) {
+/** If the methylation service does not answer, the link stays, so that its page can say so. */
+export const arePlatesInUse = async () =>
+  !isBlinded() && (await MethylationService.ListModels().catch(() => ({ plates_in_use: true }))).plates_in_use;
+
+export async function showPlates({ root, signal, memory }) {
+  if (isBlinded()) throw new Error("Blinded mode hides plates. Leave blinded mode first.");
   const list = h("div.list");
-  const pager = new Pager(() => update().catch(toastError));
+  const pager = new Pager(() => update().catch(toastError), memory);
   async function update() {
     const { plates, next_page_token } = await MethylationService.ListPlates({ page_token: pager.token });
     const none = "No plates yet. Drop a qPCR export on this page.";
@@ -20,8 +26,7 @@ export async function showPlates({ root, signal }) {
   }
   await update();
 
-  const take = (files) =>
-    files.length === 1 ? openPlateUpload(files[0]).catch(toastError) : toast("Add one export at a time.");
+  const take = oneAtATime("export", (file) => openPlateUpload(file).catch(toastError));
   const add = () => chooseFiles({}, take);
   bindKeys("Plates", [{ keys: ["a"], does: "Add a plate", run: add }], signal);
   acceptDrops(root, take, signal);

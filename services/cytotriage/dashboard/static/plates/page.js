@@ -8,7 +8,7 @@ import { banner, button, facts, none, statusBadge, table } from "../lib/widgets.
 import { counted, dateTime, number } from "../lib/words.js";
 import { openAttaching } from "./attach.js";
 import { controlsBadge, runView } from "./run.js";
-import { openWithdrawal } from "./withdraw.js";
+import { openDismissal, openWithdrawal } from "./withdraw.js";
 import { ctText, MATCHES } from "./words.js";
 
 export async function showPlate({ root, params }) {
@@ -36,7 +36,7 @@ export async function showPlate({ root, params }) {
     update();
   }
   const scores = new Map(samples.map(({ sample, score }) => [sample, score]));
-  const { element, rows } = samplesTable(samples, plate, summary.model);
+  const { element, rows } = samplesTable(samples, plate, summary);
   fill(
     root,
     h(
@@ -72,15 +72,16 @@ export async function showPlate({ root, params }) {
 }
 
 function unattachedPositives(samples) {
-  const count = samples.filter(({ score, state }) => score.call === "positive" && state !== "attached").length;
+  const isOpen = ({ state, dismissed, warns }) => (state === "elsewhere" ? warns : state !== "attached" && !dismissed);
+  const count = samples.filter((each) => each.score.call === "positive" && isOpen(each)).length;
   return count > 0 && banner("warning", h("b", `${counted(count, "positive result")} on no case yet.`));
 }
 
-function samplesTable(samples, { runs }, model) {
+function samplesTable(samples, { runs }, { id, model }) {
   const wells = runs.flatMap((run) => run.wells).filter((well) => well.role === "sample");
   const [markers, wellsOf] = [[...new Set(wells.map((well) => well.marker))], Map.groupBy(wells, (well) => well.sample)];
 
-  function row({ sample, score, state, box, case_id, accession, case_status }) {
+  function row({ sample, score, state, box, case_id, accession, case_status, warns, dismissed }) {
     const own = wellsOf.get(sample) ?? [];
     const cts = (marker) => own.filter((well) => well.marker === marker).map((well) => h("p", ctText(well)));
     return h(
@@ -94,6 +95,8 @@ function samplesTable(samples, { runs }, model) {
         "td",
         case_id && h("p", h("a", { href: `#${casePath(case_id)}` }, h("bdi", accession)), " ", statusBadge(case_status)),
         h(state === "elsewhere" ? "p.remark" : "p.muted", MATCHES[state]),
+        dismissed && h("p.muted", "Marked as misnamed"),
+        warns && button("Misnamed", () => openDismissal(id, sample), { kind: "quiet" }),
       ),
       markers.map((marker) => h("td.ct", cts(marker))),
     );

@@ -19,3 +19,17 @@ export function openWithdrawal(resultIds) {
     run,
   });
 }
+
+export function openDismissal(plateId, sample) {
+  askReason({
+    title: "Mark the positive as misnamed",
+    text: h(
+      "p",
+      "This positive is not from ",
+      h("b", h("bdi", sample)),
+      ", so that case will no longer be warned of it. Upload the corrected plate, or the right patient gets no result.",
+    ),
+    label: "Mark as misnamed",
+    run: (reason) => MethylationService.DismissPositive({ plate_id: plateId, sample, reason }).then(refresh),
+  });
+}

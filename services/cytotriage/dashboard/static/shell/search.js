@@ -21,7 +21,8 @@ let burst = { start: 0, firstAt: 0, lastAt: 0 };
 
 export const searchText = () => input.value.trim();
 export const onSearchInput = (listener, signal) => input.addEventListener("input", listener, { signal });
-export const clearSearch = () => void (input.value = "");
+export const setSearch = (text) => void (input.value = text);
+export const clearSearch = () => setSearch("");
 
 export function focusSearch() {
   focusedBefore = document.activeElement;

@@ -38,15 +38,18 @@ export function showTopBar(pages) {
 
 function navigation(pages) {
   const element = h("nav", { "aria-label": "Main" });
+  const unused = new Set(pages.filter((page) => page.isInUse));
+  let current;
+  const link = ({ nav, title }) =>
+    h("a", { href: `#${nav}`, "data-key": nav, "aria-current": nav === current && "page" }, title);
+  const draw = () => fill(element, pages.filter((page) => !unused.has(page) || page.nav === current).map(link));
+  const ask = (page) => page.isInUse().then((isInUse) => isInUse && unused.delete(page) && draw());
   routerEvents.addEventListener("page", ({ detail: shown }) => {
-    const link = ({ nav, title }) =>
-      h(
-        "a",
-        { href: `#${nav}`, "data-key": nav, "aria-current": nav === (shown?.nav ?? shown?.under) && "page" },
-        title,
-      );
-    fill(element, pages.map(link));
+    [...unused].filter((page) => page.nav === current).forEach(ask); // the visit may have put it in use
+    current = shown?.nav ?? shown?.under;
+    draw();
   });
+  unused.forEach(ask);
   return element;
 }
 

@@ -1,4 +1,4 @@
-import { StainingService } from "../lib/api.js";
+import { StainingService, thenRedraw } from "../lib/api.js";
 import { openDialog } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { base64Of } from "../lib/files.js";
@@ -20,9 +20,20 @@ export function openRun(run) {
 
   async function save() {
     const slides = { controls: linesOf(controls), accessions: linesOf(accessions) };
-    const { run_id, notes } = await StainingService.SaveRun({ name: name.value, reagent_lot: lot.value, version: run?.version, ...slides });
+    const request = { name: name.value, reagent_lot: lot.value, version: run?.version, ...slides };
+    const { run_id, notes } = await StainingService.SaveRun(request).catch(showChange);
     await go(runPath(run_id));
     if (notes.length) openDialog({ title: "Saved. Please check", body: noteList(notes) });
+  }
+
+  // The dialog stays, since it may hold a rack of scanned barcodes.
+  async function showChange(error) {
+    if (!run || error.code !== "aborted") throw error;
+    const now = await StainingService.GetRun({ run_id: run.id });
+    run = now.run;
+    [name.value, lot.value] = [run.name, run.reagent_lot];
+    const listed = counted(now.listed.length, "slide");
+    throw new Error(`Someone has changed the run, which now lists ${listed}. Check its name and lot, and save again.`);
   }
 
   openDialog({
@@ -32,6 +43,28 @@ export function openRun(run) {
       field("Reagent lot", lot),
       field("Control slide", controls, "Its barcode. It may be scanned before or after."),
       field("Accessions", accessions, "One on each line."),
+    ],
+    submit: { label: "Save", run: save },
+  });
+}
+
+/** Renames a run, or takes slides off its list. */
+export function openCorrection(run, listed) {
+  const [name, reason] = [textInput({ required: true, value: run.name }), textInput({ required: true })];
+  const boxes = listed.map((value) => h("input", { type: "checkbox", value }));
+  async function save() {
+    const unlist = boxes.filter((box) => box.checked).map((box) => box.value);
+    const request = { run_id: run.id, version: run.version, name: name.value, unlist, reason: reason.value };
+    await thenRedraw(StainingService.CorrectRun(request), refresh);
+    toast("The run is corrected.");
+  }
+  const choices = boxes.map((box) => h("label.choice", box, h("bdi", box.value)));
+  openDialog({
+    title: "Correct the run",
+    body: [
+      field("Name", name),
+      boxes.length > 0 && h("fieldset", h("legend", "Take off its list"), h("div.scrolling", choices)),
+      field("Reason", reason, "It goes in the audit trail."),
     ],
     submit: { label: "Save", run: save },
   });
@@ -54,6 +87,7 @@ export async function openRunImport(file) {
     toast(`${counted(runs, "run")} imported.`);
   }
 
+  const existing = Object.keys(preview.versions).sort();
   const counts = Object.entries({ Runs: preview.runs, Slides: preview.slides, Controls: preview.controls });
   openDialog({
     title,
@@ -61,20 +95,34 @@ export async function openRunImport(file) {
       name,
       facts(counts.map(([label, count]) => [label, h("span.figure", number(count))])),
       noteList(preview.notes),
+      existing.length > 0 && [
+        banner("warning", h("span", "These runs exist already: ", h("b", h("bdi", existing.join(", "))))),
+        h(
+          "label.choice",
+          h("input", { type: "checkbox", required: true }),
+          "The file's slides were stained in those very runs, and share their controls",
+        ),
+      ],
       h("p.muted", "This is a preview. Nothing has changed yet."),
     ],
     submit: { label: "Import", run },
   });
 }
 
-export async function openPlace(scan, onDone) {
+/** It opens with `runName` chosen. With `asControl`, the scan is to be the control of a run that must be chosen. */
+export async function openPlace(scan, onDone, { runName = scan.run?.name, asControl = false } = {}) {
   const { runs } = await whileHere(StainingService.ListRuns({ page_size: 200 }));
-  const names = new Set([scan.run?.name, ...runs.map((run) => run.name)].filter(Boolean));
-  const options = [...names].map((value) => h("option", { value, selected: value === scan.run?.name }, value));
-  const run = h("select", h("option", { value: "" }, "None"), options);
-  const control = h("input", { type: "checkbox", checked: scan.is_control });
+  const names = new Set([runName, ...runs.map((run) => run.name)].filter(Boolean));
+  const options = [...names].map((value) => h("option", { value, selected: value === runName }, value));
+  const run = h("select", { required: asControl }, h("option", { value: "" }, asControl ? "Choose" : "None"), options);
+  const control = h("input", { type: "checkbox", checked: asControl || scan.is_control });
   const reason = textInput();
-  const request = () => ({ scan_id: scan.id, version: scan.version, run: run.value, control: control.checked, reason: reason.value });
+  async function save() {
+    const request = { run: run.value, control: control.checked, reason: reason.value };
+    await thenRedraw(StainingService.PlaceScan({ scan_id: scan.id, version: scan.version, ...request }), onDone);
+    const place = run.value ? ["run ", h("bdi", run.value)] : "no run";
+    toast(`The scan is now ${control.checked ? "a control of" : "in"} `, place, ".");
+  }
   openDialog({
     title: "The scan's staining run",
     body: [
@@ -84,6 +132,6 @@ export async function openPlace(scan, onDone) {
       h("label.choice", control, "It is the run's control slide, and no patient's"),
       field("Reason", reason, "Needed if it leaves a run or a case. It goes in the audit trail."),
     ],
-    submit: { label: "Save", run: () => StainingService.PlaceScan(request()).then(() => onDone()) },
+    submit: { label: "Save", run: save },
   });
 }

@@ -1,6 +1,6 @@
 import { StainingService } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { acceptDrops, chooseFiles } from "../lib/files.js";
+import { acceptDrops, chooseFiles, oneAtATime } from "../lib/files.js";
 import { bindKeys } from "../lib/keys.js";
 import { refresh } from "../lib/router.js";
 import { controlBadge, runPath } from "../lib/staining.js";
@@ -10,9 +10,9 @@ import { openPlace, openRun, openRunImport } from "./dialogs.js";
 
 const NO_RUNS = "No staining runs yet. Once there is one, a negative without a passed control needs a reason.";
 
-export async function showRuns({ root, signal }) {
+export async function showRuns({ root, signal, memory }) {
   const list = h("div.list");
-  const pager = new Pager(() => update().catch(toastError));
+  const pager = new Pager(() => update().catch(toastError), memory);
   async function update() {
     const { runs, unplaced_controls, next_page_token } = await StainingService.ListRuns({ page_token: pager.token });
     const rows = table(["Run", "Reagent lot", "Control"], runs.map(runRow), NO_RUNS);
@@ -20,7 +20,7 @@ export async function showRuns({ root, signal }) {
   }
   await update();
 
-  const take = ([file]) => openRunImport(file).catch(toastError);
+  const take = oneAtATime("spreadsheet", (file) => openRunImport(file).catch(toastError));
   const commands = [
     { keys: ["i"], does: "Import runs", run: () => chooseFiles({ accept: SPREADSHEET_SUFFIXES.join() }, take) },
     { keys: ["a"], does: "Add a run", kind: "primary", run: () => openRun() },
@@ -36,7 +36,7 @@ const unplaced = (scan) =>
   banner(
     "warning",
     h("span", "The control slide ", h("b", h("bdi", scan.file)), " belongs to no run."),
-    button("Choose its run", () => openPlace(scan, refresh).catch(toastError)),
+    button("Choose its run", () => openPlace(scan, refresh, { asControl: true }).catch(toastError)),
   );
 
 const runRow = ({ id, name, reagent_lot, status }) =>

@@ -5,18 +5,19 @@ import { casePath, go } from "../lib/router.js";
 import { isBlinded, session } from "../lib/session.js";
 import { banner, callBadge, none, Pager, statusBadge, table, urgentBadge } from "../lib/widgets.js";
 import { ACTIONS, CALLS, counted, dateTime, number, timeSince } from "../lib/words.js";
-import { onSearchInput, searchText } from "../shell/search.js";
+import { clearSearch, onSearchInput, searchText, setSearch } from "../shell/search.js";
 import { FILTERS, showFrame } from "./frame.js";
 import { progressRow } from "./upload.js";
 
 const SCANS_IN_PROGRESS_SHOWN = 3;
 const TYPING_PAUSE_MS = 150;
 
-export function showCases({ root, params, signal }) {
+export function showCases({ root, params, signal, memory }) {
   const filter = FILTERS[params.filter ?? "open"];
   if (!filter) throw new Error("There is no such list.");
   const heading = h("h1", filter.title);
-  const pager = new Pager(() => update());
+  const pager = new Pager(() => update(), memory);
+  if (memory.search !== undefined) setSearch(memory.search);
   const restart = () => {
     pager.reset();
     update();
@@ -25,11 +26,13 @@ export function showCases({ root, params, signal }) {
     "select",
     { "aria-label": "Machine call", onchange: restart },
     h("option", { value: "" }, "Any machine call"),
-    Object.entries(CALLS).map(([value, text]) => h("option", { value }, text)),
+    Object.entries(CALLS).map(([value, text]) => h("option", { value, selected: value === memory.call }, text)),
   );
 
   async function load() {
     const search = searchText();
+    if (search !== memory.search) pager.reset();
+    Object.assign(memory, { search, call: callChoice.value });
     // A search looks everywhere: a filter would make a case seem not to exist.
     const request = search ? { search } : { ...filter.request, machine_call: callChoice.value || undefined };
     const listing = await CaseService.ListCases({ ...request, page_token: pager.token });
@@ -41,12 +44,14 @@ export function showCases({ root, params, signal }) {
   function draw({ cases, next_page_token, counts, scans, search }) {
     heading.textContent = search ? "Search of all cases" : filter.title;
     callChoice.disabled = Boolean(search);
-    const machine = isBlinded() ? [] : ["Machine call", "Cells", "Methylation"];
+    const hasMethylation = cases.some((summary) => summary.methylation_call);
+    const machine = isBlinded() ? [] : ["Machine call", "Cells", hasMethylation && "Methylation"];
+    const rows = cases.map((summary) => caseRow(summary, hasMethylation));
     const headings = ["Accession", "Status", "HPV", ...machine, "Signed result", "Claimed by", "Since"];
     return [
       attention(counts),
       scans.length > 0 && scansInProgress(scans, counts.in_progress),
-      table(headings, cases.map(caseRow), search ? `No case matches “${search}”.` : "No cases here."),
+      table(headings, rows, search ? `No case matches “${search}”.` : "No cases here."),
       pager.controls(next_page_token),
       !isBlinded() && h("p.notice", session.notice),
     ];
@@ -56,11 +61,11 @@ export function showCases({ root, params, signal }) {
   let typing;
   onSearchInput(() => {
     clearTimeout(typing);
-    typing = setTimeout(() => signal.aborted || restart(), TYPING_PAUSE_MS);
+    typing = setTimeout(() => signal.aborted || update(), TYPING_PAUSE_MS);
   }, signal);
 }
 
-function caseRow(summary) {
+function caseRow(summary, hasMethylation) {
   const { methylation_call, methylation_simulated } = summary;
   const noSlide = summary.methylation_only ? "No slide" : undefined;
   const path = casePath(summary.id);
@@ -80,7 +85,7 @@ function caseRow(summary) {
     !isBlinded() && [
       h("td", summary.machine_call ? callBadge(summary.machine_call) : none(noSlide)),
       h("td", summary.ds_cells === undefined ? none() : number(summary.ds_cells)),
-      h("td", methylation_call ? methylationBadge(methylation_call, methylation_simulated) : none()),
+      hasMethylation && h("td", methylation_call ? methylationBadge(methylation_call, methylation_simulated) : none()),
     ],
     h("td", signed || none()),
     h("td", summary.claimed_by === session.user.name ? "You" : (summary.claimed_by ?? none())),
@@ -88,14 +93,15 @@ function caseRow(summary) {
   );
 }
 
-function attention({ problems, unmatched }) {
-  const link = (queue, text) => h("a", { href: `#/scans/${queue}`, "data-key": queue }, text);
-  if (!problems && !unmatched) return null;
+function attention({ problems, unmatched, urgent_awaited }) {
+  const link = (path, text) => h("a", { href: `#${path}`, "data-key": path, onclick: clearSearch }, text);
+  if (!problems && !unmatched && !urgent_awaited) return null;
   return banner(
     "warning",
     h("b", "Needs attention"),
-    problems > 0 && link("problems", `${counted(problems, "scan")} could not be analysed`),
-    unmatched > 0 && link("unmatched", `${counted(unmatched, "scan")} with no case`),
+    urgent_awaited > 0 && link("/worklist/all", `${counted(urgent_awaited, "urgent case")} with no scan or plate yet`),
+    problems > 0 && link("/scans/problems", `${counted(problems, "scan")} could not be analysed`),
+    unmatched > 0 && link("/scans/unmatched", `${counted(unmatched, "scan")} with no case`),
   );
 }
 

@@ -1,7 +1,7 @@
 // What the lists of cases and of scans share: the side bar, the actions, dropping files, and keeping up to date.
 
 import { fill, h, repeat } from "../lib/dom.js";
-import { acceptDrops, chooseFiles } from "../lib/files.js";
+import { acceptDrops, chooseFiles, oneAtATime } from "../lib/files.js";
 import { bindKeys } from "../lib/keys.js";
 import { currentPath } from "../lib/router.js";
 import { mayReview, session } from "../lib/session.js";
@@ -24,7 +24,7 @@ export const FILTERS = {
   ),
   all: { title: "All cases", request: {} },
 };
-export const QUEUES = { in_progress: "In progress", problems: "Failed", unmatched: "Unmatched" };
+export const QUEUES = { in_progress: "In progress", problems: "Failed", unmatched: "Unmatched", dismissed: "Dismissed" };
 
 /**
  * `load()` gives an object with `counts`, and `draw(it)` the list, which is redrawn only when it has changed.
@@ -50,8 +50,10 @@ export function showFrame({ root, signal, heading, tools, load, draw }) {
     }
   }
 
-  const addSlides = () => chooseFiles({ multiple: true }, (files) => openUpload(files));
-  const importCases = () => chooseFiles({ accept: SPREADSHEET_SUFFIXES.join() }, ([file]) => openImport(file, update));
+  const takeSheet = oneAtATime("spreadsheet", (file) => openImport(file, update));
+  const take = (files) => (files.some(isSpreadsheet) ? takeSheet(files) : openUpload(files));
+  const addSlides = () => chooseFiles({ multiple: true }, take);
+  const importCases = () => chooseFiles({ accept: SPREADSHEET_SUFFIXES.join() }, takeSheet);
   const actions = [
     button("Import cases", importCases, { key: "i" }),
     button("Add slides", addSlides, { key: "a" }),
@@ -59,11 +61,7 @@ export function showFrame({ root, signal, heading, tools, load, draw }) {
   ];
   root.classList.add("worklist");
   fill(root, sideBar, h("div.sheet", h("div.title-row", heading, tools, actions), problem, uploadList(signal), list));
-  acceptDrops(
-    root,
-    (files) => (files.length === 1 && isSpreadsheet(files[0]) ? openImport(files[0], update) : openUpload(files)),
-    signal,
-  );
+  acceptDrops(root, take, signal);
   bindKeys(
     "Worklist",
     [

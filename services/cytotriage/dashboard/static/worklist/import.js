@@ -3,11 +3,13 @@ import { openDialog } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { base64Of } from "../lib/files.js";
 import { whileHere } from "../lib/router.js";
-import { banner, facts, toast } from "../lib/widgets.js";
+import { banner, facts, field, none, table, textInput, toast } from "../lib/widgets.js";
 import { counted, number, sentence } from "../lib/words.js";
 
 export const SPREADSHEET_SUFFIXES = [".csv", ".tsv", ".txt", ".xlsx", ".xls"];
 const MAX_BYTES = 10e6;
+const CHANGES_SHOWN = 500;
+const FIELDS = { hpv_genotypes: "HPV", urgent: "Urgent", self_collected: "Self-collected" };
 
 export const isSpreadsheet = (file) => SPREADSHEET_SUFFIXES.some((suffix) => file.name.toLowerCase().endsWith(suffix));
 
@@ -27,22 +29,33 @@ export async function openImport(file, onDone) {
     return openDialog({ title, body: [name, banner("danger", error.message), hint] });
   }
 
+  const reason = textInput();
   async function run() {
-    const { added, updated } = await CaseService.ImportCases(request);
-    toast(`${counted(added, "case")} added, ${number(updated)} updated.`);
+    const asShown = { version: preview.version, reason: reason.value };
+    const { added, updated, kept } = await CaseService.ImportCases({ ...request, ...asShown });
+    const left = kept > 0 && ` ${counted(kept, "signed case")} left unchanged.`;
+    toast(`${counted(added, "case")} added, ${number(updated)} updated.`, left);
     onDone();
   }
 
   const counts = [
     ["New cases", preview.added],
     ["To update", preview.updated],
+    preview.kept > 0 && ["Signed, and differing", preview.kept],
     ["Unchanged", preview.unchanged],
-  ];
+  ].filter(Boolean);
   openDialog({
     title,
     body: [
       name,
       facts(counts.map(([label, count]) => [label, h("span.figure", number(count))])),
+      preview.changes.length > 0 && changeTable(preview.changes),
+      preview.kept > 0 &&
+        field(
+          `Reason to change ${counted(preview.kept, "signed case")}`,
+          reason,
+          "Without one, signed cases stay as they are. A case whose genotypes then contradict its report opens again.",
+        ),
       h(
         "ul.notes",
         preview.notes.map((note) => h("li", sentence(note))),
@@ -51,4 +64,22 @@ export async function openImport(file, onDone) {
     ],
     submit: { label: "Import", run },
   });
+}
+
+/** Every change to a signed case, and then as many others as a person might read. */
+function changeTable(changes) {
+  const [signed, others] = [true, false].map((isSigned) => changes.filter((each) => each.signed === isSigned));
+  const row = (change) =>
+    h(
+      "tr",
+      h("th", { scope: "row" }, h("bdi", change.accession), " ", change.signed && h("span.badge.warning", "Signed")),
+      h("td", FIELDS[change.field]),
+      [change.old_value, change.new_value].map((value) => h("td", value ? h("bdi", value) : none())),
+    );
+  return h(
+    "div.scrolling",
+    { tabindex: 0, role: "region", "aria-label": "Changes" },
+    table(["Case", "Field", "Now", "In the file"], [...signed, ...others.slice(0, CHANGES_SHOWN)].map(row)),
+    others.length > CHANGES_SHOWN && h("p.muted", `And ${number(others.length - CHANGES_SHOWN)} more.`),
+  );
 }

@@ -1,4 +1,4 @@
-import { CaseService, ScanService } from "../lib/api.js";
+import { CaseService, ScanService, thenRedraw } from "../lib/api.js";
 import { askReason, openDialog } from "../lib/dialog.js";
 import { fill, h } from "../lib/dom.js";
 import { slideLabel } from "../lib/label.js";
@@ -11,6 +11,9 @@ const UNMATCHED = {
   not_ordered: "Its accession is not among the imported cases.",
   accession_conflict: "Its barcode and its file name disagree.",
   same_slide_in_another_case: "The same file, or part of the same DICOM series, came before under another accession.",
+  reagent_barcode: "Its only readable barcode may be a reagent's.",
+  reused_accession: "A case with its accession was signed long ago. The accession may now be another patient's.",
+  control_or_case: "It was taken for a control slide, but may be a patient's.",
 };
 
 export function whyUnmatched(scan) {
@@ -28,50 +31,55 @@ export function whyUnmatched(scan) {
 
 export function openAssign(scan, onDone) {
   const outcome = h("span", { role: "status" }, "Read it from the glass, or scan its barcode.");
+  const isNewCase = h("input", { type: "checkbox" });
+  const newCaseChoice = h("label.choice", { hidden: true }, isNewCase, "Make a new case with this accession");
   const accession = textInput({
     required: true,
     autofocus: true,
-    oninput: () => foretell().catch(() => fill(outcome)),
+    oninput: () => {
+      isNewCase.checked = false;
+      foretell().catch(() => fill(outcome));
+    },
   });
-
   const reason = textInput({ required: true });
 
-  // A mistyped accession makes a case, so say so before it does.
+  /** Says what would happen. Returns the case that the text names, and whether it does so exactly. */
   async function foretell() {
     const search = accession.value.trim();
     const [first] = search ? (await CaseService.ListCases({ search, page_size: 1 })).cases : [];
-    if (search !== accession.value.trim()) return;
-    const exists = first?.accession.toLowerCase() === search.toLowerCase();
-    fill(
-      outcome,
-      exists
-        ? `Joins an existing case (${STATUSES[first.status].toLowerCase()}).`
-        : "No case has this accession: one will be made.",
-    );
+    const named = first && first.status !== "not_ordered" && namesCase(search, first.accession) ? first : null;
+    const isExact = named?.accession.length === search.length;
+    if (search === accession.value.trim()) {
+      const joins = isExact && `Joins an existing case (${STATUSES[named.status].toLowerCase()}).`;
+      fill(outcome, search && (joins || "No case has this accession."));
+      newCaseChoice.hidden = isExact || !search;
+    }
+    return { named, isExact };
   }
 
-  // A scanner presses Enter itself, before anyone can read what would happen.
-  let questioned;
+  // A barcode scanner presses Enter itself, before anyone can read what would happen. So a new case takes a tick.
   async function assign() {
-    const search = accession.value.trim();
-    const [first] = (await CaseService.ListCases({ search, page_size: 1 })).cases;
-    const goesOn = first && namesCase(search, first.accession) && search.length > first.accession.length;
-    if (goesOn && questioned !== (questioned = search)) {
-      accession.value = first.accession;
+    const typed = accession.value.trim();
+    const { named, isExact } = await foretell();
+    if (!isExact && !isNewCase.checked) {
+      if (named) accession.value = named.accession;
+      accession.select();
+      if (!named) throw new Error(`“${typed}” names no case. Correct it, or tick the box to make one.`);
       await foretell();
-      throw new Error(`“${search}” looks like a barcode of case ${first.accession}. Assign again if that is meant.`);
+      throw new Error(`“${typed}” looks like a barcode of case ${named.accession}. Assign again to put the scan there.`);
     }
-    await ScanService.AssignScan({ scan_id: scan.id, version: scan.version, accession: accession.value, reason: reason.value });
-    toast("The scan is in case ", h("bdi", accession.value.trim()), ".");
-    onDone();
+    const request = { accession: typed, reason: reason.value, new_case: isNewCase.checked };
+    await thenRedraw(ScanService.AssignScan({ scan_id: scan.id, version: scan.version, ...request }), onDone);
+    toast("The scan is now in case ", h("bdi", typed), ".");
   }
 
   openDialog({
-    title: scan.unmatched ? "Assign the scan to a case" : "Move the scan to another case",
+    title: scan.unmatched || scan.dismissed ? "Assign the scan to a case" : "Move the scan to another case",
     body: [
       h("div", h("b", h("bdi", scan.file)), scan.unmatched && whyUnmatched(scan)),
       slideLabel(scan.id),
       field("Accession", accession, outcome),
+      newCaseChoice,
       !scan.unmatched && field("Reason", reason, "It goes in the audit trail."),
     ],
     submit: { label: "Assign", run: assign },
@@ -84,9 +92,8 @@ export function openRetry(scan, onDone) {
 
   async function retry() {
     const options = { mpp: mpp.value ? mpp.valueAsNumber : undefined, exhaustive: exhaustive.checked || undefined };
-    await ScanService.RetryScan({ scan_id: scan.id, ...options });
+    await thenRedraw(ScanService.RetryScan({ scan_id: scan.id, ...options }), onDone);
     toast("The scan is queued for analysis.");
-    onDone();
   }
 
   openDialog({
@@ -112,8 +119,8 @@ export function openDismiss(scan, onDone) {
       h("b", h("bdi", scan.file)),
       h("p", "Nobody will read it. Dismiss only a test or junk. A control slide belongs in its staining run."),
     ),
-    hint: "It goes in the audit trail. The scan stays stored.",
+    hint: "It goes in the audit trail. The scan is then listed under Dismissed.",
     label: "Dismiss",
-    run: (reason) => ScanService.DismissScan({ scan_id: scan.id, version: scan.version, reason }).then(onDone),
+    run: (reason) => thenRedraw(ScanService.DismissScan({ scan_id: scan.id, version: scan.version, reason }), onDone),
   });
 }

@@ -2,28 +2,36 @@ import { CaseService, ScanService } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { slideLabel } from "../lib/label.js";
 import { casePath } from "../lib/router.js";
-import { button, none, Pager, table } from "../lib/widgets.js";
+import { button, none, Pager, table, toastError } from "../lib/widgets.js";
 import { dateTime, sentence, wordsOf } from "../lib/words.js";
 import { openPlace } from "../staining/dialogs.js";
 import { QUEUES, showFrame } from "./frame.js";
 import { openAssign, openDismiss, openRetry, whyUnmatched } from "./scan-dialogs.js";
 
 const PAGE_SIZE = 20;
+// For each: whether the server would take it for a scan, and its dialog.
+const ACTIONS = {
+  Retry: [(scan) => scan.can_retry, openRetry],
+  Assign: [(scan) => scan.has_slide, openAssign],
+  Dismiss: [(scan) => scan.unmatched && !(scan.is_control && scan.run), openDismiss],
+  Control: [(scan) => scan.has_slide, (scan, onDone) => openPlace(scan, onDone, { asControl: true }).catch(toastError)],
+};
 
-export function showScans({ root, params: { queue }, signal }) {
+export function showScans({ root, params: { queue }, signal, memory }) {
   if (!QUEUES[queue]) throw new Error("There is no such list.");
-  const pager = new Pager(() => update());
+  const pager = new Pager(() => update(), memory);
   const labels = new Map();
-  const labelOf = ({ id }) => labels.get(id) ?? labels.set(id, slideLabel(id)).get(id);
-  const actions = (text, open) => (scan) =>
-    h(
-      "div.buttons",
-      button(text, () => open(scan, update), { class: "row-link", "data-key": scan.id }),
-      scan.unmatched &&
-        button("Dismiss", () => openDismiss(scan, update), { kind: "quiet", "data-key": `dismiss ${scan.id}` }),
-      scan.unmatched &&
-        button("Control", () => openPlace(scan, update), { kind: "quiet", "data-key": `control ${scan.id}` }),
-    );
+  const labelOf = ({ id, has_slide, images_removed_at }) =>
+    has_slide ? (labels.get(id) ?? labels.set(id, slideLabel(id, images_removed_at)).get(id)) : none("No slide");
+  function actions(...names) {
+    const action = (scan, name, isFirst) =>
+      button(name, () => ACTIONS[name][1](scan, update), {
+        ...(isFirst ? { class: "row-link" } : { kind: "quiet" }),
+        "data-key": `${name} ${scan.id}`,
+      });
+    const possible = (scan) => names.filter((name) => ACTIONS[name][0](scan));
+    return (scan) => h("div.buttons", possible(scan).map((name, index) => action(scan, name, index === 0)));
+  }
   const caseOf = (scan) =>
     scan.case_id ? h("a", { href: `#${casePath(scan.case_id)}` }, h("bdi", scan.accession)) : none();
 
@@ -39,9 +47,10 @@ export function showScans({ root, params: { queue }, signal }) {
         h("b", wordsOf(scan.error?.reason ?? scan.state)),
         h("p", sentence(scan.error?.message ?? "")),
       ],
-      Actions: actions("Retry", openRetry),
+      Actions: actions("Retry", "Dismiss"),
     },
-    unmatched: { Label: labelOf, Reason: whyUnmatched, Actions: actions("Assign", openAssign) },
+    unmatched: { Label: labelOf, Reason: whyUnmatched, Actions: actions("Assign", "Dismiss", "Control") },
+    dismissed: { Label: labelOf, Actions: actions("Assign", "Control") },
   }[queue];
 
   async function load() {

@@ -1,8 +1,9 @@
 // Uploads outlive the page that started them, so a reviewer can read while slides are sent.
 
-import { CALL_HEADERS, errorOf, unreachable } from "../lib/api.js";
+import { CALL_HEADERS, errorOf, ScanService, unreachable } from "../lib/api.js";
 import { openDialog } from "../lib/dialog.js";
 import { fill, h } from "../lib/dom.js";
+import { casePath } from "../lib/router.js";
 import { session } from "../lib/session.js";
 import { button, field, textInput, toast } from "../lib/widgets.js";
 import { counted, number, sentence } from "../lib/words.js";
@@ -11,9 +12,10 @@ const uploads = new Set();
 const changes = new EventTarget();
 const announce = () => changes.dispatchEvent(new Event("change"));
 const megabytes = (bytes) => `${number(Math.ceil(bytes / 1e6))} MB`;
+const isUnderWay = ({ error, original }) => !error && !original;
 let sending = Promise.resolve();
 
-addEventListener("beforeunload", (event) => [...uploads].some((upload) => !upload.error) && event.preventDefault());
+addEventListener("beforeunload", (event) => [...uploads].some(isUnderWay) && event.preventDefault());
 
 export function openUpload(files) {
   const accession = textInput({ autofocus: true });
@@ -37,45 +39,61 @@ export function progressRow(name, state, share) {
 
 export function uploadList(signal) {
   const element = h("ul.activity", { "aria-label": "Uploads" });
-  const row = (upload) =>
-    upload.error
-      ? h(
-          "li.failed",
-          h("bdi", upload.file.name),
-          h("span", `Not uploaded. ${sentence(upload.error.message)}`),
-          button("Try again", () => queue(upload)),
-          button("Dismiss", () => {
-            uploads.delete(upload);
-            announce();
-          }),
-        )
-      : progressRow(upload.file.name, "Uploading", upload.share);
+  function row(upload) {
+    const { file, error, original } = upload;
+    if (isUnderWay(upload)) return progressRow(file.name, "Uploading", upload.share);
+    return h(
+      error ? "li.failed" : "li",
+      h("bdi", file.name),
+      h("span", error ? `Not uploaded. ${sentence(error.message)}` : ["Nothing was added. ", whereabouts(original)]),
+      error && error.code !== "invalid_argument" && button("Try again", () => queue(upload)),
+      button("Close", () => {
+        uploads.delete(upload);
+        announce();
+      }),
+    );
+  }
   const show = () => fill(element, [...uploads].map(row));
   changes.addEventListener("change", show, { signal });
   show();
   return element;
 }
 
+function whereabouts({ case_id, accession, dismissed, is_control }) {
+  const [path, place] =
+    (case_id && [casePath(case_id), ["is in case ", h("bdi", accession)]]) ||
+    (is_control && ["/staining", "is a control slide"]) ||
+    (dismissed ? ["/scans/dismissed", "was dismissed"] : ["/scans/unmatched", "has no case"]);
+  return ["The same file came before, and ", h("a", { href: `#${path}` }, place), "."];
+}
+
 function queue(upload) {
   uploads.add(Object.assign(upload, { share: 0, error: null }));
   announce();
-  sending = sending
-    .then(() => send(upload))
-    .then(() => {
-      uploads.delete(upload);
-      toast("Uploaded ", h("bdi", upload.file.name), ".");
-    })
-    .catch((error) => {
+  sending = sending.then(async () => {
+    try {
+      const { scan_id, duplicate } = await send(upload);
+      if (duplicate) upload.original = (await ScanService.GetScan({ scan_id })).scan;
+      else uploads.delete(upload);
+    } catch (error) {
       upload.error = error;
-      toast("An upload failed. The worklist says why.");
-    })
-    .then(announce);
+    }
+    // Each message replaces the last, so it repeats what has gone wrong so far.
+    const notAdded = [...uploads].filter((each) => !isUnderWay(each)).length;
+    toast(
+      !uploads.has(upload) && ["Uploaded ", h("bdi", upload.file.name), ". "],
+      notAdded > 0 && `${counted(notAdded, "file")} not added. The worklist says why.`,
+    );
+    announce();
+  });
 }
 
 // Unlike fetch, XMLHttpRequest tells an upload's progress.
 function send(upload) {
   const { file, accession } = upload;
-  if (file.size > session.max_slide_bytes) throw new Error(`The limit is ${megabytes(session.max_slide_bytes)}.`);
+  if (file.size > session.max_slide_bytes) {
+    throw errorOf(400, { code: "invalid_argument", message: `The limit is ${megabytes(session.max_slide_bytes)}.` });
+  }
   const headers = {
     ...CALL_HEADERS,
     "Content-Type": "application/octet-stream",
@@ -91,7 +109,8 @@ function send(upload) {
       upload.share = loaded / (total || 1);
       announce();
     };
-    request.onload = () => (request.status < 300 ? resolve() : reject(errorOf(request.status, request.response)));
+    request.onload = () =>
+      request.status < 300 ? resolve(request.response) : reject(errorOf(request.status, request.response));
     request.onerror = () => reject(unreachable());
     request.send(file);
   });
