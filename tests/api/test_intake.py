@@ -193,6 +193,7 @@ def test_a_run_is_renamed_and_a_mistyped_slide_taken_off_it(lab, doctor):
     assert [scan["conflicting_accessions"] for scan in queue(doctor)] == [["B"]]
     (event,) = doctor.ListAuditEvents(action="rename")["events"]
     assert event["description"] == "run: R3; was: R1; now: R3; reason: A mistake"
+    assert "listed: A, TYPO, B (control)" in doctor.ListAuditEvents(action="save run")["events"][-1]["description"]
 
 
 def test_a_file_that_does_not_open_is_listed_as_failed_and_a_repeat_says_so(lab, doctor):

@@ -231,10 +231,11 @@ def test_plates_are_offered_once_in_use_and_a_misnamed_positive_leaves_its_case(
     expect(reader.page.get_by_role("columnheader", name="Methylation")).to_have_count(0)
     expect(navigation).to_have_text("WorklistStainingTally")
     score(reader, export({accession: "positive"}))
-    reader.page.get_by_role("button", name="Misnamed").click()
+    reader.page.get_by_role("button", name="Mark as misnamed").click()
     assert lab.admin.case(case)["positive_plates"]
     reader.type("Typed in the wrong row\n")
     reader.sees("Marked as misnamed")
+    expect(reader.page.get_by_label(f"Attach {accession}")).not_to_be_checked()
     assert not lab.admin.case(case)["positive_plates"]
     open_list(reader, "/worklist", "Open cases")
     expect(navigation).to_have_text("WorklistStainingPlatesTally")

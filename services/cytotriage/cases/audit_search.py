@@ -1,6 +1,7 @@
 """Finds events in the audit trail, and puts them in words."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -26,6 +27,7 @@ _NAMES: dict[str, tuple[InstrumentedAttribute[Any], InstrumentedAttribute[str]]]
 _KINDS = {"from_case": "case", "run": "run", "from_run": "run", "list_scans": "scan"}
 _KINDS |= dict.fromkeys(("list_cases", "list_deliveries", "view_patients"), "case")
 _MAX_LISTED = 20
+_SHA256, _DIGEST_SHOWN = re.compile("[0-9a-f]{64}"), 12
 
 
 def page(
@@ -102,6 +104,8 @@ def _description(event: AuditEvent, names: dict[str, dict[object, str]]) -> str:
     detail = dict(event.detail)
     if "token" in detail and "label" in detail:
         detail["token"] = detail.pop("label") or detail["token"]
+    if isinstance(listed := detail.get("listed"), dict):
+        detail["listed"] = [f"{slide} (control)" if is_control else slide for slide, is_control in listed.items()]
     return "; ".join(
         f"{key.replace('_', ' ')}: {_in_words(value, names.get(_kind(event, key) or '', {}))}"
         for key, value in detail.items()
@@ -117,4 +121,6 @@ def _in_words(value: object, names: dict[object, str]) -> str:
             return first_few(value, _MAX_LISTED, lambda each: _in_words(each, names))
         case dict():
             return first_few([*value.items()], _MAX_LISTED, lambda each: f"{each[0]} = {_in_words(each[1], {})}")
+        case str() if _SHA256.fullmatch(value):
+            return value[:_DIGEST_SHOWN]
     return names.get(value) or (str(value) if value not in (None, "") else "none")

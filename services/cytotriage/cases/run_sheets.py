@@ -50,7 +50,7 @@ def _controls(column: Column) -> list[bool | str]:
         if is_missing(text) or fold(text) in _MARKS:
             return _MARKS.get(fold(text), False)
         if are_marks or not re.search(r"\d", text):  # such as "passed"
-            raise ValueError("is not clear. Mark the controls with yes, or give a control's barcode in every row.")
+            raise ValueError("is not clear. Mark the controls with yes, or give a barcode with a digit in every row.")
         return orders.read_accession(text)
 
     return column.parse(meaning_of)

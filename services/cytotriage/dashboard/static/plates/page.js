@@ -18,7 +18,8 @@ export async function showPlate({ root, params }) {
   const samples = reply.matches.map((match, index) => {
     const { score } = plate.samples[index];
     // A plate that failed is usually run again, so its results are not offered unasked.
-    const checked = ["new", "repeat"].includes(match.state) && (summary.status === "passed" || Boolean(score.call));
+    const isOffered = ["new", "repeat"].includes(match.state) && !match.dismissed;
+    const checked = isOffered && (summary.status === "passed" || Boolean(score.call));
     const attributes = { type: "checkbox", checked, "aria-label": `Attach ${match.sample}`, onchange: update };
     return { ...match, score, box: attachable.includes(match.state) && h("input", attributes) };
   });
@@ -96,7 +97,7 @@ function samplesTable(samples, { runs }, { id, model }) {
         case_id && h("p", h("a", { href: `#${casePath(case_id)}` }, h("bdi", accession)), " ", statusBadge(case_status)),
         h(state === "elsewhere" ? "p.remark" : "p.muted", MATCHES[state]),
         dismissed && h("p.muted", "Marked as misnamed"),
-        warns && button("Misnamed", () => openDismissal(id, sample), { kind: "quiet" }),
+        warns && button("Mark as misnamed", () => openDismissal(id, sample), { kind: "quiet" }),
       ),
       markers.map((marker) => h("td.ct", cts(marker))),
     );

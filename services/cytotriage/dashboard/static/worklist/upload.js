@@ -42,10 +42,11 @@ export function uploadList(signal) {
   function row(upload) {
     const { file, error, original } = upload;
     if (isUnderWay(upload)) return progressRow(file.name, "Uploading", upload.share);
+    const why = error && sentence(error.message.replace(`${file.name}: `, ""));
     return h(
       error ? "li.failed" : "li",
       h("bdi", file.name),
-      h("span", error ? `Not uploaded. ${sentence(error.message)}` : ["Nothing was added. ", whereabouts(original)]),
+      h("span", error ? `Not uploaded. ${why}` : ["Nothing was added. ", whereabouts(original)]),
       error && error.code !== "invalid_argument" && button("Try again", () => queue(upload)),
       button("Close", () => {
         uploads.delete(upload);
