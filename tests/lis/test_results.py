@@ -176,7 +176,9 @@ def test_a_result_is_held_without_an_order_or_once_its_scan_has_moved(lab, desk,
     desk.send("C2")
     for case_id in unordered, moved:
         doctor.sign(case_id, "negative")
-    doctor.AssignScan(scan_id=doctor.case(moved)["scans"][0]["id"], accession="C3", reason="Misread label")
+    doctor.AssignScan(
+        scan_id=doctor.case(moved)["scans"][0]["id"], accession="C3", new_case=True, reason="Misread label"
+    )
     deliver()
     problems = [each["problem"] for each in doctor.ListDeliveries()["deliveries"]]
     assert (receiver.messages, "No order" in problems[0], "left the case" in problems[1]) == ([], True, True)

@@ -15,7 +15,7 @@ from cytotriage.cases.scans import case_id_for, end_analysis, follow_order, star
 from cytotriage.cases.series import mark_superseded, record_series, supersedes_any
 from cytotriage.cases.status import refresh_cases
 from cytotriage.cases.tables import UNFINISHED, Case, Dispute, Hold, Scan, Scanner, State
-from cytotriage.cloud.manifest import new_id, stated_refusal
+from cytotriage.cloud.manifest import new_id, normal_accession, stated_refusal
 from cytotriage.errors import RefusedError
 from cytotriage.v1.upload_pb2 import Heartbeat, Manifest
 
@@ -103,7 +103,7 @@ def record_refused_file(session: Session, scanner: str, file: str, accession: st
     """Lists a submitted file that does not open among the failed scans, once. Its bytes are not kept."""
     same = select(Scan).filter_by(state=State.REFUSED, manifest_sha256=None, scanner=scanner, file=file)
     if scan := session.scalar(same.filter_by(is_dismissed=False).with_for_update()) or _new_scan(session, new_id()):
-        scan.scanner, scan.file, scan.named_accession = scanner, file, accession
+        scan.scanner, scan.file, scan.named_accession = scanner, file, normal_accession(accession)
         end_analysis(session, scan, State.REFUSED, error.reason, error.message)
 
 
