@@ -2,6 +2,7 @@ import json
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 from sqlalchemy import select, update
@@ -241,7 +242,8 @@ def test_blinded_mode_shows_a_positive_and_a_negative_alike(lab, reviewer):
     ):
         assert giveaway not in shown
     assert "call" not in scan["analysis"]
-    assert not re.search(r"\d", explain(Reason.STAIN_UNVERIFIED, ADEQUATE))  # blinded readers are shown the faults
+    for lacking in {"red_nuclei": 0}, {"brown_cells": 0}, {"brown_density": 0.01}:  # they are shown the faults
+        assert not re.search(r"\d", explain(Reason.STAIN_UNVERIFIED, replace(ADEQUATE, **lacking)))
     assert {scan["analysis"]["qc"][name] for name in ("brown_cells", "red_nuclei", "brown_density")} == {0}
     for ask in lambda: reviewer.GetResult(analysis_id=1), lambda: reviewer.ListCases(machine_call="positive"):
         with pytest.raises(ApiError, match="Blinded"):

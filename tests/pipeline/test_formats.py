@@ -29,6 +29,19 @@ RELEASED = Path(__file__).parent / "released"
 SAME_TABLES = {"0003": "0002", "0004": "0002", "0005": "0002", "0006": "0002", "0007": "0002"}
 
 
+def upgrade(database, revision, sample):
+    """Stores the sample in that revision's tables, and migrates them."""
+    database.migrate(revision)
+    with database.writing() as session:
+        (schema := MetaData()).reflect(session.connection())
+        for table in schema.sorted_tables:
+            binary = {column.name for column in table.columns if isinstance(column.type, LargeBinary)}
+            for row in sample["rows"].get(table.name, []):
+                values = {name: bytes.fromhex(v) if name in binary else v for name, v in row.items() if v is not None}
+                session.execute(table.insert().values(values))
+    database.migrate()
+
+
 def test_the_migrations_build_the_tables_as_they_are_declared(empty_database):
     assert ScriptDirectory(str(MIGRATIONS)).get_current_head() == REVISION
     with pytest.raises(TransientError, match="cytotriage migrate"):
@@ -42,15 +55,7 @@ def test_the_migrations_build_the_tables_as_they_are_declared(empty_database):
 @pytest.mark.parametrize("revision", [each.revision for each in ScriptDirectory(str(MIGRATIONS)).walk_revisions()])
 def test_a_released_database_opens_whole(empty_database, revision):
     sample = json.loads((RELEASED / f"database-{SAME_TABLES.get(revision, revision)}.json").read_bytes())
-    empty_database.migrate(revision)
-    with empty_database.writing() as session:
-        (schema := MetaData()).reflect(session.connection())
-        for table in schema.sorted_tables:
-            binary = {column.name for column in table.columns if isinstance(column.type, LargeBinary)}
-            for row in sample["rows"].get(table.name, []):
-                values = {name: bytes.fromhex(v) if name in binary else v for name, v in row.items() if v is not None}
-                session.execute(table.insert().values(values))
-    empty_database.migrate()
+    upgrade(empty_database, revision, sample)
     for scan, expected in zip(list_scans(empty_database), sample["results"], strict=True):
         assert scan.items() >= expected.items()
     with empty_database.reading() as session:
@@ -58,6 +63,17 @@ def test_a_released_database_opens_whole(empty_database, revision):
             report, _ = find_report(session, signature["report_id"])
             assert (report.call, report.signatures[0].comment) == (signature["call"], signature["comment"])
         assert len(audit_search.page(session, 1000, None)) == len(sample["rows"]["audit_events"])
+
+
+@pytest.mark.parametrize(("comment", "expected"), [("", "to_read"), ("Her cell is an overlap.", "signed")])
+def test_an_upgrade_reopens_a_negative_that_passed_over_a_confirmed_cell(empty_database, comment, expected):
+    sample = json.loads((RELEASED / "database-0002.json").read_bytes())
+    sample["rows"]["users"].append(sample["rows"]["users"][0] | {"name": "colleague"})
+    sample["rows"]["verdicts"][0]["user"] = "colleague"
+    sample["rows"]["signatures"][0] |= {"call": "negative", "comment": comment}
+    upgrade(empty_database, "0002", sample)
+    with empty_database.reading() as session:
+        assert session.scalar(text("SELECT status FROM cases WHERE id = 1")) == expected
 
 
 def test_a_database_of_a_later_release_is_left_alone(empty_database):

@@ -136,7 +136,7 @@ def carry_forward(session: Session, scan_id: str) -> None:
 
 def _known_versions(verdicts: Sequence[cells_pb2.Verdict]) -> dict[str, set[str]]:
     """By finding: the versions that the sender saw, and its own, which are stored if this call is a repeat."""
-    known = defaultdict(set)
+    known: dict[str, set[str]] = defaultdict(set)
     for each in verdicts:
         known[each.finding_id] |= {each.replaces, each.version or each.replaces}
     return known
