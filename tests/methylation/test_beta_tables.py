@@ -272,6 +272,17 @@ def test_a_heading_may_join_the_sample_and_its_signal_in_any_way(form):
     np.testing.assert_allclose(betas.values, [[0.6], [np.nan]])
 
 
+@pytest.mark.parametrize(("separator", "mark"), [(",", ","), ("\t", ","), (";", ","), (";", ".")])
+def test_a_signal_is_not_read_a_thousand_times_too_small(separator, mark):
+    def table(unmethylated):
+        rows = ["ID_REF", "S Methylated", "S Unmethylated"], ["cg00000001", f'"600{mark}000"', f'"{unmethylated}"']
+        return "".join(f"{separator.join(row)}\n" for row in rows).encode()
+
+    with pytest.raises(RefusedError, match=r"column 'S Methylated'.*thousands separator"):
+        read_betas(table("300"))
+    np.testing.assert_allclose(read_betas(table(f"300{mark}0")).values, [[0.6]])
+
+
 def test_detection_p_values_that_fit_no_sample_are_refused():
     with pytest.raises(RefusedError, match="'1 Detection Pval' names no sample"):
         read_betas(b"cpg,S1,1 Detection Pval\ncg00000001,0.5,0.9\n")

@@ -176,6 +176,8 @@ def test_regions_of_a_real_450k_manifest(shared_data):
     [
         '"","x" / "(Intercept)",2 / "cg00000029",-0.5',
         '"","lambda.min" / "(Intercept)",2 / "cg00000108",0 / "cg00000029",-5e-01',
+        "Title,, / ,x,Remarks / (Intercept),2,checked / cg00000029,-0.5,checked",
+        '"","mine" / "(Intercept)",2 / "cg00000029",-0.5',
         '"";"V1" / "X.Intercept.";2 / "cg00000029";-0,5',
         '"","V1","V2" / "1","(Intercept)","2" / "2","cg00000029","-0.5"',
         '"","site","weight" / "1","(Intercept)",2 / "2","cg00000029",-0.5',

@@ -79,7 +79,7 @@ def test_a_merged_cell_counts_in_each_of_its_rows_and_makes_no_row_of_its_own(sa
 
 
 def test_an_accession_is_imported_as_the_sheet_shows_it_and_a_run_may_be_named_for_its_day():
-    assert list(read_orders(xlsx(Data=[["Accession"], [Shown(7, "000")], [7]]), "f")[0]) == ["007", "7"]
+    assert list(read_orders(xlsx(Data=[["Accession"], [Shown(7, "000")], [7]], hidden_rows=()), "f")[0]) == ["007", "7"]
     assert list(read_runs(xlsx(Data=[["Run", "Case"], [date(2026, 3, 1), "A"]]), "f")[0]) == ["2026-03-01"]
 
 
@@ -158,8 +158,13 @@ def test_a_row_of_means_is_no_sample_and_a_row_of_units_no_species(tmp_path):
 @both_formats
 @pytest.mark.parametrize(
     "read",
-    [read_accessions, lambda path: study_accuracy(path, "y", ["test"]), lambda path: read_cohort(path, "y", ["test"])],
-    ids=["export", "study", "panel"],
+    [
+        read_accessions,
+        orders,
+        lambda path: study_accuracy(path, "y", ["test"]),
+        lambda path: read_cohort(path, "y", ["test"]),
+    ],
+    ids=["export", "import", "study", "panel"],
 )
 def test_a_table_that_chooses_people_refuses_hidden_rows(save, read, tmp_path):
     rows = [["Title"], ["accession", "y", "test"], ["A", 1, 1], ["B", 0, 0], ["C", 0, 1]]
@@ -189,7 +194,7 @@ def test_hidden_rows_are_those_of_the_sheet_that_is_read():
     ("heading", "allowed", "refused"),
     [
         ("Consent", ["yes", "Y", "x", "2026-03-01"], ["no", "0", "", "pending", "withdrawn 2026-04-01"]),
-        ("research_consent_date", ["01.03.2026"], [""]),
+        ("research_consent_date", ["01.03.2026", "1 Mar 2026", '"March 1, 2026"'], [""]),
         ("Consent withdrawn", ["", "no"], ["yes", "2026-04-01"]),
         ("Opt-out", ["FALSE"], ["x"]),
     ],

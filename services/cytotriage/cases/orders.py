@@ -62,6 +62,7 @@ def read_orders(content: bytes, file_name: str) -> tuple[dict[str, Order], list[
     """By accession, with notes on what was made of the file."""
     name = printable(file_name[:255]) or "The file"
     table = parse_table(content, name, [ACCESSION], max_rows=MAX_ROWS, max_bytes=MAX_BYTES)
+    table.require_no_hidden_rows()
     columns = {
         "Accessions": table.column(*ACCESSION),
         "HPV genotypes": table.find(*_GENOTYPES),

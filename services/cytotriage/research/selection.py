@@ -25,7 +25,10 @@ _CONSENT = re.compile(r"consent(ed)?(\b|_)(?![ _]?(notes?|comments?|by|type|take
 _OBJECTION = re.compile(
     r"withdr[ae]w|opt(ed)?[ _-]?out|declined|refused|revoked|(no|not|without)[ _]consent", re.IGNORECASE
 )
-_GIVEN = re.compile(r"x|given|signed|consented|obtained|v?\d[\d ./:T-]*", re.IGNORECASE)
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_GIVEN = re.compile(
+    rf"x|given|signed|consented|obtained|v?\d[\d ./:T-]*|[\d .-]*{_MONTH}[ .,-]+\d[\d ,:]*", re.IGNORECASE
+)
 _ONLY_CONSENTED = "Every row of this table is exported, so remove those that must not be."
 
 

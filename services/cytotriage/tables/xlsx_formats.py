@@ -13,7 +13,7 @@ Names = dict[int, dict[int, str]]
 
 
 def has_naming_format(styles_xml: bytes) -> bool:
-    """Few workbooks have one. The others are spared openpyxl, which takes three times as long as all the rest."""
+    """Few workbooks have one. The others are spared openpyxl, which triples the time."""
     formats = ElementTree.fromstring(styles_xml).iterfind("{*}numFmts/{*}numFmt")
     return any(naming_format(each.get("formatCode", "")) for each in formats)
 

@@ -71,7 +71,7 @@ class Columns:
         if self.has_signals:
             methylated, unmethylated = np.maximum(betas, 0), np.maximum(cells[:, count : 2 * count], 0)
             totals = methylated + unmethylated
-            totals[totals == 0] = np.nan  # a bead that the array lacks is written as two zeros
+            totals[(totals == 0) | np.isinf(totals)] = np.nan  # a bead that the array lacks is written as two zeros
             betas = methylated / (totals + _SIGNAL_OFFSET)
         if self.with_p:
             betas = betas.copy()

@@ -35,6 +35,8 @@ _FIRST_BLOCK_BYTES = 1 << 18
 _SEPARATORS = "\t;,| "
 _NUMBER = re.compile(r"[+\-\u2212]?[\d.,]+(?:[eE][+-]?\d+)?%?")
 _NUMBER_LIST = re.compile(r"[\d.]+(?:;[\d.]+)+")
+_MAYBE_THOUSANDS = r"^\s*[1-9]\d{0,2}MARK\d{3}\s*$"
+_DECIMAL = r"MARK(\d{1,2}|\d{4,})\s*$|(^\s*0|\d{4})MARK"
 _BETA = re.compile(r"0[.,]\d+")
 _ROWS_TO_JUDGE = 100
 _SERIES_BEGIN, _SERIES_END = b"!series_matrix_table_begin", b"!series_matrix_table_end"
@@ -142,7 +144,9 @@ class _Rows:
     def __init__(self, place: str, separator: str, header: list[str], id_position: int, columns: Columns) -> None:
         self._place, self._separator, self._header, self._columns = place, separator, header, columns
         self._id_position = id_position
-        self._cell_type = pa.float32()
+        # Among semicolons, a signal such as 6.000 may be six thousand, which only its text shows.
+        self._cell_type = pa.string() if columns.has_signals and separator == ";" else pa.float32()
+        self._decimal_marks: set[str] = set()
 
     def blocks(
         self, texts: Iterator[bytes], wanted: Set[str] | None, is_series: bool
@@ -178,10 +182,24 @@ class _Rows:
         if None in probes:
             table = table.filter(pa.array([probe is not None for probe in probes]))
             probes = [probe for probe in probes if probe]
+        if self._columns.has_signals and self._cell_type == pa.string():
+            self._require_no_thousands(table.columns[1 : 1 + 2 * len(self._columns.samples)], probes)
         cells = np.empty((len(used), len(probes)), np.float32)
         for row, position, column in zip(cells, used, table.columns[1:], strict=True):
             row[:] = as_numbers(column, cell_place(self._place, probes, self._header[position]))
         return probes, self._columns.betas(cells.T)
+
+    def _require_no_thousands(self, signals: Sequence[pa.Array], probes: Sequence[str | None]) -> None:
+        """Refuses a signal such as `6,000`, unless one such as `1234,5` shows that its mark is the decimal one."""
+        for mark in sorted({".", ","} - self._decimal_marks):
+            decimal, doubtful = (pattern.replace("MARK", f"[{mark}]") for pattern in (_DECIMAL, _MAYBE_THOUSANDS))
+            if any(pc.any(pc.match_substring_regex(column, decimal)).as_py() for column in signals):
+                self._decimal_marks.add(mark)
+                continue
+            for position, column in zip(self._columns.used, signals, strict=False):
+                if (row := pc.index(pc.match_substring_regex(column, doubtful), True).as_py()) >= 0:
+                    cause = f"{quoted(column[row].as_py())} may have a thousands separator. Save it without one."
+                    raise refusal(cell_place(self._place, probes, self._header[position])(row), cause)
 
 
 def _samples_in_rows(

@@ -17,6 +17,7 @@ from cytotriage.tables.workbooks import WORKBOOK_SIGNATURES
 
 CPG_NAMES = "cpg", "cpgs", "cpg id", "cpg site", "probe", "probe id", "ilmnid", "targetid", "id", "name", "term"
 _WEIGHT_NAMES = "weight", "weights", "coefficient", "coefficients", "coef", "coeff", "estimate", "s0", "s1", "beta"
+_R_NAMES = "x", "V1", "lambda.min", "lambda.1se"
 _INTERCEPT = re.compile(r"\(?(intercept|constant)\)?|X\.Intercept\.", re.I)
 _INTERACTION = re.compile(r"(.+?)\s*[:*×]\s*(?:ic|immune(?:[ _]fraction)?)", re.I)
 
@@ -70,11 +71,12 @@ def _weight_column(path: Path, decimal_mark: str | None) -> tuple[Table, Column]
     try:
         table = read_table(path, [_WEIGHT_NAMES], decimal_mark=decimal_mark)
     except NoHeaderError:
-        with suppress(NoHeaderError):
-            table = read_table(path, [""], decimal_mark=decimal_mark)
-            others = [column for column in table.columns() if column.name and not _has_cpgs(column)]
-            if len(others) == 1:
-                return table, others[0]
+        for need in _R_NAMES, "":
+            with suppress(NoHeaderError):
+                table = read_table(path, [need], decimal_mark=decimal_mark)
+                numeric = [column for column in table.columns() if column.name and re.search(r"\d", column.packed)]
+                if len(others := [column for column in numeric if not _has_cpgs(column)]) == 1:
+                    return table, others[0]
         raise
     return table, table.column(*_WEIGHT_NAMES)
 

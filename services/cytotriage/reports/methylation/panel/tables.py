@@ -54,7 +54,10 @@ def accuracy_table(found: Discovery) -> TextTable:
     rows = (
         (
             name,
-            (whole(sum(vars(each.accuracy.counts).values())), f"{each.accuracy.counts.false_negatives:,} cases missed"),
+            (
+                whole(sum(vars(each.accuracy.counts).values())),
+                f"{counted(each.accuracy.counts.false_negatives, 'case')} missed",
+            ),
             estimate_cell(each.roc.auc, thousandths),
             estimate_cell(each.accuracy.sensitivity, percent),
             estimate_cell(each.accuracy.specificity, percent),
