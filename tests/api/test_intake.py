@@ -83,7 +83,7 @@ def test_an_import_shows_old_and_new_values_and_changes_a_signed_case_only_with_
     def genotypes():
         return [doctor.case(each)["case"]["hpv_genotypes"] for each in (signed, unread)]
 
-    bring_in(doctor, "accession,hpv\nA,18\nB,16\n")
+    bring_in(doctor, "accession,hpv\nA,18.0\nB,16\n")
     signed, unread = lab.scan("A"), lab.scan("B")
     doctor.sign(signed, "negative")
     seen, sheet = doctor.case(unread)["version"], "accession,hpv,urgent\nA,45,\nB,31,yes\n"

@@ -269,6 +269,7 @@ def read_accession(text: str) -> str:
 def _genotypes(text: str) -> str:
     if len(text) > _MAX_GENOTYPES_LENGTH:
         raise ValueError(f"is over {_MAX_GENOTYPES_LENGTH} characters.")
+    text = re.sub(r"\A(\d+)\.0+\Z", r"\1", text)  # a column of numbers with gaps is often saved as 16.0
     return "" if is_missing(text) else printable(" ".join(text.split()))
 
 

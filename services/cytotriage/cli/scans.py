@@ -62,8 +62,10 @@ def retry(
 def assign(scan_id: str, accession: str, reason: str, new_case: bool, data: Path | None, database_url: str) -> None:
     """Put a scan in a case. It is for a scan that is held, has no accession, or has the wrong one."""
     from cytotriage.cases import audit, scans
+    from cytotriage.cases.status import find_case
 
     with options.open_database(data, database_url) as database, database.writing() as session:
         scan = scans.get_scan(session, scan_id, for_changing=True)
+        before = f" It was in case {find_case(session, scan.case_id).accession}." if scan.case_id else ""
         scans.assign(session, audit.command_line_actor(), scan, accession, reason, is_new_case=new_case)
-    click.echo(f"Scan {scan.id[:8]} now belongs to case {scans.require_accession(accession)}.")
+    click.echo(f"Scan {scan.id[:8]} now belongs to case {scans.require_accession(accession)}.{before}")
