@@ -55,6 +55,13 @@ def test_tissue_stained_with_dab_alone_has_no_dual_stained_cell(shared_data, tmp
     assert "stain_unverified" in result.reasons
 
 
+def test_reddish_dab_nuclei_on_a_slide_with_no_red_are_only_candidates(shared_data, tmp_path):
+    section = tifffile.imread(shared_data / "stains/openslide_os2/OS-2-vsi.ome.tif")
+    result = cytotriage.analyze(write_slide(tmp_path / "s.tiff", side_by_side([section], 6), 0.346))
+    assert (result.call, result.cells, result.qc.red_nuclei) == ("unsatisfactory", (), 0)
+    assert result.candidates[0].score > 0.2  # the network alone put it over the threshold
+
+
 @pytest.mark.parametrize("mpp", [0.35, 0.5], ids="their unknown pixel size taken as {}".format)
 def test_pap_fields_have_no_dual_stained_cell(shared_data, tmp_path, mpp):
     slides = [as_slide(path, tmp_path) for path in sorted((shared_data / "cytology/lbc_fields").iterdir())]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
-from cytotriage.detection import chromogens
+from cytotriage.detection import chromogens, staining
 from cytotriage.detection.colours import SlideColours
 from cytotriage.detection.counting import count_slide
 from cytotriage.detection.deposit import map_deposit
@@ -46,16 +46,18 @@ def aggregate(
         x_px, y_px = round(nucleus.x * frame.downsample), round(nucleus.y * frame.downsample)
         return Cell(x_px, y_px, slide.planes_z_um[nucleus.plane], round(score, 6))
 
+    # However low a threshold is set, a doubtful cell does not show that the stains have worked.
+    both_from = chromogens.SEEN_FROM if scores_tiles else max(threshold, _BOTH_STAINS_SEEN_FROM)
+    if sum(nucleus.dual >= threshold for nucleus in found) < unexamined.model.positive_at_cells:
+        both_from = math.inf  # nor do cells that are too few to be believed
+    browns, reds = chromogens.verifying_cells(nuclei, both_from, colours.background_stain)
+    if staining.lacks_one_stain(len(browns), len(reds)):  # then no cell can carry both
+        found = [*map(chromogens.doubted, found)]
     ranked = [cell_at(nucleus, nucleus.dual) for nucleus in found]
     dual = [nucleus for nucleus in found if nucleus.dual >= threshold]
     cells = ranked[: len(dual)]
     tile_px = TILE_PX * MODEL_MPP / slide.mpp
     tiles = dual if scores_tiles else {(cell.x_px // tile_px, cell.y_px // tile_px) for cell in cells}
-    # However low a threshold is set, a doubtful cell does not show that the stains have worked.
-    both_from = chromogens.SEEN_FROM if scores_tiles else max(threshold, _BOTH_STAINS_SEEN_FROM)
-    if len(dual) < unexamined.model.positive_at_cells:  # nor do cells that are too few to be believed
-        both_from = math.inf
-    browns, reds = chromogens.verifying_cells(nuclei, both_from, colours.background_stain)
     is_scored = unexamined.qc.is_taken_as_dual_stain
     if unexamined.qc.preparation is Preparation.DUAL_STAIN and chromogens.shows_another_dye(
         nuclei, len(browns) + len(reds), colours.background_stain

@@ -47,7 +47,11 @@ def checked_for_colour(nuclei: Sequence["Detection"]) -> list["Detection"]:
     def is_doubted(nucleus: "Detection") -> bool:
         return nucleus.red_hue < red_from or nucleus.brown_hue > brown_up_to or _is_too_dark(nucleus)
 
-    return [n._replace(dual=_DOUBTED_FACTOR * n.dual) if is_doubted(n) else n for n in nuclei]
+    return [doubted(n) if is_doubted(n) else n for n in nuclei]
+
+
+def doubted(nucleus: "Detection") -> "Detection":
+    return nucleus._replace(dual=_DOUBTED_FACTOR * nucleus.dual)
 
 
 def _hue_limits(nuclei: Sequence["Detection"]) -> tuple[float, float]:

@@ -66,6 +66,11 @@ def shows_both_stains(brown_cells: int, red_nuclei: int) -> bool:
     return rarer > (max(strays, 1) if commoner >= _FAILED_BESIDE_CELLS else strays)
 
 
+def lacks_one_stain(brown_cells: int, red_nuclei: int) -> bool:
+    """Whether many cells show one stain and not one shows the other, as on a slide that was stained with DAB alone."""
+    return min(brown_cells, red_nuclei) == 0 and max(brown_cells, red_nuclei) >= _FAILED_BESIDE_CELLS
+
+
 def verifies_stains(qc: Mapping[str, Any]) -> bool:
     """Whether the slide shows both stains, each strong enough for dual-stained cells to be found."""
     is_strong = qc["brown_density"] >= MIN_BROWN_DENSITY and qc["red_density"] >= MIN_RED_DENSITY
