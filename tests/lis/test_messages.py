@@ -293,6 +293,13 @@ def test_a_reflex_order_takes_the_genotype_only_from_its_own_sample(parent, expe
     assert genotypes_in(message_of("OML^O21", *lines)) == [expected]
 
 
+@pytest.mark.parametrize("control", [["ORC|PR"], []])
+def test_a_prior_result_under_a_specimen_does_not_give_it_an_older_samples_genotype(control):
+    prior = *control, "OBR|1||C0|HPV" + "|" * 21 + "F", genotype(16)
+    message = message_of("OML^O33", "SPM|1|C1", *ordering(1), *prior)
+    assert request_of(message, accession_field="SPM-2.1").genotypes == []
+
+
 def test_only_a_known_code_orders_a_test():
     assert genotypes_in(message_of("OML^O21", *ordering(1, "PAP"), *ordering(2))) == [("C2",)]
     assert request_of(order("C1", test="X^^L^p16ki67")).test == "dual_stain"

@@ -24,6 +24,7 @@ from cytotriage.lis.wire import Segment, moment_of, read_message
 
 _ORDER_TYPES, _UPDATE_TYPE = ("ORM^O01", "ORM^", "OML^O21", "OML^O33"), "ADT^A08"
 _NEW, _CHANGED, _CANCELLED = ("NW", "SN", "NA", "CH"), ("XO", "XX", "SC"), ("CA", "OC", "DC", "OD")
+_REPORTED = "F", "C"
 _URGENT = {"S": True, "A": True, "R": False}
 _SPECIMEN_WORDS = {
     "atrophic": "atrophic",
@@ -54,7 +55,7 @@ class _Group:
     @property
     def is_order(self) -> bool:
         """False for an earlier result, and for the parent of a reflex order."""
-        return self.control.text(1) not in ("PR", "PA") and self.detail.text(25) not in ("F", "C")
+        return self.control.text(1) not in ("PR", "PA") and self.detail.text(25) not in _REPORTED
 
     def accessions(self, profile: Profile) -> set[str]:
         segment, _, place = (where := profile.accession_field).partition("-")
@@ -134,6 +135,7 @@ def _groups(patient: Segment, segments: Sequence[Segment]) -> list[_Group]:
 
     A specimen either follows its order, or comes before its orders: an SPM in OML^O33, a container (SAC) in OML^O21 of
     2.4. The observations between such a specimen and the next ORC belong to all of that specimen's orders.
+    A prior result among those orders may be of any earlier sample, so it does not get the specimen.
     """
     first = next((each.name for each in segments if each.name in ("SPM", "SAC", "ORC")), None)
     groups: list[_Group] = []
@@ -141,13 +143,15 @@ def _groups(patient: Segment, segments: Sequence[Segment]) -> list[_Group]:
     members: list[Segment] = []
     for segment in segments:
         if segment.name == "ORC":
-            groups.append(_Group(patient, segment, members := [*specimen]))
+            is_prior = segment.text(1) == "PR"
+            groups.append(_Group(patient, segment, members := [] if is_prior else [*specimen]))
         elif segment.name == first:
             members = specimen = [segment]
         elif segment.name == "OBR" and groups:
             require(members is not specimen, Fault.SEGMENT_SEQUENCE_ERROR, "A specimen's first order has no ORC.")
             if groups[-1].detail is not _ABSENT:
-                groups.append(_Group(patient, groups[-1].control, members := [*specimen]))
+                is_prior = groups[-1].control.text(1) == "PR" or segment.text(25) in _REPORTED
+                groups.append(_Group(patient, groups[-1].control, members := [] if is_prior else [*specimen]))
             groups[-1].detail = segment
         else:
             members.append(segment)
