@@ -22,7 +22,7 @@ from cytotriage.v1.upload_pb2 import Options
 from tests.api.lab import ApiError
 from tests.api.plates import PANEL, export, named
 from tests.lis.conftest import Desk
-from tests.lis.peers import BERTA, Receiver, ack, field, order, segments, unescaped, validated
+from tests.lis.peers import ANNA, BERTA, Receiver, ack, field, order, segments, unescaped, validated
 from tests.pipeline.conftest import embedded_only
 from tests.stack.servers import LOOPBACK, free_port, wait_until
 
@@ -196,6 +196,23 @@ def test_a_result_is_held_while_the_profile_lacks_the_code_that_was_ordered(lab,
     assert desk.send("C1", placer="P2") == "AA"
     deliver()
     assert field(receiver.messages[0], "OBR-4").startswith("P16KI67^")
+
+
+@embedded_only
+def test_an_order_that_reuses_an_accession_never_gets_the_old_result(lab, desk, doctor, receiver, deliver):
+    def send(collected, sent="20990101090000+0100", patient=ANNA):
+        message = order("C1", patient=patient, sent=sent).replace(b"202601300815", collected.encode())
+        return field(desk.answer(message), "MSA-1")
+
+    case_id = lab.scan("C1")
+    doctor.sign(case_id, "negative")
+    desk.send("C2")
+    assert send("20981231", patient=BERTA) == send("", patient=BERTA) == "AE"
+    deliver()
+    assert (receiver.messages, waiting(doctor)) == ([], [(1, "held")])
+    assert [send("20260130"), send(""), send("20981231")] == ["AA", "AA", "AE"]  # late, repeated, and another sample
+    deliver()
+    assert field(receiver.messages[0], "PID-3").startswith("111^")
 
 
 def specimens(desk, scan_id):

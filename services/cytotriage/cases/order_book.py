@@ -6,14 +6,15 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
 
-from sqlalchemy import Text, cast, or_, select, update
+from sqlalchemy import Text, cast, func, or_, select, update
 from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit, orders
 from cytotriage.cases.deliveries import flag_misdelivered
+from cytotriage.cases.holds import REUSED_AFTER_S
 from cytotriage.cases.methylation import SELF_COLLECTED
 from cytotriage.cases.order_tables import LabOrder, OrderState
-from cytotriage.cases.review_tables import Announcement, Delivery
+from cytotriage.cases.review_tables import Announcement, Delivery, Signature
 from cytotriage.cases.scans import case_id_for, follow_order, imports_cases
 from cytotriage.cases.specimens import ordered_specimen
 from cytotriage.cases.status import Evidence, find_case, lock_cases, refresh_cases
@@ -24,6 +25,7 @@ from cytotriage.lis.orders import (
     Fault,
     PatientUpdate,
     Request,
+    collection_time,
     has_same_identifiers,
     has_value,
     is_same_patient,
@@ -33,6 +35,10 @@ from cytotriage.lis.orders import (
 
 ACTOR = "laboratory system:"  # no user's name has a colon
 _MAX_REMOVED = 1000
+_REUSED = (
+    "The accession was signed long before this sample's date (OBR-7, SPM-17, or else MSH-7). "
+    "Give a new sample a new accession, or a late order its collection time."
+)
 _OPEN, _CANCELLED, _DISPUTED, _DROPPED = OrderState
 
 
@@ -54,6 +60,8 @@ def take_request(session: Session, request: Request) -> bool:
     case = find_case(session, case_id_for(session, request.accession), for_changing=True)
     known = orders_of(session, case.id)
     same = [each for each in known if is_same_patient(echo_of(each), request.echo)]
+    is_reused = _is_later_sample(session, case, request, is_known_patient=bool(same))
+    require(not is_reused, Fault.DUPLICATE_KEY_IDENTIFIER, _REUSED)
     strangers = [each for each in known if each not in same and each.state != _DISPUTED]
     replaced = [each for each in same if each.test == request.test]
     if any(each.state == _OPEN for each in strangers) or (
@@ -73,6 +81,18 @@ def take_request(session: Session, request: Request) -> bool:
         _store(session, case, request, _OPEN, [*replaced, *strangers])
         _list(session, ACTOR, case, request)
     return True
+
+
+def _is_later_sample(session: Session, case: Case, request: Request, *, is_known_patient: bool) -> bool:
+    """Returns whether the order reuses the accession of a sample that was signed long ago.
+
+    The margin allows for laboratory systems that give the time of ordering as the collection time.
+    """
+    if not (signed_at := session.scalar(select(func.min(Signature.signed_at)).filter_by(case_id=case.id))):
+        return False
+    if collected := collection_time(request.echo):
+        return collected[:8] > time.strftime("%Y%m%d", time.gmtime(signed_at + REUSED_AFTER_S))
+    return not is_known_patient and request.sent_at > signed_at + REUSED_AFTER_S
 
 
 def update_patient(session: Session, change: PatientUpdate) -> bool:

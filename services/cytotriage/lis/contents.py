@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from functools import reduce
 from typing import Literal, NamedTuple
 
-from cytotriage.lis.orders import Echo, part
+from cytotriage.lis.orders import Echo, collection_time
 from cytotriage.lis.profile import DUAL_STAIN, METHYLATION, TESTS
 from cytotriage.reports.text import model_status
 from cytotriage.v1.cases_pb2 import Report
@@ -60,7 +60,7 @@ class Result:
     @property
     def collected(self) -> str:
         """When the sample was taken, as an order wrote it. It is empty if none did."""
-        given = (part(self.orders.get(test, {}).get(name)) for test in TESTS for name in ("OBR-7", "SPM-17"))
+        given = (collection_time(self.orders.get(test, {})) for test in TESTS)
         return next(filter(None, given), "")
 
     @property

@@ -119,6 +119,11 @@ def patient_in_words(echo: Echo) -> str:
     return " · ".join(filter(None, [name, *numbers, born and f"born {born}"]))
 
 
+def collection_time(echo: Echo) -> str:
+    """Returns it as the order wrote it, or an empty string."""
+    return part(echo.get("OBR-7")) or part(echo.get("SPM-17"))
+
+
 def birth_date(echo: Echo) -> str:
     digits = part(echo.get("PID-7"))[:8]
     return "-".join(filter(None, (digits[:4], digits[4:6], digits[6:])))
