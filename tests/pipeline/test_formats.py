@@ -19,6 +19,7 @@ from cytotriage.cases.database import MIGRATIONS, REVISION, Database
 from cytotriage.cases.listing import list_scans
 from cytotriage.cases.review_tables import Table
 from cytotriage.cases.signing import find_report
+from cytotriage.cases.tables import Case, Scan
 from cytotriage.cloud.manifest import parse_manifest
 from cytotriage.errors import RefusedError, TransientError
 from cytotriage.uploader.journal import Journal, Standing
@@ -123,3 +124,15 @@ def test_the_generated_code_is_that_of_proto(tmp_path):
     )
     assert fresh
     assert fresh == kept, "run `make proto`"
+
+
+@pytest.mark.parametrize("has_twin", [False, True])
+def test_an_upgrade_makes_every_dash_a_hyphen_but_joins_no_two_cases(empty_database, has_twin):
+    sample = json.loads((RELEASED / "database-0002.json").read_bytes())
+    rows = sample["rows"]
+    rows["cases"][0]["accession"] = rows["scans"][1]["named_accession"] = "C26\u20101"
+    rows["cases"] += [rows["cases"][0] | {"id": 99, "accession": "C26-1"}] * has_twin
+    upgrade(empty_database, "0002", sample)
+    with empty_database.reading() as session:
+        case, scan = session.get(Case, rows["cases"][0]["id"]), session.get(Scan, rows["scans"][1]["id"])
+        assert case.accession == scan.named_accession == ("C26\u20101" if has_twin else "C26-1")
