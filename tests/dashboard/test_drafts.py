@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.lab import Lab
+from tests.dashboard.lab import Lab, new_accession
 from tests.dashboard.reader import Reader
 from tests.lis.peers import Receiver, ack
 
@@ -110,6 +110,10 @@ def test_the_case_and_its_report_follow_the_server(lab, receiver, signed_in):
     (first,) = lab.admin.call("LaboratoryService/ListDeliveries", case_id=case.id)["deliveries"]
     lab.admin.call("LaboratoryService/DiscardDeliveries", id=first["id"], reason="By phone")
     expect(doctor.button("Send after all")).to_be_visible()
+    doctor.visit("/laboratory-system")
+    doctor.sees("No result is waiting")
+    doctor.page.go_back()
+    expect(doctor.button("Send after all")).to_be_visible()
     receiver.manner = ack
     lab.admin.sign(case, "unsatisfactory", amendment_reason="Again")
     expect(doctor.button("Send after all")).to_have_count(0)
@@ -123,6 +127,20 @@ def test_the_case_and_its_report_follow_the_server(lab, receiver, signed_in):
     doctor.sees("This case has changed since you opened it")
     doctor.sees("An earlier report stands")
     expect(doctor.page.locator(".case-header")).not_to_contain_text("Signed")
+
+
+def test_a_signed_case_expects_a_slide_again_only_with_a_reason(lab, signed_in):
+    case, reader = lab.add_case(), signed_in(lab)
+    lab.admin.sign(case, "unsatisfactory")
+    (scan,) = lab.admin.case(case)["scans"]
+    move = {"accession": new_accession(), "version": scan["version"], "reason": "Misread"}
+    lab.admin.call("ScanService/AssignScan", scan_id=scan["id"], **move)
+    lab.admin.call("CaseService/SetSlideExpected", case_id=case.id, reason="Self-collected")
+    reader.visit(f"/cases/{case.id}")
+    reader.button("A slide will come").click()
+    reader.dialog.get_by_label("Reason").fill("She comes for a smear")
+    reader.button("Expect a slide").click()
+    reader.sees("This case has no scan yet")
 
 
 def test_an_administrator_ends_a_claim(lab, signed_in):

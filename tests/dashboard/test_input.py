@@ -33,8 +33,11 @@ def reader(lab, case, signed_in):
 
 
 def saved(reader, case):
+    """Leaves out the places that were viewed in passing."""
     expect(reader.save_state).to_have_text("Saved")
-    return reader.lab.client(reader.name).verdicts(case)
+    return {
+        key: verdict for key, verdict in reader.lab.client(reader.name).verdicts(case).items() if verdict != "viewed"
+    }
 
 
 def test_a_double_click_acts_once_and_a_mouse_can_take_anything_back(case, reader):
@@ -97,6 +100,15 @@ def test_a_barcode_and_the_shortcuts_work_whatever_has_the_focus(case, reader):
     reader.wait_for_case(case.accession)
 
 
+def test_no_cell_is_rejected_below_the_edge_of_a_small_screen(case, reader):
+    reader.page.set_viewport_size({"width": 390, "height": 700})
+    reader.open_case(case)
+    in_view = "tiles => tiles.filter(tile => tile.getBoundingClientRect().bottom < innerHeight + 45).length"
+    count = reader.tiles.evaluate_all(in_view)
+    reader.press("r")
+    assert 0 < len(saved(reader, case)) <= count
+
+
 def test_the_slide_comes_back_after_an_outage(case, reader):
     reader.expect_errors("net::ERR_|Tile .* failed")
     reader.context.route(tiles := "**/images/*/*/*/*.jpg", lambda route: route.abort())
@@ -114,6 +126,9 @@ def test_nothing_is_cut_off_on_a_narrow_screen(lab, case, signed_in, width_px):
     reader.judge("c", "u", "x")
     reader.page.set_viewport_size({"width": width_px, "height": 768})
     assert not reader.page.evaluate(_CUT_OFF, "#top-bar > *, .case-header > *, .case-header dd, .toolbar > *")
+    reader.page.reload()
+    reader.wait_for_gallery()
+    expect(reader.page.locator(".case h1")).to_be_in_viewport()
     reader.visit("/tally")
     reader.sees(case.accession)
     assert not reader.page.evaluate(_CUT_OFF, ".step, .title-row > *")

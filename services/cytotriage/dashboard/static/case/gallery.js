@@ -44,6 +44,7 @@ export class Gallery {
     review.on(["current"], () => this.#reveal());
     review.on(["verdicts", "plane"], () => this.#draw());
     document.addEventListener("visibilitychange", () => this.#draw(), { signal });
+    document.querySelector(".page").addEventListener("scroll", () => this.#draw(), { passive: true, signal });
     const resizes = new ResizeObserver(() => this.#resized());
     resizes.observe(this.element);
     signal.addEventListener("abort", () => {
@@ -55,10 +56,12 @@ export class Gallery {
   /** Whether the reader can see this finding's picture now. */
   isSeen(finding) {
     const tile = this.#tiles.get(finding.id);
-    if (tile?.picture !== "shown" || document.hidden) return false;
-    const [{ top, side }, view] = [tile.box, this.#view];
-    const shownPx = Math.min(top + side, view.top + view.height) - Math.max(top, view.top);
-    return shownPx >= 0.9 * Math.min(side, view.height);
+    if (tile?.picture !== "shown" || document.hidden || this.signal.aborted) return false;
+    // On a small screen the page scrolls too, and may hide part of the gallery.
+    const [own, page] = [this.element, this.element.closest(".page")].map((each) => each.getBoundingClientRect());
+    const top = own.top + tile.box.top - this.#view.top;
+    const shownPx = Math.min(top + tile.box.side, own.bottom, page.bottom) - Math.max(top, own.top, page.top);
+    return shownPx >= 0.9 * Math.min(tile.box.side, own.height, page.height);
   }
 
   move(key) {

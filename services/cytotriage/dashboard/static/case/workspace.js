@@ -50,7 +50,7 @@ export async function showWorkspace(container, review, signal) {
       ),
     ),
   );
-  if (document.activeElement.contains(container)) gallery.element.focus();
+  if (document.activeElement.contains(container)) gallery.element.focus({ preventScroll: true });
 
   await Promise.race([gallery.filled, pause(LONGEST_HEAD_START_MS)]);
   viewer.start();

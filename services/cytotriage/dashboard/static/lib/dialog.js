@@ -21,6 +21,7 @@ export function openDialog({ title, body, submit, buttons, kind, closeLabel = su
     } catch (error) {
       if (element.open) fill(problem, banner("danger", sentence(error.message)));
       else toast("Not done. ", sentence(error.message));
+      problem.scrollIntoView({ block: "center" }); // or a long dialog would fail out of sight
     } finally {
       element.ariaBusy = isBusy = false;
     }
