@@ -16,6 +16,7 @@ NONE = "Undetermined"
 DEMO = load_model(DEMO_MODEL)
 DOUBTFUL = None, ["doubtful_negative"]
 NEGATIVE = "negative", []
+NO_CALIBRATOR = None, ["no_calibrator"]
 
 
 def outcome(text, model=ONE_MARKER, **options):
@@ -111,3 +112,47 @@ def test_a_doubt_survives_the_csv_of_wells(tmp_path):
     (tmp_path / "p.csv").write_text(plate(ACTB=(25, 25), A=(NONE, "N/A")))
     run("wells", tmp_path / "p.csv", "--out", tmp_path / "wells.csv")
     assert outcome((tmp_path / "wells.csv").read_text()) == DOUBTFUL
+
+
+@pytest.mark.parametrize(
+    ("other_well", "expected"),
+    [
+        ("30,yes,", DOUBTFUL),
+        ("43,yes,", NEGATIVE),
+        (f"{NONE},,Amp", DOUBTFUL),
+        (f"{NONE},,Inconclusive", DOUBTFUL),
+        ("30,,No Amp", DOUBTFUL),
+        (f"{NONE},,No Amp", NEGATIVE),
+    ],
+)
+def test_a_late_replicate_does_not_lift_the_doubt_of_another_well(other_well, expected):
+    rows = ["S,ACTB,26,,", "S,A,44,,", f"S,A,{other_well}", *(f"{row},," for row in CONTROLS.splitlines())]
+    assert outcome("\n".join(["sample,marker,ct,omit,amp status", *rows, ""])) == expected
+
+
+@pytest.mark.parametrize("others", ["", "IVM,ACTB,25\nIVM,A,33\n"])
+def test_an_artefact_in_a_positive_control_does_not_vouch_for_the_assay(others):
+    controls = CONTROLS.replace("SssI,A,26", "SssI,A,2.66") + others
+    assert outcome(long_table(f"S,ACTB,25\nS,A,{NONE}\n" * 2, controls)) == (None, ["no_controls"])
+
+
+@pytest.mark.parametrize(
+    ("reference", "marker", "expected"),
+    [(25, 27, ("positive", [])), (25, 17, NO_CALIBRATOR), (35, 31, NO_CALIBRATOR), (2.6, 2.7, NO_CALIBRATOR)],
+)
+def test_a_calibrator_must_be_as_sound_as_a_sample(reference, marker, expected):
+    tree = {"intercept": 0, "coefficients": {"A": 1}}
+    model = changed(ONE_MARKER, scale="pmr", link="identity", cutoff=5, tree=tree)
+    standards = "".join(f"STD{number},ACTB,{20 + 3.3 * number}\n" for number in range(3))
+    text = long_table(f"S,ACTB,25\nS,A,29\ngBlock,ACTB,{reference}\ngBlock,A,{marker}\n{standards}")
+    assert outcome(text, model, quantities={"STD0": 100, "STD1": 10, "STD2": 1}) == expected
+
+
+def test_concentrated_standards_do_not_excuse_an_early_reference():
+    standards = "".join(f"STD{number},ACTB,{12 + 3.3 * number}\n" for number in range(4))
+    assert outcome(long_table("S,ACTB,16.56\nS,A,38\n" * 2 + standards)) == DOUBTFUL
+
+
+def test_an_artefact_does_not_show_that_a_well_worked():
+    controls = f"B1,SssI,ACTB,25\nB1,SssI,A,26\nB1,SssI,B,26\nB2,H2O,A,{NONE}\nB2,H2O,B,{NONE}\n"
+    assert outcome(f"well,sample,marker,ct\nA1,S,ACTB,25\nA2,S,A,{NONE}\nA2,S,B,2.66\n{controls}") == DOUBTFUL

@@ -56,7 +56,8 @@ def measurements_of(plates: Sequence[PlateLevels], markers: Sequence[str], scale
             elif not valid:
                 invalid[sample] += level.reasons
             elif value is None:
-                invalid[sample].append(plate.no_pmr or Finding("no_calibrator", f"No calibrator has {level.marker}."))
+                cause = f"No calibrator has a valid and plausible ΔCt for {level.marker}."
+                invalid[sample].append(plate.no_pmr or Finding("no_calibrator", cause))
             else:
                 values[row, index] = value
                 unverified[sample] += plate.findings

@@ -11,7 +11,7 @@ from cytotriage.methylation.measurements import DOUBTFUL_NEGATIVE, NOT_AMPLIFIED
 from cytotriage.methylation.qmsp import controls
 from cytotriage.methylation.qmsp.pairs import Pair, is_lone_and_blank
 from cytotriage.methylation.qmsp.plate import Plate, Well
-from cytotriage.methylation.qmsp.replicates import ByMarker, Rules, combined, grouped
+from cytotriage.methylation.qmsp.replicates import BASELINE_CYCLES, ByMarker, Rules, combined, grouped
 from cytotriage.methylation.qmsp.results import Level, PlateLevels, Status
 from cytotriage.methylation.qmsp.spellings import reference_spellings
 from cytotriage.methylation.qmsp.strength import weaknesses
@@ -22,7 +22,7 @@ from cytotriage.tables.words import squeeze
 _EARLIEST_SINGLE_COPY_CT = 18.0  # about ten million copies, or 30 µg of human DNA in one well
 _MOST_CYCLES_BEFORE_CONTROLS = 5
 _MAX_MARKERS_SHOWN = 20
-_NO_CALIBRATOR = Finding("no_calibrator", "PMR needs a fully methylated calibrator.")
+_NO_CALIBRATOR = Finding("no_calibrator", "PMR needs a fully methylated calibrator with a valid and plausible ΔCt.")
 
 
 def plate_levels(plates: Sequence[Plate], rules: Rules | None = None) -> list[PlateLevels]:
@@ -141,12 +141,17 @@ class _Run:
 
     @cached_property
     def _calibration(self) -> dict[str, tuple[float, ...]]:
-        """For each marker, the calibrators' mean ΔCt, and the lowest and the highest that their wells allow."""
+        """For each marker, the calibrators' mean ΔCt, and the lowest and the highest that their wells allow.
+
+        One that would be an invalid or implausible sample is left out, since its error would scale every PMR.
+        """
         found = defaultdict(list)
         calibrators: list[ByMarker] = [wells for (role, _, _), wells in self.groups.items() if role == "calibrator"]
         for by_marker in calibrators:
             for marker, wells in by_marker.items():
-                if (pair := self._pair(wells, by_marker.get(self.reference, []))).delta_ct is not None:
+                pair = self._pair(wells, by_marker.get(self.reference, []))
+                is_sound = not (pair.is_implausible or pair.fault(marker, self.reference, self.rules))
+                if is_sound and pair.delta_ct is not None:
                     found[marker].append((pair.delta_ct, min(pair.possible_delta_cts), max(pair.possible_delta_cts)))
         return {marker: tuple(map(fmean, zip(*values, strict=True))) for marker, values in found.items()}
 
@@ -155,13 +160,17 @@ class _Run:
         """The wells in which some dye amplified, which shows that they got both DNA and reagents."""
         limit = self.rules.assay.marker_ct_limit
         live = (well for well in self.plate.wells if well.ct and not (well.omitted or well.inconclusive))
-        return {well.position for well in live if well.position and well.ct and well.ct < limit}
+        return {well.position for well in live if well.position and well.ct and BASELINE_CYCLES <= well.ct < limit}
 
     @cached_property
     def _earliest_reference_ct(self) -> float:
-        """A reference with many copies in the genome, such as ALU, comes earlier. The controls then show it."""
-        references = (well for well in self.plate.wells if well.marker == self.reference and not well.omitted)
-        cts = [well.ct for well in references if well.ct and well.role not in ("sample", "no_template")]
+        """A reference with many copies in the genome, such as ALU, comes earlier. The controls then show it.
+
+        Standards and calibrators count only if there is no other control, since they may be concentrated synthetic DNA.
+        """
+        wells = [well for well in self.plate.wells if well.marker == self.reference and not well.omitted]
+        cts = [well.ct for well in wells if well.ct and well.role in ("positive_control", "negative_control")]
+        cts = cts or [well.ct for well in wells if well.ct and well.role in ("standard", "calibrator")]
         return min(_EARLIEST_SINGLE_COPY_CT, median(cts or [inf]) - _MOST_CYCLES_BEFORE_CONTROLS)
 
     def _notes(self) -> tuple[Finding, ...]:

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 from cytotriage.methylation.measurements import DOUBTFUL_NEGATIVE, NOT_AMPLIFIED_DELTA_CT, Finding, Range
 from cytotriage.methylation.qmsp.plate import Well
-from cytotriage.methylation.qmsp.replicates import Replicates, Rules
+from cytotriage.methylation.qmsp.replicates import BASELINE_CYCLES, Replicates, Rules
 
 _LOWEST_PLAUSIBLE_DELTA_CT = -5
-_BASELINE_CYCLES = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +50,7 @@ class Pair:
             return Finding("reference_not_amplified", f"{gene} did not amplify.")
         if ct >= limit:
             return Finding("reference_ct_high", f"{gene} has Ct {ct:.2f}, not below {limit:g}.")
-        if ct < _BASELINE_CYCLES:
+        if ct < BASELINE_CYCLES:
             return Finding("reference_ct_low", f"{gene} has Ct {ct:.2f}, too early to be amplification.")
         return None if self.marker else Finding("missing_marker", f"{marker} was not run, or its wells are omitted.")
 

@@ -3,12 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from math import inf
 from statistics import fmean
 
 from cytotriage.methylation.measurements import DOUBTFUL_NEGATIVE, Finding
 from cytotriage.methylation.model import Qmsp
 from cytotriage.methylation.qmsp.plate import Role, Well
 
+BASELINE_CYCLES = 8
+"""An earlier Ct is an artefact of the baseline, or a slip."""
 _LAST_CYCLE = 50.0
 ByMarker = dict[str, list[Well]]
 
@@ -49,11 +52,14 @@ def combined(wells: Sequence[Well], rules: Rules, *, is_reference: bool = False)
         flags.append(Finding("replicates_disagree", f"The replicates of {marker} lie {spread:.1f} cycles apart."))
     if is_inconclusive := any(well.inconclusive for well in amplified):
         flags.append(Finding("inconclusive_curve", f"The instrument calls a curve of {marker} inconclusive."))
-    if not cts and not is_reference:
-        if any(well.inconclusive for well in used):
-            flags.append(Finding(DOUBTFUL_NEGATIVE, f"{marker} may have amplified, though it counts as not amplified."))
-        if possible_cts := _extremes([well.ct for well in wells if well.ct and well.omitted]):
-            flags.append(Finding("amplified_well_omitted", f"{marker} amplified only in a well that was left out."))
+    if not is_reference:
+        if any(well.inconclusive for well in used if well not in amplified):
+            flags.append(Finding(DOUBTFUL_NEGATIVE, f"{marker} may have amplified in a well that counts as blank."))
+        earliest = min(cts, default=inf) - rules.max_spread_ct
+        if omitted_cts := [well.ct for well in wells if well.omitted and well.ct and well.ct < earliest]:
+            possible_cts = _extremes([*possible_cts, *omitted_cts])
+            when = "earlier" if cts else "only"
+            flags.append(Finding("amplified_well_omitted", f"{marker} amplified {when} in a well that was left out."))
     return Replicates(mean, tuple(flags), tuple(possible_cts), may_be_absent=len(cts) < len(used) or is_inconclusive)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from cytotriage.methylation.qmsp.controls import EFFICIENCIES, MUST_AMPLIFY, Groups, control_name
-from cytotriage.methylation.qmsp.replicates import Rules, combined
+from cytotriage.methylation.qmsp.replicates import BASELINE_CYCLES, Rules, combined
 from cytotriage.methylation.qmsp.results import StandardCurve
 
 _PERCENT, _RATIO = re.compile(r"(\d*[.,]?\d+) ?%"), re.compile(r"(?<![\d.,])1 ?[:/] ?([1-9]\d*)")
@@ -32,7 +32,9 @@ def weaknesses(
             continue
         dilution, lag, name, _ = min(found)
         lag -= math.log2(dilution)
-        if lag > limit:
+        if lag == math.inf:
+            yield Weakness(f"{marker} came too early in {name} to be amplification, so that control shows nothing.")
+        elif lag > limit:
             cause = f"{marker} came {lag:.1f} cycles late in {name}, its best positive control, and may lag {limit:g}."
             yield Weakness(f"{cause} If that is diluted, name it so, as in `SssI 1%`.", is_dead=lag > 2 * limit)
         elif not any(is_steady for *_, is_steady in found):
@@ -44,7 +46,8 @@ def weaknesses(
 def _lags(groups: Groups, marker: str, reference: str, rules: Rules) -> Iterator[tuple[float, float, str, bool]]:
     """Of each control in which it amplified: its dilution, its ΔCt, its name, and whether all wells did.
 
-    Of replicates that disagree, the latest counts: an early artefact must not hide a weak assay.
+    An early artefact must not hide a weak assay. So the latest replicate counts, and if even that one lies within the
+    baseline, the ΔCt is infinite.
     A control without the reference gene is taken to hold as little DNA as a valid sample may.
     """
     for (role, sample, quantity), by_marker in groups.items():
@@ -52,6 +55,8 @@ def _lags(groups: Groups, marker: str, reference: str, rules: Rules) -> Iterator
             dna = combined(by_marker.get(reference, []), rules, is_reference=True)
             delta_ct = max(own.possible_cts) - ((dna and dna.ct) or rules.assay.reference_ct_limit)
             is_steady = all(well.omitted or (well.ct and well.ct < rules.assay.marker_ct_limit) for well in wells)
+            if max(own.possible_cts) < BASELINE_CYCLES:
+                delta_ct, is_steady = math.inf, False
             yield _dilution(sample), delta_ct, control_name(role, sample, quantity), is_steady
 
 
