@@ -486,3 +486,18 @@ def test_unsafe_or_mistyped_places_are_refused(given):
 def test_it_is_off_unless_asked_for_and_then_on_loopback():
     assert (Hl7().orders, Hl7().results, Hl7("mllp://").orders) == (None, None, Mllp("127.0.0.1", 2575, False))
     assert Hl7("mllp://[::]:7", hl7_trust_network=True).orders == Mllp("::", 7, False)
+
+
+@pytest.mark.parametrize("version", ["2.3.1", "2.4"])
+def test_a_long_cause_fits_the_fields_of_an_old_version(version):
+    error = MessageError(Fault.DATA_TYPE_ERROR, "MSH-9 must be A^B, C^D or E^F. " + "Here is more advice. " * 5)
+    (answer,) = acknowledge(message_of("ORM^O01", version=version), error, Profile(), None)
+    for text in field(answer, "MSA-3"), field(answer, "ERR-1"):
+        assert r"MSH-9 must be A\S\B, C\S\D or E\S\F." in text
+        assert len(text) <= 80
+
+
+def test_a_message_may_not_order_one_accession_for_two_specimens():
+    message = order("C1", more=["SPM|1|||CVX", "ORC|NW||C1", "OBR|2||C1|P16KI67", "SPM|1|||ANAL"])
+    with pytest.raises(MessageError, match="another specimen"):
+        read_requests(message, Profile(), None)

@@ -304,3 +304,37 @@ def test_files_are_taken_in_order_and_only_when_whole(desk, tmp_path, monkeypatc
     assert (standing(desk, "C1234"), desk.case("C5").status) == ([("cancelled", "111")], "awaiting_scan")
     left = {(path.parent.name, path.name.split("-")[-1]) for path in drop.rglob("*.*")}
     assert left == {("done", "z.HL7"), ("done", "a.hl7"), ("refused", "b.hl7"), ("orders", "notes.txt")}
+
+
+@embedded_only
+def test_order_files_are_deleted_after_30_days(desk, tmp_path, monkeypatch):
+    (drop := tmp_path / "orders").mkdir()
+    (drop / "a.hl7").write_bytes(order("C1"))
+    (drop / "b.hl7").write_bytes(b"junk\n")
+    monkeypatch.setattr(folder, "_QUIET_S", 0)
+    OrderFolder(drop, ".hl7", desk).take_orders()
+    fresh = set(drop.glob("*/*"))
+    assert {path.parent.name for path in fresh} == {"done", "refused"}
+    foreign = {drop / "done/20200131093000-0a1b2c-a.hl7", drop / "refused/2020 notes.txt"}
+    for path in *foreign, *(path.with_name(f"2020{path.name[4:]}") for path in fresh):
+        path.write_text("old")
+    OrderFolder(drop, ".hl7", desk).take_orders()
+    assert set(drop.glob("*/*")) == fresh | foreign
+
+
+@embedded_only
+@pytest.mark.parametrize(
+    ("control", "placer", "specimen", "answer", "kind"),
+    [
+        ("NW", "P2", "|||ANAL", "AE", "cervical"),
+        ("NW", "P2", "|B||CVX", "AE", "cervical"),
+        ("NW", "P2", "|A||CVX", "AA", "cervical"),
+        ("NW", "P1", "|A||ANAL", "AA", "anal"),
+        ("XO", "P2", "|A||ANAL", "AA", "anal"),
+    ],
+)
+def test_a_second_specimen_does_not_take_over_an_accession(desk, control, placer, specimen, answer, kind):
+    assert desk.send("C1", placer="P1", more=["SPM|1|A||CVX"]) == "AA"
+    assert desk.send("C1", control, placer=placer, more=[f"SPM|1{specimen}"]) == answer
+    with desk.database.reading() as session:
+        assert [each.request["specimen"] for each in orders_of(session, desk.case("C1").id)] == [kind]

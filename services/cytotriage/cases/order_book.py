@@ -31,6 +31,7 @@ from cytotriage.lis.orders import (
     is_same_patient,
     patient_numbers,
     require,
+    require_one_specimen,
 )
 
 ACTOR = "laboratory system:"  # no user's name has a colon
@@ -73,6 +74,8 @@ def take_request(session: Session, request: Request) -> bool:
         _require_newer(request, order)
         is_void = request.is_change and order.state == _CANCELLED and _is_meant(order, request)
         require(not is_void, Fault.UNKNOWN_KEY_IDENTIFIER, "The order is cancelled. Only a new order opens it again.")
+        if order.state == _OPEN and not (request.is_change or _is_meant(order, request)):
+            require_one_specimen([_request_of(order), request])
     if request.is_change and not any(each.placer_number == request.placer_number for each in known):
         _cancel_under_former_accession(session, request)
     if request.specimen is None and replaced:

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import textwrap
 from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from cytotriage.lis.profile import Profile
 from cytotriage.lis.wire import Fields, Segment, Value, read_header, read_message, stamp, write_message
 
 _MAX_ANSWER_LENGTH = 1000
+_OLD_FIELD_LENGTH = 80  # of MSA-3 and ERR-1, before version 2.5
 _RESPONSES = {"OML^O21": ["ORL", "O22", "ORL_O22"], "OML^O33": ["ORL", "O34", "ORL_O34"]}
 
 
@@ -78,12 +80,18 @@ def _answer(header: Segment, mode: str, error: MessageError | None, profile: Pro
     if not error:
         segments += [("MSA", verdict)]
     elif re.match(r"2\.[1-4]\b", version):  # its ERR has only one field
-        coded = [str(error.fault.value), str(error), "HL70357"]
-        segments += [("MSA", {**verdict, 3: str(error)}), ("ERR", {1: [[[""], [""], [""], coded]]})]
+        cause = _shortened(str(error), _OLD_FIELD_LENGTH)
+        coded = [str(error.fault.value), _shortened(str(error), _OLD_FIELD_LENGTH - len("^^^100&&HL70357")), "HL70357"]
+        segments += [("MSA", {**verdict, 3: cause}), ("ERR", {1: [[[""], [""], [""], coded]]})]
     else:
         coded = [str(error.fault.value), error.fault.name.replace("_", " ").capitalize(), "HL70357"]
         segments += [("MSA", verdict), ("ERR", {3: coded, 4: "E", 8: str(error)})]
     return write_message(segments, "latin-1")
+
+
+def _shortened(text: str, length: int) -> str:
+    """Cuts it after a word, so that it fits even when each delimiter is escaped as three characters."""
+    return textwrap.shorten(text, length - 2 * sum(map(text.count, "|^~\\&")), placeholder="...")
 
 
 def header_or_blank(content: bytes) -> Segment:

@@ -18,6 +18,7 @@ from cytotriage.lis.orders import (
     part,
     patient_numbers,
     require,
+    require_one_specimen,
 )
 from cytotriage.lis.profile import SPECIMENS, TESTS, Profile
 from cytotriage.lis.wire import Segment, moment_of, read_message
@@ -107,8 +108,11 @@ def read_requests(content: bytes, profile: Profile, zone: tzinfo | None) -> list
     orders, context = [each for each in groups if each.is_order], [each for each in groups if not each.is_order]
     require(orders, Fault.SEGMENT_SEQUENCE_ERROR, "The message has no ORC segment, or only earlier results.")
     requests = [request for group in orders if (request := _request(group, context, profile, sent_at))]
-    unknown_test = "No OBR-4 is a test that is done here. Give the codes of dual_stain and methylation in the profile."
+    unknown_test = "No OBR-4 is a test done here. The profile gives the test codes."
     require(requests, Fault.TABLE_VALUE_NOT_FOUND, unknown_test)
+    wanted = [each for each in requests if not each.is_cancellation]
+    for key in {(each.accession, each.test) for each in wanted}:
+        require_one_specimen([each for each in wanted if (each.accession, each.test) == key])
     return requests
 
 

@@ -1,5 +1,6 @@
 """An order as the laboratory system gave it, whatever message carried it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple, TypeAlias
@@ -13,6 +14,10 @@ Echo: TypeAlias = dict[str, Field]
 """The fields that go back with the result, by names such as `PID-3`."""
 
 PATIENT_FIELDS = ("PID-3", "PID-5", "PID-7", "PID-8")
+_SECOND_SPECIMEN = (
+    "The accession is already ordered for another specimen. "
+    "Give each specimen its own accession, or change or cancel the first order."
+)
 
 
 class Fault(Enum):
@@ -88,6 +93,16 @@ def part(field: Field | None, component: int = 1) -> str:
 
 def has_value(field: Field | None) -> bool:
     return any(text for repetition in field or [] for component in repetition for text in component)
+
+
+def require_one_specimen(requests: Sequence[Request]) -> None:
+    """Refuses orders of one accession and test that differ in their specimen's kind or identifier.
+
+    The last would replace the others, and the first specimen's slide would be judged and reported as the last's.
+    """
+    kinds = {each.specimen for each in requests if each.specimen}
+    identifiers = {part(each.echo.get("SPM-2")) or part(each.echo.get("SPM-2"), 2) for each in requests} - {""}
+    require(len(kinds) < 2 and len(identifiers) < 2, Fault.DUPLICATE_KEY_IDENTIFIER, _SECOND_SPECIMEN)
 
 
 def patient_numbers(echo: Echo) -> list[str]:
