@@ -1,5 +1,6 @@
 """The web server with slow, silent and impatient clients."""
 
+import gc
 import socket
 import threading
 import time
@@ -126,6 +127,30 @@ def test_cancelled_and_refused_calls_leave_the_connection_open(lab):
         assert submit(channel, stranger, zeros(16)).code() == grpc.StatusCode.UNAUTHENTICATED
         assert get_session(b"", **signed_in(reviewer))
     assert link.connections == 1
+
+
+@pytest.fixture
+def no_garbage_collection():
+    gc.disable()
+    yield
+    gc.enable()
+
+
+@pytest.mark.parametrize(
+    ("verb", "path", "token", "status"),
+    [
+        ("POST", METHODS["ListCases"].path, None, 429),  # refused partway through its body
+        ("PUT", "/slides", None, 400),  # by its handler, for lack of a file name
+        ("PUT", "/slides", "cyt_wrong", 401),
+        ("POST", "/nothing", None, 404),
+    ],
+)
+def test_a_request_refused_with_its_body_unread_does_not_hang(no_garbage_collection, lab, verb, path, token, status):
+    client = lab.user("lis", "agent", "reviewer")
+    headers = {"Authorization": f"Bearer {token or client.token}", "Content-Type": "application/json"}
+    with requests.Session() as http:
+        refused = http.request(verb, lab.url + path, data=bytes(48 << 20), headers=headers, timeout=WAIT_S)
+        assert (refused.status_code, http.get(f"{lab.url}/healthz", timeout=WAIT_S).text) == (status, "ok\n")
 
 
 def test_a_download_that_fails_midway_is_cut_off_and_its_error_is_not_quoted(capfd, lab, monkeypatch):

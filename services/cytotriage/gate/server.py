@@ -6,9 +6,11 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
+from functools import partial
 
 import h2corn
 import h2corn._lib
+from starlette.types import Message, Receive, Scope, Send
 
 from cytotriage.cloud.probes import Probe, cannot_listen
 from cytotriage.cloud.settings import Web
@@ -31,7 +33,7 @@ def start_server(stack: ExitStack, web: Web, desks: Sequence[Desk]) -> Probe:
     application, started = Application(desks, provider), Future[None]()
     with _listen(web) as listener:  # the server takes a copy
         try:
-            server = h2corn.Server(application, _config(web, listener))
+            server = h2corn.Server(partial(_call_and_release, application), _config(web, listener))
             thread = threading.Thread(target=asyncio.run, args=[_serve(server, started)], name="api", daemon=True)
             thread.start()
             started.result()
@@ -43,6 +45,26 @@ def start_server(stack: ExitStack, web: Web, desks: Sequence[Desk]) -> Probe:
     stack.callback(thread.join, _FINISHING_S + 1)
     stack.callback(server.shutdown)
     return lambda: None if thread.is_alive() else "The web server has ended."
+
+
+async def _call_and_release(application: Application, scope: Scope, receive: Receive, send: Send) -> None:
+    """Runs one request, and then drops the only reference to the server's `receive`.
+
+    h2corn discards an unread body only once `receive` is freed, and until then the connection hangs. A refusal's
+    traceback would keep it alive until the next garbage collection, so the application gets a wrapper instead.
+    """
+
+    async def receive_indirectly() -> Message:
+        return await receive()
+
+    try:
+        await application(scope, receive_indirectly, send)
+    finally:
+        receive = _disconnected
+
+
+async def _disconnected() -> Message:
+    return {"type": "http.disconnect"}
 
 
 def _listen(web: Web) -> socket.socket:
