@@ -269,6 +269,19 @@ def test_a_practice_copy_takes_no_order_and_sends_no_report(rig, place, back_up,
     start(restore("--live")[1], **link)
 
 
+@cluster_only
+def test_no_service_starts_on_a_database_whose_restore_was_cut_short(back_up, backups, place, postgres, monkeypatch):
+    def fail(*_):
+        raise TransientError("The bucket failed (503).")
+
+    back_up()
+    target = postgres.create_database()
+    monkeypatch.setattr("cytotriage.records.restore.repeat_forgotten", fail)
+    assert "503" in run("restore", backups, "--live", place[0], target, *place[2:], status=1)
+    with closing(Database(target)) as database, pytest.raises(TransientError, match=r"restore .* has not finished"):
+        database.require_current()
+
+
 def test_a_backup_has_the_methylation_models_in_use_and_the_earlier_ones(rig, back_up, restore, outside):
     for name in "first", "second":
         save_model(PANEL.model_copy(update={"cutoff": len(name) / 10}), outside / name)
@@ -466,6 +479,28 @@ def test_a_wrong_place_is_refused(rig, back_up, backups, place, tmp_path, outsid
     assert "damaged" in run("restore", backups, "--data", outside / "new", status=2)
     index.write_text('{"format_version": 2}')
     assert "Upgrade cytotriage" in run("restore", backups, "--data", outside / "new", status=2)
+
+
+@embedded_only
+def test_no_backup_is_begun_beneath_a_disk_that_is_not_mounted(rig, backups, place, outside, monkeypatch):
+    backups.mkdir()
+    (outside / "fstab").write_text(f"/dev/b {backups} ext4 nofail 0 0")
+    monkeypatch.setattr("cytotriage.cloud.mounts.CONFIGURED", outside / "fstab")
+    assert "not mounted" in run("backup", backups, *place, status=2)
+
+
+@embedded_only
+def test_a_damaged_database_pushes_out_no_backup(lab, back_up, backups, place, tmp_path):
+    lab.scan("C27-1")
+    name = back_up()
+    with lab.rig.database.reading() as session:
+        page = session.scalar(text("SELECT rootpage FROM sqlite_schema WHERE name = 'analyses'"))
+    lab.rig.database.close()
+    with (tmp_path / "cytotriage.db").open("r+b") as file:
+        file.seek(4096 * (page - 1))
+        file.write(bytes(4096))
+    assert "is damaged, so no backup" in run("backup", backups, "--keep=1", *place, status=2)
+    assert [*Archive(backups).snapshots] == [name]
 
 
 @embedded_only

@@ -1,19 +1,22 @@
 import json
 import re
 import shutil
+from types import SimpleNamespace
 
 import pytest
+from filelock import FileLock
 from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import event, exc, text
 
 from cytotriage.api.ordering.desk import OrderDesk
 from cytotriage.cases import audit, runs, scans
+from cytotriage.cases.holds import barcode_hash
 from cytotriage.cases.tables import Table
 from cytotriage.cloud.manifest import MANIFESTS
 from cytotriage.errors import TransientError
 from cytotriage.lis.profile import Profile
-from cytotriage.records import Records, sweeping
+from cytotriage.records import Records, free_space, sweeping
 from cytotriage.records.mentions import pattern_of
 from tests.api.lab import ApiError
 from tests.api.plates import export, named
@@ -115,6 +118,18 @@ def test_erasure_leaves_nothing_of_the_case_and_all_of_its_neighbour(lab, doctor
     assert lab.scan("C27-4") > case_id  # an id is never another patient's
 
 
+def test_another_cases_scan_keeps_no_hash_of_the_accession(lab, doctor, place):
+    def hashes():
+        return {scan.other_barcode_sha256 for scan in rows(lab.rig.database)["scans"]} - {None}
+
+    lab.scan(ACCESSION), lab.scan(OTHER)
+    held = lab.rig.upload(lab.slide, conflicting_accessions=[ACCESSION, OTHER], sha256="b" * 64)
+    doctor.AssignScan(scan_id=held, accession=OTHER, reason="As the glass says")
+    assert hashes() == {barcode_hash(ACCESSION)}
+    run("erase", ACCESSION, *WHY, "--yes", *place)
+    assert hashes() == set()
+
+
 @embedded_only
 def test_no_byte_of_the_data_folder_holds_it_and_the_uploader_leaves_it_erased(lab, doctor, tmp_path, outside):
     # As SQLite is built on most systems but Debian.
@@ -156,6 +171,65 @@ def test_no_byte_of_the_data_folder_holds_it_and_the_uploader_leaves_it_erased(l
     shutil.move(outside / f"{ACCESSION}_c.ndpi", outside / "C27-5.ndpi")  # it was under the wrong accession
     watch(tmp_path, lab.rig.intake, outside)
     assert [scan["state"] for scan in lab.rig.scans(accession="C27-5").values()] == ["waiting"]
+
+
+@embedded_only
+@pytest.mark.parametrize("kind", ["own", "link", "bind mount"])
+def test_the_slide_goes_from_the_data_folders_own_incoming_only(lab, tmp_path, outside, monkeypatch, kind):
+    incoming, is_own = tmp_path / "incoming", kind == "own"
+    incoming.symlink_to(outside) if kind == "link" else incoming.mkdir()
+    if kind == "bind mount":
+        (outside / "mounts").write_text(f"/dev/a {incoming} ext4 rw 0 0")
+        monkeypatch.setattr("cytotriage.cloud.mounts.MOUNTED", outside / "mounts")
+    for name in MARK, "moved", "other":
+        (incoming / name).mkdir()
+    slide = ndpi(incoming / MARK / f"{ACCESSION}.ndpi", picture(512, 512))
+    slide.with_suffix(".ndpi.ndpa").write_text("<annotations/>")
+    ndpi(incoming / f"{OTHER}.ndpi", picture(256, 256))
+    watch(tmp_path, lab.rig.intake, incoming)
+    shutil.copy(slide, incoming / "moved")
+    corrected = shutil.copy(slide, incoming / "C27-5.ndpi")
+    (namesake := incoming / "other" / slide.name).write_bytes(slide.read_bytes()[::-1])
+    before = {*incoming.rglob("*")}
+
+    said = run("erase", ACCESSION, *WHY, "--yes", "--data", tmp_path)
+
+    assert (f"Erased too: {slide}" in said, "the scanner's own" in said) == (is_own, not is_own)
+    others = {incoming / f"{OTHER}.ndpi", corrected, namesake, namesake.parent}
+    assert {*incoming.rglob("*")} == (others if is_own else before)
+
+
+@embedded_only
+def test_a_large_database_is_not_rewritten_while_it_serves(lab, doctor, tmp_path, outside, monkeypatch):
+    def free_pages():
+        with lab.rig.database.reading() as session:
+            return session.scalar(text("PRAGMA freelist_count"))
+
+    monkeypatch.setattr(free_space, "_LARGEST_REWRITE_WHILE_SERVING_BYTES", 0)
+    monkeypatch.setattr("cytotriage.embedded.supervise", lambda *_: 0)
+    doctor.sign_positive(lab.scan(ACCESSION, cells=50), comment=f"{MARK} " * 200)
+    with FileLock(tmp_path / "serve.lock"):
+        assert "at its next start" in run("erase", ACCESSION, *WHY, "--yes", "--data", tmp_path)
+    assert free_pages()
+    assert not any(holds_mark(path.read_bytes()) for path in tmp_path.glob("cytotriage.db-wal"))
+    run("backup", outside, "--data", tmp_path)
+    assert not any(holds_mark(path.read_bytes()) for path in outside.glob("snapshots/*/*.db"))
+    assert ["Rewriting" in run("serve", "--data", tmp_path) for _ in range(2)] == [True, False]
+    assert not free_pages()
+
+
+@embedded_only
+def test_an_erasure_that_waits_for_a_long_read_keeps_no_writer_waiting(lab, doctor, tmp_path, monkeypatch):
+    def write_and_end_the_read(seconds):
+        doctor.SetBlinded(blinded=True)
+        reader.rollback()
+
+    lab.scan(ACCESSION)
+    monkeypatch.setattr(free_space, "time", SimpleNamespace(sleep=write_and_end_the_read))
+    with lab.rig.database.reading() as reader:
+        reader.execute(text("SELECT * FROM cases"))
+        run("erase", ACCESSION, *WHY, "--yes", "--data", tmp_path)
+        assert not reader.in_transaction()
 
 
 def test_an_erasure_that_is_cut_short_brings_nothing_back_and_is_finished_later(lab, place, monkeypatch):

@@ -9,7 +9,7 @@ from itertools import takewhile
 from sqlalchemy import Text, cast, insert, select
 from sqlalchemy.orm import Session
 
-from cytotriage.cases.database import Database
+from cytotriage.cases.database import Database, UnwritableError
 from cytotriage.cases.review_tables import AuditEvent
 from cytotriage.cases.tables import Case
 from cytotriage.errors import Refusal, RefusedError
@@ -27,6 +27,16 @@ def record(
 ) -> None:
     """In the transaction that makes the change, so that there is no change without its event."""
     session.add(AuditEvent(at=time.time(), actor=actor, action=action, case_id=case_id, scan_id=scan_id, detail=detail))
+
+
+def record_if_writable(database: Database, action: str, **detail: object) -> str | None:
+    """Records a command that a full disk must not stop. Returns a note for the user if it could not be recorded."""
+    try:
+        with database.writing() as session:
+            record(session, command_line_actor(), action, None, None, **detail)
+    except UnwritableError:
+        return "The database's disk is full, failing or read-only, so the audit trail does not record this."
+    return None
 
 
 def record_each(session: Session, actor: str, action: str, details_by_case: Mapping[int, object]) -> None:

@@ -3,8 +3,9 @@
 import hashlib
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,6 +28,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 from sqlalchemy.pool import ConnectionPoolEntry
 
+from cytotriage.cases.sqlite_file import SqliteFile, is_disk_error
 from cytotriage.cases.tables import Table
 from cytotriage.errors import Refusal, RefusedError, TransientError
 
@@ -47,14 +49,29 @@ _POSTGRES = {
     # The driver prepares what it repeats, and a plan made without the values doubles a search's time.
     "options": "-c idle_in_transaction_session_timeout=60s -c plan_cache_mode=force_custom_plan",
 }
+RESTORE_MARKER = "unfinished_restore"
+"""An empty table that keeps every service and command out of a database until its restore has finished."""
+_POSTGRES_DISK_FULL, _POSTGRES_READ_ONLY = "53100", "25006"
+_SQLITE_SETUP = [
+    f"PRAGMA {x}" for x in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON")
+]
+
+
+class UnwritableError(TransientError):
+    """The database's disk is full, failing or read-only."""
 
 
 class Database:
     """Raises TransientError when it is out of reach. No error of its quotes a value."""
 
-    def __init__(self, place: str | Path) -> None:
-        """`place` is a PostgreSQL URL, or the path of an SQLite file."""
-        self.engine = _sqlite_engine(place) if isinstance(place, Path) else _postgres_engine(place)
+    def __init__(self, place: str | Path, connect: Callable[[SqliteFile], object] = SqliteFile.connect) -> None:
+        """`place` is a PostgreSQL URL, or the path of an SQLite file, which `connect` opens."""
+        self.file: SqliteFile | None = None
+        if isinstance(place, Path):
+            self.file = SqliteFile(place, *_SQLITE_SETUP)
+            self.engine = _sqlite_engine(place, partial(connect, self.file))
+        else:
+            self.engine = _postgres_engine(place)
         self._writer = self.engine.execution_options(is_writing=True)
         self._querier = (
             self.engine if isinstance(place, Path) else self.engine.execution_options(isolation_level="AUTOCOMMIT")
@@ -79,7 +96,11 @@ class Database:
 
     def require_current(self) -> None:
         with self.reading() as session:
-            if _revision(session) != REVISION:
+            revision = _revision(session)  # first, since a restore makes its marker before it loads this
+            if inspect(session.connection()).has_table(RESTORE_MARKER):
+                fix = "If it was cut short, restore again into an empty database."
+                raise TransientError(f"A restore into this database has not finished. {fix}")
+            if revision != REVISION:
                 raise TransientError("The database is new, or of an earlier release. Run `cytotriage migrate`.")
 
     def migrate(self, revision: str = REVISION) -> None:
@@ -166,18 +187,8 @@ def _postgres_engine(address: str) -> Engine:
     return engine
 
 
-def _sqlite_engine(path: Path) -> Engine:
-    url = URL.create("sqlite", database=str(path))
-    engine = create_engine(
-        url,
-        connect_args={"timeout": 30, "isolation_level": None},
-        hide_parameters=True,
-        **_POOL,
-    )
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+def _sqlite_engine(path: Path, connect: Callable[[], object]) -> Engine:
+    engine = create_engine(URL.create("sqlite", database=str(path)), creator=connect, hide_parameters=True, **_POOL)
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
@@ -197,7 +208,11 @@ def _translated() -> Iterator[None]:
     except exc.DBAPIError as error:
         # The bare DatabaseError is SQLite's for a file that is not a database.
         is_outage = isinstance(error, exc.OperationalError | exc.InterfaceError) or type(error) is exc.DatabaseError
-        if not (is_outage or error.connection_invalidated):
+        state = getattr(error.orig, "sqlstate", None)
+        is_unwritable = is_disk_error(error.orig) or state in (_POSTGRES_DISK_FULL, _POSTGRES_READ_ONLY)
+        if not (is_outage or is_unwritable or error.connection_invalidated):
             raise
         cause = str(error.orig).partition("\n")[0]  # the later lines may quote rows
-        raise TransientError(f"The database cannot be used ({cause}).") from None
+        raise (UnwritableError if is_unwritable else TransientError)(
+            f"The database cannot be used ({cause})."
+        ) from None

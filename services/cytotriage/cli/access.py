@@ -104,8 +104,8 @@ def audit(out: Any, **place: Any) -> None:
     from cytotriage.cases import audit as trail
 
     with options.open_database(**place) as database:
-        with database.writing() as session:
-            trail.record(session, trail.command_line_actor(), "export_audit")
+        if note := trail.record_if_writable(database, "export_audit"):
+            click.echo(note, err=True)
         line = ProgressLine()
         for page in trail.export(database, partial(line.show, "exporting")):
             line.clear()

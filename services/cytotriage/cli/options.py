@@ -121,6 +121,7 @@ running_options = together(
 @contextmanager
 def open_database(data: Path | None, database_url: str, *, check_schema: bool = True) -> Iterator["Database"]:
     from cytotriage.cases.database import Database
+    from cytotriage.cases.sqlite_file import SqliteFile
 
     place: str | Path = database_url
     if means_data_folder(data, database_url):
@@ -130,10 +131,12 @@ def open_database(data: Path | None, database_url: str, *, check_schema: bool = 
             raise RefusedError(Refusal.NOT_FOUND, f"There is no database in {place.parent}. {fix}")
     else:
         require_extra("cluster", "psycopg")
-    with closing(Database(place)) as database:
+    with closing(Database(place, SqliteFile.connect_or_read)) as database:
         if check_schema:
             database.require_current()
         yield database
+        if database.file:
+            database.file.require_unchanged()
 
 
 def means_data_folder(data: Path | None, database_url: str) -> bool:

@@ -76,6 +76,8 @@ def backup(folder: Path, keep: int | None, verify: bool, **place: Any) -> None:
             made = back_up_database(database, folder, keep)
         slides = "It has no slides: for those, give --bucket and --work-bucket."
     click.echo(f"Backup {made.name} holds {counted(made.snapshot.reports.signed, 'signed report')}. {slides}")
+    for note in made.notes:
+        click.echo(note, err=True)
     _end_if_any(made.faults)
 
 
@@ -151,12 +153,13 @@ def erase(accession: str | None, scan_id: str | None, reason: str, dry_run: bool
     """Erase one case for good. Its slides, results, orders and signed reports all go."""
     from cytotriage.cases import audit
     from cytotriage.records import choosing, erasing
+    from cytotriage.records.incoming import own_incoming
 
     if (accession is None) == (scan_id is None):
         raise click.UsageError("Give either an accession or --scan.")
     choose = choosing.choose_scan if accession is None else choosing.choose_case
-    request = audit.command_line_actor(), reason, accession or scan_id or ""
     with _open_records(**place) as records:
+        request = audit.command_line_actor(), reason, accession or scan_id or "", own_incoming(records.data)
         _require_may_delete(records)
         with records.database.writing() as session:
             shown = choose(session, *request)
@@ -247,6 +250,7 @@ def _require_may_delete(records: "Records") -> None:
 
 
 def _sweep(records: "Records") -> None:
+    from cytotriage.records.free_space import is_rewrite_due
     from cytotriage.records.sweeping import sweep
 
     line = ProgressLine()
@@ -255,6 +259,8 @@ def _sweep(records: "Records") -> None:
             sweep(records, partial(line.show, "deleting"))
     except TransientError as error:
         raise TransientError(f"{error} Files are left to delete: `cytotriage expire` finishes that.") from None
+    if records.data and is_rewrite_due(records.data):
+        click.echo("Fragments may remain in the database's unused space, until `serve` rewrites it at its next start.")
 
 
 def _report(settled: "Settled") -> None:

@@ -2,17 +2,18 @@
 
 import json
 import shutil
-import tempfile
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
 from cytotriage.cli import options
 from cytotriage.cli.console import CALL_COLOURS, ProgressLine
+from cytotriage.files import replacing
 from cytotriage.phrases import printable
 from cytotriage.reports.text import RESEARCH_USE, model_status
 
@@ -46,18 +47,27 @@ def results(
     with options.open_database(data, database_url) as database:
         scans = list_scans(database, accession=accession and normal_accession(accession), **filters)
         if csv_path:
-            with tempfile.TemporaryFile() as whole:  # so that a failure leaves an earlier export as it was
-                with ProgressLine().ticking("exporting"):
-                    whole.writelines(map(str.encode, scans_csv(scans)))
-                whole.seek(0)
-                with click.open_file(csv_path, "wb") as file:
-                    shutil.copyfileobj(whole, file)
+            with _export_file(csv_path) as file:
+                file.writelines(map(str.encode, scans_csv(scans)))
         elif as_json:
             for scan in scans:
                 click.echo(json.dumps(scan))
         else:
             _print_table(scans)
             _print_uploaders(database)
+
+
+@contextmanager
+def _export_file(path: Path) -> Iterator[IO[bytes]]:
+    """Opens the export so that a failure keeps the earlier one. It avoids /tmp, which may be on the full disk."""
+    if str(path) == "-" or (path.exists() and not path.is_file()):
+        with click.open_file(str(path), "wb") as file:
+            yield file
+    else:
+        with ProgressLine().ticking("exporting"), replacing(path.resolve()) as file:
+            if path.exists():
+                shutil.copymode(path, file.name)
+            yield file
 
 
 def _print_table(scans: Iterable[dict[str, Any]]) -> None:

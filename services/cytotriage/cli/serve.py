@@ -11,6 +11,7 @@ from cytotriage.cli import options
 from cytotriage.cli.options import setting
 from cytotriage.cli.upload import watch_options
 from cytotriage.cli.web import take, take_web, web_options
+from cytotriage.cloud.mounts import require_mounted
 from cytotriage.cloud.settings import DataFolder, Running
 from cytotriage.errors import Refusal, RefusedError
 
@@ -55,6 +56,7 @@ def serve(
     watching = UploadSettings(
         folder=watch or folder.incoming, journal=folder.journal, heartbeat_s=_HEARTBEAT_S, **given
     )
+    require_mounted(data)
     data.mkdir(mode=0o700, parents=True, exist_ok=True)
     watching.folder.mkdir(exist_ok=True)
     setup = embedded.Setup(folder, watching, running, web, user or getpass.getuser(), opens_browser)

@@ -45,7 +45,7 @@ def watched_folder(folder: Path) -> Findings:
     elif slides:
         yield Finding("ok", f"{folder} can be read, and has {counted(len(slides), 'slide')}.")
     else:
-        yield Finding("warning", f"{folder} has no slide. If it is a share, check that it is mounted.")
+        yield Finding("warning", f"{folder} has no slide. Check that the scanner saves there.")
 
 
 def data_folder(data: DataFolder) -> Findings:

@@ -15,9 +15,10 @@ from cytotriage.cloud.folder_store import FolderStore
 from cytotriage.cloud.service import run_service
 from cytotriage.cloud.settings import DataFolder, Running, Web
 from cytotriage.cloud.supervisor import supervise
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.errors import Refusal, RefusedError, TransientError
 from cytotriage.pipeline.models import load_locked, publish_models
 from cytotriage.records import GONE_BACK, Records
+from cytotriage.records.free_space import is_rewrite_due, rewrite
 from cytotriage.uploader.settings import UploadSettings
 
 
@@ -54,6 +55,12 @@ def _prepare(setup: Setup) -> None:
         if Records.in_folder(database, setup.data.root).forgotten_removals():
             raise RefusedError(Refusal.CONFLICT, GONE_BACK)
         publish_models(bundles, FolderStore(setup.data.work), database)
+    if is_rewrite_due(setup.data):
+        print("Rewriting the database after an erasure. This takes about 10 s a gigabyte.", flush=True)
+        try:
+            rewrite(setup.data)
+        except TransientError as error:  # a lack of room must not stop the laboratory
+            print(f"{error} It will be tried again at the next start.", flush=True)
 
 
 def _run(name: str, setup: Setup) -> None:

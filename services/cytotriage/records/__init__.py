@@ -1,17 +1,19 @@
 """Backup and restore, retention and erasure."""
 
+import fcntl
+import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from filelock import FileLock
 from sqlalchemy import select
 
 from cytotriage.cases.database import Database
 from cytotriage.cases.record_tables import RemovalRow
+from cytotriage.cases.sqlite_file import SqliteFile
 from cytotriage.cloud.folder_store import FolderStore
 from cytotriage.cloud.settings import DataFolder
 from cytotriage.cloud.store import Store
@@ -40,9 +42,14 @@ class Records:
         data = DataFolder(root)
         return cls(database, FolderStore(data.slides), FolderStore(data.work), data)
 
-    def alone(self) -> AbstractContextManager[object]:
+    @contextmanager
+    def alone(self) -> Iterator[None]:
         """Waits its turn, so that a data folder's backup never holds half of a removal."""
-        return FileLock(self.data.root / "records.lock") if self.data else nullcontext()
+        with ExitStack() as held:
+            if self.data:  # the lock is on the folder itself, which needs no writing
+                held.callback(os.close, descriptor := os.open(self.data.root, os.O_RDONLY))
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
 
     def forgotten_removals(self) -> set[str]:
         """Their names in the ledger. It is listed first, since a removal is committed before it is written there."""
@@ -51,16 +58,13 @@ class Records:
             return names - {LEDGER + each for each in session.scalars(select(RemovalRow.id))}
 
 
-def backup_scratch(data: DataFolder) -> Path:
-    """SQLite cannot work on a share, so a backup's databases are made here first."""
-    return data.cache / "backup"
-
-
 @contextmanager
 def sqlite_file(path: Path) -> Iterator[sqlite3.Connection]:
-    """For what SQLite does only outside a transaction."""
+    """Opens a plain connection, for what SQLite does only outside a transaction."""
+    file = SqliteFile(path)
     try:
-        with closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as connection:
+        with closing(file.connect_or_read()) as connection:
             yield connection
     except sqlite3.Error as error:
         raise TransientError(f"{path} cannot be used ({error}).") from None
+    file.require_unchanged()

@@ -1,6 +1,6 @@
 """Adds a backup to an archive, while the services run."""
 
-import shutil
+import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -14,10 +14,14 @@ from sqlalchemy import select
 from cytotriage.cases import audit
 from cytotriage.cases.database import Database
 from cytotriage.cases.record_tables import MethylationModel
+from cytotriage.cases.sqlite_file import SqliteFile
 from cytotriage.cloud.folder_store import FolderStore
+from cytotriage.cloud.logs import describe
+from cytotriage.cloud.mounts import require_mounted
 from cytotriage.cloud.settings import DataFolder
 from cytotriage.errors import Refusal, RefusedError, TransientError
-from cytotriage.records import Records, backup_scratch, postgres, sqlite_file
+from cytotriage.files import flush_to_disk
+from cytotriage.records import Records, postgres, sqlite_file
 from cytotriage.records.archive import (
     CLUSTER,
     FORMAT_VERSION,
@@ -30,7 +34,6 @@ from cytotriage.records.archive import (
     Reports,
     Snapshot,
     checksum_of,
-    copy,
     holds_other_files,
     write,
 )
@@ -46,6 +49,7 @@ class Backup:
     snapshot: Snapshot
     copied_bytes: int = 0
     faults: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 def back_up(records: Records, into: Path, keep: int | None, progress: Progress) -> Backup:
@@ -70,24 +74,23 @@ def back_up_database(database: Database, into: Path, keep: int | None) -> Backup
 def _back_up_folder(records: Records, data: DataFolder, into: Path, keep: int | None, progress: Progress) -> Backup:
     if into.resolve().is_relative_to(data.root.resolve()):
         raise RefusedError(Refusal.BAD_INPUT, f"{into} lies in the data folder. Give a folder on another disk.")
-    sweep(records)
+    unfinished = []
+    try:
+        sweep(records)
+    except (TransientError, OSError) as error:  # a restore finishes it
+        unfinished.append(f"A removal is unfinished, so this backup may still hold its slides. {describe(error)}")
     source = FolderDestination(FolderStore(data.slides), lambda _: None).identify()
-    scratch = backup_scratch(data)
     with records.alone(), _adding(records.database, into, source, keep) as (archive, backup):
-        shutil.rmtree(scratch, ignore_errors=True)
-        scratch.mkdir(parents=True)
-        try:
-            # In this order, whatever either says was stored is there when the objects are listed.
-            for path in filter(Path.exists, (data.journal, data.database)):
-                _copy_sqlite(path, scratch / path.name)
-            with closing(Database(scratch / data.database.name)) as frozen:
-                with frozen.reading() as session:
-                    backup.snapshot.reports = Reports.of(session)
-                with_slides = scans_with_slides(frozen)
-            for path in scratch.iterdir():
-                backup.snapshot.files[path.name] = copy(path, archive.folder(backup.name) / path.name)
-        finally:
-            shutil.rmtree(scratch)
+        backup.notes += unfinished
+        folder = archive.folder(backup.name)
+        # In this order, whatever either says was stored is there when the objects are listed.
+        for path in filter(Path.exists, (data.journal, data.database)):
+            _copy_sqlite(path, folder / path.name)
+            _add_file(backup, folder / path.name)
+        with closing(Database(folder / data.database.name, SqliteFile.connect_frozen)) as frozen:
+            with frozen.reading() as session:
+                backup.snapshot.reports = Reports.of(session)
+            with_slides = scans_with_slides(frozen)
         _add_objects(records, archive, backup, with_slides, progress)
     return backup
 
@@ -95,6 +98,12 @@ def _back_up_folder(records: Records, data: DataFolder, into: Path, keep: int | 
 def _dump(database: Database, archive: Archive, backup: Backup) -> None:
     path = archive.folder(backup.name) / postgres.DUMP
     backup.snapshot.reports = postgres.dump(database, path)
+    _add_file(backup, path)
+
+
+def _add_file(backup: Backup, path: Path) -> None:
+    with path.open("r+b") as file:
+        flush_to_disk(file)
     if not (checksum := checksum_of(path)):
         raise TransientError(f"{path} cannot be read back. Check its disk.")
     backup.snapshot.files[path.name] = checksum
@@ -102,6 +111,7 @@ def _dump(database: Database, archive: Archive, backup: Backup) -> None:
 
 @contextmanager
 def _adding(database: Database, into: Path, source: str, keep: int | None) -> Iterator[tuple[Archive, Backup]]:
+    require_mounted(into)
     into.mkdir(mode=0o700, exist_ok=True)  # and no parent, which may be a share that is not mounted
     if holds_other_files(into):
         raise RefusedError(Refusal.CONFLICT, f"{into} holds other files. Give an empty folder, or one of backups.")
@@ -117,11 +127,11 @@ def _adding(database: Database, into: Path, source: str, keep: int | None) -> It
         name = f"{datetime.fromtimestamp(now, UTC):%Y%m%dT%H%M%S.%f}"[:-3] + "Z"
         if name <= max(archive.snapshots, default=""):
             raise RefusedError(Refusal.CONFLICT, f"{into} holds a backup from the future. Check this machine's clock.")
-        with database.writing() as session:
-            audit.record(session, audit.command_line_actor(), "back_up", backup=name)
+        unrecorded = audit.record_if_writable(database, "back_up", backup=name)
         versions = {"format_version": FORMAT_VERSION, "software_version": __version__}
         empty = {"source": source, "made_at": now, "reports": Reports(0, ""), "files": {}, "objects": {}}
         backup = Backup(name, Snapshot.model_validate(versions | empty))
+        backup.notes += filter(None, [unrecorded])
         backup.faults += [f"The index of backup {each} is damaged. Delete its folder." for each in archive.damaged]
         archive.folder(name).mkdir(mode=0o700)
         yield archive, backup
@@ -140,10 +150,18 @@ def _add_methylation_models(database: Database, archive: Archive, backup: Backup
 
 
 def _copy_sqlite(source: Path, target: Path) -> None:
-    with sqlite_file(source) as original, sqlite_file(target) as frozen:
-        original.backup(frozen)
+    """Copies only what is in use, so no erased byte comes along. The target gets no locks, which a share may lack."""
+    damaged = RefusedError(Refusal.CORRUPT, f"{source} is damaged, so no backup was made. Restore an earlier one.")
+    with sqlite_file(source) as original:
+        try:
+            original.execute("VACUUM INTO ?", [f"{target.absolute().as_uri()}?nolock=1"])
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_CORRUPT:
+                raise damaged from None
+            raise TransientError(f"{source} cannot be copied to {target.parent} ({error}).") from None
+    with closing(SqliteFile(target).connect_frozen()) as frozen:
         if frozen.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):  # lest it push out a sound one
-            raise RefusedError(Refusal.CORRUPT, f"{source} is damaged, so no backup was made. Restore an earlier one.")
+            raise damaged
 
 
 def _add_objects(records: Records, archive: Archive, backup: Backup, with_slides: set[str], progress: Progress) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from sqlalchemy import ColumnElement, or_, select
 from sqlalchemy.orm import Session
@@ -34,7 +35,7 @@ class Choice:
     notes: Sequence[str] = ()
 
 
-def choose_case(session: Session, actor: str, reason: str, typed: str) -> Choice:
+def choose_case(session: Session, actor: str, reason: str, typed: str, incoming: Path | None) -> Choice:
     """It may make the case, for an accession that is only on a plate or a list. So commit only to erase it."""
     accession = scans.require_accession(typed)
     named = session.scalars(select(Scan).filter_by(named_accession=accession, is_control=False)).all()
@@ -57,7 +58,7 @@ def choose_case(session: Session, actor: str, reason: str, typed: str) -> Choice
     notes = [f"It has {counted(len(found), 'scan')} and {counted(len(reports), 'signed report')}."]
     if session.scalar(select(Announcement.id).where(UNDELIVERED).filter_by(case_id=case_id)):
         notes.append("A report of it has not been delivered, and never will be.")
-    notes += [f"Not erased: the scanner's own {printable(file)}" for file in sorted({x.file for x in found} - {""})]
+    notes += _originals(found, incoming)
     notes += _exports(session, [case_id], found)
     notes += [
         f"Not erased: scan {scan.id[:8]}, which came under this accession but belongs to another case."
@@ -67,7 +68,7 @@ def choose_case(session: Session, actor: str, reason: str, typed: str) -> Choice
     return Choice(removal_of(Kind.ERASURE, actor, reason, [case_id], found), [accession], notes)
 
 
-def choose_scan(session: Session, actor: str, reason: str, start_of_id: str) -> Choice:
+def choose_scan(session: Session, actor: str, reason: str, start_of_id: str, incoming: Path | None) -> Choice:
     scan = scans.get_scan(session, start_of_id, for_changing=True)
     for is_barred, problem in (
         (scan.state == State.ERASED, "is erased already."),
@@ -79,7 +80,7 @@ def choose_scan(session: Session, actor: str, reason: str, start_of_id: str) -> 
             raise RefusedError(Refusal.NOT_READY, f"Scan {scan.id[:8]} {problem}")
     _require_reason(reason, [scan.named_accession or "", scan.file])
     found = scans_of(session, [], [scan.id])
-    notes = ["Not erased: the scanner's own file.", *_exports(session, [], found)]
+    notes = [*_originals(found, incoming), *_exports(session, [], found)]
     return Choice(removal_of(Kind.ERASURE, actor, reason, [], found), [printable(scan.file)], notes)
 
 
@@ -100,6 +101,16 @@ def scans_of(
     own = select(Scan).where(Scan.case_id.in_(case_ids) | Scan.id.in_(scan_ids) | is_set_aside)
     found = session.scalars(own.execution_options(populate_existing=True)).all()
     return [*found, *session.scalars(select(Scan).where(Scan.duplicate_of.in_([scan.id for scan in found])))]
+
+
+def _originals(found: Sequence[Scan], incoming: Path | None) -> list[str]:
+    """Says of each file that the scans came from whether it will be erased."""
+    return [
+        f"Erased too: {printable(str(incoming / file))}"
+        if incoming and (incoming / file).is_file()
+        else f"Not erased: the scanner's own {printable(file)}"
+        for file in sorted({scan.file for scan in found} - {""})
+    ]
 
 
 def _exports(session: Session, case_ids: Sequence[int], found: Sequence[Scan]) -> list[str]:

@@ -13,6 +13,7 @@ from sqlalchemy import ColumnElement, Text, cast, delete, literal, null, select,
 from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit
+from cytotriage.cases.holds import barcode_hash
 from cytotriage.cases.order_tables import LabOrder
 from cytotriage.cases.plate_tables import Attachment, PlatePositive
 from cytotriage.cases.removals import Kind, Removal, queue
@@ -63,6 +64,9 @@ def _erase(session: Session, removal: Removal, scans: Sequence[Scan]) -> Removal
     for table, condition in rows.items():
         session.execute(delete(table).where(condition))
     _empty_scans(session, removal, {scan.id for scan in scans})
+    # An accession is short enough to guess from its hash.
+    beside_it = Scan.other_barcode_sha256.in_([barcode_hash(accession) for accession in accessions])
+    session.execute(update(Scan).where(beside_it).values(other_barcode_sha256=None))
     # After a restore only: a scan that had left the case by the time of its erasure is another patient's.
     session.execute(update(Scan).where(Scan.case_id.in_(case_ids)).values(case_id=None))
     emptied = _blank(Case) | {"accession": ERASED_ACCESSION, "is_expected": False}

@@ -3,11 +3,13 @@
 import os
 import shutil
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from sqlalchemy import inspect, text
 
-from cytotriage.cases.database import Database
+from cytotriage.cases.database import RESTORE_MARKER, Database
 from cytotriage.errors import Refusal, RefusedError, TransientError
 from cytotriage.records.archive import Reports
 
@@ -26,9 +28,22 @@ def dump(database: Database, path: Path) -> Reports:
 
 def require_empty(database: Database) -> None:
     with database.reading() as session:
-        if inspect(session.connection()).get_table_names():
+        if {*inspect(session.connection()).get_table_names()} - {RESTORE_MARKER}:
             fix = "Create an empty one, and do not migrate it."
             raise RefusedError(Refusal.CONFLICT, f"The database has tables, and a restore overwrites nothing. {fix}")
+
+
+@contextmanager
+def closed_to_services(database: Database) -> Iterator[None]:
+    """Keeps them from sending old reports, or showing erased cases, from a half-restored database.
+
+    After a failure it stays closed.
+    """
+    with database.writing() as session:
+        session.execute(text(f"CREATE TABLE IF NOT EXISTS {RESTORE_MARKER} ()"))
+    yield
+    with database.writing() as session:
+        session.execute(text(f"DROP TABLE {RESTORE_MARKER}"))
 
 
 def load(database: Database, path: Path) -> None:

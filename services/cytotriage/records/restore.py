@@ -73,8 +73,9 @@ def restore_cluster(archive: Archive, name: str, records: Records, progress: Pro
     postgres.require_empty(records.database)
     require_may_restore(records, is_live=is_live)
     damaged = put_back(records, archive, name, progress)
-    postgres.load(records.database, archive.folder(name) / postgres.DUMP)
-    settled = _check_and_settle(records, snapshot, is_live=is_live)
+    with postgres.closed_to_services(records.database):
+        postgres.load(records.database, archive.folder(name) / postgres.DUMP)
+        settled = _check_and_settle(records, snapshot, is_live=is_live)
     settled.faults.extend(f"{archive.root / each} is missing or damaged." for each in damaged)
     return settled
 

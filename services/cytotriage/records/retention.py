@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from time import sleep
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, exists, select
@@ -19,6 +20,8 @@ from cytotriage.phrases import counted, printable
 from cytotriage.records import erasing, mentions
 from cytotriage.records.choosing import Choice, lock_rows, removal_of, scans_of
 
+_PAUSE_S = 0.3  # SQLite has no queue: a writer that waits tries again every 0.1 s, and must find a gap
+
 
 def expire(database: Database, actor: str, kind: Kind, days: int, *, dry_run: bool) -> Iterator[Choice]:
     """Erases what is older, or only its images. Each part is committed before it is given."""
@@ -27,7 +30,9 @@ def expire(database: Database, actor: str, kind: Kind, days: int, *, dry_run: bo
     for due, key in (cases, Case.id), (dismissed, Scan.id):
         with database.reading() as session:
             ids = [row[0] for row in session.execute(due.order_by(key))]
-        for some in in_parts(ids):
+        for index, some in enumerate(in_parts(ids)):
+            if index and not dry_run:
+                sleep(_PAUSE_S)
             with database.reading() if dry_run else database.writing() as session:
                 if not dry_run:
                     lock_rows(session, *((some, []) if due is cases else ([], some)))

@@ -15,15 +15,16 @@ from cytotriage.cases.record_tables import RemovalRow
 from cytotriage.cases.removals import Kind, Removal
 from cytotriage.cases.tables import Model, Scan
 from cytotriage.cloud.manifest import MANIFESTS, SCAN_ID, SLIDES, parse_manifest
-from cytotriage.cloud.settings import DataFolder
 from cytotriage.cloud.store import StoredCopyError
 from cytotriage.dispatcher.reconciler import delete_spent_candidates
-from cytotriage.errors import Refusal, RefusedError, TransientError
+from cytotriage.errors import Refusal, RefusedError
 from cytotriage.pipeline.models import model_folder
-from cytotriage.records import LEDGER, Records, backup_scratch, sqlite_file
+from cytotriage.records import LEDGER, Records, free_space
+from cytotriage.records.incoming import delete_copies, own_incoming
 from cytotriage.records.ledger import REMOVAL
 from cytotriage.records.ownership import require_own_work_bucket
 from cytotriage.uploader import journal
+from cytotriage.v1.upload_pb2 import SlideFile
 
 _SCANS_LOOKED_FOR = 20
 # An upload's session lasts a week. After that, an uploader that comes back asks whether each object exists.
@@ -41,8 +42,7 @@ def sweep(records: Records, progress: Callable[[float], None] = lambda share: No
             _delete_objects(records, removal)
         if records.data and any(removal.kind == Kind.ERASURE for removal in removals):
             delete_spent_candidates(records.database, records.work)
-            shutil.rmtree(backup_scratch(records.data), ignore_errors=True)
-            _rewrite_database(records.data)
+            free_space.clear(records.data)
         with records.database.writing() as session:
             if removals:
                 session.execute(update(RemovalRow), [{"id": each.id, "is_finished": True} for each in removals])
@@ -92,19 +92,21 @@ def _delete_objects(records: Records, removal: Removal) -> None:
     # A restored database may not know a scan whose images expired. Its manifest alone would make a case that fails.
     whole = [*(_unknown(records, [*removal.scans]) if removal.kind == Kind.IMAGES else removal.scans)]
     if whole and records.data:  # while the manifests can still name the files
-        journal.forget(records.data.journal, whole, _file_names(records, whole))
+        journal.forget(records.data.journal, whole, [file.name for file in _files_of(records, whole)])
+    if incoming := own_incoming(records.data):
+        delete_copies(incoming, _files_of(records, [*removal.scans]))
     for scan_id in removal.scans:
         _delete_files(records, scan_id)
     for scan_id in whole:
         records.slides.delete(MANIFESTS + scan_id)
 
 
-def _file_names(records: Records, scan_ids: Sequence[str]) -> list[str]:
-    names = []
+def _files_of(records: Records, scan_ids: Sequence[str]) -> list[SlideFile]:
+    files: list[SlideFile] = []
     for scan_id in scan_ids:
         with suppress(StoredCopyError, RefusedError):
-            names += [file.name for file in parse_manifest(records.slides.read(MANIFESTS + scan_id)).files]
-    return names
+            files += parse_manifest(records.slides.read(MANIFESTS + scan_id)).files
+    return files
 
 
 def _delete_files(records: Records, scan_id: str) -> None:
@@ -114,12 +116,3 @@ def _delete_files(records: Records, scan_id: str) -> None:
         for folder in data.slides / SLIDES / scan_id, *data.cache.glob(f"*/{scan_id}"):
             with suppress(FileNotFoundError):
                 shutil.rmtree(folder)
-
-
-def _rewrite_database(data: DataFolder) -> None:
-    """Rows that were changed long ago have left copies in free space too, so zeroing today's would not do."""
-    with sqlite_file(data.database) as connection:
-        connection.execute("VACUUM")
-        is_busy, *_ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-    if is_busy:
-        raise TransientError("A long read keeps the database's log from being emptied. Run `cytotriage expire`.")

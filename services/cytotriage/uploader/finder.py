@@ -1,5 +1,6 @@
 """Finds the slides in the watched folder. A file is opened only if it is new, and its name does not tell enough."""
 
+import errno
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,7 @@ from cytotriage.uploader.contents import Contents, read_contents
 from cytotriage.uploader.grouping import Candidate, group_folder
 from cytotriage.uploader.journal import Journal, JournalError, Standing, nameless
 from cytotriage.uploader.listing import Listing, Stamp, list_tree, stamp_of
+from cytotriage.uploader.shares import unmounted_folders
 
 
 class Finder:
@@ -19,12 +21,14 @@ class Finder:
     def find(self) -> tuple[list[Candidate], list[str]]:
         """Also gives the paths that could not be examined. Raises OSError if the folder itself cannot be."""
         listing = list_tree(self._root, self._on_step)
+        if "" in (away := unmounted_folders(self._root, listing, self._journal)):
+            raise OSError(errno.ENODEV, "Its share is not mounted")
         found = [slide for folder in listing.folders for slide in group_folder(listing, folder, self._contents_of)]
         if self._journal and (paths := self._unsaved.copy()):
             with suppress(JournalError):  # it only spares a later run from opening them again
                 self._journal.save_contents({path: self._contents[path] for path in paths})
                 self._unsaved -= paths
-        return found, listing.unreadable
+        return found, listing.unreadable + away
 
     def is_unchanged(self, slide: Candidate) -> bool:
         try:

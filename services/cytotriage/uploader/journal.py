@@ -59,12 +59,16 @@ class Journal:
 
     def __init__(self, path: Path, destination: str) -> None:
         self._destination, self._turn = destination, threading.Lock()
+        self.path = path.resolve()
         with ExitStack() as held:
             self._database = _open(path, held)
             with self._transaction() as database:
                 query = "SELECT path, stamp, recheck_until FROM sent_files WHERE destination = ?"
                 rows = database.execute(query, [destination])
                 self._sent = {json.loads(path): (_stamp(stamp), until) for path, stamp, until in rows}
+                mounts = database.execute("SELECT point, kind FROM mounts")
+                self.mounts: dict[Path, str] = {Path(json.loads(point)): kind for point, kind in mounts}
+                """The type of each mounted file system on which the watched folder has had files."""
             self._held = held.pop_all()
 
     def close(self) -> None:
@@ -154,6 +158,12 @@ class Journal:
         with self._transaction() as database:
             database.executemany("REPLACE INTO contents VALUES (?, ?, ?)", rows)
 
+    def save_mounts(self, mounts: dict[Path, str]) -> None:
+        with self._transaction() as database:
+            database.execute("DELETE FROM mounts")
+            database.executemany("INSERT INTO mounts VALUES (?, ?)", [(json.dumps(str(x)), mounts[x]) for x in mounts])
+        self.mounts = mounts
+
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         with self._turn:
@@ -224,6 +234,7 @@ def _open(path: Path, held: ExitStack) -> sqlite3.Connection:
         database.executescript("PRAGMA synchronous = EXTRA; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON")
         if not version:
             database.executescript(_SCHEMA)
+        database.execute("CREATE TABLE IF NOT EXISTS mounts (point TEXT, kind TEXT)")  # earlier releases ignore it
         _require_sound(database)
     except Timeout:
         raise _refused("is in use by another uploader. Stop that one, or give each folder its own journal.") from None
@@ -245,6 +256,8 @@ def _require_sound(database: sqlite3.Connection) -> None:
         json.loads(path), _stamp(stamp), float(until)
     for path, stamp, contents in database.execute("SELECT path, stamp, contents FROM contents"):
         json.loads(path), _stamp(stamp), _contents(contents)
+    for point, _ in database.execute("SELECT point, kind FROM mounts"):
+        Path(json.loads(point))
     database.execute("SELECT files, count, scan_id, object, url FROM openings, sessions LIMIT 0")
 
 
