@@ -33,7 +33,9 @@ def plate(**cts):
     ("references", "markers", "expected"),  # ONE_MARKER is positive up to a ΔCt of 14.2
     [
         ((26.5, 26.6), (38, 38.1), ("positive", [])),
-        ((16.56, 26.6), (38, 38.1), DOUBTFUL),
+        ((19, 26.6), (38, 38.1), DOUBTFUL),
+        ((16.56, 26.6), (38, 38.1), (None, ["reference_ct_low"])),
+        ((16.56, 26.6), (30, 30.1), (None, ["reference_ct_low"])),
         ((16.56, 16.6), (38, 38.1), DOUBTFUL),
         ((2.66, 2.66), (38, 38.1), (None, ["reference_ct_low"])),
         ((26, 26), (39, 44), DOUBTFUL),

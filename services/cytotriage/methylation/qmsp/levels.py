@@ -110,7 +110,7 @@ class _Run:
         marker = wells[0].marker
         ct, reference_ct = (each.ct if each else None for each in (pair.marker, pair.reference))
         flags = (pair.marker.flags if pair.marker else ()) + (pair.reference.flags if pair.reference else ())
-        if fault := pair.fault(marker, self.reference, self.rules):
+        if fault := pair.fault(marker, self.reference, self.rules, self._earliest_reference_ct):
             is_zero = self.rules.zero_without_reference and fault.code == "reference_not_amplified" and not self.no_pmr
             return Level(
                 sample, marker, reference_ct, ct, None, None, 0.0 if is_zero else None, (fault, *failures), flags

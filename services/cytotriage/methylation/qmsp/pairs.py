@@ -41,7 +41,7 @@ class Pair:
             allowed.append(NOT_AMPLIFIED_DELTA_CT)
         return min(allowed), max(allowed)
 
-    def fault(self, marker: str, gene: str, rules: Rules) -> Finding | None:
+    def fault(self, marker: str, gene: str, rules: Rules, earliest_reference_ct: float = 0) -> Finding | None:
         """Why the pair gives no ΔCt. `gene` is the reference gene."""
         limit = rules.assay.reference_ct_limit
         if self.reference is None:
@@ -52,6 +52,9 @@ class Pair:
             return Finding("reference_ct_high", f"{gene} has Ct {ct:.2f}, not below {limit:g}.")
         if ct < BASELINE_CYCLES:
             return Finding("reference_ct_low", f"{gene} has Ct {ct:.2f}, too early to be amplification.")
+        if (first := min(self.reference.possible_cts)) < earliest_reference_ct <= max(self.reference.possible_cts):
+            cause = f"A well of {gene} has Ct {first:.2f}, too early for a sample's DNA, and its replicate disagrees."
+            return Finding("reference_ct_low", cause)
         return None if self.marker else Finding("missing_marker", f"{marker} was not run, or its wells are omitted.")
 
     def doubts(self, marker: str, gene: str, rules: Rules, earliest_reference_ct: float) -> Iterator[Finding]:
