@@ -196,6 +196,9 @@ def test_hidden_rows_are_those_of_the_sheet_that_is_read():
         ("Consent", ["yes", "Y", "x", "2026-03-01"], ["no", "0", "", "pending", "withdrawn 2026-04-01"]),
         ("research_consent_date", ["01.03.2026", "1 Mar 2026", '"March 1, 2026"'], [""]),
         ("Consent withdrawn", ["", "no"], ["yes", "2026-04-01"]),
+        ("ConsentStatus", ["1", "20417"], ["no", "2", "99", "0000-00-00"]),
+        ("ConsentNotes", ["by post", ""], []),
+        ("Consent version", ["2"], []),
         ("Opt-out", ["FALSE"], ["x"]),
     ],
 )

@@ -21,10 +21,12 @@ from cytotriage.study.vocabulary import yes_or_no
 from cytotriage.tables import read_table
 
 _LINK_COLUMNS = ("accession", "case", "patient", "scan", "scan_id", "file")
-_CONSENT = re.compile(r"consent(ed)?(\b|_)(?![ _]?(notes?|comments?|by|type|taken by)$)", re.IGNORECASE)
+_CONSENT = re.compile(r"consent(ed)?(\b|_)(?![ _]?(notes?|comments?|by|type|version|taken by)$)", re.IGNORECASE)
 _OBJECTION = re.compile(
     r"withdr[ae]w|opt(ed)?[ _-]?out|declined|refused|revoked|(no|not|without)[ _]consent", re.IGNORECASE
 )
+_WORD_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])")  # as in ConsentStatus
+_CODE = re.compile(r"\d\d?([.,]0+)?|[0 ./:T-]+")  # 2 may mean no, 99 unknown, and 0000-00-00 no date
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _GIVEN = re.compile(
     rf"x|given|signed|consented|obtained|v?\d[\d ./:T-]*|[\d .-]*{_MONTH}[ .,-]+\d[\d ,:]*", re.IGNORECASE
@@ -37,9 +39,10 @@ def read_accessions(path: Path) -> set[str]:
     table = read_table(path, [ACCESSION])
     table.require_no_hidden_rows()
     for column in table.columns():
-        if _OBJECTION.search(column.name):
+        heading = _WORD_JOINT.sub(" ", column.name)
+        if _OBJECTION.search(heading):
             column.parse_texts(_require_no_objection)
-        elif _CONSENT.search(column.name):
+        elif _CONSENT.search(heading):
             column.parse_texts(_require_consent)
     return {*table.column(*ACCESSION).parse(read_accession)}
 
@@ -47,7 +50,7 @@ def read_accessions(path: Path) -> set[str]:
 def _require_consent(text: str) -> None:
     """A date, or a form's number, stands for consent that was given."""
     answer = yes_or_no(text)
-    if not (answer or (answer is None and _GIVEN.fullmatch(text))):
+    if not (answer or (answer is None and _GIVEN.fullmatch(text) and not _CODE.fullmatch(text))):
         raise ValueError(f"does not show consent. {_ONLY_CONSENTED}")
 
 
