@@ -50,11 +50,13 @@ def test_cells_and_a_request_pass_from_signer_to_signer_and_a_change_is_announce
     expect(draft).to_be_in_viewport(ratio=1)
     expect(doctor.dialog.locator("tr", has_text=reviewer.name)).to_contain_text("Weak red")
     expect(doctor.dialog.get_by_alt_text("A confirmed cell")).to_have_count(3)
+    expect(doctor.dialog.get_by_text(f"You sign as {doctor.name}")).to_be_in_viewport(ratio=1)
     doctor.check_accessibility()
     release(doctor)
 
     doctor.open_case(case)
     expect(open_draft(doctor, "Amend", "p")).to_contain_text("No new report is released")
+    expect(doctor.dialog.locator("tr", has_text=reviewer.name)).to_contain_text("Weak red")
     doctor.close_dialog()
     doctor.judge("x")
     doctor.sees("The report has 3 confirmed cells, but the verdicts now give 2")

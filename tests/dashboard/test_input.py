@@ -100,6 +100,17 @@ def test_a_barcode_and_the_shortcuts_work_whatever_has_the_focus(case, reader):
     reader.wait_for_case(case.accession)
 
 
+def test_a_barcode_chooses_no_call(case, reader):
+    reader.open_case(case)
+    reader.judge("c")
+    reader.open_dialog("s", "Sign")
+    reader.press("p")
+    expect(reader.dialog.get_by_role("radio", name="Positive")).to_be_checked()
+    reader.page.evaluate(_SCAN, "u26-0123")
+    expect(reader.dialog.get_by_role("radio", checked=True)).to_have_count(0)
+    expect(reader.dialog.locator(".draft")).to_be_empty()
+
+
 def test_no_cell_is_rejected_below_the_edge_of_a_small_screen(case, reader):
     reader.page.set_viewport_size({"width": 390, "height": 700})
     reader.open_case(case)

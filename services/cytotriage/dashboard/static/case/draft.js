@@ -6,9 +6,10 @@ import { signatureList } from "../lib/signatures.js";
 import { ACTIONS } from "../lib/words.js";
 import { cellFigures, cellsTitle, resultLine } from "../report/result.js";
 
-/** The signature of the report that stands, and those since. A second reader must not see them. */
+/** The signatures of the report that stands, and those since. A second reader must not see them. */
 export function earlierSignatures({ signatures, step }) {
-  const start = Math.max(0, signatures.findLastIndex((signature) => signature.report_id));
+  const superseded = signatures.filter((signature) => signature.report_id).at(-2);
+  const start = signatures.indexOf(superseded) + 1;
   return step !== "reread" && signatures.length > 0 && signatureList(signatures.slice(start));
 }
 

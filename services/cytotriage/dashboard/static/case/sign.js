@@ -1,7 +1,7 @@
 import { CaseService } from "../lib/api.js";
 import { openDialog } from "../lib/dialog.js";
 import { fill, h, refill } from "../lib/dom.js";
-import { holdKeys, isTyping, keyOf } from "../lib/keys.js";
+import { barcodeDetector, holdKeys, isTyping, keyOf } from "../lib/keys.js";
 import { go, refresh, reportPath } from "../lib/router.js";
 import { session } from "../lib/session.js";
 import { runCard, stainExamples } from "../lib/staining.js";
@@ -133,7 +133,7 @@ function signingDialog(detail, typedAhead, signal) {
       methylationNote(detail),
       scans.length > 1 && h("p", `This case has ${scans.length} scans. Your call covers each of them.`),
       step === "amend" &&
-        h("p", `The report that stands is ${standing}. An amendment keeps it, marked as superseded.`),
+        h("p", `The report that stands is ${standing}. An amendment supersedes it, and does not repeat its comments.`),
       h(
         "fieldset.calls",
         { onchange: update },
@@ -143,10 +143,10 @@ function signingDialog(detail, typedAhead, signal) {
       cells,
       step === "amend" && field("Reason for the amendment", reason, reasonHint),
       h("div.pair", field("Comment", comment, commentHint), field("Action", action)),
-      h("p.muted", `You sign as ${session.user.name}.`),
     ],
     buttons: [
       result,
+      h("p.signer", "You sign as ", h("b", session.user.name)),
       button("Sign", () => dialog.attempt(() => sign(false))),
       button("Sign and next", () => dialog.attempt(() => sign(true)), { key: "Ctrl+Enter", kind: "primary" }),
     ],
@@ -157,11 +157,18 @@ function signingDialog(detail, typedAhead, signal) {
   };
   // A call's letter counts even if it came before the dialog. Ctrl+Enter does not: the draft must be shown first.
   choose(typedAhead.map(radioOf).findLast(Boolean));
+  // A barcode's first letter may have changed the call, and its Enter may press a button.
+  const clearCall = () => {
+    for (const radio of radios.values()) radio.checked = false;
+    update();
+  };
+  const isBarcode = barcodeDetector();
   // Enter alone never signs: a barcode scanner sends it.
   dialog.element.addEventListener("keydown", (event) => {
     const key = keyOf(event);
     const radio = !isTyping(event) && radioOf(key);
     if (key === "Ctrl+Enter" && !event.repeat) dialog.attempt(() => sign(true));
+    else if (isBarcode(event)) clearCall();
     else if (radio) choose(radio);
     else return;
     event.preventDefault();

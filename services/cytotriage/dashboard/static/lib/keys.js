@@ -63,6 +63,17 @@ function isForControl(event) {
 
 const isForPage = (event) => !event.defaultPrevented && !isForControl(event) && !hasDialog();
 
+/** Gives a test for a dialog's keys: whether one is a character, outside a text field, that came too fast for a hand. */
+export function barcodeDetector() {
+  let lastAt = -Infinity;
+  return (event) => {
+    if (keyOf(event).length !== 1 || event.repeat || (isTyping(event) && !takesNoText(event))) return false;
+    const gapMs = event.timeStamp - lastAt;
+    lastAt = event.timeStamp;
+    return gapMs < SCANNER_GAP_MS;
+  };
+}
+
 /** `listener` must focus a field, which then gets the key. It is given what came before that key. */
 export const onBarcode = (listener) => void (startBarcode = listener);
 
