@@ -184,7 +184,9 @@ def test_new_evidence_brings_a_signed_case_back_and_leaves_its_report(lab, revie
         lab.conclude(cells=2)
     assert (status(reviewer, case_id), reviewer.case(case_id)["step"]) == ("to_read", "amend")
     now = reviewer.GetReport(report_id=report["report"]["id"])
-    assert ("has left the case" in now.pop("held", "")) == (change == "scan moved away")
+    held = now.pop("held", "")
+    assert ("has left the case" in held) == (change == "scan moved away")
+    assert ("a positive finding" in held) == (change == "positive on re-analysis")
     assert now == report | {"reopened": True}
 
 

@@ -62,6 +62,33 @@ def test_a_negative_whose_control_fails_goes_out_by_no_channel(lab, doctor, rece
     assert "its control has failed" in doctor.GetReport(report_id=report_id)["held"]
 
 
+def test_a_negative_is_held_while_a_confirmed_cell_contradicts_it(lab, doctor, receiver, deliver, announce):
+    report_id = doctor.sign(case_id := lab.scan("A"), "negative")["report_id"]
+    colleague, agent = lab.user("otto"), lab.user("lis", "agent")
+    colleague.say("confirmed", cell := colleague.findings(case_id)[0])
+    deliver()
+    assert (receiver.messages, announce()) == ([], [])
+    with pytest.raises(ApiError, match="open again with a positive finding"):
+        agent.GetReport(report_id=report_id)
+
+    colleague.say("rejected", cell)
+    doctor.ResendDeliveries(channel="webhook")
+    deliver()
+    assert (len(receiver.messages), announce()) == (1, [report_id])
+
+
+@pytest.mark.parametrize("is_attached", [False, True])
+def test_a_methylation_negative_is_held_once_a_plate_calls_it_positive(doctor, is_attached):
+    doctor.ImportCases(content=named("Accession,Self-collected\nA,yes")["content"])
+    plate = doctor.UploadPlate(model=PANEL.name, file=named(export({"A": "negative"})))
+    doctor.AttachPlate(plate_id=plate["plate_id"], samples=["A"])
+    report_id = doctor.sign(doctor.ListCases()["cases"][0]["id"], "negative")["report_id"]
+    plate = doctor.UploadPlate(model=PANEL.name, file=named(export({"A": "positive"})))
+    if is_attached:
+        doctor.AttachPlate(plate_id=plate["plate_id"], samples=["A"], reason="A repeat")
+    assert "a positive finding" in doctor.GetReport(report_id=report_id)["held"]
+
+
 def test_a_correction_sorts_after_a_report_that_was_signed_by_a_fast_clock(lab, doctor, deliver, tmp_path, monkeypatch):
     case_id, now = lab.scan("A"), time.time
     with monkeypatch.context() as patch:

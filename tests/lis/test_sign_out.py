@@ -71,7 +71,7 @@ class Laboratory:
         self.reports, self.accepted = {}, defaultdict(set)
         self.signed, self.comments, self.requests = Counter(), defaultdict(list), {}
         self.dialogs, self.unsent, self.verdicts = [], [], {}
-        self.reached = Counter()
+        self.unsigned_versions, self.reached = defaultdict(set), Counter()
         for accession in ACCESSIONS:
             self.import_case(accession)
             self.scan(accession)
@@ -137,6 +137,8 @@ class Laboratory:
         stored_verdict, stored_version = self.verdicts.get(key, ("", ""))
         if stored_version == cell["verdict_version"]:
             self.verdicts[key] = verdict, version
+            if verdict != stored_verdict:
+                self.unsigned_versions[self.accession_of[cell["scan_id"]]].add(version)
         elif stored_verdict != verdict:
             with pytest.raises(ApiError, match="aborted"):
                 reader.SetVerdicts(analysis_id=cell["analysis_id"], verdicts=[given])
@@ -189,6 +191,7 @@ class Laboratory:
         assert may_be_stale or not option["obstacles"]
         assert upholds == (reply == {"status": "signed"})
         self.signed[reader.name, case["accession"]] += 1
+        self.unsigned_versions[case["accession"]].clear()
         self.reached[detail["step"]] += 1
         scan_ids = [scan["id"] for scan in detail["scans"]]
         self.requests[case["accession"]] = action, scan_ids
@@ -234,11 +237,21 @@ class Laboratory:
             elif each["state"] in ("rejected", "held"):
                 self.doctor.DiscardDeliveries(id=each["id"], reason="Told by phone")
 
+    @property
+    def contradicted(self):
+        """The accessions on which a cell was confirmed after their last signature."""
+        return {
+            self.accession_of[scan_id]
+            for (_, scan_id, _), (verdict, version) in self.verdicts.items()
+            if verdict == "confirmed" and version in self.unsigned_versions[self.accession_of[scan_id]]
+        }
+
     def is_held(self, report_id):
         shown = self.reports[report_id]
         has_failed = {self.run_of[each] for each in shown.scan_ids} & (self.failed_runs - shown.failed_runs)
         has_moved = any(self.accession_of[each] != shown.accession for each in shown.scan_ids)
-        return has_moved or (shown.call == "negative" and bool(has_failed))
+        is_contradicted = shown.accession in self.contradicted and self.latest_reports()[shown.accession] == report_id
+        return has_moved or (shown.call == "negative" and bool(has_failed or is_contradicted))
 
     def check_message(self, report_id, message):
         shown, notes = self.reports[report_id], " ".join(each[3] for each in segments(message, "NTE"))
@@ -311,3 +324,4 @@ def test_every_report_is_what_its_signer_saw_and_the_tally_is_a_recount(rig, tin
                 laboratory.check_report(*each)
             laboratory.check_tally()
     assert {"sign", "countersign", "amend", "stale", "hl7", "fhir", "held"} <= laboratory.reached.keys()
+    assert bool(laboratory.reached["reread"]) == bool(reread_share)

@@ -3,7 +3,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from sqlalchemy import delete
+from sqlalchemy import delete, update
 
 from cytotriage.cases import tasks
 from cytotriage.cases.tables import Queue, Stage, Task, TaskState
@@ -81,6 +81,15 @@ def test_a_lapsed_lease_requeues_and_a_renewed_one_does_not(rig, tiny):
     rig.reconciler.requeue_lost_tasks()
     again = rig.claim(Queue.TILER)
     assert (again.task_id, again.attempt, again.failures) == (job.task_id, 2, 1)
+
+
+def test_a_lease_from_a_clock_that_ran_fast_lapses(rig, tiny):
+    rig.upload(tiny)
+    job = rig.claim(Queue.TILER)
+    with rig.database.writing() as session:
+        session.execute(update(Task).values(due_at=Task.due_at + 7200))
+    rig.reconciler.requeue_lost_tasks()
+    assert rig.claim(Queue.TILER).task_id == job.task_id
 
 
 def test_a_slide_that_keeps_failing_ends_with_its_reason_and_can_be_retried(rig, tiny, caplog):

@@ -1,4 +1,4 @@
-"""Finds whom a report is for, and refuses while that is in doubt."""
+"""Finds whom a report is for. Holds the report while that, or its result, is in doubt."""
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -6,7 +6,7 @@ from sqlalchemy.orm import Session
 from cytotriage.cases.order_book import echo_of, orders_of
 from cytotriage.cases.order_tables import LabOrder, OrderState
 from cytotriage.cases.review_tables import Signature
-from cytotriage.cases.status import Evidence, find_case
+from cytotriage.cases.status import Evidence, find_case, is_contradicted
 from cytotriage.errors import Refusal, RefusedError
 from cytotriage.lis.contents import Result
 from cytotriage.v1.cases_pb2 import Report
@@ -45,6 +45,10 @@ def addressed(session: Session, report: Report, *, needs_order: bool) -> Result:
         (
             evidence.has_lost_control(signature),
             "It is negative, and its control has failed or been withdrawn since. Discard it, and amend the case.",
+        ),
+        (
+            is_contradicted(session, case, evidence, signature),
+            "It is negative, and its case is open again with a positive finding. Read the case, and sign it.",
         ),
     ):
         if is_in_doubt:

@@ -7,5 +7,8 @@ _MARGIN = 2
 
 
 def has_passed(deadline: Any, now: Any, longest_s: float) -> Any:
-    """Takes numbers or columns. A deadline further ahead than any that is set came from a clock that ran fast."""
+    """Whether a deadline is over, as numbers or as columns. `longest_s` is the furthest ahead that one is ever set.
+
+    A deadline far beyond that came from a clock that ran fast, and counts as over.
+    """
     return (deadline <= now) | (deadline > now + _MARGIN * longest_s)

@@ -41,7 +41,7 @@ def is_due() -> ColumnElement[bool]:
 
 
 def can_resend(channels: Collection[str]) -> ColumnElement[bool]:
-    """`channels` are those that are switched on."""
+    """Whether a person may send a delivery again. `channels` are those that are switched on."""
     later, twin = aliased(Announcement), aliased(Announcement)
     is_overtaken = exists().where(
         later.case_id == Announcement.case_id,

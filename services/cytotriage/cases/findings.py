@@ -47,7 +47,7 @@ def find_analysis(session: Session, analysis_id: int) -> tuple[Analysis, Scan]:
 
 
 def gallery(session: Session, analysis: Analysis, person: Person, *, with_others: bool) -> list[Finding]:
-    """With the person's verdicts, and if asked other readers' too."""
+    """Returns an analysis's findings with the person's verdicts, and if asked other readers' too."""
     findings = _findings_to_judge(session, analysis)
     given = select(Verdict).filter_by(analysis_id=analysis.id).order_by(Verdict.given_at, Verdict.finding_id)
     for row in session.scalars(given if with_others else given.filter_by(user=person.name)):
@@ -152,7 +152,7 @@ def _is_on_place(row: Verdict) -> bool:
 
 
 def _copy_verdicts(session: Session, rows: Sequence[Verdict], latest: Analysis) -> None:
-    """Of a reader's verdicts on that analysis, only a confirmation replaces one."""
+    """Copies verdicts to a newer analysis. Only a confirmation replaces one that the reader has given there."""
     # A cell may lie at the very centre of a group or an area, and must stay a cell.
     at_place = {(each.x_px, each.y_px, is_place(each)): each.id for each in machine_findings(latest).values()}
     copies = []
@@ -169,7 +169,7 @@ def _copy_verdicts(session: Session, rows: Sequence[Verdict], latest: Analysis) 
 
 
 def _findings_to_judge(session: Session, analysis: Analysis) -> dict[str, Finding]:
-    """With the best cells of an earlier positive, so that nobody overrules it unseen."""
+    """Returns the findings and the best cells of an earlier positive analysis, so that nobody overrules it unseen."""
     findings = machine_findings(analysis)
     positives = select(Analysis).filter_by(scan_id=analysis.scan_id, call=POSITIVE).where(Analysis.id < analysis.id)
     if analysis.call == POSITIVE or not (earlier := session.scalar(positives.order_by(Analysis.id.desc()).limit(1))):

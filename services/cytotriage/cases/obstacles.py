@@ -244,7 +244,7 @@ class Reading:
             yield "Say why the positive that was signed is wrong."
 
     def _grounds(self) -> list[Analysis]:
-        """Those on which a negative could rest."""
+        """Returns the analyses that are complete enough to sign the case negative."""
         return [each for each in self.evidence.latest_analyses if not self._why_no_ground(each)]
 
     def _why_no_ground(self, analysis: Analysis) -> str:

@@ -74,7 +74,7 @@ class Signature(Table):
     case_version: Mapped[int]
     """That the signer saw."""
     draft_digest: Mapped[str | None]
-    """Of the `cytotriage.v1.Draft` that was signed."""
+    """The digest of the `cytotriage.v1.Draft` that was signed."""
     signer: Mapped[str] = mapped_column(ForeignKey("users.name"))
     step: Mapped[str]
     call: Mapped[str]

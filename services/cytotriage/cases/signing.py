@@ -85,7 +85,7 @@ def sign(session: Session, person: Person, request: SignCaseRequest, policy: Pol
 
 
 def find_report(session: Session, report_id: str) -> tuple[Report, str | None]:
-    """And the id of the report that supersedes it, if one does."""
+    """Returns the report, and the id of the report that supersedes it, if one does."""
     if not (stored := session.scalar(select(Signature.report).filter_by(report_id=report_id))):
         raise RefusedError(Refusal.NOT_FOUND, "There is no such report.")
     report = Report.FromString(stored)
@@ -141,7 +141,7 @@ def _outcome(session: Session, reading: Reading, call: str, policy: Policy) -> S
 
 
 def _require_all_seen(session: Session, reading: Reading, call: str) -> None:
-    """Of whoever has the last word on a negative."""
+    """Refuses the last signature on a negative if blinded mode hides something that the signer must judge."""
     if call == NEGATIVE and _blinding_hides_doubt(session, reading):
         message = "There is more to judge than blinded mode shows, and nobody reads it after you. Leave blinded mode."
         raise RefusedError(Refusal.NOT_READY, message)

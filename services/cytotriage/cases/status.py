@@ -169,11 +169,23 @@ def reasons_to_reopen(session: Session, case: Case, evidence: Evidence, last: Si
         yield "Its HPV genotypes are no longer those in its report."
     if unattached_positives(session, case, evidence.methylation, unseen_by=last):
         yield "A later plate holds a positive result for it."
-    of_case = Verdict.analysis_id.in_([each.id for each in evidence.latest_analyses])
-    is_unseen = Verdict.seen_by_signature_id.is_distinct_from(last.id)
-    later = select(Verdict.user).where(of_case, Verdict.verdict == Said.CONFIRMED, is_unseen)
+    later = _confirming_readers(evidence).where(Verdict.seen_by_signature_id.is_distinct_from(last.id))
     if last.call == NEGATIVE and (reader := session.scalar(later.limit(1))):
         yield f"{reader} has confirmed a cell."
+
+
+def is_contradicted(session: Session, case: Case, evidence: Evidence, signature: Signature) -> bool:
+    """Whether a released negative's case is open again, with a positive finding of the same test."""
+    if signature.call != NEGATIVE or signature.reported_call != case.signed_call or case.status == Status.SIGNED:
+        return False
+    if signature.is_methylation_only:
+        return case.methylation_call == POSITIVE or bool(unattached_positives(session, case, evidence.methylation))
+    return evidence.call == POSITIVE or session.scalar(_confirming_readers(evidence).limit(1)) is not None
+
+
+def _confirming_readers(evidence: Evidence) -> Select[str]:
+    of_case = Verdict.analysis_id.in_([each.id for each in evidence.latest_analyses])
+    return select(Verdict.user).where(of_case, Verdict.verdict == Said.CONFIRMED)
 
 
 def has_other_genotypes(case: Case, released: Signature | None) -> bool:
@@ -203,7 +215,7 @@ def signatures_of(session: Session, case: Case) -> Sequence[Signature]:
 
 
 def last_released(signatures: Sequence[Signature]) -> Signature | None:
-    """That of the report which stands."""
+    """Returns the signature that released the case's latest report."""
     return next((each for each in reversed(signatures) if each.report_id), None)
 
 
