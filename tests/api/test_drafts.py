@@ -42,6 +42,15 @@ def test_cells_and_a_request_outlast_a_countersignature_and_an_amendment(lab, re
     assert "action" not in released(doctor, case_id, "positive", action="", amendment_reason="No glass is left")
 
 
+@with_policy(countersign_positives=True)
+def test_a_blinded_countersignature_drops_no_cell(lab, reviewer):
+    case_id, doctor = lab.scan("A", cells=30), lab.user("doctor", "pathologist", "blinded")
+    reviewer.say("confirmed", *reviewer.findings(case_id)[:30])
+    reviewer.sign(case_id, "positive")
+    with pytest.raises(ApiError, match="cells that blinded mode hides"):
+        doctor.sign(case_id, "positive")
+
+
 def test_a_cell_counts_once_however_often_it_is_added_or_scanned(lab, reviewer):
     case_id = lab.scan("A", cells=3)
     lab.scan("A", cells=3)

@@ -62,6 +62,9 @@ def sign(session: Session, person: Person, request: SignCaseRequest, policy: Pol
         raise _conflict("What the report would say has changed")
     if option.obstacles:
         raise RefusedError(Refusal.NOT_READY, " ".join(option.obstacles))
+    if _blinding_hides_cells(session, reading, request.call):
+        message = "An earlier signer confirmed cells that blinded mode hides. Leave blinded mode."
+        raise RefusedError(Refusal.NOT_READY, message)
     if option.needs_comment and not signature.comment:
         raise RefusedError(Refusal.NOT_READY, f"A comment is needed. {option.needs_comment}")
     require_within_limit(session, person, policy.max_slides_a_day, signature.evidence)
@@ -148,10 +151,18 @@ def _require_all_seen(session: Session, reading: Reading, call: str) -> None:
 
 
 def _blinding_hides_doubt(session: Session, reading: Reading) -> bool:
-    if not reading.person.is_blinded:
+    return reading.person.is_blinded and _unblinded(session, reading).option(NEGATIVE) != reading.option(NEGATIVE)
+
+
+def _blinding_hides_cells(session: Session, reading: Reading, call: str) -> bool:
+    """Whether the report would lose an earlier signer's cells, because this signer cannot see them."""
+    if call == NEGATIVE or not reading.person.is_blinded:
         return False
-    unblinded = Reading.of(session, reading.case, replace(reading.person, is_blinded=False))
-    return unblinded.option(NEGATIVE) != reading.option(NEGATIVE)
+    return len(_unblinded(session, reading).confirmed) > len(reading.confirmed)
+
+
+def _unblinded(session: Session, reading: Reading) -> Reading:
+    return Reading.of(session, reading.case, replace(reading.person, is_blinded=False))
 
 
 def _has_a_colleague(session: Session, person: Person) -> bool:
