@@ -63,13 +63,18 @@ def test_adding_a_user_never_changes_one(lab, doctor):
 
 
 def test_adding_a_run_never_inherits_the_control_of_another(lab, doctor):
-    saved = doctor.SaveRun(name="R1", accessions=["OLD"])
+    saved = doctor.SaveRun(name="R1", accessions=["OLD"], controls=["CTRL"])
     assert doctor.SaveRun(name="R1", accessions=["OLD"]) == saved  # as after a lost reply
     control(lab, "R1", PASSES)
     sheet = {"content": named("Run,Accession\nr1,NEW\n")["content"]}
-    for add in lambda: doctor.SaveRun(name="r1", accessions=["NEW"]), lambda: doctor.ImportRuns(**sheet):
+    for add, fields in (
+        (doctor.SaveRun, {"name": "r1", "accessions": ["NEW"]}),
+        (doctor.SaveRun, {"name": "r1"}),
+        (doctor.SaveRun, {"name": "r1", "controls": ["CTRL"]}),
+        (doctor.ImportRuns, sheet),
+    ):
         with pytest.raises(ApiError, match=r"aborted.*already a run R1"):
-            add()
+            add(**fields)
     assert "without a passed control" in standing(doctor, case_id := lab.scan("NEW"))[1]
     stale = doctor.ImportRuns(**sheet, dry_run=True)["versions"]
     doctor.SaveRun(name="R1", reagent_lot="K1", version=saved["version"])
@@ -178,7 +183,8 @@ def test_a_controls_barcode_needs_no_digit(lab, doctor, is_listed_first):
 def test_a_run_is_renamed_and_a_mistyped_slide_taken_off_it(lab, doctor):
     doctor.SaveRun(name="R1", accessions=["A", "TYPO"], controls=["B"])
     doctor.SaveRun(name="R2")
-    control(lab, "R1", FAILS)
+    lab.scan("", FAILS)
+    doctor.change_scan("PlaceScan", queue(doctor)[0]["id"], run="R1", control=True)
     case_id, _ = lab.scan("A"), lab.scan("B", PASSES)
     with pytest.raises(ApiError, match="Only a pathologist"):
         correct(lab.user("reviewer"), "R1", unlist=["A"])
@@ -194,6 +200,15 @@ def test_a_run_is_renamed_and_a_mistyped_slide_taken_off_it(lab, doctor):
     (event,) = doctor.ListAuditEvents(action="rename")["events"]
     assert event["description"] == "run: R3; was: R1; now: R3; reason: A mistake"
     assert "listed: A, TYPO, B (control)" in doctor.ListAuditEvents(action="save run")["events"][-1]["description"]
+
+
+def test_a_new_name_does_not_part_slides_from_a_control_that_is_still_to_come(lab, doctor):
+    lab.scan("A", staining_run="R1")
+    with pytest.raises(ApiError, match="once its control has passed"):
+        correct(doctor, "R1", name="R2")
+    control(lab, "R1", PASSES)
+    correct(doctor, "R1", name="R2")
+    assert [case["accession"] for case in run_of(doctor, "R2")["cases"]] == ["A"]
 
 
 def test_a_file_that_does_not_open_is_listed_as_failed_and_a_repeat_says_so(lab, doctor):
@@ -263,7 +278,11 @@ def test_a_scan_does_not_join_a_case_that_was_signed_long_ago(lab, doctor, monke
     assert lab.scan("A", PASSES) is None
     (scan,) = queue(doctor)
     assert (scan["unmatched"], doctor.case(case_id)["case"]["status"]) == ("reused_accession", "signed")
-    assert doctor.AssignScan(scan_id=scan["id"], accession="A")["case_id"] == case_id
+    lab.scan("")
+    for each in queue(doctor):  # scanning the barcode again settles nothing
+        with pytest.raises(ApiError, match=r"signed long ago.*Give a reason"):
+            doctor.AssignScan(scan_id=each["id"], accession="A")
+    assert doctor.AssignScan(scan_id=scan["id"], accession="A", **WHY)["case_id"] == case_id
 
 
 def test_an_urgent_case_that_awaits_its_scan_comes_first(lab, doctor):
@@ -343,7 +362,9 @@ def test_the_audit_trail_names_things_and_can_be_searched(lab, doctor):
         *[("export_audit", "")] * 2,
         *[(action, "user: doctor; token: Orders") for action in ("revoke_token", "create_token")],
         ("assign_scan", f"from case: A; reason: {reason}"),
+        ("move_scan_out", f"to case: B; reason: {reason}"),
     ]
+    assert described(accession="A", changes_only=True) == [("move_scan_out", f"to case: B; reason: {reason}")]
     assert described(actor="DOCTOR", action="List cases") == [("list_cases", "shown: B")]
     assert [each["file"] for each in doctor.ListAuditEvents(accession="b")["events"]] == ["a.ndpi"]
     soon = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + 60))

@@ -72,11 +72,12 @@ def test_a_scanned_barcode_makes_no_case_and_a_late_assignment_is_refused(lab, s
     reader.expect_errors("409")
     row_of(reader, raced["file"]).get_by_role("button", name="Assign").click()
     lab.admin.call("ScanService/AssignScan", scan_id=raced["id"], accession=other)
-    reader.scan_barcode(ordered)
+    reader.scan_barcode(ordered.replace("-", "\u2010"))
     expect(reader.dialog).to_contain_text(f"is now in case {other}")
     reader.close_dialog()
 
-    reader.scan_barcode(other)
+    reader.page.get_by_label("Accession or barcode").fill(other.replace("-", "\u2013"))
+    reader.press("Enter")
     reader.wait_for_case(other)
     reader.open_dialog("d", "Details")
     reader.button("Move to another case").click()
@@ -272,6 +273,8 @@ def test_adding_a_user_changes_none_and_the_audit_trail_can_be_searched(lab, sig
     page.get_by_label("To", exact=True).fill(today)
     expect(rows).to_have_count(2)
     admin.check_accessibility()
+    page.set_viewport_size({"width": 390, "height": 768})
+    assert rows.last.bounding_box()["height"] < 768 / 2
 
 
 @pytest.mark.parametrize("width_px", [390, 1024])

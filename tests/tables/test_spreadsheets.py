@@ -161,13 +161,14 @@ def test_a_row_of_means_is_no_sample_and_a_row_of_units_no_species(tmp_path):
     [
         read_accessions,
         orders,
+        lambda path: read_runs(path.read_bytes(), "t"),
         lambda path: study_accuracy(path, "y", ["test"]),
         lambda path: read_cohort(path, "y", ["test"]),
     ],
-    ids=["export", "import", "study", "panel"],
+    ids=["export", "import", "runs", "study", "panel"],
 )
 def test_a_table_that_chooses_people_refuses_hidden_rows(save, read, tmp_path):
-    rows = [["Title"], ["accession", "y", "test"], ["A", 1, 1], ["B", 0, 0], ["C", 0, 1]]
+    rows = [["Title"], ["accession", "y", "test", "run"], ["A", 1, 1, "R"], ["B", 0, 0, "R"], ["C", 0, 1, "R"]]
     (tmp_path / "t").write_bytes(save(rows, hidden_rows=[1, 4, 9]))
     with pytest.raises(RefusedError, match=r"has hidden these rows: 4\."):
         read(tmp_path / "t")

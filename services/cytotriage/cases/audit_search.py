@@ -24,7 +24,7 @@ _NAMES: dict[str, tuple[InstrumentedAttribute[Any], InstrumentedAttribute[str]]]
     "run": (Run.id, Run.name),
 }
 # What the ids in a detail stand for: by key, and for `shown` by action.
-_KINDS = {"from_case": "case", "run": "run", "from_run": "run", "list_scans": "scan"}
+_KINDS = {"from_case": "case", "to_case": "case", "run": "run", "from_run": "run", "list_scans": "scan"}
 _KINDS |= dict.fromkeys(("list_cases", "list_deliveries", "view_patients"), "case")
 _MAX_LISTED = 20
 _SHA256, _DIGEST_SHOWN = re.compile("[0-9a-f]{64}"), 12

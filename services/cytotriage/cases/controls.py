@@ -33,7 +33,7 @@ def run_named(session: Session, name: str) -> Run:
 
 
 def join_on_arrival(session: Session, scan: Scan, manifest: Manifest) -> None:
-    """The glass's own word comes before any list."""
+    """Puts a new scan in its run. A run that the slide itself names comes before any list."""
     lock_runs(session)
     listed = _listings(session, manifest.accession or manifest.other_barcode)
     listed = [each for each in listed if each.is_control or manifest.accession]
@@ -115,7 +115,7 @@ def refresh_run_of(session: Session, scan: Scan) -> None:
 
 
 def refresh_runs(session: Session, run_ids: Iterable[int | None], case_ids: Iterable[int | None] = ()) -> None:
-    """And in one go these cases, with those of each run whose status changes. No control outweighs a failed one."""
+    """Updates the runs' status, then these cases and those of each changed run. One failed control fails a run."""
     lock_runs(session)
     changed = []
     for run in session.scalars(select(Run).where(Run.id.in_({*run_ids})).execution_options(populate_existing=True)):

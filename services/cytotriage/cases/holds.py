@@ -34,10 +34,8 @@ def end_hold(session: Session, scan: Scan) -> Sequence[str]:
 def doubt_of_accession(session: Session, manifest: Manifest) -> Hold | None:
     """Returns why the one accession that a new scan names may not be its patient's."""
     case = session.scalar(select(Case).filter_by(accession=manifest.accession))
-    if case and case.last_signer:
-        signed_at = session.scalar(select(func.max(Signature.signed_at)).filter_by(case_id=case.id))
-        if signed_at and signed_at < time.time() - REUSED_AFTER_S:
-            return Hold.REUSED_ACCESSION
+    if case and was_signed_long_ago(session, case.id):
+        return Hold.REUSED_ACCESSION
     if case and case.is_imported:
         return None
     is_lot = session.scalar(select(Run.id).filter_by(reagent_lot=manifest.accession).limit(1))
@@ -45,13 +43,22 @@ def doubt_of_accession(session: Session, manifest: Manifest) -> Hold | None:
     return Hold.REAGENT_BARCODE if is_reagent else None
 
 
+def was_signed_long_ago(session: Session, case_id: int) -> bool:
+    """Whether the case's last signature is so old that its accession may now be another patient's."""
+    signed_at = session.scalar(select(func.max(Signature.signed_at)).filter_by(case_id=case_id))
+    return signed_at is not None and signed_at < time.time() - REUSED_AFTER_S
+
+
 def barcode_hash(barcode: str) -> str | None:
-    """A barcode that is not its scan's accession may be another patient's, which an erasure would not find there."""
+    """Returns the hash that is stored for a barcode other than the scan's accession.
+
+    The barcode may name another patient, and erasing that patient would not find it on this scan.
+    """
     return hashlib.sha256(barcode.encode()).hexdigest() if barcode else None
 
 
 def _was_on_other_slides(session: Session, accession: str) -> bool:
-    """Whether it stood beside another accession, and a person chose that one, or it did so on several held slides."""
+    """Whether this text was the second barcode on other slides: on one that a person assigned, or several held ones."""
     rejected = select(Scan.id).filter_by(other_barcode_sha256=barcode_hash(accession)).where(Scan.case_id.is_not(None))
     held = select(func.count(Scan.slide_sha256.distinct())).filter_by(held=Hold.ACCESSION_CONFLICT)
     held_slides = session.scalar(held.join(Dispute).where(Dispute.accession == accession)) or 0

@@ -51,7 +51,7 @@ _WORDS_SHOWN = 5
 
 @dataclass
 class Order:
-    """What the file leaves empty stays as it is."""
+    """What a file says of one case. A value that it leaves empty stays as it is."""
 
     genotypes: list[str] = field(default_factory=list)
     is_urgent: bool | None = None
@@ -59,7 +59,7 @@ class Order:
 
 
 def read_orders(content: bytes, file_name: str) -> tuple[dict[str, Order], list[str]]:
-    """By accession, with notes on what was made of the file."""
+    """Returns the orders by accession, and notes on how the file was read."""
     name = printable(file_name[:255]) or "The file"
     table = parse_table(content, name, [ACCESSION], max_rows=MAX_ROWS, max_bytes=MAX_BYTES)
     table.require_no_hidden_rows()
@@ -178,7 +178,7 @@ def import_orders(
 
 
 def _add(session: Session, actor: str, orders: dict[str, Order]) -> set[str]:
-    """Leaves out any that a scan has made meanwhile."""
+    """Adds the cases and returns their accessions, without any that a scan has made meanwhile."""
     now, blank = time.time(), Case(hpv_genotypes="")
     ranks = {
         is_urgent: rank_of(Case(status=Status.AWAITING_SCAN, status_at=now, is_urgent=is_urgent), now)

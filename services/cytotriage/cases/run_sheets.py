@@ -19,9 +19,10 @@ _MARKS = orders.YES_OR_NO | {"CONTROL": True, "": False}
 
 
 def read_runs(content: bytes, file_name: str) -> tuple[dict[str, Listing], list[str]]:
-    """By name, with notes on what was made of the file."""
+    """Returns each run's listing by name, and notes on how the file was read."""
     name = printable(file_name[:255]) or "The file"
     table = parse_table(content, name, [_RUN, _SLIDE], max_rows=MAX_SLIDES, max_bytes=orders.MAX_BYTES)
+    table.require_no_hidden_rows()
     run_column, slides = table.column(*_RUN), table.column(*_SLIDE)
     lot_column, control_column = table.find(*_LOT), table.find(*_CONTROL)
     lots = lot_column.parse(_optional_name) if lot_column else [""] * len(table)

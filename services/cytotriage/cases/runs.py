@@ -1,4 +1,4 @@
-"""What people say of staining runs: which slides were in one, and which was its control."""
+"""Saves and corrects staining runs: which slides were in each, and which was its control."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +16,7 @@ from cytotriage.cases.status import locked
 from cytotriage.cases.tables import Case, Hold, Scan, State
 from cytotriage.cases.worklist import require_unclaimed
 from cytotriage.cloud.manifest import MAX_ACCESSION_LENGTH, normal_accession
+from cytotriage.detection.staining import ControlStatus
 from cytotriage.errors import Refusal, RefusedError, require
 from cytotriage.phrases import quoted
 from cytotriage.v1.staining_pb2 import CorrectRunRequest
@@ -27,7 +28,7 @@ _NAMES_SHOWN = 20
 
 @dataclass
 class Listing:
-    """Of one run."""
+    """The lot and slides that a request lists for one run."""
 
     reagent_lot: str = ""
     is_control: dict[str, bool] = field(default_factory=dict)
@@ -39,7 +40,7 @@ class Listing:
 
 
 def require_name(text: str) -> str:
-    """Of a run or a lot."""
+    """Returns the name of a run or a lot in its normal form."""
     if name := normal_accession(text):
         return name
     raise RefusedError(Refusal.BAD_INPUT, f"A run or a lot has from 1 to {MAX_ACCESSION_LENGTH} printable characters.")
@@ -52,14 +53,18 @@ def find_run(session: Session, run_id: int) -> Run:
 
 
 def runs_added_to(session: Session, listings: Mapping[str, Listing]) -> list[Run]:
-    """Returns the runs of these names that exist, and that their listings would change."""
+    """Returns the existing runs of these names, except those whose listing only repeats an earlier request.
+
+    A listing without a patient's slide is never taken for a repeat, since a new run of that name would look the same.
+    """
     runs = session.scalars(select(Run).where(Run.name.in_(listings)).execution_options(populate_existing=True)).all()
     rows = select(ListedSlide.run_id, ListedSlide.accession, ListedSlide.is_control)
     stored = {tuple(row) for row in session.execute(rows.where(ListedSlide.run_id.in_([run.id for run in runs])))}
     return [
         run
         for run in runs
-        if listings[run.name].reagent_lot not in ("", run.reagent_lot)
+        if all(listings[run.name].is_control.values())
+        or listings[run.name].reagent_lot not in ("", run.reagent_lot)
         or any((run.id, *slide) not in stored for slide in listings[run.name].is_control.items())
     ]
 
@@ -128,10 +133,19 @@ def correct_run(session: Session, person: Person, request: CorrectRunRequest) ->
     if request.name.strip() and (name := require_name(request.name)) != run.name:
         is_free = not session.scalar(select(Run.id).filter_by(name=name))
         require(is_free, f"There is already a run {name}.", Refusal.CONFLICT)
+        _require_renamable(session, run)
         audit.record(session, person.name, "rename_run", run=run.id, was=run.name, now=name, reason=reason)
         run.name = name
     if accessions:
         _unlist(session, person.name, run, accessions, scans, reason)
+
+
+def _require_renamable(session: Session, run: Run) -> None:
+    """Refuses to part slides that name their own run from its control: later scans would make the old name anew."""
+    by_pattern = select(Scan.id).filter_by(run_id=run.id, is_run_listed=False, version=0).limit(1)
+    if run.status != ControlStatus.PASSED and session.scalar(by_pattern):
+        cause = f"Run {run.name} is named by its slides' labels or folder, and more of them may come."
+        raise RefusedError(Refusal.NOT_READY, f"{cause} It can be renamed once its control has passed.")
 
 
 def _unlist(

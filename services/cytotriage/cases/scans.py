@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit, controls
 from cytotriage.cases.database import insert_into
-from cytotriage.cases.holds import barcode_hash, end_hold
+from cytotriage.cases.holds import barcode_hash, end_hold, was_signed_long_ago
 from cytotriage.cases.specimens import corrected_specimen
 from cytotriage.cases.status import Evidence, find_case, refresh_cases
 from cytotriage.cases.tables import ERASED, QUEUES, Analysis, Case, Hold, Model, Scan, Stage, State, Status, Task
@@ -113,6 +113,8 @@ def assign(
     former_run_id = controls.end_as_control(session, scan) if scan.is_control else None
     controls.follow_accession(session, scan, accession)
     left_case_id, scan.case_id = scan.case_id, case_id_for(session, accession)
+    if scan.case_id != left_case_id and was_signed_long_ago(session, scan.case_id):
+        audit.require_reason(reason, f"Case {accession} was signed long ago, and may be another patient's. ")
     is_conflict, disputed = scan.held == Hold.ACCESSION_CONFLICT, end_hold(session, scan)
     if is_conflict and accession in disputed:
         scan.other_barcode_sha256 = barcode_hash(min({*disputed} - {accession}, default=""))
@@ -124,6 +126,7 @@ def assign(
         require_unclaimed(left := session.get_one(Case, left_case_id), actor)
         if left.last_signer:
             audit.require_reason(reason, "The scan's case has been signed. ")
+        audit.record(session, actor, "move_scan_out", left.id, scan.id, to_case=scan.case_id, reason=reason.strip())
     follow_order(session, actor, scan)
     audit.record(session, actor, "assign_scan", scan.case_id, scan.id, from_case=left_case_id, reason=reason.strip())
 

@@ -56,7 +56,7 @@ def retry(
 @click.command()
 @click.argument("scan_id", metavar="SCAN")
 @click.argument("accession")
-@click.option("--reason", default="", help="Required if it was dismissed, or leaves a case that has been signed.")
+@click.option("--reason", default="", help="Required to undo a dismissal, leave a signed case or join an old one.")
 @click.option("--new-case", is_flag=True, help="Confirm an accession that is not imported, or looks like a barcode.")
 @options.database_options
 def assign(scan_id: str, accession: str, reason: str, new_case: bool, data: Path | None, database_url: str) -> None:

@@ -84,7 +84,10 @@ async function find(search) {
 
 /** A barcode may go on after its accession, but "C-12" must never open "C-1". */
 export function namesCase(search, accession) {
-  return (
-    search.toLowerCase().startsWith(accession.toLowerCase()) && !/^[\p{L}\p{N}]/u.test(search.slice(accession.length))
-  );
+  const text = normalAccession(search);
+  return text.startsWith(accession) && !/^[\p{L}\p{N}]/u.test(text.slice(accession.length));
 }
+
+/** Returns the text as the server stores an accession: in capitals, with every dash as a plain hyphen. */
+export const normalAccession = (text) =>
+  text.normalize("NFKC").toUpperCase().normalize("NFKC").replace(/[\u2010-\u2015\u2212]/g, "-").trim();

@@ -4,7 +4,7 @@ import { fill, h } from "../lib/dom.js";
 import { slideLabel } from "../lib/label.js";
 import { field, textInput, toast } from "../lib/widgets.js";
 import { sentence, STATUSES, wordsOf } from "../lib/words.js";
-import { namesCase } from "../shell/search.js";
+import { namesCase, normalAccession } from "../shell/search.js";
 
 const UNMATCHED = {
   no_accession: "No accession was found in its barcode or file name.",
@@ -41,14 +41,14 @@ export function openAssign(scan, onDone) {
       foretell().catch(() => fill(outcome));
     },
   });
-  const reason = textInput({ required: true });
+  const reason = textInput({ required: !scan.unmatched });
 
   /** Says what would happen. Returns the case that the text names, and whether it does so exactly. */
   async function foretell() {
     const search = accession.value.trim();
     const [first] = search ? (await CaseService.ListCases({ search, page_size: 1 })).cases : [];
     const named = first && first.status !== "not_ordered" && namesCase(search, first.accession) ? first : null;
-    const isExact = named?.accession.length === search.length;
+    const isExact = named?.accession === normalAccession(search);
     if (search === accession.value.trim()) {
       const joins = isExact && `Joins an existing case (${STATUSES[named.status].toLowerCase()}).`;
       fill(outcome, search && (joins || "No case has this accession."));
@@ -70,7 +70,7 @@ export function openAssign(scan, onDone) {
     }
     const request = { accession: typed, reason: reason.value, new_case: isNewCase.checked };
     await thenRedraw(ScanService.AssignScan({ scan_id: scan.id, version: scan.version, ...request }), onDone);
-    toast("The scan is now in case ", h("bdi", typed), ".");
+    toast("The scan is now in case ", h("bdi", normalAccession(typed)), ".");
   }
 
   openDialog({
@@ -80,7 +80,7 @@ export function openAssign(scan, onDone) {
       slideLabel(scan.id),
       field("Accession", accession, outcome),
       newCaseChoice,
-      !scan.unmatched && field("Reason", reason, "It goes in the audit trail."),
+      field("Reason", reason, [scan.unmatched && "Needed for a case that was signed long ago. ", "It goes in the audit trail."]),
     ],
     submit: { label: "Assign", run: assign },
   });
