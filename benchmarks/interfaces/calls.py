@@ -172,6 +172,12 @@ def _open_scan(server: Server) -> dict:
     return _as_seen(server, {"scan_id": server.bench.open_scan_id})
 
 
+def _run_id(server: Server) -> int:
+    """Returns the id of run R, which is made if SaveRun was not measured."""
+    ids = [run["id"] for run in server.api.ListRuns(page_size=1000)["runs"] if run["name"] == "R"]
+    return ids[0] if ids else server.api.SaveRun(name="R")["run_id"]
+
+
 def _run_correction(server: Server) -> dict:
     saved = server.api.SaveRun(name=(name := _new_cases(server, 1)[0]), accessions=[name])
     return {"run_id": saved["run_id"], "version": saved["version"], "unlist": [name]} | _REASON
@@ -229,7 +235,7 @@ CALLS = [
     _call("ListRuns"),
     _call("SaveRun", lambda s: {"name": "R", "accessions": _unlisted(s, 1)}, "{cases_a_day} scanned slides", repeats=1),
     _call("ImportRuns", _run_sheet, "{cases_a_day} scanned slides", repeats=1),
-    _call("GetRun", lambda server: {"run_id": server.api.SaveRun(name="R")["run_id"]}, "{cases_a_day} slides"),
+    _call("GetRun", lambda server: {"run_id": _run_id(server)}, "{cases_a_day} slides"),
     _call("PlaceScan", lambda server: _open_scan(server) | {"run": ""} | _REASON),
     _call("CorrectRun", _run_correction),
     _call("ListModels"),
@@ -259,9 +265,7 @@ CALLS = [
     _page("/cases/:caseId/:scanId?", "/cases/1", "{ds_cells} DS cells"),
     _page("/cases/:caseId/reports/:number", f"/cases/{FIRST_ID}/reports/1"),
     _page("/staining"),
-    _page(
-        "/staining/:runId", lambda server: f"/staining/{server.api.SaveRun(name='R')['run_id']}", "{cases_a_day} slides"
-    ),
+    _page("/staining/:runId", lambda server: f"/staining/{_run_id(server)}", "{cases_a_day} slides"),
     _page("/plates"),
     _page("/plates/:plateId", lambda server: f"/plates/{_plate_id(server)['plate_id']}"),
     _page("/tally/:day?", lambda server: f"/tally/{server.bench.last_day}"),
