@@ -95,9 +95,13 @@ def test_a_kill_in_mid_slide_and_a_moved_data_folder_lose_and_repeat_nothing(lab
             os.killpg(serve.process.pid, signal.SIGCONT)
         wait_until(lambda: all(map(has_ended, family)), 15, "the worker to end")
     lab.data = lab.data.rename(lab.folder / "moved")
+    records = [lab.data / name for name in ("cytotriage.db", "store", "work")]
+    for each in records:
+        each.chmod(0o755)  # as a copy may leave them
     with lab.serve() as serve:
         wait_for_ends(serve, 1)
     assert not serve.events("scan recorded")
+    assert [each.stat().st_mode & 0o007 for each in records] == [0, 0, 0]
     assert lab.results()["a.ndpi"]["cells"] == json_lines("analyze", path)[0]["cells"]
 
 

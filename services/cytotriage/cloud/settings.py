@@ -1,5 +1,6 @@
 """Where a set-up keeps things. The command line fills these in from its options and CYTOTRIAGE_* variables."""
 
+import stat
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from pathlib import Path
@@ -56,6 +57,14 @@ class DataFolder:
     def incoming(self) -> Path:
         """What is watched if nothing else is."""
         return self.root / "incoming"
+
+    def make_private(self) -> None:
+        """Closes the records to other accounts. The folder itself may be open to them, so that a scanner can write."""
+        self.database.touch()  # SQLite gives its other files the mode of this one
+        self.slides.mkdir(exist_ok=True)
+        self.work.mkdir(exist_ok=True)
+        for path in self.database, self.slides, self.work:
+            path.chmod(path.stat().st_mode & ~stat.S_IRWXO)
 
 
 @dataclass(frozen=True)

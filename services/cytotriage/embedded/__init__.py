@@ -36,6 +36,7 @@ def serve(setup: Setup, log_level: str) -> int:
     """Gives the exit status."""
     try:
         with FileLock(setup.data.lock, timeout=0):
+            setup.data.make_private()
             for root in setup.data.slides, setup.data.work:
                 FolderStore(root).clear_partial()
             _prepare(setup)

@@ -60,6 +60,7 @@ def restore_folder(
                     if not (staged.root / each).exists():
                         copy(salvage / each, staged.root / each)
             settled = _check_and_settle(records, snapshot, is_live=is_live)
+        staged.make_private()
         for path in sorted(staged.root.iterdir(), key=lambda path: path == staged.database):
             path.rename(root / path.name)
         staged.root.rmdir()
