@@ -97,6 +97,7 @@ def test_a_rescan_does_not_hide_a_positive(lab, signed_in):
     reader.open_dialog("d", "Details")
     reader.button("Move to another case").click()
     reader.type(new_accession())
+    reader.dialog.get_by_label("Make a new case").check()
     reader.dialog.get_by_label("Reason").fill("The wrong glass was scanned")
     reader.button("Assign").click()
     expect(reader.page.locator(".case-header")).to_contain_text("Unsatisfactory")
