@@ -15,7 +15,7 @@ RUN python3 -m venv /opt/cytotriage
 WORKDIR /source
 # Just enough to install the dependencies, whose large layers then outlast a change of the code.
 COPY pyproject.toml requirements.lock README.md LICENSE NOTICE ./
-COPY services/cytotriage/version.py services/cytotriage/
+COPY services/cytotriage/common/version.py services/cytotriage/
 
 FROM build AS program
 COPY services services

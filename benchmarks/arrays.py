@@ -22,7 +22,7 @@ COMMAND = "-m", "cytotriage", "methylation"
 
 def prepare(folder: Path, samples: int, cpgs: int) -> tuple[float, float]:
     """Writes the commands' and R's inputs. Gives the CPU seconds of our ranking and cross-validation on the same."""
-    from cytotriage.methylation.arrays.betas import write_betas
+    from cytotriage.methylation.arrays.beta_tables.betas import write_betas
     from cytotriage.methylation.arrays.cell_types import immune_fraction
     from cytotriage.methylation.arrays.references import read_reference
     from cytotriage.methylation.fitting.cross_validation import cross_validate, stratified_folds

@@ -14,9 +14,9 @@ import numpy as np
 import openslide
 
 from cytotriage import SlideSpec, simulate
-from cytotriage.slides.cleaning import write_clean_copy
+from cytotriage.slides.deidentification import write_clean_copy
+from cytotriage.slides.formats.tiff_tags import FieldType, Tag
 from cytotriage.slides.source import open_files
-from cytotriage.slides.tiff_tags import FieldType, Tag
 from cytotriage.slides.writers import ndpi
 from cytotriage.slides.writers.directories import NDPI_HEAD, numbers, write_directories
 

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from cytotriage.detection import gpu
 from cytotriage.detection.analysis import Options, analyze_slide
-from cytotriage.detection.bundle import load_bundle
 from cytotriage.detection.geometry import TILE_PX, tile_around
+from cytotriage.detection.models import gpu
+from cytotriage.detection.models.bundle import load_bundle
 from cytotriage.detection.scoring import Scorer
 from cytotriage.slides import Box, open_slide
 from cytotriage.slides.simulator import SlideSpec, simulate

@@ -15,12 +15,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.matching import match
-from cytotriage.cases import people
-from cytotriage.cases.database import Database
-from cytotriage.cloud.settings import DataFolder
+from cytotriage.cases import users as people
+from cytotriage.cases.db.database import Database
 from cytotriage.detection.result import Cell
+from cytotriage.runtime.settings import DataFolder
 from cytotriage.slides.simulator import SlideSpec, load_real_cells, simulate
-from tests.api.lab import Client
+from tests.apps.api.lab import Client
 from tests.stack.processes import ServiceProcess
 
 SLIDES = {"training": 40, "calibration": 24, "blinded": 40}

@@ -15,8 +15,8 @@ from datetime import datetime
 from pathlib import Path
 
 from benchmarks.speed import MAX_MEMORY_MIB, USUAL, write_slide
-from cytotriage.cloud.bucket_store import BucketStore
-from cytotriage.cloud.manifest import MANIFESTS, to_json
+from cytotriage.runtime.storage.bucket_store import BucketStore
+from cytotriage.runtime.storage.manifest import MANIFESTS, to_json
 from cytotriage.slides.simulator import SlideSpec
 from tests.stack.cluster import SERVICES, Stack
 from tests.stack.processes import ServiceProcess, json_lines

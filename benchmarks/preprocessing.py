@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.processes import timed
-from cytotriage.methylation.arrays.betas import write_betas
+from cytotriage.methylation.arrays.beta_tables.betas import write_betas
 from cytotriage.methylation.measurements import Measurements
 from tests.methylation.simulated_arrays import Platform
 
@@ -18,7 +18,7 @@ ONE_SAMPLE_TARGET_S, MEMORY_TARGET_MIB = 2.0, 6 << 10
 EPIC_V2_PROBES, FAILED_SHARE = 937_000, 1e-4
 READ = """
 import sys
-from cytotriage.methylation.arrays.betas import read_betas
+from cytotriage.methylation.arrays.beta_tables.betas import read_betas
 print(read_betas(sys.argv[1]).values.size)
 """
 BASELINE = """

@@ -18,13 +18,13 @@ from sqlalchemy import insert, select, text
 
 from benchmarks import browser
 from benchmarks.speed import USUAL, write_slide
-from cytotriage.cases import people
-from cytotriage.cases.database import Database
-from cytotriage.cases.review_tables import AuditEvent, Signature
+from cytotriage.cases import users as people
+from cytotriage.cases.db.case_tables import Analysis, Case, Scan
+from cytotriage.cases.db.database import Database
+from cytotriage.cases.db.review_tables import AuditEvent, Signature
 from cytotriage.cases.status import rank_of
-from cytotriage.cases.tables import Analysis, Case, Scan
-from cytotriage.cloud.settings import DataFolder
-from tests.api.lab import Client
+from cytotriage.runtime.settings import DataFolder
+from tests.apps.api.lab import Client
 from tests.stack.cluster import SERVICES, Stack
 from tests.stack.processes import ServiceProcess
 from tests.stack.servers import wait_until

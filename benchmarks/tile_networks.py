@@ -17,9 +17,9 @@ import numpy as np
 from benchmarks.processes import timed
 from benchmarks.speed import USUAL, write_slide
 from benchmarks.tiles import write_patients
-from cytotriage.detection.bundle import load_bundle
-from cytotriage.detection.card import TILE_NETWORKS
 from cytotriage.detection.geometry import tile_around
+from cytotriage.detection.models.bundle import load_bundle
+from cytotriage.detection.models.card import TILE_NETWORKS
 from cytotriage.detection.scoring import Scorer
 from cytotriage.study.roc import roc
 

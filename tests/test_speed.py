@@ -15,13 +15,14 @@ from click.testing import CliRunner
 from sqlalchemy import event, insert, select
 
 from benchmarks.interfaces.__main__ import without_a_row
-from cytotriage.cases import audit, audit_search, runs
-from cytotriage.cases.database import Database
-from cytotriage.cases.review_tables import AuditEvent
-from cytotriage.cases.tables import Analysis, Case, Scan
+from cytotriage.cases import audit, audit_search
+from cytotriage.cases.db.case_tables import Analysis, Case, Scan
+from cytotriage.cases.db.database import Database
+from cytotriage.cases.db.review_tables import AuditEvent
+from cytotriage.cases.staining import runs
 from cytotriage.cli import console, main
 from cytotriage.tables import parse_table
-from tests.quality.records import MONDAY_AT, Records
+from tests.cases.quality.records import MONDAY_AT, Records
 
 EVERY_HELP = """
 import contextlib, io, sys

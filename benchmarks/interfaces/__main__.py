@@ -19,7 +19,7 @@ from benchmarks.interfaces.server import Server
 from benchmarks.interfaces.sizes import LARGE, SMALL, Size
 from benchmarks.processes import Run
 from cytotriage.cli import main as program
-from tests.api.lab import METHODS
+from tests.apps.api.lab import METHODS
 
 PAGE = Path(__file__).parents[2] / "docs/timings.md"
 ROWS = [*COMMANDS, *CALLS]
@@ -35,7 +35,7 @@ def command_names(command: click.Command = program, *words: str) -> Iterator[str
 
 
 def without_a_row() -> set[str]:
-    pages = re.findall(r'\bpath: "(.+?)"', (files("cytotriage.dashboard") / "static/pages.js").read_text())
+    pages = re.findall(r'\bpath: "(.+?)"', (files("cytotriage.apps.api.dashboard") / "static/pages.js").read_text())
     return {*command_names(), *METHODS, *pages} - {row.name for row in ROWS}
 
 

@@ -14,13 +14,13 @@ from benchmarks.interfaces import files
 from benchmarks.interfaces.laboratory import FIRST_ID, accession, write_laboratory
 from benchmarks.interfaces.sizes import Size
 from cytotriage import SlideSpec, simulate
-from cytotriage.cases import people
-from cytotriage.cases.database import Database
-from cytotriage.cases.review_tables import Credential
-from cytotriage.cases.tables import Scan
-from cytotriage.cloud.settings import DataFolder
+from cytotriage.cases import users as people
+from cytotriage.cases.db.case_tables import Scan
+from cytotriage.cases.db.database import Database
+from cytotriage.cases.db.review_tables import Credential
 from cytotriage.methylation.model_files import save_model
-from tests.api.plates import PANEL
+from cytotriage.runtime.settings import DataFolder
+from tests.apps.api.plates import PANEL
 from tests.emulator import Emulator
 from tests.methylation.simulated_arrays import Platform
 from tests.stack import processes

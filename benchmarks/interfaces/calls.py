@@ -15,8 +15,8 @@ from benchmarks.interfaces.laboratory import FIRST_ID, SLIDES_A_RUN, accession, 
 from benchmarks.interfaces.rows import Row
 from benchmarks.interfaces.server import Server
 from benchmarks.processes import Run
-from cytotriage.cases.tables import Case
-from tests.api.plates import INDEX, PANEL, named
+from cytotriage.cases.db.case_tables import Case
+from tests.apps.api.plates import INDEX, PANEL, named
 from tests.lis.peers import field, order
 from tests.stack.servers import wait_until
 

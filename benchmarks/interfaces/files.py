@@ -9,14 +9,14 @@ import numpy as np
 import simplejpeg
 import tifffile
 
-from cytotriage.detection.bundle import load_bundle, seal_bundle, write_bundle
-from cytotriage.methylation.arrays.betas import write_betas
+from cytotriage.detection.models.bundle import load_bundle, seal_bundle, write_bundle
+from cytotriage.methylation.arrays.beta_tables.betas import write_betas
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.model import CellReference, Imputation, Leaf
 from cytotriage.methylation.model_files import save_model
 from cytotriage.methylation.qmsp.simulated_plate import capacity, made_up_delta_cts, plate_export
 from cytotriage.slides import Box, open_slide
-from tests.api.plates import INDEX, PANEL
+from tests.apps.api.plates import INDEX, PANEL
 from tests.slides.builders import PX_PER_CM
 
 SEED = 20_271

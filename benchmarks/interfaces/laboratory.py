@@ -11,25 +11,26 @@ from sqlalchemy import insert, select, text, update
 
 from benchmarks.interfaces.files import PLATE_SAMPLES, SEED, full_plate
 from benchmarks.interfaces.sizes import Size
-from cytotriage.cases import people, scans
-from cytotriage.cases.database import DAY_S, Database
-from cytotriage.cases.order_tables import LabOrder
-from cytotriage.cases.plate_tables import Attachment, Plate
-from cytotriage.cases.review_tables import Announcement, Signature, Verdict
-from cytotriage.cases.run_tables import ListedSlide, Run
+from cytotriage.apps.methylation.messages import plate_messages
+from cytotriage.cases import users as people
+from cytotriage.cases.db.case_tables import Analysis, Case, Scan, State
+from cytotriage.cases.db.database import DAY_S, Database
+from cytotriage.cases.db.order_tables import LabOrder
+from cytotriage.cases.db.plate_tables import Attachment, Plate
+from cytotriage.cases.db.review_tables import Announcement, Signature, Verdict
+from cytotriage.cases.db.run_tables import ListedSlide, Run
+from cytotriage.cases.scans import lifecycle as scans
 from cytotriage.cases.status import rank_of
-from cytotriage.cases.tables import Analysis, Case, Scan, State
-from cytotriage.cloud.folder_store import FolderStore
-from cytotriage.cloud.manifest import new_id
-from cytotriage.cloud.settings import DataFolder
 from cytotriage.lis.orders import Request
 from cytotriage.methylation.file_scoring import score_file
-from cytotriage.methylation_service.messages import plate_messages
 from cytotriage.pipeline.local_copies import LocalCopies
+from cytotriage.runtime.settings import DataFolder
+from cytotriage.runtime.storage.folder_store import FolderStore
+from cytotriage.runtime.storage.manifest import new_id
 from cytotriage.v1.cases_pb2 import Report, ReportReleased
 from cytotriage.v1.methylation_pb2 import MethylationResult
-from tests.api.lab import Lab, result_of
-from tests.api.plates import PANEL
+from tests.apps.api.lab import Lab, result_of
+from tests.apps.api.plates import PANEL
 from tests.pipeline.rig import Rig
 
 FIRST_ID = 1000

@@ -14,7 +14,7 @@ from playwright.sync_api import Page
 from benchmarks import browser
 from benchmarks.interfaces.bench import USER, Bench
 from benchmarks.processes import Run
-from tests.api.lab import Client
+from tests.apps.api.lab import Client
 from tests.lis.peers import Receiver
 from tests.stack.processes import ServiceProcess
 from tests.stack.servers import LOOPBACK, free_port

@@ -3,13 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from cytotriage.errors import CytotriageError, RefusedError
-from cytotriage.version import __version__
+from cytotriage.common.errors import CytotriageError, RefusedError
+from cytotriage.common.version import __version__
 
 if TYPE_CHECKING:
-    from cytotriage.batch import analyze, analyze_batch
     from cytotriage.detection.result import Call, SlideResult
-    from cytotriage.reports.outcome import Outcome
+    from cytotriage.launch.analyze import analyze, analyze_batch
+    from cytotriage.reports.slide.outcome import Outcome
     from cytotriage.reports.study.folder import write_study_report
     from cytotriage.slides.simulator import Flaw, SlideSpec, load_real_cells, load_real_fields, simulate
     from cytotriage.study.analysis import study_accuracy
@@ -36,9 +36,9 @@ __all__ = [
 
 # Loaded on first use, so that `--help` and the small services do not wait for NumPy.
 _MODULES = {
-    "batch": ("analyze", "analyze_batch"),
+    "launch.analyze": ("analyze", "analyze_batch"),
     "detection.result": ("Call", "SlideResult"),
-    "reports.outcome": ("Outcome",),
+    "reports.slide.outcome": ("Outcome",),
     "slides.simulator": ("Flaw", "SlideSpec", "load_real_cells", "load_real_fields", "simulate"),
     "study.analysis": ("study_accuracy",),
     "study.result": ("Study",),

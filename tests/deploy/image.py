@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from cytotriage import SlideSpec, analyze, simulate
-from cytotriage.detection.bundle import SHIPPED_BUNDLE
+from cytotriage.detection.models.bundle import SHIPPED_BUNDLE
 from tests.deploy.tools import REPOSITORY, unpack_from_debian
 from tests.stack.programs import PREFIX, install_from_conda_forge
 
@@ -68,7 +68,7 @@ def check(folder: Path) -> None:
     installed = set(inside("python", "-c", listing).lower().replace("_", "-").split())
     locked = {line.partition(" ")[0] for line in (REPOSITORY / "requirements.lock").read_text().splitlines()}
     assert [each.partition("==")[0] for each in installed - locked] == ["cytotriage"], installed - locked
-    inside("python", "-c", "import cytotriage.cluster, cytotriage.embedded, openslide")
+    inside("python", "-c", "import cytotriage.launch.cluster, cytotriage.launch.serve, openslide")
 
     slide = folder / "slide.ndpi"
     simulate(slide, SlideSpec(diameter_mm=5.2, cells=6500, ds_cells=9))

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from pathlib import Path
 
-from cytotriage.detection.bundle import SHIPPED_BUNDLE
+from cytotriage.detection.models.bundle import SHIPPED_BUNDLE
 from tests.deploy.containers import Container, new_folder
 from tests.deploy.iam import Google
 from tests.deploy.servers import CloudSql, Memorystore

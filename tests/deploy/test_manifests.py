@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from benchmarks.capacity import read_measurements
-from cytotriage.cases.tables import Queue
+from cytotriage.cases.db.case_tables import Queue
 from cytotriage.cli.run import run as run_command
 from tests.deploy.servers import ApiServer, Etcd
 from tests.deploy.tools import REPOSITORY, TOOLS, run

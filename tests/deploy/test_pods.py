@@ -10,12 +10,12 @@ from connectrpc.code import Code
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import select, text
 
-from cytotriage.cases.database import Database
-from cytotriage.cases.tables import Analysis, Stage, Task, TaskState
-from cytotriage.cloud.bucket_store import BucketStore
-from cytotriage.cloud.manifest import MANIFESTS, new_id, to_json
+from cytotriage.cases.db.case_tables import Analysis, Stage, Task, TaskState
+from cytotriage.cases.db.database import Database
 from cytotriage.detection.result import Call
-from tests.api.lab import Client
+from cytotriage.runtime.storage.bucket_store import BucketStore
+from cytotriage.runtime.storage.manifest import MANIFESTS, new_id, to_json
+from tests.apps.api.lab import Client
 from tests.deploy.containers import new_folder
 from tests.deploy.pods import Pods
 from tests.deploy.test_monitoring import dashboard_queries, rules

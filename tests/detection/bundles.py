@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from cytotriage.detection.bundle import load_bundle, seal_bundle, write_bundle
+from cytotriage.detection.models.bundle import load_bundle, seal_bundle, write_bundle
 
 
 def shipped_with(folder, **card_changes):

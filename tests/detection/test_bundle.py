@@ -7,8 +7,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import cytotriage
-from cytotriage.detection.bundle import SHIPPED_BUNDLE, load_bundle, read_bundle, write_bundle
-from cytotriage.detection.card import preparation_of
+from cytotriage.detection.models.bundle import SHIPPED_BUNDLE, load_bundle, read_bundle, write_bundle
+from cytotriage.detection.models.card import preparation_of
 from tests.conftest import REPOSITORY
 from tests.detection.bundles import shipped_with
 

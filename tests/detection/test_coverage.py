@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from cytotriage.detection import coverage
 from cytotriage.detection.colours import SlideColours
+from cytotriage.detection.deposit import coverage
 from cytotriage.detection.screen import Maps
 
 SQUARES_A_MM = 34

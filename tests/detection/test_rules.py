@@ -9,11 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from cytotriage.detection import rays, tiling
+from cytotriage.detection import tiling
 from cytotriage.detection.aggregate import merge_detections
-from cytotriage.detection.card import ModelCard
-from cytotriage.detection.focus import FULL_EDGE_SHARPNESS
+from cytotriage.detection.deposit.focus import FULL_EDGE_SHARPNESS
 from cytotriage.detection.geometry import BLOCK_PX, TILE_PX, Frame
+from cytotriage.detection.models import rays
+from cytotriage.detection.models.card import ModelCard
 from cytotriage.detection.result import Cell, Quality, SlideResult
 from cytotriage.detection.scoring import Detection
 from cytotriage.detection.survey import Preparation

@@ -10,11 +10,11 @@ from hypothesis.extra.numpy import arrays
 import cytotriage
 from benchmarks.spoiled_slides import hidden_cells, outcome, spoiled_spec
 from cytotriage import Flaw
-from cytotriage.detection.deposit import DepositMap
+from cytotriage.detection.deposit.mapping import DepositMap
+from cytotriage.detection.deposit.places import circle_unread_squares
+from cytotriage.detection.deposit.spread import find_gaps
 from cytotriage.detection.geometry import MAP_PX, Frame
-from cytotriage.detection.places import circle_unread_squares
 from cytotriage.detection.result import MAX_PLACE_DIAMETER_UM, Cause
-from cytotriage.detection.spread import find_gaps
 from cytotriage.slides import Box, open_slide
 from tests.slides import builders
 

@@ -13,29 +13,29 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from cytotriage.api.ordering.desk import OrderDesk
-from cytotriage.cases.database import Database
-from cytotriage.cloud.manifest import parse_manifest
-from cytotriage.cloud.store import StoredCopyError
-from cytotriage.detection.bundle import load_bundle
+from cytotriage.admin.backup.archive import Archive
+from cytotriage.apps.api.ordering.handler import OrderDesk
+from cytotriage.apps.uploader.contents import Contents
+from cytotriage.apps.uploader.journal import Journal, Standing
+from cytotriage.cases.db.database import Database
+from cytotriage.common.errors import RefusedError
+from cytotriage.detection.models.bundle import load_bundle
 from cytotriage.detection.tiling import Target, Window
-from cytotriage.errors import RefusedError
 from cytotriage.lis import mllp
 from cytotriage.lis.acknowledgements import read_answer
 from cytotriage.lis.order_messages import looks_whole, split_file
 from cytotriage.lis.profile import Profile
-from cytotriage.methylation.arrays.betas import read_betas, write_betas
+from cytotriage.methylation.arrays.beta_tables.betas import read_betas, write_betas
 from cytotriage.methylation.arrays.idat import read_pair
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.model_files import load_model, model_json
 from cytotriage.pipeline import wire
-from cytotriage.records.archive import Archive
-from cytotriage.reports.folder import TABLE_FILE, ReportFolder
+from cytotriage.reports.slide.output_folder import TABLE_FILE, ReportFolder
+from cytotriage.runtime.storage.manifest import parse_manifest
+from cytotriage.runtime.storage.store import StoredCopyError
 from cytotriage.slides import Box
 from cytotriage.training.annotations import read_annotations
 from cytotriage.training.examples import Example, Labelled
-from cytotriage.uploader.contents import Contents
-from cytotriage.uploader.journal import Journal, Standing
 from cytotriage.v1.work_pb2 import Candidates
 from tests.fuzz.mutations import BINARY, JSON, TEXT, Subject, flip, set_word, truncate, zero_sectors
 from tests.methylation.simulated_arrays import write_idat

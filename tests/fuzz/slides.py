@@ -11,16 +11,17 @@ import numpy as np
 import simplejpeg
 from pydicom import uid
 
-from cytotriage.errors import RefusedError
-from cytotriage.slides import Box, open_slide, tiff
-from cytotriage.slides.cleaning import write_clean_copy
+from cytotriage.apps.uploader.accession import find_accessions
+from cytotriage.apps.uploader.settings import Reading
+from cytotriage.common.errors import RefusedError
+from cytotriage.slides import Box, open_slide
 from cytotriage.slides.colour import to_srgb
+from cytotriage.slides.deidentification import write_clean_copy
+from cytotriage.slides.formats import tiff
+from cytotriage.slides.formats.tiff_directories import read_directories, with_children
 from cytotriage.slides.source import open_files
-from cytotriage.slides.tiff_directories import read_directories, with_children
-from cytotriage.uploader.accession import find_accessions
-from cytotriage.uploader.settings import Reading
+from tests.admin.export import marked
 from tests.fuzz.mutations import BINARY, Subject
-from tests.research import marked
 from tests.slides import builders
 from tests.slides.builders import picture, shrunk
 

@@ -11,13 +11,13 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from cytotriage.errors import RefusedError
-from cytotriage.methylation.arrays import text_tables
-from cytotriage.methylation.arrays.betas import read_betas, write_betas
+from cytotriage.apps.uploader.journal import Journal
+from cytotriage.common.errors import RefusedError
+from cytotriage.methylation.arrays.beta_tables import text_tables
+from cytotriage.methylation.arrays.beta_tables.betas import read_betas, write_betas
 from cytotriage.methylation.arrays.idat import read_idat
 from cytotriage.methylation.measurements import Measurements
-from cytotriage.reports.folder import TABLE_FILE, ReportFolder
-from cytotriage.uploader.journal import Journal
+from cytotriage.reports.slide.output_folder import TABLE_FILE, ReportFolder
 from tests.conftest import REPOSITORY
 from tests.methylation.simulated_arrays import write_idat
 from tests.slides.builders import overwrite

@@ -11,23 +11,23 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cytotriage.cloud.manifest import parse_manifest
-from cytotriage.errors import RefusedError
+from cytotriage.common.errors import RefusedError
 from cytotriage.lis.order_messages import read_requests
 from cytotriage.lis.orders import MessageError
 from cytotriage.lis.profile import Profile
 from cytotriage.methylation.arrays.idat import read_idat
 from cytotriage.methylation.model_files import parse_model
+from cytotriage.runtime.storage.manifest import parse_manifest
 from cytotriage.slides import open_slide
-from cytotriage.slides.codecs import JpegTiles
-from cytotriage.slides.grid import Grid
-from cytotriage.slides.segment_level import SegmentLevel
+from cytotriage.slides.decoding.codecs import JpegTiles
+from cytotriage.slides.decoding.grid import Grid
+from cytotriage.slides.decoding.segment_level import SegmentLevel
+from cytotriage.slides.formats.tiff_directories import read_directories
 from cytotriage.slides.source import open_files
-from cytotriage.slides.tiff_directories import read_directories
 from cytotriage.training.annotations import read_annotations
 from cytotriage.training.examples import open_picture
-from tests.api.conftest import empty_database, lab, policy, rig, tiny  # noqa: F401
-from tests.api.lab import METHODS, ApiError
+from tests.apps.api.conftest import empty_database, lab, policy, rig, tiny  # noqa: F401
+from tests.apps.api.lab import METHODS, ApiError
 from tests.conftest import REPOSITORY
 from tests.lis.peers import order
 from tests.methylation.simulated_arrays import write_idat

@@ -3,18 +3,18 @@ from contextlib import ExitStack
 import pytest
 from sqlalchemy import select, update
 
-from cytotriage.api.announcing import Announcer
-from cytotriage.api.ordering.desk import OrderDesk
-from cytotriage.api.server import start_api
-from cytotriage.cases.review_tables import Announcement
-from cytotriage.cases.tables import Case
-from cytotriage.cloud.integrations import Announcing, Hl7
-from cytotriage.cloud.settings import Policy, Web
+from cytotriage.apps.api.announcing import Announcer
+from cytotriage.apps.api.ordering.handler import OrderDesk
+from cytotriage.apps.api.server import start_api
+from cytotriage.apps.methylation.server import methylation_desk
+from cytotriage.cases.db.case_tables import Case
+from cytotriage.cases.db.review_tables import Announcement
 from cytotriage.lis.profile import Profile
-from cytotriage.methylation_service.server import methylation_desk
-from tests.api.lab import Lab
-from tests.api.plates import write_models
-from tests.api.receiver import LoopbackServer
+from cytotriage.runtime.integrations import Announcing, Hl7
+from cytotriage.runtime.settings import Policy, Web
+from tests.apps.api.lab import Lab
+from tests.apps.api.plates import write_models
+from tests.apps.api.receiver import LoopbackServer
 from tests.lis.peers import Receiver, field, order
 from tests.pipeline.conftest import empty_database, rig, tiny  # noqa: F401
 from tests.stack.servers import free_port

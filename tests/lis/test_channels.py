@@ -6,16 +6,16 @@ from contextlib import ExitStack
 import pytest
 from sqlalchemy import update
 
-from cytotriage.api.announcing import Announcer
-from cytotriage.api.server import start_api
-from cytotriage.cases.database import DAY_S
-from cytotriage.cases.review_tables import Announcement
-from cytotriage.cloud.integrations import Announcing
-from cytotriage.cloud.settings import Policy, Web
-from cytotriage.methylation_service.server import methylation_desk
-from tests.api.lab import ApiError, Lab
-from tests.api.plates import PANEL, export, named
-from tests.api.receiver import SECRET, Receiver
+from cytotriage.apps.api.announcing import Announcer
+from cytotriage.apps.api.server import start_api
+from cytotriage.apps.methylation.server import methylation_desk
+from cytotriage.cases.db.database import DAY_S
+from cytotriage.cases.db.review_tables import Announcement
+from cytotriage.runtime.integrations import Announcing
+from cytotriage.runtime.settings import Policy, Web
+from tests.apps.api.lab import ApiError, Lab
+from tests.apps.api.plates import PANEL, export, named
+from tests.apps.api.receiver import SECRET, Receiver
 from tests.lis.peers import ack, field
 from tests.pipeline.conftest import embedded_only
 from tests.stack.servers import free_port

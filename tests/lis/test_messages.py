@@ -11,8 +11,7 @@ from fhirclient.models.diagnosticreport import DiagnosticReport
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cytotriage.cloud.integrations import Hl7, Mllp
-from cytotriage.errors import RefusedError
+from cytotriage.common.errors import RefusedError
 from cytotriage.lis.acknowledgements import acknowledge, read_answer
 from cytotriage.lis.contents import Result
 from cytotriage.lis.fhir import diagnostic_report
@@ -21,6 +20,7 @@ from cytotriage.lis.orders import Fault, MessageError
 from cytotriage.lis.profile import TESTS, Codes, Profile, load_profile
 from cytotriage.lis.result_messages import write_result
 from cytotriage.reports.text import REPORT_NOTICE
+from cytotriage.runtime.integrations import Hl7, Mllp
 from cytotriage.v1.cases_pb2 import Report
 from tests.conftest import REPOSITORY
 from tests.lis.peers import ANNA, field, framed, order, segments, unescaped, validated

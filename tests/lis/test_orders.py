@@ -12,17 +12,18 @@ import pytest
 from hl7.client import MLLPClient
 from sqlalchemy import func, select
 
-from cytotriage.api.ordering import folder, listener, start_ordering
-from cytotriage.api.ordering.folder import OrderFolder
-from cytotriage.cases.database import Database
-from cytotriage.cases.order_book import choose_patient, echo_of, orders_of
-from cytotriage.cases.order_tables import LabOrder
-from cytotriage.cloud.integrations import Hl7
-from cytotriage.doctor.announcements import announcements
-from cytotriage.errors import RefusedError
+from cytotriage.apps.api.ordering import drop_folder as folder
+from cytotriage.apps.api.ordering import listener, start_ordering
+from cytotriage.apps.api.ordering.drop_folder import OrderFolder
+from cytotriage.cases.db.database import Database
+from cytotriage.cases.db.order_tables import LabOrder
+from cytotriage.cases.orders.order_book import choose_patient, echo_of, orders_of
+from cytotriage.cli.doctor.announcements import announcements
+from cytotriage.common.errors import RefusedError
 from cytotriage.lis.orders import patient_in_words
 from cytotriage.lis.profile import Profile
 from cytotriage.lis.wire import MAX_MESSAGE_BYTES
+from cytotriage.runtime.integrations import Hl7
 from tests.conftest import REPOSITORY
 from tests.lis.conftest import Desk
 from tests.lis.peers import ANNA, BERTA, ack, field, framed, order, patient_update, read_frame, segments, validated

@@ -10,17 +10,17 @@ import pytest
 from fhirclient.models.diagnosticreport import DiagnosticReport
 from sqlalchemy import select, update
 
-from cytotriage.api import outbox
-from cytotriage.api.announcing import Announcer
-from cytotriage.cases.review_tables import Announcement
-from cytotriage.cases.tables import Analysis
-from cytotriage.cloud.integrations import Announcing, Hl7
-from cytotriage.doctor.announcements import announcements
-from cytotriage.doctor.laboratory_system import laboratory_system
+from cytotriage.apps.api.announcing import Announcer
+from cytotriage.cases.db.case_tables import Analysis
+from cytotriage.cases.db.review_tables import Announcement
+from cytotriage.cases.delivery import outbox
+from cytotriage.cli.doctor.announcements import announcements
+from cytotriage.cli.doctor.laboratory_system import laboratory_system
 from cytotriage.lis.profile import Profile
+from cytotriage.runtime.integrations import Announcing, Hl7
 from cytotriage.v1.upload_pb2 import Options
-from tests.api.lab import ApiError
-from tests.api.plates import PANEL, export, named
+from tests.apps.api.lab import ApiError
+from tests.apps.api.plates import PANEL, export, named
 from tests.lis.conftest import Desk
 from tests.lis.peers import ANNA, BERTA, Receiver, ack, field, order, segments, unescaped, validated
 from tests.pipeline.conftest import embedded_only

@@ -4,8 +4,8 @@ import pytest
 from hl7.client import MLLPClient
 from playwright.sync_api import expect
 
-from tests.dashboard.conftest import browser, signed_in  # noqa: F401
-from tests.dashboard.lab import MARKER, Lab
+from tests.apps.dashboard.conftest import browser, signed_in  # noqa: F401
+from tests.apps.dashboard.lab import MARKER, Lab
 from tests.lis.peers import BERTA, ack, field, order
 from tests.stack.servers import LOOPBACK, free_port
 

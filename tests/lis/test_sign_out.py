@@ -13,18 +13,18 @@ from datetime import UTC, datetime
 import pytest
 from sqlalchemy import update
 
-from cytotriage.api.announcing import Announcer
-from cytotriage.api.server import start_api
-from cytotriage.cases.review_tables import Announcement
-from cytotriage.cloud.integrations import Announcing, Hl7
-from cytotriage.cloud.manifest import new_id
-from cytotriage.cloud.settings import Policy, Web
+from cytotriage.apps.api.announcing import Announcer
+from cytotriage.apps.api.server import start_api
+from cytotriage.cases.db.review_tables import Announcement
 from cytotriage.lis.contents import control_id
 from cytotriage.lis.profile import Profile
-from tests.api.lab import ApiError, Lab
-from tests.api.plates import named
-from tests.api.receiver import SECRET
-from tests.api.receiver import Receiver as WebhookReceiver
+from cytotriage.runtime.integrations import Announcing, Hl7
+from cytotriage.runtime.settings import Policy, Web
+from cytotriage.runtime.storage.manifest import new_id
+from tests.apps.api.lab import ApiError, Lab
+from tests.apps.api.plates import named
+from tests.apps.api.receiver import SECRET
+from tests.apps.api.receiver import Receiver as WebhookReceiver
 from tests.lis.peers import ack, field, segments
 from tests.stack.servers import free_port
 

@@ -7,11 +7,11 @@ import pytest
 from click.testing import CliRunner
 
 from cytotriage.cli import main
-from tests.api.lab import ApiError
-from tests.api.plates import PANEL, export, named
+from tests.apps.api.lab import ApiError
+from tests.apps.api.plates import PANEL, export, named
+from tests.cases.quality.records import Records
 from tests.lis.peers import BERTA, ack, field
 from tests.pipeline.conftest import embedded_only
-from tests.quality.records import Records
 
 
 def test_each_case_shows_at_the_step_that_it_lacks(lab, desk, doctor, receiver, deliver):

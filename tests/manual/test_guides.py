@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 import pytest
 import requests
 
-from cytotriage.api.channels.webhook import WebhookChannel
-from cytotriage.cloud.integrations import Announcing
-from tests.api.receiver import Receiver
+from cytotriage.apps.api.channels.webhook import WebhookChannel
+from cytotriage.runtime.integrations import Announcing
+from tests.apps.api.receiver import Receiver
 from tests.deploy.servers import self_signed
 from tests.manual.pages import to_run
 from tests.manual.terminal import Terminal

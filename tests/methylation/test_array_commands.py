@@ -13,8 +13,8 @@ import pytest
 from click.testing import CliRunner
 
 from cytotriage.cli import main
-from cytotriage.errors import RefusedError
-from cytotriage.methylation.arrays.betas import read_betas, write_betas
+from cytotriage.common.errors import RefusedError
+from cytotriage.methylation.arrays.beta_tables.betas import read_betas, write_betas
 from cytotriage.methylation.arrays.manifest import read_manifest
 from cytotriage.methylation.arrays.preprocessing import Plan, preprocess
 from cytotriage.methylation.arrays.sample_sheet import read_sample_sheet

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from cytotriage.errors import RefusedError
-from cytotriage.methylation.arrays.betas import read_betas
+from cytotriage.common.errors import RefusedError
+from cytotriage.methylation.arrays.beta_tables.betas import read_betas
 from cytotriage.methylation.arrays.bmiq import NoThreeStatesError, bmiq
 from cytotriage.methylation.arrays.cell_types import Profiles, cell_fractions, immune_fraction
 from cytotriage.methylation.arrays.components import principal_components

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cytotriage.apps.methylation.models import DEMO_MODEL
 from cytotriage.methylation.file_scoring import score_file
 from cytotriage.methylation.model_files import load_model
 from cytotriage.methylation.qmsp.plate import ReadOptions
-from cytotriage.methylation_service.models import DEMO_MODEL
 from tests.conftest import REPOSITORY
 from tests.methylation.plates import CONTROLS, codes, long_table, run
 from tests.methylation.test_models import ONE_MARKER, changed

@@ -6,7 +6,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from cytotriage.errors import RefusedError
+from cytotriage.common.errors import RefusedError
 from cytotriage.methylation.fitting.cross_validation import cross_validate, stratified_folds
 from cytotriage.methylation.fitting.elastic_net import fit_path
 from cytotriage.methylation.fitting.fdr import null_share, q_values

@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from cytotriage.cli import main
-from cytotriage.methylation.arrays.betas import read_betas, write_betas
+from cytotriage.methylation.arrays.beta_tables.betas import read_betas, write_betas
 from cytotriage.methylation.index.discovery import discover_index
 from cytotriage.methylation.index.plan import Plan
 from cytotriage.methylation.model_files import load_model

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cytotriage.errors import RefusedError
+from cytotriage.common.errors import RefusedError
 from cytotriage.methylation.index.abundances import read_abundances
 from cytotriage.methylation.index.annotation import read_annotation
 from cytotriage.methylation.index.loci import read_loci

@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from cytotriage.errors import RefusedError
+from cytotriage.apps.methylation.models import DEMO_MODEL, load_models
+from cytotriage.common.errors import RefusedError
 from cytotriage.methylation.file_scoring import score_file
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.model import SIMULATED_NOTICE, Model
 from cytotriage.methylation.model_files import load_model, model_json, parse_model, save_model
 from cytotriage.methylation.qmsp.simulated_plate import made_up_delta_cts, plate_export
 from cytotriage.methylation.scoring import score, score_values
-from cytotriage.methylation_service.models import DEMO_MODEL, load_models
 from tests.conftest import REPOSITORY
 from tests.manual.pages import to_run
 from tests.manual.terminal import Terminal
@@ -207,7 +207,8 @@ def test_the_manuals_commands_run_and_every_output_says_simulated(tmp_path, monk
 
 
 def test_scoring_a_plate_loads_no_heavy_library():
-    code = "import sys, cytotriage.methylation.file_scoring, cytotriage.reports.score_text; print(*sys.modules)"
+    modules = "cytotriage.methylation.file_scoring, cytotriage.reports.methylation.score_text"
+    code = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"scipy", "sklearn", "matplotlib", "pyarrow"} & set(loaded)
 

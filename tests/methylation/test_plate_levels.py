@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cytotriage.errors import RefusedError
+from cytotriage.common.errors import RefusedError
 from cytotriage.methylation.file_scoring import score_file
 from cytotriage.methylation.model_files import load_model
 from cytotriage.methylation.qmsp.levels import plate_levels

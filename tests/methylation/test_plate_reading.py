@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from cytotriage.errors import RefusedError
+from cytotriage.common.errors import RefusedError
 from cytotriage.methylation.qmsp.reading import read_plates
 from cytotriage.methylation.qmsp.spellings import read_role
 from tests.methylation.plates import long_table, run, wells_of

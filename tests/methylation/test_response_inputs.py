@@ -3,7 +3,7 @@ import gzip
 import numpy as np
 import pytest
 
-from cytotriage.errors import RefusedError
+from cytotriage.common.errors import RefusedError
 from cytotriage.methylation.response import counts as counts_module
 from cytotriage.methylation.response.counts import read_counts
 from cytotriage.methylation.response.massarray import parse_massarray, read_massarray

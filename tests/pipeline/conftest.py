@@ -2,11 +2,11 @@ from contextlib import closing
 
 import pytest
 
-from cytotriage.cases.database import Database
-from cytotriage.cloud.bucket_store import BucketStore
-from cytotriage.cloud.folder_store import FolderStore
+from cytotriage.cases.db.database import Database
 from cytotriage.pipeline import parts
 from cytotriage.pipeline.local_copies import LocalCopies
+from cytotriage.runtime.storage.bucket_store import BucketStore
+from cytotriage.runtime.storage.folder_store import FolderStore
 from tests.pipeline.rig import Rig
 
 

@@ -6,19 +6,20 @@ from collections import Counter
 from sqlalchemy import select, update
 
 import cytotriage
-from cytotriage.aggregator.stage import Aggregator
-from cytotriage.cases import scans, tasks
-from cytotriage.cases.listing import list_scans
-from cytotriage.cases.tables import Queue, Task, TaskState
-from cytotriage.cloud.manifest import MANIFESTS
-from cytotriage.detection.bundle import load_bundle
-from cytotriage.dispatcher.intake import Intake
-from cytotriage.dispatcher.reconciler import Reconciler
-from cytotriage.inference.stage import Inference
+from cytotriage.apps.aggregator import Aggregator
+from cytotriage.apps.dispatcher.intake import Intake
+from cytotriage.apps.dispatcher.reconciler import Reconciler
+from cytotriage.apps.inference import Inference
+from cytotriage.apps.tiler import Tiler
+from cytotriage.cases.db.case_tables import Queue, Task, TaskState
+from cytotriage.cases.scans import lifecycle as scans
+from cytotriage.cases.scans.listing import list_scans
+from cytotriage.detection.models.bundle import load_bundle
+from cytotriage.pipeline import tasks
 from cytotriage.pipeline.committing import commit
 from cytotriage.pipeline.models import publish_models
 from cytotriage.pipeline.worker import Worker
-from cytotriage.tiler.stages import Tiler
+from cytotriage.runtime.storage.manifest import MANIFESTS
 from tests.stack.uploads import put_slide
 
 MAX_UNSCORED = 1000

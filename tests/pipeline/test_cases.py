@@ -4,15 +4,16 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import select
 
-from cytotriage.cases import listing, scans
-from cytotriage.cases.tables import Queue, Scanner
-from cytotriage.cases.tasks import Concluded, Setback
-from cytotriage.cloud import manifest
-from cytotriage.cloud.manifest import HEARTBEATS, MANIFESTS, new_id, to_json
-from cytotriage.dispatcher import reconciler
-from cytotriage.errors import RefusedError, TransientError
+from cytotriage.apps.dispatcher import reconciler
+from cytotriage.cases.db.case_tables import Queue, Scanner
+from cytotriage.cases.scans import lifecycle as scans
+from cytotriage.cases.scans import listing
+from cytotriage.common.errors import RefusedError, TransientError
+from cytotriage.pipeline.tasks import Concluded, Setback
+from cytotriage.runtime.storage import manifest
+from cytotriage.runtime.storage.manifest import HEARTBEATS, MANIFESTS, new_id, to_json
 from cytotriage.v1.upload_pb2 import Heartbeat
-from tests.api.lab import result_of
+from tests.apps.api.lab import result_of
 from tests.stack.uploads import manifest_of, put_slide, timestamp
 
 

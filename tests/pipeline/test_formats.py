@@ -14,15 +14,15 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import LargeBinary, MetaData, text
 
 import cytotriage.v1
+from cytotriage.apps.uploader.journal import Journal, Standing
 from cytotriage.cases import audit_search
-from cytotriage.cases.database import MIGRATIONS, REVISION, Database
-from cytotriage.cases.listing import list_scans
-from cytotriage.cases.review_tables import Table
-from cytotriage.cases.signing import find_report
-from cytotriage.cases.tables import Case, Scan
-from cytotriage.cloud.manifest import parse_manifest
-from cytotriage.errors import RefusedError, TransientError
-from cytotriage.uploader.journal import Journal, Standing
+from cytotriage.cases.db.case_tables import Case, Scan
+from cytotriage.cases.db.database import MIGRATIONS, REVISION, Database
+from cytotriage.cases.db.review_tables import Table
+from cytotriage.cases.review.signing import find_report
+from cytotriage.cases.scans.listing import list_scans
+from cytotriage.common.errors import RefusedError, TransientError
+from cytotriage.runtime.storage.manifest import parse_manifest
 from tests.conftest import REPOSITORY
 
 RELEASED = Path(__file__).parent / "released"

@@ -1,9 +1,10 @@
 import pytest
 
-from cytotriage.cases import findings, people
-from cytotriage.cases.tables import Analysis, Queue
-from cytotriage.detection import cpu
+from cytotriage.cases import users as people
+from cytotriage.cases.db.case_tables import Analysis, Queue
+from cytotriage.cases.review import findings
 from cytotriage.detection.geometry import tile_around
+from cytotriage.detection.models import cpu
 from cytotriage.pipeline.models import load_locked, publish_models
 from tests.detection.bundles import shipped_with, tile_bundle
 from tests.pipeline.rig import assert_same_as_analyze

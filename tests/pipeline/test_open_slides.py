@@ -7,17 +7,17 @@ from types import SimpleNamespace
 
 import pytest
 
-from cytotriage.cases.tables import Stage
-from cytotriage.cloud.folder_store import FolderStore
-from cytotriage.cloud.manifest import MANIFESTS, slide_object
-from cytotriage.cloud.store import StoredCopyError
-from cytotriage.detection.bundle import load_bundle
-from cytotriage.errors import Refusal, RefusedError, TransientError
+from cytotriage.apps.tiler import Tiler
+from cytotriage.cases.db.case_tables import Stage
+from cytotriage.common.errors import Refusal, RefusedError, TransientError
+from cytotriage.detection.models.bundle import load_bundle
 from cytotriage.pipeline import open_slides, stored_slides
 from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.pipeline.open_slides import OpenSlides
 from cytotriage.reports.pictures import crop_jpeg, label_jpeg, tile_jpeg
-from cytotriage.tiler.stages import Tiler
+from cytotriage.runtime.storage.folder_store import FolderStore
+from cytotriage.runtime.storage.manifest import MANIFESTS, slide_object
+from cytotriage.runtime.storage.store import StoredCopyError
 from cytotriage.v1.upload_pb2 import Options
 from tests.slides.builders import dicom, difference, ndpi, picture, read_all, svs, vms
 from tests.stack.uploads import put_slide

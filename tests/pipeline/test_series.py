@@ -6,10 +6,10 @@ import google_crc32c
 import pytest
 from sqlalchemy import update
 
-from cytotriage.cases.database import DAY_S
-from cytotriage.cases.tables import Scan
-from cytotriage.cloud.checksums import file_crc32c
-from cytotriage.cloud.manifest import new_id
+from cytotriage.cases.db.case_tables import Scan
+from cytotriage.cases.db.database import DAY_S
+from cytotriage.runtime.storage.checksums import file_crc32c
+from cytotriage.runtime.storage.manifest import new_id
 from tests.stack.uploads import manifest_of, timestamp
 
 

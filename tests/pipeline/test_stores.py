@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cytotriage.cloud.folder_store import FolderStore
-from cytotriage.cloud.store import STREAMED_BYTES, StoredCopyError
-from cytotriage.errors import TransientError
+from cytotriage.common.errors import TransientError
 from cytotriage.pipeline.blocks import BlockCache, ObjectSource
 from cytotriage.pipeline.local_copies import LocalCopies
+from cytotriage.runtime.storage.folder_store import FolderStore
+from cytotriage.runtime.storage.store import STREAMED_BYTES, StoredCopyError
 from cytotriage.slides import FileSource
 from tests.emulator import Fault
 from tests.pipeline.conftest import cluster_only

@@ -5,15 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import delete, update
 
-from cytotriage.cases import tasks
-from cytotriage.cases.tables import Queue, Stage, Task, TaskState
-from cytotriage.cases.tasks import CANDIDATES, MAX_FAILURES, WORKER_LOST
-from cytotriage.cloud.manifest import MANIFESTS, slide_object
-from cytotriage.detection.bundle import load_bundle
-from cytotriage.dispatcher import reconciler
-from cytotriage.errors import RefusedError, TransientError
+from cytotriage.apps.dispatcher import reconciler
+from cytotriage.cases.db.case_tables import Queue, Stage, Task, TaskState
+from cytotriage.common.errors import RefusedError, TransientError
+from cytotriage.detection.models.bundle import load_bundle
+from cytotriage.pipeline import tasks
 from cytotriage.pipeline import worker as worker_module
 from cytotriage.pipeline.models import publish_models
+from cytotriage.pipeline.tasks import CANDIDATES, MAX_FAILURES, WORKER_LOST
+from cytotriage.runtime.storage.manifest import MANIFESTS, slide_object
 from tests.detection.bundles import shipped_with
 from tests.emulator import Fault
 from tests.pipeline.conftest import cluster_only, embedded_only

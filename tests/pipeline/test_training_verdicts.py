@@ -1,7 +1,8 @@
 """The labels that training takes from verdicts, across re-analyses."""
 
-from cytotriage.cases import findings, people
-from cytotriage.feedback.verdicts import Reader, judged_marks
+from cytotriage.admin.verdicts import Reader, judged_marks
+from cytotriage.cases import users as people
+from cytotriage.cases.review import findings
 from cytotriage.pipeline.models import load_locked, publish_models
 from cytotriage.training.examples import Labelled
 from cytotriage.training.marks import Cutter

@@ -11,8 +11,8 @@ from google.protobuf import json_format
 
 import cytotriage
 from cytotriage.detection.result import Cause, UnreadArea
-from cytotriage.reports import annotations
-from cytotriage.reports.folder import ReportFolder
+from cytotriage.reports.slide import annotations
+from cytotriage.reports.slide.output_folder import ReportFolder
 from cytotriage.v1.result_pb2 import SlideResult
 from tests import planting
 from tests.slides import builders

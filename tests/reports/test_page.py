@@ -13,8 +13,8 @@ from playwright.sync_api import sync_playwright
 
 import cytotriage
 from cytotriage.detection.result import Cause, ThickGroup, UnreadArea
-from cytotriage.reports.page import report_page
 from cytotriage.reports.pictures import crop_jpeg
+from cytotriage.reports.slide.page import report_page
 from cytotriage.slides import open_slide
 from tests import planting
 

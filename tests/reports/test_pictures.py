@@ -14,7 +14,7 @@ import simplejpeg
 from openslide.deepzoom import DeepZoomGenerator
 from PIL import ImageCms
 
-from cytotriage.errors import Refusal, RefusedError, TransientError
+from cytotriage.common.errors import Refusal, RefusedError, TransientError
 from cytotriage.reports.pictures import crop_jpeg, label_jpeg, tile_jpeg
 from cytotriage.slides import deep_zoom, open_slide
 from tests.slides.builders import MPP, difference, ndpi, picture, shrunk, svs, tiff, vms, zero_segment

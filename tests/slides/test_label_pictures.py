@@ -7,7 +7,7 @@ import pytest
 import tifffile
 
 from cytotriage import SlideSpec, simulate
-from cytotriage.errors import TransientError
+from cytotriage.common.errors import TransientError
 from cytotriage.slides import label_pictures, open_slide
 from cytotriage.slides.simulator.label import draw_label
 from tests.slides.builders import dicom, difference, ndpi, pages, picture, shrunk, svs, tiff, vms, zero_segment

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from cytotriage.slides import Box, open_slide
-from cytotriage.slides.ndpi import _listed_starts
+from cytotriage.slides.formats.ndpi import _listed_starts
 from cytotriage.slides.writers import ndpi as ndpi_writer
 from tests.slides.builders import (
     difference,

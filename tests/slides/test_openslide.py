@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from cytotriage.slides import Box, open_slide
-from cytotriage.slides.openslide_vendors import count_vendor_planes, list_files
+from cytotriage.slides.formats.openslide_vendors import count_vendor_planes, list_files
 from tests.slides.builders import (
     MPP,
     leica,

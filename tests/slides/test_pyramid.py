@@ -6,7 +6,7 @@ import pytest
 from cytotriage import analyze
 from cytotriage.detection.geometry import COARSE_PX, downsample_for
 from cytotriage.slides import Box, open_slide
-from cytotriage.slides.pyramid import ANALYSED_UP_TO_MPP
+from cytotriage.slides.formats.pyramid import ANALYSED_UP_TO_MPP
 from cytotriage.slides.scaling import LEVEL_TOLERANCE
 from tests.slides.builders import aperio_jpeg_2000, difference, ndpi, picture, read_all, shrunk, svs, tiff, zero_segment
 from tests.slides.test_jpeg_2000 import with_chroma_halved

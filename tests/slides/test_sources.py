@@ -11,7 +11,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from cytotriage.errors import TransientError
+from cytotriage.common.errors import TransientError
 from cytotriage.slides import Box, FileSource, find_slides, open_slide
 from tests.slides.builders import cut, dicom, ndpi, picture, read_all, refusal, shrunk, svs, vms
 

@@ -3,8 +3,8 @@
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from cytotriage.cases.database import Database
-from cytotriage.cases.listing import list_scans
+from cytotriage.cases.db.database import Database
+from cytotriage.cases.scans.listing import list_scans
 from tests.emulator import Emulator
 from tests.stack.processes import ServiceProcess, run_command
 from tests.stack.servers import PostgresServer, RedisServer, wait_until

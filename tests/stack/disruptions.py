@@ -13,8 +13,8 @@ import psutil
 import redis
 from sqlalchemy import select, text
 
-from cytotriage.cases.tables import Task, TaskState
-from cytotriage.cloud.manifest import MANIFESTS
+from cytotriage.cases.db.case_tables import Task, TaskState
+from cytotriage.runtime.storage.manifest import MANIFESTS
 from tests.emulator import Fault
 from tests.stack.servers import wait_until
 

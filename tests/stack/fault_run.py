@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 import cytotriage
-from cytotriage.cases.tasks import CANDIDATES, MAX_FAILURES
+from cytotriage.pipeline.tasks import CANDIDATES, MAX_FAILURES
 from tests import planting
 from tests.emulator import Fault
 from tests.slides import builders

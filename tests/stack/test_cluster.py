@@ -6,7 +6,7 @@ import shutil
 import psutil
 import pytest
 
-from tests.api.lab import Client
+from tests.apps.api.lab import Client
 from tests.emulator import Fault
 from tests.stack.cluster import SERVICES, Stack
 from tests.stack.processes import ServiceProcess, json_lines, run_command

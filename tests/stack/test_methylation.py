@@ -2,9 +2,9 @@
 
 import requests
 
-from tests.api.lab import METHODS
-from tests.api.plates import export, named, write_models
-from tests.dashboard.lab import Client
+from tests.apps.api.lab import METHODS
+from tests.apps.api.plates import export, named, write_models
+from tests.apps.dashboard.lab import Client
 from tests.stack.cluster import Stack
 
 

@@ -5,7 +5,7 @@ import time
 
 import google_crc32c
 
-from cytotriage.cloud.manifest import MANIFESTS, block_bytes_for, new_id, slide_object, to_json
+from cytotriage.runtime.storage.manifest import MANIFESTS, block_bytes_for, new_id, slide_object, to_json
 from cytotriage.v1.upload_pb2 import Manifest, SlideFile
 
 

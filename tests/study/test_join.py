@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from cytotriage import RefusedError, study_accuracy
 from cytotriage.cli import main
-from cytotriage.cloud.manifest import normal_accession
-from cytotriage.reports.table import scans_csv
+from cytotriage.reports.slide.table import scans_csv
+from cytotriage.runtime.storage.manifest import normal_accession
 from cytotriage.tables import fold
 from tests.study.conftest import command, lines_by_note
 

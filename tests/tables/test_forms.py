@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cytotriage.errors import RefusedError
+from cytotriage.common.errors import RefusedError
 from cytotriage.tables import parse_table, read_table
 from tests.tables.workbooks import Shown, xls, xlsx
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
-from cytotriage.errors import RefusedError
+from cytotriage.common.errors import RefusedError
 from cytotriage.tables import parse_table
 from tests.tables.workbooks import Shown, rewritten, xls, xlsx
 

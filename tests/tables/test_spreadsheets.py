@@ -6,10 +6,11 @@ from datetime import date
 import pytest
 
 from cytotriage import RefusedError, study_accuracy
-from cytotriage.cases.orders import read_orders
-from cytotriage.cases.plates import accession_of
-from cytotriage.cases.run_sheets import read_runs
-from cytotriage.methylation.arrays.betas import read_betas
+from cytotriage.admin.export.selection import read_accessions
+from cytotriage.cases.orders.importing import read_orders
+from cytotriage.cases.plates.storing import accession_of
+from cytotriage.cases.staining.run_sheets import read_runs
+from cytotriage.methylation.arrays.beta_tables.betas import read_betas
 from cytotriage.methylation.arrays.exclusions import read_probe_list
 from cytotriage.methylation.arrays.sample_sheet import read_sample_sheet
 from cytotriage.methylation.index.abundances import read_abundances
@@ -18,7 +19,6 @@ from cytotriage.methylation.panel.cohort import read_cohort
 from cytotriage.methylation.qmsp.reading import read_plates
 from cytotriage.methylation.response.massarray import read_massarray
 from cytotriage.reports.spreadsheet import csv_text
-from cytotriage.research.selection import read_accessions
 from cytotriage.tables import parse_table
 from tests.tables.workbooks import Shown, rewritten, xls, xlsx
 

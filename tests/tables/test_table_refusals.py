@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from cytotriage.errors import RefusedError
+from cytotriage.common.errors import RefusedError
 from cytotriage.tables import limits, parse_table, read_table
 from tests.tables.workbooks import xls, xlsx
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.test_cli import run
+from tests.cli.test_cli import run
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from cytotriage.detection.bundle import load_bundle, seal_bundle, write_bundle
+from cytotriage.detection.models.bundle import load_bundle, seal_bundle, write_bundle
 from cytotriage.training.patients import Key, Seen
 from tests.detection.bundles import shipped_with, tile_bundle
 

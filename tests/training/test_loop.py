@@ -9,10 +9,11 @@ from sqlalchemy import select
 
 import cytotriage
 from benchmarks.matching import match
-from cytotriage.cases import findings, people
-from cytotriage.cases.database import Database
-from cytotriage.cases.tables import Analysis, Case, Scan
-from cytotriage.detection.bundle import load_bundle
+from cytotriage.cases import users as people
+from cytotriage.cases.db.case_tables import Analysis, Case, Scan
+from cytotriage.cases.db.database import Database
+from cytotriage.cases.review import findings
+from cytotriage.detection.models.bundle import load_bundle
 from cytotriage.detection.result import Cell
 from cytotriage.v1.cells_pb2 import Verdict
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import cytotriage
-from cytotriage.detection.bundle import load_bundle
+from cytotriage.detection.models.bundle import load_bundle
 from cytotriage.slides import Box, open_slide
 from cytotriage.training.quantising import agreement
 
@@ -75,7 +75,7 @@ def test_cnn4_resumes_and_scores_alike_with_the_gpus_code(model, tiles, slide):
     assert f"loss {history[0]['loss']:.4f}" in first
     assert (bundle.card.threshold, bundle.card.positive_at_cells, bundle.card.unlocked) == (0.5, 3, True)
 
-    models = ["cnn4", cytotriage.detection.bundle.SHIPPED_BUNDLE]
+    models = ["cnn4", cytotriage.detection.models.bundle.SHIPPED_BUNDLE]
     on_keras = subprocess.run([sys.executable, "-c", ON_KERAS, slide, *models], stdout=subprocess.PIPE, check=True)
     for folder, line in zip(models, on_keras.stdout.splitlines(), strict=True):
         expected, found = cytotriage.analyze(slide, model=folder).to_json(), json.loads(line)

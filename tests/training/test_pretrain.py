@@ -5,17 +5,17 @@ import cv2
 import numpy as np
 
 import cytotriage
-from cytotriage.detection import cpu, rays
-from cytotriage.detection.bundle import load_bundle
-from cytotriage.training import targets
-from cytotriage.training.material import Material
+from cytotriage.detection.models import cpu, rays
+from cytotriage.detection.models.bundle import load_bundle
+from cytotriage.training.pretraining import targets
+from cytotriage.training.pretraining.material import Material
 from tests import planting
 
 FIT_TWICE = """
 import sys
 from pathlib import Path
 import keras, numpy as np
-from cytotriage.detection.architectures import dye_network
+from cytotriage.detection.models.architectures import dye_network
 from cytotriage.training import fit
 
 def weights(name, stop_after=None):

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import cytotriage
+from cytotriage.admin.verdicts import read_patients
 from cytotriage.detection.result import UNEDITED_MARK, Cause, UnreadArea
-from cytotriage.feedback.verdicts import read_patients
-from cytotriage.reports import annotations
+from cytotriage.reports.slide import annotations
 from cytotriage.slides import Box, open_slide
 from cytotriage.training.examples import Example, split_by_patient
 from cytotriage.training.marks import Cutter

@@ -9,10 +9,10 @@ from itertools import takewhile
 from sqlalchemy import Text, cast, insert, select
 from sqlalchemy.orm import Session
 
-from cytotriage.cases.database import Database, UnwritableError
-from cytotriage.cases.review_tables import AuditEvent
-from cytotriage.cases.tables import Case
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.cases.db.case_tables import Case
+from cytotriage.cases.db.database import Database, UnwritableError
+from cytotriage.cases.db.review_tables import AuditEvent
+from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.reports.spreadsheet import csv_header, csv_lines
 
 COLUMNS = ("at", "actor", "action", "case_id", "accession", "scan_id", "detail")

@@ -9,12 +9,12 @@ from typing import Any
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
-from cytotriage.cases.review_tables import AuditEvent, User
-from cytotriage.cases.run_tables import Run
+from cytotriage.cases.db.case_tables import Case, Scan
+from cytotriage.cases.db.review_tables import AuditEvent, User
+from cytotriage.cases.db.run_tables import Run
 from cytotriage.cases.summaries import timestamp
-from cytotriage.cases.tables import Case, Scan
-from cytotriage.cloud.manifest import normal_accession
-from cytotriage.phrases import first_few, printable
+from cytotriage.common.phrases import first_few, printable
+from cytotriage.runtime.storage.manifest import normal_accession
 from cytotriage.v1 import access_pb2 as pb
 
 _LOOKS = ("view_", "list_")

@@ -9,10 +9,10 @@ from pathlib import PurePosixPath
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from cytotriage.cases.record_tables import RemovalRow
-from cytotriage.cases.scans import end_analysis
-from cytotriage.cases.tables import ERASED, Scan, State
-from cytotriage.cloud.manifest import new_id
+from cytotriage.cases.db.case_tables import ERASED, Scan, State
+from cytotriage.cases.db.record_tables import RemovalRow
+from cytotriage.cases.scans.lifecycle import end_analysis
+from cytotriage.runtime.storage.manifest import new_id
 from cytotriage.v1.upload_pb2 import Manifest
 
 FORMAT_VERSION = 1

@@ -8,12 +8,12 @@ from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit
-from cytotriage.cases.deliveries import UNDELIVERED
-from cytotriage.cases.record_tables import Restore
-from cytotriage.cases.review_tables import Announcement, Credential, Delivery, Signature
+from cytotriage.cases.db.case_tables import ERASED, Case
+from cytotriage.cases.db.record_tables import Restore
+from cytotriage.cases.db.review_tables import Announcement, Credential, Delivery, Signature
+from cytotriage.cases.delivery.deliveries import UNDELIVERED
 from cytotriage.cases.status import Evidence
-from cytotriage.cases.tables import ERASED, Case
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError
 
 _IDS_COUNT_FROM = datetime(2020, 1, 1, tzinfo=UTC).timestamp()
 _ASK = "Ask the receiver what it has, then send or discard this."

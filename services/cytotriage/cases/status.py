@@ -9,15 +9,15 @@ from typing import Any, TypeVar
 from sqlalchemy import ColumnElement, Select, select
 from sqlalchemy.orm import Session
 
-from cytotriage.cases.database import in_parts
-from cytotriage.cases.methylation import combined_call, result_of, unattached_positives
-from cytotriage.cases.plate_tables import Attachment
-from cytotriage.cases.review_tables import Said, Signature, Verdict
-from cytotriage.cases.run_tables import ListedSlide, Run
-from cytotriage.cases.tables import UNFINISHED, Analysis, Case, Dispute, Scan, State, Status
+from cytotriage.cases.db.case_tables import UNFINISHED, Analysis, Case, Dispute, Scan, State, Status
+from cytotriage.cases.db.database import in_parts
+from cytotriage.cases.db.plate_tables import Attachment
+from cytotriage.cases.db.review_tables import Said, Signature, Verdict
+from cytotriage.cases.db.run_tables import ListedSlide, Run
+from cytotriage.cases.plates.case_results import combined_call, result_of, unattached_positives
+from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.detection.staining import ControlStatus, result_under
-from cytotriage.errors import Refusal, RefusedError
-from cytotriage.reports.places import has_new_place
+from cytotriage.reports.slide.places import has_new_place
 from cytotriage.v1.cases_pb2 import Report
 
 POSITIVE, NEGATIVE, UNSATISFACTORY = CALLS = ("positive", "negative", "unsatisfactory")

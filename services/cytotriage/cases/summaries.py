@@ -9,13 +9,24 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from cytotriage.cases.deadlines import has_passed
-from cytotriage.cases.review_tables import Signature
-from cytotriage.cases.run_summaries import controls_of, places_of, run_summary
-from cytotriage.cases.run_tables import Run
+from cytotriage.cases.db.case_tables import (
+    ERASED,
+    UNLISTED,
+    Analysis,
+    Case,
+    Dispute,
+    Scan,
+    State,
+    Status,
+    Task,
+    TaskState,
+)
+from cytotriage.cases.db.deadlines import has_passed
+from cytotriage.cases.db.review_tables import Signature
+from cytotriage.cases.db.run_tables import Run
+from cytotriage.cases.staining.run_summaries import controls_of, places_of, run_summary
 from cytotriage.cases.status import control_statuses, current_result
-from cytotriage.cases.tables import ERASED, UNLISTED, Analysis, Case, Dispute, Scan, State, Status, Task, TaskState
-from cytotriage.phrases import printable
+from cytotriage.common.phrases import printable
 from cytotriage.v1 import cases_pb2
 from cytotriage.v1.result_pb2 import Error
 from cytotriage.v1.scans_pb2 import AnalysisSummary, Fault, ScanSummary
@@ -135,7 +146,7 @@ def progress(session: Session, scan: Scan) -> float:
 
 def _analysis_summary(scan: Scan, analyses: Sequence[Analysis], control_status: str | None) -> AnalysisSummary:
     from cytotriage.detection.result import Quality, Reason  # these load the imaging libraries
-    from cytotriage.reports.wording import explain
+    from cytotriage.reports.slide.wording import explain
 
     *earlier, result = (current_result(scan, control_status, analysis.result or {}) for analysis in analyses)
     qc = Quality(**{name: value for name, value in result["qc"].items() if name != "coverage"})

@@ -5,7 +5,7 @@ import click
 from cytotriage.cli.access import access, audit
 from cytotriage.cli.analyze import analyze
 from cytotriage.cli.demo import demo
-from cytotriage.cli.doctor import doctor
+from cytotriage.cli.doctor.command import doctor
 from cytotriage.cli.export import export
 from cytotriage.cli.groups import Program
 from cytotriage.cli.methylation import methylation
@@ -19,7 +19,7 @@ from cytotriage.cli.simulate import simulate
 from cytotriage.cli.study import study
 from cytotriage.cli.tally import tally
 from cytotriage.cli.upload import upload
-from cytotriage.version import __version__
+from cytotriage.common.version import __version__
 
 _SECTIONS = {
     "Start here": [demo, analyze, simulate],

@@ -11,7 +11,7 @@ import click
 from cytotriage.cli import options
 from cytotriage.cli.console import ProgressLine
 from cytotriage.cli.groups import Group
-from cytotriage.cloud.settings import TOKEN_DAYS, DataFolder
+from cytotriage.runtime.settings import TOKEN_DAYS, DataFolder
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
@@ -31,7 +31,7 @@ def access() -> None:
 @options.database_options
 def set_user(name: str, roles: tuple[str, ...], no_role: bool, **place: Any) -> None:
     """Add a user, or replace one's roles. With single sign-on, NAME is the e-mail address."""
-    from cytotriage.cases import people
+    from cytotriage.cases import users as people
 
     if bool(roles) == no_role:
         raise click.UsageError("Give either --role or --no-role.")
@@ -46,7 +46,7 @@ def set_user(name: str, roles: tuple[str, ...], no_role: bool, **place: Any) -> 
 @options.database_options
 def link(name: str, url: str | None, **place: Any) -> None:
     """Print a link that signs a browser in as NAME. It works for a day, until two minutes after it is first used."""
-    from cytotriage.cases import people
+    from cytotriage.cases import users as people
 
     with _changing(place) as (session, actor):
         stored = DataFolder(place["data"] or options.DEFAULT_DATA).address
@@ -63,7 +63,7 @@ def link(name: str, url: str | None, **place: Any) -> None:
 @options.database_options
 def token(name: str, label: str, days: int, **place: Any) -> None:
     """Print a new API token with the roles of NAME. It cannot be shown again."""
-    from cytotriage.cases import people
+    from cytotriage.cases import users as people
 
     with _changing(place) as (session, actor):
         _, secret = people.create_token(session, actor, name, label, days)
@@ -75,7 +75,7 @@ def token(name: str, label: str, days: int, **place: Any) -> None:
 @options.database_options
 def revoke(token_id: int, **place: Any) -> None:
     """Revoke the token that `access list` shows with this number."""
-    from cytotriage.cases import people
+    from cytotriage.cases import users as people
 
     with _changing(place) as (session, actor):
         people.revoke_token(session, actor, token_id)
@@ -86,7 +86,7 @@ def revoke(token_id: int, **place: Any) -> None:
 @options.database_options
 def list_users(**place: Any) -> None:
     """List the users and their tokens."""
-    from cytotriage.cases import people
+    from cytotriage.cases import users as people
 
     with options.open_database(**place) as database, database.reading() as session:
         users = people.users_with_tokens(session)

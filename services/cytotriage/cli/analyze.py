@@ -10,11 +10,11 @@ import click
 
 from cytotriage.cli.console import CALL_COLOURS, EXIT_FAILED, EXIT_REFUSED, ProgressLine
 from cytotriage.cli.options import ANY_PATH, SPECIMEN, device_option, model_option, preparation_option
-from cytotriage.phrases import printable
+from cytotriage.common.phrases import printable
 from cytotriage.reports.text import RESEARCH_USE, model_status
 
 if TYPE_CHECKING:
-    from cytotriage.reports.outcome import Outcome
+    from cytotriage.reports.slide.outcome import Outcome
 
 
 @click.command()
@@ -47,7 +47,7 @@ def analyze(
 
     Exits with 0 if every slide gave a result, 2 if one was refused, and 1 on a failure.
     """
-    from cytotriage.batch import analyze_batch
+    from cytotriage.launch.analyze import analyze_batch
 
     line, cards, all_written = ProgressLine(), {}, True
     tally: Counter[str] = Counter()
@@ -78,7 +78,7 @@ def analyze(
 
 
 def _summary(outcome: "Outcome") -> str:
-    from cytotriage.reports import wording
+    from cytotriage.reports.slide import wording
 
     name, result = printable(outcome.path), outcome.result
     if not result:

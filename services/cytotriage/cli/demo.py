@@ -12,7 +12,7 @@ from cytotriage.cli.analyze import analyze
 from cytotriage.cli.options import PORT
 from cytotriage.cli.serve import serve
 from cytotriage.cli.simulate import write_slide
-from cytotriage.cloud.settings import DataFolder
+from cytotriage.runtime.settings import DataFolder
 
 
 @click.command()
@@ -61,8 +61,8 @@ def demo(context: click.Context, out: Path, serves: bool, port: int) -> None:
 
 
 def _add_plate(out: Path, accessions: list[str]) -> None:
-    from cytotriage.cases.database import Database
-    from cytotriage.methylation_service.demo import add_demo_plate
+    from cytotriage.apps.methylation.demo import add_demo_plate
+    from cytotriage.cases.db.database import Database
 
     (data := DataFolder(out / "data")).root.mkdir(mode=0o700, exist_ok=True)
     with closing(Database(data.database)) as database:

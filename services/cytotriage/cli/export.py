@@ -11,10 +11,10 @@ from cytotriage.cli import options
 from cytotriage.cli.console import EXIT_REFUSED, progress_line
 from cytotriage.cli.model.shared import key_option, key_path
 from cytotriage.cli.options import ANY_PATH
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError
 
 if TYPE_CHECKING:
-    from cytotriage.cloud.store import Store
+    from cytotriage.runtime.storage.store import Store
 
 
 @click.command()
@@ -45,11 +45,11 @@ def export(
 
     The same command carries on after an interruption, or brings the folder OUT up to date.
     """
-    from cytotriage.feedback.verdicts import read_patients
-    from cytotriage.research.exporting import Exporter
-    from cytotriage.research.folder import ExportFolder
-    from cytotriage.research.pseudonyms import Pseudonyms
-    from cytotriage.research.selection import Selection, read_accessions
+    from cytotriage.admin.export.exporting import Exporter
+    from cytotriage.admin.export.output_folder import ExportFolder
+    from cytotriage.admin.export.pseudonyms import Pseudonyms
+    from cytotriage.admin.export.selection import Selection, read_accessions
+    from cytotriage.admin.verdicts import read_patients
     from cytotriage.training.patients import Key
 
     key_file = key_path(patient_key)
@@ -93,12 +93,12 @@ def _require_apart(out: Path, key_file: Path, links: Path | None, tables: list[P
 
 def _store(data: Path | None, database_url: str, bucket: str) -> "Store":
     if options.means_data_folder(data, database_url):
-        from cytotriage.cloud.folder_store import FolderStore
-        from cytotriage.cloud.settings import DataFolder
+        from cytotriage.runtime.settings import DataFolder
+        from cytotriage.runtime.storage.folder_store import FolderStore
 
         return FolderStore(DataFolder(data or options.DEFAULT_DATA).slides)
     if not bucket:
         raise click.UsageError("A cluster's slides and tiles need --bucket.")
-    from cytotriage.cloud.bucket_store import BucketStore
+    from cytotriage.runtime.storage.bucket_store import BucketStore
 
     return BucketStore(bucket)

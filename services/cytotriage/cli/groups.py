@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from cytotriage.cli.console import EXIT_FAILED, EXIT_REFUSED
-from cytotriage.errors import CytotriageError, RefusedError
+from cytotriage.common.errors import CytotriageError, RefusedError
 
 
 class Group(click.Group):

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from cytotriage.cloud.settings import DataFolder
-from cytotriage.detection.card import MIN_SQUAMOUS_CELLS, PREPARATIONS
-from cytotriage.errors import Refusal, RefusedError, lacking_extra
+from cytotriage.common.errors import Refusal, RefusedError, lacking_extra
+from cytotriage.detection.models.card import MIN_SQUAMOUS_CELLS, PREPARATIONS
+from cytotriage.runtime.settings import DataFolder
 
 if TYPE_CHECKING:
-    from cytotriage.cases.database import Database
+    from cytotriage.cases.db.database import Database
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 _PLACES = ("data", "database_url")
@@ -120,8 +120,8 @@ running_options = together(
 
 @contextmanager
 def open_database(data: Path | None, database_url: str, *, check_schema: bool = True) -> Iterator["Database"]:
-    from cytotriage.cases.database import Database
-    from cytotriage.cases.sqlite_file import SqliteFile
+    from cytotriage.cases.db.database import Database
+    from cytotriage.cases.db.sqlite_file import SqliteFile
 
     place: str | Path = database_url
     if means_data_folder(data, database_url):

@@ -8,7 +8,7 @@ import click
 
 from cytotriage.cli import options
 from cytotriage.cli.console import ProgressLine
-from cytotriage.study.programme_period import USUAL_WEEKS, choose_period
+from cytotriage.study.programme.period import USUAL_WEEKS, choose_period
 
 
 @click.command()
@@ -24,8 +24,8 @@ def quality(data: Path | None, database_url: str, out: Path | None, as_json: boo
 
     Reads the database of `serve` or of a cluster, and changes nothing.
     """
-    from cytotriage.cases.quality import quality_message, quality_report
-    from cytotriage.phrases import printable
+    from cytotriage.cases.quality.report import quality_message, quality_report
+    from cytotriage.common.phrases import printable
     from cytotriage.reports.messages import json_fields
     from cytotriage.reports.quality.terminal import summary
 

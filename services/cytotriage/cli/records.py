@@ -15,12 +15,12 @@ import click
 from cytotriage.cli import options
 from cytotriage.cli.console import EXIT_FAILED, ProgressLine
 from cytotriage.cli.options import setting
-from cytotriage.cloud.settings import Connections
-from cytotriage.errors import Refusal, RefusedError, TransientError
+from cytotriage.common.errors import Refusal, RefusedError, TransientError
+from cytotriage.runtime.settings import Connections
 
 if TYPE_CHECKING:
-    from cytotriage.records import Records
-    from cytotriage.records.restore import Settled
+    from cytotriage.admin.backup.restoring import Settled
+    from cytotriage.admin.installation import Records
 
 _FAULTS_SHOWN = 50
 _DAYS_A_YEAR = 365.25
@@ -50,9 +50,9 @@ def backup(folder: Path, keep: int | None, verify: bool, **place: Any) -> None:
 
     It adds a backup to FOLDER. Only new slides are copied; a cluster's come from --bucket and --work-bucket.
     """
-    from cytotriage.phrases import counted
-    from cytotriage.records.archive import Archive
-    from cytotriage.records.backup import back_up, back_up_database
+    from cytotriage.admin.backup.archive import Archive
+    from cytotriage.admin.backup.taking import back_up, back_up_database
+    from cytotriage.common.phrases import counted
 
     line = ProgressLine()
     if verify:
@@ -102,10 +102,10 @@ def restore(folder: Path | None, name: str, salvage: Path | None, in_place: bool
     """
     from filelock import FileLock, Timeout
 
+    from cytotriage.admin.backup import restoring
+    from cytotriage.admin.backup.archive import METHYLATION_MODELS, Archive
     from cytotriage.cases.audit import command_line_actor
     from cytotriage.cases.restores import go_live
-    from cytotriage.records import restore as restoring
-    from cytotriage.records.archive import METHYLATION_MODELS, Archive
 
     is_folder, root = options.means_data_folder(place["data"], place["database_url"]), place["data"]
     if is_live and not (folder or in_place or name or salvage):
@@ -151,9 +151,9 @@ def restore(folder: Path | None, name: str, salvage: Path | None, in_place: bool
 @_place_options
 def erase(accession: str | None, scan_id: str | None, reason: str, dry_run: bool, yes: bool, **place: Any) -> None:
     """Erase one case for good. Its slides, results, orders and signed reports all go."""
+    from cytotriage.admin.retention import choosing, erasing
+    from cytotriage.admin.retention.incoming import own_incoming
     from cytotriage.cases import audit
-    from cytotriage.records import choosing, erasing
-    from cytotriage.records.incoming import own_incoming
 
     if (accession is None) == (scan_id is None):
         raise click.UsageError("Give either an accession or --scan.")
@@ -186,11 +186,11 @@ def erase(accession: str | None, scan_id: str | None, reason: str, dry_run: bool
 @_place_options
 def expire(keep_slides: int | None, keep_cases: int | None, dry_run: bool, **place: Any) -> None:
     """Remove old slides, or erase old cases. Ages count from the last signature. It also finishes any erasure."""
+    from cytotriage.admin.retention import expiry as retention
+    from cytotriage.admin.retention.garbage_collection import delete_abandoned_uploads
     from cytotriage.cases import audit
     from cytotriage.cases.removals import Kind
-    from cytotriage.phrases import counted
-    from cytotriage.records import retention
-    from cytotriage.records.sweeping import delete_abandoned_uploads
+    from cytotriage.common.phrases import counted
 
     if keep_slides and keep_cases and keep_slides > keep_cases:
         raise click.UsageError("Slides go with their case, so --keep-slides cannot be longer than --keep-cases.")
@@ -224,14 +224,14 @@ def expire(keep_slides: int | None, keep_cases: int | None, dry_run: bool, **pla
 def _open_records(
     data: Path | None, database_url: str, bucket: str, work_bucket: str, *, check_schema: bool = True
 ) -> Iterator["Records"]:
-    from cytotriage.records import Records
-    from cytotriage.records.sweeping import require_own_buckets
+    from cytotriage.admin.installation import Records
+    from cytotriage.admin.retention.garbage_collection import require_own_buckets
 
     with options.open_database(data, database_url, check_schema=check_schema) as database:
         if options.means_data_folder(data, database_url):
             yield Records.in_folder(database, data or options.DEFAULT_DATA)
         else:
-            from cytotriage.cloud.bucket_store import BucketStore
+            from cytotriage.runtime.storage.bucket_store import BucketStore
 
             Connections(bucket=bucket, work_bucket=work_bucket).require("bucket", "work_bucket")
             slides = BucketStore(bucket)
@@ -250,8 +250,8 @@ def _require_may_delete(records: "Records") -> None:
 
 
 def _sweep(records: "Records") -> None:
-    from cytotriage.records.free_space import is_rewrite_due
-    from cytotriage.records.sweeping import sweep
+    from cytotriage.admin.backup.free_space import is_rewrite_due
+    from cytotriage.admin.retention.garbage_collection import sweep
 
     line = ProgressLine()
     try:

@@ -13,12 +13,12 @@ import click
 
 from cytotriage.cli import options
 from cytotriage.cli.console import CALL_COLOURS, ProgressLine
-from cytotriage.files import replacing
-from cytotriage.phrases import printable
+from cytotriage.common.files import replacing
+from cytotriage.common.phrases import printable
 from cytotriage.reports.text import RESEARCH_USE, model_status
 
 if TYPE_CHECKING:
-    from cytotriage.cases.database import Database
+    from cytotriage.cases.db.database import Database
 
 _STATES = ("waiting", "running", "analysed", "refused", "failed", "duplicate")
 _ROW = "{:8}  {:16}  {:14}  {:>5}  {:16}  {}"
@@ -38,9 +38,9 @@ def results(
     data: Path | None, database_url: str, accession: str | None, as_json: bool, csv_path: Path | None, **filters: Any
 ) -> None:
     """List the scans of `serve` or of a cluster, oldest first."""
-    from cytotriage.cases.listing import list_scans
-    from cytotriage.cloud.manifest import normal_accession
-    from cytotriage.reports.table import scans_csv
+    from cytotriage.cases.scans.listing import list_scans
+    from cytotriage.reports.slide.table import scans_csv
+    from cytotriage.runtime.storage.manifest import normal_accession
 
     if as_json and csv_path:
         raise click.UsageError("Give --json or --csv, not both.")
@@ -96,7 +96,7 @@ def _print_table(scans: Iterable[dict[str, Any]]) -> None:
 
 def _print_uploaders(database: "Database") -> None:
     """A slide that is still with its uploader is not in the list."""
-    from cytotriage.cases import backlog
+    from cytotriage.pipeline import backlog
 
     with database.reading() as session:
         for scanner in backlog.scanners_in_use(session):

@@ -12,8 +12,8 @@ from cytotriage.cli.console import ProgressLine
 from cytotriage.cli.options import setting
 from cytotriage.cli.upload import reading_options
 from cytotriage.cli.web import take, take_web, web_options
-from cytotriage.cloud.integrations import SignOn
-from cytotriage.cloud.settings import Connections, Running, Web
+from cytotriage.runtime.integrations import SignOn
+from cytotriage.runtime.settings import Connections, Running, Web
 
 # Each service's default port for probes, and what it needs besides PostgreSQL.
 _SERVICES = {
@@ -45,8 +45,8 @@ def run(
     service: str, port: int | None, metrics_port: int | None, cache: Path | None, max_unscored: int, **given: Any
 ) -> None:
     """Run one service of a cluster. New analyses use the dispatcher's --model; --device is for inference."""
-    from cytotriage.cloud.supervisor import supervise
-    from cytotriage.uploader.settings import Reading
+    from cytotriage.apps.uploader.settings import Reading
+    from cytotriage.runtime.supervisor import supervise
 
     default_port, needs = _SERVICES[service]
     connections = take(Connections, given)
@@ -61,7 +61,7 @@ def run(
 
 
 def _run(service: str, *settings: Any) -> None:
-    from cytotriage.cluster import Cluster
+    from cytotriage.launch.cluster import Cluster
 
     Cluster(*settings).run(service)
 

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from cytotriage.cli.doctor import doctor, watch_option
+from cytotriage.cli.doctor.command import doctor, watch_option
 from cytotriage.cli.groups import Program
 from cytotriage.cli.options import setting
 from cytotriage.cli.upload import upload
-from cytotriage.version import __version__
+from cytotriage.common.version import __version__
 
 
 @click.group(cls=Program, commands=[upload])

@@ -32,7 +32,8 @@ def retry(
 
     A SCAN is an id from `cytotriage results`, or its first six or more characters.
     """
-    from cytotriage.cases import audit, scans
+    from cytotriage.cases import audit
+    from cytotriage.cases.scans import lifecycle as scans
 
     if not scan_ids and not failed:
         raise click.UsageError("Name a scan, or give --failed.")
@@ -61,7 +62,8 @@ def retry(
 @options.database_options
 def assign(scan_id: str, accession: str, reason: str, new_case: bool, data: Path | None, database_url: str) -> None:
     """Put a scan in a case. It is for a scan that is held, has no accession, or has the wrong one."""
-    from cytotriage.cases import audit, scans
+    from cytotriage.cases import audit
+    from cytotriage.cases.scans import lifecycle as scans
     from cytotriage.cases.status import find_case
 
     with options.open_database(data, database_url) as database, database.writing() as session:

@@ -11,9 +11,9 @@ from cytotriage.cli import options
 from cytotriage.cli.options import setting
 from cytotriage.cli.upload import watch_options
 from cytotriage.cli.web import take, take_web, web_options
-from cytotriage.cloud.mounts import require_mounted
-from cytotriage.cloud.settings import DataFolder, Running
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.runtime.settings import DataFolder, Running
+from cytotriage.runtime.storage.mounts import require_mounted
 
 _HEARTBEAT_S = 5  # it only crosses from one process to another
 
@@ -44,8 +44,8 @@ def serve(
 
     It analyses every slide that appears in a folder, and needs no other program.
     """
-    from cytotriage import embedded
-    from cytotriage.uploader.settings import UploadSettings
+    from cytotriage.apps.uploader.settings import UploadSettings
+    from cytotriage.launch import serve as embedded
 
     folder, web = DataFolder(data), take_web(given, port)
     if watch and data.resolve().is_relative_to(watch.resolve()):

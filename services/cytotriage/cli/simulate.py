@@ -8,7 +8,7 @@ import click
 
 from cytotriage.cli.console import progress_line
 from cytotriage.cli.options import real_fields_option
-from cytotriage.phrases import counted
+from cytotriage.common.phrases import counted
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

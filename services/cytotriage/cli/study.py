@@ -69,8 +69,8 @@ def accuracy(
     require_extra("study", "scipy")
     if out:
         require_extra("study", "matplotlib")
-    from cytotriage.errors import refusal
-    from cytotriage.phrases import printable, quoted
+    from cytotriage.common.errors import refusal
+    from cytotriage.common.phrases import printable, quoted
     from cytotriage.reports.study.terminal import summary
     from cytotriage.study.analysis import study_accuracy
 

@@ -16,10 +16,10 @@ from cytotriage.cli.integrations import time_zone_option
 @options.json_option
 def tally(data: Path | None, database_url: str, day: str, time_zone: str, as_json: bool) -> None:
     """Count a day's cases from order to delivery. It lists each that is missing from a step, and the workloads."""
-    from cytotriage.cases.tally import daily_tally
-    from cytotriage.cloud.settings import laboratory_zone
+    from cytotriage.cases.quality.tally import daily_tally
     from cytotriage.reports.messages import json_fields
-    from cytotriage.reports.tally import summary
+    from cytotriage.reports.quality.tally import summary
+    from cytotriage.runtime.settings import laboratory_zone
 
     with options.open_database(data, database_url) as database, database.reading() as session:
         counted = daily_tally(session, day, time_zone)

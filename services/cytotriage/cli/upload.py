@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from cytotriage.apps.uploader import defaults
 from cytotriage.cli.console import EXIT_FAILED, EXIT_REFUSED, progress_line
 from cytotriage.cli.options import ANY_PATH, SPECIMEN, preparation_option, setting, together
-from cytotriage.errors import CytotriageError, Refusal, RefusedError, lacking_extra
-from cytotriage.phrases import printable
-from cytotriage.uploader import defaults
+from cytotriage.common.errors import CytotriageError, Refusal, RefusedError, lacking_extra
+from cytotriage.common.phrases import printable
 
 if TYPE_CHECKING:
-    from cytotriage.uploader.agent import Uploader
-    from cytotriage.uploader.destination import Destination
-    from cytotriage.uploader.settings import UploadSettings
+    from cytotriage.apps.uploader.agent import Uploader
+    from cytotriage.apps.uploader.destination import Destination
+    from cytotriage.apps.uploader.settings import UploadSettings
 
 
 reading_options = together(
@@ -70,7 +70,7 @@ def upload(
 
     It watches DIR, and uploads each slide once the scanner has finished it. Nothing in DIR is changed.
     """
-    from cytotriage.uploader.settings import UploadSettings
+    from cytotriage.apps.uploader.settings import UploadSettings
 
     scanner = scanner or re.sub(r"[^A-Za-z0-9._-]", "-", socket.gethostname()).lstrip("._-")[:63] or "scanner"
     journal = journal or Path(click.get_app_dir("cytotriage")) / "uploads.sqlite"
@@ -87,9 +87,9 @@ def upload(
 def _upload(settings: "UploadSettings", bucket: str, host: str, port: int | None, *, once: bool) -> int:
     import logging
 
-    from cytotriage.cloud.logs import configure_logging
-    from cytotriage.cloud.probes import serve_probes
-    from cytotriage.uploader.agent import Uploader
+    from cytotriage.apps.uploader.agent import Uploader
+    from cytotriage.runtime.logs import configure_logging
+    from cytotriage.runtime.probes import serve_probes
 
     configure_logging("uploader")
     log, stop = logging.getLogger(__name__), threading.Event()
@@ -111,14 +111,14 @@ def _upload(settings: "UploadSettings", bucket: str, host: str, port: int | None
 
 def _connect(bucket: str) -> "Destination":
     try:
-        from cytotriage.uploader.bucket_destination import BucketDestination
+        from cytotriage.apps.uploader.bucket_destination import BucketDestination
     except ImportError:
         raise lacking_extra("upload") from None
     return BucketDestination(bucket)
 
 
 def _upload_present(uploader: "Uploader", settings: "UploadSettings", stop: threading.Event) -> int:
-    from cytotriage.uploader.once import upload_present
+    from cytotriage.apps.uploader.once import upload_present
 
     with progress_line() as show:
         left = upload_present(uploader, settings, stop, show)
@@ -133,10 +133,10 @@ def _upload_present(uploader: "Uploader", settings: "UploadSettings", stop: thre
 
 
 def _list_slides(settings: "UploadSettings") -> int:
-    from cytotriage.uploader.accession import find_accessions
-    from cytotriage.uploader.finder import Finder
-    from cytotriage.uploader.inspection import Verdict, inspect
-    from cytotriage.uploader.staining import find_staining
+    from cytotriage.apps.uploader.accession import find_accessions
+    from cytotriage.apps.uploader.finder import Finder
+    from cytotriage.apps.uploader.inspection import Verdict, inspect
+    from cytotriage.apps.uploader.staining import find_staining
 
     slides, unreadable = Finder(settings.folder).find()
     whole_count = 0

@@ -7,8 +7,8 @@ import click
 
 from cytotriage.cli.integrations import FILE, integration_options
 from cytotriage.cli.options import setting, together
-from cytotriage.cloud.integrations import Announcing, Hl7, SignOn
-from cytotriage.cloud.settings import Policy, Web
+from cytotriage.runtime.integrations import Announcing, Hl7, SignOn
+from cytotriage.runtime.settings import Policy, Web
 
 Settings = TypeVar("Settings")
 

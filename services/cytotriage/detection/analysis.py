@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import cv2
 
+from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.detection.aggregate import aggregate
-from cytotriage.detection.card import MIN_SQUAMOUS_CELLS
 from cytotriage.detection.geometry import Frame
+from cytotriage.detection.models.card import MIN_SQUAMOUS_CELLS
 from cytotriage.detection.result import Quality, SlideResult
 from cytotriage.detection.scoring import Scorer, Scores
 from cytotriage.detection.screen import Maps
 from cytotriage.detection.survey import Survey, survey_slide
 from cytotriage.detection.tiling import BandPlan, cut_windows, plan_band
-from cytotriage.errors import Refusal, RefusedError
 from cytotriage.slides.slide import Box, Defects, Progress, Slide, SlideInfo
 
 # Each thread holds a band, so this bounds the memory.

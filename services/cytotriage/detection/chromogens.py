@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 import cv2
 import numpy as np
 
-from cytotriage.images import Floats
+from cytotriage.common.arrays import Floats
 
 if TYPE_CHECKING:
     from cytotriage.detection.scoring import Detection

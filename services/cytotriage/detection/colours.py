@@ -10,7 +10,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from cytotriage.images import Floats, Rgb
+from cytotriage.common.arrays import Floats, Rgb
 
 Colour = tuple[float, float, float]
 

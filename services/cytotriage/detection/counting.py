@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cytotriage.detection.colours import SlideColours
-from cytotriage.detection.cpu import Network
 from cytotriage.detection.geometry import COUNTER_STRIDE_PX
-from cytotriage.detection.heat_maps import HeatMapReader
+from cytotriage.detection.models.cpu import Network
+from cytotriage.detection.models.heat_maps import HeatMapReader
 from cytotriage.detection.screen import Maps
 from cytotriage.detection.tiling import Target, Window
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import cv2
 
-from cytotriage.images import Floats
+from cytotriage.common.arrays import Floats
 from cytotriage.slides.slide import Box, SlideInfo
 
 MODEL_MPP = 0.46

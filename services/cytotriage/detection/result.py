@@ -4,13 +4,13 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from cytotriage.common.arrays import Rgb
+from cytotriage.common.version import __version__
 from cytotriage.detection import staining
-from cytotriage.detection.card import ModelCard
+from cytotriage.detection.models.card import ModelCard
 from cytotriage.detection.survey import Preparation
-from cytotriage.images import Rgb
 from cytotriage.slides.limits import MAX_MPP, MIN_MPP
 from cytotriage.slides.slide import SlideInfo
-from cytotriage.version import __version__
 
 FORMAT_VERSION = 1
 UNEDITED_MARK = "written by cytotriage"

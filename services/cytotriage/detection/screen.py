@@ -7,11 +7,11 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
+from cytotriage.common.arrays import Grey, Mask, Rgb
 from cytotriage.detection.colours import SlideColours
-from cytotriage.detection.focus import Contrast, object_maps
+from cytotriage.detection.deposit.focus import Contrast, object_maps
+from cytotriage.detection.deposit.masks import greatest_in_squares, shrunk, solid_parts
 from cytotriage.detection.geometry import BLOCK_PX, CACHED_ROWS, COARSE_PX, MAP_PX
-from cytotriage.detection.masks import greatest_in_squares, shrunk, solid_parts
-from cytotriage.images import Grey, Mask, Rgb
 from cytotriage.slides.slide import Region
 
 # A pixel is kept when green and blue are this much denser than the counterstain would make them, given its red.

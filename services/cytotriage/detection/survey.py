@@ -7,13 +7,13 @@ from functools import cache
 import cv2
 import numpy as np
 
-from cytotriage.detection import cpu
-from cytotriage.detection.bundle import DYES, shipped_bundle
+from cytotriage.common.arrays import Rgb
 from cytotriage.detection.colours import SlideColours, glass_of, measure_colours
-from cytotriage.detection.ensembles import require_finite, sigmoid
 from cytotriage.detection.geometry import COARSE_PX, DYE_PATCH_PX, Frame, coarse
-from cytotriage.images import Rgb
-from cytotriage.slides.grid import divide_up
+from cytotriage.detection.models import cpu
+from cytotriage.detection.models.bundle import DYES, shipped_bundle
+from cytotriage.detection.models.ensembles import require_finite, sigmoid
+from cytotriage.slides.decoding.grid import divide_up
 from cytotriage.slides.slide import Box, Region, Slide
 
 _PATCH_PX = 128

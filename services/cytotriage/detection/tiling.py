@@ -8,10 +8,10 @@ from itertools import product
 import cv2
 import numpy as np
 
+from cytotriage.common.arrays import Floats, Grey, Mask, Rgb
 from cytotriage.detection.colours import SlideColours
 from cytotriage.detection.geometry import BLOCK_PX, COARSE_PX, CROP_PX, MAP_PX, TILE_PX, Frame, coarse, grown
 from cytotriage.detection.screen import Maps, Screened, on_glass, screen_band
-from cytotriage.images import Floats, Grey, Mask, Rgb
 from cytotriage.slides.slide import Box, Defects, Slide
 
 MARGIN_PX = CROP_PX // 2

@@ -5,9 +5,9 @@ import ssl
 
 from hl7.mllp.streams import CARRIAGE_RETURN, END_BLOCK, START_BLOCK
 
-from cytotriage.cloud.integrations import Hl7, Mllp
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.lis.wire import MAX_MESSAGE_BYTES
+from cytotriage.runtime.integrations import Hl7, Mllp
 
 
 def framed(message: bytes) -> bytes:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
 
-from cytotriage.cloud.manifest import normal_accession
 from cytotriage.lis.orders import (
     PATIENT_FIELDS,
     Echo,
@@ -22,6 +21,7 @@ from cytotriage.lis.orders import (
 )
 from cytotriage.lis.profile import SPECIMENS, TESTS, Profile
 from cytotriage.lis.wire import Segment, moment_of, read_message
+from cytotriage.runtime.storage.manifest import normal_accession
 
 _ORDER_TYPES, _UPDATE_TYPE = ("ORM^O01", "ORM^", "OML^O21", "OML^O33"), "ADT^A08"
 _NEW, _CHANGED, _CANCELLED = ("NW", "SN", "NA", "CH"), ("XO", "XX", "SC"), ("CA", "OC", "DC", "OD")

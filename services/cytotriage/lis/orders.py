@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple, TypeAlias
 
-from cytotriage.errors import CytotriageError
-from cytotriage.identifiers import capitals
+from cytotriage.common.errors import CytotriageError
+from cytotriage.common.identifiers import capitals
 
 Field: TypeAlias = list[list[list[str]]]
 """Repetitions of components of subcomponents, as plain text."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import tzinfo
 
-from cytotriage.errors import Refusal, require
+from cytotriage.common.errors import Refusal, require
 from cytotriage.lis.contents import Observation, Result, Section, control_id
 from cytotriage.lis.orders import PATIENT_FIELDS, Echo, has_value, part
 from cytotriage.lis.profile import TESTS, Profile

@@ -5,8 +5,8 @@ from collections import Counter
 
 import numpy as np
 
-from cytotriage.errors import refusal
-from cytotriage.phrases import quoted
+from cytotriage.common.errors import refusal
+from cytotriage.common.phrases import quoted
 from cytotriage.study.estimates import Values
 from cytotriage.study.vocabulary import absence, yes_or_no
 from cytotriage.tables import Column, Table, fold

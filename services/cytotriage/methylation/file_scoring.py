@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cytotriage.errors import refusal
+from cytotriage.common.errors import refusal
+from cytotriage.common.version import __version__
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.model import Model
 from cytotriage.methylation.qmsp.inputs import measurements_of, read_values
@@ -18,10 +19,9 @@ from cytotriage.methylation.qmsp.results import PlateLevels
 from cytotriage.methylation.scoring import SampleScore, score
 from cytotriage.tables.files import read_bytes
 from cytotriage.tables.header import NoHeaderError
-from cytotriage.version import __version__
 
 if TYPE_CHECKING:
-    from cytotriage.methylation.arrays.scales import TableScale
+    from cytotriage.methylation.arrays.beta_tables.scales import TableScale
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def score_file(
     """
     name, options = name or ("the file" if isinstance(source, bytes) else str(source)), options or ReadOptions()
     if model.assay == "array":
-        from cytotriage.methylation.arrays.betas import read_betas
+        from cytotriage.methylation.arrays.beta_tables.betas import read_betas
 
         betas = read_betas(
             source, name, cpgs=model.inputs, scale=array_scale, max_samples=max_samples, progress=progress

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from cytotriage.errors import Refusal, RefusedError
-from cytotriage.files import replacing
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.files import replacing
+from cytotriage.common.phrases import quoted
 from cytotriage.methylation.model import FORMAT_VERSION, Model
-from cytotriage.phrases import quoted
 from cytotriage.tables.files import read_bytes
 from cytotriage.tables.limits import require_at_most
 

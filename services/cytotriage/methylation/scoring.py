@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.phrases import first_few
 from cytotriage.methylation.arrays.cell_types import immune_fraction
 from cytotriage.methylation.measurements import DOUBTFUL_NEGATIVE, Finding, Measurements, Range, m_values
 from cytotriage.methylation.model import Leaf, Model, Split, leaf_name, walk
-from cytotriage.phrases import first_few
 from cytotriage.study.estimates import Flags, Values
 
 IMMUNE_TERM = "immune_fraction"

@@ -7,8 +7,8 @@ from itertools import groupby
 import google_crc32c
 from cachetools import LRUCache
 
-from cytotriage.cloud.store import Store, changed
-from cytotriage.slides.grid import divide_up
+from cytotriage.runtime.storage.store import Store, changed
+from cytotriage.slides.decoding.grid import divide_up
 from cytotriage.v1.upload_pb2 import SlideFile
 
 _READS_BEFORE_DOUBT = 3

@@ -5,11 +5,10 @@ import time
 from collections.abc import Callable
 from typing import TypeAlias
 
-from cytotriage.cases import tasks
-from cytotriage.cases.database import Database
-from cytotriage.cases.tables import Queue, Scan, State
-from cytotriage.cases.tasks import Concluded, Outcome, Setback
-from cytotriage.pipeline import metrics
+from cytotriage.cases.db.case_tables import Queue, Scan, State
+from cytotriage.cases.db.database import Database
+from cytotriage.pipeline import metrics, tasks
+from cytotriage.pipeline.tasks import Concluded, Outcome, Setback
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
-from cytotriage.cloud.store import StoredCopyError
-from cytotriage.errors import TransientError
+from cytotriage.common.errors import TransientError
+from cytotriage.runtime.storage.store import StoredCopyError
 from cytotriage.slides import ByteSource
 from cytotriage.slides.source import CHUNK_BYTES
 

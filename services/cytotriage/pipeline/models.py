@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from cytotriage.cases.database import Database
-from cytotriage.cases.scans import register_models
-from cytotriage.cloud.store import Store, changed
-from cytotriage.detection.bundle import SHIPPED_BUNDLE, Bundle, load_bundle, read_bundle
-from cytotriage.detection.card import require_distinct
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.cases.db.database import Database
+from cytotriage.cases.scans.lifecycle import register_models
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.detection.models.bundle import SHIPPED_BUNDLE, Bundle, load_bundle, read_bundle
+from cytotriage.detection.models.card import require_distinct
+from cytotriage.runtime.storage.store import Store, changed
 
 
 def load_locked(folders: Sequence[Path]) -> list[Bundle]:

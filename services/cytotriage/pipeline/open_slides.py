@@ -7,11 +7,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Self
 
-from cytotriage.cloud.store import Store
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.pipeline.slide_pool import SlidePool
 from cytotriage.pipeline.stored_slides import StoredSlides
+from cytotriage.runtime.storage.store import Store
 from cytotriage.slides import Slide
 from cytotriage.slides.limits import MIN_MPP
 

@@ -2,7 +2,7 @@
 
 from cytotriage.detection.geometry import BAND_PX, Frame
 from cytotriage.slides import SlideInfo
-from cytotriage.slides.grid import divide_up
+from cytotriage.slides.decoding.grid import divide_up
 
 # Four bands of a ThinPrep scan: a second's work, beside which a task's own cost is small.
 _PIXELS_A_PART = 270_000_000

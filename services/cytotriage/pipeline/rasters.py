@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import zstandard
 
-from cytotriage.images import Rgb
+from cytotriage.common.arrays import Rgb
 from cytotriage.v1.work_pb2 import Raster
 
 # Short matches cost more than they save in noise, so the search is made to find only long and near ones.

@@ -6,8 +6,8 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 
-from cytotriage.cloud.store import StoredCopyError
 from cytotriage.pipeline.local_copies import LocalCopies
+from cytotriage.runtime.storage.store import StoredCopyError
 from cytotriage.slides import Slide
 
 

@@ -7,12 +7,12 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cytotriage.cloud.folder_store import FolderStore
-from cytotriage.cloud.manifest import MANIFESTS, MAX_BLOCK_BYTES, parse_manifest, slide_object, stated_refusal
-from cytotriage.cloud.store import Store, changed
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.pipeline.blocks import BlockCache, ObjectSource
 from cytotriage.pipeline.local_copies import COPIES_BYTES, LocalCopies
+from cytotriage.runtime.storage.folder_store import FolderStore
+from cytotriage.runtime.storage.manifest import MANIFESTS, MAX_BLOCK_BYTES, parse_manifest, slide_object, stated_refusal
+from cytotriage.runtime.storage.store import Store, changed
 from cytotriage.slides import ByteSource, Slide, open_slide
 from cytotriage.v1.upload_pb2 import SlideFile
 

@@ -8,7 +8,7 @@ import google_crc32c
 import numpy as np
 from google.protobuf.message import Message
 
-from cytotriage.cloud.store import changed
+from cytotriage.common.version import __version__
 from cytotriage.detection.analysis import Options
 from cytotriage.detection.colours import SlideColours
 from cytotriage.detection.counting import CountedTile
@@ -17,10 +17,10 @@ from cytotriage.detection.screen import Maps
 from cytotriage.detection.survey import Preparation, Survey
 from cytotriage.detection.tiling import BandPlan, Target, Window
 from cytotriage.pipeline.rasters import pack, unpack
+from cytotriage.runtime.storage.store import changed
 from cytotriage.slides.slide import Box, Defects, SlideInfo
 from cytotriage.v1 import upload_pb2
 from cytotriage.v1 import work_pb2 as pb
-from cytotriage.version import __version__
 
 
 def read_options(options: upload_pb2.Options) -> Options:

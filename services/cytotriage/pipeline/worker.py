@@ -7,18 +7,17 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import TypeAlias
 
-from cytotriage.cases import tasks
-from cytotriage.cases.database import Database
-from cytotriage.cases.tables import Queue, Stage
-from cytotriage.cases.tasks import OTHER_RELEASE, Job, Outcome, Setback
-from cytotriage.cloud.logs import describe
-from cytotriage.cloud.service import Chore
-from cytotriage.cloud.store import StoredCopyError
+from cytotriage.cases.db.case_tables import Queue, Stage
+from cytotriage.cases.db.database import Database
+from cytotriage.common.errors import RefusedError, TransientError
+from cytotriage.common.version import __version__
 from cytotriage.detection.analysis import default_threads
-from cytotriage.errors import RefusedError, TransientError
-from cytotriage.pipeline import metrics
+from cytotriage.pipeline import metrics, tasks
 from cytotriage.pipeline.committing import Wake, commit
-from cytotriage.version import __version__
+from cytotriage.pipeline.tasks import OTHER_RELEASE, Job, Outcome, Setback
+from cytotriage.runtime.logs import describe
+from cytotriage.runtime.service import Chore
+from cytotriage.runtime.storage.store import StoredCopyError
 
 log = logging.getLogger(__name__)
 

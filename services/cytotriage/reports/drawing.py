@@ -9,7 +9,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cytotriage.phrases import printable
+from cytotriage.common.phrases import printable
 
 INK, MUTED, FAINT = "#1d2228", "#57606a", "#e4e7eb"
 COLOURS = ("#0b62c4", "#c2571a", "#1a7f5a", "#8250a8", "#a3791a", "#3d4650")

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import simplejpeg
 
+from cytotriage.common.arrays import Rgb
+from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.detection.geometry import Frame
-from cytotriage.errors import Refusal, RefusedError
-from cytotriage.images import Rgb
 from cytotriage.slides import Box, Region, Slide, SlideInfo
 from cytotriage.slides.colour import to_srgb
 from cytotriage.slides.deep_zoom import Tile, read_tile

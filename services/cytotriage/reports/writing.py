@@ -7,10 +7,10 @@ from pathlib import Path
 
 import jinja2
 
-from cytotriage.errors import Refusal, RefusedError
-from cytotriage.files import replacing
-from cytotriage.phrases import printable
-from cytotriage.version import __version__
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.files import replacing
+from cytotriage.common.phrases import printable
+from cytotriage.common.version import __version__
 
 
 @cache

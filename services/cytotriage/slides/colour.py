@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cytotriage.images import Rgb
+from cytotriage.common.arrays import Rgb
 
 if TYPE_CHECKING:
     from PIL.ImageCms import ImageCmsTransform

@@ -9,9 +9,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from cachetools import LRUCache
 
-from cytotriage.errors import Refusal, RefusedError, TransientError
-from cytotriage.slides.canvas import Canvas, overlap
-from cytotriage.slides.grid import divide_up
+from cytotriage.common.errors import Refusal, RefusedError, TransientError
+from cytotriage.slides.decoding.canvas import Canvas, overlap
+from cytotriage.slides.decoding.grid import divide_up
 from cytotriage.slides.scaling import resize_region, stored_downsample
 from cytotriage.slides.slide import Box, Region, Slide, SlideInfo
 

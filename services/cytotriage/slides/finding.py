@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from cytotriage.errors import CytotriageError
-from cytotriage.slides.signatures import SLIDE_SUFFIXES, is_dicom_file, list_folder
+from cytotriage.common.errors import CytotriageError
+from cytotriage.slides.formats.signatures import SLIDE_SUFFIXES, is_dicom_file, list_folder
 
 
 def find_slides(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
@@ -28,7 +28,7 @@ def _search(folder: Path, visited: set[Path]) -> list[Path]:
         subfolders = [entry for entry in entries if entry.is_dir()]
         slides = [entry for entry in entries if entry.suffix.lower() in SLIDE_SUFFIXES and not entry.is_dir()]
         if dicom_files := list(filter(is_dicom_file, entries)):
-            from cytotriage.slides.dicom_series import group_by_series
+            from cytotriage.slides.formats.dicom_series import group_by_series
 
             series, unreadable = group_by_series(dicom_files)
             slides += [max(files, key=lambda file: file.stat().st_size) for files in series] + unreadable

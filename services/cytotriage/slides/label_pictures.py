@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cytotriage.errors import RefusedError
-from cytotriage.images import Rgb
+from cytotriage.common.arrays import Rgb
+from cytotriage.common.errors import RefusedError
 from cytotriage.slides.limits import MAX_LABEL_PIXELS, require_at_most
 from cytotriage.slides.refusals import refusing_malformed_headers
 from cytotriage.slides.scaling import Level, resize_region

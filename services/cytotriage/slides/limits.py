@@ -2,7 +2,7 @@
 
 import math
 
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.slides.refusals import corrupt
 
 MIN_MPP, MAX_MPP = 0.1, 1.0

@@ -4,14 +4,14 @@ import os
 from contextlib import ExitStack
 from pathlib import Path
 
-from cytotriage.errors import Refusal, RefusedError
-from cytotriage.slides.ndpi import read_ndpi_layout
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.slides.decoding.segmented_slide import Layout, SegmentedSlide
+from cytotriage.slides.formats.ndpi import read_ndpi_layout
+from cytotriage.slides.formats.signatures import HEAD_BYTES, is_dicom, is_tiff
+from cytotriage.slides.formats.tiff_directories import read_directories
 from cytotriage.slides.refusals import refusing_malformed_headers, truncated, unsupported
-from cytotriage.slides.segmented_slide import Layout, SegmentedSlide
-from cytotriage.slides.signatures import HEAD_BYTES, is_dicom, is_tiff
 from cytotriage.slides.slide import Slide
 from cytotriage.slides.source import ByteSource, SlideBytes, open_files
-from cytotriage.slides.tiff_directories import read_directories
 
 
 def open_slide(source: str | os.PathLike[str] | ByteSource | list[ByteSource], *, mpp: float | None = None) -> Slide:
@@ -43,7 +43,7 @@ def read_layout(data: SlideBytes) -> Layout | None:
     if not any(head):
         raise truncated("it begins with nothing but zeros")
     if is_dicom(head):
-        from cytotriage.slides.dicom import read_dicom_layout
+        from cytotriage.slides.formats.dicom import read_dicom_layout
 
         return read_dicom_layout(data)
     if not is_tiff(head):
@@ -51,8 +51,8 @@ def read_layout(data: SlideBytes) -> Layout | None:
     directories = read_directories(data)
     if directories[0].dialect.is_ndpi:
         return read_ndpi_layout(directories)
-    from cytotriage.slides.openslide_vendors import needs_openslide
-    from cytotriage.slides.tiff import read_tiff_layout
+    from cytotriage.slides.formats.openslide_vendors import needs_openslide
+    from cytotriage.slides.formats.tiff import read_tiff_layout
 
     return None if needs_openslide(directories) else read_tiff_layout(directories)
 
@@ -61,7 +61,7 @@ def _open_path(path: Path, files: ExitStack) -> SlideBytes:
     """Any file of a DICOM series stands for all of them."""
     if not path.is_dir() and not is_dicom((data := open_files([path], files)).read_at(0, HEAD_BYTES)):
         return data
-    from cytotriage.slides.dicom_series import find_series
+    from cytotriage.slides.formats.dicom_series import find_series
 
     return open_files(find_series(path), files)
 
@@ -73,6 +73,6 @@ def _through_openslide(data: SlideBytes, mpp: float | None, files: ExitStack) ->
             raise unsupported("a vendor's TIFF layout from storage other than a local file", "Analyse a local copy.")
         message = "This is not an NDPI, SVS, TIFF or DICOM file. Slides in other formats must be local files."
         raise RefusedError(Refusal.NOT_A_SLIDE, message)
-    from cytotriage.slides.openslide_slide import OpenSlideSlide
+    from cytotriage.slides.formats.openslide_slide import OpenSlideSlide
 
     return OpenSlideSlide(data.paths[0], mpp, files, directories)

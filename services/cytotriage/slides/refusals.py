@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cytotriage.errors import CytotriageError, Refusal, RefusedError, TransientError
+from cytotriage.common.errors import CytotriageError, Refusal, RefusedError, TransientError
 
 
 def truncated(evidence: str) -> RefusedError:

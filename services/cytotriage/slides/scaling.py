@@ -8,8 +8,8 @@ from typing import Protocol
 
 import numpy as np
 
-from cytotriage.images import Mask, Rgb
-from cytotriage.slides.canvas import Canvas, Colour, overlap
+from cytotriage.common.arrays import Mask, Rgb
+from cytotriage.slides.decoding.canvas import Canvas, Colour, overlap
 from cytotriage.slides.slide import Box, Region
 
 LEVEL_TOLERANCE = 1.02

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Self, TypeAlias
 
-from cytotriage.images import Mask, Rgb
+from cytotriage.common.arrays import Mask, Rgb
 
 Progress: TypeAlias = Callable[[float], None]
 """Told the fraction that is done."""

@@ -15,7 +15,7 @@ from typing import Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from cytotriage.errors import Refusal, RefusedError, TransientError
+from cytotriage.common.errors import Refusal, RefusedError, TransientError
 from cytotriage.slides.limits import MAX_METADATA_BYTES, require_at_most
 from cytotriage.slides.refusals import corrupt, describe_os_error, truncated, unreachable
 from cytotriage.slides.sharing import open_shared

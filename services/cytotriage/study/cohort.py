@@ -5,7 +5,7 @@ from os import PathLike
 
 import numpy as np
 
-from cytotriage.errors import require
+from cytotriage.common.errors import require
 from cytotriage.study import columns
 from cytotriage.study.columns import Categories
 from cytotriage.study.estimates import Flags, Values

@@ -8,7 +8,7 @@ from itertools import islice
 
 import numpy as np
 
-from cytotriage.errors import require
+from cytotriage.common.errors import require
 from cytotriage.study import vocabulary
 from cytotriage.study.estimates import Indices, Values
 from cytotriage.study.plan import MAX_CATEGORIES

@@ -9,9 +9,9 @@ from pathlib import PureWindowsPath
 
 import numpy as np
 
-from cytotriage.errors import Refusal, RefusedError
-from cytotriage.identifiers import found_by
-from cytotriage.phrases import counted
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.identifiers import found_by
+from cytotriage.common.phrases import counted
 from cytotriage.study.markers import Marker
 from cytotriage.study.notes import Note
 from cytotriage.study.plan import StudyPlan

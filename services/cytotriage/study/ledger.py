@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cytotriage.phrases import counted
+from cytotriage.common.phrases import counted
 from cytotriage.study.columns import Categories, read_hpv16_or_18
 from cytotriage.study.estimates import Flags, Indices, Values
 from cytotriage.study.markers import Marker

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from cytotriage.errors import require
+from cytotriage.common.errors import require
 from cytotriage.study import vocabulary
 from cytotriage.study.columns import binary_reader, by_row, first_unlike_yes_or_no
 from cytotriage.study.estimates import Flags, Indices, Values

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from os import PathLike
 from typing import Literal
 
-from cytotriage.errors import require
+from cytotriage.common.errors import require
 
 MAX_STRATEGIES = 24
 MAX_CATEGORIES = 40

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
+from cytotriage.common.version import __version__
 from cytotriage.study.accuracy import Accuracy
 from cytotriage.study.distributions import Distribution
 from cytotriage.study.estimates import Estimate
@@ -13,7 +14,6 @@ from cytotriage.study.paired import PairedTests
 from cytotriage.study.plan import StudyPlan
 from cytotriage.study.roc import AucComparison, Roc
 from cytotriage.study.vocabulary import histology
-from cytotriage.version import __version__
 
 FORMAT_VERSION = 1
 MAX_LINES_IN_JSON = 100

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from cytotriage.errors import refusal
+from cytotriage.common.errors import refusal
 from cytotriage.study.vocabulary import yes_or_no
 from cytotriage.tables import MAX_BYTES, Table, files, parse_table
 

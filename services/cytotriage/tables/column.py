@@ -10,9 +10,9 @@ from functools import cached_property
 from itertools import chain, compress, count, filterfalse, islice
 from typing import TypeVar
 
-from cytotriage.errors import RefusedError, refusal
-from cytotriage.identifiers import capitals
-from cytotriage.phrases import quoted
+from cytotriage.common.errors import RefusedError, refusal
+from cytotriage.common.identifiers import capitals
+from cytotriage.common.phrases import quoted
 from cytotriage.tables import damage, numbers
 from cytotriage.tables.words import MISSING, is_missing, unmarked
 

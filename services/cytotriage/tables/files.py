@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from cytotriage.errors import Refusal, refusal
+from cytotriage.common.errors import Refusal, refusal
 from cytotriage.tables import limits
 from cytotriage.tables.limits import require_at_most
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass
 from functools import partial
 
-from cytotriage.errors import RefusedError, refusal
+from cytotriage.common.errors import RefusedError, refusal
 
 Rows = Iterator[tuple[int, list[str]]]
 """Each with the number of the line on which it starts."""

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from cytotriage.errors import Refusal, RefusedError, refusal
-from cytotriage.phrases import first_few, quoted
+from cytotriage.common.errors import Refusal, RefusedError, refusal
+from cytotriage.common.phrases import first_few, quoted
 from cytotriage.tables import limits
 from cytotriage.tables.grids import Grid
 from cytotriage.tables.words import squeeze

@@ -1,6 +1,6 @@
 """How large a table may be."""
 
-from cytotriage.errors import Refusal, refusal
+from cytotriage.common.errors import Refusal, refusal
 
 MAX_BYTES = 512 << 20
 """Of the file, and again of what it unpacks to."""

@@ -7,14 +7,14 @@ from itertools import islice
 from os import PathLike
 from pathlib import Path
 
-from cytotriage.errors import refusal
+from cytotriage.common.errors import refusal
 from cytotriage.tables import limits
-from cytotriage.tables.asides import Asides, warn_of_skipped
 from cytotriage.tables.column import CELL_END
 from cytotriage.tables.files import decode, read_bytes, unpack
 from cytotriage.tables.grids import text_grids
 from cytotriage.tables.header import Header, find_header
 from cytotriage.tables.limits import require_at_most
+from cytotriage.tables.non_data_rows import Asides, warn_of_skipped
 from cytotriage.tables.table import Table
 from cytotriage.tables.workbooks import WORKBOOK_SIGNATURES, sheet_grids
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date, time
 from functools import lru_cache
 
-from cytotriage.errors import Refusal, RefusedError, refusal
+from cytotriage.common.errors import Refusal, RefusedError, refusal
 
 Merge = tuple[int, int, int]
 """Its first and last line, and its first position in a row."""

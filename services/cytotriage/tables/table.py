@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from cytotriage.errors import RefusedError, refusal
-from cytotriage.phrases import first_few, quoted
+from cytotriage.common.errors import RefusedError, refusal
+from cytotriage.common.phrases import first_few, quoted
 from cytotriage.tables.column import Column
 from cytotriage.tables.header import no_such_column
 from cytotriage.tables.words import squeeze

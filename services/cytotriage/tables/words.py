@@ -2,7 +2,7 @@
 
 import re
 
-from cytotriage.identifiers import capitals
+from cytotriage.common.identifiers import capitals
 
 MISSING = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n", ".", "?", "missing", "unknown", "not done"}
 _FILLERS = re.compile(r"[\s_.:*\-\u2010-\u2015\u200b\ufeff]+")

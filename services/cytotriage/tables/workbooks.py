@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
-from cytotriage.errors import refusal
-from cytotriage.phrases import quoted
+from cytotriage.common.errors import refusal
+from cytotriage.common.phrases import quoted
 from cytotriage.tables.grids import Grid, Rows
 from cytotriage.tables.numbers import ambiguous_mark
 from cytotriage.tables.sheets import Book, Sheet, as_text

@@ -9,7 +9,7 @@ from functools import partial
 
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
-from cytotriage.errors import Refusal, RefusedError, refusal
+from cytotriage.common.errors import Refusal, RefusedError, refusal
 from cytotriage.tables import limits
 from cytotriage.tables.damage import UNCALCULATED
 from cytotriage.tables.limits import require_at_most

@@ -10,11 +10,11 @@ from xml.etree import ElementTree
 import cv2
 import numpy as np
 
+from cytotriage.common.arrays import Floats
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.phrases import quoted
 from cytotriage.detection.geometry import MODEL_MPP, TILE_PX
 from cytotriage.detection.result import UNEDITED_MARK
-from cytotriage.errors import Refusal, RefusedError
-from cytotriage.images import Floats
-from cytotriage.phrases import quoted
 from cytotriage.slides import find_slides, open_slide
 from cytotriage.slides.slide import SlideInfo
 from cytotriage.training.examples import Labelled

@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
+from cytotriage.common.arrays import Rgb
 from cytotriage.detection.colours import Colour
 from cytotriage.detection.geometry import symmetry
-from cytotriage.images import Rgb
 
 _LEVELS = np.arange(256, dtype=np.float32)[:, None, None]
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cytotriage.detection.bundle import Bundle, seal_bundle
+from cytotriage.common.arrays import Floats
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.detection.models.bundle import Bundle, seal_bundle
 from cytotriage.detection.scoring import Scorer
-from cytotriage.errors import Refusal, RefusedError
-from cytotriage.images import Floats
 from cytotriage.study.estimates import Flags, wilson
 from cytotriage.training.locking import unlocked
 from cytotriage.training.outcomes import Cohort, Runner

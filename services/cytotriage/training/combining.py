@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cytotriage.detection.bundle import FINDER, Bundle, seal_bundle
-from cytotriage.detection.card import CELL_NETWORK
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.detection.models.bundle import FINDER, Bundle, seal_bundle
+from cytotriage.detection.models.card import CELL_NETWORK
 from cytotriage.training.locking import unlocked
 from cytotriage.training.patients import Seen
 

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from cytotriage.detection.bundle import Bundle
-from cytotriage.detection.card import preparation_of
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.detection.models.bundle import Bundle
+from cytotriage.detection.models.card import preparation_of
 from cytotriage.detection.result import Call, SlideResult
 from cytotriage.detection.scoring import Scorer
-from cytotriage.errors import Refusal, RefusedError
 from cytotriage.training.outcomes import Cohort, Reading, Runner
 from cytotriage.training.patients import Key, Seen
 

@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
+from cytotriage.common.arrays import Rgb
+from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.detection.colours import SlideColours
-from cytotriage.errors import Refusal, RefusedError
-from cytotriage.images import Rgb
 from cytotriage.training.patients import patient_key
 
 HELD_OUT_SHARE = 0.2

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import keras
 
-from cytotriage.detection.architectures import RAY_NETWORK
-from cytotriage.detection.bundle import FLOAT, OUTLINES, WEIGHTS
-from cytotriage.detection.rays import OUTLINE_RAYS
+from cytotriage.detection.models.architectures import RAY_NETWORK
+from cytotriage.detection.models.bundle import FLOAT, OUTLINES, WEIGHTS
+from cytotriage.detection.models.rays import OUTLINE_RAYS
 
 
 def network_files(model: keras.Model, stem: str) -> dict[str, bytes]:

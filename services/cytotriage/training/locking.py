@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cytotriage.detection.bundle import Bundle, seal_bundle
-from cytotriage.detection.card import ModelCard
+from cytotriage.common.errors import Refusal, RefusedError, require
 from cytotriage.detection.geometry import MODEL_MPP
-from cytotriage.errors import Refusal, RefusedError, require
+from cytotriage.detection.models.bundle import Bundle, seal_bundle
+from cytotriage.detection.models.card import ModelCard
 
 CARD_PAGE, RECORD, EVALUATION_FILE = "MODEL_CARD.md", ".training.json", "evaluation.json"
 NOT_LOCKED = "Nothing. The model is not locked."

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from cytotriage.detection.bundle import Bundle
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.detection.models.bundle import Bundle
 from cytotriage.tables import fold
 
 SEEN_FILE = "seen.json"

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cytotriage.detection.cpu import import_runtime
-from cytotriage.detection.ensembles import FIRST_PASS_TOLERANCE
-from cytotriage.images import Floats, Rgb
+from cytotriage.common.arrays import Floats, Rgb
+from cytotriage.detection.models.cpu import import_runtime
+from cytotriage.detection.models.ensembles import FIRST_PASS_TOLERANCE
 
 _MIN_CLEARED_TILES = 30  # fewer show too little of how far the scores can differ
 # Past this share of the negative tiles, scoring twice costs more than the quantised network saves.

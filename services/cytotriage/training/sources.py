@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.detection.geometry import downsample_for
-from cytotriage.errors import Refusal, RefusedError
-from cytotriage.slides.signatures import is_junk
+from cytotriage.slides.formats.signatures import is_junk
 from cytotriage.slides.slide import Progress
 from cytotriage.training import annotations, tile_files
 from cytotriage.training.examples import Labelled

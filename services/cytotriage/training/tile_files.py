@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations
 from pathlib import Path
 
-from cytotriage.errors import Refusal, RefusedError
-from cytotriage.phrases import counted
-from cytotriage.slides.signatures import is_junk
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.phrases import counted
+from cytotriage.slides.formats.signatures import is_junk
 from cytotriage.study.agreement import cohens_kappa
 from cytotriage.study.vocabulary import absence, is_dash, yes_or_no
 from cytotriage.tables import Column, Table, fold, read_table

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cytotriage.detection.bundle import FINDER, FLOAT, QUANTISED, Bundle, seal_bundle
-from cytotriage.detection.card import CELL_NETWORK, TILE_NETWORKS, ModelCard
-from cytotriage.detection.cpu import OnnxNetwork
-from cytotriage.detection.ensembles import FIRST_PASS_TOLERANCE, sigmoid
-from cytotriage.detection.gpu import import_keras, load_model
+from cytotriage.common.arrays import Floats
+from cytotriage.common.errors import CytotriageError, Refusal, RefusedError
+from cytotriage.common.phrases import counted
+from cytotriage.detection.models.bundle import FINDER, FLOAT, QUANTISED, Bundle, seal_bundle
+from cytotriage.detection.models.card import CELL_NETWORK, TILE_NETWORKS, ModelCard
+from cytotriage.detection.models.cpu import OnnxNetwork
+from cytotriage.detection.models.ensembles import FIRST_PASS_TOLERANCE, sigmoid
+from cytotriage.detection.models.gpu import import_keras, load_model
 from cytotriage.detection.scoring import Scorer
-from cytotriage.errors import CytotriageError, Refusal, RefusedError
-from cytotriage.images import Floats
-from cytotriage.phrases import counted
 from cytotriage.training.epochs import Epoch, Lessons, Schedule, best_epoch, fit_epochs, held_out_logits
 from cytotriage.training.examples import MAX_CELL_EXAMPLES, MAX_EXAMPLES, Example, Labelled, split_by_patient
 from cytotriage.training.locking import NOT_LOCKED, RECORD
@@ -24,7 +24,7 @@ from cytotriage.training.quantising import agreement, quantised
 from cytotriage.training.recipe import Recipe, WorkFolder
 
 if TYPE_CHECKING:
-    from cytotriage.training.tile_lessons import TileLessons
+    from cytotriage.training.tile_dataset import TileLessons
 
 _EXPORT_TOLERANCE = 0.002
 
@@ -63,10 +63,10 @@ def train_bundle(
 
     note(*labelled.notes, f"Training on {_counted(training)}.", f"Held out: {_counted(held_out)}.")
     keras = import_keras()
-    from cytotriage.detection.architectures import tile_network
+    from cytotriage.detection.models.architectures import tile_network
     from cytotriage.training import export
-    from cytotriage.training.cell_lessons import CellLessons
-    from cytotriage.training.tile_lessons import TileLessons
+    from cytotriage.training.cell_dataset import CellLessons
+    from cytotriage.training.tile_dataset import TileLessons
 
     keras.utils.set_random_seed(recipe.seed)
     stem, goes_on = CELL_NETWORK if is_cell else "tile", start.card.networks == (recipe.network,)

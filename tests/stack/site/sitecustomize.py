@@ -14,7 +14,7 @@ def allow_only_loopback(event, arguments):
 
 def crash_on_slides_of(width_px, method):
     """As a decoder would on a file that hits a bug in it."""
-    from cytotriage.slides.segmented_slide import SegmentedSlide
+    from cytotriage.slides.decoding.segmented_slide import SegmentedSlide
 
     read = getattr(SegmentedSlide, method)
 

@@ -32,10 +32,10 @@ def cell_types(
     BETAS is CSV, TSV, Parquet or a GEO series matrix. Exits with 2 if it is refused, or a sample gets no fractions.
     """
     require_extra("methylation", "pyarrow")
-    from cytotriage.methylation.arrays.betas import read_betas
+    from cytotriage.common.phrases import printable
+    from cytotriage.methylation.arrays.beta_tables.betas import read_betas
     from cytotriage.methylation.arrays.cell_types import cell_fractions
     from cytotriage.methylation.arrays.references import read_profiles, read_reference
-    from cytotriage.phrases import printable
     from cytotriage.reports.methylation import arrays_cell_types as shown
     from cytotriage.reports.writing import replace_files
 
@@ -95,13 +95,13 @@ def preprocess(
     Exits with 2 if an input is refused, if a sample's files cannot be used, or if no sample passes.
     """
     require_extra("methylation", "pyarrow")
+    from cytotriage.common.phrases import printable
     from cytotriage.methylation.arrays import preprocessing
-    from cytotriage.methylation.arrays.betas import write_betas
+    from cytotriage.methylation.arrays.beta_tables.betas import write_betas
     from cytotriage.methylation.arrays.exclusions import read_probe_list
     from cytotriage.methylation.arrays.manifest import read_manifest
     from cytotriage.methylation.arrays.references import read_reference
     from cytotriage.methylation.arrays.sample_sheet import read_sample_sheet
-    from cytotriage.phrases import printable
     from cytotriage.reports.methylation import arrays_quality as shown
     from cytotriage.reports.writing import replace_files
 

@@ -11,9 +11,9 @@ from cytotriage.cli.methylation.groups import discover, simulate
 from cytotriage.cli.methylation.options import name_option, scale_option, seed_option
 from cytotriage.cli.methylation.output import echo_notes, protect_inputs, publish
 from cytotriage.cli.options import ANY_PATH, FOLDER, decimal_option, json_option, require_extra
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.phrases import printable
 from cytotriage.methylation.index.plan import ALPHAS, POOLS, Plan
-from cytotriage.phrases import printable
 
 _MAX_SIMULATED_VALUES = 500_000_000
 
@@ -103,7 +103,7 @@ def discover_index(out: Path, as_json: bool, **options: Any) -> None:
 def simulate_index(out: Path, samples: int, cpgs: int, planted: int, seed: int) -> None:
     """Write a made-up cohort into a new folder, with every file that `discover index` can read."""
     require_extra("methylation", "firthmodels")
-    from cytotriage.methylation.arrays.betas import write_betas
+    from cytotriage.methylation.arrays.beta_tables.betas import write_betas
     from cytotriage.methylation.index.simulation import Simulation
     from cytotriage.reports.spreadsheet import csv_text
     from cytotriage.reports.writing import replace_files

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cytotriage.errors import Refusal, RefusedError
-from cytotriage.files import replacing
-from cytotriage.phrases import printable
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.files import replacing
+from cytotriage.common.phrases import printable
 
 if TYPE_CHECKING:
     from cytotriage.reports.methylation.folder import Report

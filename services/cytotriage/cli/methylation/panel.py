@@ -23,8 +23,8 @@ from cytotriage.cli.options import (
     sheet_option,
     together,
 )
-from cytotriage.errors import Refusal, RefusedError
-from cytotriage.phrases import printable
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.phrases import printable
 
 if TYPE_CHECKING:
     from cytotriage.methylation.panel.cohort import Cohort

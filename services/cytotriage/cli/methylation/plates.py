@@ -45,7 +45,7 @@ def levels(
     from cytotriage.methylation.qmsp.levels import plate_levels
     from cytotriage.methylation.qmsp.reading import read_plates
     from cytotriage.methylation.qmsp.replicates import Rules
-    from cytotriage.reports import plate_text
+    from cytotriage.reports.methylation import plate_text
     from cytotriage.tables.files import read_bytes
 
     try:
@@ -73,7 +73,7 @@ def levels(
 def wells(file: Path, reference: str, out: Path | None, as_json: bool, **reading: Any) -> None:
     """List the wells of a qPCR export as they were read. The CSV of --out, once filled in, is a plate map."""
     from cytotriage.methylation.qmsp.reading import read_plates
-    from cytotriage.reports import plate_text
+    from cytotriage.reports.methylation import plate_text
     from cytotriage.tables.files import read_bytes
 
     plates = read_plates(read_bytes(file), str(file), read_options([file], **reading), reference)

@@ -10,8 +10,8 @@ from cytotriage.cli.methylation.groups import discover, simulate
 from cytotriage.cli.methylation.options import name_option, scale_option, seed_option
 from cytotriage.cli.methylation.output import echo_notes, prepare_report, publish
 from cytotriage.cli.options import ANY_PATH, FOLDER, json_option, require_extra
-from cytotriage.errors import Refusal, RefusedError
-from cytotriage.phrases import printable
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.phrases import printable
 
 _NEEDS = {"betas": "manifest", "manifest": "betas", "units": "massarray", "arm": "treated", "treated": "arm"}
 

@@ -15,7 +15,7 @@ from cytotriage.cli.methylation.plate_options import output_options, read_option
 from cytotriage.cli.options import FILE, json_option, require_extra
 
 if TYPE_CHECKING:
-    from cytotriage.methylation.arrays.scales import TableScale
+    from cytotriage.methylation.arrays.beta_tables.scales import TableScale
 
 
 @methylation.command()
@@ -39,7 +39,7 @@ def score(
     """Score qPCR plates, a table of array betas or a MassARRAY table, whichever the model takes."""
     from cytotriage.methylation.file_scoring import plates_for, score_file, score_plates
     from cytotriage.methylation.model_files import load_model
-    from cytotriage.reports import score_text
+    from cytotriage.reports.methylation import score_text
     from cytotriage.tables.files import read_bytes
 
     model, options = load_model(model_path), read_options(files, **reading)
@@ -72,7 +72,7 @@ def score(
 def show(model_path: Path, as_json: bool) -> None:
     """Check a model's file, and show its provenance, digest and equations."""
     from cytotriage.methylation.model_files import load_model
-    from cytotriage.reports.score_text import model_text
+    from cytotriage.reports.methylation.score_text import model_text
 
     model = load_model(model_path)
     click.echo(json.dumps(model.summary()) if as_json else model_text(model))

@@ -25,7 +25,7 @@ def show(bundle: Path) -> None:
 @click.option("--name", help="The model's, in reports.  [default: the folder's]")
 def combine(bundles: tuple[Path, ...], out: Path, name: str | None) -> None:
     """Make one model that averages the scores of BUNDLES: all tile networks, or all cell networks."""
-    from cytotriage.detection.bundle import write_bundle
+    from cytotriage.detection.models.bundle import write_bundle
     from cytotriage.training.combining import combined
 
     write_bundle(combined([*map(open_bundle, bundles)], name or out.resolve().name), out)
@@ -45,7 +45,7 @@ def combine(bundles: tuple[Path, ...], out: Path, name: str | None) -> None:
 @in_place_option
 def lock(bundle: Path, preparations: tuple[str, ...], evaluation: Path | None, out: Path | None) -> None:
     """Freeze a calibrated BUNDLE, with its digest and a model card. Only locked bundles read cases."""
-    from cytotriage.detection.bundle import write_bundle
+    from cytotriage.detection.models.bundle import write_bundle
     from cytotriage.training import locking
 
     if evaluation and preparations:

@@ -8,7 +8,7 @@ import click
 from cytotriage.cli.options import FILE, FOLDER, setting
 
 if TYPE_CHECKING:
-    from cytotriage.detection.bundle import Bundle
+    from cytotriage.detection.models.bundle import Bundle
     from cytotriage.training.patients import Key
 
 SHIPPED = Path("shipped")
@@ -33,14 +33,14 @@ def open_key(path: Path | None) -> "Key":
 
 
 def open_bundle(folder: Path) -> "Bundle":
-    from cytotriage.detection.bundle import SHIPPED_BUNDLE, load_bundle
+    from cytotriage.detection.models.bundle import SHIPPED_BUNDLE, load_bundle
 
     return load_bundle(SHIPPED_BUNDLE if folder == SHIPPED and not folder.exists() else folder)
 
 
 def destination(bundle: Path, out: Path | None) -> Path:
     """Checked before any work is done."""
-    from cytotriage.detection.bundle import require_replaceable
+    from cytotriage.detection.models.bundle import require_replaceable
 
     if not (out or bundle.exists()):
         raise click.UsageError("Name a folder for the new bundle with --out.")

@@ -14,7 +14,7 @@ from cytotriage.cli import options
 from cytotriage.cli.console import EXIT_REFUSED, ProgressLine
 from cytotriage.cli.model.shared import destination, in_place_option, key_option, open_bundle, open_key
 from cytotriage.cli.options import ANY_PATH
-from cytotriage.phrases import printable
+from cytotriage.common.phrases import printable
 
 if TYPE_CHECKING:
     from cytotriage.training.outcomes import Cohort, Runner
@@ -36,7 +36,7 @@ def _reading(
 ) -> Iterator[tuple["Cohort", "Runner"]]:
     """Exits with 2, once the work is done, if a slide was refused."""
     from cytotriage.detection.analysis import Options
-    from cytotriage.detection.gpu import require_gpu
+    from cytotriage.detection.models.gpu import require_gpu
     from cytotriage.training.outcomes import Runner, read_cohort
 
     cohort, line = read_cohort(table, outcome, endpoint), ProgressLine()
@@ -63,7 +63,7 @@ def mine(bundle: Path, data: Path, takes_all: bool, **given: Any) -> None:
 
     TABLE has the columns slide (a file), outcome and patient.
     """
-    from cytotriage.feedback.mining import mine_slides
+    from cytotriage.launch.mining import mine_slides
 
     with _reading(**given) as (cohort, runner):
         found = mine_slides(open_bundle(bundle), cohort, runner, data, takes_all=takes_all)
@@ -87,7 +87,7 @@ def calibrate(
 
     TABLE has the columns slide (a file), outcome and patient.
     """
-    from cytotriage.detection.bundle import write_bundle
+    from cytotriage.detection.models.bundle import write_bundle
     from cytotriage.training.calibration import calibrated
 
     loaded, out = open_bundle(bundle), destination(bundle, out)
@@ -122,7 +122,7 @@ def evaluate(
     TABLE has the columns slide (a file), outcome and patient.
     """
     options.require_extra("study", "matplotlib")
-    from cytotriage.reports.evaluation import evaluation_summary, require_room, write_evaluation
+    from cytotriage.reports.model.evaluation import evaluation_summary, require_room, write_evaluation
     from cytotriage.reports.study.folder import write_study_report
     from cytotriage.reports.study.terminal import summary
     from cytotriage.training.evaluation import evaluate_bundles

@@ -13,7 +13,7 @@ from cytotriage.cli import options
 from cytotriage.cli.console import ProgressLine
 from cytotriage.cli.model.shared import SHIPPED, destination, key_option, open_bundle, open_key
 from cytotriage.cli.options import ANY_PATH
-from cytotriage.detection.card import CELL_NETWORK, TILE_NETWORKS
+from cytotriage.detection.models.card import CELL_NETWORK, TILE_NETWORKS
 
 if TYPE_CHECKING:
     from cytotriage.training.epochs import Epoch
@@ -67,9 +67,9 @@ def train(
     if not (tiles or data or cluster):
         raise click.UsageError("Give TILES, --data or --cluster.")
     options.require_extra("train", "tensorflow")
-    from cytotriage.detection.bundle import write_bundle
-    from cytotriage.feedback import verdicts
-    from cytotriage.reports.curves import write_curves
+    from cytotriage.admin import verdicts
+    from cytotriage.detection.models.bundle import write_bundle
+    from cytotriage.reports.model.curves import write_curves
     from cytotriage.training.marks import Cutter
     from cytotriage.training.recipe import RECIPES, WorkFolder
     from cytotriage.training.sources import read_sources
@@ -129,7 +129,7 @@ def pretrain(
     """Train the shipped networks from scratch, on drawn cells, real fields and the real cells in CELL_FOLDERS."""
     options.require_extra("train", "tensorflow")
     from cytotriage.slides.simulator import load_real_cells, load_real_fields
-    from cytotriage.training.shipped import Pretraining, train_shipped_model
+    from cytotriage.training.pretraining.shipped import Pretraining, train_shipped_model
 
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.model import CellReference
 from cytotriage.study.estimates import Values

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from cytotriage.errors import refusal
-from cytotriage.methylation.arrays import streams
+from cytotriage.common.errors import refusal
+from cytotriage.methylation.arrays.beta_tables import streams
 from cytotriage.methylation.arrays.probes import PROBE_IN_BYTES, probe_id
 from cytotriage.methylation.arrays.r_data import R_SIGNATURES, r_names
 from cytotriage.tables.files import opened

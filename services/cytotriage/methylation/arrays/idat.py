@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cytotriage.errors import Refusal, refusal
+from cytotriage.common.errors import Refusal, refusal
 from cytotriage.tables.files import read_bytes, unpack
 
 _MAX_BYTES = 128 << 20  # an EPICv2 file has 14 MB

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from cytotriage.methylation.arrays.columns import Betas
+from cytotriage.methylation.arrays.beta_tables.columns import Betas
 
 Rows = NDArray[np.intp]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from cytotriage.errors import refusal
+from cytotriage.common.errors import refusal
 from cytotriage.methylation.arrays.manifest_table import Mask, read_manifest_table
 from cytotriage.tables import read_table
 from cytotriage.tables.words import squeeze

@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from cytotriage.errors import refusal
-from cytotriage.methylation.arrays import blocks, streams
-from cytotriage.methylation.arrays.delimited import split_rows
+from cytotriage.common.errors import refusal
+from cytotriage.common.phrases import quoted
+from cytotriage.methylation.arrays.beta_tables import blocks, streams
+from cytotriage.methylation.arrays.beta_tables.delimited import split_rows
 from cytotriage.methylation.arrays.probes import probe_id
-from cytotriage.phrases import quoted
 from cytotriage.tables import limits
 from cytotriage.tables.files import opened
 from cytotriage.tables.limits import require_at_most

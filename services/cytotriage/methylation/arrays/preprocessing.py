@@ -10,19 +10,19 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from cytotriage.errors import RefusedError, refusal
-from cytotriage.methylation.arrays import blocks
-from cytotriage.methylation.arrays.betas import Pile, read_betas
+from cytotriage.common.errors import RefusedError, refusal
+from cytotriage.methylation.arrays.beta_tables import blocks
+from cytotriage.methylation.arrays.beta_tables.betas import Pile, read_betas
+from cytotriage.methylation.arrays.beta_tables.columns import MAX_DETECTION_P, Betas
+from cytotriage.methylation.arrays.beta_tables.scales import TableScale
 from cytotriage.methylation.arrays.bmiq import NoThreeStatesError, bmiq
 from cytotriage.methylation.arrays.cell_types import immune_fraction
-from cytotriage.methylation.arrays.columns import MAX_DETECTION_P, Betas
 from cytotriage.methylation.arrays.components import Components, as_variable, principal_components
 from cytotriage.methylation.arrays.idat import read_pair
 from cytotriage.methylation.arrays.imputation import impute, in_slices
 from cytotriage.methylation.arrays.manifest import Manifest
 from cytotriage.methylation.arrays.manifest_table import Mask
 from cytotriage.methylation.arrays.sample_sheet import IdatPair, SampleSheet, find_pairs
-from cytotriage.methylation.arrays.scales import TableScale
 from cytotriage.methylation.arrays.signals import require_controls, signals
 from cytotriage.methylation.fitting.work import Progress
 from cytotriage.methylation.measurements import Finding, Measurements

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from cytotriage.errors import refusal
-from cytotriage.methylation.arrays.blocks import MAX_PROBES, MAX_SAMPLES, Blocks
-from cytotriage.methylation.arrays.columns import require_distinct
+from cytotriage.common.errors import refusal
+from cytotriage.methylation.arrays.beta_tables.blocks import MAX_PROBES, MAX_SAMPLES, Blocks
+from cytotriage.methylation.arrays.beta_tables.columns import require_distinct
 from cytotriage.methylation.arrays.probes import probe_id
 
 R_SIGNATURES = b"RDX2\nX\n", b"RDX3\nX\n", b"X\n\0\0\0"

@@ -4,8 +4,8 @@ from os import PathLike
 
 import numpy as np
 
-from cytotriage.errors import refusal
-from cytotriage.methylation.arrays.betas import read_betas
+from cytotriage.common.errors import refusal
+from cytotriage.methylation.arrays.beta_tables.betas import read_betas
 from cytotriage.methylation.arrays.cell_types import Profiles
 from cytotriage.methylation.model import CellReference
 from cytotriage.tables.limits import require_at_most

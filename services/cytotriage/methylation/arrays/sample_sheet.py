@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cytotriage.errors import Refusal, refusal
-from cytotriage.methylation.arrays.blocks import MAX_SAMPLES
-from cytotriage.phrases import quoted
+from cytotriage.common.errors import Refusal, refusal
+from cytotriage.common.phrases import quoted
+from cytotriage.methylation.arrays.beta_tables.blocks import MAX_SAMPLES
 from cytotriage.tables import Column, fold, read_table
 from cytotriage.tables.damage import intact
 from cytotriage.tables.limits import require_at_most

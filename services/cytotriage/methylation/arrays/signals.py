@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from cytotriage.errors import refusal
+from cytotriage.common.errors import refusal
 from cytotriage.methylation.arrays.idat import Idat
 from cytotriage.methylation.arrays.manifest import Addresses, Manifest
 from cytotriage.study.estimates import Flags, Values

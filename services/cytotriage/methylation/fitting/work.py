@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cytotriage.errors import Refusal, RefusedError
-from cytotriage.version import __version__
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.version import __version__
 
 Arrays = Mapping[str, NDArray[Any]]
 Progress = Callable[[str, float], None]

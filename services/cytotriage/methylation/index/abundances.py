@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from cytotriage.errors import refusal
+from cytotriage.common.errors import refusal
+from cytotriage.common.phrases import quoted
 from cytotriage.methylation.cohort_columns import unique_keys
 from cytotriage.methylation.index.samples import SAMPLE_NAMES
-from cytotriage.phrases import quoted
 from cytotriage.study.estimates import Flags, Values
 from cytotriage.tables import Column, Table, fold, read_table
 from cytotriage.tables.header import NoHeaderError

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from cytotriage.errors import refusal
+from cytotriage.common.errors import refusal
+from cytotriage.common.phrases import counted, quoted
 from cytotriage.methylation.arrays.probes import probe_id
 from cytotriage.methylation.index import enrichment
 from cytotriage.methylation.index.loci import KINDS, Loci, read_loci
 from cytotriage.methylation.index.plan import Plan
 from cytotriage.methylation.index.published import CPG_NAMES
-from cytotriage.phrases import counted, quoted
 from cytotriage.study.estimates import Flags
 from cytotriage.tables import MAX_BYTES, fold, read_table
 from cytotriage.tables.damage import undated

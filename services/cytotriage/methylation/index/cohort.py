@@ -6,8 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from cytotriage.errors import refusal
-from cytotriage.methylation.arrays.betas import read_betas
+from cytotriage.common.errors import refusal
+from cytotriage.common.phrases import counted, quoted
+from cytotriage.methylation.arrays.beta_tables.betas import read_betas
 from cytotriage.methylation.arrays.cell_types import cell_fractions
 from cytotriage.methylation.fitting.work import Progress
 from cytotriage.methylation.index.abundances import Abundances, read_abundances
@@ -18,7 +19,6 @@ from cytotriage.methylation.index.validation import Scored
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.model import CellReference, Model
 from cytotriage.methylation.scoring import score_values
-from cytotriage.phrases import counted, quoted
 from cytotriage.study.estimates import Flags, Indices, Values
 from cytotriage.tables import fold
 

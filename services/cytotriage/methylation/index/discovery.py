@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.phrases import counted
 from cytotriage.methylation.arrays.references import read_reference
 from cytotriage.methylation.fitting.work import Progress
 from cytotriage.methylation.index import validation
@@ -19,7 +20,6 @@ from cytotriage.methylation.index.published import read_cpg_list, read_weights
 from cytotriage.methylation.index.training import hold_out
 from cytotriage.methylation.index.validation import OddsRatio, Scored, Trend
 from cytotriage.methylation.model import CellReference, Model, Provenance
-from cytotriage.phrases import counted
 from cytotriage.study.estimates import Flags
 from cytotriage.tables.files import opened
 

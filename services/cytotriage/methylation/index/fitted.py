@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from cytotriage.errors import Refusal, RefusedError, refusal
+from cytotriage.common.errors import Refusal, RefusedError, refusal
+from cytotriage.common.phrases import counted
 from cytotriage.methylation.fitting.cross_validation import stratified_folds
 from cytotriage.methylation.fitting.fdr import q_values
 from cytotriage.methylation.fitting.work import Progress, Work
@@ -15,7 +16,6 @@ from cytotriage.methylation.index.plan import Plan
 from cytotriage.methylation.index.training import MAX_MISSING_SHARE, Training, completed
 from cytotriage.methylation.index.tuning import Tuning, tune
 from cytotriage.methylation.model import Imputation, Leaf
-from cytotriage.phrases import counted
 from cytotriage.study.estimates import Flags, Values
 
 SIGNIFICANT_Q = 0.05

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError
 
 POOLS = 100, 1_000, 10_000, 30_000, 50_000, 60_000
 ALPHAS = tuple(step / 10 for step in range(11))

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from cytotriage.errors import refusal
+from cytotriage.common.errors import refusal
 from cytotriage.methylation.arrays.probes import probe_id
 from cytotriage.methylation.cohort_columns import is_simulated
 from cytotriage.methylation.model import Leaf

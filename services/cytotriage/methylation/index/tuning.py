@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.methylation.fitting.cross_validation import curve_of
 from cytotriage.methylation.fitting.elastic_net import Fit, fit_path
 from cytotriage.methylation.fitting.work import Arrays, Work

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from cytotriage.errors import refusal
+from cytotriage.common.errors import refusal
 from cytotriage.methylation import model
 from cytotriage.methylation.panel.cohort import Cohort
 from cytotriage.methylation.tree.growing import fit_tree

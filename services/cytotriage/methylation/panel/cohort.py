@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from cytotriage.errors import RefusedError, refusal
+from cytotriage.common.errors import RefusedError, refusal
+from cytotriage.common.phrases import counted, quoted
 from cytotriage.methylation.cohort_columns import SIMULATED_COLUMN, is_simulated, require_one_sample_each, unique_keys
 from cytotriage.methylation.measurements import NOT_AMPLIFIED_DELTA_CT
 from cytotriage.methylation.model import Qmsp
 from cytotriage.methylation.panel.levels_files import LARGEST_DELTA_CT, read_levels
 from cytotriage.methylation.tree.growing import canonical_order
-from cytotriage.phrases import counted, quoted
 from cytotriage.study.columns import by_row, read_outcome
 from cytotriage.study.estimates import Flags, Indices, Values
 from cytotriage.study.vocabulary import absence

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.stats import kruskal, mannwhitneyu
 
-from cytotriage.errors import refusal
+from cytotriage.common.errors import refusal
 from cytotriage.methylation.fitting.cross_validation import stratified_folds
 from cytotriage.methylation.fitting.work import Progress
 from cytotriage.methylation.model import Model

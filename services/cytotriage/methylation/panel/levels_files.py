@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cytotriage.errors import refusal
+from cytotriage.common.errors import refusal
+from cytotriage.common.phrases import quoted
 from cytotriage.methylation.model import Qmsp
 from cytotriage.methylation.qmsp.results import RULE_FIELDS
-from cytotriage.phrases import quoted
 from cytotriage.study.columns import binary_reader
 from cytotriage.tables import fold, parse_table
 from cytotriage.tables.files import read_bytes

@@ -6,7 +6,8 @@ from functools import cached_property
 from math import inf
 from statistics import fmean, median
 
-from cytotriage.errors import refusal
+from cytotriage.common.errors import refusal
+from cytotriage.common.phrases import quoted
 from cytotriage.methylation.measurements import DOUBTFUL_NEGATIVE, NOT_AMPLIFIED_DELTA_CT, Finding, Range
 from cytotriage.methylation.qmsp import controls
 from cytotriage.methylation.qmsp.pairs import Pair, is_lone_and_blank
@@ -15,7 +16,6 @@ from cytotriage.methylation.qmsp.replicates import BASELINE_CYCLES, ByMarker, Ru
 from cytotriage.methylation.qmsp.results import Level, PlateLevels, Status
 from cytotriage.methylation.qmsp.spellings import reference_spellings
 from cytotriage.methylation.qmsp.strength import weaknesses
-from cytotriage.phrases import quoted
 from cytotriage.tables import fold
 from cytotriage.tables.words import squeeze
 

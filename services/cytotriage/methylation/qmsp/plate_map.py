@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from cytotriage.errors import refusal
+from cytotriage.common.errors import refusal
+from cytotriage.common.phrases import quoted
 from cytotriage.methylation.qmsp.long_tables import label, marker_label, meanings, quantities_of, role_of
 from cytotriage.methylation.qmsp.plate import MAX_PLATE_BYTES, Role, Well
 from cytotriage.methylation.qmsp.sheets import HEADINGS, column_for, result_grids, table_of
 from cytotriage.methylation.qmsp.spellings import marker_key, read_position
-from cytotriage.phrases import quoted
 from cytotriage.tables import Table, fold
 from cytotriage.tables.files import unpack
 from cytotriage.tables.header import find_header

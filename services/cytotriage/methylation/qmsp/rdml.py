@@ -6,7 +6,7 @@ from dataclasses import replace
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from cytotriage.errors import Refusal, refusal
+from cytotriage.common.errors import Refusal, refusal
 from cytotriage.methylation.qmsp.plate import Role, Well
 from cytotriage.methylation.qmsp.spellings import position_at, read_position
 

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from cytotriage.errors import Refusal, RefusedError, refusal
+from cytotriage.common.errors import Refusal, RefusedError, refusal
+from cytotriage.common.phrases import quoted
 from cytotriage.methylation.qmsp import rdml
 from cytotriage.methylation.qmsp.long_tables import long_wells
 from cytotriage.methylation.qmsp.plate import MAX_PLATE_BYTES, MAX_WELLS, Plate, ReadOptions, Well
@@ -23,7 +24,6 @@ from cytotriage.methylation.qmsp.sheets import (
 )
 from cytotriage.methylation.qmsp.spellings import marker_key, read_position, read_role
 from cytotriage.methylation.qmsp.wide_tables import reference_headings, wide_wells
-from cytotriage.phrases import quoted
 from cytotriage.tables import fold
 from cytotriage.tables.files import unpack
 from cytotriage.tables.grids import Grid

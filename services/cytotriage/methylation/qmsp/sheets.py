@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from cytotriage.errors import RefusedError, refusal
+from cytotriage.common.errors import RefusedError, refusal
 from cytotriage.methylation.qmsp.plate import MAX_WELLS
 from cytotriage.methylation.qmsp.spellings import SAMPLE_HEADINGS
 from cytotriage.tables import Column, Table

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.methylation.measurements import NOT_AMPLIFIED_DELTA_CT, Measurements
 from cytotriage.methylation.qmsp.spellings import position_at
 

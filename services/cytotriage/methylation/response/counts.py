@@ -14,15 +14,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv as arrow_csv
 
-from cytotriage.errors import refusal
-from cytotriage.methylation.arrays import streams
+from cytotriage.common.errors import refusal
+from cytotriage.common.phrases import quoted
+from cytotriage.methylation.arrays.beta_tables import streams
 from cytotriage.methylation.response.normalisation import Counts
-from cytotriage.phrases import quoted
 from cytotriage.study.estimates import Flags, Values
 from cytotriage.tables import Table, fold, parse_table
-from cytotriage.tables.asides import is_summary
 from cytotriage.tables.files import decode, opened
 from cytotriage.tables.limits import require_at_most
+from cytotriage.tables.non_data_rows import is_summary
 from cytotriage.tables.words import squeeze
 from cytotriage.tables.workbooks import WORKBOOK_SIGNATURES
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from cytotriage.common.phrases import first_few, quoted
 from cytotriage.methylation.fitting.work import Work
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.response.classifier import FOLDS, Classifier, some_samples
@@ -20,7 +21,6 @@ from cytotriage.methylation.response.screening import (
 )
 from cytotriage.methylation.response.study import Settings, Study
 from cytotriage.methylation.response.transfer import QualityControl, Transfer, quality_control, transfer
-from cytotriage.phrases import first_few, quoted
 from cytotriage.study.estimates import Indices, Values
 
 _MAX_NAMED = 8

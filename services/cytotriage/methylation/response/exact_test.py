@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 from scipy.stats import betabinom, false_discovery_control
 
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.methylation.response.dispersion import MIN_READS, Design, Prior, abundance, bin_dispersions, fit_prior
 from cytotriage.methylation.response.negative_binomial import equalised, geometric_mean, log2_rates
 from cytotriage.methylation.response.normalisation import Counts

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from cytotriage.errors import Refusal, refusal
+from cytotriage.common.errors import Refusal, refusal
+from cytotriage.common.phrases import quoted
 from cytotriage.methylation.measurements import Measurements
-from cytotriage.phrases import quoted
 from cytotriage.study.estimates import Values
 from cytotriage.tables import Column, Table, fold, is_missing, parse_table
 from cytotriage.tables.damage import intact

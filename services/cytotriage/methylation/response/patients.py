@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from cytotriage.errors import refusal
+from cytotriage.common.errors import refusal
+from cytotriage.common.phrases import quoted
 from cytotriage.methylation.cohort_columns import covariate_terms, is_simulated, require_one_sample_each
 from cytotriage.methylation.response.massarray import SAMPLE, distinct_names
-from cytotriage.phrases import quoted
 from cytotriage.study.estimates import Flags, Indices, Values
 from cytotriage.study.vocabulary import absence, yes_or_no
 from cytotriage.tables import Column, fold, read_table

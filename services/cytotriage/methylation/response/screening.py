@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.methylation.fitting.cross_validation import stratified_folds
 from cytotriage.methylation.fitting.work import Arrays, Work
 from cytotriage.methylation.measurements import Measurements

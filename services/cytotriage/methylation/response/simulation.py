@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 from scipy.special import expit
 
-from cytotriage.methylation.arrays.betas import write_betas
+from cytotriage.methylation.arrays.beta_tables.betas import write_betas
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.study.estimates import Values
 

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from cytotriage.errors import refusal
-from cytotriage.methylation.arrays.betas import read_betas
+from cytotriage.common.errors import refusal
+from cytotriage.common.phrases import quoted
+from cytotriage.methylation.arrays.beta_tables.betas import read_betas
+from cytotriage.methylation.arrays.beta_tables.scales import TableScale
 from cytotriage.methylation.arrays.manifest_table import read_manifest_table
-from cytotriage.methylation.arrays.scales import TableScale
 from cytotriage.methylation.fitting.work import Progress
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.response.confirmation import Places
@@ -19,7 +20,6 @@ from cytotriage.methylation.response.massarray import read_massarray
 from cytotriage.methylation.response.patients import Columns, Patients, read_patients
 from cytotriage.methylation.response.regions import Filters
 from cytotriage.methylation.response.transfer import Unit, read_units
-from cytotriage.phrases import quoted
 from cytotriage.tables import fold
 
 

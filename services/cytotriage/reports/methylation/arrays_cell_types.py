@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from cytotriage.common.phrases import printable
 from cytotriage.methylation.arrays.cell_types import MIN_COVERAGE, CellFractions
-from cytotriage.phrases import printable
 from cytotriage.reports.spreadsheet import csv_text
 from cytotriage.reports.text_table import aligned, text_table
 

@@ -5,15 +5,15 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
+from cytotriage.common.phrases import counted, printable
+from cytotriage.common.version import __version__
 from cytotriage.methylation.arrays.components import MOST_VARIABLE_PROBES, Components
 from cytotriage.methylation.arrays.preprocessing import Preprocessed, SampleQuality
-from cytotriage.phrases import counted, printable
 from cytotriage.reports.methylation.arrays_figures import components_figure, samples_figure
 from cytotriage.reports.methylation.page import Page, Picture, Section, Table
 from cytotriage.reports.numbers import p_value, percent
 from cytotriage.reports.spreadsheet import csv_text
 from cytotriage.reports.text_table import TextTable, aligned, text_table
-from cytotriage.version import __version__
 
 REPORT, SAMPLES = "quality-report.html", "sample-quality.csv"
 _MEASURES = "failed_share", "log2_methylated", "log2_unmethylated"

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from cytotriage.reports.drawing import COLOURS, MUTED, panels, short, svg
 from cytotriage.reports.numbers import NOT_ESTIMABLE
 from cytotriage.reports.quality import wording
-from cytotriage.study.programme_charts import ScannerCharts, WeeklyChart
+from cytotriage.study.programme.charts import ScannerCharts, WeeklyChart
 
 _SIGNAL, _BAND, _LOT = "#ab1d35", "#e3ecf7", "#7440b5"
 _WEEK_LABELS, _LOT_LABELS = 4, 12

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from cytotriage.phrases import counted
+from cytotriage.common.phrases import counted
 from cytotriage.reports.quality import tables, wording
 from cytotriage.reports.quality.figures import scanner_figure
 from cytotriage.reports.quality.spreadsheets import spreadsheets
 from cytotriage.reports.writing import environment, replace_files
-from cytotriage.study.programme import MAX_SCANNERS, QualityReport
+from cytotriage.study.programme.report import MAX_SCANNERS, QualityReport
 
 PAGE_FILE = "quality-report.html"
 # Numbered, since a scanner's name may not be fit for a file's.

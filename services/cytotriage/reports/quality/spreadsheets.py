@@ -6,10 +6,10 @@ from typing import Any
 
 from cytotriage.reports.spreadsheet import csv_text, flat
 from cytotriage.study.estimates import Estimate
-from cytotriage.study.programme import QualityReport
-from cytotriage.study.programme_limits import WeeklyPoint
-from cytotriage.study.programme_readings import DiscordantCase, ReaderAgreement
-from cytotriage.study.programme_turnaround import OpenCases, Turnaround
+from cytotriage.study.programme.limits import WeeklyPoint
+from cytotriage.study.programme.readings import DiscordantCase, ReaderAgreement
+from cytotriage.study.programme.report import QualityReport
+from cytotriage.study.programme.turnaround import OpenCases, Turnaround
 
 
 def spreadsheets(report: QualityReport) -> dict[str, str]:

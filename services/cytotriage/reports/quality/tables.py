@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from cytotriage.phrases import printable
+from cytotriage.common.phrases import printable
 from cytotriage.reports.numbers import hundredths, in_one_line
 from cytotriage.reports.quality import wording
 from cytotriage.reports.text_table import TextTable, text_table
-from cytotriage.study.programme import QualityReport
-from cytotriage.study.programme_readings import ASSISTED, BLINDED, SECOND, DiscordantCase
+from cytotriage.study.programme.readings import ASSISTED, BLINDED, SECOND, DiscordantCase
+from cytotriage.study.programme.report import QualityReport
 
 AGREEMENT_TITLES = {
     BLINDED: "Blinded readings, against the machine",

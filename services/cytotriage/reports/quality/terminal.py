@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from cytotriage.reports.quality import tables, wording
 from cytotriage.reports.text_table import aligned
-from cytotriage.study.programme import QualityReport
+from cytotriage.study.programme.report import QualityReport
 
 _ROWS_SHOWN = 10
 

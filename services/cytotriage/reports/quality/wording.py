@@ -1,12 +1,12 @@
 """Numbers and sentences that the terminal, the page and the dashboard share."""
 
-from cytotriage.phrases import printable
+from cytotriage.common.phrases import printable
 from cytotriage.reports.numbers import NOT_ESTIMABLE
-from cytotriage.study.programme import QualityReport
-from cytotriage.study.programme_charts import ScannerCharts, WeeklyChart
-from cytotriage.study.programme_limits import MIN_SCANS, MIN_WEEKS, WeeklyPoint
-from cytotriage.study.programme_period import USUAL_WEEKS
-from cytotriage.study.programme_readings import MIN_CASES_FOR_KAPPA
+from cytotriage.study.programme.charts import ScannerCharts, WeeklyChart
+from cytotriage.study.programme.limits import MIN_SCANS, MIN_WEEKS, WeeklyPoint
+from cytotriage.study.programme.period import USUAL_WEEKS
+from cytotriage.study.programme.readings import MIN_CASES_FOR_KAPPA
+from cytotriage.study.programme.report import QualityReport
 
 METHODS = {
     "discordant": (

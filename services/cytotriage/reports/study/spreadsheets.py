@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from cytotriage.phrases import printable
+from cytotriage.common.phrases import printable
 from cytotriage.reports.spreadsheet import csv_text, flat
 from cytotriage.reports.study.tables import ACCURACY, EFFICIENCY, has_curve
 from cytotriage.study.result import Study

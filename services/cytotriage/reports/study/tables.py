@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import astuple
 
-from cytotriage.phrases import counted, printable
+from cytotriage.common.phrases import counted, printable
 from cytotriage.reports import numbers
 from cytotriage.reports.numbers import estimate_cell, hundredths, percent, tenths, thousandths, whole
 from cytotriage.reports.study.wording import label

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cytotriage.phrases import printable
+from cytotriage.common.phrases import printable
 from cytotriage.reports.study import tables, wording
 from cytotriage.reports.text import model_status
 from cytotriage.reports.text_table import aligned

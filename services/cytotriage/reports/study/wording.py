@@ -1,6 +1,6 @@
 """Numbers and sentences that the page, the figures and the terminal share."""
 
-from cytotriage.phrases import counted, first_few, printable
+from cytotriage.common.phrases import counted, first_few, printable
 from cytotriage.study.notes import Note
 from cytotriage.study.result import Population, Strategy, Study
 

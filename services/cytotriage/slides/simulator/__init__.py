@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.slides.simulator.cells import Kind
 from cytotriage.slides.simulator.flaws import Flaw
 from cytotriage.slides.simulator.label import draw_glass, draw_label

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from cytotriage.images import Floats
+from cytotriage.common.arrays import Floats
 from cytotriage.slides.simulator.shapes import noise
 from cytotriage.slides.simulator.stains import Palette
 

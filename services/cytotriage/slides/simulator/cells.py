@@ -9,7 +9,7 @@ from typing import Self
 import cv2
 import numpy as np
 
-from cytotriage.images import Floats
+from cytotriage.common.arrays import Floats
 from cytotriage.slides.simulator import shapes
 from cytotriage.slides.simulator.shapes import SHAPE_MPP, Shape
 from cytotriage.slides.simulator.stains import Palette

@@ -7,8 +7,8 @@ from typing import Self
 import cv2
 import numpy as np
 
-from cytotriage.errors import Refusal, RefusedError
-from cytotriage.images import Floats, Mask, Rgb
+from cytotriage.common.arrays import Floats, Mask, Rgb
+from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.slides.simulator.artefacts import INK_DENSITIES
 from cytotriage.slides.simulator.cells import BROWN, RED, Cell, transmittance
 from cytotriage.slides.simulator.shapes import noise

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from cytotriage.images import Rgb
+from cytotriage.common.arrays import Rgb
 from cytotriage.slides.label_pictures import LABEL_SHARE_OF_GLASS
 from cytotriage.slides.simulator.spec import SlideSpec
 from cytotriage.slides.writers.ndpi import GLASS_WIDTH_UM

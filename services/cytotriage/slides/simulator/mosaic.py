@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.slides.simulator.cells import Cell, CellMaker, Kind
 from cytotriage.slides.simulator.real_fields import Backdrop, Field, FieldCell
 from cytotriage.slides.simulator.spec import SlideSpec

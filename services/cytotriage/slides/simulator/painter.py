@@ -5,7 +5,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from cytotriage.images import Rgb
+from cytotriage.common.arrays import Rgb
 from cytotriage.slides.simulator.cells import optical_density, transmittance
 from cytotriage.slides.simulator.layout import Group, Layout
 from cytotriage.slides.simulator.mosaic import square_side_px

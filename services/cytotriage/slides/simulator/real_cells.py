@@ -9,8 +9,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from cytotriage.errors import Refusal, RefusedError
-from cytotriage.images import Floats, Grey, Mask, Rgb
+from cytotriage.common.arrays import Floats, Grey, Mask, Rgb
+from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.slides.simulator import shapes
 from cytotriage.slides.simulator.shapes import SHAPE_MPP, Shape
 

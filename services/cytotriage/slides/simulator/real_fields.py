@@ -11,8 +11,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from cytotriage.errors import Refusal, RefusedError
-from cytotriage.images import Floats, Grey, Rgb
+from cytotriage.common.arrays import Floats, Grey, Rgb
+from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.slides.simulator import shapes
 from cytotriage.slides.simulator.cells import BROWN, HAEMATOXYLIN, RED, Cell, CellMaker, Kind
 from cytotriage.slides.simulator.real_cells import WINDOW_PX, grow_nucleus, read_image

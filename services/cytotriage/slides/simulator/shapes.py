@@ -6,7 +6,7 @@ from functools import cache, cached_property
 import cv2
 import numpy as np
 
-from cytotriage.images import Floats, Mask
+from cytotriage.common.arrays import Floats, Mask
 
 SHAPE_MPP = 0.35
 GRAIN_PX = 512

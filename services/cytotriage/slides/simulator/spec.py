@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 
-from cytotriage.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.slides.simulator.flaws import Flaw
 from cytotriage.slides.simulator.stains import SCANNERS, Palette
 

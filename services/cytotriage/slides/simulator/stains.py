@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cytotriage.images import Floats
+from cytotriage.common.arrays import Floats
 
 Colour = tuple[float, float, float]
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from tifffile import RESUNIT
 
-from cytotriage.slides.tiff_tags import ELEMENT_TYPES, FieldType, Tag
+from cytotriage.slides.formats.tiff_tags import ELEMENT_TYPES, FieldType, Tag
 
 # Each ends with room for the pointer to the first directory.
 NDPI_HEAD, BIGTIFF_HEAD = b"II*\0" + bytes(8), b"II+\0\x08\0\0\0" + bytes(8)

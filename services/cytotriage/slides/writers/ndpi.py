@@ -10,12 +10,12 @@ from typing import BinaryIO
 import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC
 
-from cytotriage.files import replacing
-from cytotriage.images import Rgb
-from cytotriage.slides.jpeg import BLOCK_PX, END_OF_IMAGE, FIRST_RESTART, RESTART_CYCLE, JpegHeader
+from cytotriage.common.arrays import Rgb
+from cytotriage.common.files import replacing
+from cytotriage.slides.decoding.jpeg import BLOCK_PX, END_OF_IMAGE, FIRST_RESTART, RESTART_CYCLE, JpegHeader
+from cytotriage.slides.formats.tiff_tags import BARCODE_TAGS, MACRO_MAGNIFICATION, FieldType, Tag
 from cytotriage.slides.slide import Progress
 from cytotriage.slides.source import Integers
-from cytotriage.slides.tiff_tags import BARCODE_TAGS, MACRO_MAGNIFICATION, FieldType, Tag
 from cytotriage.slides.writers.directories import (
     LOW_WORD,
     NDPI_HEAD,

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import simplejpeg
 
-from cytotriage.images import Rgb
+from cytotriage.common.arrays import Rgb
 
 BAND_ROWS = 256
 DOWNSAMPLES = (1, 4, 16, 64)

@@ -8,10 +8,10 @@ from pathlib import Path
 import cv2
 import tifffile
 
-from cytotriage.files import replacing
-from cytotriage.images import Rgb
+from cytotriage.common.arrays import Rgb
+from cytotriage.common.files import replacing
+from cytotriage.slides.formats.tiff_tags import APERIO_SUBFILE_TYPES
 from cytotriage.slides.slide import Progress
-from cytotriage.slides.tiff_tags import APERIO_SUBFILE_TYPES
 from cytotriage.slides.writers.pyramid import (
     BAND_ROWS,
     DOWNSAMPLES,

@@ -1,7 +1,7 @@
 """An index's report, put together."""
 
+from cytotriage.common.phrases import printable
 from cytotriage.methylation.index.discovery import Discovery
-from cytotriage.phrases import printable
 from cytotriage.reports.methylation.folder import Report
 from cytotriage.reports.methylation.index import records, tables
 from cytotriage.reports.methylation.index.page import discovery_page

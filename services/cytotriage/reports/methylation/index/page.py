@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
+from cytotriage.common.phrases import counted
 from cytotriage.methylation.clustering import cluster_rows
 from cytotriage.methylation.index.abundances import Abundances
 from cytotriage.methylation.index.discovery import Discovery
 from cytotriage.methylation.index.fitted import SIGNIFICANT_Q, Search
 from cytotriage.methylation.index.validation import Scored
-from cytotriage.phrases import counted
 from cytotriage.reports.methylation.figures import roc_figure
 from cytotriage.reports.methylation.heat_map import HeatMap
 from cytotriage.reports.methylation.index import figures, tables

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from cytotriage.common.version import __version__
 from cytotriage.methylation.index.discovery import Discovery
 from cytotriage.methylation.index.fitted import Search
 from cytotriage.methylation.index.validation import OddsRatio, Scored
 from cytotriage.reports.methylation.folder import spreadsheet
-from cytotriage.version import __version__
 
 Row = dict[str, Any]
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from cytotriage.common.phrases import counted, printable
 from cytotriage.methylation.index.discovery import Discovery, described
 from cytotriage.methylation.index.enrichment import Enrichment
 from cytotriage.methylation.index.fitted import SIGNIFICANT_Q, Search
 from cytotriage.methylation.index.validation import Scored
-from cytotriage.phrases import counted, printable
 from cytotriage.reports.numbers import hundredths, in_one_line, p_value, point, thousandths, whole
 from cytotriage.reports.text_table import TextTable, text_table
 

@@ -2,12 +2,12 @@
 
 from dataclasses import asdict
 
+from cytotriage.common.version import __version__
 from cytotriage.methylation.panel.classifier import tree_json
 from cytotriage.methylation.panel.discovery import Discovery, Performance
 from cytotriage.methylation.panel.screening import Candidate
 from cytotriage.methylation.panel.search import Finalist
 from cytotriage.reports.methylation.folder import spreadsheet
-from cytotriage.version import __version__
 
 
 def discovery_json(found: Discovery) -> dict[str, object]:

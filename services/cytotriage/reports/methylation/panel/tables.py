@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from cytotriage.common.phrases import counted, printable
 from cytotriage.methylation.panel.discovery import Discovery, Performance
 from cytotriage.methylation.panel.search import Finalist
-from cytotriage.phrases import counted, printable
 from cytotriage.reports.numbers import estimate_cell, hundredths, p_value, percent, thousandths, whole
 from cytotriage.reports.text_table import TextTable, text_table
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
+from cytotriage.common.phrases import printable
 from cytotriage.methylation.panel.cohort import Cohort
 from cytotriage.methylation.tree.node import Node, Path
-from cytotriage.phrases import printable
 from cytotriage.reports.drawing import MUTED, WIDTH_INCHES, short
 from cytotriage.reports.numbers import p_phrase, whole
 from cytotriage.reports.text_table import TextTable, aligned, text_table

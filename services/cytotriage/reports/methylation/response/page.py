@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from cytotriage.common.phrases import counted
 from cytotriage.methylation.index.validation import OddsRatio
 from cytotriage.methylation.model import Model
 from cytotriage.methylation.response.classifier import FOLDS
@@ -12,7 +13,6 @@ from cytotriage.methylation.response.confirmation import MAX_P
 from cytotriage.methylation.response.discovery import Discovery
 from cytotriage.methylation.response.models import BASES, NAMES, leading
 from cytotriage.methylation.response.refit import MAX_UNIT_P
-from cytotriage.phrases import counted
 from cytotriage.reports.methylation.figures import BoxPlot, box_figure, roc_figure
 from cytotriage.reports.methylation.index.figures import forest_figure
 from cytotriage.reports.methylation.page import Blocks, Page, Picture, Section, Table

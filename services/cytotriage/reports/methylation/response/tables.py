@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from cytotriage.common.phrases import counted, printable
 from cytotriage.methylation.response.discovery import Discovery
 from cytotriage.methylation.response.models import BASES, NAMES, NO_CUTOFF, leading
 from cytotriage.methylation.response.performance import Performance
-from cytotriage.phrases import counted, printable
 from cytotriage.reports.methylation.response.records import regions
 from cytotriage.reports.numbers import estimate_cell, hundredths, in_one_line, p_value, percent, point, tenths
 from cytotriage.reports.text_table import Cell, TextTable, text_table

@@ -1,0 +1,1 @@
+"""An administrator's work on an installation: backup, retention, export, and training data from verdicts."""

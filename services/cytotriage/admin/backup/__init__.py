@@ -1,0 +1,1 @@
+"""Takes backups and restores them."""

@@ -1,0 +1,128 @@
+"""Puts a backup into an empty place, and makes the result safe to start."""
+
+import shutil
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+from sqlalchemy import func, select
+
+from cytotriage.admin.backup import postgres
+from cytotriage.admin.backup.archive import CLUSTER, Archive, Progress, Reports, Snapshot, checksum_of, copy
+from cytotriage.admin.backup.objects import KEPT, STORE_ID, lost_slides, put_back, scans_with_slides
+from cytotriage.admin.installation import Records
+from cytotriage.admin.ownership import require_may_restore, take_owners_id
+from cytotriage.admin.retention.garbage_collection import sweep
+from cytotriage.admin.retention.ledger import repeat_forgotten
+from cytotriage.cases import audit
+from cytotriage.cases.db.case_tables import UNFINISHED, Scan, State
+from cytotriage.cases.db.database import Database
+from cytotriage.cases.db.review_tables import AuditEvent
+from cytotriage.cases.restores import note_restore
+from cytotriage.cases.scans import lifecycle as scans
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.runtime.settings import DataFolder
+from cytotriage.runtime.storage.folder_store import FolderStore
+from cytotriage.runtime.storage.manifest import MANIFESTS, SLIDES
+
+_STAGING = ".restoring"
+
+
+@dataclass(frozen=True)
+class Settled:
+    last_event_at: float | None
+    reports: int
+    erased_again: int
+    """Cases, and scans that had none."""
+    stopped_announcements: int
+    newer_scans: int
+    faults: list[str]
+
+
+def restore_folder(
+    archive: Archive, name: str, root: Path, salvage: Path | None, progress: Progress, *, is_live: bool
+) -> Settled:
+    """`salvage` is what is left of the data folder. Nothing appears in `root` until all is ready."""
+    snapshot, data, staged = _sound(archive, name, is_cluster=False), DataFolder(root), DataFolder(root / _STAGING)
+    if salvage and checksum_of(salvage / STORE_ID) != snapshot.objects[STORE_ID]:
+        raise RefusedError(Refusal.BAD_INPUT, f"{salvage} is not the data folder that these backups were made of.")
+    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if {path.name for path in root.iterdir()} - {_STAGING, data.lock.name, "lost+found"}:
+        raise RefusedError(Refusal.CONFLICT, f"{root} is not empty, and a restore overwrites nothing.")
+    with FileLock(data.lock):
+        shutil.rmtree(staged.root, ignore_errors=True)
+        for file in snapshot.files:
+            copy(archive.folder(name) / file, staged.root / file)
+        with closing(Database(staged.database)) as database:
+            records = Records.in_folder(database, staged.root)
+            damaged = put_back(records, archive, name, progress)
+            if salvage:
+                for each in (x for prefix in KEPT for x in FolderStore(salvage).names(prefix)):
+                    if not (staged.root / each).exists():
+                        copy(salvage / each, staged.root / each)
+            settled = _check_and_settle(records, snapshot, is_live=is_live)
+        staged.make_private()
+        for path in sorted(staged.root.iterdir(), key=lambda path: path == staged.database):
+            path.rename(root / path.name)
+        staged.root.rmdir()
+    settled.faults.extend(f"{archive.root / x} is missing or damaged." for x in damaged if not (root / x).exists())
+    return settled
+
+
+def restore_cluster(archive: Archive, name: str, records: Records, progress: Progress, *, is_live: bool) -> Settled:
+    """The buckets come first, so that it can be run again if they fail."""
+    snapshot = _sound(archive, name, is_cluster=True)
+    postgres.require_empty(records.database)
+    require_may_restore(records, is_live=is_live)
+    damaged = put_back(records, archive, name, progress)
+    with postgres.closed_to_services(records.database):
+        postgres.load(records.database, archive.folder(name) / postgres.DUMP)
+        settled = _check_and_settle(records, snapshot, is_live=is_live)
+    settled.faults.extend(f"{archive.root / each} is missing or damaged." for each in damaged)
+    return settled
+
+
+def settle(records: Records, *, is_live: bool = True) -> Settled:
+    """For any database that has gone back in time, while no service runs. It is safe to repeat."""
+    database, actor = records.database, audit.command_line_actor()
+    require_may_restore(records, is_live=is_live)
+    database.migrate()
+    take_owners_id(records)
+    with database.reading() as session:
+        last_event_at, reports = session.scalar(select(func.max(AuditEvent.at))), Reports.of(session).signed
+    erased = repeat_forgotten(records)
+    with database.writing() as session:
+        # Their candidates are gone.
+        for scan in session.scalars(select(Scan).where(Scan.state.in_(UNFINISHED)).with_for_update()).all():
+            if scan.images_removed_at:
+                scans.end_analysis(session, scan, State.FAILED, "object_missing", "Its images were removed.")
+            else:
+                scans.analyse_again(session, actor, scan, {})
+        stopped = note_restore(session, is_live=is_live)
+        audit.record(session, actor, "restore", last_event_at=last_event_at, erased_again=erased)
+    sweep(records)
+    names = {*records.slides.names(MANIFESTS), *records.slides.names(SLIDES)}
+    with database.reading() as session:
+        recorded = {MANIFESTS + each for each in session.scalars(select(Scan.id))}
+    newer = sum(name.startswith(MANIFESTS) for name in names - recorded)
+    faults = lost_slides(scans_with_slides(database), names)
+    return Settled(last_event_at, reports, erased, stopped, newer, faults)
+
+
+def _sound(archive: Archive, name: str, *, is_cluster: bool) -> Snapshot:
+    snapshot = archive.snapshots[name]
+    if (snapshot.source == CLUSTER) != is_cluster:
+        kind, option = ("a data folder", "--data") if is_cluster else ("a cluster", "--database-url")
+        raise RefusedError(Refusal.BAD_INPUT, f"{archive.root} holds backups of {kind}. Restore them with {option}.")
+    for file, checksum in snapshot.files.items():
+        if checksum_of(path := archive.folder(name) / file) != checksum:
+            raise RefusedError(Refusal.CORRUPT, f"{path} is missing or damaged. Name an earlier backup with --at.")
+    return snapshot
+
+
+def _check_and_settle(records: Records, snapshot: Snapshot, *, is_live: bool) -> Settled:
+    with records.database.reading() as session:
+        if Reports.of(session) != snapshot.reports:
+            raise RefusedError(Refusal.CORRUPT, "The restored reports are not those that were backed up.")
+    return settle(records, is_live=is_live)

@@ -1,0 +1,182 @@
+"""Runs an export, case by case."""
+
+import json
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from cytotriage.admin.export.output_folder import ExportFolder
+from cytotriage.admin.export.pseudonyms import Pseudonyms
+from cytotriage.admin.export.records import COLUMNS, RESULTS, SCANS, CaseRecords, Row
+from cytotriage.admin.export.selection import Selection
+from cytotriage.admin.export.tiles import cut_tiles, tile_marks
+from cytotriage.cases import audit
+from cytotriage.cases.db.case_tables import Scan
+from cytotriage.cases.db.database import Database
+from cytotriage.cases.status import Evidence, find_case
+from cytotriage.common.errors import RefusedError
+from cytotriage.pipeline.stored_slides import StoredSlides, borrowed_slides
+from cytotriage.reports.spreadsheet import csv_header, csv_lines
+from cytotriage.runtime.storage.store import Store, StoredCopyError
+from cytotriage.slides import open_slide
+from cytotriage.slides.deidentification import suffix_for, write_clean_copy
+from cytotriage.slides.slide import Progress
+from cytotriage.slides.source import SlideBytes
+from cytotriage.training.marks import Mark
+
+# A TIFF states its resolution as a fraction.
+_SAME_MPP = 1e-5
+
+
+@dataclass(frozen=True)
+class _Pictured:
+    """An analysed scan, and what its slide and tiles need."""
+
+    scan: Scan
+    row: Row
+    name: str
+    result: dict[str, Any]
+    marks: Sequence[Mark]
+
+
+@dataclass
+class Exporter:
+    database: Database
+    store: Store | None
+    """Needed for slides and tiles."""
+    names: Pseudonyms
+    folder: ExportFolder
+    with_slides: bool
+    with_tiles: bool
+    progress: Callable[[str, float], None]
+    left_out: list[dict[str, str]] = field(default_factory=list)
+    """For the laboratory: these name scans by their real ids."""
+    _counts: Counter[str] = field(default_factory=Counter)
+    _batches: list[str] = field(default_factory=list)
+
+    def run(self, selection: Selection) -> dict[str, int]:
+        """Gives how much the export holds."""
+        slide_names = {self.names.slide(case, scan) for case in selection.cases for scan in selection.scans[case.id]}
+        with self.folder.filling(slide_names if self.with_slides else ()) as summary, ExitStack() as stack:
+            self._audit("export_started", selection, slides=self.with_slides, tiles=self.with_tiles)
+            slides = stack.enter_context(borrowed_slides(self.store)) if self.store else None
+            with self._tables() as write:
+                for done, case in enumerate(selection.cases):
+                    show = partial(self.progress, f"case {done + 1:,} of {len(selection.cases):,}")
+                    write(self._case_rows(case.id, slides, partial(_show_part, show, done, len(selection.cases))))
+                self.folder.publish_tiles(self._batches)
+            counts = {Path(table).stem: self._counts[table] for table in (*COLUMNS, RESULTS)}
+            counts |= {kind: self._counts[kind] for kind in ("slides", "positive_tiles", "negative_tiles")}
+            summary["counts"] = counts
+        self._audit("export_finished", None, **counts)
+        return counts
+
+    def _audit(self, action: str, selection: Selection | None, **detail: object) -> None:
+        actor, where = audit.command_line_actor(), {"folder": str(self.folder.root.resolve()), "key": self.names.key_id}
+        with self.database.writing() as session:
+            audit.record(session, actor, action, None, None, **where, **detail)
+            if selection:
+                audit.record_each(session, actor, "export_case", {case.id: where for case in selection.cases})
+
+    @contextmanager
+    def _tables(self) -> Iterator[Callable[[Iterable[tuple[str, Row]]], None]]:
+        """Earlier tables stay until all the new ones are whole."""
+        with ExitStack() as stack:
+            files = {
+                table: stack.enter_context((self.folder.scratch / table).open("wb")) for table in (*COLUMNS, RESULTS)
+            }
+            for table, columns in COLUMNS.items():
+                files[table].write(csv_header(columns).encode())
+
+            def write(rows: Iterable[tuple[str, Row]]) -> None:
+                by_table = defaultdict(list)
+                for table, row in rows:
+                    by_table[table].append(row)
+                    self._counts[table] += 1
+                for row in by_table.pop(RESULTS, ()):
+                    files[RESULTS].write(json.dumps(row).encode() + b"\n")
+                for table, of_table in by_table.items():
+                    files[table].write(csv_lines(map(row.get, COLUMNS[table]) for row in of_table).encode())
+
+            yield write
+        for table in files:
+            (self.folder.scratch / table).replace(self.folder.root / table)
+
+    def _case_rows(self, case_id: int, slides: StoredSlides | None, progress: Progress) -> list[tuple[str, Row]]:
+        progress(0)
+        pictured = []
+        with self.database.reading() as session:  # and no longer, since slides take time
+            case = find_case(session, case_id)
+            evidence = Evidence.of(session, case)
+            records = CaseRecords(session, case, evidence, self.names)
+            rows = [*records.rows()]
+            for scan in evidence.scans:
+                rows.append((SCANS, row := records.scan_row(scan)))
+                if analyses := evidence.analyses[scan.id]:
+                    marks = tile_marks(session, analyses) if self.with_tiles else []
+                    pictured.append(
+                        _Pictured(scan, row, self.names.slide(case, scan), analyses[-1].result or {}, marks)
+                    )
+                else:
+                    row["left_out"] = "not_analysed"
+        for done, each in enumerate(pictured):
+            of_scan = partial(_show_part, progress, done, len(pictured))
+            if slides and self.with_slides:
+                with self._leaving_out(each, "slide"):
+                    self._copy_slide(slides, each, of_scan)
+            if slides and each.marks:
+                with self._leaving_out(each, "tiles"):
+                    self._cut_tiles(slides, each)
+        return rows
+
+    @contextmanager
+    def _leaving_out(self, each: _Pictured, part: str) -> Iterator[None]:
+        try:
+            yield
+        except (RefusedError, StoredCopyError) as error:
+            each.row.setdefault("left_out", error.reason)
+            self.left_out.append({"scan": each.scan.id, "part": part, "reason": error.reason, "message": str(error)})
+
+    def _copy_slide(self, slides: StoredSlides, each: _Pictured, progress: Progress) -> None:
+        scan, mpp = each.scan, each.result["mpp"]
+        path = self.folder.slides / (each.name + suffix_for(each.result["slide"]["format"]))
+        if not _is_copied(path, mpp):
+            path.unlink(missing_ok=True)
+            data = SlideBytes(slides.find(scan.id, scan.manifest_sha256).sources)
+            unchecked = self.folder.scratch / "slide"
+            try:
+                write_clean_copy(data, unchecked, mpp, progress)
+                path.parent.mkdir(exist_ok=True)
+                unchecked.replace(path)
+            finally:
+                unchecked.unlink(missing_ok=True)
+        each.row["slide"] = path.relative_to(self.folder.root).as_posix()
+        self._counts["slides"] += 1
+
+    def _cut_tiles(self, slides: StoredSlides, each: _Pictured) -> None:
+        scan, mpp = each.scan, each.result["mpp"]
+        batch = self.folder.cut_tiles / self.names.key.pseudonym("T", repr((each.name, mpp, each.marks)))
+        if not batch.exists():
+            with slides.find(scan.id, scan.manifest_sha256).open(mpp) as slide:
+                cut_tiles(slide, each.marks, each.row["patient"], each.row["scan"], self.folder.scratch / batch.name)
+            (self.folder.scratch / batch.name).rename(batch)
+        self._batches.append(batch.name)
+        labels = [tile.parent.name for tile in batch.glob("*/*")]
+        self._counts.update(f"{label}_tiles" for label in labels)
+        each.row["tiles"] = len(labels)
+
+
+def _show_part(progress: Progress, done: int, total: int, share: float) -> None:
+    progress((done + share) / total)
+
+
+def _is_copied(path: Path, mpp: float) -> bool:
+    """By an earlier run. A later analysis may have corrected the pixel size."""
+    with suppress(RefusedError), open_slide(path) as slide:
+        return math.isclose(slide.info.mpp, mpp, rel_tol=_SAME_MPP)
+    return False

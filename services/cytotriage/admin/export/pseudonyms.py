@@ -1,0 +1,48 @@
+"""What each thing is called in an export."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from cytotriage.admin.verdicts import patient_finder
+from cytotriage.cases.db.case_tables import Case, Scan
+from cytotriage.training.patients import Key
+
+
+@dataclass(frozen=True)
+class Pseudonyms:
+    """Studies join exports by these, so no release may change one."""
+
+    key: Key
+    patients: Mapping[str, str] = field(repr=False)
+    """By accession. A case that is not here is a patient of its own."""
+
+    @cached_property
+    def listed_patient(self) -> Callable[[str], str | None]:
+        return patient_finder(self.patients)
+
+    @property
+    def key_id(self) -> str:
+        return self.key.pseudonym("K", "")
+
+    def patient(self, case: Case) -> str:
+        return self.key.patient_pseudonym(self.listed_patient(case.accession), case.accession)
+
+    def case(self, case: Case) -> str:
+        return self.key.pseudonym("C", case.accession)
+
+    def scan(self, scan: Scan) -> str:
+        return self.key.pseudonym("S", scan.id)
+
+    def slide(self, case: Case, scan: Scan) -> str:
+        """As training names its files."""
+        return f"{self.patient(case)}_{self.scan(scan)}"
+
+    def reader(self, name: str) -> str:
+        return self.key.pseudonym("R", name)
+
+    def scanner(self, name: str) -> str:
+        return self.key.pseudonym("M", name)
+
+    def plate(self, readings_sha256: str) -> str:
+        return self.key.pseudonym("Q", readings_sha256)

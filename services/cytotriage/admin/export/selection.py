@@ -1,0 +1,103 @@
+"""Which cases an export holds, and the laboratory's own list of who is who."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from sqlalchemy import exists, func, select, true
+from sqlalchemy.orm import Session
+
+from cytotriage.admin.export.pseudonyms import Pseudonyms
+from cytotriage.cases.db.case_tables import Analysis, Case, Scan, State
+from cytotriage.cases.db.database import in_parts
+from cytotriage.cases.db.plate_tables import Attachment
+from cytotriage.cases.orders.importing import ACCESSION, read_accession
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.files import replacing
+from cytotriage.reports.spreadsheet import csv_text
+from cytotriage.study.vocabulary import yes_or_no
+from cytotriage.tables import read_table
+
+_LINK_COLUMNS = ("accession", "case", "patient", "scan", "scan_id", "file")
+_CONSENT = re.compile(r"consent(ed)?(\b|_)(?![ _]?(notes?|comments?|by|type|version|taken by)$)", re.IGNORECASE)
+_OBJECTION = re.compile(
+    r"withdr[ae]w|opt(ed)?[ _-]?out|declined|refused|revoked|(no|not|without)[ _]consent", re.IGNORECASE
+)
+_WORD_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])")  # as in ConsentStatus
+_CODE = re.compile(r"\d\d?([.,]0+)?|[0 ./:T-]+")  # 2 may mean no, 99 unknown, and 0000-00-00 no date
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_GIVEN = re.compile(
+    rf"x|given|signed|consented|obtained|v?\d[\d ./:T-]*|[\d .-]*{_MONTH}[ .,-]+\d[\d ,:]*", re.IGNORECASE
+)
+_ONLY_CONSENTED = "Every row of this table is exported, so remove those that must not be."
+
+
+def read_accessions(path: Path) -> set[str]:
+    """Every row counts, so a table that hides a row, or says that one lacks consent, is refused."""
+    table = read_table(path, [ACCESSION])
+    table.require_no_hidden_rows()
+    for column in table.columns():
+        heading = _WORD_JOINT.sub(" ", column.name)
+        if _OBJECTION.search(heading):
+            column.parse_texts(_require_no_objection)
+        elif _CONSENT.search(heading):
+            column.parse_texts(_require_consent)
+    return {*table.column(*ACCESSION).parse(read_accession)}
+
+
+def _require_consent(text: str) -> None:
+    """A date, or a form's number, stands for consent that was given."""
+    answer = yes_or_no(text)
+    if not (answer or (answer is None and _GIVEN.fullmatch(text) and not _CODE.fullmatch(text))):
+        raise ValueError(f"does not show consent. {_ONLY_CONSENTED}")
+
+
+def _require_no_objection(text: str) -> None:
+    if text and yes_or_no(text) is not False:
+        raise ValueError(f"may mean that consent is withheld. {_ONLY_CONSENTED}")
+
+
+@dataclass(frozen=True)
+class Selection:
+    cases: Sequence[Case]
+    """By pseudonym, so that neither rows nor files' times give away the order of arrival."""
+    scans: dict[int | None, list[Scan]]
+    """By the id of their case."""
+    notes: list[str]
+
+    @classmethod
+    def of(cls, session: Session, accessions: set[str] | None, names: Pseudonyms) -> Self:
+        """The cases that have a result; of those with `accessions`, if given."""
+        analysed = exists().where(Scan.case_id == Case.id, Analysis.scan_id == Scan.id, Analysis.call.is_not(None))
+        attached = exists().where(Attachment.case_id == Case.id, Attachment.withdrawal.is_(None))
+        with_result = select(Case).where(analysed | attached)
+        parts = [true()] if accessions is None else map(Case.accession.in_, in_parts([*accessions]))
+        cases = sorted((case for part in parts for case in session.scalars(with_result.where(part))), key=names.case)
+        if not cases:
+            whose = "No case" if accessions is None else "None of the listed cases"
+            raise RefusedError(Refusal.NOT_FOUND, f"{whose} has a result, so there is nothing to export.")
+        scans: dict[int | None, list[Scan]] = {case.id: [] for case in cases}
+        for ids in in_parts([*scans]):
+            for scan in session.scalars(select(Scan).where(Scan.case_id.in_(ids)).order_by(Scan.id)):
+                scans[scan.case_id].append(scan)
+        caseless = select(func.count()).where(Scan.case_id.is_(None), Scan.state == State.ANALYSED, ~Scan.is_dismissed)
+        counts = {
+            "Scans left out because they are held or have no accession": accessions is None
+            and session.scalar(caseless),
+            "Listed accessions that are unknown or have no result": accessions and len(accessions) - len(cases),
+            "Cases with no listed patient, each taken for a patient of its own": names.patients
+            and sum(not names.listed_patient(case.accession) for case in cases),
+        }
+        return cls(cases, scans, [f"{what}: {count:,}." for what, count in counts.items() if count])
+
+    def write_links(self, path: Path, names: Pseudonyms) -> None:
+        rows = []
+        for case in self.cases:
+            row = {"accession": case.accession, "case": names.case(case), "patient": names.patient(case)}
+            of_scans = [{"scan": names.scan(s), "scan_id": s.id, "file": s.file} for s in self.scans[case.id]]
+            rows += [row | of_scan for of_scan in of_scans or [{}]]
+        with replacing(path) as file:
+            Path(file.name).chmod(0o600)
+            file.write(csv_text(rows, _LINK_COLUMNS).encode())

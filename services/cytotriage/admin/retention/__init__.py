@@ -1,0 +1,1 @@
+"""Erases records on request, and when their retention period ends."""

@@ -1,0 +1,141 @@
+"""What a person's request to erase comes to."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy import ColumnElement, or_, select
+from sqlalchemy.orm import Session
+
+from cytotriage.admin.retention import mentions
+from cytotriage.cases import audit
+from cytotriage.cases.db.case_tables import Case, Dispute, Scan, State
+from cytotriage.cases.db.database import lock
+from cytotriage.cases.db.order_tables import LabOrder
+from cytotriage.cases.db.review_tables import Announcement, AuditEvent, Signature
+from cytotriage.cases.db.run_tables import ListedSlide
+from cytotriage.cases.delivery.deliveries import UNDELIVERED
+from cytotriage.cases.orders.order_book import echo_of
+from cytotriage.cases.removals import Kind, Removal, fingerprint
+from cytotriage.cases.scans import lifecycle as scans
+from cytotriage.cases.status import lock_cases
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.phrases import counted, printable
+from cytotriage.lis.orders import part
+
+_SHORTEST_NAME = 3
+_MOVES = ("assign_scan", "dismiss_scan", "place_scan")
+
+
+@dataclass(frozen=True)
+class Choice:
+    removal: Removal
+    names: list[str]
+    """Accessions, or the files of scans that have no case. They are for the person who asked, and are never stored."""
+    notes: Sequence[str] = ()
+
+
+def choose_case(session: Session, actor: str, reason: str, typed: str, incoming: Path | None) -> Choice:
+    """It may make the case, for an accession that is only on a plate or a list. So commit only to erase it."""
+    accession = scans.require_accession(typed)
+    named = session.scalars(select(Scan).filter_by(named_accession=accession, is_control=False)).all()
+    is_known = named or session.scalar(select(Case.id).filter_by(accession=accession))
+    is_known = is_known or session.scalar(select(ListedSlide.run_id).filter_by(accession=accession, is_control=False))
+    if not (is_known or [*mentions.plates_naming(session, {accession})]):
+        raise RefusedError(Refusal.NOT_FOUND, f"Nothing is known of {accession}. It may have been erased already.")
+    case_id = scans.case_id_for(session, accession)
+    lock_rows(session, [case_id])
+    if held := session.scalar(select(Dispute.scan_id).filter_by(accession=accession)):
+        fix = "Assign it, dismiss it, or erase it with --scan."
+        raise RefusedError(Refusal.NOT_READY, f"The held scan {held[:8]} may belong to the case. {fix}")
+    echoes = [echo_of(order) for order in session.scalars(select(LabOrder).filter_by(case_id=case_id))]
+    patient = [part(echo.get(x), place) for echo in echoes for x, place in (("PID-3", 1), ("PID-5", 1), ("PID-5", 2))]
+    _require_reason(reason, [accession, *(each for each in patient if len(each) >= _SHORTEST_NAME)])
+    found = scans_of(session, [case_id], [])
+    reports = session.scalars(
+        select(Signature.report_id).filter_by(case_id=case_id).where(Signature.report_id.is_not(None))
+    ).all()
+    notes = [f"It has {counted(len(found), 'scan')} and {counted(len(reports), 'signed report')}."]
+    if session.scalar(select(Announcement.id).where(UNDELIVERED).filter_by(case_id=case_id)):
+        notes.append("A report of it has not been delivered, and never will be.")
+    notes += _originals(found, incoming)
+    notes += _exports(session, [case_id], found)
+    notes += [
+        f"Not erased: scan {scan.id[:8]}, which came under this accession but belongs to another case."
+        for scan in named
+        if scan not in found and not scan.duplicate_of
+    ]
+    return Choice(removal_of(Kind.ERASURE, actor, reason, [case_id], found), [accession], notes)
+
+
+def choose_scan(session: Session, actor: str, reason: str, start_of_id: str, incoming: Path | None) -> Choice:
+    scan = scans.get_scan(session, start_of_id, for_changing=True)
+    for is_barred, problem in (
+        (scan.state == State.ERASED, "is erased already."),
+        (scan.case_id, "belongs to a case. Erase that, or assign the scan to another."),
+        (scan.is_control, "is a control slide, on which other cases' results rest."),
+        (scan.duplicate_of, f"repeats {(scan.duplicate_of or '')[:8]}, and goes with that one."),
+    ):
+        if is_barred:
+            raise RefusedError(Refusal.NOT_READY, f"Scan {scan.id[:8]} {problem}")
+    _require_reason(reason, [scan.named_accession or "", scan.file])
+    found = scans_of(session, [], [scan.id])
+    notes = [*_originals(found, incoming), *_exports(session, [], found)]
+    return Choice(removal_of(Kind.ERASURE, actor, reason, [], found), [printable(scan.file)], notes)
+
+
+def lock_rows(session: Session, case_ids: Sequence[int], scan_ids: Sequence[str] = ()) -> None:
+    """In the order that every other writer keeps."""
+    lock(session, "orders")
+    chosen = Scan.case_id.in_(case_ids) | Scan.id.in_(scan_ids)
+    session.execute(select(Scan.id).where(chosen).order_by(Scan.id).with_for_update())
+    lock_cases(session, Case.id.in_(case_ids))
+
+
+def scans_of(
+    session: Session, case_ids: Sequence[int], scan_ids: Sequence[str], came_by: float = math.inf
+) -> list[Scan]:
+    """With those that had come under these cases' accessions and were dismissed, and the duplicates of all."""
+    is_named = Scan.named_accession.in_(select(Case.accession).where(Case.id.in_(case_ids)))
+    is_set_aside: ColumnElement[bool] = Scan.is_dismissed & ~Scan.is_control & is_named & (Scan.received_at < came_by)
+    own = select(Scan).where(Scan.case_id.in_(case_ids) | Scan.id.in_(scan_ids) | is_set_aside)
+    found = session.scalars(own.execution_options(populate_existing=True)).all()
+    return [*found, *session.scalars(select(Scan).where(Scan.duplicate_of.in_([scan.id for scan in found])))]
+
+
+def _originals(found: Sequence[Scan], incoming: Path | None) -> list[str]:
+    """Says of each file that the scans came from whether it will be erased."""
+    return [
+        f"Erased too: {printable(str(incoming / file))}"
+        if incoming and (incoming / file).is_file()
+        else f"Not erased: the scanner's own {printable(file)}"
+        for file in sorted({scan.file for scan in found} - {""})
+    ]
+
+
+def _exports(session: Session, case_ids: Sequence[int], found: Sequence[Scan]) -> list[str]:
+    """A note for each that holds these cases, or was made of another while one of these scans may have been in it."""
+    holding: list[ColumnElement[bool]] = [AuditEvent.case_id.in_(case_ids)]
+    moved = select(AuditEvent).where(AuditEvent.scan_id.in_([x.id for x in found]), AuditEvent.action.in_(_MOVES))
+    all_moves = session.scalars(moved.order_by(AuditEvent.id)).all()
+    for scan in found:
+        moves = [each for each in all_moves if each.scan_id == scan.id]
+        if moves or scan.held:
+            named = session.scalar(select(Case.id).filter_by(accession=scan.named_accession))
+            earlier = {named, *(each.case_id for each in moves), *(each.detail.get("from_case") for each in moves)}
+            left_at = math.inf if scan.held else moves[-1].at
+            holding.append(AuditEvent.case_id.in_(earlier - {None}) & AuditEvent.at.between(scan.received_at, left_at))
+    exports = session.scalars(select(AuditEvent.detail).filter_by(action="export_case").where(or_(*holding)))
+    return sorted({f"Not erased: the research export in {printable(each['folder'])}" for each in exports if each})
+
+
+def removal_of(kind: Kind, actor: str, reason: str, case_ids: list[int], found: Sequence[Scan]) -> Removal:
+    fingerprints = {scan.id: fingerprint(scan.slide_sha256, scan.file, scan.named_accession) for scan in found}
+    return Removal(kind, actor, reason.strip(), case_ids, fingerprints)
+
+
+def _require_reason(reason: str, identities: Sequence[str]) -> None:
+    audit.require_reason(reason)
+    if found := mentions.pattern_of(identities).search(reason):
+        raise RefusedError(Refusal.BAD_INPUT, f"The reason is kept for good, so it must not say {found[0]!r}.")

@@ -1,0 +1,39 @@
+"""Removals that stand in the work store, and that a database has forgotten by going back in time."""
+
+from dataclasses import replace
+
+from pydantic import TypeAdapter, ValidationError
+from sqlalchemy import func, select
+
+from cytotriage.admin.installation import Records
+from cytotriage.admin.retention import erasing
+from cytotriage.cases.db.case_tables import Scan
+from cytotriage.cases.db.review_tables import AuditEvent
+from cytotriage.cases.removals import FORMAT_VERSION, Kind, Removal
+from cytotriage.common.errors import Refusal, RefusedError
+
+REMOVAL = TypeAdapter(Removal)
+
+
+def repeat_forgotten(records: Records) -> int:
+    """Gives how many cases, and scans that had none, were erased."""
+    removals = sorted((_read(records, name) for name in records.forgotten_removals()), key=lambda each: each.at)
+    with records.database.reading() as session:
+        firsts = select(func.min(AuditEvent.at)), select(func.min(Scan.received_at)).where(Scan.received_at > 0)
+        begun_at = min(filter(None, map(session.scalar, firsts)), default=None)
+    for removal in removals:
+        # A database that was begun afresh has given those ids to other patients.
+        is_own = begun_at and begun_at <= removal.at
+        with records.database.writing() as session:
+            erasing.apply(session, removal if is_own else replace(removal, case_ids=[]))
+    return sum(len(each.case_ids) or len(each.scans) for each in removals if each.kind == Kind.ERASURE)
+
+
+def _read(records: Records, name: str) -> Removal:
+    try:
+        removal = REMOVAL.validate_json(records.work.read(name))
+    except ValidationError:
+        raise RefusedError(Refusal.CORRUPT, f"{name} in the work store is damaged, or of a later release.") from None
+    if removal.format_version > FORMAT_VERSION:
+        raise RefusedError(Refusal.BAD_INPUT, f"{name} was written by a later release. Upgrade cytotriage.")
+    return removal

@@ -1,0 +1,134 @@
+"""Takes accessions out of records that belong to no one case: plates, receipts and other cases' audit events."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from google.protobuf.message import Message
+from sqlalchemy import Text, cast, or_, select, update
+from sqlalchemy.orm import Session
+
+from cytotriage.cases.db.order_tables import Receipt
+from cytotriage.cases.db.plate_tables import Plate
+from cytotriage.cases.db.review_tables import AuditEvent
+from cytotriage.cases.plates.storing import accession_of
+from cytotriage.cases.removals import ListPlace
+from cytotriage.common.identifiers import ANY_DASH, plain_hyphens
+from cytotriage.v1.methylation_pb2 import PlateSummary, ScoredPlate
+
+REDACTED = "[erased]"
+_FREE_TEXT = ("reason", "listed", "label")
+"""The keys of an audit event's detail under which people's words, or accessions, stand."""
+_STREAMED = {"yield_per": 200}
+
+
+def pattern_of(names: Collection[str]) -> re.Pattern[str]:
+    """Each as a whole word, so that C26-1 is not found in C26-12."""
+    any_name = "|".join(map(re.escape, sorted(filter(None, names), key=len, reverse=True))) or "(?!)"
+    any_name = any_name.replace(r"\-", ANY_DASH)  # as typed in a reason, or stored before dashes were made plain
+    return re.compile(rf"(?<![^\W_])(?:{any_name})(?![^\W_])", re.IGNORECASE)
+
+
+def plates_naming(session: Session, accessions: Collection[str]) -> Iterator[tuple[int, ScoredPlate, set[str]]]:
+    """Each with its id, and the names that it has for them."""
+    for plate_id, scored in session.execute(select(Plate.id, Plate.scored), execution_options=_STREAMED):
+        plate = ScoredPlate.FromString(scored)
+        names = {well.sample for run in plate.runs for well in run.wells} | {s.score.sample for s in plate.samples}
+        if named := {name for name in names if accession_of(name) in accessions}:
+            yield plate_id, plate, named
+
+
+def on_later_plates(session: Session, accessions: Collection[str], since: float) -> set[str]:
+    """Those of them that are on a plate which was uploaded since."""
+    summaries = session.execute(select(Plate.id, Plate.summary)).all()
+    later = {
+        key
+        for key, summary in summaries
+        if PlateSummary.FromString(summary).uploaded_at.ToMicroseconds() >= since * 1e6
+    }
+    plates = plates_naming(session, accessions)
+    return {accession_of(name) for plate_id, _, names in plates if plate_id in later for name in names}
+
+
+def accessions_in(session: Session, wells: Mapping[str, Collection[str]]) -> set[str]:
+    """`wells` are by their plate's digest."""
+    plates = session.execute(select(Plate.digest, Plate.scored).where(Plate.digest.in_(wells)))
+    return {
+        accession_of(sample.score.sample)
+        for digest, scored in plates
+        for sample in ScoredPlate.FromString(scored).samples
+        if sample.wells and {*sample.wells} <= {*wells[digest]}
+    }
+
+
+def accessions_listed_at(session: Session, places: Collection[ListPlace]) -> set[str]:
+    """Returns the accessions at these places, if this database has the same lists."""
+    found = set()
+    for place in places:
+        event = session.get(AuditEvent, place.event_id)
+        listed = [*event.detail.get("listed", ())] if event and event.at == place.event_at else []
+        if len(listed) == place.length and not listed[place.index].startswith(REDACTED):
+            found.add(plain_hyphens(listed[place.index]))
+    return found
+
+
+def clear_plates(session: Session, accessions: Collection[str]) -> dict[str, list[str]]:
+    """Gives their wells, by the plate's digest. A plate keeps that, so uploading it again brings nothing back."""
+    cleared = {}
+    for plate_id, plate, names in [*plates_naming(session, accessions)]:
+        row = session.get_one(Plate, plate_id)
+        summary, samples = PlateSummary.FromString(row.summary), [*plate.samples]
+        cleared[row.digest] = [well for each in samples if each.score.sample in names for well in each.wells]
+        del plate.samples[:]
+        plate.samples.extend(each for each in samples if each.score.sample not in names)
+        for run in plate.runs:
+            wells = [*run.wells]
+            del run.wells[:]
+            run.wells.extend(well for well in wells if well.sample not in names)
+        summary.samples, pattern = len(plate.samples), pattern_of(names)
+        for message in summary, plate:
+            _redact_words(message, pattern)
+        row.summary, row.scored = summary.SerializeToString(), plate.SerializeToString()
+    return cleared
+
+
+def clear_receipts(session: Session, pattern: re.Pattern[str]) -> None:
+    """Some senders make a message's id from its accession. The fingerprint stays, so a repeat changes nothing."""
+    rows = session.execute(select(Receipt.fingerprint, Receipt.control_id), execution_options=_STREAMED)
+    if cleared := [{"fingerprint": key, "control_id": REDACTED} for key, text in rows if pattern.search(text)]:
+        session.execute(update(Receipt), cleared)
+
+
+def redacted_events(session: Session, pattern: re.Pattern[str]) -> tuple[list[dict[str, Any]], list[ListPlace]]:
+    """Returns the id and the new detail of each event that matches, and the places in runs' lists that did."""
+    has_words = or_(*(cast(AuditEvent.detail, Text).contains(f'"{key}"') for key in _FREE_TEXT))
+    events = select(AuditEvent.id, AuditEvent.at, AuditEvent.detail).where(has_words)
+    changed, places = [], []
+    for event_id, at, detail in session.execute(events, execution_options=_STREAMED):
+        redacted = detail | {key: _redacted(detail[key], pattern) for key in _FREE_TEXT if key in detail}
+        if redacted != detail:
+            changed.append({"id": event_id, "detail": redacted})
+            listed = detail.get("listed", ())
+            places += [ListPlace(event_id, at, len(listed), i) for i, x in enumerate(listed) if _is_named(x, pattern)]
+    return changed, places
+
+
+def _redacted(words: str | dict[str, Any], pattern: re.Pattern[str]) -> object:
+    if isinstance(words, str):
+        return pattern.sub(REDACTED, words)
+    # The others keep their places, by which the ledger knows them.
+    return {f"{REDACTED} {i}" if _is_named(key, pattern) else key: words[key] for i, key in enumerate(words)}
+
+
+def _is_named(accession: str, pattern: re.Pattern[str]) -> bool:
+    return bool(pattern.fullmatch(accession))
+
+
+def _redact_words(message: Message, pattern: re.Pattern[str]) -> None:
+    """Only sentences and titles: a sample called 1 must change neither well 0:1 nor the sample 1-2."""
+    for field, value in message.ListFields():
+        if field.name in ("message", "file_name") or field.full_name.endswith("PlateRun.name"):
+            setattr(message, field.name, pattern.sub(REDACTED, value))
+        elif field.message_type and not field.message_type.GetOptions().map_entry:
+            for each in value if field.is_repeated else [value]:
+                _redact_words(each, pattern)

@@ -1,0 +1,154 @@
+"""Reviewers' verdicts, as examples to train on."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from cytotriage.cases import audit
+from cytotriage.cases.db.case_tables import Analysis, Case, Scan
+from cytotriage.cases.db.database import Database
+from cytotriage.cases.db.review_tables import Said, Verdict
+from cytotriage.cases.review.findings import is_place, machine_findings
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.phrases import counted
+from cytotriage.pipeline.stored_slides import borrowed_slides
+from cytotriage.runtime.settings import DataFolder
+from cytotriage.runtime.storage.folder_store import FolderStore
+from cytotriage.runtime.storage.store import Store
+from cytotriage.slides.slide import Progress
+from cytotriage.tables import fold, read_table
+from cytotriage.training.examples import Labelled
+from cytotriage.training.marks import Cutter, Mark
+from cytotriage.training.patients import patient_key
+from cytotriage.training.tile_files import ACCESSION_COLUMN, PATIENT_COLUMN, majority
+from cytotriage.v1.cells_pb2 import Finding
+
+SIMULATED_SCANNER = "simulated"
+
+_SAME_CELL_UM = 4.0
+_LABELS: dict[str, bool] = {Said.CONFIRMED: True, Said.REJECTED: False}
+
+
+def read_patients(path: Path | None) -> dict[str, str]:
+    """By accession."""
+    if not path:
+        return {}
+    table = read_table(path, [ACCESSION_COLUMN, PATIENT_COLUMN])
+    accessions, patients = table.column(*ACCESSION_COLUMN), dict[str, str]()
+    pairs = zip(accessions.identifiers(), table.column(*PATIENT_COLUMN).identifiers(), strict=True)
+    for row, (accession, patient) in enumerate(pairs):
+        if accession and patient and patient_key(patients.setdefault(accession, patient)) != patient_key(patient):
+            raise accessions.refusal(row, "belongs to another patient in an earlier row.")
+    if not patients:
+        raise RefusedError(Refusal.BAD_INPUT, f"{path} names no patient.")
+    return patients
+
+
+def patient_finder(patients: Mapping[str, str]) -> Callable[[str], str | None]:
+    """By accession, also one whose leading zeros a spreadsheet has dropped, unless it could be two patients'."""
+
+    def parts(accession: str) -> tuple[str, ...]:  # apart, so that C26-1 is not C2-61
+        return tuple(map(patient_key, re.findall(r"\d+|[^\W\d_]+", accession)))
+
+    alike = defaultdict(set)
+    for accession, patient in patients.items():
+        alike[parts(accession)].add(patient)
+    sure = {key: min(listed) for key, listed in alike.items() if len({*map(patient_key, listed)}) == 1}
+    return lambda accession: patients.get(fold(accession)) or sure.get(parts(accession))
+
+
+@dataclass(frozen=True)
+class Reader:
+    cutter: Cutter
+    patients: dict[str, str]
+    """A case whose accession is not here is a patient of its own."""
+    into: Labelled
+    progress: Progress
+
+    def read_folder(self, database: Database, data: Path) -> None:
+        self.read(database, FolderStore(DataFolder(data).slides))
+
+    def read_cluster(self, database: Database, bucket: str) -> None:
+        from cytotriage.runtime.storage.bucket_store import BucketStore
+
+        self.read(database, BucketStore(bucket))
+
+    def read(self, database: Database, store: Store) -> None:
+        judged = select(Analysis.scan_id).join(Verdict).join(Scan).where(Scan.images_removed_at.is_(None))
+        with database.writing() as session:
+            scans = session.execute(
+                select(Scan, Case.accession).join(Case).where(Scan.id.in_(judged)).order_by(Scan.id)
+            ).all()
+            audit.record(
+                session, audit.command_line_actor(), "read_verdicts_for_training", None, None, scans=len(scans)
+            )
+        undecided = unlisted = 0
+        patient_of = patient_finder(self.patients)
+        with borrowed_slides(store) as slides:
+            for done, (scan, accession) in enumerate(scans):
+                self.progress(done / len(scans))
+                with database.reading() as session:
+                    marks, unjudged, mpp = judged_marks(session, scan.id)
+                with slides.find(scan.id, scan.manifest_sha256).open(mpp) as slide:
+                    patient = patient_of(accession)
+                    self.into.examples += self.cutter.cut(
+                        slide, patient or accession, [*marks, *unjudged], scan.slide_sha256 or "", accession
+                    )
+                unlisted += not patient
+                undecided += sum(mark.is_positive is None for mark in marks)
+                self.into.is_simulated |= is_simulated(scan, accession)
+        self.into.notes.append(f"Verdicts on {counted(len(scans), 'scan')}; left out as unsure or tied: {undecided:,}.")
+        if self.patients and unlisted:
+            self.into.notes.append(f"Scans that --patients does not list, each taken for a patient: {unlisted:,}.")
+
+
+def is_simulated(scan: Scan, accession: str) -> bool:
+    return scan.scanner == SIMULATED_SCANNER or accession.startswith("DEMO-")
+
+
+def judged_marks(session: Session, scan_id: str) -> tuple[list[Mark], list[Mark], float]:
+    """Each place's majority of its readers' last words; the machine's calls that nobody judged; and the pixel size."""
+    finished = select(Analysis).filter_by(scan_id=scan_id).where(Analysis.call.is_not(None)).order_by(Analysis.id)
+    analyses = session.scalars(finished).all()
+    findings, latest = {analysis.id: machine_findings(analysis) for analysis in analyses}, analyses[-1]
+    mpp: float = (latest.result or {})["mpp"]
+    near: dict[tuple[int, int, float], Mark] = {}
+
+    def merged(place: Mark) -> Mark:
+        """Two models put one nucleus a few pixels apart."""
+        column, row = (int(at_px * mpp // _SAME_CELL_UM) for at_px in place[:2])
+        squares = ((column + across, row + down, place.width_um) for across in (0, -1, 1) for down in (0, -1, 1))
+        same = (near[square] for square in squares if square in near)
+        place = next((each for each in same if math.dist(each[:2], place[:2]) * mpp < _SAME_CELL_UM), place)
+        near.setdefault((column, row, place.width_um), place)
+        return place
+
+    said: dict[Mark, dict[str, bool | None]] = defaultdict(dict)
+    originals: dict[tuple[object, ...], Finding | None] = {}
+    given = select(Verdict).where(Verdict.analysis_id.in_(findings)).order_by(Verdict.given_at, Verdict.analysis_id)
+    for verdict in session.scalars(given):
+        finding = findings[verdict.analysis_id].get(verdict.finding_id)
+        # A re-analysis copies all but rejections. A copy keeps its time and place, but not that it was of a tile.
+        words = verdict.user, verdict.verdict, verdict.given_at, verdict.x_px, verdict.y_px
+        original = originals.setdefault(words, finding)
+        finding = finding or original
+        is_superseded = verdict.analysis_id != latest.id and verdict.verdict != Said.REJECTED
+        names_no_cell = finding and is_place(finding)
+        if not (is_superseded or names_no_cell):
+            place = _place_of(finding) if finding else Mark(verdict.x_px, verdict.y_px, verdict.plane, None)
+            said[merged(place)][verdict.user] = _LABELS.get(verdict.verdict)
+    called = (merged(_place_of(finding)) for finding in findings[latest.id].values() if finding.above_threshold)
+    judged = [place._replace(is_positive=majority(by_user.values())) for place, by_user in said.items()]
+    return judged, [place for place in called if place not in said], mpp
+
+
+def _place_of(finding: Finding) -> Mark:
+    if finding.HasField("tile"):
+        return Mark(finding.tile.x_px, finding.tile.y_px, finding.plane, None, *[finding.tile.side_um] * 2)
+    return Mark(finding.x_px, finding.y_px, finding.plane, None)

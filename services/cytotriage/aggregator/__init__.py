@@ -1,1 +1,0 @@
-"""Makes the result from all of an analysis's findings."""

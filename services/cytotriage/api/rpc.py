@@ -1,6 +1,0 @@
-"""The API's methods, by name."""
-
-from cytotriage.api.services import access, cases, cells, images, laboratory, quality, scans, staining
-from cytotriage.gate.rpc import methods_of
-
-METHODS = methods_of(cases, scans, cells, images, staining, quality, laboratory, access)

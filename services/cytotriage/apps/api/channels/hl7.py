@@ -1,0 +1,75 @@
+"""Sends the whole result as ORU^R01, over MLLP or into a folder."""
+
+import asyncio
+import secrets
+import ssl
+from contextlib import closing
+from datetime import tzinfo
+from pathlib import Path
+
+from cytotriage.apps.api.channels import StoppedError, require_not_held
+from cytotriage.cases.db.database import Database
+from cytotriage.cases.db.review_tables import Delivery
+from cytotriage.common.errors import RefusedError, TransientError
+from cytotriage.common.files import flush_to_disk, replacing
+from cytotriage.lis import mllp
+from cytotriage.lis.acknowledgements import Answer, read_answer
+from cytotriage.lis.contents import control_id
+from cytotriage.lis.profile import Profile
+from cytotriage.lis.result_messages import write_result
+from cytotriage.runtime.integrations import Hl7, Mllp
+
+
+class Hl7Channel:
+    def __init__(self, database: Database, settings: Hl7, profile: Profile, zone: tzinfo | None) -> None:
+        self._database, self._place, self._profile, self._zone = database, settings.results, profile, zone
+        self._tls = (
+            mllp.tls_context(settings, self._place, is_listener=False) if isinstance(self._place, Mllp) else None
+        )
+
+    def send(self, report_id: str, body: bytes, timeout_s: float) -> None:
+        """The message is made afresh, so that it follows the order as it stands. The profile sets the time limit."""
+        result = require_not_held(self._database, report_id, needs_order=True)
+        try:
+            message, message_id = write_result(result, self._profile, self._zone), control_id(report_id)
+        except RefusedError as doubt:
+            raise StoppedError(Delivery.HELD, doubt.message) from None
+        if isinstance(self._place, Path):
+            # By name, too, a correction comes after what it corrects.
+            name = f"{result.released:%Y%m%d%H%M%S}-{result.report.number:03}-{message_id}{self._profile.file_suffix}"
+            _drop(self._place / name, message)
+        elif self._place and not (answer := asyncio.run(self._ask(self._place, message, message_id))).is_accepted:
+            state = Delivery.REJECTED if answer.is_final else Delivery.DEFERRED
+            raise StoppedError(state, f"The laboratory system rejected it ({answer.code}).", answer.text)
+
+    async def _ask(self, place: Mllp, message: bytes, message_id: str) -> Answer:
+        """On a connection of its own, so that a late answer is never taken for the next message's."""
+        try:
+            async with asyncio.timeout(self._profile.ack_timeout_s):
+                reader, writer = await asyncio.open_connection(place.host, place.port, ssl=self._tls)
+                with closing(writer):
+                    writer.write(mllp.framed(message))
+                    while True:
+                        answer = read_answer(await mllp.read_frame(reader), self._profile)
+                        # A receiver that could not read the message cannot name it.
+                        if answer and (
+                            answer.control_id == message_id or not (answer.control_id or answer.is_accepted)
+                        ):
+                            return answer
+        except TimeoutError:
+            cause = f"did not acknowledge its control id within {self._profile.ack_timeout_s:g} s"
+        except asyncio.IncompleteReadError:
+            cause = "hung up without acknowledging it"
+        except OSError as error:
+            cause = f"cannot be reached ({error.reason if isinstance(error, ssl.SSLError) else type(error).__name__})"
+        raise TransientError(f"The laboratory system {cause}.")
+
+
+def _drop(path: Path, message: bytes) -> None:
+    """Whole or not at all. The folder is never made: it may be a share that is not mounted."""
+    try:
+        with replacing(path, path.with_name(f".{secrets.token_hex(8)}.part")) as file:
+            file.write(message)
+            flush_to_disk(file)
+    except OSError as error:
+        raise TransientError(f"The folder of --hl7-results cannot be written ({error.strerror}).") from None

@@ -1,0 +1,80 @@
+"""The plain HTTP routes: the dashboard, and methods in the forms that <img>, a viewer and curl want."""
+
+from collections.abc import AsyncIterator
+from functools import partial
+from importlib.resources import files
+from urllib.parse import unquote
+
+from connectrpc.code import Code
+from connectrpc.errors import ConnectError
+from google.protobuf.json_format import ParseDict, ParseError
+from google.protobuf.message_factory import GetMessageClass
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response, StreamingResponse
+from starlette.staticfiles import StaticFiles
+
+from cytotriage.apps.api.fhir import read_diagnostic_report
+from cytotriage.apps.api.rpc import METHODS
+from cytotriage.apps.api.services.scans import MAX_SLIDE_BYTES
+from cytotriage.apps.web import sign_in
+from cytotriage.apps.web.application import Plain
+from cytotriage.apps.web.rpc import CURRENT_CALL
+from cytotriage.cases import audit
+from cytotriage.reports.messages import json_fields
+from cytotriage.v1.scans_pb2 import SubmitSlideRequest
+
+_STATIC = StaticFiles(directory=str(files("cytotriage.apps.api.dashboard") / "static"))
+
+
+async def _asset(request: Request) -> Response:
+    response = await _STATIC.get_response(request.path_params.get("name", "index.html"), request.scope)
+    response.headers["Cache-Control"] = "no-cache"
+    return response
+
+
+async def _image(method_name: str, request: Request) -> Response:
+    method = METHODS[method_name]
+    try:
+        fields = {**request.query_params, **request.path_params}
+        message = ParseDict(fields, GetMessageClass(method.descriptor.input_type)())
+    except ParseError as error:
+        raise ConnectError(Code.INVALID_ARGUMENT, str(error)) from None
+    # Long enough to preload the next case. A picture holds no name, unlike a label, which is never cached.
+    headers = {"Cache-Control": "private, max-age=900", "Vary": "Cookie, Authorization"}
+    return Response((await method.invoke(message)).jpeg, media_type="image/jpeg", headers=headers)
+
+
+async def _slide(request: Request) -> Response:
+    if int(request.headers.get("Content-Length", 0)) > MAX_SLIDE_BYTES:
+        raise ConnectError(Code.INVALID_ARGUMENT, f"A slide may have {MAX_SLIDE_BYTES // 10**9} GB.")
+
+    async def parts() -> AsyncIterator[SubmitSlideRequest]:
+        name, accession = (unquote(request.headers.get(header, "")) for header in ("X-File-Name", "X-Accession"))
+        yield SubmitSlideRequest(file_name=name, accession=accession)
+        try:
+            async for chunk in request.stream():
+                yield SubmitSlideRequest(chunk=chunk)
+        except ClientDisconnect:
+            raise ConnectError(Code.CANCELED, "The upload was cut off.") from None
+
+    return JSONResponse(json_fields(await METHODS["SubmitSlide"].invoke(parts())))
+
+
+async def _audit_csv(request: Request) -> Response:
+    call = CURRENT_CALL.get()
+    await run_in_threadpool(call.audit, "export_audit", None, None)
+    headers = {"Content-Disposition": 'attachment; filename="cytotriage-audit.csv"'}
+    return StreamingResponse(audit.export(call.lab.database), media_type="text/csv", headers=headers)
+
+
+PLAIN_ROUTES = (
+    Plain("GET", "/", "GetSession", _asset),
+    Plain("GET", "/static/{name:path}", "GetSession", _asset),
+    Plain("GET", "/images/{analysis_id}/crop.jpg", "GetCrop", partial(_image, "GetCrop")),
+    Plain("GET", "/images/{analysis_id}/{plane}/{level}/{column}_{row}.jpg", "GetTile", partial(_image, "GetTile")),
+    Plain("GET", "/fhir/DiagnosticReport/{report_id}", "GetReport", read_diagnostic_report),
+    Plain("PUT", "/slides", "SubmitSlide", _slide),
+    Plain("GET", "/audit.csv", "ListAuditEvents", _audit_csv),
+    Plain("POST", "/sign-out", "GetSession", sign_in.sign_out),
+)

@@ -1,0 +1,118 @@
+"""ScanService."""
+
+import re
+import secrets
+from collections.abc import AsyncIterator
+from pathlib import Path, PureWindowsPath
+
+import anyio
+from google.protobuf.json_format import ParseDict
+from starlette.concurrency import run_in_threadpool
+
+from cytotriage.apps.api.context import Call
+from cytotriage.apps.web.paging import page_size, read_token, split_page
+from cytotriage.cases import audit
+from cytotriage.cases.review import findings, worklist
+from cytotriage.cases.scans import lifecycle as scans
+from cytotriage.cases.status import control_statuses, current_result
+from cytotriage.cases.summaries import scan_summaries
+from cytotriage.common.errors import Refusal, RefusedError, TransientError
+from cytotriage.common.phrases import printable
+from cytotriage.slides.limits import MAX_MPP, MIN_MPP
+from cytotriage.v1 import scans_pb2 as pb
+from cytotriage.v1.result_pb2 import SlideResult
+
+MAX_SLIDE_BYTES = 50 * 10**9
+_MAX_NAME_LENGTH = 255
+
+
+async def submit_slide(call: Call, requests: AsyncIterator[pb.SubmitSlideRequest]) -> pb.SubmitSlideResponse:
+    part = first = await anext(requests, pb.SubmitSlideRequest())
+    name = PureWindowsPath(first.file_name).name  # which takes either kind of slash
+    if not 0 < len(name) <= _MAX_NAME_LENGTH:
+        raise RefusedError(Refusal.BAD_INPUT, f"Give the file's name, in up to {_MAX_NAME_LENGTH} characters.")
+    accession = first.accession.strip() and scans.require_accession(first.accession)
+    suffix = re.search(r"(\.\w{1,9})?$", name, re.ASCII)
+    path = call.lab.spool / f"{secrets.token_hex(16)}{suffix[0] if suffix else ''}"
+    try:
+        async with await anyio.open_file(path, "wb") as file:
+            size_bytes = 0
+            while part is not None:
+                if (size_bytes := size_bytes + await file.write(part.chunk)) > MAX_SLIDE_BYTES:
+                    raise RefusedError(Refusal.TOO_LARGE, f"A slide may have {MAX_SLIDE_BYTES // 10**9} GB.")
+                part = await anext(requests, None)  # type: ignore[arg-type]
+        return await run_in_threadpool(_store, call, path, name, accession)
+    except RefusedError as error:
+        raise RefusedError(error.reason, f"{printable(name)}: {error}") from None
+    except OSError as error:
+        raise TransientError(f"The server cannot hold the slide ({error.strerror}).") from None
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def _store(call: Call, path: Path, name: str, accession: str) -> pb.SubmitSlideResponse:
+    scan_id = call.lab.submit(path, name, accession)
+    with call.lab.database.writing() as session:
+        scan = scans.get_scan(session, scans.get_scan(session, scan_id).duplicate_of or scan_id)
+        audit.record(session, call.person.name, "submit_slide", scan.case_id, scan.id)
+    return pb.SubmitSlideResponse(scan_id=scan.id, duplicate=scan.id != scan_id or None)
+
+
+def get_progress(call: Call, request: pb.GetProgressRequest) -> pb.GetProgressResponse:
+    with call.lab.database.querying() as session:
+        (scan,) = scan_summaries(session, [scans.get_scan(session, request.scan_id)], with_analyses=False)
+    return pb.GetProgressResponse(
+        state=scan.state, progress=scan.progress, error=scan.error if scan.HasField("error") else None
+    )
+
+
+def list_scans(call: Call, request: pb.ListScansRequest) -> pb.ListScansResponse:
+    size, after = page_size(request.page_size), read_token(request.page_token, float, str)
+    with call.lab.database.querying() as session:
+        rows = worklist.list_scans(session, request.queue, size + 1, after)
+        page, token = split_page(rows, size, lambda scan: (scan.received_at, scan.id))
+        summaries = scan_summaries(session, page, with_analyses=False)
+    call.audit_list("list_scans", [scan.id for scan in page])
+    return pb.ListScansResponse(scans=summaries, next_page_token=token)
+
+
+def get_scan(call: Call, request: pb.GetScanRequest) -> pb.GetScanResponse:
+    with call.lab.database.querying() as session:
+        (summary,) = scan_summaries(session, [scan := scans.get_scan(session, request.scan_id)], with_analyses=True)
+    call.audit_view("view_scan", scan.case_id, scan.id)
+    return pb.GetScanResponse(scan=summary)
+
+
+def get_result(call: Call, request: pb.GetResultRequest) -> pb.GetResultResponse:
+    call.require_unblinded("the machine's result")
+    with call.lab.database.querying() as session:
+        analysis, scan = findings.find_analysis(session, request.analysis_id)
+        judged = current_result(scan, control_statuses(session, [scan]).get(scan.id), analysis.result or {})
+        result = ParseDict(judged, SlideResult(file=printable(scan.file)))
+    call.audit_view("view_result", scan.case_id, scan.id)
+    return pb.GetResultResponse(result=result)
+
+
+def assign_scan(call: Call, request: pb.AssignScanRequest) -> pb.AssignScanResponse:
+    with call.lab.database.writing() as session:
+        scan = scans.scan_as_seen(session, request.scan_id, request.version)
+        scans.assign(session, call.person.name, scan, request.accession, request.reason, is_new_case=request.new_case)
+    return pb.AssignScanResponse(case_id=scan.case_id)
+
+
+def dismiss_scan(call: Call, request: pb.DismissScanRequest) -> pb.DismissScanResponse:
+    with call.lab.database.writing() as session:
+        scan = scans.scan_as_seen(session, request.scan_id, request.version)
+        scans.dismiss(session, call.person.name, scan, request.reason)
+    return pb.DismissScanResponse()
+
+
+def retry_scan(call: Call, request: pb.RetryScanRequest) -> pb.RetryScanResponse:
+    if request.HasField("mpp") and not MIN_MPP <= request.mpp <= MAX_MPP:
+        raise RefusedError(Refusal.BAD_INPUT, f"The pixel size must be from {MIN_MPP:g} to {MAX_MPP:g} µm.")
+    changes = {field.name: value for field, value in request.ListFields() if field.name != "scan_id"}
+    with call.lab.database.writing() as session:
+        scans.analyse_again(
+            session, call.person.name, scans.get_scan(session, request.scan_id, for_changing=True), changes
+        )
+    return pb.RetryScanResponse()

@@ -1,0 +1,67 @@
+"""Finds what messages did not tell: uploads without an event, tasks without a worker, and spent candidates."""
+
+import time
+
+from cytotriage.apps.dispatcher.intake import Intake
+from cytotriage.cases.db.database import Database
+from cytotriage.common.errors import TransientError
+from cytotriage.pipeline import tasks
+from cytotriage.pipeline.committing import Wake, commit
+from cytotriage.pipeline.tasks import CANDIDATES, RENEW_EVERY_S, WORKER_LOST
+from cytotriage.runtime.service import Chore
+from cytotriage.runtime.storage.manifest import HEARTBEATS, MANIFESTS
+from cytotriage.runtime.storage.store import Store
+
+_PAGE = 1000  # one request
+_LIST_EVERY_S = 10
+
+
+class Reconciler:
+    def __init__(self, database: Database, slides: Store, work: Store, intake: Intake, wake: Wake) -> None:
+        self._database, self._slides, self._work, self._intake, self._wake = database, slides, work, intake, wake
+        self._reachable_since = time.monotonic()
+        self._next_name, self._is_catching_up = "", True
+
+    def chores(self) -> list[Chore]:
+        return [
+            Chore(self.requeue_lost_tasks, 1),
+            Chore(self.find_uploads, _LIST_EVERY_S),
+            Chore(self.delete_spent_candidates, _LIST_EVERY_S),
+        ]
+
+    def requeue_lost_tasks(self) -> None:
+        try:
+            with self._database.reading() as session:
+                claims = tasks.lapsed_claims(session)
+        except TransientError:
+            self._reachable_since = time.monotonic()
+            raise
+        # While the database was away, living workers could not renew their leases either.
+        if time.monotonic() - self._reachable_since > 2 * RENEW_EVERY_S:
+            for claim in claims:
+                commit(self._database, self._wake, claim, WORKER_LOST, if_lapsed=True)
+
+    def find_uploads(self) -> bool:
+        """Compares one page of the bucket with the database, so the cost stays the same as both grow.
+
+        True asks to go on at once: through the first round, and through any in which scans turn up.
+        """
+        names = self._slides.names(MANIFESTS, start=self._next_name, limit=_PAGE)
+        is_last_page = len(names) < _PAGE
+        self._next_name = "" if is_last_page else names[-1]  # first, so that one bad object cannot hold up the rest
+        has_found = self._intake.take(names, "listing") > 0
+        self._is_catching_up = (self._is_catching_up or has_found) and not is_last_page
+        if is_last_page:
+            self._intake.take(self._slides.names(HEARTBEATS, limit=_PAGE), "listing")
+        return self._is_catching_up
+
+    def delete_spent_candidates(self) -> None:
+        delete_spent_candidates(self._database, self._work)
+
+
+def delete_spent_candidates(database: Database, work: Store) -> None:
+    if names := work.names(CANDIDATES):
+        with database.reading() as session:
+            spent = tasks.spent_candidates(session, names)
+        for name in spent:
+            work.delete(name)

@@ -1,0 +1,57 @@
+"""Which case a slide belongs to."""
+
+import hashlib
+import re
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from cytotriage.apps.uploader.settings import Reading
+from cytotriage.common.identifiers import found_by
+from cytotriage.common.phrases import printable
+from cytotriage.runtime.storage.manifest import normal_accession
+from cytotriage.slides import Label
+
+_WHOLE_TEXT = r"(?s).+"
+# What a scanner stores for a barcode that it could not read, such as NOREAD or 0000, would join unrelated slides.
+_WITH_A_NUMBER = r"(?s)\A(?=.*[^\D0]).+"
+# Reagents carry a product code: GS1's identifier 01 with 14 digits, or HIBC's plus sign.
+_PRODUCT_CODE = re.compile(r"\W?01\)?\d{14}|\+[A-Z]\w{5}")
+
+
+def find_accessions(path: str, label: Label, settings: Reading, stated: str = "") -> list[str]:
+    """Every accession that the sender, the barcodes, the label's text and the file's name give. Several conflict."""
+    sources = [
+        (_WHOLE_TEXT, (stated,)),
+        (settings.barcode_pattern or _WITH_A_NUMBER, label.barcodes),
+        (settings.label_pattern, label.texts),
+        (settings.accession_pattern, (PurePosixPath(path).stem,)),
+    ]
+    found = {
+        each
+        for pattern, texts in sources
+        if pattern
+        for text in texts
+        for each in found_by(re.compile(pattern, re.IGNORECASE), text)
+    }
+    return sorted({*map(_as_accession, found)} - {""})
+
+
+def is_in_doubt(path: str, label: Label, settings: Reading, stated: str = "") -> bool:
+    """Whether only a barcode names the slide, and that may be a reagent's: a product code, or beside an unread one."""
+    if settings.barcode_pattern or find_accessions(path, replace(label, barcodes=()), settings, stated):
+        return False
+    read = [each for each in label.barcodes if re.search(_WITH_A_NUMBER, each)]
+    return bool(read) and (len(read) < len(label.barcodes) or any(map(_PRODUCT_CODE.match, read)))
+
+
+def only_barcode(label: Label) -> str:
+    barcodes = {*map(normal_accession, label.barcodes)} - {""}
+    return barcodes.pop() if len(barcodes) == 1 else ""
+
+
+def _as_accession(text: str) -> str:
+    """One that is too long, or has control characters, must still be able to disagree with another."""
+    if accession := normal_accession(text) or normal_accession(printable(text.strip())):
+        return accession
+    digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:12]
+    return normal_accession(f"{ascii(text)[1:41]}~{digest}") if text.strip() else ""

@@ -1,0 +1,60 @@
+"""Finds the slides in the watched folder. A file is opened only if it is new, and its name does not tell enough."""
+
+import errno
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from cytotriage.apps.uploader.contents import Contents, read_contents
+from cytotriage.apps.uploader.grouping import Candidate, group_folder
+from cytotriage.apps.uploader.journal import Journal, JournalError, Standing, nameless
+from cytotriage.apps.uploader.listing import Listing, Stamp, list_tree, stamp_of
+from cytotriage.apps.uploader.shares import unmounted_folders
+
+
+class Finder:
+    def __init__(self, root: Path, journal: Journal | None = None, on_step: Callable[[], None] = lambda: None) -> None:
+        self._root, self._journal, self._on_step = root, journal, on_step
+        self._contents = journal.read_contents() if journal else {}
+        self._unsaved: set[str] = set()
+
+    def find(self) -> tuple[list[Candidate], list[str]]:
+        """Also gives the paths that could not be examined. Raises OSError if the folder itself cannot be."""
+        listing = list_tree(self._root, self._on_step)
+        if "" in (away := unmounted_folders(self._root, listing, self._journal)):
+            raise OSError(errno.ENODEV, "Its share is not mounted")
+        found = [slide for folder in listing.folders for slide in group_folder(listing, folder, self._contents_of)]
+        if self._journal and (paths := self._unsaved.copy()):
+            with suppress(JournalError):  # it only spares a later run from opening them again
+                self._journal.save_contents({path: self._contents[path] for path in paths})
+                self._unsaved -= paths
+        return found, listing.unreadable + away
+
+    def is_unchanged(self, slide: Candidate) -> bool:
+        try:
+            if any(stamp_of((self._root / path).stat()) != stamp for path, stamp in slide.files.items()):
+                return False
+            if not slide.may_gain_files:
+                return True
+            listing = Listing()
+            subfolders = listing.add(self._root, slide.folder, self._on_step)
+            if (own_folder := slide.path.rpartition(".")[0] + "/") in subfolders:
+                listing.add(self._root, own_folder, self._on_step)
+            return slide in group_folder(listing, slide.folder, self._contents_of)
+        except FileNotFoundError:
+            return False
+
+    def _contents_of(self, path: str, stamp: Stamp) -> Contents:
+        known = self._contents.get(path) or self._contents.get(nameless(path))
+        known_stamp, contents = known or (None, Contents())
+        if known_stamp == stamp and (contents.is_certain or self._is_settled(path, stamp)):
+            return contents
+        self._on_step()
+        fresh = read_contents(self._root / path)
+        if (stamp, fresh) != (known_stamp, contents):
+            self._contents[path] = stamp, fresh
+            self._unsaved.add(path)
+        return fresh
+
+    def _is_settled(self, path: str, stamp: Stamp) -> bool:
+        return self._journal is not None and self._journal.standing({path: stamp}) is Standing.SETTLED

@@ -1,0 +1,82 @@
+"""A slide that is ready to send: its checksums and its manifest."""
+
+import hashlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cytotriage.apps.uploader.accession import find_accessions, is_in_doubt, only_barcode
+from cytotriage.apps.uploader.grouping import Candidate
+from cytotriage.apps.uploader.inspection import Verdict
+from cytotriage.apps.uploader.payload import Checksums, checksum_files
+from cytotriage.apps.uploader.settings import Reading, UploadSettings
+from cytotriage.apps.uploader.staining import find_staining
+from cytotriage.apps.uploader.watchdog import Pulse
+from cytotriage.detection.models.card import preparation_of
+from cytotriage.runtime.storage.manifest import FORMAT_VERSION, MAX_PATH_LENGTH, block_bytes_for
+from cytotriage.v1.result_pb2 import Error
+from cytotriage.v1.upload_pb2 import Manifest, Options, SlideFile
+
+_MAX_CONFLICTS = 15
+# A share can state any time at all, and a Timestamp cannot.
+_LATEST_NS = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Parcel:
+    manifest: Manifest = field(repr=False)
+    files: list[tuple[Path, Checksums]] = field(repr=False)
+    is_whole: bool
+
+
+@dataclass(frozen=True, repr=False)
+class Origin:
+    folder: Path
+    """The candidate's paths start here."""
+    scanner: str
+    file: str
+    """The name that people know the slide by."""
+    accession: str = ""
+    """As its sender states it."""
+
+
+def pack(candidate: Candidate, verdict: Verdict, settings: UploadSettings, pulse: Pulse) -> Parcel:
+    """A slide in the watched folder."""
+    origin = Origin(settings.folder, settings.scanner, candidate.path)
+    return pack_from(origin, candidate, verdict, settings.reading, pulse)
+
+
+def pack_from(origin: Origin, candidate: Candidate, verdict: Verdict, reading: Reading, pulse: Pulse) -> Parcel:
+    paths = [origin.folder / path for path in verdict.paths]
+    sha256, checksums = checksum_files(paths, block_bytes_for(candidate.size_bytes), pulse)
+    accessions = find_accessions(origin.file, verdict.label, reading, origin.accession)
+    preparation = preparation_of(origin.file, reading.preparation)
+    manifest = Manifest(
+        format_version=FORMAT_VERSION,
+        scanner=origin.scanner,
+        file=_as_text(origin.file)[-MAX_PATH_LENGTH:],
+        accession=accessions[0] if len(accessions) == 1 else "",
+        conflicting_accessions=accessions[:_MAX_CONFLICTS] if len(accessions) > 1 else [],
+        is_accession_in_doubt=is_in_doubt(origin.file, verdict.label, reading, origin.accession),
+        other_barcode="" if accessions else only_barcode(verdict.label),
+        files=[
+            SlideFile(
+                name=_as_text(path.removeprefix(candidate.folder)),
+                size_bytes=sums.size_bytes,
+                block_bytes=sums.block_bytes,
+                block_crc32c=sums.block_crc32c,
+            )
+            for path, sums in zip(verdict.paths, checksums, strict=True)
+        ],
+        sha256=sha256,
+        series_sha256=hashlib.sha256(_as_text(candidate.series).encode()).hexdigest() if candidate.series else "",
+        options=Options(mpp=reading.mpp, specimen=reading.specimen, preparation=preparation),
+        refusal=Error(reason=verdict.refusal.reason, message=verdict.refusal.message) if verdict.refusal else None,
+        **find_staining(origin.file, verdict.label, reading)._asdict(),
+    )
+    manifest.scanned_at.FromNanoseconds(min(max(0, candidate.written_at_ns), _LATEST_NS))
+    return Parcel(manifest, list(zip(paths, checksums, strict=True)), verdict.is_whole)
+
+
+def _as_text(path: str) -> str:
+    """With undecodable bytes spelt out."""
+    return path.encode(errors="backslashreplace").decode()

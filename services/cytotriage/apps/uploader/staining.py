@@ -1,0 +1,31 @@
+"""Which staining run a slide was in, and whether it is the control."""
+
+import re
+from typing import NamedTuple
+
+from cytotriage.apps.uploader.settings import Reading
+from cytotriage.common.identifiers import found_by
+from cytotriage.runtime.storage.manifest import normal_accession
+from cytotriage.slides import Label
+
+
+class Staining(NamedTuple):
+    """As in a manifest."""
+
+    staining_run: str
+    reagent_lot: str
+    is_control: bool
+
+
+def find_staining(path: str, label: Label, settings: Reading) -> Staining:
+    """In the barcodes, the label's text and the path. If they give several runs or lots, none is taken."""
+    texts = [*label.barcodes, *label.texts, path]
+
+    def the_one(pattern: str | None) -> str:
+        finds = (found_by(re.compile(pattern, re.IGNORECASE), text) for text in texts) if pattern else ()
+        names = {normal_accession(name) for found in finds for name in found}
+        return names.pop() if len(names) == 1 else ""
+
+    pattern = settings.control_pattern
+    is_control = any(re.search(pattern, text, re.IGNORECASE) for text in texts) if pattern else False
+    return Staining(the_one(settings.run_pattern), the_one(settings.lot_pattern), is_control)

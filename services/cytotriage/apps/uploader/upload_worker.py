@@ -1,0 +1,198 @@
+"""Takes one quiet slide through inspection, checksums, its objects and its manifest."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from enum import StrEnum
+from functools import partial
+from pathlib import PurePosixPath
+
+from cytotriage.apps.uploader import metrics
+from cytotriage.apps.uploader.backlog import Entry
+from cytotriage.apps.uploader.destination import Destination, Session
+from cytotriage.apps.uploader.finder import Finder
+from cytotriage.apps.uploader.grouping import Candidate
+from cytotriage.apps.uploader.inspection import Verdict, inspect, unopened
+from cytotriage.apps.uploader.journal import Journal, JournalError, Standing
+from cytotriage.apps.uploader.payload import ChangedError, Payload
+from cytotriage.apps.uploader.prepared_upload import Parcel, pack
+from cytotriage.apps.uploader.settings import UploadSettings
+from cytotriage.apps.uploader.watchdog import Pulse, StoppedError, Throttle
+from cytotriage.common.errors import CytotriageError, TransientError
+from cytotriage.runtime.logs import describe
+from cytotriage.runtime.storage.manifest import MANIFESTS, slide_object, to_json
+from cytotriage.slides.refusals import corrupt
+
+log = logging.getLogger(__name__)
+
+MAX_CRASHES = 4
+_ABANDONED_AFTER_S = 60
+_LONGEST_RETRY_S = 30
+_LONGEST_RECHECK_S = 60
+_LONGEST_RECHECK_ONCE_SENT_S = 3600
+
+
+class Problem(StrEnum):
+    """The heartbeat's codes, the gravest first."""
+
+    STALLED = "stalled"
+    FOLDER_UNREADABLE = "folder_unreadable"
+    JOURNAL_UNWRITABLE = "journal_unwritable"
+    UPLOAD_FAILING = "upload_failing"
+    INTERNAL_ERROR = "internal_error"
+    SUBFOLDER_UNREADABLE = "subfolder_unreadable"
+    FILE_UNREADABLE = "file_unreadable"
+
+
+class _UploadError(TransientError):
+    """It arose while the destination was in use."""
+
+
+class Courier:
+    def __init__(
+        self, settings: UploadSettings, destination: Destination, journal: Journal, finder: Finder, pulse: Pulse
+    ) -> None:
+        self._settings, self._destination = settings, destination
+        self._journal, self._finder, self._pulse = journal, finder, pulse
+        self._throttle = Throttle(settings.max_mbit_per_s, pulse, settings.capped_hours)
+        self._suspects_turn = threading.Lock()
+        self.sent_scans = 0
+
+    def attempt(self, entry: Entry) -> None:
+        """Raises only StoppedError. Whatever else happens is noted in the entry, with when to try again."""
+        scan_id = None
+        try:
+            self._require_unchanged(entry)
+            if parcel := entry.parcel or self._prepare(entry):
+                entry.parcel, entry.is_sent = parcel, False
+                scan_id, is_sent = self._journal.begin(
+                    entry.candidate.path,
+                    parcel.manifest.sha256,
+                    is_refused=parcel.manifest.HasField("refusal"),
+                    has_moved_from=partial(self._has_moved, entry.candidate.path),
+                )
+                if not is_sent:
+                    self._send(entry, parcel, scan_id)
+                self._journal.finish(scan_id, entry.candidate.files, is_whole=parcel.is_whole)
+                self._note_sent(entry, parcel, scan_id, is_new=not is_sent)
+        except StoppedError:
+            raise
+        except ChangedError:
+            if scan_id:
+                log.info("the slide changed during its upload, and will be a new scan", extra={"scan": scan_id})
+            entry.parcel, entry.sent_bytes, entry.quiet_since_s = None, 0, time.monotonic()
+        except Exception as error:
+            self._note_failure(entry, error, scan_id)
+
+    def _prepare(self, entry: Entry) -> Parcel | None:
+        """None if the slide is to wait."""
+        settings = self._settings
+        verdict = self._inspect(entry.candidate)
+        entry.failures, entry.problem = 0, ""
+        patience_ends_s = entry.quiet_since_s + (0 if self._has_late_files(entry.candidate) else settings.patience_s)
+        if verdict.is_whole or (not entry.is_sent and time.monotonic() >= patience_ends_s):
+            parcel = pack(entry.candidate, verdict, settings, self._pulse)
+            self._require_unchanged(entry)
+            entry.delay_s, entry.trouble, entry.looks_abandoned = 0, "", False
+            return parcel
+        if entry.is_sent:
+            entry.back_off(settings.poll_s, _LONGEST_RECHECK_ONCE_SENT_S)
+            return None
+        if not entry.looks_abandoned and time.monotonic() - entry.quiet_since_s >= _ABANDONED_AFTER_S:
+            entry.looks_abandoned = True
+            log.warning("a slide has stopped growing but is not whole; `upload --dry-run` names it: %s", verdict.flaw)
+        elif not entry.trouble:
+            log.info("waiting for a quiet slide to become whole: %s", verdict.flaw)
+        entry.trouble = verdict.flaw
+        entry.back_off(settings.poll_s, _LONGEST_RECHECK_S)
+        entry.due_at_s = min(entry.due_at_s, patience_ends_s)
+        return None
+
+    def _has_late_files(self, candidate: Candidate) -> bool:
+        """Whether part of its series was sent before. That part could be signed negative while the rest waits."""
+        standings = (self._journal.standing({path: stamp}) for path, stamp in candidate.files.items())
+        return bool(candidate.series) and any(each is not Standing.UNSENT for each in standings)
+
+    def _inspect(self, candidate: Candidate) -> Verdict:
+        """A file that crashes a decoder must not end every later start too."""
+        if (crashes := self._journal.crashes(candidate.files)) >= MAX_CRASHES:
+            return unopened(candidate, corrupt(f"reading it crashed the uploader {crashes} times"))
+        # Those that were open at a crash take turns, so that only the culprit is blamed again.
+        with self._suspects_turn if crashes else nullcontext(), self._journal.opening(candidate.files):
+            return inspect(self._settings.folder, candidate, self._pulse.tick)
+
+    def _send(self, entry: Entry, parcel: Parcel, scan_id: str) -> None:
+        def on_sent(earlier_files_bytes: int, offset: int, length: int) -> None:
+            entry.sent_bytes = earlier_files_bytes + offset + length
+            metrics.SENT_BYTES.inc(length)
+
+        log.info("uploading", extra={"scan": scan_id, "files": len(parcel.files)})
+        done_bytes = 0
+        for index, (path, checksums) in enumerate(parcel.files):
+            name = slide_object(scan_id, index)
+            payload = Payload(path, checksums, self._pulse, self._throttle, partial(on_sent, done_bytes))
+            session = Session(
+                partial(self._journal.read_session, name), partial(self._journal.save_session, scan_id, name)
+            )
+            with _uploading():
+                self._destination.upload(name, payload, session)
+            done_bytes += checksums.size_bytes
+        self._require_unchanged(entry)
+        with _uploading():
+            self._destination.create(MANIFESTS + scan_id, to_json(parcel.manifest))
+
+    def _require_unchanged(self, entry: Entry) -> None:
+        self._pulse.tick()
+        if not self._finder.is_unchanged(entry.candidate):
+            raise ChangedError
+
+    def _has_moved(self, path: str, earlier_path: str) -> bool:
+        """Another name may be a corrected accession, and makes a new scan. Another folder alone does not."""
+        is_namesake = PurePosixPath(path).name == PurePosixPath(earlier_path).name
+        return is_namesake and not (self._settings.folder / earlier_path).exists()
+
+    def _note_sent(self, entry: Entry, parcel: Parcel, scan_id: str, *, is_new: bool) -> None:
+        manifest = parcel.manifest
+        if is_new:
+            state = "whole" if parcel.is_whole else "refused" if manifest.HasField("refusal") else "damaged"
+            accession = "found" if manifest.accession else "conflict" if manifest.conflicting_accessions else "none"
+            facts = {"scan": scan_id, "state": state, "accession": accession, "bytes": entry.candidate.size_bytes}
+            log.log(logging.INFO if parcel.is_whole else logging.WARNING, "uploaded", extra=facts)
+            metrics.SCANS.labels(state).inc()
+            self.sent_scans += 1
+        entry.parcel, entry.problem, entry.trouble, entry.is_sent = None, "", "", True
+        entry.back_off(self._settings.poll_s, _LONGEST_RECHECK_S)
+        if parcel.is_whole:
+            entry.due_at_s = math.inf
+
+    def _note_failure(self, entry: Entry, error: Exception, scan_id: str | None) -> None:
+        match error:
+            case JournalError():
+                problem = Problem.JOURNAL_UNWRITABLE
+            case _UploadError():
+                problem = Problem.UPLOAD_FAILING
+            case CytotriageError() | OSError():
+                problem = Problem.FILE_UNREADABLE
+            case _:
+                problem = Problem.INTERNAL_ERROR
+        metrics.FAILURES.labels(problem).inc()
+        if describe(error) != entry.trouble:
+            trace = error if problem is Problem.INTERNAL_ERROR else None
+            log.warning(
+                "will try again: %s", describe(error), extra={"scan": scan_id, "problem": problem}, exc_info=trace
+            )
+        entry.failures, entry.problem, entry.trouble = entry.failures + 1, problem, describe(error)
+        entry.back_off(self._settings.poll_s, _LONGEST_RETRY_S)
+
+
+@contextmanager
+def _uploading() -> Iterator[None]:
+    try:
+        yield
+    except (ChangedError, JournalError):
+        raise
+    except TransientError as error:
+        raise _UploadError(str(error)) from None

@@ -1,0 +1,144 @@
+"""Serves each method of proto/ with the function of the same name, as gRPC and as JSON."""
+
+import inspect
+import json
+import logging
+import re
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+from connectrpc.code import Code
+from connectrpc.compat import google_protobuf_binary_codec, google_protobuf_json_codec
+from connectrpc.errors import ConnectError
+from connectrpc.method import IdempotencyLevel, MethodInfo, StreamType
+from connectrpc.server import ConnectASGIApplication, Endpoint
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
+from prometheus_client import Histogram
+from starlette.concurrency import run_in_threadpool
+
+from cytotriage.apps.web.blinding import blind
+from cytotriage.apps.web.context import Call
+from cytotriage.common.errors import Refusal, RefusedError, TransientError
+from cytotriage.reports.messages import json_fields
+from cytotriage.v1 import access_pb2
+
+log = logging.getLogger(__name__)
+
+CURRENT_CALL: ContextVar[Call[Any]] = ContextVar("call")
+_SECONDS = Histogram("cytotriage_api_seconds", "Time that one call took.", ["method", "code"])
+_CODES = {
+    Refusal.NOT_FOUND: Code.NOT_FOUND,
+    Refusal.CONFLICT: Code.ABORTED,
+    Refusal.NOT_READY: Code.FAILED_PRECONDITION,
+}
+
+
+@dataclass(frozen=True)
+class Method:
+    descriptor: MethodDescriptor
+    handler: Callable[[Call[Any], Any], Any]
+
+    @property
+    def path(self) -> str:
+        return f"/{self.descriptor.containing_service.full_name}/{self.descriptor.name}"
+
+    @property
+    def roles(self) -> frozenset[str]:
+        options: Any = self.descriptor.GetOptions()
+        return frozenset(options.Extensions[access_pb2.roles].split())
+
+    async def invoke(self, request: Message | AsyncIterator[Message], _: object = None) -> Any:
+        """Raises only ConnectError."""
+        call = CURRENT_CALL.get()
+        with _observed(self.descriptor.name):
+            if inspect.iscoroutinefunction(self.handler):
+                return await self.handler(call, request)
+            return await run_in_threadpool(self._run, call, request)
+
+    def _run(self, call: Call[Any], request: Any) -> Message:
+        # PostgreSQL cannot store or compare it.
+        if any(isinstance(value, str) and "\0" in value for _, value in request.ListFields()):
+            raise RefusedError(Refusal.BAD_INPUT, "A text holds a zero byte.")
+        reply: Message = self.handler(call, request)
+        if call.person.is_blinded:
+            blind(reply)
+        return reply
+
+
+def methods_of(*modules: ModuleType) -> dict[str, Method]:
+    """Each module has its generated code as `pb`."""
+    return {
+        method.name: Method(method, getattr(module, re.sub("(?<=.)(?=[A-Z])", "_", method.name).lower()))
+        for module in modules
+        for service in module.pb.DESCRIPTOR.services_by_name.values()
+        for method in service.methods
+    }
+
+
+class RpcApplication(ConnectASGIApplication[None]):
+    path = "/"
+
+    def __init__(self, methods: Iterable[Method], max_message_bytes: int) -> None:
+        super().__init__(
+            service=None,
+            endpoints=lambda _: {method.path: _endpoint(method) for method in methods},
+            read_max_bytes=max_message_bytes,
+            codecs=[google_protobuf_binary_codec(), _Json()],
+        )
+
+
+class _Json:
+    """Named and written out as the command line's JSON is. A misspelt field is an error, not a missing filter."""
+
+    decode = staticmethod(google_protobuf_json_codec(ignore_unknown_fields=False).decode)
+
+    def name(self) -> str:
+        return "json"
+
+    def encode(self, message: Message) -> bytes:
+        return json.dumps(json_fields(message)).encode()
+
+
+def _endpoint(method: Method) -> Any:
+    described = method.descriptor
+    info = MethodInfo(
+        name=described.name,
+        service_name=described.containing_service.full_name,
+        input=GetMessageClass(described.input_type),
+        output=GetMessageClass(described.output_type),
+        idempotency_level=IdempotencyLevel.UNKNOWN,
+        stream_type=StreamType.CLIENT_STREAM if described.client_streaming else StreamType.UNARY,
+    )
+    return (Endpoint.client_stream if described.client_streaming else Endpoint.unary)(info, method.invoke)
+
+
+@contextmanager
+def _observed(name: str) -> Iterator[None]:
+    started, code = time.perf_counter(), "ok"
+    try:
+        yield
+    except Exception as error:
+        code = (translated := as_connect_error(error)).code.value
+        raise translated from None
+    finally:
+        _SECONDS.labels(name, code).observe(time.perf_counter() - started)
+
+
+def as_connect_error(error: Exception) -> ConnectError:
+    match error:
+        case ConnectError():
+            return error
+        case RefusedError():
+            return ConnectError(_CODES.get(error.reason, Code.INVALID_ARGUMENT), error.message)
+        case TransientError():
+            log.warning("a call met an outage", extra={"detail": str(error)})
+            return ConnectError(Code.UNAVAILABLE, f"{error} Try again.")
+    log.error("a call failed", exc_info=error)
+    return ConnectError(Code.INTERNAL, "The server failed. Its log says where.")

@@ -1,0 +1,82 @@
+"""Learns who someone is from an OpenID Connect provider or Google's IAP. What they may do is decided elsewhere."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from cachetools import TTLCache, cached
+from starlette.requests import Request
+from starlette.responses import Response
+
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.runtime.integrations import SignOn, require_secure_url
+
+log = logging.getLogger(__name__)
+
+CALLBACK_PATH = "/sign-in/callback"
+IAP_HEADER = "x-goog-iap-jwt-assertion"
+_REPEAT_WARNING_S = 60
+
+
+@dataclass(frozen=True)
+class Identity:
+    name: str
+    """A verified e-mail address, in lower case."""
+    is_ambient: bool
+    """Whether a browser would also send the proof with a request that another site caused."""
+
+
+class SingleSignOn:
+    """Raises TransientError when it needs a provider that is out of reach."""
+
+    def __init__(self, settings: SignOn, public_url: str) -> None:
+        self._oidc = self._iap = None
+        # These need the extra `sso`.
+        if settings.oidc_issuer:
+            from cytotriage.apps.web.providers.oidc import OidcProvider
+
+            require_secure_url(public_url, "With --oidc-issuer, --public-url")
+            self._oidc = OidcProvider(settings, public_url.rstrip("/") + CALLBACK_PATH)
+        if settings.iap_audience:
+            from cytotriage.apps.web.providers.iap import Iap
+
+            self._iap = Iap(settings.iap_audience)
+
+    @property
+    def has_browser_flow(self) -> bool:
+        return self._oidc is not None
+
+    @property
+    def has_iap(self) -> bool:
+        return self._iap is not None
+
+    async def begin(self, request: Request, address: str = "") -> Response:
+        if not self._oidc:
+            raise RefusedError(Refusal.NOT_FOUND, "Single sign-on is not set up. See --oidc-issuer.")
+        return await self._oidc.redirect(address)
+
+    async def finish(self, request: Request) -> str | None:
+        """Gives the address of the person whom the provider sent back."""
+        try:
+            return await self._oidc.email_of_callback(request) if self._oidc else None
+        except RefusedError as error:
+            _log_refusal(error.message)
+            return None
+
+    async def identify(self, headers: Mapping[str, str]) -> Identity | None:
+        """The headers' names are in lower case."""
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        try:
+            if self._iap and IAP_HEADER in headers:
+                return Identity(await self._iap.email_of(headers[IAP_HEADER]), is_ambient=True)
+            if self._oidc and scheme.lower() == "bearer":
+                return Identity(await self._oidc.email_of_bearer(token.strip()), is_ambient=False)
+        except RefusedError as error:
+            _log_refusal(error.message)
+        return None
+
+
+@cached(TTLCache(maxsize=100, ttl=_REPEAT_WARNING_S))
+def _log_refusal(reason: str) -> None:
+    """Each reason once in a while, since anyone can send bad tokens."""
+    log.warning("single sign-on refused", extra={"detail": reason})

@@ -1,0 +1,59 @@
+"""The tables of methylation plates, and of their results on cases. Only an erasure deletes a row."""
+
+import time
+
+from sqlalchemy import ForeignKey
+from sqlalchemy.orm import Mapped, mapped_column
+
+from cytotriage.cases.db.case_tables import Table
+
+
+class Plate(Table):
+    """One export, as one model scored it. Only an erasure changes it."""
+
+    __tablename__ = "plates"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    digest: Mapped[str] = mapped_column(unique=True)
+    """Of the model, the readings and the scores, so that the same plate is stored once."""
+    readings: Mapped[str | None] = mapped_column(index=True)
+    """Its `readings_sha256`, which a copy with corrected names shares."""
+    summary: Mapped[bytes]
+    """A `cytotriage.v1.PlateSummary`."""
+    scored: Mapped[bytes] = mapped_column(deferred=True)
+    """A `cytotriage.v1.ScoredPlate`."""
+
+
+class PlatePositive(Table):
+    """An accession that a plate called positive, so that a signer hears of it even if nobody attaches it."""
+
+    __tablename__ = "plate_positives"
+
+    accession: Mapped[str] = mapped_column(primary_key=True)
+    plate_id: Mapped[int] = mapped_column(ForeignKey("plates.id"), primary_key=True)
+    seen_by_signature_id: Mapped[int | None]
+    """The last signature that its case was given since the plate came."""
+    is_corrected: Mapped[bool] = mapped_column(default=False)
+    """Its wells count for another case, from a copy of the plate with corrected names."""
+    is_dismissed: Mapped[bool] = mapped_column(default=False)
+    """A person has said that it is not of this accession. Either of the two ends the warning."""
+
+
+class Attachment(Table):
+    """One sample's result on one case. Whoever adds or withdraws one locks the case first."""
+
+    __tablename__ = "attachments"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    case_id: Mapped[int] = mapped_column(ForeignKey("cases.id"), index=True)
+    plate_id: Mapped[int] = mapped_column(ForeignKey("plates.id"), index=True)
+    readings: Mapped[str] = mapped_column(index=True)
+    wells: Mapped[str]
+    """The plate's `readings_sha256`, and places on it separated by spaces. No well may count for two cases."""
+    model_name: Mapped[str]
+    call: Mapped[str | None]
+    result: Mapped[bytes]
+    """A `cytotriage.v1.MethylationResult`, as it was attached."""
+    attached_at: Mapped[float] = mapped_column(default=time.time, index=True)
+    withdrawal: Mapped[bytes | None]
+    """A `cytotriage.v1.Withdrawal`."""

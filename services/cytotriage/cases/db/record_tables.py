@@ -1,0 +1,48 @@
+"""The tables that removals, backups and restores need."""
+
+from typing import Any
+
+from sqlalchemy.orm import Mapped, mapped_column
+
+from cytotriage.cases.db.case_tables import Table
+
+
+class RemovalRow(Table):
+    """An outbox. It is written with the change to the other tables, and finished once the objects are gone too."""
+
+    __tablename__ = "removals"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    removal: Mapped[dict[str, Any]]
+    """A `cases.removals.Removal`."""
+    is_finished: Mapped[bool] = mapped_column(default=False, index=True)
+
+
+class Restore(Table):
+    __tablename__ = "restores"
+
+    restored_at: Mapped[float] = mapped_column(primary_key=True)
+    first_case_id: Mapped[int]
+    """Of the cases that were made after it."""
+    is_practice: Mapped[bool] = mapped_column(default=False)
+    """Until a person says that this copy replaces the original, it takes no order and sends no report."""
+
+
+class DatabaseId(Table):
+    """At most one row, with a random id. A cluster's work bucket names its owner by it."""
+
+    __tablename__ = "database_id"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+
+
+class MethylationModel(Table):
+    """A copy of each model that the service has loaded, so that every backup has it."""
+
+    __tablename__ = "methylation_models"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    content: Mapped[str]
+    """The model's file."""
+    is_in_use: Mapped[bool]
+    """Whether the service loaded it at its last start."""

@@ -1,0 +1,1 @@
+"""The record of which reports have reached which other systems."""

@@ -1,0 +1,1 @@
+"""Orders, from a spreadsheet or from the laboratory system."""

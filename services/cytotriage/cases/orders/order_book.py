@@ -1,0 +1,301 @@
+"""Keeps each case's orders. A case has one patient, and only a person can give it another once it has evidence."""
+
+import json
+import time
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, replace
+
+from sqlalchemy import Text, cast, func, or_, select, update
+from sqlalchemy.orm import Session
+
+from cytotriage.cases import audit
+from cytotriage.cases.db.case_tables import Case, Scan, Status
+from cytotriage.cases.db.order_tables import LabOrder, OrderState
+from cytotriage.cases.db.review_tables import Announcement, Delivery, Signature
+from cytotriage.cases.delivery.deliveries import flag_misdelivered
+from cytotriage.cases.orders import importing as orders
+from cytotriage.cases.plates.case_results import SELF_COLLECTED
+from cytotriage.cases.scans.holds import REUSED_AFTER_S
+from cytotriage.cases.scans.lifecycle import case_id_for, follow_order, imports_cases
+from cytotriage.cases.scans.specimens import ordered_specimen
+from cytotriage.cases.status import Evidence, find_case, lock_cases, refresh_cases
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.lis.orders import (
+    Echo,
+    Fault,
+    PatientUpdate,
+    Request,
+    collection_time,
+    has_same_identifiers,
+    has_value,
+    is_same_patient,
+    patient_numbers,
+    require,
+    require_one_specimen,
+)
+
+ACTOR = "laboratory system:"  # no user's name has a colon
+_MAX_REMOVED = 1000
+_REUSED = (
+    "The accession was signed long before this sample's date (OBR-7, SPM-17, or else MSH-7). "
+    "Give a new sample a new accession, or a late order its collection time."
+)
+_OPEN, _CANCELLED, _DISPUTED, _DROPPED = OrderState
+
+
+def orders_of(session: Session, case_id: int) -> Sequence[LabOrder]:
+    query = select(LabOrder).where(LabOrder.case_id == case_id, LabOrder.state != _DROPPED).order_by(LabOrder.id)
+    return session.scalars(query.execution_options(populate_existing=True)).all()
+
+
+def echo_of(order: LabOrder) -> Echo:
+    echo: Echo = order.request["echo"]
+    return echo
+
+
+def take_request(session: Session, request: Request) -> bool:
+    """False if it names another patient than its case has. It is then kept for a person to judge."""
+    if request.is_cancellation:
+        _take_cancellation(session, request)
+        return True
+    case = find_case(session, case_id_for(session, request.accession), for_changing=True)
+    known = orders_of(session, case.id)
+    same = [each for each in known if is_same_patient(echo_of(each), request.echo)]
+    is_reused = _is_later_sample(session, case, request, is_known_patient=bool(same))
+    require(not is_reused, Fault.DUPLICATE_KEY_IDENTIFIER, _REUSED)
+    strangers = [each for each in known if each not in same and each.state != _DISPUTED]
+    replaced = [each for each in same if each.test == request.test]
+    if any(each.state == _OPEN for each in strangers) or (
+        strangers and _has_evidence(case, Evidence.of(session, case))
+    ):
+        _store(session, case, request, _DISPUTED, [each for each in replaced if each.state == _DISPUTED])
+        return False
+    for order in *replaced, *strangers:
+        _require_newer(request, order)
+        is_void = request.is_change and order.state == _CANCELLED and _is_meant(order, request)
+        require(not is_void, Fault.UNKNOWN_KEY_IDENTIFIER, "The order is cancelled. Only a new order opens it again.")
+        if order.state == _OPEN and not (request.is_change or _is_meant(order, request)):
+            require_one_specimen([_request_of(order), request])
+    if request.is_change and not any(each.placer_number == request.placer_number for each in known):
+        _cancel_under_former_accession(session, request)
+    if request.specimen is None and replaced:
+        request = replace(request, specimen=_request_of(replaced[-1]).specimen)
+    with _following_specimen(session, ACTOR, case):
+        _store(session, case, request, _OPEN, [*replaced, *strangers])
+        _list(session, ACTOR, case, request)
+    return True
+
+
+def _is_later_sample(session: Session, case: Case, request: Request, *, is_known_patient: bool) -> bool:
+    """Returns whether the order reuses the accession of a sample that was signed long ago.
+
+    The margin allows for laboratory systems that give the time of ordering as the collection time.
+    """
+    if not (signed_at := session.scalar(select(func.min(Signature.signed_at)).filter_by(case_id=case.id))):
+        return False
+    if collected := collection_time(request.echo):
+        return collected[:8] > time.strftime("%Y%m%d", time.gmtime(signed_at + REUSED_AFTER_S))
+    return not is_known_patient and request.sent_at > signed_at + REUSED_AFTER_S
+
+
+def update_patient(session: Session, change: PatientUpdate) -> bool:
+    """Gives the patient's open orders the new name, birth date and sex.
+
+    Returns False if both name and birth date differ. That may be someone else, so a person must choose.
+    """
+    stored = cast(LabOrder.request, Text)
+    has_number = or_(*(stored.contains(json.dumps(each), autoescape=True) for each in patient_numbers(change.fields)))
+    candidates = select(LabOrder).where(LabOrder.state == _OPEN, has_number)
+    found = {each.case_id for each in session.scalars(candidates) if has_same_identifiers(echo_of(each), change.fields)}
+    are_taken = [
+        _update_order(session, case, order, change)
+        for case in lock_cases(session, Case.id.in_(found))
+        for order in orders_of(session, case.id)
+        if order.state == _OPEN and has_same_identifiers(echo_of(order), change.fields)
+    ]
+    return all(are_taken)
+
+
+def _update_order(session: Session, case: Case, order: LabOrder, change: PatientUpdate) -> bool:
+    old = _request_of(order)
+    merged = old.echo | change.fields | {"PID-3": old.echo["PID-3"]}
+    new = replace(old, sent_at=change.sent_at, echo={name: value for name, value in merged.items() if has_value(value)})
+    if new.sent_at < old.sent_at:
+        return True
+    if not is_same_patient(old.echo, new.echo):
+        return take_request(session, replace(new, sent_at=order.sent_at))
+    # The order's own `sent_at` stays, or a cancellation that this update overtook would be refused.
+    order.request = order.request | asdict(new)
+    if new.echo != old.echo:
+        audit.record(session, ACTOR, "order_patient_updated", case.id, order=order.id)
+    return True
+
+
+@contextmanager
+def _following_specimen(session: Session, actor: str, case: Case) -> Iterator[None]:
+    """If the block changes which specimen is ordered, the case's scans are analysed as the new one."""
+    before = ordered_specimen(session, case.id)
+    yield
+    if ordered_specimen(session, case.id) != before:
+        for scan in session.scalars(select(Scan).filter_by(case_id=case.id).order_by(Scan.id).with_for_update()).all():
+            follow_order(session, actor, scan)
+
+
+def asks_for_cancelled(session: Session, request: Request) -> bool:
+    """Whether it asks for an order that stands cancelled."""
+    of_case = select(LabOrder.id).filter_by(test=request.test, state=_CANCELLED).join(Case)
+    return not request.is_cancellation and bool(session.scalar(of_case.where(Case.accession == request.accession)))
+
+
+def choose_patient(session: Session, actor: str, order_id: int, reason: str) -> None:
+    """Keeps the orders of this one's patient, and drops its case's others."""
+    audit.require_reason(reason)
+    case_id = session.scalar(select(LabOrder.case_id).filter_by(id=order_id))
+    case = find_case(session, case_id or 0, for_changing=True)
+    known = orders_of(session, case.id)
+    chosen = next((each for each in known if each.id == order_id), None)
+    if not chosen or all(each.state != _DISPUTED for each in known):
+        raise RefusedError(Refusal.CONFLICT, "The case's orders have changed. Look at them again.")
+    same = [each for each in known if each is chosen or is_same_patient(echo_of(each), echo_of(chosen))]
+    kept = {each.test: each for each in same} | {chosen.test: chosen}
+    former = [each for each in known if each not in same and each.state != _DISPUTED]
+    if former:  # what their orders said is not of this patient
+        flag_misdelivered(session, case.id)
+        case.hpv_genotypes = ""
+        if case.no_slide_reason == SELF_COLLECTED and any(each.request["is_self_collected"] for each in former):
+            case.no_slide_reason = None
+            refresh_cases(session, [case.id])
+    with _following_specimen(session, actor, case):
+        for order in known:
+            if order not in kept.values():
+                order.state = _DROPPED
+            elif order.state == _DISPUTED:
+                order.state = _OPEN
+                _list(session, actor, case, _request_of(order))
+    audit.record(session, actor, "choose_patient", case.id, order=order_id, reason=reason.strip())
+    _settle(session, case)
+
+
+def remove_cases(session: Session, actor: str, case_ids: Collection[int], reason: str) -> None:
+    """Undoes their import. Their rows stay for the audit trail, and are never listed."""
+    audit.require_reason(reason)
+    if len(case_ids) > _MAX_REMOVED:
+        raise RefusedError(Refusal.BAD_INPUT, f"One call takes up to {_MAX_REMOVED:,} cases.")
+    cases = lock_cases(session, Case.id.in_(case_ids))
+    if len(cases) < len(case_ids):
+        raise RefusedError(Refusal.NOT_FOUND, "There is no such case.")
+    standing = LabOrder.case_id.in_(case_ids), LabOrder.state.not_in([_CANCELLED, _DROPPED])
+    evidence, ordered_ids = (
+        Evidence.of_each(session, cases),
+        {*session.scalars(select(LabOrder.case_id).where(*standing))},
+    )
+    for case in cases:
+        if _has_evidence(case, evidence[case.id]):
+            raise RefusedError(Refusal.NOT_READY, f"{case.accession} has a scan, a result or a signature, and stays.")
+        if case.id in ordered_ids:
+            raise RefusedError(Refusal.NOT_READY, f"{case.accession} has an order. Cancel it in the laboratory system.")
+        case.is_imported, case.ordered_at = False, None
+        _forget_details(case)
+        audit.record(session, actor, "remove_case", case.id, reason=reason.strip())
+    is_expected = not imports_cases(session)
+    for case in cases:
+        case.is_expected = is_expected
+    refresh_cases(session, case_ids)
+
+
+def _forget_details(case: Case) -> None:
+    """Its accession's next order may be another patient's."""
+    case.no_slide_reason, case.hpv_genotypes, case.is_urgent = None, "", False
+
+
+def _take_cancellation(session: Session, request: Request) -> None:
+    if request.accession:
+        case_ids = [case_id_for(session, request.accession)]
+    else:
+        case_ids = sorted({each.case_id for each in _numbered(session, request)})
+        require(case_ids, Fault.UNKNOWN_KEY_IDENTIFIER, "No order has this placer number.")
+    for case_id in case_ids:
+        case = find_case(session, case_id, for_changing=True)
+        known = orders_of(session, case_id)
+        meant = [each for each in known if _is_meant(each, request)]
+        of_patient = [each for each in meant if "PID-3" not in request.echo or _has_patient_of(each, request)]
+        require(of_patient or not meant, Fault.UNKNOWN_KEY_IDENTIFIER, "The order is for another patient.")
+        for order in of_patient:
+            _require_newer(request, order)
+            _cancel(session, case, order, request)
+        if not known:  # it may have overtaken its order
+            require(request.test and "PID-3" in request.echo, Fault.UNKNOWN_KEY_IDENTIFIER, "There is no such order.")
+            _store(session, case, request, _CANCELLED, [])
+
+
+def _is_meant(order: LabOrder, request: Request) -> bool:
+    """Either may leave out the placer's number, or the namespace that follows it."""
+    pairs = zip(request.placer_number.split("^"), order.placer_number.split("^"), strict=False)
+    return request.test in (None, order.test) and all(mine == theirs or not (mine and theirs) for mine, theirs in pairs)
+
+
+def _has_patient_of(order: LabOrder, request: Request) -> bool:
+    return is_same_patient(echo_of(order), request.echo)
+
+
+def _numbered(session: Session, request: Request) -> Sequence[LabOrder]:
+    query = select(LabOrder).where(LabOrder.placer_number == request.placer_number, LabOrder.state != _DROPPED)
+    return session.scalars(query).all() if request.placer_number else []
+
+
+def _cancel_under_former_accession(session: Session, request: Request) -> None:
+    """Or that accession's result would still go out under this order's number."""
+    former = [each for each in _numbered(session, request) if each.state == _OPEN and _is_meant(each, request)]
+    require(len(former) < 2, Fault.DUPLICATE_KEY_IDENTIFIER, "The placer number has several other accessions.")
+    for order in former:
+        _require_newer(request, order)
+        _cancel(session, find_case(session, order.case_id, for_changing=True), order, request)
+        flag_misdelivered(session, order.case_id)
+
+
+def _cancel(session: Session, case: Case, order: LabOrder, request: Request) -> None:
+    order.state, order.sent_at = _DROPPED if order.state == _DISPUTED else _CANCELLED, request.sent_at
+    audit.record(session, ACTOR, "order_cancelled", case.id, order=order.id)
+    _settle(session, case)
+
+
+def _store(session: Session, case: Case, request: Request, state: OrderState, replaced: Iterable[LabOrder]) -> None:
+    for order in replaced:
+        order.state = _DROPPED
+    order = LabOrder(case_id=case.id, test=request.test, state=state, placer_number=request.placer_number)
+    order.sent_at, order.received_at = request.sent_at, time.time()
+    order.request = {"format_version": 1} | asdict(request)
+    session.add(order)
+    session.flush()
+    audit.record(session, ACTOR, f"order_{state}", case.id, order=order.id)
+    _settle(session, case)
+
+
+def _list(session: Session, actor: str, case: Case, request: Request) -> None:
+    wanted = orders.Order(request.genotypes, request.is_urgent, request.is_self_collected)
+    orders.import_orders(lambda: nullcontext(session), actor, {case.accession: wanted}, dry_run=False)
+
+
+def _settle(session: Session, case: Case) -> None:
+    """Takes a case that nobody wants off the worklist, and has what was held for its orders looked at again."""
+    if all(each.state == _CANCELLED for each in orders_of(session, case.id)):
+        case.is_imported = case.is_expected = False
+        if case.status in (Status.AWAITING_SCAN, Status.AWAITING_PLATE):
+            _forget_details(case)
+        refresh_cases(session, [case.id])
+    held = update(Announcement).filter_by(case_id=case.id, state=Delivery.HELD, is_claimed=False)
+    session.execute(held.values(due_at=0))
+
+
+def _has_evidence(case: Case, evidence: Evidence) -> bool:
+    return bool(case.last_signer or evidence.scans or evidence.attachments or evidence.is_disputed)
+
+
+def _require_newer(request: Request, order: LabOrder) -> None:
+    problem = "MSH-7 is earlier than that of the last message on this order."
+    require(request.sent_at >= order.sent_at, Fault.DUPLICATE_KEY_IDENTIFIER, problem)
+
+
+def _request_of(order: LabOrder) -> Request:
+    return Request(**{name: value for name, value in order.request.items() if name != "format_version"})

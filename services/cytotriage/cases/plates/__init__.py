@@ -1,0 +1,1 @@
+"""Methylation plates, and their results on cases."""

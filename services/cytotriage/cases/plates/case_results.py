@@ -1,0 +1,64 @@
+"""What a case's methylation results add up to, and what they allow when it has no slide."""
+
+from collections.abc import Iterator, Sequence
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from cytotriage.cases.db.case_tables import Case
+from cytotriage.cases.db.plate_tables import Attachment, PlatePositive
+from cytotriage.cases.db.review_tables import Signature
+from cytotriage.v1.methylation_pb2 import MethylationResult
+
+SELF_COLLECTED = "Self-collected"
+_POSITIVE, _NEGATIVE, _NO_CALL = "positive", "negative", "no_call"
+
+
+def combined_call(standing: Sequence[Attachment]) -> str | None:
+    """No repeat hides a positive. It is negative only if each model's latest result is."""
+    if any(each.call == _POSITIVE for each in standing):
+        return _POSITIVE
+    latest = {each.model_name: each.call for each in standing}
+    return None if not latest else _NEGATIVE if {*latest.values()} == {_NEGATIVE} else _NO_CALL
+
+
+def result_of(attachment: Attachment) -> MethylationResult:
+    result = MethylationResult.FromString(attachment.result)
+    result.id = attachment.id
+    if attachment.withdrawal:
+        result.withdrawal.ParseFromString(attachment.withdrawal)
+    return result
+
+
+def unattached_positives(
+    session: Session, case: Case, standing: Sequence[Attachment], unseen_by: Signature | None = None
+) -> Sequence[int]:
+    """The plates that called its accession positive and gave it no result, unless it has a positive as it is."""
+    if combined_call(standing) == _POSITIVE:
+        return []
+    attached = select(Attachment.plate_id).filter_by(case_id=case.id)
+    plates = select(PlatePositive.plate_id).filter_by(accession=case.accession)
+    plates = plates.filter_by(is_corrected=False, is_dismissed=False)
+    if unseen_by:
+        plates = plates.where(PlatePositive.seen_by_signature_id.is_distinct_from(unseen_by.id))
+    return session.scalars(plates.where(PlatePositive.plate_id.not_in(attached)).order_by(PlatePositive.plate_id)).all()
+
+
+def obstacles_to(call: str, standing: Sequence[Attachment]) -> Iterator[str]:
+    calls = {each.call for each in standing}
+    if call in (_POSITIVE, _NEGATIVE) and call not in calls:
+        yield f"No methylation result of this case is {call}."
+    elif call == _NEGATIVE and _POSITIVE in calls:
+        yield "A methylation result of this case is positive. If it is wrong, withdraw it."
+
+
+def doubts_of(call: str, standing: Sequence[Attachment]) -> Iterator[str]:
+    """What the signer's comment must explain."""
+    combined = combined_call(standing)
+    if call == _NEGATIVE:
+        if combined == _NO_CALL:
+            yield "Say why the result that has no call does not matter."
+        if any(each.call and result_of(each).score.flags for each in standing):
+            yield "Say why the result holds despite its flags."
+    elif call != _POSITIVE and combined == _POSITIVE:
+        yield "Say why the positive result is not reported as positive."

@@ -1,0 +1,1 @@
+"""The daily tally, and the figures for quality control."""

@@ -1,0 +1,1 @@
+"""Review: the worklist, verdicts on cells, and signing."""

@@ -1,0 +1,264 @@
+"""What one reader could sign on one case, and what stands in the way."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from itertools import takewhile
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from cytotriage.cases.db.case_tables import Analysis, Case, State, Status
+from cytotriage.cases.db.review_tables import Said, Signature
+from cytotriage.cases.db.run_tables import Run
+from cytotriage.cases.plates import case_results as methylation
+from cytotriage.cases.review.drafts import draft_cells, positions_of
+from cytotriage.cases.review.findings import CELL, gallery, is_place
+from cytotriage.cases.status import (
+    NEGATIVE,
+    POSITIVE,
+    UNSATISFACTORY,
+    Evidence,
+    has_other_genotypes,
+    last_released,
+    signatures_of,
+)
+from cytotriage.cases.users import READERS, Person, Role
+from cytotriage.common.phrases import counted
+from cytotriage.detection.result import Cause
+from cytotriage.detection.staining import ControlStatus, has_failed_stain
+from cytotriage.reports.slide.places import noun_of
+from cytotriage.v1.cases_pb2 import CallOption, Draft, Report
+from cytotriage.v1.cells_pb2 import Finding
+
+# With any of these, part of the slide is not in the scan, so no reader of the scan has seen it either.
+_PARTLY_READ = frozenset({"not_dual_stain", "damaged", "planes_unread", "superseded", "deposit_clipped"})
+_NOT_WHOLE = "No scan shows the whole of a dual-stained slide."
+_HELD_SCAN = "A held scan may belong to this case. Assign it first."
+_NOT_YET = {
+    Status.EMPTY: "The case has no scan.",
+    Status.AWAITING_SCAN: "The case has no scan.",
+    Status.AWAITING_PLATE: "The case has no methylation result.",
+    Status.NOT_ORDERED: "The accession is not among the imported ones. Import it, or assign the scan.",
+    Status.ANALYSING: "A scan is still being analysed.",
+}
+
+
+class Step(StrEnum):
+    SIGN = "sign"
+    AMEND = "amend"
+    REREAD = "reread"
+    COUNTERSIGN = "countersign"
+
+
+@dataclass(frozen=True)
+class Reading:
+    case: Case
+    person: Person
+    evidence: Evidence
+    signatures: Sequence[Signature]
+    findings: Sequence[Finding]
+    positive_plates: Sequence[int]
+    """Those whose result for the case is not attached."""
+    expects_control: bool
+    """The laboratory records its staining runs."""
+
+    @classmethod
+    def of(cls, session: Session, case: Case, person: Person) -> "Reading":
+        evidence = Evidence.of(session, case)
+        galleries = (gallery(session, each, person, with_others=True) for each in evidence.latest_analyses)
+        findings = [each for one in galleries for each in one]
+        plates = methylation.unattached_positives(session, case, evidence.methylation)
+        has_runs = session.scalar(select(Run.id).limit(1)) is not None
+        return cls(case, person, evidence, signatures_of(session, case), findings, plates, has_runs)
+
+    @property
+    def step(self) -> Step:
+        """Whoever signed last cannot be the second pair of eyes, but may replace what they signed."""
+        if self.case.last_signer != self.person.name:
+            if self.case.status == Status.TO_REREAD:
+                return Step.REREAD
+            if self.case.status == Status.TO_COUNTERSIGN:
+                return Step.COUNTERSIGN
+        return Step.AMEND if self.case.signed_call else Step.SIGN
+
+    @property
+    def unreleased(self) -> list[Signature]:
+        """The signatures since it last stood signed, whether or not new evidence has outdated them."""
+        last_id = max((each.id for each in self.signatures if each.outcome == Status.SIGNED), default=0)
+        return [each for each in self.signatures if each.id > last_id]
+
+    @property
+    def released(self) -> Signature | None:
+        return last_released(self.signatures)
+
+    @cached_property
+    def confirmed(self) -> list[Finding]:
+        """By this reader, or else by the latest signer who judged the cell. A negative signature hands on no cells."""
+        signers = [each.signer for each in takewhile(lambda each: each.call != NEGATIVE, reversed(self.signatures))]
+
+        def verdict_on(finding: Finding) -> str | None:
+            return finding.verdict or next(filter(None, map(finding.other_verdicts.get, signers)), None)
+
+        return [each for each in self.findings if verdict_on(each) == Said.CONFIRMED]
+
+    @property
+    def difference_from_report(self) -> str | None:
+        """Says so if the cells of a signed case's report are no longer the confirmed ones."""
+        if self.case.status != Status.SIGNED or self.person.is_blinded or self._has_reported_cells:
+            return None
+        then, now = len(self._reported_cells), len(self._cells.confirmed)
+        given = "other cells" if now == then else now
+        return f"The report has {counted(then, 'confirmed cell')}, but the verdicts now give {given}."
+
+    def option(self, call: str) -> CallOption:
+        judge = self._without_slide if self.evidence.is_methylation_only else self._with_slide
+        obstacles, doubts = judge(call)
+        draft = Draft(hpv_genotypes=self.case.hpv_genotypes)
+        if call != NEGATIVE:
+            draft.MergeFrom(self._cells)
+            draft.MergeFrom(Draft(action=self._open_request))
+        option = CallOption(
+            call=call,
+            obstacles=[*self._any_call_obstacles(), *obstacles],
+            needs_comment=" ".join(doubts) or None,
+            upholds_report=self._upholds_report(call),
+            draft=draft,
+        )
+        shown = positions_of(draft.confirmed), draft.confirmed_by_scan[:], draft.action, draft.hpv_genotypes
+        option.draft.digest = hashlib.sha256(repr((shown, doubts, option.upholds_report)).encode()).hexdigest()[:32]
+        return option
+
+    @cached_property
+    def _cells(self) -> Draft:
+        return draft_cells(self.evidence, self.confirmed)
+
+    @cached_property
+    def _reported_cells(self) -> Sequence[Finding]:
+        return Report.FromString(self.released.report or b"").confirmed if self.released else []
+
+    @property
+    def _has_reported_cells(self) -> bool:
+        if not self.released or self.released.call == NEGATIVE:
+            return True
+        return positions_of(self._reported_cells) == positions_of(self._cells.confirmed)
+
+    @property
+    def _open_request(self) -> str | None:
+        """The rescan or restain that was last asked for, unless a scan has come since."""
+        last = self.unreleased[-1] if self.unreleased else self.released
+        if last and self.evidence.scans and all(scan.id in last.evidence for scan in self.evidence.scans):
+            return last.action
+        return None
+
+    def _upholds_report(self, call: str) -> bool:
+        if self.unreleased or not (released := self.released) or has_other_genotypes(self.case, released):
+            return False
+        return released.call == call and self._has_reported_cells and not any(self.evidence.changes_since(released))
+
+    def _with_slide(self, call: str) -> tuple[list[str], list[str]]:
+        """The obstacles, and the doubts that a comment must answer."""
+        obstacles: list[str] = []
+        if call == POSITIVE and not self.confirmed:
+            obstacles.append("Confirm or add at least one dual-stained cell.")
+        doubts: list[str] = []
+        if call == NEGATIVE:
+            obstacles += self._negative_obstacles()
+            doubts += self._doubts_of_a_negative()
+        needs_reason = self.step == Step.AMEND and not self._upholds_report(call)
+        if call == UNSATISFACTORY and self.confirmed and not needs_reason:
+            doubts.append("Say why the confirmed cell does not make it positive.")
+        # Whatever the slide's call, its report would lack that result, or give a negative one.
+        if self.positive_plates and self.person.is_blinded:
+            obstacles.append("Its methylation result needs a look. Leave blinded mode to sign it.")
+        else:
+            doubts += self._doubts_of_plates()
+        return obstacles, doubts
+
+    def _without_slide(self, call: str) -> tuple[list[str], list[str]]:
+        if self.person.is_blinded:  # any other obstacle would give the result away
+            return ["Leave blinded mode to sign a methylation result."], []
+        obstacles = list(methylation.obstacles_to(call, self.evidence.methylation))
+        doubts = list(methylation.doubts_of(call, self.evidence.methylation))
+        if call == NEGATIVE:
+            obstacles += [_HELD_SCAN] * self.evidence.is_disputed
+            doubts += self._doubts_of_signatures()
+        return obstacles, doubts + self._doubts_of_plates()
+
+    def _any_call_obstacles(self) -> Iterator[str]:
+        if not self.person.roles & READERS:
+            yield "Only a reviewer or a pathologist can sign."
+        elif self.step == Step.COUNTERSIGN and Role.PATHOLOGIST not in self.person.roles:
+            yield "The case awaits a pathologist."
+        if self.case.status in _NOT_YET:
+            yield _NOT_YET[Status(self.case.status)]
+
+    def _negative_obstacles(self) -> Iterator[str]:
+        if self.evidence.is_unfinished and self.case.status != Status.ANALYSING:
+            yield _NOT_YET[Status.ANALYSING]
+        if self.evidence.is_disputed:
+            yield _HELD_SCAN
+        if not self._grounds():
+            yield from dict.fromkeys([*map(self._why_no_ground, self.evidence.latest_analyses)] or [_NOT_WHOLE])
+        verdicts = Counter(finding.verdict for finding in self.findings)
+        for said in Said.CONFIRMED, Said.UNSURE:
+            if verdicts[said]:
+                yield f"You have marked {counted(verdicts[said], 'finding')} as {said}."
+        unjudged = [finding for finding in self.findings if not finding.verdict]
+        if places := Counter(noun_of(finding.cause) for finding in unjudged if is_place(finding)):
+            yield f"View {' and '.join(counted(places[noun], noun) for noun in sorted(places))} first."
+        # In blinded mode, asking for only those above the threshold would give the threshold away.
+        if cells := sum(each.kind == CELL if self.person.is_blinded else each.above_threshold for each in unjudged):
+            which = "" if self.person.is_blinded else " above the threshold"
+            yield f"Give a verdict on {counted(cells, 'more cell')}{which}."
+        if not self.person.is_blinded and (earlier := sum(each.found_earlier for each in unjudged)):
+            yield f"Give a verdict on {counted(earlier, 'cell')} that an earlier analysis counted."
+
+    def _doubts_of_a_negative(self) -> Iterator[str]:
+        grounds = self._grounds()
+        if not (adequate := [each for each in grounds if not self.evidence.result_of(each)["reasons"]]):
+            yield "Say why the slide is adequate despite its quality findings."
+        statuses = (self.evidence.controls.get(each.scan_id) for each in adequate or grounds)
+        if self.expects_control and ControlStatus.PASSED not in statuses:
+            yield "Say why the staining can be trusted without a passed control."
+        if any(scan.state in (State.FAILED, State.REFUSED) for scan in self.evidence.scans):
+            yield "Say why the scan that has no result does not matter."
+        yield from self._doubts_of_signatures()
+        if self.person.is_blinded:
+            return
+        earlier = (analysis for analyses in self.evidence.analyses.values() for analysis in analyses[:-1])
+        if any(analysis.call == POSITIVE for analysis in earlier):
+            yield "Say why an earlier analysis was wrongly positive."
+        if any(Said.CONFIRMED in finding.other_verdicts.values() for finding in self.findings):
+            yield "Say why the cell that another reader confirmed is not dual-stained."
+
+    def _doubts_of_plates(self) -> list[str]:
+        return [f"Say why its positive on plate {each} is not attached." for each in self.positive_plates]
+
+    def _doubts_of_signatures(self) -> Iterator[str]:
+        is_alike = self.evidence.is_methylation_only
+        if any(each.call == POSITIVE and each.is_methylation_only == is_alike for each in self.unreleased):
+            yield "Say why the positive that was signed is wrong."
+
+    def _grounds(self) -> list[Analysis]:
+        """Returns the analyses that are complete enough to sign the case negative."""
+        return [each for each in self.evidence.latest_analyses if not self._why_no_ground(each)]
+
+    def _why_no_ground(self, analysis: Analysis) -> str:
+        result, status = self.evidence.result_of(analysis), self.evidence.controls.get(analysis.scan_id)
+        if _PARTLY_READ.intersection(result["reasons"]):
+            return _NOT_WHOLE
+        if status == ControlStatus.FAILED:
+            if any(scan.id == analysis.scan_id and not scan.run_id for scan in self.evidence.scans):
+                return (
+                    "The scan may be of a run whose control has failed. If it was restained, choose its run in Details."
+                )
+            return "The control of its staining run has failed. A negative needs a slide from another run."
+        if has_failed_stain(result):
+            return "The slide shows only one of its two stains. Ask for a restain."
+        if any(area["cause"] == Cause.UNSTAINED for area in result.get("unread_areas", ())):
+            return "A stain did not reach part of the slide. Ask for a restain."
+        return "The control of its staining run is still being analysed." if status == ControlStatus.ANALYSING else ""

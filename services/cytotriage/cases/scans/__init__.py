@@ -1,0 +1,1 @@
+"""Scans: how each is recorded, joins a case and is analysed."""

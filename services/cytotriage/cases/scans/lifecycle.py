@@ -1,0 +1,229 @@
+"""A scan's life: finding it, choosing its case, and starting and ending its analyses."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from sqlalchemy import delete, func, select, update
+from sqlalchemy.orm import Session
+
+from cytotriage.cases import audit
+from cytotriage.cases.db.case_tables import (
+    ERASED,
+    QUEUES,
+    Analysis,
+    Case,
+    Hold,
+    Model,
+    Scan,
+    Stage,
+    State,
+    Status,
+    Task,
+)
+from cytotriage.cases.db.database import insert_into
+from cytotriage.cases.review.worklist import require_unclaimed
+from cytotriage.cases.scans.holds import barcode_hash, end_hold, was_signed_long_ago
+from cytotriage.cases.scans.specimens import corrected_specimen
+from cytotriage.cases.staining import controls
+from cytotriage.cases.status import Evidence, find_case, refresh_cases
+from cytotriage.common.errors import Refusal, RefusedError, TransientError
+from cytotriage.common.identifiers import stems_of
+from cytotriage.detection.models.bundle import Bundle
+from cytotriage.detection.models.card import ModelCard, choose_card
+from cytotriage.runtime.storage.manifest import MAX_ACCESSION_LENGTH, normal_accession
+from cytotriage.v1.upload_pb2 import Options
+
+_MIN_ID_LENGTH = 6
+
+
+def register_models(session: Session, bundles: Sequence[Bundle]) -> None:
+    now = {"registered_at": time.time()}
+    for bundle in bundles:
+        row = insert_into(session, Model).values(digest=bundle.digest, card=asdict(bundle.card), **now)
+        session.execute(row.on_conflict_do_update(index_elements=["digest"], set_=now))
+
+
+def current_models(session: Session) -> Sequence[Model]:
+    """Those that were registered last, together."""
+    last = select(func.max(Model.registered_at)).scalar_subquery()
+    if models := session.scalars(select(Model).where(Model.registered_at == last).order_by(Model.digest)).all():
+        return models
+    raise TransientError("No model is registered yet. The dispatcher does that as it starts.")
+
+
+def get_scan(session: Session, start_of_id: str, *, for_changing: bool = False) -> Scan:
+    typed = start_of_id.strip().lower()
+    query = select(Scan).where(Scan.id.between(typed.ljust(32, "0"), typed.ljust(32, "f"))).limit(2)
+    is_id = len(typed) >= _MIN_ID_LENGTH and not typed.strip("0123456789abcdef")
+    found = session.scalars(query.with_for_update() if for_changing else query).all() if is_id else []
+    if len(found) != 1:
+        problem = "Several scans begin with" if found else "No scan has the id"
+        raise RefusedError(Refusal.NOT_FOUND, f"{problem} {start_of_id[:64]!r}.")
+    return found[0]
+
+
+def scan_as_seen(session: Session, start_of_id: str, version: int) -> Scan:
+    """Locks the scan for a change, and refuses if someone has changed it since that version."""
+    scan = get_scan(session, start_of_id, for_changing=True)
+    if scan.version != version:
+        place = "in no case" if not scan.case_id else f"in case {session.get_one(Case, scan.case_id).accession}"
+        state = "a control slide" if scan.is_control else "dismissed" if scan.is_dismissed else place
+        raise RefusedError(Refusal.CONFLICT, f"The scan has changed since you saw it, and is now {state}. Look again.")
+    return scan
+
+
+def failed_scan_ids(session: Session) -> Sequence[str]:
+    return session.scalars(select(Scan.id).filter_by(state=State.FAILED).order_by(Scan.received_at)).all()
+
+
+def require_accession(text: str) -> str:
+    if accession := normal_accession(text):
+        return accession
+    raise RefusedError(Refusal.BAD_INPUT, f"An accession has from 1 to {MAX_ACCESSION_LENGTH} printable characters.")
+
+
+def require_analysable(scan: Scan) -> None:
+    if scan.duplicate_of:
+        raise RefusedError(Refusal.BAD_INPUT, f"Scan {scan.id[:8]} repeats {scan.duplicate_of[:8]}. Name that one.")
+    if scan.manifest_sha256 == ERASED:
+        raise RefusedError(Refusal.NOT_FOUND, f"Scan {scan.id[:8]} was erased.")
+    if not scan.manifest_sha256:
+        raise RefusedError(Refusal.BAD_INPUT, f"Scan {scan.id[:8]} has no slide. {scan.error_message}")
+
+
+def require_images(scan: Scan) -> None:
+    require_analysable(scan)
+    if scan.images_removed_at:
+        raise RefusedError(Refusal.NOT_FOUND, f"The images of scan {scan.id[:8]} were removed, as their time was up.")
+
+
+def imports_cases(session: Session) -> bool:
+    return session.scalar(select(Case.id).filter_by(is_imported=True).limit(1)) is not None
+
+
+def case_id_for(session: Session, accession: str) -> int:
+    """Once a laboratory imports its cases, one that only a scan names waits for a person."""
+    is_expected = not imports_cases(session)
+    session.execute(
+        insert_into(session, Case).values(accession=accession, is_expected=is_expected).on_conflict_do_nothing()
+    )
+    return session.scalars(select(Case.id).filter_by(accession=accession)).one()
+
+
+def assign(
+    session: Session, actor: str, scan: Scan, accession: str, reason: str = "", *, is_new_case: bool = False
+) -> None:
+    require_analysable(scan)
+    if scan.is_control and not scan.held:
+        raise RefusedError(Refusal.NOT_READY, "The scan is a control slide. If it is none, say so on its run's page.")
+    if scan.is_dismissed:
+        audit.require_reason(reason, "The scan was dismissed. ")
+    accession = require_accession(accession)
+    if not is_new_case:
+        _require_meant(session, accession)
+    former_run_id = controls.end_as_control(session, scan) if scan.is_control else None
+    controls.follow_accession(session, scan, accession)
+    left_case_id, scan.case_id = scan.case_id, case_id_for(session, accession)
+    if scan.case_id != left_case_id and was_signed_long_ago(session, scan.case_id):
+        audit.require_reason(reason, f"Case {accession} was signed long ago, and may be another patient's. ")
+    is_conflict, disputed = scan.held == Hold.ACCESSION_CONFLICT, end_hold(session, scan)
+    if is_conflict and accession in disputed:
+        scan.other_barcode_sha256 = barcode_hash(min({*disputed} - {accession}, default=""))
+    scan.is_dismissed, scan.version = False, scan.version + 1
+    if former_run_id:
+        controls.refresh_runs(session, [former_run_id])
+    refresh_cases(session, [left_case_id, scan.case_id], disputed, expected_id=scan.case_id)
+    if left_case_id not in (None, scan.case_id):
+        require_unclaimed(left := session.get_one(Case, left_case_id), actor)
+        if left.last_signer:
+            audit.require_reason(reason, "The scan's case has been signed. ")
+        audit.record(session, actor, "move_scan_out", left.id, scan.id, to_case=scan.case_id, reason=reason.strip())
+    follow_order(session, actor, scan)
+    audit.record(session, actor, "assign_scan", scan.case_id, scan.id, from_case=left_case_id, reason=reason.strip())
+
+
+def _require_meant(session: Session, accession: str) -> None:
+    """Refuses to make a case where that is more likely a mistake: a slide's or a reagent's barcode, or a typo."""
+    known = select(Case.accession).where(Case.is_expected, Case.status != Status.EMPTY)
+    longest = session.scalar(known.where(Case.accession.in_(stems_of(accession))).order_by(Case.accession.desc()))
+    fix = "If it is a case of its own, confirm that it is a new case."
+    if longest not in (None, accession):
+        raise RefusedError(Refusal.NOT_READY, f"{accession} looks like a barcode of case {longest}. {fix}")
+    if not longest and imports_cases(session):
+        raise RefusedError(Refusal.NOT_READY, f"{accession} is not among the imported cases. {fix}")
+
+
+def dismiss(session: Session, actor: str, scan: Scan, reason: str) -> None:
+    """For a test or junk. It stays stored, and can still be assigned."""
+    audit.require_reason(reason)
+    if scan.is_control and scan.run_id:
+        raise RefusedError(Refusal.NOT_READY, "The scan is a run's control slide. Withdraw it on the run's page.")
+    case = find_case(session, scan.case_id, for_changing=True) if scan.case_id else None
+    if case and case.is_expected:
+        raise RefusedError(Refusal.NOT_READY, "The scan belongs to a case. Sign that, or assign the scan to another.")
+    left_case_id, scan.case_id, scan.is_dismissed, scan.is_control = scan.case_id, None, True, False
+    scan.version += 1
+    refresh_cases(session, [left_case_id], end_hold(session, scan))
+    audit.record(session, actor, "dismiss_scan", left_case_id, scan.id, reason=reason.strip())
+
+
+def set_slide_expected(session: Session, actor: str, case_id: int, is_expected: bool, reason: str) -> None:
+    case = find_case(session, case_id, for_changing=True)
+    require_unclaimed(case, actor)
+    if case.last_signer or not is_expected:
+        audit.require_reason(reason)
+    if not is_expected and ((evidence := Evidence.of(session, case)).scans or evidence.is_disputed):
+        raise RefusedError(Refusal.NOT_READY, "The case has a scan, or a held scan may belong to it.")
+    case.no_slide_reason = None if is_expected else reason.strip()
+    refresh_cases(session, [case.id])
+    audit.record(session, actor, "expect_slide" if is_expected else "expect_no_slide", case.id, reason=reason.strip())
+
+
+def analyse_again(session: Session, actor: str, scan: Scan, changes: Mapping[str, Any]) -> None:
+    """With the options of its last analysis, but for these fields of `Options`. None clears one."""
+    require_images(scan)
+    newest = select(Analysis.options).where(Analysis.scan_id == scan.id).order_by(Analysis.id.desc()).limit(1)
+    if (stored := session.scalar(newest)) is None:
+        fix = "Mend its files and copy them into the watched folder again, which makes a new scan."
+        raise RefusedError(Refusal.NOT_READY, f"Scan {scan.id[:8]} was uploaded incomplete. {fix}")
+    kept = {field.name: value for field, value in Options.FromString(stored).ListFields()}
+    start_analysis(session, scan, Options(**kept | dict(changes)))
+    refresh_cases(session, [scan.case_id])
+    audit.record(session, actor, "retry_scan", scan.case_id, scan.id, **changes)
+
+
+def follow_order(session: Session, actor: str, scan: Scan) -> None:
+    """Analyses the scan again if its case's order calls for another specimen than it was analysed as."""
+    if specimen := corrected_specimen(session, scan):
+        analyse_again(session, actor, scan, {"specimen": specimen})
+
+
+def start_analysis(session: Session, scan: Scan, options: Options) -> None:
+    """With the current model for its preparation. One that is under way is dropped; earlier results are kept."""
+    _drop_work(session, scan)
+    models = current_models(session)
+    model = models[choose_card([ModelCard(**each.card) for each in models], options.preparation)]
+    analysis = Analysis(scan_id=scan.id, model_digest=model.digest, options=options.SerializeToString())
+    session.add(analysis)
+    session.flush()
+    session.add(Task(analysis_id=analysis.id, stage=Stage.SURVEY, queue=QUEUES[Stage.SURVEY]))
+    scan.state, scan.queued_at = State.WAITING, time.time()
+    scan.finished_at = scan.error_reason = scan.error_message = None
+    controls.refresh_run_of(session, scan)
+
+
+def end_analysis(
+    session: Session, scan: Scan, state: State, reason: str | None = None, message: str | None = None
+) -> None:
+    _drop_work(session, scan)
+    scan.state, scan.error_reason, scan.error_message, scan.finished_at = state, reason, message, time.time()
+    controls.refresh_run_of(session, scan)
+    refresh_cases(session, [scan.case_id])
+
+
+def _drop_work(session: Session, scan: Scan) -> None:
+    of_scan = Analysis.scan_id == scan.id
+    session.execute(delete(Task).where(Task.analysis_id.in_(select(Analysis.id).where(of_scan))))
+    session.execute(update(Analysis).where(of_scan, Analysis.plan.is_not(None)).values(plan=None))

@@ -1,0 +1,1 @@
+"""Staining runs and their control slides."""

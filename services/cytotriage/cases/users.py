@@ -1,0 +1,173 @@
+"""Users, their roles, and the secrets by which they are known."""
+
+import hashlib
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from enum import StrEnum
+
+from sqlalchemy import bindparam, delete, select, update
+from sqlalchemy.orm import Session
+
+from cytotriage.cases import audit
+from cytotriage.cases.db.case_tables import Case
+from cytotriage.cases.db.database import DAY_S, lock
+from cytotriage.cases.db.review_tables import Credential, User
+from cytotriage.common.errors import Refusal, RefusedError
+
+SESSION_S = 12 * 3600
+SECRET_PREFIX = "cyt_"
+MAX_TOKEN_DAYS = 3650
+_USED_LINK_S = 120  # a mail program or a browser may fetch a link before its reader does
+_MAX_NAME_LENGTH = 254
+_IS_PROVEN = (
+    (Credential.secret_sha256 == bindparam("sha256"))
+    & (Credential.kind == bindparam("kind"))
+    & (Credential.expires_at > bindparam("now"))
+)
+_HOLDER = select(User).join(Credential).where(_IS_PROVEN)  # built once, since every request asks
+
+
+class Role(StrEnum):
+    AGENT = "agent"
+    REVIEWER = "reviewer"
+    PATHOLOGIST = "pathologist"
+    ADMIN = "admin"
+    BLINDED = "blinded"
+    """It allows nothing, and keeps a reader in blinded mode."""
+
+
+READERS = frozenset({Role.REVIEWER, Role.PATHOLOGIST})
+
+
+class Kind(StrEnum):
+    TOKEN = "token"
+    LINK = "link"
+    SESSION = "session"
+
+
+@dataclass(frozen=True)
+class Person:
+    name: str
+    roles: frozenset[str]
+    is_blinded: bool
+    seen_at: float | None
+
+    @classmethod
+    def of(cls, user: User | None) -> "Person | None":
+        """None for one who is unknown or locked out."""
+        if not (user and (roles := frozenset(user.roles.split()))):
+            return None
+        return cls(user.name, roles, user.is_blinded or Role.BLINDED in roles, user.seen_at)
+
+
+def set_user(session: Session, actor: str, name: str, roles: Collection[str], version: int | None = None) -> User:
+    """With `version`, it adds a user only if that is 0, and changes one only if it is theirs."""
+    name = name.strip().lower()
+    if not 0 < len(name) <= _MAX_NAME_LENGTH or not name.isprintable() or ":" in name:
+        raise RefusedError(Refusal.BAD_INPUT, f"A name has 1 to {_MAX_NAME_LENGTH} printable characters, and no colon.")
+    if not {*roles} <= {*Role}:
+        raise RefusedError(Refusal.BAD_INPUT, f"The roles are {', '.join(Role)}.")
+    lock(session, "users")
+    known = session.get(User, name)
+    was, current = (known.roles, known.version) if known else (None, 0)
+    if version == 0 and known:
+        raise RefusedError(Refusal.CONFLICT, f"There is already a user {name}. Choose another name.")
+    if version not in (None, current):
+        raise RefusedError(Refusal.CONFLICT, f"The roles of {name} have changed since you saw them. Look again.")
+    user = session.merge(User(name=name, roles=" ".join(role for role in Role if role in roles), version=current + 1))
+    if not roles:
+        session.execute(delete(Credential).filter_by(user=name))
+    if not READERS.intersection(roles):
+        session.execute(update(Case).filter_by(claimed_by=name).values(claimed_by=None, claimed_until=0))
+    audit.record(session, actor, "set_user", user=name, roles=user.roles, was=was)
+    return user
+
+
+def find_user(session: Session, name: str) -> User:
+    user = session.get(User, name.strip().lower())
+    if not user or not user.roles:
+        raise RefusedError(Refusal.NOT_FOUND, "There is no such user, or they have no role. Give them one first.")
+    return user
+
+
+def create_token(session: Session, actor: str, name: str, label: str, days: int) -> tuple[Credential, str]:
+    if not 0 < days <= MAX_TOKEN_DAYS or len(label) > _MAX_NAME_LENGTH:
+        message = f"A token lasts 1 to {MAX_TOKEN_DAYS:,} days, and its label has up to {_MAX_NAME_LENGTH} characters."
+        raise RefusedError(Refusal.BAD_INPUT, message)
+    token, secret = _issue(session, find_user(session, name).name, Kind.TOKEN, days * DAY_S, label)
+    audit.record(session, actor, "create_token", user=token.user, token=token.id, label=label)
+    return token, secret
+
+
+def revoke_token(session: Session, actor: str, token_id: int) -> None:
+    if not (token := session.scalar(select(Credential).filter_by(id=token_id, kind=Kind.TOKEN))):
+        raise RefusedError(Refusal.NOT_FOUND, "There is no such token.")
+    session.delete(token)
+    audit.record(session, actor, "revoke_token", user=token.user, token=token_id, label=token.label)
+
+
+def users_with_tokens(session: Session) -> list[tuple[User, list[Credential]]]:
+    in_force = select(Credential).filter_by(kind=Kind.TOKEN).where(Credential.expires_at > time.time())
+    tokens = defaultdict(list)
+    for token in session.scalars(in_force.order_by(Credential.id)):
+        tokens[token.user].append(token)
+    return [(user, tokens[user.name]) for user in session.scalars(select(User).order_by(User.name))]
+
+
+def create_link(session: Session, actor: str, name: str, public_url: str) -> str:
+    link, secret = _issue(session, find_user(session, name).name, Kind.LINK, DAY_S)
+    audit.record(session, actor, "create_sign_in_link", user=link.user)
+    return f"{public_url.rstrip('/')}/sign-in?code={secret}"
+
+
+def use_link(session: Session, secret: str) -> str | None:
+    """Gives the user's name."""
+    if not (link := _find(session, secret, Kind.LINK)):
+        return None
+    link.expires_at = min(link.expires_at, time.time() + _USED_LINK_S)
+    return link.user
+
+
+def start_session(session: Session, name: str) -> str | None:
+    """Gives its secret, unless the user is unknown or locked out."""
+    if not Person.of(session.get(User, name)):
+        return None
+    session.execute(delete(Credential).where(Credential.expires_at < time.time()))
+    audit.record(session, name, "sign_in")
+    return _issue(session, name, Kind.SESSION, SESSION_S)[1]
+
+
+def end_session(session: Session, secret: str) -> None:
+    if ended := _find(session, secret, Kind.SESSION):
+        session.delete(ended)
+        audit.record(session, ended.user, "sign_out")
+
+
+def identify(session: Session, secret: str, kind: Kind) -> Person | None:
+    return Person.of(session.scalar(_HOLDER, _proof(secret, kind)))
+
+
+def _issue(session: Session, name: str, kind: Kind, valid_s: float, label: str = "") -> tuple[Credential, str]:
+    secret, now = SECRET_PREFIX + secrets.token_urlsafe(32), time.time()
+    credential = Credential(
+        user=name, kind=kind, secret_sha256=_hashed(secret), label=label, created_at=now, expires_at=now + valid_s
+    )
+    session.add(credential)
+    session.flush()
+    return credential, secret
+
+
+def _find(session: Session, secret: str, kind: Kind) -> Credential | None:
+    return session.scalar(select(Credential).where(_IS_PROVEN), _proof(secret, kind))
+
+
+def _proof(secret: str, kind: Kind) -> dict[str, object]:
+    return {"sha256": _hashed(secret), "kind": kind, "now": time.time()}
+
+
+def _hashed(secret: str) -> str:
+    """A fast hash is enough for 256 random bits."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

@@ -1,0 +1,1 @@
+"""`cytotriage doctor` and its checks."""

@@ -1,0 +1,55 @@
+"""Checks a set-up. Nothing here changes it, apart from one test object that is deleted again."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from cytotriage.cli.doctor import machine
+from cytotriage.cli.doctor.findings import Check, Finding
+from cytotriage.common.errors import lacking_extra
+from cytotriage.runtime.integrations import Hl7
+from cytotriage.runtime.logs import describe
+from cytotriage.runtime.settings import Connections, DataFolder
+
+
+def examine(
+    data: DataFolder, watch: Path | None, models: Sequence[Path], connections: Connections, hl7: Hl7
+) -> Iterator[tuple[str, Finding]]:
+    checks: dict[str, Check] = {"watched folder": partial(machine.watched_folder, watch)} if watch else {}
+    try:
+        checks |= _checks(data, models, connections)
+    except ImportError:
+        extra = "upload" if connections == Connections(bucket=connections.bucket) else "cluster"
+        yield "packages", Finding("fault", lacking_extra(extra, "This set-up").message)
+    if hl7 != Hl7():
+        from cytotriage.cli.doctor.laboratory_system import laboratory_system
+
+        checks["laboratory system"] = partial(laboratory_system, hl7)
+    for subject, check in checks.items():
+        try:
+            yield from ((subject, finding) for finding in check())
+        except Exception as error:
+            yield subject, Finding("fault", describe(error))
+
+
+def _checks(data: DataFolder, models: Sequence[Path], connections: Connections) -> dict[str, Check]:
+    if connections == Connections():
+        return {
+            "model": partial(machine.models, models),
+            "data folder": partial(machine.data_folder, data),
+            "serve": partial(machine.serve, data),
+        }
+    from cytotriage.cli.doctor import buckets
+
+    if connections == Connections(bucket=connections.bucket):
+        return {"bucket": partial(buckets.uploader_rights, connections.bucket)}
+    from cytotriage.cli.doctor import cluster
+
+    return {
+        "model": partial(machine.models, models),
+        "database": partial(cluster.database, connections),
+        "Redis": partial(cluster.redis, connections),
+        "bucket": partial(buckets.slide_bucket, connections),
+        "work bucket": partial(buckets.work_bucket, connections),
+        "events": partial(cluster.events, connections),
+    }

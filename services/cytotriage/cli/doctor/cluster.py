@@ -1,0 +1,71 @@
+"""Checks of a cluster's database, Redis and events."""
+
+from google.api_core.exceptions import Forbidden, GoogleAPIError
+
+from cytotriage.apps.dispatcher.events import subscriber_for
+from cytotriage.cases.db.database import Database
+from cytotriage.cli.doctor.findings import Finding, Findings
+from cytotriage.cli.doctor.progress import progress
+from cytotriage.pipeline.broker import Broker
+from cytotriage.runtime.settings import Connections
+from cytotriage.runtime.storage.bucket_store import PATIENCE, BucketStore
+from cytotriage.runtime.storage.manifest import INBOX
+
+
+def database(connections: Connections) -> Findings:
+    connections.require("database_url")
+    yield from progress(
+        Database(connections.database_url), lambda queue: f"Check `cytotriage run {queue}`, and the dispatcher."
+    )
+
+
+def redis(connections: Connections) -> Findings:
+    connections.require("redis_url")
+    if (policy := Broker(connections.redis_url).eviction_policy()) == "noeviction":
+        yield Finding("ok", "It answers, and evicts nothing.")
+    else:
+        yield Finding("warning", f"Its maxmemory-policy is {policy}, which can drop a queue. Set it to noeviction.")
+
+
+def events(connections: Connections) -> Findings:
+    connections.require("bucket", "subscription")
+    try:
+        with subscriber_for(connections.subscription) as client:
+            subscription = client.get_subscription(subscription=connections.subscription, retry=None, timeout=10)
+    except Forbidden:
+        yield Finding("warning", "This identity may not inspect the subscription. Run this with roles/pubsub.viewer.")
+        return
+    except GoogleAPIError as error:
+        yield Finding("fault", f"The subscription cannot be read ({error}). Create it, or correct its name.")
+        return
+    if "ttl" in subscription.expiration_policy or "expiration_policy" not in subscription:
+        yield Finding("warning", "The subscription is deleted if it lies idle. Give it --expiration-period=never.")
+    if "retry_policy" not in subscription:
+        yield Finding("warning", "The subscription redelivers at once during an outage. Give it --min-retry-delay=10s.")
+    yield from _notification(BucketStore(connections.bucket), subscription.topic)
+
+
+def _notification(store: BucketStore, topic: str) -> Findings:
+    with store.translated():
+        try:
+            notifications = list(store.bucket.list_notifications(**PATIENCE))
+        except Forbidden:
+            yield Finding("warning", "This identity may not inspect notifications. Run this with storage.buckets.get.")
+            return
+    fitting = [
+        each
+        for each in notifications
+        if f"projects/{each.topic_project}/topics/{each.topic_name}" == topic
+        and "OBJECT_FINALIZE" in (each.event_types or ["OBJECT_FINALIZE"])
+        and INBOX.startswith(each.blob_name_prefix or "")
+    ]
+    create = (
+        f"gcloud storage buckets notifications create gs://{store.bucket.name} --topic={topic} "
+        f"--event-types=OBJECT_FINALIZE --object-prefix={INBOX} --payload-format=none"
+    )
+    if not fitting:
+        yield Finding("fault", f"The bucket tells the subscription's topic of no uploads. Run: {create}")
+    elif any(each.payload_format != "NONE" for each in fitting):
+        yield Finding("warning", f"The bucket's notification carries a needless payload. Replace it: {create}")
+    else:
+        yield Finding("ok", "The bucket announces uploads to the subscription.")

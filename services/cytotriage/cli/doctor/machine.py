@@ -1,0 +1,85 @@
+"""Checks of this machine."""
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from cytotriage.cli.doctor.findings import Finding, Findings
+from cytotriage.common.phrases import counted, printable
+from cytotriage.runtime.settings import DataFolder
+
+# Some days of a laboratory's scans, and less than one large scan with its candidates.
+_AMPLE_GIB, _TOO_LITTLE_GIB = 50, 2
+
+
+def models(folders: Sequence[Path]) -> Findings:
+    """Reads, screens and scores a small simulated slide, which shows that the native libraries work."""
+    from cytotriage.detection.models.bundle import SHIPPED_BUNDLE
+    from cytotriage.launch.analyze import analyze
+    from cytotriage.pipeline.models import load_locked
+    from cytotriage.slides.simulator import SlideSpec, simulate
+
+    load_locked(folders)
+    with tempfile.TemporaryDirectory() as scratch:
+        truth = simulate(path := Path(scratch) / "test.ndpi", SlideSpec(diameter_mm=1, cells=150, ds_cells=8))
+        for result in (analyze(path, model=folder) for folder in folders or [SHIPPED_BUNDLE]):
+            cells = counted(result.ds_cells, "cell")
+            found = f"{result.model.name} finds {cells} on a simulated slide with {len(truth.ds_cells)}."
+            yield Finding("ok", found) if result.ds_cells else Finding("warning", f"{found} Is it the right bundle?")
+
+
+def watched_folder(folder: Path) -> Findings:
+    from cytotriage.apps.uploader.finder import Finder
+
+    try:
+        slides, unreadable = Finder(folder).find()
+    except OSError as error:
+        yield Finding("fault", f"{folder} cannot be read ({error.strerror}). Mount it, or grant this account access.")
+        return
+    if unreadable:
+        first = printable(unreadable[0])
+        yield Finding("fault", f"Part of {folder} cannot be read, such as {first}. Grant this account access.")
+    elif slides:
+        yield Finding("ok", f"{folder} can be read, and has {counted(len(slides), 'slide')}.")
+    else:
+        yield Finding("warning", f"{folder} has no slide. Check that the scanner saves there.")
+
+
+def data_folder(data: DataFolder) -> Findings:
+    root = data.root.absolute()
+    nearest = next(folder for folder in (root, *root.parents) if folder.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        yield Finding("fault", f"{nearest} cannot be written ({error.strerror}). Choose another with --data.")
+        return
+    free_gib = shutil.disk_usage(nearest).free / 2**30
+    space = f"{root} has {free_gib:,.1f} GiB free."
+    if free_gib >= _AMPLE_GIB:
+        yield Finding("ok", space)
+    else:
+        fix = "Every slide is copied there: make room, or move it."
+        yield Finding("fault" if free_gib < _TOO_LITTLE_GIB else "warning", f"{space} {fix}")
+    if root.exists() and root.stat().st_mode & 0o077:
+        yield Finding("warning", f"Other accounts can enter it, and it holds patients' data. Run: chmod 700 {root}")
+
+
+def serve(data: DataFolder) -> Findings:
+    from cytotriage.cases.db.database import Database
+    from cytotriage.cli.doctor.progress import progress
+
+    start = f"Start it: cytotriage serve --data {data.root}"
+    if not data.database.exists():
+        yield Finding("warning", f"It has never run here. {start}")
+        return
+    try:
+        with FileLock(data.lock, timeout=0):
+            pass
+    except Timeout:
+        yield Finding("ok", "It is running.")
+    else:
+        yield Finding("warning", f"It is not running. {start}")
+    yield from progress(Database(data.database), lambda _: "Look at the log of `serve`.")

@@ -1,0 +1,1 @@
+"""Maps the deposit, and finds the places in it that could not be read."""

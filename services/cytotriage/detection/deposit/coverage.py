@@ -1,0 +1,128 @@
+"""The deposit's outline, and how much of it was never seen: damaged, left unscanned, or cut off by the scan's edge."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from cytotriage.common.arrays import Floats, Grey, Mask
+from cytotriage.detection.colours import SlideColours
+from cytotriage.detection.deposit.masks import dilated, sum_around
+from cytotriage.detection.geometry import MAP_PX, Frame
+from cytotriage.detection.screen import Maps
+from cytotriage.slides.slide import Box, Defects
+
+BRIGHTEST_GLASS = 248
+"""Brighter glass is white in places, and then has no texture."""
+_WHITE_FILL, _BLACK_FILL = 254, 16
+# The step from glass to fill, and a dark line along a scan's edge, look like cells for this many squares.
+SEAM_SQUARES = 2
+_NEIGHBOURHOOD_SQUARES = 8  # half a millimetre across
+_GAP_SQUARES = 17  # cells less than twice this apart are one deposit
+
+
+class Cellularity(NamedTuple):
+    """How densely cells lie, in the units of the content map."""
+
+    content: Floats
+    around: Floats
+    """The mean content near each square."""
+    usual: float
+    """That mean as a cell finds it around itself, which stray specks on the glass do not dilute."""
+
+    @classmethod
+    def of(cls, content: Grey, left_out: Mask) -> "Cellularity":
+        kept = np.where(left_out, 0, content).astype(np.float32)
+        around = sum_around(kept, _NEIGHBOURHOOD_SQUARES) / (2 * _NEIGHBOURHOOD_SQUARES + 1) ** 2
+        return cls(kept, around, float((around * kept).sum() / max(kept.sum(), 1)))
+
+    def hulls(self, min_share: float) -> list[Floats]:
+        """The convex hull of each deposit: of the squares with at least this share of the usual cellularity."""
+        dense = (self.around > min_share * self.usual) & (self.content > 0)
+        joined = ~dilated(~dilated(np.pad(dense, _GAP_SQUARES + 1), _GAP_SQUARES), _GAP_SQUARES)
+        offset = (-_GAP_SQUARES - 1,) * 2
+        contours = cv2.findContours(joined.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=offset)[0]
+        return [*map(cv2.convexHull, contours)]
+
+    def inside(self, hulls: Sequence[Floats]) -> Mask:
+        filled: Grey = np.zeros(self.content.shape, np.uint8)
+        for hull in hulls:
+            cv2.fillConvexPoly(filled, hull, (1,))
+        return filled > 0
+
+
+def unscanned_squares(maps: Maps, colours: SlideColours) -> Mask:
+    """Where the file has no pixels, and where a scanner or converter filled in white or black."""
+    unscanned: Mask = maps.unscanned > 0
+    if min(colours.glass) < BRIGHTEST_GLASS:
+        unscanned |= is_white(maps)
+    # Ink can be as dark, so only flat darkness that comes in from the edge is taken for fill.
+    is_black = (maps.opaque > 250) & dilated(maps.detail == 0, 1) & (maps.picture.max(axis=2) < _BLACK_FILL)
+    dark = np.pad(is_black | unscanned, 1, constant_values=True).astype(np.uint8)
+    cv2.floodFill(dark, None, (0, 0), (2,))
+    unscanned |= dark[1:-1, 1:-1] == 2
+    return unscanned
+
+
+def is_white(maps: Maps) -> Mask:
+    return cv2.inRange(maps.picture, np.full(3, _WHITE_FILL), np.full(3, 255)) > 0
+
+
+def seams_of(unscanned: Mask) -> Mask:
+    """Marks the squares at or beside unscanned ones or the scan's edge. The mask is one square larger all round."""
+    return dilated(np.pad(unscanned, 1, constant_values=True), SEAM_SQUARES)
+
+
+def damaged_squares(maps: Maps, unscanned: Mask, defects: Defects, frame: Frame) -> Mask:
+    damaged = (maps.damaged > 0) | _painted(defects.damaged, maps, frame)
+    # Scanners leave out empty tiles, so a missing one is a loss only where the coarse level shows something.
+    absent = _painted(defects.absent, maps, frame)
+    hidden = absent & (maps.chromogen > 0) | ~dilated(~absent, 1) & (maps.content > 0)
+    return np.asarray(damaged | hidden & ~dilated(unscanned, 1))
+
+
+class Clipping(NamedTuple):
+    fraction: float
+    """The share of the deposit that lies in unscanned holes, or beyond the edge of the scan."""
+    squares: Mask
+    """The holes, and the edges at which the deposit is cut."""
+
+
+def find_clipping(content: Grey, unscanned: Mask) -> Clipping:
+    seams = seams_of(unscanned)
+    cells = Cellularity.of(content, seams[1:-1, 1:-1])
+    if not cells.usual:
+        return Clipping(0.0, np.zeros_like(unscanned))
+    area = float(cells.content.sum()) / cells.usual
+    radius = math.sqrt(area / math.pi)
+    inside = cells.inside(cells.hulls(1 / 2))
+    holes = unscanned & inside
+    lost, squares = float(np.count_nonzero(holes)), holes.copy()
+    # The cells along each edge give the chord at which it cuts a round deposit, and so the cap beyond it.
+    edges = seams & ~dilated(np.pad(holes, 1), SEAM_SQUARES)
+    for beyond in edges[:-2, 1:-1], edges[2:, 1:-1], edges[1:-1, :-2], edges[1:-1, 2:]:
+        half_chord = min(float(cells.content[beyond].sum()) / cells.usual / 2, radius)
+        depth = max(0.0, cap_depth(half_chord, radius) - SEAM_SQUARES - 0.5)
+        lost += 4 / 3 * depth * math.sqrt(depth * (2 * radius - depth))
+        if depth:
+            cut = beyond & (cells.content > 0) & inside
+            squares |= dilated(cut, min(math.ceil(depth), _GAP_SQUARES) + SEAM_SQUARES) & seams[1:-1, 1:-1]
+    return Clipping(lost / (lost + area), squares)
+
+
+def cap_depth(half_chord: float, radius: float) -> float:
+    return radius - math.sqrt(max(0.0, radius**2 - half_chord**2))
+
+
+def _painted(boxes: Sequence[Box], maps: Maps, frame: Frame) -> Mask:
+    """The squares of the maps that full-resolution boxes touch."""
+    mask = np.zeros(maps.content.shape, bool)
+    origin, square_px = np.array(frame.bounds[:2]) * frame.downsample, MAP_PX * frame.downsample
+    corners = np.array([(box.x, box.y, box.x + box.width, box.y + box.height) for box in boxes]).reshape(-1, 2, 2)
+    starts = np.floor((corners[:, 0] - origin) / square_px).clip(0).astype(int).tolist()
+    ends = np.ceil((corners[:, 1] - origin) / square_px).clip(0).astype(int).tolist()
+    for (left, top), (right, bottom) in zip(starts, ends, strict=True):
+        mask[top:bottom, left:right] = True
+    return mask

@@ -1,0 +1,50 @@
+"""The mean score of a bundle's networks, on either device."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cytotriage.common.arrays import Floats, Rgb
+from cytotriage.common.errors import CytotriageError
+from cytotriage.detection.models.cpu import Network
+
+FIRST_PASS_TOLERANCE = 0.02
+"""How far the score of a tile that a network of low precision clears may lie from its float one."""
+
+
+@dataclass(frozen=True)
+class TileEnsemble:
+    """Networks of low precision clear the plainly negative tiles, and float ones score the rest.
+
+    So every tile near or above the threshold has the same score on any processor or GPU.
+    """
+
+    exact: Sequence[Network]
+    quick: Sequence[Network]
+    """Empty if there are none."""
+    rescore_from: float
+
+    def __call__(self, tiles: Rgb) -> Floats:
+        scores = _mean(self.quick, tiles) if self.quick else np.ones(len(tiles))
+        if (is_doubtful := ~(scores < self.rescore_from)).any():  # NaN too, which float16 can give
+            scores[is_doubtful] = require_finite(_mean(self.exact, tiles[is_doubtful]))
+        return scores
+
+
+def require_finite(values: Floats) -> Floats:
+    """NaN is under every threshold, and would make a slide negative."""
+    if not np.isfinite(values).all():
+        raise CytotriageError("the model gave a score that is not a number")
+    return values
+
+
+def sigmoid(logits: Floats) -> Floats:
+    return np.asarray(0.5 + 0.5 * np.tanh(logits / 2))
+
+
+def _mean(networks: Sequence[Network], inputs: Any) -> Floats:
+    """NaN where a network overflowed: a logit of minus infinity would otherwise be a sure negative."""
+    logits = np.array([network(inputs)[:, 0] for network in networks], float)
+    return np.asarray(sigmoid(np.where(np.isfinite(logits), logits, np.nan)).mean(axis=0))

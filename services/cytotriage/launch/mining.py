@@ -1,0 +1,104 @@
+"""`model mine`: stores the slides that a model misreads in a data folder of their own, for `serve` to show."""
+
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from sqlalchemy import select
+
+from cytotriage.admin.verdicts import SIMULATED_SCANNER
+from cytotriage.apps.dispatcher.intake import Intake
+from cytotriage.apps.uploader.folder_destination import FolderDestination
+from cytotriage.apps.uploader.settings import Reading as Settings
+from cytotriage.apps.uploader.single import upload_opened
+from cytotriage.cases import audit
+from cytotriage.cases.db.case_tables import Scan, State
+from cytotriage.cases.db.database import Database
+from cytotriage.cases.scans import lifecycle as scans
+from cytotriage.common.errors import CytotriageError, Refusal, RefusedError
+from cytotriage.detection.models.bundle import Bundle, seal_bundle
+from cytotriage.detection.models.card import PREPARATIONS
+from cytotriage.detection.scoring import Scorer
+from cytotriage.launch.all_stages import folder_worker
+from cytotriage.pipeline.local_copies import COPIES_BYTES, LocalCopies
+from cytotriage.pipeline.models import publish_models
+from cytotriage.runtime.settings import DataFolder
+from cytotriage.runtime.storage.folder_store import FolderStore
+from cytotriage.runtime.storage.manifest import MANIFESTS
+from cytotriage.training.outcomes import Cohort, Errors, Reading, Runner, is_simulated
+
+SCANNER = "training"
+_MARK = "training-review.txt"
+
+
+@dataclass(frozen=True)
+class Mined:
+    errors: Errors
+    queued: int
+
+
+def mine_slides(bundle: Bundle, cohort: Cohort, runner: Runner, data: Path, *, takes_all: bool) -> Mined:
+    """A slide that an earlier round stored is analysed again, and keeps its verdicts."""
+    readings, queued = [], 0
+    with ExitStack() as stack:
+        desk = _Desk(_for_any_preparation(bundle), DataFolder(data), runner, stack)
+        for reading in runner.read(cohort.slides, Scorer(bundle, runner.device)):
+            readings.append(reading)
+            if reading.result and reading.result.qc.is_taken_as_dual_stain and (takes_all or reading.is_suspect):
+                desk.add(reading)
+                queued += 1
+    return Mined(Errors.among(readings), queued)
+
+
+def _for_any_preparation(bundle: Bundle) -> Bundle:
+    """Whoever mines has chosen the slides."""
+    if bundle.card.is_for(""):
+        return bundle
+    return seal_bundle(
+        replace(bundle.card, preparations=PREPARATIONS, unlocked=True), bundle.contents, bundle.rescore_from
+    )
+
+
+class _Desk:
+    """The parts of `serve` that store and analyse a slide, in this thread."""
+
+    def __init__(self, bundle: Bundle, data: DataFolder, runner: Runner, stack: ExitStack) -> None:
+        if data.root.exists() and any(data.root.iterdir()) and not (data.root / _MARK).exists():
+            fix = "Training slides must not mix with cases: give a new folder as --data."
+            raise RefusedError(Refusal.BAD_INPUT, f"{data.root} was not made by `model mine`. {fix}")
+        data.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (data.root / _MARK).write_text("Training slides, stored by `cytotriage model mine`. None is a case.\n")
+        try:
+            stack.enter_context(FileLock(data.lock, timeout=0))
+        except Timeout:
+            raise RefusedError(Refusal.BAD_INPUT, f"Stop the `cytotriage serve` that is using {data.root}.") from None
+        self._database, self._runner = stack.enter_context(closing(Database(data.database))), runner
+        self._database.migrate()
+        slides, work = FolderStore(data.slides), FolderStore(data.work)
+        publish_models([bundle], work, self._database)
+        self._intake = Intake(self._database, slides, lambda *_: None)
+        self._destination = FolderDestination(slides, lambda _: None)
+        copies = stack.enter_context(LocalCopies(data.cache, COPIES_BYTES))
+        self._worker = folder_worker(self._database, data, copies, runner.device, lambda *_: None)
+
+    def add(self, reading: Reading) -> None:
+        assert reading.result
+        known, sha256 = reading.slide, reading.result.slide_sha256
+        with self._database.writing() as session:
+            stored = session.scalar(select(Scan).filter_by(slide_sha256=sha256, duplicate_of=None))
+            if stored:
+                scans.analyse_again(session, audit.command_line_actor(), stored, {"mpp": self._runner.mpp})
+        scanner = SIMULATED_SCANNER if is_simulated(known.path) else SCANNER
+        settings = Settings(mpp=self._runner.mpp, specimen=self._runner.options.specimen)
+        # Each patient is a case, so that the verdicts can be split by patient.
+        scan_id = (
+            stored.id if stored else upload_opened(known.path, scanner, known.patient, self._destination, settings)
+        )
+        self._intake.take([MANIFESTS + scan_id], "event")
+        while self._worker.run_one():
+            pass
+        with self._database.reading() as session:
+            if (scan := session.get_one(Scan, scan_id)).state != State.ANALYSED:
+                cause = scan.error_message or "a step failed; see the lines above"
+                raise CytotriageError(f"{known.path} could not be stored for review: {cause}")

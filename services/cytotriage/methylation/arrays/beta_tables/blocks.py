@@ -1,0 +1,55 @@
+"""What the reader of each format hands over, and cells as numbers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cytotriage.common.errors import refusal
+from cytotriage.common.phrases import quoted
+from cytotriage.methylation.arrays.beta_tables.columns import Betas
+from cytotriage.tables.words import MISSING
+
+MAX_CELLS = 2_000_000_000
+MAX_PROBES = 5_000_000
+MAX_SAMPLES = 50_000
+MISSING_CELLS = sorted(MISSING | {"-", "--", "\u2013", "\u2014", "none"})
+
+
+@dataclass(frozen=True)
+class Blocks:
+    samples: list[str]
+    blocks: Iterator[tuple[list[str | None], Betas]]
+    """Some rows' probes, None where a row names none, and their values as probes by samples."""
+    has_signals: bool = False
+
+
+def as_numbers(cells: pa.Array, place_of: Callable[[int], str]) -> Betas:
+    """Cells of any type. Text may have a decimal comma, since no beta has thousands to set apart."""
+    try:
+        return _floats(cells)
+    except pa.ArrowNotImplementedError as error:
+        raise refusal(place_of(0), f"it holds {cells.type}, not numbers.") from error
+    except pa.ArrowInvalid:
+        texts = pc.utf8_trim(cells.cast(pa.string()), " \t\"'\u00a0")
+    texts = pc.if_else(pc.is_in(pc.utf8_lower(texts), pa.array(MISSING_CELLS)), None, texts)
+    plain = pc.replace_substring(pc.replace_substring(texts, ",", "."), "\u2212", "-")
+    try:
+        return _floats(plain)
+    except pa.ArrowInvalid as error:
+        row = pc.index(pc.match_substring_regex(plain, r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"), False).as_py()
+        text = texts[row].as_py() or ""
+        cause = "is a percentage. Save the cells as plain numbers." if text.endswith("%") else "is not a number."
+        raise refusal(place_of(row), f"{quoted(text)} {cause}") from error
+
+
+def cell_place(place: str, probes: Sequence[str | None], column: str) -> Callable[[int], str]:
+    return lambda row: f"{place}, row {probes[row]}, column {quoted(column)}"
+
+
+def _floats(cells: pa.Array) -> Betas:
+    if cells.type != pa.float32():
+        cells = cells.cast(pa.float32(), safe=False)
+    return np.asarray(cells.to_numpy(zero_copy_only=False))

@@ -1,0 +1,1 @@
+"""Reports of a slide's result."""

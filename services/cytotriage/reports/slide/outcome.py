@@ -1,0 +1,34 @@
+"""What became of one file of a batch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cytotriage.common.errors import RefusedError
+from cytotriage.common.phrases import printable
+from cytotriage.detection.result import FORMAT_VERSION, SlideResult
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Holds a result, or the error that prevented one."""
+
+    path: Path
+    result: SlideResult | None = None
+    error: Exception | None = None
+    report_error: Exception | None = None
+    """Why its reports could not be written. The result stands."""
+
+    @property
+    def is_refused(self) -> bool:
+        return isinstance(self.error, RefusedError)
+
+    def to_json(self) -> dict[str, Any]:
+        file = printable(self.path)
+        if self.result:
+            return {"file": file, **self.result.to_json()}
+        if isinstance(self.error, RefusedError):
+            error = {"reason": self.error.reason, "message": f"{file}: {self.error}"}
+        else:
+            error = {"reason": "failed", "message": f"{file}: {type(self.error).__name__}: {self.error}"}
+        return {"file": file, "format_version": FORMAT_VERSION, "error": error}

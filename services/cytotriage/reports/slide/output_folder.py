@@ -1,0 +1,78 @@
+"""The folder of reports. A slide's files replace only those of an earlier run on the same slide."""
+
+import json
+import tempfile
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.phrases import printable
+from cytotriage.detection.result import UNEDITED_MARK
+from cytotriage.reports.slide import annotations
+from cytotriage.reports.slide.outcome import Outcome
+from cytotriage.reports.slide.table import results_csv, table_row
+from cytotriage.slides import Slide
+
+TABLE_FILE = "cytotriage-results.csv"
+_RESULT, _REPORT, _GEOJSON, _NDPA = ".result.json", ".html", ".geojson", ".ndpa"
+_MAX_STEM_BYTES = 220  # leaves room for the suffixes in a name of 255
+
+
+class ReportFolder:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            raise RefusedError(Refusal.BAD_INPUT, f"cannot write reports to {folder}: {error.strerror}") from error
+
+    def add(self, outcome: Outcome, slide: Slide | None = None) -> None:
+        content = outcome.to_json()
+        files = {_RESULT: json.dumps(content, indent=1) + "\n"}
+        if outcome.result and slide:
+            from cytotriage.reports.slide.page import report_page  # Jinja takes a while to load
+
+            files[_REPORT] = report_page(printable(outcome.path.name), outcome.result, slide)
+            files[_GEOJSON] = annotations.geojson(outcome.result)
+            if slide.info.format == "ndpi":
+                files[_NDPA] = annotations.ndpa(outcome.result)
+        name = printable(outcome.path.absolute().name).replace("\\", "_")
+        name = name.encode()[:_MAX_STEM_BYTES].decode(errors="ignore")
+        stems = (name if number == 1 else f"{name}-{number}" for number in count(1))
+        stem = next(stem for stem in stems if self._may_write(stem, content))
+        for suffix, text in files.items():
+            self._write(stem + suffix, text)
+
+    def write_table(self) -> None:
+        """Of every result in the folder, those of earlier runs included."""
+        rows = filter(None, map(_stored_row, sorted(self._folder.glob(f"*{_RESULT}"))))
+        self._write(TABLE_FILE, results_csv(rows))
+
+    def _may_write(self, stem: str, content: dict[str, Any]) -> bool:
+        paths = {suffix: self._folder / (stem + suffix) for suffix in (_RESULT, _REPORT, _GEOJSON, _NDPA)}
+        if not any(path.exists() for path in paths.values()):
+            return True
+        # NDP.view saves a person's own annotations into this file, and drops the mark as it does.
+        if paths[_NDPA].exists() and UNEDITED_MARK.encode() not in paths[_NDPA].read_bytes():
+            return False
+        stored = _stored_row(paths[_RESULT])
+        if not stored or Path(stored["file"]).resolve() != Path(content["file"]).resolve():
+            return False
+        return "error" in stored or stored["slide_sha256"] == content.get("slide", {}).get("sha256")
+
+    def _write(self, name: str, text: str) -> None:
+        partial = self._folder / f".{name}.part"
+        partial.write_text(text, encoding="utf-8", newline="")
+        partial.replace(self._folder / name)
+
+
+def _stored_row(path: Path) -> dict[str, Any] | None:
+    """None for a file that is not one of our results."""
+    try:
+        row = table_row(json.loads(path.read_bytes()), path.name.removesuffix(_RESULT) + _REPORT)
+        results_csv([row]).encode()  # or it would keep every other result out of the table
+        return row if isinstance(row["file"], str) and "\0" not in row["file"] else None
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+        return None

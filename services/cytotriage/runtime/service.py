@@ -1,0 +1,108 @@
+"""The life of a service: start once its needs are met, do its chores, answer probes, and stop when told."""
+
+import logging
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from cytotriage.common.errors import TransientError
+from cytotriage.runtime.logs import describe
+from cytotriage.runtime.probes import Probe, ask, serve_probes
+
+log = logging.getLogger(__name__)
+
+EXIT_STUCK = 70
+_STUCK_BEFORE_EXIT_S = 20  # long enough for a liveness probe to see it
+_START_AGAIN_S = 1
+_REPEAT_WARNING_S = 60
+_LONGEST_RETRY_S = 60  # the service is not ready meanwhile
+
+
+@dataclass
+class Chore:
+    """Is run again and again on a thread of its own, whatever it raises. By returning True it skips the pause."""
+
+    run: Callable[[], object]
+    pause_s: float
+    max_s: float = 600
+    wake: threading.Event = field(default_factory=threading.Event)
+    """Ends the pause early."""
+    problem: str | None = None
+    _started: float | None = None
+
+    def repeat(self, stop: threading.Event) -> None:
+        warned_at = 0.0
+        while not stop.is_set():
+            self.wake.clear()
+            self._started, has_more = time.monotonic(), False
+            try:
+                has_more, self.problem = self.run() is True, None
+            except Exception as error:
+                if not self.problem or time.monotonic() - warned_at > _REPEAT_WARNING_S:
+                    warned_at, details = time.monotonic(), {"detail": describe(error)}
+                    is_expected = isinstance(error, TransientError)
+                    log.warning("%s failed", self.run.__name__, extra=details, exc_info=not is_expected)
+                self.problem = describe(error)
+            self._started = None
+            if not has_more:
+                self.wake.wait(min(self.pause_s, _LONGEST_RETRY_S) if self.problem else self.pause_s)
+
+    def stuck(self) -> str | None:
+        is_hung = time.monotonic() - (self._started or time.monotonic()) > self.max_s
+        return f"{self.run.__name__} has run for over {self.max_s:.0f} s." if is_hung else None
+
+
+@dataclass(frozen=True)
+class Service:
+    chores: Sequence[Chore]
+    """The service is ready while none of them is failing."""
+    stuck: Sequence[Probe] = ()
+    """Faults that only a restart mends. An outage elsewhere is not one."""
+
+
+Start: TypeAlias = Callable[[ExitStack], Service]
+"""Puts what stops the service on the stack. It is called again while it raises TransientError."""
+
+
+def run_service(start: Start, host: str, port: int | None) -> None:
+    """Until SIGTERM or SIGINT. A service that is stuck ends its process, for the supervisor to start another."""
+    stop, service, starting = threading.Event(), Service(()), "Starting."
+    for number in signal.SIGTERM, signal.SIGINT:
+        # Setting it from the handler could deadlock with the wait that the signal interrupted.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+
+    def stuck() -> str | None:
+        return next(filter(None, map(ask, [*service.stuck, *(chore.stuck for chore in service.chores)])), None)
+
+    def unready() -> str | None:
+        problems = [starting, "Stopping." if stop.is_set() else None, *(chore.problem for chore in service.chores)]
+        return next(filter(None, problems), None)
+
+    if port:
+        serve_probes(host, port, alive=stuck, ready=unready)
+    with ExitStack() as running:
+        while starting and not stop.is_set():
+            try:
+                service, starting = start(running), ""
+            except TransientError as error:
+                running.close()
+                if starting != str(error):
+                    log.warning("waiting to start", extra={"detail": (starting := str(error))})
+                stop.wait(_START_AGAIN_S)
+        for chore in service.chores:
+            threading.Thread(target=chore.repeat, args=[stop], daemon=True).start()
+        log.info("started")
+        well_at = time.monotonic()
+        while not stop.wait(1):
+            if not (problem := stuck()):
+                well_at = time.monotonic()
+            elif time.monotonic() - well_at > _STUCK_BEFORE_EXIT_S:
+                log.critical("stuck", extra={"detail": problem})
+                os._exit(EXIT_STUCK)
+        log.info("stopping")
+    log.info("stopped")

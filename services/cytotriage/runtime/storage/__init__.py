@@ -1,0 +1,1 @@
+"""Object storage, in a folder or a Cloud Storage bucket."""

@@ -1,0 +1,112 @@
+"""The slide bucket's layout, and the manifests and heartbeats in it."""
+
+import re
+import secrets
+from pathlib import PurePosixPath
+from typing import TypeVar
+
+from google.protobuf import json_format
+
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.identifiers import capitals, plain_hyphens
+from cytotriage.v1.upload_pb2 import Heartbeat, Manifest, Options
+
+FORMAT_VERSION = 1
+INBOX, MANIFESTS, HEARTBEATS = "inbox/", "inbox/manifests/", "inbox/heartbeats/"
+SLIDES = "slides/"
+MAX_MANIFEST_BYTES = 8 << 20
+MAX_FILES = 1000
+MAX_ACCESSION_LENGTH = 64
+MAX_PATH_LENGTH = 4096
+MAX_BLOCK_BYTES = 64 << 20
+INCOMPLETE = "slide_incomplete"
+"""A heartbeat's mildest problem: the uploader works, but a slide has stopped growing before its end."""
+SCAN_ID = re.compile(r"[0-9a-f]{32}")
+SCANNER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
+
+_MIN_BLOCK_BYTES = 32 << 10
+_MAX_BLOCKS = 8192
+
+Message = TypeVar("Message", Manifest, Heartbeat)
+
+
+def new_id() -> str:
+    return secrets.token_hex(16)
+
+
+def slide_object(scan_id: str, index: int) -> str:
+    return f"{SLIDES}{scan_id}/{index}"
+
+
+def block_bytes_for(slide_bytes: int) -> int:
+    """Small blocks waste less of a ranged read, and few keep the manifest small."""
+    return min(MAX_BLOCK_BYTES, max(_MIN_BLOCK_BYTES, 1 << (slide_bytes // _MAX_BLOCKS).bit_length()))
+
+
+def normal_accession(text: str) -> str:
+    """Letter case and surrounding space do not make another case. Empty if the text cannot be an accession."""
+    accession = capitals(text).strip()
+    return accession if accession.isprintable() and len(accession) <= MAX_ACCESSION_LENGTH else ""
+
+
+def to_json(message: Message) -> bytes:
+    return json_format.MessageToJson(message, preserving_proto_field_name=True).encode()
+
+
+def parse_heartbeat(content: bytes) -> Heartbeat:
+    beat = _parse(content, Heartbeat())
+    _require(re.fullmatch("[a-z_]{0,64}", beat.problem), "its problem is not a code")
+    return beat
+
+
+def parse_manifest(content: bytes) -> Manifest:
+    manifest = _parse(content, Manifest())
+    # Earlier uploaders left Unicode's dashes as they were.
+    for name in "accession", "staining_run", "reagent_lot":
+        setattr(manifest, name, plain_hyphens(getattr(manifest, name)))
+    manifest.conflicting_accessions[:] = map(plain_hyphens, [*manifest.conflicting_accessions])
+    accessions = [manifest.accession, *manifest.conflicting_accessions]
+    _require(all(text == normal_accession(text) for text in accessions), "an accession is malformed")
+    names = manifest.staining_run, manifest.reagent_lot
+    _require(all(text == normal_accession(text) for text in names), "its staining run or lot is malformed")
+    _require(not (manifest.accession and manifest.conflicting_accessions), "it both has an accession and disputes it")
+    _require(len(accessions) <= 16 and len(manifest.file) <= MAX_PATH_LENGTH, "a field is too long")
+    _require(1 <= len(manifest.files) <= MAX_FILES, f"it must list from 1 to {MAX_FILES:,} files")
+    _require(re.fullmatch("[0-9a-f]{64}", manifest.sha256), "its checksum is malformed")
+    _require(re.fullmatch("([0-9a-f]{64})?", manifest.series_sha256), "its series' checksum is malformed")
+    texts = [manifest.file, manifest.refusal.message, *(file.name for file in manifest.files)]
+    _require(not any("\0" in text for text in texts), "a name holds a zero byte")  # which PostgreSQL cannot store
+    for file in manifest.files:
+        # A tiler writes some formats to its disk under these names.
+        path = PurePosixPath(file.name)
+        _require(path.parts and not path.is_absolute() and ".." not in path.parts, "a file lies outside its folder")
+        _require(0 < file.block_bytes <= MAX_BLOCK_BYTES, "a block size is out of range")
+        blocks = -(-file.size_bytes // file.block_bytes)
+        _require(len(file.block_crc32c) == 4 * blocks, "a file's checksums do not match its size")
+    return manifest
+
+
+def stated_refusal(manifest: Manifest) -> RefusedError:
+    reason = Refusal(manifest.refusal.reason) if manifest.refusal.reason in [*Refusal] else Refusal.BAD_INPUT
+    return RefusedError(reason, manifest.refusal.message)
+
+
+def _parse(content: bytes, message: Message) -> Message:
+    try:
+        json_format.Parse(content, message, ignore_unknown_fields=True)
+    except (json_format.ParseError, UnicodeError):
+        _require(False, "it is not the JSON that an uploader writes")
+    version = message.format_version
+    _require(version == FORMAT_VERSION, f"it has format version {version}; upgrade cytotriage")
+    _require(SCANNER_NAME.fullmatch(message.scanner), "its scanner's name is malformed")
+    return message
+
+
+def _require(holds: object, problem: str) -> None:
+    if not holds:
+        raise RefusedError(Refusal.BAD_INPUT, f"The upload's manifest cannot be used: {problem}.") from None
+
+
+def given_mpp(options: Options) -> float | None:
+    """The pixel size that overrides the file's."""
+    return options.mpp if options.HasField("mpp") else None

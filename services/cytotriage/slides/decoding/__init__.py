@@ -1,0 +1,1 @@
+"""Decodes only the parts of a slide that are asked for."""

@@ -1,0 +1,238 @@
+"""Decoders for segments, each with a cheap test for the segments that are worth decoding to look for damage."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import simplejpeg
+
+from cytotriage.common.arrays import Mask, Rgb
+from cytotriage.slides.decoding.grid import Block, Grid, divide_up
+from cytotriage.slides.decoding.jpeg import (
+    ADOBE_MARKER,
+    BLOCK_PX,
+    END_OF_IMAGE,
+    FIRST_RESTART,
+    RESTART_CYCLE,
+    START_OF_IMAGE,
+    JpegHeader,
+)
+from cytotriage.slides.source import Integers
+
+_DCT_REDUCTIONS = (1, 2, 4, 8)
+# An Adobe marker with transform 0 tells libjpeg that the components are R, G and B, unless a JFIF marker says not.
+_CODED_AS_RGB = ADOBE_MARKER + b"\0"
+# libjpeg accepts a zeroed quantisation table in silence, and gives flat grey.
+_ZERO_QUANTISER = re.compile(rb"\xff\xdb..[\x00-\x03][^\x00]{0,63}\x00", re.DOTALL)
+_JPEG_TABLES_WITHIN_BYTES = 512
+# More than one block's worth, so more than chance can give.
+_ZEROED_BLOCKS = bytes(32)
+ZEROED_SECTOR = bytes(512)
+
+
+class Chunk:
+    """Consecutive bytes of a file, with the ranges of the whole segments among them."""
+
+    def __init__(self, data: bytes, starts: Integers, ends: Integers) -> None:
+        self._data = data
+        self._bytes = np.frombuffer(data, np.uint8)
+        self.starts, self.ends = starts, ends
+
+    def pair_at(self, positions: Integers) -> Integers:
+        """The big-endian 16-bit number at each position."""
+        high, low = (self._bytes.take(positions + step, mode="clip").astype(np.int64) for step in (0, 1))
+        return high << 8 | low
+
+    def is_framed(self, start_marker: bytes) -> Mask:
+        """Whether each segment has its start and end markers. DICOM may add a byte, to make the length even."""
+        end = int.from_bytes(END_OF_IMAGE)
+        ends_well: Mask = (self.pair_at(self.ends - 2) == end) | (self.pair_at(self.ends - 3) == end)
+        starts_well: Mask = self.pair_at(self.starts) == int.from_bytes(start_marker)
+        return starts_well & ends_well
+
+    def count_markers(self) -> Integers:
+        return self._count_per_segment(find_markers(self._data))
+
+    def has_zero_run(self) -> Mask:
+        """Sees every run of 23 zero bytes, and none under 16: the standard Huffman tables hold shorter ones."""
+        is_zero = np.frombuffer(self._data, np.uint64, len(self._data) // 8) == 0
+        return self._count_per_segment(np.flatnonzero(is_zero[:-1] & is_zero[1:]) * 8) > 0
+
+    def _count_per_segment(self, positions: Integers) -> Integers:
+        return np.searchsorted(positions, self.ends) - np.searchsorted(positions, self.starts)
+
+
+def find_markers(data: bytes) -> Integers:
+    """The position of every 0xFF that is not followed by a stuffed zero."""
+    values = np.frombuffer(data, np.uint8)
+    positions = np.flatnonzero(values[:-1] == 0xFF)
+    return positions.compress(values[positions + 1])
+
+
+class Codec(ABC):
+    reductions: Sequence[int] = (1,)
+    joins_segments = False
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid = grid
+
+    @property
+    def checking_reduction(self) -> int:
+        """The cheapest that still reads every coded bit."""
+        return max(self.reductions)
+
+    @abstractmethod
+    def decode(self, segments: Sequence[bytes], block: Block, reduction: int, buffer: Rgb) -> Rgb:
+        """The block's pixels, which may be put in `buffer`. Raises ValueError if they are damaged."""
+
+    def suspects(self, chunk: Chunk, indices: Integers) -> Mask:
+        """Which segments must be decoded to know that they are whole."""
+        return np.ones(len(indices), bool)
+
+    def blurs_colour(self, read_segment: Callable[[], bytes]) -> bool:
+        """Whether it stores colour at a lower resolution than brightness."""
+        return False
+
+
+class JpegTiles(Codec):
+    """A JPEG stream for each tile, which may leave its tables to the container."""
+
+    def __init__(self, grid: Grid, *, tables: bytes | None = None, coded_as_rgb: bool = False) -> None:
+        super().__init__(grid)
+        self._prefix = START_OF_IMAGE + _CODED_AS_RGB * coded_as_rgb + (tables or b"")[2:-2]
+        self.reductions = fitting_reductions(grid, _DCT_REDUCTIONS)
+
+    def decode(self, segments: Sequence[bytes], block: Block, reduction: int, buffer: Rgb) -> Rgb:
+        (tile,) = segments
+        if not tile.startswith(START_OF_IMAGE):
+            raise ValueError("no JPEG start marker")
+        stream = self._prefix + tile[2:]
+        height_px, width_px, *_ = simplejpeg.decode_jpeg_header(stream)
+        require_tile_size(self.grid, block, width_px, height_px)
+        return _decode_jpeg(stream, width_px, height_px, reduction, buffer)
+
+    def is_rgb(self, tile: bytes) -> bool:
+        """As it is decoded here. A tile's own markers overrule its container, which converters often get wrong."""
+        return bool(simplejpeg.decode_jpeg_header(self._prefix + tile[2:])[2] == "RGB")
+
+    def blurs_colour(self, read_segment: Callable[[], bytes]) -> bool:
+        try:
+            return simplejpeg.decode_jpeg_header(self._prefix + read_segment()[2:])[3] not in ("444", "Gray")
+        except ValueError:
+            return True
+
+    def suspects(self, chunk: Chunk, indices: Integers) -> Mask:
+        # One encoder puts as many markers in each tile as in the next. One usual tile is decoded to vouch for that.
+        markers = chunk.count_markers()
+        usual = np.argsort(markers)[len(markers) // 2]
+        suspect: Mask = ~chunk.is_framed(START_OF_IMAGE) | (markers != markers[usual]) | chunk.has_zero_run()
+        suspect[usual] = True
+        return suspect
+
+
+class JpegRestartSegments(Codec):
+    """One JPEG, cut after each restart marker. Any rectangle of segments can be joined into a JPEG of its own."""
+
+    reductions = _DCT_REDUCTIONS
+    joins_segments = True
+
+    def __init__(self, grid: Grid, header: JpegHeader) -> None:
+        super().__init__(grid)
+        self._header = header
+
+    def decode(self, segments: Sequence[bytes], block: Block, reduction: int, buffer: Rgb) -> Rgb:
+        _, _, width_px, height_px = self.grid.box(block)
+        header = self._header.sized(width_px, height_px)
+        stream = bytearray().join([header, *segments])
+        values = np.frombuffer(stream, np.uint8)
+        last_bytes = np.cumsum(list(map(len, segments))) + (len(header) - 1)
+        rows, columns = np.arange(block.row, block.row + block.rows), np.arange(block.columns) + block.column
+        expected = _closing_codes((rows[:, None] * self.grid.columns + columns).ravel(), self.grid.count)
+        if (values[last_bytes] != expected).any():
+            raise ValueError("restart markers out of sequence")
+        values[last_bytes] = _closing_codes(np.arange(len(segments)), len(segments))
+        return _decode_jpeg(stream, width_px, height_px, reduction, buffer)
+
+    def blurs_colour(self, read_segment: Callable[[], bytes]) -> bool:
+        return max(self._header.mcu_width_px, self._header.mcu_height_px) > BLOCK_PX
+
+    def suspects(self, chunk: Chunk, indices: Integers) -> Mask:
+        ends_well = chunk.pair_at(chunk.ends - 2) == 0xFF00 + _closing_codes(indices, self.grid.count)
+        suspect: Mask = ~ends_well | (chunk.count_markers() != 1) | chunk.has_zero_run()
+        # Decoding one segment vouches for the header that all share.
+        suspect[0] = True
+        return suspect
+
+
+def _closing_codes(indices: Integers, count: int) -> Integers:
+    return np.where(indices == count - 1, END_OF_IMAGE[1], FIRST_RESTART + indices % RESTART_CYCLE)
+
+
+def _decode_jpeg(stream: bytes | bytearray, width_px: int, height_px: int, reduction: int, buffer: Rgb) -> Rgb:
+    if _ZERO_QUANTISER.search(stream, 0, _JPEG_TABLES_WITHIN_BYTES):
+        raise ValueError("zero in a quantisation table")
+    if _ZEROED_BLOCKS in stream and _has_zeroed_data(bytes(stream)):
+        raise ValueError("zeroed data")
+    least_width_px, least_height_px = (divide_up(side, reduction) * (reduction > 1) for side in (width_px, height_px))
+    pixels: Rgb = simplejpeg.decode_jpeg(
+        stream, min_width=least_width_px, min_height=least_height_px, buffer=buffer, strict=True
+    )
+    return pixels
+
+
+def _has_zeroed_data(stream: bytes) -> bool:
+    """Strict decoding is not enough: zeros often decode to just as many blocks as the bytes that they replaced."""
+    try:
+        header = JpegHeader.parse(stream)
+    except ValueError:
+        # Progressive and arithmetic coding can hold zeros, and a broken header is the decoder's to report.
+        return False
+    return not header.zeros_code_flat_blocks and _ZEROED_BLOCKS in stream[len(header.data) : stream.rfind(END_OF_IMAGE)]
+
+
+def fitting_reductions(grid: Grid, factors: Sequence[int]) -> list[int]:
+    """Those after which tiles still meet on whole pixels."""
+    sides_px = grid.segment_width_px * (grid.columns > 1), grid.segment_height_px * (grid.rows > 1)
+    return [factor for factor in factors if not any(side % factor for side in sides_px)]
+
+
+def require_tile_size(grid: Grid, block: Block, width_px: int, height_px: int) -> None:
+    """Writers either pad the tiles at the image's edge or cut them short."""
+    box = grid.box(block)
+    if not (box.width <= width_px <= grid.segment_width_px and box.height <= height_px <= grid.segment_height_px):
+        raise ValueError("a tile of the wrong size")
+
+
+class OtherTiles(Codec):
+    """Any other coding, by the container's own decoder, which takes a segment's bytes and index."""
+
+    def __init__(
+        self, grid: Grid, decode: Callable[[bytes, int], Rgb], *, compressed: bool, checksummed: bool = False
+    ) -> None:
+        super().__init__(grid)
+        self._decode = decode
+        self._compressed, self._checksummed = compressed, checksummed
+
+    def decode(self, segments: Sequence[bytes], block: Block, reduction: int, buffer: Rgb) -> Rgb:
+        # Without a checksum, a decoder may take zeros for data.
+        if self._compressed and not self._checksummed and ZEROED_SECTOR in segments[0]:
+            raise ValueError("zeroed bytes")
+        try:
+            pixels = self._decode(segments[0], block.row * self.grid.columns + block.column)
+        except Exception as error:  # Each compression library has its own errors.
+            raise ValueError("an undecodable tile") from error
+        pixels = as_rgb(pixels)
+        require_tile_size(self.grid, block, pixels.shape[1], pixels.shape[0])
+        box = self.grid.box(block)
+        # Raw pixels have no structure to check, but a bright-field scan has no long run of pure black.
+        if not self._compressed and ZEROED_SECTOR in pixels[: box.height, : box.width].tobytes():
+            raise ValueError("zeroed pixels")
+        return pixels
+
+
+def as_rgb(pixels: Rgb) -> Rgb:
+    """A grey tile, which holds one colour of a level that stores them apart, fills all three channels."""
+    if pixels.dtype != np.uint8 or pixels.shape[2:] not in ((), (1,), (3,)):
+        raise ValueError("a tile that is not 8-bit RGB")
+    return pixels if pixels.shape[2:] == (3,) else np.dstack([pixels] * 3)

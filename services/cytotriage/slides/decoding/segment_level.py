@@ -1,0 +1,178 @@
+"""One stored resolution of one plane, read by decoding only the segments that are asked for."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import islice, product
+
+import numpy as np
+
+from cytotriage.common.arrays import Mask, Rgb
+from cytotriage.slides.decoding.canvas import WHITE, Canvas, window
+from cytotriage.slides.decoding.codecs import Chunk, Codec
+from cytotriage.slides.decoding.grid import Block, Grid, column_runs, divide_up
+from cytotriage.slides.decoding.jpeg import MAX_DECODABLE_SIDE_PX
+from cytotriage.slides.limits import MAX_SEGMENT_BYTES, require_at_most
+from cytotriage.slides.refusals import corrupt
+from cytotriage.slides.slide import Box, Defects, Region
+from cytotriage.slides.source import CHUNK_BYTES, Integers, SlideBytes
+
+# Lengths that stand for a segment with no bytes.
+ABSENT, LOST = 0, -1
+# Small enough to stay in the processor's cache, large enough to hide the cost of a call.
+JOINED_PIXELS = 1 << 19
+_PREFETCH_SPAN_BYTES = 24 << 20
+
+
+class SegmentLevel:
+    background = WHITE
+
+    def __init__(self, data: SlideBytes, codec: Codec, offsets: Integers, lengths: Integers) -> None:
+        """`offsets` and `lengths` list the segments row by row."""
+        self._data, self.codec = data, codec
+        self.grid = grid = codec.grid
+        self.reductions = codec.reductions
+        self.segment_height_px = grid.segment_height_px
+        if not len(offsets) == len(lengths) == grid.count:
+            raise corrupt("its list of tiles does not match its size")
+        self.busiest_segment = int(lengths.argmax())
+        require_at_most(lengths[self.busiest_segment], MAX_SEGMENT_BYTES, "bytes in one tile or strip")
+        self.offsets = offsets.reshape(grid.rows, grid.columns)
+        self.lengths = lengths.reshape(grid.rows, grid.columns)
+
+    @property
+    def parts(self) -> Sequence["SegmentLevel"]:
+        """The sets of segments that it is stored in."""
+        return (self,)
+
+    @property
+    def busiest_range(self) -> tuple[int, int]:
+        """The busiest segment's offset and length."""
+        return int(self.offsets.flat[self.busiest_segment]), int(self.lengths.flat[self.busiest_segment])
+
+    @cached_property
+    def blurs_colour(self) -> bool:
+        offset, length = self.busiest_range
+        return length > 0 and self.codec.blurs_colour(lambda: self._data.read_at(offset, length))
+
+    def extent(self, reduction: int = 1) -> Box:
+        grid = self.grid.reduced(reduction)
+        return Box(0, 0, grid.width_px, grid.height_px)
+
+    def cut(self, boxes: Sequence[Box], reduction: int) -> list[Region]:
+        grid, image = self.grid.reduced(reduction), self.extent(reduction)
+        canvases = [Canvas(box, image) for box in boxes]
+        wanting = [canvas for canvas in canvases if canvas.inside]
+        wanted = [grid.block(canvas.inside) for canvas in canvases if canvas.inside]
+        if wanted:
+            tops, lefts, heights, widths = np.array(wanted).T
+            bottoms, rights = tops + heights, lefts + widths
+            blocks = self._plan(wanted)
+            scratch = np.empty(3 * grid.segment_pixels * max(block.rows * block.columns for block in blocks), np.uint8)
+            for block, segments in self._fetch(blocks):
+                touched = (tops < block.row + block.rows) & (bottoms > block.row)
+                touched &= (lefts < block.column + block.columns) & (rights > block.column)
+                targets = [wanting[index] for index in touched.nonzero()[0].tolist()]
+                self._paint(targets, block, segments, grid, reduction, scratch)
+        return [canvas.finish() for canvas in canvases]
+
+    def prefetch(self, rows_px: range) -> None:
+        rows = slice(max(0, rows_px.start) // self.segment_height_px, divide_up(rows_px.stop, self.segment_height_px))
+        stored = self.lengths[rows] > 0
+        for _ in self._data.read_spans(self.offsets[rows][stored], self.lengths[rows][stored], _PREFETCH_SPAN_BYTES):
+            pass
+
+    def check(self, rows_px: range) -> Defects:
+        """Of the segments that begin in these rows."""
+        top, bottom = (divide_up(row, self.grid.segment_height_px) for row in (rows_px.start, rows_px.stop))
+        lengths = self.lengths[top:bottom]
+        damaged, stored = lengths == LOST, np.flatnonzero(lengths > 0)
+        first = top * self.grid.columns
+        for offset, span, held in self._data.read_spans(self.offsets.ravel()[first + stored], lengths.ravel()[stored]):
+            damaged.flat[[index - first for index in self._find_damage(span, offset, first + stored[held])]] = True
+        return Defects(self.grid.boxes(damaged, top), self.grid.boxes(lengths == ABSENT, top))
+
+    def _find_damage(self, data: bytes, data_offset: int, indices: Integers) -> list[int]:
+        """Which of the segments at `indices`, all of which lie within `data`, are damaged."""
+        starts = self.offsets.ravel()[indices] - data_offset
+        ends = starts + self.lengths.ravel()[indices]
+        suspect = self.codec.suspects(Chunk(data, starts, ends), indices)
+        reduction = self.codec.checking_reduction
+        scratch = np.empty(3 * self.grid.reduced(reduction).segment_pixels, np.uint8)
+
+        def is_damaged(index: int, start: int, end: int) -> bool:
+            try:
+                self.codec.decode([data[start:end]], Block(*divmod(index, self.grid.columns)), reduction, scratch)
+            except ValueError:
+                return True
+            return False
+
+        segments = np.column_stack([indices, starts, ends])
+        damaged = [segment[0] for segment in segments[suspect].tolist() if is_damaged(*segment)]
+        if damaged:
+            # The fault may lie in tables that all share, or reach further than it shows.
+            damaged += [segment[0] for segment in segments[~suspect].tolist() if is_damaged(*segment)]
+        return damaged
+
+    def _plan(self, wanted: Sequence[Block]) -> list[Block]:
+        """Blocks to decode, from top to bottom, that hold each wanted segment once."""
+        top = min(block.row for block in wanted)
+        needed: Mask = np.zeros((max(block.row + block.rows for block in wanted) - top, self.grid.columns), bool)
+        for block in wanted:
+            needed[block._replace(row=block.row - top).slices] = True
+        if not self.codec.joins_segments:
+            return [Block(top + row, column) for row, column in np.argwhere(needed).tolist()]
+        whole_rows = needed.all() and self.grid.width_px <= MAX_DECODABLE_SIDE_PX
+        blocks = []
+        for run in [Block(0, 0, *needed.shape)] if whole_rows else column_runs(needed):
+            step = JOINED_PIXELS // (self.grid.segment_pixels * run.columns)
+            step = max(1, min(step, MAX_DECODABLE_SIDE_PX // self.grid.segment_height_px))
+            end = run.row + run.rows
+            blocks += [
+                Block(top + row, run.column, min(step, end - row), run.columns) for row in range(run.row, end, step)
+            ]
+        return sorted(blocks)
+
+    def _fetch(self, blocks: Sequence[Block]) -> Iterator[tuple[Block, list[bytes]]]:
+        """Each block's segments, read a few megabytes at a time."""
+        columns = self.grid.columns
+        indices = np.array(
+            [
+                row * columns + column
+                for block in blocks
+                for row in range(block.row, block.row + block.rows)
+                for column in range(block.column, block.column + block.columns)
+            ]
+        )
+        offsets, lengths = self.offsets.ravel()[indices], self.lengths.ravel()[indices].clip(min=0)
+        batches = np.split(np.arange(len(indices)), np.flatnonzero(np.diff(np.cumsum(lengths) // CHUNK_BYTES)) + 1)
+        segments = (segment for batch in batches for segment in self._data.read_ranges(offsets[batch], lengths[batch]))
+        for block in blocks:
+            yield block, list(islice(segments, block.rows * block.columns))
+
+    def _paint(
+        self, canvases: Sequence[Canvas], block: Block, segments: list[bytes], grid: Grid, reduction: int, scratch: Rgb
+    ) -> None:
+        where, first = grid.box(block), canvases[0]
+        in_place = (
+            self.codec.joins_segments
+            and (where.x, where.width) == (first.box.x, first.box.width)
+            and first.box.y <= where.y <= first.box.y + first.box.height - where.height
+        )
+        try:
+            if not all(segments):
+                raise ValueError("a segment with no bytes")
+            buffer = first.pixels[window(where, first.box)].reshape(-1) if in_place else scratch
+            region = Region(self.codec.decode(segments, block, reduction, buffer))
+        except ValueError:
+            if len(segments) == 1:
+                for canvas in canvases:
+                    canvas.mark_missing(where, damaged=self.lengths[block.row, block.column] != ABSENT)
+                return
+            places = product(
+                range(block.row, block.row + block.rows), range(block.column, block.column + block.columns)
+            )
+            for place, segment in zip(places, segments, strict=True):
+                self._paint(canvases, Block(*place), [segment], grid, reduction, scratch)
+        else:
+            for canvas in canvases[in_place:]:
+                canvas.paste(where, region)

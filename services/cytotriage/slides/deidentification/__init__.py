@@ -1,0 +1,99 @@
+"""Copies a slide's scanned pixels, as they are coded, into a new file that holds nothing else.
+
+Nothing is blanked. Each module names what it copies, so whatever nobody has thought of stays behind.
+"""
+
+import math
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+from tifffile import COMPRESSION
+
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.files import flush_to_disk
+from cytotriage.slides.decoding.grid import divide_up
+from cytotriage.slides.decoding.segment_level import SegmentLevel
+from cytotriage.slides.decoding.segmented_slide import Layout, SegmentedSlide
+from cytotriage.slides.deidentification.containers import copy_dicom, copy_ndpi, copy_tiff
+from cytotriage.slides.deidentification.streams import uncleanable
+from cytotriage.slides.formats.tiff_tags import Tag
+from cytotriage.slides.opening import read_layout
+from cytotriage.slides.refusals import corrupt, refusing_malformed_headers
+from cytotriage.slides.slide import Box, Progress, SlideInfo
+from cytotriage.slides.source import SlideBytes, open_files
+from cytotriage.slides.writers.ndpi import GLASS_WIDTH_UM
+
+SUFFIXES = {"ndpi": ".ndpi", "svs": ".svs", "dicom": ".svs", "tiff": ".tiff", "ome-tiff": ".tiff"}
+"""Of the copy, by `SlideInfo.format`."""
+LABEL_END_UM = 20_000
+_CHECK_STEP_PX = 1024
+_MAX_THREADS = 4
+_COPYING_SHARE = 0.3
+
+
+def suffix_for(slide_format: str) -> str:
+    if slide_format not in SUFFIXES:
+        raise uncleanable(f"the format {slide_format}")
+    return SUFFIXES[slide_format]
+
+
+def write_clean_copy(data: SlideBytes, path: Path, mpp: float | None, progress: Progress) -> None:
+    """`mpp` replaces the file's pixel size. After an error, what is at `path` must not be handed on."""
+    with refusing_malformed_headers():
+        layout = _read_layout(data)
+        info = SegmentedSlide(layout, mpp, lambda: None).info
+    _require_clear_of_label(info, shows_label=layout.shows_label)
+    stated = info.stated_mpp
+    pixel_um = stated if stated and math.isclose(sum(stated) / 2, info.mpp) else (info.mpp, info.mpp)
+    with path.open("wb") as file:
+        copy = {"ndpi": copy_ndpi, "dicom": copy_dicom}.get(layout.format, copy_tiff)
+        copy(layout, pixel_um, file, lambda done_bytes: progress(_COPYING_SHARE * min(1, done_bytes / data.size)))
+        flush_to_disk(file)
+    with ExitStack() as files:
+        copied = _read_layout(open_files([path], files))
+        _require_only_pixels(copied, lambda share: progress(_COPYING_SHARE + (1 - _COPYING_SHARE) * share))
+
+
+def _read_layout(data: SlideBytes) -> Layout:
+    if not (layout := read_layout(data)):
+        raise uncleanable("a format that only OpenSlide reads")
+    return layout
+
+
+def _require_clear_of_label(info: SlideInfo, *, shows_label: bool) -> None:
+    """Only NDPI says where on the glass a scan lies. Its label is at the left, as in its macro image."""
+    reaches_label = max(info.width_px, info.height_px) * info.mpp > GLASS_WIDTH_UM - LABEL_END_UM
+    if info.centre_offset_nm:
+        left_um = (GLASS_WIDTH_UM - info.width_px * info.mpp) / 2 + info.centre_offset_nm[0] / 1000
+        reaches_label |= left_um < LABEL_END_UM
+    if reaches_label or shows_label:
+        problem = "The scanned area reaches the label's end of the glass, so its pixels may show the label."
+        raise RefusedError(Refusal.UNSUPPORTED, f"{problem} Scan the deposit alone.")
+
+
+def _require_only_pixels(layout: Layout, progress: Progress) -> None:
+    """Strict decoding refuses bytes among a JPEG's coded pixels that are none, such as another file's remains."""
+    is_jpeg = layout.directories[0].integer(Tag.COMPRESSION) == COMPRESSION.JPEG
+
+    def is_damaged(band: tuple[SegmentLevel, range]) -> bool:
+        level, rows_px = band
+        if not is_jpeg:  # a JPEG 2000 decoder takes almost any bytes
+            return bool(level.check(rows_px).damaged)
+        reduction = max(level.reductions)
+        box = Box(0, rows_px.start // reduction, level.extent(reduction).width, divide_up(len(rows_px), reduction))
+        return level.cut([box], reduction)[0].damaged is not None
+
+    bands = []
+    for part in (part for _, level in layout.images for part in level.parts):
+        step_px = part.segment_height_px * divide_up(_CHECK_STEP_PX, part.segment_height_px)
+        bands += [(part, range(top_px, top_px + step_px)) for top_px in range(0, part.grid.height_px, step_px)]
+    pool = ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1))
+    try:
+        for done, damaged in enumerate(pool.map(is_damaged, bands), 1):
+            if damaged:
+                raise corrupt("some of its bytes are not pixels, and could be anything")
+            progress(done / len(bands))
+    finally:
+        pool.shutdown(cancel_futures=True)

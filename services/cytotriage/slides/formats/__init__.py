@@ -1,0 +1,1 @@
+"""A reader for each slide format. `slides.opening` chooses among them."""

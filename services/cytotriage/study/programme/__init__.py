@@ -1,0 +1,1 @@
+"""Quality control of a reading programme."""

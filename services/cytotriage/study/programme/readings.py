@@ -1,0 +1,171 @@
+"""How readers' calls compare with the machine's, and with each other's."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from cytotriage.study.agreement import cohens_kappa
+from cytotriage.study.estimates import Estimate
+from cytotriage.study.programme.period import Period
+
+POSITIVE, NEGATIVE, UNSATISFACTORY = "positive", "negative", "unsatisfactory"
+ASSISTED, BLINDED, SECOND = KINDS = ("assisted", "blinded", "second")
+MIN_CASES, MIN_CASES_FOR_KAPPA = 5, 20
+MAX_READERS = 200
+# The machine's call and the reader's, by how likely it is that a positive has gone unreported.
+DISCORDANCES = (
+    (POSITIVE, NEGATIVE),
+    (POSITIVE, UNSATISFACTORY),
+    (UNSATISFACTORY, NEGATIVE),
+    (NEGATIVE, POSITIVE),
+    (UNSATISFACTORY, POSITIVE),
+    (NEGATIVE, UNSATISFACTORY),
+)
+
+
+class Signed(NamedTuple):
+    case_id: int
+    accession: str
+    reader: str
+    call: str
+    machine_call: str | None
+    signed_at: float
+    is_blinded: bool
+    is_second_reading: bool
+
+
+History = Sequence[Signed]
+"""Every signature of one case, oldest first, in the period or not."""
+
+
+class Pair(NamedTuple):
+    kind: str
+    reader: str
+    call: str
+    other_call: str | None
+
+
+@dataclass(frozen=True)
+class ReaderAgreement:
+    kind: str
+    reader: str | None
+    cases: int
+    observed: Estimate
+    kappa: Estimate
+    only_other_positive: int
+    only_reader_positive: int
+    one_unsatisfactory: int
+
+
+@dataclass(frozen=True)
+class DiscordantCase:
+    case_id: int
+    accession: str
+    machine_call: str
+    call: str
+    reader: str
+    blinded: bool
+    signed_at: datetime
+    second_reader: str | None
+    second_call: str | None
+    latest_call: str
+    to_read_again: bool
+
+
+@dataclass(frozen=True)
+class Discordance:
+    machine_call: str
+    call: str
+    cases: int
+    to_read_again: int
+
+
+def count_pairs(histories: Iterable[History], period: Period) -> Counter[Pair]:
+    starts_at, ends_at = period.starts_at, period.ends_at
+    return Counter(pair for history in histories for at, pair in _pairs(history) if starts_at <= at < ends_at)
+
+
+def _pairs(history: History) -> Iterator[tuple[float, Pair]]:
+    """Only a reader's first signature counts: a later one may follow from what they have learnt since."""
+    readers, checked = set(), set()
+    for index, each in enumerate(history):
+        if each.reader in readers:
+            continue
+        readers.add(each.reader)
+        if not each.is_second_reading:
+            kind = BLINDED if each.is_blinded else ASSISTED
+            yield each.signed_at, Pair(kind, each.reader, each.call, each.machine_call)
+        elif (before := history[index - 1]).reader not in checked:
+            checked.add(before.reader)
+            yield each.signed_at, Pair(SECOND, before.reader, before.call, each.call)
+
+
+def agreements(pairs: Counter[Pair]) -> Iterator[ReaderAgreement]:
+    for kind in KINDS:
+        by_reader: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
+        for pair, count in pairs.items():
+            if pair.kind == kind and pair.other_call:
+                by_reader[pair.reader][pair.call, pair.other_call] = count
+        if by_reader:
+            yield _agreement(kind, None, sum(by_reader.values(), Counter()))
+        busiest = sorted(by_reader, key=lambda reader: (-by_reader[reader].total(), reader))[:MAX_READERS]
+        yield from (_agreement(kind, reader, by_reader[reader]) for reader in sorted(busiest))
+
+
+def _agreement(kind: str, reader: str | None, calls: Counter[tuple[str, str]]) -> ReaderAgreement:
+    own, other = zip(*calls.elements(), strict=True)
+    found = cohens_kappa(own, other)
+    # If either side made only one call, kappa is 0 however well they agree.
+    has_kappa = found.pairs >= MIN_CASES_FOR_KAPPA and min(len({*own}), len({*other})) > 1
+    return ReaderAgreement(
+        kind,
+        reader,
+        cases=found.pairs,
+        observed=found.observed if found.pairs >= MIN_CASES else Estimate(),
+        kappa=found.kappa if has_kappa else Estimate(),
+        only_other_positive=calls[NEGATIVE, POSITIVE],
+        only_reader_positive=calls[POSITIVE, NEGATIVE],
+        one_unsatisfactory=sum(count for pair, count in calls.items() if pair.count(UNSATISFACTORY) == 1),
+    )
+
+
+def discordant_cases(histories: Iterable[History], period: Period) -> list[DiscordantCase]:
+    """The gravest kind first. Within a kind, those still to be read again, and then the oldest."""
+    starts_at, ends_at = period.starts_at, period.ends_at
+    cases = []
+    for history in histories:
+        differing = [
+            (DISCORDANCES.index((each.machine_call, each.call)), index)
+            for index, each in enumerate(history)
+            if each.machine_call and each.machine_call != each.call and starts_at <= each.signed_at < ends_at
+        ]
+        if differing:
+            gravity, index = min(differing)
+            case = _discordant(history[index:], period)
+            cases.append(((gravity, not case.to_read_again, case.signed_at), case))
+    return [case for _, case in sorted(cases, key=lambda each: each[0])]
+
+
+def _discordant(since_then: History, period: Period) -> DiscordantCase:
+    first, last = since_then[0], since_then[-1]
+    second = next((each for each in reversed(since_then) if each.reader != first.reader), None)
+    return DiscordantCase(
+        first.case_id,
+        first.accession,
+        first.machine_call or "",
+        first.call,
+        first.reader,
+        first.is_blinded,
+        datetime.fromtimestamp(first.signed_at, period.zone),
+        second_reader=second.reader if second else None,
+        second_call=second.call if second else None,
+        latest_call=last.call,
+        to_read_again=not second and last.call != last.machine_call,
+    )
+
+
+def discordances(cases: Iterable[DiscordantCase]) -> list[Discordance]:
+    counts = Counter(((case.machine_call, case.call), case.to_read_again) for case in cases)
+    return [Discordance(*kind, counts[kind, True] + counts[kind, False], counts[kind, True]) for kind in DISCORDANCES]

@@ -1,1 +1,0 @@
-"""Surveys stored slides, screens their bands, and cuts the candidates."""

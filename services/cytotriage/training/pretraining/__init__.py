@@ -1,0 +1,1 @@
+"""Makes the shipped model from drawn and re-stained cells."""

@@ -1,0 +1,25 @@
+import time
+from contextlib import suppress
+
+from sqlalchemy import func, select, text
+
+from cytotriage.cases.db.review_tables import User
+from tests.pipeline.conftest import cluster_only
+
+
+@cluster_only
+def test_a_connection_that_has_queried_still_rolls_back_and_a_dead_one_is_replaced(empty_database):
+    empty_database.migrate()
+    with empty_database.querying() as session:
+        first_pid = session.scalar(select(func.pg_backend_pid()))
+    with suppress(KeyError), empty_database.writing() as session:
+        session.add(User(name="half-done", roles=""))
+        assert session.scalar(select(func.pg_backend_pid())) == first_pid
+        raise KeyError
+
+    with empty_database.querying() as session:
+        session.execute(text("SET idle_session_timeout = 50"))
+    time.sleep(0.5)
+    with empty_database.querying() as session:
+        assert session.scalar(select(func.pg_backend_pid())) != first_pid
+        assert session.scalar(select(User.name)) is None

@@ -1,2 +1,0 @@
-from tests.api.conftest import lab, policy  # noqa: F401
-from tests.pipeline.conftest import empty_database, rig, tiny  # noqa: F401
