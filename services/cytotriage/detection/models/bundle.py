@@ -13,7 +13,7 @@ from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.detection.geometry import MODEL_MPP
 from cytotriage.detection.models.card import CELL_NETWORK, ModelCard
 
-SHIPPED_BUNDLE = Path(__file__).parent / "shipped_model"
+SHIPPED_BUNDLE = Path(__file__).parents[1] / "shipped_model"
 FORMAT_VERSION = 3
 CARD_FILE, DIGEST_FILE = "bundle.json", "bundle.sha256"
 FINDER, COUNTER, DYES = "finder", "counter", "dyes"
