@@ -12,7 +12,7 @@ import cytotriage
 from benchmarks.matching import distance_px, match
 from cytotriage import Call, SlideResult, SlideSpec
 from cytotriage.detection.result import Cell
-from cytotriage.slides.simulator import Kind, Truth, TruthCell
+from cytotriage.slides.simulator import CellKind, Truth, TruthCell
 from cytotriage.slides.simulator.stains import HELD_OUT_SCANNERS
 
 SMALL_CELL_UM, SCANT_NUCLEUS_SHARE = 15, 0.7
@@ -51,7 +51,7 @@ def run_trials(
 def _cause(truth: Truth, cell: Cell) -> str:
     """What a detection really is."""
     nearest = next(iter(match(truth.stained_cells, [cell], truth.spec.mpp)), None)
-    if nearest and nearest.kind is Kind.RED_ONLY:
+    if nearest and nearest.kind is CellKind.RED_ONLY:
         for other in truth.stained_cells:
             if other.kind.has_brown and distance_px(other, nearest) * truth.spec.mpp < other.diameter_um / 2 + 10:
                 return "red_on_brown"

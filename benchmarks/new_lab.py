@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.matching import match
-from cytotriage.cases import users as people
+from cytotriage.cases import users
 from cytotriage.cases.db.database import Database
 from cytotriage.detection.result import Cell
 from cytotriage.runtime.settings import DataFolder
@@ -68,8 +68,8 @@ def review(data: Path, truths: dict) -> int:
     with ServiceProcess(["serve", "--data", data], {}, data.parent / "serve.log") as serve:
         serve.wait_ready()
         with closing(Database(DataFolder(data).database)) as database, database.writing() as session:
-            people.set_user(session, "benchmark", "simulated-reviewer", ["reviewer"])
-            _, token = people.create_token(session, "benchmark", "simulated-reviewer", "", 1)
+            users.set_user(session, "benchmark", "simulated-reviewer", ["reviewer"])
+            _, token = users.create_token(session, "benchmark", "simulated-reviewer", "", 1)
         client = Client(serve.url, "simulated-reviewer", token)
         for case in client.ListCases(page_size=200)["cases"]:
             truth = truths[case["accession"]]

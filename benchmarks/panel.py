@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.processes import timed
-from cytotriage.methylation.panel.cohort import Cohort, read_cohort
+from cytotriage.methylation.panel.cohort import PanelCohort, read_cohort
 from cytotriage.methylation.panel.discovery import discover_panel
 from cytotriage.methylation.panel.plan import NESTED_RESAMPLES, PanelPlan
 from cytotriage.methylation.panel.robustness import robustness
@@ -33,7 +33,7 @@ RESAMPLED_PANELS = 7
 PLAN = PanelPlan()
 
 
-def simulated(folder: Path, samples: int, seed: int) -> Cohort:
+def simulated(folder: Path, samples: int, seed: int) -> PanelCohort:
     rows, path = cohort_rows(samples, seed), folder / f"cohort-{samples}-{seed}.csv"
     path.write_text(csv_text(rows), encoding="utf-8")
     return read_cohort(path, "histology")
@@ -69,7 +69,7 @@ def beside_r(folder: Path, r_fits: int | None) -> bool:
     return bool(r_s / own_s >= TARGET_SPEED_UP)
 
 
-def run_r(folder: Path, cohort: Cohort, fits: list[tuple[Panel, Flags]]) -> tuple[list[float], list[list[str]]]:
+def run_r(folder: Path, cohort: PanelCohort, fits: list[tuple[Panel, Flags]]) -> tuple[list[float], list[list[str]]]:
     """R gets its rows shuffled, since with ties it splits falsely on a table that is sorted by outcome."""
     table = np.column_stack([cohort.is_case, cohort.values])
     np.savetxt(folder / "cohort.csv", table, "%.17g", ",", header=",".join(["y", *cohort.markers]), comments="")

@@ -17,12 +17,12 @@ from cytotriage.methylation.fitting.work import Work
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.response.classifier import fit_classifier, m_values_of
 from cytotriage.methylation.response.counts import BinCounts
-from cytotriage.methylation.response.discovery import Discovery, discover
+from cytotriage.methylation.response.discovery import ResponseDiscovery, discover
 from cytotriage.methylation.response.massarray import read_massarray
 from cytotriage.methylation.response.patients import Patients
 from cytotriage.methylation.response.regions import Filters
 from cytotriage.methylation.response.simulation import TrialSpec, simulate_trial
-from cytotriage.methylation.response.study import Settings, Study
+from cytotriage.methylation.response.study import ResponseStudy, Settings
 from cytotriage.methylation.response.transfer import Transfer, Unit, quality_control, read_units, transfer
 
 GENOME = TrialSpec(bins=6_000_000, informative_share=0.11, reads=10_000_000)
@@ -33,7 +33,7 @@ NOISE_FIGURES = {
 }
 
 
-def discover_in_noise(seed: int, bins: int, bootstraps: int) -> Discovery:
+def discover_in_noise(seed: int, bins: int, bootstraps: int) -> ResponseDiscovery:
     """The worst case for a leak: every bin has a probe and a unit that follow it, and the filters let noise through."""
     rng, screened, units = np.random.default_rng(seed), 36, 70
     samples = [f"S{number}" for number in range(screened + 52)]
@@ -46,7 +46,7 @@ def discover_in_noise(seed: int, bins: int, bootstraps: int) -> Discovery:
         samples[:screened], counts.sum(axis=0) * 1.0, bins, ["1"], 0 * starts, starts, starts + 500, counts
     )
     probes, shares = [f"cg{row:08}" for row in range(bins)], levels / (1 + levels)
-    study = Study(
+    study = ResponseStudy(
         patients,
         table,
         Measurements(samples[:screened], probes, shares[:screened], "beta"),
@@ -58,7 +58,7 @@ def discover_in_noise(seed: int, bins: int, bootstraps: int) -> Discovery:
     return discover(study, settings, Work())
 
 
-def noise_aucs(discoveries: list[Discovery]) -> dict[tuple[str, str], list[float]]:
+def noise_aucs(discoveries: list[ResponseDiscovery]) -> dict[tuple[str, str], list[float]]:
     return {
         (name, basis): [
             figures.auc.estimate for each in discoveries if (figures := each.performance.get(name, {}).get(basis))

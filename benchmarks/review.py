@@ -18,7 +18,7 @@ from sqlalchemy import insert, select, text
 
 from benchmarks import browser
 from benchmarks.speed import USUAL, write_slide
-from cytotriage.cases import users as people
+from cytotriage.cases import users
 from cytotriage.cases.db.case_tables import Analysis, Case, Scan
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.db.review_tables import AuditEvent, Signature
@@ -135,8 +135,8 @@ class Reader:
 def measure(url, database, incoming, slides, case_count):
     """Gives the times of one reader, and those of ten while slides are analysed."""
     with database.writing() as session:
-        names = [people.set_user(session, "bench", f"reader-{each}", ["reviewer"]).name for each in range(READERS)]
-        clients = [Client(url, name, people.create_token(session, "bench", name, "", 1)[1]) for name in names]
+        names = [users.set_user(session, "bench", f"reader-{each}", ["reviewer"]).name for each in range(READERS)]
+        clients = [Client(url, name, users.create_token(session, "bench", name, "", 1)[1]) for name in names]
 
     def analysed(path, accession):
         os.link(path, incoming / f"{accession}.ndpi")
@@ -149,7 +149,7 @@ def measure(url, database, incoming, slides, case_count):
 
     def link():
         with database.writing() as session:
-            return people.create_link(session, "bench", names[0], url)
+            return users.create_link(session, "bench", names[0], url)
 
     usual, crowded = (analysed(path, f"SLIDE-{letter}") for path, letter in zip(slides, "AB", strict=True))
     store_cases(database, case_count)

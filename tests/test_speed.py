@@ -70,7 +70,7 @@ def test_listing_more_slides_takes_no_more_reads_and_keeps_each_its_own_call(dat
     def reads_to_list(run, numbers):
         reads.clear()
         with database.writing() as session:
-            runs.save_runs(session, "test", {run: runs.Listing(is_control={f"C{n}": False for n in numbers})})
+            runs.save_runs(session, "test", {run: runs.RunList(is_control={f"C{n}": False for n in numbers})})
         return sum(reads)
 
     assert reads_to_list("A", range(3)) == reads_to_list("B", range(3, 33)) > 0

@@ -14,7 +14,7 @@ from benchmarks.interfaces import files
 from benchmarks.interfaces.laboratory import FIRST_ID, accession, write_laboratory
 from benchmarks.interfaces.sizes import Size
 from cytotriage import SlideSpec, simulate
-from cytotriage.cases import users as people
+from cytotriage.cases import users
 from cytotriage.cases.db.case_tables import Scan
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.db.review_tables import Credential
@@ -137,7 +137,7 @@ class Bench:
         with closing(Database(DataFolder(root).database)) as database:
             database.migrate()
             with database.writing() as session:
-                people.set_user(session, "benchmark", USER, ["pathologist", "admin"])
+                users.set_user(session, "benchmark", USER, ["pathologist", "admin"])
         return root
 
     @cached_property
@@ -156,7 +156,7 @@ class Bench:
 
     def new_token(self) -> tuple[Credential, str]:
         with self.database.writing() as session:
-            return people.create_token(session, "benchmark", USER, "", 1)
+            return users.create_token(session, "benchmark", USER, "", 1)
 
     @property
     def token_id(self) -> int:

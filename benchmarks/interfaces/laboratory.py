@@ -12,14 +12,14 @@ from sqlalchemy import insert, select, text, update
 from benchmarks.interfaces.files import PLATE_SAMPLES, SEED, full_plate
 from benchmarks.interfaces.sizes import Size
 from cytotriage.apps.methylation.messages import plate_messages
-from cytotriage.cases import users as people
-from cytotriage.cases.db.case_tables import Analysis, Case, Scan, State
+from cytotriage.cases import users
+from cytotriage.cases.db.case_tables import Analysis, Case, Scan, ScanState
 from cytotriage.cases.db.database import DAY_S, Database
 from cytotriage.cases.db.order_tables import LabOrder
-from cytotriage.cases.db.plate_tables import Attachment, Plate
+from cytotriage.cases.db.plate_tables import Attachment, StoredPlate
 from cytotriage.cases.db.review_tables import Announcement, Signature, Verdict
 from cytotriage.cases.db.run_tables import ListedSlide, Run
-from cytotriage.cases.scans import lifecycle as scans
+from cytotriage.cases.scans import lifecycle
 from cytotriage.cases.status import rank_of
 from cytotriage.lis.orders import Request
 from cytotriage.methylation.file_scoring import score_file
@@ -37,7 +37,7 @@ FIRST_ID = 1000
 """Of the made-up cases and their analyses. Those below have slides."""
 SLIDES_A_RUN, UNLISTED_DAYS = 30, 2
 _EVENTS = "order_open import_add receive_scan claim view_case view_cells view_images set_verdicts sign view_report"
-_TABLES = Run, ListedSlide, Plate, Case, Scan, Analysis, LabOrder, Attachment, Signature, Verdict, Announcement
+_TABLES = Run, ListedSlide, StoredPlate, Case, Scan, Analysis, LabOrder, Attachment, Signature, Verdict, Announcement
 
 
 def accession(case_id: int) -> str:
@@ -62,10 +62,12 @@ def write_laboratory(root: Path, size: Size, tiny: Path, slide: Path, without_py
         failed = [rig.upload(tiny, accession=accession(3 + n), sha256=new_id() * 2) for n in range(size.failed_scans)]
         with database.writing() as session:
             for scan_id in failed:
-                scans.end_analysis(session, scans.get_scan(session, scan_id), State.FAILED, "crashed", "It crashed.")
+                lifecycle.end_analysis(
+                    session, lifecycle.get_scan(session, scan_id), ScanState.FAILED, "crashed", "It crashed."
+                )
             for number in range(size.reviewers):
-                people.set_user(session, "benchmark", reviewer(number), ["reviewer"])
-                people.create_token(session, "benchmark", reviewer(number), "A script", 365)
+                users.set_user(session, "benchmark", reviewer(number), ["reviewer"])
+                users.create_token(session, "benchmark", reviewer(number), "A script", 365)
             days = _Days(size, session.scalars(select(Analysis.model_digest)).first())
             for day in range(size.days):
                 rows = days.rows(day)
@@ -99,7 +101,7 @@ class _Days:
                 self._scan(FIRST_ID + size.cases + run_id, at, "positive", None, run_id)
             if not index % 120:
                 plate = {"summary": self._summary.SerializeToString(), "scored": self._plate}
-                self._rows[Plate].append(plate | {"id": 1 + index // 120, "digest": new_id()})
+                self._rows[StoredPlate].append(plate | {"id": 1 + index // 120, "digest": new_id()})
             if self._random.random() < 0.01:
                 self._scan(FIRST_ID + 2 * size.cases + index, at, "negative", None, None)
             self._case(index, at, run_id, days_signed=size.days - size.open_days - day)

@@ -62,12 +62,12 @@ def test_a_missing_pixel_size_names_the_option_that_cures_it(no_mpp):
 
 
 def test_a_crash_on_one_slide_is_a_failure_and_the_next_still_runs(small_positive, no_mpp, monkeypatch):
-    from cytotriage.launch import analyze as batch
+    from cytotriage.launch import analyze
 
-    def open_slide(path, mpp, real=batch.open_slide):
+    def open_slide(path, mpp, real=analyze.open_slide):
         return 1 / 0 if path == no_mpp else real(path, mpp=mpp)
 
-    monkeypatch.setattr(batch, "open_slide", open_slide)
+    monkeypatch.setattr(analyze, "open_slide", open_slide)
     result = run("analyze", no_mpp, small_positive[0], "--json")
     assert result.exit_code == 1
     assert [line.get("call") or line["error"]["reason"] for line in lines(result)] == ["failed", "positive"]

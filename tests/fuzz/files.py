@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from cytotriage.admin.backup.archive import Archive
-from cytotriage.apps.api.ordering.handler import OrderDesk
+from cytotriage.apps.api.ordering.handler import OrderHandler
 from cytotriage.apps.uploader.contents import Contents
 from cytotriage.apps.uploader.journal import Journal, Standing
 from cytotriage.cases.db.database import Database
@@ -200,7 +200,7 @@ def candidates(folder):
 
 def hl7(folder):
     (database := Database(folder / "orders.db")).migrate()
-    desk = OrderDesk(database, Profile(), None)
+    desk = OrderHandler(database, Profile(), None)
 
     async def frames(content):
         (reader := asyncio.StreamReader()).feed_data(content + mllp.framed(_ORDER))

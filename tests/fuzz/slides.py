@@ -12,7 +12,7 @@ import simplejpeg
 from pydicom import uid
 
 from cytotriage.apps.uploader.accession import find_accessions
-from cytotriage.apps.uploader.settings import Reading
+from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.common.errors import RefusedError
 from cytotriage.slides import Box, open_slide
 from cytotriage.slides.colour import to_srgb
@@ -109,7 +109,7 @@ def reading(build, folder):
                 json.dumps(asdict(slide.info) | {"icc_profile": None}, allow_nan=False)
                 to_srgb(PLANES[0][:8], slide.info.icc_profile)
                 slide.label_picture()
-                find_accessions("a", slide.label(), Reading(label_pattern=".+"))
+                find_accessions("a", slide.label(), SlideSettings(label_pattern=".+"))
                 found = looks(slide, size_px) if {*slide.verify().absent} <= {*absent} else None
         except RefusedError as error:
             return refused(error)

@@ -20,7 +20,7 @@ from cytotriage.methylation.model_files import parse_model
 from cytotriage.runtime.storage.manifest import parse_manifest
 from cytotriage.slides import open_slide
 from cytotriage.slides.decoding.codecs import JpegTiles
-from cytotriage.slides.decoding.grid import Grid
+from cytotriage.slides.decoding.grid import SegmentGrid
 from cytotriage.slides.decoding.segment_level import SegmentLevel
 from cytotriage.slides.formats.tiff_directories import read_directories
 from cytotriage.slides.source import open_files
@@ -80,9 +80,12 @@ LIMITS = {
     "side-px": (1_000_000, lambda path, n: wide_slide(path, n, 0.1)),
     "side-200-mm": (400_000, lambda path, n: wide_slide(path, n, 0.5)),
     "planes": (128, lambda path, n: open_slide(tiff(path, *[picture(16, 16)] * n, tile=(16, 16))).close()),
-    "segments-16-million": (4000, lambda _, n: Grid(4000, n, 1, 1)),
-    "segment-px": (1 << 25, lambda _, n: Grid(1, 1, n, 1)),
-    "segment-bytes": (128 * MIB, lambda _, n: SegmentLevel(None, JpegTiles(Grid(1, 1, 1, 1)), *np.array([[8], [n]]))),
+    "segments-16-million": (4000, lambda _, n: SegmentGrid(4000, n, 1, 1)),
+    "segment-px": (1 << 25, lambda _, n: SegmentGrid(1, 1, n, 1)),
+    "segment-bytes": (
+        128 * MIB,
+        lambda _, n: SegmentLevel(None, JpegTiles(SegmentGrid(1, 1, 1, 1)), *np.array([[8], [n]])),
+    ),
     "directories": (4096, directories),
     "entries": (512, lambda path, n: directories(path, entries=n)),
     "header-bytes": (256 * MIB, lambda path, n: directories(path, entries=5, field_bytes=n)),

@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import select, update
 
 from cytotriage.apps.api.announcing import Announcer
-from cytotriage.apps.api.ordering.handler import OrderDesk
+from cytotriage.apps.api.ordering.handler import OrderHandler
 from cytotriage.apps.api.server import start_api
 from cytotriage.apps.methylation.server import methylation_desk
 from cytotriage.cases.db.case_tables import Case
@@ -20,7 +20,7 @@ from tests.pipeline.conftest import empty_database, rig, tiny  # noqa: F401
 from tests.stack.servers import free_port
 
 
-class Desk(OrderDesk):
+class Desk(OrderHandler):
     def answer(self, message):
         (answer,) = self.answers(message)
         return answer

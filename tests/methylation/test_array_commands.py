@@ -16,7 +16,7 @@ from cytotriage.cli import main
 from cytotriage.common.errors import RefusedError
 from cytotriage.methylation.arrays.beta_tables.betas import read_betas, write_betas
 from cytotriage.methylation.arrays.manifest import read_manifest
-from cytotriage.methylation.arrays.preprocessing import Plan, preprocess
+from cytotriage.methylation.arrays.preprocessing import PreprocessingPlan, preprocess
 from cytotriage.methylation.arrays.sample_sheet import read_sample_sheet
 from cytotriage.methylation.measurements import Measurements
 from tests.manual.pages import to_run
@@ -57,7 +57,7 @@ def run(command, exit_code=0):
 
 
 def plan(**changes):
-    return Plan(read_manifest(Path("manifest.csv")), read_sample_sheet(Path("sheet.csv")), **changes)
+    return PreprocessingPlan(read_manifest(Path("manifest.csv")), read_sample_sheet(Path("sheet.csv")), **changes)
 
 
 def edit(name, old, new):

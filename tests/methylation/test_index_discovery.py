@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from cytotriage.cli import main
 from cytotriage.methylation.arrays.beta_tables.betas import read_betas, write_betas
 from cytotriage.methylation.index.discovery import discover_index
-from cytotriage.methylation.index.plan import Plan
+from cytotriage.methylation.index.plan import IndexPlan
 from cytotriage.methylation.model_files import load_model
 from tests.manual.pages import to_run
 from tests.manual.terminal import Terminal
@@ -44,7 +44,7 @@ def rewrite(source, target, change):
 def plan_for(cohort, **changes):
     files = {"betas": "betas.parquet", "samples": "samples.csv", "reference": "reference.csv"}
     settings = {"outcome": "type", "pools": [50], "alphas": [0.3], "folds": 3}
-    return Plan(**{name: cohort / file for name, file in files.items()} | settings | changes)
+    return IndexPlan(**{name: cohort / file for name, file in files.items()} | settings | changes)
 
 
 @pytest.fixture(scope="module")

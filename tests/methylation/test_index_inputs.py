@@ -5,7 +5,7 @@ from cytotriage.common.errors import RefusedError
 from cytotriage.methylation.index.abundances import read_abundances
 from cytotriage.methylation.index.annotation import read_annotation
 from cytotriage.methylation.index.loci import read_loci
-from cytotriage.methylation.index.plan import Plan
+from cytotriage.methylation.index.plan import IndexPlan
 from cytotriage.methylation.index.published import read_cpg_list, read_weights
 from cytotriage.methylation.index.samples import read_samples
 from tests.methylation.plates import run
@@ -21,7 +21,7 @@ def written(tmp_path):
 
 
 def plan_for(samples, **changes):
-    return Plan(samples, samples, **{"outcome": "type", "reference": samples} | changes)
+    return IndexPlan(samples, samples, **{"outcome": "type", "reference": samples} | changes)
 
 
 def types_in(path):

@@ -13,7 +13,7 @@ from cytotriage.methylation.fitting.work import Work
 from cytotriage.methylation.response import simulation
 from cytotriage.methylation.response.discovery import discover
 from cytotriage.methylation.response.models import models
-from cytotriage.methylation.response.patients import Columns
+from cytotriage.methylation.response.patients import PatientColumns
 from cytotriage.methylation.response.regions import Filters
 from cytotriage.methylation.response.study import Files, Settings, read_study
 from cytotriage.methylation.scoring import score_values
@@ -54,7 +54,7 @@ def report(folder):
 def study(folder):
     names = "patients", "counts", "betas", "manifest", "massarray", "units"
     files = Files(*(folder / f"trial/{name}.csv" for name in names))
-    return read_study(files, Columns("response", arm="arm", treated="EXP"))
+    return read_study(files, PatientColumns("response", arm="arm", treated="EXP"))
 
 
 def test_the_planted_regions_and_cpgs_are_recovered(folder, report):

@@ -7,7 +7,7 @@ from cytotriage.common.errors import RefusedError
 from cytotriage.methylation.response import counts as counts_module
 from cytotriage.methylation.response.counts import read_counts
 from cytotriage.methylation.response.massarray import parse_massarray, read_massarray
-from cytotriage.methylation.response.patients import Columns, read_patients
+from cytotriage.methylation.response.patients import PatientColumns, read_patients
 from cytotriage.methylation.response.study import Files, read_study
 from cytotriage.methylation.response.transfer import Unit, read_units
 from cytotriage.tables import limits
@@ -123,7 +123,7 @@ def test_bad_counts_are_refused(counts_of, content, cause):
 
 def test_patients(saved):
     more = "c,EXP,CRi,70,Normal,NA,0\nd,EXP,,1,other,1,1\ne,,CR,1,other,1,1\n"
-    columns = Columns("response", (), ["cri"], "arm", "exp", ["age", "karyotype"], [("os", "dead")])
+    columns = PatientColumns("response", (), ["cri"], "arm", "exp", ["age", "karyotype"], [("os", "dead")])
     found = read_patients(saved(TRIAL + more), columns)
     assert (found.samples, found.responded.tolist(), found.is_treated.tolist()) == (list("abc"), [1, 0, 0], [1, 0, 1])
     expected = {"Age": {"Age": [60, np.nan, 70]}, "Karyotype": {"Karyotype: Complex vs normal": [0, 1, 0]}}
@@ -146,17 +146,17 @@ def test_patients(saved):
 )
 def test_bad_patients_are_refused(saved, row, cause):
     with pytest.raises(RefusedError, match=cause):
-        read_patients(saved(TRIAL + row), Columns("response", (), (), "arm", "EXP", ["age"], [("os", "dead")]))
+        read_patients(saved(TRIAL + row), PatientColumns("response", (), (), "arm", "EXP", ["age"], [("os", "dead")]))
 
 
 def test_a_patient_with_a_second_sample_is_refused_since_it_could_validate_the_first(saved):
     with pytest.raises(RefusedError, match=r"line 3.*one sample for each patient"):
-        read_patients(saved("sample,patient,response\nseq-1,P1,CR\nmass-1,p1,CR\n"), Columns("response"))
+        read_patients(saved("sample,patient,response\nseq-1,P1,CR\nmass-1,p1,CR\n"), PatientColumns("response"))
 
 
 def test_bands_of_numbers_are_categories(saved):
     table = saved("id,response,age\na,CR,<60\nb,RD,60-70\nc,CR,<60\n")
-    assert list(read_patients(table, Columns("response", covariates=["age"])).covariates["age"]) == [
+    assert list(read_patients(table, PatientColumns("response", covariates=["age"])).covariates["age"]) == [
         "age: 60-70 vs <60"
     ]
 
@@ -173,12 +173,12 @@ def test_positions_come_from_a_manifest_too_large_for_the_reader_of_tables(tmp_p
         (tmp_path / name).write_text(text)
     monkeypatch.setattr(limits, "MAX_BYTES", 1000)
     files = Files(**{name: tmp_path / name for name in contents}, scale="percent")
-    study = read_study(files, Columns("response"))
+    study = read_study(files, PatientColumns("response"))
     assert study.places == {"cg00000001": ("X", 100_000), "cg00000002": ("1", 16_080)}
     assert study.betas.values.tolist() == [[0.25, 0.5, 0.75]]
     files.manifest.write_text("IlmnID,CHR,MAPINFO\ncg00000001,1,1.23E+08\n")
     with pytest.raises(RefusedError, match="is not a position"):
-        read_study(files, Columns("response"))
+        read_study(files, PatientColumns("response"))
 
 
 def test_units(saved):

@@ -8,7 +8,7 @@ from scipy import stats
 
 from benchmarks.response import discover_in_noise, noise_aucs, real_transfers
 from cytotriage.methylation.measurements import Measurements
-from cytotriage.methylation.response.classifier import Classifier
+from cytotriage.methylation.response.classifier import ResponseClassifier
 from cytotriage.methylation.response.confirmation import check_probe, confirmed, probes_by_bin
 from cytotriage.methylation.response.counts import BinCounts
 from cytotriage.methylation.response.exact_test import doubled_tail, exact_test
@@ -16,7 +16,7 @@ from cytotriage.methylation.response.models import models
 from cytotriage.methylation.response.normalisation import tmm_factors
 from cytotriage.methylation.response.performance import bootstrapped, plus_632
 from cytotriage.methylation.response.refit import rank_sum_p
-from cytotriage.methylation.response.regions import Comparison, Filters, top_list
+from cytotriage.methylation.response.regions import ArmComparison, Filters, top_list
 from cytotriage.methylation.response.survival import compare_survival
 from cytotriage.methylation.response.transfer import Unit, quality_control, transfer
 from cytotriage.study.estimates import Estimate
@@ -85,8 +85,8 @@ def test_each_filter_of_the_top_list():
         ("1", steady, 2, 1e-3, "rank"),
     ]
     chromosomes, counts, changes, p_values, fates = zip(*rows, strict=True)
-    treated = Comparison(np.array(changes), np.array(p_values), np.array(p_values))
-    control = Comparison(treated.log2_fold_changes, *[np.where(np.arange(8) == 5, 0.01, 1)] * 2)
+    treated = ArmComparison(np.array(changes), np.array(p_values), np.array(p_values))
+    control = ArmComparison(treated.log2_fold_changes, *[np.where(np.arange(8) == 5, 0.01, 1)] * 2)
     groups = np.arange(4), np.arange(4, 8)
     top = top_list(bin_counts(chromosomes, counts), np.ones(8), groups, treated, control, Filters(top=2))
     assert top.fates == list(filter(None, fates))
@@ -122,7 +122,7 @@ def test_massarray_qc_drops_samples_before_units():
 
 
 def test_a_unit_takes_the_weights_of_its_probes_and_a_lost_probe_stays_at_its_mean():
-    classifier = Classifier(0.5, ["cg1", "cg2", "cg3"], np.array([1.0, 3.0, -2.0]), np.array([1.0, -1.0, 2.0]))
+    classifier = ResponseClassifier(0.5, ["cg1", "cg2", "cg3"], np.array([1.0, 3.0, -2.0]), np.array([1.0, -1.0, 2.0]))
     places = {"cg1": ("1", 100), "cg2": ("1", 104), "cg3": ("2", 100)}
     units = [Unit("wide", span=("1", 1, 400)), Unit("CpG_1.2", span=("1", 100, 104)), Unit("failed", ["cg3"])]
     shares = np.array([[0.2], [0.5], [0.9]])

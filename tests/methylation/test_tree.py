@@ -16,7 +16,7 @@ from cytotriage.methylation.tree import cutting
 from cytotriage.methylation.tree.estimator import LogisticTree
 from cytotriage.methylation.tree.growing import grow
 from cytotriage.methylation.tree.instability import tail_probability
-from cytotriage.methylation.tree.likelihood import Design
+from cytotriage.methylation.tree.likelihood import DesignMatrix
 from cytotriage.methylation.tree.node import TreeSettings
 
 SEEDS = st.integers(0, 2**32 - 1)
@@ -130,7 +130,7 @@ def test_a_large_nodes_shortlist_keeps_its_best_cut(seed, strength, tied):
     rng = np.random.default_rng(seed)
     values = np.where(rng.random((700, 2)) < tied, 30, rng.normal(9, 2, (700, 2)))
     is_case = rng.random(700) < expit(strength * (values[:, 0] - 9) * np.sign(values[:, 1] - 9))
-    design, columns = Design(values, is_case), np.array([[0, 2, 3]])
+    design, columns = DesignMatrix(values, is_case), np.array([[0, 2, 3]])
     node = design, np.ones((1, 700), bool), columns, np.zeros((1, 3)), values.T[1:], 20
     shortlisted = cutting.best_cuts(*node)
     with patch.object(cutting, "_MANY_CUTS", 700):

@@ -12,7 +12,7 @@ from cytotriage.apps.dispatcher.reconciler import Reconciler
 from cytotriage.apps.inference import Inference
 from cytotriage.apps.tiler import Tiler
 from cytotriage.cases.db.case_tables import Queue, Task, TaskState
-from cytotriage.cases.scans import lifecycle as scans
+from cytotriage.cases.scans import lifecycle
 from cytotriage.cases.scans.listing import list_scans
 from cytotriage.detection.models.bundle import load_bundle
 from cytotriage.pipeline import tasks
@@ -69,7 +69,7 @@ class Rig:
 
     def retry(self, scan_id, **changes):
         with self.database.writing() as session:
-            scans.analyse_again(session, "test", scans.get_scan(session, scan_id, for_changing=True), changes)
+            lifecycle.analyse_again(session, "test", lifecycle.get_scan(session, scan_id, for_changing=True), changes)
 
     def tasks(self):
         with self.database.reading() as session:

@@ -6,10 +6,9 @@ from sqlalchemy import select
 
 from cytotriage.apps.dispatcher import reconciler
 from cytotriage.cases.db.case_tables import Queue, Scanner
-from cytotriage.cases.scans import lifecycle as scans
-from cytotriage.cases.scans import listing
+from cytotriage.cases.scans import lifecycle, listing
 from cytotriage.common.errors import RefusedError, TransientError
-from cytotriage.pipeline.tasks import Concluded, Setback
+from cytotriage.pipeline.tasks import FinalResult, TaskFailure
 from cytotriage.runtime.storage import manifest
 from cytotriage.runtime.storage.manifest import HEARTBEATS, MANIFESTS, new_id, to_json
 from cytotriage.v1.upload_pb2 import Heartbeat
@@ -24,9 +23,9 @@ def scan_called(rig, tiny):
     def add(call, **fields):
         scan_id = rig.upload(tiny, **{"sha256": new_id() * 2} | fields)
         if call != "pending":
-            refusal = Setback("truncated", "It is cut short.", is_refusal=True)
+            refusal = TaskFailure("truncated", "It is cut short.", is_refusal=True)
             rig.commit(
-                rig.claim(Queue.TILER), refusal if call == "refused" else Concluded(result_of(tiny) | {"call": call})
+                rig.claim(Queue.TILER), refusal if call == "refused" else FinalResult(result_of(tiny) | {"call": call})
             )
         return scan_id
 
@@ -72,7 +71,7 @@ def test_a_conflict_is_held_and_withholds_a_negative_until_a_person_chooses(rig,
     assert "case_call" not in rig.scan(negative)
     assert (list(rig.scans(only_held=True)), list(rig.scans(accession="B"))) == ([disputed], [disputed])
     with rig.database.writing() as session:
-        scans.assign(session, "test", scans.get_scan(session, disputed[:8].upper(), for_changing=True), "B")
+        lifecycle.assign(session, "test", lifecycle.get_scan(session, disputed[:8].upper(), for_changing=True), "B")
     assert [scan["case_call"] for scan in rig.scans().values()] == ["negative", "positive"]
     assert not rig.scans(only_held=True)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from cytotriage.cases import users as people
+from cytotriage.cases import users
 from cytotriage.cases.db.case_tables import Analysis, Queue
 from cytotriage.cases.review import findings
 from cytotriage.detection.geometry import tile_around
@@ -28,7 +28,7 @@ def test_each_preparation_has_its_model_and_a_tile_network_fills_the_gallery(
             rig.drain()
         assert_same_as_analyze(rig.scan(scan_id), path, model=model)
     with rig.database.writing() as session:
-        person = people.Person.of(people.set_user(session, "test", "reader", ["reviewer"]))
+        person = users.Person.of(users.set_user(session, "test", "reader", ["reviewer"]))
         gallery = findings.gallery(session, session.get(Analysis, 3), person, with_others=False)
     counted = [finding for finding in gallery if finding.above_threshold]
     assert len(counted) == rig.scan(scan_id)["positive_tiles"] > 5

@@ -1,7 +1,7 @@
 """The labels that training takes from verdicts, across re-analyses."""
 
 from cytotriage.admin.verdicts import Reader, judged_marks
-from cytotriage.cases import users as people
+from cytotriage.cases import users
 from cytotriage.cases.review import findings
 from cytotriage.pipeline.models import load_locked, publish_models
 from cytotriage.training.examples import Labelled
@@ -12,7 +12,7 @@ from tests.detection.bundles import tile_bundle
 
 def say(rig, analysis_id, **verdicts):
     with rig.database.writing() as session:
-        person = people.Person.of(people.set_user(session, "test", "reader", ["reviewer"]))
+        person = users.Person.of(users.set_user(session, "test", "reader", ["reviewer"]))
         said = [Verdict(finding_id=finding_id, verdict=verdict) for finding_id, verdict in verdicts.items()]
         findings.set_verdicts(session, person, analysis_id, said)
 

@@ -9,7 +9,7 @@ from sqlalchemy import select
 
 import cytotriage
 from benchmarks.matching import match
-from cytotriage.cases import users as people
+from cytotriage.cases import users
 from cytotriage.cases.db.case_tables import Analysis, Case, Scan
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.review import findings
@@ -21,7 +21,7 @@ from cytotriage.v1.cells_pb2 import Verdict
 def review(data, truths):
     """Gives the patients that were put before the reviewer."""
     with closing(Database(data / "cytotriage.db")) as database, database.writing() as session:
-        person = people.Person.of(people.set_user(session, "test", "reader", ["reviewer"]))
+        person = users.Person.of(users.set_user(session, "test", "reader", ["reviewer"]))
         rows = session.execute(select(Analysis, Case.accession).select_from(Analysis).join(Scan).join(Case)).all()
         for analysis, patient in rows:
             shown = {

@@ -27,7 +27,7 @@ GONE_BACK = (
 
 
 @dataclass(frozen=True)
-class Records:
+class Installation:
     """All that a set-up keeps."""
 
     database: Database

@@ -6,7 +6,7 @@ Two clusters on one would delete each other's candidates, and repeat each other'
 from pydantic import BaseModel, ValidationError
 from sqlalchemy import delete, select
 
-from cytotriage.admin.installation import Records
+from cytotriage.admin.installation import Installation
 from cytotriage.cases.db.database import lock
 from cytotriage.cases.db.record_tables import DatabaseId
 from cytotriage.common.errors import Refusal, RefusedError, require
@@ -22,7 +22,7 @@ class _Owner(BaseModel):
     slide_bucket: str
 
 
-def claim_work_bucket(records: Records) -> None:
+def claim_work_bucket(records: Installation) -> None:
     """Marks it as this cluster's, unless another has marked it first."""
     with records.database.writing() as session:
         lock(session, "database id")
@@ -32,7 +32,7 @@ def claim_work_bucket(records: Records) -> None:
     require_own_work_bucket(records)
 
 
-def require_own_work_bucket(records: Records) -> None:
+def require_own_work_bucket(records: Installation) -> None:
     if owner := _read_owner(records):
         with records.database.reading() as session:
             is_own = owner.database_id == session.scalar(select(DatabaseId.id))
@@ -40,7 +40,7 @@ def require_own_work_bucket(records: Records) -> None:
         require(is_own, f"{_TAKEN} {fix}" if owner.slide_bucket == records.bucket else _TAKEN, Refusal.CONFLICT)
 
 
-def require_may_restore(records: Records, *, is_live: bool) -> None:
+def require_may_restore(records: Installation, *, is_live: bool) -> None:
     """Only the database that replaces the original may have the original's buckets."""
     if owner := _read_owner(records):
         require(owner.slide_bucket == records.bucket, _TAKEN, Refusal.CONFLICT)
@@ -48,7 +48,7 @@ def require_may_restore(records: Records, *, is_live: bool) -> None:
         require(is_live, f"A cluster uses this work bucket. {fix}", Refusal.CONFLICT)
 
 
-def take_owners_id(records: Records) -> None:
+def take_owners_id(records: Installation) -> None:
     """Makes a restored database the owner. With new buckets it drops its id, and so loses its right to the old ones."""
     owner = _read_owner(records)
     with records.database.writing() as session:
@@ -57,7 +57,7 @@ def take_owners_id(records: Records) -> None:
             session.add(DatabaseId(id=owner.database_id))
 
 
-def _read_owner(records: Records) -> _Owner | None:
+def _read_owner(records: Installation) -> _Owner | None:
     try:
         return _Owner.model_validate_json(records.work.read(OWNER))
     except StoredCopyError:

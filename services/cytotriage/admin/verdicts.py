@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import Analysis, Case, Scan
 from cytotriage.cases.db.database import Database
-from cytotriage.cases.db.review_tables import Said, Verdict
+from cytotriage.cases.db.review_tables import Verdict, VerdictValue
 from cytotriage.cases.review.findings import is_place, machine_findings
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.common.phrases import counted
@@ -32,7 +32,7 @@ from cytotriage.v1.cells_pb2 import Finding
 SIMULATED_SCANNER = "simulated"
 
 _SAME_CELL_UM = 4.0
-_LABELS: dict[str, bool] = {Said.CONFIRMED: True, Said.REJECTED: False}
+_LABELS: dict[str, bool] = {VerdictValue.CONFIRMED: True, VerdictValue.REJECTED: False}
 
 
 def read_patients(path: Path | None) -> dict[str, str]:
@@ -138,7 +138,7 @@ def judged_marks(session: Session, scan_id: str) -> tuple[list[Mark], list[Mark]
         words = verdict.user, verdict.verdict, verdict.given_at, verdict.x_px, verdict.y_px
         original = originals.setdefault(words, finding)
         finding = finding or original
-        is_superseded = verdict.analysis_id != latest.id and verdict.verdict != Said.REJECTED
+        is_superseded = verdict.analysis_id != latest.id and verdict.verdict != VerdictValue.REJECTED
         names_no_cell = finding and is_place(finding)
         if not (is_superseded or names_no_cell):
             place = _place_of(finding) if finding else Mark(verdict.x_px, verdict.y_px, verdict.plane, None)

@@ -13,7 +13,7 @@ from cytotriage.detection.scoring import Scores
 from cytotriage.detection.screen import Maps
 from cytotriage.pipeline import tasks, wire
 from cytotriage.pipeline.parts import exhaustive_parts
-from cytotriage.pipeline.tasks import Concluded, Job, Planned
+from cytotriage.pipeline.tasks import FinalResult, Job, Planned
 from cytotriage.slides.slide import Defects
 from cytotriage.v1.work_pb2 import Band, Scored, Tiled
 
@@ -22,7 +22,7 @@ class Aggregator:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def __call__(self, job: Job) -> Concluded | Planned:
+    def __call__(self, job: Job) -> FinalResult | Planned:
         with self._database.reading() as session:
             tiled, scored = (tasks.outputs(session, job.analysis_id, stage) for stage in (Stage.TILE, Stage.SCORE))
             sha256 = session.get_one(Scan, job.scan_id).slide_sha256 or ""
@@ -45,7 +45,7 @@ class Aggregator:
         if result.needs_exhaustive_pass:
             plan.exhaustive, plan.screen_missed_cells = True, result.screen_missed_cells
             return Planned(plan, exhaustive_parts(info))
-        return Concluded(result.to_json())
+        return FinalResult(result.to_json())
 
 
 def _require_complete(job: Job, band_count: int, bands: Sequence[Band], parts: Sequence[Scored]) -> None:

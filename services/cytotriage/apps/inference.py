@@ -11,7 +11,7 @@ from cytotriage.detection.models.gpu import require_gpu
 from cytotriage.detection.scoring import Scorer, Scores
 from cytotriage.pipeline import wire
 from cytotriage.pipeline.models import fetch_model
-from cytotriage.pipeline.tasks import Found, Job
+from cytotriage.pipeline.tasks import Job, StageOutput
 from cytotriage.runtime.storage.store import Store
 
 log = logging.getLogger(__name__)
@@ -35,13 +35,13 @@ class Inference:
         with self._loading:
             return self._loaded(model_digest)
 
-    def __call__(self, job: Job) -> Found:
+    def __call__(self, job: Job) -> StageOutput:
         scorer, colours, scores = self.scorer(job.model_digest), wire.read_survey(job.plan).colours, Scores()
         batches = wire.read_candidates(job.candidates, self._work.read(job.candidates)).batches
         for batch in batches:
             scores.extend(scorer.score(wire.read_batch(batch), colours))
         windows = sum(len(batch.windows) for batch in batches)
-        return Found(wire.write_scores(scores, scorer.bundle.digest, windows).SerializeToString())
+        return StageOutput(wire.write_scores(scores, scorer.bundle.digest, windows).SerializeToString())
 
     def _load(self, model_digest: str) -> Scorer:
         scorer = Scorer(fetch_model(model_digest, self._work), self._device)

@@ -14,7 +14,7 @@ from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.pipeline.parts import exhaustive_parts, split_into_parts
 from cytotriage.pipeline.slide_pool import SlidePool
 from cytotriage.pipeline.stored_slides import StoredSlide, StoredSlides
-from cytotriage.pipeline.tasks import Found, Job, Planned
+from cytotriage.pipeline.tasks import Job, Planned, StageOutput
 from cytotriage.runtime.storage.manifest import given_mpp
 from cytotriage.runtime.storage.store import Store
 from cytotriage.slides import Slide
@@ -31,7 +31,7 @@ class Tiler:
         self._slides, self._work = StoredSlides(slides, copies), work
         self._pool = SlidePool(copies, _SLIDES_KEPT_OPEN)
 
-    def __call__(self, job: Job) -> Planned | Found:
+    def __call__(self, job: Job) -> Planned | StageOutput:
         return self._survey(job) if job.stage == Stage.SURVEY else self._tile(job)
 
     def _survey(self, job: Job) -> Planned:
@@ -44,7 +44,7 @@ class Tiler:
         parts = exhaustive_parts(slide.info) if exhaustive else split_into_parts(slide.info, slide_bytes)
         return Planned(wire.write_plan(slide.info, survey, stored.generations, exhaustive=exhaustive), parts)
 
-    def _tile(self, job: Job) -> Found:
+    def _tile(self, job: Job) -> StageOutput:
         survey, tiled, candidates = wire.read_survey(job.plan), Tiled(), _CandidateObjects(job, self._work)
         find = partial(self._slides.find, job.scan_id, job.manifest_sha256, job.plan.generations)
         with self._open(job, job.plan.generations, find) as slide:
@@ -60,7 +60,7 @@ class Tiler:
                 for windows in cut_windows(slide, frame, survey.colours, targets):
                     candidates.add(wire.write_batch(windows))
         candidates.flush()
-        return Found(tiled.SerializeToString(), candidates.names)
+        return StageOutput(tiled.SerializeToString(), candidates.names)
 
     def _open(
         self, job: Job, generations: Sequence[int], find: Callable[[], StoredSlide]

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from cytotriage.cases.db.case_tables import ERASED, Scan, State
+from cytotriage.cases.db.case_tables import ERASED, Scan, ScanState
 from cytotriage.cases.db.record_tables import RemovalRow
 from cytotriage.cases.scans.lifecycle import end_analysis
 from cytotriage.runtime.storage.manifest import new_id
@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 _CAME_BACK = "This file was erased, and has been sent again. It is not kept. Remove it from the scanner's folder."
 
 
-class Kind(StrEnum):
+class RemovalKind(StrEnum):
     ERASURE = "erasure"
     IMAGES = "images"
     """Only the slides' files go."""
@@ -41,7 +41,7 @@ class ListPlace:
 class Removal:
     """It names no patient."""
 
-    kind: Kind
+    kind: RemovalKind
     actor: str
     reason: str
     case_ids: list[int]
@@ -71,6 +71,6 @@ def refuse_if_erased(session: Session, scan: Scan, manifest: Manifest) -> bool:
     if not session.scalar(select(Scan.id).filter_by(slide_sha256=sent).limit(1)):
         return False
     scan.scanner, scan.manifest_sha256, scan.images_removed_at = manifest.scanner, ERASED, time.time()
-    end_analysis(session, scan, State.REFUSED, ERASED, _CAME_BACK)
-    queue(session, Removal(Kind.REPEAT, "cytotriage", "", [], {scan.id: sent}))
+    end_analysis(session, scan, ScanState.REFUSED, ERASED, _CAME_BACK)
+    queue(session, Removal(RemovalKind.REPEAT, "cytotriage", "", [], {scan.id: sent}))
     return True

@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 from sqlalchemy import ColumnElement, Select, select
 from sqlalchemy.orm import Session
 
-from cytotriage.cases.db.case_tables import UNFINISHED, Analysis, Case, Dispute, Scan, State, Status
+from cytotriage.cases.db.case_tables import UNFINISHED, Analysis, Case, Dispute, Scan, ScanState, Status
 from cytotriage.cases.db.database import in_parts
 from cytotriage.cases.db.plate_tables import Attachment
-from cytotriage.cases.db.review_tables import Said, Signature, Verdict
+from cytotriage.cases.db.review_tables import Signature, Verdict, VerdictValue
 from cytotriage.cases.db.run_tables import ListedSlide, Run
 from cytotriage.cases.plates.case_results import combined_call, result_of, unattached_positives
 from cytotriage.common.errors import Refusal, RefusedError
@@ -185,7 +185,7 @@ def is_contradicted(session: Session, case: Case, evidence: Evidence, signature:
 
 def _confirming_readers(evidence: Evidence) -> Select[str]:
     of_case = Verdict.analysis_id.in_([each.id for each in evidence.latest_analyses])
-    return select(Verdict.user).where(of_case, Verdict.verdict == Said.CONFIRMED)
+    return select(Verdict.user).where(of_case, Verdict.verdict == VerdictValue.CONFIRMED)
 
 
 def has_other_genotypes(case: Case, released: Signature | None) -> bool:
@@ -293,7 +293,7 @@ def control_statuses(session: Session, scans: Sequence[Scan]) -> dict[str, str]:
 
 
 def _can_be_mended(scan: Scan) -> bool:
-    return scan.state == State.FAILED or scan.error_reason in (Refusal.MISSING_MPP, Refusal.IMPLAUSIBLE_MPP)
+    return scan.state == ScanState.FAILED or scan.error_reason in (Refusal.MISSING_MPP, Refusal.IMPLAUSIBLE_MPP)
 
 
 def _status(

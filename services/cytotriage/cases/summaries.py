@@ -16,7 +16,7 @@ from cytotriage.cases.db.case_tables import (
     Case,
     Dispute,
     Scan,
-    State,
+    ScanState,
     Status,
     Task,
     TaskState,
@@ -96,8 +96,8 @@ def scan_summaries(session: Session, scans: Sequence[Scan], *, with_analyses: bo
     finished = select(Analysis).where(Analysis.scan_id.in_(ids), Analysis.call.is_not(None)).order_by(Analysis.id)
     for analysis in session.scalars(finished) if with_analyses else ():
         analyses[analysis.scan_id].append(analysis)
-    started = {scan.id for scan in scans if scan.state not in (State.REFUSED, *UNLISTED)}
-    if refused := [scan.id for scan in scans if scan.state == State.REFUSED]:  # some before any analysis began
+    started = {scan.id for scan in scans if scan.state not in (ScanState.REFUSED, *UNLISTED)}
+    if refused := [scan.id for scan in scans if scan.state == ScanState.REFUSED]:  # some before any analysis began
         started.update(session.scalars(select(Analysis.scan_id).where(Analysis.scan_id.in_(refused))))
     run_summaries = {
         run.id: run_summary(run, controls_of(session, run.id) if with_analyses else ()) for run in runs.values()
@@ -136,8 +136,8 @@ def scan_summaries(session: Session, scans: Sequence[Scan], *, with_analyses: bo
 
 
 def progress(session: Session, scan: Scan) -> float:
-    if scan.state != State.RUNNING:
-        return float(scan.state != State.WAITING)
+    if scan.state != ScanState.RUNNING:
+        return float(scan.state != ScanState.WAITING)
     # Tiling is most of the work, and its tasks are all known from the start.
     tiles = select(Task.state, func.count()).join(Analysis).where(Analysis.scan_id == scan.id, Task.band_count > 0)
     counts = dict(session.execute(tiles.group_by(Task.state)).all())

@@ -42,7 +42,7 @@ class Role(StrEnum):
 READERS = frozenset({Role.REVIEWER, Role.PATHOLOGIST})
 
 
-class Kind(StrEnum):
+class CredentialKind(StrEnum):
     TOKEN = "token"
     LINK = "link"
     SESSION = "session"
@@ -97,20 +97,20 @@ def create_token(session: Session, actor: str, name: str, label: str, days: int)
     if not 0 < days <= MAX_TOKEN_DAYS or len(label) > _MAX_NAME_LENGTH:
         message = f"A token lasts 1 to {MAX_TOKEN_DAYS:,} days, and its label has up to {_MAX_NAME_LENGTH} characters."
         raise RefusedError(Refusal.BAD_INPUT, message)
-    token, secret = _issue(session, find_user(session, name).name, Kind.TOKEN, days * DAY_S, label)
+    token, secret = _issue(session, find_user(session, name).name, CredentialKind.TOKEN, days * DAY_S, label)
     audit.record(session, actor, "create_token", user=token.user, token=token.id, label=label)
     return token, secret
 
 
 def revoke_token(session: Session, actor: str, token_id: int) -> None:
-    if not (token := session.scalar(select(Credential).filter_by(id=token_id, kind=Kind.TOKEN))):
+    if not (token := session.scalar(select(Credential).filter_by(id=token_id, kind=CredentialKind.TOKEN))):
         raise RefusedError(Refusal.NOT_FOUND, "There is no such token.")
     session.delete(token)
     audit.record(session, actor, "revoke_token", user=token.user, token=token_id, label=token.label)
 
 
 def users_with_tokens(session: Session) -> list[tuple[User, list[Credential]]]:
-    in_force = select(Credential).filter_by(kind=Kind.TOKEN).where(Credential.expires_at > time.time())
+    in_force = select(Credential).filter_by(kind=CredentialKind.TOKEN).where(Credential.expires_at > time.time())
     tokens = defaultdict(list)
     for token in session.scalars(in_force.order_by(Credential.id)):
         tokens[token.user].append(token)
@@ -118,14 +118,14 @@ def users_with_tokens(session: Session) -> list[tuple[User, list[Credential]]]:
 
 
 def create_link(session: Session, actor: str, name: str, public_url: str) -> str:
-    link, secret = _issue(session, find_user(session, name).name, Kind.LINK, DAY_S)
+    link, secret = _issue(session, find_user(session, name).name, CredentialKind.LINK, DAY_S)
     audit.record(session, actor, "create_sign_in_link", user=link.user)
     return f"{public_url.rstrip('/')}/sign-in?code={secret}"
 
 
 def use_link(session: Session, secret: str) -> str | None:
     """Gives the user's name."""
-    if not (link := _find(session, secret, Kind.LINK)):
+    if not (link := _find(session, secret, CredentialKind.LINK)):
         return None
     link.expires_at = min(link.expires_at, time.time() + _USED_LINK_S)
     return link.user
@@ -137,20 +137,22 @@ def start_session(session: Session, name: str) -> str | None:
         return None
     session.execute(delete(Credential).where(Credential.expires_at < time.time()))
     audit.record(session, name, "sign_in")
-    return _issue(session, name, Kind.SESSION, SESSION_S)[1]
+    return _issue(session, name, CredentialKind.SESSION, SESSION_S)[1]
 
 
 def end_session(session: Session, secret: str) -> None:
-    if ended := _find(session, secret, Kind.SESSION):
+    if ended := _find(session, secret, CredentialKind.SESSION):
         session.delete(ended)
         audit.record(session, ended.user, "sign_out")
 
 
-def identify(session: Session, secret: str, kind: Kind) -> Person | None:
+def identify(session: Session, secret: str, kind: CredentialKind) -> Person | None:
     return Person.of(session.scalar(_HOLDER, _proof(secret, kind)))
 
 
-def _issue(session: Session, name: str, kind: Kind, valid_s: float, label: str = "") -> tuple[Credential, str]:
+def _issue(
+    session: Session, name: str, kind: CredentialKind, valid_s: float, label: str = ""
+) -> tuple[Credential, str]:
     secret, now = SECRET_PREFIX + secrets.token_urlsafe(32), time.time()
     credential = Credential(
         user=name, kind=kind, secret_sha256=_hashed(secret), label=label, created_at=now, expires_at=now + valid_s
@@ -160,11 +162,11 @@ def _issue(session: Session, name: str, kind: Kind, valid_s: float, label: str =
     return credential, secret
 
 
-def _find(session: Session, secret: str, kind: Kind) -> Credential | None:
+def _find(session: Session, secret: str, kind: CredentialKind) -> Credential | None:
     return session.scalar(select(Credential).where(_IS_PROVEN), _proof(secret, kind))
 
 
-def _proof(secret: str, kind: Kind) -> dict[str, object]:
+def _proof(secret: str, kind: CredentialKind) -> dict[str, object]:
     return {"sha256": _hashed(secret), "kind": kind, "now": time.time()}
 
 

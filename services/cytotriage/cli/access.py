@@ -10,7 +10,7 @@ import click
 
 from cytotriage.cli import options
 from cytotriage.cli.console import ProgressLine
-from cytotriage.cli.groups import Group
+from cytotriage.cli.groups import CommandGroup
 from cytotriage.runtime.settings import TOKEN_DAYS, DataFolder
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _ROLES = click.Choice(["agent", "reviewer", "pathologist", "admin", "blinded"], case_sensitive=False)
 
 
-@click.group(cls=Group)
+@click.group(cls=CommandGroup)
 def access() -> None:
     """Manage users, sign-in links and API tokens."""
 
@@ -31,12 +31,12 @@ def access() -> None:
 @options.database_options
 def set_user(name: str, roles: tuple[str, ...], no_role: bool, **place: Any) -> None:
     """Add a user, or replace one's roles. With single sign-on, NAME is the e-mail address."""
-    from cytotriage.cases import users as people
+    from cytotriage.cases import users
 
     if bool(roles) == no_role:
         raise click.UsageError("Give either --role or --no-role.")
     with _changing(place) as (session, actor):
-        user = people.set_user(session, actor, name, roles)
+        user = users.set_user(session, actor, name, roles)
     click.echo(f"{user.name}: {user.roles or 'locked out'}")
 
 
@@ -46,13 +46,13 @@ def set_user(name: str, roles: tuple[str, ...], no_role: bool, **place: Any) -> 
 @options.database_options
 def link(name: str, url: str | None, **place: Any) -> None:
     """Print a link that signs a browser in as NAME. It works for a day, until two minutes after it is first used."""
-    from cytotriage.cases import users as people
+    from cytotriage.cases import users
 
     with _changing(place) as (session, actor):
         stored = DataFolder(place["data"] or options.DEFAULT_DATA).address
         if not url and not (options.means_data_folder(**place) and stored.is_file()):
             raise click.UsageError("Give the dashboard's address with --url.")
-        address = people.create_link(session, actor, name, url or stored.read_text())
+        address = users.create_link(session, actor, name, url or stored.read_text())
     click.echo(address)
 
 
@@ -63,10 +63,10 @@ def link(name: str, url: str | None, **place: Any) -> None:
 @options.database_options
 def token(name: str, label: str, days: int, **place: Any) -> None:
     """Print a new API token with the roles of NAME. It cannot be shown again."""
-    from cytotriage.cases import users as people
+    from cytotriage.cases import users
 
     with _changing(place) as (session, actor):
-        _, secret = people.create_token(session, actor, name, label, days)
+        _, secret = users.create_token(session, actor, name, label, days)
     click.echo(secret)
 
 
@@ -75,10 +75,10 @@ def token(name: str, label: str, days: int, **place: Any) -> None:
 @options.database_options
 def revoke(token_id: int, **place: Any) -> None:
     """Revoke the token that `access list` shows with this number."""
-    from cytotriage.cases import users as people
+    from cytotriage.cases import users
 
     with _changing(place) as (session, actor):
-        people.revoke_token(session, actor, token_id)
+        users.revoke_token(session, actor, token_id)
     click.echo("Revoked.")
 
 
@@ -86,11 +86,11 @@ def revoke(token_id: int, **place: Any) -> None:
 @options.database_options
 def list_users(**place: Any) -> None:
     """List the users and their tokens."""
-    from cytotriage.cases import users as people
+    from cytotriage.cases import users
 
     with options.open_database(**place) as database, database.reading() as session:
-        users = people.users_with_tokens(session)
-    for user, tokens in users:
+        listed = users.users_with_tokens(session)
+    for user, tokens in listed:
         click.echo(f"{user.name}: {user.roles or 'locked out'}")
         for each in tokens:
             click.echo(f"    token {each.id}, until {datetime.fromtimestamp(each.expires_at):%Y-%m-%d}: {each.label!r}")

@@ -11,7 +11,7 @@ from cytotriage.cli.console import EXIT_FAILED, EXIT_REFUSED
 from cytotriage.common.errors import CytotriageError, RefusedError
 
 
-class Group(click.Group):
+class CommandGroup(click.Group):
     """Lists each command's whole first sentence. `sections` gives their headings and order; the rest come last."""
 
     group_class = type
@@ -29,7 +29,7 @@ class Group(click.Group):
                     formatter.write_dl(rows)
 
 
-class Program(Group):
+class Program(CommandGroup):
     def __init__(self, *arguments: Any, **details: Any) -> None:
         settings = {"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110}
         super().__init__(*arguments, context_settings=settings, **details)

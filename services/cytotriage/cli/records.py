@@ -20,7 +20,7 @@ from cytotriage.runtime.settings import Connections
 
 if TYPE_CHECKING:
     from cytotriage.admin.backup.restoring import Settled
-    from cytotriage.admin.installation import Records
+    from cytotriage.admin.installation import Installation
 
 _FAULTS_SHOWN = 50
 _DAYS_A_YEAR = 365.25
@@ -186,10 +186,10 @@ def erase(accession: str | None, scan_id: str | None, reason: str, dry_run: bool
 @_place_options
 def expire(keep_slides: int | None, keep_cases: int | None, dry_run: bool, **place: Any) -> None:
     """Remove old slides, or erase old cases. Ages count from the last signature. It also finishes any erasure."""
-    from cytotriage.admin.retention import expiry as retention
+    from cytotriage.admin.retention import expiry
     from cytotriage.admin.retention.garbage_collection import delete_abandoned_uploads
     from cytotriage.cases import audit
-    from cytotriage.cases.removals import Kind
+    from cytotriage.cases.removals import RemovalKind
     from cytotriage.common.phrases import counted
 
     if keep_slides and keep_cases and keep_slides > keep_cases:
@@ -199,14 +199,14 @@ def expire(keep_slides: int | None, keep_cases: int | None, dry_run: bool, **pla
     with _open_records(**place) as records:
         _require_may_delete(records)
         for kind, days, would, did in (
-            (Kind.ERASURE, keep_cases, "Would erase", "Erased"),
-            (Kind.IMAGES, keep_slides, "Would remove the images of", "Removed the images of"),
+            (RemovalKind.ERASURE, keep_cases, "Would erase", "Erased"),
+            (RemovalKind.IMAGES, keep_slides, "Would remove the images of", "Removed the images of"),
         ):
             if not days:
                 continue
             cases, scans, line = 0, 0, ProgressLine()
             with line.ticking("expiring"):
-                for part in retention.expire(records.database, audit.command_line_actor(), kind, days, dry_run=dry_run):
+                for part in expiry.expire(records.database, audit.command_line_actor(), kind, days, dry_run=dry_run):
                     cases, scans = cases + len(part.removal.case_ids), scans + len(part.removal.scans)
                     line.clear()
                     for name in part.names if dry_run else ():  # a real run's output may go into a log
@@ -223,25 +223,25 @@ def expire(keep_slides: int | None, keep_cases: int | None, dry_run: bool, **pla
 @contextmanager
 def _open_records(
     data: Path | None, database_url: str, bucket: str, work_bucket: str, *, check_schema: bool = True
-) -> Iterator["Records"]:
-    from cytotriage.admin.installation import Records
+) -> Iterator["Installation"]:
+    from cytotriage.admin.installation import Installation
     from cytotriage.admin.retention.garbage_collection import require_own_buckets
 
     with options.open_database(data, database_url, check_schema=check_schema) as database:
         if options.means_data_folder(data, database_url):
-            yield Records.in_folder(database, data or options.DEFAULT_DATA)
+            yield Installation.in_folder(database, data or options.DEFAULT_DATA)
         else:
             from cytotriage.runtime.storage.bucket_store import BucketStore
 
             Connections(bucket=bucket, work_bucket=work_bucket).require("bucket", "work_bucket")
             slides = BucketStore(bucket)
-            records = Records(database, slides, BucketStore(work_bucket), bucket=slides.bucket.name)
+            records = Installation(database, slides, BucketStore(work_bucket), bucket=slides.bucket.name)
             if check_schema:
                 require_own_buckets(records)
             yield records
 
 
-def _require_may_delete(records: "Records") -> None:
+def _require_may_delete(records: "Installation") -> None:
     from cytotriage.cases.restores import require_live
 
     if not records.data:
@@ -249,7 +249,7 @@ def _require_may_delete(records: "Records") -> None:
             require_live(session, "it deletes no slide, in case its bucket is the original's")
 
 
-def _sweep(records: "Records") -> None:
+def _sweep(records: "Installation") -> None:
     from cytotriage.admin.backup.free_space import is_rewrite_due
     from cytotriage.admin.retention.garbage_collection import sweep
 

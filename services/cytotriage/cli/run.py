@@ -45,7 +45,7 @@ def run(
     service: str, port: int | None, metrics_port: int | None, cache: Path | None, max_unscored: int, **given: Any
 ) -> None:
     """Run one service of a cluster. New analyses use the dispatcher's --model; --device is for inference."""
-    from cytotriage.apps.uploader.settings import Reading
+    from cytotriage.apps.uploader.settings import SlideSettings
     from cytotriage.runtime.supervisor import supervise
 
     default_port, needs = _SERVICES[service]
@@ -57,7 +57,7 @@ def run(
         web = take(Web, given, host=given["host"], port=port or Web.port, sign_on=take(SignOn, given))
     running = take(Running, given, port=metrics_port or (None if web else port) or default_port)
     settings = connections, running, cache or Path("~/.cache/cytotriage").expanduser(), max_unscored, web
-    sys.exit(supervise(service, {service: partial(_run, service, *settings, take(Reading, given))}))
+    sys.exit(supervise(service, {service: partial(_run, service, *settings, take(SlideSettings, given))}))
 
 
 def _run(service: str, *settings: Any) -> None:

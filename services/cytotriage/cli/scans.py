@@ -33,7 +33,7 @@ def retry(
     A SCAN is an id from `cytotriage results`, or its first six or more characters.
     """
     from cytotriage.cases import audit
-    from cytotriage.cases.scans import lifecycle as scans
+    from cytotriage.cases.scans import lifecycle
 
     if not scan_ids and not failed:
         raise click.UsageError("Name a scan, or give --failed.")
@@ -42,14 +42,16 @@ def retry(
     changes = {name: value for name, value in changes.items() if value is not None or (name == "mpp" and stated_mpp)}
     with options.open_database(data, database_url) as database:
         with database.reading() as session:
-            named = [scans.get_scan(session, scan_id).id for scan_id in scan_ids]
-            chosen = dict.fromkeys([*named, *(scans.failed_scan_ids(session) if failed else ())])
+            named = [lifecycle.get_scan(session, scan_id).id for scan_id in scan_ids]
+            chosen = dict.fromkeys([*named, *(lifecycle.failed_scan_ids(session) if failed else ())])
         line, actor = ProgressLine(), audit.command_line_actor()
         # A transaction for each, so that workers can renew their leases meanwhile.
         for done, scan_id in enumerate(chosen):
             line.show("queueing", done / len(chosen))
             with database.writing() as session:
-                scans.analyse_again(session, actor, scans.get_scan(session, scan_id, for_changing=True), changes)
+                lifecycle.analyse_again(
+                    session, actor, lifecycle.get_scan(session, scan_id, for_changing=True), changes
+                )
         line.clear()
     click.echo(f"Queued {len(chosen):,} for analysis.")
 
@@ -63,11 +65,11 @@ def retry(
 def assign(scan_id: str, accession: str, reason: str, new_case: bool, data: Path | None, database_url: str) -> None:
     """Put a scan in a case. It is for a scan that is held, has no accession, or has the wrong one."""
     from cytotriage.cases import audit
-    from cytotriage.cases.scans import lifecycle as scans
+    from cytotriage.cases.scans import lifecycle
     from cytotriage.cases.status import find_case
 
     with options.open_database(data, database_url) as database, database.writing() as session:
-        scan = scans.get_scan(session, scan_id, for_changing=True)
+        scan = lifecycle.get_scan(session, scan_id, for_changing=True)
         before = f" It was in case {find_case(session, scan.case_id).accession}." if scan.case_id else ""
-        scans.assign(session, audit.command_line_actor(), scan, accession, reason, is_new_case=new_case)
-    click.echo(f"Scan {scan.id[:8]} now belongs to case {scans.require_accession(accession)}.{before}")
+        lifecycle.assign(session, audit.command_line_actor(), scan, accession, reason, is_new_case=new_case)
+    click.echo(f"Scan {scan.id[:8]} now belongs to case {lifecycle.require_accession(accession)}.{before}")

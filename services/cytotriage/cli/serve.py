@@ -45,7 +45,7 @@ def serve(
     It analyses every slide that appears in a folder, and needs no other program.
     """
     from cytotriage.apps.uploader.settings import UploadSettings
-    from cytotriage.launch import serve as embedded
+    from cytotriage.launch import serve
 
     folder, web = DataFolder(data), take_web(given, port)
     if watch and data.resolve().is_relative_to(watch.resolve()):
@@ -59,6 +59,6 @@ def serve(
     require_mounted(data)
     data.mkdir(mode=0o700, parents=True, exist_ok=True)
     watching.folder.mkdir(exist_ok=True)
-    setup = embedded.Setup(folder, watching, running, web, user or getpass.getuser(), opens_browser)
+    setup = serve.Setup(folder, watching, running, web, user or getpass.getuser(), opens_browser)
     # A line for every task would scroll the sign-in link away.
-    sys.exit(embedded.serve(setup, log_level or ("warning" if sys.stderr.isatty() else "info")))
+    sys.exit(serve.serve(setup, log_level or ("warning" if sys.stderr.isatty() else "info")))

@@ -6,12 +6,12 @@ from typing import Any
 
 import click
 
-from cytotriage.cli.groups import Group
+from cytotriage.cli.groups import CommandGroup
 from cytotriage.cli.options import ANY_PATH, FOLDER, decimal_option, json_option, require_extra, sheet_option
 from cytotriage.cli.quality import quality
 
 
-@click.group(cls=Group, commands=[quality])
+@click.group(cls=CommandGroup, commands=[quality])
 def study() -> None:
     """Measure how tests perform on a laboratory's own patients."""
 

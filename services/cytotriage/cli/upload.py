@@ -135,7 +135,7 @@ def _upload_present(uploader: "Uploader", settings: "UploadSettings", stop: thre
 def _list_slides(settings: "UploadSettings") -> int:
     from cytotriage.apps.uploader.accession import find_accessions
     from cytotriage.apps.uploader.finder import Finder
-    from cytotriage.apps.uploader.inspection import Verdict, inspect
+    from cytotriage.apps.uploader.inspection import Inspection, inspect
     from cytotriage.apps.uploader.staining import find_staining
 
     slides, unreadable = Finder(settings.folder).find()
@@ -144,7 +144,7 @@ def _list_slides(settings: "UploadSettings") -> int:
         try:
             verdict = inspect(settings.folder, slide)
         except CytotriageError as error:
-            verdict = Verdict([], refusal=RefusedError(Refusal.UNREADABLE, str(error)))
+            verdict = Inspection([], refusal=RefusedError(Refusal.UNREADABLE, str(error)))
         match find_accessions(slide.path, verdict.label, settings.reading):
             case []:
                 case = "no accession"

@@ -5,7 +5,7 @@ from cytotriage.apps.inference import Inference
 from cytotriage.apps.tiler import Tiler
 from cytotriage.cases.db.case_tables import Queue
 from cytotriage.cases.db.database import Database
-from cytotriage.pipeline.committing import Wake
+from cytotriage.pipeline.committing import Notify
 from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.pipeline.worker import Run, Worker
 from cytotriage.runtime.settings import DataFolder
@@ -14,7 +14,7 @@ from cytotriage.runtime.storage.folder_store import FolderStore
 _MAX_UNSCORED = 32
 
 
-def folder_worker(database: Database, data: DataFolder, copies: LocalCopies, device: str, wake: Wake) -> Worker:
+def folder_worker(database: Database, data: DataFolder, copies: LocalCopies, device: str, wake: Notify) -> Worker:
     slides, work = FolderStore(data.slides), FolderStore(data.work)
     inference = Inference(work, device)
     inference.load_current(database)

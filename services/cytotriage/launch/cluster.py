@@ -8,9 +8,9 @@ from pathlib import Path
 
 from prometheus_client import REGISTRY
 
-from cytotriage.admin.installation import GONE_BACK, Records
+from cytotriage.admin.installation import GONE_BACK, Installation
 from cytotriage.admin.ownership import claim_work_bucket, require_own_work_bucket
-from cytotriage.apps.uploader.settings import Reading
+from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.cases.db.case_tables import Queue
 from cytotriage.cases.db.database import Database
 from cytotriage.common.errors import TransientError
@@ -20,7 +20,7 @@ from cytotriage.pipeline.broker import Broker, Consumer
 from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.pipeline.models import load_locked, publish_models
 from cytotriage.pipeline.worker import Run, Worker, worker_threads
-from cytotriage.runtime.service import Chore, Service, run_service
+from cytotriage.runtime.service import PeriodicTask, Service, run_service
 from cytotriage.runtime.settings import Connections, Running, Web
 from cytotriage.runtime.storage.bucket_store import BucketStore
 
@@ -35,7 +35,7 @@ class Cluster:
     cache: Path
     max_unscored: int
     web: Web | None
-    reading: Reading
+    reading: SlideSettings
 
     def run(self, service: str) -> None:
         database = Database(self.connections.database_url)
@@ -76,7 +76,7 @@ class Cluster:
         from cytotriage.apps.dispatcher.reconciler import Reconciler
 
         slides, work = BucketStore(self.connections.bucket), BucketStore(self.connections.work_bucket)
-        records = Records(database, slides, work, bucket=slides.bucket.name)
+        records = Installation(database, slides, work, bucket=slides.bucket.name)
         require_own_work_bucket(records)
         if records.forgotten_removals():
             raise TransientError(f"{GONE_BACK} If not, another cluster has this work bucket: give each its own.")
@@ -95,7 +95,7 @@ class Cluster:
                 broker.send(queue, ready - broker.waiting(queue))
 
         reconciler = Reconciler(database, slides, work, intake, broker.wake)
-        return Service([Chore(events.keep_listening, 5), Chore(top_up_queues, 1), *reconciler.chores()])
+        return Service([PeriodicTask(events.keep_listening, 5), PeriodicTask(top_up_queues, 1), *reconciler.chores()])
 
     def _worker(self, stack: ExitStack, database: Database, broker: Broker, queue: Queue) -> Service:
         stages: dict[Queue, Callable[[], Run]] = {
@@ -107,7 +107,11 @@ class Cluster:
         stack.callback(worker.stop)
         consumer = Consumer(broker, queue, worker.run_one, worker_threads(self.running.threads))
         stack.callback(consumer.close)
-        chores = [worker.lease_chore(), Chore(consumer.watch_queue, 2), Chore(database.require_current, 5)]
+        chores = [
+            worker.lease_chore(),
+            PeriodicTask(consumer.watch_queue, 2),
+            PeriodicTask(database.require_current, 5),
+        ]
         return Service(chores, [worker.stuck, consumer.stuck])
 
     def _tiler(self, stack: ExitStack) -> Run:

@@ -10,12 +10,12 @@ from sqlalchemy import select
 from cytotriage.admin.verdicts import SIMULATED_SCANNER
 from cytotriage.apps.dispatcher.intake import Intake
 from cytotriage.apps.uploader.folder_destination import FolderDestination
-from cytotriage.apps.uploader.settings import Reading as Settings
+from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.apps.uploader.single import upload_opened
 from cytotriage.cases import audit
-from cytotriage.cases.db.case_tables import Scan, State
+from cytotriage.cases.db.case_tables import Scan, ScanState
 from cytotriage.cases.db.database import Database
-from cytotriage.cases.scans import lifecycle as scans
+from cytotriage.cases.scans import lifecycle
 from cytotriage.common.errors import CytotriageError, Refusal, RefusedError
 from cytotriage.detection.models.bundle import Bundle, seal_bundle
 from cytotriage.detection.models.card import PREPARATIONS
@@ -26,7 +26,7 @@ from cytotriage.pipeline.models import publish_models
 from cytotriage.runtime.settings import DataFolder
 from cytotriage.runtime.storage.folder_store import FolderStore
 from cytotriage.runtime.storage.manifest import MANIFESTS
-from cytotriage.training.outcomes import Cohort, Errors, Reading, Runner, is_simulated
+from cytotriage.training.outcomes import AnalysedSlide, Errors, Runner, SlideCohort, is_simulated
 
 SCANNER = "training"
 _MARK = "training-review.txt"
@@ -38,7 +38,7 @@ class Mined:
     queued: int
 
 
-def mine_slides(bundle: Bundle, cohort: Cohort, runner: Runner, data: Path, *, takes_all: bool) -> Mined:
+def mine_slides(bundle: Bundle, cohort: SlideCohort, runner: Runner, data: Path, *, takes_all: bool) -> Mined:
     """A slide that an earlier round stored is analysed again, and keeps its verdicts."""
     readings, queued = [], 0
     with ExitStack() as stack:
@@ -82,15 +82,15 @@ class _Desk:
         copies = stack.enter_context(LocalCopies(data.cache, COPIES_BYTES))
         self._worker = folder_worker(self._database, data, copies, runner.device, lambda *_: None)
 
-    def add(self, reading: Reading) -> None:
+    def add(self, reading: AnalysedSlide) -> None:
         assert reading.result
         known, sha256 = reading.slide, reading.result.slide_sha256
         with self._database.writing() as session:
             stored = session.scalar(select(Scan).filter_by(slide_sha256=sha256, duplicate_of=None))
             if stored:
-                scans.analyse_again(session, audit.command_line_actor(), stored, {"mpp": self._runner.mpp})
+                lifecycle.analyse_again(session, audit.command_line_actor(), stored, {"mpp": self._runner.mpp})
         scanner = SIMULATED_SCANNER if is_simulated(known.path) else SCANNER
-        settings = Settings(mpp=self._runner.mpp, specimen=self._runner.options.specimen)
+        settings = SlideSettings(mpp=self._runner.mpp, specimen=self._runner.options.specimen)
         # Each patient is a case, so that the verdicts can be split by patient.
         scan_id = (
             stored.id if stored else upload_opened(known.path, scanner, known.patient, self._destination, settings)
@@ -99,6 +99,6 @@ class _Desk:
         while self._worker.run_one():
             pass
         with self._database.reading() as session:
-            if (scan := session.get_one(Scan, scan_id)).state != State.ANALYSED:
+            if (scan := session.get_one(Scan, scan_id)).state != ScanState.ANALYSED:
                 cause = scan.error_message or "a step failed; see the lines above"
                 raise CytotriageError(f"{known.path} could not be stored for review: {cause}")

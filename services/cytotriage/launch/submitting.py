@@ -5,14 +5,14 @@ from pathlib import Path
 from cytotriage.apps.api.context import Submit
 from cytotriage.apps.dispatcher.intake import Intake
 from cytotriage.apps.uploader.destination import Destination
-from cytotriage.apps.uploader.settings import Reading
+from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.apps.uploader.single import SCANNER, upload_file
 from cytotriage.cases.scans.recording import record_refused_file
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.runtime.storage.manifest import MANIFESTS
 
 
-def submitter(destination: Destination, intake: Intake, reading: Reading) -> Submit:
+def submitter(destination: Destination, intake: Intake, reading: SlideSettings) -> Submit:
     def submit(path: Path, file_name: str, accession: str) -> str:
         try:
             scan_id = upload_file(path, file_name, accession, destination, reading)

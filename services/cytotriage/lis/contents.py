@@ -26,7 +26,7 @@ class Observation(NamedTuple):
     sub_id: str = ""
 
 
-class Section(NamedTuple):
+class ResultSection(NamedTuple):
     test: str
     observations: list[Observation]
     """Empty for a test that was ordered and will not be done."""
@@ -74,7 +74,7 @@ class Result:
     def specimen_type(self) -> str:
         return "self_collected" if self.report.no_slide_reason == "Self-collected" else "specimen"
 
-    def sections(self) -> list[Section]:
+    def sections(self) -> list[ResultSection]:
         """The test that was signed comes first. A receiver keeps what a correction leaves out, so nothing is."""
         sections = []
         for test in TESTS[::-1] if self.report.methylation_only else TESTS:
@@ -84,10 +84,10 @@ class Result:
             gone = [each._replace(value=None, flag="") for key, each in before.items() if key not in kept]
             if given or gone:
                 notes = _notes(self.report, test) if given else ["The earlier result of this test is withdrawn."]
-                sections.append(Section(test, [*given, *gone], [*notes, self.report.notice], bool(before)))
+                sections.append(ResultSection(test, [*given, *gone], [*notes, self.report.notice], bool(before)))
             elif test == DUAL_STAIN and test in self.orders:  # unlike a plate, a slide is known not to be coming
                 why = f"Not done, since there is no slide: {self.report.no_slide_reason}"
-                sections.append(Section(test, [], [why, self.report.notice], False))
+                sections.append(ResultSection(test, [], [why, self.report.notice], False))
         return sections
 
 

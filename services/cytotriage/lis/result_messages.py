@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import tzinfo
 
 from cytotriage.common.errors import Refusal, require
-from cytotriage.lis.contents import Observation, Result, Section, control_id
+from cytotriage.lis.contents import Observation, Result, ResultSection, control_id
 from cytotriage.lis.orders import PATIENT_FIELDS, Echo, has_value, part
 from cytotriage.lis.profile import TESTS, Profile
 from cytotriage.lis.wire import Fields, Value, codec_of, stamp, write_message
@@ -33,7 +33,7 @@ def write_result(result: Result, profile: Profile, zone: tzinfo | None) -> bytes
 
 
 def _section(
-    number: int, section: Section, result: Result, profile: Profile, zone: tzinfo | None
+    number: int, section: ResultSection, result: Result, profile: Profile, zone: tzinfo | None
 ) -> Iterator[tuple[str, Fields]]:
     order, accession = result.orders.get(section.test, {}), result.report.accession
     # The receiver files a result under the code that was ordered, and the profile may have changed since.

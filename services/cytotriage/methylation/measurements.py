@@ -17,14 +17,14 @@ Range = tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Finding:
+class Flag:
     code: str
     """Stable and snake_case, such as `reference_ct_high`."""
     message: str
     """A sentence for a person. It never names a sample."""
 
 
-Findings = Mapping[str, tuple[Finding, ...]]
+Findings = Mapping[str, tuple[Flag, ...]]
 """By sample. A sample with nothing to say is left out."""
 
 

@@ -9,14 +9,14 @@ import numpy as np
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.common.phrases import first_few
 from cytotriage.methylation.arrays.cell_types import immune_fraction
-from cytotriage.methylation.measurements import DOUBTFUL_NEGATIVE, Finding, Measurements, Range, m_values
+from cytotriage.methylation.measurements import DOUBTFUL_NEGATIVE, Flag, Measurements, Range, m_values
 from cytotriage.methylation.model import Leaf, Model, Split, leaf_name, walk
 from cytotriage.study.estimates import Flags, Values
 
 IMMUNE_TERM = "immune_fraction"
-_NO_CUTOFF = Finding("no_cutoff", "The model has no cut-off.")
-_NO_IMMUNE_FRACTION = Finding("no_immune_fraction", "The immune fraction could not be estimated.")
-_OVERFLOW = Finding("overflow", "Its values are too large to score.")
+_NO_CUTOFF = Flag("no_cutoff", "The model has no cut-off.")
+_NO_IMMUNE_FRACTION = Flag("no_immune_fraction", "The immune fraction could not be estimated.")
+_OVERFLOW = Flag("overflow", "Its values are too large to score.")
 _MAX_MARKERS_NAMED = 6
 
 
@@ -25,9 +25,9 @@ class SampleScore:
     sample: str
     coverage: float
     """The share of the model's markers that were measured."""
-    reasons: tuple[Finding, ...]
+    reasons: tuple[Flag, ...]
     """Why there is no call. Empty exactly when there is one."""
-    flags: tuple[Finding, ...]
+    flags: tuple[Flag, ...]
     score: float | None = None
     call: Literal["positive", "negative"] | None = None
     leaf: str | None = None
@@ -113,12 +113,12 @@ def score_values(model: Model, measurements: Measurements) -> Values:
     return np.array([each.score for each in score(model, measurements)], dtype=np.float64)
 
 
-def _could_be_positive(model: Model, cutoff: float, values: Values, ranges: Mapping[str, Range]) -> tuple[Finding, ...]:
+def _could_be_positive(model: Model, cutoff: float, values: Values, ranges: Mapping[str, Range]) -> tuple[Flag, ...]:
     """The reason to withhold a negative call, if other values within `ranges` would reach the cut-off."""
     exact = {marker: (value, value) for marker, value in zip(model.markers, values.tolist(), strict=True)}
     highest = float(_linked(model, np.array(max(_highest_predictors(model.tree, {**exact, **ranges})))))
     cause = f"Its wells, or the calibrator's, also allow a positive score of {highest:.3g}. Run it again."
-    return (Finding(DOUBTFUL_NEGATIVE, cause),) if highest >= cutoff else ()
+    return (Flag(DOUBTFUL_NEGATIVE, cause),) if highest >= cutoff else ()
 
 
 def _highest_predictors(node: Leaf | Split, ranges: Mapping[str, Range]) -> Iterator[float]:
@@ -151,9 +151,9 @@ def _immune_fractions(model: Model, measurements: Measurements) -> Values:
     return np.full(len(measurements.samples), np.nan)
 
 
-def _gaps(model: Model, is_missing: Flags) -> dict[int, tuple[Finding, ...]]:
+def _gaps(model: Model, is_missing: Flags) -> dict[int, tuple[Flag, ...]]:
     """Why the markers that a row lacks rule out a score."""
-    markers, gaps = np.array(model.markers), dict[int, tuple[Finding, ...]]()
+    markers, gaps = np.array(model.markers), dict[int, tuple[Flag, ...]]()
     is_needed = np.ones(len(markers), dtype=bool)
     if model.imputation and is_missing.any():
         is_needed = np.isin(markers, [node.splitter for _, node in walk(model.tree) if isinstance(node, Split)])
@@ -167,10 +167,10 @@ def _gaps(model: Model, is_missing: Flags) -> dict[int, tuple[Finding, ...]]:
             shares = (
                 f"{by_count[row]:.1%} of the model's markers were measured, with {by_weight[row]:.1%} of its weight"
             )
-            gaps[row] = (Finding("low_coverage", f"{shares}. It needs {floor:.0%} of each."),)
+            gaps[row] = (Flag("low_coverage", f"{shares}. It needs {floor:.0%} of each."),)
     for row in np.flatnonzero((is_missing & is_needed).any(axis=1)).tolist():
         lacking = markers[is_missing[row] & is_needed]
-        gaps[row] = (Finding("missing_marker", f"No value for {first_few(lacking, _MAX_MARKERS_NAMED)}."),)
+        gaps[row] = (Flag("missing_marker", f"No value for {first_few(lacking, _MAX_MARKERS_NAMED)}."),)
     return gaps
 
 

@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from cytotriage.cases.db.case_tables import UNFINISHED, Queue, Scan, Scanner, State, Task, TaskState
+from cytotriage.cases.db.case_tables import UNFINISHED, Queue, Scan, Scanner, ScanState, Task, TaskState
 from cytotriage.cases.db.database import DAY_S, Database
 from cytotriage.common.errors import TransientError
 from cytotriage.runtime.storage.manifest import INCOMPLETE
@@ -28,7 +28,7 @@ def oldest_unfinished_s(session: Session) -> float:
 
 def count_scans(session: Session) -> dict[str, int]:
     """Of those that need time or a person. Counting the others would take longer every year."""
-    kinds = {state.value: Scan.state == state for state in (*UNFINISHED, State.FAILED)} | {"held": Scan.held > ""}
+    kinds = {state.value: Scan.state == state for state in (*UNFINISHED, ScanState.FAILED)} | {"held": Scan.held > ""}
     return {name: session.execute(select(func.count()).where(kind)).scalar_one() for name, kind in kinds.items()}
 
 

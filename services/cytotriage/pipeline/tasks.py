@@ -10,7 +10,17 @@ from typing import Any, TypeAlias
 from sqlalchemy import ColumnElement, Select, delete, func, select, update
 from sqlalchemy.orm import Session
 
-from cytotriage.cases.db.case_tables import QUEUES, Analysis, Model, Queue, Scan, Stage, State, Task, TaskState
+from cytotriage.cases.db.case_tables import (
+    QUEUES,
+    Analysis,
+    Queue,
+    RegisteredModel,
+    Scan,
+    ScanState,
+    Stage,
+    Task,
+    TaskState,
+)
 from cytotriage.cases.db.database import clock
 from cytotriage.cases.db.deadlines import has_passed
 from cytotriage.cases.review.findings import carry_forward
@@ -60,28 +70,30 @@ class Planned:
 
 
 @dataclass(frozen=True)
-class Found:
+class StageOutput:
     output: bytes
     candidates: Sequence[str] = ()
     """Objects that now need scoring."""
 
 
 @dataclass(frozen=True)
-class Concluded:
+class FinalResult:
     result: dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Setback:
+class TaskFailure:
     reason: str
     message: str
     is_refusal: bool = False
     is_outage: bool = False
 
 
-Outcome: TypeAlias = Planned | Found | Concluded | Setback
-WORKER_LOST = Setback("worker_lost", "Its worker crashed, hung or was killed.")
-OTHER_RELEASE = Setback("other_release", "Workers of different releases kept taking it. Upgrade them all, then retry.")
+Outcome: TypeAlias = Planned | StageOutput | FinalResult | TaskFailure
+WORKER_LOST = TaskFailure("worker_lost", "Its worker crashed, hung or was killed.")
+OTHER_RELEASE = TaskFailure(
+    "other_release", "Workers of different releases kept taking it. Upgrade them all, then retry."
+)
 
 
 @dataclass(frozen=True)
@@ -113,7 +125,7 @@ def claim_next(session: Session, queue: Queue, max_unscored: int) -> Job | None:
         scan.manifest_sha256 or "",
         analysis.id,
         analysis.model_digest,
-        ModelCard(**session.get_one(Model, analysis.model_digest).card),
+        ModelCard(**session.get_one(RegisteredModel, analysis.model_digest).card),
         Options.FromString(analysis.options),
         Plan.FromString(analysis.plan or b""),
         range(task.first_band, task.first_band + task.band_count),
@@ -157,14 +169,14 @@ def commit(session: Session, claim: str, outcome: Outcome, *, if_lapsed: bool = 
         case Planned(plan, parts):
             session.execute(delete(Task).where(of_analysis))
             session.execute(update(Analysis).where(this_analysis).values(plan=plan.SerializeToString()))
-            scan.state = State.RUNNING
+            scan.state = ScanState.RUNNING
             added = [Task(stage=Stage.TILE, first_band=part.start, band_count=len(part)) for part in parts]
-        case Found(output, candidates):
+        case StageOutput(output, candidates):
             task.state, task.output = TaskState.DONE, output
             added = [Task(stage=Stage.SCORE, first_band=task.first_band, candidates=name) for name in candidates]
             if not added and not _count(session, of_analysis, Task.state != TaskState.DONE, up_to=1):
                 added = [Task(stage=Stage.AGGREGATE)]
-        case Concluded(result):
+        case FinalResult(result):
             finished = {
                 "call": result["call"],
                 "ds_cells": result["ds_cells"],
@@ -176,10 +188,10 @@ def commit(session: Session, claim: str, outcome: Outcome, *, if_lapsed: bool = 
             session.execute(update(Analysis).where(this_analysis).values(finished))
             if is_repeat:
                 carry_forward(session, scan.id)
-            end_analysis(session, scan, State.ANALYSED)
-        case Setback() if outcome is OTHER_RELEASE:
+            end_analysis(session, scan, ScanState.ANALYSED)
+        case TaskFailure() if outcome is OTHER_RELEASE:
             added = _start_again(session, scan, session.get_one(Analysis, task.analysis_id))
-        case Setback():
+        case TaskFailure():
             _set_back(session, scan, task, outcome)
     for each in added:
         each.analysis_id, each.queue = task.analysis_id, QUEUES[Stage(each.stage)]
@@ -205,19 +217,19 @@ def spent_candidates(session: Session, names: Sequence[str]) -> list[str]:
 def _start_again(session: Session, scan: Scan, analysis: Analysis) -> list[Task]:
     analysis.restarts += 1
     if analysis.restarts >= MAX_RESTARTS:
-        end_analysis(session, scan, State.FAILED, OTHER_RELEASE.reason, OTHER_RELEASE.message)
+        end_analysis(session, scan, ScanState.FAILED, OTHER_RELEASE.reason, OTHER_RELEASE.message)
         return []
     session.execute(delete(Task).filter_by(analysis_id=analysis.id))
     return [Task(stage=Stage.SURVEY, due_at=clock(session) + MAX_DELAY_S)]
 
 
-def _set_back(session: Session, scan: Scan, task: Task, setback: Setback) -> None:
+def _set_back(session: Session, scan: Scan, task: Task, setback: TaskFailure) -> None:
     task.failures += not setback.is_outage
     if setback.is_refusal:
-        end_analysis(session, scan, State.REFUSED, setback.reason, setback.message)
+        end_analysis(session, scan, ScanState.REFUSED, setback.reason, setback.message)
     elif task.failures >= MAX_FAILURES or task.attempts >= MAX_ATTEMPTS:
         message = f"The {task.stage} step was tried {task.attempts} times. {setback.message}"
-        end_analysis(session, scan, State.FAILED, setback.reason, message)
+        end_analysis(session, scan, ScanState.FAILED, setback.reason, message)
     else:
         delay_s = 0 if setback is WORKER_LOST else min(2 ** (task.attempts - 1), MAX_DELAY_S)
         task.state, task.due_at = TaskState.QUEUED, clock(session) + delay_s

@@ -13,10 +13,10 @@ from cytotriage.common.errors import RefusedError, TransientError
 from cytotriage.common.version import __version__
 from cytotriage.detection.analysis import default_threads
 from cytotriage.pipeline import metrics, tasks
-from cytotriage.pipeline.committing import Wake, commit
-from cytotriage.pipeline.tasks import OTHER_RELEASE, Job, Outcome, Setback
+from cytotriage.pipeline.committing import Notify, commit
+from cytotriage.pipeline.tasks import OTHER_RELEASE, Job, Outcome, TaskFailure
 from cytotriage.runtime.logs import describe
-from cytotriage.runtime.service import Chore
+from cytotriage.runtime.service import PeriodicTask
 from cytotriage.runtime.storage.store import StoredCopyError
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ def worker_threads(asked: int | None) -> int:
 
 
 class Worker:
-    def __init__(self, database: Database, queues: Mapping[Queue, Run], wake: Wake, max_unscored: int) -> None:
+    def __init__(self, database: Database, queues: Mapping[Queue, Run], wake: Notify, max_unscored: int) -> None:
         """Tasks are taken from the first of `queues` that has any."""
         self._database, self._queues, self._wake, self._max_unscored = database, queues, wake, max_unscored
         self._claiming, self._changed = threading.Lock(), threading.Condition()
@@ -61,8 +61,8 @@ class Worker:
                     self._changed.notify_all()
         return True
 
-    def lease_chore(self) -> Chore:
-        return Chore(self.renew_leases, tasks.RENEW_EVERY_S)
+    def lease_chore(self) -> PeriodicTask:
+        return PeriodicTask(self.renew_leases, tasks.RENEW_EVERY_S)
 
     def renew_leases(self) -> None:
         if claims := list(self._started_by_claim):
@@ -104,14 +104,14 @@ class Worker:
                 return OTHER_RELEASE
             return self._queues[job.queue](job)
         except RefusedError as error:
-            return Setback(error.reason, error.message, is_refusal=True)
+            return TaskFailure(error.reason, error.message, is_refusal=True)
         except StoredCopyError as error:
-            return Setback(error.reason, str(error))
+            return TaskFailure(error.reason, str(error))
         except TransientError as error:
-            return Setback("unavailable", str(error), is_outage=True)
+            return TaskFailure("unavailable", str(error), is_outage=True)
         except Exception as error:
             log.exception("task raised an error", extra=context)
-            return Setback("internal_error", f"It raised {describe(error)}; the worker's log says where.")
+            return TaskFailure("internal_error", f"It raised {describe(error)}; the worker's log says where.")
         finally:
             metrics.STAGE_SECONDS.labels(job.stage).observe(seconds := time.monotonic() - started)
             log.info("task ended", extra=context | {"seconds": round(seconds, 3)})

@@ -24,7 +24,7 @@ _LONGEST_RETRY_S = 60  # the service is not ready meanwhile
 
 
 @dataclass
-class Chore:
+class PeriodicTask:
     """Is run again and again on a thread of its own, whatever it raises. By returning True it skips the pause."""
 
     run: Callable[[], object]
@@ -59,7 +59,7 @@ class Chore:
 
 @dataclass(frozen=True)
 class Service:
-    chores: Sequence[Chore]
+    chores: Sequence[PeriodicTask]
     """The service is ready while none of them is failing."""
     stuck: Sequence[Probe] = ()
     """Faults that only a restart mends. An outage elsewhere is not one."""

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from cytotriage.common.errors import Refusal, RefusedError
-from cytotriage.slides.decoding.segmented_slide import Layout, SegmentedSlide
+from cytotriage.slides.decoding.segmented_slide import SegmentedSlide, SlideLayout
 from cytotriage.slides.formats.ndpi import read_ndpi_layout
 from cytotriage.slides.formats.signatures import HEAD_BYTES, is_dicom, is_tiff
 from cytotriage.slides.formats.tiff_directories import read_directories
@@ -35,7 +35,7 @@ def open_slide(source: str | os.PathLike[str] | ByteSource | list[ByteSource], *
         raise
 
 
-def read_layout(data: SlideBytes) -> Layout | None:
+def read_layout(data: SlideBytes) -> SlideLayout | None:
     """None for a format that is left to OpenSlide."""
     head = data.read_at(0, HEAD_BYTES)
     if not head:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cytotriage.study.accuracy import accuracy
-from cytotriage.study.cohort import Cohort, read_cohort
+from cytotriage.study.cohort import StudyCohort, read_cohort
 from cytotriage.study.columns import NOT_STATED
 from cytotriage.study.distributions import Distribution, distribution
 from cytotriage.study.estimates import Flags, Values
@@ -110,7 +110,7 @@ def _paired_tests(patients: _Patients, first: Marker, second: Marker) -> Iterato
             yield (name, other_name), paired
 
 
-def _subgroups(cohort: Cohort, prevalence: float | None) -> Iterator[Population]:
+def _subgroups(cohort: StudyCohort, prevalence: float | None) -> Iterator[Population]:
     everyone = _Patients(cohort.is_case, cohort.weights, prevalence)
     if prevalence and 0 < (sampled := cohort.is_case.sum() / max(len(cohort.is_case), 1)) < 1:
         # The prevalence is the whole population's. A subgroup's own follows from its share of the cases.
@@ -125,7 +125,7 @@ def _subgroups(cohort: Cohort, prevalence: float | None) -> Iterator[Population]
                 yield _population(name, everyone.of(rows), [marker.of(rows) for marker in cohort.markers])
 
 
-def _distributions(cohort: Cohort) -> dict[tuple[str, str], Distribution]:
+def _distributions(cohort: StudyCohort) -> dict[tuple[str, str], Distribution]:
     found = {}
     for marker in (marker for marker in cohort.markers if marker.kind == "numeric"):
         known = ~np.isnan(marker.values)

@@ -30,7 +30,7 @@ _PATIENT = (
 
 
 @dataclass(frozen=True)
-class Cohort:
+class StudyCohort:
     source: str
     rows_read: int
     endpoint: str
@@ -43,7 +43,7 @@ class Cohort:
     models: list[dict[str, str]]
 
 
-def read_cohort(path: str | PathLike[str], plan: StudyPlan) -> Cohort:
+def read_cohort(path: str | PathLike[str], plan: StudyPlan) -> StudyCohort:
     own_tests = [name for name in plan.tests if not (plan.results and name in MACHINE_TESTS)]
     accession = (plan.accession,) if plan.accession else _ACCESSION
     needs = [plan.outcome, *own_tests, *([accession] if plan.results else [])]
@@ -81,7 +81,7 @@ def read_cohort(path: str | PathLike[str], plan: StudyPlan) -> Cohort:
     }
     vaccinated = [ledger.without_hpv16_or_18([*map(table.column, plan.hpv16_18)]).of(rows)] if plan.hpv16_18 else []
     counts_by = [by_name[name] for name in dict.fromkeys([*smears, *plan.counts_by]) if name != plan.outcome]
-    return Cohort(
+    return StudyCohort(
         source=table.place,
         rows_read=len(table),
         endpoint=endpoint,

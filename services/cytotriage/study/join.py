@@ -15,7 +15,7 @@ from cytotriage.common.phrases import counted
 from cytotriage.study.markers import Marker
 from cytotriage.study.notes import Note
 from cytotriage.study.plan import StudyPlan
-from cytotriage.study.scans import COUNTS, Scan, read_scans
+from cytotriage.study.scans import COUNTS, ResultRow, read_scans
 from cytotriage.tables import fold
 
 MACHINE_TESTS = ("call", *COUNTS)
@@ -34,8 +34,8 @@ def join_results(accessions: Sequence[str], plan: StudyPlan) -> Joined:
     scans = _newest([scan for path in plan.results for scan in read_scans(path) if scan.state != "duplicate"])
     pattern, wanted = _compiled(plan.accession_pattern), set(accessions) - {""}
     disputed = {fold(accession) for scan in scans for accession in scan.disputed_accessions}
-    by_case: dict[str, list[Scan]] = defaultdict(list)
-    strays: list[Scan] = []
+    by_case: dict[str, list[ResultRow]] = defaultdict(list)
+    strays: list[ResultRow] = []
     for scan in scans:
         key = "" if scan.disputed_accessions else fold(scan.accession or _accession_in(scan.file, pattern))
         (by_case[key] if key in wanted else strays).append(scan)
@@ -63,7 +63,7 @@ def join_results(accessions: Sequence[str], plan: StudyPlan) -> Joined:
     return Joined(markers, notes, list(models.values()))
 
 
-def _case_call(scans: Sequence[Scan], *, is_disputed: bool) -> str:
+def _case_call(scans: Sequence[ResultRow], *, is_disputed: bool) -> str:
     """Nothing hides a positive, and a scan that may yet be positive withholds a negative."""
     if any(scan.was_ever_positive for scan in scans):
         return "positive"
@@ -82,7 +82,7 @@ def _case_call(scans: Sequence[Scan], *, is_disputed: bool) -> str:
     return "pending" if stated == "" else "negative" if "negative" in states else "unsatisfactory"
 
 
-def _result(name: str, call: str, scans: Sequence[Scan]) -> float | str:
+def _result(name: str, call: str, scans: Sequence[ResultRow]) -> float | str:
     """A number, or why there is none. A positive case never takes the count of a negative scan."""
     if call not in _CALLED:
         return call
@@ -92,7 +92,7 @@ def _result(name: str, call: str, scans: Sequence[Scan]) -> float | str:
     return max(counts) if counts else "uncounted"
 
 
-def _newest(scans: Sequence[Scan]) -> list[Scan]:
+def _newest(scans: Sequence[ResultRow]) -> list[ResultRow]:
     """Of a scan that several exports list, the last listing and any positive one."""
     last = {scan.id: scan for scan in scans}
     return [
@@ -114,7 +114,7 @@ def _accession_in(file: str, pattern: re.Pattern[str]) -> str:
     return found[0] if len(found) == 1 else ""
 
 
-def _stray_notes(strays: Sequence[Scan], unmatched: set[str]) -> list[Note]:
+def _stray_notes(strays: Sequence[ResultRow], unmatched: set[str]) -> list[Note]:
     notes, without_zeros = [], {key.lstrip("0") for key in unmatched}
     for source in dict.fromkeys(scan.source for scan in strays):
         scans = [scan for scan in strays if scan.source == source]

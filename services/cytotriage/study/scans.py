@@ -21,7 +21,7 @@ _SPACE = re.compile(r"\s*")
 
 
 @dataclass(frozen=True)
-class Scan:
+class ResultRow:
     source: str
     line: int
     id: str
@@ -39,7 +39,7 @@ class Scan:
     model: dict[str, str]
 
 
-def read_scans(path: str | PathLike[str]) -> list[Scan]:
+def read_scans(path: str | PathLike[str]) -> list[ResultRow]:
     name = str(path)
     content = files.unpack(files.read_bytes(Path(path)), name, MAX_BYTES)
     if _JSON_START.match(content):
@@ -96,7 +96,7 @@ def _runs_of_words(text: str) -> list[str]:
     return [" ".join(words[start : end + 1]) for end in range(len(words)) for start in range(end + 1)]
 
 
-def _scan(record: dict[str, Any], source: str, line: int) -> Scan:
+def _scan(record: dict[str, Any], source: str, line: int) -> ResultRow:
     texts = {name: str(record.get(name) or "").strip() for name in _TEXTS}
     call, case_call, state = (texts[name].lower() for name in ("call", "case_call", "state"))
     if call not in _CALLS or case_call not in _CALLS or not (texts["file"] or texts["accession"]):
@@ -106,7 +106,7 @@ def _scan(record: dict[str, Any], source: str, line: int) -> Scan:
         state = "pending" if not error else "failed" if error["reason"] == "failed" else "refused"
     is_from_database = "earlier_calls" in record or "case_call" in record
     model = record.get("model") or {}
-    return Scan(
+    return ResultRow(
         source=source,
         line=line,
         id=texts["scan"],

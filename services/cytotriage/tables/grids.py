@@ -18,7 +18,7 @@ _DECIMAL_COMMA_CELL = re.compile(r'[\t|"]-?\d+,\d+[\t|"\r\n]')
 
 
 @dataclass(frozen=True)
-class Grid:
+class RawRows:
     place: str
     first_rows: Callable[[], Rows]
     """At least enough to find the header in. It forgives faults."""
@@ -30,17 +30,17 @@ class Grid:
     hidden_lines: Callable[[], Set[int]] = set
 
 
-def text_grids(text: str, name: str) -> list[Grid]:
+def text_grids(text: str, name: str) -> list[RawRows]:
     text = text.removesuffix("\x1a")  # the end mark of old Windows programs
     return [_text_grid(text, separator, name) for separator in _SEPARATORS]
 
 
-def _text_grid(text: str, separator: str, name: str) -> Grid:
+def _text_grid(text: str, separator: str, name: str) -> RawRows:
     sample = text[:_SAMPLE_CHARACTERS]
     # Semicolons are the habit of the countries that write a decimal comma.
     has_decimal_commas = separator == ";" or _DECIMAL_COMMA_CELL.search(sample) is not None
     first_rows = partial(_split, sample, separator, name, 0, strict=False)
-    return Grid(name, first_rows, partial(_split, text, separator, name, strict=True), lambda _: has_decimal_commas)
+    return RawRows(name, first_rows, partial(_split, text, separator, name, strict=True), lambda _: has_decimal_commas)
 
 
 def _split(text: str, separator: str, name: str, header_line: int, *, strict: bool) -> Rows:

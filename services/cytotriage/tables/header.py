@@ -7,7 +7,7 @@ from itertools import islice
 from cytotriage.common.errors import Refusal, RefusedError, refusal
 from cytotriage.common.phrases import first_few, quoted
 from cytotriage.tables import limits
-from cytotriage.tables.grids import Grid
+from cytotriage.tables.grids import RawRows
 from cytotriage.tables.words import squeeze
 
 _MAX_NAMES_SHOWN, _MAX_SYNONYMS_SHOWN = 30, 4
@@ -19,7 +19,7 @@ class NoHeaderError(RefusedError):
 
 @dataclass(frozen=True)
 class Header:
-    grid: Grid
+    grid: RawRows
     line: int
     names: list[str]
     absent: list[Sequence[str]]
@@ -27,7 +27,7 @@ class Header:
     """The positions of the others."""
 
 
-def find_header(grids: Iterable[Grid], needs: Sequence[Sequence[str]], name: str) -> Header:
+def find_header(grids: Iterable[RawRows], needs: Sequence[Sequence[str]], name: str) -> Header:
     headers = [header for grid in grids if (header := _likeliest_header(grid, needs))]
     if not headers:
         raise refusal(name, "it holds no rows.", Refusal.EMPTY_FILE)
@@ -50,7 +50,7 @@ def no_such_column(synonyms: Sequence[str], names: Sequence[str]) -> str:
     return f"there is no column {wanted}. The header has {shown}."
 
 
-def _likeliest_header(grid: Grid, needs: Sequence[Sequence[str]]) -> Header | None:
+def _likeliest_header(grid: RawRows, needs: Sequence[Sequence[str]]) -> Header | None:
     """The first row that has every column. Failing that, for the message, the one that looks most like a header."""
     near_misses, squeezed = [], [list(map(squeeze, need)) for need in needs]
     filled_rows = ((line, row) for line, row in grid.first_rows() if "".join(row).strip())

@@ -38,7 +38,7 @@ def warn_of_skipped(numbers: Sequence[int], unit: str) -> None:
         log.warning("Passed over in a table, as a header, a rule or totals: %s %s.", unit, listed)
 
 
-class Asides:
+class NonDataRows:
     def __init__(self, header: Header) -> None:
         self._place, self._keys = header.grid.place, _keys(header.names)
         self._watched = {0, *header.needed[:2]}

@@ -14,7 +14,7 @@ from cytotriage.tables.files import decode, read_bytes, unpack
 from cytotriage.tables.grids import text_grids
 from cytotriage.tables.header import Header, find_header
 from cytotriage.tables.limits import require_at_most
-from cytotriage.tables.non_data_rows import Asides, warn_of_skipped
+from cytotriage.tables.non_data_rows import NonDataRows, warn_of_skipped
 from cytotriage.tables.table import Table
 from cytotriage.tables.workbooks import WORKBOOK_SIGNATURES, sheet_grids
 
@@ -57,7 +57,7 @@ def parse_table(
 def table_under(header: Header, decimal_mark: str | None, max_rows: int) -> Table:
     grid, width = header.grid, len(header.names)
     require_at_most(limits.MAX_COLUMNS, width, "columns", grid.place)
-    lines, asides, skipped = array("L"), Asides(header), list[int]()
+    lines, asides, skipped = array("L"), NonDataRows(header), list[int]()
     pieces: list[list[str]] = [[] for _ in range(width)]
     below = grid.rows_below(header.line)
     while batch := list(islice(below, _ROWS_AT_A_TIME)):

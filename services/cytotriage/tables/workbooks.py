@@ -7,7 +7,7 @@ from itertools import islice
 
 from cytotriage.common.errors import refusal
 from cytotriage.common.phrases import quoted
-from cytotriage.tables.grids import Grid, Rows
+from cytotriage.tables.grids import RawRows, Rows
 from cytotriage.tables.numbers import ambiguous_mark
 from cytotriage.tables.sheets import Book, Sheet, as_text
 from cytotriage.tables.words import squeeze
@@ -16,7 +16,7 @@ _XLSX, _XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 WORKBOOK_SIGNATURES = _XLSX, _XLS
 
 
-def sheet_grids(content: bytes, name: str, sheet: str | None) -> Iterator[Grid]:
+def sheet_grids(content: bytes, name: str, sheet: str | None) -> Iterator[RawRows]:
     """Of the visible sheets, or of the one that is named."""
     book = _open(content, name)
     if sheet is None:
@@ -27,7 +27,7 @@ def sheet_grids(content: bytes, name: str, sheet: str | None) -> Iterator[Grid]:
         typed: set[str] = set()
         found = book.sheet(title)
         rows = partial(_rows, found, typed)
-        yield Grid(f"{name}, sheet {quoted(title)}", rows, rows, typed.__contains__, title, found.hidden_lines)
+        yield RawRows(f"{name}, sheet {quoted(title)}", rows, rows, typed.__contains__, title, found.hidden_lines)
 
 
 def _open(content: bytes, name: str) -> Book:

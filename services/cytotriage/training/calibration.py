@@ -12,7 +12,7 @@ from cytotriage.detection.models.bundle import Bundle, seal_bundle
 from cytotriage.detection.scoring import Scorer
 from cytotriage.study.estimates import Flags, wilson
 from cytotriage.training.locking import unlocked
-from cytotriage.training.outcomes import Cohort, Runner
+from cytotriage.training.outcomes import Runner, SlideCohort
 from cytotriage.training.patients import Key, Seen
 
 MAX_CUT_OFF = 20  # a result lists at least this many of the best scores
@@ -24,7 +24,7 @@ _MARGIN_SHARE = 0.25
 
 
 @dataclass(frozen=True)
-class Choice:
+class OperatingPoint:
     threshold: float
     cut_off: int
     found: int
@@ -32,7 +32,7 @@ class Choice:
 
 
 def calibrated(
-    bundle: Bundle, cohort: Cohort, runner: Runner, sensitivity: float, cut_off: int | None, key: Key
+    bundle: Bundle, cohort: SlideCohort, runner: Runner, sensitivity: float, cut_off: int | None, key: Key
 ) -> tuple[Bundle, str]:
     """With a summary. A slide with a quality fault is left out, since no threshold makes it negative."""
     seen = Seen.by(bundle)
@@ -66,7 +66,9 @@ def calibrated(
     return seal_bundle(card, contents, bundle.rescore_from), f"{rule}\nCalibrated on {calibrated_on}"
 
 
-def choose(best_scores: Floats, is_case: Flags, sensitivity: float, cut_offs: Sequence[int], usual: float) -> Choice:
+def choose(
+    best_scores: Floats, is_case: Flags, sensitivity: float, cut_offs: Sequence[int], usual: float
+) -> OperatingPoint:
     """`best_scores` has a row for each slide, in falling order.
 
     A stricter rule than the usual threshold and the lowest cut-off overlooks cells, and a few cases do not show how
@@ -86,7 +88,7 @@ def choose(best_scores: Floats, is_case: Flags, sensitivity: float, cut_offs: Se
     return next(choice for choice in choices if choice.cleared >= others * (wilson(best / others, others).low or 0))
 
 
-def _at(scores: Floats, is_case: Flags, sensitivity: float, cut_off: int, usual: float) -> Choice | None:
+def _at(scores: Floats, is_case: Flags, sensitivity: float, cut_off: int, usual: float) -> OperatingPoint | None:
     """`scores` has the one that decides each slide at this cut-off."""
     cases, others = np.sort(scores[is_case])[::-1], scores[~is_case]
     highest = min(float(cases[math.ceil(sensitivity * len(cases) - 1e-9) - 1]), _HIGHEST)
@@ -102,9 +104,9 @@ def _at(scores: Floats, is_case: Flags, sensitivity: float, cut_off: int, usual:
     return _outcome(scores, is_case, threshold, cut_off)
 
 
-def _outcome(scores: Floats, is_case: Flags, threshold: float, cut_off: int) -> Choice:
+def _outcome(scores: Floats, is_case: Flags, threshold: float, cut_off: int) -> OperatingPoint:
     is_called = scores >= threshold
-    return Choice(threshold, cut_off, int((is_called & is_case).sum()), int((~is_called & ~is_case).sum()))
+    return OperatingPoint(threshold, cut_off, int((is_called & is_case).sum()), int((~is_called & ~is_case).sum()))
 
 
 def _share(count: int, total: int) -> str:

@@ -36,7 +36,7 @@ class _Cell(NamedTuple):
     """As `stain_target` gives."""
 
 
-class CellLessons:
+class CellDataset:
     loss = staticmethod(cell_loss)
 
     def __init__(

@@ -17,7 +17,7 @@ from cytotriage.study.roc import roc
 Item = TypeVar("Item")
 
 
-class Lessons(Protocol):
+class Dataset(Protocol):
     """What a network learns from, and is checked on."""
 
     steps: int
@@ -49,7 +49,7 @@ class Schedule:
 
 def fit_epochs(
     model: Any,
-    lessons: Lessons,
+    lessons: Dataset,
     schedule: Schedule,
     checkpoints: Path,
     on_step: Callable[[int, float], None],
@@ -97,7 +97,7 @@ def best_epoch(history: Sequence[Epoch]) -> Epoch:
     return min(history, key=lambda epoch: epoch.held_out_loss)
 
 
-def held_out_logits(model: Any, lessons: Lessons) -> Floats:
+def held_out_logits(model: Any, lessons: Dataset) -> Floats:
     batches = prefetched(lessons.held_out_inputs())
     return np.concatenate([model.predict_on_batch(inputs)[:, 0] for inputs in batches]).astype(float)
 

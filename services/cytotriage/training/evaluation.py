@@ -9,7 +9,7 @@ from cytotriage.detection.models.bundle import Bundle
 from cytotriage.detection.models.card import preparation_of
 from cytotriage.detection.result import Call, SlideResult
 from cytotriage.detection.scoring import Scorer
-from cytotriage.training.outcomes import Cohort, Reading, Runner
+from cytotriage.training.outcomes import AnalysedSlide, Runner, SlideCohort
 from cytotriage.training.patients import Key, Seen
 
 _SAME_CELL_UM = 8.0
@@ -41,16 +41,22 @@ class ScreenLoss:
 
 @dataclass(frozen=True)
 class Evaluation:
-    cohort: Cohort
+    cohort: SlideCohort
     bundles: Sequence[Bundle]
     """The evaluated model, then the one that it is compared with, if any."""
-    readings: Sequence[Sequence[Reading]]
+    readings: Sequence[Sequence[AnalysedSlide]]
     """For each of them."""
     screen: ScreenLoss
 
 
 def evaluate_bundles(
-    bundles: Sequence[Bundle], cohort: Cohort, runner: Runner, key: Key, screen_slides: int, *, other_laboratory: bool
+    bundles: Sequence[Bundle],
+    cohort: SlideCohort,
+    runner: Runner,
+    key: Key,
+    screen_slides: int,
+    *,
+    other_laboratory: bool,
 ) -> Evaluation:
     if bundles[0].card.unlocked:
         why = "A model that can still change is not tested blind."
@@ -79,7 +85,7 @@ def evaluate_bundles(
     return Evaluation(cohort, bundles, [readings, *compared], screen)
 
 
-def _refuse_rows(cohort: Cohort, fault: str, rows: Sequence[int]) -> None:
+def _refuse_rows(cohort: SlideCohort, fault: str, rows: Sequence[int]) -> None:
     if rows:
         lines = ", ".join(str(cohort.table.lines[row]) for row in rows[:_ROWS_NAMED]) + ", …" * (
             len(rows) > _ROWS_NAMED

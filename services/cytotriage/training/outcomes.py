@@ -37,7 +37,7 @@ class KnownSlide:
 
 
 @dataclass(frozen=True)
-class Cohort:
+class SlideCohort:
     table: Table
     slides: list[KnownSlide]
     """Those with an outcome."""
@@ -51,7 +51,7 @@ class Cohort:
 
 
 @dataclass(frozen=True)
-class Reading:
+class AnalysedSlide:
     slide: KnownSlide
     result: SlideResult | None
     """None if the slide was refused."""
@@ -77,7 +77,7 @@ class Errors(NamedTuple):
     """Unsatisfactory or refused."""
 
     @classmethod
-    def among(cls, readings: Sequence[Reading]) -> "Errors":
+    def among(cls, readings: Sequence[AnalysedSlide]) -> "Errors":
         return cls(
             sum(each.is_false_negative for each in readings),
             sum(each.is_false_positive for each in readings),
@@ -99,7 +99,7 @@ class Runner:
     end_progress: Callable[[], None]
     refusals: dict[Path, str] = field(default_factory=dict)
 
-    def read(self, slides: Sequence[KnownSlide], scorer: Scorer, label: str = "slide") -> Iterator[Reading]:
+    def read(self, slides: Sequence[KnownSlide], scorer: Scorer, label: str = "slide") -> Iterator[AnalysedSlide]:
         """No slide stops the others."""
         for number, known in enumerate(slides, 1):
             progress = partial(self.progress, f"{label} {number} of {len(slides)}")
@@ -108,11 +108,11 @@ class Runner:
                     result = replace(analyze_slide(slide, scorer, self.options, progress), overview=None)
             except RefusedError as error:
                 result, self.refusals[known.path] = None, f"{known.path.name}: {error}"
-            yield Reading(known, result)
+            yield AnalysedSlide(known, result)
         self.end_progress()
 
 
-def read_cohort(path: Path, outcome: str, endpoint: str | None) -> Cohort:
+def read_cohort(path: Path, outcome: str, endpoint: str | None) -> SlideCohort:
     table = read_table(path, [_SLIDE_COLUMN, outcome])
     table.require_no_hidden_rows()
     files = listed_files(column := table.column(*_SLIDE_COLUMN), path.parent)
@@ -130,7 +130,7 @@ def read_cohort(path: Path, outcome: str, endpoint: str | None) -> Cohort:
     ]
     if not slides:
         raise RefusedError(Refusal.BAD_INPUT, f"{table.place} has no slide with an outcome.")
-    return Cohort(table, slides, endpoint_name)
+    return SlideCohort(table, slides, endpoint_name)
 
 
 def is_simulated(slide: Path) -> bool:

@@ -50,7 +50,7 @@ def quantised(onnx_model: bytes, tiles: Iterable[Rgb]) -> bytes:
         logging.disable(logging.NOTSET)
 
 
-class Agreement(NamedTuple):
+class QuantisedAgreement(NamedTuple):
     rescore_from: float
     largest_difference: float
     """Among the tiles that keep their quantised score."""
@@ -64,10 +64,10 @@ class Agreement(NamedTuple):
         return is_close and self.rescored_share <= _MAX_RESCORED_SHARE
 
 
-def agreement(exact: Floats, quick: Floats, labels: Floats, threshold: float) -> Agreement:
+def agreement(exact: Floats, quick: Floats, labels: Floats, threshold: float) -> QuantisedAgreement:
     """For the highest score under which every held-out tile's quantised score is close to its float one."""
     for halvings in range(1, 6):
         is_cleared = quick < (rescore_from := threshold / 2**halvings)
         if (difference := float(np.abs(exact - quick)[is_cleared].max(initial=0))) <= FIRST_PASS_TOLERANCE:
             break
-    return Agreement(rescore_from, difference, float(np.mean(~is_cleared[~labels])), int(is_cleared.sum()))
+    return QuantisedAgreement(rescore_from, difference, float(np.mean(~is_cleared[~labels])), int(is_cleared.sum()))

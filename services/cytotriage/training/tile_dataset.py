@@ -22,7 +22,7 @@ _NOISE_VARIANCE = (1 / 255) ** 2
 _SPARE_PX = 16  # a tile may be this much too large, as resampling leaves it
 
 
-class TileLessons:
+class TileDataset:
     loss = keras.losses.BinaryCrossentropy(from_logits=True)
 
     def __init__(self, training: Sequence[Example], held_out: Sequence[Example], batch_size: int) -> None:

@@ -16,7 +16,7 @@ from cytotriage.detection.models.cpu import OnnxNetwork
 from cytotriage.detection.models.ensembles import FIRST_PASS_TOLERANCE, sigmoid
 from cytotriage.detection.models.gpu import import_keras, load_model
 from cytotriage.detection.scoring import Scorer
-from cytotriage.training.epochs import Epoch, Lessons, Schedule, best_epoch, fit_epochs, held_out_logits
+from cytotriage.training.epochs import Dataset, Epoch, Schedule, best_epoch, fit_epochs, held_out_logits
 from cytotriage.training.examples import MAX_CELL_EXAMPLES, MAX_EXAMPLES, Example, Labelled, split_by_patient
 from cytotriage.training.locking import NOT_LOCKED, RECORD
 from cytotriage.training.patients import Key, Seen, patient_key
@@ -24,7 +24,7 @@ from cytotriage.training.quantising import agreement, quantised
 from cytotriage.training.recipe import Recipe, WorkFolder
 
 if TYPE_CHECKING:
-    from cytotriage.training.tile_dataset import TileLessons
+    from cytotriage.training.tile_dataset import TileDataset
 
 _EXPORT_TOLERANCE = 0.002
 
@@ -65,15 +65,15 @@ def train_bundle(
     keras = import_keras()
     from cytotriage.detection.models.architectures import tile_network
     from cytotriage.training import export
-    from cytotriage.training.cell_dataset import CellLessons
-    from cytotriage.training.tile_dataset import TileLessons
+    from cytotriage.training.cell_dataset import CellDataset
+    from cytotriage.training.tile_dataset import TileDataset
 
     keras.utils.set_random_seed(recipe.seed)
     stem, goes_on = CELL_NETWORK if is_cell else "tile", start.card.networks == (recipe.network,)
     model = load_model(start, stem) if goes_on else tile_network(recipe.network)
-    lessons: CellLessons | TileLessons
+    lessons: CellDataset | TileDataset
     if is_cell:
-        lessons = CellLessons(
+        lessons = CellDataset(
             training,
             held_out,
             recipe.batch_size,
@@ -82,7 +82,7 @@ def train_bundle(
             lambda share: listener.progress("finding cells", share),
         )
     else:
-        lessons = TileLessons(training, held_out, recipe.batch_size)
+        lessons = TileDataset(training, held_out, recipe.batch_size)
         if not goes_on:
             lessons.standardise(model)
     note(*lessons.notes)
@@ -105,7 +105,7 @@ def train_bundle(
     if not np.allclose(exact, sigmoid(held_out_logits(model, lessons)), rtol=0, atol=_EXPORT_TOLERANCE):
         raise CytotriageError("The exported network does not give the trained one's scores.")
     card, rescore_from = _card(recipe.network, start.card, goes_on, naming, labelled, examples), 0.0
-    if isinstance(lessons, TileLessons) and recipe.quantise:
+    if isinstance(lessons, TileDataset) and recipe.quantise:
         listener.progress("quantising", 0.5)
         rescore_from = _add_quantised(contents, lessons, exact, card.threshold, note)
     record = {"recipe": asdict(recipe), "start": start.digest, "notes": notes, "history": [*map(asdict, history)]}
@@ -129,13 +129,13 @@ def _counted(examples: Sequence[Example]) -> str:
     return f"{positives:,} positive and {negatives} of {counted(len(patients), 'patient')}"
 
 
-def _held_out_scores(onnx_model: bytes, lessons: Lessons) -> Floats:
+def _held_out_scores(onnx_model: bytes, lessons: Dataset) -> Floats:
     network = OnnxNetwork(onnx_model, one_by_one=True)
     return sigmoid(np.concatenate([network(inputs)[:, 0] for inputs in lessons.held_out_inputs()]).astype(float))
 
 
 def _add_quantised(
-    contents: dict[str, bytes], lessons: "TileLessons", exact: Floats, threshold: float, note: Callable[[str], None]
+    contents: dict[str, bytes], lessons: "TileDataset", exact: Floats, threshold: float, note: Callable[[str], None]
 ) -> float:
     """Gives the score from which the float network takes over, or 0 if it always does."""
     quick = quantised(contents["tile" + FLOAT], lessons.sample())

@@ -80,7 +80,10 @@ def marked_ndpi(path, planes_z_nm=(0,), start=0):
     """`start` leaves a hole before the first image."""
     identifying = {tag: written.text(WORD) for tag in (*_TEXT_TAGS, *BARCODE_TAGS, Tag.REFERENCE)}
     profile = marked_profile()
-    identifying |= {306: written.text(DATE), Tag.ICC_PROFILE: written.Entry(FieldType.UNDEFINED, len(profile), profile)}
+    identifying |= {
+        306: written.text(DATE),
+        Tag.ICC_PROFILE: written.TagEntry(FieldType.UNDEFINED, len(profile), profile),
+    }
     images = [
         (shrunk(picture(SIDE_PX, SIDE_PX, seed, 64), factor), 20 / factor, z_nm)
         for factor in (1, 4)

@@ -4,12 +4,11 @@ import pytest
 from click.testing import CliRunner
 from sqlalchemy import select, update
 
-from cytotriage.admin.retention import expiry as retention
-from cytotriage.admin.retention import garbage_collection as sweeping
+from cytotriage.admin.retention import expiry, garbage_collection
 from cytotriage.apps.uploader.agent import Uploader
 from cytotriage.apps.uploader.folder_destination import FolderDestination
 from cytotriage.apps.uploader.settings import UploadSettings
-from cytotriage.cases.db.case_tables import Table
+from cytotriage.cases.db.case_tables import Base
 from cytotriage.cases.db.review_tables import Announcement, Signature
 from cytotriage.cli import main
 from cytotriage.runtime.settings import DataFolder
@@ -43,7 +42,7 @@ def later(monkeypatch):
     """Sets the clock by which things expire."""
 
     def move(days):
-        for module in retention, sweeping:
+        for module in expiry, garbage_collection:
             monkeypatch.setattr(module, "time", type("Clock", (), {"time": lambda: time.time() + days * 86400}))
 
     return move
@@ -64,7 +63,7 @@ def rows(database):
     with database.reading() as session:
         return {
             table.name: session.execute(table.select().order_by(*table.primary_key)).all()
-            for table in Table.metadata.sorted_tables
+            for table in Base.metadata.sorted_tables
         }
 
 

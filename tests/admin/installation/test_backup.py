@@ -14,11 +14,11 @@ from sqlalchemy import exc, text
 
 from cytotriage.admin.backup import objects
 from cytotriage.admin.backup.archive import Archive
-from cytotriage.admin.installation import Records
+from cytotriage.admin.installation import Installation
 from cytotriage.apps.api.server import start_api
 from cytotriage.apps.methylation.models import load_models
 from cytotriage.apps.methylation.server import methylation_desk
-from cytotriage.cases import users as people
+from cytotriage.cases import users
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.delivery import deliveries, outbox
 from cytotriage.cases.review import signing
@@ -154,7 +154,7 @@ def test_what_came_after_the_backup_is_not_lost_repeated_or_undone(lab, doctor, 
         None,
     ]
     with restored.database.writing() as session:
-        assert not people.identify(session, doctor.token, people.Kind.TOKEN)
+        assert not users.identify(session, doctor.token, users.CredentialKind.TOKEN)
         assert deliveries.resend(session, "test", ["hl7"], None, "hl7") == 3
 
 
@@ -208,7 +208,7 @@ def test_serve_refuses_a_database_that_has_gone_back_and_no_other_patient_is_era
         assert "restore --in-place" in run("serve", "--data", outside, status=2)
         run("restore", "--in-place", "--data", outside)
         assert len(rig.scans(accession="C27-1")) == 1
-        assert not Records.in_folder(afresh, outside).forgotten_removals()
+        assert not Installation.in_folder(afresh, outside).forgotten_removals()
 
 
 @pytest.fixture
@@ -315,7 +315,7 @@ def test_a_backup_of_the_database_alone_drops_no_slide_but_an_erased_one(lab, re
 def test_an_accession_that_was_only_on_a_runs_list_is_erased_again(lab, back_up, restore, place):
     listed = [f"{MARK}-0", "C27-8", ACCESSION, "C27-9"]
     with lab.rig.database.writing() as session:
-        runs.save_runs(session, "test", {"RUN-1": runs.Listing("LOT-1", dict.fromkeys(listed, False))})
+        runs.save_runs(session, "test", {"RUN-1": runs.RunList("LOT-1", dict.fromkeys(listed, False))})
     names = [back_up()]
     for accession in listed[::2]:
         run("erase", accession, *WHY, "--yes", *place)

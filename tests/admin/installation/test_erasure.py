@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from sqlalchemy import event, exc, text
 
 from cytotriage.admin.backup import free_space
-from cytotriage.admin.installation import Records
-from cytotriage.admin.retention import garbage_collection as sweeping
+from cytotriage.admin.installation import Installation
+from cytotriage.admin.retention import garbage_collection
 from cytotriage.admin.retention.mentions import pattern_of
-from cytotriage.apps.api.ordering.handler import OrderDesk
+from cytotriage.apps.api.ordering.handler import OrderHandler
 from cytotriage.cases import audit
-from cytotriage.cases.db.case_tables import Table
-from cytotriage.cases.scans import lifecycle as scans
+from cytotriage.cases.db.case_tables import Base
+from cytotriage.cases.scans import lifecycle
 from cytotriage.cases.scans.holds import barcode_hash
 from cytotriage.cases.staining import runs
 from cytotriage.common.errors import TransientError
@@ -51,11 +51,11 @@ def holds_mark(content):
 
 def everything(lab, doctor):
     """A case that has left a trace in every table that can hold one, beside another. Gives both their ids."""
-    desk, database = OrderDesk(lab.rig.database, Profile(), None), lab.rig.database
+    desk, database = OrderHandler(lab.rig.database, Profile(), None), lab.rig.database
     assert not desk.take(re.sub(rb"\|M\d+\|", f"|{ACCESSION}|".encode(), order(ACCESSION, patient=PATIENT)))
     assert not desk.take(order(OTHER, patient=BERTA))
     with database.writing() as session:
-        runs.save_runs(session, "test", {"RUN-1": runs.Listing("LOT-1", {ACCESSION: False, "C27-9": False})})
+        runs.save_runs(session, "test", {"RUN-1": runs.RunList("LOT-1", {ACCESSION: False, "C27-9": False})})
     same = {"file": f"{ACCESSION}.ndpi", "sha256": "a" * 64}
     case_id, other_id = lab.scan(ACCESSION, cells=2, **same), lab.scan(OTHER, cells=1)
     lab.rig.upload(lab.slide, accession=ACCESSION, **same)  # a duplicate
@@ -69,12 +69,14 @@ def everything(lab, doctor):
         audit.record(session, "test", "export_case", case_id, folder="/studies/a")
     held = lab.rig.upload(lab.slide, conflicting_accessions=[ACCESSION, "C27-3"], file=MARK, sha256="b" * 64)
     with database.writing() as session:
-        scans.dismiss(session, "test", scans.get_scan(session, lab.rig.upload(lab.slide)), f"Taken for {ACCESSION}.")
+        lifecycle.dismiss(
+            session, "test", lifecycle.get_scan(session, lab.rig.upload(lab.slide)), f"Taken for {ACCESSION}."
+        )
     return case_id, other_id, held
 
 
 def test_every_table_is_erased_or_holds_nothing_of_a_case():
-    assert Table.metadata.tables.keys() == ERASED | FREE_OF_CASE_DATA
+    assert Base.metadata.tables.keys() == ERASED | FREE_OF_CASE_DATA
 
 
 def test_erasure_leaves_nothing_of_the_case_and_all_of_its_neighbour(lab, doctor, place):
@@ -167,7 +169,7 @@ def test_no_byte_of_the_data_folder_holds_it_and_the_uploader_leaves_it_erased(l
 
     (tmp_path / "upload-journal.db").unlink()
     assert watch(tmp_path, lab.rig.intake, outside) == sent
-    sweeping.sweep(Records.in_folder(lab.rig.database, tmp_path))
+    garbage_collection.sweep(Installation.in_folder(lab.rig.database, tmp_path))
     again = [scan for scan_id, scan in lab.rig.scans().items() if scan_id not in left]
     assert {(scan["file"], scan["error"]["reason"]) for scan in again} == {("", "erased")}
     assert marked() == set()

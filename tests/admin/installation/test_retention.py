@@ -8,8 +8,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from sqlalchemy import update
 
-from cytotriage.admin.retention import expiry as retention
-from cytotriage.apps.api.ordering.handler import OrderDesk
+from cytotriage.admin.retention import expiry
+from cytotriage.apps.api.ordering.handler import OrderHandler
 from cytotriage.cases.db.case_tables import Case, Scan, Status
 from cytotriage.common.errors import TransientError
 from cytotriage.launch.serve import Setup, analysis
@@ -40,7 +40,7 @@ def test_only_what_is_closed_and_old_expires_and_slides_first(lab, doctor, place
         scan_id=(junk := lab.rig.upload(lab.slide, file="junk.ndpi", refusal={"reason": "corrupt"})), reason="Junk"
     )
     for control in "NW", "CA":
-        assert not OrderDesk(lab.rig.database, Profile(), None).take(order("CANCELLED", control))
+        assert not OrderHandler(lab.rig.database, Profile(), None).take(order("CANCELLED", control))
     finding = doctor.findings(ids["DONE"])[0]
     assert doctor.GetTile(analysis_id=finding["analysis_id"], level=5)["jpeg"]
     before, signed, everyone = rows(lab.rig.database), reports(lab.rig.database), {*lab.rig.scans()}
@@ -103,7 +103,7 @@ def test_what_came_lately_under_an_old_accession_does_not_expire_with_its_case(l
     with lab.rig.database.writing() as session:
         session.execute(update(Scan).filter_by(id=junk).values(case_id=None, is_dismissed=True))
         session.execute(update(Case).filter_by(accession="JUNK").values(status=Status.SIGNED, status_at=0))
-    monkeypatch.setattr(retention, "time", a_day_later)
+    monkeypatch.setattr(expiry, "time", a_day_later)
     before = rows(lab.rig.database)
     assert "Erased 1 case and 1 scan" in run("expire", "--keep-cases=1d", *place)
     after = rows(lab.rig.database)

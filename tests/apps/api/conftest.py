@@ -6,7 +6,7 @@ from cytotriage.apps.api.server import start_api
 from cytotriage.apps.methylation.server import methylation_desk
 from cytotriage.apps.uploader.bucket_destination import BucketDestination
 from cytotriage.apps.uploader.folder_destination import FolderDestination
-from cytotriage.apps.uploader.settings import Reading
+from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.launch.submitting import submitter
 from cytotriage.runtime.settings import Policy, Web
 from cytotriage.runtime.storage.folder_store import FolderStore
@@ -25,7 +25,7 @@ def lab(rig, tiny, policy, methylation_models):  # noqa: F811
     is_folder = isinstance(rig.slides, FolderStore)
     destination = FolderDestination(rig.slides, print) if is_folder else BucketDestination(rig.slides.bucket.name)
     web = Web(port=free_port(), policy=policy)
-    submit = submitter(destination, rig.intake, Reading())
+    submit = submitter(destination, rig.intake, SlideSettings())
     beside = [methylation_desk(web, rig.database, methylation_models)]
     with ExitStack() as stack:
         start_api(stack, web, rig.database, rig.slides, rig.copies, submit, beside)

@@ -10,11 +10,11 @@ import requests
 import cytotriage
 from cytotriage.apps.api import rpc
 from cytotriage.apps.methylation import server
-from cytotriage.cases import users as people
+from cytotriage.cases import users
 from cytotriage.cases.db.case_tables import Queue
 from cytotriage.cases.scans.lifecycle import get_scan
 from cytotriage.detection.result import ThickGroup, UnreadArea
-from cytotriage.pipeline.tasks import Concluded
+from cytotriage.pipeline.tasks import FinalResult
 from cytotriage.runtime.storage.manifest import new_id
 
 METHODS = rpc.METHODS | server.METHODS
@@ -81,8 +81,8 @@ class Lab:
 
     def user(self, name, *roles):
         with self.rig.database.writing() as session:
-            people.set_user(session, "test", name, roles or ["reviewer"])
-            _, token = people.create_token(session, "test", name, "", 1)
+            users.set_user(session, "test", name, roles or ["reviewer"])
+            _, token = users.create_token(session, "test", name, "", 1)
         client = Client(self.url, name, token)
         client.GetSession()  # which makes them one of the readers at work
         return client
@@ -94,7 +94,7 @@ class Lab:
         return self.case_id(scan_id)
 
     def conclude(self, cells=0, groups=0, reasons=(), areas=()):
-        self.rig.commit(self.rig.claim(Queue.TILER), Concluded(result_of(self.slide, cells, groups, reasons, areas)))
+        self.rig.commit(self.rig.claim(Queue.TILER), FinalResult(result_of(self.slide, cells, groups, reasons, areas)))
 
     def case_id(self, scan_id):
         with self.rig.database.reading() as session:

@@ -9,7 +9,7 @@ from sqlalchemy import exc, select, text, update
 
 from cytotriage.apps.api.routes import PLAIN_ROUTES
 from cytotriage.apps.web import application
-from cytotriage.apps.web.application import Application, Desk
+from cytotriage.apps.web.application import Application, ServiceRoutes
 from cytotriage.cases.db.review_tables import Credential
 from cytotriage.common.errors import RefusedError
 from cytotriage.runtime.settings import Web
@@ -44,7 +44,7 @@ def test_every_route_has_a_rule():
         name for path in REPOSITORY.glob("proto/**/*.proto") for name in re.findall(r"rpc (\w+)", path.read_text())
     ]
     assert sorted(declared) == sorted(METHODS)
-    assert list(Application([Desk(None, {})]).open_routes) == ["/healthz", "/sign-in", "/sign-in/callback"]
+    assert list(Application([ServiceRoutes(None, {})]).open_routes) == ["/healthz", "/sign-in", "/sign-in/callback"]
 
 
 @embedded_only

@@ -9,11 +9,11 @@ from cytotriage.cli import main
 from cytotriage.methylation.arrays.beta_tables.betas import read_betas
 from cytotriage.methylation.fitting.work import Work
 from cytotriage.methylation.index.discovery import discover_index
-from cytotriage.methylation.index.plan import Plan
+from cytotriage.methylation.index.plan import IndexPlan
 from cytotriage.methylation.model_files import save_model
 from cytotriage.methylation.response.discovery import discover
 from cytotriage.methylation.response.models import models
-from cytotriage.methylation.response.patients import Columns
+from cytotriage.methylation.response.patients import PatientColumns
 from cytotriage.methylation.response.simulation import FILES, TrialSpec, simulate_trial
 from cytotriage.methylation.response.study import Files, Settings, read_study
 from tests.apps.api.lab import ApiError
@@ -27,13 +27,15 @@ def index(tmp_path_factory):
     CliRunner().invoke(main, ["methylation", "simulate", "index", str(folder), "--samples=90", "--cpgs=200"])
     files = {"betas": "betas.parquet", "samples": "samples.csv", "reference": "reference.csv"}
     settings = {"outcome": "type", "method": "nonlinear", "pools": [30], "alphas": [0], "folds": 3}
-    return discover_index(Plan(**{name: folder / file for name, file in files.items()}, **settings))
+    return discover_index(IndexPlan(**{name: folder / file for name, file in files.items()}, **settings))
 
 
 @pytest.fixture(scope="module")
 def trial(tmp_path_factory):
     simulate_trial(folder := tmp_path_factory.mktemp("trial"), TrialSpec(bins=230))
-    study = read_study(Files(*(folder / name for name in FILES[:6])), Columns("response", arm="arm", treated="EXP"))
+    study = read_study(
+        Files(*(folder / name for name in FILES[:6])), PatientColumns("response", arm="arm", treated="EXP")
+    )
     return folder, discover(study, Settings(bootstraps=2), Work())
 
 

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from cytotriage.apps.uploader.accession import is_in_doubt, only_barcode
-from cytotriage.apps.uploader.settings import Reading
+from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.cases.scans import holds
 from cytotriage.slides import Label
 from tests.apps.api.lab import ApiError
@@ -246,12 +246,12 @@ def test_a_dismissed_scan_is_found_and_assigned_with_a_reason(lab, doctor):
 @pytest.mark.parametrize(
     ("barcodes", "reading", "expected"),
     [
-        (("NOREAD", "K41877"), Reading(), True),
-        (("(01)04015630976010(10)K41877",), Reading(), True),
-        (("C26-1",), Reading(), False),
-        (("NOREAD",), Reading(), False),
-        (("NOREAD", "C26-1"), Reading(barcode_pattern="^C.*"), False),
-        (("NOREAD", "C26-1"), Reading(accession_pattern="^C.*"), False),
+        (("NOREAD", "K41877"), SlideSettings(), True),
+        (("(01)04015630976010(10)K41877",), SlideSettings(), True),
+        (("C26-1",), SlideSettings(), False),
+        (("NOREAD",), SlideSettings(), False),
+        (("NOREAD", "C26-1"), SlideSettings(barcode_pattern="^C.*"), False),
+        (("NOREAD", "C26-1"), SlideSettings(accession_pattern="^C.*"), False),
     ],
 )
 def test_a_barcode_that_may_be_a_reagents_is_in_doubt(barcodes, reading, expected):

@@ -7,7 +7,7 @@ from sqlalchemy import update
 
 from cytotriage.apps.uploader.folder_destination import FolderDestination
 from cytotriage.cases.db.case_tables import Queue, Scan
-from cytotriage.pipeline.tasks import Setback
+from cytotriage.pipeline.tasks import TaskFailure
 from cytotriage.runtime.storage.manifest import MANIFESTS
 from tests.apps.api.lab import ApiError
 from tests.apps.uploader.lab import Lab as ScannerFolder
@@ -79,7 +79,7 @@ def test_a_negative_cannot_rest_on_the_planes_that_came_first(lab, scanner, revi
     second = scanner.send_plane(2)
     assert status(reviewer, case_id) == "analysing"
     if outcome == "refused":
-        lab.rig.commit(lab.rig.claim(Queue.TILER), Setback("corrupt", "It is damaged.", is_refusal=True))
+        lab.rig.commit(lab.rig.claim(Queue.TILER), TaskFailure("corrupt", "It is damaged.", is_refusal=True))
     else:
         lab.conclude(reasons=["damaged"])
     assert status(reviewer, case_id) == "to_read"

@@ -7,13 +7,13 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import select, update
 
-from cytotriage.cases import users as people
+from cytotriage.cases import users
 from cytotriage.cases.db.case_tables import Case, Queue
 from cytotriage.cases.db.review_tables import Announcement, User
 from cytotriage.cases.review import signing
 from cytotriage.cases.status import find_case
 from cytotriage.detection.result import Reason
-from cytotriage.pipeline.tasks import Concluded, Setback
+from cytotriage.pipeline.tasks import FinalResult, TaskFailure
 from cytotriage.reports.slide.wording import explain
 from cytotriage.runtime.settings import Policy
 from cytotriage.runtime.storage.manifest import new_id
@@ -75,7 +75,7 @@ def test_a_negative_against_the_evidence_needs_a_comment(lab, reviewer):
     scant, beside_a_failure, disagreed = lab.scan("A", reasons=["too_few_cells"]), lab.scan("B"), lab.scan("C")
     lab.rig.upload(lab.slide, accession="B", sha256=new_id() * 2)
     assert "still being analysed" in obstacles(reviewer, beside_a_failure, "unsatisfactory")
-    lab.rig.commit(lab.rig.claim(Queue.TILER), Setback("corrupt", "It is damaged.", is_refusal=True))
+    lab.rig.commit(lab.rig.claim(Queue.TILER), TaskFailure("corrupt", "It is damaged.", is_refusal=True))
     other = lab.user("reviewer-2")
     other.say("confirmed", other.findings(disagreed)[0])
     for case_id, doubt in (scant, "adequate"), (beside_a_failure, "has no result"), (disagreed, "another reader"):
@@ -370,7 +370,7 @@ def test_the_cells_of_an_earlier_positive_must_be_seen_and_rejected(lab, reviewe
     reviewer.RetryScan(scan_id=scan_id)
     elsewhere = result_of(lab.slide)
     del elsewhere["candidates"][1]
-    lab.rig.commit(lab.rig.claim(Queue.TILER), Concluded(elsewhere))
+    lab.rig.commit(lab.rig.claim(Queue.TILER), FinalResult(elsewhere))
     earlier = [each for each in reviewer.findings(case_id) if each["found_earlier"]]
     assert [(each["kind"], each["x_px"]) for each in earlier] == [("cell", 100), ("added", 101)]
     assert "2 cells that an earlier analysis counted" in obstacles(reviewer, case_id)
@@ -421,7 +421,7 @@ def test_a_cell_confirmed_while_a_negative_is_being_signed_opens_it(lab, reviewe
         version = find_case(session, case_id, for_changing=True).version
         confirming = pool.submit(second.say, "confirmed", cell)
         time.sleep(0.3)  # for it to reach the case's lock
-        signer = people.Person.of(session.get(User, "reviewer-1"))
+        signer = users.Person.of(session.get(User, "reviewer-1"))
         request = SignCaseRequest(case_id=case_id, version=version, call="negative")
         assert signing.sign(session, signer, request, Policy(reread_share=0)).report_id
     confirming.result()

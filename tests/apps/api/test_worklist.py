@@ -3,7 +3,7 @@ import base64
 import pytest
 
 from cytotriage.cases.db.case_tables import Queue
-from cytotriage.pipeline.tasks import Setback
+from cytotriage.pipeline.tasks import TaskFailure
 from tests.apps.api.lab import ApiError
 from tests.pipeline.conftest import embedded_only
 
@@ -116,7 +116,7 @@ def test_scans_that_match_no_case_wait_until_imported_assigned_or_dismissed(lab,
 def test_a_refused_scan_shows_with_its_reason_until_its_case_is_signed(lab, reviewer):
     scan_id = lab.rig.upload(lab.slide, accession="A")
     assert [scan["state"] for scan in reviewer.ListScans(queue="in_progress")["scans"]] == ["waiting"]
-    lab.rig.commit(lab.rig.claim(Queue.TILER), Setback("corrupt", "It is damaged.", is_refusal=True))
+    lab.rig.commit(lab.rig.claim(Queue.TILER), TaskFailure("corrupt", "It is damaged.", is_refusal=True))
     (scan,) = reviewer.ListScans(queue="problems")["scans"]
     assert (scan["id"], scan["error"]) == (scan_id, {"reason": "corrupt", "message": "It is damaged."})
     with pytest.raises(ApiError, match="No scan shows"):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cytotriage.apps.uploader import upload_worker as courier
+from cytotriage.apps.uploader import upload_worker
 from cytotriage.apps.uploader.folder_destination import FolderDestination
 from cytotriage.cases.db.case_tables import Scanner
 from cytotriage.pipeline.backlog import uploader_news
@@ -152,8 +152,8 @@ def test_a_slide_that_is_completed_unseen_after_it_was_given_up_on_is_sent_again
 
 def test_an_incomplete_slide_is_opened_less_and_less_often_and_at_last_never(lab, skip_ahead, monkeypatch):
     cut(lab.scan(), 5000)
-    looks, inspect = [], courier.inspect
-    monkeypatch.setattr(courier, "inspect", lambda *given: looks.append(1) or inspect(*given))
+    looks, inspect = [], upload_worker.inspect
+    monkeypatch.setattr(upload_worker, "inspect", lambda *given: looks.append(1) or inspect(*given))
     with lab.uploader(poll_s=2, patience_s=50) as uploader:
         for _ in range(100):
             uploader.poll()

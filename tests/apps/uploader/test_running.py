@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from cytotriage.apps.uploader import upload_worker as courier
+from cytotriage.apps.uploader import upload_worker
 from cytotriage.slides import source
 from tests.apps.uploader.lab import PIXELS, wait_until
 from tests.slides.builders import cut, dicom, picture
@@ -79,8 +79,10 @@ def test_a_file_that_cannot_be_read_is_kept_waiting_and_never_refused(lab, monke
 def test_a_bug_that_one_slide_meets_is_reported_and_spares_the_rest(lab, monkeypatch):
     os.utime(lab.scan("a.ndpi"), (0, 0))
     lab.scan("b.ndpi")
-    pack = courier.pack
-    monkeypatch.setattr(courier, "pack", lambda slide, *rest: pack(slide, *rest) if slide.path == "b.ndpi" else 1 / 0)
+    pack = upload_worker.pack
+    monkeypatch.setattr(
+        upload_worker, "pack", lambda slide, *rest: pack(slide, *rest) if slide.path == "b.ndpi" else 1 / 0
+    )
     with lab.uploader() as uploader:
         uploader.poll()
         assert (uploader.problem(), uploader.sent_scans) == ("internal_error", 1)

@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from cytotriage.apps.uploader.watchdog import Pulse, Throttle
+from cytotriage.apps.uploader.watchdog import Throttle, Watchdog
 from cytotriage.cli.doctor.buckets import slide_bucket
 from cytotriage.cli.doctor.machine import watched_folder
 from cytotriage.common.errors import RefusedError
@@ -42,7 +42,7 @@ def test_a_bad_setting_is_refused_by_name(lab, changes, named):
     ("hours", "capped"), [("7-18", range(7, 18)), ("22:00 - 02:00", [0, 1, 22, 23]), (None, range(24))]
 )
 def test_the_cap_holds_in_its_hours(lab, monkeypatch, hours, capped):
-    settings, pulse, waited = lab.settings(max_mbit_per_s=1, cap_hours=hours), Pulse(), []
+    settings, pulse, waited = lab.settings(max_mbit_per_s=1, cap_hours=hours), Watchdog(), []
     throttle = Throttle(1, pulse, settings.capped_hours)
     monkeypatch.setattr(pulse, "wait", lambda _: waited.append(time.localtime().tm_hour))
     for hour in range(24):

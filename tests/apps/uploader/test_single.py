@@ -4,14 +4,14 @@ import pickle
 
 import pytest
 
-from cytotriage.apps.uploader.settings import Reading
+from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.apps.uploader.single import upload_file
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
 from tests.apps.uploader.lab import PIXELS
 from tests.emulator import Fault
 from tests.slides.builders import cut, dicom, shrunk, tiff, vms, zero_segment
 
-BY_NAME = Reading(accession_pattern=r"^C\d+")
+BY_NAME = SlideSettings(accession_pattern=r"^C\d+")
 
 
 def submit(lab, path, file_name="slide.ndpi", accession="", patterns=BY_NAME):
@@ -31,7 +31,9 @@ def test_it_is_stored_as_the_watched_folder_would_store_it(lab):
     options = {"accession_pattern": r"^C\d+", "mpp": 0.5, "specimen": "anal"}
     path = lab.scan("C1 first.ndpi")
     (watched,) = lab.poll(**options)
-    submitted = submit(lab, path.rename(lab.root / "spooled.ndpi"), r"C:\scans\C1 first.ndpi", "", Reading(**options))
+    submitted = submit(
+        lab, path.rename(lab.root / "spooled.ndpi"), r"C:\scans\C1 first.ndpi", "", SlideSettings(**options)
+    )
     watched.scanner, watched.files[0].name = "api", "spooled.ndpi"
     assert submitted == watched
     assert [name.rpartition("/")[0] for name in lab.created][-1] == "inbox/manifests"
@@ -114,7 +116,7 @@ def test_no_manifest_follows_a_failed_upload(lab):
 
 def test_the_patterns_are_checked_and_can_go_to_another_process(lab):
     reading = lab.settings(label_pattern="C.*", mpp=0.25).reading
-    assert pickle.loads(pickle.dumps(reading)) == Reading(label_pattern="C.*", mpp=0.25)
+    assert pickle.loads(pickle.dumps(reading)) == SlideSettings(label_pattern="C.*", mpp=0.25)
     for wrong in {"barcode_pattern": "("}, {"mpp": 5}, {"specimen": "other"}:
         with pytest.raises(RefusedError):
-            Reading(**wrong)
+            SlideSettings(**wrong)

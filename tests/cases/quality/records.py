@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy import insert
 
-from cytotriage.cases.db.case_tables import Analysis, Case, Model, Scan
+from cytotriage.cases.db.case_tables import Analysis, Case, RegisteredModel, Scan
 from cytotriage.cases.db.database import insert_into
 from cytotriage.cases.db.review_tables import Signature, User
 
@@ -48,7 +48,7 @@ class Records:
 
     def store(self, database):
         with database.writing() as session:
-            session.add(Model(digest="d", card={}, registered_at=0))
+            session.add(RegisteredModel(digest="d", card={}, registered_at=0))
             for name in {row["signer"] for row in self.rows[Signature]}:
                 session.execute(insert_into(session, User).values(name=name, roles="reviewer").on_conflict_do_nothing())
             session.flush()

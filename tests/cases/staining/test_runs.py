@@ -7,19 +7,19 @@ import pytest
 from click.testing import CliRunner
 from sqlalchemy import select, text
 
-from cytotriage.apps.uploader.settings import Reading
+from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.apps.uploader.staining import find_staining
 from cytotriage.cases.db.case_tables import Analysis, Queue
 from cytotriage.cases.db.database import REVISION
 from cytotriage.cases.orders.addressing import addressed
 from cytotriage.cases.review.signing import find_report
-from cytotriage.cases.scans import lifecycle as scans
+from cytotriage.cases.scans import lifecycle
 from cytotriage.cases.staining.run_sheets import read_runs
-from cytotriage.cases.staining.runs import Listing
+from cytotriage.cases.staining.runs import RunList
 from cytotriage.cases.status import Evidence, refresh_cases
 from cytotriage.cli import main
 from cytotriage.common.errors import RefusedError
-from cytotriage.pipeline.tasks import Concluded, Setback
+from cytotriage.pipeline.tasks import FinalResult, TaskFailure
 from cytotriage.runtime.storage.manifest import new_id
 from cytotriage.slides import Label
 from tests.apps.api.lab import ApiError, result_of
@@ -47,7 +47,7 @@ def control(lab, run, cells, **manifest):
 def unverified(lab, accession, brown_cells, **manifest):
     scan_id, result = upload(lab, accession, **manifest), result_of(lab.slide, reasons=["stain_unverified"])
     result["qc"] |= {"brown_cells": brown_cells, "red_nuclei": 0}
-    lab.rig.commit(lab.rig.claim(Queue.TILER), Concluded(result))
+    lab.rig.commit(lab.rig.claim(Queue.TILER), FinalResult(result))
     return lab.case_id(scan_id)
 
 
@@ -161,7 +161,7 @@ def test_a_run_follows_its_controls_as_they_are_analysed_again_added_and_withdra
         return doctor.ListRuns()["runs"][0]["status"], doctor.case(case_id)["case"]["status"]
 
     case_id, first = lab.scan("A", staining_run="R1"), upload(lab, "", staining_run="R1", is_control=True)
-    lab.rig.commit(lab.rig.claim(Queue.TILER), Setback("missing_mpp", "No pixel size.", is_refusal=True))
+    lab.rig.commit(lab.rig.claim(Queue.TILER), TaskFailure("missing_mpp", "No pixel size.", is_refusal=True))
     assert status() == ("awaited", "to_read")
     doctor.RetryScan(scan_id=first)
     lab.conclude(PASSES)
@@ -260,7 +260,7 @@ def test_the_quality_report_names_each_lot(lab, tmp_path):
 
 def test_a_sheet_may_name_the_control_in_each_row_and_refuses_what_is_unclear():
     sheet = "Staining log\n\nBatch;Lot No;Case;Control slide\nr1;k1;a1;ctl-1\nR1;;A2;CTL-1\n"
-    assert read_runs(sheet.encode(), "a.csv")[0] == {"R1": Listing("K1", {"A1": False, "A2": False, "CTL-1": True})}
+    assert read_runs(sheet.encode(), "a.csv")[0] == {"R1": RunList("K1", {"A1": False, "A2": False, "CTL-1": True})}
     for rows, cause in (
         ("R1,K1,A1,\nR1,K2,A2,", "line 3.*differs"),
         ("R1,K1,A1,passed", "not clear"),
@@ -272,18 +272,18 @@ def test_a_sheet_may_name_the_control_in_each_row_and_refuses_what_is_unclear():
 
 
 def test_patterns_find_one_run_or_none():
-    reading = Reading(run_pattern=r"\bR\d{4}", lot_pattern=r"\bK\d+", control_pattern="^CTRL")
+    reading = SlideSettings(run_pattern=r"\bR\d{4}", lot_pattern=r"\bK\d+", control_pattern="^CTRL")
     assert find_staining("r0107/a.ndpi", Label(("CTRL;K12",)), reading) == ("R0107", "K12", True)
     assert find_staining("R0107/a.ndpi", Label(("C26-1;R0108",)), reading) == ("", "", False)
     with pytest.raises(RefusedError, match="every slide"):
-        Reading(control_pattern="(CTRL)?")
+        SlideSettings(control_pattern="(CTRL)?")
 
 
 @embedded_only
 def test_no_view_gives_a_negative_that_a_failed_control_blocks(lab, doctor):
     case_id = lab.scan("A", staining_run="R1")
     with lab.rig.database.writing() as session:
-        scans.analyse_again(session, "test", scans.get_scan(session, next(iter(lab.rig.scans()))), {})
+        lifecycle.analyse_again(session, "test", lifecycle.get_scan(session, next(iter(lab.rig.scans()))), {})
     lab.conclude()
     lab.scan("A")  # of no run
     control(lab, "R1", FAILS)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import cytotriage
 from cytotriage.cli import main
 from cytotriage.detection.staining import Control, has_failed_stain, result_under, shows_both_stains
-from cytotriage.slides.simulator import Kind
+from cytotriage.slides.simulator import CellKind
 from cytotriage.v1.result_pb2 import SlideResult
 from tests.detection.test_rules import ADEQUATE, FAULTS, result
 
@@ -57,7 +57,7 @@ def test_two_chromogens_that_lie_close_are_still_two(simulated):
 
 
 def test_crystals_do_not_stand_in_for_a_failed_antibody(tmp_path, monkeypatch):
-    monkeypatch.setattr(Kind, "has_red", False)
+    monkeypatch.setattr(CellKind, "has_red", False)
     cytotriage.simulate(path := tmp_path / "s.ndpi", cytotriage.SlideSpec(**SMALL, precipitate=0.5))
     found = cytotriage.analyze(path).to_json()
     assert has_failed_stain(found)

@@ -7,8 +7,8 @@ from contextlib import suppress
 from sqlalchemy import select
 
 from cytotriage.admin.backup.archive import NAME, Archive, Checksum, Progress, by_size, checksum_of, write
-from cytotriage.admin.installation import LEDGER, Records
-from cytotriage.cases.db.case_tables import ERASED, Scan, State
+from cytotriage.admin.installation import LEDGER, Installation
+from cytotriage.cases.db.case_tables import ERASED, Scan, ScanState
 from cytotriage.cases.db.database import Database
 from cytotriage.common.errors import require
 from cytotriage.runtime.storage.manifest import MANIFESTS, SLIDES, slide_object
@@ -19,7 +19,7 @@ KEPT = (f"store/{MANIFESTS}", f"store/{SLIDES}", "work/models/", f"work/{LEDGER}
 STORE_ID = "store/store-id"
 
 
-def copy_new(records: Records, archive: Archive, progress: Progress) -> tuple[dict[str, Checksum], int]:
+def copy_new(records: Installation, archive: Archive, progress: Progress) -> tuple[dict[str, Checksum], int]:
     """Gives all that the stores hold, and how many bytes of it the archive lacked."""
     held, names = archive.held_objects(), [STORE_ID] * bool(records.data) + _kept_names(records)
     objects, new = {name: held[name] for name in names if name in held}, {}
@@ -37,7 +37,7 @@ def copy_new(records: Records, archive: Archive, progress: Progress) -> tuple[di
     return objects, sum(each.size_bytes for each in new.values())
 
 
-def put_back(records: Records, archive: Archive, first: str, progress: Progress) -> list[str]:
+def put_back(records: Installation, archive: Archive, first: str, progress: Progress) -> list[str]:
     """What the stores lack of that backup and the later ones. Gives the names of those that are damaged."""
     present, damaged = {*_kept_names(records)}, []
     # Later backups add the scans and the erasures that came after this one.
@@ -53,7 +53,7 @@ def put_back(records: Records, archive: Archive, first: str, progress: Progress)
 
 def scans_with_slides(database: Database) -> set[str]:
     """Those whose files should be in the store."""
-    has_slide = Scan.manifest_sha256.is_not(None), Scan.images_removed_at.is_(None), Scan.state != State.DUPLICATE
+    has_slide = Scan.manifest_sha256.is_not(None), Scan.images_removed_at.is_(None), Scan.state != ScanState.DUPLICATE
     with database.reading() as session:
         return {*session.scalars(select(Scan.id).where(*has_slide))}
 
@@ -82,7 +82,7 @@ def _require_room(archive: Archive, new: dict[str, Checksum]) -> None:
     require(needed_bytes <= free_bytes, f'{lack} Make room, or give --bucket "" to back up the database alone.')
 
 
-def _kept_names(records: Records) -> list[str]:
+def _kept_names(records: Installation) -> list[str]:
     names = []
     for prefix in KEPT:
         store, key = _place_of(records, prefix)
@@ -90,6 +90,6 @@ def _kept_names(records: Records) -> list[str]:
     return [*filter(NAME.fullmatch, names)]
 
 
-def _place_of(records: Records, name: str) -> tuple[Store, str]:
+def _place_of(records: Installation, name: str) -> tuple[Store, str]:
     top, _, key = name.partition("/")
     return records.slides if top == "store" else records.work, key

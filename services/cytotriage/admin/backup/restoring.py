@@ -11,16 +11,16 @@ from sqlalchemy import func, select
 from cytotriage.admin.backup import postgres
 from cytotriage.admin.backup.archive import CLUSTER, Archive, Progress, Reports, Snapshot, checksum_of, copy
 from cytotriage.admin.backup.objects import KEPT, STORE_ID, lost_slides, put_back, scans_with_slides
-from cytotriage.admin.installation import Records
+from cytotriage.admin.installation import Installation
 from cytotriage.admin.ownership import require_may_restore, take_owners_id
 from cytotriage.admin.retention.garbage_collection import sweep
 from cytotriage.admin.retention.ledger import repeat_forgotten
 from cytotriage.cases import audit
-from cytotriage.cases.db.case_tables import UNFINISHED, Scan, State
+from cytotriage.cases.db.case_tables import UNFINISHED, Scan, ScanState
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.db.review_tables import AuditEvent
 from cytotriage.cases.restores import note_restore
-from cytotriage.cases.scans import lifecycle as scans
+from cytotriage.cases.scans import lifecycle
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.runtime.settings import DataFolder
 from cytotriage.runtime.storage.folder_store import FolderStore
@@ -55,7 +55,7 @@ def restore_folder(
         for file in snapshot.files:
             copy(archive.folder(name) / file, staged.root / file)
         with closing(Database(staged.database)) as database:
-            records = Records.in_folder(database, staged.root)
+            records = Installation.in_folder(database, staged.root)
             damaged = put_back(records, archive, name, progress)
             if salvage:
                 for each in (x for prefix in KEPT for x in FolderStore(salvage).names(prefix)):
@@ -70,7 +70,9 @@ def restore_folder(
     return settled
 
 
-def restore_cluster(archive: Archive, name: str, records: Records, progress: Progress, *, is_live: bool) -> Settled:
+def restore_cluster(
+    archive: Archive, name: str, records: Installation, progress: Progress, *, is_live: bool
+) -> Settled:
     """The buckets come first, so that it can be run again if they fail."""
     snapshot = _sound(archive, name, is_cluster=True)
     postgres.require_empty(records.database)
@@ -83,7 +85,7 @@ def restore_cluster(archive: Archive, name: str, records: Records, progress: Pro
     return settled
 
 
-def settle(records: Records, *, is_live: bool = True) -> Settled:
+def settle(records: Installation, *, is_live: bool = True) -> Settled:
     """For any database that has gone back in time, while no service runs. It is safe to repeat."""
     database, actor = records.database, audit.command_line_actor()
     require_may_restore(records, is_live=is_live)
@@ -96,9 +98,9 @@ def settle(records: Records, *, is_live: bool = True) -> Settled:
         # Their candidates are gone.
         for scan in session.scalars(select(Scan).where(Scan.state.in_(UNFINISHED)).with_for_update()).all():
             if scan.images_removed_at:
-                scans.end_analysis(session, scan, State.FAILED, "object_missing", "Its images were removed.")
+                lifecycle.end_analysis(session, scan, ScanState.FAILED, "object_missing", "Its images were removed.")
             else:
-                scans.analyse_again(session, actor, scan, {})
+                lifecycle.analyse_again(session, actor, scan, {})
         stopped = note_restore(session, is_live=is_live)
         audit.record(session, actor, "restore", last_event_at=last_event_at, erased_again=erased)
     sweep(records)
@@ -121,7 +123,7 @@ def _sound(archive: Archive, name: str, *, is_cluster: bool) -> Snapshot:
     return snapshot
 
 
-def _check_and_settle(records: Records, snapshot: Snapshot, *, is_live: bool) -> Settled:
+def _check_and_settle(records: Installation, snapshot: Snapshot, *, is_live: bool) -> Settled:
     with records.database.reading() as session:
         if Reports.of(session) != snapshot.reports:
             raise RefusedError(Refusal.CORRUPT, "The restored reports are not those that were backed up.")

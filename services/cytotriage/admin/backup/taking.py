@@ -28,7 +28,7 @@ from cytotriage.admin.backup.archive import (
     write,
 )
 from cytotriage.admin.backup.objects import copy_new, lost_slides, scans_with_slides, without_removed
-from cytotriage.admin.installation import Records, sqlite_file
+from cytotriage.admin.installation import Installation, sqlite_file
 from cytotriage.admin.retention.garbage_collection import sweep
 from cytotriage.apps.uploader.folder_destination import FolderDestination
 from cytotriage.cases import audit
@@ -53,7 +53,7 @@ class Backup:
     notes: list[str] = field(default_factory=list)
 
 
-def back_up(records: Records, into: Path, keep: int | None, progress: Progress) -> Backup:
+def back_up(records: Installation, into: Path, keep: int | None, progress: Progress) -> Backup:
     if records.data:
         return _back_up_folder(records, records.data, into, keep, progress)
     with _adding(records.database, into, CLUSTER, keep) as (archive, backup):
@@ -72,7 +72,9 @@ def back_up_database(database: Database, into: Path, keep: int | None) -> Backup
     return backup
 
 
-def _back_up_folder(records: Records, data: DataFolder, into: Path, keep: int | None, progress: Progress) -> Backup:
+def _back_up_folder(
+    records: Installation, data: DataFolder, into: Path, keep: int | None, progress: Progress
+) -> Backup:
     if into.resolve().is_relative_to(data.root.resolve()):
         raise RefusedError(Refusal.BAD_INPUT, f"{into} lies in the data folder. Give a folder on another disk.")
     unfinished = []
@@ -165,7 +167,9 @@ def _copy_sqlite(source: Path, target: Path) -> None:
             raise damaged
 
 
-def _add_objects(records: Records, archive: Archive, backup: Backup, with_slides: set[str], progress: Progress) -> None:
+def _add_objects(
+    records: Installation, archive: Archive, backup: Backup, with_slides: set[str], progress: Progress
+) -> None:
     objects, backup.copied_bytes = copy_new(records, archive, progress)
     with_slides &= scans_with_slides(records.database)  # a cluster's removals do not wait for a backup
     # A file that its store has lost must not age out of the backups too.

@@ -10,7 +10,7 @@ from sqlalchemy import exists, func, select, true
 from sqlalchemy.orm import Session
 
 from cytotriage.admin.export.pseudonyms import Pseudonyms
-from cytotriage.cases.db.case_tables import Analysis, Case, Scan, State
+from cytotriage.cases.db.case_tables import Analysis, Case, Scan, ScanState
 from cytotriage.cases.db.database import in_parts
 from cytotriage.cases.db.plate_tables import Attachment
 from cytotriage.cases.orders.importing import ACCESSION, read_accession
@@ -82,7 +82,9 @@ class Selection:
         for ids in in_parts([*scans]):
             for scan in session.scalars(select(Scan).where(Scan.case_id.in_(ids)).order_by(Scan.id)):
                 scans[scan.case_id].append(scan)
-        caseless = select(func.count()).where(Scan.case_id.is_(None), Scan.state == State.ANALYSED, ~Scan.is_dismissed)
+        caseless = select(func.count()).where(
+            Scan.case_id.is_(None), Scan.state == ScanState.ANALYSED, ~Scan.is_dismissed
+        )
         counts = {
             "Scans left out because they are held or have no accession": accessions is None
             and session.scalar(caseless),

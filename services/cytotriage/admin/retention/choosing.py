@@ -10,15 +10,15 @@ from sqlalchemy.orm import Session
 
 from cytotriage.admin.retention import mentions
 from cytotriage.cases import audit
-from cytotriage.cases.db.case_tables import Case, Dispute, Scan, State
+from cytotriage.cases.db.case_tables import Case, Dispute, Scan, ScanState
 from cytotriage.cases.db.database import lock
 from cytotriage.cases.db.order_tables import LabOrder
 from cytotriage.cases.db.review_tables import Announcement, AuditEvent, Signature
 from cytotriage.cases.db.run_tables import ListedSlide
 from cytotriage.cases.delivery.deliveries import UNDELIVERED
 from cytotriage.cases.orders.order_book import echo_of
-from cytotriage.cases.removals import Kind, Removal, fingerprint
-from cytotriage.cases.scans import lifecycle as scans
+from cytotriage.cases.removals import Removal, RemovalKind, fingerprint
+from cytotriage.cases.scans import lifecycle
 from cytotriage.cases.status import lock_cases
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.common.phrases import counted, printable
@@ -29,22 +29,22 @@ _MOVES = ("assign_scan", "dismiss_scan", "place_scan")
 
 
 @dataclass(frozen=True)
-class Choice:
+class ErasurePlan:
     removal: Removal
     names: list[str]
     """Accessions, or the files of scans that have no case. They are for the person who asked, and are never stored."""
     notes: Sequence[str] = ()
 
 
-def choose_case(session: Session, actor: str, reason: str, typed: str, incoming: Path | None) -> Choice:
+def choose_case(session: Session, actor: str, reason: str, typed: str, incoming: Path | None) -> ErasurePlan:
     """It may make the case, for an accession that is only on a plate or a list. So commit only to erase it."""
-    accession = scans.require_accession(typed)
+    accession = lifecycle.require_accession(typed)
     named = session.scalars(select(Scan).filter_by(named_accession=accession, is_control=False)).all()
     is_known = named or session.scalar(select(Case.id).filter_by(accession=accession))
     is_known = is_known or session.scalar(select(ListedSlide.run_id).filter_by(accession=accession, is_control=False))
     if not (is_known or [*mentions.plates_naming(session, {accession})]):
         raise RefusedError(Refusal.NOT_FOUND, f"Nothing is known of {accession}. It may have been erased already.")
-    case_id = scans.case_id_for(session, accession)
+    case_id = lifecycle.case_id_for(session, accession)
     lock_rows(session, [case_id])
     if held := session.scalar(select(Dispute.scan_id).filter_by(accession=accession)):
         fix = "Assign it, dismiss it, or erase it with --scan."
@@ -66,13 +66,13 @@ def choose_case(session: Session, actor: str, reason: str, typed: str, incoming:
         for scan in named
         if scan not in found and not scan.duplicate_of
     ]
-    return Choice(removal_of(Kind.ERASURE, actor, reason, [case_id], found), [accession], notes)
+    return ErasurePlan(removal_of(RemovalKind.ERASURE, actor, reason, [case_id], found), [accession], notes)
 
 
-def choose_scan(session: Session, actor: str, reason: str, start_of_id: str, incoming: Path | None) -> Choice:
-    scan = scans.get_scan(session, start_of_id, for_changing=True)
+def choose_scan(session: Session, actor: str, reason: str, start_of_id: str, incoming: Path | None) -> ErasurePlan:
+    scan = lifecycle.get_scan(session, start_of_id, for_changing=True)
     for is_barred, problem in (
-        (scan.state == State.ERASED, "is erased already."),
+        (scan.state == ScanState.ERASED, "is erased already."),
         (scan.case_id, "belongs to a case. Erase that, or assign the scan to another."),
         (scan.is_control, "is a control slide, on which other cases' results rest."),
         (scan.duplicate_of, f"repeats {(scan.duplicate_of or '')[:8]}, and goes with that one."),
@@ -82,7 +82,7 @@ def choose_scan(session: Session, actor: str, reason: str, start_of_id: str, inc
     _require_reason(reason, [scan.named_accession or "", scan.file])
     found = scans_of(session, [], [scan.id])
     notes = [*_originals(found, incoming), *_exports(session, [], found)]
-    return Choice(removal_of(Kind.ERASURE, actor, reason, [], found), [printable(scan.file)], notes)
+    return ErasurePlan(removal_of(RemovalKind.ERASURE, actor, reason, [], found), [printable(scan.file)], notes)
 
 
 def lock_rows(session: Session, case_ids: Sequence[int], scan_ids: Sequence[str] = ()) -> None:
@@ -130,7 +130,7 @@ def _exports(session: Session, case_ids: Sequence[int], found: Sequence[Scan]) -
     return sorted({f"Not erased: the research export in {printable(each['folder'])}" for each in exports if each})
 
 
-def removal_of(kind: Kind, actor: str, reason: str, case_ids: list[int], found: Sequence[Scan]) -> Removal:
+def removal_of(kind: RemovalKind, actor: str, reason: str, case_ids: list[int], found: Sequence[Scan]) -> Removal:
     fingerprints = {scan.id: fingerprint(scan.slide_sha256, scan.file, scan.named_accession) for scan in found}
     return Removal(kind, actor, reason.strip(), case_ids, fingerprints)
 

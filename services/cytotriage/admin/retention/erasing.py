@@ -14,12 +14,12 @@ from sqlalchemy.orm import Session
 
 from cytotriage.admin.retention import mentions
 from cytotriage.cases import audit
-from cytotriage.cases.db.case_tables import ERASED, Analysis, Case, Dispute, Scan, State, Table, Task
+from cytotriage.cases.db.case_tables import ERASED, Analysis, Base, Case, Dispute, Scan, ScanState, Task
 from cytotriage.cases.db.order_tables import LabOrder
 from cytotriage.cases.db.plate_tables import Attachment, PlatePositive
 from cytotriage.cases.db.review_tables import Announcement, AuditEvent, Signature, Verdict
 from cytotriage.cases.db.run_tables import ListedSlide
-from cytotriage.cases.removals import Kind, Removal, queue
+from cytotriage.cases.removals import Removal, RemovalKind, queue
 from cytotriage.cases.scans.holds import barcode_hash
 from cytotriage.cases.status import lock_cases, refresh_cases
 
@@ -31,7 +31,7 @@ _APPEND_ONLY = ("signatures", "audit_events")
 def apply(session: Session, removal: Removal) -> None:
     """Also to a restored database, which may lack some of its cases and scans, or have them elsewhere."""
     scans = session.scalars(select(Scan).where(Scan.id.in_(removal.scans)).order_by(Scan.id).with_for_update()).all()
-    if removal.kind == Kind.IMAGES:
+    if removal.kind == RemovalKind.IMAGES:
         for scan in scans:
             scan.images_removed_at = removal.at
             audit.record(session, removal.actor, "remove_images", scan.case_id, scan.id, reason=removal.reason)
@@ -51,7 +51,7 @@ def _erase(session: Session, removal: Removal, scans: Sequence[Scan]) -> Removal
     left_case_ids = {scan.case_id for scan in scans} - {*case_ids}
     alone = [scan.id for scan in scans if scan.case_id not in case_ids]
     analysis_ids = select(Analysis.id).where(Analysis.scan_id.in_(scan_ids))
-    rows: dict[type[Table], ColumnElement[bool]] = {
+    rows: dict[type[Base], ColumnElement[bool]] = {
         Task: Task.analysis_id.in_(analysis_ids),
         Verdict: Verdict.analysis_id.in_(analysis_ids),
         Dispute: Dispute.scan_id.in_(scan_ids) | Dispute.accession.in_(accessions),
@@ -91,7 +91,7 @@ def _erase(session: Session, removal: Removal, scans: Sequence[Scan]) -> Removal
 
 def _empty_scans(session: Session, removal: Removal, known_ids: set[str]) -> None:
     """With a manifest's checksum they count as recorded, so neither an event nor the reconciler takes them again."""
-    kept = {"state": State.ERASED, "scanner": "", "file": "", "manifest_sha256": ERASED, "is_dismissed": True}
+    kept = {"state": ScanState.ERASED, "scanner": "", "file": "", "manifest_sha256": ERASED, "is_dismissed": True}
     values = kept | dict.fromkeys(("scanned_at", "received_at", "queued_at"), 0.0) | {"images_removed_at": removal.at}
     session.add_all(Scan(id=scan_id, **values) for scan_id in removal.scans.keys() - known_ids)
     session.execute(update(Scan).where(Scan.id.in_(known_ids)).values(_blank(Scan) | values))
@@ -101,7 +101,7 @@ def _empty_scans(session: Session, removal: Removal, known_ids: set[str]) -> Non
     session.execute(update(Analysis).where(Analysis.scan_id.in_(known_ids)).values(emptied))
 
 
-def _blank(table: type[Table], *kept: str) -> dict[str, Any]:
+def _blank(table: type[Base], *kept: str) -> dict[str, Any]:
     """Every other column at its default, so that one that is added later is erased too."""
     columns = (column for column in table.__table__.columns if column.name not in ("id", *kept))
     return {column.name: getattr(column.default, "arg", null()) for column in columns}

@@ -9,21 +9,21 @@ from sqlalchemy import ColumnElement, Select, exists, select
 from sqlalchemy.orm import aliased
 
 from cytotriage.admin.retention import erasing, mentions
-from cytotriage.admin.retention.choosing import Choice, lock_rows, removal_of, scans_of
-from cytotriage.cases.db.case_tables import UNFINISHED, Case, Dispute, Scan, State, Status
+from cytotriage.admin.retention.choosing import ErasurePlan, lock_rows, removal_of, scans_of
+from cytotriage.cases.db.case_tables import UNFINISHED, Case, Dispute, Scan, ScanState, Status
 from cytotriage.cases.db.database import DAY_S, Database, in_parts
 from cytotriage.cases.db.order_tables import LabOrder, OrderState
 from cytotriage.cases.db.plate_tables import Attachment
 from cytotriage.cases.db.review_tables import Announcement, Signature
 from cytotriage.cases.db.run_tables import ListedSlide, Run
 from cytotriage.cases.delivery.deliveries import UNDELIVERED
-from cytotriage.cases.removals import Kind
+from cytotriage.cases.removals import RemovalKind
 from cytotriage.common.phrases import counted, printable
 
 _PAUSE_S = 0.3  # SQLite has no queue: a writer that waits tries again every 0.1 s, and must find a gap
 
 
-def expire(database: Database, actor: str, kind: Kind, days: int, *, dry_run: bool) -> Iterator[Choice]:
+def expire(database: Database, actor: str, kind: RemovalKind, days: int, *, dry_run: bool) -> Iterator[ErasurePlan]:
     """Erases what is older, or only its images. Each part is committed before it is given."""
     ended_by, reason = time.time() - days * DAY_S, f"Kept for {counted(days, 'day')}"
     cases, dismissed = _closed_cases(kind, ended_by), _dismissed_scans(kind, ended_by)
@@ -37,20 +37,20 @@ def expire(database: Database, actor: str, kind: Kind, days: int, *, dry_run: bo
                 if not dry_run:
                     lock_rows(session, *((some, []) if due is cases else ([], some)))
                 names = dict(session.execute(due.where(key.in_(some))).all())  # each may have been opened again
-                if due is cases and kind == Kind.ERASURE:
+                if due is cases and kind == RemovalKind.ERASURE:
                     in_use = mentions.on_later_plates(session, {*names.values()}, ended_by)
                     names = {case_id: accession for case_id, accession in names.items() if accession not in in_use}
                 case_ids, scan_ids = ([*names], []) if due is cases else ([], [*names])
                 found = scans_of(session, case_ids, scan_ids, ended_by)
-                if kind == Kind.IMAGES:
+                if kind == RemovalKind.IMAGES:
                     found = [scan for scan in found if not scan.images_removed_at]
                 removal = removal_of(kind, actor, reason, case_ids, found)
                 if names and not dry_run:
                     erasing.apply(session, removal)
-            yield Choice(removal, [*map(printable, names.values())])
+            yield ErasurePlan(removal, [*map(printable, names.values())])
 
 
-def _closed_cases(kind: Kind, ended_by: float) -> Select[Any, str]:
+def _closed_cases(kind: RemovalKind, ended_by: float) -> Select[Any, str]:
     """Those that are signed and delivered, or that nothing is left of but a cancelled order or a name."""
     of_case = Scan.case_id == Case.id
     is_recent_order = (LabOrder.received_at >= ended_by) | (LabOrder.state == OrderState.DISPUTED)
@@ -65,7 +65,7 @@ def _closed_cases(kind: Kind, ended_by: float) -> Select[Any, str]:
         ~exists().where(Dispute.accession == Case.accession),
         ~exists().where(of_case, Scan.state.in_(UNFINISHED)),
     ]
-    if kind == Kind.IMAGES:
+    if kind == RemovalKind.IMAGES:
         conditions.append(exists().where(of_case, _has_images()))
     else:  # an erasure goes by the accession, which may have been used again
         is_listed = ListedSlide.accession == Case.accession, ListedSlide.run_id == Run.id
@@ -74,8 +74,8 @@ def _closed_cases(kind: Kind, ended_by: float) -> Select[Any, str]:
     return select(Case.id, Case.accession).where(*conditions)
 
 
-def _dismissed_scans(kind: Kind, ended_by: float) -> Select[Any, str]:
-    is_left = _has_images() if kind == Kind.IMAGES else Scan.state != State.ERASED
+def _dismissed_scans(kind: RemovalKind, ended_by: float) -> Select[Any, str]:
+    is_left = _has_images() if kind == RemovalKind.IMAGES else Scan.state != ScanState.ERASED
     is_done = Scan.is_dismissed & ~Scan.is_control & Scan.state.not_in(UNFINISHED)
     return select(Scan.id, Scan.file).where(is_done, is_left, Scan.received_at < ended_by)
 
@@ -83,5 +83,5 @@ def _dismissed_scans(kind: Kind, ended_by: float) -> Select[Any, str]:
 def _has_images() -> ColumnElement[bool]:
     """Its own, or those of a duplicate, which may have come after its own were removed."""
     twin = aliased(Scan)
-    repeated = select(twin.duplicate_of).where(twin.state == State.DUPLICATE, twin.images_removed_at.is_(None))
+    repeated = select(twin.duplicate_of).where(twin.state == ScanState.DUPLICATE, twin.images_removed_at.is_(None))
     return Scan.images_removed_at.is_(None) | Scan.id.in_(repeated)

@@ -11,16 +11,16 @@ from dataclasses import asdict
 from sqlalchemy import select, update
 
 from cytotriage.admin.backup import free_space
-from cytotriage.admin.installation import LEDGER, Records
+from cytotriage.admin.installation import LEDGER, Installation
 from cytotriage.admin.ownership import require_own_work_bucket
 from cytotriage.admin.retention.incoming import delete_copies, own_incoming
 from cytotriage.admin.retention.ledger import REMOVAL
 from cytotriage.apps.dispatcher.reconciler import delete_spent_candidates
 from cytotriage.apps.uploader import journal
-from cytotriage.cases.db.case_tables import Model, Scan
+from cytotriage.cases.db.case_tables import RegisteredModel, Scan
 from cytotriage.cases.db.database import DAY_S
 from cytotriage.cases.db.record_tables import RemovalRow
-from cytotriage.cases.removals import Kind, Removal
+from cytotriage.cases.removals import Removal, RemovalKind
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.pipeline.models import model_folder
 from cytotriage.runtime.storage.manifest import MANIFESTS, SCAN_ID, SLIDES, parse_manifest
@@ -32,7 +32,7 @@ _SCANS_LOOKED_FOR = 20
 _ABANDONED_AFTER_S = 14 * DAY_S
 
 
-def sweep(records: Records, progress: Callable[[float], None] = lambda share: None) -> None:
+def sweep(records: Installation, progress: Callable[[float], None] = lambda share: None) -> None:
     if not _unfinished(records):
         return
     with records.alone():
@@ -41,7 +41,7 @@ def sweep(records: Records, progress: Callable[[float], None] = lambda share: No
             progress(done / len(removals))
             records.work.create(LEDGER + removal.id, json.dumps(asdict(removal)).encode())
             _delete_objects(records, removal)
-        if records.data and any(removal.kind == Kind.ERASURE for removal in removals):
+        if records.data and any(removal.kind == RemovalKind.ERASURE for removal in removals):
             delete_spent_candidates(records.database, records.work)
             free_space.clear(records.data)
         with records.database.writing() as session:
@@ -49,12 +49,12 @@ def sweep(records: Records, progress: Callable[[float], None] = lambda share: No
                 session.execute(update(RemovalRow), [{"id": each.id, "is_finished": True} for each in removals])
 
 
-def require_own_buckets(records: Records) -> None:
+def require_own_buckets(records: Installation) -> None:
     """In another bucket there would be nothing to delete, and an erasure would seem to have worked."""
     with records.database.reading() as session:
         newest = select(Scan.id).order_by(Scan.received_at.desc()).limit(_SCANS_LOOKED_FOR)
         scan_ids = session.scalars(newest).all()
-        digests = session.scalars(select(Model.digest)).all()
+        digests = session.scalars(select(RegisteredModel.digest)).all()
     found = (MANIFESTS + each in records.slides.names(MANIFESTS, start=MANIFESTS + each, limit=1) for each in scan_ids)
     if scan_ids and not any(found):
         raise RefusedError(Refusal.BAD_INPUT, "--bucket holds none of this database's newest scans. Check its name.")
@@ -63,7 +63,7 @@ def require_own_buckets(records: Records) -> None:
     require_own_work_bucket(records)
 
 
-def delete_abandoned_uploads(records: Records, *, dry_run: bool = False) -> int:
+def delete_abandoned_uploads(records: Installation, *, dry_run: bool = False) -> int:
     """Files whose manifest never came name a patient, and belong to no case that an erasure could reach."""
     files = defaultdict(list)
     for name in records.slides.names(SLIDES):
@@ -79,19 +79,19 @@ def delete_abandoned_uploads(records: Records, *, dry_run: bool = False) -> int:
     return len(abandoned)
 
 
-def _unknown(records: Records, scan_ids: Sequence[str]) -> set[str]:
+def _unknown(records: Installation, scan_ids: Sequence[str]) -> set[str]:
     with records.database.reading() as session:
         return {each for each in scan_ids if not session.scalar(select(Scan.id).filter_by(id=each))}
 
 
-def _unfinished(records: Records) -> list[Removal]:
+def _unfinished(records: Installation) -> list[Removal]:
     with records.database.reading() as session:
         return [*map(REMOVAL.validate_python, session.scalars(select(RemovalRow.removal).filter_by(is_finished=False)))]
 
 
-def _delete_objects(records: Records, removal: Removal) -> None:
+def _delete_objects(records: Installation, removal: Removal) -> None:
     # A restored database may not know a scan whose images expired. Its manifest alone would make a case that fails.
-    whole = [*(_unknown(records, [*removal.scans]) if removal.kind == Kind.IMAGES else removal.scans)]
+    whole = [*(_unknown(records, [*removal.scans]) if removal.kind == RemovalKind.IMAGES else removal.scans)]
     if whole and records.data:  # while the manifests can still name the files
         journal.forget(records.data.journal, whole, [file.name for file in _files_of(records, whole)])
     if incoming := own_incoming(records.data):
@@ -102,7 +102,7 @@ def _delete_objects(records: Records, removal: Removal) -> None:
         records.slides.delete(MANIFESTS + scan_id)
 
 
-def _files_of(records: Records, scan_ids: Sequence[str]) -> list[SlideFile]:
+def _files_of(records: Installation, scan_ids: Sequence[str]) -> list[SlideFile]:
     files: list[SlideFile] = []
     for scan_id in scan_ids:
         with suppress(StoredCopyError, RefusedError):
@@ -110,7 +110,7 @@ def _files_of(records: Records, scan_ids: Sequence[str]) -> list[SlideFile]:
     return files
 
 
-def _delete_files(records: Records, scan_id: str) -> None:
+def _delete_files(records: Installation, scan_id: str) -> None:
     for name in records.slides.names(f"{SLIDES}{scan_id}/"):
         records.slides.delete(name)
     if data := records.data:

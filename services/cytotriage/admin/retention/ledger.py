@@ -5,17 +5,17 @@ from dataclasses import replace
 from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import func, select
 
-from cytotriage.admin.installation import Records
+from cytotriage.admin.installation import Installation
 from cytotriage.admin.retention import erasing
 from cytotriage.cases.db.case_tables import Scan
 from cytotriage.cases.db.review_tables import AuditEvent
-from cytotriage.cases.removals import FORMAT_VERSION, Kind, Removal
+from cytotriage.cases.removals import FORMAT_VERSION, Removal, RemovalKind
 from cytotriage.common.errors import Refusal, RefusedError
 
 REMOVAL = TypeAdapter(Removal)
 
 
-def repeat_forgotten(records: Records) -> int:
+def repeat_forgotten(records: Installation) -> int:
     """Gives how many cases, and scans that had none, were erased."""
     removals = sorted((_read(records, name) for name in records.forgotten_removals()), key=lambda each: each.at)
     with records.database.reading() as session:
@@ -26,10 +26,10 @@ def repeat_forgotten(records: Records) -> int:
         is_own = begun_at and begun_at <= removal.at
         with records.database.writing() as session:
             erasing.apply(session, removal if is_own else replace(removal, case_ids=[]))
-    return sum(len(each.case_ids) or len(each.scans) for each in removals if each.kind == Kind.ERASURE)
+    return sum(len(each.case_ids) or len(each.scans) for each in removals if each.kind == RemovalKind.ERASURE)
 
 
-def _read(records: Records, name: str) -> Removal:
+def _read(records: Installation, name: str) -> Removal:
     try:
         removal = REMOVAL.validate_json(records.work.read(name))
     except ValidationError:

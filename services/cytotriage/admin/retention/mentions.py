@@ -9,7 +9,7 @@ from sqlalchemy import Text, cast, or_, select, update
 from sqlalchemy.orm import Session
 
 from cytotriage.cases.db.order_tables import Receipt
-from cytotriage.cases.db.plate_tables import Plate
+from cytotriage.cases.db.plate_tables import StoredPlate
 from cytotriage.cases.db.review_tables import AuditEvent
 from cytotriage.cases.plates.storing import accession_of
 from cytotriage.cases.removals import ListPlace
@@ -31,7 +31,7 @@ def pattern_of(names: Collection[str]) -> re.Pattern[str]:
 
 def plates_naming(session: Session, accessions: Collection[str]) -> Iterator[tuple[int, ScoredPlate, set[str]]]:
     """Each with its id, and the names that it has for them."""
-    for plate_id, scored in session.execute(select(Plate.id, Plate.scored), execution_options=_STREAMED):
+    for plate_id, scored in session.execute(select(StoredPlate.id, StoredPlate.scored), execution_options=_STREAMED):
         plate = ScoredPlate.FromString(scored)
         names = {well.sample for run in plate.runs for well in run.wells} | {s.score.sample for s in plate.samples}
         if named := {name for name in names if accession_of(name) in accessions}:
@@ -40,7 +40,7 @@ def plates_naming(session: Session, accessions: Collection[str]) -> Iterator[tup
 
 def on_later_plates(session: Session, accessions: Collection[str], since: float) -> set[str]:
     """Those of them that are on a plate which was uploaded since."""
-    summaries = session.execute(select(Plate.id, Plate.summary)).all()
+    summaries = session.execute(select(StoredPlate.id, StoredPlate.summary)).all()
     later = {
         key
         for key, summary in summaries
@@ -52,7 +52,7 @@ def on_later_plates(session: Session, accessions: Collection[str], since: float)
 
 def accessions_in(session: Session, wells: Mapping[str, Collection[str]]) -> set[str]:
     """`wells` are by their plate's digest."""
-    plates = session.execute(select(Plate.digest, Plate.scored).where(Plate.digest.in_(wells)))
+    plates = session.execute(select(StoredPlate.digest, StoredPlate.scored).where(StoredPlate.digest.in_(wells)))
     return {
         accession_of(sample.score.sample)
         for digest, scored in plates
@@ -76,7 +76,7 @@ def clear_plates(session: Session, accessions: Collection[str]) -> dict[str, lis
     """Gives their wells, by the plate's digest. A plate keeps that, so uploading it again brings nothing back."""
     cleared = {}
     for plate_id, plate, names in [*plates_naming(session, accessions)]:
-        row = session.get_one(Plate, plate_id)
+        row = session.get_one(StoredPlate, plate_id)
         summary, samples = PlateSummary.FromString(row.summary), [*plate.samples]
         cleared[row.digest] = [well for each in samples if each.score.sample in names for well in each.wells]
         del plate.samples[:]

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from prometheus_client.registry import Collector
 
-from cytotriage.apps.api.channels import StoppedError, require_not_held
+from cytotriage.apps.api.channels import RejectedError, require_not_held
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.db.review_tables import Announcement
 from cytotriage.cases.delivery import outbox
@@ -17,7 +17,7 @@ from cytotriage.lis.profile import load_profile
 from cytotriage.reports.messages import json_fields
 from cytotriage.runtime.integrations import HL7, PUBSUB, WEBHOOK, Announcing
 from cytotriage.runtime.logs import describe
-from cytotriage.runtime.service import Chore
+from cytotriage.runtime.service import PeriodicTask
 from cytotriage.v1.cases_pb2 import ReportReleased
 
 log = logging.getLogger(__name__)
@@ -35,9 +35,9 @@ class Announcer:
         self._database, self._channels = database, _open_channels(database, settings, zone)
         self._couriers: dict[str, threading.Thread] = {}
 
-    def chore(self) -> Chore:
+    def chore(self) -> PeriodicTask:
         """It fails only with the database, so a receiver's outage leaves the service ready."""
-        return Chore(self.announce, _POLL_S)
+        return PeriodicTask(self.announce, _POLL_S)
 
     def collector(self) -> Collector:
         return outbox.OutboxCollector(self._database, tuple(self._channels))
@@ -63,7 +63,7 @@ class Announcer:
             require_not_held(self._database, announcement.report_id)
             body = _as_json(announcement.message)
             self._channels[announcement.channel].send(announcement.report_id, body, SEND_TIMEOUT_S)
-        except StoppedError as error:
+        except RejectedError as error:
             log.warning("an announcement is stopped", extra=details | {"detail": describe(error)})
             outbox.record_failure(self._database, announcement, describe(error), error.state, error.remark)
         except Exception as error:

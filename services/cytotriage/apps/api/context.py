@@ -15,7 +15,7 @@ Submit: TypeAlias = Callable[[Path, str, str], str]
 
 
 @dataclass(frozen=True)
-class Lab(context.Site):
+class ApiContext(context.AppContext):
     slides: OpenSlides
     submit: Submit
     spool: Path
@@ -23,4 +23,4 @@ class Lab(context.Site):
     profile: Profile
 
 
-Call: TypeAlias = context.Call[Lab]
+Call: TypeAlias = context.RequestContext[ApiContext]

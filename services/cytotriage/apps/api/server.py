@@ -6,17 +6,17 @@ from contextlib import ExitStack
 from prometheus_client import REGISTRY
 
 from cytotriage.apps.api.announcing import Announcer
-from cytotriage.apps.api.context import Lab, Submit
+from cytotriage.apps.api.context import ApiContext, Submit
 from cytotriage.apps.api.routes import PLAIN_ROUTES
 from cytotriage.apps.api.rpc import METHODS
-from cytotriage.apps.web.application import Desk
+from cytotriage.apps.web.application import ServiceRoutes
 from cytotriage.apps.web.server import start_server
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.restores import require_live
 from cytotriage.lis.profile import load_profile
 from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.pipeline.open_slides import OpenSlides
-from cytotriage.runtime.service import Chore, Service
+from cytotriage.runtime.service import PeriodicTask, Service
 from cytotriage.runtime.settings import Web, laboratory_zone
 from cytotriage.runtime.storage.store import Store
 
@@ -28,7 +28,7 @@ def start_api(
     store: Store,
     copies: LocalCopies,
     submit: Submit,
-    beside: Sequence[Desk] = (),
+    beside: Sequence[ServiceRoutes] = (),
 ) -> Service:
     """`beside` are other services that share its port."""
     hl7, zone = web.announcing.hl7, laboratory_zone(web.policy.time_zone)
@@ -36,13 +36,13 @@ def start_api(
         with database.reading() as session:
             require_live(session, "it cannot start with the options for HL7, a webhook or a results topic")
     slides, profile = stack.enter_context(OpenSlides(store, copies)), load_profile(hl7.hl7_profile)
-    lab = Lab(database, web.url, slides, submit, copies.folder, web.policy, profile)
+    lab = ApiContext(database, web.url, slides, submit, copies.folder, web.policy, profile)
     announcer = Announcer(lab.database, web.announcing, zone)
     if hl7.orders:
         from cytotriage.apps.api.ordering import start_ordering
 
         start_ordering(stack, database, hl7, profile, zone)
-    has_ended = start_server(stack, web, [Desk(lab, METHODS, PLAIN_ROUTES), *beside])
+    has_ended = start_server(stack, web, [ServiceRoutes(lab, METHODS, PLAIN_ROUTES), *beside])
     REGISTRY.register(collector := announcer.collector())
     stack.callback(REGISTRY.unregister, collector)
-    return Service([announcer.chore(), Chore(lab.database.require_current, 5)], [has_ended])
+    return Service([announcer.chore(), PeriodicTask(lab.database.require_current, 5)], [has_ended])

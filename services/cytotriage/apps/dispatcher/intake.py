@@ -6,12 +6,12 @@ import random
 from collections.abc import Sequence
 from contextlib import suppress
 
-from cytotriage.cases.db.case_tables import Queue, State
+from cytotriage.cases.db.case_tables import Queue, ScanState
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.scans import recording
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
 from cytotriage.pipeline import metrics
-from cytotriage.pipeline.committing import Wake, report_failure
+from cytotriage.pipeline.committing import Notify, report_failure
 from cytotriage.runtime.storage import manifest
 from cytotriage.runtime.storage.manifest import HEARTBEATS, MANIFESTS, MAX_MANIFEST_BYTES, SCAN_ID
 from cytotriage.runtime.storage.store import Store, StoredCopyError
@@ -24,7 +24,7 @@ _ERRORS_OF_AN_OUTAGE = 5
 class Intake:
     """Taking an object twice, or from two processes at once, is harmless. Raises TransientError."""
 
-    def __init__(self, database: Database, store: Store, wake: Wake) -> None:
+    def __init__(self, database: Database, store: Store, wake: Notify) -> None:
         self.database, self._store, self._wake = database, store, wake
 
     def take(self, names: Sequence[str], source: str) -> int:
@@ -62,9 +62,9 @@ class Intake:
         if scan:
             metrics.RECORDED.labels(source).inc()
             log.info("scan recorded", extra={"scan": scan_id, "state": scan.state, "held": scan.held, "by": source})
-            if scan.state == State.WAITING:
+            if scan.state == ScanState.WAITING:
                 self._wake(Queue.TILER, 1)
-            elif scan.state == State.REFUSED:
+            elif scan.state == ScanState.REFUSED:
                 report_failure(scan)
         return scan is not None
 

@@ -6,9 +6,9 @@ from cytotriage.apps.dispatcher.intake import Intake
 from cytotriage.cases.db.database import Database
 from cytotriage.common.errors import TransientError
 from cytotriage.pipeline import tasks
-from cytotriage.pipeline.committing import Wake, commit
+from cytotriage.pipeline.committing import Notify, commit
 from cytotriage.pipeline.tasks import CANDIDATES, RENEW_EVERY_S, WORKER_LOST
-from cytotriage.runtime.service import Chore
+from cytotriage.runtime.service import PeriodicTask
 from cytotriage.runtime.storage.manifest import HEARTBEATS, MANIFESTS
 from cytotriage.runtime.storage.store import Store
 
@@ -17,16 +17,16 @@ _LIST_EVERY_S = 10
 
 
 class Reconciler:
-    def __init__(self, database: Database, slides: Store, work: Store, intake: Intake, wake: Wake) -> None:
+    def __init__(self, database: Database, slides: Store, work: Store, intake: Intake, wake: Notify) -> None:
         self._database, self._slides, self._work, self._intake, self._wake = database, slides, work, intake, wake
         self._reachable_since = time.monotonic()
         self._next_name, self._is_catching_up = "", True
 
-    def chores(self) -> list[Chore]:
+    def chores(self) -> list[PeriodicTask]:
         return [
-            Chore(self.requeue_lost_tasks, 1),
-            Chore(self.find_uploads, _LIST_EVERY_S),
-            Chore(self.delete_spent_candidates, _LIST_EVERY_S),
+            PeriodicTask(self.requeue_lost_tasks, 1),
+            PeriodicTask(self.find_uploads, _LIST_EVERY_S),
+            PeriodicTask(self.delete_spent_candidates, _LIST_EVERY_S),
         ]
 
     def requeue_lost_tasks(self) -> None:

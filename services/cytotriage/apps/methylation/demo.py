@@ -10,8 +10,7 @@ from cytotriage.apps.methylation.models import load_models
 from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import Case
 from cytotriage.cases.db.database import Database
-from cytotriage.cases.plates import attaching
-from cytotriage.cases.plates import storing as plates
+from cytotriage.cases.plates import attaching, storing
 from cytotriage.cases.scans.lifecycle import case_id_for, imports_cases
 from cytotriage.cases.status import refresh_cases
 from cytotriage.methylation.file_scoring import score_file
@@ -24,12 +23,12 @@ _SELF_COLLECTED, _LEFT_TO_THE_USER = 3, 8
 def add_demo_plate(database: Database, export: Path, with_slides: Sequence[str]) -> None:
     """It holds these accessions, a few self-collected samples, and some that have no case."""
     (model,), actor = load_models([]), audit.command_line_actor()
-    others = [f"{plates.DEMO_PREFIX}{1001 + index}" for index in range(_SELF_COLLECTED + _LEFT_TO_THE_USER)]
+    others = [f"{storing.DEMO_PREFIX}{1001 + index}" for index in range(_SELF_COLLECTED + _LEFT_TO_THE_USER)]
     delta_cts = made_up_delta_cts([*with_slides, *others], model.markers, seed=12)
     export.write_bytes(content := plate_export(delta_cts, scant=[others[2]]).encode())
     summary, plate = messages.plate_messages(score_file(model, content), export.name, content)
     with database.writing() as session:
-        summary.id, is_new = plates.store(session, actor, summary, plate)
+        summary.id, is_new = storing.store(session, actor, summary, plate)
         if not is_new:
             return
         for sample in plate.samples[: len(with_slides)]:  # ahead of their scans, so they have no case to match

@@ -10,8 +10,7 @@ from cytotriage.apps.methylation import messages
 from cytotriage.apps.methylation.models import choose
 from cytotriage.apps.web import context
 from cytotriage.apps.web.paging import page_size, read_token, row_id, split_page
-from cytotriage.cases.plates import attaching
-from cytotriage.cases.plates import storing as plates
+from cytotriage.cases.plates import attaching, storing
 from cytotriage.cases.scans.lifecycle import imports_cases
 from cytotriage.methylation.model import Model
 from cytotriage.methylation.scoring import SampleScore, score
@@ -23,17 +22,17 @@ _PLATES = Counter("cytotriage_methylation_plates", "New plates, by how their con
 
 
 @dataclass(frozen=True)
-class Bench(context.Site):
+class Bench(context.AppContext):
     models: Sequence[Model]
 
 
-Call: TypeAlias = context.Call[Bench]
+Call: TypeAlias = context.RequestContext[Bench]
 
 
 def list_models(call: Call, request: pb.ListModelsRequest) -> pb.ListModelsResponse:
     models = [*map(messages.model_message, call.lab.models)]
     with call.lab.database.querying() as session:
-        is_in_use = any(each.assay == "qmsp" and not each.simulated for each in models) or plates.has_any(session)
+        is_in_use = any(each.assay == "qmsp" and not each.simulated for each in models) or storing.has_any(session)
     return pb.ListModelsResponse(models=models, plates_in_use=is_in_use)
 
 
@@ -57,7 +56,7 @@ def upload_plate(call: Call, request: pb.UploadPlateRequest) -> pb.UploadPlateRe
     scored = messages.scored_file(model, request.file, request.reading)
     summary, plate = messages.plate_messages(scored, messages.file_name(request.file), request.file.content)
     with call.lab.database.writing() as session:
-        plate_id, is_new = plates.store(session, call.person.name, summary, plate)
+        plate_id, is_new = storing.store(session, call.person.name, summary, plate)
     if is_new:
         _counted(model, scored.samples)
         _PLATES.labels(summary.status).inc()
@@ -67,7 +66,7 @@ def upload_plate(call: Call, request: pb.UploadPlateRequest) -> pb.UploadPlateRe
 def list_plates(call: Call, request: pb.ListPlatesRequest) -> pb.ListPlatesResponse:
     size, (before_id,) = page_size(request.page_size), read_token(request.page_token, row_id) or (None,)
     with call.lab.database.querying() as session:
-        page, token = split_page(plates.page(session, size + 1, before_id), size, lambda plate: (plate.id,))
+        page, token = split_page(storing.page(session, size + 1, before_id), size, lambda plate: (plate.id,))
     call.audit_list("list_plates", [plate.id for plate in page])
     return pb.ListPlatesResponse(plates=page, next_page_token=token)
 
@@ -75,7 +74,7 @@ def list_plates(call: Call, request: pb.ListPlatesRequest) -> pb.ListPlatesRespo
 def get_plate(call: Call, request: pb.GetPlateRequest) -> pb.GetPlateResponse:
     call.require_unblinded(_RESULTS)
     with call.lab.database.querying() as session:
-        summary, plate = plates.find_plate(session, request.plate_id)
+        summary, plate = storing.find_plate(session, request.plate_id)
         matches, can_open_cases = attaching.matches(session, summary, plate), not imports_cases(session)
     call.audit_list("view_plate", [summary.id])
     # Under the worklist's name, so that a later signature on one of these does not pass for blinded.
@@ -92,7 +91,7 @@ def attach_plate(call: Call, request: pb.AttachPlateRequest) -> pb.AttachPlateRe
 def dismiss_positive(call: Call, request: pb.DismissPositiveRequest) -> pb.DismissPositiveResponse:
     call.require_unblinded(_RESULTS)
     with call.lab.database.writing() as session:
-        plates.dismiss_positive(session, call.person.name, request.plate_id, request.sample, request.reason)
+        storing.dismiss_positive(session, call.person.name, request.plate_id, request.sample, request.reason)
     return pb.DismissPositiveResponse()
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from cytotriage.apps.methylation import handlers
 from cytotriage.apps.methylation.models import load_models, store_models
-from cytotriage.apps.web.application import Desk
+from cytotriage.apps.web.application import ServiceRoutes
 from cytotriage.apps.web.rpc import methods_of
 from cytotriage.apps.web.server import start_server
 from cytotriage.cases.db.database import Database
-from cytotriage.runtime.service import Chore, Service
+from cytotriage.runtime.service import PeriodicTask, Service
 from cytotriage.runtime.settings import Web
 
 METHODS = methods_of(handlers)
@@ -18,12 +18,12 @@ METHODS = methods_of(handlers)
 _MAX_MESSAGE_BYTES = 128 << 20
 
 
-def methylation_desk(web: Web, database: Database, models: Sequence[Path]) -> Desk:
+def methylation_desk(web: Web, database: Database, models: Sequence[Path]) -> ServiceRoutes:
     loaded = load_models(models)
     store_models(database, loaded)
-    return Desk(handlers.Bench(database, web.url, loaded), METHODS, max_message_bytes=_MAX_MESSAGE_BYTES)
+    return ServiceRoutes(handlers.Bench(database, web.url, loaded), METHODS, max_message_bytes=_MAX_MESSAGE_BYTES)
 
 
 def start_methylation(stack: ExitStack, web: Web, database: Database, models: Sequence[Path]) -> Service:
     has_ended = start_server(stack, web, [methylation_desk(web, database, models)])
-    return Service([Chore(database.require_current, 5)], [has_ended])
+    return Service([PeriodicTask(database.require_current, 5)], [has_ended])

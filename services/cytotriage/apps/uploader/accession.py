@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from cytotriage.apps.uploader.settings import Reading
+from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.common.identifiers import found_by
 from cytotriage.common.phrases import printable
 from cytotriage.runtime.storage.manifest import normal_accession
@@ -18,7 +18,7 @@ _WITH_A_NUMBER = r"(?s)\A(?=.*[^\D0]).+"
 _PRODUCT_CODE = re.compile(r"\W?01\)?\d{14}|\+[A-Z]\w{5}")
 
 
-def find_accessions(path: str, label: Label, settings: Reading, stated: str = "") -> list[str]:
+def find_accessions(path: str, label: Label, settings: SlideSettings, stated: str = "") -> list[str]:
     """Every accession that the sender, the barcodes, the label's text and the file's name give. Several conflict."""
     sources = [
         (_WHOLE_TEXT, (stated,)),
@@ -36,7 +36,7 @@ def find_accessions(path: str, label: Label, settings: Reading, stated: str = ""
     return sorted({*map(_as_accession, found)} - {""})
 
 
-def is_in_doubt(path: str, label: Label, settings: Reading, stated: str = "") -> bool:
+def is_in_doubt(path: str, label: Label, settings: SlideSettings, stated: str = "") -> bool:
     """Whether only a barcode names the slide, and that may be a reagent's: a product code, or beside an unread one."""
     if settings.barcode_pattern or find_accessions(path, replace(label, barcodes=()), settings, stated):
         return False

@@ -8,13 +8,13 @@ from contextlib import ExitStack, closing, suppress
 from typing import Self
 
 from cytotriage.apps.uploader import metrics
-from cytotriage.apps.uploader.backlog import Backlog, Entry
+from cytotriage.apps.uploader.backlog import PendingSlide, UploadBacklog
 from cytotriage.apps.uploader.destination import Destination
 from cytotriage.apps.uploader.finder import Finder
 from cytotriage.apps.uploader.journal import Journal, Standing
 from cytotriage.apps.uploader.settings import UploadSettings
-from cytotriage.apps.uploader.upload_worker import Courier, Problem
-from cytotriage.apps.uploader.watchdog import Pulse, StoppedError
+from cytotriage.apps.uploader.upload_worker import Problem, UploadWorker
+from cytotriage.apps.uploader.watchdog import StoppedError, Watchdog
 from cytotriage.common.errors import TransientError
 from cytotriage.common.version import __version__
 from cytotriage.runtime.logs import describe
@@ -35,8 +35,8 @@ class Uploader:
 
     def __init__(self, settings: UploadSettings, destination: Destination) -> None:
         self._settings, self._destination = settings, destination
-        self._pulse = Pulse()
-        self.backlog = Backlog(settings.quiet_s)
+        self._pulse = Watchdog()
+        self.backlog = UploadBacklog(settings.quiet_s)
         self.has_looked = threading.Event()
         self._folder_problem = ""
 
@@ -44,7 +44,7 @@ class Uploader:
         with ExitStack() as held:
             self._journal = held.enter_context(closing(Journal(self._settings.journal, self._destination.identify())))
             self._finder = Finder(self._settings.folder, self._journal, self._pulse.tick)
-            self._courier = Courier(self._settings, self._destination, self._journal, self._finder, self._pulse)
+            self._courier = UploadWorker(self._settings, self._destination, self._journal, self._finder, self._pulse)
             self._held = held.pop_all()
         return self
 
@@ -187,6 +187,6 @@ class Uploader:
         self._folder_problem = problem
 
 
-def _oldest_s(pending: list[Entry]) -> float:
+def _oldest_s(pending: list[PendingSlide]) -> float:
     now_s = time.monotonic()
     return now_s - min((entry.known_since_s for entry in pending), default=now_s)

@@ -5,25 +5,25 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from cytotriage.apps.uploader.grouping import Candidate
-from cytotriage.apps.uploader.prepared_upload import Parcel
+from cytotriage.apps.uploader.grouping import SlideFiles
+from cytotriage.apps.uploader.prepared_upload import PreparedUpload
 
 # A DICOM series does not list its files, and each file that comes after the upload makes another scan.
 _SERIES_QUIET_FACTOR = 6
 
 
 @dataclass(eq=False, repr=False)
-class Entry:
+class PendingSlide:
     """One slide in one state of its files. Only the thread that has taken it changes it."""
 
-    candidate: Candidate
+    candidate: SlideFiles
     known_since_s: float
     quiet_since_s: float
     is_sent: bool = False
     """If so, it is here only to see whether it becomes whole."""
     due_at_s: float = 0.0
     delay_s: float = 0.0
-    parcel: Parcel | None = None
+    parcel: PreparedUpload | None = None
     """Kept between attempts, so that an outage does not have every slide read again and again."""
     sent_bytes: int = 0
     looks_abandoned: bool = False
@@ -39,15 +39,15 @@ class Entry:
         self.due_at_s = time.monotonic() + self.delay_s
 
 
-class Backlog:
+class UploadBacklog:
     def __init__(self, quiet_s: float) -> None:
         self._quiet_s = quiet_s
-        self._entries: dict[str, Entry] = {}
-        self._ready: list[Entry] = []
+        self._entries: dict[str, PendingSlide] = {}
+        self._ready: list[PendingSlide] = []
         self._taken: set[str] = set()
         self._changed = threading.Condition()
 
-    def update(self, found: Iterable[tuple[Candidate, bool]], unreadable: Sequence[str]) -> list[Entry]:
+    def update(self, found: Iterable[tuple[SlideFiles, bool]], unreadable: Sequence[str]) -> list[PendingSlide]:
         """Takes each unsettled slide, with whether it was sent. Gives those that left the folder unsent."""
         now_s, entries = time.monotonic(), {}
         with self._changed:
@@ -55,7 +55,7 @@ class Backlog:
                 entry = self._entries.pop(candidate.key, None)
                 if entry is None or entry.candidate != candidate:
                     known_since_s = entry.known_since_s if entry and not entry.is_sent else now_s
-                    entry = Entry(candidate, known_since_s, now_s, is_sent)
+                    entry = PendingSlide(candidate, known_since_s, now_s, is_sent)
                 entries[candidate.key] = entry
             quiet = [entry for entry in entries.values() if self._is_quiet(entry, now_s)]
             self._ready = [entry for entry in quiet if entry.due_at_s <= now_s]
@@ -74,10 +74,10 @@ class Backlog:
             self._changed.notify_all()
         return gone
 
-    def _is_quiet(self, entry: Entry, now_s: float) -> bool:
+    def _is_quiet(self, entry: PendingSlide, now_s: float) -> bool:
         return now_s - entry.quiet_since_s >= self._quiet_s * (_SERIES_QUIET_FACTOR if entry.candidate.series else 1)
 
-    def take(self, timeout_s: float = 0) -> Entry | None:
+    def take(self, timeout_s: float = 0) -> PendingSlide | None:
         with self._changed:
             if not self._changed.wait_for(lambda: self._ready, timeout_s):
                 return None
@@ -85,13 +85,13 @@ class Backlog:
             self._taken.add(entry.candidate.key)
             return entry
 
-    def give_back(self, entry: Entry) -> None:
+    def give_back(self, entry: PendingSlide) -> None:
         with self._changed:
             self._taken.discard(entry.candidate.key)
 
-    def is_taken(self, entry: Entry) -> bool:
+    def is_taken(self, entry: PendingSlide) -> bool:
         return entry.candidate.key in self._taken
 
-    def pending(self) -> list[Entry]:
+    def pending(self) -> list[PendingSlide]:
         with self._changed:
             return [entry for entry in self._entries.values() if not entry.is_sent]

@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from cytotriage.apps.uploader.contents import Contents, read_contents
-from cytotriage.apps.uploader.grouping import Candidate, group_folder
+from cytotriage.apps.uploader.grouping import SlideFiles, group_folder
 from cytotriage.apps.uploader.journal import Journal, JournalError, Standing, nameless
-from cytotriage.apps.uploader.listing import Listing, Stamp, list_tree, stamp_of
+from cytotriage.apps.uploader.listing import FolderListing, Stamp, list_tree, stamp_of
 from cytotriage.apps.uploader.shares import unmounted_folders
 
 
@@ -18,7 +18,7 @@ class Finder:
         self._contents = journal.read_contents() if journal else {}
         self._unsaved: set[str] = set()
 
-    def find(self) -> tuple[list[Candidate], list[str]]:
+    def find(self) -> tuple[list[SlideFiles], list[str]]:
         """Also gives the paths that could not be examined. Raises OSError if the folder itself cannot be."""
         listing = list_tree(self._root, self._on_step)
         if "" in (away := unmounted_folders(self._root, listing, self._journal)):
@@ -30,13 +30,13 @@ class Finder:
                 self._unsaved -= paths
         return found, listing.unreadable + away
 
-    def is_unchanged(self, slide: Candidate) -> bool:
+    def is_unchanged(self, slide: SlideFiles) -> bool:
         try:
             if any(stamp_of((self._root / path).stat()) != stamp for path, stamp in slide.files.items()):
                 return False
             if not slide.may_gain_files:
                 return True
-            listing = Listing()
+            listing = FolderListing()
             subfolders = listing.add(self._root, slide.folder, self._on_step)
             if (own_folder := slide.path.rpartition(".")[0] + "/") in subfolders:
                 listing.add(self._root, own_folder, self._on_step)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
 
 from cytotriage.apps.uploader.contents import UNKNOWN_SERIES, Contents
-from cytotriage.apps.uploader.listing import Listing, Stamp
+from cytotriage.apps.uploader.listing import FolderListing, Stamp
 from cytotriage.slides.formats.openslide_vendors import (
     KEY_FILE_SUFFIXES,
     MIRAX_SUFFIX,
@@ -21,7 +21,7 @@ Files: TypeAlias = dict[str, Stamp]
 _SAME_SCAN_NS = 600 * 10**9
 
 
-class Candidate(NamedTuple):
+class SlideFiles(NamedTuple):
     """The files that seem to make up one slide. Two are equal only if none of the files has changed."""
 
     path: str
@@ -50,7 +50,9 @@ class Candidate(NamedTuple):
         return max(mtime_ns for _, mtime_ns in self.files.values())
 
 
-def group_folder(listing: Listing, folder: str, contents_of: Callable[[str, Stamp], Contents]) -> Iterator[Candidate]:
+def group_folder(
+    listing: FolderListing, folder: str, contents_of: Callable[[str, Stamp], Contents]
+) -> Iterator[SlideFiles]:
     names = listing.folders[folder]
     slides: list[tuple[str, str]] = []
     others: Files = {}
@@ -67,7 +69,7 @@ def group_folder(listing: Listing, folder: str, contents_of: Callable[[str, Stam
         files = {path: names[name]}
         if suffix == MIRAX_SUFFIX:
             files |= {f"{stem}/{part}": stamp for part, stamp in listing.folders.get(f"{stem}/", {}).items()}
-            yield Candidate(path, files, may_gain_files=True)
+            yield SlideFiles(path, files, may_gain_files=True)
             continue
         wanted = [stem + TRESTLE_MACRO_SUFFIX] if suffix == TRESTLE_SUFFIX else []
         if suffix in KEY_FILE_SUFFIXES:
@@ -75,21 +77,21 @@ def group_folder(listing: Listing, folder: str, contents_of: Callable[[str, Stam
         for other in wanted:
             if found := other if other in others else spellings.get(other.lower()):
                 files[found] = others[found]
-        yield Candidate(path, files, may_gain_files=suffix in KEY_FILE_SUFFIXES)
+        yield SlideFiles(path, files, may_gain_files=suffix in KEY_FILE_SUFFIXES)
     yield from _group_series(others, contents_of)
 
 
-def _group_series(files: Files, contents_of: Callable[[str, Stamp], Contents]) -> Iterator[Candidate]:
+def _group_series(files: Files, contents_of: Callable[[str, Stamp], Contents]) -> Iterator[SlideFiles]:
     by_series: defaultdict[str, Files] = defaultdict(dict)
     for path, stamp in files.items():
         if series := contents_of(path, stamp).series:
             by_series[series][path] = stamp
     unreadable = by_series.pop(UNKNOWN_SERIES, {})
     for path, stamp in unreadable.items():
-        yield Candidate(path, {path: stamp})
+        yield SlideFiles(path, {path: stamp})
     for series, members in by_series.items():
         times_ns = [mtime_ns for _, mtime_ns in members.values()]
         near = range(min(times_ns) - _SAME_SCAN_NS, max(times_ns) + _SAME_SCAN_NS + 1)
         suspects = tuple(sorted((path, stamp) for path, stamp in unreadable.items() if stamp[1] in near))
         _, largest = max((size_bytes, path) for path, (size_bytes, _) in members.items())
-        yield Candidate(largest, members, series, may_gain_files=True, suspects=suspects)
+        yield SlideFiles(largest, members, series, may_gain_files=True, suspects=suspects)

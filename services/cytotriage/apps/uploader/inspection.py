@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cytotriage.apps.uploader.grouping import Candidate
+from cytotriage.apps.uploader.grouping import SlideFiles
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.runtime.storage.manifest import MAX_FILES
 from cytotriage.slides import FileSource, Label, Slide, open_slide
@@ -18,7 +18,7 @@ _DAMAGED = "The slide opens, but part of it is damaged or not yet written."
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Inspection:
     paths: list[str] = field(repr=False)
     """In the reader's order."""
     is_whole: bool = False
@@ -31,11 +31,11 @@ class Verdict:
         return "" if self.is_whole else self.refusal.message if self.refusal else _DAMAGED
 
 
-def unopened(candidate: Candidate, refusal: RefusedError) -> Verdict:
-    return Verdict(_listed(candidate)[:MAX_FILES], refusal=refusal)
+def unopened(candidate: SlideFiles, refusal: RefusedError) -> Inspection:
+    return Inspection(_listed(candidate)[:MAX_FILES], refusal=refusal)
 
 
-def inspect(root: Path, candidate: Candidate, on_step: Callable[[], None] = lambda: None) -> Verdict:
+def inspect(root: Path, candidate: SlideFiles, on_step: Callable[[], None] = lambda: None) -> Inspection:
     paths = _listed(candidate)
     try:
         if len(paths) > MAX_FILES:
@@ -51,26 +51,26 @@ def inspect(root: Path, candidate: Candidate, on_step: Callable[[], None] = lamb
             if candidate.suspects:
                 from cytotriage.slides.formats.dicom_series import unreadable_neighbour
 
-                return Verdict(paths, label=label, refusal=unreadable_neighbour())
-            return Verdict(paths, slide.is_whole(on_step), label)
+                return Inspection(paths, label=label, refusal=unreadable_neighbour())
+            return Inspection(paths, slide.is_whole(on_step), label)
     except RefusedError as error:
         if error.reason in _OUT_OF_REACH:
             raise
         # A new error, since the traceback would keep the readers' buffers alive.
-        return Verdict(paths[:MAX_FILES], refusal=RefusedError(error.reason, error.message))
+        return Inspection(paths[:MAX_FILES], refusal=RefusedError(error.reason, error.message))
 
 
-def _listed(candidate: Candidate) -> list[str]:
+def _listed(candidate: SlideFiles) -> list[str]:
     return [candidate.path, *sorted(candidate.files.keys() - {candidate.path})]
 
 
-def _open_named(root: Path, candidate: Candidate, files: ExitStack) -> tuple[Slide, list[Path]]:
+def _open_named(root: Path, candidate: SlideFiles, files: ExitStack) -> tuple[Slide, list[Path]]:
     # Any pixel size will do: the lack of one is the server's to refuse, and waiting would not mend it.
     slide = files.enter_context(open_slide(root / candidate.path, mpp=MIN_MPP))
     return slide, list(slide.paths)
 
 
-def _open_series(root: Path, candidate: Candidate, files: ExitStack) -> tuple[Slide, list[Path]]:
+def _open_series(root: Path, candidate: SlideFiles, files: ExitStack) -> tuple[Slide, list[Path]]:
     """From byte sources, since by its path the reader would open every other file in the folder."""
     from cytotriage.slides.formats.dicom_series import group_by_series
 
@@ -81,7 +81,7 @@ def _open_series(root: Path, candidate: Candidate, files: ExitStack) -> tuple[Sl
     return files.enter_context(open_slide([*sources], mpp=MIN_MPP)), series[0]
 
 
-def _within(candidate: Candidate, root: Path, opened: list[Path]) -> list[str]:
+def _within(candidate: SlideFiles, root: Path, opened: list[Path]) -> list[str]:
     """Only files that were watched until they were quiet may be sent."""
     watched = {root / path for path in candidate.files}
     if not watched.issuperset(opened):

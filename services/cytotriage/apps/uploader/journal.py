@@ -49,7 +49,7 @@ class Standing(Enum):
     SETTLED = auto()
 
 
-class Scan(NamedTuple):
+class JournalScan(NamedTuple):
     id: str
     is_sent: bool
 
@@ -88,7 +88,7 @@ class Journal:
                 standing = Standing.SENT_INCOMPLETE
         return standing
 
-    def begin(self, path: str, sha256: str, *, is_refused: bool, has_moved_from: Callable[[str], bool]) -> Scan:
+    def begin(self, path: str, sha256: str, *, is_refused: bool, has_moved_from: Callable[[str], bool]) -> JournalScan:
         """The scan that these bytes already have at this path or had before a move, or else a new one."""
         same_bytes = self._destination, sha256, is_refused
         with self._transaction() as database:
@@ -96,8 +96,8 @@ class Journal:
             earlier = database.execute(query, same_bytes).fetchall()
         for scan_id, is_sent, earlier_path in earlier:
             if json.loads(earlier_path) == path or has_moved_from(json.loads(earlier_path)):
-                return Scan(scan_id, bool(is_sent))
-        scan = Scan(new_id(), is_sent=False)
+                return JournalScan(scan_id, bool(is_sent))
+        scan = JournalScan(new_id(), is_sent=False)
         with self._transaction() as database:
             place = self._destination, json.dumps(path)
             database.execute("DELETE FROM scans WHERE destination = ? AND path = ? AND NOT is_sent", place)

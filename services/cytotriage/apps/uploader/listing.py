@@ -13,7 +13,7 @@ Stamp: TypeAlias = tuple[int, int]
 
 
 @dataclass
-class Listing:
+class FolderListing:
     """A folder's path is empty, or ends with a slash."""
 
     folders: dict[str, dict[str, Stamp]] = field(default_factory=dict)
@@ -45,9 +45,9 @@ def stamp_of(status: os.stat_result) -> Stamp:
     return status.st_size, status.st_mtime_ns
 
 
-def list_tree(root: Path, on_step: Callable[[], None]) -> Listing:
+def list_tree(root: Path, on_step: Callable[[], None]) -> FolderListing:
     """Raises OSError if the root itself cannot be listed."""
-    listing = Listing()
+    listing = FolderListing()
     waiting, visited = sorted(listing.add(root, "", on_step)), {_identity(root)}
     for folder in waiting:
         try:

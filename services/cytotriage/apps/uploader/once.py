@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from cytotriage.apps.uploader.agent import SENDERS, Uploader
-from cytotriage.apps.uploader.backlog import Entry
+from cytotriage.apps.uploader.backlog import PendingSlide
 from cytotriage.apps.uploader.settings import UploadSettings
 from cytotriage.apps.uploader.upload_worker import Problem
 
@@ -29,7 +29,7 @@ def upload_present(
         total_bytes = max(1, sum(entry.candidate.size_bytes for entry in present))
         quiet_by_s = time.monotonic() + max(settings.patience_s, _LEAST_WAIT_FOR_QUIET_S)
 
-        def has_a_chance(entry: Entry) -> bool:
+        def has_a_chance(entry: PendingSlide) -> bool:
             if uploader.backlog.is_taken(entry):
                 return True
             is_worth_trying = entry.failures < _ATTEMPTS if entry.failures else not entry.trouble
@@ -52,6 +52,6 @@ def upload_present(
     return [entry.trouble or untried for entry in uploader.backlog.pending()]
 
 
-def _is_outage(pending: list[Entry]) -> bool:
+def _is_outage(pending: list[PendingSlide]) -> bool:
     """Trying each of a thousand slides in turn would take hours."""
     return sum(entry.problem == Problem.UPLOAD_FAILING and entry.failures >= _ATTEMPTS for entry in pending) >= SENDERS

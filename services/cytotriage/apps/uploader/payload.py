@@ -8,7 +8,7 @@ from pathlib import Path
 
 import google_crc32c
 
-from cytotriage.apps.uploader.watchdog import Pulse, Throttle
+from cytotriage.apps.uploader.watchdog import Throttle, Watchdog
 from cytotriage.common.errors import TransientError
 from cytotriage.slides.source import open_files
 
@@ -29,7 +29,7 @@ class Checksums:
     crc32c: int
 
 
-def checksum_files(paths: Sequence[Path], block_bytes: int, pulse: Pulse) -> tuple[str, list[Checksums]]:
+def checksum_files(paths: Sequence[Path], block_bytes: int, pulse: Watchdog) -> tuple[str, list[Checksums]]:
     """The SHA-256 of the files end to end, and each one's CRCs, from one pass."""
     digest, checksums = hashlib.sha256(), []
     for path in paths:
@@ -48,7 +48,7 @@ def checksum_files(paths: Sequence[Path], block_bytes: int, pulse: Pulse) -> tup
 class Payload:
     path: Path = field(repr=False)
     checksums: Checksums
-    pulse: Pulse
+    pulse: Watchdog
     throttle: Throttle
     on_sent: Callable[[int, int], None]
     """Told each piece's offset and length."""

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cytotriage.apps.uploader.accession import find_accessions, is_in_doubt, only_barcode
-from cytotriage.apps.uploader.grouping import Candidate
-from cytotriage.apps.uploader.inspection import Verdict
+from cytotriage.apps.uploader.grouping import SlideFiles
+from cytotriage.apps.uploader.inspection import Inspection
 from cytotriage.apps.uploader.payload import Checksums, checksum_files
-from cytotriage.apps.uploader.settings import Reading, UploadSettings
+from cytotriage.apps.uploader.settings import SlideSettings, UploadSettings
 from cytotriage.apps.uploader.staining import find_staining
-from cytotriage.apps.uploader.watchdog import Pulse
+from cytotriage.apps.uploader.watchdog import Watchdog
 from cytotriage.detection.models.card import preparation_of
 from cytotriage.runtime.storage.manifest import FORMAT_VERSION, MAX_PATH_LENGTH, block_bytes_for
 from cytotriage.v1.result_pb2 import Error
@@ -22,7 +22,7 @@ _LATEST_NS = 2**63 - 1
 
 
 @dataclass(frozen=True)
-class Parcel:
+class PreparedUpload:
     manifest: Manifest = field(repr=False)
     files: list[tuple[Path, Checksums]] = field(repr=False)
     is_whole: bool
@@ -39,13 +39,15 @@ class Origin:
     """As its sender states it."""
 
 
-def pack(candidate: Candidate, verdict: Verdict, settings: UploadSettings, pulse: Pulse) -> Parcel:
+def pack(candidate: SlideFiles, verdict: Inspection, settings: UploadSettings, pulse: Watchdog) -> PreparedUpload:
     """A slide in the watched folder."""
     origin = Origin(settings.folder, settings.scanner, candidate.path)
     return pack_from(origin, candidate, verdict, settings.reading, pulse)
 
 
-def pack_from(origin: Origin, candidate: Candidate, verdict: Verdict, reading: Reading, pulse: Pulse) -> Parcel:
+def pack_from(
+    origin: Origin, candidate: SlideFiles, verdict: Inspection, reading: SlideSettings, pulse: Watchdog
+) -> PreparedUpload:
     paths = [origin.folder / path for path in verdict.paths]
     sha256, checksums = checksum_files(paths, block_bytes_for(candidate.size_bytes), pulse)
     accessions = find_accessions(origin.file, verdict.label, reading, origin.accession)
@@ -74,7 +76,7 @@ def pack_from(origin: Origin, candidate: Candidate, verdict: Verdict, reading: R
         **find_staining(origin.file, verdict.label, reading)._asdict(),
     )
     manifest.scanned_at.FromNanoseconds(min(max(0, candidate.written_at_ns), _LATEST_NS))
-    return Parcel(manifest, list(zip(paths, checksums, strict=True)), verdict.is_whole)
+    return PreparedUpload(manifest, list(zip(paths, checksums, strict=True)), verdict.is_whole)
 
 
 def _as_text(path: str) -> str:

@@ -23,7 +23,7 @@ _LIMITS = {
 
 
 @dataclass(frozen=True)
-class Reading:
+class SlideSettings:
     """How to read a slide: where its accession stands, and what its analysis is told."""
 
     accession_pattern: str | None = None
@@ -89,7 +89,7 @@ class UploadSettings:
     run_pattern: str | None = None
     lot_pattern: str | None = None
     control_pattern: str | None = None
-    reading: Reading = field(init=False, repr=False)
+    reading: SlideSettings = field(init=False, repr=False)
     """The fields above that it shares."""
 
     def __post_init__(self) -> None:
@@ -101,7 +101,7 @@ class UploadSettings:
         for name, (low, high) in _LIMITS.items():
             value = getattr(self, name)
             require(value is None or low <= value <= high, f"{_option(name)} must be from {low:,} to {high:,}.")
-        reading = Reading(**{each.name: getattr(self, each.name) for each in fields(Reading)})
+        reading = SlideSettings(**{each.name: getattr(self, each.name) for each in fields(SlideSettings)})
         object.__setattr__(self, "reading", reading)
         require(self.max_mbit_per_s or not self.cap_hours, "--cap-hours needs --max-mbit-per-s.")
         require(self.capped_hours, "Give --cap-hours as two different whole hours from 0 to 24, such as 7-18.")

@@ -4,11 +4,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from cytotriage.apps.uploader.journal import Journal, JournalError
-from cytotriage.apps.uploader.listing import Listing
+from cytotriage.apps.uploader.listing import FolderListing
 from cytotriage.runtime.storage import mounts
 
 
-def unmounted_folders(root: Path, listing: Listing, journal: Journal | None) -> list[str]:
+def unmounted_folders(root: Path, listing: FolderListing, journal: Journal | None) -> list[str]:
     """Returns the empty folders whose share is not mounted, relative to `root`, which is itself "".
 
     A share is expected if /etc/fstab names it, or if it held files before.

@@ -6,13 +6,13 @@ from pathlib import Path, PureWindowsPath
 
 from cytotriage.apps.uploader.contents import UNKNOWN_SERIES
 from cytotriage.apps.uploader.destination import Destination, Session
-from cytotriage.apps.uploader.grouping import Candidate
-from cytotriage.apps.uploader.inspection import Verdict, inspect
+from cytotriage.apps.uploader.grouping import SlideFiles
+from cytotriage.apps.uploader.inspection import Inspection, inspect
 from cytotriage.apps.uploader.listing import stamp_of
 from cytotriage.apps.uploader.payload import Payload
 from cytotriage.apps.uploader.prepared_upload import Origin, pack_from
-from cytotriage.apps.uploader.settings import Reading
-from cytotriage.apps.uploader.watchdog import Pulse, Throttle
+from cytotriage.apps.uploader.settings import SlideSettings
+from cytotriage.apps.uploader.watchdog import Throttle, Watchdog
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.runtime.storage.manifest import (
     MANIFESTS,
@@ -29,7 +29,7 @@ from cytotriage.slides.formats.signatures import HEAD_BYTES, is_dicom
 SCANNER = "api"
 
 
-def upload_file(path: Path, file_name: str, accession: str, destination: Destination, patterns: Reading) -> str:
+def upload_file(path: Path, file_name: str, accession: str, destination: Destination, patterns: SlideSettings) -> str:
     """Gives the scan's id. `file_name` is the sender's, and `path` has its suffix. A refusal stores nothing."""
     name = PureWindowsPath(file_name).name  # which knows both kinds of slash
     if not name or "\0" in name:
@@ -43,16 +43,18 @@ def upload_file(path: Path, file_name: str, accession: str, destination: Destina
     return _send(Origin(path.parent, SCANNER, name, accession), candidate, verdict, patterns, destination)
 
 
-def upload_opened(path: Path, scanner: str, accession: str, destination: Destination, reading: Reading) -> str:
+def upload_opened(path: Path, scanner: str, accession: str, destination: Destination, reading: SlideSettings) -> str:
     """For a slide, of any number of files, that is known to open. Its label is not asked for an accession."""
     with open_slide(path, mpp=reading.mpp) as slide:
         files = {each.relative_to(path.parent).as_posix(): stamp_of(each.stat()) for each in slide.paths}
     origin = Origin(path.parent, scanner, path.name, accession)
-    return _send(origin, Candidate(path.name, files), Verdict([*files]), reading, destination)
+    return _send(origin, SlideFiles(path.name, files), Inspection([*files]), reading, destination)
 
 
-def _send(origin: Origin, candidate: Candidate, verdict: Verdict, reading: Reading, destination: Destination) -> str:
-    scan_id, pulse = new_id(), Pulse()
+def _send(
+    origin: Origin, candidate: SlideFiles, verdict: Inspection, reading: SlideSettings, destination: Destination
+) -> str:
+    scan_id, pulse = new_id(), Watchdog()
     parcel = pack_from(origin, candidate, verdict, reading, pulse)
     for index, (path, checksums) in enumerate(parcel.files):
         payload = Payload(path, checksums, pulse, Throttle(None, pulse), lambda offset, length: None)
@@ -62,7 +64,7 @@ def _send(origin: Origin, candidate: Candidate, verdict: Verdict, reading: Readi
     return scan_id
 
 
-def _alone(path: Path) -> Candidate:
+def _alone(path: Path) -> SlideFiles:
     """The files beside it are other people's, so none may be taken for a part of it."""
     if path.suffix.lower() in (*KEY_FILE_SUFFIXES, MIRAX_SUFFIX):
         raise RefusedError(Refusal.UNSUPPORTED, "This slide has several files. Put them all in the watched folder.")
@@ -73,4 +75,4 @@ def _alone(path: Path) -> Candidate:
         from cytotriage.slides.formats.dicom_series import identify
 
         series = identify(path)[0] or UNKNOWN_SERIES
-    return Candidate(path.name, {path.name: stamp_of(path.stat())}, series)
+    return SlideFiles(path.name, {path.name: stamp_of(path.stat())}, series)

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from cytotriage.apps.uploader.settings import Reading
+from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.common.identifiers import found_by
 from cytotriage.runtime.storage.manifest import normal_accession
 from cytotriage.slides import Label
@@ -17,7 +17,7 @@ class Staining(NamedTuple):
     is_control: bool
 
 
-def find_staining(path: str, label: Label, settings: Reading) -> Staining:
+def find_staining(path: str, label: Label, settings: SlideSettings) -> Staining:
     """In the barcodes, the label's text and the path. If they give several runs or lots, none is taken."""
     texts = [*label.barcodes, *label.texts, path]
 

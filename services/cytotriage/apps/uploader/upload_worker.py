@@ -11,16 +11,16 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from cytotriage.apps.uploader import metrics
-from cytotriage.apps.uploader.backlog import Entry
+from cytotriage.apps.uploader.backlog import PendingSlide
 from cytotriage.apps.uploader.destination import Destination, Session
 from cytotriage.apps.uploader.finder import Finder
-from cytotriage.apps.uploader.grouping import Candidate
-from cytotriage.apps.uploader.inspection import Verdict, inspect, unopened
+from cytotriage.apps.uploader.grouping import SlideFiles
+from cytotriage.apps.uploader.inspection import Inspection, inspect, unopened
 from cytotriage.apps.uploader.journal import Journal, JournalError, Standing
 from cytotriage.apps.uploader.payload import ChangedError, Payload
-from cytotriage.apps.uploader.prepared_upload import Parcel, pack
+from cytotriage.apps.uploader.prepared_upload import PreparedUpload, pack
 from cytotriage.apps.uploader.settings import UploadSettings
-from cytotriage.apps.uploader.watchdog import Pulse, StoppedError, Throttle
+from cytotriage.apps.uploader.watchdog import StoppedError, Throttle, Watchdog
 from cytotriage.common.errors import CytotriageError, TransientError
 from cytotriage.runtime.logs import describe
 from cytotriage.runtime.storage.manifest import MANIFESTS, slide_object, to_json
@@ -51,9 +51,9 @@ class _UploadError(TransientError):
     """It arose while the destination was in use."""
 
 
-class Courier:
+class UploadWorker:
     def __init__(
-        self, settings: UploadSettings, destination: Destination, journal: Journal, finder: Finder, pulse: Pulse
+        self, settings: UploadSettings, destination: Destination, journal: Journal, finder: Finder, pulse: Watchdog
     ) -> None:
         self._settings, self._destination = settings, destination
         self._journal, self._finder, self._pulse = journal, finder, pulse
@@ -61,7 +61,7 @@ class Courier:
         self._suspects_turn = threading.Lock()
         self.sent_scans = 0
 
-    def attempt(self, entry: Entry) -> None:
+    def attempt(self, entry: PendingSlide) -> None:
         """Raises only StoppedError. Whatever else happens is noted in the entry, with when to try again."""
         scan_id = None
         try:
@@ -87,7 +87,7 @@ class Courier:
         except Exception as error:
             self._note_failure(entry, error, scan_id)
 
-    def _prepare(self, entry: Entry) -> Parcel | None:
+    def _prepare(self, entry: PendingSlide) -> PreparedUpload | None:
         """None if the slide is to wait."""
         settings = self._settings
         verdict = self._inspect(entry.candidate)
@@ -111,12 +111,12 @@ class Courier:
         entry.due_at_s = min(entry.due_at_s, patience_ends_s)
         return None
 
-    def _has_late_files(self, candidate: Candidate) -> bool:
+    def _has_late_files(self, candidate: SlideFiles) -> bool:
         """Whether part of its series was sent before. That part could be signed negative while the rest waits."""
         standings = (self._journal.standing({path: stamp}) for path, stamp in candidate.files.items())
         return bool(candidate.series) and any(each is not Standing.UNSENT for each in standings)
 
-    def _inspect(self, candidate: Candidate) -> Verdict:
+    def _inspect(self, candidate: SlideFiles) -> Inspection:
         """A file that crashes a decoder must not end every later start too."""
         if (crashes := self._journal.crashes(candidate.files)) >= MAX_CRASHES:
             return unopened(candidate, corrupt(f"reading it crashed the uploader {crashes} times"))
@@ -124,7 +124,7 @@ class Courier:
         with self._suspects_turn if crashes else nullcontext(), self._journal.opening(candidate.files):
             return inspect(self._settings.folder, candidate, self._pulse.tick)
 
-    def _send(self, entry: Entry, parcel: Parcel, scan_id: str) -> None:
+    def _send(self, entry: PendingSlide, parcel: PreparedUpload, scan_id: str) -> None:
         def on_sent(earlier_files_bytes: int, offset: int, length: int) -> None:
             entry.sent_bytes = earlier_files_bytes + offset + length
             metrics.SENT_BYTES.inc(length)
@@ -144,7 +144,7 @@ class Courier:
         with _uploading():
             self._destination.create(MANIFESTS + scan_id, to_json(parcel.manifest))
 
-    def _require_unchanged(self, entry: Entry) -> None:
+    def _require_unchanged(self, entry: PendingSlide) -> None:
         self._pulse.tick()
         if not self._finder.is_unchanged(entry.candidate):
             raise ChangedError
@@ -154,7 +154,7 @@ class Courier:
         is_namesake = PurePosixPath(path).name == PurePosixPath(earlier_path).name
         return is_namesake and not (self._settings.folder / earlier_path).exists()
 
-    def _note_sent(self, entry: Entry, parcel: Parcel, scan_id: str, *, is_new: bool) -> None:
+    def _note_sent(self, entry: PendingSlide, parcel: PreparedUpload, scan_id: str, *, is_new: bool) -> None:
         manifest = parcel.manifest
         if is_new:
             state = "whole" if parcel.is_whole else "refused" if manifest.HasField("refusal") else "damaged"
@@ -168,7 +168,7 @@ class Courier:
         if parcel.is_whole:
             entry.due_at_s = math.inf
 
-    def _note_failure(self, entry: Entry, error: Exception, scan_id: str | None) -> None:
+    def _note_failure(self, entry: PendingSlide, error: Exception, scan_id: str | None) -> None:
         match error:
             case JournalError():
                 problem = Problem.JOURNAL_UNWRITABLE

@@ -15,7 +15,7 @@ class StoppedError(CytotriageError):
     """The uploader was told to stop."""
 
 
-class Pulse:
+class Watchdog:
     def __init__(self) -> None:
         self.stopping = threading.Event()
         self._ticked_at_s: dict[int, float] = {}
@@ -45,7 +45,7 @@ class Pulse:
 class Throttle:
     """One cap for all threads. Idle time earns no credit, so there is no burst after a pause."""
 
-    def __init__(self, mbit_per_s: float | None, pulse: Pulse, hours: Container[int] = range(24)) -> None:
+    def __init__(self, mbit_per_s: float | None, pulse: Watchdog, hours: Container[int] = range(24)) -> None:
         self.bytes_per_s = mbit_per_s * 1e6 / 8 if mbit_per_s else float("inf")
         self.piece_bytes = int(min(self.bytes_per_s * _PIECE_S, _MAX_PIECE_BYTES))
         self._pulse, self._hours, self._lock = pulse, hours, threading.Lock()

@@ -20,7 +20,7 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import compile_path
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from cytotriage.apps.web.context import Call, Site
+from cytotriage.apps.web.context import AppContext, RequestContext
 from cytotriage.apps.web.rpc import CURRENT_CALL, Method, RpcApplication, as_connect_error
 from cytotriage.apps.web.sign_in import SignIn
 from cytotriage.apps.web.single_sign_on import SingleSignOn
@@ -67,19 +67,19 @@ class Plain:
 
 
 @dataclass(frozen=True)
-class Desk:
+class ServiceRoutes:
     """What one service offers behind the gate."""
 
-    lab: Site
+    lab: AppContext
     methods: Mapping[str, Method]
     routes: Sequence[Plain] = ()
     max_message_bytes: int = 16 << 20
 
 
 class Application:
-    def __init__(self, desks: Sequence[Desk], single_sign_on: SingleSignOn | None = None) -> None:
+    def __init__(self, desks: Sequence[ServiceRoutes], single_sign_on: SingleSignOn | None = None) -> None:
         self._sign_in = SignIn(desks[0].lab, single_sign_on)
-        self._methods: dict[str, tuple[Desk, Method, Any]] = {}
+        self._methods: dict[str, tuple[ServiceRoutes, Method, Any]] = {}
         for desk in desks:
             rpc = RpcApplication(desk.methods.values(), desk.max_message_bytes)
             self._methods |= {method.path: (desk, method, rpc) for method in desk.methods.values()}
@@ -127,11 +127,11 @@ class Application:
             raise ConnectError(Code.PERMISSION_DENIED, f"With a browser's sign-in, send the header {CSRF_HEADER}: 1.")
         if path in self._methods:
             desk, method, rpc = self._methods[path]
-            await _admit(Call(desk.lab, caller.person), method)
+            await _admit(RequestContext(desk.lab, caller.person), method)
             return rpc  # type: ignore[no-any-return]
         for pattern, desk, route in self._plain:
             if route.verb == request.method and (match := pattern.match(path)):
-                await _admit(Call(desk.lab, caller.person), desk.methods[route.like])
+                await _admit(RequestContext(desk.lab, caller.person), desk.methods[route.like])
                 request.scope["path_params"] = match.groupdict()
                 return await route.respond(request)
         raise ConnectError(Code.NOT_FOUND, "There is no such method or page.")
@@ -168,7 +168,7 @@ async def _send_grpc_status(status: int, message: str, scope: Scope, receive: Re
     await send({"type": "http.response.trailers", "headers": trailers})
 
 
-async def _admit(call: Call[Site], method: Method) -> None:
+async def _admit(call: RequestContext[AppContext], method: Method) -> None:
     CURRENT_CALL.set(call)
     if not call.person.roles & method.roles:
         await run_in_threadpool(call.audit_list, "denied", [method.descriptor.name])

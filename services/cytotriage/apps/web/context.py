@@ -14,7 +14,7 @@ from cytotriage.common.errors import Refusal, require
 
 
 @dataclass(frozen=True)
-class Site:
+class AppContext:
     """What every service has. Each adds its own parts."""
 
     database: Database
@@ -25,11 +25,11 @@ class Site:
     viewed_lock: threading.Lock = field(init=False, default_factory=threading.Lock)
 
 
-Parts = TypeVar("Parts", bound=Site)
+Parts = TypeVar("Parts", bound=AppContext)
 
 
 @dataclass(frozen=True)
-class Call(Generic[Parts]):
+class RequestContext(Generic[Parts]):
     lab: Parts
     person: Person
 

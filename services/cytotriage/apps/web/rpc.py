@@ -24,14 +24,14 @@ from prometheus_client import Histogram
 from starlette.concurrency import run_in_threadpool
 
 from cytotriage.apps.web.blinding import blind
-from cytotriage.apps.web.context import Call
+from cytotriage.apps.web.context import RequestContext
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
 from cytotriage.reports.messages import json_fields
 from cytotriage.v1 import access_pb2
 
 log = logging.getLogger(__name__)
 
-CURRENT_CALL: ContextVar[Call[Any]] = ContextVar("call")
+CURRENT_CALL: ContextVar[RequestContext[Any]] = ContextVar("call")
 _SECONDS = Histogram("cytotriage_api_seconds", "Time that one call took.", ["method", "code"])
 _CODES = {
     Refusal.NOT_FOUND: Code.NOT_FOUND,
@@ -43,7 +43,7 @@ _CODES = {
 @dataclass(frozen=True)
 class Method:
     descriptor: MethodDescriptor
-    handler: Callable[[Call[Any], Any], Any]
+    handler: Callable[[RequestContext[Any], Any], Any]
 
     @property
     def path(self) -> str:
@@ -62,7 +62,7 @@ class Method:
                 return await self.handler(call, request)
             return await run_in_threadpool(self._run, call, request)
 
-    def _run(self, call: Call[Any], request: Any) -> Message:
+    def _run(self, call: RequestContext[Any], request: Any) -> Message:
         # PostgreSQL cannot store or compare it.
         if any(isinstance(value, str) and "\0" in value for _, value in request.ListFields()):
             raise RefusedError(Refusal.BAD_INPUT, "A text holds a zero byte.")

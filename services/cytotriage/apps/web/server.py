@@ -12,7 +12,7 @@ import h2corn
 import h2corn._lib
 from starlette.types import Message, Receive, Scope, Send
 
-from cytotriage.apps.web.application import Application, Desk
+from cytotriage.apps.web.application import Application, ServiceRoutes
 from cytotriage.apps.web.single_sign_on import SingleSignOn
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.runtime.probes import Probe, cannot_listen
@@ -27,7 +27,7 @@ _FINISHING_S = 8
 h2corn._lib.emit_banner = lambda *_: None
 
 
-def start_server(stack: ExitStack, web: Web, desks: Sequence[Desk]) -> Probe:
+def start_server(stack: ExitStack, web: Web, desks: Sequence[ServiceRoutes]) -> Probe:
     """Returns once it serves. The probe that it returns says if the server has ended."""
     provider = SingleSignOn(web.sign_on, web.url) if web.has_single_sign_on else None
     application, started = Application(desks, provider), Future[None]()

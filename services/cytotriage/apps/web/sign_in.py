@@ -14,14 +14,14 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from cytotriage.apps.web.context import Call, Site
+from cytotriage.apps.web.context import AppContext, RequestContext
 from cytotriage.apps.web.rpc import CURRENT_CALL
 from cytotriage.apps.web.sign_in_pages import address_page, refusal_page
 from cytotriage.apps.web.single_sign_on import IAP_HEADER, SingleSignOn
-from cytotriage.cases import users as people
+from cytotriage.cases import users
 from cytotriage.cases.db.database import DAY_S
 from cytotriage.cases.db.review_tables import User
-from cytotriage.cases.users import Kind, Person
+from cytotriage.cases.users import CredentialKind, Person
 
 _NOTE_SEEN_EVERY_S = 600
 _STRANGER = "not signed in:"  # no user's name has a colon
@@ -37,19 +37,19 @@ class Caller(NamedTuple):
 
 
 class SignIn:
-    def __init__(self, lab: Site, single_sign_on: SingleSignOn | None) -> None:
+    def __init__(self, lab: AppContext, single_sign_on: SingleSignOn | None) -> None:
         self._lab, self._provider = lab, single_sign_on
 
     async def identify(self, request: Request) -> Caller | None:
         scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and bearer.strip().startswith(people.SECRET_PREFIX):
-            return await run_in_threadpool(self._by_secret, bearer.strip(), Kind.TOKEN)
+        if scheme.lower() == "bearer" and bearer.strip().startswith(users.SECRET_PREFIX):
+            return await run_in_threadpool(self._by_secret, bearer.strip(), CredentialKind.TOKEN)
         identity = await self._provider.identify(request.headers) if self._provider else None
         if identity and not (identity.is_ambient and self._is_browser(request)):
             return await run_in_threadpool(self._by_name, identity.name, identity.is_ambient)
         if scheme.lower() == "bearer" or not (cookie := request.cookies.get(_cookie_name(self._lab))):
             return None
-        caller = await run_in_threadpool(self._by_secret, cookie, Kind.SESSION)
+        caller = await run_in_threadpool(self._by_secret, cookie, CredentialKind.SESSION)
         # Behind a proxy that signs people in, a session must not outlive a change of person.
         return None if caller and identity and caller.person.name != identity.name else caller
 
@@ -114,22 +114,22 @@ class SignIn:
 
     async def _audit(self, actor: str, action: str) -> None:
         """Audited as a look is, once in a while, since anyone can cause it."""
-        await run_in_threadpool(Call(self._lab, Person(actor, frozenset(), False, None)).audit_view, action)
+        await run_in_threadpool(RequestContext(self._lab, Person(actor, frozenset(), False, None)).audit_view, action)
 
     def _start_session(self, name: str | None, link_code: str | None) -> Response | None:
         with self._lab.database.writing() as session:
-            name = people.use_link(session, link_code) if link_code else name
-            if not (secret := name and people.start_session(session, name)):
+            name = users.use_link(session, link_code) if link_code else name
+            if not (secret := name and users.start_session(session, name)):
                 return None
         response = RedirectResponse("/", HTTPStatus.SEE_OTHER)
         is_https = self._lab.public_url.startswith("https:")
-        response.set_cookie(_cookie_name(self._lab), secret, people.SESSION_S, secure=is_https, httponly=True)
+        response.set_cookie(_cookie_name(self._lab), secret, users.SESSION_S, secure=is_https, httponly=True)
         return response
 
-    def _by_secret(self, secret: str, kind: Kind) -> Caller | None:
+    def _by_secret(self, secret: str, kind: CredentialKind) -> Caller | None:
         with self._lab.database.querying() as session:
-            person = people.identify(session, secret, kind)
-        return self._seen(person, kind == Kind.SESSION)
+            person = users.identify(session, secret, kind)
+        return self._seen(person, kind == CredentialKind.SESSION)
 
     def _by_name(self, name: str, is_ambient: bool) -> Caller | None:
         with self._lab.database.querying() as session:
@@ -148,7 +148,7 @@ async def sign_out(request: Request) -> Response:
 
     def end_session() -> None:
         with lab.database.writing() as session:
-            people.end_session(session, request.cookies.get(_cookie_name(lab), ""))
+            users.end_session(session, request.cookies.get(_cookie_name(lab), ""))
 
     await run_in_threadpool(end_session)
     # Where the browser goes next. Not /sign-in, from which a provider might send the same person straight back.
@@ -167,7 +167,7 @@ async def _typed_address(request: Request) -> str:
     return parse_qs(body.decode(errors="replace")).get("email", [""])[0].strip().lower()
 
 
-def _expect(response: Response, lab: Site, who: str) -> None:
+def _expect(response: Response, lab: AppContext, who: str) -> None:
     """Notes in the browser whom its next sign-in is for. While that is nobody, an address is asked for first."""
     is_https = lab.public_url.startswith("https:")
     response.set_cookie(_expected_cookie_name(lab), who, _EXPECTED_COOKIE_S, secure=is_https, httponly=True)
@@ -177,11 +177,11 @@ def _hashed(address: str) -> str:
     return hashlib.sha256(address.encode()).hexdigest()
 
 
-def _expected_cookie_name(lab: Site) -> str:
+def _expected_cookie_name(lab: AppContext) -> str:
     return f"{_cookie_name(lab)}-expected"
 
 
-def _cookie_name(lab: Site) -> str:
+def _cookie_name(lab: AppContext) -> str:
     """A host's ports share their cookies."""
     address = urlsplit(lab.public_url)
     return f"{'__Host-' * (address.scheme == 'https')}cytotriage-{address.port or 0}"

@@ -10,7 +10,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 _INTEGER = BigInteger().with_variant(Integer, "sqlite")
 
 
-class State(StrEnum):
+class ScanState(StrEnum):
     WAITING = "waiting"
     RUNNING = "running"
     ANALYSED = "analysed"
@@ -21,8 +21,8 @@ class State(StrEnum):
     """Nothing is left of it but its id. It is never listed."""
 
 
-UNFINISHED = (State.WAITING, State.RUNNING)
-UNLISTED = (State.DUPLICATE, State.ERASED)
+UNFINISHED = (ScanState.WAITING, ScanState.RUNNING)
+UNLISTED = (ScanState.DUPLICATE, ScanState.ERASED)
 ERASED = "erased"
 """Stands in for an erased scan's `manifest_sha256`, and with its id for an erased case's accession."""
 
@@ -78,7 +78,7 @@ class TaskState(StrEnum):
     DONE = "done"
 
 
-class Table(DeclarativeBase):
+class Base(DeclarativeBase):
     """Columns that end in `_at` hold seconds since 1970 in UTC."""
 
     # Named constraints are what lets a migration alter them in SQLite.
@@ -93,7 +93,7 @@ class Table(DeclarativeBase):
     type_annotation_map = {int: _INTEGER, float: Double, str: Text, dict[str, Any]: JSON}  # noqa: RUF012
 
 
-class Case(Table):
+class Case(Base):
     """Whoever signs or claims a case, or changes its scans, locks this row, and after any scan's."""
 
     __tablename__ = "cases"
@@ -128,7 +128,7 @@ class Case(Table):
     last_signer: Mapped[str | None]
 
 
-class Scan(Table):
+class Scan(Base):
     """Whoever changes a scan's state, analyses or tasks locks this row first."""
 
     __tablename__ = "scans"
@@ -176,7 +176,7 @@ class Scan(Table):
     images_removed_at: Mapped[float | None]
 
 
-class Dispute(Table):
+class Dispute(Base):
     """A case to which a held scan may belong."""
 
     __tablename__ = "disputes"
@@ -185,7 +185,7 @@ class Dispute(Table):
     accession: Mapped[str] = mapped_column(primary_key=True, index=True)
 
 
-class Model(Table):
+class RegisteredModel(Base):
     """A bundle that is in the work store. New analyses take the one registered last."""
 
     __tablename__ = "models"
@@ -195,7 +195,7 @@ class Model(Table):
     registered_at: Mapped[float]
 
 
-class Analysis(Table):
+class Analysis(Base):
     """One run of one model over a scan. Its result, once written, is only ever erased."""
 
     __tablename__ = "analyses"
@@ -218,7 +218,7 @@ class Analysis(Table):
     """The JSON of a `cytotriage.v1.SlideResult`."""
 
 
-class Task(Table):
+class Task(Base):
     """Rows last only until their analysis ends, so this table is as small as the backlog."""
 
     __tablename__ = "tasks"
@@ -243,7 +243,7 @@ class Task(Table):
     output: Mapped[bytes | None] = mapped_column(deferred=True)
 
 
-class Scanner(Table):
+class Scanner(Base):
     """The last heartbeat of each uploader."""
 
     __tablename__ = "scanners"

@@ -28,7 +28,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 from sqlalchemy.pool import ConnectionPoolEntry
 
-from cytotriage.cases.db.case_tables import Table
+from cytotriage.cases.db.case_tables import Base
 from cytotriage.cases.db.sqlite_file import SqliteFile, is_disk_error
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
 
@@ -138,7 +138,7 @@ def in_parts(values: Sequence[_Value]) -> Iterator[Sequence[_Value]]:
     return (values[start : start + _ROWS_AT_A_TIME] for start in range(0, len(values), _ROWS_AT_A_TIME))
 
 
-def insert_into(session: Session, table: type[Table]) -> postgresql.Insert | sqlite.Insert:
+def insert_into(session: Session, table: type[Base]) -> postgresql.Insert | sqlite.Insert:
     """With ON CONFLICT. A violated constraint would put the row's values into the server's log."""
     return postgresql.insert(table) if _is_postgres(session) else sqlite.insert(table)
 

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
-from cytotriage.cases.db.case_tables import Table
+from cytotriage.cases.db.case_tables import Base
 
 
 class OrderState(StrEnum):
@@ -18,7 +18,7 @@ class OrderState(StrEnum):
     """A later one has taken its place. It is kept, since a result may have gone out under it."""
 
 
-class LabOrder(Table):
+class LabOrder(Base):
     """A case has at most one that is open or cancelled for each test. Whoever changes one locks the case first."""
 
     __tablename__ = "orders"
@@ -35,7 +35,7 @@ class LabOrder(Table):
     """A `lis.orders.Request` by its fields' names, with `format_version` 1. It names the patient."""
 
 
-class Receipt(Table):
+class Receipt(Base):
     """A message that came in, so that a repeat of it changes nothing."""
 
     __tablename__ = "receipts"

@@ -5,10 +5,10 @@ import time
 from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
-from cytotriage.cases.db.case_tables import Table
+from cytotriage.cases.db.case_tables import Base
 
 
-class Plate(Table):
+class StoredPlate(Base):
     """One export, as one model scored it. Only an erasure changes it."""
 
     __tablename__ = "plates"
@@ -24,7 +24,7 @@ class Plate(Table):
     """A `cytotriage.v1.ScoredPlate`."""
 
 
-class PlatePositive(Table):
+class PlatePositive(Base):
     """An accession that a plate called positive, so that a signer hears of it even if nobody attaches it."""
 
     __tablename__ = "plate_positives"
@@ -39,7 +39,7 @@ class PlatePositive(Table):
     """A person has said that it is not of this accession. Either of the two ends the warning."""
 
 
-class Attachment(Table):
+class Attachment(Base):
     """One sample's result on one case. Whoever adds or withdraws one locks the case first."""
 
     __tablename__ = "attachments"

@@ -4,10 +4,10 @@ from typing import Any
 
 from sqlalchemy.orm import Mapped, mapped_column
 
-from cytotriage.cases.db.case_tables import Table
+from cytotriage.cases.db.case_tables import Base
 
 
-class RemovalRow(Table):
+class RemovalRow(Base):
     """An outbox. It is written with the change to the other tables, and finished once the objects are gone too."""
 
     __tablename__ = "removals"
@@ -18,7 +18,7 @@ class RemovalRow(Table):
     is_finished: Mapped[bool] = mapped_column(default=False, index=True)
 
 
-class Restore(Table):
+class Restore(Base):
     __tablename__ = "restores"
 
     restored_at: Mapped[float] = mapped_column(primary_key=True)
@@ -28,7 +28,7 @@ class Restore(Table):
     """Until a person says that this copy replaces the original, it takes no order and sends no report."""
 
 
-class DatabaseId(Table):
+class DatabaseId(Base):
     """At most one row, with a random id. A cluster's work bucket names its owner by it."""
 
     __tablename__ = "database_id"
@@ -36,7 +36,7 @@ class DatabaseId(Table):
     id: Mapped[str] = mapped_column(primary_key=True)
 
 
-class MethylationModel(Table):
+class MethylationModel(Base):
     """A copy of each model that the service has loaded, so that every backup has it."""
 
     __tablename__ = "methylation_models"

@@ -6,10 +6,10 @@ from typing import Any
 from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
-from cytotriage.cases.db.case_tables import Table
+from cytotriage.cases.db.case_tables import Base
 
 
-class User(Table):
+class User(Base):
     """Is never deleted or renamed, since signatures bear the name."""
 
     __tablename__ = "users"
@@ -23,7 +23,7 @@ class User(Table):
     """Rises whenever the roles are set."""
 
 
-class Credential(Table):
+class Credential(Base):
     """An API token, a sign-in link or a browser's session. Revoking one deletes it."""
 
     __tablename__ = "credentials"
@@ -38,14 +38,14 @@ class Credential(Table):
     expires_at: Mapped[float]
 
 
-class Said(StrEnum):
+class VerdictValue(StrEnum):
     CONFIRMED = "confirmed"
     REJECTED = "rejected"
     UNSURE = "unsure"
     VIEWED = "viewed"
 
 
-class Verdict(Table):
+class Verdict(Base):
     """One reader's, on one finding."""
 
     __tablename__ = "verdicts"
@@ -65,7 +65,7 @@ class Verdict(Table):
     """The last signature that was given since the cell was confirmed."""
 
 
-class Signature(Table):
+class Signature(Base):
     __tablename__ = "signatures"
     __table_args__ = (Index(None, "case_id", "case_version", unique=True),)
 
@@ -116,7 +116,7 @@ class Delivery(StrEnum):
     DISCARDED = "discarded"
 
 
-class Announcement(Table):
+class Announcement(Base):
     """The outbox. A row is written in the transaction that releases its report, and stays once it is delivered."""
 
     __tablename__ = "announcements"
@@ -141,7 +141,7 @@ class Announcement(Table):
     """The receiver's words, or why it was discarded. Unlike `last_error`, it may name a patient."""
 
 
-class AuditEvent(Table):
+class AuditEvent(Base):
     __tablename__ = "audit_events"
     __table_args__ = (Index(None, "actor", "id"),)
 

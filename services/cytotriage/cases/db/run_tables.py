@@ -3,11 +3,11 @@
 from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
-from cytotriage.cases.db.case_tables import Table
+from cytotriage.cases.db.case_tables import Base
 from cytotriage.detection.staining import ControlStatus
 
 
-class Run(Table):
+class Run(Base):
     """Slides that were stained together. It is never deleted."""
 
     __tablename__ = "staining_runs"
@@ -22,7 +22,7 @@ class Run(Table):
     """Rises whenever a person changes its name, lot or list."""
 
 
-class ListedSlide(Table):
+class ListedSlide(Base):
     """A slide that a person or an import says was in a run, whether or not it is scanned yet."""
 
     __tablename__ = "listed_slides"

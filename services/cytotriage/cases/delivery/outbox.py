@@ -21,7 +21,7 @@ CLAIM_S = 60
 _FIRST_PAUSE_S = 2
 
 
-class Backlog(NamedTuple):
+class DeliveryBacklog(NamedTuple):
     size: int = 0
     oldest_s: float = 0
     last_error: str | None = None
@@ -88,14 +88,16 @@ def pause_s(attempts: int) -> float:
     return min(_FIRST_PAUSE_S << doublings, LONGEST_PAUSE_S) * random.uniform(0.75, 1)
 
 
-def backlogs(database: Database) -> dict[str, Backlog]:
+def backlogs(database: Database) -> dict[str, DeliveryBacklog]:
     """Of each channel that has one."""
     sizes = select(Announcement.channel, func.count(), func.min(Announcement.created_at), func.count().filter(STOPPED))
     errors = select(Announcement.last_error).where(UNDELIVERED, Announcement.last_error.is_not(None))
     oldest_error = errors.order_by(Announcement.created_at).limit(1)
     with database.reading() as session:
         return {
-            name: Backlog(size, time.time() - oldest_at, session.scalar(oldest_error.filter_by(channel=name)), stopped)
+            name: DeliveryBacklog(
+                size, time.time() - oldest_at, session.scalar(oldest_error.filter_by(channel=name)), stopped
+            )
             for name, size, oldest_at, stopped in session.execute(sizes.where(UNDELIVERED).group_by("channel")).all()
         }
 
@@ -113,7 +115,7 @@ class OutboxCollector(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         try:
-            found = dict.fromkeys(self._channels, Backlog()) | backlogs(self._database)
+            found = dict.fromkeys(self._channels, DeliveryBacklog()) | backlogs(self._database)
             disputed, refused = order_problems(self._database)
         except TransientError:
             return

@@ -14,7 +14,7 @@ from cytotriage.cases.db.case_tables import Case, Scan, Status
 from cytotriage.cases.db.order_tables import LabOrder, OrderState
 from cytotriage.cases.db.review_tables import Announcement, Delivery, Signature
 from cytotriage.cases.delivery.deliveries import flag_misdelivered
-from cytotriage.cases.orders import importing as orders
+from cytotriage.cases.orders import importing
 from cytotriage.cases.plates.case_results import SELF_COLLECTED
 from cytotriage.cases.scans.holds import REUSED_AFTER_S
 from cytotriage.cases.scans.lifecycle import case_id_for, follow_order, imports_cases
@@ -273,8 +273,8 @@ def _store(session: Session, case: Case, request: Request, state: OrderState, re
 
 
 def _list(session: Session, actor: str, case: Case, request: Request) -> None:
-    wanted = orders.Order(request.genotypes, request.is_urgent, request.is_self_collected)
-    orders.import_orders(lambda: nullcontext(session), actor, {case.accession: wanted}, dry_run=False)
+    wanted = importing.Order(request.genotypes, request.is_urgent, request.is_self_collected)
+    importing.import_orders(lambda: nullcontext(session), actor, {case.accession: wanted}, dry_run=False)
 
 
 def _settle(session: Session, case: Case) -> None:

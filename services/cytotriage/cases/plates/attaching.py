@@ -30,7 +30,7 @@ from cytotriage.v1 import methylation_pb2 as pb
 MAX_RESULTS_A_CALL = 10_000
 
 
-class State(StrEnum):
+class MatchState(StrEnum):
     NEW = "new"
     REPEAT = "repeat"
     WITHDRAWN = "withdrawn"
@@ -42,10 +42,12 @@ class State(StrEnum):
 
 
 _BARRED = {
-    State.NO_CASE: "has no case.",
-    State.NOT_DEMO: f"is no demo case. A simulated model's results attach only to accessions that begin {DEMO_PREFIX}",
-    State.NO_ACCESSION: "is not named by an accession.",
-    State.ELSEWHERE: "comes from wells whose result stands on another case. Withdraw that first.",
+    MatchState.NO_CASE: "has no case.",
+    MatchState.NOT_DEMO: (
+        f"is no demo case. A simulated model's results attach only to accessions that begin {DEMO_PREFIX}"
+    ),
+    MatchState.NO_ACCESSION: "is not named by an accession.",
+    MatchState.ELSEWHERE: "comes from wells whose result stands on another case. Withdraw that first.",
 }
 
 
@@ -65,17 +67,17 @@ def matches(session: Session, summary: pb.PlateSummary, plate: pb.ScoredPlate) -
         case, result = cases.get(accession), None
         taken = (of_well[well] for well in sample.wells if well in of_well)
         if not accession:
-            state = State.NO_ACCESSION
+            state = MatchState.NO_ACCESSION
         elif not suits(summary.model, accession):
-            state = State.NOT_DEMO
+            state = MatchState.NOT_DEMO
         elif result := next((each for each in taken if not case or each.case_id != case.id), None):
-            state, case = State.ELSEWHERE, session.get_one(Case, result.case_id)
+            state, case = MatchState.ELSEWHERE, session.get_one(Case, result.case_id)
         elif case:
             state, result = _state_on_case(of_case[case.id], summary.model, plate, sample)
         else:
-            state = State.NO_CASE
+            state = MatchState.NO_CASE
         found.append(pb.Match(sample=sample.score.sample, state=state, result_id=result.id if result else None))
-        if (positive := positives.get(accession)) and state not in (State.ATTACHED, State.WITHDRAWN):
+        if (positive := positives.get(accession)) and state not in (MatchState.ATTACHED, MatchState.WITHDRAWN):
             found[-1].warns = not (positive.is_dismissed or positive.is_corrected)
             found[-1].dismissed = positive.is_dismissed
         if case:
@@ -92,7 +94,9 @@ def attach(session: Session, actor: str, request: pb.AttachPlateRequest) -> int:
     lock_readings(session, plate.readings_sha256)
     lock_cases(session, Case.accession.in_(map(accession_of, chosen)))
     matched = zip(plate.samples, matches(session, summary, plate), strict=True)
-    wanted = [(sample, match) for sample, match in matched if match.sample in chosen and match.state != State.ATTACHED]
+    wanted = [
+        (sample, match) for sample, match in matched if match.sample in chosen and match.state != MatchState.ATTACHED
+    ]
     rows = []
     for sample, match in wanted:
         reason = _require_attachable(match, request.reason, is_self_collected=match.sample in without_slide)
@@ -158,7 +162,7 @@ def withdraw(session: Session, actor: str, result_ids: Sequence[int], reason: st
 
 def _state_on_case(
     earlier: Sequence[Attachment], model: pb.MethylationModel, plate: pb.ScoredPlate, sample: pb.PlateSample
-) -> tuple[State, Attachment | None]:
+) -> tuple[MatchState, Attachment | None]:
     def is_the_same(row: Attachment) -> bool:
         stored = result_of(row)
         outcome = stored.model.digest, stored.score.call, round(stored.score.score, 3)
@@ -167,22 +171,22 @@ def _state_on_case(
     standing = [each for each in earlier if not each.withdrawal]
     of_plate = [each for each in earlier if each.readings == plate.readings_sha256]
     if same := next((each for each in of_plate if not each.withdrawal and is_the_same(each)), None):
-        return State.ATTACHED, same
+        return MatchState.ATTACHED, same
     if any(each.model_name == model.name for each in standing):
-        return State.REPEAT, None
-    return State.WITHDRAWN if any(each.withdrawal for each in of_plate) else State.NEW, None
+        return MatchState.REPEAT, None
+    return MatchState.WITHDRAWN if any(each.withdrawal for each in of_plate) else MatchState.NEW, None
 
 
 def _require_attachable(match: pb.Match, reason: str, *, is_self_collected: bool) -> str:
     """Gives the reason, if the sample needs one."""
-    sample, state = f"Sample {quoted(match.sample)}", State(match.state)
-    if is_self_collected and state == State.NO_CASE:
+    sample, state = f"Sample {quoted(match.sample)}", MatchState(match.state)
+    if is_self_collected and state == MatchState.NO_CASE:
         return ""
     if state in _BARRED:
         raise RefusedError(Refusal.NOT_READY, f"Nothing was attached. {sample} {_BARRED[state]}")
     if is_self_collected:
         raise RefusedError(Refusal.CONFLICT, f"Nothing was attached. {sample} has a case, which may expect a slide.")
-    if state == State.NEW:
+    if state == MatchState.NEW:
         return ""
     audit.require_reason(reason, f"{sample} has had a result before. ")
     return reason.strip()

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import Case
 from cytotriage.cases.db.database import lock
-from cytotriage.cases.db.plate_tables import Attachment, Plate, PlatePositive
+from cytotriage.cases.db.plate_tables import Attachment, PlatePositive, StoredPlate
 from cytotriage.cases.status import POSITIVE, lock_cases, refresh_cases
 from cytotriage.cases.summaries import timestamp
 from cytotriage.common.errors import Refusal, RefusedError
@@ -28,14 +28,14 @@ def store(session: Session, actor: str, summary: PlateSummary, plate: ScoredPlat
     essence = ScoredPlate(readings_sha256=plate.readings_sha256, samples=plate.samples)
     digest = hashlib.sha256(summary.model.digest.encode() + essence.SerializeToString(deterministic=True)).hexdigest()
     lock_readings(session, plate.readings_sha256)
-    if plate_id := session.scalar(select(Plate.id).filter_by(digest=digest)):
+    if plate_id := session.scalar(select(StoredPlate.id).filter_by(digest=digest)):
         return plate_id, False
     positives = {accession_of(each.score.sample) for each in plate.samples if each.score.call == POSITIVE}
     positives = {each for each in positives if suits(summary.model, each)}
     # Before the time is taken, so that a signature either knows of the plate or is older than it.
     case_ids = [case.id for case in lock_cases(session, Case.accession.in_(positives))]
     summary.MergeFrom(PlateSummary(uploaded_by=actor, uploaded_at=timestamp(time.time()), samples=len(plate.samples)))
-    row = Plate(digest=digest, readings=plate.readings_sha256, summary=summary.SerializeToString())
+    row = StoredPlate(digest=digest, readings=plate.readings_sha256, summary=summary.SerializeToString())
     row.scored = plate.SerializeToString()
     session.add(row)
     session.flush()
@@ -56,14 +56,14 @@ def follow_corrections(session: Session, actor: str, readings: str) -> set[str]:
     Such a positive was typed under the wrong accession, and a corrected plate has been attached. Only a later plate
     corrects one: if an earlier plate holds the wells, that may be the misnamed one, and the right case must be warned.
     """
-    rows = session.scalars(select(PlatePositive).join(Plate).where(Plate.readings == readings)).all()
+    rows = session.scalars(select(PlatePositive).join(StoredPlate).where(StoredPlate.readings == readings)).all()
     attached = select(Attachment.wells, Attachment.plate_id, Case.accession).filter_by(readings=readings)
     standing = session.execute(attached.filter_by(withdrawal=None).join(Case))
     owners = {well: each for each in standing for well in each.wells.split()}
     wells_of = {
         (plate_id, accession_of(sample.score.sample)): sample.wells
         for plate_id in {row.plate_id for row in rows}
-        for sample in ScoredPlate.FromString(session.get_one(Plate, plate_id).scored).samples
+        for sample in ScoredPlate.FromString(session.get_one(StoredPlate, plate_id).scored).samples
     }
     changed = set()
     for row in rows:
@@ -97,18 +97,18 @@ def _case_id(session: Session, accession: str) -> int | None:
 
 
 def has_any(session: Session) -> bool:
-    return session.scalar(select(Plate.id).limit(1)) is not None
+    return session.scalar(select(StoredPlate.id).limit(1)) is not None
 
 
 def find_plate(session: Session, plate_id: int) -> tuple[PlateSummary, ScoredPlate]:
-    if not (row := session.get(Plate, plate_id)):
+    if not (row := session.get(StoredPlate, plate_id)):
         raise RefusedError(Refusal.NOT_FOUND, "There is no such plate.")
     return _summaries(session, [row])[0], ScoredPlate.FromString(row.scored)
 
 
 def page(session: Session, size: int, before_id: int | None) -> list[PlateSummary]:
-    query = select(Plate) if before_id is None else select(Plate).where(Plate.id < before_id)
-    return _summaries(session, session.scalars(query.order_by(Plate.id.desc()).limit(size)).all())
+    query = select(StoredPlate) if before_id is None else select(StoredPlate).where(StoredPlate.id < before_id)
+    return _summaries(session, session.scalars(query.order_by(StoredPlate.id.desc()).limit(size)).all())
 
 
 def accession_of(sample: str) -> str:
@@ -123,7 +123,7 @@ def suits(model: MethylationModel, accession: str) -> bool:
     return not model.simulated or accession.startswith(DEMO_PREFIX)
 
 
-def _summaries(session: Session, rows: Sequence[Plate]) -> list[PlateSummary]:
+def _summaries(session: Session, rows: Sequence[StoredPlate]) -> list[PlateSummary]:
     standing = Attachment.plate_id.in_([row.id for row in rows]), Attachment.withdrawal.is_(None)
     counts = select(Attachment.plate_id, func.count()).where(*standing).group_by(Attachment.plate_id)
     attached = dict(session.execute(counts).all())

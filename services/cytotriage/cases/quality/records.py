@@ -5,7 +5,7 @@ from collections import defaultdict
 from sqlalchemy import ColumnElement, SQLColumnExpression, case, func, select, text
 from sqlalchemy.orm import Session, aliased
 
-from cytotriage.cases.db.case_tables import UNFINISHED, Analysis, Case, Scan, State, Status
+from cytotriage.cases.db.case_tables import UNFINISHED, Analysis, Case, Scan, ScanState, Status
 from cytotriage.cases.db.database import DAY_S
 from cytotriage.cases.db.review_tables import Signature
 from cytotriage.cases.db.run_tables import Run
@@ -13,19 +13,19 @@ from cytotriage.cases.review.blockers import Step
 from cytotriage.study.programme.charts import FirstResult
 from cytotriage.study.programme.period import Period
 from cytotriage.study.programme.readings import History, Signed
-from cytotriage.study.programme.report import Records, ScanRecords
+from cytotriage.study.programme.report import QualityRecords, ScanRecords
 from cytotriage.study.programme.turnaround import OpenCases, Span
 
 _OPEN = (Status.NOT_ORDERED, Status.ANALYSING, Status.TO_READ, Status.TO_REREAD, Status.TO_COUNTERSIGN)
-_COUNTS = (Scan.state != State.DUPLICATE) & ~Scan.is_dismissed
+_COUNTS = (Scan.state != ScanState.DUPLICATE) & ~Scan.is_dismissed
 # A scanner's clock may run ahead.
 _BEGAN_AT = case((Scan.scanned_at < Scan.received_at, Scan.scanned_at), else_=Scan.received_at)
 
 
-def read_records(session: Session, period: Period, now: float) -> Records:
+def read_records(session: Session, period: Period, now: float) -> QualityRecords:
     if session.get_bind().dialect.name == "postgresql":
         session.execute(text("SET LOCAL jit = off"))  # compiling these queries takes longer than running them
-    return Records(
+    return QualityRecords(
         _histories(session, period),
         _scans(session, period),
         _scans(session, period.lead_in).results if period.lead_in else [],

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Select, case, exists, func, literal, null, select, union_all
 from sqlalchemy.orm import Session, aliased
 
-from cytotriage.cases.db.case_tables import Analysis, Case, Scan, State, Status
+from cytotriage.cases.db.case_tables import Analysis, Case, Scan, ScanState, Status
 from cytotriage.cases.db.database import DAY_S
 from cytotriage.cases.db.order_tables import LabOrder, OrderState
 from cytotriage.cases.db.plate_tables import Attachment
@@ -87,7 +87,7 @@ class _Queries:
     def missing(self) -> dict[str, list[Select[Any]]]:
         """Adding nothing to a column keeps SQLite from its index, where another is far narrower."""
         of_case = Scan.case_id == Case.id
-        has_no_result = exists().where(of_case) & ~exists().where(of_case, Scan.state.concat("") == State.ANALYSED)
+        has_no_result = exists().where(of_case) & ~exists().where(of_case, Scan.state.concat("") == ScanState.ANALYSED)
         is_recently_signed = (Case.status == Status.SIGNED) & (Case.rank < 3 * ERA_S - self._starts_at + _RESCAN_DUE_S)
         is_disputed = Case.id.in_(select(LabOrder.case_id).filter_by(state=OrderState.DISPUTED))
         is_open = (LabOrder.case_id == Case.id) & (LabOrder.state.concat("") == OrderState.OPEN)

@@ -11,10 +11,10 @@ from itertools import takewhile
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from cytotriage.cases.db.case_tables import Analysis, Case, State, Status
-from cytotriage.cases.db.review_tables import Said, Signature
+from cytotriage.cases.db.case_tables import Analysis, Case, ScanState, Status
+from cytotriage.cases.db.review_tables import Signature, VerdictValue
 from cytotriage.cases.db.run_tables import Run
-from cytotriage.cases.plates import case_results as methylation
+from cytotriage.cases.plates import case_results
 from cytotriage.cases.review.drafts import draft_cells, positions_of
 from cytotriage.cases.review.findings import CELL, gallery, is_place
 from cytotriage.cases.status import (
@@ -55,7 +55,7 @@ class Step(StrEnum):
 
 
 @dataclass(frozen=True)
-class Reading:
+class SigningState:
     case: Case
     person: Person
     evidence: Evidence
@@ -67,11 +67,11 @@ class Reading:
     """The laboratory records its staining runs."""
 
     @classmethod
-    def of(cls, session: Session, case: Case, person: Person) -> "Reading":
+    def of(cls, session: Session, case: Case, person: Person) -> "SigningState":
         evidence = Evidence.of(session, case)
         galleries = (gallery(session, each, person, with_others=True) for each in evidence.latest_analyses)
         findings = [each for one in galleries for each in one]
-        plates = methylation.unattached_positives(session, case, evidence.methylation)
+        plates = case_results.unattached_positives(session, case, evidence.methylation)
         has_runs = session.scalar(select(Run.id).limit(1)) is not None
         return cls(case, person, evidence, signatures_of(session, case), findings, plates, has_runs)
 
@@ -103,7 +103,7 @@ class Reading:
         def verdict_on(finding: Finding) -> str | None:
             return finding.verdict or next(filter(None, map(finding.other_verdicts.get, signers)), None)
 
-        return [each for each in self.findings if verdict_on(each) == Said.CONFIRMED]
+        return [each for each in self.findings if verdict_on(each) == VerdictValue.CONFIRMED]
 
     @property
     def difference_from_report(self) -> str | None:
@@ -181,8 +181,8 @@ class Reading:
     def _without_slide(self, call: str) -> tuple[list[str], list[str]]:
         if self.person.is_blinded:  # any other obstacle would give the result away
             return ["Leave blinded mode to sign a methylation result."], []
-        obstacles = list(methylation.obstacles_to(call, self.evidence.methylation))
-        doubts = list(methylation.doubts_of(call, self.evidence.methylation))
+        obstacles = list(case_results.obstacles_to(call, self.evidence.methylation))
+        doubts = list(case_results.doubts_of(call, self.evidence.methylation))
         if call == NEGATIVE:
             obstacles += [_HELD_SCAN] * self.evidence.is_disputed
             doubts += self._doubts_of_signatures()
@@ -204,7 +204,7 @@ class Reading:
         if not self._grounds():
             yield from dict.fromkeys([*map(self._why_no_ground, self.evidence.latest_analyses)] or [_NOT_WHOLE])
         verdicts = Counter(finding.verdict for finding in self.findings)
-        for said in Said.CONFIRMED, Said.UNSURE:
+        for said in VerdictValue.CONFIRMED, VerdictValue.UNSURE:
             if verdicts[said]:
                 yield f"You have marked {counted(verdicts[said], 'finding')} as {said}."
         unjudged = [finding for finding in self.findings if not finding.verdict]
@@ -224,7 +224,7 @@ class Reading:
         statuses = (self.evidence.controls.get(each.scan_id) for each in adequate or grounds)
         if self.expects_control and ControlStatus.PASSED not in statuses:
             yield "Say why the staining can be trusted without a passed control."
-        if any(scan.state in (State.FAILED, State.REFUSED) for scan in self.evidence.scans):
+        if any(scan.state in (ScanState.FAILED, ScanState.REFUSED) for scan in self.evidence.scans):
             yield "Say why the scan that has no result does not matter."
         yield from self._doubts_of_signatures()
         if self.person.is_blinded:
@@ -232,7 +232,7 @@ class Reading:
         earlier = (analysis for analyses in self.evidence.analyses.values() for analysis in analyses[:-1])
         if any(analysis.call == POSITIVE for analysis in earlier):
             yield "Say why an earlier analysis was wrongly positive."
-        if any(Said.CONFIRMED in finding.other_verdicts.values() for finding in self.findings):
+        if any(VerdictValue.CONFIRMED in finding.other_verdicts.values() for finding in self.findings):
             yield "Say why the cell that another reader confirmed is not dual-stained."
 
     def _doubts_of_plates(self) -> list[str]:

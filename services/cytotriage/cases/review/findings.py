@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import Analysis, Scan, Status
 from cytotriage.cases.db.database import insert_into, lock
-from cytotriage.cases.db.review_tables import Said, Verdict
+from cytotriage.cases.db.review_tables import Verdict, VerdictValue
 from cytotriage.cases.status import NEGATIVE, POSITIVE, find_case, refresh_cases
 from cytotriage.cases.users import Person
 from cytotriage.common.errors import Refusal, RefusedError, require
@@ -24,7 +24,7 @@ from cytotriage.v1 import cells_pb2
 from cytotriage.v1.cells_pb2 import Finding
 
 CELL, GROUP, AREA, ADDED = "cell", "group", "area", "added"
-_MARKS = Said.CONFIRMED, Said.UNSURE
+_MARKS = VerdictValue.CONFIRMED, VerdictValue.UNSURE
 _PLACE_ID_PREFIXES = {GROUP: "g", AREA: "u"}
 # As many as a negative slide shows, so that the length of the gallery gives nothing away.
 BLINDED_CELLS = 24
@@ -87,7 +87,10 @@ def set_verdicts(session: Session, person: Person, analysis_id: int, verdicts: S
     for finding_id, given in latest.items():
         may_view = finding_id in findings and is_place(findings[finding_id])
         require(finding_id in findings or _ADDED_ID.fullmatch(finding_id), _NOT_A_FINDING)
-        require(given.verdict in ("", *Said) and (may_view or given.verdict != Said.VIEWED), "A verdict is not known.")
+        require(
+            given.verdict in ("", *VerdictValue) and (may_view or given.verdict != VerdictValue.VIEWED),
+            "A verdict is not known.",
+        )
         require(len(given.version) <= _MAX_VERSION_LENGTH, f"A version has up to {_MAX_VERSION_LENGTH} characters.")
         row = own.get(finding_id)
         stored_verdict, stored_version = (row.verdict, row.version) if row else ("", "")
@@ -103,7 +106,7 @@ def set_verdicts(session: Session, person: Person, analysis_id: int, verdicts: S
             row = own[finding_id] = Verdict(analysis_id=analysis_id, user=person.name, finding_id=finding_id)
             row.x_px, row.y_px, row.plane, row.given_at = place.x_px, place.y_px, place.plane, time.time()
             session.add(row)
-        if given.verdict == Said.CONFIRMED != row.verdict:
+        if given.verdict == VerdictValue.CONFIRMED != row.verdict:
             row.given_at, row.seen_by_signature_id = time.time(), None
         if given.verdict != row.verdict and given.verdict in _MARKS:
             marked.append(row)
@@ -129,7 +132,7 @@ def carry_forward(session: Session, scan_id: str) -> None:
     lock(session, f"verdicts {scan_id}")
     latest, earlier = _newest_analyses(session, scan_id)
     rows = session.scalars(select(Verdict).filter_by(analysis_id=earlier.id)).all()
-    confirmed = {row.finding_id for row in rows if row.verdict == Said.CONFIRMED and not _is_on_place(row)}
+    confirmed = {row.finding_id for row in rows if row.verdict == VerdictValue.CONFIRMED and not _is_on_place(row)}
     if kept := [row for row in rows if row.verdict in _MARKS or row.finding_id in confirmed]:
         _copy_verdicts(session, kept, latest)
 
@@ -162,7 +165,7 @@ def _copy_verdicts(session: Session, rows: Sequence[Verdict], latest: Analysis) 
         finding_id = at_place.get((row.x_px, row.y_px, _is_on_place(row)), added_id)
         copies.append(copy | {"analysis_id": latest.id, "finding_id": finding_id})
     adding = insert_into(session, Verdict)
-    is_news = (adding.excluded.verdict == Said.CONFIRMED) & (Verdict.verdict != Said.CONFIRMED)
+    is_news = (adding.excluded.verdict == VerdictValue.CONFIRMED) & (Verdict.verdict != VerdictValue.CONFIRMED)
     news = {name: adding.excluded[name] for name in _REPLACED}
     adding = adding.on_conflict_do_update(index_elements=_VERDICT_KEY, set_=news, where=is_news)
     session.connection().execute(adding, copies)

@@ -11,9 +11,9 @@ from cytotriage.cases import audit, restores
 from cytotriage.cases.db.case_tables import Status
 from cytotriage.cases.db.database import DAY_S
 from cytotriage.cases.db.plate_tables import PlatePositive
-from cytotriage.cases.db.review_tables import Announcement, Said, Signature, User, Verdict
+from cytotriage.cases.db.review_tables import Announcement, Signature, User, Verdict, VerdictValue
 from cytotriage.cases.plates.case_results import result_of
-from cytotriage.cases.review.blockers import Reading, Step
+from cytotriage.cases.review.blockers import SigningState, Step
 from cytotriage.cases.review.worklist import require_unclaimed, require_within_limit
 from cytotriage.cases.status import CALLS, NEGATIVE, POSITIVE, find_case, refresh_cases
 from cytotriage.cases.summaries import scan_summaries, signature_summary, timestamp
@@ -32,7 +32,7 @@ _AT_WORK_FOR_S = 30 * DAY_S
 def sign(session: Session, person: Person, request: SignCaseRequest, policy: Policy) -> Signature:
     _require_well_formed(request)
     case = find_case(session, request.case_id, for_changing=True)
-    reading = Reading.of(session, case, person)
+    reading = SigningState.of(session, case, person)
     first_scan_at = min((scan.received_at for scan in reading.evidence.scans), default=time.time())
     option = reading.option(request.call)
     signature = Signature(
@@ -105,7 +105,7 @@ def _require_well_formed(request: SignCaseRequest) -> None:
     require(longest <= MAX_COMMENT_LENGTH, f"A comment or reason may have {MAX_COMMENT_LENGTH:,} characters.")
 
 
-def _repeated(wanted: Signature, draft_digest: str, reading: Reading) -> Signature:
+def _repeated(wanted: Signature, draft_digest: str, reading: SigningState) -> Signature:
     """The stored signature, if this is the same request again after a lost reply. Otherwise a conflict."""
     if not (since := [each for each in reading.signatures if each.case_version >= wanted.case_version]):
         raise _conflict("This case's scans or results have changed")
@@ -120,15 +120,15 @@ def _conflict(change: str) -> RefusedError:
     return RefusedError(Refusal.CONFLICT, f"{change} since you opened it. Yours is not signed: look at it again.")
 
 
-def _mark_seen(session: Session, reading: Reading, signature: Signature) -> None:
+def _mark_seen(session: Session, reading: SigningState, signature: Signature) -> None:
     """A confirmed cell or a positive plate that lacks this mark came after the signature, whatever the clock says."""
     analysis_ids = [each.id for each in reading.evidence.latest_analyses]
-    cells = update(Verdict).where(Verdict.analysis_id.in_(analysis_ids), Verdict.verdict == Said.CONFIRMED)
+    cells = update(Verdict).where(Verdict.analysis_id.in_(analysis_ids), Verdict.verdict == VerdictValue.CONFIRMED)
     for rows in cells, update(PlatePositive).filter_by(accession=reading.case.accession):
         session.execute(rows.values(seen_by_signature_id=signature.id))
 
 
-def _outcome(session: Session, reading: Reading, call: str, policy: Policy) -> Status:
+def _outcome(session: Session, reading: SigningState, call: str, policy: Policy) -> Status:
     # Taking a positive back is as grave as giving one.
     is_grave = POSITIVE in (call, *(each.call for each in (reading.released, *reading.unreleased) if each))
     if policy.countersign_positives and is_grave and Role.PATHOLOGIST not in reading.person.roles:
@@ -143,26 +143,26 @@ def _outcome(session: Session, reading: Reading, call: str, policy: Policy) -> S
     return Status.TO_REREAD if is_drawn or _blinding_hides_doubt(session, reading) else Status.SIGNED
 
 
-def _require_all_seen(session: Session, reading: Reading, call: str) -> None:
+def _require_all_seen(session: Session, reading: SigningState, call: str) -> None:
     """Refuses the last signature on a negative if blinded mode hides something that the signer must judge."""
     if call == NEGATIVE and _blinding_hides_doubt(session, reading):
         message = "There is more to judge than blinded mode shows, and nobody reads it after you. Leave blinded mode."
         raise RefusedError(Refusal.NOT_READY, message)
 
 
-def _blinding_hides_doubt(session: Session, reading: Reading) -> bool:
+def _blinding_hides_doubt(session: Session, reading: SigningState) -> bool:
     return reading.person.is_blinded and _unblinded(session, reading).option(NEGATIVE) != reading.option(NEGATIVE)
 
 
-def _blinding_hides_cells(session: Session, reading: Reading, call: str) -> bool:
+def _blinding_hides_cells(session: Session, reading: SigningState, call: str) -> bool:
     """Whether the report would lose an earlier signer's cells, because this signer cannot see them."""
     if call == NEGATIVE or not reading.person.is_blinded:
         return False
     return len(_unblinded(session, reading).confirmed) > len(reading.confirmed)
 
 
-def _unblinded(session: Session, reading: Reading) -> Reading:
-    return Reading.of(session, reading.case, replace(reading.person, is_blinded=False))
+def _unblinded(session: Session, reading: SigningState) -> SigningState:
+    return SigningState.of(session, reading.case, replace(reading.person, is_blinded=False))
 
 
 def _has_a_colleague(session: Session, person: Person) -> bool:
@@ -172,7 +172,7 @@ def _has_a_colleague(session: Session, person: Person) -> bool:
     )
 
 
-def _release(session: Session, reading: Reading, signature: Signature, draft: Draft, policy: Policy) -> None:
+def _release(session: Session, reading: SigningState, signature: Signature, draft: Draft, policy: Policy) -> None:
     case, signature.report_id = reading.case, secrets.token_hex(16)
     number = 1 + sum(bool(each.report_id) for each in reading.signatures)
     signature.report = Report(

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, CompoundSelect, bindparam, func, literal, 
 from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit
-from cytotriage.cases.db.case_tables import UNFINISHED, UNLISTED, Case, Scan, Scanner, State, Status
+from cytotriage.cases.db.case_tables import UNFINISHED, UNLISTED, Case, Scan, Scanner, ScanState, Status
 from cytotriage.cases.db.database import DAY_S
 from cytotriage.cases.db.deadlines import has_passed
 from cytotriage.cases.db.review_tables import Signature
@@ -32,10 +32,10 @@ _OF_OPEN_CASE = ~select(Case.id).where(Case.id == Scan.case_id, Case.status == S
 # Each queue is one or more sets that do not overlap, so that each can be counted through an index.
 SCAN_QUEUES: dict[str, list[ColumnElement[bool]]] = {
     "in_progress": [Scan.state.in_(UNFINISHED)],
-    "problems": [Scan.state.in_([State.FAILED, State.REFUSED]) & ~Scan.is_dismissed & _OF_OPEN_CASE],
+    "problems": [Scan.state.in_([ScanState.FAILED, ScanState.REFUSED]) & ~Scan.is_dismissed & _OF_OPEN_CASE],
     "unmatched": [
         Scan.case_id.is_(None)
-        & (Scan.state != State.DUPLICATE)
+        & (Scan.state != ScanState.DUPLICATE)
         & ~Scan.is_dismissed
         & Scan.manifest_sha256.is_not(None),
         Scan.case_id.in_(select(Case.id).filter_by(status=Status.NOT_ORDERED)),

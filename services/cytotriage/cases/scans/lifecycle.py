@@ -15,10 +15,10 @@ from cytotriage.cases.db.case_tables import (
     Analysis,
     Case,
     Hold,
-    Model,
+    RegisteredModel,
     Scan,
+    ScanState,
     Stage,
-    State,
     Status,
     Task,
 )
@@ -41,14 +41,16 @@ _MIN_ID_LENGTH = 6
 def register_models(session: Session, bundles: Sequence[Bundle]) -> None:
     now = {"registered_at": time.time()}
     for bundle in bundles:
-        row = insert_into(session, Model).values(digest=bundle.digest, card=asdict(bundle.card), **now)
+        row = insert_into(session, RegisteredModel).values(digest=bundle.digest, card=asdict(bundle.card), **now)
         session.execute(row.on_conflict_do_update(index_elements=["digest"], set_=now))
 
 
-def current_models(session: Session) -> Sequence[Model]:
+def current_models(session: Session) -> Sequence[RegisteredModel]:
     """Those that were registered last, together."""
-    last = select(func.max(Model.registered_at)).scalar_subquery()
-    if models := session.scalars(select(Model).where(Model.registered_at == last).order_by(Model.digest)).all():
+    last = select(func.max(RegisteredModel.registered_at)).scalar_subquery()
+    if models := session.scalars(
+        select(RegisteredModel).where(RegisteredModel.registered_at == last).order_by(RegisteredModel.digest)
+    ).all():
         return models
     raise TransientError("No model is registered yet. The dispatcher does that as it starts.")
 
@@ -75,7 +77,7 @@ def scan_as_seen(session: Session, start_of_id: str, version: int) -> Scan:
 
 
 def failed_scan_ids(session: Session) -> Sequence[str]:
-    return session.scalars(select(Scan.id).filter_by(state=State.FAILED).order_by(Scan.received_at)).all()
+    return session.scalars(select(Scan.id).filter_by(state=ScanState.FAILED).order_by(Scan.received_at)).all()
 
 
 def require_accession(text: str) -> str:
@@ -209,13 +211,13 @@ def start_analysis(session: Session, scan: Scan, options: Options) -> None:
     session.add(analysis)
     session.flush()
     session.add(Task(analysis_id=analysis.id, stage=Stage.SURVEY, queue=QUEUES[Stage.SURVEY]))
-    scan.state, scan.queued_at = State.WAITING, time.time()
+    scan.state, scan.queued_at = ScanState.WAITING, time.time()
     scan.finished_at = scan.error_reason = scan.error_message = None
     controls.refresh_run_of(session, scan)
 
 
 def end_analysis(
-    session: Session, scan: Scan, state: State, reason: str | None = None, message: str | None = None
+    session: Session, scan: Scan, state: ScanState, reason: str | None = None, message: str | None = None
 ) -> None:
     _drop_work(session, scan)
     scan.state, scan.error_reason, scan.error_message, scan.finished_at = state, reason, message, time.time()

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, select, tuple_
 from sqlalchemy.orm import Session
 
-from cytotriage.cases.db.case_tables import UNLISTED, Analysis, Case, Dispute, Scan, State
+from cytotriage.cases.db.case_tables import UNLISTED, Analysis, Case, Dispute, Scan, ScanState
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.status import control_statuses, current_result
 from cytotriage.cases.summaries import surroundings, timestamp
@@ -57,7 +57,7 @@ def _describe(session: Session, scans: Sequence[Scan]) -> list[dict[str, Any]]:
     lines = []
     for scan in scans:
         run = runs.get(scan.run_id or 0)
-        outcome = results[scan.id].pop() if scan.state == State.ANALYSED else {}
+        outcome = results[scan.id].pop() if scan.state == ScanState.ANALYSED else {}
         file, case = printable(scan.file), cases.get(scan.case_id or 0)
         if scan.error_reason:
             outcome = {"error": {"reason": scan.error_reason, "message": f"{file}: {scan.error_message}"}}

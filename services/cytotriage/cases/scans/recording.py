@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from cytotriage.cases.db.case_tables import UNFINISHED, Case, Dispute, Hold, Scan, Scanner, State
+from cytotriage.cases.db.case_tables import UNFINISHED, Case, Dispute, Hold, Scan, Scanner, ScanState
 from cytotriage.cases.db.database import insert_into, lock
 from cytotriage.cases.orders.order_book import ACTOR
 from cytotriage.cases.removals import refuse_if_erased
@@ -52,7 +52,7 @@ def record_scan(session: Session, scan_id: str, manifest: Manifest, manifest_sha
     series = record_series(session, scan, manifest)
     # A repeat that supersedes another scan is analysed afresh: its original may have been superseded by that scan.
     if original and not supersedes_any(scan, series):
-        scan.state, scan.duplicate_of, scan.finished_at = State.DUPLICATE, original, scan.received_at
+        scan.state, scan.duplicate_of, scan.finished_at = ScanState.DUPLICATE, original, scan.received_at
         return scan
     mark_superseded(scan, series)
     series_case_ids = {each.case_id for each in series}
@@ -82,7 +82,7 @@ def record_scan(session: Session, scan_id: str, manifest: Manifest, manifest_sha
         scan.case_id = case_id_for(session, manifest.accession)
     if manifest.HasField("refusal"):
         refusal = stated_refusal(manifest)
-        end_analysis(session, scan, State.REFUSED, refusal.reason, refusal.message)
+        end_analysis(session, scan, ScanState.REFUSED, refusal.reason, refusal.message)
     else:
         start_analysis(session, scan, manifest.options)
     refresh_cases(session, [scan.case_id, *series_case_ids], disputed)
@@ -93,18 +93,18 @@ def record_scan(session: Session, scan_id: str, manifest: Manifest, manifest_sha
 def record_unread_scan(session: Session, scan_id: str, error: RefusedError) -> Scan | None:
     """For a manifest that cannot be understood, so that it shows among the results."""
     scan = _new_scan(session, scan_id)
-    if not scan or scan.state == State.REFUSED:
+    if not scan or scan.state == ScanState.REFUSED:
         return None
-    end_analysis(session, scan, State.REFUSED, error.reason, error.message)
+    end_analysis(session, scan, ScanState.REFUSED, error.reason, error.message)
     return scan
 
 
 def record_refused_file(session: Session, scanner: str, file: str, accession: str, error: RefusedError) -> None:
     """Lists a submitted file that does not open among the failed scans, once. Its bytes are not kept."""
-    same = select(Scan).filter_by(state=State.REFUSED, manifest_sha256=None, scanner=scanner, file=file)
+    same = select(Scan).filter_by(state=ScanState.REFUSED, manifest_sha256=None, scanner=scanner, file=file)
     if scan := session.scalar(same.filter_by(is_dismissed=False).with_for_update()) or _new_scan(session, new_id()):
         scan.scanner, scan.file, scan.named_accession = scanner, file, normal_accession(accession)
-        end_analysis(session, scan, State.REFUSED, error.reason, error.message)
+        end_analysis(session, scan, ScanState.REFUSED, error.reason, error.message)
 
 
 def _new_scan(session: Session, scan_id: str) -> Scan | None:
@@ -112,7 +112,9 @@ def _new_scan(session: Session, scan_id: str) -> Scan | None:
     if scan := session.get(Scan, scan_id, with_for_update=True):
         return None if scan.manifest_sha256 else scan
     now = time.time()
-    scan = Scan(id=scan_id, state=State.WAITING, scanner="", file="", scanned_at=now, received_at=now, queued_at=now)
+    scan = Scan(
+        id=scan_id, state=ScanState.WAITING, scanner="", file="", scanned_at=now, received_at=now, queued_at=now
+    )
     session.add(scan)
     return scan
 
@@ -120,7 +122,7 @@ def _new_scan(session: Session, scan_id: str) -> Scan | None:
 def _original(session: Session, manifest: Manifest) -> str | None:
     """The scan that this upload repeats. An uploader that has lost its journal sends everything again."""
     same = select(Scan.id).filter_by(slide_sha256=manifest.sha256, scanner=manifest.scanner, file=manifest.file)
-    same = same.where(Scan.state.in_([*UNFINISHED, State.ANALYSED]), Scan.named_accession == manifest.accession)
+    same = same.where(Scan.state.in_([*UNFINISHED, ScanState.ANALYSED]), Scan.named_accession == manifest.accession)
     return session.scalar(same.limit(1))
 
 

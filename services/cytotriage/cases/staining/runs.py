@@ -7,7 +7,7 @@ from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit
-from cytotriage.cases.db.case_tables import Case, Hold, Scan, State
+from cytotriage.cases.db.case_tables import Case, Hold, Scan, ScanState
 from cytotriage.cases.db.database import insert_into
 from cytotriage.cases.db.run_tables import ListedSlide, Run
 from cytotriage.cases.review.worklist import require_unclaimed
@@ -28,7 +28,7 @@ _NAMES_SHOWN = 20
 
 
 @dataclass
-class Listing:
+class RunList:
     """The lot and slides that a request lists for one run."""
 
     reagent_lot: str = ""
@@ -53,7 +53,7 @@ def find_run(session: Session, run_id: int) -> Run:
     raise RefusedError(Refusal.NOT_FOUND, "There is no such staining run.")
 
 
-def runs_added_to(session: Session, listings: Mapping[str, Listing]) -> list[Run]:
+def runs_added_to(session: Session, listings: Mapping[str, RunList]) -> list[Run]:
     """Returns the existing runs of these names, except those whose listing only repeats an earlier request.
 
     A listing without a patient's slide is never taken for a repeat, since a new run of that name would look the same.
@@ -71,7 +71,7 @@ def runs_added_to(session: Session, listings: Mapping[str, Listing]) -> list[Run
 
 
 def save_runs(
-    session: Session, actor: str, listings: Mapping[str, Listing], versions: Mapping[str, int] | None = None
+    session: Session, actor: str, listings: Mapping[str, RunList], versions: Mapping[str, int] | None = None
 ) -> tuple[list[Run], list[str]]:
     """Returns the runs, and what a person must check. No scan leaves the run that it has.
 
@@ -203,7 +203,7 @@ def _require_may_change(session: Session, person: Person, run_id: int | None) ->
         raise RefusedError(Refusal.NOT_READY, "The run has failed. Only a pathologist or an admin can change that.")
 
 
-def _store(session: Session, actor: str, run: Run, listing: Listing) -> list[str]:
+def _store(session: Session, actor: str, run: Run, listing: RunList) -> list[str]:
     lots = run.reagent_lot, listing.reagent_lot or run.reagent_lot
     run.reagent_lot = lots[1]
     barcodes = [accession for accession, is_control in listing.is_control.items() if is_control]
@@ -233,7 +233,7 @@ def _scans_named(session: Session, accessions: set[str], run_id: int | None = No
         by_accession.where(Scan.named_accession.in_(accessions)),
         by_barcode.where(Scan.other_barcode_sha256.in_(by_hash), Scan.named_accession == ""),
     ):
-        rows = query.where(Scan.state != State.DUPLICATE).order_by(Scan.id).with_for_update(of=Scan)
+        rows = query.where(Scan.state != ScanState.DUPLICATE).order_by(Scan.id).with_for_update(of=Scan)
         for key, scan in session.execute(rows):
             found.setdefault(by_hash.get(key) or key or "", []).append(scan)
     return found

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from google.api_core.exceptions import Forbidden, NotFound
 
-from cytotriage.cli.doctor.findings import Finding, Findings
+from cytotriage.cli.doctor.findings import Diagnosis, Findings
 from cytotriage.runtime.settings import Connections
 from cytotriage.runtime.storage.bucket_store import PATIENCE, BucketStore
 from cytotriage.runtime.storage.manifest import HEARTBEATS, new_id
@@ -13,24 +13,24 @@ from cytotriage.runtime.storage.manifest import HEARTBEATS, new_id
 def uploader_rights(bucket: str) -> Findings:
     rights = _rights(bucket)
     if "create" in rights:
-        yield Finding("ok", f"This identity can create objects in {bucket}.")
+        yield Diagnosis("ok", f"This identity can create objects in {bucket}.")
     else:
-        yield Finding(
+        yield Diagnosis(
             "fault", f"This identity cannot create objects in {bucket}. Grant it roles/storage.objectCreator."
         )
     if spare := sorted(rights - {"create"}):
         fix = "Leave it only roles/storage.objectCreator, so that a stolen key exposes no slide."
-        yield Finding("warning", f"It can also {', '.join(spare)} objects. {fix}")
+        yield Diagnosis("warning", f"It can also {', '.join(spare)} objects. {fix}")
 
 
 def slide_bucket(connections: Connections) -> Findings:
     connections.require("bucket")
     if lacking := sorted({"get", "list"} - _rights(connections.bucket)):
-        yield Finding(
+        yield Diagnosis(
             "fault", f"This identity cannot {' or '.join(lacking)} objects. Grant roles/storage.objectViewer."
         )
     else:
-        yield Finding("ok", f"{connections.bucket} can be read.")
+        yield Diagnosis("ok", f"{connections.bucket} can be read.")
     store = BucketStore(connections.bucket)
     with store.translated(), suppress(NotFound):
         try:
@@ -38,19 +38,19 @@ def slide_bucket(connections: Connections) -> Findings:
             store.bucket.delete_blob(HEARTBEATS + new_id(), **PATIENCE)
         except Forbidden:
             fix = f"The dispatcher's needs roles/storage.objectUser under {HEARTBEATS}."
-            yield Finding("warning", f"This identity cannot delete the uploaders' heartbeats. {fix}")
+            yield Diagnosis("warning", f"This identity cannot delete the uploaders' heartbeats. {fix}")
 
 
 def work_bucket(connections: Connections) -> Findings:
     connections.require("work_bucket")
     store, name = BucketStore(connections.work_bucket), f"doctor/{new_id()}"
     if _rights(connections.work_bucket) != {"create", "get", "list", "delete"}:
-        yield Finding("fault", "This identity lacks rights on it. Grant roles/storage.objectUser.")
+        yield Diagnosis("fault", "This identity lacks rights on it. Grant roles/storage.objectUser.")
         return
     store.create(name, b"test")
     store.read(name)
     store.delete(name)
-    yield Finding("ok", f"An object was written to {connections.work_bucket}, read and deleted.")
+    yield Diagnosis("ok", f"An object was written to {connections.work_bucket}, read and deleted.")
 
 
 def _rights(bucket: str) -> set[str]:

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from cytotriage.cli.doctor import machine
-from cytotriage.cli.doctor.findings import Check, Finding
+from cytotriage.cli.doctor.findings import Check, Diagnosis
 from cytotriage.common.errors import lacking_extra
 from cytotriage.runtime.integrations import Hl7
 from cytotriage.runtime.logs import describe
@@ -14,13 +14,13 @@ from cytotriage.runtime.settings import Connections, DataFolder
 
 def examine(
     data: DataFolder, watch: Path | None, models: Sequence[Path], connections: Connections, hl7: Hl7
-) -> Iterator[tuple[str, Finding]]:
+) -> Iterator[tuple[str, Diagnosis]]:
     checks: dict[str, Check] = {"watched folder": partial(machine.watched_folder, watch)} if watch else {}
     try:
         checks |= _checks(data, models, connections)
     except ImportError:
         extra = "upload" if connections == Connections(bucket=connections.bucket) else "cluster"
-        yield "packages", Finding("fault", lacking_extra(extra, "This set-up").message)
+        yield "packages", Diagnosis("fault", lacking_extra(extra, "This set-up").message)
     if hl7 != Hl7():
         from cytotriage.cli.doctor.laboratory_system import laboratory_system
 
@@ -29,7 +29,7 @@ def examine(
         try:
             yield from ((subject, finding) for finding in check())
         except Exception as error:
-            yield subject, Finding("fault", describe(error))
+            yield subject, Diagnosis("fault", describe(error))
 
 
 def _checks(data: DataFolder, models: Sequence[Path], connections: Connections) -> dict[str, Check]:

@@ -4,7 +4,7 @@ from google.api_core.exceptions import Forbidden, GoogleAPIError
 
 from cytotriage.apps.dispatcher.events import subscriber_for
 from cytotriage.cases.db.database import Database
-from cytotriage.cli.doctor.findings import Finding, Findings
+from cytotriage.cli.doctor.findings import Diagnosis, Findings
 from cytotriage.cli.doctor.progress import progress
 from cytotriage.pipeline.broker import Broker
 from cytotriage.runtime.settings import Connections
@@ -22,9 +22,9 @@ def database(connections: Connections) -> Findings:
 def redis(connections: Connections) -> Findings:
     connections.require("redis_url")
     if (policy := Broker(connections.redis_url).eviction_policy()) == "noeviction":
-        yield Finding("ok", "It answers, and evicts nothing.")
+        yield Diagnosis("ok", "It answers, and evicts nothing.")
     else:
-        yield Finding("warning", f"Its maxmemory-policy is {policy}, which can drop a queue. Set it to noeviction.")
+        yield Diagnosis("warning", f"Its maxmemory-policy is {policy}, which can drop a queue. Set it to noeviction.")
 
 
 def events(connections: Connections) -> Findings:
@@ -33,15 +33,17 @@ def events(connections: Connections) -> Findings:
         with subscriber_for(connections.subscription) as client:
             subscription = client.get_subscription(subscription=connections.subscription, retry=None, timeout=10)
     except Forbidden:
-        yield Finding("warning", "This identity may not inspect the subscription. Run this with roles/pubsub.viewer.")
+        yield Diagnosis("warning", "This identity may not inspect the subscription. Run this with roles/pubsub.viewer.")
         return
     except GoogleAPIError as error:
-        yield Finding("fault", f"The subscription cannot be read ({error}). Create it, or correct its name.")
+        yield Diagnosis("fault", f"The subscription cannot be read ({error}). Create it, or correct its name.")
         return
     if "ttl" in subscription.expiration_policy or "expiration_policy" not in subscription:
-        yield Finding("warning", "The subscription is deleted if it lies idle. Give it --expiration-period=never.")
+        yield Diagnosis("warning", "The subscription is deleted if it lies idle. Give it --expiration-period=never.")
     if "retry_policy" not in subscription:
-        yield Finding("warning", "The subscription redelivers at once during an outage. Give it --min-retry-delay=10s.")
+        yield Diagnosis(
+            "warning", "The subscription redelivers at once during an outage. Give it --min-retry-delay=10s."
+        )
     yield from _notification(BucketStore(connections.bucket), subscription.topic)
 
 
@@ -50,7 +52,9 @@ def _notification(store: BucketStore, topic: str) -> Findings:
         try:
             notifications = list(store.bucket.list_notifications(**PATIENCE))
         except Forbidden:
-            yield Finding("warning", "This identity may not inspect notifications. Run this with storage.buckets.get.")
+            yield Diagnosis(
+                "warning", "This identity may not inspect notifications. Run this with storage.buckets.get."
+            )
             return
     fitting = [
         each
@@ -64,8 +68,8 @@ def _notification(store: BucketStore, topic: str) -> Findings:
         f"--event-types=OBJECT_FINALIZE --object-prefix={INBOX} --payload-format=none"
     )
     if not fitting:
-        yield Finding("fault", f"The bucket tells the subscription's topic of no uploads. Run: {create}")
+        yield Diagnosis("fault", f"The bucket tells the subscription's topic of no uploads. Run: {create}")
     elif any(each.payload_format != "NONE" for each in fitting):
-        yield Finding("warning", f"The bucket's notification carries a needless payload. Replace it: {create}")
+        yield Diagnosis("warning", f"The bucket's notification carries a needless payload. Replace it: {create}")
     else:
-        yield Finding("ok", "The bucket announces uploads to the subscription.")
+        yield Diagnosis("ok", "The bucket announces uploads to the subscription.")

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     grade: Literal["ok", "warning", "fault"]
     text: str
     """For a warning or a fault: what is wrong, then what to do."""
 
 
-Findings: TypeAlias = Iterator[Finding]
+Findings: TypeAlias = Iterator[Diagnosis]
 Check: TypeAlias = Callable[[], Findings]

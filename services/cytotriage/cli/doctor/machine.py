@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from cytotriage.cli.doctor.findings import Finding, Findings
+from cytotriage.cli.doctor.findings import Diagnosis, Findings
 from cytotriage.common.phrases import counted, printable
 from cytotriage.runtime.settings import DataFolder
 
@@ -28,7 +28,9 @@ def models(folders: Sequence[Path]) -> Findings:
         for result in (analyze(path, model=folder) for folder in folders or [SHIPPED_BUNDLE]):
             cells = counted(result.ds_cells, "cell")
             found = f"{result.model.name} finds {cells} on a simulated slide with {len(truth.ds_cells)}."
-            yield Finding("ok", found) if result.ds_cells else Finding("warning", f"{found} Is it the right bundle?")
+            yield (
+                Diagnosis("ok", found) if result.ds_cells else Diagnosis("warning", f"{found} Is it the right bundle?")
+            )
 
 
 def watched_folder(folder: Path) -> Findings:
@@ -37,15 +39,15 @@ def watched_folder(folder: Path) -> Findings:
     try:
         slides, unreadable = Finder(folder).find()
     except OSError as error:
-        yield Finding("fault", f"{folder} cannot be read ({error.strerror}). Mount it, or grant this account access.")
+        yield Diagnosis("fault", f"{folder} cannot be read ({error.strerror}). Mount it, or grant this account access.")
         return
     if unreadable:
         first = printable(unreadable[0])
-        yield Finding("fault", f"Part of {folder} cannot be read, such as {first}. Grant this account access.")
+        yield Diagnosis("fault", f"Part of {folder} cannot be read, such as {first}. Grant this account access.")
     elif slides:
-        yield Finding("ok", f"{folder} can be read, and has {counted(len(slides), 'slide')}.")
+        yield Diagnosis("ok", f"{folder} can be read, and has {counted(len(slides), 'slide')}.")
     else:
-        yield Finding("warning", f"{folder} has no slide. Check that the scanner saves there.")
+        yield Diagnosis("warning", f"{folder} has no slide. Check that the scanner saves there.")
 
 
 def data_folder(data: DataFolder) -> Findings:
@@ -54,17 +56,17 @@ def data_folder(data: DataFolder) -> Findings:
     try:
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
-        yield Finding("fault", f"{nearest} cannot be written ({error.strerror}). Choose another with --data.")
+        yield Diagnosis("fault", f"{nearest} cannot be written ({error.strerror}). Choose another with --data.")
         return
     free_gib = shutil.disk_usage(nearest).free / 2**30
     space = f"{root} has {free_gib:,.1f} GiB free."
     if free_gib >= _AMPLE_GIB:
-        yield Finding("ok", space)
+        yield Diagnosis("ok", space)
     else:
         fix = "Every slide is copied there: make room, or move it."
-        yield Finding("fault" if free_gib < _TOO_LITTLE_GIB else "warning", f"{space} {fix}")
+        yield Diagnosis("fault" if free_gib < _TOO_LITTLE_GIB else "warning", f"{space} {fix}")
     if root.exists() and root.stat().st_mode & 0o077:
-        yield Finding("warning", f"Other accounts can enter it, and it holds patients' data. Run: chmod 700 {root}")
+        yield Diagnosis("warning", f"Other accounts can enter it, and it holds patients' data. Run: chmod 700 {root}")
 
 
 def serve(data: DataFolder) -> Findings:
@@ -73,13 +75,13 @@ def serve(data: DataFolder) -> Findings:
 
     start = f"Start it: cytotriage serve --data {data.root}"
     if not data.database.exists():
-        yield Finding("warning", f"It has never run here. {start}")
+        yield Diagnosis("warning", f"It has never run here. {start}")
         return
     try:
         with FileLock(data.lock, timeout=0):
             pass
     except Timeout:
-        yield Finding("ok", "It is running.")
+        yield Diagnosis("ok", "It is running.")
     else:
-        yield Finding("warning", f"It is not running. {start}")
+        yield Diagnosis("warning", f"It is not running. {start}")
     yield from progress(Database(data.database), lambda _: "Look at the log of `serve`.")

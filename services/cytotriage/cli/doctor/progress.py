@@ -4,10 +4,10 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
-from cytotriage.cases.db.case_tables import Queue, State, TaskState
+from cytotriage.cases.db.case_tables import Queue, ScanState, TaskState
 from cytotriage.cases.db.database import Database
 from cytotriage.cli.doctor.announcements import announcements
-from cytotriage.cli.doctor.findings import Finding, Findings
+from cytotriage.cli.doctor.findings import Diagnosis, Findings
 from cytotriage.pipeline import backlog
 
 _SLOW_S = 60
@@ -18,22 +18,23 @@ def progress(database: Database, fix_queue: Callable[[Queue], str]) -> Findings:
     with database.reading() as session:
         scans, tasks = backlog.count_scans(session), backlog.count_tasks(session)
         oldest_s, scanners = backlog.oldest_unfinished_s(session), backlog.scanners_in_use(session)
-    yield Finding(
-        "ok", f"The schema is current. Scans waiting: {scans[State.WAITING]:,}. Running: {scans[State.RUNNING]:,}."
+    yield Diagnosis(
+        "ok",
+        f"The schema is current. Scans waiting: {scans[ScanState.WAITING]:,}. Running: {scans[ScanState.RUNNING]:,}.",
     )
     if oldest_s > _SLOW_S and _stands_still(database, tasks):
         # The last stage: tilers are meant to idle while inference does.
         queue = next((each for each in reversed(Queue) if tasks[each, TaskState.QUEUED]), Queue.TILER)
-        yield Finding("fault", f"A scan has waited {oldest_s:,.0f} s, and no {queue} task runs. {fix_queue(queue)}")
-    if failed := scans[State.FAILED]:
+        yield Diagnosis("fault", f"A scan has waited {oldest_s:,.0f} s, and no {queue} task runs. {fix_queue(queue)}")
+    if failed := scans[ScanState.FAILED]:
         fix = "See why with `cytotriage results --state failed`, then run `cytotriage retry --failed`."
-        yield Finding("warning", f"Failed scans: {failed:,}. {fix}")
+        yield Diagnosis("warning", f"Failed scans: {failed:,}. {fix}")
     if held := scans["held"]:
-        yield Finding(
+        yield Diagnosis(
             "warning", f"Scans that need a person to choose their case: {held:,}. See `cytotriage results --held`."
         )
     yield from announcements(database)
-    yield from (Finding(*backlog.uploader_news(scanner)) for scanner in scanners)
+    yield from (Diagnosis(*backlog.uploader_news(scanner)) for scanner in scanners)
 
 
 def _stands_still(database: Database, tasks: Counter[tuple[str, str]]) -> bool:

@@ -108,7 +108,7 @@ def preprocess(
     table = out / f"betas.{suffix}"
     inputs = [source, manifest, controls, sample_sheet, reference, *exclude]
     protect_inputs(inputs, [table, out / shown.REPORT, out / shown.SAMPLES])
-    plan = preprocessing.Plan(
+    plan = preprocessing.PreprocessingPlan(
         sheet=read_sample_sheet(sample_sheet) if sample_sheet else None,
         exclusions={str(path): read_probe_list(path) for path in exclude},
         reference=read_reference(reference) if reference else None,

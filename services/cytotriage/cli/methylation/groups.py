@@ -2,11 +2,11 @@
 
 import click
 
-from cytotriage.cli.groups import Group
+from cytotriage.cli.groups import CommandGroup
 
 
 @click.group(
-    cls=Group,
+    cls=CommandGroup,
     sections={
         "Read assays": ["wells", "levels", "preprocess", "cell-types"],
         "Use a model": ["score", "show"],

@@ -13,7 +13,7 @@ from cytotriage.cli.methylation.output import echo_notes, protect_inputs, publis
 from cytotriage.cli.options import ANY_PATH, FOLDER, decimal_option, json_option, require_extra
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.common.phrases import printable
-from cytotriage.methylation.index.plan import ALPHAS, POOLS, Plan
+from cytotriage.methylation.index.plan import ALPHAS, POOLS, IndexPlan
 
 _MAX_SIMULATED_VALUES = 500_000_000
 
@@ -78,7 +78,7 @@ def discover_index(out: Path, as_json: bool, **options: Any) -> None:
 
     If it is interrupted, the same command goes on where it stopped.
     """
-    plan = Plan(**options)
+    plan = IndexPlan(**options)
     require_extra("methylation", "firthmodels")
     from cytotriage.methylation.index import discovery
     from cytotriage.reports.methylation.index.folder import index_report

@@ -27,7 +27,7 @@ from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.common.phrases import printable
 
 if TYPE_CHECKING:
-    from cytotriage.methylation.panel.cohort import Cohort
+    from cytotriage.methylation.panel.cohort import PanelCohort
 
 _MAX_PREDICTORS = 20
 
@@ -164,7 +164,7 @@ def simulate_panel(out: Path, samples: int, seed: int) -> None:
     click.echo(f"{printable(out)}: {samples:,} simulated samples. The planted panel is {', '.join(PLANTED_PANEL)}.")
 
 
-def _read(table: Path, markers: list[str], **reading: Any) -> "Cohort":
+def _read(table: Path, markers: list[str], **reading: Any) -> "PanelCohort":
     from cytotriage.methylation.panel.cohort import read_cohort
 
     cohort = read_cohort(table, markers=markers, **reading)

@@ -57,7 +57,7 @@ def discover_response(exclude: str, name: str, out: Path, as_json: bool, **optio
     from cytotriage.methylation.fitting.work import Work
     from cytotriage.methylation.response import discovery
     from cytotriage.methylation.response.models import models
-    from cytotriage.methylation.response.patients import Columns
+    from cytotriage.methylation.response.patients import PatientColumns
     from cytotriage.methylation.response.regions import Filters
     from cytotriage.methylation.response.study import Files, Settings, read_study
     from cytotriage.reports.methylation.response.folder import response_report
@@ -68,7 +68,7 @@ def discover_response(exclude: str, name: str, out: Path, as_json: bool, **optio
     chromosomes = tuple(exclude.replace(",", " ").split())
     settings = taken(Settings, filters=taken(Filters, excluded_chromosomes=chromosomes))
     with progress_line() as show:
-        study = read_study(taken(Files), taken(Columns), show)
+        study = read_study(taken(Files), taken(PatientColumns), show)
         prepare_report(out, "response", [each for each in options.values() if isinstance(each, Path)])
         work = Work(out / "response-checkpoints", [settings, *study.contents()], show)
         found = discovery.discover(study, settings, work)

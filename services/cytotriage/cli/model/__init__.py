@@ -2,14 +2,14 @@
 
 import click
 
-from cytotriage.cli.groups import Group
+from cytotriage.cli.groups import CommandGroup
 from cytotriage.cli.model.bundles import combine, lock, show
 from cytotriage.cli.model.slides import calibrate, evaluate, mine
 from cytotriage.cli.model.training import pretrain, train
 
 
 @click.group(
-    cls=Group,
+    cls=CommandGroup,
     commands=[mine, train, calibrate, lock, evaluate, show, combine, pretrain],
     sections={"The loop, in order": ["mine", "train", "calibrate", "lock", "evaluate"]},
 )

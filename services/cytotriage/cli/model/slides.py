@@ -17,7 +17,7 @@ from cytotriage.cli.options import ANY_PATH
 from cytotriage.common.phrases import printable
 
 if TYPE_CHECKING:
-    from cytotriage.training.outcomes import Cohort, Runner
+    from cytotriage.training.outcomes import Runner, SlideCohort
 
 cohort_options = options.together(
     click.argument("bundle", type=ANY_PATH),
@@ -33,7 +33,7 @@ cohort_options = options.together(
 @contextmanager
 def _reading(
     table: Path, outcome: str, endpoint: str | None, mpp: float | None, specimen: str, device: str
-) -> Iterator[tuple["Cohort", "Runner"]]:
+) -> Iterator[tuple["SlideCohort", "Runner"]]:
     """Exits with 2, once the work is done, if a slide was refused."""
     from cytotriage.detection.analysis import Options
     from cytotriage.detection.models.gpu import require_gpu

@@ -11,7 +11,7 @@ from importlib import import_module
 from filelock import FileLock, Timeout
 
 from cytotriage.admin.backup.free_space import is_rewrite_due, rewrite
-from cytotriage.admin.installation import GONE_BACK, Records
+from cytotriage.admin.installation import GONE_BACK, Installation
 from cytotriage.apps.uploader.settings import UploadSettings
 from cytotriage.cases.db.database import Database
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
@@ -53,7 +53,7 @@ def _prepare(setup: Setup) -> None:
         bundles[0].card.require_for(setup.watching.preparation or "")
     with closing(Database(setup.data.database)) as database:
         database.migrate()
-        if Records.in_folder(database, setup.data.root).forgotten_removals():
+        if Installation.in_folder(database, setup.data.root).forgotten_removals():
             raise RefusedError(Refusal.CONFLICT, GONE_BACK)
         publish_models(bundles, FolderStore(setup.data.work), database)
     if is_rewrite_due(setup.data):

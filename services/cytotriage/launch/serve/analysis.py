@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 
 from prometheus_client import REGISTRY
 
-from cytotriage.admin.installation import Records
+from cytotriage.admin.installation import Installation
 from cytotriage.admin.retention.garbage_collection import delete_abandoned_uploads, sweep
 from cytotriage.apps.dispatcher.intake import Intake
 from cytotriage.apps.dispatcher.reconciler import Reconciler
@@ -19,7 +19,7 @@ from cytotriage.launch.serve import Setup
 from cytotriage.pipeline.backlog import BacklogCollector
 from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.pipeline.worker import worker_threads
-from cytotriage.runtime.service import Chore, Service
+from cytotriage.runtime.service import PeriodicTask, Service
 from cytotriage.runtime.storage.manifest import INCOMPLETE
 
 _NICENESS = 10  # a reviewer is waiting for the API
@@ -28,9 +28,9 @@ _NICENESS = 10  # a reviewer is waiting for the API
 def start(setup: Setup, stack: ExitStack) -> Service:
     data = setup.data
     database = stack.enter_context(closing(Database(data.database)))
-    records = Records.in_folder(database, data.root)
+    records = Installation.in_folder(database, data.root)
     slides, work = records.slides, records.work
-    takers: list[Chore] = []
+    takers: list[PeriodicTask] = []
 
     def wake(queue: Queue, count: int) -> None:
         for taker in takers:
@@ -51,14 +51,14 @@ def start(setup: Setup, stack: ExitStack) -> Service:
     copies = stack.enter_context(LocalCopies(data.cache, setup.running.cache_bytes))
     worker = folder_worker(database, data, copies, setup.running.device, wake)
     stack.callback(worker.stop)
-    takers += [Chore(worker.run_one, 1, max_s=math.inf) for _ in range(worker_threads(setup.running.threads))]
+    takers += [PeriodicTask(worker.run_one, 1, max_s=math.inf) for _ in range(worker_threads(setup.running.threads))]
     REGISTRY.register(BacklogCollector(database))
     REGISTRY.register(OutboxCollector(database, setup.web.announcing.channels))
     reconciler = Reconciler(database, slides, work, Intake(database, slides, wake), wake)
     os.nice(_NICENESS)
     upkeep = (
-        Chore(hear_uploader, 2),
-        Chore(finish_removals, 60, max_s=math.inf),
-        Chore(tidy_uploads, DAY_S, max_s=math.inf),
+        PeriodicTask(hear_uploader, 2),
+        PeriodicTask(finish_removals, 60, max_s=math.inf),
+        PeriodicTask(tidy_uploads, DAY_S, max_s=math.inf),
     )
     return Service([*takers, worker.lease_chore(), *reconciler.chores(), *upkeep], [worker.stuck])

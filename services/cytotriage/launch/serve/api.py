@@ -6,8 +6,7 @@ from contextlib import ExitStack
 
 from cytotriage.apps.api.server import start_api
 from cytotriage.apps.methylation.server import methylation_desk
-from cytotriage.cases import audit
-from cytotriage.cases import users as people
+from cytotriage.cases import audit, users
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.db.review_tables import User
 from cytotriage.cases.users import Role
@@ -39,6 +38,6 @@ def _sign_in_link(database: Database, setup: Setup) -> str | None:
     actor = audit.command_line_actor()
     with database.writing() as session:
         user = session.get(User, setup.first_user.strip().lower())
-        user = user or people.set_user(session, actor, setup.first_user, [Role.PATHOLOGIST, Role.ADMIN])
+        user = user or users.set_user(session, actor, setup.first_user, [Role.PATHOLOGIST, Role.ADMIN])
         is_wanted = user.roles and not setup.web.has_single_sign_on
-        return people.create_link(session, actor, user.name, setup.web.url) if is_wanted else None
+        return users.create_link(session, actor, user.name, setup.web.url) if is_wanted else None

@@ -25,18 +25,18 @@ from cytotriage.methylation.arrays.manifest_table import Mask
 from cytotriage.methylation.arrays.sample_sheet import IdatPair, SampleSheet, find_pairs
 from cytotriage.methylation.arrays.signals import require_controls, signals
 from cytotriage.methylation.fitting.work import Progress
-from cytotriage.methylation.measurements import Finding, Measurements
+from cytotriage.methylation.measurements import Flag, Measurements
 from cytotriage.methylation.model import CellReference
 from cytotriage.tables.limits import require_at_most
 
 DENSITY_BINS = 50
 _MAX_THREADS = 4
 _PROBES_AT_A_TIME = 1 << 15
-_NO_THREE_STATES = Finding("bmiq_failed", "Its betas lack the three states of a genome, so BMIQ cannot be fitted.")
+_NO_THREE_STATES = Flag("bmiq_failed", "Its betas lack the three states of a genome, so BMIQ cannot be fitted.")
 
 
 @dataclass(frozen=True)
-class Plan:
+class PreprocessingPlan:
     """The defaults are the WID-LO paper's, apart from `each_alone`."""
 
     manifest: Manifest | None = None
@@ -61,7 +61,7 @@ class Plan:
 @dataclass(frozen=True)
 class SampleQuality:
     sample: str
-    reasons: tuple[Finding, ...] = ()
+    reasons: tuple[Flag, ...] = ()
     """Why it is left out."""
     failed_share: float | None = None
     log2_methylated: float | None = None
@@ -73,7 +73,7 @@ class SampleQuality:
 @dataclass(frozen=True, eq=False)
 class Preprocessed:
     source: str
-    plan: Plan
+    plan: PreprocessingPlan
     steps: list[str]
     """The normalisations that were applied."""
     quality: list[SampleQuality]
@@ -99,7 +99,7 @@ class _Normalised:
     notes: list[str]
 
 
-def preprocess(source: Path, plan: Plan, progress: Progress = lambda label, share: None) -> Preprocessed:
+def preprocess(source: Path, plan: PreprocessingPlan, progress: Progress = lambda label, share: None) -> Preprocessed:
     """`source` is a folder of IDAT files, or a beta table."""
     found = (_from_idats if source.is_dir() else _from_table)(source, plan, progress)
     quality, steps, notes, probes_read = found.quality, found.steps, found.notes, len(found.probes)
@@ -122,7 +122,7 @@ def preprocess(source: Path, plan: Plan, progress: Progress = lambda label, shar
     return Preprocessed(str(source), plan, steps, quality, probes_read, removed, betas, gaps_kept, components, notes)
 
 
-def _from_idats(folder: Path, plan: Plan, progress: Progress) -> _Normalised:
+def _from_idats(folder: Path, plan: PreprocessingPlan, progress: Progress) -> _Normalised:
     if not (manifest := plan.manifest):
         raise refusal(str(folder), "IDAT files need their array's manifest. Give its CSV file with --manifest.")
     require_controls(manifest)
@@ -143,20 +143,22 @@ def _from_idats(folder: Path, plan: Plan, progress: Progress) -> _Normalised:
     )
 
 
-def _from_pair(pair: IdatPair, manifest: Manifest, is_type_ii: Mask | None, plan: Plan, out: Betas) -> SampleQuality:
+def _from_pair(
+    pair: IdatPair, manifest: Manifest, is_type_ii: Mask | None, plan: PreprocessingPlan, out: Betas
+) -> SampleQuality:
     try:
         read = signals(*read_pair(pair.green, pair.red), manifest, str(pair.green))
     except RefusedError as error:
-        return SampleQuality(pair.sample, (Finding(error.reason, error.message),))
+        return SampleQuality(pair.sample, (Flag(error.reason, error.message),))
     p_values, (methylated, unmethylated) = read.detection_p(), read.noob()
     out[:] = np.where(p_values <= MAX_DETECTION_P, methylated / (methylated + unmethylated), np.nan)
     medians = read.log2_medians().tolist()
-    dim = Finding("low_intensity", f"Its log2 median intensity is {min(medians):.2f}, under {plan.min_intensity:g}.")
+    dim = Flag("low_intensity", f"Its log2 median intensity is {min(medians):.2f}, under {plan.min_intensity:g}.")
     quality = SampleQuality(pair.sample, (dim,) if min(medians) < plan.min_intensity else (), None, *medians)
     return _judge_and_normalise(quality, out, int(np.isfinite(p_values).sum()), is_type_ii, plan)
 
 
-def _from_table(path: Path, plan: Plan, progress: Progress) -> _Normalised:
+def _from_table(path: Path, plan: PreprocessingPlan, progress: Progress) -> _Normalised:
     table = read_betas(path, scale=plan.scale, progress=lambda share: progress("Reading", share))
     if plan.sheet:
         plan.sheet.rows_of(table.samples)  # refuses before the long work
@@ -196,13 +198,13 @@ def _for_each(work: Callable[[int], SampleQuality], count: int, progress: Progre
 
 
 def _judge_and_normalise(
-    quality: SampleQuality, betas: Betas, assayed: int, is_type_ii: Mask | None, plan: Plan
+    quality: SampleQuality, betas: Betas, assayed: int, is_type_ii: Mask | None, plan: PreprocessingPlan
 ) -> SampleQuality:
     """Changes `betas` in place."""
     is_measured, reasons = np.isfinite(betas), quality.reasons
     failed = (assayed - int(is_measured.sum())) / assayed
     if failed > plan.max_failed or not is_measured.any():
-        reasons += (Finding("failed_probes", f"{failed:.1%} of its probes failed, over {100 * plan.max_failed:g}%."),)
+        reasons += (Flag("failed_probes", f"{failed:.1%} of its probes failed, over {100 * plan.max_failed:g}%."),)
     if is_type_ii is not None and not reasons:
         try:
             betas[:] = bmiq(betas, is_type_ii)
@@ -214,7 +216,7 @@ def _judge_and_normalise(
 
 
 def _filter_probes(
-    probes: Sequence[str], failed_shares: NDArray[np.floating], plan: Plan
+    probes: Sequence[str], failed_shares: NDArray[np.floating], plan: PreprocessingPlan
 ) -> tuple[Mask, dict[str, int]]:
     lists = dict(plan.exclusions)
     if plan.manifest and plan.manifest.is_on_y is not None:
@@ -230,7 +232,7 @@ def _filter_probes(
     return is_kept, removed
 
 
-def _components(betas: Measurements, plan: Plan) -> Components | None:
+def _components(betas: Measurements, plan: PreprocessingPlan) -> Components | None:
     rows = plan.sheet.rows_of(betas.samples) if plan.sheet else []
     variables = {column.name: as_variable(column, rows) for column in (plan.sheet.variables if plan.sheet else [])}
     if plan.reference:

@@ -15,7 +15,7 @@ Measure = Literal["auc", "deviance"]
 
 
 @dataclass(frozen=True)
-class Curve:
+class PenaltyCurve:
     """A measure at each penalty: its mean over the folds, and that mean's standard error.
 
     The best of these was picked for being best, so it is no estimate of accuracy on new samples.
@@ -31,7 +31,7 @@ class Curve:
 class CrossValidation:
     path: PenaltyPath
     """Fitted to all the samples."""
-    curve: Curve
+    curve: PenaltyCurve
 
     @property
     def best_fit(self) -> Fit:
@@ -65,14 +65,14 @@ def cross_validate(
     return CrossValidation(path, curve_of(links, is_case, folds, measure))
 
 
-def curve_of(links: Values, is_case: Flags, folds: Indices, measure: Measure) -> Curve:
+def curve_of(links: Values, is_case: Flags, folds: Indices, measure: Measure) -> PenaltyCurve:
     """From each sample's links, a column a penalty, by the models that did not see it."""
     names, sizes = np.unique(folds, return_counts=True)
     judge, sign = (areas, -1) if measure == "auc" else (_deviance, 1)
     by_fold = np.array([judge(links[folds == name], is_case[folds == name]) for name in names])
     means = np.average(by_fold, axis=0, weights=sizes)
     errors = np.sqrt(np.average((by_fold - means) ** 2, axis=0, weights=sizes) / (len(names) - 1))
-    return Curve(means, errors, int((sign * means).round(12).argmin()))
+    return PenaltyCurve(means, errors, int((sign * means).round(12).argmin()))
 
 
 def areas(links: Values, is_case: Flags) -> Values:

@@ -12,7 +12,7 @@ from cytotriage.common.phrases import counted, quoted
 from cytotriage.methylation.arrays.probes import probe_id
 from cytotriage.methylation.index import enrichment
 from cytotriage.methylation.index.loci import KINDS, Loci, read_loci
-from cytotriage.methylation.index.plan import Plan
+from cytotriage.methylation.index.plan import IndexPlan
 from cytotriage.methylation.index.published import CPG_NAMES
 from cytotriage.study.estimates import Flags
 from cytotriage.tables import MAX_BYTES, fold, read_table
@@ -66,7 +66,7 @@ def _flags(selections: Mapping[str, Sequence[str]], cpgs: Sequence[str]) -> dict
     return {name: np.bincount(each, minlength=len(cpgs)) > 0 for name, each in places.items()}
 
 
-def read_annotation(plan: Plan) -> Annotation:
+def read_annotation(plan: IndexPlan) -> Annotation:
     cpg_sets, gene_sets, loci = Sets(), Sets(), read_loci(plan.manifest) if plan.manifest else None
     for path in plan.sets:
         for name, members in _read_sets(path).items():

@@ -12,7 +12,7 @@ from cytotriage.methylation.arrays.beta_tables.betas import read_betas
 from cytotriage.methylation.arrays.cell_types import cell_fractions
 from cytotriage.methylation.fitting.work import Progress
 from cytotriage.methylation.index.abundances import Abundances, read_abundances
-from cytotriage.methylation.index.plan import Plan
+from cytotriage.methylation.index.plan import IndexPlan
 from cytotriage.methylation.index.samples import Samples, read_samples
 from cytotriage.methylation.index.training import CPGS_PER_BLOCK, MAX_MISSING_SHARE
 from cytotriage.methylation.index.validation import Scored
@@ -24,7 +24,7 @@ from cytotriage.tables import fold
 
 
 @dataclass(frozen=True)
-class Cohort:
+class IndexCohort:
     """The usable samples of one table of betas, in the order of their names, so that no file's order matters."""
 
     betas: Measurements
@@ -42,9 +42,9 @@ class Cohort:
     def ages(self) -> Values:
         return self.samples.ages[self.table_rows]
 
-    def only(self, rows: Flags) -> "Cohort":
+    def only(self, rows: Flags) -> "IndexCohort":
         fractions = None if self.fractions is None else self.fractions[rows]
-        return Cohort(
+        return IndexCohort(
             self.betas, self.samples, self.beta_rows[rows], self.table_rows[rows], self.immune[rows], fractions
         )
 
@@ -62,7 +62,7 @@ class Cohort:
         return Scored(names, index[has_index], kept.is_case, kept.ages, kept.immune, covariates)
 
 
-def read_outcomes(plan: Plan) -> tuple[Samples, Abundances | None]:
+def read_outcomes(plan: IndexPlan) -> tuple[Samples, Abundances | None]:
     samples = read_samples(plan)
     if not plan.abundances:
         return samples, None
@@ -71,8 +71,8 @@ def read_outcomes(plan: Plan) -> tuple[Samples, Abundances | None]:
 
 
 def read_cohort(
-    plan: Plan, samples: Samples, reference: CellReference | None, notes: list[str], progress: Progress
-) -> Cohort:
+    plan: IndexPlan, samples: Samples, reference: CellReference | None, notes: list[str], progress: Progress
+) -> IndexCohort:
     betas = read_betas(plan.betas, scale=plan.scale, progress=partial(progress, "Reading the betas"))
     cohort = _joined(betas, str(plan.betas), samples, samples.keys, reference, notes)
     if absent := sum(map(bool, samples.keys)) - len(cohort.table_rows):
@@ -89,7 +89,7 @@ def read_cohort(
 
 
 def read_tissue(
-    plan: Plan, tissue: str, model: Model, reference: CellReference | None, trained: Cohort, notes: list[str]
+    plan: IndexPlan, tissue: str, model: Model, reference: CellReference | None, trained: IndexCohort, notes: list[str]
 ) -> Scored:
     """A woman's tissues share her genes and her history, so those who trained the index are left out."""
     cpgs, samples = [*model.inputs, *(reference.betas if reference else ())], trained.samples
@@ -110,7 +110,7 @@ def _joined(
     keys: list[str],
     reference: CellReference | None,
     notes: list[str],
-) -> Cohort:
+) -> IndexCohort:
     names, row_of = list(map(fold, betas.samples)), {key: row for row, key in enumerate(keys) if key}
     if (commonest := Counter(names).most_common(1)[0])[1] > 1:
         raise refusal(place, f"two samples are named {quoted(commonest[0])}, but for letter case.")
@@ -121,9 +121,9 @@ def _joined(
         notes.append(f"Left out {counted(unlisted, 'sample')} of {place} that the sample table does not list.")
     table_rows = np.array([row_of[names[row]] for row in beta_rows], np.intp)
     if not reference:
-        return Cohort(betas, samples, beta_rows, table_rows, samples.immune[table_rows], None)
+        return IndexCohort(betas, samples, beta_rows, table_rows, samples.immune[table_rows], None)
     cells = cell_fractions(betas, reference)
-    return Cohort(betas, samples, beta_rows, table_rows, cells.immune[beta_rows], cells.fractions[beta_rows])
+    return IndexCohort(betas, samples, beta_rows, table_rows, cells.immune[beta_rows], cells.fractions[beta_rows])
 
 
 def _is_sparse(betas: Measurements) -> Flags:
@@ -137,7 +137,7 @@ def _is_sparse(betas: Measurements) -> Flags:
     return missing > MAX_MISSING_SHARE * common
 
 
-def _without(cohort: Cohort, faults: dict[str, Flags], noun: str, notes: list[str]) -> Cohort:
+def _without(cohort: IndexCohort, faults: dict[str, Flags], noun: str, notes: list[str]) -> IndexCohort:
     is_kept = np.ones(len(cohort.beta_rows), bool)
     for fault, has_fault in faults.items():
         if count := int((has_fault & is_kept).sum()):

@@ -12,10 +12,10 @@ from cytotriage.methylation.fitting.work import Progress
 from cytotriage.methylation.index import validation
 from cytotriage.methylation.index.abundances import Abundances
 from cytotriage.methylation.index.annotation import read_annotation
-from cytotriage.methylation.index.cohort import Cohort, read_cohort, read_outcomes, read_tissue
+from cytotriage.methylation.index.cohort import IndexCohort, read_cohort, read_outcomes, read_tissue
 from cytotriage.methylation.index.enrichment import Enrichment
-from cytotriage.methylation.index.fitted import Index, Search, fit_index, published_index
-from cytotriage.methylation.index.plan import Plan
+from cytotriage.methylation.index.fitted import Index, IndexSearch, fit_index, published_index
+from cytotriage.methylation.index.plan import IndexPlan
 from cytotriage.methylation.index.published import read_cpg_list, read_weights
 from cytotriage.methylation.index.training import hold_out
 from cytotriage.methylation.index.validation import OddsRatio, Scored, Trend
@@ -28,12 +28,12 @@ _TOP_CPGS = 1000
 
 
 @dataclass(frozen=True)
-class Discovery:
-    plan: Plan
+class IndexDiscovery:
+    plan: IndexPlan
     model: Model
     labels: tuple[str, str]
     """Of the others and of the cases."""
-    search: Search | None
+    search: IndexSearch | None
     """None for published weights, which also have no training samples."""
     training: Scored
     validation: Scored
@@ -53,8 +53,8 @@ class Discovery:
 
 
 def discover_index(
-    plan: Plan, checkpoints: Path | None = None, progress: Progress = lambda label, share: None
-) -> Discovery:
+    plan: IndexPlan, checkpoints: Path | None = None, progress: Progress = lambda label, share: None
+) -> IndexDiscovery:
     """The validation samples decide nothing. Steps finished in `checkpoints` by the same fit are not done again."""
     notes: list[str] = []
     for path in plan.tissues.values():  # a slip in a small input is refused before the long work
@@ -85,7 +85,7 @@ def discover_index(
     _require(scored.is_case, _FEWEST_TO_VALIDATE, "validation", samples.labels, notes)
     model = _model(plan, index, trained, reference, _validated_on(plan, scored, samples.labels))
     background = index.search.cpgs if index.search and not listed else cohort.betas.markers
-    return Discovery(
+    return IndexDiscovery(
         plan,
         model,
         samples.labels,
@@ -102,7 +102,7 @@ def discover_index(
     )
 
 
-def _is_held(cohort: Cohort, plan: Plan) -> Flags:
+def _is_held(cohort: IndexCohort, plan: IndexPlan) -> Flags:
     if cohort.samples.is_validation is not None:
         return np.asarray(cohort.samples.is_validation[cohort.table_rows] == 1)
     if plan.weights:
@@ -120,14 +120,16 @@ def described(is_case: Flags, labels: tuple[str, str]) -> str:
     return f"{counted(len(is_case), 'sample')} ({(~is_case).sum():,} {labels[0]}, {is_case.sum():,} {labels[1]})"
 
 
-def _validated_on(plan: Plan, scored: Scored, labels: tuple[str, str]) -> str:
+def _validated_on(plan: IndexPlan, scored: Scored, labels: tuple[str, str]) -> str:
     auc = scored.accuracies[0].roc.auc
     interval = f" (95% CI {auc.low:.2f} to {auc.high:.2f})" if auc.complete else ""
     whose = "" if plan.weights else ", held out from the same cohort"
     return f"{described(scored.is_case, labels)} of {plan.betas.name}{whose}: AUC {auc.estimate:.2f}{interval}."
 
 
-def _model(plan: Plan, index: Index, trained: Cohort, reference: CellReference | None, validated_on: str) -> Model:
+def _model(
+    plan: IndexPlan, index: Index, trained: IndexCohort, reference: CellReference | None, validated_on: str
+) -> Model:
     labels, details = trained.samples.labels, dict[str, float | str]()
     kind = "Published" if plan.weights else "Non-linear" if plan.method == "nonlinear" else "Linear"
     if index.search:

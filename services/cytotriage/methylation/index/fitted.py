@@ -11,8 +11,8 @@ from cytotriage.common.phrases import counted
 from cytotriage.methylation.fitting.cross_validation import stratified_folds
 from cytotriage.methylation.fitting.fdr import q_values
 from cytotriage.methylation.fitting.work import Progress, Work
-from cytotriage.methylation.index.cohort import Cohort
-from cytotriage.methylation.index.plan import Plan
+from cytotriage.methylation.index.cohort import IndexCohort
+from cytotriage.methylation.index.plan import IndexPlan
 from cytotriage.methylation.index.training import MAX_MISSING_SHARE, Training, completed
 from cytotriage.methylation.index.tuning import Tuning, tune
 from cytotriage.methylation.model import Imputation, Leaf
@@ -22,7 +22,7 @@ SIGNIFICANT_Q = 0.05
 
 
 @dataclass(frozen=True)
-class Search:
+class IndexSearch:
     cpgs: list[str]
     """Those that were ranked."""
     tuning: Tuning
@@ -43,13 +43,18 @@ class Search:
 class Index:
     leaf: Leaf
     imputation: Imputation
-    search: Search | None = None
+    search: IndexSearch | None = None
     omitted: int = 0
     """Published CpGs that the cohort cannot give."""
 
 
 def fit_index(
-    cohort: Cohort, plan: Plan, listed: Sequence[str], notes: list[str], checkpoints: Path | None, progress: Progress
+    cohort: IndexCohort,
+    plan: IndexPlan,
+    listed: Sequence[str],
+    notes: list[str],
+    checkpoints: Path | None,
+    progress: Progress,
 ) -> Index:
     """With `listed` CpGs, they are the one pool."""
     names = listed or cohort.betas.markers
@@ -77,11 +82,11 @@ def fit_index(
     return Index(
         Leaf(intercept=tuning.fit.intercept, coefficients=alone, immune_interactions=with_immune),
         Imputation(means={cpgs[column]: mean for column, mean in zip(chosen, means, strict=True)}),
-        Search(cpgs, tuning, q_values(tuning.ranking.statistics["p"]), work),
+        IndexSearch(cpgs, tuning, q_values(tuning.ranking.statistics["p"]), work),
     )
 
 
-def published_index(cohort: Cohort, leaf: Leaf, place: str, notes: list[str]) -> Index:
+def published_index(cohort: IndexCohort, leaf: Leaf, place: str, notes: list[str]) -> Index:
     """A table of weights has no means to stand in for a missing CpG, so this cohort's do."""
     cpgs = list(leaf.coefficients | leaf.immune_interactions)
     betas = cohort.betas.of(cpgs)[cohort.beta_rows]

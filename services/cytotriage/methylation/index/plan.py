@@ -13,7 +13,7 @@ ALPHAS = tuple(step / 10 for step in range(11))
 
 
 @dataclass(frozen=True)
-class Plan:
+class IndexPlan:
     """The fields are the options of `methylation discover index`."""
 
     betas: Path

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cytotriage.methylation.cohort_columns import covariate_terms, is_simulated, require_one_sample_each, unique_keys
-from cytotriage.methylation.index.plan import Plan
+from cytotriage.methylation.index.plan import IndexPlan
 from cytotriage.study.estimates import Values
 from cytotriage.study.vocabulary import absence, yes_or_no
 from cytotriage.tables import Column, Table, fold, read_table
@@ -41,7 +41,7 @@ class Samples:
         return unique_keys(column) if (column := self.table.find(tissue)) else self.keys
 
 
-def read_samples(plan: Plan) -> Samples:
+def read_samples(plan: IndexPlan) -> Samples:
     names, age_names = [plan.sample] if plan.sample else SAMPLE_NAMES, [plan.age] if plan.age else _AGE_NAMES
     named = [name for name in (plan.outcome, plan.immune, plan.split, *plan.covariates) if name]
     table = read_table(plan.samples, [names, age_names, *named], decimal_mark=plan.decimal_mark)

@@ -18,7 +18,7 @@ _RANKING = "Ranking CpGs"
 
 
 @dataclass(frozen=True)
-class Candidate:
+class IndexCandidate:
     """A pool and an alpha, at their best penalty."""
 
     pool: int
@@ -33,8 +33,8 @@ class Candidate:
 class Tuning:
     ranking: Ranking
     """On all the training samples."""
-    candidates: list[Candidate]
-    chosen: Candidate
+    candidates: list[IndexCandidate]
+    chosen: IndexCandidate
     fit: Fit
     """Its columns are those of `Training.terms` for the ranked CpGs."""
 
@@ -58,7 +58,9 @@ def tune(
     grid = list(product(sizes, sorted(set(alphas), reverse=True)))  # of equals the first, and so the sparsest, wins
     tried = work.each("Fitting elastic nets", len(grid), lambda step: _try(training, subsets, orders, *grid[step]))
     candidates = [
-        Candidate(pool, alpha, float(each["penalty"]), len(each["columns"]), float(each["auc"]), float(each["error"]))
+        IndexCandidate(
+            pool, alpha, float(each["penalty"]), len(each["columns"]), float(each["auc"]), float(each["error"])
+        )
         for (pool, alpha), each in zip(grid, tried, strict=True)
     ]
     best = int(np.argmax([round(each.auc, 12) for each in candidates]))

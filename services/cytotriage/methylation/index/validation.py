@@ -17,7 +17,7 @@ _FEWEST_FOR_A_FIT = 10
 
 
 @dataclass(frozen=True)
-class Accuracy:
+class GroupAccuracy:
     group: str
     samples: int
     cases: int
@@ -44,14 +44,16 @@ class Scored:
         }
 
     @cached_property
-    def accuracies(self) -> list[Accuracy]:
+    def accuracies(self) -> list[GroupAccuracy]:
         """Of all the samples, and then of each subgroup that has any."""
         groups = self.age_groups | {
             f"Immune fraction < {IMMUNE_SPLIT}": self.immune < IMMUNE_SPLIT,
             f"Immune fraction ≥ {IMMUNE_SPLIT}": self.immune >= IMMUNE_SPLIT,
         }
         return [
-            Accuracy(name, int(rows.sum()), int(self.is_case[rows].sum()), roc(self.is_case[rows], self.index[rows]))
+            GroupAccuracy(
+                name, int(rows.sum()), int(self.is_case[rows].sum()), roc(self.is_case[rows], self.index[rows])
+            )
             for name, rows in groups.items()
             if rows.any() or name == ALL
         ]

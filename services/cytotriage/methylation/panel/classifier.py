@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from cytotriage.common.errors import refusal
 from cytotriage.methylation import model
-from cytotriage.methylation.panel.cohort import Cohort
+from cytotriage.methylation.panel.cohort import PanelCohort
 from cytotriage.methylation.tree.growing import fit_tree
 from cytotriage.methylation.tree.node import Node, TreeSettings
 from cytotriage.study.estimates import Flags, Values
@@ -19,13 +19,13 @@ _UNIT = re.compile(r"^(d|Δ|delta[ _]?)C[tq][ _.]+|[ _.]+\(?(d|Δ|delta[ _]?)C[t
 
 
 @dataclass(frozen=True)
-class Classifier:
+class PanelClassifier:
     tree: Node
     cutoff: float
     """A probability at or above it is positive."""
 
     def as_model(
-        self, cohort: Cohort, name: str, command: str, validated_on: str, details: Mapping[str, float]
+        self, cohort: PanelCohort, name: str, command: str, validated_on: str, details: Mapping[str, float]
     ) -> model.Model:
         kind = "simulated samples" if cohort.is_simulated else "samples"
         provenance = model.Provenance(
@@ -53,11 +53,11 @@ class Classifier:
 
 
 def fit_classifier(
-    cohort: Cohort, predictors: Sequence[str], splitters: Sequence[str], settings: TreeSettings
-) -> Classifier:
+    cohort: PanelCohort, predictors: Sequence[str], splitters: Sequence[str], settings: TreeSettings
+) -> PanelClassifier:
     """On all the samples."""
     tree = fit_tree(cohort.values, cohort.is_case, cohort.columns(predictors), cohort.columns(splitters), settings)
-    return Classifier(tree, youden_cutoff(cohort.is_case, tree.probabilities(cohort.values)))
+    return PanelClassifier(tree, youden_cutoff(cohort.is_case, tree.probabilities(cohort.values)))
 
 
 def youden_cutoff(is_case: Flags, probabilities: Values) -> float:

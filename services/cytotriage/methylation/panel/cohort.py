@@ -32,7 +32,7 @@ _LARGEST_NUMBER, _LOWEST_USUAL_CT = 1e12, 18
 
 
 @dataclass(frozen=True)
-class Cohort:
+class PanelCohort:
     """Complete samples, in an order that does not depend on the files'."""
 
     source: str
@@ -81,7 +81,7 @@ def read_cohort(
     decimal_mark: str | None = None,
     is_delta_ct: bool = True,
     may_repeat: bool = False,
-) -> Cohort:
+) -> PanelCohort:
     """`path` has a row for each sample. The markers are its columns or, given `levels`, are in those files.
 
     Without `markers`, all are taken. A sample that lacks one of them, or its outcome, is left out with a note.
@@ -130,7 +130,7 @@ def read_cohort(
         raise refusal(table.place, " ".join([f"it needs samples both with and without {label}.", *notes]))
     rows = np.flatnonzero(is_kept)[canonical_order(_by_name(values, list(columns))[is_kept], diagnoses.codes[is_kept])]
     codes, is_case = diagnoses.codes[rows], cases[rows] == 1
-    return Cohort(
+    return PanelCohort(
         path.name,
         tuple(columns),
         values[rows],

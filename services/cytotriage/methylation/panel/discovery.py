@@ -11,9 +11,9 @@ from cytotriage.common.errors import refusal
 from cytotriage.methylation.fitting.cross_validation import stratified_folds
 from cytotriage.methylation.fitting.work import Progress
 from cytotriage.methylation.model import Model
-from cytotriage.methylation.panel.cohort import Cohort
+from cytotriage.methylation.panel.cohort import PanelCohort
 from cytotriage.methylation.panel.plan import FOLDS, MIN_OF_EACH_OUTCOME, NESTED_RESAMPLES, PanelPlan
-from cytotriage.methylation.panel.search import Finalist, Search, search
+from cytotriage.methylation.panel.search import Finalist, PanelSearch, search
 from cytotriage.study.accuracy import Accuracy, accuracy
 from cytotriage.study.estimates import Flags, Values
 from cytotriage.study.roc import Roc, roc
@@ -30,23 +30,23 @@ class MarkerResult:
 
 
 @dataclass(frozen=True)
-class Performance:
+class PanelPerformance:
     roc: Roc
     accuracy: Accuracy
 
 
 @dataclass(frozen=True)
-class Discovery:
-    cohort: Cohort
+class PanelDiscovery:
+    cohort: PanelCohort
     plan: PanelPlan
     markers: dict[str, MarkerResult]
-    search: Search
+    search: PanelSearch
     probabilities: Values
     """Of each sample, by the best panel."""
-    training: Performance
-    test: Performance
+    training: PanelPerformance
+    test: PanelPerformance
     """The paper's figure. The panel was chosen on these samples."""
-    nested: Performance
+    nested: PanelPerformance
     """Each sample by the panel of a search that never saw it."""
     fold_winners: Sequence[Finalist]
 
@@ -88,7 +88,9 @@ class Discovery:
         return best.classifier.as_model(self.cohort, name, "discover panel", validated_on, details)
 
 
-def discover_panel(cohort: Cohort, plan: PanelPlan, progress: Progress = lambda label, share: None) -> Discovery:
+def discover_panel(
+    cohort: PanelCohort, plan: PanelPlan, progress: Progress = lambda label, share: None
+) -> PanelDiscovery:
     values, is_case = cohort.values, cohort.is_case
     if min(is_case.sum(), (~is_case).sum()) < MIN_OF_EACH_OUTCOME:
         need = f"a search needs {MIN_OF_EACH_OUTCOME} samples with {cohort.endpoint} and as many without"
@@ -100,10 +102,10 @@ def discover_panel(cohort: Cohort, plan: PanelPlan, progress: Progress = lambda 
         _performance(is_case[part], probabilities[part], classifier.cutoff) for part in (~found.is_test, found.is_test)
     )
     markers = {name: _marker_result(cohort, column) for name, column in zip(cohort.markers, values.T, strict=True)}
-    return Discovery(cohort, plan, markers, found, probabilities, training, test, *_nested(cohort, plan, progress))
+    return PanelDiscovery(cohort, plan, markers, found, probabilities, training, test, *_nested(cohort, plan, progress))
 
 
-def _nested(cohort: Cohort, plan: PanelPlan, progress: Progress) -> tuple[Performance, list[Finalist]]:
+def _nested(cohort: PanelCohort, plan: PanelPlan, progress: Progress) -> tuple[PanelPerformance, list[Finalist]]:
     """A fold whose search selects no panel is scored by its best finalist."""
     folds = stratified_folds(cohort.diagnoses, FOLDS, np.random.default_rng([plan.seed, FOLDS]))
     inner = replace(plan, resamples=min(plan.resamples, NESTED_RESAMPLES))
@@ -120,11 +122,11 @@ def _nested(cohort: Cohort, plan: PanelPlan, progress: Progress) -> tuple[Perfor
     return _performance(cohort.is_case, probabilities, cutoffs), winners
 
 
-def _performance(is_case: Flags, probabilities: Values, cutoffs: Values | float) -> Performance:
-    return Performance(roc(is_case, probabilities), accuracy(is_case, probabilities >= cutoffs))
+def _performance(is_case: Flags, probabilities: Values, cutoffs: Values | float) -> PanelPerformance:
+    return PanelPerformance(roc(is_case, probabilities), accuracy(is_case, probabilities >= cutoffs))
 
 
-def _marker_result(cohort: Cohort, delta_cts: Values) -> MarkerResult:
+def _marker_result(cohort: PanelCohort, delta_cts: Values) -> MarkerResult:
     curve = roc(cohort.is_case, delta_cts, lower_is_positive=True)
     if not np.ptp(delta_cts):
         return MarkerResult(curve, None, None)

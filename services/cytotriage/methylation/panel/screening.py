@@ -7,7 +7,7 @@ from itertools import combinations, groupby, product
 
 import numpy as np
 
-from cytotriage.methylation.panel.classifier import Classifier, youden_cutoff
+from cytotriage.methylation.panel.classifier import PanelClassifier, youden_cutoff
 from cytotriage.methylation.panel.plan import PanelPlan
 from cytotriage.methylation.tree.growing import grow
 from cytotriage.methylation.tree.node import Node
@@ -18,8 +18,8 @@ Panel = tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Candidate:
-    classifier: Classifier
+class PanelCandidate:
+    classifier: PanelClassifier
     sensitivity: float
     specificity: float
     mcc: float
@@ -48,7 +48,7 @@ def panels(clusters: Sequence[Sequence[int]], max_markers: int) -> list[Panel]:
 
 def screen(
     values: Values, is_case: Flags, is_test: Flags, among: Sequence[Panel], plan: PanelPlan
-) -> Iterator[Candidate]:
+) -> Iterator[PanelCandidate]:
     for _, alike in groupby(among, len):
         columns = list(alike)
         for tree in grow(values, is_case, ~is_test, columns, columns, plan.tree):
@@ -60,8 +60,8 @@ def screen(
             margins = (found + missed) * (cleared + alarms) * (found + alarms) * (cleared + missed)
             mcc = (found * cleared - missed * alarms) / math.sqrt(margins or 1)
             meets = sensitivity > plan.min_sensitivity and specificity > plan.min_specificity and mcc > plan.min_mcc
-            yield Candidate(
-                Classifier(tree, cutoff),
+            yield PanelCandidate(
+                PanelClassifier(tree, cutoff),
                 sensitivity,
                 specificity,
                 mcc,

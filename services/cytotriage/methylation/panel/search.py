@@ -11,7 +11,7 @@ from cytotriage.methylation.fitting.cross_validation import stratified_folds
 from cytotriage.methylation.fitting.work import Progress
 from cytotriage.methylation.panel.plan import FOLDS, MAX_PANELS, PanelPlan
 from cytotriage.methylation.panel.robustness import Robustness, robustness
-from cytotriage.methylation.panel.screening import Candidate, count_panels, panels, screen
+from cytotriage.methylation.panel.screening import PanelCandidate, count_panels, panels, screen
 from cytotriage.study.estimates import Flags, Indices, Values
 
 RUNNERS_UP = 5
@@ -20,7 +20,7 @@ RUNNERS_UP = 5
 
 @dataclass(frozen=True)
 class Finalist:
-    candidate: Candidate
+    candidate: PanelCandidate
     robustness: Robustness
 
     @property
@@ -29,11 +29,11 @@ class Finalist:
 
 
 @dataclass(frozen=True)
-class Search:
+class PanelSearch:
     dendrogram: Dendrogram
     clusters: list[list[int]]
     is_test: Flags
-    candidates: Sequence[Candidate]
+    candidates: Sequence[PanelCandidate]
     """Those that meet the criteria first, then by MCC."""
     finalists: Sequence[Finalist]
     """All that meet the criteria, and the runners-up. Selected ones first, then robust ones, then by resampled AUC."""
@@ -47,7 +47,7 @@ def draw_test_sets(diagnoses: Indices, count: int, rng: np.random.Generator) -> 
     return np.array([stratified_folds(diagnoses, FOLDS, rng) == 0 for _ in range(count)])
 
 
-def search(values: Values, is_case: Flags, diagnoses: Indices, plan: PanelPlan, progress: Progress) -> Search:
+def search(values: Values, is_case: Flags, diagnoses: Indices, plan: PanelPlan, progress: Progress) -> PanelSearch:
     dendrogram = cluster_rows_by_spearman(values.T)
     clusters = dendrogram.cut(plan.cluster_height)
     if (count := count_panels(clusters, plan.max_markers)) > MAX_PANELS:
@@ -55,7 +55,7 @@ def search(values: Values, is_case: Flags, diagnoses: Indices, plan: PanelPlan, 
         raise RefusedError(Refusal.TOO_LARGE, f"{problem} Lower --max-markers, or choose fewer with --markers.")
     test_sets = draw_test_sets(diagnoses, 1 + plan.resamples, np.random.default_rng(plan.seed))
 
-    candidates: list[Candidate] = []
+    candidates: list[PanelCandidate] = []
     for candidate in screen(values, is_case, test_sets[0], panels(clusters, plan.max_markers), plan):
         progress("fitting panels", len(candidates) / count)
         candidates.append(candidate)
@@ -69,4 +69,4 @@ def search(values: Values, is_case: Flags, diagnoses: Indices, plan: PanelPlan, 
         found = robustness(candidate.classifier.tree, values, is_case, test_sets[1:], plan.tree)
         finalists.append(Finalist(candidate, found))
     finalists.sort(key=lambda each: (each.is_selected, each.robustness.is_robust, each.robustness.auc), reverse=True)
-    return Search(dendrogram, clusters, test_sets[0], candidates, finalists)
+    return PanelSearch(dendrogram, clusters, test_sets[0], candidates, finalists)

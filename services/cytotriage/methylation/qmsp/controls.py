@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import correlation, linear_regression
 
-from cytotriage.methylation.measurements import Finding
+from cytotriage.methylation.measurements import Flag
 from cytotriage.methylation.qmsp.plate import Role, Well
 from cytotriage.methylation.qmsp.replicates import ByMarker, Rules, combined
 from cytotriage.methylation.qmsp.results import ControlCheck, StandardCurve
@@ -46,20 +46,20 @@ def check_controls(groups: Groups, reference: str, rules: Rules) -> list[Control
     return checks
 
 
-def failures(messages: Iterable[str]) -> tuple[Finding, ...]:
+def failures(messages: Iterable[str]) -> tuple[Flag, ...]:
     said = [f"A control failed: {message}" for message in messages]
     if len(said) > _MAX_FAILURES_NAMED:
         said[_MAX_FAILURES_NAMED:] = [f"In all, {len(said):,} checks of controls failed."]
-    return tuple(Finding("control_failed", message) for message in said)
+    return tuple(Flag("control_failed", message) for message in said)
 
 
-def lacking_controls(checks: Sequence[ControlCheck], markers: Sequence[str]) -> tuple[Finding, ...]:
+def lacking_controls(checks: Sequence[ControlCheck], markers: Sequence[str]) -> tuple[Flag, ...]:
     """Each marker needs a control that must amplify, and one that must not."""
     findings = []
     for kind, must_amplify in ("positive", True), ("negative", False):
         covered = {check.marker for check in checks if (check.role in MUST_AMPLIFY) == must_amplify}
         if bare := [marker for marker in markers if marker not in covered]:
-            findings.append(Finding("no_controls", f"The plate has no {kind} control for {', '.join(bare)}."))
+            findings.append(Flag("no_controls", f"The plate has no {kind} control for {', '.join(bare)}."))
     return tuple(findings)
 
 
@@ -82,11 +82,11 @@ def standard_curves(groups: Groups, reference: str, rules: Rules) -> list[Standa
     return curves
 
 
-def curve_fault(curve: StandardCurve | None, reference: str) -> Finding | None:
+def curve_fault(curve: StandardCurve | None, reference: str) -> Flag | None:
     if curve is None:
         cause = f"PMR needs {_FEWEST_STANDARDS} standards of {reference} with their quantities."
-        return Finding("no_standard_curve", cause)
+        return Flag("no_standard_curve", cause)
     if curve.r_squared < _LEAST_R_SQUARED or not EFFICIENCIES[0] <= curve.efficiency <= EFFICIENCIES[1]:
         figures = f"slope {curve.slope:.2f}, efficiency {curve.efficiency:.0%}, R² {curve.r_squared:.3f}"
-        return Finding("bad_standard_curve", f"The standard curve of {reference} is too poor for PMR: {figures}.")
+        return Flag("bad_standard_curve", f"The standard curve of {reference} is too poor for PMR: {figures}.")
     return None

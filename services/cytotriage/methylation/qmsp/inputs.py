@@ -8,10 +8,10 @@ import numpy as np
 
 from cytotriage.common.errors import refusal
 from cytotriage.common.phrases import quoted
-from cytotriage.methylation.measurements import NOT_AMPLIFIED_DELTA_CT, Finding, Measurements, Range, Scale
+from cytotriage.methylation.measurements import NOT_AMPLIFIED_DELTA_CT, Flag, Measurements, Range, Scale
 from cytotriage.methylation.qmsp.long_tables import label
 from cytotriage.methylation.qmsp.plate import MAX_WELLS, ReadOptions
-from cytotriage.methylation.qmsp.results import Level, PlateLevels
+from cytotriage.methylation.qmsp.results import MarkerLevel, PlateLevels
 from cytotriage.methylation.qmsp.sheets import headings
 from cytotriage.methylation.qmsp.spellings import marker_key
 from cytotriage.tables import fold, parse_table
@@ -19,7 +19,7 @@ from cytotriage.tables import fold, parse_table
 _UNITS = {"delta_ct": ("dCt", "ΔCt", "delta Ct"), "pmr": ("PMR",)}
 _LOWEST_USUAL_CT = 18
 _UNMETHYLATED_LEVEL = 1e-3
-_NOT_FROM_A_PLATE = Finding(
+_NOT_FROM_A_PLATE = Flag(
     "values_as_given", "No Ct values came with it, so neither its validity nor controls were checked."
 )
 
@@ -28,7 +28,7 @@ def measurements_of(plates: Sequence[PlateLevels], markers: Sequence[str], scale
     """Where a marker was run again on another plate, the one valid result counts. Two valid ones give none."""
     column = {marker_key(marker): index for index, marker in enumerate(markers)}
     names: dict[str, str] = {}
-    runs: dict[str, dict[int, list[tuple[Level, PlateLevels]]]] = defaultdict(lambda: defaultdict(list))
+    runs: dict[str, dict[int, list[tuple[MarkerLevel, PlateLevels]]]] = defaultdict(lambda: defaultdict(list))
     for plate in plates:
         for level in plate.results:
             of_sample = runs[names.setdefault(fold(level.sample), level.sample)]
@@ -39,9 +39,9 @@ def measurements_of(plates: Sequence[PlateLevels], markers: Sequence[str], scale
                 runs[names.setdefault(fold(well.sample), well.sample)]
 
     values = np.full((len(runs), len(markers)), np.nan)
-    invalid: dict[str, list[Finding]] = defaultdict(list)
-    unverified: dict[str, list[Finding]] = defaultdict(list)
-    flags: dict[str, list[Finding]] = defaultdict(list)
+    invalid: dict[str, list[Flag]] = defaultdict(list)
+    unverified: dict[str, list[Flag]] = defaultdict(list)
+    flags: dict[str, list[Flag]] = defaultdict(list)
     ranges: dict[str, dict[str, Range]] = defaultdict(dict)
     for row, (sample, by_marker) in enumerate(runs.items()):
         for index, attempts in by_marker.items():
@@ -50,14 +50,12 @@ def measurements_of(plates: Sequence[PlateLevels], markers: Sequence[str], scale
             value, allowed = (level.pmr, level.pmr_range) if scale == "pmr" else (level.delta_ct, level.delta_ct_range)
             flags[sample] += level.flags
             if len(valid) > 1:
-                invalid[sample].append(
-                    Finding("repeated", f"{level.marker} has a valid result on {len(valid)} plates.")
-                )
+                invalid[sample].append(Flag("repeated", f"{level.marker} has a valid result on {len(valid)} plates."))
             elif not valid:
                 invalid[sample] += level.reasons
             elif value is None:
                 cause = f"No calibrator has a valid and plausible ΔCt for {level.marker}."
-                invalid[sample].append(plate.no_pmr or Finding("no_calibrator", cause))
+                invalid[sample].append(plate.no_pmr or Flag("no_calibrator", cause))
             else:
                 values[row, index] = value
                 unverified[sample] += plate.findings
@@ -100,5 +98,5 @@ def read_values(content: bytes, name: str, markers: Sequence[str], scale: Scale,
     return Measurements(samples, markers, values, scale, flags=dict.fromkeys(samples, (_NOT_FROM_A_PLATE,)))
 
 
-def _distinct(findings: dict[str, list[Finding]]) -> dict[str, tuple[Finding, ...]]:
+def _distinct(findings: dict[str, list[Flag]]) -> dict[str, tuple[Flag, ...]]:
     return {sample: tuple(dict.fromkeys(found)) for sample, found in findings.items() if found}

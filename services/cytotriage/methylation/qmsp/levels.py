@@ -8,12 +8,12 @@ from statistics import fmean, median
 
 from cytotriage.common.errors import refusal
 from cytotriage.common.phrases import quoted
-from cytotriage.methylation.measurements import DOUBTFUL_NEGATIVE, NOT_AMPLIFIED_DELTA_CT, Finding, Range
+from cytotriage.methylation.measurements import DOUBTFUL_NEGATIVE, NOT_AMPLIFIED_DELTA_CT, Flag, Range
 from cytotriage.methylation.qmsp import controls
-from cytotriage.methylation.qmsp.pairs import Pair, is_lone_and_blank
+from cytotriage.methylation.qmsp.pairs import MarkerPair, is_lone_and_blank
 from cytotriage.methylation.qmsp.plate import Plate, Well
 from cytotriage.methylation.qmsp.replicates import BASELINE_CYCLES, ByMarker, Rules, combined, grouped
-from cytotriage.methylation.qmsp.results import Level, PlateLevels, Status
+from cytotriage.methylation.qmsp.results import MarkerLevel, PlateLevels, Status
 from cytotriage.methylation.qmsp.spellings import reference_spellings
 from cytotriage.methylation.qmsp.strength import weaknesses
 from cytotriage.tables import fold
@@ -22,7 +22,7 @@ from cytotriage.tables.words import squeeze
 _EARLIEST_SINGLE_COPY_CT = 18.0  # about ten million copies, or 30 µg of human DNA in one well
 _MOST_CYCLES_BEFORE_CONTROLS = 5
 _MAX_MARKERS_SHOWN = 20
-_NO_CALIBRATOR = Finding("no_calibrator", "PMR needs a fully methylated calibrator with a valid and plausible ΔCt.")
+_NO_CALIBRATOR = Flag("no_calibrator", "PMR needs a fully methylated calibrator with a valid and plausible ΔCt.")
 
 
 def plate_levels(plates: Sequence[Plate], rules: Rules | None = None) -> list[PlateLevels]:
@@ -63,7 +63,7 @@ class _Run:
         failed = [check.message for check in self.checks if not check.passed]
         self.failures = controls.failures(failed + [each.message for each in weak if each.is_dead])
         self.lacking = controls.lacking_controls(self.checks, to_control or [self.reference])
-        self.lacking += tuple(Finding("no_controls", each.message) for each in weak)
+        self.lacking += tuple(Flag("no_controls", each.message) for each in weak)
         self.curve = next((curve for curve in self.curves if curve.marker == self.reference), None)
         self.no_pmr = controls.curve_fault(self.curve, self.reference) or (
             None if self._calibration else _NO_CALIBRATOR
@@ -76,9 +76,7 @@ class _Run:
             references = by_marker.get(self.reference) or [well for _, wells in lenders for well in wells]
             failures = self.failures + tuple(failure for run, _ in lenders for failure in run.failures)
             lacking |= {
-                Finding(each.code, f"{run.plate.name}: {each.message}"): None
-                for run, _ in lenders
-                for each in run.lacking
+                Flag(each.code, f"{run.plate.name}: {each.message}"): None for run, _ in lenders for each in run.lacking
             }
             results += [
                 self._level(sample, wells, self._pair(wells, references, is_same_plate=not lenders), failures)
@@ -100,33 +98,33 @@ class _Run:
             self.rules.assay,
         )
 
-    def _pair(self, wells: list[Well], references: list[Well], *, is_same_plate: bool = True) -> Pair:
+    def _pair(self, wells: list[Well], references: list[Well], *, is_same_plate: bool = True) -> MarkerPair:
         """A multiplexed marker takes the reference of its own wells, so that a dead well is never read as negative."""
         positions = {well.position for well in wells if well.position and not well.omitted and is_same_plate}
         own = [well for well in references if well.position in positions]
-        return Pair(combined(wells, self.rules), combined(own or references, self.rules, is_reference=True))
+        return MarkerPair(combined(wells, self.rules), combined(own or references, self.rules, is_reference=True))
 
-    def _level(self, sample: str, wells: list[Well], pair: Pair, failures: tuple[Finding, ...]) -> Level:
+    def _level(self, sample: str, wells: list[Well], pair: MarkerPair, failures: tuple[Flag, ...]) -> MarkerLevel:
         marker = wells[0].marker
         ct, reference_ct = (each.ct if each else None for each in (pair.marker, pair.reference))
         flags = (pair.marker.flags if pair.marker else ()) + (pair.reference.flags if pair.reference else ())
         if fault := pair.fault(marker, self.reference, self.rules, self._earliest_reference_ct):
             is_zero = self.rules.zero_without_reference and fault.code == "reference_not_amplified" and not self.no_pmr
-            return Level(
+            return MarkerLevel(
                 sample, marker, reference_ct, ct, None, None, 0.0 if is_zero else None, (fault, *failures), flags
             )
         flags += tuple(pair.doubts(marker, self.reference, self.rules, self._earliest_reference_ct))
         if ct is None and is_lone_and_blank(wells, self._live_positions):
             cause = f"{marker} has only one well, and nothing shows that the well worked."
-            flags += (Finding(DOUBTFUL_NEGATIVE, cause),)
+            flags += (Flag(DOUBTFUL_NEGATIVE, cause),)
         delta_ct = NOT_AMPLIFIED_DELTA_CT if pair.delta_ct is None else pair.delta_ct
         pmr, pmr_range = self._pmr(marker, pair)
         level = 100 * 2**-delta_ct
-        return Level(
+        return MarkerLevel(
             sample, marker, reference_ct, ct, delta_ct, level, pmr, failures, flags, pair.delta_ct_range, pmr_range
         )
 
-    def _pmr(self, marker: str, pair: Pair) -> tuple[float, Range] | tuple[None, None]:
+    def _pmr(self, marker: str, pair: MarkerPair) -> tuple[float, Range] | tuple[None, None]:
         """Quantities come from the reference gene's curve, whose intercept cancels in the ratio of two ratios."""
         if self.no_pmr or not (curve := self.curve) or marker not in self._calibration:
             return None, None
@@ -173,7 +171,7 @@ class _Run:
         cts = cts or [well.ct for well in wells if well.ct and well.role in ("standard", "calibrator")]
         return min(_EARLIEST_SINGLE_COPY_CT, median(cts or [inf]) - _MOST_CYCLES_BEFORE_CONTROLS)
 
-    def _notes(self) -> tuple[Finding, ...]:
+    def _notes(self) -> tuple[Flag, ...]:
         wells = self.plate.wells
         unnamed = [well for well in wells if well.ct and well.role == "sample" and not (well.sample and well.marker)]
         dropped = [well for well in wells if well.omitted and well.role != "sample" and well.sample]
@@ -184,7 +182,7 @@ class _Run:
             "standards_without_quantity": ("These standards have no quantity, so they are in no curve", bare),
         }
         return tuple(
-            Finding(code, f"{text}: {', '.join(dict.fromkeys(well.position or well.marker for well in found))}.")
+            Flag(code, f"{text}: {', '.join(dict.fromkeys(well.position or well.marker for well in found))}.")
             for code, (text, found) in kinds.items()
             if found
         )

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from cytotriage.methylation.measurements import DOUBTFUL_NEGATIVE, NOT_AMPLIFIED_DELTA_CT, Finding, Range
+from cytotriage.methylation.measurements import DOUBTFUL_NEGATIVE, NOT_AMPLIFIED_DELTA_CT, Flag, Range
 from cytotriage.methylation.qmsp.plate import Well
 from cytotriage.methylation.qmsp.replicates import BASELINE_CYCLES, Replicates, Rules
 
@@ -11,7 +11,7 @@ _LOWEST_PLAUSIBLE_DELTA_CT = -5
 
 
 @dataclass(frozen=True, slots=True)
-class Pair:
+class MarkerPair:
     marker: Replicates | None
     reference: Replicates | None
 
@@ -41,31 +41,31 @@ class Pair:
             allowed.append(NOT_AMPLIFIED_DELTA_CT)
         return min(allowed), max(allowed)
 
-    def fault(self, marker: str, gene: str, rules: Rules, earliest_reference_ct: float = 0) -> Finding | None:
+    def fault(self, marker: str, gene: str, rules: Rules, earliest_reference_ct: float = 0) -> Flag | None:
         """Why the pair gives no ΔCt. `gene` is the reference gene."""
         limit = rules.assay.reference_ct_limit
         if self.reference is None:
-            return Finding("reference_not_run", f"{gene} was not run, or its wells are omitted.")
+            return Flag("reference_not_run", f"{gene} was not run, or its wells are omitted.")
         if (ct := self.reference.ct) is None:
-            return Finding("reference_not_amplified", f"{gene} did not amplify.")
+            return Flag("reference_not_amplified", f"{gene} did not amplify.")
         if ct >= limit:
-            return Finding("reference_ct_high", f"{gene} has Ct {ct:.2f}, not below {limit:g}.")
+            return Flag("reference_ct_high", f"{gene} has Ct {ct:.2f}, not below {limit:g}.")
         if ct < BASELINE_CYCLES:
-            return Finding("reference_ct_low", f"{gene} has Ct {ct:.2f}, too early to be amplification.")
+            return Flag("reference_ct_low", f"{gene} has Ct {ct:.2f}, too early to be amplification.")
         if (first := min(self.reference.possible_cts)) < earliest_reference_ct <= max(self.reference.possible_cts):
             cause = f"A well of {gene} has Ct {first:.2f}, too early for a sample's DNA, and its replicate disagrees."
-            return Finding("reference_ct_low", cause)
-        return None if self.marker else Finding("missing_marker", f"{marker} was not run, or its wells are omitted.")
+            return Flag("reference_ct_low", cause)
+        return None if self.marker else Flag("missing_marker", f"{marker} was not run, or its wells are omitted.")
 
-    def doubts(self, marker: str, gene: str, rules: Rules, earliest_reference_ct: float) -> Iterator[Finding]:
+    def doubts(self, marker: str, gene: str, rules: Rules, earliest_reference_ct: float) -> Iterator[Flag]:
         """The flags of a valid pair, beyond those of its replicates."""
         if self.is_implausible and self.delta_ct:
-            yield Finding("implausible_level", f"{marker} came {-self.delta_ct:.1f} cycles before {gene}.")
+            yield Flag("implausible_level", f"{marker} came {-self.delta_ct:.1f} cycles before {gene}.")
         if self.reference and (cts := self.reference.possible_cts):
             if self.reference.may_be_absent or max(cts) >= rules.assay.reference_ct_limit:
-                yield Finding(DOUBTFUL_NEGATIVE, f"A well of {gene} leaves it open whether there is enough DNA.")
+                yield Flag(DOUBTFUL_NEGATIVE, f"A well of {gene} leaves it open whether there is enough DNA.")
             elif max(cts) < earliest_reference_ct:
-                yield Finding(DOUBTFUL_NEGATIVE, f"{gene} came earlier than a sample's DNA can explain.")
+                yield Flag(DOUBTFUL_NEGATIVE, f"{gene} came earlier than a sample's DNA can explain.")
 
 
 def is_lone_and_blank(wells: Sequence[Well], live_positions: Collection[str]) -> bool:

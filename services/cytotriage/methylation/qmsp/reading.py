@@ -26,7 +26,7 @@ from cytotriage.methylation.qmsp.spellings import marker_key, read_position, rea
 from cytotriage.methylation.qmsp.wide_tables import reference_headings, wide_wells
 from cytotriage.tables import fold
 from cytotriage.tables.files import unpack
-from cytotriage.tables.grids import Grid
+from cytotriage.tables.grids import RawRows
 from cytotriage.tables.header import NoHeaderError, find_header
 from cytotriage.tables.limits import require_at_most
 from cytotriage.tables.packages import WORKBOOK, parts_of
@@ -110,7 +110,7 @@ def _table_wells(content: bytes, name: str, options: ReadOptions, reference_gene
     return by_plate
 
 
-def _with_quantities(wells: list[Well], grids: list[Grid], name: str, options: ReadOptions) -> list[Well]:
+def _with_quantities(wells: list[Well], grids: list[RawRows], name: str, options: ReadOptions) -> list[Well]:
     """Gives the standards the quantities that a second table holds for the same wells."""
     try:
         header = find_header(grids, [HEADINGS[field] for field in ("well", "ct", "quantity")], name) if grids else None

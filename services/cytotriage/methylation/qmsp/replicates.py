@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import inf
 from statistics import fmean
 
-from cytotriage.methylation.measurements import DOUBTFUL_NEGATIVE, Finding
+from cytotriage.methylation.measurements import DOUBTFUL_NEGATIVE, Flag
 from cytotriage.methylation.model import Qmsp
 from cytotriage.methylation.qmsp.plate import Role, Well
 
@@ -29,7 +29,7 @@ class Rules:
 class Replicates:
     ct: float | None
     """The mean of those that amplified. One that did not is never averaged in, under any number."""
-    flags: tuple[Finding, ...]
+    flags: tuple[Flag, ...]
     possible_cts: tuple[float, ...]
     """The mean where the wells agree. Where they do not, the earliest and the latest, since either may be true."""
     may_be_absent: bool
@@ -47,19 +47,19 @@ def combined(wells: Sequence[Well], rules: Rules, *, is_reference: bool = False)
     mean, spread = (fmean(cts), max(cts) - min(cts)) if cts else (None, 0)
     possible_cts = [mean] if mean and spread <= rules.max_spread_ct else _extremes(cts)
     if 0 < len(cts) < len(used):
-        flags.append(Finding("replicates_disagree", f"{marker} amplified in {len(cts)} of {len(used)} replicates."))
+        flags.append(Flag("replicates_disagree", f"{marker} amplified in {len(cts)} of {len(used)} replicates."))
     elif spread > rules.max_spread_ct:
-        flags.append(Finding("replicates_disagree", f"The replicates of {marker} lie {spread:.1f} cycles apart."))
+        flags.append(Flag("replicates_disagree", f"The replicates of {marker} lie {spread:.1f} cycles apart."))
     if is_inconclusive := any(well.inconclusive for well in amplified):
-        flags.append(Finding("inconclusive_curve", f"The instrument calls a curve of {marker} inconclusive."))
+        flags.append(Flag("inconclusive_curve", f"The instrument calls a curve of {marker} inconclusive."))
     if not is_reference:
         if any(well.inconclusive for well in used if well not in amplified):
-            flags.append(Finding(DOUBTFUL_NEGATIVE, f"{marker} may have amplified in a well that counts as blank."))
+            flags.append(Flag(DOUBTFUL_NEGATIVE, f"{marker} may have amplified in a well that counts as blank."))
         earliest = min(cts, default=inf) - rules.max_spread_ct
         if omitted_cts := [well.ct for well in wells if well.omitted and well.ct and well.ct < earliest]:
             possible_cts = _extremes([*possible_cts, *omitted_cts])
             when = "earlier" if cts else "only"
-            flags.append(Finding("amplified_well_omitted", f"{marker} amplified {when} in a well that was left out."))
+            flags.append(Flag("amplified_well_omitted", f"{marker} amplified {when} in a well that was left out."))
     return Replicates(mean, tuple(flags), tuple(possible_cts), may_be_absent=len(cts) < len(used) or is_inconclusive)
 
 

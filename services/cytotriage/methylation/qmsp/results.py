@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Literal
 
-from cytotriage.methylation.measurements import Finding, Range
+from cytotriage.methylation.measurements import Flag, Range
 from cytotriage.methylation.model import Qmsp
 from cytotriage.methylation.qmsp.plate import Plate, Role
 
@@ -13,7 +13,7 @@ RULE_FIELDS = "reference_gene", "reference_ct_limit", "marker_ct_limit"
 
 
 @dataclass(frozen=True, slots=True)
-class Level:
+class MarkerLevel:
     """One sample's result for one marker. A figure is None where the sample's own wells give none."""
 
     sample: str
@@ -26,9 +26,9 @@ class Level:
     """100 × 2^-ΔCt."""
     pmr: float | None
     """Percent methylated reference, on a plate with standards and a calibrator."""
-    reasons: tuple[Finding, ...]
+    reasons: tuple[Flag, ...]
     """Why it is invalid."""
-    flags: tuple[Finding, ...]
+    flags: tuple[Flag, ...]
     delta_ct_range: Range | None = None
     """What the wells allow, if any of them may be the true one. It is a single value unless there are flags."""
     pmr_range: Range | None = None
@@ -70,17 +70,17 @@ class StandardCurve:
 class PlateLevels:
     plate: Plate
     reference_gene: str
-    results: Sequence[Level]
+    results: Sequence[MarkerLevel]
     """Of the samples, without controls and standards."""
     controls: Sequence[ControlCheck]
     status: Status
     """On a failed plate every result is invalid. One that lacks controls gives levels and scores, but no call."""
-    findings: tuple[Finding, ...]
+    findings: tuple[Flag, ...]
     """Why it did not pass."""
     curves: Sequence[StandardCurve]
-    no_pmr: Finding | None
+    no_pmr: Flag | None
     """Why the plate gives no percent methylated reference."""
-    notes: tuple[Finding, ...]
+    notes: tuple[Flag, ...]
     assay: Qmsp
 
     def result_rows(self) -> list[dict[str, object]]:

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from itertools import islice
 
-from cytotriage.tables.grids import Grid, Rows
+from cytotriage.tables.grids import RawRows, Rows
 from cytotriage.tables.limits import HEADER_WITHIN_ROWS
 from cytotriage.tables.words import squeeze
 
@@ -13,7 +13,7 @@ _ADDED_HEADINGS = ["well", "dye", "sample type", "quantity", "amp status"]
 _PLAIN_COMMENTS = "", "NEG(NTC)"  # others, such as `NEG (Multi Ct)`, mean that the software rejected a curve
 
 
-def with_channels_joined(grid: Grid) -> Grid:
+def with_channels_joined(grid: RawRows) -> RawRows:
     """Any other instrument's grid is returned as it is."""
     if not any(_TITLE.fullmatch(row[0]) for _, row in islice(grid.first_rows(), HEADER_WITHIN_ROWS)):
         return grid

@@ -10,7 +10,7 @@ from cytotriage.methylation.qmsp.plate import MAX_WELLS
 from cytotriage.methylation.qmsp.spellings import SAMPLE_HEADINGS
 from cytotriage.tables import Column, Table
 from cytotriage.tables.files import decode
-from cytotriage.tables.grids import Grid, text_grids
+from cytotriage.tables.grids import RawRows, text_grids
 from cytotriage.tables.header import Header
 from cytotriage.tables.reading import table_under
 from cytotriage.tables.words import squeeze
@@ -36,7 +36,7 @@ def no_ct_values(place: str, cause: str) -> RefusedError:
     return refusal(place, f"it holds no Ct values. {cause}")
 
 
-def result_grids(content: bytes, name: str, sheet: str | None) -> list[Grid]:
+def result_grids(content: bytes, name: str, sheet: str | None) -> list[RawRows]:
     """The sheet or section `Results` if there is one, and otherwise the whole file."""
     if not content.startswith(WORKBOOK_SIGNATURES):
         return text_grids(_results_section(decode(content, name), name), name)
@@ -48,7 +48,7 @@ def result_grids(content: bytes, name: str, sheet: str | None) -> list[Grid]:
     return grids
 
 
-def standard_curve_grids(content: bytes, name: str) -> list[Grid]:
+def standard_curve_grids(content: bytes, name: str) -> list[RawRows]:
     """The sheet or section in which Design & Analysis 2 puts the standards' quantities. Empty if there is none."""
     if content.startswith(WORKBOOK_SIGNATURES):
         return [grid for grid in sheet_grids(content, name, None) if squeeze(grid.sheet) == _STANDARD_CURVE]

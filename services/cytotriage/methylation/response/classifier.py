@@ -19,7 +19,7 @@ _PENALTIES, _LOWEST_PENALTY_SHARE = 15, 0.01  # below it a few dozen patients ar
 
 
 @dataclass(frozen=True)
-class Classifier:
+class ResponseClassifier:
     """Without markers it gives everyone the odds of its training set."""
 
     intercept: float
@@ -62,7 +62,7 @@ def some_samples(betas: Measurements, rows: Indices, markers: Sequence[str]) -> 
 
 def fit_classifier(
     values: Values, markers: Sequence[str], responded: Flags, rows: Indices, alpha: float, rng: np.random.Generator
-) -> Classifier:
+) -> ResponseClassifier:
     """On these rows of M-values, with the penalty of least deviance in five folds.
 
     A row may be given several times, as in a bootstrap. Its copies share a fold, or the penalty would be too light.
@@ -70,11 +70,13 @@ def fit_classifier(
     x, y = values[rows], responded[rows]
     distinct, copies = np.unique(rows, return_inverse=True)
     if not len(markers) or np.bincount(responded[distinct], minlength=2).min() < 2:
-        return Classifier(float(logit(y.mean())), (), np.zeros(0), np.zeros(0))
+        return ResponseClassifier(float(logit(y.mean())), (), np.zeros(0), np.zeros(0))
     means = np.nanmean(x, axis=0)
     folds = stratified_folds(responded[distinct], FOLDS, rng)[copies]
     tried = cross_validate(
         np.where(np.isnan(x), means, x), y, alpha, folds, "deviance", _PENALTIES, _LOWEST_PENALTY_SHARE
     )
     fit, penalty = tried.best_fit, float(tried.path.penalties[tried.curve.best])
-    return Classifier(fit.intercept, [markers[each] for each in fit.columns], fit.weights, means[fit.columns], penalty)
+    return ResponseClassifier(
+        fit.intercept, [markers[each] for each in fit.columns], fit.weights, means[fit.columns], penalty
+    )

@@ -7,9 +7,15 @@ import numpy as np
 from cytotriage.common.phrases import first_few, quoted
 from cytotriage.methylation.fitting.work import Work
 from cytotriage.methylation.measurements import Measurements
-from cytotriage.methylation.response.classifier import FOLDS, Classifier, some_samples
+from cytotriage.methylation.response.classifier import FOLDS, ResponseClassifier, some_samples
 from cytotriage.methylation.response.clinical import Clinical, clinical
-from cytotriage.methylation.response.performance import Basis, Performance, bootstrapped, cross_validated, measured
+from cytotriage.methylation.response.performance import (
+    Basis,
+    ResponsePerformance,
+    bootstrapped,
+    cross_validated,
+    measured,
+)
 from cytotriage.methylation.response.refit import Refit, rank_sum_p, refit
 from cytotriage.methylation.response.screening import (
     ArrayStage,
@@ -19,7 +25,7 @@ from cytotriage.methylation.response.screening import (
     require_outcomes,
     screen,
 )
-from cytotriage.methylation.response.study import Settings, Study
+from cytotriage.methylation.response.study import ResponseStudy, Settings
 from cytotriage.methylation.response.transfer import QualityControl, Transfer, quality_control, transfer
 from cytotriage.study.estimates import Indices, Values
 
@@ -36,10 +42,10 @@ class Arm:
 
 
 @dataclass
-class Discovery:
+class ResponseDiscovery:
     """A stage is None where its files, or enough patients, were lacking."""
 
-    study: Study
+    study: ResponseStudy
     settings: Settings
     screen: Screen
     notes: list[str]
@@ -49,9 +55,9 @@ class Discovery:
     control: Arm | None = None
     transfer: Transfer | None = None
     refit: Refit | None = None
-    classifiers: dict[str, Classifier] = field(default_factory=dict)
+    classifiers: dict[str, ResponseClassifier] = field(default_factory=dict)
     """Those of `array`, `transferred` and `massarray` that have a marker, in that order."""
-    performance: dict[str, dict[str, Performance]] = field(default_factory=dict)
+    performance: dict[str, dict[str, ResponsePerformance]] = field(default_factory=dict)
     """By classifier, then by basis for the treated, and as `control_arm`."""
     held_out: dict[str, tuple[Indices, Values]] = field(default_factory=dict)
     """By classifier, its treated patients and their links from fits that left them out."""
@@ -63,7 +69,7 @@ class Discovery:
             self.performance.setdefault(name, {})[key or basis] = measured(basis, responded, links)
 
 
-def discover(study: Study, settings: Settings, work: Work) -> Discovery:
+def discover(study: ResponseStudy, settings: Settings, work: Work) -> ResponseDiscovery:
     patients, bins, notes = study.patients, study.bins, list[str]()
     _note(notes, "Left out for want of a response or an arm", sorted(patients.listed - patients.row_of.keys()))
     _note(notes, "Columns of the counts that name no patient", list(bins.other_columns))
@@ -73,7 +79,7 @@ def discover(study: Study, settings: Settings, work: Work) -> Discovery:
     if study.betas:  # before the long wait, not after it
         rows = np.intersect1d(patients.rows(bins.samples), patients.rows(study.betas.samples))
         require_outcomes(patients.responded[rows[patients.is_treated[rows]]], FOLDS, "with enough reads and with betas")
-    found = Discovery(study, settings, screen(bins, patients, settings.filters, work), notes)
+    found = ResponseDiscovery(study, settings, screen(bins, patients, settings.filters, work), notes)
     if found.screen.control is None:
         notes.append("No control arm was screened, so the regions may go with response to any treatment.")
     if study.betas:
@@ -87,7 +93,7 @@ def discover(study: Study, settings: Settings, work: Work) -> Discovery:
     return found
 
 
-def _add_arrays(found: Discovery, betas: Measurements, work: Work) -> None:
+def _add_arrays(found: ResponseDiscovery, betas: Measurements, work: Work) -> None:
     patients, settings, screened = found.study.patients, found.settings, found.screen.patient_rows
     rows = patients.rows(betas.samples)
     _note(found.notes, "Arrays of no patient with a known response", np.array(betas.samples)[rows < 0].tolist())
@@ -119,7 +125,7 @@ def _add_arrays(found: Discovery, betas: Measurements, work: Work) -> None:
     )
 
 
-def _add_validation(found: Discovery, ratios: Measurements, work: Work) -> None:
+def _add_validation(found: ResponseDiscovery, ratios: Measurements, work: Work) -> None:
     """A screened patient's outcome helped to choose the amplicons, so such a patient only compares the platforms."""
     study, patients, settings = found.study, found.study.patients, found.settings
     is_known = patients.rows(ratios.samples) >= 0
@@ -142,7 +148,7 @@ def _add_validation(found: Discovery, ratios: Measurements, work: Work) -> None:
 
     found.treated, found.control = treated, control = arm(True), arm(False)
 
-    def add(name: str, classifier: Classifier, basis: Basis) -> None:
+    def add(name: str, classifier: ResponseClassifier, basis: Basis) -> None:
         found.classifiers[name] = classifier
         if treated:
             found.judge(name, basis, treated.patient_rows, classifier.links(treated.ratios))

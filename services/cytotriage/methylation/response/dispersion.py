@@ -26,7 +26,7 @@ _TREND_POINTS, _MAX_PRIOR_DF = 100, 1e6
 
 
 @dataclass(frozen=True)
-class Design:
+class Libraries:
     sizes: Values
     """Each library's effective size."""
     groups: Sequence[Indices]
@@ -59,7 +59,7 @@ def abundance(counts: Values, sizes: Values, dispersion: float) -> Values:
     return log2_rates(counts, sizes, np.full(len(counts), dispersion), 2.0, float(sizes.mean())) + _LOG2_MILLION
 
 
-def fit_prior(counts: Values, design: Design) -> Prior:
+def fit_prior(counts: Values, design: Libraries) -> Prior:
     """From bins that each have `MIN_READS`."""
     common = _FIRST_GUESS
     for some in counts[:: 1 + len(counts) // _FIRST_GUESS_BINS], counts:  # moving counts needs a dispersion already
@@ -72,12 +72,12 @@ def fit_prior(counts: Values, design: Design) -> Prior:
     return Prior(common, _prior_df(counts, design, trend, abundances), points, means)
 
 
-def bin_dispersions(counts: Values, design: Design, prior: Prior, abundances: Values) -> Values:
+def bin_dispersions(counts: Values, design: Libraries, prior: Prior, abundances: Values) -> Values:
     own = _likelihoods(counts, design, prior.common) * (counts.sum(axis=1) >= MIN_READS)[:, None]
     return _likeliest(own + prior.df / design.residual_df * prior.near(abundances))
 
 
-def _likelihoods(counts: Values, design: Design, common: float) -> Values:
+def _likelihoods(counts: Values, design: Libraries, common: float) -> Values:
     """Given each group's total, which leaves the dispersion as the only parameter. Each row's greatest is 0."""
     found = np.zeros((len(counts), len(_GRID)))
     for group in design.groups:
@@ -116,7 +116,7 @@ def _local_means(abundances: Values, likelihoods: Values, points: Values) -> Val
     return np.asarray(weights @ likelihoods / weights.sum(axis=1, keepdims=True))
 
 
-def _prior_df(counts: Values, design: Design, trend: Values, abundances: Values) -> float:
+def _prior_df(counts: Values, design: Libraries, trend: Values, abundances: Values) -> float:
     deviances, df = np.zeros(len(counts)), np.zeros(len(counts))
     size = 1 / trend[:, None]
     for group in design.groups:

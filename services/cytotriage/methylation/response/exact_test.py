@@ -10,7 +10,14 @@ from scipy import special
 from scipy.stats import betabinom, false_discovery_control
 
 from cytotriage.common.errors import Refusal, RefusedError
-from cytotriage.methylation.response.dispersion import MIN_READS, Design, Prior, abundance, bin_dispersions, fit_prior
+from cytotriage.methylation.response.dispersion import (
+    MIN_READS,
+    Libraries,
+    Prior,
+    abundance,
+    bin_dispersions,
+    fit_prior,
+)
 from cytotriage.methylation.response.negative_binomial import equalised, geometric_mean, log2_rates
 from cytotriage.methylation.response.normalisation import Counts
 from cytotriage.study.estimates import Flags, Indices, Values
@@ -47,7 +54,7 @@ def exact_test(
     `only_promising` is several times faster. It gives p = 1 to each bin whose groups lie within two standard errors.
     """
     columns = np.concatenate([first, second])
-    design = Design(sizes[columns], np.split(np.arange(len(columns)), [len(first)]))
+    design = Libraries(sizes[columns], np.split(np.arange(len(columns)), [len(first)]))
     usable = np.flatnonzero(counts.sum(axis=1, where=np.isin(np.arange(len(sizes)), columns)) >= MIN_READS)
     if not len(usable):
         raise RefusedError(Refusal.BAD_INPUT, f"No bin has {MIN_READS} reads in the samples that are compared.")
@@ -109,7 +116,7 @@ def _lower_tail(reads: Values, total: Values, alpha: Values, beta: Values) -> Va
     return tails
 
 
-def _is_promising(counts: Values, design: Design, prior: Prior) -> Flags:
+def _is_promising(counts: Values, design: Libraries, prior: Prior) -> Flags:
     """By the ratio of the groups' rates, which reaches two standard errors long before any bin is significant."""
     rate = counts.sum(axis=1) / design.sizes.sum()
     trend = prior.trend(np.log2((rate + 2 / design.sizes.mean()) * 1e6))

@@ -1,8 +1,8 @@
 """A discovery's classifiers as models, each of which says what is known of it."""
 
 from cytotriage.methylation.model import Model, Provenance
-from cytotriage.methylation.response.discovery import Discovery
-from cytotriage.methylation.response.performance import Performance
+from cytotriage.methylation.response.discovery import ResponseDiscovery
+from cytotriage.methylation.response.performance import ResponsePerformance
 
 NAMES = {
     "array": "Array classifier",
@@ -23,19 +23,19 @@ NO_CUTOFF = (
 )
 
 
-def leading(found: Discovery, name: str) -> Performance | None:
+def leading(found: ResponseDiscovery, name: str) -> ResponsePerformance | None:
     """Among the treated, and never an apparent figure. A few independent patients say less than many resampled."""
     figures = found.performance.get(name, {})
     sound = [figures[basis] for basis in BASES if basis in figures and basis != "apparent"]
     return max(sound, key=lambda each: each.patients, default=None)
 
 
-def _has_cutoff(found: Discovery, name: str) -> bool:
+def _has_cutoff(found: ResponseDiscovery, name: str) -> bool:
     """A classifier that may be noise gives a score, and calls nobody a non-responder."""
     return name != "transferred" and (best := leading(found, name)) is not None and best.beats_chance
 
 
-def models(found: Discovery, trial: str = "Treatment response") -> dict[str, Model]:
+def models(found: ResponseDiscovery, trial: str = "Treatment response") -> dict[str, Model]:
     return {
         name: classifier.as_model(
             f"{trial}: {NAMES[name]}",
@@ -47,7 +47,7 @@ def models(found: Discovery, trial: str = "Treatment response") -> dict[str, Mod
     }
 
 
-def _provenance(found: Discovery, name: str) -> Provenance:
+def _provenance(found: ResponseDiscovery, name: str) -> Provenance:
     is_simulated = found.study.patients.is_simulated
     trained = found.performance["massarray" if name == "massarray" else "array"]["apparent"]
     platform = "MassARRAY" if name == "massarray" else "sequencing and arrays"

@@ -23,7 +23,7 @@ _EVENTS = {"DEAD": True, "DECEASED": True, "DIED": True, "EVENT": True, "ALIVE":
 
 
 @dataclass(frozen=True)
-class Columns:
+class PatientColumns:
     outcome: str
     responders: Sequence[str] = ()
     """Values of the outcome that mean a response, whatever they usually mean."""
@@ -58,7 +58,7 @@ class Patients:
         return np.array([self.row_of.get(fold(sample), -1) for sample in samples], np.intp)
 
 
-def read_patients(path: Path, columns: Columns) -> Patients:
+def read_patients(path: Path, columns: PatientColumns) -> Patients:
     followed = [name for pair in columns.survival for name in pair]
     needs = [columns.outcome, *filter(None, [columns.arm]), *columns.covariates, *followed]
     table = read_table(path, [_ID, *needs])
@@ -88,7 +88,7 @@ def read_patients(path: Path, columns: Columns) -> Patients:
     )
 
 
-def _response(text: str, columns: Columns) -> bool | None:
+def _response(text: str, columns: PatientColumns) -> bool | None:
     word = fold(text)
     if word in map(fold, [*columns.responders, *columns.non_responders]):
         return word in map(fold, columns.responders)

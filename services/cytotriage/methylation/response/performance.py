@@ -17,7 +17,7 @@ _OUT_OF_BAG_WEIGHT = 0.632
 
 
 @dataclass(frozen=True)
-class Performance:
+class ResponsePerformance:
     basis: Basis
     patients: int
     responders: int
@@ -43,9 +43,9 @@ class Performance:
         return (self.auc.estimate or 0) > (self.chance_auc or 1)
 
 
-def measured(basis: Basis, responded: Flags, links: Values) -> Performance:
+def measured(basis: Basis, responded: Flags, links: Values) -> ResponsePerformance:
     is_right, curve, share = (links >= 0) == responded, roc(responded, links), float(responded.mean())
-    return Performance(
+    return ResponsePerformance(
         basis,
         len(responded),
         int(responded.sum()),
@@ -58,13 +58,15 @@ def measured(basis: Basis, responded: Flags, links: Values) -> Performance:
     )
 
 
-def cross_validated(responded: Flags, links: Values, folds: Indices) -> Performance:
+def cross_validated(responded: Flags, links: Values, folds: Indices) -> ResponsePerformance:
     """The AUC is the folds' mean, since one fold's scores are not on another's scale. It has no interval."""
     area = float(curve_of(links[:, None], responded, folds, "auc").means[0])
     return replace(measured("cross_validated", responded, links), auc=Estimate(area), curve=None)
 
 
-def bootstrapped(responded: Flags, apparent: Values, left_out: Sequence[Values]) -> tuple[Performance, Performance]:
+def bootstrapped(
+    responded: Flags, apparent: Values, left_out: Sequence[Values]
+) -> tuple[ResponsePerformance, ResponsePerformance]:
     """The .632+ figures, and the out-of-bag ones. `left_out` has each refit's links, NaN for its own patients."""
     whole, links = measured("apparent", responded, apparent), np.array(left_out)
     is_out = ~np.isnan(links)
@@ -77,10 +79,10 @@ def bootstrapped(responded: Flags, apparent: Values, left_out: Sequence[Values])
     counts = whole.patients, whole.responders
     corrected_area = Estimate(1 - plus_632(1 - (whole.auc.estimate or 0.0), 1 - area, 0.5))
     return (
-        Performance(
+        ResponsePerformance(
             "bootstrap_632_plus", *counts, corrected_area, plus_632(whole.error, error, by_chance), whole.null_error
         ),
-        Performance("out_of_bag", *counts, Estimate(area), error, whole.null_error),
+        ResponsePerformance("out_of_bag", *counts, Estimate(area), error, whole.null_error),
     )
 
 

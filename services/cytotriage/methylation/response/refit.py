@@ -8,7 +8,7 @@ from scipy.stats import rankdata
 
 from cytotriage.methylation.fitting.work import Arrays, Work
 from cytotriage.methylation.measurements import Measurements
-from cytotriage.methylation.response.classifier import Classifier, fit_classifier, m_values_of
+from cytotriage.methylation.response.classifier import ResponseClassifier, fit_classifier, m_values_of
 from cytotriage.study.estimates import Flags, Indices, Values
 
 MAX_UNIT_P = 0.05
@@ -16,7 +16,7 @@ MAX_UNIT_P = 0.05
 
 @dataclass(frozen=True)
 class Refit:
-    classifier: Classifier
+    classifier: ResponseClassifier
     left_out: list[Values]
     """For each resample, the links of the patients whom it lacked, and NaN for the others."""
     chosen_shares: Values
@@ -34,7 +34,7 @@ def refit(ratios: Measurements, responded: Flags, resamples: int, seed: int, wor
     """Each resample picks its own units, means and penalty. It draws responders and the others apart."""
     values = m_values_of(ratios, ratios.markers)
 
-    def fit(rows: Indices, rng: np.random.Generator) -> Classifier:
+    def fit(rows: Indices, rng: np.random.Generator) -> ResponseClassifier:
         kept = np.flatnonzero(rank_sum_p(ratios.values[rows].astype(float), responded[rows]) < MAX_UNIT_P)
         return fit_classifier(
             values[:, kept], [ratios.markers[unit] for unit in kept.tolist()], responded, rows, 1.0, rng

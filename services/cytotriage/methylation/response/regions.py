@@ -23,7 +23,7 @@ class Filters:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ArmComparison:
     """Of responders with non-responders in one arm, for each bin."""
 
     log2_fold_changes: Values
@@ -48,8 +48,8 @@ def top_list(
     bins: BinCounts,
     sizes: Values,
     groups: tuple[Indices, Indices],
-    treated: Comparison,
-    control: Comparison | None,
+    treated: ArmComparison,
+    control: ArmComparison | None,
     filters: Filters,
 ) -> TopList:
     """`groups` has the columns of the treated non-responders, and of the responders."""

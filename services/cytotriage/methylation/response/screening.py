@@ -9,13 +9,19 @@ from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.methylation.fitting.cross_validation import stratified_folds
 from cytotriage.methylation.fitting.work import Arrays, Work
 from cytotriage.methylation.measurements import Measurements
-from cytotriage.methylation.response.classifier import FOLDS, Classifier, fit_classifier, m_values_of, some_samples
+from cytotriage.methylation.response.classifier import (
+    FOLDS,
+    ResponseClassifier,
+    fit_classifier,
+    m_values_of,
+    some_samples,
+)
 from cytotriage.methylation.response.confirmation import Places, ProbeCheck, check_probe, confirmed, probes_by_bin
 from cytotriage.methylation.response.counts import BinCounts
 from cytotriage.methylation.response.exact_test import exact_test
 from cytotriage.methylation.response.normalisation import tmm_factors
 from cytotriage.methylation.response.patients import Patients
-from cytotriage.methylation.response.regions import Comparison, Filters, TopList, top_list
+from cytotriage.methylation.response.regions import ArmComparison, Filters, TopList, top_list
 from cytotriage.study.estimates import Flags, Indices, Values
 
 MIN_TO_COMPARE = 2
@@ -30,8 +36,8 @@ class Screen:
     """Of each column of the counts."""
     responded: Flags
     is_treated: Flags
-    treated: Comparison
-    control: Comparison | None
+    treated: ArmComparison
+    control: ArmComparison | None
     top: TopList
 
     def rpkm(self, rows: Indices) -> Values:
@@ -46,7 +52,7 @@ class ArrayStage:
     betas: Measurements
     """Theirs, at the probes of any top list."""
     checks: Sequence[ProbeCheck]
-    classifier: Classifier
+    classifier: ResponseClassifier
     folds: Indices
     held_out_links: Values
     """Each from a whole screen that never saw that patient's outcome."""
@@ -60,9 +66,9 @@ def screen(bins: BinCounts, patients: Patients, filters: Filters, work: Work) ->
     work.progress("Normalising the libraries", 0)
     sizes = bins.depths * tmm_factors(bins.counts, bins.depths)
 
-    def compare(label: str, is_in_arm: Flags) -> Comparison:
+    def compare(label: str, is_in_arm: Flags) -> ArmComparison:
         groups = _groups(responded, is_in_arm)
-        return Comparison(**work.each(label, 1, lambda _: vars(_compared(bins, sizes, groups, work, label)))[0])
+        return ArmComparison(**work.each(label, 1, lambda _: vars(_compared(bins, sizes, groups, work, label)))[0])
 
     treated = compare("Testing the treated arm's bins", is_treated)
     has_control = has_outcomes(responded[~is_treated], MIN_TO_COMPARE)
@@ -101,7 +107,7 @@ def array_stage(
     probes_in = probes_by_bin(found.bins, np.unique(np.concatenate([each["bins"] for each in lists])), places)
     near = some_samples(betas, beta_rows[columns], sorted({probe for each in probes_in.values() for probe in each}))
 
-    def fit(top: Arrays, rows: Indices) -> tuple[list[ProbeCheck], Classifier]:
+    def fit(top: Arrays, rows: Indices) -> tuple[list[ProbeCheck], ResponseClassifier]:
         checks = [
             check_probe(probe, row, rpkm[columns[rows]], near.of([probe])[rows, 0], responded[rows], change)
             for row, change, rpkm in zip(top["bins"].tolist(), top["changes"], found.rpkm(top["bins"]), strict=True)
@@ -134,7 +140,7 @@ def _groups(responded: Flags, is_used: Flags) -> tuple[Indices, Indices]:
 
 def _compared(
     bins: BinCounts, sizes: Values, groups: tuple[Indices, Indices], work: Work, label: str, fold: int | None = None
-) -> Comparison:
+) -> ArmComparison:
     tests = exact_test(
         bins.counts,
         sizes,
@@ -142,4 +148,4 @@ def _compared(
         only_promising=fold is not None,
         on_progress=lambda share: work.progress(label, share if fold is None else (fold + share) / FOLDS),
     )
-    return Comparison(tests.log2_fold_changes, tests.p_values, tests.q_values)
+    return ArmComparison(tests.log2_fold_changes, tests.p_values, tests.q_values)

@@ -17,7 +17,7 @@ from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.response.confirmation import Places
 from cytotriage.methylation.response.counts import BinCounts, chromosome_key, read_counts
 from cytotriage.methylation.response.massarray import read_massarray
-from cytotriage.methylation.response.patients import Columns, Patients, read_patients
+from cytotriage.methylation.response.patients import PatientColumns, Patients, read_patients
 from cytotriage.methylation.response.regions import Filters
 from cytotriage.methylation.response.transfer import Unit, read_units
 from cytotriage.tables import fold
@@ -45,7 +45,7 @@ class Files:
 
 
 @dataclass(frozen=True)
-class Study:
+class ResponseStudy:
     patients: Patients
     bins: BinCounts
     betas: Measurements | None = None
@@ -63,7 +63,7 @@ class Study:
             yield from (self.ratios.samples, self.ratios.markers, np.ascontiguousarray(self.ratios.values))
 
 
-def read_study(files: Files, columns: Columns, progress: Progress = lambda label, share: None) -> Study:
+def read_study(files: Files, columns: PatientColumns, progress: Progress = lambda label, share: None) -> ResponseStudy:
     """The small files first, so that a fault in one costs no wait."""
     patients = read_patients(files.patients, columns)
     ratios = _of_patients(read_massarray(files.massarray), patients, files.massarray) if files.massarray else None
@@ -77,7 +77,7 @@ def read_study(files: Files, columns: Columns, progress: Progress = lambda label
         betas = read_betas(files.betas, scale=files.scale, progress=lambda share: progress("Reading the betas", share))
         places = _places(files.manifest, _of_patients(betas, patients, files.betas))
     bins = read_counts(files.counts, patients.listed, lambda share: progress("Reading the counts", share))
-    return Study(patients, bins, betas, places, ratios, units)
+    return ResponseStudy(patients, bins, betas, places, ratios, units)
 
 
 def _of_patients(measured: Measurements, patients: Patients, path: Path) -> Measurements:

@@ -14,7 +14,7 @@ _LARGEST_LOG_RATIO = 15.0
 
 
 @dataclass(frozen=True)
-class Curve:
+class SurvivalCurve:
     patients: int
     events: int
     median: float | None
@@ -27,7 +27,7 @@ class Curve:
 
 @dataclass(frozen=True)
 class Survival:
-    curves: Sequence[Curve]
+    curves: Sequence[SurvivalCurve]
     """Of those outside the group, then those in it."""
     hazard_ratio: Estimate
     """Of the group. Not estimable where one side had all its events first, or none."""
@@ -45,7 +45,9 @@ def compare_survival(times: Values, happened: Flags, is_in_group: Flags) -> Surv
         middle = [each[0] for each in reached if len(each)]  # two times, where the curve rests at one half
         median, events = float(np.mean(middle)) if middle else None, int(happened[side].sum())
         curves.append(
-            Curve(int(side.sum()), events, median, curve.quantiles, curve.probabilities, times[side & ~happened])
+            SurvivalCurve(
+                int(side.sum()), events, median, curve.quantiles, curve.probabilities, times[side & ~happened]
+            )
         )
     with np.errstate(all="ignore"):
         p = float(stats.logrank(data[0], data[1]).pvalue) if happened.any() else np.nan

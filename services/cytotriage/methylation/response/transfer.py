@@ -9,7 +9,7 @@ import numpy as np
 
 from cytotriage.methylation.arrays.probes import probe_id
 from cytotriage.methylation.measurements import Measurements
-from cytotriage.methylation.response.classifier import Classifier, some_samples
+from cytotriage.methylation.response.classifier import ResponseClassifier, some_samples
 from cytotriage.methylation.response.confirmation import Places
 from cytotriage.methylation.response.counts import CHROMOSOME, END, START, chromosome_key
 from cytotriage.methylation.response.massarray import UNIT, distinct_names
@@ -43,7 +43,7 @@ class Unit:
 
 
 @dataclass(frozen=True)
-class Agreement:
+class PlatformAgreement:
     """Of the samples that both platforms measured."""
 
     pairs: int
@@ -56,11 +56,11 @@ class Agreement:
 class Transfer:
     units: Mapping[str, str | None]
     """By the classifier's probes."""
-    classifier: Classifier
+    classifier: ResponseClassifier
     weight_share: float
     """Of the absolute weight, how much found a unit."""
-    probe_agreement: Mapping[str, Agreement]
-    link_agreement: Agreement
+    probe_agreement: Mapping[str, PlatformAgreement]
+    link_agreement: PlatformAgreement
 
 
 def quality_control(ratios: Measurements) -> QualityControl:
@@ -100,7 +100,7 @@ def _probe_list(text: str) -> list[str]:
 
 
 def transfer(
-    classifier: Classifier, units: Sequence[Unit], places: Places, ratios: Measurements, betas: Measurements
+    classifier: ResponseClassifier, units: Sequence[Unit], places: Places, ratios: Measurements, betas: Measurements
 ) -> Transfer:
     """Nothing is refitted. A unit takes the weights of the probes that it covers, and the narrowest unit wins.
 
@@ -115,7 +115,7 @@ def transfer(
     names = list(dict.fromkeys(filter(None, unit_of.values())))
     holds = np.array([[unit == name for unit in unit_of.values()] for name in names], bool).reshape(-1, len(unit_of))
     is_lost, sizes = ~holds.any(axis=0), np.abs(classifier.weights)
-    moved = Classifier(
+    moved = ResponseClassifier(
         classifier.intercept + float(classifier.weights[is_lost] @ classifier.means[is_lost]),
         names,
         holds @ classifier.weights,
@@ -138,9 +138,9 @@ def _width(unit: Unit) -> float:
     return unit.span[2] - unit.span[1] if unit.span else len(unit.probes)
 
 
-def _agreement(array: Values, massarray: Values) -> Agreement:
+def _agreement(array: Values, massarray: Values) -> PlatformAgreement:
     known = ~np.isnan(array + massarray)
     array, massarray = array[known], massarray[known]
     if len(array) < _MIN_PAIRS or not (np.ptp(array) and np.ptp(massarray)):
-        return Agreement(len(array))
-    return Agreement(len(array), float(np.corrcoef(array, massarray)[0, 1]), float((massarray - array).mean()))
+        return PlatformAgreement(len(array))
+    return PlatformAgreement(len(array), float(np.corrcoef(array, massarray)[0, 1]), float((massarray - array).mean()))

@@ -8,7 +8,7 @@ from itertools import compress
 
 import numpy as np
 
-from cytotriage.methylation.tree.likelihood import FIRST_COLUMN, INTERCEPT, Design
+from cytotriage.methylation.tree.likelihood import FIRST_COLUMN, INTERCEPT, DesignMatrix
 from cytotriage.methylation.tree.shortlist import shortlist
 from cytotriage.study.estimates import Flags, Indices, Values
 
@@ -17,7 +17,9 @@ _MASK_BYTES = 20_000_000
 _MANY_CUTS = 250  # from here a shortlist saves more than it costs
 
 
-def best_cuts(design: Design, rows: Flags, columns: Indices, fitted: Values, along: Values, min_leaf: int) -> Values:
+def best_cuts(
+    design: DesignMatrix, rows: Flags, columns: Indices, fitted: Values, along: Values, min_leaf: int
+) -> Values:
     """For each node, whose splitter's values are a row of `along` and allow some cut."""
     allowed = [_allowed(values[own], min_leaf) for values, own in zip(along, rows, strict=True)]
     is_small, best = np.array([len(each) < _MANY_CUTS for each in allowed]), np.empty(len(rows))
@@ -29,9 +31,9 @@ def best_cuts(design: Design, rows: Flags, columns: Indices, fitted: Values, alo
     return best
 
 
-def _alone(cuts: Values, design: Design, rows: Flags, columns: Indices, fitted: Values, along: Values) -> float:
+def _alone(cuts: Values, design: DesignMatrix, rows: Flags, columns: Indices, fitted: Values, along: Values) -> float:
     """A large node is searched in a design of only its own rows and columns."""
-    own = Design(design.columns[np.ix_(columns[1:], rows)].T, design.is_case[rows])
+    own = DesignMatrix(design.columns[np.ix_(columns[1:], rows)].T, design.is_case[rows])
     columns = np.r_[INTERCEPT, FIRST_COLUMN : len(own.columns)]
     fitted = np.r_[fitted[0] + fitted @ own.centres[columns], (fitted * own.scales[columns])[1:]]
     cuts, everyone = shortlist(own, columns, fitted, along, cuts), np.ones((1, len(along)), bool)
@@ -39,7 +41,7 @@ def _alone(cuts: Values, design: Design, rows: Flags, columns: Indices, fitted: 
 
 
 def _bisected(
-    allowed: list[Values], design: Design, rows: Flags, columns: Indices, fitted: Values, along: Values
+    allowed: list[Values], design: DesignMatrix, rows: Flags, columns: Indices, fitted: Values, along: Values
 ) -> Values:
     cuts, counts = np.concatenate(allowed), np.array([len(each) for each in allowed])
     node_of = np.repeat(np.arange(len(rows)), counts)

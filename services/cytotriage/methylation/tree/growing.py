@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from cytotriage.methylation.tree.cutting import best_cuts
 from cytotriage.methylation.tree.instability import sup_lm, tail_probability
-from cytotriage.methylation.tree.likelihood import Design
-from cytotriage.methylation.tree.node import Node, Split, TreeSettings
+from cytotriage.methylation.tree.likelihood import DesignMatrix
+from cytotriage.methylation.tree.node import FittedSplit, Node, TreeSettings
 from cytotriage.methylation.tree.regression import Regressions, regress
 from cytotriage.study.estimates import Flags, Indices, Values
 
@@ -38,14 +38,14 @@ def grow(
     for first in range(0, trees, at_a_time):
         own = [np.broadcast_to(each, (trees, each.shape[1]))[first : first + at_a_time] for each in plans]
         is_needed, used = own[0].any(axis=0), np.unique(own[1])
-        design = Design(values[np.ix_(is_needed, used)], is_case[is_needed])
+        design = DesignMatrix(values[np.ix_(is_needed, used)], is_case[is_needed])
         yield from _Grower(values[is_needed], design, used, settings).nodes(own[0][:, is_needed], own[1], own[2])
 
 
 @dataclass(frozen=True)
 class _Grower:
     values: Values
-    design: Design
+    design: DesignMatrix
     in_design: Indices
     """The columns of `values` that the design holds."""
     settings: TreeSettings
@@ -63,7 +63,9 @@ class _Grower:
         )
         return [Node(*each) for each in details]
 
-    def _splits(self, fits: Regressions, rows: Flags, predictors: Indices, splitters: Indices) -> dict[int, Split]:
+    def _splits(
+        self, fits: Regressions, rows: Flags, predictors: Indices, splitters: Indices
+    ) -> dict[int, FittedSplit]:
         sizes, settings = rows.sum(axis=1), self.settings
         margins = np.maximum(np.ceil(sizes * settings.trim).astype(np.intp), settings.min_leaf)
         tested = np.flatnonzero((sizes >= 2 * margins) & ~fits.is_perfect)
@@ -81,5 +83,5 @@ class _Grower:
         is_left, twice = along <= cuts[:, None], np.tile(nodes, 2)
         children = self.nodes(np.concatenate([own & is_left, own & ~is_left]), predictors[twice], splitters[twice])
         details = (each.tolist() for each in (chosen, cuts, highest[is_split], p[is_split]))
-        splits = map(Split, *details, children[: len(nodes)], children[len(nodes) :])
+        splits = map(FittedSplit, *details, children[: len(nodes)], children[len(nodes) :])
         return dict(zip(nodes.tolist(), splits, strict=True))

@@ -16,7 +16,7 @@ _MAX_STEPS = 100
 _MAX_EXPONENT = 300.0
 
 
-class Design:
+class DesignMatrix:
     """A table's columns, standardised, and its outcome."""
 
     def __init__(self, values: Values, is_case: Flags) -> None:

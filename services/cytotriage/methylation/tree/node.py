@@ -29,7 +29,7 @@ class TreeSettings:
 
 
 @dataclass(frozen=True)
-class Split:
+class FittedSplit:
     splitter: int
     """A column."""
     at: float
@@ -53,7 +53,7 @@ class Node:
     """Of each predictor."""
     is_separated: bool
     """No finite coefficients fit best, so these are Firth's."""
-    split: Split | None
+    split: FittedSplit | None
 
     def walk(self, path: Path = ()) -> Iterator[tuple[Path, "Node"]]:
         yield path, self

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, ndtr
 
-from cytotriage.methylation.tree.likelihood import FIRST_COLUMN, INTERCEPT, RIDGE, UNUSED, Design
+from cytotriage.methylation.tree.likelihood import FIRST_COLUMN, INTERCEPT, RIDGE, UNUSED, DesignMatrix
 from cytotriage.study.estimates import Flags, Indices, Values
 
 _TOLERANCE = 1e-11
@@ -34,7 +34,7 @@ class Regressions:
         return np.asarray((self.columns != UNUSED).sum(axis=1))
 
 
-def regress(design: Design, rows: Flags, predictors: Indices) -> Regressions:
+def regress(design: DesignMatrix, rows: Flags, predictors: Indices) -> Regressions:
     columns = np.column_stack([np.full(len(rows), INTERCEPT), predictors + FIRST_COLUMN])
     inputs = design.columns[columns] * rows[:, None, :]
     is_used = _adds_something(inputs @ inputs.mT)

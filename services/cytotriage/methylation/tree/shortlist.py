@@ -8,14 +8,14 @@ below the present one. The second follows from the dual of the likelihood. Runni
 import numpy as np
 from scipy.special import expit
 
-from cytotriage.methylation.tree.likelihood import RIDGE, Design
+from cytotriage.methylation.tree.likelihood import RIDGE, DesignMatrix
 from cytotriage.study.estimates import Flags, Indices, Values
 
 _STRETCHES = 8
 _ROUGH_TOLERANCE, _ROUNDING = 0.1, 1e-3
 
 
-def shortlist(design: Design, columns: Indices, fitted: Values, along: Values, cuts: Values) -> Values:
+def shortlist(design: DesignMatrix, columns: Indices, fitted: Values, along: Values, cuts: Values) -> Values:
     """Of `cuts`, which rise. The design holds just this node."""
     stretches = np.array_split(np.arange(len(cuts)), _STRETCHES)
     is_left = along <= cuts[[each[len(each) // 2] for each in stretches], None]

@@ -8,14 +8,14 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from cytotriage.methylation.arrays.components import Association, Components
-from cytotriage.methylation.arrays.preprocessing import DENSITY_BINS, Plan, SampleQuality
+from cytotriage.methylation.arrays.preprocessing import DENSITY_BINS, PreprocessingPlan, SampleQuality
 from cytotriage.reports.drawing import COLOURS, MUTED, panels, short
 
 _MARGINS_INCHES = 0.75, 0.55, 0.2, 0.35
 _MOST_PANELS = 6
 
 
-def samples_figure(quality: Sequence[SampleQuality], plan: Plan) -> Figure:
+def samples_figure(quality: Sequence[SampleQuality], plan: PreprocessingPlan) -> Figure:
     read = [each for each in quality if each.failed_share is not None]
     has_intensities = read[0].log2_methylated is not None
     figure, (failures, densities, *rest) = panels(2 + has_intensities, 2 + has_intensities, 3.3, _MARGINS_INCHES)

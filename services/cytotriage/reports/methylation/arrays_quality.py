@@ -10,7 +10,7 @@ from cytotriage.common.version import __version__
 from cytotriage.methylation.arrays.components import MOST_VARIABLE_PROBES, Components
 from cytotriage.methylation.arrays.preprocessing import Preprocessed, SampleQuality
 from cytotriage.reports.methylation.arrays_figures import components_figure, samples_figure
-from cytotriage.reports.methylation.page import Page, Picture, Section, Table
+from cytotriage.reports.methylation.page import Page, PageTable, Picture, Section
 from cytotriage.reports.numbers import p_value, percent
 from cytotriage.reports.spreadsheet import csv_text
 from cytotriage.reports.text_table import TextTable, aligned, text_table
@@ -106,7 +106,7 @@ def _components(components: Components) -> Section:
     return Section(
         "Principal components",
         [
-            Table(text_table(header, [shares, *rows]), f"{caption}, with P values.", footnote if rows else "", 2),
+            PageTable(text_table(header, [shares, *rows]), f"{caption}, with P values.", footnote if rows else "", 2),
             Picture("components", partial(components_figure, components), f"{caption}. A dot is a sample."),
         ],
     )
@@ -117,8 +117,8 @@ def _page(found: Preprocessed) -> Page:
     caption = "Samples that were kept are blue, and those left out orange. Dashed lines are the limits."
     picture = Picture("samples", partial(samples_figure, found.quality, plan), caption)
     sections = [
-        Section("Samples", [picture, Table(_left_out(found), "Samples that were left out.", word_columns=2)]),
-        Section("Probes", [Table(_probes(found), "A probe counts under the first cause that removes it.")]),
+        Section("Samples", [picture, PageTable(_left_out(found), "Samples that were left out.", word_columns=2)]),
+        Section("Probes", [PageTable(_probes(found), "A probe counts under the first cause that removes it.")]),
         *([_components(found.components)] if found.components else []),
     ]
     headlines = {"Samples kept": f"{kept:,} of {len(found.quality):,}", "CpGs kept": f"{probes:,}"}

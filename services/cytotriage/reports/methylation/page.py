@@ -18,7 +18,7 @@ from cytotriage.reports.writing import environment
 
 
 @dataclass(frozen=True)
-class Table:
+class PageTable:
     content: TextTable
     """One without rows is left out."""
     caption: str
@@ -39,13 +39,13 @@ class Picture:
         return svg(self.name, self.draw)
 
 
-Blocks = Iterator[str | Table | Picture]
+Blocks = Iterator[str | PageTable | Picture]
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
-    blocks: Sequence[str | Table | Picture]
+    blocks: Sequence[str | PageTable | Picture]
     """A text is a paragraph. Tables and figures are numbered through the page."""
 
 

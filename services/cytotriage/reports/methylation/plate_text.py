@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, fields
 
 from cytotriage.common.phrases import counted, printable
-from cytotriage.methylation.measurements import Finding
+from cytotriage.methylation.measurements import Flag
 from cytotriage.methylation.qmsp.plate import Plate, Well
-from cytotriage.methylation.qmsp.results import RULE_FIELDS, Level, PlateLevels
+from cytotriage.methylation.qmsp.results import RULE_FIELDS, MarkerLevel, PlateLevels
 from cytotriage.reports.spreadsheet import csv_text
 from cytotriage.reports.text_table import aligned, text_table
 
@@ -23,12 +23,12 @@ def figure(value: float | None, form: str = "z.2f") -> str:
     return "" if value is None else format(value, form)
 
 
-def sentences(findings: Iterable[Finding]) -> str:
+def sentences(findings: Iterable[Flag]) -> str:
     """Without a plate's own findings, which stand once above its table."""
     return " ".join(each.message for each in findings if each.code not in ("control_failed", "no_controls"))
 
 
-def codes(findings: Iterable[Finding]) -> str:
+def codes(findings: Iterable[Flag]) -> str:
     return " ".join(dict.fromkeys(each.code for each in findings))
 
 
@@ -65,7 +65,7 @@ def levels_text(levels: PlateLevels) -> str:
     return "\n".join([*lines, "", terminal_table(header, rows, ["PMR"] if levels.no_pmr else [])]).rstrip()
 
 
-def _figures(level: Level) -> tuple[str, str, str]:
+def _figures(level: MarkerLevel) -> tuple[str, str, str]:
     """Ct, ΔCt and level. The ΔCt of a marker that did not amplify is a model's convention, and was not measured."""
     if level.ct is None and level.delta_ct is not None:
         return "not detected", "", ""

@@ -16,14 +16,14 @@ from cytotriage.study.result import Study
 from cytotriage.tables.words import squeeze
 from cytotriage.training.evaluation import Evaluation
 from cytotriage.training.locking import EVALUATION_FILE
-from cytotriage.training.outcomes import Cohort, Errors, Reading
+from cytotriage.training.outcomes import AnalysedSlide, Errors, SlideCohort
 
 FORMAT_VERSION = 1
 _TABLE, _RESULTS, _COMPARED = "slides.csv", "results.jsonl", "compared_call"
 _OWN_COLUMNS = "accession", "slide", "patient", _COMPARED, *MACHINE_TESTS
 
 
-def require_room(cohort: Cohort, columns: Sequence[str], out: Path) -> None:
+def require_room(cohort: SlideCohort, columns: Sequence[str], out: Path) -> None:
     """Refuses now what would otherwise fail, or replace the user's files, after hours."""
     for name in columns:
         if squeeze(cohort.table.column(name).name) in map(squeeze, _OWN_COLUMNS):
@@ -88,6 +88,6 @@ def evaluation_summary(found: Evaluation) -> str:
     return "\n".join(lines)
 
 
-def _result(reading: Reading) -> dict[str, Any]:
+def _result(reading: AnalysedSlide) -> dict[str, Any]:
     found = reading.result.to_json() if reading.result else {"state": "refused"}
     return {"file": reading.slide.path.name} | found

@@ -8,7 +8,7 @@ import numpy as np
 import simplejpeg
 
 from cytotriage.common.arrays import Mask, Rgb
-from cytotriage.slides.decoding.grid import Block, Grid, divide_up
+from cytotriage.slides.decoding.grid import Block, SegmentGrid, divide_up
 from cytotriage.slides.decoding.jpeg import (
     ADOBE_MARKER,
     BLOCK_PX,
@@ -74,7 +74,7 @@ class Codec(ABC):
     reductions: Sequence[int] = (1,)
     joins_segments = False
 
-    def __init__(self, grid: Grid) -> None:
+    def __init__(self, grid: SegmentGrid) -> None:
         self.grid = grid
 
     @property
@@ -98,7 +98,7 @@ class Codec(ABC):
 class JpegTiles(Codec):
     """A JPEG stream for each tile, which may leave its tables to the container."""
 
-    def __init__(self, grid: Grid, *, tables: bytes | None = None, coded_as_rgb: bool = False) -> None:
+    def __init__(self, grid: SegmentGrid, *, tables: bytes | None = None, coded_as_rgb: bool = False) -> None:
         super().__init__(grid)
         self._prefix = START_OF_IMAGE + _CODED_AS_RGB * coded_as_rgb + (tables or b"")[2:-2]
         self.reductions = fitting_reductions(grid, _DCT_REDUCTIONS)
@@ -137,7 +137,7 @@ class JpegRestartSegments(Codec):
     reductions = _DCT_REDUCTIONS
     joins_segments = True
 
-    def __init__(self, grid: Grid, header: JpegHeader) -> None:
+    def __init__(self, grid: SegmentGrid, header: JpegHeader) -> None:
         super().__init__(grid)
         self._header = header
 
@@ -191,13 +191,13 @@ def _has_zeroed_data(stream: bytes) -> bool:
     return not header.zeros_code_flat_blocks and _ZEROED_BLOCKS in stream[len(header.data) : stream.rfind(END_OF_IMAGE)]
 
 
-def fitting_reductions(grid: Grid, factors: Sequence[int]) -> list[int]:
+def fitting_reductions(grid: SegmentGrid, factors: Sequence[int]) -> list[int]:
     """Those after which tiles still meet on whole pixels."""
     sides_px = grid.segment_width_px * (grid.columns > 1), grid.segment_height_px * (grid.rows > 1)
     return [factor for factor in factors if not any(side % factor for side in sides_px)]
 
 
-def require_tile_size(grid: Grid, block: Block, width_px: int, height_px: int) -> None:
+def require_tile_size(grid: SegmentGrid, block: Block, width_px: int, height_px: int) -> None:
     """Writers either pad the tiles at the image's edge or cut them short."""
     box = grid.box(block)
     if not (box.width <= width_px <= grid.segment_width_px and box.height <= height_px <= grid.segment_height_px):
@@ -208,7 +208,7 @@ class OtherTiles(Codec):
     """Any other coding, by the container's own decoder, which takes a segment's bytes and index."""
 
     def __init__(
-        self, grid: Grid, decode: Callable[[bytes, int], Rgb], *, compressed: bool, checksummed: bool = False
+        self, grid: SegmentGrid, decode: Callable[[bytes, int], Rgb], *, compressed: bool, checksummed: bool = False
     ) -> None:
         super().__init__(grid)
         self._decode = decode

@@ -26,7 +26,7 @@ class Block(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Grid:
+class SegmentGrid:
     width_px: int
     height_px: int
     segment_width_px: int
@@ -55,9 +55,9 @@ class Grid:
     def segment_pixels(self) -> int:
         return self.segment_width_px * self.segment_height_px
 
-    def reduced(self, reduction: int) -> "Grid":
+    def reduced(self, reduction: int) -> "SegmentGrid":
         sides_px = self.width_px, self.height_px, self.segment_width_px, self.segment_height_px
-        return Grid(*(divide_up(side, reduction) for side in sides_px))
+        return SegmentGrid(*(divide_up(side, reduction) for side in sides_px))
 
     def box(self, block: Block) -> Box:
         """The pixels of `block` that lie in the image."""

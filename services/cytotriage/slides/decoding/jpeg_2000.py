@@ -7,7 +7,7 @@ import numpy as np
 
 from cytotriage.common.arrays import Mask, Rgb
 from cytotriage.slides.decoding.codecs import ZEROED_SECTOR, Chunk, Codec, as_rgb, fitting_reductions, require_tile_size
-from cytotriage.slides.decoding.grid import Block, Grid, divide_up
+from cytotriage.slides.decoding.grid import Block, SegmentGrid, divide_up
 from cytotriage.slides.decoding.jpeg import END_OF_IMAGE, segment_at
 from cytotriage.slides.source import Integers
 
@@ -31,7 +31,7 @@ class Jpeg2000Tiles(Codec):
 
     checking_reduction = 1
 
-    def __init__(self, grid: Grid, *, coded_as_ycbcr: bool = False) -> None:
+    def __init__(self, grid: SegmentGrid, *, coded_as_ycbcr: bool = False) -> None:
         super().__init__(grid)
         self.coded_as_ycbcr = coded_as_ycbcr
         self.reductions = fitting_reductions(grid, (1, 2))

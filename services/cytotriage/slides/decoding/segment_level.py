@@ -9,7 +9,7 @@ import numpy as np
 from cytotriage.common.arrays import Mask, Rgb
 from cytotriage.slides.decoding.canvas import WHITE, Canvas, window
 from cytotriage.slides.decoding.codecs import Chunk, Codec
-from cytotriage.slides.decoding.grid import Block, Grid, column_runs, divide_up
+from cytotriage.slides.decoding.grid import Block, SegmentGrid, column_runs, divide_up
 from cytotriage.slides.decoding.jpeg import MAX_DECODABLE_SIDE_PX
 from cytotriage.slides.limits import MAX_SEGMENT_BYTES, require_at_most
 from cytotriage.slides.refusals import corrupt
@@ -150,7 +150,13 @@ class SegmentLevel:
             yield block, list(islice(segments, block.rows * block.columns))
 
     def _paint(
-        self, canvases: Sequence[Canvas], block: Block, segments: list[bytes], grid: Grid, reduction: int, scratch: Rgb
+        self,
+        canvases: Sequence[Canvas],
+        block: Block,
+        segments: list[bytes],
+        grid: SegmentGrid,
+        reduction: int,
+        scratch: Rgb,
     ) -> None:
         where, first = grid.box(block), canvases[0]
         in_place = (

@@ -26,7 +26,7 @@ _CHECK_STEP_PX = 2048
 
 
 @dataclass(frozen=True)
-class Layout:
+class SlideLayout:
     """What a format's module found in a slide."""
 
     format: str
@@ -51,7 +51,7 @@ class Layout:
 
 
 class SegmentedSlide(Slide):
-    def __init__(self, layout: Layout, mpp: float | None, close: Callable[[], None]) -> None:
+    def __init__(self, layout: SlideLayout, mpp: float | None, close: Callable[[], None]) -> None:
         self._data, self._close, self._read_label = layout.data, close, layout.read_label
         self._find_label_photograph = layout.find_label_photograph
         self.paths = layout.data.paths
@@ -72,7 +72,7 @@ class SegmentedSlide(Slide):
         self._planes = [without_misfits(levels, self.info.mpp) for levels in planes.values()]
         self._require_reduced_copies(layout)
 
-    def _require_reduced_copies(self, layout: Layout) -> None:
+    def _require_reduced_copies(self, layout: SlideLayout) -> None:
         """Tests the images that analysis does not read. `check` tests the levels that it does."""
         for z_um, image in () if layout.is_one_area else layout.images:
             levels = self._planes[self.info.planes_z_um.index(z_um)]

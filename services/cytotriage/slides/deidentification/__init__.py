@@ -15,7 +15,7 @@ from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.common.files import flush_to_disk
 from cytotriage.slides.decoding.grid import divide_up
 from cytotriage.slides.decoding.segment_level import SegmentLevel
-from cytotriage.slides.decoding.segmented_slide import Layout, SegmentedSlide
+from cytotriage.slides.decoding.segmented_slide import SegmentedSlide, SlideLayout
 from cytotriage.slides.deidentification.containers import copy_dicom, copy_ndpi, copy_tiff
 from cytotriage.slides.deidentification.streams import uncleanable
 from cytotriage.slides.formats.tiff_tags import Tag
@@ -56,7 +56,7 @@ def write_clean_copy(data: SlideBytes, path: Path, mpp: float | None, progress: 
         _require_only_pixels(copied, lambda share: progress(_COPYING_SHARE + (1 - _COPYING_SHARE) * share))
 
 
-def _read_layout(data: SlideBytes) -> Layout:
+def _read_layout(data: SlideBytes) -> SlideLayout:
     if not (layout := read_layout(data)):
         raise uncleanable("a format that only OpenSlide reads")
     return layout
@@ -73,7 +73,7 @@ def _require_clear_of_label(info: SlideInfo, *, shows_label: bool) -> None:
         raise RefusedError(Refusal.UNSUPPORTED, f"{problem} Scan the deposit alone.")
 
 
-def _require_only_pixels(layout: Layout, progress: Progress) -> None:
+def _require_only_pixels(layout: SlideLayout, progress: Progress) -> None:
     """Strict decoding refuses bytes among a JPEG's coded pixels that are none, such as another file's remains."""
     is_jpeg = layout.directories[0].integer(Tag.COMPRESSION) == COMPRESSION.JPEG
 

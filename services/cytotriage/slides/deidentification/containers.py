@@ -11,7 +11,7 @@ from cytotriage.slides.decoding.codecs import JpegTiles
 from cytotriage.slides.decoding.jpeg import BLOCK_PX, END_OF_IMAGE, JpegHeader
 from cytotriage.slides.decoding.jpeg_2000 import Jpeg2000Tiles
 from cytotriage.slides.decoding.segment_level import SegmentLevel
-from cytotriage.slides.decoding.segmented_slide import Layout
+from cytotriage.slides.decoding.segmented_slide import SlideLayout
 from cytotriage.slides.deidentification.profiles import clean_profile
 from cytotriage.slides.deidentification.streams import END_OF_CODED_DATA, clean_jpeg, clean_jpeg_2000, uncleanable
 from cytotriage.slides.formats.ndpi import read_jpeg_header
@@ -25,7 +25,7 @@ from cytotriage.slides.writers.directories import (
     BIGTIFF_HEAD,
     NDPI_HEAD,
     Entries,
-    Entry,
+    TagEntry,
     long,
     numbers,
     resolution_entries,
@@ -52,7 +52,7 @@ _CODING = {
 """How many numbers each tag has."""
 
 
-def copy_ndpi(layout: Layout, pixel_um: tuple[float, float], file: BinaryIO, on_bytes: OnBytes) -> None:
+def copy_ndpi(layout: SlideLayout, pixel_um: tuple[float, float], file: BinaryIO, on_bytes: OnBytes) -> None:
     file.write(NDPI_HEAD)
     full, directories = largest(layout.directories), []
     for directory, (_, level) in zip(layout.directories, layout.images, strict=True):
@@ -91,7 +91,7 @@ def _copy_coded_data(data: SlideBytes, start: int, end: int, file: BinaryIO, on_
     file.write(END_OF_IMAGE)
 
 
-def copy_tiff(layout: Layout, pixel_um: tuple[float, float], file: BinaryIO, on_bytes: OnBytes) -> None:
+def copy_tiff(layout: SlideLayout, pixel_um: tuple[float, float], file: BinaryIO, on_bytes: OnBytes) -> None:
     """As BigTIFF: Aperio's if the slide was, and otherwise a plain pyramid."""
     if layout.format == "ome-tiff" and len({z_um for z_um, _ in layout.images}) > 1:
         raise uncleanable("OME-TIFF with several focal planes")
@@ -113,7 +113,7 @@ def copy_tiff(layout: Layout, pixel_um: tuple[float, float], file: BinaryIO, on_
     write_directories(file, BIGTIFF_HEAD, directories)
 
 
-def copy_dicom(layout: Layout, pixel_um: tuple[float, float], file: BinaryIO, on_bytes: OnBytes) -> None:
+def copy_dicom(layout: SlideLayout, pixel_um: tuple[float, float], file: BinaryIO, on_bytes: OnBytes) -> None:
     """As Aperio's BigTIFF, whose tiles are coded as DICOM's frames are."""
     if len({z_um for z_um, _ in layout.images}) > 1:
         raise uncleanable("DICOM with several focal planes")
@@ -159,11 +159,11 @@ def _dicom_coding(data: SlideBytes, level: SegmentLevel) -> tuple[Clean, Entries
     return clean_jpeg, (as_rgb if is_rgb else as_ycbcr) | {Tag.COMPRESSION: shorts(COMPRESSION.JPEG)}
 
 
-def _subsampling(header: JpegHeader) -> Entry:
+def _subsampling(header: JpegHeader) -> TagEntry:
     return shorts(header.mcu_width_px // BLOCK_PX, header.mcu_height_px // BLOCK_PX)
 
 
-def _aperio_description(size_px: tuple[int, int], pixel_um: tuple[float, float]) -> Entry:
+def _aperio_description(size_px: tuple[int, int], pixel_um: tuple[float, float]) -> TagEntry:
     mpp = sum(pixel_um) / 2
     return text(f"{LIBRARY}\r\n{size_px[0]}x{size_px[1]}|AppMag = {nominal_magnification(mpp)}|MPP = {mpp}")
 
@@ -192,7 +192,7 @@ def _copy_segments(directory: Directory, file: BinaryIO, on_bytes: OnBytes) -> E
 
 def _copy_streams(
     data: SlideBytes, old_offsets: Integers, old_lengths: Integers, clean: Clean, file: BinaryIO, on_bytes: OnBytes
-) -> tuple[Entry, Entry]:
+) -> tuple[TagEntry, TagEntry]:
     """Gives their new offsets and lengths."""
     if (np.sign(old_offsets) != np.sign(old_lengths)).any():
         raise corrupt("some of its tiles are lost")
@@ -213,7 +213,7 @@ def _cleaned(clean: Clean, stream: bytes) -> bytes:
 
 
 def _appearance(
-    layout: Layout, size_px: tuple[int, int], full_px: tuple[int, int], pixel_um: tuple[float, float]
+    layout: SlideLayout, size_px: tuple[int, int], full_px: tuple[int, int], pixel_um: tuple[float, float]
 ) -> Entries:
     """The level's pixel size and, at full resolution, the colour profile."""
     sides = zip(pixel_um, full_px, size_px, strict=True)
@@ -223,5 +223,5 @@ def _appearance(
     return entries
 
 
-def _opaque(content: bytes) -> Entry:
-    return Entry(FieldType.UNDEFINED, len(content), content)
+def _opaque(content: bytes) -> TagEntry:
+    return TagEntry(FieldType.UNDEFINED, len(content), content)

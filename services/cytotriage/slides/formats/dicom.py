@@ -15,10 +15,10 @@ from pydicom.dataset import Dataset
 from cytotriage.common.arrays import Floats, Rgb
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.slides.decoding.codecs import Codec, JpegTiles, OtherTiles
-from cytotriage.slides.decoding.grid import Grid
+from cytotriage.slides.decoding.grid import SegmentGrid
 from cytotriage.slides.decoding.jpeg_2000 import Jpeg2000Tiles
 from cytotriage.slides.decoding.segment_level import SegmentLevel
-from cytotriage.slides.decoding.segmented_slide import Layout
+from cytotriage.slides.decoding.segmented_slide import SlideLayout
 from cytotriage.slides.formats.areas import Footprint, require_one_area
 from cytotriage.slides.formats.dicom_frames import locate_frames
 from cytotriage.slides.formats.dicom_series import read_header
@@ -38,7 +38,7 @@ _SPACING_TOLERANCE = 0.01
 @dataclass(frozen=True)
 class _Instance:
     header: Dataset
-    grid: Grid
+    grid: SegmentGrid
     offsets: Integers
     lengths: Integers
 
@@ -57,7 +57,7 @@ class _Instance:
         return (1000 * float(spacing_mm[1]), 1000 * float(spacing_mm[0])) if spacing_mm else None
 
 
-def read_dicom_layout(data: SlideBytes) -> Layout:
+def read_dicom_layout(data: SlideBytes) -> SlideLayout:
     """`data` holds the series' files end to end."""
     images: defaultdict[str | int, list[_Instance]] = defaultdict(list)
     headers = []
@@ -91,7 +91,7 @@ def read_dicom_layout(data: SlideBytes) -> Layout:
 
     unpadded = [[_unpadded(part, full) for part in parts] for parts in images.values()]
     levels = [level for parts in unpadded for level in _read_levels(data, parts)]
-    return Layout(
+    return SlideLayout(
         "dicom",
         data,
         _at_common_depths(levels),
@@ -180,7 +180,7 @@ def _read_instance(data: SlideBytes, header: Dataset, pixels_offset: int, end: i
     if header.SamplesPerPixel != 3 or int(header.get("NumberOfOpticalPaths") or 1) > 1:
         raise unsupported("greyscale or separate channels")
     sides_px = header.TotalPixelMatrixColumns, header.TotalPixelMatrixRows, header.Columns, header.Rows
-    grid = Grid(*map(int, sides_px))
+    grid = SegmentGrid(*map(int, sides_px))
     count = int(header.get("NumberOfFrames") or 1)
     require_at_most(count, MAX_SEGMENTS, "tiles")
     syntax = header.file_meta.TransferSyntaxUID

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from cytotriage.slides.decoding.codecs import JpegRestartSegments, JpegTiles, find_markers
-from cytotriage.slides.decoding.grid import Grid, divide_up
+from cytotriage.slides.decoding.grid import SegmentGrid, divide_up
 from cytotriage.slides.decoding.jpeg import FIRST_RESTART, MAX_DECODABLE_SIDE_PX, RESTART_CYCLE, JpegHeader
 from cytotriage.slides.decoding.segment_level import SegmentLevel
-from cytotriage.slides.decoding.segmented_slide import Layout
+from cytotriage.slides.decoding.segmented_slide import SlideLayout
 from cytotriage.slides.formats.areas import Footprint, require_one_area
 from cytotriage.slides.formats.tiff_directories import Directory, largest
 from cytotriage.slides.formats.tiff_extents import require_no_lost_plane
@@ -28,7 +28,7 @@ _USUAL_HEADER_BYTES, _MAX_HEADER_BYTES = 1 << 10, 64 << 10
 _LEAST_SEGMENT_BYTES = 3
 
 
-def read_ndpi_layout(directories: Sequence[Directory]) -> Layout:
+def read_ndpi_layout(directories: Sequence[Directory]) -> SlideLayout:
     scans = [directory for directory in directories if _is_scan(directory)]
     if not scans:
         raise corrupt("it holds no scanned image")
@@ -42,7 +42,7 @@ def read_ndpi_layout(directories: Sequence[Directory]) -> Layout:
         images.append((scan.integer(Tag.Z_OFFSET_NM) / 1000, level))
     require_no_lost_plane(directories)
     full = largest(scans)
-    return Layout(
+    return SlideLayout(
         "ndpi",
         full.data,
         images,
@@ -99,10 +99,10 @@ def _read_level(directory: Directory) -> SegmentLevel:
         if side_px <= MAX_DECODABLE_SIDE_PX and abs(side_px - jpeg_side_px) > (0 if is_segmented else 1):
             raise corrupt("a level's JPEG differs in size from its directory")
     if not is_segmented:
-        grid = Grid(header.width_px, header.height_px, header.width_px, header.height_px)
+        grid = SegmentGrid(header.width_px, header.height_px, header.width_px, header.height_px)
         return SegmentLevel(data, JpegTiles(grid), *directory.segments)
 
-    grid = Grid(width_px, height_px, segment_width_px, header.mcu_height_px)
+    grid = SegmentGrid(width_px, height_px, segment_width_px, header.mcu_height_px)
     starts = _listed_starts(directory)
     lengths = np.diff(starts, append=length)
     if len(starts) != grid.count or starts[0] != len(header.data) or lengths.min() < _LEAST_SEGMENT_BYTES:

@@ -15,7 +15,7 @@ from openslide import OpenSlide, OpenSlideError, OpenSlideUnsupportedFormatError
 from cytotriage.common.arrays import Rgb
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
 from cytotriage.slides.decoding.canvas import Canvas, Colour, overlap, window
-from cytotriage.slides.decoding.grid import Grid, divide_up
+from cytotriage.slides.decoding.grid import SegmentGrid, divide_up
 from cytotriage.slides.formats.areas import require_reduced_copy
 from cytotriage.slides.formats.openslide_vendors import (
     count_tiff_planes,
@@ -94,7 +94,7 @@ class OpenSlideSlide(Slide):
 
     def check(self, rows_px: range) -> Defects:
         """OpenSlide shows no structure to check, so the rows are decoded."""
-        grid = Grid(self.info.width_px, self.info.height_px, DAMAGE_PX, DAMAGE_PX)
+        grid = SegmentGrid(self.info.width_px, self.info.height_px, DAMAGE_PX, DAMAGE_PX)
         damaged, absent = np.zeros((2, grid.rows, grid.columns), bool)
         top, bottom = (divide_up(row, DAMAGE_PX) * DAMAGE_PX for row in (rows_px.start, rows_px.stop))
         scanned = overlap(self.info.bounds, Box(0, top, self.info.width_px, bottom - top))

@@ -14,10 +14,10 @@ from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG
 
 from cytotriage.common.arrays import Rgb
 from cytotriage.slides.decoding.codecs import Codec, JpegTiles, OtherTiles
-from cytotriage.slides.decoding.grid import Grid
+from cytotriage.slides.decoding.grid import SegmentGrid
 from cytotriage.slides.decoding.jpeg_2000 import Jpeg2000Tiles
 from cytotriage.slides.decoding.segment_level import LOST, SegmentLevel
-from cytotriage.slides.decoding.segmented_slide import Layout
+from cytotriage.slides.decoding.segmented_slide import SlideLayout
 from cytotriage.slides.decoding.separate_colours import SeparateColoursLevel
 from cytotriage.slides.formats.ome import OmeImage, is_ome, parse_ome
 from cytotriage.slides.formats.photographs import is_photograph
@@ -56,7 +56,7 @@ _UNCHECKED = (
 )
 
 
-def read_tiff_layout(directories: Sequence[Directory]) -> Layout:
+def read_tiff_layout(directories: Sequence[Directory]) -> SlideLayout:
     description = directories[0].description
     full = largest([directory for directory in directories if directory.is_tiled] or directories)
     _require_rgb(full)
@@ -87,7 +87,7 @@ def read_tiff_layout(directories: Sequence[Directory]) -> Layout:
     def read_label() -> Label:
         return Label(tuple(_APERIO_BARCODE.findall(directories[0].text(Tag.DESCRIPTION))) if name == "svs" else ())
 
-    return Layout(
+    return SlideLayout(
         name,
         full.data,
         images,
@@ -189,7 +189,7 @@ def _read_layers(directory: Directory, page: tifffile.TiffPage) -> Sequence[Stor
         raise unsupported("tiles that span several focal planes")
     require_at_most(page.imagedepth, MAX_PLANES, "focal planes")
     segment_px = (page.tilewidth, page.tilelength) if page.is_tiled else (page.imagewidth, page.rowsperstrip)
-    codec = _choose_codec(Grid(*directory.size_px, *map(int, segment_px)), page)
+    codec = _choose_codec(SegmentGrid(*directory.size_px, *map(int, segment_px)), page)
     offsets, lengths = directory.segments
     # An empty tile has neither an offset nor a length. One without the other is a zeroed table.
     lengths = np.where((offsets == 0) != (lengths == 0), LOST, lengths)
@@ -202,7 +202,7 @@ def _read_layers(directory: Directory, page: tifffile.TiffPage) -> Sequence[Stor
     return [SeparateColoursLevel(parts[depth :: page.imagedepth]) for depth in range(page.imagedepth)]
 
 
-def _choose_codec(grid: Grid, page: tifffile.TiffPage) -> Codec:
+def _choose_codec(grid: SegmentGrid, page: tifffile.TiffPage) -> Codec:
     is_rgb = page.photometric == PHOTOMETRIC.RGB
     if is_rgb or (page.photometric == PHOTOMETRIC.YCBCR and page.planarconfig == PLANARCONFIG.CONTIG):
         if page.compression == COMPRESSION.JPEG:

@@ -6,10 +6,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from cytotriage.common.errors import Refusal, RefusedError
-from cytotriage.slides.simulator.cells import Kind
+from cytotriage.slides.simulator.cells import CellKind
 from cytotriage.slides.simulator.flaws import Flaw
 from cytotriage.slides.simulator.label import draw_glass, draw_label
-from cytotriage.slides.simulator.layout import Layout, lay_out
+from cytotriage.slides.simulator.layout import DepositLayout, lay_out
 from cytotriage.slides.simulator.painter import Painter
 from cytotriage.slides.simulator.real_cells import load_real_cells
 from cytotriage.slides.simulator.real_fields import Field, load_real_fields
@@ -17,12 +17,12 @@ from cytotriage.slides.simulator.shapes import Shape
 from cytotriage.slides.simulator.spec import SlideSpec
 from cytotriage.slides.writers import write_ndpi, write_svs
 
-__all__ = ["Flaw", "Kind", "SlideSpec", "Truth", "TruthCell", "load_real_cells", "load_real_fields", "simulate"]
+__all__ = ["CellKind", "Flaw", "SlideSpec", "Truth", "TruthCell", "load_real_cells", "load_real_fields", "simulate"]
 
 
 @dataclass(frozen=True)
 class TruthCell:
-    kind: Kind
+    kind: CellKind
     x_px: float
     y_px: float
     z_um: float
@@ -40,7 +40,7 @@ class Truth:
 
     @property
     def ds_cells(self) -> list[TruthCell]:
-        return [cell for cell in self.stained_cells if cell.kind is Kind.DUAL]
+        return [cell for cell in self.stained_cells if cell.kind is CellKind.DUAL]
 
 
 def simulate(
@@ -95,7 +95,7 @@ def simulate(
     return truth
 
 
-def _truth(spec: SlideSpec, layout: Layout) -> Truth:
+def _truth(spec: SlideSpec, layout: DepositLayout) -> Truth:
     """Of the cells whose nucleus lies inside the scan."""
     squamous_cells, stained_cells = 0, []
     for group, at in layout.groups:
@@ -105,7 +105,7 @@ def _truth(spec: SlideSpec, layout: Layout) -> Truth:
             if not (0 <= centre.real < spec.side_px and 0 <= centre.imag < spec.side_px):
                 continue
             squamous_cells += cell.is_squamous
-            if cell.kind.has_brown or cell.kind.has_red or cell.kind is Kind.STAINED_NEUTROPHIL:
+            if cell.kind.has_brown or cell.kind.has_red or cell.kind is CellKind.STAINED_NEUTROPHIL:
                 measures = (
                     centre.real,
                     centre.imag,

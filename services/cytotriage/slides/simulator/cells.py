@@ -19,7 +19,7 @@ CYTOPLASM, NUCLEUS = range(2)
 MATURE_DIAMETER_UM = 30
 
 
-class Kind(StrEnum):
+class CellKind(StrEnum):
     UNSTAINED = "unstained"
     DUAL = "dual"
     BROWN_ONLY = "brown_only"
@@ -30,21 +30,21 @@ class Kind(StrEnum):
 
     @property
     def is_epithelial(self) -> bool:
-        return self in {Kind.UNSTAINED, Kind.DUAL, Kind.BROWN_ONLY, Kind.RED_ONLY}
+        return self in {CellKind.UNSTAINED, CellKind.DUAL, CellKind.BROWN_ONLY, CellKind.RED_ONLY}
 
     @property
     def has_brown(self) -> bool:
-        return self in {Kind.DUAL, Kind.BROWN_ONLY}
+        return self in {CellKind.DUAL, CellKind.BROWN_ONLY}
 
     @property
     def has_red(self) -> bool:
-        return self in {Kind.DUAL, Kind.RED_ONLY}
+        return self in {CellKind.DUAL, CellKind.RED_ONLY}
 
 
 @dataclass(frozen=True, eq=False)
-class Cell:
+class SimulatedCell:
     shape: Shape
-    kind: Kind
+    kind: CellKind
     amounts: Floats
     """Density of each stain (rows) in cytoplasm and nucleus (columns)."""
     turn_radians: float
@@ -103,22 +103,22 @@ class CellMaker:
     def pick(self, options: Sequence[Shape]) -> Shape:
         return options[int(self.rng.integers(len(options)))]
 
-    def cell(self, kind: Kind, shape: Shape | None = None) -> Cell:
+    def cell(self, kind: CellKind, shape: Shape | None = None) -> SimulatedCell:
         """Stained cells have any shape; four in five unstained ones are mature squamous cells."""
         if shape is None:
-            if kind is Kind.DEBRIS:
+            if kind is CellKind.DEBRIS:
                 shape = self.pick(self.library.bare_nuclei)
             elif not kind.is_epithelial:
                 shape = self.pick(self.library.neutrophils)
-            elif kind is Kind.UNSTAINED:
+            elif kind is CellKind.UNSTAINED:
                 shape = self.pick(self.library.mature if self.rng.random() < 0.8 else self.library.small)
             else:
                 shape = self.pick(self.library.epithelial)
         if self.library.grain is not None and (kind.has_brown or kind.has_red):
             shape = shape.grained(self.library.grain, self.rng)
-        return Cell(shape, kind, self.amounts(kind), self.rng.uniform(0, 2 * np.pi))
+        return SimulatedCell(shape, kind, self.amounts(kind), self.rng.uniform(0, 2 * np.pi))
 
-    def amounts(self, kind: Kind) -> Floats:
+    def amounts(self, kind: CellKind) -> Floats:
         uniform, strength = self.rng.uniform, self.palette.strength
         amounts = np.zeros((3, 2))
         amounts[HAEMATOXYLIN] = uniform(0.05, 0.18), uniform(0.35, 0.85)
@@ -130,7 +130,7 @@ class CellMaker:
         if kind.has_red:
             amounts[RED, NUCLEUS] = strength * uniform(0.55, 1.2)
             amounts[HAEMATOXYLIN, NUCLEUS] *= uniform(0.2, 0.7)
-        if kind is Kind.STAINED_NEUTROPHIL:
+        if kind is CellKind.STAINED_NEUTROPHIL:
             # Their own enzymes develop either chromogen; the worst case looks dual-stained but for its lobes.
             style = self.rng.random()
             amounts[BROWN if style < 0.7 else RED] += strength * uniform(0.3, 0.9) * np.array([1, 0.5])
@@ -138,7 +138,7 @@ class CellMaker:
                 amounts[RED, NUCLEUS] = strength * uniform(0.4, 1.0)
         return amounts
 
-    def cluster(self, kinds: Sequence[Kind]) -> list[Cell]:
+    def cluster(self, kinds: Sequence[CellKind]) -> list[SimulatedCell]:
         """Touching and overlapping cells whose nuclei at most touch. The first lies at the origin."""
         if self.rng.random() < 0.2 and len(kinds) > 3 and len({kind.has_brown for kind in kinds}) == 1:
             return self._sheet(kinds)
@@ -154,9 +154,9 @@ class CellMaker:
             cells.append(cell)
         return cells
 
-    def _sheet(self, kinds: Sequence[Kind]) -> list[Cell]:
-        sheet = replace(self.cell(kinds[0], self.pick(self.library.sheets)), kind=Kind.DEBRIS)
-        cells: list[Cell] = []
+    def _sheet(self, kinds: Sequence[CellKind]) -> list[SimulatedCell]:
+        sheet = replace(self.cell(kinds[0], self.pick(self.library.sheets)), kind=CellKind.DEBRIS)
+        cells: list[SimulatedCell] = []
         for kind in kinds:
             cell = self.cell(kind, self.pick(self.library.bare_nuclei))
             cell.amounts[BROWN] *= 0.2  # the sheet already covers it
@@ -169,16 +169,16 @@ class CellMaker:
                     break
         return [cell.moved(-cells[0].position_um) for cell in (*cells, sheet)]
 
-    def mimic(self, depth: float) -> list[Cell]:
+    def mimic(self, depth: float) -> list[SimulatedCell]:
         """A red-only cell at the origin, its nucleus `depth` of its radii inside a brown-only cell's outline.
 
         At -1 the nucleus touches that cell from outside, and from 1 it lies wholly over it.
         """
-        red = self.cell(Kind.RED_ONLY)
+        red = self.cell(CellKind.RED_ONLY)
         return [red, self.brown_beside(red, depth)]
 
-    def brown_beside(self, red: Cell, depth: float) -> Cell:
-        brown = self.cell(Kind.BROWN_ONLY)
+    def brown_beside(self, red: SimulatedCell, depth: float) -> SimulatedCell:
+        brown = self.cell(CellKind.BROWN_ONLY)
         angle, radius_um = self.rng.uniform(0, 2 * np.pi), red.shape.nucleus_diameter_um / 2
         distance_um = max(
             brown.shape.edge_um(angle - brown.turn_radians) - depth * radius_um,
@@ -186,30 +186,30 @@ class CellMaker:
         )
         return brown.moved(red.position_um - distance_um * np.exp(1j * angle))
 
-    def under_precipitate(self) -> list[Cell]:
+    def under_precipitate(self) -> list[SimulatedCell]:
         """A brown-only cell, and grains of Fast Red that lie close together on its cytoplasm."""
-        brown, uniform = self.cell(Kind.BROWN_ONLY), self.rng.uniform
+        brown, uniform = self.cell(CellKind.BROWN_ONLY), self.rng.uniform
         angle = uniform(0, 2 * np.pi)
         clump_um = uniform(0.4, 0.8) * brown.shape.edge_um(angle - brown.turn_radians) * np.exp(1j * angle)
         amounts = np.outer((0, 0, self.palette.strength * uniform(0.4, 0.8)), (1, 1))
         grains = (self.pick(self.library.bare_nuclei).stretched(*uniform(0.25, 0.55, 2)) for _ in range(9))
-        crystals = [replace(self.cell(Kind.DEBRIS, grain), amounts=amounts) for grain in grains]
+        crystals = [replace(self.cell(CellKind.DEBRIS, grain), amounts=amounts) for grain in grains]
         return [brown, *(each.moved(clump_um + complex(*self.rng.normal(0, 1.6, 2))) for each in crystals)]
 
-    def pile(self, kind: Kind) -> list[Cell]:
+    def pile(self, kind: CellKind) -> list[SimulatedCell]:
         """A group too thick to see through."""
         cells = [
-            self.cell(kind if index % 2 else Kind.UNSTAINED, self.pick(self.library.mature)) for index in range(30)
+            self.cell(kind if index % 2 else CellKind.UNSTAINED, self.pick(self.library.mature)) for index in range(30)
         ]
         return [cell.moved(complex(*self.rng.normal(0, 13, 2))) for cell in cells]
 
 
-def nuclei_overlap(first: Cell, second: Cell) -> bool:
+def nuclei_overlap(first: SimulatedCell, second: SimulatedCell) -> bool:
     touching_um = (first.shape.nucleus_diameter_um + second.shape.nucleus_diameter_um) / 2
     return abs(first.position_um - second.position_um) < touching_um
 
 
-def optical_density(cells: Sequence[Cell], palette: Palette, *, mpp: float, side_px: int) -> Floats:
+def optical_density(cells: Sequence[SimulatedCell], palette: Palette, *, mpp: float, side_px: int) -> Floats:
     """A square with the origin in its middle. Densities add, as they do for stains in the light's path."""
     density = np.zeros((side_px, side_px, 3), np.float32)
     vectors = palette.vectors

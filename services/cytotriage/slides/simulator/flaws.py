@@ -10,7 +10,7 @@ import numpy as np
 from cytotriage.common.arrays import Floats, Mask, Rgb
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.slides.simulator.artefacts import INK_DENSITIES
-from cytotriage.slides.simulator.cells import BROWN, RED, Cell, transmittance
+from cytotriage.slides.simulator.cells import BROWN, RED, SimulatedCell, transmittance
 from cytotriage.slides.simulator.shapes import noise
 from cytotriage.slides.simulator.stains import Palette
 
@@ -96,7 +96,7 @@ class PlacedFlaw:
         patches = [at + reach_px * rng.random() * np.exp(2j * np.pi * rng.random()) for at in ds_cells or [self.centre]]
         return replace(self, patches=patches)
 
-    def restained(self, cell: Cell, at: complex) -> Cell:
+    def restained(self, cell: SimulatedCell, at: complex) -> SimulatedCell:
         lost = _LOST_STAINS.get(self.flaw.kind)
         if not (lost and cell.amounts[lost].any() and self.covers(np.array(at))):
             return cell

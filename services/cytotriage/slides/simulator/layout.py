@@ -9,7 +9,7 @@ import numpy as np
 
 from cytotriage.slides.simulator import artefacts
 from cytotriage.slides.simulator.artefacts import Artefact
-from cytotriage.slides.simulator.cells import Cell, CellMaker, Kind, ShapeLibrary, random_direction
+from cytotriage.slides.simulator.cells import CellKind, CellMaker, ShapeLibrary, SimulatedCell, random_direction
 from cytotriage.slides.simulator.flaws import Flaw, PlacedFlaw
 from cytotriage.slides.simulator.mosaic import SQUARE_UM, cover_deposit
 from cytotriage.slides.simulator.real_fields import Backdrop, Field, chromogen_grain
@@ -24,10 +24,10 @@ _TRIES_FOR_A_PLACE = 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class CellGroup:
     """Cells that are drawn together, and lie in one focal plane."""
 
-    cells: Sequence[Cell]
+    cells: Sequence[SimulatedCell]
     z_um: float
     backdrop: Backdrop | None = None
     """The square of a real field that the cells are part of."""
@@ -44,15 +44,15 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Layout:
+class DepositLayout:
     """Positions are x + iy in whole pixels."""
 
-    groups: list[tuple[Group, complex]]
+    groups: list[tuple[CellGroup, complex]]
     artefacts: list[tuple[Artefact, complex]]
     flaws: Sequence[PlacedFlaw] = ()
 
 
-def lay_out(spec: SlideSpec, real_cells: Sequence[Shape], real_fields: Sequence[Field] = ()) -> Layout:
+def lay_out(spec: SlideSpec, real_cells: Sequence[Shape], real_fields: Sequence[Field] = ()) -> DepositLayout:
     rng = np.random.default_rng(spec.seed)
     drawn = 0 if real_cells else min(600, spec.cell_count + spec.ds_cells + 8)
     library = replace(ShapeLibrary.build(rng, real_cells, drawn=drawn), grain=chromogen_grain(real_fields, rng))
@@ -73,14 +73,14 @@ def lay_out(spec: SlideSpec, real_cells: Sequence[Shape], real_fields: Sequence[
         """Whether a dual-stained cell should lie here. Patches are laid over such cells afterwards."""
         return not spec.flaws or spec.flaws[0].shape == "patch" or bool(flaws[0].covers(np.array(at)))
 
-    def place_of(group: Group) -> complex:
+    def place_of(group: CellGroup) -> complex:
         for _ in range(_TRIES_FOR_A_PLACE):
-            if suits_ds_cell(at := somewhere(group.reach_um)) or group.cells[0].kind is not Kind.DUAL:
+            if suits_ds_cell(at := somewhere(group.reach_um)) or group.cells[0].kind is not CellKind.DUAL:
                 break
         return at
 
-    def group(cells: Sequence[Cell]) -> Group:
-        return Group(cells, rng.uniform(spec.planes_z_um[0] - 1, spec.planes_z_um[-1] + 1))
+    def group(cells: Sequence[SimulatedCell]) -> CellGroup:
+        return CellGroup(cells, rng.uniform(spec.planes_z_um[0] - 1, spec.planes_z_um[-1] + 1))
 
     if real_fields:
         squares = cover_deposit(spec, real_fields, maker, lambda offset: suits_ds_cell(centre + offset))
@@ -100,52 +100,52 @@ def lay_out(spec: SlideSpec, real_cells: Sequence[Shape], real_fields: Sequence[
     ]
     placed = fixed + [(each, place_of(each)) for each in groups]
     ds_cells = [
-        at + cell.position_um / spec.mpp for each, at in placed for cell in each.cells if cell.kind is Kind.DUAL
+        at + cell.position_um / spec.mpp for each, at in placed for cell in each.cells if cell.kind is CellKind.DUAL
     ]
     flaws = [flaw.over(ds_cells) for flaw in flaws]
     for flaw in flaws:
         placed = [(_restained(each, at, flaw, spec.mpp), at) for each, at in placed]
-    return Layout(placed, [(mark, somewhere(mark.side_um / 2)) for mark in marks], flaws)
+    return DepositLayout(placed, [(mark, somewhere(mark.side_um / 2)) for mark in marks], flaws)
 
 
-def _restained(group: Group, at: complex, flaw: PlacedFlaw, mpp: float) -> Group:
+def _restained(group: CellGroup, at: complex, flaw: PlacedFlaw, mpp: float) -> CellGroup:
     cells = [flaw.restained(cell, at + cell.position_um / mpp) for cell in group.cells]
     return group if cells == group.cells else replace(group, cells=cells)
 
 
 def _background(
-    spec: SlideSpec, maker: CellMaker, group: Callable[[Sequence[Cell]], Group], missing: int
-) -> list[Group]:
+    spec: SlideSpec, maker: CellMaker, group: Callable[[Sequence[SimulatedCell]], CellGroup], missing: int
+) -> list[CellGroup]:
     """The `missing` unstained cells, and the neutrophils and bare nuclei."""
     rng, groups = maker.rng, []
 
-    def variants(count: int, make: Callable[[], list[Cell]]) -> list[Group]:
+    def variants(count: int, make: Callable[[], list[SimulatedCell]]) -> list[CellGroup]:
         return [group(make()) for _ in range(min(count, spec.cell_count))]
 
-    singles = variants(_UNSTAINED_VARIANTS, lambda: [maker.cell(Kind.UNSTAINED)])
-    clusters = variants(_UNSTAINED_VARIANTS // 20, lambda: maker.cluster([Kind.UNSTAINED] * rng.integers(3, 13)))
+    singles = variants(_UNSTAINED_VARIANTS, lambda: [maker.cell(CellKind.UNSTAINED)])
+    clusters = variants(_UNSTAINED_VARIANTS // 20, lambda: maker.cluster([CellKind.UNSTAINED] * rng.integers(3, 13)))
     cluster_share = 0.04 if spec.preparation == "surepath" else 0.02
     while missing > 0:
         options = clusters if missing > 12 and rng.random() < cluster_share else singles
         groups.append(options[rng.integers(len(options))])
         missing -= groups[-1].epithelial_cells
     neutrophils = round(spec.cell_count * spec.neutrophils_per_cell)
-    for kind, count in ((Kind.NEUTROPHIL, neutrophils), (Kind.DEBRIS, spec.cell_count // 100)):
+    for kind, count in ((CellKind.NEUTROPHIL, neutrophils), (CellKind.DEBRIS, spec.cell_count // 100)):
         options = [group([maker.cell(kind)]) for _ in range(100)]
         groups += [options[index] for index in rng.integers(len(options), size=count)]
     groups += [
-        group([maker.cell(Kind.STAINED_NEUTROPHIL)]) for _ in range(round(neutrophils * _STAINED_NEUTROPHIL_SHARE))
+        group([maker.cell(CellKind.STAINED_NEUTROPHIL)]) for _ in range(round(neutrophils * _STAINED_NEUTROPHIL_SHARE))
     ]
     return groups
 
 
-def _stained(spec: SlideSpec, maker: CellMaker) -> Iterator[list[Cell]]:
+def _stained(spec: SlideSpec, maker: CellMaker) -> Iterator[list[SimulatedCell]]:
     rng = maker.rng
     each_single_stain = round(spec.cell_count * spec.single_stain_fraction / 2)
     for kind, count, clustered_share, companion in (
-        (Kind.DUAL, spec.ds_cells, spec.clustered_ds_fraction, Kind.BROWN_ONLY),
-        (Kind.BROWN_ONLY, each_single_stain, 0.1, Kind.UNSTAINED),
-        (Kind.RED_ONLY, each_single_stain, 0.1, Kind.UNSTAINED),
+        (CellKind.DUAL, spec.ds_cells, spec.clustered_ds_fraction, CellKind.BROWN_ONLY),
+        (CellKind.BROWN_ONLY, each_single_stain, 0.1, CellKind.UNSTAINED),
+        (CellKind.RED_ONLY, each_single_stain, 0.1, CellKind.UNSTAINED),
     ):
         clustered = round(count * clustered_share)
         while clustered > 1:
@@ -154,11 +154,11 @@ def _stained(spec: SlideSpec, maker: CellMaker) -> Iterator[list[Cell]]:
             placed = sum(cell.kind is kind for cell in cluster)
             clustered, count = clustered - placed, count - placed
             yield cluster
-        spoilt = round(count * spec.precipitate) if kind is Kind.BROWN_ONLY else 0
+        spoilt = round(count * spec.precipitate) if kind is CellKind.BROWN_ONLY else 0
         yield from (maker.under_precipitate() for _ in range(spoilt))
         yield from ([maker.cell(kind)] for _ in range(count - spoilt))
 
 
-def _decoys(spec: SlideSpec, maker: CellMaker) -> Iterator[list[Cell]]:
+def _decoys(spec: SlideSpec, maker: CellMaker) -> Iterator[list[SimulatedCell]]:
     yield from (maker.mimic(depth=maker.rng.uniform(-2, 1.5)) for _ in range(spec.count(spec.mimic_pairs, 10)))
-    yield from (maker.pile(Kind.BROWN_ONLY) for _ in range(spec.count(spec.thick_groups, 1)))
+    yield from (maker.pile(CellKind.BROWN_ONLY) for _ in range(spec.count(spec.thick_groups, 1)))

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from cytotriage.common.errors import Refusal, RefusedError
-from cytotriage.slides.simulator.cells import Cell, CellMaker, Kind
+from cytotriage.slides.simulator.cells import CellKind, CellMaker, SimulatedCell
 from cytotriage.slides.simulator.real_fields import Backdrop, Field, FieldCell
 from cytotriage.slides.simulator.spec import SlideSpec
 
@@ -19,7 +19,7 @@ _VARIANTS = 200
 @dataclass(frozen=True, eq=False)
 class Square:
     backdrop: Backdrop
-    cells: Sequence[Cell]
+    cells: Sequence[SimulatedCell]
 
 
 def square_side_px(mpp: float) -> int:
@@ -45,7 +45,7 @@ def cover_deposit(
 
     stainable = [(index, cell) for index, square in enumerate(squares) for cell in _stainable(square.backdrop)]
     each_single_stain = round(sum(len(square.cells) for square in squares) * spec.single_stain_fraction / 2)
-    kinds = [Kind.DUAL] * spec.ds_cells + [Kind.BROWN_ONLY, Kind.RED_ONLY] * each_single_stain
+    kinds = [CellKind.DUAL] * spec.ds_cells + [CellKind.BROWN_ONLY, CellKind.RED_ONLY] * each_single_stain
     if len(kinds) > len(stainable):
         cause = (
             f"{len(kinds):,} cells are to be stained, but the real fields on this deposit outline {len(stainable):,}"
@@ -57,7 +57,7 @@ def cover_deposit(
     suited = [suits_ds_cell(place) for place in places]
     duals = sorted(drawn, key=lambda each: not suited[stainable[each][0]])[: spec.ds_cells]
     chosen = [*dict.fromkeys(duals + drawn)][: len(kinds)]
-    kinds_by_square: dict[int, dict[FieldCell, Kind]] = {}
+    kinds_by_square: dict[int, dict[FieldCell, CellKind]] = {}
     for (index, cell), kind in zip((stainable[each] for each in chosen), kinds, strict=True):
         kinds_by_square.setdefault(index, {})[cell] = kind
     for index, stains in kinds_by_square.items():
@@ -65,7 +65,7 @@ def cover_deposit(
     return [*zip(squares, places, strict=True)]
 
 
-def _square(field: Field, kinds: dict[FieldCell, Kind], maker: CellMaker) -> Square:
+def _square(field: Field, kinds: dict[FieldCell, CellKind], maker: CellMaker) -> Square:
     backdrop = Backdrop(field, field.size_um / 2, int(maker.rng.integers(4)) * np.pi / 2)
     cells = [
         backdrop.stained(cell, kinds[cell], maker) if cell in kinds else backdrop.unstained(cell)

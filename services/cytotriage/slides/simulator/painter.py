@@ -7,7 +7,7 @@ import numpy as np
 
 from cytotriage.common.arrays import Rgb
 from cytotriage.slides.simulator.cells import optical_density, transmittance
-from cytotriage.slides.simulator.layout import Group, Layout
+from cytotriage.slides.simulator.layout import CellGroup, DepositLayout
 from cytotriage.slides.simulator.mosaic import square_side_px
 from cytotriage.slides.simulator.spec import SlideSpec
 
@@ -19,7 +19,7 @@ _FINEST_DRAWING_MPP = 0.55  # coarser slides are drawn finer and shrunk, or they
 
 
 class Painter:
-    def __init__(self, spec: SlideSpec, layout: Layout) -> None:
+    def __init__(self, spec: SlideSpec, layout: DepositLayout) -> None:
         self._spec, self._layout, self._palette = spec, layout, spec.palette
         rng = np.random.default_rng(spec.seed)
         grain = rng.normal(0, _SENSOR_NOISE, (_GLASS_PX, _GLASS_PX, 3))
@@ -59,7 +59,7 @@ class Painter:
                 _filter(band, strip, int(at.real) - side_px // 2, 0)
         return band
 
-    def _draw_sprite(self, group: Group, plane: int) -> Rgb:
+    def _draw_sprite(self, group: CellGroup, plane: int) -> Rgb:
         """The share of light that passes a group, 255 being all. The group's origin is the middle pixel."""
         spec = self._spec
         defocus_um = _BLUR_PER_DEFOCUS * (group.z_um - spec.planes_z_um[plane])

@@ -21,7 +21,7 @@ WINDOW_PX = shapes.side_for(62)
 
 
 @dataclass(frozen=True)
-class Photograph:
+class CellPhotograph:
     """A field of cells at SHAPE_MPP."""
 
     pixels: Rgb
@@ -31,7 +31,7 @@ class Photograph:
     """Given only for a photograph of one cell."""
 
 
-def read_photographs(folder: Path, mpp: float | None = None) -> Iterator[Photograph]:
+def read_photographs(folder: Path, mpp: float | None = None) -> Iterator[CellPhotograph]:
     """Images with `<name>_mask.png` (0/1/2 for one cell, or binary nuclei), or with points in classifications.csv."""
     points_table = folder / "classifications.csv"
     if points_table.is_file():
@@ -67,7 +67,7 @@ def _rescaled(image: Floats, mpp: float) -> Floats:
     return cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
 
 
-def _with_points(table: Path, mpp: float) -> Iterator[Photograph]:
+def _with_points(table: Path, mpp: float) -> Iterator[CellPhotograph]:
     points = defaultdict(list)
     with table.open(newline="", encoding="utf-8-sig") as file:
         try:
@@ -78,10 +78,10 @@ def _with_points(table: Path, mpp: float) -> Iterator[Photograph]:
             message = f"{table} must be comma-separated UTF-8 with columns image_filename, x and y ({error!r})"
             raise RefusedError(Refusal.BAD_INPUT, message) from error
     for name, nuclei_px in sorted(points.items()):
-        yield Photograph(_rescaled(read_image(table.parent / name, cv2.IMREAD_COLOR_RGB), mpp), nuclei_px)
+        yield CellPhotograph(_rescaled(read_image(table.parent / name, cv2.IMREAD_COLOR_RGB), mpp), nuclei_px)
 
 
-def _with_mask(path: Path, mask_path: Path, mpp: float | None) -> Photograph:
+def _with_mask(path: Path, mask_path: Path, mpp: float | None) -> CellPhotograph:
     pixels, labels = read_image(path, cv2.IMREAD_COLOR_RGB), read_image(mask_path, cv2.IMREAD_GRAYSCALE)
     if labels.shape != pixels.shape[:2]:
         raise RefusedError(Refusal.BAD_INPUT, f"{mask_path} is not the size of its image")
@@ -93,13 +93,13 @@ def _with_mask(path: Path, mask_path: Path, mpp: float | None) -> Photograph:
 
     pixels = _rescaled(pixels, source_mpp)
     if one_cell:
-        return Photograph(pixels, [], rescaled_mask(labels == 2), rescaled_mask(labels > 0))
+        return CellPhotograph(pixels, [], rescaled_mask(labels == 2), rescaled_mask(labels > 0))
     nuclei = rescaled_mask(labels > labels.max() // 2)
     centres = cv2.connectedComponentsWithStats(nuclei.astype(np.uint8))[3][1:]
-    return Photograph(pixels, [(round(x), round(y)) for x, y in centres], nuclei)
+    return CellPhotograph(pixels, [(round(x), round(y)) for x, y in centres], nuclei)
 
 
-def cut_cells(photograph: Photograph, rng: np.random.Generator) -> Iterator[Shape]:
+def cut_cells(photograph: CellPhotograph, rng: np.random.Generator) -> Iterator[Shape]:
     grey = cv2.cvtColor(photograph.pixels, cv2.COLOR_RGB2GRAY)
     darkness = np.log10(max(float(np.percentile(grey, 97)), 200) / np.maximum(grey, 8)).clip(0).astype(np.float32)
     darkness += 0.03

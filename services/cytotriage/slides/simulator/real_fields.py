@@ -14,7 +14,7 @@ import numpy as np
 from cytotriage.common.arrays import Floats, Grey, Rgb
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.slides.simulator import shapes
-from cytotriage.slides.simulator.cells import BROWN, HAEMATOXYLIN, RED, Cell, CellMaker, Kind
+from cytotriage.slides.simulator.cells import BROWN, HAEMATOXYLIN, RED, CellKind, CellMaker, SimulatedCell
 from cytotriage.slides.simulator.real_cells import WINDOW_PX, grow_nucleus, read_image
 from cytotriage.slides.simulator.shapes import SHAPE_MPP, Shape
 from cytotriage.slides.simulator.stains import Palette
@@ -126,10 +126,12 @@ class Backdrop:
     def position_of(self, field_um: complex) -> complex:
         return complex((field_um - self.centre_um) * np.exp(1j * self.turn_radians))
 
-    def unstained(self, cell: FieldCell) -> Cell:
-        return Cell(_MARKERS[cell.is_squamous], Kind.UNSTAINED, np.zeros((3, 2)), 0, self.position_of(cell.position_um))
+    def unstained(self, cell: FieldCell) -> SimulatedCell:
+        return SimulatedCell(
+            _MARKERS[cell.is_squamous], CellKind.UNSTAINED, np.zeros((3, 2)), 0, self.position_of(cell.position_um)
+        )
 
-    def stained(self, cell: FieldCell, kind: Kind, maker: CellMaker) -> Cell:
+    def stained(self, cell: FieldCell, kind: CellKind, maker: CellMaker) -> SimulatedCell:
         """Returns the stain to add to the backdrop. It also removes counterstain, since Pap cells are darker."""
         outlined = self.field.outlined[cell]
         made = maker.cell(kind, outlined.shape)

@@ -17,33 +17,33 @@ LOW_WORD = 0xFFFF_FFFF
 _POINTER = struct.Struct("<Q")
 
 
-class Entry(NamedTuple):
+class TagEntry(NamedTuple):
     datatype: FieldType
     length: int
     value: bytes | int
     """An int is a single number, which in NDPI may have 64 bits."""
 
 
-Entries: TypeAlias = dict[Tag, Entry]
+Entries: TypeAlias = dict[Tag, TagEntry]
 
 
-def long(number: int) -> Entry:
-    return Entry(FieldType.LONG, 1, number)
+def long(number: int) -> TagEntry:
+    return TagEntry(FieldType.LONG, 1, number)
 
 
-def numbers(datatype: FieldType, values: ArrayLike) -> Entry:
+def numbers(datatype: FieldType, values: ArrayLike) -> TagEntry:
     packed = np.asarray(values).astype("<" + ELEMENT_TYPES[datatype])
-    return Entry(datatype, packed.size, packed.tobytes())
+    return TagEntry(datatype, packed.size, packed.tobytes())
 
 
-def shorts(*values: int) -> Entry:
+def shorts(*values: int) -> TagEntry:
     return numbers(FieldType.SHORT, values)
 
 
-def text(content: str) -> Entry:
+def text(content: str) -> TagEntry:
     # NDPI keeps even short text out of line, where TIFF would not. Padding makes both rules agree.
     encoded = content.encode().ljust(4, b"\0") + b"\0"
-    return Entry(FieldType.ASCII, len(encoded), encoded)
+    return TagEntry(FieldType.ASCII, len(encoded), encoded)
 
 
 def resolution_entries(across_mpp: float, down_mpp: float) -> Entries:

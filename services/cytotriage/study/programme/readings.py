@@ -40,7 +40,7 @@ History = Sequence[Signed]
 """Every signature of one case, oldest first, in the period or not."""
 
 
-class Pair(NamedTuple):
+class PairedCalls(NamedTuple):
     kind: str
     reader: str
     call: str
@@ -82,12 +82,12 @@ class Discordance:
     to_read_again: int
 
 
-def count_pairs(histories: Iterable[History], period: Period) -> Counter[Pair]:
+def count_pairs(histories: Iterable[History], period: Period) -> Counter[PairedCalls]:
     starts_at, ends_at = period.starts_at, period.ends_at
     return Counter(pair for history in histories for at, pair in _pairs(history) if starts_at <= at < ends_at)
 
 
-def _pairs(history: History) -> Iterator[tuple[float, Pair]]:
+def _pairs(history: History) -> Iterator[tuple[float, PairedCalls]]:
     """Only a reader's first signature counts: a later one may follow from what they have learnt since."""
     readers, checked = set(), set()
     for index, each in enumerate(history):
@@ -96,13 +96,13 @@ def _pairs(history: History) -> Iterator[tuple[float, Pair]]:
         readers.add(each.reader)
         if not each.is_second_reading:
             kind = BLINDED if each.is_blinded else ASSISTED
-            yield each.signed_at, Pair(kind, each.reader, each.call, each.machine_call)
+            yield each.signed_at, PairedCalls(kind, each.reader, each.call, each.machine_call)
         elif (before := history[index - 1]).reader not in checked:
             checked.add(before.reader)
-            yield each.signed_at, Pair(SECOND, before.reader, before.call, each.call)
+            yield each.signed_at, PairedCalls(SECOND, before.reader, before.call, each.call)
 
 
-def agreements(pairs: Counter[Pair]) -> Iterator[ReaderAgreement]:
+def agreements(pairs: Counter[PairedCalls]) -> Iterator[ReaderAgreement]:
     for kind in KINDS:
         by_reader: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
         for pair, count in pairs.items():

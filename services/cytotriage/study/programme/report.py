@@ -22,7 +22,7 @@ class ScanRecords:
 
 
 @dataclass(frozen=True)
-class Records:
+class QualityRecords:
     histories: list[readings.History]
     scans: ScanRecords
     lead_in: list[FirstResult]
@@ -50,7 +50,7 @@ class QualityReport:
     notes: list[str]
 
 
-def assess(records: Records, period: Period, now: float, max_discordant: int | None = None) -> QualityReport:
+def assess(records: QualityRecords, period: Period, now: float, max_discordant: int | None = None) -> QualityReport:
     pairs = readings.count_pairs(records.histories, period)
     discordant = readings.discordant_cases(records.histories, period)
     scanners = scanner_charts([*records.lead_in, *records.scans.results], period)
@@ -71,7 +71,7 @@ def assess(records: Records, period: Period, now: float, max_discordant: int | N
     )
 
 
-def _notes(records: Records, pairs: Counter[readings.Pair], scanners: int) -> Iterator[str]:
+def _notes(records: QualityRecords, pairs: Counter[readings.PairedCalls], scanners: int) -> Iterator[str]:
     uncalled = sum(count for pair, count in pairs.items() if not pair.other_call)
     readers = Counter(kind for kind, _ in {(pair.kind, pair.reader) for pair in pairs if pair.other_call})
     for count, noun, sentence in (

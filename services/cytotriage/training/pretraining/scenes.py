@@ -14,8 +14,8 @@ from cytotriage.slides.simulator.cells import (
     CYTOPLASM,
     HAEMATOXYLIN,
     NUCLEUS,
-    Cell,
-    Kind,
+    CellKind,
+    SimulatedCell,
     nuclei_overlap,
     optical_density,
 )
@@ -27,7 +27,15 @@ from cytotriage.training.pretraining.optics import Response, scanned, through_le
 from cytotriage.training.pretraining.subjects import SUBJECT_SHARES, SubjectMaker
 
 _SUBJECTS, _SHARES = [*SUBJECT_SHARES], np.array([*SUBJECT_SHARES.values()]) / sum(SUBJECT_SHARES.values())
-_IN_PLACE_KINDS = (Kind.DUAL, Kind.DUAL, Kind.DUAL, Kind.RED_ONLY, Kind.RED_ONLY, Kind.BROWN_ONLY, Kind.UNSTAINED)
+_IN_PLACE_KINDS = (
+    CellKind.DUAL,
+    CellKind.DUAL,
+    CellKind.DUAL,
+    CellKind.RED_ONLY,
+    CellKind.RED_ONLY,
+    CellKind.BROWN_ONLY,
+    CellKind.UNSTAINED,
+)
 
 
 @dataclass(frozen=True)
@@ -36,7 +44,7 @@ class Scene:
     pixels: Rgb
     colours: SlideColours
     mpp: float
-    cells: Sequence[Cell]
+    cells: Sequence[SimulatedCell]
     """Placed from the middle of the picture. The first is the subject. A photograph in its own colours has none."""
 
 
@@ -50,13 +58,15 @@ class SceneBuilder:
         self.maker = SubjectMaker(material.library, self.palette, rng)
         self.mpp = MODEL_MPP * float(np.exp(rng.uniform(-0.2, 0.2)))
         self.side_um = side_px * self.mpp
-        self.cells: list[Cell] = []
+        self.cells: list[SimulatedCell] = []
         self.density: Floats = np.zeros((side_px, side_px, 3), np.float32)
 
-    def add(self, cells: Sequence[Cell]) -> None:
+    def add(self, cells: Sequence[SimulatedCell]) -> None:
         """A stained nucleus on top of the subject's would make its label a lie, so it is left out."""
         if self.cells:
-            cells = [cell for cell in cells if cell.kind is Kind.UNSTAINED or not nuclei_overlap(cell, self.cells[0])]
+            cells = [
+                cell for cell in cells if cell.kind is CellKind.UNSTAINED or not nuclei_overlap(cell, self.cells[0])
+            ]
         self.cells += cells
         self.density += optical_density(cells, self.palette, mpp=self.mpp, side_px=self.side_px)
 
@@ -78,13 +88,13 @@ class SceneBuilder:
         """At 1, `crowding` is that of a usual ThinPrep deposit, and `stained` stains a few cells in a hundred."""
         rng, reach_um = self.rng, self.side_um / 2 + 20
         per_mm2 = {
-            Kind.UNSTAINED: 200 * crowding,
-            Kind.NEUTROPHIL: 2000 * rng.random() if rng.random() < 0.1 else 40,
-            Kind.DEBRIS: 15,
-            Kind.STAINED_NEUTROPHIL: 4,
-            Kind.RED_ONLY: 4 * stained,
-            Kind.BROWN_ONLY: 3 * stained,
-            Kind.DUAL: 2 * stained,
+            CellKind.UNSTAINED: 200 * crowding,
+            CellKind.NEUTROPHIL: 2000 * rng.random() if rng.random() < 0.1 else 40,
+            CellKind.DEBRIS: 15,
+            CellKind.STAINED_NEUTROPHIL: 4,
+            CellKind.RED_ONLY: 4 * stained,
+            CellKind.BROWN_ONLY: 3 * stained,
+            CellKind.DUAL: 2 * stained,
         }
         counts = rng.poisson(np.array([*per_mm2.values()]) * (2 * reach_um / 1000) ** 2)
         kinds = (kind for kind, count in zip(per_mm2, counts, strict=True) for _ in range(count))
@@ -142,7 +152,7 @@ def subject_scene(
         builder.add_neighbours(crowding=_crowding(rng))
     if rng.random() < 0.1:
         # Ink hides what lies under it, and a label must be something that can be seen.
-        builder.add_artefact(may_be_opaque=cells[0].kind is not Kind.DUAL)
+        builder.add_artefact(may_be_opaque=cells[0].kind is not CellKind.DUAL)
     return builder.scan(subject)
 
 
@@ -161,11 +171,11 @@ def in_place_scene(material: Material, rng: np.random.Generator, side_px: int, *
     builder.add([subject := backdrop.stained(chosen, kind, builder.maker)])
     builder.add_backdrop(backdrop, max_own_colour=0.2)
     if rng.random() < 0.3:
-        kinds = (Kind.BROWN_ONLY, Kind.BROWN_ONLY, Kind.DUAL, Kind.RED_ONLY)
+        kinds = (CellKind.BROWN_ONLY, CellKind.BROWN_ONLY, CellKind.DUAL, CellKind.RED_ONLY)
         others = [cell for cell in options if cell is not chosen and rng.random() < 0.6]
         near = [cell for cell in others if abs(cell.position_um - backdrop.centre_um) < builder.side_um]
         builder.add([backdrop.stained(cell, kinds[rng.integers(len(kinds))], builder.maker) for cell in near])
-    elif kind is Kind.RED_ONLY and rng.random() < 0.5:
+    elif kind is CellKind.RED_ONLY and rng.random() < 0.5:
         builder.add([builder.maker.brown_beside(subject, depth=rng.uniform(-1.3, 2))])
     builder.add_neighbours(crowding=0.05)
     return builder.scan(f"{kind}_in_place")
@@ -210,7 +220,7 @@ def deposit_scene(material: Material, rng: np.random.Generator, side_px: int, *,
     builder.add_neighbours(crowding=0.03 if is_real else _crowding(rng), stained=stained)
     if not is_real and rng.random() < 0.4:
         at_um = complex(*rng.uniform(-0.4, 0.4, 2) * builder.side_um)
-        builder.add([cell.moved(at_um) for cell in builder.maker.cluster([Kind.UNSTAINED] * rng.integers(3, 13))])
+        builder.add([cell.moved(at_um) for cell in builder.maker.cluster([CellKind.UNSTAINED] * rng.integers(3, 13))])
     if rng.random() < (0.2 if any_staining else 0.07):
         builder.add_artefact(may_be_opaque=any_staining)
     return builder.scan("deposit")

@@ -16,7 +16,7 @@ from cytotriage.detection.geometry import (
     FINDER_STRIDE_PX,
 )
 from cytotriage.detection.models import rays
-from cytotriage.slides.simulator.cells import NUCLEUS, Cell, Kind
+from cytotriage.slides.simulator.cells import NUCLEUS, CellKind, SimulatedCell
 from cytotriage.slides.simulator.shapes import SHAPE_MPP
 from cytotriage.training.pretraining import hardships, scenes
 from cytotriage.training.pretraining.material import Material
@@ -122,7 +122,7 @@ def cell_target(scene: Scene) -> Floats:
     other_dye = None if scene.subject in {"pink_cell", "reversed", "red_blood_cell", "floater"} else 0
     # Only brown cytoplasm shows that p16 has worked. A brown nucleus has none, or too little to tell.
     brown = {"dab_tissue": 0, "brown_nucleus": None}.get(scene.subject, kind.has_brown)
-    target = stain_target(dual=kind is Kind.DUAL, red=kind.has_red, brown=brown, other_dye=other_dye)
+    target = stain_target(dual=kind is CellKind.DUAL, red=kind.has_red, brown=brown, other_dye=other_dye)
     if kind.has_red or kind.has_brown:
         target[0, rays.STAIN_OUTPUTS :] = np.log(_outline_px(scene.cells[0], scene.mpp))
         target[1, rays.STAIN_OUTPUTS :] = _OUTLINE_WEIGHT / rays.OUTLINE_RAYS
@@ -137,7 +137,7 @@ def stain_target(*, dual: float, red: float | None, brown: float | None, other_d
     return np.pad(stains, ((0, 0), (0, 2 * rays.OUTLINE_RAYS)))
 
 
-def _outline_px(cell: Cell, mpp: float) -> Floats:
+def _outline_px(cell: SimulatedCell, mpp: float) -> Floats:
     """From the middle of the scene along each ray, to the edge of the nucleus and then to that of the cell."""
     points_um = rays.OUTLINE_DIRECTIONS[:, None] * _STEPS_PX * mpp - cell.position_um
     points_px = points_um * np.exp(-1j * cell.turn_radians) / SHAPE_MPP + complex(*cell.shape.centre_px)
@@ -180,7 +180,7 @@ def _off_hue_share(scene: Scene, pixels: Rgb) -> float:
     return float((is_stained & is_other).sum() / (is_stained.sum() + 30))
 
 
-def _heat_map(scene: Scene, cells: list[Cell], stride_px: int, spread_px: float) -> Floats:
+def _heat_map(scene: Scene, cells: list[SimulatedCell], stride_px: int, spread_px: float) -> Floats:
     centres = np.arange(0, len(scene.pixels), stride_px) + (stride_px - len(scene.pixels)) / 2
     nuclei_px = np.array([cell.position_um / scene.mpp for cell in cells], complex)
     distances_px = np.abs(centres[None, :, None] + 1j * centres[:, None, None] - nuclei_px)

@@ -8,7 +8,7 @@ from cytotriage.common.errors import RefusedError, TransientError
 from cytotriage.lis.contents import Result
 
 
-class StoppedError(TransientError):
+class RejectedError(TransientError):
     """More than an outage: a person should look at it."""
 
     def __init__(self, state: Delivery, text: str, remark: str | None = None) -> None:
@@ -22,4 +22,4 @@ def require_not_held(database: Database, report_id: str, *, needs_order: bool = 
         with database.reading() as session:
             return addressed(session, find_report(session, report_id)[0], needs_order=needs_order)
     except RefusedError as doubt:
-        raise StoppedError(Delivery.HELD, doubt.message) from None
+        raise RejectedError(Delivery.HELD, doubt.message) from None

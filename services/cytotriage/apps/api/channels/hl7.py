@@ -7,7 +7,7 @@ from contextlib import closing
 from datetime import tzinfo
 from pathlib import Path
 
-from cytotriage.apps.api.channels import StoppedError, require_not_held
+from cytotriage.apps.api.channels import RejectedError, require_not_held
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.db.review_tables import Delivery
 from cytotriage.common.errors import RefusedError, TransientError
@@ -33,14 +33,14 @@ class Hl7Channel:
         try:
             message, message_id = write_result(result, self._profile, self._zone), control_id(report_id)
         except RefusedError as doubt:
-            raise StoppedError(Delivery.HELD, doubt.message) from None
+            raise RejectedError(Delivery.HELD, doubt.message) from None
         if isinstance(self._place, Path):
             # By name, too, a correction comes after what it corrects.
             name = f"{result.released:%Y%m%d%H%M%S}-{result.report.number:03}-{message_id}{self._profile.file_suffix}"
             _drop(self._place / name, message)
         elif self._place and not (answer := asyncio.run(self._ask(self._place, message, message_id))).is_accepted:
             state = Delivery.REJECTED if answer.is_final else Delivery.DEFERRED
-            raise StoppedError(state, f"The laboratory system rejected it ({answer.code}).", answer.text)
+            raise RejectedError(state, f"The laboratory system rejected it ({answer.code}).", answer.text)
 
     async def _ask(self, place: Mllp, message: bytes, message_id: str) -> Answer:
         """On a connection of its own, so that a late answer is never taken for the next message's."""

@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from cytotriage.apps.api.ordering.handler import OrderDesk
+from cytotriage.apps.api.ordering.handler import OrderHandler
 from cytotriage.lis.order_messages import looks_whole, split_file
 
 POLL_S = 1
@@ -23,7 +23,7 @@ _STAMP, _STAMPED_NAME = "%Y%m%dT%H%M%S", re.compile(r"\d{8}T\d{6}-[0-9a-f]{6}-")
 
 
 class OrderFolder:
-    def __init__(self, folder: Path, suffix: str, desk: OrderDesk) -> None:
+    def __init__(self, folder: Path, suffix: str, desk: OrderHandler) -> None:
         self._folder, self._suffix, self._desk = folder, suffix.lower(), desk
         self._seen_at: dict[tuple[int, Path, int], float] = {}
         """By time of change, path and size. A share's clock may differ from ours, so we keep the time ourselves."""

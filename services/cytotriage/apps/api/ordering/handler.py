@@ -23,7 +23,7 @@ _AFTER_CANCELLATION = "It came again after its order was cancelled. If it is wan
 
 
 @dataclass(frozen=True)
-class OrderDesk:
+class OrderHandler:
     database: Database
     profile: Profile
     zone: tzinfo | None

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
-from cytotriage.apps.api.ordering.handler import OrderDesk
+from cytotriage.apps.api.ordering.handler import OrderHandler
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
 from cytotriage.lis import mllp
 from cytotriage.lis.wire import MAX_MESSAGE_BYTES
@@ -22,7 +22,7 @@ MAX_CONNECTIONS = 64
 
 
 @contextmanager
-def listening(place: Mllp, tls: ssl.SSLContext | None, desk: OrderDesk) -> Iterator[None]:
+def listening(place: Mllp, tls: ssl.SSLContext | None, desk: OrderHandler) -> Iterator[None]:
     try:
         family = socket.AF_INET6 if ":" in place.host else socket.AF_INET
         listener = socket.create_server((place.host, place.port), family=family)
@@ -63,7 +63,7 @@ def listening(place: Mllp, tls: ssl.SSLContext | None, desk: OrderDesk) -> Itera
         thread.join(5)
 
 
-async def _answer(content: bytes, writer: asyncio.StreamWriter, desk: OrderDesk) -> None:
+async def _answer(content: bytes, writer: asyncio.StreamWriter, desk: OrderHandler) -> None:
     try:
         answers = await asyncio.to_thread(desk.answers, content)
     except Exception as error:

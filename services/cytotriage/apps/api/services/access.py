@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from cytotriage.apps.api.context import Call
 from cytotriage.apps.api.services.scans import MAX_SLIDE_BYTES
 from cytotriage.apps.web.paging import page_size, read_token, row_id, split_page
-from cytotriage.cases import audit, audit_search
-from cytotriage.cases import users as people
+from cytotriage.cases import audit, audit_search, users
 from cytotriage.cases.db.review_tables import Credential, User
 from cytotriage.cases.summaries import timestamp
 from cytotriage.common.errors import Refusal, RefusedError, require
@@ -30,7 +29,7 @@ def get_session(call: Call, request: pb.GetSessionRequest) -> pb.GetSessionRespo
 
 
 def set_blinded(call: Call, request: pb.SetBlindedRequest) -> pb.SetBlindedResponse:
-    is_free = people.Role.BLINDED not in call.person.roles
+    is_free = users.Role.BLINDED not in call.person.roles
     require(is_free or request.blinded, "An administrator keeps you in blinded mode.", Refusal.NOT_READY)
     with call.lab.database.writing() as session:
         session.get_one(User, call.person.name).is_blinded = request.blinded
@@ -40,13 +39,13 @@ def set_blinded(call: Call, request: pb.SetBlindedRequest) -> pb.SetBlindedRespo
 
 def list_users(call: Call, request: pb.ListUsersRequest) -> pb.ListUsersResponse:
     with call.lab.database.querying() as session:
-        return pb.ListUsersResponse(users=(_user(*each) for each in people.users_with_tokens(session)))
+        return pb.ListUsersResponse(users=(_user(*each) for each in users.users_with_tokens(session)))
 
 
 def set_user(call: Call, request: pb.SetUserRequest) -> pb.SetUserResponse:
     with call.lab.database.writing() as session:
-        user = people.set_user(session, call.person.name, request.name, request.roles, request.version)
-        if user.name == call.person.name and people.Role.ADMIN not in request.roles:
+        user = users.set_user(session, call.person.name, request.name, request.roles, request.version)
+        if user.name == call.person.name and users.Role.ADMIN not in request.roles:
             raise RefusedError(Refusal.NOT_READY, "You would lock yourself out. Have another admin do it.")
     return pb.SetUserResponse(user=_user(user))
 
@@ -54,19 +53,19 @@ def set_user(call: Call, request: pb.SetUserRequest) -> pb.SetUserResponse:
 def create_token(call: Call, request: pb.CreateTokenRequest) -> pb.CreateTokenResponse:
     with call.lab.database.writing() as session:
         days = request.valid_days or TOKEN_DAYS
-        token, secret = people.create_token(session, call.person.name, request.user, request.label, days)
+        token, secret = users.create_token(session, call.person.name, request.user, request.label, days)
     return pb.CreateTokenResponse(token=_token(token), secret=secret)
 
 
 def revoke_token(call: Call, request: pb.RevokeTokenRequest) -> pb.RevokeTokenResponse:
     with call.lab.database.writing() as session:
-        people.revoke_token(session, call.person.name, request.id)
+        users.revoke_token(session, call.person.name, request.id)
     return pb.RevokeTokenResponse()
 
 
 def create_sign_in_link(call: Call, request: pb.CreateSignInLinkRequest) -> pb.CreateSignInLinkResponse:
     with call.lab.database.writing() as session:
-        url = people.create_link(session, call.person.name, request.user, call.lab.public_url)
+        url = users.create_link(session, call.person.name, request.user, call.lab.public_url)
     return pb.CreateSignInLinkResponse(url=url)
 
 
@@ -82,7 +81,7 @@ def _user(user: User, tokens: Iterable[Credential] = ()) -> pb.User:
     return pb.User(
         name=user.name,
         roles=user.roles.split(),
-        blinded=user.is_blinded or people.Role.BLINDED in user.roles.split(),
+        blinded=user.is_blinded or users.Role.BLINDED in user.roles.split(),
         seen_at=timestamp(user.seen_at),
         tokens=map(_token, tokens),
         version=user.version,

@@ -6,13 +6,12 @@ from sqlalchemy.orm import Session
 from cytotriage.apps.api.context import Call
 from cytotriage.apps.web.paging import page_size, read_token, row_id, token_of
 from cytotriage.cases.db.case_tables import Case, Scan, Status
-from cytotriage.cases.orders import importing as orders
-from cytotriage.cases.orders import order_book
+from cytotriage.cases.orders import importing, order_book
 from cytotriage.cases.orders.addressing import addressed
 from cytotriage.cases.plates.case_results import result_of
 from cytotriage.cases.review import signing, worklist
-from cytotriage.cases.review.blockers import Reading, Step
-from cytotriage.cases.scans import lifecycle as scans
+from cytotriage.cases.review.blockers import SigningState, Step
+from cytotriage.cases.scans import lifecycle
 from cytotriage.cases.status import CALLS, find_case, reasons_to_reopen
 from cytotriage.cases.summaries import case_summary, scan_summaries, signature_summary, timestamp
 from cytotriage.cases.users import Role
@@ -38,7 +37,7 @@ def list_cases(call: Call, request: pb.ListCasesRequest) -> pb.ListCasesResponse
 def get_case(call: Call, request: pb.GetCaseRequest) -> pb.GetCaseResponse:
     with call.lab.database.querying() as session:
         # The case is read first, so the version is never newer than what is shown with it.
-        reading = Reading.of(session, case := find_case(session, request.case_id), call.person)
+        reading = SigningState.of(session, case := find_case(session, request.case_id), call.person)
         reply = pb.GetCaseResponse(
             case=case_summary(case),
             version=case.version,
@@ -87,7 +86,7 @@ def sign_case(call: Call, request: pb.SignCaseRequest) -> pb.SignCaseResponse:
 
 def set_slide_expected(call: Call, request: pb.SetSlideExpectedRequest) -> pb.SetSlideExpectedResponse:
     with call.lab.database.writing() as session:
-        scans.set_slide_expected(session, call.person.name, request.case_id, request.expected, request.reason)
+        lifecycle.set_slide_expected(session, call.person.name, request.case_id, request.expected, request.reason)
     return pb.SetSlideExpectedResponse()
 
 
@@ -120,7 +119,7 @@ def _why_held(session: Session, call: Call, report: pb.Report) -> str | None:
 
 
 def import_cases(call: Call, request: pb.ImportCasesRequest) -> pb.ImportCasesResponse:
-    return orders.import_sheet(call.lab.database, call.person.name, request)
+    return importing.import_sheet(call.lab.database, call.person.name, request)
 
 
 def remove_cases(call: Call, request: pb.RemoveCasesRequest) -> pb.RemoveCasesResponse:

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 
 from cytotriage.apps.api.context import Call
 from cytotriage.cases.review import findings
-from cytotriage.cases.scans import lifecycle as scans
+from cytotriage.cases.scans import lifecycle
 from cytotriage.reports import pictures
 from cytotriage.runtime.storage.manifest import given_mpp
 from cytotriage.slides import Slide
@@ -28,7 +28,7 @@ def get_tile(call: Call, request: pb.GetTileRequest) -> pb.GetTileResponse:
 
 def get_label(call: Call, request: pb.GetLabelRequest) -> pb.GetLabelResponse:
     with call.lab.database.querying() as session:
-        scans.require_images(scan := scans.get_scan(session, request.scan_id))
+        lifecycle.require_images(scan := lifecycle.get_scan(session, request.scan_id))
     call.audit_view("view_label", scan.case_id, scan.id)
     with call.lab.slides.get(scan.id, scan.manifest_sha256 or "", None) as slide:
         label = slide.label()
@@ -38,6 +38,6 @@ def get_label(call: Call, request: pb.GetLabelRequest) -> pb.GetLabelResponse:
 def _analysed_slide(call: Call, analysis_id: int) -> AbstractContextManager[Slide]:
     with call.lab.database.querying() as session:
         analysis, scan = findings.find_analysis(session, analysis_id)
-    scans.require_images(scan)
+    lifecycle.require_images(scan)
     call.audit_view("view_images", scan.case_id, scan.id)
     return call.lab.slides.get(scan.id, scan.manifest_sha256 or "", given_mpp(Options.FromString(analysis.options)))

@@ -39,7 +39,7 @@ def list_deliveries(call: Call, request: pb.ListDeliveriesRequest) -> pb.ListDel
         query = query.where(Announcement.case_id == request.case_id).order_by(Announcement.id)
     else:
         query = query.where(deliveries.UNDELIVERED).order_by(Announcement.state == Delivery.WAITING, Announcement.id)
-        backlogs = dict.fromkeys(switched_on, outbox.Backlog()) | outbox.backlogs(call.lab.database)
+        backlogs = dict.fromkeys(switched_on, outbox.DeliveryBacklog()) | outbox.backlogs(call.lab.database)
         for name, backlog in backlogs.items():
             reply.channels.add(
                 name=name, switched_on=name in switched_on, undelivered=backlog.size, stopped=backlog.stopped

@@ -13,7 +13,7 @@ from cytotriage.apps.api.context import Call
 from cytotriage.apps.web.paging import page_size, read_token, split_page
 from cytotriage.cases import audit
 from cytotriage.cases.review import findings, worklist
-from cytotriage.cases.scans import lifecycle as scans
+from cytotriage.cases.scans import lifecycle
 from cytotriage.cases.status import control_statuses, current_result
 from cytotriage.cases.summaries import scan_summaries
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
@@ -31,7 +31,7 @@ async def submit_slide(call: Call, requests: AsyncIterator[pb.SubmitSlideRequest
     name = PureWindowsPath(first.file_name).name  # which takes either kind of slash
     if not 0 < len(name) <= _MAX_NAME_LENGTH:
         raise RefusedError(Refusal.BAD_INPUT, f"Give the file's name, in up to {_MAX_NAME_LENGTH} characters.")
-    accession = first.accession.strip() and scans.require_accession(first.accession)
+    accession = first.accession.strip() and lifecycle.require_accession(first.accession)
     suffix = re.search(r"(\.\w{1,9})?$", name, re.ASCII)
     path = call.lab.spool / f"{secrets.token_hex(16)}{suffix[0] if suffix else ''}"
     try:
@@ -53,14 +53,14 @@ async def submit_slide(call: Call, requests: AsyncIterator[pb.SubmitSlideRequest
 def _store(call: Call, path: Path, name: str, accession: str) -> pb.SubmitSlideResponse:
     scan_id = call.lab.submit(path, name, accession)
     with call.lab.database.writing() as session:
-        scan = scans.get_scan(session, scans.get_scan(session, scan_id).duplicate_of or scan_id)
+        scan = lifecycle.get_scan(session, lifecycle.get_scan(session, scan_id).duplicate_of or scan_id)
         audit.record(session, call.person.name, "submit_slide", scan.case_id, scan.id)
     return pb.SubmitSlideResponse(scan_id=scan.id, duplicate=scan.id != scan_id or None)
 
 
 def get_progress(call: Call, request: pb.GetProgressRequest) -> pb.GetProgressResponse:
     with call.lab.database.querying() as session:
-        (scan,) = scan_summaries(session, [scans.get_scan(session, request.scan_id)], with_analyses=False)
+        (scan,) = scan_summaries(session, [lifecycle.get_scan(session, request.scan_id)], with_analyses=False)
     return pb.GetProgressResponse(
         state=scan.state, progress=scan.progress, error=scan.error if scan.HasField("error") else None
     )
@@ -78,7 +78,7 @@ def list_scans(call: Call, request: pb.ListScansRequest) -> pb.ListScansResponse
 
 def get_scan(call: Call, request: pb.GetScanRequest) -> pb.GetScanResponse:
     with call.lab.database.querying() as session:
-        (summary,) = scan_summaries(session, [scan := scans.get_scan(session, request.scan_id)], with_analyses=True)
+        (summary,) = scan_summaries(session, [scan := lifecycle.get_scan(session, request.scan_id)], with_analyses=True)
     call.audit_view("view_scan", scan.case_id, scan.id)
     return pb.GetScanResponse(scan=summary)
 
@@ -95,15 +95,17 @@ def get_result(call: Call, request: pb.GetResultRequest) -> pb.GetResultResponse
 
 def assign_scan(call: Call, request: pb.AssignScanRequest) -> pb.AssignScanResponse:
     with call.lab.database.writing() as session:
-        scan = scans.scan_as_seen(session, request.scan_id, request.version)
-        scans.assign(session, call.person.name, scan, request.accession, request.reason, is_new_case=request.new_case)
+        scan = lifecycle.scan_as_seen(session, request.scan_id, request.version)
+        lifecycle.assign(
+            session, call.person.name, scan, request.accession, request.reason, is_new_case=request.new_case
+        )
     return pb.AssignScanResponse(case_id=scan.case_id)
 
 
 def dismiss_scan(call: Call, request: pb.DismissScanRequest) -> pb.DismissScanResponse:
     with call.lab.database.writing() as session:
-        scan = scans.scan_as_seen(session, request.scan_id, request.version)
-        scans.dismiss(session, call.person.name, scan, request.reason)
+        scan = lifecycle.scan_as_seen(session, request.scan_id, request.version)
+        lifecycle.dismiss(session, call.person.name, scan, request.reason)
     return pb.DismissScanResponse()
 
 
@@ -112,7 +114,7 @@ def retry_scan(call: Call, request: pb.RetryScanRequest) -> pb.RetryScanResponse
         raise RefusedError(Refusal.BAD_INPUT, f"The pixel size must be from {MIN_MPP:g} to {MAX_MPP:g} µm.")
     changes = {field.name: value for field, value in request.ListFields() if field.name != "scan_id"}
     with call.lab.database.writing() as session:
-        scans.analyse_again(
-            session, call.person.name, scans.get_scan(session, request.scan_id, for_changing=True), changes
+        lifecycle.analyse_again(
+            session, call.person.name, lifecycle.get_scan(session, request.scan_id, for_changing=True), changes
         )
     return pb.RetryScanResponse()

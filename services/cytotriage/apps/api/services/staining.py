@@ -6,7 +6,7 @@ from cytotriage.apps.api.context import Call
 from cytotriage.apps.web.paging import page_size, read_token, row_id, split_page
 from cytotriage.cases.db.case_tables import Case, Scan
 from cytotriage.cases.db.run_tables import ListedSlide, Run
-from cytotriage.cases.scans import lifecycle as scans
+from cytotriage.cases.scans import lifecycle
 from cytotriage.cases.scans.holds import barcode_hash
 from cytotriage.cases.staining import runs
 from cytotriage.cases.staining.run_sheets import read_runs
@@ -52,10 +52,10 @@ def get_run(call: Call, request: pb.GetRunRequest) -> pb.GetRunResponse:
 
 
 def save_run(call: Call, request: pb.SaveRunRequest) -> pb.SaveRunResponse:
-    listing = runs.Listing(request.reagent_lot.strip() and runs.require_name(request.reagent_lot))
+    listing = runs.RunList(request.reagent_lot.strip() and runs.require_name(request.reagent_lot))
     for is_control, accessions in (False, request.accessions), (True, request.controls):
         for accession in accessions:
-            listing.add(scans.require_accession(accession), is_control=is_control)
+            listing.add(lifecycle.require_accession(accession), is_control=is_control)
     name = runs.require_name(request.name)
     with call.lab.database.writing() as session:
         (run,), notes = runs.save_runs(session, call.person.name, {name: listing}, {name: request.version})
@@ -84,6 +84,6 @@ def import_runs(call: Call, request: pb.ImportRunsRequest) -> pb.ImportRunsRespo
 
 def place_scan(call: Call, request: pb.PlaceScanRequest) -> pb.PlaceScanResponse:
     with call.lab.database.writing() as session:
-        scan = scans.scan_as_seen(session, request.scan_id, request.version)
+        scan = lifecycle.scan_as_seen(session, request.scan_id, request.version)
         runs.place_scan(session, call.person, scan, request.run, request.reason, is_control=request.control)
     return pb.PlaceScanResponse()

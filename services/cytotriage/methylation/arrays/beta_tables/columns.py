@@ -54,7 +54,7 @@ _ANNOTATION = re.compile(
 
 
 @dataclass(frozen=True)
-class Columns:
+class BetaColumns:
     """Positions count among `used`."""
 
     samples: list[str]
@@ -80,7 +80,7 @@ class Columns:
         return betas
 
 
-def understand(header: Sequence[str], id_position: int, place: str) -> Columns:
+def understand(header: Sequence[str], id_position: int, place: str) -> BetaColumns:
     """Columns before the probes' ids are row numbers or annotation, unless the ids come last."""
     skipped = range(id_position + 1) if any(header[id_position + 1 :]) else [id_position]
     keys = list(map(squeeze, header))
@@ -116,7 +116,7 @@ def understand(header: Sequence[str], id_position: int, place: str) -> Columns:
         for name in (header[p_values[sample]] for sample in sorted(p_values.keys() - set(samples))):
             if _ANYWHERE["p"].fullmatch(name):  # or the probes that failed would pass for measured ones
                 raise refusal(place, f"column {quoted(name)} names no sample. Head it as in 'S1 Detection Pval'.")
-    return Columns(samples, used + [p_values[samples[index]] for index in with_p], not values, with_p)
+    return BetaColumns(samples, used + [p_values[samples[index]] for index in with_p], not values, with_p)
 
 
 def _kind_and_sample(name: str, previous_sample: str) -> tuple[str, str]:

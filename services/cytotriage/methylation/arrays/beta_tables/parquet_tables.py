@@ -11,8 +11,8 @@ from cytotriage.common.errors import refusal
 from cytotriage.methylation.arrays.beta_tables import blocks
 from cytotriage.methylation.arrays.beta_tables.blocks import Blocks, as_numbers, cell_place
 from cytotriage.methylation.arrays.beta_tables.columns import (
+    BetaColumns,
     Betas,
-    Columns,
     require_distinct,
     sample_column,
     understand,
@@ -51,7 +51,7 @@ def parquet_blocks(stream: BinaryIO, place: str, wanted: Set[str] | None) -> Blo
 
 
 def _probes_in_rows(
-    file: pq.ParquetFile, place: str, header: list[str], columns: Columns
+    file: pq.ParquetFile, place: str, header: list[str], columns: BetaColumns
 ) -> Iterator[tuple[list[str | None], Betas]]:
     names = [header[position] for position in columns.used]
     for batch in file.iter_batches(

@@ -15,8 +15,8 @@ from cytotriage.common.phrases import quoted
 from cytotriage.methylation.arrays.beta_tables import blocks
 from cytotriage.methylation.arrays.beta_tables.blocks import Blocks, as_numbers, cell_place
 from cytotriage.methylation.arrays.beta_tables.columns import (
+    BetaColumns,
     Betas,
-    Columns,
     names_probes,
     require_distinct,
     sample_column,
@@ -141,7 +141,7 @@ def _is_annotation(cells: Sequence[str]) -> bool:
 class _Rows:
     """A table with a row for each probe."""
 
-    def __init__(self, place: str, separator: str, header: list[str], id_position: int, columns: Columns) -> None:
+    def __init__(self, place: str, separator: str, header: list[str], id_position: int, columns: BetaColumns) -> None:
         self._place, self._separator, self._header, self._columns = place, separator, header, columns
         self._id_position = id_position
         # Among semicolons, a signal such as 6.000 may be six thousand, which only its text shows.

@@ -1,14 +1,14 @@
 """An index's report, put together."""
 
 from cytotriage.common.phrases import printable
-from cytotriage.methylation.index.discovery import Discovery
+from cytotriage.methylation.index.discovery import IndexDiscovery
 from cytotriage.reports.methylation.folder import Report
 from cytotriage.reports.methylation.index import records, tables
 from cytotriage.reports.methylation.index.page import discovery_page
 from cytotriage.reports.text_table import aligned
 
 
-def index_report(found: Discovery) -> Report:
+def index_report(found: IndexDiscovery) -> Report:
     sets = [("Validation", found.validation), *found.tissues.items()]
     paragraphs = [
         printable(tables.ranking_sentence(found.search, found.labels)) if found.search else "",

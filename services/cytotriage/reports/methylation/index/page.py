@@ -8,14 +8,14 @@ import numpy as np
 from cytotriage.common.phrases import counted
 from cytotriage.methylation.clustering import cluster_rows
 from cytotriage.methylation.index.abundances import Abundances
-from cytotriage.methylation.index.discovery import Discovery
-from cytotriage.methylation.index.fitted import SIGNIFICANT_Q, Search
+from cytotriage.methylation.index.discovery import IndexDiscovery
+from cytotriage.methylation.index.fitted import SIGNIFICANT_Q, IndexSearch
 from cytotriage.methylation.index.validation import Scored
 from cytotriage.reports.methylation.figures import roc_figure
 from cytotriage.reports.methylation.heat_map import HeatMap
 from cytotriage.reports.methylation.index import figures, tables
 from cytotriage.reports.methylation.index.records import weight_rows
-from cytotriage.reports.methylation.page import Blocks, Page, Picture, Section, Table
+from cytotriage.reports.methylation.page import Blocks, Page, PageTable, Picture, Section
 from cytotriage.reports.numbers import in_one_line, thousandths, whole
 from cytotriage.reports.text_table import text_table
 
@@ -24,7 +24,7 @@ _GENUS = re.compile(r"^.*([A-Z])[a-z]+[\W_]+(?:s__)?(?=[a-z]+$)")
 _REGIONS = {"island": "relation to CpG islands", "gene_region": "gene region"}
 
 
-def discovery_page(found: Discovery) -> Page:
+def discovery_page(found: IndexDiscovery) -> Page:
     model, plan = found.model, found.plan
     sections = {
         "Validation": _validation(found),
@@ -62,10 +62,10 @@ def _accuracy(name: str, where: str, scored: Scored, labels: tuple[str, str]) ->
     if curves := {each.group: each.roc for each in scored.accuracies if each.roc.curve}:
         yield Picture(name, partial(roc_figure, curves), f"ROC curves of the index in {where}.")
     footnote = "Intervals are DeLong's. A subgroup needs both outcomes."
-    yield Table(tables.accuracy_table(scored, labels), f"Accuracy in {where}.", footnote)
+    yield PageTable(tables.accuracy_table(scored, labels), f"Accuracy in {where}.", footnote)
 
 
-def _validation(found: Discovery) -> Blocks:
+def _validation(found: IndexDiscovery) -> Blocks:
     yield from _accuracy("roc", "the validation set", found.validation, found.labels)
     yield Picture(
         "trends",
@@ -81,7 +81,7 @@ def _validation(found: Discovery) -> Blocks:
     )
 
 
-def _covariates(found: Discovery) -> Blocks:
+def _covariates(found: IndexDiscovery) -> Blocks:
     if found.associations:
         yield Picture(
             "covariates",
@@ -91,13 +91,13 @@ def _covariates(found: Discovery) -> Blocks:
         )
 
 
-def _tissues(found: Discovery) -> Blocks:
+def _tissues(found: IndexDiscovery) -> Blocks:
     for number, (tissue, scored) in enumerate(found.tissues.items()):
         where = f"{tissue} samples of women outside the training set"
         yield from _accuracy(f"tissue-{number}", where, scored, found.labels)
 
 
-def _search(found: Discovery, search: Search) -> Blocks:
+def _search(found: IndexDiscovery, search: IndexSearch) -> Blocks:
     plan, chosen = found.plan, search.tuning.chosen
     yield f"Trained on {found.model.provenance.trained_on} {tables.ranking_sentence(search, found.labels)}"
     ranking = "Wald's test in that regression"
@@ -114,7 +114,7 @@ def _search(found: Discovery, search: Search) -> Blocks:
     yield Picture("tuning", partial(figures.tuning_figure, search.tuning), caption)
 
 
-def _enrichment(found: Discovery) -> Blocks:
+def _enrichment(found: IndexDiscovery) -> Blocks:
     for kind, words in _REGIONS.items():
         if shown := [each for each in found.enrichments if each.kind == kind]:
             direction = f"in {found.model.outcome} samples" if found.search else "by the sign of their weights"
@@ -128,18 +128,18 @@ def _enrichment(found: Discovery) -> Blocks:
             "A gene counts once, and is expected to be hit as often as genes with as many probes. Sets of CpGs are "
             "tested as if neighbours were independent, which overstates the evidence where they are not."
         )
-        yield Table(table, "The most enriched sets. index-report-enrichment.csv has all.", footnote, 2)
+        yield PageTable(table, "The most enriched sets. index-report-enrichment.csv has all.", footnote, 2)
 
 
-def _weights(found: Discovery) -> Blocks:
+def _weights(found: IndexDiscovery) -> Blocks:
     rows = [[row["cpg"], f"{row['weight']:.4g}"] for row in weight_rows(found)[: _MAX_WEIGHTS + 1]]
     footnote = "The index is the intercept plus each weight times its beta, and for :IC times the immune fraction too."
-    yield Table(
+    yield PageTable(
         text_table(["Term", "Weight"], rows), "The largest weights. index-report-weights.csv has all.", footnote
     )
 
 
-def _communities(found: Discovery, abundances: Abundances) -> Blocks:
+def _communities(found: IndexDiscovery, abundances: Abundances) -> Blocks:
     known = np.argsort(-abundances.lactobacilli, kind="stable")[: np.isfinite(abundances.lactobacilli).sum()]
     shares, types = abundances.shares[known], abundances.is_o_type(abundances.keys)[known]
     shown = np.lexsort((-shares.mean(axis=0), ~abundances.is_lactobacillus))[:_MAX_SPECIES]

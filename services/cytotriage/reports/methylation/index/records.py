@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from cytotriage.common.version import __version__
-from cytotriage.methylation.index.discovery import Discovery
-from cytotriage.methylation.index.fitted import Search
+from cytotriage.methylation.index.discovery import IndexDiscovery
+from cytotriage.methylation.index.fitted import IndexSearch
 from cytotriage.methylation.index.validation import OddsRatio, Scored
 from cytotriage.reports.methylation.folder import spreadsheet
 
 Row = dict[str, Any]
 
 
-def discovery_json(found: Discovery) -> Row:
+def discovery_json(found: IndexDiscovery) -> Row:
     return {
         "version": __version__,
         "model": None if found.runs_backwards else found.model.summary(),
@@ -29,7 +29,7 @@ def discovery_json(found: Discovery) -> Row:
     } | ({"training": _training(found, found.search)} if found.search else {})
 
 
-def spreadsheets(found: Discovery) -> dict[str, str | None]:
+def spreadsheets(found: IndexDiscovery) -> dict[str, str | None]:
     """By name. None for one that has no rows."""
     sets = [("training", found.training), ("validation", found.validation), *found.tissues.items()]
     sheets = {
@@ -42,7 +42,7 @@ def spreadsheets(found: Discovery) -> dict[str, str | None]:
     return {name: spreadsheet(rows, list(rows[0]), is_simulated) if rows else None for name, rows in sheets.items()}
 
 
-def weight_rows(found: Discovery) -> list[Row]:
+def weight_rows(found: IndexDiscovery) -> list[Row]:
     """The largest first, in the form that `--weights` reads."""
     (leaf,) = found.model.leaves.values()
     terms = leaf.coefficients | {f"{cpg}:IC": weight for cpg, weight in leaf.immune_interactions.items()}
@@ -50,7 +50,7 @@ def weight_rows(found: Discovery) -> list[Row]:
     return [{"cpg": term, "weight": weight} for term, weight in ordered]
 
 
-def _training(found: Discovery, search: Search) -> Row:
+def _training(found: IndexDiscovery, search: IndexSearch) -> Row:
     fitted = found.training.accuracies[0]
     return {
         "samples": fitted.samples,
@@ -84,7 +84,7 @@ def _scores(name: str, scored: Scored, labels: tuple[str, str]) -> list[Row]:
     ]
 
 
-def _ranking(search: Search) -> list[Row]:
+def _ranking(search: IndexSearch) -> list[Row]:
     """The CpGs of the chosen pool, and any others that differ."""
     order = search.tuning.ranking.order
     ranks = np.flatnonzero(search.is_significant[order] | (np.arange(len(order)) < search.tuning.chosen.pool))

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from cytotriage.common.phrases import counted, printable
-from cytotriage.methylation.index.discovery import Discovery, described
+from cytotriage.methylation.index.discovery import IndexDiscovery, described
 from cytotriage.methylation.index.enrichment import Enrichment
-from cytotriage.methylation.index.fitted import SIGNIFICANT_Q, Search
+from cytotriage.methylation.index.fitted import SIGNIFICANT_Q, IndexSearch
 from cytotriage.methylation.index.validation import Scored
 from cytotriage.reports.numbers import hundredths, in_one_line, p_value, point, thousandths, whole
 from cytotriage.reports.text_table import TextTable, text_table
@@ -13,7 +13,7 @@ from cytotriage.reports.text_table import TextTable, text_table
 _MAX_SETS = 20
 
 
-def verdict(found: Discovery) -> list[str]:
+def verdict(found: IndexDiscovery) -> list[str]:
     auc = found.validation.accuracies[0].roc.auc
     sentences = [
         f"In the validation set of {described(found.validation.is_case, found.labels)}, the index of "
@@ -38,7 +38,7 @@ def verdict(found: Discovery) -> list[str]:
     return sentences
 
 
-def ranking_sentence(search: Search, labels: tuple[str, str]) -> str:
+def ranking_sentence(search: IndexSearch, labels: tuple[str, str]) -> str:
     hyper = int((search.is_significant & search.is_hyper).sum())
     return (
         f"Adjusted for age and immune fraction, {search.is_significant.sum():,} of {counted(len(search.cpgs), 'CpG')} "

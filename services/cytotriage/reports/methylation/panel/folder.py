@@ -1,6 +1,6 @@
 """A search's report, put together."""
 
-from cytotriage.methylation.panel.discovery import Discovery
+from cytotriage.methylation.panel.discovery import PanelDiscovery
 from cytotriage.reports.methylation.folder import Report
 from cytotriage.reports.methylation.panel import records, tables
 from cytotriage.reports.methylation.panel.page import discovery_page
@@ -8,7 +8,7 @@ from cytotriage.reports.methylation.panel.tree import tree_paragraphs
 from cytotriage.reports.text_table import aligned
 
 
-def panel_report(found: Discovery) -> Report:
+def panel_report(found: PanelDiscovery) -> Report:
     paragraphs = [
         *tree_paragraphs(found.cohort, found.search.best.candidate.classifier.tree),
         "\n".join(tables.verdict(found)),

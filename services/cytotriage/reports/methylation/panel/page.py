@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 
 from cytotriage.methylation.measurements import NOT_AMPLIFIED_DELTA_CT
-from cytotriage.methylation.panel.discovery import Discovery
+from cytotriage.methylation.panel.discovery import PanelDiscovery
 from cytotriage.methylation.panel.plan import FOLDS, NESTED_RESAMPLES
 from cytotriage.methylation.panel.search import RUNNERS_UP
 from cytotriage.reports.methylation.figures import BoxPlot, box_figure, roc_figure
 from cytotriage.reports.methylation.heat_map import HeatMap
-from cytotriage.reports.methylation.page import Page, Picture, Section, Table
+from cytotriage.reports.methylation.page import Page, PageTable, Picture, Section
 from cytotriage.reports.methylation.panel import tables
 from cytotriage.reports.methylation.panel.tree import leaf_footnote, leaf_table, tree_figure
 from cytotriage.reports.numbers import p_phrase, percent, point, thousandths
@@ -18,7 +18,7 @@ from cytotriage.reports.numbers import p_phrase, percent, point, thousandths
 _MAX_MARKERS_DRAWN = 18
 
 
-def discovery_page(found: Discovery) -> Page:
+def discovery_page(found: PanelDiscovery) -> Page:
     cohort, plan, best, nested = found.cohort, found.plan, found.search.best, found.nested
     folds = f"{found.agreeing_folds} of {FOLDS} folds chose it"
     label = "Panel" if not best.is_selected else f"Panel: {folds}" if found.is_stable else f"Unstable panel: {folds}"
@@ -45,7 +45,7 @@ def discovery_page(found: Discovery) -> Page:
     )
 
 
-def _accuracy(found: Discovery) -> Section:
+def _accuracy(found: PanelDiscovery) -> Section:
     estimates, endpoint = tables.performances(found), found.cohort.endpoint
     curves = {name: each.roc for name, each in estimates.items()}
     marks = {
@@ -61,15 +61,17 @@ def _accuracy(found: Discovery) -> Section:
     return Section(
         "Accuracy",
         [
-            Table(tables.accuracy_table(found), f"Accuracy for {endpoint}", "Under each estimate: its 95% interval."),
+            PageTable(
+                tables.accuracy_table(found), f"Accuracy for {endpoint}", "Under each estimate: its 95% interval."
+            ),
             Picture("roc", partial(roc_figure, curves, marks), f"ROC curves for {endpoint}. A dot marks the cut-off."),
             nested,
-            Table(tables.fold_table(found), "What the folds chose", word_columns=2),
+            PageTable(tables.fold_table(found), "What the folds chose", word_columns=2),
         ],
     )
 
 
-def _tree(found: Discovery) -> Section:
+def _tree(found: PanelDiscovery) -> Section:
     cohort, classifier = found.cohort, found.search.best.candidate.classifier
     tree = classifier.tree
     groups = {name: found.probabilities[rows] for name, rows in cohort.by_diagnosis().items()}
@@ -79,7 +81,7 @@ def _tree(found: Discovery) -> Section:
         "The tree",
         [
             Picture("tree", partial(tree_figure, tree, cohort.markers), "The tree, fitted to the training set."),
-            Table(
+            PageTable(
                 leaf_table(tree, cohort.markers),
                 f"Log odds of {cohort.endpoint}, per cycle of ΔCt",
                 leaf_footnote(tree),
@@ -94,7 +96,7 @@ def _tree(found: Discovery) -> Section:
     )
 
 
-def _search(found: Discovery) -> Section:
+def _search(found: PanelDiscovery) -> Section:
     count = len(found.search.finalists)
     key = (
         f"All that met the criteria, and the {RUNNERS_UP} others with the best BIC in the training set. "
@@ -104,10 +106,10 @@ def _search(found: Discovery) -> Section:
         "AUC on the resamples' test sets wins."
     )
     caption = f"The finalists{f': the first {tables.FINALISTS_SHOWN} of {count:,}' * (count > tables.FINALISTS_SHOWN)}"
-    return Section("The search", [Table(tables.finalist_table(found), caption, key, word_columns=2)])
+    return Section("The search", [PageTable(tables.finalist_table(found), caption, key, word_columns=2)])
 
 
-def _markers(found: Discovery) -> Section:
+def _markers(found: PanelDiscovery) -> Section:
     cohort, rows_of = found.cohort, found.cohort.by_diagnosis()
     drawn = sorted(cohort.markers, key=lambda name: -(found.markers[name].roc.auc.estimate or 0))[:_MAX_MARKERS_DRAWN]
     order = f" The {len(drawn)} with the highest AUC are drawn." * (len(drawn) < len(cohort.markers))
@@ -144,7 +146,7 @@ def _markers(found: Discovery) -> Section:
                 f"Ward's clustering on 1 less Spearman's correlation, cut at {height:g}. A panel takes at most one "
                 "marker from each cluster. Columns are samples, by diagnosis.",
             ),
-            Table(tables.marker_table(found), f"Each marker alone, with a low ΔCt for {cohort.endpoint}", key),
+            PageTable(tables.marker_table(found), f"Each marker alone, with a low ΔCt for {cohort.endpoint}", key),
             Picture("marker-roc", partial(roc_figure, curves), f"ROC curves of the markers.{order}"),
             Picture(
                 "marker-boxes",

@@ -4,13 +4,13 @@ from dataclasses import asdict
 
 from cytotriage.common.version import __version__
 from cytotriage.methylation.panel.classifier import tree_json
-from cytotriage.methylation.panel.discovery import Discovery, Performance
-from cytotriage.methylation.panel.screening import Candidate
+from cytotriage.methylation.panel.discovery import PanelDiscovery, PanelPerformance
+from cytotriage.methylation.panel.screening import PanelCandidate
 from cytotriage.methylation.panel.search import Finalist
 from cytotriage.reports.methylation.folder import spreadsheet
 
 
-def discovery_json(found: Discovery) -> dict[str, object]:
+def discovery_json(found: PanelDiscovery) -> dict[str, object]:
     cohort, search, best = found.cohort, found.search, found.search.best.candidate
     return {
         "format_version": 1,
@@ -44,12 +44,12 @@ def discovery_json(found: Discovery) -> dict[str, object]:
     }
 
 
-def panels_csv(found: Discovery) -> str:
+def panels_csv(found: PanelDiscovery) -> str:
     rows = [{"panel": " + ".join(found.names(each.panel)), **_figures(each)} for each in found.search.candidates]
     return spreadsheet(rows, list(rows[0]), found.cohort.is_simulated)
 
 
-def _figures(candidate: Candidate) -> dict[str, object]:
+def _figures(candidate: PanelCandidate) -> dict[str, object]:
     test = {f"test_{name}": getattr(candidate, name) for name in ("sensitivity", "specificity", "mcc")}
     own = {
         "leaves": len(candidate.classifier.tree.leaves()),
@@ -59,12 +59,12 @@ def _figures(candidate: Candidate) -> dict[str, object]:
     return own | test | {"meets_criteria": candidate.meets_criteria}
 
 
-def _finalist(found: Discovery, finalist: Finalist) -> dict[str, object]:
+def _finalist(found: PanelDiscovery, finalist: Finalist) -> dict[str, object]:
     names, held = found.names(finalist.candidate.panel), finalist.robustness
     robustness = asdict(held) | {"predictors": dict(zip(names, held.predictors, strict=True))}
     return {"panel": names, **_figures(finalist.candidate), "robust": held.is_robust, "robustness": robustness}
 
 
-def _performance(performance: Performance) -> dict[str, object]:
+def _performance(performance: PanelPerformance) -> dict[str, object]:
     measures = {name: asdict(getattr(performance.accuracy, name)) for name in ("sensitivity", "specificity", "counts")}
     return {"auc": asdict(performance.roc.auc), **measures}

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from cytotriage.common.phrases import counted, printable
-from cytotriage.methylation.panel.discovery import Discovery, Performance
+from cytotriage.methylation.panel.discovery import PanelDiscovery, PanelPerformance
 from cytotriage.methylation.panel.search import Finalist
 from cytotriage.reports.numbers import estimate_cell, hundredths, p_value, percent, thousandths, whole
 from cytotriage.reports.text_table import TextTable, text_table
@@ -12,11 +12,11 @@ from cytotriage.reports.text_table import TextTable, text_table
 FINALISTS_SHOWN = 20
 
 
-def panel_name(found: Discovery, panel: Sequence[int]) -> str:
+def panel_name(found: PanelDiscovery, panel: Sequence[int]) -> str:
     return printable(", ".join(found.names(panel)))
 
 
-def verdict(found: Discovery) -> list[str]:
+def verdict(found: PanelDiscovery) -> list[str]:
     search, plan = found.search, found.plan
     met = sum(each.meets_criteria for each in search.candidates)
     robust = sum(each.is_selected for each in search.finalists)
@@ -46,11 +46,11 @@ def verdict(found: Discovery) -> list[str]:
     ]
 
 
-def performances(found: Discovery) -> dict[str, Performance]:
+def performances(found: PanelDiscovery) -> dict[str, PanelPerformance]:
     return {"Nested": found.nested, "Test set (optimistic)": found.test, "Training set (optimistic)": found.training}
 
 
-def accuracy_table(found: Discovery) -> TextTable:
+def accuracy_table(found: PanelDiscovery) -> TextTable:
     rows = (
         (
             name,
@@ -67,7 +67,7 @@ def accuracy_table(found: Discovery) -> TextTable:
     return text_table(["Estimate", "Samples", "AUC", "Sensitivity, %", "Specificity, %"], rows)
 
 
-def marker_table(found: Discovery) -> TextTable:
+def marker_table(found: PanelDiscovery) -> TextTable:
     rows = (
         (
             printable(name),
@@ -82,7 +82,7 @@ def marker_table(found: Discovery) -> TextTable:
     return text_table(["Marker", "Cluster", "AUC", "Mann-Whitney P", "Kruskal-Wallis P"], rows)
 
 
-def finalist_table(found: Discovery) -> TextTable:
+def finalist_table(found: PanelDiscovery) -> TextTable:
     def cells(each: Finalist) -> list[str | tuple[str, ...]]:
         candidate, held = each.candidate, each.robustness
         splitters = list(
@@ -110,6 +110,6 @@ def standing(finalist: Finalist) -> str:
     return ", ".join(faults + ["not robust"] * (not finalist.robustness.is_robust)) or "passes"
 
 
-def fold_table(found: Discovery) -> TextTable:
+def fold_table(found: PanelDiscovery) -> TextTable:
     winners = Counter((panel_name(found, each.candidate.panel), standing(each)) for each in found.fold_winners)
     return text_table(["Best panel", "Standing", "Folds"], ((*key, str(n)) for key, n in winners.most_common()))

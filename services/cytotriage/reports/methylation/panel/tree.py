@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from matplotlib.figure import Figure
 
 from cytotriage.common.phrases import printable
-from cytotriage.methylation.panel.cohort import Cohort
+from cytotriage.methylation.panel.cohort import PanelCohort
 from cytotriage.methylation.tree.node import Node, Path
 from cytotriage.reports.drawing import MUTED, WIDTH_INCHES, short
 from cytotriage.reports.numbers import p_phrase, whole
@@ -32,7 +32,7 @@ def leaf_footnote(tree: Node) -> str:
     return SEPARATED if any(leaf.is_separated for leaf in tree.leaves().values()) else ""
 
 
-def tree_paragraphs(cohort: Cohort, tree: Node) -> list[str]:
+def tree_paragraphs(cohort: PanelCohort, tree: Node) -> list[str]:
     """For a terminal."""
     leaves = aligned(leaf_table(tree, cohort.markers), printable(f"Log odds of {cohort.endpoint}"))
     return [printable(f"{cohort.source}: {cohort.size}."), f"{leaves}\n{leaf_footnote(tree)}".strip()]

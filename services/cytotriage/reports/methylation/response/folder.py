@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from cytotriage.methylation.model import Model
-from cytotriage.methylation.response.discovery import Discovery
+from cytotriage.methylation.response.discovery import ResponseDiscovery
 from cytotriage.methylation.response.models import NAMES
 from cytotriage.reports.methylation.folder import Report, spreadsheet
 from cytotriage.reports.methylation.response import records, tables
@@ -11,7 +11,7 @@ from cytotriage.reports.methylation.response.page import discovery_page
 from cytotriage.reports.text_table import aligned
 
 
-def response_report(found: Discovery, models: Mapping[str, Model]) -> Report:
+def response_report(found: ResponseDiscovery, models: Mapping[str, Model]) -> Report:
     is_simulated = found.study.patients.is_simulated
     sheets = {
         "regions": spreadsheet(records.regions(found), records.REGION_COLUMNS, is_simulated),

@@ -10,12 +10,12 @@ from cytotriage.methylation.index.validation import OddsRatio
 from cytotriage.methylation.model import Model
 from cytotriage.methylation.response.classifier import FOLDS
 from cytotriage.methylation.response.confirmation import MAX_P
-from cytotriage.methylation.response.discovery import Discovery
+from cytotriage.methylation.response.discovery import ResponseDiscovery
 from cytotriage.methylation.response.models import BASES, NAMES, leading
 from cytotriage.methylation.response.refit import MAX_UNIT_P
 from cytotriage.reports.methylation.figures import BoxPlot, box_figure, roc_figure
 from cytotriage.reports.methylation.index.figures import forest_figure
-from cytotriage.reports.methylation.page import Blocks, Page, Picture, Section, Table
+from cytotriage.reports.methylation.page import Blocks, Page, PageTable, Picture, Section
 from cytotriage.reports.methylation.response import figures, tables
 from cytotriage.reports.numbers import hundredths, p_phrase, percent, point
 
@@ -23,7 +23,7 @@ _MAX_UNITS_DRAWN = 12
 _SHORT_NAMES = {"array": "Array", "transferred": "Transferred", "massarray": "Refit"}
 
 
-def discovery_page(found: Discovery, models: Mapping[str, Model]) -> Page:
+def discovery_page(found: ResponseDiscovery, models: Mapping[str, Model]) -> Page:
     patients, filters = found.study.patients, found.settings.filters
     parts = {
         "Accuracy": _accuracy,
@@ -50,7 +50,7 @@ def discovery_page(found: Discovery, models: Mapping[str, Model]) -> Page:
     )
 
 
-def _headlines(found: Discovery) -> dict[str, str]:
+def _headlines(found: ResponseDiscovery) -> dict[str, str]:
     headlines = {}
     if (name := tables.last_stage(found)) and (best := leading(found, name)):
         headlines[f"{NAMES[name]}: AUC, {BASES[best.basis]}"] = point(best.auc, hundredths)
@@ -62,7 +62,7 @@ def _headlines(found: Discovery) -> dict[str, str]:
     return headlines or {"Top regions": str(len(found.screen.top.bins))}
 
 
-def _accuracy(found: Discovery) -> Blocks:
+def _accuracy(found: ResponseDiscovery) -> Blocks:
     if not found.performance:
         return
     footnote = (
@@ -70,7 +70,7 @@ def _accuracy(found: Discovery) -> Blocks:
         "is the error of giving everyone the commoner outcome. Intervals are DeLong's, at 95%. The noise limit is the "
         "AUC that pure noise passes once in 40 trials of that size."
     )
-    yield Table(tables.performance_table(found), "Each classifier, the last one first.", footnote, 3)
+    yield PageTable(tables.performance_table(found), "Each classifier, the last one first.", footnote, 3)
     if found.arrays:
         yield (
             f"Cross-validated: in each of {FOLDS} folds the dispersions, the tests of all bins, the top list, the "
@@ -92,7 +92,7 @@ def _accuracy(found: Discovery) -> Blocks:
         yield Picture("roc", partial(roc_figure, curves), "ROC curves. An apparent one flatters its classifier.")
 
 
-def _regions(found: Discovery) -> Blocks:
+def _regions(found: ResponseDiscovery) -> Blocks:
     screen, filters = found.screen, found.settings.filters
     yield (
         f"Of {screen.bins.bins_read:,} bins, {len(screen.bins.counts):,} have reads in at least two samples. Libraries "
@@ -103,10 +103,12 @@ def _regions(found: Discovery) -> Blocks:
     yield Picture("volcano", partial(figures.volcano_figure, screen, filters.fdr), caption)
     caption = f"The samples, in Ward's clusters by the most variable bins (up to {figures.VARIABLE_BINS:,})."
     yield Picture("clusters", partial(figures.cluster_figure, screen), caption)
-    yield Table(
+    yield PageTable(
         tables.filter_table(found), "The treated arm's significant regions, by the first filter that each failed."
     )
-    yield Table(tables.region_table(found), "The top list.", "A fold change above 0 is more methylation in responders.")
+    yield PageTable(
+        tables.region_table(found), "The top list.", "A fold change above 0 is more methylation in responders."
+    )
     if len(screen.top.bins):
         caption = (
             "The treated, clustered on the top list. The regions were chosen to part them, so this is no evidence."
@@ -114,7 +116,7 @@ def _regions(found: Discovery) -> Blocks:
         yield Picture("top-list", partial(figures.top_list_figure, screen), caption)
 
 
-def _arrays(found: Discovery) -> Blocks:
+def _arrays(found: ResponseDiscovery) -> Blocks:
     if not (stage := found.arrays):
         return
     passed, least = [each for each in stage.checks if each.is_confirmed], found.settings.min_correlation
@@ -130,10 +132,10 @@ def _arrays(found: Discovery) -> Blocks:
         footnote = (
             "Weights are log odds for each unit of M-value. The last column needs samples that both platforms measured."
         )
-        yield Table(tables.array_table(found), "The elastic net on the confirmed probes.", footnote, 3)
+        yield PageTable(tables.array_table(found), "The elastic net on the confirmed probes.", footnote, 3)
 
 
-def _massarray(found: Discovery) -> Blocks:
+def _massarray(found: ResponseDiscovery) -> Blocks:
     if not (quality := found.quality):
         return
     yield (
@@ -172,10 +174,12 @@ def _massarray(found: Discovery) -> Blocks:
             "among the treated, not adjusted for their number."
         )
         yield Picture("units", partial(box_figure, plots, 4, 2.4), caption)
-    yield Table(tables.unit_table(found), "The lasso on those units.", "Weights are log odds for each unit of M-value.")
+    yield PageTable(
+        tables.unit_table(found), "The lasso on those units.", "Weights are log odds for each unit of M-value."
+    )
 
 
-def _clinical(found: Discovery) -> Blocks:
+def _clinical(found: ResponseDiscovery) -> Blocks:
     if not (clinical := found.clinical):
         return
     yield (
@@ -183,7 +187,9 @@ def _clinical(found: Discovery) -> Blocks:
         f"({NAMES[list(found.held_out)[-1]]}). Resampled scores "
         "are not independent of each other, so take P values and intervals as approximate."
     )
-    yield Table(tables.adjustment_table(found), "The score's odds ratio for response, by Firth's logistic regression.")
+    yield PageTable(
+        tables.adjustment_table(found), "The score's odds ratio for response, by Firth's logistic regression."
+    )
     if (joint := clinical.adjustments[-1]).covariates:
         ratios = [
             OddsRatio(group="", term=term, samples=joint.patients, effect=each) for term, each in joint.effects.items()
@@ -195,7 +201,7 @@ def _clinical(found: Discovery) -> Blocks:
         )
     if clinical.survival:
         footnote = "The hazard ratio is Cox's, of those predicted to respond against the others."
-        yield Table(tables.survival_table(found), "Survival by predicted group.", footnote)
+        yield PageTable(tables.survival_table(found), "Survival by predicted group.", footnote)
         yield Picture(
             "survival",
             partial(figures.survival_figure, clinical.survival),

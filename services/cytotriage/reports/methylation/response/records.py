@@ -6,8 +6,8 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from cytotriage.methylation.model import Model
-from cytotriage.methylation.response.discovery import Discovery
-from cytotriage.methylation.response.regions import Comparison
+from cytotriage.methylation.response.discovery import ResponseDiscovery
+from cytotriage.methylation.response.regions import ArmComparison
 from cytotriage.methylation.scoring import score
 
 Record = dict[str, Any]
@@ -15,7 +15,7 @@ REGION_COLUMNS = ("region", "log2_fold_change", "p", "q", "control_arm_q", "fate
 SCORE_COLUMNS = ("model", "sample", "arm", "responded", "score", "call")
 
 
-def discovery_json(found: Discovery, models: Mapping[str, Model]) -> Record:
+def discovery_json(found: ResponseDiscovery, models: Mapping[str, Model]) -> Record:
     screen = found.screen
     record: Record = {
         "format_version": 1,
@@ -62,12 +62,12 @@ def discovery_json(found: Discovery, models: Mapping[str, Model]) -> Record:
     return record
 
 
-def significant_counts(comparison: Comparison, fdr: float) -> dict[str, int]:
+def significant_counts(comparison: ArmComparison, fdr: float) -> dict[str, int]:
     changes = comparison.log2_fold_changes[comparison.q_values <= fdr]
     return {"higher_in_responders": int((changes > 0).sum()), "lower_in_responders": int((changes < 0).sum())}
 
 
-def regions(found: Discovery) -> Iterator[Record]:
+def regions(found: ResponseDiscovery) -> Iterator[Record]:
     """Every significant one of the treated arm, the most significant first."""
     screen = found.screen
     for row, fate in zip(screen.top.significant.tolist(), screen.top.fates, strict=True):
@@ -76,7 +76,7 @@ def regions(found: Discovery) -> Iterator[Record]:
         yield dict(zip(REGION_COLUMNS, (screen.bins.name(row), *numbers, control_q, fate), strict=True))
 
 
-def scores(found: Discovery, models: Mapping[str, Model]) -> Iterator[Record]:
+def scores(found: ResponseDiscovery, models: Mapping[str, Model]) -> Iterator[Record]:
     """As `methylation score` gives them, so those of a model's own training patients flatter it."""
     patients = found.study.patients
     for name, model in models.items():

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 
 from cytotriage.common.phrases import counted, printable
-from cytotriage.methylation.response.discovery import Discovery
+from cytotriage.methylation.response.discovery import ResponseDiscovery
 from cytotriage.methylation.response.models import BASES, NAMES, NO_CUTOFF, leading
-from cytotriage.methylation.response.performance import Performance
+from cytotriage.methylation.response.performance import ResponsePerformance
 from cytotriage.reports.methylation.response.records import regions
 from cytotriage.reports.numbers import estimate_cell, hundredths, in_one_line, p_value, percent, point, tenths
 from cytotriage.reports.text_table import Cell, TextTable, text_table
@@ -23,12 +23,12 @@ _FATES = {
 }
 
 
-def last_stage(found: Discovery) -> str | None:
+def last_stage(found: ResponseDiscovery) -> str | None:
     """The last that was judged among the treated, even if it gave no model."""
     return next((name for name in reversed(NAMES) if leading(found, name)), None)
 
 
-def verdict(found: Discovery) -> list[str]:
+def verdict(found: ResponseDiscovery) -> list[str]:
     top = found.screen.top
     lines = [
         f"{counted(len(top.significant), 'region')} of {len(found.screen.bins.counts):,} informative bins went with "
@@ -52,14 +52,14 @@ def verdict(found: Discovery) -> list[str]:
     return lines
 
 
-def _worth(best: Performance) -> str:
+def _worth(best: ResponsePerformance) -> str:
     chance = f"At this size, pure noise passes {best.chance_auc:.2f} once in 40 trials"
     if not best.beats_chance:
         return f"{chance}: it is not shown to be better than chance, and gives no calls."
     return f"{chance}." if best.basis == "independent" else f"{chance}; only new patients can confirm it."
 
 
-def _control_arm(control: Performance | None) -> str:
+def _control_arm(control: ResponsePerformance | None) -> str:
     if control is None:
         return "No control arm was scored, so nothing shows that the last classifier is specific to the treatment."
     lead = f"In the control arm the last classifier has an AUC of {_auc(control)} ({_basis(control)})."
@@ -68,15 +68,15 @@ def _control_arm(control: Performance | None) -> str:
     return f"{lead} That neither shows nor rules out that it predicts without the treatment."
 
 
-def _basis(figures: Performance) -> str:
+def _basis(figures: ResponsePerformance) -> str:
     return f"{BASES[figures.basis]}, n = {figures.patients}"
 
 
-def _auc(figures: Performance) -> str:
+def _auc(figures: ResponsePerformance) -> str:
     return in_one_line(figures.auc, hundredths).replace("(", "[").replace(")", "]")
 
 
-def performance_table(found: Discovery) -> TextTable:
+def performance_table(found: ResponseDiscovery) -> TextTable:
     header = [
         "Classifier",
         "Arm",
@@ -109,12 +109,12 @@ def performance_table(found: Discovery) -> TextTable:
     return text_table(header, rows)
 
 
-def filter_table(found: Discovery) -> TextTable:
+def filter_table(found: ResponseDiscovery) -> TextTable:
     fates = Counter(found.screen.top.fates)
     return text_table(["Fate", "Regions"], ([words, f"{fates[fate]:,}"] for fate, words in _FATES.items() if fates))
 
 
-def region_table(found: Discovery) -> TextTable:
+def region_table(found: ResponseDiscovery) -> TextTable:
     checks, name_of = found.arrays.checks if found.arrays else [], found.screen.bins.name
     probes = Counter(name_of(each.bin) for each in checks)
     confirmed = Counter(name_of(each.bin) for each in checks if each.is_confirmed)
@@ -132,7 +132,7 @@ def region_table(found: Discovery) -> TextTable:
     return text_table(["Region", "log2 fold change", "q", "q in the control arm", "Probes confirmed"], rows)
 
 
-def array_table(found: Discovery) -> TextTable:
+def array_table(found: ResponseDiscovery) -> TextTable:
     """Of a discovery that has an array classifier."""
     classifier, moved = found.classifiers["array"], found.transfer
     checks = {each.probe: each for each in found.arrays.checks} if found.arrays else {}
@@ -146,7 +146,7 @@ def array_table(found: Discovery) -> TextTable:
     return text_table(["Probe", "Region", "Unit", "Weight", "Beta difference", "Rho with reads", "r with unit"], rows)
 
 
-def unit_table(found: Discovery) -> TextTable:
+def unit_table(found: ResponseDiscovery) -> TextTable:
     rows = []
     if found.refit and found.treated:
         classifier, units = found.refit.classifier, list(found.treated.ratios.markers)
@@ -157,7 +157,7 @@ def unit_table(found: Discovery) -> TextTable:
     return text_table(["Unit", "Weight", "P, treated", "P, control arm", "Kept in resamples, %"], rows)
 
 
-def adjustment_table(found: Discovery) -> TextTable:
+def adjustment_table(found: ResponseDiscovery) -> TextTable:
     rows: Rows = (
         [
             printable(", ".join(each.covariates) or "Nothing"),
@@ -171,7 +171,7 @@ def adjustment_table(found: Discovery) -> TextTable:
     return text_table(["Adjusted for", "Patients", "Odds ratio per SD", "P"], rows)
 
 
-def survival_table(found: Discovery) -> TextTable:
+def survival_table(found: ResponseDiscovery) -> TextTable:
     rows: Rows = (
         [
             printable(name),
