@@ -7,7 +7,8 @@ from cytotriage.common.errors import CytotriageError, RefusedError
 from cytotriage.common.version import __version__
 
 if TYPE_CHECKING:
-    from cytotriage.detection.result import Call, SlideResult
+    from cytotriage.common.calls import Call
+    from cytotriage.detection.result import SlideResult
     from cytotriage.launch.analyze import analyze, analyze_batch
     from cytotriage.reports.slide.outcome import Outcome
     from cytotriage.reports.study.folder import write_study_report
@@ -37,7 +38,8 @@ __all__ = [
 # Loaded on first use, so that `--help` and the small services do not wait for NumPy.
 _MODULES = {
     "launch.analyze": ("analyze", "analyze_batch"),
-    "detection.result": ("Call", "SlideResult"),
+    "common.calls": ("Call",),
+    "detection.result": ("SlideResult",),
     "reports.slide.outcome": ("Outcome",),
     "slides.simulator": ("Flaw", "SlideSpec", "load_real_cells", "load_real_fields", "simulate"),
     "study.analysis": ("study_accuracy",),

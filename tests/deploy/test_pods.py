@@ -12,7 +12,7 @@ from sqlalchemy import select, text
 
 from cytotriage.cases.db.case_tables import Analysis, Stage, Task, TaskState
 from cytotriage.cases.db.database import Database
-from cytotriage.detection.result import Call
+from cytotriage.common.calls import Call
 from cytotriage.runtime.storage.bucket_store import BucketStore
 from cytotriage.runtime.storage.manifest import MANIFESTS, new_id, to_json
 from tests.apps.api.lab import Client

@@ -3,7 +3,7 @@
 import pytest
 
 from cytotriage.detection import chromogens
-from cytotriage.detection.scoring import Detection
+from cytotriage.detection.chromogens import Detection
 
 NOTHING = Detection(0, 0, 0, 0.0, 0.0, 0.0, 1.0, True)
 BROWN = NOTHING._replace(brown=1.0, brown_density=0.5, brown_hue=-5.0, red_hue=-5.0)

@@ -11,13 +11,12 @@ from hypothesis.extra.numpy import arrays
 
 from cytotriage.detection import tiling
 from cytotriage.detection.aggregate import merge_detections
+from cytotriage.detection.chromogens import Detection
 from cytotriage.detection.deposit.focus import FULL_EDGE_SHARPNESS
 from cytotriage.detection.geometry import BLOCK_PX, TILE_PX, Frame
 from cytotriage.detection.models import rays
 from cytotriage.detection.models.card import ModelCard
-from cytotriage.detection.result import Cell, Quality, SlideResult
-from cytotriage.detection.scoring import Detection
-from cytotriage.detection.survey import Preparation
+from cytotriage.detection.result import Cell, Preparation, Quality, SlideResult
 from cytotriage.slides import Box, SlideInfo
 
 INFO = SlideInfo("ndpi", 1000, 1000, 0.46, (0.0,), 1, Box(0, 0, 1000, 1000))

@@ -15,6 +15,7 @@ from cytotriage.cases.db.case_tables import Queue, Task, TaskState
 from cytotriage.cases.scans import lifecycle
 from cytotriage.cases.scans.listing import list_scans
 from cytotriage.detection.models.bundle import load_bundle
+from cytotriage.detection.result import StoredResult
 from cytotriage.pipeline import tasks
 from cytotriage.pipeline.committing import commit
 from cytotriage.pipeline.models import publish_models
@@ -85,3 +86,7 @@ class Rig:
 def assert_same_as_analyze(scan, path, **options):
     expected = json.loads(json.dumps(cytotriage.analyze(path, **options).to_json()))
     assert {name: scan.get(name) for name in expected} == expected, scan.get("error")
+
+
+def final_result(as_json):
+    return tasks.FinalResult(StoredResult.from_json(as_json))

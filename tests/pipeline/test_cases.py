@@ -8,11 +8,12 @@ from cytotriage.apps.dispatcher import reconciler
 from cytotriage.cases.db.case_tables import Queue, Scanner
 from cytotriage.cases.scans import lifecycle, listing
 from cytotriage.common.errors import RefusedError, TransientError
-from cytotriage.pipeline.tasks import FinalResult, TaskFailure
+from cytotriage.pipeline.tasks import TaskFailure
 from cytotriage.runtime.storage import manifest
 from cytotriage.runtime.storage.manifest import HEARTBEATS, MANIFESTS, new_id, to_json
 from cytotriage.v1.upload_pb2 import Heartbeat
 from tests.apps.api.lab import result_of
+from tests.pipeline.rig import final_result
 from tests.stack.uploads import manifest_of, put_slide, timestamp
 
 
@@ -25,7 +26,7 @@ def scan_called(rig, tiny):
         if call != "pending":
             refusal = TaskFailure("truncated", "It is cut short.", is_refusal=True)
             rig.commit(
-                rig.claim(Queue.TILER), refusal if call == "refused" else FinalResult(result_of(tiny) | {"call": call})
+                rig.claim(Queue.TILER), refusal if call == "refused" else final_result(result_of(tiny) | {"call": call})
             )
         return scan_id
 

@@ -117,7 +117,7 @@ def judged_marks(session: Session, scan_id: str) -> tuple[list[Mark], list[Mark]
     finished = select(Analysis).filter_by(scan_id=scan_id).where(Analysis.call.is_not(None)).order_by(Analysis.id)
     analyses = session.scalars(finished).all()
     findings, latest = {analysis.id: machine_findings(analysis) for analysis in analyses}, analyses[-1]
-    mpp: float = (latest.result or {})["mpp"]
+    mpp = latest.stored_result.mpp
     near: dict[tuple[int, int, float], Mark] = {}
 
     def merged(place: Mark) -> Mark:

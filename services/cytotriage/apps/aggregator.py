@@ -45,7 +45,7 @@ class Aggregator:
         if result.needs_exhaustive_pass:
             plan.exhaustive, plan.screen_missed_cells = True, result.screen_missed_cells
             return Planned(plan, exhaustive_parts(info))
-        return FinalResult(result.to_json())
+        return FinalResult(result.stored())
 
 
 def _require_complete(job: Job, band_count: int, bands: Sequence[Band], parts: Sequence[Scored]) -> None:

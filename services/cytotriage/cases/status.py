@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -15,24 +15,21 @@ from cytotriage.cases.db.plate_tables import Attachment
 from cytotriage.cases.db.review_tables import Signature, Verdict, VerdictValue
 from cytotriage.cases.db.run_tables import ListedSlide, Run
 from cytotriage.cases.plates.case_results import combined_call, result_of, unattached_positives
+from cytotriage.common.calls import Call, case_call, slide_call
 from cytotriage.common.errors import Refusal, RefusedError
-from cytotriage.detection.staining import ControlStatus, result_under
+from cytotriage.detection.result import Reason, StoredResult, control_reasons
+from cytotriage.detection.staining import ControlStatus
 from cytotriage.reports.slide.places import has_new_place
 from cytotriage.v1.cases_pb2 import Report
 
-POSITIVE, NEGATIVE, UNSATISFACTORY = CALLS = ("positive", "negative", "unsatisfactory")
 # The worklist's order is one number: a time, moved by a multiple of this.
 ERA_S = 1e10
 _Row = TypeVar("_Row")
-SUPERSEDED = "superseded"
-"""The reason that a superseded scan gains."""
 
 
-def current_result(scan: Scan, control_status: str | None, stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns a stored result with the call and reasons that it has now, given its control and any later files."""
-    if scan.superseded_by:
-        stored = {**stored, "reasons": [*stored["reasons"], SUPERSEDED]}
-    return result_under(control_status, stored)
+def later_reasons(scan: Scan, control_status: str | None) -> list[Reason]:
+    """Returns the reasons against a negative that no stored result holds: newer files, or a failed control."""
+    return [Reason.SUPERSEDED] * bool(scan.superseded_by) + control_reasons(control_status)
 
 
 @dataclass(frozen=True)
@@ -79,18 +76,16 @@ class Evidence:
             for case in cases
         }
 
-    def result_of(self, analysis: Analysis) -> dict[str, Any]:
-        return current_result(self._scan_of(analysis), self.controls.get(analysis.scan_id), analysis.result or {})
+    def result_of(self, analysis: Analysis) -> StoredResult:
+        return analysis.stored_result.with_reasons(self._later_reasons(analysis))
 
-    def call_of(self, analysis: Analysis) -> str | None:
+    def call_of(self, analysis: Analysis) -> Call:
         """Returns the call of `result_of` without loading the result, which is slow."""
-        if analysis.call != NEGATIVE:
-            return analysis.call
-        negative = {"call": NEGATIVE, "reasons": []}
-        return str(current_result(self._scan_of(analysis), self.controls.get(analysis.scan_id), negative)["call"])
+        return slide_call(Call(analysis.call or ""), self._later_reasons(analysis))
 
-    def _scan_of(self, analysis: Analysis) -> Scan:
-        return next(scan for scan in self.scans if scan.id == analysis.scan_id)
+    def _later_reasons(self, analysis: Analysis) -> list[Reason]:
+        scan = next(scan for scan in self.scans if scan.id == analysis.scan_id)
+        return later_reasons(scan, self.controls.get(scan.id))
 
     @property
     def methylation(self) -> list[Attachment]:
@@ -112,18 +107,17 @@ class Evidence:
     def calls(self) -> dict[str, str | None]:
         """By scan. No later analysis hides a positive."""
         every = {scan.id: [*map(self.call_of, self.analyses[scan.id])] for scan in self.scans}
-        return {scan_id: POSITIVE if POSITIVE in calls else (calls or [None])[-1] for scan_id, calls in every.items()}
+        return {scan_id: case_call(calls, is_outstanding=False) for scan_id, calls in every.items()}
 
     @property
     def call(self) -> str | None:
-        """No later scan hides a positive, and one that may yet be positive withholds any other call."""
         by_scan = self.calls
-        if POSITIVE in by_scan.values():
-            return POSITIVE
-        # A partial copy may be newer than the scan that supersedes it.
-        calls = [by_scan[scan.id] for scan in self.scans if scan.superseded_by not in by_scan]
+        # A partial copy may be newer than the scan that supersedes it. It counts only if it is positive.
+        counted = (
+            scan for scan in self.scans if scan.superseded_by not in by_scan or by_scan[scan.id] == Call.POSITIVE
+        )
         is_outstanding = self.is_disputed or self.is_unfinished or any(map(_can_be_mended, self.scans))
-        return None if is_outstanding or not calls else calls[-1]
+        return case_call([by_scan[scan.id] for scan in counted], is_outstanding=is_outstanding)
 
     @property
     def analysis_ids(self) -> dict[str, int]:
@@ -136,7 +130,7 @@ class Evidence:
         then, now = (signature.controls or {}).items(), self.controls.items()
         has_failed = any(status == ControlStatus.FAILED for _, status in now - then)
         is_gone = any(status == ControlStatus.PASSED for _, status in then - now)
-        return signature.call == NEGATIVE and (has_failed or is_gone)
+        return signature.call == Call.NEGATIVE and (has_failed or is_gone)
 
     def changes_since(self, signature: Signature) -> Iterator[str]:
         """Evidence that has come or gone, and newer analyses that give reason to doubt a call that is not positive."""
@@ -150,14 +144,14 @@ class Evidence:
         if is_final and signature.attachment_ids != self.attachment_ids:
             yield "Its methylation results have changed."
         since = (each for scan_id in seen for each in self.analyses.get(scan_id, ()) if each.id > seen[scan_id])
-        if signature.call != POSITIVE and {*map(self.call_of, since)} - {NEGATIVE, signature.call}:
+        if signature.call != Call.POSITIVE and {*map(self.call_of, since)} - {Call.NEGATIVE, signature.call}:
             yield "A newer analysis is not negative."
-        if signature.call == NEGATIVE and any(self._lists_new_place(*each) for each in seen.items()):
+        if signature.call == Call.NEGATIVE and any(self._lists_new_place(*each) for each in seen.items()):
             yield "A newer analysis lists a new place to view."
 
     def _lists_new_place(self, scan_id: str, seen_id: int) -> bool:
         since = [each for each in self.analyses.get(scan_id, ()) if each.id >= seen_id]
-        return len(since) > 1 and has_new_place(since[-1].result or {}, since[0].result or {})
+        return len(since) > 1 and has_new_place(since[-1].stored_result, since[0].stored_result)
 
 
 def reasons_to_reopen(session: Session, case: Case, evidence: Evidence, last: Signature) -> Iterator[str]:
@@ -170,17 +164,17 @@ def reasons_to_reopen(session: Session, case: Case, evidence: Evidence, last: Si
     if unattached_positives(session, case, evidence.methylation, unseen_by=last):
         yield "A later plate holds a positive result for it."
     later = _confirming_readers(evidence).where(Verdict.seen_by_signature_id.is_distinct_from(last.id))
-    if last.call == NEGATIVE and (reader := session.scalar(later.limit(1))):
+    if last.call == Call.NEGATIVE and (reader := session.scalar(later.limit(1))):
         yield f"{reader} has confirmed a cell."
 
 
 def is_contradicted(session: Session, case: Case, evidence: Evidence, signature: Signature) -> bool:
     """Whether a released negative's case is open again, with a positive finding of the same test."""
-    if signature.call != NEGATIVE or signature.reported_call != case.signed_call or case.status == Status.SIGNED:
+    if signature.call != Call.NEGATIVE or signature.reported_call != case.signed_call or case.status == Status.SIGNED:
         return False
     if signature.is_methylation_only:
-        return case.methylation_call == POSITIVE or bool(unattached_positives(session, case, evidence.methylation))
-    return evidence.call == POSITIVE or session.scalar(_confirming_readers(evidence).limit(1)) is not None
+        return case.methylation_call == Call.POSITIVE or bool(unattached_positives(session, case, evidence.methylation))
+    return evidence.call == Call.POSITIVE or session.scalar(_confirming_readers(evidence).limit(1)) is not None
 
 
 def _confirming_readers(evidence: Evidence) -> Select[str]:

@@ -25,13 +25,17 @@ from cytotriage.cases.db.deadlines import has_passed
 from cytotriage.cases.db.review_tables import Signature
 from cytotriage.cases.db.run_tables import Run
 from cytotriage.cases.staining.run_summaries import controls_of, places_of, run_summary
-from cytotriage.cases.status import control_statuses, current_result
+from cytotriage.cases.status import control_statuses, later_reasons
+from cytotriage.common.calls import Call, slide_call
 from cytotriage.common.phrases import printable
+from cytotriage.detection.result import Reason
+from cytotriage.reports.slide.wording import explain
 from cytotriage.v1 import cases_pb2
 from cytotriage.v1.result_pb2 import Error
 from cytotriage.v1.scans_pb2 import AnalysisSummary, Fault, ScanSummary
 
 CLAIM_S = 300
+_SUMMARISED = "call", "ds_cells", "borderline", "qc", "model", "slide", "mpp"
 
 
 def timestamp(seconds: float | None) -> Timestamp | None:
@@ -145,22 +149,17 @@ def progress(session: Session, scan: Scan) -> float:
 
 
 def _analysis_summary(scan: Scan, analyses: Sequence[Analysis], control_status: str | None) -> AnalysisSummary:
-    from cytotriage.detection.result import Quality, Reason  # these load the imaging libraries
-    from cytotriage.reports.slide.wording import explain
-
-    *earlier, result = (current_result(scan, control_status, analysis.result or {}) for analysis in analyses)
-    qc = Quality(**{name: value for name, value in result["qc"].items() if name != "coverage"})
-    texts = {reason: explain(Reason(reason), qc) for reason in result["reasons"]}
+    added = later_reasons(scan, control_status)
+    *earlier, latest = analyses
+    result = latest.stored_result.with_reasons(added)
+    texts = {reason: explain(reason, result.qc) for reason in result.reasons}
     if scan.superseded_by:
         texts[Reason.SUPERSEDED] += f"; see scan {scan.superseded_by[:8]}"
     summary = AnalysisSummary(
-        id=analyses[-1].id,
-        earlier_calls=[each["call"] for each in earlier],
+        id=latest.id,
+        earlier_calls=[slide_call(Call(each.call or ""), added) for each in earlier],
         faults=[Fault(reason=reason, text=text) for reason, text in texts.items()],
-        # A result of an earlier release has no examples.
-        brown_examples=places_of(analyses[-1], result.get("brown_examples", ())),
-        red_examples=places_of(analyses[-1], result.get("red_examples", ())),
+        brown_examples=places_of(latest, result.brown_examples),
+        red_examples=places_of(latest, result.red_examples),
     )
-    return ParseDict(
-        {name: result[name] for name in ("call", "ds_cells", "borderline", "qc", "model", "slide", "mpp")}, summary
-    )
+    return ParseDict({name: value for name, value in result.to_json().items() if name in _SUMMARISED}, summary)

@@ -8,8 +8,10 @@ from contextlib import contextmanager
 
 import click
 
+from cytotriage.common.calls import Call
+
 EXIT_FAILED, EXIT_REFUSED = 1, 2
-CALL_COLOURS = {"positive": "red", "negative": "green", "unsatisfactory": "yellow"}
+CALL_COLOURS: dict[str, str] = {Call.POSITIVE: "red", Call.NEGATIVE: "green", Call.UNSATISFACTORY: "yellow"}
 _BAR_WIDTH = 24
 _LOG_EVERY_S = 5
 _TICK_S = 1.0

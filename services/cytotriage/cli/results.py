@@ -13,6 +13,7 @@ import click
 
 from cytotriage.cli import options
 from cytotriage.cli.console import CALL_COLOURS, ProgressLine
+from cytotriage.common.calls import Call
 from cytotriage.common.files import replacing
 from cytotriage.common.phrases import printable
 from cytotriage.reports.text import RESEARCH_USE, model_status
@@ -117,10 +118,10 @@ def _notes(scan: dict[str, Any]) -> list[str]:
     if "held" in scan:
         choices = " or ".join(scan["conflicting_accessions"])
         notes.append(f"{scan['held']}: {choices}? Check the glass, then: cytotriage assign {short_id} ACCESSION")
-    if scan.get("call") != "positive":
-        if "positive" in scan["earlier_calls"]:
+    if scan.get("call") != Call.POSITIVE:
+        if Call.POSITIVE in scan["earlier_calls"]:
             notes.append("an earlier analysis of this scan was POSITIVE")
-        elif scan.get("case_call") == "positive":
+        elif scan.get("case_call") == Call.POSITIVE:
             notes.append("another scan of this case is POSITIVE")
     if scan["is_dismissed"]:
         notes.append("it was dismissed")

@@ -8,16 +8,16 @@ from dataclasses import replace
 from itertools import product
 
 from cytotriage.detection import chromogens, staining
+from cytotriage.detection.chromogens import Detection
 from cytotriage.detection.colours import SlideColours
 from cytotriage.detection.counting import count_slide
 from cytotriage.detection.deposit.focus import FULL_EDGE_SHARPNESS, MIN_EDGE_SHARPNESS
 from cytotriage.detection.deposit.mapping import map_deposit
 from cytotriage.detection.deposit.places import circle_unread_squares
 from cytotriage.detection.geometry import MAP_PX, MODEL_MPP, TILE_PX, Frame
-from cytotriage.detection.result import Cell, Overview, SlideResult
-from cytotriage.detection.scoring import Detection, Scores
+from cytotriage.detection.result import Cell, Overview, Preparation, SlideResult
+from cytotriage.detection.scoring import Scores
 from cytotriage.detection.screen import Maps
-from cytotriage.detection.survey import Preparation
 from cytotriage.slides.slide import Defects
 
 _SAME_NUCLEUS_UM = 4.0

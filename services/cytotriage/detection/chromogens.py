@@ -3,15 +3,12 @@
 import math
 import statistics
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
 
 from cytotriage.common.arrays import Floats
-
-if TYPE_CHECKING:
-    from cytotriage.detection.scoring import Detection
 
 SEEN_FROM = 0.9
 _MIN_DENSITY = 0.05
@@ -29,6 +26,36 @@ _EXAMPLES_LISTED, _OTHER_STAIN_FROM = 6, 0.5
 _RIM = np.pad(np.zeros((5, 5), bool), 1, constant_values=True)
 
 
+class Detection(NamedTuple):
+    """A stained cell's nucleus, in model pixels."""
+
+    x: float
+    y: float
+    plane: int
+    dual: float
+    red: float
+    brown: float
+    sharpness: float
+    is_candidate: bool
+    brown_density: float = 0.0
+    """Where it is densest near the nucleus."""
+    red_density: float = 0.0
+    """At the nucleus's centre."""
+    brown_hue: float = 0.0
+    red_hue: float = 0.0
+    """Degrees from the textbook's brown, at 0, to its red, at 90."""
+    brown_around: float = 0.0
+    """The density about 10 µm from that centre."""
+    nucleus_radius_px: float = 0.0
+    """From its outline. 0 if that is not known."""
+    other_dye: float = 0.0
+    """The score for a colour that is neither the counterstain nor a chromogen."""
+    counterstain_density: float = 0.0
+    """At the nucleus's centre."""
+    shade: float = 0.0
+    """The median darkness of the whole crop."""
+
+
 def measure(amounts: Floats) -> tuple[float, float, float, float, float]:
     """The densities and hues of a `Detection`, from the unmixed square around its nucleus, in blocks of about 3 µm."""
     _, brown, red = cv2.split(cv2.resize(amounts, (7, 7), interpolation=cv2.INTER_AREA))
@@ -40,21 +67,21 @@ def measure(amounts: Floats) -> tuple[float, float, float, float, float]:
     return densest, float(red[3, 3]), float(brown_hue), float(hues[3, 3]), float(around)
 
 
-def checked_for_colour(nuclei: Sequence["Detection"]) -> list["Detection"]:
+def checked_for_colour(nuclei: Sequence[Detection]) -> list[Detection]:
     """Lowers the score of each cell whose colours cannot be those of a dual stain, whatever the network says."""
     red_from, brown_up_to = _hue_limits(nuclei)
 
-    def is_doubted(nucleus: "Detection") -> bool:
+    def is_doubted(nucleus: Detection) -> bool:
         return nucleus.red_hue < red_from or nucleus.brown_hue > brown_up_to or _is_too_dark(nucleus)
 
     return [doubted(n) if is_doubted(n) else n for n in nuclei]
 
 
-def doubted(nucleus: "Detection") -> "Detection":
+def doubted(nucleus: Detection) -> Detection:
     return nucleus._replace(dual=_DOUBTED_FACTOR * nucleus.dual)
 
 
-def _hue_limits(nuclei: Sequence["Detection"]) -> tuple[float, float]:
+def _hue_limits(nuclei: Sequence[Detection]) -> tuple[float, float]:
     """Returns the lowest hue of a red nucleus, and the highest of brown cytoplasm.
 
     The network sees one cell at a time, and one scanner's brown is nearly another's red. The slide's single-stained
@@ -72,25 +99,25 @@ def _hue_limits(nuclei: Sequence["Detection"]) -> tuple[float, float]:
     return brown + margin, red - margin if len(reds) >= _MIN_CELLS_FOR_HUE else math.inf
 
 
-def _is_too_dark(nucleus: "Detection") -> bool:
+def _is_too_dark(nucleus: Detection) -> bool:
     """Colours are noise where hardly any light passes, and a very dense blue nucleus reads as a little brown."""
     blue = nucleus.counterstain_density
     return nucleus.shade > _OPAQUE_SHADE or (blue > _DENSE_BLUE and nucleus.brown_density < _BROWN_IN_BLUE * blue)
 
 
-def is_lost_to_darkness(checked: "Detection") -> bool:
+def is_lost_to_darkness(checked: Detection) -> bool:
     """Whether the network took it for a dual-stained cell, and only its darkness lowered its score."""
     return _is_too_dark(checked) and checked.dual >= _DOUBTED_FACTOR / 2
 
 
-def red_strength(nucleus: "Detection") -> float:
+def red_strength(nucleus: Detection) -> float:
     """Returns the density of a red nucleus, including the part that a scanner's colours make look brown."""
     return nucleus.red_density / math.sin(math.radians(min(max(nucleus.red_hue, _BROWNEST_RED_HUE), 90)))
 
 
 def verifying_cells(
-    nuclei: Sequence["Detection"], dual_from: float, background_stain: float
-) -> tuple[list["Detection"], list["Detection"]]:
+    nuclei: Sequence[Detection], dual_from: float, background_stain: float
+) -> tuple[list[Detection], list[Detection]]:
     """Returns the detections that show that the brown stain has worked, and those that show it of the red."""
     # The network can take a pale nucleus for a red one, so the colour must be measurably there.
     browns = [n for n in nuclei if (n.dual >= dual_from or n.brown >= SEEN_FROM) and n.brown_density >= _MIN_DENSITY]
@@ -106,7 +133,7 @@ def verifying_cells(
     return browns, reds
 
 
-def shows_another_dye(nuclei: Sequence["Detection"], verifying: int, background_stain: float) -> bool:
+def shows_another_dye(nuclei: Sequence[Detection], verifying: int, background_stain: float) -> bool:
     """Whether strongly red things that look like another stain are many beside the cells that verify this one.
 
     A Pap slide can be blue nearly all over, and so pass the survey. Its few pink cells then give it away.
@@ -116,24 +143,24 @@ def shows_another_dye(nuclei: Sequence["Detection"], verifying: int, background_
     return dyed >= max(_MIN_DYED, _MAX_DYED_SHARE * verifying)
 
 
-def _density(nucleus: "Detection") -> float:
+def _density(nucleus: Detection) -> float:
     return max(nucleus.brown_density, nucleus.red_density)
 
 
-def clearest(cells: Sequence["Detection"], stain: Literal["brown", "red"], dual_from: float) -> list["Detection"]:
+def clearest(cells: Sequence[Detection], stain: Literal["brown", "red"], dual_from: float) -> list[Detection]:
     """Picks the few verifying cells that a person is shown, whatever the order given.
 
     Cells with that stain alone come first: they still verify it if the reviewer rejects every dual-stained cell.
     """
 
-    def rank(cell: "Detection") -> tuple[bool, float, "Detection"]:
+    def rank(cell: Detection) -> tuple[bool, float, Detection]:
         own, other = (cell.brown, cell.red) if stain == "brown" else (cell.red, cell.brown)
         return cell.dual >= dual_from or other >= _OTHER_STAIN_FROM, -own, cell
 
     return sorted(cells, key=rank)[:_EXAMPLES_LISTED]
 
 
-def _without_crystals(reds: Sequence["Detection"], background_stain: float) -> list["Detection"]:
+def _without_crystals(reds: Sequence[Detection], background_stain: float) -> list[Detection]:
     """Drops red things that lie on brown cytoplasm, where Fast Red leaves crystals even if its antibody has failed.
 
     Crystals can cover all the brown of a small cell, so if few red things are clear of brown, none counts.

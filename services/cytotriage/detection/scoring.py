@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from cytotriage.common.arrays import Floats, Rgb
 from cytotriage.detection import chromogens
+from cytotriage.detection.chromogens import Detection
 from cytotriage.detection.colours import SlideColours
 from cytotriage.detection.counting import CountedTile, count_tile
 from cytotriage.detection.deposit.focus import edge_sharpness
@@ -25,36 +25,6 @@ from cytotriage.detection.tiling import MARGIN_PX, Target, Window
 _CANDIDATE_SLACK_PX, _TILE_SLACK_PX = 16, FINDER_STRIDE_PX
 _STAINED_NUCLEI = HeatMapReader(margin_px=24, stride_px=FINDER_STRIDE_PX, min_heat=0.1)
 _SURE_LOGIT = 3.0
-
-
-class Detection(NamedTuple):
-    """A stained cell's nucleus, in model pixels."""
-
-    x: float
-    y: float
-    plane: int
-    dual: float
-    red: float
-    brown: float
-    sharpness: float
-    is_candidate: bool
-    brown_density: float = 0.0
-    """Where it is densest near the nucleus."""
-    red_density: float = 0.0
-    """At the nucleus's centre."""
-    brown_hue: float = 0.0
-    red_hue: float = 0.0
-    """Degrees from the textbook's brown, at 0, to its red, at 90."""
-    brown_around: float = 0.0
-    """The density about 10 µm from that centre."""
-    nucleus_radius_px: float = 0.0
-    """From its outline. 0 if that is not known."""
-    other_dye: float = 0.0
-    """The score for a colour that is neither the counterstain nor a chromogen."""
-    counterstain_density: float = 0.0
-    """At the nucleus's centre."""
-    shade: float = 0.0
-    """The median darkness of the whole crop."""
 
 
 @dataclass

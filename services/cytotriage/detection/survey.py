@@ -1,7 +1,6 @@
 """A first look at scattered patches: the slide's colours, and whether it can be a dual stain at all."""
 
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from functools import cache
 
 import cv2
@@ -13,6 +12,7 @@ from cytotriage.detection.geometry import COARSE_PX, DYE_PATCH_PX, Frame, coarse
 from cytotriage.detection.models import cpu
 from cytotriage.detection.models.bundle import DYES, shipped_bundle
 from cytotriage.detection.models.ensembles import require_finite, sigmoid
+from cytotriage.detection.result import Preparation
 from cytotriage.slides.decoding.grid import divide_up
 from cytotriage.slides.slide import Box, Region, Slide
 
@@ -24,14 +24,6 @@ _DARKEST_GLASS = 55
 _MIN_CYTOPLASM_DENSITY = 0.03
 _FULL_SQUARE_SHARE = 0.15
 _MAX_OTHER_DYE_SHARE = 0.3
-
-
-class Preparation(StrEnum):
-    DUAL_STAIN = "dual_stain"
-    """Its cells carry one counterstain and no other dye. Its stained cells must still show that it is a dual stain."""
-    H_AND_E_OR_PAP = "h_and_e_or_pap"
-    FLUORESCENCE = "fluorescence"
-    BLANK = "blank"
 
 
 @dataclass(frozen=True)

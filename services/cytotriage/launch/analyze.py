@@ -103,7 +103,7 @@ def analyze_batch(
 def _judge_control(path: Path, scorers: "_Scorers", options: Options, mpp: float | None) -> Control:
     try:
         with open_slide(path, mpp=mpp) as slide:
-            return Control.of(analyze_slide(slide, scorers.for_slide(path), options).to_json())
+            return analyze_slide(slide, scorers.for_slide(path), options).stored().as_control()
     except RefusedError as error:
         raise RefusedError(error.reason, f"the control slide {printable(path)}: {error}") from error
 

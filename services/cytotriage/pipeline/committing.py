@@ -26,7 +26,7 @@ def commit(database: Database, wake: Notify, claim: str, outcome: Outcome, *, if
         wake(queue, count)
     scan = committed.scan
     if isinstance(outcome, FinalResult):
-        metrics.CALLS.labels(scan.scanner, outcome.result["call"]).inc(not (committed.is_repeat or scan.is_control))
+        metrics.CALLS.labels(scan.scanner, outcome.result.call).inc(not (committed.is_repeat or scan.is_control))
         metrics.TURNAROUND_SECONDS.observe(time.time() - scan.queued_at)
         log.info("scan analysed", extra={"scan": scan.id})
     elif isinstance(outcome, TaskFailure):

@@ -26,6 +26,7 @@ from cytotriage.cases.db.deadlines import has_passed
 from cytotriage.cases.review.findings import carry_forward
 from cytotriage.cases.scans.lifecycle import end_analysis
 from cytotriage.detection.models.card import ModelCard
+from cytotriage.detection.result import StoredResult
 from cytotriage.v1.upload_pb2 import Options
 from cytotriage.v1.work_pb2 import Plan
 
@@ -78,7 +79,7 @@ class StageOutput:
 
 @dataclass(frozen=True)
 class FinalResult:
-    result: dict[str, Any]
+    result: StoredResult
 
 
 @dataclass(frozen=True)
@@ -178,12 +179,13 @@ def commit(session: Session, claim: str, outcome: Outcome, *, if_lapsed: bool = 
                 added = [Task(stage=Stage.AGGREGATE)]
         case FinalResult(result):
             finished = {
-                "call": result["call"],
-                "ds_cells": result["ds_cells"],
-                "result": result,
+                "call": result.call,
+                "ds_cells": result.ds_cells,
+                "brown_density": result.qc.brown_density,
+                "red_density": result.qc.red_density,
+                "result": result.to_json(),
                 "finished_at": time.time(),
             }
-            finished |= {name: result["qc"][name] for name in ("brown_density", "red_density")}
             is_repeat = session.scalar(select(func.count(Analysis.call)).filter_by(scan_id=scan.id)) != 0
             session.execute(update(Analysis).where(this_analysis).values(finished))
             if is_repeat:

@@ -10,11 +10,13 @@ from google.protobuf.message import Message
 
 from cytotriage.common.version import __version__
 from cytotriage.detection.analysis import Options
+from cytotriage.detection.chromogens import Detection
 from cytotriage.detection.colours import SlideColours
 from cytotriage.detection.counting import CountedTile
-from cytotriage.detection.scoring import Detection, Scores
+from cytotriage.detection.result import Preparation
+from cytotriage.detection.scoring import Scores
 from cytotriage.detection.screen import Maps
-from cytotriage.detection.survey import Preparation, Survey
+from cytotriage.detection.survey import Survey
 from cytotriage.detection.tiling import BandPlan, Target, Window
 from cytotriage.pipeline.rasters import pack, unpack
 from cytotriage.runtime.storage.store import changed

@@ -9,6 +9,7 @@ from pathlib import PureWindowsPath
 
 import numpy as np
 
+from cytotriage.common.calls import Call, case_call
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.common.identifiers import found_by
 from cytotriage.common.phrases import counted
@@ -19,7 +20,7 @@ from cytotriage.study.scans import COUNTS, ResultRow, read_scans
 from cytotriage.tables import fold
 
 MACHINE_TESTS = ("call", *COUNTS)
-_CALLED = ("positive", "negative")
+_CALLED = (Call.POSITIVE, Call.NEGATIVE)
 
 
 @dataclass(frozen=True)
@@ -64,22 +65,24 @@ def join_results(accessions: Sequence[str], plan: StudyPlan) -> Joined:
 
 
 def _case_call(scans: Sequence[ResultRow], *, is_disputed: bool) -> str:
-    """Nothing hides a positive, and a scan that may yet be positive withholds a negative."""
-    if any(scan.was_ever_positive for scan in scans):
-        return "positive"
-    if is_disputed or not scans:
-        return "held" if is_disputed else "unmatched"
-    states = {scan.state for scan in scans}
-    for state in "pending", "failed":
-        if state in states:
-            return state
+    """Returns the case's call, or a word for why it has none."""
     # A database knows the order of the scans, and those that a filter kept out of the file.
     stated = next((scan.case_call for scan in reversed(scans) if scan.case_call is not None), None)
-    if stated:
-        return stated
-    if "refused" in states:
-        return "refused"
-    return "pending" if stated == "" else "negative" if "negative" in states else "unsatisfactory"
+    states = {scan.state for scan in scans}
+    withheld = "held" if is_disputed else _why_no_call(states, stated)
+    last = stated or (Call.NEGATIVE if Call.NEGATIVE in states else Call.UNSATISFACTORY)
+    positives = [Call.POSITIVE for scan in scans if scan.was_ever_positive]
+    return case_call([*positives, last], is_outstanding=bool(withheld)) or withheld
+
+
+def _why_no_call(states: set[str], stated: str | None) -> str:
+    causes = {
+        "unmatched": not states,
+        "pending": "pending" in states,
+        "failed": "failed" in states,
+        "refused": "refused" in states and not stated,
+    }
+    return next((cause for cause, holds in causes.items() if holds), "pending" if stated == "" else "")
 
 
 def _result(name: str, call: str, scans: Sequence[ResultRow]) -> float | str:
@@ -87,7 +90,7 @@ def _result(name: str, call: str, scans: Sequence[ResultRow]) -> float | str:
     if call not in _CALLED:
         return call
     if name == "call":
-        return float(call == "positive")
+        return float(call == Call.POSITIVE)
     counts = [scan.counts[name] for scan in scans if scan.state == call and name in scan.counts]
     return max(counts) if counts else "uncounted"
 

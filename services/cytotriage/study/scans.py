@@ -8,12 +8,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from cytotriage.common.calls import CALLS, Call
 from cytotriage.common.errors import refusal
 from cytotriage.study.vocabulary import yes_or_no
 from cytotriage.tables import MAX_BYTES, Table, files, parse_table
 
 COUNTS = ("ds_cells", "positive_tiles")
-_CALLS = ("", "positive", "negative", "unsatisfactory")
+_CALLS = ("", *CALLS)
 _TEXTS = ("file", "scan", "state", "accession", "call", "case_call", "earlier_calls", "conflicting_accessions")
 _SET_ASIDE = ("is_control", "is_dismissed")
 _JSON_START = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*\{")
@@ -114,7 +115,7 @@ def _scan(record: dict[str, Any], source: str, line: int) -> ResultRow:
         accession=texts["accession"],
         disputed_accessions=list(map(str, record.get("conflicting_accessions") or ())),
         state=call or state,
-        was_ever_positive="positive" in f"{call} {case_call} {texts['earlier_calls'].lower()}",
+        was_ever_positive=Call.POSITIVE in f"{call} {case_call} {texts['earlier_calls'].lower()}",
         case_call=case_call if is_from_database and texts["accession"] else None,
         counts={name: count for name in COUNTS if (count := float(record.get(name, "nan"))) >= 0},
         model={key: str(model[key]) for key in ("digest", "name", "trained_on", "validated_on") if key in model},

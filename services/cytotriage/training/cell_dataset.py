@@ -10,9 +10,10 @@ import numpy as np
 
 from cytotriage.common.arrays import Floats, Rgb
 from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.detection.chromogens import Detection
 from cytotriage.detection.colours import SlideColours, measure_colours
 from cytotriage.detection.geometry import COARSE_PX, CROP_PX
-from cytotriage.detection.scoring import Detection, Scorer, Scores
+from cytotriage.detection.scoring import Scorer, Scores
 from cytotriage.detection.tiling import MARGIN_PX, Target, Window
 from cytotriage.slides.decoding.grid import divide_up
 from cytotriage.slides.slide import Box, Progress

@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from cytotriage.common.calls import Call
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.detection.models.bundle import Bundle
 from cytotriage.detection.models.card import preparation_of
-from cytotriage.detection.result import Call, SlideResult
+from cytotriage.detection.result import SlideResult
 from cytotriage.detection.scoring import Scorer
 from cytotriage.training.outcomes import AnalysedSlide, Runner, SlideCohort
 from cytotriage.training.patients import Key, Seen

@@ -7,10 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from cytotriage.common.calls import Call
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.common.phrases import counted
 from cytotriage.detection.analysis import Options, analyze_slide
-from cytotriage.detection.result import Call, SlideResult
+from cytotriage.detection.result import SlideResult
 from cytotriage.detection.scoring import Scorer
 from cytotriage.slides import open_slide
 from cytotriage.study.columns import read_outcome

@@ -16,7 +16,6 @@ from cytotriage.cases.db.review_tables import AuditEvent
 from cytotriage.cli import main
 from cytotriage.common.errors import TransientError
 from cytotriage.detection.geometry import TILE_PX
-from cytotriage.pipeline.tasks import FinalResult
 from cytotriage.runtime.storage.folder_store import FolderStore
 from cytotriage.runtime.storage.manifest import new_id, slide_object
 from cytotriage.slides import Box, open_slide
@@ -29,6 +28,7 @@ from tests.apps.api.lab import area, result_of
 from tests.conftest import REPOSITORY
 from tests.manual.pages import to_run
 from tests.pipeline.conftest import embedded_only
+from tests.pipeline.rig import final_result
 from tests.slides import builders
 
 RELEASED = REPOSITORY / "tests/pipeline/released/export-1.json"
@@ -61,7 +61,7 @@ class Site:
         result["slide"] |= {"format": kind, "width_px": SIDE_PX, "height_px": SIDE_PX, "sha256": fields["sha256"]}
         result["model"] |= {"name": WORD, "trained_on": WORD, "validated_on": WORD}
         result["cells"] = [{"x_px": x, "y_px": y, "z_um": 0.0, "score": 0.9} for x, y in cells]
-        self.lab.rig.commit(self.lab.rig.claim(Queue.TILER), FinalResult(result | {"mpp": builders.MPP}))
+        self.lab.rig.commit(self.lab.rig.claim(Queue.TILER), final_result(result | {"mpp": builders.MPP}))
         return scan_id
 
     def judge(self, scan_id, **verdicts):

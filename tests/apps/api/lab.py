@@ -14,8 +14,8 @@ from cytotriage.cases import users
 from cytotriage.cases.db.case_tables import Queue
 from cytotriage.cases.scans.lifecycle import get_scan
 from cytotriage.detection.result import ThickGroup, UnreadArea
-from cytotriage.pipeline.tasks import FinalResult
 from cytotriage.runtime.storage.manifest import new_id
+from tests.pipeline.rig import final_result
 
 METHODS = rpc.METHODS | server.METHODS
 
@@ -94,7 +94,7 @@ class Lab:
         return self.case_id(scan_id)
 
     def conclude(self, cells=0, groups=0, reasons=(), areas=()):
-        self.rig.commit(self.rig.claim(Queue.TILER), FinalResult(result_of(self.slide, cells, groups, reasons, areas)))
+        self.rig.commit(self.rig.claim(Queue.TILER), final_result(result_of(self.slide, cells, groups, reasons, areas)))
 
     def case_id(self, scan_id):
         with self.rig.database.reading() as session:

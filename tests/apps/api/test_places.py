@@ -5,11 +5,11 @@ import pytest
 from cytotriage.admin.verdicts import judged_marks
 from cytotriage.cases.db.case_tables import Queue
 from cytotriage.detection.result import Cause
-from cytotriage.pipeline.tasks import FinalResult
 from cytotriage.reports.slide.places import CAUSES, THICK
 from cytotriage.runtime.storage.manifest import new_id
 from tests.apps.api.lab import ApiError, area, result_of
 from tests.apps.api.test_signing import obstacles, with_policy
+from tests.pipeline.rig import final_result
 
 AREAS = [area(300, 300, 200, "blurred", shows_chromogen=True), area(700, 700, 1000, "dark")]
 
@@ -124,7 +124,7 @@ def test_a_result_of_an_earlier_release_opens_and_its_groups_show_chromogen(lab,
     scan_id, result = lab.rig.upload(lab.slide, accession="A", sha256=new_id() * 2), result_of(lab.slide, groups=1)
     del result["unread_areas"], result["thick_groups"][0]["shows_chromogen"]
     del result["qc"]["unstained_fraction"], result["qc"]["places_to_view"]
-    lab.rig.commit(lab.rig.claim(Queue.TILER), FinalResult(result))
+    lab.rig.commit(lab.rig.claim(Queue.TILER), final_result(result))
     group = reviewer.findings(case_id := lab.case_id(scan_id))[0]
     assert (group["id"], group["cause"], group["shows_chromogen"]) == ("g1", "thick", True)
     assert reviewer.GetResult(analysis_id=group["analysis_id"])["result"]["unread_areas"] == []

@@ -13,7 +13,7 @@ from cytotriage.cases.db.review_tables import Announcement, User
 from cytotriage.cases.review import signing
 from cytotriage.cases.status import find_case
 from cytotriage.detection.result import Reason
-from cytotriage.pipeline.tasks import FinalResult, TaskFailure
+from cytotriage.pipeline.tasks import TaskFailure
 from cytotriage.reports.slide.wording import explain
 from cytotriage.runtime.settings import Policy
 from cytotriage.runtime.storage.manifest import new_id
@@ -21,6 +21,7 @@ from cytotriage.v1.cases_pb2 import SignCaseRequest
 from tests.apps.api.lab import ApiError, result_of
 from tests.detection.test_rules import ADEQUATE
 from tests.pipeline.conftest import cluster_only, embedded_only
+from tests.pipeline.rig import final_result
 
 
 def with_policy(**rules):
@@ -370,7 +371,7 @@ def test_the_cells_of_an_earlier_positive_must_be_seen_and_rejected(lab, reviewe
     reviewer.RetryScan(scan_id=scan_id)
     elsewhere = result_of(lab.slide)
     del elsewhere["candidates"][1]
-    lab.rig.commit(lab.rig.claim(Queue.TILER), FinalResult(elsewhere))
+    lab.rig.commit(lab.rig.claim(Queue.TILER), final_result(elsewhere))
     earlier = [each for each in reviewer.findings(case_id) if each["found_earlier"]]
     assert [(each["kind"], each["x_px"]) for each in earlier] == [("cell", 100), ("added", 101)]
     assert "2 cells that an earlier analysis counted" in obstacles(reviewer, case_id)

@@ -8,13 +8,12 @@ import pytest
 import cytotriage
 from cytotriage.admin.export.records import _result as exported
 from cytotriage.cases.db.case_tables import Queue
-from cytotriage.detection.chromogens import clearest
-from cytotriage.detection.scoring import Detection
-from cytotriage.pipeline.tasks import FinalResult
+from cytotriage.detection.chromogens import Detection, clearest
 from tests.apps.api.lab import result_of
 from tests.cases.staining.test_runs import upload
 from tests.cases.staining.test_slides import SMALL
 from tests.pipeline.conftest import embedded_only
+from tests.pipeline.rig import final_result
 
 LISTS = "brown_examples", "red_examples"
 
@@ -45,7 +44,7 @@ def stored(lab, **lists):
     """Without `lists`, as an earlier release stored it."""
     scan_id = upload(lab, "A")
     result = {name: value for name, value in result_of(lab.slide).items() if name not in LISTS} | lists
-    lab.rig.commit(lab.rig.claim(Queue.TILER), FinalResult(result))
+    lab.rig.commit(lab.rig.claim(Queue.TILER), final_result(result))
     return lab.case_id(scan_id), result
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
@@ -19,12 +20,14 @@ from cytotriage.cases.staining.runs import RunList
 from cytotriage.cases.status import Evidence, refresh_cases
 from cytotriage.cli import main
 from cytotriage.common.errors import RefusedError
-from cytotriage.pipeline.tasks import FinalResult, TaskFailure
+from cytotriage.detection.result import StoredResult
+from cytotriage.pipeline.tasks import TaskFailure
 from cytotriage.runtime.storage.manifest import new_id
 from cytotriage.slides import Label
 from tests.apps.api.lab import ApiError, result_of
 from tests.manual.pages import blocks
 from tests.pipeline.conftest import embedded_only
+from tests.pipeline.rig import final_result
 
 PASSES, FAILS = 20, 0
 
@@ -47,7 +50,7 @@ def control(lab, run, cells, **manifest):
 def unverified(lab, accession, brown_cells, **manifest):
     scan_id, result = upload(lab, accession, **manifest), result_of(lab.slide, reasons=["stain_unverified"])
     result["qc"] |= {"brown_cells": brown_cells, "red_nuclei": 0}
-    lab.rig.commit(lab.rig.claim(Queue.TILER), FinalResult(result))
+    lab.rig.commit(lab.rig.claim(Queue.TILER), final_result(result))
     return lab.case_id(scan_id)
 
 
@@ -132,7 +135,7 @@ def test_a_passed_control_verifies_no_stain_but_a_reviewer_may_sign_with_a_comme
 def test_a_negative_that_a_passed_control_allowed_in_an_earlier_release_stands(lab, doctor, monkeypatch):
     control(lab, "R1", PASSES)
     with monkeypatch.context() as earlier:
-        earlier.setattr("cytotriage.detection.staining.reasons_under", lambda *_: [])
+        earlier.setattr(StoredResult, "with_reasons", lambda self, _: replace(self, call="negative", reasons=[]))
         earlier.setattr(Evidence, "call_of", lambda *_: "negative")
         signed, unread, _ = (unverified(lab, name, 0, staining_run="R1") for name in "ABC")
         restained = lab.scan("C", staining_run="R1")

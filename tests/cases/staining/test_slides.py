@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 import cytotriage
 from cytotriage.cli import main
-from cytotriage.detection.staining import Control, has_failed_stain, result_under, shows_both_stains
+from cytotriage.detection.result import control_reasons
+from cytotriage.detection.staining import Control, shows_both_stains
 from cytotriage.slides.simulator import CellKind
 from cytotriage.v1.result_pb2 import SlideResult
 from tests.detection.test_rules import ADEQUATE, FAULTS, result
@@ -36,14 +37,14 @@ def test_one_chromogen_never_passes_for_two(simulated, scanner, strength, failed
     found = cytotriage.analyze(path)
     assert min(found.qc.brown_cells, found.qc.red_nuclei) == 0
     assert "stain_unverified" in replace(found, control=PASSED).reasons
-    assert Control.of(found.to_json()).status == "failed"
+    assert found.stored().as_control().status == "failed"
 
 
 def test_one_cell_beside_nuclei_so_red_that_they_read_as_brown_verifies_nothing(simulated):
     contents = {"diameter_mm": 1.2, "cells": 200, "single_stain_fraction": 0.5, "seed": 6}
     found = cytotriage.analyze(simulated(**contents, stain_strength=2.5, failed_stain="brown")[0])
     assert "stain_unverified" in replace(found, control=PASSED).reasons
-    assert has_failed_stain(found.to_json())
+    assert found.stored().has_failed_stain
 
 
 @pytest.mark.parametrize(("commoner", "fewest"), [(1, 1), (9, 1), (10, 2), (99, 2), (100, 3), (350, 8), (9000, 8)])
@@ -59,9 +60,9 @@ def test_two_chromogens_that_lie_close_are_still_two(simulated):
 def test_crystals_do_not_stand_in_for_a_failed_antibody(tmp_path, monkeypatch):
     monkeypatch.setattr(CellKind, "has_red", False)
     cytotriage.simulate(path := tmp_path / "s.ndpi", cytotriage.SlideSpec(**SMALL, precipitate=0.5))
-    found = cytotriage.analyze(path).to_json()
-    assert has_failed_stain(found)
-    assert Control.of(found).status == "failed"
+    found = cytotriage.analyze(path).stored()
+    assert found.has_failed_stain
+    assert found.as_control().status == "failed"
 
 
 @given(st.lists(st.sampled_from(FAULTS)), st.integers(0, 40), st.integers(0, 40), st.integers(0, 2))
@@ -72,8 +73,8 @@ def test_a_passed_control_changes_no_call_and_a_failed_one_allows_no_negative(fa
     assert (passed.call, passed.reasons) == (alone.call, alone.reasons)
     assert failed.call == ("positive" if alone.call == "positive" else "unsatisfactory")
     for fresh in passed, failed:
-        stored = result_under(fresh.control.status, alone.to_json())
-        assert (stored["call"], stored["reasons"]) == (fresh.call, fresh.reasons)
+        stored = alone.stored().with_reasons(control_reasons(fresh.control.status))
+        assert (stored.call, stored.reasons) == (fresh.call, fresh.reasons)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +88,7 @@ def test_a_passed_control_changes_no_call_and_a_failed_one_allows_no_negative(fa
     ],
 )
 def test_a_control_needs_cells_both_stains_and_a_clean_background(changes, cells, fault):
-    faults = Control.of(result(replace(ADEQUATE, **changes), cells).to_json()).faults
+    faults = result(replace(ADEQUATE, **changes), cells).stored().as_control().faults
     assert [fault in each for each in faults] == [True] * bool(fault)
 
 

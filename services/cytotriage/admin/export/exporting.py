@@ -8,7 +8,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from cytotriage.admin.export.output_folder import ExportFolder
 from cytotriage.admin.export.pseudonyms import Pseudonyms
@@ -20,6 +19,7 @@ from cytotriage.cases.db.case_tables import Scan
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.status import Evidence, find_case
 from cytotriage.common.errors import RefusedError
+from cytotriage.detection.result import StoredResult
 from cytotriage.pipeline.stored_slides import StoredSlides, borrowed_slides
 from cytotriage.reports.spreadsheet import csv_header, csv_lines
 from cytotriage.runtime.storage.store import Store, StoredCopyError
@@ -40,7 +40,7 @@ class _Pictured:
     scan: Scan
     row: Row
     name: str
-    result: dict[str, Any]
+    result: StoredResult
     marks: Sequence[Mark]
 
 
@@ -120,7 +120,7 @@ class Exporter:
                 if analyses := evidence.analyses[scan.id]:
                     marks = tile_marks(session, analyses) if self.with_tiles else []
                     pictured.append(
-                        _Pictured(scan, row, self.names.slide(case, scan), analyses[-1].result or {}, marks)
+                        _Pictured(scan, row, self.names.slide(case, scan), analyses[-1].stored_result, marks)
                     )
                 else:
                     row["left_out"] = "not_analysed"
@@ -143,8 +143,8 @@ class Exporter:
             self.left_out.append({"scan": each.scan.id, "part": part, "reason": error.reason, "message": str(error)})
 
     def _copy_slide(self, slides: StoredSlides, each: _Pictured, progress: Progress) -> None:
-        scan, mpp = each.scan, each.result["mpp"]
-        path = self.folder.slides / (each.name + suffix_for(each.result["slide"]["format"]))
+        scan, mpp = each.scan, each.result.mpp
+        path = self.folder.slides / (each.name + suffix_for(each.result.slide.format))
         if not _is_copied(path, mpp):
             path.unlink(missing_ok=True)
             data = SlideBytes(slides.find(scan.id, scan.manifest_sha256).sources)
@@ -159,7 +159,7 @@ class Exporter:
         self._counts["slides"] += 1
 
     def _cut_tiles(self, slides: StoredSlides, each: _Pictured) -> None:
-        scan, mpp = each.scan, each.result["mpp"]
+        scan, mpp = each.scan, each.result.mpp
         batch = self.folder.cut_tiles / self.names.key.pseudonym("T", repr((each.name, mpp, each.marks)))
         if not batch.exists():
             with slides.find(scan.id, scan.manifest_sha256).open(mpp) as slide:

@@ -80,7 +80,7 @@ class CaseRecords:
         for scan in self.evidence.scans:
             for order, analysis in enumerate(self.evidence.analyses[scan.id], 1):
                 which = {"scan": self.names.scan(scan), "analysis": order}
-                yield RESULTS, which | self._whose | _result(self.evidence.result_of(analysis))
+                yield RESULTS, which | self._whose | _result(self.evidence.result_of(analysis).to_json())
                 yield from ((VERDICTS, which | row) for row in self._verdicts(analysis))
         yield from self._methylation()
 
@@ -89,7 +89,7 @@ class CaseRecords:
         row |= {"scanner": self.names.scanner(scan.scanner), "simulated": is_simulated(scan, self.case.accession)}
         row |= {"control": self.evidence.controls.get(scan.id), "call": self.evidence.calls[scan.id]}
         if analyses := self.evidence.analyses[scan.id]:
-            row |= _fields(analyses[-1].result or {}, "ds_cells positive_tiles")
+            row |= _attributes(analyses[-1].stored_result, "ds_cells positive_tiles")
         return row
 
     @property
@@ -102,7 +102,7 @@ class CaseRecords:
         findings, rows = machine_findings(analysis) if given else {}, []
         for verdict in given:
             row = _attributes(verdict, "x_px y_px verdict") | {"reader": self.names.reader(verdict.user), "kind": ADDED}
-            row["z_um"] = (analysis.result or {})["slide"]["planes_z_um"][verdict.plane]
+            row["z_um"] = analysis.stored_result.slide.planes_z_um[verdict.plane]
             if finding := findings.get(verdict.finding_id):
                 row |= {"finding": finding.id, "kind": finding.kind, "score": _optional(finding, "score")}
             rows.append(row)

@@ -1,10 +1,13 @@
 """The tables. A change here needs a migration beside it, which a test holds them to."""
 
 from enum import StrEnum
+from functools import cached_property
 from typing import Any
 
 from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, Integer, MetaData, Text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+from cytotriage.detection.result import StoredResult
 
 # SQLite numbers rows by itself only in a column declared exactly INTEGER.
 _INTEGER = BigInteger().with_variant(Integer, "sqlite")
@@ -215,7 +218,12 @@ class Analysis(Base):
     red_density: Mapped[float | None]
     """These four repeat the result, so that lists and charts need not parse it."""
     result: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
-    """The JSON of a `cytotriage.v1.SlideResult`."""
+    """The JSON of a `cytotriage.v1.SlideResult`. Read it as `stored_result`."""
+
+    @cached_property
+    def stored_result(self) -> StoredResult:
+        assert self.result, "the analysis has not finished"
+        return StoredResult.from_json(self.result)
 
 
 class Task(Base):

@@ -8,18 +8,19 @@ from sqlalchemy.orm import Session
 from cytotriage.cases.db.case_tables import Case
 from cytotriage.cases.db.plate_tables import Attachment, PlatePositive
 from cytotriage.cases.db.review_tables import Signature
+from cytotriage.common.calls import Call
 from cytotriage.v1.methylation_pb2 import MethylationResult
 
 SELF_COLLECTED = "Self-collected"
-_POSITIVE, _NEGATIVE, _NO_CALL = "positive", "negative", "no_call"
+_NO_CALL = "no_call"
 
 
 def combined_call(standing: Sequence[Attachment]) -> str | None:
     """No repeat hides a positive. It is negative only if each model's latest result is."""
-    if any(each.call == _POSITIVE for each in standing):
-        return _POSITIVE
+    if any(each.call == Call.POSITIVE for each in standing):
+        return Call.POSITIVE
     latest = {each.model_name: each.call for each in standing}
-    return None if not latest else _NEGATIVE if {*latest.values()} == {_NEGATIVE} else _NO_CALL
+    return None if not latest else Call.NEGATIVE if {*latest.values()} == {Call.NEGATIVE} else _NO_CALL
 
 
 def result_of(attachment: Attachment) -> MethylationResult:
@@ -34,7 +35,7 @@ def unattached_positives(
     session: Session, case: Case, standing: Sequence[Attachment], unseen_by: Signature | None = None
 ) -> Sequence[int]:
     """The plates that called its accession positive and gave it no result, unless it has a positive as it is."""
-    if combined_call(standing) == _POSITIVE:
+    if combined_call(standing) == Call.POSITIVE:
         return []
     attached = select(Attachment.plate_id).filter_by(case_id=case.id)
     plates = select(PlatePositive.plate_id).filter_by(accession=case.accession)
@@ -46,19 +47,19 @@ def unattached_positives(
 
 def obstacles_to(call: str, standing: Sequence[Attachment]) -> Iterator[str]:
     calls = {each.call for each in standing}
-    if call in (_POSITIVE, _NEGATIVE) and call not in calls:
+    if call in (Call.POSITIVE, Call.NEGATIVE) and call not in calls:
         yield f"No methylation result of this case is {call}."
-    elif call == _NEGATIVE and _POSITIVE in calls:
+    elif call == Call.NEGATIVE and Call.POSITIVE in calls:
         yield "A methylation result of this case is positive. If it is wrong, withdraw it."
 
 
 def doubts_of(call: str, standing: Sequence[Attachment]) -> Iterator[str]:
     """What the signer's comment must explain."""
     combined = combined_call(standing)
-    if call == _NEGATIVE:
+    if call == Call.NEGATIVE:
         if combined == _NO_CALL:
             yield "Say why the result that has no call does not matter."
         if any(each.call and result_of(each).score.flags for each in standing):
             yield "Say why the result holds despite its flags."
-    elif call != _POSITIVE and combined == _POSITIVE:
+    elif call != Call.POSITIVE and combined == Call.POSITIVE:
         yield "Say why the positive result is not reported as positive."

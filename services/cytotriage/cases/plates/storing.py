@@ -11,8 +11,9 @@ from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import Case
 from cytotriage.cases.db.database import lock
 from cytotriage.cases.db.plate_tables import Attachment, PlatePositive, StoredPlate
-from cytotriage.cases.status import POSITIVE, lock_cases, refresh_cases
+from cytotriage.cases.status import lock_cases, refresh_cases
 from cytotriage.cases.summaries import timestamp
+from cytotriage.common.calls import Call
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.common.phrases import quoted
 from cytotriage.runtime.storage.manifest import normal_accession
@@ -30,7 +31,7 @@ def store(session: Session, actor: str, summary: PlateSummary, plate: ScoredPlat
     lock_readings(session, plate.readings_sha256)
     if plate_id := session.scalar(select(StoredPlate.id).filter_by(digest=digest)):
         return plate_id, False
-    positives = {accession_of(each.score.sample) for each in plate.samples if each.score.call == POSITIVE}
+    positives = {accession_of(each.score.sample) for each in plate.samples if each.score.call == Call.POSITIVE}
     positives = {each for each in positives if suits(summary.model, each)}
     # Before the time is taken, so that a signature either knows of the plate or is older than it.
     case_ids = [case.id for case in lock_cases(session, Case.accession.in_(positives))]

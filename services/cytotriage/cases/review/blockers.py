@@ -17,25 +17,18 @@ from cytotriage.cases.db.run_tables import Run
 from cytotriage.cases.plates import case_results
 from cytotriage.cases.review.drafts import draft_cells, positions_of
 from cytotriage.cases.review.findings import CELL, gallery, is_place
-from cytotriage.cases.status import (
-    NEGATIVE,
-    POSITIVE,
-    UNSATISFACTORY,
-    Evidence,
-    has_other_genotypes,
-    last_released,
-    signatures_of,
-)
+from cytotriage.cases.status import Evidence, has_other_genotypes, last_released, signatures_of
 from cytotriage.cases.users import READERS, Person, Role
+from cytotriage.common.calls import Call
 from cytotriage.common.phrases import counted
-from cytotriage.detection.result import Cause
-from cytotriage.detection.staining import ControlStatus, has_failed_stain
+from cytotriage.detection.result import Cause, Reason
+from cytotriage.detection.staining import ControlStatus
 from cytotriage.reports.slide.places import noun_of
 from cytotriage.v1.cases_pb2 import CallOption, Draft, Report
 from cytotriage.v1.cells_pb2 import Finding
 
 # With any of these, part of the slide is not in the scan, so no reader of the scan has seen it either.
-_PARTLY_READ = frozenset({"not_dual_stain", "damaged", "planes_unread", "superseded", "deposit_clipped"})
+_PARTLY_READ = {Reason.NOT_DUAL_STAIN, Reason.DAMAGED, Reason.PLANES_UNREAD, Reason.SUPERSEDED, Reason.DEPOSIT_CLIPPED}
 _NOT_WHOLE = "No scan shows the whole of a dual-stained slide."
 _HELD_SCAN = "A held scan may belong to this case. Assign it first."
 _NOT_YET = {
@@ -98,7 +91,9 @@ class SigningState:
     @cached_property
     def confirmed(self) -> list[Finding]:
         """By this reader, or else by the latest signer who judged the cell. A negative signature hands on no cells."""
-        signers = [each.signer for each in takewhile(lambda each: each.call != NEGATIVE, reversed(self.signatures))]
+        signers = [
+            each.signer for each in takewhile(lambda each: each.call != Call.NEGATIVE, reversed(self.signatures))
+        ]
 
         def verdict_on(finding: Finding) -> str | None:
             return finding.verdict or next(filter(None, map(finding.other_verdicts.get, signers)), None)
@@ -118,7 +113,7 @@ class SigningState:
         judge = self._without_slide if self.evidence.is_methylation_only else self._with_slide
         obstacles, doubts = judge(call)
         draft = Draft(hpv_genotypes=self.case.hpv_genotypes)
-        if call != NEGATIVE:
+        if call != Call.NEGATIVE:
             draft.MergeFrom(self._cells)
             draft.MergeFrom(Draft(action=self._open_request))
         option = CallOption(
@@ -142,7 +137,7 @@ class SigningState:
 
     @property
     def _has_reported_cells(self) -> bool:
-        if not self.released or self.released.call == NEGATIVE:
+        if not self.released or self.released.call == Call.NEGATIVE:
             return True
         return positions_of(self._reported_cells) == positions_of(self._cells.confirmed)
 
@@ -162,14 +157,14 @@ class SigningState:
     def _with_slide(self, call: str) -> tuple[list[str], list[str]]:
         """The obstacles, and the doubts that a comment must answer."""
         obstacles: list[str] = []
-        if call == POSITIVE and not self.confirmed:
+        if call == Call.POSITIVE and not self.confirmed:
             obstacles.append("Confirm or add at least one dual-stained cell.")
         doubts: list[str] = []
-        if call == NEGATIVE:
+        if call == Call.NEGATIVE:
             obstacles += self._negative_obstacles()
             doubts += self._doubts_of_a_negative()
         needs_reason = self.step == Step.AMEND and not self._upholds_report(call)
-        if call == UNSATISFACTORY and self.confirmed and not needs_reason:
+        if call == Call.UNSATISFACTORY and self.confirmed and not needs_reason:
             doubts.append("Say why the confirmed cell does not make it positive.")
         # Whatever the slide's call, its report would lack that result, or give a negative one.
         if self.positive_plates and self.person.is_blinded:
@@ -183,7 +178,7 @@ class SigningState:
             return ["Leave blinded mode to sign a methylation result."], []
         obstacles = list(case_results.obstacles_to(call, self.evidence.methylation))
         doubts = list(case_results.doubts_of(call, self.evidence.methylation))
-        if call == NEGATIVE:
+        if call == Call.NEGATIVE:
             obstacles += [_HELD_SCAN] * self.evidence.is_disputed
             doubts += self._doubts_of_signatures()
         return obstacles, doubts + self._doubts_of_plates()
@@ -219,7 +214,7 @@ class SigningState:
 
     def _doubts_of_a_negative(self) -> Iterator[str]:
         grounds = self._grounds()
-        if not (adequate := [each for each in grounds if not self.evidence.result_of(each)["reasons"]]):
+        if not (adequate := [each for each in grounds if not self.evidence.result_of(each).reasons]):
             yield "Say why the slide is adequate despite its quality findings."
         statuses = (self.evidence.controls.get(each.scan_id) for each in adequate or grounds)
         if self.expects_control and ControlStatus.PASSED not in statuses:
@@ -230,7 +225,7 @@ class SigningState:
         if self.person.is_blinded:
             return
         earlier = (analysis for analyses in self.evidence.analyses.values() for analysis in analyses[:-1])
-        if any(analysis.call == POSITIVE for analysis in earlier):
+        if any(analysis.call == Call.POSITIVE for analysis in earlier):
             yield "Say why an earlier analysis was wrongly positive."
         if any(VerdictValue.CONFIRMED in finding.other_verdicts.values() for finding in self.findings):
             yield "Say why the cell that another reader confirmed is not dual-stained."
@@ -240,7 +235,7 @@ class SigningState:
 
     def _doubts_of_signatures(self) -> Iterator[str]:
         is_alike = self.evidence.is_methylation_only
-        if any(each.call == POSITIVE and each.is_methylation_only == is_alike for each in self.unreleased):
+        if any(each.call == Call.POSITIVE and each.is_methylation_only == is_alike for each in self.unreleased):
             yield "Say why the positive that was signed is wrong."
 
     def _grounds(self) -> list[Analysis]:
@@ -249,7 +244,7 @@ class SigningState:
 
     def _why_no_ground(self, analysis: Analysis) -> str:
         result, status = self.evidence.result_of(analysis), self.evidence.controls.get(analysis.scan_id)
-        if _PARTLY_READ.intersection(result["reasons"]):
+        if _PARTLY_READ.intersection(result.reasons):
             return _NOT_WHOLE
         if status == ControlStatus.FAILED:
             if any(scan.id == analysis.scan_id and not scan.run_id for scan in self.evidence.scans):
@@ -257,8 +252,8 @@ class SigningState:
                     "The scan may be of a run whose control has failed. If it was restained, choose its run in Details."
                 )
             return "The control of its staining run has failed. A negative needs a slide from another run."
-        if has_failed_stain(result):
+        if result.has_failed_stain:
             return "The slide shows only one of its two stains. Ask for a restain."
-        if any(area["cause"] == Cause.UNSTAINED for area in result.get("unread_areas", ())):
+        if any(area.cause is Cause.UNSTAINED for area in result.unread_areas):
             return "A stain did not reach part of the slide. Ask for a restain."
         return "The control of its staining run is still being analysed." if status == ControlStatus.ANALYSING else ""

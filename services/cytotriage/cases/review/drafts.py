@@ -30,7 +30,7 @@ def _distinct(analysis: Analysis, confirmed: Sequence[Finding]) -> list[Finding]
     counted = [each for each in confirmed if each.kind == CELL]  # the analysis has merged these already
     for finding in sorted((each for each in confirmed if each.kind != CELL), key=is_place):
         reach_um = finding.diameter_um / 2 if is_place(finding) else _NUCLEUS_DIAMETER_UM
-        reach_px, centre = reach_um / (analysis.result or {})["mpp"], (finding.x_px, finding.y_px)
+        reach_px, centre = reach_um / analysis.stored_result.mpp, (finding.x_px, finding.y_px)
         if all(math.dist(centre, (each.x_px, each.y_px)) >= reach_px for each in counted if not is_place(each)):
             counted.append(finding)
     return counted

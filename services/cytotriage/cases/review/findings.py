@@ -14,11 +14,12 @@ from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import Analysis, Scan, Status
 from cytotriage.cases.db.database import insert_into, lock
 from cytotriage.cases.db.review_tables import Verdict, VerdictValue
-from cytotriage.cases.status import NEGATIVE, POSITIVE, find_case, refresh_cases
+from cytotriage.cases.status import find_case, refresh_cases
 from cytotriage.cases.users import Person
+from cytotriage.common.calls import Call
 from cytotriage.common.errors import Refusal, RefusedError, require
 from cytotriage.detection.geometry import tile_around
-from cytotriage.detection.models.card import CELL_NETWORK
+from cytotriage.detection.result import SlideFacts
 from cytotriage.reports.slide.places import THICK, places_to_view
 from cytotriage.v1 import cells_pb2
 from cytotriage.v1.cells_pb2 import Finding
@@ -71,7 +72,7 @@ def is_place(finding: Finding) -> bool:
 def set_verdicts(session: Session, person: Person, analysis_id: int, verdicts: Sequence[cells_pb2.Verdict]) -> None:
     require(len(verdicts) <= MAX_VERDICTS_A_CALL, f"One call takes up to {MAX_VERDICTS_A_CALL:,} verdicts.")
     analysis, scan = find_analysis(session, analysis_id)
-    findings, slide = _findings_to_judge(session, analysis), (analysis.result or {})["slide"]
+    findings, slide = _findings_to_judge(session, analysis), analysis.stored_result.slide
     lock(session, f"verdicts {scan.id}")
     # So that a signature either sees a verdict, or comes before it.
     case = find_case(session, scan.case_id, for_changing=True) if scan.case_id else None
@@ -116,7 +117,7 @@ def set_verdicts(session: Session, person: Person, analysis_id: int, verdicts: S
         _copy_verdicts(session, marked, newest)  # the page still shows an earlier analysis
     if case and case.last_signer == person.name and case.status == Status.TO_COUNTERSIGN:
         case.version += 1  # the pathologist signs for these cells
-    elif case and case.signed_call == NEGATIVE:  # a confirmed cell opens it again
+    elif case and case.signed_call == Call.NEGATIVE:  # a confirmed cell opens it again
         version = case.version
         refresh_cases(session, [case.id])
         case.version = version  # or this reader could not sign the amendment
@@ -174,8 +175,12 @@ def _copy_verdicts(session: Session, rows: Sequence[Verdict], latest: Analysis) 
 def _findings_to_judge(session: Session, analysis: Analysis) -> dict[str, Finding]:
     """Returns the findings and the best cells of an earlier positive analysis, so that nobody overrules it unseen."""
     findings = machine_findings(analysis)
-    positives = select(Analysis).filter_by(scan_id=analysis.scan_id, call=POSITIVE).where(Analysis.id < analysis.id)
-    if analysis.call == POSITIVE or not (earlier := session.scalar(positives.order_by(Analysis.id.desc()).limit(1))):
+    positives = (
+        select(Analysis).filter_by(scan_id=analysis.scan_id, call=Call.POSITIVE).where(Analysis.id < analysis.id)
+    )
+    if analysis.call == Call.POSITIVE or not (
+        earlier := session.scalar(positives.order_by(Analysis.id.desc()).limit(1))
+    ):
         return findings
     at_place = {(each.x_px, each.y_px): each for each in findings.values() if each.kind == CELL}
     for cell in [each for each in machine_findings(earlier).values() if each.above_threshold][:_EARLIER_CELLS]:
@@ -200,32 +205,32 @@ def _id_of_place(x_px: int, y_px: int) -> str:
     return f"a{x_px % 2**32:08x}{y_px % 2**32:08x}"
 
 
-def _placed(verdicts: Sequence[cells_pb2.Verdict], finding_id: str, slide: dict[str, Any]) -> cells_pb2.Verdict:
+def _placed(verdicts: Sequence[cells_pb2.Verdict], finding_id: str, slide: SlideFacts) -> cells_pb2.Verdict:
     first = next(verdict for verdict in verdicts if verdict.finding_id == finding_id and verdict.verdict)
-    is_inside = 0 <= first.x_px < slide["width_px"] and 0 <= first.y_px < slide["height_px"]
-    require(is_inside and first.plane < len(slide["planes_z_um"]), "An added cell lies outside the slide.")
+    is_inside = 0 <= first.x_px < slide.width_px and 0 <= first.y_px < slide.height_px
+    require(is_inside and first.plane < len(slide.planes_z_um), "An added cell lies outside the slide.")
     return first
 
 
 def machine_findings(analysis: Analysis) -> dict[str, Finding]:
     """A cell's id is its rank, which says nothing of the threshold."""
-    result = analysis.result or {}
-    planes_z_um = result["slide"]["planes_z_um"]
-    scores_tiles = result["model"].get("networks", [CELL_NETWORK])[0] != CELL_NETWORK
+    result = analysis.stored_result
+    planes_z_um = result.slide.planes_z_um
+    scores_tiles = result.model.scores_tiles
     nominal_plane = planes_z_um.index(min(planes_z_um, key=abs))
     findings = [
         _finding(
             analysis,
             f"c{rank}",
             CELL,
-            x_px=cell["x_px"],
-            y_px=cell["y_px"],
-            plane=planes_z_um.index(cell["z_um"]),
-            score=cell["score"],
-            above_threshold=rank <= len(result["cells"]),
-            tile=tile_around(cell["x_px"], cell["y_px"], result["mpp"])._asdict() if scores_tiles else None,
+            x_px=cell.x_px,
+            y_px=cell.y_px,
+            plane=planes_z_um.index(cell.z_um),
+            score=cell.score,
+            above_threshold=rank <= len(result.cells),
+            tile=tile_around(cell.x_px, cell.y_px, result.mpp)._asdict() if scores_tiles else None,
         )
-        for rank, cell in enumerate([*result["cells"], *result["candidates"]], 1)
+        for rank, cell in enumerate([*result.cells, *result.candidates], 1)
     ]
     for place in places_to_view(result):
         kind, fields = GROUP if place.cause == THICK else AREA, place._asdict()

@@ -15,9 +15,10 @@ from cytotriage.cases.db.review_tables import Announcement, Signature, User, Ver
 from cytotriage.cases.plates.case_results import result_of
 from cytotriage.cases.review.blockers import SigningState, Step
 from cytotriage.cases.review.worklist import require_unclaimed, require_within_limit
-from cytotriage.cases.status import CALLS, NEGATIVE, POSITIVE, find_case, refresh_cases
+from cytotriage.cases.status import find_case, refresh_cases
 from cytotriage.cases.summaries import scan_summaries, signature_summary, timestamp
 from cytotriage.cases.users import READERS, Person, Role
+from cytotriage.common.calls import CALLS, Call
 from cytotriage.common.errors import Refusal, RefusedError, require
 from cytotriage.common.version import __version__
 from cytotriage.reports.text import REPORT_NOTICE
@@ -100,7 +101,9 @@ def find_report(session: Session, report_id: str) -> tuple[Report, str | None]:
 def _require_well_formed(request: SignCaseRequest) -> None:
     require(request.call in CALLS, f"The call must be one of {', '.join(CALLS)}.")
     require(request.action in ("", *ACTIONS), f"The action must be {' or '.join(ACTIONS)}.")
-    require(not request.action or request.call != NEGATIVE, "A slide that needs a rescan or restain is not negative.")
+    require(
+        not request.action or request.call != Call.NEGATIVE, "A slide that needs a rescan or restain is not negative."
+    )
     longest = max(len(request.comment), len(request.amendment_reason))
     require(longest <= MAX_COMMENT_LENGTH, f"A comment or reason may have {MAX_COMMENT_LENGTH:,} characters.")
 
@@ -130,10 +133,10 @@ def _mark_seen(session: Session, reading: SigningState, signature: Signature) ->
 
 def _outcome(session: Session, reading: SigningState, call: str, policy: Policy) -> Status:
     # Taking a positive back is as grave as giving one.
-    is_grave = POSITIVE in (call, *(each.call for each in (reading.released, *reading.unreleased) if each))
+    is_grave = Call.POSITIVE in (call, *(each.call for each in (reading.released, *reading.unreleased) if each))
     if policy.countersign_positives and is_grave and Role.PATHOLOGIST not in reading.person.roles:
         return Status.TO_COUNTERSIGN
-    is_first_negative = call == NEGATIVE and reading.step in (Step.SIGN, Step.AMEND)
+    is_first_negative = call == Call.NEGATIVE and reading.step in (Step.SIGN, Step.AMEND)
     if not is_first_negative or reading.evidence.is_methylation_only or not _has_a_colleague(session, reading.person):
         _require_all_seen(session, reading, call)
         return Status.SIGNED
@@ -145,18 +148,20 @@ def _outcome(session: Session, reading: SigningState, call: str, policy: Policy)
 
 def _require_all_seen(session: Session, reading: SigningState, call: str) -> None:
     """Refuses the last signature on a negative if blinded mode hides something that the signer must judge."""
-    if call == NEGATIVE and _blinding_hides_doubt(session, reading):
+    if call == Call.NEGATIVE and _blinding_hides_doubt(session, reading):
         message = "There is more to judge than blinded mode shows, and nobody reads it after you. Leave blinded mode."
         raise RefusedError(Refusal.NOT_READY, message)
 
 
 def _blinding_hides_doubt(session: Session, reading: SigningState) -> bool:
-    return reading.person.is_blinded and _unblinded(session, reading).option(NEGATIVE) != reading.option(NEGATIVE)
+    return reading.person.is_blinded and _unblinded(session, reading).option(Call.NEGATIVE) != reading.option(
+        Call.NEGATIVE
+    )
 
 
 def _blinding_hides_cells(session: Session, reading: SigningState, call: str) -> bool:
     """Whether the report would lose an earlier signer's cells, because this signer cannot see them."""
-    if call == NEGATIVE or not reading.person.is_blinded:
+    if call == Call.NEGATIVE or not reading.person.is_blinded:
         return False
     return len(_unblinded(session, reading).confirmed) > len(reading.confirmed)
 

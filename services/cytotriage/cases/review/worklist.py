@@ -14,9 +14,10 @@ from cytotriage.cases.db.database import DAY_S
 from cytotriage.cases.db.deadlines import has_passed
 from cytotriage.cases.db.review_tables import Signature
 from cytotriage.cases.delivery import deliveries
-from cytotriage.cases.status import CALLS, ERA_S, find_case
+from cytotriage.cases.status import ERA_S, find_case
 from cytotriage.cases.summaries import CLAIM_S, claimant
 from cytotriage.cases.users import Person, Role
+from cytotriage.common.calls import CALLS
 from cytotriage.common.errors import Refusal, RefusedError, require
 from cytotriage.common.identifiers import stems_of
 from cytotriage.common.phrases import counted

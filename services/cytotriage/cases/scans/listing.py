@@ -10,9 +10,10 @@ from sqlalchemy.orm import Session
 
 from cytotriage.cases.db.case_tables import UNLISTED, Analysis, Case, Dispute, Scan, ScanState
 from cytotriage.cases.db.database import Database
-from cytotriage.cases.status import control_statuses, current_result
+from cytotriage.cases.status import control_statuses, later_reasons
 from cytotriage.cases.summaries import surroundings, timestamp
 from cytotriage.common.phrases import printable
+from cytotriage.detection.result import StoredResult
 from cytotriage.reports.messages import json_fields
 from cytotriage.v1 import listing_pb2
 
@@ -53,11 +54,12 @@ def _describe(session: Session, scans: Sequence[Scan]) -> list[dict[str, Any]]:
     controls, results = control_statuses(session, scans), defaultdict(list)
     finished = select(Analysis.scan_id, Analysis.result).where(Analysis.scan_id.in_(by_id), Analysis.call.is_not(None))
     for scan_id, result in session.execute(finished.order_by(Analysis.id)):
-        results[scan_id].append(current_result(by_id[scan_id], controls.get(scan_id), result or {}))
+        added = later_reasons(by_id[scan_id], controls.get(scan_id))
+        results[scan_id].append(StoredResult.from_json(result or {}).with_reasons(added))
     lines = []
     for scan in scans:
         run = runs.get(scan.run_id or 0)
-        outcome = results[scan.id].pop() if scan.state == ScanState.ANALYSED else {}
+        outcome = results[scan.id].pop().to_json() if scan.state == ScanState.ANALYSED else {}
         file, case = printable(scan.file), cases.get(scan.case_id or 0)
         if scan.error_reason:
             outcome = {"error": {"reason": scan.error_reason, "message": f"{file}: {scan.error_message}"}}
@@ -70,7 +72,7 @@ def _describe(session: Session, scans: Sequence[Scan]) -> list[dict[str, Any]]:
             held=scan.held,
             conflicting_accessions=disputes[scan.id],
             case_call=case.machine_call if case else None,
-            earlier_calls=[result["call"] for result in results[scan.id]],
+            earlier_calls=[result.call for result in results[scan.id]],
             duplicate_of=scan.duplicate_of,
             superseded_by=scan.superseded_by,
             scanned_at=timestamp(scan.scanned_at),

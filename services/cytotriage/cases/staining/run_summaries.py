@@ -1,14 +1,14 @@
 """Staining runs and their control slides, as the API's messages."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from cytotriage.cases.db.case_tables import UNFINISHED, Analysis, Scan
 from cytotriage.cases.db.run_tables import Run
-from cytotriage.detection.staining import Control, ControlStatus
+from cytotriage.detection.result import Cell
+from cytotriage.detection.staining import ControlStatus
 from cytotriage.v1.cells_pb2 import Finding
 from cytotriage.v1.scans_pb2 import ControlSummary, RunSummary
 
@@ -29,11 +29,11 @@ def controls_of(session: Session, run_id: int) -> list[ControlSummary]:
     return [_control_summary(session, scan) for scan in control_scans(session, run_id)]
 
 
-def places_of(analysis: Analysis, cells: Iterable[Mapping[str, Any]]) -> list[Finding]:
+def places_of(analysis: Analysis, cells: Iterable[Cell]) -> list[Finding]:
     """Returns cells of the analysis's result as findings that can be pictured but take no verdict."""
-    plane_of = (analysis.result or {})["slide"]["planes_z_um"].index
+    plane_of = analysis.stored_result.slide.planes_z_um.index
     return [
-        Finding(analysis_id=analysis.id, kind="cell", x_px=at["x_px"], y_px=at["y_px"], plane=plane_of(at["z_um"]))
+        Finding(analysis_id=analysis.id, kind="cell", x_px=at.x_px, y_px=at.y_px, plane=plane_of(at.z_um))
         for at in cells
     ]
 
@@ -44,7 +44,8 @@ def _control_summary(session: Session, scan: Scan) -> ControlSummary:
     if not (analysis := session.scalar(finished.order_by(Analysis.id.desc()).limit(1))):
         status = ControlStatus.ANALYSING if scan.state in UNFINISHED else ControlStatus.AWAITED
         return ControlSummary(scan_id=scan.id, status=status)
-    control = Control.of(result := analysis.result or {})
+    result = analysis.stored_result
+    control = result.as_control()
     is_in_doubt = scan.held and control.status == ControlStatus.PASSED  # it may be a patient's positive slide
     return ControlSummary(
         scan_id=scan.id,
@@ -52,5 +53,5 @@ def _control_summary(session: Session, scan: Scan) -> ControlSummary:
         faults=control.faults,
         ds_cells=control.ds_cells,
         background_stain=control.background_stain,
-        cells=places_of(analysis, [*result["cells"], *result["candidates"]][:_CELLS_SHOWN]),
+        cells=places_of(analysis, [*result.cells, *result.candidates][:_CELLS_SHOWN]),
     )

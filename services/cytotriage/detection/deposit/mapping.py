@@ -7,6 +7,7 @@ import numpy as np
 
 from cytotriage.common.arrays import Floats, Mask
 from cytotriage.detection import chromogens, staining
+from cytotriage.detection.chromogens import Detection
 from cytotriage.detection.colours import SlideColours
 from cytotriage.detection.deposit import coverage
 from cytotriage.detection.deposit.blur import find_blur
@@ -17,7 +18,6 @@ from cytotriage.detection.deposit.shade import find_darkness, find_discolouring
 from cytotriage.detection.deposit.spread import Gap, find_gaps
 from cytotriage.detection.geometry import MAP_PX, Frame
 from cytotriage.detection.result import Cause
-from cytotriage.detection.scoring import Detection
 from cytotriage.detection.screen import Maps
 from cytotriage.slides.slide import Defects
 

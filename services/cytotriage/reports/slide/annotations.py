@@ -36,7 +36,7 @@ def _marks(result: SlideResult) -> Iterator[_Mark]:
         for rank, cell in enumerate(cells, start=1):
             yield _Mark(kind, rank, colour, cell.x_px, cell.y_px, cell.z_um, _CELL_RADIUS_UM, cell.score)
     z_um = result.slide.nominal_z_um
-    for place in places_to_view(result.to_json()):
+    for place in places_to_view(result.stored()):
         kind, radius_um = noun_of(place.cause).capitalize(), place.diameter_um / 2 + _CELL_RADIUS_UM
         colour = (230, 140, 0) if place.cause == THICK else (116, 64, 181)
         yield _Mark(kind, place.number, colour, place.x_px, place.y_px, z_um, radius_um, None, place.description)

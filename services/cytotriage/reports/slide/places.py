@@ -1,8 +1,10 @@
 """The places that a person must view before signing a negative: a result's thick groups and unread areas."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
+
+from cytotriage.detection.result import StoredResult, ThickGroup, UnreadArea
 
 THICK = "thick"
 CAUSES = {
@@ -39,28 +41,28 @@ def noun_of(cause: str) -> str:
     return "thick group" if cause == THICK else "unread area"
 
 
-def places_to_view(result: Mapping[str, Any]) -> list[Place]:
-    """Returns the places in a result's JSON: those that show chromogen first, then the largest."""
-    slide = result["slide"]
+def places_to_view(result: StoredResult | Mapping[str, Any]) -> list[Place]:
+    """Returns a result's places: those that show chromogen first, then the largest."""
+    result = result if isinstance(result, StoredResult) else StoredResult.from_json(result)
+    lists: list[Sequence[ThickGroup | UnreadArea]] = [result.thick_groups, result.unread_areas]
     places = [
         Place(
-            _inside(each["x_px"], slide["width_px"]),
-            _inside(each["y_px"], slide["height_px"]),
-            each["diameter_um"],
-            each.get("cause", THICK),
-            # Earlier releases listed no areas, and only the groups that showed chromogen.
-            each.get("shows_chromogen", True),
+            _inside(each.x_px, result.slide.width_px),
+            _inside(each.y_px, result.slide.height_px),
+            each.diameter_um,
+            each.cause if isinstance(each, UnreadArea) else THICK,
+            each.shows_chromogen,
             number,
         )
-        for listed in (result["thick_groups"], result.get("unread_areas", ()))
+        for listed in lists
         for number, each in enumerate(listed, 1)
     ]
     return sorted(places, key=lambda place: (not place.shows_chromogen, -place.diameter_um))
 
 
-def has_new_place(result: Mapping[str, Any], earlier: Mapping[str, Any]) -> bool:
+def has_new_place(result: StoredResult, earlier: StoredResult) -> bool:
     """Whether the result lists a place whose centre lies in none of the earlier result's."""
-    seen = [(place[:2], place.diameter_um / 2 / earlier["mpp"]) for place in places_to_view(earlier)]
+    seen = [(place[:2], place.diameter_um / 2 / earlier.mpp) for place in places_to_view(earlier)]
     return any(all(math.dist(new[:2], at) > radius_px for at, radius_px in seen) for new in places_to_view(result))
 
 

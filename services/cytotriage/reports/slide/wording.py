@@ -3,10 +3,10 @@
 import math
 from collections import Counter
 
+from cytotriage.common.calls import Call
 from cytotriage.common.phrases import counted
-from cytotriage.detection.result import Call, Quality, Reason, SlideResult
-from cytotriage.detection.staining import Control, shows_both_stains, verifies_stains
-from cytotriage.detection.survey import Preparation
+from cytotriage.detection.result import Preparation, Quality, Reason, SlideResult
+from cytotriage.detection.staining import Control, shows_both_stains
 from cytotriage.reports.slide.places import CAUSES
 
 _PREPARATIONS = {
@@ -107,7 +107,7 @@ def explain(reason: Reason, qc: Quality) -> str:
 
 def _doubt_of_stains(qc: Quality) -> str:
     """Says why the stains are not verified. It gives no counts, since a blinded reader sees it."""
-    if verifies_stains(vars(qc)):
+    if qc.verifies_stains:
         return f"one stain is almost absent from {percent(qc.unstained_fraction)} of the deposit; restain it"
     if shows_both_stains(qc.brown_cells, qc.red_nuclei):
         return "a stain is so weak that dual-stained cells would be missed; restain it"

@@ -12,9 +12,10 @@ from cytotriage.cases.plates.case_results import result_of
 from cytotriage.cases.review import signing, worklist
 from cytotriage.cases.review.blockers import SigningState, Step
 from cytotriage.cases.scans import lifecycle
-from cytotriage.cases.status import CALLS, find_case, reasons_to_reopen
+from cytotriage.cases.status import find_case, reasons_to_reopen
 from cytotriage.cases.summaries import case_summary, scan_summaries, signature_summary, timestamp
 from cytotriage.cases.users import Role
+from cytotriage.common.calls import CALLS
 from cytotriage.common.errors import RefusedError
 from cytotriage.v1 import cases_pb2 as pb
 

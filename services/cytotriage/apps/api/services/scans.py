@@ -14,7 +14,7 @@ from cytotriage.apps.web.paging import page_size, read_token, split_page
 from cytotriage.cases import audit
 from cytotriage.cases.review import findings, worklist
 from cytotriage.cases.scans import lifecycle
-from cytotriage.cases.status import control_statuses, current_result
+from cytotriage.cases.status import control_statuses, later_reasons
 from cytotriage.cases.summaries import scan_summaries
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
 from cytotriage.common.phrases import printable
@@ -87,8 +87,8 @@ def get_result(call: Call, request: pb.GetResultRequest) -> pb.GetResultResponse
     call.require_unblinded("the machine's result")
     with call.lab.database.querying() as session:
         analysis, scan = findings.find_analysis(session, request.analysis_id)
-        judged = current_result(scan, control_statuses(session, [scan]).get(scan.id), analysis.result or {})
-        result = ParseDict(judged, SlideResult(file=printable(scan.file)))
+        added = later_reasons(scan, control_statuses(session, [scan]).get(scan.id))
+        result = ParseDict(analysis.stored_result.with_reasons(added).to_json(), SlideResult(file=printable(scan.file)))
     call.audit_view("view_result", scan.case_id, scan.id)
     return pb.GetResultResponse(result=result)
 
