@@ -18,7 +18,7 @@ from cytotriage.apps.uploader.journal import Journal, Standing
 from cytotriage.cases import audit_search
 from cytotriage.cases.db.case_tables import Case, Scan
 from cytotriage.cases.db.database import MIGRATIONS, REVISION, Database
-from cytotriage.cases.db.review_tables import Table
+from cytotriage.cases.db.review_tables import Base
 from cytotriage.cases.review.signing import find_report
 from cytotriage.cases.scans.listing import list_scans
 from cytotriage.common.errors import RefusedError, TransientError
@@ -50,7 +50,7 @@ def test_the_migrations_build_the_tables_as_they_are_declared(empty_database):
     for _ in range(2):
         empty_database.migrate()
     with empty_database.reading() as session:
-        assert compare_metadata(MigrationContext.configure(session.connection()), Table.metadata) == []
+        assert compare_metadata(MigrationContext.configure(session.connection()), Base.metadata) == []
 
 
 @pytest.mark.parametrize("revision", [each.revision for each in ScriptDirectory(str(MIGRATIONS)).walk_revisions()])
