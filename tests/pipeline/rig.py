@@ -17,8 +17,8 @@ from cytotriage.cases.scans.listing import list_scans
 from cytotriage.detection.models.bundle import load_bundle
 from cytotriage.detection.result import StoredResult
 from cytotriage.pipeline import tasks
-from cytotriage.pipeline.committing import commit
 from cytotriage.pipeline.models import publish_models
+from cytotriage.pipeline.tasks import commit
 from cytotriage.pipeline.worker import Worker
 from cytotriage.runtime.storage.manifest import MANIFESTS
 from tests.stack.uploads import put_slide

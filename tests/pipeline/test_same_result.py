@@ -11,8 +11,8 @@ from hypothesis.extra.numpy import arrays
 from cytotriage.apps import tiler as stages
 from cytotriage.cases.db.case_tables import Queue
 from cytotriage.detection import screen
-from cytotriage.pipeline.rasters import pack, unpack
 from cytotriage.pipeline.tasks import CANDIDATES
+from cytotriage.pipeline.wire import pack, unpack
 from tests import planting
 from tests.pipeline.conftest import cluster_only
 from tests.pipeline.rig import assert_same_as_analyze

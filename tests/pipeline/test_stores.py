@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cytotriage.common.errors import TransientError
-from cytotriage.pipeline.blocks import BlockCache, ObjectSource
 from cytotriage.pipeline.local_copies import LocalCopies
+from cytotriage.pipeline.stored_slides import BlockCache, ObjectSource
 from cytotriage.runtime.storage.folder_store import FolderStore
 from cytotriage.runtime.storage.store import STREAMED_BYTES, StoredCopyError
 from cytotriage.slides import FileSource

@@ -11,8 +11,8 @@ from cytotriage.detection.survey import survey_slide
 from cytotriage.detection.tiling import MARGIN_PX, cut_windows, plan_band
 from cytotriage.pipeline import wire
 from cytotriage.pipeline.local_copies import LocalCopies
+from cytotriage.pipeline.open_slides import SlidePool
 from cytotriage.pipeline.parts import exhaustive_parts, split_into_parts
-from cytotriage.pipeline.slide_pool import SlidePool
 from cytotriage.pipeline.stored_slides import StoredSlide, StoredSlides
 from cytotriage.pipeline.tasks import Job, Planned, StageOutput
 from cytotriage.runtime.storage.manifest import given_mpp

@@ -10,14 +10,13 @@ from cytotriage.common.arrays import Floats, Rgb
 from cytotriage.detection import chromogens
 from cytotriage.detection.chromogens import Detection
 from cytotriage.detection.colours import SlideColours
-from cytotriage.detection.counting import CountedTile, count_tile
+from cytotriage.detection.counting import CountedTile, HeatMapReader, count_tile
 from cytotriage.detection.deposit.focus import edge_sharpness
 from cytotriage.detection.geometry import CROP_PX, FINDER_STRIDE_PX, TILE_PX, symmetry
 from cytotriage.detection.models import cpu, gpu, rays
 from cytotriage.detection.models.bundle import COUNTER, FINDER, Bundle, shipped_bundle
 from cytotriage.detection.models.card import CELL_NETWORK
 from cytotriage.detection.models.ensembles import FIRST_PASS_TOLERANCE, TileEnsemble, require_finite, sigmoid
-from cytotriage.detection.models.heat_maps import HeatMapReader
 from cytotriage.detection.tiling import MARGIN_PX, Target, Window
 
 # How far beyond a core a nucleus still belongs to it. A nucleus may show no chromogen beside cytoplasm that does, and

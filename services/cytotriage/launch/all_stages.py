@@ -5,8 +5,8 @@ from cytotriage.apps.inference import Inference
 from cytotriage.apps.tiler import Tiler
 from cytotriage.cases.db.case_tables import Queue
 from cytotriage.cases.db.database import Database
-from cytotriage.pipeline.committing import Notify
 from cytotriage.pipeline.local_copies import LocalCopies
+from cytotriage.pipeline.tasks import Notify
 from cytotriage.pipeline.worker import Run, Worker
 from cytotriage.runtime.settings import DataFolder
 from cytotriage.runtime.storage.folder_store import FolderStore

@@ -1,14 +1,19 @@
 """Takes a slide that was sent to the API down the path of a scanner's: the uploader's checks, then the dispatcher's."""
 
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from cytotriage.apps.api.context import Submit
 from cytotriage.apps.dispatcher.intake import Intake
 from cytotriage.apps.uploader.destination import Destination
+from cytotriage.apps.uploader.folder_destination import FolderDestination
 from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.apps.uploader.single import SCANNER, upload_file
+from cytotriage.cases.db.database import Database
 from cytotriage.cases.scans.recording import record_refused_file
-from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError, TransientError
+from cytotriage.runtime.settings import DataFolder
+from cytotriage.runtime.storage.folder_store import FolderStore
 from cytotriage.runtime.storage.manifest import MANIFESTS
 
 
@@ -25,3 +30,14 @@ def submitter(destination: Destination, intake: Intake, reading: SlideSettings) 
         return scan_id
 
     return submit
+
+
+def open_destination(data: DataFolder, stack: ExitStack) -> tuple[Database, Intake, FolderDestination]:
+    database, slides = stack.enter_context(closing(Database(data.database))), FolderStore(data.slides)
+    intake = Intake(database, slides, lambda *_: None)  # the analysis looks for tasks every second
+
+    def take(name: str) -> None:
+        with suppress(TransientError):  # the reconciler finds it
+            intake.take([name], "event")
+
+    return database, intake, FolderDestination(slides, take)

@@ -1,20 +1,68 @@
 """Opens a scan's slide where it is stored."""
 
 import hashlib
+import struct
 import tempfile
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 
+import google_crc32c
+from cachetools import LRUCache
+
 from cytotriage.common.errors import Refusal, RefusedError
-from cytotriage.pipeline.blocks import BlockCache, ObjectSource
 from cytotriage.pipeline.local_copies import COPIES_BYTES, LocalCopies
 from cytotriage.runtime.storage.folder_store import FolderStore
 from cytotriage.runtime.storage.manifest import MANIFESTS, MAX_BLOCK_BYTES, parse_manifest, slide_object, stated_refusal
 from cytotriage.runtime.storage.store import Store, changed
 from cytotriage.slides import ByteSource, Slide, open_slide
+from cytotriage.slides.decoding.grid import divide_up
 from cytotriage.v1.upload_pb2 import SlideFile
+
+_READS_BEFORE_DOUBT = 3
+
+
+class BlockCache:
+    """Shared by a process's tasks. It lets a task check, screen and cut its rows from one download of them."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self.blocks: LRUCache[tuple[str, int, int], bytes] = LRUCache(max_bytes, len)
+        self.lock = threading.Lock()
+
+
+class ObjectSource:
+    """A `ByteSource`."""
+
+    def __init__(self, store: Store, name: str, generation: int, file: SlideFile, cache: BlockCache) -> None:
+        self._store, self._name, self._generation, self._cache = store, name, generation, cache
+        self.size, self._block_bytes = file.size_bytes, file.block_bytes
+        self._checksums = struct.unpack(f">{len(file.block_crc32c) // 4}I", file.block_crc32c)
+
+    def read_at(self, offset: int, length: int) -> bytes:
+        first, skipped = divmod(offset, self._block_bytes)
+        indices = range(first, divide_up(offset + length, self._block_bytes))
+        with self._cache.lock:
+            blocks = {index: self._cache.blocks.get((self._name, self._generation, index), b"") for index in indices}
+        for is_held, run in groupby(indices, lambda index: bool(blocks[index])):
+            if not is_held:
+                blocks.update(self._download(list(run)))
+        return b"".join(blocks.values())[skipped : skipped + length]
+
+    def _download(self, indices: list[int]) -> dict[int, bytes]:
+        step = self._block_bytes
+        start, end = indices[0] * step, min((indices[-1] + 1) * step, self.size)
+        for _ in range(_READS_BEFORE_DOUBT):
+            content = self._store.read_range(self._name, self._generation, start, end - start)
+            blocks = {index: content[place * step : (place + 1) * step] for place, index in enumerate(indices)}
+            if all(google_crc32c.value(block) == self._checksums[index] for index, block in blocks.items()):
+                with self._cache.lock:
+                    self._cache.blocks.update({(self._name, self._generation, i): each for i, each in blocks.items()})
+                return blocks
+        raise changed(self._name)
+
 
 # A band of a 40× scan on three planes, for each of two threads. With less, bytes are merely downloaded twice.
 _CACHED_BYTES = 256 << 20

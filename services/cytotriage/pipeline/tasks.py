@@ -1,9 +1,10 @@
 """Claiming and committing tasks. The database holds all of the work, so a message only ever says that there is some."""
 
+import logging
 import secrets
 import time
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -21,12 +22,13 @@ from cytotriage.cases.db.case_tables import (
     Task,
     TaskState,
 )
-from cytotriage.cases.db.database import clock
+from cytotriage.cases.db.database import Database, clock
 from cytotriage.cases.db.deadlines import has_passed
 from cytotriage.cases.review.findings import carry_forward
 from cytotriage.cases.scans.lifecycle import end_analysis
 from cytotriage.detection.models.card import ModelCard
 from cytotriage.detection.result import StoredResult
+from cytotriage.pipeline import metrics
 from cytotriage.v1.upload_pb2 import Options
 from cytotriage.v1.work_pb2 import Plan
 
@@ -154,7 +156,7 @@ def lapsed_claims(session: Session) -> list[str]:
     return [claim for claim in session.scalars(select(Task.claim).where(*running, _is_due(session))) if claim]
 
 
-def commit(session: Session, claim: str, outcome: Outcome, *, if_lapsed: bool = False) -> Committed | None:
+def _store_outcome(session: Session, claim: str, outcome: Outcome, *, if_lapsed: bool = False) -> Committed | None:
     """None if the claim no longer holds, or was committed already. So any step may run twice."""
     scan_id = session.scalar(select(Analysis.scan_id).join(Task).where(Task.claim == claim))
     scan = session.get(Scan, scan_id, with_for_update=True) if scan_id else None
@@ -259,3 +261,36 @@ def _count(session: Session, *conditions: ColumnElement[bool], up_to: int) -> in
 def _unlocked(claims: Collection[str]) -> Select[int]:
     """A locked task is being committed or dropped. Waiting for it could deadlock with that."""
     return select(Task.id).where(Task.claim.in_(claims)).with_for_update(skip_locked=True)
+
+
+log = logging.getLogger(__name__)
+
+Notify: TypeAlias = Callable[[Queue, int], None]
+"""Tells a queue's workers that so many tasks are ready. It may fail in silence: the reconciler tells them again."""
+
+
+def commit(database: Database, wake: Notify, claim: str, outcome: Outcome, *, if_lapsed: bool = False) -> None:
+    with database.writing() as session:
+        committed = _store_outcome(session, claim, outcome, if_lapsed=if_lapsed)
+    if not committed:
+        log.info("a task's outcome was no longer wanted")
+        return
+    for queue, count in committed.new_tasks.items():
+        wake(queue, count)
+    scan = committed.scan
+    if isinstance(outcome, FinalResult):
+        metrics.CALLS.labels(scan.scanner, outcome.result.call).inc(not (committed.is_repeat or scan.is_control))
+        metrics.TURNAROUND_SECONDS.observe(time.time() - scan.queued_at)
+        log.info("scan analysed", extra={"scan": scan.id})
+    elif isinstance(outcome, TaskFailure):
+        if scan.state in (ScanState.REFUSED, ScanState.FAILED):
+            report_failure(scan)
+        else:
+            metrics.SETBACKS.labels(outcome.reason).inc()
+            details = {"scan": scan.id, "reason": outcome.reason, "detail": outcome.message}
+            log.warning("task will be tried again", extra=details)
+
+
+def report_failure(scan: Scan) -> None:
+    metrics.FAILURES.labels(scan.state, scan.error_reason).inc()
+    log.error("scan %s", scan.state, extra={"scan": scan.id, "reason": scan.error_reason, "detail": scan.error_message})

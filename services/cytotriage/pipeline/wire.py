@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import asdict, fields
 from typing import Any
 
+import cv2
 import google_crc32c
 import numpy as np
+import zstandard
 from google.protobuf.message import Message
 
+from cytotriage.common.arrays import Rgb
 from cytotriage.common.version import __version__
 from cytotriage.detection.analysis import Options
 from cytotriage.detection.chromogens import Detection
@@ -18,11 +21,11 @@ from cytotriage.detection.scoring import Scores
 from cytotriage.detection.screen import Maps
 from cytotriage.detection.survey import Survey
 from cytotriage.detection.tiling import BandPlan, Target, Window
-from cytotriage.pipeline.rasters import pack, unpack
 from cytotriage.runtime.storage.store import changed
 from cytotriage.slides.slide import Box, Defects, SlideInfo
 from cytotriage.v1 import upload_pb2
 from cytotriage.v1 import work_pb2 as pb
+from cytotriage.v1.work_pb2 import Raster
 
 
 def read_options(options: upload_pb2.Options) -> Options:
@@ -126,3 +129,28 @@ def _box(rectangle: pb.Rectangle) -> Box:
 
 def _fields(message: Message, **converted: object) -> dict[str, Any]:
     return {field.name: getattr(message, field.name) for field in message.DESCRIPTOR.fields} | converted
+
+
+# Short matches cost more than they save in noise, so the search is made to find only long and near ones.
+_ZSTANDARD = zstandard.ZstdCompressionParameters.from_level(1, min_match=7, hash_log=6)
+
+
+def pack(pixels: Rgb) -> Raster:
+    """Red, green and blue come first; any further planes are kept too. All arithmetic wraps at 256."""
+    height, width, count = pixels.shape
+    planes = np.zeros((count, height + 1, width + 1), np.uint8)
+    planes[:, 1:, 1:] = cv2.split(pixels)
+    planes[0] -= planes[1]
+    planes[2] -= planes[1]
+    steps = np.diff(np.diff(planes, axis=1), axis=2).tobytes()
+    packed = zstandard.ZstdCompressor(compression_params=_ZSTANDARD).compress(steps)
+    return Raster(height=height, width=width, planes=count, packed=packed)
+
+
+def unpack(raster: Raster) -> Rgb:
+    shape = raster.planes, raster.height, raster.width
+    steps = np.frombuffer(zstandard.decompress(raster.packed), np.uint8).reshape(shape)
+    planes = [cv2.integral(plane)[1:, 1:].astype(np.uint8) for plane in steps]
+    planes[0] += planes[1]
+    planes[2] += planes[1]
+    return cv2.merge(planes)

@@ -13,8 +13,7 @@ from cytotriage.common.errors import RefusedError, TransientError
 from cytotriage.common.version import __version__
 from cytotriage.detection.analysis import default_threads
 from cytotriage.pipeline import metrics, tasks
-from cytotriage.pipeline.committing import Notify, commit
-from cytotriage.pipeline.tasks import OTHER_RELEASE, Job, Outcome, TaskFailure
+from cytotriage.pipeline.tasks import OTHER_RELEASE, Job, Notify, Outcome, TaskFailure, commit
 from cytotriage.runtime.logs import describe
 from cytotriage.runtime.service import PeriodicTask
 from cytotriage.runtime.storage.store import StoredCopyError

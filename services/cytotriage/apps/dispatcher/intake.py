@@ -11,7 +11,7 @@ from cytotriage.cases.db.database import Database
 from cytotriage.cases.scans import recording
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
 from cytotriage.pipeline import metrics
-from cytotriage.pipeline.committing import Notify, report_failure
+from cytotriage.pipeline.tasks import Notify, report_failure
 from cytotriage.runtime.storage import manifest
 from cytotriage.runtime.storage.manifest import HEARTBEATS, MANIFESTS, MAX_MANIFEST_BYTES, SCAN_ID
 from cytotriage.runtime.storage.store import Store, StoredCopyError

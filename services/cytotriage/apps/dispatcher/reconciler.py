@@ -6,8 +6,7 @@ from cytotriage.apps.dispatcher.intake import Intake
 from cytotriage.cases.db.database import Database
 from cytotriage.common.errors import TransientError
 from cytotriage.pipeline import tasks
-from cytotriage.pipeline.committing import Notify, commit
-from cytotriage.pipeline.tasks import CANDIDATES, RENEW_EVERY_S, WORKER_LOST
+from cytotriage.pipeline.tasks import CANDIDATES, RENEW_EVERY_S, WORKER_LOST, Notify, commit
 from cytotriage.runtime.service import PeriodicTask
 from cytotriage.runtime.storage.manifest import HEARTBEATS, MANIFESTS
 from cytotriage.runtime.storage.store import Store

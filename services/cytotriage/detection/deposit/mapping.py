@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from cytotriage.common.arrays import Floats, Mask
@@ -11,10 +12,9 @@ from cytotriage.detection.chromogens import Detection
 from cytotriage.detection.colours import SlideColours
 from cytotriage.detection.deposit import coverage
 from cytotriage.detection.deposit.blur import find_blur
-from cytotriage.detection.deposit.fill import find_fill
+from cytotriage.detection.deposit.coverage import find_fill
 from cytotriage.detection.deposit.focus import FULL_EDGE_SHARPNESS, MIN_EDGE_SHARPNESS
-from cytotriage.detection.deposit.masks import dilated, large_parts, parts_touching
-from cytotriage.detection.deposit.shade import find_darkness, find_discolouring
+from cytotriage.detection.deposit.masks import dilated, large_parts, parts_touching, solid_parts
 from cytotriage.detection.deposit.spread import Gap, find_gaps
 from cytotriage.detection.geometry import MAP_PX, Frame
 from cytotriage.detection.result import Cause
@@ -110,3 +110,21 @@ def _stain_gaps(content: Floats, read: Mask, nuclei: Sequence[Detection], frame:
     reds = (n for n in nuclei if n.red > 0.5 and chromogens.red_strength(n) >= staining.MIN_RED_DENSITY)
     brown, red = (_squares_of(cells, frame) & read for cells in (browns, reds))
     return find_gaps(content * read, [brown, red, brown | red])
+
+
+# The optical density from which shade hides cells, by its width in squares. One dark cell can still be read.
+_MAX_DENSITY_BY_WIDTH = {1: 0.75, 2: 0.5, 3: 0.3}
+_MAX_FOREIGN_DENSITY = 0.07
+_LARGER_THAN_A_CELL_SQUARES = 8
+
+
+def find_darkness(maps: Maps) -> Mask:
+    by_width = [solid_parts(maps.shade > 255 * (1 - 10**-od), width) for width, od in _MAX_DENSITY_BY_WIDTH.items()]
+    return np.asarray(np.any(by_width, axis=0))
+
+
+def find_discolouring(maps: Maps, colours: SlideColours) -> Mask:
+    """Marks patches of any colour but the counterstain's that are larger than a stained cell."""
+    _, brown, red = cv2.split(colours.unmix(np.ascontiguousarray(maps.picture)))
+    is_foreign = (cv2.max(brown, red) > _MAX_FOREIGN_DENSITY + colours.background_stain) & (maps.chromogen > 0)
+    return large_parts(is_foreign, _LARGER_THAN_A_CELL_SQUARES)

@@ -11,8 +11,7 @@ from cytotriage.cases.db.database import Database
 from cytotriage.cases.db.review_tables import User
 from cytotriage.cases.users import Role
 from cytotriage.launch.serve import Setup
-from cytotriage.launch.serve.intake import open_destination
-from cytotriage.launch.submitting import submitter
+from cytotriage.launch.submitting import open_destination, submitter
 from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.runtime.service import Service
 from cytotriage.runtime.storage.folder_store import FolderStore

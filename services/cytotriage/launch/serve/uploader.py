@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 from cytotriage.apps.uploader.agent import Uploader
 from cytotriage.launch.serve import Setup
-from cytotriage.launch.serve.intake import open_destination
+from cytotriage.launch.submitting import open_destination
 from cytotriage.runtime.service import Service
 
 
