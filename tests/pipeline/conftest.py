@@ -2,8 +2,8 @@ from contextlib import closing
 
 import pytest
 
+from cytotriage.apps import tiler
 from cytotriage.cases.db.database import Database
-from cytotriage.pipeline import parts
 from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.runtime.storage.bucket_store import BucketStore
 from cytotriage.runtime.storage.folder_store import FolderStore
@@ -33,7 +33,7 @@ def rig(empty_database, tmp_path, request):
 @pytest.fixture
 def a_task_a_band(monkeypatch):
     """Spreads a small slide as a full one is spread."""
-    monkeypatch.setattr(parts, "_PIXELS_A_PART", 1)
+    monkeypatch.setattr(tiler, "_PIXELS_A_PART", 1)
 
 
 @pytest.fixture(scope="session")

@@ -18,6 +18,7 @@ from cytotriage.detection.models.bundle import load_bundle
 from cytotriage.detection.result import StoredResult
 from cytotriage.pipeline import tasks
 from cytotriage.pipeline.models import publish_models
+from cytotriage.pipeline.stages import FinalResult
 from cytotriage.pipeline.tasks import commit
 from cytotriage.pipeline.worker import Worker
 from cytotriage.runtime.storage.manifest import MANIFESTS
@@ -47,7 +48,7 @@ class Rig:
 
     def upload(self, *paths, **fields):
         scan_id = put_slide(self.slides, *paths, **fields)
-        self.intake.take([MANIFESTS + scan_id], "event")
+        self.intake.record([MANIFESTS + scan_id], "event")
         return scan_id
 
     def drain(self, *queues, **options):
@@ -89,4 +90,4 @@ def assert_same_as_analyze(scan, path, **options):
 
 
 def final_result(as_json):
-    return tasks.FinalResult(StoredResult.from_json(as_json))
+    return FinalResult(StoredResult.from_json(as_json))

@@ -8,7 +8,7 @@ from cytotriage.apps.dispatcher import reconciler
 from cytotriage.cases.db.case_tables import Queue, Scanner
 from cytotriage.cases.scans import lifecycle, listing
 from cytotriage.common.errors import RefusedError, TransientError
-from cytotriage.pipeline.tasks import TaskFailure
+from cytotriage.pipeline.stages import TaskFailure
 from cytotriage.runtime.storage import manifest
 from cytotriage.runtime.storage.manifest import HEARTBEATS, MANIFESTS, new_id, to_json
 from cytotriage.v1.upload_pb2 import Heartbeat
@@ -129,7 +129,7 @@ def test_a_refused_file_that_is_sent_again_with_a_pixel_size_is_analysed(rig, ti
 def test_dispatchers_at_once_record_a_scan_once(rig, tiny):
     names = [MANIFESTS + put_slide(rig.slides, tiny, accession="A", sha256=new_id() * 2) for _ in range(5)]
     with ThreadPoolExecutor(4) as pool:
-        assert sum(pool.map(lambda _: rig.intake.take(names, "event"), range(4))) == 5
+        assert sum(pool.map(lambda _: rig.intake.record(names, "event"), range(4))) == 5
     assert (len(rig.scans(accession="A")), len(rig.tasks()), rig.woken[Queue.TILER]) == (5, 5, 5)
 
 
@@ -165,7 +165,7 @@ def test_a_bad_manifest_shows_as_refused_once(rig, tiny, change, cause):
         change if isinstance(change, bytes) else json.dumps(json.loads(to_json(manifest_of(tiny))) | change).encode()
     )
     rig.slides.create(name := MANIFESTS + new_id(), content)
-    assert [rig.intake.take([name], "event") for _ in range(2)] == [1, 0]
+    assert [rig.intake.record([name], "event") for _ in range(2)] == [1, 0]
     (scan,) = rig.scans().values()
     assert (scan["state"], rig.tasks()) == ("refused", [])
     assert cause in scan["error"]["message"]

@@ -1,4 +1,4 @@
-"""The aggregate task."""
+"""The aggregator service: merges the outputs of a slide's tile and score tasks into its result."""
 
 from collections.abc import Sequence
 
@@ -12,8 +12,8 @@ from cytotriage.detection.result import SlideResult
 from cytotriage.detection.scoring import Scores
 from cytotriage.detection.screen import Maps
 from cytotriage.pipeline import tasks, wire
-from cytotriage.pipeline.parts import exhaustive_parts
-from cytotriage.pipeline.tasks import FinalResult, Job, Planned
+from cytotriage.pipeline.stages import FinalResult, Planned
+from cytotriage.pipeline.tasks import Job
 from cytotriage.slides.slide import Defects
 from cytotriage.v1.work_pb2 import Band, Scored, Tiled
 
@@ -44,12 +44,12 @@ class Aggregator:
         )
         if result.needs_exhaustive_pass:
             plan.exhaustive, plan.screen_missed_cells = True, result.screen_missed_cells
-            return Planned(plan, exhaustive_parts(info))
+            return Planned.band_by_band(plan, len(bands))
         return FinalResult(result.stored())
 
 
 def _require_complete(job: Job, band_count: int, bands: Sequence[Band], parts: Sequence[Scored]) -> None:
-    """The tasks' bookkeeping should see to this. If it ever failed, the result would be a confident false negative."""
+    """Checks that every band and window was read once. A fault in the tasks' records would give a false negative."""
     if (
         [band.index for band in bands] != list(range(band_count))
         or sum(band.windows for band in bands) != sum(part.windows for part in parts)

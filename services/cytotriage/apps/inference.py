@@ -1,4 +1,4 @@
-"""The score task."""
+"""The inference service: runs the model on the tiler's candidates."""
 
 import logging
 import threading
@@ -11,7 +11,8 @@ from cytotriage.detection.models.gpu import require_gpu
 from cytotriage.detection.scoring import Scorer, Scores
 from cytotriage.pipeline import wire
 from cytotriage.pipeline.models import fetch_model
-from cytotriage.pipeline.tasks import Job, StageOutput
+from cytotriage.pipeline.stages import StageOutput
+from cytotriage.pipeline.tasks import Job
 from cytotriage.runtime.storage.store import Store
 
 log = logging.getLogger(__name__)
@@ -22,10 +23,10 @@ class Inference:
         if device == "gpu":
             require_gpu()
         self._work, self._device, self._loading = work, device, threading.Lock()
-        self._loaded = lru_cache(maxsize=2 * len(PREPARATIONS))(self._load)  # twice, while new models take over
+        self._loaded = lru_cache(maxsize=2 * len(PREPARATIONS))(self._load)  # old and new, during a change
 
     def load_current(self, database: Database) -> None:
-        """Before any task is claimed, so that a cold start uses up no attempt."""
+        """Loads the current models before any task is claimed, so that a cold start uses up no attempt."""
         with database.reading() as session:
             digests = [model.digest for model in current_models(session)]
         for digest in digests:

@@ -1,4 +1,4 @@
-"""The survey and tile tasks."""
+"""The tiler service: runs the survey task, which plans the work, and the tile tasks, which cut out candidates."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -6,21 +6,26 @@ from functools import partial
 
 from cytotriage.cases.db.case_tables import Stage
 from cytotriage.detection.analysis import unexamined_quality
-from cytotriage.detection.geometry import COARSE_PX, Frame
+from cytotriage.detection.geometry import BAND_PX, COARSE_PX, Frame
 from cytotriage.detection.survey import survey_slide
 from cytotriage.detection.tiling import MARGIN_PX, cut_windows, plan_band
 from cytotriage.pipeline import wire
 from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.pipeline.open_slides import SlidePool
-from cytotriage.pipeline.parts import exhaustive_parts, split_into_parts
+from cytotriage.pipeline.stages import Planned, StageOutput
 from cytotriage.pipeline.stored_slides import StoredSlide, StoredSlides
-from cytotriage.pipeline.tasks import Job, Planned, StageOutput
+from cytotriage.pipeline.tasks import Job
 from cytotriage.runtime.storage.manifest import given_mpp
 from cytotriage.runtime.storage.store import Store
-from cytotriage.slides import Slide
+from cytotriage.slides import Slide, SlideInfo
+from cytotriage.slides.decoding.grid import divide_up
 from cytotriage.v1.work_pb2 import Batch, Candidates, Tiled
 
-# A usual task fills one object. This bounds the memory, and the time of a score task, where nearly all is kept.
+# Four bands of a ThinPrep scan take about a second, which is much more than the overhead of a task.
+_PIXELS_A_PART = 270_000_000
+# A task keeps its rows' bytes in memory between checking and cutting them.
+_BYTES_A_PART = 48 << 20
+# A usual task fills one object. Where the screen keeps nearly everything, this bounds a score task's memory and time.
 _OBJECT_BYTES = 16 << 20
 # Opening can cost a pass over the whole file, as for DICOM with no table of its frames. Tasks come slide by slide.
 _SLIDES_KEPT_OPEN = 2
@@ -40,9 +45,10 @@ class Tiler:
         exhaustive = wire.read_options(job.options).exhaustive
         with self._open(job, stored.generations, lambda: stored) as slide:
             survey = survey_slide(slide, Frame.of(slide.info))
-        slide_bytes = sum(source.size for source in stored.sources)
-        parts = exhaustive_parts(slide.info) if exhaustive else split_into_parts(slide.info, slide_bytes)
-        return Planned(wire.write_plan(slide.info, survey, stored.generations, exhaustive=exhaustive), parts)
+        plan = wire.write_plan(slide.info, survey, stored.generations, exhaustive=exhaustive)
+        if exhaustive:
+            return Planned.band_by_band(plan, len(Frame.of(slide.info).bands))
+        return Planned(plan, _split_into_parts(slide.info, sum(source.size for source in stored.sources)))
 
     def _tile(self, job: Job) -> StageOutput:
         survey, tiled, candidates = wire.read_survey(job.plan), Tiled(), _CandidateObjects(job, self._work)
@@ -53,8 +59,8 @@ class Tiler:
             if len(job.bands) > 1:  # a lone band may be larger than the cache
                 _prefetch(slide, frame, job.bands)
             for index in job.bands:
-                how = {"exhaustive": job.plan.exhaustive, "whole_tiles": job.card.scores_tiles}
-                plan = plan_band(slide, frame, survey.colours, frame.bands[index], **how)
+                modes = {"exhaustive": job.plan.exhaustive, "whole_tiles": job.card.scores_tiles}
+                plan = plan_band(slide, frame, survey.colours, frame.bands[index], **modes)
                 targets = plan.targets if is_scored else []
                 tiled.bands.append(wire.write_band(index, plan, len(targets)))
                 for windows in cut_windows(slide, frame, survey.colours, targets):
@@ -69,8 +75,16 @@ class Tiler:
         return self._pool.get((job.scan_id, job.manifest_sha256, tuple(generations), mpp), lambda: find().open(mpp))
 
 
+def _split_into_parts(info: SlideInfo, slide_bytes: int) -> list[range]:
+    """Divides the slide's bands among tile tasks."""
+    frame = Frame.of(info)
+    bands, band_px = len(frame.bands), BAND_PX * frame.bounds.width * len(info.planes_z_um)
+    step = max(1, min(divide_up(_PIXELS_A_PART, band_px), _BYTES_A_PART * bands // slide_bytes))
+    return [range(first, min(first + step, bands)) for first in range(0, bands, step)]
+
+
 def _prefetch(slide: Slide, frame: Frame, bands: range) -> None:
-    """A request for each level and plane then serves the checks, the screen and the windows."""
+    """Fetches the bands' rows in one request for each level and plane, for the checks, screen and windows to share."""
     top_px, bottom_px = frame.stored_rows(frame.bands[bands[0]]).start, frame.stored_rows(frame.bands[bands[-1]]).stop
     margin_px = round(MARGIN_PX * frame.downsample)
     slide.prefetch(range(top_px - margin_px, bottom_px + margin_px), 1)
@@ -84,7 +98,7 @@ class _CandidateObjects:
         self.names: list[str] = []
 
     def add(self, batch: Batch) -> None:
-        self._parts.append(Candidates(batches=[batch]).SerializeToString())  # joined messages are their merger
+        self._parts.append(Candidates(batches=[batch]).SerializeToString())  # concatenated messages parse as one
         if sum(map(len, self._parts)) > _OBJECT_BYTES:
             self.flush()
 

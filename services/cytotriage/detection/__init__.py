@@ -1,1 +1,1 @@
-"""From an open slide to a result: survey, screen, score, aggregate."""
+"""The stages as plain functions: survey, tile, score, aggregate. analysis.py runs them in that order on one slide."""

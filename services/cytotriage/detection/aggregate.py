@@ -46,13 +46,13 @@ def aggregate(
         x_px, y_px = round(nucleus.x * frame.downsample), round(nucleus.y * frame.downsample)
         return Cell(x_px, y_px, slide.planes_z_um[nucleus.plane], round(score, 6))
 
-    # However low a threshold is set, a doubtful cell does not show that the stains have worked.
+    # However low a threshold is set, an uncertain cell does not show that the stains have worked.
     both_from = chromogens.SEEN_FROM if scores_tiles else max(threshold, _BOTH_STAINS_SEEN_FROM)
     if sum(nucleus.dual >= threshold for nucleus in found) < unexamined.model.positive_at_cells:
         both_from = math.inf  # nor do cells that are too few to be believed
     browns, reds = chromogens.verifying_cells(nuclei, both_from, colours.background_stain)
     if staining.lacks_one_stain(len(browns), len(reds)):  # then no cell can carry both
-        found = [*map(chromogens.doubted, found)]
+        found = [*map(chromogens.demoted, found)]
     ranked = [cell_at(nucleus, nucleus.dual) for nucleus in found]
     dual = [nucleus for nucleus in found if nucleus.dual >= threshold]
     cells = ranked[: len(dual)]
@@ -115,7 +115,7 @@ def _best_in_focus_first(detection: Detection) -> tuple[int, tuple[float, Detect
 
 
 def _merge_planes(tiles: Sequence[Detection]) -> list[Detection]:
-    """Each tile once, on the plane of its best score; the best tile first."""
+    """Returns each tile once, on the plane of its best score. The best tile comes first."""
     best: dict[tuple[float, float], Detection] = {}
     for tile in sorted(tiles, key=_best_first):
         best.setdefault((tile.x // TILE_PX, tile.y // TILE_PX), tile)
@@ -123,7 +123,7 @@ def _merge_planes(tiles: Sequence[Detection]) -> list[Detection]:
 
 
 def merge_detections(detections: Sequence[Detection], radius_px: float) -> list[Detection]:
-    """Returns one for each nucleus, whatever the order given: its best score in focus, on its sharpest plane.
+    """Returns one detection for each nucleus, in any input order: its best score in focus, on its sharpest plane.
 
     Out of focus, a red nucleus gains a rim that can pass for brown. So a blurred view counts only if none is sharper.
     Two are merged if the worse lies within the radius of the better one's nucleus, or within `radius_px` of it.

@@ -37,7 +37,7 @@ def unexamined_quality(info: SlideInfo, survey: Survey, options: Options) -> Qua
 
 
 def analyze_slide(slide: Slide, scorer: Scorer, options: Options, progress: Progress | None = None) -> SlideResult:
-    """`progress` is given the share that is done, and starts again if the slide is run a second time."""
+    """Analyses an open slide. `progress` gets the share that is done, and starts again for an exhaustive pass."""
     pool = ThreadPoolExecutor(default_threads())
     try:
         sha256 = pool.submit(slide.checksum)
@@ -67,7 +67,7 @@ def default_threads() -> int:
 def _run_bands(
     pool: Executor, slide: Slide, survey: Survey, scorer: Scorer | None, progress: Progress | None, *, exhaustive: bool
 ) -> tuple[Defects, Maps, Scores]:
-    """Without a scorer, the slide is only mapped."""
+    """Screens and scores every band. Without a scorer, the slide is only mapped."""
     frame, whole_tiles = Frame.of(slide.info), bool(scorer and scorer.bundle.card.scores_tiles)
 
     def run_band(band: Box) -> tuple[BandPlan, Scores]:

@@ -17,10 +17,10 @@ _MAX_BROWN_AROUND, _MIN_CLEAR_SHARE = 0.08, 0.3
 _MIN_DEGREES_APART, _DEGREES_WITHOUT_RED_CELLS = 12.0, 20.0
 _BROWNEST_RED_HUE = 25.0
 _COLOURED, _STRONGLY_COLOURED, _MISREAD_SHARE = 0.1, 0.2, 0.01
-# For each verifying cell, real Pap slides had more than one such thing, and simulated dual stains under 0.01.
+# Objects of another dye per verifying cell: over 1 on real Pap slides, and under 0.01 on simulated dual stains.
 _OTHER_DYE_FROM, _MIN_DYED, _MAX_DYED_SHARE = 0.2, 3, 0.5
 # The factor takes a cell under the shipped threshold, and leaves it among the candidates that a reviewer sees.
-_MIN_CELLS_FOR_HUE, _HUE_MARGIN_SHARE, _DOUBTED_FACTOR = 5, 0.12, 0.4
+_MIN_CELLS_FOR_HUE, _HUE_MARGIN_SHARE, _DEMOTION_FACTOR = 5, 0.12, 0.4
 _INK_SHADE, _OPAQUE_SHADE, _DENSE_BLUE, _BROWN_IN_BLUE = 0.3, 1.0, 1.1, 0.15
 _EXAMPLES_LISTED, _OTHER_STAIN_FROM = 6, 0.5
 _RIM = np.pad(np.zeros((5, 5), bool), 1, constant_values=True)
@@ -57,7 +57,7 @@ class Detection(NamedTuple):
 
 
 def measure(amounts: Floats) -> tuple[float, float, float, float, float]:
-    """The densities and hues of a `Detection`, from the unmixed square around its nucleus, in blocks of about 3 µm."""
+    """Measures a `Detection`'s densities and hues on the unmixed square around its nucleus, in 3 µm blocks."""
     _, brown, red = cv2.split(cv2.resize(amounts, (7, 7), interpolation=cv2.INTER_AREA))
     densest = float(brown.max())
     hues = np.degrees(np.arctan2(red, brown))
@@ -71,14 +71,14 @@ def checked_for_colour(nuclei: Sequence[Detection]) -> list[Detection]:
     """Lowers the score of each cell whose colours cannot be those of a dual stain, whatever the network says."""
     red_from, brown_up_to = _hue_limits(nuclei)
 
-    def is_doubted(nucleus: Detection) -> bool:
+    def is_implausible(nucleus: Detection) -> bool:
         return nucleus.red_hue < red_from or nucleus.brown_hue > brown_up_to or _is_too_dark(nucleus)
 
-    return [doubted(n) if is_doubted(n) else n for n in nuclei]
+    return [demoted(n) if is_implausible(n) else n for n in nuclei]
 
 
-def doubted(nucleus: Detection) -> Detection:
-    return nucleus._replace(dual=_DOUBTED_FACTOR * nucleus.dual)
+def demoted(nucleus: Detection) -> Detection:
+    return nucleus._replace(dual=_DEMOTION_FACTOR * nucleus.dual)
 
 
 def _hue_limits(nuclei: Sequence[Detection]) -> tuple[float, float]:
@@ -100,14 +100,14 @@ def _hue_limits(nuclei: Sequence[Detection]) -> tuple[float, float]:
 
 
 def _is_too_dark(nucleus: Detection) -> bool:
-    """Colours are noise where hardly any light passes, and a very dense blue nucleus reads as a little brown."""
+    """Whether darkness spoils its colours. They are noise where little light passes, and dense blue reads as brown."""
     blue = nucleus.counterstain_density
     return nucleus.shade > _OPAQUE_SHADE or (blue > _DENSE_BLUE and nucleus.brown_density < _BROWN_IN_BLUE * blue)
 
 
 def is_lost_to_darkness(checked: Detection) -> bool:
     """Whether the network took it for a dual-stained cell, and only its darkness lowered its score."""
-    return _is_too_dark(checked) and checked.dual >= _DOUBTED_FACTOR / 2
+    return _is_too_dark(checked) and checked.dual >= _DEMOTION_FACTOR / 2
 
 
 def red_strength(nucleus: Detection) -> float:
@@ -118,13 +118,13 @@ def red_strength(nucleus: Detection) -> float:
 def verifying_cells(
     nuclei: Sequence[Detection], dual_from: float, background_stain: float
 ) -> tuple[list[Detection], list[Detection]]:
-    """Returns the detections that show that the brown stain has worked, and those that show it of the red."""
+    """Returns the detections that show that the brown stain has worked, and those that show that the red has."""
     # The network can take a pale nucleus for a red one, so the colour must be measurably there.
     browns = [n for n in nuclei if (n.dual >= dual_from or n.brown >= SEEN_FROM) and n.brown_density >= _MIN_DENSITY]
     reddened = [n for n in nuclei if n.red_density >= _MIN_DENSITY]
     reds = [n for n in reddened if n.dual >= dual_from]
     reds += _without_crystals([n for n in reddened if n.dual < dual_from and n.red >= SEEN_FROM], background_stain)
-    # Where a scanner shifts the colours, it can take one chromogen now for brown and now for red.
+    # Where a scanner shifts the colours, the network can read one chromogen as both brown and red.
     if _median([n.red_hue for n in reds]) - _median([n.brown_hue for n in browns]) < _MIN_DEGREES_APART:
         min(reds, browns, key=len).clear()
     # Among thousands of coloured things that are not stained cells, the network is wrong about a few.
@@ -134,7 +134,7 @@ def verifying_cells(
 
 
 def shows_another_dye(nuclei: Sequence[Detection], verifying: int, background_stain: float) -> bool:
-    """Whether strongly red things that look like another stain are many beside the cells that verify this one.
+    """Whether many strongly red objects look like another dye, compared with the number of verifying cells.
 
     A Pap slide can be blue nearly all over, and so pass the survey. Its few pink cells then give it away.
     """

@@ -1,4 +1,4 @@
-"""A slide's own glass and counterstain, and pixels expressed against them.
+"""Measures a slide's own glass and counterstain, and converts pixels to densities relative to them.
 
 Scanners move a stain's colour by nearly as much as brown differs from red. So the screen and the networks see
 densities relative to what each slide shows, and no fixed colour rule decides anything.
@@ -53,7 +53,7 @@ class SlideColours:
 
 
 def measure_colours(patches: list[Rgb]) -> SlideColours:
-    """From patches at about 2 µm/px that hold cells."""
+    """Measures the glass and the counterstain on patches at about 2 µm/px that hold cells."""
     glass = tuple(np.median([glass_of(patch) for patch in patches], axis=0).tolist())
     on_glass = SlideColours(glass)
     densities = np.concatenate([_nuclear_densities(on_glass.density(patch)) for patch in patches])
@@ -67,7 +67,7 @@ def measure_colours(patches: list[Rgb]) -> SlideColours:
 
 
 def glass_of(patch: Rgb) -> Colour:
-    """The commonest colour among a patch's bright, smooth parts."""
+    """Returns the commonest colour among a patch's bright, smooth parts."""
     size = (max(1, patch.shape[1] // 4), max(1, patch.shape[0] // 4))
     blocks = cv2.resize(patch, size, interpolation=cv2.INTER_AREA).reshape(-1, 3)
     brightness = blocks.sum(axis=1, dtype=int)
@@ -75,7 +75,7 @@ def glass_of(patch: Rgb) -> Colour:
 
 
 def _nuclear_densities(density: Floats) -> Floats:
-    """Those of the patch's darker blue pixels, the same number at most from every patch so that ink cannot rule."""
+    """Returns the densities of a patch's darker blue pixels. Their number is capped, so that ink cannot dominate."""
     red = density[..., 0]
     candidates = density[(red > 0.12) & (red < 0.9)]
     red, green, blue = candidates.T

@@ -1,4 +1,4 @@
-"""Counts the squamous cells of sampled tiles, and from them those of the slide."""
+"""Finds nuclei in a network's heat map, and estimates the slide's squamous cells from those of sampled tiles."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -28,12 +28,12 @@ class HeatMapReader:
     min_heat: float
 
     def view(self, window: Window) -> Rgb:
-        """The pixels that the network is given."""
+        """Returns the pixels that the network is given."""
         trim, shrink = MARGIN_PX - self.margin_px, 1 / FINDER_SHRINK
         return cv2.resize(window.pixels[trim:-trim, trim:-trim], None, None, shrink, shrink, cv2.INTER_AREA)
 
     def peaks(self, outputs: Floats, slack_px: int = 0) -> list[tuple[float, float]]:
-        """Local maxima within the core, in model pixels from its corner. `outputs` is a batch of one."""
+        """Returns the local maxima within the core, in model pixels from its corner. `outputs` is a batch of one."""
         logits = np.ascontiguousarray(require_finite(outputs)[0, ..., 0])
         margin = self.margin_px // self.stride_px
         edge = margin - slack_px // self.stride_px

@@ -16,17 +16,17 @@ BAND_PX = 4 * TILE_PX
 CROP_PX = 128
 """The cell network sees this square around a nucleus."""
 FINDER_SHRINK = 2
-"""The finder sees the slide this much smaller..."""
+"""The finder and the counter see the slide reduced by this factor."""
 FINDER_STRIDE_PX = 4
-"""...and gives a value for each square of this many model pixels."""
+"""The finder gives a value for each square of this many model pixels."""
 COUNTER_STRIDE_PX = 8
-"""The counter sees the same, and gives a value for each square of this many."""
+"""The counter gives a value for each square of this many model pixels."""
 COARSE_PX = 4
 """Model pixels across one pixel of the level that is screened."""
 DYE_PATCH_PX = 64
-"""The dye network sees squares of this many pixels of that level."""
+"""The dye network sees squares of this many pixels of the screened level."""
 CACHED_ROWS = 32
-"""That level is worked on in strips of this many rows, which fit in the processor's cache."""
+"""The screened level is worked on in strips of this many rows, which fit in the processor's cache."""
 BLOCK_PX = 16
 """The screen keeps or drops squares of this size."""
 MAP_PX = 64
@@ -72,7 +72,7 @@ def downsample_for(mpp: float) -> float:
 
 
 class TileSquare(NamedTuple):
-    """The centre is in full-resolution pixels."""
+    """A tile's centre, in full-resolution pixels, and its side."""
 
     x_px: int
     y_px: int
@@ -80,7 +80,7 @@ class TileSquare(NamedTuple):
 
 
 def tile_around(x_px: float, y_px: float, mpp: float) -> TileSquare:
-    """The tile that a tile network saw a full-resolution pixel in."""
+    """Returns the tile network's tile that holds a full-resolution pixel."""
     side_px = TILE_PX * downsample_for(mpp)
     return TileSquare(round((x_px // side_px + 0.5) * side_px), round((y_px // side_px + 0.5) * side_px), side_px * mpp)
 
@@ -90,7 +90,7 @@ def grown(box: Box, margin_px: int) -> Box:
 
 
 def symmetry(image: Floats, way: int) -> Floats:
-    """One of a square's eight."""
+    """Returns a square image in one of its eight orientations."""
     image = cv2.transpose(image) if way & 4 else image
     return cv2.flip(image, way % 4 - 2) if way % 4 else image
 

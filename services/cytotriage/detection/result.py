@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 UNEDITED_MARK = "written by cytotriage"
-"""In the files of findings for slide viewers, which drop it as they save a person's changes."""
+"""Marks the annotation files for slide viewers. A viewer drops the mark when it saves a person's changes."""
 MAX_OBSCURED_FRACTION = 0.75
 MAX_OUT_OF_FOCUS_FRACTION = 0.2
 MAX_CLIPPED_FRACTION = 0.01
@@ -100,7 +100,7 @@ class UnreadArea:
 
 @dataclass(frozen=True)
 class Quality:
-    """The defaults are those of a slide of which nothing was examined."""
+    """A slide's quality measurements. The defaults describe a slide of which nothing was examined."""
 
     preparation: Preparation
     min_squamous_cells: int
@@ -172,17 +172,17 @@ class SlideResult:
     model_digest: str
     qc: Quality
     cells: tuple[Cell, ...] = ()
-    """Every cell at or above the model's threshold, best first. For a tile network, each such tile's likeliest."""
+    """Every cell at or above the model's threshold, best first. A tile network gives one for each tile."""
     candidates: tuple[Cell, ...] = ()
-    """The best below it."""
+    """The best cells below the threshold."""
     thick_groups: tuple[ThickGroup, ...] = ()
     positive_tiles: int = 0
     exhaustive: bool = False
     screen_missed_cells: int = 0
-    """Found in the sample of what the screen dropped, which is why the slide was run again exhaustively."""
+    """Cells found in the sample of tiles that the screen dropped. Any such cell causes an exhaustive pass."""
     overview: Overview | None = field(default=None, compare=False, repr=False)
     control: Control | None = None
-    """Of its staining run, if one was given."""
+    """The control of its staining run, if one was given."""
     brown_examples: tuple[Cell, ...] = ()
     """The clearest few of the cells that verify the brown stain. Each score is the network's output for brown."""
     red_examples: tuple[Cell, ...] = ()
@@ -209,13 +209,13 @@ class SlideResult:
 
     @property
     def reasons(self) -> list[Reason]:
-        """On a positive slide, these state what was lost."""
+        """Why the slide cannot be negative. On a positive slide, these state what was lost."""
         faults = self.qc.faults + [Reason.PIXEL_SIZE_DISPUTED] * self._is_pixel_size_disputed
         return faults + control_reasons(self.control.status if self.control else None)
 
     @property
     def _is_pixel_size_disputed(self) -> bool:
-        """A size given for a whole folder or scanner also reaches files that state their own, and then hides cells."""
+        """Whether a given pixel size, such as one for a whole scanner, is far enough from the file's to hide cells."""
         from cytotriage.slides.limits import MAX_MPP, MIN_MPP  # that package loads NumPy
 
         # Exactly 1 µm is what converters write when they know none.

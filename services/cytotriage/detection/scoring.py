@@ -32,7 +32,7 @@ class Scores:
     counted_tiles: list[CountedTile] = field(default_factory=list)
     unread_windows: int = 0
     scored_tiles: list[Detection] = field(default_factory=list)
-    """A tile network's: `dual` is the tile's score, and the place is that of its likeliest nucleus."""
+    """From a tile network. `dual` is the tile's score, and the place is that of its likeliest nucleus."""
 
     def extend(self, other: "Scores") -> None:
         self.detections += other.detections
@@ -45,7 +45,7 @@ class Scorer:
     """Holds a bundle's networks. Any number of threads may share one."""
 
     def __init__(self, bundle: Bundle, device: str = "cpu", *, first_pass: bool = True) -> None:
-        """Without the first pass, even the tiles far below the threshold get their float scores."""
+        """With `first_pass` off, every tile is scored by the float networks, even one far below the threshold."""
         self.bundle, card = bundle, bundle.card
         back_end = gpu if device == "gpu" else cpu
         # Windows have many sizes, each of which a GPU would have to compile for.
@@ -54,7 +54,7 @@ class Scorer:
         networks = [back_end.exact_network(bundle, stem) for stem in bundle.stems]
         self._cell_networks, self.tile_networks = networks, None
         if card.scores_tiles:
-            # It still shows that both stains have worked, and where in a tile to look.
+            # The cell network still shows that both stains have worked, and where in a tile to look.
             self._cell_networks = [back_end.exact_network(bundle, CELL_NETWORK)]
             quick = [
                 network for stem in bundle.stems if first_pass and (network := back_end.quick_network(bundle, stem))
@@ -67,7 +67,7 @@ class Scorer:
             self._outliner = back_end.exact_network(shipped_bundle(), CELL_NETWORK)
 
     def load(self) -> None:
-        """For a service, which is not ready until every network is."""
+        """Loads every network now instead of on first use. A service is not ready until then."""
         of_tiles = [*self.tile_networks.exact, *self.tile_networks.quick] if self.tile_networks else []
         for network in self._finder, self._counter, self._outliner, *self._cell_networks, *of_tiles:
             if isinstance(network, cpu.OnnxNetwork):
@@ -109,7 +109,7 @@ class Scorer:
         for index, (window, x, y) in enumerate(nuclei):
             target, seen = window.target, outputs[self._outliner][index]
             _, red, brown, other_dye = sigmoid(seen[: rays.STAIN_OUTPUTS]).tolist()
-            # It has learnt the outlines of stained cells only.
+            # The network has learnt the outlines of stained cells only.
             nucleus = rays.outlined_nucleus(seen) if max(red, brown) > 0.5 else rays.Nucleus(0.0, 0.0, 0.0)
             place = target.core.x + round(x) + nucleus.x_px, target.core.y + round(y) + nucleus.y_px, target.plane
             judged = duals[index], red, brown, edge_sharpness(crops[index, middle, middle]), target.is_candidate
@@ -123,7 +123,7 @@ class Scorer:
 def _cell_outputs(network: cpu.Network, stains: Floats) -> Floats:
     outputs = require_finite(network(stains)).astype(float)
     for index in np.flatnonzero(np.abs(outputs[:, 0]) < _SURE_LOGIT):
-        # The few doubtful cells are worth seeing from every side.
+        # The few uncertain cells are scored again in all eight orientations.
         turned = network(np.stack([symmetry(stains[index], way) for way in range(8)]))
         outputs[index, : rays.STAIN_OUTPUTS] = turned[:, : rays.STAIN_OUTPUTS].mean(axis=0)
     return outputs
@@ -131,7 +131,7 @@ def _cell_outputs(network: cpu.Network, stains: Floats) -> Floats:
 
 def _scored_tile(target: Target, score: float, nuclei: Sequence[Detection]) -> Detection:
     left, top = target.core[:2]
-    # A pixel's room, so that the place still lies in this tile once it is rounded.
+    # A margin of one pixel, so that the place still lies in this tile once it is rounded.
     inside = (
         n for n in nuclei if n.plane == target.plane and all(1 <= d <= TILE_PX - 1 for d in (n.x - left, n.y - top))
     )
@@ -142,7 +142,7 @@ def _scored_tile(target: Target, score: float, nuclei: Sequence[Detection]) -> D
 
 
 def _crop(pixels: Rgb, x: int, y: int) -> Rgb:
-    """Around a point of the core. One just outside it reaches past the window, whose edge then repeats."""
+    """Cuts the crop around a point of the core. Where the crop reaches past the window, the window's edge repeats."""
     if 0 <= x <= pixels.shape[1] - CROP_PX and 0 <= y <= pixels.shape[0] - CROP_PX:
         return pixels[y : y + CROP_PX, x : x + CROP_PX]
     return cv2.getRectSubPix(pixels, (CROP_PX, CROP_PX), (x + MARGIN_PX - 0.5, y + MARGIN_PX - 0.5))

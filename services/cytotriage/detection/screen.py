@@ -27,7 +27,7 @@ _MIN_FILLED_SQUARES, _PLAIN_CONTRAST = 4, 20
 
 @dataclass(frozen=True)
 class Maps:
-    """At MAP_PX. From `content` to `unscanned`, each gives the share of a square, 255 being all."""
+    """Maps of squares of MAP_PX. Those from `content` to `unscanned` give a share of the square, from 0 to 255."""
 
     picture: Rgb
     content: Grey
@@ -52,7 +52,7 @@ class Maps:
 
     @classmethod
     def across_planes(cls, planes: Sequence["Screened"]) -> "Maps":
-        """Returns what any plane shows or lacks."""
+        """Combines the focal planes' maps, keeping what any plane shows or lacks."""
         layers = {name: np.max([plane.layers[name] for plane in planes], axis=0) for name in planes[0].layers}
         contrast, detail = object_maps([plane.contrast for plane in planes])
         for plane in planes:
@@ -67,7 +67,7 @@ class Screened:
     """One focal plane of a band."""
 
     keep: Mask
-    """At BLOCK_PX."""
+    """The blocks of BLOCK_PX that may hold chromogen."""
     picture: Rgb
     layers: dict[str, Grey]
     """Fields of `Maps`."""

@@ -24,13 +24,13 @@ class ControlStatus(StrEnum):
 
 @dataclass(frozen=True)
 class Control:
-    """What a control slide showed. It may be scant or partly scanned: it is no patient's sample."""
+    """The finding on a control slide. A control may be scant or partly scanned, since it is no patient's sample."""
 
     slide_sha256: str
     ds_cells: int
     background_stain: float
     faults: tuple[str, ...]
-    """In words. It has passed if there are none."""
+    """Why it failed, in words. Empty if it passed."""
 
     @property
     def status(self) -> ControlStatus:

@@ -1,4 +1,4 @@
-"""A first look at scattered patches: the slide's colours, and whether it can be a dual stain at all."""
+"""Measures the slide's colours on scattered patches, and checks whether it can be a dual stain at all."""
 
 from dataclasses import dataclass, replace
 from functools import cache
@@ -47,7 +47,7 @@ def survey_slide(slide: Slide, frame: Frame) -> Survey:
 
 
 def _find_patches(slide: Slide, frame: Frame) -> tuple[list[Rgb], list[tuple[float, ...]]]:
-    """Patches that hold something, and the glass colour of all that were read. The smallest deposit is found."""
+    """Returns patches that hold material, and samples of the glass colour. It searches on for the smallest deposit."""
     x, y, width, height = coarse(frame.bounds)
     columns, rows = divide_up(width, _PATCH_PX), divide_up(height, _PATCH_PX)
     order = np.random.default_rng(0).permutation(columns * rows).tolist()
@@ -68,7 +68,7 @@ def _find_patches(slide: Slide, frame: Frame) -> tuple[list[Rgb], list[tuple[flo
             if len(glass_colours) < 32:
                 glass_colours.append(glass_of(pixels))
         done += len(indices)
-    # A finer level costs a request for each row of tiles, so only the chosen are read from it.
+    # A finer level costs a request for each row of tiles, so only the chosen patches are read from it.
     patches = map(_scanned_part, slide.read_sharp(found[:_PATCHES_WANTED], downsample=downsample, plane=plane))
     return [patch for patch in patches if patch is not None], glass_colours
 

@@ -28,7 +28,7 @@ class Target:
     """Where nuclei are looked for, in model pixels."""
     plane: int
     is_candidate: bool
-    """Otherwise it is scored only to watch the screen."""
+    """False for a sampled tile, which is scored to check that the screen misses nothing."""
     tiles_represented: float = 0.0
     """For a tile that is counted: how many like it there are in its band."""
     content: float = 0.0
@@ -55,7 +55,7 @@ class BandPlan:
 def plan_band(
     slide: Slide, frame: Frame, colours: SlideColours, band: Box, *, exhaustive: bool, whole_tiles: bool
 ) -> BandPlan:
-    """`whole_tiles` is for a tile network. A cell network needs only the stained parts of a tile."""
+    """Screens a band and lists what to score: whole tiles for a tile network, or else only their stained parts."""
     defects = slide.check(frame.stored_rows(band))
     planes = range(len(slide.info.planes_z_um))
     screened = [_screen_plane(slide, frame, colours, band, plane) for plane in planes]
@@ -77,7 +77,7 @@ def plan_band(
 
 
 def cut_windows(slide: Slide, frame: Frame, colours: SlideColours, targets: list[Target]) -> Iterator[list[Window]]:
-    """In batches of bounded size. Neighbours from left to right share a batch, and so their stored segments."""
+    """Yields the targets' pixels in bounded batches. Neighbours share a batch, so that a segment is decoded once."""
     batch: list[Target] = []
     batch_px = 0
     ordered = sorted(targets, key=lambda target: (target.plane, target.core))
@@ -105,7 +105,7 @@ def _tile_sums(grey: Grey) -> Floats:
 
 
 def _sample(content: Floats, kept: Mask, share_of_slide: float, rng: np.random.Generator) -> Floats:
-    """Draws from the kept and from the screened-out tiles, in proportion to what they hold. Gives their weights.
+    """Samples the kept and the screened-out tiles in proportion to their content, and returns their weights.
 
     Tiles are drawn in pairs, side by side, because the second costs little more to decode.
     """
@@ -131,7 +131,7 @@ def _sample(content: Floats, kept: Mask, share_of_slide: float, rng: np.random.G
 
 
 def _cores(keep: Mask, band: Box) -> Iterator[Box]:
-    """A box around each group of kept blocks, or around each tile-sized part of a large group."""
+    """Yields a box around each group of kept blocks, or around each tile-sized part of a large group."""
     near = cv2.dilate(keep.view(np.uint8), np.ones((3, 3), np.uint8))  # joins the scattered blocks of one cell
     side = TILE_PX // BLOCK_PX
     for contour in cv2.findContours(near, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:

@@ -64,11 +64,11 @@ def analyze_batch(
     check_preparation: bool = True,
     progress: Callable[[int, int, float], None] | None = None,
 ) -> Iterator[Outcome]:
-    """Give an outcome for each slide in the files and folders, as it is finished. No slide stops the others.
+    """Yield an outcome for each slide in the files and folders, as it is finished. No slide stops the others.
 
     With `out`, reports are written there. `progress` is given the slide's index, the number of slides, and the
-    share of that slide that is done. `control` is the control slide of their staining run. It gets no outcome for lying
-    in one of the folders, and if it is refused, so is the batch.
+    share of that slide that is done. `control` is the control slide of their staining run. It gets an outcome only if
+    `paths` names it directly. If the control is refused, so is the batch.
     """
     options, scorers = Options(exhaustive, specimen, check_preparation), _Scorers(model, preparation, device)
     named = [Path(each) for each in ([paths] if isinstance(paths, str | Path) else paths)]
@@ -111,7 +111,7 @@ def _judge_control(path: Path, scorers: "_Scorers", options: Options, mpp: float
 class _Scorers:
     def __init__(self, model: Models, preparation: str | None, device: str) -> None:
         if preparation not in (None, *PREPARATIONS) or device not in ("cpu", "gpu"):
-            raise RefusedError(Refusal.BAD_INPUT, "A preparation is thinprep or surepath, and a device cpu or gpu.")
+            raise RefusedError(Refusal.BAD_INPUT, "Give thinprep or surepath as preparation, and cpu or gpu as device.")
         if device == "gpu":
             require_gpu()
         model = model or SHIPPED_BUNDLE
@@ -120,7 +120,7 @@ class _Scorers:
         require_distinct([bundle.card for bundle in self._bundles])
 
     def for_slide(self, path: Path, named: Sequence[Path] = ()) -> Scorer:
-        """Whoever names one model for a slide of unstated preparation has chosen it."""
+        """Returns the model for the slide's preparation. A single model also reads slides of unknown preparation."""
         top = next((folder for folder in reversed(path.parents) if folder in named), path.parent)
         preparation = preparation_of(f"{top.absolute().name}/{path.relative_to(top)}", self._preparation)
         bundle = self._bundles[choose_card([each.card for each in self._bundles], preparation)]

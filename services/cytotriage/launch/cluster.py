@@ -1,6 +1,5 @@
-"""The services of a cluster, put together. Each imports only what it runs."""
+"""Starts one service of a cluster, for `cytotriage run`. Each service imports only what it runs."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -14,12 +13,13 @@ from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.cases.db.case_tables import Queue
 from cytotriage.cases.db.database import Database
 from cytotriage.common.errors import TransientError
+from cytotriage.launch.workers import WorkerSetup
 from cytotriage.pipeline import tasks
 from cytotriage.pipeline.backlog import BacklogCollector
 from cytotriage.pipeline.broker import Broker, Consumer
 from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.pipeline.models import load_locked, publish_models
-from cytotriage.pipeline.worker import Run, Worker, worker_threads
+from cytotriage.pipeline.worker import worker_threads
 from cytotriage.runtime.service import PeriodicTask, Service, run_service
 from cytotriage.runtime.settings import Connections, Running, Web
 from cytotriage.runtime.storage.bucket_store import BucketStore
@@ -76,58 +76,38 @@ class Cluster:
         from cytotriage.apps.dispatcher.reconciler import Reconciler
 
         slides, work = BucketStore(self.connections.bucket), BucketStore(self.connections.work_bucket)
-        records = Installation(database, slides, work, bucket=slides.bucket.name)
-        require_own_work_bucket(records)
-        if records.forgotten_removals():
+        installation = Installation(database, slides, work, bucket=slides.bucket.name)
+        require_own_work_bucket(installation)
+        if installation.forgotten_removals():
             raise TransientError(f"{GONE_BACK} If not, another cluster has this work bucket: give each its own.")
-        claim_work_bucket(records)
+        claim_work_bucket(installation)
         publish_models(load_locked(self.running.models), work, database)
-        intake = Intake(database, slides, broker.wake)
+        intake = Intake(database, slides, broker.notify)
         events = Events(self.connections.subscription, slides.bucket.name, intake)
         stack.callback(events.close)
         REGISTRY.register(BacklogCollector(database))
 
         def top_up_queues() -> None:
-            """A message for each task that is ready: after a delay, a lost worker, or the loss of Redis."""
+            """Sends a message for each ready task that lacks one: after a delay, or the loss of a worker or Redis."""
             for queue in Queue:
                 with database.reading() as session:
                     ready = tasks.count_ready(session, queue, self.max_unscored, up_to=_MAX_MESSAGES_A_QUEUE)
                 broker.send(queue, ready - broker.waiting(queue))
 
-        reconciler = Reconciler(database, slides, work, intake, broker.wake)
-        return Service([PeriodicTask(events.keep_listening, 5), PeriodicTask(top_up_queues, 1), *reconciler.chores()])
+        reconciler = Reconciler(database, slides, work, intake, broker.notify)
+        return Service(
+            [PeriodicTask(events.keep_listening, 5), PeriodicTask(top_up_queues, 1), *reconciler.periodic_tasks()]
+        )
 
     def _worker(self, stack: ExitStack, database: Database, broker: Broker, queue: Queue) -> Service:
-        stages: dict[Queue, Callable[[], Run]] = {
-            Queue.TILER: partial(self._tiler, stack),
-            Queue.INFERENCE: partial(self._inference, database),
-            Queue.AGGREGATOR: partial(self._aggregator, database),
-        }
-        worker = Worker(database, {queue: stages[queue]()}, broker.wake, self.max_unscored)
-        stack.callback(worker.stop)
+        slides, work = (partial(BucketStore, name) for name in (self.connections.bucket, self.connections.work_bucket))
+        setup = WorkerSetup(slides, work, self.cache, self.running.cache_bytes, self.running.device, self.max_unscored)
+        worker = setup.start(stack, database, [queue], broker.notify)
         consumer = Consumer(broker, queue, worker.run_one, worker_threads(self.running.threads))
         stack.callback(consumer.close)
-        chores = [
-            worker.lease_chore(),
+        periodic = [
+            worker.lease_renewal(),
             PeriodicTask(consumer.watch_queue, 2),
             PeriodicTask(database.require_current, 5),
         ]
-        return Service(chores, [worker.stuck, consumer.stuck])
-
-    def _tiler(self, stack: ExitStack) -> Run:
-        from cytotriage.apps.tiler import Tiler
-
-        copies = stack.enter_context(LocalCopies(self.cache, self.running.cache_bytes))
-        return Tiler(BucketStore(self.connections.bucket), BucketStore(self.connections.work_bucket), copies)
-
-    def _inference(self, database: Database) -> Run:
-        from cytotriage.apps.inference import Inference
-
-        inference = Inference(BucketStore(self.connections.work_bucket), self.running.device)
-        inference.load_current(database)
-        return inference
-
-    def _aggregator(self, database: Database) -> Run:
-        from cytotriage.apps.aggregator import Aggregator
-
-        return Aggregator(database)
+        return Service(periodic, [worker.stuck, consumer.stuck])

@@ -1,6 +1,6 @@
 """`model mine`: stores the slides that a model misreads in a data folder of their own, for `serve` to show."""
 
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,20 +8,18 @@ from filelock import FileLock, Timeout
 from sqlalchemy import select
 
 from cytotriage.admin.verdicts import SIMULATED_SCANNER
-from cytotriage.apps.dispatcher.intake import Intake
-from cytotriage.apps.uploader.folder_destination import FolderDestination
 from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.apps.uploader.single import upload_opened
 from cytotriage.cases import audit
-from cytotriage.cases.db.case_tables import Scan, ScanState
-from cytotriage.cases.db.database import Database
+from cytotriage.cases.db.case_tables import Queue, Scan, ScanState
 from cytotriage.cases.scans import lifecycle
 from cytotriage.common.errors import CytotriageError, Refusal, RefusedError
 from cytotriage.detection.models.bundle import Bundle, seal_bundle
 from cytotriage.detection.models.card import PREPARATIONS
 from cytotriage.detection.scoring import Scorer
-from cytotriage.launch.all_stages import folder_worker
-from cytotriage.pipeline.local_copies import COPIES_BYTES, LocalCopies
+from cytotriage.launch.submitting import open_destination
+from cytotriage.launch.workers import WorkerSetup
+from cytotriage.pipeline.local_copies import COPIES_BYTES
 from cytotriage.pipeline.models import publish_models
 from cytotriage.runtime.settings import DataFolder
 from cytotriage.runtime.storage.folder_store import FolderStore
@@ -39,20 +37,20 @@ class Mined:
 
 
 def mine_slides(bundle: Bundle, cohort: SlideCohort, runner: Runner, data: Path, *, takes_all: bool) -> Mined:
-    """A slide that an earlier round stored is analysed again, and keeps its verdicts."""
+    """Queues the suspect slides for review. One that is already stored is analysed again, and keeps its verdicts."""
     readings, queued = [], 0
     with ExitStack() as stack:
-        desk = _Desk(_for_any_preparation(bundle), DataFolder(data), runner, stack)
+        folder = _ReviewFolder(_for_any_preparation(bundle), DataFolder(data), runner, stack)
         for reading in runner.read(cohort.slides, Scorer(bundle, runner.device)):
             readings.append(reading)
             if reading.result and reading.result.qc.is_taken_as_dual_stain and (takes_all or reading.is_suspect):
-                desk.add(reading)
+                folder.add(reading)
                 queued += 1
     return Mined(Errors.among(readings), queued)
 
 
 def _for_any_preparation(bundle: Bundle) -> Bundle:
-    """Whoever mines has chosen the slides."""
+    """Lets the model read slides of any preparation, since the user has chosen them."""
     if bundle.card.is_for(""):
         return bundle
     return seal_bundle(
@@ -60,8 +58,8 @@ def _for_any_preparation(bundle: Bundle) -> Bundle:
     )
 
 
-class _Desk:
-    """The parts of `serve` that store and analyse a slide, in this thread."""
+class _ReviewFolder:
+    """A data folder in which slides are stored and analysed as `serve` would do it, but in this thread."""
 
     def __init__(self, bundle: Bundle, data: DataFolder, runner: Runner, stack: ExitStack) -> None:
         if data.root.exists() and any(data.root.iterdir()) and not (data.root / _MARK).exists():
@@ -73,14 +71,11 @@ class _Desk:
             stack.enter_context(FileLock(data.lock, timeout=0))
         except Timeout:
             raise RefusedError(Refusal.BAD_INPUT, f"Stop the `cytotriage serve` that is using {data.root}.") from None
-        self._database, self._runner = stack.enter_context(closing(Database(data.database))), runner
+        self._database, self._intake, self._destination = open_destination(data, stack)
         self._database.migrate()
-        slides, work = FolderStore(data.slides), FolderStore(data.work)
-        publish_models([bundle], work, self._database)
-        self._intake = Intake(self._database, slides, lambda *_: None)
-        self._destination = FolderDestination(slides, lambda _: None)
-        copies = stack.enter_context(LocalCopies(data.cache, COPIES_BYTES))
-        self._worker = folder_worker(self._database, data, copies, runner.device, lambda *_: None)
+        publish_models([bundle], FolderStore(data.work), self._database)
+        stages = WorkerSetup.in_folder(data, COPIES_BYTES, runner.device)
+        self._worker, self._runner = stages.start(stack, self._database, [*Queue], lambda *_: None), runner
 
     def add(self, reading: AnalysedSlide) -> None:
         assert reading.result
@@ -95,7 +90,7 @@ class _Desk:
         scan_id = (
             stored.id if stored else upload_opened(known.path, scanner, known.patient, self._destination, settings)
         )
-        self._intake.take([MANIFESTS + scan_id], "event")
+        self._intake.record([MANIFESTS + scan_id], "event")
         while self._worker.run_one():
             pass
         with self._database.reading() as session:

@@ -1,9 +1,9 @@
-"""Takes a slide that was sent to the API down the path of a scanner's: the uploader's checks, then the dispatcher's."""
+"""Joins the uploader to the dispatcher within one process, so that a stored slide is recorded at once."""
 
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from cytotriage.apps.api.context import Submit
 from cytotriage.apps.dispatcher.intake import Intake
 from cytotriage.apps.uploader.destination import Destination
 from cytotriage.apps.uploader.folder_destination import FolderDestination
@@ -16,8 +16,13 @@ from cytotriage.runtime.settings import DataFolder
 from cytotriage.runtime.storage.folder_store import FolderStore
 from cytotriage.runtime.storage.manifest import MANIFESTS
 
+if TYPE_CHECKING:
+    from cytotriage.apps.api.context import Submit
 
-def submitter(destination: Destination, intake: Intake, reading: SlideSettings) -> Submit:
+
+def submitter(destination: Destination, intake: Intake, reading: SlideSettings) -> "Submit":
+    """Returns the function that gives a slide sent to the API the same checks as a scanner's."""
+
     def submit(path: Path, file_name: str, accession: str) -> str:
         try:
             scan_id = upload_file(path, file_name, accession, destination, reading)
@@ -26,18 +31,19 @@ def submitter(destination: Destination, intake: Intake, reading: SlideSettings) 
                 with intake.database.writing() as session:
                     record_refused_file(session, SCANNER, file_name, accession, error)
             raise
-        intake.take([MANIFESTS + scan_id], "api")  # so that the caller can ask for it at once
+        intake.record([MANIFESTS + scan_id], "api")  # so that the caller can ask for it at once
         return scan_id
 
     return submit
 
 
 def open_destination(data: DataFolder, stack: ExitStack) -> tuple[Database, Intake, FolderDestination]:
+    """Opens a data folder for uploads. A direct call takes the place of a bucket's notification."""
     database, slides = stack.enter_context(closing(Database(data.database))), FolderStore(data.slides)
     intake = Intake(database, slides, lambda *_: None)  # the analysis looks for tasks every second
 
-    def take(name: str) -> None:
+    def record(name: str) -> None:
         with suppress(TransientError):  # the reconciler finds it
-            intake.take([name], "event")
+            intake.record([name], "event")
 
-    return database, intake, FolderDestination(slides, take)
+    return database, intake, FolderDestination(slides, record)

@@ -1,1 +1,1 @@
-"""What the stages share as services: the worker, and what they hand on."""
+"""Runs the stages as tasks. Start with stages.py, which gives their order."""

@@ -27,7 +27,7 @@ def oldest_unfinished_s(session: Session) -> float:
 
 
 def count_scans(session: Session) -> dict[str, int]:
-    """Of those that need time or a person. Counting the others would take longer every year."""
+    """Counts the unfinished, failed and held scans. Counting the analysed ones would take longer every year."""
     kinds = {state.value: Scan.state == state for state in (*UNFINISHED, ScanState.FAILED)} | {"held": Scan.held > ""}
     return {name: session.execute(select(func.count()).where(kind)).scalar_one() for name, kind in kinds.items()}
 
@@ -38,12 +38,12 @@ def count_tasks(session: Session) -> Counter[tuple[str, str]]:
 
 
 def scanners_in_use(session: Session) -> Sequence[Scanner]:
-    """One that was retired or renamed is forgotten after a fortnight."""
+    """Returns the scanners heard from in the last fortnight, which leaves out retired and renamed ones."""
     return session.scalars(select(Scanner).where(Scanner.heard_at > time.time() - 14 * DAY_S)).all()
 
 
 def uploader_news(scanner: Scanner) -> tuple[Literal["ok", "warning", "fault"], str]:
-    """How it stands, in words for `doctor` and `results`."""
+    """Returns the state of a scanner's uploader, and a sentence on it for `doctor` and `results`."""
     silent_s, uploader = time.time() - scanner.heard_at, f"The uploader of {scanner.name}"
     if silent_s > _SILENT_S:
         return "warning", f"{uploader} has been silent for {silent_s / 60:,.0f} minutes. Check that it runs."
@@ -72,7 +72,7 @@ class BacklogCollector(Collector):
 def _scans(session: Session) -> Iterator[GaugeMetricFamily]:
     age = "Age of the oldest scan that is waiting or running."
     yield GaugeMetricFamily("cytotriage_oldest_unfinished_scan_seconds", age, oldest_unfinished_s(session))
-    scans = GaugeMetricFamily("cytotriage_scans", "Scans that need time or a person.", labels=["state"])
+    scans = GaugeMetricFamily("cytotriage_scans", "Scans that are unfinished, failed or held.", labels=["state"])
     for state, count in count_scans(session).items():
         scans.add_metric([state], count)
     yield scans
@@ -91,9 +91,17 @@ def _tasks(session: Session) -> GaugeMetricFamily:
 def _uploaders(session: Session) -> Iterator[GaugeMetricFamily]:
     scanners, now = scanners_in_use(session), time.time()
     for name, meaning, values in (
-        ("heartbeat_age_seconds", "Since its last heartbeat.", [now - each.heard_at for each in scanners]),
-        ("reported_pending_slides", "Seen but not yet uploaded.", [each.pending_slides for each in scanners]),
-        ("reported_oldest_pending_seconds", "Age of the oldest such.", [each.oldest_pending_s for each in scanners]),
+        (
+            "heartbeat_age_seconds",
+            "Time since the uploader's last heartbeat.",
+            [now - each.heard_at for each in scanners],
+        ),
+        ("reported_pending_slides", "Slides seen but not yet uploaded.", [each.pending_slides for each in scanners]),
+        (
+            "reported_oldest_pending_seconds",
+            "Age of the oldest pending slide.",
+            [each.oldest_pending_s for each in scanners],
+        ),
         ("reported_problem", "Whether something keeps it from working.", [bool(each.problem) for each in scanners]),
     ):
         gauge = GaugeMetricFamily(f"cytotriage_uploader_{name}", meaning, labels=["scanner"])

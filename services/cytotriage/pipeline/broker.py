@@ -41,7 +41,7 @@ class Broker:
             broker_connection_retry_on_startup=True,
             task_publish_retry=False,
             task_ignore_result=True,
-            # Together: a worker holds no message for which it has no free thread.
+            # With these two, a worker holds no message for which it has no free thread.
             task_acks_late=True,
             worker_prefetch_multiplier=1,
             worker_enable_prefetch_count_reduction=False,
@@ -49,7 +49,7 @@ class Broker:
             worker_enable_remote_control=False,
         )
 
-    def wake(self, queue: str, count: int) -> None:
+    def notify(self, queue: str, count: int) -> None:
         with suppress(TransientError):
             self.send(queue, count)
 
@@ -63,7 +63,7 @@ class Broker:
             return int(channel.queue_declare(str(queue)).message_count)
 
     def eviction_policy(self) -> str:
-        """From INFO, because managed services refuse CONFIG."""
+        """Reads the policy from INFO, because managed services refuse CONFIG."""
         with self._channel() as channel:
             return str(channel.client.info("memory")["maxmemory_policy"])
 
@@ -79,7 +79,7 @@ class Consumer:
 
     def __init__(self, broker: Broker, queue: str, run_one: Callable[[], object], threads: int) -> None:
         self._broker, self._queue, self._run_one = broker, queue, run_one
-        self._well_at = time.monotonic()
+        self._healthy_at = time.monotonic()
 
         @broker.app.task(name=_TASK, shared=False)
         def run_next_task() -> None:
@@ -93,25 +93,25 @@ class Consumer:
         self._thread.start()
 
     def watch_queue(self) -> None:
-        """An idle worker that consumes leaves no message waiting. After Redis restarts, Celery may stop consuming."""
+        """Notes whether messages wait while this worker is idle. Celery may stop consuming after Redis restarts."""
         is_ignoring = False
         try:
             is_ignoring = self._broker.waiting(self._queue) > 0 and not state.active_requests
         finally:
             if not is_ignoring:
-                self._well_at = time.monotonic()
+                self._healthy_at = time.monotonic()
 
     def stuck(self) -> str | None:
         if not self._thread.is_alive():
             return "The Celery worker has ended."
-        is_stuck = time.monotonic() - self._well_at > _IGNORED_FOR_S
+        is_stuck = time.monotonic() - self._healthy_at > _IGNORED_FOR_S
         return f"Messages have waited for {_IGNORED_FOR_S} s while this worker was idle." if is_stuck else None
 
     def close(self) -> None:
         state.should_stop = 0  # type: ignore[assignment]
 
     def _receive(self) -> None:
-        self._well_at = time.monotonic()
+        self._healthy_at = time.monotonic()
         try:
             self._run_one()
         except Exception as error:  # Celery would log its message

@@ -26,7 +26,7 @@ class LocalCopies:
 
     def __init__(self, root: Path, max_bytes: int) -> None:
         self._max_bytes = max_bytes
-        self._folder, self._file_lock = _take_folder(root)
+        self._folder, self._file_lock = _lock_folder(root)
         self._changed = threading.Condition()
         self._bytes_by_scan: dict[str, int] = {}
         self._users: Counter[str] = Counter()
@@ -35,16 +35,16 @@ class LocalCopies:
 
     @property
     def folder(self) -> Path:
-        """This process's own. Whatever else is put there is gone by the next start too."""
+        """This process's own folder. Anything in it is deleted by the next start."""
         return self._folder
 
-    def when_full(self, let_go: Callable[[], None]) -> None:
-        """For one who keeps idle copies open. It is called over and over, while another slide waits for room."""
-        self._when_full.append(let_go)
+    def when_full(self, close_idle: Callable[[], None]) -> None:
+        """Registers a function that closes idle copies. It is called repeatedly while a slide waits for room."""
+        self._when_full.append(close_idle)
 
     @contextmanager
     def copy_of(self, scan_id: str, files: Mapping[str, ByteSource]) -> Iterator[Path]:
-        """The first of the files, which stay while this is open."""
+        """Copies the files, and yields the first one's path. They are kept until the context ends."""
         size_bytes = sum(source.size for source in files.values())
         if size_bytes > self._max_bytes:
             message = f"The slide needs {size_bytes / 2**30:.1f} GiB of a tiler's disk. Raise --cache-gib, then retry."
@@ -67,7 +67,7 @@ class LocalCopies:
         self._file_lock.release()
 
     def _reserve(self, scan_id: str, size_bytes: int) -> bool:
-        """Whether the caller is the one to copy it."""
+        """Reserves room for a slide, and returns whether the caller must copy it."""
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: scan_id not in self._copying)
@@ -78,8 +78,8 @@ class LocalCopies:
                     self._users[scan_id] += 1
                     return must_copy
                 self._changed.wait(_ASK_FOR_ROOM_EVERY_S)
-            for let_go in self._when_full:
-                let_go()
+            for close_idle in self._when_full:
+                close_idle()
 
     def _make_room(self, scan_id: str, size_bytes: int) -> bool:
         while scan_id not in self._bytes_by_scan and sum(self._bytes_by_scan.values()) + size_bytes > self._max_bytes:
@@ -112,8 +112,8 @@ class LocalCopies:
         shutil.rmtree(self._folder / scan_id, ignore_errors=True)
 
 
-def _take_folder(root: Path) -> tuple[Path, FileLock]:
-    """One that no living tiler uses, emptied of what a killed one left."""
+def _lock_folder(root: Path) -> tuple[Path, FileLock]:
+    """Locks a folder that no running tiler uses, and empties it of what a killed tiler left."""
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
     for number in count():
         lock = FileLock(root / f"{number}.lock", timeout=0, thread_local=False)

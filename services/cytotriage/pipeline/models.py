@@ -1,4 +1,4 @@
-"""Bundles in the work store, by digest. So every worker can run the model that an analysis began with."""
+"""Keeps bundles in the work store by digest, so that every worker can run the model that an analysis began with."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +12,7 @@ from cytotriage.runtime.storage.store import Store, changed
 
 
 def load_locked(folders: Sequence[Path]) -> list[Bundle]:
-    """The shipped one if none is named."""
+    """Loads the bundles, or the shipped one if none is named. Refuses any that is not locked."""
     bundles = [load_bundle(folder) for folder in folders or [SHIPPED_BUNDLE]]
     for folder, bundle in zip(folders, bundles, strict=False):
         if bundle.card.unlocked:
@@ -23,7 +23,7 @@ def load_locked(folders: Sequence[Path]) -> list[Bundle]:
 
 
 def publish_models(bundles: Sequence[Bundle], work: Store, database: Database) -> None:
-    """Make them the models of all analyses that start from now on."""
+    """Stores the bundles, and makes them the models of all analyses that start from now on."""
     for bundle in bundles:
         for name, content in bundle.files.items():
             work.create(model_folder(bundle.digest) + name, content)

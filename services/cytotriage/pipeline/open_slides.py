@@ -1,4 +1,4 @@
-"""Stored slides, open for the API to take pictures of."""
+"""Keeps stored slides open between the tiler's tasks, and between the API's requests for pictures."""
 
 import math
 import threading
@@ -16,6 +16,9 @@ from cytotriage.runtime.storage.store import Store, StoredCopyError
 from cytotriage.slides import Slide
 from cytotriage.slides.limits import MIN_MPP
 
+# Ten reviewers, each with a case and the next.
+MAX_OPEN_SLIDES = 20
+
 
 @dataclass
 class _Entry:
@@ -25,7 +28,7 @@ class _Entry:
 
 
 class SlidePool:
-    """Opens a slide once, however many ask at once. It passes `max_open` only while more than that are in use."""
+    """Opens each slide once, however many threads ask. It exceeds `max_open` only while more slides are in use."""
 
     def __init__(self, copies: LocalCopies, max_open: int) -> None:
         self._max_open, self._lock = max_open, threading.Lock()
@@ -54,7 +57,7 @@ class SlidePool:
             self._release(key, entry)
 
     def close(self) -> None:
-        """A slide that is in use is closed by its last user."""
+        """Closes the idle slides. One that is in use is closed by its last user."""
         with self._lock:
             idle, self._entries = [self._entries[key] for key in self._idle_keys()], {}
         _close(idle)
@@ -86,12 +89,8 @@ def _close(entries: list[_Entry]) -> None:
         entry.held.close()
 
 
-# Ten reviewers, each with a case and the next.
-MAX_OPEN_SLIDES = 20
-
-
 class OpenSlides:
-    """Safe to use from several threads."""
+    """The API's open slides. Safe to use from several threads."""
 
     def __init__(self, store: Store, copies: LocalCopies) -> None:
         self._stored, self._pool = StoredSlides(store, copies), SlidePool(copies, MAX_OPEN_SLIDES)

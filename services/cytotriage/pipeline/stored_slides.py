@@ -1,4 +1,4 @@
-"""Opens a scan's slide where it is stored."""
+"""Opens a scan's slide where it is stored, through ranged reads that are checked against the scanner's checksums."""
 
 import hashlib
 import struct
@@ -22,11 +22,13 @@ from cytotriage.slides import ByteSource, Slide, open_slide
 from cytotriage.slides.decoding.grid import divide_up
 from cytotriage.v1.upload_pb2 import SlideFile
 
-_READS_BEFORE_DOUBT = 3
+_MAX_READ_ATTEMPTS = 3
+# A band of a 40× scan on three planes, for each of two threads. With less, bytes are merely downloaded twice.
+_CACHED_BYTES = 256 << 20
 
 
 class BlockCache:
-    """Shared by a process's tasks. It lets a task check, screen and cut its rows from one download of them."""
+    """The downloaded blocks of one process. It lets a task check, screen and cut its rows from one download of them."""
 
     def __init__(self, max_bytes: int) -> None:
         self.blocks: LRUCache[tuple[str, int, int], bytes] = LRUCache(max_bytes, len)
@@ -34,7 +36,7 @@ class BlockCache:
 
 
 class ObjectSource:
-    """A `ByteSource`."""
+    """A `ByteSource` that reads one generation of a stored object."""
 
     def __init__(self, store: Store, name: str, generation: int, file: SlideFile, cache: BlockCache) -> None:
         self._store, self._name, self._generation, self._cache = store, name, generation, cache
@@ -54,7 +56,7 @@ class ObjectSource:
     def _download(self, indices: list[int]) -> dict[int, bytes]:
         step = self._block_bytes
         start, end = indices[0] * step, min((indices[-1] + 1) * step, self.size)
-        for _ in range(_READS_BEFORE_DOUBT):
+        for _ in range(_MAX_READ_ATTEMPTS):
             content = self._store.read_range(self._name, self._generation, start, end - start)
             blocks = {index: content[place * step : (place + 1) * step] for place, index in enumerate(indices)}
             if all(google_crc32c.value(block) == self._checksums[index] for index, block in blocks.items()):
@@ -64,16 +66,12 @@ class ObjectSource:
         raise changed(self._name)
 
 
-# A band of a 40× scan on three planes, for each of two threads. With less, bytes are merely downloaded twice.
-_CACHED_BYTES = 256 << 20
-
-
 @dataclass(frozen=True)
 class StoredSlide:
     scan_id: str
     generations: tuple[int, ...]
     files: list[tuple[str, ByteSource]] = field(repr=False)
-    """Each with its name, and the main one first."""
+    """Each file's name and bytes. The main file comes first."""
     _copies: LocalCopies
 
     @property
@@ -96,11 +94,11 @@ class StoredSlide:
 class StoredSlides:
     def __init__(self, store: Store, copies: LocalCopies) -> None:
         self._store, self._copies = store, copies
-        # The system caches a folder's files already, so that gets the least in which any block fits.
+        # The system caches a folder's files already, so a folder's cache need only fit one block.
         self._cache = BlockCache(MAX_BLOCK_BYTES if isinstance(store, FolderStore) else _CACHED_BYTES)
 
     def find(self, scan_id: str, manifest_sha256: str | None, generations: Sequence[int] = ()) -> StoredSlide:
-        """Its objects as they are now, unless an analysis has pinned their `generations`."""
+        """Returns the scan's objects as they are now, or at the `generations` that an analysis has pinned."""
         content = self._store.read(MANIFESTS + scan_id)
         if hashlib.sha256(content).hexdigest() != manifest_sha256:
             raise changed(MANIFESTS + scan_id)
@@ -115,7 +113,7 @@ class StoredSlides:
         return StoredSlide(scan_id, generations, files, self._copies)
 
     def _generation(self, name: str, file: SlideFile) -> int:
-        """An uploader cannot state it: one that may only create never sees the reply that it lost."""
+        """Asks the store. No manifest states it, since a create-only uploader that loses a reply cannot look it up."""
         if (stored := self._store.stat(name)).size_bytes != file.size_bytes:
             raise changed(name)
         return stored.generation
@@ -123,6 +121,6 @@ class StoredSlides:
 
 @contextmanager
 def borrowed_slides(store: Store) -> Iterator[StoredSlides]:
-    """For a command, which has no cache of its own."""
+    """Opens the store with a temporary cache, for a command that has none of its own."""
     with tempfile.TemporaryDirectory() as cache, LocalCopies(Path(cache), COPIES_BYTES) as copies:
         yield StoredSlides(store, copies)

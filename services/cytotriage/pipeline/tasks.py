@@ -1,4 +1,4 @@
-"""Claiming and committing tasks. The database holds all of the work, so a message only ever says that there is some."""
+"""Claims, commits and retries tasks. The database holds all of the work, so a message only says that there is some."""
 
 import logging
 import secrets
@@ -27,17 +27,21 @@ from cytotriage.cases.db.deadlines import has_passed
 from cytotriage.cases.review.findings import carry_forward
 from cytotriage.cases.scans.lifecycle import end_analysis
 from cytotriage.detection.models.card import ModelCard
-from cytotriage.detection.result import StoredResult
 from cytotriage.pipeline import metrics
+from cytotriage.pipeline.stages import FinalResult, Outcome, Planned, StageOutput, TaskFailure, next_tasks
 from cytotriage.v1.upload_pb2 import Options
 from cytotriage.v1.work_pb2 import Plan
 
+log = logging.getLogger(__name__)
+
+Notify: TypeAlias = Callable[[Queue, int], None]
+"""Tells a queue's workers how many tasks are ready. It may fail silently, since the dispatcher tells them again."""
 LEASE_S, RENEW_EVERY_S = 20, 4
 MAX_FAILURES = 5
 MAX_RESTARTS = 40  # twenty minutes of a rollout
 MAX_ATTEMPTS, MAX_DELAY_S = 240, 30  # two hours of an outage
 CANDIDATES = "candidates/"
-_UNDONE = (TaskState.QUEUED, TaskState.RUNNING)
+_UNFINISHED = (TaskState.QUEUED, TaskState.RUNNING)
 
 
 @dataclass(frozen=True)
@@ -64,51 +68,14 @@ class Job:
         return f"{CANDIDATES}{self.claim}-{index}"
 
 
-@dataclass(frozen=True)
-class Planned:
-    """Replaces all of the analysis's tasks with a tile task for each part."""
-
-    plan: Plan
-    parts: Sequence[range]
-
-
-@dataclass(frozen=True)
-class StageOutput:
-    output: bytes
-    candidates: Sequence[str] = ()
-    """Objects that now need scoring."""
-
-
-@dataclass(frozen=True)
-class FinalResult:
-    result: StoredResult
-
-
-@dataclass(frozen=True)
-class TaskFailure:
-    reason: str
-    message: str
-    is_refusal: bool = False
-    is_outage: bool = False
-
-
-Outcome: TypeAlias = Planned | StageOutput | FinalResult | TaskFailure
 WORKER_LOST = TaskFailure("worker_lost", "Its worker crashed, hung or was killed.")
 OTHER_RELEASE = TaskFailure(
-    "other_release", "Workers of different releases kept taking it. Upgrade them all, then retry."
+    "other_release", "Workers of different releases kept taking the scan. Upgrade them all, then retry."
 )
 
 
-@dataclass(frozen=True)
-class Committed:
-    scan: Scan
-    new_tasks: Counter[Queue]
-    is_repeat: bool
-    """The scan had a result before this one."""
-
-
 def claim_next(session: Session, queue: Queue, max_unscored: int) -> Job | None:
-    """A task of the oldest analysis that has one ready."""
+    """Claims a task of the oldest analysis that has one ready."""
     if _is_held_back(session, queue, max_unscored):
         return None
     oldest = select(Task).where(*_ready(session, queue)).order_by(Task.analysis_id, Task.id).limit(1)
@@ -145,7 +112,7 @@ def renew(session: Session, claims: Collection[str]) -> None:
 
 
 def release(session: Session, claims: Collection[str]) -> None:
-    """For a worker that is told to stop, which is no fault of the slide."""
+    """Requeues the tasks of a worker that is told to stop. This does not count as a failure of the slide."""
     session.execute(
         update(Task).where(Task.id.in_(_unlocked(claims))).values(state=TaskState.QUEUED, claim=None, due_at=0)
     )
@@ -156,66 +123,88 @@ def lapsed_claims(session: Session) -> list[str]:
     return [claim for claim in session.scalars(select(Task.claim).where(*running, _is_due(session))) if claim]
 
 
-def _store_outcome(session: Session, claim: str, outcome: Outcome, *, if_lapsed: bool = False) -> Committed | None:
-    """None if the claim no longer holds, or was committed already. So any step may run twice."""
-    scan_id = session.scalar(select(Analysis.scan_id).join(Task).where(Task.claim == claim))
-    scan = session.get(Scan, scan_id, with_for_update=True) if scan_id else None
-    claimed = select(Task).where(Task.claim == claim).with_for_update()
-    task = session.scalar(claimed.where(_is_due(session)) if if_lapsed else claimed)
-    if not scan or not task:
-        return None
-    of_analysis, this_analysis = Task.analysis_id == task.analysis_id, Analysis.id == task.analysis_id
-    task.claim = None
-    added: list[Task] = []
-    is_repeat = False
-    match outcome:
-        case Planned(plan, parts):
-            session.execute(delete(Task).where(of_analysis))
-            session.execute(update(Analysis).where(this_analysis).values(plan=plan.SerializeToString()))
-            scan.state = ScanState.RUNNING
-            added = [Task(stage=Stage.TILE, first_band=part.start, band_count=len(part)) for part in parts]
-        case StageOutput(output, candidates):
-            task.state, task.output = TaskState.DONE, output
-            added = [Task(stage=Stage.SCORE, first_band=task.first_band, candidates=name) for name in candidates]
-            if not added and not _count(session, of_analysis, Task.state != TaskState.DONE, up_to=1):
-                added = [Task(stage=Stage.AGGREGATE)]
-        case FinalResult(result):
-            finished = {
-                "call": result.call,
-                "ds_cells": result.ds_cells,
-                "brown_density": result.qc.brown_density,
-                "red_density": result.qc.red_density,
-                "result": result.to_json(),
-                "finished_at": time.time(),
-            }
-            is_repeat = session.scalar(select(func.count(Analysis.call)).filter_by(scan_id=scan.id)) != 0
-            session.execute(update(Analysis).where(this_analysis).values(finished))
-            if is_repeat:
-                carry_forward(session, scan.id)
-            end_analysis(session, scan, ScanState.ANALYSED)
-        case TaskFailure() if outcome is OTHER_RELEASE:
-            added = _start_again(session, scan, session.get_one(Analysis, task.analysis_id))
-        case TaskFailure():
-            _set_back(session, scan, task, outcome)
-    for each in added:
-        each.analysis_id, each.queue = task.analysis_id, QUEUES[Stage(each.stage)]
-    session.add_all(added)
-    return Committed(scan, Counter(Queue(each.queue) for each in added), is_repeat)
+def commit(database: Database, notify: Notify, claim: str, outcome: Outcome, *, if_lapsed: bool = False) -> None:
+    """Stores a task's outcome, queues the tasks that follow, and updates the metrics.
+
+    It does nothing if the claim has been lost or was committed already, so any step may run twice.
+    """
+    with database.writing() as session:
+        scan_id = session.scalar(select(Analysis.scan_id).join(Task).where(Task.claim == claim))
+        scan = session.get(Scan, scan_id, with_for_update=True) if scan_id else None
+        claimed = select(Task).where(Task.claim == claim).with_for_update()
+        task = session.scalar(claimed.where(_is_due(session)) if if_lapsed else claimed)
+        if not scan or not task:
+            log.info("a task's outcome was no longer wanted")
+            return
+        earlier_results = select(func.count(Analysis.call)).filter_by(scan_id=scan.id)
+        is_repeat = isinstance(outcome, FinalResult) and session.scalar(earlier_results) != 0
+        added = _store_outcome(session, scan, task, outcome, is_repeat=is_repeat)
+        for each in added:
+            each.analysis_id, each.queue = task.analysis_id, QUEUES[Stage(each.stage)]
+        session.add_all(added)
+    for queue, count in Counter(Queue(each.queue) for each in added).items():
+        notify(queue, count)
+    _report_outcome(scan, outcome, is_repeat=is_repeat)
+
+
+def report_failure(scan: Scan) -> None:
+    metrics.FAILURES.labels(scan.state, scan.error_reason).inc()
+    log.error("scan %s", scan.state, extra={"scan": scan.id, "reason": scan.error_reason, "detail": scan.error_message})
 
 
 def outputs(session: Session, analysis_id: int, stage: Stage) -> list[bytes]:
-    """From the top of the slide down."""
+    """Returns the outputs of a stage's finished tasks, from the top of the slide down."""
     done = select(Task.output).where(Task.analysis_id == analysis_id, Task.stage == stage, Task.state == TaskState.DONE)
     return [output or b"" for output in session.scalars(done.order_by(Task.first_band, Task.id))]
 
 
 def spent_candidates(session: Session, names: Sequence[str]) -> list[str]:
-    """Those that no tiler is about to hand on, and no score task awaits. List the objects before asking."""
+    """Returns the objects that no running tile task or unfinished score task needs. List `names` before this call."""
     being_tiled = (Task.queue == Queue.TILER) & (Task.state == TaskState.RUNNING)
-    unscored = (Task.queue == Queue.INFERENCE) & Task.state.in_(_UNDONE)
+    unscored = (Task.queue == Queue.INFERENCE) & Task.state.in_(_UNFINISHED)
     # One statement sees one moment, so an object cannot slip between the two.
     needed = {*session.scalars(select(func.coalesce(Task.candidates, Task.claim)).where(being_tiled | unscored))}
     return [name for name in names if not needed & {name, name.removeprefix(CANDIDATES).partition("-")[0]}]
+
+
+def _store_outcome(session: Session, scan: Scan, task: Task, outcome: Outcome, *, is_repeat: bool) -> list[Task]:
+    """Writes the outcome, and returns the tasks to add. `is_repeat` means that the scan had a result before."""
+    of_analysis, this_analysis = Task.analysis_id == task.analysis_id, Analysis.id == task.analysis_id
+    task.claim, is_last = None, False
+    match outcome:
+        case Planned(plan):
+            session.execute(delete(Task).where(of_analysis))
+            session.execute(update(Analysis).where(this_analysis).values(plan=plan.SerializeToString()))
+            scan.state = ScanState.RUNNING
+        case StageOutput(output):
+            task.state, task.output = TaskState.DONE, output
+            is_last = not _count(session, of_analysis, Task.state != TaskState.DONE, up_to=1)
+        case FinalResult(result):
+            finished = update(Analysis).where(this_analysis).values(result=result.to_json(), finished_at=time.time())
+            densities = {"brown_density": result.qc.brown_density, "red_density": result.qc.red_density}
+            session.execute(finished.values(call=result.call, ds_cells=result.ds_cells, **densities))
+            if is_repeat:
+                carry_forward(session, scan.id)
+            end_analysis(session, scan, ScanState.ANALYSED)
+        case TaskFailure() if outcome is OTHER_RELEASE:
+            return _start_again(session, scan, session.get_one(Analysis, task.analysis_id))
+        case TaskFailure():
+            _retry_or_end(session, scan, task, outcome)
+    return next_tasks(task, outcome, is_last=is_last)
+
+
+def _report_outcome(scan: Scan, outcome: Outcome, *, is_repeat: bool) -> None:
+    if isinstance(outcome, FinalResult):
+        metrics.CALLS.labels(scan.scanner, outcome.result.call).inc(not (is_repeat or scan.is_control))
+        metrics.TURNAROUND_SECONDS.observe(time.time() - scan.queued_at)
+        log.info("scan analysed", extra={"scan": scan.id})
+    elif isinstance(outcome, TaskFailure):
+        if scan.state in (ScanState.REFUSED, ScanState.FAILED):
+            report_failure(scan)
+        else:
+            metrics.RETRIES.labels(outcome.reason).inc()
+            details = {"scan": scan.id, "reason": outcome.reason, "detail": outcome.message}
+            log.warning("task will be tried again", extra=details)
 
 
 def _start_again(session: Session, scan: Scan, analysis: Analysis) -> list[Task]:
@@ -227,15 +216,15 @@ def _start_again(session: Session, scan: Scan, analysis: Analysis) -> list[Task]
     return [Task(stage=Stage.SURVEY, due_at=clock(session) + MAX_DELAY_S)]
 
 
-def _set_back(session: Session, scan: Scan, task: Task, setback: TaskFailure) -> None:
-    task.failures += not setback.is_outage
-    if setback.is_refusal:
-        end_analysis(session, scan, ScanState.REFUSED, setback.reason, setback.message)
+def _retry_or_end(session: Session, scan: Scan, task: Task, failure: TaskFailure) -> None:
+    task.failures += not failure.is_outage
+    if failure.is_refusal:
+        end_analysis(session, scan, ScanState.REFUSED, failure.reason, failure.message)
     elif task.failures >= MAX_FAILURES or task.attempts >= MAX_ATTEMPTS:
-        message = f"The {task.stage} step was tried {task.attempts} times. {setback.message}"
-        end_analysis(session, scan, ScanState.FAILED, setback.reason, message)
+        message = f"The {task.stage} step was tried {task.attempts} times. {failure.message}"
+        end_analysis(session, scan, ScanState.FAILED, failure.reason, message)
     else:
-        delay_s = 0 if setback is WORKER_LOST else min(2 ** (task.attempts - 1), MAX_DELAY_S)
+        delay_s = 0 if failure is WORKER_LOST else min(2 ** (task.attempts - 1), MAX_DELAY_S)
         task.state, task.due_at = TaskState.QUEUED, clock(session) + delay_s
 
 
@@ -259,38 +248,5 @@ def _count(session: Session, *conditions: ColumnElement[bool], up_to: int) -> in
 
 
 def _unlocked(claims: Collection[str]) -> Select[int]:
-    """A locked task is being committed or dropped. Waiting for it could deadlock with that."""
+    """Selects the claimed tasks, except those that are being committed or dropped. Waiting for those could deadlock."""
     return select(Task.id).where(Task.claim.in_(claims)).with_for_update(skip_locked=True)
-
-
-log = logging.getLogger(__name__)
-
-Notify: TypeAlias = Callable[[Queue, int], None]
-"""Tells a queue's workers that so many tasks are ready. It may fail in silence: the reconciler tells them again."""
-
-
-def commit(database: Database, wake: Notify, claim: str, outcome: Outcome, *, if_lapsed: bool = False) -> None:
-    with database.writing() as session:
-        committed = _store_outcome(session, claim, outcome, if_lapsed=if_lapsed)
-    if not committed:
-        log.info("a task's outcome was no longer wanted")
-        return
-    for queue, count in committed.new_tasks.items():
-        wake(queue, count)
-    scan = committed.scan
-    if isinstance(outcome, FinalResult):
-        metrics.CALLS.labels(scan.scanner, outcome.result.call).inc(not (committed.is_repeat or scan.is_control))
-        metrics.TURNAROUND_SECONDS.observe(time.time() - scan.queued_at)
-        log.info("scan analysed", extra={"scan": scan.id})
-    elif isinstance(outcome, TaskFailure):
-        if scan.state in (ScanState.REFUSED, ScanState.FAILED):
-            report_failure(scan)
-        else:
-            metrics.SETBACKS.labels(outcome.reason).inc()
-            details = {"scan": scan.id, "reason": outcome.reason, "detail": outcome.message}
-            log.warning("task will be tried again", extra=details)
-
-
-def report_failure(scan: Scan) -> None:
-    metrics.FAILURES.labels(scan.state, scan.error_reason).inc()
-    log.error("scan %s", scan.state, extra={"scan": scan.id, "reason": scan.error_reason, "detail": scan.error_message})

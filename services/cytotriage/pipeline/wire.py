@@ -1,4 +1,4 @@
-"""The stages' values as the messages of proto/, and back. Nothing is rounded on the way."""
+"""Converts the stages' values to the messages of work.proto, and back. Nothing is rounded on the way."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, fields
@@ -26,6 +26,9 @@ from cytotriage.slides.slide import Box, Defects, SlideInfo
 from cytotriage.v1 import upload_pb2
 from cytotriage.v1 import work_pb2 as pb
 from cytotriage.v1.work_pb2 import Raster
+
+# Short matches cost more than they save in noise, so the search is made to find only long and near ones.
+_ZSTANDARD = zstandard.ZstdCompressionParameters.from_level(1, min_match=7, hash_log=6)
 
 
 def read_options(options: upload_pb2.Options) -> Options:
@@ -69,7 +72,7 @@ def read_batch(batch: pb.Batch) -> list[Window]:
 
 
 def checksummed(name: str, content: bytes) -> str:
-    """A changed byte could hide a cell, and a folder keeps no checksums. So candidates have theirs in their name."""
+    """Appends the content's checksum to its name. A changed byte could hide a cell, and a folder keeps no checksums."""
     return f"{name}-{google_crc32c.value(content):08x}"
 
 
@@ -131,12 +134,11 @@ def _fields(message: Message, **converted: object) -> dict[str, Any]:
     return {field.name: getattr(message, field.name) for field in message.DESCRIPTOR.fields} | converted
 
 
-# Short matches cost more than they save in noise, so the search is made to find only long and near ones.
-_ZSTANDARD = zstandard.ZstdCompressionParameters.from_level(1, min_match=7, hash_log=6)
-
-
 def pack(pixels: Rgb) -> Raster:
-    """Red, green and blue come first; any further planes are kept too. All arithmetic wraps at 256."""
+    """Packs pixels without loss, to about a sixth. PNG packs them less tightly, and takes several times as long.
+
+    Red, green and blue come first, and any further planes are kept too. All arithmetic wraps at 256.
+    """
     height, width, count = pixels.shape
     planes = np.zeros((count, height + 1, width + 1), np.uint8)
     planes[:, 1:, 1:] = cv2.split(pixels)

@@ -1,4 +1,4 @@
-"""Runs tasks, on as many threads as call it."""
+"""The worker: claims a task, runs its stage and commits the outcome. Any number of threads may share one."""
 
 import logging
 import threading
@@ -13,17 +13,18 @@ from cytotriage.common.errors import RefusedError, TransientError
 from cytotriage.common.version import __version__
 from cytotriage.detection.analysis import default_threads
 from cytotriage.pipeline import metrics, tasks
-from cytotriage.pipeline.tasks import OTHER_RELEASE, Job, Notify, Outcome, TaskFailure, commit
+from cytotriage.pipeline.stages import Outcome, TaskFailure
+from cytotriage.pipeline.tasks import OTHER_RELEASE, Job, Notify, commit
 from cytotriage.runtime.logs import describe
 from cytotriage.runtime.service import PeriodicTask
 from cytotriage.runtime.storage.store import StoredCopyError
 
 log = logging.getLogger(__name__)
 
-Run: TypeAlias = Callable[[Job], Outcome]
+RunTask: TypeAlias = Callable[[Job], Outcome]
 # Tasks take seconds, but the first on a tiler may have to download a whole slide.
 _MAX_TASK_S = 900
-_COMMIT_PATIENCE_S = 60
+_COMMIT_TIMEOUT_S = 60
 _FINISHING_S = 8
 _MAX_USUAL_THREADS = 4  # each holds a task's rows, so this keeps a worker under 1 GiB
 
@@ -33,21 +34,21 @@ def worker_threads(asked: int | None) -> int:
 
 
 class Worker:
-    def __init__(self, database: Database, queues: Mapping[Queue, Run], wake: Notify, max_unscored: int) -> None:
+    def __init__(self, database: Database, queues: Mapping[Queue, RunTask], notify: Notify, max_unscored: int) -> None:
         """Tasks are taken from the first of `queues` that has any."""
-        self._database, self._queues, self._wake, self._max_unscored = database, queues, wake, max_unscored
+        self._database, self._queues, self._notify, self._max_unscored = database, queues, notify, max_unscored
         self._claiming, self._changed = threading.Lock(), threading.Condition()
         self._started_by_claim: dict[str, float] = {}
         self._is_stopping = False
 
     def run_one(self) -> bool:
-        """Whether there was a task."""
+        """Runs one task, and returns whether there was one."""
         with ExitStack() as alone:
             alone.enter_context(self._claiming)
             if not (job := self._claim()):
                 return False
             if job.failures:
-                # It may have crashed a worker. Alone, it cannot take other slides' tasks down with it.
+                # This task may have crashed a worker. It runs alone, so that a crash spares other slides' tasks.
                 with self._changed:
                     self._changed.wait_for(lambda: len(self._started_by_claim) == 1)
             else:
@@ -60,7 +61,7 @@ class Worker:
                     self._changed.notify_all()
         return True
 
-    def lease_chore(self) -> PeriodicTask:
+    def lease_renewal(self) -> PeriodicTask:
         return PeriodicTask(self.renew_leases, tasks.RENEW_EVERY_S)
 
     def renew_leases(self) -> None:
@@ -73,7 +74,7 @@ class Worker:
         return f"A task has run for over {_MAX_TASK_S} s." if is_hung else None
 
     def stop(self) -> None:
-        """Let the running tasks finish if they soon do, and hand back the others."""
+        """Waits briefly for the running tasks, and requeues those that do not finish."""
         self._is_stopping = True
         with self._changed:
             self._changed.wait_for(lambda: not self._started_by_claim, _FINISHING_S)
@@ -83,7 +84,7 @@ class Worker:
             log.info("tasks handed back", extra={"tasks": len(claims)})
 
     def _claim(self) -> Job | None:
-        # Holding this makes `stop` wait for a claim that is being made.
+        # Holding this lock makes `stop` wait for a claim that is being made.
         with self._changed:
             if self._is_stopping:
                 return None
@@ -116,11 +117,11 @@ class Worker:
             log.info("task ended", extra=context | {"seconds": round(seconds, 3)})
 
     def _commit(self, job: Job, outcome: Outcome) -> None:
-        """Waiting out a restart of the database saves doing the task again."""
-        deadline = time.monotonic() + _COMMIT_PATIENCE_S
+        """Commits the outcome, waiting through a restart of the database so that the task need not run again."""
+        deadline = time.monotonic() + _COMMIT_TIMEOUT_S
         while True:
             try:
-                return commit(self._database, self._wake, job.claim, outcome)
+                return commit(self._database, self._notify, job.claim, outcome)
             except TransientError as error:
                 if time.monotonic() > deadline:
                     raise

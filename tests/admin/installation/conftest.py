@@ -75,7 +75,7 @@ def reports(database):
 def watch(root, intake, folder):
     """One look by the uploader of a newly started `serve`. Gives how many scans it sent."""
     data = DataFolder(root)
-    destination = FolderDestination(FolderStore(data.slides), lambda name: intake.take([name], "event"))
+    destination = FolderDestination(FolderStore(data.slides), lambda name: intake.record([name], "event"))
     quick = {"quiet_s": 0, "poll_s": 0.001, "patience_s": 0, "accession_pattern": "^[^_.]+"}
     with Uploader(UploadSettings(folder=folder, journal=data.journal, scanner="local", **quick), destination) as agent:
         agent.poll()

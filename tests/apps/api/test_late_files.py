@@ -7,7 +7,7 @@ from sqlalchemy import update
 
 from cytotriage.apps.uploader.folder_destination import FolderDestination
 from cytotriage.cases.db.case_tables import Queue, Scan
-from cytotriage.pipeline.tasks import TaskFailure
+from cytotriage.pipeline.stages import TaskFailure
 from cytotriage.runtime.storage.manifest import MANIFESTS
 from tests.apps.api.lab import ApiError
 from tests.apps.uploader.lab import Lab as ScannerFolder
@@ -36,7 +36,7 @@ class Scanner:
         return scan_id
 
     def take(self, scan_id):
-        self.rig.intake.take([MANIFESTS + scan_id], "event")
+        self.rig.intake.record([MANIFESTS + scan_id], "event")
         return scan_id
 
     def send_plane(self, z_um, **fields):

@@ -13,7 +13,7 @@ from cytotriage.cases.db.review_tables import Announcement, User
 from cytotriage.cases.review import signing
 from cytotriage.cases.status import find_case
 from cytotriage.detection.result import Reason
-from cytotriage.pipeline.tasks import TaskFailure
+from cytotriage.pipeline.stages import TaskFailure
 from cytotriage.reports.slide.wording import explain
 from cytotriage.runtime.settings import Policy
 from cytotriage.runtime.storage.manifest import new_id

@@ -3,7 +3,7 @@ import base64
 import pytest
 
 from cytotriage.cases.db.case_tables import Queue
-from cytotriage.pipeline.tasks import TaskFailure
+from cytotriage.pipeline.stages import TaskFailure
 from tests.apps.api.lab import ApiError
 from tests.pipeline.conftest import embedded_only
 

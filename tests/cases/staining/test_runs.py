@@ -21,7 +21,7 @@ from cytotriage.cases.status import Evidence, refresh_cases
 from cytotriage.cli import main
 from cytotriage.common.errors import RefusedError
 from cytotriage.detection.result import StoredResult
-from cytotriage.pipeline.tasks import TaskFailure
+from cytotriage.pipeline.stages import TaskFailure
 from cytotriage.runtime.storage.manifest import new_id
 from cytotriage.slides import Label
 from tests.apps.api.lab import ApiError, result_of

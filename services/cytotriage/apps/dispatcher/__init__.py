@@ -1,1 +1,1 @@
-"""Turns uploads into work, and finds the work that was lost."""
+"""The dispatcher service: turns uploads into tasks, and requeues the tasks of lost workers."""

@@ -1,4 +1,4 @@
-"""Takes the bucket's notifications from Pub/Sub."""
+"""Receives the bucket's notifications from Pub/Sub."""
 
 import logging
 import re
@@ -37,7 +37,7 @@ class Events:
         self._stream: Any = None
 
     def keep_listening(self) -> None:
-        """The client rides out short faults, and gives up on others, such as a subscription that is not there yet."""
+        """Subscribes again if the stream has ended. The client gives up on faults like a missing subscription."""
         ended = self._stream
         if ended and not ended.done():
             return
@@ -52,10 +52,10 @@ class Events:
             self._stream.cancel()
 
     def _receive(self, message: Any) -> None:
-        told = message.attributes
+        attributes = message.attributes
         try:
-            if told.get("eventType") == "OBJECT_FINALIZE" and told.get("bucketId") == self._bucket:
-                self._intake.take([told.get("objectId", "")], "event")
+            if attributes.get("eventType") == "OBJECT_FINALIZE" and attributes.get("bucketId") == self._bucket:
+                self._intake.record([attributes.get("objectId", "")], "event")
         except Exception as error:
             log.warning("an event will come again", extra={"detail": describe(error)})
             time.sleep(_NACK_AFTER_S)

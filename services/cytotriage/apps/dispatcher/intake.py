@@ -1,4 +1,4 @@
-"""Records what uploaders put into the inbox."""
+"""Records the manifests and heartbeats that uploaders store. A new scan gets its first task."""
 
 import hashlib
 import logging
@@ -22,23 +22,23 @@ _ERRORS_OF_AN_OUTAGE = 5
 
 
 class Intake:
-    """Taking an object twice, or from two processes at once, is harmless. Raises TransientError."""
+    """Recording an object twice, or from two processes at once, is harmless. Raises TransientError."""
 
-    def __init__(self, database: Database, store: Store, wake: Notify) -> None:
-        self.database, self._store, self._wake = database, store, wake
+    def __init__(self, database: Database, store: Store, notify: Notify) -> None:
+        self.database, self._store, self._notify = database, store, notify
 
-    def take(self, names: Sequence[str], source: str) -> int:
-        """Gives how many scans were new. Objects that no uploader would write are ignored, and never logged."""
+    def record(self, names: Sequence[str], source: str) -> int:
+        """Returns the number of new scans. Objects that no uploader would write are ignored, and never logged."""
         for beat_id in _ids(names, HEARTBEATS):
-            self._take_heartbeat(HEARTBEATS + beat_id)
+            self._record_heartbeat(HEARTBEATS + beat_id)
         if not (scan_ids := _ids(names, MANIFESTS)):
             return 0
         with self.database.reading() as session:
             new_ids = recording.unrecorded(session, scan_ids)
         count, errors = 0, []
-        for scan_id in random.sample([*new_ids], len(new_ids)):  # so that the same few cannot always be first
+        for scan_id in random.sample([*new_ids], len(new_ids)):  # so that failing ones cannot block the rest
             try:
-                count += self._take_manifest(scan_id, source)
+                count += self._record_manifest(scan_id, source)
             except TransientError as error:
                 errors.append(error)
                 if len(errors) == _ERRORS_OF_AN_OUTAGE:
@@ -47,7 +47,7 @@ class Intake:
             raise errors[0]
         return count
 
-    def _take_manifest(self, scan_id: str, source: str) -> bool:
+    def _record_manifest(self, scan_id: str, source: str) -> bool:
         try:
             content, _ = self._read(MANIFESTS + scan_id)
             parsed = manifest.parse_manifest(content)
@@ -63,12 +63,12 @@ class Intake:
             metrics.RECORDED.labels(source).inc()
             log.info("scan recorded", extra={"scan": scan_id, "state": scan.state, "held": scan.held, "by": source})
             if scan.state == ScanState.WAITING:
-                self._wake(Queue.TILER, 1)
+                self._notify(Queue.TILER, 1)
             elif scan.state == ScanState.REFUSED:
                 report_failure(scan)
         return scan is not None
 
-    def _take_heartbeat(self, name: str) -> None:
+    def _record_heartbeat(self, name: str) -> None:
         with suppress(StoredCopyError, RefusedError):
             content, sent_at = self._read(name)
             beat = manifest.parse_heartbeat(content)
@@ -77,7 +77,7 @@ class Intake:
         self._store.delete(name)
 
     def _read(self, name: str) -> tuple[bytes, float]:
-        """With when it was stored."""
+        """Returns an object's content, and the time when it was stored."""
         if (stored := self._store.stat(name)).size_bytes > MAX_MANIFEST_BYTES:
             raise RefusedError(Refusal.TOO_LARGE, f"The upload's manifest is over {MAX_MANIFEST_BYTES >> 20} MiB.")
         return self._store.read(name), stored.created_at

@@ -1,4 +1,4 @@
-"""Finds what messages did not tell: uploads without an event, tasks without a worker, and spent candidates."""
+"""Periodically finds uploads whose event was lost, tasks whose worker was lost, and candidates that can be deleted."""
 
 import time
 
@@ -16,12 +16,12 @@ _LIST_EVERY_S = 10
 
 
 class Reconciler:
-    def __init__(self, database: Database, slides: Store, work: Store, intake: Intake, wake: Notify) -> None:
-        self._database, self._slides, self._work, self._intake, self._wake = database, slides, work, intake, wake
+    def __init__(self, database: Database, slides: Store, work: Store, intake: Intake, notify: Notify) -> None:
+        self._database, self._slides, self._work, self._intake, self._notify = database, slides, work, intake, notify
         self._reachable_since = time.monotonic()
         self._next_name, self._is_catching_up = "", True
 
-    def chores(self) -> list[PeriodicTask]:
+    def periodic_tasks(self) -> list[PeriodicTask]:
         return [
             PeriodicTask(self.requeue_lost_tasks, 1),
             PeriodicTask(self.find_uploads, _LIST_EVERY_S),
@@ -38,20 +38,20 @@ class Reconciler:
         # While the database was away, living workers could not renew their leases either.
         if time.monotonic() - self._reachable_since > 2 * RENEW_EVERY_S:
             for claim in claims:
-                commit(self._database, self._wake, claim, WORKER_LOST, if_lapsed=True)
+                commit(self._database, self._notify, claim, WORKER_LOST, if_lapsed=True)
 
     def find_uploads(self) -> bool:
         """Compares one page of the bucket with the database, so the cost stays the same as both grow.
 
-        True asks to go on at once: through the first round, and through any in which scans turn up.
+        Returns True to be run again at once: during the first pass, and during any pass that finds new scans.
         """
         names = self._slides.names(MANIFESTS, start=self._next_name, limit=_PAGE)
         is_last_page = len(names) < _PAGE
         self._next_name = "" if is_last_page else names[-1]  # first, so that one bad object cannot hold up the rest
-        has_found = self._intake.take(names, "listing") > 0
+        has_found = self._intake.record(names, "listing") > 0
         self._is_catching_up = (self._is_catching_up or has_found) and not is_last_page
         if is_last_page:
-            self._intake.take(self._slides.names(HEARTBEATS, limit=_PAGE), "listing")
+            self._intake.record(self._slides.names(HEARTBEATS, limit=_PAGE), "listing")
         return self._is_catching_up
 
     def delete_spent_candidates(self) -> None:

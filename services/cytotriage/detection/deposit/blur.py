@@ -16,7 +16,7 @@ _REGION_SQUARES = 4  # on each side, so about 260 µm across
 _MIN_BLOT_DARKNESS, _MAX_BLOT_DETAIL = 10, 2  # grey levels
 _HAZE_SQUARES, _MAX_HAZY_CONTRAST = 3, 0.3
 _MIN_HAZY_CELL_SQUARES, _MIN_HAZE_WIDTH_SQUARES = 20, 5  # fewer may be pale cells
-_MIN_BLURRED_NEARBY, _REACH_SQUARES = 3, 8
+_MIN_BLURRED_NEARBY, _NEARBY_SQUARES = 3, 8
 
 
 class Blur(NamedTuple):
@@ -36,12 +36,12 @@ def find_blur(maps: Maps, in_view: Mask) -> Blur:
     is_mostly_soft &= sum_around(is_soft, _REGION_SQUARES) >= _MIN_BLURRED_NEARBY
     objects = (maps.object_detail < _MIN_SHARE_ALONE * contrast) | _blots(maps) & in_view & ~dilated(contrast > 0, 1)
     # One object can be out of focus alone, as dust on the cover slip is.
-    has_company = sum_around(objects, _REACH_SQUARES) >= _MIN_BLURRED_NEARBY
-    has_company &= 2 * sum_around(objects, 2) >= sum_around((contrast > 0) & ~is_soft, 2)
-    blurred = objects & has_company | (contrast > 0) & is_mostly_soft
+    is_in_cluster = sum_around(objects, _NEARBY_SQUARES) >= _MIN_BLURRED_NEARBY
+    is_in_cluster &= 2 * sum_around(objects, 2) >= sum_around((contrast > 0) & ~is_soft, 2)
+    blurred = objects & is_in_cluster | (contrast > 0) & is_mostly_soft
     blurred |= _haze(maps, in_view)
     to_blurred, to_sharp = distance_to(blurred), distance_to((contrast > 0) & ~blurred & ~objects)
-    judged = in_view & (np.minimum(to_blurred, to_sharp) <= _REACH_SQUARES)
+    judged = in_view & (np.minimum(to_blurred, to_sharp) <= _NEARBY_SQUARES)
     return Blur(judged & (to_blurred < to_sharp), objects, judged)
 
 

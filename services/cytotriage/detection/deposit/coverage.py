@@ -1,4 +1,4 @@
-"""The deposit's outline, and how much of it was never seen: damaged, left unscanned, or cut off by the scan's edge."""
+"""Finds the deposit's outline, and the parts that were never seen: damaged, unscanned, filled in or cut off."""
 
 import math
 from collections.abc import Sequence
@@ -21,6 +21,13 @@ _WHITE_FILL, _BLACK_FILL = 254, 16
 SEAM_SQUARES = 2
 _NEIGHBOURHOOD_SQUARES = 8  # half a millimetre across
 _GAP_SQUARES = 17  # cells less than twice this apart are one deposit
+# A patch counts if the chance that so many squares are all flat is under e to this power. It is far lower than
+# independent squares would need, since neighbours are alike.
+_LOG_CHANCE = -70
+_MIN_PATCH_SQUARES = 3
+_NEARBY_SQUARES, _MIN_GAPS, _MAX_FLAT_GAPS = 17, 20, 0.6
+_RECTANGULAR_FROM, _EDGE_SHOWN_SQUARES = 0.96, 10
+_STRAIGHT_WITHIN_SQUARES = 1.5
 
 
 class Cellularity(NamedTuple):
@@ -30,7 +37,7 @@ class Cellularity(NamedTuple):
     around: Floats
     """The mean content near each square."""
     usual: float
-    """That mean as a cell finds it around itself, which stray specks on the glass do not dilute."""
+    """The mean of `around`, weighted by content, so that bare glass with stray specks does not dilute it."""
 
     @classmethod
     def of(cls, content: Grey, left_out: Mask) -> "Cellularity":
@@ -54,7 +61,7 @@ class Cellularity(NamedTuple):
 
 
 def unscanned_squares(maps: Maps, colours: SlideColours) -> Mask:
-    """Where the file has no pixels, and where a scanner or converter filled in white or black."""
+    """Marks where the file has no pixels, and where a scanner or converter filled in white or black."""
     unscanned: Mask = maps.unscanned > 0
     if min(colours.glass) < BRIGHTEST_GLASS:
         unscanned |= is_white(maps)
@@ -128,15 +135,6 @@ def _painted(boxes: Sequence[Box], maps: Maps, frame: Frame) -> Mask:
     return mask
 
 
-# A patch counts if the chance that so many squares are all flat is under e to this power. It is far lower than
-# independent squares would need, since neighbours are alike.
-_LOG_CHANCE = -70
-_MIN_PATCH_SQUARES = 3
-_NEARBY_SQUARES, _MIN_GAPS, _MAX_FLAT_GAPS = 17, 20, 0.6
-_RECTANGULAR_FROM, _EDGE_SHOWN_SQUARES = 0.96, 10
-_STRAIGHT_WITHIN_SQUARES = 1.5
-
-
 class Fill(NamedTuple):
     squares: Mask
     framed_edge: Mask
@@ -144,7 +142,11 @@ class Fill(NamedTuple):
 
 
 def find_fill(maps: Maps, colours: SlideColours, unscanned: Mask, blurred: Mask) -> Fill:
-    """Finds the filled squares. Blur flattens glass too, so no `blurred` square is one."""
+    """Finds the squares that were never scanned, but filled in with the colour of glass.
+
+    Fill is quite flat. Bare glass can be flat too, so a flat patch is fill only beside glass that has texture, inside
+    the deposit, or beyond a straight edge of it. Blur flattens glass too, so a `blurred` square is never fill.
+    """
     cells = Cellularity.of(maps.content, seams_of(unscanned)[1:-1, 1:-1])
     hulls, flat = cells.hulls(1 / 2), (maps.detail == 0) & (maps.opaque == 0) & ~blurred
     inside, none = cells.inside(hulls), np.zeros_like(flat)

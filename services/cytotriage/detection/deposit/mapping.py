@@ -1,4 +1,4 @@
-"""One map of the deposit, which says of every square that it was read, or why it was not."""
+"""Maps the deposit, saying for every square that it was read, or why it was not."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,6 @@ from cytotriage.detection.chromogens import Detection
 from cytotriage.detection.colours import SlideColours
 from cytotriage.detection.deposit import coverage
 from cytotriage.detection.deposit.blur import find_blur
-from cytotriage.detection.deposit.coverage import find_fill
 from cytotriage.detection.deposit.focus import FULL_EDGE_SHARPNESS, MIN_EDGE_SHARPNESS
 from cytotriage.detection.deposit.masks import dilated, large_parts, parts_touching, solid_parts
 from cytotriage.detection.deposit.spread import Gap, find_gaps
@@ -26,6 +25,10 @@ _NEAR_DEPOSIT_SQUARES = 3
 _MIN_WARMTH = 6
 _MAX_STRAY_GROUP_SQUARES = 100
 _MIN_STAINED_DENSITY = 0.1
+# The optical density from which shade hides cells, by its width in squares. One dark cell can still be read.
+_MAX_DENSITY_BY_WIDTH = {1: 0.75, 2: 0.5, 3: 0.3}
+_MAX_FOREIGN_DENSITY = 0.07
+_LARGER_THAN_A_CELL_SQUARES = 8
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,11 @@ def map_deposit(
     # What each square shows.
     unscanned = coverage.unscanned_squares(maps, colours)
     damaged = coverage.damaged_squares(maps, unscanned, defects, frame)
-    thick = find_darkness(maps)
-    dark = (thick | find_discolouring(maps, colours)) & ~unscanned
+    thick = _find_darkness(maps)
+    dark = (thick | _find_discolouring(maps, colours)) & ~unscanned
     shaded = dilated(dark, 2)
     blur = find_blur(maps, ~shaded & ~dilated(unscanned, 1))
-    fill = find_fill(maps, colours, unscanned | damaged, blur.regions)
+    fill = coverage.find_fill(maps, colours, unscanned | damaged, blur.regions)
     blurred_nuclei = _squares_of((n for n in nuclei if _is_stained_and_blurred(n, colours)), frame)
     sharp_nuclei = _squares_of((n for n in nuclei if n.sharpness >= FULL_EDGE_SHARPNESS), frame)
     dark_nuclei = _squares_of(filter(chromogens.is_lost_to_darkness, nuclei), frame)
@@ -112,18 +115,13 @@ def _stain_gaps(content: Floats, read: Mask, nuclei: Sequence[Detection], frame:
     return find_gaps(content * read, [brown, red, brown | red])
 
 
-# The optical density from which shade hides cells, by its width in squares. One dark cell can still be read.
-_MAX_DENSITY_BY_WIDTH = {1: 0.75, 2: 0.5, 3: 0.3}
-_MAX_FOREIGN_DENSITY = 0.07
-_LARGER_THAN_A_CELL_SQUARES = 8
-
-
-def find_darkness(maps: Maps) -> Mask:
+def _find_darkness(maps: Maps) -> Mask:
+    """Marks where something covers the cells, such as ink, a pile of cells, a fibre or air."""
     by_width = [solid_parts(maps.shade > 255 * (1 - 10**-od), width) for width, od in _MAX_DENSITY_BY_WIDTH.items()]
     return np.asarray(np.any(by_width, axis=0))
 
 
-def find_discolouring(maps: Maps, colours: SlideColours) -> Mask:
+def _find_discolouring(maps: Maps, colours: SlideColours) -> Mask:
     """Marks patches of any colour but the counterstain's that are larger than a stained cell."""
     _, brown, red = cv2.split(colours.unmix(np.ascontiguousarray(maps.picture)))
     is_foreign = (cv2.max(brown, red) > _MAX_FOREIGN_DENSITY + colours.background_stain) & (maps.chromogen > 0)

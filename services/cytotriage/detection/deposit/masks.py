@@ -11,7 +11,7 @@ def dilated(mask: Mask, squares: int) -> Mask:
 
 
 def solid_parts(mask: Mask, side_squares: int) -> Mask:
-    """The parts that a square of this side fits into."""
+    """Returns the parts of the mask that a square of this side fits into."""
     kernel, corner = np.ones((side_squares,) * 2, np.uint8), side_squares - 1
     fits = cv2.erode(mask.view(np.uint8), kernel, anchor=(0, 0), borderValue=(0,))
     return cv2.dilate(fits, kernel, anchor=(corner, corner)) > 0

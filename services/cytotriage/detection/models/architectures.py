@@ -12,7 +12,7 @@ from cytotriage.detection.models.card import CELL_NETWORK
 
 _DETAIL_PX = 48
 STANDARDISE, RAY_NETWORK = "standardise", "ray_network"
-# Keras's own takes thousands of steps to forget its start, and a laboratory's tiles make some hundreds.
+# Keras's default needs thousands of steps to forget its start, and a laboratory's tiles give only hundreds.
 _BATCH_NORM_MOMENTUM = 0.9
 
 
@@ -142,7 +142,7 @@ def _pooled(sectors: Any) -> Any:
 
 
 def plain_cell_network() -> keras.Model:
-    """The cell network of bundles of format 2, and of those trained on from them. It gives no outline."""
+    """The cell network of bundles of format 2, and of bundles fine-tuned from them. It gives no outline."""
     stains = keras.Input((CROP_PX, CROP_PX, 3), name="stains")
     detail = layers.Cropping2D((CROP_PX - _DETAIL_PX) // 2)(stains)
     detail = _convolve(detail, (24, 4, 2), (24, 1, 1), (32, 3, 2), (32, 3, 1), (48, 3, 2), (64, 3, 2))

@@ -19,7 +19,7 @@ CARD_FILE, DIGEST_FILE = "bundle.json", "bundle.sha256"
 FINDER, COUNTER, DYES = "finder", "counter", "dyes"
 FLOAT, QUANTISED, WEIGHTS, OUTLINES = ".onnx", ".int8.onnx", ".weights.h5", ".outlines.json"
 """What follows a network's stem in its files' names. Only a cell network that gives outlines has the last."""
-# Those of format 1, which had no digest file.
+# The fields of format 1, which had no digest file.
 _FIRST_CARD_FIELDS = {"name", "trained_on", "validated_on", "threshold", "positive_at_cells", "colour_policy"}
 
 
@@ -39,7 +39,7 @@ class Bundle:
 
     @property
     def files(self) -> dict[str, bytes]:
-        """All that `read_bundle` needs."""
+        """Every file that `read_bundle` needs."""
         return {**self.contents, DIGEST_FILE: f"{self.digest}  {CARD_FILE}\n".encode(), CARD_FILE: self.card_json}
 
     def network_files(self, stem: str) -> dict[str, bytes]:
@@ -50,7 +50,7 @@ class Bundle:
 
     @property
     def stems(self) -> list[str]:
-        """Of the files of each of the card's networks."""
+        """The stem of the file names of each of the card's networks."""
         first = "tile" if self.card.scores_tiles else CELL_NETWORK
         return [first, *(f"{first}-{number}" for number in range(2, len(self.card.networks) + 1))]
 
@@ -72,7 +72,7 @@ def load_bundle(folder: Path = SHIPPED_BUNDLE) -> Bundle:
 
 @cache
 def shipped_bundle() -> Bundle:
-    """Its networks check every slide, whichever bundle scores it."""
+    """Returns the shipped bundle, whose networks check every slide, whichever bundle scores it."""
     return load_bundle()
 
 
@@ -112,7 +112,7 @@ def require_replaceable(folder: Path, *, even_if_locked: bool = False) -> None:
 
 
 def write_bundle(bundle: Bundle, folder: Path, *, even_if_locked: bool = False) -> None:
-    """An earlier bundle in the folder stays until this one is whole."""
+    """Writes the bundle. An earlier bundle in the folder stays until this one is whole."""
     require_replaceable(folder, even_if_locked=even_if_locked)
     folder = folder.resolve()
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""What a model says of itself. Every result repeats it."""
+"""A model's card: its name, training, validation and cut-offs. Every result repeats it."""
 
 import re
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ TILE_NETWORKS = {
 
 @dataclass(frozen=True)
 class ModelCard:
-    """The defaults are what held for every model before the field existed."""
+    """Each default is the value that every model had before cards stored that field."""
 
     name: str
     trained_on: str
@@ -41,7 +41,7 @@ class ModelCard:
     colour_policy: str = "scanner_rgb"
     """No ICC profile is applied before the networks, in training or in use."""
     networks: tuple[str, ...] = (CELL_NETWORK,)
-    """The score is the mean of theirs."""
+    """The model's score is the mean of these networks' scores."""
     preparations: tuple[str, ...] = PREPARATIONS
     calibrated_on: str = ""
     unlocked: bool = False
@@ -63,7 +63,7 @@ class ModelCard:
         return self.networks[0] != CELL_NETWORK
 
     def is_for(self, preparation: str) -> bool:
-        """A slide of unknown preparation needs a model for all."""
+        """Whether the model may read this preparation. An unknown one needs a model that is for all preparations."""
         return {*([preparation] if preparation else PREPARATIONS)} <= {*self.preparations}
 
     def require_for(self, preparation: str) -> None:
@@ -75,7 +75,7 @@ class ModelCard:
 
 
 def preparation_of(path: str, otherwise: str | None) -> str:
-    """The one that a slide's file is named for, or else the nearest folder that is."""
+    """Returns the preparation that a slide's file name states, or else the nearest folder's name."""
     for name in reversed(re.split(r"[/\\]", re.sub(r"[ _-]", "", path.lower()))):
         if len(named := {*re.findall("|".join(PREPARATIONS), name)}) == 1:
             return str(named.pop())
@@ -83,7 +83,7 @@ def preparation_of(path: str, otherwise: str | None) -> str:
 
 
 def choose_card(cards: Sequence[ModelCard], preparation: str) -> int:
-    """The position of the first that is for the preparation. If none is, of the first, which then refuses the slide."""
+    """Returns the index of the first card for the preparation. If there is none, card 0 will refuse the slide."""
     return next((index for index, card in enumerate(cards) if card.is_for(preparation)), 0)
 
 

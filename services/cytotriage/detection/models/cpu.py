@@ -56,6 +56,6 @@ def _session(onnx_model: bytes) -> Any:
     options = runtime.SessionOptions()
     options.intra_op_num_threads = 1  # bands run in parallel instead
     options.enable_mem_pattern = False  # it would keep a plan for every size of window
-    # It would move quantising ahead of the first pooling, which then takes ten times as long.
+    # This optimiser would move quantising ahead of the first pooling, which then takes ten times as long.
     disabled = ["QDQPropagationTransformer"]
     return runtime.InferenceSession(onnx_model, options, ["CPUExecutionProvider"], disabled_optimizers=disabled)

@@ -11,7 +11,7 @@ from cytotriage.common.errors import CytotriageError
 from cytotriage.detection.models.cpu import Network
 
 FIRST_PASS_TOLERANCE = 0.02
-"""How far the score of a tile that a network of low precision clears may lie from its float one."""
+"""How far a cleared tile's low-precision score may lie from its float score."""
 
 
 @dataclass(frozen=True)
@@ -28,13 +28,13 @@ class TileEnsemble:
 
     def __call__(self, tiles: Rgb) -> Floats:
         scores = _mean(self.quick, tiles) if self.quick else np.ones(len(tiles))
-        if (is_doubtful := ~(scores < self.rescore_from)).any():  # NaN too, which float16 can give
-            scores[is_doubtful] = require_finite(_mean(self.exact, tiles[is_doubtful]))
+        if (needs_rescoring := ~(scores < self.rescore_from)).any():  # NaN too, which float16 can give
+            scores[needs_rescoring] = require_finite(_mean(self.exact, tiles[needs_rescoring]))
         return scores
 
 
 def require_finite(values: Floats) -> Floats:
-    """NaN is under every threshold, and would make a slide negative."""
+    """Raises an error for NaN, which passes no threshold and so would make a slide negative."""
     if not np.isfinite(values).all():
         raise CytotriageError("the model gave a score that is not a number")
     return values
@@ -45,6 +45,6 @@ def sigmoid(logits: Floats) -> Floats:
 
 
 def _mean(networks: Sequence[Network], inputs: Any) -> Floats:
-    """NaN where a network overflowed: a logit of minus infinity would otherwise be a sure negative."""
+    """Returns the mean score, or NaN where a network overflowed: minus infinity would be a sure negative."""
     logits = np.array([network(inputs)[:, 0] for network in networks], float)
     return np.asarray(sigmoid(np.where(np.isfinite(logits), logits, np.nan)).mean(axis=0))

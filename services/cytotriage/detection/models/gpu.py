@@ -61,7 +61,7 @@ def quick_network(bundle: Bundle, stem: str) -> Network:
 
 
 def load_model(bundle: Bundle, stem: str, precision: str = "float32") -> Any:
-    """Built by this package's code, and given only the bundle's numbers."""
+    """Builds a network with this package's code, and loads only its weights from the bundle."""
     keras = import_keras()
     from cytotriage.detection.models import architectures
 
@@ -85,7 +85,7 @@ def load_model(bundle: Bundle, stem: str, precision: str = "float32") -> Any:
 
 
 class _KerasNetwork:
-    """Batches have one size, so that it is compiled once. Other threads load and stack theirs while one is scored."""
+    """Runs batches of one size, so that the network is compiled once. Threads prepare theirs while one is scored."""
 
     def __init__(self, bundle: Bundle, stem: str, precision: str) -> None:
         self._model, self._running = load_model(bundle, stem, precision), threading.Lock()

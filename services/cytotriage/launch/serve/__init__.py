@@ -1,6 +1,6 @@
 """`serve`: all the services on one machine, on a folder and SQLite.
 
-The uploader, the analysis and the API are a process each, so a slide or a share that brings one down spares the others.
+The uploader, the analysis and the API each have a process, so a slide or a share that crashes one spares the others.
 """
 
 from contextlib import closing
@@ -33,7 +33,7 @@ class Setup:
 
 
 def serve(setup: Setup, log_level: str) -> int:
-    """Gives the exit status."""
+    """Runs the services until they are stopped, and returns the exit status."""
     try:
         with FileLock(setup.data.lock, timeout=0):
             setup.data.make_private()
@@ -44,12 +44,14 @@ def serve(setup: Setup, log_level: str) -> int:
             services = {name: partial(_run, name, setup) for name in ("analysis", "uploader", "api")}
             return supervise("serve", services, log_level)
     except Timeout:
-        raise RefusedError(Refusal.BAD_INPUT, f"Another `cytotriage serve` is using {setup.data.root}.") from None
+        raise RefusedError(
+            Refusal.BAD_INPUT, f"Another `cytotriage serve` is using {setup.data.root}. Stop it first."
+        ) from None
 
 
 def _prepare(setup: Setup) -> None:
     bundles = load_locked(setup.running.models)
-    if len(bundles) == 1:  # said now, rather than for each slide
+    if len(bundles) == 1:  # refuse the wrong model once now, rather than for each slide
         bundles[0].card.require_for(setup.watching.preparation or "")
     with closing(Database(setup.data.database)) as database:
         database.migrate()

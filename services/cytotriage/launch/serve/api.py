@@ -33,7 +33,7 @@ def start(setup: Setup, stack: ExitStack) -> Service:
 
 
 def _sign_in_link(database: Database, setup: Setup) -> str | None:
-    """Whoever starts `serve` can read its folder anyway. With single sign-on, no link is printed into a log."""
+    """Returns a sign-in link for whoever starts `serve`, who can read its folder anyway. None with single sign-on."""
     actor = audit.command_line_actor()
     with database.writing() as session:
         user = session.get(User, setup.first_user.strip().lower())

@@ -16,4 +16,4 @@ def start(setup: Setup, stack: ExitStack) -> Service:
     thread.start()
     stack.callback(thread.join, 3)
     stack.callback(stop.set)
-    return Service([])  # a share that hangs shows in its heartbeat, and no restart would mend it
+    return Service([])  # no watchdog: a hung share shows in the uploader's heartbeat, and a restart would not help
