@@ -15,7 +15,7 @@ from PIL import Image
 
 from cytotriage.admin.backup.archive import Archive
 from cytotriage.apps.api.ordering.handler import OrderHandler
-from cytotriage.apps.uploader.contents import Contents
+from cytotriage.apps.uploader.grouping import Contents
 from cytotriage.apps.uploader.journal import Journal, Standing
 from cytotriage.cases.db.database import Database
 from cytotriage.common.errors import RefusedError

@@ -8,7 +8,7 @@ import tifffile
 
 from cytotriage import SlideSpec, simulate
 from cytotriage.common.errors import TransientError
-from cytotriage.slides import label_pictures, open_slide
+from cytotriage.slides import open_slide, photographs
 from cytotriage.slides.simulator.label import draw_label
 from tests.slides.builders import dicom, difference, ndpi, pages, picture, shrunk, svs, tiff, vms, zero_segment
 
@@ -86,7 +86,7 @@ def test_a_damaged_label_is_none_and_no_fault_of_the_slide(tmp_path):
 def test_a_large_label_is_shrunk_and_a_huge_one_is_not_read(tmp_path, monkeypatch):
     path = svs(tmp_path / "a.svs", PIXELS, label=picture(2048, 512))
     assert difference(picture_of(path), shrunk(picture(2048, 512), 2)) < 1
-    monkeypatch.setattr(label_pictures, "MAX_LABEL_PIXELS", 1_000_000)
+    monkeypatch.setattr(photographs, "MAX_LABEL_PIXELS", 1_000_000)
     assert picture_of(path) is None
 
 

@@ -1,7 +1,6 @@
 """Slide files: readers, writers and the simulator."""
 
-from cytotriage.slides.finding import find_slides
-from cytotriage.slides.opening import open_slide
+from cytotriage.slides.opening import find_slides, open_slide
 from cytotriage.slides.slide import Box, Integrity, Label, Region, Slide, SlideInfo
 from cytotriage.slides.source import ByteSource, FileSource
 

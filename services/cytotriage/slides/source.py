@@ -4,6 +4,7 @@ import hashlib
 import io
 import os
 import stat
+import sys
 import threading
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -18,7 +19,6 @@ from numpy.typing import NDArray
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
 from cytotriage.slides.limits import MAX_METADATA_BYTES, require_at_most
 from cytotriage.slides.refusals import corrupt, describe_os_error, truncated, unreachable
-from cytotriage.slides.sharing import open_shared
 from cytotriage.slides.slide import Progress
 
 Integers: TypeAlias = NDArray[np.int64]
@@ -27,6 +27,33 @@ CHUNK_BYTES = 4 << 20
 # Reading through a gap this small costs less than another request, even on a local disk.
 MAX_GAP_BYTES = 128 << 10
 STREAM_BUFFER_BYTES = 32 << 10
+
+
+if sys.platform == "win32":
+    import ctypes
+    import msvcrt
+    from ctypes.wintypes import DWORD, HANDLE, LPCWSTR, LPVOID
+
+    _GENERIC_READ = 0x8000_0000
+    _SHARE_READ_WRITE_DELETE = 0x7
+    _OPEN_EXISTING = 3
+    _INVALID_HANDLE = HANDLE(-1).value
+
+    _create_file = ctypes.WinDLL("kernel32", use_last_error=True).CreateFileW
+    _create_file.argtypes = LPCWSTR, DWORD, DWORD, LPVOID, DWORD, DWORD, HANDLE
+    _create_file.restype = HANDLE
+
+    def open_shared(path: Path) -> io.FileIO:
+        """Python's own `open` would keep the scanner from renaming or deleting the file."""
+        handle = _create_file(str(path), _GENERIC_READ, _SHARE_READ_WRITE_DELETE, None, _OPEN_EXISTING, 0, None)
+        if handle == _INVALID_HANDLE:
+            raise ctypes.WinError(ctypes.get_last_error())
+        return io.FileIO(msvcrt.open_osfhandle(handle, os.O_RDONLY | os.O_NOINHERIT))
+
+else:
+
+    def open_shared(path: Path) -> io.FileIO:
+        return io.FileIO(path)
 
 
 class ByteSource(Protocol):

@@ -1,24 +1,116 @@
 """Sorts a folder's files into slides, finished or not."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from cytotriage.apps.uploader.contents import UNKNOWN_SERIES, Contents
-from cytotriage.apps.uploader.listing import FolderListing, Stamp
+from cytotriage.common.errors import CytotriageError
+from cytotriage.slides import FileSource
 from cytotriage.slides.formats.openslide_vendors import (
     KEY_FILE_SUFFIXES,
     MIRAX_SUFFIX,
     TRESTLE_MACRO_SUFFIX,
     TRESTLE_SUFFIX,
+    read_key_file,
 )
-from cytotriage.slides.formats.signatures import SLIDE_SUFFIXES
+from cytotriage.slides.formats.signatures import HEAD_BYTES, SLIDE_SUFFIXES, is_dicom, is_junk
 
+Stamp: TypeAlias = tuple[int, int]
+"""A file's size in bytes and mtime in ns. Only equality counts, since the share's clock may be wrong."""
+UNKNOWN_SERIES = "?"
 Files: TypeAlias = dict[str, Stamp]
 """By path within the watched folder."""
-
 # An unreadable DICOM file that is this much older or newer than a series is part of something else.
 _SAME_SCAN_NS = 600 * 10**9
+
+
+@dataclass
+class FolderListing:
+    """A folder's path is empty, or ends with a slash."""
+
+    folders: dict[str, dict[str, Stamp]] = field(default_factory=dict)
+    unreadable: list[str] = field(default_factory=list)
+    """Files and subfolders that are there, but could not be examined."""
+
+    def add(self, root: Path, folder: str, on_step: Callable[[], None]) -> list[str]:
+        """List one folder, and give its subfolders."""
+        files, subfolders = {}, []
+        with os.scandir(root / folder) as entries:
+            for entry in entries:
+                on_step()
+                if is_junk(entry.name):
+                    continue
+                try:
+                    if entry.is_file():
+                        files[entry.name] = stamp_of(entry.stat())
+                    elif entry.is_dir():
+                        subfolders.append(f"{folder}{entry.name}/")
+                except FileNotFoundError:
+                    continue
+                except OSError:
+                    self.unreadable.append(folder + entry.name)
+        self.folders[folder] = files
+        return subfolders
+
+
+def stamp_of(status: os.stat_result) -> Stamp:
+    return status.st_size, status.st_mtime_ns
+
+
+def list_tree(root: Path, on_step: Callable[[], None]) -> FolderListing:
+    """Raises OSError if the root itself cannot be listed."""
+    listing = FolderListing()
+    waiting, visited = sorted(listing.add(root, "", on_step)), {_identity(root)}
+    for folder in waiting:
+        try:
+            # Links may form a loop. Going breadth first and in order finds each folder under the same name every time.
+            if (identity := _identity(root / folder)) not in visited:
+                visited.add(identity)
+                waiting += sorted(listing.add(root, folder, on_step))
+        except FileNotFoundError:
+            continue
+        except OSError:
+            listing.unreadable.append(folder)
+    return listing
+
+
+def _identity(folder: Path) -> str:
+    """Not the inode, which some shares make up."""
+    return os.path.realpath(folder)
+
+
+class Contents(NamedTuple):
+    series: str = ""
+    """A DICOM file's series UID. UNKNOWN_SERIES if it is or may become DICOM, but cannot be read yet."""
+    named_files: tuple[str, ...] = ()
+    """Those that a VMS or VMU file lists."""
+    is_certain: bool = True
+    """False if another look could tell more, even with the same size and mtime."""
+
+
+def read_contents(path: Path) -> Contents:
+    suffix = path.suffix.lower()
+    is_dicom_file = suffix == ".dcm"
+    # Archives often name DICOM files by a number or a UID.
+    may_be_dicom = is_dicom_file or not any(map(str.isalpha, suffix))
+    try:
+        if suffix in KEY_FILE_SUFFIXES:
+            names = tuple(read_key_file(path))
+            return Contents(named_files=names, is_certain=bool(names))
+        with closing(FileSource(path)) as source:
+            head = source.read_at(0, min(source.size, HEAD_BYTES))
+        if is_dicom_file := is_dicom_file or is_dicom(head):
+            from cytotriage.slides.formats.dicom_series import identify
+
+            return Contents(identify(path)[0] or UNKNOWN_SERIES)
+        is_preallocated = len(head) == HEAD_BYTES and not any(head)
+        return Contents(UNKNOWN_SERIES, is_certain=False) if may_be_dicom and is_preallocated else Contents()
+    except (CytotriageError, OSError):
+        return Contents(UNKNOWN_SERIES if is_dicom_file or may_be_dicom else "", is_certain=False)
 
 
 class SlideFiles(NamedTuple):

@@ -13,8 +13,7 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
-from cytotriage.apps.uploader.contents import Contents
-from cytotriage.apps.uploader.listing import Stamp
+from cytotriage.apps.uploader.grouping import Contents, Stamp
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
 from cytotriage.runtime.logs import describe
 from cytotriage.runtime.storage.manifest import new_id

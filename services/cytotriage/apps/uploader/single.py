@@ -4,11 +4,9 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path, PureWindowsPath
 
-from cytotriage.apps.uploader.contents import UNKNOWN_SERIES
 from cytotriage.apps.uploader.destination import Destination, Session
-from cytotriage.apps.uploader.grouping import SlideFiles
+from cytotriage.apps.uploader.grouping import UNKNOWN_SERIES, SlideFiles, stamp_of
 from cytotriage.apps.uploader.inspection import Inspection, inspect
-from cytotriage.apps.uploader.listing import stamp_of
 from cytotriage.apps.uploader.payload import Payload
 from cytotriage.apps.uploader.prepared_upload import Origin, pack_from
 from cytotriage.apps.uploader.settings import SlideSettings

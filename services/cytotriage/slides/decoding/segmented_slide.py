@@ -15,8 +15,8 @@ from cytotriage.slides.formats.pyramid import (
     without_misfits,
 )
 from cytotriage.slides.formats.tiff_directories import Directory
-from cytotriage.slides.label_pictures import Photograph, read_label_picture
 from cytotriage.slides.limits import resolve_mpp, usable_mpp
+from cytotriage.slides.photographs import Photograph, read_label_picture
 from cytotriage.slides.refusals import refusing_malformed_headers
 from cytotriage.slides.scaling import read_scaled, read_sharp, stored_downsample
 from cytotriage.slides.slide import Box, Defects, Label, Progress, Region, Slide, SlideInfo

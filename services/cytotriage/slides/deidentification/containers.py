@@ -15,10 +15,10 @@ from cytotriage.slides.decoding.segmented_slide import SlideLayout
 from cytotriage.slides.deidentification.profiles import clean_profile
 from cytotriage.slides.deidentification.streams import END_OF_CODED_DATA, clean_jpeg, clean_jpeg_2000, uncleanable
 from cytotriage.slides.formats.ndpi import read_jpeg_header
-from cytotriage.slides.formats.photographs import PHOTOGRAPH_WORD
 from cytotriage.slides.formats.tiff import JPEG_2000
 from cytotriage.slides.formats.tiff_directories import Directory, largest
 from cytotriage.slides.formats.tiff_tags import APERIO_SUBFILE_TYPES, FieldType, Tag
+from cytotriage.slides.photographs import PHOTOGRAPH_WORD
 from cytotriage.slides.refusals import corrupt
 from cytotriage.slides.source import CHUNK_BYTES, Integers, SlideBytes
 from cytotriage.slides.writers.directories import (

@@ -1,38 +1,41 @@
 """DICOM whole-slide images (PS3.3, A.32.8): a series of files, whose frames are the tiles of its levels and planes."""
 
 import math
+import struct
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
-from typing import cast
+from typing import BinaryIO, cast
 
 import numpy as np
 from pydicom import uid
 from pydicom.dataset import Dataset
+from pydicom.encaps import parse_basic_offsets, parse_fragments
 
 from cytotriage.common.arrays import Floats, Rgb
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.slides.decoding.codecs import Codec, JpegTiles, OtherTiles
 from cytotriage.slides.decoding.grid import SegmentGrid
 from cytotriage.slides.decoding.jpeg_2000 import Jpeg2000Tiles
-from cytotriage.slides.decoding.segment_level import SegmentLevel
+from cytotriage.slides.decoding.segment_level import LOST, SegmentLevel
 from cytotriage.slides.decoding.segmented_slide import SlideLayout
 from cytotriage.slides.formats.areas import Footprint, require_one_area
-from cytotriage.slides.formats.dicom_frames import locate_frames
 from cytotriage.slides.formats.dicom_series import read_header
-from cytotriage.slides.label_pictures import Photograph, read_whole
 from cytotriage.slides.limits import MAX_PLANES, MAX_SEGMENTS, require_at_most, usable_mpp
+from cytotriage.slides.photographs import Photograph, read_whole
 from cytotriage.slides.refusals import corrupt, several_images, truncated, unsupported
 from cytotriage.slides.slide import Label
-from cytotriage.slides.source import Integers, SlideBytes
+from cytotriage.slides.source import CHUNK_BYTES, Integers, MetadataStream, SlideBytes
 
 _UNCOMPRESSED = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
 _JPEG = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
 _PIXEL_DATA_HEADER_BYTES = {True: 8, False: 12}  # By whether value representations are implicit.
 _PHOTOGRAPHS = ("LABEL", "OVERVIEW", "THUMBNAIL", "LOCALIZER")
 _SPACING_TOLERANCE = 0.01
+_ITEM = struct.Struct("<4sI")
+_FRAME_TAG, _END_TAG = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
 
 
 @dataclass(frozen=True)
@@ -282,3 +285,45 @@ def _choose_codec(image: _Instance) -> Codec:
         return np.frombuffer(frame, np.uint8).reshape(grid.segment_height_px, grid.segment_width_px, 3)
 
     return OtherTiles(grid, decode, compressed=False)
+
+
+def locate_frames(
+    data: SlideBytes, start: int, end: int, count: int, extended: bytes | None
+) -> tuple[Integers, Integers]:
+    """Their offsets and lengths. `extended` is the table of 64-bit offsets, if the header has one."""
+    if start + _ITEM.size + 4 * count > end:
+        raise truncated("image data lies past its end")
+    with MetadataStream(data, start, end) as stream:
+        listed = np.array(parse_basic_offsets(cast(BinaryIO, stream)), np.int64)
+        if extended:
+            listed = np.frombuffer(extended, "<i8")
+        first = start + stream.tell()
+        if len(listed) == count and listed[0] == 0 and _rises_within(listed, end - first):
+            items = first + listed
+        else:
+            stream.buffer_bytes = CHUNK_BYTES  # each frame must be visited, to find the next
+            try:
+                items = start + np.array(parse_fragments(cast(BinaryIO, stream))[1], np.int64)
+            except ValueError:
+                raise truncated("its frames break off") from None
+    if len(items) < count:
+        raise truncated("it holds fewer frames than it declares")
+    first_length, last_length = (_item_at(data, int(item), end)[1] for item in items[[0, -1]])
+    lengths = np.append(np.diff(items) - _ITEM.size, last_length)
+    following, _ = _item_at(data, int(items[-1]) + _ITEM.size + last_length, end)
+    if len(items) > count or 0 < first_length < lengths[0] or following == _FRAME_TAG:
+        raise unsupported("frames that are split into several fragments", "Export it with one fragment per frame.")
+    if following != _END_TAG:
+        raise truncated("its frames break off")
+    return items + _ITEM.size, np.where(lengths > 0, lengths, LOST)
+
+
+def _rises_within(offsets: Integers, size_bytes: int) -> bool:
+    return bool(offsets.min() >= 0 and (np.diff(offsets, append=size_bytes) > _ITEM.size).all())
+
+
+def _item_at(data: SlideBytes, offset: int, end: int) -> tuple[bytes, int]:
+    if offset + _ITEM.size > end:
+        raise truncated("image data lies past its end")
+    tag, length = _ITEM.unpack(data.read_at(offset, _ITEM.size))
+    return tag, length

@@ -12,11 +12,10 @@ from cytotriage.slides.decoding.jpeg import FIRST_RESTART, MAX_DECODABLE_SIDE_PX
 from cytotriage.slides.decoding.segment_level import SegmentLevel
 from cytotriage.slides.decoding.segmented_slide import SlideLayout
 from cytotriage.slides.formats.areas import Footprint, require_one_area
-from cytotriage.slides.formats.tiff_directories import Directory, largest
-from cytotriage.slides.formats.tiff_extents import require_no_lost_plane
+from cytotriage.slides.formats.tiff_directories import Directory, largest, require_no_lost_plane
 from cytotriage.slides.formats.tiff_tags import BARCODE_TAGS, MACRO_MAGNIFICATION, Tag
-from cytotriage.slides.label_pictures import Photograph, read_whole
 from cytotriage.slides.limits import MAX_SEGMENTS, require_at_most
+from cytotriage.slides.photographs import Photograph, read_whole
 from cytotriage.slides.refusals import corrupt, unsupported
 from cytotriage.slides.slide import Label
 from cytotriage.slides.source import CHUNK_BYTES, Integers, SlideBytes

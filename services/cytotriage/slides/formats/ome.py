@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
-from cytotriage.slides.formats.photographs import names_photograph
 from cytotriage.slides.limits import MAX_PLANES, require_at_most
+from cytotriage.slides.photographs import names_photograph
 from cytotriage.slides.refusals import several_images, unsupported
 
 _UM_PER_UNIT = {"m": 1e6, "cm": 1e4, "mm": 1e3, "µm": 1.0, "μm": 1.0, "um": 1.0, "nm": 1e-3, "pm": 1e-6, "Å": 1e-4}

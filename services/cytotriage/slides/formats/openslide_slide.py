@@ -25,8 +25,8 @@ from cytotriage.slides.formats.openslide_vendors import (
 )
 from cytotriage.slides.formats.signatures import OPENSLIDE_SUFFIXES, UNSUPPORTED_SUFFIXES
 from cytotriage.slides.formats.tiff_directories import Directory
-from cytotriage.slides.label_pictures import Photograph, read_label_picture
 from cytotriage.slides.limits import require_sane_size, resolve_mpp, usable_mpp
+from cytotriage.slides.photographs import Photograph, read_label_picture
 from cytotriage.slides.refusals import corrupt, several_images, unsupported
 from cytotriage.slides.scaling import level_downsample, read_scaled, read_sharp
 from cytotriage.slides.slide import Box, Defects, Label, Progress, Region, Slide, SlideInfo

@@ -8,10 +8,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from cytotriage.slides.formats.ome import is_ome
-from cytotriage.slides.formats.photographs import is_photograph
 from cytotriage.slides.formats.signatures import list_folder
 from cytotriage.slides.formats.tiff_directories import Directory, largest, with_children
 from cytotriage.slides.formats.tiff_tags import Tag
+from cytotriage.slides.photographs import is_photograph
 from cytotriage.slides.refusals import several_images, unsupported
 from cytotriage.slides.source import FileSource
 

@@ -7,8 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from cytotriage.slides.decoding.grid import Block
-from cytotriage.slides.decoding.segment_level import ABSENT, LOST, SegmentLevel
-from cytotriage.slides.decoding.separate_colours import SeparateColoursLevel
+from cytotriage.slides.decoding.segment_level import ABSENT, LOST, SegmentLevel, SeparateColoursLevel
 from cytotriage.slides.limits import MAX_PLANES, MAX_SEGMENTS, require_at_most
 from cytotriage.slides.refusals import corrupt, several_images
 from cytotriage.slides.scaling import level_downsample

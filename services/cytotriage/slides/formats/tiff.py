@@ -16,17 +16,20 @@ from cytotriage.common.arrays import Rgb
 from cytotriage.slides.decoding.codecs import Codec, JpegTiles, OtherTiles
 from cytotriage.slides.decoding.grid import SegmentGrid
 from cytotriage.slides.decoding.jpeg_2000 import Jpeg2000Tiles
-from cytotriage.slides.decoding.segment_level import LOST, SegmentLevel
+from cytotriage.slides.decoding.segment_level import LOST, SegmentLevel, SeparateColoursLevel
 from cytotriage.slides.decoding.segmented_slide import SlideLayout
-from cytotriage.slides.decoding.separate_colours import SeparateColoursLevel
 from cytotriage.slides.formats.ome import OmeImage, is_ome, parse_ome
-from cytotriage.slides.formats.photographs import is_photograph
 from cytotriage.slides.formats.pyramid import StoredLevel
-from cytotriage.slides.formats.tiff_directories import Directory, largest, with_children
-from cytotriage.slides.formats.tiff_extents import require_no_lost_plane, require_no_overlap
+from cytotriage.slides.formats.tiff_directories import (
+    Directory,
+    largest,
+    require_no_lost_plane,
+    require_no_overlap,
+    with_children,
+)
 from cytotriage.slides.formats.tiff_tags import APERIO_SUBFILE_TYPES, Tag
-from cytotriage.slides.label_pictures import Photograph, read_whole
 from cytotriage.slides.limits import MAX_PLANES, require_at_most
+from cytotriage.slides.photographs import Photograph, is_photograph, read_whole
 from cytotriage.slides.refusals import corrupt, several_images, truncated, unsupported
 from cytotriage.slides.scaling import level_downsample
 from cytotriage.slides.slide import Box, Label

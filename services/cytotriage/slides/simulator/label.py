@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from cytotriage.common.arrays import Rgb
-from cytotriage.slides.label_pictures import LABEL_SHARE_OF_GLASS
+from cytotriage.slides.photographs import LABEL_SHARE_OF_GLASS
 from cytotriage.slides.simulator.spec import SlideSpec
 from cytotriage.slides.writers.ndpi import GLASS_WIDTH_UM
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from cytotriage.common.arrays import Rgb
 from cytotriage.slides.simulator.cells import optical_density, transmittance
-from cytotriage.slides.simulator.layout import CellGroup, DepositLayout
-from cytotriage.slides.simulator.mosaic import square_side_px
+from cytotriage.slides.simulator.layout import CellGroup, DepositLayout, square_side_px
 from cytotriage.slides.simulator.spec import SlideSpec
 
 _BLUR_PER_DEFOCUS = 0.4
