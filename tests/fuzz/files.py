@@ -15,7 +15,7 @@ from PIL import Image
 
 from cytotriage.admin.backup.archive import Archive
 from cytotriage.apps.api.ordering.handler import OrderHandler
-from cytotriage.apps.uploader.grouping import Contents
+from cytotriage.apps.uploader.grouping import FileHints
 from cytotriage.apps.uploader.journal import Journal, Standing
 from cytotriage.cases.db.database import Database
 from cytotriage.common.errors import RefusedError
@@ -156,7 +156,7 @@ def journal(folder):
     with closing(Journal(path, "gs://a")) as written:
         scan = written.begin("0.ndpi", "a" * 64, is_refused=False, has_moved_from=bool)
         written.finish(scan.id, files, is_whole=False)
-        written.save_contents({name: (stamp, Contents("1.2.3")) for name, stamp in files.items()})
+        written.save_contents({name: (stamp, FileHints("1.2.3")) for name, stamp in files.items()})
 
     def read():
         with closing(Journal(path, "gs://a")) as opened:

@@ -1,1 +1,1 @@
-"""The formats that a laboratory system speaks: HL7 v2 and FHIR. Nothing here knows of the database."""
+"""Reads and writes a laboratory system's messages: HL7 v2 and FHIR. Nothing here uses the database."""

@@ -1,4 +1,4 @@
-"""Writes the answers to an order, and reads the answer to a result."""
+"""HL7 acknowledgements: writes them for orders, and reads them for results."""
 
 import re
 import secrets
@@ -28,7 +28,7 @@ class Answer(NamedTuple):
 
     @property
     def is_final(self) -> bool:
-        """AR and CE also mean that the receiver is out of order just now."""
+        """Whether sending again is pointless. AR and CE are not final: they may mean that the receiver is down."""
         return self.code in ("AE", "CR")
 
 
@@ -37,15 +37,15 @@ def read_answer(content: bytes, profile: Profile) -> Answer | None:
         segments = read_message(content, profile.character_set, errors="replace")
     except MessageError:
         return None
-    verdict = next((each for each in segments if each.name == "MSA"), None)
-    if not verdict or verdict.text(1) not in ("AA", "AE", "AR", "CA", "CE", "CR"):
+    msa = next((each for each in segments if each.name == "MSA"), None)
+    if not msa or msa.text(1) not in ("AA", "AE", "AR", "CA", "CE", "CR"):
         return None
     errors = (each for each in segments if each.name == "ERR")
     words = [
-        verdict.text(3),
+        msa.text(3),
         *(each.text(8) or each.text(7) or each.text(3, 2) or _old_error_text(each) for each in errors),
     ]
-    return Answer(verdict.text(1), verdict.text(2), " ".join(dict.fromkeys(filter(None, words)))[:_MAX_ANSWER_LENGTH])
+    return Answer(msa.text(1), msa.text(2), " ".join(dict.fromkeys(filter(None, words)))[:_MAX_ANSWER_LENGTH])
 
 
 def _old_error_text(error: Segment) -> str:
@@ -61,10 +61,12 @@ def acknowledge(content: bytes, error: MessageError | None, profile: Profile, zo
     unwanted = ("NE", "SU" if error else "ER")
     modes = [mode for mode, when in (("C", accept_when), ("A", application_when)) if when not in unwanted]
     # A sender expects no application acknowledgement for a message that was not accepted.
-    return [_answer(header, mode, error, profile, zone) for mode in (modes[:1] if error else modes)]
+    return [_write_acknowledgement(header, mode, error, profile, zone) for mode in (modes[:1] if error else modes)]
 
 
-def _answer(header: Segment, mode: str, error: MessageError | None, profile: Profile, zone: tzinfo | None) -> bytes:
+def _write_acknowledgement(
+    header: Segment, mode: str, error: MessageError | None, profile: Profile, zone: tzinfo | None
+) -> bytes:
     """`mode` is the first letter of MSA-1: C for the accept acknowledgement, and A for the application's."""
     given, version, is_rejected = header.fields.get, header.text(12), error and 200 <= error.fault.value <= 203
     kind = ["ACK", header.text(9, 2), "ACK"]
@@ -75,22 +77,22 @@ def _answer(header: Segment, mode: str, error: MessageError | None, profile: Pro
     fields |= {10: secrets.token_hex(10).upper(), 11: given(11) or profile.processing_id, 12: given(12) or "2.5.1"}
     if header.text(15) or header.text(16):
         fields |= {15: "NE", 16: "NE"}
-    verdict: Fields = {1: mode + ("A" if not error else "R" if is_rejected else "E"), 2: given(10)}
+    msa: Fields = {1: mode + ("A" if not error else "R" if is_rejected else "E"), 2: given(10)}
     segments: list[tuple[str, Fields]] = [("MSH", fields | {18: given(18)})]
     if not error:
-        segments += [("MSA", verdict)]
+        segments += [("MSA", msa)]
     elif re.match(r"2\.[1-4]\b", version):  # its ERR has only one field
         cause = _shortened(str(error), _OLD_FIELD_LENGTH)
         coded = [str(error.fault.value), _shortened(str(error), _OLD_FIELD_LENGTH - len("^^^100&&HL70357")), "HL70357"]
-        segments += [("MSA", {**verdict, 3: cause}), ("ERR", {1: [[[""], [""], [""], coded]]})]
+        segments += [("MSA", {**msa, 3: cause}), ("ERR", {1: [[[""], [""], [""], coded]]})]
     else:
         coded = [str(error.fault.value), error.fault.name.replace("_", " ").capitalize(), "HL70357"]
-        segments += [("MSA", verdict), ("ERR", {3: coded, 4: "E", 8: str(error)})]
+        segments += [("MSA", msa), ("ERR", {3: coded, 4: "E", 8: str(error)})]
     return write_message(segments, "latin-1")
 
 
 def _shortened(text: str, length: int) -> str:
-    """Cuts it after a word, so that it fits even when each delimiter is escaped as three characters."""
+    """Shortens text at a word, so that it fits even when each delimiter is escaped as three characters."""
     return textwrap.shorten(text, length - 2 * sum(map(text.count, "|^~\\&")), placeholder="...")
 
 

@@ -1,4 +1,4 @@
-"""What a report says, in the shape that HL7 and FHIR share: tests, each with observations and notes."""
+"""A signed report's contents, in the shape that HL7 and FHIR share: tests, each with observations and notes."""
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,10 +18,10 @@ _FLAGS = {"positive": "A", "negative": "N"}
 
 class Observation(NamedTuple):
     name: str
-    """Of its code in the profile. The value of a coded one is such a name too."""
+    """The name of the observation's code in the profile. A coded value (CE) is such a name too."""
     kind: Literal["CE", "NM", "ST"]
     value: str | float | None
-    """None takes back what an earlier report gave."""
+    """None withdraws the value that an earlier report gave."""
     flag: str = ""
     sub_id: str = ""
 
@@ -38,13 +38,13 @@ class ResultSection(NamedTuple):
 class Result:
     report: Report
     earlier: Sequence[Report]
-    """Of its case."""
+    """The earlier reports of the same case."""
     orders: Mapping[str, Echo]
-    """By test. All are for one patient."""
+    """The orders by test. All are for one patient."""
 
     @property
     def released(self) -> datetime:
-        """At least a second after the report before it, even if the clock was set back. Receivers sort by it."""
+        """The release time, which receivers sort by. It is after the last report's, even if the clock went back."""
         times = (each.signatures[-1].signed_at.ToDatetime(UTC) for each in (*self.earlier, self.report))
         return reduce(lambda before, signed: max(signed, before + timedelta(seconds=1)), times)
 
@@ -54,18 +54,18 @@ class Result:
 
     @property
     def any_order(self) -> Echo:
-        """For the patient and the specimen, which the tests share."""
+        """One of the orders, for the patient and specimen fields that all tests share."""
         return next((self.orders[test] for test in TESTS if test in self.orders), {})
 
     @property
     def collected(self) -> str:
-        """When the sample was taken, as an order wrote it. It is empty if none did."""
+        """When the sample was taken, as an order wrote it. Empty if no order says."""
         given = (collection_time(self.orders.get(test, {})) for test in TESTS)
         return next(filter(None, given), "")
 
     @property
     def first_recorded(self) -> datetime:
-        """The earliest time in the case's first report, so that a correction has the same."""
+        """The earliest time in the case's first report, so that a correction gives the same time."""
         first = [*self.earlier, self.report][0]
         times = [*(scan.received_at for scan in first.scans), *(each.signed_at for each in first.signatures)]
         return min(each.ToDatetime(UTC) for each in times)
@@ -75,16 +75,20 @@ class Result:
         return "self_collected" if self.report.no_slide_reason == "Self-collected" else "specimen"
 
     def sections(self) -> list[ResultSection]:
-        """The test that was signed comes first. A receiver keeps what a correction leaves out, so nothing is."""
+        """Returns a section for each test, the signed test first.
+
+        A receiver keeps any value that a correction leaves out, so values that no longer apply are withdrawn
+        explicitly.
+        """
         sections = []
         for test in TESTS[::-1] if self.report.methylation_only else TESTS:
             given = list(_observations(self.report, test))
             before = {(each.name, each.sub_id): each for old in self.earlier for each in _observations(old, test)}
             kept = {(each.name, each.sub_id) for each in given}
-            gone = [each._replace(value=None, flag="") for key, each in before.items() if key not in kept]
-            if given or gone:
+            withdrawn = [each._replace(value=None, flag="") for key, each in before.items() if key not in kept]
+            if given or withdrawn:
                 notes = _notes(self.report, test) if given else ["The earlier result of this test is withdrawn."]
-                sections.append(ResultSection(test, [*given, *gone], [*notes, self.report.notice], bool(before)))
+                sections.append(ResultSection(test, [*given, *withdrawn], [*notes, self.report.notice], bool(before)))
             elif test == DUAL_STAIN and test in self.orders:  # unlike a plate, a slide is known not to be coming
                 why = f"Not done, since there is no slide: {self.report.no_slide_reason}"
                 sections.append(ResultSection(test, [], [why, self.report.notice], False))
@@ -92,7 +96,7 @@ class Result:
 
 
 def control_id(report_id: str) -> str:
-    """MSH-10 has room for 20 characters. It is logged everywhere, so it must not give the report's id away."""
+    """Returns a report's MSH-10, of 20 characters. It is a hash, since logs must not reveal the report's id."""
     return hashlib.sha256(report_id.encode()).hexdigest()[:20].upper()
 
 

@@ -1,4 +1,4 @@
-"""Writes a FHIR R4 DiagnosticReport, which contains all that it refers to."""
+"""Writes a FHIR R4 DiagnosticReport, with its patient, specimen and observations as contained resources."""
 
 import re
 from datetime import date, datetime, tzinfo
@@ -25,7 +25,7 @@ def diagnostic_report(result: Result, profile: Profile, superseded_by: str | Non
     subject, specimen = {"reference": "#patient"} if order else None, {"reference": "#specimen"}
 
     def status(is_correction: bool) -> str:
-        # R4 has no status for a version that was replaced, and it must never pass for the one that stands.
+        # R4 has no status for a version that was replaced, and it must never be taken for the current one.
         return "entered-in-error" if superseded_by else "corrected" if is_correction else "final"
 
     shared = {"resourceType": "Observation", "subject": subject, "specimen": specimen, "issued": issued}
@@ -39,9 +39,9 @@ def diagnostic_report(result: Result, profile: Profile, superseded_by: str | Non
     conclusion = [f"Superseded by DiagnosticReport/{superseded_by}."] if superseded_by else []
     for section in sections:
         call = section.observations and section.observations[0].value
-        said = profile.codes.of(str(call)) if call else Code("withdrawn" if section.observations else "not done")
+        answer = profile.codes.of(str(call)) if call else Code("withdrawn" if section.observations else "not done")
         title = profile.codes.of(section.test)
-        conclusion += [f"{title.text or title.code}: {said.text or said.code}", *section.notes[:-1]]
+        conclusion += [f"{title.text or title.code}: {answer.text or answer.code}", *section.notes[:-1]]
     sample = {
         "resourceType": "Specimen",
         "id": "specimen",
@@ -127,7 +127,7 @@ def _date_time(text: str, zone: tzinfo | None) -> str | None:
 
 
 def _valid_date(text: str) -> str | None:
-    """It may lack its day, or its month too."""
+    """Returns the text if it is a valid date, which may lack its day, or both day and month."""
     try:
         date.fromisoformat(f"{text}-01-01"[:10])
     except ValueError:
@@ -148,7 +148,7 @@ def _identifier(value: str, kind: str) -> Json:
 
 
 def _pruned(node: Any) -> Any:
-    """FHIR forbids empty values, and control characters other than tabs and line ends."""
+    """Removes what FHIR forbids: empty values, and control characters other than tabs and line ends."""
     if isinstance(node, dict):
         return {name: kept for name, value in node.items() if (kept := _pruned(value)) or kept == 0}
     if isinstance(node, list):

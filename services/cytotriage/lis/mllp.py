@@ -1,4 +1,4 @@
-"""MLLP: a message between two marks, over TCP or TLS."""
+"""MLLP, which frames HL7 messages between a start and an end marker, over TCP or TLS."""
 
 import asyncio
 import ssl
@@ -15,13 +15,13 @@ def framed(message: bytes) -> bytes:
 
 
 async def read_frame(reader: asyncio.StreamReader) -> bytes:
-    """The library's own reader loses a message that follows a stray line feed, or a frame that was given up."""
+    """Reads the next message. python-hl7's reader loses one after a stray line feed or an abandoned frame."""
     too_long = b""
     while True:
         try:
             frame = await reader.readuntil(END_BLOCK)
         except asyncio.LimitOverrunError as overrun:
-            # It is read to its end, so that it can be answered. What is kept has its header, and is still too long.
+            # Read an oversized message to its end, so that it can be answered. Keep its header, padded past the limit.
             piece = await reader.readexactly(overrun.consumed)
             too_long = too_long or piece.rpartition(START_BLOCK)[2].ljust(MAX_MESSAGE_BYTES + 1)
         else:

@@ -32,22 +32,22 @@ _SPECIMEN_WORDS = {
     "cervical": "(endo|ecto)?cervi(x|cal)|cvx",
     "anal": r"anal(?!\.)|anus|anorectal",  # with a full stop, "anal." is short for analysis
 }
-_DOUBT = re.compile(r"(?i)\b(no|non|not|without|exclude|rule out|r/o|possibl[ey]|query)\b|\?")
+_NEGATED_OR_UNCERTAIN = re.compile(r"(?i)\b(no|non|not|without|exclude|rule out|r/o|possibl[ey]|query)\b|\?")
 _ECHOED = (*PATIENT_FIELDS, *(f"OBR-{n}" for n in (2, 3, 4, 7, 16, 18, 20)), *(f"SPM-{n}" for n in (2, 4, 17)))
-# The standard lets each of these stand in either segment.
-_TWINS = {"OBR-2": 2, "OBR-3": 3, "OBR-16": 12}
+# The standard allows each of these OBR fields in the ORC segment instead, under this number.
+_ORC_EQUIVALENTS = {"OBR-2": 2, "OBR-3": 3, "OBR-16": 12}
 _MAX_ORDERS = 200
 _ABSENT = Segment("", {})
 
 
 @dataclass
-class _Group:
+class _OrderGroup:
     """One order, with the segments that belong to it."""
 
     patient: Segment
     control: Segment
     others: list[Segment]
-    """Its timing, specimens and observations."""
+    """The order's timing, specimen and observation segments."""
     detail: Segment = _ABSENT
 
     def named(self, name: str) -> list[Segment]:
@@ -62,24 +62,27 @@ class _Group:
         segment, _, place = (where := profile.accession_field).partition("-")
         if segment == "SPM":
             return {each.text(2, int(place[-1])) for each in self.named("SPM")}
-        return {self.detail.text(int(place)) or (self.control.text(_TWINS[where]) if where in _TWINS else "")}
+        return {
+            self.detail.text(int(place))
+            or (self.control.text(_ORC_EQUIVALENTS[where]) if where in _ORC_EQUIVALENTS else "")
+        }
 
 
 def split_file(content: bytes) -> list[bytes]:
-    """Into its messages, without the segments of a batch or the frames of MLLP."""
+    """Splits a file into its messages, dropping batch segments and MLLP frames."""
     text = re.sub(rb"^\xef\xbb\xbf|[\x0b\x1c\x1a]", b"", content)
     text = re.sub(rb"(?<![^\r\n])[FB][HT]S\b[^\r\n]*", b"", text)
     return [each for each in re.split(rb"[\r\n](?=MSH\W)", text) if each.strip()]
 
 
 def looks_whole(content: bytes) -> bool:
-    """A writer that stalls within a field could leave another patient's accession: C123 of C1234."""
+    """Returns whether a file is fully written. One cut within a field could give accession C123 for C1234."""
     opened, closed = (len(re.findall(rb"(?<![^\r\n])[FB]%bS\W" % end, content)) for end in (b"H", b"T"))
     return opened <= closed and content.endswith((b"\r", b"\n", b"\x1c", b"\x1a"))
 
 
 def fingerprint(content: bytes) -> str:
-    """The same for a repeat, which may bear a new time. The control id alone would not do: senders reuse them."""
+    """Returns a hash that is the same for a resent message, whatever its time. Senders reuse control ids."""
     header, *rest = [*filter(None, content.strip().splitlines())] or [b""]
     fields = header.split(header[3:4] or b"|")
     return hashlib.sha256(b"\r".join([*fields[:6], *fields[7:], *rest])).hexdigest()
@@ -122,8 +125,8 @@ def _read(content: bytes, profile: Profile, zone: tzinfo | None) -> tuple[float,
     is_known = message_type(header) in (*_ORDER_TYPES, _UPDATE_TYPE)
     require(is_known, Fault.UNSUPPORTED_MESSAGE_TYPE, "MSH-9 must be ORM^O01, OML^O21, OML^O33 or ADT^A08.")
     require(header.text(10), Fault.REQUIRED_FIELD_MISSING, "MSH-10 has no control id.")
-    is_meant = header.text(11) == profile.processing_id
-    require(is_meant, Fault.UNSUPPORTED_PROCESSING_ID, f"MSH-11 must be {profile.processing_id}.")
+    is_for_this_system = header.text(11) == profile.processing_id
+    require(is_for_this_system, Fault.UNSUPPORTED_PROCESSING_ID, f"MSH-11 must be {profile.processing_id}.")
     require(header.text(12).startswith("2."), Fault.UNSUPPORTED_VERSION_ID, "MSH-12 must be a version such as 2.5.1.")
     if (sent_at := moment_of(header.text(7), zone)) is None:
         raise MessageError(Fault.DATA_TYPE_ERROR, "MSH-7 must be a time such as 20260131093000+0100.")
@@ -134,7 +137,7 @@ def _read(content: bytes, profile: Profile, zone: tzinfo | None) -> tuple[float,
     return sent_at, patients[0], segments
 
 
-def _groups(patient: Segment, segments: Sequence[Segment]) -> list[_Group]:
+def _groups(patient: Segment, segments: Sequence[Segment]) -> list[_OrderGroup]:
     """Splits a message into its orders.
 
     A specimen either follows its order, or comes before its orders: an SPM in OML^O33, a container (SAC) in OML^O21 of
@@ -142,28 +145,28 @@ def _groups(patient: Segment, segments: Sequence[Segment]) -> list[_Group]:
     A prior result among those orders may be of any earlier sample, so it does not get the specimen.
     """
     first = next((each.name for each in segments if each.name in ("SPM", "SAC", "ORC")), None)
-    groups: list[_Group] = []
+    groups: list[_OrderGroup] = []
     specimen: list[Segment] = []
     members: list[Segment] = []
     for segment in segments:
         if segment.name == "ORC":
             is_prior = segment.text(1) == "PR"
-            groups.append(_Group(patient, segment, members := [] if is_prior else [*specimen]))
+            groups.append(_OrderGroup(patient, segment, members := [] if is_prior else [*specimen]))
         elif segment.name == first:
             members = specimen = [segment]
         elif segment.name == "OBR" and groups:
             require(members is not specimen, Fault.SEGMENT_SEQUENCE_ERROR, "A specimen's first order has no ORC.")
             if groups[-1].detail is not _ABSENT:
                 is_prior = groups[-1].control.text(1) == "PR" or segment.text(25) in _REPORTED
-                groups.append(_Group(patient, groups[-1].control, members := [] if is_prior else [*specimen]))
+                groups.append(_OrderGroup(patient, groups[-1].control, members := [] if is_prior else [*specimen]))
             groups[-1].detail = segment
         else:
             members.append(segment)
     return groups
 
 
-def _request(group: _Group, context: Sequence[_Group], profile: Profile, sent_at: float) -> Request | None:
-    """Returns None for a test that is not done here. `context` holds the message's parents and earlier results."""
+def _request(group: _OrderGroup, context: Sequence[_OrderGroup], profile: Profile, sent_at: float) -> Request | None:
+    """Reads one order, or returns None for a test not done here. `context` holds parent orders and old results."""
     ordered, control = group.detail.fields.get(4), group.control.text(1)
     test = profile.meaning_of(ordered, TESTS)
     if has_value(ordered) and not test:
@@ -196,26 +199,26 @@ def _request(group: _Group, context: Sequence[_Group], profile: Profile, sent_at
     )
 
 
-def _echo(group: _Group) -> Echo:
+def _echo(group: _OrderGroup) -> Echo:
     sources = {"PID": group.patient, "OBR": group.detail, "SPM": (group.named("SPM") or [_ABSENT])[0]}
     echo = {name: value for name in _ECHOED if has_value(value := sources[name[:3]].fields.get(int(name[4:]), []))}
-    for name, number in _TWINS.items():
-        if (twin := group.control.fields.get(number)) and part(twin):
-            agrees = name == "OBR-16" or part(echo.get(name)) in ("", part(twin))
+    for name, number in _ORC_EQUIVALENTS.items():
+        if (in_orc := group.control.fields.get(number)) and part(in_orc):
+            agrees = name == "OBR-16" or part(echo.get(name)) in ("", part(in_orc))
             require(agrees, Fault.DATA_TYPE_ERROR, f"ORC-{number} and {name} differ.")
-            echo[name] = echo[name] if part(echo.get(name)) else twin
+            echo[name] = echo[name] if part(echo.get(name)) else in_orc
     return echo
 
 
-def _genotypes(groups: Iterable[_Group], profile: Profile) -> list[str]:
+def _genotypes(groups: Iterable[_OrderGroup], profile: Profile) -> list[str]:
     observations = (each for group in groups for each in group.named("OBX"))
-    standing = (each for each in observations if each.text(11) not in ("D", "W", "X"))  # deleted, wrong, not obtained
-    found = (each for each in standing if profile.meaning_of(each.fields.get(3), ["hpv_genotype"]))
+    valid = (each for each in observations if each.text(11) not in ("D", "W", "X"))  # deleted, wrong, not obtained
+    found = (each for each in valid if profile.meaning_of(each.fields.get(3), ["hpv_genotype"]))
     values = (part([value], 2) or part([value]) for each in found for value in each.fields.get(5, []))
     return list(dict.fromkeys(filter(None, values)))
 
 
-def _specimen(group: _Group, profile: Profile) -> str | None:
+def _specimen(group: _OrderGroup, profile: Profile) -> str | None:
     """Reads the specimen's type and site. Versions before 2.5 have them in OBR-15, each as subcomponents."""
     described = [each.fields.get(number) for each in group.named("SPM") for number in (4, 8)]
     described += [[[[text] for text in component]] for each in group.detail.fields.get(15, []) for component in each]
@@ -223,13 +226,15 @@ def _specimen(group: _Group, profile: Profile) -> str | None:
         return None
     words = " ".join(part(each, place) for each in described for place in (1, 2, 4, 5, 9))
     found = {profile.meaning_of(each, SPECIMENS) for each in described}
-    trusted = ["cervical"] if _DOUBT.search(words) else _SPECIMEN_WORDS  # "non-atrophic" must not lower the minimum
+    trusted = (
+        ["cervical"] if _NEGATED_OR_UNCERTAIN.search(words) else _SPECIMEN_WORDS
+    )  # "non-atrophic" must not lower the minimum
     found |= {name for name in trusted if re.search(rf"(?i)\b({_SPECIMEN_WORDS[name]})\b", words)}
-    # If it names both sites, the cervix comes first, which needs more cells.
+    # If both sites are named, choose the cervix, which needs more cells to be adequate.
     return next((name for name in _SPECIMEN_WORDS if name in found), "")
 
 
-def _urgency(group: _Group) -> bool | None:
+def _urgency(group: _OrderGroup) -> bool | None:
     timings = [each.text(9) for each in group.named("TQ1")]
     given = [*timings, group.control.text(7, 6), group.detail.text(27, 6), group.detail.text(5)]
     return max((_URGENT[each] for each in given if each in _URGENT), default=None)

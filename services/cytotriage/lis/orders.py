@@ -11,7 +11,7 @@ from cytotriage.common.identifiers import capitals
 Field: TypeAlias = list[list[list[str]]]
 """Repetitions of components of subcomponents, as plain text."""
 Echo: TypeAlias = dict[str, Field]
-"""The fields that go back with the result, by names such as `PID-3`."""
+"""The fields of an order that are sent back with the result, by names such as `PID-3`."""
 
 PATIENT_FIELDS = ("PID-3", "PID-5", "PID-7", "PID-8")
 _SECOND_SPECIMEN = (
@@ -21,7 +21,7 @@ _SECOND_SPECIMEN = (
 
 
 class Fault(Enum):
-    """Of HL7's table 0357. From 200 to 203 the header is at fault."""
+    """An error code of HL7's table 0357. Codes 200 to 203 are errors in the header."""
 
     SEGMENT_SEQUENCE_ERROR = 100
     REQUIRED_FIELD_MISSING = 101
@@ -35,7 +35,7 @@ class Fault(Enum):
 
 
 class MessageError(CytotriageError):
-    """Its text names fields and never quotes them, so it may be logged."""
+    """A message was rejected. The text names fields and never quotes them, so it is safe to log."""
 
     def __init__(self, fault: Fault, text: str) -> None:
         super().__init__(text)
@@ -49,7 +49,7 @@ def require(condition: object, fault: Fault, text: str) -> None:
 
 @dataclass(frozen=True)
 class Request:
-    """A new order, a change or a cancellation. Only the last may lack an accession, a test or a patient."""
+    """A new order, a change or a cancellation. Only a cancellation may lack an accession, test or patient."""
 
     accession: str
     test: str | None
@@ -68,17 +68,17 @@ class Request:
 class PatientUpdate(NamedTuple):
     sent_at: float
     fields: Echo
-    """Those of PATIENT_FIELDS that were sent. One without a value is to be cleared."""
+    """The PATIENT_FIELDS that were sent. A field without a value is to be cleared."""
 
 
 class _Identifier(NamedTuple):
     number: str
     authority: str = ""
     universal_id: str = ""
-    """Of the assigning authority, such as its OID."""
+    """The assigning authority's universal id, such as its OID."""
 
     def matches(self, other: "_Identifier") -> bool:
-        """An authority is given by its name, its universal id or both. The universal id decides if both have one."""
+        """Compares numbers and authorities. Authorities are compared by universal id if both have one, else by name."""
         if self.number != other.number:
             return False
         if self.universal_id and other.universal_id:
@@ -87,7 +87,7 @@ class _Identifier(NamedTuple):
 
 
 def part(field: Field | None, component: int = 1) -> str:
-    """Of its first repetition."""
+    """Returns one component of a field's first repetition, or an empty string."""
     return field[0][component - 1][0] if field and len(field[0]) >= component else ""
 
 
@@ -120,9 +120,10 @@ def has_same_identifiers(one: Echo, other: Echo) -> bool:
 
 
 def is_same_patient(one: Echo, other: Echo) -> bool:
-    """A message may add or leave out identifiers, or mend a name or a birth date. Mending both is someone else."""
+    """Compares two patients. Identifiers may be added or left out, and name or birth date changed, but not both."""
     return has_same_identifiers(one, other) and not all(
-        mine and theirs and mine != theirs for mine, theirs in zip(_traits(one), _traits(other), strict=True)
+        mine and theirs and mine != theirs
+        for mine, theirs in zip(_name_and_birth_date(one), _name_and_birth_date(other), strict=True)
     )
 
 
@@ -135,7 +136,7 @@ def patient_in_words(echo: Echo) -> str:
 
 
 def collection_time(echo: Echo) -> str:
-    """Returns it as the order wrote it, or an empty string."""
+    """Returns the collection time as the order wrote it, or an empty string."""
     return part(echo.get("OBR-7")) or part(echo.get("SPM-17"))
 
 
@@ -149,5 +150,5 @@ def _identifiers(echo: Echo) -> set[_Identifier]:
     return {_Identifier(part([each]), *(each[3][:2] if len(each) > 3 else ())) for each in given}
 
 
-def _traits(echo: Echo) -> tuple[str, str]:
+def _name_and_birth_date(echo: Echo) -> tuple[str, str]:
     return capitals(part(echo.get("PID-5")) + part(echo.get("PID-5"), 2)), birth_date(echo)

@@ -16,7 +16,7 @@ SPECIMENS = "cervical", "atrophic", "anal"
 LOCAL = "L"
 HL7_TERMS = "http://terminology.hl7.org/CodeSystem"
 _SYSTEMS = {LOCAL: "urn:cytotriage:local", "LN": "http://loinc.org", "SCT": "http://snomed.info/sct"}
-# No two in a row may be the same, or one result would read as another.
+# The codes within each group must differ, or one result would read as another.
 _DISTINCT = (
     TESTS,
     ("positive", "negative", "unsatisfactory"),
@@ -50,7 +50,7 @@ class _Strict(BaseModel):
 
 
 class Codes(_Strict):
-    """All local: none of these is a LOINC or SNOMED code."""
+    """The codes used in messages. The defaults are local codes: none is from LOINC or SNOMED."""
 
     dual_stain: _Coded = Code("P16KI67", "p16/Ki-67 dual-stain cytology")
     call: _Coded = Code("DSCALL", "Dual-stain result")
@@ -95,10 +95,10 @@ class Profile(_Strict):
     character_set: Literal["UNICODE UTF-8", "8859/1", "8859/2", "8859/15", "ASCII"] = "UNICODE UTF-8"
     accession_field: Literal["OBR-2", "OBR-3", "OBR-18", "OBR-20", "SPM-2.1", "SPM-2.2"] = "OBR-3"
     file_suffix: str = Field(".hl7", pattern=r"^\.\w{1,8}$")
-    ack_timeout_s: float = Field(30, gt=0, le=45)  # well inside the outbox's claim
+    ack_timeout_s: float = Field(30, gt=0, le=45)  # well inside the outbox's lease on a message
     codes: Codes = Codes()
     order_codes: dict[str, _Ordered] = {}
-    """What further codes in orders mean, beside those of `codes`."""
+    """The meanings of further codes that orders use, beside those of `codes`."""
     signers: dict[str, Annotated[list[str], BeforeValidator(_components)]] = {}
     """By user name: the laboratory's id, family name, given name and so on."""
     systems: dict[str, Annotated[str, Field(pattern=r"^\w+:\S+$")]] = {}

@@ -1,6 +1,6 @@
-"""HL7 v2 messages as bytes. python-hl7 splits and joins them; character sets and escapes are settled here.
+"""Reads and writes HL7 v2 messages as bytes. python-hl7 splits them; character sets and escapes are handled here.
 
-Its own escapes are wrong beyond ASCII, and reading one that it does not know drops text and logs the field.
+python-hl7's escapes are wrong beyond ASCII. On an unknown escape, it drops text and logs the field.
 """
 
 import codecs
@@ -30,26 +30,26 @@ Fields: TypeAlias = Mapping[int, Value]
 class Segment:
     name: str
     fields: Mapping[int, Field]
-    """Those that are not empty."""
+    """The fields that are not empty, by number."""
 
     def text(self, number: int, component: int = 1) -> str:
         return part(self.fields.get(number), component)
 
 
 def read_header(content: bytes) -> Segment:
-    """A byte to a character, so that what an answer repeats of it goes back as it came."""
+    """Parses the MSH segment as Latin-1, so that an acknowledgement repeats its fields byte for byte."""
     match = _HEADER.match(content.removeprefix(codecs.BOM_UTF8).lstrip())
     if not match or len({*match[1], *match[2]}) < 5 or not match[0][:9].isascii():
         raise MessageError(Fault.SEGMENT_SEQUENCE_ERROR, "The message does not begin with an MSH segment.")
     return _parse(match[0].decode("latin-1"), "latin-1")[0]
 
 
-def read_message(content: bytes, usual_set: str, errors: str = "strict") -> list[Segment]:
-    """Only the segments that anything here reads."""
+def read_message(content: bytes, default_character_set: str, errors: str = "strict") -> list[Segment]:
+    """Parses a message, keeping only the segments that this package uses."""
     require(
         len(content) <= MAX_MESSAGE_BYTES, Fault.DATA_TYPE_ERROR, f"The message is over {MAX_MESSAGE_BYTES >> 20} MiB."
     )
-    codec = codec_of(read_header(content).text(18)) or codec_of(usual_set) or "ascii"
+    codec = codec_of(read_header(content).text(18)) or codec_of(default_character_set) or "ascii"
     try:
         lines = re.split("[\r\n]+", content.removeprefix(codecs.BOM_UTF8).decode(codec, errors).strip())
     except UnicodeDecodeError:
@@ -64,7 +64,7 @@ def read_message(content: bytes, usual_set: str, errors: str = "strict") -> list
 
 
 def write_message(segments: Sequence[tuple[str, Fields]], codec: str) -> bytes:
-    """A character that the codec lacks is spelt out, as U+0141."""
+    """Encodes a message. A character that the codec lacks is spelt out, such as U+0141."""
     written = []
     for name, fields in segments:
         segment = _BLANK.create_segment([_BLANK.create_field([name])])
@@ -81,7 +81,7 @@ def write_message(segments: Sequence[tuple[str, Fields]], codec: str) -> bytes:
 
 
 def codec_of(character_set: str) -> str | None:
-    """None for ASCII, which senders also name when they mean their usual set, and for what is unknown."""
+    """Returns Python's codec for MSH-18. None if unknown or ASCII, which senders write for their usual set too."""
     if match := re.search(r"8859\W(15|[1-9])$", character_set):
         return f"iso8859-{match[1]}"
     return "utf-8" if re.search(r"UTF-?8|^UNICODE$", character_set.upper()) else None
@@ -92,7 +92,7 @@ def stamp(moment: datetime, zone: tzinfo | None) -> str:
 
 
 def moment_of(text: str, zone: tzinfo | None) -> float | None:
-    """One without an offset is in the laboratory's zone."""
+    """Converts an HL7 time to a Unix time. A time without an offset is in the laboratory's zone."""
     try:
         moment = hl7.parse_datetime(text)
         return float(moment.replace(tzinfo=moment.tzinfo or zone).timestamp()) if moment else None

@@ -1,1 +1,1 @@
-"""What the services stand on: storage, events, the queue, logs and probes."""
+"""What every service needs: settings, logs, probes, start-up and shutdown, and object storage."""

@@ -1,4 +1,4 @@
-"""The settings that tie the API to a laboratory's other systems: who signs people in, and who hears of reports."""
+"""Settings for connections to a laboratory's other systems: single sign-on, HL7, a webhook and Pub/Sub."""
 
 import base64
 import ipaddress
@@ -75,17 +75,17 @@ class Hl7:
 
     @property
     def orders(self) -> Mllp | Path | None:
-        return _place(self.hl7_orders, "--hl7-orders")
+        return _parse_endpoint(self.hl7_orders, "--hl7-orders")
 
     @property
     def results(self) -> Mllp | Path | None:
-        return _place(self.hl7_results, "--hl7-results")
+        return _parse_endpoint(self.hl7_results, "--hl7-results")
 
 
 @dataclass(frozen=True)
 class Announcing:
     webhook_url: str = field(default="", repr=False)
-    """Its path or query may be a credential."""
+    """Kept out of the repr, since its path or query may be a credential."""
     webhook_secret: str = field(default="", repr=False)
     results_topic: str = ""
     hl7: Hl7 = field(default_factory=Hl7, repr=False)
@@ -110,7 +110,7 @@ class Announcing:
 
     @property
     def webhook_key(self) -> bytes:
-        """Empty if the secret is not base64."""
+        """The decoded secret. Empty if the secret is not base64."""
         encoded = self.webhook_secret.removeprefix("whsec_")
         try:
             return base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
@@ -135,7 +135,7 @@ def require_secure_url(url: str, option: str) -> None:
     require(is_secure_url(url), f"{option} must be an https:// address. http:// is accepted only on loopback.")
 
 
-def _place(text: str, option: str) -> Mllp | Path | None:
+def _parse_endpoint(text: str, option: str) -> Mllp | Path | None:
     if not text:
         return None
     if not re.search(r"://|:\d+$", text):

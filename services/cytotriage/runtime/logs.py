@@ -1,4 +1,7 @@
-"""A line of JSON on standard error for each event. Libraries' errors quote names and SQL values, so only ours speak."""
+"""Logs each event as a line of JSON on standard error.
+
+Other libraries' error messages may quote file names and SQL values, so only the types of their errors are logged.
+"""
 
 import logging
 import sys
@@ -13,7 +16,7 @@ from cytotriage.common.errors import CytotriageError
 
 
 def describe(error: BaseException) -> str:
-    """Safe to log and to store."""
+    """Returns a description of an error that is safe to log and to store."""
     if isinstance(error, CytotriageError):
         return str(error)
     cause = f" ({error.strerror})" if isinstance(error, OSError) and error.errno else ""
@@ -40,7 +43,7 @@ def configure_logging(service: str, level: str = "info") -> None:
     handler.setFormatter(_Formatter(fields, rename_fields=names, static_fields={"service": service}, timestamp="time"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("cytotriage").setLevel(level.upper())
-    logging.getLogger("urllib3").setLevel(logging.CRITICAL)  # it logs addresses, and an upload's is a credential
+    logging.getLogger("urllib3").setLevel(logging.CRITICAL)  # it logs URLs, and an upload's URL is a credential
     logging.captureWarnings(True)
     log = logging.getLogger(__name__)
     sys.excepthook = lambda kind, error, trace: log.critical("crashed", exc_info=(kind, error, trace))

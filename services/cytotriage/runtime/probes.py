@@ -1,4 +1,4 @@
-"""`/healthz`, `/readyz` and `/metrics` over HTTP."""
+"""Serves `/healthz`, `/readyz` and `/metrics` over HTTP."""
 
 import os
 import threading
@@ -13,7 +13,7 @@ from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.runtime.logs import describe
 
 Probe: TypeAlias = Callable[[], str | None]
-"""Gives what is wrong, or None."""
+"""A health check. It returns what is wrong, or None."""
 
 
 def serve_probes(host: str, port: int, *, alive: Probe, ready: Probe) -> ThreadingHTTPServer:
@@ -25,7 +25,7 @@ def serve_probes(host: str, port: int, *, alive: Probe, ready: Probe) -> Threadi
             if path == "/metrics":
                 super().do_GET()
             elif probe := {"/healthz": alive, "/readyz": ready}.get(path):
-                problem = ask(probe)
+                problem = run_probe(probe)
                 self._answer(HTTPStatus.SERVICE_UNAVAILABLE if problem else HTTPStatus.OK, problem or "ok")
             else:
                 self._answer(HTTPStatus.NOT_FOUND, "This port serves /healthz, /readyz and /metrics.")
@@ -51,7 +51,7 @@ def cannot_listen(host: str, port: int, error: OSError) -> RefusedError:
     )
 
 
-def ask(probe: Probe) -> str | None:
+def run_probe(probe: Probe) -> str | None:
     try:
         return probe()
     except Exception as error:
@@ -60,4 +60,4 @@ def ask(probe: Probe) -> str | None:
 
 class _Server(ThreadingHTTPServer):
     def handle_error(self, request: object, client_address: object) -> None:
-        """A scraper that hangs up is not worth a traceback among the JSON lines."""
+        """Ignores a client that hangs up, so that no traceback lands among the JSON lines."""

@@ -1,4 +1,4 @@
-"""The life of a service: start once its needs are met, do its chores, answer probes, and stop when told."""
+"""Runs a service: starts it once its dependencies are up, runs its periodic tasks, serves probes, and stops it."""
 
 import logging
 import os
@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 from cytotriage.common.errors import TransientError
 from cytotriage.runtime.logs import describe
-from cytotriage.runtime.probes import Probe, ask, serve_probes
+from cytotriage.runtime.probes import Probe, run_probe, serve_probes
 
 log = logging.getLogger(__name__)
 
@@ -25,13 +25,13 @@ _LONGEST_RETRY_S = 60  # the service is not ready meanwhile
 
 @dataclass
 class PeriodicTask:
-    """Is run again and again on a thread of its own, whatever it raises. By returning True it skips the pause."""
+    """A function that is repeated on its own thread, even after errors. It returns True to skip the pause."""
 
     run: Callable[[], object]
     pause_s: float
     max_s: float = 600
     wake: threading.Event = field(default_factory=threading.Event)
-    """Ends the pause early."""
+    """Set this to end the pause early."""
     problem: str | None = None
     _started: float | None = None
 
@@ -60,27 +60,27 @@ class PeriodicTask:
 @dataclass(frozen=True)
 class Service:
     chores: Sequence[PeriodicTask]
-    """The service is ready while none of them is failing."""
+    """The service's periodic tasks. The service is ready while none of them is failing."""
     stuck: Sequence[Probe] = ()
-    """Faults that only a restart mends. An outage elsewhere is not one."""
+    """Checks for faults that only a restart fixes. An outage of another service is not such a fault."""
 
 
 Start: TypeAlias = Callable[[ExitStack], Service]
-"""Puts what stops the service on the stack. It is called again while it raises TransientError."""
+"""Starts a service, and puts its clean-up on the stack. It is retried while it raises TransientError."""
 
 
 def run_service(start: Start, host: str, port: int | None) -> None:
-    """Until SIGTERM or SIGINT. A service that is stuck ends its process, for the supervisor to start another."""
+    """Runs a service until SIGTERM or SIGINT. If it gets stuck, the process exits for the supervisor to restart."""
     stop, service, starting = threading.Event(), Service(()), "Starting."
     for number in signal.SIGTERM, signal.SIGINT:
-        # Setting it from the handler could deadlock with the wait that the signal interrupted.
+        # Setting the event in the handler could deadlock with the wait that the signal interrupted.
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
 
     def stuck() -> str | None:
-        return next(filter(None, map(ask, [*service.stuck, *(chore.stuck for chore in service.chores)])), None)
+        return next(filter(None, map(run_probe, [*service.stuck, *(task.stuck for task in service.chores)])), None)
 
     def unready() -> str | None:
-        problems = [starting, "Stopping." if stop.is_set() else None, *(chore.problem for chore in service.chores)]
+        problems = [starting, "Stopping." if stop.is_set() else None, *(task.problem for task in service.chores)]
         return next(filter(None, problems), None)
 
     if port:
@@ -94,14 +94,14 @@ def run_service(start: Start, host: str, port: int | None) -> None:
                 if starting != str(error):
                     log.warning("waiting to start", extra={"detail": (starting := str(error))})
                 stop.wait(_START_AGAIN_S)
-        for chore in service.chores:
-            threading.Thread(target=chore.repeat, args=[stop], daemon=True).start()
+        for task in service.chores:
+            threading.Thread(target=task.repeat, args=[stop], daemon=True).start()
         log.info("started")
-        well_at = time.monotonic()
+        healthy_at = time.monotonic()
         while not stop.wait(1):
             if not (problem := stuck()):
-                well_at = time.monotonic()
-            elif time.monotonic() - well_at > _STUCK_BEFORE_EXIT_S:
+                healthy_at = time.monotonic()
+            elif time.monotonic() - healthy_at > _STUCK_BEFORE_EXIT_S:
                 log.critical("stuck", extra={"detail": problem})
                 os._exit(EXIT_STUCK)
         log.info("stopping")

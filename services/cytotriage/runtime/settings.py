@@ -1,4 +1,4 @@
-"""Where a set-up keeps things. The command line fills these in from its options and CYTOTRIAGE_* variables."""
+"""The services' settings. The command line fills them in from its options and CYTOTRIAGE_* variables."""
 
 import stat
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from datetime import tzinfo
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError, require
 from cytotriage.runtime.integrations import Announcing, SignOn, is_secure_url
 from cytotriage.study.programme.period import choose_period
 
@@ -14,13 +14,13 @@ TOKEN_DAYS = 365
 
 
 def laboratory_zone(name: str) -> tzinfo | None:
-    """None is this machine's, as `datetime` takes it."""
+    """Returns the named time zone. For an empty name it returns None, which `datetime` takes as local time."""
     return choose_period(time_zone=name).zone if name else None
 
 
 @dataclass(frozen=True)
 class DataFolder:
-    """All that `serve` stores."""
+    """The layout of the folder in which `serve` stores everything."""
 
     root: Path
 
@@ -38,7 +38,7 @@ class DataFolder:
 
     @property
     def address(self) -> Path:
-        """Holds the dashboard's, as of the last start."""
+        """The file that holds the dashboard's URL, as of the last start."""
         return self.root / "address.txt"
 
     @property
@@ -55,11 +55,11 @@ class DataFolder:
 
     @property
     def incoming(self) -> Path:
-        """What is watched if nothing else is."""
+        """The folder that is watched for slides by default."""
         return self.root / "incoming"
 
     def make_private(self) -> None:
-        """Closes the records to other accounts. The folder itself may be open to them, so that a scanner can write."""
+        """Closes the database and objects to other accounts. The root may stay open, so that a scanner can write."""
         self.database.touch()  # SQLite gives its other files the mode of this one
         self.slides.mkdir(exist_ok=True)
         self.work.mkdir(exist_ok=True)
@@ -69,7 +69,7 @@ class DataFolder:
 
 @dataclass(frozen=True)
 class Connections:
-    """Those of a cluster. Each service needs only some; the others are empty."""
+    """The addresses of a cluster's database, queue and buckets. A service leaves empty those it does not need."""
 
     database_url: str = field(default="", repr=False)
     redis_url: str = field(default="", repr=False)
@@ -88,7 +88,7 @@ class Running:
 
     host: str
     port: int | None
-    """For probes and metrics."""
+    """The port for probes and metrics."""
     threads: int | None
     models: tuple[Path, ...]
     cache_gib: float
@@ -107,15 +107,14 @@ class Policy:
     countersign_positives: bool = False
     reread_share: float = 0.1
     max_slides_a_day: int = 0
-    """That one person may sign in any 24 hours. 0 is no limit."""
+    """The most slides that one person may sign in any 24 hours. 0 is no limit."""
     channels: tuple[str, ...] = ()
-    """On which each released report is announced."""
+    """The channels on which each released report is announced."""
     time_zone: str = ""
 
     def __post_init__(self) -> None:
         laboratory_zone(self.time_zone)
-        if not 0 <= self.reread_share <= 1:
-            raise RefusedError(Refusal.BAD_INPUT, "--reread-share must be from 0 to 1.")
+        require(0 <= self.reread_share <= 1, "--reread-share must be from 0 to 1.")
 
 
 @dataclass(frozen=True)

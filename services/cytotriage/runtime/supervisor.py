@@ -1,6 +1,6 @@
-"""Runs services in child processes, and starts another for one that crashes.
+"""Runs services in child processes, and restarts any that crashes.
 
-A slide that crashes a decoder then costs a second, not a container's growing back-off or a laboratory's night.
+A slide that crashes a decoder then stops the service for a second, not for a container's back-off or a whole night.
 """
 
 import logging
@@ -25,7 +25,7 @@ _RESTART_AFTER_S = 1
 
 
 def supervise(name: str, services: Mapping[str, Callable[[], None]], log_level: str = "info") -> int:
-    """Until a signal, or until one ends by itself. Gives the exit status. Each service must be picklable."""
+    """Runs the picklable `services` until a signal, or until one of them ends. Returns the exit status."""
     configure_logging(name, log_level)
     statuses: list[int] = []
     for number in signal.SIGTERM, signal.SIGINT:

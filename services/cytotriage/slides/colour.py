@@ -1,4 +1,4 @@
-"""Colour management, for display only: analysis and training use the scanner's own values, which `read` gives."""
+"""Converts pixels to sRGB for display. Analysis and training use the scanner's own values instead."""
 
 import io
 from functools import lru_cache
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def to_srgb(pixels: Rgb, icc_profile: bytes | None) -> Rgb:
-    """Convert pixels from `read`, once. Without a usable profile they are taken to be sRGB already."""
+    """Converts pixels from `Slide.read`. Without a usable profile they are taken to be sRGB already."""
     transform = _transform_to_srgb(icc_profile) if icc_profile else None
     if transform is None:
         return pixels

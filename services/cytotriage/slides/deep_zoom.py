@@ -1,4 +1,4 @@
-"""A slide as Deep Zoom tiles: level 0 is one pixel, and each level is twice the one before, rounded up."""
+"""Serves a slide as Deep Zoom tiles: level 0 is one pixel, and each level is twice the one before, rounded up."""
 
 import threading
 import time
@@ -30,7 +30,7 @@ class Tile(NamedTuple):
 
 
 def read_tile(slide: Slide, tile: Tile) -> Region:
-    """Raises TransientError if a slide's missing levels take long to build. Asking again carries the work on."""
+    """Returns one tile. Raises TransientError while missing levels are being built; asking again continues that."""
     if not 0 <= tile.level <= _top_level(slide.info) or not (box := _box(slide.info, tile)):
         raise RefusedError(Refusal.NOT_FOUND, "The slide has no such tile.")
     if _is_cheap(slide, tile, box):
@@ -61,7 +61,7 @@ def _is_cheap(slide: Slide, tile: Tile, box: Box) -> bool:
 
 
 def _read_stored(slide: Slide, tile: Tile, box: Box) -> Region:
-    """Files round a level's size down. The last whole pixel stands in for the part of one that Deep Zoom adds."""
+    """Reads a tile from a stored level. Files round sizes down and Deep Zoom up, so the last pixel may repeat."""
     downsample = _downsample(slide.info, tile.level)
     right, bottom = (max(1, side_px // downsample) for side_px in (slide.info.width_px, slide.info.height_px))
     x, y = min(box.x, right - 1), min(box.y, bottom - 1)
@@ -73,20 +73,20 @@ def _read_stored(slide: Slide, tile: Tile, box: Box) -> Region:
 
 
 class _BuiltTiles:
-    """Stands in for the levels that a file lacks. One thread builds at a time, so that the rest find its work done."""
+    """Builds and caches the levels that a file lacks. One thread builds at a time, so no work is repeated."""
 
     def __init__(self) -> None:
         self._regions: LRUCache[Tile, Region] = LRUCache(_BUILT_TILES_KEPT)
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def get(self, slide: Slide, tile: Tile, box: Box) -> Region:
         deadline_s = time.monotonic() + _BUILD_WITHIN_S
-        if not self._turn.acquire(timeout=_BUILD_WITHIN_S):
+        if not self._lock.acquire(timeout=_BUILD_WITHIN_S):
             raise _not_ready()
         try:
             return self._build(slide, tile, box, deadline_s)
         finally:
-            self._turn.release()
+            self._lock.release()
 
     def _build(self, slide: Slide, tile: Tile, box: Box, deadline_s: float) -> Region:
         if _is_cheap(slide, tile, box):
@@ -101,7 +101,7 @@ class _BuiltTiles:
             if where := _box(slide.info, quarter):
                 canvas.paste(where, self._build(slide, quarter, where, deadline_s))
         region = self._regions[tile] = resize_region(canvas.finish(), box.width, box.height)
-        # Only now, so that every request leaves something done.
+        # Checked after the work, so that every request makes progress.
         if time.monotonic() >= deadline_s:
             raise _not_ready()
         return region

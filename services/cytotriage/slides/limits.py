@@ -1,4 +1,4 @@
-"""What a slide may claim."""
+"""Limits on the sizes that a slide's header may state, and the check of its pixel size."""
 
 import math
 
@@ -34,12 +34,12 @@ def require_sane_size(width_px: int, height_px: int) -> None:
 
 
 def usable_mpp(stated: tuple[float, float] | None) -> tuple[float, float] | None:
-    """What may be recorded of the file's own pixel size. JSON has no place for an infinity."""
+    """Returns the stated pixel size if it is positive and finite, so that it can be stored as JSON."""
     return stated if stated and all(0 < side < math.inf for side in stated) else None
 
 
 def resolve_mpp(stated: tuple[float, float] | None, override: float | None, longest_side_px: int) -> float:
-    """The pixel size to work with, from the file's own (across, down) or the user's."""
+    """Returns the pixel size to use: the user's `override`, or else the mean of the file's (across, down)."""
     if override is not None:
         stated = (override, override)
     if stated is None:

@@ -1,4 +1,11 @@
-"""Tells formats apart by their content, and hands each to its reader. Slow imports wait for a file that needs them."""
+"""Finds slides in folders, and opens each with the reader for its format.
+
+To add a format:
+
+1. In formats/signatures.py, add a test of its first bytes, and add its suffix to SLIDE_SUFFIXES.
+2. In a new module of formats/, write a function that returns a `SlideLayout`. formats/ndpi.py is a short example.
+3. Call that function from `read_layout` below. Import it there if it needs a slow library.
+"""
 
 import os
 from collections.abc import Iterable
@@ -23,11 +30,10 @@ from cytotriage.slides.source import ByteSource, SlideBytes, open_files
 
 
 def open_slide(source: str | os.PathLike[str] | ByteSource | list[ByteSource], *, mpp: float | None = None) -> Slide:
-    """Open a slide file, a folder that holds one DICOM series, or a byte source for each file of a slide.
+    """Opens a slide file, a folder that holds one DICOM series, or a byte source for each file of a slide.
 
-    Byte sources stay the caller's to close.
-
-    `mpp` replaces the file's pixel size. Raises only RefusedError and TransientError; neither names the file.
+    The caller must close its own byte sources. `mpp` replaces the file's pixel size.
+    Raises only RefusedError and TransientError; neither names the file.
     """
     files = ExitStack()
     try:
@@ -44,7 +50,7 @@ def open_slide(source: str | os.PathLike[str] | ByteSource | list[ByteSource], *
 
 
 def read_layout(data: SlideBytes) -> SlideLayout | None:
-    """None for a format that is left to OpenSlide."""
+    """Recognises the format by the file's content, and calls its reader. Returns None to leave it to OpenSlide."""
     head = data.read_at(0, HEAD_BYTES)
     if not head:
         raise RefusedError(Refusal.EMPTY_FILE, "The file is empty. Wait for it to be written, or copy it again.")
@@ -66,7 +72,7 @@ def read_layout(data: SlideBytes) -> SlideLayout | None:
 
 
 def _open_path(path: Path, files: ExitStack) -> SlideBytes:
-    """Any file of a DICOM series stands for all of them."""
+    """Opens a slide's files. For a DICOM file or a folder, those are all the files of the series."""
     if not path.is_dir() and not is_dicom((data := open_files([path], files)).read_at(0, HEAD_BYTES)):
         return data
     from cytotriage.slides.formats.dicom_series import find_series
@@ -87,9 +93,9 @@ def _through_openslide(data: SlideBytes, mpp: float | None, files: ExitStack) ->
 
 
 def find_slides(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
-    """One path for each slide: a DICOM series is named by its largest file.
+    """Returns one path for each slide at or under `paths`. A DICOM series is named by its largest file.
 
-    Whatever is named but holds no slide is kept, as is a folder that cannot be listed, so that each gets its refusal.
+    A path with no slide, or a folder that cannot be listed, is returned too, so that opening it reports the reason.
     """
     slides: list[Path] = []
     for path in map(Path, paths):

@@ -1,4 +1,7 @@
-"""The scanner's photograph of the glass's label, whatever the format that holds it."""
+"""The photographs stored beside a scan (label, macro image, thumbnail): recognises them, and reads the label.
+
+Only an image that is recognised as a photograph may be ignored without comparing its pixels with the scan's.
+"""
 
 import math
 import re
@@ -28,12 +31,12 @@ _MAX_SMALL_PIXELS, _MAX_SMALL_SHARE = 1 << 22, 1 / 16
 
 
 class Photograph(NamedTuple):
-    """One that has been found, but not yet read."""
+    """A photograph that has been found, but not yet read."""
 
     size_px: tuple[int, int]
     read: Callable[[], Region]
     is_hamamatsu_macro: bool = False
-    """It shows the whole glass lying on its side, with the label at the left."""
+    """Such a photograph shows the whole glass lying on its side, with the label at the left."""
 
 
 def read_whole(level: Level) -> Region:
@@ -41,7 +44,7 @@ def read_whole(level: Level) -> Region:
 
 
 def read_label_picture(find: Callable[[], Photograph | None]) -> Rgb | None:
-    """A fault in the photograph is none of the slide's. Only storage that is out of reach raises."""
+    """Returns the label's picture, or None if it is missing or damaged. Raises only if the storage fails."""
     try:
         with refusing_malformed_headers():
             if not (photograph := find()):
@@ -66,7 +69,7 @@ def _upright_label_end(glass: Rgb) -> Rgb:
 
 
 def names_photograph(name: str, scan_name: str) -> bool:
-    """Words that the scan's own name has too do not count: converters name each image after the file."""
+    """Returns whether `name` is a photograph's. Words in `scan_name` do not count: converters copy the file's name."""
     own_words = {*name.split()} - {*scan_name.split()}
     return any(_NAME.search(_CAMEL_CASE_BREAK.sub(" ", word)) for word in own_words)
 
@@ -86,5 +89,5 @@ def is_photograph(directory: Directory, full: Directory) -> bool:
 
 
 def _name(directory: Directory) -> str:
-    """In Aperio's descriptions, what follows a bar is free text."""
+    """Returns the image's description up to the first bar. In Aperio's descriptions, the rest is free text."""
     return directory.description.partition(b"|")[0].rstrip(b"\0").decode("latin-1")

@@ -41,7 +41,7 @@ def unreachable(error: OSError) -> TransientError:
 
 @contextmanager
 def refusing_malformed_headers() -> Iterator[None]:
-    """Parsers raise errors of any kind on bad input, and their messages may quote names."""
+    """Turns a parser's errors into refusals. Parsers raise any type on bad input, and may quote names."""
     try:
         yield
     except CytotriageError:

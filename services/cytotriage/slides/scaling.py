@@ -14,7 +14,7 @@ from cytotriage.slides.slide import Box, Region
 
 LEVEL_TOLERANCE = 1.02
 STRIP_PIXELS = 1 << 22
-# Beyond this ratio, the rows that wait for their output row are worth narrowing first.
+# When shrinking by more than this, source rows are narrowed as they arrive, so that waiting rows take less memory.
 NARROW_FIRST_RATIO = 8
 
 
@@ -41,7 +41,7 @@ class Level(Protocol):
 
 
 def level_downsample(full: Box, level: Box) -> float | None:
-    """The scale of `level`, allowing for its size having been rounded. None if it has another shape than `full`."""
+    """Returns the downsample of `level`, allowing for rounding. None if its shape differs from that of `full`."""
     ratio = max(full.width, full.height) / max(level.width, level.height)
     for downsample, slack_px in (2 ** round(math.log2(ratio)), 1.5), (max(1, round(ratio)), 1), (ratio, 2):
         if max(abs(full.width / downsample - level.width), abs(full.height / downsample - level.height)) < slack_px:
@@ -50,12 +50,12 @@ def level_downsample(full: Box, level: Box) -> float | None:
 
 
 def stored_downsample(stored: Iterable[float], downsample: float) -> float:
-    """The coarsest of `stored` that is fine enough."""
+    """Returns the coarsest of the `stored` downsamples that is fine enough."""
     return max(scale for scale in stored if scale <= max(1.0, downsample * LEVEL_TOLERANCE))
 
 
 def read_scaled(levels: Mapping[float, Level], boxes: Sequence[Box], downsample: float) -> list[Region]:
-    """`levels` is keyed by downsample, and includes 1."""
+    """Reads `boxes` at any downsample. `levels` is keyed by downsample, and includes 1."""
     if not 0 < downsample < math.inf:
         raise ValueError(f"downsample must be positive, not {downsample}")
     stored = stored_downsample(levels, downsample)
@@ -75,7 +75,10 @@ def read_scaled(levels: Mapping[float, Level], boxes: Sequence[Box], downsample:
 
 
 def read_sharp(levels: Mapping[float, Level], boxes: Sequence[Box], downsample: float) -> list[Region]:
-    """Where the finer level lacks pixels, the usual one's stay: they may show that cells are hidden there."""
+    """Like `read_scaled`, but from a finer level if the usual level blurs colour.
+
+    Where the finer level lacks pixels, the usual level's pixels are kept: they may show that cells are hidden there.
+    """
     import cv2
 
     regions, stored = read_scaled(levels, boxes, downsample), stored_downsample(levels, downsample)
@@ -90,7 +93,7 @@ def read_sharp(levels: Mapping[float, Level], boxes: Sequence[Box], downsample: 
 
 
 def _shrink(level: Level, reduction: int, ratio: float, targets: list[tuple[Canvas, Box]]) -> None:
-    """Sweep down the level in strips of whole segments, so that each is decoded once and few are held."""
+    """Shrinks the level in strips of whole segments, so that each segment is decoded once and few are in memory."""
     shrinkers = [_Shrinker(canvas, box, ratio, level.extent(reduction)) for canvas, box in targets]
     windows = [shrinker.source for shrinker in shrinkers]
     top, bottom = min(box.y for box in windows), max(box.y + box.height for box in windows)
@@ -163,7 +166,10 @@ def resize_region(region: Region, width_px: int, height_px: int) -> Region:
 
 
 def _resample(region: Region, resample: Callable[[Rgb], Rgb]) -> Region:
-    """A pixel is damaged if any of its sources is, and unscanned only if all are: neither may hide a cell."""
+    """Resamples a region and its masks. A pixel is damaged if any source pixel is, and unscanned only if all are.
+
+    Both rules keep a mask from hiding a cell.
+    """
     damaged = None if region.damaged is None else resample(region.damaged.astype(np.float32)) > 0
     unscanned = None if region.unscanned is None else resample((~region.unscanned).astype(np.float32)) == 0
     return Region(resample(region.pixels), damaged, unscanned)

@@ -1,4 +1,4 @@
-"""What every reader offers, whatever the format."""
+"""The `Slide` interface that every format's reader implements, and the types that it returns."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ from typing import NamedTuple, Self, TypeAlias
 from cytotriage.common.arrays import Mask, Rgb
 
 Progress: TypeAlias = Callable[[float], None]
-"""Told the fraction that is done."""
+"""Called with the fraction that is done."""
 
 
 class Box(NamedTuple):
@@ -30,11 +30,11 @@ class SlideInfo:
     planes_z_um: tuple[float, ...]
     """The focal planes that `read` can give, in ascending order."""
     planes_present: int
-    """The focal planes that the file holds: more than the above where the format's reader cannot reach them all."""
+    """The number of focal planes in the file. It exceeds `planes_z_um` if the reader cannot read them all."""
     bounds: Box
     """The scanned part of the image. QuPath puts its origin at this corner."""
     stated_mpp: tuple[float, float] | None = None
-    """Across and down, as the file gives it."""
+    """The pixel size across and down, as the file gives it."""
     centre_offset_nm: tuple[int, int] | None = None
     """From the centre of the glass to the centre of the image (Hamamatsu)."""
     icc_profile: bytes | None = None
@@ -57,7 +57,7 @@ class Region:
 
 
 class Defects(NamedTuple):
-    """Boxes in full-resolution pixels, on any plane."""
+    """The damaged and empty parts of a slide, as boxes in full-resolution pixels, on any plane."""
 
     damaged: tuple[Box, ...] = ()
     absent: tuple[Box, ...] = ()
@@ -80,7 +80,7 @@ class Integrity:
 
 @dataclass(frozen=True)
 class Label:
-    """What a file says of the glass's label. It identifies a patient, so it is in no repr and not in `SlideInfo`."""
+    """The label's barcodes and text. They identify a patient, so they are in no repr and not in `SlideInfo`."""
 
     barcodes: tuple[str, ...] = field(default=(), repr=False)
     texts: tuple[str, ...] = field(default=(), repr=False)
@@ -92,11 +92,11 @@ class Slide(ABC):
 
     info: SlideInfo
     paths: Sequence[Path]
-    """Its files, in the order of the checksum. Empty if it was opened from byte sources."""
+    """The slide's files, in the order of the checksum. Empty if it was opened from byte sources."""
 
     @abstractmethod
     def read(self, boxes: Sequence[Box], *, downsample: float = 1.0, plane: int = 0) -> list[Region]:
-        """Cut `boxes` from the image as it would be at 1/`downsample` of full resolution.
+        """Cuts `boxes` from the image as it would be at 1/`downsample` of full resolution.
 
         Boxes are in the pixels of that scaled image, and may reach past its edges. `plane` indexes
         `info.planes_z_um`. Stored data that several boxes share is decoded once. Damage is reported, not raised.
@@ -104,22 +104,22 @@ class Slide(ABC):
 
     @abstractmethod
     def read_sharp(self, boxes: Sequence[Box], *, downsample: float, plane: int = 0) -> list[Region]:
-        """As `read`, but from a finer level if the usual one blurs colour, which turns a small red nucleus grey."""
+        """Like `read`, but from a finer level if the usual one blurs colour, which turns a small red nucleus grey."""
 
     def prefetch(self, rows_px: range, downsample: float) -> None:  # noqa: B027 (of no use to every reader)
-        """Ask in few reads for what these full-resolution rows need at this scale, so that a source can cache it."""
+        """Fetches the bytes of these full-resolution rows in a few large reads, so that a source can cache them."""
 
     @abstractmethod
     def stored_downsamples(self, plane: int) -> Sequence[float]:
-        """Those of the plane's levels, in any order."""
+        """Returns the downsamples of the plane's stored levels, in any order."""
 
     @abstractmethod
     def checksum(self, progress: Progress | None = None) -> str:
-        """SHA-256 of all the slide's files, end to end."""
+        """Returns the SHA-256 of all the slide's files, end to end."""
 
     @abstractmethod
     def check(self, rows_px: range) -> Defects:
-        """Check the structure of every full-resolution segment that begins in these rows, on every plane."""
+        """Checks the structure of every full-resolution segment that begins in these rows, on every plane."""
 
     @abstractmethod
     def is_whole(self, on_step: Callable[[], None] = lambda: None) -> bool:
@@ -130,7 +130,7 @@ class Slide(ABC):
 
     @abstractmethod
     def label_picture(self) -> Rgb | None:
-        """The glass's label, read on demand. None if the file has no picture of it, or a damaged or huge one."""
+        """Returns a picture of the glass's label. None if the file has none, or a damaged or huge one."""
 
     def verify(self, progress: Progress | None = None) -> Integrity:
         report = progress or (lambda _: None)

@@ -1,4 +1,4 @@
-"""Where a slide's bytes come from."""
+"""Reads a slide's bytes from local files or any other source."""
 
 import hashlib
 import io
@@ -44,7 +44,7 @@ if sys.platform == "win32":
     _create_file.restype = HANDLE
 
     def open_shared(path: Path) -> io.FileIO:
-        """Python's own `open` would keep the scanner from renaming or deleting the file."""
+        """Opens a file for reading. Python's own `open` would keep the scanner from renaming or deleting it."""
         handle = _create_file(str(path), _GENERIC_READ, _SHARE_READ_WRITE_DELETE, None, _OPEN_EXISTING, 0, None)
         if handle == _INVALID_HANDLE:
             raise ctypes.WinError(ctypes.get_last_error())
@@ -63,7 +63,7 @@ class ByteSource(Protocol):
     def size(self) -> int: ...
 
     def read_at(self, offset: int, length: int) -> bytes:
-        """Exactly `length` bytes, never asked past `size`. Raise OSError or TransientError if they are out of reach."""
+        """Returns exactly `length` bytes, which lie within `size`. Raises OSError or TransientError on failure."""
 
 
 class FileSource:
@@ -103,7 +103,7 @@ class SlideBytes:
         self.size = self.starts.pop()
 
     def read_at(self, offset: int, length: int) -> bytes:
-        """Short only at the end of the slide."""
+        """Returns `length` bytes, or fewer at the end of the slide."""
         if offset < 0:
             raise corrupt("its header points outside the file")
         end, parts = min(offset + length, self.size), []
@@ -121,7 +121,7 @@ class SlideBytes:
         return b"".join(parts)
 
     def read_ranges(self, offsets: Integers, lengths: Integers) -> list[bytes]:
-        """Each range's bytes, fetching neighbours together."""
+        """Returns each range's bytes, fetching neighbouring ranges together."""
         pieces = [b""] * len(offsets)
         for base, span, positions in self.read_spans(offsets, lengths):
             ranges = np.column_stack([positions, offsets[positions] - base, lengths[positions]])
@@ -132,14 +132,14 @@ class SlideBytes:
     def read_spans(
         self, offsets: Integers, lengths: Integers, span_bytes: int = CHUNK_BYTES
     ) -> Iterator[tuple[int, bytes, Integers]]:
-        """For each group of neighbouring ranges: its offset, its bytes, and which of the ranges it holds."""
+        """Yields, for each group of neighbouring ranges: its offset, its bytes, and which of the ranges it holds."""
         order = np.argsort(offsets, kind="stable")
-        starts, reach = offsets[order], np.maximum.accumulate((offsets + lengths)[order])
-        apart = (starts[1:] - reach[:-1] > MAX_GAP_BYTES) | (np.diff((starts - starts[:1]) // span_bytes) > 0)
+        starts, ends = offsets[order], np.maximum.accumulate((offsets + lengths)[order])
+        apart = (starts[1:] - ends[:-1] > MAX_GAP_BYTES) | (np.diff((starts - starts[:1]) // span_bytes) > 0)
         for first, last in pairwise([0, *(np.flatnonzero(apart) + 1).tolist(), len(order)]):
             if first < last:
                 base = int(starts[first])
-                yield base, self.read_at(base, int(reach[last - 1]) - base), order[first:last]
+                yield base, self.read_at(base, int(ends[last - 1]) - base), order[first:last]
 
     def sha256(self, progress: Progress | None = None) -> str:
         digest = hashlib.sha256()
@@ -151,7 +151,10 @@ class SlideBytes:
 
 
 class MetadataStream(io.RawIOBase):
-    """A nameless file object for parsers. They catch errors broadly, so leaving it raises any that a read met."""
+    """A file object for header parsers. Parsers swallow errors, so a failed read is raised again on exit.
+
+    It has no name, so that a parser's messages cannot quote one.
+    """
 
     def __init__(self, data: SlideBytes, start: int, end: int) -> None:
         self._data, self._start, self._size = data, start, end - start
@@ -191,6 +194,11 @@ class MetadataStream(io.RawIOBase):
             raise self._failure from None
 
 
+def read_head(path: Path, max_bytes: int) -> bytes:
+    with closing(FileSource(path)) as source:
+        return source.read_at(0, min(source.size, max_bytes))
+
+
 def open_files(paths: Sequence[Path], files: ExitStack) -> SlideBytes:
-    """The files stay open until `files` is closed."""
+    """Opens files as one run of bytes. They stay open until `files` is closed."""
     return SlideBytes([files.enter_context(closing(FileSource(path))) for path in paths], paths)

@@ -98,7 +98,7 @@ def test_a_slide_that_a_policy_refuses_with_412_is_not_taken_for_stored(cloud_la
     with cloud_lab.uploader() as uploader:
         uploader.poll()
         assert (uploader.sent_scans, uploader.problem()) == (0, "upload_failing")
-        assert "412 orgPolicyConstraintFailed" in uploader.backlog.pending()[0].trouble
+        assert "412 orgPolicyConstraintFailed" in uploader.backlog.pending()[0].last_error
     emulator.set_faults()
     assert [manifest.sha256 for manifest in cloud_lab.poll()] == [sha256(path)]
 
@@ -171,4 +171,4 @@ def test_requests_go_through_the_proxy_of_the_standard_variables(cloud_lab, emul
         patch.setenv("no_proxy", "")
         patch.delenv("NO_PROXY", raising=False)
         uploader.poll()
-        assert "ProxyError" in uploader.backlog.pending()[0].trouble
+        assert "ProxyError" in uploader.backlog.pending()[0].last_error

@@ -129,7 +129,7 @@ def test_a_slide_that_stops_short_is_reported_after_a_minute_and_no_longer_once_
     def reported_after(seconds):
         skip_ahead(seconds)
         uploader.poll()
-        uploader.beat()
+        uploader.send_heartbeat()
         (beat,) = lab.heartbeats()
         lab.store.delete(*lab.store.names(HEARTBEATS))
         return uploader_news(Scanner(name="s360", heard_at=time.time(), problem=beat.problem, pending_slides=0))[0]

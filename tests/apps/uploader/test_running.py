@@ -79,9 +79,11 @@ def test_a_file_that_cannot_be_read_is_kept_waiting_and_never_refused(lab, monke
 def test_a_bug_that_one_slide_meets_is_reported_and_spares_the_rest(lab, monkeypatch):
     os.utime(lab.scan("a.ndpi"), (0, 0))
     lab.scan("b.ndpi")
-    pack = upload_worker.pack
+    prepare_upload = upload_worker.prepare_upload
     monkeypatch.setattr(
-        upload_worker, "pack", lambda slide, *rest: pack(slide, *rest) if slide.path == "b.ndpi" else 1 / 0
+        upload_worker,
+        "prepare_upload",
+        lambda origin, *rest: prepare_upload(origin, *rest) if origin.file == "b.ndpi" else 1 / 0,
     )
     with lab.uploader() as uploader:
         uploader.poll()

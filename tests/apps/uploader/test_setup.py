@@ -42,9 +42,9 @@ def test_a_bad_setting_is_refused_by_name(lab, changes, named):
     ("hours", "capped"), [("7-18", range(7, 18)), ("22:00 - 02:00", [0, 1, 22, 23]), (None, range(24))]
 )
 def test_the_cap_holds_in_its_hours(lab, monkeypatch, hours, capped):
-    settings, pulse, waited = lab.settings(max_mbit_per_s=1, cap_hours=hours), Watchdog(), []
-    throttle = Throttle(1, pulse, settings.capped_hours)
-    monkeypatch.setattr(pulse, "wait", lambda _: waited.append(time.localtime().tm_hour))
+    settings, watchdog, waited = lab.settings(max_mbit_per_s=1, cap_hours=hours), Watchdog(), []
+    throttle = Throttle(1, watchdog, settings.capped_hours)
+    monkeypatch.setattr(watchdog, "wait", lambda _: waited.append(time.localtime().tm_hour))
     for hour in range(24):
         monkeypatch.setattr(time, "localtime", partial(time.gmtime, hour * 3600))
         throttle.admit(1000)

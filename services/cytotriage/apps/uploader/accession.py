@@ -1,4 +1,4 @@
-"""Which case a slide belongs to."""
+"""Finds a slide's accession, staining run and reagent lot in its label and its file name."""
 
 import hashlib
 import re
@@ -19,7 +19,7 @@ _PRODUCT_CODE = re.compile(r"\W?01\)?\d{14}|\+[A-Z]\w{5}")
 
 
 def find_accessions(path: str, label: Label, settings: SlideSettings, stated: str = "") -> list[str]:
-    """Every accession that the sender, the barcodes, the label's text and the file's name give. Several conflict."""
+    """Returns each accession that the sender, barcodes, label text and file name give. Two are a conflict."""
     sources = [
         (_WHOLE_TEXT, (stated,)),
         (settings.barcode_pattern or _WITH_A_NUMBER, label.barcodes),
@@ -37,7 +37,10 @@ def find_accessions(path: str, label: Label, settings: SlideSettings, stated: st
 
 
 def is_in_doubt(path: str, label: Label, settings: SlideSettings, stated: str = "") -> bool:
-    """Whether only a barcode names the slide, and that may be a reagent's: a product code, or beside an unread one."""
+    """Returns whether the accession comes only from a barcode that may be a reagent's.
+
+    That is so if the barcode is a product code, or if the scanner failed to read another barcode.
+    """
     if settings.barcode_pattern or find_accessions(path, replace(label, barcodes=()), settings, stated):
         return False
     read = [each for each in label.barcodes if re.search(_WITH_A_NUMBER, each)]
@@ -50,7 +53,7 @@ def only_barcode(label: Label) -> str:
 
 
 def _as_accession(text: str) -> str:
-    """One that is too long, or has control characters, must still be able to disagree with another."""
+    """Normalises an accession. An invalid one is escaped, not dropped, so that it still shows as a conflict."""
     if accession := normal_accession(text) or normal_accession(printable(text.strip())):
         return accession
     digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:12]

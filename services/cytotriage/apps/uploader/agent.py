@@ -27,71 +27,73 @@ log = logging.getLogger(__name__)
 SENDERS = 3
 STALLED_AFTER_S = 300
 _STOP_WITHIN_S = 2
-_WAKE_EVERY_S = 0.1
+_CHECK_EVERY_S = 0.1
 
 
 class Uploader:
-    """Enter it before use, which takes the journal for this uploader alone."""
+    """Watches a folder and uploads its slides. Use it in a `with` block, which locks the journal."""
 
     def __init__(self, settings: UploadSettings, destination: Destination) -> None:
         self._settings, self._destination = settings, destination
-        self._pulse = Watchdog()
+        self._watchdog = Watchdog()
         self.backlog = UploadBacklog(settings.quiet_s)
         self.has_looked = threading.Event()
         self._folder_problem = ""
 
     def __enter__(self) -> Self:
-        with ExitStack() as held:
-            self._journal = held.enter_context(closing(Journal(self._settings.journal, self._destination.identify())))
-            self._finder = Finder(self._settings.folder, self._journal, self._pulse.tick)
-            self._courier = UploadWorker(self._settings, self._destination, self._journal, self._finder, self._pulse)
-            self._held = held.pop_all()
+        with ExitStack() as resources:
+            self._journal = resources.enter_context(
+                closing(Journal(self._settings.journal, self._destination.identify()))
+            )
+            self._finder = Finder(self._settings.folder, self._journal, self._watchdog.tick)
+            self._worker = UploadWorker(self._settings, self._destination, self._journal, self._finder, self._watchdog)
+            self._resources = resources.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._pulse.stopping.set()
-        self._held.close()
+        self._watchdog.stopping.set()
+        self._resources.close()
 
     @property
     def sent_scans(self) -> int:
-        return self._courier.sent_scans
+        return self._worker.sent_scans
 
     def run(self, stop: threading.Event) -> None:
-        """Until `stop` is set. A thread that is then stuck in a read or a request is left to end by itself."""
-        self._pulse.stopping.clear()
-        steps = [self._watch, self._report, *[self._send_next] * SENDERS]
+        """Runs until `stop` is set. A thread that is then stuck in a read or a request is left to end by itself."""
+        self._watchdog.stopping.clear()
+        steps = [self._watch, self._send_heartbeat_and_wait, *[self._send_next] * SENDERS]
         threads = [threading.Thread(target=self._repeat, args=[step], name="uploader", daemon=True) for step in steps]
         for thread in threads:
             thread.start()
         try:
             # Not `stop.wait`: a signal handler that sets the event must not find this thread holding its lock.
             while not stop.is_set():
-                time.sleep(_WAKE_EVERY_S)
+                time.sleep(_CHECK_EVERY_S)
         finally:
-            self._pulse.stopping.set()
+            self._watchdog.stopping.set()
             deadline_s = time.monotonic() + _STOP_WITHIN_S
             for thread in threads:
                 thread.join(max(0, deadline_s - time.monotonic()))
 
     def poll(self) -> None:
-        """Look at the folder once, and send what is ready, in this thread. It sends no heartbeat."""
-        self._pulse.stopping.clear()
+        """Scans the folder once and sends the slides that are ready, in this thread. Sends no heartbeat."""
+        self._watchdog.stopping.clear()
         try:
-            self._look()
+            self._scan_folder()
             while self._send_next(timeout_s=0):
                 pass
         finally:
-            self._pulse.retire()
+            self._watchdog.unregister()
 
     def stalled(self) -> str | None:
-        """An outage is no stall, since a restart would not mend it: see `problem`."""
-        silence_s = self._pulse.longest_silence_s()
+        """Returns a message if a thread is stuck. An outage does not count, since a restart would not fix it."""
+        silence_s = self._watchdog.longest_silence_s()
         if silence_s < STALLED_AFTER_S:
             return None
         return f"The uploader has been stuck for {silence_s:.0f} s, probably in a read from the watched folder."
 
     def problem(self) -> str | None:
-        """The code of the gravest thing that keeps slides from being sent."""
+        """Returns the code of the most serious problem that keeps slides from being sent."""
         now_s, problems = time.monotonic(), {self._folder_problem, self.stalled() and Problem.STALLED}
         for entry in self.backlog.pending():
             # A scanner may lock a file for as long as it writes to it.
@@ -99,7 +101,7 @@ class Uploader:
                 problems.add(entry.problem)
         return next((problem.value for problem in Problem if problem in problems), None)
 
-    def beat(self) -> None:
+    def send_heartbeat(self) -> None:
         pending = self.backlog.pending()
         heartbeat = Heartbeat(
             format_version=FORMAT_VERSION,
@@ -117,44 +119,44 @@ class Uploader:
     def _repeat(self, step: Callable[[], object]) -> None:
         with suppress(StoppedError):
             while True:
-                self._pulse.tick()
+                self._watchdog.tick()
                 try:
                     step()
                 except StoppedError:
                     raise
                 except Exception:
                     log.exception("the uploader met an unexpected error, and carries on")
-                    self._pulse.wait(self._settings.poll_s)
-        self._pulse.retire()
+                    self._watchdog.wait(self._settings.poll_s)
+        self._watchdog.unregister()
 
     def _watch(self) -> None:
         started_s = time.monotonic()
-        self._look()
+        self._scan_folder()
         # A folder that is slow to list is left alone for at least half of the time.
-        self._pulse.wait(max(self._settings.poll_s, time.monotonic() - started_s))
+        self._watchdog.wait(max(self._settings.poll_s, time.monotonic() - started_s))
 
-    def _report(self) -> None:
+    def _send_heartbeat_and_wait(self) -> None:
         until_s = time.monotonic() + self._settings.heartbeat_s
-        while not self.has_looked.wait(_WAKE_EVERY_S) and time.monotonic() < until_s:
-            self._pulse.tick()
+        while not self.has_looked.wait(_CHECK_EVERY_S) and time.monotonic() < until_s:
+            self._watchdog.tick()
         try:
-            self.beat()
+            self.send_heartbeat()
         finally:
-            self._pulse.wait(self._settings.heartbeat_s)
+            self._watchdog.wait(self._settings.heartbeat_s)
 
-    def _send_next(self, timeout_s: float = _WAKE_EVERY_S) -> bool:
+    def _send_next(self, timeout_s: float = _CHECK_EVERY_S) -> bool:
         if entry := self.backlog.take(timeout_s):
             try:
-                self._courier.attempt(entry)
+                self._worker.attempt(entry)
             finally:
-                self.backlog.give_back(entry)
+                self.backlog.release(entry)
         return entry is not None
 
-    def _look(self) -> None:
+    def _scan_folder(self) -> None:
         try:
             found, unreadable = self._finder.find()
         except OSError as error:
-            self._note_folder(Problem.FOLDER_UNREADABLE, f"the watched folder cannot be read: {describe(error)}")
+            self._set_folder_problem(Problem.FOLDER_UNREADABLE, f"the watched folder cannot be read: {describe(error)}")
         except StoppedError:
             raise
         except Exception:
@@ -162,18 +164,16 @@ class Uploader:
             raise
         else:
             if unreadable:
-                self._note_folder(Problem.SUBFOLDER_UNREADABLE, "part of the watched folder cannot be read")
+                self._set_folder_problem(Problem.SUBFOLDER_UNREADABLE, "part of the watched folder cannot be read")
             else:
-                self._note_folder("", "the watched folder can be read again")
+                self._set_folder_problem("", "the watched folder can be read again")
             unsettled = [
                 (slide, standing is Standing.SENT_INCOMPLETE)
                 for slide in found
                 if (standing := self._journal.standing(slide.files)) is not Standing.SETTLED
             ]
             for entry in self.backlog.update(unsettled, unreadable):
-                log.warning(
-                    "a slide left the folder before it was uploaded", extra={"bytes": entry.candidate.size_bytes}
-                )
+                log.warning("a slide left the folder before it was uploaded", extra={"bytes": entry.slide.size_bytes})
                 metrics.VANISHED.inc()
             metrics.LAST_POLL.set_to_current_time()
         pending = self.backlog.pending()
@@ -181,7 +181,7 @@ class Uploader:
         metrics.OLDEST_PENDING.set(_oldest_s(pending))
         self.has_looked.set()
 
-    def _note_folder(self, problem: str, message: str) -> None:
+    def _set_folder_problem(self, problem: str, message: str) -> None:
         if problem != self._folder_problem:
             log.log(logging.ERROR if problem else logging.INFO, message, extra={"problem": problem or None})
         self._folder_problem = problem

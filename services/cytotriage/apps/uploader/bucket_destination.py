@@ -1,4 +1,4 @@
-"""Resumable uploads to Cloud Storage, with no right but that of creating objects."""
+"""Resumable uploads to Cloud Storage, which need only the permission to create objects."""
 
 import os
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ from cytotriage.runtime.storage.bucket_store import (
 
 _CHUNK_QUANTUM_BYTES = 256 << 10
 _MAX_CHUNK_BYTES = 16 << 20
-# Under a cap, chunks are kept this short, so that a broken connection costs little.
+# Under a rate limit, chunks are kept this short, so that a broken connection costs little.
 _CHUNK_S = 4
 _TIMEOUTS_S = 20, 60
 _RETRY_DELAYS_S = (0.1, 0.3, 1, 2)
@@ -47,7 +47,7 @@ class BucketDestination:
 
     def upload(self, name: str, payload: Payload, session: Session) -> None:
         furthest_bytes, delays_s = 0, list(_RETRY_DELAYS_S)
-        # The address is its own credential, so these requests carry no other.
+        # The session URL is itself the credential, so these requests carry no other.
         with requests.Session() as http:
             while url := session.read() or self._start(name, payload, session):
                 try:
@@ -58,10 +58,10 @@ class BucketDestination:
                 except _BucketError:
                     if not delays_s:
                         raise
-                    payload.pulse.wait(delays_s.pop(0))
+                    payload.watchdog.wait(delays_s.pop(0))
 
     def _start(self, name: str, payload: Payload, session: Session) -> str | None:
-        """A new session's address, or None if the object exists."""
+        """Starts an upload session and returns its URL, or None if the object already exists."""
         blob = self._store.bucket.blob(name)
         # The server checks it. The client's own check would come after the object is announced, and try to delete it.
         blob.crc32c = encoded_crc32c(payload.checksums.crc32c)
@@ -75,11 +75,11 @@ class BucketDestination:
         return url
 
     def _send_rest(self, http: requests.Session, url: str, payload: Payload, session: Session) -> Iterator[int]:
-        """Gives the bytes that the server has committed, after each request. The first one only asks."""
+        """Sends the remaining chunks, and yields the server's committed size after each request."""
         size_bytes = payload.checksums.size_bytes
         quanta = min(payload.throttle.bytes_per_s * _CHUNK_S, _MAX_CHUNK_BYTES) // _CHUNK_QUANTUM_BYTES
         chunk_bytes = max(1, int(quanta)) * _CHUNK_QUANTUM_BYTES
-        chunk = _Chunk(payload, 0, 0)
+        chunk = _Chunk(payload, 0, 0)  # an empty chunk only asks how much has arrived
         while (reply := self._put(http, url, chunk)).status_code not in _DONE:
             if reply.status_code == HTTPStatus.PRECONDITION_FAILED and says_object_exists(reply):
                 return
@@ -95,12 +95,12 @@ class BucketDestination:
             chunk = _Chunk(payload, committed_bytes, min(committed_bytes + chunk_bytes, size_bytes))
 
     def _put(self, http: requests.Session, url: str, chunk: "_Chunk") -> requests.Response:
-        chunk.payload.pulse.tick()
+        chunk.payload.watchdog.tick()
         place = f"{chunk.start}-{chunk.end - 1}" if len(chunk) else "*"
         headers = {"Content-Range": f"bytes {place}/{chunk.payload.checksums.size_bytes}"}
         try:
             return http.put(url, chunk or b"", headers=headers, timeout=_TIMEOUTS_S, allow_redirects=False)
-        except OSError as error:  # the base of the errors of requests, whose messages quote the address
+        except OSError as error:  # requests raises these, and their messages quote the secret URL
             raise self._failure(type(error).__name__) from None
 
     def _failure(self, cause: str) -> _BucketError:
@@ -109,7 +109,7 @@ class BucketDestination:
 
 @dataclass(frozen=True)
 class _Chunk:
-    """A request's body: read as it is sent, so that the cap holds within it, but with its length stated."""
+    """A request body of known length. It is read while it is sent, so that the rate limit applies within it."""
 
     payload: Payload
     start: int

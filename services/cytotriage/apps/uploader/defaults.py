@@ -1,4 +1,4 @@
-"""The settings' defaults, apart so that `--help` can show them without importing the readers."""
+"""The default settings, in their own module so that `--help` does not import the slide readers."""
 
 QUIET_S = 10.0
 POLL_S = 2.0

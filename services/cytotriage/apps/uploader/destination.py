@@ -1,4 +1,4 @@
-"""Where slides are sent."""
+"""Where slides are sent: the interface, and the local data folder. `bucket_destination` adds Cloud Storage."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -7,19 +7,19 @@ from cytotriage.apps.uploader.payload import Payload
 
 
 class Session(NamedTuple):
-    """The journal's place for the address of one object's resumable upload."""
+    """Reads and saves the URL of one object's resumable upload."""
 
     read: Callable[[], str | None]
     save: Callable[[str | None], None]
 
 
 class Destination(Protocol):
-    """Names are random, so an object that exists already is this one. Every failure is a TransientError."""
+    """Storage for uploads. Names are random, so an existing object is ours. Failures are TransientErrors."""
 
     def identify(self) -> str:
-        """Tells this storage from any other, so that a journal cannot mistake one for another."""
+        """Returns an id of this storage, under which the journal records what was sent to it."""
 
     def create(self, name: str, content: bytes) -> None: ...
 
     def upload(self, name: str, payload: Payload, session: Session) -> None:
-        """The object appears whole or not at all."""
+        """Uploads one file. The object appears complete or not at all."""

@@ -1,4 +1,4 @@
-"""Finds the slides in the watched folder. A file is opened only if it is new, and its name does not tell enough."""
+"""Finds the slides in the watched folder, and notices when a network share is not mounted."""
 
 import errno
 from collections.abc import Callable
@@ -6,36 +6,36 @@ from contextlib import suppress
 from pathlib import Path
 
 from cytotriage.apps.uploader.grouping import (
-    Contents,
+    FileHints,
+    FileStamp,
     FolderListing,
     SlideFiles,
-    Stamp,
     group_folder,
     list_tree,
-    read_contents,
+    read_hints,
     stamp_of,
 )
-from cytotriage.apps.uploader.journal import Journal, JournalError, Standing, nameless
+from cytotriage.apps.uploader.journal import Journal, JournalError, Standing, hashed_path
 from cytotriage.runtime.storage import mounts
 
 
 class Finder:
     def __init__(self, root: Path, journal: Journal | None = None, on_step: Callable[[], None] = lambda: None) -> None:
         self._root, self._journal, self._on_step = root, journal, on_step
-        self._contents = journal.read_contents() if journal else {}
+        self._hints = journal.read_contents() if journal else {}
         self._unsaved: set[str] = set()
 
     def find(self) -> tuple[list[SlideFiles], list[str]]:
-        """Also gives the paths that could not be examined. Raises OSError if the folder itself cannot be."""
+        """Returns the slides, and the paths that could not be read. Raises OSError if the folder cannot be."""
         listing = list_tree(self._root, self._on_step)
-        if "" in (away := unmounted_folders(self._root, listing, self._journal)):
+        if "" in (unmounted := unmounted_folders(self._root, listing, self._journal)):
             raise OSError(errno.ENODEV, "Its share is not mounted")
-        found = [slide for folder in listing.folders for slide in group_folder(listing, folder, self._contents_of)]
+        found = [slide for folder in listing.folders for slide in group_folder(listing, folder, self._hints_of)]
         if self._journal and (paths := self._unsaved.copy()):
-            with suppress(JournalError):  # it only spares a later run from opening them again
-                self._journal.save_contents({path: self._contents[path] for path in paths})
+            with suppress(JournalError):  # this cache only saves a later run from opening the files again
+                self._journal.save_contents({path: self._hints[path] for path in paths})
                 self._unsaved -= paths
-        return found, listing.unreadable + away
+        return found, listing.unreadable + unmounted
 
     def is_unchanged(self, slide: SlideFiles) -> bool:
         try:
@@ -47,36 +47,37 @@ class Finder:
             subfolders = listing.add(self._root, slide.folder, self._on_step)
             if (own_folder := slide.path.rpartition(".")[0] + "/") in subfolders:
                 listing.add(self._root, own_folder, self._on_step)
-            return slide in group_folder(listing, slide.folder, self._contents_of)
+            return slide in group_folder(listing, slide.folder, self._hints_of)
         except FileNotFoundError:
             return False
 
-    def _contents_of(self, path: str, stamp: Stamp) -> Contents:
-        known = self._contents.get(path) or self._contents.get(nameless(path))
-        known_stamp, contents = known or (None, Contents())
-        if known_stamp == stamp and (contents.is_certain or self._is_settled(path, stamp)):
-            return contents
+    def _hints_of(self, path: str, stamp: FileStamp) -> FileHints:
+        """Returns a file's hints. They are cached, so that only new and changed files are opened."""
+        known = self._hints.get(path) or self._hints.get(hashed_path(path))
+        known_stamp, hints = known or (None, FileHints())
+        if known_stamp == stamp and (hints.is_certain or self._is_settled(path, stamp)):
+            return hints
         self._on_step()
-        fresh = read_contents(self._root / path)
-        if (stamp, fresh) != (known_stamp, contents):
-            self._contents[path] = stamp, fresh
+        fresh = read_hints(self._root / path)
+        if (stamp, fresh) != (known_stamp, hints):
+            self._hints[path] = stamp, fresh
             self._unsaved.add(path)
         return fresh
 
-    def _is_settled(self, path: str, stamp: Stamp) -> bool:
+    def _is_settled(self, path: str, stamp: FileStamp) -> bool:
         return self._journal is not None and self._journal.standing({path: stamp}) is Standing.SETTLED
 
 
 def unmounted_folders(root: Path, listing: FolderListing, journal: Journal | None) -> list[str]:
     """Returns the empty folders whose share is not mounted, relative to `root`, which is itself "".
 
-    A share is expected if /etc/fstab names it, or if it held files before.
-    The file system's type counts too, since a container's folder stays a mount point when the host's share is away.
+    A share is expected if /etc/fstab names it, or if it resources files before.
+    The file system's type counts too, since a container's folder stays a mount point without the host's share.
     """
     root, present = root.resolve(), mounts.mounted()
     known = journal.mounts if journal else {}
     missing = mounts.unmounted(present) | {point for point, kind in known.items() if present.get(point) != kind}
-    away, in_use = [], {}
+    unmounted, in_use = [], {}
     for point in missing | present.keys():
         if journal and journal.path.is_relative_to(point):  # the journal is open, so its disk is there
             continue
@@ -86,11 +87,11 @@ def unmounted_folders(root: Path, listing: FolderListing, journal: Journal | Non
         if kind := (present if has_files else known).get(point):
             in_use[point] = kind
         if point in missing and not has_files:
-            away.append(folder)
+            unmounted.append(folder)
     if journal and in_use != known:
-        with suppress(JournalError):  # it is tried again at the next look
+        with suppress(JournalError):  # the next scan of the folder tries again
             journal.save_mounts(in_use)
-    return sorted(away)
+    return sorted(unmounted)
 
 
 def _folder_at(point: Path, root: Path) -> str | None:

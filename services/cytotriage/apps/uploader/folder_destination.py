@@ -7,13 +7,13 @@ from cytotriage.apps.uploader.payload import Payload
 from cytotriage.runtime.storage.folder_store import FolderStore
 from cytotriage.runtime.storage.manifest import new_id
 
-# Kept in the store, so that the folder can move, and an emptied one is taken for another.
+# Kept in the store, so that a moved folder keeps its id and an emptied folder gets a new one.
 _STORE_ID = "store-id"
 
 
 class FolderDestination:
     def __init__(self, store: FolderStore, on_created: Callable[[str], None]) -> None:
-        """`on_created` is told each finished object's name, from any thread, and perhaps more than once."""
+        """`on_created` is called with each finished object's name, from any thread, perhaps more than once."""
         self._store, self._on_created = store, on_created
 
     def identify(self) -> str:

@@ -1,4 +1,4 @@
-"""What has been sent where, and what was under way, in SQLite. Each change is on the disk before the work goes on."""
+"""An SQLite journal of finished and unfinished uploads. Each change reaches the disk before the work goes on."""
 
 import hashlib
 import json
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
-from cytotriage.apps.uploader.grouping import Contents, Stamp
+from cytotriage.apps.uploader.grouping import FileHints, FileStamp
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
 from cytotriage.runtime.logs import describe
 from cytotriage.runtime.storage.manifest import new_id
@@ -44,7 +44,7 @@ class JournalError(TransientError):
 class Standing(Enum):
     UNSENT = auto()
     SENT_INCOMPLETE = auto()
-    """And lately, so it is worth another look: a preallocated file can be finished without a change of mtime."""
+    """Recently sent incomplete, so it is rechecked: a preallocated file can be finished with the same mtime."""
     SETTLED = auto()
 
 
@@ -54,13 +54,13 @@ class JournalScan(NamedTuple):
 
 
 class Journal:
-    """Safe to use from several threads. It keeps each destination's records apart."""
+    """Records what was sent to each destination. Safe to use from several threads."""
 
     def __init__(self, path: Path, destination: str) -> None:
-        self._destination, self._turn = destination, threading.Lock()
+        self._destination, self._lock = destination, threading.Lock()
         self.path = path.resolve()
-        with ExitStack() as held:
-            self._database = _open(path, held)
+        with ExitStack() as resources:
+            self._database = _open(path, resources)
             with self._transaction() as database:
                 query = "SELECT path, stamp, recheck_until FROM sent_files WHERE destination = ?"
                 rows = database.execute(query, [destination])
@@ -68,18 +68,18 @@ class Journal:
                 mounts = database.execute("SELECT point, kind FROM mounts")
                 self.mounts: dict[Path, str] = {Path(json.loads(point)): kind for point, kind in mounts}
                 """The type of each mounted file system on which the watched folder has had files."""
-            self._held = held.pop_all()
+            self._resources = resources.pop_all()
 
     def close(self) -> None:
-        with self._turn:
-            self._held.close()
+        with self._lock:
+            self._resources.close()
 
-    def standing(self, files: Mapping[str, Stamp]) -> Standing:
-        """A slide that has only lost files is not a new one."""
+    def standing(self, files: Mapping[str, FileStamp]) -> Standing:
+        """Returns whether these files have been sent. A slide that has only lost files does not count as new."""
         standing = Standing.SETTLED
         for path, stamp in files.items():
             sent_stamp, recheck_until = self._sent.get(path, (None, 0))
-            if not sent_stamp and (erased := self._sent.get(nameless(path, stamp))):
+            if not sent_stamp and (erased := self._sent.get(hashed_path(path, stamp))):
                 sent_stamp, recheck_until = stamp, erased[1]
             if sent_stamp != stamp:
                 return Standing.UNSENT
@@ -88,7 +88,7 @@ class Journal:
         return standing
 
     def begin(self, path: str, sha256: str, *, is_refused: bool, has_moved_from: Callable[[str], bool]) -> JournalScan:
-        """The scan that these bytes already have at this path or had before a move, or else a new one."""
+        """Returns the scan that these bytes already have, at this path or before a move, or starts a new scan."""
         same_bytes = self._destination, sha256, is_refused
         with self._transaction() as database:
             query = "SELECT id, is_sent, path FROM scans WHERE destination = ? AND sha256 = ? AND is_refused = ?"
@@ -103,7 +103,7 @@ class Journal:
             database.execute("INSERT INTO scans VALUES (?, ?, ?, ?, ?, 0)", [scan.id, *place, sha256, is_refused])
         return scan
 
-    def finish(self, scan_id: str, files: Mapping[str, Stamp], *, is_whole: bool) -> None:
+    def finish(self, scan_id: str, files: Mapping[str, FileStamp], *, is_whole: bool) -> None:
         until = 0 if is_whole else time.time() + RECHECK_FOR_S
         rows = [(self._destination, json.dumps(path), json.dumps(stamp), until) for path, stamp in files.items()]
         with self._transaction() as database:
@@ -112,14 +112,14 @@ class Journal:
             database.executemany("REPLACE INTO sent_files VALUES (?, ?, ?, ?)", rows)
         self._sent |= {path: (stamp, until) for path, stamp in files.items()}
 
-    def crashes(self, files: Mapping[str, Stamp]) -> int:
-        """How many processes in a row have ended while they were `opening` these."""
+    def crashes(self, files: Mapping[str, FileStamp]) -> int:
+        """Returns how many processes in a row have died inside `opening` for these files."""
         with self._transaction() as database:
             row = database.execute("SELECT count FROM openings WHERE files = ?", [_key(files)]).fetchone()
         return row[0] if row else 0
 
     @contextmanager
-    def opening(self, files: Mapping[str, Stamp]) -> Iterator[None]:
+    def opening(self, files: Mapping[str, FileStamp]) -> Iterator[None]:
         with self._transaction() as database:
             database.execute(
                 "INSERT INTO openings VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1", [_key(files)]
@@ -139,19 +139,19 @@ class Journal:
         with self._transaction() as database:
             database.execute("REPLACE INTO sessions VALUES (?, ?, ?)", [scan_id, object_name, url])
 
-    def read_contents(self) -> dict[str, tuple[Stamp, Contents]]:
+    def read_contents(self) -> dict[str, tuple[FileStamp, FileHints]]:
         found = {}
         with self._transaction() as database:
             for path, stamp, contents in database.execute("SELECT path, stamp, contents FROM contents"):
                 found[json.loads(path)] = _stamp(stamp), _contents(contents)
         return found
 
-    def save_contents(self, found: Mapping[str, tuple[Stamp, Contents]]) -> None:
-        """A file that is no part of a slide goes without its name, since no erasure would know it for the case's."""
+    def save_contents(self, found: Mapping[str, tuple[FileStamp, FileHints]]) -> None:
+        """Caches files' hints. A file outside any slide is keyed by a hash, since erasure would miss its name."""
         kept = {
-            nameless(path) if contents == Contents() else path: (stamp, contents)
+            hashed_path(path) if contents == FileHints() else path: (stamp, contents)
             for path, (stamp, contents) in found.items()
-            if nameless(path, stamp) not in self._sent
+            if hashed_path(path, stamp) not in self._sent
         }
         rows = [tuple(map(json.dumps, (path, *rest))) for path, rest in kept.items()]
         with self._transaction() as database:
@@ -165,7 +165,7 @@ class Journal:
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._turn:
+        with self._lock:
             try:
                 with self._database:
                     yield self._database
@@ -174,9 +174,10 @@ class Journal:
 
 
 def forget(path: Path, scan_ids: Collection[str], file_names: Collection[str]) -> None:
-    """Takes erased scans' names out of a journal, even one in use. Their files still count as sent.
+    """Removes erased scans' file names from a journal, even one in use. The files still count as sent.
 
-    It goes by the last part of a path, since a file may have moved. A namesake only loses its name here too.
+    Files are matched by name without their folder, since they may have moved. Another file of the same name only loses
+    its name in the journal too.
     """
     if not path.exists():
         return
@@ -202,28 +203,28 @@ def _forget(database: sqlite3.Connection, scan_ids: Collection[str], file_names:
 
     for row_id, path, stamp in database.execute("SELECT rowid, path, stamp FROM sent_files").fetchall():
         if is_named(json.loads(path)):
-            key = json.dumps(nameless(json.loads(path), _stamp(stamp)))  # which cannot be guessed without the stamp
+            key = json.dumps(hashed_path(json.loads(path), _stamp(stamp)))  # which cannot be guessed without the stamp
             database.execute(
                 "UPDATE OR REPLACE sent_files SET path = ?, stamp = '[0, 0]' WHERE rowid = ?", [key, row_id]
             )
     contents = [row for row in database.execute("SELECT path FROM contents") if is_named(json.loads(row[0]))]
     database.executemany("DELETE FROM contents WHERE path = ?", contents)
-    database.execute("DELETE FROM contents WHERE contents = ?", [json.dumps(Contents())])  # once kept by name
+    database.execute("DELETE FROM contents WHERE contents = ?", [json.dumps(FileHints())])  # older releases kept names
     openings = [row for row in database.execute("SELECT files FROM openings") if any(map(is_named, json.loads(row[0])))]
     database.executemany("DELETE FROM openings WHERE files = ?", openings)
 
 
-def nameless(path: str, stamp: Stamp | None = None) -> str:
+def hashed_path(path: str, stamp: FileStamp | None = None) -> str:
     return hashlib.sha256(json.dumps([path, stamp]).encode()).hexdigest()
 
 
-def _open(path: Path, held: ExitStack) -> sqlite3.Connection:
+def _open(path: Path, resources: ExitStack) -> sqlite3.Connection:
     try:
-        # It holds file names and session addresses, which are credentials. SQLite's side files take the same mode.
+        # The journal holds file names and secret session URLs. SQLite's side files take the same mode.
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        held.enter_context(FileLock(f"{path.resolve()}.lock", timeout=0, mode=0o600, thread_local=False))
+        resources.enter_context(FileLock(f"{path.resolve()}.lock", timeout=0, mode=0o600, thread_local=False))
         path.touch(0o600)
-        database = held.enter_context(closing(sqlite3.connect(path, check_same_thread=False)))
+        database = resources.enter_context(closing(sqlite3.connect(path, check_same_thread=False)))
         (version,) = database.execute("PRAGMA user_version").fetchone()
         if version > FORMAT_VERSION:
             raise _refused(f"has format version {version}, from a newer cytotriage. Upgrade cytotriage.")
@@ -234,7 +235,7 @@ def _open(path: Path, held: ExitStack) -> sqlite3.Connection:
         if not version:
             database.executescript(_SCHEMA)
         database.execute("CREATE TABLE IF NOT EXISTS mounts (point TEXT, kind TEXT)")  # earlier releases ignore it
-        _require_sound(database)
+        _check_integrity(database)
     except Timeout:
         raise _refused("is in use by another uploader. Stop that one, or give each folder its own journal.") from None
     except (OSError, sqlite3.Error, ValueError, TypeError) as error:
@@ -245,8 +246,8 @@ def _open(path: Path, held: ExitStack) -> sqlite3.Connection:
     return database
 
 
-def _require_sound(database: sqlite3.Connection) -> None:
-    """Damage that showed only later would stop the uploader at some slide, and look like a full disk."""
+def _check_integrity(database: sqlite3.Connection) -> None:
+    """Reads every table now. Damage found later would stop the uploader at some slide, and look like a full disk."""
     if database.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
         raise sqlite3.DatabaseError
     for (path,) in database.execute("SELECT path FROM scans"):
@@ -260,18 +261,18 @@ def _require_sound(database: sqlite3.Connection) -> None:
     database.execute("SELECT files, count, scan_id, object, url FROM openings, sessions LIMIT 0")
 
 
-def _key(files: Mapping[str, Stamp]) -> str:
+def _key(files: Mapping[str, FileStamp]) -> str:
     return json.dumps(files, sort_keys=True)
 
 
-def _stamp(text: str) -> Stamp:
+def _stamp(text: str) -> FileStamp:
     size_bytes, mtime_ns = json.loads(text)
     return size_bytes, mtime_ns
 
 
-def _contents(text: str) -> Contents:
+def _contents(text: str) -> FileHints:
     series, named_files, is_certain = json.loads(text)
-    return Contents(series, tuple(named_files), is_certain)
+    return FileHints(series, tuple(named_files), is_certain)
 
 
 def _refused(problem: str) -> RefusedError:

@@ -1,4 +1,4 @@
-"""A file's checksums, and its bytes on their way out."""
+"""Computes a file's checksums, and reads its bytes for upload, checking them as it goes."""
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +12,7 @@ from cytotriage.apps.uploader.watchdog import Throttle, Watchdog
 from cytotriage.common.errors import TransientError
 from cytotriage.slides.source import open_files
 
-# A share answers few large reads faster than many small ones. Blocks and this are both powers of two.
+# A share answers few large reads faster than many small ones. This and the block size are powers of two.
 _LEAST_READ_BYTES = 1 << 20
 
 
@@ -29,13 +29,13 @@ class Checksums:
     crc32c: int
 
 
-def checksum_files(paths: Sequence[Path], block_bytes: int, pulse: Watchdog) -> tuple[str, list[Checksums]]:
-    """The SHA-256 of the files end to end, and each one's CRCs, from one pass."""
+def checksum_files(paths: Sequence[Path], block_bytes: int, watchdog: Watchdog) -> tuple[str, list[Checksums]]:
+    """Returns the SHA-256 of the files end to end, and each file's CRCs, from one pass."""
     digest, checksums = hashlib.sha256(), []
     for path in paths:
         size_bytes, whole_crc, block_crcs = 0, 0, bytearray()
         for data in _read(path, 0, None, block_bytes):
-            pulse.tick()
+            watchdog.tick()
             digest.update(data)
             size_bytes += len(data)
             whole_crc = google_crc32c.extend(whole_crc, data)
@@ -48,13 +48,13 @@ def checksum_files(paths: Sequence[Path], block_bytes: int, pulse: Watchdog) -> 
 class Payload:
     path: Path = field(repr=False)
     checksums: Checksums
-    pulse: Watchdog
+    watchdog: Watchdog
     throttle: Throttle
     on_sent: Callable[[int, int], None]
-    """Told each piece's offset and length."""
+    """Called with the offset and length of each piece that was sent."""
 
     def pieces(self, start: int, end: int) -> Iterator[bytes]:
-        """At the allowed rate. No byte is given before its block is seen to match its checksum."""
+        """Yields the bytes at the allowed rate. A block is yielded only after its checksum has matched."""
         block_bytes, expected = self.checksums.block_bytes, self.checksums.block_crc32c
         offset = start - start % block_bytes
         for data in _read(self.path, offset, end, block_bytes):
@@ -72,7 +72,7 @@ class Payload:
 
 
 def _read(path: Path, start: int, end: int | None, block_bytes: int) -> Iterator[bytes]:
-    """Whole blocks, from the one at `start` until `end` is covered."""
+    """Yields whole blocks, from the one at `start` until `end` is covered."""
     step_bytes = max(block_bytes, _LEAST_READ_BYTES)
     with ExitStack() as files:
         data = open_files([path], files)

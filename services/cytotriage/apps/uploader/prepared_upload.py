@@ -1,4 +1,4 @@
-"""A slide that is ready to send: its checksums and its manifest."""
+"""Prepares a slide for upload: computes its checksums and builds its manifest."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from cytotriage.apps.uploader.accession import find_accessions, is_in_doubt, onl
 from cytotriage.apps.uploader.grouping import SlideFiles
 from cytotriage.apps.uploader.inspection import Inspection
 from cytotriage.apps.uploader.payload import Checksums, checksum_files
-from cytotriage.apps.uploader.settings import SlideSettings, UploadSettings
+from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.apps.uploader.staining import find_staining
 from cytotriage.apps.uploader.watchdog import Watchdog
 from cytotriage.detection.models.card import preparation_of
@@ -31,26 +31,20 @@ class PreparedUpload:
 @dataclass(frozen=True, repr=False)
 class Origin:
     folder: Path
-    """The candidate's paths start here."""
+    """The folder to which the slide's paths are relative."""
     scanner: str
     file: str
     """The name that people know the slide by."""
     accession: str = ""
-    """As its sender states it."""
+    """The accession that the sender states, if any."""
 
 
-def pack(candidate: SlideFiles, verdict: Inspection, settings: UploadSettings, pulse: Watchdog) -> PreparedUpload:
-    """A slide in the watched folder."""
-    origin = Origin(settings.folder, settings.scanner, candidate.path)
-    return pack_from(origin, candidate, verdict, settings.reading, pulse)
-
-
-def pack_from(
-    origin: Origin, candidate: SlideFiles, verdict: Inspection, reading: SlideSettings, pulse: Watchdog
+def prepare_upload(
+    origin: Origin, slide: SlideFiles, inspection: Inspection, reading: SlideSettings, watchdog: Watchdog
 ) -> PreparedUpload:
-    paths = [origin.folder / path for path in verdict.paths]
-    sha256, checksums = checksum_files(paths, block_bytes_for(candidate.size_bytes), pulse)
-    accessions = find_accessions(origin.file, verdict.label, reading, origin.accession)
+    paths = [origin.folder / path for path in inspection.paths]
+    sha256, checksums = checksum_files(paths, block_bytes_for(slide.size_bytes), watchdog)
+    accessions = find_accessions(origin.file, inspection.label, reading, origin.accession)
     preparation = preparation_of(origin.file, reading.preparation)
     manifest = Manifest(
         format_version=FORMAT_VERSION,
@@ -58,27 +52,29 @@ def pack_from(
         file=_as_text(origin.file)[-MAX_PATH_LENGTH:],
         accession=accessions[0] if len(accessions) == 1 else "",
         conflicting_accessions=accessions[:_MAX_CONFLICTS] if len(accessions) > 1 else [],
-        is_accession_in_doubt=is_in_doubt(origin.file, verdict.label, reading, origin.accession),
-        other_barcode="" if accessions else only_barcode(verdict.label),
+        is_accession_in_doubt=is_in_doubt(origin.file, inspection.label, reading, origin.accession),
+        other_barcode="" if accessions else only_barcode(inspection.label),
         files=[
             SlideFile(
-                name=_as_text(path.removeprefix(candidate.folder)),
+                name=_as_text(path.removeprefix(slide.folder)),
                 size_bytes=sums.size_bytes,
                 block_bytes=sums.block_bytes,
                 block_crc32c=sums.block_crc32c,
             )
-            for path, sums in zip(verdict.paths, checksums, strict=True)
+            for path, sums in zip(inspection.paths, checksums, strict=True)
         ],
         sha256=sha256,
-        series_sha256=hashlib.sha256(_as_text(candidate.series).encode()).hexdigest() if candidate.series else "",
+        series_sha256=hashlib.sha256(_as_text(slide.series).encode()).hexdigest() if slide.series else "",
         options=Options(mpp=reading.mpp, specimen=reading.specimen, preparation=preparation),
-        refusal=Error(reason=verdict.refusal.reason, message=verdict.refusal.message) if verdict.refusal else None,
-        **find_staining(origin.file, verdict.label, reading)._asdict(),
+        refusal=Error(reason=inspection.refusal.reason, message=inspection.refusal.message)
+        if inspection.refusal
+        else None,
+        **find_staining(origin.file, inspection.label, reading)._asdict(),
     )
-    manifest.scanned_at.FromNanoseconds(min(max(0, candidate.written_at_ns), _LATEST_NS))
-    return PreparedUpload(manifest, list(zip(paths, checksums, strict=True)), verdict.is_whole)
+    manifest.scanned_at.FromNanoseconds(min(max(0, slide.written_at_ns), _LATEST_NS))
+    return PreparedUpload(manifest, list(zip(paths, checksums, strict=True)), inspection.is_whole)
 
 
 def _as_text(path: str) -> str:
-    """With undecodable bytes spelt out."""
+    """Returns the path with its undecodable bytes escaped."""
     return path.encode(errors="backslashreplace").decode()

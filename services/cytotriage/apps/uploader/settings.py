@@ -1,7 +1,7 @@
-"""What an uploader is told."""
+"""The uploader's settings, and their validation."""
 
 import re
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 from cytotriage.apps.uploader import defaults
@@ -22,34 +22,27 @@ _LIMITS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SlideSettings:
-    """How to read a slide: where its accession stands, and what its analysis is told."""
+    """Where to find a slide's accession and staining run, and the options for its analysis."""
 
     accession_pattern: str | None = None
     """Finds the accession in a file's name."""
     barcode_pattern: str | None = None
-    """Finds the accession in a barcode. Without it, all of each barcode is one."""
+    """Finds the accession in a barcode. Without it, the whole barcode is the accession."""
     label_pattern: str | None = None
     """Finds the accession in the label's free text. Without it, that text is not used."""
     mpp: float | None = None
     specimen: str = defaults.SPECIMEN
     preparation: str | None = None
-    """Of slides whose file or folder is named for none."""
+    """Used for slides whose file and folder names do not name a preparation."""
     run_pattern: str | None = None
     lot_pattern: str | None = None
     control_pattern: str | None = None
-    """These three search the barcodes, the label's text and the path."""
+    """The run, lot and control patterns search the barcodes, the label's text and the path."""
 
     def __post_init__(self) -> None:
-        for name in (
-            "accession_pattern",
-            "barcode_pattern",
-            "label_pattern",
-            "run_pattern",
-            "lot_pattern",
-            "control_pattern",
-        ):
+        for name in (each.name for each in fields(SlideSettings) if each.name.endswith("_pattern")):
             try:
                 re.compile(getattr(self, name) or "")
             except re.error as error:
@@ -67,30 +60,19 @@ class SlideSettings:
 
 
 @dataclass(frozen=True)
-class UploadSettings:
+class UploadSettings(SlideSettings):
     folder: Path
-    """It need not exist yet, since a share may be mounted after the uploader starts."""
+    """The folder to watch. It need not exist yet, since a share may be mounted after the uploader starts."""
     journal: Path
     scanner: str
-    accession_pattern: str | None = None
     quiet_s: float = defaults.QUIET_S
     poll_s: float = defaults.POLL_S
     patience_s: float = defaults.PATIENCE_S
     """How long a quiet slide may stay incomplete before it is sent as it is."""
     max_mbit_per_s: float | None = None
     cap_hours: str | None = None
-    """Such as 7-18: when the cap holds, by this machine's clock."""
+    """The hours in which the rate limit applies, such as 7-18, by this machine's clock."""
     heartbeat_s: float = defaults.HEARTBEAT_S
-    mpp: float | None = None
-    specimen: str = defaults.SPECIMEN
-    preparation: str | None = None
-    barcode_pattern: str | None = None
-    label_pattern: str | None = None
-    run_pattern: str | None = None
-    lot_pattern: str | None = None
-    control_pattern: str | None = None
-    reading: SlideSettings = field(init=False, repr=False)
-    """The fields above that it shares."""
 
     def __post_init__(self) -> None:
         require(
@@ -101,15 +83,18 @@ class UploadSettings:
         for name, (low, high) in _LIMITS.items():
             value = getattr(self, name)
             require(value is None or low <= value <= high, f"{_option(name)} must be from {low:,} to {high:,}.")
-        reading = SlideSettings(**{each.name: getattr(self, each.name) for each in fields(SlideSettings)})
-        object.__setattr__(self, "reading", reading)
+        super().__post_init__()
         require(self.max_mbit_per_s or not self.cap_hours, "--cap-hours needs --max-mbit-per-s.")
         require(self.capped_hours, "Give --cap-hours as two different whole hours from 0 to 24, such as 7-18.")
         self._check_paths()
 
     @property
+    def reading(self) -> SlideSettings:
+        return SlideSettings(**{each.name: getattr(self, each.name) for each in fields(SlideSettings)})
+
+    @property
     def capped_hours(self) -> set[int]:
-        """22-6 goes through midnight. Empty if the text is not understood."""
+        """The hours of `cap_hours`, where 22-6 goes through midnight. Empty if the text is malformed."""
         match = re.fullmatch(rf"{_HOUR}-{_HOUR}", (self.cap_hours or "0-24").replace(" ", ""))
         first, end = map(int, match.groups()) if match else (0, 0)
         return {hour % 24 for hour in range(first, end + 24 * (end < first))}
@@ -120,7 +105,7 @@ class UploadSettings:
             require(not folder.is_file(), "The folder to watch is a file. Name the folder that the scanner writes to.")
             require(not journal.is_dir(), "The journal is a folder. Name a file.")
         except OSError:
-            return  # a share that is away is reported, and waited for, once the uploader runs
+            return  # the running uploader reports a share that is offline, and waits for it
         require(
             not journal.is_relative_to(folder) or any(map(is_junk, journal.relative_to(folder).parent.parts)),
             "The journal would lie in the watched folder, where nothing may be written. Keep it elsewhere.",

@@ -1,6 +1,5 @@
 """Uploads one slide that a person or a program has submitted, with no journal and no waiting."""
 
-from contextlib import closing
 from functools import partial
 from pathlib import Path, PureWindowsPath
 
@@ -8,10 +7,10 @@ from cytotriage.apps.uploader.destination import Destination, Session
 from cytotriage.apps.uploader.grouping import UNKNOWN_SERIES, SlideFiles, stamp_of
 from cytotriage.apps.uploader.inspection import Inspection, inspect
 from cytotriage.apps.uploader.payload import Payload
-from cytotriage.apps.uploader.prepared_upload import Origin, pack_from
+from cytotriage.apps.uploader.prepared_upload import Origin, prepare_upload
 from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.apps.uploader.watchdog import Throttle, Watchdog
-from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError, require
 from cytotriage.runtime.storage.manifest import (
     MANIFESTS,
     MAX_ACCESSION_LENGTH,
@@ -20,29 +19,32 @@ from cytotriage.runtime.storage.manifest import (
     slide_object,
     to_json,
 )
-from cytotriage.slides import FileSource, open_slide
+from cytotriage.slides import open_slide
 from cytotriage.slides.formats.openslide_vendors import KEY_FILE_SUFFIXES, MIRAX_SUFFIX
 from cytotriage.slides.formats.signatures import HEAD_BYTES, is_dicom
+from cytotriage.slides.source import read_head
 
 SCANNER = "api"
 
 
 def upload_file(path: Path, file_name: str, accession: str, destination: Destination, patterns: SlideSettings) -> str:
-    """Gives the scan's id. `file_name` is the sender's, and `path` has its suffix. A refusal stores nothing."""
-    name = PureWindowsPath(file_name).name  # which knows both kinds of slash
-    if not name or "\0" in name:
-        raise RefusedError(Refusal.BAD_INPUT, "The file's name is empty or malformed. Give its name with its suffix.")
+    """Uploads a file and returns the scan's id. A refused file stores nothing.
+
+    `file_name` is the name that the sender gave, and `path` must have the same suffix.
+    """
+    name = PureWindowsPath(file_name).name  # this splits at both kinds of slash
+    require(name and "\0" not in name, "The file's name is empty or malformed. Give its name with its suffix.")
     if accession.strip() and not normal_accession(accession):
         raise RefusedError(Refusal.BAD_INPUT, f"An accession is up to {MAX_ACCESSION_LENGTH} printable characters.")
-    candidate = _alone(path)
-    verdict = inspect(path.parent, candidate)
-    if verdict.refusal:
-        raise verdict.refusal
-    return _send(Origin(path.parent, SCANNER, name, accession), candidate, verdict, patterns, destination)
+    slide = _single_file_slide(path)
+    inspection = inspect(path.parent, slide)
+    if inspection.refusal:
+        raise inspection.refusal
+    return _send(Origin(path.parent, SCANNER, name, accession), slide, inspection, patterns, destination)
 
 
 def upload_opened(path: Path, scanner: str, accession: str, destination: Destination, reading: SlideSettings) -> str:
-    """For a slide, of any number of files, that is known to open. Its label is not asked for an accession."""
+    """Uploads a slide of any number of files that is known to open. Its label is not read for an accession."""
     with open_slide(path, mpp=reading.mpp) as slide:
         files = {each.relative_to(path.parent).as_posix(): stamp_of(each.stat()) for each in slide.paths}
     origin = Origin(path.parent, scanner, path.name, accession)
@@ -50,26 +52,24 @@ def upload_opened(path: Path, scanner: str, accession: str, destination: Destina
 
 
 def _send(
-    origin: Origin, candidate: SlideFiles, verdict: Inspection, reading: SlideSettings, destination: Destination
+    origin: Origin, slide: SlideFiles, inspection: Inspection, reading: SlideSettings, destination: Destination
 ) -> str:
-    scan_id, pulse = new_id(), Watchdog()
-    parcel = pack_from(origin, candidate, verdict, reading, pulse)
-    for index, (path, checksums) in enumerate(parcel.files):
-        payload = Payload(path, checksums, pulse, Throttle(None, pulse), lambda offset, length: None)
+    scan_id, watchdog = new_id(), Watchdog()
+    upload = prepare_upload(origin, slide, inspection, reading, watchdog)
+    for index, (path, checksums) in enumerate(upload.files):
+        payload = Payload(path, checksums, watchdog, Throttle(None, watchdog), lambda offset, length: None)
         urls: list[str | None] = [None]
         destination.upload(slide_object(scan_id, index), payload, Session(partial(urls.__getitem__, -1), urls.append))
-    destination.create(MANIFESTS + scan_id, to_json(parcel.manifest))
+    destination.create(MANIFESTS + scan_id, to_json(upload.manifest))
     return scan_id
 
 
-def _alone(path: Path) -> SlideFiles:
-    """The files beside it are other people's, so none may be taken for a part of it."""
+def _single_file_slide(path: Path) -> SlideFiles:
+    """Treats a file as a whole slide. The files beside it belong to other senders, so they are never used."""
     if path.suffix.lower() in (*KEY_FILE_SUFFIXES, MIRAX_SUFFIX):
         raise RefusedError(Refusal.UNSUPPORTED, "This slide has several files. Put them all in the watched folder.")
-    with closing(FileSource(path)) as source:
-        head = source.read_at(0, min(source.size, HEAD_BYTES))
     series = ""
-    if is_dicom(head):
+    if is_dicom(read_head(path, HEAD_BYTES)):
         from cytotriage.slides.formats.dicom_series import identify
 
         series = identify(path)[0] or UNKNOWN_SERIES

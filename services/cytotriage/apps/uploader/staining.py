@@ -10,7 +10,7 @@ from cytotriage.slides import Label
 
 
 class Staining(NamedTuple):
-    """As in a manifest."""
+    """The staining fields of a manifest."""
 
     staining_run: str
     reagent_lot: str
@@ -18,14 +18,14 @@ class Staining(NamedTuple):
 
 
 def find_staining(path: str, label: Label, settings: SlideSettings) -> Staining:
-    """In the barcodes, the label's text and the path. If they give several runs or lots, none is taken."""
+    """Searches the barcodes, the label's text and the path. If they give several runs or lots, none is used."""
     texts = [*label.barcodes, *label.texts, path]
 
-    def the_one(pattern: str | None) -> str:
+    def only_match(pattern: str | None) -> str:
         finds = (found_by(re.compile(pattern, re.IGNORECASE), text) for text in texts) if pattern else ()
         names = {normal_accession(name) for found in finds for name in found}
         return names.pop() if len(names) == 1 else ""
 
     pattern = settings.control_pattern
     is_control = any(re.search(pattern, text, re.IGNORECASE) for text in texts) if pattern else False
-    return Staining(the_one(settings.run_pattern), the_one(settings.lot_pattern), is_control)
+    return Staining(only_match(settings.run_pattern), only_match(settings.lot_pattern), is_control)

@@ -1,4 +1,4 @@
-"""Takes one quiet slide through inspection, checksums, its objects and its manifest."""
+"""Uploads one slide whose files have stopped changing: inspects it, then sends its files and its manifest."""
 
 import logging
 import math
@@ -15,10 +15,10 @@ from cytotriage.apps.uploader.backlog import PendingSlide
 from cytotriage.apps.uploader.destination import Destination, Session
 from cytotriage.apps.uploader.finder import Finder
 from cytotriage.apps.uploader.grouping import SlideFiles
-from cytotriage.apps.uploader.inspection import Inspection, inspect, unopened
+from cytotriage.apps.uploader.inspection import Inspection, failed_inspection, inspect
 from cytotriage.apps.uploader.journal import Journal, JournalError, Standing
 from cytotriage.apps.uploader.payload import ChangedError, Payload
-from cytotriage.apps.uploader.prepared_upload import PreparedUpload, pack
+from cytotriage.apps.uploader.prepared_upload import Origin, PreparedUpload, prepare_upload
 from cytotriage.apps.uploader.settings import UploadSettings
 from cytotriage.apps.uploader.watchdog import StoppedError, Throttle, Watchdog
 from cytotriage.common.errors import CytotriageError, TransientError
@@ -36,7 +36,7 @@ _LONGEST_RECHECK_ONCE_SENT_S = 3600
 
 
 class Problem(StrEnum):
-    """The heartbeat's codes, the gravest first."""
+    """The problem codes of a heartbeat, the most serious first."""
 
     STALLED = "stalled"
     FOLDER_UNREADABLE = "folder_unreadable"
@@ -48,92 +48,95 @@ class Problem(StrEnum):
 
 
 class _UploadError(TransientError):
-    """It arose while the destination was in use."""
+    """The destination failed, rather than the file or the journal."""
 
 
 class UploadWorker:
     def __init__(
-        self, settings: UploadSettings, destination: Destination, journal: Journal, finder: Finder, pulse: Watchdog
+        self, settings: UploadSettings, destination: Destination, journal: Journal, finder: Finder, watchdog: Watchdog
     ) -> None:
         self._settings, self._destination = settings, destination
-        self._journal, self._finder, self._pulse = journal, finder, pulse
-        self._throttle = Throttle(settings.max_mbit_per_s, pulse, settings.capped_hours)
-        self._suspects_turn = threading.Lock()
+        self._journal, self._finder, self._watchdog = journal, finder, watchdog
+        self._throttle = Throttle(settings.max_mbit_per_s, watchdog, settings.capped_hours)
+        self._crashed_slide_lock = threading.Lock()
         self.sent_scans = 0
 
     def attempt(self, entry: PendingSlide) -> None:
-        """Raises only StoppedError. Whatever else happens is noted in the entry, with when to try again."""
+        """Tries to upload a slide, and records the outcome and next retry in `entry`. Raises only StoppedError."""
         scan_id = None
         try:
             self._require_unchanged(entry)
-            if parcel := entry.parcel or self._prepare(entry):
-                entry.parcel, entry.is_sent = parcel, False
+            if upload := entry.upload or self._prepare(entry):
+                entry.upload, entry.is_sent = upload, False
                 scan_id, is_sent = self._journal.begin(
-                    entry.candidate.path,
-                    parcel.manifest.sha256,
-                    is_refused=parcel.manifest.HasField("refusal"),
-                    has_moved_from=partial(self._has_moved, entry.candidate.path),
+                    entry.slide.path,
+                    upload.manifest.sha256,
+                    is_refused=upload.manifest.HasField("refusal"),
+                    has_moved_from=partial(self._has_moved, entry.slide.path),
                 )
                 if not is_sent:
-                    self._send(entry, parcel, scan_id)
-                self._journal.finish(scan_id, entry.candidate.files, is_whole=parcel.is_whole)
-                self._note_sent(entry, parcel, scan_id, is_new=not is_sent)
+                    self._send(entry, upload, scan_id)
+                self._journal.finish(scan_id, entry.slide.files, is_whole=upload.is_whole)
+                self._record_success(entry, upload, scan_id, is_new=not is_sent)
         except StoppedError:
             raise
         except ChangedError:
             if scan_id:
                 log.info("the slide changed during its upload, and will be a new scan", extra={"scan": scan_id})
-            entry.parcel, entry.sent_bytes, entry.quiet_since_s = None, 0, time.monotonic()
+            entry.upload, entry.sent_bytes, entry.quiet_since_s = None, 0, time.monotonic()
         except Exception as error:
-            self._note_failure(entry, error, scan_id)
+            self._record_failure(entry, error, scan_id)
 
     def _prepare(self, entry: PendingSlide) -> PreparedUpload | None:
-        """None if the slide is to wait."""
+        """Inspects the slide and computes its checksums. Returns None if the slide must wait."""
         settings = self._settings
-        verdict = self._inspect(entry.candidate)
+        inspection = self._inspect(entry.slide)
         entry.failures, entry.problem = 0, ""
-        patience_ends_s = entry.quiet_since_s + (0 if self._has_late_files(entry.candidate) else settings.patience_s)
-        if verdict.is_whole or (not entry.is_sent and time.monotonic() >= patience_ends_s):
-            parcel = pack(entry.candidate, verdict, settings, self._pulse)
+        patience_ends_s = entry.quiet_since_s + (0 if self._has_late_files(entry.slide) else settings.patience_s)
+        if inspection.is_whole or (not entry.is_sent and time.monotonic() >= patience_ends_s):
+            origin = Origin(settings.folder, settings.scanner, entry.slide.path)
+            upload = prepare_upload(origin, entry.slide, inspection, settings, self._watchdog)
             self._require_unchanged(entry)
-            entry.delay_s, entry.trouble, entry.looks_abandoned = 0, "", False
-            return parcel
+            entry.delay_s, entry.last_error, entry.looks_abandoned = 0, "", False
+            return upload
         if entry.is_sent:
             entry.back_off(settings.poll_s, _LONGEST_RECHECK_ONCE_SENT_S)
             return None
         if not entry.looks_abandoned and time.monotonic() - entry.quiet_since_s >= _ABANDONED_AFTER_S:
             entry.looks_abandoned = True
-            log.warning("a slide has stopped growing but is not whole; `upload --dry-run` names it: %s", verdict.flaw)
-        elif not entry.trouble:
-            log.info("waiting for a quiet slide to become whole: %s", verdict.flaw)
-        entry.trouble = verdict.flaw
+            log.warning(
+                "a slide has stopped growing but is not whole; `upload --dry-run` names it: %s", inspection.flaw
+            )
+        elif not entry.last_error:
+            log.info("waiting for a quiet slide to become whole: %s", inspection.flaw)
+        entry.last_error = inspection.flaw
         entry.back_off(settings.poll_s, _LONGEST_RECHECK_S)
         entry.due_at_s = min(entry.due_at_s, patience_ends_s)
         return None
 
-    def _has_late_files(self, candidate: SlideFiles) -> bool:
-        """Whether part of its series was sent before. That part could be signed negative while the rest waits."""
-        standings = (self._journal.standing({path: stamp}) for path, stamp in candidate.files.items())
-        return bool(candidate.series) and any(each is not Standing.UNSENT for each in standings)
+    def _has_late_files(self, slide: SlideFiles) -> bool:
+        """Returns whether part of the series was already sent. It could be signed negative while the rest waits."""
+        standings = (self._journal.standing({path: stamp}) for path, stamp in slide.files.items())
+        return bool(slide.series) and any(each is not Standing.UNSENT for each in standings)
 
-    def _inspect(self, candidate: SlideFiles) -> Inspection:
-        """A file that crashes a decoder must not end every later start too."""
-        if (crashes := self._journal.crashes(candidate.files)) >= MAX_CRASHES:
-            return unopened(candidate, corrupt(f"reading it crashed the uploader {crashes} times"))
-        # Those that were open at a crash take turns, so that only the culprit is blamed again.
-        with self._suspects_turn if crashes else nullcontext(), self._journal.opening(candidate.files):
-            return inspect(self._settings.folder, candidate, self._pulse.tick)
+    def _inspect(self, slide: SlideFiles) -> Inspection:
+        """Inspects a slide, unless it keeps crashing a decoder. Such a file must not end every later start too."""
+        if (crashes := self._journal.crashes(slide.files)) >= MAX_CRASHES:
+            return failed_inspection(slide, corrupt(f"reading it crashed the uploader {crashes} times"))
+        # Slides that were open during a crash are opened one at a time, so that only the culprit is blamed again.
+        with self._crashed_slide_lock if crashes else nullcontext(), self._journal.opening(slide.files):
+            return inspect(self._settings.folder, slide, self._watchdog.tick)
 
-    def _send(self, entry: PendingSlide, parcel: PreparedUpload, scan_id: str) -> None:
+    def _send(self, entry: PendingSlide, upload: PreparedUpload, scan_id: str) -> None:
         def on_sent(earlier_files_bytes: int, offset: int, length: int) -> None:
             entry.sent_bytes = earlier_files_bytes + offset + length
             metrics.SENT_BYTES.inc(length)
 
-        log.info("uploading", extra={"scan": scan_id, "files": len(parcel.files)})
+        log.info("uploading", extra={"scan": scan_id, "files": len(upload.files)})
         done_bytes = 0
-        for index, (path, checksums) in enumerate(parcel.files):
+        for index, (path, checksums) in enumerate(upload.files):
             name = slide_object(scan_id, index)
-            payload = Payload(path, checksums, self._pulse, self._throttle, partial(on_sent, done_bytes))
+            payload = Payload(path, checksums, self._watchdog, self._throttle, partial(on_sent, done_bytes))
             session = Session(
                 partial(self._journal.read_session, name), partial(self._journal.save_session, scan_id, name)
             )
@@ -142,33 +145,33 @@ class UploadWorker:
             done_bytes += checksums.size_bytes
         self._require_unchanged(entry)
         with _uploading():
-            self._destination.create(MANIFESTS + scan_id, to_json(parcel.manifest))
+            self._destination.create(MANIFESTS + scan_id, to_json(upload.manifest))
 
     def _require_unchanged(self, entry: PendingSlide) -> None:
-        self._pulse.tick()
-        if not self._finder.is_unchanged(entry.candidate):
+        self._watchdog.tick()
+        if not self._finder.is_unchanged(entry.slide):
             raise ChangedError
 
     def _has_moved(self, path: str, earlier_path: str) -> bool:
-        """Another name may be a corrected accession, and makes a new scan. Another folder alone does not."""
+        """Returns whether the file only changed folders. A new name may correct the accession, so is a new scan."""
         is_namesake = PurePosixPath(path).name == PurePosixPath(earlier_path).name
         return is_namesake and not (self._settings.folder / earlier_path).exists()
 
-    def _note_sent(self, entry: PendingSlide, parcel: PreparedUpload, scan_id: str, *, is_new: bool) -> None:
-        manifest = parcel.manifest
+    def _record_success(self, entry: PendingSlide, upload: PreparedUpload, scan_id: str, *, is_new: bool) -> None:
+        manifest = upload.manifest
         if is_new:
-            state = "whole" if parcel.is_whole else "refused" if manifest.HasField("refusal") else "damaged"
+            state = "whole" if upload.is_whole else "refused" if manifest.HasField("refusal") else "damaged"
             accession = "found" if manifest.accession else "conflict" if manifest.conflicting_accessions else "none"
-            facts = {"scan": scan_id, "state": state, "accession": accession, "bytes": entry.candidate.size_bytes}
-            log.log(logging.INFO if parcel.is_whole else logging.WARNING, "uploaded", extra=facts)
+            facts = {"scan": scan_id, "state": state, "accession": accession, "bytes": entry.slide.size_bytes}
+            log.log(logging.INFO if upload.is_whole else logging.WARNING, "uploaded", extra=facts)
             metrics.SCANS.labels(state).inc()
             self.sent_scans += 1
-        entry.parcel, entry.problem, entry.trouble, entry.is_sent = None, "", "", True
+        entry.upload, entry.problem, entry.last_error, entry.is_sent = None, "", "", True
         entry.back_off(self._settings.poll_s, _LONGEST_RECHECK_S)
-        if parcel.is_whole:
+        if upload.is_whole:
             entry.due_at_s = math.inf
 
-    def _note_failure(self, entry: PendingSlide, error: Exception, scan_id: str | None) -> None:
+    def _record_failure(self, entry: PendingSlide, error: Exception, scan_id: str | None) -> None:
         match error:
             case JournalError():
                 problem = Problem.JOURNAL_UNWRITABLE
@@ -179,12 +182,12 @@ class UploadWorker:
             case _:
                 problem = Problem.INTERNAL_ERROR
         metrics.FAILURES.labels(problem).inc()
-        if describe(error) != entry.trouble:
+        if describe(error) != entry.last_error:
             trace = error if problem is Problem.INTERNAL_ERROR else None
             log.warning(
                 "will try again: %s", describe(error), extra={"scan": scan_id, "problem": problem}, exc_info=trace
             )
-        entry.failures, entry.problem, entry.trouble = entry.failures + 1, problem, describe(error)
+        entry.failures, entry.problem, entry.last_error = entry.failures + 1, problem, describe(error)
         entry.back_off(self._settings.poll_s, _LONGEST_RETRY_S)
 
 

@@ -1,4 +1,4 @@
-"""Lets long work be stopped, watched for stalls, and held to a rate."""
+"""A watchdog that stops the uploader's threads and notices stalls, and a limit on the upload rate."""
 
 import threading
 import time
@@ -21,7 +21,7 @@ class Watchdog:
         self._ticked_at_s: dict[int, float] = {}
 
     def tick(self) -> None:
-        """The calling thread has made progress, and can stop here."""
+        """Records that the calling thread has made progress. Raises StoppedError if the uploader is stopping."""
         if self.stopping.is_set():
             raise StoppedError
         self._ticked_at_s[threading.get_ident()] = time.monotonic()
@@ -33,8 +33,8 @@ class Watchdog:
             self.stopping.wait(min(left_s, _TICK_EVERY_S))
             self.tick()
 
-    def retire(self) -> None:
-        """No more is expected of the calling thread."""
+    def unregister(self) -> None:
+        """Stops watching the calling thread."""
         self._ticked_at_s.pop(threading.get_ident(), None)
 
     def longest_silence_s(self) -> float:
@@ -43,20 +43,20 @@ class Watchdog:
 
 
 class Throttle:
-    """One cap for all threads. Idle time earns no credit, so there is no burst after a pause."""
+    """One rate limit for all threads. Idle time earns no credit, so there is no burst after a pause."""
 
-    def __init__(self, mbit_per_s: float | None, pulse: Watchdog, hours: Container[int] = range(24)) -> None:
+    def __init__(self, mbit_per_s: float | None, watchdog: Watchdog, hours: Container[int] = range(24)) -> None:
         self.bytes_per_s = mbit_per_s * 1e6 / 8 if mbit_per_s else float("inf")
         self.piece_bytes = int(min(self.bytes_per_s * _PIECE_S, _MAX_PIECE_BYTES))
-        self._pulse, self._hours, self._lock = pulse, hours, threading.Lock()
+        self._watchdog, self._hours, self._lock = watchdog, hours, threading.Lock()
         self._free_at_s = 0.0
 
     def admit(self, size_bytes: int) -> None:
         if time.localtime().tm_hour not in self._hours:
-            self._pulse.tick()
+            self._watchdog.tick()
             return
         with self._lock:
             now_s = time.monotonic()
             turn_s = max(now_s, self._free_at_s)
             self._free_at_s = turn_s + size_bytes / self.bytes_per_s
-        self._pulse.wait(turn_s - now_s)
+        self._watchdog.wait(turn_s - now_s)

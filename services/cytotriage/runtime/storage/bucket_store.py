@@ -14,9 +14,9 @@ from google.cloud.storage import Blob, Client
 from google.cloud.storage.retry import DEFAULT_RETRY
 
 from cytotriage.common.errors import CytotriageError, Refusal, RefusedError, TransientError
-from cytotriage.runtime.storage.store import STREAMED_BYTES, Stored, missing
+from cytotriage.runtime.storage.store import STREAMED_BYTES, ObjectInfo, missing
 
-# Short, because a task that gives up is tried again, and a worker must be able to stop.
+# Retries and timeouts are short, because a failed task is tried again, and a worker must be able to stop.
 PATIENCE = {"retry": DEFAULT_RETRY.with_delay(initial=0.1, maximum=2).with_timeout(8), "timeout": (5, 30)}
 # Otherwise the client reads a reply 8 KiB at a time.
 _WHOLE_REPLY = {"single_shot_download": True}
@@ -26,7 +26,7 @@ NO_CREDENTIALS = "Google's credentials were not found. Set GOOGLE_APPLICATION_CR
 
 class BucketStore:
     def __init__(self, bucket: str) -> None:
-        # Otherwise the client asks for the bucket's metadata, to label traces. No identity of ours may read that.
+        # Otherwise the client asks for the bucket's metadata, to label traces. Our accounts may not read that.
         os.environ.setdefault("DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA", "true")
         try:
             # With STORAGE_EMULATOR_HOST set, the client uses anonymous credentials.
@@ -34,7 +34,7 @@ class BucketStore:
         except DefaultCredentialsError:
             raise RefusedError(Refusal.BAD_INPUT, NO_CREDENTIALS) from None
         except (ValueError, IndexError):
-            raise RefusedError(Refusal.BAD_INPUT, f"{bucket!r} is not the name of a bucket.") from None
+            raise RefusedError(Refusal.BAD_INPUT, f"{bucket!r} is not the name of a bucket. Check it.") from None
 
     def create(self, name: str, content: bytes) -> None:
         blob = self.bucket.blob(name)
@@ -47,9 +47,9 @@ class BucketStore:
             blob = self.bucket.blob(name, STREAMED_BYTES)
             blob.upload_from_filename(str(source), BINARY, if_generation_match=0, **PATIENCE)
 
-    def stat(self, name: str) -> Stored:
-        blob = self._described(name)
-        return Stored(blob.size, blob.generation, blob.time_created.timestamp())
+    def stat(self, name: str) -> ObjectInfo:
+        blob = self._load_metadata(name)
+        return ObjectInfo(blob.size, blob.generation, blob.time_created.timestamp())
 
     def read(self, name: str) -> bytes:
         blob = self.bucket.blob(name)
@@ -59,7 +59,7 @@ class BucketStore:
         return content
 
     def stream(self, name: str) -> Iterator[bytes]:
-        blob, crc32c = self._described(name), 0
+        blob, crc32c = self._load_metadata(name), 0
         for offset in range(0, blob.size, STREAMED_BYTES):
             yield (chunk := self.read_range(name, blob.generation, offset, STREAMED_BYTES))
             crc32c = google_crc32c.extend(crc32c, chunk)
@@ -83,10 +83,10 @@ class BucketStore:
 
     @contextmanager
     def creating(self) -> Iterator[None]:
-        """Is left quietly if the object exists.
+        """Wraps the creation of an object, and ignores the error that means that it already exists.
 
-        Google does not say whether it checks the precondition or the right to overwrite first. It asks an upload for
-        the right to delete only if there is an object to replace.
+        That error may be a failed precondition or a missing permission to delete: Google does not say which it checks
+        first. It demands the permission to delete only if there is an object to replace.
         """
         with self.translated():
             try:
@@ -100,7 +100,7 @@ class BucketStore:
 
     @contextmanager
     def translated(self, wanted: str | None = None) -> Iterator[None]:
-        """The client raises errors of five libraries, whose messages may hold an upload's secret address."""
+        """Turns the client's errors into ours. They come from five libraries, and may quote a secret upload URL."""
         try:
             yield
         except CytotriageError:
@@ -115,20 +115,20 @@ class BucketStore:
             reason = error_reason(reply) or type(cause).__name__
             raise TransientError(f"The bucket {self.bucket.name} failed ({code}{reason}).") from None
 
-    def _described(self, name: str) -> Blob:
+    def _load_metadata(self, name: str) -> Blob:
         blob = self.bucket.blob(name)
         with self.translated(name):
             blob.reload(**PATIENCE)
         return blob
 
     def _require_intact(self, blob: Blob, crc32c: int) -> None:
-        """The client checks neither ranges nor a download that it has resumed."""
+        """Checks a download's CRC32C. The client checks neither ranges nor a download that it has resumed."""
         if blob.crc32c != encoded_crc32c(crc32c):
             raise TransientError(f"A download from the bucket {self.bucket.name} was corrupted on its way.")
 
 
 def says_object_exists(reply: Any) -> bool:
-    """Whether a 412 is for our own precondition. Google also answers 412 when a policy forbids the request."""
+    """Returns whether a 412 means that the object exists. Google also answers 412 when a policy forbids a request."""
     return error_reason(reply) == "conditionNotMet"
 
 

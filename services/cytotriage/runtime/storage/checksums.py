@@ -1,7 +1,4 @@
-"""Joins the checksums of a file's blocks into one, as zlib's `crc32_combine` does.
-
-The block size depends on the whole slide's size, so the same file may have other blocks in another manifest.
-"""
+"""Computes a file's checksum from its manifest entry."""
 
 from functools import lru_cache
 
@@ -12,7 +9,10 @@ _CRC32C_POLYNOMIAL, _ONE = 0x82F63B78, 1 << 31
 
 
 def file_crc32c(file: SlideFile) -> int:
-    """Returns the CRC32C of the whole file."""
+    """Returns the CRC32C of the whole file, by joining its blocks' checksums as zlib's `crc32_combine` does.
+
+    Blocks cannot be compared: their size depends on the whole slide's, so a file may have others in another manifest.
+    """
     crc, blocks = 0, file.block_crc32c
     for index in range(len(blocks) // 4):
         length = min(file.block_bytes, file.size_bytes - index * file.block_bytes)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cytotriage.common.errors import TransientError
 from cytotriage.common.files import flush_to_disk, replacing
-from cytotriage.runtime.storage.store import STREAMED_BYTES, Stored, missing
+from cytotriage.runtime.storage.store import STREAMED_BYTES, ObjectInfo, missing
 
 _GENERATION = 1  # nothing here replaces an object
 
@@ -24,7 +24,7 @@ class FolderStore:
         self.create_from(name, FolderStore(source.parent).stream(source.name))
 
     def create_from(self, name: str, chunks: Iterable[bytes]) -> None:
-        """The object appears whole or not at all, and is on the disk when this returns."""
+        """Writes an object from chunks. It appears complete or not at all, and is on the disk on return."""
         path, partial = self._root / name, self._partial / secrets.token_hex(16)
         with _translated(None):
             if path.exists():
@@ -37,10 +37,10 @@ class FolderStore:
             for folder in Path(name).parents:
                 _sync_folder(self._root / folder)
 
-    def stat(self, name: str) -> Stored:
+    def stat(self, name: str) -> ObjectInfo:
         with _translated(name):
             status = (self._root / name).stat()
-        return Stored(status.st_size, _GENERATION, status.st_mtime)
+        return ObjectInfo(status.st_size, _GENERATION, status.st_mtime)
 
     def read(self, name: str) -> bytes:
         with _translated(name):
@@ -57,20 +57,18 @@ class FolderStore:
             return file.read(length)
 
     def names(self, prefix: str, *, start: str = "", limit: int | None = None) -> list[str]:
-        names = (
-            (Path(folder).relative_to(self._root).as_posix(), files)
-            for folder, _, files in os.walk(self._root / prefix)
-        )
-        return sorted(name for folder, files in names for file in files if (name := f"{folder}/{file}") >= start)[
-            :limit
-        ]
+        names: list[str] = []
+        for folder, _, files in os.walk(self._root / prefix):
+            relative = Path(folder).relative_to(self._root).as_posix()
+            names += [f"{relative}/{file}" for file in files]
+        return sorted(name for name in names if name >= start)[:limit]
 
     def delete(self, name: str) -> None:
         with _translated(None):
             (self._root / name).unlink(missing_ok=True)
 
     def clear_partial(self) -> None:
-        """Remove what a killed process was writing. Only for when no other is."""
+        """Removes the files that a killed process was writing. Call it only while no other process writes."""
         with suppress(FileNotFoundError):
             for path in self._partial.iterdir():
                 path.unlink()

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from google.protobuf import json_format
 
-from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError, require
 from cytotriage.common.identifiers import capitals, plain_hyphens
 from cytotriage.v1.upload_pb2 import Heartbeat, Manifest, Options
 
@@ -39,12 +39,12 @@ def slide_object(scan_id: str, index: int) -> str:
 
 
 def block_bytes_for(slide_bytes: int) -> int:
-    """Small blocks waste less of a ranged read, and few keep the manifest small."""
+    """Chooses the checksum block size. Small blocks waste less of a ranged read; few keep the manifest small."""
     return min(MAX_BLOCK_BYTES, max(_MIN_BLOCK_BYTES, 1 << (slide_bytes // _MAX_BLOCKS).bit_length()))
 
 
 def normal_accession(text: str) -> str:
-    """Letter case and surrounding space do not make another case. Empty if the text cannot be an accession."""
+    """Returns an accession in capitals and without surrounding space. Empty if the text cannot be one."""
     accession = capitals(text).strip()
     return accession if accession.isprintable() and len(accession) <= MAX_ACCESSION_LENGTH else ""
 
@@ -103,10 +103,9 @@ def _parse(content: bytes, message: Message) -> Message:
 
 
 def _require(holds: object, problem: str) -> None:
-    if not holds:
-        raise RefusedError(Refusal.BAD_INPUT, f"The upload's manifest cannot be used: {problem}.") from None
+    require(holds, f"The upload's manifest cannot be used: {problem}.")
 
 
 def given_mpp(options: Options) -> float | None:
-    """The pixel size that overrides the file's."""
+    """Returns the pixel size that overrides the file's own, if one was given."""
     return options.mpp if options.HasField("mpp") else None

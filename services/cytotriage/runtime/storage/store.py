@@ -10,7 +10,7 @@ STREAMED_BYTES = 8 << 20
 
 
 class StoredCopyError(TransientError):
-    """Storage answered, but an object is missing or is not what was written. Waiting rarely mends that."""
+    """Storage answered, but an object is missing or differs from what was written. Waiting rarely helps."""
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
@@ -25,32 +25,32 @@ def changed(name: str) -> StoredCopyError:
     return StoredCopyError("object_changed", f"The object {name} is not what was written. Restore it, or upload again.")
 
 
-class Stored(NamedTuple):
+class ObjectInfo(NamedTuple):
     size_bytes: int
     generation: int
     created_at: float
 
 
 class Store(Protocol):
-    """Every failure is a TransientError."""
+    """A bucket or a folder of objects. Every failure is a TransientError."""
 
     def create(self, name: str, content: bytes) -> None:
-        """Names are random or a digest, so an object that exists already is this one, and is left alone."""
+        """Creates an object unless it exists. Names are random or a digest, so an existing one has this content."""
 
     def copy_in(self, name: str, source: Path) -> None:
-        """Likewise, for a file of any size."""
+        """Like `create`, for a file of any size."""
 
-    def stat(self, name: str) -> Stored: ...
+    def stat(self, name: str) -> ObjectInfo: ...
 
     def read(self, name: str) -> bytes: ...
 
     def stream(self, name: str) -> Iterator[bytes]:
-        """For an object of any size. It is known to be whole only once this has ended."""
+        """Yields an object of any size in chunks. It is known to be intact only once the iteration ends."""
 
     def read_range(self, name: str, generation: int, offset: int, length: int) -> bytes: ...
 
     def names(self, prefix: str, *, start: str = "", limit: int | None = None) -> list[str]:
-        """In order, from the name `start`. The prefix ends with a slash."""
+        """Lists the names under `prefix`, which ends with a slash, in order from the name `start`."""
 
     def delete(self, name: str) -> None:
-        """A missing object is no error."""
+        """Deletes an object, if it exists."""

@@ -1,4 +1,4 @@
-"""A region under construction."""
+"""Assembles a `Region` from decoded pieces."""
 
 import numpy as np
 
@@ -17,13 +17,13 @@ def overlap(first: Box, second: Box) -> Box | None:
 
 
 def window(part: Box, whole: Box) -> tuple[slice, slice]:
-    """Where `part` lies in an array that holds `whole`."""
+    """Returns the slices at which `part` lies in an array that holds `whole`."""
     top, left = part.y - whole.y, part.x - whole.x
     return slice(top, top + part.height), slice(left, left + part.width)
 
 
 class Canvas:
-    """Starts out filled only where `box` lies outside `image`. The caller must paste or mark all of `inside`."""
+    """The pixels of `box`. The part outside `image` is prefilled; the caller must paste or mark all of `inside`."""
 
     def __init__(self, box: Box, image: Box, background: Colour = WHITE) -> None:
         self.box = box

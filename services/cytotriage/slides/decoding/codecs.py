@@ -1,4 +1,4 @@
-"""Decoders for segments, each with a cheap test for the segments that are worth decoding to look for damage."""
+"""Decoders for segments (tiles, strips or restart intervals), each with a cheap test for likely damage."""
 
 import re
 from abc import ABC, abstractmethod
@@ -26,7 +26,7 @@ _CODED_AS_RGB = ADOBE_MARKER + b"\0"
 # libjpeg accepts a zeroed quantisation table in silence, and gives flat grey.
 _ZERO_QUANTISER = re.compile(rb"\xff\xdb..[\x00-\x03][^\x00]{0,63}\x00", re.DOTALL)
 _JPEG_TABLES_WITHIN_BYTES = 512
-# More than one block's worth, so more than chance can give.
+# Longer than the code of one block, so such a run of zeros does not occur by chance.
 _ZEROED_BLOCKS = bytes(32)
 ZEROED_SECTOR = bytes(512)
 
@@ -40,7 +40,7 @@ class Chunk:
         self.starts, self.ends = starts, ends
 
     def pair_at(self, positions: Integers) -> Integers:
-        """The big-endian 16-bit number at each position."""
+        """Returns the big-endian 16-bit number at each position."""
         high, low = (self._bytes.take(positions + step, mode="clip").astype(np.int64) for step in (0, 1))
         return high << 8 | low
 
@@ -55,7 +55,7 @@ class Chunk:
         return self._count_per_segment(find_markers(self._data))
 
     def has_zero_run(self) -> Mask:
-        """Sees every run of 23 zero bytes, and none under 16: the standard Huffman tables hold shorter ones."""
+        """Flags segments with a run of zeros: always from 23 bytes, never under 16, which Huffman tables can hold."""
         is_zero = np.frombuffer(self._data, np.uint64, len(self._data) // 8) == 0
         return self._count_per_segment(np.flatnonzero(is_zero[:-1] & is_zero[1:]) * 8) > 0
 
@@ -64,7 +64,7 @@ class Chunk:
 
 
 def find_markers(data: bytes) -> Integers:
-    """The position of every 0xFF that is not followed by a stuffed zero."""
+    """Returns the position of every 0xFF that is not followed by a stuffed zero."""
     values = np.frombuffer(data, np.uint8)
     positions = np.flatnonzero(values[:-1] == 0xFF)
     return positions.compress(values[positions + 1])
@@ -79,24 +79,24 @@ class Codec(ABC):
 
     @property
     def checking_reduction(self) -> int:
-        """The cheapest that still reads every coded bit."""
+        """The reduction for damage checks: the cheapest that still reads every coded bit."""
         return max(self.reductions)
 
     @abstractmethod
     def decode(self, segments: Sequence[bytes], block: Block, reduction: int, buffer: Rgb) -> Rgb:
-        """The block's pixels, which may be put in `buffer`. Raises ValueError if they are damaged."""
+        """Returns the block's pixels, possibly in `buffer`. Raises ValueError if they are damaged."""
 
     def suspects(self, chunk: Chunk, indices: Integers) -> Mask:
-        """Which segments must be decoded to know that they are whole."""
+        """Flags the segments that may be damaged, and must be decoded to find out."""
         return np.ones(len(indices), bool)
 
     def blurs_colour(self, read_segment: Callable[[], bytes]) -> bool:
-        """Whether it stores colour at a lower resolution than brightness."""
+        """Returns whether colour is stored at a lower resolution than brightness."""
         return False
 
 
 class JpegTiles(Codec):
-    """A JPEG stream for each tile, which may leave its tables to the container."""
+    """Decodes tiles that are each a JPEG stream. Their tables may be stored once, in the container."""
 
     def __init__(self, grid: SegmentGrid, *, tables: bytes | None = None, coded_as_rgb: bool = False) -> None:
         super().__init__(grid)
@@ -113,7 +113,7 @@ class JpegTiles(Codec):
         return _decode_jpeg(stream, width_px, height_px, reduction, buffer)
 
     def is_rgb(self, tile: bytes) -> bool:
-        """As it is decoded here. A tile's own markers overrule its container, which converters often get wrong."""
+        """Returns whether the tile decodes as RGB. Its markers overrule the container, which is often wrong."""
         return bool(simplejpeg.decode_jpeg_header(self._prefix + tile[2:])[2] == "RGB")
 
     def blurs_colour(self, read_segment: Callable[[], bytes]) -> bool:
@@ -123,7 +123,7 @@ class JpegTiles(Codec):
             return True
 
     def suspects(self, chunk: Chunk, indices: Integers) -> Mask:
-        # One encoder puts as many markers in each tile as in the next. One usual tile is decoded to vouch for that.
+        # An encoder puts the same number of markers in every tile. One typical tile is decoded, to confirm that number.
         markers = chunk.count_markers()
         usual = np.argsort(markers)[len(markers) // 2]
         suspect: Mask = ~chunk.is_framed(START_OF_IMAGE) | (markers != markers[usual]) | chunk.has_zero_run()
@@ -132,7 +132,7 @@ class JpegTiles(Codec):
 
 
 class JpegRestartSegments(Codec):
-    """One JPEG, cut after each restart marker. Any rectangle of segments can be joined into a JPEG of its own."""
+    """Decodes one JPEG that is cut at its restart markers. Any rectangle of segments makes a valid JPEG."""
 
     reductions = _DCT_REDUCTIONS
     joins_segments = True
@@ -160,7 +160,7 @@ class JpegRestartSegments(Codec):
     def suspects(self, chunk: Chunk, indices: Integers) -> Mask:
         ends_well = chunk.pair_at(chunk.ends - 2) == 0xFF00 + _closing_codes(indices, self.grid.count)
         suspect: Mask = ~ends_well | (chunk.count_markers() != 1) | chunk.has_zero_run()
-        # Decoding one segment vouches for the header that all share.
+        # Decoding one segment checks the header that all segments share.
         suspect[0] = True
         return suspect
 
@@ -182,30 +182,30 @@ def _decode_jpeg(stream: bytes | bytearray, width_px: int, height_px: int, reduc
 
 
 def _has_zeroed_data(stream: bytes) -> bool:
-    """Strict decoding is not enough: zeros often decode to just as many blocks as the bytes that they replaced."""
+    """Looks for zeroed data, which strict decoding misses: zeros often decode to the right number of blocks."""
     try:
         header = JpegHeader.parse(stream)
     except ValueError:
-        # Progressive and arithmetic coding can hold zeros, and a broken header is the decoder's to report.
+        # Progressive and arithmetic coding can hold zeros, and the decoder reports a broken header.
         return False
     return not header.zeros_code_flat_blocks and _ZEROED_BLOCKS in stream[len(header.data) : stream.rfind(END_OF_IMAGE)]
 
 
 def fitting_reductions(grid: SegmentGrid, factors: Sequence[int]) -> list[int]:
-    """Those after which tiles still meet on whole pixels."""
+    """Returns the reduction factors after which tiles still meet on whole pixels."""
     sides_px = grid.segment_width_px * (grid.columns > 1), grid.segment_height_px * (grid.rows > 1)
     return [factor for factor in factors if not any(side % factor for side in sides_px)]
 
 
 def require_tile_size(grid: SegmentGrid, block: Block, width_px: int, height_px: int) -> None:
-    """Writers either pad the tiles at the image's edge or cut them short."""
+    """Checks a tile's size. Writers either pad the tiles at the image's edge or cut them short."""
     box = grid.box(block)
     if not (box.width <= width_px <= grid.segment_width_px and box.height <= height_px <= grid.segment_height_px):
         raise ValueError("a tile of the wrong size")
 
 
 class OtherTiles(Codec):
-    """Any other coding, by the container's own decoder, which takes a segment's bytes and index."""
+    """Decodes any other compression with the container's decoder, which takes a segment's bytes and index."""
 
     def __init__(
         self, grid: SegmentGrid, decode: Callable[[bytes, int], Rgb], *, compressed: bool, checksummed: bool = False
@@ -232,7 +232,7 @@ class OtherTiles(Codec):
 
 
 def as_rgb(pixels: Rgb) -> Rgb:
-    """A grey tile, which holds one colour of a level that stores them apart, fills all three channels."""
+    """Returns a tile with three channels. A grey tile, one colour of a planar level, is repeated in all three."""
     if pixels.dtype != np.uint8 or pixels.shape[2:] not in ((), (1,), (3,)):
         raise ValueError("a tile that is not 8-bit RGB")
     return pixels if pixels.shape[2:] == (3,) else np.dstack([pixels] * 3)

@@ -60,13 +60,13 @@ class SegmentGrid:
         return SegmentGrid(*(divide_up(side, reduction) for side in sides_px))
 
     def box(self, block: Block) -> Box:
-        """The pixels of `block` that lie in the image."""
+        """Returns the pixels of `block` that lie in the image."""
         x, y = block.column * self.segment_width_px, block.row * self.segment_height_px
         width = min(block.columns * self.segment_width_px, self.width_px - x)
         return Box(x, y, width, min(block.rows * self.segment_height_px, self.height_px - y))
 
     def block(self, box: Box) -> Block:
-        """The segments under `box`, which lies in the image."""
+        """Returns the segments under `box`, which must lie in the image."""
         row, column = box.y // self.segment_height_px, box.x // self.segment_width_px
         rows = divide_up(box.y + box.height, self.segment_height_px) - row
         return Block(row, column, rows, divide_up(box.x + box.width, self.segment_width_px) - column)
@@ -80,7 +80,7 @@ def divide_up(dividend: int, divisor: int) -> int:
 
 
 def column_runs(chosen: Mask) -> list[Block]:
-    """Cover the chosen segments with blocks one column wide."""
+    """Covers the chosen segments with blocks one column wide."""
     columns, edges = np.nonzero(np.diff(chosen.T, axis=1, prepend=False, append=False))
     runs = zip(edges[::2].tolist(), edges[1::2].tolist(), columns[::2].tolist(), strict=True)
     return [Block(top, column, bottom - top) for top, bottom, column in runs]

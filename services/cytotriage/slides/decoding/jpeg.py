@@ -12,7 +12,7 @@ MAX_DECODABLE_SIDE_PX = 65_500
 MAX_STATED_SIDE_PX = 65_535
 START_OF_SCAN = 0xDA
 ADOBE_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00"
-"""All but its last byte, which names the colour transform."""
+"""Adobe's marker segment without its last byte, which names the colour transform."""
 
 _SEQUENTIAL_FRAMES = (0xC0, 0xC1)
 _HUFFMAN_TABLES = 0xC4
@@ -33,7 +33,7 @@ class JpegHeader:
     mcu_height_px: int
     restart_interval: int
     zeros_code_flat_blocks: bool
-    """True for tables optimised for a nearly blank image. With others, zero bits code a pattern that no scan has."""
+    """True if zero bits code a flat block, as with tables optimised for a blank image. Otherwise they are damage."""
 
     @classmethod
     def parse(cls, stream: bytes) -> "JpegHeader":
@@ -66,7 +66,7 @@ class JpegHeader:
         raise ValueError("not a sequential JPEG")
 
     def sized(self, width_px: int, height_px: int) -> bytes:
-        """The same header for another size. A side that does not fit in the field is 0, as in NDPI."""
+        """Returns the header's bytes with another size. A side too long for the field is 0, as in NDPI."""
         sides = (side if side <= MAX_STATED_SIDE_PX else 0 for side in (height_px, width_px))
         return self.data[: self.size_position] + struct.pack(">HH", *sides) + self.data[self.size_position + 4 :]
 
@@ -76,7 +76,7 @@ class JpegHeader:
 
 
 def _first_ac_symbols(tables: bytes) -> set[int]:
-    """The symbol whose code is all zeros, in each AC table. A table is its class, 16 counts, then its symbols."""
+    """Returns each AC table's symbol whose code is all zeros. A table is its class, 16 counts, then its symbols."""
     symbols, position = set(), 0
     while position < len(tables):
         if tables[position] >> 4:
@@ -86,7 +86,7 @@ def _first_ac_symbols(tables: bytes) -> set[int]:
 
 
 def segment_at(stream: bytes, position: int) -> bytes:
-    """A marker, a length that counts itself, and the content, in JPEG or JPEG 2000."""
+    """Returns the JPEG or JPEG 2000 marker segment at `position`: its marker, length and content."""
     end = position + 2 + int.from_bytes(stream[position + 2 : position + 4])
     if not position + 4 <= end <= len(stream) or stream[position] != 0xFF:
         raise ValueError("a marker segment is missing or cut short")

@@ -1,4 +1,4 @@
-"""JPEG 2000 tiles (ITU-T T.800), at full or half size."""
+"""Decodes JPEG 2000 tiles (ITU-T T.800), at full or half size."""
 
 import struct
 from collections.abc import Callable, Sequence
@@ -27,7 +27,7 @@ _RECENTRING = np.array([0, -0.105, 0.879, 0.261, -0.035], np.float32)
 
 
 class Jpeg2000Tiles(Codec):
-    """The decoder takes almost any bytes for data, so only the framing and long runs of zeros show damage."""
+    """Decodes JPEG 2000. The decoder accepts almost any bytes, so only markers and runs of zeros show damage."""
 
     checking_reduction = 1
 
@@ -69,7 +69,7 @@ class Jpeg2000Tiles(Codec):
         return suspect
 
     def _require_sane(self, tile: bytes, block: Block) -> None:
-        """The decoder would take all the memory that the header asks for."""
+        """Checks the header's sizes, since the decoder would allocate all the memory that they ask for."""
         _, right, bottom, left, top, across, down, *_, components = _SIZES.unpack_from(tile, tile.index(_START))
         require_tile_size(self.grid, block, right - left, bottom - top)
         if components > 3 or (right - left) * (bottom - top) > _MAX_INNER_TILES * across * down:
@@ -86,9 +86,10 @@ class Jpeg2000Tiles(Codec):
 
 
 def _without_finest_resolution(stream: bytes) -> bytes | None:
-    """A stream of half the size, which decodes up to twice as fast. imagecodecs has no option for that.
+    """Returns the stream at half size, which decodes up to twice as fast. imagecodecs has no option for that.
 
-    Only its header changes, and the decoder leaves the last packets unread. None unless those are the finest's.
+    Only the header changes, and the decoder leaves the last packets unread. Returns None unless those packets belong to
+    the finest resolution.
     """
     if not stream.startswith(_START):
         return None
@@ -112,7 +113,7 @@ def _without_finest_resolution(stream: bytes) -> bytes | None:
     flags, order, layers, lower_resolutions = _STYLE.unpack_from(style)
     if not lower_resolutions or not (order in _BY_RESOLUTION or (order, layers) == (_BY_LAYER, 1)):
         return None
-    # With the lowest flag, it ends with each resolution's size of precincts.
+    # If the lowest flag is set, the segment ends with one precinct size for each resolution.
     fewer = bytearray(style[: len(style) - (flags & 1)])
     fewer[2:4], fewer[_STYLE.size - 1] = (len(fewer) - 2).to_bytes(2), lower_resolutions - 1
     half_px = divide_up(right, 2), divide_up(bottom, 2)
@@ -121,7 +122,7 @@ def _without_finest_resolution(stream: bytes) -> bytes | None:
 
 
 def _from_ycbcr(pixels: Rgb) -> Rgb:
-    """By ITU-T T.871. The scanner's PC, which checks such tiles, has no OpenCV to do it."""
+    """Converts YCbCr to RGB by ITU-T T.871. The scanner's PC checks such tiles, and has no OpenCV."""
     weights = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]], np.float32)
     planes = weights.T @ pixels.reshape(-1, 3).T + (0.5 - 128 * weights[1:].sum(axis=0))[:, None]
     converted: Rgb = np.dstack([*planes.clip(0, 255).astype(np.uint8)]).reshape(pixels.shape)

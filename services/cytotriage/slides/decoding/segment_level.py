@@ -1,4 +1,4 @@
-"""One stored resolution of one plane, read by decoding only the segments that are asked for."""
+"""Reads one stored resolution of one focal plane, by decoding only the segments that are asked for."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, reduce
@@ -16,9 +16,9 @@ from cytotriage.slides.refusals import corrupt
 from cytotriage.slides.slide import Box, Defects, Region
 from cytotriage.slides.source import CHUNK_BYTES, Integers, SlideBytes
 
-# Lengths that stand for a segment with no bytes.
+# Special segment lengths. ABSENT: the scanner left the segment out. LOST: it should be there, and is not.
 ABSENT, LOST = 0, -1
-# Small enough to stay in the processor's cache, large enough to hide the cost of a call.
+# How many pixels are decoded at once: few enough to stay in the processor's cache, enough to hide a call's cost.
 JOINED_PIXELS = 1 << 19
 _PREFETCH_SPAN_BYTES = 24 << 20
 
@@ -41,12 +41,12 @@ class SegmentLevel:
 
     @property
     def parts(self) -> Sequence["SegmentLevel"]:
-        """The sets of segments that it is stored in."""
+        """The sets of segments in which the level is stored: one here, and three in a SeparateColoursLevel."""
         return (self,)
 
     @property
     def busiest_range(self) -> tuple[int, int]:
-        """The busiest segment's offset and length."""
+        """The offset and length of the segment with the most bytes, and so the most detail."""
         return int(self.offsets.flat[self.busiest_segment]), int(self.lengths.flat[self.busiest_segment])
 
     @cached_property
@@ -61,7 +61,7 @@ class SegmentLevel:
     def cut(self, boxes: Sequence[Box], reduction: int) -> list[Region]:
         grid, image = self.grid.reduced(reduction), self.extent(reduction)
         canvases = [Canvas(box, image) for box in boxes]
-        wanting = [canvas for canvas in canvases if canvas.inside]
+        overlapping = [canvas for canvas in canvases if canvas.inside]
         wanted = [grid.block(canvas.inside) for canvas in canvases if canvas.inside]
         if wanted:
             tops, lefts, heights, widths = np.array(wanted).T
@@ -71,7 +71,7 @@ class SegmentLevel:
             for block, segments in self._fetch(blocks):
                 touched = (tops < block.row + block.rows) & (bottoms > block.row)
                 touched &= (lefts < block.column + block.columns) & (rights > block.column)
-                targets = [wanting[index] for index in touched.nonzero()[0].tolist()]
+                targets = [overlapping[index] for index in touched.nonzero()[0].tolist()]
                 self._paint(targets, block, segments, grid, reduction, scratch)
         return [canvas.finish() for canvas in canvases]
 
@@ -82,7 +82,7 @@ class SegmentLevel:
             pass
 
     def check(self, rows_px: range) -> Defects:
-        """Of the segments that begin in these rows."""
+        """Returns the defects of the segments that begin in these rows."""
         top, bottom = (divide_up(row, self.grid.segment_height_px) for row in (rows_px.start, rows_px.stop))
         lengths = self.lengths[top:bottom]
         damaged, stored = lengths == LOST, np.flatnonzero(lengths > 0)
@@ -92,7 +92,7 @@ class SegmentLevel:
         return Defects(self.grid.boxes(damaged, top), self.grid.boxes(lengths == ABSENT, top))
 
     def _find_damage(self, data: bytes, data_offset: int, indices: Integers) -> list[int]:
-        """Which of the segments at `indices`, all of which lie within `data`, are damaged."""
+        """Returns the `indices` whose segments are damaged. All of those segments lie within `data`."""
         starts = self.offsets.ravel()[indices] - data_offset
         ends = starts + self.lengths.ravel()[indices]
         suspect = self.codec.suspects(Chunk(data, starts, ends), indices)
@@ -109,12 +109,12 @@ class SegmentLevel:
         segments = np.column_stack([indices, starts, ends])
         damaged = [segment[0] for segment in segments[suspect].tolist() if is_damaged(*segment)]
         if damaged:
-            # The fault may lie in tables that all share, or reach further than it shows.
+            # The damage may be in shared tables, or wider than the cheap test shows, so decode the others too.
             damaged += [segment[0] for segment in segments[~suspect].tolist() if is_damaged(*segment)]
         return damaged
 
     def _plan(self, wanted: Sequence[Block]) -> list[Block]:
-        """Blocks to decode, from top to bottom, that hold each wanted segment once."""
+        """Returns the blocks to decode, from top to bottom. They hold each wanted segment once."""
         top = min(block.row for block in wanted)
         needed: Mask = np.zeros((max(block.row + block.rows for block in wanted) - top, self.grid.columns), bool)
         for block in wanted:
@@ -133,7 +133,7 @@ class SegmentLevel:
         return sorted(blocks)
 
     def _fetch(self, blocks: Sequence[Block]) -> Iterator[tuple[Block, list[bytes]]]:
-        """Each block's segments, read a few megabytes at a time."""
+        """Yields each block's segments, reading a few megabytes at a time."""
         columns = self.grid.columns
         indices = np.array(
             [
@@ -185,6 +185,8 @@ class SegmentLevel:
 
 
 class SeparateColoursLevel:
+    """A level that stores red, green and blue as three grey images, as Bio-Formats often writes it."""
+
     background = WHITE
     blurs_colour = False
 

@@ -1,4 +1,4 @@
-"""The fast path: a slide whose segments are found by a format's module and decoded here."""
+"""The `Slide` for formats that are read without OpenSlide. A format's module finds the segments; this reads them."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ from cytotriage.slides.formats.pyramid import (
     analysed_levels,
     levels_agree,
     sort_into_planes,
-    without_misfits,
+    without_uneven_levels,
 )
 from cytotriage.slides.formats.tiff_directories import Directory
 from cytotriage.slides.limits import resolve_mpp, usable_mpp
@@ -27,7 +27,7 @@ _CHECK_STEP_PX = 2048
 
 @dataclass(frozen=True)
 class SlideLayout:
-    """What a format's module found in a slide."""
+    """What a format's reader returns: where a slide's images are, and what its headers say."""
 
     format: str
     data: SlideBytes
@@ -38,16 +38,16 @@ class SlideLayout:
     centre_offset_nm: tuple[int, int] | None = None
     icc_profile: bytes | None = None
     read_label: Callable[[], Label] = Label
-    """Called only on demand, since it may cost a request."""
+    """Reads the label's barcodes and text. It is called only on demand, since it may cost a request."""
     find_label_photograph: Callable[[], Photograph | None] = lambda: None
     directories: Sequence[Directory] = ()
-    """Of a TIFF, those that hold `images`, in their order."""
+    """For a TIFF, the directories that hold `images`, in the same order."""
     shows_label: bool = False
     """The file says that the scan itself shows the label, or other writing."""
     is_one_area: bool = False
     """The headers prove that all of `images` show one area, so their pixels need no test."""
     unused_images: Sequence[StoredLevel] = ()
-    """Those that are neither in `images` nor photographs. Each must be a reduced copy, such as a thumbnail."""
+    """The file's other images, except photographs. Each must be a reduced copy, such as a thumbnail."""
 
 
 class SegmentedSlide(Slide):
@@ -69,7 +69,7 @@ class SegmentedSlide(Slide):
             centre_offset_nm=layout.centre_offset_nm,
             icc_profile=layout.icc_profile,
         )
-        self._planes = [without_misfits(levels, self.info.mpp) for levels in planes.values()]
+        self._planes = [without_uneven_levels(levels, self.info.mpp) for levels in planes.values()]
         self._require_reduced_copies(layout)
 
     def _require_reduced_copies(self, layout: SlideLayout) -> None:

@@ -1,6 +1,6 @@
-"""Copies a slide's scanned pixels, as they are coded, into a new file that holds nothing else.
+"""De-identifies a slide, by copying its compressed pixels into a new file that holds nothing else.
 
-Nothing is blanked. Each module names what it copies, so whatever nobody has thought of stays behind.
+Nothing is blanked. Each module lists what it copies, so a field that nobody has thought of is left behind.
 """
 
 import math
@@ -17,7 +17,7 @@ from cytotriage.slides.decoding.grid import divide_up
 from cytotriage.slides.decoding.segment_level import SegmentLevel
 from cytotriage.slides.decoding.segmented_slide import SegmentedSlide, SlideLayout
 from cytotriage.slides.deidentification.containers import copy_dicom, copy_ndpi, copy_tiff
-from cytotriage.slides.deidentification.streams import uncleanable
+from cytotriage.slides.deidentification.streams import cannot_deidentify
 from cytotriage.slides.formats.tiff_tags import Tag
 from cytotriage.slides.opening import read_layout
 from cytotriage.slides.refusals import corrupt, refusing_malformed_headers
@@ -26,7 +26,7 @@ from cytotriage.slides.source import SlideBytes, open_files
 from cytotriage.slides.writers.ndpi import GLASS_WIDTH_UM
 
 SUFFIXES = {"ndpi": ".ndpi", "svs": ".svs", "dicom": ".svs", "tiff": ".tiff", "ome-tiff": ".tiff"}
-"""Of the copy, by `SlideInfo.format`."""
+"""The suffix of the copy, by `SlideInfo.format`."""
 LABEL_END_UM = 20_000
 _CHECK_STEP_PX = 1024
 _MAX_THREADS = 4
@@ -35,12 +35,12 @@ _COPYING_SHARE = 0.3
 
 def suffix_for(slide_format: str) -> str:
     if slide_format not in SUFFIXES:
-        raise uncleanable(f"the format {slide_format}")
+        raise cannot_deidentify(f"the format {slide_format}")
     return SUFFIXES[slide_format]
 
 
 def write_clean_copy(data: SlideBytes, path: Path, mpp: float | None, progress: Progress) -> None:
-    """`mpp` replaces the file's pixel size. After an error, what is at `path` must not be handed on."""
+    """Writes a de-identified copy. `mpp` replaces the pixel size. After an error, `path` must not be shared."""
     with refusing_malformed_headers():
         layout = _read_layout(data)
         info = SegmentedSlide(layout, mpp, lambda: None).info
@@ -58,12 +58,12 @@ def write_clean_copy(data: SlideBytes, path: Path, mpp: float | None, progress: 
 
 def _read_layout(data: SlideBytes) -> SlideLayout:
     if not (layout := read_layout(data)):
-        raise uncleanable("a format that only OpenSlide reads")
+        raise cannot_deidentify("a format that only OpenSlide reads")
     return layout
 
 
 def _require_clear_of_label(info: SlideInfo, *, shows_label: bool) -> None:
-    """Only NDPI says where on the glass a scan lies. Its label is at the left, as in its macro image."""
+    """Refuses a scan that may show the label. Only NDPI gives a scan's place on the glass; its label is at the left."""
     reaches_label = max(info.width_px, info.height_px) * info.mpp > GLASS_WIDTH_UM - LABEL_END_UM
     if info.centre_offset_nm:
         left_um = (GLASS_WIDTH_UM - info.width_px * info.mpp) / 2 + info.centre_offset_nm[0] / 1000
@@ -74,7 +74,7 @@ def _require_clear_of_label(info: SlideInfo, *, shows_label: bool) -> None:
 
 
 def _require_only_pixels(layout: SlideLayout, progress: Progress) -> None:
-    """Strict decoding refuses bytes among a JPEG's coded pixels that are none, such as another file's remains."""
+    """Decodes the copy strictly, to refuse stray bytes among the pixels, such as the remains of another file."""
     is_jpeg = layout.directories[0].integer(Tag.COMPRESSION) == COMPRESSION.JPEG
 
     def is_damaged(band: tuple[SegmentLevel, range]) -> bool:

@@ -1,4 +1,4 @@
-"""New NDPI and TIFF files around a slide's coded pixels. Of the old directories, only numbers are taken over."""
+"""Writes new NDPI and TIFF files around a slide's compressed pixels. Only numbers are copied from the old headers."""
 
 import math
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from cytotriage.slides.decoding.jpeg_2000 import Jpeg2000Tiles
 from cytotriage.slides.decoding.segment_level import SegmentLevel
 from cytotriage.slides.decoding.segmented_slide import SlideLayout
 from cytotriage.slides.deidentification.profiles import clean_profile
-from cytotriage.slides.deidentification.streams import END_OF_CODED_DATA, clean_jpeg, clean_jpeg_2000, uncleanable
+from cytotriage.slides.deidentification.streams import END_OF_CODED_DATA, cannot_deidentify, clean_jpeg, clean_jpeg_2000
 from cytotriage.slides.formats.ndpi import read_jpeg_header
 from cytotriage.slides.formats.tiff import JPEG_2000
 from cytotriage.slides.formats.tiff_directories import Directory, largest
@@ -38,7 +38,7 @@ from cytotriage.slides.writers.pyramid import nominal_magnification
 from cytotriage.slides.writers.svs import LIBRARY
 
 OnBytes: TypeAlias = Callable[[int], None]
-Clean: TypeAlias = Callable[[bytes], bytes]
+Deidentify: TypeAlias = Callable[[bytes], bytes]
 
 _SIZES = (Tag.WIDTH, Tag.HEIGHT, Tag.ROWS_PER_STRIP, Tag.TILE_WIDTH, Tag.TILE_HEIGHT, Tag.IMAGE_DEPTH)
 _CODING = {
@@ -49,7 +49,7 @@ _CODING = {
     Tag.PLANAR_CONFIGURATION: 1,
     Tag.SUBSAMPLING: 2,
 }
-"""How many numbers each tag has."""
+"""The tags that describe the compression, and how many numbers each has."""
 
 
 def copy_ndpi(layout: SlideLayout, pixel_um: tuple[float, float], file: BinaryIO, on_bytes: OnBytes) -> None:
@@ -58,11 +58,11 @@ def copy_ndpi(layout: SlideLayout, pixel_um: tuple[float, float], file: BinaryIO
     for directory, (_, level) in zip(layout.directories, layout.images, strict=True):
         magnification = directory.numbers(Tag.MAGNIFICATION)[:1]
         if not (magnification > 0).any():
-            raise uncleanable("an NDPI image that is not marked as a scan")
+            raise cannot_deidentify("an NDPI image that is not marked as a scan")
         (start,), (length,) = (each.tolist() for each in directory.segments)
         header = read_jpeg_header(layout.data, start, length)
         offset, data_start = file.tell(), start + len(header.data)
-        header_length = file.write(_cleaned(clean_jpeg, header.data))
+        header_length = file.write(_deidentified(clean_jpeg, header.data))
         _copy_coded_data(layout.data, data_start, start + length, file, on_bytes)
         starts = level.parts[0].offsets.ravel() - data_start + header_length
         is_segmented = starts[0] == header_length
@@ -79,7 +79,7 @@ def copy_ndpi(layout: SlideLayout, pixel_um: tuple[float, float], file: BinaryIO
 
 
 def _copy_coded_data(data: SlideBytes, start: int, end: int, file: BinaryIO, on_bytes: OnBytes) -> None:
-    """Up to the first marker that is no restart. An NDPI image has one scan, so no pixels follow that."""
+    """Copies up to the first marker that is not a restart. An NDPI image has one scan, so no pixels follow that."""
     for position in range(start, end, CHUNK_BYTES):
         # One byte more, for a marker that straddles two chunks.
         chunk = data.read_at(position, min(CHUNK_BYTES + 1, end - position))
@@ -92,9 +92,9 @@ def _copy_coded_data(data: SlideBytes, start: int, end: int, file: BinaryIO, on_
 
 
 def copy_tiff(layout: SlideLayout, pixel_um: tuple[float, float], file: BinaryIO, on_bytes: OnBytes) -> None:
-    """As BigTIFF: Aperio's if the slide was, and otherwise a plain pyramid."""
+    """Copies a TIFF as BigTIFF: in Aperio's layout if the slide was SVS, and otherwise as a plain pyramid."""
     if layout.format == "ome-tiff" and len({z_um for z_um, _ in layout.images}) > 1:
-        raise uncleanable("OME-TIFF with several focal planes")
+        raise cannot_deidentify("OME-TIFF with several focal planes")
     file.write(BIGTIFF_HEAD)
     full, directories = largest(layout.directories), []
     levels = [each for each in layout.directories if each.size_px == full.size_px or _is_lower_level(each, full)]
@@ -114,16 +114,16 @@ def copy_tiff(layout: SlideLayout, pixel_um: tuple[float, float], file: BinaryIO
 
 
 def copy_dicom(layout: SlideLayout, pixel_um: tuple[float, float], file: BinaryIO, on_bytes: OnBytes) -> None:
-    """As Aperio's BigTIFF, whose tiles are coded as DICOM's frames are."""
+    """Copies a DICOM series as Aperio's BigTIFF, whose tiles are compressed in the same way as DICOM's frames."""
     if len({z_um for z_um, _ in layout.images}) > 1:
-        raise uncleanable("DICOM with several focal planes")
+        raise cannot_deidentify("DICOM with several focal planes")
     file.write(BIGTIFF_HEAD)
     levels = sorted((level.parts[0] for _, level in layout.images), key=lambda each: -each.grid.width_px)
     full_px, directories = levels[0].extent()[2:], []
     for level in levels:
-        size_px, (clean, entries) = level.extent()[2:], _dicom_coding(layout.data, level)
+        size_px, (deidentify, entries) = level.extent()[2:], _dicom_coding(layout.data, level)
         offsets, lengths = _copy_streams(
-            layout.data, level.offsets.ravel(), level.lengths.ravel(), clean, file, on_bytes
+            layout.data, level.offsets.ravel(), level.lengths.ravel(), deidentify, file, on_bytes
         )
         directories.append(
             entries
@@ -143,13 +143,13 @@ def copy_dicom(layout: SlideLayout, pixel_um: tuple[float, float], file: BinaryI
     write_directories(file, BIGTIFF_HEAD, directories)
 
 
-def _dicom_coding(data: SlideBytes, level: SegmentLevel) -> tuple[Clean, Entries]:
+def _dicom_coding(data: SlideBytes, level: SegmentLevel) -> tuple[Deidentify, Entries]:
     codec, as_rgb = level.codec, {Tag.PHOTOMETRIC: shorts(PHOTOMETRIC.RGB)}
     if isinstance(codec, Jpeg2000Tiles):
         compression = COMPRESSION.APERIO_JP2000_YCBC if codec.coded_as_ycbcr else COMPRESSION.APERIO_JP2000_RGB
         return clean_jpeg_2000, as_rgb | {Tag.COMPRESSION: shorts(compression)}
     if not isinstance(codec, JpegTiles):
-        raise uncleanable("uncompressed DICOM")
+        raise cannot_deidentify("uncompressed DICOM")
     header = read_jpeg_header(data, *level.busiest_range)
     try:
         is_rgb = codec.is_rgb(header.data)
@@ -169,7 +169,7 @@ def _aperio_description(size_px: tuple[int, int], pixel_um: tuple[float, float])
 
 
 def _is_lower_level(directory: Directory, full: Directory) -> bool:
-    """Stricter than the reader, to which a label in the scan's proportions may pass for one."""
+    """Returns whether an image is a pyramid level. Stricter than the reader, which could take a label for one."""
     return (
         directory.is_tiled
         and all(directory.integer(tag) == full.integer(tag) for tag in (Tag.COMPRESSION, Tag.SAMPLES_PER_PIXEL))
@@ -181,33 +181,40 @@ def _is_lower_level(directory: Directory, full: Directory) -> bool:
 def _copy_segments(directory: Directory, file: BinaryIO, on_bytes: OnBytes) -> Entries:
     compression = directory.integer(Tag.COMPRESSION, COMPRESSION.NONE)
     if compression not in (COMPRESSION.JPEG, *JPEG_2000):
-        raise uncleanable(f"the TIFF compression {COMPRESSION(compression).name}")
-    clean = clean_jpeg if compression == COMPRESSION.JPEG else clean_jpeg_2000
+        raise cannot_deidentify(f"the TIFF compression {COMPRESSION(compression).name}")
+    deidentify = clean_jpeg if compression == COMPRESSION.JPEG else clean_jpeg_2000
     tags = (Tag.TILE_OFFSETS, Tag.TILE_BYTES) if directory.is_tiled else (Tag.STRIP_OFFSETS, Tag.STRIP_BYTES)
-    entries = dict(zip(tags, _copy_streams(directory.data, *directory.segments, clean, file, on_bytes), strict=True))
+    entries = dict(
+        zip(tags, _copy_streams(directory.data, *directory.segments, deidentify, file, on_bytes), strict=True)
+    )
     if compression == COMPRESSION.JPEG and (tables := directory.raw(Tag.JPEG_TABLES)):
-        entries[Tag.JPEG_TABLES] = _opaque(_cleaned(clean_jpeg, tables))
+        entries[Tag.JPEG_TABLES] = _opaque(_deidentified(clean_jpeg, tables))
     return entries
 
 
 def _copy_streams(
-    data: SlideBytes, old_offsets: Integers, old_lengths: Integers, clean: Clean, file: BinaryIO, on_bytes: OnBytes
+    data: SlideBytes,
+    old_offsets: Integers,
+    old_lengths: Integers,
+    deidentify: Deidentify,
+    file: BinaryIO,
+    on_bytes: OnBytes,
 ) -> tuple[TagEntry, TagEntry]:
-    """Gives their new offsets and lengths."""
+    """Copies the tiles without their metadata, and returns the tags of their new offsets and lengths."""
     if (np.sign(old_offsets) != np.sign(old_lengths)).any():
         raise corrupt("some of its tiles are lost")
     offsets, lengths, stored = np.zeros_like(old_offsets), np.zeros_like(old_lengths), np.flatnonzero(old_lengths)
     for base, span, held in data.read_spans(old_offsets[stored], old_lengths[stored]):
         for index in stored[held].tolist():
             start, offsets[index] = old_offsets[index] - base, file.tell()
-            lengths[index] = file.write(_cleaned(clean, span[start : start + old_lengths[index]]))
+            lengths[index] = file.write(_deidentified(deidentify, span[start : start + old_lengths[index]]))
         on_bytes(file.tell())
     return numbers(FieldType.LONG8, offsets), numbers(FieldType.LONG, lengths)
 
 
-def _cleaned(clean: Clean, stream: bytes) -> bytes:
+def _deidentified(deidentify: Deidentify, stream: bytes) -> bytes:
     try:
-        return clean(stream)
+        return deidentify(stream)
     except ValueError as error:
         raise corrupt(f"an image in it cannot be taken apart ({error})") from None
 
@@ -215,7 +222,7 @@ def _cleaned(clean: Clean, stream: bytes) -> bytes:
 def _appearance(
     layout: SlideLayout, size_px: tuple[int, int], full_px: tuple[int, int], pixel_um: tuple[float, float]
 ) -> Entries:
-    """The level's pixel size and, at full resolution, the colour profile."""
+    """Returns the tags of the level's pixel size and, at full resolution, of the colour profile."""
     sides = zip(pixel_um, full_px, size_px, strict=True)
     entries = resolution_entries(*(um * whole / reduced for um, whole, reduced in sides))
     if size_px == full_px and (profile := clean_profile(layout.icc_profile)):

@@ -1,4 +1,4 @@
-"""An ICC profile with its colour tables, and without its names, dates and private tags (ICC.1:2010)."""
+"""De-identifies an ICC profile (ICC.1:2010): keeps its colour tables, and drops its names, dates and private tags."""
 
 import math
 import struct
@@ -6,7 +6,7 @@ import struct
 import numpy as np
 
 from cytotriage.slides.colour import to_srgb
-from cytotriage.slides.deidentification.streams import uncleanable
+from cytotriage.slides.deidentification.streams import cannot_deidentify
 
 _HEADER_BYTES = 128
 # Version; class, colour space and connection space; signature; rendering intent and illuminant.
@@ -20,17 +20,17 @@ _NAME = "Scanner"
 
 
 def clean_profile(profile: bytes | None) -> bytes | None:
-    """None for a profile that no viewer could apply."""
+    """Returns the profile without identifiers, or None if no viewer could apply it."""
     colours = np.indices((16, 16, 16), np.uint8).transpose(1, 2, 3, 0).reshape(64, 64, 3) * np.uint8(17)
     if not profile or (shown := to_srgb(colours, profile)) is colours:
         return None
     try:
-        cleaned = _rebuilt(profile)
+        rebuilt = _rebuilt(profile)
     except (struct.error, IndexError, ValueError):
-        cleaned = None
-    if not np.array_equal(to_srgb(colours, cleaned), shown):
-        raise uncleanable("a colour profile with tables of an unknown kind")
-    return cleaned
+        rebuilt = None
+    if not np.array_equal(to_srgb(colours, rebuilt), shown):
+        raise cannot_deidentify("a colour profile with tables of an unknown kind")
+    return rebuilt
 
 
 def _rebuilt(profile: bytes) -> bytes:
@@ -38,7 +38,7 @@ def _rebuilt(profile: bytes) -> bytes:
     for index in range(struct.unpack_from(">I", profile, _HEADER_BYTES)[0]):
         name, offset, length = _TAG.unpack_from(profile, _HEADER_BYTES + 4 + index * _TAG.size)
         if name in _KEPT and name not in tags:
-            tags[name] = _cleaned(profile[offset : offset + length])
+            tags[name] = _trimmed_tag(profile[offset : offset + length])
     table, contents = struct.pack(">I", len(tags)), b""
     start = _HEADER_BYTES + len(table) + len(tags) * _TAG.size
     for name, content in tags.items():
@@ -59,11 +59,11 @@ def _required_texts(*, is_version_2: bool) -> dict[bytes, bytes]:
     return {b"desc": content, b"cprt": content}
 
 
-def _cleaned(tag: bytes) -> bytes:
-    """As much as its type defines, since a tag may be declared longer."""
+def _trimmed_tag(tag: bytes) -> bytes:
+    """Returns only the bytes that the tag's type defines, since a tag may be declared longer."""
     kind = tag[:4]
     if kind == b"mAB ":
-        return _cleaned_stages(tag)
+        return _trimmed_stages(tag)
     if kind in (b"XYZ ", b"sf32"):
         length = 20 if kind == b"XYZ " else 44
     elif kind == b"curv":
@@ -79,13 +79,13 @@ def _cleaned(tag: bytes) -> bytes:
     return kind + bytes(4) + tag[8:length]
 
 
-def _cleaned_stages(tag: bytes) -> bytes:
-    """Up to five stages, each at an offset of its own."""
+def _trimmed_stages(tag: bytes) -> bytes:
+    """Trims a lutAToB tag, which has up to five stages, each at an offset of its own."""
 
     def curves(rest: bytes) -> bytes:
         kept = b""
         for _ in range(_CHANNELS):
-            kept += _aligned(_cleaned(rest[len(kept) :]))
+            kept += _aligned(_trimmed_tag(rest[len(kept) :]))
         return kept
 
     def matrix(rest: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""A tile's coded stream without its comments, its applications' segments, or what follows its end."""
+"""De-identifies a tile's compressed stream: drops comments, application segments and any bytes after its end."""
 
 import re
 import struct
@@ -24,13 +24,13 @@ _START_OF_TILE = b"\xff\x90\x00\x0a"
 _TILE_HEAD = struct.Struct(">4sHI2s")
 
 
-def uncleanable(feature: str) -> RefusedError:
+def cannot_deidentify(feature: str) -> RefusedError:
     message = f"The slide uses {feature}, from which no copy is known to be free of identifiers."
     return RefusedError(Refusal.UNSUPPORTED, f"{message} Scan it as NDPI or SVS.")
 
 
 def clean_jpeg(stream: bytes) -> bytes:
-    """Also takes tables alone, or a header alone. Raises ValueError if it is damaged."""
+    """Returns a JPEG, or its tables or header alone, without metadata. Raises ValueError if it is damaged."""
     if not stream.startswith(START_OF_IMAGE):
         raise ValueError("no JPEG start marker")
     kept, position = [START_OF_IMAGE], len(START_OF_IMAGE)
@@ -50,15 +50,15 @@ def clean_jpeg(stream: bytes) -> bytes:
         elif marker == ADOBE_MARKER[1] and content.startswith(b"Adobe") and len(segment) > len(ADOBE_MARKER):
             kept += ADOBE_MARKER, segment[len(ADOBE_MARKER) :][:1]
         elif marker not in _JPEG_DROPPED:
-            raise uncleanable(f"the JPEG marker FF{marker:02X}")
+            raise cannot_deidentify(f"the JPEG marker FF{marker:02X}")
         position += len(segment)
     return b"".join([*kept, stream[position : position + len(END_OF_IMAGE)]])
 
 
 def clean_jpeg_2000(stream: bytes) -> bytes:
-    """Raises ValueError if it is damaged."""
+    """Returns a JPEG 2000 codestream without metadata. Raises ValueError if it is damaged."""
     if stream.startswith(b"jP", 4):
-        raise uncleanable("JPEG 2000 tiles that are wrapped as JP2 files")
+        raise cannot_deidentify("JPEG 2000 tiles that are wrapped as JP2 files")
     if not stream.startswith(START_OF_CODESTREAM):
         raise ValueError("no JPEG 2000 start marker")
     header, position = _jpeg_2000_header(stream, len(START_OF_CODESTREAM), _START_OF_TILE)
@@ -83,6 +83,6 @@ def _jpeg_2000_header(stream: bytes, position: int, until: bytes) -> tuple[bytes
         if segment[1] in _JPEG_2000_KEPT:
             kept.append(segment)
         elif segment[1] not in _JPEG_2000_DROPPED:
-            raise uncleanable(f"the JPEG 2000 marker FF{segment[1]:02X}")
+            raise cannot_deidentify(f"the JPEG 2000 marker FF{segment[1]:02X}")
         position += len(segment)
     return b"".join(kept), position

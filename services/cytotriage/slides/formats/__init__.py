@@ -1,1 +1,1 @@
-"""A reader for each slide format. `slides.opening` chooses among them."""
+"""A reader for each slide format. `slides.opening` chooses among them, and says how to add one."""

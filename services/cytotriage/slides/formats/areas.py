@@ -30,7 +30,7 @@ _MIN_CORRELATION = 0.6  # on real scans, copies gave over 0.8 and other areas un
 
 
 class Footprint(NamedTuple):
-    """What a header says of the glass that one image covers."""
+    """The area of the glass that one image covers, according to its header."""
 
     size_px: tuple[int, int]
     mpp: tuple[float, float] | None
@@ -63,7 +63,7 @@ def require_one_area(footprints: Sequence[Footprint]) -> bool:
 
 
 def require_reduced_copy(image: Level, planes: Sequence[Mapping[float, Level]]) -> None:
-    """Refuses an image that shows none of these planes. Each is given as its levels, by downsample."""
+    """Refuses an image that is not a reduced copy of one of `planes`. A plane is its levels, by downsample."""
     downsample = level_downsample(planes[0][1].extent(1), image.extent(1))
     if downsample is None or downsample <= 1:
         raise several_images()
@@ -75,7 +75,7 @@ def require_reduced_copy(image: Level, planes: Sequence[Mapping[float, Level]]) 
 
 
 def _shows(image: Level, levels: Mapping[float, Level], downsample: float) -> bool:
-    """Whether its detail is found at the same place in `levels`. An image without any detail hides nothing."""
+    """Returns whether the image's detail is at the same place in `levels`. A blank image passes: it hides nothing."""
     full = levels[1].extent(1)
     width_px, height_px = int(full.width / downsample), int(full.height / downsample)
     affordable_px = int(_MAX_DECODED_PX * stored_downsample(levels, downsample) / downsample)
@@ -97,7 +97,7 @@ def _shows(image: Level, levels: Mapping[float, Level], downsample: float) -> bo
 
 
 def _patches(width_px: int, height_px: int, side_px: int) -> Iterator[Box]:
-    """Squares from all over the image, in an order that is the same each time."""
+    """Yields squares from all over the image, in the same order each time."""
     columns, rows = width_px // side_px, height_px // side_px
     for index in np.random.default_rng(0).choice(columns * rows, min(columns * rows, _MAX_PATCHES), replace=False):
         row, column = divmod(int(index), columns)
@@ -105,8 +105,9 @@ def _patches(width_px: int, height_px: int, side_px: int) -> Iterator[Box]:
 
 
 def _detail(region: Region) -> NDArray[np.float32] | None:
-    """Brightness without its finest grain, which depends on how a level was shrunk, and without its broad shapes,
-    which two deposits of one outline share. None if the region is damaged.
+    """Returns the region's band-pass filtered brightness, or None if the region is damaged.
+
+    The finest grain depends on how a level was shrunk, and two deposits of one outline share their broad shapes.
     """
     import cv2
 
@@ -118,7 +119,7 @@ def _detail(region: Region) -> NDArray[np.float32] | None:
 
 
 def _correlation(inner: NDArray[np.float32], expected: NDArray[np.float32]) -> float:
-    """At the best of the shifts that keep `inner` within `expected`."""
+    """Returns the best correlation over the shifts that keep `inner` within `expected`."""
     import cv2
 
     return float(cv2.matchTemplate(expected, inner, cv2.TM_CCOEFF_NORMED).max())

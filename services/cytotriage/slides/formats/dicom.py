@@ -1,4 +1,4 @@
-"""DICOM whole-slide images (PS3.3, A.32.8): a series of files, whose frames are the tiles of its levels and planes."""
+"""Reads DICOM whole-slide images (PS3.3, A.32.8): a series of files, whose frames are the tiles."""
 
 import math
 import struct
@@ -61,7 +61,7 @@ class _Instance:
 
 
 def read_dicom_layout(data: SlideBytes) -> SlideLayout:
-    """`data` holds the series' files end to end."""
+    """Reads a series' headers. `data` holds its files end to end."""
     images: defaultdict[str | int, list[_Instance]] = defaultdict(list)
     headers = []
     has_other_scan = False
@@ -127,7 +127,7 @@ def _footprint(image: _Instance, full: _Instance) -> Footprint:
 
 
 def _unpadded(image: _Instance, full: _Instance) -> _Instance:
-    """Philips counts the padding of a level's last tiles in its size, so only its pixel size tells its scale."""
+    """Removes the tile padding that Philips counts in a level's size. The pixel size tells the true scale."""
     own, finest = usable_mpp(image.mpp), usable_mpp(full.mpp)
     ratio = own[0] / finest[0] if own and finest else 0
     if ratio < 1.5 or not math.isclose(ratio, round(ratio), rel_tol=_SPACING_TOLERANCE):
@@ -140,7 +140,7 @@ def _unpadded(image: _Instance, full: _Instance) -> _Instance:
 
 
 def _at_common_depths(levels: list[tuple[float, SegmentLevel]]) -> list[tuple[float, SegmentLevel]]:
-    """The depths that levels state need not agree. If each has as many planes, they take those of the full one."""
+    """Gives all levels the full level's depths, if each has as many planes. Their stated depths may disagree."""
     by_size: defaultdict[tuple[int, int], list[tuple[float, SegmentLevel]]] = defaultdict(list)
     for z_um, level in sorted(levels, key=lambda each: each[0]):
         by_size[level.grid.width_px, level.grid.height_px].append((z_um, level))
@@ -194,14 +194,14 @@ def _read_instance(data: SlideBytes, header: Dataset, pixels_offset: int, end: i
         lengths = np.full(count, 3 * grid.segment_pixels)
         offsets = start + np.cumsum(lengths) - lengths
     else:
-        offsets, lengths = locate_frames(data, start, end, count, header.get("ExtendedOffsetTable"))
+        offsets, lengths = _locate_frames(data, start, end, count, header.get("ExtendedOffsetTable"))
     if (offsets + lengths).max() > end:
         raise truncated("image data lies past its end")
     return _Instance(header, grid, offsets, lengths)
 
 
 def _read_levels(data: SlideBytes, parts: list[_Instance]) -> list[tuple[float, SegmentLevel]]:
-    """One level for each plane of an image."""
+    """Returns one level for each focal plane of an image."""
     parts.sort(key=lambda part: int(part.header.get("ConcatenationFrameOffsetNumber") or 0))
     first, grid = parts[0], parts[0].grid
     offsets, lengths = np.concatenate([(part.offsets, part.lengths) for part in parts], axis=1)
@@ -224,7 +224,7 @@ def _read_levels(data: SlideBytes, parts: list[_Instance]) -> list[tuple[float, 
 
 
 def _place_in_order(image: _Instance, frame_count: int) -> tuple[Integers, Floats]:
-    """Each frame's index in the grid, and its depth. Frames run along rows, then down, then through the planes."""
+    """Returns each frame's grid index and depth. Frames run along rows, then down, then through the planes."""
     if frame_count < image.grid.count * image.plane_count or frame_count % image.grid.count:
         raise truncated("it holds fewer frames than its size needs")
     if "TotalPixelMatrixFocalPlanes" in image.header and frame_count > image.grid.count * image.plane_count:
@@ -259,7 +259,7 @@ def _place_by_position(parts: list[_Instance]) -> tuple[Integers, Floats]:
 
 
 def _levelled(indices: Integers, depths_um: Floats) -> Floats:
-    """For planes that follow the focus from tile to tile: the nth frame at each place belongs to the nth plane."""
+    """Assigns frames to planes where the focus varies by tile: the nth frame at each place is in the nth plane."""
     order = np.lexsort((depths_um, indices))
     planes = np.empty_like(order)
     planes[order] = np.arange(len(order)) - np.searchsorted(indices[order], indices[order])
@@ -287,10 +287,13 @@ def _choose_codec(image: _Instance) -> Codec:
     return OtherTiles(grid, decode, compressed=False)
 
 
-def locate_frames(
+def _locate_frames(
     data: SlideBytes, start: int, end: int, count: int, extended: bytes | None
 ) -> tuple[Integers, Integers]:
-    """Their offsets and lengths. `extended` is the table of 64-bit offsets, if the header has one."""
+    """Returns the offsets and lengths of a file's compressed frames.
+
+    They follow a table of their offsets, which may be empty (PS3.5, A.4). `extended` is the header's 64-bit table.
+    """
     if start + _ITEM.size + 4 * count > end:
         raise truncated("image data lies past its end")
     with MetadataStream(data, start, end) as stream:

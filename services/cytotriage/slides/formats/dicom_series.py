@@ -18,7 +18,7 @@ from cytotriage.slides.formats.signatures import HEAD_BYTES, is_dicom_file, list
 from cytotriage.slides.refusals import refusing_malformed_headers, truncated, unsupported
 from cytotriage.slides.source import CHUNK_BYTES, MetadataStream, SlideBytes, open_files
 
-# Its messages quote header fields, which may identify a patient.
+# pydicom's messages quote header fields, which may identify a patient.
 logging.getLogger("pydicom").disabled = True
 warnings.filterwarnings("ignore", module="pydicom")
 
@@ -27,7 +27,7 @@ _STOP_AFTER_SERIES = Tag("StudyID")
 
 
 def read_header(data: SlideBytes, start: int, end: int, stop_tag: int = _STOP_BEFORE_PIXELS) -> tuple[Dataset, int]:
-    """The fields before `stop_tag` of the file from `start` to `end`, and the offset of the next field."""
+    """Reads the header of the file from `start` to `end`, up to `stop_tag`. Also returns that field's offset."""
     # pydicom would inflate all of such a file into memory.
     if DeflatedExplicitVRLittleEndian.encode() in data.read_at(start, HEAD_BYTES):
         raise unsupported("the deflated DICOM transfer syntax")
@@ -50,7 +50,7 @@ def read_header(data: SlideBytes, start: int, end: int, stop_tag: int = _STOP_BE
 
 
 def group_by_series(paths: Iterable[Path]) -> tuple[list[list[Path]], list[Path]]:
-    """Each series' files, in an order that does not depend on their names; and the files whose series is unreadable."""
+    """Returns each series' files, in an order independent of their names, and the files that cannot be read."""
     series: defaultdict[str, defaultdict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     unreadable = []
     for path in paths:
@@ -67,7 +67,7 @@ def group_by_series(paths: Iterable[Path]) -> tuple[list[list[Path]], list[Path]
 
 
 def _without_copies(paths: list[Path]) -> list[Path]:
-    """Files that share an instance's UID may still differ. Only a copy, whole or cut short, is left out."""
+    """Drops files that are whole or partial copies of another. Files with one instance UID may still differ."""
     kept: list[Path] = []
     for path in sorted(paths, key=lambda path: -path.stat().st_size):
         if not any(_begins_with(longer, path) for longer in kept):
@@ -88,7 +88,7 @@ def unreadable_neighbour() -> RefusedError:
 
 
 def find_series(path: Path) -> list[Path]:
-    """The files of the one series in a folder, or of the series that a file belongs to."""
+    """Returns the files of the one series in a folder, or of the series that a file belongs to."""
     is_folder = path.is_dir()
     wanted = None if is_folder else identify(path)[0]
     beside = {*filter(is_dicom_file, list_folder(path if is_folder else path.parent)), *([] if is_folder else [path])}
@@ -103,7 +103,7 @@ def find_series(path: Path) -> list[Path]:
 
 
 def identify(path: Path) -> tuple[str, str]:
-    """The UIDs of a file's series and of its instance."""
+    """Returns a file's series UID and instance UID."""
     with ExitStack() as files, refusing_malformed_headers():
         data = open_files([path], files)
         header, _ = read_header(data, 0, data.size, _STOP_AFTER_SERIES)

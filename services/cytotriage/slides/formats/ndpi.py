@@ -1,4 +1,4 @@
-"""Hamamatsu NDPI: each level of each plane is one JPEG, which restart markers cut into segments one block high."""
+"""Reads Hamamatsu NDPI. Each level of each plane is one JPEG, cut by restart markers into segments one block high."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,7 +20,7 @@ from cytotriage.slides.refusals import corrupt, unsupported
 from cytotriage.slides.slide import Label
 from cytotriage.slides.source import CHUNK_BYTES, Integers, SlideBytes
 
-_JPEG, _JPEG_XR = 7, 22610
+_JPEG, _JPEG_XR = 7, 22610  # TIFF's compression codes
 _FIRST_16_BIT_CAPTURE_MODE = 6
 _USUAL_HEADER_BYTES, _MAX_HEADER_BYTES = 1 << 10, 64 << 10
 # One coded byte and a marker.
@@ -79,7 +79,7 @@ def _find_macro(directories: Sequence[Directory]) -> Photograph | None:
 
 
 def _is_scan(directory: Directory) -> bool:
-    """The macro image and the map of scanned areas have the magnifications -1 and -2."""
+    """Returns False for the macro image and the map of scanned areas, whose magnifications are -1 and -2."""
     return directory.numbers(Tag.MAGNIFICATION).tolist() not in ([-1], [-2])
 
 
@@ -118,13 +118,13 @@ def read_jpeg_header(data: SlideBytes, offset: int, length: int) -> JpegHeader:
 
 
 def _listed_starts(directory: Directory) -> Integers:
-    """The list has their low 32 bits. Not every file has the high ones, but each step back is a carry into them."""
+    """Returns the listed segment offsets. Not every file has their high 32 bits, so each step back is a carry."""
     low = directory.integers(Tag.MCU_STARTS)
     return low + (np.cumsum(np.diff(low, prepend=0) < 0) << 32)
 
 
 def _scan_for_starts(data: SlideBytes, offset: int, header_length: int, length: int, count: int) -> Integers:
-    """The list of starts is only a hint, so where it is missing or wrong the markers themselves are looked for."""
+    """Finds the segments by their restart markers, for a file whose list of offsets is missing or wrong."""
     starts, found = [np.array([header_length])], 1
     for position in range(header_length, length, CHUNK_BYTES):
         # One byte more, for a marker that straddles two chunks.

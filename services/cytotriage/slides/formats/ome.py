@@ -1,4 +1,4 @@
-"""What OME-XML says about a TIFF's scanned image."""
+"""Reads the OME-XML description of a TIFF's scanned image."""
 
 import math
 from dataclasses import dataclass
@@ -16,9 +16,9 @@ class OmeImage:
     size_px: tuple[int, int]
     mpp: tuple[float, float] | None
     planes_z_um: list[float]
-    """By the plane's index."""
+    """The depth of each plane, by its index."""
     plane_of_directory: dict[int, int]
-    """Only for the directories that the XML names; the others follow in order."""
+    """The plane of each directory that the XML names. The other directories follow in order."""
     photograph_sizes_px: list[tuple[int, int]]
 
 

@@ -1,4 +1,4 @@
-"""Every other format, through OpenSlide, which gives one focal plane and needs a local path."""
+"""Reads every other format through OpenSlide, which gives only one focal plane and needs a local path."""
 
 import os
 import re
@@ -39,7 +39,7 @@ _SEVERAL_IMAGES = re.compile("dissimilar main images|Inconsistent main image")
 
 class OpenSlideSlide(Slide):
     def __init__(self, path: Path, mpp: float | None, files: ExitStack, directories: Sequence[Directory]) -> None:
-        """`directories` is empty if the file is no TIFF."""
+        """`directories` is empty if the file is not a TIFF."""
         self._files = files
         with _open_first(path, known_format=bool(directories)) as handle:
             properties = dict(handle.properties)
@@ -93,7 +93,7 @@ class OpenSlideSlide(Slide):
         return self._data.sha256(progress)
 
     def check(self, rows_px: range) -> Defects:
-        """OpenSlide shows no structure to check, so the rows are decoded."""
+        """Decodes the rows to find defects, since OpenSlide does not expose the file's structure."""
         grid = SegmentGrid(self.info.width_px, self.info.height_px, DAMAGE_PX, DAMAGE_PX)
         damaged, absent = np.zeros((2, grid.rows, grid.columns), bool)
         top, bottom = (divide_up(row, DAMAGE_PX) * DAMAGE_PX for row in (rows_px.start, rows_px.stop))
@@ -136,7 +136,7 @@ class OpenSlideSlide(Slide):
 
 
 def _open_first(path: Path, *, known_format: bool) -> OpenSlide:
-    """OpenSlide's messages quote the path, so they are not passed on."""
+    """Opens the file, or refuses it. OpenSlide's own messages quote the path, so they are not passed on."""
     suffix = path.suffix.lower()
     try:
         return OpenSlide(path)
@@ -155,14 +155,14 @@ def _open_first(path: Path, *, known_format: bool) -> OpenSlide:
 
 
 class _Handles:
-    """A handle stays failed after its first error, and must not cross a fork. So each read has one to itself."""
+    """A pool with a handle for each read. A handle stays failed after an error, and must not cross a fork."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._idle_by_process: dict[int, list[OpenSlide]] = {}
 
     def read_rgba(self, origin_px: tuple[int, int], level: int, size_px: tuple[int, int]) -> Rgb | None:
-        """None if OpenSlide fails to read it."""
+        """Returns the pixels, or None if OpenSlide fails to read them."""
         idle = self._idle_by_process.setdefault(os.getpid(), [])
         try:
             handle = idle.pop()
@@ -183,7 +183,7 @@ class _Handles:
             return Region(np.array(handle.associated_images[name].convert("RGB")))
 
     def close(self) -> None:
-        # Each closes as it is dropped. Closing it here would fail if the garbage collector had come first.
+        # A handle closes when it is dropped. An explicit close would fail if the garbage collector had run first.
         self._idle_by_process.pop(os.getpid(), None)
 
     def _reopen(self) -> OpenSlide:
@@ -236,7 +236,7 @@ class _Level:
 
 
 def _pieces(box: Box, side_px: int) -> list[Box]:
-    """`box` cut along a grid that starts at the image's origin."""
+    """Cuts `box` along a grid that starts at the image's origin."""
     tops = range(box.y - box.y % side_px, box.y + box.height, side_px)
     lefts = range(box.x - box.x % side_px, box.x + box.width, side_px)
     return [piece for y, x in product(tops, lefts) if (piece := overlap(box, Box(x, y, side_px, side_px)))]

@@ -1,4 +1,4 @@
-"""The formats that only OpenSlide reads, and what it does not tell of them: their files, planes and areas."""
+"""Finds what OpenSlide does not report about vendors' formats: their files, focal planes and scanned areas."""
 
 import re
 import sqlite3
@@ -13,7 +13,7 @@ from cytotriage.slides.formats.tiff_directories import Directory, largest, with_
 from cytotriage.slides.formats.tiff_tags import Tag
 from cytotriage.slides.photographs import is_photograph
 from cytotriage.slides.refusals import several_images, unsupported
-from cytotriage.slides.source import FileSource
+from cytotriage.slides.source import read_head
 
 _PLANE_COUNTS = ("hamamatsu.NoLayers", "ventana.Z-layers", "zeiss.Information.Image.SizeZ")
 MIRAX_SUFFIX, TRESTLE_SUFFIX, TRESTLE_MACRO_SUFFIX = ".mrxs", ".tif", ".Full"
@@ -39,7 +39,7 @@ def needs_openslide(directories: Sequence[Directory]) -> bool:
 
 
 def count_tiff_planes(directories: Sequence[Directory]) -> int:
-    """For a vendor's TIFF: the planes that Leica's XML lists, or else the images of the largest size."""
+    """Counts a vendor TIFF's focal planes: those in Leica's XML, or else the images of the largest size."""
     if not directories:
         return 1
     description = directories[0].description
@@ -50,7 +50,7 @@ def count_tiff_planes(directories: Sequence[Directory]) -> int:
 
 
 def require_all_images_read(directories: Sequence[Directory], properties: Mapping[str, str]) -> None:
-    """Refuses a slide with images that OpenSlide skips. `directories` is empty if it is no TIFF."""
+    """Refuses a slide with images that OpenSlide skips. `directories` is empty if it is not a TIFF."""
     if int(properties.get("zeiss.Information.Image.SizeT", 1)) > 1:
         raise unsupported("several time points", "Export one time point.")
     if not directories:
@@ -72,7 +72,7 @@ def require_all_images_read(directories: Sequence[Directory], properties: Mappin
 
 
 def _count_leica_regions(description: bytes) -> int:
-    """All images but the macro images, whose view is the whole glass."""
+    """Counts the images other than macro images, whose view is the whole glass."""
     return sum(
         any(view.get(side) != collection.get(side) for side in ("sizeX", "sizeY"))
         for collection in ElementTree.fromstring(description.rstrip(b"\0")).iterfind("{*}collection")
@@ -81,7 +81,7 @@ def _count_leica_regions(description: bytes) -> int:
 
 
 def list_files(path: Path, properties: Mapping[str, str]) -> list[Path]:
-    """The named file, then the others in the order of their names."""
+    """Returns a slide's files: `path`, then the others in the order of their names."""
     match properties["openslide.vendor"]:
         case "mirax":
             others = list_folder(path.with_suffix(""))
@@ -96,9 +96,8 @@ def list_files(path: Path, properties: Mapping[str, str]) -> list[Path]:
 
 
 def read_key_file(path: Path) -> list[str]:
-    """The files that a VMS or VMU file names. OpenSlide tells them only once they are all there."""
-    with closing(FileSource(path)) as source:
-        text = source.read_at(0, min(source.size, _MAX_KEY_FILE_BYTES)).decode(errors="replace")
+    """Returns the files that a VMS or VMU file names. OpenSlide reports them only once they all exist."""
+    text = read_head(path, _MAX_KEY_FILE_BYTES).decode(errors="replace")
     return [name.strip() for name in _NAMED_FILE.findall(text)]
 
 
@@ -116,7 +115,7 @@ def count_vendor_planes(path: Path, properties: Mapping[str, str]) -> int:
 
 
 def _count_sakura_planes(path: Path) -> int:
-    """A tile's key is `T;x|y;downsample;colour;plane`."""
+    """Counts the planes in Sakura's tile keys, which have the form `T;x|y;downsample;colour;plane`."""
     with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
         (table,) = database.execute("SELECT TableName FROM DataManagerSQLiteConfigXPO").fetchone()
         keys = database.execute("SELECT id FROM \"{}\" WHERE id GLOB 'T;*'".format(table.replace('"', '""')))

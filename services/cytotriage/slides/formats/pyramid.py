@@ -16,10 +16,10 @@ from cytotriage.slides.source import Integers
 
 StoredLevel: TypeAlias = SegmentLevel | SeparateColoursLevel
 Levels: TypeAlias = dict[float, StoredLevel]
-"""By downsample."""
+"""One plane's levels, by downsample."""
 
 ANALYSED_UP_TO_MPP = 2.2
-"""Coarser levels are only shown."""
+"""Levels coarser than this are only displayed, never analysed."""
 # Levels are compared by the mean colours of squares, large enough that sharpening or a pixel's shift hardly counts.
 _SQUARE_PX = 16
 _PATCH_SQUARES, _MAX_PATCH_PX = 4, 4096
@@ -27,7 +27,7 @@ _CODING_NOISE, _MAX_UNEXPLAINED_SHARE = 4.0, 0.5
 
 
 def sort_into_planes(images: Sequence[tuple[float, StoredLevel]]) -> dict[float, Levels]:
-    """Levels by depth, then by downsample. Planes may differ in their lower levels, but each needs the full one."""
+    """Returns the levels by depth, then by downsample. Every plane must have a full-resolution level."""
     if not images:
         raise corrupt("it holds no scanned image")
     if not all(math.isfinite(z_um) for z_um, _ in images):
@@ -51,8 +51,8 @@ def sort_into_planes(images: Sequence[tuple[float, StoredLevel]]) -> dict[float,
     return planes
 
 
-def without_misfits(levels: Levels, mpp: float) -> Levels:
-    """A level that is no whole fraction of the full one may be padded, and would then show cells in the wrong place."""
+def without_uneven_levels(levels: Levels, mpp: float) -> Levels:
+    """Drops analysed levels whose downsample is not whole. They may be padded, which would misplace cells."""
     return {scale: level for scale, level in levels.items() if scale.is_integer() or scale * mpp > ANALYSED_UP_TO_MPP}
 
 
@@ -61,9 +61,10 @@ def analysed_levels(levels: Levels, mpp: float) -> Levels:
 
 
 def levels_agree(levels: Levels, mpp: float, rows_px: range) -> bool:
-    """Whether those that analysis reads show the full one's picture at its busiest segment, if that begins in the rows.
+    """Returns whether the analysed levels show the same picture as the full level.
 
-    One place is enough for a fault of a whole level: a wrong table, colour space or origin, or another image.
+    They are compared at the busiest segment, if it begins in `rows_px`. One place is enough for a fault of a whole
+    level: a wrong table, colour space or origin, or another image.
     """
     full = levels[1].parts[0]
     busiest = full.grid.box(Block(*divmod(full.busiest_segment, full.grid.columns)))
@@ -90,7 +91,7 @@ def _agree(full: StoredLevel, lower: StoredLevel, downsample: int, place: Box) -
 
 
 def _mark_holes_as_lost(level: SegmentLevel, downsample: float, full: SegmentLevel) -> None:
-    """An empty tile above scanned tiles would hide them from a screen of that level."""
+    """Marks as lost each empty tile that covers scanned tiles. It would hide their cells from the screening."""
     rows, columns = np.nonzero(level.lengths == ABSENT)
     if not len(rows):
         return

@@ -1,4 +1,4 @@
-"""How formats are recognised, by content where a file is opened and by name where a folder is searched."""
+"""Recognises slide formats: by content when a file is opened, and by suffix when a folder is searched."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ from cytotriage.slides.refusals import describe_os_error
 
 HEAD_BYTES = 4096
 _TIFF_MAGICS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-# Formats that nothing here reads. They are listed so that a search turns them up, to be refused rather than skipped.
+# Formats that nothing here reads. They are listed so that such a file is found and refused, not skipped.
 UNSUPPORTED_SUFFIXES = frozenset({".isyntax", ".i2syntax", ".kfb", ".sdpc", ".vsi"})
 OPENSLIDE_SUFFIXES = frozenset({".czi", ".mrxs", ".svslide", ".vms", ".vmu"})
 TIFF_SUFFIXES = frozenset({".avs", ".bif", ".btf", ".ndpi", ".qptiff", ".scn", ".svs", ".tf2", ".tf8", ".tif", ".tiff"})
@@ -17,7 +17,7 @@ _DICOM_MAGIC = slice(128, 132)
 
 
 def is_tiff(head: bytes) -> bool:
-    """Or the start of one."""
+    """Returns whether the bytes begin like a TIFF, even if there are too few for its whole magic number."""
     return any(magic.startswith(head[:4]) for magic in _TIFF_MAGICS)
 
 
@@ -26,7 +26,7 @@ def is_dicom(head: bytes) -> bool:
 
 
 def is_dicom_file(path: Path) -> bool:
-    """Archives often name DICOM files by a number alone."""
+    """Recognises DICOM by suffix or by content, since archives often name the files by a number alone."""
     if path.suffix.lower() == ".dcm":
         return not path.is_dir()
     if path.suffix.lower() in SLIDE_SUFFIXES or not path.is_file():
@@ -39,7 +39,7 @@ def is_dicom_file(path: Path) -> bool:
 
 
 def list_folder(folder: Path) -> list[Path]:
-    """Its entries in order, without those that are hidden or that operating systems leave behind."""
+    """Returns a folder's entries in order, without hidden files and those that operating systems leave behind."""
     try:
         entries = sorted(folder.iterdir())
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Aperio SVS, OME-TIFF and plain TIFF, tiled or in strips."""
+"""Reads Aperio SVS, OME-TIFF and plain TIFF, tiled or in strips."""
 
 import logging
 import math
@@ -35,7 +35,7 @@ from cytotriage.slides.scaling import level_downsample
 from cytotriage.slides.slide import Box, Label
 from cytotriage.slides.source import MetadataStream, SlideBytes
 
-# Its messages quote header fields, and what matters among them is refused here by name.
+# tifffile's messages quote header fields. The faults that matter are refused here with messages of our own.
 logging.getLogger("tifffile").disabled = True
 
 _APERIO_MPP = re.compile(rb"\|\s*MPP\s*=\s*(\d*[.,]?\d+(?:[eE][-+]?\d+)?)")
@@ -118,7 +118,7 @@ def _read_images(data: SlideBytes, pyramids: list[tuple[float, list[Directory]]]
 
 
 def _find_aperio_label(directories: Sequence[Directory]) -> Photograph | None:
-    """Or else the macro image. Some files tell them only by subfile type, which a thumbnail in second place shares."""
+    """Finds the label, or else the macro image. Some files mark them only by a subfile type that thumbnails share."""
     found = (
         directory
         for kind, subfile_type in APERIO_SUBFILE_TYPES.items()
@@ -146,7 +146,7 @@ def _ome_pyramids(directories: Sequence[Directory], ome: OmeImage) -> list[tuple
 
 
 def _plain_pyramids(scans: Sequence[Directory]) -> list[tuple[float, list[Directory]]]:
-    """The nth image of each size belongs to the nth plane. No depths are stated, so planes are put 1 µm apart."""
+    """Puts the nth image of each size in the nth plane. No depths are stated, so planes are put 1 µm apart."""
     planes: defaultdict[int, list[Directory]] = defaultdict(list)
     seen: Counter[tuple[int, int]] = Counter()
     for directory in scans:
@@ -158,7 +158,7 @@ def _plain_pyramids(scans: Sequence[Directory]) -> list[tuple[float, list[Direct
 
 
 def _other_images(directories: Sequence[Directory], full: Directory) -> list[Directory]:
-    """Those that are neither planes nor photographs. Each must have the shape of a reduced copy."""
+    """Returns the images that are neither planes nor photographs. Each must have the shape of a reduced copy."""
     others = [each for each in directories if each.size_px != full.size_px and not is_photograph(each, full)]
     for each in others:
         is_larger = math.prod(each.size_px) > math.prod(full.size_px)
@@ -168,7 +168,7 @@ def _other_images(directories: Sequence[Directory], full: Directory) -> list[Dir
 
 
 def _is_aperio_level(directory: Directory, full: Directory) -> bool:
-    """Aperio's software writes one area to a file, and shrinks it by powers of two."""
+    """Returns whether Aperio's software wrote this level. It writes one area a file, shrunk by powers of two."""
     downsample = _downsample(directory, full)
     is_power_of_two = downsample is not None and math.log2(downsample).is_integer()
     return is_power_of_two and directory.description.startswith(b"Aperio")
@@ -186,7 +186,7 @@ def _require_rgb(directory: Directory) -> None:
 
 
 def _read_layers(directory: Directory, page: tifffile.TiffPage) -> Sequence[StoredLevel]:
-    """One level for each plane in the directory: Aperio can stack planes as the layers of one image."""
+    """Returns one level for each plane in the directory. Aperio can stack planes as the layers of one image."""
     _require_rgb(directory)
     if page.tiledepth != 1:
         raise unsupported("tiles that span several focal planes")

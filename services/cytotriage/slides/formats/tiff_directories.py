@@ -1,4 +1,4 @@
-"""Walks a TIFF's directories strictly.
+"""Reads a TIFF's directories strictly, and checks that they account for the file's bytes.
 
 tifffile and libtiff log a broken chain or an unreadable tag and carry on, which would drop a focal plane in silence.
 """
@@ -29,7 +29,7 @@ from cytotriage.slides.source import Integers, SlideBytes
 
 _UM_PER_RESOLUTION_UNIT = {2: 25_400, 3: 10_000}
 _MAX_NDPI_BYTES = 1 << 40
-# The least that a further plane could take, beside one that is known: blur compresses well.
+# The smallest size of an unlisted plane, as a share of a listed one. A blurred plane compresses well.
 _LEAST_PLANE_FRACTION = 0.25
 
 
@@ -59,7 +59,7 @@ class Directory:
     children: list["Directory"] = field(default_factory=list)
 
     def raw(self, tag: Tag) -> bytes:
-        """Empty if the tag is missing."""
+        """Returns a tag's bytes, which are empty if the tag is missing."""
         if tag not in self.fields:
             return b""
         _, size_bytes, offset, inline = self.fields[tag]
@@ -120,19 +120,23 @@ class Directory:
 
 
 def read_directories(data: SlideBytes) -> list[Directory]:
-    """The main chain, with each directory's SubIFDs as its children. All that they point to lies within the file."""
+    """Returns the main chain of directories, with SubIFDs as children. Refuses pointers outside the file."""
     head = data.read_at(0, 16)
     if len(head) < 16:
         raise truncated("it ends within its header")
     order = "<" if head.startswith(b"II") else ">"
     if b"+" in head[2:4]:
-        return _Walk(data, _Dialect(order, "Q", "HHQ8s", "Q")).chain(struct.unpack_from(order + "Q", head, 8)[0])
+        return _DirectoryReader(data, _Dialect(order, "Q", "HHQ8s", "Q")).chain(
+            struct.unpack_from(order + "Q", head, 8)[0]
+        )
     # NDPI has classic TIFF's magic number but 64-bit pointers. Only a tag in its first directory tells them apart.
     (long_pointer,) = struct.unpack_from("<Q", head, 4)
     if order == "<" and _has_ndpi_flag(data, long_pointer):
-        return _Walk(data, _Dialect(order, "H", "HHI4s", "Q", is_ndpi=True)).chain(long_pointer)
+        return _DirectoryReader(data, _Dialect(order, "H", "HHI4s", "Q", is_ndpi=True)).chain(long_pointer)
     try:
-        return _Walk(data, _Dialect(order, "H", "HHI4s", "I")).chain(struct.unpack_from(order + "I", head, 4)[0])
+        return _DirectoryReader(data, _Dialect(order, "H", "HHI4s", "I")).chain(
+            struct.unpack_from(order + "I", head, 4)[0]
+        )
     except RefusedError:
         if order == "<" and 1 << 32 <= long_pointer < _MAX_NDPI_BYTES:
             raise truncated("its first directory is missing") from None
@@ -145,7 +149,7 @@ def _has_ndpi_flag(data: SlideBytes, offset: int) -> bool:
     return any(entries.startswith(struct.pack("<H", Tag.NDPI_FLAG), start) for start in range(0, len(entries), 12))
 
 
-class _Walk:
+class _DirectoryReader:
     def __init__(self, data: SlideBytes, dialect: _Dialect) -> None:
         self._data, self._dialect = data, dialect
         self._seen: set[int] = set()
@@ -233,7 +237,7 @@ def largest(directories: Iterable[Directory]) -> Directory:
 
 
 def require_no_lost_plane(directories: Sequence[Directory], spare_bytes: int = 0) -> None:
-    """Refuse a file with room for a plane that no directory lists: a chain cut by a zeroed pointer looks complete."""
+    """Refuses a file with room for a plane that no directory lists. A chain cut by a zeroed pointer looks whole."""
     data, (gap_starts, gap_ends, _) = directories[0].data, _gaps(directories)
     allowed_bytes = max(spare_bytes, _LEAST_PLANE_FRACTION * largest(directories).segments[1].sum())
     for index in np.flatnonzero(gap_ends - gap_starts > allowed_bytes).tolist():
@@ -247,14 +251,14 @@ def require_no_lost_plane(directories: Sequence[Directory], spare_bytes: int = 0
 
 
 def require_no_overlap(directories: Sequence[Directory]) -> None:
-    """For uncompressed pixels, which decode from any offset. Like tiles or fields may share all of their bytes."""
+    """Refuses overlapping data, since raw pixels decode from any offset. Identical tiles may share all bytes."""
     gap_starts, gap_ends, is_repeat = _gaps(directories)
     if ((gap_ends < gap_starts) & ~is_repeat).any():
         raise corrupt("its tiles overlap")
 
 
 def _gaps(directories: Sequence[Directory]) -> tuple[Integers, Integers, Mask]:
-    """For each listed range: where the earlier ones end, where it starts, and whether it repeats the last."""
+    """Returns, for each listed byte range: where earlier ones end, where it starts, and if it repeats the last."""
     header_bytes = 2 * struct.calcsize(directories[0].dialect.pointer_format)
     ranges = [np.array([[0, header_bytes], [directories[0].data.size, 0]])]
     for directory in with_children(directories):

@@ -1,4 +1,4 @@
-"""The TIFF numbers that are read or written here, Hamamatsu's private tags included."""
+"""The TIFF tags and field types that are read or written here, including Hamamatsu's private tags."""
 
 from enum import IntEnum
 

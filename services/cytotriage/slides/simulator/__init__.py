@@ -3,9 +3,10 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
-from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError, require
 from cytotriage.slides.simulator.cells import CellKind
 from cytotriage.slides.simulator.flaws import Flaw
 from cytotriage.slides.simulator.label import draw_glass, draw_label
@@ -51,15 +52,13 @@ def simulate(
     real_fields: Sequence[Field] = (),
     progress: Callable[[float], None] | None = None,
 ) -> Truth:
-    """Write an `.ndpi` or `.svs` slide, and `<name>.truth.json` beside it. Cells are drawn unless given."""
+    """Writes an `.ndpi` or `.svs` slide, and `<name>.truth.json` beside it. Cells are drawn unless given."""
     path = Path(path)
     suffix, truth_path = path.suffix.lower(), path.with_name(f"{path.name}.truth.json")
-    if suffix not in {".ndpi", ".svs"}:
-        raise RefusedError(Refusal.BAD_INPUT, f"{path}: the name must end in .ndpi or .svs")
-    if suffix == ".svs" and spec.planes > 1:
-        raise RefusedError(Refusal.BAD_INPUT, f"{path}: only NDPI is written with several focal planes")
-    if suffix == ".svs" and "|" in spec.barcode:
-        raise RefusedError(Refusal.BAD_INPUT, "an SVS barcode cannot hold a |, which separates its fields")
+    require(suffix in {".ndpi", ".svs"}, f"{path}: the name must end in .ndpi or .svs")
+    if suffix == ".svs":
+        require(spec.planes == 1, f"{path}: only NDPI is written with several focal planes. Name an .ndpi file.")
+        require("|" not in spec.barcode, "an SVS barcode cannot hold a |, which separates its fields")
     if path.exists() and not truth_path.exists():
         raise RefusedError(Refusal.BAD_INPUT, f"{path} exists and is not a simulated slide, so it is not overwritten")
     layout = lay_out(spec, real_cells, real_fields)
@@ -68,35 +67,22 @@ def simulate(
     band, side_px = Painter(spec, layout).band, spec.side_px
     is_labelled = bool(spec.barcode or spec.label)
     if suffix == ".svs":
-        write_svs(
-            path,
-            band,
-            width_px=side_px,
-            height_px=side_px,
-            mpp=spec.mpp,
-            barcode=spec.barcode,
-            label=draw_label(spec) if is_labelled else None,
-            progress=progress,
-        )
+        write = partial(write_svs, barcode=spec.barcode, label=draw_label(spec) if is_labelled else None)
     else:
-        write_ndpi(
-            path,
-            band,
-            width_px=side_px,
-            height_px=side_px,
-            mpp=spec.mpp,
+        write = partial(
+            write_ndpi,
             planes_z_um=spec.planes_z_um,
             reference=spec.label,
             barcodes=[spec.barcode] if spec.barcode else [],
             macro=draw_glass(spec) if is_labelled else None,
-            progress=progress,
         )
+    write(path, band, width_px=side_px, height_px=side_px, mpp=spec.mpp, progress=progress)
     truth_path.write_text(json.dumps(asdict(truth)) + "\n", encoding="utf-8")
     return truth
 
 
 def _truth(spec: SlideSpec, layout: DepositLayout) -> Truth:
-    """Of the cells whose nucleus lies inside the scan."""
+    """Returns the ground truth of the cells whose nucleus lies inside the scan."""
     squamous_cells, stained_cells = 0, []
     for group, at in layout.groups:
         in_cluster = len(group.cells) > 1 and not group.backdrop

@@ -1,4 +1,4 @@
-"""What else lies on a slide: mucus, pen marks and bubbles, each drawn at a low resolution."""
+"""Draws artefacts on a slide: mucus, pen marks and bubbles, each at a low resolution."""
 
 from dataclasses import dataclass
 

@@ -49,7 +49,7 @@ class SimulatedCell:
     """Density of each stain (rows) in cytoplasm and nucleus (columns)."""
     turn_radians: float
     position_um: complex = 0j
-    """Of the nucleus, as x + iy."""
+    """The position of the nucleus, as x + iy."""
     tint: Floats | float = 1.0
     """Multiplies the density of R, G and B (rows) in cytoplasm and nucleus (columns)."""
 
@@ -104,7 +104,7 @@ class CellMaker:
         return options[int(self.rng.integers(len(options)))]
 
     def cell(self, kind: CellKind, shape: Shape | None = None) -> SimulatedCell:
-        """Stained cells have any shape; four in five unstained ones are mature squamous cells."""
+        """Makes one stained or unstained cell. Stained cells have any shape; 4 in 5 unstained ones are mature."""
         if shape is None:
             if kind is CellKind.DEBRIS:
                 shape = self.pick(self.library.bare_nuclei)
@@ -162,7 +162,7 @@ class CellMaker:
             cell.amounts[BROWN] *= 0.2  # the sheet already covers it
             for _ in range(20):
                 angle = self.rng.uniform(0, 2 * np.pi)
-                room_um = sheet.shape.edge_um(angle - sheet.turn_radians) - cell.shape.reach_um - 1
+                room_um = sheet.shape.edge_um(angle - sheet.turn_radians) - cell.shape.radius_um - 1
                 placed = cell.moved(room_um * np.sqrt(self.rng.random()) * np.exp(1j * angle))
                 if not any(nuclei_overlap(placed, other) for other in cells):
                     cells.append(placed)
@@ -197,7 +197,7 @@ class CellMaker:
         return [brown, *(each.moved(clump_um + complex(*self.rng.normal(0, 1.6, 2))) for each in crystals)]
 
     def pile(self, kind: CellKind) -> list[SimulatedCell]:
-        """A group too thick to see through."""
+        """Makes a group of cells that is too thick to see through."""
         cells = [
             self.cell(kind if index % 2 else CellKind.UNSTAINED, self.pick(self.library.mature)) for index in range(30)
         ]
@@ -210,14 +210,14 @@ def nuclei_overlap(first: SimulatedCell, second: SimulatedCell) -> bool:
 
 
 def optical_density(cells: Sequence[SimulatedCell], palette: Palette, *, mpp: float, side_px: int) -> Floats:
-    """A square with the origin in its middle. Densities add, as they do for stains in the light's path."""
+    """Draws cells in a square with the origin in its middle. Densities add, as stains in the light's path do."""
     density = np.zeros((side_px, side_px, 3), np.float32)
     vectors = palette.vectors
     for cell in cells:
         centre = cell.position_um / mpp + (side_px - 1) / 2 * (1 + 1j)
-        reach_px = cell.shape.reach_um / mpp + 1
-        left, top = (max(0, int(value - reach_px)) for value in (centre.real, centre.imag))
-        right, bottom = (min(side_px, int(value + reach_px) + 1) for value in (centre.real, centre.imag))
+        radius_px = cell.shape.radius_um / mpp + 1
+        left, top = (max(0, int(value - radius_px)) for value in (centre.real, centre.imag))
+        right, bottom = (min(side_px, int(value + radius_px) + 1) for value in (centre.real, centre.imag))
         if left >= right or top >= bottom:
             continue
         turn = SHAPE_MPP / mpp * np.exp(1j * cell.turn_radians)

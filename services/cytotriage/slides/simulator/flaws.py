@@ -8,13 +8,13 @@ import cv2
 import numpy as np
 
 from cytotriage.common.arrays import Floats, Mask, Rgb
-from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError, require
 from cytotriage.slides.simulator.artefacts import INK_DENSITIES
 from cytotriage.slides.simulator.cells import BROWN, RED, SimulatedCell, transmittance
 from cytotriage.slides.simulator.shapes import noise
 from cytotriage.slides.simulator.stains import Palette
 
-# The default strength and the greatest: µm of Gaussian blur, an optical density, or the share of a stain that is lost.
+# Each kind's default and greatest strength: µm of Gaussian blur, an optical density, or the share of stain lost.
 _STRENGTHS = {
     "blur": (6.0, 30.0),
     "ink": (1.3, 3.0),
@@ -36,15 +36,14 @@ class Flaw:
     kind: str
     shape: str
     size: float
-    """Its width, as a share of the deposit's."""
+    """The flaw's width, as a share of the deposit's."""
     strength: float | None = None
     angle_degrees: float = 0.0
     """At 0, a side is the left one and a stripe is upright."""
 
     def __post_init__(self) -> None:
         for name, options in ("kind", KINDS), ("shape", SHAPES):
-            if getattr(self, name) not in options:
-                raise RefusedError(Refusal.BAD_INPUT, f"a flaw's {name} must be one of {', '.join(options)}")
+            require(getattr(self, name) in options, f"a flaw's {name} must be one of {', '.join(options)}")
         greatest = _STRENGTHS[self.kind][1]
         if not (0 < self.size <= 1 and 0 < self.amount <= greatest and abs(self.angle_degrees) <= 360):
             limits = f"a size over 0 and up to 1, a strength over 0 and up to {greatest:g}, and an angle up to 360"
@@ -67,12 +66,12 @@ class Flaw:
 
 @dataclass(frozen=True)
 class PlacedFlaw:
-    """Positions are x + iy in pixels."""
+    """A flaw at its place on a deposit. Positions are x + iy in pixels."""
 
     flaw: Flaw
     centre: complex
     radius_px: float
-    """Of the deposit."""
+    """The deposit's radius."""
     seed: int
     patches: Sequence[complex] = ()
 
@@ -90,10 +89,12 @@ class PlacedFlaw:
         return np.asarray(np.any([abs(places - patch) < width_px / 2 for patch in self.patches], axis=0))
 
     def over(self, ds_cells: Sequence[complex]) -> Self:
-        """Lays a patch, off centre, over each of these. Without any there is one patch."""
+        """Lays a patch, off centre, over each dual-stained cell. Without such cells it lays one patch."""
         rng = np.random.default_rng(self.seed)
-        reach_px = self.radius_px * (0.7 * self.flaw.size if ds_cells else 0.7)
-        patches = [at + reach_px * rng.random() * np.exp(2j * np.pi * rng.random()) for at in ds_cells or [self.centre]]
+        max_offset_px = self.radius_px * (0.7 * self.flaw.size if ds_cells else 0.7)
+        patches = [
+            at + max_offset_px * rng.random() * np.exp(2j * np.pi * rng.random()) for at in ds_cells or [self.centre]
+        ]
         return replace(self, patches=patches)
 
     def restained(self, cell: SimulatedCell, at: complex) -> SimulatedCell:
@@ -105,7 +106,7 @@ class PlacedFlaw:
         return replace(cell, amounts=amounts)
 
     def margin_px(self, mpp: float) -> int:
-        """The rows that `paint` needs above and below those that are kept."""
+        """Returns how many extra rows `paint` needs above and below a band."""
         return _GRID_PX * int(np.ceil(3 * self.flaw.amount / mpp / _GRID_PX)) if self.flaw.kind == "blur" else 0
 
     def paint(self, band: Rgb, top_px: int, palette: Palette, mpp: float) -> None:

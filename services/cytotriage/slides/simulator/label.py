@@ -35,7 +35,7 @@ def draw_label(spec: SlideSpec) -> Rgb:
 
 
 def draw_glass(spec: SlideSpec) -> Rgb:
-    """On its side with the label at the left, as a NanoZoomer sees it."""
+    """Draws the whole glass on its side with the label at the left, as a NanoZoomer sees it."""
     glass = np.full((_GLASS_HEIGHT_PX, _GLASS_WIDTH_PX, 3), _GLASS, np.uint8)
     centre_px = (_HEIGHT_PX + _GLASS_WIDTH_PX) // 2, _GLASS_HEIGHT_PX // 2
     radius_px = round(spec.deposit_um / 2 / GLASS_WIDTH_UM * _GLASS_WIDTH_PX)
@@ -45,7 +45,7 @@ def draw_glass(spec: SlideSpec) -> Rgb:
 
 
 def _print(pen: ImageDraw.ImageDraw, text: str, top_px: int, size_px: int) -> None:
-    """Smaller if it would not fit. Accents are dropped, since Pillow's own font has none."""
+    """Prints a line, smaller if it would not fit. Accents are dropped, since Pillow's own font has none."""
     letters = unicodedata.normalize("NFKD", " ".join(text.split()))
     plain = "".join(letter for letter in letters if not unicodedata.combining(letter))
     shrink = max(1, ImageFont.load_default(size_px).getlength(plain) / _TEXT_WIDTH_PX)
@@ -53,7 +53,7 @@ def _print(pen: ImageDraw.ImageDraw, text: str, top_px: int, size_px: int) -> No
 
 
 def _print_bars(pen: ImageDraw.ImageDraw, barcode: str, top_px: int, bottom_px: int) -> None:
-    """They differ from code to code, but no scanner can read them."""
+    """Prints bars that differ from code to code, but that no scanner can read."""
     widths = 1 + np.frombuffer(hashlib.sha512(barcode.encode()).digest(), np.uint8) % 3
     edges_px = _MARGIN_PX + np.rint(_TEXT_WIDTH_PX * (widths.cumsum() - widths[0]) / widths[1:].sum())
     for left_px, right_px in edges_px.reshape(-1, 2).tolist():

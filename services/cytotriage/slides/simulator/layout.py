@@ -1,4 +1,4 @@
-"""Decides what lies where on a simulated slide, and so its ground truth."""
+"""Places the cells, real fields, artefacts and flaws of a simulated slide. This decides its ground truth."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ _OUT_OF_FOCUS_BLUR_UM = 4.0
 _TRIES_FOR_A_PLACE = 1000
 SQUARE_UM = 220.0
 # Unstained squares are reused, which is what makes a slide quick to draw.
-_VARIANTS = 200
+_UNSTAINED_SQUARE_VARIANTS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +36,10 @@ class CellGroup:
     """The square of a real field that the cells are part of."""
 
     @cached_property
-    def reach_um(self) -> float:
+    def radius_um(self) -> float:
         if self.backdrop:
             return SQUARE_UM / 2
-        return max(abs(cell.position_um) + cell.shape.reach_um for cell in self.cells)
+        return max(abs(cell.position_um) + cell.shape.radius_um for cell in self.cells)
 
     @cached_property
     def epithelial_cells(self) -> int:
@@ -48,7 +48,7 @@ class CellGroup:
 
 @dataclass(frozen=True)
 class DepositLayout:
-    """Positions are x + iy in whole pixels."""
+    """Everything on a slide, with positions as x + iy in whole pixels."""
 
     groups: list[tuple[CellGroup, complex]]
     artefacts: list[tuple[Artefact, complex]]
@@ -65,8 +65,8 @@ def lay_out(spec: SlideSpec, real_cells: Sequence[Shape], real_fields: Sequence[
     if spec.clipped_fraction:
         centre = complex(radius_px * (1 - 2 * spec.clipped_fraction), centre.imag)
 
-    def somewhere(reach_um: float = 0) -> complex:
-        at = centre + max(radius_px - reach_um / spec.mpp, 0) * np.sqrt(rng.random()) * random_direction(rng)
+    def somewhere(margin_um: float = 0) -> complex:
+        at = centre + max(radius_px - margin_um / spec.mpp, 0) * np.sqrt(rng.random()) * random_direction(rng)
         return complex(round(at.real), round(at.imag))
 
     blurred = [Flaw("blur", "side", spec.blurred_fraction, _OUT_OF_FOCUS_BLUR_UM)] if spec.blurred_fraction else []
@@ -78,7 +78,7 @@ def lay_out(spec: SlideSpec, real_cells: Sequence[Shape], real_fields: Sequence[
 
     def place_of(group: CellGroup) -> complex:
         for _ in range(_TRIES_FOR_A_PLACE):
-            if suits_ds_cell(at := somewhere(group.reach_um)) or group.cells[0].kind is not CellKind.DUAL:
+            if suits_ds_cell(at := somewhere(group.radius_um)) or group.cells[0].kind is not CellKind.DUAL:
                 break
         return at
 
@@ -119,7 +119,7 @@ def _restained(group: CellGroup, at: complex, flaw: PlacedFlaw, mpp: float) -> C
 def _background(
     spec: SlideSpec, maker: CellMaker, group: Callable[[Sequence[SimulatedCell]], CellGroup], missing: int
 ) -> list[CellGroup]:
-    """The `missing` unstained cells, and the neutrophils and bare nuclei."""
+    """Returns `missing` unstained cells, and the neutrophils and bare nuclei."""
     rng, groups = maker.rng, []
 
     def variants(count: int, make: Callable[[], list[SimulatedCell]]) -> list[CellGroup]:
@@ -157,9 +157,9 @@ def _stained(spec: SlideSpec, maker: CellMaker) -> Iterator[list[SimulatedCell]]
             placed = sum(cell.kind is kind for cell in cluster)
             clustered, count = clustered - placed, count - placed
             yield cluster
-        spoilt = round(count * spec.precipitate) if kind is CellKind.BROWN_ONLY else 0
-        yield from (maker.under_precipitate() for _ in range(spoilt))
-        yield from ([maker.cell(kind)] for _ in range(count - spoilt))
+        precipitated = round(count * spec.precipitate) if kind is CellKind.BROWN_ONLY else 0
+        yield from (maker.under_precipitate() for _ in range(precipitated))
+        yield from ([maker.cell(kind)] for _ in range(count - precipitated))
 
 
 def _decoys(spec: SlideSpec, maker: CellMaker) -> Iterator[list[SimulatedCell]]:
@@ -180,18 +180,20 @@ def square_side_px(mpp: float) -> int:
 def cover_deposit(
     spec: SlideSpec, fields: Sequence[Field], maker: CellMaker, suits_ds_cell: Callable[[complex], bool]
 ) -> list[tuple[Square, complex]]:
-    """Places, here and for `suits_ds_cell`, are in pixels from the deposit's centre."""
+    """Tiles the deposit with real fields. Places, here and for `suits_ds_cell`, are pixels from its centre."""
     if spec.cells is not None:
         raise RefusedError(Refusal.BAD_INPUT, "Real fields decide how many cells there are. Give a diameter instead.")
     rng, side_px = maker.rng, square_side_px(spec.mpp)
-    # In squares, so that their corners lie inside. A whole number leaves the outline no long straight edge.
-    reach = int(spec.deposit_um / SQUARE_UM / 2 - 0.71)
-    steps = range(-reach, reach + 1)
-    places = [complex(x, y) * side_px for x, y in product(steps, steps) if abs(complex(x, y)) <= reach]
+    # The radius keeps the squares' corners inside the deposit. As a whole number, it gives no long straight edge.
+    radius_squares = int(spec.deposit_um / SQUARE_UM / 2 - 0.71)
+    steps = range(-radius_squares, radius_squares + 1)
+    places = [complex(x, y) * side_px for x, y in product(steps, steps) if abs(complex(x, y)) <= radius_squares]
     usable = [field for field in fields if field.is_counted and field.cells]
     if not usable:
         raise RefusedError(Refusal.BAD_INPUT, "None of the real fields has all its squamous cells labelled")
-    variants = [_square(usable[index], {}, maker) for index in rng.integers(len(usable), size=_VARIANTS)]
+    variants = [
+        _square(usable[index], {}, maker) for index in rng.integers(len(usable), size=_UNSTAINED_SQUARE_VARIANTS)
+    ]
     squares = [variants[index] for index in rng.integers(len(variants), size=len(places))]
 
     stainable = [(index, cell) for index, square in enumerate(squares) for cell in _stainable(square.backdrop)]

@@ -26,7 +26,7 @@ class Painter:
         self._glass = np.clip(grain + self._palette.glass + 0.5, 0, 255).astype(np.uint8)
         self._centres_y = np.array([at.imag for _, at in layout.groups])
         margin_um = 3 * (spec.blur_um + _BLUR_PER_DEFOCUS * (np.ptp(spec.planes_z_um) + 2))
-        self._reaches_px = np.array([(group.reach_um + margin_um) / spec.mpp for group, _ in layout.groups])
+        self._radii_px = np.array([(group.radius_um + margin_um) / spec.mpp for group, _ in layout.groups])
         self._sprite = lru_cache(maxsize=3200)(self._draw_sprite)
 
     def band(self, plane: int, y_px: int, height_px: int) -> Rgb:
@@ -43,7 +43,7 @@ class Painter:
         band = np.empty((height_px, spec.side_px, 3), np.uint8)
         for x_px in range(0, spec.side_px, _GLASS_PX):
             band[:, x_px : x_px + _GLASS_PX] = glass[:, : spec.side_px - x_px]
-        for index in np.flatnonzero(np.abs(self._centres_y - y_px - height_px / 2) < self._reaches_px + height_px / 2):
+        for index in np.flatnonzero(np.abs(self._centres_y - y_px - height_px / 2) < self._radii_px + height_px / 2):
             group, at = layout.groups[index]
             sprite = self._sprite(group, plane)
             _filter(band, sprite, int(at.real) - len(sprite) // 2, int(at.imag) - len(sprite) // 2 - y_px)
@@ -59,12 +59,12 @@ class Painter:
         return band
 
     def _draw_sprite(self, group: CellGroup, plane: int) -> Rgb:
-        """The share of light that passes a group, 255 being all. The group's origin is the middle pixel."""
+        """Draws the share of light that passes a group, 255 being all. The group's origin is the middle pixel."""
         spec = self._spec
         defocus_um = _BLUR_PER_DEFOCUS * (group.z_um - spec.planes_z_um[plane])
         blur_um = float(np.linalg.norm([spec.blur_um, defocus_um]))
         side_px = (
-            square_side_px(spec.mpp) if group.backdrop else 2 * round((group.reach_um + 3 * blur_um) / spec.mpp) + 1
+            square_side_px(spec.mpp) if group.backdrop else 2 * round((group.radius_um + 3 * blur_um) / spec.mpp) + 1
         )
         finer = 2 if spec.mpp > _FINEST_DRAWING_MPP else 1
         density = optical_density(group.cells, self._palette, mpp=spec.mpp / finer, side_px=side_px * finer)
@@ -75,7 +75,7 @@ class Painter:
 
 
 def _filter(band: Rgb, light: Rgb, x_px: int, y_px: int) -> None:
-    """Pass the band's light through a sprite whose top left corner lies at x, y."""
+    """Passes the band's light through a sprite whose top left corner lies at x, y."""
     under = band[max(y_px, 0) : max(y_px + light.shape[0], 0), max(x_px, 0) : max(x_px + light.shape[1], 0)]
     if under.size:
         top, left = max(-y_px, 0), max(-x_px, 0)

@@ -28,11 +28,11 @@ class CellPhotograph:
     nuclei_px: list[tuple[int, int]]
     nucleus_mask: Mask | None = None
     cell_mask: Mask | None = None
-    """Given only for a photograph of one cell."""
+    """The cell's outline, given only for a photograph of one cell."""
 
 
 def read_photographs(folder: Path, mpp: float | None = None) -> Iterator[CellPhotograph]:
-    """Images with `<name>_mask.png` (0/1/2 for one cell, or binary nuclei), or with points in classifications.csv."""
+    """Reads images with `<name>_mask.png` (0/1/2 for one cell, or binary nuclei), or with classifications.csv."""
     points_table = folder / "classifications.csv"
     if points_table.is_file():
         yield from _with_points(points_table, mpp or _CRIC_MPP)
@@ -130,7 +130,7 @@ def cut_cells(photograph: CellPhotograph, rng: np.random.Generator) -> Iterator[
 
 
 def _middle_part(mask: Mask) -> Mask:
-    """The piece of the mask that covers its middle, with its holes filled."""
+    """Returns the connected piece of the mask that covers its middle, with its holes filled."""
     part: Grey = np.zeros(mask.shape, np.uint8)
     middle = (mask.shape[1] // 2, mask.shape[0] // 2)
     for contour in cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
@@ -140,11 +140,11 @@ def _middle_part(mask: Mask) -> Mask:
 
 
 def grow_nucleus(darkness: Floats) -> Mask:
-    """Of the compact dark regions around the middle, the one with the sharpest edge. Empty if there is none."""
-    reach_px = round(14 / SHAPE_MPP)
-    middle = np.s_[WINDOW_PX // 2 - reach_px : WINDOW_PX // 2 + reach_px]
+    """Returns the compact dark region around the middle that has the sharpest edge. Empty if there is none."""
+    radius_px = round(14 / SHAPE_MPP)
+    middle = np.s_[WINDOW_PX // 2 - radius_px : WINDOW_PX // 2 + radius_px]
     smooth = cv2.GaussianBlur(darkness[middle, middle], (0, 0), 1.5)
-    core = float(np.median(smooth[reach_px - 4 : reach_px + 5, reach_px - 4 : reach_px + 5]))
+    core = float(np.median(smooth[radius_px - 4 : radius_px + 5, radius_px - 4 : radius_px + 5]))
     nucleus, best_step = np.zeros(darkness.shape, bool), 0.12 * core
     kernel = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
     for share in np.arange(0.45, 0.96, 0.05):

@@ -1,4 +1,4 @@
-"""Whole photographed fields, with their blood, inflammation and debris, in which real cells are stained in place."""
+"""Loads photographed fields, with their blood, inflammation and debris, and stains their real cells in place."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -22,14 +22,14 @@ from cytotriage.slides.simulator.stains import Palette
 _SMALLEST_FIELD_PX, _LARGEST_FIELD_PX, _SCAN_SQUARE_PX = 64, 2048, 1024
 _MAX_ELONGATION = 2.2  # a longer "nucleus" in a squamous cell is a fold
 _NOTHING = np.zeros((1, 1, 2), np.float32)
-# An unstained cell is already in the picture. These only carry its place and its sort.
+# An unstained cell is already in the picture. These empty shapes only say whether it is squamous.
 _MARKERS = {True: Shape(_NOTHING, (0, 0), 45, 8), False: Shape(_NOTHING, (0, 0), 12, 9)}
 
 
 @dataclass(frozen=True, eq=False)
 class FieldCell:
     position_um: complex
-    """Of its nucleus, from the field's top left corner."""
+    """The position of the nucleus, from the field's top left corner."""
     is_squamous: bool
     outline_um: Floats
     """Points as x + iy. Empty if the outline is not known."""
@@ -53,7 +53,7 @@ class Field:
 
     @cached_property
     def glass(self) -> Floats:
-        """From the middle, since some sets pad their pictures with white."""
+        """The colour of bare glass. It is measured in the middle, since some sets pad their pictures with white."""
         height, width = self.pixels.shape[:2]
         middle = self.pixels[height // 5 : -height // 5 : 3, width // 5 : -width // 5 : 3].reshape(-1, 3)
         by_brightness = middle[np.argsort(middle.sum(axis=1), kind="stable")]
@@ -100,7 +100,7 @@ class OutlinedCell:
     shape: Shape
     position_um: complex
     haematoxylin: Floats
-    """Its usual amount in the cytoplasm and in the nucleus."""
+    """The median amount of haematoxylin in the cytoplasm and in the nucleus."""
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ class Backdrop:
 
 
 def haematoxylin_amount(density: Floats) -> Floats:
-    """The power makes cytoplasm paler beside its nucleus, as it is without a cytoplasmic dye."""
+    """Converts density to counterstain. The power makes cytoplasm pale, as it is without a cytoplasmic dye."""
     return np.asarray(1.25 * cv2.pow(np.maximum(cv2.transform(density, np.full((1, 3), 1 / 3)), 0), 1.25))
 
 
@@ -191,7 +191,7 @@ def _without_black_corners(pixels: Rgb) -> Rgb:
 
 
 def chromogen_grain(fields: Sequence[Field], rng: np.random.Generator) -> Floats | None:
-    """A square of the fine texture of real DAB and of real red, about 1 on average. None if the fields lack either."""
+    """Returns a square of the texture of real DAB and real red, about 1 on average. None if either is lacking."""
     brown, red = (
         [patch for field in fields if field.stain == stain for patch in _grain_patches(field, strongest_channel)]
         for stain, strongest_channel in (("dab", 2), ("reversed", 1))

@@ -1,4 +1,4 @@
-"""Colourless cells: where cytoplasm and nucleus lie, and their texture. This module draws them."""
+"""Draws colourless cells: where their cytoplasm and nucleus lie, and their texture."""
 
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -10,7 +10,7 @@ from cytotriage.common.arrays import Floats, Mask
 
 SHAPE_MPP = 0.35
 GRAIN_PX = 512
-# A cell counts for adequacy if it has plain cytoplasm. Parabasal cells have, and high-grade ones have not.
+# A cell counts for adequacy if it has ample cytoplasm, as parabasal cells do and high-grade cells do not.
 _MIN_SQUAMOUS_UM, _MAX_SQUAMOUS_NUCLEUS_SHARE = 14, 0.4
 
 
@@ -19,7 +19,7 @@ class Shape:
     maps: Floats
     """Two channels at SHAPE_MPP, cytoplasm and nucleus: about 1 inside, 0 outside. They do not overlap."""
     centre_px: tuple[float, float]
-    """Of the nucleus."""
+    """The centre of the nucleus."""
     diameter_um: float
     nucleus_diameter_um: float
 
@@ -43,7 +43,7 @@ class Shape:
         return Shape(maps, (x_px, y_px), self.diameter_um * factor, self.nucleus_diameter_um * factor)
 
     def grained(self, grain: Floats, rng: np.random.Generator) -> "Shape":
-        """With some of a texture that has a channel for the cytoplasm and one for the nucleus."""
+        """Returns the shape with a texture added. `grain` has a channel for the cytoplasm and one for the nucleus."""
         rows, columns = (rng.integers(GRAIN_PX) + np.arange(side_px) for side_px in self.maps.shape[:2])
         patch = grain.take(rows, axis=0, mode="wrap").take(columns, axis=1, mode="wrap")
         return replace(self, maps=self.maps * np.maximum(1 + np.float32(rng.uniform(0.3, 1.3)) * (patch - 1), 0.1))
@@ -54,14 +54,14 @@ class Shape:
         return self.diameter_um >= _MIN_SQUAMOUS_UM and nucleus_share <= _MAX_SQUAMOUS_NUCLEUS_SHARE
 
     @cached_property
-    def reach_um(self) -> float:
-        """From the nucleus's centre to the farthest stained point."""
+    def radius_um(self) -> float:
+        """The distance from the nucleus's centre to the farthest stained point."""
         rows, columns = np.nonzero(self.maps[..., 0] + self.maps[..., 1])
         return float(np.hypot(columns - self.centre_px[0], rows - self.centre_px[1]).max(initial=0) + 1) * SHAPE_MPP
 
     def edge_um(self, direction_radians: float) -> float:
-        """From the nucleus's centre to the cell's outline."""
-        steps = np.arange(round(self.reach_um / SHAPE_MPP))
+        """Returns the distance from the nucleus's centre to the cell's outline."""
+        steps = np.arange(round(self.radius_um / SHAPE_MPP))
         columns = np.clip(self.centre_px[0] + steps * np.cos(direction_radians), 0, self.maps.shape[1] - 1)
         rows = np.clip(self.centre_px[1] + steps * np.sin(direction_radians), 0, self.maps.shape[0] - 1)
         inside = self.maps[rows.astype(int), columns.astype(int)].any(axis=1)
@@ -114,7 +114,7 @@ def cytoplasm_outline(side_px: int, diameter: float, nucleus_diameter: float, rn
 
 
 def random_diameter_um(nucleus_diameter: float, rng: np.random.Generator) -> float:
-    """A cell's size for its nucleus: half of the time a small cell that is a third to 85% nucleus."""
+    """Picks a cell's diameter for its nucleus. Half of the cells are small, and 30% to 85% nucleus."""
     if rng.random() < 0.5 and nucleus_diameter > 5.5:
         return float(nucleus_diameter / np.sqrt(rng.uniform(0.3, 0.85)))
     return float(rng.uniform(max(1.8 * nucleus_diameter, 14), 62))

@@ -1,9 +1,9 @@
-"""What a simulated slide should hold."""
+"""The specification of a simulated slide."""
 
 import math
 from dataclasses import dataclass, field, replace
 
-from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.errors import require
 from cytotriage.slides.simulator.flaws import Flaw
 from cytotriage.slides.simulator.stains import SCANNERS, Palette
 
@@ -43,7 +43,7 @@ _LIMITS = {
 
 @dataclass(frozen=True)
 class SlideSpec:
-    """A count left as None takes its usual value for a slide with that many cells."""
+    """What a simulated slide holds. A count left as None takes its usual value for a slide with that many cells."""
 
     preparation: str = "thinprep"
     diameter_mm: float | None = None
@@ -68,9 +68,9 @@ class SlideSpec:
     failed_stain: str | None = None
     blur_um: float = 0.3
     blurred_fraction: float = 0.0
-    """Of the deposit's width, far out of focus."""
+    """The share of the deposit's width that is far out of focus."""
     clipped_fraction: float = 0.0
-    """Of the deposit's width, beyond the scan's edge."""
+    """The share of the deposit's width that lies beyond the scan's edge."""
     seed: int = 0
     barcode: str = field(default="", repr=False)
     label: str = field(default="", repr=False)
@@ -82,16 +82,14 @@ class SlideSpec:
     brightness: float = 1.0
     """Multiplies the scanner's glass, which stops at white."""
     flaws: tuple[Flaw, ...] = ()
-    """The dual-stained cells lie in the first."""
+    """Local faults. The dual-stained cells are placed inside the first flaw."""
 
     def __post_init__(self) -> None:
         for name, (low, high) in _LIMITS.items():
             value = getattr(self, name)
-            if value is not None and not low <= value <= high:
-                raise RefusedError(Refusal.BAD_INPUT, f"{name} must be from {low:,} to {high:,}, not {value}")
+            require(value is None or low <= value <= high, f"{name} must be from {low:,} to {high:,}, not {value}")
         for name, options in _CHOICES.items():
-            if getattr(self, name) not in options:
-                raise RefusedError(Refusal.BAD_INPUT, f"{name} must be one of {', '.join(filter(None, options))}")
+            require(getattr(self, name) in options, f"{name} must be one of {', '.join(filter(None, options))}")
 
     @property
     def deposit_um(self) -> float:
@@ -107,7 +105,7 @@ class SlideSpec:
 
     @property
     def side_px(self) -> int:
-        """Scanners cover the deposit with whole lanes."""
+        """The scan's width and height. Scanners cover the deposit with whole lanes."""
         needed_px = (self.deposit_um + 150) / self.mpp
         lane_px = 4096 if needed_px > 16_384 else 256
         return math.ceil(needed_px / lane_px) * lane_px

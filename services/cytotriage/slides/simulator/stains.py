@@ -17,7 +17,7 @@ class Palette:
     red: Colour
     glass: Colour
     strength: float = 1.0
-    """Of both chromogens; 1 is a well-stained slide."""
+    """The strength of both chromogens; 1 is a well-stained slide."""
     background: float = 0.0
     """Density of the brown that every cell takes up unspecifically."""
     failed: str | None = None

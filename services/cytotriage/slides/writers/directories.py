@@ -54,7 +54,7 @@ def resolution_entries(across_mpp: float, down_mpp: float) -> Entries:
 
 
 def write_directories(file: BinaryIO, head: bytes, directories: Sequence[Entries]) -> None:
-    """Append the chain. In NDPI a directory has classic entries, an 8-byte pointer, and a high word for each entry."""
+    """Appends the directories. In NDPI, each has classic entries, an 8-byte pointer and a high word per entry."""
     is_ndpi = head == NDPI_HEAD
     pointer_position = len(head) - _POINTER.size
     for directory in directories:

@@ -57,7 +57,7 @@ def write_ndpi(
     centre_offset_nm: tuple[int, int] = (0, 0),
     progress: Progress | None = None,
 ) -> None:
-    """Write levels at 1, 4, 16 and 64 for each plane. OpenSlide opens the file only if one plane is at 0."""
+    """Writes levels at 1, 4, 16 and 64 for each plane. OpenSlide opens the file only if one plane is at 0."""
     if width_px <= 0 or width_px % WIDTH_STEP_PX or height_px <= 0 or height_px % HEIGHT_STEP_PX:
         raise ValueError(f"the width must be a multiple of {WIDTH_STEP_PX} px and the height of {HEIGHT_STEP_PX} px")
     levels = [_Level.plan(width_px, height_px, downsample, quality) for downsample in DOWNSAMPLES]
@@ -108,7 +108,7 @@ class _Level:
         return BLOCK_PX if self.segment_width_px else self.height_px
 
     def encode(self, rows: Rgb) -> list[bytes]:
-        """A restart resets the coder, so a segment's data equals that of the same pixels as a JPEG of their own."""
+        """Encodes each segment as a JPEG of its own. A restart resets the coder, so the data is the same."""
         height_px, width_px = self.rows_at_once, self.segment_width_px or self.width_px
         data_start = len(self._plain_header().data)
         return [
@@ -138,7 +138,7 @@ class _Level:
 
 
 def image_entries(size_px: tuple[int, int], offset: int, length: int, starts: Integers | None) -> Entries:
-    """Of one JPEG in the file. `starts` are those of its restart segments, counted from `offset`."""
+    """Returns the tags of one JPEG in the file. `starts` are its restart segments' offsets, from `offset`."""
     entries = {
         Tag.WIDTH: long(size_px[0]),
         Tag.HEIGHT: long(size_px[1]),

@@ -18,7 +18,7 @@ DOWNSAMPLES = (1, 4, 16, 64)
 MAX_THREADS = 8
 
 Render: TypeAlias = Callable[[int, int, int], Rgb]
-"""(plane index, first row, number of rows) to a full-width band. Called from several threads."""
+"""Draws a full-width band, given (plane index, first row, number of rows). Called from several threads."""
 Encode: TypeAlias = Callable[[Rgb], list[bytes]]
 
 
@@ -53,7 +53,7 @@ def encode_plane(
     reduced_levels: Sequence[ReducedLevel],
     on_rows: Callable[[int], None],
 ) -> Iterator[bytes]:
-    """Yield the full-resolution segments in order, feeding each of `reduced_levels` a quarter of the one before."""
+    """Yields the full-resolution segments in order. Each of `reduced_levels` is fed at a quarter of the last's size."""
     width_px, height_px = size_px
 
     def encode_band(y_px: int) -> tuple[list[bytes], list[Rgb]]:
@@ -84,7 +84,7 @@ def encode_plane(
 
 
 def _halve(pixels: Rgb) -> Rgb:
-    """OpenCV vectorises area averaging only for a factor of exactly two."""
+    """Halves an image. OpenCV vectorises area averaging only for a factor of exactly two."""
     height_px, width_px = pixels.shape[0] // 2, pixels.shape[1] // 2
     return cv2.resize(pixels[: 2 * height_px, : 2 * width_px], (width_px, height_px), interpolation=cv2.INTER_AREA)
 
@@ -95,5 +95,5 @@ def encode_jpeg(pixels: Rgb, quality: int, subsampling: str = "444") -> bytes:
 
 
 def nominal_magnification(mpp: float) -> int:
-    """The objective that scanners name for this pixel size: 20 near 0.5 µm/px, 40 near 0.25."""
+    """Returns the objective that scanners name for this pixel size: 20 near 0.5 µm/px, 40 near 0.25."""
     return min((10, 20, 40, 80), key=lambda power: abs(power * mpp - 10))

@@ -40,7 +40,7 @@ def write_svs(
     label: Rgb | None = None,
     progress: Progress | None = None,
 ) -> None:
-    """Write plane 0 of `render` in 256 px JPEG tiles (YCbCr 4:2:0), with levels at 1, 4, 16 and 64."""
+    """Writes plane 0 of `render` in 256 px JPEG tiles (YCbCr 4:2:0), with levels at 1, 4, 16 and 64."""
     if min(width_px, height_px) < DOWNSAMPLES[-1]:
         raise ValueError(f"both sides must be at least {DOWNSAMPLES[-1]} px")
     encode = partial(_encode_tiles, quality=quality)
