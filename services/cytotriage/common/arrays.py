@@ -10,3 +10,8 @@ Rgb: TypeAlias = NDArray[Any]  # uint8, (height, width, 3)
 Grey: TypeAlias = NDArray[Any]  # uint8, (height, width)
 Floats: TypeAlias = NDArray[Any]
 Mask: TypeAlias = NDArray[np.bool_]
+
+# The statistics use these, with an element for each patient, sample or marker.
+Flags: TypeAlias = NDArray[np.bool_]
+Values: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 from cytotriage.reports.text_table import Cell
 from cytotriage.study.estimates import Estimate
@@ -11,9 +12,19 @@ NOT_ESTIMABLE = "not estimable"
 Format = Callable[[float], str]
 
 
-def percent(share: float) -> str:
-    """Only none and all read as 0 and 100."""
-    return "<0.1" if 0 < share < 0.0005 else ">99.9" if 0.9995 <= share < 1 else f"{100 * share:.1f}"
+def percent(share: float, style: Literal["column", "rate", "area"] = "column") -> str:
+    """Formats a fraction as a percentage to one decimal. Only exactly none reads as 0, and only all as 100.
+
+    `column` has no sign, for a table whose heading has it: `<0.1`, `12.0`, `>99.9`.
+    `rate` is for the quality report: `0.1%`, `12.0%`, `99.9%`.
+    `area` is for a part of a slide: `under 0.1%`, `12%`, `99.9%`.
+    """
+    if style == "column":
+        return "<0.1" if 0 < share < 0.0005 else ">99.9" if 0.9995 <= share < 1 else f"{100 * share:.1f}"
+    clamped = min(max(share, 0.001), 0.999) if 0 < share < 1 else share
+    if style == "rate":
+        return f"{clamped:.1%}"
+    return "under 0.1%" if 0 < share < 0.001 else f"{min(clamped, 1):.1%}".replace(".0%", "%")
 
 
 def tenths(value: float) -> str:

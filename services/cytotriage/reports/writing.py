@@ -2,24 +2,29 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
-from functools import cache
 from pathlib import Path
 
 import jinja2
 
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.common.files import replacing
-from cytotriage.common.phrases import printable
+from cytotriage.common.phrases import counted, printable
 from cytotriage.common.version import __version__
+from cytotriage.reports import numbers
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("cytotriage.reports", "."),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+)
+_TEMPLATES.filters["printable"] = printable
+_TEMPLATES.globals.update(version=__version__, numbers=numbers, counted=counted)
 
 
-@cache
-def environment(package: str) -> jinja2.Environment:
-    loader = jinja2.PackageLoader(package, ".")
-    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    templates.filters["printable"] = printable
-    templates.globals["version"] = __version__
-    return templates
+def render_page(template: str, **values: object) -> str:
+    """Returns the HTML of a template, named by its path under `reports/`. All text in `values` is escaped."""
+    return _TEMPLATES.get_template(template).render(values)
 
 
 def replace_files(out: Path, files: Mapping[str, str | None]) -> None:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cytotriage.study.estimates import Estimate, Flags, wilson, youden
+from cytotriage.common.arrays import Flags
+from cytotriage.study.estimates import Estimate, wilson, youden
 from cytotriage.study.tallies import Tally, tally
 
 _CASE, _POSITIVE = np.indices((2, 2)).astype(bool)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from cytotriage.common.arrays import Flags, Values
 from cytotriage.study.accuracy import accuracy
 from cytotriage.study.cohort import StudyCohort, read_cohort
 from cytotriage.study.columns import NOT_STATED
 from cytotriage.study.distributions import Distribution, distribution
-from cytotriage.study.estimates import Flags, Values
 from cytotriage.study.markers import Marker
 from cytotriage.study.notes import Note
 from cytotriage.study.paired import PairedTests, compare

@@ -5,10 +5,10 @@ from os import PathLike
 
 import numpy as np
 
+from cytotriage.common.arrays import Flags, Values
 from cytotriage.common.errors import require
 from cytotriage.study import columns
 from cytotriage.study.columns import Categories
-from cytotriage.study.estimates import Flags, Values
 from cytotriage.study.join import MACHINE_TESTS, Joined, join_results
 from cytotriage.study.ledger import Ledger
 from cytotriage.study.markers import Marker, read_marker, with_cutoffs

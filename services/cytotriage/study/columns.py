@@ -8,9 +8,9 @@ from itertools import islice
 
 import numpy as np
 
+from cytotriage.common.arrays import Indices, Values
 from cytotriage.common.errors import require
 from cytotriage.study import vocabulary
-from cytotriage.study.estimates import Indices, Values
 from cytotriage.study.plan import MAX_CATEGORIES
 from cytotriage.study.vocabulary import Grade, absence, histology, yes_or_no
 from cytotriage.tables import Column, fold

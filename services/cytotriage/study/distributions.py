@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import f_oneway
 
-from cytotriage.study.estimates import Values
+from cytotriage.common.arrays import Values
 
 _WHISKER_REACH = 1.5
 

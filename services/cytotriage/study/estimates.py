@@ -4,12 +4,9 @@ import math
 from dataclasses import dataclass
 from statistics import NormalDist
 
-import numpy as np
-from numpy.typing import NDArray
-
-Flags = NDArray[np.bool_]
-Values = NDArray[np.float64]
-Indices = NDArray[np.intp]
+from cytotriage.common.arrays import Flags as Flags
+from cytotriage.common.arrays import Indices as Indices
+from cytotriage.common.arrays import Values as Values
 
 _Z = NormalDist().inv_cdf(0.975)
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cytotriage.common.arrays import Flags, Indices, Values
 from cytotriage.common.phrases import counted
 from cytotriage.study.columns import Categories, read_hpv16_or_18
-from cytotriage.study.estimates import Flags, Indices, Values
 from cytotriage.study.markers import Marker
 from cytotriage.study.notes import Note
 from cytotriage.study.vocabulary import NO_BIOPSY

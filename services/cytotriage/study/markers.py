@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
+from cytotriage.common.arrays import Flags, Indices, Values
 from cytotriage.common.errors import require
 from cytotriage.study import vocabulary
 from cytotriage.study.columns import binary_reader, by_row, first_unlike_yes_or_no
-from cytotriage.study.estimates import Flags, Indices, Values
 from cytotriage.study.plan import StudyPlan
 from cytotriage.study.vocabulary import absence
 from cytotriage.tables import Column

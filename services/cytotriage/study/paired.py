@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import bdtr
 
-from cytotriage.study.estimates import Flags, two_sided_p
+from cytotriage.common.arrays import Flags
+from cytotriage.study.estimates import two_sided_p
 from cytotriage.study.tallies import Tally, tally
 
 _CASE, _FIRST, _SECOND = np.indices((2, 2, 2)).astype(bool)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cytotriage.study.estimates import Estimate, Values, normal, two_sided_p
+from cytotriage.common.arrays import Values
+from cytotriage.study.estimates import Estimate, normal, two_sided_p
 from cytotriage.study.tallies import as_flags, as_weights
 
 MAX_CURVE_POINTS = 1000

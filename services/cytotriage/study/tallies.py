@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cytotriage.study.estimates import Flags, Values
+from cytotriage.common.arrays import Flags, Values
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from cytotriage.common.arrays import Values
 from cytotriage.reports.drawing import COLOURS, INK, panels, short
 from cytotriage.reports.numbers import in_one_line, thousandths
 from cytotriage.reports.plots import boxes, is_crowded, roc_frame, roc_line, square_with_legend
 from cytotriage.study.distributions import distribution
-from cytotriage.study.estimates import Values
 from cytotriage.study.roc import Roc
 
 _MAX_DOTS = 300

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from scipy.cluster import hierarchy
 
+from cytotriage.common.arrays import Indices, Values
 from cytotriage.methylation.clustering import Dendrogram
 from cytotriage.reports.drawing import COLOURS, INK, MUTED, WIDTH_INCHES, short
-from cytotriage.study.estimates import Indices, Values
 
 _MAX_NAMED_ROWS = 60
 _LEFT_INCHES, _RIGHT_INCHES, _BOTTOM_INCHES, _BAND_INCHES, _TREE_INCHES = 1.5, 1.6, 0.9, 0.2, 0.9

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from cytotriage.reports.drawing import svg
 from cytotriage.reports.text_table import TextTable
-from cytotriage.reports.writing import environment
+from cytotriage.reports.writing import render_page
 
 
 @dataclass(frozen=True)
@@ -66,4 +66,4 @@ class Page:
     """Puts a banner first."""
 
     def html(self) -> str:
-        return environment("cytotriage.reports").get_template("methylation/page.html").render(report=self)
+        return render_page("methylation/sections.html", report=self)

@@ -1,13 +1,11 @@
 """A quality report's files. They replace those of an earlier one in the same folder."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-from cytotriage.common.phrases import counted
 from cytotriage.reports.quality import tables, wording
 from cytotriage.reports.quality.figures import scanner_figure
 from cytotriage.reports.quality.spreadsheets import spreadsheets
-from cytotriage.reports.writing import environment, replace_files
+from cytotriage.reports.writing import render_page, replace_files
 from cytotriage.study.programme.report import MAX_SCANNERS, QualityReport
 
 PAGE_FILE = "quality-report.html"
@@ -20,14 +18,9 @@ def write_quality_report(report: QualityReport, out: Path) -> Path:
     scanners = zip(_FIGURE_FILES, report.scanners, strict=False)
     figures = {name: scanner_figure(name, scanner, report.weeks) for name, scanner in scanners}
     sheets = {f"quality-report-{name}.csv": text for name, text in spreadsheets(report).items()}
-    files = {PAGE_FILE: _page(report, list(figures.values())), **sheets, **figures}
+    page = render_page(
+        "quality/quality.html", report=report, figures=[*figures.values()], tables=tables, wording=wording
+    )
+    files = {PAGE_FILE: page, **sheets, **figures}
     replace_files(out, {**dict.fromkeys(_FIGURE_FILES[len(figures) :]), **files})
     return out / PAGE_FILE
-
-
-def _page(report: QualityReport, figures: Sequence[str]) -> str:
-    return (
-        environment("cytotriage.reports")
-        .get_template("quality/page.html")
-        .render(report=report, figures=figures, tables=tables, wording=wording, counted=counted)
-    )

@@ -1,9 +1,10 @@
 """The report's tables, as text for people."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from cytotriage.common.phrases import printable
-from cytotriage.reports.numbers import hundredths, in_one_line
+from cytotriage.reports.numbers import hundredths, in_one_line, percent
 from cytotriage.reports.quality import wording
 from cytotriage.reports.text_table import TextTable, text_table
 from cytotriage.study.programme.readings import ASSISTED, BLINDED, SECOND, DiscordantCase
@@ -24,7 +25,7 @@ def agreement(report: QualityReport, kind: str) -> TextTable:
             (
                 "All readers" if each.reader is None else printable(each.reader),
                 f"{each.cases:,}",
-                in_one_line(each.observed, wording.percent),
+                in_one_line(each.observed, partial(percent, style="rate")),
                 in_one_line(each.kappa, hundredths),
                 *(f"{n:,}" for n in (each.only_other_positive, each.only_reader_positive, each.one_unsatisfactory)),
             )

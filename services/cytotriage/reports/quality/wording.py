@@ -1,7 +1,7 @@
 """Numbers and sentences that the terminal, the page and the dashboard share."""
 
 from cytotriage.common.phrases import printable
-from cytotriage.reports.numbers import NOT_ESTIMABLE
+from cytotriage.reports.numbers import NOT_ESTIMABLE, percent
 from cytotriage.study.programme.charts import ScannerCharts, WeeklyChart
 from cytotriage.study.programme.limits import MIN_SCANS, MIN_WEEKS, WeeklyPoint
 from cytotriage.study.programme.period import USUAL_WEEKS
@@ -40,11 +40,6 @@ METHODS = {
 }
 
 
-def percent(share: float) -> str:
-    """Only none and all read as 0 and 100."""
-    return f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"
-
-
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return NOT_ESTIMABLE
@@ -56,7 +51,7 @@ def duration(seconds: float | None) -> str:
 
 
 def charted(chart: WeeklyChart, value: float | None) -> str:
-    return NOT_ESTIMABLE if value is None else percent(value) if chart.is_share else f"{value:.3f}"
+    return NOT_ESTIMABLE if value is None else percent(value, "rate") if chart.is_share else f"{value:.3f}"
 
 
 def limits(chart: WeeklyChart, point: WeeklyPoint) -> str:

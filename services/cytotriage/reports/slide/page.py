@@ -8,7 +8,6 @@ from typing import NamedTuple
 import cv2
 
 from cytotriage.common.arrays import Rgb
-from cytotriage.common.version import __version__
 from cytotriage.detection import result as limits
 from cytotriage.detection.geometry import tile_around
 from cytotriage.detection.result import Cell, SlideResult
@@ -16,7 +15,7 @@ from cytotriage.reports.pictures import CELL_SIDE_UM, MAX_SIDE_UM, Point, crop_j
 from cytotriage.reports.slide import wording
 from cytotriage.reports.slide.places import Place, places_to_view
 from cytotriage.reports.text import RESEARCH_USE
-from cytotriage.reports.writing import environment
+from cytotriage.reports.writing import render_page
 from cytotriage.slides import Region, Slide
 
 MAX_CELLS_SHOWN = 300
@@ -32,24 +31,20 @@ class _Picture(NamedTuple):
 def report_page(name: str, result: SlideResult, slide: Slide) -> str:
     overview, cell_side_um = result.overview, None if result.model.scores_tiles else CELL_SIDE_UM
     places = places_to_view(result.to_json())
-    return (
-        environment("cytotriage.reports")
-        .get_template("slide/report.html")
-        .render(
-            name=name,
-            result=result,
-            cells=_pictures(slide, result.cells[:MAX_CELLS_SHOWN], cell_side_um),
-            candidates=_pictures(slide, result.candidates, cell_side_um),
-            places=places,
-            place_pictures=[_place_picture(slide, place) for place in places[: limits.MAX_PLACES_TO_VIEW]],
-            brown_examples=_pictures(slide, result.brown_examples, CELL_SIDE_UM),
-            red_examples=_pictures(slide, result.red_examples, CELL_SIDE_UM),
-            overview_source=overview and _data_url(region_jpeg(Region(_shrunk(overview.picture)), slide.info)),
-            wording=wording,
-            research_use=RESEARCH_USE,
-            limits=limits,
-            version=__version__,
-        )
+    return render_page(
+        "slide/report.html",
+        name=name,
+        result=result,
+        cells=_pictures(slide, result.cells[:MAX_CELLS_SHOWN], cell_side_um),
+        candidates=_pictures(slide, result.candidates, cell_side_um),
+        places=places,
+        place_pictures=[_place_picture(slide, place) for place in places[: limits.MAX_PLACES_TO_VIEW]],
+        brown_examples=_pictures(slide, result.brown_examples, CELL_SIDE_UM),
+        red_examples=_pictures(slide, result.red_examples, CELL_SIDE_UM),
+        overview_source=overview and _data_url(region_jpeg(Region(_shrunk(overview.picture)), slide.info)),
+        wording=wording,
+        research_use=RESEARCH_USE,
+        limits=limits,
     )
 
 

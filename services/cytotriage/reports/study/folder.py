@@ -4,10 +4,11 @@ import json
 from os import PathLike
 from pathlib import Path
 
+from cytotriage.reports.drawing import MAX_PANELS
+from cytotriage.reports.study import tables, wording
 from cytotriage.reports.study.figures import figures
-from cytotriage.reports.study.page import study_page
 from cytotriage.reports.study.spreadsheets import spreadsheets
-from cytotriage.reports.writing import replace_files
+from cytotriage.reports.writing import render_page, replace_files
 from cytotriage.study.result import Study
 
 PAGE_FILE = "study-report.html"
@@ -16,8 +17,17 @@ PAGE_FILE = "study-report.html"
 def write_study_report(study: Study, folder: str | PathLike[str], *, title: str | None = None) -> Path:
     """Writes HTML, JSON, CSV and SVG, and returns the path of the HTML."""
     drawn, out = figures(study), Path(folder)
+    page = render_page(
+        "study/study.html",
+        study=study,
+        figures=drawn,
+        title=title,
+        tables=tables,
+        wording=wording,
+        max_panels=MAX_PANELS,
+    )
     files = {
-        PAGE_FILE: study_page(study, drawn, title or "Diagnostic accuracy study"),
+        PAGE_FILE: page,
         "study-report.json": json.dumps(study.to_json(), indent=1) + "\n",
         **{f"study-report-{name}.csv": text for name, text in spreadsheets(study).items()},
         **{f"study-report-{name}.svg": text for name, text in drawn.items()},

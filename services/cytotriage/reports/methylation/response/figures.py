@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.figure import Figure
 
+from cytotriage.common.arrays import Indices, Values
 from cytotriage.methylation.clustering import cluster_rows
 from cytotriage.methylation.response.screening import ArrayStage, Screen
 from cytotriage.methylation.response.survival import Survival
@@ -12,7 +13,6 @@ from cytotriage.reports.drawing import COLOURS, panels, short
 from cytotriage.reports.methylation.heat_map import HeatMap
 from cytotriage.reports.methylation.response.tables import GROUPS
 from cytotriage.reports.numbers import p_phrase
-from cytotriage.study.estimates import Indices, Values
 
 VARIABLE_BINS, MAX_SCATTERS = 1000, 6
 _MARGINS_INCHES = (0.7, 0.55, 0.2, 0.35)
