@@ -174,7 +174,7 @@ def test_a_prevalence_and_the_weights_that_it_implies_agree_also_in_subgroups(ta
         ("y,t / 1,5", "--test t", "only once"),
         ("y,t / 1,5", "--prevalence 7", "between 0 and 1"),
         ("y,t / 1,5", "--prevalence .1 --weight t", "not both"),
-        ("y,t / 1,0", "--weight t", "is no sampling weight"),
+        ("y,t / 1,0", "--weight t", "is not a sampling weight"),
         ("y,t / 1,5", "--subgroup site", "no column 'site'"),
         ("y,t" + "".join(f" / 1,{age}" for age in range(50)), "--subgroup t", "more than 40"),
         ("y,t,h / 1,1,16 / 0,0,positive", "--hpv16-18 h", "does not say whether"),

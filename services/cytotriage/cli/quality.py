@@ -1,4 +1,4 @@
-"""`cytotriage study quality`."""
+"""The `cytotriage study quality` command, which reports on readers, turnaround and scanners."""
 
 import json
 from pathlib import Path
@@ -13,10 +13,12 @@ from cytotriage.study.programme.period import USUAL_WEEKS, choose_period
 
 @click.command()
 @options.database_options
-@click.option("--weeks", type=int, metavar="N", help=f"ISO weeks, with the current one.  [default: {USUAL_WEEKS}]")
+@click.option(
+    "--weeks", type=int, metavar="N", help=f"How many ISO weeks, counting the current one.  [default: {USUAL_WEEKS}]"
+)
 @click.option("--since", metavar="DAY", default="", help="The first day, as 2026-01-31, instead of --weeks.")
 @click.option("--until", metavar="DAY", default="", help="The last day.  [default: today]")
-@options.setting("--time-zone", metavar="NAME", default="UTC", help="Of the days and weeks, such as Europe/Vienna.")
+@options.setting("--time-zone", metavar="NAME", default="UTC", help="The time zone of the days, such as Europe/Vienna.")
 @click.option("--out", metavar="DIR", type=options.FOLDER, help="Write the report here, as HTML, CSV and SVG.")
 @options.json_option
 def quality(data: Path | None, database_url: str, out: Path | None, as_json: bool, **days: Any) -> None:

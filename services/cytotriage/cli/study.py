@@ -1,4 +1,4 @@
-"""`cytotriage study`."""
+"""The `cytotriage study` commands, which measure tests against patients' outcomes."""
 
 import json
 from pathlib import Path
@@ -18,20 +18,27 @@ def study() -> None:
 
 @study.command()
 @click.argument("table", type=ANY_PATH)
-@click.option("--outcome", metavar="COL", required=True, help="0/1, yes/no, pos/neg, or CIN or AIN grades.")
 @click.option(
-    "--test", "tests", metavar="COL", multiple=True, required=True, help="Binary, Bethesda, a count or a score."
+    "--outcome", metavar="COL", required=True, help="The outcome: 0/1, yes/no, pos/neg, or CIN or AIN grades."
 )
-@click.option("--endpoint", metavar="GRADE", help="What makes a case.  [default: CIN3+, or AIN2+]")
+@click.option(
+    "--test", "tests", metavar="COL", multiple=True, required=True, help="A test: binary, Bethesda, a count or a score."
+)
+@click.option("--endpoint", metavar="GRADE", help="The lowest grade that counts as a case.  [default: CIN3+, or AIN2+]")
 @click.option(
     "--cutoff",
     "cutoffs",
     metavar="[COL=]VALUE",
     multiple=True,
-    help="Positive from this value; may be repeated.  [default: 1 for a count, ASC-US for a smear]",
+    help="The value at which a test is positive; may be repeated.  [default: 1 for a count, ASC-US for a smear]",
 )
-@click.option("--lower-is-positive", metavar="COL", multiple=True, help="For a test such as a delta Ct.")
-@click.option("--patient", metavar="COL", help="Identifies patients.  [default: found by its name]")
+@click.option(
+    "--lower-is-positive",
+    metavar="COL",
+    multiple=True,
+    help="A test whose low values are positive, such as a delta Ct.",
+)
+@click.option("--patient", metavar="COL", help="The column of patient IDs.  [default: found by its name]")
 @click.option(
     "--duplicates",
     type=click.Choice(["keep", "first", "worst"]),
@@ -39,11 +46,19 @@ def study() -> None:
     show_default=True,
     help="Which of a patient's rows count: all, the first, or the one with the worst outcome.",
 )
-@click.option("--prevalence", type=float, metavar="FRACTION", help="The population's, for an enriched cohort.")
-@click.option("--weight", metavar="COL", help="Sampling weights, for an enriched cohort.")
-@click.option("--subgroup", "subgroups", metavar="COL", multiple=True, help="Repeat the analysis for each value.")
-@click.option("--hpv16-18", metavar="COL", multiple=True, help="Genotypes or yes/no, for the vaccinated population.")
-@click.option("--counts-by", metavar="COL", multiple=True, help="Compare counts across this too, such as cytology.")
+@click.option(
+    "--prevalence", type=float, metavar="FRACTION", help="The population's prevalence, if cases are oversampled."
+)
+@click.option("--weight", metavar="COL", help="The column of sampling weights, if cases are oversampled.")
+@click.option(
+    "--subgroup", "subgroups", metavar="COL", multiple=True, help="Repeat the analysis for each value of this column."
+)
+@click.option(
+    "--hpv16-18", metavar="COL", multiple=True, help="HPV genotypes or yes/no. Adds the subgroup without HPV16/18."
+)
+@click.option(
+    "--counts-by", metavar="COL", multiple=True, help="Also compare counts between the values of this column."
+)
 @click.option("--programme-size", type=int, metavar="N", help="Project the workload to this many patients triaged.")
 @click.option(
     "--results",
@@ -52,8 +67,12 @@ def study() -> None:
     multiple=True,
     help="CSV or JSON of `results` or `analyze`. Adds the tests call, ds_cells and positive_tiles.",
 )
-@click.option("--accession", metavar="COL", help="Joins the results.  [default: found by its name]")
-@click.option("--accession-pattern", metavar="RE", help="Finds the accession in a file's name, if a result has none.")
+@click.option(
+    "--accession", metavar="COL", help="The column that links rows to --results.  [default: found by its name]"
+)
+@click.option(
+    "--accession-pattern", metavar="RE", help="Finds the accession in a slide's file name, if its result has none."
+)
 @sheet_option
 @decimal_option
 @click.option("--out", metavar="DIR", type=FOLDER, help="Write the report here, as HTML, CSV and SVG.")
@@ -78,15 +97,15 @@ def accuracy(
     for cutoff in cutoffs:
         test, _, value = cutoff.rpartition("=")
         by_test.setdefault(test, []).append(value)
-    found = study_accuracy(table, cutoffs=by_test, **plan)
-    if plan["results"] and (empty := [name for name in plan["tests"] if not found.overall.tests[name].patients]):
+    result = study_accuracy(table, cutoffs=by_test, **plan)
+    if plan["results"] and (empty := [name for name in plan["tests"] if not result.overall.tests[name].patients]):
         cause = f"no patient has both an outcome and a result for {quoted(empty[0])}."
-        raise refusal(found.source, " ".join([cause, *(note.message for note in found.notes)]))
+        raise refusal(result.source, " ".join([cause, *(note.message for note in result.notes)]))
     if as_json:
-        for note in found.notes:
+        for note in result.notes:
             click.echo(f"Note: {note.message}", err=True)
-    click.echo(json.dumps(found.to_json(), allow_nan=False) if as_json else summary(found))
+    click.echo(json.dumps(result.to_json(), allow_nan=False) if as_json else summary(result))
     if out:
         from cytotriage.reports.study.folder import write_study_report
 
-        click.echo(f"The report is {printable(write_study_report(found, out, title=title))}", err=as_json)
+        click.echo(f"The report is {printable(write_study_report(result, out, title=title))}", err=as_json)

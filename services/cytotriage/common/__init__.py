@@ -1,1 +1,1 @@
-"""Small things that every package shares."""
+"""Errors, identifiers, file writing and other helpers that every package may import."""

@@ -1,4 +1,4 @@
-"""The errors that callers handle. A worker retries a transient one, and never a refusal."""
+"""The errors that callers handle. A worker retries a `TransientError`, but never a `RefusedError`."""
 
 import sys
 from enum import StrEnum
@@ -40,11 +40,14 @@ class RefusedError(CytotriageError):
 
 
 class TransientError(CytotriageError):
-    """The input could not be reached just now. It says nothing about the slide."""
+    """The input could not be reached just now, so a retry may succeed. The slide itself may be sound."""
 
 
 def lacking_extra(extra: str, what: str = "This") -> RefusedError:
-    """pip adds an extra to the package that is installed, whether that came from a clone, a wheel or a git URL."""
+    """Returns the error for an extra that is not installed, with the command that installs it.
+
+    pip adds the extra to the installed package, whether that came from a clone, a wheel or a git URL.
+    """
     command = f'{sys.executable} -m pip install "cytotriage[{extra}]"'
     return RefusedError(Refusal.BAD_INPUT, f"{what} needs the extra `{extra}`. Install it with: {command}")
 
@@ -53,6 +56,6 @@ def refusal(place: str, cause: str, reason: Refusal = Refusal.BAD_INPUT) -> Refu
     return RefusedError(reason, f"{place}: {cause}")
 
 
-def require(holds: object, message: str, reason: Refusal = Refusal.BAD_INPUT) -> None:
-    if not holds:
+def require(condition: object, message: str, reason: Refusal = Refusal.BAD_INPUT) -> None:
+    if not condition:
         raise RefusedError(reason, message) from None

@@ -1,4 +1,4 @@
-"""Writing a file so that no reader ever finds half of it."""
+"""Writes files atomically, so that no reader finds half of one."""
 
 import os
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 @contextmanager
 def replacing(path: Path, partial: Path | None = None) -> Iterator[BinaryIO]:
-    """A file that appears under `path` only once it is whole. Until then it is `partial`, on the same file system."""
+    """Opens a file that is renamed to `path` once it is complete. `partial` must be on the same file system."""
     partial = partial or path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:

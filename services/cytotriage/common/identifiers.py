@@ -1,4 +1,4 @@
-"""When two accessions are the same, and how a pattern finds one. Scans, imports and studies must agree on both."""
+"""Normalises accessions and finds them in text. Scans, imports and studies must all do this in the same way."""
 
 import re
 import unicodedata
@@ -14,14 +14,15 @@ def plain_hyphens(text: str) -> str:
 
 def capitals(text: str) -> str:
     """Returns the text in capitals and in Unicode's compatibility form, with every dash as a plain hyphen."""
-    # Twice, since a few Greek letters lose their normal form in capitals.
+    # Normalise twice, since a few Greek letters lose their normal form in capitals.
     return plain_hyphens(unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).upper()))
 
 
 def found_by(pattern: re.Pattern[str], text: str) -> list[str]:
-    """The group `accession` of its first match, or else the first group, or else all of it.
+    """Returns the accessions that a pattern's first match may stand for.
 
-    A match that stops within a number would put neighbouring patients in one case, so the whole number comes too.
+    The accession is the group `accession`, or else the first group, or else the whole match. A match that stops inside
+    a number would put different patients in one case, so the version with the whole number is returned too.
     """
     group = pattern.groupindex.get("accession", min(1, pattern.groups))
     if not (match := pattern.search(text := plain_hyphens(text))) or not match[group]:
@@ -31,5 +32,5 @@ def found_by(pattern: re.Pattern[str], text: str) -> list[str]:
 
 
 def stems_of(barcode: str) -> list[str]:
-    """Returns the accessions that a barcode may stand for, since it may add a slide's number. `C123` is not `C12`'s."""
+    """Returns the accessions that a barcode may stand for: `C12-1` may be a slide of `C12`, but `C123` is not."""
     return [barcode, *(barcode[:end] for end in range(1, len(barcode)) if not barcode[end].isalnum())]

@@ -1,4 +1,4 @@
-"""Pieces of the sentences that refusals, notes and reports share."""
+"""Formats names, counts and lists for error messages, notes and reports."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -8,13 +8,13 @@ _MAX_SHOWN_CHARACTERS = 60
 
 
 def printable(name: Path | str) -> str:
-    """A file's name with its control characters and undecodable bytes spelt out, so that it stays text."""
+    """Returns a name with its control characters and undecodable bytes escaped, so that it is safe to show."""
     text = str(name)
     return text if text.isprintable() else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def quoted(text: str) -> str:
-    """Someone's text for a message: short, and with its control characters spelt out."""
+    """Returns a user's text for a message: quoted, shortened, and with its control characters escaped."""
     return repr(text if len(text) <= _MAX_SHOWN_CHARACTERS else f"{text[:_MAX_SHOWN_CHARACTERS]}…")
 
 

@@ -1,4 +1,4 @@
-"""The figures' common look, and their way to SVG."""
+"""Gives all figures the same style and layout, and renders them as SVG."""
 
 import io
 import math
@@ -19,7 +19,7 @@ _MAX_LABEL_CHARACTERS = 34
 
 
 def svg(name: str, draw: Callable[[], Figure]) -> str:
-    """The same study gives the same bytes, and text stays text."""
+    """Draws a figure as SVG. The same data gives the same bytes, and labels are never parsed as maths."""
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
         matplotlib.rc("font", size=10, family=["DejaVu Sans", "sans-serif"])
@@ -38,7 +38,10 @@ def svg(name: str, draw: Callable[[], Figure]) -> str:
 
 
 def panels(count: int, across: int, height_inches: float, margins_inches: Sequence[float]) -> tuple[Figure, list[Axes]]:
-    """Each has these margins to its left, bottom, right and top. Measuring the labels would double the time."""
+    """Returns a figure with a grid of panels.
+
+    The margins are each panel's left, bottom, right and top. They are fixed, since measuring labels doubles the time.
+    """
     left, bottom, right, top = margins_inches
     down, width_inches = math.ceil(count / across), WIDTH_INCHES / across
     figure = Figure(figsize=(WIDTH_INCHES, height_inches * down))
@@ -51,7 +54,7 @@ def panels(count: int, across: int, height_inches: float, margins_inches: Sequen
     return figure, [figure.add_axes((x / WIDTH_INCHES, y / total_inches, *size)) for x, y in corners]
 
 
-def short(text: str, characters: int = _MAX_LABEL_CHARACTERS) -> str:
-    """Keeps the end, where a cut-off or a category stands."""
+def short_label(text: str, characters: int = _MAX_LABEL_CHARACTERS) -> str:
+    """Shortens a label by cutting out its middle, since the end often holds a cut-off or a category."""
     text, half = printable(text), characters // 2
     return text if len(text) <= characters else f"{text[: half - 1]}…{text[-half:]}"

@@ -1,4 +1,4 @@
-"""A protobuf message as JSON, alike in the commands, the API and the webhook."""
+"""Converts a protobuf message to JSON, in the same way for the commands, the API and the webhook."""
 
 from typing import Any
 

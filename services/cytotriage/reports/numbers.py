@@ -1,4 +1,4 @@
-"""Numbers as every statistical report writes them."""
+"""Formats the numbers in reports: percentages, p-values, and estimates with their intervals."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -44,7 +44,7 @@ def whole(value: float) -> str:
 
 
 def format_for(extremes: Sequence[float]) -> Format:
-    """One number of decimals for a whole table. Counts show a decimal only where there is one."""
+    """Returns one format for a whole table, given its extreme values. Whole numbers show no decimal."""
     if all(each.is_integer() for each in extremes):
         return lambda value: tenths(value).removesuffix(".0")
     decimals = max(1, 2 - math.floor(math.log10(max(map(abs, extremes)))))
@@ -61,7 +61,7 @@ def p_phrase(p: float | None) -> str:
     return f"P {NOT_ESTIMABLE}" if p is None else "P < 0.001" if p < 0.001 else f"P = {p_value(p)}"
 
 
-def point(estimate: Estimate, form: Format) -> str:
+def point_estimate(estimate: Estimate, form: Format) -> str:
     return NOT_ESTIMABLE if estimate.estimate is None else form(estimate.estimate)
 
 
@@ -72,9 +72,9 @@ def interval(estimate: Estimate, form: Format) -> str:
 
 
 def estimate_cell(estimate: Estimate, form: Format) -> Cell:
-    """The estimate, over its interval."""
-    return point(estimate, form), interval(estimate, form)
+    """Returns a table cell with the estimate above its interval."""
+    return point_estimate(estimate, form), interval(estimate, form)
 
 
 def in_one_line(estimate: Estimate, form: Format) -> str:
-    return point(estimate, form) + (f" ({interval(estimate, form)})" if estimate.complete else "")
+    return point_estimate(estimate, form) + (f" ({interval(estimate, form)})" if estimate.complete else "")

@@ -1,4 +1,4 @@
-"""A slide's pixels as people see them: JPEG in sRGB, with damage hatched."""
+"""Renders parts of a slide as sRGB JPEGs, with damaged areas hatched."""
 
 import math
 from collections.abc import Sequence
@@ -25,21 +25,21 @@ _STRIPE_COLOURS = np.array([(40, 40, 40), (255, 210, 0)], np.uint8)
 
 
 class Point(NamedTuple):
-    """In full-resolution pixels."""
+    """A position in full-resolution pixels."""
 
     x_px: float
     y_px: float
 
 
 def crop_jpeg(slide: Slide, x_px: int, y_px: int, plane: int, side_um: float) -> bytes:
-    """A square around a point, at the scale that the model sees, or coarser if that would pass MAX_CROP_PX."""
+    """Returns a square around a point, at the model's scale, or coarser if it would exceed MAX_CROP_PX."""
     if not (0 <= x_px < slide.info.width_px and 0 <= y_px < slide.info.height_px):
         raise RefusedError(Refusal.BAD_INPUT, "The point lies outside the slide.")
     return crop_jpegs(slide, [Point(x_px, y_px)], plane, side_um)[0]
 
 
 def crop_jpegs(slide: Slide, centres: Sequence[Point], plane: int, side_um: float) -> list[bytes]:
-    """Decodes what several crops share only once."""
+    """Returns a square around each point. Pixels that several crops share are decoded once."""
     _require_plane(slide.info, plane)
     if not MIN_SIDE_UM <= side_um <= MAX_SIDE_UM:
         raise RefusedError(Refusal.BAD_INPUT, f"A crop's side must be from {MIN_SIDE_UM} to {MAX_SIDE_UM:,} µm.")
@@ -59,13 +59,13 @@ def tile_jpeg(slide: Slide, plane: int, level: int, column: int, row: int) -> by
 
 
 def label_jpeg(slide: Slide) -> bytes:
-    """Empty if the file has no picture of it. Another camera took it, so the slide's profile does not apply."""
+    """Returns the label's picture, or no bytes. Another camera took it, so the colour profile does not apply."""
     picture = slide.label_picture()
     return b"" if picture is None else _encode(picture)
 
 
 def region_jpeg(region: Region, info: SlideInfo) -> bytes:
-    """The one place where a slide's colour profile is applied."""
+    """Encodes a region and hatches its damage. This is the only place that applies a slide's colour profile."""
     pixels = to_srgb(region.pixels, info.icc_profile)
     if region.damaged is not None:
         rows, columns = region.damaged.nonzero()

@@ -1,4 +1,4 @@
-"""The ROC curves and box plots that several reports draw."""
+"""Draws the ROC curves and box plots that several reports share."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cytotriage.reports.drawing import COLOURS, INK, MUTED, WIDTH_INCHES, panels, short
-from cytotriage.study.distributions import Spread
+from cytotriage.reports.drawing import COLOURS, INK, MUTED, WIDTH_INCHES, panels, short_label
+from cytotriage.study.distributions import BoxStatistics
 from cytotriage.study.roc import Roc
 
 _MAX_TICK_CHARACTERS = 20
@@ -30,22 +30,25 @@ def roc_frame(axes: Axes, step_percent: int = 20) -> None:
 
 
 def roc_line(axes: Axes, curve: Roc, label: str, **style: Any) -> None:
-    """The label starts with a space, since matplotlib hides one that starts with an underscore."""
+    """Draws an ROC curve. The label gets a leading space, since Matplotlib hides one that starts with `_`."""
     corners = [(100 - 100 * point.specificity, 100 * point.sensitivity) for point in curve.curve]
     axes.plot(*zip(*corners, (0, 0), strict=True), linewidth=1.8, label=f" {label}", **style)
 
 
-def is_crowded(spreads: Sequence[Spread], room_characters: int) -> bool:
-    return len(spreads) * max(len(short(each.category, _MAX_TICK_CHARACTERS)) for each in spreads) > room_characters
+def is_crowded(categories: Sequence[BoxStatistics], room_characters: int) -> bool:
+    return (
+        len(categories) * max(len(short_label(each.category, _MAX_TICK_CHARACTERS)) for each in categories)
+        > room_characters
+    )
 
 
-def boxes(axes: Axes, spreads: Sequence[Spread], *, is_slanted: bool, has_extremes: bool = True) -> None:
-    """At 1, 2 and so on. Of the values beyond the whiskers, only the extremes are drawn."""
+def draw_boxes(axes: Axes, categories: Sequence[BoxStatistics], *, is_slanted: bool, has_extremes: bool = True) -> None:
+    """Draws a box at x = 1, 2 and so on. Of the values beyond the whiskers, only the extremes are drawn."""
     statistics = [
-        {"label": short(each.category, _MAX_TICK_CHARACTERS), "med": each.median, "q1": each.lower_quartile}
+        {"label": short_label(each.category, _MAX_TICK_CHARACTERS), "med": each.median, "q1": each.lower_quartile}
         | {"q3": each.upper_quartile, "whislo": each.lower_whisker, "whishi": each.upper_whisker}
         | {"fliers": [x for x in (each.minimum, each.maximum) if not each.lower_whisker <= x <= each.upper_whisker]}
-        for each in spreads
+        for each in categories
     ]
     axes.bxp(
         statistics,

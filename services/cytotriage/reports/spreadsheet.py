@@ -1,4 +1,4 @@
-"""Every CSV of the product is written here, so that text stays text in a spreadsheet."""
+"""Writes every CSV of the product, so that a spreadsheet never runs a user's text as a formula."""
 
 import csv
 import io
@@ -10,7 +10,7 @@ from cytotriage.common.phrases import printable
 
 
 def csv_text(rows: Iterable[Mapping[str, Any]], columns: Sequence[str] | None = None) -> str:
-    """By default with every column that a row has."""
+    """Returns rows as CSV with a header. By default it has every column that any row has."""
     if columns is None:
         rows = list(rows)
         columns = list(dict.fromkeys(name for row in rows for name in row))
@@ -18,7 +18,7 @@ def csv_text(rows: Iterable[Mapping[str, Any]], columns: Sequence[str] | None = 
 
 
 def csv_header(columns: Sequence[str]) -> str:
-    return "\ufeff" + csv_lines([columns])  # the mark makes Excel read the names as UTF-8
+    return "\ufeff" + csv_lines([columns])  # the byte order mark makes Excel read the names as UTF-8
 
 
 def csv_lines(rows: Iterable[Iterable[object]]) -> str:
@@ -27,8 +27,8 @@ def csv_lines(rows: Iterable[Iterable[object]]) -> str:
     return text.getvalue()
 
 
-def flat(row: Mapping[str, Any]) -> dict[str, Any]:
-    """Nested values under joined names, so that an estimate is `ppv`, `ppv_low` and `ppv_high`. Lists are left out."""
+def flatten(row: Mapping[str, Any]) -> dict[str, Any]:
+    """Flattens nested values, so that an estimate becomes `ppv`, `ppv_low` and `ppv_high`. Lists are left out."""
     return dict(_cells(row, ""))
 
 
@@ -41,5 +41,5 @@ def _cells(row: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
 
 
 def _as_text(value: object) -> object:
-    """Keeps a spreadsheet from running a name as a formula."""
+    """Escapes text that a spreadsheet would run as a formula."""
     return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value

@@ -1,4 +1,4 @@
-"""The notices that every kind of output carries."""
+"""The research-use notices and the model's description, which every kind of output carries."""
 
 RESEARCH_USE = "For research use. This is the machine's call; a person must review it."
 REPORT_NOTICE = "For research use. The result is that of its signers. It is no advice on the patient's management."

@@ -1,4 +1,4 @@
-"""A table as text for people, which a page or a terminal can show."""
+"""A table of formatted text, which a page or a terminal can show."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,16 +12,16 @@ Cell = tuple[str, ...]
 class TextTable:
     header: list[str]
     rows: list[list[Cell]]
-    """The first cell of each names it."""
+    """Each row's first cell is its heading."""
 
 
 def text_table(header: Sequence[str], rows: Iterable[Iterable[str | Cell]]) -> TextTable:
-    """A cell of one line may be given as its text."""
+    """Builds a table. A cell of one line may be given as a plain string."""
     return TextTable(list(header), [[(cell,) if isinstance(cell, str) else cell for cell in row] for row in rows])
 
 
 def aligned(table: TextTable, title: str = "", *, without: Sequence[str] = (), most_rows: int | None = None) -> str:
-    """For a terminal. A table without rows gives no text."""
+    """Returns a table as aligned columns for a terminal, or no text if it has no rows."""
     if not table.rows:
         return ""
     rows = table.rows[:most_rows]

@@ -1,4 +1,4 @@
-"""What the HTML reports share: templates that escape all text, and replacing an earlier report's files."""
+"""Renders every HTML report from its template, and writes a report's files."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -28,15 +28,15 @@ def render_page(template: str, **values: object) -> str:
 
 
 def replace_files(out: Path, files: Mapping[str, str | None]) -> None:
-    """A file without text is deleted, since an earlier report's would pass for this one's."""
+    """Writes files into a folder. A name whose text is None is deleted, so that no stale file is left."""
     try:
         out.mkdir(parents=True, exist_ok=True)
-        with ExitStack() as drafts:  # none takes its place until all are written
+        with ExitStack() as stack:  # no file is renamed into place until all are written
             for name, text in files.items():
                 if text is not None:
-                    draft = drafts.enter_context(replacing(out / name))
-                    draft.write(text.encode())
-                    draft.flush()
+                    file = stack.enter_context(replacing(out / name))
+                    file.write(text.encode())
+                    file.flush()
         for name in [name for name, text in files.items() if text is None]:
             (out / name).unlink(missing_ok=True)
     except OSError as error:

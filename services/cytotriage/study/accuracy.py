@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from cytotriage.common.arrays import Flags
 from cytotriage.study.estimates import Estimate, wilson, youden
-from cytotriage.study.tallies import Tally, tally
+from cytotriage.study.tallies import ContingencyTable, cross_tabulate
 
 _CASE, _POSITIVE = np.indices((2, 2)).astype(bool)
 _ALL = np.ones((2, 2), bool)
@@ -15,7 +15,7 @@ _ALL = np.ones((2, 2), bool)
 
 @dataclass(frozen=True)
 class Counts:
-    """Of patients, never weighted."""
+    """The numbers of patients in the two-by-two table. They are never weighted."""
 
     true_negatives: int
     false_positives: int
@@ -42,15 +42,15 @@ class Accuracy:
     found_per_test: Estimate
     missed_per_test: Estimate
     colposcopies_per_case: Estimate
-    """If every positive is referred."""
+    """Assumes that every positive patient is referred."""
     tests_per_case: Estimate
 
 
 def accuracy(
     outcome: ArrayLike, positive: ArrayLike, *, weights: ArrayLike | None = None, prevalence: float | None = None
 ) -> Accuracy:
-    """For a cohort enriched with cases, give each patient's sampling weight, or the population's prevalence."""
-    sample = tally(outcome, positive, weights=weights)
+    """Measures a binary test. If cases are oversampled, give sampling weights or the population's prevalence."""
+    sample = cross_tabulate(outcome, positive, weights=weights)
     population = sample if prevalence is None else sample.at_prevalence(prevalence)
 
     def share(part: Flags, whole: Flags) -> Estimate:
@@ -81,8 +81,8 @@ def accuracy(
     )
 
 
-def _share(cells: Tally, part: Flags, whole: Flags, *, is_sampled_by_outcome: bool = False) -> Estimate:
-    """Wilson's interval on the effective number of patients, which without weights is their number."""
+def _share(cells: ContingencyTable, part: Flags, whole: Flags, *, is_sampled_by_outcome: bool = False) -> Estimate:
+    """Estimates a proportion, with Wilson's interval on the effective sample size (without weights, the real size)."""
     total = cells.weights[whole].sum()
     if not total:
         return Estimate()
@@ -93,7 +93,7 @@ def _share(cells: Tally, part: Flags, whole: Flags, *, is_sampled_by_outcome: bo
         variance -= ((cells.weights * residuals).sum(axis=1) ** 2 / cells.patients.sum(axis=1)).sum()
     if variance > 1e-9 * plain_variance:
         return wilson(share, float(share * (1 - share) / variance))
-    # Nothing varies, so the doubt is how much one patient of a kind that was not seen would weigh.
+    # The variance is zero, so take the effective size from the weight that one patient in an empty cell would have.
     unseen = (whole & (cells.patients == 0)).any(axis=1)
     sums, squares = cells.weights.sum(axis=1), cells.squared_weights.sum(axis=1)
     if (kinds := unseen & (sums > 0)).any():

@@ -15,11 +15,11 @@ class Agreement:
     observed: Estimate
     """The share of pairs that agree."""
     kappa: Estimate
-    """Not estimable if both only ever made the same one call. Perfect agreement has no interval."""
+    """Not estimable if both readers always made one and the same call. Perfect agreement has no interval."""
 
 
 def cohens_kappa(first: Iterable[Hashable], second: Iterable[Hashable]) -> Agreement:
-    """Unweighted, over any number of calls, with the large-sample interval of Fleiss, Cohen and Everitt (1969)."""
+    """Returns unweighted kappa, with the large-sample interval of Fleiss, Cohen and Everitt (1969)."""
     pairs = Counter(zip(first, second, strict=True))
     if not pairs:
         return Agreement(0, Estimate(), Estimate())
@@ -31,7 +31,7 @@ def cohens_kappa(first: Iterable[Hashable], second: Iterable[Hashable]) -> Agree
         by_first, by_second = shares.sum(axis=1), shares.sum(axis=0)
         chance = float(by_first @ by_second)
         estimate = (observed - chance) / (1 - chance)
-        pulls = (np.eye(len(calls)) - np.add.outer(by_second, by_first) * (1 - estimate)) / (1 - chance)
-        variance = float((shares * (pulls - (shares * pulls).sum()) ** 2).sum()) / pairs.total()
+        influences = (np.eye(len(calls)) - np.add.outer(by_second, by_first) * (1 - estimate)) / (1 - chance)
+        variance = float((shares * (influences - (shares * influences).sum()) ** 2).sum()) / pairs.total()
         kappa = normal(estimate, variance, lowest=-1.0)
     return Agreement(pairs.total(), wilson(observed, pairs.total()), kappa)

@@ -1,4 +1,4 @@
-"""A whole accuracy study, from a table."""
+"""Runs an accuracy study on a table of patients."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +22,10 @@ from cytotriage.study.roc import Roc, compare_auc, roc
 
 
 def study_accuracy(table: str | PathLike[str], outcome: str, tests: Sequence[str], **options: Any) -> Study:
-    """`options` are the other fields of `StudyPlan`. Raises RefusedError for a table or a plan that cannot be used."""
+    """Measures tests against an outcome. `options` are the other fields of `StudyPlan`.
+
+    Raises RefusedError if the table or the options cannot be used.
+    """
     plan = StudyPlan(outcome, tests, **options)
     cohort = read_cohort(table, plan)
     overall = _population("All patients", _Patients(cohort.is_case, cohort.weights, plan.prevalence), cohort.markers)
@@ -71,7 +74,7 @@ def _population(name: str, patients: _Patients, markers: Sequence[Marker]) -> Po
             curves[marker.name] = tested.roc(marker)
             curve = replace(curves[marker.name], influences=None)
         sizes = len(tested.is_case), int(tested.is_case.sum())
-        for key, positive, rule in _cuts(marker):
+        for key, positive, rule in _strategies(marker):
             correction: dict[str, Any] = {"weights": tested.weights, "prevalence": tested.prevalence}
             measures = None if positive is None else accuracy(tested.is_case, positive, **correction)
             strategies[key] = Strategy(marker.name, marker.kind, rule, *sizes, measures, curve)
@@ -93,16 +96,16 @@ def _population(name: str, patients: _Patients, markers: Sequence[Marker]) -> Po
     return Population(name, len(patients.is_case), int(patients.is_case.sum()), strategies, comparisons)
 
 
-def _cuts(marker: Marker) -> list[tuple[str, Flags | None, str]]:
-    """Each strategy's name, who is positive, and the rule."""
+def _strategies(marker: Marker) -> list[tuple[str, Flags | None, str]]:
+    """Returns the name, the positive patients and the rule for each of a test's cut-offs."""
     rules = [(marker.is_positive(cutoff), marker.rule(cutoff)) for cutoff in marker.cutoffs]
     named = [(marker.name + (rule if index else ""), positive, rule) for index, (positive, rule) in enumerate(rules)]
     return [*named] or [(marker.name, None, "")]
 
 
 def _paired_tests(patients: _Patients, first: Marker, second: Marker) -> Iterator[tuple[tuple[str, str], PairedTests]]:
-    others = _cuts(second)
-    for name, one, _ in _cuts(first):
+    others = _strategies(second)
+    for name, one, _ in _strategies(first):
         for other_name, other, _ in others:
             paired = PairedTests()
             if one is not None and other is not None:
@@ -113,7 +116,7 @@ def _paired_tests(patients: _Patients, first: Marker, second: Marker) -> Iterato
 def _subgroups(cohort: StudyCohort, prevalence: float | None) -> Iterator[Population]:
     everyone = _Patients(cohort.is_case, cohort.weights, prevalence)
     if prevalence and 0 < (sampled := cohort.is_case.sum() / max(len(cohort.is_case), 1)) < 1:
-        # The prevalence is the whole population's. A subgroup's own follows from its share of the cases.
+        # The given prevalence is the whole population's. Turn it into weights, so that each subgroup gets its own.
         weights = np.where(cohort.is_case, prevalence / sampled, (1 - prevalence) / (1 - sampled))
         everyone = _Patients(cohort.is_case, weights, None)
     for categories in cohort.subgroups:

@@ -1,4 +1,4 @@
-"""From a table to the patients who can be analysed, with an account of every row that cannot."""
+"""Reads a study's table into the patients who can be analysed, with notes on every row that is left out."""
 
 from dataclasses import dataclass
 from os import PathLike
@@ -10,7 +10,7 @@ from cytotriage.common.errors import require
 from cytotriage.study import columns
 from cytotriage.study.columns import Categories
 from cytotriage.study.join import MACHINE_TESTS, Joined, join_results
-from cytotriage.study.ledger import Ledger
+from cytotriage.study.ledger import RowSelection
 from cytotriage.study.markers import Marker, read_marker, with_cutoffs
 from cytotriage.study.notes import Note
 from cytotriage.study.plan import MAX_STRATEGIES, StudyPlan
@@ -49,24 +49,24 @@ def read_cohort(path: str | PathLike[str], plan: StudyPlan) -> StudyCohort:
     needs = [plan.outcome, *own_tests, *([accession] if plan.results else [])]
     table = read_table(path, needs, sheet=plan.sheet, decimal_mark=plan.decimal_mark)
     table.require_no_hidden_rows()
-    require(len(table), f"{table.place}: there are no rows under the header.")
+    require(len(table), f"{table.place}: there are no rows under the header. Add one for each patient.")
     outcomes, endpoint, diagnoses = columns.read_outcome(table.column(plan.outcome), plan.outcome, plan.endpoint)
     joined = _joined(table, accession, plan) if plan.results else Joined({}, [], [])
     markers = [joined.markers.get(name) or read_marker(table.column(name), name, plan) for name in plan.tests]
     weights = columns.read_weights(table.column(plan.weight)) if plan.weight else None
 
-    ledger = Ledger(table, outcomes)
-    ledger.leave_out("missing_outcome", np.isnan(outcomes), "no outcome")
+    selection = RowSelection(table, outcomes)
+    selection.leave_out("missing_outcome", np.isnan(outcomes), "no outcome")
     if weights is not None:
-        ledger.leave_out("missing_weight", np.isnan(weights), "no sampling weight")
+        selection.leave_out("missing_weight", np.isnan(weights), "no sampling weight")
     patients = _patient_column(table, plan)
     if patients and plan.results:
         _require_one_patient_each(table.column(*accession), patients)
-    ledger.check_duplicates(patients, diagnoses, markers, plan.duplicates)
-    ledger.note_unbiopsied(diagnoses)
+    selection.check_duplicates(patients, diagnoses, markers, plan.duplicates)
+    selection.note_unbiopsied(diagnoses)
     for marker in markers:
-        ledger.note_absences(marker)
-    rows = np.flatnonzero(ledger.is_kept)
+        selection.note_absences(marker)
+    rows = np.flatnonzero(selection.is_kept)
 
     markers = [with_cutoffs(marker, plan).of(rows) for marker in markers]
     require(
@@ -79,7 +79,7 @@ def read_cohort(path: str | PathLike[str], plan: StudyPlan) -> StudyCohort:
         name: columns.read_categories(table.column(name), name).of(rows)
         for name in dict.fromkeys([*plan.subgroups, *smears, *plan.counts_by])
     }
-    vaccinated = [ledger.without_hpv16_or_18([*map(table.column, plan.hpv16_18)]).of(rows)] if plan.hpv16_18 else []
+    vaccinated = [selection.without_hpv16_or_18([*map(table.column, plan.hpv16_18)]).of(rows)] if plan.hpv16_18 else []
     counts_by = [by_name[name] for name in dict.fromkeys([*smears, *plan.counts_by]) if name != plan.outcome]
     return StudyCohort(
         source=table.place,
@@ -90,13 +90,13 @@ def read_cohort(path: str | PathLike[str], plan: StudyPlan) -> StudyCohort:
         markers=markers,
         subgroups=[*vaccinated, *(by_name[name] for name in dict.fromkeys(plan.subgroups))],
         count_categories=[*counts_by, diagnoses.of(rows)],
-        notes=[*ledger.notes, *joined.notes],
+        notes=[*selection.notes, *joined.notes],
         models=joined.models,
     )
 
 
 def _patient_column(table: Table, plan: StudyPlan) -> Column | None:
-    """An accession stands in for a patient only if no column names them."""
+    """Finds the column that identifies patients. The accession is used only if there is no such column."""
     if plan.patient:
         return table.column(plan.patient)
     given = [table.column(plan.accession).name] if plan.accession else []
@@ -105,7 +105,7 @@ def _patient_column(table: Table, plan: StudyPlan) -> Column | None:
 
 
 def _require_one_patient_each(accessions: Column, patients: Column) -> None:
-    """Or one slide's result would count for someone else too."""
+    """Refuses an accession that two patients share, since one slide's result would count for both."""
     first: dict[str, tuple[str, int]] = {}
     for row, (accession, patient) in enumerate(zip(accessions.identifiers(), patients.identifiers(), strict=True)):
         if accession and patient and (earlier := first.setdefault(accession, (patient, row)))[0] != patient:

@@ -1,4 +1,4 @@
-"""Columns of text as outcomes, categories and weights."""
+"""Reads a table's columns as outcomes, categories, genotypes and weights."""
 
 import math
 import re
@@ -35,7 +35,7 @@ def by_row(column: Column, by_text: Sequence[float]) -> Values:
 
 
 def binary_reader(texts: Sequence[str]) -> Callable[[str], float]:
-    """Gives 1, 0, or NaN for no result. A dash is negative only in a column that has a plus."""
+    """Returns a parser that gives 1, 0, or NaN for no result. A dash is negative only in a column that has a plus."""
     has_plus = "+" in texts or "'+" in texts
 
     def read(text: str) -> float:
@@ -53,7 +53,7 @@ def first_unlike_yes_or_no(column: Column) -> str | None:
 
 
 def read_outcome(column: Column, name: str, endpoint: str | None) -> tuple[Values, str, Categories]:
-    """1 for a case, 0 or NaN; the endpoint's name; and the diagnoses, mildest first."""
+    """Returns the outcomes (1 for a case, 0, or NaN), the endpoint's name, and the diagnoses with the mildest first."""
     texts = list(islice(column.texts, _MAX_SPELLINGS))
     if not any(histology(text) and yes_or_no(text) is None for text in texts):
         cases = by_row(column, column.parse_texts(binary_reader(texts)))
@@ -78,7 +78,7 @@ def read_outcome(column: Column, name: str, endpoint: str | None) -> tuple[Value
 
 
 def read_categories(column: Column, name: str) -> Categories:
-    """Grades come in their order and under one spelling; other labels in the order of the alphabet and of numbers."""
+    """Reads a column as categories. Grades get one spelling and their clinical order; other labels sort naturally."""
     texts = (text for text in column.texts if absence(text) != "missing")
     spellings: dict[str, str] = {}
     for text in texts:
@@ -90,7 +90,7 @@ def read_categories(column: Column, name: str) -> Categories:
         key: grades[key].label if key in grades else (absence(key) or "").capitalize() or text
         for key, text in spellings.items()
     }
-    if all(yes_or_no(key) is not None for key in spellings):  # `Y` is `yes`, but `control` may not be `negative`
+    if all(yes_or_no(key) is not None for key in spellings):  # merge `Y` with `yes`, but not `control` with `negative`
         longest = {(key[0], yes_or_no(key)): spellings[key] for key in sorted(spellings, key=len)}
         label_of = {key: longest[key[0], yes_or_no(key)] for key in spellings}
     order = sorted(spellings, key=lambda key: (key not in grades, grades.get(key), _natural_order(key)))
@@ -120,12 +120,12 @@ def read_hpv16_or_18(column: Column) -> Values:
 def read_weights(column: Column) -> Values:
     weights = by_row(column, column.texts_as_numbers())
     if (weights <= 0).any():
-        raise column.refusal(int((weights <= 0).argmax()), "is no sampling weight, which is above 0.")
+        raise column.refusal(int((weights <= 0).argmax()), "is not a sampling weight. Weights must be above 0.")
     return weights
 
 
 def _grades(texts: list[str]) -> dict[str, Grade]:
-    """Empty unless all are on one scale."""
+    """Returns the grade of each text, or nothing unless all the texts are on one scale."""
     if all(yes_or_no(text) is not None for text in texts):
         return {}
     labels = list(vocabulary.CYTOLOGY)

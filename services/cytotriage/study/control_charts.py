@@ -1,4 +1,4 @@
-"""Shewhart charts, with limits three standard errors from the centre. Each period's limits follow its own size."""
+"""Shewhart charts, with limits three standard errors from the centre. Each period's limits depend on its size."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ class ChartPoint:
     value: float | None = None
     """None for an empty period."""
     low: float | None = None
-    """The limits are None where nothing shows how much values vary."""
+    """The limits are None if the variation cannot be estimated."""
     high: float | None = None
     is_out_of_control: bool = False
 
@@ -26,10 +26,10 @@ class ControlChart:
 
 
 def p_chart(events: Sequence[int], sizes: Sequence[int], *, centre: float | None = None) -> ControlChart:
-    """Of a share, such as positivity. The centre is that of all periods, unless a baseline's is given."""
+    """Charts a proportion, such as positivity. By default the centre is the proportion over all periods."""
     periods = list(zip(events, sizes, strict=True))
     if not all(0 <= count <= size for count, size in periods) or not 0 <= (centre or 0) <= 1:
-        raise ValueError("a period's events lie between 0 and its size, and the centre between 0 and 1")
+        raise ValueError("a period's events must be between 0 and its size, and the centre between 0 and 1")
     if centre is None and any(sizes):
         centre = sum(events) / sum(sizes)
     sigma = None if centre is None else math.sqrt(centre * (1 - centre))
@@ -39,10 +39,10 @@ def p_chart(events: Sequence[int], sizes: Sequence[int], *, centre: float | None
 def mean_chart(
     periods: Sequence[Sequence[float]], *, centre: float | None = None, sigma: float | None = None
 ) -> ControlChart:
-    """Of a measurement. Unless it is given, `sigma` is pooled within the periods, so that a drift does not widen it."""
+    """Charts a measurement's mean. By default `sigma` is pooled within periods, so that a drift does not widen it."""
     filled = [values for values in periods if len(values)]
     if not all(math.isfinite(value) for values in filled for value in values) or (sigma or 0) < 0:
-        raise ValueError("measurements are finite, and sigma is not negative")
+        raise ValueError("measurements must be finite, and sigma must not be negative")
     if centre is None and filled:
         centre = fmean(value for values in filled for value in values)
     if sigma is None and any(min(values) < max(values) for values in filled):
@@ -60,8 +60,8 @@ def _chart(
         value = total / size
         if centre is None or sigma is None:
             return ChartPoint(size, value)
-        reach = _SIGMAS * sigma / math.sqrt(size)
-        low, high = max(least, centre - reach), min(most, centre + reach)
-        return ChartPoint(size, value, low, high, is_out_of_control=abs(value - centre) > reach * (1 + 1e-9))
+        half_width = _SIGMAS * sigma / math.sqrt(size)
+        low, high = max(least, centre - half_width), min(most, centre + half_width)
+        return ChartPoint(size, value, low, high, is_out_of_control=abs(value - centre) > half_width * (1 + 1e-9))
 
     return ControlChart(centre, tuple(point(*period) for period in sums_and_sizes))

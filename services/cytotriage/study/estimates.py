@@ -13,7 +13,7 @@ _Z = NormalDist().inv_cdf(0.975)
 
 @dataclass(frozen=True)
 class Estimate:
-    """None means not estimable. An estimate may lack only its interval."""
+    """A value and its 95% interval. None means not estimable, and the interval alone may be None."""
 
     estimate: float | None = None
     low: float | None = None
@@ -36,22 +36,24 @@ class Estimate:
 
 
 def wilson(share: float, trials: float) -> Estimate:
-    pull = _Z**2 / trials
-    centre = (share + pull / 2) / (1 + pull)
-    reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    return Estimate(share, max(centre - reach, 0.0) if share else 0.0, min(centre + reach, 1.0) if share < 1 else 1.0)
+    shrinkage = _Z**2 / trials
+    centre = (share + shrinkage / 2) / (1 + shrinkage)
+    half_width = math.sqrt(shrinkage * share * (1 - share) + shrinkage**2 / 4) / (1 + shrinkage)
+    return Estimate(
+        share, max(centre - half_width, 0.0) if share else 0.0, min(centre + half_width, 1.0) if share < 1 else 1.0
+    )
 
 
 def normal(estimate: float, variance: float, lowest: float) -> Estimate:
-    """For a measure from `lowest` to 1. Without variance it has no interval, since one of no width would be false."""
+    """Returns a normal interval, clipped to `lowest` and 1. Zero variance gives none, since no estimate is exact."""
     if not variance > 1e-24:
         return Estimate(estimate)
-    reach = _Z * math.sqrt(variance)
-    return Estimate(estimate, max(estimate - reach, lowest), min(estimate + reach, 1.0))
+    half_width = _Z * math.sqrt(variance)
+    return Estimate(estimate, max(estimate - half_width, lowest), min(estimate + half_width, 1.0))
 
 
 def youden(sensitivity: Estimate, specificity: Estimate) -> Estimate:
-    """With Newcombe's interval, which combines the two Wilson intervals."""
+    """Returns Youden's index with Newcombe's interval, which combines the two Wilson intervals."""
     if not (sensitivity.complete and specificity.complete):
         return Estimate()
     estimates, lows, highs = zip(sensitivity.complete, specificity.complete, strict=True)

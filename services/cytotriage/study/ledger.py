@@ -1,4 +1,4 @@
-"""Which rows count, and a note for each kind that does not."""
+"""Tracks which rows of a study's table are analysed, and writes a note for each reason that rows are left out."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _DUPLICATES = {
     "worst": "Each is counted once, by the row with the worst outcome. If that column does not name patients, give "
     "--patient or --duplicates keep.",
 }
-_ABSENCES = {
+_MISSING_REASONS = {
     "missing": "the cell is empty or marked as missing",
     "unmatched": "no scan has the accession",
     "held": "a scan is held until its accession is settled",
@@ -27,7 +27,7 @@ _ABSENCES = {
 }
 
 
-class Ledger:
+class RowSelection:
     def __init__(self, table: Table, outcomes: Values) -> None:
         self._place, self._lines, self._is_case = table.place, np.asarray(table.lines), outcomes == 1
         self.is_kept = np.ones(len(table), bool)
@@ -55,8 +55,10 @@ class Ledger:
         self._note("missing_identifier", rows, f"Counted, but with no {column.name!r}: {counted(len(rows), 'row')}.")
         rows = np.flatnonzero(self.is_kept & (patients >= 0))
         rows = rows[np.bincount(patients[rows])[patients[rows]] > 1]
-        gaps = np.isnan([marker.values[rows] for marker in markers]).sum(axis=0)  # as before a repeated sample
-        ranked = rows[np.lexsort((gaps, -diagnoses.codes[rows], ~self._is_case[rows]))] if policy == "worst" else rows
+        missing = np.isnan([marker.values[rows] for marker in markers]).sum(axis=0)  # prefer the row with more results
+        ranked = (
+            rows[np.lexsort((missing, -diagnoses.codes[rows], ~self._is_case[rows]))] if policy == "worst" else rows
+        )
         chosen = ranked[np.unique(patients[ranked], return_index=True)[1]]
         found = f"Duplicates in {column.name!r}: {counted(len(chosen), 'patient')} in {len(rows):,} rows."
         self._note("duplicates", rows, f"{found} {_DUPLICATES[policy]}")
@@ -76,11 +78,11 @@ class Ledger:
         for reason, absent in sorted(by_reason.items()):
             rows = np.array(absent)[self.is_kept[absent]]
             who = f"{counted(len(rows), 'patient')}, with {counted(int(self._is_case[rows].sum()), 'case')}"
-            message = f"Left out of {marker.name!r} ({_ABSENCES.get(reason, reason)}): {who}."
+            message = f"Left out of {marker.name!r} ({_MISSING_REASONS.get(reason, reason)}): {who}."
             self._note(f"{reason.replace(' ', '_')}_result", rows, message)
 
     def without_hpv16_or_18(self, columns: Sequence[Column]) -> Categories:
-        """Stands in for a vaccinated population."""
+        """Returns the subgroup without HPV16 or HPV18, which stands in for a vaccinated population."""
         found = np.array([read_hpv16_or_18(column) for column in columns])
         is_free = (found == 0).all(axis=0)
         rows = np.flatnonzero(self.is_kept & ~is_free & ~(found == 1).any(axis=0))
@@ -94,7 +96,7 @@ class Ledger:
 
 
 def _first_rows(keys: Sequence[str]) -> Indices:
-    """For each key its first row, or -1 if it is empty. Sorted hashes spare a dictionary of a million keys."""
+    """Returns the first row that has each key, or -1 for an empty key. Sorting hashes avoids a huge dictionary."""
     hashes = np.fromiter(map(hash, keys), np.int64, len(keys))
     ordered = np.sort(hashes)
     suspects = np.flatnonzero(np.isin(hashes, np.append(ordered[1:][ordered[1:] == ordered[:-1]], hash(""))))

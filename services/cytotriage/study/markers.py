@@ -1,4 +1,4 @@
-"""A test's results, and the cut-offs that make them positive or negative."""
+"""Reads a test's column of results, and chooses the cut-offs that make them positive or negative."""
 
 import math
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from cytotriage.study.vocabulary import absence
 from cytotriage.tables import Column
 
 Kind = Literal["binary", "cytology", "numeric"]
-_LARGEST_SCORE = 1e100  # whose squares still add up
+_LARGEST_SCORE = 1e100  # so that sums of squares stay finite
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,9 @@ class Marker:
     values: Values
     """NaN where there is no result."""
     absences: dict[int, str]
-    """Why, by row of the table."""
+    """Why a result is missing, by row of the table."""
     has_area: bool = False
-    """It is written in numbers, if only 0 and 1."""
+    """Whether the results are numbers, even just 0 and 1, so that the test has an ROC curve."""
     lower_is_positive: bool = False
     cutoffs: tuple[float, ...] = ()
 
@@ -66,10 +66,13 @@ def read_marker(column: Column, name: str, plan: StudyPlan) -> Marker:
 
 
 def with_cutoffs(marker: Marker, plan: StudyPlan) -> Marker:
-    """By default a smear is positive from ASC-US, and a count from 1. Other numbers get no cut-off."""
+    """Sets a test's cut-offs. By default a smear is positive from ASC-US, a count from 1, and a score has none."""
     name, is_reversed = marker.name, marker.name in plan.lower_is_positive
     given = plan.cutoffs.get(name, plan.cutoffs.get("", ()) if marker.kind == "numeric" else ())
-    require(marker.kind == "numeric" or not is_reversed, f"{name!r} is not a number, so it has no direction.")
+    require(
+        marker.kind == "numeric" or not is_reversed,
+        f"{name!r} is not a number, so it has no direction. Leave it out of --lower-is-positive.",
+    )
     require(marker.kind != "binary" or not given, f"{name!r} is already positive or negative, so it takes no cut-off.")
     known = marker.values[~np.isnan(marker.values)]
     is_count = not is_reversed and (known == 0).any() and (known >= 0).all() and (known == known.round()).all()

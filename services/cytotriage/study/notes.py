@@ -1,4 +1,4 @@
-"""What a reader must know about the data. Notes give lines of the file, and never an identifier."""
+"""A note to the study's reader about the data. It gives line numbers, and never a patient's identifier."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Two binary tests on the same patients. A p-value is two-sided, and None if it cannot be estimated."""
+"""Compares two binary tests on the same patients. A p-value is two-sided, and None if it cannot be estimated."""
 
 import math
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from scipy.special import bdtr
 
 from cytotriage.common.arrays import Flags
 from cytotriage.study.estimates import two_sided_p
-from cytotriage.study.tallies import Tally, tally
+from cytotriage.study.tallies import ContingencyTable, cross_tabulate
 
 _CASE, _FIRST, _SECOND = np.indices((2, 2, 2)).astype(bool)
 
@@ -31,20 +31,20 @@ def compare(
     weights: ArrayLike | None = None,
     prevalence: float | None = None,
 ) -> PairedTests:
-    sample = tally(outcome, first, second, weights=weights)
+    sample = cross_tabulate(outcome, first, second, weights=weights)
     population = sample if prevalence is None else sample.at_prevalence(prevalence)
     return PairedTests(
         positivity_p=_mcnemar_p(population, _CASE | ~_CASE),
         sensitivity_p=_mcnemar_p(sample, _CASE),
         specificity_p=_mcnemar_p(sample, ~_CASE),
-        # Predictive values that are equal at one prevalence are equal at all, so these need no correction.
+        # Predictive values that are equal at one prevalence are equal at any, so these need no correction.
         ppv_p=_generalised_score_p(sample, _FIRST, _SECOND),
         npv_p=_generalised_score_p(sample, ~_FIRST, ~_SECOND),
     )
 
 
-def _mcnemar_p(cells: Tally, among: Flags) -> float | None:
-    """Exact, unless the discordant pairs differ in weight; then it is the weighted score test."""
+def _mcnemar_p(cells: ContingencyTable, among: Flags) -> float | None:
+    """McNemar's exact test, or the weighted score test if the discordant pairs differ in weight."""
     if not cells.weights[among].any():
         return None
     only_first, only_second = among & _FIRST & ~_SECOND, among & ~_FIRST & _SECOND
@@ -56,8 +56,8 @@ def _mcnemar_p(cells: Tally, among: Flags) -> float | None:
     return two_sided_p((cells.weights[only_first].sum() - cells.weights[only_second].sum()) / math.sqrt(squares))
 
 
-def _generalised_score_p(cells: Tally, by_first: Flags, by_second: Flags) -> float | None:
-    """Leisenring, Alonzo and Pepe (2000): do the patients that each test selects hold the same share of cases?"""
+def _generalised_score_p(cells: ContingencyTable, by_first: Flags, by_second: Flags) -> float | None:
+    """Tests whether two predictive values are equal, by the method of Leisenring, Alonzo and Pepe (2000)."""
     if not (cells.patients[by_first].any() and cells.patients[by_second].any()):
         return None
     selections = by_first.astype(int) + by_second

@@ -1,4 +1,4 @@
-"""What a study is to measure."""
+"""The settings of an accuracy study."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,15 +13,15 @@ MAX_CATEGORIES = 40
 
 @dataclass(frozen=True)
 class StudyPlan:
-    """Texts name the table's columns."""
+    """What a study measures. Outcomes, tests, weights and subgroups are given by the names of the table's columns."""
 
     outcome: str
     tests: Sequence[str]
-    """The first is the reference of the report's tables."""
+    """The report compares the other tests with the first."""
     endpoint: str | None = None
-    """For graded outcomes; by default CIN3+, or AIN2+."""
+    """The lowest grade that counts as a case. The default is CIN3+, or AIN2+ for anal histology."""
     cutoffs: Mapping[str, Sequence[float | str]] = field(default_factory=dict)
-    """By test, the main one first. Those under the empty name are for every numeric test that has none."""
+    """Each test's cut-offs, the main one first. The key `""` applies to every numeric test that has none."""
     lower_is_positive: Sequence[str] = ()
     patient: str | None = None
     duplicates: Literal["keep", "first", "worst"] = "worst"
@@ -47,8 +47,13 @@ class StudyPlan:
         require(0 < len(self.tests) == len(set(self.tests)), "Name at least one test, and each only once.")
         for name in *filter(None, self.cutoffs), *self.lower_is_positive:
             require(name in self.tests, f"{name!r} has a cut-off or a direction, but is not one of the tests.")
-        require(self.duplicates in ("keep", "first", "worst"), "Duplicates are handled by keep, first or worst.")
-        require(self.prevalence is None or 0 < self.prevalence < 1, "A prevalence lies between 0 and 1, as 0.07 does.")
+        require(self.duplicates in ("keep", "first", "worst"), "`duplicates` must be keep, first or worst.")
+        require(
+            self.prevalence is None or 0 < self.prevalence < 1, "The prevalence must be between 0 and 1, such as 0.07."
+        )
         require(self.prevalence is None or self.weight is None, "Give a prevalence or sampling weights, not both.")
-        require(self.programme_size is None or 0 < self.programme_size < 1e12, "A programme's size is a head count.")
+        require(
+            self.programme_size is None or 0 < self.programme_size < 1e12,
+            "The programme size must be a number of patients, such as 30000.",
+        )
         require(self.results or not self.accession_pattern, "--accession-pattern needs --results.")

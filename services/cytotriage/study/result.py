@@ -1,4 +1,4 @@
-"""What a study found."""
+"""The results of an accuracy study, and their JSON form."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
@@ -23,7 +23,7 @@ Thresholds = Mapping[str, float]
 
 
 def position(risk: Estimate, threshold: float) -> str | None:
-    """`above` or `below` if the whole interval is, and otherwise `spans`."""
+    """Returns `above` or `below` if the risk's whole interval is on that side of the threshold, or else `spans`."""
     match risk.complete:
         case _, low, high:
             return "above" if low >= threshold else "below" if high < threshold else "spans"
@@ -37,9 +37,9 @@ class Strategy:
     column: str
     kind: Kind
     rule: str
-    """Such as `>=2`. Empty for a binary test, and for a score without a cut-off."""
+    """The cut-off as text, such as `>=2`. It is empty for a binary test, and for a score without a cut-off."""
     patients: int
-    """Those with a result."""
+    """The number of patients who have a result."""
     cases: int
     accuracy: Accuracy | None
     """None for a score without a cut-off."""
@@ -74,7 +74,7 @@ class Strategy:
 class Comparison:
     tests: tuple[str, str]
     patients: int
-    """Those with both results."""
+    """The number of patients who have both results."""
     paired: PairedTests
     areas: AucComparison | None
 
@@ -110,10 +110,10 @@ class Study:
     overall: Population
     subgroups: list[Population]
     distributions: dict[tuple[str, str], Distribution]
-    """By the numeric test and the column of the categories."""
+    """Keyed by the name of the numeric test and the name of the column of categories."""
     notes: list[Note]
     models: list[dict[str, str]]
-    """Behind the product's own results, if any were joined."""
+    """The models that produced the joined slide results, if there are any."""
 
     @property
     def correction(self) -> str:
@@ -121,7 +121,7 @@ class Study:
 
     @property
     def risk_thresholds(self) -> Thresholds:
-        """They were set for CIN3+, so an endpoint that is known to be another has none."""
+        """The clinical risk thresholds. They were set for CIN3+, so another histological endpoint has none."""
         grade = histology(self.endpoint)
         return {} if grade and grade.label not in ("CIN3", "CIN3+") else _CIN3_THRESHOLDS
 

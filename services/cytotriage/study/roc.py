@@ -25,24 +25,24 @@ class RocPoint:
 class Roc:
     auc: Estimate = field(default_factory=Estimate)
     curve: tuple[RocPoint, ...] = field(default=(), repr=False)
-    """From the most lenient cut-off. A long one is thinned evenly; the area never is."""
+    """The points, starting from the most lenient cut-off. A long curve is thinned, but the area uses all of it."""
     best: RocPoint | None = None
-    """With the highest Youden's index, which flatters it. None unless some cut-off beats chance."""
+    """The point with the highest Youden's index, which is optimistic. None unless some cut-off beats chance."""
     influences: Values | None = field(default=None, repr=False, compare=False)
-    """Each patient's pull on the area. Their squares add up to its variance."""
+    """Each patient's influence on the area. The squares add up to the area's variance."""
 
 
 @dataclass(frozen=True)
 class AucComparison:
     auc_difference: Estimate = field(default_factory=Estimate)
-    """The first less the second."""
+    """The first area minus the second."""
     auc_p: float | None = None
 
 
 def roc(
     outcome: ArrayLike, scores: ArrayLike, *, weights: ArrayLike | None = None, lower_is_positive: bool = False
 ) -> Roc:
-    """The direction is never taken from the data, so a useless score stays near 0.5."""
+    """Returns the ROC curve and its area. The direction is never inferred, so a useless score stays near 0.5."""
     is_case, sign = as_flags(outcome), -1 if lower_is_positive else 1
     values = sign * np.asarray(scores, float)
     if values.shape != is_case.shape or np.isnan(values).any():
@@ -78,7 +78,7 @@ def roc(
 
 
 def compare_auc(first: Roc, second: Roc) -> AucComparison:
-    """Both must be of the same patients, in the same order."""
+    """Compares two areas by DeLong's paired test. Both curves must be of the same patients, in the same order."""
     if first.auc.estimate is None or second.auc.estimate is None:
         return AucComparison()
     difference = first.auc.estimate - second.auc.estimate
@@ -94,6 +94,6 @@ def compare_auc(first: Roc, second: Roc) -> AucComparison:
 def _evenly_along(distances: Values) -> list[int]:
     if len(distances) <= MAX_CURVE_POINTS:
         return list(range(len(distances)))
-    # Both ends of each step, so that a large tie keeps its corners.
+    # Keep both ends of each step, so that a large tie keeps its corners.
     after = np.searchsorted(distances, np.linspace(0, distances[-1], MAX_CURVE_POINTS // 2))
     return sorted({*map(int, after), *map(int, (after - 1).clip(0))})

@@ -1,4 +1,4 @@
-"""The words in which laboratories write results, grades and genotypes."""
+"""Recognises the words that laboratories use for results, grades and genotypes."""
 
 import re
 from typing import NamedTuple
@@ -67,7 +67,7 @@ def is_dash(text: str) -> bool:
 
 
 def absence(text: str) -> str | None:
-    """Why a cell holds no result, or None if it may hold one."""
+    """Returns why a cell holds no result, or None if it may hold one."""
     if is_missing(text) or is_dash(text):
         return "missing"
     match = _NO_RESULT.fullmatch(fold(text))
@@ -89,12 +89,12 @@ def histology(text: str) -> Grade | None:
 
 
 def cytology(text: str) -> int | None:
-    """Its position in `CYTOLOGY`."""
+    """Returns a Bethesda category's position in `CYTOLOGY`, or None for any other text."""
     return next((rank for rank, pattern in enumerate(CYTOLOGY.values()) if re.fullmatch(pattern, _compact(text))), None)
 
 
 def lists_hpv16_or_18(text: str) -> bool | None:
-    """None for what is not a list of genotypes. `16 negative` and `HPV positive` are not."""
+    """Returns whether a list of genotypes has 16 or 18, or None for other text, such as `16 negative`."""
     word = _NEITHER_16_NOR_18.sub("OTHER", fold(text))
     if yes_or_no(text) is False or word == "NONE":
         return False

@@ -1,4 +1,4 @@
-"""The one reader of people's tables: CSV and its relatives, gzip, xlsx and xls."""
+"""Reads the tables that users supply: CSV and other delimited text, gzip, xlsx and xls."""
 
 from cytotriage.tables.column import Column
 from cytotriage.tables.limits import MAX_BYTES

@@ -1,4 +1,4 @@
-"""A column's cells, as text or as what they mean."""
+"""One column of a table, read as text, identifiers or numbers."""
 
 import math
 import re
@@ -16,7 +16,7 @@ from cytotriage.common.phrases import quoted
 from cytotriage.tables import damage, numbers
 from cytotriage.tables.words import MISSING, is_missing, unmarked
 
-Meaning = TypeVar("Meaning")
+Parsed = TypeVar("Parsed")
 CELL_END = "\0"
 _SAMPLE_ROWS = 20_000
 _PIECE = re.compile(r"(.{0,32768}[^\0]*)\0", re.DOTALL)
@@ -34,21 +34,21 @@ class Column:
 
     @cached_property
     def cells(self) -> list[str]:
-        """As written, without surrounding space."""
+        """Each row's text, without surrounding space."""
         return list(map(str.strip, self._split()))
 
     @property
     def texts(self) -> list[str]:
-        """The cells without most of their repeats, in the order of their first rows."""
+        """The column's different texts, in order of first appearance. Some repeats may remain."""
         return self._coded[0]
 
     @property
     def codes(self) -> Sequence[int]:
-        """Each row's position in `texts`. NumPy takes it without a copy."""
+        """Each row's position in `texts`, in an array that NumPy can use without a copy."""
         return self._coded[1]
 
     def identifiers(self) -> list[str]:
-        """Each row's `fold`, and empty where it is missing. On the whole column at once, which is much faster."""
+        """Returns each cell as `fold` would, or empty if it is missing. Folding all at once is much faster."""
         if "#" in self.packed or "+" in self.packed:
             self.parse_texts(damage.intact)
         missing = {word.upper() for word in MISSING}
@@ -59,26 +59,26 @@ class Column:
         packed = CELL_END.join(compress(self._split(), is_kept))
         return replace(self, lines=list(compress(self.lines, is_kept)), packed=packed)
 
-    def parse(self, meaning_of: Callable[[str], Meaning]) -> list[Meaning]:
-        """For each row. A ValueError of `meaning_of` becomes the cause of a refusal."""
-        return list(map(self.parse_texts(meaning_of).__getitem__, self.codes))
+    def parse(self, parser: Callable[[str], Parsed]) -> list[Parsed]:
+        """Returns each row's parsed value. A ValueError from `parser` becomes a refusal that names the cell."""
+        return list(map(self.parse_texts(parser).__getitem__, self.codes))
 
     def numbers(self, *, also_missing: Callable[[str], object] = is_missing) -> list[float]:
-        """For each row: NaN where a cell is missing, or holds a word of the caller's such as `Undetermined`."""
+        """Returns each row's number, or NaN if the cell is missing or `also_missing` accepts its text."""
         return list(map(self.texts_as_numbers(also_missing=also_missing).__getitem__, self.codes))
 
-    def parse_texts(self, meaning_of: Callable[[str], Meaning]) -> list[Meaning]:
-        meanings = []
+    def parse_texts(self, parser: Callable[[str], Parsed]) -> list[Parsed]:
+        values = []
         for text in self.texts:
             try:
-                meanings.append(meaning_of(text))
+                values.append(parser(text))
             except ValueError as error:
                 raise self.refusal(self.cells.index(text), str(error)) from error
-        return meanings
+        return values
 
     def texts_as_numbers(self, *, also_missing: Callable[[str], object] = is_missing) -> list[float]:
         texts = list(map(unmarked, self.texts)) if "'" in self.packed or '="' in self.packed else self.texts
-        mark = self._mark(texts)
+        mark = self._decimal_mark_of(texts)
         absent = dict.fromkeys(filterfalse(numbers.PATTERNS[mark].fullmatch, texts), "nan")
         for text in absent:
             if not (is_missing(text) or text in _DASHES or also_missing(text)):
@@ -91,18 +91,18 @@ class Column:
         return values
 
     def refusal(self, row: int, cause: str) -> RefusedError:
-        """`cause` continues a sentence that starts with the cell's text."""
+        """Returns the error for one cell. `cause` continues a sentence that starts with the cell's text."""
         place = f"{self.place}, line {self.lines[row]}, column {quoted(self.name)}"
         return refusal(place, f"{quoted(self.cells[row])} {damage.error_cause(self.cells[row]) or cause}")
 
-    def heading(self, meaning_of: Callable[[str], Meaning]) -> Meaning:
-        """As `parse`, for the column's name."""
+    def heading(self, parser: Callable[[str], Parsed]) -> Parsed:
+        """Parses the column's name, as `parse` does its cells."""
         try:
-            return meaning_of(self.name)
+            return parser(self.name)
         except ValueError as error:
             raise refusal(self.place, f"the heading {quoted(self.name)} {error}") from error
 
-    def _mark(self, texts: Sequence[str]) -> str:
+    def _decimal_mark_of(self, texts: Sequence[str]) -> str:
         if mark := self.decimal_mark or numbers.evident_mark(texts):
             return mark
         for code, text in enumerate(texts):
@@ -115,13 +115,13 @@ class Column:
 
     @cached_property
     def _coded(self) -> tuple[list[str], Sequence[int]]:
-        if len(set(islice(self._split(), _SAMPLE_ROWS))) > _SAMPLE_ROWS / 2:  # too few repeat to pay for a dictionary
+        if len(set(islice(self._split(), _SAMPLE_ROWS))) > _SAMPLE_ROWS / 2:  # too few repeats for a dictionary to help
             return self.cells, array("l", range(len(self.lines)))
         positions: dict[str, int] = defaultdict(count().__next__)
         codes = array("l", list(map(positions.__getitem__, self._split())))
         return list(map(str.strip, positions)), codes
 
     def _split(self) -> Iterator[str]:
-        """A piece at a time, so that a long column's cells are used while they are in the processor's cache."""
+        """Yields the cells a piece at a time, so that they are used while still in the processor's cache."""
         pieces = (piece[1].split(CELL_END) for piece in _PIECE.finditer(self.packed + CELL_END))
         return chain.from_iterable(pieces if self.lines else ())

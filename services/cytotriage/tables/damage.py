@@ -1,4 +1,4 @@
-"""Names that a spreadsheet has turned into something else. What they were cannot be known, so they are refused."""
+"""Refuses identifiers that a spreadsheet has turned into errors, rounded numbers or dates. They cannot be recovered."""
 
 import re
 
@@ -22,14 +22,14 @@ def error_cause(text: str) -> str | None:
 
 
 def intact(text: str) -> str:
-    """For `Column.parse`. Long numbers that were rounded alike would make one sample of several."""
+    """Refuses a spreadsheet error or a rounded number, for `Column.parse`. Rounding can give two samples one name."""
     if _LOST.fullmatch(text):
         raise ValueError(error_cause(text) or f"has lost digits to a spreadsheet. {_AS_TEXT}")
     return text
 
 
 def undated(text: str) -> str:
-    """As `intact`, for what is never a date. Excel takes the gene SEPT9 and the accession 3-26 for dates."""
+    """Refuses what `intact` does, and dates too. Excel turns the gene SEPT9 and the accession 3-26 into dates."""
     if _DATE.fullmatch(text):
         raise ValueError(f"is a date, which a spreadsheet may have made of a name such as SEPT9 or 3-26. {_AS_TEXT}")
     return intact(text)

@@ -1,4 +1,4 @@
-"""A file's bytes, unpacked, and as text."""
+"""Reads a file's bytes, unpacks gzip and decodes text."""
 
 import gzip
 import io
@@ -34,7 +34,9 @@ def unpack(content: bytes, name: str, max_bytes: int) -> bytes:
         try:
             content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(max_bytes + 1)
         except (EOFError, OSError, zlib.error) as error:
-            raise refusal(name, f"its gzip data is damaged or cut short ({error}).", Refusal.CORRUPT) from error
+            raise refusal(
+                name, f"its gzip data is damaged or cut short ({error}). Copy the file again.", Refusal.CORRUPT
+            ) from error
         require_at_most(max_bytes, len(content), "bytes when unpacked", name)
     if not content:
         raise refusal(name, "the file is empty.", Refusal.EMPTY_FILE)

@@ -1,4 +1,4 @@
-"""The ways in which a file can be seen as rows of text: one for each separator, or one for each sheet."""
+"""Splits text into rows of cells, once for each possible separator. A workbook gives such rows for each sheet."""
 
 import csv
 import io
@@ -10,9 +10,9 @@ from functools import partial
 from cytotriage.common.errors import RefusedError, refusal
 
 Rows = Iterator[tuple[int, list[str]]]
-"""Each with the number of the line on which it starts."""
+"""Each row's first line number, and its cells."""
 
-_SEPARATORS = "\t;,|"  # a tab first, so that a lone column keeps its decimal commas
+_SEPARATORS = "\t;,|"  # a tab first, so that a single column keeps its decimal commas
 _SAMPLE_CHARACTERS = 1 << 20
 _DECIMAL_COMMA_CELL = re.compile(r'[\t|"]-?\d+,\d+[\t|"\r\n]')
 
@@ -21,11 +21,11 @@ _DECIMAL_COMMA_CELL = re.compile(r'[\t|"]-?\d+,\d+[\t|"\r\n]')
 class RawRows:
     place: str
     first_rows: Callable[[], Rows]
-    """At least enough to find the header in. It forgives faults."""
+    """Returns enough rows to find the header in, and tolerates bad quoting."""
     rows_below: Callable[[int], Rows]
-    """The line of the header."""
+    """Returns the rows below the header, given the header's line number."""
     may_group_by_point: Callable[[str], bool]
-    """Whether a cell such as `1.234` may be a thousand and more."""
+    """Returns whether the point in a cell such as `1.234` may be a thousands separator."""
     sheet: str = ""
     hidden_lines: Callable[[], Set[int]] = set
 
@@ -37,14 +37,14 @@ def text_grids(text: str, name: str) -> list[RawRows]:
 
 def _text_grid(text: str, separator: str, name: str) -> RawRows:
     sample = text[:_SAMPLE_CHARACTERS]
-    # Semicolons are the habit of the countries that write a decimal comma.
+    # Countries that write a decimal comma usually separate cells with semicolons.
     has_decimal_commas = separator == ";" or _DECIMAL_COMMA_CELL.search(sample) is not None
     first_rows = partial(_split, sample, separator, name, 0, strict=False)
     return RawRows(name, first_rows, partial(_split, text, separator, name, strict=True), lambda _: has_decimal_commas)
 
 
 def _split(text: str, separator: str, name: str, header_line: int, *, strict: bool) -> Rows:
-    # Through bytes, since StringIO would take four for each character.
+    # StringIO would take four bytes for each character.
     lines = io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8", newline="")
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     line, width = 1, 0
@@ -53,7 +53,7 @@ def _split(text: str, separator: str, name: str, header_line: int, *, strict: bo
             if line == header_line:
                 width = len(row)
             elif row and line > header_line:
-                if width and reader.line_num > line and _holds_rows(row, separator, width):
+                if width and reader.line_num > line and _is_several_rows(row, separator, width):
                     raise _stray_quotes(name, line, reader.line_num)
                 yield line, row
             line = reader.line_num + 1
@@ -63,11 +63,11 @@ def _split(text: str, separator: str, name: str, header_line: int, *, strict: bo
             raise refusal(f"{name}, line {line}", cause) from error
 
 
-def _holds_rows(row: list[str], separator: str, width: int) -> bool:
-    """Whether a row of several lines has the cells of that many rows, and so is no note with line breaks.
+def _is_several_rows(row: list[str], separator: str, width: int) -> bool:
+    """Returns whether a multi-line row is really several rows that stray quotation marks have joined.
 
-    The lines in the middle may each lack their last cell, as many programs write a row whose note is empty.
-    Shorter lines are rows too if they all start as the first does, such as `P01,` and `P02,`.
+    It is if it has enough cells for that many rows. The middle lines may lack their last cell, since many programs
+    leave out an empty note. It also is if all its lines start alike, such as `P01,` and `P02,`.
     """
     lines = [line for line in re.split(r"[\r\n]+", separator.join(row)) if line.strip()]
     cells = sum(line.count(separator) + 1 for line in lines)

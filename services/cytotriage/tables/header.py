@@ -1,4 +1,4 @@
-"""Finding the header: the columns that the caller needs tell the separator, the sheet and the row."""
+"""Finds a table's header. The required columns decide which separator, sheet and row hold it."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _MAX_NAMES_SHOWN, _MAX_SYNONYMS_SHOWN = 30, 4
 
 
 class NoHeaderError(RefusedError):
-    """No row has the columns that are needed, so the file may be a table of another kind."""
+    """No row has the required columns, so the file may be a table of another kind."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Header:
     names: list[str]
     absent: list[Sequence[str]]
     needed: list[int]
-    """The positions of the others."""
+    """The positions of the required columns that were found."""
 
 
 def find_header(grids: Iterable[RawRows], needs: Sequence[Sequence[str]], name: str) -> Header:
@@ -51,7 +51,7 @@ def no_such_column(synonyms: Sequence[str], names: Sequence[str]) -> str:
 
 
 def _likeliest_header(grid: RawRows, needs: Sequence[Sequence[str]]) -> Header | None:
-    """The first row that has every column. Failing that, for the message, the one that looks most like a header."""
+    """Returns the first row that has every required column, or else the closest one, for the error message."""
     near_misses, squeezed = [], [list(map(squeeze, need)) for need in needs]
     filled_rows = ((line, row) for line, row in grid.first_rows() if "".join(row).strip())
     for line, row in islice(filled_rows, limits.HEADER_WITHIN_ROWS):

@@ -1,13 +1,13 @@
-"""How large a table may be."""
+"""Limits on a table's size."""
 
 from cytotriage.common.errors import Refusal, refusal
 
 MAX_BYTES = 512 << 20
-"""Of the file, and again of what it unpacks to."""
+"""Applies to the file, and again to its unpacked content."""
 MAX_ROWS = 10_000_000
 MAX_COLUMNS = 16_384
 MAX_SHEET_CELLS = 20_000_000
-"""Of all the sheets of an xlsx."""
+"""Applies to all the sheets of an xlsx together."""
 HEADER_WITHIN_ROWS = 200
 
 

@@ -1,4 +1,4 @@
-"""Rows that hold no record: the header again, a rule, totals, or a page's footer."""
+"""Recognises rows that hold no data: a repeated header, a ruled line, totals or a page's footer."""
 
 import logging
 import re
@@ -23,16 +23,19 @@ _RULE = r":?[-=_*`~]{3}[-=_*`~+: ]*"
 _SUMMARY, _RULE_CELL = re.compile(_LABEL, re.IGNORECASE), re.compile(_RULE)
 _SUSPECT = re.compile(rf"\0(?=[-=_*`~:(acegmpst]|\d+ r)(?:{_LABEL}|{_RULE})\s*\0", re.IGNORECASE)
 _LETTER = re.compile(r"[^\W\d_]")
-_FIGURE = re.compile(r"(?:^|[:=] ?)[-+]?\d|^#")  # `12 cases`, `n=12` or `#DIV/0!`, but not CIN3 or EPB41L3
+_NUMBER = re.compile(r"(?:^|[:=] ?)[-+]?\d|^#")  # `12 cases`, `n=12` or `#DIV/0!`, but not CIN3 or EPB41L3
 
 
 def is_summary(text: str) -> bool:
-    """`Total` and `Mean` are, but not `Total RNA`, `Count 1` or the cell line SUM149."""
+    """Returns whether a text labels a summary. `Total` does, but `Total RNA`, `Count 1` and `SUM149` do not."""
     return _SUMMARY.fullmatch(text) is not None
 
 
 def warn_of_skipped(numbers: Sequence[int], unit: str) -> None:
-    """A sample may be called `Mean`. Neither it nor the file is named, since this may reach a service's log."""
+    """Logs which rows were skipped, since a real sample may be called `Mean`.
+
+    The warning names neither the sample nor the file, since it may reach a service's log.
+    """
     if numbers:
         listed = first_few(numbers, _MAX_LISTED)
         log.warning("Passed over in a table, as a header, a rule or totals: %s %s.", unit, listed)
@@ -46,7 +49,7 @@ class NonDataRows:
         self._headings = {spelling(name) for name in header.names if name for spelling in spell}
 
     def may_be_among(self, columns: Sequence[Sequence[str]]) -> bool:
-        """A quick look at a few columns of many rows, which spares nearly all rows `includes`."""
+        """Checks a few columns of many rows at once, so that few rows need the slower `includes`."""
         return any(
             _SUSPECT.search(f"\0{CELL_END.join(cells)}\0") or not self._headings.isdisjoint(map(str.strip, cells))
             for cells in ({*columns[at]} for at in self._watched)
@@ -64,7 +67,7 @@ class NonDataRows:
         words = [text for text in filled if _LETTER.search(text)]
         if not words:
             return all(map(_RULE_CELL.fullmatch, filled))
-        return is_summary(words[0]) and all(_FIGURE.search(text) or is_summary(text) for text in words[1:])
+        return is_summary(words[0]) and all(_NUMBER.search(text) or is_summary(text) for text in words[1:])
 
 
 def _keys(cells: Sequence[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Numbers as people write them, with a decimal point or a decimal comma."""
+"""Recognises numbers written with a decimal point or a decimal comma."""
 
 import re
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ PATTERNS = {
     )
     for mark, other in _OTHER_MARK.items()
 }
-"""By decimal mark."""
+"""The pattern of a number, for each decimal mark."""
 TO_PYTHON = {
     mark: str.maketrans({mark: ".", "\u2212": "-"} | dict.fromkeys(other + _SPACES))
     for mark, other in _OTHER_MARK.items()
@@ -22,7 +22,7 @@ TO_PYTHON = {
 
 
 def evident_mark(texts: Iterable[str]) -> str | None:
-    """The decimal mark of the first text that can be read in only one way."""
+    """Returns the decimal mark of the first text that can be read in only one way."""
     for text in texts:
         if "." in text or "," in text:
             marks = [mark for mark, pattern in PATTERNS.items() if pattern.fullmatch(text)]
@@ -32,6 +32,6 @@ def evident_mark(texts: Iterable[str]) -> str | None:
 
 
 def ambiguous_mark(text: str) -> str | None:
-    """That of `1,234` or `1.234`, which may set thousands apart."""
+    """Returns the mark in a text such as `1,234` or `1.234`, where it may also be a thousands separator."""
     match = _GROUPED_OR_DECIMAL.fullmatch(text)
     return match[1] if match else None

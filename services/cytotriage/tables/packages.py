@@ -1,4 +1,4 @@
-"""The zip archive that an xlsx is."""
+"""Reads the parts of the zip archive that makes up an xlsx."""
 
 import posixpath
 import zipfile
@@ -19,7 +19,7 @@ def _usual_name(name: str) -> str:
 
 
 def hidden_lines(package: zipfile.ZipFile, title: str) -> set[int]:
-    """The rows of a sheet that a filter or a person has hidden."""
+    """Returns the rows of a sheet that a filter or a person has hidden."""
     line, hidden = 0, set()
     with package.open(_sheet_part(package, title)) as xml:
         for _, element in ElementTree.iterparse(xml):
@@ -33,10 +33,10 @@ def hidden_lines(package: zipfile.ZipFile, title: str) -> set[int]:
 
 def _sheet_part(package: zipfile.ZipFile, title: str) -> zipfile.ZipInfo:
     parts = {name.lower(): part for name, part in parts_of(package).items()}
-    book, links = (
+    book, relationships = (
         ElementTree.fromstring(package.read(parts[name])) for name in (WORKBOOK, "xl/_rels/workbook.xml.rels")
     )
     sheet = {each.get("name"): each for each in book.iterfind("{*}sheets/{*}sheet")}[title]
-    (link_id,) = (value for name, value in sheet.items() if name.endswith("}id"))
-    target = {link.get("Id"): link.attrib["Target"] for link in links}[link_id]
+    (relationship_id,) = (value for name, value in sheet.items() if name.endswith("}id"))
+    target = {relationship.get("Id"): relationship.attrib["Target"] for relationship in relationships}[relationship_id]
     return parts[posixpath.normpath(posixpath.join("/xl", target.replace("\\", "/"))).lstrip("/").lower()]

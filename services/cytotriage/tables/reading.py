@@ -1,4 +1,4 @@
-"""From a file to a table."""
+"""Reads a file into a `Table`: finds the format and the header, then collects the data rows."""
 
 import re
 from array import array
@@ -21,13 +21,13 @@ from cytotriage.tables.workbooks import WORKBOOK_SIGNATURES, sheet_grids
 Needs = Sequence[str | Sequence[str]]
 
 _INVISIBLE = re.compile(r"[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
-_ROWS_AT_A_TIME = 256  # few enough to stay in the processor's cache and not to wake the garbage collector
+_ROWS_AT_A_TIME = 256  # few enough to stay in the processor's cache and not to trigger garbage collection
 
 
 def read_table(
     path: str | PathLike[str], needs: Needs, *, sheet: str | None = None, decimal_mark: str | None = None
 ) -> Table:
-    """As `parse_table`, from a path."""
+    """Reads the table in a file. See `parse_table` for the arguments."""
     return parse_table(read_bytes(Path(path)), str(path), needs, sheet=sheet, decimal_mark=decimal_mark)
 
 
@@ -41,9 +41,9 @@ def parse_table(
     max_rows: int | None = None,
     max_bytes: int | None = None,
 ) -> Table:
-    """The content decides the format; `name` is only for messages.
+    """Parses a file's content as a table. The content decides the format; `name` is only for messages.
 
-    `needs` lists the columns that the table must have, each as a name or as a list of synonyms. They find the header.
+    `needs` lists the required columns, each as a name or a list of synonyms. The header is the first row with all.
     """
     if not needs or isinstance(needs, str) or decimal_mark not in (None, ".", ","):
         raise ValueError("`needs` must list at least one column, and `decimal_mark` must be '.' or ','")
@@ -55,20 +55,21 @@ def parse_table(
 
 
 def table_under(header: Header, decimal_mark: str | None, max_rows: int) -> Table:
+    """Collects the data rows below a header. Blank rows, repeated headers and totals are skipped."""
     grid, width = header.grid, len(header.names)
     require_at_most(limits.MAX_COLUMNS, width, "columns", grid.place)
-    lines, asides, skipped = array("L"), NonDataRows(header), list[int]()
+    lines, non_data, skipped = array("L"), NonDataRows(header), list[int]()
     pieces: list[list[str]] = [[] for _ in range(width)]
     below = grid.rows_below(header.line)
     while batch := list(islice(below, _ROWS_AT_A_TIME)):
         rows = {
-            line: row if len(row) == width else _fitted(row, width, f"{grid.place}, line {line}")
+            line: row if len(row) == width else _fit_to_width(row, width, f"{grid.place}, line {line}")
             for line, row in batch
             if row[0].strip() or "".join(row).strip()
         }
         columns = list(zip(*rows.values(), strict=True))
-        if rows and asides.may_be_among(columns):
-            skipped += (found := [line for line, row in rows.items() if asides.includes(row, line)])
+        if rows and non_data.may_be_among(columns):
+            skipped += (found := [line for line, row in rows.items() if non_data.includes(row, line)])
             for line in found:
                 del rows[line]
             columns = list(zip(*rows.values(), strict=True))
@@ -78,7 +79,7 @@ def table_under(header: Header, decimal_mark: str | None, max_rows: int) -> Tabl
         for piece, cells in zip(pieces, columns, strict=False):
             piece.append(CELL_END.join(cells))
     warn_of_skipped(skipped, "line")
-    packed = [_visible(CELL_END.join(piece)) for piece in pieces]
+    packed = [_without_invisible(CELL_END.join(piece)) for piece in pieces]
     return Table(
         grid.place,
         header.names,
@@ -92,13 +93,13 @@ def table_under(header: Header, decimal_mark: str | None, max_rows: int) -> Tabl
     )
 
 
-def _visible(text: str) -> str:
-    """Without the marks of no width that come along when a name is copied from a page."""
+def _without_invisible(text: str) -> str:
+    """Removes the zero-width characters that come along when a name is copied from a web page."""
     return text if text.isascii() else _INVISIBLE.sub("", text)
 
 
-def _fitted(row: list[str], width: int, place: str) -> list[str]:
-    """Many programs leave out a row's last empty cells, or add some."""
+def _fit_to_width(row: list[str], width: int, place: str) -> list[str]:
+    """Pads or trims a row to the header's width. Many programs leave out a row's last empty cells, or add some."""
     if "".join(row[width:]).strip():
         cause = f"it has {len(row)} cells, but the header has {width}. Put a cell that holds the separator in quotes."
         raise refusal(place, cause)

@@ -1,4 +1,4 @@
-"""What the readers of xlsx and xls both give: cells as a person sees them."""
+"""The workbook and sheet types that the xlsx and xls readers return, and how cells become text."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence, Set
@@ -9,7 +9,7 @@ from functools import lru_cache
 from cytotriage.common.errors import Refusal, RefusedError, refusal
 
 Merge = tuple[int, int, int]
-"""Its first and last line, and its first position in a row."""
+"""A merged range's first line, last line and first column."""
 
 _FORMAT_PART = re.compile(r'"([^"]*)"|\\(.)|([-/(): ])|([0#])|\[[^\]<>=]*\]|[_*].|(;.*)|(.)', re.DOTALL)
 
@@ -17,23 +17,23 @@ _FORMAT_PART = re.compile(r'"([^"]*)"|\\(.)|([-/(): ])|([0#])|\[[^\]<>=]*\]|[_*]
 @dataclass(frozen=True)
 class Sheet:
     rows: Callable[[], Iterable[Sequence[object]]]
-    """From the first line on."""
+    """Returns every row, from the sheet's first line."""
     merges: Sequence[Merge]
     hidden_lines: Callable[[], Set[int]] = set
 
 
 @dataclass(frozen=True)
-class Book:
+class Workbook:
     is_visible: dict[str, bool]
-    """By each sheet's title."""
+    """Whether each sheet is visible, by its title."""
     sheet: Callable[[str], Sheet]
 
 
-def locked(name: str) -> RefusedError:
+def password_error(name: str) -> RefusedError:
     return refusal(name, "it has a password. Save a copy without one.", Refusal.UNSUPPORTED)
 
 
-def damaged(name: str, error: BaseException) -> RefusedError:
+def damage_error(name: str, error: BaseException) -> RefusedError:
     return refusal(name, f"the workbook is damaged or cut short ({error}).", Refusal.CORRUPT)
 
 
@@ -44,14 +44,14 @@ def as_text(cell: object) -> str:
         return str(cell).upper()
     if isinstance(cell, date | time):
         return cell.isoformat()
-    return str(getattr(cell, "value", cell))  # an error has its text there
+    return str(getattr(cell, "value", cell))  # an error cell keeps its text in `value`
 
 
 @lru_cache(maxsize=1024)
 def naming_format(code: str) -> Callable[[float], str | None] | None:
-    """For a number format that makes a name of a whole number, as `000` and `"C26-"0000` do.
+    """Returns a formatter if this number format turns a whole number into a name, as `000` and `"C26-"0000` do.
 
-    Other formats round a quantity or add its unit, and the stored number is the better one.
+    Other formats only round a quantity or add its unit, so the stored number is the better value.
     """
     literals, digits = [""], ""
     for in_quotes, escaped, sign, digit, _, other in _FORMAT_PART.findall(code):
@@ -68,7 +68,7 @@ def naming_format(code: str) -> Callable[[float], str | None] | None:
         if not (number.is_integer() and 0 <= number < 1e15):
             return None
         figures = str(int(number)).zfill(len(digits.lstrip("#"))).rjust(len(digits))
-        surplus = len(figures) - len(digits) + 1  # the first place takes it
+        surplus = len(figures) - len(digits) + 1  # extra digits go in the first place
         places = [figures[:surplus].strip(), *map(str.strip, figures[surplus:]), ""]
         return "".join(literal + place for literal, place in zip(literals, places, strict=True))
 

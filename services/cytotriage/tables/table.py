@@ -1,4 +1,4 @@
-"""A table that has been read."""
+"""A parsed table, whose columns are looked up by name."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence, Set
@@ -21,26 +21,26 @@ class Table:
     header: Sequence[str]
     header_line: int
     lines: Sequence[int] = field(repr=False)
-    """Where each row starts in the file, from 1."""
+    """The line of the file on which each row starts, counted from 1."""
     packed_columns: Sequence[str] = field(repr=False)
     """One string for each column, which takes a tenth of the memory of one for each cell."""
     may_group_by_point: Callable[[str], bool] = field(repr=False)
     decimal_mark: str | None = None
     skipped_lines: Sequence[int] = ()
-    """Those that held the header again, a rule or totals."""
+    """The lines that held a repeated header, a ruled line or totals."""
     hidden_lines: Callable[[], Set[int]] = field(default=set, repr=False)
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def require_no_hidden_rows(self) -> None:
-        """For a table that chooses people or markers. Whoever filtered it may not mean the hidden rows to count."""
+        """Refuses a sheet with hidden rows, since whoever filtered it may not want them to count."""
         if hidden := sorted({*self.hidden_lines()}.intersection(self.lines)):
             cause = f"a filter or a person has hidden these rows: {first_few(hidden, _MAX_LINES_SHOWN)}."
             raise refusal(self.place, f"{cause} Show them if they count. If not, copy the visible rows to a new file.")
 
     def find(self, *synonyms: str) -> Column | None:
-        """The column of the first of these names that the table has, whatever its letter case and spacing."""
+        """Returns the column with the first of these names that the table has, ignoring letter case and spacing."""
         for synonym in synonyms:
             alike = self._positions.get(squeeze(synonym), [])
             found = [index for index in alike if self.header[index] == synonym] or alike
@@ -61,7 +61,7 @@ class Table:
         return Column(self.place, name, self.lines, packed, self.may_group_by_point, self.decimal_mark)
 
     def columns(self) -> list[Column]:
-        """All, also those whose names are empty or repeated."""
+        """Returns every column, including those whose names are empty or repeated."""
         return list(map(self.column_at, range(len(self.header))))
 
     @cached_property

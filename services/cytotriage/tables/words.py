@@ -1,4 +1,4 @@
-"""When two spellings are the same."""
+"""Normalises cells and column names, so that different spellings compare equal."""
 
 import re
 
@@ -9,7 +9,7 @@ _FILLERS = re.compile(r"[\s_.:*\-\u2010-\u2015\u200b\ufeff]+")
 
 
 def fold(text: str) -> str:
-    """An identifier without its letter case, its surrounding space, or the `'` or `="…"` that marks text in a sheet."""
+    """Returns an identifier in capitals, without surrounding space or a spreadsheet's text marker (`'`, `="…"`)."""
     return unmarked(capitals(text).strip())
 
 
@@ -18,7 +18,7 @@ def unmarked(text: str) -> str:
 
 
 def squeeze(text: str) -> str:
-    """A name without its spaces and light punctuation too: `Patient ID` is `patient_id`."""
+    """Folds a name and removes its spaces and separators, so that `Patient ID` matches `patient_id`."""
     return _FILLERS.sub("", fold(text)) or fold(text)
 
 

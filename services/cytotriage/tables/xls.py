@@ -1,4 +1,4 @@
-"""Excel's older format, through xlrd, which gives each cell's number format."""
+"""Reads xls workbooks with xlrd, which also gives each cell's number format."""
 
 import io
 from collections.abc import Iterator
@@ -7,16 +7,16 @@ from datetime import time
 
 import xlrd
 
-from cytotriage.tables.sheets import Book, Sheet, damaged, locked, naming_format
+from cytotriage.tables.sheets import Sheet, Workbook, damage_error, naming_format, password_error
 
-_LOCKED_XLSX = "EncryptedPackage".encode("utf-16-le")  # which Excel wraps as it does an xls
+_LOCKED_XLSX = "EncryptedPackage".encode("utf-16-le")  # Excel stores an encrypted xlsx in an xls container
 
 
-def open_xls(content: bytes, name: str) -> Book:
+def open_xls(content: bytes, name: str) -> Workbook:
     if _LOCKED_XLSX in content:
-        raise locked(name)
+        raise password_error(name)
     with _refusing_damage(name):
-        _require_ends(xlrd.compdoc.CompDoc(content, io.StringIO()))
+        _require_no_sector_loop(xlrd.compdoc.CompDoc(content, io.StringIO()))
         book = xlrd.open_workbook(file_contents=content, formatting_info=True, ragged_rows=True, logfile=io.StringIO())
 
     def sheet(title: str) -> Sheet:
@@ -27,24 +27,24 @@ def open_xls(content: bytes, name: str) -> Book:
         merges = [(top + 1, below, left) for top, below, left, _ in found.merged_cells]
         return Sheet(lambda: rows, merges, lambda: hidden)
 
-    return Book({each.name: not each.visibility for each in book.sheets()}, sheet)
+    return Workbook({each.name: not each.visibility for each in book.sheets()}, sheet)
 
 
 @contextmanager
 def _refusing_damage(name: str) -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # xlrd lets whatever a damaged record causes through
-        raise locked(name) if "encrypted" in str(error) else damaged(name, error) from error
+    except Exception as error:  # xlrd may raise anything on a damaged record
+        raise password_error(name) if "encrypted" in str(error) else damage_error(name, error) from error
 
 
-def _require_ends(container: xlrd.compdoc.CompDoc) -> None:
-    """Xlrd would follow a small workbook's chain of sectors in a circle until the memory is full."""
+def _require_no_sector_loop(container: xlrd.compdoc.CompDoc) -> None:
+    """Refuses a small workbook whose chain of sectors loops. Xlrd would follow it until the memory is full."""
     for entry in container.dirlist:
         if entry.name.lower() in ("workbook", "book") and entry.tot_size < container.min_size_std_stream:
-            links, sector = dict(enumerate(container.SSAT)), entry.first_SID
+            next_sector, sector = dict(enumerate(container.SSAT)), entry.first_SID
             while sector >= 0:
-                if (sector := links.pop(sector, None)) is None:
+                if (sector := next_sector.pop(sector, None)) is None:
                     raise ValueError("its sectors form no chain")
 
 

@@ -1,4 +1,4 @@
-"""xlsx. Calamine reads the values, and openpyxl the number formats."""
+"""Reads xlsx workbooks. Calamine reads the values, and openpyxl the number formats, which calamine ignores."""
 
 import io
 import re
@@ -14,8 +14,8 @@ from cytotriage.tables import limits
 from cytotriage.tables.damage import UNCALCULATED
 from cytotriage.tables.limits import require_at_most
 from cytotriage.tables.packages import WORKBOOK, hidden_lines, parts_of
-from cytotriage.tables.sheets import Book, Sheet, damaged
-from cytotriage.tables.xlsx_formats import Names, formatted_names, has_naming_format
+from cytotriage.tables.sheets import Sheet, Workbook, damage_error
+from cytotriage.tables.xlsx_formats import _FormattedCells, formatted_names, has_naming_format
 
 _STYLES = "xl/styles.xml"
 _FILLED_CELL = re.compile(rb"""\sr=["']([A-Za-z]{1,7})(\d{1,10})["'][^<>]*(?<!/)>\s*<(?!(?:\w+:)?c\s|/)""")
@@ -28,9 +28,9 @@ _FORMULA_START = re.compile(rb"[<:]f[ >]")
 _TYPE = re.compile(rb"""\st=["']\w*["']""")
 
 
-def open_xlsx(content: bytes, name: str) -> Book:
+def open_xlsx(content: bytes, name: str) -> Workbook:
     with _refusing_damage(name):
-        content = _prepared(content, name)
+        content = _checked_and_repaired(content, name)
         book, package = CalamineWorkbook.from_filelike(io.BytesIO(content)), zipfile.ZipFile(io.BytesIO(content))
         has_names = _STYLES in package.namelist() and has_naming_format(package.read(_STYLES))
 
@@ -52,10 +52,12 @@ def open_xlsx(content: bytes, name: str) -> Book:
             partial(hidden, title),
         )
 
-    return Book({each.name: each.visible == SheetVisibleEnum.Visible for each in book.sheets_metadata}, sheet)
+    return Workbook({each.name: each.visible == SheetVisibleEnum.Visible for each in book.sheets_metadata}, sheet)
 
 
-def _with_names(rows: Iterable[Sequence[object]], names: Names, first_column: int) -> Iterator[Sequence[object]]:
+def _with_names(
+    rows: Iterable[Sequence[object]], names: _FormattedCells, first_column: int
+) -> Iterator[Sequence[object]]:
     for y, row in enumerate(rows):
         yield [names[y].get(x, cell) for x, cell in enumerate(row, first_column)] if y in names else row
 
@@ -67,13 +69,13 @@ def _refusing_damage(name: str) -> Iterator[None]:
     except RefusedError:
         raise
     except BaseException as error:
-        # Openpyxl lets whatever damage causes through. A panic in calamine is no Exception, and cannot be imported.
+        # Openpyxl may raise anything on a damaged file. Calamine's panic is not an Exception, and cannot be imported.
         if isinstance(error, Exception) or type(error).__name__ == "PanicException":
-            raise damaged(name, error) from error
+            raise damage_error(name, error) from error
         raise
 
 
-def _prepared(content: bytes, name: str) -> bytes:
+def _checked_and_repaired(content: bytes, name: str) -> bytes:
     """Checks the limits, gives the archive's files their usual names, and marks formulas that have no saved result.
 
     Both libraries read such a formula as an empty cell.
@@ -86,7 +88,7 @@ def _prepared(content: bytes, name: str) -> bytes:
     for path, part in parts.items():
         xml = package.read(part)
         # Calamine holds the whole rectangle around a sheet's cells, so one stray cell could take all the memory.
-        cells += _rectangle(xml)
+        cells += _cells_spanned(xml)
         require_at_most(limits.MAX_SHEET_CELLS, cells, "cells up to its sheets' last rows and columns", name)
         has_formulas = b"sheetData" in xml and _FORMULA_START.search(xml)
         if has_formulas and (marked := _UNCALCULATED_CELL.sub(_marked_cell, xml)) != xml:
@@ -99,7 +101,7 @@ def _prepared(content: bytes, name: str) -> bytes:
     return file.getvalue()
 
 
-def _rectangle(xml: bytes) -> int:
+def _cells_spanned(xml: bytes) -> int:
     letters, height = {b""}, 0
     for cell in _FILLED_CELL.finditer(xml):
         letters.add(cell[1])

@@ -8,21 +8,24 @@ from xml.etree import ElementTree
 
 from cytotriage.tables.sheets import naming_format
 
-Names = dict[int, dict[int, str]]
-"""By row and then by column, both from 0."""
+_FormattedCells = dict[int, dict[int, str]]
+"""The displayed text of cells, by row and then by column, both counted from 0."""
 
 
 def has_naming_format(styles_xml: bytes) -> bool:
-    """Few workbooks have one. The others are spared openpyxl, which triples the time."""
+    """Returns whether a workbook has a format that turns numbers into names, such as `007`.
+
+    Few have one. The others need not be read by openpyxl, which triples the time.
+    """
     formats = ElementTree.fromstring(styles_xml).iterfind("{*}numFmts/{*}numFmt")
     return any(naming_format(each.get("formatCode", "")) for each in formats)
 
 
-def formatted_names(content: bytes, title: str, last_row: int, last_column: int) -> Names:
-    """Reads up to that cell, since a sheet's own statement of its size is often wrong."""
+def formatted_names(content: bytes, title: str, last_row: int, last_column: int) -> _FormattedCells:
+    """Returns the names that a sheet's number formats make. The caller gives the size, which sheets often misstate."""
     import openpyxl
 
-    names: Names = defaultdict(dict)
+    names: _FormattedCells = defaultdict(dict)
     with (
         warnings.catch_warnings(action="ignore"),  # it warns of each feature that it could not save again
         closing(openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)) as book,

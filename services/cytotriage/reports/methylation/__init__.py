@@ -1,1 +1,1 @@
-"""The HTML reports of `methylation discover`."""
+"""The reports and terminal output of the `methylation` commands."""

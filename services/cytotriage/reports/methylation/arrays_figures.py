@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from cytotriage.methylation.arrays.components import Association, Components
 from cytotriage.methylation.arrays.preprocessing import DENSITY_BINS, PreprocessingPlan, SampleQuality
-from cytotriage.reports.drawing import COLOURS, MUTED, panels, short
+from cytotriage.reports.drawing import COLOURS, MUTED, panels, short_label
 
 _MARGINS_INCHES = 0.75, 0.55, 0.2, 0.35
 _MOST_PANELS = 6
@@ -39,7 +39,7 @@ def samples_figure(quality: Sequence[SampleQuality], plan: PreprocessingPlan) ->
 
 
 def components_figure(components: Components) -> Figure:
-    """A panel for each of the variables that go most with a component, which is drawn against the first."""
+    """Draws a panel for each variable most associated with a principal component, plotted against PC1."""
     strongest: list[Association | None] = [*sorted(components.associations, key=lambda each: each.p_values.min())]
     shown = strongest[:_MOST_PANELS] or [None]
     figure, grid = panels(len(shown), 3, 3.3, _MARGINS_INCHES)
@@ -47,7 +47,9 @@ def components_figure(components: Components) -> Figure:
         up = max(int(association.p_values.argmin()), 1) if association else 1
         _scatter(axes, components, up, association)
         across_label, up_label = (f"PC{at + 1}, {components.variance_shares[at]:.0%}" for at in (0, up))
-        axes.set(title=short(association.variable) if association else "Samples", xlabel=across_label, ylabel=up_label)
+        axes.set(
+            title=short_label(association.variable) if association else "Samples", xlabel=across_label, ylabel=up_label
+        )
     return figure
 
 
@@ -64,6 +66,6 @@ def _scatter(axes: Axes, components: Components, up: int, association: Associati
             is_here = np.array(association.values) == label
             shape = "osD^v<>PX*"[at // len(COLOURS) % 10]
             colour = COLOURS[at % len(COLOURS)]
-            axes.scatter(across[is_here], upward[is_here], 18, colour, marker=shape, label=f" {short(label, 16)}")
+            axes.scatter(across[is_here], upward[is_here], 18, colour, marker=shape, label=f" {short_label(label, 16)}")
         if len(labels) <= len(COLOURS):
             axes.legend(loc="best", fontsize=8, frameon=True, framealpha=0.6, handletextpad=0)

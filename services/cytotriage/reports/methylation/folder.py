@@ -1,4 +1,4 @@
-"""What a discovery gives: its files, which replace those of an earlier one in the same folder, and its summary."""
+"""The files and the terminal summary that every `methylation discover` command produces."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,15 +14,15 @@ from cytotriage.reports.spreadsheet import csv_text
 @dataclass(frozen=True)
 class Report:
     method: str
-    """Each file's name starts with it."""
+    """The discovery method, which starts each file's name."""
     page: Page
     record: Mapping[str, object]
     sheets: Mapping[str, str | None]
-    """As CSV, by name. Here and among the models, None removes an earlier discovery's file."""
+    """Each CSV by name. Here and in `models`, None deletes the file that an earlier discovery left."""
     models: Mapping[str, Model | None]
-    """By file name."""
+    """Each model by its file name."""
     paragraphs: Sequence[str]
-    """For a terminal."""
+    """The summary for a terminal."""
 
     @property
     def page_file(self) -> str:
@@ -42,6 +42,6 @@ def summary(paragraphs: Iterable[str], is_simulated: bool) -> str:
 
 
 def spreadsheet(rows: Iterable[dict[str, Any]], columns: Sequence[str], is_simulated: bool) -> str:
-    """It travels without the page and its banner."""
+    """Returns rows as CSV. Simulated data gets a column that says so, since a CSV is read without the page's banner."""
     mark = {"simulated": "yes"} if is_simulated else {}
     return csv_text((row | mark for row in rows), [*columns, *mark])

@@ -1,4 +1,4 @@
-"""A clustered heat map. Give it to `page.Picture` as `HeatMap(...).figure`."""
+"""Draws a clustered heat map."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from scipy.cluster import hierarchy
 
 from cytotriage.common.arrays import Indices, Values
 from cytotriage.methylation.clustering import Dendrogram
-from cytotriage.reports.drawing import COLOURS, INK, MUTED, WIDTH_INCHES, short
+from cytotriage.reports.drawing import COLOURS, INK, MUTED, WIDTH_INCHES, short_label
 
 _MAX_NAMED_ROWS = 60
 _LEFT_INCHES, _RIGHT_INCHES, _BOTTOM_INCHES, _BAND_INCHES, _TREE_INCHES = 1.5, 1.6, 0.9, 0.2, 0.9
@@ -24,16 +24,16 @@ class HeatMap:
     values: Values
     """Markers in rows, samples in columns. A missing value is left white."""
     markers: Sequence[str]
-    """Up to 60 are named."""
+    """The rows' names, which are shown only if there are at most 60."""
     groups: Mapping[str, Indices]
     """The columns of each group of samples, such as a diagnosis. They are shown as a band of colour."""
     scale: str
-    """What the values are."""
+    """The label of the colour bar."""
     marker_tree: Dendrogram
     sample_tree: Dendrogram | None = None
-    """Without one, the samples stand in the order of `groups`."""
+    """If it is None, the samples are in the order of `groups`."""
     cut_height: float | None = None
-    """Marks this height on the markers' tree, and rules off the clusters."""
+    """The height to mark on the markers' tree. Lines separate the clusters at that height."""
     colour_map: str = "viridis"
     limits: tuple[float, float] | None = None
     """The values at the two ends of the colour map."""
@@ -54,7 +54,7 @@ class HeatMap:
         shown = self.values[np.ix_(rows, columns)]
         image = axes.imshow(shown, self.colour_map, vmin=low, vmax=high, aspect="auto", interpolation="none")
         named = rows if len(rows) <= _MAX_NAMED_ROWS else rows[:0]
-        axes.set_yticks(range(len(named)), [short(self.markers[row], 20) for row in named], color=INK)
+        axes.set_yticks(range(len(named)), [short_label(self.markers[row], 20) for row in named], color=INK)
         axes.tick_params(left=False, labelleft=False, labelright=True, bottom=False, labelbottom=False)
         axes.spines[:].set_visible(False)
         figure.colorbar(image, place(_LEFT_INCHES, 0.55, 2.2, 0.13), orientation="horizontal", label=self.scale)
@@ -81,7 +81,7 @@ class HeatMap:
         band.imshow([codes[columns]], palette, vmin=-0.5, vmax=len(colours) - 0.5, aspect="auto", interpolation="none")
         band.set_axis_off()
         keys = [Patch(color=colour) for colour in colours]
-        names = [f" {short(name, 18)}" for name in self.groups]
+        names = [f" {short_label(name, 18)}" for name in self.groups]
         figure.legend(keys, names, loc="lower right", ncols=4, borderaxespad=1.6, handlelength=1, columnspacing=1.2)
 
 

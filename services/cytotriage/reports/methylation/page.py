@@ -1,10 +1,7 @@
-"""The page of a discovery report, made from plain values: one HTML file, with no script and nothing to fetch.
-
-    page = Page("A marker panel", "cohort.csv", [Section("Accuracy", ["A paragraph.", Table(...), Picture(...)])])
-    replace_files(out, {"panel-report.html": page.html()})
+"""The sections, tables and figures that fill `sections.html`, the template of every methylation report.
 
 All text is escaped. Make a table's content with `reports.text_table.text_table`, which `aligned` also prints in a
-terminal, and write its numbers with `reports.numbers`.
+terminal, and format its numbers with `reports.numbers`.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,33 +17,33 @@ from cytotriage.reports.writing import render_page
 @dataclass(frozen=True)
 class PageTable:
     content: TextTable
-    """One without rows is left out."""
+    """A table without rows is left out of the page."""
     caption: str
     footnote: str = ""
     word_columns: int = 1
-    """So many of the first columns hold words, and are set left. The rest hold numbers."""
+    """How many of the first columns hold words and are aligned left. The rest hold numbers."""
 
 
 @dataclass(frozen=True)
-class Picture:
+class PageFigure:
     name: str
     """The figure's id, unique in the page."""
     draw: Callable[[], Figure]
-    """Called in the reports' common style: `partial(roc_figure, curves)`, or a function that uses `drawing.panels`."""
+    """Returns the figure, such as `partial(roc_figure, curves)`. It is called with the shared style in force."""
     caption: str
 
     def svg(self) -> str:
         return svg(self.name, self.draw)
 
 
-Blocks = Iterator[str | PageTable | Picture]
+Blocks = Iterator[str | PageTable | PageFigure]
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
-    blocks: Sequence[str | PageTable | Picture]
-    """A text is a paragraph. Tables and figures are numbered through the page."""
+    blocks: Sequence[str | PageTable | PageFigure]
+    """A string is a paragraph. Tables and figures are numbered through the whole page."""
 
 
 @dataclass(frozen=True)
@@ -55,15 +52,15 @@ class Page:
     subtitle: str
     sections: Sequence[Section]
     headlines: Mapping[str, str] = field(default_factory=dict)
-    """A few short figures by their names, set large at the top."""
+    """A few key values by name, shown large at the top."""
     summary: Sequence[str] = ()
     """Paragraphs in a box under the headlines: the finding, and how far to trust it."""
     notes: Sequence[str] = ()
-    """What was left out of the data, or is doubtful about it."""
+    """What was left out of the data, and any warnings about it."""
     provenance: Mapping[str, str] = field(default_factory=dict)
-    """Inputs, settings, the seed and the model's digest, by name. They close the page."""
+    """The inputs, settings, seed and model digest by name, shown at the end."""
     is_simulated: bool = False
-    """Puts a banner first."""
+    """Whether the page starts with a banner which says that the cohort is simulated."""
 
     def html(self) -> str:
         return render_page("methylation/sections.html", report=self)

@@ -1,4 +1,4 @@
-"""qPCR plates and their levels, for a terminal and as CSV."""
+"""Formats qPCR plates and their methylation levels, for a terminal and as CSV."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, fields
@@ -19,12 +19,12 @@ _STATUS = {
 _LEVEL_COLUMNS = "sample", "marker", "reference_ct", "ct", "delta_ct", "level", "pmr", "valid", "reasons", "flags"
 
 
-def figure(value: float | None, form: str = "z.2f") -> str:
+def format_number(value: float | None, form: str = "z.2f") -> str:
     return "" if value is None else format(value, form)
 
 
 def sentences(findings: Iterable[Flag]) -> str:
-    """Without a plate's own findings, which stand once above its table."""
+    """Joins the findings' messages. Those about the whole plate are left out, since they appear above its table."""
     return " ".join(each.message for each in findings if each.code not in ("control_failed", "no_controls"))
 
 
@@ -54,9 +54,9 @@ def levels_text(levels: PlateLevels) -> str:
         (
             each.sample,
             each.marker,
-            figure(each.reference_ct),
-            *_figures(each),
-            figure(each.pmr, ".4g"),
+            format_number(each.reference_ct),
+            *_level_cells(each),
+            format_number(each.pmr, ".4g"),
             "yes" if each.valid else "NO",
             sentences(each.reasons + each.flags),
         )
@@ -65,11 +65,11 @@ def levels_text(levels: PlateLevels) -> str:
     return "\n".join([*lines, "", terminal_table(header, rows, ["PMR"] if levels.no_pmr else [])]).rstrip()
 
 
-def _figures(level: MarkerLevel) -> tuple[str, str, str]:
-    """Ct, ΔCt and level. The ΔCt of a marker that did not amplify is a model's convention, and was not measured."""
+def _level_cells(level: MarkerLevel) -> tuple[str, str, str]:
+    """Formats Ct, ΔCt and level. A marker that did not amplify shows no ΔCt, since that value was not measured."""
     if level.ct is None and level.delta_ct is not None:
         return "not detected", "", ""
-    return figure(level.ct), figure(level.delta_ct), figure(level.level, ".3g")
+    return format_number(level.ct), format_number(level.delta_ct), format_number(level.level, ".3g")
 
 
 def levels_csv(plates: Sequence[PlateLevels]) -> str:
@@ -88,8 +88,8 @@ def wells_text(plate: Plate) -> str:
             well.sample,
             well.marker,
             well.role,
-            figure(well.quantity, "g"),
-            figure(well.ct) or ("" if well.omitted else "none"),
+            format_number(well.quantity, "g"),
+            format_number(well.ct) or ("" if well.omitted else "none"),
             "omitted" if well.omitted else "inconclusive" if well.inconclusive else "",
         )
         for well in plate.wells
@@ -99,7 +99,7 @@ def wells_text(plate: Plate) -> str:
 
 
 def wells_csv(plates: Sequence[Plate]) -> str:
-    """It reads back as the same plates."""
+    """Returns the wells as a CSV that can be read back as the same plates."""
     rows = (
         asdict(well)
         | {"ct": well.ct or "Undetermined", "amp_status": "Inconclusive" * well.inconclusive, "plate": plate.name}

@@ -1,11 +1,11 @@
-"""Methylation models and their scores, for a terminal and as CSV."""
+"""Formats methylation models and their scores, for a terminal and as CSV."""
 
 from collections import Counter
 
 from cytotriage.common.phrases import counted, printable
 from cytotriage.methylation.file_scoring import ScoredFile
 from cytotriage.methylation.model import SIMULATED_NOTICE, Leaf, Model
-from cytotriage.reports.methylation.plate_text import codes, figure, plate_heading, sentences, terminal_table
+from cytotriage.reports.methylation.plate_text import codes, format_number, plate_heading, sentences, terminal_table
 from cytotriage.reports.spreadsheet import csv_text
 from cytotriage.reports.text import model_status
 
@@ -52,11 +52,11 @@ def scores_text(scored: ScoredFile) -> str:
     rows = (
         (
             each.sample,
-            figure(each.score, "z.3f"),
+            format_number(each.score, "z.3f"),
             each.call or "no call",
             each.leaf or "",
             f"{each.coverage:.1%}",
-            figure(each.immune_fraction),
+            format_number(each.immune_fraction),
             ", ".join(f"{term} {value:+z.2f}" for term, value in each.contributions(3).items()),
             sentences(
                 finding

@@ -1,4 +1,4 @@
-"""A training's loss and AUC, by epoch."""
+"""Plots a training run's loss and AUC by epoch."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The files of `model evaluate`: each slide's result, and the accuracy study of them."""
+"""Writes the files of `model evaluate`: each slide's result, and an accuracy study of those results."""
 
 import json
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ _OWN_COLUMNS = "accession", "slide", "patient", _COMPARED, *MACHINE_TESTS
 
 
 def require_room(cohort: SlideCohort, columns: Sequence[str], out: Path) -> None:
-    """Refuses now what would otherwise fail, or replace the user's files, after hours."""
+    """Checks the column names and the output folder first, since the evaluation itself can take hours."""
     for name in columns:
         if squeeze(cohort.table.column(name).name) in map(squeeze, _OWN_COLUMNS):
             raise RefusedError(Refusal.BAD_INPUT, f"{cohort.table.place}: the report has its own {name!r}. Rename it.")
@@ -34,10 +34,10 @@ def require_room(cohort: SlideCohort, columns: Sequence[str], out: Path) -> None
 
 
 def write_evaluation(
-    found: Evaluation, outcome: str, endpoint: str | None, tests: Sequence[str], out: Path
+    evaluation: Evaluation, outcome: str, endpoint: str | None, tests: Sequence[str], out: Path
 ) -> tuple[Study, dict[str, Any]]:
-    """`study accuracy` can take the table and the results again, with other options."""
-    cohort, card, (readings, *compared) = found.cohort, found.bundles[0].card, found.readings
+    """Writes the table, the results and the evaluation. `study accuracy` can read the first two again."""
+    cohort, card, (readings, *compared) = evaluation.cohort, evaluation.bundles[0].card, evaluation.readings
     given = {name: cohort.table.column(name).cells for name in (outcome, *tests)}
     rows = [
         {
@@ -64,24 +64,24 @@ def write_evaluation(
         patient="patient",
         duplicates="keep",  # the errors are counted by slide too
     )
-    errors = [Errors.among(each) for each in found.readings]
+    errors = [Errors.among(each) for each in evaluation.readings]
     record = study.to_json() | {
         "evaluation_format_version": FORMAT_VERSION,
-        "model": {"name": card.name, "digest": found.bundles[0].digest},
+        "model": {"name": card.name, "digest": evaluation.bundles[0].digest},
         "validated_on": f"Blinded: {cohort.description}. {errors[0].words().capitalize()}.",
         "errors": errors[0]._asdict(),
         "compared_errors": errors[1]._asdict() if compared else None,
-        "screen": asdict(found.screen),
+        "screen": asdict(evaluation.screen),
     }
     replace_files(out, {EVALUATION_FILE: json.dumps(record, indent=1) + "\n"})
     return study, record
 
 
-def evaluation_summary(found: Evaluation) -> str:
-    lines = [f"Of {found.cohort.description}:"]
-    for bundle, readings in zip(found.bundles, found.readings, strict=True):
+def evaluation_summary(evaluation: Evaluation) -> str:
+    lines = [f"Of {evaluation.cohort.description}:"]
+    for bundle, readings in zip(evaluation.bundles, evaluation.readings, strict=True):
         lines.append(f"  {bundle.card.name}: {Errors.among(readings).words()}")
-    if (screen := found.screen).slides:
+    if (screen := evaluation.screen).slides:
         findings = f"{screen.lost_cells:,} of {counted(screen.exhaustive_cells, 'finding')}"
         lost = f"{findings} and {counted(screen.lost_positive_slides, 'positive call')}"
         lines.append(f"On {counted(screen.slides, 'slide')} also run exhaustively, the screen lost {lost}.")
@@ -89,5 +89,5 @@ def evaluation_summary(found: Evaluation) -> str:
 
 
 def _result(reading: AnalysedSlide) -> dict[str, Any]:
-    found = reading.result.to_json() if reading.result else {"state": "refused"}
-    return {"file": reading.slide.path.name} | found
+    result = reading.result.to_json() if reading.result else {"state": "refused"}
+    return {"file": reading.slide.path.name} | result

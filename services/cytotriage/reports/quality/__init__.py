@@ -1,1 +1,1 @@
-"""A reading programme's quality report as text, HTML, CSV and SVG. Only `figures` and `folder` need Matplotlib."""
+"""A reading programme's quality report and daily tally. Only the report's files need Matplotlib."""

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from cytotriage.reports.drawing import COLOURS, MUTED, panels, short, svg
+from cytotriage.reports.drawing import COLOURS, MUTED, panels, short_label, svg
 from cytotriage.reports.numbers import NOT_ESTIMABLE
 from cytotriage.reports.quality import wording
 from cytotriage.study.programme.charts import ScannerCharts, WeeklyChart
@@ -19,18 +19,20 @@ _WEEK_LABELS, _LOT_LABELS = 4, 12
 
 
 def scanner_figure(name: str, scanner: ScannerCharts, weeks: Sequence[str]) -> str:
+    """Returns a scanner's control charts as one SVG."""
+
     def draw() -> Figure:
         figure, grid = panels(len(scanner.charts), 3, 2.1, (0.55, 0.35, 0.2, 0.5))
         for axes, chart in zip(grid, scanner.charts, strict=True):
-            _draw(axes, chart, weeks)
+            _draw_chart(axes, chart, weeks)
             _mark_lots(axes, scanner, weeks)
-        figure.text(0, 0.995, short(wording.scanner_name(scanner), 80), va="top", weight="bold", size=11)
+        figure.text(0, 0.995, short_label(wording.scanner_name(scanner), 80), va="top", weight="bold", size=11)
         return figure
 
     return svg(name, draw)
 
 
-def _draw(axes: Axes, chart: WeeklyChart, weeks: Sequence[str]) -> None:
+def _draw_chart(axes: Axes, chart: WeeklyChart, weeks: Sequence[str]) -> None:
     values, lows, highs = np.array([(each.value, each.low, each.high) for each in chart.points], float).T
     places = np.arange(len(weeks))
     edges = np.add.outer(places, [-0.5, 0.5]).ravel()
@@ -43,7 +45,7 @@ def _draw(axes: Axes, chart: WeeklyChart, weeks: Sequence[str]) -> None:
         axes.text(0.5, 0.5, NOT_ESTIMABLE, transform=axes.transAxes, ha="center", color=MUTED, style="italic")
         axes.set_yticks([])
     else:
-        _scale(axes, chart)
+        _set_y_axis(axes, chart)
     for place, point in enumerate(chart.points):
         if point.signal:
             is_above = point.signal == "above"
@@ -60,11 +62,11 @@ def _mark_lots(axes: Axes, scanner: ScannerCharts, weeks: Sequence[str]) -> None
     for week, names in begun:
         axes.axvline(left := weeks.index(week) - 0.5, color=_LOT, linewidth=0.8, linestyle=":")
         if len(begun) <= _LOT_LABELS:
-            place, name = axes.get_xaxis_transform(), short(", ".join(names), 16)
+            place, name = axes.get_xaxis_transform(), short_label(", ".join(names), 16)
             axes.text(left + len(weeks) / 100, 0.03, name, transform=place, rotation=90, color=_LOT, size=7)
 
 
-def _scale(axes: Axes, chart: WeeklyChart) -> None:
+def _set_y_axis(axes: Axes, chart: WeeklyChart) -> None:
     axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     axes.margins(y=0.12)
     if chart.is_share:

@@ -1,4 +1,4 @@
-"""A quality report's files. They replace those of an earlier one in the same folder."""
+"""Writes the quality report as HTML, CSV and SVG, replacing an earlier report in the same folder."""
 
 from pathlib import Path
 
@@ -9,12 +9,12 @@ from cytotriage.reports.writing import render_page, replace_files
 from cytotriage.study.programme.report import MAX_SCANNERS, QualityReport
 
 PAGE_FILE = "quality-report.html"
-# Numbered, since a scanner's name may not be fit for a file's.
+# The files are numbered, since a scanner's name may not be a valid file name.
 _FIGURE_FILES = [f"quality-report-scanner-{number + 1}.svg" for number in range(MAX_SCANNERS)]
 
 
 def write_quality_report(report: QualityReport, out: Path) -> Path:
-    """Writes HTML, CSV and SVG, and returns the path of the HTML."""
+    """Writes the report's files, and returns the path of the HTML page."""
     scanners = zip(_FIGURE_FILES, report.scanners, strict=False)
     figures = {name: scanner_figure(name, scanner, report.weeks) for name, scanner in scanners}
     sheets = {f"quality-report-{name}.csv": text for name, text in spreadsheets(report).items()}

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any
 
-from cytotriage.reports.spreadsheet import csv_text, flat
+from cytotriage.reports.spreadsheet import csv_text, flatten
 from cytotriage.study.estimates import Estimate
 from cytotriage.study.programme.limits import WeeklyPoint
 from cytotriage.study.programme.readings import DiscordantCase, ReaderAgreement
@@ -13,6 +13,7 @@ from cytotriage.study.programme.turnaround import OpenCases, Turnaround
 
 
 def spreadsheets(report: QualityReport) -> dict[str, str]:
+    """Returns each CSV by name. Numbers are unrounded, shares are fractions, and what is not estimable is empty."""
     stages = {"to_analysis": report.to_analysis, "to_report": report.to_report}
     points = (
         {"scanner": scanner.scanner, "measure": chart.measure, "week": week, "centre": chart.centre} | vars(point)
@@ -33,4 +34,4 @@ def _csv(rows: Iterable[dict[str, Any]], kind: Any, *leading: str) -> str:
     columns = list(leading)
     for field in fields(kind):
         columns += [field.name + end for end in (("", "_low", "_high") if field.type is Estimate else ("",))]
-    return csv_text(map(flat, rows), columns)
+    return csv_text(map(flatten, rows), columns)

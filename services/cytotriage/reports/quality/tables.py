@@ -17,7 +17,7 @@ AGREEMENT_TITLES = {
 }
 
 
-def agreement(report: QualityReport, kind: str) -> TextTable:
+def agreement_table(report: QualityReport, kind: str) -> TextTable:
     other = "Second" if kind == SECOND else "Machine"
     return text_table(
         ("Reader", "Cases", "Same call", "Kappa", f"{other} +, reader -", f"{other} -, reader +", "One unsatisfactory"),
@@ -35,13 +35,13 @@ def agreement(report: QualityReport, kind: str) -> TextTable:
     )
 
 
-def discordances(report: QualityReport) -> TextTable:
+def discordance_table(report: QualityReport) -> TextTable:
     found = (each for each in report.discordances if each.cases)
     rows = ((each.machine_call, each.call, f"{each.cases:,}", f"{each.to_read_again:,}") for each in found)
     return text_table(("Machine", "Signed", "Cases", "To read again"), rows)
 
 
-def discordant(cases: Iterable[DiscordantCase]) -> TextTable:
+def discordant_case_table(cases: Iterable[DiscordantCase]) -> TextTable:
     rows = (
         (
             printable(case.accession),
@@ -64,7 +64,7 @@ def _since_then(case: DiscordantCase) -> str:
     return "; ".join(filter(None, [change, "nobody else has read it" * case.to_read_again]))
 
 
-def turnaround(report: QualityReport) -> TextTable:
+def turnaround_table(report: QualityReport) -> TextTable:
     rows = (
         (name, f"{each.finished:,}", f"{each.unfinished:,}", *map(wording.duration, (each.median_s, each.p90_s)))
         for name, each in (("the machine's result", report.to_analysis), ("the first report", report.to_report))
@@ -72,14 +72,14 @@ def turnaround(report: QualityReport) -> TextTable:
     return text_table(("From scanning to", "Finished", "Unfinished", "Median", "90th percentile"), rows)
 
 
-def open_cases(report: QualityReport) -> TextTable:
+def open_case_table(report: QualityReport) -> TextTable:
     rows = (
         (each.status.replace("_", " "), f"{each.cases:,}", wording.duration(each.longest_s)) for each in report.open
     )
     return text_table(("Open now", "Cases", "Longest wait"), rows)
 
 
-def centres(report: QualityReport) -> TextTable:
+def centre_table(report: QualityReport) -> TextTable:
     titles = [chart.title for scanner in report.scanners[:1] for chart in scanner.charts[:4]]
     rows = (
         (wording.scanner_name(each), f"{each.scans:,}", *(wording.charted(c, c.centre) for c in each.charts[:4]))
@@ -88,7 +88,7 @@ def centres(report: QualityReport) -> TextTable:
     return text_table(("Scanner", "Scans", *titles), rows)
 
 
-def lots(report: QualityReport) -> TextTable:
+def lot_table(report: QualityReport) -> TextTable:
     rows = (
         (
             *(each.lot, wording.scanner_name(scanner), each.first_week, each.last_week, f"{each.scans:,}"),
@@ -100,8 +100,8 @@ def lots(report: QualityReport) -> TextTable:
     return text_table(("Reagent lot", "Scanner", "From", "To", "Scans", "Brown strength", "Red strength"), rows)
 
 
-def signals(report: QualityReport) -> TextTable:
-    """The latest week first."""
+def signal_table(report: QualityReport) -> TextTable:
+    """Returns the table of weeks that are outside their limits, the latest first."""
     rows = (
         (
             *(week, wording.scanner_name(scanner), chart.title, point.signal),

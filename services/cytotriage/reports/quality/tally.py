@@ -1,4 +1,4 @@
-"""The daily tally, as the command prints it."""
+"""Formats the daily tally for a terminal."""
 
 from collections.abc import Iterator
 from datetime import UTC, tzinfo

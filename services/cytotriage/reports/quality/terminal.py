@@ -15,17 +15,16 @@ def summary(report: QualityReport) -> str:
 
 def _paragraphs(report: QualityReport) -> Iterator[str]:
     yield f"Quality control, {wording.period(report)}"
-    yield aligned(tables.discordances(report), "Discordant cases") or "No signed call differs from the machine's."
-    to_read = tables.discordant(case for case in report.discordant if case.to_read_again)
+    yield aligned(tables.discordance_table(report), "Discordant cases") or "No signed call differs from the machine's."
+    to_read = tables.discordant_case_table(case for case in report.discordant if case.to_read_again)
     yield aligned(to_read, "To read again, the possible false negatives first", most_rows=_ROWS_SHOWN)
     for kind, title in tables.AGREEMENT_TITLES.items():
-        yield aligned(tables.agreement(report, kind), f"{title}, with 95% intervals")
-    yield aligned(tables.turnaround(report))
-    yield aligned(tables.open_cases(report))
-    yield aligned(tables.centres(report), "Centres of the charts. Positivity is among positive and negative scans")
-    yield aligned(tables.lots(report), "Reagent lots")
-    yield aligned(tables.signals(report), "Weeks outside their limits", most_rows=_ROWS_SHOWN) or tables.no_signals(
-        report
-    )
+        yield aligned(tables.agreement_table(report, kind), f"{title}, with 95% intervals")
+    yield aligned(tables.turnaround_table(report))
+    yield aligned(tables.open_case_table(report))
+    yield aligned(tables.centre_table(report), "Centres of the charts. Positivity is among positive and negative scans")
+    yield aligned(tables.lot_table(report), "Reagent lots")
+    signals = aligned(tables.signal_table(report), "Weeks outside their limits", most_rows=_ROWS_SHOWN)
+    yield signals or tables.no_signals(report)
     yield "\n".join(report.notes)
     yield "For research use. Agreement is not accuracy, and agreement with a call that one can see says little."

@@ -1,4 +1,4 @@
-"""Numbers and sentences that the terminal, the page and the dashboard share."""
+"""The quality report's sentences, tables and terminal summary. The page and the dashboard use them too."""
 
 from cytotriage.common.phrases import printable
 from cytotriage.reports.numbers import NOT_ESTIMABLE, percent

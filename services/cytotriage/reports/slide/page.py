@@ -1,4 +1,4 @@
-"""The HTML report: one file, with an overview map and the ranked gallery."""
+"""Builds a slide's HTML report, with an overview map and the ranked gallery."""
 
 import base64
 import math
@@ -49,7 +49,7 @@ def report_page(name: str, result: SlideResult, slide: Slide) -> str:
 
 
 def _pictures(slide: Slide, findings: Sequence[Cell], side_um: float | None) -> list[_Picture]:
-    """Without a side, each shows the tile that it lies in."""
+    """Returns a picture of each finding. If `side_um` is None, each shows the whole tile that holds the finding."""
     mpp = slide.info.mpp
     centres = {
         each: Point(*((each.x_px, each.y_px) if side_um else tile_around(each.x_px, each.y_px, mpp)[:2]))
@@ -65,7 +65,7 @@ def _pictures(slide: Slide, findings: Sequence[Cell], side_um: float | None) -> 
 
 
 def _place_picture(slide: Slide, place: Place) -> _Picture:
-    """Shows the whole circle, and the whole of a cell on its rim."""
+    """Returns a picture of a place to view, wide enough to show the whole of a cell on its edge."""
     side_um = min(place.diameter_um + CELL_SIDE_UM, MAX_SIDE_UM)
     plane = slide.info.planes_z_um.index(slide.info.nominal_z_um)
     (jpeg,) = crop_jpegs(slide, [Point(place.x_px, place.y_px)], plane, side_um)

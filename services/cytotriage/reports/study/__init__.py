@@ -1,1 +1,1 @@
-"""An accuracy study as text, HTML, CSV and SVG."""
+"""Formats an accuracy study as terminal text, HTML, CSV and SVG."""

@@ -1,4 +1,4 @@
-"""ROC curves, risks and box plots."""
+"""Draws an accuracy study's ROC curves, risks and box plots."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from cytotriage.reports import numbers
-from cytotriage.reports.drawing import COLOURS, FAINT, INK, MAX_PANELS, MUTED, panels, short, svg
-from cytotriage.reports.plots import boxes, is_crowded, roc_frame, roc_line, square_with_legend
+from cytotriage.reports.drawing import COLOURS, FAINT, INK, MAX_PANELS, MUTED, panels, short_label, svg
+from cytotriage.reports.plots import draw_boxes, is_crowded, roc_frame, roc_line, square_with_legend
 from cytotriage.reports.study import wording
 from cytotriage.reports.study.tables import has_curve, with_cutoffs
 from cytotriage.study.distributions import Distribution
@@ -20,7 +20,7 @@ _AFTER_NEGATIVE, _AFTER_POSITIVE = COLOURS[0], "#b3261e"
 
 
 def figures(study: Study) -> dict[str, str | None]:
-    """SVG by name. None for one that this study has nothing to draw in."""
+    """Returns each figure's SVG by name, or None if the study has no data for it."""
     overall = study.overall
     subgroups = [each for each in study.subgroups if 0 < each.cases < each.patients][:MAX_PANELS]
     counts = [(key, each) for key, each in study.distributions.items() if each.categories][:MAX_PANELS]
@@ -42,7 +42,7 @@ def _subgroup_figure(populations: Sequence[Population]) -> Figure:
     figure, grid = panels(len(populations), 3, 3.7, (0.7, 0.6, 0.15, 0.5))
     for axes, population in zip(grid, populations, strict=True):
         _draw_roc(axes, population, is_detailed=False)
-        axes.set_title(f"{short(population.name)}\n{wording.size(population)}", fontsize=9)
+        axes.set_title(f"{short_label(population.name)}\n{wording.size(population)}", fontsize=9)
         if axes.get_legend_handles_labels()[0]:
             axes.legend(loc="lower right", fontsize=8, handlelength=1.2)
     return figure
@@ -54,21 +54,21 @@ def _draw_roc(axes: Axes, population: Population, *, is_detailed: bool) -> None:
     for (name, strategy), shape in zip(population.tests.items(), cycle(_SHAPES)):
         colour, curve, measures = colours[strategy.column], strategy.roc, strategy.accuracy
         if name == strategy.column and has_curve(strategy) and curve and curve.curve:
-            text = f"AUC {numbers.point(curve.auc, numbers.thousandths)}"
+            text = f"AUC {numbers.point_estimate(curve.auc, numbers.thousandths)}"
             if is_detailed:
-                text = f"{short(name)}: {text} ({numbers.interval(curve.auc, numbers.thousandths)})"
+                text = f"{short_label(name)}: {text} ({numbers.interval(curve.auc, numbers.thousandths)})"
             roc_line(axes, curve, text, color=colour)
         if measures and measures.sensitivity.complete and measures.specificity.complete:
             x, x_high, x_low = (100 - 100 * share for share in measures.specificity.complete)
             y, y_low, y_high = (100 * share for share in measures.sensitivity.complete)
-            text = f" {short(wording.label(strategy))}" if is_detailed else ""
+            text = f" {short_label(wording.label(strategy))}" if is_detailed else ""
             axes.plot([x_low, x_high, float("nan"), x, x], [y, y, float("nan"), y_low, y_high], color=colour, lw=0.9)
             axes.plot(x, y, shape, color=colour, markersize=8, markeredgecolor="white", mew=0.6, label=text, zorder=3)
 
 
 def _risk_figure(study: Study) -> Figure:
     rows = list(with_cutoffs(study.overall))
-    labels = [short(wording.label(strategy)) for _, strategy, _ in rows]
+    labels = [short_label(wording.label(strategy)) for _, strategy, _ in rows]
     figure, (axes,) = panels(1, 1, 1.5 + 0.75 * len(rows), (0.4 + 0.085 * max(map(len, labels)), 0.95, 0.5, 0.45))
     axes.set_xscale("symlog", linthresh=1, linscale=0.4)
     ticks = [0, 1, 2, 4, 10, 20, 50, 100]
@@ -77,7 +77,7 @@ def _risk_figure(study: Study) -> Figure:
     axes.minorticks_off()
     axes.tick_params(axis="y", length=0, pad=8)
     axes.spines["left"].set_visible(False)
-    axes.set(xlim=(-0.2, 115), ylim=(len(rows) - 0.5, -0.6), xlabel=f"Risk of {short(study.endpoint)}, %")
+    axes.set(xlim=(-0.2, 115), ylim=(len(rows) - 0.5, -0.6), xlabel=f"Risk of {short_label(study.endpoint)}, %")
     for action, threshold in study.risk_thresholds.items():
         axes.axvline(100 * threshold, color=MUTED, linestyle=(0, (2, 2)), linewidth=1)
         axes.text(100 * threshold, -0.68, f"{threshold:.0%}: {action} threshold", ha="center", size=9, color=MUTED)
@@ -109,14 +109,14 @@ def _counts_figure(counts: Sequence[tuple[tuple[str, str], Distribution]]) -> Fi
     is_slanted = any(is_crowded(distribution.categories, 50) for _, distribution in counts)
     figure, grid = panels(len(counts), 2, 3.6, (1.0, 1.15 if is_slanted else 0.45, 0.2, 0.4))
     for axes, ((test, by), distribution) in zip(grid, counts, strict=True):
-        spreads = distribution.categories
-        boxes(axes, spreads, is_slanted=is_slanted)
-        highest = max(each.maximum for each in spreads)
-        if min(each.minimum for each in spreads) == 0 and 30 < highest < 1e7:  # counts have a long tail
+        categories = distribution.categories
+        draw_boxes(axes, categories, is_slanted=is_slanted)
+        highest = max(each.maximum for each in categories)
+        if min(each.minimum for each in categories) == 0 and 30 < highest < 1e7:  # counts have a long tail
             axes.set_yscale("symlog", linthresh=1, linscale=0.4)
             ticks = [0, *(10**power for power in range(len(str(int(highest)))))]
             axes.set_yticks(ticks, [f"{tick:,}" for tick in ticks])
             axes.set_ylim(-0.2, 1.5 * highest)
             axes.minorticks_off()
-        axes.set(title=f"By {short(by, 26)}: {numbers.p_phrase(distribution.anova_p)}", ylabel=short(test))
+        axes.set(title=f"By {short_label(by, 26)}: {numbers.p_phrase(distribution.anova_p)}", ylabel=short_label(test))
     return figure

@@ -1,4 +1,4 @@
-"""A study's files. They replace those of an earlier study in the same folder."""
+"""Writes an accuracy study as HTML, JSON, CSV and SVG, replacing an earlier study in the same folder."""
 
 import json
 from os import PathLike
@@ -15,7 +15,7 @@ PAGE_FILE = "study-report.html"
 
 
 def write_study_report(study: Study, folder: str | PathLike[str], *, title: str | None = None) -> Path:
-    """Writes HTML, JSON, CSV and SVG, and returns the path of the HTML."""
+    """Writes the study's files, and returns the path of the HTML page."""
     drawn, out = figures(study), Path(folder)
     page = render_page(
         "study/study.html",

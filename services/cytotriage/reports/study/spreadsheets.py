@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from cytotriage.common.phrases import printable
-from cytotriage.reports.spreadsheet import csv_text, flat
+from cytotriage.reports.spreadsheet import csv_text, flatten
 from cytotriage.reports.study.tables import ACCURACY, EFFICIENCY, has_curve
 from cytotriage.study.result import Study
 
@@ -12,7 +12,7 @@ Row = dict[str, Any]
 
 
 def spreadsheets(study: Study) -> dict[str, str | None]:
-    """By name. None for one that this study has no rows for."""
+    """Returns each CSV by name, or None if it has no rows. Numbers are unrounded, and shares are fractions."""
     populations = [study.overall, *study.subgroups]
     sheets = {
         "table-1": _by_test(study, *ACCURACY, "auc"),
@@ -50,11 +50,11 @@ def _by_test(study: Study, *measures: str) -> Iterator[Row]:
 
 
 def _csv(nested_rows: Iterable[Row]) -> str | None:
-    return csv_text(rows) if (rows := list(map(flat, nested_rows))) else None
+    return csv_text(rows) if (rows := list(map(flatten, nested_rows))) else None
 
 
 def _notes_csv(study: Study) -> str | None:
-    """A row for each line that a note is about."""
+    """Returns a row for each line of input that a note refers to."""
     places = [({"note": note.code, "file": printable(note.file)}, note.lines) for note in study.notes if note.lines]
     rows = (place | {"line": line} for place, lines in places for line in lines)
     return csv_text(rows, ("note", "file", "line")) if places else None

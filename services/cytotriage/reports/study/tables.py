@@ -53,7 +53,9 @@ def efficiency_table(population: Population) -> TextTable:
 def risk_table(population: Population, thresholds: Thresholds) -> TextTable:
     def cells(_: str, measures: Accuracy) -> list[Cell]:
         risks = measures.ppv, measures.risk_after_negative
-        return [cell for risk in risks for cell in (estimate_cell(risk, percent), (_standing(risk, thresholds),))]
+        return [
+            cell for risk in risks for cell in (estimate_cell(risk, percent), (_position_in_words(risk, thresholds),))
+        ]
 
     header = ["Risk after a positive, %", "Its interval lies", "Risk after a negative, %", "Its interval lies"]
     return _by_strategy(population, header, cells)
@@ -109,11 +111,11 @@ def with_cutoffs(population: Population) -> Iterator[tuple[str, Strategy, Accura
 
 
 def reference(population: Population) -> str | None:
-    """The strategy that the tables' P values compare the others with."""
+    """Returns the name of the strategy that the tables' P values compare the others with."""
     return next((name for name, _, _ in with_cutoffs(population)), None)
 
 
-def key(population: Population) -> str:
+def footnote(population: Population) -> str:
     first = len({each.column for _, each, _ in with_cutoffs(population)}) > 1 and reference(population)
     versus = f", and P against {label(population.tests[first])}" if first else ""
     return f"Under each estimate: its 95% interval{versus}."
@@ -137,9 +139,9 @@ def _measure_cells(population: Population, name: str, measures: tuple[str, ...])
     return cells
 
 
-def _standing(risk: Estimate, thresholds: Thresholds) -> str:
+def _position_in_words(risk: Estimate, thresholds: Thresholds) -> str:
     lower, upper = (f"{threshold:.0%}" for threshold in thresholds.values())
-    standings: dict[tuple[str | None, ...], str] = {
+    phrases: dict[tuple[str | None, ...], str] = {
         ("below", "below"): f"below {lower}",
         ("spans", "below"): f"across {lower}",
         ("spans", "spans"): f"across {lower} and {upper}",
@@ -147,4 +149,4 @@ def _standing(risk: Estimate, thresholds: Thresholds) -> str:
         ("above", "spans"): f"across {upper}",
         ("above", "above"): f"above {upper}",
     }
-    return standings.get(tuple(position(risk, threshold) for threshold in thresholds.values()), "")
+    return phrases.get(tuple(position(risk, threshold) for threshold in thresholds.values()), "")

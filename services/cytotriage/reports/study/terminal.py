@@ -1,4 +1,4 @@
-"""The summary that the command prints."""
+"""An accuracy study's sentences, tables and terminal summary. The page and the figures use them too."""
 
 from collections.abc import Iterator
 
@@ -16,14 +16,14 @@ def summary(study: Study) -> str:
 def _paragraphs(study: Study) -> Iterator[str]:
     overall = study.overall
     yield printable(f"{study.source}: {wording.size(overall)}. The endpoint is {study.endpoint}.")
-    yield "\n".join(f"Note: {printable(note.message)} {wording.whereabouts(note)}".strip() for note in study.notes)
+    yield "\n".join(f"Note: {printable(note.message)} {wording.note_lines(note)}".strip() for note in study.notes)
     yield aligned(tables.accuracy_table(overall))
     yield aligned(tables.efficiency_table(overall), without=("Sensitivity, %", "Specificity, %", "Referred, %"))
     yield aligned(tables.comparison_table(overall), "P values of paired tests")
     yield aligned(tables.area_table(overall))
-    if size := study.plan.programme_size:
-        yield aligned(tables.projection_table(overall, size), f"In a programme of {size:,}")
+    if patients := study.plan.programme_size:
+        yield aligned(tables.projection_table(overall, patients), f"In a programme of {patients:,}")
     for subgroup in study.subgroups:
         yield aligned(tables.accuracy_table(subgroup), printable(subgroup.name))
-    yield f"{tables.key(overall)}\n{printable(wording.assumption(study))}\n{wording.SCOPE}"
+    yield f"{tables.footnote(overall)}\n{printable(wording.assumption(study))}\n{wording.SCOPE}"
     yield "\n".join(model_status(*wording.model_card(model)) for model in study.models)

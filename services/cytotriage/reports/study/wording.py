@@ -41,14 +41,14 @@ def assumption(study: Study) -> str:
     )
 
 
-def whereabouts(note: Note) -> str:
+def note_lines(note: Note) -> str:
     if not note.lines:
         return ""
     return f"Line{'s' * (len(note.lines) > 1)} {first_few(note.lines, _LINES_SHOWN)} of {printable(note.file)}."
 
 
 def model_card(model: dict[str, str]) -> tuple[str, str, str]:
-    """Its name, and what it was trained and validated on."""
+    """Returns a model's name, and what it was trained and validated on."""
     unknown = "Not stated in a CSV of results; see `cytotriage model show`."
     name = f"{model.get('name', '')} {model['digest'][:12]}".strip()
     return printable(name), printable(model.get("trained_on", unknown)), printable(model.get("validated_on", unknown))

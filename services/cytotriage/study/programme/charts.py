@@ -1,4 +1,4 @@
-"""What is charted for each scanner, week by week."""
+"""Builds each scanner's weekly control charts of positivity, unsatisfactory scans and stain strength."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -12,7 +12,7 @@ from cytotriage.study.programme.period import Period
 from cytotriage.study.programme.readings import POSITIVE, UNSATISFACTORY
 
 BY_HAND = "api"
-"""The scanner's name on a slide that a person submitted."""
+"""The scanner name that is recorded for a slide that a person submitted."""
 
 
 class FirstResult(NamedTuple):
@@ -21,7 +21,7 @@ class FirstResult(NamedTuple):
     call: str
     brown_density: float | None
     red_density: float | None
-    """0 if no such cell was seen, and None if it was not measured."""
+    """A density is 0 if no cell with that stain was seen, and None if it was not measured."""
     reagent_lot: str | None = None
 
 
@@ -54,7 +54,10 @@ class ScannerCharts:
 
 
 def scanner_charts(results: Iterable[FirstResult], period: Period) -> list[ScannerCharts]:
-    """The busiest first, and what was submitted by hand last. Results of the lead-in only help to set the limits."""
+    """Returns each scanner's charts, the busiest first and slides submitted by hand last.
+
+    Results from the period's lead-in help to set the limits, but are not shown.
+    """
     mondays = [*(period.lead_in.mondays if period.lead_in else ()), *period.mondays]
     weeks_start_at = list(map(period.midnight_at, mondays))
     by_scanner: dict[str, list[list[FirstResult]]] = defaultdict(lambda: [[] for _ in weeks_start_at])

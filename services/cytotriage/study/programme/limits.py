@@ -1,4 +1,4 @@
-"""Weekly control charts whose centre a fault does not drag along, and whose limits ordinary variation stays within."""
+"""Sets the centre and limits of weekly charts, so that a fault does not move the centre and usual weeks stay inside."""
 
 import math
 from collections.abc import Sequence
@@ -30,6 +30,7 @@ Series = tuple[float | None, list[WeeklyPoint]]
 
 
 def share_series(weeks: Sequence[Sequence[bool]], *, has_limits: bool) -> Series:
+    """Charts a weekly proportion. Outlying weeks are left out of the centre, but more than half always remain."""
     counts = [(sum(week), len(week)) for week in weeks]
     usual = [count for count in counts if count[1] >= MIN_SCANS]
     if not has_limits or len(usual) < MIN_WEEKS:
@@ -48,16 +49,16 @@ def _share_point(events: int, scans: int, baseline: tuple[int, int]) -> WeeklyPo
     if not scans:
         return WeeklyPoint(0, 0)
     normal = p_chart([events], [scans], centre=baseline[0] / baseline[1]).points[0]
-    # The normal limits are too tight for rare events. The half allows for one that the baseline happens to lack.
+    # The normal limits are too tight for rare events. Half an event is added in case the baseline has none.
     exact = _binomial_limits(scans, (baseline[0] + 0.5) / (baseline[1] + 1))
     return _point(scans, events, events / scans, normal, exact)
 
 
-def _binomial_limits(scans: int, chance: float) -> ChartPoint:
-    """Each tail beyond them is at most as likely as that beyond three standard errors."""
+def _binomial_limits(scans: int, probability: float) -> ChartPoint:
+    """Returns exact limits, beyond which a count is no more likely than beyond three standard errors."""
     counts = np.arange(scans)
-    steps = np.log((scans - counts) / (counts + 1) * chance / (1 - chance))
-    at_most = np.exp(scans * math.log1p(-chance) + np.cumsum(np.append(0, steps))).cumsum()
+    steps = np.log((scans - counts) / (counts + 1) * probability / (1 - probability))
+    at_most = np.exp(scans * math.log1p(-probability) + np.cumsum(np.append(0, steps))).cumsum()
     low, high = np.searchsorted(at_most, [_TAIL, 1 - _TAIL]).tolist()
     return ChartPoint(scans, low=low / scans, high=high / scans)
 
@@ -70,7 +71,7 @@ def mean_series(weeks: Sequence[Sequence[float]], *, has_limits: bool) -> Series
     centre = median(mean for mean, _ in usual)
     charts = [mean_chart(weeks, centre=centre)]
     # Slides that are stained together are alike, so weeks differ by more than the spread within one predicts.
-    if len(usual) >= MIN_WEEKS_FOR_BATCHES and (step := _usual_step(usual)):
+    if len(usual) >= MIN_WEEKS_FOR_BATCHES and (step := _median_weekly_change(usual)):
         charts.append(mean_chart(weeks, centre=centre, sigma=step / _MEDIAN_DEVIATION))
     return centre, [
         _point(len(week), None, mean, *(chart.points[index] for chart in charts if len(week) >= MIN_SCANS))
@@ -78,13 +79,13 @@ def mean_series(weeks: Sequence[Sequence[float]], *, has_limits: bool) -> Series
     ]
 
 
-def _usual_step(weeks: Sequence[tuple[float, int]]) -> float:
-    """From one week's mean to the next, scaled to one scan. A drift or a single jump hardly changes it."""
+def _median_weekly_change(weeks: Sequence[tuple[float, int]]) -> float:
+    """Returns the median change in mean between weeks, scaled to one scan. A drift or one jump hardly affects it."""
     return median(abs(a[0] - b[0]) / math.sqrt(1 / a[1] + 1 / b[1]) for a, b in pairwise(weeks))
 
 
 def _point(scans: int, events: int | None, value: float, *limits: ChartPoint) -> WeeklyPoint:
-    """With the widest of the limits. A week that is too small for an estimate may still be beyond them."""
+    """Returns a week's point, with the widest of the limits. A week with too few scans for a value can still signal."""
     low = min((max(each.low, 0.0) for each in limits if each.low is not None), default=None)
     high = max((each.high for each in limits if each.high is not None), default=None)
     signal = "" if low is None or high is None else "above" if value > high else "below" if value < low else ""

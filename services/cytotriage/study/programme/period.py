@@ -14,7 +14,7 @@ _YEARS = range(1980, 3000)
 class Period:
     since: date
     until: date
-    """Included."""
+    """The last day, which is included."""
     zone: tzinfo
 
     @property
@@ -32,12 +32,12 @@ class Period:
 
     @property
     def ends_at(self) -> float:
-        """Excluded."""
+        """The first moment after the period."""
         return self.midnight_at(self.until + timedelta(days=1))
 
     @property
     def lead_in(self) -> "Period | None":
-        """The whole weeks that make a short period up to the usual length, so that its charts have sound limits."""
+        """The earlier weeks that extend a short period to the default length, so that its charts have sound limits."""
         first, lacking = _monday_of(self.since), USUAL_WEEKS - len(self.mondays)
         return Period(first - timedelta(weeks=lacking), first - timedelta(days=1), self.zone) if lacking > 0 else None
 
@@ -57,7 +57,7 @@ def choose_period(weeks: int | None = None, since: str = "", until: str = "", ti
     elif weeks is None:
         weeks = USUAL_WEEKS
     if not 1 <= weeks <= MAX_WEEKS:
-        raise RefusedError(Refusal.BAD_INPUT, f"A period has from 1 to {MAX_WEEKS} weeks.")
+        raise RefusedError(Refusal.BAD_INPUT, f"The period must have from 1 to {MAX_WEEKS} weeks.")
     return Period(first if since else _monday_of(last) - timedelta(weeks=weeks - 1), last, zone)
 
 
@@ -75,7 +75,7 @@ def _day(text: str) -> date:
 
 
 def _zone(name: str) -> tzinfo:
-    if name in ("", "UTC"):  # even on a machine without a table of zones
+    if name in ("", "UTC"):  # works even without a time zone database
         return UTC
     try:
         return ZoneInfo(name[:100])

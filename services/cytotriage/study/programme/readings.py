@@ -1,4 +1,4 @@
-"""How readers' calls compare with the machine's, and with each other's."""
+"""Compares readers' calls with the machine's calls, and with each other's."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +14,7 @@ POSITIVE, NEGATIVE, UNSATISFACTORY = "positive", "negative", "unsatisfactory"
 ASSISTED, BLINDED, SECOND = KINDS = ("assisted", "blinded", "second")
 MIN_CASES, MIN_CASES_FOR_KAPPA = 5, 20
 MAX_READERS = 200
-# The machine's call and the reader's, by how likely it is that a positive has gone unreported.
+# Pairs of the machine's call and the reader's. The pair most likely to be a missed positive comes first.
 DISCORDANCES = (
     (POSITIVE, NEGATIVE),
     (POSITIVE, UNSATISFACTORY),
@@ -37,7 +37,7 @@ class Signed(NamedTuple):
 
 
 History = Sequence[Signed]
-"""Every signature of one case, oldest first, in the period or not."""
+"""All the signatures of one case, oldest first, including those outside the period."""
 
 
 class PairedCalls(NamedTuple):
@@ -88,7 +88,7 @@ def count_pairs(histories: Iterable[History], period: Period) -> Counter[PairedC
 
 
 def _pairs(history: History) -> Iterator[tuple[float, PairedCalls]]:
-    """Only a reader's first signature counts: a later one may follow from what they have learnt since."""
+    """Yields a case's pairs of calls. Only a reader's first signature counts, since hindsight may affect later ones."""
     readers, checked = set(), set()
     for index, each in enumerate(history):
         if each.reader in readers:
@@ -132,7 +132,10 @@ def _agreement(kind: str, reader: str | None, calls: Counter[tuple[str, str]]) -
 
 
 def discordant_cases(histories: Iterable[History], period: Period) -> list[DiscordantCase]:
-    """The gravest kind first. Within a kind, those still to be read again, and then the oldest."""
+    """Returns the cases whose signed call differs from the machine's, the most serious kind first.
+
+    Within a kind, cases that still need a second reading come first, and then the oldest.
+    """
     starts_at, ends_at = period.starts_at, period.ends_at
     cases = []
     for history in histories:
@@ -142,9 +145,9 @@ def discordant_cases(histories: Iterable[History], period: Period) -> list[Disco
             if each.machine_call and each.machine_call != each.call and starts_at <= each.signed_at < ends_at
         ]
         if differing:
-            gravity, index = min(differing)
+            severity, index = min(differing)
             case = _discordant(history[index:], period)
-            cases.append(((gravity, not case.to_read_again, case.signed_at), case))
+            cases.append(((severity, not case.to_read_again, case.signed_at), case))
     return [case for _, case in sorted(cases, key=lambda each: each[0])]
 
 

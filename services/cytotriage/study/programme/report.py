@@ -1,4 +1,4 @@
-"""Quality control of a reading programme: what it is made from, and the report."""
+"""Computes a reading programme's quality report from its signatures and scans."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ class QualityRecords:
 
 @dataclass(frozen=True)
 class QualityReport:
-    """Its fields, and theirs, are those of the API's message of this name."""
+    """The quality report. Its fields, at every level, match those of the API's message of the same name."""
 
     since: str
     until: str

@@ -1,4 +1,4 @@
-"""How long work takes. What is unfinished counts too, or a growing backlog would look like speed."""
+"""Measures turnaround times. Unfinished work counts too, or a growing backlog would make the times look shorter."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 MIN_FOR_MEDIAN, MIN_FOR_P90 = 5, 20
 
 Span = tuple[float, float | None]
-"""When it began, and when it ended if it has."""
+"""A start time, and an end time or None if the work is unfinished."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class OpenCases:
 
 
 def turnaround(spans: Sequence[Span], now: float) -> Turnaround:
-    """By Kaplan and Meier: the first time by which that share has finished."""
+    """Returns the Kaplan-Meier median and 90th percentile of the time taken."""
     began_at, ended_at = np.array(spans, float).reshape(-1, 2).T
     is_open = np.isnan(ended_at)
     taken_s = np.maximum(np.where(is_open, now, ended_at) - began_at, 0)

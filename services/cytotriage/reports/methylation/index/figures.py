@@ -1,4 +1,4 @@
-"""The figures that only an index's report has."""
+"""Draws the figures of an index discovery: odds ratios, trends, tuning and enrichment."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from cytotriage.methylation.index.enrichment import Enrichment
 from cytotriage.methylation.index.fitted import SIGNIFICANT_Q
 from cytotriage.methylation.index.tuning import Tuning
 from cytotriage.methylation.index.validation import OddsRatio, Scored, Trend
-from cytotriage.reports.drawing import COLOURS, INK, MUTED, panels, short
+from cytotriage.reports.drawing import COLOURS, INK, MUTED, panels, short_label
 from cytotriage.reports.numbers import in_one_line, p_phrase
 
 
@@ -30,7 +30,7 @@ def forest_figure(ratios: Sequence[OddsRatio], axis: str) -> Figure:
             axes.text(-0.75, row, line, beside, weight="bold")
             continue
         estimate = line.effect.odds_ratio
-        axes.text(-0.71, row, f"{short(line.term, 28)} (n = {line.samples:,})", beside, size=9)
+        axes.text(-0.71, row, f"{short_label(line.term, 28)} (n = {line.samples:,})", beside, size=9)
         p = f", {p_phrase(line.effect.p)}" if estimate.complete else ""
         axes.text(1.04, row, in_one_line(estimate, _ratio) + p, beside, size=9)
         if estimate.complete:
@@ -51,7 +51,7 @@ def trend_figure(scored: Scored, trends: Sequence[Trend], labels: tuple[str, str
     across = ("immune_fraction", "Immune fraction", scored.immune), ("age", "Age, years", scored.ages)
     for axes, (against, title, values) in zip(grid, across, strict=True):
         for is_case in False, True:
-            rows, colour, label = scored.is_case == is_case, COLOURS[is_case], f" {short(labels[is_case], 20)}"
+            rows, colour, label = scored.is_case == is_case, COLOURS[is_case], f" {short_label(labels[is_case], 20)}"
             for trend in trends:
                 if (trend.against, trend.is_case) == (against, is_case):
                     ends = np.array([values[rows].min(), values[rows].max()])
@@ -79,21 +79,23 @@ def tuning_figure(tuning: Tuning) -> Figure:
     return figure
 
 
-def region_figure(found: Sequence[Enrichment]) -> Figure:
-    """A panel for each list of CpGs, with its hyper- and hypomethylated halves side by side."""
-    groups = list(dict.fromkeys(each.group for each in found))
-    lists = list(dict.fromkeys(each.selection.rpartition(", ")[0] for each in found))
+def region_figure(enrichments: Sequence[Enrichment]) -> Figure:
+    """Draws a panel for each list of CpGs, with its hyper- and hypomethylated halves side by side."""
+    groups = list(dict.fromkeys(each.group for each in enrichments))
+    lists = list(dict.fromkeys(each.selection.rpartition(", ")[0] for each in enrichments))
     figure, grid = panels(len(lists), len(lists), 3.3, (0.7, 0.85, 0.15, 0.35))
-    tallest = max(each.observed / each.expected for each in found)
+    tallest = max(each.observed / each.expected for each in enrichments)
     for axes, name in zip(grid, lists, strict=True):
         for offset, colour, direction in (-0.2, COLOURS[1], "hyper"), (0.2, COLOURS[0], "hypo"):
-            if shown := [each for each in found if each.selection == f"{name}, {direction}"]:
+            if shown := [each for each in enrichments if each.selection == f"{name}, {direction}"]:
                 places = [groups.index(each.group) + offset for each in shown]
                 heights = [each.observed / each.expected for each in shown]
                 bars = axes.bar(places, heights, 0.38, color=colour, label=direction)
                 axes.bar_label(bars, ["*" * (each.q < SIGNIFICANT_Q) for each in shown])
         axes.axhline(1, color=INK, linestyle=":", linewidth=1)
-        axes.set_xticks(range(len(groups)), [short(each, 14) for each in groups], rotation=35, rotation_mode="xtick")
+        axes.set_xticks(
+            range(len(groups)), [short_label(each, 14) for each in groups], rotation=35, rotation_mode="xtick"
+        )
         axes.set(title=name, ylabel="Observed / expected", ylim=(0, 1.1 * max(tallest, 1)))
         axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0, handlelength=1)
     return figure

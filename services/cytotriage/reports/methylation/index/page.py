@@ -15,7 +15,7 @@ from cytotriage.reports.methylation.figures import roc_figure
 from cytotriage.reports.methylation.heat_map import HeatMap
 from cytotriage.reports.methylation.index import figures, tables
 from cytotriage.reports.methylation.index.records import weight_rows
-from cytotriage.reports.methylation.page import Blocks, Page, PageTable, Picture, Section
+from cytotriage.reports.methylation.page import Blocks, Page, PageFigure, PageTable, Section
 from cytotriage.reports.numbers import in_one_line, thousandths, whole
 from cytotriage.reports.text_table import text_table
 
@@ -24,21 +24,21 @@ _GENUS = re.compile(r"^.*([A-Z])[a-z]+[\W_]+(?:s__)?(?=[a-z]+$)")
 _REGIONS = {"island": "relation to CpG islands", "gene_region": "gene region"}
 
 
-def discovery_page(found: IndexDiscovery) -> Page:
-    model, plan = found.model, found.plan
+def discovery_page(discovery: IndexDiscovery) -> Page:
+    model, plan = discovery.model, discovery.plan
     sections = {
-        "Validation": _validation(found),
-        "Covariates": _covariates(found),
-        "Other tissues": _tissues(found),
-        "How the index was chosen": _search(found, found.search) if found.search else [],
-        "Enrichment": _enrichment(found),
-        "Weights": _weights(found),
-        "Community types": _communities(found, found.abundances) if found.abundances else [],
+        "Validation": _validation(discovery),
+        "Covariates": _covariates(discovery),
+        "Other tissues": _tissues(discovery),
+        "How the index was chosen": _search(discovery, discovery.search) if discovery.search else [],
+        "Enrichment": _enrichment(discovery),
+        "Weights": _weights(discovery),
+        "Community types": _communities(discovery, discovery.abundances) if discovery.abundances else [],
     }
     headlines = {
-        "Validation AUC": in_one_line(found.validation.accuracies[0].roc.auc, thousandths),
+        "Validation AUC": in_one_line(discovery.validation.accuracies[0].roc.auc, thousandths),
         "CpGs in the index": whole(len(model.markers)),
-        "Validation samples": whole(len(found.validation.samples)),
+        "Validation samples": whole(len(discovery.validation.samples)),
     }
     files = {"Betas": plan.betas, "Samples": plan.samples, "Abundances": plan.abundances, "Manifest": plan.manifest}
     provenance = {name: path.name for name, path in (files | {"Cell reference": plan.reference}).items() if path}
@@ -47,12 +47,12 @@ def discovery_page(found: IndexDiscovery) -> Page:
     return Page(
         model.name,
         "The index runs backwards."
-        if found.runs_backwards
+        if discovery.runs_backwards
         else f"A high index stands for {model.outcome}. It has no cut-off.",
         [Section(title, content) for title, blocks in sections.items() if (content := list(blocks))],
         headlines,
-        tables.verdict(found),
-        found.notes,
+        tables.verdict(discovery),
+        discovery.notes,
         provenance,
         model.provenance.simulated,
     )
@@ -60,46 +60,46 @@ def discovery_page(found: IndexDiscovery) -> Page:
 
 def _accuracy(name: str, where: str, scored: Scored, labels: tuple[str, str]) -> Blocks:
     if curves := {each.group: each.roc for each in scored.accuracies if each.roc.curve}:
-        yield Picture(name, partial(roc_figure, curves), f"ROC curves of the index in {where}.")
+        yield PageFigure(name, partial(roc_figure, curves), f"ROC curves of the index in {where}.")
     footnote = "Intervals are DeLong's. A subgroup needs both outcomes."
     yield PageTable(tables.accuracy_table(scored, labels), f"Accuracy in {where}.", footnote)
 
 
-def _validation(found: IndexDiscovery) -> Blocks:
-    yield from _accuracy("roc", "the validation set", found.validation, found.labels)
-    yield Picture(
+def _validation(discovery: IndexDiscovery) -> Blocks:
+    yield from _accuracy("roc", "the validation set", discovery.validation, discovery.labels)
+    yield PageFigure(
         "trends",
-        partial(figures.trend_figure, found.validation, found.trends, found.labels),
+        partial(figures.trend_figure, discovery.validation, discovery.trends, discovery.labels),
         "The index against immune fraction and age in the validation set, with a least-squares line for each outcome.",
     )
-    yield Picture(
+    yield PageFigure(
         "odds-ratios",
-        partial(figures.forest_figure, found.odds_ratios, "Odds ratio for one SD of the index"),
-        f"Odds of {found.model.outcome} in the validation set, by age group and by what is adjusted for. Firth's "
+        partial(figures.forest_figure, discovery.odds_ratios, "Odds ratio for one SD of the index"),
+        f"Odds of {discovery.model.outcome} in the validation set, by age group and by what is adjusted for. Firth's "
         "regression, with 95% profile-likelihood intervals. "
-        f"One standard deviation is {found.validation.index.std(ddof=1):.3g} units of the index.",
+        f"One standard deviation is {discovery.validation.index.std(ddof=1):.3g} units of the index.",
     )
 
 
-def _covariates(found: IndexDiscovery) -> Blocks:
-    if found.associations:
-        yield Picture(
+def _covariates(discovery: IndexDiscovery) -> Blocks:
+    if discovery.associations:
+        yield PageFigure(
             "covariates",
-            partial(figures.forest_figure, found.associations, "Odds ratio for one SD of the index"),
+            partial(figures.forest_figure, discovery.associations, "Odds ratio for one SD of the index"),
             "Odds of each covariate in the validation set, by Firth's regression on the index. A number is split at "
             "its median. P values are not corrected for the number of tests.",
         )
 
 
-def _tissues(found: IndexDiscovery) -> Blocks:
-    for number, (tissue, scored) in enumerate(found.tissues.items()):
+def _tissues(discovery: IndexDiscovery) -> Blocks:
+    for number, (tissue, scored) in enumerate(discovery.tissues.items()):
         where = f"{tissue} samples of women outside the training set"
-        yield from _accuracy(f"tissue-{number}", where, scored, found.labels)
+        yield from _accuracy(f"tissue-{number}", where, scored, discovery.labels)
 
 
-def _search(found: IndexDiscovery, search: IndexSearch) -> Blocks:
-    plan, chosen = found.plan, search.tuning.chosen
-    yield f"Trained on {found.model.provenance.trained_on} {tables.ranking_sentence(search, found.labels)}"
+def _search(discovery: IndexDiscovery, search: IndexSearch) -> Blocks:
+    plan, chosen = discovery.plan, search.tuning.chosen
+    yield f"Trained on {discovery.model.provenance.trained_on} {tables.ranking_sentence(search, discovery.labels)}"
     ranking = "Wald's test in that regression"
     if plan.method == "nonlinear":
         ranking = f"the geometric mean of five ranks: {ranking}, Welch's test, Bartlett's test, Δβ and CellDMC"
@@ -111,19 +111,19 @@ def _search(found: IndexDiscovery, search: IndexSearch) -> Blocks:
         f"penalty of {chosen.penalty:.3g} kept {counted(chosen.terms, 'term')}."
     )
     caption = f"The best mean AUC over {plan.folds} folds of the training set, for each pool and alpha."
-    yield Picture("tuning", partial(figures.tuning_figure, search.tuning), caption)
+    yield PageFigure("tuning", partial(figures.tuning_figure, search.tuning), caption)
 
 
-def _enrichment(found: IndexDiscovery) -> Blocks:
+def _enrichment(discovery: IndexDiscovery) -> Blocks:
     for kind, words in _REGIONS.items():
-        if shown := [each for each in found.enrichments if each.kind == kind]:
-            direction = f"in {found.model.outcome} samples" if found.search else "by the sign of their weights"
+        if shown := [each for each in discovery.enrichments if each.kind == kind]:
+            direction = f"in {discovery.model.outcome} samples" if discovery.search else "by the sign of their weights"
             caption = (
                 f"Hyper- and hypomethylated CpGs ({direction}) by {words}, against all the cohort's CpGs in the "
                 f"manifest. A star marks q < {SIGNIFICANT_Q} by Fisher's exact test."
             )
-            yield Picture(kind, partial(figures.region_figure, shown), caption)
-    if (table := tables.set_table(found.enrichments)).rows:
+            yield PageFigure(kind, partial(figures.region_figure, shown), caption)
+    if (table := tables.set_table(discovery.enrichments)).rows:
         footnote = (
             "A gene counts once, and is expected to be hit as often as genes with as many probes. Sets of CpGs are "
             "tested as if neighbours were independent, which overstates the evidence where they are not."
@@ -131,21 +131,21 @@ def _enrichment(found: IndexDiscovery) -> Blocks:
         yield PageTable(table, "The most enriched sets. index-report-enrichment.csv has all.", footnote, 2)
 
 
-def _weights(found: IndexDiscovery) -> Blocks:
-    rows = [[row["cpg"], f"{row['weight']:.4g}"] for row in weight_rows(found)[: _MAX_WEIGHTS + 1]]
+def _weights(discovery: IndexDiscovery) -> Blocks:
+    rows = [[row["cpg"], f"{row['weight']:.4g}"] for row in weight_rows(discovery)[: _MAX_WEIGHTS + 1]]
     footnote = "The index is the intercept plus each weight times its beta, and for :IC times the immune fraction too."
     yield PageTable(
         text_table(["Term", "Weight"], rows), "The largest weights. index-report-weights.csv has all.", footnote
     )
 
 
-def _communities(found: IndexDiscovery, abundances: Abundances) -> Blocks:
+def _communities(discovery: IndexDiscovery, abundances: Abundances) -> Blocks:
     known = np.argsort(-abundances.lactobacilli, kind="stable")[: np.isfinite(abundances.lactobacilli).sum()]
     shares, types = abundances.shares[known], abundances.is_o_type(abundances.keys)[known]
     shown = np.lexsort((-shares.mean(axis=0), ~abundances.is_lactobacillus))[:_MAX_SPECIES]
-    groups = {label: np.flatnonzero(types == code) for code, label in enumerate(found.labels)}
+    groups = {label: np.flatnonzero(types == code) for code, label in enumerate(discovery.labels)}
     names = [_GENUS.sub(r"\1. ", abundances.species[column]) for column in shown]
     values = shares[:, shown].T
     heat_map = HeatMap(values, names, groups, "Share of the community", cluster_rows(values), limits=(0, 1))
     caption = "A sample is L-type if L. crispatus, gasseri, iners and jensenii make up at least half of its community."
-    yield Picture("communities", heat_map.figure, caption)
+    yield PageFigure("communities", heat_map.figure, caption)

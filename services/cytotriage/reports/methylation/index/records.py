@@ -14,44 +14,44 @@ from cytotriage.reports.methylation.folder import spreadsheet
 Row = dict[str, Any]
 
 
-def discovery_json(found: IndexDiscovery) -> Row:
+def discovery_json(discovery: IndexDiscovery) -> Row:
     return {
         "version": __version__,
-        "model": None if found.runs_backwards else found.model.summary(),
-        "runs_backwards": found.runs_backwards,
-        "validation": _accuracies(found.validation),
-        "tissues": {name: _accuracies(each) for name, each in found.tissues.items()},
-        "odds_ratios": [_odds_ratio(each, "adjusted_for") for each in found.odds_ratios],
-        "associations": [_odds_ratio(each, "covariate") for each in found.associations],
-        "trends": [asdict(each) for each in found.trends],
-        "enrichment": [vars(each) for each in found.enrichments],
-        "notes": found.notes,
-    } | ({"training": _training(found, found.search)} if found.search else {})
+        "model": None if discovery.runs_backwards else discovery.model.summary(),
+        "runs_backwards": discovery.runs_backwards,
+        "validation": _accuracies(discovery.validation),
+        "tissues": {name: _accuracies(each) for name, each in discovery.tissues.items()},
+        "odds_ratios": [_odds_ratio(each, "adjusted_for") for each in discovery.odds_ratios],
+        "associations": [_odds_ratio(each, "covariate") for each in discovery.associations],
+        "trends": [asdict(each) for each in discovery.trends],
+        "enrichment": [vars(each) for each in discovery.enrichments],
+        "notes": discovery.notes,
+    } | ({"training": _training(discovery, discovery.search)} if discovery.search else {})
 
 
-def spreadsheets(found: IndexDiscovery) -> dict[str, str | None]:
-    """By name. None for one that has no rows."""
-    sets = [("training", found.training), ("validation", found.validation), *found.tissues.items()]
+def spreadsheets(discovery: IndexDiscovery) -> dict[str, str | None]:
+    """Returns each CSV by name, or None if it has no rows."""
+    sets = [("training", discovery.training), ("validation", discovery.validation), *discovery.tissues.items()]
     sheets = {
-        "scores": [row for name, scored in sets for row in _scores(name, scored, found.labels)],
-        "weights": weight_rows(found),
-        "ranking": _ranking(found.search) if found.search else [],
-        "enrichment": [vars(each) for each in found.enrichments],
+        "scores": [row for name, scored in sets for row in _scores(name, scored, discovery.labels)],
+        "weights": weight_rows(discovery),
+        "ranking": _ranking(discovery.search) if discovery.search else [],
+        "enrichment": [vars(each) for each in discovery.enrichments],
     }
-    is_simulated = found.model.provenance.simulated
+    is_simulated = discovery.model.provenance.simulated
     return {name: spreadsheet(rows, list(rows[0]), is_simulated) if rows else None for name, rows in sheets.items()}
 
 
-def weight_rows(found: IndexDiscovery) -> list[Row]:
-    """The largest first, in the form that `--weights` reads."""
-    (leaf,) = found.model.leaves.values()
+def weight_rows(discovery: IndexDiscovery) -> list[Row]:
+    """Returns the index's weights, the largest first, in the form that `--weights` reads."""
+    (leaf,) = discovery.model.leaves.values()
     terms = leaf.coefficients | {f"{cpg}:IC": weight for cpg, weight in leaf.immune_interactions.items()}
     ordered = [("(Intercept)", leaf.intercept), *sorted(terms.items(), key=lambda term: -abs(term[1]))]
     return [{"cpg": term, "weight": weight} for term, weight in ordered]
 
 
-def _training(found: IndexDiscovery, search: IndexSearch) -> Row:
-    fitted = found.training.accuracies[0]
+def _training(discovery: IndexDiscovery, search: IndexSearch) -> Row:
+    fitted = discovery.training.accuracies[0]
     return {
         "samples": fitted.samples,
         "cases": fitted.cases,
@@ -59,7 +59,7 @@ def _training(found: IndexDiscovery, search: IndexSearch) -> Row:
         "hypermethylated": int((search.is_significant & search.is_hyper).sum()),
         "hypomethylated": int((search.is_significant & ~search.is_hyper).sum()),
         "apparent_auc": fitted.roc.auc.estimate,
-        "ranked_inside_folds": not found.plan.rank_once,
+        "ranked_inside_folds": not discovery.plan.rank_once,
         "chosen": asdict(search.tuning.chosen),
         "candidates": [asdict(each) for each in search.tuning.candidates],
     }
@@ -79,20 +79,22 @@ def _odds_ratio(ratio: OddsRatio, term: str) -> Row:
 def _scores(name: str, scored: Scored, labels: tuple[str, str]) -> list[Row]:
     return [
         {"sample": sample, "set": name, "outcome": labels[int(scored.is_case[row])], "index": scored.index[row]}
-        | {"age": _known(scored.ages[row]), "immune_fraction": _known(scored.immune[row])}
+        | {"age": _rounded_or_none(scored.ages[row]), "immune_fraction": _rounded_or_none(scored.immune[row])}
         for row, sample in enumerate(scored.samples)
     ]
 
 
 def _ranking(search: IndexSearch) -> list[Row]:
-    """The CpGs of the chosen pool, and any others that differ."""
+    """Returns a row for each CpG that is in the chosen pool or differs significantly."""
     order = search.tuning.ranking.order
     ranks = np.flatnonzero(search.is_significant[order] | (np.arange(len(order)) < search.tuning.chosen.pool))
     statistics = search.tuning.ranking.statistics | {"q": search.q}
     columns = {"rank": (ranks + 1).tolist(), "cpg": [search.cpgs[column] for column in order[ranks]]}
-    columns |= {name: [_known(each) for each in values[order[ranks]].tolist()] for name, values in statistics.items()}
+    columns |= {
+        name: [_rounded_or_none(each) for each in values[order[ranks]].tolist()] for name, values in statistics.items()
+    }
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _known(value: float) -> float | None:
+def _rounded_or_none(value: float) -> float | None:
     return float(f"{value:.6g}") if value == value else None

@@ -1,4 +1,4 @@
-"""The sentences and tables that the page and the terminal share."""
+"""Formats an index discovery as sentences, tables, JSON and CSV."""
 
 from collections.abc import Sequence
 
@@ -7,33 +7,34 @@ from cytotriage.methylation.index.discovery import IndexDiscovery, described
 from cytotriage.methylation.index.enrichment import Enrichment
 from cytotriage.methylation.index.fitted import SIGNIFICANT_Q, IndexSearch
 from cytotriage.methylation.index.validation import Scored
-from cytotriage.reports.numbers import hundredths, in_one_line, p_value, point, thousandths, whole
+from cytotriage.reports.numbers import hundredths, in_one_line, p_value, point_estimate, thousandths, whole
 from cytotriage.reports.text_table import TextTable, text_table
 
 _MAX_SETS = 20
 
 
-def verdict(found: IndexDiscovery) -> list[str]:
-    auc = found.validation.accuracies[0].roc.auc
+def verdict(discovery: IndexDiscovery) -> list[str]:
+    auc = discovery.validation.accuracies[0].roc.auc
     sentences = [
-        f"In the validation set of {described(found.validation.is_case, found.labels)}, the index of "
-        f"{counted(len(found.model.markers), 'CpG')} has an AUC of {in_one_line(auc, thousandths)}."
+        f"In the validation set of {described(discovery.validation.is_case, discovery.labels)}, the index of "
+        f"{counted(len(discovery.model.markers), 'CpG')} has an AUC of {in_one_line(auc, thousandths)}."
     ]
-    if found.runs_backwards:
+    if discovery.runs_backwards:
         sentences.append(
-            f"The index runs backwards: a low value stands for {found.model.outcome}, so no model is written. "
-            f"Check the outcome's coding. If it is right, give --index-sign {-found.plan.index_sign}."
+            f"The index runs backwards: a low value stands for {discovery.model.outcome}, so no model is written. "
+            f"Check the outcome's coding. If it is right, give --index-sign {-discovery.plan.index_sign}."
         )
     elif auc.complete and auc.complete[1] <= 0.5:
         sentences.append("It is not shown to be better than chance.")
-    if found.search:
-        leak = ", with CpGs ranked on the held-out folds too" * found.plan.rank_once
+    if discovery.search:
+        tuned_auc, fitted_auc = discovery.search.tuning.chosen.auc, discovery.training.accuracies[0].roc.auc
+        leak = ", with CpGs ranked on the held-out folds too" * discovery.plan.rank_once
         sentences.append(
-            f"The training set's own figures tend to flatter it: {found.search.tuning.chosen.auc:.3f} as the best of "
-            f"the cross-validated settings{leak}, and {point(found.training.accuracies[0].roc.auc, thousandths)} "
+            f"The training set's own figures tend to flatter it: {tuned_auc:.3f} as the best of "
+            f"the cross-validated settings{leak}, and {point_estimate(fitted_auc, thousandths)} "
             "on the samples that it was fitted to."
         )
-    if found.plan.cpgs or found.plan.weights:
+    if discovery.plan.cpgs or discovery.plan.weights:
         sentences.append("The validation is independent only if the published CpGs were not chosen on these samples.")
     return sentences
 

@@ -1,4 +1,4 @@
-"""A search's report, put together."""
+"""Builds the report of `methylation discover panel`."""
 
 from cytotriage.methylation.panel.discovery import PanelDiscovery
 from cytotriage.reports.methylation.folder import Report
@@ -8,11 +8,11 @@ from cytotriage.reports.methylation.panel.tree import tree_paragraphs
 from cytotriage.reports.text_table import aligned
 
 
-def panel_report(found: PanelDiscovery) -> Report:
+def panel_report(discovery: PanelDiscovery) -> Report:
     paragraphs = [
-        *tree_paragraphs(found.cohort, found.search.best.candidate.classifier.tree),
-        "\n".join(tables.verdict(found)),
-        aligned(tables.accuracy_table(found), "With 95% intervals"),
+        *tree_paragraphs(discovery.cohort, discovery.search.best.candidate.classifier.tree),
+        "\n".join(tables.verdict(discovery)),
+        aligned(tables.accuracy_table(discovery), "With 95% intervals"),
     ]
-    record, sheets = records.discovery_json(found), {"panels": records.panels_csv(found)}
-    return Report("panel", discovery_page(found), record, sheets, {"panel-model.json": found.model}, paragraphs)
+    record, sheets = records.discovery_json(discovery), {"panels": records.panels_csv(discovery)}
+    return Report("panel", discovery_page(discovery), record, sheets, {"panel-model.json": discovery.model}, paragraphs)

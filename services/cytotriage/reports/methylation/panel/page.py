@@ -10,34 +10,36 @@ from cytotriage.methylation.panel.plan import FOLDS, NESTED_RESAMPLES
 from cytotriage.methylation.panel.search import RUNNERS_UP
 from cytotriage.reports.methylation.figures import BoxPlot, box_figure, roc_figure
 from cytotriage.reports.methylation.heat_map import HeatMap
-from cytotriage.reports.methylation.page import Page, PageTable, Picture, Section
+from cytotriage.reports.methylation.page import Page, PageFigure, PageTable, Section
 from cytotriage.reports.methylation.panel import tables
 from cytotriage.reports.methylation.panel.tree import leaf_footnote, leaf_table, tree_figure
-from cytotriage.reports.numbers import p_phrase, percent, point, thousandths
+from cytotriage.reports.numbers import p_phrase, percent, point_estimate, thousandths
 
 _MAX_MARKERS_DRAWN = 18
 
 
-def discovery_page(found: PanelDiscovery) -> Page:
-    cohort, plan, best, nested = found.cohort, found.plan, found.search.best, found.nested
-    folds = f"{found.agreeing_folds} of {FOLDS} folds chose it"
-    label = "Panel" if not best.is_selected else f"Panel: {folds}" if found.is_stable else f"Unstable panel: {folds}"
+def discovery_page(discovery: PanelDiscovery) -> Page:
+    cohort, plan, best, nested = discovery.cohort, discovery.plan, discovery.search.best, discovery.nested
+    folds = f"{discovery.agreeing_folds} of {FOLDS} folds chose it"
+    label = (
+        "Panel" if not best.is_selected else f"Panel: {folds}" if discovery.is_stable else f"Unstable panel: {folds}"
+    )
     return Page(
         title=f"A QMSP marker panel for {cohort.endpoint}",
         subtitle=f"{cohort.source} · {cohort.size} · {len(cohort.markers)} markers",
         headlines={
-            label: tables.panel_name(found, best.candidate.panel) if best.is_selected else "None selected",
-            "Nested AUC of the search": point(nested.roc.auc, thousandths),
-            "Nested sensitivity": f"{point(nested.accuracy.sensitivity, percent)}%",
-            "Nested specificity": f"{point(nested.accuracy.specificity, percent)}%",
+            label: tables.panel_name(discovery, best.candidate.panel) if best.is_selected else "None selected",
+            "Nested AUC of the search": point_estimate(nested.roc.auc, thousandths),
+            "Nested sensitivity": f"{point_estimate(nested.accuracy.sensitivity, percent)}%",
+            "Nested specificity": f"{point_estimate(nested.accuracy.specificity, percent)}%",
         },
-        summary=tables.verdict(found),
+        summary=tables.verdict(discovery),
         notes=cohort.notes,
-        sections=[_accuracy(found), _tree(found), _search(found), _markers(found)],
+        sections=[_accuracy(discovery), _tree(discovery), _search(discovery), _markers(discovery)],
         provenance={
             "Method": "doi:10.1186/s13148-023-01517-6, with a nested estimate added",
             "Cohort's SHA-256": cohort.digest,
-            "Model's digest": found.model.digest if found.model else "no model",
+            "Model's digest": discovery.model.digest if discovery.model else "no model",
             "Search": f"up to {plan.max_markers} markers, {plan.resamples:,} resamples, seed {plan.seed}",
             "Tree": f"alpha {plan.tree.alpha:g}, leaves of at least {plan.tree.min_leaf}, trim {plan.tree.trim:g}",
         },
@@ -45,8 +47,8 @@ def discovery_page(found: PanelDiscovery) -> Page:
     )
 
 
-def _accuracy(found: PanelDiscovery) -> Section:
-    estimates, endpoint = tables.performances(found), found.cohort.endpoint
+def _accuracy(discovery: PanelDiscovery) -> Section:
+    estimates, endpoint = tables.performances(discovery), discovery.cohort.endpoint
     curves = {name: each.roc for name, each in estimates.items()}
     marks = {
         name: (each.accuracy.sensitivity.estimate or 0, each.accuracy.specificity.estimate or 0)
@@ -54,39 +56,41 @@ def _accuracy(found: PanelDiscovery) -> Section:
     }
     nested = (
         f"For the nested estimate the whole search, from clustering to the cut-off, ran again in each of {FOLDS} folds "
-        f"with up to {min(found.plan.resamples, NESTED_RESAMPLES)} resamples, and its best panel scored the samples "
-        "that it had not seen. Each fold has a fifth fewer samples to learn from. The intervals leave out the luck of "
-        "the folds, and no estimate from one cohort replaces an independent one."
+        f"with up to {min(discovery.plan.resamples, NESTED_RESAMPLES)} resamples, and its best panel scored the "
+        "samples that it had not seen. Each fold has a fifth fewer samples to learn from. The intervals leave out the "
+        "luck of the folds, and no estimate from one cohort replaces an independent one."
     )
     return Section(
         "Accuracy",
         [
             PageTable(
-                tables.accuracy_table(found), f"Accuracy for {endpoint}", "Under each estimate: its 95% interval."
+                tables.accuracy_table(discovery), f"Accuracy for {endpoint}", "Under each estimate: its 95% interval."
             ),
-            Picture("roc", partial(roc_figure, curves, marks), f"ROC curves for {endpoint}. A dot marks the cut-off."),
+            PageFigure(
+                "roc", partial(roc_figure, curves, marks), f"ROC curves for {endpoint}. A dot marks the cut-off."
+            ),
             nested,
-            PageTable(tables.fold_table(found), "What the folds chose", word_columns=2),
+            PageTable(tables.fold_table(discovery), "What the folds chose", word_columns=2),
         ],
     )
 
 
-def _tree(found: PanelDiscovery) -> Section:
-    cohort, classifier = found.cohort, found.search.best.candidate.classifier
+def _tree(discovery: PanelDiscovery) -> Section:
+    cohort, classifier = discovery.cohort, discovery.search.best.candidate.classifier
     tree = classifier.tree
-    groups = {name: found.probabilities[rows] for name, rows in cohort.by_diagnosis().items()}
+    groups = {name: discovery.probabilities[rows] for name, rows in cohort.by_diagnosis().items()}
     counted = {f"{name} ({(each >= classifier.cutoff).sum()}/{len(each)})": each for name, each in groups.items()}
     plot = BoxPlot("", counted, f"Probability of {cohort.endpoint}", classifier.cutoff)
     return Section(
         "The tree",
         [
-            Picture("tree", partial(tree_figure, tree, cohort.markers), "The tree, fitted to the training set."),
+            PageFigure("tree", partial(tree_figure, tree, cohort.markers), "The tree, fitted to the training set."),
             PageTable(
                 leaf_table(tree, cohort.markers),
                 f"Log odds of {cohort.endpoint}, per cycle of ΔCt",
                 leaf_footnote(tree),
             ),
-            Picture(
+            PageFigure(
                 "probabilities",
                 partial(box_figure, [plot], 1, 3.4),
                 "All samples, those of the training set included, with how many are positive. The dashed line is the "
@@ -96,8 +100,8 @@ def _tree(found: PanelDiscovery) -> Section:
     )
 
 
-def _search(found: PanelDiscovery) -> Section:
-    count = len(found.search.finalists)
+def _search(discovery: PanelDiscovery) -> Section:
+    count = len(discovery.search.finalists)
     key = (
         f"All that met the criteria, and the {RUNNERS_UP} others with the best BIC in the training set. "
         "Splitter: the resamples whose tree split on the same markers. Predictors: those in which each marker had "
@@ -106,23 +110,25 @@ def _search(found: PanelDiscovery) -> Section:
         "AUC on the resamples' test sets wins."
     )
     caption = f"The finalists{f': the first {tables.FINALISTS_SHOWN} of {count:,}' * (count > tables.FINALISTS_SHOWN)}"
-    return Section("The search", [PageTable(tables.finalist_table(found), caption, key, word_columns=2)])
+    return Section("The search", [PageTable(tables.finalist_table(discovery), caption, key, word_columns=2)])
 
 
-def _markers(found: PanelDiscovery) -> Section:
-    cohort, rows_of = found.cohort, found.cohort.by_diagnosis()
-    drawn = sorted(cohort.markers, key=lambda name: -(found.markers[name].roc.auc.estimate or 0))[:_MAX_MARKERS_DRAWN]
+def _markers(discovery: PanelDiscovery) -> Section:
+    cohort, rows_of = discovery.cohort, discovery.cohort.by_diagnosis()
+    drawn = sorted(cohort.markers, key=lambda name: -(discovery.markers[name].roc.auc.estimate or 0))[
+        :_MAX_MARKERS_DRAWN
+    ]
     order = f" The {len(drawn)} with the highest AUC are drawn." * (len(drawn) < len(cohort.markers))
     plots = [
         BoxPlot(
-            f"{name}: {p_phrase(found.markers[name].kruskal_wallis_p)}",
+            f"{name}: {p_phrase(discovery.markers[name].kruskal_wallis_p)}",
             {diagnosis: cohort.values[rows, cohort.markers.index(name)] for diagnosis, rows in rows_of.items()},
             "ΔCt",
             is_reversed=True,
         )
         for name in drawn
     ]
-    height = found.plan.cluster_height
+    height = discovery.plan.cluster_height
     amplified = cohort.values[cohort.values < NOT_AMPLIFIED_DELTA_CT]
     low, high = np.quantile(amplified if amplified.size else cohort.values, [0.01, 0.99])
     heat = HeatMap(
@@ -130,25 +136,25 @@ def _markers(found: PanelDiscovery) -> Section:
         cohort.markers,
         {name: rows[np.argsort(-cohort.values[rows].mean(axis=1))] for name, rows in rows_of.items()},
         "ΔCt; the darkest did not amplify",
-        found.search.dendrogram,
+        discovery.search.dendrogram,
         cut_height=height,
         colour_map="viridis_r",
         limits=(low, high + 3),
     )
-    curves = {name: found.markers[name].roc for name in drawn}
+    curves = {name: discovery.markers[name].roc for name in drawn}
     key = f"Mann-Whitney compares {cohort.endpoint} with the rest, and Kruskal-Wallis all diagnoses. P is not adjusted."
     return Section(
         "The markers",
         [
-            Picture(
+            PageFigure(
                 "clusters",
                 heat.figure,
                 f"Ward's clustering on 1 less Spearman's correlation, cut at {height:g}. A panel takes at most one "
                 "marker from each cluster. Columns are samples, by diagnosis.",
             ),
-            PageTable(tables.marker_table(found), f"Each marker alone, with a low ΔCt for {cohort.endpoint}", key),
-            Picture("marker-roc", partial(roc_figure, curves), f"ROC curves of the markers.{order}"),
-            Picture(
+            PageTable(tables.marker_table(discovery), f"Each marker alone, with a low ΔCt for {cohort.endpoint}", key),
+            PageFigure("marker-roc", partial(roc_figure, curves), f"ROC curves of the markers.{order}"),
+            PageFigure(
                 "marker-boxes",
                 partial(box_figure, plots),
                 f"ΔCt by diagnosis, more methylated upwards, with Kruskal-Wallis's P. 30 is no amplification.{order}",

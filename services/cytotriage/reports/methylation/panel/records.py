@@ -10,8 +10,8 @@ from cytotriage.methylation.panel.search import Finalist
 from cytotriage.reports.methylation.folder import spreadsheet
 
 
-def discovery_json(found: PanelDiscovery) -> dict[str, object]:
-    cohort, search, best = found.cohort, found.search, found.search.best.candidate
+def discovery_json(discovery: PanelDiscovery) -> dict[str, object]:
+    cohort, search, best = discovery.cohort, discovery.search, discovery.search.best.candidate
     return {
         "format_version": 1,
         "software_version": __version__,
@@ -20,36 +20,39 @@ def discovery_json(found: PanelDiscovery) -> dict[str, object]:
         "samples": len(cohort.values),
         "cases": int(cohort.is_case.sum()),
         "notes": list(cohort.notes),
-        "settings": asdict(found.plan),
+        "settings": asdict(discovery.plan),
         "markers": {
             name: {
                 "auc": asdict(each.roc.auc),
                 "mann_whitney_p": each.mann_whitney_p,
                 "kruskal_wallis_p": each.kruskal_wallis_p,
             }
-            for name, each in found.markers.items()
+            for name, each in discovery.markers.items()
         },
-        "clusters": [found.names(cluster) for cluster in search.clusters],
+        "clusters": [discovery.names(cluster) for cluster in search.clusters],
         "panels": len(search.candidates),
-        "finalists": [_finalist(found, each) for each in search.finalists],
+        "finalists": [_finalist(discovery, each) for each in search.finalists],
         "selected": search.best.is_selected,
-        "panel": found.names(best.panel),
-        "stable": found.is_stable,
-        "agreeing_folds": found.agreeing_folds,
+        "panel": discovery.names(best.panel),
+        "stable": discovery.is_stable,
+        "agreeing_folds": discovery.agreeing_folds,
         "tree": tree_json(best.classifier.tree, cohort.markers),
         "cutoff": best.classifier.cutoff,
-        **{name: _performance(getattr(found, name)) for name in ("nested", "test", "training")},
-        "nested_folds": [_finalist(found, each) for each in found.fold_winners],
-        "model": found.model and found.model.summary(),
+        **{name: _performance(getattr(discovery, name)) for name in ("nested", "test", "training")},
+        "nested_folds": [_finalist(discovery, each) for each in discovery.fold_winners],
+        "model": discovery.model and discovery.model.summary(),
     }
 
 
-def panels_csv(found: PanelDiscovery) -> str:
-    rows = [{"panel": " + ".join(found.names(each.panel)), **_figures(each)} for each in found.search.candidates]
-    return spreadsheet(rows, list(rows[0]), found.cohort.is_simulated)
+def panels_csv(discovery: PanelDiscovery) -> str:
+    rows = [
+        {"panel": " + ".join(discovery.names(each.panel)), **_candidate_fields(each)}
+        for each in discovery.search.candidates
+    ]
+    return spreadsheet(rows, list(rows[0]), discovery.cohort.is_simulated)
 
 
-def _figures(candidate: PanelCandidate) -> dict[str, object]:
+def _candidate_fields(candidate: PanelCandidate) -> dict[str, object]:
     test = {f"test_{name}": getattr(candidate, name) for name in ("sensitivity", "specificity", "mcc")}
     own = {
         "leaves": len(candidate.classifier.tree.leaves()),
@@ -59,10 +62,10 @@ def _figures(candidate: PanelCandidate) -> dict[str, object]:
     return own | test | {"meets_criteria": candidate.meets_criteria}
 
 
-def _finalist(found: PanelDiscovery, finalist: Finalist) -> dict[str, object]:
-    names, held = found.names(finalist.candidate.panel), finalist.robustness
+def _finalist(discovery: PanelDiscovery, finalist: Finalist) -> dict[str, object]:
+    names, held = discovery.names(finalist.candidate.panel), finalist.robustness
     robustness = asdict(held) | {"predictors": dict(zip(names, held.predictors, strict=True))}
-    return {"panel": names, **_figures(finalist.candidate), "robust": held.is_robust, "robustness": robustness}
+    return {"panel": names, **_candidate_fields(finalist.candidate), "robust": held.is_robust, "robustness": robustness}
 
 
 def _performance(performance: PanelPerformance) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""A search's tables and verdict, as text for people."""
+"""Formats a panel discovery as sentences, tables, JSON and CSV."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,19 +12,19 @@ from cytotriage.reports.text_table import TextTable, text_table
 FINALISTS_SHOWN = 20
 
 
-def panel_name(found: PanelDiscovery, panel: Sequence[int]) -> str:
-    return printable(", ".join(found.names(panel)))
+def panel_name(discovery: PanelDiscovery, panel: Sequence[int]) -> str:
+    return printable(", ".join(discovery.names(panel)))
 
 
-def verdict(found: PanelDiscovery) -> list[str]:
-    search, plan = found.search, found.plan
+def verdict(discovery: PanelDiscovery) -> list[str]:
+    search, plan = discovery.search, discovery.plan
     met = sum(each.meets_criteria for each in search.candidates)
     robust = sum(each.is_selected for each in search.finalists)
     criteria = (
         f"sensitivity above {100 * plan.min_sensitivity:g}%, specificity above {100 * plan.min_specificity:g}% "
         f"and MCC above {plan.min_mcc:g}"
     )
-    name, cutoff = panel_name(found, search.best.candidate.panel), search.best.candidate.classifier.cutoff
+    name, cutoff = panel_name(discovery, search.best.candidate.panel), search.best.candidate.classifier.cutoff
     better = [
         each
         for each in search.finalists
@@ -37,20 +37,24 @@ def verdict(found: PanelDiscovery) -> list[str]:
         if search.best.is_selected
         else f"No panel is selected, and no model is written. The figures are those of the best finalist, {name}.",
         *(
-            f"{panel_name(found, each.candidate.panel)} missed the criteria, but is robust and has a higher AUC in the "
-            f"resamples: {each.robustness.auc:.3f} against {search.best.robustness.auc:.3f}."
+            f"{panel_name(discovery, each.candidate.panel)} missed the criteria, but is robust and has a higher AUC "
+            f"in the resamples: {each.robustness.auc:.3f} against {search.best.robustness.auc:.3f}."
             for each in better[:1]
         ),
-        found.stability,
+        discovery.stability,
         "Quote the nested figures. The test set helped to choose the panel, so its own can err high.",
     ]
 
 
-def performances(found: PanelDiscovery) -> dict[str, PanelPerformance]:
-    return {"Nested": found.nested, "Test set (optimistic)": found.test, "Training set (optimistic)": found.training}
+def performances(discovery: PanelDiscovery) -> dict[str, PanelPerformance]:
+    return {
+        "Nested": discovery.nested,
+        "Test set (optimistic)": discovery.test,
+        "Training set (optimistic)": discovery.training,
+    }
 
 
-def accuracy_table(found: PanelDiscovery) -> TextTable:
+def accuracy_table(discovery: PanelDiscovery) -> TextTable:
     rows = (
         (
             name,
@@ -62,47 +66,47 @@ def accuracy_table(found: PanelDiscovery) -> TextTable:
             estimate_cell(each.accuracy.sensitivity, percent),
             estimate_cell(each.accuracy.specificity, percent),
         )
-        for name, each in performances(found).items()
+        for name, each in performances(discovery).items()
     )
     return text_table(["Estimate", "Samples", "AUC", "Sensitivity, %", "Specificity, %"], rows)
 
 
-def marker_table(found: PanelDiscovery) -> TextTable:
+def marker_table(discovery: PanelDiscovery) -> TextTable:
     rows = (
         (
             printable(name),
             str(number),
-            estimate_cell(found.markers[name].roc.auc, thousandths),
-            p_value(found.markers[name].mann_whitney_p),
-            p_value(found.markers[name].kruskal_wallis_p),
+            estimate_cell(discovery.markers[name].roc.auc, thousandths),
+            p_value(discovery.markers[name].mann_whitney_p),
+            p_value(discovery.markers[name].kruskal_wallis_p),
         )
-        for number, cluster in enumerate(found.search.clusters, 1)
-        for name in found.names(cluster)
+        for number, cluster in enumerate(discovery.search.clusters, 1)
+        for name in discovery.names(cluster)
     )
     return text_table(["Marker", "Cluster", "AUC", "Mann-Whitney P", "Kruskal-Wallis P"], rows)
 
 
-def finalist_table(found: PanelDiscovery) -> TextTable:
+def finalist_table(discovery: PanelDiscovery) -> TextTable:
     def cells(each: Finalist) -> list[str | tuple[str, ...]]:
-        candidate, held = each.candidate, each.robustness
+        candidate, robustness = each.candidate, each.robustness
         splitters = list(
             dict.fromkeys(node.split.splitter for _, node in candidate.classifier.tree.walk() if node.split)
         )
         return [
-            panel_name(found, candidate.panel),
-            (standing(each), f"splits on {panel_name(found, splitters)}" if splitters else "no split"),
+            panel_name(discovery, candidate.panel),
+            (standing(each), f"splits on {panel_name(discovery, splitters)}" if splitters else "no split"),
             (
                 f"{percent(candidate.sensitivity)} / {percent(candidate.specificity)}",
                 f"MCC {hundredths(candidate.mcc)}",
             ),
-            (whole(held.splitter), f"of {held.resamples:,}"),
-            ("/".join(map(str, held.predictors)), f"of {held.resamples:,}"),
-            tuple("-" if sd is None else hundredths(sd) for sd in held.coefficient_sds),
-            thousandths(held.auc),
+            (whole(robustness.splitter), f"of {robustness.resamples:,}"),
+            ("/".join(map(str, robustness.predictors)), f"of {robustness.resamples:,}"),
+            tuple("-" if sd is None else hundredths(sd) for sd in robustness.coefficient_sds),
+            thousandths(robustness.auc),
         ]
 
     header = ["Panel", "Standing", "Test sens. / spec., %", "Splitter", "Predictors", "SD", "Resampled AUC"]
-    return text_table(header, map(cells, found.search.finalists[:FINALISTS_SHOWN]))
+    return text_table(header, map(cells, discovery.search.finalists[:FINALISTS_SHOWN]))
 
 
 def standing(finalist: Finalist) -> str:
@@ -110,6 +114,6 @@ def standing(finalist: Finalist) -> str:
     return ", ".join(faults + ["not robust"] * (not finalist.robustness.is_robust)) or "passes"
 
 
-def fold_table(found: PanelDiscovery) -> TextTable:
-    winners = Counter((panel_name(found, each.candidate.panel), standing(each)) for each in found.fold_winners)
+def fold_table(discovery: PanelDiscovery) -> TextTable:
+    winners = Counter((panel_name(discovery, each.candidate.panel), standing(each)) for each in discovery.fold_winners)
     return text_table(["Best panel", "Standing", "Folds"], ((*key, str(n)) for key, n in winners.most_common()))

@@ -1,4 +1,4 @@
-"""A tree as a table and as a drawing."""
+"""Shows a fitted tree as a table and as a drawing."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from cytotriage.common.phrases import printable
 from cytotriage.methylation.panel.cohort import PanelCohort
 from cytotriage.methylation.tree.node import Node, Path
-from cytotriage.reports.drawing import MUTED, WIDTH_INCHES, short
+from cytotriage.reports.drawing import MUTED, WIDTH_INCHES, short_label
 from cytotriage.reports.numbers import p_phrase, whole
 from cytotriage.reports.text_table import TextTable, aligned, text_table
 
@@ -33,7 +33,7 @@ def leaf_footnote(tree: Node) -> str:
 
 
 def tree_paragraphs(cohort: PanelCohort, tree: Node) -> list[str]:
-    """For a terminal."""
+    """Describes the cohort and the tree's leaves for a terminal."""
     leaves = aligned(leaf_table(tree, cohort.markers), printable(f"Log odds of {cohort.endpoint}"))
     return [printable(f"{cohort.source}: {cohort.size}."), f"{leaves}\n{leaf_footnote(tree)}".strip()]
 
@@ -54,10 +54,10 @@ def tree_figure(tree: Node, markers: Sequence[str]) -> Figure:
     for path, node in nodes.items():
         x, y = place(path)
         if node.split:
-            lines, fill = [short(markers[node.split.splitter], 20), p_phrase(node.split.p)], "white"
+            lines, fill = [short_label(markers[node.split.splitter], 20), p_phrase(node.split.p)], "white"
         else:
             slopes = zip(node.predictors, node.coefficients[1:], strict=True)
-            terms = [f"{slope:+z.3f} × {short(markers[column], 14)}" for column, slope in slopes]
+            terms = [f"{slope:+z.3f} × {short_label(markers[column], 14)}" for column, slope in slopes]
             lines, fill = (
                 [f"{node.cases} cases in {node.samples}", f"log odds {node.coefficients[0]:z.2f}", *terms],
                 "#dbe9fa",

@@ -1,4 +1,4 @@
-"""The figures that only this report has."""
+"""Draws the figures of a response discovery: volcano plots, heat maps, confirmation and survival."""
 
 from collections.abc import Mapping
 
@@ -9,7 +9,7 @@ from cytotriage.common.arrays import Indices, Values
 from cytotriage.methylation.clustering import cluster_rows
 from cytotriage.methylation.response.screening import ArrayStage, Screen
 from cytotriage.methylation.response.survival import Survival
-from cytotriage.reports.drawing import COLOURS, panels, short
+from cytotriage.reports.drawing import COLOURS, panels, short_label
 from cytotriage.reports.methylation.heat_map import HeatMap
 from cytotriage.reports.methylation.response.tables import GROUPS
 from cytotriage.reports.numbers import p_phrase
@@ -25,7 +25,7 @@ def volcano_figure(screen: Screen, fdr: float) -> Figure:
     for axes, (name, arm) in zip(grid, arms.items(), strict=True):
         changes, heights = arm.log2_fold_changes, -np.log10(arm.p_values.clip(1e-300))
         is_significant = arm.q_values <= fdr
-        # One dot for each spot, since a genome's would take longer to draw than to test.
+        # Merge overlapping dots. A whole genome's bins would take longer to draw than to test.
         spots = np.unique((changes + 1j * heights)[~is_significant].round(2))
         axes.plot(spots.real, spots.imag, ".", color="#aab2bb", ms=3, mew=0, rasterized=True)
         for side, colour, words in (changes > 0, COLOURS[0], "higher"), (changes < 0, COLOURS[1], "lower"):
@@ -47,9 +47,11 @@ def volcano_figure(screen: Screen, fdr: float) -> Figure:
 
 
 def cluster_figure(screen: Screen) -> Figure:
-    """By the most variable bins, which knows nothing of the outcomes."""
+    """Clusters the samples by the most variable bins, which are chosen without the outcomes."""
     starts = range(0, len(screen.bins.counts), _BINS_AT_A_TIME)
-    spreads = np.concatenate([_logs(screen, slice(start, start + _BINS_AT_A_TIME)).var(axis=1) for start in starts])
+    spreads = np.concatenate(
+        [_log_counts(screen, slice(start, start + _BINS_AT_A_TIME)).var(axis=1) for start in starts]
+    )
     rows = np.argsort(-spreads, kind="stable")[:VARIABLE_BINS]
     return _heat_map(screen, rows, np.arange(len(screen.sizes)))
 
@@ -58,12 +60,12 @@ def top_list_figure(screen: Screen) -> Figure:
     return _heat_map(screen, screen.top.bins, np.flatnonzero(screen.is_treated))
 
 
-def _logs(screen: Screen, rows: Indices | slice) -> Values:
+def _log_counts(screen: Screen, rows: Indices | slice) -> Values:
     return np.asarray(np.log2(screen.bins.counts[rows] / screen.sizes * screen.sizes.mean() + 2))
 
 
 def _heat_map(screen: Screen, rows: Indices, columns: Indices) -> Figure:
-    logs = _logs(screen, rows)[:, columns]
+    logs = _log_counts(screen, rows)[:, columns]
     logs -= logs.mean(axis=1, keepdims=True)
     groups = {
         f"{arm}, {outcome}": members
@@ -101,7 +103,9 @@ def survival_figure(outcomes: Mapping[str, Survival]) -> Figure:
             axes.step([0, *curve.times], [100, *100 * curve.surviving], where="post", color=colour, label=label)
             marks = 100 * curve.surviving[np.searchsorted(curve.times, curve.censored)]
             axes.plot(curve.censored, marks, "|", color=colour, ms=7)
-        axes.set(title=f"Log-rank {p_phrase(survival.log_rank_p)}", xlabel=short(name), ylabel="Without the event, %")
+        axes.set(
+            title=f"Log-rank {p_phrase(survival.log_rank_p)}", xlabel=short_label(name), ylabel="Without the event, %"
+        )
         axes.set(xlim=(0, None), ylim=(0, 102))
         axes.legend(loc="upper right")
     return figure

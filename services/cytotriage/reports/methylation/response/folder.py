@@ -1,4 +1,4 @@
-"""A discovery's report, put together."""
+"""Builds the report of `methylation discover response`."""
 
 from collections.abc import Mapping
 
@@ -11,13 +11,18 @@ from cytotriage.reports.methylation.response.page import discovery_page
 from cytotriage.reports.text_table import aligned
 
 
-def response_report(found: ResponseDiscovery, models: Mapping[str, Model]) -> Report:
-    is_simulated = found.study.patients.is_simulated
+def response_report(discovery: ResponseDiscovery, models: Mapping[str, Model]) -> Report:
+    is_simulated = discovery.study.patients.is_simulated
     sheets = {
-        "regions": spreadsheet(records.regions(found), records.REGION_COLUMNS, is_simulated),
-        "scores": spreadsheet(records.scores(found, models), records.SCORE_COLUMNS, is_simulated) if models else None,
+        "regions": spreadsheet(records.regions(discovery), records.REGION_COLUMNS, is_simulated),
+        "scores": spreadsheet(records.scores(discovery, models), records.SCORE_COLUMNS, is_simulated)
+        if models
+        else None,
     }
     files = {f"response-{name}-model.json": models.get(name) for name in NAMES}
-    paragraphs = ["\n".join(tables.verdict(found)), aligned(tables.performance_table(found), without=["No test, %"])]
-    record = records.discovery_json(found, models)
-    return Report("response", discovery_page(found, models), record, sheets, files, paragraphs)
+    paragraphs = [
+        "\n".join(tables.verdict(discovery)),
+        aligned(tables.performance_table(discovery), without=["No test, %"]),
+    ]
+    record = records.discovery_json(discovery, models)
+    return Report("response", discovery_page(discovery, models), record, sheets, files, paragraphs)

@@ -15,15 +15,15 @@ REGION_COLUMNS = ("region", "log2_fold_change", "p", "q", "control_arm_q", "fate
 SCORE_COLUMNS = ("model", "sample", "arm", "responded", "score", "call")
 
 
-def discovery_json(found: ResponseDiscovery, models: Mapping[str, Model]) -> Record:
-    screen = found.screen
+def discovery_json(discovery: ResponseDiscovery, models: Mapping[str, Model]) -> Record:
+    screen = discovery.screen
     record: Record = {
         "format_version": 1,
-        "simulated": found.study.patients.is_simulated,
-        "settings": asdict(found.settings),
+        "simulated": discovery.study.patients.is_simulated,
+        "settings": asdict(discovery.settings),
         "performance": {
-            name: {key: _brief(each) | {"chance_auc": each.chance_auc} for key, each in row.items()}
-            for name, row in found.performance.items()
+            name: {key: _scalar_fields(each) | {"chance_auc": each.chance_auc} for key, each in row.items()}
+            for name, row in discovery.performance.items()
         },
         "models": {name: model.summary() for name, model in models.items()},
         "screen": {
@@ -33,30 +33,33 @@ def discovery_json(found: ResponseDiscovery, models: Mapping[str, Model]) -> Rec
                 zip(screen.bins.samples, (screen.sizes / screen.bins.depths).tolist(), strict=True)
             ),
             "significant": {
-                arm: significant_counts(comparison, found.settings.filters.fdr)
+                arm: significant_counts(comparison, discovery.settings.filters.fdr)
                 for arm, comparison in (("treated", screen.treated), ("control", screen.control))
                 if comparison
             },
             "fates": Counter(screen.top.fates),
-            "top_regions": [each for each in regions(found) if each["fate"] == "top"],
+            "top_regions": [each for each in regions(discovery) if each["fate"] == "top"],
         },
-        "notes": found.notes,
+        "notes": discovery.notes,
     }
-    if found.arrays:
-        record["confirmation"] = [_brief(each) | {"bin": screen.bins.name(each.bin)} for each in found.arrays.checks]
-    if quality := found.quality:
+    if discovery.arrays:
+        record["confirmation"] = [
+            _scalar_fields(each) | {"bin": screen.bins.name(each.bin)} for each in discovery.arrays.checks
+        ]
+    if quality := discovery.quality:
         record["massarray_qc"] = {"dropped_samples": quality.dropped_samples, "dropped_units": quality.dropped_units}
-    if moved := found.transfer:
+    if transfer := discovery.transfer:
         record["transfer"] = {
-            "units": moved.units,
-            "weight_share": moved.weight_share,
-            "probe_agreement": {probe: asdict(each) for probe, each in moved.probe_agreement.items()},
-            "log_odds_agreement": asdict(moved.link_agreement),
+            "units": transfer.units,
+            "weight_share": transfer.weight_share,
+            "probe_agreement": {probe: asdict(each) for probe, each in transfer.probe_agreement.items()},
+            "log_odds_agreement": asdict(transfer.link_agreement),
         }
-    if clinical := found.clinical:
+    if clinical := discovery.clinical:
         record["adjustments"] = list(map(asdict, clinical.adjustments))
         record["survival"] = {
-            name: asdict(each) | {"curves": dict(zip(("negative", "positive"), map(_brief, each.curves), strict=True))}
+            name: asdict(each)
+            | {"curves": dict(zip(("negative", "positive"), map(_scalar_fields, each.curves), strict=True))}
             for name, each in clinical.survival.items()
         }
     return record
@@ -67,20 +70,20 @@ def significant_counts(comparison: ArmComparison, fdr: float) -> dict[str, int]:
     return {"higher_in_responders": int((changes > 0).sum()), "lower_in_responders": int((changes < 0).sum())}
 
 
-def regions(found: ResponseDiscovery) -> Iterator[Record]:
-    """Every significant one of the treated arm, the most significant first."""
-    screen = found.screen
+def regions(discovery: ResponseDiscovery) -> Iterator[Record]:
+    """Yields each significant region of the treated arm, the most significant first."""
+    screen = discovery.screen
     for row, fate in zip(screen.top.significant.tolist(), screen.top.fates, strict=True):
         numbers = [float(column[row]) for column in vars(screen.treated).values()]
         control_q = float(screen.control.q_values[row]) if screen.control else None
         yield dict(zip(REGION_COLUMNS, (screen.bins.name(row), *numbers, control_q, fate), strict=True))
 
 
-def scores(found: ResponseDiscovery, models: Mapping[str, Model]) -> Iterator[Record]:
-    """As `methylation score` gives them, so those of a model's own training patients flatter it."""
-    patients = found.study.patients
+def scores(discovery: ResponseDiscovery, models: Mapping[str, Model]) -> Iterator[Record]:
+    """Yields the scores that `methylation score` would give. Those of a model's training patients are optimistic."""
+    patients = discovery.study.patients
     for name, model in models.items():
-        if measured := found.study.betas if model.assay == "array" else found.study.ratios:
+        if measured := discovery.study.betas if model.assay == "array" else discovery.study.ratios:
             for row, result in zip(patients.rows(measured.samples), score(model, measured), strict=True):
                 if row >= 0:
                     arm = "treated" if patients.is_treated[row] else "control"
@@ -88,7 +91,7 @@ def scores(found: ResponseDiscovery, models: Mapping[str, Model]) -> Iterator[Re
                     yield dict(zip(SCORE_COLUMNS, cells, strict=True))
 
 
-def _brief(value: Any) -> Record:
-    """Without the curves and arrays, which its repr leaves out too."""
+def _scalar_fields(value: Any) -> Record:
+    """Returns a dataclass as a dict, without the curves and arrays that its repr also leaves out."""
     whole = asdict(value)
     return {field.name: whole[field.name] for field in fields(value) if field.repr}

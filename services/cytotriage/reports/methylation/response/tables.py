@@ -1,4 +1,4 @@
-"""A discovery's findings as sentences and tables, for the page and the terminal."""
+"""Formats a response discovery as sentences, tables, JSON and CSV."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from cytotriage.methylation.response.discovery import ResponseDiscovery
 from cytotriage.methylation.response.models import BASES, NAMES, NO_CUTOFF, leading
 from cytotriage.methylation.response.performance import ResponsePerformance
 from cytotriage.reports.methylation.response.records import regions
-from cytotriage.reports.numbers import estimate_cell, hundredths, in_one_line, p_value, percent, point, tenths
+from cytotriage.reports.numbers import estimate_cell, hundredths, in_one_line, p_value, percent, point_estimate, tenths
 from cytotriage.reports.text_table import Cell, TextTable, text_table
 
 Rows = Iterable[list[str | Cell]]
@@ -23,43 +23,46 @@ _FATES = {
 }
 
 
-def last_stage(found: ResponseDiscovery) -> str | None:
-    """The last that was judged among the treated, even if it gave no model."""
-    return next((name for name in reversed(NAMES) if leading(found, name)), None)
+def last_stage(discovery: ResponseDiscovery) -> str | None:
+    """Returns the last classifier that was evaluated in the treated arm, even if it gave no model."""
+    return next((name for name in reversed(NAMES) if leading(discovery, name)), None)
 
 
-def verdict(found: ResponseDiscovery) -> list[str]:
-    top = found.screen.top
+def verdict(discovery: ResponseDiscovery) -> list[str]:
+    top = discovery.screen.top
     lines = [
-        f"{counted(len(top.significant), 'region')} of {len(found.screen.bins.counts):,} informative bins went with "
-        f"response among the treated, and {len(top.bins):,} made the top list."
+        f"{counted(len(top.significant), 'region')} of {len(discovery.screen.bins.counts):,} informative bins went "
+        f"with response among the treated, and {len(top.bins):,} made the top list."
     ]
     for name, title in NAMES.items():
-        if best := leading(found, name):
-            apparent = found.performance[name].get("apparent")
-            flattery = (
-                apparent and f" Its apparent AUC of {point(apparent.auc, hundredths)} is no estimate of accuracy."
+        if best := leading(discovery, name):
+            apparent = discovery.performance[name].get("apparent")
+            caveat = (
+                apparent
+                and f" Its apparent AUC of {point_estimate(apparent.auc, hundredths)} is no estimate of accuracy."
             )
             lines.append(
-                f"{title}{'' if name in found.classifiers else ' (no model came of it)'}: AUC {_auc(best)} and "
+                f"{title}{'' if name in discovery.classifiers else ' (no model came of it)'}: AUC {_auc(best)} and "
                 f"{percent(best.error)}% classed wrongly ({_basis(best)}), against "
-                f"{percent(best.null_error)}% for no test. {_worth(best)}{flattery or ''}"
+                f"{percent(best.null_error)}% for no test. {_chance_sentence(best)}{caveat or ''}"
             )
-    if found.classifiers:
-        lines.append(_control_arm(found.performance.get(list(found.classifiers)[-1], {}).get("control_arm")))
-    if "transferred" in found.classifiers:
+    if discovery.classifiers:
+        lines.append(
+            _control_arm_sentence(discovery.performance.get(list(discovery.classifiers)[-1], {}).get("control_arm"))
+        )
+    if "transferred" in discovery.classifiers:
         lines.append(NO_CUTOFF)
     return lines
 
 
-def _worth(best: ResponsePerformance) -> str:
+def _chance_sentence(best: ResponsePerformance) -> str:
     chance = f"At this size, pure noise passes {best.chance_auc:.2f} once in 40 trials"
     if not best.beats_chance:
         return f"{chance}: it is not shown to be better than chance, and gives no calls."
     return f"{chance}." if best.basis == "independent" else f"{chance}; only new patients can confirm it."
 
 
-def _control_arm(control: ResponsePerformance | None) -> str:
+def _control_arm_sentence(control: ResponsePerformance | None) -> str:
     if control is None:
         return "No control arm was scored, so nothing shows that the last classifier is specific to the treatment."
     lead = f"In the control arm the last classifier has an AUC of {_auc(control)} ({_basis(control)})."
@@ -68,15 +71,15 @@ def _control_arm(control: ResponsePerformance | None) -> str:
     return f"{lead} That neither shows nor rules out that it predicts without the treatment."
 
 
-def _basis(figures: ResponsePerformance) -> str:
-    return f"{BASES[figures.basis]}, n = {figures.patients}"
+def _basis(performance: ResponsePerformance) -> str:
+    return f"{BASES[performance.basis]}, n = {performance.patients}"
 
 
-def _auc(figures: ResponsePerformance) -> str:
-    return in_one_line(figures.auc, hundredths).replace("(", "[").replace(")", "]")
+def _auc(performance: ResponsePerformance) -> str:
+    return in_one_line(performance.auc, hundredths).replace("(", "[").replace(")", "]")
 
 
-def performance_table(found: ResponseDiscovery) -> TextTable:
+def performance_table(discovery: ResponseDiscovery) -> TextTable:
     header = [
         "Classifier",
         "Arm",
@@ -95,7 +98,7 @@ def performance_table(found: ResponseDiscovery) -> TextTable:
             "Control" if key == "control_arm" else "Treated",
             BASES[each.basis],
             str(each.patients),
-            estimate_cell(each.auc, hundredths) if each.auc.complete else point(each.auc, hundredths),
+            estimate_cell(each.auc, hundredths) if each.auc.complete else point_estimate(each.auc, hundredths),
             hundredths(each.chance_auc) if each.chance_auc else "",
             *(
                 "" if share is None else percent(share)
@@ -104,18 +107,18 @@ def performance_table(found: ResponseDiscovery) -> TextTable:
         ]
         for name, title in reversed(NAMES.items())
         for key in [*BASES, "control_arm"]
-        if (each := found.performance.get(name, {}).get(key))
+        if (each := discovery.performance.get(name, {}).get(key))
     )
     return text_table(header, rows)
 
 
-def filter_table(found: ResponseDiscovery) -> TextTable:
-    fates = Counter(found.screen.top.fates)
+def filter_table(discovery: ResponseDiscovery) -> TextTable:
+    fates = Counter(discovery.screen.top.fates)
     return text_table(["Fate", "Regions"], ([words, f"{fates[fate]:,}"] for fate, words in _FATES.items() if fates))
 
 
-def region_table(found: ResponseDiscovery) -> TextTable:
-    checks, name_of = found.arrays.checks if found.arrays else [], found.screen.bins.name
+def region_table(discovery: ResponseDiscovery) -> TextTable:
+    checks, name_of = discovery.arrays.checks if discovery.arrays else [], discovery.screen.bins.name
     probes = Counter(name_of(each.bin) for each in checks)
     confirmed = Counter(name_of(each.bin) for each in checks if each.is_confirmed)
     rows = (
@@ -124,40 +127,42 @@ def region_table(found: ResponseDiscovery) -> TextTable:
             hundredths(each["log2_fold_change"]),
             f"{each['q']:.1e}",
             p_value(each["control_arm_q"]),
-            f"{confirmed[each['region']]} of {probes[each['region']]}" if found.arrays else "no arrays",
+            f"{confirmed[each['region']]} of {probes[each['region']]}" if discovery.arrays else "no arrays",
         ]
-        for each in regions(found)
+        for each in regions(discovery)
         if each["fate"] == "top"
     )
     return text_table(["Region", "log2 fold change", "q", "q in the control arm", "Probes confirmed"], rows)
 
 
-def array_table(found: ResponseDiscovery) -> TextTable:
-    """Of a discovery that has an array classifier."""
-    classifier, moved = found.classifiers["array"], found.transfer
-    checks = {each.probe: each for each in found.arrays.checks} if found.arrays else {}
+def array_table(discovery: ResponseDiscovery) -> TextTable:
+    """Lists the array classifier's probes. The discovery must have such a classifier."""
+    classifier, transfer = discovery.classifiers["array"], discovery.transfer
+    checks = {each.probe: each for each in discovery.arrays.checks} if discovery.arrays else {}
     rows = []
     for probe, weight in zip(classifier.markers, classifier.weights, strict=True):
-        check, agreement = checks[probe], moved.probe_agreement.get(probe) if moved else None
-        unit = printable(moved.units[probe] or "none") if moved else ""
+        check, agreement = checks[probe], transfer.probe_agreement.get(probe) if transfer else None
+        unit = printable(transfer.units[probe] or "none") if transfer else ""
         numbers = weight, check.beta_difference, check.correlation, agreement.correlation if agreement else None
         shown = ["" if each is None else hundredths(each) for each in numbers]
-        rows.append([probe, found.screen.bins.name(check.bin), unit, *shown])
+        rows.append([probe, discovery.screen.bins.name(check.bin), unit, *shown])
     return text_table(["Probe", "Region", "Unit", "Weight", "Beta difference", "Rho with reads", "r with unit"], rows)
 
 
-def unit_table(found: ResponseDiscovery) -> TextTable:
+def unit_table(discovery: ResponseDiscovery) -> TextTable:
     rows = []
-    if found.refit and found.treated:
-        classifier, units = found.refit.classifier, list(found.treated.ratios.markers)
+    if discovery.refit and discovery.treated:
+        classifier, units = discovery.refit.classifier, list(discovery.treated.ratios.markers)
         for unit, weight in zip(classifier.markers, classifier.weights, strict=True):
             at = units.index(unit)
-            p_values = [p_value(arm.unit_p_values[at] if arm else None) for arm in (found.treated, found.control)]
-            rows.append([printable(unit), hundredths(weight), *p_values, percent(found.refit.chosen_shares[at])])
+            p_values = [
+                p_value(arm.unit_p_values[at] if arm else None) for arm in (discovery.treated, discovery.control)
+            ]
+            rows.append([printable(unit), hundredths(weight), *p_values, percent(discovery.refit.chosen_shares[at])])
     return text_table(["Unit", "Weight", "P, treated", "P, control arm", "Kept in resamples, %"], rows)
 
 
-def adjustment_table(found: ResponseDiscovery) -> TextTable:
+def adjustment_table(discovery: ResponseDiscovery) -> TextTable:
     rows: Rows = (
         [
             printable(", ".join(each.covariates) or "Nothing"),
@@ -165,13 +170,13 @@ def adjustment_table(found: ResponseDiscovery) -> TextTable:
             estimate_cell(effect.odds_ratio, hundredths),
             p_value(effect.p),
         ]
-        for each in (found.clinical.adjustments if found.clinical else [])
+        for each in (discovery.clinical.adjustments if discovery.clinical else [])
         for effect in list(each.effects.values())[:1]
     )
     return text_table(["Adjusted for", "Patients", "Odds ratio per SD", "P"], rows)
 
 
-def survival_table(found: ResponseDiscovery) -> TextTable:
+def survival_table(discovery: ResponseDiscovery) -> TextTable:
     rows: Rows = (
         [
             printable(name),
@@ -185,6 +190,6 @@ def survival_table(found: ResponseDiscovery) -> TextTable:
             estimate_cell(each.hazard_ratio, hundredths),
             p_value(each.log_rank_p),
         ]
-        for name, each in (found.clinical.survival if found.clinical else {}).items()
+        for name, each in (discovery.clinical.survival if discovery.clinical else {}).items()
     )
     return text_table(["Time", *(f"Median, {group.lower()}" for group in GROUPS), "Hazard ratio", "Log-rank P"], rows)
