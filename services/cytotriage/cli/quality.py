@@ -29,7 +29,7 @@ def quality(data: Path | None, database_url: str, out: Path | None, as_json: boo
     from cytotriage.cases.quality.report import quality_message, quality_report
     from cytotriage.common.phrases import printable
     from cytotriage.reports.messages import json_fields
-    from cytotriage.reports.quality.terminal import summary
+    from cytotriage.reports.quality.wording import summary
 
     if out:
         options.require_extra("study", "matplotlib")
@@ -38,6 +38,6 @@ def quality(data: Path | None, database_url: str, out: Path | None, as_json: boo
         report = quality_report(database, period)
     click.echo(json.dumps(json_fields(quality_message(report))) if as_json else summary(report))
     if out:
-        from cytotriage.reports.quality.folder import write_quality_report
+        from cytotriage.reports.quality.quality_files import write_quality_report
 
         click.echo(f"The report is {printable(write_quality_report(report, out))}", err=as_json)

@@ -2,10 +2,13 @@
 
 import io
 import re
+import warnings
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
+from xml.etree import ElementTree
 
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
@@ -14,8 +17,7 @@ from cytotriage.tables import limits
 from cytotriage.tables.damage import UNCALCULATED
 from cytotriage.tables.limits import require_at_most
 from cytotriage.tables.packages import WORKBOOK, hidden_lines, parts_of
-from cytotriage.tables.sheets import Sheet, Workbook, damage_error
-from cytotriage.tables.xlsx_formats import _FormattedCells, formatted_names, has_naming_format
+from cytotriage.tables.sheets import Sheet, Workbook, damage_error, naming_format
 
 _STYLES = "xl/styles.xml"
 _FILLED_CELL = re.compile(rb"""\sr=["']([A-Za-z]{1,7})(\d{1,10})["'][^<>]*(?<!/)>\s*<(?!(?:\w+:)?c\s|/)""")
@@ -26,6 +28,8 @@ _UNCALCULATED_CELL = re.compile(
 )
 _FORMULA_START = re.compile(rb"[<:]f[ >]")
 _TYPE = re.compile(rb"""\st=["']\w*["']""")
+_FormattedCells = dict[int, dict[int, str]]
+"""The displayed text of cells, by row and then by column, both counted from 0."""
 
 
 def open_xlsx(content: bytes, name: str) -> Workbook:
@@ -116,3 +120,29 @@ def _column_number(letters: bytes) -> int:
 def _marked_cell(cell: re.Match[bytes]) -> bytes:
     prefix, attributes = cell["prefix"], _TYPE.sub(b"", cell["attributes"])
     return b'<%bc%b t="str"><%bv>%b</%bv></%bc>' % (prefix, attributes, prefix, UNCALCULATED.encode(), prefix, prefix)
+
+
+def has_naming_format(styles_xml: bytes) -> bool:
+    """Returns whether a workbook has a format that turns numbers into names, such as `007`.
+
+    Few have one. The others need not be read by openpyxl, which triples the time.
+    """
+    formats = ElementTree.fromstring(styles_xml).iterfind("{*}numFmts/{*}numFmt")
+    return any(naming_format(each.get("formatCode", "")) for each in formats)
+
+
+def formatted_names(content: bytes, title: str, last_row: int, last_column: int) -> _FormattedCells:
+    """Returns the names that a sheet's number formats make. The caller gives the size, which sheets often misstate."""
+    import openpyxl
+
+    names: _FormattedCells = defaultdict(dict)
+    with (
+        warnings.catch_warnings(action="ignore"),  # it warns of each feature that it could not save again
+        closing(openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)) as book,
+    ):
+        for y, row in enumerate(book[title].iter_rows(max_row=last_row + 1, max_col=last_column + 1)):
+            for x, cell in enumerate(row):
+                shown = type(cell.value) in (int, float) and naming_format(cell.number_format)
+                if shown and (name := shown(float(cell.value))):
+                    names[y][x] = name
+    return names

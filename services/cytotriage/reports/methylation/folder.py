@@ -7,7 +7,7 @@ from typing import Any
 
 from cytotriage.methylation.model import SIMULATED_NOTICE, Model
 from cytotriage.methylation.model_files import model_json
-from cytotriage.reports.methylation.page import Page
+from cytotriage.reports.methylation.sections import Page
 from cytotriage.reports.spreadsheet import csv_text
 
 

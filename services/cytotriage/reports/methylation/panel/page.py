@@ -8,12 +8,12 @@ from cytotriage.methylation.measurements import NOT_AMPLIFIED_DELTA_CT
 from cytotriage.methylation.panel.discovery import PanelDiscovery
 from cytotriage.methylation.panel.plan import FOLDS, NESTED_RESAMPLES
 from cytotriage.methylation.panel.search import RUNNERS_UP
-from cytotriage.reports.methylation.figures import BoxPlot, box_figure, roc_figure
+from cytotriage.reports.methylation import panel_text
 from cytotriage.reports.methylation.heat_map import HeatMap
-from cytotriage.reports.methylation.page import Page, PageFigure, PageTable, Section
-from cytotriage.reports.methylation.panel import tables
 from cytotriage.reports.methylation.panel.tree import leaf_footnote, leaf_table, tree_figure
+from cytotriage.reports.methylation.sections import Page, PageFigure, PageTable, Section
 from cytotriage.reports.numbers import p_phrase, percent, point_estimate, thousandths
+from cytotriage.reports.plots import BoxPlot, box_figure, roc_figure
 
 _MAX_MARKERS_DRAWN = 18
 
@@ -28,12 +28,12 @@ def discovery_page(discovery: PanelDiscovery) -> Page:
         title=f"A QMSP marker panel for {cohort.endpoint}",
         subtitle=f"{cohort.source} · {cohort.size} · {len(cohort.markers)} markers",
         headlines={
-            label: tables.panel_name(discovery, best.candidate.panel) if best.is_selected else "None selected",
+            label: panel_text.panel_name(discovery, best.candidate.panel) if best.is_selected else "None selected",
             "Nested AUC of the search": point_estimate(nested.roc.auc, thousandths),
             "Nested sensitivity": f"{point_estimate(nested.accuracy.sensitivity, percent)}%",
             "Nested specificity": f"{point_estimate(nested.accuracy.specificity, percent)}%",
         },
-        summary=tables.verdict(discovery),
+        summary=panel_text.verdict(discovery),
         notes=cohort.notes,
         sections=[_accuracy(discovery), _tree(discovery), _search(discovery), _markers(discovery)],
         provenance={
@@ -48,7 +48,7 @@ def discovery_page(discovery: PanelDiscovery) -> Page:
 
 
 def _accuracy(discovery: PanelDiscovery) -> Section:
-    estimates, endpoint = tables.performances(discovery), discovery.cohort.endpoint
+    estimates, endpoint = panel_text.performances(discovery), discovery.cohort.endpoint
     curves = {name: each.roc for name, each in estimates.items()}
     marks = {
         name: (each.accuracy.sensitivity.estimate or 0, each.accuracy.specificity.estimate or 0)
@@ -64,13 +64,15 @@ def _accuracy(discovery: PanelDiscovery) -> Section:
         "Accuracy",
         [
             PageTable(
-                tables.accuracy_table(discovery), f"Accuracy for {endpoint}", "Under each estimate: its 95% interval."
+                panel_text.accuracy_table(discovery),
+                f"Accuracy for {endpoint}",
+                "Under each estimate: its 95% interval.",
             ),
             PageFigure(
                 "roc", partial(roc_figure, curves, marks), f"ROC curves for {endpoint}. A dot marks the cut-off."
             ),
             nested,
-            PageTable(tables.fold_table(discovery), "What the folds chose", word_columns=2),
+            PageTable(panel_text.fold_table(discovery), "What the folds chose", word_columns=2),
         ],
     )
 
@@ -109,8 +111,9 @@ def _search(discovery: PanelDiscovery) -> Section:
         "count above half and every SD below 1; a hopeless one is given up early. Of those that pass, the highest mean "
         "AUC on the resamples' test sets wins."
     )
-    caption = f"The finalists{f': the first {tables.FINALISTS_SHOWN} of {count:,}' * (count > tables.FINALISTS_SHOWN)}"
-    return Section("The search", [PageTable(tables.finalist_table(discovery), caption, key, word_columns=2)])
+    shown = panel_text.FINALISTS_SHOWN
+    caption = f"The finalists: the first {shown} of {count:,}" if count > shown else "The finalists"
+    return Section("The search", [PageTable(panel_text.finalist_table(discovery), caption, key, word_columns=2)])
 
 
 def _markers(discovery: PanelDiscovery) -> Section:
@@ -152,7 +155,9 @@ def _markers(discovery: PanelDiscovery) -> Section:
                 f"Ward's clustering on 1 less Spearman's correlation, cut at {height:g}. A panel takes at most one "
                 "marker from each cluster. Columns are samples, by diagnosis.",
             ),
-            PageTable(tables.marker_table(discovery), f"Each marker alone, with a low ΔCt for {cohort.endpoint}", key),
+            PageTable(
+                panel_text.marker_table(discovery), f"Each marker alone, with a low ΔCt for {cohort.endpoint}", key
+            ),
             PageFigure("marker-roc", partial(roc_figure, curves), f"ROC curves of the markers.{order}"),
             PageFigure(
                 "marker-boxes",

@@ -13,11 +13,12 @@ from cytotriage.methylation.response.confirmation import MAX_P
 from cytotriage.methylation.response.discovery import ResponseDiscovery
 from cytotriage.methylation.response.models import BASES, NAMES, leading
 from cytotriage.methylation.response.refit import MAX_UNIT_P
-from cytotriage.reports.methylation.figures import BoxPlot, box_figure, roc_figure
-from cytotriage.reports.methylation.index.figures import forest_figure
-from cytotriage.reports.methylation.page import Blocks, Page, PageFigure, PageTable, Section
-from cytotriage.reports.methylation.response import figures, tables
+from cytotriage.reports.methylation import response_figures
+from cytotriage.reports.methylation.index_figures import forest_figure
+from cytotriage.reports.methylation.response import tables
+from cytotriage.reports.methylation.sections import Blocks, Page, PageFigure, PageTable, Section
 from cytotriage.reports.numbers import hundredths, p_phrase, percent, point_estimate
+from cytotriage.reports.plots import BoxPlot, box_figure, roc_figure
 
 _MAX_UNITS_DRAWN = 12
 _SHORT_NAMES = {"array": "Array", "transferred": "Transferred", "massarray": "Refit"}
@@ -100,9 +101,9 @@ def _regions(discovery: ResponseDiscovery) -> Blocks:
         "negative binomial exact test."
     )
     caption = f"Each bin's test. Those in colour pass a false discovery rate of {filters.fdr:g}."
-    yield PageFigure("volcano", partial(figures.volcano_figure, screen, filters.fdr), caption)
-    caption = f"The samples, in Ward's clusters by the most variable bins (up to {figures.VARIABLE_BINS:,})."
-    yield PageFigure("clusters", partial(figures.cluster_figure, screen), caption)
+    yield PageFigure("volcano", partial(response_figures.volcano_figure, screen, filters.fdr), caption)
+    caption = f"The samples, in Ward's clusters by the most variable bins (up to {response_figures.VARIABLE_BINS:,})."
+    yield PageFigure("clusters", partial(response_figures.cluster_figure, screen), caption)
     yield PageTable(
         tables.filter_table(discovery), "The treated arm's significant regions, by the first filter that each failed."
     )
@@ -113,7 +114,7 @@ def _regions(discovery: ResponseDiscovery) -> Blocks:
         caption = (
             "The treated, clustered on the top list. The regions were chosen to part them, so this is no evidence."
         )
-        yield PageFigure("top-list", partial(figures.top_list_figure, screen), caption)
+        yield PageFigure("top-list", partial(response_figures.top_list_figure, screen), caption)
 
 
 def _arrays(discovery: ResponseDiscovery) -> Blocks:
@@ -127,7 +128,9 @@ def _arrays(discovery: ResponseDiscovery) -> Blocks:
     )
     if passed:
         caption = "Array against sequencing, for a confirmed probe of each of the first regions."
-        yield PageFigure("confirmation", partial(figures.confirmation_figure, discovery.screen, stage), caption)
+        yield PageFigure(
+            "confirmation", partial(response_figures.confirmation_figure, discovery.screen, stage), caption
+        )
     if "array" in discovery.classifiers:
         footnote = (
             "Weights are log odds for each unit of M-value. The last column needs samples that both platforms measured."
@@ -207,6 +210,6 @@ def _clinical(discovery: ResponseDiscovery) -> Blocks:
         yield PageTable(tables.survival_table(discovery), "Survival by predicted group.", footnote)
         yield PageFigure(
             "survival",
-            partial(figures.survival_figure, clinical.survival),
+            partial(response_figures.survival_figure, clinical.survival),
             "Kaplan-Meier curves. A tick is a censored patient.",
         )

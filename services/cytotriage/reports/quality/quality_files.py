@@ -1,8 +1,11 @@
-"""A scanner's control charts, as one figure."""
+"""Writes the quality report as HTML, CSV and SVG, replacing an earlier report in the same folder."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
 from itertools import groupby
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,10 +15,56 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from cytotriage.reports.drawing import COLOURS, MUTED, panels, short_label, svg
 from cytotriage.reports.numbers import NOT_ESTIMABLE
 from cytotriage.reports.quality import wording
+from cytotriage.reports.spreadsheet import csv_text, flatten
+from cytotriage.reports.writing import render_page, replace_files
+from cytotriage.study.estimates import Estimate
 from cytotriage.study.programme.charts import ScannerCharts, WeeklyChart
+from cytotriage.study.programme.limits import WeeklyPoint
+from cytotriage.study.programme.readings import DiscordantCase, ReaderAgreement
+from cytotriage.study.programme.report import MAX_SCANNERS, QualityReport
+from cytotriage.study.programme.turnaround import OpenCases, Turnaround
 
+PAGE_FILE = "quality-report.html"
+# The files are numbered, since a scanner's name may not be a valid file name.
+_FIGURE_FILES = [f"quality-report-scanner-{number + 1}.svg" for number in range(MAX_SCANNERS)]
 _SIGNAL, _BAND, _LOT = "#ab1d35", "#e3ecf7", "#7440b5"
 _WEEK_LABELS, _LOT_LABELS = 4, 12
+
+
+def write_quality_report(report: QualityReport, out: Path) -> Path:
+    """Writes the report's files, and returns the path of the HTML page."""
+    scanners = zip(_FIGURE_FILES, report.scanners, strict=False)
+    figures = {name: scanner_figure(name, scanner, report.weeks) for name, scanner in scanners}
+    sheets = {f"quality-report-{name}.csv": text for name, text in spreadsheets(report).items()}
+    page = render_page("quality/quality.html", report=report, figures=[*figures.values()], text=wording)
+    files = {PAGE_FILE: page, **sheets, **figures}
+    replace_files(out, {**dict.fromkeys(_FIGURE_FILES[len(figures) :]), **files})
+    return out / PAGE_FILE
+
+
+def spreadsheets(report: QualityReport) -> dict[str, str]:
+    """Returns each CSV by name. Numbers are unrounded, shares are fractions, and what is not estimable is empty."""
+    stages = {"to_analysis": report.to_analysis, "to_report": report.to_report}
+    points = (
+        {"scanner": scanner.scanner, "measure": chart.measure, "week": week, "centre": chart.centre} | vars(point)
+        for scanner in report.scanners
+        for chart in scanner.charts
+        for week, point in zip(report.weeks, chart.points, strict=True)
+    )
+    return {
+        "agreement": _csv(map(vars, report.agreement), ReaderAgreement),
+        "discordant": _csv(map(vars, report.discordant), DiscordantCase),
+        "turnaround": _csv(({"stage": name} | vars(each) for name, each in stages.items()), Turnaround, "stage"),
+        "open": _csv(map(vars, report.open), OpenCases),
+        "weeks": _csv(points, WeeklyPoint, "scanner", "measure", "week", "centre"),
+    }
+
+
+def _csv(rows: Iterable[dict[str, Any]], kind: Any, *leading: str) -> str:
+    columns = list(leading)
+    for field in fields(kind):
+        columns += [field.name + end for end in (("", "_low", "_high") if field.type is Estimate else ("",))]
+    return csv_text(map(flatten, rows), columns)
 
 
 def scanner_figure(name: str, scanner: ScannerCharts, weeks: Sequence[str]) -> str:
