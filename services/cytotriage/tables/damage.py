@@ -29,7 +29,7 @@ def intact(text: str) -> str:
 
 
 def undated(text: str) -> str:
-    """Refuses what `intact` does, and dates too. Excel turns the gene SEPT9 and the accession 3-26 into dates."""
+    """Refuses errors, rounded numbers and dates. Excel turns the gene SEPT9 or the accession 3-26 into a date."""
     if _DATE.fullmatch(text):
         raise ValueError(f"is a date, which a spreadsheet may have made of a name such as SEPT9 or 3-26. {_AS_TEXT}")
     return intact(text)
