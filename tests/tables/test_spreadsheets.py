@@ -80,7 +80,9 @@ def test_a_merged_cell_counts_in_each_of_its_rows_and_makes_no_row_of_its_own(sa
 
 def test_an_accession_is_imported_as_the_sheet_shows_it_and_a_run_may_be_named_for_its_day():
     assert list(read_orders(xlsx(Data=[["Accession"], [Shown(7, "000")], [7]], hidden_rows=()), "f")[0]) == ["007", "7"]
-    assert list(read_runs(xlsx(Data=[["Run", "Case"], [date(2026, 3, 1), "A"]]), "f")[0]) == ["2026-03-01"]
+    assert list(read_runs(xlsx(Data=[["Run", "Case"], [date(2026, 3, 1), "A"]], hidden_rows=()), "f")[0]) == [
+        "2026-03-01"
+    ]
 
 
 def test_headings_and_cells_are_written_as_text_and_read_back():
