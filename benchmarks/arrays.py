@@ -21,7 +21,7 @@ COMMAND = "-m", "cytotriage", "methylation"
 
 
 def prepare(folder: Path, samples: int, cpgs: int) -> tuple[float, float]:
-    """Writes the commands' and R's inputs. Gives the CPU seconds of our ranking and cross-validation on the same."""
+    """Writes the inputs for the commands and for R. Returns the CPU seconds of our ranking and cross-validation."""
     from cytotriage.methylation.arrays.beta_tables.betas import write_betas
     from cytotriage.methylation.arrays.cell_types import immune_fraction
     from cytotriage.methylation.arrays.references import read_reference
@@ -29,17 +29,17 @@ def prepare(folder: Path, samples: int, cpgs: int) -> tuple[float, float]:
     from cytotriage.methylation.fitting.logistic import logistic_each
     from cytotriage.methylation.index.ranking import rank_cpgs
     from cytotriage.methylation.index.simulation import Simulation
-    from cytotriage.methylation.index.training import Training, completed
+    from cytotriage.methylation.index.training import Training, impute_usable_cpgs
     from cytotriage.reports.spreadsheet import csv_text
 
     cohort = Simulation.of(samples, cpgs, planted=cpgs // 200, seed=0)
-    measured, rows = cohort.betas(), cohort.women()["samples"]
+    measured, rows = cohort.betas(), cohort.sample_tables()["samples"]
     (folder / "samples.csv").write_text(csv_text(rows))
     write_betas(cohort.reference(), folder / "reference.csv")
     write_betas(measured, folder / "betas.parquet")
     write_betas(replace(measured, samples=cohort.names[:1], values=measured.values[:1]), folder / "one.csv")
     immune = immune_fraction(measured, read_reference(folder / "reference.csv"))
-    betas, is_case = completed(measured.values, np.arange(samples))[0], cohort.is_o_type
+    betas, is_case = impute_usable_cpgs(measured.values, np.arange(samples))[0], cohort.is_o_type
     folds = stratified_folds(is_case, FOLDS, np.random.default_rng(0))
 
     started = time.process_time()
@@ -59,7 +59,7 @@ def prepare(folder: Path, samples: int, cpgs: int) -> tuple[float, float]:
 
 
 def beside_r(folder: Path, cpgs: int, ranking_s: float, tuning_s: float) -> list[str]:
-    """Prints the comparison, and gives the targets missed."""
+    """Prints the comparison, and returns the targets that were missed."""
     subprocess.run(["Rscript", Path(__file__).with_suffix(".R"), folder], check=True)
     ours, (r_ranking_s, r_tuning_s) = np.load(folder / "ours.npz"), np.loadtxt(folder / "r-seconds.txt")
     r_ranking_s *= cpgs / len(ours["z"])
@@ -77,7 +77,7 @@ def beside_r(folder: Path, cpgs: int, ranking_s: float, tuning_s: float) -> list
 
 
 def commands(folder: Path, options: list[str]) -> list[str]:
-    """Prints the times of whole processes, and gives the targets missed."""
+    """Prints the times of whole processes, and returns the targets that were missed."""
     inputs = folder / "betas.parquet", folder / "samples.csv", "--reference", folder / "reference.csv"
     search = timed(
         *COMMAND, "discover", "index", *inputs, "--outcome", "type", *options, "--out", folder, "--json", repeats=1

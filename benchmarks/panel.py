@@ -70,7 +70,7 @@ def beside_r(folder: Path, r_fits: int | None) -> bool:
 
 
 def run_r(folder: Path, cohort: PanelCohort, fits: list[tuple[Panel, Flags]]) -> tuple[list[float], list[list[str]]]:
-    """R gets its rows shuffled, since with ties it splits falsely on a table that is sorted by outcome."""
+    """Runs the fits in R on shuffled rows, since with ties it splits falsely on a table sorted by outcome."""
     table = np.column_stack([cohort.is_case, cohort.values])
     np.savetxt(folder / "cohort.csv", table, "%.17g", ",", header=",".join(["y", *cohort.markers]), comments="")
     rng, lines = np.random.default_rng(0), ["markers,rows"]
@@ -106,7 +106,7 @@ def commands(folder: Path, samples: int) -> None:
 
 
 def recovery(folder: Path, samples: int, cohorts: int) -> None:
-    """Each best panel is also scored on 20,000 new samples, which shows how far its estimates are off."""
+    """Counts how often the planted panel is found, and checks each estimate against 20,000 new samples."""
     new, planted, figures = simulated(folder, 20_000, 10**6), set(PLANTED_PANEL), []
     for seed in range(cohorts):
         found = discover_panel(simulated(folder, samples, seed), PanelPlan(resamples=NESTED_RESAMPLES))

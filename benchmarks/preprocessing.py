@@ -29,7 +29,7 @@ print(numpy.stack([column.to_numpy() for column in table.columns[1:]], dtype="fl
 
 
 def write_tables(folder: Path, samples: int, cpgs: int, csv_samples: int) -> None:
-    """Each sample mixes three cell types, with noise. Betas have five decimals, and one in 10,000 has failed."""
+    """Writes noisy mixtures of three cell types. Betas have five decimals, and one in 10,000 has failed."""
     random = np.random.default_rng(0)
     probes = EPIC_V2_PROBES * cpgs // 780_000
     profiles = random.beta(0.5, 0.5, (probes, 3)).astype(np.float32)

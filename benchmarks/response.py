@@ -1,4 +1,4 @@
-"""`methylation discover response`: what it says of pure noise, how real platforms agree, and its cost on a genome."""
+"""Measures `methylation discover response` on pure noise, on real paired platforms, and on a whole genome."""
 
 import argparse
 import csv
@@ -34,7 +34,7 @@ NOISE_FIGURES = {
 
 
 def discover_in_noise(seed: int, bins: int, bootstraps: int) -> ResponseDiscovery:
-    """The worst case for a leak: every bin has a probe and a unit that follow it, and the filters let noise through."""
+    """Runs on noise, set up to expose leakage: every bin has a matching probe and unit, and the filters are loose."""
     rng, screened, units = np.random.default_rng(seed), 36, 70
     samples = [f"S{number}" for number in range(screened + 52)]
     responded = np.arange(len(samples)) % 2 == 0
@@ -69,7 +69,7 @@ def noise_aucs(discoveries: list[ResponseDiscovery]) -> dict[tuple[str, str], li
 
 
 def real_transfers(shared_data: Path) -> dict[str, Transfer]:
-    """A classifier of tumour against normal, fitted to Infinium's betas and moved to the same samples' EpiTYPER."""
+    """Fits tumour against normal to Infinium betas, and transfers it to the same samples' EpiTYPER ratios."""
     folder = shared_data / "methylation/cross_platform"
     units = read_units(folder / "results_main_study_EpiTyper_3.txt")
     probe_of = {unit.name: unit.probes[0] for unit in units}
@@ -109,9 +109,9 @@ def report_noise(cohorts: int) -> bool:
 def report_pairs(shared_data: Path) -> None:
     print("| Tissue | Pairs | CpGs moved | Median r of a CpG | r of the log odds | Their shift |\n" + "|---" * 6 + "|")
     for name, moved in real_transfers(shared_data).items():
-        links, median = moved.link_agreement, np.median([each.correlation for each in moved.probe_agreement.values()])
-        counts = f"{links.pairs} | {len(moved.probe_agreement)} of {len(moved.units)}"
-        print(f"| {name} | {counts} | {median:.2f} | {links.correlation:.2f} | {links.mean_difference:+.2f} |")
+        logits, median = moved.link_agreement, np.median([each.correlation for each in moved.probe_agreement.values()])
+        counts = f"{logits.pairs} | {len(moved.probe_agreement)} of {len(moved.units)}"
+        print(f"| {name} | {counts} | {median:.2f} | {logits.correlation:.2f} | {logits.mean_difference:+.2f} |")
     print()
 
 

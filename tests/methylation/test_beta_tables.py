@@ -114,7 +114,7 @@ def test_controls_named_methylated_and_unmethylated_are_samples():
     ("content", "cause"),
     [
         (b"", "is empty"),
-        ("gene,A\nTP53,0.5\n", "no beta table"),
+        ("gene,A\nTP53,0.5\n", "not a beta table"),
         ("cg1,0.5,0.6\ncg2,0.5,0.6\n", "no header"),
         ("odd,0.5,0.6\ncg2,0.5,0.6\n", "no header"),
         ("cpg,A\ncg1,0,5\n", "first row has 3 cells"),

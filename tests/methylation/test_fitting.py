@@ -48,7 +48,7 @@ def test_cross_validation_agrees_with_cv_glmnet(shared_data, case, alpha, measur
     for fit, name in ((found.best_fit, "coef_min"), (found.path.at(expected["lambda_1se"]), "coef_1se")):
         named = {f"x{column + 1:03}": weight for column, weight in zip(fit.columns, fit.weights, strict=True)}
         assert named | {"(Intercept)": fit.intercept} == pytest.approx(expected[name], abs=1e-4)
-    np.testing.assert_allclose(found.best_fit.links(x), expected["link_min"], atol=1e-4)
+    np.testing.assert_allclose(found.best_fit.logits(x), expected["link_min"], atol=1e-4)
 
 
 @given(st.integers(0, 10**6), st.integers(6, 40), st.sampled_from([1, 3, 30, 900]), st.sampled_from([0, 0.1, 0.7, 1]))
@@ -66,7 +66,7 @@ def test_every_step_of_a_path_is_optimal(seed, samples, markers, alpha):
         fit = path.at(penalty)
         weights = np.zeros(markers + 1)
         weights[fit.columns] = fit.weights * x.std(axis=0)[fit.columns]
-        residuals = y - expit(fit.links(x))
+        residuals = y - expit(fit.logits(x))
         slopes = residuals @ (x - x.mean(axis=0)) / x.std(axis=0) / samples - penalty * (1 - alpha) * weights
         assert abs(residuals.mean()) < 2e-5
         assert np.abs(slopes).max() < penalty * alpha + 1e-5
@@ -113,30 +113,30 @@ def test_markers_that_separate_or_say_nothing_are_told_apart():
     assert np.isnan(effects.p).tolist() == [False, True, True, False]
 
 
-def squares(work, done, fail_at=None):
+def squares(job, done, fail_at=None):
     def compute(step):
         if step == fail_at:
             raise KeyboardInterrupt
         done.append(step)
         return {"square": np.array(step**2)}
 
-    return [int(arrays["square"]) for arrays in work.each("Squaring", 4, compute)]
+    return [int(arrays["square"]) for arrays in job.each("Squaring", 4, compute)]
 
 
 def test_work_resumes_only_the_same_fit(tmp_path):
     folder, data, done, shown = tmp_path / "steps", np.zeros(5000), [], []
     with pytest.raises(KeyboardInterrupt):
         squares(Work(folder, [data, "lasso"]), done, fail_at=2)
-    work = Work(folder, [data, "lasso"], lambda label, share: shown.append(share))
-    assert squares(work, done) == [0, 1, 4, 9]
-    assert (done, work.resumed_steps, shown) == ([0, 1, 2, 3], 2, [0, 0.25, 0.5, 0.75, 1])
+    job = Work(folder, [data, "lasso"], lambda label, share: shown.append(share))
+    assert squares(job, done) == [0, 1, 4, 9]
+    assert (done, job.resumed_steps, shown) == ([0, 1, 2, 3], 2, [0, 0.25, 0.5, 0.75, 1])
     for other in ([data, "ridge"], [np.where(np.arange(5000) == 2500, 1.0, 0), "lasso"]):
         squares(Work(folder, other), done := [])
         assert done == [0, 1, 2, 3]
     for path in folder.iterdir():
         path.write_bytes(path.read_bytes()[:100])
     assert squares(Work(folder, [data, "lasso"]), []) == [0, 1, 4, 9]
-    work.discard()
+    job.discard()
     assert not folder.exists()
 
 

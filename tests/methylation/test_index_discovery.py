@@ -149,9 +149,9 @@ def test_an_interrupted_discovery_resumes_to_the_same_model(folder, usual, tmp_p
 
     with pytest.raises(KeyboardInterrupt):
         discover_index(plan_for(folder / "cohort"), tmp_path, interrupt)
-    assert discover_index(plan_for(folder / "cohort", seed=1), tmp_path).search.work.resumed_steps == 0
+    assert discover_index(plan_for(folder / "cohort", seed=1), tmp_path).search.job.resumed_steps == 0
     resumed = discover_index(plan_for(folder / "cohort"), tmp_path)
-    assert (resumed.search.work.resumed_steps, resumed.model.digest) == (4, usual.model.digest)
+    assert (resumed.search.job.resumed_steps, resumed.model.digest) == (4, usual.model.digest)
 
 
 def test_published_weights_are_used_as_they_are(folder):

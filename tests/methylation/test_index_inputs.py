@@ -142,7 +142,7 @@ def test_sets_from_gmt_and_from_a_table(written):
         "gut": ["cg00000001", "cg00000002"],
         "blood": ["cg00000003", "cg00000004"],
     }
-    for text, cause in ("a\t\tTP53", "--manifest"), ("a\t\tTP53\tcg00000001", "mixes"), ("a,b,TP53", "between tabs"):
+    for text, cause in ("a\t\tTP53", "--manifest"), ("a\t\tTP53\tcg00000001", "mixes"), ("a,b,TP53", "tabs between"):
         with pytest.raises(RefusedError, match=cause):
             read_annotation(plan_for(gmt, sets=[written(text, "sets.gmt")]))
 

@@ -12,7 +12,7 @@ from cytotriage.methylation.fitting.logistic import logistic_each
 from cytotriage.methylation.fitting.work import Work
 from cytotriage.methylation.index import cpg_tests, enrichment
 from cytotriage.methylation.index.ranking import rank_cpgs
-from cytotriage.methylation.index.training import Training, completed, hold_out
+from cytotriage.methylation.index.training import Training, hold_out, impute_usable_cpgs
 from cytotriage.methylation.index.tuning import tune
 
 both_cases = pytest.mark.parametrize("case", "ab")
@@ -100,8 +100,8 @@ def test_tuning_on_all_cpgs_is_plain_cross_validation():
     found = tune(training, [30, 1000], [0.5], folds, False, Work())
     plain = cross_validate(training.betas, training.is_case, 0.5, folds, "auc")
     assert [each.auc for each in found.candidates] == pytest.approx([plain.curve.means.max()])
-    links = found.fit.links(training.terms(found.ranking.order))
-    np.testing.assert_allclose(links, plain.best_fit.links(training.betas), atol=1e-4)
+    logits = found.fit.logits(training.terms(found.ranking.order))
+    np.testing.assert_allclose(logits, plain.best_fit.logits(training.betas), atol=1e-4)
 
 
 def test_each_beta_is_followed_by_its_product_with_the_immune_fraction():
@@ -124,7 +124,7 @@ def test_a_gap_takes_the_training_mean_and_a_poor_cpg_is_dropped():
     betas = np.tile(np.linspace(0.1, 0.9, 21)[:, None], 4)
     betas[0, 0] = betas[:3, 1] = np.nan
     betas[:20, 2] = 0.5
-    filled, columns = completed(betas, np.arange(20))
+    filled, columns = impute_usable_cpgs(betas, np.arange(20))
     assert columns.tolist() == [0, 3]
     assert filled[0, 0] == pytest.approx(betas[1:20, 0].mean())
 

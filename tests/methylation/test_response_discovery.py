@@ -129,8 +129,8 @@ def test_a_stopped_discovery_resumes_and_its_models_score_as_it_judged_them(repo
     settings = Settings(bootstraps=10)
     with pytest.raises(KeyboardInterrupt):
         discover(study, settings, Work(tmp_path, study.contents(), stop))
-    found = discover(study, settings, work := Work(tmp_path, study.contents()))
-    assert work.resumed_steps == 2 + 5 + 5
+    found = discover(study, settings, job := Work(tmp_path, study.contents()))
+    assert job.resumed_steps == 2 + 5 + 5
     assert discovery_json(found, {})["performance"] == report["performance"]
     for name, model in models(found).items():
         measured = study.betas if name == "array" else study.ratios
@@ -164,7 +164,7 @@ def test_a_classifier_that_predicts_in_both_arms_is_called_unspecific(study):
     ("arguments", "cause"),
     [
         (["--counts", "absent.csv"], "absent.csv: No such file"),
-        (["--min-reads", "9000000"], "It takes 5 of each"),
+        (["--min-reads", "9000000"], "It needs 5 of each"),
         (["--treated", "AZA"], "must hold 'AZA'"),
         (["--manifest", "trial/units.csv"], "no header with IlmnID"),
         (["--scale", "percent"], "Leave --scale out"),

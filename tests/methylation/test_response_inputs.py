@@ -102,8 +102,8 @@ def test_each_layout_of_counts_reads_alike(counts_of, content):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (COUNTS.replace(",9,", ",9.5,"), "bin 2, column 'B': 9.5 is no whole number"),
-        (COUNTS.replace(",9,", ",-9,"), "-9 is no whole number"),
+        (COUNTS.replace(",9,", ",9.5,"), "bin 2, column 'B': 9.5 is not a whole number"),
+        (COUNTS.replace(",9,", ",-9,"), "-9 is not a whole number"),
         (COUNTS.replace(",9,", ",,"), "an empty cell"),
         (COUNTS + "chr2,0,500,1,many,1\n", "many"),
         (COUNTS + "chr2,0,500,1", "empty cell|cut short"),

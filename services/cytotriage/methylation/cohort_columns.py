@@ -1,4 +1,4 @@
-"""What several methods read from a table of samples: names, patients, covariates and the mark of a simulation."""
+"""Reads the columns that sample tables share: names, patients, covariates and the flag for simulated data."""
 
 import re
 from collections import Counter
@@ -30,17 +30,17 @@ def unique_keys(column: Column, advice: str = "Give each sample one row.") -> li
 
 
 def require_one_sample_each(table: Table) -> None:
-    """A patient's second sample could judge the model that the first had shaped."""
+    """Refuses two samples of one patient, since one could validate a model that was trained on the other."""
     if patients := table.find(*_PATIENT_NAMES):
         unique_keys(patients, "Keep one sample for each patient, or the validation would flatter the model.")
 
 
 def covariate_terms(column: Column, *, naming_base: bool = False) -> dict[str, Values]:
-    """Yes or no and numbers give one term; categories give one for each but the commonest, which is their base."""
+    """Encodes a covariate: one term for yes/no or a number, or a term for each category but the commonest."""
     given = [text for text in column.cells if not absence(text)]
     if all(yes_or_no(text) is not None for text in given):
         return {column.name: np.array(column.parse(yes_or_no), float)}
-    if 2 * sum(_NUMBER.fullmatch(text) is not None for text in given) >= len(given):  # so a mistyped one is refused
+    if 2 * sum(_NUMBER.fullmatch(text) is not None for text in given) >= len(given):  # so that a typo is refused
         return {column.name: np.array(column.numbers(also_missing=absence))}
     levels, spelling = Counter(map(fold, given)), {fold(text): text for text in sorted(given)}
     if len(levels) > _MAX_LEVELS:

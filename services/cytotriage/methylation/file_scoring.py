@@ -1,4 +1,4 @@
-"""From a file of any assay to scores: what the command and the service both call."""
+"""Reads a file of any assay and scores its samples. The command and the service both use it."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -29,7 +29,7 @@ class ScoredFile:
     model: Model
     samples: Sequence[SampleScore]
     plates: Sequence[PlateLevels] = ()
-    """With their wells, levels and controls. An instrument's export holds one; other assays have none."""
+    """The plates' wells, levels and controls. An instrument's export has one plate; other assays have none."""
 
     def as_json(self, contributions: int | None = None) -> dict[str, object]:
         return {
@@ -50,9 +50,9 @@ def score_file(
     max_samples: int = sys.maxsize,
     progress: Callable[[float], None] = lambda share: None,
 ) -> ScoredFile:
-    """The model's assay decides how `source` is read. `name` is only for messages. Bad input is a `RefusedError`.
+    """Reads `source` as the model's assay and scores each sample. Bad input raises `RefusedError`.
 
-    `max_samples` is for arrays, where a small packed file can hold far more than any plate.
+    `name` is only for messages. `max_samples` limits array files, where a small compressed file can be a huge table.
     """
     name, options = name or ("the file" if isinstance(source, bytes) else str(source)), options or ReadOptions()
     if model.assay == "array":
@@ -61,17 +61,17 @@ def score_file(
         betas = read_betas(
             source, name, cpgs=model.inputs, scale=array_scale, max_samples=max_samples, progress=progress
         )
-        return _scored(model, betas, name)
+        return _score_measurements(model, betas, name)
     content = source if isinstance(source, bytes) else read_bytes(source)
     if model.assay == "massarray":
         from cytotriage.methylation.response.massarray import parse_massarray
 
-        return _scored(model, parse_massarray(content, name, sheet=options.sheet), name)
+        return _score_measurements(model, parse_massarray(content, name, sheet=options.sheet), name)
     try:
         plates = plates_for(model, content, name, options)
     except NoHeaderError as no_cts:
         try:
-            return _scored(model, read_values(content, name, model.markers, model.scale, options), name)
+            return _score_measurements(model, read_values(content, name, model.markers, model.scale, options), name)
         except NoHeaderError:
             raise no_cts from None
     return score_plates(model, plates)
@@ -82,12 +82,12 @@ def plates_for(model: Model, content: bytes, name: str, options: ReadOptions) ->
 
 
 def score_plates(model: Model, plates: Sequence[Plate]) -> ScoredFile:
-    """A sample's markers may lie on several of them."""
+    """Scores the plates together, since a sample's markers may be spread over several of them."""
     levels = plate_levels(plates, Rules(model.qmsp))
     return ScoredFile(model, score(model, measurements_of(levels, model.markers, model.scale)), levels)
 
 
-def _scored(model: Model, measurements: Measurements, name: str) -> ScoredFile:
+def _score_measurements(model: Model, measurements: Measurements, name: str) -> ScoredFile:
     if not measurements.samples:
-        raise refusal(name, "it holds no samples.")
+        raise refusal(name, "it holds no samples. Add a row for each sample below the header.")
     return ScoredFile(model, score(model, measurements))

@@ -1,4 +1,4 @@
-"""What every reader gives and every model takes: a labelled matrix of samples by markers."""
+"""A labelled matrix of samples by markers, which every reader returns and every model takes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,24 +8,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 Scale = Literal["delta_ct", "pmr", "beta", "m_value"]
-"""`beta` is a methylated share from 0 to 1, from an array or MassARRAY; `pmr` is percent methylated reference."""
+"""`beta` is the methylated fraction, from an array or MassARRAY. `pmr` is percent methylated reference."""
 NOT_AMPLIFIED_DELTA_CT = 30.0
 DOUBTFUL_NEGATIVE = "doubtful_negative"
-"""As a flag, it means that methylation may have gone unseen, so the sample is never called negative."""
+"""A flag with this code means that methylation may have been missed, so the sample is never called negative."""
 Range = tuple[float, float]
-"""The lowest and the highest."""
+"""The lowest and the highest possible value."""
 
 
 @dataclass(frozen=True)
 class Flag:
     code: str
-    """Stable and snake_case, such as `reference_ct_high`."""
+    """A stable snake_case identifier, such as `reference_ct_high`."""
     message: str
-    """A sentence for a person. It never names a sample."""
+    """A sentence for the user. It never names a sample."""
 
 
 Findings = Mapping[str, tuple[Flag, ...]]
-"""By sample. A sample with nothing to say is left out."""
+"""Flags by sample name. A sample without flags is left out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,15 +36,15 @@ class Measurements:
     """A row for each sample. NaN is missing, which is never the same as unmethylated."""
     scale: Scale
     invalid: Findings = field(default_factory=dict)
-    """These samples get neither a score nor a call."""
+    """Why a sample gets neither a score nor a call."""
     unverified: Findings = field(default_factory=dict)
-    """These get a score but no call, as on a plate without controls."""
+    """Why a sample gets a score but no call, such as a plate without controls."""
     flags: Findings = field(default_factory=dict)
-    """Shown beside a result."""
+    """Warnings that are shown beside a sample's result."""
     immune_fraction: NDArray[np.floating] | None = None
-    """Of each sample, where it is already known."""
+    """Each sample's immune fraction, if it is already known."""
     ranges: Mapping[str, Mapping[str, Range]] = field(default_factory=dict)
-    """By sample and marker, the values that flagged wells allow. A negative call must hold for all of them."""
+    """By sample and marker, the range of values that flagged wells allow. A negative must hold over all of it."""
 
     def __post_init__(self) -> None:
         if self.values.shape != (len(self.samples), len(self.markers)):
@@ -53,7 +53,7 @@ class Measurements:
             raise ValueError("each sample must have a name of its own")
 
     def of(self, markers: Sequence[str]) -> NDArray[np.float64]:
-        """A copy of these markers' columns, whatever their letter case. One that was not measured is all NaN."""
+        """Returns a copy of these markers' columns, ignoring letter case. A marker that was not measured is all NaN."""
         position = dict(zip(map(str.upper, self.markers), range(len(self.markers)), strict=True))
         columns = np.array([position.get(marker.upper(), -1) for marker in markers], dtype=np.intp)
         chosen = np.full((len(self.samples), len(markers)), np.nan)
@@ -62,6 +62,6 @@ class Measurements:
 
 
 def m_values(betas: NDArray[np.floating], clip: float) -> NDArray[np.floating]:
-    """log2(β / (1 - β)), with β first held between `clip` and 1 - `clip`."""
-    held = np.clip(betas, clip, 1 - clip)
-    return np.asarray(np.log2(held / (1 - held)))
+    """Returns log2(β / (1 - β)), after clipping β to between `clip` and 1 - `clip`."""
+    clipped = np.clip(betas, clip, 1 - clip)
+    return np.asarray(np.log2(clipped / (1 - clipped)))

@@ -1,10 +1,10 @@
-"""The one format of every methylation model, as docs/methylation-models.md describes it.
+"""The format of a methylation model, which docs/methylation-models.md describes.
 
     Model(name="Example", outcome="CIN3+", assay="qmsp", scale="delta_ct", link="logit", cutoff=0.3,
           tree=Split(splitter="A", split_at=12.5, left=Leaf(intercept=1, coefficients={"B": -0.1}), right=Leaf(...)),
           provenance=Provenance(source="...", trained_on="...", validated_on="Nothing yet", simulated=False))
 
-No invalid model can be built. `model_files` reads and writes one, and `scoring.score` applies it.
+A model is validated when it is built. `model_files` reads and writes it, and `scoring.score` applies it.
 """
 
 import hashlib
@@ -48,7 +48,7 @@ class Split(_Part):
     splitter: Name
     split_at: Number
     left: "Node"
-    """For values at or below `split_at`."""
+    """The branch for values at or below `split_at`."""
     right: "Node"
 
 
@@ -62,17 +62,17 @@ Split.model_rebuild()
 
 class Provenance(_Part):
     source: Text
-    """The paper and table that it was copied from, or the command that fitted it."""
+    """The paper and table that the model was copied from, or the command that fitted it."""
     trained_on: Text
     validated_on: Text
     simulated: StrictBool
-    """Every output of such a model shows `SIMULATED_NOTICE`."""
+    """If true, every output of the model shows `SIMULATED_NOTICE`."""
     details: dict[Name, Number | Text] = {}
     """Anything else worth keeping, such as a penalty or a cross-validated AUC."""
 
 
 class Standardisation(_Part):
-    """The linear predictor becomes (itself - mean) / sd, by the training set's figures."""
+    """The training set's mean and SD, which turn the linear predictor x into (x - mean) / sd."""
 
     mean: Number
     sd: Annotated[Number, Field(gt=0)]
@@ -80,13 +80,13 @@ class Standardisation(_Part):
 
 class Imputation(_Part):
     means: dict[Name, Number]
-    """Each marker's training mean on the model's scale, which stands in where it is missing."""
+    """Each marker's training mean, on the model's scale. It replaces a missing value."""
     min_coverage: Annotated[Number, Field(gt=0, le=1)] = 0.9
-    """A sample needs this share of the markers, and of their absolute weight."""
+    """A sample must have this fraction of the markers, and this fraction of their total absolute weight."""
 
 
 class CellReference(_Part):
-    """What the immune fraction is estimated from, so that one sample can be scored alone."""
+    """The cell-type profiles for estimating the immune fraction. They let a sample be scored on its own."""
 
     cell_types: list[Name] = Field(min_length=2)
     immune: list[Name] = Field(min_length=1)
@@ -108,11 +108,11 @@ class Qmsp(_Part):
 
     reference_gene: Name = "ACTB"
     reference_ct_limit: Annotated[Number, Field(gt=0)] = 32.0
-    """A sample is invalid from this Ct."""
+    """A sample is invalid if its reference gene has this Ct or a higher one."""
     marker_ct_limit: Annotated[Number, Field(gt=0)] = 50.0
-    """A marker is not amplified from this Ct."""
+    """A marker with this Ct or a higher one counts as not amplified."""
     control_lag_limit: Annotated[Number, Field(gt=0)] = 5.0
-    """Ours: in fully methylated DNA, a marker that works comes within so many cycles of the reference gene."""
+    """The most cycles that a marker may lag the reference gene in fully methylated DNA. Not from the paper."""
 
 
 class Model(_Part):
@@ -122,22 +122,22 @@ class Model(_Part):
     """What a high score stands for, such as `CIN3+`."""
     assay: Assay
     scale: Scale
-    """What the coefficients multiply."""
+    """The scale of the values that the coefficients multiply."""
     clip: Annotated[Number, Field(gt=0, lt=0.5)] | None = None
-    """For `m_value` only, which needs it: see `measurements.m_values`."""
+    """Required for the scale `m_value`, and not allowed for others. See `measurements.m_values`."""
     qmsp: Qmsp = Qmsp()
     link: Literal["logit", "identity"]
     """With `logit` the score is a probability; with `identity`, the linear predictor."""
     standardisation: Standardisation | None = None
     cutoff: Number | None = None
-    """A score at or above it is positive. Without one there is no call."""
+    """A score at or above the cut-off is positive. A model without a cut-off makes no call."""
     provenance: Provenance
     tree: Node
     """A plain regression is a single leaf."""
     imputation: Imputation | None = None
-    """Without it, a sample needs every marker. Never for QMSP."""
+    """How missing markers are filled in. Without it, a sample needs every marker. QMSP models never have it."""
     cell_reference: CellReference | None = None
-    """Needed by immune terms."""
+    """Required if a leaf has immune terms."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -166,12 +166,12 @@ class Model(_Part):
 
     @cached_property
     def leaves(self) -> dict[str, Leaf]:
-        """By their conditions, such as `A <= 12.5 and B > 3`. A lone leaf is `all samples`."""
+        """The leaves, keyed by their conditions, such as `A <= 12.5 and B > 3`. A lone leaf is `all samples`."""
         return {leaf_name(path): node for path, node in walk(self.tree) if isinstance(node, Leaf)}
 
     @cached_property
     def markers(self) -> tuple[str, ...]:
-        """All that the tree uses, in order of appearance."""
+        """The markers that the tree uses, in order of appearance."""
         names: list[str] = []
         for _, node in walk(self.tree):
             names += [node.splitter] if isinstance(node, Split) else [*node.coefficients, *node.immune_interactions]
@@ -184,7 +184,7 @@ class Model(_Part):
 
     @property
     def content(self) -> dict[str, object]:
-        """As stored. Defaults are left out, so that a field added by a later release changes no digest."""
+        """The fields to store. Defaults are left out, so that a field added by a later release changes no digest."""
         return {"format_version": self.format_version} | self.model_dump(exclude_defaults=True)
 
     @cached_property
@@ -193,14 +193,14 @@ class Model(_Part):
         return hashlib.sha256(json.dumps(self.content, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
     def summary(self) -> dict[str, object]:
-        """What every output says of its model, ready for JSON."""
+        """Returns the description of the model that every output carries, ready for JSON."""
         shown = self.model_dump(include={"name", "outcome", "assay", "scale", "link", "cutoff"})
         notice = {"notice": SIMULATED_NOTICE} if self.provenance.simulated else {}
         return shown | {"digest": self.digest, "markers": len(self.markers)} | self.provenance.model_dump() | notice
 
 
 Path = tuple[tuple[Split, bool], ...]
-"""The splits above a node, each with whether the way goes left."""
+"""The splits from the root to a node, each with whether the path takes the left branch."""
 
 
 def walk(node: Leaf | Split, path: Path = ()) -> Iterator[tuple[Path, Leaf | Split]]:

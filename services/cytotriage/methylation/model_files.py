@@ -23,17 +23,17 @@ def load_model(path: str | PathLike[str]) -> Model:
 
 
 def parse_model(content: bytes, name: str) -> Model:
-    """`name` is only for messages."""
+    """Parses and validates a model's JSON. `name` is only for messages."""
     require_at_most(MAX_MODEL_BYTES, len(content), "bytes", name)
     try:
-        stored = json.loads(content, object_pairs_hook=_without_repeats)
+        stored = json.loads(content, object_pairs_hook=_refuse_repeated_keys)
         if not isinstance(stored, dict) or "format_version" not in stored:
             raise ValueError("it must be a JSON object with a `format_version`")
         if stored["format_version"] != FORMAT_VERSION:
             raise ValueError(f"its format version is not {FORMAT_VERSION}; upgrade cytotriage")
         return Model.model_validate(stored)
     except (ValueError, RecursionError) as error:
-        raise RefusedError(Refusal.BAD_MODEL, f"{name} is not a usable methylation model: {_cause(error)}") from error
+        raise RefusedError(Refusal.BAD_MODEL, f"{name} is not a usable methylation model: {_explain(error)}") from error
 
 
 def model_json(model: Model) -> str:
@@ -41,7 +41,7 @@ def model_json(model: Model) -> str:
 
 
 def save_model(model: Model, path: str | PathLike[str]) -> None:
-    """An earlier file is replaced whole or not at all."""
+    """Writes the model as JSON, replacing any earlier file atomically."""
     target = Path(path)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -51,14 +51,14 @@ def save_model(model: Model, path: str | PathLike[str]) -> None:
         raise RefusedError(Refusal.BAD_INPUT, f"cannot write the model to {path}: {error.strerror}") from error
 
 
-def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    """JSON would keep the last of two coefficients for one marker, and say nothing."""
+def _refuse_repeated_keys(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """Refuses a repeated key. `json` would silently keep the last of two coefficients for one marker."""
     if len(merged := dict(pairs)) < len(pairs):
         raise ValueError(f"{quoted(Counter(key for key, _ in pairs).most_common(1)[0][0])} is given twice")
     return merged
 
 
-def _cause(error: Exception) -> str:
+def _explain(error: Exception) -> str:
     if isinstance(error, json.JSONDecodeError):
         return f"it is not JSON ({error})"
     if not isinstance(error, ValidationError):

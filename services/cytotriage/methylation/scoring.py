@@ -1,4 +1,4 @@
-"""Applying a model to measurements. A sample's result never depends on the other samples."""
+"""Applies a model to measurements. A sample's result never depends on the other samples."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
@@ -24,7 +24,7 @@ _MAX_MARKERS_NAMED = 6
 class SampleScore:
     sample: str
     coverage: float
-    """The share of the model's markers that were measured."""
+    """The fraction of the model's markers that were measured."""
     reasons: tuple[Flag, ...]
     """Why there is no call. Empty exactly when there is one."""
     flags: tuple[Flag, ...]
@@ -41,12 +41,12 @@ class SampleScore:
             raise ValueError("a sample has either a score and a call, or reasons")
 
     def contributions(self, largest: int | None = None) -> dict[str, float]:
-        """By marker, the largest in size first. With the intercept, all of them add up to the linear predictor."""
+        """Returns each marker's term, the largest first. All terms and the intercept sum to the linear predictor."""
         order = np.argsort(-np.abs(self.term_values), kind="stable")[:largest]
         return dict(zip([self.terms[index] for index in order], self.term_values[order].tolist(), strict=True))
 
     def as_json(self, largest: int | None = None) -> dict[str, object]:
-        """What a sample does not have is left out."""
+        """Returns the result for JSON, without the fields that are None."""
         names = "sample", "score", "call", "leaf", "intercept", "immune_fraction", "coverage"
         return {name: value for name in names if (value := getattr(self, name)) is not None} | {
             "contributions": self.contributions(largest),
@@ -57,14 +57,14 @@ class SampleScore:
 
 @np.errstate(over="ignore", invalid="ignore")
 def score(model: Model, measurements: Measurements) -> list[SampleScore]:
-    """A result for each sample, in order. Betas are turned into M-values for a model that takes those."""
-    values = _on_scale(model, measurements)
+    """Returns a result for each sample, in order. Betas are converted to M-values if the model takes those."""
+    values = _on_model_scale(model, measurements)
     column = {marker: index for index, marker in enumerate(model.markers)}
     is_missing = ~np.isfinite(values)
     if model.imputation:
         values = np.where(is_missing, [model.imputation.means[marker] for marker in model.markers], values)
     immune = _immune_fractions(model, measurements)
-    coverage, gaps = 1 - is_missing.mean(axis=1), _gaps(model, is_missing)
+    coverage, gaps = 1 - is_missing.mean(axis=1), _missing_marker_reasons(model, is_missing)
 
     results: dict[int, SampleScore] = {}
     for path, leaf in walk(model.tree):
@@ -74,7 +74,7 @@ def score(model: Model, measurements: Measurements) -> list[SampleScore]:
         for split, is_left in path:
             is_here &= (values[:, column[split.splitter]] <= split.split_at) == is_left
         terms, parts = _contributions(leaf, values[is_here], column, immune[is_here])
-        scores = _linked(model, leaf.intercept + parts.sum(axis=1)).tolist()
+        scores = _to_scores(model, leaf.intercept + parts.sum(axis=1)).tolist()
         for row, value, part in zip(np.flatnonzero(is_here).tolist(), scores, parts, strict=True):
             sample, covered = measurements.samples[row], float(coverage[row])
             flags = tuple(measurements.flags.get(sample, ()))
@@ -109,20 +109,20 @@ def score(model: Model, measurements: Measurements) -> list[SampleScore]:
 
 
 def score_values(model: Model, measurements: Measurements) -> Values:
-    """Just the scores, with NaN where a sample has none."""
+    """Returns only the scores, with NaN for a sample that has none."""
     return np.array([each.score for each in score(model, measurements)], dtype=np.float64)
 
 
 def _could_be_positive(model: Model, cutoff: float, values: Values, ranges: Mapping[str, Range]) -> tuple[Flag, ...]:
-    """The reason to withhold a negative call, if other values within `ranges` would reach the cut-off."""
+    """Returns a reason to withhold a negative call, if other values within `ranges` would reach the cut-off."""
     exact = {marker: (value, value) for marker, value in zip(model.markers, values.tolist(), strict=True)}
-    highest = float(_linked(model, np.array(max(_highest_predictors(model.tree, {**exact, **ranges})))))
+    highest = float(_to_scores(model, np.array(max(_highest_predictors(model.tree, {**exact, **ranges})))))
     cause = f"Its wells, or the calibrator's, also allow a positive score of {highest:.3g}. Run it again."
     return (Flag(DOUBTFUL_NEGATIVE, cause),) if highest >= cutoff else ()
 
 
 def _highest_predictors(node: Leaf | Split, ranges: Mapping[str, Range]) -> Iterator[float]:
-    """The highest linear predictor of each leaf that values within `ranges` can reach."""
+    """Yields the highest linear predictor that values within `ranges` can give in each leaf that they reach."""
     if isinstance(node, Leaf):
         terms = node.coefficients.items()
         yield node.intercept + sum(max(weight * end for end in ranges[marker]) for marker, weight in terms)
@@ -134,7 +134,7 @@ def _highest_predictors(node: Leaf | Split, ranges: Mapping[str, Range]) -> Iter
         yield from _highest_predictors(node.right, {**ranges, node.splitter: (max(low, node.split_at), high)})
 
 
-def _on_scale(model: Model, measurements: Measurements) -> Values:
+def _on_model_scale(model: Model, measurements: Measurements) -> Values:
     values = measurements.of(model.markers)
     if measurements.scale == "beta" and model.clip:
         return np.asarray(m_values(values, model.clip), dtype=np.float64)
@@ -151,8 +151,8 @@ def _immune_fractions(model: Model, measurements: Measurements) -> Values:
     return np.full(len(measurements.samples), np.nan)
 
 
-def _gaps(model: Model, is_missing: Flags) -> dict[int, tuple[Flag, ...]]:
-    """Why the markers that a row lacks rule out a score."""
+def _missing_marker_reasons(model: Model, is_missing: Flags) -> dict[int, tuple[Flag, ...]]:
+    """Returns, by row, the reason why missing markers rule out a score."""
     markers, gaps = np.array(model.markers), dict[int, tuple[Flag, ...]]()
     is_needed = np.ones(len(markers), dtype=bool)
     if model.imputation and is_missing.any():
@@ -177,7 +177,7 @@ def _gaps(model: Model, is_missing: Flags) -> dict[int, tuple[Flag, ...]]:
 def _contributions(
     leaf: Leaf, values: Values, column: dict[str, int], immune: Values
 ) -> tuple[tuple[str, ...], Values]:
-    """A marker's interaction with the immune fraction counts as that marker's."""
+    """Returns the terms' names and values. A marker's term includes its interaction with the immune fraction."""
     terms = tuple(leaf.coefficients | leaf.immune_interactions)
     weights = np.array([leaf.coefficients.get(term, 0.0) for term in terms])
     if leaf.immune_interactions:
@@ -188,7 +188,7 @@ def _contributions(
     return terms, parts
 
 
-def _linked(model: Model, linear: Values) -> Values:
+def _to_scores(model: Model, linear: Values) -> Values:
     if model.standardisation:
         return (linear - model.standardisation.mean) / model.standardisation.sd
     return 1 / (1 + np.exp(-linear)) if model.link == "logit" else linear

@@ -21,7 +21,7 @@ _SELF_COLLECTED, _LEFT_TO_THE_USER = 3, 8
 
 
 def add_demo_plate(database: Database, export: Path, with_slides: Sequence[str]) -> None:
-    """It holds these accessions, a few self-collected samples, and some that have no case."""
+    """Stores a plate with these accessions, a few self-collected samples, and some samples that have no case."""
     (model,), actor = load_models([]), audit.command_line_actor()
     others = [f"{storing.DEMO_PREFIX}{1001 + index}" for index in range(_SELF_COLLECTED + _LEFT_TO_THE_USER)]
     delta_cts = made_up_delta_cts([*with_slides, *others], model.markers, seed=12)
@@ -31,7 +31,7 @@ def add_demo_plate(database: Database, export: Path, with_slides: Sequence[str])
         summary.id, is_new = storing.store(session, actor, summary, plate)
         if not is_new:
             return
-        for sample in plate.samples[: len(with_slides)]:  # ahead of their scans, so they have no case to match
+        for sample in plate.samples[: len(with_slides)]:  # their scans come later, so no case matches yet
             case_id = case_id_for(session, sample.score.sample)
             attaching.add_result(session, actor, case_id, summary, plate, sample)
         # So that the worklist begins with a slide.

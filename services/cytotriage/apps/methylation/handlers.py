@@ -1,4 +1,4 @@
-"""MethylationService."""
+"""The handlers of MethylationService: they score samples, and store plates and attach them to cases."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,11 +22,11 @@ _PLATES = Counter("cytotriage_methylation_plates", "New plates, by how their con
 
 
 @dataclass(frozen=True)
-class Bench(context.AppContext):
+class MethylationContext(context.AppContext):
     models: Sequence[Model]
 
 
-Call: TypeAlias = context.RequestContext[Bench]
+Call: TypeAlias = context.RequestContext[MethylationContext]
 
 
 def list_models(call: Call, request: pb.ListModelsRequest) -> pb.ListModelsResponse:
@@ -39,26 +39,26 @@ def list_models(call: Call, request: pb.ListModelsRequest) -> pb.ListModelsRespo
 def score_samples(call: Call, request: pb.ScoreSamplesRequest) -> pb.ScoreSamplesResponse:
     call.require_unblinded(_RESULTS)
     model = choose(call.lab.models, request.model)
-    scores = _counted(model, score(model, messages.measurements_of(request, model)))
+    scores = _tally(model, score(model, messages.measurements_of(request, model)))
     return pb.ScoreSamplesResponse(model=messages.model_message(model), scores=map(messages.score_message, scores))
 
 
 def score_file(call: Call, request: pb.ScoreFileRequest) -> pb.ScoreFileResponse:
     call.require_unblinded(_RESULTS)
     model = choose(call.lab.models, request.model)
-    scores = _counted(model, messages.scored_file(model, request.file, request.reading, request.array_scale).samples)
+    scores = _tally(model, messages.scored_file(model, request.file, request.reading, request.array_scale).samples)
     return pb.ScoreFileResponse(model=messages.model_message(model), scores=map(messages.score_message, scores))
 
 
 def upload_plate(call: Call, request: pb.UploadPlateRequest) -> pb.UploadPlateResponse:
-    # The other assays' models do not triage a screening sample, so their "negative" must reach no report.
+    # Only QMSP models triage a screening sample. Another assay's "negative" must never reach a report.
     model = choose([each for each in call.lab.models if each.assay == "qmsp"], request.model)
     scored = messages.scored_file(model, request.file, request.reading)
     summary, plate = messages.plate_messages(scored, messages.file_name(request.file), request.file.content)
     with call.lab.database.writing() as session:
         plate_id, is_new = storing.store(session, call.person.name, summary, plate)
     if is_new:
-        _counted(model, scored.samples)
+        _tally(model, scored.samples)
         _PLATES.labels(summary.status).inc()
     return pb.UploadPlateResponse(plate_id=plate_id, new=is_new)
 
@@ -77,7 +77,7 @@ def get_plate(call: Call, request: pb.GetPlateRequest) -> pb.GetPlateResponse:
         summary, plate = storing.find_plate(session, request.plate_id)
         matches, can_open_cases = attaching.matches(session, summary, plate), not imports_cases(session)
     call.audit_list("view_plate", [summary.id])
-    # Under the worklist's name, so that a later signature on one of these does not pass for blinded.
+    # Audited as a view of the worklist, so that a later signature on one of these cases does not count as blinded.
     call.audit_list("list_cases", [match.case_id for match in matches if match.case_id])
     return pb.GetPlateResponse(summary=summary, plate=plate, matches=matches, can_open_cases=can_open_cases)
 
@@ -102,7 +102,7 @@ def withdraw_results(call: Call, request: pb.WithdrawResultsRequest) -> pb.Withd
     return pb.WithdrawResultsResponse(withdrawn=count)
 
 
-def _counted(model: Model, scores: Sequence[SampleScore]) -> Sequence[SampleScore]:
+def _tally(model: Model, scores: Sequence[SampleScore]) -> Sequence[SampleScore]:
     for call in "positive", "negative", None:
         _SAMPLES.labels(model.name, call or "no_call").inc(sum(each.call == call for each in scores))
     return scores

@@ -1,4 +1,4 @@
-"""Between the scoring's objects and the service's messages."""
+"""Converts between the scoring objects and the service's protobuf messages."""
 
 import hashlib
 import math
@@ -49,13 +49,13 @@ def scored_file(model: Model, file: pb.NamedFile, reading: pb.FileReading, array
     scale = cast(TableScale, array_scale or "beta")
     name, options = file_name(file), _read_options(reading)
     try:
-        return score_file(model, file.content, name, options, array_scale=scale, max_samples=_most_samples(model))
+        return score_file(model, file.content, name, options, array_scale=scale, max_samples=_max_samples(model))
     except RefusedError as error:
         message = _COMMAND_LINE_HINT.sub("", error.message).replace(" --scale ", " `array_scale` ")
         raise RefusedError(error.reason, message) from error
 
 
-def _most_samples(model: Model) -> int:
+def _max_samples(model: Model) -> int:
     return min(MAX_SAMPLES, MAX_VALUES // len(model.inputs))
 
 
@@ -79,7 +79,7 @@ def _read_options(reading: pb.FileReading) -> ReadOptions:
 def measurements_of(request: pb.ScoreSamplesRequest, model: Model) -> Measurements:
     names, markers = [each.sample for each in request.samples], model.inputs
     require(request.scale in _RANGES, f"The scale must be one of {', '.join(_RANGES)}.")
-    most = _most_samples(model)
+    most = _max_samples(model)
     require(0 < len(names) <= most, f"With this model, one call takes from 1 to {most:,} samples.")
     require(len({*names}) == len(names), "Each sample needs a name of its own.")
     (low, high), values = _RANGES[request.scale], np.empty((len(names), len(markers)))
@@ -102,10 +102,10 @@ def plate_messages(scored: ScoredFile, name: str, content: bytes) -> tuple[pb.Pl
             sample = samples[fold(level.sample)]
             if level.valid and marker_key(level.marker) in markers and sample.score.HasField("score"):
                 sample.values[level.marker] = getattr(level, scored.model.scale)
-        # The signer sees no plate, and must know if it passed only without some of its controls.
-        doubts = [pb.Remark(**asdict(note)) for note in run.notes if note.code == "omitted_controls"]
+        # The signer does not see the plate, so each result must say if the plate passed with some controls omitted.
+        omissions = [pb.Remark(**asdict(note)) for note in run.notes if note.code == "omitted_controls"]
         for key in {fold(level.sample) for level in run.results}:
-            samples[key].score.flags.extend(doubts)
+            samples[key].score.flags.extend(omissions)
         for row, well in enumerate(run.plate.wells):
             place, owner = f"{number}:{well.position or row}", samples.get(fold(well.sample))
             if owner and well.role == "sample" and place not in owner.wells[-1:]:
@@ -126,7 +126,7 @@ def plate_messages(scored: ScoredFile, name: str, content: bytes) -> tuple[pb.Pl
 
 def _run_message(run: PlateLevels, samples: Mapping[str, pb.PlateSample]) -> pb.PlateRun:
     def well_message(well: Well) -> pb.Well:
-        """Its sample is spelt as its score spells it."""
+        """Converts a well, spelling its sample's name as the sample's score does."""
         name = (
             owner.score.sample if well.role == "sample" and (owner := samples.get(fold(well.sample))) else well.sample
         )

@@ -1,4 +1,4 @@
-"""The models that a service offers."""
+"""Loads, stores and selects the models that the service offers."""
 
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -17,7 +17,7 @@ DEMO_MODEL = Path(methylation.__file__).with_name("demo_panel.json")
 
 
 def load_models(places: Sequence[Path]) -> list[Model]:
-    """Each place is a file, or a folder of `.json` files. With none, the demo model."""
+    """Loads the models from files, or from folders of `.json` files. If none is given, loads the demo model."""
     by_name: dict[str, Model] = {}
     for path in [path for place in places for path in _files_at(place)] or [DEMO_MODEL]:
         model = load_model(path)
@@ -31,7 +31,7 @@ def load_models(places: Sequence[Path]) -> list[Model]:
 
 
 def store_models(database: Database, models: Sequence[Model]) -> None:
-    """Copies them into the database, so that backups have them."""
+    """Copies the models into the database, so that backups include them."""
     rows = [{"digest": model.digest, "content": model_json(model), "is_in_use": True} for model in models]
     is_in_use = MethylationModel.digest.in_([model.digest for model in models])
     with database.writing() as session:
@@ -55,4 +55,4 @@ def _files_at(place: Path) -> list[Path]:
     files = set(place.glob("[!.]*")) - set(place.glob("*-report.json"))  # a discovery writes one beside its models
     if paths := sorted(path for path in files if path.suffix.lower() == ".json"):
         return paths
-    raise RefusedError(Refusal.BAD_MODEL, f"There is no model, as a .json file, in {place}.")
+    raise RefusedError(Refusal.BAD_MODEL, f"There is no model in {place}. Put a model's .json file there.")

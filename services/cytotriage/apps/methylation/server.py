@@ -21,7 +21,9 @@ _MAX_MESSAGE_BYTES = 128 << 20
 def methylation_desk(web: Web, database: Database, models: Sequence[Path]) -> ServiceRoutes:
     loaded = load_models(models)
     store_models(database, loaded)
-    return ServiceRoutes(handlers.Bench(database, web.url, loaded), METHODS, max_message_bytes=_MAX_MESSAGE_BYTES)
+    return ServiceRoutes(
+        handlers.MethylationContext(database, web.url, loaded), METHODS, max_message_bytes=_MAX_MESSAGE_BYTES
+    )
 
 
 def start_methylation(stack: ExitStack, web: Web, database: Database, models: Sequence[Path]) -> Service:

@@ -19,8 +19,8 @@ _FORMATS = ("parquet", "csv", "csv.gz")
 
 @methylation.command("cell-types")
 @click.argument("betas", type=ANY_PATH)
-@click.option("--reference", metavar="FILE", type=ANY_PATH, required=True, help="Such as EpiDISH's centEpiFibIC.m.rda.")
-@click.option("--immune-reference", metavar="FILE", type=ANY_PATH, help="Divides the immune cells: centBloodSub.m.rda.")
+@click.option("--reference", metavar="FILE", type=ANY_PATH, required=True, help="Cell types, as in centEpiFibIC.m.rda.")
+@click.option("--immune-reference", metavar="FILE", type=ANY_PATH, help="Immune subtypes, as in centBloodSub.m.rda.")
 @scale_option
 @click.option("--out", metavar="CSV", type=CSV_OUTPUT, help="Write the fractions here.")
 @json_option
@@ -57,26 +57,24 @@ def cell_types(
 
 @methylation.command()
 @click.argument("source", type=ANY_PATH)
-@click.option("--out", metavar="DIR", type=FOLDER, required=True, help="For the clean betas and the quality report.")
-@click.option(
-    "--manifest", metavar="CSV", type=ANY_PATH, help="Illumina's, for the array. IDAT files and BMIQ need it."
-)
+@click.option("--out", metavar="DIR", type=FOLDER, required=True, help="Where to write the betas and the report.")
+@click.option("--manifest", metavar="CSV", type=ANY_PATH, help="Illumina's manifest. IDAT files and BMIQ need it.")
 @click.option("--controls", metavar="FILE", type=ANY_PATH, help="Address and Type, if the manifest lists no controls.")
 @click.option("--sample-sheet", metavar="FILE", type=ANY_PATH, help="Names the samples, and gives batch variables.")
 @click.option("--exclude", metavar="FILE", type=ANY_PATH, multiple=True, help="Probes to leave out; may be repeated.")
 @click.option("--reference", metavar="FILE", type=ANY_PATH, help="Test the components against the immune fraction too.")
 @scale_option
-@click.option("--min-intensity", type=click.FloatRange(0, 16), default=9.5, help="The least log2 median signal.")
+@click.option("--min-intensity", type=click.FloatRange(0, 16), default=9.5, help="Lowest log2 median signal allowed.")
 @click.option(
-    "--max-failed", type=click.FloatRange(0, 0.5), default=0.1, help="Share of a sample's probes or a probe's samples."
+    "--max-failed", type=click.FloatRange(0, 0.5), default=0.1, help="Failures allowed per sample or probe, as a share."
 )
-@click.option("--bmiq/--no-bmiq", "with_bmiq", default=True, help="Leave it out for a table that has had it.")
+@click.option("--bmiq/--no-bmiq", "with_bmiq", default=True, help="Use --no-bmiq if the table is already normalised.")
 @click.option(
     "--each-alone/--across-samples",
     default=True,
-    help="Across samples, drop the probes that often fail, and impute the rest. That is for a cohort, not for scoring.",
+    help="--across-samples drops probes that often fail, and imputes the rest. Use it for discovery, not scoring.",
 )
-@click.option("--format", "suffix", type=click.Choice(_FORMATS), default=_FORMATS[0], help="Of the clean betas.")
+@click.option("--format", "suffix", type=click.Choice(_FORMATS), default=_FORMATS[0], help="Format of the betas.")
 @json_option
 def preprocess(
     source: Path,
@@ -90,7 +88,7 @@ def preprocess(
     as_json: bool,
     **settings: Any,
 ) -> None:
-    """Make clean betas and a quality report. SOURCE is a folder of IDAT files, or a beta table.
+    """Normalise betas and write a quality report. SOURCE is a folder of IDAT files, or a beta table.
 
     Exits with 2 if an input is refused, if a sample's files cannot be used, or if no sample passes.
     """

@@ -32,7 +32,7 @@ def _tissues(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> d
 @discover.command("index")
 @click.argument("betas", type=ANY_PATH)
 @click.argument("samples", type=ANY_PATH)
-@click.option("--outcome", metavar="COL", help="L or O; or 0/1, yes/no for any other outcome.")
+@click.option("--outcome", metavar="COL", help="The outcome: L or O, 0/1, or yes/no.")
 @click.option("--abundances", metavar="FILE", type=ANY_PATH, help="Bacterial species by sample, to tell L from O.")
 @click.option("--reference", metavar="FILE", type=ANY_PATH, help="Cell types, to estimate the immune fractions.")
 @click.option("--immune", metavar="COL", help="The immune fractions, if they are known.")
@@ -40,10 +40,10 @@ def _tissues(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> d
 @click.option("--cpgs", metavar="FILE", type=ANY_PATH, help="Fit weights to this published list of CpGs.")
 @click.option("--weights", metavar="FILE", type=ANY_PATH, help="Validate these published weights, and fit nothing.")
 @click.option("--index-sign", metavar="1|-1", default=1, help="With --weights: -1 if a low sum stands for the outcome.")
-@click.option("--index-offset", type=float, default=0, help="With --weights: taken off the weighted sum.")
+@click.option("--index-offset", type=float, default=0, help="With --weights: subtracted from the weighted sum.")
 @click.option("--index-scale", type=float, default=1, help="With --weights: what the sum is then divided by.")
-@click.option("--split", metavar="COL", help="Says training or validation.  [default: a stratified draw]")
-@click.option("--validation-share", type=float, default=1 / 3, help="For that draw.  [default: a third]")
+@click.option("--split", metavar="COL", help="Marks each sample's set.  [default: a stratified draw]")
+@click.option("--validation-share", type=float, default=1 / 3, help="Share to hold out.  [default: a third]")
 @click.option(
     "--pools",
     metavar="N,N",
@@ -59,24 +59,24 @@ def _tissues(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> d
     callback=_each(click.FLOAT),
     help="From 0 (ridge) to 1 (lasso).  [default: in steps of 0.1]",
 )
-@click.option("--folds", default=10, show_default=True, help="Of the cross-validation.")
-@click.option("--rank-once", is_flag=True, help="Rank before the folds, as the paper did. It flatters the tuning.")
+@click.option("--folds", default=10, show_default=True, help="Number of cross-validation folds.")
+@click.option("--rank-once", is_flag=True, help="Rank outside the folds, as the paper did. Inflates the tuning AUC.")
 @seed_option("the validation set and the folds")
-@click.option("--covariate", "covariates", metavar="COL", multiple=True, help="Relate it to the index, and adjust.")
-@click.option("--tissue", "tissues", metavar="NAME=BETAS", multiple=True, callback=_tissues, help="Validate there too.")
-@click.option("--manifest", metavar="FILE", type=ANY_PATH, help="The array's, for enrichment by region and in genes.")
+@click.option("--covariate", "covariates", metavar="COL", multiple=True, help="Adjust for this, and test it too.")
+@click.option("--tissue", "tissues", metavar="NAME=BETAS", multiple=True, callback=_tissues, help="Also validate here.")
+@click.option("--manifest", metavar="FILE", type=ANY_PATH, help="Illumina's manifest, for tests of enrichment.")
 @click.option("--sets", metavar="FILE", type=ANY_PATH, multiple=True, help="Gene or CpG sets, as GMT or a table.")
 @click.option("--sample", metavar="COL", help="Names the samples.  [default: found by its name]")
-@click.option("--age", metavar="COL", help="In years.  [default: found by its name]")
+@click.option("--age", metavar="COL", help="The age in years.  [default: found by its name]")
 @scale_option
 @decimal_option
 @name_option()
-@click.option("--out", metavar="DIR", type=FOLDER, default="index-discovery", help="For the report and the model.")
+@click.option("--out", metavar="DIR", type=FOLDER, default="index-discovery", help="Where to write the results.")
 @json_option
 def discover_index(out: Path, as_json: bool, **options: Any) -> None:
     """Fit and validate an index of CpGs by the WID-LO method. SAMPLES has a row for each sample, with its age.
 
-    If it is interrupted, the same command goes on where it stopped.
+    If it is interrupted, run the same command again to resume it.
     """
     plan = IndexPlan(**options)
     require_extra("methylation", "firthmodels")
@@ -89,8 +89,8 @@ def discover_index(out: Path, as_json: bool, **options: Any) -> None:
     echo_notes(found.notes)
     publish(index_report(found), out, as_json)
     if found.search:
-        found.search.work.discard()
-        if steps := found.search.work.resumed_steps:
+        found.search.job.discard()
+        if steps := found.search.job.resumed_steps:
             click.echo(f"Resumed: {steps:,} of the steps were done already.", err=True)
 
 
@@ -113,7 +113,7 @@ def simulate_index(out: Path, samples: int, cpgs: int, planted: int, seed: int) 
     if out.is_dir() and any(out.iterdir()):
         raise RefusedError(Refusal.CONFLICT, f"{printable(out)} is not empty. Choose another folder.")
     cohort = Simulation.of(samples, cpgs, planted, seed)
-    tables = cohort.women() | cohort.annotation()
+    tables = cohort.sample_tables() | cohort.annotation()
     replace_files(out, {f"{name}.csv": csv_text(rows) for name, rows in tables.items() if rows})
     write_betas(cohort.reference(), out / "reference.csv")
     write_betas(cohort.betas(), out / "betas.parquet")

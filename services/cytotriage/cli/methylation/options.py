@@ -1,4 +1,4 @@
-"""What the commands of all the assays share."""
+"""The options that the methylation commands share."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,12 +12,12 @@ scale_option = click.option(
     "--scale",
     type=click.Choice(["beta", "percent", "m"], case_sensitive=False),
     default="beta",
-    help="What the arrays' table holds. One on another scale is refused.",
+    help="The scale of the array table's values. A table on another scale is refused.",
 )
 
 
 def seed_option(draws: str) -> Callable[[Any], Any]:
-    return click.option("--seed", type=click.IntRange(0, 2**32), default=0, help=f"Draws {draws}.")
+    return click.option("--seed", type=click.IntRange(0, 2**32), default=0, help=f"Random seed for {draws}.")
 
 
 def name_option(default: str | None = None) -> Callable[[Any], Any]:
@@ -26,9 +26,7 @@ def name_option(default: str | None = None) -> Callable[[Any], Any]:
             raise click.BadParameter(f"it must be one line of up to {_MAX_NAME_CHARACTERS} characters.")
         return name and name.strip()
 
-    return click.option(
-        "--name", default=default, callback=checked, help="The model's. A service needs each to differ."
-    )
+    return click.option("--name", default=default, callback=checked, help="The model's name, unique within a service.")
 
 
 def listed(text: str | None) -> list[str]:

@@ -1,4 +1,4 @@
-"""How the commands show their progress, print their results and write their files."""
+"""Prints the commands' results and writes their files."""
 
 import json
 from collections.abc import Iterable
@@ -41,7 +41,7 @@ def write_text(path: Path, text: str, inputs: Iterable[Path | None] = ()) -> Non
 
 
 def prepare_report(out: Path, method: str, inputs: Iterable[Path | None]) -> None:
-    """Refuses a bad --out before the long work, not after it."""
+    """Creates the report's folder, so that a bad --out is refused before the long fit."""
     from cytotriage.reports.writing import replace_files
 
     protect_inputs(inputs, out.glob(f"{method}-report*"))

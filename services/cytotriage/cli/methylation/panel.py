@@ -58,21 +58,21 @@ _cohort_options = together(
     ),
     click.option("--sample", metavar="COL", help="Names the samples.  [default: found by its name]"),
     click.option(
-        "--reference", "reference_gene", metavar="GENE", help="Of the ΔCt.  [default: that of --levels, or ACTB]"
+        "--reference", "reference_gene", metavar="GENE", help="Reference gene.  [default: from --levels, or ACTB]"
     ),
     sheet_option,
     decimal_option,
 )
 _tree_options = together(
-    _number("--alpha", 0.05, 0.25, "Split below this adjusted P."),
+    _number("--alpha", 0.05, 0.25, "Split a node if its adjusted P is below this."),
     click.option("--min-leaf", type=click.IntRange(1, 10_000), default=20, help="The fewest samples in a leaf."),
 )
 
 
 @methylation.command()
 @_cohort_options
-@click.option("--predictors", metavar="A,B", required=True, callback=_names, help="In each leaf's regression.")
-@click.option("--splitters", metavar="A,B,C", callback=_names, help="To split on.  [default: the predictors]")
+@click.option("--predictors", metavar="A,B", required=True, callback=_names, help="Markers to regress on.")
+@click.option("--splitters", metavar="A,B,C", callback=_names, help="Markers to split on.  [default: the predictors]")
 @_tree_options
 @click.option("--out", metavar="MODEL", type=OutputFile(".json"), help="Write a ΔCt model.")
 @name_option("QMSP tree")
@@ -114,24 +114,24 @@ def tree(
 
 @discover.command("panel")
 @_cohort_options
-@click.option("--markers", metavar="A,B,C", callback=_names, help="[default: every column of ΔCt]")
-@click.option("--max-markers", type=click.IntRange(1, 10), default=6, help="In a panel.")
-@_number("--cluster-height", 0.5, 100, "A panel takes one marker a cluster.")
-@_number("--min-sensitivity", 0.8, 1, "A panel must beat it in the test set.")
-@_number("--min-specificity", 0.65, 1, "Likewise.")
-@_number("--min-mcc", 0.5, 1, "Likewise, for Matthews' correlation.")
-@click.option("--resamples", type=click.IntRange(10, 10_000), default=1000, help="For the robustness of a panel.")
+@click.option("--markers", metavar="A,B,C", callback=_names, help="Markers to search.  [default: every column of ΔCt]")
+@click.option("--max-markers", type=click.IntRange(1, 10), default=6, help="The most markers in a panel.")
+@_number("--cluster-height", 0.5, 100, "Where to cut the dendrogram. A panel has one marker per cluster.")
+@_number("--min-sensitivity", 0.8, 1, "A panel's sensitivity in the test set must exceed this.")
+@_number("--min-specificity", 0.65, 1, "A panel's specificity in the test set must exceed this.")
+@_number("--min-mcc", 0.5, 1, "A panel's Matthews correlation in the test set must exceed this.")
+@click.option("--resamples", type=click.IntRange(10, 10_000), default=1000, help="Refits to test robustness.")
 @seed_option("the test set and the resamples")
 @_tree_options
 @name_option()
-@click.option("--out", metavar="DIR", type=FOLDER, default="panel-discovery", help="For the report and the model.")
+@click.option("--out", metavar="DIR", type=FOLDER, default="panel-discovery", help="Where to write the results.")
 @json_option
 def discover_panel(
     table: Path, markers: list[str], alpha: float, min_leaf: int, out: Path, as_json: bool, **options: Any
 ) -> None:
     """Search QMSP markers for a triage panel. TABLE has a row for each sample, with its histology and ΔCt values.
 
-    Finding no panel is a result too: there is then a report, but no model.
+    If no panel qualifies, the command writes a report but no model.
     """
     require_extra("methylation", "sklearn")
     from cytotriage.methylation.panel import discovery

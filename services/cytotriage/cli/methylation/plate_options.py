@@ -20,7 +20,7 @@ reading_options = together(
     click.option("--control", "controls", metavar="NAME=ROLE", multiple=True, help="Such as 'HeLa=positive_control'."),
     click.option("--standard", "standards", metavar="NAME=QUANTITY", multiple=True, help="Such as 'STD_1=1e6'."),
     click.option("--omit", metavar="A1,B2", help="Leave these wells out."),
-    click.option("--not-amplified", metavar="TEXT", multiple=True, help="A Ct cell that means this, such as 40."),
+    click.option("--not-amplified", metavar="TEXT", multiple=True, help="A Ct that means no amplification, e.g. 40."),
     sheet_option,
     decimal_option,
 )

@@ -20,8 +20,8 @@ _markers = click.option("--markers", metavar="A,B", help="A wide table's markers
 @methylation.command()
 @click.argument("files", metavar="PLATE...", nargs=-1, required=True, type=FILE)
 @_reference
-@click.option("--reference-ct-limit", type=_CT, metavar="CT", default=32.0, help="A sample is invalid from this Ct.")
-@click.option("--marker-ct-limit", type=_CT, metavar="CT", default=50.0, help="No amplification from this Ct.")
+@click.option("--reference-ct-limit", type=_CT, metavar="CT", default=32.0, help="Invalid at or above this Ct.")
+@click.option("--marker-ct-limit", type=_CT, metavar="CT", default=50.0, help="Not amplified at or above this Ct.")
 @click.option(
     "--max-spread", type=click.FloatRange(0), metavar="CT", default=1.0, help="Flag replicates further apart."
 )
@@ -87,7 +87,7 @@ def wells(file: Path, reference: str, out: Path | None, as_json: bool, **reading
 
 @simulate.command()
 @click.argument("out", type=OutputFile(".txt", ".tsv", ".csv"))
-@click.option("--markers", metavar="A,B", help="Besides ACTB.  [default: ANKRD18CP,LHX8,EPB41L3]")
+@click.option("--markers", metavar="A,B", help="Markers besides ACTB.  [default: ANKRD18CP,LHX8,EPB41L3]")
 @click.option("--samples", type=click.IntRange(1, 384), metavar="N", help="[default: as many as fit]")
 @click.option("--contaminated", is_flag=True, help="Let the water control amplify.")
 @seed_option("the plate")

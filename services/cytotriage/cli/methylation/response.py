@@ -20,8 +20,8 @@ _NEEDS = {"betas": "manifest", "manifest": "betas", "units": "massarray", "arm":
 @click.argument("patients", type=ANY_PATH)
 @click.option("--outcome", metavar="COL", required=True, help="CR/RD, responder/non-responder, or yes/no.")
 @click.option("--responder", "responders", metavar="VALUE", multiple=True, help="Another word for a response.")
-@click.option("--non-responder", "non_responders", metavar="VALUE", multiple=True, help="Another word for none.")
-@click.option("--arm", metavar="COL", help="Without it, everyone counts as treated.")
+@click.option("--non-responder", "non_responders", metavar="VALUE", multiple=True, help="A word for no response.")
+@click.option("--arm", metavar="COL", help="The trial arm. Without it, everyone counts as treated.")
 @click.option("--treated", metavar="VALUE", help="The arm whose response is predicted. The other is the control.")
 @click.option("--covariate", "covariates", metavar="COL", multiple=True, help="Adjust for this; may be repeated.")
 @click.option("--survival", metavar="TIME EVENT", nargs=2, multiple=True, help="Two columns; may be repeated.")
@@ -30,25 +30,25 @@ _NEEDS = {"betas": "manifest", "manifest": "betas", "units": "massarray", "arm":
 )
 @click.option("--betas", type=ANY_PATH, metavar="FILE", help="The screened patients' arrays.")
 @scale_option
-@click.option("--manifest", type=ANY_PATH, metavar="FILE", help="The array's, in the genome build of the counts.")
+@click.option("--manifest", type=ANY_PATH, metavar="FILE", help="Illumina's manifest, in the counts' genome build.")
 @click.option("--massarray", type=ANY_PATH, metavar="FILE", help="EpiTYPER's ratios for the validation cohort.")
 @click.option("--units", type=ANY_PATH, metavar="FILE", help="Each CpG unit's probes, or its chrom, start and end.")
 @click.option("--min-reads", type=click.IntRange(1), default=1_000_000, help="A sample with fewer is left out.")
-@click.option("--fdr", type=click.FloatRange(0, 1, min_open=True), default=0.05, help="Of the regions.")
-@click.option("--fold-change", type=click.FloatRange(1, 1000), default=2.5, help="The least, for the top list.")
+@click.option("--fdr", type=click.FloatRange(0, 1, min_open=True), default=0.05, help="False discovery rate.")
+@click.option("--fold-change", type=click.FloatRange(1, 1000), default=2.5, help="Least fold change for the top list.")
 @click.option("--exclude", metavar="A,B", default="3,11,X,Y", help="Chromosomes to keep out of the top list, or ''.")
 @click.option("--top", type=click.IntRange(1, 2000), default=50, help="The most regions in the top list.")
-@click.option("--min-correlation", type=click.FloatRange(0, 1), help="Of a probe with its region.  [default: median]")
-@click.option("--bootstraps", type=click.IntRange(10, 10_000), default=200, help="For the .632+ figures.")
+@click.option("--min-correlation", type=click.FloatRange(0, 1), help="Least r of probe and region.  [default: median]")
+@click.option("--bootstraps", type=click.IntRange(10, 10_000), default=200, help="Resamples for the .632+ figures.")
 @seed_option("the folds and the bootstraps")
 @name_option("Treatment response")
-@click.option("--out", metavar="DIR", type=FOLDER, default="response-discovery", help="For the report and the models.")
+@click.option("--out", metavar="DIR", type=FOLDER, default="response-discovery", help="Where to write the results.")
 @json_option
 def discover_response(exclude: str, name: str, out: Path, as_json: bool, **options: Any) -> None:
     """Find methylation that predicts response to a treatment. PATIENTS has a row for each sample.
 
-    It goes as far as its files allow: regions from the counts, an array classifier from the betas, then its transfer
-    to MassARRAY and a refit. If it is stopped, the same command resumes it.
+    It runs as many stages as its files allow: regions from the counts, an array classifier from the betas, then its
+    transfer to MassARRAY and a refit. If it is interrupted, run the same command again to resume it.
     """
     for given, needed in _NEEDS.items():
         if options[given] and not options[needed]:
@@ -70,11 +70,11 @@ def discover_response(exclude: str, name: str, out: Path, as_json: bool, **optio
     with progress_line() as show:
         study = read_study(taken(Files), taken(PatientColumns), show)
         prepare_report(out, "response", [each for each in options.values() if isinstance(each, Path)])
-        work = Work(out / "response-checkpoints", [settings, *study.contents()], show)
-        found = discovery.discover(study, settings, work)
+        job = Work(out / "response-checkpoints", [settings, *study.contents()], show)
+        found = discovery.discover(study, settings, job)
     echo_notes(found.notes)
     publish(response_report(found, models(found, name)), out, as_json)
-    work.discard()
+    job.discard()
 
 
 @simulate.command("response")

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=FILE)
 @click.option("--model", "model_path", metavar="MODEL", required=True, type=FILE, help="A model's JSON file.")
 @click.option(
-    "--contributions", type=click.IntRange(0), metavar="N", default=100, help="The largest N, in JSON; 0 gives all."
+    "--contributions", type=click.IntRange(0), metavar="N", default=100, help="Terms to list in JSON; 0 lists all."
 )
 @scale_option
 @reading_options

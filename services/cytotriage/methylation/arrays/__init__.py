@@ -1,1 +1,1 @@
-"""Infinium arrays: from IDAT files or a beta table to clean betas and cell fractions."""
+"""Infinium arrays: reads IDAT files and beta tables, normalises the betas, and estimates cell fractions."""

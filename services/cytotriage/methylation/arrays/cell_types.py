@@ -17,7 +17,7 @@ from cytotriage.methylation.model import CellReference
 from cytotriage.study.estimates import Values
 
 MIN_COVERAGE = 0.5
-"""A sample needs this share of a reference's CpGs."""
+"""A sample must have this fraction of a reference's CpGs."""
 _MIN_CPGS_PER_TYPE = 3
 _HUBER_K = 1.345
 _MAD_PER_SD = 0.6745
@@ -27,7 +27,7 @@ _TOLERANCE = 1e-4
 
 @dataclass(frozen=True)
 class Profiles:
-    """As `CellReference`, but all of its cell types may be immune, or none."""
+    """A reference like `CellReference`, except that all or none of its cell types may be immune."""
 
     cell_types: list[str]
     immune: list[str]
@@ -44,17 +44,17 @@ class CellFractions:
     fractions: Values
     """Samples by cell types. A row adds up to 1, or is all NaN where too few CpGs were measured."""
     immune: Values
-    """The immune cell types together."""
+    """The sum of each sample's immune cell types."""
     coverage: Values
-    """The share of the reference's CpGs that each sample has; with two references, the lesser."""
+    """The fraction of the reference's CpGs that each sample has. With two references, the smaller fraction."""
     correlation: Values
-    """Of each sample's betas with the first reference's fit. A low one means that the reference does not suit it."""
+    """The correlation of each sample's betas with the first reference's fit. It is low if the reference is unsuited."""
 
 
 def cell_fractions(
     betas: Measurements, reference: Reference, immune_reference: Reference | None = None
 ) -> CellFractions:
-    """With `immune_reference`, its cell types share out the immune fraction and stand in its place."""
+    """Estimates each sample's cell fractions. `immune_reference` divides the immune fraction into subtypes."""
     fractions, coverage, correlation = _one_level(betas, reference)
     names, is_immune = list(reference.cell_types), np.isin(reference.cell_types, reference.immune)
     immune = fractions[:, is_immune].sum(axis=1)
@@ -70,7 +70,7 @@ def cell_fractions(
 
 
 def immune_fraction(betas: Measurements, reference: Reference) -> Values:
-    """Of each sample, and NaN for one that has under `MIN_COVERAGE` of the reference's CpGs."""
+    """Returns each sample's immune fraction, or NaN if it has under `MIN_COVERAGE` of the reference's CpGs."""
     return cell_fractions(betas, reference).immune
 
 
@@ -94,13 +94,13 @@ def _one_level(betas: Measurements, reference: Reference) -> tuple[Values, Value
 
 
 def _huber_regression(design: Values, response: Values) -> Values:
-    """Reweighted least squares, with the scale from the residuals' median size at each step."""
+    """Fits by iteratively reweighted least squares, taking the scale from the median absolute residual."""
     coefficients = np.linalg.lstsq(design, response)[0]
     residuals = response - design @ coefficients
     for _ in range(_MAX_ITERATIONS):
-        if not (bend := _HUBER_K * np.median(np.abs(residuals)) / _MAD_PER_SD):
+        if not (threshold := _HUBER_K * np.median(np.abs(residuals)) / _MAD_PER_SD):
             break
-        roots = np.sqrt(bend / np.maximum(np.abs(residuals), bend))
+        roots = np.sqrt(threshold / np.maximum(np.abs(residuals), threshold))
         coefficients = np.linalg.lstsq(design * roots[:, None], response * roots)[0]
         earlier, residuals = residuals, response - design @ coefficients
         if np.linalg.norm(residuals - earlier) <= _TOLERANCE * np.linalg.norm(earlier):

@@ -1,4 +1,4 @@
-"""Principal components of a cohort, tested against what should not explain them, such as plate and chip."""
+"""Principal components of a cohort, tested for association with batch variables such as plate and chip."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ from cytotriage.study.estimates import Values
 from cytotriage.tables import Column, fold, is_missing
 
 Variable = Values | Sequence[str]
-"""For each sample a number or a category. NaN and the empty text are missing."""
+"""A number or a category for each sample. NaN and the empty string are missing."""
 
 MOST_VARIABLE_PROBES, COMPONENTS = 1000, 10
 _MIN_SAMPLES = 5
@@ -28,7 +28,7 @@ class Association:
     values: Variable
     test: str
     p_values: Values
-    """For each component."""
+    """One p-value for each component."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +40,12 @@ class Components:
 
     @property
     def threshold(self) -> float:
-        """Bonferroni's, over all the tests."""
+        """The significance threshold after Bonferroni's correction for all the tests."""
         return _ALPHA / max(len(self.associations) * len(self.variance_shares), 1)
 
 
 def principal_components(betas: Betas, variables: Mapping[str, Variable]) -> Components | None:
-    """Of probes by samples, from the most variable probes without gaps. None for too few samples."""
+    """Computes components from the most variable complete rows (probes). Returns None for too few samples."""
     spreads = np.concatenate([each.std(axis=1) for each in in_slices(betas)])
     chosen = np.argsort(-spreads, kind="stable")[: min(MOST_VARIABLE_PROBES, np.count_nonzero(spreads > 1e-6))]
     if betas.shape[1] < _MIN_SAMPLES or len(chosen) < 2:
@@ -59,19 +59,19 @@ def principal_components(betas: Betas, variables: Mapping[str, Variable]) -> Com
 
 
 def as_variable(column: Column, rows: Sequence[int]) -> Variable:
-    """A chip's or a plate's number is a label, not an amount."""
+    """Reads a column as numbers if it can, or else as categories. Chip and plate numbers are always categories."""
     if not _LABELS.search(column.name):
         try:
             return np.array(column.numbers())[rows]
         except RefusedError:
-            pass  # words, then
+            pass  # not numbers, so categories
     spelling: dict[str, str] = {}
     cells = [column.cells[row] for row in rows]
     return ["" if is_missing(cell) else spelling.setdefault(fold(cell), cell) for cell in cells]
 
 
 def _association(name: str, values: Variable, scores: Values) -> Association | None:
-    """None for a variable that never varies, or that has another category for each sample."""
+    """Tests a variable against each component. Returns None if it is constant, or differs for every sample."""
     if isinstance(values, np.ndarray):
         is_known = np.isfinite(values)
         if is_known.sum() < _MIN_SAMPLES or not np.ptp(values[is_known]):

@@ -10,9 +10,9 @@ from cytotriage.tables.files import opened
 
 
 def read_probe_list(path: Path) -> frozenset[str]:
-    """Every probe that the file names, wherever it stands: in text, in a workbook or in an R vector."""
+    """Returns every probe that is named anywhere in a text file, a workbook or an R vector."""
     place = str(path)
-    with opened(path) as file, streams.refusing_damage(place):
+    with opened(path) as file, streams.refuse_if_damaged(place):
         stream = streams.unpacked(file, place)
         if streams.head(stream).startswith(R_SIGNATURES):
             names = r_names(streams.whole(stream, place), place)
@@ -20,5 +20,5 @@ def read_probe_list(path: Path) -> frozenset[str]:
             text = streams.whole(streams.as_lines(stream, place, joins_sheets=True), place)
             names = [name.decode() for name in PROBE_IN_BYTES.findall(text)]
     if not (probes := frozenset(filter(None, map(probe_id, names)))):
-        raise refusal(place, "it names no probe, such as cg00000029.")
+        raise refusal(place, "it names no probe, such as cg00000029. Give a list of probe IDs.")
     return probes

@@ -1,4 +1,4 @@
-"""Illumina's IDAT files, version 3: one colour's mean intensity for each type of bead on an array."""
+"""Reads Illumina's IDAT files, version 3. Each holds one colour's mean intensity for every bead type."""
 
 import struct
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from cytotriage.tables.files import read_bytes, unpack
 _MAX_BYTES = 128 << 20  # an EPICv2 file has 14 MB
 _COUNT, _ADDRESSES, _MEANS, _BEADS, _BARCODE, _CHIP, _POSITION = 1000, 102, 104, 107, 402, 403, 404
 _KINDS = {_ADDRESSES: "<i4", _MEANS: "<u2", _BEADS: "u1"}
-# Beads always give some light, and few types of bead are missing from an array.
+# A run of zero intensities means damage: beads always give some light, and few bead types are missing.
 _DARK_RUN = b"\1" * 32
 
 
@@ -29,7 +29,7 @@ class Idat:
 
 
 def read_idat(path: Path) -> Idat:
-    """It may be gzipped, as GEO's are."""
+    """Reads one IDAT file. It may be gzipped, as those from GEO are."""
     content = unpack(read_bytes(path), str(path), _MAX_BYTES)
     if not content.startswith(b"IDAT"):
         raise refusal(str(path), "it is not an IDAT file.", Refusal.UNSUPPORTED)
@@ -61,7 +61,7 @@ def read_pair(green_path: Path, red_path: Path) -> tuple[Idat, Idat]:
 
 
 def _array(content: bytes, offsets: dict[int, int], code: int, count: int) -> NDArray[Any]:
-    """It must fill the room up to the next field, since any other bytes would pass for intensities."""
+    """Reads a field's array, which must end where the next field starts, or stray bytes would pass for intensities."""
     end = min((offset for offset in offsets.values() if offset > offsets[code]), default=len(content))
     array = np.frombuffer(content, _KINDS[code], count, offsets[code])
     if offsets[code] + array.nbytes != end:
@@ -70,5 +70,5 @@ def _array(content: bytes, offsets: dict[int, int], code: int, count: int) -> ND
 
 
 def _text(content: bytes, offset: int) -> str:
-    """Its length comes first, in one byte for texts as short as these."""
+    """Reads a string that is prefixed with its length. For these short strings, the length is one byte."""
     return content[offset + 1 : offset + 1 + content[offset]].decode(errors="replace")

@@ -1,4 +1,4 @@
-"""What each bead of an array measures, by Illumina's manifest."""
+"""Reads Illumina's CSV manifest, which says what each bead of an array measures. A large one is read in blocks."""
 
 import re
 from collections import defaultdict
@@ -25,20 +25,20 @@ _CONTROL_KINDS = {
 
 @dataclass(frozen=True, eq=False)
 class Manifest:
-    """A row for each probe. EPICv2's replicates have a row each, under one name."""
+    """The beads of each probe, and the control beads. EPICv2's replicate probes have a row each, under one name."""
 
     place: str
     probes: list[str]
     address_a: Addresses
-    """Of type I's unmethylated bead, or of type II's only one."""
+    """The address of a type I probe's unmethylated bead, or of a type II probe's only bead."""
     address_b: Addresses
-    """Of type I's methylated bead, and 0 for type II."""
+    """The address of a type I probe's methylated bead, or 0 for type II."""
     is_red: Mask
-    """Type I, and read in the red channel."""
+    """Whether the probe is of type I and is read in the red channel."""
     is_on_y: Mask | None
     """None if the manifest names no chromosomes."""
     controls: dict[str, Addresses]
-    """The `negative` ones, and the `green` and `red` ones that measure the dyes."""
+    """The addresses of the `negative` controls, and of the `green` and `red` controls that measure the dyes."""
 
     @property
     def is_type_ii(self) -> Mask:
@@ -46,7 +46,7 @@ class Manifest:
 
 
 def read_manifest(path: Path, controls_path: Path | None = None) -> Manifest:
-    """`controls_path` is a table of `Address` and `Type`, for a manifest without its `[Controls]` section."""
+    """Reads a manifest. If it has no `[Controls]` section, `controls_path` is a table of `Address` and `Type`."""
     needs = "IlmnID, AddressA_ID, AddressB_ID and Color_Channel"
     table = read_manifest_table(path, ["a", "b", "colour", "chromosome"], {"a", "b", "colour"}.issubset, needs)
     address_a, address_b = (table.whole_numbers(name, "a bead's address") for name in "ab")

@@ -44,12 +44,12 @@ _WHOLE_NUMBER = r"\d{1,10}(\.0)?|\d{1,3}(,\d{3}){1,2}|\d(\.\d+)?(?-i:e)\+0\d"
 
 @dataclass(frozen=True, eq=False)
 class ManifestTable:
-    """A row for each probe. EPICv2's replicates have a row each, under one name."""
+    """Chosen columns of a manifest. EPICv2's replicate probes have a row each, under one name."""
 
     place: str
     probes: list[str]
     cells: pa.Table
-    """As text, those of the wanted columns that the manifest has."""
+    """The wanted columns that the manifest has, as text."""
     controls: Iterable[Sequence[str]]
     """The rows below `[Controls]`."""
 
@@ -58,22 +58,22 @@ class ManifestTable:
         return np.asarray(pc.match_substring_regex(self.cells[column], padded, ignore_case=True))
 
     def whole_numbers(self, column: str, kind: str) -> NDArray[np.int64]:
-        """0 where there is none."""
+        """Returns a column as integers, with 0 for an empty cell."""
         cells, is_number = self.cells[column], self.matches(column, _WHOLE_NUMBER)
-        if (is_odd := ~is_number & ~self.matches(column, "|n/?a|nan|null")).any():
-            raise refusal(self.place, f"{quoted(cells[int(is_odd.argmax())].as_py())} is not {kind}.")
+        if (is_invalid := ~is_number & ~self.matches(column, "|n/?a|nan|null")).any():
+            raise refusal(self.place, f"{quoted(cells[int(is_invalid.argmax())].as_py())} is not {kind}.")
         plain = pc.replace_substring(pc.utf8_trim(cells, ' \t"'), ",", "")
         return np.asarray(pc.if_else(is_number, plain, "0").cast(pa.float64()), np.int64)
 
 
 def read_manifest_table(
-    path: Path, wanted: Sequence[str], suffices: Callable[[Set[str]], bool], needs: str
+    path: Path, wanted: Sequence[str], is_header: Callable[[Set[str]], bool], needs: str
 ) -> ManifestTable:
-    """The header is the first line whose `wanted` columns suffice. `needs` names them for the refusal."""
+    """Reads the `wanted` columns below the first line that `is_header` accepts. `needs` names them in the error."""
     place = str(path)
-    with opened(path) as file, streams.refusing_damage(place):
+    with opened(path) as file, streams.refuse_if_damaged(place):
         stream = streams.as_lines(streams.unpacked(file, place), place)
-        if not (header := _header(stream, place, wanted, suffices)):
+        if not (header := _header(stream, place, wanted, is_header)):
             raise refusal(place, f"it has no header with {needs}. Give the manifest's CSV file, not its .bpm.")
         parts, tail = [], b""
         while text := stream.read(streams.BLOCK_BYTES) + streams.read_line(stream, place):
@@ -87,33 +87,33 @@ def read_manifest_table(
     require_at_most(blocks.MAX_PROBES, len(table), "probes", place)
     names = list(map(probe_id, table["probe"].to_pylist()))
     if not (probes := [name for name in names if name]):
-        raise refusal(place, "it lists no probes.")
+        raise refusal(place, "it lists no probes. Give the array's complete CSV manifest.")
     cells = table.drop_columns("probe").filter(pa.array([name is not None for name in names]))
     controls = csv.reader(tail.decode(errors="replace").splitlines(), delimiter=header[0])
     return ManifestTable(place, probes, cells, controls)
 
 
 def _header(
-    stream: BinaryIO, place: str, wanted: Sequence[str], suffices: Callable[[Set[str]], bool]
+    stream: BinaryIO, place: str, wanted: Sequence[str], is_header: Callable[[Set[str]], bool]
 ) -> tuple[str, int, dict[str, int]] | None:
-    """Its separator, its width, and where it has the columns."""
+    """Finds the header, and returns its separator, its width and the positions of the wanted columns."""
     for _ in range(limits.HEADER_WITHIN_ROWS):
         line = streams.read_line(stream, place).decode(errors="replace")
         separator = max("\t;,|", key=line.count)
         names = [squeeze(name.replace('"', "")) for name in line.split(separator)]
         found = {key: [names.index(each) for each in _COLUMNS[key] if each in names] for key in ("probe", *wanted)}
         positions = {key: places[0] for key, places in found.items() if places}
-        if "probe" in positions and suffices(positions.keys() - {"probe"}):
+        if "probe" in positions and is_header(positions.keys() - {"probe"}):
             return separator, len(names), positions
     return None
 
 
 def _rows(text: bytes, separator: str, width: int, positions: Mapping[str, int], place: str) -> pa.Table:
-    table, odd_rows = split_rows(text, separator, width, dict.fromkeys(positions.values(), pa.string()))
+    table, ragged_rows = split_rows(text, separator, width, dict.fromkeys(positions.values(), pa.string()))
     table = table.rename_columns(list(positions))
     # Some of Illumina's own rows leave out their last empty cells.
-    rows = [row for row in csv.reader(odd_rows, delimiter=separator) if any(map(probe_id, row))]
+    rows = [row for row in csv.reader(ragged_rows, delimiter=separator) if any(map(probe_id, row))]
     if short := [row for row in rows if len(row) <= max(positions.get(key, 0) for key in _IN_EVERY_ROW)]:
-        raise refusal(place, f"the row that starts with {quoted(short[0][0])} is cut short.")
+        raise refusal(place, f"the row that starts with {quoted(short[0][0])} is cut short. Download it again.")
     cells = {key: [row[at] if at < len(row) else "" for row in rows] for key, at in positions.items()}
     return pa.concat_tables([table, pa.table(cells, table.schema)])

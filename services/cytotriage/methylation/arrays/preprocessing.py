@@ -1,4 +1,4 @@
-"""From IDAT files or a beta table to clean betas: sample QC, Noob, BMIQ, probe filters, then imputation."""
+"""Preprocesses IDAT files or a beta table: sample QC, Noob, BMIQ, probe filters, then imputation."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence, Set
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from cytotriage.common.errors import RefusedError, refusal
 from cytotriage.methylation.arrays.beta_tables import blocks
-from cytotriage.methylation.arrays.beta_tables.betas import Pile, read_betas
+from cytotriage.methylation.arrays.beta_tables.betas import BlockStacker, read_betas
 from cytotriage.methylation.arrays.beta_tables.columns import MAX_DETECTION_P, Betas
 from cytotriage.methylation.arrays.beta_tables.scales import TableScale
 from cytotriage.methylation.arrays.bmiq import NoThreeStatesError, bmiq
@@ -37,22 +37,22 @@ _NO_THREE_STATES = Flag("bmiq_failed", "Its betas lack the three states of a gen
 
 @dataclass(frozen=True)
 class PreprocessingPlan:
-    """The defaults are the WID-LO paper's, apart from `each_alone`."""
+    """The settings of preprocessing. The defaults are those of the WID-LO paper, apart from `each_alone`."""
 
     manifest: Manifest | None = None
     sheet: SampleSheet | None = None
     exclusions: Mapping[str, Set[str]] = field(default_factory=dict)
     """Probes to leave out, by the name of their list."""
     reference: CellReference | None = None
-    """With it, the components are also tested against the immune fraction."""
+    """If given, the principal components are also tested against the immune fraction."""
     scale: TableScale = "beta"
     min_intensity: float = 9.5
-    """The log2 median of the methylated signals, and of the unmethylated ones."""
+    """The lowest log2 median allowed for a sample's methylated signals, and for its unmethylated signals."""
     max_failed: float = 0.1
-    """The share of a sample's probes, and of a probe's samples."""
+    """The largest fraction of failures allowed among a sample's probes, and among a probe's samples."""
     with_bmiq: bool = True
     each_alone: bool = True
-    """Leaves out the steps that look across samples: dropping the probes that often fail, and imputation.
+    """Skips the steps that look across samples: dropping the probes that often fail, and imputation.
 
     A value that was imputed would pass for a measured one when the sample is scored.
     """
@@ -62,12 +62,12 @@ class PreprocessingPlan:
 class SampleQuality:
     sample: str
     reasons: tuple[Flag, ...] = ()
-    """Why it is left out."""
+    """Why the sample is left out. Empty if it passed."""
     failed_share: float | None = None
     log2_methylated: float | None = None
     log2_unmethylated: float | None = None
     density: tuple[float, ...] = field(default=(), repr=False)
-    """Of its betas from 0 to 1, after whatever normalisation it got."""
+    """The histogram of the sample's betas from 0 to 1, after any normalisation."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,14 +77,14 @@ class Preprocessed:
     steps: list[str]
     """The normalisations that were applied."""
     quality: list[SampleQuality]
-    """Of every sample, kept or not."""
+    """The quality of every sample, whether it was kept or not."""
     probes_read: int
     probes_removed: dict[str, int]
-    """By cause. A probe counts under the first that applies."""
+    """The number of probes removed for each cause. A probe counts under the first cause that applies."""
     betas: Measurements
-    """It has no samples if none passed."""
+    """The preprocessed betas of the samples that passed, of which there may be none."""
     gaps: int
-    """Missing values among those kept. They were imputed, unless each sample stood alone."""
+    """The number of missing values in the samples and probes that were kept. Imputed unless `each_alone` is set."""
     components: Components | None
     notes: list[str]
 
@@ -94,13 +94,13 @@ class _Normalised:
     quality: list[SampleQuality]
     probes: Sequence[str]
     values: Betas
-    """Probes by all samples."""
+    """A matrix of probes by samples, including the samples that failed."""
     steps: list[str]
     notes: list[str]
 
 
 def preprocess(source: Path, plan: PreprocessingPlan, progress: Progress = lambda label, share: None) -> Preprocessed:
-    """`source` is a folder of IDAT files, or a beta table."""
+    """Preprocesses `source`, which is a folder of IDAT files or a beta table."""
     found = (_from_idats if source.is_dir() else _from_table)(source, plan, progress)
     quality, steps, notes, probes_read = found.quality, found.steps, found.notes, len(found.probes)
     passed = np.flatnonzero([not each.reasons for each in quality])
@@ -133,13 +133,13 @@ def _from_idats(folder: Path, plan: PreprocessingPlan, progress: Progress) -> _N
     quality = _for_each(lambda at: _from_pair(pairs[at], manifest, is_type_ii, plan, values[at]), len(pairs), progress)
     if all(each.failed_share is None for each in quality):
         raise refusal(str(folder), f"no pair of files can be used. {quality[0].reasons[0].message}")
-    pile = Pile(len(pairs), None)
-    for start in range(0, len(manifest.probes), _PROBES_AT_A_TIME):  # so that the pile frees its copies as it goes
+    stacker = BlockStacker(len(pairs), None)
+    for start in range(0, len(manifest.probes), _PROBES_AT_A_TIME):  # in blocks, which are freed one by one
         part = slice(start, start + _PROBES_AT_A_TIME)
-        pile.add(manifest.probes[part], values.T[part])
+        stacker.add(manifest.probes[part], values.T[part])
     notes = [f"The sample sheet leaves out {unlisted:,} of the folder's arrays."] if unlisted else []
     return _Normalised(
-        quality, list(pile.row_of), pile.stacked(), ["Noob"] + ["BMIQ"] * (is_type_ii is not None), notes
+        quality, list(stacker.row_of), stacker.stacked(), ["Noob"] + ["BMIQ"] * (is_type_ii is not None), notes
     )
 
 
@@ -153,9 +153,9 @@ def _from_pair(
     p_values, (methylated, unmethylated) = read.detection_p(), read.noob()
     out[:] = np.where(p_values <= MAX_DETECTION_P, methylated / (methylated + unmethylated), np.nan)
     medians = read.log2_medians().tolist()
-    dim = Flag("low_intensity", f"Its log2 median intensity is {min(medians):.2f}, under {plan.min_intensity:g}.")
-    quality = SampleQuality(pair.sample, (dim,) if min(medians) < plan.min_intensity else (), None, *medians)
-    return _judge_and_normalise(quality, out, int(np.isfinite(p_values).sum()), is_type_ii, plan)
+    too_dim = Flag("low_intensity", f"Its log2 median intensity is {min(medians):.2f}, under {plan.min_intensity:g}.")
+    quality = SampleQuality(pair.sample, (too_dim,) if min(medians) < plan.min_intensity else (), None, *medians)
+    return _check_and_normalise(quality, out, int(np.isfinite(p_values).sum()), is_type_ii, plan)
 
 
 def _from_table(path: Path, plan: PreprocessingPlan, progress: Progress) -> _Normalised:
@@ -178,29 +178,29 @@ def _from_table(path: Path, plan: PreprocessingPlan, progress: Progress) -> _Nor
             notes.append(f"{absent_share:.1%} of the probes are missing in every sample, and count as failed. {advice}")
         assayed = len(values)
 
-    def one(at: int) -> SampleQuality:
+    def check_sample(at: int) -> SampleQuality:
         betas = values[:, at].copy()
-        quality = _judge_and_normalise(SampleQuality(table.samples[at]), betas, assayed, is_type_ii, plan)
+        quality = _check_and_normalise(SampleQuality(table.samples[at]), betas, assayed, is_type_ii, plan)
         values[:, at] = betas
         return quality
 
-    quality = _for_each(one, len(table.samples), progress)
+    quality = _for_each(check_sample, len(table.samples), progress)
     return _Normalised(quality, table.markers, values, ["BMIQ"] * (is_type_ii is not None), notes)
 
 
-def _for_each(work: Callable[[int], SampleQuality], count: int, progress: Progress) -> list[SampleQuality]:
+def _for_each(check: Callable[[int], SampleQuality], count: int, progress: Progress) -> list[SampleQuality]:
     quality = []
     with ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1)) as pool:
-        for each in pool.map(work, range(count)):
+        for each in pool.map(check, range(count)):
             quality.append(each)
             progress("Samples", len(quality) / count)
     return quality
 
 
-def _judge_and_normalise(
+def _check_and_normalise(
     quality: SampleQuality, betas: Betas, assayed: int, is_type_ii: Mask | None, plan: PreprocessingPlan
 ) -> SampleQuality:
-    """Changes `betas` in place."""
+    """Checks a sample's failed probes, and normalises `betas` in place if it passes."""
     is_measured, reasons = np.isfinite(betas), quality.reasons
     failed = (assayed - int(is_measured.sum())) / assayed
     if failed > plan.max_failed or not is_measured.any():

@@ -1,4 +1,4 @@
-"""A matrix or a vector of names as R saves it, which is how EpiDISH and probe lists are distributed.
+"""Reads a matrix or a vector of names from an R data file, in which EpiDISH and probe lists are distributed.
 
 The format is that of "R Internals", section 1.8. Only plain data is understood, and nothing in the file is run.
 """

@@ -1,4 +1,4 @@
-"""Cell-type references, such as EpiDISH's: a table of CpGs by cell types."""
+"""Reads a cell-type reference, such as EpiDISH's, which is a table of CpGs by cell types."""
 
 from os import PathLike
 
@@ -18,7 +18,7 @@ _SUBTYPES = {"B", "NK", "CD4T", "CD8T", "MONO", "NEUTRO", "EOSINO", "GRAN", "BAS
 
 
 def read_reference(path: str | PathLike[str]) -> CellReference:
-    """One that tells immune cells from others, as a model carries it."""
+    """Reads a reference for use in a model, which must have both immune and other cell types."""
     found = read_profiles(path)
     if not 0 < len(found.immune) < len(found.cell_types):
         cause = f"its cell types are {', '.join(found.cell_types)}, but it must have immune cells (IC) and others"
@@ -27,7 +27,7 @@ def read_reference(path: str | PathLike[str]) -> CellReference:
 
 
 def read_profiles(path: str | PathLike[str]) -> Profiles:
-    """Any reference, such as one of immune subtypes."""
+    """Reads a reference with any cell types, such as one that has only immune subtypes."""
     table, place = read_betas(path), str(path)
     require_at_most(MAX_CELL_TYPES, len(table.samples), "cell types", place)
     require_at_most(MAX_REFERENCE_CPGS, len(table.markers), "CpGs", place)

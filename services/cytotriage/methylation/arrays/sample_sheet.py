@@ -1,4 +1,4 @@
-"""Illumina's sample sheets, and finding each sample's pair of IDAT files."""
+"""Reads Illumina's sample sheets, and finds each sample's pair of IDAT files."""
 
 import re
 from collections import Counter, defaultdict
@@ -26,12 +26,12 @@ class SampleSheet:
     place: str
     samples: list[str]
     arrays: list[str]
-    """Such as `5723646052_R02C02`, with which the names of its files end. Empty if the sheet does not say."""
+    """Each sample's array, such as `5723646052_R02C02`, which ends its files' names. Empty if the sheet has none."""
     variables: list[Column]
-    """What may explain differences between samples: chip, position, plate, date, age and so on."""
+    """The columns that may explain differences between samples: chip, position, plate, date, age and so on."""
 
     def rows_of(self, names: Sequence[str]) -> list[int]:
-        """For a table's samples, which go by their names or by their arrays."""
+        """Returns the sheet's row for each name, which may be a sample's name or its array."""
         row_of = {fold(key): row for keys in (self.arrays, self.samples) for row, key in enumerate(keys)}
         if absent := [name for name in names if fold(name) not in row_of]:
             raise refusal(self.place, f"it lacks {len(absent):,} of the table's samples, such as {quoted(absent[0])}.")
@@ -56,7 +56,7 @@ def read_sample_sheet(path: Path) -> SampleSheet:
     names = list(map(unmarked, name.parse(intact))) if name else arrays
     if arrays:
         if repeated := [array for array, count in Counter(map(fold, arrays)).items() if array and count > 1]:
-            raise refusal(table.place, f"more than one row has the array {quoted(repeated[0])}.")
+            raise refusal(table.place, f"more than one row has the array {quoted(repeated[0])}. Keep only one.")
         counts = Counter(map(fold, names))  # technical replicates share a name
         names = [f"{n}_{a}" if n and counts[fold(n)] > 1 else n or a for n, a in zip(names, arrays, strict=True)]
     if not names or not all(names) or len(set(map(fold, names))) < len(names):
@@ -68,7 +68,7 @@ def read_sample_sheet(path: Path) -> SampleSheet:
 
 
 def find_pairs(folder: Path, sheet: SampleSheet | None) -> tuple[list[IdatPair], int]:
-    """In the folder and below it, with how many arrays there the sheet leaves out. Without a sheet, all of them."""
+    """Finds the sheet's IDAT pairs (or all, without a sheet) under a folder, and counts the arrays that it omits."""
     files: dict[str, dict[str, list[Path]]] = defaultdict(lambda: {"grn": [], "red": []})
     for path in sorted(folder.rglob("*")):
         if match := _IDAT.fullmatch(path.name):

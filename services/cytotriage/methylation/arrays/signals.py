@@ -1,4 +1,4 @@
-"""From one array's beads to its probes' signals, with detection p-values and Noob."""
+"""Computes one array's probe signals from its beads, with detection p-values and Noob background correction."""
 
 import math
 from dataclasses import dataclass
@@ -22,23 +22,23 @@ _GREEN, _RED = 0, 1
 
 @dataclass(frozen=True, eq=False)
 class Signals:
-    """Of each of the manifest's probes. One whose bead is not on this array is NaN."""
+    """The signals of each probe in the manifest. They are NaN for a probe whose bead is not on this array."""
 
     intensities: Values
-    """Methylated, then unmethylated."""
+    """Two rows: the methylated signals, then the unmethylated signals."""
     is_red: Flags
     """The channel of each of `intensities`."""
     out_of_band: tuple[Values, Values]
-    """Green, then red: what type I's beads of the other colour show in it."""
+    """The green, then the red, intensities of the type I beads that are read in the other colour."""
     negatives: tuple[Values, Values]
     dye_controls: tuple[Values, Values]
 
     def log2_medians(self) -> Values:
-        """Of the methylated and of the unmethylated intensities."""
+        """Returns the log2 median of the methylated intensities, and of the unmethylated ones."""
         return np.log2(np.maximum([np.median(_measured(each)) for each in self.intensities], 1))
 
     def detection_p(self) -> Values:
-        """That a probe's total is only background, by a normal distribution with the negative controls' spread."""
+        """Returns the p-value that each probe's total is only background, by a normal fit to the negative controls."""
         centres = np.array([np.median(each) for each in self.negatives])
         spreads = np.maximum([_mad(each) for each in self.negatives], 1e-6)
         reds = self.is_red.sum(axis=0)  # how many of the probe's two signals are red
@@ -46,7 +46,7 @@ class Signals:
         return np.asarray(special.ndtr((centre - self.intensities.sum(axis=0)) / spread))
 
     def noob(self) -> Values:
-        """`intensities` less the background (Triche et al. 2013), with red scaled to green (Fortin et al. 2017)."""
+        """Subtracts the background (Triche et al. 2013), and scales red to green (Fortin et al. 2017)."""
         corrected, dyes = np.maximum(self.intensities, 1), []
         for channel in _GREEN, _RED:
             mean, sd = huber(np.maximum(self.out_of_band[channel], 1))
@@ -101,7 +101,7 @@ def signals(green: Idat, red: Idat, manifest: Manifest, place: str) -> Signals:
 
 
 def huber(values: Values) -> tuple[float, float]:
-    """A mean that outliers do not move, and the standard deviation that the median absolute deviation implies."""
+    """Returns Huber's robust mean, and the standard deviation estimated from the median absolute deviation."""
     mean, sd = float(np.median(values)), max(_mad(values), 1e-6)
     for _ in range(1000):
         earlier, mean = mean, float(np.clip(values, mean - _HUBER_K * sd, mean + _HUBER_K * sd).mean())
@@ -111,7 +111,7 @@ def huber(values: Values) -> tuple[float, float]:
 
 
 def expected_signal(observed: Values, mean: float, sd: float, mean_signal: float) -> Values:
-    """Given that what is observed is an exponential signal plus a normal background."""
+    """Returns the expected true signal, taking each observation as an exponential signal plus normal background."""
     centre = observed - mean - sd**2 / mean_signal
     density_over_tail = math.sqrt(2 / math.pi) / special.erfcx(-centre / (sd * math.sqrt(2)))
     return np.asarray(np.maximum(centre + sd * density_over_tail, 1e-6))

@@ -24,13 +24,13 @@ class PenaltyCurve:
     means: Values
     errors: Values
     best: int
-    """The step of lambda.min. Of equals it is the most penalised."""
+    """The step of glmnet's lambda.min. A tie goes to the strongest penalty."""
 
 
 @dataclass(frozen=True)
 class CrossValidation:
     path: PenaltyPath
-    """Fitted to all the samples."""
+    """The path fitted to all the samples."""
     curve: PenaltyCurve
 
     @property
@@ -39,7 +39,7 @@ class CrossValidation:
 
 
 def stratified_folds(strata: ArrayLike, count: int, rng: np.random.Generator) -> Indices:
-    """Each sample's fold, from 0. Every stratum is dealt out evenly."""
+    """Assigns each sample to a fold, numbered from 0. Every stratum is spread evenly over the folds."""
     labels = np.asarray(strata)
     folds = np.empty(len(labels), np.intp)
     folds[np.lexsort((rng.random(len(labels)), labels))] = np.arange(len(labels)) % count
@@ -55,34 +55,34 @@ def cross_validate(
     steps: int = STEPS,
     lowest_share: float | None = None,
 ) -> CrossValidation:
-    """Each fold follows its own path, read off at the penalties of the whole. For AUC each needs both outcomes."""
+    """Fits a path in each fold, and evaluates it at the penalties of the full path. AUC needs both outcomes in each."""
     is_case = np.asarray(outcome, bool)
     path = fit_path(x, is_case, alpha, steps, lowest_share)
-    links = np.empty((len(x), len(path.penalties)))
+    logits = np.empty((len(x), len(path.penalties)))
     for fold in np.unique(folds):
         held = folds == fold
-        links[held] = fit_path(x[~held], is_case[~held], alpha, steps, lowest_share).links(x[held], path.penalties)
-    return CrossValidation(path, curve_of(links, is_case, folds, measure))
+        logits[held] = fit_path(x[~held], is_case[~held], alpha, steps, lowest_share).logits(x[held], path.penalties)
+    return CrossValidation(path, penalty_curve(logits, is_case, folds, measure))
 
 
-def curve_of(links: Values, is_case: Flags, folds: Indices, measure: Measure) -> PenaltyCurve:
-    """From each sample's links, a column a penalty, by the models that did not see it."""
+def penalty_curve(logits: Values, is_case: Flags, folds: Indices, measure: Measure) -> PenaltyCurve:
+    """Computes the curve from held-out logits, which have a row for each sample and a column for each penalty."""
     names, sizes = np.unique(folds, return_counts=True)
-    judge, sign = (areas, -1) if measure == "auc" else (_deviance, 1)
-    by_fold = np.array([judge(links[folds == name], is_case[folds == name]) for name in names])
+    metric, sign = (roc_aucs, -1) if measure == "auc" else (_deviance, 1)
+    by_fold = np.array([metric(logits[folds == name], is_case[folds == name]) for name in names])
     means = np.average(by_fold, axis=0, weights=sizes)
     errors = np.sqrt(np.average((by_fold - means) ** 2, axis=0, weights=sizes) / (len(names) - 1))
     return PenaltyCurve(means, errors, int((sign * means).round(12).argmin()))
 
 
-def areas(links: Values, is_case: Flags) -> Values:
-    """The AUC of each column."""
+def roc_aucs(logits: Values, is_case: Flags) -> Values:
+    """Returns the AUC of each column."""
     cases, others = is_case.sum(), (~is_case).sum()
     if not (cases and others):
         raise ValueError("for AUC, every fold must hold both outcomes")
-    return np.asarray((rankdata(links, axis=0)[is_case].mean(axis=0) - (cases + 1) / 2) / others)
+    return np.asarray((rankdata(logits, axis=0)[is_case].mean(axis=0) - (cases + 1) / 2) / others)
 
 
-def _deviance(links: Values, is_case: Flags) -> Values:
-    chances = expit(np.where(is_case[:, None], links, -links)).clip(1e-5, 1 - 1e-5)
-    return np.asarray(-2 * np.log(chances).mean(axis=0))
+def _deviance(logits: Values, is_case: Flags) -> Values:
+    probabilities = expit(np.where(is_case[:, None], logits, -logits)).clip(1e-5, 1 - 1e-5)
+    return np.asarray(-2 * np.log(probabilities).mean(axis=0))

@@ -11,7 +11,7 @@ _SPLINE_DEGREES_OF_FREEDOM = 3
 
 
 def q_values(p: Values) -> Values:
-    """A missing p-value stays missing, and does not count as a test."""
+    """Returns Storey's q-values. A missing p-value stays missing, and does not count as a test."""
     q, tested = np.full(len(p), np.nan), ~np.isnan(p)
     if tested.any():
         q[tested] = null_share(p[tested]) * false_discovery_control(p[tested])
@@ -19,16 +19,16 @@ def q_values(p: Values) -> Values:
 
 
 def null_share(p: Values) -> float:
-    """π₀. Where no p-value is large enough to estimate it, it is 1, which gives Benjamini and Hochberg's rule."""
+    """Estimates π₀. If no p-value is large enough for that, it is 1, which gives Benjamini and Hochberg's q-values."""
     shares = np.array([(p >= threshold).mean() for threshold in _THRESHOLDS]) / (1 - _THRESHOLDS)
     share = float(_smoothed(shares)[-1])
     return min(share, 1.0) if share > 0 and shares[-1] > 0 else 1.0
 
 
 def _smoothed(values: Values) -> Values:
-    """A natural cubic smoothing spline through evenly spaced values."""
-    bends = np.diff(np.eye(len(values)), 2, axis=0)
-    overlap = (4 * np.eye(len(bends)) + np.eye(len(bends), k=1) + np.eye(len(bends), k=-1)) / 6
-    roughness, shapes = np.linalg.eigh(bends.T @ np.linalg.solve(overlap, bends))
-    stiffness = brentq(lambda tried: (1 / (1 + tried * roughness)).sum() - _SPLINE_DEGREES_OF_FREEDOM, 0, 1e6)
-    return np.asarray(shapes @ (values @ shapes / (1 + stiffness * roughness)))
+    """Smooths evenly spaced values with a natural cubic spline."""
+    differences = np.diff(np.eye(len(values)), 2, axis=0)
+    overlap = (4 * np.eye(len(differences)) + np.eye(len(differences), k=1) + np.eye(len(differences), k=-1)) / 6
+    roughness, eigenvectors = np.linalg.eigh(differences.T @ np.linalg.solve(overlap, differences))
+    penalty = brentq(lambda tried: (1 / (1 + tried * roughness)).sum() - _SPLINE_DEGREES_OF_FREEDOM, 0, 1e6)
+    return np.asarray(eigenvectors @ (values @ eigenvectors / (1 + penalty * roughness)))

@@ -15,17 +15,17 @@ _MAX_ITERATIONS = 200
 
 @dataclass(frozen=True)
 class Effect:
-    """Of one unit of a predictor. What could not be estimated is None."""
+    """The effect of one unit of a predictor. A figure that could not be estimated is None."""
 
     odds_ratio: Estimate = field(default_factory=Estimate)
     p: float | None = None
 
 
 def firth(predictors: ArrayLike, outcome: ArrayLike) -> list[Effect]:
-    """An effect for each column, adjusted for the others, with its 95% interval. The intercept is added here.
+    """Estimates each column's effect, adjusted for the others, with a 95% interval. The intercept is added here.
 
-    Rows with a missing value are left out. With one outcome only, or a column that is constant or follows from the
-    others, nothing is estimated.
+    Rows with a missing value are left out. Nothing is estimated if only one outcome occurs, or if a column is constant
+    or collinear with the others.
     """
     y = np.asarray(outcome, bool)
     x: Values = np.asarray(predictors, float).reshape(len(y), -1) if len(y) else np.zeros((0, 1))

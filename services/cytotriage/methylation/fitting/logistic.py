@@ -1,4 +1,4 @@
-"""A logistic regression for each of many markers, all adjusted for the same covariates."""
+"""Fits a logistic regression for each of many markers, all with the same covariates, and gives their q-values."""
 
 from dataclasses import dataclass
 
@@ -19,10 +19,10 @@ _MAX_STEP = 4.0
 @dataclass(frozen=True)
 class MarkerEffects:
     coefficients: Values
-    """Log odds per unit of the marker. NaN for one that is constant, or follows from the covariates."""
+    """Log odds per unit of the marker. NaN for a marker that is constant, or collinear with the covariates."""
     errors: Values
     separates: Flags
-    """The fit tells every sample's outcome. It has no finite optimum then, and Wald's test misses the marker."""
+    """Whether the marker separates the outcomes. The fit then has no finite optimum, and Wald's test misses it."""
 
     @property
     def z(self) -> Values:
@@ -30,7 +30,7 @@ class MarkerEffects:
 
     @property
     def p(self) -> Values:
-        """Wald's, two-sided."""
+        """The two-sided p-values of Wald's test."""
         return np.asarray(2 * ndtr(-np.abs(self.z)))
 
 
@@ -46,57 +46,57 @@ def logistic_each(x: Matrix, outcome: ArrayLike, covariates: Values | None = Non
     effects = MarkerEffects(np.empty(x.shape[1]), np.empty(x.shape[1]), np.empty(x.shape[1], bool))
     for start in range(0, x.shape[1], _MARKERS_PER_BLOCK):
         block = slice(start, start + _MARKERS_PER_BLOCK)
-        # Taking out what the covariates explain leaves the marker's effect as it is, and lets single precision do.
+        # Regressing out the covariates does not change the marker's effect, and makes single precision sufficient.
         markers = np.array(x[:, block].T - x[0, block, None], np.float32, order="C")
-        spreads = np.einsum("ij,ij->i", markers, markers)
+        total_squares = np.einsum("ij,ij->i", markers, markers)
         markers -= (markers @ shared / len(y)) @ shared.T
-        left = np.einsum("ij,ij->i", markers, markers)
-        scales = np.where(left > 1e-9 * spreads, np.sqrt(left / len(y)), np.inf)
+        residual_squares = np.einsum("ij,ij->i", markers, markers)
+        scales = np.where(residual_squares > 1e-9 * total_squares, np.sqrt(residual_squares / len(y)), np.inf)
         markers /= scales[:, None]
         fitted, variances = _fit(markers, y, shared, null)
         scales[np.isinf(scales)] = np.nan
         effects.coefficients[block], effects.errors[block] = fitted[:, -1] / scales, np.sqrt(variances) / scales
-        links = fitted[:, :-1] @ shared.T + fitted[:, -1:] * markers
-        effects.separates[block] = ((links > 0) == (y > 0)).all(axis=1) & ~np.isnan(scales)
+        logits = fitted[:, :-1] @ shared.T + fitted[:, -1:] * markers
+        effects.separates[block] = ((logits > 0) == (y > 0)).all(axis=1) & ~np.isnan(scales)
     return effects
 
 
 def _fit(markers: Matrix, y: Matrix, shared: Matrix, start: Matrix) -> tuple[Matrix, Values]:
-    """Newton's method, for all rows of `markers` at once. Gives the coefficients, and the last one's variance."""
+    """Fits all rows of `markers` at once by Newton's method. Returns the coefficients, and the last one's variance."""
     width = shared.shape[1]
     products = (shared[:, :, None] * shared[:, None, :]).reshape(len(y), -1)
     fitted, variances = np.tile(start, (len(markers), 1)), np.empty(len(markers))
-    moving = np.arange(len(markers))
+    active = np.arange(len(markers))
     for _ in range(_MAX_ITERATIONS):
-        halves = fitted[moving] / 2
-        swings = halves[:, :-1] @ shared.T
-        swings += halves[:, -1:] * markers
-        np.tanh(swings, out=swings)  # 2p - 1
-        residuals = (2 * y - 1) - swings
-        weights = 1 - swings * swings
+        halves = fitted[active] / 2
+        centred_probabilities = halves[:, :-1] @ shared.T
+        centred_probabilities += halves[:, -1:] * markers
+        np.tanh(centred_probabilities, out=centred_probabilities)  # 2p - 1
+        residuals = (2 * y - 1) - centred_probabilities
+        weights = 1 - centred_probabilities * centred_probabilities
         weighted = weights * markers
-        system = np.empty((width + 1, width + 2, len(moving)))
+        system = np.empty((width + 1, width + 2, len(active)))
         system[:width, :width] = (weights @ products).T.reshape(width, width, -1)
         system[width, :width] = system[:width, width] = (weighted @ shared).T
         system[width, width] = np.einsum("ij,ij->i", weighted, markers)
         system[:width, -1] = 2 * (residuals @ shared).T
         system[width, -1] = 2 * np.einsum("ij,ij->i", residuals, markers)
         steps, information = _eliminate(system)
-        variances[moving] = 4 / information
+        variances[active] = 4 / information
         lengths = np.abs(steps).max(axis=0)
-        fitted[moving] += (steps / np.maximum(1, lengths / _MAX_STEP)).T
-        unsettled = lengths > _TOLERANCE
-        if not unsettled.any():
+        fitted[active] += (steps / np.maximum(1, lengths / _MAX_STEP)).T
+        is_unconverged = lengths > _TOLERANCE
+        if not is_unconverged.any():
             break
-        if not unsettled.all():
-            moving, markers = moving[unsettled], markers[unsettled]
+        if not is_unconverged.all():
+            active, markers = active[is_unconverged], markers[is_unconverged]
     return fitted, variances
 
 
 def _eliminate(system: Values) -> tuple[Values, Values]:
-    """Gauss-Jordan along the last axis, which for systems this small is far quicker than a LAPACK call for each.
+    """Solves many small systems by Gauss-Jordan elimination, which is far faster than a LAPACK call for each.
 
-    The last pivot is the information on the last unknown.
+    The last axis counts the systems. Returns the solutions, and the last pivot: the information on the last unknown.
     """
     for index in range(len(system)):
         pivot = np.maximum(system[index, index], 1e-6)

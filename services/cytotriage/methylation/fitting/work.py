@@ -1,4 +1,4 @@
-"""Reports a long fit's progress, and keeps its finished steps so that it can resume."""
+"""Reports a long fit's progress, and saves its finished steps as checkpoints so that it can resume."""
 
 import hashlib
 import zipfile
@@ -16,15 +16,16 @@ from cytotriage.common.version import __version__
 
 Arrays = Mapping[str, NDArray[Any]]
 Progress = Callable[[str, float], None]
-"""Is told what is being done, and the share of it that is finished."""
+"""A callback that receives the name of the current stage, and the fraction of it that is finished."""
 
 _SUFFIX = ".checkpoint"
 
 
 class Work:
-    """`inputs` is everything that decides the result: arrays, and settings whose repr says all about them.
+    """A long fit that reports its progress, and saves its finished steps in `folder`, if one is given.
 
-    Steps saved under other inputs, or by another release, are never used. Without a folder nothing is saved.
+    `inputs` is everything that decides the result: arrays, and settings with a complete repr. Steps that were saved
+    under other inputs, or by another release, are never used.
     """
 
     def __init__(
@@ -36,7 +37,7 @@ class Work:
         self.resumed_steps = 0
 
     def each(self, label: str, count: int, compute: Callable[[int], Arrays]) -> list[Arrays]:
-        """Gives compute(0) to compute(count - 1). The label is shown, and must be used once only in a fit.
+        """Returns compute(0) to compute(count - 1). The label is shown as progress, and must be unique within the fit.
 
         A step that draws random numbers must seed them from its own number, or a resumed fit would differ.
         """
@@ -55,7 +56,7 @@ class Work:
         return results
 
     def discard(self) -> None:
-        """Call it once the results are safely written."""
+        """Deletes the checkpoints. Call it once the results are safely written."""
         if self._folder:
             for path in self._folder.glob(f"*{_SUFFIX}"):
                 path.unlink(missing_ok=True)

@@ -1,1 +1,1 @@
-"""An index of CpGs by the method of the WID-LO paper. `discovery.discover_index` does all of it."""
+"""Fits an index of CpGs by the method of the WID-LO paper. Start at `discovery.discover_index`."""

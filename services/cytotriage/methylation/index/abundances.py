@@ -1,4 +1,4 @@
-"""L or O community type from a table of bacterial abundances."""
+"""Reads a table of bacterial abundances, and classifies each sample's community as L-type or O-type."""
 
 import re
 from collections.abc import Sequence, Set
@@ -31,11 +31,11 @@ class Abundances:
     keys: list[str]
     species: list[str]
     shares: Values
-    """Samples by species. A sample without reads, or with an unknown amount, is all NaN."""
+    """Fractions, as samples by species. A sample without reads, or with an unknown amount, is all NaN."""
 
     @property
     def is_lactobacillus(self) -> Flags:
-        """Of the four species only."""
+        """Whether each species is one of the four in `L_SPECIES`."""
         return np.array([_IS_L.search(name) is not None for name in self.species], bool)
 
     @property
@@ -43,14 +43,14 @@ class Abundances:
         return np.asarray(self.shares[:, self.is_lactobacillus].sum(axis=1).round(9))
 
     def is_o_type(self, keys: Sequence[str]) -> Values:
-        """1 where those four make up less than half, and NaN for a sample that is not known."""
+        """Returns 1 for a sample in which `L_SPECIES` make up less than half, 0 otherwise, and NaN if it is unknown."""
         shares = self.lactobacilli
         known = dict(zip(self.keys, np.where(np.isnan(shares), np.nan, shares < 0.5), strict=True))
         return np.array([known.get(key, np.nan) for key in keys])
 
 
 def read_abundances(path: Path, keys: Sequence[str], ignored: Sequence[str], decimal_mark: str | None) -> Abundances:
-    """Species in rows, in columns or in long form. `keys` are the samples, and `ignored` columns are no species."""
+    """Reads a table with species in rows, in columns or in long form. `keys` are the samples; `ignored` is skipped."""
     wanted = set(filter(None, keys))
     try:
         table = read_table(path, [[*SAMPLE_NAMES, *_L_NAMES, *wanted]], decimal_mark=decimal_mark)
@@ -67,7 +67,7 @@ def read_abundances(path: Path, keys: Sequence[str], ignored: Sequence[str], dec
         columns = [column for column in columns if re.search(r"\d", column.packed) or _IS_L.search(column.name)]
         found, species = unique_keys(names), [column.name for column in columns]
         amounts = np.reshape([_amounts(column) for column in columns], (len(columns), len(table))).T
-    is_kept = _are_taxa(species) & ~np.isnan(amounts).all(axis=0)  # or it is a heading, or a row of units
+    is_kept = _are_taxa(species) & ~np.isnan(amounts).all(axis=0)  # drops headings and rows of units
     is_wanted = np.array([key in wanted for key in found], bool)
     if not is_wanted.any():
         raise refusal(table.place, "it has none of the samples of the sample table.")
@@ -99,13 +99,13 @@ def _amounts(column: Column) -> Values:
 
 
 def _are_taxa(names: list[str]) -> Flags:
-    """A total is none. Nor is a higher rank that MetaPhlAn lists beside its species, which would count them twice."""
+    """Whether each name is a taxon to count. Totals, and the higher ranks that MetaPhlAn lists, would count twice."""
     parents = {name[: found.start()] for name in names for found in _RANK_SEPARATOR.finditer(name)}
     return np.array([name not in parents and not _NO_TAXON.fullmatch(squeeze(name)) for name in names], bool)
 
 
 def _as_shares(found: Abundances, place: str) -> Abundances:
-    """Fractions and percentages are of the whole community, even where the table lists only part of it."""
+    """Converts counts to fractions. Fractions and percentages are not rescaled, since the table may be partial."""
     if not found.is_lactobacillus.any():
         examples = ", ".join(map(quoted, found.species[:3]))
         cause = f"it names none of Lactobacillus {', '.join(L_SPECIES)}. The types need species, and it has {examples}."
@@ -117,6 +117,6 @@ def _as_shares(found: Abundances, place: str) -> Abundances:
         if found.is_lactobacillus.all():
             raise refusal(place, "it counts only the four lactobacilli, so their share is unknown. Add the others.")
         if np.median(totals) < 1000 and (found.shares % 1 > 0).any():
-            cause = f"its abundances are no counts, yet add up to {totals.max():g} in a sample."
-            raise refusal(place, f"{cause} Remove what is no species, such as higher ranks or ages.")
+            cause = f"its abundances are not counts, yet add up to {totals.max():g} in a sample."
+            raise refusal(place, f"{cause} Remove whatever is not a species, such as higher ranks or ages.")
     return replace(found, shares=found.shares / np.where(totals > 0, whole or totals, np.nan))

@@ -1,4 +1,4 @@
-"""What the CpGs are compared with: the manifest's regions and genes, and the user's sets."""
+"""Reads what enrichment is tested against: the regions and genes in Illumina's manifest, and the user's sets."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -34,7 +34,7 @@ class Annotation:
     def enrichments(
         self, cpgs: Sequence[str], selections: Mapping[str, Sequence[str]], notes: list[str]
     ) -> list[enrichment.Enrichment]:
-        """`cpgs` are the background, from which each selection was made."""
+        """Tests each selection of CpGs for enrichment. `cpgs` is the background from which the selections were made."""
         found = self._by_locus(self.loci, cpgs, selections, notes) if self.loci else []
         if self.cpg_sets:
             groups = enrichment.positions(self.cpg_sets, cpgs)
@@ -72,9 +72,9 @@ def read_annotation(plan: IndexPlan) -> Annotation:
         for name, members in _read_sets(path).items():
             cpgs = list(filter(None, map(probe_id, members)))
             if name in cpg_sets or name in gene_sets:
-                raise refusal(str(path), f"an earlier file has a set {quoted(name)} too.")
+                raise refusal(str(path), f"an earlier file has a set {quoted(name)} too. Rename one.")
             if cpgs and len(cpgs) < len(members):
-                raise refusal(str(path), f"the set {quoted(name)} mixes CpGs with other names.")
+                raise refusal(str(path), f"the set {quoted(name)} mixes CpGs with other names. Split it in two.")
             if not (cpgs or (loci and "gene" in loci.cells)):
                 raise refusal(str(path), f"the set {quoted(name)} lists genes. Give a --manifest that names genes.")
             (cpg_sets if cpgs else gene_sets)[name] = cpgs or list(map(fold, members))
@@ -82,7 +82,7 @@ def read_annotation(plan: IndexPlan) -> Annotation:
 
 
 def _read_sets(path: Path) -> Sets:
-    """GMT, as MSigDB distributes it, or a table with a row for each member."""
+    """Reads sets from a GMT file, as MSigDB distributes them, or from a table with a row for each member."""
     sets: Sets = defaultdict(list)
     if ".gmt" in path.name.lower():
         lines = decode(unpack(read_bytes(path), str(path), MAX_BYTES), str(path)).splitlines()
@@ -91,7 +91,7 @@ def _read_sets(path: Path) -> Sets:
             if members := list(filter(None, cells[2:])):
                 sets[cells[0]] += members
             elif any(cells):
-                raise refusal(f"{path}, line {number}", "GMT has a name, a description and members, between tabs.")
+                raise refusal(f"{path}, line {number}", "GMT needs tabs between name, description and members.")
     else:
         table = read_table(path, [_SET_NAMES, _MEMBER_NAMES])
         spellings: dict[str, str] = {}
@@ -100,5 +100,5 @@ def _read_sets(path: Path) -> Sets:
             if name and member:
                 sets[spellings.setdefault(fold(name), name)].append(member)
     if not sets:
-        raise refusal(str(path), "it holds no set.")
+        raise refusal(str(path), "it holds no set. Add a row for each member of each set.")
     return sets

@@ -1,4 +1,4 @@
-"""Joins the betas to the sample table, and says which samples cannot be used."""
+"""Joins the betas to the sample table, and notes which samples cannot be used."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ from cytotriage.tables import fold
 
 @dataclass(frozen=True)
 class IndexCohort:
-    """The usable samples of one table of betas, in the order of their names, so that no file's order matters."""
+    """The usable samples of one beta table. They are sorted by name, so that the files' row order has no effect."""
 
     betas: Measurements
     samples: Samples
@@ -49,7 +49,7 @@ class IndexCohort:
         )
 
     def scored(self, model: Model, what: str, notes: list[str]) -> Scored:
-        """By the same code as `methylation score`, from the betas as they were read."""
+        """Scores the samples from their unimputed betas, with the same code as `methylation score`."""
         names = [self.betas.samples[row] for row in self.beta_rows]
         values = self.betas.of(model.inputs)[self.beta_rows]
         index = score_values(model, Measurements(names, model.inputs, values, "beta", immune_fraction=self.immune))
@@ -77,30 +77,30 @@ def read_cohort(
     cohort = _joined(betas, str(plan.betas), samples, samples.keys, reference, notes)
     if absent := sum(map(bool, samples.keys)) - len(cohort.table_rows):
         notes.append(f"The sample table has {counted(absent, 'row')} without betas.")
-    faults = {
+    exclusions = {
         "without an outcome": np.isnan(samples.outcomes[cohort.table_rows]),
         "without an age": np.isnan(cohort.ages),
         f"with over {MAX_MISSING_SHARE:.0%} of the CpGs missing": _is_sparse(betas)[cohort.beta_rows],
         "without an immune fraction" + " (too few of the reference's CpGs)" * bool(reference): np.isnan(cohort.immune),
     }
     if samples.is_validation is not None:
-        faults["in neither set"] = np.isnan(samples.is_validation[cohort.table_rows])
-    return _without(cohort, faults, "sample", notes)
+        exclusions["in neither set"] = np.isnan(samples.is_validation[cohort.table_rows])
+    return _exclude(cohort, exclusions, "sample", notes)
 
 
 def read_tissue(
     plan: IndexPlan, tissue: str, model: Model, reference: CellReference | None, trained: IndexCohort, notes: list[str]
 ) -> Scored:
-    """A woman's tissues share her genes and her history, so those who trained the index are left out."""
+    """Scores another tissue's samples. Women in the training set are left out, since their tissues are correlated."""
     cpgs, samples = [*model.inputs, *(reference.betas if reference else ())], trained.samples
     betas = read_betas(plan.tissues[tissue], cpgs=cpgs, scale=plan.scale)
-    unknown = replace(samples, immune=np.full(len(samples.keys), np.nan))  # the table's are of the main tissue
+    unknown = replace(samples, immune=np.full(len(samples.keys), np.nan))  # known only for the main tissue
     cohort = _joined(betas, str(plan.tissues[tissue]), unknown, samples.keys_in(tissue), reference, notes)
-    faults = {
+    exclusions = {
         "without an outcome": np.isnan(samples.outcomes[cohort.table_rows]),
         "of women in the training set": np.isin(cohort.table_rows, trained.table_rows),
     }
-    return _without(cohort, faults, f"{tissue} sample", notes).scored(model, tissue, notes)
+    return _exclude(cohort, exclusions, f"{tissue} sample", notes).scored(model, tissue, notes)
 
 
 def _joined(
@@ -113,7 +113,7 @@ def _joined(
 ) -> IndexCohort:
     names, row_of = list(map(fold, betas.samples)), {key: row for row, key in enumerate(keys) if key}
     if (commonest := Counter(names).most_common(1)[0])[1] > 1:
-        raise refusal(place, f"two samples are named {quoted(commonest[0])}, but for letter case.")
+        raise refusal(place, f"two samples are named {quoted(commonest[0])}, but for letter case. Rename one.")
     beta_rows = np.array([row for row in np.argsort(names) if names[row] in row_of], np.intp)
     if not len(beta_rows):
         raise refusal(place, f"none of its samples, such as {quoted(betas.samples[0])}, is in {samples.table.place}.")
@@ -127,7 +127,7 @@ def _joined(
 
 
 def _is_sparse(betas: Measurements) -> Flags:
-    """Counting only the CpGs that most samples have."""
+    """Whether each sample lacks too many CpGs, counting only the CpGs that most samples have."""
     missing, common = np.zeros(len(betas.samples)), 0
     for start in range(0, len(betas.markers), CPGS_PER_BLOCK):
         gaps = np.isnan(betas.values[:, start : start + CPGS_PER_BLOCK])
@@ -137,10 +137,10 @@ def _is_sparse(betas: Measurements) -> Flags:
     return missing > MAX_MISSING_SHARE * common
 
 
-def _without(cohort: IndexCohort, faults: dict[str, Flags], noun: str, notes: list[str]) -> IndexCohort:
+def _exclude(cohort: IndexCohort, exclusions: dict[str, Flags], noun: str, notes: list[str]) -> IndexCohort:
     is_kept = np.ones(len(cohort.beta_rows), bool)
-    for fault, has_fault in faults.items():
-        if count := int((has_fault & is_kept).sum()):
-            notes.append(f"Left out {counted(count, noun)} {fault}.")
-        is_kept &= ~has_fault
+    for cause, applies in exclusions.items():
+        if count := int((applies & is_kept).sum()):
+            notes.append(f"Left out {counted(count, noun)} {cause}.")
+        is_kept &= ~applies
     return cohort.only(is_kept)

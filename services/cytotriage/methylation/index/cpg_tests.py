@@ -10,7 +10,7 @@ from cytotriage.study.estimates import Flags, Values
 
 @dataclass(frozen=True)
 class CellEffects:
-    """Cell types by CpGs. NaN for a type whose effect the fractions cannot tell from the others'."""
+    """CellDMC's effects, as cell types by CpGs. NaN for a cell type whose effect is confounded with the others'."""
 
     estimates: Values
     errors: Values
@@ -20,19 +20,19 @@ class CellEffects:
 def welch_p(betas: Values, is_case: Flags) -> Values:
     groups = betas[is_case], betas[~is_case]
     first, second = (group.var(axis=0, ddof=1) / len(group) for group in groups)
-    freedom = (first + second) ** 2 / (first**2 / (len(groups[0]) - 1) + second**2 / (len(groups[1]) - 1))
-    return _two_sided((groups[0].mean(axis=0) - groups[1].mean(axis=0)) / np.sqrt(first + second), freedom)
+    df = (first + second) ** 2 / (first**2 / (len(groups[0]) - 1) + second**2 / (len(groups[1]) - 1))
+    return _two_sided((groups[0].mean(axis=0) - groups[1].mean(axis=0)) / np.sqrt(first + second), df)
 
 
 def bartlett_p(betas: Values, is_case: Flags) -> Values:
-    freedoms = np.array([is_case.sum(), (~is_case).sum()]) - 1
+    dfs = np.array([is_case.sum(), (~is_case).sum()]) - 1
     variances = np.array([betas[rows].var(axis=0, ddof=1) for rows in (is_case, ~is_case)])
-    statistic = freedoms.sum() * np.log(freedoms @ variances / freedoms.sum()) - freedoms @ np.log(variances)
-    return np.asarray(chdtrc(1, statistic.clip(0) / (1 + ((1 / freedoms).sum() - 1 / freedoms.sum()) / 3)))
+    statistic = dfs.sum() * np.log(dfs @ variances / dfs.sum()) - dfs @ np.log(variances)
+    return np.asarray(chdtrc(1, statistic.clip(0) / (1 + ((1 / dfs).sum() - 1 / dfs.sum()) / 3)))
 
 
 def epithelial_difference(betas: Values, is_case: Flags, immune: Values) -> Values:
-    """The paper's Δβ: cases less the others, each group's line taken to where there are no immune cells."""
+    """Returns the paper's Δβ: cases minus controls, with each group extrapolated to an immune fraction of 0."""
     contrast = np.zeros(len(betas))
     for rows, sign in (is_case, 1), (~is_case, -1):
         slope = immune[rows] - immune[rows].mean()
@@ -44,16 +44,16 @@ def cell_dmc(betas: Values, is_case: Flags, fractions: Values, covariates: Value
     """CellDMC (Zheng et al., 2018): β ~ fractions + fractions × outcome + covariates, with no intercept."""
     design = np.column_stack([fractions, covariates, fractions * is_case[:, None]])
     inverse = np.linalg.pinv(design, rtol=1e-10)
-    freedom = len(design) - round(np.trace(inverse @ design))
+    df = len(design) - round(np.trace(inverse @ design))
     coefficients = inverse @ betas
     residuals = betas - design @ coefficients
     effects = slice(-fractions.shape[1], None)
     is_estimable = np.diag(inverse @ design)[effects] > 1 - 1e-6
     estimates = np.where(is_estimable[:, None], coefficients[effects], np.nan)
-    variances = np.where(np.ptp(betas, axis=0) > 0, np.einsum("ij,ij->j", residuals, residuals) / freedom, np.nan)
+    variances = np.where(np.ptp(betas, axis=0) > 0, np.einsum("ij,ij->j", residuals, residuals) / df, np.nan)
     errors = np.sqrt(np.outer((inverse[effects] ** 2).sum(axis=1), variances))
-    return CellEffects(estimates, errors, _two_sided(estimates / errors, freedom))
+    return CellEffects(estimates, errors, _two_sided(estimates / errors, df))
 
 
-def _two_sided(t: Values, freedom: Values | int) -> Values:
-    return np.asarray(2 * stdtr(freedom, -np.abs(t)))
+def _two_sided(t: Values, df: Values | int) -> Values:
+    return np.asarray(2 * stdtr(df, -np.abs(t)))

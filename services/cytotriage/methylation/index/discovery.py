@@ -1,4 +1,4 @@
-"""From a cohort's files to an index, and to everything that its report shows."""
+"""Runs the whole index discovery, from a cohort's files to the model and the figures for its report."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -32,9 +32,9 @@ class IndexDiscovery:
     plan: IndexPlan
     model: Model
     labels: tuple[str, str]
-    """Of the others and of the cases."""
+    """The labels of the controls and of the cases."""
     search: IndexSearch | None
-    """None for published weights, which also have no training samples."""
+    """None for published weights, which are not fitted here and so have no training samples."""
     training: Scored
     validation: Scored
     tissues: dict[str, Scored]
@@ -55,9 +55,9 @@ class IndexDiscovery:
 def discover_index(
     plan: IndexPlan, checkpoints: Path | None = None, progress: Progress = lambda label, share: None
 ) -> IndexDiscovery:
-    """The validation samples decide nothing. Steps finished in `checkpoints` by the same fit are not done again."""
+    """Fits and validates an index, resuming from `checkpoints`. The validation samples never influence the fit."""
     notes: list[str] = []
-    for path in plan.tissues.values():  # a slip in a small input is refused before the long work
+    for path in plan.tissues.values():  # refuses a missing file before the long fit
         with opened(path):
             pass
     samples, abundances = read_outcomes(plan)
@@ -72,17 +72,17 @@ def discover_index(
     annotation = read_annotation(plan)
     cohort = read_cohort(plan, samples, reference, notes, progress)
 
-    is_held = _is_held(cohort, plan)
-    trained, held = cohort.only(~is_held), cohort.only(is_held)
-    _require(held.is_case, _FEWEST_TO_VALIDATE, "validation", samples.labels, notes)
+    is_validation_sample = _validation_mask(cohort, plan)
+    trained, held_out = cohort.only(~is_validation_sample), cohort.only(is_validation_sample)
+    _require_both_outcomes(held_out.is_case, _FEWEST_TO_VALIDATE, "validation", samples.labels, notes)
     if weights:
         index = published_index(cohort, weights.leaf, str(plan.weights), notes)
     else:
-        _require(trained.is_case, max(_FEWEST_TO_TRAIN, plan.folds), "training", samples.labels, notes)
+        _require_both_outcomes(trained.is_case, max(_FEWEST_TO_TRAIN, plan.folds), "training", samples.labels, notes)
         index = fit_index(trained, plan, listed, notes, checkpoints, progress)
     draft = _model(plan, index, trained, reference, "Nothing.")
-    scored = held.scored(draft, "validation", notes)
-    _require(scored.is_case, _FEWEST_TO_VALIDATE, "validation", samples.labels, notes)
+    scored = held_out.scored(draft, "validation", notes)
+    _require_both_outcomes(scored.is_case, _FEWEST_TO_VALIDATE, "validation", samples.labels, notes)
     model = _model(plan, index, trained, reference, _validated_on(plan, scored, samples.labels))
     background = index.search.cpgs if index.search and not listed else cohort.betas.markers
     return IndexDiscovery(
@@ -102,7 +102,7 @@ def discover_index(
     )
 
 
-def _is_held(cohort: IndexCohort, plan: IndexPlan) -> Flags:
+def _validation_mask(cohort: IndexCohort, plan: IndexPlan) -> Flags:
     if cohort.samples.is_validation is not None:
         return np.asarray(cohort.samples.is_validation[cohort.table_rows] == 1)
     if plan.weights:
@@ -110,7 +110,7 @@ def _is_held(cohort: IndexCohort, plan: IndexPlan) -> Flags:
     return hold_out(cohort.is_case, cohort.ages, cohort.immune, plan.validation_share, np.random.default_rng(plan.seed))
 
 
-def _require(is_case: Flags, fewest: int, part: str, labels: tuple[str, str], notes: list[str]) -> None:
+def _require_both_outcomes(is_case: Flags, fewest: int, part: str, labels: tuple[str, str], notes: list[str]) -> None:
     if min(is_case.sum(), (~is_case).sum()) < fewest:
         cause = f"The {part} set has {described(is_case, labels)}, but needs {fewest} of each."
         raise RefusedError(Refusal.BAD_INPUT, " ".join([cause, *notes]))
@@ -164,7 +164,7 @@ def _model(
 
 
 def _selections(index: Index, is_listed: bool) -> dict[str, list[str]]:
-    """The CpGs whose enrichment is tested. Published ones take their direction from their weights."""
+    """Returns the lists of CpGs to test for enrichment. A published CpG's direction is the sign of its weight."""
     weights = index.leaf.immune_interactions | index.leaf.coefficients
     is_hyper, lists = {cpg: weight > 0 for cpg, weight in weights.items()}, {}
     if search := index.search:

@@ -1,4 +1,4 @@
-"""Whether chosen CpGs gather in kinds of genomic region, or in the user's sets of genes or CpGs."""
+"""Tests whether selected CpGs are enriched in kinds of genomic region, or in the user's sets of genes or CpGs."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,17 +23,17 @@ class Enrichment:
     group: str
     selection: str
     size: int
-    """Members in the background: genes for a gene set, and otherwise CpGs."""
+    """The number of members in the background: genes for a gene set, and otherwise CpGs."""
     observed: int
     expected: float
     p: float
-    """Two-sided for a region. For a set, of as many or more."""
+    """Two-sided for a region. For a set, the one-sided p-value of at least the observed count."""
     q: float
-    """Benjamini and Hochberg's, among the groups of this kind and selection."""
+    """Benjamini and Hochberg's q-value, among the groups of this kind and selection."""
 
 
 def grouped(labels: Iterable[Iterable[str]]) -> dict[str, list[int]]:
-    """From each CpG's labels, of which it may have any number."""
+    """Groups the CpGs' positions by label. A CpG may have any number of labels."""
     groups = defaultdict(list)
     for position, each in enumerate(labels):
         for label in set(each):
@@ -42,7 +42,7 @@ def grouped(labels: Iterable[Iterable[str]]) -> dict[str, list[int]]:
 
 
 def among_cpgs(kind: Kind, groups: Groups, selections: Mapping[str, Flags]) -> list[Enrichment]:
-    """Fisher's exact test against all the CpGs."""
+    """Tests each group of CpGs against the whole background, by Fisher's exact test."""
     found = []
     for name, is_chosen in selections.items():
         members, total, chosen = _members(groups, len(is_chosen)), len(is_chosen), int(is_chosen.sum())
@@ -55,24 +55,24 @@ def among_cpgs(kind: Kind, groups: Groups, selections: Mapping[str, Flags]) -> l
 
 
 def among_genes(sets: Mapping[str, Sequence[str]], genes: Groups, selections: Mapping[str, Flags]) -> list[Enrichment]:
-    """A gene counts once, if any of its CpGs is chosen.
+    """Tests each gene set. A gene counts as one hit if any of its CpGs is selected.
 
-    A gene with many probes is hit more often by chance, so each is expected to be hit as often as genes of its size.
+    A gene with many probes is hit more often by chance, so its expected rate is that of genes with as many probes.
     """
     groups = positions(sets, list(genes))
     members, found = _members(groups, len(genes)), []
     sizes: Indices = np.unique(np.round(2 * np.log2([len(each) for each in genes.values()])), return_inverse=True)[1]
     for name, is_chosen in selections.items():
         is_hit = (_members(genes, len(is_chosen)) @ is_chosen.astype(float) > 0).astype(float)
-        chances = (np.bincount(sizes, is_hit) / np.bincount(sizes))[sizes]
-        counts, observed, expected = np.diff(members.indptr), members @ is_hit, np.asarray(members @ chances)
+        probabilities = (np.bincount(sizes, is_hit) / np.bincount(sizes))[sizes]
+        counts, observed, expected = np.diff(members.indptr), members @ is_hit, np.asarray(members @ probabilities)
         p = binom.sf(observed - 1, counts, np.minimum(expected / counts, 1))
         found += _results("gene_set", groups, name, observed, expected, p)
     return found
 
 
 def positions(sets: Mapping[str, Sequence[str]], background: Sequence[str]) -> dict[str, list[int]]:
-    """A set with no member in the background is left out."""
+    """Returns the positions of each set's members in the background. A set that has none there is left out."""
     place = {name: position for position, name in enumerate(background)}
     found = {name: sorted({place[each] for each in members if each in place}) for name, members in sets.items()}
     return {name: members for name, members in found.items() if members}

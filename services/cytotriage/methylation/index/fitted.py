@@ -1,4 +1,4 @@
-"""Makes the model of an index: fitted to the training samples, or from published weights."""
+"""Builds an index, either by fitting it to the training samples or from published weights."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from cytotriage.methylation.fitting.fdr import q_values
 from cytotriage.methylation.fitting.work import Progress, Work
 from cytotriage.methylation.index.cohort import IndexCohort
 from cytotriage.methylation.index.plan import IndexPlan
-from cytotriage.methylation.index.training import MAX_MISSING_SHARE, Training, completed
+from cytotriage.methylation.index.training import MAX_MISSING_SHARE, Training, impute_usable_cpgs
 from cytotriage.methylation.index.tuning import Tuning, tune
 from cytotriage.methylation.model import Imputation, Leaf
 from cytotriage.study.estimates import Flags, Values
@@ -24,14 +24,14 @@ SIGNIFICANT_Q = 0.05
 @dataclass(frozen=True)
 class IndexSearch:
     cpgs: list[str]
-    """Those that were ranked."""
+    """The CpGs that were ranked."""
     tuning: Tuning
     q: Values
-    work: Work
+    job: Work
 
     @property
     def is_hyper(self) -> Flags:
-        """More methylated in the cases, once adjusted."""
+        """Whether each CpG is more methylated in the cases, after adjustment."""
         return self.tuning.ranking.statistics["log_odds"] > 0
 
     @property
@@ -45,7 +45,7 @@ class Index:
     imputation: Imputation
     search: IndexSearch | None = None
     omitted: int = 0
-    """Published CpGs that the cohort cannot give."""
+    """The number of published CpGs that the cohort's betas lack."""
 
 
 def fit_index(
@@ -56,9 +56,9 @@ def fit_index(
     checkpoints: Path | None,
     progress: Progress,
 ) -> Index:
-    """With `listed` CpGs, they are the one pool."""
+    """Fits an index to the training cohort. If CpGs are `listed`, they are the only pool that is tried."""
     names = listed or cohort.betas.markers
-    betas, columns = completed(cohort.betas.of(listed) if listed else cohort.betas.values, cohort.beta_rows)
+    betas, columns = impute_usable_cpgs(cohort.betas.of(listed) if listed else cohort.betas.values, cohort.beta_rows)
     unusable = f"absent, constant or missing in over {MAX_MISSING_SHARE:.0%} of the training samples"
     if not len(columns):
         raise RefusedError(Refusal.BAD_INPUT, f"Every {'listed ' * bool(listed)}CpG is {unusable}.")
@@ -68,8 +68,8 @@ def fit_index(
     training = Training(betas, cohort.is_case, cohort.ages, cohort.immune, fractions)
     folds = stratified_folds(training.is_case, plan.folds, np.random.default_rng([plan.seed, 1]))
     settings = [len(columns)] if listed else list(plan.pools), list(plan.alphas), folds, plan.rank_once
-    work = Work(checkpoints, [*vars(training).values(), *settings], progress)
-    tuning = tune(training, *settings, work)
+    job = Work(checkpoints, [*vars(training).values(), *settings], progress)
+    tuning = tune(training, *settings, job)
 
     cpgs = [names[column] for column in columns]
     ranks, is_product = np.divmod(tuning.fit.columns, training.terms_per_cpg)
@@ -82,12 +82,12 @@ def fit_index(
     return Index(
         Leaf(intercept=tuning.fit.intercept, coefficients=alone, immune_interactions=with_immune),
         Imputation(means={cpgs[column]: mean for column, mean in zip(chosen, means, strict=True)}),
-        IndexSearch(cpgs, tuning, q_values(tuning.ranking.statistics["p"]), work),
+        IndexSearch(cpgs, tuning, q_values(tuning.ranking.statistics["p"]), job),
     )
 
 
 def published_index(cohort: IndexCohort, leaf: Leaf, place: str, notes: list[str]) -> Index:
-    """A table of weights has no means to stand in for a missing CpG, so this cohort's do."""
+    """Builds an index from published weights. They come without means for imputation, so this cohort's are used."""
     cpgs = list(leaf.coefficients | leaf.immune_interactions)
     betas = cohort.betas.of(cpgs)[cohort.beta_rows]
     means = {cpg: float(np.nanmean(each)) for cpg, each in zip(cpgs, betas.T, strict=True) if np.isfinite(each).any()}

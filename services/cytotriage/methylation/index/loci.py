@@ -21,10 +21,10 @@ KINDS = {
 class Loci:
     row_of: dict[str, int]
     cells: dict[str, list[str]]
-    """Those of `island`, `gene_region` and `gene` that the manifest has."""
+    """The manifest's columns `island`, `gene_region` and `gene`, where it has them."""
 
     def labels(self, column: str, cpgs: list[str]) -> list[list[str]]:
-        """For each CpG, which may lie in several genes."""
+        """Returns a list of labels for each CpG, since a CpG may lie in several genes."""
 
         @cache
         def labels_of(cell: str) -> list[str]:

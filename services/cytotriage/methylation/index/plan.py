@@ -1,4 +1,4 @@
-"""What a discovery is asked to do. It imports nothing heavy, so that the command's help can show its defaults."""
+"""The settings of an index discovery. It imports nothing slow, so that the command's help can show the defaults."""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Someone else's CpGs: a list to which weights are fitted, or a table of weights that are used as they are."""
+"""Reads a published index: a list of CpGs to fit weights to, or a table of weights to use unchanged."""
 
 import math
 import re
@@ -29,7 +29,7 @@ class Weights:
 
 
 def read_cpg_list(path: Path) -> list[str]:
-    """A table's column of CpGs, or a text of nothing but CpGs."""
+    """Reads CpGs from a table's column, or from a text file that holds nothing else."""
     content = unpack(read_bytes(path), str(path), MAX_BYTES)
     words = [] if content.startswith(WORKBOOK_SIGNATURES) else re.findall(r"[^\s,;]+", decode(content, str(path)))
     if not (words and all(map(probe_id, words))):
@@ -40,7 +40,7 @@ def read_cpg_list(path: Path) -> list[str]:
 
 
 def read_weights(path: Path, decimal_mark: str | None, factor: float = 1, offset: float = 0) -> Weights:
-    """A row `(Intercept)` is optional, and one such as `cg00000029:IC` multiplies that beta by the immune fraction.
+    """Reads a table of weights. `(Intercept)` is optional, and `cg00000029:IC` is a beta times the immune fraction.
 
     The weights that are returned give `factor` × (the table's weighted sum - `offset`).
     """
@@ -50,9 +50,9 @@ def read_weights(path: Path, decimal_mark: str | None, factor: float = 1, offset
     weights: dict[tuple[str, bool], float] = {}
     for row, (term, weight) in enumerate(zip(names.parse(_term), numbers.numbers(), strict=True)):
         if term in weights:
-            raise names.refusal(row, "has a weight on an earlier line too.")
+            raise names.refusal(row, "has a weight on an earlier line too. Keep one.")
         if math.isnan(weight):
-            raise names.refusal(row, "has no weight.")
+            raise names.refusal(row, "has no weight. Fill it in, or remove the row.")
         weights[term] = factor * weight
     intercept = weights.pop(("", False), 0.0) - factor * offset
     if not all(map(math.isfinite, [intercept, *weights.values()])):
@@ -67,7 +67,7 @@ def read_weights(path: Path, decimal_mark: str | None, factor: float = 1, offset
 
 
 def _weight_column(path: Path, decimal_mark: str | None) -> tuple[Table, Column]:
-    """R's `write.csv` gives the CpGs no heading, and calls the one other column `x`, `V1` or `lambda.min`."""
+    """Finds the weights' column. R's `write.csv` calls it `x`, `V1` or `lambda.min`, and gives the CpGs no heading."""
     try:
         table = read_table(path, [_WEIGHT_NAMES], decimal_mark=decimal_mark)
     except NoHeaderError:
@@ -93,7 +93,7 @@ def _cpg_column(table: Table) -> Column:
 
 
 def _term(text: str) -> tuple[str, bool]:
-    """The CpG, which is empty for the intercept, and whether the immune fraction multiplies it."""
+    """Returns a term's CpG (empty for the intercept), and whether it is multiplied by the immune fraction."""
     if _INTERCEPT.fullmatch(text):
         return "", False
     product = _INTERACTION.fullmatch(text)

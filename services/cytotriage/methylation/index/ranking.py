@@ -1,4 +1,4 @@
-"""Orders the CpGs by their evidence, as the linear and the non-linear index each do."""
+"""Ranks the CpGs by their evidence of a difference between cases and controls. A constant CpG's tests are NaN."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,13 +16,13 @@ from cytotriage.study.estimates import Flags, Indices, Values
 @dataclass(frozen=True)
 class Ranking:
     order: Indices
-    """The best first."""
+    """The CpGs' columns, with the strongest evidence first."""
     statistics: dict[str, Values]
     """For each CpG: `log_odds` and `p` adjusted for age and immune fraction, and the non-linear index's other tests."""
 
 
 def rank_cpgs(training: Training, rows: Flags, progress: Callable[[float], None] = lambda share: None) -> Ranking:
-    """On these samples alone."""
+    """Ranks the CpGs, using only the samples in `rows`."""
     count, blocks = training.betas.shape[1], []
     for start in range(0, count, CPGS_PER_BLOCK):
         progress(start / count)

@@ -1,4 +1,4 @@
-"""The table that says who each sample is from."""
+"""Reads the sample table: each sample's outcome, age, immune fraction, covariates and set."""
 
 import math
 import re
@@ -22,14 +22,14 @@ _MAX_AGE_YEARS = 120
 
 @dataclass(frozen=True)
 class Samples:
-    """A value for each row, which is NaN where it is missing."""
+    """The sample table's columns. Each has a value for every row, with NaN where it is missing."""
 
     table: Table
     keys: list[str]
     """The names, as `tables.fold` gives them."""
     outcomes: Values
     labels: tuple[str, str]
-    """Of the others and of the cases."""
+    """The labels of the controls and of the cases."""
     ages: Values
     immune: Values
     is_validation: Values | None
@@ -37,7 +37,7 @@ class Samples:
     is_simulated: bool
 
     def keys_in(self, tissue: str) -> list[str]:
-        """A column named after a tissue names each woman's sample of it. Without one, the names are the same."""
+        """Returns each woman's sample name for a tissue, from the column named after it, or else the main names."""
         return unique_keys(column) if (column := self.table.find(tissue)) else self.keys
 
 
@@ -66,7 +66,7 @@ def read_samples(plan: IndexPlan) -> Samples:
 
 
 def _outcomes(column: Column) -> tuple[Values, tuple[str, str]]:
-    # One vocabulary for the column, since a zero typed for the letter O would otherwise mean the opposite.
+    # A column is all L/O or all yes/no, since a zero typed for the letter O would otherwise mean the opposite.
     has_types = any(_TYPE.fullmatch(fold(text)) for text in column.texts)
 
     def meaning(text: str) -> float:

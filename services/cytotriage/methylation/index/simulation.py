@@ -1,4 +1,4 @@
-"""A made-up cohort in which the CpGs that differ are known. It shows that the method runs, and nothing about women."""
+"""Simulates a cohort in which the CpGs that differ are known. It tests the method, and is no evidence about women."""
 
 from dataclasses import dataclass
 
@@ -22,14 +22,14 @@ _GENE_REGIONS = "TSS1500", "TSS200", "5'UTR", "1stExon", "Body", "3'UTR"
 
 @dataclass(frozen=True)
 class Simulation:
-    """Planted CpGs differ in the epithelial cells alone. The first CpGs are the cell reference's."""
+    """A simulated cohort. Planted CpGs differ only in epithelial cells. The first CpGs form the cell reference."""
 
     cpgs: list[str]
     profiles: Values
     """The log odds of methylation, by cell type and CpG."""
     planted: Indices
     shifts: Values
-    """Of each CpG in O-type women."""
+    """The shift in each CpG's log odds in O-type women."""
     names: list[str]
     is_o_type: Flags
     ages: Values
@@ -37,7 +37,7 @@ class Simulation:
 
     @classmethod
     def of(cls, samples: int, cpgs: int, planted: int, seed: int) -> "Simulation":
-        """With nothing planted, the type depends on nothing at all, not even on age."""
+        """Draws a cohort. With no planted CpGs, the community type is independent of everything, including age."""
         rng = np.random.default_rng(seed)
         profiles = rng.choice([-2.2, 0, 2], cpgs) + rng.normal(0, 0.5, (3, cpgs))
         is_marker = np.arange(_REFERENCE_CPGS) % 3 == np.arange(3)[:, None]
@@ -53,7 +53,7 @@ class Simulation:
         )
 
     def betas(self, tissue: int = 0, strength: float = 1) -> Measurements:
-        """Another `tissue` has other noise, and this `strength` of the planted signal."""
+        """Draws the betas. Each `tissue` has its own noise, and `strength` scales the planted signal."""
         rng, count = np.random.default_rng([self.seed, 1, tissue]), len(self.names)
         fractions = rng.dirichlet([1.8, 0.15, 1.4], count)
         signal = strength * (self.is_o_type + rng.normal(0, 0.5, count))
@@ -72,7 +72,7 @@ class Simulation:
         betas = expit(self.profiles[:, :_REFERENCE_CPGS]).round(4)
         return Measurements(["Epi", "Fib", "IC"], self.cpgs[:_REFERENCE_CPGS], betas, "beta")
 
-    def women(self) -> dict[str, Rows]:
+    def sample_tables(self) -> dict[str, Rows]:
         rng = np.random.default_rng([self.seed, 2])
         samples, abundances = Rows(), Rows()
         for name, is_o_type, age in zip(self.names, self.is_o_type.tolist(), self.ages.tolist(), strict=True):
@@ -85,7 +85,7 @@ class Simulation:
         return {"samples": samples, "abundances": abundances}
 
     def annotation(self) -> dict[str, Rows]:
-        """Planted CpGs mostly lie in the open sea, and their genes form a set."""
+        """Returns the tables of annotation. Planted CpGs mostly lie in the open sea, and their genes form a set."""
         rng = np.random.default_rng([self.seed, 3])
         planted: Rows = [
             {"cpg": self.cpgs[column], "weight": round(self.shifts[column], 3), "simulated": "yes"}

@@ -1,4 +1,4 @@
-"""The samples that an index is fitted to, and how they are set apart from those that it is judged on."""
+"""The training set of an index, and how the validation samples are held out from it."""
 
 from dataclasses import dataclass
 
@@ -15,15 +15,15 @@ AGE_SPLIT_YEARS, IMMUNE_SPLIT = 50, 0.5
 @dataclass(frozen=True)
 class Training:
     betas: Matrix
-    """With each CpG's mean where it was missing."""
+    """The betas, with each missing value replaced by its CpG's mean."""
     is_case: Flags
     ages: Values
     immune: Values
     fractions: Values | None = None
-    """Of every cell type. Only the non-linear index has them."""
+    """The fractions of every cell type. Only the non-linear index has them."""
 
     def terms(self, cpgs: Indices) -> Matrix:
-        """What the elastic net chooses from. In the non-linear index each β is followed by β × immune fraction."""
+        """Returns the elastic net's predictors. In the non-linear index, each β is followed by β × immune fraction."""
         betas = self.betas[:, cpgs]
         if self.fractions is None:
             return betas
@@ -37,15 +37,15 @@ class Training:
 
 
 def hold_out(is_case: Flags, ages: Values, immune: Values, share: float, rng: np.random.Generator) -> Flags:
-    """Takes evenly spaced samples from a list sorted by outcome, age group, immune group and age."""
+    """Chooses the validation set: evenly spaced samples after sorting by outcome, age group, immune group and age."""
     order = np.lexsort((rng.random(len(ages)), ages // 10, immune >= IMMUNE_SPLIT, ages >= AGE_SPLIT_YEARS, is_case))
     is_held = np.empty(len(ages), bool)
     is_held[order] = np.diff(np.floor(np.arange(len(ages) + 1) * share + rng.random())) > 0
     return is_held
 
 
-def completed(betas: Matrix, rows: Indices) -> tuple[Matrix, Indices]:
-    """These samples' betas with the gaps filled, for the CpGs that vary and are seldom missing, and their columns."""
+def impute_usable_cpgs(betas: Matrix, rows: Indices) -> tuple[Matrix, Indices]:
+    """Returns the mean-imputed betas of `rows`, and their columns, for the CpGs that vary and are seldom missing."""
     kept, filled, count = [], np.empty((betas.shape[1], len(rows)), np.float32), 0
     for start in range(0, betas.shape[1], CPGS_PER_BLOCK):
         block = betas[:, start : start + CPGS_PER_BLOCK].T[:, rows]

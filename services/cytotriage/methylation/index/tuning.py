@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from cytotriage.common.errors import Refusal, RefusedError
-from cytotriage.methylation.fitting.cross_validation import curve_of
+from cytotriage.methylation.fitting.cross_validation import penalty_curve
 from cytotriage.methylation.fitting.elastic_net import Fit, fit_path
 from cytotriage.methylation.fitting.work import Arrays, Work
 from cytotriage.methylation.index.ranking import Ranking, rank_cpgs
@@ -19,7 +19,7 @@ _RANKING = "Ranking CpGs"
 
 @dataclass(frozen=True)
 class IndexCandidate:
-    """A pool and an alpha, at their best penalty."""
+    """A pool size and an alpha, with their best penalty and its cross-validated AUC."""
 
     pool: int
     alpha: float
@@ -32,31 +32,31 @@ class IndexCandidate:
 @dataclass(frozen=True)
 class Tuning:
     ranking: Ranking
-    """On all the training samples."""
+    """The ranking on all the training samples."""
     candidates: list[IndexCandidate]
     chosen: IndexCandidate
     fit: Fit
-    """Its columns are those of `Training.terms` for the ranked CpGs."""
+    """The final fit. Its columns are those of `Training.terms` for the ranked CpGs."""
 
 
 def tune(
-    training: Training, pools: Sequence[int], alphas: Sequence[float], folds: Indices, rank_once: bool, work: Work
+    training: Training, pools: Sequence[int], alphas: Sequence[float], folds: Indices, rank_once: bool, job: Work
 ) -> Tuning:
-    """Each fold ranks the CpGs without its own samples, unless `rank_once` repeats the paper's leak."""
+    """Tries each pool and alpha. Each fold is ranked without its own samples, unless `rank_once` follows the paper."""
     sizes = sorted({min(pool, training.betas.shape[1]) for pool in pools})
     subsets = [np.ones(len(folds), bool), *(folds != fold for fold in range(folds.max() + 1))]
     ranked_on = subsets[:1] if rank_once or sizes[0] == training.betas.shape[1] else subsets
 
     def rank(step: int) -> Arrays:
         found = rank_cpgs(
-            training, ranked_on[step], lambda share: work.progress(_RANKING, (step + share) / len(ranked_on))
+            training, ranked_on[step], lambda share: job.progress(_RANKING, (step + share) / len(ranked_on))
         )
         return {"order": found.order[: sizes[-1]]} if step else {"order": found.order, **found.statistics}
 
-    rankings = work.each(_RANKING, len(ranked_on), rank)
+    rankings = job.each(_RANKING, len(ranked_on), rank)
     orders = [rankings[step if len(rankings) > 1 else 0]["order"] for step in range(len(subsets))]
-    grid = list(product(sizes, sorted(set(alphas), reverse=True)))  # of equals the first, and so the sparsest, wins
-    tried = work.each("Fitting elastic nets", len(grid), lambda step: _try(training, subsets, orders, *grid[step]))
+    grid = list(product(sizes, sorted(set(alphas), reverse=True)))  # a tie goes to the first, which is the sparsest
+    tried = job.each("Fitting elastic nets", len(grid), lambda step: _evaluate(training, subsets, orders, *grid[step]))
     candidates = [
         IndexCandidate(
             pool, alpha, float(each["penalty"]), len(each["columns"]), float(each["auc"]), float(each["error"])
@@ -69,18 +69,20 @@ def tune(
     return Tuning(Ranking(orders[0], statistics), candidates, candidates[best], fit)
 
 
-def _try(training: Training, subsets: Sequence[Flags], orders: Sequence[Indices], pool: int, alpha: float) -> Arrays:
+def _evaluate(
+    training: Training, subsets: Sequence[Flags], orders: Sequence[Indices], pool: int, alpha: float
+) -> Arrays:
     is_case = training.is_case
     path = fit_path(training.terms(orders[0][:pool]), is_case, alpha)
     penalties = path.penalties[path.sizes > 0]
     if not len(penalties):
         raise RefusedError(Refusal.BAD_INPUT, "No CpG differs at all between the two outcomes.")
-    links, folds = np.empty((len(is_case), len(penalties))), np.empty(len(is_case), np.intp)
+    logits, folds = np.empty((len(is_case), len(penalties))), np.empty(len(is_case), np.intp)
     for fold, (rows, order) in enumerate(zip(subsets[1:], orders[1:], strict=True)):
         terms = training.terms(order[:pool])
-        links[~rows] = fit_path(terms.T[:, rows].T, is_case[rows], alpha).links(terms[~rows], penalties)
+        logits[~rows] = fit_path(terms.T[:, rows].T, is_case[rows], alpha).logits(terms[~rows], penalties)
         folds[~rows] = fold
-    curve = curve_of(links, is_case, folds, "auc")
+    curve = penalty_curve(logits, is_case, folds, "auc")
     fit = path.at(penalties[curve.best])
     found = {"penalty": penalties[curve.best], "auc": curve.means[curve.best], "error": curve.errors[curve.best]}
     return found | {"intercept": np.array(fit.intercept), "columns": fit.columns, "weights": fit.weights}

@@ -1,4 +1,4 @@
-"""How an index does on samples that had no part in making it."""
+"""Measures an index on the validation samples: AUCs, odds ratios and trends."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ class Scored:
 
     @cached_property
     def accuracies(self) -> list[GroupAccuracy]:
-        """Of all the samples, and then of each subgroup that has any."""
+        """The accuracy in all the samples, and then in each subgroup that is not empty."""
         groups = self.age_groups | {
             f"Immune fraction < {IMMUNE_SPLIT}": self.immune < IMMUNE_SPLIT,
             f"Immune fraction ≥ {IMMUNE_SPLIT}": self.immune >= IMMUNE_SPLIT,
@@ -61,11 +61,11 @@ class Scored:
 
 @dataclass(frozen=True)
 class OddsRatio:
-    """For a rise in the index of one standard deviation of all the validation samples."""
+    """The odds ratio for a rise in the index of one standard deviation, taken over all the validation samples."""
 
     group: str
     term: str
-    """What was adjusted for or, among associations, the covariate whose odds these are."""
+    """What was adjusted for. For an association, the covariate whose odds are modelled."""
     samples: int
     effect: Effect
 
@@ -131,6 +131,6 @@ def _odds_ratio(scored: Scored, group: str, term: str, outcome: Values, others: 
     rows = scored.age_groups[group] & ~np.isnan(outcome) & ~np.isnan(predictors).any(axis=1)
     if rows.sum() < _FEWEST_FOR_A_FIT:
         return OddsRatio(group, term, int(rows.sum()), Effect())
-    is_needed = np.ptp(predictors[rows], axis=0) > 0  # such as the menopause, among the young
+    is_needed = np.ptp(predictors[rows], axis=0) > 0  # drops constant covariates, such as menopause in the young
     is_needed[0] = True
     return OddsRatio(group, term, int(rows.sum()), firth(predictors[np.ix_(rows, is_needed)], outcome[rows])[0])

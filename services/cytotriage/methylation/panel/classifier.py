@@ -1,4 +1,4 @@
-"""A tree with its cut-off, and the model file that it becomes."""
+"""Fits a tree and its cut-off, and converts them to a model."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -15,14 +15,14 @@ from cytotriage.study.estimates import Flags, Values
 from cytotriage.study.roc import roc
 
 _UNIT = re.compile(r"^(d|Δ|delta[ _]?)C[tq][ _.]+|[ _.]+\(?(d|Δ|delta[ _]?)C[tq]\)?$", re.IGNORECASE)
-"""A column `LHX8 dCt` holds the marker that a plate calls `LHX8`."""
+"""The unit in a heading: the column `LHX8 dCt` holds the marker that a plate calls `LHX8`."""
 
 
 @dataclass(frozen=True)
 class PanelClassifier:
     tree: Node
     cutoff: float
-    """A probability at or above it is positive."""
+    """A probability at or above the cut-off is positive."""
 
     def as_model(
         self, cohort: PanelCohort, name: str, command: str, validated_on: str, details: Mapping[str, float]
@@ -55,13 +55,16 @@ class PanelClassifier:
 def fit_classifier(
     cohort: PanelCohort, predictors: Sequence[str], splitters: Sequence[str], settings: TreeSettings
 ) -> PanelClassifier:
-    """On all the samples."""
+    """Fits the tree and its cut-off to all the cohort's samples."""
     tree = fit_tree(cohort.values, cohort.is_case, cohort.columns(predictors), cohort.columns(splitters), settings)
     return PanelClassifier(tree, youden_cutoff(cohort.is_case, tree.probabilities(cohort.values)))
 
 
 def youden_cutoff(is_case: Flags, probabilities: Values) -> float:
-    """Midway between two samples, so that rounding moves neither. If no cut-off beats chance, all are positive."""
+    """Returns the cut-off with the highest Youden's index. If none beats chance, every sample is positive.
+
+    The cut-off lies midway between two samples, so that rounding changes no call.
+    """
     best = roc(is_case, probabilities).best
     lowest_positive = best.cutoff if best else probabilities.min()
     return float(lowest_positive + probabilities.max(where=probabilities < lowest_positive, initial=0)) / 2

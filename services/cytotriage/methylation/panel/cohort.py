@@ -1,4 +1,4 @@
-"""Samples with their ΔCt and histology, from one wide table or from files of levels joined to one."""
+"""Reads a cohort's ΔCt and histology, from one wide table or from `methylation levels` files joined to a table."""
 
 import hashlib
 import re
@@ -33,7 +33,7 @@ _LARGEST_NUMBER, _LOWEST_USUAL_CT = 1e12, 18
 
 @dataclass(frozen=True)
 class PanelCohort:
-    """Complete samples, in an order that does not depend on the files'."""
+    """The samples without missing values, in an order that does not depend on the files' row order."""
 
     source: str
     markers: tuple[str, ...]
@@ -46,7 +46,7 @@ class PanelCohort:
     is_simulated: bool
     notes: Sequence[str] = ()
     assay: Qmsp = field(default_factory=Qmsp)
-    """The rules by which a model of this cohort reads plates."""
+    """The rules by which a model fitted to this cohort will read plates."""
 
     @property
     def digest(self) -> str:
@@ -58,7 +58,7 @@ class PanelCohort:
         return f"{counted(len(self.values), 'sample')}, {self.is_case.sum():,} with {self.endpoint}"
 
     def columns(self, markers: Sequence[str]) -> list[int]:
-        """However they are spelt, and each once."""
+        """Returns these markers' columns, without repeats, ignoring differences of spelling."""
         known = {squeeze(name): column for column, name in enumerate(self.markers)}
         exact = {name: column for column, name in enumerate(self.markers)}
         return list(dict.fromkeys(exact.get(name, known[squeeze(name)]) for name in markers))
@@ -82,7 +82,7 @@ def read_cohort(
     is_delta_ct: bool = True,
     may_repeat: bool = False,
 ) -> PanelCohort:
-    """`path` has a row for each sample. The markers are its columns or, given `levels`, are in those files.
+    """Reads a table with a row for each sample. The markers are its columns or, given `levels`, are in those files.
 
     Without `markers`, all are taken. A sample that lacks one of them, or its outcome, is left out with a note.
     """
@@ -166,7 +166,7 @@ def _own_columns(
 
 
 def _holds_delta_ct(column: Column) -> bool:
-    """Mostly numbers, some with decimals. A count, a grade or a copy of the outcome has none."""
+    """Whether a column is mostly numbers, some with decimals. Counts, grades and outcomes have no decimals."""
     texts = [text for text in column.texts if not absence(text)]
     numbers = [text for text in texts if _NUMBER.fullmatch(text)]
     has_decimals = any(re.search(r"[.,]0*[1-9]", text) for text in numbers)
@@ -184,5 +184,5 @@ def _joined(
         raise refusal(place, "none of its samples is in the levels. Name the column that joins them with --sample.")
     chosen = [known[fold(marker)] for marker in markers] or sorted(levels)
     columns = {name: np.array([levels[name].get(each, np.nan) for each in identifiers]) for name in chosen}
-    strays = len(measured.difference(identifiers))
-    return columns, [f"Left out: {counted(strays, 'sample')} with levels but no row in the table."] if strays else []
+    extra = len(measured.difference(identifiers))
+    return columns, [f"Left out: {counted(extra, 'sample')} with levels but no row in the table."] if extra else []

@@ -1,4 +1,4 @@
-"""The paper's whole analysis, and beside it an estimate that the choice of a panel does not flatter."""
+"""Runs the paper's panel search, and estimates its accuracy without selection bias by nested cross-validation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,11 +22,11 @@ from cytotriage.study.roc import Roc, roc
 @dataclass(frozen=True)
 class MarkerResult:
     roc: Roc
-    """A low ΔCt is positive."""
+    """The marker's ROC curve, in which a low ΔCt is positive."""
     kruskal_wallis_p: float | None
-    """Across the diagnoses. None for a marker that never varies."""
+    """The test across all diagnoses. None for a marker that never varies."""
     mann_whitney_p: float | None
-    """Cases against the others."""
+    """The test of cases against the other samples."""
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,12 @@ class PanelDiscovery:
     markers: dict[str, MarkerResult]
     search: PanelSearch
     probabilities: Values
-    """Of each sample, by the best panel."""
+    """Each sample's probability under the best panel."""
     training: PanelPerformance
     test: PanelPerformance
-    """The paper's figure. The panel was chosen on these samples."""
+    """The figure that the paper reports. It is optimistic, since the panel was chosen on these samples."""
     nested: PanelPerformance
-    """Each sample by the panel of a search that never saw it."""
+    """The performance when each sample is scored by the panel of a search that left it out."""
     fold_winners: Sequence[Finalist]
 
     def names(self, columns: Sequence[int]) -> list[str]:
@@ -55,17 +55,17 @@ class PanelDiscovery:
 
     @property
     def agreeing_folds(self) -> int:
-        """The folds whose own search chose the same markers."""
+        """The number of folds whose own search chose the same markers."""
         return sum({*each.candidate.panel} == {*self.search.best.candidate.panel} for each in self.fold_winners)
 
     @property
     def is_stable(self) -> bool:
-        """Otherwise the nested figures are mostly those of other panels."""
+        """Whether most folds chose this panel. If not, the nested figures mostly describe other panels."""
         return 2 * self.agreeing_folds > len(self.fold_winners)
 
     @property
     def stability(self) -> str:
-        """For the report and the model's card."""
+        """A sentence on the folds' agreement, for the report and the model's provenance."""
         folds = f"{self.agreeing_folds} of {len(self.fold_winners)} folds chose these markers when they searched again"
         if self.is_stable:
             return f"{folds}."
@@ -73,7 +73,7 @@ class PanelDiscovery:
 
     @cached_property
     def model(self) -> Model | None:
-        """None unless a panel both met the criteria and proved robust."""
+        """The best panel as a model. None unless it both met the criteria and proved robust."""
         if not self.search.best.is_selected:
             return None
         figures = {"auc": self.nested.roc.auc} | {
@@ -106,7 +106,7 @@ def discover_panel(
 
 
 def _nested(cohort: PanelCohort, plan: PanelPlan, progress: Progress) -> tuple[PanelPerformance, list[Finalist]]:
-    """A fold whose search selects no panel is scored by its best finalist."""
+    """Repeats the whole search without each fold. A fold whose search selects no panel uses its best finalist."""
     folds = stratified_folds(cohort.diagnoses, FOLDS, np.random.default_rng([plan.seed, FOLDS]))
     inner = replace(plan, resamples=min(plan.resamples, NESTED_RESAMPLES))
     probabilities, cutoffs, winners = np.empty(len(folds)), np.empty(len(folds)), []
@@ -115,10 +115,12 @@ def _nested(cohort: PanelCohort, plan: PanelPlan, progress: Progress) -> tuple[P
         def in_fold(label: str, share: float, number: int = fold + 1) -> None:
             progress(f"fold {number} of {FOLDS}: {label}", share)
 
-        seen = folds != fold
-        winners.append(search(cohort.values[seen], cohort.is_case[seen], cohort.diagnoses[seen], inner, in_fold).best)
+        train = folds != fold
+        winners.append(
+            search(cohort.values[train], cohort.is_case[train], cohort.diagnoses[train], inner, in_fold).best
+        )
         classifier = winners[-1].candidate.classifier
-        probabilities[~seen], cutoffs[~seen] = classifier.tree.probabilities(cohort.values[~seen]), classifier.cutoff
+        probabilities[~train], cutoffs[~train] = classifier.tree.probabilities(cohort.values[~train]), classifier.cutoff
     return _performance(cohort.is_case, probabilities, cutoffs), winners
 
 

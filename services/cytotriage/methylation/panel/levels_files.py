@@ -1,4 +1,4 @@
-"""ΔCt by sample and marker, from the files that `methylation levels` writes."""
+"""Reads ΔCt by sample and marker from the files that `methylation levels` writes."""
 
 import json
 import math
@@ -29,9 +29,9 @@ class _Result(NamedTuple):
 def read_levels(
     paths: Sequence[Path], decimal_mark: str | None, reference_gene: str | None
 ) -> tuple[dict[str, dict[str, float]], Qmsp]:
-    """ΔCt by marker, then by folded sample; and the rules that gave them, which must be the same throughout.
+    """Returns ΔCt by marker and case-folded sample name, and the QMSP rules, which must be the same in every file.
 
-    An invalid result is NaN, and gives way to a valid rerun.
+    An invalid result is NaN, unless the sample has a valid rerun.
     """
     by_marker: dict[str, dict[str, float]] = {}
     spellings: dict[str, str] = {}
@@ -41,7 +41,7 @@ def read_levels(
             for name, value in rules.items():
                 if fold(str(shared.setdefault(name, value))) != fold(str(value)):
                     cause = f"its {name} is {quoted(str(value))}, but {quoted(str(shared[name]))} was given before."
-                    raise refusal(place, f"{cause} A model has one. Run `methylation levels` alike on every plate.")
+                    raise refusal(place, f"{cause} Run `methylation levels` with the same options on every plate.")
             if not (sample and marker):
                 continue
             if abs(delta_ct) > LARGEST_DELTA_CT:

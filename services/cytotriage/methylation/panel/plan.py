@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from cytotriage.methylation.tree.node import TreeSettings
 
 FOLDS = 5
-"""One of them is the test set."""
+"""The number of folds. One of them is the test set."""
 NESTED_RESAMPLES = 100
 MIN_OF_EACH_OUTCOME = 20
 MAX_PANELS = 100_000

@@ -1,4 +1,4 @@
-"""How much of a panel's tree comes back when it is fitted again to other samples."""
+"""Measures how well a panel's tree is reproduced when it is fitted again to resampled training sets."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import bdtr
 
-from cytotriage.methylation.fitting.cross_validation import areas
+from cytotriage.methylation.fitting.cross_validation import roc_aucs
 from cytotriage.methylation.tree.growing import grow
 from cytotriage.methylation.tree.node import Node, Path, TreeSettings
 from cytotriage.study.estimates import Flags, Values
@@ -15,21 +15,21 @@ from cytotriage.study.estimates import Flags, Values
 MAX_COEFFICIENT_SD = 1.0
 SIGNIFICANT_P = 0.05
 _LOOKS = (15, 25, 50, 100, 250)
-_HOPELESS_P = 1e-4
+_FUTILITY_P = 1e-4
 
 
 @dataclass(frozen=True)
 class Robustness:
     resamples: int
-    """Fewer than planned if the panel was given up."""
+    """The number of resamples run. It is lower than planned if the panel was stopped early."""
     splitter: int
-    """The resamples whose tree split on the same markers or, if the panel's has no split, had none."""
+    """The number of resamples whose tree split on the same markers, or had no split if the panel's tree has none."""
     predictors: tuple[int, ...]
-    """For each, the resamples in which it was significant in some leaf."""
+    """For each predictor, the number of resamples in which it was significant in some leaf."""
     coefficient_sds: tuple[float | None, ...]
-    """For each leaf, the mean of its coefficients' standard deviations. None if it came back less than twice."""
+    """For each leaf, the mean of its coefficients' standard deviations. None if under two refits had that leaf."""
     auc: float
-    """The mean on the resamples' test sets."""
+    """The mean AUC on the resamples' test sets."""
 
     @property
     def weakest(self) -> int:
@@ -44,21 +44,21 @@ class Robustness:
 def robustness(
     tree: Node, values: Values, is_case: Flags, test_sets: Flags, settings: TreeSettings, looks: Sequence[int] = _LOOKS
 ) -> Robustness:
-    """`test_sets` has a row for each resample, all with as many cases and as many others.
+    """Refits the tree without each row of `test_sets`. Every row must hold as many cases, and as many other samples.
 
-    After each number in `looks`, a panel is given up if a true half would give so low a count once in 10,000 times.
+    After each number of resamples in `looks`, it stops early if the panel clearly recurs in under half (p < 0.0001).
     """
     refits: list[Node] = []
     aucs: list[float] = []
     for look in [*(look for look in looks if look < len(test_sets)), len(test_sets)]:
         held = test_sets[len(refits) : look]
         trees = list(grow(values, is_case, ~held, tree.predictors, tree.predictors, settings))
-        chances = np.array([each.probabilities(values) for each in trees])
-        cases, others = (chances[held & kind].reshape(len(held), -1) for kind in (is_case, ~is_case))
+        probabilities = np.array([each.probabilities(values) for each in trees])
+        cases, others = (probabilities[held & kind].reshape(len(held), -1) for kind in (is_case, ~is_case))
         refits += trees
-        aucs += areas(np.hstack([cases, others]).T, np.repeat([True, False], [len(cases.T), len(others.T)])).tolist()
+        aucs += roc_aucs(np.hstack([cases, others]).T, np.repeat([True, False], [len(cases.T), len(others.T)])).tolist()
         found = _compare(tree, refits, float(np.mean(aucs)))
-        if bdtr(found.weakest, look, 0.5) < _HOPELESS_P:
+        if bdtr(found.weakest, look, 0.5) < _FUTILITY_P:
             break
     return found
 

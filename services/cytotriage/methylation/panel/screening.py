@@ -1,4 +1,4 @@
-"""Every panel, fitted to a training set and judged on a test set."""
+"""Fits every panel to a training set, and evaluates it on a test set."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from cytotriage.methylation.tree.node import Node
 from cytotriage.study.estimates import Flags, Values
 
 Panel = tuple[int, ...]
-"""Its markers' columns. Each is both a predictor and a splitter."""
+"""The columns of a panel's markers. Each marker is both a predictor and a splitter."""
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,10 @@ class PanelCandidate:
     sensitivity: float
     specificity: float
     mcc: float
-    """Matthews' correlation. All three are of the test set."""
+    """Matthews' correlation coefficient. Like sensitivity and specificity, it is measured on the test set."""
     meets_criteria: bool
     bic: float
-    """Schwarz's criterion in the training set, with each split as two parameters. Lower is better."""
+    """The Bayesian information criterion on the training set, with each split as two parameters. Lower is better."""
 
     @property
     def panel(self) -> Panel:
@@ -41,24 +41,24 @@ def count_panels(clusters: Sequence[Sequence[int]], max_markers: int) -> int:
 
 
 def panels(clusters: Sequence[Sequence[int]], max_markers: int) -> list[Panel]:
-    """With at most one marker of each cluster, the smallest first."""
+    """Lists the panels that have at most one marker from each cluster, the smallest first."""
     sizes = range(1, max_markers + 1)
     return [panel for size in sizes for chosen in combinations(clusters, size) for panel in product(*chosen)]
 
 
 def screen(
-    values: Values, is_case: Flags, is_test: Flags, among: Sequence[Panel], plan: PanelPlan
+    values: Values, is_case: Flags, is_test: Flags, to_screen: Sequence[Panel], plan: PanelPlan
 ) -> Iterator[PanelCandidate]:
-    for _, alike in groupby(among, len):
-        columns = list(alike)
+    for _, same_size in groupby(to_screen, len):
+        columns = list(same_size)
         for tree in grow(values, is_case, ~is_test, columns, columns, plan.tree):
             probabilities = tree.probabilities(values)
             cutoff = youden_cutoff(is_case[~is_test], probabilities[~is_test])
             cells = 2 * is_case[is_test] + (probabilities[is_test] >= cutoff)
-            (cleared, alarms), (missed, found) = np.bincount(cells, minlength=4).reshape(2, 2).tolist()
-            sensitivity, specificity = found / (found + missed), cleared / (cleared + alarms)
-            margins = (found + missed) * (cleared + alarms) * (found + alarms) * (cleared + missed)
-            mcc = (found * cleared - missed * alarms) / math.sqrt(margins or 1)
+            (tn, fp), (fn, tp) = np.bincount(cells, minlength=4).reshape(2, 2).tolist()
+            sensitivity, specificity = tp / (tp + fn), tn / (tn + fp)
+            margins = (tp + fn) * (tn + fp) * (tp + fp) * (tn + fn)
+            mcc = (tp * tn - fn * fp) / math.sqrt(margins or 1)
             meets = sensitivity > plan.min_sensitivity and specificity > plan.min_specificity and mcc > plan.min_mcc
             yield PanelCandidate(
                 PanelClassifier(tree, cutoff),

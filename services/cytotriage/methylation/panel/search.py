@@ -1,4 +1,4 @@
-"""From samples to one panel: cluster the markers, try every panel, resample the best, and choose."""
+"""Searches for a panel: clusters the markers, tries every panel, resamples the best, and chooses one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from cytotriage.methylation.panel.screening import PanelCandidate, count_panels,
 from cytotriage.study.estimates import Flags, Indices, Values
 
 RUNNERS_UP = 5
-"""A small test set turns good panels away by chance, so this many with the best BIC are resampled too."""
+"""This many panels with the best BIC are resampled too, since a small test set rejects good panels by chance."""
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,9 @@ class PanelSearch:
     clusters: list[list[int]]
     is_test: Flags
     candidates: Sequence[PanelCandidate]
-    """Those that meet the criteria first, then by MCC."""
+    """Every panel: those that meet the criteria first, and then by MCC."""
     finalists: Sequence[Finalist]
-    """All that meet the criteria, and the runners-up. Selected ones first, then robust ones, then by resampled AUC."""
+    """The panels that were resampled: selected ones first, then robust ones, and then by resampled AUC."""
 
     @property
     def best(self) -> Finalist:

@@ -1,4 +1,4 @@
-"""A made-up cohort with the shape of the paper's: its markers, clusters and diagnoses. No number here is a finding."""
+"""Simulates a cohort with the paper's markers, clusters and diagnoses. No number here is a finding."""
 
 import numpy as np
 
@@ -24,7 +24,7 @@ _POOL_PER_SAMPLE = 10
 
 
 def simulate_cohort(samples: int = PAPER_SAMPLES, seed: int = 0) -> tuple[Values, list[str]]:
-    """ΔCt by sample and marker, and each sample's histology. Only the planted panel decides who has CIN3+."""
+    """Returns ΔCt by sample and marker, and each sample's histology. Only the planted panel decides who has CIN3+."""
     rng = np.random.default_rng(seed)
     values = _delta_cts(_POOL_PER_SAMPLE * samples, rng)
     epb41l3, lhx8, ankrd18cp = (values[:, MARKERS.index(marker)] for marker in PLANTED_PANEL)
@@ -43,7 +43,7 @@ def simulate_cohort(samples: int = PAPER_SAMPLES, seed: int = 0) -> tuple[Values
 
 
 def cohort_rows(samples: int, seed: int) -> list[dict[str, object]]:
-    """As a table, with the column that marks every model fitted to it as simulated."""
+    """Returns the cohort as a table, with the column that marks every model fitted to it as simulated."""
     values, histology = simulate_cohort(samples, seed)
     return [
         {

@@ -1,1 +1,1 @@
-"""Quantitative methylation-specific PCR: plates, their levels, and marker panels."""
+"""Quantitative methylation-specific PCR: reads plates, checks their controls, and computes methylation levels."""

@@ -1,4 +1,4 @@
-"""A plate's controls and standard curves."""
+"""Checks a plate's controls, the strength of each marker's assay, and the standard curves."""
 
 import math
 from collections import defaultdict
@@ -39,32 +39,32 @@ def check_controls(groups: Groups, reference: str, rules: Rules) -> list[Control
                 passed = role == "negative_control" or ct is None or ct >= rules.assay.reference_ct_limit
             else:
                 passed = ct is None
-            seen = "did not amplify" if ct is None else f"amplified at Ct {ct:.1f}"
+            outcome = "did not amplify" if ct is None else f"amplified at Ct {ct:.1f}"
             shown = [well.position for well in wells if well.position and not well.omitted and (ct is None or well.ct)]
             where = f" ({', '.join(shown)})" if shown else ""
-            checks.append(ControlCheck(name, role, marker, passed, f"{marker} {seen} in {name}{where}."))
+            checks.append(ControlCheck(name, role, marker, passed, f"{marker} {outcome} in {name}{where}."))
     return checks
 
 
 def failures(messages: Iterable[str]) -> tuple[Flag, ...]:
-    said = [f"A control failed: {message}" for message in messages]
-    if len(said) > _MAX_FAILURES_NAMED:
-        said[_MAX_FAILURES_NAMED:] = [f"In all, {len(said):,} checks of controls failed."]
-    return tuple(Flag("control_failed", message) for message in said)
+    failed = [f"A control failed: {message}" for message in messages]
+    if len(failed) > _MAX_FAILURES_NAMED:
+        failed[_MAX_FAILURES_NAMED:] = [f"In all, {len(failed):,} checks of controls failed."]
+    return tuple(Flag("control_failed", message) for message in failed)
 
 
-def lacking_controls(checks: Sequence[ControlCheck], markers: Sequence[str]) -> tuple[Flag, ...]:
-    """Each marker needs a control that must amplify, and one that must not."""
+def missing_control_flags(checks: Sequence[ControlCheck], markers: Sequence[str]) -> tuple[Flag, ...]:
+    """Flags the markers that lack a control that must amplify, or a control that must not."""
     findings = []
     for kind, must_amplify in ("positive", True), ("negative", False):
         covered = {check.marker for check in checks if (check.role in MUST_AMPLIFY) == must_amplify}
-        if bare := [marker for marker in markers if marker not in covered]:
-            findings.append(Flag("no_controls", f"The plate has no {kind} control for {', '.join(bare)}."))
+        if uncovered := [marker for marker in markers if marker not in covered]:
+            findings.append(Flag("no_controls", f"The plate has no {kind} control for {', '.join(uncovered)}."))
     return tuple(findings)
 
 
 def standard_curves(groups: Groups, reference: str, rules: Rules) -> list[StandardCurve]:
-    """Least squares of each quantity's mean Ct, for every marker that has enough of them."""
+    """Fits a line to each quantity's mean Ct, for every marker that has enough standards."""
     points: dict[str, dict[float, float]] = defaultdict(dict)
     pooled: dict[tuple[str, float], list[Well]] = defaultdict(list)
     for (role, _, quantity), by_marker in groups.items():

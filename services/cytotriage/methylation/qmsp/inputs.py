@@ -1,4 +1,4 @@
-"""A model's input: from the levels of plates, or from a table that already holds ΔCt or PMR."""
+"""Builds a model's input from the levels of plates, or from a table that already holds ΔCt or PMR."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ _NOT_FROM_A_PLATE = Flag(
 
 
 def measurements_of(plates: Sequence[PlateLevels], markers: Sequence[str], scale: Scale) -> Measurements:
-    """Where a marker was run again on another plate, the one valid result counts. Two valid ones give none."""
+    """Collects the plates' levels. If a marker was rerun, the valid result counts; two valid results are an error."""
     column = {marker_key(marker): index for index, marker in enumerate(markers)}
     names: dict[str, str] = {}
     runs: dict[str, dict[int, list[tuple[MarkerLevel, PlateLevels]]]] = defaultdict(lambda: defaultdict(list))
@@ -66,7 +66,7 @@ def measurements_of(plates: Sequence[PlateLevels], markers: Sequence[str], scale
 
 
 def read_values(content: bytes, name: str, markers: Sequence[str], scale: Scale, options: ReadOptions) -> Measurements:
-    """A row for each sample, and a column for each marker. An empty cell is missing."""
+    """Reads a table with a row for each sample and a column for each marker. An empty cell is missing."""
     sample = headings("sample", options.columns)
     marked = {marker: [f"{marker} {unit}" for unit in _UNITS[scale]] for marker in markers}
     needs = [sample, [*markers, *chain(*marked.values())]]
@@ -77,13 +77,13 @@ def read_values(content: bytes, name: str, markers: Sequence[str], scale: Scale,
     samples, seen = column.parse(label), {""}
     for row, key in enumerate(map(fold, samples)):
         if key in seen:
-            raise column.refusal(row, "is listed twice." if key else "is no sample's name.")
+            raise column.refusal(row, "is listed twice. Keep one." if key else "is not a sample's name. Add one.")
         seen.add(key)
     columns = [table.find(*marked[marker], marker) for marker in markers]
     values = np.array([each.numbers() if each else [np.nan] * len(table) for each in columns]).T
     if scale == "pmr" and (values < 0).any():
-        raise refusal(table.place, "it has a value below 0, which no PMR is.")
-    # A Ct taken for a ΔCt would make every sample negative, and taken for a PMR, positive. A level turns calls round.
+        raise refusal(table.place, "it has a value below 0, which a PMR cannot be. Check that it holds PMR.")
+    # Ct mistaken for ΔCt makes every sample negative, and mistaken for PMR, positive. Levels would reverse the calls.
     unmarked = values[:, [not table.find(*marked[marker]) for marker in markers]]
     amplified = unmarked[np.isfinite(unmarked) & (unmarked != NOT_AMPLIFIED_DELTA_CT)]
     may_be_levels = NOT_AMPLIFIED_DELTA_CT not in unmarked and 0 <= amplified.min(initial=1) < _UNMETHYLATED_LEVEL

@@ -1,4 +1,4 @@
-"""From plates to levels: the validity rule, ΔCt, the level, and percent methylated reference (PMR)."""
+"""Computes each sample's validity, ΔCt, methylation level and percent methylated reference (PMR) from plates."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from cytotriage.common.errors import refusal
 from cytotriage.common.phrases import quoted
 from cytotriage.methylation.measurements import DOUBTFUL_NEGATIVE, NOT_AMPLIFIED_DELTA_CT, Flag, Range
 from cytotriage.methylation.qmsp import controls
-from cytotriage.methylation.qmsp.pairs import MarkerPair, is_lone_and_blank
+from cytotriage.methylation.qmsp.pairs import MarkerPair, is_single_silent_well
 from cytotriage.methylation.qmsp.plate import Plate, Well
 from cytotriage.methylation.qmsp.replicates import BASELINE_CYCLES, ByMarker, Rules, combined, grouped
 from cytotriage.methylation.qmsp.results import MarkerLevel, PlateLevels, Status
@@ -26,9 +26,9 @@ _NO_CALIBRATOR = Flag("no_calibrator", "PMR needs a fully methylated calibrator 
 
 
 def plate_levels(plates: Sequence[Plate], rules: Rules | None = None) -> list[PlateLevels]:
-    """A sample whose plate lacks its reference gene takes it from the others, and then depends on their controls."""
+    """Computes the levels. A sample may take its reference gene from other plates, whose controls then count too."""
     rules = rules or Rules()
-    runs = [_Run(plate, rules) for plate in plates]
+    runs = [_PlateAnalysis(plate, rules) for plate in plates]
     if not any(run.reference in by_marker for run in runs for by_marker in run.groups.values()):
         markers = list(dict.fromkeys(well.marker for plate in plates for well in plate.wells if well.marker))
         has = f"only {', '.join(map(quoted, markers[:_MAX_MARKERS_SHOWN]))}"
@@ -36,15 +36,15 @@ def plate_levels(plates: Sequence[Plate], rules: Rules | None = None) -> list[Pl
         raise refusal(plates[0].name, f"{cause} Name the gene (--reference), or give a plate map (--plate-map).")
     if not any(marker != run.reference for run in runs for by_marker in run.samples.values() for marker in by_marker):
         raise refusal(plates[0].name, "it has no sample with a marker other than the reference gene.")
-    holders = defaultdict(list)
+    reference_wells = defaultdict(list)
     for run in runs:
         for sample, by_marker in run.samples.items():
             if run.reference in by_marker:
-                holders[fold(sample)].append((run, by_marker[run.reference]))
-    return [run.levels(holders) for run in runs]
+                reference_wells[fold(sample)].append((run, by_marker[run.reference]))
+    return [run.levels(reference_wells) for run in runs]
 
 
-class _Run:
+class _PlateAnalysis:
     def __init__(self, plate: Plate, rules: Rules) -> None:
         self.plate, self.rules, self.groups = plate, rules, grouped(plate.wells)
         self.samples = {sample: wells for (role, sample, _), wells in self.groups.items() if role == "sample"}
@@ -56,30 +56,30 @@ class _Run:
         gene, by_key = rules.assay.reference_gene, {squeeze(marker): marker for marker in markers}
         self.reference = next((by_key[key] for key in map(squeeze, reference_spellings(gene)) if key in by_key), gene)
         self.checks = controls.check_controls(self.groups, self.reference, rules)
-        measured = {marker for wells in self.samples.values() for marker in wells if _counts(wells[marker])}
+        measured = {marker for wells in self.samples.values() for marker in wells if _has_used_well(wells[marker])}
         to_control = [marker for marker in markers if marker in measured and marker != self.reference]
         self.curves = controls.standard_curves(self.groups, self.reference, rules)
         weak = list(weaknesses(self.groups, to_control, self.curves, self.reference, rules))
         failed = [check.message for check in self.checks if not check.passed]
         self.failures = controls.failures(failed + [each.message for each in weak if each.is_dead])
-        self.lacking = controls.lacking_controls(self.checks, to_control or [self.reference])
+        self.lacking = controls.missing_control_flags(self.checks, to_control or [self.reference])
         self.lacking += tuple(Flag("no_controls", each.message) for each in weak)
         self.curve = next((curve for curve in self.curves if curve.marker == self.reference), None)
         self.no_pmr = controls.curve_fault(self.curve, self.reference) or (
             None if self._calibration else _NO_CALIBRATOR
         )
 
-    def levels(self, holders: dict[str, list[tuple["_Run", list[Well]]]]) -> PlateLevels:
+    def levels(self, reference_wells: dict[str, list[tuple["_PlateAnalysis", list[Well]]]]) -> PlateLevels:
         results, lacking = [], dict.fromkeys(self.lacking)
         for sample, by_marker in self.samples.items():
-            lenders = [] if self.reference in by_marker else holders.get(fold(sample), [])
-            references = by_marker.get(self.reference) or [well for _, wells in lenders for well in wells]
-            failures = self.failures + tuple(failure for run, _ in lenders for failure in run.failures)
+            sources = [] if self.reference in by_marker else reference_wells.get(fold(sample), [])
+            references = by_marker.get(self.reference) or [well for _, wells in sources for well in wells]
+            failures = self.failures + tuple(failure for run, _ in sources for failure in run.failures)
             lacking |= {
-                Flag(each.code, f"{run.plate.name}: {each.message}"): None for run, _ in lenders for each in run.lacking
+                Flag(each.code, f"{run.plate.name}: {each.message}"): None for run, _ in sources for each in run.lacking
             }
             results += [
-                self._level(sample, wells, self._pair(wells, references, is_same_plate=not lenders), failures)
+                self._level(sample, wells, self._pair(wells, references, is_same_plate=not sources), failures)
                 for marker, wells in by_marker.items()
                 if marker != self.reference
             ]
@@ -99,7 +99,7 @@ class _Run:
         )
 
     def _pair(self, wells: list[Well], references: list[Well], *, is_same_plate: bool = True) -> MarkerPair:
-        """A multiplexed marker takes the reference of its own wells, so that a dead well is never read as negative."""
+        """Pairs a marker with the reference in its own wells, if multiplexed, so that a dead well is never negative."""
         positions = {well.position for well in wells if well.position and not well.omitted and is_same_plate}
         own = [well for well in references if well.position in positions]
         return MarkerPair(combined(wells, self.rules), combined(own or references, self.rules, is_reference=True))
@@ -113,8 +113,8 @@ class _Run:
             return MarkerLevel(
                 sample, marker, reference_ct, ct, None, None, 0.0 if is_zero else None, (fault, *failures), flags
             )
-        flags += tuple(pair.doubts(marker, self.reference, self.rules, self._earliest_reference_ct))
-        if ct is None and is_lone_and_blank(wells, self._live_positions):
+        flags += tuple(pair.warnings(marker, self.reference, self.rules, self._earliest_reference_ct))
+        if ct is None and is_single_silent_well(wells, self._live_positions):
             cause = f"{marker} has only one well, and nothing shows that the well worked."
             flags += (Flag(DOUBTFUL_NEGATIVE, cause),)
         delta_ct = NOT_AMPLIFIED_DELTA_CT if pair.delta_ct is None else pair.delta_ct
@@ -125,7 +125,7 @@ class _Run:
         )
 
     def _pmr(self, marker: str, pair: MarkerPair) -> tuple[float, Range] | tuple[None, None]:
-        """Quantities come from the reference gene's curve, whose intercept cancels in the ratio of two ratios."""
+        """Returns the PMR and its range. Only the reference gene curve's slope matters: its intercept cancels."""
         if self.no_pmr or not (curve := self.curve) or marker not in self._calibration:
             return None, None
 
@@ -141,7 +141,7 @@ class _Run:
     def _calibration(self) -> dict[str, tuple[float, ...]]:
         """For each marker, the calibrators' mean ΔCt, and the lowest and the highest that their wells allow.
 
-        One that would be an invalid or implausible sample is left out, since its error would scale every PMR.
+        A calibrator that would be an invalid or implausible sample is left out, since its error would scale every PMR.
         """
         found = defaultdict(list)
         calibrators: list[ByMarker] = [wells for (role, _, _), wells in self.groups.items() if role == "calibrator"]
@@ -162,7 +162,7 @@ class _Run:
 
     @cached_property
     def _earliest_reference_ct(self) -> float:
-        """A reference with many copies in the genome, such as ALU, comes earlier. The controls then show it.
+        """The earliest plausible reference Ct. The controls lower it for a multi-copy reference, such as ALU.
 
         Standards and calibrators count only if there is no other control, since they may be concentrated synthetic DNA.
         """
@@ -175,11 +175,11 @@ class _Run:
         wells = self.plate.wells
         unnamed = [well for well in wells if well.ct and well.role == "sample" and not (well.sample and well.marker)]
         dropped = [well for well in wells if well.omitted and well.role != "sample" and well.sample]
-        bare = [well for well in wells if well.role == "standard" and not (well.quantity or well.omitted)]
+        no_quantity = [well for well in wells if well.role == "standard" and not (well.quantity or well.omitted)]
         kinds = {
             "unnamed_wells": ("These wells amplified, but lack a sample or a marker", unnamed),
             "omitted_controls": ("These wells of controls are omitted", dropped),
-            "standards_without_quantity": ("These standards have no quantity, so they are in no curve", bare),
+            "standards_without_quantity": ("These standards have no quantity, so they are in no curve", no_quantity),
         }
         return tuple(
             Flag(code, f"{text}: {', '.join(dict.fromkeys(well.position or well.marker for well in found))}.")
@@ -188,5 +188,5 @@ class _Run:
         )
 
 
-def _counts(wells: Sequence[Well]) -> bool:
+def _has_used_well(wells: Sequence[Well]) -> bool:
     return not all(well.omitted for well in wells)

@@ -1,4 +1,4 @@
-"""Tables with a row for each reaction: every instrument's export, and the plain long form."""
+"""Reads wells from tables. A long table has a row for each reaction, and a wide table has a column for each marker."""
 
 import re
 from collections import defaultdict
@@ -24,21 +24,21 @@ _UNKNOWNS = {"", "SAMPLE", "UNKNOWN", "UNKN", "PATIENT"}
 
 
 def long_wells(table: Table, options: ReadOptions, *, may_be_cut_off: bool) -> dict[str, list[Well]]:
-    """By the table's name for each plate, which is empty if it has none."""
+    """Reads a long table, as instruments export it. Wells are keyed by plate name, which is empty if it has none."""
     find = partial(column_for, table, mapping=options.columns)
-    each = partial(meanings, rows=len(table))
+    each = partial(parse_or_blank, rows=len(table))
     ct_column = table.column(*headings("ct", options.columns))
     cts = ct_column.parse(partial(read_ct, also_not_amplified=options.not_amplified))
     positions, samples = each(find("well"), read_position), each(find("sample"), label)
     markers, dyes, plates = each(find("marker"), marker_label), each(find("dye"), label), each(find("plate"), label)
     roles, tasks = each(find("role"), partial(role_of, find("role"))), each(find("role"), squeeze)
     omitted = omitted_rows(table, options)
-    # `Call` is the instrument's only in a LightCycler 96's export, which `Gene Name` marks.
+    # Only a LightCycler 96's export, recognised by its `Gene Name` column, has the instrument's verdict under `Call`.
     verdicts = each(table.find("amp status", *(["call"] if table.find("gene name") else [])), squeeze)
     is_uncertain = each(table.find("status"), lambda text: "CALLUNCERTAIN" in squeeze(text))  # a LightCycler 480's
     has_commas = any("," in text for text in ct_column.texts)
     quantities = quantities_of(find("quantity"), roles, options.decimal_mark or ("," if has_commas else "."))
-    # LightCycler and CFX leave a negative well's Ct empty. Software with a word for it leaves unused wells empty.
+    # An empty Ct is a negative well for LightCycler and CFX, but an unused one if the file has a word for negative.
     has_word, has_dash = NoCt.NOT_AMPLIFIED in cts, NoCt.DASH in cts
     blank_is_negative = any(positions) and not (table.find("omit") or has_word or has_dash)
 
@@ -70,18 +70,18 @@ def long_wells(table: Table, options: ReadOptions, *, may_be_cut_off: bool) -> d
 
 
 def omitted_rows(table: Table, options: ReadOptions) -> list[bool]:
-    omitted = meanings(column_for(table, "omit", options.columns), partial(_yes, blank=False), len(table))
-    included = meanings(table.find("include"), _yes, len(table))
+    omitted = parse_or_blank(column_for(table, "omit", options.columns), partial(_yes, blank=False), len(table))
+    included = parse_or_blank(table.find("include"), _yes, len(table))
     return [is_omitted or not is_included for is_omitted, is_included in zip(omitted, included, strict=True)]
 
 
-def meanings(column: Column | None, meaning_of: Callable[[str], Meaning], rows: int) -> list[Meaning]:
-    """A column that the table lacks reads as empty cells."""
-    return column.parse(meaning_of) if column else [meaning_of("")] * rows
+def parse_or_blank(column: Column | None, parse_cell: Callable[[str], Meaning], rows: int) -> list[Meaning]:
+    """Parses each cell of a column. A column that the table lacks reads as empty cells."""
+    return column.parse(parse_cell) if column else [parse_cell("")] * rows
 
 
 def label(text: str) -> str:
-    """A standard may be named for its copies, as `1.00E+05`. A spreadsheet rounds only from 1E+11."""
+    """Reads a name. A standard may be named `1.00E+05`, which is safe: a spreadsheet rounds only from 1E+11."""
     return "" if is_missing(text) else unmarked(text if _COPIES.fullmatch(text) else intact(text))
 
 
@@ -90,7 +90,7 @@ def marker_label(text: str) -> str:
 
 
 def role_of(column: Column | None, text: str) -> Role | None:
-    """Instruments have many words for an ordinary well. A person's own column `role` has no room for a slip."""
+    """Reads a well's role. An unknown word is a sample in an instrument's column, but an error in a `role` column."""
     role = read_role(text)
     if not role and column and squeeze(column.name) == "ROLE" and squeeze(text) not in _UNKNOWNS:
         raise ValueError(f"is not one of {', '.join(get_args(Role))}.")
@@ -98,7 +98,7 @@ def role_of(column: Column | None, text: str) -> Role | None:
 
 
 def quantities_of(column: Column | None, roles: Sequence[Role | None], decimal_mark: str | None) -> list[float | None]:
-    """Of the standards. For other wells, an instrument puts its own estimate there."""
+    """Returns the standards' quantities. Other wells get None, since the instrument puts its own estimate there."""
     is_standard = [role == "standard" for role in roles]
     if not column:
         return [None] * len(roles)

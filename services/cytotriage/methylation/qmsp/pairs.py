@@ -17,7 +17,7 @@ class MarkerPair:
 
     @property
     def delta_ct(self) -> float | None:
-        """If both amplified."""
+        """The marker's Ct minus the reference gene's. None unless both amplified."""
         if self.marker and self.reference and self.marker.ct and self.reference.ct:
             return self.marker.ct - self.reference.ct
         return None
@@ -28,7 +28,7 @@ class MarkerPair:
 
     @property
     def possible_delta_cts(self) -> list[float]:
-        """From each Ct that may be the true one."""
+        """The ΔCt of each combination of Ct values that may be the true ones."""
         if not (self.marker and self.reference):
             return []
         return [ct - reference for ct in self.marker.possible_cts for reference in self.reference.possible_cts]
@@ -42,7 +42,7 @@ class MarkerPair:
         return min(allowed), max(allowed)
 
     def fault(self, marker: str, gene: str, rules: Rules, earliest_reference_ct: float = 0) -> Flag | None:
-        """Why the pair gives no ΔCt. `gene` is the reference gene."""
+        """Returns why the pair gives no ΔCt, or None if it is valid. `gene` is the reference gene."""
         limit = rules.assay.reference_ct_limit
         if self.reference is None:
             return Flag("reference_not_run", f"{gene} was not run, or its wells are omitted.")
@@ -57,8 +57,8 @@ class MarkerPair:
             return Flag("reference_ct_low", cause)
         return None if self.marker else Flag("missing_marker", f"{marker} was not run, or its wells are omitted.")
 
-    def doubts(self, marker: str, gene: str, rules: Rules, earliest_reference_ct: float) -> Iterator[Flag]:
-        """The flags of a valid pair, beyond those of its replicates."""
+    def warnings(self, marker: str, gene: str, rules: Rules, earliest_reference_ct: float) -> Iterator[Flag]:
+        """Yields the flags of a valid pair, apart from those of its replicates."""
         if self.is_implausible and self.delta_ct:
             yield Flag("implausible_level", f"{marker} came {-self.delta_ct:.1f} cycles before {gene}.")
         if self.reference and (cts := self.reference.possible_cts):
@@ -68,7 +68,7 @@ class MarkerPair:
                 yield Flag(DOUBTFUL_NEGATIVE, f"{gene} came earlier than a sample's DNA can explain.")
 
 
-def is_lone_and_blank(wells: Sequence[Well], live_positions: Collection[str]) -> bool:
+def is_single_silent_well(wells: Sequence[Well], live_positions: Collection[str]) -> bool:
     """Whether an unamplified marker has only one well, and no other dye amplified in it."""
     used = [well for well in wells if not well.omitted]
     places = {well.position or row for row, well in enumerate(used)}

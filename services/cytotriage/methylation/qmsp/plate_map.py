@@ -1,4 +1,4 @@
-"""A plate map says what is in each well, for exports that do not."""
+"""Reads a plate map, which says what is in each well, for exports that do not."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from functools import partial
 
 from cytotriage.common.errors import refusal
 from cytotriage.common.phrases import quoted
-from cytotriage.methylation.qmsp.long_tables import label, marker_label, meanings, quantities_of, role_of
+from cytotriage.methylation.qmsp.long_tables import label, marker_label, parse_or_blank, quantities_of, role_of
 from cytotriage.methylation.qmsp.plate import MAX_PLATE_BYTES, Role, Well
 from cytotriage.methylation.qmsp.sheets import HEADINGS, column_for, result_grids, table_of
 from cytotriage.methylation.qmsp.spellings import marker_key, read_position
@@ -31,7 +31,7 @@ class _Entry:
 class PlateMap:
     name: str
     entries: dict[tuple[str, str], _Entry]
-    """By position and dye, which is empty for all of a well's dyes."""
+    """The entries by position and dye. An empty dye stands for all of a well's dyes."""
 
     def applied_to(self, wells: Sequence[Well]) -> list[Well]:
         if not {well.position for well in wells} & {position for position, _ in self.entries}:
@@ -49,7 +49,7 @@ class PlateMap:
     def _mapped(self, well: Well) -> Well:
         entry = self.entries.get((well.position, fold(well.dye))) or self.entries.get((well.position, "")) or _Entry("")
         sample = "" if _PLACEHOLDER.fullmatch(well.sample) and (entry.sample or not well.marker) else well.sample
-        # Where the export names both, it was set up in full, and a map that differs is likely another plate's.
+        # If the export names both sample and marker, a map that disagrees with it is probably for another plate.
         if sample and well.marker not in ("", well.dye):
             for kind, own, mapped, key in (
                 ("sample", sample, entry.sample, fold),
@@ -67,14 +67,14 @@ class PlateMap:
 
 
 def parse_plate_map(content: bytes, name: str) -> PlateMap:
-    """A row for each well, or a grid of sample names with the row's letter first and columns numbered from 1."""
+    """Parses a row for each well, or a grid of sample names with row letters and columns numbered from 1."""
     grids = result_grids(unpack(content, name, MAX_PLATE_BYTES), name, None)
     table = table_of(find_header(grids, [(*HEADINGS["well"], *_FIRST_COLUMN)], name), None)
     return PlateMap(name, _from_grid(table) if table.find(*_FIRST_COLUMN) else _from_rows(table))
 
 
 def _from_rows(table: Table) -> dict[tuple[str, str], _Entry]:
-    find, each = partial(column_for, table, mapping={}), partial(meanings, rows=len(table))
+    find, each = partial(column_for, table, mapping={}), partial(parse_or_blank, rows=len(table))
     if not (find("sample") or find("marker")):
         raise refusal(table.place, "a plate map needs a column `sample` or `marker`.")
     wells, roles = table.column(*HEADINGS["well"]), each(find("role"), partial(role_of, find("role")))

@@ -1,4 +1,4 @@
-"""RDML 1.0 to 1.3: a zip archive around one XML document, or the document alone."""
+"""Reads RDML 1.0 to 1.3, which is one XML document, either alone or in a zip archive."""
 
 import re
 import zipfile
@@ -25,7 +25,7 @@ def is_rdml(content: bytes) -> bool:
 
 
 def archived_wells(archive: zipfile.ZipFile, name: str) -> dict[str, list[Well]] | None:
-    """None if the archive is not RDML."""
+    """Returns the wells of a zipped RDML file by plate, or None if the archive is not RDML."""
     for part in archive.namelist():
         if "/" not in part and part.lower().endswith(".xml") and is_rdml(document := archive.read(part)):
             return rdml_wells(
@@ -35,7 +35,7 @@ def archived_wells(archive: zipfile.ZipFile, name: str) -> dict[str, list[Well]]
 
 
 def rdml_wells(document: bytes, name: str, roche_results: bytes = b"") -> dict[str, list[Well]]:
-    """By plate. CFX writes each dye of one plate as a run of its own, so runs are joined unless they overlap."""
+    """Returns the wells by plate. CFX writes each dye as its own run, so runs are joined unless they share a dye."""
     root = _parsed(document, name)
     samples = {sample.get("id", ""): sample for sample in root.iterfind("sample")}
     dyes = {target.get("id", ""): _dye_of(target) for target in root.iterfind("target")}
@@ -47,7 +47,7 @@ def rdml_wells(document: bytes, name: str, roche_results: bytes = b"") -> dict[s
             for run in experiment.iterfind("run")
         }
     except (ValueError, KeyError) as error:
-        raise refusal(name, f"its RDML is faulty ({error}).", Refusal.CORRUPT) from error
+        raise refusal(name, f"its RDML is faulty ({error}). Export it again.", Refusal.CORRUPT) from error
     wells = [well for run in runs.values() for well in run]
     run_dyes = [dye for run in runs.values() for dye in {well.dye for well in run}]
     return {"": wells} if len(set(run_dyes)) == len(run_dyes) else runs
@@ -59,7 +59,7 @@ def _parsed(document: bytes, name: str) -> Element:
     try:
         root = ElementTree.fromstring(document)
     except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise refusal(name, f"its XML is damaged or cut short ({error}).", Refusal.CORRUPT) from error
+        raise refusal(name, f"its XML is damaged or cut short ({error}). Export it again.", Refusal.CORRUPT) from error
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
     return root
@@ -74,7 +74,7 @@ def _dye_of(target: Element) -> str:
 
 
 def _roche_verdicts(root: Element) -> dict[tuple[str, str], tuple[str, str]]:
-    """A LightCycler 96 gives even a flat curve a Cq. Its call, and a standard's quantity, are in a file of its own."""
+    """Reads a LightCycler 96's calls and quantities from its extra file. It gives even a flat curve a Cq."""
     analysed = {source.findtext("graphId"): source for source in root.iter("absQuantDataSource")}
     verdicts = {}
     for reaction in root.iter("react"):
@@ -117,14 +117,14 @@ def _run_wells(
 
 
 def _cq(data: Element) -> float | None:
-    """The standard's -1 means none, and StepOne gives a negative well the run's last cycle."""
+    """Returns the Cq, or None for no amplification: -1 in the standard, or the run's last cycle from a StepOne."""
     cq = float(data.findtext("cq") or -1)
     last_cycle = max((float(cycle.text or 0) for cycle in data.iterfind("adp/cyc")), default=float("inf"))
     return cq if 0 < cq < last_cycle else None
 
 
 def _sample_name(sample: Element, target: str) -> str:
-    """StepOne appends the target, and a LightCycler 96 keeps the name in the description."""
+    """Returns a sample's name. StepOne appends the target to it, and a LightCycler 96 keeps it in the description."""
     identifier = sample.get("id", "")
     return (
         sample.findtext("description", "").strip()

@@ -1,4 +1,4 @@
-"""From a file's bytes to plates. The content decides the format."""
+"""Reads plates from a file of any supported format, which is recognised from its content."""
 
 import io
 import zipfile
@@ -38,10 +38,10 @@ _ZIP_SIGNATURES = b"PK\x03\x04", b"PK\x07\x08"  # CFX starts with the mark of a 
 def read_plates(
     content: bytes, name: str, options: ReadOptions | None = None, reference_gene: str = "ACTB"
 ) -> list[Plate]:
-    """One plate, unless the file names several. `reference_gene` is how a wide table is recognised."""
+    """Returns one plate, or several if the file names several. A wide table is recognised by `reference_gene`."""
     options = options or ReadOptions()
     if unknown := set(options.columns) - set(HEADINGS):
-        raise refusal(name, f"{quoted(min(unknown))} is no column to map. They are {', '.join(HEADINGS)}.")
+        raise refusal(name, f"{quoted(min(unknown))} is not a field. Choose from {', '.join(HEADINGS)}.")
     content = unpack(content, name, MAX_PLATE_BYTES)
     by_plate = _archived_wells(content, name) if content.startswith(_ZIP_SIGNATURES) else None
     if by_plate is None:
@@ -58,15 +58,15 @@ def read_plates(
         if absent := [sample for sample in named if fold(sample) not in samples]:
             raise refusal(name, f"it has no control or standard named {quoted(absent[0])}.")
     if options.omit and len(by_plate) > 1:
-        raise refusal(name, "it holds several plates, so a position names no one well. Use a column `omit`.")
+        raise refusal(name, "it holds several plates, so a position is ambiguous. Use a column `omit`.")
     return [
-        Plate(f"{name}, plate {quoted(plate)}" if len(by_plate) > 1 else name, _settled(wells, options, name))
+        Plate(f"{name}, plate {quoted(plate)}" if len(by_plate) > 1 else name, _apply_options(wells, options, name))
         for plate, wells in by_plate.items()
     ]
 
 
 def _archived_wells(content: bytes, name: str) -> dict[str, list[Well]] | None:
-    """None for a workbook."""
+    """Returns the wells of a zip archive by plate, or None if the archive is a workbook."""
     try:
         archive = zipfile.ZipFile(io.BytesIO(content))
         parts = parts_of(archive)
@@ -88,7 +88,7 @@ def _archived_wells(content: bytes, name: str) -> dict[str, list[Well]] | None:
 def _table_wells(content: bytes, name: str, options: ReadOptions, reference_gene: str) -> dict[str, list[Well]]:
     grids = list(map(with_channels_joined, result_grids(content, name, options.sheet)))
     ct = headings("ct", options.columns)
-    # A second column tells the header from a line above it such as `Quantification Cycle Method, CT`.
+    # Requiring a second column tells the header from a line above it, such as `Quantification Cycle Method, CT`.
     labels = [*headings("sample", options.columns), *headings("well", options.columns)]
     references = [] if "ct" in options.columns else reference_headings(reference_gene)
     try:
@@ -124,8 +124,8 @@ def _with_quantities(wells: list[Well], grids: list[RawRows], name: str, options
     return [replace(well, quantity=well.quantity or quantities.get((well.position, well.marker))) for well in wells]
 
 
-def _settled(wells: Sequence[Well], options: ReadOptions, name: str) -> tuple[Well, ...]:
-    """With the caller's settings, the roles that names imply, and one spelling of each sample and marker."""
+def _apply_options(wells: Sequence[Well], options: ReadOptions, name: str) -> tuple[Well, ...]:
+    """Applies the caller's options and the roles that names imply, and gives each sample and marker one spelling."""
     roles = {fold(sample): role for sample, role in options.roles.items()}
     quantities = {fold(sample): quantity for sample, quantity in options.quantities.items()}
     omit = {read_position(position) or position for position in options.omit}
@@ -134,7 +134,7 @@ def _settled(wells: Sequence[Well], options: ReadOptions, name: str) -> tuple[We
     keys = {sample: fold(sample) for sample in {well.sample for well in wells}}
     samples: dict[str, str] = {}
     markers: dict[str, str] = {}
-    settled = []
+    updated = []
     for well in wells:
         key = keys[well.sample]
         implied = "standard" if key in quantities else read_role(well.sample)
@@ -142,7 +142,7 @@ def _settled(wells: Sequence[Well], options: ReadOptions, name: str) -> tuple[We
         role = roles.get(key) or (
             implied if implied and (well.role == "sample" or implied != "standard") else well.role
         )
-        settled.append(
+        updated.append(
             Well(
                 well.position,
                 samples.setdefault(key, well.sample),
@@ -155,4 +155,4 @@ def _settled(wells: Sequence[Well], options: ReadOptions, name: str) -> tuple[We
                 well.inconclusive,
             )
         )
-    return tuple(settled)
+    return tuple(updated)

@@ -1,4 +1,4 @@
-"""One sample's wells for one marker, and the Ct that they give together."""
+"""Combines a sample's replicate wells into one Ct, and a marker's Ct with the reference gene's into a ΔCt."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,7 @@ from cytotriage.methylation.model import Qmsp
 from cytotriage.methylation.qmsp.plate import Role, Well
 
 BASELINE_CYCLES = 8
-"""An earlier Ct is an artefact of the baseline, or a slip."""
+"""A Ct below this is an artefact of the baseline, or a typing error."""
 _LAST_CYCLE = 50.0
 ByMarker = dict[str, list[Well]]
 
@@ -28,16 +28,16 @@ class Rules:
 @dataclass(frozen=True, slots=True)
 class Replicates:
     ct: float | None
-    """The mean of those that amplified. One that did not is never averaged in, under any number."""
+    """The mean Ct of the wells that amplified. A well that did not amplify is never averaged in."""
     flags: tuple[Flag, ...]
     possible_cts: tuple[float, ...]
-    """The mean where the wells agree. Where they do not, the earliest and the latest, since either may be true."""
+    """The mean if the wells agree. If they disagree, the earliest and the latest Ct, since either may be true."""
     may_be_absent: bool
-    """A well did not amplify, or its curve may be no amplification."""
+    """Whether some well did not amplify, or has an inconclusive curve."""
 
 
 def combined(wells: Sequence[Well], rules: Rules, *, is_reference: bool = False) -> Replicates | None:
-    """None if no well counts."""
+    """Combines the wells of one sample and marker. Returns None if all of them are omitted."""
     if not (used := [well for well in wells if not well.omitted]):
         return None
     limit = max(_LAST_CYCLE, rules.assay.reference_ct_limit) if is_reference else rules.assay.marker_ct_limit
@@ -68,7 +68,7 @@ def _extremes(cts: Sequence[float]) -> list[float]:
 
 
 def grouped(wells: Iterable[Well]) -> dict[tuple[Role, str, float | None], ByMarker]:
-    """By role, name and quantity. A well with no name is left out, unless the instrument knows what control it is."""
+    """Groups wells by role, name and quantity. An unnamed well is left out, unless it is marked as a control."""
     groups: dict[tuple[Role, str, float | None], ByMarker] = defaultdict(lambda: defaultdict(list))
     for well in wells:
         if well.marker and (well.sample or well.role != "sample"):

@@ -1,4 +1,4 @@
-"""What a plate says: each sample's levels, and how its controls fared."""
+"""A plate's results: each sample's levels, and the checks of its controls."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -20,17 +20,17 @@ class MarkerLevel:
     marker: str
     reference_ct: float | None
     ct: float | None
-    """The mean of the replicates that amplified."""
+    """The mean Ct of the replicates that amplified."""
     delta_ct: float | None
     level: float | None
     """100 × 2^-ΔCt."""
     pmr: float | None
     """Percent methylated reference, on a plate with standards and a calibrator."""
     reasons: tuple[Flag, ...]
-    """Why it is invalid."""
+    """Why the result is invalid. Empty if it is valid."""
     flags: tuple[Flag, ...]
     delta_ct_range: Range | None = None
-    """What the wells allow, if any of them may be the true one. It is a single value unless there are flags."""
+    """The range of ΔCt that the wells allow. Its ends are equal unless there are flags."""
     pmr_range: Range | None = None
 
     @property
@@ -62,7 +62,7 @@ class StandardCurve:
 
     @property
     def efficiency(self) -> float:
-        """1 is a doubling in each cycle."""
+        """The amplification efficiency, where 1 is a doubling in each cycle."""
         return float(10 ** (-1 / self.slope) - 1) if self.slope < -0.1 else 0.0
 
 
@@ -71,12 +71,12 @@ class PlateLevels:
     plate: Plate
     reference_gene: str
     results: Sequence[MarkerLevel]
-    """Of the samples, without controls and standards."""
+    """The samples' results, without controls and standards."""
     controls: Sequence[ControlCheck]
     status: Status
     """On a failed plate every result is invalid. One that lacks controls gives levels and scores, but no call."""
     findings: tuple[Flag, ...]
-    """Why it did not pass."""
+    """Why the plate did not pass."""
     curves: Sequence[StandardCurve]
     no_pmr: Flag | None
     """Why the plate gives no percent methylated reference."""
@@ -84,12 +84,12 @@ class PlateLevels:
     assay: Qmsp
 
     def result_rows(self) -> list[dict[str, object]]:
-        """Each with the rules that gave it, so that a model fitted to these levels scores plates by the same."""
+        """Returns the results with the rules that gave them, so that a model fitted to them can use the same rules."""
         shared = {"plate": self.plate.name} | self.assay.model_dump(include={*RULE_FIELDS})
         return [level.as_json() | shared for level in self.results]
 
     def as_json(self) -> dict[str, object]:
-        """All but the results."""
+        """Returns the plate for JSON, without the samples' results."""
         return {
             "name": self.plate.name,
             "reference_gene": self.reference_gene,

@@ -8,27 +8,27 @@ from cytotriage.tables.grids import RawRows, Rows
 from cytotriage.tables.limits import HEADER_WITHIN_ROWS
 from cytotriage.tables.words import squeeze
 
-_TITLE = re.compile(r"\s*Quantita\w+ (?:analysis of|data for) Cycling (?:A\.)?(.+?)(?: \(.*\))?\s*", re.IGNORECASE)
+_CHANNEL = re.compile(r"\s*Quantita\w+ (?:analysis of|data for) Cycling (?:A\.)?(.+?)(?: \(.*\))?\s*", re.IGNORECASE)
 _ADDED_HEADINGS = ["well", "dye", "sample type", "quantity", "amp status"]
 _PLAIN_COMMENTS = "", "NEG(NTC)"  # others, such as `NEG (Multi Ct)`, mean that the software rejected a curve
 
 
 def with_channels_joined(grid: RawRows) -> RawRows:
-    """Any other instrument's grid is returned as it is."""
-    if not any(_TITLE.fullmatch(row[0]) for _, row in islice(grid.first_rows(), HEADER_WITHIN_ROWS)):
+    """Joins a Rotor-Gene export's tables, one for each colour channel. Any other grid is returned unchanged."""
+    if not any(_CHANNEL.fullmatch(row[0]) for _, row in islice(grid.first_rows(), HEADER_WITHIN_ROWS)):
         return grid
     return replace(
         grid,
-        first_rows=lambda: _joined(grid.first_rows()),
-        rows_below=lambda header_line: (each for each in _joined(grid.rows_below(0)) if each[0] > header_line),
+        first_rows=lambda: _joined_channels(grid.first_rows()),
+        rows_below=lambda header_line: (each for each in _joined_channels(grid.rows_below(0)) if each[0] > header_line),
     )
 
 
-def _joined(rows: Rows) -> Rows:
-    """Under the first table's header. A table ends where another kind of analysis starts."""
+def _joined_channels(rows: Rows) -> Rows:
+    """Yields every channel's rows under the first table's header. A table ends where another analysis starts."""
     channel, first_keys, keys = "", list[str](), list[str]()
     for line, row in rows:
-        if title := _TITLE.fullmatch(row[0]):
+        if title := _CHANNEL.fullmatch(row[0]):
             channel, keys = title[1], []
         elif channel and not keys and squeeze(row[0]) == "NO":
             keys = list(map(squeeze, row))

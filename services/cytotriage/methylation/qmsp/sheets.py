@@ -1,4 +1,4 @@
-"""Finding the table in an export, which may have many sections or sheets, and its columns."""
+"""Finds the table of results, and its columns, in an export that may have many sections or sheets."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,7 +37,7 @@ def no_ct_values(place: str, cause: str) -> RefusedError:
 
 
 def result_grids(content: bytes, name: str, sheet: str | None) -> list[RawRows]:
-    """The sheet or section `Results` if there is one, and otherwise the whole file."""
+    """Returns the sheet or section `Results` if there is one, and otherwise the whole file."""
     if not content.startswith(WORKBOOK_SIGNATURES):
         return text_grids(_results_section(decode(content, name), name), name)
     grids = []
@@ -49,7 +49,7 @@ def result_grids(content: bytes, name: str, sheet: str | None) -> list[RawRows]:
 
 
 def standard_curve_grids(content: bytes, name: str) -> list[RawRows]:
-    """The sheet or section in which Design & Analysis 2 puts the standards' quantities. Empty if there is none."""
+    """Returns the sheet or section in which Design & Analysis 2 puts the standards' quantities, if there is one."""
     if content.startswith(WORKBOOK_SIGNATURES):
         return [grid for grid in sheet_grids(content, name, None) if squeeze(grid.sheet) == _STANDARD_CURVE]
     section = next(_sections(decode(content, name), _STANDARD_CURVE), None)
@@ -57,7 +57,7 @@ def standard_curve_grids(content: bytes, name: str) -> list[RawRows]:
 
 
 def table_of(header: Header, decimal_mark: str | None) -> Table:
-    """QuantStudio can write one column twice. The copy loses its heading."""
+    """Returns the table under a header. QuantStudio can write a column twice, so a copy's heading is blanked."""
     table = table_under(header, decimal_mark, MAX_WELLS)
     columns = list(zip(table.header, table.packed_columns, strict=True))
     first = {column: index for index, column in reversed(list(enumerate(columns)))}
@@ -83,7 +83,7 @@ def _results_section(text: str, name: str) -> str:
 
 
 def _sections(text: str, title: str) -> Iterator[str]:
-    """Empty lines stand for what comes before each, so that messages give the file's own line numbers."""
+    """Yields the sections with this title, padded with empty lines so that errors give the file's line numbers."""
     for section in _SECTION.finditer(text):
         if squeeze(section[1]) == title:
             start, later = section.end(), _SECTION.search(text, section.end())

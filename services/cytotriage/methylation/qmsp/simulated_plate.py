@@ -1,4 +1,4 @@
-"""A made-up plate, written as a QuantStudio exports one, for demonstrations and tests."""
+"""Simulates a plate in the format of a QuantStudio export, for demonstrations and tests."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -17,12 +17,12 @@ _HEADER = "Well", "Well Position", "Omit", "Sample Name", "Target Name", "Task",
 
 
 def capacity(markers: int, replicates: int = 2) -> int:
-    """The samples that fit on 384 wells beside the controls."""
+    """Returns how many samples fit on 384 wells beside the controls."""
     return _ROWS * _COLUMNS // ((markers + 1) * replicates) - len(_CONTROLS)
 
 
 def made_up_delta_cts(samples: Sequence[str], markers: Sequence[str] = PAPER_PANEL, seed: int = 0) -> Measurements:
-    """About three samples in ten are methylated."""
+    """Draws ΔCt values, with about three samples in ten methylated."""
     random, shape = np.random.default_rng(seed), (len(samples), len(markers))
     is_methylated = random.random((len(samples), 1)) < 0.3
     values = np.where(is_methylated, random.normal(5, 2, shape), random.normal(13, 2.5, shape))
@@ -38,7 +38,7 @@ def plate_export(
     contaminated: bool = False,
     seed: int = 0,
 ) -> str:
-    """Wells that give these ΔCt values, within pipetting noise. The `scant` samples get too little DNA."""
+    """Returns an export that gives these ΔCt values, with pipetting noise. The `scant` samples get too little DNA."""
     if len(delta_cts.samples) > (room := capacity(len(delta_cts.markers), replicates)):
         raise RefusedError(Refusal.BAD_INPUT, f"A plate of 384 wells has room for {max(room, 0)} such samples.")
     random = np.random.default_rng(seed)

@@ -1,4 +1,4 @@
-"""How instruments and people spell positions, controls, the reference gene and "no amplification"."""
+"""Parses the many spellings of positions, controls, the reference gene and "no amplification"."""
 
 import re
 from collections.abc import Collection
@@ -30,7 +30,7 @@ _ROLES: dict[Role, str] = {
     "calibrator": r"G ?BLOCKS?|CALIBRATOR",
 }
 _ROLE_PATTERNS = {role: re.compile(rf"({words})([ \d].*)?") for role, words in _ROLES.items()}
-_ACCESSION = re.compile(r"\d\d \d{3}|\d{8}")  # such as `STD-24-0173`, which is someone's and no standard
+_ACCESSION = re.compile(r"\d\d \d{3}|\d{8}")  # such as `STD-24-0173`, which is a patient's sample and not a standard
 _BARE: dict[str, Role] = {
     **dict.fromkeys(("POS", "PC"), "positive_control"),
     **dict.fromkeys(("NEG", "NC"), "negative_control"),
@@ -41,12 +41,12 @@ class NoCt(Enum):
     NOT_AMPLIFIED = auto()
     NOT_RUN = auto()
     DASH = auto()
-    """`N/A`, `NaN` or a dash: no amplification to an instrument, and not run to a person."""
+    """`N/A`, `NaN` or a dash. An instrument means no amplification by it, but a person means not run."""
     BLANK = auto()
 
 
 def read_ct(text: str, also_not_amplified: Collection[str] = ()) -> float | NoCt:
-    """No Ct reaches a thousand, so a comma is always a decimal mark."""
+    """Parses a Ct cell. No Ct reaches a thousand, so a comma is always a decimal mark."""
     plain = text.upper().replace("\u2212", "-")
     if _CT.fullmatch(plain):
         ct = float(plain.replace(",", "."))
@@ -68,19 +68,19 @@ def read_ct(text: str, also_not_amplified: Collection[str] = ()) -> float | NoCt
 
 
 def read_position(text: str) -> str:
-    """`a01` is `A1`, and a well's number stays a number. Anything else is no position."""
+    """Normalises a position: `a01` becomes `A1`, a well's number stays a number, and other text becomes empty."""
     match = _POSITION.fullmatch(text.strip().upper())
     return (match[3] or match[1] + match[2]) if match else ""
 
 
 def position_at(row: int, column: int) -> str:
-    """Both from 0."""
+    """Returns the position, such as `A1`, of a row and a column that are counted from 0."""
     return f"{'A' * (row // 26)}{chr(ord('A') + row % 26)}{column + 1}"
 
 
 @lru_cache(maxsize=4096)
 def read_role(text: str) -> Role | None:
-    """Of a sample's name, or of an instrument's word for the well's task."""
+    """Returns the role that a sample's name, or an instrument's word for a well's task, implies."""
     words = " ".join(re.split(r"[\s_.:()\-]+", text.upper().replace("\u2082", "2"))).strip()
     if _ACCESSION.search(words):
         return None
@@ -89,7 +89,7 @@ def read_role(text: str) -> Role | None:
 
 @lru_cache(maxsize=4096)
 def marker_key(name: str) -> str:
-    """`LHX8.` and `lhx 8` are LHX8, but `SOX1-1` is not SOX11."""
+    """Returns a key for comparing marker names: `LHX8.` and `lhx 8` match LHX8, but `SOX1-1` does not match SOX11."""
     return "-".join(map(squeeze, _BETWEEN_DIGITS.split(fold(name))))
 
 

@@ -19,13 +19,17 @@ _PERCENT, _RATIO = re.compile(r"(\d*[.,]?\d+) ?%"), re.compile(r"(?<![\d.,])1 ?[
 class Weakness:
     message: str
     is_dead: bool = False
-    """It fails the plate. A lesser weakness only withholds the calls."""
+    """Whether the assay is so weak that the plate fails. A lesser weakness only withholds the calls."""
 
 
 def weaknesses(
     groups: Groups, markers: Sequence[str], curves: Sequence[StandardCurve], reference: str, rules: Rules
 ) -> Iterator[Weakness]:
-    """A marker is judged by the best of the controls that their names show to be the least diluted."""
+    """Yields the markers whose assay is too weak for no amplification to mean no methylation.
+
+    A nearly dead assay still gives pure methylated DNA a late Ct, so it is not enough that a control amplifies. Each
+    marker is judged by the best of its least diluted controls. The dilution is read from the control's name.
+    """
     limit, efficiency = rules.assay.control_lag_limit, {curve.marker: curve.efficiency for curve in curves}
     for marker in markers:
         if not (found := list(_lags(groups, marker, reference, rules))):
@@ -37,14 +41,14 @@ def weaknesses(
         elif lag > limit:
             cause = f"{marker} came {lag:.1f} cycles late in {name}, its best positive control, and may lag {limit:g}."
             yield Weakness(f"{cause} If that is diluted, name it so, as in `SssI 1%`.", is_dead=lag > 2 * limit)
-        elif not any(is_steady for *_, is_steady in found):
+        elif not any(all_amplified for *_, all_amplified in found):
             yield Weakness(f"{marker} amplified in only some replicates of each positive control.")
         elif efficiency.get(marker, 1) < EFFICIENCIES[0]:
             yield Weakness(f"The standards give {marker} an efficiency of only {efficiency[marker]:.0%}.")
 
 
 def _lags(groups: Groups, marker: str, reference: str, rules: Rules) -> Iterator[tuple[float, float, str, bool]]:
-    """Of each control in which it amplified: its dilution, its ΔCt, its name, and whether all wells did.
+    """Yields, for each control that amplified: its dilution, ΔCt and name, and whether all its wells amplified.
 
     An early artefact must not hide a weak assay. So the latest replicate counts, and if even that one lies within the
     baseline, the ΔCt is infinite.
@@ -54,14 +58,14 @@ def _lags(groups: Groups, marker: str, reference: str, rules: Rules) -> Iterator
         if role in MUST_AMPLIFY and (own := combined(wells := by_marker.get(marker, []), rules)) and own.ct:
             dna = combined(by_marker.get(reference, []), rules, is_reference=True)
             delta_ct = max(own.possible_cts) - ((dna and dna.ct) or rules.assay.reference_ct_limit)
-            is_steady = all(well.omitted or (well.ct and well.ct < rules.assay.marker_ct_limit) for well in wells)
+            all_amplified = all(well.omitted or (well.ct and well.ct < rules.assay.marker_ct_limit) for well in wells)
             if max(own.possible_cts) < BASELINE_CYCLES:
-                delta_ct, is_steady = math.inf, False
-            yield _dilution(sample), delta_ct, control_name(role, sample, quantity), is_steady
+                delta_ct, all_amplified = math.inf, False
+            yield _dilution(sample), delta_ct, control_name(role, sample, quantity), all_amplified
 
 
 def _dilution(name: str) -> float:
-    """100 for `SssI 1%` and `SssI 1:100`."""
+    """Reads the dilution from a control's name: 100 for `SssI 1%` and `SssI 1:100`."""
     if (percent := _PERCENT.search(name)) and (share := float(percent[1].replace(",", ".")) / 100):
         return max(1 / share, 1)
     return float(ratio[1]) if (ratio := _RATIO.search(name)) else 1

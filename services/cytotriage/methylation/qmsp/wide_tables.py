@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
-from cytotriage.methylation.qmsp.long_tables import label, meanings, omitted_rows, quantities_of, role_of
+from cytotriage.methylation.qmsp.long_tables import label, omitted_rows, parse_or_blank, quantities_of, role_of
 from cytotriage.methylation.qmsp.plate import MAX_WELLS, ReadOptions, Well
 from cytotriage.methylation.qmsp.sheets import HEADINGS, column_for, headings
 from cytotriage.methylation.qmsp.spellings import NoCt, read_ct, read_position, reference_spellings
@@ -27,9 +27,9 @@ def reference_headings(gene: str) -> list[str]:
 
 
 def wide_wells(table: Table, reference_gene: str, options: ReadOptions) -> dict[str, list[Well]]:
-    """An empty cell is a marker that was not run."""
+    """Reads a wide table, with a row for each sample or replicate. An empty cell is a marker that was not run."""
     find = partial(column_for, table, mapping=options.columns)
-    each = partial(meanings, rows=len(table))
+    each = partial(parse_or_blank, rows=len(table))
     samples = table.column(*headings("sample", options.columns)).parse(label)
     positions, plates = each(find("well"), read_position), each(find("plate"), label)
     roles = each(find("role"), partial(role_of, find("role")))
@@ -48,7 +48,7 @@ def wide_wells(table: Table, reference_gene: str, options: ReadOptions) -> dict[
 
 
 def _ct_columns(table: Table, reference_gene: str, options: ReadOptions) -> Iterator[tuple[str, Column]]:
-    """A heading that is repeated marks replicates."""
+    """Yields each column of Ct values with its marker. Columns with the same heading are replicates."""
     others = {squeeze(name) for field in HEADINGS for name in headings(field, options.columns)}
     wanted = set(map(squeeze, [*reference_spellings(reference_gene), *options.markers]))
     known = {*table.header}
@@ -66,7 +66,7 @@ def _ct_columns(table: Table, reference_gene: str, options: ReadOptions) -> Iter
 
 
 def _looks_like_cts(column: Column, options: ReadOptions) -> bool:
-    """By most of its cells, so that one slip is refused and does not make a marker vanish."""
+    """Whether most cells are Ct values. One typo then causes an error, and does not make the marker vanish."""
     balance = 0
     for text in column.texts:
         try:

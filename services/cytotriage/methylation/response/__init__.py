@@ -1,1 +1,1 @@
-"""A classifier of treatment response: from sequencing counts, through arrays, to a MassARRAY assay."""
+"""Fits a classifier of treatment response, from sequencing counts through arrays to a MassARRAY assay."""

@@ -12,25 +12,25 @@ from cytotriage.methylation.model import Assay, Imputation, Leaf, Model, Provena
 from cytotriage.study.estimates import Flags, Indices, Values
 
 CLIP = 0.01
-"""EpiTYPER reports whole percentages, 0 and 100 among them."""
+"""Betas are clipped by this much, since EpiTYPER reports whole percentages, including 0 and 100."""
 FOLDS = 5
 MIN_COVERAGE = 0.75
-_PENALTIES, _LOWEST_PENALTY_SHARE = 15, 0.01  # below it a few dozen patients are parted completely, and slowly
+_PENALTIES, _LOWEST_PENALTY_SHARE = 15, 0.01  # a lighter penalty separates small cohorts, and is slow
 
 
 @dataclass(frozen=True)
 class ResponseClassifier:
-    """Without markers it gives everyone the odds of its training set."""
+    """A fitted classifier. If it has no markers, it gives everyone the odds of response in its training set."""
 
     intercept: float
     markers: Sequence[str]
     weights: Values
     means: Values
-    """Of the training set's M-values. They stand in for missing ones."""
+    """The markers' mean M-values in the training set, which replace missing values."""
     penalty: float | None = None
 
     def links(self, betas: Measurements) -> Values:
-        """The log odds of a response. Unlike a model's score, every sample has one, however much it lacks."""
+        """Returns the log odds of a response. Unlike a model's score, it is given however many markers are missing."""
         values = m_values_of(betas, self.markers)
         return np.asarray(self.intercept + np.where(np.isnan(values), self.means, values) @ self.weights)
 
@@ -56,14 +56,14 @@ def m_values_of(betas: Measurements, markers: Sequence[str]) -> Values:
     return np.asarray(m_values(betas.of(markers), CLIP), float)
 
 
-def some_samples(betas: Measurements, rows: Indices, markers: Sequence[str]) -> Measurements:
+def select_samples(betas: Measurements, rows: Indices, markers: Sequence[str]) -> Measurements:
     return Measurements([betas.samples[row] for row in rows], markers, betas.of(markers)[rows], betas.scale)
 
 
 def fit_classifier(
     values: Values, markers: Sequence[str], responded: Flags, rows: Indices, alpha: float, rng: np.random.Generator
 ) -> ResponseClassifier:
-    """On these rows of M-values, with the penalty of least deviance in five folds.
+    """Fits the classifier to these rows of M-values, choosing the penalty by five-fold cross-validated deviance.
 
     A row may be given several times, as in a bootstrap. Its copies share a fold, or the penalty would be too light.
     """

@@ -1,6 +1,6 @@
-"""Whether a score adds to what the clinic knows, and whether its groups survive differently.
+"""Tests whether a score predicts response beyond the clinical covariates, and whether it predicts survival.
 
-Both take scores from fits that left the patient out. A fitted score would restate the response, and seem to predict it.
+Both tests use held-out scores. A score fitted to the same patients would restate their response.
 """
 
 from collections.abc import Mapping, Sequence
@@ -21,26 +21,26 @@ class Adjustment:
     covariates: Sequence[str]
     patients: int
     effects: Mapping[str, Effect]
-    """Odds ratios for response, the score's first."""
+    """The odds ratios for response, with the score's first."""
 
 
 @dataclass(frozen=True)
 class Clinical:
     adjustments: Sequence[Adjustment]
-    """For nothing, for each covariate alone, and for all."""
+    """The score's effect unadjusted, adjusted for each covariate alone, and adjusted for all of them."""
     survival: Mapping[str, Survival]
-    """By the column of times. The group is the predicted responders."""
+    """For each column of times, the predicted responders compared with the other patients."""
 
 
-def clinical(patients: Patients, rows: Indices, links: Values) -> Clinical:
+def clinical(patients: Patients, rows: Indices, logits: Values) -> Clinical:
     names = list(patients.covariates)
     sets = [[], *([name] for name in names), *([names] if len(names) > 1 else [])]
     survival = {}
     for name, (times, events) in patients.survival.items():
         known = ~np.isnan(times + events)[rows]
-        if len(set(is_predicted := links[known] >= 0)) == 2:
+        if len(set(is_predicted := logits[known] >= 0)) == 2:
             survival[name] = compare_survival(times[rows[known]], events[rows[known]] == 1, is_predicted)
-    return Clinical([_adjusted(patients, rows, links / (links.std() or 1), each) for each in sets], survival)
+    return Clinical([_adjusted(patients, rows, logits / (logits.std() or 1), each) for each in sets], survival)
 
 
 def _adjusted(patients: Patients, rows: Indices, scores: Values, covariates: list[str]) -> Adjustment:

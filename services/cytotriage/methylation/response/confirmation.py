@@ -1,4 +1,4 @@
-"""Checking the regions found by sequencing against the array's probes inside them."""
+"""Confirms the regions found by sequencing against the array probes that lie inside them."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -22,9 +22,9 @@ class ProbeCheck:
     probe: str
     bin: int
     correlation: float | None
-    """Spearman's, of its betas with the region's reads. None if it is too often missing, or never varies."""
+    """Spearman's correlation of the betas with the region's reads. None if they are constant or often missing."""
     beta_difference: float | None = None
-    """Responders less the others."""
+    """The responders' mean beta minus the non-responders'."""
     p: float | None = None
     has_same_direction: bool = False
     is_confirmed: bool = False
@@ -43,7 +43,7 @@ def probes_by_bin(bins: BinCounts, rows: Indices, places: Places) -> dict[int, l
 
 
 def check_probe(probe: str, row: int, rpkm: Values, betas: Values, responded: Flags, change: float) -> ProbeCheck:
-    """`change` is the region's log fold change. The test is Welch's, on M-values."""
+    """Compares a probe's M-values between the outcomes by Welch's test. `change` is its region's log fold change."""
     known = ~np.isnan(betas)
     groups = [betas[known & (responded == outcome)] for outcome in (True, False)]
     if (
@@ -62,7 +62,7 @@ def check_probe(probe: str, row: int, rpkm: Values, betas: Values, responded: Fl
 
 
 def confirmed(checks: Sequence[ProbeCheck], min_correlation: float | None) -> list[ProbeCheck]:
-    """Without a least correlation, it is the probes' median, as the paper's text has it."""
+    """Marks the probes that confirm their region. `min_correlation` defaults to the probes' median, as in the paper."""
     if min_correlation is None:
         min_correlation = max(0.0, float(np.median([each.correlation for each in checks if each.correlation] or [0])))
     return [

@@ -1,4 +1,4 @@
-"""Read counts in genomic bins, as featureCounts, deepTools, MEDIPS or a spreadsheet writes them."""
+"""Reads a table of read counts in genomic bins, as featureCounts, deepTools, MEDIPS or a spreadsheet writes it."""
 
 import csv
 import re
@@ -35,32 +35,32 @@ _ANNOTATION = re.compile("GENEID|BIN|ID|NAME|STRAND|LENGTH|WIDTH|CF")
 _FILE_ENDINGS = re.compile(r"(\.(bam|sam|cram|bed|bw|bigwig|sorted|dedup|counts))+$", re.IGNORECASE)
 
 _Block = tuple[pa.Array, Values]
-"""Some bins' chromosomes, and a row for each of their starts, their ends and each sample's counts."""
+"""A block of bins: their chromosomes, and a matrix with rows for starts, ends and each sample's counts."""
 
 
 @dataclass(frozen=True)
 class BinCounts:
-    """Only the informative bins: those with reads in at least two samples."""
+    """The counts of the informative bins, which are those with reads in at least two samples."""
 
     samples: Sequence[str]
     depths: Values
-    """Each sample's reads, in all bins."""
+    """Each sample's total reads, including those in uninformative bins."""
     bins_read: int
     chromosome_names: Sequence[str]
     chromosomes: NDArray[np.int32]
-    """Positions in `chromosome_names`."""
+    """Each bin's index in `chromosome_names`."""
     starts: NDArray[np.int32]
-    """From 0, as in BED."""
+    """Each bin's start, counted from 0 as in BED."""
     ends: NDArray[np.int32]
     counts: Counts
     other_columns: Sequence[str] = ()
-    """Those that name neither a patient nor a usual annotation."""
+    """The columns that are neither a patient nor a usual annotation."""
 
     def chromosome(self, row: int) -> str:
         return self.chromosome_names[int(self.chromosomes[row])]
 
     def name(self, row: int) -> str:
-        """From 1, as genome browsers take it."""
+        """Returns a bin's coordinates, counted from 1 as in genome browsers."""
         return f"chr{self.chromosome(row)}:{self.starts[row] + 1}-{self.ends[row]}"
 
     def of_samples(self, is_kept: Flags) -> "BinCounts":
@@ -83,20 +83,20 @@ def chromosome_key(text: str) -> str:
 
 
 def read_counts(path: Path, patients: Set[str], progress: Callable[[float], None] = lambda share: None) -> BinCounts:
-    """Of the columns that are named for one of these patients, given by `fold`, or for its alignment file."""
+    """Reads the columns that are named after one of `patients` (case-folded), or after a patient's alignment file."""
     place = str(path)
-    with opened(path) as file, streams.refusing_damage(place):
+    with opened(path) as file, streams.refuse_if_damaged(place):
         size = file.seek(0, SEEK_END)
         file.seek(0)
         try:
             return _read(streams.unpacked(file, place), place, patients, lambda: progress(file.tell() / size))
         except pa.ArrowInvalid as error:
-            cause = f"a row cannot be read ({quoted(str(error)[-60:])}). Is the file cut short, or a cell no number?"
+            cause = f"a row cannot be read ({quoted(str(error)[-60:])}). Is the file cut short, or a cell not a number?"
             raise refusal(place, cause) from error
 
 
 def _read(stream: BinaryIO, place: str, patients: Set[str], on_block: Callable[[], None]) -> BinCounts:
-    """A genome's table is too large for `cytotriage.tables`, which then finds only its header."""
+    """Reads the counts. A whole genome is too large for `cytotriage.tables`, so that only finds the header."""
     head = stream.read(_SMALL_BYTES)
     is_small = len(head) < _SMALL_BYTES or head.startswith(WORKBOOK_SIGNATURES)
     head = head + streams.whole(stream, place) if is_small else head[: head.rfind(b"\n") + 1]
@@ -115,12 +115,12 @@ def _read(stream: BinaryIO, place: str, patients: Set[str], on_block: Callable[[
         numbers = np.array([table.column(name).numbers() for name in names[1:]])
         blocks = iter([(pa.array(table.column(names[0]).cells, pa.string()), numbers)])
     else:
-        blocks = _streamed(stream, table, decode(head, place).split("\n")[table.header_line - 1], names)
+        blocks = _stream_blocks(stream, table, decode(head, place).split("\n")[table.header_line - 1], names)
     others = [name for name in table.header if name and name not in names and not _ANNOTATION.fullmatch(squeeze(name))]
-    return replace(_gathered(blocks, place, names[1:], list(samples.values()), on_block), other_columns=others)
+    return replace(_collect_blocks(blocks, place, names[1:], list(samples.values()), on_block), other_columns=others)
 
 
-def _streamed(stream: BinaryIO, table: Table, header: str, names: list[str]) -> Iterator[_Block]:
+def _stream_blocks(stream: BinaryIO, table: Table, header: str, names: list[str]) -> Iterator[_Block]:
     separator = max("\t;,|", key=lambda each: len(next(csv.reader([header], delimiter=each))))
     used = [str(table.header.index(name)) for name in names]
     stream.seek(0)
@@ -138,17 +138,17 @@ def _streamed(stream: BinaryIO, table: Table, header: str, names: list[str]) -> 
         yield batch.column(0), np.array([column.to_numpy(zero_copy_only=False) for column in batch.columns[1:]])
 
 
-def _gathered(
+def _collect_blocks(
     blocks: Iterator[_Block], place: str, names: list[str], samples: list[str], on_block: Callable[[], None]
 ) -> BinCounts:
     codes: dict[str, int] = {}
-    places, parts, depths, bins_read, kept = [], [], np.zeros(len(samples)), 0, 0
+    coordinates, parts, depths, bins_read, kept = [], [], np.zeros(len(samples)), 0, 0
     for chromosomes, numbers in blocks:
         totals = pa.array([name for name in chromosomes.unique().to_pylist() if is_summary(name)], pa.string())
         is_filled = ~np.isnan(numbers).all(axis=0) & ~np.asarray(pc.is_in(chromosomes, totals))
         if not is_filled.all():
             chromosomes, numbers = chromosomes.filter(is_filled), numbers[:, is_filled]
-        whole = _whole(numbers, place, names, bins_read)
+        whole = _as_counts(numbers, place, names, bins_read)
         bins_read += whole.shape[1]
         depths += whole[2:].sum(axis=1)
         is_informative = np.count_nonzero(whole[2:], axis=0) >= 2
@@ -157,15 +157,15 @@ def _gathered(
         require_at_most(MAX_KEPT_COUNTS, kept * len(samples), "counts in informative bins", place)
         coded = chromosomes.dictionary_encode()
         own = np.array([codes.setdefault(chromosome_key(name), len(codes)) for name in coded.dictionary.to_pylist()])
-        places.append(np.vstack([own[coded.indices.to_numpy()], whole[:2]])[:, is_informative].astype(np.int32))
+        coordinates.append(np.vstack([own[coded.indices.to_numpy()], whole[:2]])[:, is_informative].astype(np.int32))
         parts.append(np.ascontiguousarray(whole[2:, is_informative].T))
         on_block()
     if not kept:
         raise refusal(place, "no bin has reads in two of the patients' samples.")
     if "" in codes:
         raise refusal(place, "a row names no chromosome.")
-    chromosome, starts, ends = np.hstack(places)
-    starts -= starts % 10 == 1  # bins have round edges, so such a start is counted from 1
+    chromosome, starts, ends = np.hstack(coordinates)
+    starts -= starts % 10 == 1  # bins have round edges, so this start was counted from 1
     counts = BinCounts(samples, depths, bins_read, list(codes), chromosome, starts, ends, np.vstack(parts))
     if (is_reversed := ends <= starts).any():
         raise refusal(place, f"the bin {quoted(counts.name(int(is_reversed.argmax())))} ends before it starts.")
@@ -175,12 +175,12 @@ def _gathered(
     return counts
 
 
-def _whole(numbers: Values, place: str, names: list[str], bins_before: int) -> Counts:
+def _as_counts(numbers: Values, place: str, names: list[str], bins_before: int) -> Counts:
     with np.errstate(invalid="ignore"):
         whole = numbers.astype(np.int32)
     if (is_wrong := (whole != numbers) | (whole < 0)).any():
         row, column = np.argwhere(is_wrong.T)[0]
         shown = "an empty cell" if np.isnan(numbers[column, row]) else f"{numbers[column, row]:g}"
-        cause = f"{shown} is no whole number from 0 to {_MAX_COUNT:,}. The test needs raw counts, not RPKM or CPM."
+        cause = f"{shown} is not a whole number from 0 to {_MAX_COUNT:,}. The test needs raw counts, not RPKM or CPM."
         raise refusal(f"{place}, bin {bins_before + row + 1:,}, column {quoted(names[column])}", cause)
     return whole

@@ -1,4 +1,4 @@
-"""The whole method, from a study to its classifiers and what is known of them."""
+"""Runs the whole response discovery, from a study's data to its classifiers and their performance."""
 
 from dataclasses import dataclass, field
 
@@ -7,7 +7,7 @@ import numpy as np
 from cytotriage.common.phrases import first_few, quoted
 from cytotriage.methylation.fitting.work import Work
 from cytotriage.methylation.measurements import Measurements
-from cytotriage.methylation.response.classifier import FOLDS, ResponseClassifier, some_samples
+from cytotriage.methylation.response.classifier import FOLDS, ResponseClassifier, select_samples
 from cytotriage.methylation.response.clinical import Clinical, clinical
 from cytotriage.methylation.response.performance import (
     Basis,
@@ -43,7 +43,7 @@ class Arm:
 
 @dataclass
 class ResponseDiscovery:
-    """A stage is None where its files, or enough patients, were lacking."""
+    """The results of each stage. A stage is None if its files were not given, or it had too few patients."""
 
     study: ResponseStudy
     settings: Settings
@@ -56,36 +56,36 @@ class ResponseDiscovery:
     transfer: Transfer | None = None
     refit: Refit | None = None
     classifiers: dict[str, ResponseClassifier] = field(default_factory=dict)
-    """Those of `array`, `transferred` and `massarray` that have a marker, in that order."""
+    """The classifiers `array`, `transferred` and `massarray`, in that order. One without markers is left out."""
     performance: dict[str, dict[str, ResponsePerformance]] = field(default_factory=dict)
-    """By classifier, then by basis for the treated, and as `control_arm`."""
+    """The figures by classifier, and then by basis for the treated arm, or under `control_arm`."""
     held_out: dict[str, tuple[Indices, Values]] = field(default_factory=dict)
-    """By classifier, its treated patients and their links from fits that left them out."""
+    """By classifier, the rows of its treated patients and their logits from fits that left them out."""
     clinical: Clinical | None = None
-    """Of the last in `held_out`."""
+    """The clinical analysis of the last classifier in `held_out`."""
 
-    def judge(self, name: str, basis: Basis, rows: Indices, links: Values, key: str | None = None) -> None:
+    def evaluate(self, name: str, basis: Basis, rows: Indices, logits: Values, key: str | None = None) -> None:
         if has_outcomes(responded := self.study.patients.responded[rows], 1):
-            self.performance.setdefault(name, {})[key or basis] = measured(basis, responded, links)
+            self.performance.setdefault(name, {})[key or basis] = measured(basis, responded, logits)
 
 
-def discover(study: ResponseStudy, settings: Settings, work: Work) -> ResponseDiscovery:
+def discover(study: ResponseStudy, settings: Settings, job: Work) -> ResponseDiscovery:
     patients, bins, notes = study.patients, study.bins, list[str]()
     _note(notes, "Left out for want of a response or an arm", sorted(patients.listed - patients.row_of.keys()))
     _note(notes, "Columns of the counts that name no patient", list(bins.other_columns))
     is_deep, is_known = bins.depths >= settings.min_reads, patients.rows(bins.samples) >= 0
     _note(notes, f"Left out with under {settings.min_reads:,} reads", np.array(bins.samples)[~is_deep].tolist())
     bins = bins.of_samples(is_deep & is_known)
-    if study.betas:  # before the long wait, not after it
+    if study.betas:  # refuses too few patients before the long screen
         rows = np.intersect1d(patients.rows(bins.samples), patients.rows(study.betas.samples))
         require_outcomes(patients.responded[rows[patients.is_treated[rows]]], FOLDS, "with enough reads and with betas")
-    found = ResponseDiscovery(study, settings, screen(bins, patients, settings.filters, work), notes)
+    found = ResponseDiscovery(study, settings, screen(bins, patients, settings.filters, job), notes)
     if found.screen.control is None:
         notes.append("No control arm was screened, so the regions may go with response to any treatment.")
     if study.betas:
-        _add_arrays(found, study.betas, work)
+        _add_arrays(found, study.betas, job)
     if study.ratios:
-        _add_validation(found, study.ratios, work)
+        _add_validation(found, study.ratios, job)
     if found.held_out:
         found.clinical = clinical(patients, *list(found.held_out.values())[-1])
         ungrouped = [name for name in patients.survival if name not in found.clinical.survival]
@@ -93,7 +93,7 @@ def discover(study: ResponseStudy, settings: Settings, work: Work) -> ResponseDi
     return found
 
 
-def _add_arrays(found: ResponseDiscovery, betas: Measurements, work: Work) -> None:
+def _add_arrays(found: ResponseDiscovery, betas: Measurements, job: Work) -> None:
     patients, settings, screened = found.study.patients, found.settings, found.screen.patient_rows
     rows = patients.rows(betas.samples)
     _note(found.notes, "Arrays of no patient with a known response", np.array(betas.samples)[rows < 0].tolist())
@@ -106,27 +106,27 @@ def _add_arrays(found: ResponseDiscovery, betas: Measurements, work: Work) -> No
         filters=settings.filters,
         min_correlation=settings.min_correlation,
         seed=settings.seed,
-        work=work,
+        job=job,
     )
     responded = patients.responded[stage.patient_rows]
-    found.performance["array"] = {"cross_validated": cross_validated(responded, stage.held_out_links, stage.folds)}
+    found.performance["array"] = {"cross_validated": cross_validated(responded, stage.held_out_logits, stage.folds)}
     if not stage.classifier.markers:
         found.notes.append("The screen left no CpG in a classifier, so there is no array model.")
         return
     found.classifiers["array"] = stage.classifier
-    found.held_out["array"] = stage.patient_rows, stage.held_out_links
-    found.judge("array", "apparent", stage.patient_rows, stage.classifier.links(stage.betas))
-    links, is_control = stage.classifier.links(betas), (rows >= 0) & ~patients.is_treated[rows]
+    found.held_out["array"] = stage.patient_rows, stage.held_out_logits
+    found.evaluate("array", "apparent", stage.patient_rows, stage.classifier.links(stage.betas))
+    logits, is_control = stage.classifier.links(betas), (rows >= 0) & ~patients.is_treated[rows]
     is_new = (rows >= 0) & ~is_control & ~np.isin(rows, screened)
-    found.judge("array", "independent", rows[is_new], links[is_new])
-    had_a_veto = found.screen.control is not None and np.isin(rows[is_control], screened).any()
-    found.judge(
-        "array", "apparent" if had_a_veto else "independent", rows[is_control], links[is_control], "control_arm"
+    found.evaluate("array", "independent", rows[is_new], logits[is_new])
+    was_screened = found.screen.control is not None and np.isin(rows[is_control], screened).any()
+    found.evaluate(
+        "array", "apparent" if was_screened else "independent", rows[is_control], logits[is_control], "control_arm"
     )
 
 
-def _add_validation(found: ResponseDiscovery, ratios: Measurements, work: Work) -> None:
-    """A screened patient's outcome helped to choose the amplicons, so such a patient only compares the platforms."""
+def _add_validation(found: ResponseDiscovery, ratios: Measurements, job: Work) -> None:
+    """Adds the MassARRAY stages. Screened patients helped to choose the amplicons, so they only compare platforms."""
     study, patients, settings = found.study, found.study.patients, found.settings
     is_known = patients.rows(ratios.samples) >= 0
     _note(
@@ -134,7 +134,7 @@ def _add_validation(found: ResponseDiscovery, ratios: Measurements, work: Work) 
         "MassARRAY samples of no patient with a known response",
         np.array(ratios.samples)[~is_known].tolist(),
     )
-    found.quality = quality_control(some_samples(ratios, np.flatnonzero(is_known), ratios.markers))
+    found.quality = quality_control(select_samples(ratios, np.flatnonzero(is_known), ratios.markers))
     _note(found.notes, "Left out with over half of their MassARRAY units missing", list(found.quality.dropped_samples))
     ratios = found.quality.ratios
     rows = patients.rows(ratios.samples)
@@ -143,24 +143,24 @@ def _add_validation(found: ResponseDiscovery, ratios: Measurements, work: Work) 
         chosen = np.flatnonzero((patients.is_treated[rows] == is_treated) & ~np.isin(rows, found.screen.patient_rows))
         if not (ratios.markers and has_outcomes(responded := patients.responded[rows[chosen]], 1)):
             return None
-        theirs = some_samples(ratios, chosen, ratios.markers)
-        return Arm(rows[chosen], theirs, rank_sum_p(theirs.values.astype(float), responded))
+        arm_ratios = select_samples(ratios, chosen, ratios.markers)
+        return Arm(rows[chosen], arm_ratios, rank_sum_p(arm_ratios.values.astype(float), responded))
 
     found.treated, found.control = treated, control = arm(True), arm(False)
 
     def add(name: str, classifier: ResponseClassifier, basis: Basis) -> None:
         found.classifiers[name] = classifier
         if treated:
-            found.judge(name, basis, treated.patient_rows, classifier.links(treated.ratios))
+            found.evaluate(name, basis, treated.patient_rows, classifier.links(treated.ratios))
         if control:
-            found.judge(name, "independent", control.patient_rows, classifier.links(control.ratios), "control_arm")
+            found.evaluate(name, "independent", control.patient_rows, classifier.links(control.ratios), "control_arm")
 
     if study.betas and study.units and "array" in found.classifiers:
         found.transfer = transfer(found.classifiers["array"], study.units, study.places, ratios, study.betas)
-        if (moved := found.transfer.classifier).markers:
-            add("transferred", moved, "independent")
+        if (transferred := found.transfer.classifier).markers:
+            add("transferred", transferred, "independent")
             if treated:
-                found.held_out["transferred"] = treated.patient_rows, moved.links(treated.ratios)
+                found.held_out["transferred"] = treated.patient_rows, transferred.links(treated.ratios)
         else:
             found.notes.append("No unit that passed quality control covers a CpG of the array model.")
     if not (treated and has_outcomes(responded := patients.responded[treated.patient_rows], FOLDS)):
@@ -168,13 +168,13 @@ def _add_validation(found: ResponseDiscovery, ratios: Measurements, work: Work) 
             f"No refit: that takes a usable unit, and {FOLDS} unscreened treated patients of each outcome."
         )
         return
-    found.refit = refit(treated.ratios, responded, settings.bootstraps, settings.seed, work)
+    found.refit = refit(treated.ratios, responded, settings.bootstraps, settings.seed, job)
     figures = bootstrapped(responded, found.refit.classifier.links(treated.ratios), found.refit.left_out)
     found.performance["massarray"] = {each.basis: each for each in figures}
     if found.refit.classifier.markers:
         add("massarray", found.refit.classifier, "apparent")
-        was_out = ~np.isnan(links := found.refit.held_out_links)
-        found.held_out["massarray"] = treated.patient_rows[was_out], links[was_out]
+        was_out = ~np.isnan(logits := found.refit.held_out_logits)
+        found.held_out["massarray"] = treated.patient_rows[was_out], logits[was_out]
     else:
         found.notes.append("The lasso kept no unit, so there is no refitted model.")
 

@@ -1,7 +1,7 @@
-"""Each bin's dispersion, from its conditional likelihood weighted with that of bins of like abundance.
+"""Estimates each bin's negative binomial dispersion, shrunk towards that of bins of similar abundance.
 
 After Robinson and Smyth (Bioinformatics 2007) and Chen, Lun and Smyth (2014). The prior's weight comes from how much
-the bins' deviances vary, by the moments of Smyth (2004).
+the bins' deviances vary, by the moments of Smyth (2004). A count with mean m has the variance m + dispersion × m².
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from cytotriage.methylation.response.negative_binomial import equalised, geometr
 from cytotriage.study.estimates import Flags, Indices, Values
 
 MIN_READS = 5
-"""A bin with fewer says nothing of dispersion, and takes the trend's."""
+"""A bin with fewer reads says nothing about its dispersion, and takes the trend's."""
 _GRID = np.arange(-10.0, 11.0)
 _FINE_GRID = np.linspace(_GRID[0], _GRID[-1], 161)
 _TO_FINE_GRID = CubicSpline(_GRID, np.eye(len(_GRID)))(_FINE_GRID).T
@@ -41,9 +41,9 @@ class Prior:
     common: float
     df: float
     abundances: Values
-    """Ascending, in log2 counts per million."""
+    """Abundances in ascending order, in log2 counts per million."""
     likelihoods: Values
-    """The mean of the bins about each abundance, over the grid of dispersions."""
+    """The mean log-likelihood of the bins near each abundance, over the grid of dispersions."""
 
     def near(self, abundances: Values) -> Values:
         if len(self.abundances) == 1:
@@ -55,15 +55,15 @@ class Prior:
 
 
 def abundance(counts: Values, sizes: Values, dispersion: float) -> Values:
-    """In log2 counts per million."""
+    """Returns each bin's abundance in log2 counts per million."""
     return log2_rates(counts, sizes, np.full(len(counts), dispersion), 2.0, float(sizes.mean())) + _LOG2_MILLION
 
 
 def fit_prior(counts: Values, design: Libraries) -> Prior:
-    """From bins that each have `MIN_READS`."""
+    """Fits the prior to bins that each have at least `MIN_READS` reads."""
     common = _FIRST_GUESS
-    for some in counts[:: 1 + len(counts) // _FIRST_GUESS_BINS], counts:  # moving counts needs a dispersion already
-        likelihoods = _likelihoods(some, design, common)
+    for subset in counts[:: 1 + len(counts) // _FIRST_GUESS_BINS], counts:  # equalising needs a first estimate
+        likelihoods = _likelihoods(subset, design, common)
         common = float(_likeliest(likelihoods.sum(axis=0, keepdims=True))[0])
     abundances = abundance(counts, design.sizes, common)
     points = np.unique(np.linspace(abundances.min(), abundances.max(), _TREND_POINTS))
@@ -78,16 +78,16 @@ def bin_dispersions(counts: Values, design: Libraries, prior: Prior, abundances:
 
 
 def _likelihoods(counts: Values, design: Libraries, common: float) -> Values:
-    """Given each group's total, which leaves the dispersion as the only parameter. Each row's greatest is 0."""
+    """Returns log-likelihoods over the grid of dispersions, given each group's total. Each row's maximum is 0."""
     found = np.zeros((len(counts), len(_GRID)))
     for group in design.groups:
-        moved = equalised(
+        pseudo = equalised(
             counts[:, group], design.sizes[group], np.full(len(counts), common), geometric_mean(design.sizes)
         )
-        moved = moved.clip(0)
-        total, members = moved.sum(axis=1), len(group)
+        pseudo = pseudo.clip(0)
+        total, members = pseudo.sum(axis=1), len(group)
         for point, size in enumerate(1 / _dispersion(_GRID)):
-            found[:, point] += special.gammaln(moved + size).sum(axis=1) - special.gammaln(total + members * size)
+            found[:, point] += special.gammaln(pseudo + size).sum(axis=1) - special.gammaln(total + members * size)
             found[:, point] += special.gammaln(members * size) - members * special.gammaln(size)
     return np.asarray(found - found.max(axis=1, keepdims=True))
 
@@ -97,22 +97,22 @@ def _dispersion(grid_positions: Values) -> Values:
 
 
 def _likeliest(likelihoods: Values) -> Values:
-    """The top of the spline through each row, from the parabola through its three highest points."""
+    """Returns the dispersion at each row's maximum, refined by a parabola through the spline's three highest points."""
     fine = likelihoods @ _TO_FINE_GRID
     top = fine.argmax(axis=1)
     middle = top.clip(1, len(_FINE_GRID) - 2)
     left, centre, right = (fine[np.arange(len(fine)), middle + step] for step in (-1, 0, 1))
-    bend = left - 2 * centre + right
-    shift = np.divide(left - right, 2 * bend, out=np.zeros(len(fine)), where=(top == middle) & (bend < 0))
+    curvature = left - 2 * centre + right
+    shift = np.divide(left - right, 2 * curvature, out=np.zeros(len(fine)), where=(top == middle) & (curvature < 0))
     return _dispersion(_FINE_GRID[top] + shift * (_FINE_GRID[1] - _FINE_GRID[0]))
 
 
 def _local_means(abundances: Values, likelihoods: Values, points: Values) -> Values:
-    """With tricube weights over the nearest bins: all of a few, and a quarter of very many."""
+    """Averages the likelihoods with tricube weights. The span falls from all of a few bins to a quarter of many."""
     share = min(1.0, 0.25 + 0.75 * np.sqrt(50 / len(abundances)))
     distances = np.abs(abundances - points[:, None])
-    reach = np.quantile(distances, share, axis=1, keepdims=True, method="inverted_cdf") + 1e-6
-    weights = (1 - (distances / reach).clip(max=1) ** 3) ** 3
+    half_width = np.quantile(distances, share, axis=1, keepdims=True, method="inverted_cdf") + 1e-6
+    weights = (1 - (distances / half_width).clip(max=1) ** 3) ** 3
     return np.asarray(weights @ likelihoods / weights.sum(axis=1, keepdims=True))
 
 
@@ -120,11 +120,11 @@ def _prior_df(counts: Values, design: Libraries, trend: Values, abundances: Valu
     deviances, df = np.zeros(len(counts)), np.zeros(len(counts))
     size = 1 / trend[:, None]
     for group in design.groups:
-        seen = counts[:, group]
-        means = (rates(seen, design.sizes[group], trend)[:, None] * design.sizes[group]).clip(1e-300)
-        halves = special.xlogy(seen, seen / means) - (seen + size) * np.log((seen + size) / (means + size))
+        reads = counts[:, group]
+        means = (rates(reads, design.sizes[group], trend)[:, None] * design.sizes[group]).clip(1e-300)
+        halves = special.xlogy(reads, reads / means) - (reads + size) * np.log((reads + size) / (means + size))
         deviances += 2 * halves.sum(axis=1)
-        df += (len(group) - 1) * seen.any(axis=1)
+        df += (len(group) - 1) * reads.any(axis=1)
     has_df: Flags = df > 0
     variances, halves, abundances = deviances[has_df] / df[has_df], df[has_df] / 2, abundances[has_df]
     knots = np.unique(np.quantile(abundances, np.linspace(0, 1, 4)))

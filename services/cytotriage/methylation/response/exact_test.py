@@ -23,7 +23,7 @@ from cytotriage.methylation.response.normalisation import Counts
 from cytotriage.study.estimates import Flags, Indices, Values
 
 PRIOR_BINS = 5000
-"""So many, evenly spread, fix the trend of the dispersions nearly as well as all would."""
+"""This many evenly spaced bins estimate the dispersions' trend nearly as well as all bins would."""
 _BINS_AT_A_TIME, _LARGE_TOTAL, _PROMISING_Z = 4096, 900, 2.0
 
 
@@ -33,11 +33,11 @@ class BinTests:
     prior_df: float
     dispersions: Values
     log2_fold_changes: Values
-    """The second group over the first."""
+    """The log2 ratio of the second group to the first."""
     log2_cpm: Values
     p_values: Values
     q_values: Values
-    """By Benjamini and Hochberg."""
+    """Benjamini and Hochberg's q-values."""
 
 
 def exact_test(
@@ -49,7 +49,7 @@ def exact_test(
     only_promising: bool = False,
     on_progress: Callable[[float], None] = lambda share: None,
 ) -> BinTests:
-    """Between these columns of the counts. `sizes` has the effective size of every column's library.
+    """Tests each bin between two groups of columns. `sizes` has the effective size of every column's library.
 
     `only_promising` is several times faster. It gives p = 1 to each bin whose groups lie within two standard errors.
     """
@@ -72,19 +72,19 @@ def exact_test(
         dispersions[rows] = own = bin_dispersions(block, design, prior, log2_cpm[rows])
         logs = [log2_rates(block[:, group], design.sizes[group], own, 0.125, mean_size) for group in design.groups]
         changes[rows] = logs[1] - logs[0]
-        as_if_alike = equalised(block, design.sizes, own, geometric_mean(design.sizes))
-        totals = [as_if_alike[:, group].sum(axis=1).round().clip(0) for group in design.groups]
+        pseudo_counts = equalised(block, design.sizes, own, geometric_mean(design.sizes))
+        totals = [pseudo_counts[:, group].sum(axis=1).round().clip(0) for group in design.groups]
         p_values[rows] = doubled_tail(totals[0], len(first), totals[1], len(second), own)
         return start
 
-    with ThreadPoolExecutor(os.cpu_count()) as threads:  # SciPy's special functions let go of the interpreter
+    with ThreadPoolExecutor(os.cpu_count()) as threads:  # SciPy's special functions release the GIL
         for start in threads.map(test_block, range(0, len(counts), _BINS_AT_A_TIME)):
             on_progress(start / len(counts))
     return BinTests(prior.common, prior.df, dispersions, changes, log2_cpm, p_values, false_discovery_control(p_values))
 
 
 def doubled_tail(first: Values, first_n: int, second: Values, second_n: int, dispersions: Values) -> Values:
-    """Given their sum, one group's total is beta-binomial. This is twice the lower group's chance of so few reads."""
+    """Returns twice the lower tail of one group's total, which is beta-binomial given the sum of both."""
     is_first_lower = first * second_n < second * first_n
     low, total = np.where(is_first_lower, first, second), first + second
     low_n = np.where(is_first_lower, first_n, second_n)
@@ -105,11 +105,11 @@ def doubled_tail(first: Values, first_n: int, second: Values, second_n: int, dis
 
 
 def _lower_tail(reads: Values, total: Values, alpha: Values, beta: Values) -> Values:
-    """Each term from the one above it, until they no longer matter. SciPy's `cdf` takes one bin at a time."""
+    """Sums the beta-binomial tail by recurrence until the terms vanish. SciPy's `cdf` takes one bin at a time."""
     term = np.asarray(betabinom.pmf(reads, total, alpha, beta))
     tails, rows = term.copy(), np.arange(len(reads))
-    while (goes_on := (reads > 0) & (term > 1e-14 * tails[rows])).any():
-        rows, reads, total, alpha, beta, term = (each[goes_on] for each in (rows, reads, total, alpha, beta, term))
+    while (is_active := (reads > 0) & (term > 1e-14 * tails[rows])).any():
+        rows, reads, total, alpha, beta, term = (each[is_active] for each in (rows, reads, total, alpha, beta, term))
         term *= reads * (total - reads + beta) / ((total - reads + 1) * (reads - 1 + alpha))
         tails[rows] += term
         reads = reads - 1
@@ -117,7 +117,7 @@ def _lower_tail(reads: Values, total: Values, alpha: Values, beta: Values) -> Va
 
 
 def _is_promising(counts: Values, design: Libraries, prior: Prior) -> Flags:
-    """By the ratio of the groups' rates, which reaches two standard errors long before any bin is significant."""
+    """Whether the groups' rates differ by over two standard errors, which every significant bin does by far."""
     rate = counts.sum(axis=1) / design.sizes.sum()
     trend = prior.trend(np.log2((rate + 2 / design.sizes.mean()) * 1e6))
     difference, variance = np.zeros((2, len(counts)))

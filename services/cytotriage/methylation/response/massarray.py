@@ -1,4 +1,4 @@
-"""Methylation ratios from MassARRAY's EpiTYPER, whose markers are CpG units: fragments of one or more CpGs."""
+"""Reads methylation ratios from MassARRAY's EpiTYPER. Its markers are CpG units: fragments of one or more CpGs."""
 
 import re
 from collections.abc import Hashable, Sequence
@@ -31,16 +31,16 @@ _RATIO_SUFFIX = "_meth"
 
 
 def read_massarray(path: str | PathLike[str]) -> Measurements:
-    """As `parse_massarray`, from a path."""
+    """Reads the file at `path` with `parse_massarray`."""
     return parse_massarray(read_bytes(Path(path)), str(path))
 
 
 def parse_massarray(content: bytes, name: str, *, sheet: str | None = None) -> Measurements:
-    """Samples by CpG units, as fractions from 0 to 1, and NaN where a spectrum gave none. Nothing is dropped.
+    """Returns samples by CpG units, as fractions from 0 to 1, with NaN where a spectrum gave none. Nothing is dropped.
 
     The table has a row for each sample, a row for each unit, or a row for each pair of them with a `methylation`
-    column. Columns of text, and those named as annotations are, are passed over. Where some columns end in `_meth`,
-    only those count. `name` is only for messages.
+    column. Columns of text or annotation are skipped. If some headings end in `_meth`, only those columns are read.
+    `name` is only for messages.
     """
     table = _table(content, name, sheet)
     if table.find("Reference mass") and table.find("Peak"):
@@ -81,7 +81,7 @@ def _names(column: Column) -> list[str]:
 
 
 def _unit_names(table: Table, units: Column) -> list[str]:
-    """EpiTYPER numbers the CpGs of each amplicon from 1, so a unit's name starts with its amplicon's."""
+    """Returns the units' names, prefixed with their amplicons', since EpiTYPER numbers each amplicon's CpGs from 1."""
     if (amplicons := table.find("amplicon")) is None:
         return _names(units)
     pairs = zip(_names(amplicons), _names(units), strict=True)

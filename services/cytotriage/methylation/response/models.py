@@ -1,4 +1,4 @@
-"""A discovery's classifiers as models, each of which says what is known of it."""
+"""Converts a discovery's classifiers to models, each with its provenance and validation figures."""
 
 from cytotriage.methylation.model import Model, Provenance
 from cytotriage.methylation.response.discovery import ResponseDiscovery
@@ -16,7 +16,7 @@ BASES = {
     "out_of_bag": "out of bag",
     "apparent": "apparent, not corrected",
 }
-"""In words, the one to lead with first."""
+"""The label of each basis, with the most trustworthy first."""
 NO_CUTOFF = (
     "Methylation levels differ between platforms, so the transferred model has no cut-off: its score is no "
     "calibrated probability, and it gives no call."
@@ -24,14 +24,14 @@ NO_CUTOFF = (
 
 
 def leading(found: ResponseDiscovery, name: str) -> ResponsePerformance | None:
-    """Among the treated, and never an apparent figure. A few independent patients say less than many resampled."""
+    """Returns the headline figure for the treated arm: the one on the most patients, and never an apparent one."""
     figures = found.performance.get(name, {})
     sound = [figures[basis] for basis in BASES if basis in figures and basis != "apparent"]
     return max(sound, key=lambda each: each.patients, default=None)
 
 
 def _has_cutoff(found: ResponseDiscovery, name: str) -> bool:
-    """A classifier that may be noise gives a score, and calls nobody a non-responder."""
+    """Whether the model makes calls. A classifier that may be noise gives a score, but calls nobody a non-responder."""
     return name != "transferred" and (best := leading(found, name)) is not None and best.beats_chance
 
 

@@ -12,21 +12,21 @@ _MAX_STEPS, _TOLERANCE = 50, 1e-7
 
 
 def rates(counts: Values, sizes: Values, dispersions: Values) -> Values:
-    """Each bin's most likely share of a library. Counts may be fractional."""
+    """Returns each bin's maximum-likelihood fraction of a library. Counts may be fractional."""
     rate = counts.sum(axis=1) / sizes.sum()
-    moving = np.flatnonzero(rate)
+    active = np.flatnonzero(rate)
     for _ in range(_MAX_STEPS):
-        means = rate[moving, None] * sizes
-        damping = 1 / (1 + dispersions[moving, None] * means)
-        step = ((counts[moving] - means) * damping).sum(axis=1) / (means * damping).sum(axis=1)
-        rate[moving] *= np.exp(step.clip(-2, 2))
-        if not len(moving := moving[np.abs(step) > _TOLERANCE]):
+        means = rate[active, None] * sizes
+        damping = 1 / (1 + dispersions[active, None] * means)
+        step = ((counts[active] - means) * damping).sum(axis=1) / (means * damping).sum(axis=1)
+        rate[active] *= np.exp(step.clip(-2, 2))
+        if not len(active := active[np.abs(step) > _TOLERANCE]):
             break
     return np.asarray(rate)
 
 
 def equalised(counts: Values, sizes: Values, dispersions: Values, common_size: float) -> Values:
-    """Counts of one rate, each at the same quantile in a library of the common size.
+    """Returns pseudo-counts: each count mapped to the same quantile in a library of the common size.
 
     The discrete distribution has no exact map, so this is the mean of a normal's and a gamma's with the same moments.
     It can fall a little below zero.
@@ -49,7 +49,7 @@ def equalised(counts: Values, sizes: Values, dispersions: Values, common_size: f
 
 
 def log2_rates(counts: Values, sizes: Values, dispersions: Values, prior_count: float, mean_size: float) -> Values:
-    """With a count added in proportion to each library's size, so that no rate is zero."""
+    """Returns log2 rates, after adding a count in proportion to each library's size so that no rate is zero."""
     added = prior_count * sizes / mean_size
     return np.log2(rates(counts + added, sizes + 2 * added, dispersions))
 

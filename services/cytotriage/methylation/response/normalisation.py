@@ -12,7 +12,10 @@ _RATIO_TRIM, _ABUNDANCE_TRIM = 0.3, 0.05
 
 
 def tmm_factors(counts: Counts, depths: Values) -> Values:
-    """Their geometric mean is 1. A depth times its factor is the library's effective size."""
+    """Returns the factors that turn depths into effective library sizes. Their geometric mean is 1.
+
+    They are trimmed means of M-values (Robinson and Oshlack, Genome Biology 2010).
+    """
     upper_quartiles = np.array([np.quantile(column, 0.75) for column in counts.T]) / depths
     if np.median(upper_quartiles) > 0:
         reference = np.abs(upper_quartiles - upper_quartiles.mean()).argmin()
@@ -40,7 +43,7 @@ def _trimmed_mean(counts: Counts, depth: float, reference: Counts, reference_dep
 
 
 def _is_central(values: Values, trim: float) -> Flags:
-    """Tied values share their mean rank, so they stay or go together."""
+    """Whether each value survives trimming. Tied values share their mean rank, so they stay or go together."""
     levels, ties = np.unique(values, return_counts=True)
     ranks, cut = ties.cumsum() - (ties - 1) / 2, int(len(values) * trim)
     central = levels[(ranks >= cut + 1) & (ranks <= len(values) - cut)]

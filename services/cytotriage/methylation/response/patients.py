@@ -1,4 +1,4 @@
-"""The trial's table: each patient's response, arm, covariates and follow-up."""
+"""Reads the trial's table of patients, with each one's response, arm, covariates and follow-up."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -32,21 +32,21 @@ class PatientColumns:
     treated: str | None = None
     covariates: Sequence[str] = ()
     survival: Sequence[tuple[str, str]] = ()
-    """Pairs of a time and whether it ended in the event."""
+    """Pairs of columns: a follow-up time, and whether it ended in the event."""
 
 
 @dataclass(frozen=True)
 class Patients:
-    """Those with a known response and arm. Other missing values are NaN."""
+    """The patients with a known response and arm. Other missing values are NaN."""
 
     samples: Sequence[str]
     responded: Flags
     is_treated: Flags
     covariates: Mapping[str, Mapping[str, Values]]
-    """Each as its terms: itself if it is a number, or else one for each level but the commonest."""
+    """Each covariate's terms: one for a number, or else one for each level but the commonest."""
     survival: Mapping[str, tuple[Values, Values]]
     listed: frozenset[str]
-    """The `fold` of every sample in the table."""
+    """The case-folded name of every sample in the table, including those that were left out."""
     is_simulated: bool
 
     @cached_property
@@ -54,7 +54,7 @@ class Patients:
         return {fold(sample): row for row, sample in enumerate(self.samples)}
 
     def rows(self, samples: Sequence[str]) -> Indices:
-        """-1 for a sample that is not among them."""
+        """Returns each sample's row, or -1 for a sample that is not one of these patients."""
         return np.array([self.row_of.get(fold(sample), -1) for sample in samples], np.intp)
 
 

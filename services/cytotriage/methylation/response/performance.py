@@ -1,4 +1,4 @@
-"""How well a classifier does, each figure with the basis that says how far to trust it."""
+"""Measures a classifier's performance. Each figure has a basis, which says how far it can be trusted."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from cytotriage.methylation.fitting.cross_validation import curve_of
+from cytotriage.methylation.fitting.cross_validation import penalty_curve
 from cytotriage.study.estimates import Estimate, Flags, Indices, Values, normal
 from cytotriage.study.roc import Roc, roc
 
 Basis = Literal["apparent", "independent", "cross_validated", "bootstrap_632_plus", "out_of_bag"]
-"""`apparent` is any figure from patients whose outcomes shaped the classifier, however little."""
+"""`apparent` is any figure from patients whose outcomes influenced the classifier, however little."""
 
 _OUT_OF_BAG_WEIGHT = 0.632
 
@@ -23,17 +23,17 @@ class ResponsePerformance:
     responders: int
     auc: Estimate
     error: float
-    """The share classed wrongly, at even odds."""
+    """The fraction that is misclassified at a probability cut-off of 0.5."""
     null_error: float
-    """That of giving everyone the commoner outcome."""
+    """The error of predicting the commoner outcome for everyone."""
     sensitivity: float | None = None
     specificity: float | None = None
     curve: Roc | None = field(default=None, repr=False)
 
     @property
     def chance_auc(self) -> float | None:
-        """Pure noise stays below it 39 times in 40, in a cohort of this size. Nothing bounds an apparent figure."""
-        # Mann and Whitney's variance. Resampling can double it: each patient shapes the fits that judge the others.
+        """The AUC that pure noise stays below 39 times in 40, in a cohort of this size. None for an apparent figure."""
+        # Mann and Whitney's variance. Resampling can double it, since each patient is in the others' training sets.
         variance = (self.patients + 1) / (12 * self.responders * (self.patients - self.responders))
         bound = normal(0.5, variance * (1 if self.basis == "independent" else 2), 0).high
         return None if self.basis == "apparent" else bound
@@ -43,8 +43,8 @@ class ResponsePerformance:
         return (self.auc.estimate or 0) > (self.chance_auc or 1)
 
 
-def measured(basis: Basis, responded: Flags, links: Values) -> ResponsePerformance:
-    is_right, curve, share = (links >= 0) == responded, roc(responded, links), float(responded.mean())
+def measured(basis: Basis, responded: Flags, logits: Values) -> ResponsePerformance:
+    is_right, curve, share = (logits >= 0) == responded, roc(responded, logits), float(responded.mean())
     return ResponsePerformance(
         basis,
         len(responded),
@@ -58,21 +58,21 @@ def measured(basis: Basis, responded: Flags, links: Values) -> ResponsePerforman
     )
 
 
-def cross_validated(responded: Flags, links: Values, folds: Indices) -> ResponsePerformance:
-    """The AUC is the folds' mean, since one fold's scores are not on another's scale. It has no interval."""
-    area = float(curve_of(links[:, None], responded, folds, "auc").means[0])
-    return replace(measured("cross_validated", responded, links), auc=Estimate(area), curve=None)
+def cross_validated(responded: Flags, logits: Values, folds: Indices) -> ResponsePerformance:
+    """Returns cross-validated figures. The AUC is the folds' mean, since their scales differ, and has no interval."""
+    area = float(penalty_curve(logits[:, None], responded, folds, "auc").means[0])
+    return replace(measured("cross_validated", responded, logits), auc=Estimate(area), curve=None)
 
 
 def bootstrapped(
     responded: Flags, apparent: Values, left_out: Sequence[Values]
 ) -> tuple[ResponsePerformance, ResponsePerformance]:
-    """The .632+ figures, and the out-of-bag ones. `left_out` has each refit's links, NaN for its own patients."""
-    whole, links = measured("apparent", responded, apparent), np.array(left_out)
-    is_out = ~np.isnan(links)
-    times_out, times_wrong = is_out.sum(axis=0), (is_out & ((links >= 0) != responded)).sum(axis=0)
+    """Returns the .632+ and the out-of-bag figures. `left_out` has each refit's logits, NaN for in-bag patients."""
+    whole, logits = measured("apparent", responded, apparent), np.array(left_out)
+    is_out = ~np.isnan(logits)
+    times_out, times_wrong = is_out.sum(axis=0), (is_out & ((logits >= 0) != responded)).sum(axis=0)
     error = float(np.mean(times_wrong[times_out > 0] / times_out[times_out > 0]))
-    areas = [roc(responded[out], row[out]).auc.estimate for row, out in zip(links, is_out, strict=True)]
+    areas = [roc(responded[out], row[out]).auc.estimate for row, out in zip(logits, is_out, strict=True)]
     area = float(np.mean([each for each in areas if each is not None] or [0.5]))
     observed, predicted = responded.mean(), (apparent >= 0).mean()
     by_chance = float(observed * (1 - predicted) + (1 - observed) * predicted)
@@ -87,7 +87,7 @@ def bootstrapped(
 
 
 def plus_632(apparent: float, out_of_bag: float, by_chance: float) -> float:
-    """Of a loss, by Efron and Tibshirani (JASA 1997): the more a fit overfits, the less its apparent loss counts."""
+    """Returns the .632+ loss (Efron and Tibshirani, JASA 1997). The apparent loss counts less if a fit overfits."""
     capped, weight = min(out_of_bag, by_chance), _OUT_OF_BAG_WEIGHT
     overfitting = (capped - apparent) / (by_chance - apparent) if capped > apparent else 0.0
     shift = (capped - apparent) * weight * (1 - weight) * overfitting / (1 - (1 - weight) * overfitting)

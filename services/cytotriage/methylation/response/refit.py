@@ -1,4 +1,4 @@
-"""The lasso on MassARRAY's units, and the bootstrap that repeats all of it."""
+"""Fits a lasso to the MassARRAY units, and bootstraps the whole procedure."""
 
 from dataclasses import dataclass
 
@@ -18,20 +18,20 @@ MAX_UNIT_P = 0.05
 class Refit:
     classifier: ResponseClassifier
     left_out: list[Values]
-    """For each resample, the links of the patients whom it lacked, and NaN for the others."""
+    """For each resample, the logits of its out-of-bag patients, and NaN for the others."""
     chosen_shares: Values
     """For each unit, the share of the resamples' classifiers that use it."""
 
     @property
-    def held_out_links(self) -> Values:
-        """Each patient's mean over the resamples that lacked them. NaN if none did."""
+    def held_out_logits(self) -> Values:
+        """Each patient's mean out-of-bag logit. NaN for a patient who was in every resample."""
         is_out = ~np.isnan(self.left_out)
         with np.errstate(invalid="ignore"):
             return np.asarray(np.nansum(self.left_out, axis=0) / is_out.sum(axis=0))
 
 
-def refit(ratios: Measurements, responded: Flags, resamples: int, seed: int, work: Work) -> Refit:
-    """Each resample picks its own units, means and penalty. It draws responders and the others apart."""
+def refit(ratios: Measurements, responded: Flags, resamples: int, seed: int, job: Work) -> Refit:
+    """Fits and bootstraps the lasso. Each resample is stratified by response, and picks its own units and penalty."""
     values = m_values_of(ratios, ratios.markers)
 
     def fit(rows: Indices, rng: np.random.Generator) -> ResponseClassifier:
@@ -43,19 +43,19 @@ def refit(ratios: Measurements, responded: Flags, resamples: int, seed: int, wor
     def resample(number: int) -> Arrays:
         rng = np.random.default_rng([seed, number + 1])
         rows = np.concatenate([rng.choice(np.flatnonzero(side), side.sum()) for side in (responded, ~responded)])
-        links = (classifier := fit(rows, rng)).links(ratios)
-        links[rows] = np.nan
-        return {"links": links, "chosen": np.array([unit in classifier.markers for unit in ratios.markers], bool)}
+        logits = (classifier := fit(rows, rng)).links(ratios)
+        logits[rows] = np.nan
+        return {"links": logits, "chosen": np.array([unit in classifier.markers for unit in ratios.markers], bool)}
 
-    draws = work.each("Bootstrapping the refit", resamples, resample)
+    draws = job.each("Bootstrapping the refit", resamples, resample)
     classifier = fit(np.arange(len(responded)), np.random.default_rng(seed))
     return Refit(classifier, [draw["links"] for draw in draws], np.mean([draw["chosen"] for draw in draws], axis=0))
 
 
 def rank_sum_p(values: Values, responded: Flags) -> Values:
-    """Mann-Whitney for each column's known values, by the normal approximation with ties and continuity.
+    """Returns each column's Mann-Whitney p-value, by the normal approximation corrected for ties and continuity.
 
-    SciPy's takes the columns one by one once a value is missing, which would be most of the bootstrap's time.
+    Missing values are skipped. SciPy then takes the columns one by one, which would be most of the bootstrap's time.
     """
     known = ~np.isnan(values)
     count, first = known.sum(axis=0), known[responded].sum(axis=0)

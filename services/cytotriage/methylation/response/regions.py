@@ -1,4 +1,4 @@
-"""From tested bins to the top list of differentially methylated regions."""
+"""Filters the tested bins down to the top list of differentially methylated regions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ _ADDED_READS = 0.5
 
 @dataclass(frozen=True)
 class Filters:
-    """The defaults are the paper's."""
+    """The criteria for the top list. The defaults are the paper's."""
 
     fdr: float = 0.05
     fold_change: float = 2.5
@@ -24,7 +24,7 @@ class Filters:
 
 @dataclass(frozen=True)
 class ArmComparison:
-    """Of responders with non-responders in one arm, for each bin."""
+    """The comparison of responders with non-responders in one arm, for each bin."""
 
     log2_fold_changes: Values
     """Above 0 where responders have more methylation."""
@@ -35,9 +35,9 @@ class ArmComparison:
 @dataclass(frozen=True)
 class TopList:
     significant: Indices
-    """Bins, the most significant first."""
+    """The significant bins, the most significant first."""
     fates: Sequence[str]
-    """For each of those, `top` or the first filter that it failed."""
+    """For each significant bin, `top` or the first filter that it failed."""
 
     @property
     def bins(self) -> Indices:
@@ -52,7 +52,7 @@ def top_list(
     control: ArmComparison | None,
     filters: Filters,
 ) -> TopList:
-    """`groups` has the columns of the treated non-responders, and of the responders."""
+    """Filters the significant bins. `groups` has the columns of the treated non-responders, and of the responders."""
     rows = np.flatnonzero((treated.q_values <= filters.fdr) & (treated.p_values < 1))
     rows = rows[np.argsort(treated.p_values[rows], kind="stable")]
     changes = treated.log2_fold_changes[rows]
@@ -69,7 +69,7 @@ def top_list(
 
 
 def _consistent_shares(levels: Values, groups: tuple[Indices, Indices], is_up: Flags, fold_change: float) -> Values:
-    """Of either group, the share that lies so many fold beyond the other's median, on the side that the test found."""
+    """Returns the larger of the two groups' fractions that lie `fold_change` beyond the other group's median."""
     logs = np.log(levels) * np.where(is_up, 1, -1)[:, None]
     lower, higher = logs[:, groups[0]], logs[:, groups[1]]
     above = higher - np.median(lower, axis=1, keepdims=True) >= np.log(fold_change)
@@ -78,7 +78,7 @@ def _consistent_shares(levels: Values, groups: tuple[Indices, Indices], is_up: F
 
 
 def _is_beside(bins: BinCounts, rows: Indices, others: Indices) -> Flags:
-    """Whether each shares an edge with one of the others. A region does not stop where its bin does."""
+    """Whether each bin shares an edge with one of `others`, since a region may extend beyond its bin."""
 
     def edges(chosen: Indices) -> Indices:
         offsets = bins.chromosomes[chosen].astype(np.intp) << 32

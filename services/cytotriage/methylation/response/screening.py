@@ -1,4 +1,4 @@
-"""The screening cohort: from counts to regions, and from their probes to an array classifier."""
+"""Analyses the screening cohort: finds regions from the counts, and fits an array classifier to their probes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from cytotriage.methylation.response.classifier import (
     ResponseClassifier,
     fit_classifier,
     m_values_of,
-    some_samples,
+    select_samples,
 )
 from cytotriage.methylation.response.confirmation import Places, ProbeCheck, check_probe, confirmed, probes_by_bin
 from cytotriage.methylation.response.counts import BinCounts
@@ -33,7 +33,7 @@ class Screen:
     bins: BinCounts
     sizes: Values
     patient_rows: Indices
-    """Of each column of the counts."""
+    """The patient's row for each column of the counts."""
     responded: Flags
     is_treated: Flags
     treated: ArmComparison
@@ -41,34 +41,34 @@ class Screen:
     top: TopList
 
     def rpkm(self, rows: Indices) -> Values:
-        """Bins by samples."""
+        """Returns reads per kilobase per million, as bins by samples."""
         return np.asarray(1e9 * self.bins.counts[rows] / self.sizes / (self.bins.ends - self.bins.starts)[rows, None])
 
 
 @dataclass(frozen=True)
 class ArrayStage:
     patient_rows: Indices
-    """The treated who have both counts and betas."""
+    """The treated patients who have both counts and betas."""
     betas: Measurements
-    """Theirs, at the probes of any top list."""
+    """Those patients' betas, at the probes in the top list of the whole cohort or of any fold."""
     checks: Sequence[ProbeCheck]
     classifier: ResponseClassifier
     folds: Indices
-    held_out_links: Values
-    """Each from a whole screen that never saw that patient's outcome."""
+    held_out_logits: Values
+    """Each patient's logit from a repeat of the whole screen that left that patient out."""
 
 
-def screen(bins: BinCounts, patients: Patients, filters: Filters, work: Work) -> Screen:
-    """Every column of the counts must be a patient's."""
+def screen(bins: BinCounts, patients: Patients, filters: Filters, job: Work) -> Screen:
+    """Tests the bins in each arm, and makes the top list. Every column of the counts must belong to a patient."""
     rows = patients.rows(bins.samples)
     responded, is_treated = patients.responded[rows], patients.is_treated[rows]
     require_outcomes(responded[is_treated], MIN_TO_COMPARE, "with enough reads")
-    work.progress("Normalising the libraries", 0)
+    job.progress("Normalising the libraries", 0)
     sizes = bins.depths * tmm_factors(bins.counts, bins.depths)
 
     def compare(label: str, is_in_arm: Flags) -> ArmComparison:
         groups = _groups(responded, is_in_arm)
-        return ArmComparison(**work.each(label, 1, lambda _: vars(_compared(bins, sizes, groups, work, label)))[0])
+        return ArmComparison(**job.each(label, 1, lambda _: vars(_compared(bins, sizes, groups, job, label)))[0])
 
     treated = compare("Testing the treated arm's bins", is_treated)
     has_control = has_outcomes(responded[~is_treated], MIN_TO_COMPARE)
@@ -86,9 +86,9 @@ def array_stage(
     filters: Filters,
     min_correlation: float | None,
     seed: int,
-    work: Work,
+    job: Work,
 ) -> ArrayStage:
-    """`beta_rows` has each column's row in the betas, or -1."""
+    """Fits and cross-validates the array classifier. `beta_rows` has each column's row in the betas, or -1."""
     columns = np.flatnonzero(found.is_treated & (beta_rows >= 0))
     responded = found.responded[columns]
     folds = stratified_folds(responded, FOLDS, np.random.default_rng(seed))
@@ -98,14 +98,14 @@ def array_stage(
         is_used = found.is_treated.copy()
         is_used[columns[folds == fold]] = False
         groups = _groups(found.responded, is_used)
-        again = _compared(found.bins, found.sizes, groups, work, label, fold)
+        again = _compared(found.bins, found.sizes, groups, job, label, fold)
         top = top_list(found.bins, found.sizes, groups, again, found.control, filters).bins
         return {"bins": top, "changes": again.log2_fold_changes[top]}
 
     whole: Arrays = {"bins": found.top.bins, "changes": found.treated.log2_fold_changes[found.top.bins]}
-    lists = [*work.each(label, FOLDS, screen_without), whole]
+    lists = [*job.each(label, FOLDS, screen_without), whole]
     probes_in = probes_by_bin(found.bins, np.unique(np.concatenate([each["bins"] for each in lists])), places)
-    near = some_samples(betas, beta_rows[columns], sorted({probe for each in probes_in.values() for probe in each}))
+    near = select_samples(betas, beta_rows[columns], sorted({probe for each in probes_in.values() for probe in each}))
 
     def fit(top: Arrays, rows: Indices) -> tuple[list[ProbeCheck], ResponseClassifier]:
         checks = [
@@ -118,10 +118,10 @@ def array_stage(
         rng = np.random.default_rng(seed)
         return checks, fit_classifier(m_values_of(near, kept), kept, responded, rows, _ELASTIC_NET_ALPHA, rng)
 
-    links = np.zeros(len(columns))
+    logits = np.zeros(len(columns))
     for fold in range(FOLDS):
-        links[folds == fold] = fit(lists[fold], np.flatnonzero(folds != fold))[1].links(near)[folds == fold]
-    return ArrayStage(found.patient_rows[columns], near, *fit(whole, np.arange(len(columns))), folds, links)
+        logits[folds == fold] = fit(lists[fold], np.flatnonzero(folds != fold))[1].links(near)[folds == fold]
+    return ArrayStage(found.patient_rows[columns], near, *fit(whole, np.arange(len(columns))), folds, logits)
 
 
 def has_outcomes(responded: Flags, least: int) -> bool:
@@ -131,7 +131,7 @@ def has_outcomes(responded: Flags, least: int) -> bool:
 def require_outcomes(responded: Flags, least: int, which: str) -> None:
     if not has_outcomes(responded, least):
         numbers = f"{responded.sum()} responded and {(~responded).sum()} did not"
-        raise RefusedError(Refusal.BAD_INPUT, f"Of the treated patients {which}, {numbers}. It takes {least} of each.")
+        raise RefusedError(Refusal.BAD_INPUT, f"Of the treated patients {which}, {numbers}. It needs {least} of each.")
 
 
 def _groups(responded: Flags, is_used: Flags) -> tuple[Indices, Indices]:
@@ -139,13 +139,13 @@ def _groups(responded: Flags, is_used: Flags) -> tuple[Indices, Indices]:
 
 
 def _compared(
-    bins: BinCounts, sizes: Values, groups: tuple[Indices, Indices], work: Work, label: str, fold: int | None = None
+    bins: BinCounts, sizes: Values, groups: tuple[Indices, Indices], job: Work, label: str, fold: int | None = None
 ) -> ArmComparison:
     tests = exact_test(
         bins.counts,
         sizes,
         *groups,
         only_promising=fold is not None,
-        on_progress=lambda share: work.progress(label, share if fold is None else (fold + share) / FOLDS),
+        on_progress=lambda share: job.progress(label, share if fold is None else (fold + share) / FOLDS),
     )
     return ArmComparison(tests.log2_fold_changes, tests.p_values, tests.q_values)

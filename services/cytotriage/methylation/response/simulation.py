@@ -1,4 +1,4 @@
-"""A made-up trial of the paper's size, with regions planted in it."""
+"""Simulates a trial of the paper's size, with planted differentially methylated regions."""
 
 import csv
 import json
@@ -36,9 +36,9 @@ class TrialSpec:
     bins: int = 20_000
     informative_share: float = 0.7
     reads: int = 2_000_000
-    """In a usual sample. Seven have a tenth of that."""
+    """The reads in a typical sample. Seven samples have a tenth as many."""
     effect: float = 1.0
-    """0 makes pure noise."""
+    """The strength of the planted effect. 0 gives pure noise."""
     seed: int = 0
 
 
@@ -48,7 +48,7 @@ class _Region:
     chromosome: str
     start: int
     log_odds: Values
-    """Of methylation, in each patient."""
+    """The log odds of methylation in each patient."""
 
     @property
     def probes(self) -> dict[str, int]:
@@ -107,7 +107,7 @@ def simulate_trial(folder: Path, spec: TrialSpec) -> None:
 def _counts(
     samples: list[str], regions: list[_Region], spec: TrialSpec, rng: np.random.Generator
 ) -> Iterator[pa.Table]:
-    """The capture favours dense methylation, so reads rise faster than it does."""
+    """Yields each chromosome's counts. Capture favours dense methylation, so reads rise faster than linearly."""
     count = spec.bins // len(_CHROMOSOMES)
     depths = rng.lognormal(0, 0.2, len(samples)) * spec.reads / (spec.bins * spec.informative_share)
     depths[list(_SHALLOW)] /= 10
@@ -143,7 +143,7 @@ def _write_arrays(
 
 
 def _write_massarray(folder: Path, samples: list[str], regions: list[_Region], rng: np.random.Generator) -> None:
-    """One sample fails, and so does a unit of each amplicon."""
+    """Writes the MassARRAY ratios and units. One sample fails, and so does one unit of each amplicon."""
     rows = [*_ON_BOTH_PLATFORMS, *range(_SCREENED, len(samples))]
     ratios: dict[str, Any] = {"Sample": [samples[row] for row in rows]}
     units = []

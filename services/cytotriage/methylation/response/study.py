@@ -1,4 +1,4 @@
-"""What a discovery starts from: its files, read and matched to the patients, and its settings."""
+"""The inputs of a response discovery: its settings, and its files, read and matched to the patients."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -41,7 +41,7 @@ class Files:
     massarray: Path | None = None
     units: Path | None = None
     scale: TableScale = "beta"
-    """Of the values in `betas`."""
+    """The scale of the values in `betas`."""
 
 
 @dataclass(frozen=True)
@@ -50,12 +50,12 @@ class ResponseStudy:
     bins: BinCounts
     betas: Measurements | None = None
     places: Places = field(default_factory=dict)
-    """Of the probes that the betas have."""
+    """The genomic positions of the probes in `betas`."""
     ratios: Measurements | None = None
     units: Sequence[Unit] = ()
 
     def contents(self) -> Iterator[object]:
-        """All that the steps worth saving depend on."""
+        """Yields all the data that the checkpointed steps depend on."""
         yield from (self.patients.samples, self.patients.responded, self.patients.is_treated, *vars(self.bins).values())
         if self.betas:
             yield self.betas.samples
@@ -64,7 +64,7 @@ class ResponseStudy:
 
 
 def read_study(files: Files, columns: PatientColumns, progress: Progress = lambda label, share: None) -> ResponseStudy:
-    """The small files first, so that a fault in one costs no wait."""
+    """Reads the study's files. The small ones come first, so that an error in one is reported at once."""
     patients = read_patients(files.patients, columns)
     ratios = _of_patients(read_massarray(files.massarray), patients, files.massarray) if files.massarray else None
     units = read_units(files.units) if files.units else []
@@ -99,5 +99,5 @@ def _places(path: Path, betas: Measurements) -> dict[str, tuple[str, int]]:
     chromosomes = map(cache(chromosome_key), table.cells["chromosome"].to_pylist())
     rows = zip(table.probes, chromosomes, table.whole_numbers("position", "a position").tolist(), strict=True)
     if not (places := {probe: (chromosome, at) for probe, chromosome, at in rows if at and probe in measured}):
-        raise refusal(str(path), "it gives the position of none of the betas' probes.")
+        raise refusal(str(path), "it gives the position of none of the betas' probes. Is it for another array?")
     return places

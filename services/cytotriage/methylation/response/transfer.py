@@ -1,4 +1,4 @@
-"""From an array's probes to MassARRAY's CpG units: quality control, the map between them, and how well they agree."""
+"""Transfers an array classifier to MassARRAY's CpG units, with quality control and the platforms' agreement."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 
 from cytotriage.methylation.arrays.probes import probe_id
 from cytotriage.methylation.measurements import Measurements
-from cytotriage.methylation.response.classifier import ResponseClassifier, some_samples
+from cytotriage.methylation.response.classifier import ResponseClassifier, select_samples
 from cytotriage.methylation.response.confirmation import Places
 from cytotriage.methylation.response.counts import CHROMOSOME, END, START, chromosome_key
 from cytotriage.methylation.response.massarray import UNIT, distinct_names
@@ -33,7 +33,7 @@ class Unit:
     name: str
     probes: Sequence[str] = ()
     span: tuple[str, float, float] | None = None
-    """Its chromosome's key, and the positions of its first and last CpG from 1."""
+    """The unit's `chromosome_key`, and the positions of its first and last CpG, counted from 1."""
 
     def covers(self, probe: str, places: Places) -> bool:
         if self.span is None or probe not in places:
@@ -44,38 +44,38 @@ class Unit:
 
 @dataclass(frozen=True)
 class PlatformAgreement:
-    """Of the samples that both platforms measured."""
+    """The agreement of the two platforms, over the samples that both measured."""
 
     pairs: int
     correlation: float | None = None
     mean_difference: float | None = None
-    """MassARRAY less the array."""
+    """The mean of MassARRAY minus the array."""
 
 
 @dataclass(frozen=True)
 class Transfer:
     units: Mapping[str, str | None]
-    """By the classifier's probes."""
+    """The unit that covers each of the array classifier's probes, if there is one."""
     classifier: ResponseClassifier
     weight_share: float
-    """Of the absolute weight, how much found a unit."""
+    """The fraction of the classifier's absolute weight that was transferred to a unit."""
     probe_agreement: Mapping[str, PlatformAgreement]
     link_agreement: PlatformAgreement
 
 
 def quality_control(ratios: Measurements) -> QualityControl:
-    """Samples go first, then units. A unit that gave nothing for anyone was not run, and counts against no sample."""
+    """Drops samples, then units, with too many missing ratios. A unit missing for everyone counts against no sample."""
     is_missing_here = np.isnan(ratios.values)
     was_run = ~is_missing_here.all(axis=0)
     is_good = (is_missing_here[:, was_run].sum(axis=1) <= MAX_SAMPLE_MISSING * was_run.sum()) & was_run.any()
     is_kept = (is_missing_here[is_good].sum(axis=0) <= MAX_UNIT_MISSING * is_good.sum()) & was_run
     samples, units = np.array(ratios.samples), np.array(ratios.markers)
-    kept = some_samples(ratios, np.flatnonzero(is_good), units[is_kept].tolist())
+    kept = select_samples(ratios, np.flatnonzero(is_good), units[is_kept].tolist())
     return QualityControl(kept, samples[~is_good].tolist(), units[~is_kept].tolist())
 
 
 def read_units(path: Path) -> list[Unit]:
-    """Each row names a unit, and either the probes whose CpGs it holds, or its chromosome, start and end."""
+    """Reads a row for each unit, with either the probes whose CpGs it holds, or its chromosome, start and end."""
     table = read_table(path, [UNIT, _PROBES + START], decimal_mark=".")
     names = distinct_names(table.column(*UNIT))
     if probes := table.find(*_PROBES):
@@ -87,8 +87,8 @@ def read_units(path: Path) -> list[Unit]:
 
 def _positions(column: Column) -> list[float]:
     positions = column.numbers()
-    if odd := [row for row, position in enumerate(positions) if not position.is_integer()]:
-        raise column.refusal(odd[0], "is not a position. Write it as a whole number, without points.")
+    if invalid := [row for row, position in enumerate(positions) if not position.is_integer()]:
+        raise column.refusal(invalid[0], "is not a position. Write it as a whole number, without points.")
     return positions
 
 
@@ -102,7 +102,7 @@ def _probe_list(text: str) -> list[str]:
 def transfer(
     classifier: ResponseClassifier, units: Sequence[Unit], places: Places, ratios: Measurements, betas: Measurements
 ) -> Transfer:
-    """Nothing is refitted. A unit takes the weights of the probes that it covers, and the narrowest unit wins.
+    """Moves each probe's weight to the narrowest unit that covers it, without refitting.
 
     A probe without a unit stays at its training mean, as it would in an array that lacked it.
     """
@@ -115,7 +115,7 @@ def transfer(
     names = list(dict.fromkeys(filter(None, unit_of.values())))
     holds = np.array([[unit == name for unit in unit_of.values()] for name in names], bool).reshape(-1, len(unit_of))
     is_lost, sizes = ~holds.any(axis=0), np.abs(classifier.weights)
-    moved = ResponseClassifier(
+    transferred = ResponseClassifier(
         classifier.intercept + float(classifier.weights[is_lost] @ classifier.means[is_lost]),
         names,
         holds @ classifier.weights,
@@ -123,15 +123,15 @@ def transfer(
         classifier.penalty,
     )
     row_of = {fold(sample): row for row, sample in enumerate(betas.samples)}
-    here = [row for row, sample in enumerate(ratios.samples) if fold(sample) in row_of]
-    there = [row_of[fold(ratios.samples[row])] for row in here]
+    ratio_rows = [row for row, sample in enumerate(ratios.samples) if fold(sample) in row_of]
+    beta_rows = [row_of[fold(ratios.samples[row])] for row in ratio_rows]
     agreements = {
-        probe: _agreement(array[there], ratios.of([unit])[here, 0])
+        probe: _agreement(array[beta_rows], ratios.of([unit])[ratio_rows, 0])
         for (probe, unit), array in zip(unit_of.items(), betas.of(classifier.markers).T, strict=True)
         if unit
     }
-    links = _agreement(classifier.links(betas)[there], moved.links(ratios)[here])
-    return Transfer(unit_of, moved, float(sizes[~is_lost].sum() / sizes.sum()), agreements, links)
+    logits = _agreement(classifier.links(betas)[beta_rows], transferred.links(ratios)[ratio_rows])
+    return Transfer(unit_of, transferred, float(sizes[~is_lost].sum() / sizes.sum()), agreements, logits)
 
 
 def _width(unit: Unit) -> float:

@@ -1,7 +1,7 @@
-"""The value of a splitter at which two regressions fit best.
+"""Finds the cut: the value of a splitter at which the two sides' regressions fit best.
 
 Trying every value costs two regressions each. But a side's deviance never falls as it gains samples, so no cut between
-two others can beat the lower one's left side plus the higher one's right side. Bisection skips such stretches whole.
+two others can beat the lower one's left side plus the higher one's right side. Bisection skips such intervals whole.
 """
 
 from itertools import compress
@@ -18,35 +18,39 @@ _MANY_CUTS = 250  # from here a shortlist saves more than it costs
 
 
 def best_cuts(
-    design: DesignMatrix, rows: Flags, columns: Indices, fitted: Values, along: Values, min_leaf: int
+    design: DesignMatrix, rows: Flags, columns: Indices, fitted: Values, split_values: Values, min_leaf: int
 ) -> Values:
-    """For each node, whose splitter's values are a row of `along` and allow some cut."""
-    allowed = [_allowed(values[own], min_leaf) for values, own in zip(along, rows, strict=True)]
+    """Returns each node's best cut. `split_values` has a row for each node, and each row must allow some cut."""
+    allowed = [_allowed_cuts(values[own], min_leaf) for values, own in zip(split_values, rows, strict=True)]
     is_small, best = np.array([len(each) < _MANY_CUTS for each in allowed]), np.empty(len(rows))
     if is_small.any():
-        small = (each[is_small] for each in (rows, columns, fitted, along))
-        best[is_small] = _bisected(list(compress(allowed, is_small)), design, *small)
+        small = (each[is_small] for each in (rows, columns, fitted, split_values))
+        best[is_small] = _bisect(list(compress(allowed, is_small)), design, *small)
     for node in np.flatnonzero(~is_small).tolist():
-        best[node] = _alone(allowed[node], design, rows[node], columns[node], fitted[node], along[node, rows[node]])
+        best[node] = _cut_large_node(
+            allowed[node], design, rows[node], columns[node], fitted[node], split_values[node, rows[node]]
+        )
     return best
 
 
-def _alone(cuts: Values, design: DesignMatrix, rows: Flags, columns: Indices, fitted: Values, along: Values) -> float:
-    """A large node is searched in a design of only its own rows and columns."""
+def _cut_large_node(
+    cuts: Values, design: DesignMatrix, rows: Flags, columns: Indices, fitted: Values, split_values: Values
+) -> float:
+    """Searches one large node, in a design matrix that has only that node's rows and columns."""
     own = DesignMatrix(design.columns[np.ix_(columns[1:], rows)].T, design.is_case[rows])
     columns = np.r_[INTERCEPT, FIRST_COLUMN : len(own.columns)]
     fitted = np.r_[fitted[0] + fitted @ own.centres[columns], (fitted * own.scales[columns])[1:]]
-    cuts, everyone = shortlist(own, columns, fitted, along, cuts), np.ones((1, len(along)), bool)
-    return float(_bisected([cuts], own, everyone, columns[None], fitted[None], along[None])[0])
+    cuts, everyone = shortlist(own, columns, fitted, split_values, cuts), np.ones((1, len(split_values)), bool)
+    return float(_bisect([cuts], own, everyone, columns[None], fitted[None], split_values[None])[0])
 
 
-def _bisected(
-    allowed: list[Values], design: DesignMatrix, rows: Flags, columns: Indices, fitted: Values, along: Values
+def _bisect(
+    allowed: list[Values], design: DesignMatrix, rows: Flags, columns: Indices, fitted: Values, split_values: Values
 ) -> Values:
     cuts, counts = np.concatenate(allowed), np.array([len(each) for each in allowed])
     node_of = np.repeat(np.arange(len(rows)), counts)
-    # A stretch lies strictly between two places in `cuts`. Its floors bound its left and right sides' deviances, and
-    # its starts were fitted to sides that contain them.
+    # An interval lies strictly between two positions in `cuts`. `floors` are lower bounds on its left and right sides'
+    # deviances, and `starts` are coefficients that were fitted to sides that contain them.
     highs = counts.cumsum()
     lows = highs - counts - 1
     floors, starts = np.zeros((len(rows), 2)), np.stack([fitted, fitted], axis=1)
@@ -55,8 +59,8 @@ def _bisected(
         middles = (lows + highs) // 2
         nodes = node_of[middles]
         found, deviances = np.empty_like(starts), np.empty_like(floors)
-        for part in np.array_split(np.arange(len(nodes)), 1 + len(nodes) * along[0].nbytes // _MASK_BYTES):
-            is_left = along[nodes[part]] <= cuts[middles[part], None]
+        for part in np.array_split(np.arange(len(nodes)), 1 + len(nodes) * split_values[0].nbytes // _MASK_BYTES):
+            is_left = split_values[nodes[part]] <= cuts[middles[part], None]
             sides = (np.stack([is_left, ~is_left], axis=1) & rows[nodes[part], None]).reshape(-1, rows.shape[1])
             own_columns, own_starts = columns[nodes[part]].repeat(2, axis=0), np.concatenate(starts[part])
             coefficients, deviance = design.maximise(sides, own_columns, own_starts, _TOLERANCE)
@@ -72,11 +76,11 @@ def _bisected(
     return cuts.take(winners[np.unique(node_of[winners], return_index=True)[1]])
 
 
-def _allowed(values: Values, min_leaf: int) -> Values:
+def _allowed_cuts(values: Values, min_leaf: int) -> Values:
     ordered = np.sort(values)[min_leaf - 1 : len(values) - min_leaf + 1]
     return ordered[:-1].compress(np.diff(ordered) > 0)
 
 
 def _halves(first: Values, second: Values) -> Values:
-    """The lower halves have the left of `first` and the right of `second`; the upper halves have the reverse."""
+    """Pairs the left of `first` with the right of `second` for the lower halves, and the reverse for the upper."""
     return np.concatenate([np.stack([first[:, 0], second[:, 1]], 1), np.stack([second[:, 0], first[:, 1]], 1)])

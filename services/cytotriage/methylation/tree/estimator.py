@@ -54,11 +54,11 @@ class LogisticTree(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_proba(self, x: ArrayLike) -> Values:
         check_is_fitted(self)
-        chances = self.tree_.probabilities(validate_data(self, x, dtype=np.float64, reset=False))
-        return np.column_stack([1 - chances, chances])
+        probabilities = self.tree_.probabilities(validate_data(self, x, dtype=np.float64, reset=False))
+        return np.column_stack([1 - probabilities, probabilities])
 
     def predict(self, x: ArrayLike) -> NDArray[Any]:
-        """The likelier class. A triage test wants a lower cut-off on `predict_proba`."""
+        """Returns the more probable class. For triage, apply a lower cut-off to `predict_proba` instead."""
         likelier = self.predict_proba(x).argmax(axis=1)
         return np.asarray(self.classes_[likelier])
 

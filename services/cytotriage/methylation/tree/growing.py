@@ -17,7 +17,7 @@ _SAMPLES_AT_A_TIME = 80_000
 
 
 def canonical_order(values: Values, labels: Flags | Indices) -> Indices:
-    """Rows in this order give the same result to the last bit, however they came."""
+    """Returns an order of the rows that depends only on their values, so that a fit is reproducible to the last bit."""
     return np.lexsort((*values.T, labels))
 
 
@@ -31,7 +31,7 @@ def fit_tree(
 def grow(
     values: Values, is_case: Flags, rows: ArrayLike, predictors: ArrayLike, splitters: ArrayLike, settings: TreeSettings
 ) -> Iterator[Node]:
-    """A tree for each row of `rows` (flags), `predictors` and `splitters` (columns). One row serves every tree."""
+    """Yields a tree for each row of `rows` (masks), `predictors` and `splitters` (columns), broadcasting them."""
     plans = np.atleast_2d(np.asarray(rows, bool), np.asarray(predictors, np.intp), np.asarray(splitters, np.intp))
     trees = max(map(len, plans))
     at_a_time = max(1, _SAMPLES_AT_A_TIME // len(values))
@@ -78,9 +78,11 @@ class _Grower:
         if not len(nodes := tested[is_split]):
             return {}
         chosen = splitters[nodes, statistics.argmax(axis=1)[is_split]]
-        along, own = self.values.T[chosen], rows[nodes]
-        cuts = best_cuts(self.design, own, fits.columns[nodes], fits.standardised[nodes], along, settings.min_leaf)
-        is_left, twice = along <= cuts[:, None], np.tile(nodes, 2)
+        split_values, own = self.values.T[chosen], rows[nodes]
+        cuts = best_cuts(
+            self.design, own, fits.columns[nodes], fits.standardised[nodes], split_values, settings.min_leaf
+        )
+        is_left, twice = split_values <= cuts[:, None], np.tile(nodes, 2)
         children = self.nodes(np.concatenate([own & is_left, own & ~is_left]), predictors[twice], splitters[twice])
         details = (each.tolist() for each in (chosen, cuts, highest[is_split], p[is_split]))
         splits = map(FittedSplit, *details, children[: len(nodes)], children[len(nodes) :])

@@ -12,10 +12,10 @@ _OVERSHOOT = 0.583  # Siegmund's: how far, in steps, a random walk lands beyond 
 
 
 def sup_lm(scores: Values, rows: Flags, splitters: Indices, values: Values, margins: Indices) -> Values:
-    """The statistic of each node and splitter, from the scores' running sum in the splitter's order.
+    """Returns the statistic of each node and splitter, from the scores' running sum in the splitter's order.
 
-    The sum is read only where the splitter's value changes. Inside a run of ties it depends on the order of the rows:
-    read there, it finds a change in any table that is sorted by outcome.
+    The sum is read only where the splitter's value changes. Within a run of ties it depends on the order of the rows,
+    so reading it there would find a change in any table that is sorted by outcome.
     """
     factors = np.linalg.cholesky(scores @ scores.mT + RIDGE * np.eye(scores.shape[1]))
     whitened = np.linalg.inv(factors) @ scores
@@ -42,10 +42,10 @@ def sup_lm(scores: Values, rows: Flags, splitters: Indices, values: Values, marg
 
 
 def _at_one_cut(whitened: Values, is_left: Flags) -> Values:
-    """The LM statistic by the variance that the running sum really has at this cut.
+    """Returns the LM statistic at one cut, using the actual variance of the running sum there.
 
-    Andrews takes every sample to carry as much information. Where most did not amplify, the few that did carry all of
-    it for that marker's slope, and his statistic runs high.
+    Andrews assumes that every sample carries equal information. If most samples did not amplify, the few that did carry
+    all the information on that marker's slope, and his statistic is too high.
     """
     left = whitened * is_left[:, None, :]
     sums, shares = left.sum(axis=2, keepdims=True), left @ left.mT
@@ -54,7 +54,7 @@ def _at_one_cut(whitened: Values, is_left: Flags) -> Values:
 
 
 def tail_probability(statistics: Values, coefficients: Indices, trims: Values) -> Values:
-    """The chance of such a statistic where nothing changes. It is close for P below 0.25, and only rough above.
+    """Returns the p-value of a sup-LM statistic. It is accurate below 0.25, and only approximate above.
 
     Either the process starts above the statistic, which is a chi-squared tail, or it crosses it later, at the rate that
     the usual large-level expansion gives. Like the published critical values, it takes the process at 1,000 points.

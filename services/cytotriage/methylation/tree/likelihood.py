@@ -8,7 +8,7 @@ import numpy as np
 from cytotriage.study.estimates import Flags, Indices, Values
 
 INTERCEPT, UNUSED, FIRST_COLUMN = 0, 1, 2
-"""The design's columns: ones, zeros, then the table's."""
+"""The design matrix's columns: ones, zeros, and then the table's columns."""
 RIDGE = 1e-10
 """Keeps a singular matrix solvable, and is too small to move a fit."""
 _CACHED_VALUES = 32_000
@@ -17,7 +17,10 @@ _MAX_EXPONENT = 300.0
 
 
 class DesignMatrix:
-    """A table's columns, standardised, and its outcome."""
+    """A table's standardised columns and its outcome, on which many logistic regressions are fitted at once.
+
+    A search fits millions of tiny regressions. Side by side, each of Newton's steps is a few large matrix products.
+    """
 
     def __init__(self, values: Values, is_case: Flags) -> None:
         spreads = values.std(axis=0)
@@ -33,7 +36,7 @@ class DesignMatrix:
         self._product_of[first, second] = self._product_of[second, first] = np.arange(len(first))
 
     def maximise(self, rows: Flags, columns: Indices, starts: Values, tolerance: float) -> tuple[Values, Values]:
-        """The coefficients and the deviance of each fit. A separated one comes within `tolerance` of its limit."""
+        """Returns each fit's coefficients and deviance. A separated fit stops within `tolerance` of its limit."""
         coefficients, steps = starts.copy(), np.zeros_like(starts)
         deviances, gains = np.full(len(rows), np.inf), np.full(len(rows), np.inf)
         active = np.arange(len(rows))
@@ -53,7 +56,7 @@ class DesignMatrix:
         return coefficients + steps, deviances - np.minimum(gains, tolerance)
 
     def _newton(self, rows: Flags, columns: Indices, coefficients: Values) -> tuple[Values, Values, Values]:
-        """The deviance, the next step, and the fall in deviance that the step promises."""
+        """Returns the deviance, the next Newton step, and the fall in deviance that the step predicts."""
         fits = np.arange(len(rows))[:, None]
         spread_out = np.zeros((len(rows), len(self.columns)))
         spread_out[fits, columns] = coefficients

@@ -1,4 +1,4 @@
-"""A fitted tree, and the settings that it grew under."""
+"""A fitted tree, and the settings for growing one."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ MAX_ALPHA = 0.25
 """Above this, the test's approximate P values are too rough."""
 
 Path = tuple[tuple[int, bool], ...]
-"""From the root: each splitter on the way, and whether the way goes left."""
+"""The splitters from the root to a node, each with whether the path takes the left branch."""
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,13 @@ class TreeSettings:
 @dataclass(frozen=True)
 class FittedSplit:
     splitter: int
-    """A column."""
+    """The column that is split on."""
     at: float
     statistic: float
     p: float
-    """After Bonferroni's adjustment."""
+    """The p-value after Bonferroni's adjustment."""
     left: "Node"
-    """At or below."""
+    """The branch for values at or below `at`."""
     right: "Node"
 
 
@@ -46,13 +46,13 @@ class Node:
     samples: int
     cases: int
     predictors: tuple[int, ...]
-    """Columns."""
+    """The predictors' columns."""
     coefficients: tuple[float, ...]
-    """The intercept first. 0 for a predictor that says nothing new here, as when all samples share its value."""
+    """The intercept, then the slopes. A slope is 0 if its predictor is constant or collinear in this node."""
     wald_p: tuple[float, ...]
-    """Of each predictor."""
+    """The p-value of Wald's test for each predictor."""
     is_separated: bool
-    """No finite coefficients fit best, so these are Firth's."""
+    """Whether the outcomes are separated. No finite coefficients then fit best, so these are Firth's."""
     split: FittedSplit | None
 
     def walk(self, path: Path = ()) -> Iterator[tuple[Path, "Node"]]:
@@ -62,11 +62,11 @@ class Node:
             yield from split.right.walk((*path, (split.splitter, False)))
 
     def leaves(self) -> dict[Path, "Node"]:
-        """From left to right."""
+        """Returns the leaves by their paths, from left to right."""
         return {path: node for path, node in self.walk() if not node.split}
 
     def probabilities(self, values: Values) -> Values:
-        """Of being a case, for each row."""
+        """Returns each row's probability of being a case."""
         if split := self.split:
             is_left = values[:, split.splitter] <= split.at
             return np.where(is_left, split.left.probabilities(values), split.right.probabilities(values))

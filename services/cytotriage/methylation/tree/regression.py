@@ -1,4 +1,4 @@
-"""The regressions of many nodes: by maximum likelihood or, where a node is separated, by Firth's method."""
+"""Fits many nodes' logistic regressions at once, by maximum likelihood or, under separation, by Firth's method."""
 
 from dataclasses import dataclass
 
@@ -17,15 +17,15 @@ _FIRTH_TOLERANCE, _MAX_FIRTH_STEPS, _MAX_FIRTH_LOG_ODDS_STEP = 1e-7, 200, 5.0
 
 @dataclass(frozen=True)
 class Regressions:
-    """The first axis of each array is the node."""
+    """The fitted regressions of many nodes. The first axis of each array is the node."""
 
     columns: Indices
     standardised: Values
     coefficients: Values
-    """In the table's own units, the intercept first."""
+    """The coefficients in the table's own units, with the intercept first."""
     wald_p: Values
     scores: Values
-    """By coefficient and sample: the pull on the fit. They add up to 0."""
+    """Each sample's contribution to the likelihood's gradient, by coefficient and sample. They add up to 0."""
     is_separated: Flags
     is_perfect: Flags
 
@@ -37,14 +37,14 @@ class Regressions:
 def regress(design: DesignMatrix, rows: Flags, predictors: Indices) -> Regressions:
     columns = np.column_stack([np.full(len(rows), INTERCEPT), predictors + FIRST_COLUMN])
     inputs = design.columns[columns] * rows[:, None, :]
-    is_used = _adds_something(inputs @ inputs.mT)
+    is_used = _is_independent(inputs @ inputs.mT)
     is_used[np.isin((rows & design.is_case).sum(axis=1) / rows.sum(axis=1), (0, 1)), 1:] = False
     columns = np.where(is_used, columns, UNUSED)
     inputs *= is_used[:, :, None]
 
     fitted, deviances = design.maximise(rows, columns, np.zeros(columns.shape), _TOLERANCE)
-    chances, _, covariances = _at(inputs, fitted)
-    residuals = design.is_case - chances
+    probabilities, _, covariances = _evaluate(inputs, fitted)
+    residuals = design.is_case - probabilities
     is_separated = (covariances * (inputs @ inputs.mT)).sum(axis=(1, 2)) > _SEPARATED_VARIANCE
     if is_separated.any():
         penalised = _firth(inputs[is_separated], design.is_case)
@@ -59,8 +59,8 @@ def regress(design: DesignMatrix, rows: Flags, predictors: Indices) -> Regressio
     )
 
 
-def _adds_something(products: Values) -> Flags:
-    """Whether each column is more than a weighted sum of those before it, by Gaussian elimination."""
+def _is_independent(products: Values) -> Flags:
+    """Whether each column is linearly independent of those before it, by Gaussian elimination."""
     left, is_used = products.copy(), np.zeros(products.shape[:2], bool)
     for column in range(products.shape[1]):
         pivots = left[:, column, column]
@@ -70,11 +70,11 @@ def _adds_something(products: Values) -> Flags:
     return is_used
 
 
-def _at(inputs: Values, coefficients: Values) -> tuple[Values, Values, Values]:
-    """Each sample's probability and weight, and the coefficients' covariance."""
-    chances = expit(np.einsum("fc,fcs->fs", coefficients, inputs))
-    weights = chances * (1 - chances)
-    return chances, weights, _inverse_information(inputs, weights)
+def _evaluate(inputs: Values, coefficients: Values) -> tuple[Values, Values, Values]:
+    """Returns each sample's probability and weight, and the coefficients' covariance."""
+    probabilities = expit(np.einsum("fc,fcs->fs", coefficients, inputs))
+    weights = probabilities * (1 - probabilities)
+    return probabilities, weights, _inverse_information(inputs, weights)
 
 
 def _inverse_information(inputs: Values, weights: Values) -> Values:
@@ -83,18 +83,18 @@ def _inverse_information(inputs: Values, weights: Values) -> Values:
 
 
 def _firth(inputs: Values, is_case: Flags) -> tuple[Values, Values, Values]:
-    """Coefficients, covariances and residuals. Each sample gains half its leverage as a case and half as a control."""
+    """Returns Firth's coefficients, covariances and residuals. Half a sample's leverage is added to each outcome."""
     coefficients = np.zeros(inputs.shape[:2])
     covariances, residuals = np.empty((*coefficients.shape, inputs.shape[1])), np.empty(inputs[:, 0].shape)
     active = np.arange(len(inputs))
     for _ in range(_MAX_FIRTH_STEPS):
-        chances, weights, covariances[active] = _at(inputs, coefficients[active])
+        probabilities, weights, covariances[active] = _evaluate(inputs, coefficients[active])
         leverages = weights * (covariances[active] @ inputs * inputs).sum(axis=1)
-        residuals[active] = is_case - chances + leverages * (0.5 - chances)
+        residuals[active] = is_case - probabilities + leverages * (0.5 - probabilities)
         steps = _inverse_information(inputs, weights * (1 + leverages)) @ (inputs @ residuals[active, :, None])
-        reach = np.abs(steps.mT @ inputs).max(axis=(1, 2))
-        coefficients[active] += steps[:, :, 0] / np.maximum(1, reach / _MAX_FIRTH_LOG_ODDS_STEP)[:, None]
-        active, inputs = active[reach > _FIRTH_TOLERANCE], inputs[reach > _FIRTH_TOLERANCE]
+        largest_change = np.abs(steps.mT @ inputs).max(axis=(1, 2))
+        coefficients[active] += steps[:, :, 0] / np.maximum(1, largest_change / _MAX_FIRTH_LOG_ODDS_STEP)[:, None]
+        active, inputs = active[largest_change > _FIRTH_TOLERANCE], inputs[largest_change > _FIRTH_TOLERANCE]
         if not len(active):
             break
     return coefficients, covariances, residuals

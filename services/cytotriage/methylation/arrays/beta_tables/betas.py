@@ -1,4 +1,4 @@
-"""Reading and writing beta tables.
+"""Reads and writes beta tables.
 
 cohort = read_betas("cohort.parquet")                    # Measurements: samples by CpGs, float32, NaN where missing
 few = read_betas(content, "upload.csv", cpgs=model.inputs)
@@ -32,7 +32,7 @@ from cytotriage.tables import limits
 from cytotriage.tables.files import opened
 from cytotriage.tables.limits import require_at_most
 
-_MAX_PACKING = 50  # real tables shrink to a half or a tenth
+_MAX_COMPRESSION_RATIO = 50  # real tables shrink to a half or a tenth
 _CELLS_AT_A_TIME = 1 << 23
 
 
@@ -45,7 +45,7 @@ def read_betas(
     max_samples: int = blocks.MAX_SAMPLES,
     progress: Callable[[float], None] = lambda share: None,
 ) -> Measurements:
-    """Betas from CSV or TSV (also gzipped), Parquet, Excel, an R matrix or a GEO series matrix, either way round.
+    """Reads CSV or TSV (also gzipped), Parquet, Excel, an R matrix or a GEO series matrix, in either orientation.
 
     The content decides the format; `name` is only for messages. With `cpgs`, only those of them that the table has are
     kept, which is much faster. CpGs come in the table's order, without EPICv2's suffixes, and replicates are averaged.
@@ -56,31 +56,31 @@ def read_betas(
     place = name or ("the table" if isinstance(source, bytes) else str(source))
     wanted = None if cpgs is None else {probe_id(cpg) or cpg for cpg in cpgs}
     opening = io.BytesIO(source) if isinstance(source, bytes) else opened(Path(source))
-    with opening as file, streams.refusing_damage(place):
+    with opening as file, streams.refuse_if_damaged(place):
         size = file.seek(0, io.SEEK_END)
         file.seek(0)
-        max_bytes = max(limits.MAX_BYTES, _MAX_PACKING * size)
+        max_bytes = max(limits.MAX_BYTES, _MAX_COMPRESSION_RATIO * size)
         table = _blocks(streams.unpacked(file, place), place, wanted, max_bytes)
         require_at_most(min(max_samples, blocks.MAX_SAMPLES), len(table.samples), "samples", place)
-        check, pile = ScaleCheck(scale, table.samples, place), Pile(len(table.samples), wanted)
+        check, stacker = ScaleCheck(scale, table.samples, place), BlockStacker(len(table.samples), wanted)
         for probes, values in table.blocks:
-            pile.add(probes, check.to_betas(values))
-            require_at_most(blocks.MAX_PROBES, pile.rows, "probes", place)
-            require_at_most(blocks.MAX_CELLS, pile.rows * len(table.samples), "values", place)
+            stacker.add(probes, check.to_betas(values))
+            require_at_most(blocks.MAX_PROBES, stacker.rows, "probes", place)
+            require_at_most(blocks.MAX_CELLS, stacker.rows * len(table.samples), "values", place)
             progress(file.tell() / size)
         check.finish(has_signals=table.has_signals)
-    return Measurements(table.samples, list(pile.row_of), pile.stacked().T, "beta")
+    return Measurements(table.samples, list(stacker.row_of), stacker.stacked().T, "beta")
 
 
 def write_betas(
     betas: Measurements, path: str | PathLike[str], progress: Callable[[float], None] = lambda share: None
 ) -> None:
-    """A row for each CpG: Parquet if the name ends in `.parquet`, else TSV (`.tsv`, `.txt`) or CSV, and `.gz` packs it.
+    """Writes a row for each CpG. The suffix chooses Parquet, TSV (`.tsv`, `.txt`) or CSV, and `.gz` compresses it.
 
-    An earlier file is replaced whole or not at all. Every value is read back exactly as its float32.
+    An earlier file is replaced atomically. Every value reads back as exactly the same float32.
     """
     suffixes = Path(path).name.lower().split(".")[1:]
-    # A spreadsheet would run a name such as `=A1`. The reader takes the apostrophe off again.
+    # A spreadsheet would run a name such as `=A1` as a formula. The reader removes the apostrophe again.
     names = ["cpg", *(f"'{name}" if name.startswith(tuple("=+-@'")) else name for name in betas.samples)]
     schema = pa.schema(zip(names, [pa.string()] + [pa.float32()] * len(betas.samples), strict=True))
     with replacing(Path(path)) as file, ExitStack() as stack:
@@ -111,18 +111,18 @@ def _blocks(stream: BinaryIO, place: str, wanted: Set[str] | None, max_bytes: in
     if start.startswith(b"PAR1"):
         from cytotriage.methylation.arrays.beta_tables.parquet_tables import parquet_blocks
 
-        # It is read back and forth, and each step back would unpack it afresh.
+        # Parquet needs random access, and each backward seek in a compressed stream would decompress it again.
         is_plain = isinstance(stream, io.BufferedReader | io.BytesIO)
         return parquet_blocks(stream if is_plain else io.BytesIO(streams.whole(stream, place)), place, wanted)
     if start.startswith(R_SIGNATURES):
         return r_matrix_blocks(streams.whole(stream, place), place)
     if start.startswith(b"IDAT"):
-        raise refusal(place, "it is an IDAT file. Make betas of it first, with `cytotriage methylation preprocess`.")
+        raise refusal(place, "it is an IDAT file. Convert it to betas with `cytotriage methylation preprocess`.")
     return text_blocks(streams.as_lines(stream, place), place, wanted, max_bytes)
 
 
-class Pile:
-    """Gathers blocks of probes by samples, and gives each up as it is copied, so that the peak stays near one copy."""
+class BlockStacker:
+    """Stacks blocks of probes and averages replicates. It frees each block once copied, to halve the peak memory."""
 
     def __init__(self, samples: int, wanted: Set[str] | None) -> None:
         self._samples, self._wanted = samples, wanted

@@ -1,4 +1,4 @@
-"""What the reader of each format hands over, and cells as numbers."""
+"""The blocks that each format's reader returns, and the parsing of their text and numbers with Arrow."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -22,12 +22,12 @@ MISSING_CELLS = sorted(MISSING | {"-", "--", "\u2013", "\u2014", "none"})
 class Blocks:
     samples: list[str]
     blocks: Iterator[tuple[list[str | None], Betas]]
-    """Some rows' probes, None where a row names none, and their values as probes by samples."""
+    """For each block, the probes (None for a row that names none) and a matrix of probes by samples."""
     has_signals: bool = False
 
 
 def as_numbers(cells: pa.Array, place_of: Callable[[int], str]) -> Betas:
-    """Cells of any type. Text may have a decimal comma, since no beta has thousands to set apart."""
+    """Converts cells of any type to floats. A comma is a decimal mark, since a beta has no thousands separator."""
     try:
         return _floats(cells)
     except pa.ArrowNotImplementedError as error:

@@ -1,4 +1,4 @@
-"""What the columns of a table with a row for each probe hold: betas, signals, detection p-values or annotation."""
+"""Classifies the columns of a table with a row for each probe: betas, signals, detection p-values or annotation."""
 
 import re
 from collections import Counter
@@ -15,7 +15,7 @@ from cytotriage.tables.words import squeeze, unmarked
 Betas = NDArray[np.float32]
 
 MAX_DETECTION_P = 0.01
-_SIGNAL_OFFSET = 100  # Illumina's, which GenomeStudio and so most of GEO's betas have
+_SIGNAL_OFFSET = 100  # Illumina's offset, used by GenomeStudio and so by most betas in GEO
 _KINDS = {
     "p": r"detection[ ._]?p(?:[ ._-]?val(?:ue)?s?)?|det[ ._]?p(?:val)?|p[ ._-]?val(?:ue)?s?",
     "u": r"un[ ._-]?meth(?:ylated)?(?:[ ._]?(?:signal|intensity))?|signal[ ._]?a",
@@ -29,7 +29,7 @@ _SUFFIXED = re.compile(
     r"(?P<repeat>\.\d+)?",
     re.I,
 )
-# Words that no sample's name has, or that count only if both signals are there. The last in a heading is taken.
+# Words that match anywhere in a heading; the last match is taken. Signal words count only if both signals exist.
 _ANYWHERE = {
     kind: re.compile(rf"(.*)(?:{words})(?:[\W_]*(?:signal|intensit(?:y|ies)))?(.*)", re.I)
     for kind, words in {
@@ -39,9 +39,9 @@ _ANYWHERE = {
         "m": r"meth(?:ylated|ylation)?|signal[\W_]?b(?![a-z])",
     }.items()
 }
-# Here the last word alone would mislead: `S1 Methylated Intensity` is not the intensity of a sample `S1 Methylated`.
-_CUT_SHORT = re.compile(r".*(?:(?:meth(?:ylated|ylation)?|val(?:ue)?)[\W_]+intensity|[^\W_]detection[\W_]*p\w*)", re.I)
-_JOINTS = " ._:-/\\|,;#@+~()[]{}"
+# Headings whose last word alone would mislead: in `S1 Methylated Intensity`, the sample is not `S1 Methylated`.
+_AMBIGUOUS = re.compile(r".*(?:(?:meth(?:ylated|ylation)?|val(?:ue)?)[\W_]+intensity|[^\W_]detection[\W_]*p\w*)", re.I)
+_PUNCTUATION = " ._:-/\\|,;#@+~()[]{}"
 _PROBE_COLUMN = re.compile(r"(CPG|CG|PROBE|TARGET|ILMN|MARKER)?(S|ID|IDS|NAME|SITE)?|IDREF")
 _ANNOTATION = re.compile(
     r"CHR(OM(OSOME)?)?(HG\d+)?|MAPINFO|POSITION|STRAND|GENE(S|NAME|SYMBOL)?|SYMBOL|NAME|ILMNID|INDEX"
@@ -55,17 +55,17 @@ _ANNOTATION = re.compile(
 
 @dataclass(frozen=True)
 class BetaColumns:
-    """Positions count among `used`."""
+    """The columns of a table from which each sample's betas are computed."""
 
     samples: list[str]
     used: list[int]
-    """Of the header, in the order in which `betas` takes them."""
+    """The columns' positions in the header, in the order in which `betas` expects them."""
     has_signals: bool
     with_p: list[int]
     """The samples that have a column of detection p-values."""
 
     def betas(self, cells: Betas) -> Betas:
-        """Probes by samples. A probe that was not detected is missing."""
+        """Computes betas, as probes by samples, from the `used` columns. A probe that was not detected is missing."""
         count = len(self.samples)
         betas = cells[:, :count]
         if self.has_signals:
@@ -80,8 +80,8 @@ class BetaColumns:
         return betas
 
 
-def understand(header: Sequence[str], id_position: int, place: str) -> BetaColumns:
-    """Columns before the probes' ids are row numbers or annotation, unless the ids come last."""
+def classify_columns(header: Sequence[str], id_position: int, place: str) -> BetaColumns:
+    """Classifies the columns. Those before the probe IDs are row numbers or annotation, unless the IDs come last."""
     skipped = range(id_position + 1) if any(header[id_position + 1 :]) else [id_position]
     keys = list(map(squeeze, header))
     coordinates = ("POS", "START", "END") if any(key.startswith("CHR") for key in keys) else ()  # or else samples
@@ -107,31 +107,31 @@ def understand(header: Sequence[str], id_position: int, place: str) -> BetaColum
     used = [position for _, position in values or found["m"]]
     if not values:
         unmethylated = dict(found["u"])
-        if odd := set(samples) ^ set(unmethylated):
-            raise refusal(place, f"sample {quoted(min(odd))} lacks its methylated or its unmethylated signal.")
+        if unpaired := set(samples) ^ set(unmethylated):
+            raise refusal(place, f"sample {quoted(min(unpaired))} lacks its methylated or its unmethylated signal.")
         used += [unmethylated[sample] for sample in samples]
     p_values = dict(found["p"])
     with_p = [index for index, sample in enumerate(samples) if sample in p_values]
     if len(with_p) < len(samples):
         for name in (header[p_values[sample]] for sample in sorted(p_values.keys() - set(samples))):
-            if _ANYWHERE["p"].fullmatch(name):  # or the probes that failed would pass for measured ones
+            if _ANYWHERE["p"].fullmatch(name):  # if it were ignored, failed probes would look measured
                 raise refusal(place, f"column {quoted(name)} names no sample. Head it as in 'S1 Detection Pval'.")
     return BetaColumns(samples, used + [p_values[samples[index]] for index in with_p], not values, with_p)
 
 
 def _kind_and_sample(name: str, previous_sample: str) -> tuple[str, str]:
-    """GEO's submitters join the two in any way: `S1 Methylated signal`, `S1Methylated`, `Methylated (S1)`."""
-    if (match := _SUFFIXED.fullmatch(name)) and not _CUT_SHORT.fullmatch(name):
+    """Splits a heading such as `S1 Methylated signal`, `S1Methylated` or `Methylated (S1)` into kind and sample."""
+    if (match := _SUFFIXED.fullmatch(name)) and not _AMBIGUOUS.fullmatch(name):
         kind = next(kind for kind in _KINDS if match[kind])
         is_of_previous = kind == "p" and not match["sample"]
         return kind, previous_sample if is_of_previous else (match["sample"] or "beta") + (match["repeat"] or "")
     for kind, pattern in _ANYWHERE.items():
         if match := pattern.fullmatch(name):
-            return kind, " ".join(filter(None, (part.strip(_JOINTS) for part in match.groups()))) or "beta"
+            return kind, " ".join(filter(None, (part.strip(_PUNCTUATION) for part in match.groups()))) or "beta"
     return "plain", unmarked(name)
 
 
-def names_probes(name: str) -> bool:
+def is_probe_heading(name: str) -> bool:
     return bool(_PROBE_COLUMN.fullmatch(squeeze(name)))
 
 
@@ -141,7 +141,7 @@ def require_distinct(samples: Sequence[str], place: str) -> None:
 
 
 def sample_column(names: Sequence[str]) -> int:
-    """Among the columns that are no probes, in a table with a row for each sample."""
+    """Returns which of the non-probe columns names the samples, in a table with a row for each sample."""
     keys = [squeeze(name) for name in names]
     known = ("SAMPLE", "SAMPLEID", "SAMPLENAME", "ACCESSION", "GEOACCESSION", "BASENAME", "ID", "INDEXLEVEL0")
     return next((keys.index(key) for key in known if key in keys), 0)

@@ -11,11 +11,11 @@ _NULLS = [spell(word) for word in MISSING_CELLS for spell in (str.lower, str.upp
 
 
 def split_rows(text: bytes, separator: str, width: int, types: Mapping[int, pa.DataType]) -> tuple[pa.Table, list[str]]:
-    """The columns at these positions, and the rows that do not have `width` cells. A bad cell is an `ArrowInvalid`."""
-    odd_rows: list[str] = []
+    """Returns the columns in `types`, and the rows that do not have `width` cells. A bad cell raises `ArrowInvalid`."""
+    ragged_rows: list[str] = []
 
-    def set_aside(row: arrow_csv.InvalidRow) -> str:
-        odd_rows.append(row.text)
+    def skip_row(row: arrow_csv.InvalidRow) -> str:
+        ragged_rows.append(row.text)
         return "skip"
 
     def read(*, is_regular: bool) -> pa.Table:
@@ -24,7 +24,7 @@ def split_rows(text: bytes, separator: str, width: int, types: Mapping[int, pa.D
             arrow_csv.ReadOptions(
                 column_names=list(map(str, range(width))), block_size=1 << 22, use_threads=is_regular
             ),
-            arrow_csv.ParseOptions(delimiter=separator, invalid_row_handler=None if is_regular else set_aside),
+            arrow_csv.ParseOptions(delimiter=separator, invalid_row_handler=None if is_regular else skip_row),
             arrow_csv.ConvertOptions(
                 include_columns=list(map(str, types)),
                 column_types={str(position): kind for position, kind in types.items()},
@@ -32,18 +32,18 @@ def split_rows(text: bytes, separator: str, width: int, types: Mapping[int, pa.D
             ),
         )
 
-    source = _for_arrows_threads(text)
+    source = _arrow_buffer(text)
     try:
         return read(is_regular=True), []
     except pa.ArrowInvalid:
-        return read(is_regular=False), odd_rows
+        return read(is_regular=False), ragged_rows
 
 
 def split_long_row(line: bytes, separator: str) -> pa.Array:
-    """Arrow is slow with a million columns and fast with a million rows. A quoted separator becomes a newline."""
+    """Parses one row as a column, since Arrow is slow with a million columns. A quoted separator becomes a newline."""
     column = line.rstrip(b"\r\n").replace(separator.encode(), b"\n") + b"\n"
     table = arrow_csv.read_csv(
-        _for_arrows_threads(column),
+        _arrow_buffer(column),
         arrow_csv.ReadOptions(column_names=["cell"], block_size=len(column) + 1, use_threads=False),
         arrow_csv.ParseOptions(delimiter="\x1f", newlines_in_values=True, ignore_empty_lines=False),
         arrow_csv.ConvertOptions(column_types={"cell": pa.string()}),
@@ -51,8 +51,8 @@ def split_long_row(line: bytes, separator: str) -> pa.Array:
     return table.column(0).combine_chunks()
 
 
-def _for_arrows_threads(text: bytes) -> pa.Buffer:
-    """A copy. They outlive the call, and abort the process if they let go of a Python object while Python exits."""
+def _arrow_buffer(text: bytes) -> pa.Buffer:
+    """Copies text into Arrow's memory. Its threads abort the process if they free a Python object during exit."""
     sink = pa.BufferOutputStream()
     sink.write(text)
     return sink.getvalue()

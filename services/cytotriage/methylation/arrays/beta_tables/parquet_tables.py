@@ -1,4 +1,4 @@
-"""Beta tables as Parquet, the form to keep a large one in."""
+"""Reads beta tables from Parquet, which is the best format for a large one."""
 
 from collections.abc import Iterator, Set
 from typing import BinaryIO
@@ -13,9 +13,9 @@ from cytotriage.methylation.arrays.beta_tables.blocks import Blocks, as_numbers,
 from cytotriage.methylation.arrays.beta_tables.columns import (
     BetaColumns,
     Betas,
+    classify_columns,
     require_distinct,
     sample_column,
-    understand,
 )
 from cytotriage.methylation.arrays.probes import probe_id
 from cytotriage.tables.limits import require_at_most
@@ -26,7 +26,7 @@ _MAX_FOOTER_BYTES = 1 << 30  # a million columns take more than Arrow allows by 
 
 
 def parquet_blocks(stream: BinaryIO, place: str, wanted: Set[str] | None) -> Blocks:
-    """Without Arrow's threads, which must not hold a Python stream: see `delimited`."""
+    """Reads a table in blocks. Arrow's threads are off, since they must not hold a Python stream (see `blocks`)."""
     file = pq.ParquetFile(
         stream,
         buffer_size=1 << 18,
@@ -45,9 +45,9 @@ def parquet_blocks(stream: BinaryIO, place: str, wanted: Set[str] | None) -> Blo
     for name in texts:
         if first_rows and any(probe_id(str(cell)) for cell in first_rows[name].to_pylist()):
             header = [name, *(other for other in names if other != name)]  # pandas stores its index last
-            columns = understand(header, 0, place)
+            columns = classify_columns(header, 0, place)
             return Blocks(columns.samples, _probes_in_rows(file, place, header, columns), columns.has_signals)
-    raise refusal(place, "it is no beta table: no row or column is named by a probe, such as cg00000029.")
+    raise refusal(place, "it is not a beta table: no row or column is named by a probe, such as cg00000029.")
 
 
 def _probes_in_rows(
@@ -69,13 +69,13 @@ def _samples_in_rows(
 ) -> Blocks:
     others = [name for name, probe in probes.items() if not probe]
     if not others:
-        raise refusal(place, "it has no column of samples' names.")
+        raise refusal(place, "it has no column of samples' names. Add one as the first column.")
     cells = file.read([others[sample_column(others)]], use_threads=False).column(0).to_pylist()
     samples = ["" if cell is None else str(cell).strip() for cell in cells]
     if not (samples and all(samples)):
-        raise refusal(place, "it has no samples, or one without a name.")
+        raise refusal(place, "it has no samples, or one without a name. Give each sample a name.")
     require_distinct(samples, place)
-    step = _PROBE_COLUMNS_AT_A_TIME  # the first so many show the table's scale
+    step = _PROBE_COLUMNS_AT_A_TIME  # the first block is always read, to check the table's scale
     kept = [name for at, (name, p) in enumerate(probes.items()) if p and (wanted is None or at < step or p in wanted)]
 
     def read(names: list[str]) -> tuple[list[str | None], Betas]:

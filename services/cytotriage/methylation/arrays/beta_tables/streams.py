@@ -1,4 +1,4 @@
-"""A large table's file as a stream, whatever it was packed or saved as."""
+"""Opens a large table as a stream of lines, whatever its compression, encoding or spreadsheet format."""
 
 import bz2
 import csv
@@ -32,7 +32,7 @@ _DAMAGE = (
     pa.ArrowInvalid,
     pa.ArrowNotImplementedError,
 )
-# R saves in any of the three.
+# R may use any of the three.
 _UNPACKERS: dict[bytes, Callable[[BinaryIO], object]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -41,7 +41,7 @@ _UNPACKERS: dict[bytes, Callable[[BinaryIO], object]] = {
 
 
 @contextmanager
-def refusing_damage(place: str) -> Iterator[None]:
+def refuse_if_damaged(place: str) -> Iterator[None]:
     try:
         yield
     except _DAMAGE as error:
@@ -77,7 +77,7 @@ def as_utf_8(text: bytes, place: str) -> bytes:
 
 
 def as_lines(stream: BinaryIO, place: str, *, joins_sheets: bool = False) -> BinaryIO:
-    """Plain lines of what spreadsheets save. Of a workbook, those of the sheet that names probes."""
+    """Returns the file as plain lines of text. For a workbook, these are the rows of the sheet that names probes."""
     start = head(stream)
     if start.startswith(WORKBOOK_SIGNATURES):
         grids = sheet_grids(whole(stream, place), place, None)

@@ -1,4 +1,4 @@
-"""Beta tables as text. They run to gigabytes, so they are read a block at a time and not by `cytotriage.tables`."""
+"""Reads beta tables from text. They run to gigabytes, so they are read in blocks, not by `cytotriage.tables`."""
 
 import csv
 import re
@@ -17,10 +17,10 @@ from cytotriage.methylation.arrays.beta_tables.blocks import Blocks, as_numbers,
 from cytotriage.methylation.arrays.beta_tables.columns import (
     BetaColumns,
     Betas,
-    names_probes,
+    classify_columns,
+    is_probe_heading,
     require_distinct,
     sample_column,
-    understand,
 )
 from cytotriage.methylation.arrays.beta_tables.delimited import split_long_row, split_rows
 from cytotriage.methylation.arrays.beta_tables.streams import BLOCK_BYTES, as_utf_8, read_line
@@ -38,15 +38,15 @@ _NUMBER_LIST = re.compile(r"[\d.]+(?:;[\d.]+)+")
 _MAYBE_THOUSANDS = r"^\s*[1-9]\d{0,2}MARK\d{3}\s*$"
 _DECIMAL = r"MARK(\d{1,2}|\d{4,})\s*$|(^\s*0|\d{4})MARK"
 _BETA = re.compile(r"0[.,]\d+")
-_ROWS_TO_JUDGE = 100
+_ROWS_TO_INSPECT = 100
 _SERIES_BEGIN, _SERIES_END = b"!series_matrix_table_begin", b"!series_matrix_table_end"
 
 
 def text_blocks(stream: BinaryIO, place: str, wanted: Set[str] | None, max_bytes: int) -> Blocks:
-    """The first line with a probe in a cell of its own is the header, or else the first row."""
+    """Reads a table in blocks. The first line with a probe ID as a cell is either its header or its first row."""
 
     def read(size: int = 0) -> bytes:
-        """So many bytes, and on to the end of the line."""
+        """Reads `size` bytes, and then to the end of the line."""
         text = stream.read(size) + read_line(stream, place)
         require_at_most(max_bytes, stream.tell(), "bytes when unpacked", place)
         return text
@@ -66,15 +66,15 @@ def text_blocks(stream: BinaryIO, place: str, wanted: Set[str] | None, max_bytes
             if len(cpgs) > 1 or not _is_row(cells, probes, first, has_header=bool(above)):
                 return _samples_in_rows(iter(read, b""), place, separator, cells, probes, wanted)
             start = line + read(_FIRST_BLOCK_BYTES)
-            header = _without_words(_header(above, separator, cells, first, place), start, separator, place)
-            columns = understand(header, first, place)
+            header = _blank_annotation_headings(_header(above, separator, cells, first, place), start, separator, place)
+            columns = classify_columns(header, first, place)
             texts = chain([start], iter(lambda: read(BLOCK_BYTES), b""))
-            rows = _Rows(place, separator, header, first, columns)
+            rows = _ProbeRowParser(place, separator, header, first, columns)
             return Blocks(columns.samples, rows.blocks(texts, wanted, is_series), columns.has_signals)
         above.append(line)
     if is_series:
         raise refusal(place, "this series matrix holds no betas. Use the series' supplementary table or IDAT files.")
-    raise refusal(place, "it is no beta table: no row or column is named by a probe, such as cg00000029.")
+    raise refusal(place, "it is not a beta table: no row or column is named by a probe, such as cg00000029.")
 
 
 def _cells(line: bytes, separator: str, place: str) -> list[str]:
@@ -88,7 +88,7 @@ def _cells(line: bytes, separator: str, place: str) -> list[str]:
 def _split(line: bytes, place: str) -> tuple[str, list[str]] | None:
     for separator in _SEPARATORS:
         if separator.encode() in line and any(map(probe_id, cells := _cells(line, separator, place))):
-            # A title that mentions a probe is no row of a table with spaces between its cells.
+            # A title that mentions a probe must not be taken for a row of a space-separated table.
             is_prose = (
                 separator == " " and sum(not (probe_id(c) or _NUMBER.fullmatch(c) or c == "NA") for c in cells) > 1
             )
@@ -101,7 +101,7 @@ def _is_value(cell: str) -> bool:
 
 
 def _is_row(cells: list[str], probes: list[str | None], first: int, *, has_header: bool) -> bool:
-    """Whether a line with one probe holds its values, or else is the header of a table with one CpG."""
+    """Whether a line with one probe is a row of values, and not the header of a table with one CpG."""
     others = [cell for cell, probe in zip(cells, probes, strict=True) if cell and not probe]
     return any(map(_is_value, others)) or (has_header and len(cells) > first + 1)
 
@@ -114,7 +114,7 @@ def _header(above: list[bytes], separator: str, first_row: list[str], id_positio
     if not lines or all(map(_BETA.fullmatch, lines[-1][id_position + 1 :] or [""])):
         raise refusal(place, "it has no header. Put the samples' names above the first CpG.")
     names = lines[-1]
-    if len(names) == width - 1 and not any(map(names_probes, names[id_position : id_position + 1])):
+    if len(names) == width - 1 and not any(map(is_probe_heading, names[id_position : id_position + 1])):
         return ["", *names]  # R writes no name above the rows' names
     if any(first_row[len(names) :]) or any(names[width:]):
         cause = f"its first row has {width} cells, but the line above has {len(names)}."
@@ -126,9 +126,9 @@ def _holds_fractions(cells: list[str]) -> bool:
     return all(map(_is_value, cells)) and not all(map(str.isdecimal, cells))
 
 
-def _without_words(header: list[str], start: bytes, separator: str, place: str) -> list[str]:
-    """A column of annotation loses its name. Its first rows have words and no number, or a list such as `1;38`."""
-    rows = [_cells(line, separator, place) for line in start.split(b"\n", _ROWS_TO_JUDGE)[:_ROWS_TO_JUDGE]]
+def _blank_annotation_headings(header: list[str], start: bytes, separator: str, place: str) -> list[str]:
+    """Blanks the headings of annotation columns, whose first rows hold only words, or lists such as `1;38`."""
+    rows = [_cells(line, separator, place) for line in start.split(b"\n", _ROWS_TO_INSPECT)[:_ROWS_TO_INSPECT]]
     columns = zip(*(row for row in rows if len(row) == len(header)), strict=True)
     return ["" if _is_annotation(cells) else name for name, cells in zip(header, columns, strict=True)]
 
@@ -138,20 +138,20 @@ def _is_annotation(cells: Sequence[str]) -> bool:
     return has_only_words or any(map(_NUMBER_LIST.fullmatch, cells))
 
 
-class _Rows:
-    """A table with a row for each probe."""
+class _ProbeRowParser:
+    """Parses a table that has a row for each probe."""
 
     def __init__(self, place: str, separator: str, header: list[str], id_position: int, columns: BetaColumns) -> None:
         self._place, self._separator, self._header, self._columns = place, separator, header, columns
         self._id_position = id_position
-        # Among semicolons, a signal such as 6.000 may be six thousand, which only its text shows.
+        # In a semicolon-separated table, a signal such as 6.000 may mean six thousand, so it is read as text.
         self._cell_type = pa.string() if columns.has_signals and separator == ";" else pa.float32()
         self._decimal_marks: set[str] = set()
 
     def blocks(
         self, texts: Iterator[bytes], wanted: Set[str] | None, is_series: bool
     ) -> Iterator[tuple[list[str | None], Betas]]:
-        """The first block comes whole, since a few wanted CpGs may not show the table's scale."""
+        """Yields the wanted probes. The first block is kept whole, since a few CpGs may not show the table's scale."""
         keys = {probe.lower().encode() for probe in wanted or ()}
         search, has_ended = PROBE_IN_BYTES.search, False
         for number, text in enumerate(texts):
@@ -168,13 +168,13 @@ class _Rows:
         used = self._columns.used
         types = {self._id_position: pa.string()} | dict.fromkeys(used, self._cell_type)
         try:
-            table, odd_rows = split_rows(text, self._separator, len(self._header), types)
+            table, ragged_rows = split_rows(text, self._separator, len(self._header), types)
         except pa.ArrowInvalid:
             if self._cell_type == pa.string():
                 raise
             self._cell_type = pa.string()  # slower, but it takes decimal commas and can name a bad cell
             return self._parse(text)
-        for line in odd_rows:
+        for line in ragged_rows:
             if not line.lstrip('"').startswith("#") and (match := PROBE_IN_BYTES.search(line.encode())):
                 cause = f"the row of {match[0].decode()} does not have {len(self._header)} cells, as the first has."
                 raise refusal(self._place, f"{cause} Is the file cut short?")
@@ -192,12 +192,12 @@ class _Rows:
     def _require_no_thousands(self, signals: Sequence[pa.Array], probes: Sequence[str | None]) -> None:
         """Refuses a signal such as `6,000`, unless one such as `1234,5` shows that its mark is the decimal one."""
         for mark in sorted({".", ","} - self._decimal_marks):
-            decimal, doubtful = (pattern.replace("MARK", f"[{mark}]") for pattern in (_DECIMAL, _MAYBE_THOUSANDS))
+            decimal, ambiguous = (pattern.replace("MARK", f"[{mark}]") for pattern in (_DECIMAL, _MAYBE_THOUSANDS))
             if any(pc.any(pc.match_substring_regex(column, decimal)).as_py() for column in signals):
                 self._decimal_marks.add(mark)
                 continue
             for position, column in zip(self._columns.used, signals, strict=False):
-                if (row := pc.index(pc.match_substring_regex(column, doubtful), True).as_py()) >= 0:
+                if (row := pc.index(pc.match_substring_regex(column, ambiguous), True).as_py()) >= 0:
                     cause = f"{quoted(column[row].as_py())} may have a thousands separator. Save it without one."
                     raise refusal(cell_place(self._place, probes, self._header[position])(row), cause)
 
@@ -210,8 +210,8 @@ def _samples_in_rows(
     probes: list[str | None],
     wanted: Set[str] | None,
 ) -> Blocks:
-    evidence = 2000  # the first columns show the table's scale
-    kept = [at for at, probe in enumerate(probes) if probe and (wanted is None or at < evidence or probe in wanted)]
+    always_read = 2000  # the first columns show the table's scale
+    kept = [at for at, probe in enumerate(probes) if probe and (wanted is None or at < always_read or probe in wanted)]
     positions, kept_probes = np.array(kept), [probes[at] for at in kept]
     others = [at for at, probe in enumerate(probes) if not probe]
     samples: list[str] = []
@@ -224,7 +224,7 @@ def _samples_in_rows(
         cells = split_long_row(as_utf_8(line, place), separator)
         shift = int(len(cells) == len(header) + 1 and bool(probes[0]))  # R writes no name above the rows' names
         if not (shift or others):
-            raise refusal(place, "it has no column of samples' names.")
+            raise refusal(place, "it has no column of samples' names. Add one as the first column.")
         named_at = 0 if shift else others[sample_column([header[at] for at in others])]
         sample = cells[min(named_at, len(cells) - 1)].as_py().replace("\n", separator).strip(' "\u00a0\ufeff')
         if is_summary(sample) or (sample == header[named_at] and cells.to_pylist()[1:] == header[1:]):
