@@ -9,9 +9,8 @@ from scipy.special import expit
 from cytotriage.common.errors import RefusedError
 from cytotriage.methylation.fitting.cross_validation import cross_validate, stratified_folds
 from cytotriage.methylation.fitting.elastic_net import fit_path
-from cytotriage.methylation.fitting.fdr import null_share, q_values
 from cytotriage.methylation.fitting.firth import Effect, firth
-from cytotriage.methylation.fitting.logistic import logistic_each
+from cytotriage.methylation.fitting.logistic import logistic_each, null_share, q_values
 from cytotriage.methylation.fitting.work import Work
 
 both_cases = pytest.mark.parametrize("case", "ab")

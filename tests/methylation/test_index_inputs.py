@@ -3,8 +3,7 @@ import pytest
 
 from cytotriage.common.errors import RefusedError
 from cytotriage.methylation.index.abundances import read_abundances
-from cytotriage.methylation.index.annotation import read_annotation
-from cytotriage.methylation.index.loci import read_loci
+from cytotriage.methylation.index.annotation import read_annotation, read_loci
 from cytotriage.methylation.index.plan import IndexPlan
 from cytotriage.methylation.index.published import read_cpg_list, read_weights
 from cytotriage.methylation.index.samples import read_samples

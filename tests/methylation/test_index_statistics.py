@@ -10,7 +10,7 @@ from scipy.stats import false_discovery_control, fisher_exact, rankdata
 from cytotriage.methylation.fitting.cross_validation import cross_validate, stratified_folds
 from cytotriage.methylation.fitting.logistic import logistic_each
 from cytotriage.methylation.fitting.work import Work
-from cytotriage.methylation.index import cpg_tests, enrichment
+from cytotriage.methylation.index import enrichment, ranking
 from cytotriage.methylation.index.ranking import rank_cpgs
 from cytotriage.methylation.index.training import Training, hold_out, impute_usable_cpgs
 from cytotriage.methylation.index.tuning import tune
@@ -48,7 +48,7 @@ def test_the_rankings_agree_with_r(shared_data, case):
 def test_cell_dmc_agrees_with_r(shared_data, case):
     training, expected = r_answer(shared_data, "celldmc", case)
     covariates = training.ages[:, None][:, : int(case == "b")]
-    found = cpg_tests.cell_dmc(training.betas, training.is_case, training.fractions, covariates)
+    found = ranking.cell_dmc(training.betas, training.is_case, training.fractions, covariates)
     for row, cell_type in enumerate(["Epi", "Fib", "IC"]):
         wanted = expected["coe"][cell_type]
         np.testing.assert_allclose(found.estimates[row].clip(-1, 1), wanted["Estimate"], rtol=1e-8)
@@ -70,7 +70,7 @@ def test_a_cell_type_that_no_sample_has_changes_nothing():
     training = noise(30, 5)
     fractions = np.column_stack([1 - training.immune, training.immune, np.zeros(30)])
     three, two = (
-        cpg_tests.cell_dmc(training.betas, training.is_case, each, training.ages)
+        ranking.cell_dmc(training.betas, training.is_case, each, training.ages)
         for each in (fractions, fractions[:, :2])
     )
     np.testing.assert_allclose(three.p[:2], two.p)

@@ -11,9 +11,8 @@ from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.response.classifier import ResponseClassifier
 from cytotriage.methylation.response.confirmation import check_probe, confirmed, probes_by_bin
 from cytotriage.methylation.response.counts import BinCounts
-from cytotriage.methylation.response.exact_test import doubled_tail, exact_test
+from cytotriage.methylation.response.exact_test import doubled_tail, exact_test, tmm_factors
 from cytotriage.methylation.response.models import models
-from cytotriage.methylation.response.normalisation import tmm_factors
 from cytotriage.methylation.response.performance import bootstrapped, plus_632
 from cytotriage.methylation.response.refit import rank_sum_p
 from cytotriage.methylation.response.regions import ArmComparison, Filters, top_list

@@ -16,8 +16,8 @@ from cytotriage.methylation.tree import cutting
 from cytotriage.methylation.tree.estimator import LogisticTree
 from cytotriage.methylation.tree.growing import grow
 from cytotriage.methylation.tree.instability import tail_probability
-from cytotriage.methylation.tree.likelihood import DesignMatrix
 from cytotriage.methylation.tree.node import TreeSettings
+from cytotriage.methylation.tree.regression import DesignMatrix
 
 SEEDS = st.integers(0, 2**32 - 1)
 

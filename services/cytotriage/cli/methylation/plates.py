@@ -7,9 +7,8 @@ from typing import Any
 import click
 
 from cytotriage.cli.methylation.groups import methylation, simulate
-from cytotriage.cli.methylation.options import listed, seed_option
+from cytotriage.cli.methylation.options import listed, output_options, read_options, reading_options, seed_option
 from cytotriage.cli.methylation.output import echo_json, write_text
-from cytotriage.cli.methylation.plate_options import output_options, read_options, reading_options
 from cytotriage.cli.options import FILE, OutputFile
 
 _CT = click.FloatRange(1, 100)

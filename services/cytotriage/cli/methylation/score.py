@@ -9,9 +9,8 @@ import click
 
 from cytotriage.cli.console import progress_line
 from cytotriage.cli.methylation.groups import methylation
-from cytotriage.cli.methylation.options import scale_option
+from cytotriage.cli.methylation.options import output_options, read_options, reading_options, scale_option
 from cytotriage.cli.methylation.output import write_text
-from cytotriage.cli.methylation.plate_options import output_options, read_options, reading_options
 from cytotriage.cli.options import FILE, json_option, require_extra
 
 if TYPE_CHECKING:

@@ -20,8 +20,7 @@ from cytotriage.methylation.arrays.cell_types import immune_fraction
 from cytotriage.methylation.arrays.components import Components, as_variable, principal_components
 from cytotriage.methylation.arrays.idat import read_pair
 from cytotriage.methylation.arrays.imputation import impute, in_slices
-from cytotriage.methylation.arrays.manifest import Manifest
-from cytotriage.methylation.arrays.manifest_table import Mask
+from cytotriage.methylation.arrays.manifest import Manifest, Mask
 from cytotriage.methylation.arrays.sample_sheet import IdatPair, SampleSheet, find_pairs
 from cytotriage.methylation.arrays.signals import require_controls, signals
 from cytotriage.methylation.fitting.work import Progress

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import orth
+from scipy.optimize import brentq
 from scipy.special import ndtr
+from scipy.stats import false_discovery_control
 
 from cytotriage.methylation.fitting.elastic_net import Matrix
 from cytotriage.study.estimates import Flags, Values
@@ -14,6 +16,8 @@ _MARKERS_PER_BLOCK = 512  # keeps a block's arrays in the processor's cache
 _MAX_ITERATIONS = 25
 _TOLERANCE = 2e-4
 _MAX_STEP = 4.0
+_THRESHOLDS = np.arange(1, 20) / 20
+_SPLINE_DEGREES_OF_FREEDOM = 3
 
 
 @dataclass(frozen=True)
@@ -104,3 +108,27 @@ def _eliminate(system: Values) -> tuple[Values, Values]:
         system[:, index + 1 :] -= system[:, index, None] * row
         system[index, index + 1 :] = row
     return system[:, -1], pivot
+
+
+def q_values(p: Values) -> Values:
+    """Returns Storey's q-values. A missing p-value stays missing, and does not count as a test."""
+    q, tested = np.full(len(p), np.nan), ~np.isnan(p)
+    if tested.any():
+        q[tested] = null_share(p[tested]) * false_discovery_control(p[tested])
+    return q
+
+
+def null_share(p: Values) -> float:
+    """Estimates π₀. If no p-value is large enough for that, it is 1, which gives Benjamini and Hochberg's q-values."""
+    shares = np.array([(p >= threshold).mean() for threshold in _THRESHOLDS]) / (1 - _THRESHOLDS)
+    share = float(_smoothed(shares)[-1])
+    return min(share, 1.0) if share > 0 and shares[-1] > 0 else 1.0
+
+
+def _smoothed(values: Values) -> Values:
+    """Smooths evenly spaced values with a natural cubic spline."""
+    differences = np.diff(np.eye(len(values)), 2, axis=0)
+    overlap = (4 * np.eye(len(differences)) + np.eye(len(differences), k=1) + np.eye(len(differences), k=-1)) / 6
+    roughness, eigenvectors = np.linalg.eigh(differences.T @ np.linalg.solve(overlap, differences))
+    penalty = brentq(lambda tried: (1 / (1 + tried * roughness)).sum() - _SPLINE_DEGREES_OF_FREEDOM, 0, 1e6)
+    return np.asarray(eigenvectors @ (values @ eigenvectors / (1 + penalty * roughness)))

@@ -1,28 +1,65 @@
 """Reads what enrichment is tested against: the regions and genes in Illumina's manifest, and the user's sets."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from cytotriage.common.errors import refusal
 from cytotriage.common.phrases import counted, quoted
+from cytotriage.methylation.arrays.manifest import read_manifest_table
 from cytotriage.methylation.arrays.probes import probe_id
 from cytotriage.methylation.index import enrichment
-from cytotriage.methylation.index.loci import KINDS, Loci, read_loci
 from cytotriage.methylation.index.plan import IndexPlan
 from cytotriage.methylation.index.published import CPG_NAMES
 from cytotriage.study.estimates import Flags
-from cytotriage.tables import MAX_BYTES, fold, read_table
+from cytotriage.tables import MAX_BYTES, fold, is_missing, read_table
 from cytotriage.tables.damage import undated
 from cytotriage.tables.files import decode, read_bytes, unpack
+from cytotriage.tables.words import squeeze
 
+# Each kind's spellings on the 450k, EPIC and EPICv2 arrays, in the order in which the kinds are shown.
+KINDS = {
+    "island": {"Island": "ISLAND", "Shore": "[NS]?SHORE", "Shelf": "[NS]?SHELF", "Open sea": "|OPENSEA"},
+    "gene_region": {"TSS1500": "TSS1500", "TSS200": "TSS200", "5'UTR": "5'?UTR", "First exon": "1STEXON|EXON1"}
+    | {"Body": r"BODY|EXONBND|EXON\d+", "3'UTR": "3'?UTR", "No gene": ""},
+}
 Sets = dict[str, list[str]]
-
 _SET_NAMES = "set", "gene set", "cpg set", "set name", "gs_name", "pathway", "term"
 _MEMBER_NAMES = "member", "gene", "gene symbol", "symbol", *(name for name in CPG_NAMES if name != "term")
+
+
+@dataclass(frozen=True)
+class Loci:
+    row_of: dict[str, int]
+    cells: dict[str, list[str]]
+    """The manifest's columns `island`, `gene_region` and `gene`, where it has them."""
+
+    def labels(self, column: str, cpgs: list[str]) -> list[list[str]]:
+        """Returns a list of labels for each CpG, since a CpG may lie in several genes."""
+
+        @cache
+        def labels_of(cell: str) -> list[str]:
+            parts = [part for part in re.split("[;,]", cell) if not is_missing(part.strip())]
+            if column not in KINDS:
+                return list(map(fold, parts))
+            known = KINDS[column].items()
+            return [
+                next((name for name, pattern in known if re.fullmatch(pattern, squeeze(part))), part)
+                for part in parts or [""]
+            ]
+
+        return [labels_of(self.cells[column][self.row_of[cpg]]) for cpg in cpgs]
+
+
+def read_loci(path: Path) -> Loci:
+    needs = "IlmnID and Relation_to_UCSC_CpG_Island or UCSC_RefGene_Name"
+    table = read_manifest_table(path, [*KINDS, "gene"], bool, needs)
+    return Loci({probe: row for row, probe in enumerate(table.probes)}, table.cells.to_pydict())
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 from cytotriage.common.errors import Refusal, RefusedError, refusal
 from cytotriage.common.phrases import counted
 from cytotriage.methylation.fitting.cross_validation import stratified_folds
-from cytotriage.methylation.fitting.fdr import q_values
+from cytotriage.methylation.fitting.logistic import q_values
 from cytotriage.methylation.fitting.work import Progress, Work
 from cytotriage.methylation.index.cohort import IndexCohort
 from cytotriage.methylation.index.plan import IndexPlan

@@ -1,13 +1,15 @@
 """Checks a plate's controls, the strength of each marker's assay, and the standard curves."""
 
 import math
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from statistics import correlation, linear_regression
 
 from cytotriage.methylation.measurements import Flag
 from cytotriage.methylation.qmsp.plate import Role, Well
-from cytotriage.methylation.qmsp.replicates import ByMarker, Rules, combined
+from cytotriage.methylation.qmsp.replicates import BASELINE_CYCLES, ByMarker, Rules, combined
 from cytotriage.methylation.qmsp.results import ControlCheck, StandardCurve
 
 Groups = Mapping[tuple[Role, str, float | None], ByMarker]
@@ -16,6 +18,7 @@ _MAX_FAILURES_NAMED = 10  # every result of the plate repeats them
 _FEWEST_STANDARDS = 3
 _LEAST_R_SQUARED = 0.95
 EFFICIENCIES = 0.7, 1.3
+_PERCENT, _RATIO = re.compile(r"(\d*[.,]?\d+) ?%"), re.compile(r"(?<![\d.,])1 ?[:/] ?([1-9]\d*)")
 
 
 def control_name(role: Role, sample: str, quantity: float | None) -> str:
@@ -90,3 +93,59 @@ def curve_fault(curve: StandardCurve | None, reference: str) -> Flag | None:
         figures = f"slope {curve.slope:.2f}, efficiency {curve.efficiency:.0%}, R² {curve.r_squared:.3f}"
         return Flag("bad_standard_curve", f"The standard curve of {reference} is too poor for PMR: {figures}.")
     return None
+
+
+@dataclass(frozen=True)
+class Weakness:
+    message: str
+    is_dead: bool = False
+    """Whether the assay is so weak that the plate fails. A lesser weakness only withholds the calls."""
+
+
+def weaknesses(
+    groups: Groups, markers: Sequence[str], curves: Sequence[StandardCurve], reference: str, rules: Rules
+) -> Iterator[Weakness]:
+    """Yields the markers whose assay is too weak for no amplification to mean no methylation.
+
+    A nearly dead assay still gives pure methylated DNA a late Ct, so it is not enough that a control amplifies. Each
+    marker is judged by the best of its least diluted controls. The dilution is read from the control's name.
+    """
+    limit, efficiency = rules.assay.control_lag_limit, {curve.marker: curve.efficiency for curve in curves}
+    for marker in markers:
+        if not (found := list(_lags(groups, marker, reference, rules))):
+            continue
+        dilution, lag, name, _ = min(found)
+        lag -= math.log2(dilution)
+        if lag == math.inf:
+            yield Weakness(f"{marker} came too early in {name} to be amplification, so that control shows nothing.")
+        elif lag > limit:
+            cause = f"{marker} came {lag:.1f} cycles late in {name}, its best positive control, and may lag {limit:g}."
+            yield Weakness(f"{cause} If that is diluted, name it so, as in `SssI 1%`.", is_dead=lag > 2 * limit)
+        elif not any(all_amplified for *_, all_amplified in found):
+            yield Weakness(f"{marker} amplified in only some replicates of each positive control.")
+        elif efficiency.get(marker, 1) < EFFICIENCIES[0]:
+            yield Weakness(f"The standards give {marker} an efficiency of only {efficiency[marker]:.0%}.")
+
+
+def _lags(groups: Groups, marker: str, reference: str, rules: Rules) -> Iterator[tuple[float, float, str, bool]]:
+    """Yields, for each control that amplified: its dilution, ΔCt and name, and whether all its wells amplified.
+
+    An early artefact must not hide a weak assay. So the latest replicate counts, and if even that one lies within the
+    baseline, the ΔCt is infinite.
+    A control without the reference gene is taken to hold as little DNA as a valid sample may.
+    """
+    for (role, sample, quantity), by_marker in groups.items():
+        if role in MUST_AMPLIFY and (own := combined(wells := by_marker.get(marker, []), rules)) and own.ct:
+            dna = combined(by_marker.get(reference, []), rules, is_reference=True)
+            delta_ct = max(own.possible_cts) - ((dna and dna.ct) or rules.assay.reference_ct_limit)
+            all_amplified = all(well.omitted or (well.ct and well.ct < rules.assay.marker_ct_limit) for well in wells)
+            if max(own.possible_cts) < BASELINE_CYCLES:
+                delta_ct, all_amplified = math.inf, False
+            yield _dilution(sample), delta_ct, control_name(role, sample, quantity), all_amplified
+
+
+def _dilution(name: str) -> float:
+    """Reads the dilution from a control's name: 100 for `SssI 1%` and `SssI 1:100`."""
+    if (percent := _PERCENT.search(name)) and (share := float(percent[1].replace(",", ".")) / 100):
+        return max(1 / share, 1)
+    return float(ratio[1]) if (ratio := _RATIO.search(name)) else 1

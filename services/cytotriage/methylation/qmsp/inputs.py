@@ -9,11 +9,11 @@ import numpy as np
 from cytotriage.common.errors import refusal
 from cytotriage.common.phrases import quoted
 from cytotriage.methylation.measurements import NOT_AMPLIFIED_DELTA_CT, Flag, Measurements, Range, Scale
-from cytotriage.methylation.qmsp.long_tables import label
 from cytotriage.methylation.qmsp.plate import MAX_WELLS, ReadOptions
 from cytotriage.methylation.qmsp.results import MarkerLevel, PlateLevels
 from cytotriage.methylation.qmsp.sheets import headings
 from cytotriage.methylation.qmsp.spellings import marker_key
+from cytotriage.methylation.qmsp.well_tables import label
 from cytotriage.tables import fold, parse_table
 
 _UNITS = {"delta_ct": ("dCt", "ΔCt", "delta Ct"), "pmr": ("PMR",)}

@@ -10,12 +10,19 @@ from cytotriage.common.errors import refusal
 from cytotriage.common.phrases import quoted
 from cytotriage.methylation.measurements import DOUBTFUL_NEGATIVE, NOT_AMPLIFIED_DELTA_CT, Flag, Range
 from cytotriage.methylation.qmsp import controls
-from cytotriage.methylation.qmsp.pairs import MarkerPair, is_single_silent_well
+from cytotriage.methylation.qmsp.controls import weaknesses
 from cytotriage.methylation.qmsp.plate import Plate, Well
-from cytotriage.methylation.qmsp.replicates import BASELINE_CYCLES, ByMarker, Rules, combined, grouped
+from cytotriage.methylation.qmsp.replicates import (
+    BASELINE_CYCLES,
+    ByMarker,
+    MarkerPair,
+    Rules,
+    combined,
+    grouped,
+    is_single_silent_well,
+)
 from cytotriage.methylation.qmsp.results import MarkerLevel, PlateLevels, Status
 from cytotriage.methylation.qmsp.spellings import reference_spellings
-from cytotriage.methylation.qmsp.strength import weaknesses
 from cytotriage.tables import fold
 from cytotriage.tables.words import squeeze
 

@@ -7,10 +7,10 @@ from functools import partial
 
 from cytotriage.common.errors import refusal
 from cytotriage.common.phrases import quoted
-from cytotriage.methylation.qmsp.long_tables import label, marker_label, parse_or_blank, quantities_of, role_of
 from cytotriage.methylation.qmsp.plate import MAX_PLATE_BYTES, Role, Well
 from cytotriage.methylation.qmsp.sheets import HEADINGS, column_for, result_grids, table_of
 from cytotriage.methylation.qmsp.spellings import marker_key, read_position
+from cytotriage.methylation.qmsp.well_tables import label, marker_label, parse_or_blank, quantities_of, role_of
 from cytotriage.tables import Table, fold
 from cytotriage.tables.files import unpack
 from cytotriage.tables.header import find_header

@@ -10,10 +10,8 @@ from dataclasses import replace
 from cytotriage.common.errors import Refusal, RefusedError, refusal
 from cytotriage.common.phrases import quoted
 from cytotriage.methylation.qmsp import rdml
-from cytotriage.methylation.qmsp.long_tables import long_wells
 from cytotriage.methylation.qmsp.plate import MAX_PLATE_BYTES, MAX_WELLS, Plate, ReadOptions, Well
 from cytotriage.methylation.qmsp.plate_map import parse_plate_map
-from cytotriage.methylation.qmsp.rotor_gene import with_channels_joined
 from cytotriage.methylation.qmsp.sheets import (
     HEADINGS,
     headings,
@@ -21,9 +19,10 @@ from cytotriage.methylation.qmsp.sheets import (
     result_grids,
     standard_curve_grids,
     table_of,
+    with_channels_joined,
 )
 from cytotriage.methylation.qmsp.spellings import marker_key, read_position, read_role
-from cytotriage.methylation.qmsp.wide_tables import reference_headings, wide_wells
+from cytotriage.methylation.qmsp.well_tables import long_wells, reference_headings, wide_wells
 from cytotriage.tables import fold
 from cytotriage.tables.files import unpack
 from cytotriage.tables.grids import RawRows

@@ -17,7 +17,6 @@ from pyarrow import csv as arrow_csv
 from cytotriage.common.errors import refusal
 from cytotriage.common.phrases import quoted
 from cytotriage.methylation.arrays.beta_tables import streams
-from cytotriage.methylation.response.normalisation import Counts
 from cytotriage.study.estimates import Flags, Values
 from cytotriage.tables import Table, fold, parse_table
 from cytotriage.tables.files import decode, opened
@@ -26,6 +25,8 @@ from cytotriage.tables.non_data_rows import is_summary
 from cytotriage.tables.words import squeeze
 from cytotriage.tables.workbooks import WORKBOOK_SIGNATURES
 
+Counts = NDArray[np.int32]
+"""A row for each bin, and a column for each sample."""
 CHROMOSOME = ("chromosome", "chrom", "chr", "seqnames", "'chr'")
 START = ("start", "chromstart", "'start'")
 END = ("end", "stop", "chromend", "'end'")

@@ -1,4 +1,4 @@
-"""The exact test of two groups of negative binomial counts (Robinson and Smyth, Biostatistics 2008)."""
+"""Normalises libraries, and compares two groups' counts by the exact test of Robinson and Smyth (2008)."""
 
 import os
 from collections.abc import Callable
@@ -10,21 +10,24 @@ from scipy import special
 from scipy.stats import betabinom, false_discovery_control
 
 from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.methylation.response.counts import Counts
 from cytotriage.methylation.response.dispersion import (
     MIN_READS,
     Libraries,
     Prior,
     abundance,
     bin_dispersions,
+    equalised,
     fit_prior,
+    geometric_mean,
+    log2_rates,
 )
-from cytotriage.methylation.response.negative_binomial import equalised, geometric_mean, log2_rates
-from cytotriage.methylation.response.normalisation import Counts
 from cytotriage.study.estimates import Flags, Indices, Values
 
 PRIOR_BINS = 5000
 """This many evenly spaced bins estimate the dispersions' trend nearly as well as all bins would."""
 _BINS_AT_A_TIME, _LARGE_TOTAL, _PROMISING_Z = 4096, 900, 2.0
+_RATIO_TRIM, _ABUNDANCE_TRIM = 0.3, 0.05
 
 
 @dataclass(frozen=True)
@@ -128,3 +131,42 @@ def _is_promising(counts: Values, design: Libraries, prior: Prior) -> Flags:
         difference += sign * np.log(((counts[:, group] * damping).sum(axis=1) + 0.5) / information)
         variance += 1 / information
     return np.asarray(difference**2 > _PROMISING_Z**2 * variance)
+
+
+def tmm_factors(counts: Counts, depths: Values) -> Values:
+    """Returns the factors that turn depths into effective library sizes. Their geometric mean is 1.
+
+    They are trimmed means of M-values (Robinson and Oshlack, Genome Biology 2010).
+    """
+    upper_quartiles = np.array([np.quantile(column, 0.75) for column in counts.T]) / depths
+    if np.median(upper_quartiles) > 0:
+        reference = np.abs(upper_quartiles - upper_quartiles.mean()).argmin()
+    else:  # so sparse that the quartiles tell nothing: take the library that is spread most widely
+        reference = np.argmax([np.sqrt(column).sum() for column in counts.T])
+    against = counts[:, reference].copy()
+    logs = np.array(
+        [
+            _trimmed_mean(column, depth, against, depths[reference])
+            for column, depth in zip(counts.T, depths, strict=True)
+        ]
+    )
+    return np.asarray(2 ** (logs - logs.mean()))
+
+
+def _trimmed_mean(counts: Counts, depth: float, reference: Counts, reference_depth: float) -> float:
+    in_both = (counts > 0) & (reference > 0)
+    if not in_both.any():
+        return 0.0
+    first, second = counts[in_both] / depth, reference[in_both] / reference_depth
+    ratios = np.log2(first / second)
+    is_kept = _is_central(ratios, _RATIO_TRIM) & _is_central((np.log2(first) + np.log2(second)) / 2, _ABUNDANCE_TRIM)
+    variances = (1 - first) / (first * depth) + (1 - second) / (second * reference_depth)
+    return float(np.average(ratios[is_kept], weights=1 / variances[is_kept])) if is_kept.any() else 0.0
+
+
+def _is_central(values: Values, trim: float) -> Flags:
+    """Whether each value survives trimming. Tied values share their mean rank, so they stay or go together."""
+    levels, ties = np.unique(values, return_counts=True)
+    ranks, cut = ties.cumsum() - (ties - 1) / 2, int(len(values) * trim)
+    central = levels[(ranks >= cut + 1) & (ranks <= len(values) - cut)]
+    return np.asarray((values >= central.min(initial=np.inf)) & (values <= central.max(initial=-np.inf)))

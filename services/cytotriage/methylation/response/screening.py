@@ -18,8 +18,7 @@ from cytotriage.methylation.response.classifier import (
 )
 from cytotriage.methylation.response.confirmation import Places, ProbeCheck, check_probe, confirmed, probes_by_bin
 from cytotriage.methylation.response.counts import BinCounts
-from cytotriage.methylation.response.exact_test import exact_test
-from cytotriage.methylation.response.normalisation import tmm_factors
+from cytotriage.methylation.response.exact_test import exact_test, tmm_factors
 from cytotriage.methylation.response.patients import Patients
 from cytotriage.methylation.response.regions import ArmComparison, Filters, TopList, top_list
 from cytotriage.study.estimates import Flags, Indices, Values

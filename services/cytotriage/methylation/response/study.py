@@ -11,7 +11,7 @@ from cytotriage.common.errors import refusal
 from cytotriage.common.phrases import quoted
 from cytotriage.methylation.arrays.beta_tables.betas import read_betas
 from cytotriage.methylation.arrays.beta_tables.scales import TableScale
-from cytotriage.methylation.arrays.manifest_table import read_manifest_table
+from cytotriage.methylation.arrays.manifest import read_manifest_table
 from cytotriage.methylation.fitting.work import Progress
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.response.confirmation import Places

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import chdtrc, gammaln
 
-from cytotriage.methylation.tree.likelihood import RIDGE
+from cytotriage.methylation.tree.regression import RIDGE
 from cytotriage.study.estimates import Flags, Indices, Values
 
 _LEAST_VARIANCE = 1e-8

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from cytotriage.common.errors import Refusal, refusal
 from cytotriage.common.phrases import quoted
 from cytotriage.methylation.arrays.beta_tables import blocks
-from cytotriage.methylation.arrays.beta_tables.blocks import Blocks, as_numbers, cell_place
+from cytotriage.methylation.arrays.beta_tables.blocks import Blocks, as_numbers, cell_place, split_long_row, split_rows
 from cytotriage.methylation.arrays.beta_tables.columns import (
     BetaColumns,
     Betas,
@@ -22,7 +22,6 @@ from cytotriage.methylation.arrays.beta_tables.columns import (
     require_distinct,
     sample_column,
 )
-from cytotriage.methylation.arrays.beta_tables.delimited import split_long_row, split_rows
 from cytotriage.methylation.arrays.beta_tables.streams import BLOCK_BYTES, as_utf_8, read_line
 from cytotriage.methylation.arrays.probes import PROBE_IN_BYTES, probe_id
 from cytotriage.tables.limits import require_at_most
