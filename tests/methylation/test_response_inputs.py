@@ -54,7 +54,7 @@ def test_each_layout_of_ratios_reads_alike(text):
     ("text", "cause"),
     [
         ("Sample,CpG_1\nA,25\n", "line 2, column 'CpG_1': '25' is not a fraction"),
-        ("Sample,CpG_1\nA,0.2\na,0.3\n", "line 3.*repeats line 2"),
+        ("Sample,CpG_1\nA,0.2\na,0.3\n", "line 3.*is on line 2 too"),
         ("Sample,CpG_1,CpG_1\nA,0.2,0.3\n", "each named 'CpG_1'"),
         ("Sample,CpG_1\nA,0.2\nB,O.3\n", "'O.3' is not a number"),
         ("Sample,CpG_1\n,0.2\n", "needs a name"),
@@ -138,7 +138,7 @@ def test_patients(saved):
     [
         ("c,EXP,CRi,70,normal,1,0", "line 4.*'CRi'.*--responder"),
         ("c,EPX,CR,70,normal,1,0", "at most one other arm"),
-        ("A,EXP,CR,70,normal,1,0", "repeats line 2"),
+        ("A,EXP,CR,70,normal,1,0", "is on line 2 too"),
         ("c,EXP,CR,70,normal,-1,0", "negative time"),
         ("c,EXP,CR,70,normal,1,2", "'2' must be 1, yes or dead"),
         ("c,EXP,CR,7o,normal,1,0", "'7o' is not a number"),

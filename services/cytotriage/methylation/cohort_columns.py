@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -22,11 +23,16 @@ def is_simulated(table: Table) -> bool:
 
 
 def unique_keys(column: Column, advice: str = "Give each sample one row.") -> list[str]:
-    keys, seen = column.identifiers(), dict[str, int]()
-    for row, key in enumerate(keys):
-        if key and seen.setdefault(key, row) != row:
-            raise column.refusal(row, f"is on line {column.lines[seen[key]]} too. {advice}")
+    require_unique(column, keys := column.identifiers(), advice)
     return keys
+
+
+def require_unique(column: Column, keys: Sequence[Hashable], advice: str) -> None:
+    """Refuses the first row whose key repeats an earlier row's. Empty keys may repeat."""
+    first_row: dict[Hashable, int] = {}
+    for row, key in enumerate(keys):
+        if key and first_row.setdefault(key, row) != row:
+            raise column.refusal(row, f"is on line {column.lines[first_row[key]]} too. {advice}")
 
 
 def require_one_sample_each(table: Table) -> None:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Scale = Literal["delta_ct", "pmr", "beta", "m_value"]
 """`beta` is the methylated fraction, from an array or MassARRAY. `pmr` is percent methylated reference."""
 NOT_AMPLIFIED_DELTA_CT = 30.0
+LOWEST_USUAL_CT = 18  # values with a median this high are Ct, not ΔCt
 DOUBTFUL_NEGATIVE = "doubtful_negative"
 """A flag with this code means that methylation may have been missed, so the sample is never called negative."""
 Range = tuple[float, float]

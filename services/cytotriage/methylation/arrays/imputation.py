@@ -3,11 +3,9 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cytotriage.methylation.arrays.beta_tables.columns import Betas
-
-Rows = NDArray[np.intp]
+from cytotriage.study.estimates import Indices
 
 NEIGHBOURS = 10
 _MAX_MISSING_SHARE = 0.5
@@ -43,7 +41,7 @@ def in_slices(betas: Betas) -> Iterator[Betas]:
     return (betas[start : start + _ROWS_AT_A_TIME] for start in range(0, len(betas), _ROWS_AT_A_TIME))
 
 
-def _groups(betas: Betas, rows: Rows) -> Iterator[Rows]:
+def _groups(betas: Betas, rows: Indices) -> Iterator[Indices]:
     """Yields groups of similar probes, by repeatedly halving them along their first principal component."""
     if len(rows) <= _MAX_GROUP:
         yield rows
@@ -70,7 +68,7 @@ def _mean_filled(betas: Betas) -> Betas:
     return filled
 
 
-def _from_neighbours(group: Betas, gapped: Rows) -> Betas:
+def _from_neighbours(group: Betas, gapped: Indices) -> Betas:
     """Imputes the `gapped` rows. Distance is the mean squared difference over the samples that both probes have."""
     is_measured = np.isfinite(group)
     has = is_measured.astype(np.float32)

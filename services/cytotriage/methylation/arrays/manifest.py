@@ -18,12 +18,11 @@ from cytotriage.common.phrases import quoted
 from cytotriage.methylation.arrays.beta_tables import blocks, streams
 from cytotriage.methylation.arrays.beta_tables.blocks import split_rows
 from cytotriage.methylation.arrays.probes import probe_id
+from cytotriage.study.estimates import Flags
 from cytotriage.tables import limits, read_table
 from cytotriage.tables.files import opened
 from cytotriage.tables.limits import require_at_most
 from cytotriage.tables.words import squeeze
-
-Mask = NDArray[np.bool_]
 
 _MAX_BYTES = 8 << 30
 _COLUMNS = {
@@ -60,7 +59,7 @@ class ManifestTable:
     controls: Iterable[Sequence[str]]
     """The rows below `[Controls]`."""
 
-    def matches(self, column: str, pattern: str) -> Mask:
+    def matches(self, column: str, pattern: str) -> Flags:
         padded = rf'^[\s"]*(?:{pattern})[\s"]*$'
         return np.asarray(pc.match_substring_regex(self.cells[column], padded, ignore_case=True))
 
@@ -136,15 +135,15 @@ class Manifest:
     """The address of a type I probe's unmethylated bead, or of a type II probe's only bead."""
     address_b: Addresses
     """The address of a type I probe's methylated bead, or 0 for type II."""
-    is_red: Mask
+    is_red: Flags
     """Whether the probe is of type I and is read in the red channel."""
-    is_on_y: Mask | None
+    is_on_y: Flags | None
     """None if the manifest names no chromosomes."""
     controls: dict[str, Addresses]
     """The addresses of the `negative` controls, and of the `green` and `red` controls that measure the dyes."""
 
     @property
-    def is_type_ii(self) -> Mask:
+    def is_type_ii(self) -> Flags:
         return np.asarray(self.address_b == 0)
 
 

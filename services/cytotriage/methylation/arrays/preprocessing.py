@@ -20,12 +20,13 @@ from cytotriage.methylation.arrays.cell_types import immune_fraction
 from cytotriage.methylation.arrays.components import Components, as_variable, principal_components
 from cytotriage.methylation.arrays.idat import read_pair
 from cytotriage.methylation.arrays.imputation import impute, in_slices
-from cytotriage.methylation.arrays.manifest import Manifest, Mask
+from cytotriage.methylation.arrays.manifest import Manifest
 from cytotriage.methylation.arrays.sample_sheet import IdatPair, SampleSheet, find_pairs
 from cytotriage.methylation.arrays.signals import require_controls, signals
 from cytotriage.methylation.fitting.work import Progress
 from cytotriage.methylation.measurements import Flag, Measurements
 from cytotriage.methylation.model import CellReference
+from cytotriage.study.estimates import Flags
 from cytotriage.tables.limits import require_at_most
 
 DENSITY_BINS = 50
@@ -143,7 +144,7 @@ def _from_idats(folder: Path, plan: PreprocessingPlan, progress: Progress) -> _N
 
 
 def _from_pair(
-    pair: IdatPair, manifest: Manifest, is_type_ii: Mask | None, plan: PreprocessingPlan, out: Betas
+    pair: IdatPair, manifest: Manifest, is_type_ii: Flags | None, plan: PreprocessingPlan, out: Betas
 ) -> SampleQuality:
     try:
         read = signals(*read_pair(pair.green, pair.red), manifest, str(pair.green))
@@ -197,7 +198,7 @@ def _for_each(check: Callable[[int], SampleQuality], count: int, progress: Progr
 
 
 def _check_and_normalise(
-    quality: SampleQuality, betas: Betas, assayed: int, is_type_ii: Mask | None, plan: PreprocessingPlan
+    quality: SampleQuality, betas: Betas, assayed: int, is_type_ii: Flags | None, plan: PreprocessingPlan
 ) -> SampleQuality:
     """Checks a sample's failed probes, and normalises `betas` in place if it passes."""
     is_measured, reasons = np.isfinite(betas), quality.reasons
@@ -216,7 +217,7 @@ def _check_and_normalise(
 
 def _filter_probes(
     probes: Sequence[str], failed_shares: NDArray[np.floating], plan: PreprocessingPlan
-) -> tuple[Mask, dict[str, int]]:
+) -> tuple[Flags, dict[str, int]]:
     lists = dict(plan.exclusions)
     if plan.manifest and plan.manifest.is_on_y is not None:
         lists = {"chromosome Y": set(compress(plan.manifest.probes, plan.manifest.is_on_y))} | lists

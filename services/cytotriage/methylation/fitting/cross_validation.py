@@ -38,6 +38,11 @@ class CrossValidation:
         return self.path.at(self.path.penalties[self.curve.best])
 
 
+def has_outcomes(is_case: Flags, least: int) -> bool:
+    """Whether each of the two outcomes has at least this many samples."""
+    return bool(np.bincount(is_case, minlength=2).min() >= least)
+
+
 def stratified_folds(strata: ArrayLike, count: int, rng: np.random.Generator) -> Indices:
     """Assigns each sample to a fold, numbered from 0. Every stratum is spread evenly over the folds."""
     labels = np.asarray(strata)

@@ -8,6 +8,7 @@ import numpy as np
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.common.phrases import counted
 from cytotriage.methylation.arrays.references import read_reference
+from cytotriage.methylation.fitting.cross_validation import has_outcomes
 from cytotriage.methylation.fitting.work import Progress
 from cytotriage.methylation.index import validation
 from cytotriage.methylation.index.abundances import Abundances
@@ -111,7 +112,7 @@ def _validation_mask(cohort: IndexCohort, plan: IndexPlan) -> Flags:
 
 
 def _require_both_outcomes(is_case: Flags, fewest: int, part: str, labels: tuple[str, str], notes: list[str]) -> None:
-    if min(is_case.sum(), (~is_case).sum()) < fewest:
+    if not has_outcomes(is_case, fewest):
         cause = f"The {part} set has {described(is_case, labels)}, but needs {fewest} of each."
         raise RefusedError(Refusal.BAD_INPUT, " ".join([cause, *notes]))
 

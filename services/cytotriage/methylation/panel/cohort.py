@@ -14,7 +14,7 @@ import numpy as np
 from cytotriage.common.errors import RefusedError, refusal
 from cytotriage.common.phrases import counted, quoted
 from cytotriage.methylation.cohort_columns import SIMULATED_COLUMN, is_simulated, require_one_sample_each, unique_keys
-from cytotriage.methylation.measurements import NOT_AMPLIFIED_DELTA_CT
+from cytotriage.methylation.measurements import LOWEST_USUAL_CT, NOT_AMPLIFIED_DELTA_CT
 from cytotriage.methylation.model import Qmsp
 from cytotriage.methylation.qmsp.results import RULE_FIELDS
 from cytotriage.methylation.tree.growing import canonical_order
@@ -31,7 +31,7 @@ MAX_SAMPLES, MAX_MARKERS = 20_000, 100
 _SAMPLE_COLUMNS = ("sample", "sample_id", "sample_name", "accession", "specimen", "id", "patient", "patient_id")
 _NOT_MARKERS = {squeeze(name) for name in (*_SAMPLE_COLUMNS, "age", "ACTB", "ACTB_Ct", "plate", "run", "batch", "row")}
 _NUMBER = re.compile(r"[-+\u2212]?\d*[.,]?\d+(e[-+]?\d+)?", re.IGNORECASE)
-_LARGEST_NUMBER, _LOWEST_USUAL_CT = 1e12, 18
+_LARGEST_NUMBER = 1e12
 LARGEST_DELTA_CT = 50
 
 
@@ -113,7 +113,7 @@ def read_cohort(
 
     values = np.column_stack(list(columns.values()))
     amplified = values[np.isfinite(values) & (values != NOT_AMPLIFIED_DELTA_CT)]
-    if is_delta_ct and not levels and amplified.size and np.median(amplified) >= _LOWEST_USUAL_CT:
+    if is_delta_ct and not levels and amplified.size and np.median(amplified) >= LOWEST_USUAL_CT:
         raise refusal(table.place, "its values look like Ct, not ΔCt. `methylation levels` turns one into the other.")
     try:
         if names:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import kruskal, mannwhitneyu
 
 from cytotriage.common.errors import refusal
-from cytotriage.methylation.fitting.cross_validation import stratified_folds
+from cytotriage.methylation.fitting.cross_validation import has_outcomes, stratified_folds
 from cytotriage.methylation.fitting.work import Progress
 from cytotriage.methylation.model import Model
 from cytotriage.methylation.panel.cohort import PanelCohort
@@ -92,7 +92,7 @@ def discover_panel(
     cohort: PanelCohort, plan: PanelPlan, progress: Progress = lambda label, share: None
 ) -> PanelDiscovery:
     values, is_case = cohort.values, cohort.is_case
-    if min(is_case.sum(), (~is_case).sum()) < MIN_OF_EACH_OUTCOME:
+    if not has_outcomes(is_case, MIN_OF_EACH_OUTCOME):
         need = f"a search needs {MIN_OF_EACH_OUTCOME} samples with {cohort.endpoint} and as many without"
         raise refusal(cohort.source, " ".join([f"{need}, but it has {cohort.size}.", *cohort.notes]))
     found = search(values, is_case, cohort.diagnoses, plan, progress)

@@ -3,16 +3,15 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import correlation, linear_regression
 
 from cytotriage.methylation.measurements import Flag
 from cytotriage.methylation.qmsp.plate import Role, Well
-from cytotriage.methylation.qmsp.replicates import BASELINE_CYCLES, ByMarker, Rules, combined
+from cytotriage.methylation.qmsp.replicates import BASELINE_CYCLES, Groups, Rules, combined
 from cytotriage.methylation.qmsp.results import ControlCheck, StandardCurve
 
-Groups = Mapping[tuple[Role, str, float | None], ByMarker]
 MUST_AMPLIFY = ("positive_control", "standard", "calibrator")
 _MAX_FAILURES_NAMED = 10  # every result of the plate repeats them
 _FEWEST_STANDARDS = 3

@@ -8,7 +8,14 @@ import numpy as np
 
 from cytotriage.common.errors import refusal
 from cytotriage.common.phrases import quoted
-from cytotriage.methylation.measurements import NOT_AMPLIFIED_DELTA_CT, Flag, Measurements, Range, Scale
+from cytotriage.methylation.measurements import (
+    LOWEST_USUAL_CT,
+    NOT_AMPLIFIED_DELTA_CT,
+    Flag,
+    Measurements,
+    Range,
+    Scale,
+)
 from cytotriage.methylation.qmsp.plate import MAX_WELLS, ReadOptions
 from cytotriage.methylation.qmsp.results import MarkerLevel, PlateLevels
 from cytotriage.methylation.qmsp.sheets import headings
@@ -17,7 +24,6 @@ from cytotriage.methylation.qmsp.well_tables import label
 from cytotriage.tables import fold, parse_table
 
 _UNITS = {"delta_ct": ("dCt", "ΔCt", "delta Ct"), "pmr": ("PMR",)}
-_LOWEST_USUAL_CT = 18
 _UNMETHYLATED_LEVEL = 1e-3
 _NOT_FROM_A_PLATE = Flag(
     "values_as_given", "No Ct values came with it, so neither its validity nor controls were checked."
@@ -91,7 +97,7 @@ def read_values(content: bytes, name: str, markers: Sequence[str], scale: Scale,
         scale == "pmr"
         or may_be_levels
         or amplified.max() > NOT_AMPLIFIED_DELTA_CT
-        or np.median(amplified) >= _LOWEST_USUAL_CT
+        or np.median(amplified) >= LOWEST_USUAL_CT
     ):
         advice = f"Add the reference gene's column, or head the columns as in {quoted(marked[markers[0]][0])}."
         raise refusal(table.place, f"its values may be Ct or levels, and the model takes {_UNITS[scale][0]}. {advice}")

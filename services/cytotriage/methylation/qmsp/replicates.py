@@ -14,6 +14,7 @@ BASELINE_CYCLES = 8
 """A Ct below this is an artefact of the baseline, or a typing error."""
 _LAST_CYCLE = 50.0
 ByMarker = dict[str, list[Well]]
+Groups = dict[tuple[Role, str, float | None], ByMarker]
 _LOWEST_PLAUSIBLE_DELTA_CT = -5
 
 
@@ -68,9 +69,9 @@ def _extremes(cts: Sequence[float]) -> list[float]:
     return [min(cts), max(cts)] if cts else []
 
 
-def grouped(wells: Iterable[Well]) -> dict[tuple[Role, str, float | None], ByMarker]:
+def grouped(wells: Iterable[Well]) -> Groups:
     """Groups wells by role, name and quantity. An unnamed well is left out, unless it is marked as a control."""
-    groups: dict[tuple[Role, str, float | None], ByMarker] = defaultdict(lambda: defaultdict(list))
+    groups: Groups = defaultdict(lambda: defaultdict(list))
     for well in wells:
         if well.marker and (well.sample or well.role != "sample"):
             groups[well.role, well.sample, well.quantity][well.marker].append(well)

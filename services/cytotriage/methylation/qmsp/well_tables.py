@@ -26,7 +26,7 @@ _AFFIXES = re.compile(r"^C[tq][ _.]+|[ _.]+\(?C[tq]\)?$", re.IGNORECASE)
 _REPLICATE = re.compile(r"[ _.\-]+\(?rep(licate)?[ _.]?\d\)?$", re.IGNORECASE)
 _RENAMED_COPY = re.compile(r"\.\d$")  # as R and pandas make a repeated heading unique
 _NOT_A_MARKER = re.compile(r"AGE.*|BMI|.*DATE|ROW|NO|NR|NUMBER|INDEX|BATCH|HPV.*|CIN.*|OUTCOME|HISTOLOGY|CYTOLOGY")
-_LOWEST_USUAL_CT = 10
+_LOWEST_PLAUSIBLE_CT = 10
 
 
 def long_wells(table: Table, options: ReadOptions, *, may_be_cut_off: bool) -> dict[str, list[Well]]:
@@ -172,7 +172,7 @@ def _looks_like_cts(column: Column, options: ReadOptions) -> bool:
             balance -= 1
         else:
             if not isinstance(ct, NoCt):
-                balance += 2 if ct >= _LOWEST_USUAL_CT else -1
+                balance += 2 if ct >= _LOWEST_PLAUSIBLE_CT else -1
             elif ct is NoCt.NOT_AMPLIFIED and not text.isdigit():
                 balance += 1
     return balance > 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logit
 
-from cytotriage.methylation.fitting.cross_validation import cross_validate, stratified_folds
+from cytotriage.methylation.fitting.cross_validation import cross_validate, has_outcomes, stratified_folds
 from cytotriage.methylation.measurements import Measurements, m_values
 from cytotriage.methylation.model import Assay, Imputation, Leaf, Model, Provenance
 from cytotriage.study.estimates import Flags, Indices, Values
@@ -69,7 +69,7 @@ def fit_classifier(
     """
     x, y = values[rows], responded[rows]
     distinct, copies = np.unique(rows, return_inverse=True)
-    if not len(markers) or np.bincount(responded[distinct], minlength=2).min() < 2:
+    if not len(markers) or not has_outcomes(responded[distinct], 2):
         return ResponseClassifier(float(logit(y.mean())), (), np.zeros(0), np.zeros(0))
     means = np.nanmean(x, axis=0)
     folds = stratified_folds(responded[distinct], FOLDS, rng)[copies]

@@ -1,7 +1,6 @@
 """Reads methylation ratios from MassARRAY's EpiTYPER. Its markers are CpG units: fragments of one or more CpGs."""
 
 import re
-from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 
 from cytotriage.common.errors import Refusal, refusal
 from cytotriage.common.phrases import quoted
+from cytotriage.methylation.cohort_columns import require_unique
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.study.estimates import Values
 from cytotriage.tables import Column, Table, fold, is_missing, parse_table
@@ -28,6 +28,7 @@ _ANNOTATION = re.compile(
 _NO_RATIO = re.compile(r"FAIL(ED)?|N\.?D\.?|NO ?DATA")
 _UNIT_NAME = re.compile(r"CpG[ _]?\d", re.IGNORECASE)
 _RATIO_SUFFIX = "_meth"
+_MERGE_ADVICE = "Merge the rows, or rename one."
 
 
 def read_massarray(path: str | PathLike[str]) -> Measurements:
@@ -53,7 +54,7 @@ def parse_massarray(content: bytes, name: str, *, sheet: str | None = None) -> M
         return _from_pairs(table, samples, units)
     key = samples or units or table.column("")
     rows = _unit_names(table, key) if units else _names(key)
-    _require_distinct(key, list(map(fold, rows)))
+    require_unique(key, list(map(fold, rows)), _MERGE_ADVICE)
     columns, values = _ratio_columns(table, key)
     if units or (any(map(_UNIT_NAME.search, rows)) and not any(map(_UNIT_NAME.search, columns))):
         return Measurements(tuple(columns), tuple(rows), values, "beta")
@@ -70,7 +71,7 @@ def _table(content: bytes, name: str, sheet: str | None) -> Table:
 
 
 def distinct_names(column: Column) -> list[str]:
-    _require_distinct(column, list(map(fold, names := _names(column))))
+    require_unique(column, list(map(fold, names := _names(column))), _MERGE_ADVICE)
     return names
 
 
@@ -91,19 +92,12 @@ def _unit_names(table: Table, units: Column) -> list[str]:
 def _from_pairs(table: Table, sample_column: Column, unit_column: Column) -> Measurements:
     named = _names(sample_column), _unit_names(table, unit_column)
     keys = list(zip(map(fold, named[0]), map(fold, named[1]), strict=True))
-    _require_distinct(sample_column, keys)
+    require_unique(sample_column, keys, _MERGE_ADVICE)
     samples, units = ({fold(name): name for name in names} for names in named)
     row_of, column_of = ({key: index for index, key in enumerate(names)} for names in (samples, units))
     values = np.full((len(samples), len(units)), np.nan)
     values[[row_of[key[0]] for key in keys], [column_of[key[1]] for key in keys]] = _ratios(table.column(*_RATIO))
     return Measurements(tuple(samples.values()), tuple(units.values()), values, "beta")
-
-
-def _require_distinct(column: Column, keys: Sequence[Hashable]) -> None:
-    first: dict[Hashable, int] = {}
-    for row, key in enumerate(keys):
-        if first.setdefault(key, row) != row:
-            raise column.refusal(row, f"repeats line {column.lines[first[key]]}. Merge the rows, or rename one.")
 
 
 def _ratio_columns(table: Table, key: Column) -> tuple[list[str], Values]:

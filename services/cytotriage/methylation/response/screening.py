@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cytotriage.common.errors import Refusal, RefusedError
-from cytotriage.methylation.fitting.cross_validation import stratified_folds
+from cytotriage.methylation.fitting.cross_validation import has_outcomes, stratified_folds
 from cytotriage.methylation.fitting.work import Arrays, Work
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.response.classifier import (
@@ -121,10 +121,6 @@ def array_stage(
     for fold in range(FOLDS):
         logits[folds == fold] = fit(lists[fold], np.flatnonzero(folds != fold))[1].links(near)[folds == fold]
     return ArrayStage(found.patient_rows[columns], near, *fit(whole, np.arange(len(columns))), folds, logits)
-
-
-def has_outcomes(responded: Flags, least: int) -> bool:
-    return bool(np.bincount(responded, minlength=2).min() >= least)
 
 
 def require_outcomes(responded: Flags, least: int, which: str) -> None:

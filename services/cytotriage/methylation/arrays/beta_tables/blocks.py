@@ -16,6 +16,7 @@ from cytotriage.tables.words import MISSING
 MAX_CELLS = 2_000_000_000
 MAX_PROBES = 5_000_000
 MAX_SAMPLES = 50_000
+NO_PROBES = "it is not a beta table: no row or column is named by a probe, such as cg00000029."
 MISSING_CELLS = sorted(MISSING | {"-", "--", "\u2013", "\u2014", "none"})
 _NULLS = [spell(word) for word in MISSING_CELLS for spell in (str.lower, str.upper, str.title)] + ["NaN"]
 

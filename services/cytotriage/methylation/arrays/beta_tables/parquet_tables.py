@@ -47,7 +47,7 @@ def parquet_blocks(stream: BinaryIO, place: str, wanted: Set[str] | None) -> Blo
             header = [name, *(other for other in names if other != name)]  # pandas stores its index last
             columns = classify_columns(header, 0, place)
             return Blocks(columns.samples, _probes_in_rows(file, place, header, columns), columns.has_signals)
-    raise refusal(place, "it is not a beta table: no row or column is named by a probe, such as cg00000029.")
+    raise refusal(place, blocks.NO_PROBES)
 
 
 def _probes_in_rows(

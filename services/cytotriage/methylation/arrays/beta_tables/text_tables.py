@@ -73,7 +73,7 @@ def text_blocks(stream: BinaryIO, place: str, wanted: Set[str] | None, max_bytes
         above.append(line)
     if is_series:
         raise refusal(place, "this series matrix holds no betas. Use the series' supplementary table or IDAT files.")
-    raise refusal(place, "it is not a beta table: no row or column is named by a probe, such as cg00000029.")
+    raise refusal(place, blocks.NO_PROBES)
 
 
 def _cells(line: bytes, separator: str, place: str) -> list[str]:
