@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.processes import timed
+from cytotriage.common.arrays import Flags
 from cytotriage.methylation.panel.cohort import PanelCohort, read_cohort
 from cytotriage.methylation.panel.discovery import discover_panel
 from cytotriage.methylation.panel.plan import NESTED_RESAMPLES, PanelPlan
@@ -25,7 +26,6 @@ from cytotriage.methylation.panel.simulation import MARKERS, PAPER_SAMPLES, PLAN
 from cytotriage.methylation.tree.growing import fit_tree
 from cytotriage.methylation.tree.node import Node
 from cytotriage.reports.spreadsheet import csv_text
-from cytotriage.study.estimates import Flags
 from cytotriage.study.roc import roc
 
 TARGET_SPEED_UP = 20

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from cytotriage.detection.result import SlideResult
     from cytotriage.launch.analyze import analyze, analyze_batch
     from cytotriage.reports.slide.outcome import Outcome
-    from cytotriage.reports.study.folder import write_study_report
+    from cytotriage.reports.study.study_files import write_study_report
     from cytotriage.slides.simulator import Flaw, SlideSpec, load_real_cells, load_real_fields, simulate
     from cytotriage.study.analysis import study_accuracy
     from cytotriage.study.result import Study
@@ -44,7 +44,7 @@ _MODULES = {
     "slides.simulator": ("Flaw", "SlideSpec", "load_real_cells", "load_real_fields", "simulate"),
     "study.analysis": ("study_accuracy",),
     "study.result": ("Study",),
-    "reports.study.folder": ("write_study_report",),
+    "reports.study.study_files": ("write_study_report",),
 }
 
 

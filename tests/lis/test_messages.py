@@ -19,7 +19,7 @@ from cytotriage.lis.order_messages import looks_whole, read_requests, split_file
 from cytotriage.lis.orders import Fault, MessageError
 from cytotriage.lis.profile import TESTS, Codes, Profile, load_profile
 from cytotriage.lis.result_messages import write_result
-from cytotriage.reports.text import REPORT_NOTICE
+from cytotriage.reports.notices import REPORT_NOTICE
 from cytotriage.runtime.integrations import Hl7, Mllp
 from cytotriage.v1.cases_pb2 import Report
 from tests.conftest import REPOSITORY

@@ -25,7 +25,7 @@ from cytotriage.methylation.panel.simulation import CLUSTERS, MARKERS, PLANTED_P
 from cytotriage.methylation.scoring import score
 from cytotriage.methylation.tree.growing import fit_tree
 from cytotriage.methylation.tree.node import TreeSettings
-from cytotriage.reports.methylation.panel.page import discovery_page
+from cytotriage.reports.methylation.panel_report import discovery_page
 from cytotriage.study.roc import roc
 from tests.manual.pages import to_run
 from tests.manual.terminal import Terminal

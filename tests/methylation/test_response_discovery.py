@@ -17,9 +17,9 @@ from cytotriage.methylation.response.patients import PatientColumns
 from cytotriage.methylation.response.regions import Filters
 from cytotriage.methylation.response.study import Files, Settings, read_study
 from cytotriage.methylation.scoring import score_values
-from cytotriage.reports.methylation.response import tables
-from cytotriage.reports.methylation.response.page import discovery_page
-from cytotriage.reports.methylation.response.records import discovery_json
+from cytotriage.reports.methylation import response_text
+from cytotriage.reports.methylation.response_report import discovery_page
+from cytotriage.reports.methylation.response_text import discovery_json
 from tests.manual.pages import to_run
 
 SIMULATE, DISCOVER, SCORE = to_run("methylation-response.md", "simulate response").arguments
@@ -144,7 +144,7 @@ def test_finding_nothing_gives_a_report_and_no_model(study):
     found = discover(replace(study, ratios=None), Settings(Filters(fold_change=1000)), Work())
     assert models(found) == {}
     assert found.performance["array"]["cross_validated"].auc.estimate == 0.5
-    assert "no model came of it" in tables.verdict(found)[1]
+    assert "no model came of it" in response_text.verdict(found)[1]
     assert [each.title for each in discovery_page(found, {}).sections] == [
         "Accuracy",
         "Regions",
@@ -157,7 +157,7 @@ def test_a_classifier_that_predicts_in_both_arms_is_called_unspecific(study):
     values = np.random.default_rng(0).uniform(0.1, 0.5, (len(rows), 2)) + 0.3 * study.patients.responded[rows, None]
     ratios = replace(study.ratios, markers=["u", "v"], values=values)
     found = discover(replace(study, betas=None, ratios=ratios), Settings(bootstraps=2), Work())
-    assert "not specific" in tables.verdict(found)[-1]
+    assert "not specific" in response_text.verdict(found)[-1]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import click
 from cytotriage.cli.console import CALL_COLOURS, EXIT_FAILED, EXIT_REFUSED, ProgressLine
 from cytotriage.cli.options import ANY_PATH, SPECIMEN, device_option, model_option, preparation_option
 from cytotriage.common.phrases import printable
-from cytotriage.reports.text import RESEARCH_USE, model_status
+from cytotriage.reports.notices import RESEARCH_USE, model_status
 
 if TYPE_CHECKING:
     from cytotriage.reports.slide.outcome import Outcome

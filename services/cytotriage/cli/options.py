@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from cytotriage.common.errors import Refusal, RefusedError, lacking_extra
+from cytotriage.common.errors import Refusal, RefusedError, missing_extra_error
 from cytotriage.detection.models.card import MIN_SQUAMOUS_CELLS, PREPARATIONS
 from cytotriage.runtime.settings import DataFolder
 
@@ -151,4 +151,4 @@ def means_data_folder(data: Path | None, database_url: str) -> bool:
 
 def require_extra(extra: str, module: str) -> None:
     if not find_spec(module):
-        raise lacking_extra(extra)
+        raise missing_extra_error(extra)

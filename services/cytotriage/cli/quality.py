@@ -8,13 +8,13 @@ import click
 
 from cytotriage.cli import options
 from cytotriage.cli.console import ProgressLine
-from cytotriage.study.programme.period import USUAL_WEEKS, choose_period
+from cytotriage.study.programme.period import DEFAULT_WEEKS, choose_period
 
 
 @click.command()
 @options.database_options
 @click.option(
-    "--weeks", type=int, metavar="N", help=f"How many ISO weeks, counting the current one.  [default: {USUAL_WEEKS}]"
+    "--weeks", type=int, metavar="N", help=f"How many ISO weeks, counting the current one.  [default: {DEFAULT_WEEKS}]"
 )
 @click.option("--since", metavar="DAY", default="", help="The first day, as 2026-01-31, instead of --weeks.")
 @click.option("--until", metavar="DAY", default="", help="The last day.  [default: today]")
@@ -28,8 +28,8 @@ def quality(data: Path | None, database_url: str, out: Path | None, as_json: boo
     """
     from cytotriage.cases.quality.report import quality_message, quality_report
     from cytotriage.common.phrases import printable
-    from cytotriage.reports.messages import json_fields
-    from cytotriage.reports.quality.wording import summary
+    from cytotriage.reports.proto_json import json_fields
+    from cytotriage.reports.quality.quality_text import summary
 
     if out:
         options.require_extra("study", "matplotlib")

@@ -14,9 +14,9 @@ import click
 from cytotriage.cli import options
 from cytotriage.cli.console import CALL_COLOURS, ProgressLine
 from cytotriage.common.calls import Call
-from cytotriage.common.files import replacing
+from cytotriage.common.files import atomic_write
 from cytotriage.common.phrases import printable
-from cytotriage.reports.text import RESEARCH_USE, model_status
+from cytotriage.reports.notices import RESEARCH_USE, model_status
 
 if TYPE_CHECKING:
     from cytotriage.cases.db.database import Database
@@ -65,7 +65,7 @@ def _export_file(path: Path) -> Iterator[IO[bytes]]:
         with click.open_file(str(path), "wb") as file:
             yield file
     else:
-        with ProgressLine().ticking("exporting"), replacing(path.resolve()) as file:
+        with ProgressLine().ticking("exporting"), atomic_write(path.resolve()) as file:
             if path.exists():
                 shutil.copymode(path, file.name)
             yield file

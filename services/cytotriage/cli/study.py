@@ -90,7 +90,7 @@ def accuracy(
         require_extra("study", "matplotlib")
     from cytotriage.common.errors import refusal
     from cytotriage.common.phrases import printable, quoted
-    from cytotriage.reports.study.terminal import summary
+    from cytotriage.reports.study.study_text import summary
     from cytotriage.study.analysis import study_accuracy
 
     by_test: dict[str, list[str]] = {}
@@ -106,6 +106,6 @@ def accuracy(
             click.echo(f"Note: {note.message}", err=True)
     click.echo(json.dumps(result.to_json(), allow_nan=False) if as_json else summary(result))
     if out:
-        from cytotriage.reports.study.folder import write_study_report
+        from cytotriage.reports.study.study_files import write_study_report
 
         click.echo(f"The report is {printable(write_study_report(result, out, title=title))}", err=as_json)

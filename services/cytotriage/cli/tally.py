@@ -17,7 +17,7 @@ from cytotriage.cli.integrations import time_zone_option
 def tally(data: Path | None, database_url: str, day: str, time_zone: str, as_json: bool) -> None:
     """Count a day's cases from order to delivery. It lists each that is missing from a step, and the workloads."""
     from cytotriage.cases.quality.tally import daily_tally
-    from cytotriage.reports.messages import json_fields
+    from cytotriage.reports.proto_json import json_fields
     from cytotriage.reports.quality.tally import summary
     from cytotriage.runtime.settings import laboratory_zone
 

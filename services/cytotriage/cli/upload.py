@@ -14,7 +14,7 @@ import click
 from cytotriage.apps.uploader import defaults
 from cytotriage.cli.console import EXIT_FAILED, EXIT_REFUSED, progress_line
 from cytotriage.cli.options import ANY_PATH, SPECIMEN, preparation_option, setting, together
-from cytotriage.common.errors import CytotriageError, Refusal, RefusedError, lacking_extra
+from cytotriage.common.errors import CytotriageError, Refusal, RefusedError, missing_extra_error
 from cytotriage.common.phrases import printable
 
 if TYPE_CHECKING:
@@ -113,7 +113,7 @@ def _connect(bucket: str) -> "Destination":
     try:
         from cytotriage.apps.uploader.bucket_destination import BucketDestination
     except ImportError:
-        raise lacking_extra("upload") from None
+        raise missing_extra_error("upload") from None
     return BucketDestination(bucket)
 
 

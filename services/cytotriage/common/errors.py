@@ -43,7 +43,7 @@ class TransientError(CytotriageError):
     """The input could not be reached just now, so a retry may succeed. The slide itself may be sound."""
 
 
-def lacking_extra(extra: str, what: str = "This") -> RefusedError:
+def missing_extra_error(extra: str, what: str = "This") -> RefusedError:
     """Returns the error for an extra that is not installed, with the command that installs it.
 
     pip adds the extra to the installed package, whether that came from a clone, a wheel or a git URL.

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 
 @contextmanager
-def replacing(path: Path, partial: Path | None = None) -> Iterator[BinaryIO]:
+def atomic_write(path: Path, partial: Path | None = None) -> Iterator[BinaryIO]:
     """Opens a file that is renamed to `path` once it is complete. `partial` must be on the same file system."""
     partial = partial or path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:

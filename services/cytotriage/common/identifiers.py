@@ -18,7 +18,7 @@ def capitals(text: str) -> str:
     return plain_hyphens(unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).upper()))
 
 
-def found_by(pattern: re.Pattern[str], text: str) -> list[str]:
+def accessions_matching(pattern: re.Pattern[str], text: str) -> list[str]:
     """Returns the accessions that a pattern's first match may stand for.
 
     The accession is the group `accession`, or else the first group, or else the whole match. A match that stops inside
@@ -31,6 +31,6 @@ def found_by(pattern: re.Pattern[str], text: str) -> list[str]:
     return [match[group], text[match.start(group) : rest.end()]] if rest else [match[group]]
 
 
-def stems_of(barcode: str) -> list[str]:
+def barcode_accessions(barcode: str) -> list[str]:
     """Returns the accessions that a barcode may stand for: `C12-1` may be a slide of `C12`, but `C123` is not."""
     return [barcode, *(barcode[:end] for end in range(1, len(barcode)) if not barcode[end].isalnum())]

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from cytotriage.lis.orders import Echo, collection_time
 from cytotriage.lis.profile import DUAL_STAIN, METHYLATION, TESTS
-from cytotriage.reports.text import model_status
+from cytotriage.reports.notices import model_status
 from cytotriage.v1.cases_pb2 import Report
 
 _STEPS = {"sign": "Signed", "amend": "Amended", "reread": "Read again", "countersign": "Countersigned"}

@@ -8,7 +8,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
 from scipy.stats import rankdata
 
-from cytotriage.study.estimates import Indices, Values
+from cytotriage.common.arrays import Indices, Values
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
+from cytotriage.common.arrays import Values
 from cytotriage.common.errors import refusal
 from cytotriage.common.phrases import quoted
-from cytotriage.study.estimates import Values
-from cytotriage.study.vocabulary import absence, yes_or_no
+from cytotriage.study.vocabulary import missing_reason, yes_or_no
 from cytotriage.tables import Column, Table, fold
 
 SIMULATED_COLUMN = "simulated"
@@ -43,11 +43,11 @@ def require_one_sample_each(table: Table) -> None:
 
 def covariate_terms(column: Column, *, naming_base: bool = False) -> dict[str, Values]:
     """Encodes a covariate: one term for yes/no or a number, or a term for each category but the commonest."""
-    given = [text for text in column.cells if not absence(text)]
+    given = [text for text in column.cells if not missing_reason(text)]
     if all(yes_or_no(text) is not None for text in given):
         return {column.name: np.array(column.parse(yes_or_no), float)}
     if 2 * sum(_NUMBER.fullmatch(text) is not None for text in given) >= len(given):  # so that a typo is refused
-        return {column.name: np.array(column.numbers(also_missing=absence))}
+        return {column.name: np.array(column.numbers(also_missing=missing_reason))}
     levels, spelling = Counter(map(fold, given)), {fold(text): text for text in sorted(given)}
     if len(levels) > _MAX_LEVELS:
         cause = f"it has {len(levels)} levels, and a covariate may have {_MAX_LEVELS}. Merge the rare ones."
@@ -56,7 +56,7 @@ def covariate_terms(column: Column, *, naming_base: bool = False) -> dict[str, V
     against = f" vs {spelling[base]}" if naming_base else ""
     return {
         f"{column.name}: {spelling[level]}{against}": np.array(
-            [None if absence(text) else fold(text) == level for text in column.cells], float
+            [None if missing_reason(text) else fold(text) == level for text in column.cells], float
         )
         for level in others
     }

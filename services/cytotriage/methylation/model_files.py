@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from cytotriage.common.errors import Refusal, RefusedError
-from cytotriage.common.files import replacing
+from cytotriage.common.files import atomic_write
 from cytotriage.common.phrases import quoted
 from cytotriage.methylation.model import FORMAT_VERSION, Model
 from cytotriage.tables.files import read_bytes
@@ -45,7 +45,7 @@ def save_model(model: Model, path: str | PathLike[str]) -> None:
     target = Path(path)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(target) as file:
+        with atomic_write(target) as file:
             file.write(model_json(model).encode())
     except OSError as error:
         raise RefusedError(Refusal.BAD_INPUT, f"cannot write the model to {path}: {error.strerror}") from error

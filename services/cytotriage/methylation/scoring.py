@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
+from cytotriage.common.arrays import Flags, Values
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.common.phrases import first_few
 from cytotriage.methylation.arrays.cell_types import immune_fraction
 from cytotriage.methylation.measurements import DOUBTFUL_NEGATIVE, Flag, Measurements, Range, m_values
 from cytotriage.methylation.model import Leaf, Model, Split, leaf_name, walk
-from cytotriage.study.estimates import Flags, Values
 
 IMMUNE_TERM = "immune_fraction"
 _NO_CUTOFF = Flag("no_cutoff", "The model has no cut-off.")

@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 
 from cytotriage.common.errors import Refusal, RefusedError
-from cytotriage.common.files import replacing
+from cytotriage.common.files import atomic_write
 from cytotriage.common.phrases import counted, printable
 from cytotriage.common.version import __version__
 from cytotriage.reports import numbers
@@ -34,7 +34,7 @@ def replace_files(out: Path, files: Mapping[str, str | None]) -> None:
         with ExitStack() as stack:  # no file is renamed into place until all are written
             for name, text in files.items():
                 if text is not None:
-                    file = stack.enter_context(replacing(out / name))
+                    file = stack.enter_context(atomic_write(out / name))
                     file.write(text.encode())
                     file.flush()
         for name in [name for name, text in files.items() if text is None]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cytotriage.study.estimates import Estimate, normal, wilson
+from cytotriage.study.estimates import Estimate, normal_interval, wilson
 
 
 @dataclass(frozen=True)
@@ -33,5 +33,5 @@ def cohens_kappa(first: Iterable[Hashable], second: Iterable[Hashable]) -> Agree
         estimate = (observed - chance) / (1 - chance)
         influences = (np.eye(len(calls)) - np.add.outer(by_second, by_first) * (1 - estimate)) / (1 - chance)
         variance = float((shares * (influences - (shares * influences).sum()) ** 2).sum()) / pairs.total()
-        kappa = normal(estimate, variance, lowest=-1.0)
+        kappa = normal_interval(estimate, variance, lowest=-1.0)
     return Agreement(pairs.total(), wilson(observed, pairs.total()), kappa)

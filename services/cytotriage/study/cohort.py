@@ -18,7 +18,7 @@ from cytotriage.study.notes import Note
 from cytotriage.study.plan import MAX_STRATEGIES, StudyPlan
 from cytotriage.study.vocabulary import NO_BIOPSY
 from cytotriage.tables import Column, Table, read_table
-from cytotriage.tables.words import squeeze
+from cytotriage.tables.words import name_key
 
 _DUPLICATES = {
     "keep": "All are counted, which makes the intervals too narrow. See the option --duplicates.",
@@ -193,8 +193,8 @@ def _patient_column(table: Table, plan: StudyPlan) -> Column | None:
     if plan.patient:
         return table.column(plan.patient)
     given = [table.column(plan.accession).name] if plan.accession else []
-    taken = set(map(squeeze, [plan.outcome, *plan.tests, *plan.subgroups]))
-    return table.find(*(name for name in (*_PATIENT, *given, *_ACCESSION, "id") if squeeze(name) not in taken))
+    taken = set(map(name_key, [plan.outcome, *plan.tests, *plan.subgroups]))
+    return table.find(*(name for name in (*_PATIENT, *given, *_ACCESSION, "id") if name_key(name) not in taken))
 
 
 def _require_one_patient_each(accessions: Column, patients: Column) -> None:

@@ -12,7 +12,7 @@ from cytotriage.common.arrays import Indices, Values
 from cytotriage.common.errors import require
 from cytotriage.study import vocabulary
 from cytotriage.study.plan import MAX_CATEGORIES
-from cytotriage.study.vocabulary import Grade, absence, histology, yes_or_no
+from cytotriage.study.vocabulary import Grade, histology, missing_reason, yes_or_no
 from cytotriage.tables import Column, fold
 
 NOT_STATED = "Not stated"
@@ -41,7 +41,7 @@ def binary_reader(texts: Sequence[str]) -> Callable[[str], float]:
     def read(text: str) -> float:
         if (answer := yes_or_no(text)) is not None:
             return float(answer)
-        if absence(text):
+        if missing_reason(text):
             return 0.0 if has_plus and vocabulary.is_dash(text) else math.nan
         raise ValueError("is not 0 or 1, yes or no, or positive or negative.")
 
@@ -49,7 +49,7 @@ def binary_reader(texts: Sequence[str]) -> Callable[[str], float]:
 
 
 def first_unlike_yes_or_no(column: Column) -> str | None:
-    return next((text for text in column.texts if yes_or_no(text) is None and not absence(text)), None)
+    return next((text for text in column.texts if yes_or_no(text) is None and not missing_reason(text)), None)
 
 
 def read_outcome(column: Column, name: str, endpoint: str | None) -> tuple[Values, str, Categories]:
@@ -66,7 +66,7 @@ def read_outcome(column: Column, name: str, endpoint: str | None) -> tuple[Value
     label = "Cancer" if threshold.lowest == vocabulary.CANCER else f"{scale}{threshold.lowest}+"
 
     def is_case(text: str) -> float:
-        if absence(text):
+        if missing_reason(text):
             return math.nan
         if not (grade := histology(text)):
             raise ValueError("is not a grade such as normal, CIN1, AIN2, AIS or cancer.")
@@ -79,15 +79,15 @@ def read_outcome(column: Column, name: str, endpoint: str | None) -> tuple[Value
 
 def read_categories(column: Column, name: str) -> Categories:
     """Reads a column as categories. Grades get one spelling and their clinical order; other labels sort naturally."""
-    texts = (text for text in column.texts if absence(text) != "missing")
+    texts = (text for text in column.texts if missing_reason(text) != "missing")
     spellings: dict[str, str] = {}
     for text in texts:
         spellings.setdefault(fold(text), text)
         if len(spellings) > _MAX_SPELLINGS:
             break
-    grades = _grades([text for text in spellings if not absence(text)])
+    grades = _grades([text for text in spellings if not missing_reason(text)])
     label_of = {
-        key: grades[key].label if key in grades else (absence(key) or "").capitalize() or text
+        key: grades[key].label if key in grades else (missing_reason(key) or "").capitalize() or text
         for key, text in spellings.items()
     }
     if all(yes_or_no(key) is not None for key in spellings):  # merge `Y` with `yes`, but not `control` with `negative`
@@ -106,7 +106,7 @@ def read_hpv16_or_18(column: Column) -> Values:
         return by_row(column, column.parse_texts(binary_reader(column.texts)))
 
     def read(text: str) -> float:
-        if absence(text):
+        if missing_reason(text):
             return math.nan
         if (answer := vocabulary.lists_hpv16_or_18(text)) is None:
             raise ValueError(

@@ -4,10 +4,6 @@ import math
 from dataclasses import dataclass
 from statistics import NormalDist
 
-from cytotriage.common.arrays import Flags as Flags
-from cytotriage.common.arrays import Indices as Indices
-from cytotriage.common.arrays import Values as Values
-
 _Z = NormalDist().inv_cdf(0.975)
 
 
@@ -44,7 +40,7 @@ def wilson(share: float, trials: float) -> Estimate:
     )
 
 
-def normal(estimate: float, variance: float, lowest: float) -> Estimate:
+def normal_interval(estimate: float, variance: float, lowest: float) -> Estimate:
     """Returns a normal interval, clipped to `lowest` and 1. Zero variance gives none, since no estimate is exact."""
     if not variance > 1e-24:
         return Estimate(estimate)

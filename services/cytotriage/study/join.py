@@ -11,7 +11,7 @@ import numpy as np
 
 from cytotriage.common.calls import Call, case_call
 from cytotriage.common.errors import Refusal, RefusedError
-from cytotriage.common.identifiers import found_by
+from cytotriage.common.identifiers import accessions_matching
 from cytotriage.common.phrases import counted
 from cytotriage.study.markers import Marker
 from cytotriage.study.notes import Note
@@ -113,7 +113,9 @@ def _compiled(pattern: str | None) -> re.Pattern[str]:
 
 
 def _accession_in(file: str, pattern: re.Pattern[str]) -> str:
-    found = found_by(pattern, PureWindowsPath(file).stem.removeprefix("'"))  # which splits at either kind of slash
+    found = accessions_matching(
+        pattern, PureWindowsPath(file).stem.removeprefix("'")
+    )  # which splits at either kind of slash
     return found[0] if len(found) == 1 else ""
 
 

@@ -11,7 +11,7 @@ from cytotriage.common.errors import require
 from cytotriage.study import vocabulary
 from cytotriage.study.columns import binary_reader, by_row, first_unlike_yes_or_no
 from cytotriage.study.plan import StudyPlan
-from cytotriage.study.vocabulary import absence
+from cytotriage.study.vocabulary import missing_reason
 from cytotriage.tables import Column
 
 Kind = Literal["binary", "cytology", "numeric"]
@@ -49,7 +49,7 @@ def read_marker(column: Column, name: str, plan: StudyPlan) -> Marker:
     if unusual is None:
         texts = column.texts
         values = by_row(column, column.parse_texts(binary_reader(texts)))
-        has_area = all(text[0].isdigit() for text in texts if not absence(text))
+        has_area = all(text[0].isdigit() for text in texts if not missing_reason(text))
         kind = "numeric" if has_area and (name in plan.cutoffs or name in plan.lower_is_positive) else "binary"
     elif vocabulary.cytology(unusual) is not None:
         kind, has_area, values = "cytology", False, by_row(column, column.parse_texts(_cytology_rank))
@@ -57,11 +57,11 @@ def read_marker(column: Column, name: str, plan: StudyPlan) -> Marker:
         cause = "is not a result such as 0 or 1, positive or negative, a Bethesda category or a number."
         raise column.refusal(column.cells.index(unusual), cause)
     else:
-        kind, has_area, values = "numeric", True, by_row(column, column.texts_as_numbers(also_missing=absence))
+        kind, has_area, values = "numeric", True, by_row(column, column.texts_as_numbers(also_missing=missing_reason))
         if (too_large := np.abs(values) > _LARGEST_SCORE).any():
             raise column.refusal(int(too_large.argmax()), "is too large a number.")
     absent = {row: column.texts[column.codes[row]] for row in np.flatnonzero(np.isnan(values)).tolist()}
-    reasons = {text: absence(text) or "missing" for text in set(absent.values())}
+    reasons = {text: missing_reason(text) or "missing" for text in set(absent.values())}
     return Marker(name, kind, values, {row: reasons[text] for row, text in absent.items()}, has_area)
 
 
@@ -82,7 +82,7 @@ def with_cutoffs(marker: Marker, plan: StudyPlan) -> Marker:
 
 
 def _cytology_rank(text: str) -> float:
-    if absence(text):
+    if missing_reason(text):
         return math.nan
     if (rank := vocabulary.cytology(text)) is None:
         raise ValueError(f"is not one of {', '.join(vocabulary.CYTOLOGY)}.")

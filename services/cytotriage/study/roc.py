@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cytotriage.common.arrays import Values
-from cytotriage.study.estimates import Estimate, normal, two_sided_p
+from cytotriage.study.estimates import Estimate, normal_interval, two_sided_p
 from cytotriage.study.tallies import as_flags, as_weights
 
 MAX_CURVE_POINTS = 1000
@@ -70,7 +70,7 @@ def roc(
 
     indices = below[0] - below[1]
     return Roc(
-        auc=normal(area, 0 if influences is None else float(influences @ influences), lowest=0.0),
+        auc=normal_interval(area, 0 if influences is None else float(influences @ influences), lowest=0.0),
         curve=tuple(map(point, _evenly_along(below.sum(axis=0)))),
         best=point(int(indices.argmax())) if indices.max() > 1e-12 else None,
         influences=influences,
@@ -85,7 +85,7 @@ def compare_auc(first: Roc, second: Roc) -> AucComparison:
     if first.influences is None or second.influences is None:
         return AucComparison(Estimate(difference))
     variance = float(np.square(first.influences - second.influences).sum())
-    estimate = normal(difference, variance, lowest=-1.0)
+    estimate = normal_interval(difference, variance, lowest=-1.0)
     if estimate.complete:
         return AucComparison(estimate, two_sided_p(difference / math.sqrt(variance)))
     return AucComparison(estimate, 1.0 if abs(difference) < 1e-12 else None)

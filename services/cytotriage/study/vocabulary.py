@@ -66,7 +66,7 @@ def is_dash(text: str) -> bool:
     return _DASH.fullmatch(fold(text)) is not None
 
 
-def absence(text: str) -> str | None:
+def missing_reason(text: str) -> str | None:
     """Returns why a cell holds no result, or None if it may hold one."""
     if is_missing(text) or is_dash(text):
         return "missing"

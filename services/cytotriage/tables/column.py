@@ -14,7 +14,7 @@ from cytotriage.common.errors import RefusedError, refusal
 from cytotriage.common.identifiers import capitals
 from cytotriage.common.phrases import quoted
 from cytotriage.tables import damage, numbers
-from cytotriage.tables.words import MISSING, is_missing, unmarked
+from cytotriage.tables.words import MISSING, is_missing, without_text_marker
 
 Parsed = TypeVar("Parsed")
 CELL_END = "\0"
@@ -50,10 +50,10 @@ class Column:
     def identifiers(self) -> list[str]:
         """Returns each cell as `fold` would, or empty if it is missing. Folding all at once is much faster."""
         if "#" in self.packed or "+" in self.packed:
-            self.parse_texts(damage.intact)
+            self.parse_texts(damage.require_intact)
         missing = {word.upper() for word in MISSING}
         keys = map(str.strip, capitals(self.packed).split(CELL_END) if self.lines else [])
-        return ["" if key in missing else unmarked(key) for key in keys]
+        return ["" if key in missing else without_text_marker(key) for key in keys]
 
     def only(self, is_kept: Sequence[bool]) -> "Column":
         packed = CELL_END.join(compress(self._split(), is_kept))
@@ -77,7 +77,7 @@ class Column:
         return values
 
     def texts_as_numbers(self, *, also_missing: Callable[[str], object] = is_missing) -> list[float]:
-        texts = list(map(unmarked, self.texts)) if "'" in self.packed or '="' in self.packed else self.texts
+        texts = list(map(without_text_marker, self.texts)) if "'" in self.packed or '="' in self.packed else self.texts
         mark = self._decimal_mark_of(texts)
         absent = dict.fromkeys(filterfalse(numbers.PATTERNS[mark].fullmatch, texts), "nan")
         for text in absent:

@@ -21,15 +21,15 @@ def error_cause(text: str) -> str | None:
     return "is a spreadsheet's error, which stands in place of the value." if re.fullmatch(_ERROR, text) else None
 
 
-def intact(text: str) -> str:
+def require_intact(text: str) -> str:
     """Refuses a spreadsheet error or a rounded number, for `Column.parse`. Rounding can give two samples one name."""
     if _LOST.fullmatch(text):
         raise ValueError(error_cause(text) or f"has lost digits to a spreadsheet. {_AS_TEXT}")
     return text
 
 
-def undated(text: str) -> str:
+def require_not_date(text: str) -> str:
     """Refuses errors, rounded numbers and dates. Excel turns the gene SEPT9 or the accession 3-26 into a date."""
     if _DATE.fullmatch(text):
         raise ValueError(f"is a date, which a spreadsheet may have made of a name such as SEPT9 or 3-26. {_AS_TEXT}")
-    return intact(text)
+    return require_intact(text)

@@ -14,12 +14,12 @@ from cytotriage.tables.limits import require_at_most
 
 
 def read_bytes(path: Path) -> bytes:
-    with opened(path) as file:
+    with open_input(path) as file:
         return file.read(limits.MAX_BYTES + 1)
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[BinaryIO]:
+def open_input(path: Path) -> Iterator[BinaryIO]:
     try:
         with path.open("rb") as file:
             yield file

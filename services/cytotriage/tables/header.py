@@ -8,7 +8,7 @@ from cytotriage.common.errors import Refusal, RefusedError, refusal
 from cytotriage.common.phrases import first_few, quoted
 from cytotriage.tables import limits
 from cytotriage.tables.grids import RawRows
-from cytotriage.tables.words import squeeze
+from cytotriage.tables.words import name_key
 
 _MAX_NAMES_SHOWN, _MAX_SYNONYMS_SHOWN = 30, 4
 
@@ -52,12 +52,12 @@ def no_such_column(synonyms: Sequence[str], names: Sequence[str]) -> str:
 
 def _likeliest_header(grid: RawRows, needs: Sequence[Sequence[str]]) -> Header | None:
     """Returns the first row that has every required column, or else the closest one, for the error message."""
-    near_misses, need_keys = [], [list(map(squeeze, need)) for need in needs]
+    near_misses, need_keys = [], [list(map(name_key, need)) for need in needs]
     filled_rows = ((line, row) for line, row in grid.first_rows() if "".join(row).strip())
     for line, row in islice(filled_rows, limits.HEADER_WITHIN_ROWS):
         names = [cell.strip() for cell in row]
         names[0] = names[0].lstrip("#\ufeff ") or names[0]
-        positions = {squeeze(name): position for position, name in enumerate(names)}
+        positions = {name_key(name): position for position, name in enumerate(names)}
         found = [next((positions[key] for key in synonyms if key in positions), None) for synonyms in need_keys]
         absent = [need for need, position in zip(needs, found, strict=True) if position is None]
         header = Header(grid, line, names, absent, [position for position in found if position is not None])

@@ -8,7 +8,7 @@ from cytotriage.common.errors import refusal
 from cytotriage.common.phrases import first_few
 from cytotriage.tables.column import CELL_END
 from cytotriage.tables.header import Header
-from cytotriage.tables.words import squeeze
+from cytotriage.tables.words import name_key
 
 log = logging.getLogger(__name__)
 
@@ -71,4 +71,4 @@ class NonDataRows:
 
 
 def _keys(cells: Sequence[str]) -> list[str]:
-    return [squeeze(cell.strip('#\ufeff" ')) for cell in cells]
+    return [name_key(cell.strip('#\ufeff" ')) for cell in cells]

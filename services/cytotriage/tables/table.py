@@ -9,7 +9,7 @@ from cytotriage.common.errors import RefusedError, refusal
 from cytotriage.common.phrases import first_few, quoted
 from cytotriage.tables.column import Column
 from cytotriage.tables.header import no_such_column
-from cytotriage.tables.words import squeeze
+from cytotriage.tables.words import name_key
 
 _MAX_LINES_SHOWN = 10
 
@@ -42,7 +42,7 @@ class Table:
     def find(self, *synonyms: str) -> Column | None:
         """Returns the column with the first of these names that the table has, ignoring letter case and spacing."""
         for synonym in synonyms:
-            alike = self._positions.get(squeeze(synonym), [])
+            alike = self._positions.get(name_key(synonym), [])
             found = [index for index in alike if self.header[index] == synonym] or alike
             if len(found) > 1:
                 positions = " and ".join(str(index + 1) for index in found)
@@ -68,7 +68,7 @@ class Table:
     def _positions(self) -> dict[str, list[int]]:
         positions = defaultdict(list)
         for position, name in enumerate(self.header):
-            positions[squeeze(name)].append(position)
+            positions[name_key(name)].append(position)
         return positions
 
     def _header_refusal(self, cause: str) -> RefusedError:

@@ -10,14 +10,14 @@ _FILLERS = re.compile(r"[\s_.:*\-\u2010-\u2015\u200b\ufeff]+")
 
 def fold(text: str) -> str:
     """Returns an identifier in capitals, without surrounding space or a spreadsheet's text marker (`'`, `="…"`)."""
-    return unmarked(capitals(text).strip())
+    return without_text_marker(capitals(text).strip())
 
 
-def unmarked(text: str) -> str:
+def without_text_marker(text: str) -> str:
     return text[2:-1].strip() if text[:2] == '="' and text[-1] == '"' else text.removeprefix("'")
 
 
-def squeeze(text: str) -> str:
+def name_key(text: str) -> str:
     """Folds a name and removes its spaces and separators, so that `Patient ID` matches `patient_id`."""
     return _FILLERS.sub("", fold(text)) or fold(text)
 

@@ -10,7 +10,7 @@ from cytotriage.common.phrases import quoted
 from cytotriage.tables.grids import RawRows, Rows
 from cytotriage.tables.numbers import ambiguous_mark
 from cytotriage.tables.sheets import Sheet, Workbook, as_text
-from cytotriage.tables.words import squeeze
+from cytotriage.tables.words import name_key
 
 _XLSX, _XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 WORKBOOK_SIGNATURES = _XLSX, _XLS
@@ -21,7 +21,7 @@ def sheet_grids(content: bytes, name: str, sheet: str | None) -> Iterator[RawRow
     book = _open(content, name)
     if sheet is None:
         titles = [title for title, is_visible in book.is_visible.items() if is_visible]
-    elif not (titles := [title for title in book.is_visible if squeeze(title) == squeeze(sheet)]):
+    elif not (titles := [title for title in book.is_visible if name_key(title) == name_key(sheet)]):
         raise refusal(name, f"it has no sheet {quoted(sheet)}, only {', '.join(map(quoted, book.is_visible))}.")
     for title in [sheet] if sheet and sheet in titles else titles:
         ambiguous: set[str] = set()

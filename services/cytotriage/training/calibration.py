@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cytotriage.common.arrays import Floats
+from cytotriage.common.arrays import Flags, Floats
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.detection.models.bundle import Bundle, seal_bundle
 from cytotriage.detection.scoring import Scorer
-from cytotriage.study.estimates import Flags, wilson
+from cytotriage.study.estimates import wilson
 from cytotriage.training.locking import unlocked
 from cytotriage.training.outcomes import Runner, SlideCohort
 from cytotriage.training.patients import Key, Seen

@@ -9,9 +9,8 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from cytotriage.common.arrays import Floats
+from cytotriage.common.arrays import Flags, Floats
 from cytotriage.common.errors import CytotriageError
-from cytotriage.study.estimates import Flags
 from cytotriage.study.roc import roc
 
 Item = TypeVar("Item")

@@ -10,9 +10,9 @@ from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.common.phrases import counted
 from cytotriage.slides.formats.signatures import is_junk
 from cytotriage.study.agreement import cohens_kappa
-from cytotriage.study.vocabulary import absence, is_dash, yes_or_no
+from cytotriage.study.vocabulary import is_dash, missing_reason, yes_or_no
 from cytotriage.tables import Column, Table, fold, read_table
-from cytotriage.tables.words import squeeze
+from cytotriage.tables.words import name_key
 from cytotriage.training.examples import Example, Labelled
 from cytotriage.training.patients import patient_in, patient_key
 
@@ -31,12 +31,12 @@ _WORDS = {
 
 def label_of(text: str) -> bool | None:
     """None for no opinion."""
-    if (answer := yes_or_no(text)) is not None or absence(text):
+    if (answer := yes_or_no(text)) is not None or missing_reason(text):
         return answer
-    if is_dash(fold(text)[-1:]) and _WORDS[True].fullmatch(squeeze(fold(text)[:-1])):  # a minus, not punctuation
+    if is_dash(fold(text)[-1:]) and _WORDS[True].fullmatch(name_key(fold(text)[:-1])):  # a minus, not punctuation
         return False
     for label, words in _WORDS.items():
-        if words.fullmatch(squeeze(text)):
+        if words.fullmatch(name_key(text)):
             return label
     raise ValueError("is not a label: positive or negative, 1 or 0, DS or not DS, or unsure.")
 
@@ -134,7 +134,7 @@ def _opinions(table: Table, observers: Sequence[str]) -> list[tuple[Sequence[str
     """Each column of labels, with each row's observer."""
     if not observers and (who := table.find(*_OBSERVER.split("|"))) and (label := table.find("label", "verdict")):
         return [(who.identifiers(), label)]
-    numbered = [name for name in table.header if re.fullmatch(rf"({_OBSERVER}|LABEL)(\d+|[A-R])", squeeze(name))]
+    numbered = [name for name in table.header if re.fullmatch(rf"({_OBSERVER}|LABEL)(\d+|[A-R])", name_key(name))]
     columns = [*map(table.column, observers or numbered)] or [
         table.column("label", "labels", "verdict", "class", "consensus", "ds")
     ]

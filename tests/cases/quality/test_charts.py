@@ -5,8 +5,7 @@ import pytest
 
 from cytotriage.apps.uploader.single import SCANNER
 from cytotriage.common.errors import RefusedError
-from cytotriage.study.programme.charts import BY_HAND
-from cytotriage.study.programme.limits import WeeklyPoint, mean_series, share_series
+from cytotriage.study.programme.charts import BY_HAND, WeeklyPoint, mean_series, share_series
 from cytotriage.study.programme.period import choose_period
 from tests.cases.quality.records import HOUR_S, MONDAY_AT, NEGATIVE, POSITIVE, UNSATISFACTORY, WEEK_S, programme
 

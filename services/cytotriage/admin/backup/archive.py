@@ -16,7 +16,7 @@ from sqlalchemy.orm import Session
 
 from cytotriage.cases.db.review_tables import Signature
 from cytotriage.common.errors import Refusal, RefusedError
-from cytotriage.common.files import flush_to_disk, replacing
+from cytotriage.common.files import atomic_write, flush_to_disk
 
 FORMAT_VERSION = 1
 SNAPSHOTS, INDEX, LOCK = "snapshots", "backup.json", "backup.lock"
@@ -170,7 +170,7 @@ def write(chunks: Iterable[bytes], target: Path) -> Checksum:
     """It appears whole, and is on the disk when this returns."""
     digest = hashlib.sha256()
     target.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(target) as file:
+    with atomic_write(target) as file:
         for chunk in chunks:
             digest.update(chunk)
             file.write(chunk)

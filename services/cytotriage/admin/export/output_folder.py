@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from cytotriage.admin.export.records import COLUMNS, RESULTS
 from cytotriage.common.errors import Refusal, RefusedError
-from cytotriage.common.files import replacing
+from cytotriage.common.files import atomic_write
 from cytotriage.common.phrases import counted
 from cytotriage.slides.formats.signatures import list_folder
 
@@ -106,5 +106,5 @@ class ExportFolder:
 
     def _write_summary(self, **fields: Any) -> None:
         summary = {"format_version": FORMAT_VERSION, "key": self.key_id, "notice": NOTICE} | fields
-        with replacing(self.root / _SUMMARY) as file:
+        with atomic_write(self.root / _SUMMARY) as file:
             file.write(json.dumps(summary, indent=2).encode() + b"\n")

@@ -15,7 +15,7 @@ from cytotriage.cases.db.database import in_parts
 from cytotriage.cases.db.plate_tables import Attachment
 from cytotriage.cases.orders.importing import ACCESSION, read_accession
 from cytotriage.common.errors import Refusal, RefusedError
-from cytotriage.common.files import replacing
+from cytotriage.common.files import atomic_write
 from cytotriage.reports.spreadsheet import csv_text
 from cytotriage.study.vocabulary import yes_or_no
 from cytotriage.tables import read_table
@@ -100,6 +100,6 @@ class Selection:
             row = {"accession": case.accession, "case": names.case(case), "patient": names.patient(case)}
             of_scans = [{"scan": names.scan(s), "scan_id": s.id, "file": s.file} for s in self.scans[case.id]]
             rows += [row | of_scan for of_scan in of_scans or [{}]]
-        with replacing(path) as file:
+        with atomic_write(path) as file:
             Path(file.name).chmod(0o600)
             file.write(csv_text(rows, _LINK_COLUMNS).encode())

@@ -14,7 +14,7 @@ from cytotriage.cases.db.review_tables import Announcement
 from cytotriage.cases.delivery import outbox
 from cytotriage.common.errors import TransientError
 from cytotriage.lis.profile import load_profile
-from cytotriage.reports.messages import json_fields
+from cytotriage.reports.proto_json import json_fields
 from cytotriage.runtime.integrations import HL7, PUBSUB, WEBHOOK, Announcing
 from cytotriage.runtime.logs import describe
 from cytotriage.runtime.service import PeriodicTask

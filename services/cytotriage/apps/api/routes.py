@@ -21,7 +21,7 @@ from cytotriage.apps.web import sign_in
 from cytotriage.apps.web.application import Plain
 from cytotriage.apps.web.rpc import CURRENT_CALL
 from cytotriage.cases import audit
-from cytotriage.reports.messages import json_fields
+from cytotriage.reports.proto_json import json_fields
 from cytotriage.v1.scans_pb2 import SubmitSlideRequest
 
 _STATIC = StaticFiles(directory=str(files("cytotriage.apps.api.dashboard") / "static"))

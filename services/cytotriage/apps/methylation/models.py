@@ -9,7 +9,7 @@ from sqlalchemy import update
 from cytotriage import methylation
 from cytotriage.cases.db.database import Database, insert_into, lock
 from cytotriage.cases.db.record_tables import MethylationModel
-from cytotriage.common.errors import Refusal, RefusedError, lacking_extra
+from cytotriage.common.errors import Refusal, RefusedError, missing_extra_error
 from cytotriage.methylation.model import Model
 from cytotriage.methylation.model_files import load_model, model_json
 
@@ -22,7 +22,7 @@ def load_models(places: Sequence[Path]) -> list[Model]:
     for path in [path for place in places for path in _files_at(place)] or [DEMO_MODEL]:
         model = load_model(path)
         if model.assay == "array" and not find_spec("pyarrow"):
-            raise lacking_extra("methylation", f"{path}, which is for arrays,")
+            raise missing_extra_error("methylation", f"{path}, which is for arrays,")
         if by_name.setdefault(model.name, model).digest != model.digest:
             raise RefusedError(
                 Refusal.BAD_MODEL, f"{path} and another model are both named “{model.name}”. Edit a `name`."

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from cytotriage.apps.uploader.settings import SlideSettings
-from cytotriage.common.identifiers import found_by
+from cytotriage.common.identifiers import accessions_matching
 from cytotriage.common.phrases import printable
 from cytotriage.runtime.storage.manifest import normal_accession
 from cytotriage.slides import Label
@@ -31,7 +31,7 @@ def find_accessions(path: str, label: Label, settings: SlideSettings, stated: st
         for pattern, texts in sources
         if pattern
         for text in texts
-        for each in found_by(re.compile(pattern, re.IGNORECASE), text)
+        for each in accessions_matching(re.compile(pattern, re.IGNORECASE), text)
     }
     return sorted({*map(_as_accession, found)} - {""})
 

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from cytotriage.apps.uploader.settings import SlideSettings
-from cytotriage.common.identifiers import found_by
+from cytotriage.common.identifiers import accessions_matching
 from cytotriage.runtime.storage.manifest import normal_accession
 from cytotriage.slides import Label
 
@@ -22,7 +22,7 @@ def find_staining(path: str, label: Label, settings: SlideSettings) -> Staining:
     texts = [*label.barcodes, *label.texts, path]
 
     def only_match(pattern: str | None) -> str:
-        finds = (found_by(re.compile(pattern, re.IGNORECASE), text) for text in texts) if pattern else ()
+        finds = (accessions_matching(re.compile(pattern, re.IGNORECASE), text) for text in texts) if pattern else ()
         names = {normal_accession(name) for found in finds for name in found}
         return names.pop() if len(names) == 1 else ""
 

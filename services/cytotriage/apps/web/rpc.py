@@ -26,7 +26,7 @@ from starlette.concurrency import run_in_threadpool
 from cytotriage.apps.web.blinding import blind
 from cytotriage.apps.web.context import RequestContext
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
-from cytotriage.reports.messages import json_fields
+from cytotriage.reports.proto_json import json_fields
 from cytotriage.v1 import access_pb2
 
 log = logging.getLogger(__name__)

@@ -23,7 +23,7 @@ from cytotriage.common.phrases import counted, first_few, printable, quoted
 from cytotriage.runtime.storage.manifest import MAX_ACCESSION_LENGTH, normal_accession
 from cytotriage.tables import fold, is_missing, parse_table
 from cytotriage.tables.column import Column
-from cytotriage.tables.damage import undated
+from cytotriage.tables.damage import require_not_date
 from cytotriage.v1.cases_pb2 import CaseChange, ImportCasesRequest, ImportCasesResponse
 
 MAX_BYTES, MAX_ROWS = 10_000_000, 100_000
@@ -261,7 +261,7 @@ def _no_slide_reason(order: Order, case: Case) -> str | None:
 
 
 def read_accession(text: str) -> str:
-    if is_missing(text) or not (accession := normal_accession(fold(undated(text)))):
+    if is_missing(text) or not (accession := normal_accession(fold(require_not_date(text)))):
         raise ValueError(f"is no accession: each row needs one, of up to {MAX_ACCESSION_LENGTH} characters.")
     return accession
 

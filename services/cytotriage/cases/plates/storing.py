@@ -18,7 +18,7 @@ from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.common.phrases import quoted
 from cytotriage.runtime.storage.manifest import normal_accession
 from cytotriage.tables import fold, is_missing
-from cytotriage.tables.damage import intact
+from cytotriage.tables.damage import require_intact
 from cytotriage.v1.methylation_pb2 import MethylationModel, PlateSummary, ScoredPlate
 
 DEMO_PREFIX = "DEMO-"
@@ -115,7 +115,7 @@ def page(session: Session, size: int, before_id: int | None) -> list[PlateSummar
 def accession_of(sample: str) -> str:
     """Empty if its name cannot be one. It may look like a date, since a barcode or an order may have made its case."""
     try:
-        return "" if is_missing(sample) else normal_accession(fold(intact(sample)))
+        return "" if is_missing(sample) else normal_accession(fold(require_intact(sample)))
     except ValueError:
         return ""
 

@@ -12,7 +12,7 @@ from cytotriage.cases.db.run_tables import Run
 from cytotriage.cases.review.blockers import Step
 from cytotriage.study.programme.charts import FirstResult
 from cytotriage.study.programme.period import Period
-from cytotriage.study.programme.readings import History, Signed
+from cytotriage.study.programme.readings import History, SignedCall
 from cytotriage.study.programme.report import QualityRecords, ScanRecords
 from cytotriage.study.programme.turnaround import OpenCases, Span
 
@@ -65,7 +65,7 @@ def _histories(session: Session, period: Period) -> list[History]:
         .order_by(Signature.case_id, Signature.case_version)
     )
     by_case = defaultdict(list)
-    for each in map(Signed._make, session.connection().execute(query)):
+    for each in map(SignedCall._make, session.connection().execute(query)):
         by_case[each.case_id].append(each)
     return list(by_case.values())
 

@@ -21,7 +21,7 @@ from cytotriage.cases.users import READERS, Person, Role
 from cytotriage.common.calls import CALLS, Call
 from cytotriage.common.errors import Refusal, RefusedError, require
 from cytotriage.common.version import __version__
-from cytotriage.reports.text import REPORT_NOTICE
+from cytotriage.reports.notices import REPORT_NOTICE
 from cytotriage.runtime.settings import Policy
 from cytotriage.v1.cases_pb2 import Draft, Report, ReportReleased, SignCaseRequest
 

@@ -19,7 +19,7 @@ from cytotriage.cases.summaries import CLAIM_S, claimant
 from cytotriage.cases.users import Person, Role
 from cytotriage.common.calls import CALLS
 from cytotriage.common.errors import Refusal, RefusedError, require
-from cytotriage.common.identifiers import stems_of
+from cytotriage.common.identifiers import barcode_accessions
 from cytotriage.common.phrases import counted
 from cytotriage.runtime.storage.manifest import MAX_ACCESSION_LENGTH, normal_accession
 from cytotriage.v1.cases_pb2 import ListCasesRequest
@@ -76,7 +76,9 @@ def list_cases(
     whole: list[Case] = []
     if request.search.strip():
         text = normal_accession(request.search.strip()[:MAX_ACCESSION_LENGTH])
-        named = select(Case).where(*wanted, Case.accession.in_(stems_of(text))).order_by(Case.accession.desc())
+        named = (
+            select(Case).where(*wanted, Case.accession.in_(barcode_accessions(text))).order_by(Case.accession.desc())
+        )
         if not after and len(whole := [*session.scalars(named)]) >= size:
             return whole, (-math.inf, 0)  # so a barcode opens its case without a pass over every accession
         wanted = [Case.accession.contains(text or "\n", autoescape=True), Case.accession != text, *wanted]

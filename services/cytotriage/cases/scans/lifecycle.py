@@ -29,7 +29,7 @@ from cytotriage.cases.scans.specimens import corrected_specimen
 from cytotriage.cases.staining import controls
 from cytotriage.cases.status import Evidence, find_case, refresh_cases
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
-from cytotriage.common.identifiers import stems_of
+from cytotriage.common.identifiers import barcode_accessions
 from cytotriage.detection.models.bundle import Bundle
 from cytotriage.detection.models.card import ModelCard, choose_card
 from cytotriage.runtime.storage.manifest import MAX_ACCESSION_LENGTH, normal_accession
@@ -149,7 +149,9 @@ def assign(
 def _require_meant(session: Session, accession: str) -> None:
     """Refuses to make a case where that is more likely a mistake: a slide's or a reagent's barcode, or a typo."""
     known = select(Case.accession).where(Case.is_expected, Case.status != Status.EMPTY)
-    longest = session.scalar(known.where(Case.accession.in_(stems_of(accession))).order_by(Case.accession.desc()))
+    longest = session.scalar(
+        known.where(Case.accession.in_(barcode_accessions(accession))).order_by(Case.accession.desc())
+    )
     fix = "If it is a case of its own, confirm that it is a new case."
     if longest not in (None, accession):
         raise RefusedError(Refusal.NOT_READY, f"{accession} looks like a barcode of case {longest}. {fix}")

@@ -14,7 +14,7 @@ from cytotriage.cases.status import control_statuses, later_reasons
 from cytotriage.cases.summaries import surroundings, timestamp
 from cytotriage.common.phrases import printable
 from cytotriage.detection.result import StoredResult
-from cytotriage.reports.messages import json_fields
+from cytotriage.reports.proto_json import json_fields
 from cytotriage.v1 import listing_pb2
 
 _PAGE = 500

@@ -9,7 +9,7 @@ from cytotriage.common.phrases import printable
 from cytotriage.runtime.storage.manifest import MAX_ACCESSION_LENGTH, normal_accession
 from cytotriage.tables import fold, is_missing, parse_table
 from cytotriage.tables.column import Column
-from cytotriage.tables.damage import intact
+from cytotriage.tables.damage import require_intact
 
 _RUN = [f"{noun}{number}" for noun in ("staining run", "run", "batch") for number in (*importing.NUMBER, " name")]
 _LOT = [f"{noun}{number}" for noun in ("reagent lot", "lot", "kit lot") for number in importing.NUMBER]
@@ -58,7 +58,7 @@ def _controls(column: Column) -> list[bool | str]:
 
 
 def _name(text: str) -> str:
-    if is_missing(text) or not (name := normal_accession(fold(intact(text)))):
+    if is_missing(text) or not (name := normal_accession(fold(require_intact(text)))):
         raise ValueError(f"is no name. Each row needs its run, and a name has up to {MAX_ACCESSION_LENGTH} characters.")
     return name
 

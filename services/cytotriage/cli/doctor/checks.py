@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cytotriage.cli.doctor import machine
 from cytotriage.cli.doctor.findings import Check, Diagnosis
-from cytotriage.common.errors import lacking_extra
+from cytotriage.common.errors import missing_extra_error
 from cytotriage.runtime.integrations import Hl7
 from cytotriage.runtime.logs import describe
 from cytotriage.runtime.settings import Connections, DataFolder
@@ -20,7 +20,7 @@ def examine(
         checks |= _checks(data, models, connections)
     except ImportError:
         extra = "upload" if connections == Connections(bucket=connections.bucket) else "cluster"
-        yield "packages", Diagnosis("fault", lacking_extra(extra, "This set-up").message)
+        yield "packages", Diagnosis("fault", missing_extra_error(extra, "This set-up").message)
     if hl7 != Hl7():
         from cytotriage.cli.doctor.laboratory_system import laboratory_system
 

@@ -81,7 +81,7 @@ def discover_index(out: Path, as_json: bool, **options: Any) -> None:
     plan = IndexPlan(**options)
     require_extra("methylation", "firthmodels")
     from cytotriage.methylation.index import discovery
-    from cytotriage.reports.methylation.index.folder import index_report
+    from cytotriage.reports.methylation.index_report import index_report
 
     protect_inputs([plan.samples, plan.cpgs, plan.weights, *plan.sets], out.glob("index-report*"))
     with progress_line() as show:

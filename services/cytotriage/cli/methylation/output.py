@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import click
 
 from cytotriage.common.errors import Refusal, RefusedError
-from cytotriage.common.files import replacing
+from cytotriage.common.files import atomic_write
 from cytotriage.common.phrases import printable
 
 if TYPE_CHECKING:
-    from cytotriage.reports.methylation.folder import Report
+    from cytotriage.reports.methylation.discovery_report import DiscoveryReport
 
 
 def echo_json(record: object) -> None:
@@ -34,7 +34,7 @@ def protect_inputs(inputs: Iterable[Path | None], outputs: Iterable[Path]) -> No
 def write_text(path: Path, text: str, inputs: Iterable[Path | None] = ()) -> None:
     protect_inputs(inputs, [path])
     try:
-        with replacing(path) as file:
+        with atomic_write(path) as file:
             file.write(text.encode(errors="backslashreplace"))
     except OSError as error:
         raise RefusedError(Refusal.BAD_INPUT, f"cannot write {path}: {error.strerror}") from error
@@ -48,8 +48,8 @@ def prepare_report(out: Path, method: str, inputs: Iterable[Path | None]) -> Non
     replace_files(out, {})
 
 
-def publish(report: "Report", out: Path, as_json: bool) -> None:
-    from cytotriage.reports.methylation.folder import summary
+def publish(report: "DiscoveryReport", out: Path, as_json: bool) -> None:
+    from cytotriage.reports.methylation.discovery_report import summary
     from cytotriage.reports.writing import replace_files
 
     replace_files(out, report.files())

@@ -93,8 +93,8 @@ def tree(
     from cytotriage.methylation.model_files import model_json
     from cytotriage.methylation.panel.classifier import fit_classifier, tree_json
     from cytotriage.methylation.tree.node import TreeSettings
-    from cytotriage.reports.methylation.folder import summary
-    from cytotriage.reports.methylation.panel.tree import tree_paragraphs
+    from cytotriage.reports.methylation.discovery_report import summary
+    from cytotriage.reports.methylation.panel_tree import tree_paragraphs
 
     if not 0 < len(predictors) <= _MAX_PREDICTORS:
         raise click.BadParameter(f"Name 1 to {_MAX_PREDICTORS} columns.", param_hint="--predictors")
@@ -137,7 +137,7 @@ def discover_panel(
     from cytotriage.methylation.panel import discovery
     from cytotriage.methylation.panel.plan import PanelPlan
     from cytotriage.methylation.tree.node import TreeSettings
-    from cytotriage.reports.methylation.panel.folder import panel_report
+    from cytotriage.reports.methylation.panel_report import panel_report
 
     settings = {name: options.pop(name) for name in vars(PanelPlan()) if name in options}
     cohort = _read(table, markers, **options)

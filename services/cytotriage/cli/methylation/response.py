@@ -60,7 +60,7 @@ def discover_response(exclude: str, name: str, out: Path, as_json: bool, **optio
     from cytotriage.methylation.response.patients import PatientColumns
     from cytotriage.methylation.response.regions import Filters
     from cytotriage.methylation.response.study import Files, Settings, read_study
-    from cytotriage.reports.methylation.response.folder import response_report
+    from cytotriage.reports.methylation.response_report import response_report
 
     def taken(kind: Any, **others: Any) -> Any:
         return kind(**{key: options[key] for key in kind.__dataclass_fields__ if key in options}, **others)

@@ -122,16 +122,16 @@ def evaluate(
     TABLE has the columns slide (a file), outcome and patient.
     """
     options.require_extra("study", "matplotlib")
-    from cytotriage.reports.model.evaluation import evaluation_summary, require_room, write_evaluation
-    from cytotriage.reports.study.folder import write_study_report
-    from cytotriage.reports.study.terminal import summary
+    from cytotriage.reports.model_evaluation import check_columns_and_folder, evaluation_summary, write_evaluation
+    from cytotriage.reports.study.study_files import write_study_report
+    from cytotriage.reports.study.study_text import summary
     from cytotriage.training.evaluation import evaluate_bundles
 
     bundles, key = [open_bundle(folder) for folder in (bundle, compare) if folder], open_key(patient_key)
     with _reading(**given) as (cohort, runner):
         if out.resolve() == given["table"].resolve().parent:
             raise click.UsageError("The report's tables could replace yours. Give a folder of its own as --out.")
-        require_room(cohort, [given["outcome"], *tests], out)
+        check_columns_and_folder(cohort, [given["outcome"], *tests], out)
         out.mkdir(parents=True, exist_ok=True)
         found = evaluate_bundles(bundles, cohort, runner, key, screen_slides, other_laboratory=other_laboratory)
         study, record = write_evaluation(found, given["outcome"], given["endpoint"], tests, out)

@@ -69,7 +69,7 @@ def train(
     options.require_extra("train", "tensorflow")
     from cytotriage.admin import verdicts
     from cytotriage.detection.models.bundle import write_bundle
-    from cytotriage.reports.model.curves import write_curves
+    from cytotriage.reports.training_curves import write_curves
     from cytotriage.training.marks import Cutter
     from cytotriage.training.recipe import RECIPES, WorkFolder
     from cytotriage.training.sources import read_sources

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cytotriage.common.arrays import Floats
-from cytotriage.common.errors import Refusal, RefusedError, lacking_extra
+from cytotriage.common.errors import Refusal, RefusedError, missing_extra_error
 from cytotriage.detection.models.bundle import WEIGHTS, Bundle
 from cytotriage.detection.models.card import CELL_NETWORK
 from cytotriage.detection.models.cpu import Network
@@ -42,7 +42,7 @@ def require_gpu() -> None:
     try:
         keras = import_keras()
     except ImportError as error:
-        raise lacking_extra("gpu", f"--device gpu ({error})") from None
+        raise missing_extra_error("gpu", f"--device gpu ({error})") from None
     try:
         devices = keras.distribution.list_devices("gpu")
     except RuntimeError:  # JAX's way to say that there are none

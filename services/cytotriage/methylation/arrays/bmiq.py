@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import special
 from scipy.ndimage import gaussian_filter1d
 
-from cytotriage.study.estimates import Flags, Values
+from cytotriage.common.arrays import Flags, Values
 
 _FIRST_BORDERS = 0.2, 0.75
 _TYPE_II_PEAKS_BEYOND = 0.4, 0.6

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cytotriage.common.arrays import Values
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.model import CellReference
-from cytotriage.study.estimates import Values
 
 MIN_COVERAGE = 0.5
 """A sample must have this fraction of a reference's CpGs."""

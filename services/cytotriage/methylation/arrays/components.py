@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
+from cytotriage.common.arrays import Values
 from cytotriage.common.errors import RefusedError
 from cytotriage.methylation.arrays.beta_tables.columns import Betas
 from cytotriage.methylation.arrays.imputation import in_slices
-from cytotriage.study.estimates import Values
 from cytotriage.tables import Column, fold, is_missing
 
 Variable = Values | Sequence[str]

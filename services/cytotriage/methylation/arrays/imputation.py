@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from cytotriage.common.arrays import Indices
 from cytotriage.methylation.arrays.beta_tables.columns import Betas
-from cytotriage.study.estimates import Indices
 
 NEIGHBOURS = 10
 _MAX_MISSING_SHARE = 0.5

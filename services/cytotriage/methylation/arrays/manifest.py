@@ -13,16 +13,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from cytotriage.common.arrays import Flags
 from cytotriage.common.errors import refusal
 from cytotriage.common.phrases import quoted
 from cytotriage.methylation.arrays.beta_tables import blocks, streams
 from cytotriage.methylation.arrays.beta_tables.blocks import split_rows
 from cytotriage.methylation.arrays.probes import probe_id
-from cytotriage.study.estimates import Flags
 from cytotriage.tables import limits, read_table
-from cytotriage.tables.files import opened
+from cytotriage.tables.files import open_input
 from cytotriage.tables.limits import require_at_most
-from cytotriage.tables.words import squeeze
+from cytotriage.tables.words import name_key
 
 _MAX_BYTES = 8 << 30
 _COLUMNS = {
@@ -77,7 +77,7 @@ def read_manifest_table(
 ) -> ManifestTable:
     """Reads the `wanted` columns below the first line that `is_header` accepts. `needs` names them in the error."""
     place = str(path)
-    with opened(path) as file, streams.refuse_if_damaged(place):
+    with open_input(path) as file, streams.refuse_if_damaged(place):
         stream = streams.as_lines(streams.unpacked(file, place), place)
         if not (header := _header(stream, place, wanted, is_header)):
             raise refusal(place, f"it has no header with {needs}. Give the manifest's CSV file, not its .bpm.")
@@ -106,7 +106,7 @@ def _header(
     for _ in range(limits.HEADER_WITHIN_ROWS):
         line = streams.read_line(stream, place).decode(errors="replace")
         separator = max("\t;,|", key=line.count)
-        names = [squeeze(name.replace('"', "")) for name in line.split(separator)]
+        names = [name_key(name.replace('"', "")) for name in line.split(separator)]
         found = {key: [names.index(each) for each in _COLUMNS[key] if each in names] for key in ("probe", *wanted)}
         positions = {key: places[0] for key, places in found.items() if places}
         if "probe" in positions and is_header(positions.keys() - {"probe"}):
@@ -168,5 +168,5 @@ def _controls(rows: Iterable[Sequence[str]]) -> dict[str, Addresses]:
     found = defaultdict(list)
     for row in rows:
         if len(row) > 1 and re.fullmatch(r"\s*\d{1,10}\s*", row[0]):
-            found[_CONTROL_KINDS.get(squeeze(row[1]))].append(int(row[0]))
+            found[_CONTROL_KINDS.get(name_key(row[1]))].append(int(row[0]))
     return {kind: np.array(found[kind], np.int64) for kind in _CONTROL_KINDS.values()}

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from cytotriage.common.arrays import Flags
 from cytotriage.common.errors import RefusedError, refusal
 from cytotriage.methylation.arrays.beta_tables import blocks
 from cytotriage.methylation.arrays.beta_tables.betas import BlockStacker, read_betas
@@ -26,7 +27,6 @@ from cytotriage.methylation.arrays.signals import require_controls, signals
 from cytotriage.methylation.fitting.work import Progress
 from cytotriage.methylation.measurements import Flag, Measurements
 from cytotriage.methylation.model import CellReference
-from cytotriage.study.estimates import Flags
 from cytotriage.tables.limits import require_at_most
 
 DENSITY_BINS = 50

@@ -9,7 +9,7 @@ from cytotriage.methylation.arrays.beta_tables.betas import read_betas
 from cytotriage.methylation.arrays.cell_types import Profiles
 from cytotriage.methylation.model import CellReference
 from cytotriage.tables.limits import require_at_most
-from cytotriage.tables.words import squeeze
+from cytotriage.tables.words import name_key
 
 MAX_CELL_TYPES = 50
 MAX_REFERENCE_CPGS = 100_000
@@ -36,6 +36,6 @@ def read_profiles(path: str | PathLike[str]) -> Profiles:
         raise refusal(place, f"it lacks a value for {table.markers[np.isnan(values).any(axis=1).argmax()]}.")
     if len(names) < 2 or np.linalg.matrix_rank(np.column_stack([np.ones(len(values)), values]), 1e-5) <= len(names):
         raise refusal(place, "a reference needs two or more cell types, and enough CpGs to tell them all apart.")
-    immune = [name for name in names if squeeze(name) in _IMMUNE | _SUBTYPES]
+    immune = [name for name in names if name_key(name) in _IMMUNE | _SUBTYPES]
     betas = dict(zip(table.markers, np.round(values.astype(float), 7).tolist(), strict=True))
     return Profiles(names, immune, betas)

@@ -10,9 +10,9 @@ from cytotriage.common.errors import Refusal, refusal
 from cytotriage.common.phrases import quoted
 from cytotriage.methylation.arrays.beta_tables.blocks import MAX_SAMPLES
 from cytotriage.tables import Column, fold, read_table
-from cytotriage.tables.damage import intact
+from cytotriage.tables.damage import require_intact
 from cytotriage.tables.limits import require_at_most
-from cytotriage.tables.words import squeeze, unmarked
+from cytotriage.tables.words import name_key, without_text_marker
 
 _NAME = "Sample_Name", "Sample_ID", "Sample", "geo_accession", "Accession"
 _CHIP = "Sentrix_ID", "SentrixBarcode_A", "Sentrix_Barcode", "Slide"
@@ -53,7 +53,7 @@ def read_sample_sheet(path: Path) -> SampleSheet:
     arrays = [re.split(r"[/\\]", cell)[-1] for cell in basename.cells] if basename else []
     if chip and position and not any(arrays):
         arrays = [each and at and f"{each}_{at}" for each, at in zip(chip.parse(_barcode), position.cells, strict=True)]
-    names = list(map(unmarked, name.parse(intact))) if name else arrays
+    names = list(map(without_text_marker, name.parse(require_intact))) if name else arrays
     if arrays:
         if repeated := [array for array, count in Counter(map(fold, arrays)).items() if array and count > 1]:
             raise refusal(table.place, f"more than one row has the array {quoted(repeated[0])}. Keep only one.")
@@ -62,8 +62,8 @@ def read_sample_sheet(path: Path) -> SampleSheet:
     if not names or not all(names) or len(set(map(fold, names))) < len(names):
         cause = "each row needs a Sample_Name of its own, or a Sentrix_ID and a Sentrix_Position."
         raise refusal(table.place, cause)
-    skipped = {"", *map(squeeze, (*_NAME, _BASENAME))}
-    variables = [table.column(each) for each in table.header if squeeze(each) not in skipped]
+    skipped = {"", *map(name_key, (*_NAME, _BASENAME))}
+    variables = [table.column(each) for each in table.header if name_key(each) not in skipped]
     return SampleSheet(table.place, names, arrays, variables)
 
 
@@ -94,4 +94,4 @@ def find_pairs(folder: Path, sheet: SampleSheet | None) -> tuple[list[IdatPair],
 
 
 def _barcode(text: str) -> str:
-    return unmarked(intact(text)).removesuffix(".0")
+    return without_text_marker(require_intact(text)).removesuffix(".0")

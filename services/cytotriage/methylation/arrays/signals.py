@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from cytotriage.common.arrays import Flags, Values
 from cytotriage.common.errors import refusal
 from cytotriage.methylation.arrays.idat import Idat
 from cytotriage.methylation.arrays.manifest import Addresses, Manifest
-from cytotriage.study.estimates import Flags, Values
 
 _MIN_SHARE_OF_BEADS = 0.9  # the releases of one array differ by 2%
 _MIN_NEGATIVE_CONTROLS = 5

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 from scipy.stats import rankdata
 
+from cytotriage.common.arrays import Flags, Indices, Values
 from cytotriage.methylation.fitting.elastic_net import STEPS, Fit, Matrix, PenaltyPath, fit_path
-from cytotriage.study.estimates import Flags, Indices, Values
 
 Measure = Literal["auc", "deviance"]
 

@@ -13,7 +13,7 @@ from scipy.linalg.lapack import dposv, sposv
 from scipy.special import expit, logit
 from threadpoolctl import ThreadpoolController
 
-from cytotriage.study.estimates import Flags, Indices, Values
+from cytotriage.common.arrays import Flags, Indices, Values
 
 Matrix = NDArray[np.floating]
 """A complete matrix of samples by markers. Single precision is kept, so that a whole array fits in memory."""

@@ -8,7 +8,8 @@ import numpy as np
 from firthmodels import FirthLogisticRegression
 from numpy.typing import ArrayLike
 
-from cytotriage.study.estimates import Estimate, Values
+from cytotriage.common.arrays import Values
+from cytotriage.study.estimates import Estimate
 
 _MAX_ITERATIONS = 200
 

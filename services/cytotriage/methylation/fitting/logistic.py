@@ -9,8 +9,8 @@ from scipy.optimize import brentq
 from scipy.special import ndtr
 from scipy.stats import false_discovery_control
 
+from cytotriage.common.arrays import Flags, Values
 from cytotriage.methylation.fitting.elastic_net import Matrix
-from cytotriage.study.estimates import Flags, Values
 
 _MARKERS_PER_BLOCK = 512  # keeps a block's arrays in the processor's cache
 _MAX_ITERATIONS = 25

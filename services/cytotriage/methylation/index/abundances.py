@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from cytotriage.common.arrays import Flags, Values
 from cytotriage.common.errors import refusal
 from cytotriage.common.phrases import quoted
 from cytotriage.methylation.cohort_columns import unique_keys
 from cytotriage.methylation.index.samples import SAMPLE_NAMES
-from cytotriage.study.estimates import Flags, Values
 from cytotriage.tables import Column, Table, fold, read_table
 from cytotriage.tables.header import NoHeaderError
-from cytotriage.tables.words import squeeze
+from cytotriage.tables.words import name_key
 
 L_SPECIES = "crispatus", "gasseri", "iners", "jensenii"
 _IS_L = re.compile(rf"(?<![a-z])(lactobacillus|l)[\W_]*(s__)?({'|'.join(L_SPECIES)})(?![a-z])", re.I)
@@ -62,8 +62,8 @@ def read_abundances(path: Path, keys: Sequence[str], ignored: Sequence[str], dec
     elif (taxa := table.find(*_TAXON_NAMES)) and (numbers := table.find(*_AMOUNT_NAMES)):
         found, species, amounts = _long_form(table.column(*SAMPLE_NAMES), taxa, numbers)
     else:
-        names, skipped = table.find(*SAMPLE_NAMES) or columns[0], {"", *map(squeeze, ignored)}
-        columns = [column for column in columns if column.name != names.name and squeeze(column.name) not in skipped]
+        names, skipped = table.find(*SAMPLE_NAMES) or columns[0], {"", *map(name_key, ignored)}
+        columns = [column for column in columns if column.name != names.name and name_key(column.name) not in skipped]
         columns = [column for column in columns if re.search(r"\d", column.packed) or _IS_L.search(column.name)]
         found, species = unique_keys(names), [column.name for column in columns]
         amounts = np.reshape([_amounts(column) for column in columns], (len(columns), len(table))).T
@@ -101,7 +101,7 @@ def _amounts(column: Column) -> Values:
 def _are_taxa(names: list[str]) -> Flags:
     """Whether each name is a taxon to count. Totals, and the higher ranks that MetaPhlAn lists, would count twice."""
     parents = {name[: found.start()] for name in names for found in _RANK_SEPARATOR.finditer(name)}
-    return np.array([name not in parents and not _NO_TAXON.fullmatch(squeeze(name)) for name in names], bool)
+    return np.array([name not in parents and not _NO_TAXON.fullmatch(name_key(name)) for name in names], bool)
 
 
 def _as_shares(found: Abundances, place: str) -> Abundances:

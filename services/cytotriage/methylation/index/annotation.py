@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cytotriage.common.arrays import Flags
 from cytotriage.common.errors import refusal
 from cytotriage.common.phrases import counted, quoted
 from cytotriage.methylation.arrays.manifest import read_manifest_table
@@ -16,11 +17,10 @@ from cytotriage.methylation.arrays.probes import probe_id
 from cytotriage.methylation.index import enrichment
 from cytotriage.methylation.index.plan import IndexPlan
 from cytotriage.methylation.index.published import CPG_NAMES
-from cytotriage.study.estimates import Flags
 from cytotriage.tables import MAX_BYTES, fold, is_missing, read_table
-from cytotriage.tables.damage import undated
+from cytotriage.tables.damage import require_not_date
 from cytotriage.tables.files import decode, read_bytes, unpack
-from cytotriage.tables.words import squeeze
+from cytotriage.tables.words import name_key
 
 # Each kind's spellings on the 450k, EPIC and EPICv2 arrays, in the order in which the kinds are shown.
 KINDS = {
@@ -49,7 +49,7 @@ class Loci:
                 return list(map(fold, parts))
             known = KINDS[column].items()
             return [
-                next((name for name, pattern in known if re.fullmatch(pattern, squeeze(part))), part)
+                next((name for name, pattern in known if re.fullmatch(pattern, name_key(part))), part)
                 for part in parts or [""]
             ]
 
@@ -132,7 +132,7 @@ def _read_sets(path: Path) -> Sets:
     else:
         table = read_table(path, [_SET_NAMES, _MEMBER_NAMES])
         spellings: dict[str, str] = {}
-        members = table.column(*_MEMBER_NAMES).parse(undated)
+        members = table.column(*_MEMBER_NAMES).parse(require_not_date)
         for name, member in zip(table.column(*_SET_NAMES).cells, members, strict=True):
             if name and member:
                 sets[spellings.setdefault(fold(name), name)].append(member)

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from cytotriage.common.arrays import Flags, Indices, Values
 from cytotriage.common.errors import refusal
 from cytotriage.common.phrases import counted, quoted
 from cytotriage.methylation.arrays.beta_tables.betas import read_betas
@@ -19,7 +20,6 @@ from cytotriage.methylation.index.validation import Scored
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.model import CellReference, Model
 from cytotriage.methylation.scoring import score_values
-from cytotriage.study.estimates import Flags, Indices, Values
 from cytotriage.tables import fold
 
 

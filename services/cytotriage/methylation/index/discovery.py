@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cytotriage.common.arrays import Flags
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.common.phrases import counted
 from cytotriage.methylation.arrays.references import read_reference
@@ -21,8 +22,7 @@ from cytotriage.methylation.index.published import read_cpg_list, read_weights
 from cytotriage.methylation.index.training import hold_out
 from cytotriage.methylation.index.validation import OddsRatio, Scored, Trend
 from cytotriage.methylation.model import CellReference, Model, Provenance
-from cytotriage.study.estimates import Flags
-from cytotriage.tables.files import opened
+from cytotriage.tables.files import open_input
 
 _FEWEST_TO_TRAIN, _FEWEST_TO_VALIDATE = 10, 3
 _TOP_CPGS = 1000
@@ -59,7 +59,7 @@ def discover_index(
     """Fits and validates an index, resuming from `checkpoints`. The validation samples never influence the fit."""
     notes: list[str] = []
     for path in plan.tissues.values():  # refuses a missing file before the long fit
-        with opened(path):
+        with open_input(path):
             pass
     samples, abundances = read_outcomes(plan)
     reference = read_reference(plan.reference) if plan.reference else None

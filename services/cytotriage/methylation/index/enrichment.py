@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 from scipy.stats import binom, false_discovery_control, hypergeom
 
-from cytotriage.study.estimates import Flags, Indices, Values
+from cytotriage.common.arrays import Flags, Indices, Values
 
 Kind = Literal["island", "gene_region", "cpg_set", "gene_set"]
 Groups = Mapping[str, Sequence[int]]

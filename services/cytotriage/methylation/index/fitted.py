@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cytotriage.common.arrays import Flags, Values
 from cytotriage.common.errors import Refusal, RefusedError, refusal
 from cytotriage.common.phrases import counted
 from cytotriage.methylation.fitting.cross_validation import stratified_folds
@@ -16,7 +17,6 @@ from cytotriage.methylation.index.plan import IndexPlan
 from cytotriage.methylation.index.training import MAX_MISSING_SHARE, Training, impute_usable_cpgs
 from cytotriage.methylation.index.tuning import Tuning, tune
 from cytotriage.methylation.model import Imputation, Leaf
-from cytotriage.study.estimates import Flags, Values
 
 SIGNIFICANT_Q = 0.05
 

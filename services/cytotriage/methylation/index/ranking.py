@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import chdtrc, stdtr
 from scipy.stats import rankdata
 
+from cytotriage.common.arrays import Flags, Indices, Values
 from cytotriage.methylation.fitting.elastic_net import Matrix
 from cytotriage.methylation.fitting.logistic import logistic_each
 from cytotriage.methylation.index.training import CPGS_PER_BLOCK, Training
-from cytotriage.study.estimates import Flags, Indices, Values
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cytotriage.common.arrays import Values
 from cytotriage.methylation.cohort_columns import covariate_terms, is_simulated, require_one_sample_each, unique_keys
 from cytotriage.methylation.index.plan import IndexPlan
-from cytotriage.study.estimates import Values
-from cytotriage.study.vocabulary import absence, yes_or_no
+from cytotriage.study.vocabulary import missing_reason, yes_or_no
 from cytotriage.tables import Column, Table, fold, read_table
 
 SAMPLE_NAMES = "sample", "sample id", "sample name", "basename", "geo accession", "id"
@@ -70,7 +70,7 @@ def _outcomes(column: Column) -> tuple[Values, tuple[str, str]]:
     has_types = any(_TYPE.fullmatch(fold(text)) for text in column.texts)
 
     def meaning(text: str) -> float:
-        if absence(text):
+        if missing_reason(text):
             return math.nan
         if has_types and (match := _TYPE.fullmatch(fold(text))):
             return match[1] == "O"
@@ -90,7 +90,7 @@ def _within(column: Column, most: float, kind: str) -> Values:
 
 
 def _set_of(text: str) -> float:
-    if absence(text):
+    if missing_reason(text):
         return math.nan
     if fold(text) not in _SETS:
         raise ValueError("is neither training nor validation.")

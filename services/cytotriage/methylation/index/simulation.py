@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
+from cytotriage.common.arrays import Flags, Indices, Values
 from cytotriage.methylation.index.abundances import L_SPECIES
 from cytotriage.methylation.index.training import CPGS_PER_BLOCK
 from cytotriage.methylation.measurements import Measurements
-from cytotriage.study.estimates import Flags, Indices, Values
 
 Rows = list[dict[str, object]]
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cytotriage.common.arrays import Flags, Indices, Values
 from cytotriage.methylation.fitting.elastic_net import Matrix
-from cytotriage.study.estimates import Flags, Indices, Values
 
 MAX_MISSING_SHARE = 0.1
 CPGS_PER_BLOCK = 4096

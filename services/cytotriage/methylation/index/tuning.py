@@ -6,13 +6,13 @@ from itertools import product
 
 import numpy as np
 
+from cytotriage.common.arrays import Flags, Indices
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.methylation.fitting.cross_validation import penalty_curve
 from cytotriage.methylation.fitting.elastic_net import Fit, fit_path
 from cytotriage.methylation.fitting.work import Arrays, Work
 from cytotriage.methylation.index.ranking import Ranking, rank_cpgs
 from cytotriage.methylation.index.training import Training
-from cytotriage.study.estimates import Flags, Indices
 
 _RANKING = "Ranking CpGs"
 

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 from scipy.stats import linregress
 
+from cytotriage.common.arrays import Flags, Values
 from cytotriage.methylation.fitting.firth import Effect, firth
 from cytotriage.methylation.index.training import AGE_SPLIT_YEARS, IMMUNE_SPLIT
-from cytotriage.study.estimates import Flags, Values
 from cytotriage.study.roc import Roc, roc
 
 ALL = "All"

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
+from cytotriage.common.arrays import Flags, Values
 from cytotriage.common.errors import refusal
 from cytotriage.methylation import model
 from cytotriage.methylation.panel.cohort import PanelCohort
 from cytotriage.methylation.tree.growing import fit_tree
 from cytotriage.methylation.tree.node import Node, TreeSettings
-from cytotriage.study.estimates import Flags, Values
 from cytotriage.study.roc import roc
 
 _UNIT = re.compile(r"^(d|Δ|delta[ _]?)C[tq][ _.]+|[ _.]+\(?(d|Δ|delta[ _]?)C[tq]\)?$", re.IGNORECASE)

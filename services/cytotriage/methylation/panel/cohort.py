@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cytotriage.common.arrays import Flags, Indices, Values
 from cytotriage.common.errors import RefusedError, refusal
 from cytotriage.common.phrases import counted, quoted
 from cytotriage.methylation.cohort_columns import SIMULATED_COLUMN, is_simulated, require_one_sample_each, unique_keys
@@ -19,17 +20,16 @@ from cytotriage.methylation.model import Qmsp
 from cytotriage.methylation.qmsp.results import RULE_FIELDS
 from cytotriage.methylation.tree.growing import canonical_order
 from cytotriage.study.columns import binary_reader, by_row, read_outcome
-from cytotriage.study.estimates import Flags, Indices, Values
-from cytotriage.study.vocabulary import absence
+from cytotriage.study.vocabulary import missing_reason
 from cytotriage.tables import Column, Table, fold, parse_table
-from cytotriage.tables.damage import undated
+from cytotriage.tables.damage import require_not_date
 from cytotriage.tables.files import read_bytes
 from cytotriage.tables.limits import require_at_most
-from cytotriage.tables.words import squeeze
+from cytotriage.tables.words import name_key
 
 MAX_SAMPLES, MAX_MARKERS = 20_000, 100
 _SAMPLE_COLUMNS = ("sample", "sample_id", "sample_name", "accession", "specimen", "id", "patient", "patient_id")
-_NOT_MARKERS = {squeeze(name) for name in (*_SAMPLE_COLUMNS, "age", "ACTB", "ACTB_Ct", "plate", "run", "batch", "row")}
+_NOT_MARKERS = {name_key(name) for name in (*_SAMPLE_COLUMNS, "age", "ACTB", "ACTB_Ct", "plate", "run", "batch", "row")}
 _NUMBER = re.compile(r"[-+\u2212]?\d*[.,]?\d+(e[-+]?\d+)?", re.IGNORECASE)
 _LARGEST_NUMBER = 1e12
 LARGEST_DELTA_CT = 50
@@ -63,9 +63,9 @@ class PanelCohort:
 
     def columns(self, markers: Sequence[str]) -> list[int]:
         """Returns these markers' columns, without repeats, ignoring differences of spelling."""
-        known = {squeeze(name): column for column, name in enumerate(self.markers)}
+        known = {name_key(name): column for column, name in enumerate(self.markers)}
         exact = {name: column for column, name in enumerate(self.markers)}
-        return list(dict.fromkeys(exact.get(name, known[squeeze(name)]) for name in markers))
+        return list(dict.fromkeys(exact.get(name, known[name_key(name)]) for name in markers))
 
     def by_diagnosis(self) -> dict[str, Indices]:
         codes = np.unique(self.diagnoses)
@@ -161,7 +161,7 @@ def _own_columns(
     for column in chosen:
         if column.name == taken[0]:
             raise refusal(table.place, f"column {quoted(column.name)} cannot be both the outcome and a marker.")
-        columns[column.heading(undated)] = by_row(column, column.texts_as_numbers(also_missing=absence))
+        columns[column.heading(require_not_date)] = by_row(column, column.texts_as_numbers(also_missing=missing_reason))
         if (is_beyond := np.abs(columns[column.name]) > largest).any():
             hint = "" if markers else " If the column is no marker, name those that are with --markers."
             raise column.refusal(int(is_beyond.argmax()), f"is too large{' for a ΔCt' * is_delta_ct}.{hint}")
@@ -171,10 +171,10 @@ def _own_columns(
 
 def _holds_delta_ct(column: Column) -> bool:
     """Whether a column is mostly numbers, some with decimals. Counts, grades and outcomes have no decimals."""
-    texts = [text for text in column.texts if not absence(text)]
+    texts = [text for text in column.texts if not missing_reason(text)]
     numbers = [text for text in texts if _NUMBER.fullmatch(text)]
     has_decimals = any(re.search(r"[.,]0*[1-9]", text) for text in numbers)
-    return squeeze(column.name) not in _NOT_MARKERS and has_decimals and 2 * len(numbers) > len(texts)
+    return name_key(column.name) not in _NOT_MARKERS and has_decimals and 2 * len(numbers) > len(texts)
 
 
 def _joined(

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.stats import kruskal, mannwhitneyu
 
+from cytotriage.common.arrays import Flags, Values
 from cytotriage.common.errors import refusal
 from cytotriage.methylation.fitting.cross_validation import has_outcomes, stratified_folds
 from cytotriage.methylation.fitting.work import Progress
@@ -15,7 +16,6 @@ from cytotriage.methylation.panel.cohort import PanelCohort
 from cytotriage.methylation.panel.plan import FOLDS, MIN_OF_EACH_OUTCOME, NESTED_RESAMPLES, PanelPlan
 from cytotriage.methylation.panel.search import Finalist, PanelSearch, search
 from cytotriage.study.accuracy import Accuracy, accuracy
-from cytotriage.study.estimates import Flags, Values
 from cytotriage.study.roc import Roc, roc
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import bdtr
 
+from cytotriage.common.arrays import Flags, Values
 from cytotriage.methylation.fitting.cross_validation import roc_aucs
 from cytotriage.methylation.tree.growing import grow
 from cytotriage.methylation.tree.node import Node, Path, TreeSettings
-from cytotriage.study.estimates import Flags, Values
 
 MAX_COEFFICIENT_SD = 1.0
 SIGNIFICANT_P = 0.05

@@ -7,11 +7,11 @@ from itertools import combinations, groupby, product
 
 import numpy as np
 
+from cytotriage.common.arrays import Flags, Values
 from cytotriage.methylation.panel.classifier import PanelClassifier, youden_cutoff
 from cytotriage.methylation.panel.plan import PanelPlan
 from cytotriage.methylation.tree.growing import grow
 from cytotriage.methylation.tree.node import Node
-from cytotriage.study.estimates import Flags, Values
 
 Panel = tuple[int, ...]
 """The columns of a panel's markers. Each marker is both a predictor and a splitter."""

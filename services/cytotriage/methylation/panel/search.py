@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cytotriage.common.arrays import Flags, Indices, Values
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.methylation.clustering import Dendrogram, cluster_rows_by_spearman
 from cytotriage.methylation.fitting.cross_validation import stratified_folds
@@ -12,7 +13,6 @@ from cytotriage.methylation.fitting.work import Progress
 from cytotriage.methylation.panel.plan import FOLDS, MAX_PANELS, PanelPlan
 from cytotriage.methylation.panel.robustness import Robustness, robustness
 from cytotriage.methylation.panel.screening import PanelCandidate, count_panels, panels, screen
-from cytotriage.study.estimates import Flags, Indices, Values
 
 RUNNERS_UP = 5
 """This many panels with the best BIC are resampled too, since a small test set rejects good panels by chance."""

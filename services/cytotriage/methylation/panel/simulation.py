@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from cytotriage.common.arrays import Values
 from cytotriage.methylation.cohort_columns import SIMULATED_COLUMN
 from cytotriage.methylation.measurements import NOT_AMPLIFIED_DELTA_CT
-from cytotriage.study.estimates import Values
 
 CLUSTERS = (
     ("SST", "GHSR"),

@@ -24,7 +24,7 @@ from cytotriage.methylation.qmsp.replicates import (
 from cytotriage.methylation.qmsp.results import MarkerLevel, PlateLevels, Status
 from cytotriage.methylation.qmsp.spellings import reference_spellings
 from cytotriage.tables import fold
-from cytotriage.tables.words import squeeze
+from cytotriage.tables.words import name_key
 
 _EARLIEST_SINGLE_COPY_CT = 18.0  # about ten million copies, or 30 µg of human DNA in one well
 _MOST_CYCLES_BEFORE_CONTROLS = 5
@@ -60,8 +60,8 @@ class _PlateAnalysis:
             raise refusal(
                 plate.name, f"it names no {'samples' if markers else 'markers'}. Give a plate map (--plate-map)."
             )
-        gene, by_key = rules.assay.reference_gene, {squeeze(marker): marker for marker in markers}
-        self.reference = next((by_key[key] for key in map(squeeze, reference_spellings(gene)) if key in by_key), gene)
+        gene, by_key = rules.assay.reference_gene, {name_key(marker): marker for marker in markers}
+        self.reference = next((by_key[key] for key in map(name_key, reference_spellings(gene)) if key in by_key), gene)
         self.checks = controls.check_controls(self.groups, self.reference, rules)
         measured = {marker for wells in self.samples.values() for marker in wells if _has_used_well(wells[marker])}
         to_control = [marker for marker in markers if marker in measured and marker != self.reference]

@@ -14,7 +14,7 @@ from cytotriage.tables.grids import RawRows, Rows, text_grids
 from cytotriage.tables.header import Header
 from cytotriage.tables.limits import HEADER_WITHIN_ROWS
 from cytotriage.tables.reading import table_under
-from cytotriage.tables.words import squeeze
+from cytotriage.tables.words import name_key
 from cytotriage.tables.workbooks import WORKBOOK_SIGNATURES, sheet_grids
 
 HEADINGS: Mapping[str, tuple[str, ...]] = {
@@ -46,7 +46,7 @@ def result_grids(content: bytes, name: str, sheet: str | None) -> list[RawRows]:
         return text_grids(_results_section(decode(content, name), name), name)
     grids = []
     for grid in sheet_grids(content, name, sheet):
-        if squeeze(grid.sheet) == "RESULTS":
+        if name_key(grid.sheet) == "RESULTS":
             return [grid]
         grids.append(grid)
     return grids
@@ -55,7 +55,7 @@ def result_grids(content: bytes, name: str, sheet: str | None) -> list[RawRows]:
 def standard_curve_grids(content: bytes, name: str) -> list[RawRows]:
     """Returns the sheet or section in which Design & Analysis 2 puts the standards' quantities, if there is one."""
     if content.startswith(WORKBOOK_SIGNATURES):
-        return [grid for grid in sheet_grids(content, name, None) if squeeze(grid.sheet) == _STANDARD_CURVE]
+        return [grid for grid in sheet_grids(content, name, None) if name_key(grid.sheet) == _STANDARD_CURVE]
     section = next(_sections(decode(content, name), _STANDARD_CURVE), None)
     return text_grids(section, name) if section else []
 
@@ -89,7 +89,7 @@ def _results_section(text: str, name: str) -> str:
 def _sections(text: str, title: str) -> Iterator[str]:
     """Yields the sections with this title, padded with empty lines so that errors give the file's line numbers."""
     for section in _SECTION.finditer(text):
-        if squeeze(section[1]) == title:
+        if name_key(section[1]) == title:
             start, later = section.end(), _SECTION.search(text, section.end())
             yield "\n" * text.count("\n", 0, start) + text[start : later.start() if later else None]
 
@@ -111,15 +111,15 @@ def _joined_channels(rows: Rows) -> Rows:
     for line, row in rows:
         if title := _CHANNEL.fullmatch(row[0]):
             channel, keys = title[1], []
-        elif channel and not keys and squeeze(row[0]) == "NO":
-            keys = list(map(squeeze, row))
+        elif channel and not keys and name_key(row[0]) == "NO":
+            keys = list(map(name_key, row))
             if not first_keys:
                 first_keys = keys
                 yield line, [*row, *_ADDED_HEADINGS]
         elif keys and row[0].strip().isdecimal():
             cells = dict(zip(keys, row, strict=False))
             quantity = next((cell for key, cell in cells.items() if key.startswith("GIVENCONC")), "")
-            status = "" if squeeze(cells.get("CTCOMMENT", "")) in _PLAIN_COMMENTS else "Inconclusive"
+            status = "" if name_key(cells.get("CTCOMMENT", "")) in _PLAIN_COMMENTS else "Inconclusive"
             own = [cells.get(key, "") for key in first_keys]
             yield line, [*own, row[0], channel, cells.get("TYPE", ""), quantity, status, *row[len(keys) :]]
         elif keys and row[0].strip():

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from functools import lru_cache
 
 from cytotriage.methylation.qmsp.plate import Role
-from cytotriage.tables.words import fold, is_missing, squeeze
+from cytotriage.tables.words import fold, is_missing, name_key
 
 SAMPLE_HEADINGS = ("sample name", "sample", "sample id", "accession", "accession number", "specimen", "id", "name")
 ACTB_SPELLINGS = ("ACTB", "bACT", "b-actin", "beta-actin", "β-actin", "ß-actin")
@@ -55,8 +55,8 @@ def read_ct(text: str, also_not_amplified: Collection[str] = ()) -> float | NoCt
         if not 0 < ct <= _MOST_CYCLES:
             raise ValueError(f"cannot be a Ct, which lies between 0 and {_MOST_CYCLES}.")
         return ct
-    word = squeeze(plain)
-    if _NOT_AMPLIFIED.fullmatch(word) or word in map(squeeze, also_not_amplified):
+    word = name_key(plain)
+    if _NOT_AMPLIFIED.fullmatch(word) or word in map(name_key, also_not_amplified):
         return NoCt.NOT_AMPLIFIED
     if _NOT_RUN.fullmatch(word):
         return NoCt.NOT_RUN
@@ -90,8 +90,8 @@ def read_role(text: str) -> Role | None:
 @lru_cache(maxsize=4096)
 def marker_key(name: str) -> str:
     """Returns a key for comparing marker names: `LHX8.` and `lhx 8` match LHX8, but `SOX1-1` does not match SOX11."""
-    return "-".join(map(squeeze, _BETWEEN_DIGITS.split(fold(name))))
+    return "-".join(map(name_key, _BETWEEN_DIGITS.split(fold(name))))
 
 
 def reference_spellings(gene: str) -> tuple[str, ...]:
-    return (gene, *ACTB_SPELLINGS) if squeeze(gene) in map(squeeze, ACTB_SPELLINGS) else (gene,)
+    return (gene, *ACTB_SPELLINGS) if name_key(gene) in map(name_key, ACTB_SPELLINGS) else (gene,)

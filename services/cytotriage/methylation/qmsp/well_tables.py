@@ -11,9 +11,9 @@ from cytotriage.methylation.qmsp.plate import MAX_WELLS, ReadOptions, Role, Well
 from cytotriage.methylation.qmsp.sheets import HEADINGS, column_for, headings
 from cytotriage.methylation.qmsp.spellings import NoCt, read_ct, read_position, read_role, reference_spellings
 from cytotriage.tables import Column, Table, is_missing
-from cytotriage.tables.damage import intact, undated
+from cytotriage.tables.damage import require_intact, require_not_date
 from cytotriage.tables.limits import require_at_most
-from cytotriage.tables.words import squeeze, unmarked
+from cytotriage.tables.words import name_key, without_text_marker
 
 Meaning = TypeVar("Meaning")
 _COPIES = re.compile(r"\d([.,]\d+)?E\+(0?\d|10)", re.IGNORECASE)
@@ -37,11 +37,11 @@ def long_wells(table: Table, options: ReadOptions, *, may_be_cut_off: bool) -> d
     cts = ct_column.parse(partial(read_ct, also_not_amplified=options.not_amplified))
     positions, samples = each(find("well"), read_position), each(find("sample"), label)
     markers, dyes, plates = each(find("marker"), marker_label), each(find("dye"), label), each(find("plate"), label)
-    roles, tasks = each(find("role"), partial(role_of, find("role"))), each(find("role"), squeeze)
+    roles, tasks = each(find("role"), partial(role_of, find("role"))), each(find("role"), name_key)
     omitted = omitted_rows(table, options)
     # Only a LightCycler 96's export, recognised by its `Gene Name` column, has the instrument's verdict under `Call`.
-    verdicts = each(table.find("amp status", *(["call"] if table.find("gene name") else [])), squeeze)
-    is_uncertain = each(table.find("status"), lambda text: "CALLUNCERTAIN" in squeeze(text))  # a LightCycler 480's
+    verdicts = each(table.find("amp status", *(["call"] if table.find("gene name") else [])), name_key)
+    is_uncertain = each(table.find("status"), lambda text: "CALLUNCERTAIN" in name_key(text))  # a LightCycler 480's
     has_commas = any("," in text for text in ct_column.texts)
     quantities = quantities_of(find("quantity"), roles, options.decimal_mark or ("," if has_commas else "."))
     # An empty Ct is a negative well for LightCycler and CFX, but an unused one if the file has a word for negative.
@@ -88,17 +88,17 @@ def parse_or_blank(column: Column | None, parse_cell: Callable[[str], Meaning], 
 
 def label(text: str) -> str:
     """Reads a name. A standard may be named `1.00E+05`, which is safe: a spreadsheet rounds only from 1E+11."""
-    return "" if is_missing(text) else unmarked(text if _COPIES.fullmatch(text) else intact(text))
+    return "" if is_missing(text) else without_text_marker(text if _COPIES.fullmatch(text) else require_intact(text))
 
 
 def marker_label(text: str) -> str:
-    return label(undated(text))
+    return label(require_not_date(text))
 
 
 def role_of(column: Column | None, text: str) -> Role | None:
     """Reads a well's role. An unknown word is a sample in an instrument's column, but an error in a `role` column."""
     role = read_role(text)
-    if not role and column and squeeze(column.name) == "ROLE" and squeeze(text) not in _UNKNOWNS:
+    if not role and column and name_key(column.name) == "ROLE" and name_key(text) not in _UNKNOWNS:
         raise ValueError(f"is not one of {', '.join(get_args(Role))}.")
     return role
 
@@ -146,19 +146,19 @@ def wide_wells(table: Table, reference_gene: str, options: ReadOptions) -> dict[
 
 def _ct_columns(table: Table, reference_gene: str, options: ReadOptions) -> Iterator[tuple[str, Column]]:
     """Yields each column of Ct values with its marker. Columns with the same heading are replicates."""
-    others = {squeeze(name) for field in HEADINGS for name in headings(field, options.columns)}
-    wanted = set(map(squeeze, [*reference_spellings(reference_gene), *options.markers]))
+    others = {name_key(name) for field in HEADINGS for name in headings(field, options.columns)}
+    wanted = set(map(name_key, [*reference_spellings(reference_gene), *options.markers]))
     known = {*table.header}
     for column in table.columns():
         heading = column.name
         original = _RENAMED_COPY.sub("", heading)
         is_copy = original in known and heading not in options.markers
         marker = _AFFIXES.sub("", _REPLICATE.sub("", original if is_copy else heading))
-        if not marker or squeeze(heading) in others:
+        if not marker or name_key(heading) in others:
             continue
-        is_candidate = not options.markers and not _NOT_A_MARKER.fullmatch(squeeze(marker))
-        if squeeze(marker) in wanted or (is_candidate and _looks_like_cts(column, options)):
-            column.heading(undated)
+        is_candidate = not options.markers and not _NOT_A_MARKER.fullmatch(name_key(marker))
+        if name_key(marker) in wanted or (is_candidate and _looks_like_cts(column, options)):
+            column.heading(require_not_date)
             yield marker, column
 
 

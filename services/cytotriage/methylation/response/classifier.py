@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logit
 
+from cytotriage.common.arrays import Flags, Indices, Values
 from cytotriage.methylation.fitting.cross_validation import cross_validate, has_outcomes, stratified_folds
 from cytotriage.methylation.measurements import Measurements, m_values
 from cytotriage.methylation.model import Assay, Imputation, Leaf, Model, Provenance
-from cytotriage.study.estimates import Flags, Indices, Values
 
 CLIP = 0.01
 """Betas are clipped by this much, since EpiTYPER reports whole percentages, including 0 and 100."""

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cytotriage.common.arrays import Indices, Values
 from cytotriage.methylation.fitting.firth import Effect, firth
 from cytotriage.methylation.response.patients import Patients
 from cytotriage.methylation.response.survival import Survival, compare_survival
-from cytotriage.study.estimates import Indices, Values
 
 SCORE = "score, per SD"
 

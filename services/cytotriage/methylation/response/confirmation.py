@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import stats
 
+from cytotriage.common.arrays import Flags, Indices, Values
 from cytotriage.methylation.measurements import m_values
 from cytotriage.methylation.response.classifier import CLIP
 from cytotriage.methylation.response.counts import BinCounts
-from cytotriage.study.estimates import Flags, Indices, Values
 
 MAX_P, MAX_MISSING = 0.2, 0.2
 Places = Mapping[str, tuple[str, int]]

@@ -14,15 +14,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv as arrow_csv
 
+from cytotriage.common.arrays import Flags, Values
 from cytotriage.common.errors import refusal
 from cytotriage.common.phrases import quoted
 from cytotriage.methylation.arrays.beta_tables import streams
-from cytotriage.study.estimates import Flags, Values
 from cytotriage.tables import Table, fold, parse_table
-from cytotriage.tables.files import decode, opened
+from cytotriage.tables.files import decode, open_input
 from cytotriage.tables.limits import require_at_most
 from cytotriage.tables.non_data_rows import is_summary
-from cytotriage.tables.words import squeeze
+from cytotriage.tables.words import name_key
 from cytotriage.tables.workbooks import WORKBOOK_SIGNATURES
 
 Counts = NDArray[np.int32]
@@ -86,7 +86,7 @@ def chromosome_key(text: str) -> str:
 def read_counts(path: Path, patients: Set[str], progress: Callable[[float], None] = lambda share: None) -> BinCounts:
     """Reads the columns that are named after one of `patients` (case-folded), or after a patient's alignment file."""
     place = str(path)
-    with opened(path) as file, streams.refuse_if_damaged(place):
+    with open_input(path) as file, streams.refuse_if_damaged(place):
         size = file.seek(0, SEEK_END)
         file.seek(0)
         try:
@@ -117,7 +117,7 @@ def _read(stream: BinaryIO, place: str, patients: Set[str], on_block: Callable[[
         blocks = iter([(pa.array(table.column(names[0]).cells, pa.string()), numbers)])
     else:
         blocks = _stream_blocks(stream, table, decode(head, place).split("\n")[table.header_line - 1], names)
-    others = [name for name in table.header if name and name not in names and not _ANNOTATION.fullmatch(squeeze(name))]
+    others = [name for name in table.header if name and name not in names and not _ANNOTATION.fullmatch(name_key(name))]
     return replace(_collect_blocks(blocks, place, names[1:], list(samples.values()), on_block), other_columns=others)
 
 

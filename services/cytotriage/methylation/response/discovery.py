@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from cytotriage.common.arrays import Indices, Values
 from cytotriage.common.phrases import first_few, quoted
 from cytotriage.methylation.fitting.cross_validation import has_outcomes
 from cytotriage.methylation.fitting.work import Work
@@ -21,7 +22,6 @@ from cytotriage.methylation.response.refit import Refit, rank_sum_p, refit
 from cytotriage.methylation.response.screening import ArrayStage, Screen, array_stage, require_outcomes, screen
 from cytotriage.methylation.response.study import ResponseStudy, Settings
 from cytotriage.methylation.response.transfer import QualityControl, Transfer, quality_control, transfer
-from cytotriage.study.estimates import Indices, Values
 
 _MAX_NAMED = 8
 

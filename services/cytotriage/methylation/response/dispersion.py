@@ -12,7 +12,7 @@ from scipy import special
 from scipy.interpolate import CubicSpline, PchipInterpolator
 from scipy.optimize import brentq
 
-from cytotriage.study.estimates import Flags, Indices, Values
+from cytotriage.common.arrays import Flags, Indices, Values
 
 MIN_READS = 5
 """A bin with fewer reads says nothing about its dispersion, and takes the trend's."""

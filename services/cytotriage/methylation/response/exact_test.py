@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 from scipy.stats import betabinom, false_discovery_control
 
+from cytotriage.common.arrays import Flags, Indices, Values
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.methylation.response.counts import Counts
 from cytotriage.methylation.response.dispersion import (
@@ -22,7 +23,6 @@ from cytotriage.methylation.response.dispersion import (
     geometric_mean,
     log2_rates,
 )
-from cytotriage.study.estimates import Flags, Indices, Values
 
 PRIOR_BINS = 5000
 """This many evenly spaced bins estimate the dispersions' trend nearly as well as all bins would."""

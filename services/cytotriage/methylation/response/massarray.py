@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
+from cytotriage.common.arrays import Values
 from cytotriage.common.errors import Refusal, refusal
 from cytotriage.common.phrases import quoted
 from cytotriage.methylation.cohort_columns import require_unique
 from cytotriage.methylation.measurements import Measurements
-from cytotriage.study.estimates import Values
 from cytotriage.tables import Column, Table, fold, is_missing, parse_table
-from cytotriage.tables.damage import intact
+from cytotriage.tables.damage import require_intact
 from cytotriage.tables.files import read_bytes
 from cytotriage.tables.header import NoHeaderError
-from cytotriage.tables.words import squeeze, unmarked
+from cytotriage.tables.words import name_key, without_text_marker
 
 SAMPLE = ("sample", "sample id", "sample name")
 UNIT = ("unit", "CpG unit", "locus identifier", "locus", "CpG", "marker")
@@ -78,7 +78,7 @@ def distinct_names(column: Column) -> list[str]:
 def _names(column: Column) -> list[str]:
     if "" in column.cells:
         raise column.refusal(column.cells.index(""), "is empty, but each row needs a name here.")
-    return list(map(unmarked, column.parse(intact)))
+    return list(map(without_text_marker, column.parse(require_intact)))
 
 
 def _unit_names(table: Table, units: Column) -> list[str]:
@@ -105,7 +105,7 @@ def _ratio_columns(table: Table, key: Column) -> tuple[list[str], Values]:
     if marked := [name for name in names if name.lower().endswith(_RATIO_SUFFIX)]:
         columns = {name[: -len(_RATIO_SUFFIX)]: table.column(name) for name in marked}
     else:
-        columns = {name: table.column(name) for name in names if not _ANNOTATION.fullmatch(squeeze(name))}
+        columns = {name: table.column(name) for name in names if not _ANNOTATION.fullmatch(name_key(name))}
         columns = {name: column for name, column in columns.items() if not _is_text(column)}
     if not columns:
         raise refusal(table.place, f"it has no column of methylation ratios beside {quoted(key.name)}.")

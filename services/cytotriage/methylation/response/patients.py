@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
+from cytotriage.common.arrays import Flags, Indices, Values
 from cytotriage.common.errors import refusal
 from cytotriage.common.phrases import quoted
 from cytotriage.methylation.cohort_columns import covariate_terms, is_simulated, require_one_sample_each
 from cytotriage.methylation.response.massarray import SAMPLE, distinct_names
-from cytotriage.study.estimates import Flags, Indices, Values
-from cytotriage.study.vocabulary import absence, yes_or_no
+from cytotriage.study.vocabulary import missing_reason, yes_or_no
 from cytotriage.tables import Column, fold, read_table
 
 _ID = (*SAMPLE, "patient", "patient id", "id")
@@ -92,7 +92,7 @@ def _response(text: str, columns: PatientColumns) -> bool | None:
     word = fold(text)
     if word in map(fold, [*columns.responders, *columns.non_responders]):
         return word in map(fold, columns.responders)
-    if absence(text):
+    if missing_reason(text):
         return None
     if (
         answer := True if _RESPONSE.fullmatch(word) else False if _NO_RESPONSE.fullmatch(word) else yes_or_no(text)
@@ -102,11 +102,11 @@ def _response(text: str, columns: PatientColumns) -> bool | None:
 
 
 def _arms(column: Column, treated: str) -> Values:
-    arms = sorted({fold(text) for text in column.texts if not absence(text)})
+    arms = sorted({fold(text) for text in column.texts if not missing_reason(text)})
     if fold(treated) not in arms or len(arms) > 2:
         cause = f"it must hold {quoted(treated)} and at most one other arm, but has {', '.join(map(quoted, arms[:6]))}."
         raise refusal(f"{column.place}, column {quoted(column.name)}", cause)
-    return np.array(column.parse(lambda text: None if absence(text) else fold(text) == fold(treated)), float)
+    return np.array(column.parse(lambda text: None if missing_reason(text) else fold(text) == fold(treated)), float)
 
 
 def _times(column: Column) -> Values:
@@ -117,6 +117,6 @@ def _times(column: Column) -> Values:
 
 
 def _event(text: str) -> bool | None:
-    if (happened := _EVENTS.get(fold(text), yes_or_no(text))) is None and not absence(text):
+    if (happened := _EVENTS.get(fold(text), yes_or_no(text))) is None and not missing_reason(text):
         raise ValueError("must be 1, yes or dead for an event, and 0, no, alive or censored for none.")
     return happened

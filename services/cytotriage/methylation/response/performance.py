@@ -6,8 +6,9 @@ from typing import Literal
 
 import numpy as np
 
+from cytotriage.common.arrays import Flags, Indices, Values
 from cytotriage.methylation.fitting.cross_validation import penalty_curve
-from cytotriage.study.estimates import Estimate, Flags, Indices, Values, normal
+from cytotriage.study.estimates import Estimate, normal_interval
 from cytotriage.study.roc import Roc, roc
 
 Basis = Literal["apparent", "independent", "cross_validated", "bootstrap_632_plus", "out_of_bag"]
@@ -35,7 +36,7 @@ class ResponsePerformance:
         """The AUC that pure noise stays below 39 times in 40, in a cohort of this size. None for an apparent figure."""
         # Mann and Whitney's variance. Resampling can double it, since each patient is in the others' training sets.
         variance = (self.patients + 1) / (12 * self.responders * (self.patients - self.responders))
-        bound = normal(0.5, variance * (1 if self.basis == "independent" else 2), 0).high
+        bound = normal_interval(0.5, variance * (1 if self.basis == "independent" else 2), 0).high
         return None if self.basis == "apparent" else bound
 
     @property

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import ndtr
 from scipy.stats import rankdata
 
+from cytotriage.common.arrays import Flags, Indices, Values
 from cytotriage.methylation.fitting.work import Arrays, Work
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.response.classifier import ResponseClassifier, fit_classifier, m_values_of
-from cytotriage.study.estimates import Flags, Indices, Values
 
 MAX_UNIT_P = 0.05
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cytotriage.common.arrays import Flags, Indices, Values
 from cytotriage.methylation.response.counts import BinCounts, chromosome_key
-from cytotriage.study.estimates import Flags, Indices, Values
 
 _ADDED_READS = 0.5
 

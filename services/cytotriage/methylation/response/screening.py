@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cytotriage.common.arrays import Flags, Indices, Values
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.methylation.fitting.cross_validation import has_outcomes, stratified_folds
 from cytotriage.methylation.fitting.work import Arrays, Work
@@ -21,7 +22,6 @@ from cytotriage.methylation.response.counts import BinCounts
 from cytotriage.methylation.response.exact_test import exact_test, tmm_factors
 from cytotriage.methylation.response.patients import Patients
 from cytotriage.methylation.response.regions import ArmComparison, Filters, TopList, top_list
-from cytotriage.study.estimates import Flags, Indices, Values
 
 MIN_TO_COMPARE = 2
 _ELASTIC_NET_ALPHA = 0.5

@@ -12,9 +12,9 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 from scipy.special import expit
 
+from cytotriage.common.arrays import Values
 from cytotriage.methylation.arrays.beta_tables.betas import write_betas
 from cytotriage.methylation.measurements import Measurements
-from cytotriage.study.estimates import Values
 
 FILES = ("patients.csv", "counts.csv", "betas.csv", "manifest.csv", "massarray.csv", "units.csv", "truth.json")
 _CHROMOSOMES = [*map(str, range(1, 23)), "X"]

@@ -8,7 +8,8 @@ from scipy import stats
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from cytotriage.study.estimates import Estimate, Flags, Values
+from cytotriage.common.arrays import Flags, Values
+from cytotriage.study.estimates import Estimate
 
 _LARGEST_LOG_RATIO = 15.0
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from cytotriage.common.arrays import Values
 from cytotriage.methylation.arrays.probes import probe_id
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.response.classifier import ResponseClassifier, select_samples
 from cytotriage.methylation.response.confirmation import Places
 from cytotriage.methylation.response.counts import CHROMOSOME, END, START, chromosome_key
 from cytotriage.methylation.response.massarray import UNIT, distinct_names
-from cytotriage.study.estimates import Values
 from cytotriage.tables import Column, fold, is_missing, read_table
 
 MAX_SAMPLE_MISSING, MAX_UNIT_MISSING = 0.5, 0.2

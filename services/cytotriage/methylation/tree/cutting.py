@@ -9,8 +9,8 @@ from itertools import compress
 import numpy as np
 from scipy.special import expit
 
+from cytotriage.common.arrays import Flags, Indices, Values
 from cytotriage.methylation.tree.regression import FIRST_COLUMN, INTERCEPT, RIDGE, DesignMatrix
-from cytotriage.study.estimates import Flags, Indices, Values
 
 _TOLERANCE = 1e-4
 _MASK_BYTES = 20_000_000

@@ -10,9 +10,9 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from cytotriage.common.arrays import Values
 from cytotriage.methylation.tree.growing import fit_tree
 from cytotriage.methylation.tree.node import TreeSettings
-from cytotriage.study.estimates import Values
 
 Columns = Sequence[int | str] | None
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cytotriage.common.arrays import Flags, Indices, Values
 from cytotriage.methylation.tree.cutting import best_cuts
 from cytotriage.methylation.tree.instability import sup_lm, tail_probability
 from cytotriage.methylation.tree.node import FittedSplit, Node, TreeSettings
 from cytotriage.methylation.tree.regression import DesignMatrix, Regressions, regress
-from cytotriage.study.estimates import Flags, Indices, Values
 
 _SAMPLES_AT_A_TIME = 80_000
 

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import chdtrc, gammaln
 
+from cytotriage.common.arrays import Flags, Indices, Values
 from cytotriage.methylation.tree.regression import RIDGE
-from cytotriage.study.estimates import Flags, Indices, Values
 
 _LEAST_VARIANCE = 1e-8
 _GRID_POINTS = 1000

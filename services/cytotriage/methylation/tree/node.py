@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from cytotriage.study.estimates import Values
+from cytotriage.common.arrays import Values
 
 MAX_ALPHA = 0.25
 """Above this, the test's approximate P values are too rough."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, ndtr
 
-from cytotriage.study.estimates import Flags, Indices, Values
+from cytotriage.common.arrays import Flags, Indices, Values
 
 INTERCEPT, UNUSED, FIRST_COLUMN = 0, 1, 2
 """The design matrix's columns: ones, zeros, and then the table's columns."""

@@ -12,7 +12,7 @@ from cytotriage.methylation.index.discovery import IndexDiscovery, described
 from cytotriage.methylation.index.enrichment import Enrichment
 from cytotriage.methylation.index.fitted import SIGNIFICANT_Q, IndexSearch
 from cytotriage.methylation.index.validation import OddsRatio, Scored
-from cytotriage.reports.methylation.folder import spreadsheet
+from cytotriage.reports.methylation.discovery_report import spreadsheet
 from cytotriage.reports.numbers import hundredths, in_one_line, p_value, point_estimate, thousandths, whole
 from cytotriage.reports.text_table import TextTable, text_table
 

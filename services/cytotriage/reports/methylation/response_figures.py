@@ -11,7 +11,7 @@ from cytotriage.methylation.response.screening import ArrayStage, Screen
 from cytotriage.methylation.response.survival import Survival
 from cytotriage.reports.drawing import COLOURS, panels, short_label
 from cytotriage.reports.methylation.heat_map import HeatMap
-from cytotriage.reports.methylation.response.tables import GROUPS
+from cytotriage.reports.methylation.response_text import GROUPS
 from cytotriage.reports.numbers import p_phrase
 
 VARIABLE_BINS, MAX_SCATTERS = 1000, 6

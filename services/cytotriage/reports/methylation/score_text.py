@@ -6,8 +6,8 @@ from cytotriage.common.phrases import counted, printable
 from cytotriage.methylation.file_scoring import ScoredFile
 from cytotriage.methylation.model import SIMULATED_NOTICE, Leaf, Model
 from cytotriage.reports.methylation.plate_text import codes, format_number, plate_heading, sentences, terminal_table
+from cytotriage.reports.notices import model_status
 from cytotriage.reports.spreadsheet import csv_text
-from cytotriage.reports.text import model_status
 
 _RESEARCH_USE = "For research use. A score is no advice on a patient's management."
 _MOST_TERMS = 8

@@ -14,12 +14,11 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from cytotriage.reports.drawing import COLOURS, MUTED, panels, short_label, svg
 from cytotriage.reports.numbers import NOT_ESTIMABLE
-from cytotriage.reports.quality import wording
+from cytotriage.reports.quality import quality_text
 from cytotriage.reports.spreadsheet import csv_text, flatten
 from cytotriage.reports.writing import render_page, replace_files
 from cytotriage.study.estimates import Estimate
-from cytotriage.study.programme.charts import ScannerCharts, WeeklyChart
-from cytotriage.study.programme.limits import WeeklyPoint
+from cytotriage.study.programme.charts import ScannerCharts, WeeklyChart, WeeklyPoint
 from cytotriage.study.programme.readings import DiscordantCase, ReaderAgreement
 from cytotriage.study.programme.report import MAX_SCANNERS, QualityReport
 from cytotriage.study.programme.turnaround import OpenCases, Turnaround
@@ -36,7 +35,7 @@ def write_quality_report(report: QualityReport, out: Path) -> Path:
     scanners = zip(_FIGURE_FILES, report.scanners, strict=False)
     figures = {name: scanner_figure(name, scanner, report.weeks) for name, scanner in scanners}
     sheets = {f"quality-report-{name}.csv": text for name, text in spreadsheets(report).items()}
-    page = render_page("quality/quality.html", report=report, figures=[*figures.values()], text=wording)
+    page = render_page("quality/quality.html", report=report, figures=[*figures.values()], text=quality_text)
     files = {PAGE_FILE: page, **sheets, **figures}
     replace_files(out, {**dict.fromkeys(_FIGURE_FILES[len(figures) :]), **files})
     return out / PAGE_FILE
@@ -75,7 +74,7 @@ def scanner_figure(name: str, scanner: ScannerCharts, weeks: Sequence[str]) -> s
         for axes, chart in zip(grid, scanner.charts, strict=True):
             _draw_chart(axes, chart, weeks)
             _mark_lots(axes, scanner, weeks)
-        figure.text(0, 0.995, short_label(wording.scanner_name(scanner), 80), va="top", weight="bold", size=11)
+        figure.text(0, 0.995, short_label(quality_text.scanner_name(scanner), 80), va="top", weight="bold", size=11)
         return figure
 
     return svg(name, draw)
@@ -89,7 +88,7 @@ def _draw_chart(axes: Axes, chart: WeeklyChart, weeks: Sequence[str]) -> None:
     axes.plot(places, values, color=COLOURS[0], marker="o", markersize=2.8, linewidth=1.1, clip_on=False)
     if chart.centre is not None:
         axes.axhline(chart.centre, color=MUTED, linewidth=0.8, linestyle="--")
-        axes.set_title(f"centre {wording.charted(chart, chart.centre)}", loc="right", color=MUTED, size=9)
+        axes.set_title(f"centre {quality_text.charted(chart, chart.centre)}", loc="right", color=MUTED, size=9)
     if np.isnan(values).all():
         axes.text(0.5, 0.5, NOT_ESTIMABLE, transform=axes.transAxes, ha="center", color=MUTED, style="italic")
         axes.set_yticks([])

@@ -11,10 +11,10 @@ from cytotriage.common.arrays import Rgb
 from cytotriage.detection import result as limits
 from cytotriage.detection.geometry import tile_around
 from cytotriage.detection.result import Cell, SlideResult
+from cytotriage.reports.notices import RESEARCH_USE
 from cytotriage.reports.pictures import CELL_SIDE_UM, MAX_SIDE_UM, Point, crop_jpegs, region_jpeg
 from cytotriage.reports.slide import wording
 from cytotriage.reports.slide.places import Place, places_to_view
-from cytotriage.reports.text import RESEARCH_USE
 from cytotriage.reports.writing import render_page
 from cytotriage.slides import Region, Slide
 

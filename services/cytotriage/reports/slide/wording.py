@@ -2,11 +2,13 @@
 
 import math
 from collections import Counter
+from functools import partial
 
 from cytotriage.common.calls import Call
 from cytotriage.common.phrases import counted
 from cytotriage.detection.result import Preparation, Quality, Reason, SlideResult
 from cytotriage.detection.staining import Control, shows_both_stains
+from cytotriage.reports.numbers import percent
 from cytotriage.reports.slide.places import CAUSES
 
 _PREPARATIONS = {
@@ -14,6 +16,7 @@ _PREPARATIONS = {
     Preparation.FLUORESCENCE: "it is dark, like a fluorescence scan",
     Preparation.BLANK: "it is blank glass",
 }
+_percent = partial(percent, style="area")
 
 
 def headline(result: SlideResult) -> str:
@@ -23,7 +26,7 @@ def headline(result: SlideResult) -> str:
 def findings(result: SlideResult) -> str:
     if not result.qc.is_taken_as_dual_stain:
         return "not scored"
-    coverage = percent(result.qc.coverage)
+    coverage = _percent(result.qc.coverage)
     cells = counted(result.ds_cells, "positive tile" if result.model.scores_tiles else "dual-stained cell")
     return f"{cells}; about {float(f'{result.qc.squamous_cells:.2g}'):,.0f} squamous cells; {coverage} covered"
 
@@ -65,31 +68,24 @@ def control_findings(control: Control) -> str:
     return f"{control.status}: {'; '.join(control.faults) or passed}"
 
 
-def percent(share: float) -> str:
-    """Never rounds a loss away."""
-    if 0 < share < 0.001:
-        return "under 0.1%"
-    return f"{min(share, 0.999) if share < 1 else 1:.1%}".replace(".0%", "%")
-
-
 def explain(reason: Reason, qc: Quality) -> str:
     match reason:
         case Reason.NOT_DUAL_STAIN:
             return f"this is not a dual-stain preparation; {_PREPARATIONS[qc.preparation]}"
         case Reason.DAMAGED:
-            return f"{percent(max(qc.damaged_fraction, 1e-9))} of the scan could not be read; copy or scan it again"
+            return f"{_percent(max(qc.damaged_fraction, 1e-9))} of the scan could not be read; copy or scan it again"
         case Reason.PLANES_UNREAD:
             return f"only {qc.planes_analysed} of {qc.planes_present} focal planes can be read in this format"
         case Reason.SUPERSEDED:
             return "another scan of its DICOM series has more files, or newer ones"
         case Reason.DEPOSIT_CLIPPED:
-            return f"cells run past the scanned area, which misses about {percent(qc.clipped_fraction)} of the deposit"
+            return f"cells run past the scanned area, which misses about {_percent(qc.clipped_fraction)} of the deposit"
         case Reason.TOO_FEW_CELLS:
             return f"about {qc.squamous_cells:,} squamous cells, and the specimen needs {qc.min_squamous_cells:,}"
         case Reason.OUT_OF_FOCUS:
-            return f"{percent(qc.out_of_focus_fraction)} of the deposit is out of focus; rescan with more focal planes"
+            return f"{_percent(qc.out_of_focus_fraction)} of the deposit is out of focus; rescan with more focal planes"
         case Reason.OBSCURED:
-            return f"{percent(qc.obscured_fraction)} of the deposit is too dark to read; clean off any ink, and rescan"
+            return f"{_percent(qc.obscured_fraction)} of the deposit is too dark to read; clean off any ink, and rescan"
         case Reason.TOO_MANY_UNREAD_AREAS:
             return (
                 f"{qc.places_to_view:,} places could not be read, which is too many to view; "
@@ -108,7 +104,7 @@ def explain(reason: Reason, qc: Quality) -> str:
 def _doubt_of_stains(qc: Quality) -> str:
     """Says why the stains are not verified. It gives no counts, since a blinded reader sees it."""
     if qc.verifies_stains:
-        return f"one stain is almost absent from {percent(qc.unstained_fraction)} of the deposit; restain it"
+        return f"one stain is almost absent from {_percent(qc.unstained_fraction)} of the deposit; restain it"
     if shows_both_stains(qc.brown_cells, qc.red_nuclei):
         return "a stain is so weak that dual-stained cells would be missed; restain it"
     return "its cells do not show both stains, so a stain may have failed, or it may be the wrong slide"

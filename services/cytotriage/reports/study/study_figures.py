@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from cytotriage.reports import numbers
 from cytotriage.reports.drawing import COLOURS, FAINT, INK, MAX_PANELS, MUTED, panels, short_label, svg
 from cytotriage.reports.plots import draw_boxes, is_crowded, roc_frame, roc_line, square_with_legend
-from cytotriage.reports.study import terminal
-from cytotriage.reports.study.terminal import has_curve, with_cutoffs
+from cytotriage.reports.study import study_text
+from cytotriage.reports.study.study_text import has_curve, with_cutoffs
 from cytotriage.study.distributions import Distribution
 from cytotriage.study.result import Population, Study
 
@@ -42,7 +42,7 @@ def _subgroup_figure(populations: Sequence[Population]) -> Figure:
     figure, grid = panels(len(populations), 3, 3.7, (0.7, 0.6, 0.15, 0.5))
     for axes, population in zip(grid, populations, strict=True):
         _draw_roc(axes, population, is_detailed=False)
-        axes.set_title(f"{short_label(population.name)}\n{terminal.size(population)}", fontsize=9)
+        axes.set_title(f"{short_label(population.name)}\n{study_text.size(population)}", fontsize=9)
         if axes.get_legend_handles_labels()[0]:
             axes.legend(loc="lower right", fontsize=8, handlelength=1.2)
     return figure
@@ -61,14 +61,14 @@ def _draw_roc(axes: Axes, population: Population, *, is_detailed: bool) -> None:
         if measures and measures.sensitivity.complete and measures.specificity.complete:
             x, x_high, x_low = (100 - 100 * share for share in measures.specificity.complete)
             y, y_low, y_high = (100 * share for share in measures.sensitivity.complete)
-            text = f" {short_label(terminal.label(strategy))}" if is_detailed else ""
+            text = f" {short_label(study_text.label(strategy))}" if is_detailed else ""
             axes.plot([x_low, x_high, float("nan"), x, x], [y, y, float("nan"), y_low, y_high], color=colour, lw=0.9)
             axes.plot(x, y, shape, color=colour, markersize=8, markeredgecolor="white", mew=0.6, label=text, zorder=3)
 
 
 def _risk_figure(study: Study) -> Figure:
     rows = list(with_cutoffs(study.overall))
-    labels = [short_label(terminal.label(strategy)) for _, strategy, _ in rows]
+    labels = [short_label(study_text.label(strategy)) for _, strategy, _ in rows]
     figure, (axes,) = panels(1, 1, 1.5 + 0.75 * len(rows), (0.4 + 0.085 * max(map(len, labels)), 0.95, 0.5, 0.45))
     axes.set_xscale("symlog", linthresh=1, linscale=0.4)
     ticks = [0, 1, 2, 4, 10, 20, 50, 100]

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cytotriage.common.errors import TransientError
-from cytotriage.common.files import flush_to_disk, replacing
+from cytotriage.common.files import atomic_write, flush_to_disk
 from cytotriage.runtime.storage.store import STREAMED_BYTES, ObjectInfo, missing
 
 _GENERATION = 1  # nothing here replaces an object
@@ -30,7 +30,7 @@ class FolderStore:
             if path.exists():
                 return
             self._partial.mkdir(parents=True, exist_ok=True)
-            with replacing(path, partial) as file:
+            with atomic_write(path, partial) as file:
                 file.writelines(chunks)
                 flush_to_disk(file)
                 path.parent.mkdir(parents=True, exist_ok=True)

@@ -11,7 +11,7 @@ import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC
 
 from cytotriage.common.arrays import Rgb
-from cytotriage.common.files import replacing
+from cytotriage.common.files import atomic_write
 from cytotriage.slides.decoding.jpeg import BLOCK_PX, END_OF_IMAGE, FIRST_RESTART, RESTART_CYCLE, JpegHeader
 from cytotriage.slides.formats.tiff_tags import BARCODE_TAGS, MACRO_MAGNIFICATION, FieldType, Tag
 from cytotriage.slides.slide import Progress
@@ -68,7 +68,7 @@ def write_ndpi(
         if progress:
             progress((plane + rows_done / height_px) / len(planes_z_um))
 
-    with replacing(Path(path)) as file:
+    with atomic_write(Path(path)) as file:
         file.write(NDPI_HEAD)
         by_level: list[list[Entries]] = [[] for _ in levels]
         for plane, z_um in enumerate(planes_z_um):

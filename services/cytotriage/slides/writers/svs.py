@@ -9,7 +9,7 @@ import cv2
 import tifffile
 
 from cytotriage.common.arrays import Rgb
-from cytotriage.common.files import replacing
+from cytotriage.common.files import atomic_write
 from cytotriage.slides.formats.tiff_tags import APERIO_SUBFILE_TYPES
 from cytotriage.slides.slide import Progress
 from cytotriage.slides.writers.pyramid import (
@@ -60,7 +60,7 @@ def write_svs(
     properties = f"|AppMag = {nominal_magnification(mpp)}|MPP = {mpp}" + f"|Barcode = {barcode}" * bool(barcode)
     bigtiff = width_px * height_px > MAX_CLASSIC_TIFF_PIXELS
 
-    with replacing(Path(path)) as file, tifffile.TiffWriter(file, bigtiff=bigtiff) as tiff:
+    with atomic_write(Path(path)) as file, tifffile.TiffWriter(file, bigtiff=bigtiff) as tiff:
 
         def write_level(tiles: Iterator[bytes], downsample: int, description: str) -> None:
             tiff.write(

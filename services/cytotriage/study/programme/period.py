@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from cytotriage.common.errors import Refusal, RefusedError
 
-USUAL_WEEKS, MAX_WEEKS = 13, 157
+DEFAULT_WEEKS, MAX_WEEKS = 13, 157
 _YEARS = range(1980, 3000)
 
 
@@ -38,7 +38,7 @@ class Period:
     @property
     def lead_in(self) -> "Period | None":
         """The earlier weeks that extend a short period to the default length, so that its charts have sound limits."""
-        first, lacking = _monday_of(self.since), USUAL_WEEKS - len(self.mondays)
+        first, lacking = _monday_of(self.since), DEFAULT_WEEKS - len(self.mondays)
         return Period(first - timedelta(weeks=lacking), first - timedelta(days=1), self.zone) if lacking > 0 else None
 
     def midnight_at(self, day: date) -> float:
@@ -55,7 +55,7 @@ def choose_period(weeks: int | None = None, since: str = "", until: str = "", ti
             raise RefusedError(Refusal.BAD_INPUT, f"The period's first day is after its last, {last}.")
         weeks = (last - _monday_of(first)).days // 7 + 1
     elif weeks is None:
-        weeks = USUAL_WEEKS
+        weeks = DEFAULT_WEEKS
     if not 1 <= weeks <= MAX_WEEKS:
         raise RefusedError(Refusal.BAD_INPUT, f"The period must have from 1 to {MAX_WEEKS} weeks.")
     return Period(first if since else _monday_of(last) - timedelta(weeks=weeks - 1), last, zone)

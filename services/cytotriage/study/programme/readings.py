@@ -25,7 +25,7 @@ DISCORDANCES = (
 )
 
 
-class Signed(NamedTuple):
+class SignedCall(NamedTuple):
     case_id: int
     accession: str
     reader: str
@@ -36,7 +36,7 @@ class Signed(NamedTuple):
     is_second_reading: bool
 
 
-History = Sequence[Signed]
+History = Sequence[SignedCall]
 """All the signatures of one case, oldest first, including those outside the period."""
 
 

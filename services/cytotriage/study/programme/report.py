@@ -50,7 +50,9 @@ class QualityReport:
     notes: list[str]
 
 
-def assess(records: QualityRecords, period: Period, now: float, max_discordant: int | None = None) -> QualityReport:
+def build_quality_report(
+    records: QualityRecords, period: Period, now: float, max_discordant: int | None = None
+) -> QualityReport:
     pairs = readings.count_pairs(records.histories, period)
     discordant = readings.discordant_cases(records.histories, period)
     scanners = scanner_charts([*records.lead_in, *records.scans.results], period)

@@ -11,7 +11,7 @@ from cytotriage.apps.api.channels import RejectedError, require_not_held
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.db.review_tables import Delivery
 from cytotriage.common.errors import RefusedError, TransientError
-from cytotriage.common.files import flush_to_disk, replacing
+from cytotriage.common.files import atomic_write, flush_to_disk
 from cytotriage.lis import mllp
 from cytotriage.lis.acknowledgements import Answer, read_answer
 from cytotriage.lis.contents import control_id
@@ -68,7 +68,7 @@ class Hl7Channel:
 def _drop(path: Path, message: bytes) -> None:
     """Whole or not at all. The folder is never made: it may be a share that is not mounted."""
     try:
-        with replacing(path, path.with_name(f".{secrets.token_hex(8)}.part")) as file:
+        with atomic_write(path, path.with_name(f".{secrets.token_hex(8)}.part")) as file:
             file.write(message)
             flush_to_disk(file)
     except OSError as error:

@@ -10,7 +10,7 @@ from cytotriage.cases.db.review_tables import Credential, User
 from cytotriage.cases.summaries import timestamp
 from cytotriage.common.errors import Refusal, RefusedError, require
 from cytotriage.common.version import __version__
-from cytotriage.reports.text import RESEARCH_USE
+from cytotriage.reports.notices import RESEARCH_USE
 from cytotriage.runtime.settings import TOKEN_DAYS
 from cytotriage.v1 import access_pb2 as pb
 

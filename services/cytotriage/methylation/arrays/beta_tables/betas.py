@@ -19,7 +19,7 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from cytotriage.common.errors import refusal
-from cytotriage.common.files import replacing
+from cytotriage.common.files import atomic_write
 from cytotriage.methylation.arrays.beta_tables import blocks, streams
 from cytotriage.methylation.arrays.beta_tables.blocks import Blocks
 from cytotriage.methylation.arrays.beta_tables.columns import Betas
@@ -29,7 +29,7 @@ from cytotriage.methylation.arrays.probes import probe_id
 from cytotriage.methylation.arrays.r_data import R_SIGNATURES, r_matrix_blocks
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.tables import limits
-from cytotriage.tables.files import opened
+from cytotriage.tables.files import open_input
 from cytotriage.tables.limits import require_at_most
 
 _MAX_COMPRESSION_RATIO = 50  # real tables shrink to a half or a tenth
@@ -55,7 +55,7 @@ def read_betas(
     """
     place = name or ("the table" if isinstance(source, bytes) else str(source))
     wanted = None if cpgs is None else {probe_id(cpg) or cpg for cpg in cpgs}
-    opening = io.BytesIO(source) if isinstance(source, bytes) else opened(Path(source))
+    opening = io.BytesIO(source) if isinstance(source, bytes) else open_input(Path(source))
     with opening as file, streams.refuse_if_damaged(place):
         size = file.seek(0, io.SEEK_END)
         file.seek(0)
@@ -83,7 +83,7 @@ def write_betas(
     # A spreadsheet would run a name such as `=A1` as a formula. The reader removes the apostrophe again.
     names = ["cpg", *(f"'{name}" if name.startswith(tuple("=+-@'")) else name for name in betas.samples)]
     schema = pa.schema(zip(names, [pa.string()] + [pa.float32()] * len(betas.samples), strict=True))
-    with replacing(Path(path)) as file, ExitStack() as stack:
+    with atomic_write(Path(path)) as file, ExitStack() as stack:
         if suffixes[-1:] == ["parquet"]:
             from pyarrow.parquet import ParquetWriter
 

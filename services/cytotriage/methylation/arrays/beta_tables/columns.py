@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cytotriage.common.errors import refusal
 from cytotriage.common.phrases import quoted
-from cytotriage.tables.words import squeeze, unmarked
+from cytotriage.tables.words import name_key, without_text_marker
 
 Betas = NDArray[np.float32]
 
@@ -83,7 +83,7 @@ class BetaColumns:
 def classify_columns(header: Sequence[str], id_position: int, place: str) -> BetaColumns:
     """Classifies the columns. Those before the probe IDs are row numbers or annotation, unless the IDs come last."""
     skipped = range(id_position + 1) if any(header[id_position + 1 :]) else [id_position]
-    keys = list(map(squeeze, header))
+    keys = list(map(name_key, header))
     coordinates = ("POS", "START", "END") if any(key.startswith("CHR") for key in keys) else ()  # or else samples
     found: dict[str, list[tuple[str, int]]] = {kind: [] for kind in (*_KINDS, "plain")}
     previous = ""
@@ -128,11 +128,11 @@ def _kind_and_sample(name: str, previous_sample: str) -> tuple[str, str]:
     for kind, pattern in _ANYWHERE.items():
         if match := pattern.fullmatch(name):
             return kind, " ".join(filter(None, (part.strip(_PUNCTUATION) for part in match.groups()))) or "beta"
-    return "plain", unmarked(name)
+    return "plain", without_text_marker(name)
 
 
 def is_probe_heading(name: str) -> bool:
-    return bool(_PROBE_COLUMN.fullmatch(squeeze(name)))
+    return bool(_PROBE_COLUMN.fullmatch(name_key(name)))
 
 
 def require_distinct(samples: Sequence[str], place: str) -> None:
@@ -142,6 +142,6 @@ def require_distinct(samples: Sequence[str], place: str) -> None:
 
 def sample_column(names: Sequence[str]) -> int:
     """Returns which of the non-probe columns names the samples, in a table with a row for each sample."""
-    keys = [squeeze(name) for name in names]
+    keys = [name_key(name) for name in names]
     known = ("SAMPLE", "SAMPLEID", "SAMPLENAME", "ACCESSION", "GEOACCESSION", "BASENAME", "ID", "INDEXLEVEL0")
     return next((keys.index(key) for key in known if key in keys), 0)

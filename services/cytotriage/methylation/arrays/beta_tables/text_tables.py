@@ -26,7 +26,7 @@ from cytotriage.methylation.arrays.beta_tables.streams import BLOCK_BYTES, as_ut
 from cytotriage.methylation.arrays.probes import PROBE_IN_BYTES, probe_id
 from cytotriage.tables.limits import require_at_most
 from cytotriage.tables.non_data_rows import is_summary, warn_of_skipped
-from cytotriage.tables.words import unmarked
+from cytotriage.tables.words import without_text_marker
 
 _MAX_LINES_ABOVE = 2000
 _MAX_LINES_OF_SAMPLES = 1_100_000  # a spreadsheet may save all of its 1,048,576 rows, however empty
@@ -234,7 +234,7 @@ def _samples_in_rows(
             raise refusal(place, f"{cause} Is the file cut short?")
         if not sample:
             raise refusal(place, f"the sample in row {len(samples) + 1} below the header has no name.")
-        samples.append(unmarked(sample))
+        samples.append(without_text_marker(sample))
         require_at_most(blocks.MAX_CELLS, len(samples) * len(kept), "values", place)
         require_at_most(blocks.MAX_SAMPLES, len(samples), "samples", place)
         values = cells.take(positions + shift)

@@ -6,9 +6,8 @@ from functools import partial
 from cytotriage.common.phrases import printable
 from cytotriage.reports.numbers import NOT_ESTIMABLE, hundredths, in_one_line, percent
 from cytotriage.reports.text_table import TextTable, aligned, text_table
-from cytotriage.study.programme.charts import ScannerCharts, WeeklyChart
-from cytotriage.study.programme.limits import MIN_SCANS, MIN_WEEKS, WeeklyPoint
-from cytotriage.study.programme.period import USUAL_WEEKS
+from cytotriage.study.programme.charts import MIN_SCANS, MIN_WEEKS, ScannerCharts, WeeklyChart, WeeklyPoint
+from cytotriage.study.programme.period import DEFAULT_WEEKS
 from cytotriage.study.programme.readings import ASSISTED, BLINDED, MIN_CASES_FOR_KAPPA, SECOND, DiscordantCase
 from cytotriage.study.programme.report import QualityReport
 
@@ -37,7 +36,7 @@ METHODS = {
         "The machine's first result on each scan, by the week of scanning, without duplicates and dismissed scans. "
         "Positivity is among positive and negative scans; the other shares are among all. Strength is the mean optical "
         "density of the scans that show the stain; those that do not are charted under it. Limits lie at least three "
-        f"standard errors from the scanner's own centre, over the period or the last {USUAL_WEEKS} weeks if it is "
+        f"standard errors from the scanner's own centre, over the period or the last {DEFAULT_WEEKS} weeks if it is "
         f"shorter. A point needs {MIN_SCANS} scans, and limits need {MIN_WEEKS} such weeks."
     ),
     "by_hand": "These come from any scanner and are chosen by people, so they have no limits.",

@@ -1,4 +1,4 @@
-"""A search's HTML report."""
+"""Builds the report of `methylation discover panel`."""
 
 from functools import partial
 
@@ -9,13 +9,27 @@ from cytotriage.methylation.panel.discovery import PanelDiscovery
 from cytotriage.methylation.panel.plan import FOLDS, NESTED_RESAMPLES
 from cytotriage.methylation.panel.search import RUNNERS_UP
 from cytotriage.reports.methylation import panel_text
+from cytotriage.reports.methylation.discovery_report import DiscoveryReport
 from cytotriage.reports.methylation.heat_map import HeatMap
-from cytotriage.reports.methylation.panel.tree import leaf_footnote, leaf_table, tree_figure
+from cytotriage.reports.methylation.panel_tree import leaf_footnote, leaf_table, tree_figure, tree_paragraphs
 from cytotriage.reports.methylation.sections import Page, PageFigure, PageTable, Section
 from cytotriage.reports.numbers import p_phrase, percent, point_estimate, thousandths
 from cytotriage.reports.plots import BoxPlot, box_figure, roc_figure
+from cytotriage.reports.text_table import aligned
 
 _MAX_MARKERS_DRAWN = 18
+
+
+def panel_report(discovery: PanelDiscovery) -> DiscoveryReport:
+    paragraphs = [
+        *tree_paragraphs(discovery.cohort, discovery.search.best.candidate.classifier.tree),
+        "\n".join(panel_text.verdict(discovery)),
+        aligned(panel_text.accuracy_table(discovery), "With 95% intervals"),
+    ]
+    record, sheets = panel_text.discovery_json(discovery), {"panels": panel_text.panels_csv(discovery)}
+    return DiscoveryReport(
+        "panel", discovery_page(discovery), record, sheets, {"panel-model.json": discovery.model}, paragraphs
+    )
 
 
 def discovery_page(discovery: PanelDiscovery) -> Page:

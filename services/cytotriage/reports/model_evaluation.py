@@ -13,7 +13,7 @@ from cytotriage.reports.writing import replace_files
 from cytotriage.study.analysis import study_accuracy
 from cytotriage.study.join import MACHINE_TESTS
 from cytotriage.study.result import Study
-from cytotriage.tables.words import squeeze
+from cytotriage.tables.words import name_key
 from cytotriage.training.evaluation import Evaluation
 from cytotriage.training.locking import EVALUATION_FILE
 from cytotriage.training.outcomes import AnalysedSlide, Errors, SlideCohort
@@ -23,10 +23,10 @@ _TABLE, _RESULTS, _COMPARED = "slides.csv", "results.jsonl", "compared_call"
 _OWN_COLUMNS = "accession", "slide", "patient", _COMPARED, *MACHINE_TESTS
 
 
-def require_room(cohort: SlideCohort, columns: Sequence[str], out: Path) -> None:
+def check_columns_and_folder(cohort: SlideCohort, columns: Sequence[str], out: Path) -> None:
     """Checks the column names and the output folder first, since the evaluation itself can take hours."""
     for name in columns:
-        if squeeze(cohort.table.column(name).name) in map(squeeze, _OWN_COLUMNS):
+        if name_key(cohort.table.column(name).name) in map(name_key, _OWN_COLUMNS):
             raise RefusedError(Refusal.BAD_INPUT, f"{cohort.table.place}: the report has its own {name!r}. Rename it.")
     present = {path.name for path in out.glob("[!.]*")}
     if present and not {_TABLE, _RESULTS} <= present:

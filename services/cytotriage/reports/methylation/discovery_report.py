@@ -12,7 +12,7 @@ from cytotriage.reports.spreadsheet import csv_text
 
 
 @dataclass(frozen=True)
-class Report:
+class DiscoveryReport:
     method: str
     """The discovery method, which starts each file's name."""
     page: Page

@@ -1,4 +1,4 @@
-"""A discovery's HTML report."""
+"""Builds the report of `methylation discover response`."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -13,15 +13,33 @@ from cytotriage.methylation.response.confirmation import MAX_P
 from cytotriage.methylation.response.discovery import ResponseDiscovery
 from cytotriage.methylation.response.models import BASES, NAMES, leading
 from cytotriage.methylation.response.refit import MAX_UNIT_P
-from cytotriage.reports.methylation import response_figures
+from cytotriage.reports.methylation import response_figures, response_text
+from cytotriage.reports.methylation.discovery_report import DiscoveryReport, spreadsheet
 from cytotriage.reports.methylation.index_figures import forest_figure
-from cytotriage.reports.methylation.response import tables
 from cytotriage.reports.methylation.sections import Blocks, Page, PageFigure, PageTable, Section
 from cytotriage.reports.numbers import hundredths, p_phrase, percent, point_estimate
 from cytotriage.reports.plots import BoxPlot, box_figure, roc_figure
+from cytotriage.reports.text_table import aligned
 
 _MAX_UNITS_DRAWN = 12
 _SHORT_NAMES = {"array": "Array", "transferred": "Transferred", "massarray": "Refit"}
+
+
+def response_report(discovery: ResponseDiscovery, models: Mapping[str, Model]) -> DiscoveryReport:
+    is_simulated = discovery.study.patients.is_simulated
+    sheets = {
+        "regions": spreadsheet(response_text.regions(discovery), response_text.REGION_COLUMNS, is_simulated),
+        "scores": spreadsheet(response_text.scores(discovery, models), response_text.SCORE_COLUMNS, is_simulated)
+        if models
+        else None,
+    }
+    files = {f"response-{name}-model.json": models.get(name) for name in NAMES}
+    paragraphs = [
+        "\n".join(response_text.verdict(discovery)),
+        aligned(response_text.performance_table(discovery), without=["No test, %"]),
+    ]
+    record = response_text.discovery_json(discovery, models)
+    return DiscoveryReport("response", discovery_page(discovery, models), record, sheets, files, paragraphs)
 
 
 def discovery_page(discovery: ResponseDiscovery, models: Mapping[str, Model]) -> Page:
@@ -38,7 +56,7 @@ def discovery_page(discovery: ResponseDiscovery, models: Mapping[str, Model]) ->
         subtitle=f"{counted(len(patients.samples), 'patient')} · {patients.is_treated.sum()} treated · "
         f"{len(discovery.screen.sizes)} screened by sequencing",
         headlines=_headlines(discovery),
-        summary=tables.verdict(discovery),
+        summary=response_text.verdict(discovery),
         notes=discovery.notes,
         sections=[Section(title, blocks) for title, part in parts.items() if (blocks := list(part(discovery)))],
         provenance={
@@ -53,7 +71,7 @@ def discovery_page(discovery: ResponseDiscovery, models: Mapping[str, Model]) ->
 
 def _headlines(discovery: ResponseDiscovery) -> dict[str, str]:
     headlines = {}
-    if (name := tables.last_stage(discovery)) and (best := leading(discovery, name)):
+    if (name := response_text.last_stage(discovery)) and (best := leading(discovery, name)):
         headlines[f"{NAMES[name]}: AUC, {BASES[best.basis]}"] = point_estimate(best.auc, hundredths)
         verdict = "Beyond chance" if best.basis == "independent" else "Needs new patients"
         headlines["Evidence"] = verdict if best.beats_chance else "Within chance"
@@ -71,7 +89,7 @@ def _accuracy(discovery: ResponseDiscovery) -> Blocks:
         "is the error of giving everyone the commoner outcome. Intervals are DeLong's, at 95%. The noise limit is the "
         "AUC that pure noise passes once in 40 trials of that size."
     )
-    yield PageTable(tables.performance_table(discovery), "Each classifier, the last one first.", footnote, 3)
+    yield PageTable(response_text.performance_table(discovery), "Each classifier, the last one first.", footnote, 3)
     if discovery.arrays:
         yield (
             f"Cross-validated: in each of {FOLDS} folds the dispersions, the tests of all bins, the top list, the "
@@ -105,10 +123,13 @@ def _regions(discovery: ResponseDiscovery) -> Blocks:
     caption = f"The samples, in Ward's clusters by the most variable bins (up to {response_figures.VARIABLE_BINS:,})."
     yield PageFigure("clusters", partial(response_figures.cluster_figure, screen), caption)
     yield PageTable(
-        tables.filter_table(discovery), "The treated arm's significant regions, by the first filter that each failed."
+        response_text.filter_table(discovery),
+        "The treated arm's significant regions, by the first filter that each failed.",
     )
     yield PageTable(
-        tables.region_table(discovery), "The top list.", "A fold change above 0 is more methylation in responders."
+        response_text.region_table(discovery),
+        "The top list.",
+        "A fold change above 0 is more methylation in responders.",
     )
     if len(screen.top.bins):
         caption = (
@@ -135,7 +156,7 @@ def _arrays(discovery: ResponseDiscovery) -> Blocks:
         footnote = (
             "Weights are log odds for each unit of M-value. The last column needs samples that both platforms measured."
         )
-        yield PageTable(tables.array_table(discovery), "The elastic net on the confirmed probes.", footnote, 3)
+        yield PageTable(response_text.array_table(discovery), "The elastic net on the confirmed probes.", footnote, 3)
 
 
 def _massarray(discovery: ResponseDiscovery) -> Blocks:
@@ -181,7 +202,9 @@ def _massarray(discovery: ResponseDiscovery) -> Blocks:
         )
         yield PageFigure("units", partial(box_figure, plots, 4, 2.4), caption)
     yield PageTable(
-        tables.unit_table(discovery), "The lasso on those units.", "Weights are log odds for each unit of M-value."
+        response_text.unit_table(discovery),
+        "The lasso on those units.",
+        "Weights are log odds for each unit of M-value.",
     )
 
 
@@ -194,7 +217,8 @@ def _clinical(discovery: ResponseDiscovery) -> Blocks:
         "are not independent of each other, so take P values and intervals as approximate."
     )
     yield PageTable(
-        tables.adjustment_table(discovery), "The score's odds ratio for response, by Firth's logistic regression."
+        response_text.adjustment_table(discovery),
+        "The score's odds ratio for response, by Firth's logistic regression.",
     )
     if (joint := clinical.adjustments[-1]).covariates:
         ratios = [
@@ -207,7 +231,7 @@ def _clinical(discovery: ResponseDiscovery) -> Blocks:
         )
     if clinical.survival:
         footnote = "The hazard ratio is Cox's, of those predicted to respond against the others."
-        yield PageTable(tables.survival_table(discovery), "Survival by predicted group.", footnote)
+        yield PageTable(response_text.survival_table(discovery), "Survival by predicted group.", footnote)
         yield PageFigure(
             "survival",
             partial(response_figures.survival_figure, clinical.survival),

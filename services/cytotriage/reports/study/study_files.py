@@ -9,9 +9,9 @@ from typing import Any
 from cytotriage.common.phrases import printable
 from cytotriage.reports.drawing import MAX_PANELS
 from cytotriage.reports.spreadsheet import csv_text, flatten
-from cytotriage.reports.study import terminal
+from cytotriage.reports.study import study_text
 from cytotriage.reports.study.study_figures import figures
-from cytotriage.reports.study.terminal import ACCURACY, EFFICIENCY, has_curve
+from cytotriage.reports.study.study_text import ACCURACY, EFFICIENCY, has_curve
 from cytotriage.reports.writing import render_page, replace_files
 from cytotriage.study.result import Study
 
@@ -23,7 +23,7 @@ def write_study_report(study: Study, folder: str | PathLike[str], *, title: str 
     """Writes the study's files, and returns the path of the HTML page."""
     drawn, out = figures(study), Path(folder)
     page = render_page(
-        "study/study.html", study=study, figures=drawn, title=title, text=terminal, max_panels=MAX_PANELS
+        "study/study.html", study=study, figures=drawn, title=title, text=study_text, max_panels=MAX_PANELS
     )
     files = {
         PAGE_FILE: page,

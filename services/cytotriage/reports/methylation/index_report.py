@@ -12,7 +12,7 @@ from cytotriage.methylation.index.discovery import IndexDiscovery
 from cytotriage.methylation.index.fitted import SIGNIFICANT_Q, IndexSearch
 from cytotriage.methylation.index.validation import Scored
 from cytotriage.reports.methylation import index_figures, index_text
-from cytotriage.reports.methylation.folder import Report
+from cytotriage.reports.methylation.discovery_report import DiscoveryReport
 from cytotriage.reports.methylation.heat_map import HeatMap
 from cytotriage.reports.methylation.index_text import weight_rows
 from cytotriage.reports.methylation.sections import Blocks, Page, PageFigure, PageTable, Section
@@ -25,7 +25,7 @@ _GENUS = re.compile(r"^.*([A-Z])[a-z]+[\W_]+(?:s__)?(?=[a-z]+$)")
 _REGIONS = {"island": "relation to CpG islands", "gene_region": "gene region"}
 
 
-def index_report(discovery: IndexDiscovery) -> Report:
+def index_report(discovery: IndexDiscovery) -> DiscoveryReport:
     sets = [("Validation", discovery.validation), *discovery.tissues.items()]
     paragraphs = [
         printable(index_text.ranking_sentence(discovery.search, discovery.labels)) if discovery.search else "",
@@ -34,7 +34,7 @@ def index_report(discovery: IndexDiscovery) -> Report:
     ]
     record, sheets = index_text.discovery_json(discovery), index_text.spreadsheets(discovery)
     models = {"index-model.json": None if discovery.runs_backwards else discovery.model}
-    return Report("index", discovery_page(discovery), record, sheets, models, paragraphs)
+    return DiscoveryReport("index", discovery_page(discovery), record, sheets, models, paragraphs)
 
 
 def discovery_page(discovery: IndexDiscovery) -> Page:

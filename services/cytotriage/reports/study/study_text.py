@@ -5,8 +5,8 @@ from dataclasses import astuple
 
 from cytotriage.common.phrases import counted, first_few, printable
 from cytotriage.reports import numbers
+from cytotriage.reports.notices import model_status
 from cytotriage.reports.numbers import estimate_cell, hundredths, percent, tenths, thousandths, whole
-from cytotriage.reports.text import model_status
 from cytotriage.reports.text_table import Cell, TextTable, aligned, text_table
 from cytotriage.study.accuracy import Accuracy
 from cytotriage.study.distributions import Distribution

@@ -1,1 +1,0 @@
-"""What `methylation tree` and `methylation discover panel` show."""

@@ -1,1 +1,0 @@
-"""What `methylation discover response` writes and prints."""

@@ -1,1 +1,0 @@
-"""Reports of a model's training and evaluation."""
