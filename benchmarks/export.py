@@ -14,7 +14,7 @@ import numpy as np
 import openslide
 
 from cytotriage import SlideSpec, simulate
-from cytotriage.slides.deidentification import write_clean_copy
+from cytotriage.slides.deidentification import write_deidentified_copy
 from cytotriage.slides.formats.tiff_tags import FieldType, Tag
 from cytotriage.slides.source import open_files
 from cytotriage.slides.writers import ndpi
@@ -44,7 +44,7 @@ def time_slide(path: Path, folder: Path) -> None:
     copy = folder / f"copy{path.suffix}"
     plain_s = cpu_s(partial(shutil.copyfile, path, copy))
     with ExitStack() as files:
-        clean_s = cpu_s(partial(write_clean_copy, open_files([path], files), copy, None, lambda _: None))
+        clean_s = cpu_s(partial(write_deidentified_copy, open_files([path], files), copy, None, lambda _: None))
     peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     with openslide.OpenSlide(path) as before, openslide.OpenSlide(copy) as after:
         for share in 0.5, 0.99:

@@ -18,10 +18,16 @@ from benchmarks.processes import timed
 from cytotriage.common.arrays import Flags
 from cytotriage.methylation.panel.cohort import PanelCohort, read_cohort
 from cytotriage.methylation.panel.discovery import discover_panel
-from cytotriage.methylation.panel.plan import NESTED_RESAMPLES, PanelPlan
 from cytotriage.methylation.panel.robustness import robustness
-from cytotriage.methylation.panel.screening import Panel, panels, screen
-from cytotriage.methylation.panel.search import draw_test_sets, search
+from cytotriage.methylation.panel.search import (
+    NESTED_RESAMPLES,
+    Panel,
+    PanelPlan,
+    draw_test_sets,
+    panels,
+    screen,
+    search,
+)
 from cytotriage.methylation.panel.simulation import MARKERS, PAPER_SAMPLES, PLANTED_PANEL, cohort_rows
 from cytotriage.methylation.tree.growing import fit_tree
 from cytotriage.methylation.tree.node import Node

@@ -13,16 +13,16 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.processes import timed
-from cytotriage.methylation.fitting.work import Work
+from cytotriage.methylation.fitting.checkpoints import ResumableJob
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.response.classifier import fit_classifier, m_values_of
 from cytotriage.methylation.response.counts import BinCounts
-from cytotriage.methylation.response.discovery import ResponseDiscovery, discover
+from cytotriage.methylation.response.discovery import ResponseDiscovery, discover_response
 from cytotriage.methylation.response.massarray import read_massarray
 from cytotriage.methylation.response.patients import Patients
 from cytotriage.methylation.response.regions import Filters
 from cytotriage.methylation.response.simulation import TrialSpec, simulate_trial
-from cytotriage.methylation.response.study import ResponseStudy, Settings
+from cytotriage.methylation.response.study import ResponseSettings, ResponseStudy
 from cytotriage.methylation.response.transfer import Transfer, Unit, quality_control, read_units, transfer
 
 GENOME = TrialSpec(bins=6_000_000, informative_share=0.11, reads=10_000_000)
@@ -54,8 +54,8 @@ def discover_in_noise(seed: int, bins: int, bootstraps: int) -> ResponseDiscover
         Measurements(samples[screened:], probes[:units], shares[screened:, :units], "beta"),
         [Unit(probe, [probe]) for probe in probes[:units]],
     )
-    settings = Settings(Filters(fdr=1, fold_change=1, top=12), 1, 0.0, bootstraps, seed)
-    return discover(study, settings, Work())
+    settings = ResponseSettings(Filters(fdr=1, fold_change=1, top=12), 1, 0.0, bootstraps, seed)
+    return discover_response(study, settings, ResumableJob())
 
 
 def noise_aucs(discoveries: list[ResponseDiscovery]) -> dict[tuple[str, str], list[float]]:
@@ -109,7 +109,7 @@ def report_noise(cohorts: int) -> bool:
 def report_pairs(shared_data: Path) -> None:
     print("| Tissue | Pairs | CpGs moved | Median r of a CpG | r of the log odds | Their shift |\n" + "|---" * 6 + "|")
     for name, moved in real_transfers(shared_data).items():
-        logits, median = moved.link_agreement, np.median([each.correlation for each in moved.probe_agreement.values()])
+        logits, median = moved.logit_agreement, np.median([each.correlation for each in moved.probe_agreement.values()])
         counts = f"{logits.pairs} | {len(moved.probe_agreement)} of {len(moved.units)}"
         print(f"| {name} | {counts} | {median:.2f} | {logits.correlation:.2f} | {logits.mean_difference:+.2f} |")
     print()

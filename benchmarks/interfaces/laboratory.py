@@ -21,7 +21,7 @@ from cytotriage.cases.db.review_tables import Announcement, Signature, Verdict
 from cytotriage.cases.db.run_tables import ListedSlide, Run
 from cytotriage.cases.scans import lifecycle
 from cytotriage.cases.status import rank_of
-from cytotriage.lis.orders import Request
+from cytotriage.lis.orders import OrderRequest
 from cytotriage.methylation.file_scoring import score_file
 from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.runtime.settings import DataFolder
@@ -144,7 +144,7 @@ class _Days:
 
     def _order(self, case_id: int, at: float, state: str) -> None:
         echo = {"PID-3": [[[f"{state}-{case_id}"]]], "PID-5": [[["Müller-Lüdenscheidt"], ["Anna"]]]}
-        request = Request(accession(case_id), "dual_stain", f"P-{case_id}", False, False, at, [], None, None, echo)
+        request = OrderRequest(accession(case_id), "dual_stain", f"P-{case_id}", False, False, at, [], None, None, echo)
         row = {"case_id": case_id, "test": request.test, "state": state, "placer_number": request.placer_number}
         self._rows[LabOrder].append(
             row | {"sent_at": at, "received_at": at, "request": {"format_version": 1} | vars(request)}

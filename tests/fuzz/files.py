@@ -16,13 +16,13 @@ from PIL import Image
 from cytotriage.admin.backup.archive import Archive
 from cytotriage.apps.api.ordering.handler import OrderHandler
 from cytotriage.apps.uploader.grouping import FileHints
-from cytotriage.apps.uploader.journal import Journal, Standing
+from cytotriage.apps.uploader.journal import Journal, UploadState
 from cytotriage.cases.db.database import Database
 from cytotriage.common.errors import RefusedError
 from cytotriage.detection.models.bundle import load_bundle
 from cytotriage.detection.tiling import Target, Window
 from cytotriage.lis import mllp
-from cytotriage.lis.acknowledgements import read_answer
+from cytotriage.lis.acknowledgements import read_acknowledgement
 from cytotriage.lis.order_messages import looks_whole, split_file
 from cytotriage.lis.profile import Profile
 from cytotriage.methylation.arrays.beta_tables.betas import read_betas, write_betas
@@ -160,7 +160,7 @@ def journal(folder):
 
     def read():
         with closing(Journal(path, "gs://a")) as opened:
-            assert opened.standing({"new.ndpi": (9, 99)}) == Standing.UNSENT
+            assert opened.standing({"new.ndpi": (9, 99)}) == UploadState.UNSENT
             return opened.standing(files), opened.read_contents(), opened.crashes(files)
 
     used = [range(at, at + 64) for at in range(0, path.stat().st_size, 64) if any(path.read_bytes()[at : at + 64])]
@@ -212,9 +212,9 @@ def hl7(folder):
 
     def judge(content):
         looks_whole(content)
-        read_answer(content.replace(b"PID|1", b"MSA|AA"), desk.profile)
+        read_acknowledgement(content.replace(b"PID|1", b"MSA|AA"), desk.profile)
         messages = {*asyncio.run(frames(content)), *split_file(content)} - {_ORDER}
-        answers = [read_answer(each, desk.profile) for sent in sorted(messages) for each in desk.answers(sent)]
+        answers = [read_acknowledgement(each, desk.profile) for sent in sorted(messages) for each in desk.answers(sent)]
         assert all(answers), "an answer cannot be read"
         return "same" if all(each.is_accepted for each in answers) else "refused"
 

@@ -16,7 +16,7 @@ from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.common.errors import RefusedError
 from cytotriage.slides import Box, open_slide
 from cytotriage.slides.colour import to_srgb
-from cytotriage.slides.deidentification import write_clean_copy
+from cytotriage.slides.deidentification import write_deidentified_copy
 from cytotriage.slides.formats import tiff
 from cytotriage.slides.formats.tiff_directories import read_directories, with_children
 from cytotriage.slides.source import open_files
@@ -132,7 +132,7 @@ def cleaning(build, folder):
         path.write_bytes(content)
         try:
             with ExitStack() as files:
-                write_clean_copy(open_files([path], files), copy, None, lambda _: None)
+                write_deidentified_copy(open_files([path], files), copy, None, lambda _: None)
         except RefusedError as error:
             return refused(error)
         assert not marked.traces_in(copy.read_bytes()), "the copy names the patient"

@@ -6,12 +6,13 @@ from sqlalchemy import select, update
 from cytotriage.apps.api.announcing import Announcer
 from cytotriage.apps.api.ordering.handler import OrderHandler
 from cytotriage.apps.api.server import start_api
-from cytotriage.apps.methylation.server import methylation_desk
+from cytotriage.apps.methylation.server import methylation_routes
 from cytotriage.cases.db.case_tables import Case
 from cytotriage.cases.db.review_tables import Announcement
 from cytotriage.lis.profile import Profile
-from cytotriage.runtime.integrations import Announcing, Hl7
-from cytotriage.runtime.settings import Policy, Web
+from cytotriage.runtime.lis_settings import DeliverySettings, Hl7Settings
+from cytotriage.runtime.settings import WebSettings
+from cytotriage.runtime.sign_out_policy import SignOutPolicy
 from tests.apps.api.lab import Lab
 from tests.apps.api.plates import write_models
 from tests.apps.api.receiver import LoopbackServer
@@ -54,9 +55,13 @@ def models(tmp_path_factory):
 @pytest.fixture
 def lab(rig, tiny, models):  # noqa: F811
     """It queues results, which go out only when a test calls `deliver`."""
-    web = Web(port=free_port(), policy=Policy(reread_share=0, channels=("hl7",), time_zone="Europe/Vienna"))
+    web = WebSettings(
+        port=free_port(), policy=SignOutPolicy(reread_share=0, channels=("hl7",), time_zone="Europe/Vienna")
+    )
     with ExitStack() as stack:
-        start_api(stack, web, rig.database, rig.slides, rig.copies, None, [methylation_desk(web, rig.database, models)])
+        start_api(
+            stack, web, rig.database, rig.slides, rig.copies, None, [methylation_routes(web, rig.database, models)]
+        )
         yield Lab(rig, web.url, tiny)
 
 
@@ -72,7 +77,9 @@ def deliver(lab, receiver):
     def run(**settings):
         with lab.rig.database.writing() as session:
             session.execute(update(Announcement).values(due_at=0))
-        announcer = Announcer(lab.rig.database, Announcing(hl7=Hl7(**{"hl7_results": receiver.url} | settings)))
+        announcer = Announcer(
+            lab.rig.database, DeliverySettings(hl7=Hl7Settings(**{"hl7_results": receiver.url} | settings))
+        )
         announcer.deliver_due("hl7")
 
     return run

@@ -8,11 +8,12 @@ from sqlalchemy import update
 
 from cytotriage.apps.api.announcing import Announcer
 from cytotriage.apps.api.server import start_api
-from cytotriage.apps.methylation.server import methylation_desk
+from cytotriage.apps.methylation.server import methylation_routes
 from cytotriage.cases.db.database import DAY_S
 from cytotriage.cases.db.review_tables import Announcement
-from cytotriage.runtime.integrations import Announcing
-from cytotriage.runtime.settings import Policy, Web
+from cytotriage.runtime.lis_settings import DeliverySettings
+from cytotriage.runtime.settings import WebSettings
+from cytotriage.runtime.sign_out_policy import SignOutPolicy
 from tests.apps.api.lab import ApiError, Lab
 from tests.apps.api.plates import PANEL, export, named
 from tests.apps.api.receiver import SECRET, Receiver
@@ -25,9 +26,13 @@ pytestmark = embedded_only
 
 @pytest.fixture
 def lab(rig, tiny, models):
-    web = Web(port=free_port(), policy=Policy(reread_share=0, channels=("hl7", "webhook"), time_zone="UTC"))
+    web = WebSettings(
+        port=free_port(), policy=SignOutPolicy(reread_share=0, channels=("hl7", "webhook"), time_zone="UTC")
+    )
     with ExitStack() as stack:
-        start_api(stack, web, rig.database, rig.slides, rig.copies, None, [methylation_desk(web, rig.database, models)])
+        start_api(
+            stack, web, rig.database, rig.slides, rig.copies, None, [methylation_routes(web, rig.database, models)]
+        )
         yield Lab(rig, web.url, tiny)
 
 
@@ -37,7 +42,7 @@ def announce(lab):
     with Receiver() as webhook:
 
         def run():
-            settings = Announcing(webhook_url=webhook.url, webhook_secret=SECRET)
+            settings = DeliverySettings(webhook_url=webhook.url, webhook_secret=SECRET)
             Announcer(lab.rig.database, settings).deliver_due("webhook")
             return webhook.report_ids()
 

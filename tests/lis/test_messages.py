@@ -12,15 +12,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cytotriage.common.errors import RefusedError
-from cytotriage.lis.acknowledgements import acknowledge, read_answer
-from cytotriage.lis.contents import Result
+from cytotriage.lis.acknowledgements import acknowledge, read_acknowledgement
+from cytotriage.lis.contents import ReportContents
 from cytotriage.lis.fhir import diagnostic_report
 from cytotriage.lis.order_messages import looks_whole, read_requests, split_file
-from cytotriage.lis.orders import Fault, MessageError
+from cytotriage.lis.orders import Hl7ErrorCode, MessageError
 from cytotriage.lis.profile import TESTS, Codes, Profile, load_profile
 from cytotriage.lis.result_messages import write_result
 from cytotriage.reports.notices import REPORT_NOTICE
-from cytotriage.runtime.integrations import Hl7, Mllp
+from cytotriage.runtime.lis_settings import Hl7Settings, MllpAddress
 from cytotriage.v1.cases_pb2 import Report
 from tests.conftest import REPOSITORY
 from tests.lis.peers import ANNA, field, framed, order, segments, unescaped, validated
@@ -50,7 +50,7 @@ def request_of(message, **profile):
 
 def oru(signed, earlier=(), ordered=None, **profile):
     orders = {"dual_stain": request_of(ordered, **profile).echo} if ordered else {}
-    return write_result(Result(signed, earlier, orders), Profile(**profile), VIENNA)
+    return write_result(ReportContents(signed, earlier, orders), Profile(**profile), VIENNA)
 
 
 def observed(message):
@@ -131,7 +131,7 @@ def test_methylation_is_a_test_of_its_own_and_is_taken_back_when_withdrawn():
     assert b"SIMULATED MODEL" in message
     validated(withdrawn := oru(report("negative", 3), [plain, both]))
     assert {value for (code, _), value in observed(withdrawn).items() if "METH" in code} == {('""', "", "D")}
-    assert "DNA methylation: withdrawn" in fhir(Result(report("negative", 3), [plain, both], {})).conclusion
+    assert "DNA methylation: withdrawn" in fhir(ReportContents(report("negative", 3), [plain, both], {})).conclusion
 
 
 @pytest.mark.parametrize(("call", "said"), [("negative", "NEG"), ("unsatisfactory", "INVALID")])
@@ -141,7 +141,7 @@ def test_methylation_alone_says_nothing_of_the_dual_stain(call, said):
     validated(message := oru(signed))
     assert (observed(message)["METHCALL", ""][0], field(message, "SPM-4")[:4]) == (said, "SELF")
     assert ("METHSCORE", "8") not in observed(message)
-    resource = fhir(Result(signed, [], {}))
+    resource = fhir(ReportContents(signed, [], {}))
     assert (resource.code.coding[0].code, resource.conclusionCode[0].coding[0].code) == ("METH", said)
     assert not re.search("P16KI67|DSCALL", message.decode() + json.dumps(resource.as_json()))
 
@@ -154,13 +154,15 @@ def test_an_order_for_a_dual_stain_is_answered_when_no_slide_will_come():
     assert requests == [("", "METH", "F"), ("P-C26-0001", "P16KI67", "X")]
     assert [row[5] for row in segments(message, "ORC")] == ["CM", "CA"]
     assert (b"no slide: The vial leaked" in message, b"DSCALL" in message) == (True, False)
-    assert ": not done" in fhir(Result(signed, [], {"dual_stain": request_of(order("C26-0001")).echo})).conclusion
+    assert (
+        ": not done" in fhir(ReportContents(signed, [], {"dual_stain": request_of(order("C26-0001")).echo})).conclusion
+    )
     assert observed(oru(report("positive", 2), [signed], order("C26-0001")))["DSCALL", ""] == ("POS", "A", "F")
 
 
 def test_fhir_gives_the_same_report():
     orders = {"dual_stain": request_of(order("C26-0001")).echo}
-    result = Result(report("negative", 2, AWKWARD, "Overlap"), [report()], orders)
+    result = ReportContents(report("negative", 2, AWKWARD, "Overlap"), [report()], orders)
     resource = fhir(result)
     patient, specimen, call, cells, _ = resource.contained
     assert (resource.status, call.status, call.valueCodeableConcept.coding[0].code) == ("corrected", "corrected", "NEG")
@@ -348,7 +350,7 @@ def test_the_specimen_is_read_from_its_type_or_site(lines, expected):
 )
 def test_each_acknowledgement_is_sent_when_it_is_asked_for(accept, application, if_taken, if_refused):
     message = CLEAN.replace(b"2.5.1||||", f"2.5.1|||{accept}|{application}".encode())
-    for error, expected in (None, if_taken), (MessageError(Fault.DATA_TYPE_ERROR, "Why."), if_refused):
+    for error, expected in (None, if_taken), (MessageError(Hl7ErrorCode.DATA_TYPE_ERROR, "Why."), if_refused):
         answers = [validated(each) for each in acknowledge(message, error, Profile(), None)]
         assert [each.msa.msa_1.to_er7() for each in answers] == expected.split()
         assert [each.name for each in answers] == ["ACK" if "C" in code else "ORL_O22" for code in expected.split()]
@@ -374,7 +376,7 @@ def test_an_answer_has_the_type_and_the_error_fields_of_its_version(kind, versio
     if version < "2.5":
         assert parsed.msa.msa_3.to_er7() == str(refusal.value)
         assert parsed.err.to_er7() == f"ERR|^^^103&{refusal.value}&HL70357"
-    assert read_answer(re.sub(rb"(MSA\|AE\|\w+).*?\r", rb"\1\r", answer), Profile()).text == str(refusal.value)
+    assert read_acknowledgement(re.sub(rb"(MSA\|AE\|\w+).*?\r", rb"\1\r", answer), Profile()).text == str(refusal.value)
 
 
 @pytest.mark.parametrize(
@@ -390,7 +392,7 @@ def test_a_result_has_its_collection_time_and_filler_number_wherever_the_order_h
     ordered = message_of("OML^O33", specimen, "ORC|NW|P1", 'OBR|1|||P16KI67|||""')
     validated(message := oru(report(), ordered=ordered, accession_field="SPM-2.1"))
     assert [field(message, each) for each in ("OBR-3", "OBR-7", "SPM-17")] == ["C26-0001", given, given]
-    result = Result(report(), [], {"dual_stain": request_of(ordered, accession_field="SPM-2.1").echo})
+    result = ReportContents(report(), [], {"dual_stain": request_of(ordered, accession_field="SPM-2.1").echo})
     resource = fhir(result).as_json()
     _, sample, call, *_ = resource["contained"]
     times = resource["effectiveDateTime"], call["effectiveDateTime"], sample["collection"]["collectedDateTime"]
@@ -404,7 +406,7 @@ def test_without_a_collection_time_a_result_gives_the_first_time_on_record_and_s
         validated(message)
         assert (field(message, "OBR-3"), field(message, "OBR-7")) == ("C26-0001", "20260201000000+0100")
         assert b"No collection time was given" in message
-    assert fhir(Result(first, [], {})).effectiveDateTime is None
+    assert fhir(ReportContents(first, [], {})).effectiveDateTime is None
 
 
 def test_a_filler_number_with_only_a_namespace_does_not_replace_the_accession():
@@ -414,7 +416,7 @@ def test_a_filler_number_with_only_a_namespace_does_not_replace_the_accession():
 
 def test_fhir_keeps_the_use_of_each_name_and_the_authority_of_each_identifier():
     ordered = order("C1", patient="111^^^WARD&1.2.3&ISO^MR||Alt^Anna^^^^^M~Müller^Anna^Eva^^Dr^^L")
-    patient = fhir(Result(report(), [], {"dual_stain": request_of(ordered).echo})).contained[0].as_json()
+    patient = fhir(ReportContents(report(), [], {"dual_stain": request_of(ordered).echo})).contained[0].as_json()
     assert patient["name"] == [
         {"use": "maiden", "family": "Alt", "given": ["Anna"]},
         {"use": "official", "family": "Müller", "given": ["Anna", "Eva"], "prefix": ["Dr"]},
@@ -439,7 +441,9 @@ def test_a_damaged_message_is_read_or_refused_and_can_be_answered(edits):
         message = message[:place] + text + message[place + length :]
     with suppress(MessageError):
         read_requests(message, Profile(), None)
-    assert all(read_answer(each, Profile()).is_accepted for each in acknowledge(message, None, Profile(), None))
+    assert all(
+        read_acknowledgement(each, Profile()).is_accepted for each in acknowledge(message, None, Profile(), None)
+    )
 
 
 @pytest.mark.parametrize(
@@ -480,17 +484,21 @@ def test_a_released_profile_opens():
 )
 def test_unsafe_or_mistyped_places_are_refused(given):
     with pytest.raises(RefusedError, match="--hl7-"):
-        Hl7(**given)
+        Hl7Settings(**given)
 
 
 def test_it_is_off_unless_asked_for_and_then_on_loopback():
-    assert (Hl7().orders, Hl7().results, Hl7("mllp://").orders) == (None, None, Mllp("127.0.0.1", 2575, False))
-    assert Hl7("mllp://[::]:7", hl7_trust_network=True).orders == Mllp("::", 7, False)
+    assert (Hl7Settings().orders, Hl7Settings().results, Hl7Settings("mllp://").orders) == (
+        None,
+        None,
+        MllpAddress("127.0.0.1", 2575, False),
+    )
+    assert Hl7Settings("mllp://[::]:7", hl7_trust_network=True).orders == MllpAddress("::", 7, False)
 
 
 @pytest.mark.parametrize("version", ["2.3.1", "2.4"])
 def test_a_long_cause_fits_the_fields_of_an_old_version(version):
-    error = MessageError(Fault.DATA_TYPE_ERROR, "MSH-9 must be A^B, C^D or E^F. " + "Here is more advice. " * 5)
+    error = MessageError(Hl7ErrorCode.DATA_TYPE_ERROR, "MSH-9 must be A^B, C^D or E^F. " + "Here is more advice. " * 5)
     (answer,) = acknowledge(message_of("ORM^O01", version=version), error, Profile(), None)
     for text in field(answer, "MSA-3"), field(answer, "ERR-1"):
         assert r"MSH-9 must be A\S\B, C\S\D or E\S\F." in text

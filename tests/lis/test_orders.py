@@ -23,7 +23,7 @@ from cytotriage.common.errors import RefusedError
 from cytotriage.lis.orders import patient_in_words
 from cytotriage.lis.profile import Profile
 from cytotriage.lis.wire import MAX_MESSAGE_BYTES
-from cytotriage.runtime.integrations import Hl7
+from cytotriage.runtime.lis_settings import Hl7Settings
 from tests.conftest import REPOSITORY
 from tests.lis.conftest import Desk
 from tests.lis.peers import ANNA, BERTA, ack, field, framed, order, patient_update, read_frame, segments, validated
@@ -124,7 +124,7 @@ def test_an_update_reaches_every_open_order_of_its_patient_and_no_other(desk):
 @embedded_only
 def test_both_acknowledgements_arrive_and_an_acknowledgement_gets_none(desk):
     with ExitStack() as stack:
-        start_ordering(stack, desk.database, Hl7(f"mllp://:{(port := free_port())}"), Profile(), None)
+        start_ordering(stack, desk.database, Hl7Settings(f"mllp://:{(port := free_port())}"), Profile(), None)
         connection = stack.enter_context(socket.create_connection((LOOPBACK, port)))
         message = order("C1").replace(b"2.5.1||||", b"2.5.1|||AL|AL")
         connection.sendall(ack(message) + framed(message))
@@ -203,7 +203,7 @@ def test_replicas_take_each_message_once(desk):
 
     with ExitStack() as stack, ThreadPoolExecutor() as threads:
         for port in ports:
-            start_ordering(stack, desk.database, Hl7(f"mllp://:{port}"), Profile(), None)
+            start_ordering(stack, desk.database, Hl7Settings(f"mllp://:{port}"), Profile(), None)
         assert list(threads.map(send_all, ports * 2)) == [["AA"] * 5] * 4
     with desk.database.reading() as session:
         assert session.scalar(select(func.count(LabOrder.id))) == 5
@@ -211,7 +211,7 @@ def test_replicas_take_each_message_once(desk):
 
 @embedded_only
 def test_the_listener_takes_untidy_frames_and_keeps_its_limits(desk):
-    settings = Hl7(f"mllp://:{(port := free_port())}")
+    settings = Hl7Settings(f"mllp://:{(port := free_port())}")
     with ExitStack() as stack:
         start_ordering(stack, desk.database, settings, Profile(), None)
         with pytest.raises(RefusedError, match="--hl7-orders"):
@@ -240,7 +240,7 @@ def test_at_the_limit_the_quietest_connection_makes_way(desk, monkeypatch):
 
     monkeypatch.setattr(listener, "MAX_CONNECTIONS", 2)
     with ExitStack() as stack:
-        start_ordering(stack, desk.database, Hl7(f"mllp://:{(port := free_port())}"), Profile(), None)
+        start_ordering(stack, desk.database, Hl7Settings(f"mllp://:{(port := free_port())}"), Profile(), None)
         busy, stalled = connect(), connect()
         send(stalled, "C1", then=b"\x0bMSH|half sent")
         send(busy, "C2")
@@ -252,7 +252,7 @@ def test_at_the_limit_the_quietest_connection_makes_way(desk, monkeypatch):
 def test_nothing_is_acknowledged_while_the_database_is_down(tmp_path):
     with ExitStack() as stack:
         database = stack.enter_context(closing(Database(tmp_path / "absent" / "cytotriage.db")))
-        start_ordering(stack, database, Hl7(f"mllp://:{(port := free_port())}"), Profile(), None)
+        start_ordering(stack, database, Hl7Settings(f"mllp://:{(port := free_port())}"), Profile(), None)
         connection = stack.enter_context(socket.create_connection((LOOPBACK, port)))
         connection.sendall(framed(order("C1")))
         assert connection.recv(1) == b""
@@ -271,7 +271,9 @@ def test_over_tls_only_a_known_sender_is_heard(desk, certificates):
             return field(read_frame(connection), "MSA-1")
 
     with ExitStack() as stack:
-        start_ordering(stack, desk.database, Hl7(f"mllps://:{port}", hl7_cert=ours, hl7_ca=theirs), Profile(), None)
+        start_ordering(
+            stack, desk.database, Hl7Settings(f"mllps://:{port}", hl7_cert=ours, hl7_ca=theirs), Profile(), None
+        )
         for stranger in None, ours:
             with pytest.raises((ssl.SSLError, ConnectionError)):
                 send("C1", stranger)

@@ -17,7 +17,7 @@ from cytotriage.cases.delivery import outbox
 from cytotriage.cli.doctor.announcements import announcements
 from cytotriage.cli.doctor.laboratory_system import laboratory_system
 from cytotriage.lis.profile import Profile
-from cytotriage.runtime.integrations import Announcing, Hl7
+from cytotriage.runtime.lis_settings import DeliverySettings, Hl7Settings
 from cytotriage.v1.upload_pb2 import Options
 from tests.apps.api.lab import ApiError
 from tests.apps.api.plates import PANEL, export, named
@@ -69,7 +69,8 @@ def test_every_result_arrives_in_order_through_drops_delays_and_rejections(
 
     receiver.manner = answer
     replicas = [
-        Announcer(desk.database, Announcing(hl7=Hl7(hl7_results=receiver.url, hl7_profile=profile))) for _ in range(2)
+        Announcer(desk.database, DeliverySettings(hl7=Hl7Settings(hl7_results=receiver.url, hl7_profile=profile)))
+        for _ in range(2)
     ]
 
     def is_all_delivered():
@@ -307,7 +308,7 @@ def test_files_are_dropped_whole_and_in_order_once_the_folder_is_there(lab, doct
     doctor.sign_positive(case_id, amendment_reason="Missed")
     deliver(hl7_results=str(drop))
     assert "cannot be written" in doctor.ListDeliveries()["deliveries"][0]["problem"]
-    assert [each.grade for each in laboratory_system(Hl7(hl7_results=str(drop)))] == ["ok", "fault"]
+    assert [each.grade for each in laboratory_system(Hl7Settings(hl7_results=str(drop)))] == ["ok", "fault"]
     drop.mkdir()
     deliver(hl7_results=str(drop))
     messages = [path.read_bytes() for path in sorted(drop.iterdir())]
@@ -334,4 +335,4 @@ def test_over_tls_only_a_trusted_receiver_is_told(lab, doctor, deliver, certific
             ({}, "fault"),
             ({"hl7_results": f"mllp://{LOOPBACK}:{free_port()}"}, "fault"),
         ):
-            assert list(laboratory_system(Hl7(**settings | changes)))[-1].grade == grade
+            assert list(laboratory_system(Hl7Settings(**settings | changes)))[-1].grade == grade

@@ -18,8 +18,9 @@ from cytotriage.apps.api.server import start_api
 from cytotriage.cases.db.review_tables import Announcement
 from cytotriage.lis.contents import control_id
 from cytotriage.lis.profile import Profile
-from cytotriage.runtime.integrations import Announcing, Hl7
-from cytotriage.runtime.settings import Policy, Web
+from cytotriage.runtime.lis_settings import DeliverySettings, Hl7Settings
+from cytotriage.runtime.settings import WebSettings
+from cytotriage.runtime.sign_out_policy import SignOutPolicy
 from cytotriage.runtime.storage.manifest import new_id
 from tests.apps.api.lab import ApiError, Lab
 from tests.apps.api.plates import named
@@ -64,7 +65,9 @@ class Laboratory:
         self.lab, self.hl7, self.webhook, self.random = lab, hl7, webhook, random.Random(seed)
         self.doctor, self.agent = lab.user("doctor", "pathologist"), lab.user("lis", "agent")
         self.readers = [lab.user("rita"), lab.user("otto"), self.doctor]
-        settings = Announcing(hl7=Hl7(hl7_results=hl7.url), webhook_url=webhook.url, webhook_secret=SECRET)
+        settings = DeliverySettings(
+            hl7=Hl7Settings(hl7_results=hl7.url), webhook_url=webhook.url, webhook_secret=SECRET
+        )
         self.announcer = Announcer(lab.rig.database, settings)
         self.case_ids, self.accession_of, self.run_of = {}, {}, {}
         self.run_number, self.failed_runs = 1, set()
@@ -313,8 +316,8 @@ class Laboratory:
 )
 def test_every_report_is_what_its_signer_saw_and_the_tally_is_a_recount(rig, tiny, receiver, seed, reread_share):
     at_noon = f"Etc/GMT{datetime.now(UTC).hour - 12:+}"  # so that the run lies within one day
-    policy = Policy(reread_share=reread_share, countersign_positives=True, channels=CHANNELS, time_zone=at_noon)
-    web = Web(port=free_port(), policy=policy)
+    policy = SignOutPolicy(reread_share=reread_share, countersign_positives=True, channels=CHANNELS, time_zone=at_noon)
+    web = WebSettings(port=free_port(), policy=policy)
     with ExitStack() as stack:
         start_api(stack, web, rig.database, rig.slides, rig.copies, None, [])
         laboratory = Laboratory(Lab(rig, web.url, tiny), receiver, stack.enter_context(WebhookReceiver()), seed)

@@ -8,7 +8,7 @@ import pytest
 import requests
 
 from cytotriage.apps.api.channels.webhook import WebhookChannel
-from cytotriage.runtime.integrations import Announcing
+from cytotriage.runtime.lis_settings import DeliverySettings
 from tests.apps.api.receiver import Receiver
 from tests.deploy.servers import self_signed
 from tests.manual.pages import to_run
@@ -121,7 +121,9 @@ def test_serving_over_https(terminal, tmp_path):
 def test_a_receiver_verifies_an_announcement(terminal, receiver):
     terminal.run(to_run("announcements.md", "export"), {"https://lis.lab.example": receiver.url})
     url, secret = (terminal.variables[f"CYTOTRIAGE_WEBHOOK_{name}"] for name in ("URL", "SECRET"))
-    WebhookChannel(url, Announcing(webhook_url=url, webhook_secret=secret).webhook_key).send("a", b'{"number":1}', 15)
+    WebhookChannel(url, DeliverySettings(webhook_url=url, webhook_secret=secret).webhook_key).send(
+        "a", b'{"number":1}', 15
+    )
     (request,) = receiver.requests
     given = {"secret": secret, "body_bytes": request.body, "headers": dict(request.headers)}
     assert terminal.python(to_run("announcements.md", "Webhook(secret)"), **given)["released"] == {"number": 1}

@@ -15,7 +15,7 @@ from hypothesis.extra.numpy import arrays
 from cytotriage.common.errors import RefusedError
 from cytotriage.methylation.arrays.beta_tables import blocks, text_tables
 from cytotriage.methylation.arrays.beta_tables.betas import read_betas, write_betas
-from cytotriage.methylation.arrays.exclusions import read_probe_list
+from cytotriage.methylation.arrays.preprocessing import read_probe_list
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.tables import limits
 

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from cytotriage.common.errors import RefusedError
+from cytotriage.methylation.fitting.checkpoints import ResumableJob
 from cytotriage.methylation.fitting.cross_validation import cross_validate, stratified_folds
 from cytotriage.methylation.fitting.elastic_net import fit_path
 from cytotriage.methylation.fitting.firth import Effect, firth
 from cytotriage.methylation.fitting.logistic import logistic_each, null_share, q_values
-from cytotriage.methylation.fitting.work import Work
 
 both_cases = pytest.mark.parametrize("case", "ab")
 
@@ -125,16 +125,16 @@ def squares(job, done, fail_at=None):
 def test_work_resumes_only_the_same_fit(tmp_path):
     folder, data, done, shown = tmp_path / "steps", np.zeros(5000), [], []
     with pytest.raises(KeyboardInterrupt):
-        squares(Work(folder, [data, "lasso"]), done, fail_at=2)
-    job = Work(folder, [data, "lasso"], lambda label, share: shown.append(share))
+        squares(ResumableJob(folder, [data, "lasso"]), done, fail_at=2)
+    job = ResumableJob(folder, [data, "lasso"], lambda label, share: shown.append(share))
     assert squares(job, done) == [0, 1, 4, 9]
     assert (done, job.resumed_steps, shown) == ([0, 1, 2, 3], 2, [0, 0.25, 0.5, 0.75, 1])
     for other in ([data, "ridge"], [np.where(np.arange(5000) == 2500, 1.0, 0), "lasso"]):
-        squares(Work(folder, other), done := [])
+        squares(ResumableJob(folder, other), done := [])
         assert done == [0, 1, 2, 3]
     for path in folder.iterdir():
         path.write_bytes(path.read_bytes()[:100])
-    assert squares(Work(folder, [data, "lasso"]), []) == [0, 1, 4, 9]
+    assert squares(ResumableJob(folder, [data, "lasso"]), []) == [0, 1, 4, 9]
     job.discard()
     assert not folder.exists()
 
@@ -142,4 +142,4 @@ def test_work_resumes_only_the_same_fit(tmp_path):
 def test_work_that_cannot_be_saved_is_refused(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(RefusedError, match="cannot write to"):
-        squares(Work(tmp_path / "file" / "steps"), [])
+        squares(ResumableJob(tmp_path / "file" / "steps"), [])

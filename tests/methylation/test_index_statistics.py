@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import false_discovery_control, fisher_exact, rankdata
 
+from cytotriage.methylation.fitting.checkpoints import ResumableJob
 from cytotriage.methylation.fitting.cross_validation import cross_validate, stratified_folds
 from cytotriage.methylation.fitting.logistic import logistic_each
-from cytotriage.methylation.fitting.work import Work
 from cytotriage.methylation.index import enrichment, ranking
+from cytotriage.methylation.index.fitted import tune
 from cytotriage.methylation.index.ranking import rank_cpgs
 from cytotriage.methylation.index.training import Training, hold_out, impute_usable_cpgs
-from cytotriage.methylation.index.tuning import tune
 
 both_cases = pytest.mark.parametrize("case", "ab")
 
@@ -88,7 +88,9 @@ def test_ranking_before_the_folds_leaks_and_ranking_inside_them_does_not():
     for seed in range(4):
         training = noise(80, 1500, seed)
         folds = stratified_folds(training.is_case, 4, np.random.default_rng(seed))
-        aucs[seed] = [tune(training, [40], [0.3], folds, rank_once, Work()).chosen.auc for rank_once in (False, True)]
+        aucs[seed] = [
+            tune(training, [40], [0.3], folds, rank_once, ResumableJob()).chosen.auc for rank_once in (False, True)
+        ]
     assert abs(aucs[:, 0].mean() - 0.5) < 0.1
     assert aucs[:, 1].min() > 0.9
 
@@ -97,7 +99,7 @@ def test_tuning_on_all_cpgs_is_plain_cross_validation():
     training = noise(60, 30)
     training.betas[:, :3] += 0.3 * training.is_case[:, None]
     folds = stratified_folds(training.is_case, 3, np.random.default_rng(0))
-    found = tune(training, [30, 1000], [0.5], folds, False, Work())
+    found = tune(training, [30, 1000], [0.5], folds, False, ResumableJob())
     plain = cross_validate(training.betas, training.is_case, 0.5, folds, "auc")
     assert [each.auc for each in found.candidates] == pytest.approx([plain.curve.means.max()])
     logits = found.fit.logits(training.terms(found.ranking.order))

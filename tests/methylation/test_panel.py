@@ -17,10 +17,8 @@ from cytotriage.methylation.model import Qmsp
 from cytotriage.methylation.model_files import load_model
 from cytotriage.methylation.panel.cohort import read_cohort
 from cytotriage.methylation.panel.discovery import discover_panel
-from cytotriage.methylation.panel.plan import PanelPlan
 from cytotriage.methylation.panel.robustness import robustness
-from cytotriage.methylation.panel.screening import count_panels, panels
-from cytotriage.methylation.panel.search import draw_test_sets, search
+from cytotriage.methylation.panel.search import PanelPlan, count_panels, draw_test_sets, panels, search
 from cytotriage.methylation.panel.simulation import CLUSTERS, MARKERS, PLANTED_PANEL, cohort_rows, simulate_cohort
 from cytotriage.methylation.scoring import score
 from cytotriage.methylation.tree.growing import fit_tree

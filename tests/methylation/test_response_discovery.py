@@ -9,13 +9,13 @@ import pytest
 from click.testing import CliRunner
 
 from cytotriage.cli import main
-from cytotriage.methylation.fitting.work import Work
+from cytotriage.methylation.fitting.checkpoints import ResumableJob
 from cytotriage.methylation.response import simulation
-from cytotriage.methylation.response.discovery import discover
-from cytotriage.methylation.response.models import models
+from cytotriage.methylation.response.discovery import discover_response
+from cytotriage.methylation.response.models import build_models
 from cytotriage.methylation.response.patients import PatientColumns
 from cytotriage.methylation.response.regions import Filters
-from cytotriage.methylation.response.study import Files, Settings, read_study
+from cytotriage.methylation.response.study import ResponseFiles, ResponseSettings, read_study
 from cytotriage.methylation.scoring import score_values
 from cytotriage.reports.methylation import response_text
 from cytotriage.reports.methylation.response_report import discovery_page
@@ -53,7 +53,7 @@ def report(folder):
 @pytest.fixture(scope="module")
 def study(folder):
     names = "patients", "counts", "betas", "manifest", "massarray", "units"
-    files = Files(*(folder / f"trial/{name}.csv" for name in names))
+    files = ResponseFiles(*(folder / f"trial/{name}.csv" for name in names))
     return read_study(files, PatientColumns("response", arm="arm", treated="EXP"))
 
 
@@ -126,23 +126,23 @@ def test_a_stopped_discovery_resumes_and_its_models_score_as_it_judged_them(repo
         if label.startswith("Bootstrapping") and share >= 0.5:
             raise KeyboardInterrupt
 
-    settings = Settings(bootstraps=10)
+    settings = ResponseSettings(bootstraps=10)
     with pytest.raises(KeyboardInterrupt):
-        discover(study, settings, Work(tmp_path, study.contents(), stop))
-    found = discover(study, settings, job := Work(tmp_path, study.contents()))
+        discover_response(study, settings, ResumableJob(tmp_path, study.contents(), stop))
+    found = discover_response(study, settings, job := ResumableJob(tmp_path, study.contents()))
     assert job.resumed_steps == 2 + 5 + 5
     assert discovery_json(found, {})["performance"] == report["performance"]
-    for name, model in models(found).items():
+    for name, model in build_models(found).items():
         measured = study.betas if name == "array" else study.ratios
         scores = score_values(model, measured)
         assert np.log(scores / (1 - scores))[scores > 0] == pytest.approx(
-            found.classifiers[name].links(measured)[scores > 0]
+            found.classifiers[name].logits(measured)[scores > 0]
         )
 
 
 def test_finding_nothing_gives_a_report_and_no_model(study):
-    found = discover(replace(study, ratios=None), Settings(Filters(fold_change=1000)), Work())
-    assert models(found) == {}
+    found = discover_response(replace(study, ratios=None), ResponseSettings(Filters(fold_change=1000)), ResumableJob())
+    assert build_models(found) == {}
     assert found.performance["array"]["cross_validated"].auc.estimate == 0.5
     assert "no model came of it" in response_text.verdict(found)[1]
     assert [each.title for each in discovery_page(found, {}).sections] == [
@@ -156,7 +156,7 @@ def test_a_classifier_that_predicts_in_both_arms_is_called_unspecific(study):
     rows = study.patients.rows(study.ratios.samples)
     values = np.random.default_rng(0).uniform(0.1, 0.5, (len(rows), 2)) + 0.3 * study.patients.responded[rows, None]
     ratios = replace(study.ratios, markers=["u", "v"], values=values)
-    found = discover(replace(study, betas=None, ratios=ratios), Settings(bootstraps=2), Work())
+    found = discover_response(replace(study, betas=None, ratios=ratios), ResponseSettings(bootstraps=2), ResumableJob())
     assert "not specific" in response_text.verdict(found)[-1]
 
 

@@ -8,7 +8,7 @@ from cytotriage.methylation.response import counts as counts_module
 from cytotriage.methylation.response.counts import read_counts
 from cytotriage.methylation.response.massarray import parse_massarray, read_massarray
 from cytotriage.methylation.response.patients import PatientColumns, read_patients
-from cytotriage.methylation.response.study import Files, read_study
+from cytotriage.methylation.response.study import ResponseFiles, read_study
 from cytotriage.methylation.response.transfer import Unit, read_units
 from cytotriage.tables import limits
 
@@ -172,7 +172,7 @@ def test_positions_come_from_a_manifest_too_large_for_the_reader_of_tables(tmp_p
     for name, text in contents.items():
         (tmp_path / name).write_text(text)
     monkeypatch.setattr(limits, "MAX_BYTES", 1000)
-    files = Files(**{name: tmp_path / name for name in contents}, scale="percent")
+    files = ResponseFiles(**{name: tmp_path / name for name in contents}, scale="percent")
     study = read_study(files, PatientColumns("response"))
     assert study.places == {"cg00000001": ("X", 100_000), "cg00000002": ("1", 16_080)}
     assert study.betas.values.tolist() == [[0.25, 0.5, 0.75]]

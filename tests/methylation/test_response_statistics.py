@@ -9,14 +9,14 @@ from scipy import stats
 from benchmarks.response import discover_in_noise, noise_aucs, real_transfers
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.response.classifier import ResponseClassifier
+from cytotriage.methylation.response.clinical import compare_survival
 from cytotriage.methylation.response.confirmation import check_probe, confirmed, probes_by_bin
 from cytotriage.methylation.response.counts import BinCounts
 from cytotriage.methylation.response.exact_test import doubled_tail, exact_test, tmm_factors
-from cytotriage.methylation.response.models import models
+from cytotriage.methylation.response.models import build_models
 from cytotriage.methylation.response.performance import bootstrapped, plus_632
 from cytotriage.methylation.response.refit import rank_sum_p
 from cytotriage.methylation.response.regions import ArmComparison, Filters, top_list
-from cytotriage.methylation.response.survival import compare_survival
 from cytotriage.methylation.response.transfer import Unit, quality_control, transfer
 from cytotriage.study.estimates import Estimate
 
@@ -130,17 +130,17 @@ def test_a_unit_takes_the_weights_of_its_probes_and_a_lost_probe_stays_at_its_me
     moved = transfer(classifier, units, places, ratios, betas)
     assert moved.units == {"cg1": "cpg_1.2", "cg2": "cpg_1.2", "cg3": None}
     assert moved.weight_share == pytest.approx(4 / 6)
-    assert moved.classifier.links(ratios)[::-1] == pytest.approx(classifier.links(betas))
-    assert (moved.link_agreement.pairs, moved.link_agreement.mean_difference) == (3, pytest.approx(0))
+    assert moved.classifier.logits(ratios)[::-1] == pytest.approx(classifier.logits(betas))
+    assert (moved.logit_agreement.pairs, moved.logit_agreement.mean_difference) == (3, pytest.approx(0))
 
 
 def test_real_infinium_classifiers_move_to_the_same_samples_epityper(shared_data):
     transfers = real_transfers(shared_data)
-    assert [each.link_agreement.pairs for each in transfers.values()] == [168, 12]
+    assert [each.logit_agreement.pairs for each in transfers.values()] == [168, 12]
     for moved in transfers.values():
         assert len(moved.probe_agreement) >= 5
         assert np.median([each.correlation for each in moved.probe_agreement.values()]) > 0.8
-        assert moved.link_agreement.correlation > 0.9
+        assert moved.logit_agreement.correlation > 0.9
 
 
 @given(st.integers(0, 1000))
@@ -166,7 +166,7 @@ def test_632_plus_by_worked_examples():
 def test_on_pure_noise_only_the_apparent_aucs_are_high():
     """A step left outside the resampling would lift a corrected mean to near its apparent one."""
     aucs = noise_aucs(found := [discover_in_noise(seed, 100, 10) for seed in range(4)])
-    fitted = [model for each in found for model in models(each).values()]
+    fitted = [model for each in found for model in build_models(each).values()]
     assert len(fitted) > 8 and all(model.cutoff is None for model in fitted)
     assert all("not shown to be better than chance" in model.provenance.validated_on for model in fitted)
     assert found[0].performance["array"]["cross_validated"].chance_auc == pytest.approx(0.770, abs=1e-3)

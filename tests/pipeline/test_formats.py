@@ -14,7 +14,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import LargeBinary, MetaData, text
 
 import cytotriage.v1
-from cytotriage.apps.uploader.journal import Journal, Standing
+from cytotriage.apps.uploader.journal import Journal, UploadState
 from cytotriage.cases import audit_search
 from cytotriage.cases.db.case_tables import Case, Scan
 from cytotriage.cases.db.database import MIGRATIONS, REVISION, Database
@@ -101,7 +101,7 @@ def test_a_released_journal_opens(tmp_path):
     with closing(sqlite3.connect(tmp_path / "journal")) as database:
         database.executescript((RELEASED / "journal-1.sql").read_text())
     with closing(Journal(tmp_path / "journal", "gs://lab-slides")) as journal:
-        assert journal.standing({"sent.ndpi": (9, 5)}) is Standing.SETTLED
+        assert journal.standing({"sent.ndpi": (9, 5)}) is UploadState.SETTLED
         assert journal.read_session("slides/half/0") == "http://127.0.0.1/session"
         resumed = journal.begin("half.ndpi", "b" * 64, is_refused=False, has_moved_from=bool)
     assert resumed == ("1d5a651ea1be54637ee14274a31e4062", False)

@@ -8,8 +8,7 @@ from sqlalchemy import update
 
 from cytotriage.cases.db.case_tables import Scan
 from cytotriage.cases.db.database import DAY_S
-from cytotriage.runtime.storage.checksums import file_crc32c
-from cytotriage.runtime.storage.manifest import new_id
+from cytotriage.runtime.storage.manifest import file_crc32c, new_id
 from tests.stack.uploads import manifest_of, timestamp
 
 

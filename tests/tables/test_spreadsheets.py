@@ -11,7 +11,7 @@ from cytotriage.cases.orders.importing import read_orders
 from cytotriage.cases.plates.storing import accession_of
 from cytotriage.cases.staining.run_sheets import read_runs
 from cytotriage.methylation.arrays.beta_tables.betas import read_betas
-from cytotriage.methylation.arrays.exclusions import read_probe_list
+from cytotriage.methylation.arrays.preprocessing import read_probe_list
 from cytotriage.methylation.arrays.sample_sheet import read_sample_sheet
 from cytotriage.methylation.index.abundances import read_abundances
 from cytotriage.methylation.index.published import read_cpg_list, read_weights

@@ -17,7 +17,7 @@ from cytotriage.cases.db.review_tables import Verdict, VerdictValue
 from cytotriage.cases.review.findings import is_place, machine_findings
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.common.phrases import counted
-from cytotriage.pipeline.stored_slides import borrowed_slides
+from cytotriage.pipeline.stored_slides import slides_with_temporary_cache
 from cytotriage.runtime.settings import DataFolder
 from cytotriage.runtime.storage.folder_store import FolderStore
 from cytotriage.runtime.storage.store import Store
@@ -90,7 +90,7 @@ class Reader:
             )
         undecided = unlisted = 0
         patient_of = patient_finder(self.patients)
-        with borrowed_slides(store) as slides:
+        with slides_with_temporary_cache(store) as slides:
             for done, (scan, accession) in enumerate(scans):
                 self.progress(done / len(scans))
                 with database.reading() as session:

@@ -102,7 +102,7 @@ def _print_uploaders(database: "Database") -> None:
     with database.reading() as session:
         for scanner in backlog.scanners_in_use(session):
             if scanner.pending_slides or scanner.problem:
-                click.echo(backlog.uploader_news(scanner)[1], err=True)
+                click.echo(backlog.uploader_status(scanner)[1], err=True)
 
 
 def _notes(scan: dict[str, Any]) -> list[str]:

@@ -12,8 +12,7 @@ from cytotriage.cli.console import ProgressLine
 from cytotriage.cli.options import setting
 from cytotriage.cli.upload import reading_options
 from cytotriage.cli.web import take, take_web, web_options
-from cytotriage.runtime.integrations import SignOn
-from cytotriage.runtime.settings import Connections, Running, Web
+from cytotriage.runtime.settings import Connections, ServiceSettings, SignOnSettings, WebSettings
 
 # Each service's default port for probes, and what it needs besides PostgreSQL.
 _SERVICES = {
@@ -52,10 +51,12 @@ def run(
     connections = take(Connections, given)
     connections.require("database_url", *needs)
     options.require_extra("cluster", "celery")
-    web = take_web(given, port or Web.port) if service == "api" else None
+    web = take_web(given, port or WebSettings.port) if service == "api" else None
     if service == "methylation":  # it releases no report, so it needs none of the announcements' secrets
-        web = take(Web, given, host=given["host"], port=port or Web.port, sign_on=take(SignOn, given))
-    running = take(Running, given, port=metrics_port or (None if web else port) or default_port)
+        web = take(
+            WebSettings, given, host=given["host"], port=port or WebSettings.port, sign_on=take(SignOnSettings, given)
+        )
+    running = take(ServiceSettings, given, port=metrics_port or (None if web else port) or default_port)
     settings = connections, running, cache or Path("~/.cache/cytotriage").expanduser(), max_unscored, web
     sys.exit(supervise(service, {service: partial(_run, service, *settings, take(SlideSettings, given))}))
 

@@ -12,7 +12,7 @@ from cytotriage.cli.options import setting
 from cytotriage.cli.upload import watch_options
 from cytotriage.cli.web import take, take_web, web_options
 from cytotriage.common.errors import Refusal, RefusedError
-from cytotriage.runtime.settings import DataFolder, Running
+from cytotriage.runtime.settings import DataFolder, ServiceSettings
 from cytotriage.runtime.storage.mounts import require_mounted
 
 _HEARTBEAT_S = 5  # it only crosses from one process to another
@@ -52,7 +52,7 @@ def serve(
         raise RefusedError(Refusal.BAD_INPUT, f"{data} lies in the watched folder. Give a --data outside it.")
     if watch and not watch.is_dir():
         raise RefusedError(Refusal.NOT_FOUND, f"There is no folder {watch} to watch.")
-    running = take(Running, given, port=metrics_port)
+    running = take(ServiceSettings, given, port=metrics_port)
     watching = UploadSettings(
         folder=watch or folder.incoming, journal=folder.journal, heartbeat_s=_HEARTBEAT_S, **given
     )

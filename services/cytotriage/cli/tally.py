@@ -19,7 +19,7 @@ def tally(data: Path | None, database_url: str, day: str, time_zone: str, as_jso
     from cytotriage.cases.quality.tally import daily_tally
     from cytotriage.reports.proto_json import json_fields
     from cytotriage.reports.quality.tally import summary
-    from cytotriage.runtime.settings import laboratory_zone
+    from cytotriage.runtime.sign_out_policy import laboratory_zone
 
     with options.open_database(data, database_url) as database, database.reading() as session:
         counted = daily_tally(session, day, time_zone)

@@ -89,7 +89,7 @@ def _upload(settings: "UploadSettings", bucket: str, host: str, port: int | None
 
     from cytotriage.apps.uploader.agent import Uploader
     from cytotriage.runtime.logs import configure_logging
-    from cytotriage.runtime.probes import serve_probes
+    from cytotriage.runtime.service import serve_probes
 
     configure_logging("uploader")
     log, stop = logging.getLogger(__name__), threading.Event()
@@ -118,7 +118,7 @@ def _connect(bucket: str) -> "Destination":
 
 
 def _upload_present(uploader: "Uploader", settings: "UploadSettings", stop: threading.Event) -> int:
-    from cytotriage.apps.uploader.once import upload_present
+    from cytotriage.apps.uploader.agent import upload_present
 
     with progress_line() as show:
         left = upload_present(uploader, settings, stop, show)
@@ -133,12 +133,11 @@ def _upload_present(uploader: "Uploader", settings: "UploadSettings", stop: thre
 
 
 def _list_slides(settings: "UploadSettings") -> int:
-    from cytotriage.apps.uploader.accession import find_accessions
-    from cytotriage.apps.uploader.finder import Finder
+    from cytotriage.apps.uploader.accession import find_accessions, find_staining
+    from cytotriage.apps.uploader.finder import SlideFinder
     from cytotriage.apps.uploader.inspection import Inspection, inspect
-    from cytotriage.apps.uploader.staining import find_staining
 
-    slides, unreadable = Finder(settings.folder).find()
+    slides, unreadable = SlideFinder(settings.folder).find()
     whole_count = 0
     for slide in sorted(slides, key=lambda slide: slide.written_at_ns):
         try:

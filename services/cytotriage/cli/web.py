@@ -7,8 +7,9 @@ import click
 
 from cytotriage.cli.integrations import FILE, integration_options
 from cytotriage.cli.options import setting, together
-from cytotriage.runtime.integrations import Announcing, Hl7, SignOn
-from cytotriage.runtime.settings import Policy, Web
+from cytotriage.runtime.lis_settings import DeliverySettings, Hl7Settings
+from cytotriage.runtime.settings import SignOnSettings, WebSettings
+from cytotriage.runtime.sign_out_policy import SignOutPolicy
 
 Settings = TypeVar("Settings")
 
@@ -18,12 +19,14 @@ web_options = together(
     setting("--tls-key", type=FILE, help="Its key, if that is in another file."),
     setting("--countersign-positives", is_flag=True, help="A pathologist must sign each positive."),
     setting(
-        "--reread-share", default=Policy.reread_share, help="Of negatives, held for a second reader if there is one."
+        "--reread-share",
+        default=SignOutPolicy.reread_share,
+        help="Of negatives, held for a second reader if there is one.",
     ),
     setting(
         "--max-slides-a-day",
         type=click.IntRange(0),
-        default=Policy.max_slides_a_day,
+        default=SignOutPolicy.max_slides_a_day,
         help="That one person may sign in any 24 hours. 0 is no limit.",
     ),
     integration_options,
@@ -36,9 +39,15 @@ def take(kind: type[Settings], given: dict[str, Any], **others: Any) -> Settings
     return kind(**{name: given.pop(name) for name in names}, **others)
 
 
-def take_web(given: dict[str, Any], port: int) -> Web:
-    announcing = take(Announcing, given, hl7=take(Hl7, given))
-    policy = take(Policy, given, channels=announcing.channels)
+def take_web(given: dict[str, Any], port: int) -> WebSettings:
+    announcing = take(DeliverySettings, given, hl7=take(Hl7Settings, given))
+    policy = take(SignOutPolicy, given, channels=announcing.channels)
     return take(
-        Web, given, host=given["host"], port=port, policy=policy, sign_on=take(SignOn, given), announcing=announcing
+        WebSettings,
+        given,
+        host=given["host"],
+        port=port,
+        policy=policy,
+        sign_on=take(SignOnSettings, given),
+        announcing=announcing,
     )

@@ -21,7 +21,7 @@ from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.pipeline.models import load_locked, publish_models
 from cytotriage.pipeline.worker import worker_threads
 from cytotriage.runtime.service import PeriodicTask, Service, run_service
-from cytotriage.runtime.settings import Connections, Running, Web
+from cytotriage.runtime.settings import Connections, ServiceSettings, WebSettings
 from cytotriage.runtime.storage.bucket_store import BucketStore
 
 # More than any cluster's workers use up in a second, and few enough to send at once after Redis is wiped.
@@ -31,10 +31,10 @@ _MAX_MESSAGES_A_QUEUE = 256
 @dataclass(frozen=True)
 class Cluster:
     connections: Connections
-    running: Running
+    running: ServiceSettings
     cache: Path
     max_unscored: int
-    web: Web | None
+    web: WebSettings | None
     reading: SlideSettings
 
     def run(self, service: str) -> None:
@@ -63,12 +63,12 @@ class Cluster:
         intake = Intake(database, slides, lambda *_: None)  # the dispatcher tells the tilers within a second
         submit = submitter(BucketDestination(self.connections.bucket), intake, self.reading)
         copies = stack.enter_context(LocalCopies(self.cache, self.running.cache_bytes))
-        return start_api(stack, self.web or Web(), database, slides, copies, submit)
+        return start_api(stack, self.web or WebSettings(), database, slides, copies, submit)
 
     def _methylation(self, stack: ExitStack, database: Database) -> Service:
         from cytotriage.apps.methylation.server import start_methylation
 
-        return start_methylation(stack, self.web or Web(), database, self.running.methylation_models)
+        return start_methylation(stack, self.web or WebSettings(), database, self.running.methylation_models)
 
     def _dispatcher(self, stack: ExitStack, database: Database, broker: Broker) -> Service:
         from cytotriage.apps.dispatcher.events import Events

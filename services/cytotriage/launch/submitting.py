@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cytotriage.apps.dispatcher.intake import Intake
-from cytotriage.apps.uploader.destination import Destination
-from cytotriage.apps.uploader.folder_destination import FolderDestination
+from cytotriage.apps.uploader.destination import Destination, FolderDestination
 from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.apps.uploader.single import SCANNER, upload_file
 from cytotriage.cases.db.database import Database

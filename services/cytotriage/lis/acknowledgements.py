@@ -16,7 +16,7 @@ _OLD_FIELD_LENGTH = 80  # of MSA-3 and ERR-1, before version 2.5
 _RESPONSES = {"OML^O21": ["ORL", "O22", "ORL_O22"], "OML^O33": ["ORL", "O34", "ORL_O34"]}
 
 
-class Answer(NamedTuple):
+class Acknowledgement(NamedTuple):
     code: str
     control_id: str
     text: str
@@ -32,7 +32,7 @@ class Answer(NamedTuple):
         return self.code in ("AE", "CR")
 
 
-def read_answer(content: bytes, profile: Profile) -> Answer | None:
+def read_acknowledgement(content: bytes, profile: Profile) -> Acknowledgement | None:
     try:
         segments = read_message(content, profile.character_set, errors="replace")
     except MessageError:
@@ -45,7 +45,7 @@ def read_answer(content: bytes, profile: Profile) -> Answer | None:
         msa.text(3),
         *(each.text(8) or each.text(7) or each.text(3, 2) or _old_error_text(each) for each in errors),
     ]
-    return Answer(msa.text(1), msa.text(2), " ".join(dict.fromkeys(filter(None, words)))[:_MAX_ANSWER_LENGTH])
+    return Acknowledgement(msa.text(1), msa.text(2), " ".join(dict.fromkeys(filter(None, words)))[:_MAX_ANSWER_LENGTH])
 
 
 def _old_error_text(error: Segment) -> str:

@@ -7,13 +7,14 @@ from datetime import UTC, datetime, timedelta
 from functools import reduce
 from typing import Literal, NamedTuple
 
-from cytotriage.lis.orders import Echo, collection_time
+from cytotriage.common.calls import Call
+from cytotriage.lis.orders import EchoedFields, collection_time
 from cytotriage.lis.profile import DUAL_STAIN, METHYLATION, TESTS
 from cytotriage.reports.notices import model_status
 from cytotriage.v1.cases_pb2 import Report
 
 _STEPS = {"sign": "Signed", "amend": "Amended", "reread": "Read again", "countersign": "Countersigned"}
-_FLAGS = {"positive": "A", "negative": "N"}
+_FLAGS: dict[str, str] = {Call.POSITIVE: "A", Call.NEGATIVE: "N"}
 
 
 class Observation(NamedTuple):
@@ -35,11 +36,11 @@ class ResultSection(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Result:
+class ReportContents:
     report: Report
     earlier: Sequence[Report]
     """The earlier reports of the same case."""
-    orders: Mapping[str, Echo]
+    orders: Mapping[str, EchoedFields]
     """The orders by test. All are for one patient."""
 
     @property
@@ -53,7 +54,7 @@ class Result:
         return self.report.signatures[-1].signer
 
     @property
-    def any_order(self) -> Echo:
+    def any_order(self) -> EchoedFields:
         """One of the orders, for the patient and specimen fields that all tests share."""
         return next((self.orders[test] for test in TESTS if test in self.orders), {})
 

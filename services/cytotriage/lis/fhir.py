@@ -4,8 +4,8 @@ import re
 from datetime import date, datetime, tzinfo
 from typing import Any, TypeAlias
 
-from cytotriage.lis.contents import Observation, Result
-from cytotriage.lis.orders import Echo, Field, birth_date, part
+from cytotriage.lis.contents import Observation, ReportContents
+from cytotriage.lis.orders import EchoedFields, Field, birth_date, part
 from cytotriage.lis.profile import HL7_TERMS, Code, Profile
 
 Json: TypeAlias = dict[str, Any]
@@ -16,7 +16,9 @@ _NAME_USES |= {"NOUSE": "old", "BAD": "old"}
 _UNIVERSAL_ID_SCHEMES = {"ISO": "urn:oid:", "UUID": "urn:uuid:", "URI": ""}
 
 
-def diagnostic_report(result: Result, profile: Profile, superseded_by: str | None, zone: tzinfo | None = None) -> Json:
+def diagnostic_report(
+    result: ReportContents, profile: Profile, superseded_by: str | None, zone: tzinfo | None = None
+) -> Json:
     report, sections, order = result.report, result.sections(), result.any_order
     issued = result.released.isoformat(timespec="seconds")
     collected = _date_time(result.collected, zone)
@@ -87,7 +89,7 @@ def _observation(observation: Observation, profile: Profile) -> Json:
     }
 
 
-def _patient(order: Echo, profile: Profile) -> Json:
+def _patient(order: EchoedFields, profile: Profile) -> Json:
     return {
         "resourceType": "Patient",
         "id": "patient",
@@ -135,7 +137,7 @@ def _valid_date(text: str) -> str | None:
     return text
 
 
-def _ordered(order: Echo, name: str) -> Code | None:
+def _ordered(order: EchoedFields, name: str) -> Code | None:
     return Code(*(part(order[name], place) for place in (1, 2, 3))) if part(order.get(name)) else None
 
 

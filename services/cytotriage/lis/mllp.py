@@ -7,7 +7,7 @@ from hl7.mllp.streams import CARRIAGE_RETURN, END_BLOCK, START_BLOCK
 
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.lis.wire import MAX_MESSAGE_BYTES
-from cytotriage.runtime.integrations import Hl7, Mllp
+from cytotriage.runtime.lis_settings import Hl7Settings, MllpAddress
 
 
 def framed(message: bytes) -> bytes:
@@ -28,7 +28,7 @@ async def read_frame(reader: asyncio.StreamReader) -> bytes:
             return too_long or frame[:-1].rpartition(START_BLOCK)[2]
 
 
-def tls_context(settings: Hl7, place: Mllp, *, is_listener: bool) -> ssl.SSLContext | None:
+def tls_context(settings: Hl7Settings, place: MllpAddress, *, is_listener: bool) -> ssl.SSLContext | None:
     if not place.has_tls:
         return None
     try:

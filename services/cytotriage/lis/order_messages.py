@@ -8,11 +8,11 @@ from datetime import tzinfo
 
 from cytotriage.lis.orders import (
     PATIENT_FIELDS,
-    Echo,
-    Fault,
+    EchoedFields,
+    Hl7ErrorCode,
     MessageError,
+    OrderRequest,
     PatientUpdate,
-    Request,
     has_value,
     part,
     patient_numbers,
@@ -99,20 +99,20 @@ def is_patient_update(header: Segment) -> bool:
 def read_patient_update(content: bytes, profile: Profile, zone: tzinfo | None) -> PatientUpdate:
     sent_at, patient, _ = _read(content, profile, zone)
     fields = {name: value for name in PATIENT_FIELDS if (value := patient.fields.get(int(name[4:])))}
-    require(patient_numbers(fields), Fault.REQUIRED_FIELD_MISSING, "PID-3 is empty.")
+    require(patient_numbers(fields), Hl7ErrorCode.REQUIRED_FIELD_MISSING, "PID-3 is empty.")
     return PatientUpdate(sent_at, fields)
 
 
-def read_requests(content: bytes, profile: Profile, zone: tzinfo | None) -> list[Request]:
+def read_requests(content: bytes, profile: Profile, zone: tzinfo | None) -> list[OrderRequest]:
     """Returns the message's orders for a test that is done here."""
     sent_at, patient, segments = _read(content, profile, zone)
     groups = _groups(patient, segments)
-    require(len(groups) <= _MAX_ORDERS, Fault.DATA_TYPE_ERROR, f"The message has over {_MAX_ORDERS} orders.")
+    require(len(groups) <= _MAX_ORDERS, Hl7ErrorCode.DATA_TYPE_ERROR, f"The message has over {_MAX_ORDERS} orders.")
     orders, context = [each for each in groups if each.is_order], [each for each in groups if not each.is_order]
-    require(orders, Fault.SEGMENT_SEQUENCE_ERROR, "The message has no ORC segment, or only earlier results.")
+    require(orders, Hl7ErrorCode.SEGMENT_SEQUENCE_ERROR, "The message has no ORC segment, or only earlier results.")
     requests = [request for group in orders if (request := _request(group, context, profile, sent_at))]
     unknown_test = "No OBR-4 is a test done here. The profile gives the test codes."
-    require(requests, Fault.TABLE_VALUE_NOT_FOUND, unknown_test)
+    require(requests, Hl7ErrorCode.TABLE_VALUE_NOT_FOUND, unknown_test)
     wanted = [each for each in requests if not each.is_cancellation]
     for key in {(each.accession, each.test) for each in wanted}:
         require_one_specimen([each for each in wanted if (each.accession, each.test) == key])
@@ -123,17 +123,21 @@ def _read(content: bytes, profile: Profile, zone: tzinfo | None) -> tuple[float,
     """Checks the header. Returns when the message was sent, its one patient, and the segments after the header."""
     header, *segments = read_message(content, profile.character_set)
     is_known = message_type(header) in (*_ORDER_TYPES, _UPDATE_TYPE)
-    require(is_known, Fault.UNSUPPORTED_MESSAGE_TYPE, "MSH-9 must be ORM^O01, OML^O21, OML^O33 or ADT^A08.")
-    require(header.text(10), Fault.REQUIRED_FIELD_MISSING, "MSH-10 has no control id.")
+    require(is_known, Hl7ErrorCode.UNSUPPORTED_MESSAGE_TYPE, "MSH-9 must be ORM^O01, OML^O21, OML^O33 or ADT^A08.")
+    require(header.text(10), Hl7ErrorCode.REQUIRED_FIELD_MISSING, "MSH-10 has no control id.")
     is_for_this_system = header.text(11) == profile.processing_id
-    require(is_for_this_system, Fault.UNSUPPORTED_PROCESSING_ID, f"MSH-11 must be {profile.processing_id}.")
-    require(header.text(12).startswith("2."), Fault.UNSUPPORTED_VERSION_ID, "MSH-12 must be a version such as 2.5.1.")
+    require(is_for_this_system, Hl7ErrorCode.UNSUPPORTED_PROCESSING_ID, f"MSH-11 must be {profile.processing_id}.")
+    require(
+        header.text(12).startswith("2."), Hl7ErrorCode.UNSUPPORTED_VERSION_ID, "MSH-12 must be a version such as 2.5.1."
+    )
     if (sent_at := moment_of(header.text(7), zone)) is None:
-        raise MessageError(Fault.DATA_TYPE_ERROR, "MSH-7 must be a time such as 20260131093000+0100.")
-    require(all(each.name != "MSH" for each in segments), Fault.SEGMENT_SEQUENCE_ERROR, "Send one message at a time.")
+        raise MessageError(Hl7ErrorCode.DATA_TYPE_ERROR, "MSH-7 must be a time such as 20260131093000+0100.")
+    require(
+        all(each.name != "MSH" for each in segments), Hl7ErrorCode.SEGMENT_SEQUENCE_ERROR, "Send one message at a time."
+    )
     patients = [each for each in segments if each.name == "PID"] or [_ABSENT]
     is_one = all(each.fields.get(3) == patients[0].fields.get(3) for each in patients)
-    require(is_one, Fault.SEGMENT_SEQUENCE_ERROR, "The message names more than one patient.")
+    require(is_one, Hl7ErrorCode.SEGMENT_SEQUENCE_ERROR, "The message names more than one patient.")
     return sent_at, patients[0], segments
 
 
@@ -155,7 +159,9 @@ def _groups(patient: Segment, segments: Sequence[Segment]) -> list[_OrderGroup]:
         elif segment.name == first:
             members = specimen = [segment]
         elif segment.name == "OBR" and groups:
-            require(members is not specimen, Fault.SEGMENT_SEQUENCE_ERROR, "A specimen's first order has no ORC.")
+            require(
+                members is not specimen, Hl7ErrorCode.SEGMENT_SEQUENCE_ERROR, "A specimen's first order has no ORC."
+            )
             if groups[-1].detail is not _ABSENT:
                 is_prior = groups[-1].control.text(1) == "PR" or segment.text(25) in _REPORTED
                 groups.append(_OrderGroup(patient, groups[-1].control, members := [] if is_prior else [*specimen]))
@@ -165,26 +171,28 @@ def _groups(patient: Segment, segments: Sequence[Segment]) -> list[_OrderGroup]:
     return groups
 
 
-def _request(group: _OrderGroup, context: Sequence[_OrderGroup], profile: Profile, sent_at: float) -> Request | None:
+def _request(
+    group: _OrderGroup, context: Sequence[_OrderGroup], profile: Profile, sent_at: float
+) -> OrderRequest | None:
     """Reads one order, or returns None for a test not done here. `context` holds parent orders and old results."""
     ordered, control = group.detail.fields.get(4), group.control.text(1)
     test = profile.meaning_of(ordered, TESTS)
     if has_value(ordered) and not test:
         return None
     controls = (*_NEW, *_CHANGED, *_CANCELLED)
-    require(control in controls, Fault.TABLE_VALUE_NOT_FOUND, f"ORC-1 must be one of {', '.join(controls)}.")
+    require(control in controls, Hl7ErrorCode.TABLE_VALUE_NOT_FOUND, f"ORC-1 must be one of {', '.join(controls)}.")
     is_cancellation = control in _CANCELLED or group.control.text(5) in ("CA", "DC")
     echo, where, named = _echo(group), profile.accession_field, group.accessions(profile)
-    require(len(named) < 2, Fault.DATA_TYPE_ERROR, f"One order has several accessions in {where}.")
+    require(len(named) < 2, Hl7ErrorCode.DATA_TYPE_ERROR, f"One order has several accessions in {where}.")
     accession, placer_number = normal_accession("".join(named)), part(echo.get("OBR-2"))
     lacks_accession = f"{where} has no accession. If it is elsewhere, set accession_field in the profile."
-    require(accession or (is_cancellation and placer_number), Fault.REQUIRED_FIELD_MISSING, lacks_accession)
+    require(accession or (is_cancellation and placer_number), Hl7ErrorCode.REQUIRED_FIELD_MISSING, lacks_accession)
     if not is_cancellation:
-        require(test, Fault.REQUIRED_FIELD_MISSING, "OBR-4 names no test.")
-        require(patient_numbers(echo), Fault.REQUIRED_FIELD_MISSING, "PID-3 is empty.")
+        require(test, Hl7ErrorCode.REQUIRED_FIELD_MISSING, "OBR-4 names no test.")
+        require(patient_numbers(echo), Hl7ErrorCode.REQUIRED_FIELD_MISSING, "PID-3 is empty.")
     kind = echo.get("SPM-4")
     of_same_sample = (each for each in context if each.accessions(profile) == named)
-    return Request(
+    return OrderRequest(
         accession=accession,
         test=test,
         placer_number=placer_number and f"{placer_number}^{part(echo['OBR-2'], 2)}".rstrip("^"),
@@ -199,13 +207,13 @@ def _request(group: _OrderGroup, context: Sequence[_OrderGroup], profile: Profil
     )
 
 
-def _echo(group: _OrderGroup) -> Echo:
+def _echo(group: _OrderGroup) -> EchoedFields:
     sources = {"PID": group.patient, "OBR": group.detail, "SPM": (group.named("SPM") or [_ABSENT])[0]}
     echo = {name: value for name in _ECHOED if has_value(value := sources[name[:3]].fields.get(int(name[4:]), []))}
     for name, number in _ORC_EQUIVALENTS.items():
         if (in_orc := group.control.fields.get(number)) and part(in_orc):
             agrees = name == "OBR-16" or part(echo.get(name)) in ("", part(in_orc))
-            require(agrees, Fault.DATA_TYPE_ERROR, f"ORC-{number} and {name} differ.")
+            require(agrees, Hl7ErrorCode.DATA_TYPE_ERROR, f"ORC-{number} and {name} differ.")
             echo[name] = echo[name] if part(echo.get(name)) else in_orc
     return echo
 

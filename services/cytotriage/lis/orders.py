@@ -10,7 +10,7 @@ from cytotriage.common.identifiers import capitals
 
 Field: TypeAlias = list[list[list[str]]]
 """Repetitions of components of subcomponents, as plain text."""
-Echo: TypeAlias = dict[str, Field]
+EchoedFields: TypeAlias = dict[str, Field]
 """The fields of an order that are sent back with the result, by names such as `PID-3`."""
 
 PATIENT_FIELDS = ("PID-3", "PID-5", "PID-7", "PID-8")
@@ -20,7 +20,7 @@ _SECOND_SPECIMEN = (
 )
 
 
-class Fault(Enum):
+class Hl7ErrorCode(Enum):
     """An error code of HL7's table 0357. Codes 200 to 203 are errors in the header."""
 
     SEGMENT_SEQUENCE_ERROR = 100
@@ -37,18 +37,18 @@ class Fault(Enum):
 class MessageError(CytotriageError):
     """A message was rejected. The text names fields and never quotes them, so it is safe to log."""
 
-    def __init__(self, fault: Fault, text: str) -> None:
+    def __init__(self, fault: Hl7ErrorCode, text: str) -> None:
         super().__init__(text)
         self.fault = fault
 
 
-def require(condition: object, fault: Fault, text: str) -> None:
+def require(condition: object, fault: Hl7ErrorCode, text: str) -> None:
     if not condition:
         raise MessageError(fault, text)
 
 
 @dataclass(frozen=True)
-class Request:
+class OrderRequest:
     """A new order, a change or a cancellation. Only a cancellation may lack an accession, test or patient."""
 
     accession: str
@@ -60,14 +60,14 @@ class Request:
     genotypes: list[str]
     is_urgent: bool | None
     is_self_collected: bool | None
-    echo: Echo
+    echo: EchoedFields
     specimen: str | None = None
     """Cervical, atrophic or anal. It is empty if the order describes some other specimen, and None if it has none."""
 
 
 class PatientUpdate(NamedTuple):
     sent_at: float
-    fields: Echo
+    fields: EchoedFields
     """The PATIENT_FIELDS that were sent. A field without a value is to be cleared."""
 
 
@@ -95,21 +95,21 @@ def has_value(field: Field | None) -> bool:
     return any(text for repetition in field or [] for component in repetition for text in component)
 
 
-def require_one_specimen(requests: Sequence[Request]) -> None:
+def require_one_specimen(requests: Sequence[OrderRequest]) -> None:
     """Refuses orders of one accession and test that differ in their specimen's kind or identifier.
 
     The last would replace the others, and the first specimen's slide would be judged and reported as the last's.
     """
     kinds = {each.specimen for each in requests if each.specimen}
     identifiers = {part(each.echo.get("SPM-2")) or part(each.echo.get("SPM-2"), 2) for each in requests} - {""}
-    require(len(kinds) < 2 and len(identifiers) < 2, Fault.DUPLICATE_KEY_IDENTIFIER, _SECOND_SPECIMEN)
+    require(len(kinds) < 2 and len(identifiers) < 2, Hl7ErrorCode.DUPLICATE_KEY_IDENTIFIER, _SECOND_SPECIMEN)
 
 
-def patient_numbers(echo: Echo) -> list[str]:
+def patient_numbers(echo: EchoedFields) -> list[str]:
     return [each.number for each in _identifiers(echo)]
 
 
-def has_same_identifiers(one: Echo, other: Echo) -> bool:
+def has_same_identifiers(one: EchoedFields, other: EchoedFields) -> bool:
     """Returns whether either has all the identifiers of the other."""
 
     def is_within(some: set[_Identifier], more: set[_Identifier]) -> bool:
@@ -119,7 +119,7 @@ def has_same_identifiers(one: Echo, other: Echo) -> bool:
     return is_within(mine, theirs) or is_within(theirs, mine)
 
 
-def is_same_patient(one: Echo, other: Echo) -> bool:
+def is_same_patient(one: EchoedFields, other: EchoedFields) -> bool:
     """Compares two patients. Identifiers may be added or left out, and name or birth date changed, but not both."""
     return has_same_identifiers(one, other) and not all(
         mine and theirs and mine != theirs
@@ -127,7 +127,7 @@ def is_same_patient(one: Echo, other: Echo) -> bool:
     )
 
 
-def patient_in_words(echo: Echo) -> str:
+def patient_in_words(echo: EchoedFields) -> str:
     name = ", ".join(filter(None, (part(echo.get("PID-5"), place) for place in (1, 2))))
     assigned = ((number, " ".join(authority).strip()) for number, *authority in sorted(_identifiers(echo)))
     numbers = (f"{number} ({authority})" if authority else number for number, authority in assigned)
@@ -135,20 +135,20 @@ def patient_in_words(echo: Echo) -> str:
     return " · ".join(filter(None, [name, *numbers, born and f"born {born}"]))
 
 
-def collection_time(echo: Echo) -> str:
+def collection_time(echo: EchoedFields) -> str:
     """Returns the collection time as the order wrote it, or an empty string."""
     return part(echo.get("OBR-7")) or part(echo.get("SPM-17"))
 
 
-def birth_date(echo: Echo) -> str:
+def birth_date(echo: EchoedFields) -> str:
     digits = part(echo.get("PID-7"))[:8]
     return "-".join(filter(None, (digits[:4], digits[4:6], digits[6:])))
 
 
-def _identifiers(echo: Echo) -> set[_Identifier]:
+def _identifiers(echo: EchoedFields) -> set[_Identifier]:
     given = (each for each in echo.get("PID-3", []) if part([each]))
     return {_Identifier(part([each]), *(each[3][:2] if len(each) > 3 else ())) for each in given}
 
 
-def _name_and_birth_date(echo: Echo) -> tuple[str, str]:
+def _name_and_birth_date(echo: EchoedFields) -> tuple[str, str]:
     return capitals(part(echo.get("PID-5")) + part(echo.get("PID-5"), 2)), birth_date(echo)

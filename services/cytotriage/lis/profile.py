@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from cytotriage.common.calls import CALLS
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.lis import orders
 
@@ -19,7 +20,7 @@ _SYSTEMS = {LOCAL: "urn:cytotriage:local", "LN": "http://loinc.org", "SCT": "htt
 # The codes within each group must differ, or one result would read as another.
 _DISTINCT = (
     TESTS,
-    ("positive", "negative", "unsatisfactory"),
+    CALLS,
     ("methylation_positive", "methylation_negative", "methylation_invalid"),
     ("rescan", "restain", "no_action"),
     ("specimen", "self_collected"),

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from datetime import tzinfo
 
 from cytotriage.common.errors import Refusal, require
-from cytotriage.lis.contents import Observation, Result, ResultSection, control_id
-from cytotriage.lis.orders import PATIENT_FIELDS, Echo, has_value, part
+from cytotriage.lis.contents import Observation, ReportContents, ResultSection, control_id
+from cytotriage.lis.orders import PATIENT_FIELDS, EchoedFields, has_value, part
 from cytotriage.lis.profile import TESTS, Profile
 from cytotriage.lis.wire import Fields, Value, codec_of, stamp, write_message
 
@@ -17,7 +17,7 @@ _OTHER_TEST = (
 )
 
 
-def write_result(result: Result, profile: Profile, zone: tzinfo | None) -> bytes:
+def write_result(result: ReportContents, profile: Profile, zone: tzinfo | None) -> bytes:
     released, order = stamp(result.released, zone), result.any_order
     ends = profile.sending_application, profile.sending_facility, profile.receiving_application
     header: dict[int, Value] = {n: end.split("^") for n, end in enumerate([*ends, profile.receiving_facility], 3)}
@@ -33,7 +33,7 @@ def write_result(result: Result, profile: Profile, zone: tzinfo | None) -> bytes
 
 
 def _section(
-    number: int, section: ResultSection, result: Result, profile: Profile, zone: tzinfo | None
+    number: int, section: ResultSection, result: ReportContents, profile: Profile, zone: tzinfo | None
 ) -> Iterator[tuple[str, Fields]]:
     order, accession = result.orders.get(section.test, {}), result.report.accession
     # The receiver files a result under the code that was ordered, and the profile may have changed since.
@@ -68,5 +68,5 @@ def _value(observation: Observation, profile: Profile) -> Value:
     return f"{observation.value:f}".rstrip("0").rstrip(".")  # NM has no exponent
 
 
-def _echoed(order: Echo, *names: str) -> dict[int, Value]:
+def _echoed(order: EchoedFields, *names: str) -> dict[int, Value]:
     return {int(name[4:]): order[name] for name in names if has_value(order.get(name))}

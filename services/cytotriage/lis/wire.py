@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, cast
 
 import hl7
 
-from cytotriage.lis.orders import Fault, Field, MessageError, part, require
+from cytotriage.lis.orders import Field, Hl7ErrorCode, MessageError, part, require
 
 MAX_MESSAGE_BYTES = 8 << 20
 _MAX_READ_CHARACTERS = 100_000
@@ -40,26 +40,28 @@ def read_header(content: bytes) -> Segment:
     """Parses the MSH segment as Latin-1, so that an acknowledgement repeats its fields byte for byte."""
     match = _HEADER.match(content.removeprefix(codecs.BOM_UTF8).lstrip())
     if not match or len({*match[1], *match[2]}) < 5 or not match[0][:9].isascii():
-        raise MessageError(Fault.SEGMENT_SEQUENCE_ERROR, "The message does not begin with an MSH segment.")
+        raise MessageError(Hl7ErrorCode.SEGMENT_SEQUENCE_ERROR, "The message does not begin with an MSH segment.")
     return _parse(match[0].decode("latin-1"), "latin-1")[0]
 
 
 def read_message(content: bytes, default_character_set: str, errors: str = "strict") -> list[Segment]:
     """Parses a message, keeping only the segments that this package uses."""
     require(
-        len(content) <= MAX_MESSAGE_BYTES, Fault.DATA_TYPE_ERROR, f"The message is over {MAX_MESSAGE_BYTES >> 20} MiB."
+        len(content) <= MAX_MESSAGE_BYTES,
+        Hl7ErrorCode.DATA_TYPE_ERROR,
+        f"The message is over {MAX_MESSAGE_BYTES >> 20} MiB.",
     )
     codec = codec_of(read_header(content).text(18)) or codec_of(default_character_set) or "ascii"
     try:
         lines = re.split("[\r\n]+", content.removeprefix(codecs.BOM_UTF8).decode(codec, errors).strip())
     except UnicodeDecodeError:
         fix = "Name its character set in MSH-18, or as character_set in the profile."
-        raise MessageError(Fault.DATA_TYPE_ERROR, f"The message is not in {codec}. {fix}") from None
+        raise MessageError(Hl7ErrorCode.DATA_TYPE_ERROR, f"The message is not in {codec}. {fix}") from None
     starts = tuple(name + lines[0][3] for name in _READ)
     read = [line for line in map(str.lstrip, lines) if line.startswith(starts)]
     text = "\r".join(line for line in read if line[:3] != "OBX" or len(line) < _ATTACHMENT_CHARACTERS)
     too_long = f"The message has over {_MAX_READ_CHARACTERS:,} characters of orders."
-    require(len(text) <= _MAX_READ_CHARACTERS, Fault.DATA_TYPE_ERROR, too_long)
+    require(len(text) <= _MAX_READ_CHARACTERS, Hl7ErrorCode.DATA_TYPE_ERROR, too_long)
     return _parse(text, codec)
 
 

@@ -42,7 +42,7 @@ def scanners_in_use(session: Session) -> Sequence[Scanner]:
     return session.scalars(select(Scanner).where(Scanner.heard_at > time.time() - 14 * DAY_S)).all()
 
 
-def uploader_news(scanner: Scanner) -> tuple[Literal["ok", "warning", "fault"], str]:
+def uploader_status(scanner: Scanner) -> tuple[Literal["ok", "warning", "fault"], str]:
     """Returns the state of a scanner's uploader, and a sentence on it for `doctor` and `results`."""
     silent_s, uploader = time.time() - scanner.heard_at, f"The uploader of {scanner.name}"
     if silent_s > _SILENT_S:

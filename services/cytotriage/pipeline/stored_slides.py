@@ -120,7 +120,7 @@ class StoredSlides:
 
 
 @contextmanager
-def borrowed_slides(store: Store) -> Iterator[StoredSlides]:
+def slides_with_temporary_cache(store: Store) -> Iterator[StoredSlides]:
     """Opens the store with a temporary cache, for a command that has none of its own."""
     with tempfile.TemporaryDirectory() as cache, LocalCopies(Path(cache), COPIES_BYTES) as copies:
         yield StoredSlides(store, copies)

@@ -8,19 +8,70 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from http import HTTPStatus
+from http.server import ThreadingHTTPServer
 from typing import TypeAlias
 
-from cytotriage.common.errors import TransientError
+from prometheus_client import MetricsHandler
+
+from cytotriage.common.errors import Refusal, RefusedError, TransientError
 from cytotriage.runtime.logs import describe
-from cytotriage.runtime.probes import Probe, run_probe, serve_probes
 
+Probe: TypeAlias = Callable[[], str | None]
+"""A health check. It returns what is wrong, or None."""
 log = logging.getLogger(__name__)
-
 EXIT_STUCK = 70
 _STUCK_BEFORE_EXIT_S = 20  # long enough for a liveness probe to see it
 _START_AGAIN_S = 1
 _REPEAT_WARNING_S = 60
 _LONGEST_RETRY_S = 60  # the service is not ready meanwhile
+
+
+def serve_probes(host: str, port: int, *, alive: Probe, ready: Probe) -> ThreadingHTTPServer:
+    class Handler(MetricsHandler):
+        timeout = 10
+
+        def do_GET(self) -> None:  # noqa: N802
+            path = self.path.partition("?")[0]
+            if path == "/metrics":
+                super().do_GET()
+            elif probe := {"/healthz": alive, "/readyz": ready}.get(path):
+                problem = run_probe(probe)
+                self._answer(HTTPStatus.SERVICE_UNAVAILABLE if problem else HTTPStatus.OK, problem or "ok")
+            else:
+                self._answer(HTTPStatus.NOT_FOUND, "This port serves /healthz, /readyz and /metrics.")
+
+        def _answer(self, status: HTTPStatus, text: str) -> None:
+            self.send_response(status)
+            self.send_header("Content-Type", "text/plain; charset=utf-8")
+            self.end_headers()
+            self.wfile.write(f"{text}\n".encode())
+
+    try:
+        server = _Server((host, port), Handler)
+    except OSError as error:
+        raise cannot_listen(host, port, error) from None
+    threading.Thread(target=server.serve_forever, name="probes", daemon=True).start()
+    return server
+
+
+def cannot_listen(host: str, port: int, error: OSError) -> RefusedError:
+    cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+    return RefusedError(
+        Refusal.BAD_INPUT, f"Cannot listen on {host}:{port} ({cause}). Choose another --port or --host."
+    )
+
+
+def run_probe(probe: Probe) -> str | None:
+    try:
+        return probe()
+    except Exception as error:
+        return describe(error)
+
+
+class _Server(ThreadingHTTPServer):
+    def handle_error(self, request: object, client_address: object) -> None:
+        """Ignores a client that hangs up, so that no traceback lands among the JSON lines."""
 
 
 @dataclass
@@ -59,7 +110,7 @@ class PeriodicTask:
 
 @dataclass(frozen=True)
 class Service:
-    chores: Sequence[PeriodicTask]
+    periodic_tasks: Sequence[PeriodicTask]
     """The service's periodic tasks. The service is ready while none of them is failing."""
     stuck: Sequence[Probe] = ()
     """Checks for faults that only a restart fixes. An outage of another service is not such a fault."""
@@ -77,10 +128,16 @@ def run_service(start: Start, host: str, port: int | None) -> None:
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
 
     def stuck() -> str | None:
-        return next(filter(None, map(run_probe, [*service.stuck, *(task.stuck for task in service.chores)])), None)
+        return next(
+            filter(None, map(run_probe, [*service.stuck, *(task.stuck for task in service.periodic_tasks)])), None
+        )
 
     def unready() -> str | None:
-        problems = [starting, "Stopping." if stop.is_set() else None, *(task.problem for task in service.chores)]
+        problems = [
+            starting,
+            "Stopping." if stop.is_set() else None,
+            *(task.problem for task in service.periodic_tasks),
+        ]
         return next(filter(None, problems), None)
 
     if port:
@@ -94,7 +151,7 @@ def run_service(start: Start, host: str, port: int | None) -> None:
                 if starting != str(error):
                     log.warning("waiting to start", extra={"detail": (starting := str(error))})
                 stop.wait(_START_AGAIN_S)
-        for task in service.chores:
+        for task in service.periodic_tasks:
             threading.Thread(target=task.repeat, args=[stop], daemon=True).start()
         log.info("started")
         healthy_at = time.monotonic()

@@ -1,21 +1,17 @@
 """The services' settings. The command line fills them in from its options and CYTOTRIAGE_* variables."""
 
+import re
 import stat
 from dataclasses import dataclass, field
-from datetime import tzinfo
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from cytotriage.common.errors import Refusal, RefusedError, require
-from cytotriage.runtime.integrations import Announcing, SignOn, is_secure_url
-from cytotriage.study.programme.period import choose_period
+from cytotriage.runtime.lis_settings import DeliverySettings
+from cytotriage.runtime.sign_out_policy import SignOutPolicy
+from cytotriage.runtime.urls import is_secure_url, require_secure_url
 
 TOKEN_DAYS = 365
-
-
-def laboratory_zone(name: str) -> tzinfo | None:
-    """Returns the named time zone. For an empty name it returns None, which `datetime` takes as local time."""
-    return choose_period(time_zone=name).zone if name else None
 
 
 @dataclass(frozen=True)
@@ -83,7 +79,7 @@ class Connections:
 
 
 @dataclass(frozen=True)
-class Running:
+class ServiceSettings:
     """How a service runs, in a cluster or alone."""
 
     host: str
@@ -101,32 +97,37 @@ class Running:
 
 
 @dataclass(frozen=True)
-class Policy:
-    """A laboratory's rules for sign-out."""
-
-    countersign_positives: bool = False
-    reread_share: float = 0.1
-    max_slides_a_day: int = 0
-    """The most slides that one person may sign in any 24 hours. 0 is no limit."""
-    channels: tuple[str, ...] = ()
-    """The channels on which each released report is announced."""
-    time_zone: str = ""
+class SignOnSettings:
+    oidc_issuer: str = ""
+    oidc_client_id: str = ""
+    oidc_client_secret: str = field(default="", repr=False)
+    """Empty for a public client."""
+    iap_audience: str = ""
 
     def __post_init__(self) -> None:
-        laboratory_zone(self.time_zone)
-        require(0 <= self.reread_share <= 1, "--reread-share must be from 0 to 1.")
+        if self.oidc_issuer or self.oidc_client_id or self.oidc_client_secret:
+            require_secure_url(self.oidc_issuer, "--oidc-issuer")
+            require(
+                not re.search(r"[?#]|//[^/]*@|/\.well-known/", self.oidc_issuer),
+                "--oidc-issuer must be the issuer alone, with no password, query or /.well-known/ path.",
+            )
+            require(self.oidc_client_id, "--oidc-issuer needs --oidc-client-id.")
+        require(
+            not self.iap_audience or re.fullmatch(r"/projects/\d+/\S+", self.iap_audience),
+            "--iap-audience must look like /projects/PROJECT_NUMBER/global/backendServices/SERVICE_ID.",
+        )
 
 
 @dataclass(frozen=True)
-class Web:
+class WebSettings:
     host: str = "127.0.0.1"
     port: int = 8080
     public_url: str = ""
     tls_cert: Path | None = None
     tls_key: Path | None = None
-    policy: Policy = field(default_factory=Policy)
-    sign_on: SignOn = field(default_factory=SignOn)
-    announcing: Announcing = field(default_factory=Announcing)
+    policy: SignOutPolicy = field(default_factory=SignOutPolicy)
+    sign_on: SignOnSettings = field(default_factory=SignOnSettings)
+    announcing: DeliverySettings = field(default_factory=DeliverySettings)
 
     def __post_init__(self) -> None:
         if not is_secure_url(self.url) or urlsplit(self.url).path:
@@ -140,4 +141,4 @@ class Web:
 
     @property
     def has_single_sign_on(self) -> bool:
-        return self.sign_on != SignOn()
+        return self.sign_on != SignOnSettings()

@@ -6,7 +6,7 @@ from sqlalchemy import select, update
 
 from cytotriage.admin.retention import expiry, garbage_collection
 from cytotriage.apps.uploader.agent import Uploader
-from cytotriage.apps.uploader.folder_destination import FolderDestination
+from cytotriage.apps.uploader.destination import FolderDestination
 from cytotriage.apps.uploader.settings import UploadSettings
 from cytotriage.cases.db.case_tables import Base
 from cytotriage.cases.db.review_tables import Announcement, Signature

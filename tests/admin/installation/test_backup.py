@@ -17,7 +17,7 @@ from cytotriage.admin.backup.archive import Archive
 from cytotriage.admin.installation import Installation
 from cytotriage.apps.api.server import start_api
 from cytotriage.apps.methylation.models import load_models
-from cytotriage.apps.methylation.server import methylation_desk
+from cytotriage.apps.methylation.server import methylation_routes
 from cytotriage.cases import users
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.delivery import deliveries, outbox
@@ -28,8 +28,9 @@ from cytotriage.cases.users import Person
 from cytotriage.common.errors import RefusedError, TransientError
 from cytotriage.launch.cluster import Cluster
 from cytotriage.methylation.model_files import save_model
-from cytotriage.runtime.integrations import Announcing, Hl7
-from cytotriage.runtime.settings import Connections, Policy, Web
+from cytotriage.runtime.lis_settings import DeliverySettings, Hl7Settings
+from cytotriage.runtime.settings import Connections, WebSettings
+from cytotriage.runtime.sign_out_policy import SignOutPolicy
 from cytotriage.runtime.storage.folder_store import FolderStore
 from cytotriage.v1.cases_pb2 import SignCaseRequest
 from tests.admin.installation.conftest import deliver, reports, rows, run, watch
@@ -85,7 +86,7 @@ def sign(rig, case_id):
     with rig.database.writing() as session:
         request = SignCaseRequest(case_id=case_id, version=find_case(session, case_id).version, call="negative")
         person = Person("dr-lang", frozenset(["pathologist"]), False, None)
-        return signing.sign(session, person, request, Policy(reread_share=0, channels=("hl7",))).report_id
+        return signing.sign(session, person, request, SignOutPolicy(reread_share=0, channels=("hl7",))).report_id
 
 
 def test_every_signed_report_comes_back_whole(lab, doctor, back_up, restore, backups, place):
@@ -257,7 +258,7 @@ def test_only_a_live_restore_gets_the_originals_buckets(lab, place, back_up, res
 @pytest.mark.parametrize("option", ["hl7_orders", "hl7_results"])
 def test_a_practice_copy_takes_no_order_and_sends_no_report(rig, place, back_up, restore, outside, option):
     def start(copy, **hl7):
-        web = Web(port=free_port(), announcing=Announcing(hl7=Hl7(**hl7)))
+        web = WebSettings(port=free_port(), announcing=DeliverySettings(hl7=Hl7Settings(**hl7)))
         with ExitStack() as stack:
             start_api(stack, web, copy.database, copy.slides, copy.copies, None)
 
@@ -288,7 +289,7 @@ def test_no_service_starts_on_a_database_whose_restore_was_cut_short(back_up, ba
 def test_a_backup_has_the_methylation_models_in_use_and_the_earlier_ones(rig, back_up, restore, outside):
     for name in "first", "second":
         save_model(PANEL.model_copy(update={"cutoff": len(name) / 10}), outside / name)
-        methylation_desk(Web(), rig.database, [outside / name])
+        methylation_routes(WebSettings(), rig.database, [outside / name])
     back_up()
     folder = Path(re.search("methylation models are in (.*), for", restore()[0])[1])
     assert load_models([folder]) == load_models([outside / "second"])

@@ -14,7 +14,7 @@ from cytotriage.cases.db.case_tables import Case, Scan, Status
 from cytotriage.common.errors import TransientError
 from cytotriage.launch.serve import Setup, analysis
 from cytotriage.lis.profile import Profile
-from cytotriage.runtime.settings import DataFolder, Running, Web
+from cytotriage.runtime.settings import DataFolder, ServiceSettings, WebSettings
 from cytotriage.runtime.storage.manifest import MANIFESTS
 from tests.admin.installation.conftest import deliver, reports, rows, run
 from tests.apps.api.lab import ApiError
@@ -139,9 +139,9 @@ def test_serve_deletes_abandoned_uploads_and_tries_again_soon_after_a_failure(ri
     monkeypatch.setattr(analysis, "REGISTRY", SimpleNamespace(register=lambda _: None))
     monkeypatch.setattr("os.nice", lambda _: None)
     monkeypatch.setattr("cytotriage.runtime.service._LONGEST_RETRY_S", 0.01)
-    setup = Setup(DataFolder(tmp_path), None, Running("127.0.0.1", None, 1, (), 1), Web(), "test")
+    setup = Setup(DataFolder(tmp_path), None, ServiceSettings("127.0.0.1", None, 1, (), 1), WebSettings(), "test")
     with ExitStack() as stack:
-        (daily,) = (each for each in analysis.start(setup, stack).chores if each.pause_s == 86400)
+        (daily,) = (each for each in analysis.start(setup, stack).periodic_tasks if each.pause_s == 86400)
         assert rig.slides.names("slides/")
         threading.Thread(target=daily.repeat, args=[stop], daemon=True).start()
         stack.callback(daily.wake.set), stack.callback(stop.set)

@@ -12,7 +12,7 @@ from cytotriage.apps.web import application
 from cytotriage.apps.web.application import Application, ServiceRoutes
 from cytotriage.cases.db.review_tables import Credential
 from cytotriage.common.errors import RefusedError
-from cytotriage.runtime.settings import Web
+from cytotriage.runtime.settings import WebSettings
 from tests.apps.api.lab import METHODS, ApiError
 from tests.conftest import REPOSITORY
 from tests.pipeline.conftest import embedded_only
@@ -142,7 +142,7 @@ def test_limits_of_rate_and_size(lab, monkeypatch):
 )
 def test_it_is_not_served_to_a_network_in_the_clear(settings):
     with pytest.raises(RefusedError, match="HTTPS"):
-        Web(**settings)
+        WebSettings(**settings)
 
 
 def test_the_audit_trail_tells_who_saw_and_changed_what_and_cannot_be_altered(lab):

@@ -23,7 +23,7 @@ from cytotriage.cases.db.review_tables import Announcement, Signature, User
 from cytotriage.cases.delivery import outbox
 from cytotriage.cli.doctor.announcements import announcements
 from cytotriage.common.errors import RefusedError
-from cytotriage.runtime.integrations import Announcing
+from cytotriage.runtime.lis_settings import DeliverySettings
 from cytotriage.v1.cases_pb2 import Report, ReportReleased
 from tests.apps.api.receiver import KEY, SECRET, Receiver
 from tests.pipeline.conftest import embedded_only, empty_database  # noqa: F401
@@ -48,7 +48,7 @@ def receiver():
 
 @pytest.fixture
 def announcer(migrated, receiver):
-    return Announcer(migrated, Announcing(f"{receiver.url}/{URL_SECRET}", SECRET))
+    return Announcer(migrated, DeliverySettings(f"{receiver.url}/{URL_SECRET}", SECRET))
 
 
 @pytest.fixture(autouse=True)
@@ -159,7 +159,7 @@ def test_a_post_to_loopback_takes_no_proxy(migrated, announcer, receiver, monkey
 def test_the_receivers_certificate_must_be_trusted(migrated, receiver, monkeypatch, tmp_path):
     receiver.use_tls(certificate := tmp_path / "receiver.pem")
     monkeypatch.setenv("no_proxy", LOOPBACK)
-    announcer = Announcer(migrated, Announcing(receiver.url, SECRET))
+    announcer = Announcer(migrated, DeliverySettings(receiver.url, SECRET))
     release(migrated, "a")
     announcer.deliver_due("webhook")
     assert "CERTIFICATE_VERIFY_FAILED" in undelivered(migrated)[0].last_error
@@ -197,7 +197,7 @@ def test_two_announcers_share_the_work(migrated, receiver):
 
     receiver.manner = answer
     release(migrated, *report_ids)
-    replicas = [Announcer(migrated, Announcing(receiver.url, SECRET)) for _ in range(2)]
+    replicas = [Announcer(migrated, DeliverySettings(receiver.url, SECRET)) for _ in range(2)]
     with ThreadPoolExecutor() as threads:
         list(threads.map(lambda replica: replica.deliver_due("webhook"), replicas))
     assert sorted(receiver.report_ids()) == report_ids
@@ -221,7 +221,7 @@ def test_a_lost_replicas_claim_runs_out(migrated, announcer, receiver):
 
 def test_pubsub_goes_on_while_the_webhook_hangs(migrated, receiver, cloud, monkeypatch):
     monkeypatch.setattr(announcing, "SEND_TIMEOUT_S", 600)
-    settings = Announcing(receiver.url, SECRET, cloud.topic)
+    settings = DeliverySettings(receiver.url, SECRET, cloud.topic)
     receiver.manner = receiver.hang
     release(migrated, "a", channels=settings.channels)
     with repeating(Announcer(migrated, settings).chore()):
@@ -239,7 +239,7 @@ def test_pubsub_goes_on_while_the_webhook_hangs(migrated, receiver, cloud, monke
 
 @embedded_only
 def test_outages_show_in_metrics_and_doctor_but_not_in_readiness(migrated, cloud):
-    settings = Announcing(f"http://{LOOPBACK}:{free_port()}/{URL_SECRET}", SECRET, f"{cloud.topic}-missing")
+    settings = DeliverySettings(f"http://{LOOPBACK}:{free_port()}/{URL_SECRET}", SECRET, f"{cloud.topic}-missing")
     announcer = Announcer(migrated, settings)
     assert list(gauges(announcer).values()) == [0] * 8
     assert [finding.grade for finding in announcements(migrated)] == ["ok"]
@@ -267,7 +267,7 @@ def test_rows_of_a_channel_that_is_no_longer_set_up_wait_in_sight(migrated, anno
 
 
 def test_a_scrape_survives_the_databases_outage(tmp_path):
-    assert not gauges(Announcer(Database(tmp_path / "absent" / "cytotriage.db"), Announcing()))
+    assert not gauges(Announcer(Database(tmp_path / "absent" / "cytotriage.db"), DeliverySettings()))
 
 
 @pytest.mark.parametrize(
@@ -285,13 +285,13 @@ def test_a_scrape_survives_the_databases_outage(tmp_path):
 )
 def test_bad_settings_are_refused_by_their_option(given, option):
     with pytest.raises(RefusedError, match=option) as refused:
-        Announcing(*given)
+        DeliverySettings(*given)
     assert URL_SECRET not in str(refused.value)
 
 
 def test_settings_travel_and_keep_their_secrets():
-    settings = Announcing(f"https://lis.lab.example/{URL_SECRET}", SECRET.rstrip("="), "projects/p/topics/t")
-    assert (settings.channels, Announcing().channels, settings.webhook_key) == (("webhook", "pubsub"), (), KEY)
+    settings = DeliverySettings(f"https://lis.lab.example/{URL_SECRET}", SECRET.rstrip("="), "projects/p/topics/t")
+    assert (settings.channels, DeliverySettings().channels, settings.webhook_key) == (("webhook", "pubsub"), (), KEY)
     assert pickle.loads(pickle.dumps(settings)) == settings
     assert repr(settings) == "Announcing(results_topic='projects/p/topics/t')"
 

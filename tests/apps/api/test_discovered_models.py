@@ -7,15 +7,15 @@ from scipy.special import expit
 
 from cytotriage.cli import main
 from cytotriage.methylation.arrays.beta_tables.betas import read_betas
-from cytotriage.methylation.fitting.work import Work
+from cytotriage.methylation.fitting.checkpoints import ResumableJob
 from cytotriage.methylation.index.discovery import discover_index
 from cytotriage.methylation.index.plan import IndexPlan
 from cytotriage.methylation.model_files import save_model
-from cytotriage.methylation.response.discovery import discover
-from cytotriage.methylation.response.models import models
+from cytotriage.methylation.response.discovery import discover_response
+from cytotriage.methylation.response.models import build_models
 from cytotriage.methylation.response.patients import PatientColumns
 from cytotriage.methylation.response.simulation import FILES, TrialSpec, simulate_trial
-from cytotriage.methylation.response.study import Files, Settings, read_study
+from cytotriage.methylation.response.study import ResponseFiles, ResponseSettings, read_study
 from tests.apps.api.lab import ApiError
 from tests.apps.api.plates import named
 from tests.pipeline.conftest import embedded_only
@@ -34,15 +34,15 @@ def index(tmp_path_factory):
 def trial(tmp_path_factory):
     simulate_trial(folder := tmp_path_factory.mktemp("trial"), TrialSpec(bins=230))
     study = read_study(
-        Files(*(folder / name for name in FILES[:6])), PatientColumns("response", arm="arm", treated="EXP")
+        ResponseFiles(*(folder / name for name in FILES[:6])), PatientColumns("response", arm="arm", treated="EXP")
     )
-    return folder, discover(study, Settings(bootstraps=2), Work())
+    return folder, discover_response(study, ResponseSettings(bootstraps=2), ResumableJob())
 
 
 @pytest.fixture(scope="module")
 def methylation_models(tmp_path_factory, index, trial):
     folder = tmp_path_factory.mktemp("models")
-    for name, model in (models(trial[1]) | {"index": index.model}).items():
+    for name, model in (build_models(trial[1]) | {"index": index.model}).items():
         save_model(model, folder / f"{name}.json")
     return [folder]
 
@@ -68,10 +68,10 @@ def test_an_index_with_immune_terms_scores_one_sample_as_its_discovery_did(lab, 
 def test_each_response_model_scores_its_table_and_the_transferred_one_makes_no_call(lab, trial):
     agent, (folder, found) = lab.user("robot", "agent"), trial
     assert list(found.classifiers) == ["array", "transferred", "massarray"]
-    for name, model in models(found).items():
+    for name, model in build_models(found).items():
         table, measured = ("betas.csv", found.study.betas) if name == "array" else ("massarray.csv", found.study.ratios)
         reply = agent.ScoreFile(model=model.name, file=named((folder / table).read_text(), table))
-        expected = dict(zip(measured.samples, expit(found.classifiers[name].links(measured)), strict=True))
+        expected = dict(zip(measured.samples, expit(found.classifiers[name].logits(measured)), strict=True))
         scored = [each for each in reply["scores"] if "score" in each]
         assert len(scored) > 50 and "SIMULATED" in reply["model"]["notice"]
         assert [each["score"] for each in scored] == pytest.approx([expected[each["sample"]] for each in scored])

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from cytotriage.apps.uploader.accession import is_in_doubt, only_barcode
+from cytotriage.apps.uploader.accession import may_be_reagent_barcode, only_barcode
 from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.cases.scans import holds
 from cytotriage.slides import Label
@@ -255,7 +255,7 @@ def test_a_dismissed_scan_is_found_and_assigned_with_a_reason(lab, doctor):
     ],
 )
 def test_a_barcode_that_may_be_a_reagents_is_in_doubt(barcodes, reading, expected):
-    assert is_in_doubt("C26-1.ndpi", Label(barcodes), reading) is expected
+    assert may_be_reagent_barcode("C26-1.ndpi", Label(barcodes), reading) is expected
 
 
 def test_a_reagents_barcode_names_no_case(lab, doctor):

@@ -5,7 +5,7 @@ import os
 import pytest
 from sqlalchemy import update
 
-from cytotriage.apps.uploader.folder_destination import FolderDestination
+from cytotriage.apps.uploader.destination import FolderDestination
 from cytotriage.cases.db.case_tables import Queue, Scan
 from cytotriage.pipeline.stages import TaskFailure
 from cytotriage.runtime.storage.manifest import MANIFESTS

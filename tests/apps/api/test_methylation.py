@@ -21,7 +21,8 @@ from cytotriage.cases.plates import case_results, storing
 from cytotriage.common.errors import RefusedError
 from cytotriage.methylation.file_scoring import score_file
 from cytotriage.methylation.model_files import load_model, save_model
-from cytotriage.runtime.settings import DataFolder, Policy
+from cytotriage.runtime.settings import DataFolder
+from cytotriage.runtime.sign_out_policy import SignOutPolicy
 from cytotriage.v1.cases_pb2 import ReportReleased
 from cytotriage.v1.methylation_pb2 import GetPlateResponse
 from tests.apps.api.lab import ApiError
@@ -402,7 +403,7 @@ def test_blinded_mode_shows_no_result_and_signs_none_alone(lab, reader):
             getattr(blinded, method)(plate_id=plate_id)
 
 
-@pytest.mark.parametrize("policy", [Policy(countersign_positives=True, reread_share=1, channels=("webhook",))])
+@pytest.mark.parametrize("policy", [SignOutPolicy(countersign_positives=True, reread_share=1, channels=("webhook",))])
 def test_such_cases_are_countersigned_and_announced_but_are_no_readings_of_a_slide(lab, reader):
     pathologist, (positive, negative) = lab.user("pathologist-1", "pathologist"), order(reader, "P,yes", "N,yes")
     attach(reader, {"P": "positive", "N": "negative"})

@@ -15,7 +15,7 @@ from cytotriage.apps.api.server import start_api
 from cytotriage.apps.web import server
 from cytotriage.cases import audit
 from cytotriage.common.errors import RefusedError
-from cytotriage.runtime.settings import Web
+from cytotriage.runtime.settings import WebSettings
 from cytotriage.v1.scans_pb2 import SubmitSlideRequest
 from tests.apps.api.lab import METHODS
 from tests.apps.api.receiver import Receiver
@@ -166,7 +166,7 @@ def test_a_download_that_fails_midway_is_cut_off_and_its_error_is_not_quoted(cap
 
 def test_tls_is_served_and_a_bad_certificate_is_refused(capfd, rig, tmp_path):
     def start(certificate, key):
-        web = Web(port=free_port(), tls_cert=certificate, tls_key=key)
+        web = WebSettings(port=free_port(), tls_cert=certificate, tls_key=key)
         start_api(stack, web, rig.database, rig.slides, rig.copies, None)
         return web.url
 

@@ -9,8 +9,7 @@ from playwright.sync_api import expect
 from cytotriage.apps.api.server import start_api
 from cytotriage.apps.web.single_sign_on import IAP_HEADER
 from cytotriage.cases.users import set_user
-from cytotriage.runtime.integrations import SignOn
-from cytotriage.runtime.settings import Web
+from cytotriage.runtime.settings import SignOnSettings, WebSettings
 from tests.apps.api.provider import CLIENT_ID, EMAIL
 from tests.apps.api.test_single_sign_on import IAP_AUDIENCE, iap_token, provider  # noqa: F401
 from tests.apps.dashboard.conftest import browser  # noqa: F401
@@ -27,7 +26,7 @@ def start(rig):
             set_user(session, "test", name, ["reviewer"])
 
     def run(sign_on):
-        web = Web(port=free_port(), sign_on=sign_on)
+        web = WebSettings(port=free_port(), sign_on=sign_on)
         start_api(stack, web, rig.database, rig.slides, rig.copies, None, [])
         return web.url
 
@@ -63,7 +62,7 @@ def only_the_last_person_returns(page, url):
 
 @embedded_only
 def test_a_provider_that_remembers_the_last_person_admits_nobody_else_as_them(start, provider, page):  # noqa: F811
-    url = start(SignOn(provider.url, CLIENT_ID))
+    url = start(SignOnSettings(provider.url, CLIENT_ID))
     page.goto(url)  # with no cookies, as after a browser has cleared them
     sign_in_as(page, COLLEAGUE)
     expect(page.locator("main")).to_contain_text(f"signed in as {EMAIL}")
@@ -75,7 +74,7 @@ def test_a_provider_that_remembers_the_last_person_admits_nobody_else_as_them(st
 
 @embedded_only
 def test_behind_iap_a_browser_needs_its_own_session_and_a_program_does_not(start, provider, page):  # noqa: F811
-    url, assertion = start(SignOn(iap_audience=IAP_AUDIENCE)), {IAP_HEADER: iap_token(provider)}
+    url, assertion = start(SignOnSettings(iap_audience=IAP_AUDIENCE)), {IAP_HEADER: iap_token(provider)}
     page.set_extra_http_headers(assertion)
     assert (page.goto(url).status, requests.get(url, headers=assertion).status_code) == (401, 200)
     sign_in_as(page, EMAIL)

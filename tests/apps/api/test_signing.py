@@ -15,7 +15,7 @@ from cytotriage.cases.status import find_case
 from cytotriage.detection.result import Reason
 from cytotriage.pipeline.stages import TaskFailure
 from cytotriage.reports.slide.wording import explain
-from cytotriage.runtime.settings import Policy
+from cytotriage.runtime.sign_out_policy import SignOutPolicy
 from cytotriage.runtime.storage.manifest import new_id
 from cytotriage.v1.cases_pb2 import SignCaseRequest
 from tests.apps.api.lab import ApiError, result_of
@@ -25,7 +25,7 @@ from tests.pipeline.rig import final_result
 
 
 def with_policy(**rules):
-    return pytest.mark.parametrize("policy", [Policy(**{"reread_share": 0} | rules)])
+    return pytest.mark.parametrize("policy", [SignOutPolicy(**{"reread_share": 0} | rules)])
 
 
 @pytest.fixture
@@ -424,7 +424,7 @@ def test_a_cell_confirmed_while_a_negative_is_being_signed_opens_it(lab, reviewe
         time.sleep(0.3)  # for it to reach the case's lock
         signer = users.Person.of(session.get(User, "reviewer-1"))
         request = SignCaseRequest(case_id=case_id, version=version, call="negative")
-        assert signing.sign(session, signer, request, Policy(reread_share=0)).report_id
+        assert signing.sign(session, signer, request, SignOutPolicy(reread_share=0)).report_id
     confirming.result()
     assert status(reviewer, case_id) == "to_read"
 

@@ -24,7 +24,7 @@ from cytotriage.apps.web.single_sign_on import Identity, SingleSignOn
 from cytotriage.cli import options
 from cytotriage.cli.integrations import integration_options
 from cytotriage.common.errors import RefusedError, TransientError
-from cytotriage.runtime.integrations import SignOn
+from cytotriage.runtime.settings import SignOnSettings
 from tests.apps.api.provider import CLIENT_ID, CLIENT_SECRET, EMAIL, ScriptedProvider, new_key, query_of
 from tests.stack.processes import ServiceProcess, run_command
 from tests.stack.servers import LOOPBACK, free_port
@@ -43,7 +43,7 @@ def provider(monkeypatch):
 
 @pytest.fixture
 def sign_on(provider):
-    return SingleSignOn(SignOn(provider.url, CLIENT_ID, CLIENT_SECRET, IAP_AUDIENCE), PUBLIC_URL)
+    return SingleSignOn(SignOnSettings(provider.url, CLIENT_ID, CLIENT_SECRET, IAP_AUDIENCE), PUBLIC_URL)
 
 
 @pytest.fixture
@@ -98,7 +98,7 @@ def encoded(part):
 
 
 def test_one_replica_begins_and_another_finishes(provider):
-    settings = SignOn(f"{provider.url}/", CLIENT_ID, CLIENT_SECRET)
+    settings = SignOnSettings(f"{provider.url}/", CLIENT_ID, CLIENT_SECRET)
     url, cookie = begin(SingleSignOn(settings, PUBLIC_URL))
     assert query_of(url)["redirect_uri"] == f"{PUBLIC_URL}/sign-in/callback"
     other, back = SingleSignOn(pickle.loads(pickle.dumps(settings)), f"{PUBLIC_URL}/"), provider.authorize(url)
@@ -114,7 +114,7 @@ def test_google_is_asked_for_its_account_chooser_and_may_name_itself_without_a_s
     bare = provider.token(iss=provider.url.removeprefix("http://"))
     assert by_bearer(sign_on, bare) is None
     monkeypatch.setattr(oidc, "GOOGLE", provider.url)
-    google = SingleSignOn(SignOn(provider.url, CLIENT_ID), PUBLIC_URL)
+    google = SingleSignOn(SignOnSettings(provider.url, CLIENT_ID), PUBLIC_URL)
     assert by_bearer(google, bare) == by_bearer(google, provider.token()) == Identity(EMAIL, is_ambient=False)
     assert query_of(begin(google)[0])["prompt"] == "select_account"
 
@@ -129,13 +129,13 @@ def test_each_way_in_gives_the_address_in_lower_case(sign_on, provider):
 
 
 def test_only_the_ways_that_are_set_up_are_open(provider):
-    only_iap = SingleSignOn(SignOn(iap_audience=IAP_AUDIENCE), "http://any.example")
+    only_iap = SingleSignOn(SignOnSettings(iap_audience=IAP_AUDIENCE), "http://any.example")
     assert not only_iap.has_browser_flow
     assert by_bearer(only_iap, provider.token()) is None
     assert finish(only_iap, {"code": "a", "state": "b"}, "") is None
     with pytest.raises(RefusedError, match="not set up"):
         begin(only_iap)
-    assert by_iap(SingleSignOn(SignOn(provider.url, CLIENT_ID), PUBLIC_URL), iap_token(provider)) is None
+    assert by_iap(SingleSignOn(SignOnSettings(provider.url, CLIENT_ID), PUBLIC_URL), iap_token(provider)) is None
     assert not provider.calls
 
 
@@ -250,7 +250,7 @@ def test_a_refusal_by_the_provider_is_logged_by_its_code_alone(sign_on, logged):
 
 @pytest.mark.parametrize(("public_url", "is_https"), [(PUBLIC_URL, True), (f"http://{LOOPBACK}:8000", False)])
 def test_the_attempts_cookie_is_guarded(provider, public_url, is_https):
-    response = asyncio.run(SingleSignOn(SignOn(provider.url, CLIENT_ID), public_url).begin(request_with()))
+    response = asyncio.run(SingleSignOn(SignOnSettings(provider.url, CLIENT_ID), public_url).begin(request_with()))
     ((name, cookie),) = SimpleCookie(response.headers["set-cookie"]).items()
     assert (cookie["httponly"], cookie["samesite"], cookie["max-age"], cookie["path"]) == (True, "lax", "600", "/")
     assert bool(cookie["secure"]) == name.startswith("__Host-") == is_https
@@ -267,7 +267,7 @@ def test_the_attempts_cookie_is_guarded(provider, public_url, is_https):
 )
 def test_the_client_proves_itself_as_the_provider_offers(provider, secret, offered, has_basic, in_form):
     provider.metadata = {"token_endpoint_auth_methods_supported": offered}
-    assert sign_in(SingleSignOn(SignOn(provider.url, CLIENT_ID, secret), PUBLIC_URL), provider) == EMAIL
+    assert sign_in(SingleSignOn(SignOnSettings(provider.url, CLIENT_ID, secret), PUBLIC_URL), provider) == EMAIL
     headers, form = provider.last_redemption
     assert ("authorization" in headers) == has_basic
     assert {name: value for name, value in form.items() if name.startswith("client_")} == in_form
@@ -322,7 +322,7 @@ def test_a_broken_provider_is_an_outage(sign_on, provider, path, answer):
 
 
 def test_a_provider_that_is_down_is_an_outage(provider):
-    sign_on = SingleSignOn(SignOn(f"http://{LOOPBACK}:{free_port()}", CLIENT_ID), PUBLIC_URL)
+    sign_on = SingleSignOn(SignOnSettings(f"http://{LOOPBACK}:{free_port()}", CLIENT_ID), PUBLIC_URL)
     with pytest.raises(TransientError, match="ConnectionRefusedError"):
         by_bearer(sign_on, provider.token())
 
@@ -348,11 +348,11 @@ def test_a_providers_description_must_be_its_own_and_secure(sign_on, provider, m
 )
 def test_bad_settings_are_refused_by_their_option(given, option):
     with pytest.raises(RefusedError, match=option):
-        SignOn(**given)
+        SignOnSettings(**given)
 
 
 def test_the_secret_is_hidden_and_the_way_back_is_secure():
-    settings = SignOn("https://id.lab.example", CLIENT_ID, CLIENT_SECRET)
+    settings = SignOnSettings("https://id.lab.example", CLIENT_ID, CLIENT_SECRET)
     assert CLIENT_SECRET not in repr(settings)
     with pytest.raises(RefusedError, match="--public-url"):
         SingleSignOn(settings, "http://cytotriage.lab.example")

@@ -3,7 +3,7 @@ import time
 import pytest
 
 from cytotriage.apps.uploader.bucket_destination import BucketDestination
-from cytotriage.apps.uploader.folder_destination import FolderDestination
+from cytotriage.apps.uploader.destination import FolderDestination
 from cytotriage.runtime.storage.bucket_store import BucketStore
 from cytotriage.runtime.storage.folder_store import FolderStore
 from tests.apps.uploader.lab import Lab

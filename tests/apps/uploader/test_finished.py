@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cytotriage.apps.uploader import upload_worker
-from cytotriage.apps.uploader.folder_destination import FolderDestination
+from cytotriage.apps.uploader.destination import FolderDestination
 from cytotriage.cases.db.case_tables import Scanner
-from cytotriage.pipeline.backlog import uploader_news
+from cytotriage.pipeline.backlog import uploader_status
 from cytotriage.runtime.storage.folder_store import FolderStore
 from cytotriage.runtime.storage.manifest import HEARTBEATS
 from tests.apps.uploader.lab import PIXELS, Lab, keeping_mtime, sha256
@@ -132,7 +132,7 @@ def test_a_slide_that_stops_short_is_reported_after_a_minute_and_no_longer_once_
         uploader.send_heartbeat()
         (beat,) = lab.heartbeats()
         lab.store.delete(*lab.store.names(HEARTBEATS))
-        return uploader_news(Scanner(name="s360", heard_at=time.time(), problem=beat.problem, pending_slides=0))[0]
+        return uploader_status(Scanner(name="s360", heard_at=time.time(), problem=beat.problem, pending_slides=0))[0]
 
     with lab.uploader() as uploader:
         assert [*map(reported_after, (0, 40, 30, 100))] == ["ok", "ok", "warning", "warning"]

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from cytotriage.apps.uploader.folder_destination import FolderDestination
+from cytotriage.apps.uploader.destination import FolderDestination
 from cytotriage.apps.uploader.payload import Payload
 from cytotriage.runtime.storage.folder_store import FolderStore
 from cytotriage.slides import source

@@ -8,8 +8,8 @@ import pytest
 from click.testing import CliRunner
 from sqlalchemy import select, text
 
+from cytotriage.apps.uploader.accession import find_staining
 from cytotriage.apps.uploader.settings import SlideSettings
-from cytotriage.apps.uploader.staining import find_staining
 from cytotriage.cases.db.case_tables import Analysis, Queue
 from cytotriage.cases.db.database import REVISION
 from cytotriage.cases.orders.addressing import addressed

@@ -30,7 +30,7 @@ from cytotriage.admin.backup.archive import (
 from cytotriage.admin.backup.objects import copy_new, lost_slides, scans_with_slides, without_removed
 from cytotriage.admin.installation import Installation, sqlite_file
 from cytotriage.admin.retention.garbage_collection import sweep
-from cytotriage.apps.uploader.folder_destination import FolderDestination
+from cytotriage.apps.uploader.destination import FolderDestination
 from cytotriage.cases import audit
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.db.record_tables import MethylationModel

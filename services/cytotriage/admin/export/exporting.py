@@ -20,11 +20,11 @@ from cytotriage.cases.db.database import Database
 from cytotriage.cases.status import Evidence, find_case
 from cytotriage.common.errors import RefusedError
 from cytotriage.detection.result import StoredResult
-from cytotriage.pipeline.stored_slides import StoredSlides, borrowed_slides
+from cytotriage.pipeline.stored_slides import StoredSlides, slides_with_temporary_cache
 from cytotriage.reports.spreadsheet import csv_header, csv_lines
 from cytotriage.runtime.storage.store import Store, StoredCopyError
 from cytotriage.slides import open_slide
-from cytotriage.slides.deidentification import suffix_for, write_clean_copy
+from cytotriage.slides.deidentification import suffix_for, write_deidentified_copy
 from cytotriage.slides.slide import Progress
 from cytotriage.slides.source import SlideBytes
 from cytotriage.training.marks import Mark
@@ -64,7 +64,7 @@ class Exporter:
         slide_names = {self.names.slide(case, scan) for case in selection.cases for scan in selection.scans[case.id]}
         with self.folder.filling(slide_names if self.with_slides else ()) as summary, ExitStack() as stack:
             self._audit("export_started", selection, slides=self.with_slides, tiles=self.with_tiles)
-            slides = stack.enter_context(borrowed_slides(self.store)) if self.store else None
+            slides = stack.enter_context(slides_with_temporary_cache(self.store)) if self.store else None
             with self._tables() as write:
                 for done, case in enumerate(selection.cases):
                     show = partial(self.progress, f"case {done + 1:,} of {len(selection.cases):,}")
@@ -150,7 +150,7 @@ class Exporter:
             data = SlideBytes(slides.find(scan.id, scan.manifest_sha256).sources)
             unchecked = self.folder.scratch / "slide"
             try:
-                write_clean_copy(data, unchecked, mpp, progress)
+                write_deidentified_copy(data, unchecked, mpp, progress)
                 path.parent.mkdir(exist_ok=True)
                 unchecked.replace(path)
             finally:

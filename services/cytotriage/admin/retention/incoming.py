@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 import google_crc32c
 
 from cytotriage.runtime.settings import DataFolder
-from cytotriage.runtime.storage.checksums import file_crc32c
 from cytotriage.runtime.storage.folder_store import FolderStore
+from cytotriage.runtime.storage.manifest import file_crc32c
 from cytotriage.runtime.storage.mounts import mounted
 from cytotriage.v1.upload_pb2 import SlideFile
 

@@ -15,7 +15,7 @@ from cytotriage.cases.delivery import outbox
 from cytotriage.common.errors import TransientError
 from cytotriage.lis.profile import load_profile
 from cytotriage.reports.proto_json import json_fields
-from cytotriage.runtime.integrations import HL7, PUBSUB, WEBHOOK, Announcing
+from cytotriage.runtime.lis_settings import HL7, PUBSUB, WEBHOOK, DeliverySettings
 from cytotriage.runtime.logs import describe
 from cytotriage.runtime.service import PeriodicTask
 from cytotriage.v1.cases_pb2 import ReportReleased
@@ -31,7 +31,7 @@ class Channel(Protocol):
 
 
 class Announcer:
-    def __init__(self, database: Database, settings: Announcing, zone: tzinfo | None = None) -> None:
+    def __init__(self, database: Database, settings: DeliverySettings, zone: tzinfo | None = None) -> None:
         self._database, self._channels = database, _open_channels(database, settings, zone)
         self._couriers: dict[str, threading.Thread] = {}
 
@@ -77,7 +77,7 @@ class Announcer:
             log.info("announced", extra=details)
 
 
-def _open_channels(database: Database, settings: Announcing, zone: tzinfo | None) -> dict[str, Channel]:
+def _open_channels(database: Database, settings: DeliverySettings, zone: tzinfo | None) -> dict[str, Channel]:
     channels: dict[str, Channel] = {}
     if WEBHOOK in settings.channels:
         from cytotriage.apps.api.channels.webhook import WebhookChannel

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from cytotriage.apps.web import context
 from cytotriage.lis.profile import Profile
 from cytotriage.pipeline.open_slides import OpenSlides
-from cytotriage.runtime.settings import Policy
+from cytotriage.runtime.sign_out_policy import SignOutPolicy
 
 Submit: TypeAlias = Callable[[Path, str, str], str]
 """Takes a spooled file, its own name and an accession. Stores and records it, and gives the scan's id."""
@@ -19,7 +19,7 @@ class ApiContext(context.AppContext):
     slides: OpenSlides
     submit: Submit
     spool: Path
-    policy: Policy
+    policy: SignOutPolicy
     profile: Profile
 
 

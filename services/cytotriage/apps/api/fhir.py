@@ -9,7 +9,7 @@ from cytotriage.apps.api.services.cases import get_report
 from cytotriage.apps.web.rpc import CURRENT_CALL
 from cytotriage.cases.orders.addressing import addressed
 from cytotriage.lis.fhir import Json, diagnostic_report
-from cytotriage.runtime.settings import laboratory_zone
+from cytotriage.runtime.sign_out_policy import laboratory_zone
 from cytotriage.v1.cases_pb2 import GetReportRequest
 
 

@@ -17,13 +17,14 @@ from cytotriage.lis.profile import load_profile
 from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.pipeline.open_slides import OpenSlides
 from cytotriage.runtime.service import PeriodicTask, Service
-from cytotriage.runtime.settings import Web, laboratory_zone
+from cytotriage.runtime.settings import WebSettings
+from cytotriage.runtime.sign_out_policy import laboratory_zone
 from cytotriage.runtime.storage.store import Store
 
 
 def start_api(
     stack: ExitStack,
-    web: Web,
+    web: WebSettings,
     database: Database,
     store: Store,
     copies: LocalCopies,

@@ -4,6 +4,7 @@ import hashlib
 import re
 from dataclasses import replace
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.common.identifiers import accessions_matching
@@ -36,7 +37,7 @@ def find_accessions(path: str, label: Label, settings: SlideSettings, stated: st
     return sorted({*map(_as_accession, found)} - {""})
 
 
-def is_in_doubt(path: str, label: Label, settings: SlideSettings, stated: str = "") -> bool:
+def may_be_reagent_barcode(path: str, label: Label, settings: SlideSettings, stated: str = "") -> bool:
     """Returns whether the accession comes only from a barcode that may be a reagent's.
 
     That is so if the barcode is a product code, or if the scanner failed to read another barcode.
@@ -58,3 +59,25 @@ def _as_accession(text: str) -> str:
         return accession
     digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:12]
     return normal_accession(f"{ascii(text)[1:41]}~{digest}") if text.strip() else ""
+
+
+class Staining(NamedTuple):
+    """The staining fields of a manifest."""
+
+    staining_run: str
+    reagent_lot: str
+    is_control: bool
+
+
+def find_staining(path: str, label: Label, settings: SlideSettings) -> Staining:
+    """Searches the barcodes, the label's text and the path. If they give several runs or lots, none is used."""
+    texts = [*label.barcodes, *label.texts, path]
+
+    def only_match(pattern: str | None) -> str:
+        finds = (accessions_matching(re.compile(pattern, re.IGNORECASE), text) for text in texts) if pattern else ()
+        names = {normal_accession(name) for found in finds for name in found}
+        return names.pop() if len(names) == 1 else ""
+
+    pattern = settings.control_pattern
+    is_control = any(re.search(pattern, text, re.IGNORECASE) for text in texts) if pattern else False
+    return Staining(only_match(settings.run_pattern), only_match(settings.lot_pattern), is_control)

@@ -10,8 +10,8 @@ from typing import Self
 from cytotriage.apps.uploader import metrics
 from cytotriage.apps.uploader.backlog import PendingSlide, UploadBacklog
 from cytotriage.apps.uploader.destination import Destination
-from cytotriage.apps.uploader.finder import Finder
-from cytotriage.apps.uploader.journal import Journal, Standing
+from cytotriage.apps.uploader.finder import SlideFinder
+from cytotriage.apps.uploader.journal import Journal, UploadState
 from cytotriage.apps.uploader.settings import UploadSettings
 from cytotriage.apps.uploader.upload_worker import Problem, UploadWorker
 from cytotriage.apps.uploader.watchdog import StoppedError, Watchdog
@@ -28,6 +28,9 @@ SENDERS = 3
 STALLED_AFTER_S = 300
 _STOP_WITHIN_S = 2
 _CHECK_EVERY_S = 0.1
+_ATTEMPTS = 3
+_LOOK_EVERY_S = 0.1
+_LEAST_WAIT_FOR_QUIET_S = 60
 
 
 class Uploader:
@@ -45,7 +48,7 @@ class Uploader:
             self._journal = resources.enter_context(
                 closing(Journal(self._settings.journal, self._destination.identify()))
             )
-            self._finder = Finder(self._settings.folder, self._journal, self._watchdog.tick)
+            self._finder = SlideFinder(self._settings.folder, self._journal, self._watchdog.tick)
             self._worker = UploadWorker(self._settings, self._destination, self._journal, self._finder, self._watchdog)
             self._resources = resources.pop_all()
         return self
@@ -168,9 +171,9 @@ class Uploader:
             else:
                 self._set_folder_problem("", "the watched folder can be read again")
             unsettled = [
-                (slide, standing is Standing.SENT_INCOMPLETE)
+                (slide, standing is UploadState.SENT_INCOMPLETE)
                 for slide in found
-                if (standing := self._journal.standing(slide.files)) is not Standing.SETTLED
+                if (standing := self._journal.standing(slide.files)) is not UploadState.SETTLED
             ]
             for entry in self.backlog.update(unsettled, unreadable):
                 log.warning("a slide left the folder before it was uploaded", extra={"bytes": entry.slide.size_bytes})
@@ -190,3 +193,46 @@ class Uploader:
 def _oldest_s(pending: list[PendingSlide]) -> float:
     now_s = time.monotonic()
     return now_s - min((entry.known_since_s for entry in pending), default=now_s)
+
+
+def upload_present(
+    uploader: Uploader, settings: UploadSettings, stop: threading.Event, show: Callable[[str, float], None]
+) -> list[str]:
+    """Returns the reason for each slide that was not sent. `show` gets a status text and the share done."""
+    done = threading.Event()
+    running = threading.Thread(target=uploader.run, args=[done], daemon=True)
+    running.start()
+    try:
+        while not uploader.has_looked.wait(_LOOK_EVERY_S) and not stop.is_set() and not uploader.stalled():
+            show("listing the folder", 0)
+        present = uploader.backlog.pending()
+        keys = {entry.slide.key for entry in present}
+        total_bytes = max(1, sum(entry.slide.size_bytes for entry in present))
+        quiet_by_s = time.monotonic() + max(settings.patience_s, _LEAST_WAIT_FOR_QUIET_S)
+
+        def may_still_be_sent(entry: PendingSlide) -> bool:
+            if uploader.backlog.is_in_progress(entry):
+                return True
+            is_worth_trying = entry.failures < _ATTEMPTS if entry.failures else not entry.last_error
+            return is_worth_trying and entry.slide.key in keys and entry.quiet_since_s < quiet_by_s
+
+        while not stop.is_set() and not uploader.stalled() and uploader.problem() != Problem.FOLDER_UNREADABLE:
+            pending = uploader.backlog.pending()
+            if not (waiting := list(filter(may_still_be_sent, pending))) or _is_outage(pending):
+                break
+            left_bytes = sum(entry.slide.size_bytes - entry.sent_bytes for entry in waiting)
+            doing = "uploading" if any(map(uploader.backlog.is_in_progress, waiting)) else "waiting"
+            show(f"{doing}, {len(waiting):,} to go", max(0, 1 - left_bytes / total_bytes))
+            time.sleep(_LOOK_EVERY_S)
+    finally:
+        done.set()
+        running.join()
+    if not stop.is_set() and uploader.problem() != Problem.UPLOAD_FAILING:
+        uploader.send_heartbeat()  # otherwise the last heartbeat would still show the slides as pending
+    untried = "The slide was not tried, or is still being written. Run the upload again."
+    return [entry.last_error or untried for entry in uploader.backlog.pending()]
+
+
+def _is_outage(pending: list[PendingSlide]) -> bool:
+    """Returns whether uploads are failing in general. Trying each of a thousand slides would take hours."""
+    return sum(entry.problem == Problem.UPLOAD_FAILING and entry.failures >= _ATTEMPTS for entry in pending) >= SENDERS

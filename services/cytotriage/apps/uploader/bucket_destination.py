@@ -12,7 +12,7 @@ from cytotriage.apps.uploader.payload import Payload
 from cytotriage.common.errors import TransientError
 from cytotriage.runtime.storage.bucket_store import (
     BINARY,
-    PATIENCE,
+    RETRY_AND_TIMEOUT,
     BucketStore,
     encoded_crc32c,
     error_reason,
@@ -69,7 +69,7 @@ class BucketDestination:
         with self._store.creating():
             size_bytes = payload.checksums.size_bytes
             url = blob.create_resumable_upload_session(
-                BINARY, size_bytes, if_generation_match=0, checksum=None, **PATIENCE
+                BINARY, size_bytes, if_generation_match=0, checksum=None, **RETRY_AND_TIMEOUT
             )
         session.save(url)
         return url

@@ -15,11 +15,11 @@ from cytotriage.apps.uploader.grouping import (
     read_hints,
     stamp_of,
 )
-from cytotriage.apps.uploader.journal import Journal, JournalError, Standing, hashed_path
+from cytotriage.apps.uploader.journal import Journal, JournalError, UploadState, hashed_path
 from cytotriage.runtime.storage import mounts
 
 
-class Finder:
+class SlideFinder:
     def __init__(self, root: Path, journal: Journal | None = None, on_step: Callable[[], None] = lambda: None) -> None:
         self._root, self._journal, self._on_step = root, journal, on_step
         self._hints = journal.read_contents() if journal else {}
@@ -65,7 +65,7 @@ class Finder:
         return fresh
 
     def _is_settled(self, path: str, stamp: FileStamp) -> bool:
-        return self._journal is not None and self._journal.standing({path: stamp}) is Standing.SETTLED
+        return self._journal is not None and self._journal.standing({path: stamp}) is UploadState.SETTLED
 
 
 def unmounted_folders(root: Path, listing: FolderListing, journal: Journal | None) -> list[str]:

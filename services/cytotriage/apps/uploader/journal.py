@@ -41,7 +41,7 @@ class JournalError(TransientError):
     """The journal's disk is full or failing."""
 
 
-class Standing(Enum):
+class UploadState(Enum):
     UNSENT = auto()
     SENT_INCOMPLETE = auto()
     """Recently sent incomplete, so it is rechecked: a preallocated file can be finished with the same mtime."""
@@ -74,17 +74,17 @@ class Journal:
         with self._lock:
             self._resources.close()
 
-    def standing(self, files: Mapping[str, FileStamp]) -> Standing:
+    def standing(self, files: Mapping[str, FileStamp]) -> UploadState:
         """Returns whether these files have been sent. A slide that has only lost files does not count as new."""
-        standing = Standing.SETTLED
+        standing = UploadState.SETTLED
         for path, stamp in files.items():
             sent_stamp, recheck_until = self._sent.get(path, (None, 0))
             if not sent_stamp and (erased := self._sent.get(hashed_path(path, stamp))):
                 sent_stamp, recheck_until = stamp, erased[1]
             if sent_stamp != stamp:
-                return Standing.UNSENT
+                return UploadState.UNSENT
             if recheck_until and time.time() < recheck_until:
-                standing = Standing.SENT_INCOMPLETE
+                standing = UploadState.SENT_INCOMPLETE
         return standing
 
     def begin(self, path: str, sha256: str, *, is_refused: bool, has_moved_from: Callable[[str], bool]) -> JournalScan:

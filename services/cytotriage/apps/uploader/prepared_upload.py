@@ -4,12 +4,11 @@ import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cytotriage.apps.uploader.accession import find_accessions, is_in_doubt, only_barcode
+from cytotriage.apps.uploader.accession import find_accessions, find_staining, may_be_reagent_barcode, only_barcode
 from cytotriage.apps.uploader.grouping import SlideFiles
 from cytotriage.apps.uploader.inspection import Inspection
 from cytotriage.apps.uploader.payload import Checksums, checksum_files
 from cytotriage.apps.uploader.settings import SlideSettings
-from cytotriage.apps.uploader.staining import find_staining
 from cytotriage.apps.uploader.watchdog import Watchdog
 from cytotriage.detection.models.card import preparation_of
 from cytotriage.runtime.storage.manifest import FORMAT_VERSION, MAX_PATH_LENGTH, block_bytes_for
@@ -52,7 +51,7 @@ def prepare_upload(
         file=_as_text(origin.file)[-MAX_PATH_LENGTH:],
         accession=accessions[0] if len(accessions) == 1 else "",
         conflicting_accessions=accessions[:_MAX_CONFLICTS] if len(accessions) > 1 else [],
-        is_accession_in_doubt=is_in_doubt(origin.file, inspection.label, reading, origin.accession),
+        is_accession_in_doubt=may_be_reagent_barcode(origin.file, inspection.label, reading, origin.accession),
         other_barcode="" if accessions else only_barcode(inspection.label),
         files=[
             SlideFile(

@@ -13,10 +13,10 @@ from pathlib import PurePosixPath
 from cytotriage.apps.uploader import metrics
 from cytotriage.apps.uploader.backlog import PendingSlide
 from cytotriage.apps.uploader.destination import Destination, Session
-from cytotriage.apps.uploader.finder import Finder
+from cytotriage.apps.uploader.finder import SlideFinder
 from cytotriage.apps.uploader.grouping import SlideFiles
 from cytotriage.apps.uploader.inspection import Inspection, failed_inspection, inspect
-from cytotriage.apps.uploader.journal import Journal, JournalError, Standing
+from cytotriage.apps.uploader.journal import Journal, JournalError, UploadState
 from cytotriage.apps.uploader.payload import ChangedError, Payload
 from cytotriage.apps.uploader.prepared_upload import Origin, PreparedUpload, prepare_upload
 from cytotriage.apps.uploader.settings import UploadSettings
@@ -53,7 +53,12 @@ class _UploadError(TransientError):
 
 class UploadWorker:
     def __init__(
-        self, settings: UploadSettings, destination: Destination, journal: Journal, finder: Finder, watchdog: Watchdog
+        self,
+        settings: UploadSettings,
+        destination: Destination,
+        journal: Journal,
+        finder: SlideFinder,
+        watchdog: Watchdog,
     ) -> None:
         self._settings, self._destination = settings, destination
         self._journal, self._finder, self._watchdog = journal, finder, watchdog
@@ -117,7 +122,7 @@ class UploadWorker:
     def _has_late_files(self, slide: SlideFiles) -> bool:
         """Returns whether part of the series was already sent. It could be signed negative while the rest waits."""
         standings = (self._journal.standing({path: stamp}) for path, stamp in slide.files.items())
-        return bool(slide.series) and any(each is not Standing.UNSENT for each in standings)
+        return bool(slide.series) and any(each is not UploadState.UNSENT for each in standings)
 
     def _inspect(self, slide: SlideFiles) -> Inspection:
         """Inspects a slide, unless it keeps crashing a decoder. Such a file must not end every later start too."""

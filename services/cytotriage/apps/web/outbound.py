@@ -11,8 +11,8 @@ import httpx2
 
 from cytotriage.common.errors import TransientError
 from cytotriage.common.version import __version__
-from cytotriage.runtime.integrations import is_https
 from cytotriage.runtime.logs import describe
+from cytotriage.runtime.urls import is_https
 
 logging.getLogger("httpx2").setLevel(logging.WARNING)  # it logs addresses, and a webhook's may be a credential
 

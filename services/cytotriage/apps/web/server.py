@@ -15,8 +15,8 @@ from starlette.types import Message, Receive, Scope, Send
 from cytotriage.apps.web.application import Application, ServiceRoutes
 from cytotriage.apps.web.single_sign_on import SingleSignOn
 from cytotriage.common.errors import Refusal, RefusedError
-from cytotriage.runtime.probes import Probe, cannot_listen
-from cytotriage.runtime.settings import Web
+from cytotriage.runtime.service import Probe, cannot_listen
+from cytotriage.runtime.settings import WebSettings
 
 IDLE_S = 620  # past a Google load balancer's 600, or it meets closed connections
 HEADERS_S = 20
@@ -27,7 +27,7 @@ _FINISHING_S = 8
 h2corn._lib.emit_banner = lambda *_: None
 
 
-def start_server(stack: ExitStack, web: Web, desks: Sequence[ServiceRoutes]) -> Probe:
+def start_server(stack: ExitStack, web: WebSettings, desks: Sequence[ServiceRoutes]) -> Probe:
     """Returns once it serves. The probe that it returns says if the server has ended."""
     provider = SingleSignOn(web.sign_on, web.url) if web.has_single_sign_on else None
     application, started = Application(desks, provider), Future[None]()
@@ -67,14 +67,14 @@ async def _disconnected() -> Message:
     return {"type": "http.disconnect"}
 
 
-def _listen(web: Web) -> socket.socket:
+def _listen(web: WebSettings) -> socket.socket:
     try:
         return socket.create_server((web.host, web.port), family=socket.AF_INET6 if ":" in web.host else socket.AF_INET)
     except OSError as error:
         raise cannot_listen(web.host, web.port, error) from None
 
 
-def _config(web: Web, listener: socket.socket) -> h2corn.Config:
+def _config(web: WebSettings, listener: socket.socket) -> h2corn.Config:
     # Without a policy, a gRPC request has no time limit. Each method limits the size of its own request.
     every_request = h2corn.RequestPolicy(
         path="/*", max_request_body_size=0, timeout_request_body_idle=STALLED_S, h2_timeout_response_stall=STALLED_S

@@ -9,7 +9,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from cytotriage.common.errors import Refusal, RefusedError
-from cytotriage.runtime.integrations import SignOn, require_secure_url
+from cytotriage.runtime.settings import SignOnSettings
+from cytotriage.runtime.urls import require_secure_url
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ class Identity:
 class SingleSignOn:
     """Raises TransientError when it needs a provider that is out of reach."""
 
-    def __init__(self, settings: SignOn, public_url: str) -> None:
+    def __init__(self, settings: SignOnSettings, public_url: str) -> None:
         self._oidc = self._iap = None
         # These need the extra `sso`.
         if settings.oidc_issuer:

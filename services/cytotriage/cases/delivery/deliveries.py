@@ -11,7 +11,7 @@ from cytotriage.cases.db.deadlines import has_passed
 from cytotriage.cases.db.order_tables import LabOrder, OrderState
 from cytotriage.cases.db.review_tables import Announcement, Delivery
 from cytotriage.common.errors import Refusal, RefusedError
-from cytotriage.runtime.integrations import CHANNEL_OPTIONS, HL7
+from cytotriage.runtime.lis_settings import CHANNEL_OPTIONS, HL7
 
 UNDELIVERED = Announcement.delivered_at.is_(None) & (Announcement.state != Delivery.DISCARDED)
 STOPPED = UNDELIVERED & (Announcement.state != Delivery.WAITING)

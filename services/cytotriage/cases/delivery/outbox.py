@@ -15,7 +15,7 @@ from cytotriage.cases.db.order_tables import Receipt
 from cytotriage.cases.db.review_tables import Announcement, Delivery
 from cytotriage.cases.delivery.deliveries import COUNT_DISPUTES, LONGEST_PAUSE_S, STOPPED, UNDELIVERED, is_due
 from cytotriage.common.errors import TransientError
-from cytotriage.runtime.integrations import HL7
+from cytotriage.runtime.lis_settings import HL7
 
 CLAIM_S = 60
 _FIRST_PAUSE_S = 2

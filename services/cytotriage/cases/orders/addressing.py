@@ -8,17 +8,17 @@ from cytotriage.cases.db.review_tables import Signature
 from cytotriage.cases.orders.order_book import echo_of, orders_of
 from cytotriage.cases.status import Evidence, find_case, is_contradicted
 from cytotriage.common.errors import Refusal, RefusedError
-from cytotriage.lis.contents import Result
+from cytotriage.lis.contents import ReportContents
 from cytotriage.v1.cases_pb2 import Report
 
 
-def addressed(session: Session, report: Report, *, needs_order: bool) -> Result:
+def addressed(session: Session, report: Report, *, needs_order: bool) -> ReportContents:
     """`needs_order` applies to a case that nobody imported, in a laboratory that sends orders."""
     case, orders = find_case(session, report.case_id), orders_of(session, report.case_id)
     released = select(Signature.report).where(Signature.case_id == case.id, Signature.report_id.is_not(None))
     earlier = session.scalars(released.order_by(Signature.id).limit(report.number - 1))
     echoes = {each.test: echo_of(each) for each in orders if each.state == OrderState.OPEN}
-    result = Result(report, [Report.FromString(each or b"") for each in earlier], echoes)
+    result = ReportContents(report, [Report.FromString(each or b"") for each in earlier], echoes)
     cancelled = {each.test for each in orders if each.state == OrderState.CANCELLED}
     evidence, signature = (
         Evidence.of(session, case),

@@ -22,10 +22,10 @@ from cytotriage.cases.scans.specimens import ordered_specimen
 from cytotriage.cases.status import Evidence, find_case, lock_cases, refresh_cases
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.lis.orders import (
-    Echo,
-    Fault,
+    EchoedFields,
+    Hl7ErrorCode,
+    OrderRequest,
     PatientUpdate,
-    Request,
     collection_time,
     has_same_identifiers,
     has_value,
@@ -49,12 +49,12 @@ def orders_of(session: Session, case_id: int) -> Sequence[LabOrder]:
     return session.scalars(query.execution_options(populate_existing=True)).all()
 
 
-def echo_of(order: LabOrder) -> Echo:
-    echo: Echo = order.request["echo"]
+def echo_of(order: LabOrder) -> EchoedFields:
+    echo: EchoedFields = order.request["echo"]
     return echo
 
 
-def take_request(session: Session, request: Request) -> bool:
+def take_request(session: Session, request: OrderRequest) -> bool:
     """False if it names another patient than its case has. It is then kept for a person to judge."""
     if request.is_cancellation:
         _take_cancellation(session, request)
@@ -63,7 +63,7 @@ def take_request(session: Session, request: Request) -> bool:
     known = orders_of(session, case.id)
     same = [each for each in known if is_same_patient(echo_of(each), request.echo)]
     is_reused = _is_later_sample(session, case, request, is_known_patient=bool(same))
-    require(not is_reused, Fault.DUPLICATE_KEY_IDENTIFIER, _REUSED)
+    require(not is_reused, Hl7ErrorCode.DUPLICATE_KEY_IDENTIFIER, _REUSED)
     strangers = [each for each in known if each not in same and each.state != _DISPUTED]
     replaced = [each for each in same if each.test == request.test]
     if any(each.state == _OPEN for each in strangers) or (
@@ -74,7 +74,9 @@ def take_request(session: Session, request: Request) -> bool:
     for order in *replaced, *strangers:
         _require_newer(request, order)
         is_void = request.is_change and order.state == _CANCELLED and _is_meant(order, request)
-        require(not is_void, Fault.UNKNOWN_KEY_IDENTIFIER, "The order is cancelled. Only a new order opens it again.")
+        require(
+            not is_void, Hl7ErrorCode.UNKNOWN_KEY_IDENTIFIER, "The order is cancelled. Only a new order opens it again."
+        )
         if order.state == _OPEN and not (request.is_change or _is_meant(order, request)):
             require_one_specimen([_request_of(order), request])
     if request.is_change and not any(each.placer_number == request.placer_number for each in known):
@@ -87,7 +89,7 @@ def take_request(session: Session, request: Request) -> bool:
     return True
 
 
-def _is_later_sample(session: Session, case: Case, request: Request, *, is_known_patient: bool) -> bool:
+def _is_later_sample(session: Session, case: Case, request: OrderRequest, *, is_known_patient: bool) -> bool:
     """Returns whether the order reuses the accession of a sample that was signed long ago.
 
     The margin allows for laboratory systems that give the time of ordering as the collection time.
@@ -142,7 +144,7 @@ def _following_specimen(session: Session, actor: str, case: Case) -> Iterator[No
             follow_order(session, actor, scan)
 
 
-def asks_for_cancelled(session: Session, request: Request) -> bool:
+def asks_for_cancelled(session: Session, request: OrderRequest) -> bool:
     """Whether it asks for an order that stands cancelled."""
     of_case = select(LabOrder.id).filter_by(test=request.test, state=_CANCELLED).join(Case)
     return not request.is_cancellation and bool(session.scalar(of_case.where(Case.accession == request.accession)))
@@ -209,58 +211,62 @@ def _forget_details(case: Case) -> None:
     case.no_slide_reason, case.hpv_genotypes, case.is_urgent = None, "", False
 
 
-def _take_cancellation(session: Session, request: Request) -> None:
+def _take_cancellation(session: Session, request: OrderRequest) -> None:
     if request.accession:
         case_ids = [case_id_for(session, request.accession)]
     else:
         case_ids = sorted({each.case_id for each in _numbered(session, request)})
-        require(case_ids, Fault.UNKNOWN_KEY_IDENTIFIER, "No order has this placer number.")
+        require(case_ids, Hl7ErrorCode.UNKNOWN_KEY_IDENTIFIER, "No order has this placer number.")
     for case_id in case_ids:
         case = find_case(session, case_id, for_changing=True)
         known = orders_of(session, case_id)
         meant = [each for each in known if _is_meant(each, request)]
         of_patient = [each for each in meant if "PID-3" not in request.echo or _has_patient_of(each, request)]
-        require(of_patient or not meant, Fault.UNKNOWN_KEY_IDENTIFIER, "The order is for another patient.")
+        require(of_patient or not meant, Hl7ErrorCode.UNKNOWN_KEY_IDENTIFIER, "The order is for another patient.")
         for order in of_patient:
             _require_newer(request, order)
             _cancel(session, case, order, request)
         if not known:  # it may have overtaken its order
-            require(request.test and "PID-3" in request.echo, Fault.UNKNOWN_KEY_IDENTIFIER, "There is no such order.")
+            require(
+                request.test and "PID-3" in request.echo, Hl7ErrorCode.UNKNOWN_KEY_IDENTIFIER, "There is no such order."
+            )
             _store(session, case, request, _CANCELLED, [])
 
 
-def _is_meant(order: LabOrder, request: Request) -> bool:
+def _is_meant(order: LabOrder, request: OrderRequest) -> bool:
     """Either may leave out the placer's number, or the namespace that follows it."""
     pairs = zip(request.placer_number.split("^"), order.placer_number.split("^"), strict=False)
     return request.test in (None, order.test) and all(mine == theirs or not (mine and theirs) for mine, theirs in pairs)
 
 
-def _has_patient_of(order: LabOrder, request: Request) -> bool:
+def _has_patient_of(order: LabOrder, request: OrderRequest) -> bool:
     return is_same_patient(echo_of(order), request.echo)
 
 
-def _numbered(session: Session, request: Request) -> Sequence[LabOrder]:
+def _numbered(session: Session, request: OrderRequest) -> Sequence[LabOrder]:
     query = select(LabOrder).where(LabOrder.placer_number == request.placer_number, LabOrder.state != _DROPPED)
     return session.scalars(query).all() if request.placer_number else []
 
 
-def _cancel_under_former_accession(session: Session, request: Request) -> None:
+def _cancel_under_former_accession(session: Session, request: OrderRequest) -> None:
     """Or that accession's result would still go out under this order's number."""
     former = [each for each in _numbered(session, request) if each.state == _OPEN and _is_meant(each, request)]
-    require(len(former) < 2, Fault.DUPLICATE_KEY_IDENTIFIER, "The placer number has several other accessions.")
+    require(len(former) < 2, Hl7ErrorCode.DUPLICATE_KEY_IDENTIFIER, "The placer number has several other accessions.")
     for order in former:
         _require_newer(request, order)
         _cancel(session, find_case(session, order.case_id, for_changing=True), order, request)
         flag_misdelivered(session, order.case_id)
 
 
-def _cancel(session: Session, case: Case, order: LabOrder, request: Request) -> None:
+def _cancel(session: Session, case: Case, order: LabOrder, request: OrderRequest) -> None:
     order.state, order.sent_at = _DROPPED if order.state == _DISPUTED else _CANCELLED, request.sent_at
     audit.record(session, ACTOR, "order_cancelled", case.id, order=order.id)
     _settle(session, case)
 
 
-def _store(session: Session, case: Case, request: Request, state: OrderState, replaced: Iterable[LabOrder]) -> None:
+def _store(
+    session: Session, case: Case, request: OrderRequest, state: OrderState, replaced: Iterable[LabOrder]
+) -> None:
     for order in replaced:
         order.state = _DROPPED
     order = LabOrder(case_id=case.id, test=request.test, state=state, placer_number=request.placer_number)
@@ -272,7 +278,7 @@ def _store(session: Session, case: Case, request: Request, state: OrderState, re
     _settle(session, case)
 
 
-def _list(session: Session, actor: str, case: Case, request: Request) -> None:
+def _list(session: Session, actor: str, case: Case, request: OrderRequest) -> None:
     wanted = importing.Order(request.genotypes, request.is_urgent, request.is_self_collected)
     importing.import_orders(lambda: nullcontext(session), actor, {case.accession: wanted}, dry_run=False)
 
@@ -292,10 +298,10 @@ def _has_evidence(case: Case, evidence: Evidence) -> bool:
     return bool(case.last_signer or evidence.scans or evidence.attachments or evidence.is_disputed)
 
 
-def _require_newer(request: Request, order: LabOrder) -> None:
+def _require_newer(request: OrderRequest, order: LabOrder) -> None:
     problem = "MSH-7 is earlier than that of the last message on this order."
-    require(request.sent_at >= order.sent_at, Fault.DUPLICATE_KEY_IDENTIFIER, problem)
+    require(request.sent_at >= order.sent_at, Hl7ErrorCode.DUPLICATE_KEY_IDENTIFIER, problem)
 
 
-def _request_of(order: LabOrder) -> Request:
-    return Request(**{name: value for name, value in order.request.items() if name != "format_version"})
+def _request_of(order: LabOrder) -> OrderRequest:
+    return OrderRequest(**{name: value for name, value in order.request.items() if name != "format_version"})

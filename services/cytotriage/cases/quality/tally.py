@@ -20,7 +20,7 @@ from cytotriage.cases.status import ERA_S
 from cytotriage.cases.summaries import timestamp
 from cytotriage.common.phrases import printable
 from cytotriage.lis.profile import DUAL_STAIN, METHYLATION
-from cytotriage.runtime.settings import laboratory_zone
+from cytotriage.runtime.sign_out_policy import laboratory_zone
 from cytotriage.study.programme.period import choose_period
 from cytotriage.v1 import laboratory_pb2 as pb
 

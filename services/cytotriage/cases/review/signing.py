@@ -22,7 +22,7 @@ from cytotriage.common.calls import CALLS, Call
 from cytotriage.common.errors import Refusal, RefusedError, require
 from cytotriage.common.version import __version__
 from cytotriage.reports.notices import REPORT_NOTICE
-from cytotriage.runtime.settings import Policy
+from cytotriage.runtime.sign_out_policy import SignOutPolicy
 from cytotriage.v1.cases_pb2 import Draft, Report, ReportReleased, SignCaseRequest
 
 ACTIONS = ("rescan", "restain")
@@ -30,7 +30,7 @@ MAX_COMMENT_LENGTH = 2000
 _AT_WORK_FOR_S = 30 * DAY_S
 
 
-def sign(session: Session, person: Person, request: SignCaseRequest, policy: Policy) -> Signature:
+def sign(session: Session, person: Person, request: SignCaseRequest, policy: SignOutPolicy) -> Signature:
     _require_well_formed(request)
     case = find_case(session, request.case_id, for_changing=True)
     reading = SigningState.of(session, case, person)
@@ -131,7 +131,7 @@ def _mark_seen(session: Session, reading: SigningState, signature: Signature) ->
         session.execute(rows.values(seen_by_signature_id=signature.id))
 
 
-def _outcome(session: Session, reading: SigningState, call: str, policy: Policy) -> Status:
+def _outcome(session: Session, reading: SigningState, call: str, policy: SignOutPolicy) -> Status:
     # Taking a positive back is as grave as giving one.
     is_grave = Call.POSITIVE in (call, *(each.call for each in (reading.released, *reading.unreleased) if each))
     if policy.countersign_positives and is_grave and Role.PATHOLOGIST not in reading.person.roles:
@@ -177,7 +177,9 @@ def _has_a_colleague(session: Session, person: Person) -> bool:
     )
 
 
-def _release(session: Session, reading: SigningState, signature: Signature, draft: Draft, policy: Policy) -> None:
+def _release(
+    session: Session, reading: SigningState, signature: Signature, draft: Draft, policy: SignOutPolicy
+) -> None:
     case, signature.report_id = reading.case, secrets.token_hex(16)
     number = 1 + sum(bool(each.report_id) for each in reading.signatures)
     signature.report = Report(

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from cytotriage.cases.db.case_tables import UNLISTED, Scan
 from cytotriage.cases.db.database import DAY_S, lock
-from cytotriage.runtime.storage.checksums import file_crc32c
+from cytotriage.runtime.storage.manifest import file_crc32c
 from cytotriage.v1.upload_pb2 import Manifest
 
 

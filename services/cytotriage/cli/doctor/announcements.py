@@ -5,7 +5,7 @@ from cytotriage.cases.delivery import outbox
 from cytotriage.cases.delivery.deliveries import LATE_S
 from cytotriage.cli.doctor.findings import Diagnosis, Findings
 from cytotriage.common.phrases import counted
-from cytotriage.runtime.integrations import CHANNEL_OPTIONS
+from cytotriage.runtime.lis_settings import CHANNEL_OPTIONS
 
 _PAGE = "See Laboratory system in the dashboard."
 

@@ -6,7 +6,7 @@ from google.api_core.exceptions import Forbidden, NotFound
 
 from cytotriage.cli.doctor.findings import Diagnosis, Findings
 from cytotriage.runtime.settings import Connections
-from cytotriage.runtime.storage.bucket_store import PATIENCE, BucketStore
+from cytotriage.runtime.storage.bucket_store import RETRY_AND_TIMEOUT, BucketStore
 from cytotriage.runtime.storage.manifest import HEARTBEATS, new_id
 
 
@@ -35,7 +35,7 @@ def slide_bucket(connections: Connections) -> Findings:
     with store.translated(), suppress(NotFound):
         try:
             # A grant for part of a bucket shows only in a call on a name there. No object has this one.
-            store.bucket.delete_blob(HEARTBEATS + new_id(), **PATIENCE)
+            store.bucket.delete_blob(HEARTBEATS + new_id(), **RETRY_AND_TIMEOUT)
         except Forbidden:
             fix = f"The dispatcher's needs roles/storage.objectUser under {HEARTBEATS}."
             yield Diagnosis("warning", f"This identity cannot delete the uploaders' heartbeats. {fix}")
@@ -57,4 +57,4 @@ def _rights(bucket: str) -> set[str]:
     store, prefix = BucketStore(bucket), "storage.objects."
     with store.translated():
         asked = [prefix + right for right in ("create", "get", "list", "delete")]
-        return {right.removeprefix(prefix) for right in store.bucket.test_iam_permissions(asked, **PATIENCE)}
+        return {right.removeprefix(prefix) for right in store.bucket.test_iam_permissions(asked, **RETRY_AND_TIMEOUT)}

@@ -7,13 +7,13 @@ from pathlib import Path
 from cytotriage.cli.doctor import machine
 from cytotriage.cli.doctor.findings import Check, Diagnosis
 from cytotriage.common.errors import missing_extra_error
-from cytotriage.runtime.integrations import Hl7
+from cytotriage.runtime.lis_settings import Hl7Settings
 from cytotriage.runtime.logs import describe
 from cytotriage.runtime.settings import Connections, DataFolder
 
 
 def examine(
-    data: DataFolder, watch: Path | None, models: Sequence[Path], connections: Connections, hl7: Hl7
+    data: DataFolder, watch: Path | None, models: Sequence[Path], connections: Connections, hl7: Hl7Settings
 ) -> Iterator[tuple[str, Diagnosis]]:
     checks: dict[str, Check] = {"watched folder": partial(machine.watched_folder, watch)} if watch else {}
     try:
@@ -21,7 +21,7 @@ def examine(
     except ImportError:
         extra = "upload" if connections == Connections(bucket=connections.bucket) else "cluster"
         yield "packages", Diagnosis("fault", missing_extra_error(extra, "This set-up").message)
-    if hl7 != Hl7():
+    if hl7 != Hl7Settings():
         from cytotriage.cli.doctor.laboratory_system import laboratory_system
 
         checks["laboratory system"] = partial(laboratory_system, hl7)

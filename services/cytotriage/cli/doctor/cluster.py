@@ -8,7 +8,7 @@ from cytotriage.cli.doctor.findings import Diagnosis, Findings
 from cytotriage.cli.doctor.progress import progress
 from cytotriage.pipeline.broker import Broker
 from cytotriage.runtime.settings import Connections
-from cytotriage.runtime.storage.bucket_store import PATIENCE, BucketStore
+from cytotriage.runtime.storage.bucket_store import RETRY_AND_TIMEOUT, BucketStore
 from cytotriage.runtime.storage.manifest import INBOX
 
 
@@ -50,7 +50,7 @@ def events(connections: Connections) -> Findings:
 def _notification(store: BucketStore, topic: str) -> Findings:
     with store.translated():
         try:
-            notifications = list(store.bucket.list_notifications(**PATIENCE))
+            notifications = list(store.bucket.list_notifications(**RETRY_AND_TIMEOUT))
         except Forbidden:
             yield Diagnosis(
                 "warning", "This identity may not inspect notifications. Run this with storage.buckets.get."

@@ -10,7 +10,7 @@ from cytotriage.cli import options
 from cytotriage.cli.console import EXIT_FAILED
 from cytotriage.cli.integrations import hl7_options
 from cytotriage.cli.web import take
-from cytotriage.runtime.integrations import Hl7
+from cytotriage.runtime.lis_settings import Hl7Settings
 from cytotriage.runtime.settings import Connections, DataFolder
 
 _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
@@ -31,7 +31,7 @@ def doctor(data: Path | None, watch: Path | None, models: tuple[Path, ...], **gi
     """
     from cytotriage.cli.doctor.checks import examine
 
-    hl7 = take(Hl7, given)
+    hl7 = take(Hl7Settings, given)
     connections = (
         Connections() if data and options.means_data_folder(data, given["database_url"]) else Connections(**given)
     )

@@ -8,14 +8,14 @@ from pathlib import Path
 from cytotriage.cases.delivery.deliveries import LATE_S
 from cytotriage.cli.doctor.findings import Diagnosis, Findings
 from cytotriage.lis.profile import DUAL_STAIN, load_profile
-from cytotriage.runtime.integrations import Hl7, Mllp
+from cytotriage.runtime.lis_settings import Hl7Settings, MllpAddress
 from cytotriage.runtime.logs import describe
 
 _CONNECT_S = 5
 _CHECK_RECEIVER = "Check the address, the firewall and the certificates, and that the laboratory system listens."
 
 
-def laboratory_system(settings: Hl7) -> Findings:
+def laboratory_system(settings: Hl7Settings) -> Findings:
     profile = load_profile(settings.hl7_profile)
     codes = [profile.codes.dual_stain.code, *(code for code, name in profile.order_codes.items() if name == DUAL_STAIN)]
     yield Diagnosis("ok", f"The dual stain is ordered as {' or '.join(codes)}.")
@@ -44,14 +44,14 @@ def _waiting_files(folder: Path, suffix: str) -> Findings:
         yield Diagnosis("warning", f"Files in --hl7-orders that do not end in {suffix}: {others:,}. {fix}")
 
 
-def _listener(settings: Hl7, place: Mllp) -> Findings:
+def _listener(settings: Hl7Settings, place: MllpAddress) -> Findings:
     from cytotriage.lis.mllp import tls_context
 
     tls_context(settings, place, is_listener=True)
     yield Diagnosis("ok", f"Orders are to be taken on port {place.port}, {'with' if place.has_tls else 'without'} TLS.")
 
 
-def _receiver(settings: Hl7, place: Mllp) -> Findings:
+def _receiver(settings: Hl7Settings, place: MllpAddress) -> Findings:
     from cytotriage.lis.mllp import tls_context
 
     tls = tls_context(settings, place, is_listener=False)

@@ -34,10 +34,10 @@ def models(folders: Sequence[Path]) -> Findings:
 
 
 def watched_folder(folder: Path) -> Findings:
-    from cytotriage.apps.uploader.finder import Finder
+    from cytotriage.apps.uploader.finder import SlideFinder
 
     try:
-        slides, unreadable = Finder(folder).find()
+        slides, unreadable = SlideFinder(folder).find()
     except OSError as error:
         yield Diagnosis("fault", f"{folder} cannot be read ({error.strerror}). Mount it, or grant this account access.")
         return

@@ -34,7 +34,7 @@ def progress(database: Database, fix_queue: Callable[[Queue], str]) -> Findings:
             "warning", f"Scans that need a person to choose their case: {held:,}. See `cytotriage results --held`."
         )
     yield from announcements(database)
-    yield from (Diagnosis(*backlog.uploader_news(scanner)) for scanner in scanners)
+    yield from (Diagnosis(*backlog.uploader_status(scanner)) for scanner in scanners)
 
 
 def _stands_still(database: Database, tasks: Counter[tuple[str, str]]) -> bool:

@@ -96,8 +96,8 @@ def preprocess(
     from cytotriage.common.phrases import printable
     from cytotriage.methylation.arrays import preprocessing
     from cytotriage.methylation.arrays.beta_tables.betas import write_betas
-    from cytotriage.methylation.arrays.exclusions import read_probe_list
     from cytotriage.methylation.arrays.manifest import read_manifest
+    from cytotriage.methylation.arrays.preprocessing import read_probe_list
     from cytotriage.methylation.arrays.references import read_reference
     from cytotriage.methylation.arrays.sample_sheet import read_sample_sheet
     from cytotriage.reports.methylation import arrays_quality as shown

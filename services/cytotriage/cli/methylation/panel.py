@@ -135,7 +135,7 @@ def discover_panel(
     """
     require_extra("methylation", "sklearn")
     from cytotriage.methylation.panel import discovery
-    from cytotriage.methylation.panel.plan import PanelPlan
+    from cytotriage.methylation.panel.search import PanelPlan
     from cytotriage.methylation.tree.node import TreeSettings
     from cytotriage.reports.methylation.panel_report import panel_report
 

@@ -54,26 +54,26 @@ def discover_response(exclude: str, name: str, out: Path, as_json: bool, **optio
         if options[given] and not options[needed]:
             raise click.UsageError(f"--{given} needs --{needed}.")
     require_extra("methylation", "pyarrow")
-    from cytotriage.methylation.fitting.work import Work
+    from cytotriage.methylation.fitting.checkpoints import ResumableJob
     from cytotriage.methylation.response import discovery
-    from cytotriage.methylation.response.models import models
+    from cytotriage.methylation.response.models import build_models
     from cytotriage.methylation.response.patients import PatientColumns
     from cytotriage.methylation.response.regions import Filters
-    from cytotriage.methylation.response.study import Files, Settings, read_study
+    from cytotriage.methylation.response.study import ResponseFiles, ResponseSettings, read_study
     from cytotriage.reports.methylation.response_report import response_report
 
     def taken(kind: Any, **others: Any) -> Any:
         return kind(**{key: options[key] for key in kind.__dataclass_fields__ if key in options}, **others)
 
     chromosomes = tuple(exclude.replace(",", " ").split())
-    settings = taken(Settings, filters=taken(Filters, excluded_chromosomes=chromosomes))
+    settings = taken(ResponseSettings, filters=taken(Filters, excluded_chromosomes=chromosomes))
     with progress_line() as show:
-        study = read_study(taken(Files), taken(PatientColumns), show)
+        study = read_study(taken(ResponseFiles), taken(PatientColumns), show)
         prepare_report(out, "response", [each for each in options.values() if isinstance(each, Path)])
-        job = Work(out / "response-checkpoints", [settings, *study.contents()], show)
-        found = discovery.discover(study, settings, job)
+        job = ResumableJob(out / "response-checkpoints", [settings, *study.contents()], show)
+        found = discovery.discover_response(study, settings, job)
     echo_notes(found.notes)
-    publish(response_report(found, models(found, name)), out, as_json)
+    publish(response_report(found, build_models(found, name)), out, as_json)
     job.discard()
 
 

@@ -17,7 +17,7 @@ from cytotriage.cases.db.database import Database
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
 from cytotriage.pipeline.models import load_locked, publish_models
 from cytotriage.runtime.service import run_service
-from cytotriage.runtime.settings import DataFolder, Running, Web
+from cytotriage.runtime.settings import DataFolder, ServiceSettings, WebSettings
 from cytotriage.runtime.storage.folder_store import FolderStore
 from cytotriage.runtime.supervisor import supervise
 
@@ -26,8 +26,8 @@ from cytotriage.runtime.supervisor import supervise
 class Setup:
     data: DataFolder
     watching: UploadSettings
-    running: Running
-    web: Web
+    running: ServiceSettings
+    web: WebSettings
     first_user: str
     opens_browser: bool = False
 

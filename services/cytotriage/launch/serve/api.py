@@ -5,7 +5,7 @@ import webbrowser
 from contextlib import ExitStack
 
 from cytotriage.apps.api.server import start_api
-from cytotriage.apps.methylation.server import methylation_desk
+from cytotriage.apps.methylation.server import methylation_routes
 from cytotriage.cases import audit, users
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.db.review_tables import User
@@ -22,7 +22,7 @@ def start(setup: Setup, stack: ExitStack) -> Service:
     address = _sign_in_link(database, setup) or setup.web.url
     copies = stack.enter_context(LocalCopies(setup.data.cache, setup.running.cache_bytes))
     submit = submitter(destination, intake, setup.watching.reading)
-    beside = [methylation_desk(setup.web, database, setup.running.methylation_models)]
+    beside = [methylation_routes(setup.web, database, setup.running.methylation_models)]
     service = start_api(stack, setup.web, database, FolderStore(setup.data.slides), copies, submit, beside)
     print(f"Watching {setup.watching.folder} for slides. Ctrl-C stops.")
     print(f"Results:   cytotriage results --data {shlex.quote(str(setup.data.root))}")

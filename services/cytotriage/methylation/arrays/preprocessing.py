@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from cytotriage.common.arrays import Flags
 from cytotriage.common.errors import RefusedError, refusal
-from cytotriage.methylation.arrays.beta_tables import blocks
+from cytotriage.methylation.arrays.beta_tables import blocks, streams
 from cytotriage.methylation.arrays.beta_tables.betas import BlockStacker, read_betas
 from cytotriage.methylation.arrays.beta_tables.columns import MAX_DETECTION_P, Betas
 from cytotriage.methylation.arrays.beta_tables.scales import TableScale
@@ -22,11 +22,14 @@ from cytotriage.methylation.arrays.components import Components, as_variable, pr
 from cytotriage.methylation.arrays.idat import read_pair
 from cytotriage.methylation.arrays.imputation import impute, in_slices
 from cytotriage.methylation.arrays.manifest import Manifest
+from cytotriage.methylation.arrays.probes import PROBE_IN_BYTES, probe_id
+from cytotriage.methylation.arrays.r_data import R_SIGNATURES, r_names
 from cytotriage.methylation.arrays.sample_sheet import IdatPair, SampleSheet, find_pairs
 from cytotriage.methylation.arrays.signals import require_controls, signals
-from cytotriage.methylation.fitting.work import Progress
+from cytotriage.methylation.fitting.checkpoints import Progress
 from cytotriage.methylation.measurements import Flag, Measurements
 from cytotriage.methylation.model import CellReference
+from cytotriage.tables.files import open_input
 from cytotriage.tables.limits import require_at_most
 
 DENSITY_BINS = 50
@@ -238,3 +241,18 @@ def _components(betas: Measurements, plan: PreprocessingPlan) -> Components | No
     if plan.reference:
         variables["Immune fraction"] = immune_fraction(betas, plan.reference)
     return principal_components(betas.values.T.astype(np.float32, copy=False), variables)
+
+
+def read_probe_list(path: Path) -> frozenset[str]:
+    """Returns every probe that is named anywhere in a text file, a workbook or an R vector."""
+    place = str(path)
+    with open_input(path) as file, streams.refuse_if_damaged(place):
+        stream = streams.unpacked(file, place)
+        if streams.head(stream).startswith(R_SIGNATURES):
+            names = r_names(streams.whole(stream, place), place)
+        else:
+            text = streams.whole(streams.as_lines(stream, place, joins_sheets=True), place)
+            names = [name.decode() for name in PROBE_IN_BYTES.findall(text)]
+    if not (probes := frozenset(filter(None, map(probe_id, names)))):
+        raise refusal(place, "it names no probe, such as cg00000029. Give a list of probe IDs.")
+    return probes

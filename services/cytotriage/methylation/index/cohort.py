@@ -11,12 +11,12 @@ from cytotriage.common.errors import refusal
 from cytotriage.common.phrases import counted, quoted
 from cytotriage.methylation.arrays.beta_tables.betas import read_betas
 from cytotriage.methylation.arrays.cell_types import cell_fractions
-from cytotriage.methylation.fitting.work import Progress
+from cytotriage.methylation.fitting.checkpoints import Progress
 from cytotriage.methylation.index.abundances import Abundances, read_abundances
 from cytotriage.methylation.index.plan import IndexPlan
 from cytotriage.methylation.index.samples import Samples, read_samples
 from cytotriage.methylation.index.training import CPGS_PER_BLOCK, MAX_MISSING_SHARE
-from cytotriage.methylation.index.validation import Scored
+from cytotriage.methylation.index.validation import ScoredSamples
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.model import CellReference, Model
 from cytotriage.methylation.scoring import score_values
@@ -48,7 +48,7 @@ class IndexCohort:
             self.betas, self.samples, self.beta_rows[rows], self.table_rows[rows], self.immune[rows], fractions
         )
 
-    def scored(self, model: Model, what: str, notes: list[str]) -> Scored:
+    def scored(self, model: Model, what: str, notes: list[str]) -> ScoredSamples:
         """Scores the samples from their unimputed betas, with the same code as `methylation score`."""
         names = [self.betas.samples[row] for row in self.beta_rows]
         values = self.betas.of(model.inputs)[self.beta_rows]
@@ -59,7 +59,7 @@ class IndexCohort:
         kept = self.only(has_index)
         covariates = {name: each[kept.table_rows] for name, each in self.samples.covariates.items()}
         names = [name for name, is_kept in zip(names, has_index, strict=True) if is_kept]
-        return Scored(names, index[has_index], kept.is_case, kept.ages, kept.immune, covariates)
+        return ScoredSamples(names, index[has_index], kept.is_case, kept.ages, kept.immune, covariates)
 
 
 def read_outcomes(plan: IndexPlan) -> tuple[Samples, Abundances | None]:
@@ -90,7 +90,7 @@ def read_cohort(
 
 def read_tissue(
     plan: IndexPlan, tissue: str, model: Model, reference: CellReference | None, trained: IndexCohort, notes: list[str]
-) -> Scored:
+) -> ScoredSamples:
     """Scores another tissue's samples. Women in the training set are left out, since their tissues are correlated."""
     cpgs, samples = [*model.inputs, *(reference.betas if reference else ())], trained.samples
     betas = read_betas(plan.tissues[tissue], cpgs=cpgs, scale=plan.scale)

@@ -9,8 +9,8 @@ from cytotriage.common.arrays import Flags
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.common.phrases import counted
 from cytotriage.methylation.arrays.references import read_reference
+from cytotriage.methylation.fitting.checkpoints import Progress
 from cytotriage.methylation.fitting.cross_validation import has_outcomes
-from cytotriage.methylation.fitting.work import Progress
 from cytotriage.methylation.index import validation
 from cytotriage.methylation.index.abundances import Abundances
 from cytotriage.methylation.index.annotation import read_annotation
@@ -20,7 +20,7 @@ from cytotriage.methylation.index.fitted import Index, IndexSearch, fit_index, p
 from cytotriage.methylation.index.plan import IndexPlan
 from cytotriage.methylation.index.published import read_cpg_list, read_weights
 from cytotriage.methylation.index.training import hold_out
-from cytotriage.methylation.index.validation import OddsRatio, Scored, Trend
+from cytotriage.methylation.index.validation import OddsRatio, ScoredSamples, Trend
 from cytotriage.methylation.model import CellReference, Model, Provenance
 from cytotriage.tables.files import open_input
 
@@ -36,9 +36,9 @@ class IndexDiscovery:
     """The labels of the controls and of the cases."""
     search: IndexSearch | None
     """None for published weights, which are not fitted here and so have no training samples."""
-    training: Scored
-    validation: Scored
-    tissues: dict[str, Scored]
+    training: ScoredSamples
+    validation: ScoredSamples
+    tissues: dict[str, ScoredSamples]
     odds_ratios: list[OddsRatio]
     associations: list[OddsRatio]
     trends: list[Trend]
@@ -113,19 +113,19 @@ def _validation_mask(cohort: IndexCohort, plan: IndexPlan) -> Flags:
 
 def _require_both_outcomes(is_case: Flags, fewest: int, part: str, labels: tuple[str, str], notes: list[str]) -> None:
     if not has_outcomes(is_case, fewest):
-        cause = f"The {part} set has {described(is_case, labels)}, but needs {fewest} of each."
+        cause = f"The {part} set has {describe_samples(is_case, labels)}, but needs {fewest} of each."
         raise RefusedError(Refusal.BAD_INPUT, " ".join([cause, *notes]))
 
 
-def described(is_case: Flags, labels: tuple[str, str]) -> str:
+def describe_samples(is_case: Flags, labels: tuple[str, str]) -> str:
     return f"{counted(len(is_case), 'sample')} ({(~is_case).sum():,} {labels[0]}, {is_case.sum():,} {labels[1]})"
 
 
-def _validated_on(plan: IndexPlan, scored: Scored, labels: tuple[str, str]) -> str:
+def _validated_on(plan: IndexPlan, scored: ScoredSamples, labels: tuple[str, str]) -> str:
     auc = scored.accuracies[0].roc.auc
     interval = f" (95% CI {auc.low:.2f} to {auc.high:.2f})" if auc.complete else ""
     whose = "" if plan.weights else ", held out from the same cohort"
-    return f"{described(scored.is_case, labels)} of {plan.betas.name}{whose}: AUC {auc.estimate:.2f}{interval}."
+    return f"{describe_samples(scored.is_case, labels)} of {plan.betas.name}{whose}: AUC {auc.estimate:.2f}{interval}."
 
 
 def _model(
@@ -137,7 +137,7 @@ def _model(
         chosen = index.search.tuning.chosen
         source = f"cytotriage methylation discover index --method {plan.method}"
         source += f" --cpgs {plan.cpgs.name}" if plan.cpgs else ""
-        trained_on = f"{described(trained.is_case, labels)} of {plan.betas.name}."
+        trained_on = f"{describe_samples(trained.is_case, labels)} of {plan.betas.name}."
         details = {"pool": chosen.pool, "alpha": chosen.alpha, "penalty": chosen.penalty, "seed": plan.seed}
     else:
         source = f"The weights in {plan.weights and plan.weights.name}"

@@ -2,23 +2,102 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
-from cytotriage.common.arrays import Flags, Values
+from cytotriage.common.arrays import Flags, Indices, Values
 from cytotriage.common.errors import Refusal, RefusedError, refusal
 from cytotriage.common.phrases import counted
-from cytotriage.methylation.fitting.cross_validation import stratified_folds
+from cytotriage.methylation.fitting.checkpoints import Arrays, Progress, ResumableJob
+from cytotriage.methylation.fitting.cross_validation import penalty_curve, stratified_folds
+from cytotriage.methylation.fitting.elastic_net import Fit, fit_path
 from cytotriage.methylation.fitting.logistic import q_values
-from cytotriage.methylation.fitting.work import Progress, Work
 from cytotriage.methylation.index.cohort import IndexCohort
 from cytotriage.methylation.index.plan import IndexPlan
+from cytotriage.methylation.index.ranking import Ranking, rank_cpgs
 from cytotriage.methylation.index.training import MAX_MISSING_SHARE, Training, impute_usable_cpgs
-from cytotriage.methylation.index.tuning import Tuning, tune
 from cytotriage.methylation.model import Imputation, Leaf
 
+_RANKING = "Ranking CpGs"
 SIGNIFICANT_Q = 0.05
+
+
+@dataclass(frozen=True)
+class IndexCandidate:
+    """A pool size and an alpha, with their best penalty and its cross-validated AUC."""
+
+    pool: int
+    alpha: float
+    penalty: float
+    terms: int
+    auc: float
+    auc_error: float
+
+
+@dataclass(frozen=True)
+class Tuning:
+    ranking: Ranking
+    """The ranking on all the training samples."""
+    candidates: list[IndexCandidate]
+    chosen: IndexCandidate
+    fit: Fit
+    """The final fit. Its columns are those of `Training.terms` for the ranked CpGs."""
+
+
+def tune(
+    training: Training,
+    pools: Sequence[int],
+    alphas: Sequence[float],
+    folds: Indices,
+    rank_once: bool,
+    job: ResumableJob,
+) -> Tuning:
+    """Tries each pool and alpha. Each fold is ranked without its own samples, unless `rank_once` follows the paper."""
+    sizes = sorted({min(pool, training.betas.shape[1]) for pool in pools})
+    subsets = [np.ones(len(folds), bool), *(folds != fold for fold in range(folds.max() + 1))]
+    ranked_on = subsets[:1] if rank_once or sizes[0] == training.betas.shape[1] else subsets
+
+    def rank(step: int) -> Arrays:
+        found = rank_cpgs(
+            training, ranked_on[step], lambda share: job.progress(_RANKING, (step + share) / len(ranked_on))
+        )
+        return {"order": found.order[: sizes[-1]]} if step else {"order": found.order, **found.statistics}
+
+    rankings = job.each(_RANKING, len(ranked_on), rank)
+    orders = [rankings[step if len(rankings) > 1 else 0]["order"] for step in range(len(subsets))]
+    grid = list(product(sizes, sorted(set(alphas), reverse=True)))  # a tie goes to the first, which is the sparsest
+    tried = job.each("Fitting elastic nets", len(grid), lambda step: _evaluate(training, subsets, orders, *grid[step]))
+    candidates = [
+        IndexCandidate(
+            pool, alpha, float(each["penalty"]), len(each["columns"]), float(each["auc"]), float(each["error"])
+        )
+        for (pool, alpha), each in zip(grid, tried, strict=True)
+    ]
+    best = int(np.argmax([round(each.auc, 12) for each in candidates]))
+    fit = Fit(float(tried[best]["intercept"]), tried[best]["columns"], tried[best]["weights"])
+    statistics = {name: values for name, values in rankings[0].items() if name != "order"}
+    return Tuning(Ranking(orders[0], statistics), candidates, candidates[best], fit)
+
+
+def _evaluate(
+    training: Training, subsets: Sequence[Flags], orders: Sequence[Indices], pool: int, alpha: float
+) -> Arrays:
+    is_case = training.is_case
+    path = fit_path(training.terms(orders[0][:pool]), is_case, alpha)
+    penalties = path.penalties[path.sizes > 0]
+    if not len(penalties):
+        raise RefusedError(Refusal.BAD_INPUT, "No CpG differs at all between the two outcomes.")
+    logits, folds = np.empty((len(is_case), len(penalties))), np.empty(len(is_case), np.intp)
+    for fold, (rows, order) in enumerate(zip(subsets[1:], orders[1:], strict=True)):
+        terms = training.terms(order[:pool])
+        logits[~rows] = fit_path(terms.T[:, rows].T, is_case[rows], alpha).logits(terms[~rows], penalties)
+        folds[~rows] = fold
+    curve = penalty_curve(logits, is_case, folds, "auc")
+    fit = path.at(penalties[curve.best])
+    found = {"penalty": penalties[curve.best], "auc": curve.means[curve.best], "error": curve.errors[curve.best]}
+    return found | {"intercept": np.array(fit.intercept), "columns": fit.columns, "weights": fit.weights}
 
 
 @dataclass(frozen=True)
@@ -27,7 +106,7 @@ class IndexSearch:
     """The CpGs that were ranked."""
     tuning: Tuning
     q: Values
-    job: Work
+    job: ResumableJob
 
     @property
     def is_hyper(self) -> Flags:
@@ -68,7 +147,7 @@ def fit_index(
     training = Training(betas, cohort.is_case, cohort.ages, cohort.immune, fractions)
     folds = stratified_folds(training.is_case, plan.folds, np.random.default_rng([plan.seed, 1]))
     settings = [len(columns)] if listed else list(plan.pools), list(plan.alphas), folds, plan.rank_once
-    job = Work(checkpoints, [*vars(training).values(), *settings], progress)
+    job = ResumableJob(checkpoints, [*vars(training).values(), *settings], progress)
     tuning = tune(training, *settings, job)
 
     cpgs = [names[column] for column in columns]

@@ -25,7 +25,7 @@ class GroupAccuracy:
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredSamples:
     """Samples with their index. An unknown immune fraction or covariate is NaN."""
 
     samples: list[str]
@@ -79,7 +79,7 @@ class Trend:
     p: float
 
 
-def odds_ratios(scored: Scored) -> list[OddsRatio]:
+def odds_ratios(scored: ScoredSamples) -> list[OddsRatio]:
     adjustments = {
         "Unadjusted": [],
         "Age": [scored.ages],
@@ -96,7 +96,7 @@ def odds_ratios(scored: Scored) -> list[OddsRatio]:
     ]
 
 
-def associations(scored: Scored) -> list[OddsRatio]:
+def associations(scored: ScoredSamples) -> list[OddsRatio]:
     return [
         _odds_ratio(scored, group, term, outcome, [])
         for group, rows in scored.age_groups.items()
@@ -105,7 +105,7 @@ def associations(scored: Scored) -> list[OddsRatio]:
     ]
 
 
-def trends(scored: Scored) -> list[Trend]:
+def trends(scored: ScoredSamples) -> list[Trend]:
     found = []
     for against, values in ("immune_fraction", scored.immune), ("age", scored.ages):
         for is_case in False, True:
@@ -126,7 +126,7 @@ def _as_yes_or_no(covariates: Mapping[str, Values]) -> Iterator[tuple[str, Value
             yield f"{name} > {median:g}", np.where(np.isnan(values), np.nan, values > median)
 
 
-def _odds_ratio(scored: Scored, group: str, term: str, outcome: Values, others: list[Values]) -> OddsRatio:
+def _odds_ratio(scored: ScoredSamples, group: str, term: str, outcome: Values, others: list[Values]) -> OddsRatio:
     predictors = np.column_stack([scored.index / (scored.index.std(ddof=1) or 1), *others])
     rows = scored.age_groups[group] & ~np.isnan(outcome) & ~np.isnan(predictors).any(axis=1)
     if rows.sum() < _FEWEST_FOR_A_FIT:

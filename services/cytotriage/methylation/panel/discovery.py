@@ -9,12 +9,19 @@ from scipy.stats import kruskal, mannwhitneyu
 
 from cytotriage.common.arrays import Flags, Values
 from cytotriage.common.errors import refusal
+from cytotriage.methylation.fitting.checkpoints import Progress
 from cytotriage.methylation.fitting.cross_validation import has_outcomes, stratified_folds
-from cytotriage.methylation.fitting.work import Progress
 from cytotriage.methylation.model import Model
 from cytotriage.methylation.panel.cohort import PanelCohort
-from cytotriage.methylation.panel.plan import FOLDS, MIN_OF_EACH_OUTCOME, NESTED_RESAMPLES, PanelPlan
-from cytotriage.methylation.panel.search import Finalist, PanelSearch, search
+from cytotriage.methylation.panel.search import (
+    FOLDS,
+    MIN_OF_EACH_OUTCOME,
+    NESTED_RESAMPLES,
+    Finalist,
+    PanelPlan,
+    PanelSearch,
+    search,
+)
 from cytotriage.study.accuracy import Accuracy, accuracy
 from cytotriage.study.roc import Roc, roc
 

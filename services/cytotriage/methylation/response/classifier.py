@@ -29,7 +29,7 @@ class ResponseClassifier:
     """The markers' mean M-values in the training set, which replace missing values."""
     penalty: float | None = None
 
-    def links(self, betas: Measurements) -> Values:
+    def logits(self, betas: Measurements) -> Values:
         """Returns the log odds of a response. Unlike a model's score, it is given however many markers are missing."""
         values = m_values_of(betas, self.markers)
         return np.asarray(self.intercept + np.where(np.isnan(values), self.means, values) @ self.weights)

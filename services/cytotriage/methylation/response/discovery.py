@@ -6,8 +6,8 @@ import numpy as np
 
 from cytotriage.common.arrays import Indices, Values
 from cytotriage.common.phrases import first_few, quoted
+from cytotriage.methylation.fitting.checkpoints import ResumableJob
 from cytotriage.methylation.fitting.cross_validation import has_outcomes
-from cytotriage.methylation.fitting.work import Work
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.response.classifier import FOLDS, ResponseClassifier, select_samples
 from cytotriage.methylation.response.clinical import Clinical, clinical
@@ -20,7 +20,7 @@ from cytotriage.methylation.response.performance import (
 )
 from cytotriage.methylation.response.refit import Refit, rank_sum_p, refit
 from cytotriage.methylation.response.screening import ArrayStage, Screen, array_stage, require_outcomes, screen
-from cytotriage.methylation.response.study import ResponseStudy, Settings
+from cytotriage.methylation.response.study import ResponseSettings, ResponseStudy
 from cytotriage.methylation.response.transfer import QualityControl, Transfer, quality_control, transfer
 
 _MAX_NAMED = 8
@@ -40,7 +40,7 @@ class ResponseDiscovery:
     """The results of each stage. A stage is None if its files were not given, or it had too few patients."""
 
     study: ResponseStudy
-    settings: Settings
+    settings: ResponseSettings
     screen: Screen
     notes: list[str]
     arrays: ArrayStage | None = None
@@ -63,7 +63,7 @@ class ResponseDiscovery:
             self.performance.setdefault(name, {})[key or basis] = measured(basis, responded, logits)
 
 
-def discover(study: ResponseStudy, settings: Settings, job: Work) -> ResponseDiscovery:
+def discover_response(study: ResponseStudy, settings: ResponseSettings, job: ResumableJob) -> ResponseDiscovery:
     patients, bins, notes = study.patients, study.bins, list[str]()
     _note(notes, "Left out for want of a response or an arm", sorted(patients.listed - patients.row_of.keys()))
     _note(notes, "Columns of the counts that name no patient", list(bins.other_columns))
@@ -87,7 +87,7 @@ def discover(study: ResponseStudy, settings: Settings, job: Work) -> ResponseDis
     return found
 
 
-def _add_arrays(found: ResponseDiscovery, betas: Measurements, job: Work) -> None:
+def _add_arrays(found: ResponseDiscovery, betas: Measurements, job: ResumableJob) -> None:
     patients, settings, screened = found.study.patients, found.settings, found.screen.patient_rows
     rows = patients.rows(betas.samples)
     _note(found.notes, "Arrays of no patient with a known response", np.array(betas.samples)[rows < 0].tolist())
@@ -109,8 +109,8 @@ def _add_arrays(found: ResponseDiscovery, betas: Measurements, job: Work) -> Non
         return
     found.classifiers["array"] = stage.classifier
     found.held_out["array"] = stage.patient_rows, stage.held_out_logits
-    found.evaluate("array", "apparent", stage.patient_rows, stage.classifier.links(stage.betas))
-    logits, is_control = stage.classifier.links(betas), (rows >= 0) & ~patients.is_treated[rows]
+    found.evaluate("array", "apparent", stage.patient_rows, stage.classifier.logits(stage.betas))
+    logits, is_control = stage.classifier.logits(betas), (rows >= 0) & ~patients.is_treated[rows]
     is_new = (rows >= 0) & ~is_control & ~np.isin(rows, screened)
     found.evaluate("array", "independent", rows[is_new], logits[is_new])
     was_screened = found.screen.control is not None and np.isin(rows[is_control], screened).any()
@@ -119,7 +119,7 @@ def _add_arrays(found: ResponseDiscovery, betas: Measurements, job: Work) -> Non
     )
 
 
-def _add_validation(found: ResponseDiscovery, ratios: Measurements, job: Work) -> None:
+def _add_validation(found: ResponseDiscovery, ratios: Measurements, job: ResumableJob) -> None:
     """Adds the MassARRAY stages. Screened patients helped to choose the amplicons, so they only compare platforms."""
     study, patients, settings = found.study, found.study.patients, found.settings
     is_known = patients.rows(ratios.samples) >= 0
@@ -145,16 +145,16 @@ def _add_validation(found: ResponseDiscovery, ratios: Measurements, job: Work) -
     def add(name: str, classifier: ResponseClassifier, basis: Basis) -> None:
         found.classifiers[name] = classifier
         if treated:
-            found.evaluate(name, basis, treated.patient_rows, classifier.links(treated.ratios))
+            found.evaluate(name, basis, treated.patient_rows, classifier.logits(treated.ratios))
         if control:
-            found.evaluate(name, "independent", control.patient_rows, classifier.links(control.ratios), "control_arm")
+            found.evaluate(name, "independent", control.patient_rows, classifier.logits(control.ratios), "control_arm")
 
     if study.betas and study.units and "array" in found.classifiers:
         found.transfer = transfer(found.classifiers["array"], study.units, study.places, ratios, study.betas)
         if (transferred := found.transfer.classifier).markers:
             add("transferred", transferred, "independent")
             if treated:
-                found.held_out["transferred"] = treated.patient_rows, transferred.links(treated.ratios)
+                found.held_out["transferred"] = treated.patient_rows, transferred.logits(treated.ratios)
         else:
             found.notes.append("No unit that passed quality control covers a CpG of the array model.")
     if not (treated and has_outcomes(responded := patients.responded[treated.patient_rows], FOLDS)):
@@ -163,7 +163,7 @@ def _add_validation(found: ResponseDiscovery, ratios: Measurements, job: Work) -
         )
         return
     found.refit = refit(treated.ratios, responded, settings.bootstraps, settings.seed, job)
-    figures = bootstrapped(responded, found.refit.classifier.links(treated.ratios), found.refit.left_out)
+    figures = bootstrapped(responded, found.refit.classifier.logits(treated.ratios), found.refit.left_out)
     found.performance["massarray"] = {each.basis: each for each in figures}
     if found.refit.classifier.markers:
         add("massarray", found.refit.classifier, "apparent")

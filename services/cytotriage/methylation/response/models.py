@@ -23,7 +23,7 @@ NO_CUTOFF = (
 )
 
 
-def leading(found: ResponseDiscovery, name: str) -> ResponsePerformance | None:
+def headline_performance(found: ResponseDiscovery, name: str) -> ResponsePerformance | None:
     """Returns the headline figure for the treated arm: the one on the most patients, and never an apparent one."""
     figures = found.performance.get(name, {})
     sound = [figures[basis] for basis in BASES if basis in figures and basis != "apparent"]
@@ -32,10 +32,10 @@ def leading(found: ResponseDiscovery, name: str) -> ResponsePerformance | None:
 
 def _has_cutoff(found: ResponseDiscovery, name: str) -> bool:
     """Whether the model makes calls. A classifier that may be noise gives a score, but calls nobody a non-responder."""
-    return name != "transferred" and (best := leading(found, name)) is not None and best.beats_chance
+    return name != "transferred" and (best := headline_performance(found, name)) is not None and best.beats_chance
 
 
-def models(found: ResponseDiscovery, trial: str = "Treatment response") -> dict[str, Model]:
+def build_models(found: ResponseDiscovery, trial: str = "Treatment response") -> dict[str, Model]:
     return {
         name: classifier.as_model(
             f"{trial}: {NAMES[name]}",
@@ -51,7 +51,7 @@ def _provenance(found: ResponseDiscovery, name: str) -> Provenance:
     is_simulated = found.study.patients.is_simulated
     trained = found.performance["massarray" if name == "massarray" else "array"]["apparent"]
     platform = "MassARRAY" if name == "massarray" else "sequencing and arrays"
-    best, control = leading(found, name), found.performance.get(name, {}).get("control_arm")
+    best, control = headline_performance(found, name), found.performance.get(name, {}).get("control_arm")
     validated = "" if best and best.basis == "independent" else "It awaits an independent cohort of treated patients. "
     for whom, each in ("the treated", best), ("the control arm", control):
         if each:

@@ -7,7 +7,7 @@ from scipy.special import ndtr
 from scipy.stats import rankdata
 
 from cytotriage.common.arrays import Flags, Indices, Values
-from cytotriage.methylation.fitting.work import Arrays, Work
+from cytotriage.methylation.fitting.checkpoints import Arrays, ResumableJob
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.response.classifier import ResponseClassifier, fit_classifier, m_values_of
 
@@ -30,7 +30,7 @@ class Refit:
             return np.asarray(np.nansum(self.left_out, axis=0) / is_out.sum(axis=0))
 
 
-def refit(ratios: Measurements, responded: Flags, resamples: int, seed: int, job: Work) -> Refit:
+def refit(ratios: Measurements, responded: Flags, resamples: int, seed: int, job: ResumableJob) -> Refit:
     """Fits and bootstraps the lasso. Each resample is stratified by response, and picks its own units and penalty."""
     values = m_values_of(ratios, ratios.markers)
 
@@ -43,7 +43,7 @@ def refit(ratios: Measurements, responded: Flags, resamples: int, seed: int, job
     def resample(number: int) -> Arrays:
         rng = np.random.default_rng([seed, number + 1])
         rows = np.concatenate([rng.choice(np.flatnonzero(side), side.sum()) for side in (responded, ~responded)])
-        logits = (classifier := fit(rows, rng)).links(ratios)
+        logits = (classifier := fit(rows, rng)).logits(ratios)
         logits[rows] = np.nan
         return {"links": logits, "chosen": np.array([unit in classifier.markers for unit in ratios.markers], bool)}
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from cytotriage.common.arrays import Flags, Indices, Values
 from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.methylation.fitting.checkpoints import Arrays, ResumableJob
 from cytotriage.methylation.fitting.cross_validation import has_outcomes, stratified_folds
-from cytotriage.methylation.fitting.work import Arrays, Work
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.response.classifier import (
     FOLDS,
@@ -57,7 +57,7 @@ class ArrayStage:
     """Each patient's logit from a repeat of the whole screen that left that patient out."""
 
 
-def screen(bins: BinCounts, patients: Patients, filters: Filters, job: Work) -> Screen:
+def screen(bins: BinCounts, patients: Patients, filters: Filters, job: ResumableJob) -> Screen:
     """Tests the bins in each arm, and makes the top list. Every column of the counts must belong to a patient."""
     rows = patients.rows(bins.samples)
     responded, is_treated = patients.responded[rows], patients.is_treated[rows]
@@ -85,7 +85,7 @@ def array_stage(
     filters: Filters,
     min_correlation: float | None,
     seed: int,
-    job: Work,
+    job: ResumableJob,
 ) -> ArrayStage:
     """Fits and cross-validates the array classifier. `beta_rows` has each column's row in the betas, or -1."""
     columns = np.flatnonzero(found.is_treated & (beta_rows >= 0))
@@ -119,7 +119,7 @@ def array_stage(
 
     logits = np.zeros(len(columns))
     for fold in range(FOLDS):
-        logits[folds == fold] = fit(lists[fold], np.flatnonzero(folds != fold))[1].links(near)[folds == fold]
+        logits[folds == fold] = fit(lists[fold], np.flatnonzero(folds != fold))[1].logits(near)[folds == fold]
     return ArrayStage(found.patient_rows[columns], near, *fit(whole, np.arange(len(columns))), folds, logits)
 
 
@@ -134,7 +134,12 @@ def _groups(responded: Flags, is_used: Flags) -> tuple[Indices, Indices]:
 
 
 def _compared(
-    bins: BinCounts, sizes: Values, groups: tuple[Indices, Indices], job: Work, label: str, fold: int | None = None
+    bins: BinCounts,
+    sizes: Values,
+    groups: tuple[Indices, Indices],
+    job: ResumableJob,
+    label: str,
+    fold: int | None = None,
 ) -> ArmComparison:
     tests = exact_test(
         bins.counts,

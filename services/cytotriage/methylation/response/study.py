@@ -12,7 +12,7 @@ from cytotriage.common.phrases import quoted
 from cytotriage.methylation.arrays.beta_tables.betas import read_betas
 from cytotriage.methylation.arrays.beta_tables.scales import TableScale
 from cytotriage.methylation.arrays.manifest import read_manifest_table
-from cytotriage.methylation.fitting.work import Progress
+from cytotriage.methylation.fitting.checkpoints import Progress
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.response.confirmation import Places
 from cytotriage.methylation.response.counts import BinCounts, chromosome_key, read_counts
@@ -24,7 +24,7 @@ from cytotriage.tables import fold
 
 
 @dataclass(frozen=True)
-class Settings:
+class ResponseSettings:
     filters: Filters = field(default_factory=Filters)
     min_reads: int = 1_000_000
     min_correlation: float | None = None
@@ -33,7 +33,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Files:
+class ResponseFiles:
     patients: Path
     counts: Path
     betas: Path | None = None
@@ -63,7 +63,9 @@ class ResponseStudy:
             yield from (self.ratios.samples, self.ratios.markers, np.ascontiguousarray(self.ratios.values))
 
 
-def read_study(files: Files, columns: PatientColumns, progress: Progress = lambda label, share: None) -> ResponseStudy:
+def read_study(
+    files: ResponseFiles, columns: PatientColumns, progress: Progress = lambda label, share: None
+) -> ResponseStudy:
     """Reads the study's files. The small ones come first, so that an error in one is reported at once."""
     patients = read_patients(files.patients, columns)
     ratios = _of_patients(read_massarray(files.massarray), patients, files.massarray) if files.massarray else None

@@ -60,7 +60,7 @@ class Transfer:
     weight_share: float
     """The fraction of the classifier's absolute weight that was transferred to a unit."""
     probe_agreement: Mapping[str, PlatformAgreement]
-    link_agreement: PlatformAgreement
+    logit_agreement: PlatformAgreement
 
 
 def quality_control(ratios: Measurements) -> QualityControl:
@@ -130,7 +130,7 @@ def transfer(
         for (probe, unit), array in zip(unit_of.items(), betas.of(classifier.markers).T, strict=True)
         if unit
     }
-    logits = _agreement(classifier.links(betas)[beta_rows], transferred.links(ratios)[ratio_rows])
+    logits = _agreement(classifier.logits(betas)[beta_rows], transferred.logits(ratios)[ratio_rows])
     return Transfer(unit_of, transferred, float(sizes[~is_lost].sum() / sizes.sum()), agreements, logits)
 
 

@@ -8,9 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from cytotriage.methylation.index.enrichment import Enrichment
-from cytotriage.methylation.index.fitted import SIGNIFICANT_Q
-from cytotriage.methylation.index.tuning import Tuning
-from cytotriage.methylation.index.validation import OddsRatio, Scored, Trend
+from cytotriage.methylation.index.fitted import SIGNIFICANT_Q, Tuning
+from cytotriage.methylation.index.validation import OddsRatio, ScoredSamples, Trend
 from cytotriage.reports.drawing import COLOURS, INK, MUTED, panels, short_label
 from cytotriage.reports.numbers import in_one_line, p_phrase
 
@@ -46,7 +45,7 @@ def forest_figure(ratios: Sequence[OddsRatio], axis: str) -> Figure:
     return figure
 
 
-def trend_figure(scored: Scored, trends: Sequence[Trend], labels: tuple[str, str]) -> Figure:
+def trend_figure(scored: ScoredSamples, trends: Sequence[Trend], labels: tuple[str, str]) -> Figure:
     figure, grid = panels(2, 2, 3.9, (0.8, 0.6, 0.2, 0.55))
     across = ("immune_fraction", "Immune fraction", scored.immune), ("age", "Age, years", scored.ages)
     for axes, (against, title, values) in zip(grid, across, strict=True):

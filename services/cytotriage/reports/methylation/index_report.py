@@ -10,7 +10,7 @@ from cytotriage.methylation.clustering import cluster_rows
 from cytotriage.methylation.index.abundances import Abundances
 from cytotriage.methylation.index.discovery import IndexDiscovery
 from cytotriage.methylation.index.fitted import SIGNIFICANT_Q, IndexSearch
-from cytotriage.methylation.index.validation import Scored
+from cytotriage.methylation.index.validation import ScoredSamples
 from cytotriage.reports.methylation import index_figures, index_text
 from cytotriage.reports.methylation.discovery_report import DiscoveryReport
 from cytotriage.reports.methylation.heat_map import HeatMap
@@ -71,7 +71,7 @@ def discovery_page(discovery: IndexDiscovery) -> Page:
     )
 
 
-def _accuracy(name: str, where: str, scored: Scored, labels: tuple[str, str]) -> Blocks:
+def _accuracy(name: str, where: str, scored: ScoredSamples, labels: tuple[str, str]) -> Blocks:
     if curves := {each.group: each.roc for each in scored.accuracies if each.roc.curve}:
         yield PageFigure(name, partial(roc_figure, curves), f"ROC curves of the index in {where}.")
     footnote = "Intervals are DeLong's. A subgroup needs both outcomes."

@@ -8,10 +8,10 @@ import numpy as np
 
 from cytotriage.common.phrases import counted, printable
 from cytotriage.common.version import __version__
-from cytotriage.methylation.index.discovery import IndexDiscovery, described
+from cytotriage.methylation.index.discovery import IndexDiscovery, describe_samples
 from cytotriage.methylation.index.enrichment import Enrichment
 from cytotriage.methylation.index.fitted import SIGNIFICANT_Q, IndexSearch
-from cytotriage.methylation.index.validation import OddsRatio, Scored
+from cytotriage.methylation.index.validation import OddsRatio, ScoredSamples
 from cytotriage.reports.methylation.discovery_report import spreadsheet
 from cytotriage.reports.numbers import hundredths, in_one_line, p_value, point_estimate, thousandths, whole
 from cytotriage.reports.text_table import TextTable, text_table
@@ -23,7 +23,7 @@ Row = dict[str, Any]
 def verdict(discovery: IndexDiscovery) -> list[str]:
     auc = discovery.validation.accuracies[0].roc.auc
     sentences = [
-        f"In the validation set of {described(discovery.validation.is_case, discovery.labels)}, the index of "
+        f"In the validation set of {describe_samples(discovery.validation.is_case, discovery.labels)}, the index of "
         f"{counted(len(discovery.model.markers), 'CpG')} has an AUC of {in_one_line(auc, thousandths)}."
     ]
     if discovery.runs_backwards:
@@ -55,7 +55,7 @@ def ranking_sentence(search: IndexSearch, labels: tuple[str, str]) -> str:
     )
 
 
-def accuracy_table(scored: Scored, labels: tuple[str, str]) -> TextTable:
+def accuracy_table(scored: ScoredSamples, labels: tuple[str, str]) -> TextTable:
     rows = [
         [each.group, whole(each.samples - each.cases), whole(each.cases), in_one_line(each.roc.auc, thousandths)]
         for each in scored.accuracies
@@ -126,7 +126,7 @@ def _training(discovery: IndexDiscovery, search: IndexSearch) -> Row:
     }
 
 
-def _accuracies(scored: Scored) -> list[Row]:
+def _accuracies(scored: ScoredSamples) -> list[Row]:
     return [
         {"group": each.group, "samples": each.samples, "cases": each.cases, "auc": asdict(each.roc.auc)}
         for each in scored.accuracies
@@ -137,7 +137,7 @@ def _odds_ratio(ratio: OddsRatio, term: str) -> Row:
     return {"group": ratio.group, term: ratio.term, "samples": ratio.samples} | asdict(ratio.effect)
 
 
-def _scores(name: str, scored: Scored, labels: tuple[str, str]) -> list[Row]:
+def _scores(name: str, scored: ScoredSamples, labels: tuple[str, str]) -> list[Row]:
     return [
         {"sample": sample, "set": name, "outcome": labels[int(scored.is_case[row])], "index": scored.index[row]}
         | {"age": _rounded_or_none(scored.ages[row]), "immune_fraction": _rounded_or_none(scored.immune[row])}

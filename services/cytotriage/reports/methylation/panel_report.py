@@ -6,8 +6,7 @@ import numpy as np
 
 from cytotriage.methylation.measurements import NOT_AMPLIFIED_DELTA_CT
 from cytotriage.methylation.panel.discovery import PanelDiscovery
-from cytotriage.methylation.panel.plan import FOLDS, NESTED_RESAMPLES
-from cytotriage.methylation.panel.search import RUNNERS_UP
+from cytotriage.methylation.panel.search import FOLDS, NESTED_RESAMPLES, RUNNERS_UP
 from cytotriage.reports.methylation import panel_text
 from cytotriage.reports.methylation.discovery_report import DiscoveryReport
 from cytotriage.reports.methylation.heat_map import HeatMap

@@ -8,8 +8,7 @@ from cytotriage.common.phrases import counted, printable
 from cytotriage.common.version import __version__
 from cytotriage.methylation.panel.classifier import tree_json
 from cytotriage.methylation.panel.discovery import PanelDiscovery, PanelPerformance
-from cytotriage.methylation.panel.screening import PanelCandidate
-from cytotriage.methylation.panel.search import Finalist
+from cytotriage.methylation.panel.search import Finalist, PanelCandidate
 from cytotriage.reports.methylation.discovery_report import spreadsheet
 from cytotriage.reports.numbers import estimate_cell, hundredths, p_value, percent, thousandths, whole
 from cytotriage.reports.text_table import TextTable, text_table

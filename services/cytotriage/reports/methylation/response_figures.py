@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 
 from cytotriage.common.arrays import Indices, Values
 from cytotriage.methylation.clustering import cluster_rows
+from cytotriage.methylation.response.clinical import Survival
 from cytotriage.methylation.response.screening import ArrayStage, Screen
-from cytotriage.methylation.response.survival import Survival
 from cytotriage.reports.drawing import COLOURS, panels, short_label
 from cytotriage.reports.methylation.heat_map import HeatMap
 from cytotriage.reports.methylation.response_text import GROUPS

@@ -11,7 +11,7 @@ from cytotriage.methylation.model import Model
 from cytotriage.methylation.response.classifier import FOLDS
 from cytotriage.methylation.response.confirmation import MAX_P
 from cytotriage.methylation.response.discovery import ResponseDiscovery
-from cytotriage.methylation.response.models import BASES, NAMES, leading
+from cytotriage.methylation.response.models import BASES, NAMES, headline_performance
 from cytotriage.methylation.response.refit import MAX_UNIT_P
 from cytotriage.reports.methylation import response_figures, response_text
 from cytotriage.reports.methylation.discovery_report import DiscoveryReport, spreadsheet
@@ -71,7 +71,7 @@ def discovery_page(discovery: ResponseDiscovery, models: Mapping[str, Model]) ->
 
 def _headlines(discovery: ResponseDiscovery) -> dict[str, str]:
     headlines = {}
-    if (name := response_text.last_stage(discovery)) and (best := leading(discovery, name)):
+    if (name := response_text.last_stage(discovery)) and (best := headline_performance(discovery, name)):
         headlines[f"{NAMES[name]}: AUC, {BASES[best.basis]}"] = point_estimate(best.auc, hundredths)
         verdict = "Beyond chance" if best.basis == "independent" else "Needs new patients"
         headlines["Evidence"] = verdict if best.beats_chance else "Within chance"
@@ -168,7 +168,7 @@ def _massarray(discovery: ResponseDiscovery) -> Blocks:
         f"and {len(quality.ratios.markers)} units."
     )
     if transfer := discovery.transfer:
-        pairs = transfer.link_agreement
+        pairs = transfer.logit_agreement
         agreement = "Too few samples were measured on both platforms to compare them."
         if pairs.correlation is not None:
             agreement = (

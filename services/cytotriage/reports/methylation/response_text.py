@@ -8,7 +8,7 @@ from typing import Any
 from cytotriage.common.phrases import counted, printable
 from cytotriage.methylation.model import Model
 from cytotriage.methylation.response.discovery import ResponseDiscovery
-from cytotriage.methylation.response.models import BASES, NAMES, NO_CUTOFF, leading
+from cytotriage.methylation.response.models import BASES, NAMES, NO_CUTOFF, headline_performance
 from cytotriage.methylation.response.performance import ResponsePerformance
 from cytotriage.methylation.response.regions import ArmComparison
 from cytotriage.methylation.scoring import score
@@ -32,7 +32,7 @@ SCORE_COLUMNS = ("model", "sample", "arm", "responded", "score", "call")
 
 def last_stage(discovery: ResponseDiscovery) -> str | None:
     """Returns the last classifier that was evaluated in the treated arm, even if it gave no model."""
-    return next((name for name in reversed(NAMES) if leading(discovery, name)), None)
+    return next((name for name in reversed(NAMES) if headline_performance(discovery, name)), None)
 
 
 def verdict(discovery: ResponseDiscovery) -> list[str]:
@@ -42,7 +42,7 @@ def verdict(discovery: ResponseDiscovery) -> list[str]:
         f"with response among the treated, and {len(top.bins):,} made the top list."
     ]
     for name, title in NAMES.items():
-        if best := leading(discovery, name):
+        if best := headline_performance(discovery, name):
             apparent = discovery.performance[name].get("apparent")
             caveat = (
                 apparent
@@ -240,7 +240,7 @@ def discovery_json(discovery: ResponseDiscovery, models: Mapping[str, Model]) ->
             "units": transfer.units,
             "weight_share": transfer.weight_share,
             "probe_agreement": {probe: asdict(each) for probe, each in transfer.probe_agreement.items()},
-            "log_odds_agreement": asdict(transfer.link_agreement),
+            "log_odds_agreement": asdict(transfer.logit_agreement),
         }
     if clinical := discovery.clinical:
         record["adjustments"] = list(map(asdict, clinical.adjustments))

@@ -30,7 +30,7 @@ class _Picture(NamedTuple):
 
 def report_page(name: str, result: SlideResult, slide: Slide) -> str:
     overview, cell_side_um = result.overview, None if result.model.scores_tiles else CELL_SIDE_UM
-    places = places_to_view(result.to_json())
+    places = places_to_view(result.stored())
     return render_page(
         "slide/report.html",
         name=name,

@@ -1,8 +1,8 @@
 """The places that a person must view before signing a negative: a result's thick groups and unread areas."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from cytotriage.detection.result import StoredResult, ThickGroup, UnreadArea
 
@@ -41,9 +41,8 @@ def noun_of(cause: str) -> str:
     return "thick group" if cause == THICK else "unread area"
 
 
-def places_to_view(result: StoredResult | Mapping[str, Any]) -> list[Place]:
+def places_to_view(result: StoredResult) -> list[Place]:
     """Returns a result's places: those that show chromogen first, then the largest."""
-    result = result if isinstance(result, StoredResult) else StoredResult.from_json(result)
     lists: list[Sequence[ThickGroup | UnreadArea]] = [result.thick_groups, result.unread_areas]
     places = [
         Place(

@@ -17,7 +17,7 @@ from cytotriage.common.errors import CytotriageError, Refusal, RefusedError, Tra
 from cytotriage.runtime.storage.store import STREAMED_BYTES, ObjectInfo, missing
 
 # Retries and timeouts are short, because a failed task is tried again, and a worker must be able to stop.
-PATIENCE = {"retry": DEFAULT_RETRY.with_delay(initial=0.1, maximum=2).with_timeout(8), "timeout": (5, 30)}
+RETRY_AND_TIMEOUT = {"retry": DEFAULT_RETRY.with_delay(initial=0.1, maximum=2).with_timeout(8), "timeout": (5, 30)}
 # Otherwise the client reads a reply 8 KiB at a time.
 _WHOLE_REPLY = {"single_shot_download": True}
 BINARY = "application/octet-stream"
@@ -40,12 +40,12 @@ class BucketStore:
         blob = self.bucket.blob(name)
         blob.crc32c = encoded_crc32c(google_crc32c.value(content))  # so that the server refuses a corrupted copy
         with self.creating():
-            blob.upload_from_string(content, BINARY, if_generation_match=0, checksum=None, **PATIENCE)
+            blob.upload_from_string(content, BINARY, if_generation_match=0, checksum=None, **RETRY_AND_TIMEOUT)
 
     def copy_in(self, name: str, source: Path) -> None:
         with self.creating():
             blob = self.bucket.blob(name, STREAMED_BYTES)
-            blob.upload_from_filename(str(source), BINARY, if_generation_match=0, **PATIENCE)
+            blob.upload_from_filename(str(source), BINARY, if_generation_match=0, **RETRY_AND_TIMEOUT)
 
     def stat(self, name: str) -> ObjectInfo:
         blob = self._load_metadata(name)
@@ -54,7 +54,7 @@ class BucketStore:
     def read(self, name: str) -> bytes:
         blob = self.bucket.blob(name)
         with self.translated(name):
-            content: bytes = blob.download_as_bytes(checksum=None, **_WHOLE_REPLY, **PATIENCE)
+            content: bytes = blob.download_as_bytes(checksum=None, **_WHOLE_REPLY, **RETRY_AND_TIMEOUT)
         self._require_intact(blob, google_crc32c.value(content))
         return content
 
@@ -68,18 +68,24 @@ class BucketStore:
     def read_range(self, name: str, generation: int, offset: int, length: int) -> bytes:
         blob, last = self.bucket.blob(name, generation=generation), offset + length - 1
         with self.translated(name):
-            return bytes(blob.download_as_bytes(start=offset, end=last, checksum=None, **_WHOLE_REPLY, **PATIENCE))
+            return bytes(
+                blob.download_as_bytes(start=offset, end=last, checksum=None, **_WHOLE_REPLY, **RETRY_AND_TIMEOUT)
+            )
 
     def names(self, prefix: str, *, start: str = "", limit: int | None = None) -> list[str]:
         with self.translated():
             blobs = self.bucket.list_blobs(
-                limit, prefix=prefix, start_offset=start or None, fields="items(name),nextPageToken", **PATIENCE
+                limit,
+                prefix=prefix,
+                start_offset=start or None,
+                fields="items(name),nextPageToken",
+                **RETRY_AND_TIMEOUT,
             )
             return [blob.name for blob in blobs]
 
     def delete(self, name: str) -> None:
         with self.translated(), suppress(NotFound):
-            self.bucket.delete_blob(name, **PATIENCE)
+            self.bucket.delete_blob(name, **RETRY_AND_TIMEOUT)
 
     @contextmanager
     def creating(self) -> Iterator[None]:
@@ -118,7 +124,7 @@ class BucketStore:
     def _load_metadata(self, name: str) -> Blob:
         blob = self.bucket.blob(name)
         with self.translated(name):
-            blob.reload(**PATIENCE)
+            blob.reload(**RETRY_AND_TIMEOUT)
         return blob
 
     def _require_intact(self, blob: Blob, crc32c: int) -> None:

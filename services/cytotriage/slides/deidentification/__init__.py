@@ -39,7 +39,7 @@ def suffix_for(slide_format: str) -> str:
     return SUFFIXES[slide_format]
 
 
-def write_clean_copy(data: SlideBytes, path: Path, mpp: float | None, progress: Progress) -> None:
+def write_deidentified_copy(data: SlideBytes, path: Path, mpp: float | None, progress: Progress) -> None:
     """Writes a de-identified copy. `mpp` replaces the pixel size. After an error, `path` must not be shared."""
     with refusing_malformed_headers():
         layout = _read_layout(data)

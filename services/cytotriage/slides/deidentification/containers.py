@@ -12,8 +12,13 @@ from cytotriage.slides.decoding.jpeg import BLOCK_PX, END_OF_IMAGE, JpegHeader
 from cytotriage.slides.decoding.jpeg_2000 import Jpeg2000Tiles
 from cytotriage.slides.decoding.segment_level import SegmentLevel
 from cytotriage.slides.decoding.segmented_slide import SlideLayout
-from cytotriage.slides.deidentification.profiles import clean_profile
-from cytotriage.slides.deidentification.streams import END_OF_CODED_DATA, cannot_deidentify, clean_jpeg, clean_jpeg_2000
+from cytotriage.slides.deidentification.profiles import deidentify_profile
+from cytotriage.slides.deidentification.streams import (
+    END_OF_CODED_DATA,
+    cannot_deidentify,
+    deidentify_jpeg,
+    deidentify_jpeg_2000,
+)
 from cytotriage.slides.formats.ndpi import read_jpeg_header
 from cytotriage.slides.formats.tiff import JPEG_2000
 from cytotriage.slides.formats.tiff_directories import Directory, largest
@@ -62,7 +67,7 @@ def copy_ndpi(layout: SlideLayout, pixel_um: tuple[float, float], file: BinaryIO
         (start,), (length,) = (each.tolist() for each in directory.segments)
         header = read_jpeg_header(layout.data, start, length)
         offset, data_start = file.tell(), start + len(header.data)
-        header_length = file.write(_deidentified(clean_jpeg, header.data))
+        header_length = file.write(_deidentified(deidentify_jpeg, header.data))
         _copy_coded_data(layout.data, data_start, start + length, file, on_bytes)
         starts = level.parts[0].offsets.ravel() - data_start + header_length
         is_segmented = starts[0] == header_length
@@ -147,7 +152,7 @@ def _dicom_coding(data: SlideBytes, level: SegmentLevel) -> tuple[Deidentify, En
     codec, as_rgb = level.codec, {Tag.PHOTOMETRIC: shorts(PHOTOMETRIC.RGB)}
     if isinstance(codec, Jpeg2000Tiles):
         compression = COMPRESSION.APERIO_JP2000_YCBC if codec.coded_as_ycbcr else COMPRESSION.APERIO_JP2000_RGB
-        return clean_jpeg_2000, as_rgb | {Tag.COMPRESSION: shorts(compression)}
+        return deidentify_jpeg_2000, as_rgb | {Tag.COMPRESSION: shorts(compression)}
     if not isinstance(codec, JpegTiles):
         raise cannot_deidentify("uncompressed DICOM")
     header = read_jpeg_header(data, *level.busiest_range)
@@ -156,7 +161,7 @@ def _dicom_coding(data: SlideBytes, level: SegmentLevel) -> tuple[Deidentify, En
     except ValueError:
         raise corrupt("a level's JPEG header is unreadable") from None
     as_ycbcr = {Tag.PHOTOMETRIC: shorts(PHOTOMETRIC.YCBCR), Tag.SUBSAMPLING: _subsampling(header)}
-    return clean_jpeg, (as_rgb if is_rgb else as_ycbcr) | {Tag.COMPRESSION: shorts(COMPRESSION.JPEG)}
+    return deidentify_jpeg, (as_rgb if is_rgb else as_ycbcr) | {Tag.COMPRESSION: shorts(COMPRESSION.JPEG)}
 
 
 def _subsampling(header: JpegHeader) -> TagEntry:
@@ -182,13 +187,13 @@ def _copy_segments(directory: Directory, file: BinaryIO, on_bytes: OnBytes) -> E
     compression = directory.integer(Tag.COMPRESSION, COMPRESSION.NONE)
     if compression not in (COMPRESSION.JPEG, *JPEG_2000):
         raise cannot_deidentify(f"the TIFF compression {COMPRESSION(compression).name}")
-    deidentify = clean_jpeg if compression == COMPRESSION.JPEG else clean_jpeg_2000
+    deidentify = deidentify_jpeg if compression == COMPRESSION.JPEG else deidentify_jpeg_2000
     tags = (Tag.TILE_OFFSETS, Tag.TILE_BYTES) if directory.is_tiled else (Tag.STRIP_OFFSETS, Tag.STRIP_BYTES)
     entries = dict(
         zip(tags, _copy_streams(directory.data, *directory.segments, deidentify, file, on_bytes), strict=True)
     )
     if compression == COMPRESSION.JPEG and (tables := directory.raw(Tag.JPEG_TABLES)):
-        entries[Tag.JPEG_TABLES] = _opaque(_deidentified(clean_jpeg, tables))
+        entries[Tag.JPEG_TABLES] = _opaque(_deidentified(deidentify_jpeg, tables))
     return entries
 
 
@@ -225,7 +230,7 @@ def _appearance(
     """Returns the tags of the level's pixel size and, at full resolution, of the colour profile."""
     sides = zip(pixel_um, full_px, size_px, strict=True)
     entries = resolution_entries(*(um * whole / reduced for um, whole, reduced in sides))
-    if size_px == full_px and (profile := clean_profile(layout.icc_profile)):
+    if size_px == full_px and (profile := deidentify_profile(layout.icc_profile)):
         entries[Tag.ICC_PROFILE] = _opaque(profile)
     return entries
 

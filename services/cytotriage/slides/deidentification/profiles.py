@@ -19,7 +19,7 @@ _CHANNELS = 3
 _NAME = "Scanner"
 
 
-def clean_profile(profile: bytes | None) -> bytes | None:
+def deidentify_profile(profile: bytes | None) -> bytes | None:
     """Returns the profile without identifiers, or None if no viewer could apply it."""
     colours = np.indices((16, 16, 16), np.uint8).transpose(1, 2, 3, 0).reshape(64, 64, 3) * np.uint8(17)
     if not profile or (shown := to_srgb(colours, profile)) is colours:

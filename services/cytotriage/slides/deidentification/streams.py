@@ -29,7 +29,7 @@ def cannot_deidentify(feature: str) -> RefusedError:
     return RefusedError(Refusal.UNSUPPORTED, f"{message} Scan it as NDPI or SVS.")
 
 
-def clean_jpeg(stream: bytes) -> bytes:
+def deidentify_jpeg(stream: bytes) -> bytes:
     """Returns a JPEG, or its tables or header alone, without metadata. Raises ValueError if it is damaged."""
     if not stream.startswith(START_OF_IMAGE):
         raise ValueError("no JPEG start marker")
@@ -55,7 +55,7 @@ def clean_jpeg(stream: bytes) -> bytes:
     return b"".join([*kept, stream[position : position + len(END_OF_IMAGE)]])
 
 
-def clean_jpeg_2000(stream: bytes) -> bytes:
+def deidentify_jpeg_2000(stream: bytes) -> bytes:
     """Returns a JPEG 2000 codestream without metadata. Raises ValueError if it is damaged."""
     if stream.startswith(b"jP", 4):
         raise cannot_deidentify("JPEG 2000 tiles that are wrapped as JP2 files")

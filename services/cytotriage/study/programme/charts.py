@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cytotriage.common.calls import Call
 from cytotriage.study.control_charts import ChartPoint, mean_chart, p_chart
 from cytotriage.study.programme.period import Period
-from cytotriage.study.programme.readings import POSITIVE, UNSATISFACTORY
 
 MIN_SCANS, MIN_WEEKS, MIN_WEEKS_FOR_BATCHES = 5, 4, 6
 _TAIL = NormalDist().cdf(-3)
@@ -168,12 +168,12 @@ def _charts(scanner: str, weeks: Sequence[Sequence[FirstResult]], week_names: Se
     calls = [[each.call for each in week] for week in weeks]
     browns = [[each.brown_density for each in week if each.brown_density is not None] for week in weeks]
     reds = [[each.red_density for each in week if each.red_density is not None] for week in weeks]
-    positives = [[call == POSITIVE for call in week if call != UNSATISFACTORY] for week in calls]
+    positives = [[call == Call.POSITIVE for call in week if call != Call.UNSATISFACTORY] for week in calls]
     charts = [
         share("positivity", "Positivity", positives),
         strength("brown_density", "Brown (p16) strength", browns),
         strength("red_density", "Red (Ki-67) strength", reds),
-        share("unsatisfactory", "Unsatisfactory", [[call == UNSATISFACTORY for call in week] for week in calls]),
+        share("unsatisfactory", "Unsatisfactory", [[call == Call.UNSATISFACTORY for call in week] for week in calls]),
         share("no_brown", "No brown cell seen", [[not density for density in week] for week in browns]),
         share("no_red", "No red nucleus seen", [[not density for density in week] for week in reds]),
     ]

@@ -6,22 +6,22 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+from cytotriage.common.calls import Call
 from cytotriage.study.agreement import cohens_kappa
 from cytotriage.study.estimates import Estimate
 from cytotriage.study.programme.period import Period
 
-POSITIVE, NEGATIVE, UNSATISFACTORY = "positive", "negative", "unsatisfactory"
 ASSISTED, BLINDED, SECOND = KINDS = ("assisted", "blinded", "second")
 MIN_CASES, MIN_CASES_FOR_KAPPA = 5, 20
 MAX_READERS = 200
 # Pairs of the machine's call and the reader's. The pair most likely to be a missed positive comes first.
 DISCORDANCES = (
-    (POSITIVE, NEGATIVE),
-    (POSITIVE, UNSATISFACTORY),
-    (UNSATISFACTORY, NEGATIVE),
-    (NEGATIVE, POSITIVE),
-    (UNSATISFACTORY, POSITIVE),
-    (NEGATIVE, UNSATISFACTORY),
+    (Call.POSITIVE, Call.NEGATIVE),
+    (Call.POSITIVE, Call.UNSATISFACTORY),
+    (Call.UNSATISFACTORY, Call.NEGATIVE),
+    (Call.NEGATIVE, Call.POSITIVE),
+    (Call.UNSATISFACTORY, Call.POSITIVE),
+    (Call.NEGATIVE, Call.UNSATISFACTORY),
 )
 
 
@@ -125,9 +125,9 @@ def _agreement(kind: str, reader: str | None, calls: Counter[tuple[str, str]]) -
         cases=found.pairs,
         observed=found.observed if found.pairs >= MIN_CASES else Estimate(),
         kappa=found.kappa if has_kappa else Estimate(),
-        only_other_positive=calls[NEGATIVE, POSITIVE],
-        only_reader_positive=calls[POSITIVE, NEGATIVE],
-        one_unsatisfactory=sum(count for pair, count in calls.items() if pair.count(UNSATISFACTORY) == 1),
+        only_other_positive=calls[Call.NEGATIVE, Call.POSITIVE],
+        only_reader_positive=calls[Call.POSITIVE, Call.NEGATIVE],
+        one_unsatisfactory=sum(count for pair, count in calls.items() if pair.count(Call.UNSATISFACTORY) == 1),
     )
 
 

@@ -5,7 +5,7 @@ from cytotriage.cases.db.review_tables import Delivery
 from cytotriage.cases.orders.addressing import addressed
 from cytotriage.cases.review.signing import find_report
 from cytotriage.common.errors import RefusedError, TransientError
-from cytotriage.lis.contents import Result
+from cytotriage.lis.contents import ReportContents
 
 
 class RejectedError(TransientError):
@@ -16,7 +16,7 @@ class RejectedError(TransientError):
         self.state, self.remark = state, remark
 
 
-def require_not_held(database: Database, report_id: str, *, needs_order: bool = False) -> Result:
+def require_not_held(database: Database, report_id: str, *, needs_order: bool = False) -> ReportContents:
     """Returns the report with its orders, or raises StoppedError if it may not go out."""
     try:
         with database.reading() as session:

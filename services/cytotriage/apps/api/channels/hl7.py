@@ -13,18 +13,18 @@ from cytotriage.cases.db.review_tables import Delivery
 from cytotriage.common.errors import RefusedError, TransientError
 from cytotriage.common.files import atomic_write, flush_to_disk
 from cytotriage.lis import mllp
-from cytotriage.lis.acknowledgements import Answer, read_answer
+from cytotriage.lis.acknowledgements import Acknowledgement, read_acknowledgement
 from cytotriage.lis.contents import control_id
 from cytotriage.lis.profile import Profile
 from cytotriage.lis.result_messages import write_result
-from cytotriage.runtime.integrations import Hl7, Mllp
+from cytotriage.runtime.lis_settings import Hl7Settings, MllpAddress
 
 
 class Hl7Channel:
-    def __init__(self, database: Database, settings: Hl7, profile: Profile, zone: tzinfo | None) -> None:
+    def __init__(self, database: Database, settings: Hl7Settings, profile: Profile, zone: tzinfo | None) -> None:
         self._database, self._place, self._profile, self._zone = database, settings.results, profile, zone
         self._tls = (
-            mllp.tls_context(settings, self._place, is_listener=False) if isinstance(self._place, Mllp) else None
+            mllp.tls_context(settings, self._place, is_listener=False) if isinstance(self._place, MllpAddress) else None
         )
 
     def send(self, report_id: str, body: bytes, timeout_s: float) -> None:
@@ -42,7 +42,7 @@ class Hl7Channel:
             state = Delivery.REJECTED if answer.is_final else Delivery.DEFERRED
             raise RejectedError(state, f"The laboratory system rejected it ({answer.code}).", answer.text)
 
-    async def _ask(self, place: Mllp, message: bytes, message_id: str) -> Answer:
+    async def _ask(self, place: MllpAddress, message: bytes, message_id: str) -> Acknowledgement:
         """On a connection of its own, so that a late answer is never taken for the next message's."""
         try:
             async with asyncio.timeout(self._profile.ack_timeout_s):
@@ -50,7 +50,7 @@ class Hl7Channel:
                 with closing(writer):
                     writer.write(mllp.framed(message))
                     while True:
-                        answer = read_answer(await mllp.read_frame(reader), self._profile)
+                        answer = read_acknowledgement(await mllp.read_frame(reader), self._profile)
                         # A receiver that could not read the message cannot name it.
                         if answer and (
                             answer.control_id == message_id or not (answer.control_id or answer.is_accepted)

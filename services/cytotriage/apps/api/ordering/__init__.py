@@ -11,14 +11,16 @@ from cytotriage.apps.api.ordering.listener import listening
 from cytotriage.cases.db.database import Database
 from cytotriage.lis.mllp import tls_context
 from cytotriage.lis.profile import Profile
-from cytotriage.runtime.integrations import Hl7
+from cytotriage.runtime.lis_settings import Hl7Settings
 from cytotriage.runtime.service import PeriodicTask
 
 
-def start_ordering(stack: ExitStack, database: Database, settings: Hl7, profile: Profile, zone: tzinfo | None) -> None:
+def start_ordering(
+    stack: ExitStack, database: Database, settings: Hl7Settings, profile: Profile, zone: tzinfo | None
+) -> None:
     desk, place = OrderHandler(database, profile, zone), settings.orders
     if isinstance(place, Path):
-        # Not one of the service's chores: a share that is down must not stop sign-out.
+        # Not one of the service's periodic tasks: a share that is down must not stop sign-out.
         chore, stop = PeriodicTask(OrderFolder(place, profile.file_suffix, desk).take_orders, POLL_S), threading.Event()
         threading.Thread(target=chore.repeat, args=[stop], name="orders", daemon=True).start()
         stack.callback(stop.set)

@@ -13,7 +13,7 @@ from cytotriage.cases.db.order_tables import Receipt
 from cytotriage.cases.orders.order_book import asks_for_cancelled, take_request, update_patient
 from cytotriage.lis.acknowledgements import acknowledge, header_or_blank
 from cytotriage.lis.order_messages import fingerprint, is_patient_update, read_patient_update, read_requests
-from cytotriage.lis.orders import Fault, MessageError
+from cytotriage.lis.orders import Hl7ErrorCode, MessageError
 from cytotriage.lis.profile import Profile
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ class OrderHandler:
             known = session.get(Receipt, receipt.fingerprint)
             if known and not known.refused_at:
                 self._list_if_cancelled(session, content, receipt)
-                return MessageError(Fault.DUPLICATE_KEY_IDENTIFIER, known.problem) if known.problem else None
+                return MessageError(Hl7ErrorCode.DUPLICATE_KEY_IDENTIFIER, known.problem) if known.problem else None
             try:
                 error, receipt.refused_at = self._apply(session, content), None
             except MessageError as refusal:
@@ -69,4 +69,4 @@ class OrderHandler:
                 are_taken = [update_patient(session, read_patient_update(content, self.profile, self.zone))]
             else:
                 are_taken = [take_request(session, each) for each in read_requests(content, self.profile, self.zone)]
-        return None if all(are_taken) else MessageError(Fault.DUPLICATE_KEY_IDENTIFIER, _TWO_PATIENTS)
+        return None if all(are_taken) else MessageError(Hl7ErrorCode.DUPLICATE_KEY_IDENTIFIER, _TWO_PATIENTS)

@@ -13,7 +13,7 @@ from cytotriage.apps.api.ordering.handler import OrderHandler
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
 from cytotriage.lis import mllp
 from cytotriage.lis.wire import MAX_MESSAGE_BYTES
-from cytotriage.runtime.integrations import Mllp
+from cytotriage.runtime.lis_settings import MllpAddress
 from cytotriage.runtime.logs import describe
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ MAX_CONNECTIONS = 64
 
 
 @contextmanager
-def listening(place: Mllp, tls: ssl.SSLContext | None, desk: OrderHandler) -> Iterator[None]:
+def listening(place: MllpAddress, tls: ssl.SSLContext | None, desk: OrderHandler) -> Iterator[None]:
     try:
         family = socket.AF_INET6 if ":" in place.host else socket.AF_INET
         listener = socket.create_server((place.host, place.port), family=family)

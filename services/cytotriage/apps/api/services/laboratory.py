@@ -17,7 +17,7 @@ from cytotriage.cases.quality.tally import daily_tally
 from cytotriage.cases.summaries import timestamp
 from cytotriage.lis.contents import control_id
 from cytotriage.lis.orders import patient_in_words
-from cytotriage.runtime.integrations import HL7
+from cytotriage.runtime.lis_settings import HL7
 from cytotriage.v1 import laboratory_pb2 as pb
 from cytotriage.v1.cases_pb2 import ReportReleased
 

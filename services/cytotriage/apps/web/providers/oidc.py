@@ -14,7 +14,8 @@ from cytotriage.apps.web.outbound import calling, client_options
 from cytotriage.apps.web.providers.documents import PROVIDER, TIMEOUT_S, Cached, fetch_json
 from cytotriage.apps.web.providers.tokens import TokenVerifier, email_in, refusal, verification_marks
 from cytotriage.common.errors import RefusedError, TransientError
-from cytotriage.runtime.integrations import SignOn, is_https, is_secure_url
+from cytotriage.runtime.settings import SignOnSettings
+from cytotriage.runtime.urls import is_https, is_secure_url
 
 # No HMAC: with it, whoever knows the client's secret could sign as anyone.
 _ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
@@ -33,7 +34,7 @@ class _Attempt(NamedTuple):
 class OidcProvider:
     """Raises RefusedError for anyone who is not proven."""
 
-    def __init__(self, settings: SignOn, redirect_uri: str) -> None:
+    def __init__(self, settings: SignOnSettings, redirect_uri: str) -> None:
         self._settings, self._redirect_uri = settings, redirect_uri
         self._is_https = is_https(redirect_uri)
         # The prefix keeps a neighbouring host from planting an attempt of its own.

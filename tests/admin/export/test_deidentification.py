@@ -15,9 +15,9 @@ from pydicom import uid
 from cytotriage.common.errors import RefusedError
 from cytotriage.slides import Box, open_slide
 from cytotriage.slides.colour import to_srgb
-from cytotriage.slides.deidentification import containers, suffix_for, write_clean_copy
-from cytotriage.slides.deidentification.profiles import clean_profile
-from cytotriage.slides.deidentification.streams import clean_jpeg, clean_jpeg_2000
+from cytotriage.slides.deidentification import containers, suffix_for, write_deidentified_copy
+from cytotriage.slides.deidentification.profiles import deidentify_profile
+from cytotriage.slides.deidentification.streams import deidentify_jpeg, deidentify_jpeg_2000
 from cytotriage.slides.formats.tiff_tags import Tag
 from cytotriage.slides.source import open_files
 from cytotriage.slides.writers.ndpi import image_entries
@@ -41,7 +41,7 @@ COLOURS = picture(32, 32, grain_px=2)
 def copy_of(path, folder, mpp=None):
     copy = folder / f"copy{path.suffix}"
     with ExitStack() as files:
-        write_clean_copy(open_files([path], files), copy, mpp, lambda _: None)
+        write_deidentified_copy(open_files([path], files), copy, mpp, lambda _: None)
     return copy
 
 
@@ -183,7 +183,7 @@ def test_a_real_dicom_series_gives_its_sources_pixels(shared_data, tmp_path):
 
 def copy_of_series(series, folder):
     with ExitStack() as files:
-        write_clean_copy(open_files(sorted(series.iterdir()), files), folder / "copy.svs", None, lambda _: None)
+        write_deidentified_copy(open_files(sorted(series.iterdir()), files), folder / "copy.svs", None, lambda _: None)
     return folder / "copy.svs"
 
 
@@ -235,13 +235,13 @@ def test_other_formats_are_named():
     with pytest.raises(RefusedError, match="the format mirax"):
         suffix_for("mirax")
     with pytest.raises(RefusedError, match="wrapped as JP2"):
-        clean_jpeg_2000(imagecodecs.jpeg2k_encode(COLOURS, codecformat="jp2"))
+        deidentify_jpeg_2000(imagecodecs.jpeg2k_encode(COLOURS, codecformat="jp2"))
 
 
 @pytest.mark.parametrize("kind", ["matrix", "mft1", "mft2", "mAB"])
 def test_a_profile_keeps_its_colours_and_no_text(kind):
     profile = marked_profile(kind)
-    shown, cleaned = to_srgb(COLOURS, profile), clean_profile(profile)
+    shown, cleaned = to_srgb(COLOURS, profile), deidentify_profile(profile)
     assert traces_in(cleaned) == []
     assert np.array_equal(to_srgb(COLOURS, cleaned), shown)
     assert not np.array_equal(shown, COLOURS if kind == "matrix" else to_srgb(COLOURS, marked_profile()))
@@ -249,22 +249,22 @@ def test_a_profile_keeps_its_colours_and_no_text(kind):
 
 def test_a_profile_whose_colours_would_change_is_refused_and_a_useless_one_dropped():
     with pytest.raises(RefusedError, match="colour profile"):
-        clean_profile(marked_profile("floating"))
-    assert clean_profile(MARK * 20) is None
+        deidentify_profile(marked_profile("floating"))
+    assert deidentify_profile(MARK * 20) is None
 
 
 @given(st.sampled_from([*range(0xE1, 0xEE), 0xFE]), st.binary(max_size=300), st.booleans())
 def test_no_comment_changes_a_cleaned_jpeg(marker, content, is_progressive):
     stream = cv2.imencode(".jpg", COLOURS, [cv2.IMWRITE_JPEG_PROGRESSIVE, int(is_progressive)])[1].tobytes()
     last_scan, note = stream.rindex(b"\xff\xda"), segment(marker, content)
-    assert clean_jpeg(stream[:2] + note + stream[2:last_scan] + note + stream[last_scan:] + content) == stream
+    assert deidentify_jpeg(stream[:2] + note + stream[2:last_scan] + note + stream[last_scan:] + content) == stream
 
 
 @given(st.booleans(), st.integers(0, 900), st.binary(min_size=1, max_size=4), st.integers(1, 2000))
 def test_a_damaged_stream_raises_nothing_unforeseen(is_jpeg, position, damage, length):
-    clean, stream = clean_jpeg_2000, marked_jpeg_2000(COLOURS)
+    clean, stream = deidentify_jpeg_2000, marked_jpeg_2000(COLOURS)
     if is_jpeg:
-        clean, stream = clean_jpeg, marked_jpeg(simplejpeg.encode_jpeg(COLOURS))
+        clean, stream = deidentify_jpeg, marked_jpeg(simplejpeg.encode_jpeg(COLOURS))
     try:
         cleaned = clean((stream[:position] + damage + stream[position + len(damage) :])[:length])
     except (ValueError, RefusedError):

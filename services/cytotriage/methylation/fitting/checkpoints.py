@@ -21,7 +21,7 @@ Progress = Callable[[str, float], None]
 _SUFFIX = ".checkpoint"
 
 
-class Work:
+class ResumableJob:
     """A long fit that reports its progress, and saves its finished steps in `folder`, if one is given.
 
     `inputs` is everything that decides the result: arrays, and settings with a complete repr. Steps that were saved

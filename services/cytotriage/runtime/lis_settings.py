@@ -1,14 +1,13 @@
-"""Settings for connections to a laboratory's other systems: single sign-on, HL7, a webhook and Pub/Sub."""
+"""Settings for exchanging orders and results with a laboratory system: HL7, a webhook and Pub/Sub."""
 
 import base64
-import ipaddress
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
 from cytotriage.common.errors import Refusal, RefusedError, require
+from cytotriage.runtime.urls import is_loopback, require_secure_url
 
 WEBHOOK = "webhook"
 PUBSUB = "pubsub"
@@ -18,36 +17,14 @@ MLLP_PORT = 2575
 _KEY_BYTES = range(24, 65)  # as Standard Webhooks asks
 
 
-@dataclass(frozen=True)
-class SignOn:
-    oidc_issuer: str = ""
-    oidc_client_id: str = ""
-    oidc_client_secret: str = field(default="", repr=False)
-    """Empty for a public client."""
-    iap_audience: str = ""
-
-    def __post_init__(self) -> None:
-        if self.oidc_issuer or self.oidc_client_id or self.oidc_client_secret:
-            require_secure_url(self.oidc_issuer, "--oidc-issuer")
-            require(
-                not re.search(r"[?#]|//[^/]*@|/\.well-known/", self.oidc_issuer),
-                "--oidc-issuer must be the issuer alone, with no password, query or /.well-known/ path.",
-            )
-            require(self.oidc_client_id, "--oidc-issuer needs --oidc-client-id.")
-        require(
-            not self.iap_audience or re.fullmatch(r"/projects/\d+/\S+", self.iap_audience),
-            "--iap-audience must look like /projects/PROJECT_NUMBER/global/backendServices/SERVICE_ID.",
-        )
-
-
-class Mllp(NamedTuple):
+class MllpAddress(NamedTuple):
     host: str
     port: int
     has_tls: bool
 
 
 @dataclass(frozen=True)
-class Hl7:
+class Hl7Settings:
     hl7_orders: str = ""
     hl7_results: str = ""
     hl7_profile: Path | None = None
@@ -59,36 +36,36 @@ class Hl7:
     def __post_init__(self) -> None:
         orders, results = self.orders, self.results
         otherwise = "If the network itself is protected, say so with --hl7-trust-network."
-        if isinstance(orders, Mllp):
+        if isinstance(orders, MllpAddress):
             require(self.hl7_cert or not orders.has_tls, "--hl7-orders mllps:// needs --hl7-cert.")
             require(
-                (orders.has_tls and self.hl7_ca) or self.hl7_trust_network or _is_loopback(orders.host),
+                (orders.has_tls and self.hl7_ca) or self.hl7_trust_network or is_loopback(orders.host),
                 f"Anyone who reaches --hl7-orders could send orders. Use mllps:// with --hl7-ca. {otherwise}",
             )
-        if isinstance(results, Mllp):
+        if isinstance(results, MllpAddress):
             require(
-                results.has_tls or self.hl7_trust_network or _is_loopback(results.host),
+                results.has_tls or self.hl7_trust_network or is_loopback(results.host),
                 f"--hl7-results would send patients' results unencrypted. Use mllps://. {otherwise}",
             )
         require(not orders or orders != results, "--hl7-orders and --hl7-results must be different places.")
         require(self.hl7_cert or not self.hl7_key, "--hl7-key needs --hl7-cert.")
 
     @property
-    def orders(self) -> Mllp | Path | None:
+    def orders(self) -> MllpAddress | Path | None:
         return _parse_endpoint(self.hl7_orders, "--hl7-orders")
 
     @property
-    def results(self) -> Mllp | Path | None:
+    def results(self) -> MllpAddress | Path | None:
         return _parse_endpoint(self.hl7_results, "--hl7-results")
 
 
 @dataclass(frozen=True)
-class Announcing:
+class DeliverySettings:
     webhook_url: str = field(default="", repr=False)
     """Kept out of the repr, since its path or query may be a credential."""
     webhook_secret: str = field(default="", repr=False)
     results_topic: str = ""
-    hl7: Hl7 = field(default_factory=Hl7, repr=False)
+    hl7: Hl7Settings = field(default_factory=Hl7Settings, repr=False)
 
     def __post_init__(self) -> None:
         if self.webhook_url or self.webhook_secret:
@@ -118,24 +95,7 @@ class Announcing:
             return b""
 
 
-def is_https(url: str) -> bool:
-    return urlsplit(url).scheme == "https"
-
-
-def is_secure_url(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        is_whole = bool(parts.hostname) and parts.port != 0 and url.isprintable() and not re.search(r"[ \\]", url)
-    except ValueError:
-        return False
-    return is_whole and (is_https(url) or (parts.scheme == "http" and _is_loopback(parts.hostname)))
-
-
-def require_secure_url(url: str, option: str) -> None:
-    require(is_secure_url(url), f"{option} must be an https:// address. http:// is accepted only on loopback.")
-
-
-def _parse_endpoint(text: str, option: str) -> Mllp | Path | None:
+def _parse_endpoint(text: str, option: str) -> MllpAddress | Path | None:
     if not text:
         return None
     if not re.search(r"://|:\d+$", text):
@@ -143,11 +103,4 @@ def _parse_endpoint(text: str, option: str) -> Mllp | Path | None:
     match = re.fullmatch(r"mllp(s?)://(?:\[([\da-f:]+)\]|([\w.-]*))(?::(\d{1,5}))?/?", text.lower())
     if not match or not 0 < (port := int(match[4] or MLLP_PORT)) < 65536:
         raise RefusedError(Refusal.BAD_INPUT, f"{option} must be mllp://HOST:PORT, mllps://HOST:PORT or a folder.")
-    return Mllp(match[2] or match[3] or "127.0.0.1", port, bool(match[1]))
-
-
-def _is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
+    return MllpAddress(match[2] or match[3] or "127.0.0.1", port, bool(match[1]))
