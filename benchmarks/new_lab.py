@@ -36,7 +36,7 @@ def write_slide(path: Path, seed: int, shared: Path):
     """Every second slide is positive, mostly with few DS cells, as those are the ones that get missed."""
     rng = np.random.default_rng(seed)
     spec = SlideSpec(
-        diameter_mm=6.5,
+        diameter_mm=7.2,  # large enough for 5,000 squamous cells to be counted
         ds_cells=seed % 2 * round(np.exp(rng.uniform(0, np.log(40)))),
         scanner="rusty",
         stain_strength=rng.uniform(0.7, 1.2),
