@@ -21,7 +21,7 @@ from cytotriage.cases.db.case_tables import (
     Task,
     TaskState,
 )
-from cytotriage.cases.db.deadlines import has_passed
+from cytotriage.cases.db.database import has_passed
 from cytotriage.cases.db.review_tables import Signature
 from cytotriage.cases.db.run_tables import Run
 from cytotriage.cases.staining.run_summaries import controls_of, places_of, run_summary

@@ -22,8 +22,7 @@ from cytotriage.cases.db.case_tables import (
     Task,
     TaskState,
 )
-from cytotriage.cases.db.database import Database, clock
-from cytotriage.cases.db.deadlines import has_passed
+from cytotriage.cases.db.database import Database, clock, has_passed
 from cytotriage.cases.review.findings import carry_forward
 from cytotriage.cases.scans.lifecycle import end_analysis
 from cytotriage.detection.models.card import ModelCard

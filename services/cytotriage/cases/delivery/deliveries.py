@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Row, bindparam, exists, func, select, upda
 from sqlalchemy.orm import Session, aliased
 
 from cytotriage.cases import audit
-from cytotriage.cases.db.deadlines import has_passed
+from cytotriage.cases.db.database import has_passed
 from cytotriage.cases.db.order_tables import LabOrder, OrderState
 from cytotriage.cases.db.review_tables import Announcement, Delivery
 from cytotriage.common.errors import Refusal, RefusedError

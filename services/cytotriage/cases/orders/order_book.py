@@ -17,8 +17,7 @@ from cytotriage.cases.delivery.deliveries import flag_misdelivered
 from cytotriage.cases.orders import importing
 from cytotriage.cases.plates.case_results import SELF_COLLECTED
 from cytotriage.cases.scans.holds import REUSED_AFTER_S
-from cytotriage.cases.scans.lifecycle import case_id_for, follow_order, imports_cases
-from cytotriage.cases.scans.specimens import ordered_specimen
+from cytotriage.cases.scans.lifecycle import case_id_for, follow_order, imports_cases, ordered_specimen
 from cytotriage.cases.status import Evidence, find_case, lock_cases, refresh_cases
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.lis.orders import (

@@ -1,8 +1,9 @@
 """What one reader could sign on one case, and what stands in the way."""
 
 import hashlib
+import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -15,7 +16,6 @@ from cytotriage.cases.db.case_tables import Analysis, Case, ScanState, Status
 from cytotriage.cases.db.review_tables import Signature, VerdictValue
 from cytotriage.cases.db.run_tables import Run
 from cytotriage.cases.plates import case_results
-from cytotriage.cases.review.drafts import draft_cells, positions_of
 from cytotriage.cases.review.findings import CELL, gallery, is_place
 from cytotriage.cases.status import Evidence, has_other_genotypes, last_released, signatures_of
 from cytotriage.cases.users import READERS, Person, Role
@@ -257,3 +257,30 @@ class SigningState:
         if any(area.cause is Cause.UNSTAINED for area in result.unread_areas):
             return "A stain did not reach part of the slide. Ask for a restain."
         return "The control of its staining run is still being analysed." if status == ControlStatus.ANALYSING else ""
+
+
+_NUCLEUS_DIAMETER_UM = 8.0
+
+
+def draft_cells(evidence: Evidence, confirmed: Sequence[Finding]) -> Draft:
+    """Takes the cells of the scan that has the most. Scans may be of one glass, and their cells cannot be matched."""
+    by_scan: dict[str, list[Finding]] = {scan.id: [] for scan in evidence.scans}
+    for analysis in evidence.latest_analyses:
+        by_scan[analysis.scan_id] = _distinct(analysis, [each for each in confirmed if each.analysis_id == analysis.id])
+    return Draft(confirmed=max(by_scan.values(), key=len, default=[]), confirmed_by_scan=map(len, by_scan.values()))
+
+
+def positions_of(cells: Iterable[Finding]) -> list[tuple[str, int, int]]:
+    """Identifies cells in a way that outlasts a new analysis, which gives them other ids."""
+    return sorted((each.scan_id, each.x_px, each.y_px) for each in cells)
+
+
+def _distinct(analysis: Analysis, confirmed: Sequence[Finding]) -> list[Finding]:
+    """Leaves out a cell that was added on top of another, and a place in which a cell is confirmed."""
+    counted = [each for each in confirmed if each.kind == CELL]  # the analysis has merged these already
+    for finding in sorted((each for each in confirmed if each.kind != CELL), key=is_place):
+        reach_um = finding.diameter_um / 2 if is_place(finding) else _NUCLEUS_DIAMETER_UM
+        reach_px, centre = reach_um / analysis.stored_result.mpp, (finding.x_px, finding.y_px)
+        if all(math.dist(centre, (each.x_px, each.y_px)) >= reach_px for each in counted if not is_place(each)):
+            counted.append(finding)
+    return counted

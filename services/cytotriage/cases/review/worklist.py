@@ -10,8 +10,7 @@ from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import UNFINISHED, UNLISTED, Case, Scan, Scanner, ScanState, Status
-from cytotriage.cases.db.database import DAY_S
-from cytotriage.cases.db.deadlines import has_passed
+from cytotriage.cases.db.database import DAY_S, has_passed
 from cytotriage.cases.db.review_tables import Signature
 from cytotriage.cases.delivery import deliveries
 from cytotriage.cases.status import ERA_S, find_case

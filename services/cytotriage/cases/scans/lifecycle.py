@@ -23,15 +23,16 @@ from cytotriage.cases.db.case_tables import (
     Task,
 )
 from cytotriage.cases.db.database import insert_into
+from cytotriage.cases.db.order_tables import LabOrder, OrderState
 from cytotriage.cases.review.worklist import require_unclaimed
 from cytotriage.cases.scans.holds import barcode_hash, end_hold, was_signed_long_ago
-from cytotriage.cases.scans.specimens import corrected_specimen
 from cytotriage.cases.staining import controls
 from cytotriage.cases.status import Evidence, find_case, refresh_cases
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
 from cytotriage.common.identifiers import barcode_accessions
 from cytotriage.detection.models.bundle import Bundle
-from cytotriage.detection.models.card import ModelCard, choose_card
+from cytotriage.detection.models.card import MIN_SQUAMOUS_CELLS, ModelCard, choose_card
+from cytotriage.lis.profile import DUAL_STAIN
 from cytotriage.runtime.storage.manifest import MAX_ACCESSION_LENGTH, normal_accession
 from cytotriage.v1.upload_pb2 import Options
 
@@ -231,3 +232,26 @@ def _drop_work(session: Session, scan: Scan) -> None:
     of_scan = Analysis.scan_id == scan.id
     session.execute(delete(Task).where(Task.analysis_id.in_(select(Analysis.id).where(of_scan))))
     session.execute(update(Analysis).where(of_scan, Analysis.plan.is_not(None)).values(plan=None))
+
+
+def ordered_specimen(session: Session, case_id: int) -> str | None:
+    """Returns the specimen that the case's dual-stain order names, even if that order is cancelled."""
+    is_current = LabOrder.state.in_([OrderState.OPEN, OrderState.CANCELLED])
+    request = session.scalar(select(LabOrder.request).filter_by(case_id=case_id, test=DUAL_STAIN).where(is_current))
+    return (request or {}).get("specimen") or None
+
+
+def corrected_specimen(session: Session, scan: Scan) -> str | None:
+    """Returns the specimen that the scan must be analysed again as, or None if its analysis fits its case's order."""
+    has_images = scan.manifest_sha256 != ERASED and not scan.images_removed_at
+    if not (scan.case_id and has_images and session.scalar(select(LabOrder.id).limit(1))):
+        return None
+    stored = session.scalars(select(Analysis.options).filter_by(scan_id=scan.id).order_by(Analysis.id))
+    if not (used := [Options.FromString(each).specimen or "cervical" for each in stored]):
+        return None
+    uploaded, current, ordered = used[0], used[-1], ordered_specimen(session, scan.case_id)
+    if (ordered, uploaded) == ("cervical", "atrophic"):  # an atrophic specimen is cervical too
+        ordered = uploaded
+    # If the order names no specimen, a lower minimum that another order allowed no longer applies.
+    wanted = ordered or max(current, uploaded, key=MIN_SQUAMOUS_CELLS.__getitem__)
+    return wanted if wanted != current else None
