@@ -1,1 +1,1 @@
-"""The database: cases, their scans and analyses, and the work that is under way."""
+"""Everything that the database stores about cases. Start with status.py, which shows a case's life."""

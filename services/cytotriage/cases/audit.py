@@ -12,11 +12,11 @@ from sqlalchemy.orm import Session
 from cytotriage.cases.db.case_tables import Case
 from cytotriage.cases.db.database import Database, UnwritableError
 from cytotriage.cases.db.review_tables import AuditEvent
-from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.errors import require
 from cytotriage.reports.spreadsheet import csv_header, csv_lines
 
 COLUMNS = ("at", "actor", "action", "case_id", "accession", "scan_id", "detail")
-# A page asks for hundreds of tiles, and for its list every few seconds.
+# Views within this time are recorded once. A page asks for hundreds of tiles, and for its list every few seconds.
 SAME_VIEW_S = 600
 _EXPORT_PAGE = 5000
 _MAX_REASON_LENGTH = 2000
@@ -25,7 +25,7 @@ _MAX_REASON_LENGTH = 2000
 def record(
     session: Session, actor: str, action: str, case_id: int | None = None, scan_id: str | None = None, **detail: object
 ) -> None:
-    """In the transaction that makes the change, so that there is no change without its event."""
+    """Adds an audit event. Call it in the transaction that makes the change, so that no change lacks its event."""
     session.add(AuditEvent(at=time.time(), actor=actor, action=action, case_id=case_id, scan_id=scan_id, detail=detail))
 
 
@@ -46,21 +46,18 @@ def record_each(session: Session, actor: str, action: str, details_by_case: Mapp
 
 
 def require_reason(reason: str, why: str = "") -> None:
-    if not 0 < len(reason.strip()) <= _MAX_REASON_LENGTH:
-        raise RefusedError(Refusal.BAD_INPUT, f"{why}Give a reason, in up to {_MAX_REASON_LENGTH:,} characters.")
+    is_given = 0 < len(reason.strip()) <= _MAX_REASON_LENGTH
+    require(is_given, f"{why}Give a reason, in up to {_MAX_REASON_LENGTH:,} characters.")
 
 
 def has_seen_call(session: Session, actor: str, case_id: int, since: float) -> bool:
-    """Whether the machine's opinion of the case was ever shown to them. Blinded looks have other names."""
-    looks = ("view_case", "view_scan", "view_cells", "view_result", "view_report")
-    of_case = select(AuditEvent.actor).where(AuditEvent.case_id == case_id, AuditEvent.action.in_(looks))
+    """Returns whether the user was ever shown the machine's call on the case. Blinded views are other actions."""
+    views = ("view_case", "view_scan", "view_cells", "view_result", "view_report")
+    of_case = select(AuditEvent.actor).where(AuditEvent.case_id == case_id, AuditEvent.action.in_(views))
     if actor in {*session.scalars(of_case)}:
         return True
-    newest = (
-        select(AuditEvent.at, AuditEvent.action, AuditEvent.detail)
-        .filter_by(actor=actor)
-        .order_by(AuditEvent.id.desc())
-    )
+    columns = AuditEvent.at, AuditEvent.action, AuditEvent.detail
+    newest = select(*columns).filter_by(actor=actor).order_by(AuditEvent.id.desc())
     with session.execute(newest.execution_options(yield_per=500)) as events:
         recent = takewhile(lambda event: event.at >= since - SAME_VIEW_S, events)
         return any(event.action == "list_cases" and case_id in event.detail["shown"] for event in recent)
@@ -74,7 +71,7 @@ def command_line_actor() -> str:
 
 
 def export(database: Database, progress: Callable[[float], None] = lambda share: None) -> Iterator[str]:
-    """All of it as CSV, a page at a time. It has millions of rows, so none becomes an object or a message."""
+    """Yields the whole trail as CSV, a page at a time. It builds no objects, since there are millions of rows."""
     query = (
         select(AuditEvent.id, AuditEvent.at, AuditEvent.actor, AuditEvent.action, AuditEvent.case_id, Case.accession)
         .add_columns(AuditEvent.scan_id, cast(AuditEvent.detail, Text))
@@ -98,7 +95,7 @@ def export(database: Database, progress: Callable[[float], None] = lambda share:
 
 
 def _rfc3339(seconds: float) -> str:
-    """As the API writes a time."""
+    """Formats a time as the API does."""
     whole, milliseconds = divmod(round(1000 * seconds), 1000)
     return time.strftime(f"%Y-%m-%dT%H:%M:%S{f'.{milliseconds:03}' if milliseconds else ''}Z", time.gmtime(whole))
 

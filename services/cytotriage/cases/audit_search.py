@@ -17,13 +17,13 @@ from cytotriage.common.phrases import first_few, printable
 from cytotriage.runtime.storage.manifest import normal_accession
 from cytotriage.v1 import access_pb2 as pb
 
-_LOOKS = ("view_", "list_")
+_VIEW_PREFIXES = ("view_", "list_")
 _NAMES: dict[str, tuple[InstrumentedAttribute[Any], InstrumentedAttribute[str]]] = {
     "case": (Case.id, Case.accession),
     "scan": (Scan.id, Scan.file),
     "run": (Run.id, Run.name),
 }
-# What the ids in a detail stand for: by key, and for `shown` by action.
+# The kind of id that each key of a detail holds. For the key `shown`, the event's action decides.
 _KINDS = {"from_case": "case", "to_case": "case", "run": "run", "from_run": "run", "list_scans": "scan"}
 _KINDS |= dict.fromkeys(("list_cases", "list_deliveries", "view_patients"), "case")
 _MAX_LISTED = 20
@@ -64,11 +64,8 @@ def _filters(session: Session, request: pb.ListAuditEventsRequest) -> Iterator[C
     if request.accession.strip():
         yield AuditEvent.case_id.in_(select(Case.id).filter_by(accession=normal_accession(request.accession)))
     if actor := request.actor.strip().lower():
-        yield (
-            AuditEvent.actor == actor
-            if session.get(User, actor)
-            else AuditEvent.actor.icontains(actor, autoescape=True)
-        )
+        is_user = session.get(User, actor) is not None
+        yield AuditEvent.actor == actor if is_user else AuditEvent.actor.icontains(actor, autoescape=True)
     if action := "_".join(request.action.lower().split()):
         yield AuditEvent.action.contains(action, autoescape=True)
     if request.HasField("since"):
@@ -76,7 +73,7 @@ def _filters(session: Session, request: pb.ListAuditEventsRequest) -> Iterator[C
     if request.HasField("until"):
         yield AuditEvent.at < request.until.ToMicroseconds() / 1e6
     if request.changes_only:
-        yield from (~AuditEvent.action.startswith(each, autoescape=True) for each in _LOOKS)
+        yield from (~AuditEvent.action.startswith(each, autoescape=True) for each in _VIEW_PREFIXES)
 
 
 def _kind(event: AuditEvent, key: str) -> str | None:
@@ -84,7 +81,7 @@ def _kind(event: AuditEvent, key: str) -> str | None:
 
 
 def _names(session: Session, events: Sequence[AuditEvent]) -> dict[str, dict[object, str]]:
-    """By kind and id. They are looked up and never stored, so that an erasure leaves none in the trail."""
+    """Looks up the names of cases, scans and runs, by kind and id. They are not stored, so an erasure leaves none."""
     ids: dict[str | None, set[object]] = defaultdict(set)
     for event in events:
         ids["case"].add(event.case_id)

@@ -1,4 +1,4 @@
-"""What an erasure leaves behind, so that neither an uploader nor a restore undoes it."""
+"""The record of each erasure, which keeps an uploader or a restore from bringing the data back."""
 
 import hashlib
 import time
@@ -22,14 +22,14 @@ _CAME_BACK = "This file was erased, and has been sent again. It is not kept. Rem
 class RemovalKind(StrEnum):
     ERASURE = "erasure"
     IMAGES = "images"
-    """Only the slides' files go."""
+    """Only the slides' files are deleted."""
     REPEAT = "repeat"
-    """An erased file came again."""
+    """An erased file was uploaded again."""
 
 
 @dataclass(frozen=True)
 class ListPlace:
-    """Where the audit trail listed an accession for a staining run. Only an earlier backup can say which it was."""
+    """Where an audit event listed an accession for a staining run. Only an earlier backup still has the accession."""
 
     event_id: int
     event_at: float
@@ -39,18 +39,18 @@ class ListPlace:
 
 @dataclass(frozen=True)
 class Removal:
-    """It names no patient."""
+    """What was removed, by whom and why. It names no patient."""
 
     kind: RemovalKind
     actor: str
     reason: str
     case_ids: list[int]
     scans: dict[str, str]
-    """The fingerprint of each, by its id."""
+    """Each scan's fingerprint, by scan id."""
     wells: dict[str, list[str]] = field(default_factory=dict)
-    """Those of its samples, by their plate's digest. A backup may have the plate, and not yet the case."""
+    """The wells of the cases' samples, by plate digest. A backup may have the plate, but not yet the case."""
     listings: list[ListPlace] = field(default_factory=list)
-    """Likewise for a backup that has the run's list, and not yet the case."""
+    """The cases' places in run lists. A backup may have the list, but not yet the case."""
     id: str = field(default_factory=new_id)
     at: float = field(default_factory=time.time)
     format_version: int = FORMAT_VERSION
@@ -61,12 +61,12 @@ def queue(session: Session, removal: Removal) -> None:
 
 
 def fingerprint(slide_sha256: str | None, file: str, accession: str | None) -> str:
-    """Only one who has the slide can match it. Under another name it is a new scan, as a corrected one must be."""
+    """Returns a hash that only the same slide under the same name matches. A corrected name makes a new scan."""
     return hashlib.sha256(f"{slide_sha256}\0{PurePosixPath(file).name}\0{accession or ''}".encode()).hexdigest()
 
 
 def refuse_if_erased(session: Session, scan: Scan, manifest: Manifest) -> bool:
-    """It shows among the refused scans, with no name, so that no slide is ever dropped unseen."""
+    """Refuses an erased slide that is uploaded again. It is listed without a name, so that it is not lost unseen."""
     sent = fingerprint(manifest.sha256, manifest.file, manifest.accession)
     if not session.scalar(select(Scan.id).filter_by(slide_sha256=sent).limit(1)):
         return False

@@ -1,16 +1,34 @@
-"""A case's status and the machine's call on it, as they follow from its scans, plates and signatures."""
+"""A case's statuses, and what moves the case from one to another.
+
+    Status          The case                                        It moves on when              To
+    empty           has no order and no scan, and is not listed     it is imported or ordered     awaiting_*
+    awaiting_scan   expects a slide, and has no scan                a scan joins it               analysing
+    awaiting_plate  expects no slide, and has no methylation        a result is attached          to_read
+    not_ordered     has a scan, but no import or order names it     it is ordered or assigned     analysing, to_read
+    analysing       has a scan that is waiting or running           the last analysis ends        to_read
+    to_read         waits for a reader                              a reader signs                signed, or one below
+    to_reread       is a negative that needs a second reading       another reader signs          signed
+    to_countersign  is or was a positive, and needs a pathologist   a pathologist signs           signed
+    signed          has a released report                           there is a reason to reopen   analysing, to_read
+
+No code steps from one status to the next. Whatever changes a case's orders, scans, controls, methylation results
+or signatures calls `refresh_cases` in the same transaction, and `_status` works the status out again.
+
+A signature sets one of the last three statuses (see `_outcome` in review/signing.py). That status lasts until
+`reasons_to_reopen` finds something that the signer did not see, such as a new scan or a failed control.
+"""
+
+from __future__ import annotations
 
 import time
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Select, select
 from sqlalchemy.orm import Session
 
 from cytotriage.cases.db.case_tables import UNFINISHED, Analysis, Case, Dispute, Scan, ScanState, Status
-from cytotriage.cases.db.database import in_parts
+from cytotriage.cases.db.database import grouped, in_parts
 from cytotriage.cases.db.plate_tables import Attachment
 from cytotriage.cases.db.review_tables import Signature, Verdict, VerdictValue
 from cytotriage.cases.db.run_tables import ListedSlide, Run
@@ -22,48 +40,116 @@ from cytotriage.detection.staining import ControlStatus
 from cytotriage.reports.slide.places import has_new_place
 from cytotriage.v1.cases_pb2 import Report
 
-# The worklist's order is one number: a time, moved by a multiple of this.
+# The worklist is sorted by one number, the rank: a time plus a multiple of this, which sets the case's group.
 ERA_S = 1e10
-_Row = TypeVar("_Row")
 
 
-def later_reasons(scan: Scan, control_status: str | None) -> list[Reason]:
-    """Returns the reasons against a negative that no stored result holds: newer files, or a failed control."""
-    return [Reason.SUPERSEDED] * bool(scan.superseded_by) + control_reasons(control_status)
+def _status(
+    session: Session, case: Case, evidence: Evidence, last: Signature | None, released: Signature | None
+) -> str:
+    if last and not any(reasons_to_reopen(session, case, evidence, last)):
+        return last.outcome
+    if not last and evidence.is_methylation_only and not evidence.methylation:
+        return Status.AWAITING_PLATE
+    # Without a scan, a dual-stain call can be signed only to take back a released one.
+    has_slide_call = released and not released.is_methylation_only
+    if not (has_slide_call or evidence.scans or evidence.is_methylation_only):
+        return Status.AWAITING_SCAN if case.is_imported or evidence.attachments else Status.EMPTY
+    if not case.is_expected:
+        return Status.NOT_ORDERED
+    return Status.ANALYSING if evidence.is_unfinished else Status.TO_READ
+
+
+def reasons_to_reopen(session: Session, case: Case, evidence: Evidence, last: Signature) -> Iterator[str]:
+    """Yields why the case's last signature no longer holds. No later sign of disease may pass unnoticed."""
+    yield from evidence.changes_since(last)
+    if last.outcome != Status.SIGNED:
+        return  # the next signer is asked about the rest
+    if case.hpv_genotypes and has_other_genotypes(case, last_released(signatures_of(session, case))):
+        yield "Its HPV genotypes are no longer those in its report."
+    if unattached_positives(session, case, evidence.methylation, unseen_by=last):
+        yield "A later plate holds a positive result for it."
+    later = _confirming_readers(evidence).where(Verdict.seen_by_signature_id.is_distinct_from(last.id))
+    if last.call == Call.NEGATIVE and (reader := session.scalar(later.limit(1))):
+        yield f"{reader} has confirmed a cell."
+
+
+def refresh_cases(
+    session: Session, case_ids: Iterable[int | None], accessions: Iterable[str] = (), expected_id: int | None = None
+) -> None:
+    """Updates the status, calls and rank of these cases. `expected_id` is a case that a person has just confirmed."""
+    chosen = Case.id.in_({*case_ids} - {None}) | Case.accession.in_({*accessions})
+    for some in in_parts(lock_cases(session, chosen)):
+        evidence, signatures = Evidence.of_each(session, some), _signatures_by_case(session, some)
+        for case in some:
+            case.is_expected |= case.id == expected_id
+            _refresh(session, case, evidence[case.id], signatures[case.id])
+
+
+def refresh_all_cases(session: Session) -> None:
+    """Applies this release's rules to every case, after an upgrade."""
+    for some in in_parts(session.scalars(select(Case.id).where(Case.status != Status.EMPTY).order_by(Case.id)).all()):
+        refresh_cases(session, some)
+
+
+def _refresh(session: Session, case: Case, evidence: Evidence, signatures: Sequence[Signature]) -> None:
+    released = last_released(signatures)
+    status = _status(session, case, evidence, signatures[-1] if signatures else None, released)
+    if status != case.status:
+        case.status, case.status_at = status, time.time()
+    case.version += 1
+    case.machine_call = evidence.call
+    case.ds_cells = max((analysis.ds_cells or 0 for analysis in evidence.latest_analyses), default=None)
+    case.methylation_call = combined_call(evidence.methylation)
+    case.is_methylation_simulated = any(result_of(each).model.simulated for each in evidence.methylation)
+    case.is_methylation_only = evidence.is_methylation_only
+    case.signed_call, case.action = (released.reported_call, released.action) if released else (None, None)
+    case.last_signer = signatures[-1].signer if signatures else None
+    case.rank = rank_of(case, max((scan.received_at for scan in evidence.scans), default=case.status_at))
+
+
+def rank_of(case: Case, arrived_at: float) -> float:
+    if case.status == Status.SIGNED:
+        return 3 * ERA_S - case.status_at
+    if case.status in (Status.AWAITING_SCAN, Status.AWAITING_PLATE, Status.EMPTY) and not case.is_urgent:
+        return ERA_S + case.status_at
+    return arrived_at - ERA_S * case.is_urgent
 
 
 @dataclass(frozen=True)
 class Evidence:
+    """What a case holds now: its scans, their analyses and controls, and its methylation results."""
+
     scans: Sequence[Scan]
     """In the order in which they were scanned."""
     analyses: dict[str, list[Analysis]]
-    """The finished ones of each scan, oldest first."""
+    """Each scan's finished analyses, oldest first."""
     is_disputed: bool
     """A held scan may belong to the case."""
     attachments: Sequence[Attachment]
     """Oldest first, withdrawn or not."""
     is_methylation_only: bool
     controls: dict[str, str]
-    """How the control stands, for each scan that has a staining run."""
+    """The control's status, for each scan that has a staining run."""
 
     @classmethod
-    def of(cls, session: Session, case: Case) -> "Evidence":
+    def of(cls, session: Session, case: Case) -> Evidence:
         return cls.of_each(session, [case])[case.id]
 
     @classmethod
-    def of_each(cls, session: Session, cases: Sequence[Case]) -> dict[int, "Evidence"]:
-        """By case, in as many queries as one takes."""
+    def of_each(cls, session: Session, cases: Sequence[Case]) -> dict[int, Evidence]:
+        """Loads many cases with the same number of queries as one. The keys are case ids."""
         ids = [case.id for case in cases]
         order = Scan.scanned_at, Scan.superseded_by.is_(None), Scan.received_at
         in_order = select(Scan).where(Scan.case_id.in_(ids)).order_by(*order)
         every_scan = session.scalars(in_order).all()
         controls = control_statuses(session, every_scan) if every_scan else {}
         finished = select(Analysis).join(Scan).where(Scan.case_id.in_(ids), Analysis.call.is_not(None))
-        analyses = _grouped(session.scalars(finished.order_by(Analysis.id)), "scan_id")
+        analyses = grouped(session.scalars(finished.order_by(Analysis.id)), "scan_id")
         accessions = [case.accession for case in cases]
         disputed = {*session.scalars(select(Dispute.accession).where(Dispute.accession.in_(accessions)))}
         attached = session.scalars(select(Attachment).where(Attachment.case_id.in_(ids)).order_by(Attachment.id))
-        scans, attachments = _grouped(every_scan, "case_id"), _grouped(attached, "case_id")
+        scans, attachments = grouped(every_scan, "case_id"), grouped(attached, "case_id")
         return {
             case.id: cls(
                 scans=scans[case.id],
@@ -105,7 +191,7 @@ class Evidence:
 
     @property
     def calls(self) -> dict[str, str | None]:
-        """By scan. No later analysis hides a positive."""
+        """Returns each scan's call. A later analysis never hides an earlier positive."""
         every = {scan.id: [*map(self.call_of, self.analyses[scan.id])] for scan in self.scans}
         return {scan_id: case_call(calls, is_outstanding=False) for scan_id, calls in every.items()}
 
@@ -116,30 +202,30 @@ class Evidence:
         counted = (
             scan for scan in self.scans if scan.superseded_by not in by_scan or by_scan[scan.id] == Call.POSITIVE
         )
-        is_outstanding = self.is_disputed or self.is_unfinished or any(map(_can_be_mended, self.scans))
+        is_outstanding = self.is_disputed or self.is_unfinished or any(map(_can_be_retried, self.scans))
         return case_call([by_scan[scan.id] for scan in counted], is_outstanding=is_outstanding)
 
     @property
     def analysis_ids(self) -> dict[str, int]:
-        """By scan, or 0. A scan that supersedes one of the case's counts even while it is held."""
+        """Returns each scan's latest analysis id, or 0. A superseding scan is included even while it is held."""
         scan_ids = [each for scan in self.scans for each in (scan.id, scan.superseded_by) if each]
         return dict.fromkeys(scan_ids, 0) | {each.scan_id: each.id for each in self.latest_analyses}
 
     def has_lost_control(self, signature: Signature) -> bool:
-        """It is a negative, and a control has failed since, or the one that had passed no longer stands."""
+        """Returns whether a negative was signed, and a control has since failed or lost its pass."""
         then, now = (signature.controls or {}).items(), self.controls.items()
         has_failed = any(status == ControlStatus.FAILED for _, status in now - then)
         is_gone = any(status == ControlStatus.PASSED for _, status in then - now)
         return signature.call == Call.NEGATIVE and (has_failed or is_gone)
 
     def changes_since(self, signature: Signature) -> Iterator[str]:
-        """Evidence that has come or gone, and newer analyses that give reason to doubt a call that is not positive."""
+        """Yields what has changed since a signature that could make its call wrong."""
         seen = signature.evidence
         if seen.keys() != self.analysis_ids.keys() or signature.is_methylation_only != self.is_methylation_only:
-            yield "Its scans have changed."
+            yield "The case's scans have changed."
         if self.has_lost_control(signature):
             yield "Its control has failed or been withdrawn."
-        # A slide's reading that is not released yet still holds: its report will take the results as they are then.
+        # A slide's reading that is not released yet stays valid. Its report will take the results at release.
         is_final = signature.outcome == Status.SIGNED or self.is_methylation_only
         if is_final and signature.attachment_ids != self.attachment_ids:
             yield "Its methylation results have changed."
@@ -154,22 +240,13 @@ class Evidence:
         return len(since) > 1 and has_new_place(since[-1].stored_result, since[0].stored_result)
 
 
-def reasons_to_reopen(session: Session, case: Case, evidence: Evidence, last: Signature) -> Iterator[str]:
-    """`last` is the case's last signature. No sign of disease that comes after it may pass unnoticed."""
-    yield from evidence.changes_since(last)
-    if last.outcome != Status.SIGNED:
-        return  # the next signer is asked about the rest
-    if case.hpv_genotypes and has_other_genotypes(case, last_released(signatures_of(session, case))):
-        yield "Its HPV genotypes are no longer those in its report."
-    if unattached_positives(session, case, evidence.methylation, unseen_by=last):
-        yield "A later plate holds a positive result for it."
-    later = _confirming_readers(evidence).where(Verdict.seen_by_signature_id.is_distinct_from(last.id))
-    if last.call == Call.NEGATIVE and (reader := session.scalar(later.limit(1))):
-        yield f"{reader} has confirmed a cell."
+def later_reasons(scan: Scan, control_status: str | None) -> list[Reason]:
+    """Returns the reasons against a negative that no stored result holds: newer files, or a failed control."""
+    return [Reason.SUPERSEDED] * bool(scan.superseded_by) + control_reasons(control_status)
 
 
 def is_contradicted(session: Session, case: Case, evidence: Evidence, signature: Signature) -> bool:
-    """Whether a released negative's case is open again, with a positive finding of the same test."""
+    """Returns whether the case of a released negative has reopened with a positive finding in the same test."""
     if signature.call != Call.NEGATIVE or signature.reported_call != case.signed_call or case.status == Status.SIGNED:
         return False
     if signature.is_methylation_only:
@@ -183,13 +260,13 @@ def _confirming_readers(evidence: Evidence) -> Select[str]:
 
 
 def has_other_genotypes(case: Case, released: Signature | None) -> bool:
-    """Whether the case contradicts its report. Genotypes that only one of them states do not."""
+    """Returns whether the case and its report both state HPV genotypes, and these differ."""
     reported = Report.FromString(released.report or b"").hpv_genotypes if released else ""
     return bool(reported and case.hpv_genotypes) and {*reported.split(", ")} != {*case.hpv_genotypes.split(", ")}
 
 
 def locked(cases: Select[Case]) -> Select[Case]:
-    """In one order, and leaving rows that refer to them alone, so that two transactions do not deadlock."""
+    """Locks the cases in id order, and without blocking rows that refer to them, to avoid deadlocks."""
     return cases.order_by(Case.id).with_for_update(key_share=True).execution_options(populate_existing=True)
 
 
@@ -205,7 +282,7 @@ def find_case(session: Session, case_id: int, *, for_changing: bool = False) -> 
 
 
 def signatures_of(session: Session, case: Case) -> Sequence[Signature]:
-    return _signatures_of_each(session, [case])[case.id]
+    return _signatures_by_case(session, [case])[case.id]
 
 
 def last_released(signatures: Sequence[Signature]) -> Signature | None:
@@ -213,65 +290,16 @@ def last_released(signatures: Sequence[Signature]) -> Signature | None:
     return next((each for each in reversed(signatures) if each.report_id), None)
 
 
-def _signatures_of_each(session: Session, cases: Sequence[Case]) -> dict[int, list[Signature]]:
+def _signatures_by_case(session: Session, cases: Sequence[Case]) -> dict[int, list[Signature]]:
     query = select(Signature).where(Signature.case_id.in_([case.id for case in cases])).order_by(Signature.id)
-    return _grouped(session.scalars(query), "case_id")
-
-
-def _grouped(rows: Iterable[_Row], column: str) -> dict[Any, list[_Row]]:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[getattr(row, column)].append(row)
-    return groups
-
-
-def refresh_cases(
-    session: Session, case_ids: Iterable[int | None], accessions: Iterable[str] = (), expected_id: int | None = None
-) -> None:
-    """Call it in the transaction that changes their scans, analyses, disputes, attachments or signatures.
-
-    `expected_id` is a case that a person has just vouched for.
-    """
-    chosen = Case.id.in_({*case_ids} - {None}) | Case.accession.in_({*accessions})
-    for some in in_parts(lock_cases(session, chosen)):
-        evidence, signatures = Evidence.of_each(session, some), _signatures_of_each(session, some)
-        for case in some:
-            case.is_expected |= case.id == expected_id
-            _refresh(session, case, evidence[case.id], signatures[case.id])
-
-
-def refresh_all_cases(session: Session) -> None:
-    """After an upgrade, so that no case stands as it did under the rules of an earlier release."""
-    for some in in_parts(session.scalars(select(Case.id).where(Case.status != Status.EMPTY).order_by(Case.id)).all()):
-        refresh_cases(session, some)
-
-
-def _refresh(session: Session, case: Case, evidence: Evidence, signatures: Sequence[Signature]) -> None:
-    released = last_released(signatures)
-    status = _status(session, case, evidence, signatures[-1] if signatures else None, released)
-    if status != case.status:
-        case.status, case.status_at = status, time.time()
-    case.version += 1
-    case.machine_call = evidence.call
-    case.ds_cells = max((analysis.ds_cells or 0 for analysis in evidence.latest_analyses), default=None)
-    case.methylation_call = combined_call(evidence.methylation)
-    case.is_methylation_simulated = any(result_of(each).model.simulated for each in evidence.methylation)
-    case.is_methylation_only = evidence.is_methylation_only
-    case.signed_call, case.action = (released.reported_call, released.action) if released else (None, None)
-    case.last_signer = signatures[-1].signer if signatures else None
-    case.rank = rank_of(case, max((scan.received_at for scan in evidence.scans), default=case.status_at))
-
-
-def rank_of(case: Case, arrived_at: float) -> float:
-    if case.status == Status.SIGNED:
-        return 3 * ERA_S - case.status_at
-    if case.status in (Status.AWAITING_SCAN, Status.AWAITING_PLATE, Status.EMPTY) and not case.is_urgent:
-        return ERA_S + case.status_at
-    return arrived_at - ERA_S * case.is_urgent
+    return grouped(session.scalars(query), "case_id")
 
 
 def control_statuses(session: Session, scans: Sequence[Scan]) -> dict[str, str]:
-    """By scan, where it has one. One of no run may be the glass that its case had in a failed run."""
+    """Returns the control's status for each scan that has one.
+
+    A scan without a run counts as failed if its case is in a failed run, since it may be the same slide.
+    """
     related = Scan.id.in_([scan.id for scan in scans]) | Scan.case_id.in_({scan.case_id for scan in scans} - {None})
     rows = session.execute(select(Scan.id, Scan.case_id, Run.status).join(Run, Run.id == Scan.run_id).where(related))
     own, failed_case_ids = {}, set()
@@ -279,28 +307,14 @@ def control_statuses(session: Session, scans: Sequence[Scan]) -> dict[str, str]:
         own[scan_id] = status
         if case_id and status == ControlStatus.FAILED:
             failed_case_ids.add(case_id)
-    if unplaced := {scan.case_id for scan in scans if not scan.run_id} - {None}:
+    if without_run := {scan.case_id for scan in scans if not scan.run_id} - {None}:
         listed = select(Case.id).join(ListedSlide, ListedSlide.accession == Case.accession).join(Run)
-        failed_case_ids.update(session.scalars(listed.where(Case.id.in_(unplaced), Run.status == ControlStatus.FAILED)))
+        failed_case_ids.update(
+            session.scalars(listed.where(Case.id.in_(without_run), Run.status == ControlStatus.FAILED))
+        )
     judged = (scan for scan in scans if scan.id in own or scan.case_id in failed_case_ids)
     return {scan.id: own.get(scan.id, ControlStatus.FAILED) for scan in judged}
 
 
-def _can_be_mended(scan: Scan) -> bool:
+def _can_be_retried(scan: Scan) -> bool:
     return scan.state == ScanState.FAILED or scan.error_reason in (Refusal.MISSING_MPP, Refusal.IMPLAUSIBLE_MPP)
-
-
-def _status(
-    session: Session, case: Case, evidence: Evidence, last: Signature | None, released: Signature | None
-) -> str:
-    if last and not any(reasons_to_reopen(session, case, evidence, last)):
-        return last.outcome
-    if not last and evidence.is_methylation_only and not evidence.methylation:
-        return Status.AWAITING_PLATE
-    # With no scan, a dual-stain call can be signed only to take back one that was released.
-    has_slide_call = released and not released.is_methylation_only
-    if not (has_slide_call or evidence.scans or evidence.is_methylation_only):
-        return Status.AWAITING_SCAN if case.is_imported or evidence.attachments else Status.EMPTY
-    if not case.is_expected:
-        return Status.NOT_ORDERED
-    return Status.ANALYSING if evidence.is_unfinished else Status.TO_READ

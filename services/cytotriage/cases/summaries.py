@@ -1,4 +1,4 @@
-"""Rows as the API's messages."""
+"""Turns cases, scans and signatures into the API's messages."""
 
 import time
 from collections import defaultdict
@@ -21,7 +21,7 @@ from cytotriage.cases.db.case_tables import (
     Task,
     TaskState,
 )
-from cytotriage.cases.db.database import has_passed
+from cytotriage.cases.db.database import grouped, has_passed
 from cytotriage.cases.db.review_tables import Signature
 from cytotriage.cases.db.run_tables import Run
 from cytotriage.cases.staining.run_summaries import controls_of, places_of, run_summary
@@ -80,10 +80,10 @@ def signature_summary(signature: Signature) -> cases_pb2.Signature:
     )
 
 
-def surroundings(
+def related_rows(
     session: Session, scans: Sequence[Scan]
 ) -> tuple[dict[int, Case], dict[int, Run], dict[str, list[str]]]:
-    """Their cases and runs by id, and each one's disputed accessions. What none of them has is not asked for."""
+    """Returns the scans' cases and runs by id, and each scan's disputed accessions. It skips needless queries."""
     case_ids, run_ids = {scan.case_id for scan in scans} - {None}, {scan.run_id for scan in scans} - {None}
     cases = session.scalars(select(Case).where(Case.id.in_(case_ids))) if case_ids else ()
     runs = session.scalars(select(Run).where(Run.id.in_(run_ids))) if run_ids else ()
@@ -95,13 +95,12 @@ def surroundings(
 
 
 def scan_summaries(session: Session, scans: Sequence[Scan], *, with_analyses: bool) -> list[ScanSummary]:
-    ids, analyses = [scan.id for scan in scans], defaultdict(list)
-    cases, runs, disputes = surroundings(session, scans)
+    ids = [scan.id for scan in scans]
+    cases, runs, disputes = related_rows(session, scans)
     finished = select(Analysis).where(Analysis.scan_id.in_(ids), Analysis.call.is_not(None)).order_by(Analysis.id)
-    for analysis in session.scalars(finished) if with_analyses else ():
-        analyses[analysis.scan_id].append(analysis)
+    analyses = grouped(session.scalars(finished) if with_analyses else (), "scan_id")
     started = {scan.id for scan in scans if scan.state not in (ScanState.REFUSED, *UNLISTED)}
-    if refused := [scan.id for scan in scans if scan.state == ScanState.REFUSED]:  # some before any analysis began
+    if refused := [scan.id for scan in scans if scan.state == ScanState.REFUSED]:  # some were refused before analysis
         started.update(session.scalars(select(Analysis.scan_id).where(Analysis.scan_id.in_(refused))))
     run_summaries = {
         run.id: run_summary(run, controls_of(session, run.id) if with_analyses else ()) for run in runs.values()
@@ -109,6 +108,7 @@ def scan_summaries(session: Session, scans: Sequence[Scan], *, with_analyses: bo
     controls, summaries = control_statuses(session, scans) if with_analyses else {}, []
     for scan in scans:
         case, run = cases.get(scan.case_id or 0), run_summaries.get(scan.run_id or 0)
+        finished_analyses, control = analyses[scan.id], controls.get(scan.id)
         not_ordered = case.status if case and case.status == Status.NOT_ORDERED else None
         summaries.append(
             ScanSummary(
@@ -125,9 +125,7 @@ def scan_summaries(session: Session, scans: Sequence[Scan], *, with_analyses: bo
                 scanned_at=timestamp(scan.scanned_at),
                 received_at=timestamp(scan.received_at),
                 images_removed_at=timestamp(scan.images_removed_at),
-                analysis=_analysis_summary(scan, analyses[scan.id], controls.get(scan.id))
-                if analyses[scan.id]
-                else None,
+                analysis=_analysis_summary(scan, finished_analyses, control) if finished_analyses else None,
                 run=run,
                 is_control=scan.is_control,
                 version=scan.version,

@@ -1,9 +1,8 @@
-"""Users, their roles, and the secrets by which they are known."""
+"""Users, their roles, and their tokens, sign-in links and sessions."""
 
 import hashlib
 import secrets
 import time
-from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
@@ -13,21 +12,21 @@ from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import Case
-from cytotriage.cases.db.database import DAY_S, lock
+from cytotriage.cases.db.database import DAY_S, grouped, lock
 from cytotriage.cases.db.review_tables import Credential, User
-from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError, require
 
 SESSION_S = 12 * 3600
 SECRET_PREFIX = "cyt_"
 MAX_TOKEN_DAYS = 3650
 _USED_LINK_S = 120  # a mail program or a browser may fetch a link before its reader does
 _MAX_NAME_LENGTH = 254
-_IS_PROVEN = (
+_IS_VALID = (
     (Credential.secret_sha256 == bindparam("sha256"))
     & (Credential.kind == bindparam("kind"))
     & (Credential.expires_at > bindparam("now"))
 )
-_HOLDER = select(User).join(Credential).where(_IS_PROVEN)  # built once, since every request asks
+_HOLDER = select(User).join(Credential).where(_IS_VALID)  # built once, since every request asks
 
 
 class Role(StrEnum):
@@ -36,7 +35,7 @@ class Role(StrEnum):
     PATHOLOGIST = "pathologist"
     ADMIN = "admin"
     BLINDED = "blinded"
-    """It allows nothing, and keeps a reader in blinded mode."""
+    """This role grants nothing, and keeps a reader in blinded mode."""
 
 
 READERS = frozenset({Role.REVIEWER, Role.PATHOLOGIST})
@@ -57,19 +56,18 @@ class Person:
 
     @classmethod
     def of(cls, user: User | None) -> "Person | None":
-        """None for one who is unknown or locked out."""
+        """Returns None if the user is unknown or has no role."""
         if not (user and (roles := frozenset(user.roles.split()))):
             return None
         return cls(user.name, roles, user.is_blinded or Role.BLINDED in roles, user.seen_at)
 
 
 def set_user(session: Session, actor: str, name: str, roles: Collection[str], version: int | None = None) -> User:
-    """With `version`, it adds a user only if that is 0, and changes one only if it is theirs."""
+    """Adds a user or sets their roles. If `version` is given it must be the user's own, or 0 for a new user."""
     name = name.strip().lower()
-    if not 0 < len(name) <= _MAX_NAME_LENGTH or not name.isprintable() or ":" in name:
-        raise RefusedError(Refusal.BAD_INPUT, f"A name has 1 to {_MAX_NAME_LENGTH} printable characters, and no colon.")
-    if not {*roles} <= {*Role}:
-        raise RefusedError(Refusal.BAD_INPUT, f"The roles are {', '.join(Role)}.")
+    is_valid = 0 < len(name) <= _MAX_NAME_LENGTH and name.isprintable() and ":" not in name
+    require(is_valid, f"A name has 1 to {_MAX_NAME_LENGTH} printable characters, and no colon.")
+    require({*roles} <= {*Role}, f"The roles are {', '.join(Role)}.")
     lock(session, "users")
     known = session.get(User, name)
     was, current = (known.roles, known.version) if known else (None, 0)
@@ -94,9 +92,8 @@ def find_user(session: Session, name: str) -> User:
 
 
 def create_token(session: Session, actor: str, name: str, label: str, days: int) -> tuple[Credential, str]:
-    if not 0 < days <= MAX_TOKEN_DAYS or len(label) > _MAX_NAME_LENGTH:
-        message = f"A token lasts 1 to {MAX_TOKEN_DAYS:,} days, and its label has up to {_MAX_NAME_LENGTH} characters."
-        raise RefusedError(Refusal.BAD_INPUT, message)
+    limits = f"A token lasts 1 to {MAX_TOKEN_DAYS:,} days, and its label has up to {_MAX_NAME_LENGTH} characters."
+    require(0 < days <= MAX_TOKEN_DAYS and len(label) <= _MAX_NAME_LENGTH, limits)
     token, secret = _issue(session, find_user(session, name).name, CredentialKind.TOKEN, days * DAY_S, label)
     audit.record(session, actor, "create_token", user=token.user, token=token.id, label=label)
     return token, secret
@@ -111,9 +108,7 @@ def revoke_token(session: Session, actor: str, token_id: int) -> None:
 
 def users_with_tokens(session: Session) -> list[tuple[User, list[Credential]]]:
     in_force = select(Credential).filter_by(kind=CredentialKind.TOKEN).where(Credential.expires_at > time.time())
-    tokens = defaultdict(list)
-    for token in session.scalars(in_force.order_by(Credential.id)):
-        tokens[token.user].append(token)
+    tokens = grouped(session.scalars(in_force.order_by(Credential.id)), "user")
     return [(user, tokens[user.name]) for user in session.scalars(select(User).order_by(User.name))]
 
 
@@ -124,7 +119,7 @@ def create_link(session: Session, actor: str, name: str, public_url: str) -> str
 
 
 def use_link(session: Session, secret: str) -> str | None:
-    """Gives the user's name."""
+    """Returns the name of the link's user, and makes the link expire soon. Returns None if it is not valid."""
     if not (link := _find(session, secret, CredentialKind.LINK)):
         return None
     link.expires_at = min(link.expires_at, time.time() + _USED_LINK_S)
@@ -132,7 +127,7 @@ def use_link(session: Session, secret: str) -> str | None:
 
 
 def start_session(session: Session, name: str) -> str | None:
-    """Gives its secret, unless the user is unknown or locked out."""
+    """Starts a browser session and returns its secret, or None if the user is unknown or has no role."""
     if not Person.of(session.get(User, name)):
         return None
     session.execute(delete(Credential).where(Credential.expires_at < time.time()))
@@ -147,7 +142,7 @@ def end_session(session: Session, secret: str) -> None:
 
 
 def identify(session: Session, secret: str, kind: CredentialKind) -> Person | None:
-    return Person.of(session.scalar(_HOLDER, _proof(secret, kind)))
+    return Person.of(session.scalar(_HOLDER, _parameters(secret, kind)))
 
 
 def _issue(
@@ -163,13 +158,13 @@ def _issue(
 
 
 def _find(session: Session, secret: str, kind: CredentialKind) -> Credential | None:
-    return session.scalar(select(Credential).where(_IS_PROVEN), _proof(secret, kind))
+    return session.scalar(select(Credential).where(_IS_VALID), _parameters(secret, kind))
 
 
-def _proof(secret: str, kind: CredentialKind) -> dict[str, object]:
+def _parameters(secret: str, kind: CredentialKind) -> dict[str, object]:
     return {"sha256": _hashed(secret), "kind": kind, "now": time.time()}
 
 
 def _hashed(secret: str) -> str:
-    """A fast hash is enough for 256 random bits."""
+    """Hashes a secret. A fast hash is enough for 256 random bits."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

@@ -1,4 +1,4 @@
-"""The tables. A change here needs a migration beside it, which a test holds them to."""
+"""The tables of cases, scans, analyses and tasks. A change to any table needs a migration, and a test checks that."""
 
 from enum import StrEnum
 from functools import cached_property
@@ -21,13 +21,13 @@ class ScanState(StrEnum):
     FAILED = "failed"
     DUPLICATE = "duplicate"
     ERASED = "erased"
-    """Nothing is left of it but its id. It is never listed."""
+    """Only the scan's id is left. It is never listed."""
 
 
 UNFINISHED = (ScanState.WAITING, ScanState.RUNNING)
 UNLISTED = (ScanState.DUPLICATE, ScanState.ERASED)
 ERASED = "erased"
-"""Stands in for an erased scan's `manifest_sha256`, and with its id for an erased case's accession."""
+"""Replaces an erased scan's `manifest_sha256`. An erased case's accession is this word and the case's id."""
 
 
 class Hold(StrEnum):
@@ -39,13 +39,11 @@ class Hold(StrEnum):
 
 
 class Status(StrEnum):
-    """Of a case."""
+    """A case's status. cases/status.py says what each means, and what changes it."""
 
     EMPTY = "empty"
-    """Only a scan named it, and that has gone to another case. It is never listed."""
     AWAITING_SCAN = "awaiting_scan"
     AWAITING_PLATE = "awaiting_plate"
-    """It expects no slide, and has no methylation result yet."""
     NOT_ORDERED = "not_ordered"
     ANALYSING = "analysing"
     TO_READ = "to_read"
@@ -84,7 +82,7 @@ class TaskState(StrEnum):
 class Base(DeclarativeBase):
     """Columns that end in `_at` hold seconds since 1970 in UTC."""
 
-    # Named constraints are what lets a migration alter them in SQLite.
+    # In SQLite, a migration can alter a constraint only if it has a name.
     metadata = MetaData(
         naming_convention={
             "pk": "pk_%(table_name)s",
@@ -97,10 +95,10 @@ class Base(DeclarativeBase):
 
 
 class Case(Base):
-    """Whoever signs or claims a case, or changes its scans, locks this row, and after any scan's."""
+    """One accession. Lock this row to sign or claim the case or to change its scans, and lock any scan first."""
 
     __tablename__ = "cases"
-    # The second lets a search go down the worklist without reading a row.
+    # The second index lets a search go down the worklist without reading the table.
     __table_args__ = (Index(None, "status", "rank", "id"), Index(None, "rank", "id", "accession", "status"))
 
     id: Mapped[int] = mapped_column(primary_key=True)
@@ -109,15 +107,15 @@ class Case(Base):
     is_urgent: Mapped[bool] = mapped_column(default=False)
     is_imported: Mapped[bool] = mapped_column(default=False, index=True)
     ordered_at: Mapped[float | None] = mapped_column(index=True)
-    """When it was first imported or ordered."""
+    """When the case was first imported or ordered."""
     is_expected: Mapped[bool] = mapped_column(default=True)
     """False if only a scan named it, in a laboratory that imports its cases."""
     no_slide_reason: Mapped[str | None]
-    """Set if no slide will come. Without it, methylation alone is never signed."""
+    """Why no slide will come. A case can be signed on methylation alone only if this is set."""
     version: Mapped[int] = mapped_column(default=0)
     claimed_by: Mapped[str | None] = mapped_column(index=True)
     claimed_until: Mapped[float] = mapped_column(default=0.0)
-    # The rest follow from its scans and signatures, and stand here so that the worklist reads one table.
+    # `status.refresh_cases` derives the columns below. They are stored so that the worklist reads one table.
     status: Mapped[str] = mapped_column(default=Status.EMPTY)
     status_at: Mapped[float] = mapped_column(default=0.0)
     rank: Mapped[float] = mapped_column(default=0.0)
@@ -132,7 +130,7 @@ class Case(Base):
 
 
 class Scan(Base):
-    """Whoever changes a scan's state, analyses or tasks locks this row first."""
+    """One upload of a slide. Lock this row before changing the scan's state, analyses or tasks."""
 
     __tablename__ = "scans"
     __table_args__ = (
@@ -147,17 +145,17 @@ class Scan(Base):
     file: Mapped[str]
     case_id: Mapped[int | None] = mapped_column(ForeignKey("cases.id"), index=True)
     named_accession: Mapped[str | None]
-    """As uploaded, whichever case a person has put it in since."""
+    """The accession that came with the upload, even if a person has since moved the scan to another case."""
     other_barcode_sha256: Mapped[str | None] = mapped_column(index=True)
-    """Of a barcode on its label that is not its accession, such as a control's or a reagent's."""
+    """The hash of a second barcode on the label, such as a control's or a reagent's."""
     version: Mapped[int] = mapped_column(default=0)
-    """Rises whenever its case or its run changes after its arrival, or it is dismissed."""
+    """Rises whenever the scan is moved to another case or run, or is dismissed."""
     held: Mapped[str | None] = mapped_column(index=True)
     is_dismissed: Mapped[bool] = mapped_column(default=False)
     run_id: Mapped[int | None]
     """Its staining run."""
     is_run_listed: Mapped[bool] = mapped_column(default=False)
-    """It has that run only by its accession."""
+    """The scan is in that run only because the run lists its accession."""
     is_control: Mapped[bool] = mapped_column(default=False)
     """A control has no case, and is dismissed, which keeps it out of queues, tallies and charts."""
     duplicate_of: Mapped[str | None] = mapped_column(ForeignKey("scans.id"))
@@ -167,7 +165,7 @@ class Scan(Base):
     file_checksums: Mapped[str | None]
     """Each file's `size:CRC32C`, with spaces between. These three are set only for a DICOM series."""
     superseded_by: Mapped[str | None]
-    """A scan of its series that has more files, or newer ones."""
+    """The scan of the same series that has more files, or newer ones."""
     manifest_sha256: Mapped[str | None]
     """None if the manifest could not be understood."""
     error_reason: Mapped[str | None]
@@ -199,7 +197,7 @@ class RegisteredModel(Base):
 
 
 class Analysis(Base):
-    """One run of one model over a scan. Its result, once written, is only ever erased."""
+    """One run of one model over a scan. Its result never changes, except that it can be erased."""
 
     __tablename__ = "analyses"
 
@@ -227,7 +225,7 @@ class Analysis(Base):
 
 
 class Task(Base):
-    """Rows last only until their analysis ends, so this table is as small as the backlog."""
+    """One step of an analysis. Rows are deleted when the analysis ends, so the table is as small as the backlog."""
 
     __tablename__ = "tasks"
     __table_args__ = (Index(None, "queue", "state", "analysis_id", "id"),)
@@ -242,12 +240,12 @@ class Task(Base):
     candidates: Mapped[str | None]
     """The object that a score task reads."""
     claim: Mapped[str | None] = mapped_column(index=True)
-    """Random, and new for each attempt. Only its holder can commit, however late an earlier one wakes."""
+    """A random token, new for each attempt. Only the worker that holds it can store the outcome."""
     due_at: Mapped[float] = mapped_column(default=0.0)
-    """Queued: when it may start. Running: when its worker is taken for dead."""
+    """When a queued task may start, or when the worker of a running task is presumed dead."""
     attempts: Mapped[int] = mapped_column(default=0)
     failures: Mapped[int] = mapped_column(default=0)
-    """Attempts that raised an error or lost their worker. The others met an outage or a stop."""
+    """The attempts that raised an error or lost their worker. An outage or a shutdown does not count."""
     output: Mapped[bytes | None] = mapped_column(deferred=True)
 
 

@@ -1,9 +1,10 @@
-"""Connections to PostgreSQL or SQLite, and the schema's version."""
+"""Connects to PostgreSQL or SQLite, checks the schema's version, and has the helpers that queries share."""
 
 import hashlib
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -36,8 +37,10 @@ REVISION = "0007"
 MIGRATIONS = Path(__file__).parent / "migrations"
 DAY_S = 86_400
 _ROWS_AT_A_TIME = 500
+# Allows for a renewal after `now` was read, and for machines whose clocks differ a little.
+_DEADLINE_MARGIN = 2
 _Value = TypeVar("_Value")
-# One for each of the API's threads, so that those which wait for a lock keep no reader waiting.
+# A connection for each of the API's threads, so that threads that wait for a lock do not hold up readers.
 _POOL = {"pool_size": 15, "max_overflow": 35, "pool_use_lifo": True}
 # A request takes a connection several times, and a ping would double the round trips of a short query.
 _PING_AFTER_S = 0.1
@@ -46,7 +49,7 @@ _POSTGRES = {
     # Neither a peer that vanished nor a frozen worker may hold a connection, and its locks, for long.
     "keepalives_idle": 10,
     "tcp_user_timeout": 20_000,
-    # The driver prepares what it repeats, and a plan made without the values doubles a search's time.
+    # The driver prepares repeated queries, and a plan made without the values doubles a search's time.
     "options": "-c idle_in_transaction_session_timeout=60s -c plan_cache_mode=force_custom_plan",
 }
 RESTORE_MARKER = "unfinished_restore"
@@ -62,7 +65,7 @@ class UnwritableError(TransientError):
 
 
 class Database:
-    """Raises TransientError when it is out of reach. No error of its quotes a value."""
+    """Opens sessions. An outage raises TransientError, and no error quotes a stored value."""
 
     def __init__(self, place: str | Path, connect: Callable[[SqliteFile], object] = SqliteFile.connect) -> None:
         """`place` is a PostgreSQL URL, or the path of an SQLite file, which `connect` opens."""
@@ -73,30 +76,30 @@ class Database:
         else:
             self.engine = _postgres_engine(place)
         self._writer = self.engine.execution_options(is_writing=True)
-        self._querier = (
+        self._autocommit = (
             self.engine if isinstance(place, Path) else self.engine.execution_options(isolation_level="AUTOCOMMIT")
         )
 
     @contextmanager
     def reading(self) -> Iterator[Session]:
-        with _translated(), Session(self.engine) as session:
+        with _translating_errors(), Session(self.engine) as session:
             yield session
 
     @contextmanager
     def querying(self) -> Iterator[Session]:
-        """As `reading`, for short queries. PostgreSQL gets no transaction, which saves two round trips."""
-        with _translated(), Session(self._querier) as session:
+        """Opens a session for short reads. PostgreSQL gets no transaction, which saves two round trips."""
+        with _translating_errors(), Session(self._autocommit) as session:
             yield session
 
     @contextmanager
     def writing(self) -> Iterator[Session]:
-        """One transaction, committed on leaving."""
-        with _translated(), Session(self._writer, expire_on_commit=False) as session, session.begin():
+        """Opens a transaction, which is committed when the block ends."""
+        with _translating_errors(), Session(self._writer, expire_on_commit=False) as session, session.begin():
             yield session
 
     def require_current(self) -> None:
         with self.reading() as session:
-            revision = _revision(session)  # first, since a restore makes its marker before it loads this
+            revision = _revision(session)  # read first: a restore writes its marker before the revision
             if inspect(session.connection()).has_table(RESTORE_MARKER):
                 fix = "If it was cut short, restore again into an empty database."
                 raise TransientError(f"A restore into this database has not finished. {fix}")
@@ -104,16 +107,16 @@ class Database:
                 raise TransientError("The database is new, or of an earlier release. Run `cytotriage migrate`.")
 
     def migrate(self, revision: str = REVISION) -> None:
-        """In one transaction, so a failure leaves the database as it was."""
+        """Upgrades the schema in one transaction, so a failure leaves the database as it was."""
         with self.writing() as session:
             lock(session, "migration")
-            if (former := _revision(session)) != revision:
+            if (stored_revision := _revision(session)) != revision:
                 from alembic import command, config  # slow to load, and rarely needed
 
                 settings = config.Config(attributes={"connection": session.connection()})
                 settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
                 command.upgrade(settings, revision)
-                if former and revision == REVISION:
+                if stored_revision and revision == REVISION:
                     from cytotriage.cases.status import refresh_all_cases  # it imports this module
 
                     refresh_all_cases(session)
@@ -123,23 +126,31 @@ class Database:
 
 
 def lock(session: Session, key: str) -> None:
-    """Until the transaction ends. SQLite has one writer at a time as it is."""
+    """Takes a named lock until the transaction ends. SQLite needs none, since it has one writer at a time."""
     if _is_postgres(session):
         session.execute(select(func.pg_advisory_xact_lock(int(hashlib.sha256(key.encode()).hexdigest()[:15], 16))))
 
 
 def clock(session: Session) -> Any:
-    """Seconds since 1970 by the database, since the clocks of its clients' machines may differ."""
+    """Returns the database's time in seconds since 1970, since the clocks of its clients may differ."""
     return cast(func.date_part("epoch", func.statement_timestamp()), Double) if _is_postgres(session) else time.time()
 
 
 def in_parts(values: Sequence[_Value]) -> Iterator[Sequence[_Value]]:
-    """A query takes only so many, and a long transaction keeps other writers waiting."""
+    """Splits values into batches. A query takes only so many, and a long transaction holds up other writers."""
     return (values[start : start + _ROWS_AT_A_TIME] for start in range(0, len(values), _ROWS_AT_A_TIME))
 
 
+def grouped(rows: Iterable[_Value], column: str) -> dict[Any, list[_Value]]:
+    """Groups rows by a column. A value that no row has gives an empty list."""
+    groups = defaultdict(list)
+    for row in rows:
+        groups[getattr(row, column)].append(row)
+    return groups
+
+
 def insert_into(session: Session, table: type[Base]) -> postgresql.Insert | sqlite.Insert:
-    """With ON CONFLICT. A violated constraint would put the row's values into the server's log."""
+    """Returns an INSERT that supports ON CONFLICT. A violated constraint would put the row in the server's log."""
     return postgresql.insert(table) if _is_postgres(session) else sqlite.insert(table)
 
 
@@ -200,7 +211,7 @@ def _sqlite_engine(path: Path, connect: Callable[[], object]) -> Engine:
 
 
 @contextmanager
-def _translated() -> Iterator[None]:
+def _translating_errors() -> Iterator[None]:
     try:
         yield
     except exc.TimeoutError:
@@ -218,13 +229,10 @@ def _translated() -> Iterator[None]:
         ) from None
 
 
-# Leaves room for a renewal after `now` was read, and for machines whose clocks differ a little.
-_MARGIN = 2
-
-
 def has_passed(deadline: Any, now: Any, longest_s: float) -> Any:
-    """Whether a deadline is over, as numbers or as columns. `longest_s` is the furthest ahead that one is ever set.
+    """Returns whether a deadline is over. It works on numbers and on columns.
 
-    A deadline far beyond that came from a clock that ran fast, and counts as over.
+    `longest_s` is the furthest ahead that the deadline is ever set. A deadline far beyond that came from a clock that
+    ran fast, and counts as over.
     """
-    return (deadline <= now) | (deadline > now + _MARGIN * longest_s)
+    return (deadline <= now) | (deadline > now + _DEADLINE_MARGIN * longest_s)

@@ -13,13 +13,13 @@ class OrderState(StrEnum):
     OPEN = "open"
     CANCELLED = "cancelled"
     DISPUTED = "disputed"
-    """It names another patient than its case's other orders."""
+    """The order names a different patient from its case's other orders."""
     DROPPED = "dropped"
-    """A later one has taken its place. It is kept, since a result may have gone out under it."""
+    """A later order has replaced it. The row is kept, since a result may have been sent for it."""
 
 
 class LabOrder(Base):
-    """A case has at most one that is open or cancelled for each test. Whoever changes one locks the case first."""
+    """An order. A case has at most one open or cancelled order for each test. Lock the case before changing one."""
 
     __tablename__ = "orders"
 
@@ -29,10 +29,10 @@ class LabOrder(Base):
     state: Mapped[str] = mapped_column(index=True)
     placer_number: Mapped[str] = mapped_column(index=True)
     sent_at: Mapped[float]
-    """Of the last message about it, by the sender's clock."""
+    """The time of the last message about the order, by the sender's clock."""
     received_at: Mapped[float]
     request: Mapped[dict[str, Any]]
-    """A `lis.orders.Request` by its fields' names, with `format_version` 1. It names the patient."""
+    """A `lis.orders.OrderRequest` by its fields' names, with `format_version` 1. It names the patient."""
 
 
 class Receipt(Base):
@@ -44,5 +44,5 @@ class Receipt(Base):
     control_id: Mapped[str]
     received_at: Mapped[float]
     refused_at: Mapped[float | None] = mapped_column(index=True)
-    """While it is set, nothing of the message is stored, and a repeat is read afresh."""
+    """Set if the message was refused. Nothing of it is then stored, and a repeat is read again."""
     problem: Mapped[str | None]

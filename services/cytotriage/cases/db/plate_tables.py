@@ -15,9 +15,9 @@ class StoredPlate(Base):
 
     id: Mapped[int] = mapped_column(primary_key=True)
     digest: Mapped[str] = mapped_column(unique=True)
-    """Of the model, the readings and the scores, so that the same plate is stored once."""
+    """A hash of the model, the readings and the scores, so that the same plate is stored once."""
     readings: Mapped[str | None] = mapped_column(index=True)
-    """Its `readings_sha256`, which a copy with corrected names shares."""
+    """The plate's `readings_sha256`. A copy with corrected sample names has the same one."""
     summary: Mapped[bytes]
     """A `cytotriage.v1.PlateSummary`."""
     scored: Mapped[bytes] = mapped_column(deferred=True)
@@ -25,22 +25,22 @@ class StoredPlate(Base):
 
 
 class PlatePositive(Base):
-    """An accession that a plate called positive, so that a signer hears of it even if nobody attaches it."""
+    """An accession that a plate called positive, so that the signer is warned even if nobody attaches it."""
 
     __tablename__ = "plate_positives"
 
     accession: Mapped[str] = mapped_column(primary_key=True)
     plate_id: Mapped[int] = mapped_column(ForeignKey("plates.id"), primary_key=True)
     seen_by_signature_id: Mapped[int | None]
-    """The last signature that its case was given since the plate came."""
+    """The last signature on the case since the plate was uploaded."""
     is_corrected: Mapped[bool] = mapped_column(default=False)
-    """Its wells count for another case, from a copy of the plate with corrected names."""
+    """The wells are attached to another case, from a copy of the plate with corrected names."""
     is_dismissed: Mapped[bool] = mapped_column(default=False)
-    """A person has said that it is not of this accession. Either of the two ends the warning."""
+    """A person has said that the positive is not this accession's. This or `is_corrected` ends the warning."""
 
 
 class Attachment(Base):
-    """One sample's result on one case. Whoever adds or withdraws one locks the case first."""
+    """One sample's result on one case. Lock the case before adding or withdrawing one."""
 
     __tablename__ = "attachments"
 
@@ -49,7 +49,7 @@ class Attachment(Base):
     plate_id: Mapped[int] = mapped_column(ForeignKey("plates.id"), index=True)
     readings: Mapped[str] = mapped_column(index=True)
     wells: Mapped[str]
-    """The plate's `readings_sha256`, and places on it separated by spaces. No well may count for two cases."""
+    """Well names, separated by spaces, on the plate whose hash is `readings`. No well may count for two cases."""
     model_name: Mapped[str]
     call: Mapped[str | None]
     result: Mapped[bytes]

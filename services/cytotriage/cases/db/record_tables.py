@@ -8,7 +8,7 @@ from cytotriage.cases.db.case_tables import Base
 
 
 class RemovalRow(Base):
-    """An outbox. It is written with the change to the other tables, and finished once the objects are gone too."""
+    """A removal. It is written with the change to the other tables, and finished once the objects are deleted."""
 
     __tablename__ = "removals"
 
@@ -23,9 +23,9 @@ class Restore(Base):
 
     restored_at: Mapped[float] = mapped_column(primary_key=True)
     first_case_id: Mapped[int]
-    """Of the cases that were made after it."""
+    """The id of the first case that was created after the restore."""
     is_practice: Mapped[bool] = mapped_column(default=False)
-    """Until a person says that this copy replaces the original, it takes no order and sends no report."""
+    """A practice copy takes no orders and sends no reports, until a person says that it replaces the original."""
 
 
 class DatabaseId(Base):

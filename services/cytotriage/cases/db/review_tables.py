@@ -1,4 +1,4 @@
-"""The tables of people, and of what they did. The database itself refuses to change a signature or an audit event."""
+"""The tables of users, and of what they did. The database itself refuses to change a signature or an audit event."""
 
 from enum import StrEnum
 from typing import Any
@@ -10,13 +10,13 @@ from cytotriage.cases.db.case_tables import Base
 
 
 class User(Base):
-    """Is never deleted or renamed, since signatures bear the name."""
+    """A user. Users are never deleted or renamed, since signatures bear their names."""
 
     __tablename__ = "users"
 
     name: Mapped[str] = mapped_column(primary_key=True)
     roles: Mapped[str]
-    """Separated by spaces."""
+    """Role names, separated by spaces."""
     is_blinded: Mapped[bool] = mapped_column(default=False)
     seen_at: Mapped[float | None]
     version: Mapped[int] = mapped_column(default=1)
@@ -46,7 +46,7 @@ class VerdictValue(StrEnum):
 
 
 class Verdict(Base):
-    """One reader's, on one finding."""
+    """One reader's verdict on one finding."""
 
     __tablename__ = "verdicts"
 
@@ -72,7 +72,7 @@ class Signature(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     case_id: Mapped[int] = mapped_column(ForeignKey("cases.id"))
     case_version: Mapped[int]
-    """That the signer saw."""
+    """The version of the case that the signer saw."""
     draft_digest: Mapped[str | None]
     """The digest of the `cytotriage.v1.Draft` that was signed."""
     signer: Mapped[str] = mapped_column(ForeignKey("users.name"))
@@ -87,37 +87,37 @@ class Signature(Base):
     evidence: Mapped[dict[str, Any]]
     """Each scan that the case then had, with the id of its latest analysis, or 0."""
     attachment_ids: Mapped[str] = mapped_column(default="")
-    """The methylation results that then stood, separated by spaces."""
+    """The ids of the methylation results that the case had at signing, separated by spaces."""
     is_methylation_only: Mapped[bool] = mapped_column(default=False)
     controls: Mapped[dict[str, Any] | None]
-    """How the control then stood, for each scan that had one."""
+    """The control's status at signing, for each scan that had a control."""
     outcome: Mapped[str]
-    """The status that it gave the case."""
+    """The status that this signature gave the case."""
     report_id: Mapped[str | None] = mapped_column(unique=True)
     report: Mapped[bytes | None] = mapped_column(deferred=True)
     """A `cytotriage.v1.Report`, if this signature released one."""
 
     @property
     def reported_call(self) -> str:
-        """Without a slide it is a word of its own, which no reader of reports can take for the dual stain's result."""
+        """Returns the report's call. Without a slide it has a prefix, so that nobody takes it for a dual-stain call."""
         return f"methylation_{self.call}" if self.is_methylation_only else self.call
 
 
 class Delivery(StrEnum):
-    """How an announcement stands while it is not delivered."""
+    """The state of an announcement that is not delivered yet."""
 
     WAITING = "waiting"
     HELD = "held"
-    """It might reach the wrong patient. It is looked at again from time to time."""
+    """The report's patient or result is in doubt. The hold is checked again from time to time."""
     DEFERRED = "deferred"
     """The receiver rejected it, but may take it later."""
     REJECTED = "rejected"
-    """It waits for a person."""
+    """A person must resend or discard it."""
     DISCARDED = "discarded"
 
 
 class Announcement(Base):
-    """The outbox. A row is written in the transaction that releases its report, and stays once it is delivered."""
+    """A report to deliver on one channel. The row is written with the signature, and is kept after delivery."""
 
     __tablename__ = "announcements"
     __table_args__ = (Index(None, "delivered_at", "due_at"),)

@@ -16,7 +16,7 @@ class Run(Base):
     name: Mapped[str] = mapped_column(unique=True)
     reagent_lot: Mapped[str] = mapped_column(default="")
     status: Mapped[str] = mapped_column(default=ControlStatus.AWAITED)
-    """It follows from its control slides."""
+    """Derived from the run's control slides."""
     created_at: Mapped[float]
     version: Mapped[int] = mapped_column(default=1)
     """Rises whenever a person changes its name, lot or list."""

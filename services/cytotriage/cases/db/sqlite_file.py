@@ -12,7 +12,7 @@ _DISK_ERRORS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_IOE
 
 class SqliteFile:
     def __init__(self, path: Path, *setup: str) -> None:
-        """`setup` are the statements that a usual connection runs first."""
+        """Every writable connection runs the `setup` statements first."""
         self._path, self._setup = path, setup
         self._unlocked_at_ns: int | None = None
 
@@ -20,9 +20,9 @@ class SqliteFile:
         return self._open("mode=rwc", *self._setup)
 
     def connect_or_read(self) -> sqlite3.Connection:
-        """Falls back on reading without locks. Call `require_unchanged` before trusting what was read.
+        """Connects, or on a full disk reads without locks. Call `require_unchanged` before trusting what was read.
 
-        Even a reader makes files beside a database that is in WAL mode. If it cannot, no service has the database open.
+        Even a reader makes files beside a database in WAL mode. If that fails, no service has the database open.
         """
         try:
             return self._open("mode=rw", _IN_MEMORY, *self._setup)
@@ -36,7 +36,7 @@ class SqliteFile:
         return self.connect_frozen()
 
     def connect_frozen(self) -> sqlite3.Connection:
-        """For a file that nothing changes. It takes no lock, and makes no other file."""
+        """Opens a file that nothing changes. This takes no lock, and makes no other file."""
         return self._open("immutable=1", _IN_MEMORY)
 
     def require_unchanged(self) -> None:

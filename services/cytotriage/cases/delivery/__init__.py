@@ -1,1 +1,1 @@
-"""The record of which reports have reached which other systems."""
+"""Delivery of released reports to other systems."""

@@ -1,4 +1,4 @@
-"""What a person can do about an announcement that is not delivered."""
+"""Lets a person resend or discard an announcement that is not delivered."""
 
 import time
 from collections.abc import Collection, Sequence
@@ -10,7 +10,7 @@ from cytotriage.cases import audit
 from cytotriage.cases.db.database import has_passed
 from cytotriage.cases.db.order_tables import LabOrder, OrderState
 from cytotriage.cases.db.review_tables import Announcement, Delivery
-from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError, require
 from cytotriage.runtime.lis_settings import CHANNEL_OPTIONS, HL7
 
 UNDELIVERED = Announcement.delivered_at.is_(None) & (Announcement.state != Delivery.DISCARDED)
@@ -20,13 +20,13 @@ LONGEST_PAUSE_S = 300
 COUNT_STUCK = select(func.count()).where(STOPPED | UNDELIVERED & (Announcement.created_at < bindparam("late_before")))
 COUNT_DISPUTES = select(func.count(LabOrder.case_id.distinct())).filter_by(state=OrderState.DISPUTED)
 _MISDELIVERED = (
-    "It went out under an order that is no longer its accession's. "
+    "The report went out under an order that no longer belongs to its accession. "
     "Have it removed in the laboratory system, then discard this and amend the case."
 )
 
 
 def flag_misdelivered(session: Session, case_id: int) -> None:
-    """The last report that went out shows as stopped, until a person has seen to it."""
+    """Lists the case's last delivered HL7 report as rejected, until a person has dealt with it."""
     of_case = select(Announcement).filter_by(case_id=case_id, channel=HL7).order_by(Announcement.id.desc())
     sent = session.scalar(of_case.where(Announcement.delivered_at.is_not(None)).limit(1))
     if sent and not session.scalar(of_case.filter_by(report_id=sent.report_id).where(UNDELIVERED).limit(1)):
@@ -35,13 +35,13 @@ def flag_misdelivered(session: Session, case_id: int) -> None:
 
 
 def is_due() -> ColumnElement[bool]:
-    """Whether its pause, or a sender's claim on it, is over."""
+    """Selects the announcements whose pause, or whose sender's claim, is over."""
     is_over: ColumnElement[bool] = has_passed(Announcement.due_at, time.time(), LONGEST_PAUSE_S)
     return is_over
 
 
 def can_resend(channels: Collection[str]) -> ColumnElement[bool]:
-    """Whether a person may send a delivery again. `channels` are those that are switched on."""
+    """Selects the announcements that a person may resend. `channels` are the channels that are switched on."""
     later, twin = aliased(Announcement), aliased(Announcement)
     is_overtaken = exists().where(
         later.case_id == Announcement.case_id,
@@ -50,15 +50,15 @@ def can_resend(channels: Collection[str]) -> ColumnElement[bool]:
         later.attempts > 0,
     )
     # Once a correction may have arrived, the report that it corrects must never follow it.
-    may_return = Announcement.delivered_at.is_(None) & ~is_overtaken
-    # Of a misdelivered one: the receiver would know its control id, acknowledge it, and change nothing.
-    has_gone = exists().where(
+    may_be_requeued = Announcement.delivered_at.is_(None) & ~is_overtaken
+    # Resending a misdelivered report is useless: the receiver knows its control id, and would change nothing.
+    was_delivered = exists().where(
         twin.case_id == Announcement.case_id,
         twin.channel == Announcement.channel,
         twin.report_id == Announcement.report_id,
         twin.delivered_at.is_not(None),
     )
-    return (UNDELIVERED | may_return) & ~has_gone & Announcement.channel.in_(channels) & _is_idle()
+    return (UNDELIVERED | may_be_requeued) & ~was_delivered & Announcement.channel.in_(channels) & _is_idle()
 
 
 def resend(session: Session, actor: str, channels: Collection[str], delivery_id: int | None, channel: str) -> int:
@@ -66,7 +66,7 @@ def resend(session: Session, actor: str, channels: Collection[str], delivery_id:
     changed = _change(session, which, state=Delivery.WAITING, due_at=0, remark=None)
     if delivery_id and not changed:
         causes = "it is being sent or was delivered, a correction has followed it, or its channel is switched off"
-        raise RefusedError(Refusal.CONFLICT, f"It cannot be sent again: {causes}.")
+        raise RefusedError(Refusal.CONFLICT, f"The report cannot be sent again: {causes}.")
     audit.record_each(session, actor, "resend", {case_id: {"channel": name} for case_id, name in changed})
     return len(changed)
 
@@ -80,22 +80,20 @@ def discard(
     which = _chosen(delivery_id, channel) & UNDELIVERED & _is_idle()
     changed = _change(session, which, state=Delivery.DISCARDED, remark=reason.strip())
     if delivery_id and not changed:
-        raise RefusedError(Refusal.CONFLICT, "It cannot be discarded: it is being sent, or is no longer waiting.")
+        raise RefusedError(Refusal.CONFLICT, "The report cannot be discarded: it is being sent, or is not waiting.")
     details = {case_id: {"channel": name, "reason": reason.strip()} for case_id, name in changed}
     audit.record_each(session, actor, "discard", details)
     return len(changed)
 
 
 def _chosen(delivery_id: int | None, channel: str) -> ColumnElement[bool]:
-    if bool(delivery_id) == bool(channel) or channel not in ("", *CHANNEL_OPTIONS):
-        raise RefusedError(Refusal.BAD_INPUT, f"Give either an id, or a channel: {', '.join(CHANNEL_OPTIONS)}.")
-    if delivery_id:
-        return Announcement.id == delivery_id
-    return (Announcement.channel == channel) & UNDELIVERED
+    has_one = bool(delivery_id) != bool(channel) and channel in ("", *CHANNEL_OPTIONS)
+    require(has_one, f"Give either an id, or a channel: {', '.join(CHANNEL_OPTIONS)}.")
+    return Announcement.id == delivery_id if delivery_id else (Announcement.channel == channel) & UNDELIVERED
 
 
 def _is_idle() -> ColumnElement[bool]:
-    """One that is on its way is left alone, or its correction could overtake it."""
+    """Selects the announcements that are not being sent. Changing one in flight could let a correction overtake it."""
     return ~Announcement.is_claimed | is_due()
 
 

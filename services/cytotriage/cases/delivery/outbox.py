@@ -1,21 +1,26 @@
-"""The queries on announcements. No transaction of theirs stays open while one is being delivered."""
+"""The outbox: queues an announcement of each released report, and records each attempt to deliver it.
+
+No transaction stays open while an announcement is being sent.
+"""
 
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 from sqlalchemy import ColumnElement, exists, func, select, update
-from sqlalchemy.orm import aliased
+from sqlalchemy.orm import Session, aliased
 
 from cytotriage.cases.db.database import DAY_S, Database
 from cytotriage.cases.db.order_tables import Receipt
-from cytotriage.cases.db.review_tables import Announcement, Delivery
+from cytotriage.cases.db.review_tables import Announcement, Delivery, Signature
 from cytotriage.cases.delivery.deliveries import COUNT_DISPUTES, LONGEST_PAUSE_S, STOPPED, UNDELIVERED, is_due
+from cytotriage.cases.summaries import timestamp
 from cytotriage.common.errors import TransientError
 from cytotriage.runtime.lis_settings import HL7
+from cytotriage.v1.cases_pb2 import ReportReleased
 
 CLAIM_S = 60
 _FIRST_PAUSE_S = 2
@@ -25,12 +30,28 @@ class DeliveryBacklog(NamedTuple):
     size: int = 0
     oldest_s: float = 0
     last_error: str | None = None
-    """Of the oldest that has failed."""
+    """The error of the oldest announcement that has failed."""
     stopped: int = 0
 
 
+def add_announcements(
+    session: Session, signature: Signature, report_number: int, channels: Iterable[str], hold: Mapping[str, str]
+) -> None:
+    """Queues a signature's report on each channel. `hold` has the columns that make it wait for a person, if any."""
+    ids = {"report_id": signature.report_id, "case_id": signature.case_id}
+    message = ReportReleased(
+        report_id=signature.report_id,
+        case_id=signature.case_id,
+        number=report_number,
+        released_at=timestamp(signature.signed_at),
+        methylation_only=signature.is_methylation_only or None,
+    ).SerializeToString()
+    for channel in channels:
+        session.add(Announcement(channel=channel, message=message, created_at=signature.signed_at, **ids, **hold))
+
+
 def _is_next() -> ColumnElement[bool]:
-    """An HL7 correction waits for the report before it, since a receiver shows the one that came last."""
+    """Selects what may be sent now. An HL7 correction waits its turn, since a receiver shows what came last."""
     earlier = aliased(Announcement)
     is_behind = exists().where(
         earlier.case_id == Announcement.case_id,
@@ -51,12 +72,12 @@ def due_channels(database: Database) -> set[str]:
 
 
 def claim_next(database: Database, channel: str) -> Announcement | None:
-    """Hides it from other replicas for CLAIM_S, after which it is due again unless an outcome was recorded."""
+    """Returns the next announcement, and hides it from other replicas for CLAIM_S or until its outcome is stored."""
     with database.writing() as session:
         announcement = session.scalar(
             select(Announcement)
             .where(_is_next(), Announcement.channel == channel)
-            # By age alone, a few old ones that hang the receiver would take every turn.
+            # In order of age, a few old announcements that hang the receiver would block all others.
             .order_by(Announcement.due_at, Announcement.id)
             .limit(1)
             .with_for_update(skip_locked=True)
@@ -76,7 +97,7 @@ def record_delivery(database: Database, claimed: Announcement) -> None:
 def record_failure(
     database: Database, claimed: Announcement, error: str, state: Delivery = Delivery.WAITING, remark: str | None = None
 ) -> None:
-    """Unless the claim ran out and another replica has taken it since."""
+    """Stores a failed attempt and schedules the next, unless another replica has claimed the announcement since."""
     with database.writing() as session:
         row = update(Announcement).filter_by(id=claimed.id, attempts=claimed.attempts, is_claimed=True)
         outcome = row.values(last_error=error, state=state, remark=remark, is_claimed=False)
@@ -89,7 +110,7 @@ def pause_s(attempts: int) -> float:
 
 
 def backlogs(database: Database) -> dict[str, DeliveryBacklog]:
-    """Of each channel that has one."""
+    """Returns the backlog of each channel that has undelivered announcements."""
     sizes = select(Announcement.channel, func.count(), func.min(Announcement.created_at), func.count().filter(STOPPED))
     errors = select(Announcement.last_error).where(UNDELIVERED, Announcement.last_error.is_not(None))
     oldest_error = errors.order_by(Announcement.created_at).limit(1)
@@ -103,7 +124,7 @@ def backlogs(database: Database) -> dict[str, DeliveryBacklog]:
 
 
 def order_problems(database: Database) -> tuple[int, int]:
-    """The cases that are ordered for two patients, and the messages that were refused in the last day."""
+    """Counts the cases that are ordered for two patients, and the messages that were refused in the last day."""
     refused = select(func.count()).where(Receipt.refused_at > time.time() - DAY_S)
     with database.reading() as session:
         return session.execute(COUNT_DISPUTES).scalar_one(), session.execute(refused).scalar_one()

@@ -18,7 +18,7 @@ from cytotriage.cases.db.database import Database, in_parts, insert_into
 from cytotriage.cases.plates.case_results import SELF_COLLECTED
 from cytotriage.cases.staining.controls import hold_controls_named
 from cytotriage.cases.status import locked, rank_of, refresh_cases
-from cytotriage.common.errors import Refusal, RefusedError, require
+from cytotriage.common.errors import Refusal, require
 from cytotriage.common.phrases import counted, first_few, printable, quoted
 from cytotriage.runtime.storage.manifest import MAX_ACCESSION_LENGTH, normal_accession
 from cytotriage.tables import fold, is_missing, parse_table
@@ -37,21 +37,23 @@ YES_OR_NO = dict.fromkeys(("YES", "Y", "TRUE", "1", "1.0", "X", "JA", "OUI", "SI
 YES_OR_NO |= dict.fromkeys(("NO", "N", "FALSE", "0", "0.0", "-", "NEIN", "NEE", "NEJ", "NEI", "NON"), False)
 _URGENT = YES_OR_NO | dict.fromkeys(("URGENT", "STAT", "HIGH", "ASAP"), True)
 _URGENT |= dict.fromkeys(("ROUTINE", "NORMAL", "LOW"), False)
-_ASKING = [f"{mark}{hint}" for mark in ("", "?") for hint in ("", " (y/n)", " (yes/no)", " y/n", " yes/no")]
-_IS_URGENT = [f"{heading}{asking}" for asking in _ASKING for heading in ("urgent", "is urgent", "urgency", "priority")]
+_YES_NO_SUFFIXES = [f"{mark}{hint}" for mark in ("", "?") for hint in ("", " (y/n)", " (yes/no)", " y/n", " yes/no")]
+_IS_URGENT = [
+    f"{heading}{suffix}" for suffix in _YES_NO_SUFFIXES for heading in ("urgent", "is urgent", "urgency", "priority")
+]
 _SELF_HEADINGS = ("self collected", "self collection", "self sample", "self sampled")
-_IS_SELF_COLLECTED = [f"{heading}{asking}" for asking in _ASKING for heading in _SELF_HEADINGS]
+_IS_SELF_COLLECTED = [f"{heading}{suffix}" for suffix in _YES_NO_SUFFIXES for heading in _SELF_HEADINGS]
 _COLLECTION = ("collection", "collection method", "collected by", "sample type", "specimen type")
 _SELF = re.compile(r"(HPV|VAGINAL|SWAB)*SELF(COLLECT(ED|ION)|SAMPL(ED|ING)|TAKEN)?(VAGINAL|SWAB|SAMPLE)*")
 _SHOWN_FIELDS = {"hpv_genotypes": "hpv_genotypes", "is_urgent": "urgent", "no_slide_reason": "self_collected"}
-"""By column of `Case`, their names in a preview."""
+"""The name that a preview gives each column of `Case`."""
 _CHANGED_SINCE = "A case in this file has changed since the preview. Preview the file again."
 _WORDS_SHOWN = 5
 
 
 @dataclass
 class Order:
-    """What a file says of one case. A value that it leaves empty stays as it is."""
+    """What a file or an order says of one case. An empty value leaves the case's own unchanged."""
 
     genotypes: list[str] = field(default_factory=list)
     is_urgent: bool | None = None
@@ -84,8 +86,7 @@ def read_orders(content: bytes, file_name: str) -> tuple[dict[str, Order], list[
             order.is_urgent = bool(order.is_urgent or is_urgent)
         if is_self_collected is not None:  # if its rows disagree, a slide is expected
             order.is_self_collected = bool(is_self_collected and order.is_self_collected is not False)
-    if not orders:
-        raise RefusedError(Refusal.BAD_INPUT, f"{name} has a header, but no case below it.")
+    require(orders, f"{name} has a header, but no case below it.")
     notes = [column_note(*each) for each in columns.items()]
     if without_slide := sum(bool(order.is_self_collected) for order in orders.values()):
         notes.append(f"Self-collected, so to be signed without a slide: {counted(without_slide, 'case')}.")
@@ -127,7 +128,7 @@ def import_sheet(database: Database, actor: str, request: ImportCasesRequest) ->
     elif request.version:
         preview = run(database.reading, dry_run=True)
         require(preview.version == request.version, _CHANGED_SINCE, Refusal.CONFLICT)
-        reply = run(database.writing, dry_run=False, reason=reason, shown=_keys(preview.changes))
+        reply = run(database.writing, dry_run=False, reason=reason, shown=_change_keys(preview.changes))
     else:
         reply = run(database.writing, dry_run=False)
     reply.notes.extend(notes)
@@ -144,11 +145,11 @@ def import_orders(
     reason: str = "",
     shown: set[bytes] | None = None,
 ) -> ImportCasesResponse:
-    """Works a part at a time, so that readers can go on signing. If it is cut short, the same file completes it.
+    """Adds and updates cases in batches, so that readers can go on signing. Repeating it completes a partial import.
 
-    With `shown`, it makes no change that a preview did not show.
+    With `shown`, it refuses any change that the preview did not show.
     """
-    tally = ImportCasesResponse()
+    reply = ImportCasesResponse()
     for accessions in in_parts(sorted(orders)):
         some = {accession: orders[accession] for accession in accessions}
         with transaction() as session:
@@ -162,19 +163,19 @@ def import_orders(
             updates = {}
             for case in session.scalars(known if dry_run else locked(known)).all():
                 values = _new_values(some[case.accession], case)
-                tally.changes.extend(changes := _described(case, values))
-                require(shown is None or _keys(changes) <= shown, _CHANGED_SINCE, Refusal.CONFLICT)
+                reply.changes.extend(changes := _changes_in_words(case, values))
+                require(shown is None or _change_keys(changes) <= shown, _CHANGED_SINCE, Refusal.CONFLICT)
                 if changes and keeps_signed and case.last_signer:
-                    tally.kept += 1
+                    reply.kept += 1
                 elif values:
                     updates[case] = values
             if updates and not dry_run:
                 _update(session, actor, updates, reason)
-        tally.added += len(new)
-        tally.updated += len(updates)
-    tally.unchanged = len(orders) - tally.added - tally.updated - tally.kept
-    tally.version = hashlib.sha256(b"".join(sorted(_keys(tally.changes)))).hexdigest()
-    return tally
+        reply.added += len(new)
+        reply.updated += len(updates)
+    reply.unchanged = len(orders) - reply.added - reply.updated - reply.kept
+    reply.version = hashlib.sha256(b"".join(sorted(_change_keys(reply.changes)))).hexdigest()
+    return reply
 
 
 def _add(session: Session, actor: str, orders: dict[str, Order]) -> set[str]:
@@ -194,23 +195,22 @@ def _add(session: Session, actor: str, orders: dict[str, Order]) -> set[str]:
             "ordered_at": now,
             "rank": ranks[bool(order.is_urgent)],
         }
-        | _fields(order, blank)
+        | _column_values(order, blank)
         for accession, order in orders.items()
     ]
-    added = session.execute(
-        insert_into(session, Case).on_conflict_do_nothing().returning(Case.id, Case.accession), rows
-    ).all()
-    details = {case_id: _fields(orders[accession], blank) for case_id, accession in added}
+    adding = insert_into(session, Case).on_conflict_do_nothing().returning(Case.id, Case.accession)
+    added = session.execute(adding, rows).all()
+    details = {case_id: _column_values(orders[accession], blank) for case_id, accession in added}
     audit.record_each(session, actor, "import_add", details)
     return {accession for _, accession in added}
 
 
 def _new_values(order: Order, case: Case) -> dict[str, Any]:
-    wanted = _fields(order, case) | {"is_imported": True, "is_expected": True}
+    wanted = _column_values(order, case) | {"is_imported": True, "is_expected": True}
     return {name: value for name, value in wanted.items() if getattr(case, name) != value}
 
 
-def _described(case: Case, values: dict[str, Any]) -> list[CaseChange]:
+def _changes_in_words(case: Case, values: dict[str, Any]) -> list[CaseChange]:
     def in_words(column: str, value: object) -> str:
         return str(value) if column == "hpv_genotypes" else "yes" if value else "no"
 
@@ -227,7 +227,7 @@ def _described(case: Case, values: dict[str, Any]) -> list[CaseChange]:
     ]
 
 
-def _keys(changes: Iterable[CaseChange]) -> set[bytes]:
+def _change_keys(changes: Iterable[CaseChange]) -> set[bytes]:
     return {each.SerializeToString(deterministic=True) for each in changes}
 
 
@@ -245,7 +245,7 @@ def _update(session: Session, actor: str, updates: dict[Case, dict[str, Any]], r
     audit.record_each(session, actor, "import_update", details)
 
 
-def _fields(order: Order, case: Case) -> dict[str, Any]:
+def _column_values(order: Order, case: Case) -> dict[str, Any]:
     return {
         "hpv_genotypes": ", ".join(order.genotypes)[:_MAX_GENOTYPES_LENGTH] or case.hpv_genotypes,
         "is_urgent": bool(case.is_urgent if order.is_urgent is None else order.is_urgent),
@@ -254,7 +254,7 @@ def _fields(order: Order, case: Case) -> dict[str, Any]:
 
 
 def _no_slide_reason(order: Order, case: Case) -> str | None:
-    """A reason that a person gave outlasts an import."""
+    """Returns why the case will have no slide. An import never overwrites a reason that a person gave."""
     if order.is_self_collected is None or case.no_slide_reason not in (None, SELF_COLLECTED):
         return case.no_slide_reason
     return SELF_COLLECTED if order.is_self_collected else None
@@ -262,7 +262,7 @@ def _no_slide_reason(order: Order, case: Case) -> str | None:
 
 def read_accession(text: str) -> str:
     if is_missing(text) or not (accession := normal_accession(fold(require_not_date(text)))):
-        raise ValueError(f"is no accession: each row needs one, of up to {MAX_ACCESSION_LENGTH} characters.")
+        raise ValueError(f"gives no accession. Each row needs one of up to {MAX_ACCESSION_LENGTH} characters.")
     return accession
 
 
@@ -274,7 +274,7 @@ def _genotypes(text: str) -> str:
 
 
 def _is_self_collected(text: str, *, takes_yes: bool) -> bool | None:
-    """Any other words mean that a slide is expected, which signs nothing by mistake."""
+    """Returns whether the text says self-collected. Unknown words mean that a slide is expected, which is safe."""
     is_yes = takes_yes and YES_OR_NO.get(fold(text), False)
     return None if is_missing(text) else is_yes or bool(_SELF.fullmatch(re.sub(r"[\W_]", "", fold(text))))
 

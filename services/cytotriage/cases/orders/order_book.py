@@ -1,4 +1,4 @@
-"""Keeps each case's orders. A case has one patient, and only a person can give it another once it has evidence."""
+"""Applies the laboratory system's orders to cases. Once a case has results, only a person can change its patient."""
 
 import json
 import time
@@ -41,6 +41,7 @@ _REUSED = (
     "Give a new sample a new accession, or a late order its collection time."
 )
 _OPEN, _CANCELLED, _DISPUTED, _DROPPED = OrderState
+_UNKNOWN, _DUPLICATE = Hl7ErrorCode.UNKNOWN_KEY_IDENTIFIER, Hl7ErrorCode.DUPLICATE_KEY_IDENTIFIER
 
 
 def orders_of(session: Session, case_id: int) -> Sequence[LabOrder]:
@@ -54,37 +55,34 @@ def echo_of(order: LabOrder) -> EchoedFields:
 
 
 def take_request(session: Session, request: OrderRequest) -> bool:
-    """False if it names another patient than its case has. It is then kept for a person to judge."""
+    """Applies an order or a cancellation. Returns False if it names another patient, so that a person must choose."""
     if request.is_cancellation:
-        _take_cancellation(session, request)
+        _apply_cancellation(session, request)
         return True
     case = find_case(session, case_id_for(session, request.accession), for_changing=True)
     known = orders_of(session, case.id)
     same = [each for each in known if is_same_patient(echo_of(each), request.echo)]
     is_reused = _is_later_sample(session, case, request, is_known_patient=bool(same))
-    require(not is_reused, Hl7ErrorCode.DUPLICATE_KEY_IDENTIFIER, _REUSED)
-    strangers = [each for each in known if each not in same and each.state != _DISPUTED]
+    require(not is_reused, _DUPLICATE, _REUSED)
+    of_others = [each for each in known if each not in same and each.state != _DISPUTED]
     replaced = [each for each in same if each.test == request.test]
-    if any(each.state == _OPEN for each in strangers) or (
-        strangers and _has_evidence(case, Evidence.of(session, case))
-    ):
+    is_open_for_other = any(each.state == _OPEN for each in of_others)
+    if is_open_for_other or (of_others and _has_results(case, Evidence.of(session, case))):
         _store(session, case, request, _DISPUTED, [each for each in replaced if each.state == _DISPUTED])
         return False
-    for order in *replaced, *strangers:
+    for order in *replaced, *of_others:
         _require_newer(request, order)
-        is_void = request.is_change and order.state == _CANCELLED and _is_meant(order, request)
-        require(
-            not is_void, Hl7ErrorCode.UNKNOWN_KEY_IDENTIFIER, "The order is cancelled. Only a new order opens it again."
-        )
-        if order.state == _OPEN and not (request.is_change or _is_meant(order, request)):
+        is_void = request.is_change and order.state == _CANCELLED and _refers_to(order, request)
+        require(not is_void, _UNKNOWN, "The order is cancelled. Only a new order opens it again.")
+        if order.state == _OPEN and not (request.is_change or _refers_to(order, request)):
             require_one_specimen([_request_of(order), request])
     if request.is_change and not any(each.placer_number == request.placer_number for each in known):
         _cancel_under_former_accession(session, request)
     if request.specimen is None and replaced:
         request = replace(request, specimen=_request_of(replaced[-1]).specimen)
     with _following_specimen(session, ACTOR, case):
-        _store(session, case, request, _OPEN, [*replaced, *strangers])
-        _list(session, ACTOR, case, request)
+        _store(session, case, request, _OPEN, [*replaced, *of_others])
+        _import_details(session, ACTOR, case, request)
     return True
 
 
@@ -109,13 +107,13 @@ def update_patient(session: Session, change: PatientUpdate) -> bool:
     has_number = or_(*(stored.contains(json.dumps(each), autoescape=True) for each in patient_numbers(change.fields)))
     candidates = select(LabOrder).where(LabOrder.state == _OPEN, has_number)
     found = {each.case_id for each in session.scalars(candidates) if has_same_identifiers(echo_of(each), change.fields)}
-    are_taken = [
+    are_applied = [
         _update_order(session, case, order, change)
         for case in lock_cases(session, Case.id.in_(found))
         for order in orders_of(session, case.id)
         if order.state == _OPEN and has_same_identifiers(echo_of(order), change.fields)
     ]
-    return all(are_taken)
+    return all(are_applied)
 
 
 def _update_order(session: Session, case: Case, order: LabOrder, change: PatientUpdate) -> bool:
@@ -144,13 +142,13 @@ def _following_specimen(session: Session, actor: str, case: Case) -> Iterator[No
 
 
 def asks_for_cancelled(session: Session, request: OrderRequest) -> bool:
-    """Whether it asks for an order that stands cancelled."""
+    """Returns whether the request asks for a test whose order is cancelled."""
     of_case = select(LabOrder.id).filter_by(test=request.test, state=_CANCELLED).join(Case)
     return not request.is_cancellation and bool(session.scalar(of_case.where(Case.accession == request.accession)))
 
 
 def choose_patient(session: Session, actor: str, order_id: int, reason: str) -> None:
-    """Keeps the orders of this one's patient, and drops its case's others."""
+    """Keeps the orders of this order's patient, and drops the case's other orders."""
     audit.require_reason(reason)
     case_id = session.scalar(select(LabOrder.case_id).filter_by(id=order_id))
     case = find_case(session, case_id or 0, for_changing=True)
@@ -161,7 +159,7 @@ def choose_patient(session: Session, actor: str, order_id: int, reason: str) -> 
     same = [each for each in known if each is chosen or is_same_patient(echo_of(each), echo_of(chosen))]
     kept = {each.test: each for each in same} | {chosen.test: chosen}
     former = [each for each in known if each not in same and each.state != _DISPUTED]
-    if former:  # what their orders said is not of this patient
+    if former:  # the case's details came from another patient's orders
         flag_misdelivered(session, case.id)
         case.hpv_genotypes = ""
         if case.no_slide_reason == SELF_COLLECTED and any(each.request["is_self_collected"] for each in former):
@@ -173,27 +171,26 @@ def choose_patient(session: Session, actor: str, order_id: int, reason: str) -> 
                 order.state = _DROPPED
             elif order.state == _DISPUTED:
                 order.state = _OPEN
-                _list(session, actor, case, _request_of(order))
+                _import_details(session, actor, case, _request_of(order))
     audit.record(session, actor, "choose_patient", case.id, order=order_id, reason=reason.strip())
-    _settle(session, case)
+    _after_order_change(session, case)
 
 
 def remove_cases(session: Session, actor: str, case_ids: Collection[int], reason: str) -> None:
-    """Undoes their import. Their rows stay for the audit trail, and are never listed."""
+    """Undoes the import of cases. Their rows stay for the audit trail, and are never listed."""
     audit.require_reason(reason)
     if len(case_ids) > _MAX_REMOVED:
         raise RefusedError(Refusal.BAD_INPUT, f"One call takes up to {_MAX_REMOVED:,} cases.")
     cases = lock_cases(session, Case.id.in_(case_ids))
     if len(cases) < len(case_ids):
         raise RefusedError(Refusal.NOT_FOUND, "There is no such case.")
-    standing = LabOrder.case_id.in_(case_ids), LabOrder.state.not_in([_CANCELLED, _DROPPED])
-    evidence, ordered_ids = (
-        Evidence.of_each(session, cases),
-        {*session.scalars(select(LabOrder.case_id).where(*standing))},
-    )
+    active = LabOrder.case_id.in_(case_ids), LabOrder.state.not_in([_CANCELLED, _DROPPED])
+    ordered_ids = {*session.scalars(select(LabOrder.case_id).where(*active))}
+    evidence = Evidence.of_each(session, cases)
     for case in cases:
-        if _has_evidence(case, evidence[case.id]):
-            raise RefusedError(Refusal.NOT_READY, f"{case.accession} has a scan, a result or a signature, and stays.")
+        if _has_results(case, evidence[case.id]):
+            cause = "has a scan, a result or a signature, so it cannot be removed."
+            raise RefusedError(Refusal.NOT_READY, f"{case.accession} {cause}")
         if case.id in ordered_ids:
             raise RefusedError(Refusal.NOT_READY, f"{case.accession} has an order. Cancel it in the laboratory system.")
         case.is_imported, case.ordered_at = False, None
@@ -206,34 +203,32 @@ def remove_cases(session: Session, actor: str, case_ids: Collection[int], reason
 
 
 def _forget_details(case: Case) -> None:
-    """Its accession's next order may be another patient's."""
+    """Clears what an order said of the case, since the accession's next order may be another patient's."""
     case.no_slide_reason, case.hpv_genotypes, case.is_urgent = None, "", False
 
 
-def _take_cancellation(session: Session, request: OrderRequest) -> None:
+def _apply_cancellation(session: Session, request: OrderRequest) -> None:
     if request.accession:
         case_ids = [case_id_for(session, request.accession)]
     else:
-        case_ids = sorted({each.case_id for each in _numbered(session, request)})
-        require(case_ids, Hl7ErrorCode.UNKNOWN_KEY_IDENTIFIER, "No order has this placer number.")
+        case_ids = sorted({each.case_id for each in _with_placer_number(session, request)})
+        require(case_ids, _UNKNOWN, "No order has this placer number.")
     for case_id in case_ids:
         case = find_case(session, case_id, for_changing=True)
         known = orders_of(session, case_id)
-        meant = [each for each in known if _is_meant(each, request)]
-        of_patient = [each for each in meant if "PID-3" not in request.echo or _has_patient_of(each, request)]
-        require(of_patient or not meant, Hl7ErrorCode.UNKNOWN_KEY_IDENTIFIER, "The order is for another patient.")
+        matching = [each for each in known if _refers_to(each, request)]
+        of_patient = [each for each in matching if "PID-3" not in request.echo or _has_patient_of(each, request)]
+        require(of_patient or not matching, _UNKNOWN, "The order is for another patient.")
         for order in of_patient:
             _require_newer(request, order)
             _cancel(session, case, order, request)
-        if not known:  # it may have overtaken its order
-            require(
-                request.test and "PID-3" in request.echo, Hl7ErrorCode.UNKNOWN_KEY_IDENTIFIER, "There is no such order."
-            )
+        if not known:  # the cancellation may have arrived before its order
+            require(request.test and "PID-3" in request.echo, _UNKNOWN, "There is no such order.")
             _store(session, case, request, _CANCELLED, [])
 
 
-def _is_meant(order: LabOrder, request: OrderRequest) -> bool:
-    """Either may leave out the placer's number, or the namespace that follows it."""
+def _refers_to(order: LabOrder, request: OrderRequest) -> bool:
+    """Returns whether the request is about this order. Either may omit the placer number or its namespace."""
     pairs = zip(request.placer_number.split("^"), order.placer_number.split("^"), strict=False)
     return request.test in (None, order.test) and all(mine == theirs or not (mine and theirs) for mine, theirs in pairs)
 
@@ -242,15 +237,17 @@ def _has_patient_of(order: LabOrder, request: OrderRequest) -> bool:
     return is_same_patient(echo_of(order), request.echo)
 
 
-def _numbered(session: Session, request: OrderRequest) -> Sequence[LabOrder]:
+def _with_placer_number(session: Session, request: OrderRequest) -> Sequence[LabOrder]:
     query = select(LabOrder).where(LabOrder.placer_number == request.placer_number, LabOrder.state != _DROPPED)
     return session.scalars(query).all() if request.placer_number else []
 
 
 def _cancel_under_former_accession(session: Session, request: OrderRequest) -> None:
-    """Or that accession's result would still go out under this order's number."""
-    former = [each for each in _numbered(session, request) if each.state == _OPEN and _is_meant(each, request)]
-    require(len(former) < 2, Hl7ErrorCode.DUPLICATE_KEY_IDENTIFIER, "The placer number has several other accessions.")
+    """Cancels an order that has moved to a new accession, so that the old accession's result is not sent for it."""
+    former = [
+        each for each in _with_placer_number(session, request) if each.state == _OPEN and _refers_to(each, request)
+    ]
+    require(len(former) < 2, _DUPLICATE, "The placer number has several other accessions.")
     for order in former:
         _require_newer(request, order)
         _cancel(session, find_case(session, order.case_id, for_changing=True), order, request)
@@ -260,7 +257,7 @@ def _cancel_under_former_accession(session: Session, request: OrderRequest) -> N
 def _cancel(session: Session, case: Case, order: LabOrder, request: OrderRequest) -> None:
     order.state, order.sent_at = _DROPPED if order.state == _DISPUTED else _CANCELLED, request.sent_at
     audit.record(session, ACTOR, "order_cancelled", case.id, order=order.id)
-    _settle(session, case)
+    _after_order_change(session, case)
 
 
 def _store(
@@ -274,16 +271,16 @@ def _store(
     session.add(order)
     session.flush()
     audit.record(session, ACTOR, f"order_{state}", case.id, order=order.id)
-    _settle(session, case)
+    _after_order_change(session, case)
 
 
-def _list(session: Session, actor: str, case: Case, request: OrderRequest) -> None:
+def _import_details(session: Session, actor: str, case: Case, request: OrderRequest) -> None:
     wanted = importing.Order(request.genotypes, request.is_urgent, request.is_self_collected)
     importing.import_orders(lambda: nullcontext(session), actor, {case.accession: wanted}, dry_run=False)
 
 
-def _settle(session: Session, case: Case) -> None:
-    """Takes a case that nobody wants off the worklist, and has what was held for its orders looked at again."""
+def _after_order_change(session: Session, case: Case) -> None:
+    """Takes a case with no order left off the worklist, and has its held announcements checked again."""
     if all(each.state == _CANCELLED for each in orders_of(session, case.id)):
         case.is_imported = case.is_expected = False
         if case.status in (Status.AWAITING_SCAN, Status.AWAITING_PLATE):
@@ -293,13 +290,13 @@ def _settle(session: Session, case: Case) -> None:
     session.execute(held.values(due_at=0))
 
 
-def _has_evidence(case: Case, evidence: Evidence) -> bool:
+def _has_results(case: Case, evidence: Evidence) -> bool:
     return bool(case.last_signer or evidence.scans or evidence.attachments or evidence.is_disputed)
 
 
 def _require_newer(request: OrderRequest, order: LabOrder) -> None:
     problem = "MSH-7 is earlier than that of the last message on this order."
-    require(request.sent_at >= order.sent_at, Hl7ErrorCode.DUPLICATE_KEY_IDENTIFIER, problem)
+    require(request.sent_at >= order.sent_at, _DUPLICATE, problem)
 
 
 def _request_of(order: LabOrder) -> OrderRequest:

@@ -18,12 +18,12 @@ from cytotriage.cases.plates.storing import (
     find_plate,
     follow_corrections,
     lock_readings,
-    suits,
+    may_attach,
 )
 from cytotriage.cases.scans.lifecycle import case_id_for, imports_cases
 from cytotriage.cases.status import lock_cases, refresh_cases
 from cytotriage.cases.summaries import timestamp
-from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError, require
 from cytotriage.common.phrases import quoted
 from cytotriage.v1 import methylation_pb2 as pb
 
@@ -41,11 +41,9 @@ class MatchState(StrEnum):
     ELSEWHERE = "elsewhere"
 
 
-_BARRED = {
+_WHY_NOT_ATTACHABLE = {
     MatchState.NO_CASE: "has no case.",
-    MatchState.NOT_DEMO: (
-        f"is no demo case. A simulated model's results attach only to accessions that begin {DEMO_PREFIX}"
-    ),
+    MatchState.NOT_DEMO: f"names no demo case. Simulated results attach only to accessions that begin {DEMO_PREFIX}",
     MatchState.NO_ACCESSION: "is not named by an accession.",
     MatchState.ELSEWHERE: "comes from wells whose result stands on another case. Withdraw that first.",
 }
@@ -68,7 +66,7 @@ def matches(session: Session, summary: pb.PlateSummary, plate: pb.ScoredPlate) -
         taken = (of_well[well] for well in sample.wells if well in of_well)
         if not accession:
             state = MatchState.NO_ACCESSION
-        elif not suits(summary.model, accession):
+        elif not may_attach(summary.model, accession):
             state = MatchState.NOT_DEMO
         elif result := next((each for each in taken if not case or each.case_id != case.id), None):
             state, case = MatchState.ELSEWHERE, session.get_one(Case, result.case_id)
@@ -86,7 +84,7 @@ def matches(session: Session, summary: pb.PlateSummary, plate: pb.ScoredPlate) -
 
 
 def attach(session: Session, actor: str, request: pb.AttachPlateRequest) -> int:
-    """Gives how many were not attached already."""
+    """Attaches the chosen samples' results to their cases. Returns how many were not attached already."""
     summary, plate = find_plate(session, request.plate_id)
     without_slide, chosen = {*request.self_collected}, {*request.samples, *request.self_collected}
     if unknown := chosen - {sample.score.sample for sample in plate.samples}:
@@ -139,13 +137,12 @@ def add_result(
 
 
 def withdraw(session: Session, actor: str, result_ids: Sequence[int], reason: str) -> int:
-    """Gives how many were not withdrawn already."""
+    """Withdraws results from their cases. Returns how many were not withdrawn already."""
     audit.require_reason(reason)
-    if len(ids := {*result_ids}) > MAX_RESULTS_A_CALL:
-        raise RefusedError(Refusal.BAD_INPUT, f"One call takes up to {MAX_RESULTS_A_CALL:,} results.")
+    ids = {*result_ids}
+    require(len(ids) <= MAX_RESULTS_A_CALL, f"One call takes up to {MAX_RESULTS_A_CALL:,} results.")
     case_ids = session.scalars(select(Attachment.case_id).where(Attachment.id.in_(ids))).all()
-    if len(case_ids) < len(ids):
-        raise RefusedError(Refusal.NOT_FOUND, "There is no such result.")
+    require(len(case_ids) == len(ids), "There is no such result.", Refusal.NOT_FOUND)
     of_plates = sorted({*session.scalars(select(Attachment.readings).where(Attachment.id.in_(ids)))})
     for readings in of_plates:
         lock_readings(session, readings)
@@ -168,22 +165,22 @@ def _state_on_case(
         outcome = stored.model.digest, stored.score.call, round(stored.score.score, 3)
         return outcome == (model.digest, sample.score.call, round(sample.score.score, 3))
 
-    standing = [each for each in earlier if not each.withdrawal]
+    current = [each for each in earlier if not each.withdrawal]
     of_plate = [each for each in earlier if each.readings == plate.readings_sha256]
     if same := next((each for each in of_plate if not each.withdrawal and is_the_same(each)), None):
         return MatchState.ATTACHED, same
-    if any(each.model_name == model.name for each in standing):
+    if any(each.model_name == model.name for each in current):
         return MatchState.REPEAT, None
     return MatchState.WITHDRAWN if any(each.withdrawal for each in of_plate) else MatchState.NEW, None
 
 
 def _require_attachable(match: pb.Match, reason: str, *, is_self_collected: bool) -> str:
-    """Gives the reason, if the sample needs one."""
+    """Refuses a sample that cannot be attached. Returns the reason to store, if the sample needs one."""
     sample, state = f"Sample {quoted(match.sample)}", MatchState(match.state)
     if is_self_collected and state == MatchState.NO_CASE:
         return ""
-    if state in _BARRED:
-        raise RefusedError(Refusal.NOT_READY, f"Nothing was attached. {sample} {_BARRED[state]}")
+    if state in _WHY_NOT_ATTACHABLE:
+        raise RefusedError(Refusal.NOT_READY, f"Nothing was attached. {sample} {_WHY_NOT_ATTACHABLE[state]}")
     if is_self_collected:
         raise RefusedError(Refusal.CONFLICT, f"Nothing was attached. {sample} has a case, which may expect a slide.")
     if state == MatchState.NEW:

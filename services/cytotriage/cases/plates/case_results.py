@@ -1,4 +1,4 @@
-"""What a case's methylation results add up to, and what they allow when it has no slide."""
+"""Combines a case's methylation results into one call, and says which calls they allow on a case without a slide."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,11 +15,11 @@ SELF_COLLECTED = "Self-collected"
 _NO_CALL = "no_call"
 
 
-def combined_call(standing: Sequence[Attachment]) -> str | None:
-    """No repeat hides a positive. It is negative only if each model's latest result is."""
-    if any(each.call == Call.POSITIVE for each in standing):
+def combined_call(results: Sequence[Attachment]) -> str | None:
+    """Returns positive if any result is, and negative only if each model's latest result is negative."""
+    if any(each.call == Call.POSITIVE for each in results):
         return Call.POSITIVE
-    latest = {each.model_name: each.call for each in standing}
+    latest = {each.model_name: each.call for each in results}
     return None if not latest else Call.NEGATIVE if {*latest.values()} == {Call.NEGATIVE} else _NO_CALL
 
 
@@ -32,10 +32,10 @@ def result_of(attachment: Attachment) -> MethylationResult:
 
 
 def unattached_positives(
-    session: Session, case: Case, standing: Sequence[Attachment], unseen_by: Signature | None = None
+    session: Session, case: Case, results: Sequence[Attachment], unseen_by: Signature | None = None
 ) -> Sequence[int]:
-    """The plates that called its accession positive and gave it no result, unless it has a positive as it is."""
-    if combined_call(standing) == Call.POSITIVE:
+    """Returns the plates with a positive for the case that is not attached, unless the case has a positive already."""
+    if combined_call(results) == Call.POSITIVE:
         return []
     attached = select(Attachment.plate_id).filter_by(case_id=case.id)
     plates = select(PlatePositive.plate_id).filter_by(accession=case.accession)
@@ -45,21 +45,21 @@ def unattached_positives(
     return session.scalars(plates.where(PlatePositive.plate_id.not_in(attached)).order_by(PlatePositive.plate_id)).all()
 
 
-def obstacles_to(call: str, standing: Sequence[Attachment]) -> Iterator[str]:
-    calls = {each.call for each in standing}
+def obstacles_to(call: str, results: Sequence[Attachment]) -> Iterator[str]:
+    calls = {each.call for each in results}
     if call in (Call.POSITIVE, Call.NEGATIVE) and call not in calls:
         yield f"No methylation result of this case is {call}."
     elif call == Call.NEGATIVE and Call.POSITIVE in calls:
         yield "A methylation result of this case is positive. If it is wrong, withdraw it."
 
 
-def doubts_of(call: str, standing: Sequence[Attachment]) -> Iterator[str]:
-    """What the signer's comment must explain."""
-    combined = combined_call(standing)
+def doubts_of(call: str, results: Sequence[Attachment]) -> Iterator[str]:
+    """Yields the questions that the signer's comment must answer."""
+    combined = combined_call(results)
     if call == Call.NEGATIVE:
         if combined == _NO_CALL:
             yield "Say why the result that has no call does not matter."
-        if any(each.call and result_of(each).score.flags for each in standing):
+        if any(each.call and result_of(each).score.flags for each in results):
             yield "Say why the result holds despite its flags."
     elif call != Call.POSITIVE and combined == Call.POSITIVE:
         yield "Say why the positive result is not reported as positive."

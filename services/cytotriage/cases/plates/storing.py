@@ -1,4 +1,4 @@
-"""Keeps scored plates."""
+"""Stores scored plates, and tracks their positives that are not attached to a case."""
 
 import hashlib
 import time
@@ -25,15 +25,15 @@ DEMO_PREFIX = "DEMO-"
 
 
 def store(session: Session, actor: str, summary: PlateSummary, plate: ScoredPlate) -> tuple[int, bool]:
-    """Gives its id, and whether it is new. Another name for the file does not make it so."""
-    essence = ScoredPlate(readings_sha256=plate.readings_sha256, samples=plate.samples)
-    digest = hashlib.sha256(summary.model.digest.encode() + essence.SerializeToString(deterministic=True)).hexdigest()
+    """Stores a plate, and returns its id and whether it is new. The file's name plays no part in that."""
+    content = ScoredPlate(readings_sha256=plate.readings_sha256, samples=plate.samples)
+    digest = hashlib.sha256(summary.model.digest.encode() + content.SerializeToString(deterministic=True)).hexdigest()
     lock_readings(session, plate.readings_sha256)
     if plate_id := session.scalar(select(StoredPlate.id).filter_by(digest=digest)):
         return plate_id, False
     positives = {accession_of(each.score.sample) for each in plate.samples if each.score.call == Call.POSITIVE}
-    positives = {each for each in positives if suits(summary.model, each)}
-    # Before the time is taken, so that a signature either knows of the plate or is older than it.
+    positives = {each for each in positives if may_attach(summary.model, each)}
+    # Locked before the clock is read, so that a signature either sees the plate or is older than it.
     case_ids = [case.id for case in lock_cases(session, Case.accession.in_(positives))]
     summary.MergeFrom(PlateSummary(uploaded_by=actor, uploaded_at=timestamp(time.time()), samples=len(plate.samples)))
     row = StoredPlate(digest=digest, readings=plate.readings_sha256, summary=summary.SerializeToString())
@@ -59,8 +59,8 @@ def follow_corrections(session: Session, actor: str, readings: str) -> set[str]:
     """
     rows = session.scalars(select(PlatePositive).join(StoredPlate).where(StoredPlate.readings == readings)).all()
     attached = select(Attachment.wells, Attachment.plate_id, Case.accession).filter_by(readings=readings)
-    standing = session.execute(attached.filter_by(withdrawal=None).join(Case))
-    owners = {well: each for each in standing for well in each.wells.split()}
+    not_withdrawn = session.execute(attached.filter_by(withdrawal=None).join(Case))
+    owners = {well: each for each in not_withdrawn for well in each.wells.split()}
     wells_of = {
         (plate_id, accession_of(sample.score.sample)): sample.wells
         for plate_id in {row.plate_id for row in rows}
@@ -113,20 +113,20 @@ def page(session: Session, size: int, before_id: int | None) -> list[PlateSummar
 
 
 def accession_of(sample: str) -> str:
-    """Empty if its name cannot be one. It may look like a date, since a barcode or an order may have made its case."""
+    """Returns the accession that a sample's name gives, or "". One that looks like a date may still have a case."""
     try:
         return "" if is_missing(sample) else normal_accession(fold(require_intact(sample)))
     except ValueError:
         return ""
 
 
-def suits(model: MethylationModel, accession: str) -> bool:
+def may_attach(model: MethylationModel, accession: str) -> bool:
     return not model.simulated or accession.startswith(DEMO_PREFIX)
 
 
 def _summaries(session: Session, rows: Sequence[StoredPlate]) -> list[PlateSummary]:
-    standing = Attachment.plate_id.in_([row.id for row in rows]), Attachment.withdrawal.is_(None)
-    counts = select(Attachment.plate_id, func.count()).where(*standing).group_by(Attachment.plate_id)
+    not_withdrawn = Attachment.plate_id.in_([row.id for row in rows]), Attachment.withdrawal.is_(None)
+    counts = select(Attachment.plate_id, func.count()).where(*not_withdrawn).group_by(Attachment.plate_id)
     attached = dict(session.execute(counts).all())
     summaries = [PlateSummary.FromString(row.summary) for row in rows]
     for summary, row in zip(summaries, rows, strict=True):

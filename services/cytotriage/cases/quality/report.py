@@ -1,14 +1,13 @@
-"""A database's quality report, for the command and the API alike."""
+"""Builds the quality report. It reads a few narrow columns through indexes, and never a stored result."""
 
 import time
-from collections import defaultdict
 from dataclasses import asdict
 
 from sqlalchemy import ColumnElement, SQLColumnExpression, case, func, select, text
 from sqlalchemy.orm import Session, aliased
 
 from cytotriage.cases.db.case_tables import UNFINISHED, Analysis, Case, Scan, ScanState, Status
-from cytotriage.cases.db.database import DAY_S, Database
+from cytotriage.cases.db.database import DAY_S, Database, grouped
 from cytotriage.cases.db.review_tables import Signature
 from cytotriage.cases.db.run_tables import Run
 from cytotriage.cases.review.blockers import Step
@@ -19,6 +18,11 @@ from cytotriage.study.programme.readings import History, SignedCall
 from cytotriage.study.programme.report import QualityRecords, QualityReport, ScanRecords, build_quality_report
 from cytotriage.study.programme.turnaround import OpenCases, Span
 from cytotriage.v1 import quality_pb2
+
+_OPEN = (Status.NOT_ORDERED, Status.ANALYSING, Status.TO_READ, Status.TO_REREAD, Status.TO_COUNTERSIGN)
+_IS_COUNTED = (Scan.state != ScanState.DUPLICATE) & ~Scan.is_dismissed
+# The earlier of the two times, since a scanner's clock may run ahead.
+_BEGAN_AT = case((Scan.scanned_at < Scan.received_at, Scan.scanned_at), else_=Scan.received_at)
 
 
 def quality_report(database: Database, period: Period, max_discordant: int | None = None) -> QualityReport:
@@ -32,12 +36,6 @@ def quality_message(report: QualityReport) -> quality_pb2.QualityReport:
     return quality_pb2.QualityReport(**asdict(report), methods=METHODS)
 
 
-_OPEN = (Status.NOT_ORDERED, Status.ANALYSING, Status.TO_READ, Status.TO_REREAD, Status.TO_COUNTERSIGN)
-_COUNTS = (Scan.state != ScanState.DUPLICATE) & ~Scan.is_dismissed
-# A scanner's clock may run ahead.
-_BEGAN_AT = case((Scan.scanned_at < Scan.received_at, Scan.scanned_at), else_=Scan.received_at)
-
-
 def read_records(session: Session, period: Period, now: float) -> QualityRecords:
     if session.get_bind().dialect.name == "postgresql":
         session.execute(text("SET LOCAL jit = off"))  # compiling these queries takes longer than running them
@@ -46,7 +44,7 @@ def read_records(session: Session, period: Period, now: float) -> QualityRecords
         _scans(session, period),
         _scans(session, period.lead_in).results if period.lead_in else [],
         _misdated_scans(session, period),
-        _to_report(session, period),
+        _turnaround_spans(session, period),
         _open_cases(session, now),
     )
 
@@ -56,7 +54,7 @@ def _within(column: SQLColumnExpression[float], period: Period) -> ColumnElement
 
 
 def _is_second_reading() -> ColumnElement[bool]:
-    """An amendment is one too, unless it is the first reading of a new scan."""
+    """Selects second readings. An amendment is one too, unless it is the first reading of a new scan."""
     earlier = aliased(Signature)
     before = select(func.max(earlier.signed_at)).where(
         earlier.case_id == Signature.case_id,
@@ -80,9 +78,7 @@ def _histories(session: Session, period: Period) -> list[History]:
         .where(~Signature.is_methylation_only)  # these are no readings of a slide
         .order_by(Signature.case_id, Signature.case_version)
     )
-    by_case = defaultdict(list)
-    for each in map(SignedCall._make, session.connection().execute(query)):
-        by_case[each.case_id].append(each)
+    by_case = grouped(map(SignedCall._make, session.connection().execute(query)), "case_id")
     return list(by_case.values())
 
 
@@ -92,7 +88,7 @@ def _scans(session: Session, period: Period) -> ScanRecords:
         .add_columns(Analysis.call, Analysis.brown_density, Analysis.red_density, Run.reagent_lot)
         .outerjoin_from(Scan, Analysis)
         .outerjoin(Run, Run.id == Scan.run_id)
-        .where(_within(Scan.scanned_at, period), _COUNTS)
+        .where(_within(Scan.scanned_at, period), _IS_COUNTED)
         .order_by(Analysis.id)
     )
     results: dict[str, FirstResult] = {}
@@ -110,12 +106,12 @@ def _scans(session: Session, period: Period) -> ScanRecords:
 
 def _misdated_scans(session: Session, period: Period) -> int:
     is_far = func.abs(Scan.received_at - Scan.scanned_at) > 7 * DAY_S
-    misdated = _within(Scan.received_at, period), ~_within(Scan.scanned_at, period), is_far, _COUNTS
+    misdated = _within(Scan.received_at, period), ~_within(Scan.scanned_at, period), is_far, _IS_COUNTED
     return session.execute(select(func.count()).where(*misdated)).scalar_one()
 
 
-def _to_report(session: Session, period: Period) -> list[Span]:
-    """Of the cases whose first scan is in the period."""
+def _turnaround_spans(session: Session, period: Period) -> list[Span]:
+    """Returns when each case began and when its report was released, for cases first scanned in the period."""
     scanned = aliased(Scan)
     released = select(func.min(Signature.signed_at)).where(
         Signature.case_id == Scan.case_id, Signature.outcome == Status.SIGNED, ~Signature.is_methylation_only

@@ -1,6 +1,6 @@
-"""The daily tally. Its time follows the day's cases and the open ones, and not the years of signed ones."""
+"""Counts a day's cases at each step, and lists the missing ones. Its cost does not grow with old signed cases."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, time, timedelta
 from typing import Any
@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Select, case, exists, func, literal, null,
 from sqlalchemy.orm import Session, aliased
 
 from cytotriage.cases.db.case_tables import Analysis, Case, Scan, ScanState, Status
-from cytotriage.cases.db.database import DAY_S
+from cytotriage.cases.db.database import DAY_S, grouped
 from cytotriage.cases.db.order_tables import LabOrder, OrderState
 from cytotriage.cases.db.plate_tables import Attachment
 from cytotriage.cases.db.review_tables import Announcement, Delivery, Signature
@@ -67,7 +67,7 @@ class _Queries:
         return select(Attachment.case_id).where(self.today(Attachment.attached_at), Attachment.withdrawal.is_(None))
 
     def done(self) -> dict[str, Select[Any]]:
-        """The ids of the cases, some more than once."""
+        """Returns for each step a query of the cases that passed it that day. A case id may repeat."""
         other = aliased(Announcement)
         is_not_last = exists().where(
             other.case_id == Announcement.case_id,
@@ -85,7 +85,10 @@ class _Queries:
         }
 
     def missing(self) -> dict[str, list[Select[Any]]]:
-        """Adding nothing to a column keeps SQLite from its index, where another is far narrower."""
+        """Returns for each step the queries of the cases that have not passed it.
+
+        `+ 0` and `concat("")` keep SQLite from using a column's index where another index is far narrower.
+        """
         of_case = Scan.case_id == Case.id
         has_no_result = exists().where(of_case) & ~exists().where(of_case, Scan.state.concat("") == ScanState.ANALYSED)
         is_recently_signed = (Case.status == Status.SIGNED) & (Case.rank < 3 * ERA_S - self._starts_at + _RESCAN_DUE_S)
@@ -122,9 +125,9 @@ class _Queries:
         return select(Case.id.label("case_id"), *columns).where(condition, has_come)
 
     def _undelivered(self) -> Select[Any]:
-        """A case once, whatever its channels. What was discarded or never sent shows only on the day of its release.
+        """Selects each case with an undelivered report, once for all its channels.
 
-        A report is not missing once an amendment has taken its place.
+        A report that was discarded or never sent shows only on the day of its release. An amended one does not show.
         """
         later, amendment = aliased(Announcement), aliased(Signature)
         has_later = exists().where(
@@ -158,9 +161,8 @@ def _labelled(name: Any, reason: Any, since: Any) -> tuple[Any, Any, Any]:
 
 def _workloads(session: Session, is_of_the_day: ColumnElement[bool]) -> Iterator[pb.Workload]:
     columns = Signature.signer, Signature.case_id, Signature.step, Signature.evidence, Signature.signed_at
-    by_signer = defaultdict(list)
-    for row in session.execute(select(*columns).where(is_of_the_day).order_by(Signature.signed_at)):
-        by_signer[row.signer].append(row)
+    signed = select(*columns).where(is_of_the_day).order_by(Signature.signed_at)
+    by_signer = grouped(session.execute(signed), "signer")
     for signer, rows in sorted(by_signer.items()):
         steps = Counter(row.step for row in rows)
         yield pb.Workload(

@@ -1,4 +1,4 @@
-"""What one reader could sign on one case, and what stands in the way."""
+"""Works out which calls a reader can sign on a case, what blocks each call, and what its report would say."""
 
 import hashlib
 import math
@@ -29,6 +29,7 @@ from cytotriage.v1.cells_pb2 import Finding
 
 # With any of these, part of the slide is not in the scan, so no reader of the scan has seen it either.
 _PARTLY_READ = {Reason.NOT_DUAL_STAIN, Reason.DAMAGED, Reason.PLANES_UNREAD, Reason.SUPERSEDED, Reason.DEPOSIT_CLIPPED}
+_NUCLEUS_DIAMETER_UM = 8.0
 _NOT_WHOLE = "No scan shows the whole of a dual-stained slide."
 _HELD_SCAN = "A held scan may belong to this case. Assign it first."
 _NOT_YET = {
@@ -49,13 +50,15 @@ class Step(StrEnum):
 
 @dataclass(frozen=True)
 class SigningState:
+    """One case, as one reader sees it before signing."""
+
     case: Case
     person: Person
     evidence: Evidence
     signatures: Sequence[Signature]
     findings: Sequence[Finding]
     positive_plates: Sequence[int]
-    """Those whose result for the case is not attached."""
+    """The plates that have a positive for this accession which is not attached to the case."""
     expects_control: bool
     """The laboratory records its staining runs."""
 
@@ -70,7 +73,7 @@ class SigningState:
 
     @property
     def step(self) -> Step:
-        """Whoever signed last cannot be the second pair of eyes, but may replace what they signed."""
+        """Returns which step this reader would sign. The last signer cannot be the second reader, but may sign anew."""
         if self.case.last_signer != self.person.name:
             if self.case.status == Status.TO_REREAD:
                 return Step.REREAD
@@ -80,7 +83,7 @@ class SigningState:
 
     @property
     def unreleased(self) -> list[Signature]:
-        """The signatures since it last stood signed, whether or not new evidence has outdated them."""
+        """Returns the signatures since the case was last `signed`, even those that new results have outdated."""
         last_id = max((each.id for each in self.signatures if each.outcome == Status.SIGNED), default=0)
         return [each for each in self.signatures if each.id > last_id]
 
@@ -90,10 +93,12 @@ class SigningState:
 
     @cached_property
     def confirmed(self) -> list[Finding]:
-        """By this reader, or else by the latest signer who judged the cell. A negative signature hands on no cells."""
-        signers = [
-            each.signer for each in takewhile(lambda each: each.call != Call.NEGATIVE, reversed(self.signatures))
-        ]
+        """Returns the cells confirmed by this reader, or else by the latest signer who judged them.
+
+        Signers from before the last negative signature do not count.
+        """
+        since_negative = takewhile(lambda each: each.call != Call.NEGATIVE, reversed(self.signatures))
+        signers = [each.signer for each in since_negative]
 
         def verdict_on(finding: Finding) -> str | None:
             return finding.verdict or next(filter(None, map(finding.other_verdicts.get, signers)), None)
@@ -102,7 +107,7 @@ class SigningState:
 
     @property
     def difference_from_report(self) -> str | None:
-        """Says so if the cells of a signed case's report are no longer the confirmed ones."""
+        """Returns a sentence if the confirmed cells of a signed case now differ from those in its report."""
         if self.case.status != Status.SIGNED or self.person.is_blinded or self._has_reported_cells:
             return None
         then, now = len(self._reported_cells), len(self._cells.confirmed)
@@ -110,26 +115,26 @@ class SigningState:
         return f"The report has {counted(then, 'confirmed cell')}, but the verdicts now give {given}."
 
     def option(self, call: str) -> CallOption:
-        judge = self._without_slide if self.evidence.is_methylation_only else self._with_slide
-        obstacles, doubts = judge(call)
+        check = self._without_slide if self.evidence.is_methylation_only else self._with_slide
+        blockers, questions = check(call)
         draft = Draft(hpv_genotypes=self.case.hpv_genotypes)
         if call != Call.NEGATIVE:
             draft.MergeFrom(self._cells)
             draft.MergeFrom(Draft(action=self._open_request))
         option = CallOption(
             call=call,
-            obstacles=[*self._any_call_obstacles(), *obstacles],
-            needs_comment=" ".join(doubts) or None,
+            obstacles=[*self._blockers_of_any_call(), *blockers],
+            needs_comment=" ".join(questions) or None,
             upholds_report=self._upholds_report(call),
             draft=draft,
         )
-        shown = positions_of(draft.confirmed), draft.confirmed_by_scan[:], draft.action, draft.hpv_genotypes
-        option.draft.digest = hashlib.sha256(repr((shown, doubts, option.upholds_report)).encode()).hexdigest()[:32]
+        shown = _positions_of(draft.confirmed), draft.confirmed_by_scan[:], draft.action, draft.hpv_genotypes
+        option.draft.digest = hashlib.sha256(repr((shown, questions, option.upholds_report)).encode()).hexdigest()[:32]
         return option
 
     @cached_property
     def _cells(self) -> Draft:
-        return draft_cells(self.evidence, self.confirmed)
+        return _draft_cells(self.evidence, self.confirmed)
 
     @cached_property
     def _reported_cells(self) -> Sequence[Finding]:
@@ -139,11 +144,11 @@ class SigningState:
     def _has_reported_cells(self) -> bool:
         if not self.released or self.released.call == Call.NEGATIVE:
             return True
-        return positions_of(self._reported_cells) == positions_of(self._cells.confirmed)
+        return _positions_of(self._reported_cells) == _positions_of(self._cells.confirmed)
 
     @property
     def _open_request(self) -> str | None:
-        """The rescan or restain that was last asked for, unless a scan has come since."""
+        """Returns the rescan or restain that was last asked for, unless a scan has arrived since."""
         last = self.unreleased[-1] if self.unreleased else self.released
         if last and self.evidence.scans and all(scan.id in last.evidence for scan in self.evidence.scans):
             return last.action
@@ -155,35 +160,35 @@ class SigningState:
         return released.call == call and self._has_reported_cells and not any(self.evidence.changes_since(released))
 
     def _with_slide(self, call: str) -> tuple[list[str], list[str]]:
-        """The obstacles, and the doubts that a comment must answer."""
-        obstacles: list[str] = []
+        """Returns the blockers, which forbid the call, and the questions that the signer's comment must answer."""
+        blockers: list[str] = []
         if call == Call.POSITIVE and not self.confirmed:
-            obstacles.append("Confirm or add at least one dual-stained cell.")
-        doubts: list[str] = []
+            blockers.append("Confirm or add at least one dual-stained cell.")
+        questions: list[str] = []
         if call == Call.NEGATIVE:
-            obstacles += self._negative_obstacles()
-            doubts += self._doubts_of_a_negative()
+            blockers += self._blockers_of_negative()
+            questions += self._questions_on_negative()
         needs_reason = self.step == Step.AMEND and not self._upholds_report(call)
         if call == Call.UNSATISFACTORY and self.confirmed and not needs_reason:
-            doubts.append("Say why the confirmed cell does not make it positive.")
-        # Whatever the slide's call, its report would lack that result, or give a negative one.
+            questions.append("Say why the confirmed cell does not make it positive.")
+        # Whatever the slide's call, the report would miss the plate's positive.
         if self.positive_plates and self.person.is_blinded:
-            obstacles.append("Its methylation result needs a look. Leave blinded mode to sign it.")
+            blockers.append("The case's methylation result needs a look. Leave blinded mode to sign it.")
         else:
-            doubts += self._doubts_of_plates()
-        return obstacles, doubts
+            questions += self._questions_on_plates()
+        return blockers, questions
 
     def _without_slide(self, call: str) -> tuple[list[str], list[str]]:
-        if self.person.is_blinded:  # any other obstacle would give the result away
+        if self.person.is_blinded:  # any other blocker would give the result away
             return ["Leave blinded mode to sign a methylation result."], []
-        obstacles = list(case_results.obstacles_to(call, self.evidence.methylation))
-        doubts = list(case_results.doubts_of(call, self.evidence.methylation))
+        blockers = list(case_results.obstacles_to(call, self.evidence.methylation))
+        questions = list(case_results.doubts_of(call, self.evidence.methylation))
         if call == Call.NEGATIVE:
-            obstacles += [_HELD_SCAN] * self.evidence.is_disputed
-            doubts += self._doubts_of_signatures()
-        return obstacles, doubts + self._doubts_of_plates()
+            blockers += [_HELD_SCAN] * self.evidence.is_disputed
+            questions += self._questions_on_signatures()
+        return blockers, questions + self._questions_on_plates()
 
-    def _any_call_obstacles(self) -> Iterator[str]:
+    def _blockers_of_any_call(self) -> Iterator[str]:
         if not self.person.roles & READERS:
             yield "Only a reviewer or a pathologist can sign."
         elif self.step == Step.COUNTERSIGN and Role.PATHOLOGIST not in self.person.roles:
@@ -191,17 +196,17 @@ class SigningState:
         if self.case.status in _NOT_YET:
             yield _NOT_YET[Status(self.case.status)]
 
-    def _negative_obstacles(self) -> Iterator[str]:
+    def _blockers_of_negative(self) -> Iterator[str]:
         if self.evidence.is_unfinished and self.case.status != Status.ANALYSING:
             yield _NOT_YET[Status.ANALYSING]
         if self.evidence.is_disputed:
             yield _HELD_SCAN
-        if not self._grounds():
-            yield from dict.fromkeys([*map(self._why_no_ground, self.evidence.latest_analyses)] or [_NOT_WHOLE])
+        if not self._usable_analyses():
+            yield from dict.fromkeys([*map(self._why_unusable, self.evidence.latest_analyses)] or [_NOT_WHOLE])
         verdicts = Counter(finding.verdict for finding in self.findings)
-        for said in VerdictValue.CONFIRMED, VerdictValue.UNSURE:
-            if verdicts[said]:
-                yield f"You have marked {counted(verdicts[said], 'finding')} as {said}."
+        for verdict in VerdictValue.CONFIRMED, VerdictValue.UNSURE:
+            if verdicts[verdict]:
+                yield f"You have marked {counted(verdicts[verdict], 'finding')} as {verdict}."
         unjudged = [finding for finding in self.findings if not finding.verdict]
         if places := Counter(noun_of(finding.cause) for finding in unjudged if is_place(finding)):
             yield f"View {' and '.join(counted(places[noun], noun) for noun in sorted(places))} first."
@@ -212,16 +217,16 @@ class SigningState:
         if not self.person.is_blinded and (earlier := sum(each.found_earlier for each in unjudged)):
             yield f"Give a verdict on {counted(earlier, 'cell')} that an earlier analysis counted."
 
-    def _doubts_of_a_negative(self) -> Iterator[str]:
-        grounds = self._grounds()
-        if not (adequate := [each for each in grounds if not self.evidence.result_of(each).reasons]):
+    def _questions_on_negative(self) -> Iterator[str]:
+        usable = self._usable_analyses()
+        if not (adequate := [each for each in usable if not self.evidence.result_of(each).reasons]):
             yield "Say why the slide is adequate despite its quality findings."
-        statuses = (self.evidence.controls.get(each.scan_id) for each in adequate or grounds)
+        statuses = (self.evidence.controls.get(each.scan_id) for each in adequate or usable)
         if self.expects_control and ControlStatus.PASSED not in statuses:
             yield "Say why the staining can be trusted without a passed control."
         if any(scan.state in (ScanState.FAILED, ScanState.REFUSED) for scan in self.evidence.scans):
             yield "Say why the scan that has no result does not matter."
-        yield from self._doubts_of_signatures()
+        yield from self._questions_on_signatures()
         if self.person.is_blinded:
             return
         earlier = (analysis for analyses in self.evidence.analyses.values() for analysis in analyses[:-1])
@@ -230,27 +235,26 @@ class SigningState:
         if any(VerdictValue.CONFIRMED in finding.other_verdicts.values() for finding in self.findings):
             yield "Say why the cell that another reader confirmed is not dual-stained."
 
-    def _doubts_of_plates(self) -> list[str]:
+    def _questions_on_plates(self) -> list[str]:
         return [f"Say why its positive on plate {each} is not attached." for each in self.positive_plates]
 
-    def _doubts_of_signatures(self) -> Iterator[str]:
+    def _questions_on_signatures(self) -> Iterator[str]:
         is_alike = self.evidence.is_methylation_only
         if any(each.call == Call.POSITIVE and each.is_methylation_only == is_alike for each in self.unreleased):
             yield "Say why the positive that was signed is wrong."
 
-    def _grounds(self) -> list[Analysis]:
+    def _usable_analyses(self) -> list[Analysis]:
         """Returns the analyses that are complete enough to sign the case negative."""
-        return [each for each in self.evidence.latest_analyses if not self._why_no_ground(each)]
+        return [each for each in self.evidence.latest_analyses if not self._why_unusable(each)]
 
-    def _why_no_ground(self, analysis: Analysis) -> str:
+    def _why_unusable(self, analysis: Analysis) -> str:
         result, status = self.evidence.result_of(analysis), self.evidence.controls.get(analysis.scan_id)
         if _PARTLY_READ.intersection(result.reasons):
             return _NOT_WHOLE
         if status == ControlStatus.FAILED:
             if any(scan.id == analysis.scan_id and not scan.run_id for scan in self.evidence.scans):
-                return (
-                    "The scan may be of a run whose control has failed. If it was restained, choose its run in Details."
-                )
+                fix = "If it was restained, choose its run in Details."
+                return f"The scan may belong to a run whose control has failed. {fix}"
             return "The control of its staining run has failed. A negative needs a slide from another run."
         if result.has_failed_stain:
             return "The slide shows only one of its two stains. Ask for a restain."
@@ -259,19 +263,16 @@ class SigningState:
         return "The control of its staining run is still being analysed." if status == ControlStatus.ANALYSING else ""
 
 
-_NUCLEUS_DIAMETER_UM = 8.0
-
-
-def draft_cells(evidence: Evidence, confirmed: Sequence[Finding]) -> Draft:
-    """Takes the cells of the scan that has the most. Scans may be of one glass, and their cells cannot be matched."""
+def _draft_cells(evidence: Evidence, confirmed: Sequence[Finding]) -> Draft:
+    """Returns the cells of the scan that has the most. Two scans may show one slide, so counts are not added."""
     by_scan: dict[str, list[Finding]] = {scan.id: [] for scan in evidence.scans}
     for analysis in evidence.latest_analyses:
         by_scan[analysis.scan_id] = _distinct(analysis, [each for each in confirmed if each.analysis_id == analysis.id])
     return Draft(confirmed=max(by_scan.values(), key=len, default=[]), confirmed_by_scan=map(len, by_scan.values()))
 
 
-def positions_of(cells: Iterable[Finding]) -> list[tuple[str, int, int]]:
-    """Identifies cells in a way that outlasts a new analysis, which gives them other ids."""
+def _positions_of(cells: Iterable[Finding]) -> list[tuple[str, int, int]]:
+    """Identifies cells by position, since a new analysis gives them other ids."""
     return sorted((each.scan_id, each.x_px, each.y_px) for each in cells)
 
 
@@ -279,8 +280,8 @@ def _distinct(analysis: Analysis, confirmed: Sequence[Finding]) -> list[Finding]
     """Leaves out a cell that was added on top of another, and a place in which a cell is confirmed."""
     counted = [each for each in confirmed if each.kind == CELL]  # the analysis has merged these already
     for finding in sorted((each for each in confirmed if each.kind != CELL), key=is_place):
-        reach_um = finding.diameter_um / 2 if is_place(finding) else _NUCLEUS_DIAMETER_UM
-        reach_px, centre = reach_um / analysis.stored_result.mpp, (finding.x_px, finding.y_px)
-        if all(math.dist(centre, (each.x_px, each.y_px)) >= reach_px for each in counted if not is_place(each)):
+        radius_um = finding.diameter_um / 2 if is_place(finding) else _NUCLEUS_DIAMETER_UM
+        radius_px, centre = radius_um / analysis.stored_result.mpp, (finding.x_px, finding.y_px)
+        if all(math.dist(centre, (each.x_px, each.y_px)) >= radius_px for each in counted if not is_place(each)):
             counted.append(finding)
     return counted

@@ -1,4 +1,4 @@
-"""An analysis's gallery, and readers' verdicts on it."""
+"""Lists an analysis's findings (cells and places to view), and stores readers' verdicts on them."""
 
 import re
 import secrets
@@ -25,19 +25,19 @@ from cytotriage.v1 import cells_pb2
 from cytotriage.v1.cells_pb2 import Finding
 
 CELL, GROUP, AREA, ADDED = "cell", "group", "area", "added"
-_MARKS = VerdictValue.CONFIRMED, VerdictValue.UNSURE
+_SUSPICIOUS = VerdictValue.CONFIRMED, VerdictValue.UNSURE
 _PLACE_ID_PREFIXES = {GROUP: "g", AREA: "u"}
-# As many as a negative slide shows, so that the length of the gallery gives nothing away.
+# Blinded mode shows as many cells as a negative slide has, so that the length of the gallery gives nothing away.
 BLINDED_CELLS = 24
 _EARLIER_CELLS = 24
 MAX_VERDICTS_A_CALL, MAX_ADDED_CELLS = 10_000, 1000
 _ADDED_ID = re.compile("a[0-9a-f]{8,32}")
 _NOT_A_FINDING = "A finding is not of this analysis."
-_OVERTAKEN = "You have changed that verdict in another window or on another computer. That change is kept."
+_CHANGED_ELSEWHERE = "You have changed that verdict in another window or on another computer. That change is kept."
 _MAX_VERSION_LENGTH = 32
 _VERDICT_KEY = ("analysis_id", "user", "finding_id")
 _REPLACED = ("verdict", "version", "given_at", "seen_by_signature_id")
-# Built once, since every picture asks.
+# Built once, since every request for a picture runs it.
 _ANALYSED = select(Analysis, Scan).join(Scan).where(Analysis.id == bindparam("id"), Analysis.call.is_not(None))
 
 
@@ -65,7 +65,7 @@ def gallery(session: Session, analysis: Analysis, person: Person, *, with_others
 
 
 def is_place(finding: Finding) -> bool:
-    """Whether it is a thick group or an unread area, which a reader must view before signing a negative."""
+    """Returns whether a finding is a thick group or an unread area, which must be viewed before a negative."""
     return finding.kind in (GROUP, AREA)
 
 
@@ -74,42 +74,40 @@ def set_verdicts(session: Session, person: Person, analysis_id: int, verdicts: S
     analysis, scan = find_analysis(session, analysis_id)
     findings, slide = _findings_to_judge(session, analysis), analysis.stored_result.slide
     lock(session, f"verdicts {scan.id}")
-    # So that a signature either sees a verdict, or comes before it.
+    # The case's lock makes a signature either see these verdicts, or come before them.
     case = find_case(session, scan.case_id, for_changing=True) if scan.case_id else None
     latest = {verdict.finding_id: verdict for verdict in verdicts}
     known_versions = _known_versions(verdicts)
     is_needed = Verdict.finding_id.in_(latest) | Verdict.finding_id.startswith("a")
     rows = session.scalars(select(Verdict).filter_by(analysis_id=analysis_id).where(is_needed)).all()
     own, added = {row.finding_id: row for row in rows if row.user == person.name}, {row.finding_id: row for row in rows}
-    # Whether a hidden cell exists gives the call away. But a page may send what was said before blinded mode began.
+    # That a hidden cell exists would give the call away. But a page may send verdicts from before blinded mode.
     if person.is_blinded and _hidden_cell_ids(findings) & (latest.keys() - own.keys()):
         require(case and audit.has_seen_call(session, person.name, case.id, scan.received_at), _NOT_A_FINDING)
     marked = []
     for finding_id, given in latest.items():
-        may_view = finding_id in findings and is_place(findings[finding_id])
         require(finding_id in findings or _ADDED_ID.fullmatch(finding_id), _NOT_A_FINDING)
-        require(
-            given.verdict in ("", *VerdictValue) and (may_view or given.verdict != VerdictValue.VIEWED),
-            "A verdict is not known.",
-        )
+        may_view = finding_id in findings and is_place(findings[finding_id])
+        is_allowed = given.verdict in ("", *VerdictValue) and (may_view or given.verdict != VerdictValue.VIEWED)
+        require(is_allowed, "A verdict is not known.")
         require(len(given.version) <= _MAX_VERSION_LENGTH, f"A version has up to {_MAX_VERSION_LENGTH} characters.")
         row = own.get(finding_id)
         stored_verdict, stored_version = (row.verdict, row.version) if row else ("", "")
         if given.HasField("replaces") and stored_version not in known_versions[finding_id]:
-            require(given.verdict == stored_verdict, _OVERTAKEN, Refusal.CONFLICT)
+            require(given.verdict == stored_verdict, _CHANGED_ELSEWHERE, Refusal.CONFLICT)
             continue
         if not given.verdict:
             if row:
                 session.delete(own.pop(finding_id))
             continue
         if not row:
-            place = findings.get(finding_id) or added.get(finding_id) or _placed(verdicts, finding_id, slide)
+            place = findings.get(finding_id) or added.get(finding_id) or _added_cell(verdicts, finding_id, slide)
             row = own[finding_id] = Verdict(analysis_id=analysis_id, user=person.name, finding_id=finding_id)
             row.x_px, row.y_px, row.plane, row.given_at = place.x_px, place.y_px, place.plane, time.time()
             session.add(row)
         if given.verdict == VerdictValue.CONFIRMED != row.verdict:
             row.given_at, row.seen_by_signature_id = time.time(), None
-        if given.verdict != row.verdict and given.verdict in _MARKS:
+        if given.verdict != row.verdict and given.verdict in _SUSPICIOUS:
             marked.append(row)
         row.verdict, row.version = given.verdict, given.version or secrets.token_hex(8)
     require(len(own.keys() - findings.keys()) <= MAX_ADDED_CELLS, f"A reader can add {MAX_ADDED_CELLS:,} cells.")
@@ -120,26 +118,26 @@ def set_verdicts(session: Session, person: Person, analysis_id: int, verdicts: S
     elif case and case.signed_call == Call.NEGATIVE:  # a confirmed cell opens it again
         version = case.version
         refresh_cases(session, [case.id])
-        case.version = version  # or this reader could not sign the amendment
-    said = {finding_id: given.verdict for finding_id, given in latest.items()}
-    audit.record(session, person.name, "set_verdicts", scan.case_id, scan.id, analysis=analysis_id, verdicts=said)
+        case.version = version  # a new version would keep this reader from signing the amendment
+    logged = {finding_id: given.verdict for finding_id, given in latest.items()}
+    audit.record(session, person.name, "set_verdicts", scan.case_id, scan.id, analysis=analysis_id, verdicts=logged)
 
 
 def carry_forward(session: Session, scan_id: str) -> None:
     """Copies confirmed and unsure cells to a scan's new analysis, so that none vanishes.
 
-    A rejection of a cell that another reader confirmed goes with it, or the overruled cell would count again.
+    Rejections of a confirmed cell are copied too. Otherwise an overruled cell would count again.
     """
     lock(session, f"verdicts {scan_id}")
     latest, earlier = _newest_analyses(session, scan_id)
     rows = session.scalars(select(Verdict).filter_by(analysis_id=earlier.id)).all()
     confirmed = {row.finding_id for row in rows if row.verdict == VerdictValue.CONFIRMED and not _is_on_place(row)}
-    if kept := [row for row in rows if row.verdict in _MARKS or row.finding_id in confirmed]:
+    if kept := [row for row in rows if row.verdict in _SUSPICIOUS or row.finding_id in confirmed]:
         _copy_verdicts(session, kept, latest)
 
 
 def _known_versions(verdicts: Sequence[cells_pb2.Verdict]) -> dict[str, set[str]]:
-    """By finding: the versions that the sender saw, and its own, which are stored if this call is a repeat."""
+    """Returns the versions that the sender knows of each verdict: those it saw, and its own in case of a repeat."""
     known: dict[str, set[str]] = defaultdict(set)
     for each in verdicts:
         known[each.finding_id] |= {each.replaces, each.version or each.replaces}
@@ -166,21 +164,21 @@ def _copy_verdicts(session: Session, rows: Sequence[Verdict], latest: Analysis) 
         finding_id = at_place.get((row.x_px, row.y_px, _is_on_place(row)), added_id)
         copies.append(copy | {"analysis_id": latest.id, "finding_id": finding_id})
     adding = insert_into(session, Verdict)
-    is_news = (adding.excluded.verdict == VerdictValue.CONFIRMED) & (Verdict.verdict != VerdictValue.CONFIRMED)
-    news = {name: adding.excluded[name] for name in _REPLACED}
-    adding = adding.on_conflict_do_update(index_elements=_VERDICT_KEY, set_=news, where=is_news)
+    is_newly_confirmed = (adding.excluded.verdict == VerdictValue.CONFIRMED) & (
+        Verdict.verdict != VerdictValue.CONFIRMED
+    )
+    replaced = {name: adding.excluded[name] for name in _REPLACED}
+    adding = adding.on_conflict_do_update(index_elements=_VERDICT_KEY, set_=replaced, where=is_newly_confirmed)
     session.connection().execute(adding, copies)
 
 
 def _findings_to_judge(session: Session, analysis: Analysis) -> dict[str, Finding]:
-    """Returns the findings and the best cells of an earlier positive analysis, so that nobody overrules it unseen."""
+    """Returns the findings, plus the best cells of an earlier positive analysis, which a reader must see too."""
     findings = machine_findings(analysis)
-    positives = (
-        select(Analysis).filter_by(scan_id=analysis.scan_id, call=Call.POSITIVE).where(Analysis.id < analysis.id)
-    )
-    if analysis.call == Call.POSITIVE or not (
-        earlier := session.scalar(positives.order_by(Analysis.id.desc()).limit(1))
-    ):
+    if analysis.call == Call.POSITIVE:
+        return findings
+    positives = select(Analysis).filter_by(scan_id=analysis.scan_id, call=Call.POSITIVE).order_by(Analysis.id.desc())
+    if not (earlier := session.scalar(positives.where(Analysis.id < analysis.id).limit(1))):
         return findings
     at_place = {(each.x_px, each.y_px): each for each in findings.values() if each.kind == CELL}
     for cell in [each for each in machine_findings(earlier).values() if each.above_threshold][:_EARLIER_CELLS]:
@@ -205,7 +203,7 @@ def _id_of_place(x_px: int, y_px: int) -> str:
     return f"a{x_px % 2**32:08x}{y_px % 2**32:08x}"
 
 
-def _placed(verdicts: Sequence[cells_pb2.Verdict], finding_id: str, slide: SlideFacts) -> cells_pb2.Verdict:
+def _added_cell(verdicts: Sequence[cells_pb2.Verdict], finding_id: str, slide: SlideFacts) -> cells_pb2.Verdict:
     first = next(verdict for verdict in verdicts if verdict.finding_id == finding_id and verdict.verdict)
     is_inside = 0 <= first.x_px < slide.width_px and 0 <= first.y_px < slide.height_px
     require(is_inside and first.plane < len(slide.planes_z_um), "An added cell lies outside the slide.")
@@ -213,7 +211,7 @@ def _placed(verdicts: Sequence[cells_pb2.Verdict], finding_id: str, slide: Slide
 
 
 def machine_findings(analysis: Analysis) -> dict[str, Finding]:
-    """A cell's id is its rank, which says nothing of the threshold."""
+    """Returns the analysis's cells and places by id. A cell's id is its rank, which does not reveal the threshold."""
     result = analysis.stored_result
     planes_z_um = result.slide.planes_z_um
     scores_tiles = result.model.scores_tiles

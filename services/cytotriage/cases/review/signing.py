@@ -1,4 +1,4 @@
-"""Signs a case, and releases its report once every signature that it needs is there."""
+"""Signs a case. The last signature that the case needs also stores its report and queues the announcements."""
 
 import secrets
 import time
@@ -11,77 +11,76 @@ from cytotriage.cases import audit, restores
 from cytotriage.cases.db.case_tables import Status
 from cytotriage.cases.db.database import DAY_S
 from cytotriage.cases.db.plate_tables import PlatePositive
-from cytotriage.cases.db.review_tables import Announcement, Signature, User, Verdict, VerdictValue
+from cytotriage.cases.db.review_tables import Signature, User, Verdict, VerdictValue
+from cytotriage.cases.delivery import outbox
 from cytotriage.cases.plates.case_results import result_of
 from cytotriage.cases.review.blockers import SigningState, Step
 from cytotriage.cases.review.worklist import require_unclaimed, require_within_limit
 from cytotriage.cases.status import find_case, refresh_cases
-from cytotriage.cases.summaries import scan_summaries, signature_summary, timestamp
+from cytotriage.cases.summaries import scan_summaries, signature_summary
 from cytotriage.cases.users import READERS, Person, Role
 from cytotriage.common.calls import CALLS, Call
 from cytotriage.common.errors import Refusal, RefusedError, require
 from cytotriage.common.version import __version__
 from cytotriage.reports.notices import REPORT_NOTICE
 from cytotriage.runtime.sign_out_policy import SignOutPolicy
-from cytotriage.v1.cases_pb2 import Draft, Report, ReportReleased, SignCaseRequest
+from cytotriage.v1.cases_pb2 import Draft, Report, SignCaseRequest
 
 ACTIONS = ("rescan", "restain")
 MAX_COMMENT_LENGTH = 2000
-_AT_WORK_FOR_S = 30 * DAY_S
+_ACTIVE_WITHIN_S = 30 * DAY_S
 
 
 def sign(session: Session, person: Person, request: SignCaseRequest, policy: SignOutPolicy) -> Signature:
+    """Checks and stores a signature, releases the report if no other is needed, and updates the case's status."""
     _require_well_formed(request)
     case = find_case(session, request.case_id, for_changing=True)
-    reading = SigningState.of(session, case, person)
-    first_scan_at = min((scan.received_at for scan in reading.evidence.scans), default=time.time())
-    option = reading.option(request.call)
+    state = SigningState.of(session, case, person)
+    first_scan_at = min((scan.received_at for scan in state.evidence.scans), default=time.time())
+    option = state.option(request.call)
     signature = Signature(
         case_id=case.id,
         case_version=request.version,
         draft_digest=option.draft.digest,
         signer=person.name,
-        step=reading.step,
+        step=state.step,
         call=request.call,
         action=(request.action if request.HasField("action") else option.draft.action) or None,
         comment=request.comment.strip(),
-        amendment_reason=request.amendment_reason.strip() if reading.step == Step.AMEND else "",
+        amendment_reason=request.amendment_reason.strip() if state.step == Step.AMEND else "",
         is_blinded=person.is_blinded and not audit.has_seen_call(session, person.name, case.id, first_scan_at),
         signed_at=time.time(),
-        machine_call=reading.evidence.call,
-        evidence=reading.evidence.analysis_ids,
-        controls=reading.evidence.controls,
-        attachment_ids=reading.evidence.attachment_ids,
-        is_methylation_only=reading.evidence.is_methylation_only,
+        machine_call=state.evidence.call,
+        evidence=state.evidence.analysis_ids,
+        controls=state.evidence.controls,
+        attachment_ids=state.evidence.attachment_ids,
+        is_methylation_only=state.evidence.is_methylation_only,
     )
     if request.version != case.version:
-        return _repeated(signature, request.draft_digest, reading)
+        return _stored_if_repeat(signature, request.draft_digest, state)
     require_unclaimed(case, person.name)
-    if signature.action and signature.is_methylation_only:
-        raise RefusedError(Refusal.BAD_INPUT, "The case has no slide to rescan or restain.")
+    require(not (signature.action and signature.is_methylation_only), "The case has no slide to rescan or restain.")
     if request.draft_digest not in ("", option.draft.digest):
         raise _conflict("What the report would say has changed")
-    if option.obstacles:
-        raise RefusedError(Refusal.NOT_READY, " ".join(option.obstacles))
-    if _blinding_hides_cells(session, reading, request.call):
-        message = "An earlier signer confirmed cells that blinded mode hides. Leave blinded mode."
-        raise RefusedError(Refusal.NOT_READY, message)
-    if option.needs_comment and not signature.comment:
-        raise RefusedError(Refusal.NOT_READY, f"A comment is needed. {option.needs_comment}")
+    require(not option.obstacles, " ".join(option.obstacles), Refusal.NOT_READY)
+    hidden = "An earlier signer confirmed cells that blinded mode hides. Leave blinded mode."
+    require(not _blinding_hides_cells(session, state, request.call), hidden, Refusal.NOT_READY)
+    if option.needs_comment:
+        require(signature.comment, f"A comment is needed. {option.needs_comment}", Refusal.NOT_READY)
     require_within_limit(session, person, policy.max_slides_a_day, signature.evidence)
     if option.upholds_report and not signature.amendment_reason and signature.action == case.action:
-        _require_all_seen(session, reading, request.call)
+        _require_all_seen(session, state, request.call)
         signature.step, signature.outcome = Step.REREAD, Status.SIGNED
-    elif reading.step == Step.AMEND and not signature.amendment_reason:
-        why = reading.difference_from_report or "The case has a signed report."
+    elif state.step == Step.AMEND and not signature.amendment_reason:
+        why = state.difference_from_report or "The case has a signed report."
         raise RefusedError(Refusal.NOT_READY, f"{why} Give the reason for amending it.")
     else:
-        signature.outcome = _outcome(session, reading, request.call, policy)
+        signature.outcome = _outcome(session, state, request.call, policy)
         if signature.outcome == Status.SIGNED:
-            _release(session, reading, signature, option.draft, policy)
+            _release(session, state, signature, option.draft, policy)
     session.add(signature)
     session.flush()
-    _mark_seen(session, reading, signature)
+    _mark_seen(session, state, signature)
     case.claimed_by, case.claimed_until = None, 0
     refresh_cases(session, [case.id])
     audit.record(session, person.name, signature.step, case.id, call=request.call, then=signature.outcome)
@@ -101,16 +100,15 @@ def find_report(session: Session, report_id: str) -> tuple[Report, str | None]:
 def _require_well_formed(request: SignCaseRequest) -> None:
     require(request.call in CALLS, f"The call must be one of {', '.join(CALLS)}.")
     require(request.action in ("", *ACTIONS), f"The action must be {' or '.join(ACTIONS)}.")
-    require(
-        not request.action or request.call != Call.NEGATIVE, "A slide that needs a rescan or restain is not negative."
-    )
+    if request.action:
+        require(request.call != Call.NEGATIVE, "A slide that needs a rescan or restain is not negative.")
     longest = max(len(request.comment), len(request.amendment_reason))
     require(longest <= MAX_COMMENT_LENGTH, f"A comment or reason may have {MAX_COMMENT_LENGTH:,} characters.")
 
 
-def _repeated(wanted: Signature, draft_digest: str, reading: SigningState) -> Signature:
-    """The stored signature, if this is the same request again after a lost reply. Otherwise a conflict."""
-    if not (since := [each for each in reading.signatures if each.case_version >= wanted.case_version]):
+def _stored_if_repeat(wanted: Signature, draft_digest: str, state: SigningState) -> Signature:
+    """Returns the stored signature if the request is a repeat after a lost reply. Otherwise raises a conflict."""
+    if not (since := [each for each in state.signatures if each.case_version >= wanted.case_version]):
         raise _conflict("This case's scans or results have changed")
     same = ("case_version", "signer", "call", "action", "comment")
     is_same = all(getattr(since[0], name) == getattr(wanted, name) for name in same)
@@ -120,103 +118,88 @@ def _repeated(wanted: Signature, draft_digest: str, reading: SigningState) -> Si
 
 
 def _conflict(change: str) -> RefusedError:
-    return RefusedError(Refusal.CONFLICT, f"{change} since you opened it. Yours is not signed: look at it again.")
+    return RefusedError(
+        Refusal.CONFLICT, f"{change} since you opened it. Your call was not signed. Look at the case again."
+    )
 
 
-def _mark_seen(session: Session, reading: SigningState, signature: Signature) -> None:
-    """A confirmed cell or a positive plate that lacks this mark came after the signature, whatever the clock says."""
-    analysis_ids = [each.id for each in reading.evidence.latest_analyses]
+def _mark_seen(session: Session, state: SigningState, signature: Signature) -> None:
+    """Marks the confirmed cells and positive plates that the signer saw. Unmarked ones came later, by any clock."""
+    analysis_ids = [each.id for each in state.evidence.latest_analyses]
     cells = update(Verdict).where(Verdict.analysis_id.in_(analysis_ids), Verdict.verdict == VerdictValue.CONFIRMED)
-    for rows in cells, update(PlatePositive).filter_by(accession=reading.case.accession):
+    for rows in cells, update(PlatePositive).filter_by(accession=state.case.accession):
         session.execute(rows.values(seen_by_signature_id=signature.id))
 
 
-def _outcome(session: Session, reading: SigningState, call: str, policy: SignOutPolicy) -> Status:
-    # Taking a positive back is as grave as giving one.
-    is_grave = Call.POSITIVE in (call, *(each.call for each in (reading.released, *reading.unreleased) if each))
-    if policy.countersign_positives and is_grave and Role.PATHOLOGIST not in reading.person.roles:
+def _outcome(session: Session, state: SigningState, call: str, policy: SignOutPolicy) -> Status:
+    """Returns the status that the signature gives the case: signed, or waiting for a second signature."""
+    # Taking a positive back needs a pathologist too.
+    involves_positive = Call.POSITIVE in (call, *(each.call for each in (state.released, *state.unreleased) if each))
+    if policy.countersign_positives and involves_positive and Role.PATHOLOGIST not in state.person.roles:
         return Status.TO_COUNTERSIGN
-    is_first_negative = call == Call.NEGATIVE and reading.step in (Step.SIGN, Step.AMEND)
-    if not is_first_negative or reading.evidence.is_methylation_only or not _has_a_colleague(session, reading.person):
-        _require_all_seen(session, reading, call)
+    is_first_negative = call == Call.NEGATIVE and state.step in (Step.SIGN, Step.AMEND)
+    if not is_first_negative or state.evidence.is_methylation_only or not _has_second_reader(session, state.person):
+        _require_all_seen(session, state, call)
         return Status.SIGNED
-    # Signing again does not draw again.
-    was_drawn = any(each.outcome == Status.TO_REREAD for each in reading.unreleased)
+    # A case that was drawn for a second reading stays drawn when it is signed again.
+    was_drawn = any(each.outcome == Status.TO_REREAD for each in state.unreleased)
     is_drawn = was_drawn or secrets.SystemRandom().random() < policy.reread_share
-    return Status.TO_REREAD if is_drawn or _blinding_hides_doubt(session, reading) else Status.SIGNED
+    return Status.TO_REREAD if is_drawn or _blinding_hides_warning(session, state) else Status.SIGNED
 
 
-def _require_all_seen(session: Session, reading: SigningState, call: str) -> None:
+def _require_all_seen(session: Session, state: SigningState, call: str) -> None:
     """Refuses the last signature on a negative if blinded mode hides something that the signer must judge."""
-    if call == Call.NEGATIVE and _blinding_hides_doubt(session, reading):
+    if call == Call.NEGATIVE and _blinding_hides_warning(session, state):
         message = "There is more to judge than blinded mode shows, and nobody reads it after you. Leave blinded mode."
         raise RefusedError(Refusal.NOT_READY, message)
 
 
-def _blinding_hides_doubt(session: Session, reading: SigningState) -> bool:
-    return reading.person.is_blinded and _unblinded(session, reading).option(Call.NEGATIVE) != reading.option(
-        Call.NEGATIVE
-    )
+def _blinding_hides_warning(session: Session, state: SigningState) -> bool:
+    negative = Call.NEGATIVE
+    return state.person.is_blinded and _unblinded(session, state).option(negative) != state.option(
+        negative
+    ) != state.option(Call.NEGATIVE)
 
 
-def _blinding_hides_cells(session: Session, reading: SigningState, call: str) -> bool:
-    """Whether the report would lose an earlier signer's cells, because this signer cannot see them."""
-    if call == Call.NEGATIVE or not reading.person.is_blinded:
+def _blinding_hides_cells(session: Session, state: SigningState, call: str) -> bool:
+    """Returns whether the report would lose an earlier signer's cells, because blinded mode hides them."""
+    if call == Call.NEGATIVE or not state.person.is_blinded:
         return False
-    return len(_unblinded(session, reading).confirmed) > len(reading.confirmed)
+    return len(_unblinded(session, state).confirmed) > len(state.confirmed)
 
 
-def _unblinded(session: Session, reading: SigningState) -> SigningState:
-    return SigningState.of(session, reading.case, replace(reading.person, is_blinded=False))
+def _unblinded(session: Session, state: SigningState) -> SigningState:
+    return SigningState.of(session, state.case, replace(state.person, is_blinded=False))
 
 
-def _has_a_colleague(session: Session, person: Person) -> bool:
-    at_work = select(User.roles).where(User.name != person.name, User.seen_at > time.time() - _AT_WORK_FOR_S)
-    return any(
-        READERS & roles and Role.BLINDED not in roles for roles in map(set, map(str.split, session.scalars(at_work)))
-    )
+def _has_second_reader(session: Session, person: Person) -> bool:
+    active = select(User.roles).where(User.name != person.name, User.seen_at > time.time() - _ACTIVE_WITHIN_S)
+    role_sets = ({*roles.split()} for roles in session.scalars(active))
+    return any(READERS & roles and Role.BLINDED not in roles for roles in role_sets)
 
 
-def _release(
-    session: Session, reading: SigningState, signature: Signature, draft: Draft, policy: SignOutPolicy
-) -> None:
-    case, signature.report_id = reading.case, secrets.token_hex(16)
-    number = 1 + sum(bool(each.report_id) for each in reading.signatures)
+def _release(session: Session, state: SigningState, signature: Signature, draft: Draft, policy: SignOutPolicy) -> None:
+    """Stores the report on the signature, and queues its announcements."""
+    case, signature.report_id = state.case, secrets.token_hex(16)
+    number = 1 + sum(bool(each.report_id) for each in state.signatures)
     signature.report = Report(
         id=signature.report_id,
         number=number,
         case_id=case.id,
         accession=case.accession,
         hpv_genotypes=draft.hpv_genotypes,
-        signatures=map(signature_summary, [*reading.unreleased, signature]),
+        signatures=map(signature_summary, [*state.unreleased, signature]),
         call=signature.reported_call,
         action=signature.action,
-        scans=scan_summaries(session, reading.evidence.scans, with_analyses=True),
+        scans=scan_summaries(session, state.evidence.scans, with_analyses=True),
         confirmed=draft.confirmed,
         confirmed_by_scan=draft.confirmed_by_scan,
         notice=REPORT_NOTICE,
         software_version=__version__,
-        methylation=map(result_of, reading.evidence.methylation),
+        methylation=map(result_of, state.evidence.methylation),
         methylation_call=case.methylation_call,
         methylation_only=signature.is_methylation_only,
         no_slide_reason=case.no_slide_reason if signature.is_methylation_only else None,
     ).SerializeToString()
-    message = ReportReleased(
-        report_id=signature.report_id,
-        case_id=case.id,
-        number=number,
-        released_at=timestamp(signature.signed_at),
-        methylation_only=signature.is_methylation_only or None,
-    ).SerializeToString()
-    state = restores.first_state(session, case, reading.evidence, reading.signatures)
-    session.add_all(
-        Announcement(
-            channel=channel,
-            case_id=case.id,
-            report_id=signature.report_id,
-            message=message,
-            created_at=signature.signed_at,
-            **state,
-        )
-        for channel in policy.channels
-    )
+    hold = restores.hold_after_restore(session, case, state.evidence, state.signatures)
+    outbox.add_announcements(session, signature, number, policy.channels, hold)

@@ -1,4 +1,4 @@
-"""Finding cases and scans, and claiming a case so that two people do not read it."""
+"""Lists cases and scans, and lets a reader claim a case so that two people do not read it at once."""
 
 import math
 import time
@@ -17,7 +17,7 @@ from cytotriage.cases.status import ERA_S, find_case
 from cytotriage.cases.summaries import CLAIM_S, claimant
 from cytotriage.cases.users import Person, Role
 from cytotriage.common.calls import CALLS
-from cytotriage.common.errors import Refusal, RefusedError, require
+from cytotriage.common.errors import Refusal, require
 from cytotriage.common.identifiers import barcode_accessions
 from cytotriage.common.phrases import counted
 from cytotriage.runtime.storage.manifest import MAX_ACCESSION_LENGTH, normal_accession
@@ -54,7 +54,7 @@ _COUNTS: CompoundSelect[int, str] = union_all(
     ),
     *(each.add_columns(literal("undelivered")) for each in (deliveries.COUNT_STUCK, deliveries.COUNT_DISPUTES)),
     select(func.count(), literal("urgent_awaited")).where(_AWAITED, Case.rank < ERA_S),
-    # Not those that are silent: a scanner's PC may be off for the night.
+    # Silent scanners are not counted, since a scanner's PC may be off for the night.
     select(func.count(), literal("stuck_scanners")).where(
         Scanner.problem != "", Scanner.heard_at > bindparam("late_before")
     ),
@@ -64,27 +64,25 @@ _COUNTS: CompoundSelect[int, str] = union_all(
 def list_cases(
     session: Session, person: Person, request: ListCasesRequest, size: int, after: Place | None
 ) -> tuple[list[Case], Place | None]:
-    """A page, and the place after which the next begins. The whole matches of a search head the first."""
+    """Returns a page of cases, and where the next page begins. Exact matches of a search come first."""
     is_known = {*request.statuses} <= {*_LISTED} and request.machine_call in ("", *CALLS)
     require(is_known, f"The statuses are {', '.join(_LISTED)}; the calls {', '.join(CALLS)}.")
     wanted = [Case.status.in_(request.statuses) if request.statuses else Case.status != Status.EMPTY]
     if request.machine_call:
         wanted.append(Case.machine_call == request.machine_call)
     if request.for_me:
-        wanted.append(_awaits(person))
-    whole: list[Case] = []
+        wanted.append(_is_waiting_for(person))
+    exact: list[Case] = []
     if request.search.strip():
         text = normal_accession(request.search.strip()[:MAX_ACCESSION_LENGTH])
-        named = (
-            select(Case).where(*wanted, Case.accession.in_(barcode_accessions(text))).order_by(Case.accession.desc())
-        )
-        if not after and len(whole := [*session.scalars(named)]) >= size:
-            return whole, (-math.inf, 0)  # so a barcode opens its case without a pass over every accession
+        named = select(Case).where(*wanted, Case.accession.in_(barcode_accessions(text)))
+        if not after and len(exact := [*session.scalars(named.order_by(Case.accession.desc()))]) >= size:
+            return exact, (-math.inf, 0)  # so a barcode opens its case without a pass over every accession
         wanted = [Case.accession.contains(text or "\n", autoescape=True), Case.accession != text, *wanted]
     if after:
         wanted.append(tuple_(Case.rank, Case.id) > after)
     page = session.scalars(select(Case).where(*wanted).order_by(Case.rank, Case.id).limit(size + 1)).all()
-    return [*whole, *page[:size]], (page[size - 1].rank, page[size - 1].id) if len(page) > size else None
+    return [*exact, *page[:size]], (page[size - 1].rank, page[size - 1].id) if len(page) > size else None
 
 
 def list_scans(session: Session, queue: str, size: int, after: tuple[float, str] | None) -> Sequence[Scan]:
@@ -115,7 +113,7 @@ def claim(session: Session, person: Person, case_id: int) -> None:
 
 
 def claim_next(session: Session, person: Person) -> int | None:
-    first = select(Case.id).where(_awaits(person)).order_by(Case.rank, Case.id).limit(1)
+    first = select(Case.id).where(_is_waiting_for(person)).order_by(Case.rank, Case.id).limit(1)
     case_id = session.scalar(first.with_for_update(key_share=True, skip_locked=True))
     release(session, person, Case.id != (case_id or 0))
     if case_id:
@@ -124,7 +122,7 @@ def claim_next(session: Session, person: Person) -> int | None:
 
 
 def release(session: Session, person: Person, which: ColumnElement[bool], holder: str = "") -> None:
-    """Ends the person's own claims, or `holder`'s. A locked one is left to lapse, since waiting could deadlock."""
+    """Ends the person's claims, or `holder`'s. A locked case's claim is left to lapse, as waiting could deadlock."""
     holder = holder or person.name
     require(holder == person.name or Role.ADMIN in person.roles, "Only an administrator can end another's claim.")
     held = select(Case).where(Case.claimed_by == holder, which).with_for_update(key_share=True, skip_locked=True)
@@ -134,22 +132,19 @@ def release(session: Session, person: Person, which: ColumnElement[bool], holder
 
 
 def require_unclaimed(case: Case, name: str) -> None:
-    if claimant(case) not in (None, name):
-        raise RefusedError(Refusal.CONFLICT, f"{case.claimed_by} is reading this case.")
+    require(claimant(case) in (None, name), f"{case.claimed_by} is reading this case.", Refusal.CONFLICT)
 
 
 def require_within_limit(session: Session, person: Person, max_slides: int, scan_ids: Collection[str]) -> None:
-    """The scans of every case that they signed count, in whichever step. 0 is no limit."""
+    """Refuses if these scans would exceed the reader's limit for 24 hours. Every step counts, and 0 is no limit."""
     if max_slides:
-        recent = (
-            select(Signature.evidence).where(Signature.signed_at > time.time() - DAY_S).filter_by(signer=person.name)
-        )
-        read = {scan_id for evidence in session.scalars(recent) for scan_id in evidence}
+        recent = select(Signature.evidence).where(Signature.signed_at > time.time() - DAY_S)
+        read = {scan_id for ids in session.scalars(recent.filter_by(signer=person.name)) for scan_id in ids}
         limit = f"You have signed {counted(len(read), 'slide')} in 24 hours, and the laboratory allows {max_slides:,}."
         require(len(read.union(scan_ids)) <= max(max_slides, len(read)), limit, Refusal.NOT_READY)
 
 
-def _awaits(person: Person) -> ColumnElement[bool]:
+def _is_waiting_for(person: Person) -> ColumnElement[bool]:
     second = [Status.TO_REREAD, *[Status.TO_COUNTERSIGN] * (Role.PATHOLOGIST in person.roles)]
     is_due = (Case.status == Status.TO_READ) | Case.status.in_(second) & (Case.last_signer != person.name)
     if Role.BLINDED in person.roles:  # a second reading may need what blinded mode hides
@@ -157,4 +152,4 @@ def _awaits(person: Person) -> ColumnElement[bool]:
     if person.is_blinded:
         is_due &= ~Case.is_methylation_only
     is_free = or_(has_passed(Case.claimed_until, time.time(), CLAIM_S), Case.claimed_by == person.name)
-    return is_due & is_free & (Case.rank < ERA_S)  # the last ends the search before the signed cases
+    return is_due & is_free & (Case.rank < ERA_S)  # the rank ends the search before the signed cases

@@ -1,4 +1,4 @@
-"""Holds a scan whose case is in doubt, until a person has looked at the glass."""
+"""Holds a scan whose case is in doubt, until a person has looked at the slide."""
 
 import hashlib
 import time
@@ -26,13 +26,13 @@ def hold(session: Session, scan: Scan, reason: Hold, accessions: Collection[str]
 
 
 def end_hold(session: Session, scan: Scan) -> Sequence[str]:
-    """Returns the accessions that were in dispute."""
+    """Ends the scan's hold, and returns the accessions that were in dispute."""
     scan.held = None
     return session.scalars(delete(Dispute).filter_by(scan_id=scan.id).returning(Dispute.accession)).all()
 
 
-def doubt_of_accession(session: Session, manifest: Manifest) -> Hold | None:
-    """Returns why the one accession that a new scan names may not be its patient's."""
+def reason_to_hold(session: Session, manifest: Manifest) -> Hold | None:
+    """Returns why a new scan's only accession may not be its patient's, or None."""
     case = session.scalar(select(Case).filter_by(accession=manifest.accession))
     if case and was_signed_long_ago(session, case.id):
         return Hold.REUSED_ACCESSION
@@ -44,7 +44,7 @@ def doubt_of_accession(session: Session, manifest: Manifest) -> Hold | None:
 
 
 def was_signed_long_ago(session: Session, case_id: int) -> bool:
-    """Whether the case's last signature is so old that its accession may now be another patient's."""
+    """Returns whether the case's last signature is so old that its accession may now be another patient's."""
     signed_at = session.scalar(select(func.max(Signature.signed_at)).filter_by(case_id=case_id))
     return signed_at is not None and signed_at < time.time() - REUSED_AFTER_S
 
@@ -58,7 +58,7 @@ def barcode_hash(barcode: str) -> str | None:
 
 
 def _was_on_other_slides(session: Session, accession: str) -> bool:
-    """Whether this text was the second barcode on other slides: on one that a person assigned, or several held ones."""
+    """Returns whether this text was the second barcode on a slide that a person assigned, or on several held ones."""
     rejected = select(Scan.id).filter_by(other_barcode_sha256=barcode_hash(accession)).where(Scan.case_id.is_not(None))
     held = select(func.count(Scan.slide_sha256.distinct())).filter_by(held=Hold.ACCESSION_CONFLICT)
     held_slides = session.scalar(held.join(Dispute).where(Dispute.accession == accession)) or 0

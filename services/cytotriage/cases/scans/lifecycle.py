@@ -1,4 +1,4 @@
-"""A scan's life: finding it, choosing its case, and starting and ending its analyses."""
+"""Finds a scan, assigns it to a case, and starts and ends its analyses."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -28,7 +28,7 @@ from cytotriage.cases.review.worklist import require_unclaimed
 from cytotriage.cases.scans.holds import barcode_hash, end_hold, was_signed_long_ago
 from cytotriage.cases.staining import controls
 from cytotriage.cases.status import Evidence, find_case, refresh_cases
-from cytotriage.common.errors import Refusal, RefusedError, TransientError
+from cytotriage.common.errors import Refusal, RefusedError, TransientError, require
 from cytotriage.common.identifiers import barcode_accessions
 from cytotriage.detection.models.bundle import Bundle
 from cytotriage.detection.models.card import MIN_SQUAMOUS_CELLS, ModelCard, choose_card
@@ -47,11 +47,10 @@ def register_models(session: Session, bundles: Sequence[Bundle]) -> None:
 
 
 def current_models(session: Session) -> Sequence[RegisteredModel]:
-    """Those that were registered last, together."""
+    """Returns the models of the latest registration."""
     last = select(func.max(RegisteredModel.registered_at)).scalar_subquery()
-    if models := session.scalars(
-        select(RegisteredModel).where(RegisteredModel.registered_at == last).order_by(RegisteredModel.digest)
-    ).all():
+    newest = select(RegisteredModel).where(RegisteredModel.registered_at == last)
+    if models := session.scalars(newest.order_by(RegisteredModel.digest)).all():
         return models
     raise TransientError("No model is registered yet. The dispatcher does that as it starts.")
 
@@ -88,18 +87,17 @@ def require_accession(text: str) -> str:
 
 
 def require_analysable(scan: Scan) -> None:
+    name = f"Scan {scan.id[:8]}"
     if scan.duplicate_of:
-        raise RefusedError(Refusal.BAD_INPUT, f"Scan {scan.id[:8]} repeats {scan.duplicate_of[:8]}. Name that one.")
-    if scan.manifest_sha256 == ERASED:
-        raise RefusedError(Refusal.NOT_FOUND, f"Scan {scan.id[:8]} was erased.")
-    if not scan.manifest_sha256:
-        raise RefusedError(Refusal.BAD_INPUT, f"Scan {scan.id[:8]} has no slide. {scan.error_message}")
+        raise RefusedError(Refusal.BAD_INPUT, f"{name} repeats {scan.duplicate_of[:8]}. Give that scan's id.")
+    require(scan.manifest_sha256 != ERASED, f"{name} was erased.", Refusal.NOT_FOUND)
+    require(scan.manifest_sha256, f"{name} has no slide. {scan.error_message}")
 
 
 def require_images(scan: Scan) -> None:
     require_analysable(scan)
-    if scan.images_removed_at:
-        raise RefusedError(Refusal.NOT_FOUND, f"The images of scan {scan.id[:8]} were removed, as their time was up.")
+    removed = f"The images of scan {scan.id[:8]} were removed after their retention period."
+    require(not scan.images_removed_at, removed, Refusal.NOT_FOUND)
 
 
 def imports_cases(session: Session) -> bool:
@@ -107,11 +105,9 @@ def imports_cases(session: Session) -> bool:
 
 
 def case_id_for(session: Session, accession: str) -> int:
-    """Once a laboratory imports its cases, one that only a scan names waits for a person."""
-    is_expected = not imports_cases(session)
-    session.execute(
-        insert_into(session, Case).values(accession=accession, is_expected=is_expected).on_conflict_do_nothing()
-    )
+    """Returns the id of the accession's case, adding it if needed. It is `not_ordered` if the laboratory imports."""
+    row = insert_into(session, Case).values(accession=accession, is_expected=not imports_cases(session))
+    session.execute(row.on_conflict_do_nothing())
     return session.scalars(select(Case.id).filter_by(accession=accession)).one()
 
 
@@ -120,12 +116,12 @@ def assign(
 ) -> None:
     require_analysable(scan)
     if scan.is_control and not scan.held:
-        raise RefusedError(Refusal.NOT_READY, "The scan is a control slide. If it is none, say so on its run's page.")
+        raise RefusedError(Refusal.NOT_READY, "The scan is a control slide. You can change that on its run's page.")
     if scan.is_dismissed:
         audit.require_reason(reason, "The scan was dismissed. ")
     accession = require_accession(accession)
     if not is_new_case:
-        _require_meant(session, accession)
+        _require_no_likely_mistake(session, accession)
     former_run_id = controls.end_as_control(session, scan) if scan.is_control else None
     controls.follow_accession(session, scan, accession)
     left_case_id, scan.case_id = scan.case_id, case_id_for(session, accession)
@@ -147,12 +143,11 @@ def assign(
     audit.record(session, actor, "assign_scan", scan.case_id, scan.id, from_case=left_case_id, reason=reason.strip())
 
 
-def _require_meant(session: Session, accession: str) -> None:
-    """Refuses to make a case where that is more likely a mistake: a slide's or a reagent's barcode, or a typo."""
+def _require_no_likely_mistake(session: Session, accession: str) -> None:
+    """Refuses a new accession that is more likely a slide's barcode, a reagent's barcode or a typo."""
     known = select(Case.accession).where(Case.is_expected, Case.status != Status.EMPTY)
-    longest = session.scalar(
-        known.where(Case.accession.in_(barcode_accessions(accession))).order_by(Case.accession.desc())
-    )
+    known = known.where(Case.accession.in_(barcode_accessions(accession)))
+    longest = session.scalar(known.order_by(Case.accession.desc()))
     fix = "If it is a case of its own, confirm that it is a new case."
     if longest not in (None, accession):
         raise RefusedError(Refusal.NOT_READY, f"{accession} looks like a barcode of case {longest}. {fix}")
@@ -161,13 +156,13 @@ def _require_meant(session: Session, accession: str) -> None:
 
 
 def dismiss(session: Session, actor: str, scan: Scan, reason: str) -> None:
-    """For a test or junk. It stays stored, and can still be assigned."""
+    """Takes a test or junk scan off the lists. It stays stored, and can still be assigned."""
     audit.require_reason(reason)
     if scan.is_control and scan.run_id:
         raise RefusedError(Refusal.NOT_READY, "The scan is a run's control slide. Withdraw it on the run's page.")
     case = find_case(session, scan.case_id, for_changing=True) if scan.case_id else None
     if case and case.is_expected:
-        raise RefusedError(Refusal.NOT_READY, "The scan belongs to a case. Sign that, or assign the scan to another.")
+        raise RefusedError(Refusal.NOT_READY, "The scan belongs to a case. Sign the case, or move the scan to another.")
     left_case_id, scan.case_id, scan.is_dismissed, scan.is_control = scan.case_id, None, True, False
     scan.version += 1
     refresh_cases(session, [left_case_id], end_hold(session, scan))
@@ -187,11 +182,11 @@ def set_slide_expected(session: Session, actor: str, case_id: int, is_expected: 
 
 
 def analyse_again(session: Session, actor: str, scan: Scan, changes: Mapping[str, Any]) -> None:
-    """With the options of its last analysis, but for these fields of `Options`. None clears one."""
+    """Analyses the scan again with its last options, changed by these fields of `Options`. None clears a field."""
     require_images(scan)
     newest = select(Analysis.options).where(Analysis.scan_id == scan.id).order_by(Analysis.id.desc()).limit(1)
     if (stored := session.scalar(newest)) is None:
-        fix = "Mend its files and copy them into the watched folder again, which makes a new scan."
+        fix = "Repair its files and copy them into the watched folder again, which makes a new scan."
         raise RefusedError(Refusal.NOT_READY, f"Scan {scan.id[:8]} was uploaded incomplete. {fix}")
     kept = {field.name: value for field, value in Options.FromString(stored).ListFields()}
     start_analysis(session, scan, Options(**kept | dict(changes)))
@@ -200,14 +195,14 @@ def analyse_again(session: Session, actor: str, scan: Scan, changes: Mapping[str
 
 
 def follow_order(session: Session, actor: str, scan: Scan) -> None:
-    """Analyses the scan again if its case's order calls for another specimen than it was analysed as."""
-    if specimen := corrected_specimen(session, scan):
+    """Analyses the scan again if its order names another specimen. The specimen sets how many cells are adequate."""
+    if specimen := _corrected_specimen(session, scan):
         analyse_again(session, actor, scan, {"specimen": specimen})
 
 
 def start_analysis(session: Session, scan: Scan, options: Options) -> None:
-    """With the current model for its preparation. One that is under way is dropped; earlier results are kept."""
-    _drop_work(session, scan)
+    """Queues an analysis with the current model. A running analysis is dropped, and earlier results are kept."""
+    _drop_tasks(session, scan)
     models = current_models(session)
     model = models[choose_card([ModelCard(**each.card) for each in models], options.preparation)]
     analysis = Analysis(scan_id=scan.id, model_digest=model.digest, options=options.SerializeToString())
@@ -222,13 +217,13 @@ def start_analysis(session: Session, scan: Scan, options: Options) -> None:
 def end_analysis(
     session: Session, scan: Scan, state: ScanState, reason: str | None = None, message: str | None = None
 ) -> None:
-    _drop_work(session, scan)
+    _drop_tasks(session, scan)
     scan.state, scan.error_reason, scan.error_message, scan.finished_at = state, reason, message, time.time()
     controls.refresh_run_of(session, scan)
     refresh_cases(session, [scan.case_id])
 
 
-def _drop_work(session: Session, scan: Scan) -> None:
+def _drop_tasks(session: Session, scan: Scan) -> None:
     of_scan = Analysis.scan_id == scan.id
     session.execute(delete(Task).where(Task.analysis_id.in_(select(Analysis.id).where(of_scan))))
     session.execute(update(Analysis).where(of_scan, Analysis.plan.is_not(None)).values(plan=None))
@@ -241,7 +236,7 @@ def ordered_specimen(session: Session, case_id: int) -> str | None:
     return (request or {}).get("specimen") or None
 
 
-def corrected_specimen(session: Session, scan: Scan) -> str | None:
+def _corrected_specimen(session: Session, scan: Scan) -> str | None:
     """Returns the specimen that the scan must be analysed again as, or None if its analysis fits its case's order."""
     has_images = scan.manifest_sha256 != ERASED and not scan.images_removed_at
     if not (scan.case_id and has_images and session.scalar(select(LabOrder.id).limit(1))):

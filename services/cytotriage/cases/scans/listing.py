@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from cytotriage.cases.db.case_tables import UNLISTED, Analysis, Case, Dispute, Scan, ScanState
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.status import control_statuses, later_reasons
-from cytotriage.cases.summaries import surroundings, timestamp
+from cytotriage.cases.summaries import related_rows, timestamp
 from cytotriage.common.phrases import printable
 from cytotriage.detection.result import StoredResult
 from cytotriage.reports.proto_json import json_fields
@@ -28,7 +28,10 @@ def list_scans(
     only_held: bool = False,
     since: datetime | None = None,
 ) -> Iterator[dict[str, Any]]:
-    """Oldest first, each with the fields of `cytotriage.v1.Scan` and of its result. Duplicates only on request."""
+    """Yields scans, oldest first, with the fields of `cytotriage.v1.Scan` and of their results.
+
+    Duplicates are left out unless `states` asks for them.
+    """
     wanted: list[ColumnElement[bool]] = [Scan.state.in_(states) if states else Scan.state.not_in(UNLISTED)]
     if accession is not None:
         case = select(Case.id).where(Case.accession == accession).scalar_subquery()
@@ -50,7 +53,7 @@ def list_scans(
 
 def _describe(session: Session, scans: Sequence[Scan]) -> list[dict[str, Any]]:
     by_id = {scan.id: scan for scan in scans}
-    cases, runs, disputes = surroundings(session, scans)
+    cases, runs, disputes = related_rows(session, scans)
     controls, results = control_statuses(session, scans), defaultdict(list)
     finished = select(Analysis.scan_id, Analysis.result).where(Analysis.scan_id.in_(by_id), Analysis.call.is_not(None))
     for scan_id, result in session.execute(finished.order_by(Analysis.id)):

@@ -10,7 +10,7 @@ from cytotriage.cases.db.case_tables import UNFINISHED, Case, Dispute, Hold, Sca
 from cytotriage.cases.db.database import insert_into, lock
 from cytotriage.cases.orders.order_book import ACTOR
 from cytotriage.cases.removals import refuse_if_erased
-from cytotriage.cases.scans.holds import barcode_hash, doubt_of_accession, hold
+from cytotriage.cases.scans.holds import barcode_hash, hold, reason_to_hold
 from cytotriage.cases.scans.lifecycle import case_id_for, end_analysis, follow_order, start_analysis
 from cytotriage.cases.scans.series import mark_superseded, record_series, supersedes_any
 from cytotriage.cases.staining.controls import join_on_arrival
@@ -19,11 +19,11 @@ from cytotriage.common.errors import RefusedError
 from cytotriage.runtime.storage.manifest import new_id, normal_accession, stated_refusal
 from cytotriage.v1.upload_pb2 import Heartbeat, Manifest
 
-_MAX_TWINS = 8
+_MAX_COPIES = 8
 
 
 def record_heartbeat(session: Session, beat: Heartbeat, sent_at: float) -> None:
-    """Heartbeats may arrive late, and in any order."""
+    """Stores an uploader's heartbeat, unless a newer one is stored. Heartbeats may arrive in any order."""
     values = {name: getattr(beat, name) for name in ("pending_slides", "oldest_pending_s", "problem")}
     values["heard_at"] = sent_at
     row = insert_into(session, Scanner).values(name=beat.scanner, **values)
@@ -31,13 +31,13 @@ def record_heartbeat(session: Session, beat: Heartbeat, sent_at: float) -> None:
 
 
 def unrecorded(session: Session, scan_ids: Sequence[str]) -> set[str]:
-    """With those whose manifest was not understood: this release may understand it."""
+    """Returns the ids that are not recorded, or whose manifest was not understood. This release may understand it."""
     recorded = select(Scan.id).where(Scan.id.in_(scan_ids), Scan.manifest_sha256.is_not(None))
     return {*scan_ids} - {*session.scalars(recorded)}
 
 
 def record_scan(session: Session, scan_id: str, manifest: Manifest, manifest_sha256: str) -> Scan | None:
-    """None if it is recorded already."""
+    """Records an upload, puts it in its case or holds it, and starts its analysis. Returns None for a repeat."""
     if not (scan := _new_scan(session, scan_id)):
         return None
     if refuse_if_erased(session, scan, manifest):
@@ -46,7 +46,7 @@ def record_scan(session: Session, scan_id: str, manifest: Manifest, manifest_sha
     if manifest.HasField("scanned_at"):
         scan.scanned_at = manifest.scanned_at.ToMicroseconds() / 1e6
     lock(session, manifest.sha256)
-    original, twins = _original(session, manifest), _twins_elsewhere(session, manifest)
+    original, copies = _original(session, manifest), _copies_in_other_cases(session, manifest)
     scan.slide_sha256, scan.named_accession = manifest.sha256, manifest.accession
     scan.other_barcode_sha256 = barcode_hash(manifest.other_barcode)
     series = record_series(session, scan, manifest)
@@ -63,21 +63,21 @@ def record_scan(session: Session, scan_id: str, manifest: Manifest, manifest_sha
         disputed = {manifest.accession} if scan.held else set()
     elif disputed:
         hold(session, scan, Hold.ACCESSION_CONFLICT, disputed := disputed | series_accessions)
-    elif twins:
+    elif copies:
         # Either accession may be the wrong one, so neither case keeps the result.
-        disputed = {manifest.accession, *twins.values()}
-        for each in scan, *twins:
+        disputed = {manifest.accession, *copies.values()}
+        for each in scan, *copies:
             hold(session, each, Hold.SAME_SLIDE_IN_ANOTHER_CASE, disputed)
-        for twin in twins:
-            twin.version += 1
+        for copy in copies:
+            copy.version += 1
     elif series_accessions - {manifest.accession}:
         # A person chose that case, or the label came late. A UID alone does not put a slide in a patient's case.
         disputed = {manifest.accession, *series_accessions} - {""}
         hold(session, scan, Hold.SAME_SLIDE_IN_ANOTHER_CASE, disputed)
     elif manifest.accession and _is_a_control(session, manifest):
         hold(session, scan, Hold.SAME_SLIDE_IN_ANOTHER_CASE, disputed := {manifest.accession})
-    elif manifest.accession and (doubt := doubt_of_accession(session, manifest)):
-        hold(session, scan, doubt, disputed := {manifest.accession})
+    elif manifest.accession and (reason := reason_to_hold(session, manifest)):
+        hold(session, scan, reason, disputed := {manifest.accession})
     elif manifest.accession:
         scan.case_id = case_id_for(session, manifest.accession)
     if manifest.HasField("refusal"):
@@ -91,7 +91,7 @@ def record_scan(session: Session, scan_id: str, manifest: Manifest, manifest_sha
 
 
 def record_unread_scan(session: Session, scan_id: str, error: RefusedError) -> Scan | None:
-    """For a manifest that cannot be understood, so that it shows among the results."""
+    """Records a scan whose manifest cannot be understood as refused, so that it shows among the results."""
     scan = _new_scan(session, scan_id)
     if not scan or scan.state == ScanState.REFUSED:
         return None
@@ -120,28 +120,25 @@ def _new_scan(session: Session, scan_id: str) -> Scan | None:
 
 
 def _original(session: Session, manifest: Manifest) -> str | None:
-    """The scan that this upload repeats. An uploader that has lost its journal sends everything again."""
+    """Returns the scan that this upload repeats. An uploader that has lost its journal sends everything again."""
     same = select(Scan.id).filter_by(slide_sha256=manifest.sha256, scanner=manifest.scanner, file=manifest.file)
     same = same.where(Scan.state.in_([*UNFINISHED, ScanState.ANALYSED]), Scan.named_accession == manifest.accession)
     return session.scalar(same.limit(1))
 
 
-def _twins_elsewhere(session: Session, manifest: Manifest) -> dict[Scan, str]:
-    """Scans of the very same bytes, each with its other accession: a file was copied or renamed."""
+def _copies_in_other_cases(session: Session, manifest: Manifest) -> dict[Scan, str]:
+    """Returns the scans of the same bytes under other accessions, with those accessions. A file was renamed."""
     if not manifest.accession or manifest.HasField("refusal"):  # empty files are all alike
         return {}
     same = Scan.slide_sha256 == manifest.sha256
     in_cases = select(Scan, Case.accession).join(Case).where(same, Case.accession != manifest.accession)
     held = select(Scan, Dispute.accession).join(Dispute).where(same, Dispute.accession != manifest.accession)
     held = held.where(Scan.held == Hold.SAME_SLIDE_IN_ANOTHER_CASE)
-    return dict(
-        row
-        for each in (in_cases, held)
-        for row in session.execute(each.limit(_MAX_TWINS).with_for_update(of=Scan)).all()
-    )
+    queries = (each.limit(_MAX_COPIES).with_for_update(of=Scan) for each in (in_cases, held))
+    return dict(row for query in queries for row in session.execute(query).all())
 
 
 def _is_a_control(session: Session, manifest: Manifest) -> bool:
-    """Whether a control's file has been copied under a patient's name."""
+    """Returns whether the upload is a control's file, copied under a patient's name."""
     same = select(Scan.id).filter_by(slide_sha256=manifest.sha256, is_control=True)
     return not manifest.HasField("refusal") and session.scalar(same.limit(1)) is not None

@@ -1,7 +1,7 @@
 """Links the uploads of one DICOM series.
 
 A series does not list its files, so it may be uploaded before the scanner or a copy has finished. Of two such scans,
-the one with more or newer files supersedes the other. No negative can rest on a superseded scan, ever again.
+the one with more or newer files supersedes the other. A superseded scan can never support a negative.
 """
 
 from collections.abc import Sequence
@@ -16,20 +16,20 @@ from cytotriage.v1.upload_pb2 import Manifest
 
 
 def record_series(session: Session, scan: Scan, manifest: Manifest) -> Sequence[Scan]:
-    """Records the scan's series and files. Returns the scans of the same glass that hold other bytes, locked."""
+    """Records the scan's series and files. Returns the scans of the same slide that hold other bytes, locked."""
     if not manifest.series_sha256:
         return []
     lock(session, manifest.series_sha256)
     scan.series_sha256, scan.size_bytes = manifest.series_sha256, sum(file.size_bytes for file in manifest.files)
     files = (file for file in manifest.files if file.size_bytes)  # empty files are all alike
     scan.file_checksums = " ".join(f"{file.size_bytes}:{file_crc32c(file):08x}" for file in files)
-    ids = [other.id for other in _candidates(session, scan, manifest) if _is_same_glass(scan, other)]
+    ids = [other.id for other in _candidates(session, scan, manifest) if _is_same_slide(scan, other)]
     query = select(Scan).where(Scan.id.in_(ids), Scan.state.not_in(UNLISTED)).order_by(Scan.id)
     return session.scalars(query.with_for_update().execution_options(populate_existing=True)).all()
 
 
 def supersedes_any(scan: Scan, others: Sequence[Scan]) -> bool:
-    """Whether a new scan would supersede one that is not superseded yet."""
+    """Returns whether a new scan would supersede a scan that is not superseded yet."""
     return any(not other.superseded_by for other in _superseded(scan, others))
 
 
@@ -65,8 +65,8 @@ def _files(scan: Scan) -> set[str]:
     return {*(scan.file_checksums or "").split()}
 
 
-def _is_same_glass(scan: Scan, candidate: Scan) -> bool:
-    """A faulty converter gives every slide the same UID, so two scans must also share their accession or a file."""
+def _is_same_slide(scan: Scan, candidate: Scan) -> bool:
+    """Returns whether two scans share an accession or a file. A faulty converter gives every slide the same UID."""
     if scan.named_accession and candidate.named_accession:
         return scan.named_accession == candidate.named_accession
     is_found_by_file_name = candidate.series_sha256 is None

@@ -1,4 +1,4 @@
-"""Which staining run a scan joins by itself, and how a run stands by its control slides."""
+"""Puts scans in their staining runs, and derives each run's status from its control slides."""
 
 import time
 from collections.abc import Collection, Iterable, Sequence
@@ -17,11 +17,11 @@ from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.detection.staining import ControlStatus
 from cytotriage.v1.upload_pb2 import Manifest
 
-_GRAVEST_FIRST = ControlStatus.FAILED, ControlStatus.PASSED, ControlStatus.ANALYSING
+_STATUS_PRECEDENCE = ControlStatus.FAILED, ControlStatus.PASSED, ControlStatus.ANALYSING
 
 
 def lock_runs(session: Session) -> None:
-    """Take it after any scan's row and before any case's, so that no scan joins a run unseen as its control fails."""
+    """Locks all runs, so that no scan joins one just as its control fails. Lock scans before it, and cases after."""
     lock(session, "staining runs")
 
 
@@ -41,7 +41,7 @@ def join_on_arrival(session: Session, scan: Scan, manifest: Manifest) -> None:
     if manifest.staining_run:
         run = run_named(session, manifest.staining_run)
         scan.run_id, run.reagent_lot = run.id, run.reagent_lot or manifest.reagent_lot
-    elif len(listed) == 1 and not _is_restained(session, listed[0]):
+    elif _has_one_run(session, listed):
         scan.run_id, scan.is_run_listed = listed[0].run_id, True
     if scan.is_control and repeats_a_control(session, scan, scan.run_id):
         scan.run_id = None
@@ -65,7 +65,7 @@ def hold_controls_named(session: Session, accessions: Collection[str]) -> None:
 
 
 def _hold_control(session: Session, scan: Scan, accession: str) -> None:
-    """It stays in its run, which it can fail but not pass until a person says whose it is."""
+    """Holds a control that may be a patient's slide. Until a person decides, it can fail its run but not pass it."""
     hold(session, scan, Hold.CONTROL_OR_CASE, [accession])
     scan.is_dismissed = False
 
@@ -74,7 +74,7 @@ def end_as_control(session: Session, scan: Scan) -> int | None:
     """Makes a held control a patient's slide of the same run. Returns that run's id, for the caller to refresh."""
     lock_runs(session)
     if has_failed(session, scan.run_id):
-        fix = "A pathologist or an admin must first say on the run's page that it is none."
+        fix = "A pathologist or an admin must first mark it as not a control, on the run's page."
         raise RefusedError(Refusal.NOT_READY, f"The scan counts as a control of a failed run. {fix}")
     scan.is_control = False
     list_as_case(session, scan)
@@ -82,23 +82,23 @@ def end_as_control(session: Session, scan: Scan) -> int | None:
 
 
 def list_as_case(session: Session, scan: Scan) -> None:
-    """Corrects the lists that took a patient's slide for a control, or its next scan would become one too."""
+    """Corrects the lists that name a patient's slide as a control, so that its next scan does not become one."""
     session.execute(update(ListedSlide).filter_by(accession=scan.named_accession).values(is_control=False))
 
 
 def repeats_a_control(session: Session, scan: Scan, run_id: int | None) -> bool:
-    """Whether the same file is another run's control. It shows nothing of this one."""
+    """Returns whether the same file is another run's control, and so says nothing about this run."""
     same = select(Scan.id).filter_by(slide_sha256=scan.slide_sha256, is_control=True)
     return session.scalar(same.where(Scan.id != scan.id, Scan.run_id != (run_id or 0)).limit(1)) is not None
 
 
 def follow_accession(session: Session, scan: Scan, accession: str) -> None:
-    """A run that came with a wrong accession goes with it. A failed one stays, unless another takes its place."""
+    """Moves a reassigned scan to the run that lists its new accession. It leaves a failed run only for another run."""
     lock_runs(session)
     if scan.run_id and not scan.is_run_listed:
         return
     listed = [each for each in _listings(session, accession) if not each.is_control]
-    if len(listed) == 1 and not _is_restained(session, listed[0]):
+    if _has_one_run(session, listed):
         scan.run_id, scan.is_run_listed = listed[0].run_id, True
     elif scan.run_id not in [each.run_id for each in listed] and not has_failed(session, scan.run_id):
         scan.run_id = None
@@ -109,7 +109,7 @@ def has_failed(session: Session, run_id: int | None) -> bool:
 
 
 def refresh_run_of(session: Session, scan: Scan) -> None:
-    """Call it in the transaction that starts or ends an analysis."""
+    """Updates a control's run. Call it in the transaction that starts or ends an analysis."""
     if scan.is_control:
         refresh_runs(session, [scan.run_id])
 
@@ -120,21 +120,23 @@ def refresh_runs(session: Session, run_ids: Iterable[int | None], case_ids: Iter
     changed = []
     for run in session.scalars(select(Run).where(Run.id.in_({*run_ids})).execution_options(populate_existing=True)):
         statuses = {control.status for control in controls_of(session, run.id)}
-        status = next((each for each in _GRAVEST_FIRST if each in statuses), ControlStatus.AWAITED)
+        status = next((each for each in _STATUS_PRECEDENCE if each in statuses), ControlStatus.AWAITED)
         if status != run.status:
             audit.record(session, "cytotriage", "judge_run", run=run.id, was=run.status, now=status)
             run.status = status
             changed.append(run.id)
     listed = select(ListedSlide.accession).where(ListedSlide.run_id.in_(changed))
-    unplaced = select(Scan.case_id).join(Case).where(Case.accession.in_(listed), Scan.run_id.is_(None))
-    of_changed = select(Scan.case_id).where(Scan.run_id.in_(changed)).union(unplaced)
+    without_run = select(Scan.case_id).join(Case).where(Case.accession.in_(listed), Scan.run_id.is_(None))
+    of_changed = select(Scan.case_id).where(Scan.run_id.in_(changed)).union(without_run)
     refresh_cases(session, [*case_ids, *session.scalars(of_changed)])
 
 
-def _is_restained(session: Session, listed: ListedSlide) -> bool:
-    """Whether a restain of that run's slide is awaited. Its control cannot vouch for the new staining."""
-    awaiting = select(Case.id).filter_by(accession=listed.accession, action="restain")
-    return session.scalar(awaiting.join(Scan).filter_by(run_id=listed.run_id).limit(1)) is not None
+def _has_one_run(session: Session, listed: Sequence[ListedSlide]) -> bool:
+    """Returns whether the lists give a slide's run for sure. If a restain is awaited, the new slide is in another."""
+    if len(listed) != 1:
+        return False
+    awaiting = select(Case.id).filter_by(accession=listed[0].accession, action="restain")
+    return session.scalar(awaiting.join(Scan).filter_by(run_id=listed[0].run_id).limit(1)) is None
 
 
 def _listings(session: Session, accession: str) -> Sequence[ListedSlide]:

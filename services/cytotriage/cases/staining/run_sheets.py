@@ -4,7 +4,7 @@ import re
 
 from cytotriage.cases.orders import importing
 from cytotriage.cases.staining.runs import MAX_SLIDES, RunList
-from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.errors import require
 from cytotriage.common.phrases import printable
 from cytotriage.runtime.storage.manifest import MAX_ACCESSION_LENGTH, normal_accession
 from cytotriage.tables import fold, is_missing, parse_table
@@ -37,14 +37,13 @@ def read_runs(content: bytes, file_name: str) -> tuple[dict[str, RunList], list[
         listing.add(accession, is_control=mark in (True, accession))
         if isinstance(mark, str):
             listing.add(mark, is_control=True)
-    if not listings:
-        raise RefusedError(Refusal.BAD_INPUT, f"{name} has a header, but no slide below it.")
+    require(listings, f"{name} has a header, but no slide below it.")
     columns = {"Runs": run_column, "Slides": slides, "Reagent lots": lot_column, "Controls": control_column}
     return listings, [importing.column_note(*each) for each in columns.items()]
 
 
 def _controls(column: Column) -> list[bool | str]:
-    """A column either marks the rows that are controls, or gives the barcode of each row's control."""
+    """Reads the control column, which either marks the rows that are controls or gives each row's control barcode."""
     are_marks = any(fold(text) in _MARKS and _MARKS[fold(text)] for text in column.texts)
 
     def meaning_of(text: str) -> bool | str:
@@ -59,7 +58,9 @@ def _controls(column: Column) -> list[bool | str]:
 
 def _name(text: str) -> str:
     if is_missing(text) or not (name := normal_accession(fold(require_intact(text)))):
-        raise ValueError(f"is no name. Each row needs its run, and a name has up to {MAX_ACCESSION_LENGTH} characters.")
+        raise ValueError(
+            f"is not a name. Each row needs its run, and a name has up to {MAX_ACCESSION_LENGTH} characters."
+        )
     return name
 
 

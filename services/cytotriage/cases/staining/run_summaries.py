@@ -39,7 +39,7 @@ def places_of(analysis: Analysis, cells: Iterable[Cell]) -> list[Finding]:
 
 
 def _control_summary(session: Session, scan: Scan) -> ControlSummary:
-    """By its latest result, which stands while it is analysed again."""
+    """Summarises a control by its latest result, which stays valid while the control is analysed again."""
     finished = select(Analysis).where(Analysis.scan_id == scan.id, Analysis.call.is_not(None))
     if not (analysis := session.scalar(finished.order_by(Analysis.id.desc()).limit(1))):
         status = ControlStatus.ANALYSING if scan.state in UNFINISHED else ControlStatus.AWAITED

@@ -33,7 +33,7 @@ class RunList:
 
     reagent_lot: str = ""
     is_control: dict[str, bool] = field(default_factory=dict)
-    """By accession, or by a control's barcode."""
+    """Whether each slide is a control, by its accession or barcode."""
 
     def add(self, accession: str, *, is_control: bool) -> None:
         if self.is_control.setdefault(accession, is_control) != is_control:
@@ -73,14 +73,13 @@ def runs_added_to(session: Session, listings: Mapping[str, RunList]) -> list[Run
 def save_runs(
     session: Session, actor: str, listings: Mapping[str, RunList], versions: Mapping[str, int] | None = None
 ) -> tuple[list[Run], list[str]]:
-    """Returns the runs, and what a person must check. No scan leaves the run that it has.
+    """Saves runs and their lists. Returns the runs, and notes for a person to check. No scan leaves its run.
 
-    A run that exists is added to only if `versions` has its version. A reused name would inherit its control.
+    An existing run is extended only if `versions` has its version, since a reused name would inherit its control.
     """
     accessions = {accession for listing in listings.values() for accession in listing.is_control}
-    if len(accessions) > MAX_SLIDES:
-        raise RefusedError(Refusal.TOO_LARGE, f"One call takes up to {MAX_SLIDES:,} slides.")
-    _scans_named(session, accessions)  # whose rows are locked first
+    require(len(accessions) <= MAX_SLIDES, f"One call takes up to {MAX_SLIDES:,} slides.", Refusal.TOO_LARGE)
+    _scans_named(session, accessions)  # scans are locked before runs
     controls.lock_runs(session)
     versions, notes = versions or {}, []
     existing = session.scalars(select(Run.name).where(Run.name.in_(listings))).all()
@@ -104,7 +103,9 @@ def save_runs(
                     continue  # a person must say whose it is
                 if scan.run_id != run.id and (scan.run_id or accession in in_several):
                     elsewhere.add(accession)
-                    case_ids += [] if scan.run_id else [scan.case_id]  # it may be of this run, which may have failed
+                    case_ids += (
+                        [] if scan.run_id else [scan.case_id]
+                    )  # the scan may belong to this run, and fail with it
                 elif not scan.run_id or is_control > scan.is_control:
                     leaving |= {accession} if is_control and scan.case_id else set()
                     case_ids.append(scan.case_id)
@@ -112,7 +113,7 @@ def save_runs(
                     scan.is_run_listed = True
     controls.refresh_runs(session, [run.id for run in runs.values()], case_ids)
     for names, note in (
-        (leaving, "These are taken for controls, and nobody will read them as cases"),
+        (leaving, "These now count as controls, and nobody will read them as cases"),
         (in_several | elsewhere, "These belong to another run too, so choose each scan's run on the run's page"),
     ):
         if names:
@@ -142,7 +143,7 @@ def correct_run(session: Session, person: Person, request: CorrectRunRequest) ->
 
 
 def _require_renamable(session: Session, run: Run) -> None:
-    """Refuses to part slides that name their own run from its control: later scans would make the old name anew."""
+    """Refuses to rename a run that slides name themselves. Later scans would start a new run without its control."""
     by_pattern = select(Scan.id).filter_by(run_id=run.id, is_run_listed=False, version=0).limit(1)
     if run.status != ControlStatus.PASSED and session.scalar(by_pattern):
         cause = f"Run {run.name} is named by its slides' labels or folder, and more of them may come."
@@ -170,8 +171,7 @@ def place_scan(session: Session, person: Person, scan: Scan, run_name: str, reas
     require_analysable(scan)
     controls.lock_runs(session)
     run_id = session.scalar(select(Run.id).filter_by(name=require_name(run_name))) if run_name.strip() else None
-    if run_name.strip() and not run_id:
-        raise RefusedError(Refusal.NOT_FOUND, f"There is no run {quoted(run_name)}. Add it first.")
+    require(run_id or not run_name.strip(), f"There is no run {quoted(run_name)}. Add it first.", Refusal.NOT_FOUND)
     if (run_id, is_control) == (scan.run_id, scan.is_control) and not (is_control and scan.held):
         return
     left_run_id, case_id, was_control = scan.run_id, scan.case_id, scan.is_control
@@ -183,7 +183,7 @@ def place_scan(session: Session, person: Person, scan: Scan, run_name: str, reas
     scan.is_run_listed = False
     if was_control > is_control:
         controls.list_as_case(session, scan)
-    # The list was wrong, unless it stands for another slide of the case.
+    # The old run's list was wrong, unless the case has another slide in that run.
     has_sibling = case_id and session.scalar(select(Scan.id).filter_by(case_id=case_id, run_id=left_run_id).limit(1))
     if left_run_id != run_id and not has_sibling:
         session.execute(delete(ListedSlide).filter_by(accession=accession, run_id=left_run_id))
@@ -204,8 +204,8 @@ def _require_may_change(session: Session, person: Person, run_id: int | None) ->
 
 
 def _store(session: Session, actor: str, run: Run, listing: RunList) -> list[str]:
-    lots = run.reagent_lot, listing.reagent_lot or run.reagent_lot
-    run.reagent_lot = lots[1]
+    old_lot, new_lot = run.reagent_lot, listing.reagent_lot or run.reagent_lot
+    run.reagent_lot = new_lot
     barcodes = [accession for accession, is_control in listing.is_control.items() if is_control]
     for case in session.scalars(select(Case).where(Case.accession.in_(barcodes))):
         _require_no_patient(case)
@@ -213,8 +213,8 @@ def _store(session: Session, actor: str, run: Run, listing: RunList) -> list[str
         row = insert_into(session, ListedSlide)
         changes = {"is_control": row.excluded.is_control}
         session.execute(row.on_conflict_do_update(index_elements=["accession", "run_id"], set_=changes), rows)
-    audit.record(session, actor, "save_run", run=run.id, reagent_lot=lots[1], listed=listing.is_control)
-    return [f"The lot of run {run.name} changes from {lots[0]} to {lots[1]}."] if lots[0] not in ("", lots[1]) else []
+    audit.record(session, actor, "save_run", run=run.id, reagent_lot=new_lot, listed=listing.is_control)
+    return [f"The lot of run {run.name} changes from {old_lot} to {new_lot}."] if old_lot not in ("", new_lot) else []
 
 
 def _scans_named(session: Session, accessions: set[str], run_id: int | None = None) -> dict[str, list[Scan]]:
@@ -242,7 +242,7 @@ def _scans_named(session: Session, accessions: set[str], run_id: int | None = No
 def _place(
     session: Session, actor: str, scan: Scan, run_id: int | None, *, is_control: bool, reason: str
 ) -> Sequence[str]:
-    """Returns the accessions whose dispute over the scan has begun or ended."""
+    """Puts a scan in a run, as a control or not. Returns the accessions whose dispute over it has begun or ended."""
     detail = {"run": run_id, "from_run": scan.run_id, "control": is_control, "reason": reason}
     audit.record(session, actor, "place_scan", scan.case_id, scan.id, **detail)
     if is_control and run_id and controls.repeats_a_control(session, scan, run_id):
