@@ -4,8 +4,11 @@ SHARED ?= ../shared
 BFLOAT16 ?= $(shell grep -qs avx512_bf16 /proc/cpuinfo && echo --bfloat16)
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
+# A file's tests stay with one worker, in the order of tests/selection.py, so that its fixtures are built once.
+PYTEST_IN_PARALLEL = $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+SCIENCE_AND_API = $(addprefix tests/,apps/api detection methylation slides study tables)
 
-.PHONY: demo test fuzz lint stack faults bench model proto lock check-code check-deploy check-image deploy capacity
+.PHONY: demo test test-quick fuzz lint stack faults bench model proto lock check-code check-deploy check-image deploy capacity
 
 demo: $(VENV)/.base
 	$(BIN)/cytotriage demo --serve $(ARGS)
@@ -16,9 +19,12 @@ test: lint
 	$(BIN)/python -m tests.deploy.tools
 	$(MAKE) --no-print-directory --jobs 2 --keep-going --output-sync check-deploy check-code
 
+test-quick: $(VENV)/.quick
+	$(PYTEST_IN_PARALLEL) -m "not slow and not beyond_pip" $(SCIENCE_AND_API)
+
 # The + lets its progress through.
 check-code: $(VENV)/.dev
-	+$(BIN)/pytest --numprocesses auto --maxprocesses 4 --ignore tests/deploy
+	+$(PYTEST_IN_PARALLEL) --ignore tests/deploy
 
 check-deploy: $(VENV)/.dev
 	$(BIN)/python -m tests.deploy.tools
@@ -100,7 +106,12 @@ $(VENV)/.stack: pyproject.toml requirements.lock | $(BIN)/python
 	$(BIN)/python -m tests.stack.programs
 	touch $@ $(VENV)/.base
 
+$(VENV)/.quick: pyproject.toml requirements.lock | $(BIN)/python
+	@echo "Installing cytotriage and the test tools into $(VENV)"
+	$(INSTALL) --editable '.[cluster,methylation,dev]' onnx
+	touch $@ $(VENV)/.base
+
 $(VENV)/.dev: pyproject.toml requirements.lock | $(BIN)/python
 	@echo "Installing cytotriage, TensorFlow and the test tools into $(VENV); this takes a few minutes"
 	$(INSTALL) --editable '.[all,dev]'
-	touch $@ $(VENV)/.base
+	touch $@ $(VENV)/.base $(VENV)/.quick

@@ -1,17 +1,29 @@
+import gc
+import hashlib
 import json
 import os
+import pickle
+import sys
 from functools import cache
 from pathlib import Path
 
+# As the command does, before these libraries load: their pools would only compete with the other workers.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
+
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from benchmarks.real_slides import LABELS
 from cytotriage import SlideSpec, load_real_fields, simulate
 
 os.environ["NO_GCE_CHECK"] = "true"
+# An installed package is compiled. Otherwise each worker, and each command that a test starts, compiles it again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
-pytest_plugins = ["tests.fixtures_cloud"]
+pytest_plugins = ["tests.fixtures_cloud", "tests.fixtures_databases", "tests.selection"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -47,6 +59,10 @@ def methylation_models():
     return []
 
 
+def pytest_collection_finish():
+    gc.freeze()  # so that no later garbage collection walks through all the modules and tests
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
@@ -56,14 +72,40 @@ def pytest_runtest_makereport(item):
     return report
 
 
+def _simulator_globals():
+    """The identity of all that the simulator's modules and the slide writers define."""
+    return {
+        (module_name, name): id(value)
+        for module_name, module in list(sys.modules.items())
+        if module_name.startswith(("cytotriage.slides.simulator", "cytotriage.slides.writers"))
+        for name, value in vars(module).items()
+        if not name.startswith("__")
+    }
+
+
+_UNPATCHED = _simulator_globals()
+
+
 @pytest.fixture(scope="session")
-def simulated(tmp_path_factory):
-    """Gives the path and truth of a slide, by default a small but adequate one. Callers must not change the file."""
+def simulated(request, tmp_path_factory):
+    """Gives the path and truth of a slide, by default a small but adequate one.
+
+    All workers of a run share the file, so callers must not change it. A test that patches the simulator must call
+    `simulate` itself.
+    """
+    own_folder = tmp_path_factory.getbasetemp()
+    run_folder = own_folder.parent if hasattr(request.config, "workerinput") else own_folder
 
     @cache
     def make(suffix=".ndpi", **changes):
-        path = tmp_path_factory.mktemp("simulated") / f"slide{suffix}"
-        return path, simulate(path, SlideSpec(**{"diameter_mm": 5.2, "cells": 6500} | changes))
+        spec = SlideSpec(**{"diameter_mm": 5.2, "cells": 6500} | changes)
+        folder = run_folder / "simulated" / hashlib.sha256(repr((suffix, spec)).encode()).hexdigest()[:16]
+        path, truth = folder / f"slide{suffix}", folder.with_suffix(".pickle")
+        with FileLock(folder.with_suffix(".lock")):
+            if not truth.exists():
+                assert _UNPATCHED.items() <= _simulator_globals().items(), "the simulator is patched"
+                truth.write_bytes(pickle.dumps(simulate(path, spec)))
+        return path, pickle.loads(truth.read_bytes())
 
     return make
 

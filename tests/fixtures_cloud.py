@@ -16,7 +16,8 @@ def emulator(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def postgres(tmp_path_factory):
-    with PostgresServer(tmp_path_factory.mktemp("postgres")) as server:
+    """Nothing kills this server, so it need not wait for the disk."""
+    with PostgresServer(tmp_path_factory.mktemp("postgres"), "--fsync=off", "--full_page_writes=off") as server:
         yield server
 
 

@@ -34,6 +34,7 @@ def test_an_adequate_slide_without_such_cells_is_negative(simulated, changes):
     assert len(result.candidates) >= 10
 
 
+@pytest.mark.slow
 def test_slight_blur_is_no_fault(simulated):
     path, truth = simulated(blur_um=1.2)
     result = cytotriage.analyze(path)
@@ -43,6 +44,7 @@ def test_slight_blur_is_no_fault(simulated):
     assert result.call == "negative" or (result.borderline and result.cells[0].score < 0.7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "reason"),
     [
@@ -60,6 +62,7 @@ def test_a_faulty_slide_is_unsatisfactory(simulated, changes, reason):
     assert reason in result.reasons
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "reason"),
     [
@@ -77,18 +80,21 @@ def test_an_inflamed_or_blurred_slide_is_not_negative_and_says_why(simulated, ch
     assert result.ds_cells <= (2 if reason == "out_of_focus" else 0)
 
 
+@pytest.mark.slow
 def test_the_share_of_a_clipped_deposit_is_estimated(simulated):
     path, truth = simulated(clipped_fraction=0.15, cells=7500)
     whole = simulated(cells=7500)[1].squamous_cells
     assert cytotriage.analyze(path).qc.coverage == pytest.approx(truth.squamous_cells / whole, abs=0.04)
 
 
+@pytest.mark.slow
 def test_the_minimum_of_cells_depends_on_the_specimen(simulated):
     path, _ = simulated(cells=3000)
     assert_unsatisfactory(cytotriage.analyze(path), "too_few_cells")
     assert cytotriage.analyze(path, specimen="anal").call == "negative"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".ndpi", ".svs"])
 @pytest.mark.parametrize("page", [0, 1], ids=["full resolution", "screened level"])
 def test_one_zeroed_segment_in_bare_glass_is_seen(simulated, tmp_path, suffix, page):
@@ -118,6 +124,7 @@ def test_a_cell_in_a_tile_that_only_full_resolution_lacks_is_a_loss(tmp_path, mp
     assert "damaged" in cytotriage.analyze(path).reasons
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("hole_px", "reasons"), [(0, []), (2048, ["deposit_clipped"])])
 def test_unscanned_glass_is_harmless_but_an_unscanned_part_of_the_deposit_is_not(
     negative_pixels, tmp_path, hole_px, reasons
@@ -139,6 +146,7 @@ def test_planes_that_the_reader_cannot_reach_are_reported(tmp_path):
     assert "planes_unread" in result.reasons
 
 
+@pytest.mark.slow
 def test_a_deposit_mostly_under_ink_is_obscured(negative_pixels, tmp_path):
     pixels = negative_pixels.copy()
     pixels[600:8600, 600:-600] //= 12
@@ -148,6 +156,7 @@ def test_a_deposit_mostly_under_ink_is_obscured(negative_pixels, tmp_path):
     assert result.thick_groups == ()
 
 
+@pytest.mark.slow
 def test_thick_stained_groups_are_listed_apart(simulated):
     path, truth = simulated(thick_groups=3, bubbles=2)
     result = cytotriage.analyze(path)
@@ -188,6 +197,7 @@ def test_sharp_dust_does_not_make_blurred_cells_pass(tmp_path):
     assert "out_of_focus" in cytotriage.analyze(path).reasons
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fill", [0, 255])
 def test_fill_and_uneven_light_leave_a_slide_negative(negative_pixels, tmp_path, fill):
     light = np.linspace(0.96, 1.03, len(negative_pixels), dtype=np.float32)
@@ -199,6 +209,7 @@ def test_fill_and_uneven_light_leave_a_slide_negative(negative_pixels, tmp_path,
     assert (result.call, result.reasons) == ("negative", [])
 
 
+@pytest.mark.slow
 def test_the_measured_strength_of_each_stain_follows_the_true_one(simulated):
     small = {"diameter_mm": 1.5, "cells": 400, "single_stain_fraction": 0.2}
     full, half, no_red = (

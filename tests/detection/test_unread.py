@@ -30,12 +30,14 @@ def spoiled(simulated):
     return analyze
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("brightness", [1, 1.1])
 def test_a_clean_slide_has_nothing_to_view(spoiled, brightness):
     _, result = spoiled(None, brightness=brightness, mucus=0)
     assert (result.call, result.thick_groups, result.unread_areas) == ("negative", (), ())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flaw", "cause"),
     [("blur:stripe:0.13:6", "blurred"), ("blur:patch:0.04:6", "blurred"), ("ink:patch:0.15:1.3", "dark")],
@@ -51,6 +53,7 @@ def test_cells_under_blur_or_ink_lie_in_unread_areas(spoiled, flaw, cause):
     assert ranked[0] or cause == "dark"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["haze", "air"])
 def test_a_cell_under_haze_or_air_lies_in_an_unread_area(simulated, tmp_path, fault):
     path, truth = simulated(**CLEAN, ds_cells=1)
@@ -62,11 +65,13 @@ def test_a_cell_under_haze_or_air_lies_in_an_unread_area(simulated, tmp_path, fa
     assert hidden_cells(truth, cytotriage.analyze(builders.svs(tmp_path / "s.svs", pixels, mpp=0.46))) == []
 
 
+@pytest.mark.slow
 def test_dark_blue_groups_are_listed(spoiled):
     truth, result = spoiled("dark_group:patch:0.03:2", ds_cells=5, clustered_ds_fraction=0)
     assert (result.call, len(result.thick_groups), hidden_cells(truth, result)) == ("negative", 5, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("blur_um", [3, 25])
 def test_a_blurred_quarter_is_measured_however_strong_the_blur(spoiled, blur_um):
     _, result = spoiled(f"blur:side:0.3:{blur_um}")  # 25% of the area
@@ -74,6 +79,7 @@ def test_a_blurred_quarter_is_measured_however_strong_the_blur(spoiled, blur_um)
     assert result.qc.out_of_focus_fraction == pytest.approx(0.25, abs=0.04)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flaw", ["no_red:side:0.8", "no_brown:side:0.5:1:60", "no_stain:rim:0.3"])
 def test_a_stain_that_reached_only_a_part_is_unverified(spoiled, flaw):
     truth, result = spoiled(flaw, ds_cells=3, clustered_ds_fraction=0)
@@ -82,6 +88,7 @@ def test_a_stain_that_reached_only_a_part_is_unverified(spoiled, flaw):
     assert hidden_cells(truth, result) == []
 
 
+@pytest.mark.slow
 def test_one_of_two_deposits_without_red_is_unverified(simulated, tmp_path):
     halves = []
     for changes in {}, {"failed_stain": "red"}:
@@ -93,12 +100,14 @@ def test_one_of_two_deposits_without_red_is_unverified(simulated, tmp_path):
         assert cytotriage.analyze(path).reasons == reasons
 
 
+@pytest.mark.slow
 def test_a_stain_too_weak_for_the_model_is_unverified(spoiled):
     _, result = spoiled(None, stain_strength=0.25, scanner="muted")
     assert min(result.qc.brown_cells, result.qc.red_nuclei) >= 10
     assert (result.call, result.reasons) == ("unsatisfactory", ["stain_unverified"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flaw", "brightness"),
     [
@@ -112,6 +121,7 @@ def test_a_part_filled_with_the_colour_of_glass_is_clipped(spoiled, flaw, bright
     assert spoiled(flaw, brightness=brightness)[1].reasons == ["deposit_clipped"]
 
 
+@pytest.mark.slow
 def test_a_bare_patch_of_real_glass_is_not_fill_and_a_framed_rectangle_is_to_be_viewed(simulated, tmp_path):
     with open_slide(simulated(**CLEAN, mucus=0)[0]) as slide:
         pixels = builders.read_all(slide).pixels
@@ -124,6 +134,7 @@ def test_a_bare_patch_of_real_glass_is_not_fill_and_a_framed_rectangle_is_to_be_
     assert (framed.reasons, [area.cause for area in framed.unread_areas].count("missing")) == ([], 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1, 2, 6, 7])
 def test_slides_of_the_benchmark_hide_no_cell(tmp_path, seed):
     truth = cytotriage.simulate(tmp_path / "s.ndpi", spoiled_spec(seed))

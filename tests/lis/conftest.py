@@ -17,7 +17,7 @@ from tests.apps.api.lab import Lab
 from tests.apps.api.plates import write_models
 from tests.apps.api.receiver import LoopbackServer
 from tests.lis.peers import Receiver, field, order
-from tests.pipeline.conftest import empty_database, rig, tiny  # noqa: F401
+from tests.pipeline.conftest import rig, tiny  # noqa: F401
 from tests.stack.servers import free_port
 
 
@@ -36,9 +36,8 @@ class Desk(OrderHandler):
 
 
 @pytest.fixture
-def desk(empty_database):  # noqa: F811
-    empty_database.migrate()
-    return Desk(empty_database, Profile(), None)
+def desk(migrated_database):
+    return Desk(migrated_database, Profile(), None)
 
 
 @pytest.fixture

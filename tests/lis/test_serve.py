@@ -50,7 +50,7 @@ def test_a_rejection_shows_and_the_result_is_sent_again(lab, receiver, signed_in
     reader.button("Discard").click()
     page.get_by_label("Reason").fill("Given by telephone")
     reader.button("Discard").click()
-    reader.sees("Every signed result is delivered.")
+    reader.sees("No result is waiting.")
 
     reader.visit("/cases/1/reports/1")
     reader.sees("Given by telephone")
@@ -59,7 +59,7 @@ def test_a_rejection_shows_and_the_result_is_sent_again(lab, receiver, signed_in
     reader.sees(MARKUP)
     receiver.manner = ack
     reader.button("Send again").click()
-    reader.sees("Every signed result is delivered.")
+    reader.sees("No result is waiting.")
     assert (len(receiver.messages), len(set(receiver.messages))) == (3, 1)
     assert field(receiver.messages[0], "PID-5") == "Müller^Anna"
     assert not [line for line in lab.serve.lines if MARKER in line or "ller" in line.replace("caller", "")]

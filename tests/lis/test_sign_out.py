@@ -310,9 +310,9 @@ class Laboratory:
 
 
 @pytest.mark.parametrize(
-    ("empty_database", "seed", "reread_share"),
+    ("dialect", "seed", "reread_share"),
     [("sqlite", 1, 0), ("sqlite", 2, 1), ("postgres", 1, 0)],
-    indirect=["empty_database"],
+    indirect=["dialect"],
 )
 def test_every_report_is_what_its_signer_saw_and_the_tally_is_a_recount(rig, tiny, receiver, seed, reread_share):
     at_noon = f"Etc/GMT{datetime.now(UTC).hour - 12:+}"  # so that the run lies within one day

@@ -10,24 +10,23 @@ from cytotriage.runtime.storage.folder_store import FolderStore
 from tests.pipeline.rig import Rig
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
-def empty_database(request, tmp_path):
-    place = tmp_path / "cytotriage.db" if request.param == "sqlite" else request.getfixturevalue("postgres_url")
+@pytest.fixture
+def empty_database(dialect, request, tmp_path):
+    place = tmp_path / "cytotriage.db" if dialect == "sqlite" else request.getfixturevalue("postgres_url")
     with closing(Database(place)) as database:
         yield database
 
 
 @pytest.fixture
-def rig(empty_database, tmp_path, request):
+def rig(dialect, migrated_database, tmp_path, request):
     """SQLite with folders, and PostgreSQL with buckets."""
-    empty_database.migrate()
-    if empty_database.engine.dialect.name == "sqlite":
+    if dialect == "sqlite":
         stores = FolderStore(tmp_path / "store"), FolderStore(tmp_path / "work")
     else:
         cloud = request.getfixturevalue("cloud")
         stores = BucketStore(cloud.bucket), BucketStore(cloud.work_bucket)
     with LocalCopies(tmp_path / "cache", 1 << 30) as copies:
-        yield Rig(empty_database, *stores, copies)
+        yield Rig(migrated_database, *stores, copies)
 
 
 @pytest.fixture
@@ -46,5 +45,5 @@ def tiny_unstained(simulated):
     return simulated(diameter_mm=0.5, cells=40, single_stain_fraction=0)[0]
 
 
-cluster_only = pytest.mark.parametrize("empty_database", ["postgres"], indirect=True)
-embedded_only = pytest.mark.parametrize("empty_database", ["sqlite"], indirect=True)
+cluster_only = pytest.mark.parametrize("dialect", ["postgres"], indirect=True)
+embedded_only = pytest.mark.parametrize("dialect", ["sqlite"], indirect=True)

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from functools import cache
 
 from sqlalchemy import select, update
 
@@ -14,7 +15,7 @@ from cytotriage.apps.tiler import Tiler
 from cytotriage.cases.db.case_tables import Queue, Task, TaskState
 from cytotriage.cases.scans import lifecycle
 from cytotriage.cases.scans.listing import list_scans
-from cytotriage.detection.models.bundle import load_bundle
+from cytotriage.detection.models.bundle import shipped_bundle
 from cytotriage.detection.result import StoredResult
 from cytotriage.pipeline import tasks
 from cytotriage.pipeline.models import publish_models
@@ -30,7 +31,7 @@ MAX_UNSCORED = 1000
 class Rig:
     def __init__(self, database, slides, work, copies):
         self.database, self.slides, self.work, self.copies = database, slides, work, copies
-        publish_models([load_bundle()], work, database)
+        publish_models([shipped_bundle()], work, database)
         self.woken = Counter()
         self.intake = Intake(database, slides, self.wake)
         self.reconciler = Reconciler(database, slides, work, self.intake, self.wake)
@@ -84,8 +85,14 @@ class Rig:
         return self.scans()[scan_id]
 
 
+@cache
+def analysed(path, **options):
+    """The result as JSON, once for each file. A test that patches the analysis needs a slide of its own."""
+    return json.loads(json.dumps(cytotriage.analyze(path, **options).to_json()))
+
+
 def assert_same_as_analyze(scan, path, **options):
-    expected = json.loads(json.dumps(cytotriage.analyze(path, **options).to_json()))
+    expected = analysed(path, **options)
     assert {name: scan.get(name) for name in expected} == expected, scan.get("error")
 
 

@@ -29,7 +29,13 @@ def planted():
 
 
 @pytest.mark.parametrize(
-    ("suffix", "changes"), [(".ndpi", {}), (".svs", {}), (".ndpi", {"planes": 3}), (".ndpi", {"mpp": 0.3})]
+    ("dialect", "suffix", "changes"),
+    [
+        *((dialect, suffix, {}) for dialect in ("sqlite", "postgres") for suffix in (".ndpi", ".svs")),
+        ("sqlite", ".ndpi", {"planes": 3}),
+        ("sqlite", ".ndpi", {"mpp": 0.3}),
+    ],
+    indirect=["dialect"],
 )
 def test_a_simulated_slide(rig, simulated, suffix, changes):
     path, _ = simulated(suffix, **SMALL | changes)

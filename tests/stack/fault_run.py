@@ -18,13 +18,13 @@ from pathlib import Path
 import numpy as np
 
 import cytotriage
-from cytotriage.pipeline.tasks import CANDIDATES, MAX_FAILURES
+from cytotriage.pipeline.tasks import CANDIDATES, LEASE_S, MAX_FAILURES
 from tests import planting
 from tests.emulator import Fault
 from tests.slides import builders
 from tests.stack.cluster import SERVICES, Stack
 from tests.stack.disruptions import Disruptions
-from tests.stack.processes import json_lines
+from tests.stack.processes import SHORT_LEASE, json_lines, shorter_waits
 from tests.stack.servers import wait_until
 
 MARKER = "Wilhelmina1961"
@@ -64,7 +64,7 @@ def write_openslide_slide(folder, index):
     return builders.tiff(folder / f"{MARKER}-T{index}.tif", opaque, compression="zlib")
 
 
-def run(folder, slide_count, seed, report=print):
+def run(folder, slide_count, seed, report=print, has_short_lease=False):
     (source := folder / "source").mkdir()
     rounds = max(1, slide_count // SLIDES_A_ROUND)
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
@@ -77,7 +77,8 @@ def run(folder, slide_count, seed, report=print):
         f"{len(expected) + 1} slides; analyze calls them {dict(Counter(each['call'] for each in expected.values()))}"
     )
 
-    with Stack(folder / "stack") as stack:
+    waits = SHORT_LEASE if has_short_lease else {}
+    with Stack(folder / "stack", **shorter_waits(waits)) as stack:
         for service in (*SERVICES, "tiler"):
             stack.add(service, **{"CRASH_ON_WIDTH_PX": str(POISON_WIDTH_PX)} if service == "tiler" else {})
         stack.add_uploader("--quiet-s=0.2", "--poll-s=0.2", "--heartbeat-s=2", "--accession-pattern=.+")
@@ -98,7 +99,7 @@ def run(folder, slide_count, seed, report=print):
         stack.wait_for_results(slide_count, 600)
         report(f"storage and event faults: {dict(stack.emulator.stats().faults_fired)}")
         check_slides(stack, expected, poison)
-        check_traces(stack, disruptions, report)
+        check_traces(stack, disruptions, waits.get("pipeline.tasks.LEASE_S", LEASE_S), report)
         check_marker(stack, disruptions.redis_messages)
 
 
@@ -120,14 +121,14 @@ def check_slides(stack, expected, poison):
     stack.wait_ready()
 
 
-def check_traces(stack, disruptions, report):
+def check_traces(stack, disruptions, lease_s, report):
     """That the faults which run all the time struck too, and that every killed task soon ran again."""
     assert set(stack.emulator.stats().faults_fired) == {*STEADY_FAULTS, *EVENT_FAULTS}
     assert any(event["by"] == "listing" for event in stack.events("scan recorded"))
     assert 0 < len(stack.events("the service died, and starts again")) <= MAX_FAILURES
     delays_s = disruptions.restart_delays_s()
     report(f"{len(delays_s)} killed tasks ran again after {min(delays_s):.0f} to {max(delays_s):.0f} s")
-    assert max(delays_s) < 60
+    assert max(delays_s) < lease_s + 40
 
 
 def check_marker(stack, redis_messages):

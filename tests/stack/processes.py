@@ -18,6 +18,13 @@ from tests.stack.servers import LOOPBACK, free_port, has_ended, wait_until
 
 COMMAND = [sys.executable, "-m", "cytotriage"]
 
+SHORT_LEASE = {"pipeline.tasks.LEASE_S": 6, "pipeline.tasks.RENEW_EVERY_S": 1.2}
+
+
+def shorter_waits(seconds_by_constant):
+    """The setting with which a process runs with these values for the product's constants."""
+    return {"SHORTER_WAITS": json.dumps(seconds_by_constant)}
+
 
 def environment(settings):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("CYTOTRIAGE_")}

@@ -146,8 +146,9 @@ class PostgresServer(Server):
     name = "postgres"
     stop_signal = signal.SIGINT  # SIGTERM would wait for clients to leave
 
-    def __init__(self, folder: Path):
+    def __init__(self, folder: Path, *settings: str):
         super().__init__(folder)
+        self._settings = settings
         self._account = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
         self._data_is_temporary = self._account is not None and not _anyone_can_enter(self.folder)
         self.data_folder = self.folder / "postgres-data"
@@ -163,10 +164,10 @@ class PostgresServer(Server):
     def url(self) -> str:
         return self._url_of("postgres")
 
-    def create_database(self) -> str:
+    def create_database(self, template: str = "template1") -> str:
         name = f"test_{uuid.uuid4().hex}"
         with psycopg.connect(self.url, autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self._url_of(name)
 
     def _url_of(self, database: str) -> str:
@@ -176,7 +177,7 @@ class PostgresServer(Server):
         if not (self.data_folder / "PG_VERSION").exists():
             self._initialise()
         settings = [f"--listen_addresses={LOOPBACK}", f"--port={self.port}", "--unix_socket_directories="]
-        return self._spawn_program("postgres", *settings, "--max_connections=200")
+        return self._spawn_program("postgres", *settings, "--max_connections=200", *self._settings)
 
     def _initialise(self) -> None:
         self.data_folder.mkdir(mode=0o700, exist_ok=True)

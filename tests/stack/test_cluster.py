@@ -9,7 +9,7 @@ import pytest
 from tests.apps.api.lab import Client
 from tests.emulator import Fault
 from tests.stack.cluster import SERVICES, Stack
-from tests.stack.processes import ServiceProcess, json_lines, run_command
+from tests.stack.processes import ServiceProcess, json_lines, run_command, shorter_waits
 from tests.stack.servers import free_port, has_ended, wait_until
 
 
@@ -84,7 +84,8 @@ def test_services_wait_for_what_they_need_and_a_backlog_shows(stack, small_posit
 
 def test_a_worker_that_stops_consuming_fails_liveness_and_is_replaced(stack, small_positive):
     (flag := stack.folder / "deaf").touch()
-    tiler = stack.add("tiler", DEAF_IF_EXISTS=str(flag)).wait_ready()
+    waits = shorter_waits({"pipeline.broker._IGNORED_FOR_S": 6, "runtime.service._STUCK_BEFORE_EXIT_S": 5})
+    tiler = stack.add("tiler", DEAF_IF_EXISTS=str(flag), **waits).wait_ready()
     flag.unlink()
     for service in "dispatcher", "inference", "aggregator":
         stack.add(service)
@@ -104,7 +105,7 @@ def test_a_worker_that_is_told_to_stop_hands_back_a_task_that_drags(stack, small
     emulator = psutil.Process(stack.emulator.process.pid)
     emulator.suspend()
     try:
-        tiler = stack.add("tiler")
+        tiler = stack.add("tiler", **shorter_waits({"pipeline.worker._FINISHING_S": 1}))
         wait_until(lambda: tiler.events("task started"), 60, "the task")
         assert tiler.stop() == 0
     finally:

@@ -11,7 +11,7 @@ import pytest
 from tests.slides import builders
 from tests.stack.disruptions import frozen, full_disk
 from tests.stack.fault_run import MARKER, POISON_WIDTH_PX
-from tests.stack.processes import ServiceProcess, json_lines, run_command
+from tests.stack.processes import SHORT_LEASE, ServiceProcess, json_lines, run_command, shorter_waits
 from tests.stack.servers import free_port, has_ended, wait_until
 
 
@@ -22,7 +22,7 @@ class Lab:
 
     def serve(self, *arguments, **settings):
         command = ["serve", "--data", self.data, "--watch", self.watched, "--quiet-s=0.2", *arguments]
-        return ServiceProcess(command, settings, self.folder / "serve.log")
+        return ServiceProcess(command, shorter_waits(SHORT_LEASE) | settings, self.folder / "serve.log")
 
     def command(self, *arguments, check=True):
         return run_command(*arguments, "--data", self.data, check=check)

@@ -14,7 +14,7 @@ from cytotriage.cli import main
 from cytotriage.runtime.settings import DataFolder
 from cytotriage.runtime.storage.folder_store import FolderStore
 from tests.lis.conftest import lab, models  # noqa: F401
-from tests.pipeline.conftest import empty_database, rig, tiny  # noqa: F401
+from tests.pipeline.conftest import rig, tiny  # noqa: F401
 
 
 @pytest.fixture

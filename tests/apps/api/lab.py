@@ -1,13 +1,10 @@
 """The API on loopback in the test's own process, over a `Rig`."""
 
 import copy
-import json
 from dataclasses import asdict
-from functools import cache
 
 import requests
 
-import cytotriage
 from cytotriage.apps.api import rpc
 from cytotriage.apps.methylation import server
 from cytotriage.cases import users
@@ -15,7 +12,7 @@ from cytotriage.cases.db.case_tables import Queue
 from cytotriage.cases.scans.lifecycle import get_scan
 from cytotriage.detection.result import ThickGroup, UnreadArea
 from cytotriage.runtime.storage.manifest import new_id
-from tests.pipeline.rig import final_result
+from tests.pipeline.rig import analysed, final_result
 
 METHODS = rpc.METHODS | server.METHODS
 
@@ -111,7 +108,7 @@ def result_of(slide, cells=0, groups=0, reasons=(), areas=()):
             {"x_px": 100 + i % 900, "y_px": 100 + i // 9, "z_um": 0.0, "score": score - i / 1e5} for i in range(count)
         ]
 
-    result = copy.deepcopy(_real_result(slide))
+    result = copy.deepcopy(analysed(slide))
     result["qc"]["places_to_view"] = groups + len(areas)
     return result | {
         "call": "positive" if cells else "unsatisfactory" if reasons else "negative",
@@ -123,8 +120,3 @@ def result_of(slide, cells=0, groups=0, reasons=(), areas=()):
         "thick_groups": [asdict(ThickGroup(500, 500 + i, 90.0)) for i in range(groups)],
         "unread_areas": list(areas),
     }
-
-
-@cache
-def _real_result(slide):
-    return json.loads(json.dumps(cytotriage.analyze(slide).to_json()))

@@ -1,5 +1,6 @@
 """Loaded by every Python process that the tests start, so that the product itself needs no test mode."""
 
+import json
 import os
 import resource
 import signal
@@ -34,6 +35,21 @@ def never_ask_redis_for_messages():
     Channel._brpop_start = lambda *_, **__: None
 
 
+def shorten_wait(constant, seconds):
+    """Sets a module's constant once the module is loaded, since importing it here would slow every process."""
+    from wrapt import register_post_import_hook
+
+    module_name, _, name = constant.rpartition(".")
+
+    def shorten(module):
+        assert seconds < getattr(module, name)
+        setattr(module, name, seconds)
+
+    register_post_import_hook(shorten, f"cytotriage.{module_name}")
+
+
+for wait in json.loads(os.environ.get("SHORTER_WAITS", "{}")).items():
+    shorten_wait(*wait)
 if os.access(os.environ.get("DEAF_IF_EXISTS", ""), os.F_OK):
     never_ask_redis_for_messages()
 sys.addaudithook(allow_only_loopback)
