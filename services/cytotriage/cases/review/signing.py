@@ -118,9 +118,7 @@ def _stored_if_repeat(wanted: Signature, draft_digest: str, state: SigningState)
 
 
 def _conflict(change: str) -> RefusedError:
-    return RefusedError(
-        Refusal.CONFLICT, f"{change} since you opened it. Your call was not signed. Look at the case again."
-    )
+    return RefusedError(Refusal.CONFLICT, f"{change} since you opened it. Your call is not signed. Look again.")
 
 
 def _mark_seen(session: Session, state: SigningState, signature: Signature) -> None:
@@ -155,10 +153,9 @@ def _require_all_seen(session: Session, state: SigningState, call: str) -> None:
 
 
 def _blinding_hides_warning(session: Session, state: SigningState) -> bool:
-    negative = Call.NEGATIVE
-    return state.person.is_blinded and _unblinded(session, state).option(negative) != state.option(
-        negative
-    ) != state.option(Call.NEGATIVE)
+    if not state.person.is_blinded:
+        return False
+    return _unblinded(session, state).option(Call.NEGATIVE) != state.option(Call.NEGATIVE)
 
 
 def _blinding_hides_cells(session: Session, state: SigningState, call: str) -> bool:
