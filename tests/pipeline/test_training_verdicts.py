@@ -3,6 +3,7 @@
 from cytotriage.admin.verdicts import Reader, judged_marks
 from cytotriage.cases import users
 from cytotriage.cases.review import findings
+from cytotriage.cli.options import open_slide_store
 from cytotriage.pipeline.models import load_locked, publish_models
 from cytotriage.training.examples import Labelled
 from cytotriage.training.marks import Cutter
@@ -34,9 +35,9 @@ def test_a_verdict_that_was_changed_or_withdrawn_after_a_re_analysis_is_not_trai
     assert {*marks(rig, scan_id)[0]} == {first._replace(is_positive=False), third, fourth}
     reader = Reader(Cutter(tmp_path / "cut", for_tiles=False), {"123": "P7"}, Labelled(), lambda _: None)
     if rig.database.engine.dialect.name == "sqlite":
-        reader.read_folder(rig.database, tmp_path)
+        reader.read(rig.database, open_slide_store(tmp_path, "", ""))
     else:
-        reader.read_cluster(rig.database, rig.slides.bucket.name)
+        reader.read(rig.database, open_slide_store(None, str(rig.database.engine.url), rig.slides.bucket.name))
     found = sorted((each.patient, each.accession, each.is_positive) for each in reader.into.examples)
     assert found == [("P7", "00123", label) for label in (False, False, True)]
 

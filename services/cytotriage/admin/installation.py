@@ -1,4 +1,4 @@
-"""Backup and restore, retention and erasure."""
+"""The database and stores of one data folder or cluster."""
 
 import fcntl
 import os
@@ -20,7 +20,7 @@ from cytotriage.runtime.storage.folder_store import FolderStore
 from cytotriage.runtime.storage.store import Store
 
 LEDGER = "removals/"
-"""In the work store, which outlasts a database, and to which no scanner can write."""
+"""The work store's list of removals. That store outlasts a database, and no scanner can write to it."""
 GONE_BACK = (
     "The database has forgotten an erasure or an expiry. If it was put back, run `cytotriage restore --in-place`."
 )
@@ -28,7 +28,7 @@ GONE_BACK = (
 
 @dataclass(frozen=True)
 class Installation:
-    """All that a set-up keeps."""
+    """Everything that a data folder or a cluster stores."""
 
     database: Database
     slides: Store
@@ -43,8 +43,8 @@ class Installation:
         return cls(database, FolderStore(data.slides), FolderStore(data.work), data)
 
     @contextmanager
-    def alone(self) -> Iterator[None]:
-        """Waits its turn, so that a data folder's backup never holds half of a removal."""
+    def locked(self) -> Iterator[None]:
+        """Locks a data folder, so that its backup never holds half of a removal. A cluster is not locked."""
         with ExitStack() as held:
             if self.data:  # the lock is on the folder itself, which needs no writing
                 held.callback(os.close, descriptor := os.open(self.data.root, os.O_RDONLY))
@@ -52,7 +52,7 @@ class Installation:
             yield
 
     def forgotten_removals(self) -> set[str]:
-        """Their names in the ledger. It is listed first, since a removal is committed before it is written there."""
+        """Returns the ledger's removals that the database lacks. The ledger is read first, as it is written last."""
         names = {*self.work.names(LEDGER)}
         with self.database.reading() as session:
             return names - {LEDGER + each for each in session.scalars(select(RemovalRow.id))}

@@ -22,44 +22,45 @@ class _Owner(BaseModel):
     slide_bucket: str
 
 
-def claim_work_bucket(records: Installation) -> None:
-    """Marks it as this cluster's, unless another has marked it first."""
-    with records.database.writing() as session:
+def claim_work_bucket(installation: Installation) -> None:
+    """Marks the work bucket as this cluster's. It is refused if another cluster has marked it first."""
+    with installation.database.writing() as session:
         lock(session, "database id")
         if not (database_id := session.scalar(select(DatabaseId.id))):
             session.add(DatabaseId(id=(database_id := new_id())))
-    records.work.create(OWNER, _Owner(database_id=database_id, slide_bucket=records.bucket).model_dump_json().encode())
-    require_own_work_bucket(records)
+    owner = _Owner(database_id=database_id, slide_bucket=installation.bucket)
+    installation.work.create(OWNER, owner.model_dump_json().encode())
+    require_own_work_bucket(installation)
 
 
-def require_own_work_bucket(records: Installation) -> None:
-    if owner := _read_owner(records):
-        with records.database.reading() as session:
+def require_own_work_bucket(installation: Installation) -> None:
+    if owner := _read_owner(installation):
+        with installation.database.reading() as session:
             is_own = owner.database_id == session.scalar(select(DatabaseId.id))
         fix = "If this database replaces the one that used both buckets, run `cytotriage restore --in-place`."
-        require(is_own, f"{_TAKEN} {fix}" if owner.slide_bucket == records.bucket else _TAKEN, Refusal.CONFLICT)
+        require(is_own, f"{_TAKEN} {fix}" if owner.slide_bucket == installation.bucket else _TAKEN, Refusal.CONFLICT)
 
 
-def require_may_restore(records: Installation, *, is_live: bool) -> None:
-    """Only the database that replaces the original may have the original's buckets."""
-    if owner := _read_owner(records):
-        require(owner.slide_bucket == records.bucket, _TAKEN, Refusal.CONFLICT)
+def require_may_restore(installation: Installation, *, is_live: bool) -> None:
+    """Refuses a restore into buckets that are in use, unless it replaces that cluster's own database."""
+    if owner := _read_owner(installation):
+        require(owner.slide_bucket == installation.bucket, _TAKEN, Refusal.CONFLICT)
         fix = "To practise, give new buckets. To replace that cluster's database, give --live."
         require(is_live, f"A cluster uses this work bucket. {fix}", Refusal.CONFLICT)
 
 
-def take_owners_id(records: Installation) -> None:
-    """Makes a restored database the owner. With new buckets it drops its id, and so loses its right to the old ones."""
-    owner = _read_owner(records)
-    with records.database.writing() as session:
+def take_owners_id(installation: Installation) -> None:
+    """Gives a restored database the work bucket's owner id. With new buckets it has none, so cannot use the old."""
+    owner = _read_owner(installation)
+    with installation.database.writing() as session:
         session.execute(delete(DatabaseId))
         if owner:
             session.add(DatabaseId(id=owner.database_id))
 
 
-def _read_owner(records: Installation) -> _Owner | None:
+def _read_owner(installation: Installation) -> _Owner | None:
     try:
-        return _Owner.model_validate_json(records.work.read(OWNER))
+        return _Owner.model_validate_json(installation.work.read(OWNER))
     except StoredCopyError:
         return None
     except ValidationError:

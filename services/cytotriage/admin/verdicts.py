@@ -1,4 +1,4 @@
-"""Reviewers' verdicts, as examples to train on."""
+"""Turns reviewers' verdicts into training examples."""
 
 import math
 import re
@@ -18,8 +18,6 @@ from cytotriage.cases.review.findings import is_place, machine_findings
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.common.phrases import counted
 from cytotriage.pipeline.stored_slides import slides_with_temporary_cache
-from cytotriage.runtime.settings import DataFolder
-from cytotriage.runtime.storage.folder_store import FolderStore
 from cytotriage.runtime.storage.store import Store
 from cytotriage.slides.slide import Progress
 from cytotriage.tables import fold, read_table
@@ -36,7 +34,7 @@ _LABELS: dict[str, bool] = {VerdictValue.CONFIRMED: True, VerdictValue.REJECTED:
 
 
 def read_patients(path: Path | None) -> dict[str, str]:
-    """By accession."""
+    """Reads a table of patient ids, and returns them by accession."""
     if not path:
         return {}
     table = read_table(path, [ACCESSION_COLUMN, PATIENT_COLUMN])
@@ -51,7 +49,7 @@ def read_patients(path: Path | None) -> dict[str, str]:
 
 
 def patient_finder(patients: Mapping[str, str]) -> Callable[[str], str | None]:
-    """By accession, also one whose leading zeros a spreadsheet has dropped, unless it could be two patients'."""
+    """Returns a lookup of patients by accession. It allows for dropped leading zeros, unless that is ambiguous."""
 
     def parts(accession: str) -> tuple[str, ...]:  # apart, so that C26-1 is not C2-61
         return tuple(map(patient_key, re.findall(r"\d+|[^\W\d_]+", accession)))
@@ -67,27 +65,16 @@ def patient_finder(patients: Mapping[str, str]) -> Callable[[str], str | None]:
 class Reader:
     cutter: Cutter
     patients: dict[str, str]
-    """A case whose accession is not here is a patient of its own."""
+    """Patient ids by accession. A case that is not listed counts as a patient of its own."""
     into: Labelled
     progress: Progress
-
-    def read_folder(self, database: Database, data: Path) -> None:
-        self.read(database, FolderStore(DataFolder(data).slides))
-
-    def read_cluster(self, database: Database, bucket: str) -> None:
-        from cytotriage.runtime.storage.bucket_store import BucketStore
-
-        self.read(database, BucketStore(bucket))
 
     def read(self, database: Database, store: Store) -> None:
         judged = select(Analysis.scan_id).join(Verdict).join(Scan).where(Scan.images_removed_at.is_(None))
         with database.writing() as session:
-            scans = session.execute(
-                select(Scan, Case.accession).join(Case).where(Scan.id.in_(judged)).order_by(Scan.id)
-            ).all()
-            audit.record(
-                session, audit.command_line_actor(), "read_verdicts_for_training", None, None, scans=len(scans)
-            )
+            with_accessions = select(Scan, Case.accession).join(Case).where(Scan.id.in_(judged))
+            scans = session.execute(with_accessions.order_by(Scan.id)).all()
+            audit.record(session, audit.command_line_actor(), "read_verdicts_for_training", scans=len(scans))
         undecided = unlisted = 0
         patient_of = patient_finder(self.patients)
         with slides_with_temporary_cache(store) as slides:
@@ -96,10 +83,9 @@ class Reader:
                 with database.reading() as session:
                     marks, unjudged, mpp = judged_marks(session, scan.id)
                 with slides.find(scan.id, scan.manifest_sha256).open(mpp) as slide:
-                    patient = patient_of(accession)
-                    self.into.examples += self.cutter.cut(
-                        slide, patient or accession, [*marks, *unjudged], scan.slide_sha256 or "", accession
-                    )
+                    patient, sha256 = patient_of(accession), scan.slide_sha256 or ""
+                    examples = self.cutter.cut(slide, patient or accession, [*marks, *unjudged], sha256, accession)
+                    self.into.examples += examples
                 unlisted += not patient
                 undecided += sum(mark.is_positive is None for mark in marks)
                 self.into.is_simulated |= is_simulated(scan, accession)
@@ -113,7 +99,7 @@ def is_simulated(scan: Scan, accession: str) -> bool:
 
 
 def judged_marks(session: Session, scan_id: str) -> tuple[list[Mark], list[Mark], float]:
-    """Each place's majority of its readers' last words; the machine's calls that nobody judged; and the pixel size."""
+    """Returns a scan's judged places with their majority labels, its unjudged machine calls, and its pixel size."""
     finished = select(Analysis).filter_by(scan_id=scan_id).where(Analysis.call.is_not(None)).order_by(Analysis.id)
     analyses = session.scalars(finished).all()
     findings, latest = {analysis.id: machine_findings(analysis) for analysis in analyses}, analyses[-1]
@@ -121,7 +107,7 @@ def judged_marks(session: Session, scan_id: str) -> tuple[list[Mark], list[Mark]
     near: dict[tuple[int, int, float], Mark] = {}
 
     def merged(place: Mark) -> Mark:
-        """Two models put one nucleus a few pixels apart."""
+        """Returns an earlier mark of the same cell, if any. Two models put one nucleus a few pixels apart."""
         column, row = (int(at_px * mpp // _SAME_CELL_UM) for at_px in place[:2])
         squares = ((column + across, row + down, place.width_um) for across in (0, -1, 1) for down in (0, -1, 1))
         same = (near[square] for square in squares if square in near)
@@ -129,23 +115,23 @@ def judged_marks(session: Session, scan_id: str) -> tuple[list[Mark], list[Mark]
         near.setdefault((column, row, place.width_um), place)
         return place
 
-    said: dict[Mark, dict[str, bool | None]] = defaultdict(dict)
+    labels: dict[Mark, dict[str, bool | None]] = defaultdict(dict)
     originals: dict[tuple[object, ...], Finding | None] = {}
     given = select(Verdict).where(Verdict.analysis_id.in_(findings)).order_by(Verdict.given_at, Verdict.analysis_id)
     for verdict in session.scalars(given):
         finding = findings[verdict.analysis_id].get(verdict.finding_id)
-        # A re-analysis copies all but rejections. A copy keeps its time and place, but not that it was of a tile.
-        words = verdict.user, verdict.verdict, verdict.given_at, verdict.x_px, verdict.y_px
-        original = originals.setdefault(words, finding)
+        # A re-analysis copies all verdicts but rejections. A copy keeps its time and place, but loses its tile.
+        identity = verdict.user, verdict.verdict, verdict.given_at, verdict.x_px, verdict.y_px
+        original = originals.setdefault(identity, finding)
         finding = finding or original
         is_superseded = verdict.analysis_id != latest.id and verdict.verdict != VerdictValue.REJECTED
         names_no_cell = finding and is_place(finding)
         if not (is_superseded or names_no_cell):
             place = _place_of(finding) if finding else Mark(verdict.x_px, verdict.y_px, verdict.plane, None)
-            said[merged(place)][verdict.user] = _LABELS.get(verdict.verdict)
+            labels[merged(place)][verdict.user] = _LABELS.get(verdict.verdict)
     called = (merged(_place_of(finding)) for finding in findings[latest.id].values() if finding.above_threshold)
-    judged = [place._replace(is_positive=majority(by_user.values())) for place, by_user in said.items()]
-    return judged, [place for place in called if place not in said], mpp
+    judged = [place._replace(is_positive=majority(by_user.values())) for place, by_user in labels.items()]
+    return judged, [place for place in called if place not in labels], mpp
 
 
 def _place_of(finding: Finding) -> Mark:

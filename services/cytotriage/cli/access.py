@@ -1,4 +1,4 @@
-"""`cytotriage access` and `cytotriage audit`, for whoever can reach the database itself."""
+"""The `access` and `audit` commands, for administrators with direct access to the database."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,30 +27,30 @@ def access() -> None:
 @access.command("set")
 @click.argument("name")
 @click.option("--role", "roles", multiple=True, type=_ROLES, help="May be repeated.")
-@click.option("--no-role", is_flag=True, help="Lock them out.")
+@click.option("--no-role", is_flag=True, help="Remove all roles, which locks the user out.")
 @options.database_options
-def set_user(name: str, roles: tuple[str, ...], no_role: bool, **place: Any) -> None:
+def set_user(name: str, roles: tuple[str, ...], no_role: bool, **location: Any) -> None:
     """Add a user, or replace one's roles. With single sign-on, NAME is the e-mail address."""
     from cytotriage.cases import users
 
     if bool(roles) == no_role:
         raise click.UsageError("Give either --role or --no-role.")
-    with _changing(place) as (session, actor):
+    with _changing(location) as (session, actor):
         user = users.set_user(session, actor, name, roles)
     click.echo(f"{user.name}: {user.roles or 'locked out'}")
 
 
 @access.command()
 @click.argument("name")
-@click.option("--url", envvar="CYTOTRIAGE_PUBLIC_URL", help="Of the dashboard.  [default: where `serve` last ran]")
+@click.option("--url", envvar="CYTOTRIAGE_PUBLIC_URL", help="The dashboard's address.  [default: that of `serve`]")
 @options.database_options
-def link(name: str, url: str | None, **place: Any) -> None:
+def link(name: str, url: str | None, **location: Any) -> None:
     """Print a link that signs a browser in as NAME. It works for a day, until two minutes after it is first used."""
     from cytotriage.cases import users
 
-    with _changing(place) as (session, actor):
-        stored = DataFolder(place["data"] or options.DEFAULT_DATA).address
-        if not url and not (options.means_data_folder(**place) and stored.is_file()):
+    with _changing(location) as (session, actor):
+        stored = DataFolder(location["data"] or options.DEFAULT_DATA).address
+        if not url and not (options.means_data_folder(**location) and stored.is_file()):
             raise click.UsageError("Give the dashboard's address with --url.")
         address = users.create_link(session, actor, name, url or stored.read_text())
     click.echo(address)
@@ -58,14 +58,14 @@ def link(name: str, url: str | None, **place: Any) -> None:
 
 @access.command()
 @click.argument("name")
-@click.option("--label", default="", help="What it is for.")
-@click.option("--days", default=TOKEN_DAYS, help="How long it lasts.")
+@click.option("--label", default="", help="What the token is for.")
+@click.option("--days", default=TOKEN_DAYS, help="How many days the token lasts.")
 @options.database_options
-def token(name: str, label: str, days: int, **place: Any) -> None:
+def token(name: str, label: str, days: int, **location: Any) -> None:
     """Print a new API token with the roles of NAME. It cannot be shown again."""
     from cytotriage.cases import users
 
-    with _changing(place) as (session, actor):
+    with _changing(location) as (session, actor):
         _, secret = users.create_token(session, actor, name, label, days)
     click.echo(secret)
 
@@ -73,22 +73,22 @@ def token(name: str, label: str, days: int, **place: Any) -> None:
 @access.command()
 @click.argument("token_id", type=click.IntRange(1, 2**32))
 @options.database_options
-def revoke(token_id: int, **place: Any) -> None:
+def revoke(token_id: int, **location: Any) -> None:
     """Revoke the token that `access list` shows with this number."""
     from cytotriage.cases import users
 
-    with _changing(place) as (session, actor):
+    with _changing(location) as (session, actor):
         users.revoke_token(session, actor, token_id)
     click.echo("Revoked.")
 
 
 @access.command("list")
 @options.database_options
-def list_users(**place: Any) -> None:
+def list_users(**location: Any) -> None:
     """List the users and their tokens."""
     from cytotriage.cases import users
 
-    with options.open_database(**place) as database, database.reading() as session:
+    with options.open_database(**location) as database, database.reading() as session:
         listed = users.users_with_tokens(session)
     for user, tokens in listed:
         click.echo(f"{user.name}: {user.roles or 'locked out'}")
@@ -99,11 +99,11 @@ def list_users(**place: Any) -> None:
 @click.command()
 @click.argument("out", type=click.File("wb"), default="-")
 @options.database_options
-def audit(out: Any, **place: Any) -> None:
+def audit(out: Any, **location: Any) -> None:
     """Export the audit trail as CSV. It goes to OUT or standard output, newest first."""
     from cytotriage.cases import audit as trail
 
-    with options.open_database(**place) as database:
+    with options.open_database(**location) as database:
         if note := trail.record_if_writable(database, "export_audit"):
             click.echo(note, err=True)
         line = ProgressLine()
@@ -114,8 +114,8 @@ def audit(out: Any, **place: Any) -> None:
 
 
 @contextmanager
-def _changing(place: dict[str, Any]) -> Iterator[tuple["Session", str]]:
+def _changing(location: dict[str, Any]) -> Iterator[tuple["Session", str]]:
     from cytotriage.cases.audit import command_line_actor
 
-    with options.open_database(**place) as database, database.writing() as session:
+    with options.open_database(**location) as database, database.writing() as session:
         yield session, command_line_actor()

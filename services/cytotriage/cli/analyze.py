@@ -1,4 +1,4 @@
-"""`cytotriage analyze`."""
+"""The `analyze` command, which reads slides without a database."""
 
 import json
 import sys
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @model_option
 @preparation_option
 @device_option
-@click.option("--exhaustive", is_flag=True, envvar="CYTOTRIAGE_EXHAUSTIVE", help="Score all but bare glass.")
+@click.option("--exhaustive", is_flag=True, envvar="CYTOTRIAGE_EXHAUSTIVE", help="Score all tiles but bare glass.")
 @click.option("--mpp", type=float, envvar="CYTOTRIAGE_MPP", help="Pixel size in µm, instead of what the files state.")
 @click.option(
     "--specimen",
@@ -60,9 +60,8 @@ def analyze(
         click.echo(json.dumps(outcome.to_json()) if as_json else _summary(outcome))
         if outcome.report_error:
             all_written = False
-            click.echo(
-                f"Error: the reports of {printable(outcome.path)} are not written: {outcome.report_error}", err=True
-            )
+            path = printable(outcome.path)
+            click.echo(f"Error: the reports of {path} are not written: {outcome.report_error}", err=True)
         if outcome.result:
             cards[outcome.result.model_digest] = outcome.result.model
         tally[outcome.result.call if outcome.result else "refused" if outcome.is_refused else "failed"] += 1

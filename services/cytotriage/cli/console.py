@@ -1,4 +1,4 @@
-"""What the commands share: exit statuses and the progress line."""
+"""What the commands share: exit statuses, the progress line, and the groups that list commands and report errors."""
 
 import sys
 import threading
@@ -30,7 +30,7 @@ class ProgressLine:
 
     @contextmanager
     def ticking(self, label: str) -> Iterator[None]:
-        """Counts the seconds whenever `show` falls silent, as it does while a database works. Then it clears."""
+        """Shows the elapsed seconds while `show` is not being called, as during a slow query. It clears at the end."""
 
         def tick() -> None:
             while not has_ended.wait(_TICK_S):

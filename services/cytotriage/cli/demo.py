@@ -1,4 +1,4 @@
-"""`cytotriage demo`."""
+"""The `demo` command, which simulates slides and analyses them."""
 
 import os
 import sys
@@ -9,22 +9,16 @@ from pathlib import Path
 import click
 
 from cytotriage.cli.analyze import analyze
-from cytotriage.cli.options import PORT
+from cytotriage.cli.options import FOLDER, PORT
 from cytotriage.cli.serve import serve
 from cytotriage.cli.simulate import write_slide
 from cytotriage.runtime.settings import DataFolder
 
 
 @click.command()
-@click.option(
-    "--out",
-    metavar="DIR",
-    type=click.Path(path_type=Path, file_okay=False),
-    default="demo",
-    help="For all that it makes.",
-)
-@click.option("--serve", "serves", is_flag=True, help="Then open the dashboard on them and a plate, until Ctrl-C.")
-@click.option("--port", type=PORT, default=8080, help="Of the dashboard.")
+@click.option("--out", metavar="DIR", type=FOLDER, default="demo", help="The folder for the slides and reports.")
+@click.option("--serve", "serves", is_flag=True, help="Then open the dashboard, with a simulated plate, until Ctrl-C.")
+@click.option("--port", type=PORT, default=8080, help="The dashboard's port.")
 @click.pass_context
 def demo(context: click.Context, out: Path, serves: bool, port: int) -> None:
     """Try it on five simulated slides. It writes them, analyses them and writes their reports."""
@@ -49,15 +43,8 @@ def demo(context: click.Context, out: Path, serves: bool, port: int) -> None:
             raise
     _add_plate(out, accessions)
     click.echo()
-    context.invoke(
-        serve,
-        data=out / "data",
-        watch=out / "slides",
-        port=port,
-        quiet_s=0.5,
-        log_level="warning",
-        opens_browser=_has_desktop(),
-    )
+    folders = {"data": out / "data", "watch": out / "slides"}
+    context.invoke(serve, **folders, port=port, quiet_s=0.5, log_level="warning", opens_browser=_has_desktop())
 
 
 def _add_plate(out: Path, accessions: list[str]) -> None:
@@ -71,5 +58,5 @@ def _add_plate(out: Path, accessions: list[str]) -> None:
 
 
 def _has_desktop() -> bool:
-    """Without one, a text browser would take over the terminal."""
+    """Whether a graphical browser can open. Without a desktop, a text browser would take over the terminal."""
     return sys.stdout.isatty() and (sys.platform != "linux" or bool({"DISPLAY", "WAYLAND_DISPLAY"} & {*os.environ}))

@@ -1,9 +1,8 @@
-"""`cytotriage export`."""
+"""The `export` command, which writes pseudonymised data for research."""
 
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -11,21 +10,18 @@ from cytotriage.cli import options
 from cytotriage.cli.console import EXIT_REFUSED, progress_line
 from cytotriage.cli.model.shared import key_option, key_path
 from cytotriage.cli.options import ANY_PATH
-from cytotriage.common.errors import Refusal, RefusedError
-
-if TYPE_CHECKING:
-    from cytotriage.runtime.storage.store import Store
+from cytotriage.common.errors import Refusal, require
 
 
 @click.command()
 @click.argument("out", type=options.FOLDER)
 @options.database_options
 @options.bucket_option
-@click.option("--cases", metavar="TABLE", type=ANY_PATH, help="Only the accessions in it.  [default: all]")
+@click.option("--cases", metavar="TABLE", type=ANY_PATH, help="Export only this table's accessions.  [default: all]")
 @click.option("--patients", metavar="TABLE", type=ANY_PATH, help="The patient of each accession.")
-@click.option("--slides/--no-slides", "with_slides", default=True, help="The slide files.")
-@click.option("--tiles/--no-tiles", "with_tiles", default=True, help="Judged tiles, for `model train`.")
-@click.option("--links", metavar="FILE", type=options.CSV_OUTPUT, help="Write who is who, to keep.")
+@click.option("--slides/--no-slides", "with_slides", default=True, help="Include the slide files.")
+@click.option("--tiles/--no-tiles", "with_tiles", default=True, help="Include judged tiles, for `model train`.")
+@click.option("--links", metavar="FILE", type=options.CSV_OUTPUT, help="Write a private table of who is who.")
 @key_option
 @options.json_option
 def export(
@@ -43,7 +39,7 @@ def export(
 ) -> None:
     """Export data for research, under pseudonyms. It writes slides, tiles, verdicts and results.
 
-    The same command carries on after an interruption, or brings the folder OUT up to date.
+    The same command resumes after an interruption, or brings the folder OUT up to date.
     """
     from cytotriage.admin.export.exporting import Exporter
     from cytotriage.admin.export.output_folder import ExportFolder
@@ -56,7 +52,7 @@ def export(
     _require_apart(out, key_file, links, [cases, patients])
     accessions, listed = read_accessions(cases) if cases else None, read_patients(patients)
     with options.open_database(data, database_url) as database:
-        store = _store(data, database_url, bucket) if with_slides or with_tiles else None
+        store = options.open_slide_store(data, database_url, bucket) if with_slides or with_tiles else None
         if not key_file.exists():
             click.echo(f"Making a new key, {key_file}. Keep it safe: another key gives other pseudonyms.", err=True)
         names = Pseudonyms(Key.at(key_file), listed)
@@ -83,22 +79,9 @@ def export(
 
 def _require_apart(out: Path, key_file: Path, links: Path | None, tables: list[Path | None]) -> None:
     for path in filter(None, (key_file, links, *tables)):
-        if path.resolve().is_relative_to(out.resolve()):
-            raise RefusedError(Refusal.BAD_INPUT, f"{path} would be handed on with the export. Keep it outside {out}.")
-    if links and not links.resolve().parent.is_dir():
-        raise RefusedError(Refusal.NOT_FOUND, f"There is no folder {links.parent}.")
-    if links and any(links.resolve() == path.resolve() for path in (key_file, *tables) if path):
-        raise RefusedError(Refusal.BAD_INPUT, f"--links would overwrite {links}, which the export reads.")
-
-
-def _store(data: Path | None, database_url: str, bucket: str) -> "Store":
-    if options.means_data_folder(data, database_url):
-        from cytotriage.runtime.settings import DataFolder
-        from cytotriage.runtime.storage.folder_store import FolderStore
-
-        return FolderStore(DataFolder(data or options.DEFAULT_DATA).slides)
-    if not bucket:
-        raise click.UsageError("A cluster's slides and tiles need --bucket.")
-    from cytotriage.runtime.storage.bucket_store import BucketStore
-
-    return BucketStore(bucket)
+        is_inside = path.resolve().is_relative_to(out.resolve())
+        require(not is_inside, f"{path} would be handed on with the export. Keep it outside {out}.")
+    if links:
+        require(links.resolve().parent.is_dir(), f"There is no folder {links.parent}.", Refusal.NOT_FOUND)
+        inputs = [path.resolve() for path in (key_file, *tables) if path]
+        require(links.resolve() not in inputs, f"--links would overwrite {links}, which the export reads.")

@@ -15,11 +15,12 @@ from cytotriage.runtime.settings import DataFolder
 
 if TYPE_CHECKING:
     from cytotriage.cases.db.database import Database
+    from cytotriage.runtime.storage.store import Store
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-_PLACES = ("data", "database_url")
+_SOURCES = ("data", "database_url")
 DEFAULT_DATA = Path("cytotriage-data")
-ANY_PATH = click.Path(path_type=Path, readable=False)  # the reader words the refusal, for that input alone
+ANY_PATH = click.Path(path_type=Path, readable=False)  # unchecked, so that a bad path refuses only that input
 FILE = click.Path(path_type=Path, dir_okay=False)
 FOLDER = click.Path(path_type=Path, file_okay=False)
 SPECIMEN = click.Choice([*MIN_SQUAMOUS_CELLS], case_sensitive=False)
@@ -32,7 +33,7 @@ _FORMAT_SUFFIXES = {
 
 
 class OutputFile(click.Path):
-    """A file to write. A name that promises another format than the one written is refused."""
+    """A file to write. A name with the suffix of another format is refused."""
 
     def __init__(self, *suffixes: str, allow_dash: bool = False) -> None:
         super().__init__(path_type=Path, dir_okay=False, allow_dash=allow_dash)
@@ -64,9 +65,9 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
-sheet_option = click.option("--sheet", metavar="NAME", help="If several sheets have the columns.")
+sheet_option = click.option("--sheet", metavar="NAME", help="The sheet to read, if several have the columns.")
 decimal_option = click.option(
-    "--decimal", "decimal_mark", type=click.Choice([".", ","]), help="If the numbers do not show it."
+    "--decimal", "decimal_mark", type=click.Choice([".", ","]), help="The decimal mark, if the numbers do not show it."
 )
 real_fields_option = click.option(
     "--real-fields", metavar="LABELS IMAGES", type=(FILE, FOLDER), help="Labelled photographs, and their folder."
@@ -91,11 +92,11 @@ model_option = setting(
     metavar="BUNDLE",
     type=ANY_PATH,
     multiple=True,
-    help="Instead of the shipped one; may be given once for each preparation.",
+    help="The model to use instead of the shipped one. It may be given once for each preparation.",
 )
-device_option = setting("--device", type=click.Choice(["cpu", "gpu"], False), default="cpu", help="Runs the model.")
+device_option = setting("--device", type=click.Choice(["cpu", "gpu"], False), default="cpu", help="What runs models.")
 preparation_option = setting(
-    "--preparation", type=PREPARATION, help="Of slides whose file or folder is named for none."
+    "--preparation", type=PREPARATION, help="The preparation of slides whose file or folder name does not say."
 )
 running_options = together(
     model_option,
@@ -139,11 +140,23 @@ def open_database(data: Path | None, database_url: str, *, check_schema: bool = 
             database.file.require_unchanged()
 
 
+def open_slide_store(data: Path | None, database_url: str, bucket: str) -> "Store":
+    if means_data_folder(data, database_url):
+        from cytotriage.runtime.storage.folder_store import FolderStore
+
+        return FolderStore(DataFolder(data or DEFAULT_DATA).slides)
+    if not bucket:
+        raise click.UsageError("A cluster's slides and tiles need --bucket.")
+    from cytotriage.runtime.storage.bucket_store import BucketStore
+
+    return BucketStore(bucket)
+
+
 def means_data_folder(data: Path | None, database_url: str) -> bool:
-    """What is typed wins over what the environment holds."""
+    """Whether the options name a data folder rather than a cluster. A typed option overrides the environment."""
     if not (data and database_url):
         return not database_url
-    typed = [click.get_current_context().get_parameter_source(name) == ParameterSource.COMMANDLINE for name in _PLACES]
+    typed = [click.get_current_context().get_parameter_source(name) == ParameterSource.COMMANDLINE for name in _SOURCES]
     if typed[0] == typed[1]:
         raise click.UsageError("Give either --data or --database-url, not both.")
     return typed[0]

@@ -1,4 +1,4 @@
-"""`cytotriage backup`, `restore`, `erase` and `expire`."""
+"""The `backup`, `restore`, `erase` and `expire` commands."""
 
 import math
 import re
@@ -16,6 +16,7 @@ from cytotriage.cli import options
 from cytotriage.cli.console import EXIT_FAILED, ProgressLine
 from cytotriage.cli.options import setting
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
+from cytotriage.common.phrases import counted
 from cytotriage.runtime.settings import Connections
 
 if TYPE_CHECKING:
@@ -28,11 +29,11 @@ _LOST = """these are lost:
   Orders, imports, plates, verdicts, signatures and changes of roles.
   Lists of staining runs, and what people did with scans: one that was moved is back in its first case.
   Enter the orders, the runs and the scans' cases again before anyone signs."""
-_place_options = options.together(options.database_options, options.bucket_option, options.work_bucket_option)
+_store_options = options.together(options.database_options, options.bucket_option, options.work_bucket_option)
 
 
 def _days(context: click.Context, parameter: click.Parameter, text: str) -> int | None:
-    """The unit is required, since 10 days for 10 years could not be undone."""
+    """Parses an age into days. The unit is required, because mistaking 10 years for 10 days could not be undone."""
     if not text:
         return None
     if not (match := re.fullmatch(r"0*([1-9]\d{0,4}) ?(d|days?|y|years?)", text.strip().lower())):
@@ -43,16 +44,15 @@ def _days(context: click.Context, parameter: click.Parameter, text: str) -> int 
 @click.command()
 @click.argument("folder", type=options.FOLDER)
 @click.option("--keep", metavar="N", type=click.IntRange(1), help="Then delete all but the newest N.  [default: all]")
-@click.option("--verify", is_flag=True, help="Make none, but read every byte of those in FOLDER.")
-@_place_options
-def backup(folder: Path, keep: int | None, verify: bool, **place: Any) -> None:
+@click.option("--verify", is_flag=True, help="Check every byte of the backups in FOLDER, instead of making one.")
+@_store_options
+def backup(folder: Path, keep: int | None, verify: bool, **stores: Any) -> None:
     """Back up, while the services run.
 
     It adds a backup to FOLDER. Only new slides are copied; a cluster's come from --bucket and --work-bucket.
     """
     from cytotriage.admin.backup.archive import Archive
     from cytotriage.admin.backup.taking import back_up, back_up_database
-    from cytotriage.common.phrases import counted
 
     line = ProgressLine()
     if verify:
@@ -62,43 +62,41 @@ def backup(folder: Path, keep: int | None, verify: bool, **place: Any) -> None:
             archive.choose()
         with line.ticking("reading"):
             damaged = archive.verify(partial(line.show, "reading"))
-        _end_if_any([f"{folder / name} is missing or damaged." for name in damaged])
+        _exit_on_faults([f"{folder / name} is missing or damaged." for name in damaged])
         for name, snapshot in archive.snapshots.items():
             click.echo(f"{name} is whole, with {counted(snapshot.reports.signed, 'signed report')}.")
         return
     progress = partial(line.show, "copying")
-    if place["bucket"] or options.means_data_folder(place["data"], place["database_url"]):
-        with _open_records(**place) as records, line.ticking("backing up"):
-            made = back_up(records, folder, keep, progress)
+    if stores["bucket"] or options.means_data_folder(stores["data"], stores["database_url"]):
+        with _open_installation(**stores) as installation, line.ticking("backing up"):
+            made = back_up(installation, folder, keep, progress)
         slides = f"{made.copied_bytes / 1e6:,.1f} MB of slides and models were new."
     else:
-        with options.open_database(None, place["database_url"]) as database, line.ticking("backing up"):
+        with options.open_database(None, stores["database_url"]) as database, line.ticking("backing up"):
             made = back_up_database(database, folder, keep)
         slides = "It has no slides: for those, give --bucket and --work-bucket."
     click.echo(f"Backup {made.name} holds {counted(made.snapshot.reports.signed, 'signed report')}. {slides}")
     for note in made.notes:
         click.echo(note, err=True)
-    _end_if_any(made.faults)
+    _exit_on_faults(made.faults)
 
 
 @click.command()
 @click.argument("folder", type=options.FOLDER, required=False)
+@click.option("--at", "name", metavar="NAME", default="", help="A backup in FOLDER/snapshots.  [default: the newest]")
 @click.option(
-    "--at", "name", metavar="NAME", default="", help="A backup under FOLDER/snapshots.  [default: the newest]"
+    "--salvage", metavar="DIR", type=options.FOLDER, help="Add this old data folder's later scans and erasures."
 )
 @click.option(
-    "--salvage", metavar="DIR", type=options.FOLDER, help="The old data folder, for its later scans and erasures."
+    "--in-place", is_flag=True, help="Instead of FOLDER: prepare a database that was restored by other means."
 )
-@click.option("--in-place", is_flag=True, help="Instead of FOLDER: the database was put back by other means.")
-@click.option(
-    "--live", "is_live", is_flag=True, help="It replaces the original, so it may take orders and send reports."
-)
-@_place_options
-def restore(folder: Path | None, name: str, salvage: Path | None, in_place: bool, is_live: bool, **place: Any) -> None:
+@click.option("--live", "is_live", is_flag=True, help="Replace the original, and so take orders and send reports.")
+@_store_options
+def restore(folder: Path | None, name: str, salvage: Path | None, in_place: bool, is_live: bool, **stores: Any) -> None:
     """Restore a backup.
 
-    It goes from FOLDER to an empty data folder or database, on which no service may be running. The result is a
-    practice copy, unless you give --live, then or later.
+    It restores from FOLDER into an empty data folder or database, on which no service may be running. The result is
+    a practice copy, unless you give --live, now or later.
     """
     from filelock import FileLock, Timeout
 
@@ -107,49 +105,48 @@ def restore(folder: Path | None, name: str, salvage: Path | None, in_place: bool
     from cytotriage.cases.audit import command_line_actor
     from cytotriage.cases.restores import go_live
 
-    is_folder, root = options.means_data_folder(place["data"], place["database_url"]), place["data"]
+    is_folder, root = options.means_data_folder(stores["data"], stores["database_url"]), stores["data"]
     if is_live and not (folder or in_place or name or salvage):
-        with options.open_database(root, place["database_url"]) as database, database.writing() as session:
+        with options.open_database(root, stores["database_url"]) as database, database.writing() as session:
             was_practice = go_live(session, command_line_actor())
         return click.echo("It may now take orders and send reports." if was_practice else "It was live already.")
     if in_place == bool(folder) or (in_place and name) or (salvage and (in_place or not is_folder)):
         raise click.UsageError("Give either FOLDER or --in-place. --at needs FOLDER, and --salvage also --data.")
     if not folder:
-        with _open_records(**place, check_schema=False) as records:
-            if not records.data:
-                return _report(restoring.settle(records))
+        with _open_installation(**stores, check_schema=False) as installation:
+            if not installation.data:
+                return _print_summary(restoring.settle(installation))
             try:
-                with FileLock(records.data.lock, timeout=0):
-                    return _report(restoring.settle(records))
+                with FileLock(installation.data.lock, timeout=0):
+                    return _print_summary(restoring.settle(installation))
             except Timeout:
                 raise RefusedError(Refusal.CONFLICT, "Stop `cytotriage serve` first.") from None
     archive, line = Archive(folder), ProgressLine()
     name, progress = archive.choose(name), partial(line.show, "copying")
     with line.ticking("restoring"):
         if is_folder:
-            settled = restoring.restore_folder(
-                archive, name, root or options.DEFAULT_DATA, salvage, progress, is_live=is_live
-            )
+            folder_root = root or options.DEFAULT_DATA
+            summary = restoring.restore_folder(archive, name, folder_root, salvage, progress, is_live=is_live)
         else:
-            with _open_records(**place, check_schema=False) as records:
-                settled = restoring.restore_cluster(archive, name, records, progress, is_live=is_live)
+            with _open_installation(**stores, check_schema=False) as installation:
+                summary = restoring.restore_cluster(archive, name, installation, progress, is_live=is_live)
     click.echo(f"Restored backup {name}. Its signed reports match their checksum.")
     if not is_live:
         click.echo("It is a practice copy, which takes no order and sends no report until `cytotriage restore --live`.")
     if any(file.startswith(METHYLATION_MODELS) for file in archive.snapshots[name].files):
         holder = (root or options.DEFAULT_DATA) if is_folder else archive.folder(name)
         click.echo(f"Its methylation models are in {holder / METHYLATION_MODELS}, for --methylation-models.")
-    return _report(settled)
+    return _print_summary(summary)
 
 
 @click.command()
 @click.argument("accession", required=False)
-@click.option("--scan", "scan_id", metavar="SCAN", help="Instead of a case: a scan that has none.")
-@click.option("--reason", required=True, help="For the audit trail, so it must name nobody.")
+@click.option("--scan", "scan_id", metavar="SCAN", help="Erase a scan that has no case, instead of a case.")
+@click.option("--reason", required=True, help="The reason, for the audit trail. It must not name the patient.")
 @click.option("--dry-run", is_flag=True, help="Only say what would be erased.")
-@click.option("--yes", is_flag=True, help="Do not ask.")
-@_place_options
-def erase(accession: str | None, scan_id: str | None, reason: str, dry_run: bool, yes: bool, **place: Any) -> None:
+@click.option("--yes", is_flag=True, help="Do not ask for confirmation.")
+@_store_options
+def erase(accession: str | None, scan_id: str | None, reason: str, dry_run: bool, yes: bool, **stores: Any) -> None:
     """Erase one case for good. Its slides, results, orders and signed reports all go."""
     from cytotriage.admin.retention import choosing, erasing
     from cytotriage.admin.retention.incoming import own_incoming
@@ -158,10 +155,10 @@ def erase(accession: str | None, scan_id: str | None, reason: str, dry_run: bool
     if (accession is None) == (scan_id is None):
         raise click.UsageError("Give either an accession or --scan.")
     choose = choosing.choose_scan if accession is None else choosing.choose_case
-    with _open_records(**place) as records:
-        request = audit.command_line_actor(), reason, accession or scan_id or "", own_incoming(records.data)
-        _require_may_delete(records)
-        with records.database.writing() as session:
+    with _open_installation(**stores) as installation:
+        request = audit.command_line_actor(), reason, accession or scan_id or "", own_incoming(installation.data)
+        _require_may_delete(installation)
+        with installation.database.writing() as session:
             shown = choose(session, *request)
             session.rollback()
         click.echo("\n  ".join([shown.names[0], *shown.notes]))
@@ -169,13 +166,15 @@ def erase(accession: str | None, scan_id: str | None, reason: str, dry_run: bool
             return
         if not yes:
             click.confirm("Erase it? This cannot be undone", abort=True)
-        with ProgressLine().ticking("erasing"), records.database.writing() as session:
+        with ProgressLine().ticking("erasing"), installation.database.writing() as session:
             if (choice := choose(session, *request)).notes != shown.notes:
-                raise RefusedError(Refusal.CONFLICT, "It has changed meanwhile, so nothing was erased. Look again.")
+                raise RefusedError(
+                    Refusal.CONFLICT, "The data has changed meanwhile, so nothing was erased. Try again."
+                )
             erasing.apply(session, choice.removal)
-        _sweep(records)
+        _delete_files(installation)
     click.echo("Erased. It remains in earlier backups, and in whatever other systems were sent.")
-    if records.data:
+    if installation.data:
         click.echo("Back up now, so that a restore knows of this.")
 
 
@@ -183,21 +182,21 @@ def erase(accession: str | None, scan_id: str | None, reason: str, dry_run: bool
 @setting("--keep-slides", metavar="AGE", default="", callback=_days, help="Such as 90d or 5y.  [default: for ever]")
 @setting("--keep-cases", metavar="AGE", default="", callback=_days, help="With their reports.  [default: for ever]")
 @click.option("--dry-run", is_flag=True, help="Only list what is due.")
-@_place_options
-def expire(keep_slides: int | None, keep_cases: int | None, dry_run: bool, **place: Any) -> None:
+@_store_options
+def expire(keep_slides: int | None, keep_cases: int | None, dry_run: bool, **stores: Any) -> None:
     """Remove old slides, or erase old cases. Ages count from the last signature. It also finishes any erasure."""
     from cytotriage.admin.retention import expiry
     from cytotriage.admin.retention.garbage_collection import delete_abandoned_uploads
     from cytotriage.cases import audit
     from cytotriage.cases.removals import RemovalKind
-    from cytotriage.common.phrases import counted
 
     if keep_slides and keep_cases and keep_slides > keep_cases:
         raise click.UsageError("Slides go with their case, so --keep-slides cannot be longer than --keep-cases.")
     if not (keep_slides or keep_cases):
         click.echo("Neither --keep-slides nor --keep-cases is set, so nothing expires.")
-    with _open_records(**place) as records:
-        _require_may_delete(records)
+    actor = audit.command_line_actor()
+    with _open_installation(**stores) as installation:
+        _require_may_delete(installation)
         for kind, days, would, did in (
             (RemovalKind.ERASURE, keep_cases, "Would erase", "Erased"),
             (RemovalKind.IMAGES, keep_slides, "Would remove the images of", "Removed the images of"),
@@ -206,22 +205,21 @@ def expire(keep_slides: int | None, keep_cases: int | None, dry_run: bool, **pla
                 continue
             cases, scans, line = 0, 0, ProgressLine()
             with line.ticking("expiring"):
-                for part in expiry.expire(records.database, audit.command_line_actor(), kind, days, dry_run=dry_run):
+                for part in expiry.expire(installation.database, actor, kind, days, dry_run=dry_run):
                     cases, scans = cases + len(part.removal.case_ids), scans + len(part.removal.scans)
                     line.clear()
                     for name in part.names if dry_run else ():  # a real run's output may go into a log
                         click.echo(f"  {name}")
             click.echo(f"{would if dry_run else did} {counted(cases, 'case')} and {counted(scans, 'scan')}.")
         if not dry_run:
-            _sweep(records)
-        if abandoned := delete_abandoned_uploads(records, dry_run=dry_run):
-            click.echo(
-                f"{'Would delete' if dry_run else 'Deleted'} {counted(abandoned, 'upload')} that never finished."
-            )
+            _delete_files(installation)
+        if abandoned := delete_abandoned_uploads(installation, dry_run=dry_run):
+            verb = "Would delete" if dry_run else "Deleted"
+            click.echo(f"{verb} {counted(abandoned, 'upload')} that never finished.")
 
 
 @contextmanager
-def _open_records(
+def _open_installation(
     data: Path | None, database_url: str, bucket: str, work_bucket: str, *, check_schema: bool = True
 ) -> Iterator["Installation"]:
     from cytotriage.admin.installation import Installation
@@ -235,47 +233,47 @@ def _open_records(
 
             Connections(bucket=bucket, work_bucket=work_bucket).require("bucket", "work_bucket")
             slides = BucketStore(bucket)
-            records = Installation(database, slides, BucketStore(work_bucket), bucket=slides.bucket.name)
+            installation = Installation(database, slides, BucketStore(work_bucket), bucket=slides.bucket.name)
             if check_schema:
-                require_own_buckets(records)
-            yield records
+                require_own_buckets(installation)
+            yield installation
 
 
-def _require_may_delete(records: "Installation") -> None:
+def _require_may_delete(installation: "Installation") -> None:
     from cytotriage.cases.restores import require_live
 
-    if not records.data:
-        with records.database.reading() as session:
+    if not installation.data:
+        with installation.database.reading() as session:
             require_live(session, "it deletes no slide, in case its bucket is the original's")
 
 
-def _sweep(records: "Installation") -> None:
+def _delete_files(installation: "Installation") -> None:
     from cytotriage.admin.backup.free_space import is_rewrite_due
     from cytotriage.admin.retention.garbage_collection import sweep
 
     line = ProgressLine()
     try:
         with line.ticking("deleting"):
-            sweep(records, partial(line.show, "deleting"))
+            sweep(installation, partial(line.show, "deleting"))
     except TransientError as error:
         raise TransientError(f"{error} Files are left to delete: `cytotriage expire` finishes that.") from None
-    if records.data and is_rewrite_due(records.data):
+    if installation.data and is_rewrite_due(installation.data):
         click.echo("Fragments may remain in the database's unused space, until `serve` rewrites it at its next start.")
 
 
-def _report(settled: "Settled") -> None:
-    last = settled.last_event_at and datetime.fromtimestamp(settled.last_event_at).astimezone()
-    click.echo(f"Signed reports: {settled.reports:,}")
+def _print_summary(summary: "Settled") -> None:
+    last = summary.last_event_at and datetime.fromtimestamp(summary.last_event_at).astimezone()
+    click.echo(f"Signed reports: {summary.reports:,}")
     if last:
         click.echo(f"From {last:%Y-%m-%d %H:%M:%S %Z} on, {_LOST}")
-    click.echo(f"Erased again, as they had been since: {settled.erased_again:,}")
-    click.echo(f"Later scans in storage, to be analysed: {settled.newer_scans:,}")
-    click.echo(f"Announcements that wait for a person: {settled.stopped_announcements:,}")
+    click.echo(f"Erased again, as they had been since: {summary.erased_again:,}")
+    click.echo(f"Later scans in storage, to be analysed: {summary.newer_scans:,}")
+    click.echo(f"Announcements that wait for a person: {summary.stopped_announcements:,}")
     click.echo("Every token and sign-in is revoked.")
-    _end_if_any(settled.faults)
+    _exit_on_faults(summary.faults)
 
 
-def _end_if_any(faults: Sequence[str]) -> None:
+def _exit_on_faults(faults: Sequence[str]) -> None:
     for fault in faults[:_FAULTS_SHOWN]:
         click.echo(fault, err=True)
     if faults:

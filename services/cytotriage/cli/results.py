@@ -1,4 +1,4 @@
-"""`cytotriage results`."""
+"""The `results` command, which lists scans as a table, JSON or CSV."""
 
 import json
 import shutil
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _STATES = ("waiting", "running", "analysed", "refused", "failed", "duplicate")
 _ROW = "{:8}  {:16}  {:14}  {:>5}  {:16}  {}"
+_CSV_OR_DASH = options.OutputFile(".csv", allow_dash=True)
 
 
 @click.command()
@@ -32,9 +33,7 @@ _ROW = "{:8}  {:16}  {:14}  {:>5}  {:16}  {}"
 @click.option("--held", "only_held", is_flag=True, help="Only the scans whose case a person must choose.")
 @click.option("--since", metavar="DAY", type=click.DateTime(["%Y-%m-%d"]), help="Only those received from this day on.")
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each scan, and nothing else.")
-@click.option(
-    "--csv", "csv_path", metavar="FILE", type=options.OutputFile(".csv", allow_dash=True), help="Export them."
-)
+@click.option("--csv", "csv_path", metavar="FILE", type=_CSV_OR_DASH, help="Write the scans to a CSV file.")
 def results(
     data: Path | None, database_url: str, accession: str | None, as_json: bool, csv_path: Path | None, **filters: Any
 ) -> None:
@@ -96,7 +95,7 @@ def _print_table(scans: Iterable[dict[str, Any]]) -> None:
 
 
 def _print_uploaders(database: "Database") -> None:
-    """A slide that is still with its uploader is not in the list."""
+    """Warns of uploaders that have a problem or unsent slides, since the table does not list those slides."""
     from cytotriage.pipeline import backlog
 
     with database.reading() as session:

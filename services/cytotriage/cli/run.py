@@ -1,4 +1,4 @@
-"""`cytotriage run` and `cytotriage migrate`."""
+"""The `run` and `migrate` commands, for a cluster."""
 
 import sys
 from functools import partial
@@ -30,13 +30,13 @@ _SERVICES = {
 @options.connection_options
 @options.running_options
 @setting("--metrics-port", type=options.PORT, help="For /healthz, /readyz and /metrics.  [default: 9401 to 9406]")
-@setting("--port", type=options.PORT, help="Of api or methylation.  [default: 8080]  For others, as --metrics-port.")
+@setting("--port", type=options.PORT, help="For api or methylation [default: 8080]; for others, as --metrics-port.")
 @setting("--cache", metavar="DIR", type=options.FOLDER, help="For copies of slides.  [default: ~/.cache/cytotriage]")
 @setting(
     "--max-unscored",
     type=click.IntRange(1),
     default=128,
-    help="Tilers wait while so many objects await inference. Give the dispatcher the same.",
+    help="Tilers wait while this many objects await inference. Give the dispatcher the same number.",
 )
 @web_options
 @reading_options
@@ -53,9 +53,8 @@ def run(
     options.require_extra("cluster", "celery")
     web = take_web(given, port or WebSettings.port) if service == "api" else None
     if service == "methylation":  # it releases no report, so it needs none of the announcements' secrets
-        web = take(
-            WebSettings, given, host=given["host"], port=port or WebSettings.port, sign_on=take(SignOnSettings, given)
-        )
+        sign_on = take(SignOnSettings, given)
+        web = take(WebSettings, given, host=given["host"], port=port or WebSettings.port, sign_on=sign_on)
     running = take(ServiceSettings, given, port=metrics_port or (None if web else port) or default_port)
     settings = connections, running, cache or Path("~/.cache/cytotriage").expanduser(), max_unscored, web
     sys.exit(supervise(service, {service: partial(_run, service, *settings, take(SlideSettings, given))}))

@@ -1,4 +1,4 @@
-"""`cytotriage retry` and `cytotriage assign`."""
+"""The `retry` and `assign` commands, which correct a scan's analysis or its case."""
 
 import math
 from pathlib import Path
@@ -12,10 +12,10 @@ from cytotriage.cli.console import ProgressLine
 
 @click.command()
 @click.argument("scan_ids", metavar="[SCAN]...", nargs=-1)
-@click.option("--failed", is_flag=True, help="Every scan that has failed.")
+@click.option("--failed", is_flag=True, help="Retry every scan that has failed.")
 @click.option("--mpp", type=click.FloatRange(0.1, 1), help="Pixel size in µm, instead of what the file states.")
 @click.option("--stated-mpp", is_flag=True, help="Go back to what the file states.")
-@click.option("--exhaustive/--no-exhaustive", default=None, help="Score all but bare glass.")
+@click.option("--exhaustive/--no-exhaustive", default=None, help="Score all tiles but bare glass.")
 @click.option("--specimen", type=options.SPECIMEN, help="Sets how many squamous cells are adequate.")
 @click.option("--preparation", type=options.PREPARATION, help="Chooses the model.")
 @click.option(
@@ -49,9 +49,8 @@ def retry(
         for done, scan_id in enumerate(chosen):
             line.show("queueing", done / len(chosen))
             with database.writing() as session:
-                lifecycle.analyse_again(
-                    session, actor, lifecycle.get_scan(session, scan_id, for_changing=True), changes
-                )
+                scan = lifecycle.get_scan(session, scan_id, for_changing=True)
+                lifecycle.analyse_again(session, actor, scan, changes)
         line.clear()
     click.echo(f"Queued {len(chosen):,} for analysis.")
 

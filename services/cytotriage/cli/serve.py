@@ -1,4 +1,4 @@
-"""`cytotriage serve`."""
+"""The `serve` command, which runs the whole product on one machine."""
 
 import getpass
 import sys
@@ -11,22 +11,22 @@ from cytotriage.cli import options
 from cytotriage.cli.options import setting
 from cytotriage.cli.upload import watch_options
 from cytotriage.cli.web import take, take_web, web_options
-from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, require
 from cytotriage.runtime.settings import DataFolder, ServiceSettings
 from cytotriage.runtime.storage.mounts import require_mounted
 
-_HEARTBEAT_S = 5  # it only crosses from one process to another
+_HEARTBEAT_S = 5  # short, because the uploader runs on the same machine
 
 
 @click.command()
 @setting("--data", metavar="DIR", type=options.FOLDER, default=options.DEFAULT_DATA, help="For slides and results.")
 @setting("--watch", metavar="DIR", type=options.FOLDER, help="Where the scanner saves.  [default: DATA/incoming]")
-@setting("--port", type=options.PORT, default=8080, help="Of the dashboard and the API.")
+@setting("--port", type=options.PORT, default=8080, help="The port of the dashboard and the API.")
 @setting("--metrics-port", type=options.PORT, help="Serve /metrics and /readyz there, without sign-in.")
-@setting("--user", metavar="NAME", help="Whom the printed link signs in.  [default: this account]")
+@setting("--user", metavar="NAME", help="The user whom the printed link signs in.  [default: this account]")
 @click.option("--open", "opens_browser", is_flag=True, help="Open that link in a browser.")
 @setting("--log-level", type=click.Choice(["info", "warning"]), help="[default: warning in a terminal, else info]")
-@setting("--scanner", metavar="NAME", default="local", help="Its name in results and metrics.")
+@setting("--scanner", metavar="NAME", default="local", help="The scanner's name in results and metrics.")
 @watch_options
 @options.running_options
 @web_options
@@ -48,14 +48,13 @@ def serve(
     from cytotriage.launch import serve
 
     folder, web = DataFolder(data), take_web(given, port)
-    if watch and data.resolve().is_relative_to(watch.resolve()):
-        raise RefusedError(Refusal.BAD_INPUT, f"{data} lies in the watched folder. Give a --data outside it.")
-    if watch and not watch.is_dir():
-        raise RefusedError(Refusal.NOT_FOUND, f"There is no folder {watch} to watch.")
+    if watch:
+        is_inside = data.resolve().is_relative_to(watch.resolve())
+        require(not is_inside, f"{data} lies in the watched folder. Give a --data outside it.")
+        require(watch.is_dir(), f"There is no folder {watch} to watch.", Refusal.NOT_FOUND)
     running = take(ServiceSettings, given, port=metrics_port)
-    watching = UploadSettings(
-        folder=watch or folder.incoming, journal=folder.journal, heartbeat_s=_HEARTBEAT_S, **given
-    )
+    watched = watch or folder.incoming
+    watching = UploadSettings(folder=watched, journal=folder.journal, heartbeat_s=_HEARTBEAT_S, **given)
     require_mounted(data)
     data.mkdir(mode=0o700, parents=True, exist_ok=True)
     watching.folder.mkdir(exist_ok=True)

@@ -1,4 +1,4 @@
-"""`cytotriage upload`."""
+"""The `upload` command, which runs on a scanner's PC."""
 
 import re
 import signal
@@ -13,7 +13,7 @@ import click
 
 from cytotriage.apps.uploader import defaults
 from cytotriage.cli.console import EXIT_FAILED, EXIT_REFUSED, progress_line
-from cytotriage.cli.options import ANY_PATH, SPECIMEN, preparation_option, setting, together
+from cytotriage.cli.options import ANY_PATH, PORT, SPECIMEN, preparation_option, setting, together
 from cytotriage.common.errors import CytotriageError, Refusal, RefusedError, missing_extra_error
 from cytotriage.common.phrases import printable
 
@@ -25,11 +25,11 @@ if TYPE_CHECKING:
 
 reading_options = together(
     setting("--accession-pattern", metavar="RE", help="Finds the accession in a file's name."),
-    setting("--barcode-pattern", metavar="RE", help="Finds it in a barcode, instead of taking all of each."),
-    setting("--label-pattern", metavar="RE", help="Finds it in the label's text, which is otherwise not used."),
+    setting("--barcode-pattern", metavar="RE", help="Finds the accession in a barcode.  [default: the whole barcode]"),
+    setting("--label-pattern", metavar="RE", help="Finds the accession in the label's text, otherwise unused."),
     setting("--run-pattern", metavar="RE", help="Finds the staining run in a barcode, the label's text or the path."),
-    setting("--lot-pattern", metavar="RE", help="Finds its reagent lot there."),
-    setting("--control-pattern", metavar="RE", help="Is found there only for a control slide."),
+    setting("--lot-pattern", metavar="RE", help="Finds the reagent lot in a barcode, the label's text or the path."),
+    setting("--control-pattern", metavar="RE", help="Matches a control slide's barcode, label text or path."),
     setting("--mpp", type=float, help="Pixel size in µm, instead of what the files state."),
     setting("--specimen", type=SPECIMEN, default=defaults.SPECIMEN, help="Sets how many squamous cells are adequate."),
     preparation_option,
@@ -45,16 +45,16 @@ watch_options = together(
 @click.command()
 @click.argument("folder", metavar="DIR", type=ANY_PATH)
 @setting("--bucket", metavar="NAME", help="The Cloud Storage bucket for slides.")
-@setting("--scanner", metavar="NAME", help="Its name in results and metrics.  [default: this computer's]")
+@setting("--scanner", metavar="NAME", help="The scanner's name in results.  [default: this computer's]")
 @setting("--journal", metavar="FILE", type=ANY_PATH, help="Records what is sent.  [default: in the user's settings]")
 @watch_options
 @setting("--max-mbit-per-s", type=float, help="A cap on the bandwidth.")
 @setting("--cap-hours", metavar="7-18", help="When the cap holds, by this computer's clock.  [default: always]")
-@setting("--poll-s", default=defaults.POLL_S, help="The pause between looks at the folder.")
-@setting("--heartbeat-s", default=defaults.HEARTBEAT_S, help="The pause between heartbeats.")
-@click.option("--once", is_flag=True, help="Upload what is there, and exit: with 1 if a slide is left.")
+@setting("--poll-s", default=defaults.POLL_S, help="Seconds between checks of the folder.")
+@setting("--heartbeat-s", default=defaults.HEARTBEAT_S, help="Seconds between heartbeats.")
+@click.option("--once", is_flag=True, help="Upload what is there and exit, with status 1 if a slide is left.")
 @click.option("--dry-run", is_flag=True, help="List each slide with its accession, and upload nothing.")
-@setting("--port", type=click.IntRange(1, 65535), help="Serve /healthz, /readyz and /metrics.")
+@setting("--port", type=PORT, help="Serve /healthz, /readyz and /metrics.")
 @setting("--host", default="127.0.0.1", help="The address for --port.")
 def upload(
     bucket: str | None,
@@ -141,21 +141,21 @@ def _list_slides(settings: "UploadSettings") -> int:
     whole_count = 0
     for slide in sorted(slides, key=lambda slide: slide.written_at_ns):
         try:
-            verdict = inspect(settings.folder, slide)
+            inspection = inspect(settings.folder, slide)
         except CytotriageError as error:
-            verdict = Inspection([], refusal=RefusedError(Refusal.UNREADABLE, str(error)))
-        match find_accessions(slide.path, verdict.label, settings.reading):
+            inspection = Inspection([], refusal=RefusedError(Refusal.UNREADABLE, str(error)))
+        match find_accessions(slide.path, inspection.label, settings.reading):
             case []:
                 case = "no accession"
             case [accession]:
                 case = f"accession {accession}"
             case several:
                 case = f"CONFLICT between {', '.join(several)}"
-        run, lot, is_control = find_staining(slide.path, verdict.label, settings.reading)
+        run, lot, is_control = find_staining(slide.path, inspection.label, settings.reading)
         case = ("CONTROL" if is_control else case) + f", run {run}" * bool(run) + f", lot {lot}" * bool(lot)
-        whole_count += verdict.is_whole
+        whole_count += inspection.is_whole
         size = f"{slide.size_bytes / 1e6:,.1f} MB" + f" in {len(slide.files)} files" * (len(slide.files) > 1)
-        state = "whole" if verdict.is_whole else f"NOT WHOLE\n    {verdict.flaw}"
+        state = "whole" if inspection.is_whole else f"NOT WHOLE\n    {inspection.flaw}"
         click.echo(f"{printable(slide.path)}: {size}, {case}, {state}")
     for path in unreadable:
         click.echo(f"{printable(path)}: CANNOT BE READ")

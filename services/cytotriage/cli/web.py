@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
-from cytotriage.cli.integrations import FILE, integration_options
+from cytotriage.cli.integrations import _EXISTING_FILE, integration_options
 from cytotriage.cli.options import setting, together
 from cytotriage.runtime.lis_settings import DeliverySettings, Hl7Settings
 from cytotriage.runtime.settings import SignOnSettings, WebSettings
@@ -14,20 +14,20 @@ from cytotriage.runtime.sign_out_policy import SignOutPolicy
 Settings = TypeVar("Settings")
 
 web_options = together(
-    setting("--public-url", metavar="URL", default="", help="Where browsers reach it, if not at --host and --port."),
-    setting("--tls-cert", type=FILE, help="Serve HTTPS with this certificate chain."),
-    setting("--tls-key", type=FILE, help="Its key, if that is in another file."),
+    setting("--public-url", metavar="URL", default="", help="The browsers' address, if not --host and --port."),
+    setting("--tls-cert", type=_EXISTING_FILE, help="Serve HTTPS with this certificate chain."),
+    setting("--tls-key", type=_EXISTING_FILE, help="The certificate's key, if that is in another file."),
     setting("--countersign-positives", is_flag=True, help="A pathologist must sign each positive."),
     setting(
         "--reread-share",
         default=SignOutPolicy.reread_share,
-        help="Of negatives, held for a second reader if there is one.",
+        help="The share of negatives to hold for a second reader, if there is one.",
     ),
     setting(
         "--max-slides-a-day",
         type=click.IntRange(0),
         default=SignOutPolicy.max_slides_a_day,
-        help="That one person may sign in any 24 hours. 0 is no limit.",
+        help="The most slides that one person may sign in any 24 hours. 0 is no limit.",
     ),
     integration_options,
 )
@@ -42,12 +42,5 @@ def take(kind: type[Settings], given: dict[str, Any], **others: Any) -> Settings
 def take_web(given: dict[str, Any], port: int) -> WebSettings:
     announcing = take(DeliverySettings, given, hl7=take(Hl7Settings, given))
     policy = take(SignOutPolicy, given, channels=announcing.channels)
-    return take(
-        WebSettings,
-        given,
-        host=given["host"],
-        port=port,
-        policy=policy,
-        sign_on=take(SignOnSettings, given),
-        announcing=announcing,
-    )
+    parts = {"policy": policy, "sign_on": take(SignOnSettings, given), "announcing": announcing}
+    return take(WebSettings, given, host=given["host"], port=port, **parts)

@@ -1,4 +1,4 @@
-"""The product's own results, joined to a table of outcomes by accession."""
+"""Joins the product's own results to a table of outcomes, by accession."""
 
 import math
 import re
@@ -31,16 +31,16 @@ class Joined:
 
 
 def join_results(accessions: Sequence[str], plan: StudyPlan) -> Joined:
-    """`accessions` are folded, one for each row of the table."""
+    """Returns the machine's tests for each row. `accessions` has one for each row, normalised with `fold`."""
     scans = _newest([scan for path in plan.results for scan in read_scans(path) if scan.state != "duplicate"])
     pattern, wanted = _compiled(plan.accession_pattern), set(accessions) - {""}
     disputed = {fold(accession) for scan in scans for accession in scan.disputed_accessions}
     by_case: dict[str, list[ResultRow]] = defaultdict(list)
-    strays: list[ResultRow] = []
+    unjoined: list[ResultRow] = []
     for scan in scans:
         key = "" if scan.disputed_accessions else fold(scan.accession or _accession_in(scan.file, pattern))
-        (by_case[key] if key in wanted else strays).append(scan)
-    notes = _stray_notes(strays, wanted - by_case.keys())
+        (by_case[key] if key in wanted else unjoined).append(scan)
+    notes = _unjoined_notes(unjoined, wanted - by_case.keys())
     if not by_case and not wanted & disputed:
         sizes = f"{counted(len(wanted), 'accession')}, {counted(len(scans), 'scan')}"
         cause = f"No row of the table matches a result ({sizes})."
@@ -86,7 +86,7 @@ def _why_no_call(states: set[str], stated: str | None) -> str:
 
 
 def _result(name: str, call: str, scans: Sequence[ResultRow]) -> float | str:
-    """A number, or why there is none. A positive case never takes the count of a negative scan."""
+    """Returns a case's value for a test, or why it has none. A positive case never takes a negative scan's count."""
     if call not in _CALLED:
         return call
     if name == "call":
@@ -96,7 +96,7 @@ def _result(name: str, call: str, scans: Sequence[ResultRow]) -> float | str:
 
 
 def _newest(scans: Sequence[ResultRow]) -> list[ResultRow]:
-    """Of a scan that several exports list, the last listing and any positive one."""
+    """Drops repeats of scans that several files list. It keeps the last listing, and any positive that it lacks."""
     last = {scan.id: scan for scan in scans}
     return [
         scan
@@ -113,20 +113,18 @@ def _compiled(pattern: str | None) -> re.Pattern[str]:
 
 
 def _accession_in(file: str, pattern: re.Pattern[str]) -> str:
-    found = accessions_matching(
-        pattern, PureWindowsPath(file).stem.removeprefix("'")
-    )  # which splits at either kind of slash
+    stem = PureWindowsPath(file).stem  # a Windows path splits at either kind of slash
+    found = accessions_matching(pattern, stem.removeprefix("'"))
     return found[0] if len(found) == 1 else ""
 
 
-def _stray_notes(strays: Sequence[ResultRow], unmatched: set[str]) -> list[Note]:
+def _unjoined_notes(unjoined: Sequence[ResultRow], unmatched: set[str]) -> list[Note]:
     notes, without_zeros = [], {key.lstrip("0") for key in unmatched}
-    for source in dict.fromkeys(scan.source for scan in strays):
-        scans = [scan for scan in strays if scan.source == source]
+    for source in dict.fromkeys(scan.source for scan in unjoined):
+        scans = [scan for scan in unjoined if scan.source == source]
         positives = sum(scan.was_ever_positive for scan in scans)
-        message = (
-            f"{counted(len(scans), 'scan')} ({positives:,} positive) had no row in the table, or no sure accession."
-        )
+        count = f"{counted(len(scans), 'scan')} ({positives:,} positive)"
+        message = f"{count} had no row in the table, or no sure accession."
         if any(not scan.accession and not scan.disputed_accessions for scan in scans):
             message += " If the files' names hold more than the accession, give --accession-pattern."
         if any(fold(scan.accession or PureWindowsPath(scan.file).stem).lstrip("0") in without_zeros for scan in scans):

@@ -16,7 +16,7 @@ from cytotriage.tables import MAX_BYTES, Table, files, parse_table
 COUNTS = ("ds_cells", "positive_tiles")
 _CALLS = ("", *CALLS)
 _TEXTS = ("file", "scan", "state", "accession", "call", "case_call", "earlier_calls", "conflicting_accessions")
-_SET_ASIDE = ("is_control", "is_dismissed")
+_EXCLUDING_FLAGS = ("is_control", "is_dismissed")
 _JSON_START = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*\{")
 _SPACE = re.compile(r"\s*")
 
@@ -29,13 +29,13 @@ class ResultRow:
     file: str
     accession: str
     disputed_accessions: list[str]
-    """Of a held scan, which belongs to no case yet."""
+    """The accessions that a held scan may belong to. Such a scan has no case yet."""
     state: str
     """Its call, or else `pending`, `failed`, `refused` or `duplicate`."""
     was_ever_positive: bool
-    """It, or another scan of its case."""
+    """Whether any analysis of this scan, or of another scan of its case, was positive."""
     case_call: str | None
-    """Empty if the database withholds it, and None if the file comes from no database."""
+    """The case's call. It is empty if the database withholds it, and None if the file is not from a database."""
     counts: dict[str, float]
     model: dict[str, str]
 
@@ -50,7 +50,7 @@ def read_scans(path: str | PathLike[str]) -> list[ResultRow]:
     scans = []
     for line, record in records:
         try:
-            if not any(map(record.get, _SET_ASIDE)):  # its file's name may hold a patient's accession
+            if not any(map(record.get, _EXCLUDING_FLAGS)):  # even if its file's name holds a patient's accession
                 scans.append(_scan(record, name, line))
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             cause = f"this is not a result of `cytotriage results` or `analyze` ({error})."
@@ -59,10 +59,9 @@ def read_scans(path: str | PathLike[str]) -> list[ResultRow]:
 
 
 def _json_records(text: str, name: str) -> Iterator[tuple[int, Any]]:
-    """An object on each line, or laid out over many, as in a `.result.json`."""
-    decoder, start, line = json.JSONDecoder(), 0, 1
-    text = text.rstrip()
-    end = 0
+    """Yields each JSON object with its line number. An object may span many lines, as in a `.result.json`."""
+    decoder, text = json.JSONDecoder(), text.rstrip()
+    start, end, line = 0, 0, 1
     while end < len(text):
         space = _SPACE.match(text, end)
         assert space
@@ -75,10 +74,10 @@ def _json_records(text: str, name: str) -> Iterator[tuple[int, Any]]:
 
 
 def _table_records(table: Table) -> Iterator[tuple[int, dict[str, Any]]]:
-    """In the form of the JSON."""
+    """Yields each row of a CSV table with its line number, in the form that the JSON has."""
     columns: dict[str, list[Any]] = {name: found.cells for name in _TEXTS if (found := table.find(name))}
     columns |= {name: found.numbers() for name in COUNTS if (found := table.find(name))}
-    for name in _SET_ASIDE:
+    for name in _EXCLUDING_FLAGS:
         if found := table.find(name):
             columns[name] = found.parse(yes_or_no)
     if found := table.find("error"):
@@ -92,7 +91,7 @@ def _table_records(table: Table) -> Iterator[tuple[int, dict[str, Any]]]:
 
 
 def _runs_of_words(text: str) -> list[str]:
-    """The CSV puts spaces between accessions, which may hold spaces themselves."""
+    """Returns every run of consecutive words. The CSV puts spaces between accessions, which may hold spaces too."""
     words = text.split(maxsplit=64)
     return [" ".join(words[start : end + 1]) for end in range(len(words)) for start in range(end + 1)]
 

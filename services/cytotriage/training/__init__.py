@@ -1,1 +1,1 @@
-"""Trains the shipped networks. Needs the `train` extra."""
+"""Trains, calibrates, locks and evaluates slide models. Training needs the `train` extra."""

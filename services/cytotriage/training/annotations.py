@@ -1,4 +1,4 @@
-"""Marks from slide viewers: QuPath's GeoJSON and NDP.view's NDPA."""
+"""Reads training labels from slide viewers' annotations: QuPath's GeoJSON and NDP.view's NDPA."""
 
 import json
 import re
@@ -34,13 +34,13 @@ _MIN_BOX_UM = 10.0
 class _Shape(NamedTuple):
     name: str
     points_px: Floats
-    """At full resolution. Empty for what marks no place."""
+    """The outline at full resolution. It is empty for an annotation that marks no place, such as a ruler."""
     plane: int
     has_holes: bool = False
 
 
 def read_annotations(path: Path, mpp: float | None, cutter: Cutter, into: Labelled) -> None:
-    """The slide lies beside the file: `a.ndpi` for `a.ndpi.ndpa`, `a.ndpi.geojson` or `a.geojson`."""
+    """Adds a file's examples. Its slide lies beside it: `a.ndpi` for `a.ndpi.ndpa`, `a.ndpi.geojson` or `a.geojson`."""
     if path.stat().st_size > MAX_BYTES:
         raise RefusedError(Refusal.TOO_LARGE, f"{path} is over {MAX_BYTES >> 20} MiB. Export only the judged cells.")
     if UNEDITED_MARK.encode() in (content := path.read_bytes()):
@@ -94,7 +94,7 @@ def _mark(shape: _Shape, info: SlideInfo, path: Path) -> Mark:
 
 
 def _geojson(content: bytes, info: SlideInfo) -> Iterator[_Shape]:
-    """QuPath measures from the corner of the scanned bounds."""
+    """Yields the shapes in QuPath's GeoJSON, which measures from the corner of the scanned bounds."""
     document: Any = json.loads(content)
     for feature in document if isinstance(document, list) else document.get("features", [document]):
         properties, geometry = feature.get("properties") or {}, feature.get("nucleusGeometry") or feature["geometry"]
@@ -111,7 +111,7 @@ def _geojson(content: bytes, info: SlideInfo) -> Iterator[_Shape]:
 
 
 def _ndpa(content: bytes, info: SlideInfo) -> Iterator[_Shape]:
-    """In nanometres from the centre of the glass."""
+    """Yields the shapes in NDP.view's XML, which measures in nanometres from the centre of the glass."""
     pixel_nm = 1000 * np.array(info.stated_mpp or (info.mpp, info.mpp))
     centre_px = info.width_px / 2, info.height_px / 2
     for view in ElementTree.fromstring(content).iter("ndpviewstate"):
@@ -123,7 +123,7 @@ def _ndpa(content: bytes, info: SlideInfo) -> Iterator[_Shape]:
 
 
 def _points_nm(drawn: ElementTree.Element) -> Floats:
-    """An arrow marks its tip, which is its second end. A ruler marks nothing."""
+    """Returns the points that an annotation marks. An arrow marks its tip (its second end), and a ruler nothing."""
     axes = ("x2", "y2") if drawn.get("type") == "pointer" else ("x", "y")
     holders = [*drawn.iter("point")] or [drawn] * (drawn.find(axes[0]) is not None)
     points_nm = np.array([[float(holder.findtext(axis, "")) for axis in axes] for holder in holders]).reshape(-1, 2)

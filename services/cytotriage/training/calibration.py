@@ -1,4 +1,4 @@
-"""`model calibrate`: the threshold and the slide cut-off for a target sensitivity."""
+"""Chooses a model's threshold and slide cut-off for a target sensitivity."""
 
 import math
 from collections.abc import Sequence
@@ -19,7 +19,8 @@ MAX_CUT_OFF = 20  # a result lists at least this many of the best scores
 _CUT_OFFS = range(1, 6)
 _MIN_SLIDES = 3
 _LOWEST, _HIGHEST = 0.01, 0.999
-# Of the way, in logits, from the best negative to the weakest case that must be found: a miss is the worse fault.
+# Where the threshold lies, in logits, between the highest negative (0) and the weakest case that must be found (1).
+# It is nearer the negative because a miss is the worse fault.
 _MARGIN_SHARE = 0.25
 
 
@@ -34,7 +35,7 @@ class OperatingPoint:
 def calibrated(
     bundle: Bundle, cohort: SlideCohort, runner: Runner, sensitivity: float, cut_off: int | None, key: Key
 ) -> tuple[Bundle, str]:
-    """With a summary. A slide with a quality fault is left out, since no threshold makes it negative."""
+    """Returns the calibrated bundle and a summary. It omits slides with a quality fault, which are never negative."""
     seen = Seen.by(bundle)
     familiar = sum(seen.includes(key, *slide.names) for slide in cohort.slides)
     best_scores, labels = [], []
@@ -69,29 +70,28 @@ def calibrated(
 def choose(
     best_scores: Floats, is_case: Flags, sensitivity: float, cut_offs: Sequence[int], usual: float
 ) -> OperatingPoint:
-    """`best_scores` has a row for each slide, in falling order.
+    """Chooses the operating point. `best_scores` has a row for each slide, with its scores in falling order.
 
-    A stricter rule than the usual threshold and the lowest cut-off overlooks cells, and a few cases do not show how
-    many. So it is taken only if the milder rule's specificity lies under its 95% interval.
+    A higher threshold or cut-off overlooks cells, and a few cases cannot show how many. So a stricter rule is chosen
+    only if the milder rule's specificity lies below the stricter rule's 95% interval.
     """
     choices = []
     for cut_off in cut_offs:
         scores = best_scores[:, cut_off - 1]
-        if most_specific := _at(scores, is_case, sensitivity, cut_off, usual):
+        if most_specific := _strictest(scores, is_case, sensitivity, cut_off, usual):
             choices += [_outcome(scores, is_case, min(usual, most_specific.threshold), cut_off), most_specific]
     if not choices:
         fix = "Mine the missed slides and train again, or lower --sensitivity."
-        raise RefusedError(
-            Refusal.NOT_READY, f"No threshold from {_LOWEST} finds {sensitivity:.0%} of the cases. {fix}"
-        )
+        cause = f"No threshold from {_LOWEST} finds {sensitivity:.0%} of the cases."
+        raise RefusedError(Refusal.NOT_READY, f"{cause} {fix}")
     best, others = max(choice.cleared for choice in choices), int((~is_case).sum())
     return next(choice for choice in choices if choice.cleared >= others * (wilson(best / others, others).low or 0))
 
 
-def _at(scores: Floats, is_case: Flags, sensitivity: float, cut_off: int, usual: float) -> OperatingPoint | None:
-    """`scores` has the one that decides each slide at this cut-off."""
+def _strictest(scores: Floats, is_case: Flags, target: float, cut_off: int, usual: float) -> OperatingPoint | None:
+    """Returns the most specific point that reaches the sensitivity. `scores` has each slide's deciding score."""
     cases, others = np.sort(scores[is_case])[::-1], scores[~is_case]
-    highest = min(float(cases[math.ceil(sensitivity * len(cases) - 1e-9) - 1]), _HIGHEST)
+    highest = min(float(cases[math.ceil(target * len(cases) - 1e-9) - 1]), _HIGHEST)
     if highest < _LOWEST:
         return None
     lowest = float(others[others < highest].max(initial=0))

@@ -1,4 +1,4 @@
-"""What the cell network is fine-tuned on: a laboratory's cells, with drawn ones so that it forgets nothing."""
+"""The dataset for fine-tuning the cell network: a laboratory's cells, mixed with drawn ones to prevent forgetting."""
 
 import math
 from collections import defaultdict
@@ -34,7 +34,7 @@ class _Cell(NamedTuple):
     pixels: Rgb
     colours: SlideColours
     target: Floats
-    """As `stain_target` gives."""
+    """The labels and their weights, in the form that `stain_target` returns."""
 
 
 class CellDataset:
@@ -74,7 +74,7 @@ class CellDataset:
         ] * bool(self._unproposed)
 
     def batches(self, rng: np.random.Generator) -> Iterator[tuple[Floats, Floats]]:
-        """Both labels are drawn equally often: reviewers reject far more cells than they confirm."""
+        """Yields an epoch's batches. Both labels are drawn equally often, as reviewers reject most cells."""
         for _ in range(self.steps):
             stains, targets = [], []
             for slot in range(self._batch_size):
@@ -95,7 +95,7 @@ class CellDataset:
             yield np.stack([cell.colours.unmix(cell.pixels[middle, middle]) for cell in cells])
 
     def _cells(self, example: Example, colours: SlideColours) -> list[_Cell]:
-        """The network judges what the finder proposes, so it learns from the same."""
+        """Returns crops around the nuclei that the finder proposes, since those are what the network sees in use."""
         pixels = example.pixels()
         height, width = pixels.shape[:2]
         core = Box(0, 0, *(16 * divide_up(side_px, 16) for side_px in (width, height)))
@@ -103,10 +103,10 @@ class CellDataset:
         pixels, scores = cv2.copyMakeBorder(pixels, *borders, cv2.BORDER_CONSTANT, value=colours.glass), Scores()
         self._scorer.find_cells([Window(Target(core, 0, True), pixels, True)], colours, scores)
         nuclei = [each for each in scores.detections if 0 <= each.x < width and 0 <= each.y < height]
-        if example.reach_px is not None:
+        if example.radius_px is not None:
             centre = Detection(width / 2, height / 2, 0, 0.0, math.nan, math.nan, 0.0, True)
             nearest = min(nuclei, key=lambda each: math.dist(each[:2], centre[:2]), default=None)
-            is_proposed = nearest is not None and math.dist(nearest[:2], centre[:2]) <= example.reach_px
+            is_proposed = nearest is not None and math.dist(nearest[:2], centre[:2]) <= example.radius_px
             self._unproposed += example.is_positive and not is_proposed
             nuclei = [nearest if nearest and is_proposed else centre]
         elif example.is_positive:  # of a positive tile's cells, only the likeliest is taken for dual-stained
@@ -121,7 +121,7 @@ class CellDataset:
 
 
 def _target(nucleus: Detection, is_positive: bool) -> Floats:
-    """Nobody said which stains a rejected cell has. The starting model's opinion stands, unless it saw both."""
+    """Returns a cell's target. A rejected cell keeps the starting model's stain scores, unless that saw both stains."""
     if is_positive:
         return stain_target(dual=1, red=1, brown=1, other_dye=0)
     if min(nucleus.red, nucleus.brown) < 0.5:
@@ -130,7 +130,7 @@ def _target(nucleus: Detection, is_positive: bool) -> Floats:
 
 
 def _patients_colours(examples: Sequence[Example]) -> dict[str, SlideColours]:
-    """For pictures that come without their slide."""
+    """Measures each patient's stain colours from their pictures, for examples that come without a slide."""
     patches: dict[str, list[Rgb]] = defaultdict(list)
     for example in examples:
         if not example.colours and len(patches[example.patient]) < _TILES_FOR_COLOURS:

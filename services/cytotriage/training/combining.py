@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.errors import require
 from cytotriage.detection.models.bundle import FINDER, Bundle, seal_bundle
 from cytotriage.detection.models.card import CELL_NETWORK
 from cytotriage.training.locking import unlocked
@@ -13,12 +13,12 @@ MAX_NETWORKS = 16
 
 
 def combined(bundles: Sequence[Bundle], name: str) -> Bundle:
-    """The first bundle gives the finder, and the cut-offs until the ensemble is calibrated."""
+    """Returns an ensemble of the bundles. The first supplies the finder, and the cut-offs until it is calibrated."""
     first, networks = bundles[0], tuple(network for bundle in bundles for network in bundle.card.networks)
-    if not 2 <= len({bundle.digest for bundle in bundles}) == len(bundles) <= len(networks) <= MAX_NETWORKS:
-        raise RefusedError(Refusal.BAD_INPUT, f"Name two or more different bundles, of up to {MAX_NETWORKS} networks.")
-    if len({bundle.card.scores_tiles for bundle in bundles}) > 1:
-        raise RefusedError(Refusal.BAD_INPUT, "A cell's score cannot be averaged with a tile's. Name one kind.")
+    is_allowed = 2 <= len({bundle.digest for bundle in bundles}) == len(bundles) <= len(networks) <= MAX_NETWORKS
+    require(is_allowed, f"Name two or more different bundles, of up to {MAX_NETWORKS} networks.")
+    kinds = {bundle.card.scores_tiles for bundle in bundles}
+    require(len(kinds) == 1, "A cell's score cannot be averaged with a tile's. Name one kind.")
     card = replace(
         unlocked(first.card),
         name=name,
@@ -33,5 +33,5 @@ def combined(bundles: Sequence[Bundle], name: str) -> Bundle:
     members = [bundle.network_files(stem) for bundle in bundles for stem in bundle.stems]
     for stem, files in zip(seal_bundle(card, {}).stems, members, strict=True):
         contents |= {stem + file[file.index(".") :]: content for file, content in files.items()}
-    # The mean of the quantised scores must be low enough for each of them to be.
+    # The ensemble skips rescoring only where the mean is so low that every member would have skipped it.
     return seal_bundle(card, contents, min(b.rescore_from * len(b.stems) for b in bundles) / len(networks))

@@ -1,4 +1,4 @@
-"""Trains by epochs, keeps the best weights, stops when they stay the best, and resumes after an interruption."""
+"""Trains by epochs with early stopping, keeps the best weights, and resumes after an interruption."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -17,13 +17,13 @@ Item = TypeVar("Item")
 
 
 class Dataset(Protocol):
-    """What a network learns from, and is checked on."""
+    """A network's training batches and held-out examples."""
 
     steps: int
     held_out_labels: Flags
 
     def batches(self, rng: np.random.Generator) -> Iterator[tuple[Any, Any]]:
-        """An epoch's inputs and targets."""
+        """Yields an epoch's inputs and targets."""
 
     def held_out_inputs(self) -> Iterator[Any]: ...
 
@@ -48,21 +48,21 @@ class Schedule:
 
 def fit_epochs(
     model: Any,
-    lessons: Dataset,
+    dataset: Dataset,
     schedule: Schedule,
     checkpoints: Path,
     on_step: Callable[[int, float], None],
     on_epoch: Callable[[Epoch], None],
 ) -> list[Epoch]:
-    """Leaves the compiled model with the weights of `best_epoch`."""
+    """Trains the compiled model, leaves it with the weights of `best_epoch`, and returns the history."""
     record = checkpoints / "history.json"
     history = [Epoch(**epoch) for epoch in json.loads(record.read_bytes())] if record.exists() else []
 
     def weights_of(epoch: Epoch) -> Path:
         return checkpoints / f"epoch-{epoch.number}.weights.h5"
 
-    def conclude(number: int, loss: float | None) -> None:
-        logits, labels = held_out_logits(model, lessons), lessons.held_out_labels
+    def finish_epoch(number: int, loss: float | None) -> None:
+        logits, labels = held_out_logits(model, dataset), dataset.held_out_labels
         if not np.isfinite(logits).all():
             raise CytotriageError(f"Training diverged in epoch {number}. Give a lower --learning-rate.")
         held_out_loss = float(np.logaddexp(0, np.where(labels, -logits, logits)).mean())
@@ -78,16 +78,16 @@ def fit_epochs(
     if history:
         model.load_weights(weights_of(history[-1]))
     elif schedule.counts_start:
-        conclude(0, None)
+        finish_epoch(0, None)
     for number in range(history[-1].number + 1 if history else 1, schedule.epochs + 1):
         if history and number - best_epoch(history).number > schedule.patience:
             break
         losses = []
-        for inputs, targets in prefetched(lessons.batches(np.random.default_rng([schedule.seed, number]))):
+        for inputs, targets in prefetched(dataset.batches(np.random.default_rng([schedule.seed, number]))):
             model.reset_metrics()
             losses.append(float(model.train_on_batch(inputs, targets)))
-            on_step(number, len(losses) / lessons.steps)
-        conclude(number, float(np.mean(losses)))
+            on_step(number, len(losses) / dataset.steps)
+        finish_epoch(number, float(np.mean(losses)))
     model.load_weights(weights_of(best_epoch(history)))
     return history
 
@@ -96,8 +96,8 @@ def best_epoch(history: Sequence[Epoch]) -> Epoch:
     return min(history, key=lambda epoch: epoch.held_out_loss)
 
 
-def held_out_logits(model: Any, lessons: Dataset) -> Floats:
-    batches = prefetched(lessons.held_out_inputs())
+def held_out_logits(model: Any, dataset: Dataset) -> Floats:
+    batches = prefetched(dataset.held_out_inputs())
     return np.concatenate([model.predict_on_batch(inputs)[:, 0] for inputs in batches]).astype(float)
 
 

@@ -1,4 +1,4 @@
-"""`model evaluate`: a locked model's calls on slides of patients that it has never seen."""
+"""Evaluates a locked model on slides of patients that it has never seen."""
 
 import math
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ _SEEN = "the model was trained or calibrated on"
 
 @dataclass(frozen=True)
 class ScreenLoss:
-    """What the screen costs: runs that score everything, against the usual ones."""
+    """The cells and positive slides that the coarse screen loses, compared with runs that score everything."""
 
     slides: int = 0
     exhaustive_cells: int = 0
@@ -28,10 +28,10 @@ class ScreenLoss:
     lost_positive_slides: int = 0
 
     def plus(self, screened: SlideResult, exhaustive: SlideResult) -> "ScreenLoss":
-        reach_px = _SAME_CELL_UM / screened.slide.mpp
+        radius_px = _SAME_CELL_UM / screened.slide.mpp
         places = {(cell.x_px, cell.y_px) for cell in screened.cells}
         others = ((cell.x_px, cell.y_px) for cell in exhaustive.cells if (cell.x_px, cell.y_px) not in places)
-        lost = sum(all(math.dist(other, place) > reach_px for place in places) for other in others)
+        lost = sum(all(math.dist(other, place) > radius_px for place in places) for other in others)
         return ScreenLoss(
             self.slides + 1,
             self.exhaustive_cells + exhaustive.ds_cells,
@@ -46,7 +46,7 @@ class Evaluation:
     bundles: Sequence[Bundle]
     """The evaluated model, then the one that it is compared with, if any."""
     readings: Sequence[Sequence[AnalysedSlide]]
-    """For each of them."""
+    """The results of each model, in the same order."""
     screen: ScreenLoss
 
 
@@ -88,7 +88,6 @@ def evaluate_bundles(
 
 def _refuse_rows(cohort: SlideCohort, fault: str, rows: Sequence[int]) -> None:
     if rows:
-        lines = ", ".join(str(cohort.table.lines[row]) for row in rows[:_ROWS_NAMED]) + ", …" * (
-            len(rows) > _ROWS_NAMED
-        )
+        lines = ", ".join(str(cohort.table.lines[row]) for row in rows[:_ROWS_NAMED])
+        lines += ", …" if len(rows) > _ROWS_NAMED else ""
         raise RefusedError(Refusal.BAD_INPUT, f"{cohort.table.place}: {fault} in line {lines}. Take them out.")

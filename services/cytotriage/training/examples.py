@@ -1,4 +1,4 @@
-"""A labelled picture, whatever it came from, and the split of a set of them by patient."""
+"""Labelled pictures from any source: how they are opened, randomly varied, and split by patient."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -27,9 +27,9 @@ class Example:
     is_positive: bool
     path: Path = field(repr=False)
     zoom: float = 1.0
-    """Brings the picture to the model's scale."""
-    reach_px: float | None = None
-    """The label is of the cell that lies this near to the picture's centre. If None, it is of the whole picture."""
+    """The factor that brings the picture to the model's scale."""
+    radius_px: float | None = None
+    """The label is of the cell within this distance of the centre. If None, it is of the whole picture."""
     colours: SlideColours | None = None
     slide_sha256: str = ""
     accession: str = field(default="", repr=False)
@@ -42,18 +42,17 @@ class Example:
                 raise RefusedError(Refusal.CORRUPT, f"{self.path} is damaged: {error}") from error
         if self.zoom == 1:
             return pixels
-        return cv2.resize(
-            pixels, None, None, self.zoom, self.zoom, cv2.INTER_AREA if self.zoom < 1 else cv2.INTER_CUBIC
-        )
+        interpolation = cv2.INTER_AREA if self.zoom < 1 else cv2.INTER_CUBIC
+        return cv2.resize(pixels, None, fx=self.zoom, fy=self.zoom, interpolation=interpolation)
 
 
 @dataclass
 class Labelled:
-    """What the sources gave."""
+    """The examples and notes that have been read from the sources."""
 
     examples: list[Example] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    """What was left out, and how the observers agreed. None names a patient."""
+    """Notes on what was left out, and on the observers' agreement. They never name a patient."""
     is_simulated: bool = False
 
 
@@ -67,19 +66,18 @@ def open_picture(path: Path) -> Image.Image:
     if picture.mode not in ("RGB", "RGBA", "P") or max(picture.size) > MAX_SIDE_PX:
         picture.close()
         cause = f"A tile is an 8-bit colour picture of at most {MAX_SIDE_PX:,} px a side."
-        raise RefusedError(
-            Refusal.UNSUPPORTED, f"{path} is {picture.width} × {picture.height} px, {picture.mode}. {cause}"
-        )
+        found = f"{path} is {picture.width} × {picture.height} px, {picture.mode}."
+        raise RefusedError(Refusal.UNSUPPORTED, f"{found} {cause}")
     return picture
 
 
 def _over_white(picture: Image.Image) -> Image.Image:
-    """Viewers save what was not scanned as transparent black."""
+    """Lays a picture over white, because viewers save what was not scanned as transparent black."""
     return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
 
 
 def _patient_keys(examples: Sequence[Example]) -> list[str]:
-    """Two sources may know one patient by different names. A slide or an accession that they share joins those."""
+    """Returns each example's patient. Two names that share a slide or an accession count as one patient."""
     joined: dict[str, str] = {}
 
     def key_of(name: str) -> str:
@@ -95,7 +93,7 @@ def _patient_keys(examples: Sequence[Example]) -> list[str]:
 
 
 def split_by_patient(examples: Sequence[Example], seed: int) -> tuple[list[Example], list[Example]]:
-    """For training, and held out. Of some random splits, the one that holds out nearest to a fifth of each label."""
+    """Returns the training and held-out examples. Of many random splits, it takes the nearest to 20% of each label."""
     keys = _patient_keys(examples)
     counts = Counter(zip(keys, (example.is_positive for example in examples), strict=True))
     patients = sorted({*keys})
@@ -110,7 +108,7 @@ def split_by_patient(examples: Sequence[Example], seed: int) -> tuple[list[Examp
         shares = by_label[chosen].sum(axis=0) / by_label.sum(axis=0)
         return float(np.abs(shares - HELD_OUT_SHARE).max()) if ((shares > 0) & (shares < 1)).all() else np.inf
 
-    # One patient more serves where no patient has both labels.
+    # Half of the trials hold out one more patient, which is needed if no patient has both labels.
     splits = [rng.permutation(len(patients))[: size + trial % 2].tolist() for trial in range(_SPLITS_TRIED)]
     if imbalance(best := min(splits, key=imbalance)) == np.inf:
         raise RefusedError(Refusal.BAD_INPUT, "Too few patients have each label to hold some out. Add patients.")

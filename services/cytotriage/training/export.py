@@ -1,17 +1,19 @@
-"""From a trained Keras model to a bundle's files."""
+"""Exports a trained Keras model as a bundle's files, and makes and checks a tile network's eight-bit copy."""
 
 import json
 import tempfile
 from pathlib import Path
+from typing import Any
 
-import keras
-
-from cytotriage.detection.models.architectures import RAY_NETWORK
 from cytotriage.detection.models.bundle import FLOAT, OUTLINES, WEIGHTS
 from cytotriage.detection.models.rays import OUTLINE_RAYS
 
 
-def network_files(model: keras.Model, stem: str) -> dict[str, bytes]:
+def network_files(model: Any, stem: str) -> dict[str, bytes]:
+    import keras
+
+    from cytotriage.detection.models.architectures import RAY_NETWORK
+
     bare = keras.Model(model.input, model.output, name=model.name)  # without the optimiser's state
     signature = [keras.InputSpec(model.input.dtype, model.input_shape)]
     with tempfile.TemporaryDirectory() as folder:

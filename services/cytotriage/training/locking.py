@@ -1,4 +1,4 @@
-"""`model lock`, and the model card that it writes."""
+"""Makes a bundle from others: locks one and writes its model card, or combines several into an ensemble."""
 
 import json
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ NOT_LOCKED = "Nothing. The model is not locked."
 
 
 def unlocked(card: ModelCard) -> ModelCard:
-    """Whatever was validated before was another model."""
+    """Returns the card as unlocked and not validated, since an earlier validation was of another model."""
     return replace(card, validated_on=NOT_LOCKED, unlocked=True)
 
 
@@ -25,17 +25,14 @@ def locked(bundle: Bundle, preparations: Sequence[str]) -> Bundle:
     fix = "Run `cytotriage model calibrate`: cut-offs hold only for the weights that they were chosen with."
     require(card.calibrated_on, f"Model {card.name} is not calibrated. {fix}", Refusal.NOT_READY)
     named = tuple(sorted({*preparations}))
-    require(
-        named,
-        "Say which slides the model was calibrated on, with --preparation thinprep or surepath.",
-        Refusal.NOT_READY,
-    )
+    fix = "Say which slides the model was calibrated on, with --preparation thinprep or surepath."
+    require(named, fix, Refusal.NOT_READY)
     validated_on = "No blinded slides yet. Its accuracy is unknown."
     return _with_page(bundle, replace(card, preparations=named, validated_on=validated_on, unlocked=False))
 
 
 def with_evaluation(bundle: Bundle, folder: Path) -> Bundle:
-    """The same networks and cut-offs, under a card that says how they did."""
+    """Returns the same networks and cut-offs, with the evaluation's result on their card."""
     path = folder / EVALUATION_FILE if folder.is_dir() else folder
     try:
         record = json.loads(path.read_bytes())

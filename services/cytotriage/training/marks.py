@@ -16,26 +16,26 @@ from cytotriage.slides.slide import Box, Slide
 from cytotriage.training.examples import Example
 
 MAX_CELL_UM = 80.0
-_MIN_REACH_UM = 5.0
+_MIN_RADIUS_UM = 5.0
 _TILE_PATCH_PX = 2 * TILE_PX - 4  # a tile network must find a nucleus anywhere in its tile, up to the edge
 _CELL_PATCH_PX = 2 * CROP_PX
 _PATCHES_A_READ = 32
 
 
 class Mark(NamedTuple):
-    """The centre is in full-resolution pixels."""
+    """A judged place on a slide. Its centre is in full-resolution pixels."""
 
     x_px: float
     y_px: float
     plane: int
     is_positive: bool | None
-    """None where people were unsure. It is not trained on, and nor is a negative picture that shows it."""
+    """None if the reviewers were unsure. Neither the mark nor a negative picture that shows it is trained on."""
     width_um: float = 0.0
     height_um: float = 0.0
 
     @property
     def is_cell(self) -> bool:
-        """Otherwise it is an area, which holds a dual-stained cell or holds none."""
+        """Whether it marks one cell. A larger mark is an area, and its label says if it holds a dual-stained cell."""
         return max(self.width_um, self.height_um) <= MAX_CELL_UM
 
 
@@ -50,8 +50,8 @@ class Cutter:
         suspects = [mark for mark in marks if mark.is_positive is not False]
         centres = np.array([mark[:2] for mark in suspects]).reshape(-1, 2) / frame.downsample
         # A pixel less, so that a tile does not reach into the one beside it.
-        reaches = np.maximum(np.array([mark[-2:] for mark in suspects]).reshape(-1, 2) / frame.mpp / 2 - 1, 0)
-        lows, highs = centres - reaches, centres + reaches
+        halves = np.maximum(np.array([mark[-2:] for mark in suspects]).reshape(-1, 2) / frame.mpp / 2 - 1, 0)
+        lows, highs = centres - halves, centres + halves
         wanted = []
         for mark in marks:
             for box in self._boxes(mark, frame) if mark.is_positive is not None else ():
@@ -61,22 +61,21 @@ class Cutter:
                     wanted.append((mark.plane, box.y, box, mark))
         examples = []
         self.folder.mkdir(parents=True, exist_ok=True)
-        for (plane, _), batch in groupby(
-            enumerate(sorted(wanted)), lambda each: (each[1][0], each[0] // _PATCHES_A_READ)
-        ):
+        numbered = enumerate(sorted(wanted))
+        for (plane, _), batch in groupby(numbered, lambda each: (each[1][0], each[0] // _PATCHES_A_READ)):
             boxes, in_batch = zip(*(each[2:] for _, each in batch), strict=True)
             regions = slide.read(boxes, downsample=frame.downsample, plane=plane)
             for box, mark, region in zip(boxes, in_batch, regions, strict=True):
                 if region.damaged is None:
                     path = self.folder / f"{sha256[:16]}-{plane}-{'-'.join(map(str, box))}.png"
                     path.write_bytes(cv2.imencode(".png", on_glass(region, colours)[..., ::-1])[1].tobytes())
-                    reach_um = max(_MIN_REACH_UM, mark.width_um / 2, mark.height_um / 2)
-                    reach_px = reach_um / frame.mpp if mark.is_cell else None
-                    examples.append(Example(patient, mark.is_positive, path, 1.0, reach_px, colours, sha256, accession))
+                    radius_um = max(_MIN_RADIUS_UM, mark.width_um / 2, mark.height_um / 2)
+                    radius = radius_um / frame.mpp if mark.is_cell else None
+                    examples.append(Example(patient, mark.is_positive, path, 1.0, radius, colours, sha256, accession))
         return examples
 
     def _boxes(self, mark: Mark, frame: Frame) -> Iterator[Box]:
-        """In model pixels."""
+        """Yields the boxes to cut for a mark, in model pixels."""
         x, y = mark.x_px / frame.downsample, mark.y_px / frame.downsample
         extents_px = mark.width_um / frame.mpp, mark.height_um / frame.mpp
         width = height = TILE_PX

@@ -1,4 +1,4 @@
-"""A table of slides whose truth is known, and a model's results on them."""
+"""Reads a table of slides with known outcomes, and runs a model over them."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -28,12 +28,12 @@ class KnownSlide:
     patient: str = field(repr=False)
     is_case: bool
     row: int
-    """In the table, from 0."""
+    """Its row in the table, counted from 0."""
     accession: str = field(default="", repr=False)
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Those by which a model may know the patient."""
+        """The names under which a model may have seen this patient."""
         return self.patient, self.accession, patient_in(self.path)
 
 
@@ -41,7 +41,7 @@ class KnownSlide:
 class SlideCohort:
     table: Table
     slides: list[KnownSlide]
-    """Those with an outcome."""
+    """The slides that have an outcome."""
     endpoint: str
 
     @property
@@ -67,7 +67,7 @@ class AnalysedSlide:
 
     @property
     def is_suspect(self) -> bool:
-        """A case in which too few cells were found is worth a look, even if a quality fault kept it from negative."""
+        """Whether the slide needs review: a false positive, or a case that is negative or unsatisfactory."""
         return self.result is not None and self.slide.is_case != (self.result.call is Call.POSITIVE)
 
 
@@ -75,7 +75,7 @@ class Errors(NamedTuple):
     false_negatives: int
     false_positives: int
     without_a_call: int
-    """Unsatisfactory or refused."""
+    """The number of slides that were unsatisfactory or refused."""
 
     @classmethod
     def among(cls, readings: Sequence[AnalysedSlide]) -> "Errors":
@@ -91,7 +91,7 @@ class Errors(NamedTuple):
 
 @dataclass(frozen=True)
 class Runner:
-    """How the slides are read."""
+    """Analyses a cohort's slides with fixed options, and collects the refusals."""
 
     options: Options
     mpp: float | None
@@ -101,7 +101,7 @@ class Runner:
     refusals: dict[Path, str] = field(default_factory=dict)
 
     def read(self, slides: Sequence[KnownSlide], scorer: Scorer, label: str = "slide") -> Iterator[AnalysedSlide]:
-        """No slide stops the others."""
+        """Yields each slide's result. A refused slide does not stop the others."""
         for number, known in enumerate(slides, 1):
             progress = partial(self.progress, f"{label} {number} of {len(slides)}")
             try:

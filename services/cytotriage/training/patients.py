@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.errors import require
 from cytotriage.detection.models.bundle import Bundle
 from cytotriage.tables import fold
 
@@ -22,12 +22,12 @@ _KEY_BYTES = 32
 
 
 def patient_key(patient: str) -> str:
-    """Errs towards one patient: letter case, punctuation and the zeros that a spreadsheet drops make no other."""
+    """Normalises a patient's id. It ignores case, punctuation and leading zeros, so it errs towards one patient."""
     return re.sub(r"(?<!\d)0+(?=\d)", "", re.sub(r"[\W_]", "", fold(patient)) or fold(patient))
 
 
 def patient_in(file: Path) -> str:
-    """By the convention `<patient>_<anything>`."""
+    """Returns the patient in a file name of the form `<patient>_<anything>`."""
     return file.stem.partition("_")[0] or file.stem
 
 
@@ -37,13 +37,13 @@ class Key:
 
     @classmethod
     def at(cls, path: Path) -> Self:
-        """Made on first use."""
+        """Reads the key in this file, and creates it on first use."""
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
                 file.write(secrets.token_hex(_KEY_BYTES))
-        if len(secret := path.read_bytes().strip()) < _KEY_BYTES:
-            raise RefusedError(Refusal.BAD_INPUT, f"{path} is too short for a key: it needs {_KEY_BYTES} characters.")
+        secret = path.read_bytes().strip()
+        require(len(secret) >= _KEY_BYTES, f"{path} is too short for a key: it needs {_KEY_BYTES} characters.")
         return cls(secret)
 
     @property
@@ -54,18 +54,18 @@ class Key:
         return hmac.digest(self.secret, patient_key(patient_or_sha256).encode(), "sha256").hex()[:32]
 
     def pseudonym(self, initial: str, name: str) -> str:
-        """For exports. It is exact, and unlike any `hash`, so that no bundle can be matched with an export."""
+        """Returns an export's name for the exact text. It differs from `hash`, so no bundle can be matched with it."""
         return initial + hmac.digest(self.secret, f"pseudonym {initial} {name}".encode(), "sha256").hex()[:15]
 
     def patient_pseudonym(self, patient: str | None, accession: str) -> str:
-        """A case whose patient is not known is a patient of its own."""
+        """Returns a patient's pseudonym. A case whose patient is unknown counts as a patient of its own."""
         return self.pseudonym("P", f"patient {patient_key(patient)}" if patient else f"case {accession}")
 
 
 @dataclass(frozen=True)
 class Seen:
     hashes: dict[str, set[str]]
-    """By the fingerprint of their key."""
+    """The hashes of patients and slides, by the fingerprint of the key that made them."""
 
     @classmethod
     def by(cls, *bundles: Bundle) -> Self:
@@ -80,7 +80,7 @@ class Seen:
         return self
 
     def includes(self, key: Key, *patients_and_slides: str) -> bool:
-        """Any of them, under their own names or those that an export of tiles gave them."""
+        """Whether the model has seen any of these, under their own names or an export's pseudonyms."""
         exported = (key.patient_pseudonym(known, fold(name)) for name in patients_and_slides for known in (name, None))
         return not self.hashes.get(key.fingerprint, set()).isdisjoint(map(key.hash, (*patients_and_slides, *exported)))
 

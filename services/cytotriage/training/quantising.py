@@ -18,7 +18,7 @@ _MAX_RESCORED_SHARE = 0.5
 
 
 def quantised(onnx_model: bytes, tiles: Iterable[Rgb]) -> bytes:
-    """With eight-bit activations, whose ranges are those that these tiles give."""
+    """Returns the network with eight-bit activations, whose ranges are measured on these tiles."""
     import onnx
 
     import_runtime()
@@ -53,9 +53,9 @@ def quantised(onnx_model: bytes, tiles: Iterable[Rgb]) -> bytes:
 class QuantisedAgreement(NamedTuple):
     rescore_from: float
     largest_difference: float
-    """Among the tiles that keep their quantised score."""
+    """The largest difference from the float score, among the tiles that are not rescored."""
     rescored_share: float
-    """Of the negative tiles."""
+    """The share of the negative tiles that the float network must rescore."""
     cleared_tiles: int
 
     @property
@@ -65,7 +65,7 @@ class QuantisedAgreement(NamedTuple):
 
 
 def agreement(exact: Floats, quick: Floats, labels: Floats, threshold: float) -> QuantisedAgreement:
-    """For the highest score under which every held-out tile's quantised score is close to its float one."""
+    """Finds the highest score below which every held-out tile's quantised score is close to its float score."""
     for halvings in range(1, 6):
         is_cleared = quick < (rescore_from := threshold / 2**halvings)
         if (difference := float(np.abs(exact - quick)[is_cleared].max(initial=0))) <= FIRST_PASS_TOLERANCE:

@@ -1,4 +1,4 @@
-"""How a network is to be trained, and the folder that lets an interrupted run go on."""
+"""The settings of a training run, and the work folder from which an interrupted run resumes."""
 
 import hashlib
 import json
@@ -22,12 +22,12 @@ class Recipe:
     batch_size: int
     epochs: int
     patience: int
-    """Epochs without a lower held-out loss, after which training stops."""
+    """The number of epochs without a lower held-out loss after which training stops."""
     seed: int = 0
     quantise: bool = True
 
 
-# CNN4's are its authors'. Those of the other networks are not public, so these are ours.
+# CNN4's settings are its authors'. Those of the other networks are not published, so these are our own.
 RECIPES = {
     recipe.network: recipe
     for recipe in (
@@ -41,14 +41,14 @@ RECIPES = {
 
 @dataclass(frozen=True)
 class WorkFolder:
-    """Beside the bundle until that is written. It holds pictures of patients' cells."""
+    """A folder beside the bundle, which lasts until the bundle is written. It holds pictures of patients' cells."""
 
     root: Path
 
     @classmethod
     @contextmanager
     def beside(cls, out: Path) -> Iterator["WorkFolder"]:
-        """It is kept only if training was cut short with something to resume."""
+        """Creates the folder, and deletes it afterwards unless training was interrupted and can be resumed."""
         root = out.resolve().with_name(f"{out.resolve().name}.partial")
         if root.exists() and not (root / _MARK).exists():
             raise RefusedError(Refusal.BAD_INPUT, f"Training needs the folder {root}. Move it, or give another --out.")
@@ -63,18 +63,12 @@ class WorkFolder:
         shutil.rmtree(root)
 
     def checkpoints(self, recipe: Recipe, start_digest: str, examples: Sequence[Example]) -> Path:
-        """Another recipe, or other examples, get another folder. More epochs or patience do not."""
+        """Returns the checkpoint folder for this recipe and these examples. Epochs and patience do not change it."""
         settings = asdict(recipe) | {"epochs": 0, "patience": 0, "quantise": True}
         digest = hashlib.sha256(json.dumps([settings, start_digest]).encode())
         for each in examples:
-            identity = (
-                each.patient,
-                each.is_positive,
-                each.path.name,
-                each.path.stat().st_size,
-                each.zoom,
-                each.reach_px,
-            )
+            size_bytes = each.path.stat().st_size
+            identity = each.patient, each.is_positive, each.path.name, size_bytes, each.zoom, each.radius_px
             digest.update(json.dumps(identity).encode())
         (folder := self.root / digest.hexdigest()[:16]).mkdir(exist_ok=True)
         return folder

@@ -1,4 +1,4 @@
-"""Tells apart the kinds of input that `model train` takes."""
+"""Reads each input of `model train` with the reader for its kind."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +15,7 @@ from cytotriage.training.marks import Cutter
 def read_sources(
     paths: Sequence[Path], observers: Sequence[str], mpp: float | None, cutter: Cutter, progress: Progress
 ) -> Labelled:
-    """`mpp` is that of picture files, and replaces what annotated slides state."""
+    """Reads the examples. `mpp` is the picture files' pixel size, and overrides that of annotated slides."""
     found, zoom = Labelled(), 1 / downsample_for(mpp) if mpp else 1.0
     sources = [source for path in paths for source in _expanded(path)]
     for done, source in enumerate(sources):

@@ -1,4 +1,4 @@
-"""What a tile network learns from."""
+"""The dataset for training a tile network."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -34,7 +34,7 @@ class TileDataset:
         self.notes: list[str] = []
 
     def standardise(self, model: keras.Model) -> None:
-        """To unit variance in every direction of colour. Scaled channel by channel, hue is lost beside darkness."""
+        """Sets the first layer to whiten the colours. Scaling each channel alone would let darkness swamp hue."""
         colours = np.stack([tile[::4, ::4].reshape(-1, 3) for tile in self.sample()]) / 255
         variances, directions = np.linalg.eigh(np.cov((colours - colours.mean(axis=1, keepdims=True)).reshape(-1, 3).T))
         whitening = directions / np.sqrt(variances + _NOISE_VARIANCE) @ directions.T
@@ -56,7 +56,7 @@ class TileDataset:
 
 
 def _require_tile_size(example: Example) -> None:
-    """A part of a larger positive tile might lack the cell."""
+    """Refuses a picture that is larger than a tile, since a crop of a positive one might lack the cell."""
     with open_picture(example.path) as picture:
         side_px = max(picture.size) * example.zoom
     if example.reach_px is None and side_px > TILE_PX + _SPARE_PX:
@@ -65,7 +65,7 @@ def _require_tile_size(example: Example) -> None:
 
 
 def _padded(pixels: Rgb) -> Rgb:
-    """A smaller tile lies on its own glass."""
+    """Pads a picture that is smaller than a tile with the colour of its own glass."""
     rows, columns = (divide_up(max(0, TILE_PX - extent_px), 2) for extent_px in pixels.shape[:2])
     if not (rows or columns):
         return pixels

@@ -1,4 +1,4 @@
-"""Tiles that are picture files: in `positive/` and `negative/`, or listed in a table with observers' labels."""
+"""Reads tiles that are picture files: in `positive/` and `negative/`, or in a table with observers' labels."""
 
 import re
 from collections import Counter, defaultdict
@@ -30,7 +30,7 @@ _WORDS = {
 
 
 def label_of(text: str) -> bool | None:
-    """None for no opinion."""
+    """Parses a label. Returns None if it is empty or unsure."""
     if (answer := yes_or_no(text)) is not None or missing_reason(text):
         return answer
     if is_dash(fold(text)[-1:]) and _WORDS[True].fullmatch(name_key(fold(text)[:-1])):  # a minus, not punctuation
@@ -68,7 +68,7 @@ def _patient_of_tile(path: Path) -> str:
 
 
 def read_observers(path: Path, observers: Sequence[str], zoom: float, into: Labelled) -> None:
-    """A tile takes its majority's label. Observers have a column each, or a row each and an `observer` column."""
+    """Adds a table's tiles with their majority labels. Observers have a column each, or an `observer` column."""
     table = read_table(path, [_TILE_COLUMN, *observers])
     table.require_no_hidden_rows()
     tiles = table.column(*_TILE_COLUMN)
@@ -79,7 +79,7 @@ def read_observers(path: Path, observers: Sequence[str], zoom: float, into: Labe
     has_plus = any(fold(text) == "+" for _, column in opinions for text in column.texts)
 
     def labels_in(column: Column) -> list[bool | None]:
-        """Without a plus anywhere, a dash is an empty cell."""
+        """Parses a column. A dash means negative if the table has a plus anywhere, and is otherwise empty."""
         return column.parse(lambda text: False if has_plus and is_dash(text) else label_of(text))
 
     for names, column in opinions:
@@ -106,13 +106,13 @@ def read_observers(path: Path, observers: Sequence[str], zoom: float, into: Labe
 
 
 def majority(labels: Iterable[bool | None]) -> bool | None:
-    """None for a tie."""
+    """Returns the commoner label, or None for a tie."""
     tally = Counter(labels)
     return None if tally[True] == tally[False] else tally[True] > tally[False]
 
 
 def listed_files(column: Column, folder: Path) -> list[Path]:
-    """Relative to the table's folder, with either kind of slash."""
+    """Returns a column's files. Paths are relative to the table's folder, with either kind of slash."""
 
     def existing(text: str) -> Path:
         if not text or not (path := folder / text.replace("\\", "/")).exists():
@@ -131,7 +131,7 @@ def patients_of(table: Table, files: Sequence[Path], by_name: Callable[[Path], s
 
 
 def _opinions(table: Table, observers: Sequence[str]) -> list[tuple[Sequence[str], Column]]:
-    """Each column of labels, with each row's observer."""
+    """Returns each column of labels, with the observer of each row."""
     if not observers and (who := table.find(*_OBSERVER.split("|"))) and (label := table.find("label", "verdict")):
         return [(who.identifiers(), label)]
     numbered = [name for name in table.header if re.fullmatch(rf"({_OBSERVER}|LABEL)(\d+|[A-R])", name_key(name))]
@@ -142,7 +142,7 @@ def _opinions(table: Table, observers: Sequence[str]) -> list[tuple[Sequence[str
 
 
 def _agreement(votes: Sequence[dict[str, bool]]) -> list[str]:
-    """Observers go by number, in the order of their names, since the notes travel with the bundle."""
+    """Returns notes on the observers' agreement. They are numbered, not named, as the notes go into the bundle."""
     pairs: dict[tuple[str, str], list[tuple[bool, bool]]] = defaultdict(list)
     for tile in votes:
         for first, second in combinations(sorted(tile), 2):

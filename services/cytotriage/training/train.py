@@ -1,9 +1,10 @@
-"""`model train`: from labelled examples to an unlocked bundle."""
+"""Trains a network on labelled examples, and returns it as an unlocked bundle."""
 
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from cytotriage.detection.models.gpu import import_keras, load_model
 from cytotriage.detection.scoring import Scorer
 from cytotriage.training.epochs import Dataset, Epoch, Schedule, best_epoch, fit_epochs, held_out_logits
 from cytotriage.training.examples import MAX_CELL_EXAMPLES, MAX_EXAMPLES, Example, Labelled, split_by_patient
+from cytotriage.training.export import network_files
 from cytotriage.training.locking import NOT_LOCKED, RECORD
 from cytotriage.training.patients import Key, Seen, patient_key
 from cytotriage.training.quantising import agreement, quantised
@@ -40,14 +42,14 @@ class Listener:
 class Naming:
     name: str
     description: str
-    """Of the examples, in the laboratory's words."""
+    """A description of the examples, in the laboratory's words."""
     key: Key
 
 
 def train_bundle(
-    labelled: Labelled, recipe: Recipe, start: Bundle, naming: Naming, work: WorkFolder, listener: Listener
+    labelled: Labelled, recipe: Recipe, start: Bundle, details: Naming, work: WorkFolder, callbacks: Listener
 ) -> tuple[Bundle, list[Epoch]]:
-    """Goes on from `start`'s weights if it holds this network. Otherwise it takes only its finder and cell network."""
+    """Continues from `start`'s weights if it holds this network. Otherwise only its finder and cell network stay."""
     is_cell = recipe.network == CELL_NETWORK
     if is_cell and start.card.networks != (CELL_NETWORK,):
         cause = f"Model {start.card.name} is a tile network or an ensemble. Give one cell network as --from."
@@ -59,64 +61,57 @@ def train_bundle(
     def note(*texts: str) -> None:
         for text in texts:
             notes.append(text)
-            listener.note(text)
+            callbacks.note(text)
 
     note(*labelled.notes, f"Training on {_counted(training)}.", f"Held out: {_counted(held_out)}.")
     keras = import_keras()
     from cytotriage.detection.models.architectures import tile_network
-    from cytotriage.training import export
     from cytotriage.training.cell_dataset import CellDataset
     from cytotriage.training.tile_dataset import TileDataset
 
     keras.utils.set_random_seed(recipe.seed)
-    stem, goes_on = CELL_NETWORK if is_cell else "tile", start.card.networks == (recipe.network,)
-    model = load_model(start, stem) if goes_on else tile_network(recipe.network)
-    lessons: CellDataset | TileDataset
+    stem, continues = CELL_NETWORK if is_cell else "tile", start.card.networks == (recipe.network,)
+    model = load_model(start, stem) if continues else tile_network(recipe.network)
+    dataset: CellDataset | TileDataset
     if is_cell:
-        lessons = CellDataset(
-            training,
-            held_out,
-            recipe.batch_size,
-            Scorer(start),
-            recipe.seed,
-            lambda share: listener.progress("finding cells", share),
-        )
+        progress = partial(callbacks.progress, "finding cells")
+        dataset = CellDataset(training, held_out, recipe.batch_size, Scorer(start), recipe.seed, progress)
     else:
-        lessons = TileDataset(training, held_out, recipe.batch_size)
-        if not goes_on:
-            lessons.standardise(model)
-    note(*lessons.notes)
+        dataset = TileDataset(training, held_out, recipe.batch_size)
+        if not continues:
+            dataset.standardise(model)
+    note(*dataset.notes)
     rate, is_sgd = recipe.learning_rate, recipe.optimiser == "sgd"
-    model.compile(keras.optimizers.SGD(rate, momentum=0.9) if is_sgd else keras.optimizers.Adam(rate), lessons.loss)
+    model.compile(keras.optimizers.SGD(rate, momentum=0.9) if is_sgd else keras.optimizers.Adam(rate), dataset.loss)
     history = fit_epochs(
         model,
-        lessons,
-        Schedule(recipe.epochs, recipe.patience, recipe.seed, counts_start=goes_on),
+        dataset,
+        Schedule(recipe.epochs, recipe.patience, recipe.seed, counts_start=continues),
         work.checkpoints(recipe, start.digest, examples),
-        lambda number, share: listener.progress(f"epoch {number}", share),
-        listener.epoch,
+        lambda number, share: callbacks.progress(f"epoch {number}", share),
+        callbacks.epoch,
     )
     best = best_epoch(history)
     note(f"Kept epoch {best.number}, with a held-out AUC of {best.held_out_auc:.4f}. That choice flatters it.")
 
-    listener.progress("exporting", 0)
-    contents = start.network_files(FINDER) | start.network_files(CELL_NETWORK) | export.network_files(model, stem)
-    exact = _held_out_scores(contents[stem + FLOAT], lessons)
-    if not np.allclose(exact, sigmoid(held_out_logits(model, lessons)), rtol=0, atol=_EXPORT_TOLERANCE):
+    callbacks.progress("exporting", 0)
+    contents = start.network_files(FINDER) | start.network_files(CELL_NETWORK) | network_files(model, stem)
+    exact = _held_out_scores(contents[stem + FLOAT], dataset)
+    if not np.allclose(exact, sigmoid(held_out_logits(model, dataset)), rtol=0, atol=_EXPORT_TOLERANCE):
         raise CytotriageError("The exported network does not give the trained one's scores.")
-    card, rescore_from = _card(recipe.network, start.card, goes_on, naming, labelled, examples), 0.0
-    if isinstance(lessons, TileDataset) and recipe.quantise:
-        listener.progress("quantising", 0.5)
-        rescore_from = _add_quantised(contents, lessons, exact, card.threshold, note)
+    card, rescore_from = _card(recipe.network, start.card, continues, details, labelled, examples), 0.0
+    if isinstance(dataset, TileDataset) and recipe.quantise:
+        callbacks.progress("quantising", 0.5)
+        rescore_from = _add_quantised(contents, dataset, exact, card.threshold, note)
     record = {"recipe": asdict(recipe), "start": start.digest, "notes": notes, "history": [*map(asdict, history)]}
     contents[stem + RECORD] = json.dumps(record, indent=1).encode()
     names = (name for each in examples for name in (each.patient, each.accession, each.slide_sha256))
-    seen = Seen.by(start).add(naming.key, names)
+    seen = Seen.by(start).add(details.key, names)
     return seal_bundle(card, contents | seen.files, rescore_from), history
 
 
 def _without_repeats(examples: Sequence[Example], network: str) -> list[Example]:
-    """A picture that two sources give counts once, or not at all if they disagree."""
+    """Keeps one copy of a picture that two sources give, or none if their labels disagree."""
     if len(examples) > (limit := MAX_CELL_EXAMPLES if network == CELL_NETWORK else MAX_EXAMPLES):
         raise RefusedError(Refusal.TOO_LARGE, f"There are {len(examples):,} examples; the limit is {limit:,}.")
     labelled = {(example.path.resolve(), example.is_positive): example for example in examples}
@@ -129,17 +124,17 @@ def _counted(examples: Sequence[Example]) -> str:
     return f"{positives:,} positive and {negatives} of {counted(len(patients), 'patient')}"
 
 
-def _held_out_scores(onnx_model: bytes, lessons: Dataset) -> Floats:
+def _held_out_scores(onnx_model: bytes, dataset: Dataset) -> Floats:
     network = OnnxNetwork(onnx_model, one_by_one=True)
-    return sigmoid(np.concatenate([network(inputs)[:, 0] for inputs in lessons.held_out_inputs()]).astype(float))
+    return sigmoid(np.concatenate([network(inputs)[:, 0] for inputs in dataset.held_out_inputs()]).astype(float))
 
 
 def _add_quantised(
-    contents: dict[str, bytes], lessons: "TileDataset", exact: Floats, threshold: float, note: Callable[[str], None]
+    contents: dict[str, bytes], dataset: "TileDataset", exact: Floats, threshold: float, note: Callable[[str], None]
 ) -> float:
-    """Gives the score from which the float network takes over, or 0 if it always does."""
-    quick = quantised(contents["tile" + FLOAT], lessons.sample())
-    found = agreement(exact, _held_out_scores(quick, lessons), lessons.held_out_labels, threshold)
+    """Adds the quantised network if it agrees. Returns the score from which the float one takes over, or else 0."""
+    quick = quantised(contents["tile" + FLOAT], dataset.sample())
+    found = agreement(exact, _held_out_scores(quick, dataset), dataset.held_out_labels, threshold)
     note(
         f"The quantised network is {'kept' if found.is_worth_keeping else 'dropped'}: under a score of "
         f"{found.rescore_from:.3g}, {found.cleared_tiles:,} held-out tiles differ from the float one by at most "
@@ -153,21 +148,19 @@ def _add_quantised(
 
 
 def _card(
-    network: str, start: ModelCard, goes_on: bool, naming: Naming, labelled: Labelled, examples: Sequence[Example]
+    network: str, start: ModelCard, continues: bool, details: Naming, labelled: Labelled, examples: Sequence[Example]
 ) -> ModelCard:
-    trained_on = f"{_counted(examples)}{f' ({naming.description})' if naming.description else ''}."
+    trained_on = f"{_counted(examples)}{f' ({details.description})' if details.description else ''}."
     trained_on += " They include simulated slides." * labelled.is_simulated
-    trained_on += f" Before that, as {start.name}: {start.trained_on}" * goes_on
-    defaults: dict[str, Any] = {"threshold": start.threshold, "positive_at_cells": start.positive_at_cells}
-    if published := TILE_NETWORKS.get(network):
-        defaults = {"threshold": published.threshold, "positive_at_cells": published.positive_at_tiles}
-    preparations = (published.preparation,) if published else ()
+    trained_on += f" Before that, as {start.name}: {start.trained_on}" * continues
+    published = TILE_NETWORKS.get(network)
     return ModelCard(
-        naming.name,
+        details.name,
         trained_on,
         NOT_LOCKED,
+        threshold=published.threshold if published else start.threshold,
+        positive_at_cells=published.positive_at_tiles if published else start.positive_at_cells,
         networks=(network,),
-        preparations=preparations,
+        preparations=(published.preparation,) if published else (),
         unlocked=True,
-        **defaults,
     )

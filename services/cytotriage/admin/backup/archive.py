@@ -22,8 +22,8 @@ FORMAT_VERSION = 1
 SNAPSHOTS, INDEX, LOCK = "snapshots", "backup.json", "backup.lock"
 CLUSTER = "cluster"
 METHYLATION_MODELS = "methylation-models"
-"""A folder beside each index, which a restored data folder gets too."""
-# None can lead out of its folder.
+"""A subfolder of each backup. A restored data folder gets it too."""
+# A relative path that cannot lead out of its folder.
 NAME = re.compile(r"^\w[\w.-]*(/\w[\w.-]*)*$")
 _BACKUP_NAME = re.compile(r"\d{8}T\d{6}\.\d{3}Z")
 _OBJECT_FOLDERS = ("store", "work")
@@ -57,26 +57,26 @@ class _Versioned(BaseModel):
 
 
 class Snapshot(_Versioned):
-    """Its index. That is written last, so a backup without one was cut short, and is none."""
+    """A backup's index. It is written last, so a backup without one was interrupted, and is ignored."""
 
     software_version: str
     source: str
-    """`cluster`, or what tells one data folder from another."""
+    """`cluster`, or the id of the data folder that was backed up."""
     made_at: float
     reports: Reports
     files: dict[Name, Checksum]
-    """Beside the index."""
+    """The files in the backup's own folder, such as its databases."""
     objects: dict[Name, Checksum]
-    """By their paths in a data folder, which are also those in the archive."""
+    """The shared objects, by their paths in a data folder, which are also their paths in the archive."""
 
 
 class Archive:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.snapshots: dict[str, Snapshot] = {}
-        """By name, oldest first."""
+        """The backups by name, oldest first."""
         self.damaged: list[str] = []
-        """The names of those whose index cannot be read."""
+        """The names of the backups whose index cannot be read."""
         for index in sorted(root.glob(f"{SNAPSHOTS}/*/{INDEX}")):
             try:
                 if _Versioned.model_validate_json(content := index.read_bytes()).format_version > FORMAT_VERSION:
@@ -89,7 +89,7 @@ class Archive:
         return self.root / SNAPSHOTS / name
 
     def choose(self, name: str = "") -> str:
-        """The newest, unless one is named."""
+        """Returns the name of the backup to restore: the given one, or else the newest."""
         if not (names := sorted([*self.snapshots, *self.damaged])):
             raise RefusedError(Refusal.NOT_FOUND, f"There is no backup in {self.root}.")
         if (name := name or names[-1]) not in self.snapshots:
@@ -101,21 +101,21 @@ class Archive:
         later = (snapshot for name, snapshot in self.snapshots.items() if name >= first)
         return {name: checksum for snapshot in later for name, checksum in snapshot.objects.items()}
 
-    def held_objects(self) -> dict[str, Checksum]:
-        """Those that need not be copied again."""
+    def stored_objects(self) -> dict[str, Checksum]:
+        """Returns the objects that the archive already holds, and that need not be copied again."""
         paths = ((name, each, self.root / name) for name, each in self.objects_since().items())
         return {name: each for name, each, path in paths if path.is_file() and path.stat().st_size == each.size_bytes}
 
     def verify(self, progress: Progress) -> list[str]:
-        """Reads every byte. Gives the paths of what is missing or changed."""
+        """Checks every file's checksum, and returns the paths of those that are missing or changed."""
         wanted = self.objects_since()
         for name, snapshot in self.snapshots.items():
             wanted |= {f"{SNAPSHOTS}/{name}/{file}": checksum for file, checksum in snapshot.files.items()}
-        changed = [name for name in by_size(wanted, progress) if checksum_of(self.root / name) != wanted[name]]
+        changed = [name for name in with_progress(wanted, progress) if checksum_of(self.root / name) != wanted[name]]
         return [*(f"{SNAPSHOTS}/{name}/{INDEX}" for name in self.damaged), *changed]
 
     def prune(self, keep: int | None) -> None:
-        """Deletes all but the newest backups, what was cut short, and then the objects that none needs."""
+        """Deletes all but the newest `keep` backups, any interrupted ones, and the objects that no backup needs."""
         old = [*self.snapshots][: -keep if keep else 0]
         for name in old:
             (self.folder(name) / INDEX).unlink()
@@ -123,7 +123,7 @@ class Archive:
         for folder in (self.root / SNAPSHOTS).iterdir():
             if (folder.name in old or _BACKUP_NAME.fullmatch(folder.name)) and not (folder / INDEX).exists():
                 shutil.rmtree(folder)
-        if self.damaged:  # there is no telling what it needs
+        if self.damaged:  # a damaged index does not say which objects its backup needs
             return
         needed = self.objects_since()
         for top in _OBJECT_FOLDERS:
@@ -136,7 +136,7 @@ class Archive:
 
 
 def holds_other_files(root: Path) -> bool:
-    """Other programs have a `snapshots/` too, and pruning would delete from the folders beside it."""
+    """Whether the folder holds another program's files, which pruning could delete. Many use `snapshots/` too."""
     if any(root.glob(f"{SNAPSHOTS}/*/{INDEX}")):
         return False
     begun = [path.name for path in root.glob(f"{SNAPSHOTS}/*")]
@@ -144,8 +144,8 @@ def holds_other_files(root: Path) -> bool:
     return not all(map(_BACKUP_NAME.fullmatch, begun)) or any(path.name not in own for path in root.iterdir())
 
 
-def by_size(files: Mapping[str, Checksum], progress: Progress) -> Iterator[str]:
-    """Their names, with progress by their bytes."""
+def with_progress(files: Mapping[str, Checksum], progress: Progress) -> Iterator[str]:
+    """Yields the files' names, and reports progress as the share of their bytes that is done."""
     done_bytes, total_bytes = 0, sum(each.size_bytes for each in files.values())
     for name, checksum in files.items():
         progress(done_bytes / (total_bytes or 1))
@@ -167,7 +167,7 @@ def copy(source: Path, target: Path) -> Checksum:
 
 
 def write(chunks: Iterable[bytes], target: Path) -> Checksum:
-    """It appears whole, and is on the disk when this returns."""
+    """Writes a file atomically, flushes it to the disk, and returns its checksum."""
     digest = hashlib.sha256()
     target.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(target) as file:

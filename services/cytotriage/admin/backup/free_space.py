@@ -42,7 +42,7 @@ def rewrite(data: DataFolder) -> None:
 
 
 def _empty_log(data: DataFolder) -> None:
-    """In short tries, since a checkpoint that waits for a reader keeps every writer waiting too."""
+    """Truncates the log in short attempts, because a checkpoint that waits for a reader blocks every writer."""
     with sqlite_file(data.database) as connection:
         connection.execute(f"PRAGMA busy_timeout = {_CHECKPOINT_WAIT_MS}")
         for _ in range(_CHECKPOINT_TRIES):

@@ -1,4 +1,4 @@
-"""Takes slides, manifests, models and the ledger into an archive, and back into their stores."""
+"""Copies slides, manifests, models and the ledger of removals into an archive, and back into their stores."""
 
 import shutil
 from collections.abc import Collection
@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from sqlalchemy import select
 
-from cytotriage.admin.backup.archive import NAME, Archive, Checksum, Progress, by_size, checksum_of, write
+from cytotriage.admin.backup.archive import NAME, Archive, Checksum, Progress, checksum_of, with_progress, write
 from cytotriage.admin.installation import LEDGER, Installation
 from cytotriage.cases.db.case_tables import ERASED, Scan, ScanState
 from cytotriage.cases.db.database import Database
@@ -14,37 +14,37 @@ from cytotriage.common.errors import require
 from cytotriage.runtime.storage.manifest import MANIFESTS, SLIDES, slide_object
 from cytotriage.runtime.storage.store import Store, StoredCopyError
 
-# A manifest is written after its slide, so it is listed before. The ledger is written before a slide is deleted.
-KEPT = (f"store/{MANIFESTS}", f"store/{SLIDES}", "work/models/", f"work/{LEDGER}")
+# Listed in reverse order of writing: a manifest follows its slide. The ledger is written before a slide is deleted.
+PREFIXES = (f"store/{MANIFESTS}", f"store/{SLIDES}", "work/models/", f"work/{LEDGER}")
 STORE_ID = "store/store-id"
 
 
-def copy_new(records: Installation, archive: Archive, progress: Progress) -> tuple[dict[str, Checksum], int]:
-    """Gives all that the stores hold, and how many bytes of it the archive lacked."""
-    held, names = archive.held_objects(), [STORE_ID] * bool(records.data) + _kept_names(records)
+def copy_new(installation: Installation, archive: Archive, progress: Progress) -> tuple[dict[str, Checksum], int]:
+    """Copies the objects that the archive lacks. Returns every object's checksum, and the number of bytes copied."""
+    held, names = archive.stored_objects(), [STORE_ID] * bool(installation.data) + _object_names(installation)
     objects, new = {name: held[name] for name in names if name in held}, {}
     for name in names:
-        with suppress(StoredCopyError):  # deleted since
+        with suppress(StoredCopyError):  # it was deleted after the listing
             if name not in held:
-                store, key = _place_of(records, name)
+                store, key = _locate(installation, name)
                 new[name] = Checksum(store.stat(key).size_bytes, "")
-    if not records.data:
+    if not installation.data:
         _require_room(archive, new)
-    for name in by_size(new, progress):
+    for name in with_progress(new, progress):
         with suppress(StoredCopyError):
-            store, key = _place_of(records, name)
+            store, key = _locate(installation, name)
             objects[name] = write(store.stream(key), archive.root / name)
     return objects, sum(each.size_bytes for each in new.values())
 
 
-def put_back(records: Installation, archive: Archive, first: str, progress: Progress) -> list[str]:
-    """What the stores lack of that backup and the later ones. Gives the names of those that are damaged."""
-    present, damaged = {*_kept_names(records)}, []
+def put_back(installation: Installation, archive: Archive, first: str, progress: Progress) -> list[str]:
+    """Restores the missing objects of backup `first` and all later ones. Returns the names of damaged ones."""
+    present, damaged = {*_object_names(installation)}, []
     # Later backups add the scans and the erasures that came after this one.
     lacking = {name: checksum for name, checksum in archive.objects_since(first).items() if name not in present}
-    for name in by_size(lacking, progress):
+    for name in with_progress(lacking, progress):
         if checksum_of(archive.root / name) == lacking[name]:
-            store, key = _place_of(records, name)
+            store, key = _locate(installation, name)
             store.copy_in(key, archive.root / name)
         else:
             damaged.append(name)
@@ -52,7 +52,7 @@ def put_back(records: Installation, archive: Archive, first: str, progress: Prog
 
 
 def scans_with_slides(database: Database) -> set[str]:
-    """Those whose files should be in the store."""
+    """Returns the ids of the scans whose files should be in the store."""
     has_slide = Scan.manifest_sha256.is_not(None), Scan.images_removed_at.is_(None), Scan.state != ScanState.DUPLICATE
     with database.reading() as session:
         return {*session.scalars(select(Scan.id).where(*has_slide))}
@@ -69,27 +69,27 @@ def without_removed(database: Database, objects: dict[str, Checksum]) -> dict[st
 
 
 def lost_slides(scan_ids: Collection[str], names: Collection[str], prefix: str = "") -> list[str]:
-    """A fault for each whose manifest or first file is not among the objects' names."""
+    """Returns a fault message for each scan whose manifest or first file is not in `names`."""
     lost = (x for x in scan_ids if prefix + MANIFESTS + x not in names or prefix + slide_object(x, 0) not in names)
     return [f"Scan {each[:8]} has lost its slide." for each in sorted(lost)]
 
 
 def _require_room(archive: Archive, new: dict[str, Checksum]) -> None:
-    """A bucket may hold far more than any disk. What a backup that was cut short has left is written over."""
+    """Refuses to copy more than the disk can hold. Files left by an interrupted backup need no new room."""
     needed_bytes = sum(each.size_bytes for name, each in new.items() if not (archive.root / name).exists())
     free_bytes = shutil.disk_usage(archive.root).free
     lack = f"The new slides take {needed_bytes / 1e9:,.1f} GB, and {archive.root} has {free_bytes / 1e9:,.1f} GB free."
     require(needed_bytes <= free_bytes, f'{lack} Make room, or give --bucket "" to back up the database alone.')
 
 
-def _kept_names(records: Installation) -> list[str]:
+def _object_names(installation: Installation) -> list[str]:
     names = []
-    for prefix in KEPT:
-        store, key = _place_of(records, prefix)
+    for prefix in PREFIXES:
+        store, key = _locate(installation, prefix)
         names += [prefix + name.removeprefix(key) for name in store.names(key)]
     return [*filter(NAME.fullmatch, names)]
 
 
-def _place_of(records: Installation, name: str) -> tuple[Store, str]:
+def _locate(installation: Installation, name: str) -> tuple[Store, str]:
     top, _, key = name.partition("/")
-    return records.slides if top == "store" else records.work, key
+    return installation.slides if top == "store" else installation.work, key

@@ -1,4 +1,4 @@
-"""PostgreSQL's own tools."""
+"""Dumps and loads a cluster's database with pg_dump and pg_restore."""
 
 import os
 import shutil
@@ -17,7 +17,7 @@ DUMP = "database.dump"
 
 
 def dump(database: Database, path: Path) -> Reports:
-    """Gives the reports as of the very moment that is dumped."""
+    """Dumps the database, and returns the digest of its signed reports from the same snapshot."""
     with database.reading() as session:
         session.connection(execution_options={"isolation_level": "REPEATABLE READ"})
         session.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
@@ -35,9 +35,9 @@ def require_empty(database: Database) -> None:
 
 @contextmanager
 def closed_to_services(database: Database) -> Iterator[None]:
-    """Keeps them from sending old reports, or showing erased cases, from a half-restored database.
+    """Stops services from using a half-restored database, even after the restore has failed.
 
-    After a failure it stays closed.
+    They would otherwise send old reports, or show erased cases.
     """
     with database.writing() as session:
         session.execute(text(f"CREATE TABLE IF NOT EXISTS {RESTORE_MARKER} ()"))
@@ -47,7 +47,7 @@ def closed_to_services(database: Database) -> Iterator[None]:
 
 
 def load(database: Database, path: Path) -> None:
-    """All of it or none."""
+    """Loads a dump in a single transaction."""
     _run(database, "pg_restore", "--single-transaction", "--no-owner", "--no-acl", str(path.absolute()))
 
 
@@ -56,11 +56,11 @@ def _run(database: Database, program: str, *arguments: str) -> None:
         fix = "Install PostgreSQL's client, in the server's version or a later one."
         raise RefusedError(Refusal.NOT_FOUND, f"{program} is not on the PATH. {fix}")
     url = database.engine.url
-    # Anyone on this machine can read a command line.
+    # The password goes into the environment, because anyone on this machine can read a command line.
     secret = url.password or url.query.get("password")
     address = url._replace(drivername="postgresql", password=None).difference_update_query(["password"])
     server, mark, query = address.render_as_string().partition("?")
-    query = query.replace("+", "%20")  # which is libpq's only way to write a space
+    query = query.replace("+", "%20")  # libpq accepts only this form of a space
     command = [program, "--no-password", f"--dbname={server}{mark}{query}", *arguments]
     env = os.environ | ({"PGPASSWORD": str(secret)} if secret else {})
     done = subprocess.run(command, env=env, capture_output=True, text=True, errors="replace", check=False)

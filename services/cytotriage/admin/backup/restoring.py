@@ -1,4 +1,4 @@
-"""Puts a backup into an empty place, and makes the result safe to start."""
+"""Restores a backup into an empty data folder or database, and makes the result safe to start."""
 
 import shutil
 from contextlib import closing
@@ -10,7 +10,7 @@ from sqlalchemy import func, select
 
 from cytotriage.admin.backup import postgres
 from cytotriage.admin.backup.archive import CLUSTER, Archive, Progress, Reports, Snapshot, checksum_of, copy
-from cytotriage.admin.backup.objects import KEPT, STORE_ID, lost_slides, put_back, scans_with_slides
+from cytotriage.admin.backup.objects import PREFIXES, STORE_ID, lost_slides, put_back, scans_with_slides
 from cytotriage.admin.installation import Installation
 from cytotriage.admin.ownership import require_may_restore, take_owners_id
 from cytotriage.admin.retention.garbage_collection import sweep
@@ -21,7 +21,7 @@ from cytotriage.cases.db.database import Database
 from cytotriage.cases.db.review_tables import AuditEvent
 from cytotriage.cases.restores import note_restore
 from cytotriage.cases.scans import lifecycle
-from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError, require
 from cytotriage.runtime.settings import DataFolder
 from cytotriage.runtime.storage.folder_store import FolderStore
 from cytotriage.runtime.storage.manifest import MANIFESTS, SLIDES
@@ -34,7 +34,7 @@ class Settled:
     last_event_at: float | None
     reports: int
     erased_again: int
-    """Cases, and scans that had none."""
+    """The number of cases, and of scans without a case, that were erased again."""
     stopped_announcements: int
     newer_scans: int
     faults: list[str]
@@ -43,10 +43,10 @@ class Settled:
 def restore_folder(
     archive: Archive, name: str, root: Path, salvage: Path | None, progress: Progress, *, is_live: bool
 ) -> Settled:
-    """`salvage` is what is left of the data folder. Nothing appears in `root` until all is ready."""
-    snapshot, data, staged = _sound(archive, name, is_cluster=False), DataFolder(root), DataFolder(root / _STAGING)
-    if salvage and checksum_of(salvage / STORE_ID) != snapshot.objects[STORE_ID]:
-        raise RefusedError(Refusal.BAD_INPUT, f"{salvage} is not the data folder that these backups were made of.")
+    """Restores a data folder, adding later files from the old one at `salvage`. It appears in `root` only if whole."""
+    snapshot, data, staged = _verified(archive, name, is_cluster=False), DataFolder(root), DataFolder(root / _STAGING)
+    is_same_folder = not salvage or checksum_of(salvage / STORE_ID) == snapshot.objects[STORE_ID]
+    require(is_same_folder, f"{salvage} is not the data folder that these backups were made of.")
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
     if {path.name for path in root.iterdir()} - {_STAGING, data.lock.name, "lost+found"}:
         raise RefusedError(Refusal.CONFLICT, f"{root} is not empty, and a restore overwrites nothing.")
@@ -55,47 +55,47 @@ def restore_folder(
         for file in snapshot.files:
             copy(archive.folder(name) / file, staged.root / file)
         with closing(Database(staged.database)) as database:
-            records = Installation.in_folder(database, staged.root)
-            damaged = put_back(records, archive, name, progress)
+            installation = Installation.in_folder(database, staged.root)
+            damaged = put_back(installation, archive, name, progress)
             if salvage:
-                for each in (x for prefix in KEPT for x in FolderStore(salvage).names(prefix)):
+                for each in (x for prefix in PREFIXES for x in FolderStore(salvage).names(prefix)):
                     if not (staged.root / each).exists():
                         copy(salvage / each, staged.root / each)
-            settled = _check_and_settle(records, snapshot, is_live=is_live)
+            summary = _check_and_prepare(installation, snapshot, is_live=is_live)
         staged.make_private()
         for path in sorted(staged.root.iterdir(), key=lambda path: path == staged.database):
             path.rename(root / path.name)
         staged.root.rmdir()
-    settled.faults.extend(f"{archive.root / x} is missing or damaged." for x in damaged if not (root / x).exists())
-    return settled
+    summary.faults.extend(f"{archive.root / x} is missing or damaged." for x in damaged if not (root / x).exists())
+    return summary
 
 
 def restore_cluster(
-    archive: Archive, name: str, records: Installation, progress: Progress, *, is_live: bool
+    archive: Archive, name: str, installation: Installation, progress: Progress, *, is_live: bool
 ) -> Settled:
-    """The buckets come first, so that it can be run again if they fail."""
-    snapshot = _sound(archive, name, is_cluster=True)
-    postgres.require_empty(records.database)
-    require_may_restore(records, is_live=is_live)
-    damaged = put_back(records, archive, name, progress)
-    with postgres.closed_to_services(records.database):
-        postgres.load(records.database, archive.folder(name) / postgres.DUMP)
-        settled = _check_and_settle(records, snapshot, is_live=is_live)
-    settled.faults.extend(f"{archive.root / each} is missing or damaged." for each in damaged)
-    return settled
+    """Restores a cluster. The buckets come first, so that the restore can be repeated if copying fails."""
+    snapshot = _verified(archive, name, is_cluster=True)
+    postgres.require_empty(installation.database)
+    require_may_restore(installation, is_live=is_live)
+    damaged = put_back(installation, archive, name, progress)
+    with postgres.closed_to_services(installation.database):
+        postgres.load(installation.database, archive.folder(name) / postgres.DUMP)
+        summary = _check_and_prepare(installation, snapshot, is_live=is_live)
+    summary.faults.extend(f"{archive.root / each} is missing or damaged." for each in damaged)
+    return summary
 
 
-def settle(records: Installation, *, is_live: bool = True) -> Settled:
-    """For any database that has gone back in time, while no service runs. It is safe to repeat."""
-    database, actor = records.database, audit.command_line_actor()
-    require_may_restore(records, is_live=is_live)
+def settle(installation: Installation, *, is_live: bool = True) -> Settled:
+    """Makes a restored database safe to start. No service may be running. It is safe to repeat."""
+    database, actor = installation.database, audit.command_line_actor()
+    require_may_restore(installation, is_live=is_live)
     database.migrate()
-    take_owners_id(records)
+    take_owners_id(installation)
     with database.reading() as session:
         last_event_at, reports = session.scalar(select(func.max(AuditEvent.at))), Reports.of(session).signed
-    erased = repeat_forgotten(records)
+    erased = repeat_forgotten(installation)
     with database.writing() as session:
-        # Their candidates are gone.
+        # A backup holds no candidates, so unfinished analyses must start again.
         for scan in session.scalars(select(Scan).where(Scan.state.in_(UNFINISHED)).with_for_update()).all():
             if scan.images_removed_at:
                 lifecycle.end_analysis(session, scan, ScanState.FAILED, "object_missing", "Its images were removed.")
@@ -103,8 +103,8 @@ def settle(records: Installation, *, is_live: bool = True) -> Settled:
                 lifecycle.analyse_again(session, actor, scan, {})
         stopped = note_restore(session, is_live=is_live)
         audit.record(session, actor, "restore", last_event_at=last_event_at, erased_again=erased)
-    sweep(records)
-    names = {*records.slides.names(MANIFESTS), *records.slides.names(SLIDES)}
+    sweep(installation)
+    names = {*installation.slides.names(MANIFESTS), *installation.slides.names(SLIDES)}
     with database.reading() as session:
         recorded = {MANIFESTS + each for each in session.scalars(select(Scan.id))}
     newer = sum(name.startswith(MANIFESTS) for name in names - recorded)
@@ -112,7 +112,7 @@ def settle(records: Installation, *, is_live: bool = True) -> Settled:
     return Settled(last_event_at, reports, erased, stopped, newer, faults)
 
 
-def _sound(archive: Archive, name: str, *, is_cluster: bool) -> Snapshot:
+def _verified(archive: Archive, name: str, *, is_cluster: bool) -> Snapshot:
     snapshot = archive.snapshots[name]
     if (snapshot.source == CLUSTER) != is_cluster:
         kind, option = ("a data folder", "--data") if is_cluster else ("a cluster", "--database-url")
@@ -123,8 +123,8 @@ def _sound(archive: Archive, name: str, *, is_cluster: bool) -> Snapshot:
     return snapshot
 
 
-def _check_and_settle(records: Installation, snapshot: Snapshot, *, is_live: bool) -> Settled:
-    with records.database.reading() as session:
-        if Reports.of(session) != snapshot.reports:
-            raise RefusedError(Refusal.CORRUPT, "The restored reports are not those that were backed up.")
-    return settle(records, is_live=is_live)
+def _check_and_prepare(installation: Installation, snapshot: Snapshot, *, is_live: bool) -> Settled:
+    with installation.database.reading() as session:
+        is_same = Reports.of(session) == snapshot.reports
+        require(is_same, "The restored reports are not those that were backed up.", Refusal.CORRUPT)
+    return settle(installation, is_live=is_live)

@@ -53,40 +53,40 @@ class Backup:
     notes: list[str] = field(default_factory=list)
 
 
-def back_up(records: Installation, into: Path, keep: int | None, progress: Progress) -> Backup:
-    if records.data:
-        return _back_up_folder(records, records.data, into, keep, progress)
-    with _adding(records.database, into, CLUSTER, keep) as (archive, backup):
-        with_slides = scans_with_slides(records.database)
-        _dump(records.database, archive, backup)
-        _add_objects(records, archive, backup, with_slides, progress)
+def back_up(installation: Installation, into: Path, keep: int | None, progress: Progress) -> Backup:
+    if installation.data:
+        return _back_up_folder(installation, installation.data, into, keep, progress)
+    with _new_backup(installation.database, into, CLUSTER, keep) as (archive, backup):
+        with_slides = scans_with_slides(installation.database)
+        _dump(installation.database, archive, backup)
+        _add_objects(installation, archive, backup, with_slides, progress)
     return backup
 
 
 def back_up_database(database: Database, into: Path, keep: int | None) -> Backup:
-    """For a cluster whose buckets are kept safe by other means."""
-    with _adding(database, into, CLUSTER, keep) as (archive, backup):
+    """Backs up only the database, for a cluster whose buckets are protected by other means."""
+    with _new_backup(database, into, CLUSTER, keep) as (archive, backup):
         _dump(database, archive, backup)
         # Otherwise --keep would delete the slides that earlier backups took.
-        backup.snapshot.objects = without_removed(database, archive.held_objects())
+        backup.snapshot.objects = without_removed(database, archive.stored_objects())
     return backup
 
 
 def _back_up_folder(
-    records: Installation, data: DataFolder, into: Path, keep: int | None, progress: Progress
+    installation: Installation, data: DataFolder, into: Path, keep: int | None, show: Progress
 ) -> Backup:
     if into.resolve().is_relative_to(data.root.resolve()):
         raise RefusedError(Refusal.BAD_INPUT, f"{into} lies in the data folder. Give a folder on another disk.")
     unfinished = []
     try:
-        sweep(records)
+        sweep(installation)
     except (TransientError, OSError) as error:  # a restore finishes it
         unfinished.append(f"A removal is unfinished, so this backup may still hold its slides. {describe(error)}")
     source = FolderDestination(FolderStore(data.slides), lambda _: None).identify()
-    with records.alone(), _adding(records.database, into, source, keep) as (archive, backup):
+    with installation.locked(), _new_backup(installation.database, into, source, keep) as (archive, backup):
         backup.notes += unfinished
         folder = archive.folder(backup.name)
-        # In this order, whatever either says was stored is there when the objects are listed.
+        # The databases come first, so that every object that they refer to exists when the objects are listed.
         for path in filter(Path.exists, (data.journal, data.database)):
             _copy_sqlite(path, folder / path.name)
             _add_file(backup, folder / path.name)
@@ -94,7 +94,7 @@ def _back_up_folder(
             with frozen.reading() as session:
                 backup.snapshot.reports = Reports.of(session)
             with_slides = scans_with_slides(frozen)
-        _add_objects(records, archive, backup, with_slides, progress)
+        _add_objects(installation, archive, backup, with_slides, show)
     return backup
 
 
@@ -113,9 +113,9 @@ def _add_file(backup: Backup, path: Path) -> None:
 
 
 @contextmanager
-def _adding(database: Database, into: Path, source: str, keep: int | None) -> Iterator[tuple[Archive, Backup]]:
+def _new_backup(database: Database, into: Path, source: str, keep: int | None) -> Iterator[tuple[Archive, Backup]]:
     require_mounted(into)
-    into.mkdir(mode=0o700, exist_ok=True)  # and no parent, which may be a share that is not mounted
+    into.mkdir(mode=0o700, exist_ok=True)  # never its parent, which may be a share that is not mounted
     if holds_other_files(into):
         raise RefusedError(Refusal.CONFLICT, f"{into} holds other files. Give an empty folder, or one of backups.")
     (into / SNAPSHOTS).mkdir(exist_ok=True)
@@ -145,7 +145,7 @@ def _adding(database: Database, into: Path, source: str, keep: int | None) -> It
 
 
 def _add_methylation_models(database: Database, archive: Archive, backup: Backup) -> None:
-    """As files that `--methylation-models` can read. Those that are no longer in use go into a subfolder."""
+    """Adds the models as files that `--methylation-models` can read. Those no longer in use go into a subfolder."""
     with database.reading() as session:
         for model in session.scalars(select(MethylationModel)):
             name = f"{METHYLATION_MODELS}/{'' if model.is_in_use else 'earlier/'}{model.digest}.json"
@@ -153,7 +153,7 @@ def _add_methylation_models(database: Database, archive: Archive, backup: Backup
 
 
 def _copy_sqlite(source: Path, target: Path) -> None:
-    """Copies only what is in use, so no erased byte comes along. The target gets no locks, which a share may lack."""
+    """Copies a database's live rows, without erased bytes. The target is not locked, as a share may not allow it."""
     damaged = RefusedError(Refusal.CORRUPT, f"{source} is damaged, so no backup was made. Restore an earlier one.")
     with sqlite_file(source) as original:
         try:
@@ -163,21 +163,21 @@ def _copy_sqlite(source: Path, target: Path) -> None:
                 raise damaged from None
             raise TransientError(f"{source} cannot be copied to {target.parent} ({error}).") from None
     with closing(SqliteFile(target).connect_frozen()) as frozen:
-        if frozen.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):  # lest it push out a sound one
+        if frozen.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):  # or --keep could delete a good backup
             raise damaged
 
 
 def _add_objects(
-    records: Installation, archive: Archive, backup: Backup, with_slides: set[str], progress: Progress
+    installation: Installation, archive: Archive, backup: Backup, with_slides: set[str], progress: Progress
 ) -> None:
-    objects, backup.copied_bytes = copy_new(records, archive, progress)
-    with_slides &= scans_with_slides(records.database)  # a cluster's removals do not wait for a backup
-    # A file that its store has lost must not age out of the backups too.
-    for name, checksum in archive.held_objects().items():
+    objects, backup.copied_bytes = copy_new(installation, archive, progress)
+    with_slides &= scans_with_slides(installation.database)  # a cluster's removals do not wait for a backup
+    # Keep the earlier copy of a file that its store has lost, or --keep would delete that too.
+    for name, checksum in archive.stored_objects().items():
         if name not in objects and (name.startswith("work/") or with_slides.intersection(name.split("/"))):
             top, _, key = name.partition("/")
             bucket = "work" if top == "work" else "slide"
-            place = records.data.root / name if records.data else f"The {bucket} bucket's {key}"
+            place = installation.data.root / name if installation.data else f"The {bucket} bucket's {key}"
             backup.faults.append(f"{place} is missing. Copy it back from {archive.root / name}.")
             objects[name] = checksum
     backup.snapshot.objects = objects

@@ -34,8 +34,8 @@ _SAME_MPP = 1e-5
 
 
 @dataclass(frozen=True)
-class _Pictured:
-    """An analysed scan, and what its slide and tiles need."""
+class _ScanFiles:
+    """An analysed scan, with what is needed to copy its slide and cut its tiles."""
 
     scan: Scan
     row: Row
@@ -48,19 +48,19 @@ class _Pictured:
 class Exporter:
     database: Database
     store: Store | None
-    """Needed for slides and tiles."""
+    """The slide store. It is None if neither slides nor tiles are exported."""
     names: Pseudonyms
     folder: ExportFolder
     with_slides: bool
     with_tiles: bool
     progress: Callable[[str, float], None]
     left_out: list[dict[str, str]] = field(default_factory=list)
-    """For the laboratory: these name scans by their real ids."""
+    """The slides and tiles that could not be exported. These hold real scan ids, so they stay in the laboratory."""
     _counts: Counter[str] = field(default_factory=Counter)
     _batches: list[str] = field(default_factory=list)
 
     def run(self, selection: Selection) -> dict[str, int]:
-        """Gives how much the export holds."""
+        """Writes the export, and returns the number of rows, slides and tiles of each kind."""
         slide_names = {self.names.slide(case, scan) for case in selection.cases for scan in selection.scans[case.id]}
         with self.folder.filling(slide_names if self.with_slides else ()) as summary, ExitStack() as stack:
             self._audit("export_started", selection, slides=self.with_slides, tiles=self.with_tiles)
@@ -85,11 +85,10 @@ class Exporter:
 
     @contextmanager
     def _tables(self) -> Iterator[Callable[[Iterable[tuple[str, Row]]], None]]:
-        """Earlier tables stay until all the new ones are whole."""
+        """Yields a function that writes rows. The earlier tables are replaced only once all the new ones are whole."""
         with ExitStack() as stack:
-            files = {
-                table: stack.enter_context((self.folder.scratch / table).open("wb")) for table in (*COLUMNS, RESULTS)
-            }
+            tables = *COLUMNS, RESULTS
+            files = {table: stack.enter_context((self.folder.scratch / table).open("wb")) for table in tables}
             for table, columns in COLUMNS.items():
                 files[table].write(csv_header(columns).encode())
 
@@ -109,23 +108,21 @@ class Exporter:
 
     def _case_rows(self, case_id: int, slides: StoredSlides | None, progress: Progress) -> list[tuple[str, Row]]:
         progress(0)
-        pictured = []
-        with self.database.reading() as session:  # and no longer, since slides take time
+        analysed = []
+        with self.database.reading() as session:  # closed before the slides are copied, which is slow
             case = find_case(session, case_id)
             evidence = Evidence.of(session, case)
-            records = CaseRecords(session, case, evidence, self.names)
-            rows = [*records.rows()]
+            case_rows = CaseRecords(session, case, evidence, self.names)
+            rows = [*case_rows.rows()]
             for scan in evidence.scans:
-                rows.append((SCANS, row := records.scan_row(scan)))
-                if analyses := evidence.analyses[scan.id]:
-                    marks = tile_marks(session, analyses) if self.with_tiles else []
-                    pictured.append(
-                        _Pictured(scan, row, self.names.slide(case, scan), analyses[-1].stored_result, marks)
-                    )
-                else:
+                rows.append((SCANS, row := case_rows.scan_row(scan)))
+                if not (analyses := evidence.analyses[scan.id]):
                     row["left_out"] = "not_analysed"
-        for done, each in enumerate(pictured):
-            of_scan = partial(_show_part, progress, done, len(pictured))
+                    continue
+                marks = tile_marks(session, analyses) if self.with_tiles else []
+                analysed.append(_ScanFiles(scan, row, self.names.slide(case, scan), analyses[-1].stored_result, marks))
+        for done, each in enumerate(analysed):
+            of_scan = partial(_show_part, progress, done, len(analysed))
             if slides and self.with_slides:
                 with self._leaving_out(each, "slide"):
                     self._copy_slide(slides, each, of_scan)
@@ -135,14 +132,14 @@ class Exporter:
         return rows
 
     @contextmanager
-    def _leaving_out(self, each: _Pictured, part: str) -> Iterator[None]:
+    def _leaving_out(self, each: _ScanFiles, part: str) -> Iterator[None]:
         try:
             yield
         except (RefusedError, StoredCopyError) as error:
             each.row.setdefault("left_out", error.reason)
             self.left_out.append({"scan": each.scan.id, "part": part, "reason": error.reason, "message": str(error)})
 
-    def _copy_slide(self, slides: StoredSlides, each: _Pictured, progress: Progress) -> None:
+    def _copy_slide(self, slides: StoredSlides, each: _ScanFiles, progress: Progress) -> None:
         scan, mpp = each.scan, each.result.mpp
         path = self.folder.slides / (each.name + suffix_for(each.result.slide.format))
         if not _is_copied(path, mpp):
@@ -158,7 +155,7 @@ class Exporter:
         each.row["slide"] = path.relative_to(self.folder.root).as_posix()
         self._counts["slides"] += 1
 
-    def _cut_tiles(self, slides: StoredSlides, each: _Pictured) -> None:
+    def _cut_tiles(self, slides: StoredSlides, each: _ScanFiles) -> None:
         scan, mpp = each.scan, each.result.mpp
         batch = self.folder.cut_tiles / self.names.key.pseudonym("T", repr((each.name, mpp, each.marks)))
         if not batch.exists():
@@ -176,7 +173,7 @@ def _show_part(progress: Progress, done: int, total: int, share: float) -> None:
 
 
 def _is_copied(path: Path, mpp: float) -> bool:
-    """By an earlier run. A later analysis may have corrected the pixel size."""
+    """Whether an earlier run copied this slide at this pixel size, which a later analysis may have corrected."""
     with suppress(RefusedError), open_slide(path) as slide:
         return math.isclose(slide.info.mpp, mpp, rel_tol=_SAME_MPP)
     return False

@@ -1,10 +1,9 @@
-"""The export's folder, which a second run carries on in."""
+"""The export's folder, in which a second run resumes or updates the first."""
 
 import json
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,37 +20,20 @@ NOTICE = "For research use. Pseudonymised, not anonymous."
 _SUMMARY = "export.json"
 
 
-@dataclass(frozen=True)
 class ExportFolder:
-    root: Path
-    key_id: str
-
-    @property
-    def slides(self) -> Path:
-        return self.root / "slides"
-
-    @property
-    def tiles(self) -> Path:
-        return self.root / "tiles"
-
-    @property
-    def cut_tiles(self) -> Path:
-        """A folder for each scan whose tiles are all cut. They move to `tiles` at the very end."""
-        return self._unfinished / "cut"
-
-    @property
-    def scratch(self) -> Path:
-        """Emptied by each run."""
-        return self._unfinished / "scratch"
-
-    @property
-    def _unfinished(self) -> Path:
-        return self.root / ".unfinished"
+    def __init__(self, root: Path, key_id: str) -> None:
+        self.root, self.key_id = root, key_id
+        self.slides, self.tiles = root / "slides", root / "tiles"
+        self._unfinished = root / ".unfinished"
+        self.cut_tiles = self._unfinished / "cut"
+        """Has a subfolder for each scan whose tiles are all cut. They move to `tiles` at the very end."""
+        self.scratch = self._unfinished / "scratch"
+        """Temporary files, which each run deletes."""
 
     @contextmanager
     def filling(self, slide_names: Collection[str]) -> Iterator[dict[str, Any]]:
-        """Gives the summary to fill in. The export is complete once this is left without an error."""
-        self._require_own(slide_names)
+        """Locks the folder, and yields the summary to fill in. Leaving without an error marks the export complete."""
+        self._require_no_other_files(slide_names)
         self._unfinished.mkdir(parents=True, exist_ok=True)
         try:
             lock = FileLock(self._unfinished / "lock").acquire(timeout=0)
@@ -70,8 +52,8 @@ class ExportFolder:
         shutil.rmtree(self._unfinished)
 
     def publish_tiles(self, batches: Collection[str]) -> None:
-        """In place of earlier ones, whose verdicts may have changed."""
-        # Once some have moved, a second run must not take the rest for all.
+        """Moves the cut tiles into place. They replace all earlier tiles, whose verdicts may have changed."""
+        # Renamed first, so that a run that resumes after a partial move does not take the remainder for all tiles.
         cut = self.cut_tiles.rename(self.scratch / "moving")
         if self.tiles.exists():
             shutil.rmtree(self.tiles)
@@ -80,8 +62,8 @@ class ExportFolder:
                 (self.tiles / tile.parent.name).mkdir(parents=True, exist_ok=True)
                 tile.rename(self.tiles / tile.parent.name / tile.name)
 
-    def _require_own(self, slide_names: Collection[str]) -> None:
-        """Whatever else lay there would be handed on with it."""
+    def _require_no_other_files(self, slide_names: Collection[str]) -> None:
+        """Refuses a folder that holds other files, since they would leave the laboratory with the export."""
         if not (entries := list_folder(self.root) if self.root.exists() else []):
             return
         try:
@@ -94,12 +76,12 @@ class ExportFolder:
         if key_id != self.key_id:
             raise self._refusal("holds an export under another key", "Give that key with --patient-key")
         own = {_SUMMARY, RESULTS, self.slides.name, self.tiles.name, *COLUMNS}
-        strangers = [path for path in entries if path.name not in own]
-        strangers += [path for path in self.slides.glob("[!.]*") if path.stem not in slide_names]
-        strangers += [path for path in self.tiles.rglob("[!.]*") if path.is_file() and not path.match("P*_S*.png")]
-        if strangers:
-            found = f"{counted(len(strangers), 'file')} that this export would not, such as"
-            raise self._refusal(f"holds {found} {min(strangers).relative_to(self.root)}", "Move such files away")
+        foreign = [path for path in entries if path.name not in own]
+        foreign += [path for path in self.slides.glob("[!.]*") if path.stem not in slide_names]
+        foreign += [path for path in self.tiles.rglob("[!.]*") if path.is_file() and not path.match("P*_S*.png")]
+        if foreign:
+            found = f"{counted(len(foreign), 'file')} that this export would not write, such as"
+            raise self._refusal(f"holds {found} {min(foreign).relative_to(self.root)}", "Move such files away")
 
     def _refusal(self, problem: str, fix: str = "Choose another") -> RefusedError:
         return RefusedError(Refusal.CONFLICT, f"{self.root} {problem}. {fix}, or name a new folder.")

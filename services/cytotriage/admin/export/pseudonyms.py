@@ -11,11 +11,11 @@ from cytotriage.training.patients import Key
 
 @dataclass(frozen=True)
 class Pseudonyms:
-    """Studies join exports by these, so no release may change one."""
+    """The pseudonyms of an export. Studies join exports by them, so no release may change one."""
 
     key: Key
     patients: Mapping[str, str] = field(repr=False)
-    """By accession. A case that is not here is a patient of its own."""
+    """Patient ids by accession. A case that is not listed counts as a patient of its own."""
 
     @cached_property
     def listed_patient(self) -> Callable[[str], str | None]:
@@ -35,7 +35,7 @@ class Pseudonyms:
         return self.key.pseudonym("S", scan.id)
 
     def slide(self, case: Case, scan: Scan) -> str:
-        """As training names its files."""
+        """Returns a slide's file name, in the form `<patient>_<anything>` that training expects."""
         return f"{self.patient(case)}_{self.scan(scan)}"
 
     def reader(self, name: str) -> str:

@@ -1,5 +1,4 @@
-"""A case's rows in the export's tables. Only what is named here is exported: numbers, the product's own words, and
-pseudonyms."""
+"""Builds a case's rows for the export. It holds only the fields named here: numbers, fixed terms and pseudonyms."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -50,7 +49,7 @@ _RESULT_LISTS = {
     "brown_examples": _CELL,
     "red_examples": _CELL,
 }
-# The field is free text. None of these numbers is a month, so no date can be spelt with them.
+# Genotypes are free text, so only these pass. None of the numbers is a month, so they cannot spell a date.
 _GENOTYPE = r"(?<!\d)(?:16|18|26|31|33|35|39|45|51|52|53|56|58|59|66|68|73|82)(?!\d)"
 _GENOTYPE_WORD = "HPV|HR|HIGH|RISK|TYPES?|OTHERS?|NON|NOT|AND|OR|POSITIVE|POS|NEGATIVE|NEG|DETECTED"
 _GENOTYPES = re.compile(rf"(?:{_GENOTYPE}|{_GENOTYPE_WORD}|[ ,;:/+()&-])*", re.IGNORECASE | re.ASCII)
@@ -68,24 +67,24 @@ class CaseRecords:
     names: Pseudonyms
 
     def rows(self) -> Iterator[tuple[str, Row]]:
-        """Each with its table. Those of `SCANS` come from `scan_row`."""
+        """Yields each row with its table's name. The rows of `SCANS` come from `scan_row` instead."""
         case = self.case
         same = _attributes(case, "status machine_call ds_cells signed_call action methylation_call")
-        yield CASES, self._whose | same | {"hpv_genotypes": genotypes_or_withheld(case.hpv_genotypes)}
+        yield CASES, self._pseudonyms | same | {"hpv_genotypes": genotypes_or_withheld(case.hpv_genotypes)}
         for order, signature in enumerate(signatures_of(self.session, case), 1):
-            row = self._whose | _attributes(signature, "step call action machine_call")
+            row = self._pseudonyms | _attributes(signature, "step call action machine_call")
             row |= {"order": order, "reader": self.names.reader(signature.signer), "blinded": signature.is_blinded}
             row |= {"methylation_only": signature.is_methylation_only, "released": bool(signature.report_id)}
             yield READINGS, row
         for scan in self.evidence.scans:
             for order, analysis in enumerate(self.evidence.analyses[scan.id], 1):
                 which = {"scan": self.names.scan(scan), "analysis": order}
-                yield RESULTS, which | self._whose | _result(self.evidence.result_of(analysis).to_json())
+                yield RESULTS, which | self._pseudonyms | _result(self.evidence.result_of(analysis).to_json())
                 yield from ((VERDICTS, which | row) for row in self._verdicts(analysis))
         yield from self._methylation()
 
     def scan_row(self, scan: Scan) -> Row:
-        row = self._whose | {"scan": self.names.scan(scan), "order": self.evidence.scans.index(scan) + 1}
+        row = self._pseudonyms | {"scan": self.names.scan(scan), "order": self.evidence.scans.index(scan) + 1}
         row |= {"scanner": self.names.scanner(scan.scanner), "simulated": is_simulated(scan, self.case.accession)}
         row |= {"control": self.evidence.controls.get(scan.id), "call": self.evidence.calls[scan.id]}
         if analyses := self.evidence.analyses[scan.id]:
@@ -93,11 +92,11 @@ class CaseRecords:
         return row
 
     @property
-    def _whose(self) -> Row:
+    def _pseudonyms(self) -> Row:
         return {"case": self.names.case(self.case), "patient": self.names.patient(self.case)}
 
     def _verdicts(self, analysis: Analysis) -> list[Row]:
-        """An added cell's id is whatever a client chose, so it goes by its place alone."""
+        """Returns a row for each verdict. An added cell's id is free text from a client, so it is left out."""
         given = self.session.scalars(select(Verdict).filter_by(analysis_id=analysis.id)).all()
         findings, rows = machine_findings(analysis) if given else {}, []
         for verdict in given:
@@ -110,7 +109,7 @@ class CaseRecords:
 
     def _methylation(self) -> Iterator[tuple[str, Row]]:
         for order, attachment in enumerate(self.evidence.methylation, 1):
-            result, which = result_of(attachment), self._whose | {"order": order}
+            result, which = result_of(attachment), self._pseudonyms | {"order": order}
             model, score = result.model, result.score
             row = which | _attributes(model, "simulated assay scale") | {"plate": self.names.plate(attachment.readings)}
             row |= {"model_digest": model.digest, "cutoff": _optional(model, "cutoff"), "coverage": score.coverage}
@@ -131,7 +130,7 @@ def _result(result: Row) -> Row:
 
 
 def _fields(source: Mapping[str, Any], names: str) -> Row:
-    """An earlier release's result may lack some."""
+    """Returns the named fields, except those that an earlier release did not store."""
     return {name: source[name] for name in names.split() if name in source}
 
 

@@ -1,4 +1,4 @@
-"""Which cases an export holds, and the laboratory's own list of who is who."""
+"""Chooses the cases of an export, names them by pseudonyms, and lists who is who for the laboratory."""
 
 import re
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ _ONLY_CONSENTED = "Every row of this table is exported, so remove those that mus
 
 
 def read_accessions(path: Path) -> set[str]:
-    """Every row counts, so a table that hides a row, or says that one lacks consent, is refused."""
+    """Reads the accessions to export. A table that hides a row, or shows one without consent, is refused."""
     table = read_table(path, [ACCESSION])
     table.require_no_hidden_rows()
     for column in table.columns():
@@ -48,7 +48,7 @@ def read_accessions(path: Path) -> set[str]:
 
 
 def _require_consent(text: str) -> None:
-    """A date, or a form's number, stands for consent that was given."""
+    """Refuses a cell that does not show consent. A date or a form's number counts as consent."""
     answer = yes_or_no(text)
     if not (answer or (answer is None and _GIVEN.fullmatch(text) and not _CODE.fullmatch(text))):
         raise ValueError(f"does not show consent. {_ONLY_CONSENTED}")
@@ -62,14 +62,14 @@ def _require_no_objection(text: str) -> None:
 @dataclass(frozen=True)
 class Selection:
     cases: Sequence[Case]
-    """By pseudonym, so that neither rows nor files' times give away the order of arrival."""
+    """Sorted by pseudonym, so that neither rows nor files' times reveal the order of arrival."""
     scans: dict[int | None, list[Scan]]
-    """By the id of their case."""
+    """The scans of each case, by the case's id."""
     notes: list[str]
 
     @classmethod
     def of(cls, session: Session, accessions: set[str] | None, names: Pseudonyms) -> Self:
-        """The cases that have a result; of those with `accessions`, if given."""
+        """Selects the cases that have a result. If `accessions` is given, only those cases are considered."""
         analysed = exists().where(Scan.case_id == Case.id, Analysis.scan_id == Scan.id, Analysis.call.is_not(None))
         attached = exists().where(Attachment.case_id == Case.id, Attachment.withdrawal.is_(None))
         with_result = select(Case).where(analysed | attached)

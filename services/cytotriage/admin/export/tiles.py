@@ -16,27 +16,27 @@ from cytotriage.training.marks import Cutter, Mark
 
 
 def tile_marks(session: Session, analyses: Sequence[Analysis]) -> list[Mark]:
-    """For one scan's finished analyses. Empty if no place has a label."""
+    """Returns the tiles to cut from one scan's finished analyses, or an empty list if no place has a label."""
     if not session.scalar(select(exists().where(Verdict.analysis_id.in_(each.id for each in analyses)))):
         return []
     marks, unjudged, mpp = judged_marks(session, analyses[-1].scan_id)
     tiles = sorted({_as_tile(mark, mpp) for mark in marks if mark.is_positive is not None})
-    # Marks with no label keep a tile from being negative: here also the machine's cells that nobody has looked at.
-    doubts = [mark._replace(is_positive=None) for mark in marks if mark.is_positive is not False]
-    return tiles + doubts + unjudged if tiles else []
+    # A tile's label covers all of it. So an unsure, positive or unjudged cell keeps the tile from being negative.
+    unlabelled = [mark._replace(is_positive=None) for mark in marks if mark.is_positive is not False]
+    return tiles + unlabelled + unjudged if tiles else []
 
 
 def _as_tile(mark: Mark, mpp: float) -> Mark:
-    """The tile that analysis would cut, moved just enough to hold all that the cell network sees."""
+    """Returns the tile that analysis would cut around a cell, shifted if needed to hold the cell network's crop."""
     if not mark.is_cell:
         return mark
-    tile, reach_px = tile_around(mark.x_px, mark.y_px, mpp), (TILE_PX - CROP_PX) / 2 * downsample_for(mpp)
-    x_px, y_px = np.clip(tile[:2], np.subtract(mark[:2], reach_px), np.add(mark[:2], reach_px)).tolist()
+    tile, slack_px = tile_around(mark.x_px, mark.y_px, mpp), (TILE_PX - CROP_PX) / 2 * downsample_for(mpp)
+    x_px, y_px = np.clip(tile[:2], np.subtract(mark[:2], slack_px), np.add(mark[:2], slack_px)).tolist()
     return Mark(x_px, y_px, mark.plane, mark.is_positive, tile.side_um, tile.side_um)
 
 
 def cut_tiles(slide: Slide, marks: Sequence[Mark], patient: str, scan: str, folder: Path) -> None:
-    """Into its `positive/` and `negative/`, as `<patient>_<scan>-<plane>-<x>-<y>-<width>-<height>.png`."""
+    """Writes `positive/` and `negative/` tiles, named `<patient>_<scan>-<plane>-<x>-<y>-<width>-<height>.png`."""
     examples = Cutter(folder, for_tiles=True).cut(slide, patient, marks, scan)
     for path, is_positive in {example.path: example.is_positive for example in examples}.items():
         labelled = folder / ("positive" if is_positive else "negative")

@@ -1,1 +1,1 @@
-"""Erases records on request, and when their retention period ends."""
+"""Erases cases and slides on request, and when their retention period ends."""

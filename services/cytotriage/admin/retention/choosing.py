@@ -1,4 +1,4 @@
-"""What a person's request to erase comes to."""
+"""Works out what erasing a case or a scan would remove, and what it would leave."""
 
 import math
 from collections.abc import Sequence
@@ -32,12 +32,12 @@ _MOVES = ("assign_scan", "dismiss_scan", "place_scan")
 class ErasurePlan:
     removal: Removal
     names: list[str]
-    """Accessions, or the files of scans that have no case. They are for the person who asked, and are never stored."""
+    """Accessions, or the file names of scans without a case. They are shown to the user, and never stored."""
     notes: Sequence[str] = ()
 
 
 def choose_case(session: Session, actor: str, reason: str, typed: str, incoming: Path | None) -> ErasurePlan:
-    """It may make the case, for an accession that is only on a plate or a list. So commit only to erase it."""
+    """Plans a case's erasure. It creates the case if only a plate or list names it, so commit only to erase it."""
     accession = lifecycle.require_accession(typed)
     named = session.scalars(select(Scan).filter_by(named_accession=accession, is_control=False)).all()
     is_known = named or session.scalar(select(Case.id).filter_by(accession=accession))
@@ -59,8 +59,8 @@ def choose_case(session: Session, actor: str, reason: str, typed: str, incoming:
     notes = [f"It has {counted(len(found), 'scan')} and {counted(len(reports), 'signed report')}."]
     if session.scalar(select(Announcement.id).where(UNDELIVERED).filter_by(case_id=case_id)):
         notes.append("A report of it has not been delivered, and never will be.")
-    notes += _originals(found, incoming)
-    notes += _exports(session, [case_id], found)
+    notes += _file_notes(found, incoming)
+    notes += _export_notes(session, [case_id], found)
     notes += [
         f"Not erased: scan {scan.id[:8]}, which came under this accession but belongs to another case."
         for scan in named
@@ -81,12 +81,12 @@ def choose_scan(session: Session, actor: str, reason: str, start_of_id: str, inc
             raise RefusedError(Refusal.NOT_READY, f"Scan {scan.id[:8]} {problem}")
     _require_reason(reason, [scan.named_accession or "", scan.file])
     found = scans_of(session, [], [scan.id])
-    notes = [*_originals(found, incoming), *_exports(session, [], found)]
+    notes = [*_file_notes(found, incoming), *_export_notes(session, [], found)]
     return ErasurePlan(removal_of(RemovalKind.ERASURE, actor, reason, [], found), [printable(scan.file)], notes)
 
 
 def lock_rows(session: Session, case_ids: Sequence[int], scan_ids: Sequence[str] = ()) -> None:
-    """In the order that every other writer keeps."""
+    """Locks the orders, scans and cases, in the order that every other writer uses."""
     lock(session, "orders")
     chosen = Scan.case_id.in_(case_ids) | Scan.id.in_(scan_ids)
     session.execute(select(Scan.id).where(chosen).order_by(Scan.id).with_for_update())
@@ -94,18 +94,18 @@ def lock_rows(session: Session, case_ids: Sequence[int], scan_ids: Sequence[str]
 
 
 def scans_of(
-    session: Session, case_ids: Sequence[int], scan_ids: Sequence[str], came_by: float = math.inf
+    session: Session, case_ids: Sequence[int], scan_ids: Sequence[str], received_by: float = math.inf
 ) -> list[Scan]:
-    """With those that had come under these cases' accessions and were dismissed, and the duplicates of all."""
+    """Returns these cases' and ids' scans, the dismissed scans with the cases' accessions, and their duplicates."""
     is_named = Scan.named_accession.in_(select(Case.accession).where(Case.id.in_(case_ids)))
-    is_set_aside: ColumnElement[bool] = Scan.is_dismissed & ~Scan.is_control & is_named & (Scan.received_at < came_by)
-    own = select(Scan).where(Scan.case_id.in_(case_ids) | Scan.id.in_(scan_ids) | is_set_aside)
+    is_dismissed = Scan.is_dismissed & ~Scan.is_control & is_named & (Scan.received_at < received_by)
+    own = select(Scan).where(Scan.case_id.in_(case_ids) | Scan.id.in_(scan_ids) | is_dismissed)
     found = session.scalars(own.execution_options(populate_existing=True)).all()
     return [*found, *session.scalars(select(Scan).where(Scan.duplicate_of.in_([scan.id for scan in found])))]
 
 
-def _originals(found: Sequence[Scan], incoming: Path | None) -> list[str]:
-    """Says of each file that the scans came from whether it will be erased."""
+def _file_notes(found: Sequence[Scan], incoming: Path | None) -> list[str]:
+    """Returns a note for each scanner file behind these scans, saying whether it will be erased."""
     return [
         f"Erased too: {printable(str(incoming / file))}"
         if incoming and (incoming / file).is_file()
@@ -114,8 +114,8 @@ def _originals(found: Sequence[Scan], incoming: Path | None) -> list[str]:
     ]
 
 
-def _exports(session: Session, case_ids: Sequence[int], found: Sequence[Scan]) -> list[str]:
-    """A note for each that holds these cases, or was made of another while one of these scans may have been in it."""
+def _export_notes(session: Session, case_ids: Sequence[int], found: Sequence[Scan]) -> list[str]:
+    """Returns a note for each export that holds these cases, or a case that one of these scans was in at the time."""
     holding: list[ColumnElement[bool]] = [AuditEvent.case_id.in_(case_ids)]
     moved = select(AuditEvent).where(AuditEvent.scan_id.in_([x.id for x in found]), AuditEvent.action.in_(_MOVES))
     all_moves = session.scalars(moved.order_by(AuditEvent.id)).all()

@@ -23,13 +23,13 @@ from cytotriage.cases.removals import Removal, RemovalKind, queue
 from cytotriage.cases.scans.holds import barcode_hash
 from cytotriage.cases.status import lock_cases, refresh_cases
 
-# In lower case, which no accession is.
+# It is in lower case, so it cannot equal a real accession.
 ERASED_ACCESSION = literal(f"{ERASED} ") + cast(Case.id, Text)
 _APPEND_ONLY = ("signatures", "audit_events")
 
 
 def apply(session: Session, removal: Removal) -> None:
-    """Also to a restored database, which may lack some of its cases and scans, or have them elsewhere."""
+    """Applies a removal. It also works on a restored database, where its cases and scans may be absent or moved."""
     scans = session.scalars(select(Scan).where(Scan.id.in_(removal.scans)).order_by(Scan.id).with_for_update()).all()
     if removal.kind == RemovalKind.IMAGES:
         for scan in scans:
@@ -49,7 +49,7 @@ def _erase(session: Session, removal: Removal, scans: Sequence[Scan]) -> Removal
     placer_numbers = session.scalars(select(LabOrder.placer_number).where(LabOrder.case_id.in_(case_ids))).all()
     disputed = session.scalars(select(Dispute.accession).where(Dispute.scan_id.in_(scan_ids))).all()
     left_case_ids = {scan.case_id for scan in scans} - {*case_ids}
-    alone = [scan.id for scan in scans if scan.case_id not in case_ids]
+    caseless = [scan.id for scan in scans if scan.case_id not in case_ids]
     analysis_ids = select(Analysis.id).where(Analysis.scan_id.in_(scan_ids))
     rows: dict[type[Base], ColumnElement[bool]] = {
         Task: Task.analysis_id.in_(analysis_ids),
@@ -79,18 +79,18 @@ def _erase(session: Session, removal: Removal, scans: Sequence[Scan]) -> Removal
     of_these = AuditEvent.case_id.in_(case_ids) | AuditEvent.scan_id.in_(scan_ids)
     own_ids = session.scalars(select(AuditEvent.id).where(of_these)).all()
     details = {each["id"]: each for each in (*elsewhere, *({"id": each, "detail": {}} for each in own_ids))}
-    with _unguarded(session):
+    with _append_only_off(session):
         session.execute(delete(Signature).where(Signature.case_id.in_(case_ids)))
         if details:
             session.execute(update(AuditEvent), [*details.values()])
     audit.record_each(session, removal.actor, "erase_case", dict.fromkeys(case_ids, {"reason": removal.reason}))  # noqa: RUF024
-    for scan_id in alone:
+    for scan_id in caseless:
         audit.record(session, removal.actor, "erase_scan", None, scan_id, reason=removal.reason)
     return replace(removal, wells=wells | removal.wells, listings=removal.listings or listings)
 
 
 def _empty_scans(session: Session, removal: Removal, known_ids: set[str]) -> None:
-    """With a manifest's checksum they count as recorded, so neither an event nor the reconciler takes them again."""
+    """Blanks the scans. They keep a manifest checksum, so that no event or reconciler records them again."""
     kept = {"state": ScanState.ERASED, "scanner": "", "file": "", "manifest_sha256": ERASED, "is_dismissed": True}
     values = kept | dict.fromkeys(("scanned_at", "received_at", "queued_at"), 0.0) | {"images_removed_at": removal.at}
     session.add_all(Scan(id=scan_id, **values) for scan_id in removal.scans.keys() - known_ids)
@@ -102,14 +102,14 @@ def _empty_scans(session: Session, removal: Removal, known_ids: set[str]) -> Non
 
 
 def _blank(table: type[Base], *kept: str) -> dict[str, Any]:
-    """Every other column at its default, so that one that is added later is erased too."""
+    """Returns the default of every column but the id and `kept`, so that a column added later is erased too."""
     columns = (column for column in table.__table__.columns if column.name not in ("id", *kept))
     return {column.name: getattr(column.default, "arg", null()) for column in columns}
 
 
 @contextmanager
-def _unguarded(session: Session) -> Iterator[None]:
-    """Both databases change triggers within a transaction, so no other connection ever finds the guards off."""
+def _append_only_off(session: Session) -> Iterator[None]:
+    """Turns off the append-only triggers. That is part of the transaction, so no other connection can see it."""
     session.flush()
     if session.get_bind().dialect.name == "postgresql":
         off, on = ([f"ALTER TABLE {x} {to} TRIGGER append_only" for x in _APPEND_ONLY] for to in ("DISABLE", "ENABLE"))

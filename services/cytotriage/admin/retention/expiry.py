@@ -1,4 +1,4 @@
-"""What the laboratory's retention periods come to."""
+"""Erases the cases, or removes the images, that are older than the laboratory's retention periods."""
 
 import time
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ _PAUSE_S = 0.3  # SQLite has no queue: a writer that waits tries again every 0.1
 
 
 def expire(database: Database, actor: str, kind: RemovalKind, days: int, *, dry_run: bool) -> Iterator[ErasurePlan]:
-    """Erases what is older, or only its images. Each part is committed before it is given."""
+    """Erases what is older than `days`, or only its images. It yields each batch once that is committed."""
     ended_by, reason = time.time() - days * DAY_S, f"Kept for {counted(days, 'day')}"
     cases, dismissed = _closed_cases(kind, ended_by), _dismissed_scans(kind, ended_by)
     for due, key in (cases, Case.id), (dismissed, Scan.id):
@@ -51,7 +51,7 @@ def expire(database: Database, actor: str, kind: RemovalKind, days: int, *, dry_
 
 
 def _closed_cases(kind: RemovalKind, ended_by: float) -> Select[Any, str]:
-    """Those that are signed and delivered, or that nothing is left of but a cancelled order or a name."""
+    """Selects the cases that are signed and delivered, or that hold only a cancelled order or an accession."""
     of_case = Scan.case_id == Case.id
     is_recent_order = (LabOrder.received_at >= ended_by) | (LabOrder.state == OrderState.DISPUTED)
     conditions = [
@@ -81,7 +81,7 @@ def _dismissed_scans(kind: RemovalKind, ended_by: float) -> Select[Any, str]:
 
 
 def _has_images() -> ColumnElement[bool]:
-    """Its own, or those of a duplicate, which may have come after its own were removed."""
+    """The condition that a scan or one of its duplicates has images. A duplicate may arrive after their removal."""
     twin = aliased(Scan)
     repeated = select(twin.duplicate_of).where(twin.state == ScanState.DUPLICATE, twin.images_removed_at.is_(None))
     return Scan.images_removed_at.is_(None) | Scan.id.in_(repeated)

@@ -18,7 +18,7 @@ _ANNOTATIONS = ".ndpa"  # NDP.view saves them under the slide's name
 
 
 def own_incoming(data: DataFolder | None) -> Path | None:
-    """Returns None if it is a link, or is or holds a mount, since those lead to the scanner's own files."""
+    """Returns `DATA/incoming`, or None if it is a link or involves a mount, and so holds the scanner's own files."""
     if not data or data.incoming.is_symlink():
         return None
     folder = data.incoming.resolve()
@@ -26,7 +26,7 @@ def own_incoming(data: DataFolder | None) -> Path | None:
 
 
 def delete_copies(incoming: Path, files: Sequence[SlideFile]) -> None:
-    """Deletes each file that has the name and the bytes of one of these, in whichever subfolder it is by now."""
+    """Deletes each file in `incoming`, or any subfolder, that has the name and the checksum of one of `files`."""
     wanted = defaultdict(list)
     for file in files:
         wanted[PurePosixPath(file.name).name].append(file)

@@ -1,4 +1,4 @@
-"""Takes accessions out of records that belong to no one case: plates, receipts and other cases' audit events."""
+"""Redacts accessions in data that no single case owns: plates, receipts and other cases' audit events."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -18,19 +18,19 @@ from cytotriage.v1.methylation_pb2 import PlateSummary, ScoredPlate
 
 REDACTED = "[erased]"
 _FREE_TEXT = ("reason", "listed", "label")
-"""The keys of an audit event's detail under which people's words, or accessions, stand."""
+"""The keys of an audit event's detail that may hold free text or accessions."""
 _STREAMED = {"yield_per": 200}
 
 
 def pattern_of(names: Collection[str]) -> re.Pattern[str]:
-    """Each as a whole word, so that C26-1 is not found in C26-12."""
+    """Returns a pattern that matches any of the names as a whole word, so that C26-1 is not found in C26-12."""
     any_name = "|".join(map(re.escape, sorted(filter(None, names), key=len, reverse=True))) or "(?!)"
     any_name = any_name.replace(r"\-", ANY_DASH)  # as typed in a reason, or stored before dashes were made plain
     return re.compile(rf"(?<![^\W_])(?:{any_name})(?![^\W_])", re.IGNORECASE)
 
 
 def plates_naming(session: Session, accessions: Collection[str]) -> Iterator[tuple[int, ScoredPlate, set[str]]]:
-    """Each with its id, and the names that it has for them."""
+    """Yields each plate that holds one of the accessions: its id, the plate, and the matching sample names."""
     for plate_id, scored in session.execute(select(StoredPlate.id, StoredPlate.scored), execution_options=_STREAMED):
         plate = ScoredPlate.FromString(scored)
         names = {well.sample for run in plate.runs for well in run.wells} | {s.score.sample for s in plate.samples}
@@ -39,19 +39,16 @@ def plates_naming(session: Session, accessions: Collection[str]) -> Iterator[tup
 
 
 def on_later_plates(session: Session, accessions: Collection[str], since: float) -> set[str]:
-    """Those of them that are on a plate which was uploaded since."""
-    summaries = session.execute(select(StoredPlate.id, StoredPlate.summary)).all()
-    later = {
-        key
-        for key, summary in summaries
-        if PlateSummary.FromString(summary).uploaded_at.ToMicroseconds() >= since * 1e6
-    }
+    """Returns the accessions that are on a plate uploaded at or after `since`."""
+    rows = session.execute(select(StoredPlate.id, StoredPlate.summary))
+    uploaded_at = {key: PlateSummary.FromString(summary).uploaded_at for key, summary in rows}
+    later = {key for key, at in uploaded_at.items() if at.ToMicroseconds() >= since * 1e6}
     plates = plates_naming(session, accessions)
     return {accession_of(name) for plate_id, _, names in plates if plate_id in later for name in names}
 
 
 def accessions_in(session: Session, wells: Mapping[str, Collection[str]]) -> set[str]:
-    """`wells` are by their plate's digest."""
+    """Returns the accessions of the samples in these wells. `wells` is keyed by the plate's digest."""
     plates = session.execute(select(StoredPlate.digest, StoredPlate.scored).where(StoredPlate.digest.in_(wells)))
     return {
         accession_of(sample.score.sample)
@@ -73,7 +70,7 @@ def accessions_listed_at(session: Session, places: Collection[ListPlace]) -> set
 
 
 def clear_plates(session: Session, accessions: Collection[str]) -> dict[str, list[str]]:
-    """Gives their wells, by the plate's digest. A plate keeps that, so uploading it again brings nothing back."""
+    """Removes the samples, and returns their wells by plate digest. The digest stays, so a re-upload adds nothing."""
     cleared = {}
     for plate_id, plate, names in [*plates_naming(session, accessions)]:
         row = session.get_one(StoredPlate, plate_id)
@@ -93,7 +90,7 @@ def clear_plates(session: Session, accessions: Collection[str]) -> dict[str, lis
 
 
 def clear_receipts(session: Session, pattern: re.Pattern[str]) -> None:
-    """Some senders make a message's id from its accession. The fingerprint stays, so a repeat changes nothing."""
+    """Redacts HL7 message ids that hold an accession. The fingerprint stays, so a repeated message is ignored."""
     rows = session.execute(select(Receipt.fingerprint, Receipt.control_id), execution_options=_STREAMED)
     if cleared := [{"fingerprint": key, "control_id": REDACTED} for key, text in rows if pattern.search(text)]:
         session.execute(update(Receipt), cleared)
@@ -109,23 +106,20 @@ def redacted_events(session: Session, pattern: re.Pattern[str]) -> tuple[list[di
         if redacted != detail:
             changed.append({"id": event_id, "detail": redacted})
             listed = detail.get("listed", ())
-            places += [ListPlace(event_id, at, len(listed), i) for i, x in enumerate(listed) if _is_named(x, pattern)]
+            indices = (index for index, accession in enumerate(listed) if pattern.fullmatch(accession))
+            places += [ListPlace(event_id, at, len(listed), index) for index in indices]
     return changed, places
 
 
 def _redacted(words: str | dict[str, Any], pattern: re.Pattern[str]) -> object:
     if isinstance(words, str):
         return pattern.sub(REDACTED, words)
-    # The others keep their places, by which the ledger knows them.
-    return {f"{REDACTED} {i}" if _is_named(key, pattern) else key: words[key] for i, key in enumerate(words)}
-
-
-def _is_named(accession: str, pattern: re.Pattern[str]) -> bool:
-    return bool(pattern.fullmatch(accession))
+    # The other accessions keep their positions, by which the ledger refers to them.
+    return {f"{REDACTED} {i}" if pattern.fullmatch(key) else key: words[key] for i, key in enumerate(words)}
 
 
 def _redact_words(message: Message, pattern: re.Pattern[str]) -> None:
-    """Only sentences and titles: a sample called 1 must change neither well 0:1 nor the sample 1-2."""
+    """Redacts only messages and titles: a sample called 1 must change neither well 0:1 nor the sample 1-2."""
     for field, value in message.ListFields():
         if field.name in ("message", "file_name") or field.full_name.endswith("PlateRun.name"):
             setattr(message, field.name, pattern.sub(REDACTED, value))

@@ -1,1 +1,1 @@
-"""`cytotriage doctor` and its checks."""
+"""The `doctor` command's checks. Each yields diagnoses, and none changes the set-up."""

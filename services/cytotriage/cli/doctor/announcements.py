@@ -1,4 +1,4 @@
-"""Checks that released reports are announced, and that orders are taken."""
+"""Checks that released reports are delivered, and that orders are accepted."""
 
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.delivery import outbox

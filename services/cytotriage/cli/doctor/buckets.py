@@ -1,4 +1,4 @@
-"""Checks of Cloud Storage."""
+"""Checks the rights on the Cloud Storage buckets. Its one test object is deleted again."""
 
 from contextlib import suppress
 
@@ -15,9 +15,8 @@ def uploader_rights(bucket: str) -> Findings:
     if "create" in rights:
         yield Diagnosis("ok", f"This identity can create objects in {bucket}.")
     else:
-        yield Diagnosis(
-            "fault", f"This identity cannot create objects in {bucket}. Grant it roles/storage.objectCreator."
-        )
+        fix = "Grant it roles/storage.objectCreator."
+        yield Diagnosis("fault", f"This identity cannot create objects in {bucket}. {fix}")
     if spare := sorted(rights - {"create"}):
         fix = "Leave it only roles/storage.objectCreator, so that a stolen key exposes no slide."
         yield Diagnosis("warning", f"It can also {', '.join(spare)} objects. {fix}")
@@ -26,15 +25,14 @@ def uploader_rights(bucket: str) -> Findings:
 def slide_bucket(connections: Connections) -> Findings:
     connections.require("bucket")
     if lacking := sorted({"get", "list"} - _rights(connections.bucket)):
-        yield Diagnosis(
-            "fault", f"This identity cannot {' or '.join(lacking)} objects. Grant roles/storage.objectViewer."
-        )
+        fix = "Grant roles/storage.objectViewer."
+        yield Diagnosis("fault", f"This identity cannot {' or '.join(lacking)} objects. {fix}")
     else:
         yield Diagnosis("ok", f"{connections.bucket} can be read.")
     store = BucketStore(connections.bucket)
     with store.translated(), suppress(NotFound):
         try:
-            # A grant for part of a bucket shows only in a call on a name there. No object has this one.
+            # A right on part of a bucket can only be tested by using it. No object has this random name.
             store.bucket.delete_blob(HEARTBEATS + new_id(), **RETRY_AND_TIMEOUT)
         except Forbidden:
             fix = f"The dispatcher's needs roles/storage.objectUser under {HEARTBEATS}."

@@ -4,17 +4,18 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from cytotriage.cli.doctor import machine
 from cytotriage.cli.doctor.findings import Check, Diagnosis
 from cytotriage.common.errors import missing_extra_error
 from cytotriage.runtime.lis_settings import Hl7Settings
-from cytotriage.runtime.logs import describe
 from cytotriage.runtime.settings import Connections, DataFolder
 
 
 def examine(
     data: DataFolder, watch: Path | None, models: Sequence[Path], connections: Connections, hl7: Hl7Settings
 ) -> Iterator[tuple[str, Diagnosis]]:
+    from cytotriage.cli.doctor import machine
+    from cytotriage.runtime.logs import describe
+
     checks: dict[str, Check] = {"watched folder": partial(machine.watched_folder, watch)} if watch else {}
     try:
         checks |= _checks(data, models, connections)
@@ -33,6 +34,8 @@ def examine(
 
 
 def _checks(data: DataFolder, models: Sequence[Path], connections: Connections) -> dict[str, Check]:
+    from cytotriage.cli.doctor import machine
+
     if connections == Connections():
         return {
             "model": partial(machine.models, models),

@@ -1,4 +1,4 @@
-"""Checks of a cluster's database, Redis and events."""
+"""Checks a cluster's database, Redis and upload events."""
 
 from google.api_core.exceptions import Forbidden, GoogleAPIError
 
@@ -14,9 +14,8 @@ from cytotriage.runtime.storage.manifest import INBOX
 
 def database(connections: Connections) -> Findings:
     connections.require("database_url")
-    yield from progress(
-        Database(connections.database_url), lambda queue: f"Check `cytotriage run {queue}`, and the dispatcher."
-    )
+    opened = Database(connections.database_url)
+    yield from progress(opened, lambda queue: f"Check `cytotriage run {queue}`, and the dispatcher.")
 
 
 def redis(connections: Connections) -> Findings:
@@ -41,9 +40,8 @@ def events(connections: Connections) -> Findings:
     if "ttl" in subscription.expiration_policy or "expiration_policy" not in subscription:
         yield Diagnosis("warning", "The subscription is deleted if it lies idle. Give it --expiration-period=never.")
     if "retry_policy" not in subscription:
-        yield Diagnosis(
-            "warning", "The subscription redelivers at once during an outage. Give it --min-retry-delay=10s."
-        )
+        fix = "Give it --min-retry-delay=10s."
+        yield Diagnosis("warning", f"The subscription redelivers at once during an outage. {fix}")
     yield from _notification(BucketStore(connections.bucket), subscription.topic)
 
 
@@ -52,9 +50,8 @@ def _notification(store: BucketStore, topic: str) -> Findings:
         try:
             notifications = list(store.bucket.list_notifications(**RETRY_AND_TIMEOUT))
         except Forbidden:
-            yield Diagnosis(
-                "warning", "This identity may not inspect notifications. Run this with storage.buckets.get."
-            )
+            fix = "Run this with storage.buckets.get."
+            yield Diagnosis("warning", f"This identity may not inspect notifications. {fix}")
             return
     fitting = [
         each

@@ -1,4 +1,4 @@
-"""`cytotriage doctor`."""
+"""The `doctor` command, which chooses the checks that suit the set-up and prints their diagnoses."""
 
 import sys
 from pathlib import Path
@@ -32,13 +32,11 @@ def doctor(data: Path | None, watch: Path | None, models: tuple[Path, ...], **gi
     from cytotriage.cli.doctor.checks import examine
 
     hl7 = take(Hl7Settings, given)
-    connections = (
-        Connections() if data and options.means_data_folder(data, given["database_url"]) else Connections(**given)
-    )
+    is_folder = data and options.means_data_folder(data, given["database_url"])
+    connections = Connections() if is_folder else Connections(**given)
     has_fault = False
     for subject, finding in examine(DataFolder(data or options.DEFAULT_DATA), watch, models, connections, hl7):
         has_fault |= finding.grade == "fault"
-        click.echo(
-            f"{click.style(f'{finding.grade:8}', fg=_COLOURS[finding.grade], bold=True)}{subject}: {finding.text}"
-        )
+        grade = click.style(f"{finding.grade:8}", fg=_COLOURS[finding.grade], bold=True)
+        click.echo(f"{grade}{subject}: {finding.text}")
     sys.exit(EXIT_FAILED if has_fault else 0)

@@ -36,9 +36,8 @@ def laboratory_system(settings: Hl7Settings) -> Findings:
 def _waiting_files(folder: Path, suffix: str) -> Findings:
     old = [path for path in folder.glob("[!.]*") if path.is_file() and path.stat().st_mtime < time.time() - LATE_S]
     if orders := sum(path.suffix.lower() == suffix for path in old):
-        yield Diagnosis(
-            "fault", f"Files that --hl7-orders has not taken: {orders:,}. Check that the API runs, and its log."
-        )
+        fix = "Check that the API runs, and its log."
+        yield Diagnosis("fault", f"Files that --hl7-orders has not taken: {orders:,}. {fix}")
     if others := len(old) - orders:
         fix = "If they are orders, set file_suffix in the profile."
         yield Diagnosis("warning", f"Files in --hl7-orders that do not end in {suffix}: {others:,}. {fix}")

@@ -1,4 +1,4 @@
-"""Checks of this machine."""
+"""Checks this machine: its models, the watched folder, the data folder and `serve`."""
 
 import shutil
 import tempfile
@@ -28,9 +28,10 @@ def models(folders: Sequence[Path]) -> Findings:
         for result in (analyze(path, model=folder) for folder in folders or [SHIPPED_BUNDLE]):
             cells = counted(result.ds_cells, "cell")
             found = f"{result.model.name} finds {cells} on a simulated slide with {len(truth.ds_cells)}."
-            yield (
-                Diagnosis("ok", found) if result.ds_cells else Diagnosis("warning", f"{found} Is it the right bundle?")
-            )
+            if result.ds_cells:
+                yield Diagnosis("ok", found)
+            else:
+                yield Diagnosis("warning", f"{found} Is it the right bundle?")
 
 
 def watched_folder(folder: Path) -> Findings:

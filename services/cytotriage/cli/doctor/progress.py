@@ -1,4 +1,4 @@
-"""Checks that scans arrive and get their results."""
+"""Checks that scans arrive and are analysed, and that their reports are delivered."""
 
 import time
 from collections import Counter
@@ -18,26 +18,23 @@ def progress(database: Database, fix_queue: Callable[[Queue], str]) -> Findings:
     with database.reading() as session:
         scans, tasks = backlog.count_scans(session), backlog.count_tasks(session)
         oldest_s, scanners = backlog.oldest_unfinished_s(session), backlog.scanners_in_use(session)
-    yield Diagnosis(
-        "ok",
-        f"The schema is current. Scans waiting: {scans[ScanState.WAITING]:,}. Running: {scans[ScanState.RUNNING]:,}.",
-    )
-    if oldest_s > _SLOW_S and _stands_still(database, tasks):
-        # The last stage: tilers are meant to idle while inference does.
+    counts = f"Scans waiting: {scans[ScanState.WAITING]:,}. Running: {scans[ScanState.RUNNING]:,}."
+    yield Diagnosis("ok", f"The schema is current. {counts}")
+    if oldest_s > _SLOW_S and _is_stalled(database, tasks):
+        # Blame the last stage that has queued tasks, because tilers wait on purpose while inference is stalled.
         queue = next((each for each in reversed(Queue) if tasks[each, TaskState.QUEUED]), Queue.TILER)
         yield Diagnosis("fault", f"A scan has waited {oldest_s:,.0f} s, and no {queue} task runs. {fix_queue(queue)}")
     if failed := scans[ScanState.FAILED]:
         fix = "See why with `cytotriage results --state failed`, then run `cytotriage retry --failed`."
         yield Diagnosis("warning", f"Failed scans: {failed:,}. {fix}")
     if held := scans["held"]:
-        yield Diagnosis(
-            "warning", f"Scans that need a person to choose their case: {held:,}. See `cytotriage results --held`."
-        )
+        fix = "See `cytotriage results --held`."
+        yield Diagnosis("warning", f"Scans that need a person to choose their case: {held:,}. {fix}")
     yield from announcements(database)
     yield from (Diagnosis(*backlog.uploader_status(scanner)) for scanner in scanners)
 
 
-def _stands_still(database: Database, tasks: Counter[tuple[str, str]]) -> bool:
+def _is_stalled(database: Database, tasks: Counter[tuple[str, str]]) -> bool:
     if any(tasks[queue, TaskState.RUNNING] for queue in Queue):
         return False
     time.sleep(3)

@@ -1,4 +1,4 @@
-"""`cytotriage model`."""
+"""The `model` commands, which train and validate a laboratory's own model."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""`cytotriage model show`, `combine` and `lock`."""
+"""The `model show`, `combine` and `lock` commands, and how every `model` command opens bundles and keys."""
 
 import json
 from dataclasses import asdict
@@ -22,7 +22,7 @@ def show(bundle: Path) -> None:
 @click.command()
 @click.argument("bundles", nargs=-1, type=ANY_PATH, required=True)
 @click.option("--out", metavar="BUNDLE", type=options.FOLDER, required=True)
-@click.option("--name", help="The model's, in reports.  [default: the folder's]")
+@click.option("--name", help="The model's name in reports.  [default: the folder's name]")
 def combine(bundles: tuple[Path, ...], out: Path, name: str | None) -> None:
     """Make one model that averages the scores of BUNDLES: all tile networks, or all cell networks."""
     from cytotriage.detection.models.bundle import write_bundle
@@ -39,7 +39,7 @@ def combine(bundles: tuple[Path, ...], out: Path, name: str | None) -> None:
     "preparations",
     type=options.PREPARATION,
     multiple=True,
-    help="The slides that it was calibrated on, and so may read.",
+    help="The preparation that it was calibrated on, and so may read.",
 )
 @click.option("--evaluation", metavar="DIR", type=ANY_PATH, help="Put this result of `evaluate` on the model's card.")
 @in_place_option

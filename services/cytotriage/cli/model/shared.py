@@ -19,7 +19,7 @@ key_option = setting(
     type=FILE,
     help="Hashes patients' ids, for models and exports.  [default: in the user's settings]",
 )
-in_place_option = click.option("--out", metavar="BUNDLE", type=FOLDER, help="Instead of changing BUNDLE itself.")
+in_place_option = click.option("--out", metavar="BUNDLE", type=FOLDER, help="Write here, and leave BUNDLE unchanged.")
 
 
 def key_path(path: Path | None) -> Path:
@@ -39,7 +39,7 @@ def open_bundle(folder: Path) -> "Bundle":
 
 
 def destination(bundle: Path, out: Path | None) -> Path:
-    """Checked before any work is done."""
+    """Returns the folder to write the new bundle to. Call it first, so that a bad folder is refused before the work."""
     from cytotriage.detection.models.bundle import require_replaceable
 
     if not (out or bundle.exists()):

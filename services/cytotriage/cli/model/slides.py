@@ -1,4 +1,4 @@
-"""`cytotriage model mine`, `calibrate` and `evaluate`, which run a model over slides whose truth is known."""
+"""The `model mine`, `calibrate` and `evaluate` commands, which run a model over slides with known outcomes."""
 
 import json
 import shlex
@@ -23,7 +23,7 @@ cohort_options = options.together(
     click.argument("bundle", type=ANY_PATH),
     click.argument("table", type=ANY_PATH),
     click.option("--outcome", metavar="COL", default="outcome", help="0/1, yes/no, pos/neg, or CIN or AIN grades."),
-    click.option("--endpoint", metavar="GRADE", help="What makes a case.  [default: CIN3+, or AIN2+]"),
+    click.option("--endpoint", metavar="GRADE", help="The lowest grade of a case.  [default: CIN3+, or AIN2+]"),
     click.option("--mpp", type=float, help="Pixel size in µm, instead of what the files state."),
     click.option("--specimen", type=options.SPECIMEN, default="cervical", help="Sets how many cells are adequate."),
     options.device_option,
@@ -34,7 +34,7 @@ cohort_options = options.together(
 def _reading(
     table: Path, outcome: str, endpoint: str | None, mpp: float | None, specimen: str, device: str
 ) -> Iterator[tuple["SlideCohort", "Runner"]]:
-    """Exits with 2, once the work is done, if a slide was refused."""
+    """Yields the table's slides and their analyser. Afterwards it exits with 2 if a slide was refused."""
     from cytotriage.detection.analysis import Options
     from cytotriage.detection.models.gpu import require_gpu
     from cytotriage.training.outcomes import Runner, read_cohort
@@ -56,10 +56,10 @@ def _reading(
 
 @click.command()
 @cohort_options
-@click.option("--data", metavar="DIR", type=options.FOLDER, required=True, help="For the review; not that of cases.")
-@click.option("--all", "takes_all", is_flag=True, help="Put the rightly read slides before the reviewer too.")
+@click.option("--data", metavar="DIR", type=options.FOLDER, required=True, help="A data folder for this review alone.")
+@click.option("--all", "takes_all", is_flag=True, help="Also queue the slides that the model read correctly.")
 def mine(bundle: Path, data: Path, takes_all: bool, **given: Any) -> None:
-    """Put the training slides that BUNDLE misreads before a reviewer. BUNDLE may be `shipped`.
+    """Queue the training slides that BUNDLE misreads for review. BUNDLE may be `shipped`.
 
     TABLE has the columns slide (a file), outcome and patient.
     """
@@ -76,14 +76,16 @@ def mine(bundle: Path, data: Path, takes_all: bool, **given: Any) -> None:
 
 @click.command()
 @cohort_options
-@click.option("--sensitivity", type=click.FloatRange(0.5, 1), default=0.95, help="The least, on these slides.")
-@click.option("--cut-off", type=click.IntRange(1, 20), help="Keep to this many cells or tiles.  [default: 1 to 5]")
+@click.option("--sensitivity", type=click.FloatRange(0.5, 1), default=0.95, help="The minimum on these slides.")
+@click.option("--cut-off", type=click.IntRange(1, 20), help="Fix the cut-off, in cells or tiles.  [default: 1 to 5]")
 @in_place_option
 @key_option
 def calibrate(
     bundle: Path, sensitivity: float, cut_off: int | None, out: Path | None, patient_key: Path | None, **given: Any
 ) -> None:
-    """Choose BUNDLE's threshold and slide cut-off: ones that reach the sensitivity, and are no stricter than pays.
+    """Choose BUNDLE's threshold and slide cut-off for a target sensitivity.
+
+    A stricter rule is chosen only if its specificity is clearly higher.
 
     TABLE has the columns slide (a file), outcome and patient.
     """
@@ -102,7 +104,7 @@ def calibrate(
 @click.option("--out", metavar="DIR", type=options.FOLDER, required=True, help="For the calls and the report.")
 @click.option("--compare", metavar="BUNDLE", type=ANY_PATH, help="Also run this model, such as `shipped`.")
 @click.option("--test", "tests", metavar="COL", multiple=True, help="Also compare with this column, such as a reading.")
-@click.option("--screen-slides", type=click.IntRange(0), default=20, help="Run so many exhaustively too, cases first.")
+@click.option("--screen-slides", type=click.IntRange(0), default=20, help="How many slides to run exhaustively too.")
 @click.option("--other-laboratory", is_flag=True, help="The model has seen patients under another laboratory's key.")
 @key_option
 @options.json_option

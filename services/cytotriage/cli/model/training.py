@@ -1,4 +1,4 @@
-"""`cytotriage model train` and `pretrain`."""
+"""The `model train` and `pretrain` commands."""
 
 import logging
 import tempfile
@@ -25,22 +25,22 @@ _COUNT = click.IntRange(1, 10_000)
 @click.argument("tiles", nargs=-1, type=ANY_PATH)
 @click.option("--network", type=click.Choice([CELL_NETWORK, *TILE_NETWORKS], case_sensitive=False), required=True)
 @click.option("--out", metavar="BUNDLE", type=options.FOLDER, required=True)
-@click.option("--from", "start", metavar="BUNDLE", type=ANY_PATH, default=SHIPPED, help="Whose weights to go on from.")
+@click.option("--from", "start", metavar="BUNDLE", type=ANY_PATH, default=SHIPPED, help="The model to start from.")
 @click.option("--data", metavar="DIR", type=options.FOLDER, multiple=True, help="Take this dashboard's verdicts.")
 @click.option("--cluster", is_flag=True, help="Take the verdicts of the cluster at --database-url and --bucket.")
 @options.database_url_option
 @options.bucket_option
 @click.option("--patients", metavar="TABLE", type=ANY_PATH, help="For verdicts: the patient of each accession.")
 @click.option("--observer", "observers", metavar="COL", multiple=True, help="A table's columns of labels.")
-@click.option("--mpp", type=click.FloatRange(0.1, 1), help="Of the tiles, or the annotated slides.  [default: 0.46]")
-@click.option("--epochs", type=_COUNT, help="At most.  [default: 100; 30 for cell]")
-@click.option("--patience", type=_COUNT, help="Stop after so many epochs with no gain.  [default: 10; 8 for cell]")
+@click.option("--mpp", type=click.FloatRange(0.1, 1), help="Pixel size of the tiles or slides, in µm.  [default: 0.46]")
+@click.option("--epochs", type=_COUNT, help="The most epochs to run.  [default: 100; 30 for cell]")
+@click.option("--patience", type=_COUNT, help="Stop after this many epochs with no gain.  [default: 10; 8 for cell]")
 @click.option("--optimiser", type=click.Choice(["sgd", "adam"], False), help="[default: the network's]")
 @click.option("--learning-rate", type=click.FloatRange(1e-7, 1), help="[default: the network's]")
 @click.option("--batch-size", type=click.IntRange(2, 4096), help="[default: the network's]")
 @click.option("--seed", type=click.IntRange(0, 2**31), default=0)
 @click.option("--quantise/--no-quantise", default=True, help="Add an eight-bit tile network, if it agrees.")
-@click.option("--name", help="The model's, in reports.  [default: the folder's]")
+@click.option("--name", help="The model's name in reports.  [default: the folder's name]")
 @click.option("--description", default="", show_default=False, help="Whose slides these are, for the model's card.")
 @key_option
 def train(
@@ -81,24 +81,23 @@ def train(
         line.clear()
         click.echo(text)
 
-    recipe = replace(
-        RECIPES[settings["network"]], **{key: value for key, value in settings.items() if value is not None}
-    )
-    naming, starting = Naming(name or out.resolve().name, description, open_key(patient_key)), open_bundle(start)
+    given = {key: value for key, value in settings.items() if value is not None}
+    recipe = replace(RECIPES[settings["network"]], **given)
+    details, starting = Naming(name or out.resolve().name, description, open_key(patient_key)), open_bundle(start)
     with WorkFolder.beside(destination(out, out)) as work:
         cutter = Cutter(work.root / "pictures", for_tiles=recipe.network != CELL_NETWORK)
         labelled = read_sources(tiles, observers, mpp, cutter, partial(line.show, "reading"))
         reader = verdicts.Reader(cutter, verdicts.read_patients(patients), labelled, partial(line.show, "verdicts"))
         for folder in data:
             with options.open_database(folder, "") as database:
-                reader.read_folder(database, folder)
+                reader.read(database, options.open_slide_store(folder, "", ""))
         if cluster:
             if not (database_url and bucket):
                 raise click.UsageError("--cluster needs --database-url and --bucket.")
             with options.open_database(None, database_url) as database:
-                reader.read_cluster(database, bucket)
-        listener = Listener(line.show, lambda epoch: say(_epoch_line(epoch)), say)
-        bundle, history = train_bundle(labelled, recipe, starting, naming, work, listener)
+                reader.read(database, options.open_slide_store(None, database_url, bucket))
+        callbacks = Listener(line.show, lambda epoch: say(_epoch_line(epoch)), say)
+        bundle, history = train_bundle(labelled, recipe, starting, details, work, callbacks)
         write_bundle(bundle, out)
     curves = write_curves(out.resolve().with_name(f"{out.resolve().name}.curves.png"), history)
     say(f"Wrote {out}, and its curves to {curves.name}. Next: cytotriage model calibrate")

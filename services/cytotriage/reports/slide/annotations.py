@@ -1,4 +1,4 @@
-"""Findings as circles for slide viewers: GeoJSON for QuPath, and NDPA for NDP.view."""
+"""Writes findings as circles for slide viewers: GeoJSON for QuPath, and NDPA for NDP.view."""
 
 import json
 import math
@@ -43,7 +43,7 @@ def _marks(result: SlideResult) -> Iterator[_Mark]:
 
 
 def geojson(result: SlideResult) -> str:
-    """In full-resolution pixels from the corner of the scanned bounds, which is where QuPath puts its origin."""
+    """Returns GeoJSON in full-resolution pixels, measured from the corner of the scanned bounds as QuPath does."""
     slide, features = result.slide, []
     angles = [2 * math.pi * (corner % _CIRCLE_CORNERS) / _CIRCLE_CORNERS for corner in range(_CIRCLE_CORNERS + 1)]
     for mark in _marks(result):
@@ -68,7 +68,7 @@ def geojson(result: SlideResult) -> str:
 
 
 def ndpa(result: SlideResult) -> str:
-    """In nanometres from the centre of the glass."""
+    """Returns NDP.view's XML, in nanometres from the centre of the glass."""
     slide = result.slide
     centre_x_nm, centre_y_nm = slide.centre_offset_nm or (0, 0)
     # The viewer goes by the file's own pixel size, which differs a little between the axes.

@@ -1,4 +1,4 @@
-"""What became of one file of a batch."""
+"""The result or the error of one file in a batch."""
 
 from dataclasses import dataclass
 from pathlib import Path

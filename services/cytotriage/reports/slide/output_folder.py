@@ -46,7 +46,7 @@ class ReportFolder:
             self._write(stem + suffix, text)
 
     def write_table(self) -> None:
-        """Of every result in the folder, those of earlier runs included."""
+        """Writes the CSV table of every result in the folder, including those of earlier runs."""
         rows = filter(None, map(_stored_row, sorted(self._folder.glob(f"*{_RESULT}"))))
         self._write(TABLE_FILE, results_csv(rows))
 
@@ -69,10 +69,10 @@ class ReportFolder:
 
 
 def _stored_row(path: Path) -> dict[str, Any] | None:
-    """None for a file that is not one of our results."""
+    """Returns a result file's table row, or None if the file is not one of our results."""
     try:
         row = table_row(json.loads(path.read_bytes()), path.name.removesuffix(_RESULT) + _REPORT)
-        results_csv([row]).encode()  # or it would keep every other result out of the table
+        results_csv([row]).encode()  # a row that cannot be written would otherwise fail the whole table
         return row if isinstance(row["file"], str) and "\0" not in row["file"] else None
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return None

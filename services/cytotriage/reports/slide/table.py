@@ -1,4 +1,4 @@
-"""Results as a spreadsheet, a row for each slide."""
+"""Writes results as a CSV table, with a row for each slide."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -23,22 +23,13 @@ _COLUMNS = (
 )
 _SCAN_COLUMNS = (
     *("scan", "state", "accession", "case_call", "earlier_calls", "held", "conflicting_accessions", "duplicate_of"),
-    *(
-        "scanner",
-        "scanned_at",
-        "received_at",
-        "finished_at",
-        "staining_run",
-        "reagent_lot",
-        "control_status",
-        "is_control",
-        "is_dismissed",
-    ),
+    *("scanner", "scanned_at", "received_at", "finished_at"),
+    *("staining_run", "reagent_lot", "control_status", "is_control", "is_dismissed"),
 )
 
 
 def table_row(result: dict[str, Any], report: str) -> dict[str, Any]:
-    """From a slide's JSON, and the name of its HTML report."""
+    """Returns the row for a slide's JSON. `report` is the name of its HTML report."""
     if "error" in result:
         return {"file": result["file"], "error": result["error"]["reason"], "error_message": result["error"]["message"]}
     qc = result["qc"]
@@ -57,7 +48,7 @@ def table_row(result: dict[str, Any], report: str) -> dict[str, Any]:
 
 
 def scans_csv(scans: Iterable[dict[str, Any]]) -> Iterator[str]:
-    """Line by line, from those of `cytotriage results --json`."""
+    """Yields the CSV line by line, for scans in the form of `cytotriage results --json`."""
     columns = (*_SCAN_COLUMNS[:3], *_COLUMNS[:-1], *_SCAN_COLUMNS[3:])
     rows = (
         (table_row(scan, "") if "call" in scan or "error" in scan else {"file": scan["file"]})

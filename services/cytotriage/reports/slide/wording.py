@@ -1,4 +1,4 @@
-"""A result in words, for the terminal and the report alike."""
+"""Describes a result in words, for both the terminal and the report."""
 
 import math
 from collections import Counter
@@ -32,7 +32,7 @@ def findings(result: SlideResult) -> str:
 
 
 def notes(result: SlideResult) -> list[str]:
-    """The faults, then whatever else a reviewer must know."""
+    """Returns a line for each fault, and then for anything else that a reviewer must know."""
     lines = [f"{reason}: {explain(reason, result.qc)}" for reason in result.reasons]
     if Reason.STAIN_UNVERIFIED in result.reasons:
         lines.append(f"{counted(result.qc.brown_cells, 'brown cell')} and {result.qc.red_nuclei:,} with a red nucleus")
@@ -94,14 +94,14 @@ def explain(reason: Reason, qc: Quality) -> str:
         case Reason.BACKGROUND_STAIN:
             return f"ordinary cells carry chromogen (density {qc.background_stain:.2f}), which hides weak p16"
         case Reason.STAIN_UNVERIFIED:
-            return _doubt_of_stains(qc)
+            return _why_stains_unverified(qc)
         case Reason.CONTROL_FAILED:
             return "the control of its staining run failed, so dual-stained cells may not show"
         case Reason.PIXEL_SIZE_DISPUTED:
             return "the given pixel size is far from the file's own; if the file is right, analyse it again at its own"
 
 
-def _doubt_of_stains(qc: Quality) -> str:
+def _why_stains_unverified(qc: Quality) -> str:
     """Says why the stains are not verified. It gives no counts, since a blinded reader sees it."""
     if qc.verifies_stains:
         return f"one stain is almost absent from {_percent(qc.unstained_fraction)} of the deposit; restain it"

@@ -26,15 +26,15 @@ _HELD_OUT_SHARE = 0.02
 @dataclass(frozen=True)
 class Objective:
     loss: Callable[[Any, Any], Any]
-    """From targets and outputs, for each example."""
+    """Returns each example's loss, from targets and outputs."""
     turned: Callable[[Floats, Floats, int], tuple[Floats, Floats]]
-    """A batch's inputs and targets, in one of eight orientations."""
+    """Returns a batch's inputs and targets in one of eight orientations."""
     skips_solved: bool = False
-    """Solved examples are drawn less often and weigh more: the same loss, with the work spent on the hard ones."""
+    """Whether solved examples are drawn less often, with more weight. The loss is the same, but costs less work."""
 
 
 def cell_loss(targets: Any, outputs: Any) -> Any:
-    """Targets are as `targets.stain_target` gives. The network of an earlier bundle has no outline to learn."""
+    """Returns the loss for targets from `stain_target`. An earlier bundle's network has no outline outputs."""
     labels, weights = targets[:, 0, : outputs.shape[1]], targets[:, 1, : outputs.shape[1]]
     stains = np.s_[:, : rays.STAIN_OUTPUTS]
     outline = np.s_[:, rays.STAIN_OUTPUTS :]
@@ -80,7 +80,7 @@ JUDGING_CELLS = Objective(cell_loss, _turned_rays, skips_solved=True)
 
 
 def give_each_part_a_core() -> None:
-    """These layers are too small to share between threads, so each batch is split instead. Call before any work."""
+    """Splits each batch between threads, as these layers are too small to share. Call it before TensorFlow runs."""
     tf.config.threading.set_intra_op_parallelism_threads(1)
     tf.config.threading.set_inter_op_parallelism_threads(_BATCH_PARTS)
 
@@ -139,10 +139,10 @@ def fit(
         return loss, outputs
 
     def batches(rng: np.random.Generator, size: int) -> Iterator[tuple[Floats, tuple[Floats, ...]]]:
-        chances = shares / shares.sum()
-        for chosen in rng.choice(count, (size, batch_size), p=chances):
+        probabilities = shares / shares.sum()
+        for chosen in rng.choice(count, (size, batch_size), p=probabilities):
             batch, wanted = objective.turned(inputs[chosen], targets[chosen], int(rng.integers(8)))
-            weights = (1 / (count * chances[chosen])).astype(np.float32)
+            weights = (1 / (count * probabilities[chosen])).astype(np.float32)
             yield chosen, (batch, _stain_mixing(batch, rng), wanted.astype(np.float32), weights)
 
     for done in range(int(optimizer.iterations), steps, _ROUND_STEPS):
@@ -165,7 +165,7 @@ def fit(
 
 
 def _stain_mixing(batch: Floats, rng: np.random.Generator) -> Floats:
-    """A matrix for each example that varies the counterstain, both chromogens together, and their hues a little."""
+    """Returns a matrix for each example that slightly varies the counterstain, both chromogens, and their hues."""
     channels = batch.shape[-1]
     strengths = np.exp(rng.normal(0, 0.1, (len(batch), 1, 2)))[..., [0, 1, 1][:channels]]
     return np.asarray(strengths * np.eye(channels) + rng.normal(0, 0.015, (len(batch), channels, channels)), np.float32)

@@ -1,4 +1,4 @@
-"""What happens to a finished scene on a poor slide, or behind a camera that processes its pictures heavily."""
+"""Degrades a finished scene as a poor slide would, or a camera that processes its pictures heavily."""
 
 from dataclasses import replace
 
@@ -55,6 +55,6 @@ def blurred(scene: Scene, rng: np.random.Generator) -> Scene:
 
 
 def _beyond_line(side_px: int, distance: float, rng: np.random.Generator) -> Floats:
-    """1 beyond a line at `distance` sides from the middle, and 0 before it."""
+    """Returns a mask that is 1 beyond a random line, which lies `distance` side lengths from the middle."""
     steps, angle = np.linspace(-0.5, 0.5, side_px), rng.uniform(0, 2 * np.pi)
     return np.asarray(steps * np.cos(angle) + steps[:, None] * np.sin(angle) > distance, np.float32)

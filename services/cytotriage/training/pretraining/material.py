@@ -1,4 +1,4 @@
-"""What training scenes are made from: drawn cells, real cells, and whole real fields."""
+"""The sources of training scenes: drawn cells, real cells, and whole real fields."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _WARMTH, _REDNESS = np.array([[-1.5, 1, 1], [-0.8, 1.3, -0.5]], np.float32)
 class SurveyedField:
     field: Field
     counterstain: Colour
-    """As the survey of a slide would measure it."""
+    """The counterstain's colour, as the survey of a slide would measure it."""
     spots_um: Floats
     """The centres of things that the finder might propose, as x + iy."""
     spot_shares: Floats
@@ -51,7 +51,7 @@ class SurveyedField:
 
 @dataclass(frozen=True)
 class Fields:
-    """Fields to draw from, such that a large set does not crowd out a small one."""
+    """Draws fields at random, so that a large set does not crowd out a small one."""
 
     items: Sequence[SurveyedField]
     _cumulative_shares: Floats
@@ -75,9 +75,9 @@ class Material:
     library: ShapeLibrary
     fields: Fields
     counted: Fields
-    """Those in which every squamous cell is labelled."""
+    """The fields in which every squamous cell is labelled."""
     outlined: Fields
-    """Those with a cell that can be stained in place."""
+    """The fields with a cell that can be stained in place."""
 
     @classmethod
     def build(
@@ -96,7 +96,7 @@ class Material:
 
 
 def _varied(cell: Shape, rng: np.random.Generator) -> Shape:
-    """Most of these cells are normal and roundish. Abnormal nuclei are larger, and columnar cells are long."""
+    """Stretches a cell at random. Most source cells are normal and round, but abnormal and columnar ones are not."""
     size = rng.uniform(0.9, 1.7) if cell.diameter_um < 25 and cell.nucleus_diameter_um < 10 else 1
     size *= rng.uniform(1, 1.4) if cell.diameter_um < 40 and rng.random() < 0.1 else 1
     stretch = rng.uniform(1, 2.2) if cell.diameter_um < 35 and rng.random() < 0.4 else 1

@@ -1,4 +1,4 @@
-"""What real dyes, lenses and cameras do to an image, beyond Beer's law."""
+"""Simulates what real dyes, lenses and cameras do to an image, beyond Beer's law."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -30,20 +30,20 @@ class Response:
         )
 
     def light(self, density: Floats) -> Floats:
-        """The share of light that the camera reports for each pixel."""
+        """Returns the share of light that the camera reports for each pixel."""
         bend = density / (density + np.float32(_PIVOT_DENSITY)) - np.float32(0.5)
         light = cv2.exp(np.float32(-np.log(10)) * density * (1 + cv2.transform(bend, np.diag(4 * self.curvature))))
         mixing = (self.saturation * np.eye(3) + (1 - self.saturation) / 3) * (1 - self.flare)[:, None]
         return cv2.transform(light, np.column_stack([mixing, self.flare]))
 
     def direction(self, stain: Floats) -> Floats:
-        """The unit vector of densities that a nucleus in this stain is seen to have."""
+        """Returns the colour that a nucleus in this stain appears to have, as a unit vector of densities."""
         seen = -np.log10(self.light(np.array([[0.65 * stain]], np.float32))[0, 0].clip(0.01)).astype(float)
         return np.asarray(seen / np.linalg.norm(seen))
 
 
 def through_lens(light: Floats, blur_px: float, rng: np.random.Generator) -> Floats:
-    """Blur; and often the coloured fringes of a lens that focuses and places each colour differently."""
+    """Blurs the picture, and often adds the coloured fringes of a lens that focuses each colour differently."""
     if rng.random() < 0.65:
         return cv2.GaussianBlur(light, (0, 0), blur_px + 0.1)
     channels = []
@@ -55,7 +55,7 @@ def through_lens(light: Floats, blur_px: float, rng: np.random.Generator) -> Flo
 
 
 def scanned(light: Floats, rng: np.random.Generator) -> Rgb:
-    """A scanner's resolution, sharpening, noise and compression, for a square of levels up to 255."""
+    """Applies a scanner's resolution, sharpening, noise and compression to a square of levels up to 255."""
     size = light.shape[:2]
     if rng.random() < 0.08:
         scale = rng.uniform(MODEL_MPP / 1.0, 0.9)

@@ -27,15 +27,7 @@ from cytotriage.training.pretraining.optics import Response, scanned, through_le
 from cytotriage.training.pretraining.subjects import SUBJECT_SHARES, SubjectMaker
 
 _SUBJECTS, _SHARES = [*SUBJECT_SHARES], np.array([*SUBJECT_SHARES.values()]) / sum(SUBJECT_SHARES.values())
-_IN_PLACE_KINDS = (
-    CellKind.DUAL,
-    CellKind.DUAL,
-    CellKind.DUAL,
-    CellKind.RED_ONLY,
-    CellKind.RED_ONLY,
-    CellKind.BROWN_ONLY,
-    CellKind.UNSTAINED,
-)
+_IN_PLACE_KINDS = (CellKind.DUAL,) * 3 + (CellKind.RED_ONLY,) * 2 + (CellKind.BROWN_ONLY, CellKind.UNSTAINED)
 
 
 @dataclass(frozen=True)
@@ -45,7 +37,7 @@ class Scene:
     colours: SlideColours
     mpp: float
     cells: Sequence[SimulatedCell]
-    """Placed from the middle of the picture. The first is the subject. A photograph in its own colours has none."""
+    """The cells, placed from the middle, with the subject first. A photograph in its own colours has none."""
 
 
 class SceneBuilder:
@@ -62,11 +54,10 @@ class SceneBuilder:
         self.density: Floats = np.zeros((side_px, side_px, 3), np.float32)
 
     def add(self, cells: Sequence[SimulatedCell]) -> None:
-        """A stained nucleus on top of the subject's would make its label a lie, so it is left out."""
+        """Adds cells, except a stained one whose nucleus overlaps the subject's, which would falsify the label."""
         if self.cells:
-            cells = [
-                cell for cell in cells if cell.kind is CellKind.UNSTAINED or not nuclei_overlap(cell, self.cells[0])
-            ]
+            subject = self.cells[0]
+            cells = [cell for cell in cells if cell.kind is CellKind.UNSTAINED or not nuclei_overlap(cell, subject)]
         self.cells += cells
         self.density += optical_density(cells, self.palette, mpp=self.mpp, side_px=self.side_px)
 
@@ -77,7 +68,7 @@ class SceneBuilder:
         return Backdrop(field, centre_um, self.rng.uniform(0, 2 * np.pi), float(np.exp(self.rng.normal(-0.1, 0.2))))
 
     def add_backdrop(self, backdrop: Backdrop, *, max_own_colour: float, max_middle: float = np.inf) -> None:
-        """Keeps some original colour, so that no network mistakes a real camera's colours for another dye."""
+        """Adds a re-stained field. Some of its own colour stays, so that a real camera is not taken for a dye."""
         own = backdrop.field.density(backdrop.centre_um, backdrop.turn_radians, self.mpp, self.side_px)
         own_share = max(0, self.rng.uniform(-1, 1)) * max_own_colour
         density = cv2.addWeighted(backdrop.restained(own, self.palette), 1 - own_share, own, 0.7 * own_share, 0)
@@ -85,8 +76,8 @@ class SceneBuilder:
         self.density += density * np.float32(min(1, max_middle / max(density[middle, middle].mean(), 1e-3)))
 
     def add_neighbours(self, crowding: float, stained: float = 1.0) -> None:
-        """At 1, `crowding` is that of a usual ThinPrep deposit, and `stained` stains a few cells in a hundred."""
-        rng, reach_um = self.rng, self.side_um / 2 + 20
+        """Adds random cells. A `crowding` of 1 is a usual ThinPrep deposit; a `stained` of 1 stains a few percent."""
+        rng, radius_um = self.rng, self.side_um / 2 + 20
         per_mm2 = {
             CellKind.UNSTAINED: 200 * crowding,
             CellKind.NEUTROPHIL: 2000 * rng.random() if rng.random() < 0.1 else 40,
@@ -96,9 +87,9 @@ class SceneBuilder:
             CellKind.BROWN_ONLY: 3 * stained,
             CellKind.DUAL: 2 * stained,
         }
-        counts = rng.poisson(np.array([*per_mm2.values()]) * (2 * reach_um / 1000) ** 2)
+        counts = rng.poisson(np.array([*per_mm2.values()]) * (2 * radius_um / 1000) ** 2)
         kinds = (kind for kind, count in zip(per_mm2, counts, strict=True) for _ in range(count))
-        self.add([self.maker.cell(kind).moved(complex(*rng.uniform(-reach_um, reach_um, 2))) for kind in kinds])
+        self.add([self.maker.cell(kind).moved(complex(*rng.uniform(-radius_um, radius_um, 2))) for kind in kinds])
 
     def add_artefact(self, *, may_be_opaque: bool) -> None:
         rng, choice = self.rng, self.rng.random()
@@ -132,7 +123,7 @@ class SceneBuilder:
 def subject_scene(
     material: Material, rng: np.random.Generator, side_px: int, *, centred: bool, subject: str = ""
 ) -> Scene:
-    """A drawn or cut-out subject, on a real field or among drawn cells."""
+    """Returns a scene with a drawn or cut-out subject, on a real field or among drawn cells."""
     builder, subject = SceneBuilder(material, rng, side_px), subject or _SUBJECTS[rng.choice(len(_SUBJECTS), p=_SHARES)]
     cells = builder.maker.subject(subject)
     shift_um = _shift_um(builder, cells[0].shape, cells[0].turn_radians, centred=centred)
@@ -144,9 +135,8 @@ def subject_scene(
         # Only Pap colours stay: real DAB or red beneath the subject would change its label.
         own_colour = (0.9 if rng.random() < 0.15 else 0.3) * (surveyed.field.stain == "pap")
         # The subject of a finder's scene lies anywhere, so its backdrop is never dimmed.
-        builder.add_backdrop(
-            backdrop, max_own_colour=own_colour, max_middle=rng.uniform(0.15, 0.45) if centred else np.inf
-        )
+        max_middle = rng.uniform(0.15, 0.45) if centred else np.inf
+        builder.add_backdrop(backdrop, max_own_colour=own_colour, max_middle=max_middle)
         builder.add_neighbours(crowding=0.1)
     else:
         builder.add_neighbours(crowding=_crowding(rng))
@@ -157,7 +147,7 @@ def subject_scene(
 
 
 def in_place_scene(material: Material, rng: np.random.Generator, side_px: int, *, centred: bool) -> Scene:
-    """A real cell, stained where it lies in its field."""
+    """Returns a scene of a real cell, stained where it lies in its field."""
     builder, field = SceneBuilder(material, rng, side_px), material.outlined.pick(rng).field
     options = [*field.outlined]
     weights = np.array([1.0 if cell.is_squamous else 3.0 for cell in options])
@@ -182,7 +172,7 @@ def in_place_scene(material: Material, rng: np.random.Generator, side_px: int, *
 
 
 def photograph_scene(material: Material, rng: np.random.Generator, side_px: int) -> Scene:
-    """A spot of a real field in its own colours. None is a dual stain."""
+    """Returns a spot of a real field in its own colours. No such field is a dual stain."""
     builder, surveyed = SceneBuilder(material, rng, side_px), material.fields.pick(rng)
     # A slide's counterstain is measured over many fields, and may suit this one badly.
     other_share = max(0, rng.uniform(-0.7, 1))
@@ -193,7 +183,7 @@ def photograph_scene(material: Material, rng: np.random.Generator, side_px: int)
 
 
 def own_colours(builder: SceneBuilder, surveyed: SurveyedField, centre_um: complex) -> Scene:
-    """As another laboratory's batch of the same stain might look."""
+    """Returns a field in its own colours, varied as another laboratory's batch of the same stain might be."""
     rng, backdrop = builder.rng, builder.backdrop(surveyed.field, centre_um)
     mixing = (np.diag(np.exp(rng.normal(0, 0.07, 3))) + rng.normal(0, 0.025, (3, 3))) * np.exp(rng.normal(0, 0.25))
     own = surveyed.field.density(backdrop.centre_um, backdrop.turn_radians, builder.mpp, builder.side_px)
@@ -203,7 +193,7 @@ def own_colours(builder: SceneBuilder, surveyed: SurveyedField, centre_um: compl
 
 
 def deposit_scene(material: Material, rng: np.random.Generator, side_px: int, *, any_staining: bool = False) -> Scene:
-    """Part of a deposit, with every squamous cell among its cells.
+    """Returns part of a deposit. Its `cells` include every squamous cell.
 
     With `any_staining` it may be of a control slide, on which many cells are stained, or have heavy background stain.
     """
@@ -231,7 +221,7 @@ def _crowding(rng: np.random.Generator) -> float:
 
 
 def _shift_um(builder: SceneBuilder, shape: Shape, turn_radians: float, *, centred: bool) -> complex:
-    """From the nucleus to the middle of the scene. The finder is close, but may mark any part of a large nucleus."""
+    """Returns the offset from the nucleus to the scene's middle. The finder may mark any part of a large nucleus."""
     rng = builder.rng
     if not centred:
         return complex(*rng.uniform(-0.4, 0.4, 2) * builder.side_um)

@@ -40,7 +40,7 @@ class _Plan:
     batch_size: int
     learning_rate: float
     replayed_examples: int = 0
-    """If any, this round goes on from the last one's weights, with this many of its examples beside its own."""
+    """If not 0, training continues from the previous plan's weights, and repeats this many of its examples."""
 
 
 _PLANS = {
@@ -57,7 +57,7 @@ class Pretraining:
     cells: Sequence[Shape]
     fields: Sequence[Field]
     credit: str
-    """Whose images those are."""
+    """Whose images the cells and fields are, for the model's card."""
     effort: float = 1.0
     seed: int = 0
     bfloat16: bool = False
@@ -73,7 +73,7 @@ class Pretraining:
 
 
 def train_shipped_model(pretraining: Pretraining, out: Path, work: Path) -> None:
-    """`work` keeps the examples and checkpoints, from which the same call goes on."""
+    """Trains the networks, and writes the bundle. `work` keeps examples and checkpoints, so the call can resume."""
     require_replaceable(out, even_if_locked=True)
     work /= _fingerprint(pretraining)
     files = _write_examples(pretraining, work)
@@ -125,7 +125,7 @@ def train_shipped_model(pretraining: Pretraining, out: Path, work: Path) -> None
 
 
 def _fingerprint(pretraining: Pretraining) -> str:
-    """Other settings, labels or code get another folder, so that no stale example or checkpoint is used."""
+    """Returns a digest of the settings, labels and code. It names the work folder, so nothing stale is reused."""
     digest = hashlib.sha256(pretraining.description.encode())
     for cell in (cell for field in pretraining.fields for cell in field.cells):
         digest.update(f"{cell.position_um} {cell.is_squamous}".encode() + cell.outline_um.tobytes())
@@ -136,7 +136,7 @@ def _fingerprint(pretraining: Pretraining) -> str:
 
 
 def _write_examples(pretraining: Pretraining, work: Path) -> dict[str, list[Path]]:
-    """Each file has its own seed, so it does not matter which process makes it, or when."""
+    """Writes the missing example files. Each has its own seed, so the order and the process do not matter."""
     files, jobs = {}, []
     for number, (name, plan) in enumerate(_PLANS.items()):
         (work / name).mkdir(parents=True, exist_ok=True)
@@ -156,7 +156,7 @@ def _write_examples(pretraining: Pretraining, work: Path) -> dict[str, list[Path
 
 
 def _read_examples(paths: Sequence[Path]) -> tuple[Floats, Floats]:
-    """Straight into their place, since the cell network's fill much of the memory."""
+    """Reads the files straight into one array, since the cell network's examples fill much of the memory."""
     arrays: dict[str, Floats] = {}
     for index, path in enumerate(paths):
         with np.load(path) as file:

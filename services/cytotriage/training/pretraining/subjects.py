@@ -1,4 +1,4 @@
-"""The cells that a training scene is about, stained over a far wider range than simulated slides show."""
+"""Makes the central cells of training scenes, stained over a far wider range than simulated slides show."""
 
 from dataclasses import dataclass, replace
 
@@ -81,7 +81,7 @@ class SubjectMaker(CellMaker):
         return replace(cell, tint=self.rng.normal(1, (0.03, 0.02), (3, 2)) + _DENSE_BROWN_TINT * dense_share)
 
     def subject(self, name: str) -> list[SimulatedCell]:
-        """The first cell is the one that is judged, and lies at the origin."""
+        """Returns the cells of the named subject. The first is the one to be judged, and lies at the origin."""
         rng = self.rng
         match name:
             case "dual" | "red_only" | "brown_only" | "unstained" | "stained_neutrophil":
@@ -89,15 +89,13 @@ class SubjectMaker(CellMaker):
             case "scant_dual" | "scant_red":
                 return self._scant(CellKind.DUAL if name == "scant_dual" else CellKind.RED_ONLY)
             case "dual_cluster":
-                return self._mixed(
-                    CellKind.DUAL, CellKind.BROWN_ONLY if rng.random() < 0.8 else CellKind.UNSTAINED, 0.7
-                )
+                other = CellKind.BROWN_ONLY if rng.random() < 0.8 else CellKind.UNSTAINED
+                return self._mixed(CellKind.DUAL, other, 0.7)
             case "red_cluster":
                 return self._mixed(CellKind.RED_ONLY, CellKind.UNSTAINED, 1)
             case "brown_cluster":
-                return self._mixed(
-                    CellKind.BROWN_ONLY, CellKind.DUAL if rng.random() < 0.5 else CellKind.UNSTAINED, 0.6
-                )
+                other = CellKind.DUAL if rng.random() < 0.5 else CellKind.UNSTAINED
+                return self._mixed(CellKind.BROWN_ONLY, other, 0.6)
             case "mimic":
                 return self.mimic(depth=rng.uniform(-1.3, 2) if rng.random() < 0.85 else rng.uniform(2, 6))
             case "red_beside_debris" | "dual_beside_debris":
@@ -134,7 +132,7 @@ class SubjectMaker(CellMaker):
         raise ValueError(name)
 
     def _scant(self, kind: CellKind) -> list[SimulatedCell]:
-        """Nearly all nucleus, as a high-grade cell is. Half lie on a squamous cell, whose blue hides a thin rim."""
+        """A cell that is nearly all nucleus, like a high-grade one. Half lie on a squamous cell that hides the rim."""
         rng = self.rng
         cells = [self.cell(kind, draw_scant(rng))]
         if rng.random() < 0.5:
@@ -143,7 +141,7 @@ class SubjectMaker(CellMaker):
         return cells
 
     def _beside_debris(self, kind: CellKind) -> list[SimulatedCell]:
-        """Neutrophils and red blood cells have enzymes of their own that develop DAB."""
+        """A cell beside neutrophils or red blood cells, whose own enzymes develop DAB."""
         cells = [self.cell(kind)]
         for _ in range(self.rng.geometric(0.6)):
             other = self.cell(CellKind.STAINED_NEUTROPHIL) if self.rng.random() < 0.6 else self._red_blood_cell()
@@ -152,12 +150,10 @@ class SubjectMaker(CellMaker):
         return cells
 
     def _under_dual(self) -> list[SimulatedCell]:
-        """Another cell's nucleus, which must not count the dual-stained cell over it a second time."""
+        """A nucleus under a dual-stained cell. The network must not count that cell a second time."""
         rng = self.rng
-        other, dual = (
-            self.cell(CellKind.UNSTAINED if rng.random() < 0.7 else CellKind.NEUTROPHIL),
-            self.cell(CellKind.DUAL),
-        )
+        other = self.cell(CellKind.UNSTAINED if rng.random() < 0.7 else CellKind.NEUTROPHIL)
+        dual = self.cell(CellKind.DUAL)
         distance_um = (dual.shape.nucleus_diameter_um + rng.uniform(0.5, 2) * other.shape.nucleus_diameter_um) / 2
         return [other, dual.moved(distance_um * random_direction(rng))]
 

@@ -51,7 +51,7 @@ def counter_example(material: Material, rng: np.random.Generator) -> tuple[Float
 
 
 def dye_example(material: Material, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """The target is whether the patch holds another dye, and the weight of that label."""
+    """Returns a patch, and as its target whether it holds another dye and the weight of that label."""
     side_px, choice = DYE_PATCH_PX * COARSE_PX, rng.random()
     if choice < 0.5:
         scene = scenes.deposit_scene(material, rng, side_px, any_staining=True)
@@ -78,7 +78,7 @@ def cell_example(material: Material, rng: np.random.Generator) -> tuple[Floats, 
 
 
 def hard_cell_example(material: Material, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Dual-stained cells meet the same hardships as the rest, except those that would hide them."""
+    """Returns a degraded example. Stained cells are degraded like the rest, except in ways that would hide them."""
     choice = rng.random()
     if material.fields and choice < 0.35:
         scene = scenes.photograph_scene(material, rng, CROP_PX)
@@ -130,7 +130,7 @@ def cell_target(scene: Scene) -> Floats:
 
 
 def stain_target(*, dual: float, red: float | None, brown: float | None, other_dye: float | None) -> Floats:
-    """Two rows: what the cell network should give, and the weight of each. None is unknown, as the outline is."""
+    """Returns two rows: the cell network's wanted outputs, and their weights. None and the outline get no weight."""
     labels = dual, red, brown, other_dye
     weights = [0 if label is None else weight for label, weight in zip(labels, _STAIN_WEIGHTS, strict=True)]
     stains = np.array([[label or 0 for label in labels], weights], np.float32)
@@ -138,7 +138,7 @@ def stain_target(*, dual: float, red: float | None, brown: float | None, other_d
 
 
 def _outline_px(cell: SimulatedCell, mpp: float) -> Floats:
-    """From the middle of the scene along each ray, to the edge of the nucleus and then to that of the cell."""
+    """Returns the distances from the scene's middle along each ray: to the nucleus's edge, then to the cell's."""
     points_um = rays.OUTLINE_DIRECTIONS[:, None] * _STEPS_PX * mpp - cell.position_um
     points_px = points_um * np.exp(-1j * cell.turn_radians) / SHAPE_MPP + complex(*cell.shape.centre_px)
     maps = cv2.remap(
@@ -151,14 +151,14 @@ def _outline_px(cell: SimulatedCell, mpp: float) -> Floats:
 
 @cache
 def _ray_matrix() -> csr_array:
-    """Does what the cell network's first layer does, once for each example instead of at every step."""
+    """Returns the cell network's first layer as a matrix, so that it runs once an example, not at every step."""
     indices, weights = rays.sampling()
     starts = np.arange(0, indices.size + 1, indices.shape[-1])
     return csr_array((weights.ravel(), indices.ravel(), starts), shape=(len(starts) - 1, CROP_PX**2))
 
 
 def _dyed_scene(material: Material, rng: np.random.Generator, side_px: int) -> Scene:
-    """Blue nuclei in pink or green cytoplasm. The real fields hold no H&E."""
+    """Returns a scene of blue nuclei in pink or green cytoplasm, since the real fields include no H&E."""
     builder = scenes.SceneBuilder(material, rng, side_px)
     if material.fields and rng.random() < 0.7:
         builder.add_backdrop(builder.backdrop(material.fields.pick(rng).field), max_own_colour=0)
