@@ -13,7 +13,7 @@ import pytest
 import cytotriage
 from cytotriage.detection.models.bundle import load_bundle
 from cytotriage.slides import Box, open_slide
-from cytotriage.training.quantising import agreement
+from cytotriage.training.export import agreement
 
 ON_KERAS = """
 import json, sys

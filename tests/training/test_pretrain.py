@@ -8,7 +8,7 @@ import cytotriage
 from cytotriage.detection.models import cpu, rays
 from cytotriage.detection.models.bundle import load_bundle
 from cytotriage.training.pretraining import targets
-from cytotriage.training.pretraining.material import Material
+from cytotriage.training.pretraining.scene_sources import Material
 from tests import planting
 
 FIT_TWICE = """

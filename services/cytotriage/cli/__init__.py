@@ -4,20 +4,20 @@ import click
 
 from cytotriage.cli.access import access, audit
 from cytotriage.cli.analyze import analyze
+from cytotriage.cli.backup_and_retention import backup, erase, expire, restore
+from cytotriage.cli.console import Program
 from cytotriage.cli.demo import demo
 from cytotriage.cli.doctor.command import doctor
 from cytotriage.cli.export import export
-from cytotriage.cli.groups import Program
 from cytotriage.cli.methylation import methylation
 from cytotriage.cli.model import model
-from cytotriage.cli.records import backup, erase, expire, restore
+from cytotriage.cli.quality import tally
 from cytotriage.cli.results import results
 from cytotriage.cli.run import migrate, run
 from cytotriage.cli.scans import assign, retry
 from cytotriage.cli.serve import serve
 from cytotriage.cli.simulate import simulate
 from cytotriage.cli.study import study
-from cytotriage.cli.tally import tally
 from cytotriage.cli.upload import upload
 from cytotriage.common.version import __version__
 

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cytotriage.cli import options
-from cytotriage.cli.console import ProgressLine
-from cytotriage.cli.groups import CommandGroup
+from cytotriage.cli.console import CommandGroup, ProgressLine
 from cytotriage.runtime.settings import TOKEN_DAYS, DataFolder
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import click
 
 from cytotriage.cli import options
 from cytotriage.cli.console import EXIT_REFUSED, progress_line
-from cytotriage.cli.model.shared import key_option, key_path
+from cytotriage.cli.model.bundles import key_option, key_path
 from cytotriage.cli.options import ANY_PATH
 from cytotriage.common.errors import Refusal, require
 
@@ -43,8 +43,7 @@ def export(
     """
     from cytotriage.admin.export.exporting import Exporter
     from cytotriage.admin.export.output_folder import ExportFolder
-    from cytotriage.admin.export.pseudonyms import Pseudonyms
-    from cytotriage.admin.export.selection import Selection, read_accessions
+    from cytotriage.admin.export.selection import Pseudonyms, Selection, read_accessions
     from cytotriage.admin.verdicts import read_patients
     from cytotriage.training.patients import Key
 

@@ -9,9 +9,9 @@ import click
 
 from cytotriage.cli import options
 from cytotriage.cli.console import ProgressLine
+from cytotriage.cli.integrations import take, take_web, web_options
 from cytotriage.cli.options import setting
 from cytotriage.cli.upload import reading_options
-from cytotriage.cli.web import take, take_web, web_options
 from cytotriage.runtime.settings import Connections, ServiceSettings, SignOnSettings, WebSettings
 
 # Each service's default port for probes, and what it needs besides PostgreSQL.

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
+from cytotriage.cli.console import Program
 from cytotriage.cli.doctor.command import doctor, watch_option
-from cytotriage.cli.groups import Program
 from cytotriage.cli.options import setting
 from cytotriage.cli.upload import upload
 from cytotriage.common.version import __version__

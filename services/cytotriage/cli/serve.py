@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 from cytotriage.cli import options
+from cytotriage.cli.integrations import take, take_web, web_options
 from cytotriage.cli.options import setting
 from cytotriage.cli.upload import watch_options
-from cytotriage.cli.web import take, take_web, web_options
 from cytotriage.common.errors import Refusal, require
 from cytotriage.runtime.settings import DataFolder, ServiceSettings
 from cytotriage.runtime.storage.mounts import require_mounted

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from cytotriage.cli.groups import CommandGroup
+from cytotriage.cli.console import CommandGroup
 from cytotriage.cli.options import ANY_PATH, FOLDER, decimal_option, json_option, require_extra, sheet_option
 from cytotriage.cli.quality import quality
 

@@ -17,10 +17,9 @@ from cytotriage.detection.scoring import Scorer, Scores
 from cytotriage.detection.tiling import MARGIN_PX, Target, Window
 from cytotriage.slides.decoding.grid import divide_up
 from cytotriage.slides.slide import Box, Progress
-from cytotriage.training.augmentation import rescanned, turned_crop
-from cytotriage.training.examples import Example
+from cytotriage.training.examples import Example, rescanned, turned_crop
 from cytotriage.training.pretraining.fit import cell_loss
-from cytotriage.training.pretraining.material import Material
+from cytotriage.training.pretraining.scene_sources import Material
 from cytotriage.training.pretraining.targets import cell_scene, cell_target, stain_target
 
 _JITTER_PX = 2

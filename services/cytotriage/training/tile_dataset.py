@@ -13,8 +13,7 @@ from cytotriage.detection.colours import glass_of
 from cytotriage.detection.geometry import MODEL_MPP, TILE_PX
 from cytotriage.detection.models.architectures import STANDARDISE
 from cytotriage.slides.decoding.grid import divide_up
-from cytotriage.training.augmentation import rescanned, turned_crop
-from cytotriage.training.examples import Example, open_picture
+from cytotriage.training.examples import Example, open_picture, rescanned, turned_crop
 
 _SAMPLE_TILES = 96
 _HELD_OUT_BATCH = 16

@@ -19,10 +19,9 @@ from cytotriage.detection.models.gpu import import_keras, load_model
 from cytotriage.detection.scoring import Scorer
 from cytotriage.training.epochs import Dataset, Epoch, Schedule, best_epoch, fit_epochs, held_out_logits
 from cytotriage.training.examples import MAX_CELL_EXAMPLES, MAX_EXAMPLES, Example, Labelled, split_by_patient
-from cytotriage.training.export import network_files
+from cytotriage.training.export import agreement, network_files, quantised
 from cytotriage.training.locking import NOT_LOCKED, RECORD
 from cytotriage.training.patients import Key, Seen, patient_key
-from cytotriage.training.quantising import agreement, quantised
 from cytotriage.training.recipe import Recipe, WorkFolder
 
 if TYPE_CHECKING:

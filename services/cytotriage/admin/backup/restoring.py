@@ -2,10 +2,11 @@
 
 import shutil
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from filelock import FileLock
+from pydantic import ValidationError
 from sqlalchemy import func, select
 
 from cytotriage.admin.backup import postgres
@@ -13,12 +14,13 @@ from cytotriage.admin.backup.archive import CLUSTER, Archive, Progress, Reports,
 from cytotriage.admin.backup.objects import PREFIXES, STORE_ID, lost_slides, put_back, scans_with_slides
 from cytotriage.admin.installation import Installation
 from cytotriage.admin.ownership import require_may_restore, take_owners_id
-from cytotriage.admin.retention.garbage_collection import sweep
-from cytotriage.admin.retention.ledger import repeat_forgotten
+from cytotriage.admin.retention import erasing
+from cytotriage.admin.retention.garbage_collection import REMOVAL, sweep
 from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import UNFINISHED, Scan, ScanState
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.db.review_tables import AuditEvent
+from cytotriage.cases.removals import FORMAT_VERSION, Removal, RemovalKind
 from cytotriage.cases.restores import note_restore
 from cytotriage.cases.scans import lifecycle
 from cytotriage.common.errors import Refusal, RefusedError, require
@@ -128,3 +130,27 @@ def _check_and_prepare(installation: Installation, snapshot: Snapshot, *, is_liv
         is_same = Reports.of(session) == snapshot.reports
         require(is_same, "The restored reports are not those that were backed up.", Refusal.CORRUPT)
     return settle(installation, is_live=is_live)
+
+
+def repeat_forgotten(installation: Installation) -> int:
+    """Repeats the removals that a restored database lacks. Returns how many cases and caseless scans it erased."""
+    forgotten = (_read_removal(installation, name) for name in installation.forgotten_removals())
+    removals = sorted(forgotten, key=lambda each: each.at)
+    with installation.database.reading() as session:
+        firsts = select(func.min(AuditEvent.at)), select(func.min(Scan.received_at)).where(Scan.received_at > 0)
+        begun_at = min(filter(None, map(session.scalar, firsts)), default=None)
+    for removal in removals:
+        # A database that was created after the removal has given its case ids to other patients.
+        is_own = begun_at and begun_at <= removal.at
+        with installation.database.writing() as session:
+            erasing.apply(session, removal if is_own else replace(removal, case_ids=[]))
+    return sum(len(each.case_ids) or len(each.scans) for each in removals if each.kind == RemovalKind.ERASURE)
+
+
+def _read_removal(installation: Installation, name: str) -> Removal:
+    try:
+        removal = REMOVAL.validate_json(installation.work.read(name))
+    except ValidationError:
+        raise RefusedError(Refusal.CORRUPT, f"{name} in the work store is damaged, or of a later release.") from None
+    require(removal.format_version <= FORMAT_VERSION, f"{name} was written by a later release. Upgrade cytotriage.")
+    return removal

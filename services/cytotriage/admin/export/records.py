@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from cytotriage.admin.export.pseudonyms import Pseudonyms
+from cytotriage.admin.export.selection import Pseudonyms
 from cytotriage.admin.verdicts import is_simulated
 from cytotriage.cases.db.case_tables import Analysis, Case, Scan
 from cytotriage.cases.db.review_tables import Verdict

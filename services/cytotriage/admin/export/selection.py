@@ -1,15 +1,16 @@
 """Chooses the cases of an export, names them by pseudonyms, and lists who is who for the laboratory."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from sqlalchemy import exists, func, select, true
 from sqlalchemy.orm import Session
 
-from cytotriage.admin.export.pseudonyms import Pseudonyms
+from cytotriage.admin.verdicts import patient_finder
 from cytotriage.cases.db.case_tables import Analysis, Case, Scan, ScanState
 from cytotriage.cases.db.database import in_parts
 from cytotriage.cases.db.plate_tables import Attachment
@@ -19,6 +20,47 @@ from cytotriage.common.files import atomic_write
 from cytotriage.reports.spreadsheet import csv_text
 from cytotriage.study.vocabulary import yes_or_no
 from cytotriage.tables import read_table
+from cytotriage.training.patients import Key
+
+
+@dataclass(frozen=True)
+class Pseudonyms:
+    """The pseudonyms of an export. Studies join exports by them, so no release may change one."""
+
+    key: Key
+    patients: Mapping[str, str] = field(repr=False)
+    """Patient ids by accession. A case that is not listed counts as a patient of its own."""
+
+    @cached_property
+    def listed_patient(self) -> Callable[[str], str | None]:
+        return patient_finder(self.patients)
+
+    @property
+    def key_id(self) -> str:
+        return self.key.pseudonym("K", "")
+
+    def patient(self, case: Case) -> str:
+        return self.key.patient_pseudonym(self.listed_patient(case.accession), case.accession)
+
+    def case(self, case: Case) -> str:
+        return self.key.pseudonym("C", case.accession)
+
+    def scan(self, scan: Scan) -> str:
+        return self.key.pseudonym("S", scan.id)
+
+    def slide(self, case: Case, scan: Scan) -> str:
+        """Returns a slide's file name, in the form `<patient>_<anything>` that training expects."""
+        return f"{self.patient(case)}_{self.scan(scan)}"
+
+    def reader(self, name: str) -> str:
+        return self.key.pseudonym("R", name)
+
+    def scanner(self, name: str) -> str:
+        return self.key.pseudonym("M", name)
+
+    def plate(self, readings_sha256: str) -> str:
+        return self.key.pseudonym("Q", readings_sha256)
+
 
 _LINK_COLUMNS = ("accession", "case", "patient", "scan", "scan_id", "file")
 _CONSENT = re.compile(r"consent(ed)?(\b|_)(?![ _]?(notes?|comments?|by|type|version|taken by)$)", re.IGNORECASE)

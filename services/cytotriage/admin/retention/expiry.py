@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Select, exists, select
 from sqlalchemy.orm import aliased
 
 from cytotriage.admin.retention import erasing, mentions
-from cytotriage.admin.retention.choosing import ErasurePlan, lock_rows, removal_of, scans_of
+from cytotriage.admin.retention.erasure_plan import ErasurePlan, lock_rows, removal_of, scans_of
 from cytotriage.cases.db.case_tables import UNFINISHED, Case, Dispute, Scan, ScanState, Status
 from cytotriage.cases.db.database import DAY_S, Database, in_parts
 from cytotriage.cases.db.order_tables import LabOrder, OrderState

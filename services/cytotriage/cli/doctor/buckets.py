@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from google.api_core.exceptions import Forbidden, NotFound
 
-from cytotriage.cli.doctor.findings import Diagnosis, Findings
+from cytotriage.cli.doctor import Diagnosis, Findings
 from cytotriage.runtime.settings import Connections
 from cytotriage.runtime.storage.bucket_store import RETRY_AND_TIMEOUT, BucketStore
 from cytotriage.runtime.storage.manifest import HEARTBEATS, new_id

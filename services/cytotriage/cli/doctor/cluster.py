@@ -4,7 +4,7 @@ from google.api_core.exceptions import Forbidden, GoogleAPIError
 
 from cytotriage.apps.dispatcher.events import subscriber_for
 from cytotriage.cases.db.database import Database
-from cytotriage.cli.doctor.findings import Diagnosis, Findings
+from cytotriage.cli.doctor import Diagnosis, Findings
 from cytotriage.cli.doctor.progress import progress
 from cytotriage.pipeline.broker import Broker
 from cytotriage.runtime.settings import Connections

@@ -1,6 +1,8 @@
 """The `doctor` command, which chooses the checks that suit the set-up and prints their diagnoses."""
 
 import sys
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +10,9 @@ import click
 
 from cytotriage.cli import options
 from cytotriage.cli.console import EXIT_FAILED
-from cytotriage.cli.integrations import hl7_options
-from cytotriage.cli.web import take
+from cytotriage.cli.doctor import Check, Diagnosis
+from cytotriage.cli.integrations import hl7_options, take
+from cytotriage.common.errors import missing_extra_error
 from cytotriage.runtime.lis_settings import Hl7Settings
 from cytotriage.runtime.settings import Connections, DataFolder
 
@@ -29,7 +32,6 @@ def doctor(data: Path | None, watch: Path | None, models: tuple[Path, ...], **gi
 
     With a cluster's settings it checks the cluster; with only a bucket, a scanner's PC; otherwise `serve`.
     """
-    from cytotriage.cli.doctor.checks import examine
 
     hl7 = take(Hl7Settings, given)
     is_folder = data and options.means_data_folder(data, given["database_url"])
@@ -40,3 +42,51 @@ def doctor(data: Path | None, watch: Path | None, models: tuple[Path, ...], **gi
         grade = click.style(f"{finding.grade:8}", fg=_COLOURS[finding.grade], bold=True)
         click.echo(f"{grade}{subject}: {finding.text}")
     sys.exit(EXIT_FAILED if has_fault else 0)
+
+
+def examine(
+    data: DataFolder, watch: Path | None, models: Sequence[Path], connections: Connections, hl7: Hl7Settings
+) -> Iterator[tuple[str, Diagnosis]]:
+    from cytotriage.cli.doctor import machine
+    from cytotriage.runtime.logs import describe
+
+    checks: dict[str, Check] = {"watched folder": partial(machine.watched_folder, watch)} if watch else {}
+    try:
+        checks |= _checks(data, models, connections)
+    except ImportError:
+        extra = "upload" if connections == Connections(bucket=connections.bucket) else "cluster"
+        yield "packages", Diagnosis("fault", missing_extra_error(extra, "This set-up").message)
+    if hl7 != Hl7Settings():
+        from cytotriage.cli.doctor.laboratory_system import laboratory_system
+
+        checks["laboratory system"] = partial(laboratory_system, hl7)
+    for subject, check in checks.items():
+        try:
+            yield from ((subject, finding) for finding in check())
+        except Exception as error:
+            yield subject, Diagnosis("fault", describe(error))
+
+
+def _checks(data: DataFolder, models: Sequence[Path], connections: Connections) -> dict[str, Check]:
+    from cytotriage.cli.doctor import machine
+
+    if connections == Connections():
+        return {
+            "model": partial(machine.models, models),
+            "data folder": partial(machine.data_folder, data),
+            "serve": partial(machine.serve, data),
+        }
+    from cytotriage.cli.doctor import buckets
+
+    if connections == Connections(bucket=connections.bucket):
+        return {"bucket": partial(buckets.uploader_rights, connections.bucket)}
+    from cytotriage.cli.doctor import cluster
+
+    return {
+        "model": partial(machine.models, models),
+        "database": partial(cluster.database, connections),
+        "Redis": partial(cluster.redis, connections),
+        "bucket": partial(buckets.slide_bucket, connections),
+        "work bucket": partial(buckets.work_bucket, connections),
+        "events": partial(cluster.events, connections),
+    }

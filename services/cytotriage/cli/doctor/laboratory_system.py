@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from cytotriage.cases.delivery.deliveries import LATE_S
-from cytotriage.cli.doctor.findings import Diagnosis, Findings
+from cytotriage.cli.doctor import Diagnosis, Findings
 from cytotriage.lis.profile import DUAL_STAIN, load_profile
 from cytotriage.runtime.lis_settings import Hl7Settings, MllpAddress
 from cytotriage.runtime.logs import describe

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from cytotriage.cli.doctor.findings import Diagnosis, Findings
+from cytotriage.cli.doctor import Diagnosis, Findings
 from cytotriage.common.phrases import counted, printable
 from cytotriage.runtime.settings import DataFolder
 

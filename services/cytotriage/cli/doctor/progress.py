@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from cytotriage.cases.db.case_tables import Queue, ScanState, TaskState
 from cytotriage.cases.db.database import Database
+from cytotriage.cli.doctor import Diagnosis, Findings
 from cytotriage.cli.doctor.announcements import announcements
-from cytotriage.cli.doctor.findings import Diagnosis, Findings
 from cytotriage.pipeline import backlog
 
 _SLOW_S = 60

@@ -2,7 +2,7 @@
 
 import click
 
-from cytotriage.cli.groups import CommandGroup
+from cytotriage.cli.console import CommandGroup
 
 
 @click.group(

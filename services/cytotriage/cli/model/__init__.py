@@ -2,7 +2,7 @@
 
 import click
 
-from cytotriage.cli.groups import CommandGroup
+from cytotriage.cli.console import CommandGroup
 from cytotriage.cli.model.bundles import combine, lock, show
 from cytotriage.cli.model.slides import calibrate, evaluate, mine
 from cytotriage.cli.model.training import pretrain, train

@@ -12,7 +12,7 @@ import click
 
 from cytotriage.cli import options
 from cytotriage.cli.console import EXIT_REFUSED, ProgressLine
-from cytotriage.cli.model.shared import destination, in_place_option, key_option, open_bundle, open_key
+from cytotriage.cli.model.bundles import destination, in_place_option, key_option, open_bundle, open_key
 from cytotriage.cli.options import ANY_PATH
 from cytotriage.common.phrases import printable
 

@@ -11,7 +11,7 @@ import click
 
 from cytotriage.cli import options
 from cytotriage.cli.console import ProgressLine
-from cytotriage.cli.model.shared import SHIPPED, destination, key_option, open_bundle, open_key
+from cytotriage.cli.model.bundles import SHIPPED, destination, key_option, open_bundle, open_key
 from cytotriage.cli.options import ANY_PATH
 from cytotriage.detection.models.card import CELL_NETWORK, TILE_NETWORKS
 

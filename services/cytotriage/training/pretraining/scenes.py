@@ -22,8 +22,8 @@ from cytotriage.slides.simulator.cells import (
 from cytotriage.slides.simulator.real_fields import Backdrop, Field
 from cytotriage.slides.simulator.shapes import SHAPE_MPP, Shape
 from cytotriage.slides.simulator.stains import Palette, random_palette, turned
-from cytotriage.training.pretraining.material import Material, SurveyedField
 from cytotriage.training.pretraining.optics import Response, scanned, through_lens
+from cytotriage.training.pretraining.scene_sources import Material, SurveyedField
 from cytotriage.training.pretraining.subjects import SUBJECT_SHARES, SubjectMaker
 
 _SUBJECTS, _SHARES = [*SUBJECT_SHARES], np.array([*SUBJECT_SHARES.values()]) / sum(SUBJECT_SHARES.values())

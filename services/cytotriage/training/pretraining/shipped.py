@@ -21,7 +21,7 @@ from cytotriage.slides.decoding.grid import divide_up
 from cytotriage.slides.simulator.real_fields import Field
 from cytotriage.slides.simulator.shapes import Shape
 from cytotriage.training.pretraining import targets
-from cytotriage.training.pretraining.material import Material
+from cytotriage.training.pretraining.scene_sources import Material
 
 log = logging.getLogger(__name__)
 

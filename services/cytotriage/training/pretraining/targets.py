@@ -18,8 +18,8 @@ from cytotriage.detection.geometry import (
 from cytotriage.detection.models import rays
 from cytotriage.slides.simulator.cells import NUCLEUS, CellKind, SimulatedCell
 from cytotriage.slides.simulator.shapes import SHAPE_MPP
-from cytotriage.training.pretraining import hardships, scenes
-from cytotriage.training.pretraining.material import Material
+from cytotriage.training.pretraining import degradations, scenes
+from cytotriage.training.pretraining.scene_sources import Material
 from cytotriage.training.pretraining.scenes import Scene
 
 _FINDER_SCENE_PX, _COUNTER_SCENE_PX = 160, 256
@@ -55,7 +55,7 @@ def dye_example(material: Material, rng: np.random.Generator) -> tuple[Floats, F
     side_px, choice = DYE_PATCH_PX * COARSE_PX, rng.random()
     if choice < 0.5:
         scene = scenes.deposit_scene(material, rng, side_px, any_staining=True)
-        scene = hardships.shaded(scene, rng, 0.1, 0.9) if rng.random() < 0.12 else scene  # a thin pen mark
+        scene = degradations.shaded(scene, rng, 0.1, 0.9) if rng.random() < 0.12 else scene  # a thin pen mark
     elif choice < 0.53:
         scene = scenes.subject_scene(material, rng, side_px, centred=False, subject="dab_tissue")
     elif choice < 0.62 or not material.fields:
@@ -64,7 +64,7 @@ def dye_example(material: Material, rng: np.random.Generator) -> tuple[Floats, F
         surveyed = material.fields.pick(rng)
         centre_um = surveyed.spot_um(rng) + complex(*rng.normal(0, 20, 2))
         scene = scenes.own_colours(scenes.SceneBuilder(material, rng, side_px), surveyed, centre_um)
-    scene = hardships.overprocessed(scene, rng) if rng.random() < 0.25 else scene
+    scene = degradations.overprocessed(scene, rng) if rng.random() < 0.25 else scene
     pixels, target = _shrunk(scene.pixels, COARSE_PX), (0, 1)
     if scene.subject in _DYED:
         # A Pap field that is blue all over cannot be told from a counterstain, and must not be told by its camera.
@@ -89,13 +89,13 @@ def hard_cell_example(material: Material, rng: np.random.Generator) -> tuple[Flo
         scene = cell_scene(material, rng)
     is_stained = bool(scene.cells) and (scene.cells[0].kind.has_red or scene.cells[0].kind.has_brown)
     if not is_stained and rng.random() < 0.45:
-        scene = hardships.darkened(scene, rng) if rng.random() < 0.5 else hardships.shaded(scene, rng, 0.7, 1.8)
+        scene = degradations.darkened(scene, rng) if rng.random() < 0.5 else degradations.shaded(scene, rng, 0.7, 1.8)
     elif scene.subject == "stained_neutrophil" and rng.random() < 0.5:
-        scene = hardships.blurred(scene, rng)
+        scene = degradations.blurred(scene, rng)
     if rng.random() < 0.6:
-        scene = hardships.overprocessed(scene, rng)
+        scene = degradations.overprocessed(scene, rng)
     if rng.random() < 0.2:
-        scene = hardships.cut_off(scene, rng, keeps_middle=is_stained)
+        scene = degradations.cut_off(scene, rng, keeps_middle=is_stained)
     return _along_rays(scene)
 
 

@@ -148,13 +148,13 @@ def restore(folder: Path | None, name: str, salvage: Path | None, in_place: bool
 @_store_options
 def erase(accession: str | None, scan_id: str | None, reason: str, dry_run: bool, yes: bool, **stores: Any) -> None:
     """Erase one case for good. Its slides, results, orders and signed reports all go."""
-    from cytotriage.admin.retention import choosing, erasing
-    from cytotriage.admin.retention.incoming import own_incoming
+    from cytotriage.admin.retention import erasing, erasure_plan
+    from cytotriage.admin.retention.garbage_collection import own_incoming
     from cytotriage.cases import audit
 
     if (accession is None) == (scan_id is None):
         raise click.UsageError("Give either an accession or --scan.")
-    choose = choosing.choose_scan if accession is None else choosing.choose_case
+    choose = erasure_plan.choose_scan if accession is None else erasure_plan.choose_case
     with _open_installation(**stores) as installation:
         request = audit.command_line_actor(), reason, accession or scan_id or "", own_incoming(installation.data)
         _require_may_delete(installation)
