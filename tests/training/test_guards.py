@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from cytotriage.detection.models.bundle import load_bundle, seal_bundle, write_bundle
-from cytotriage.training.patients import Key, Seen
+from cytotriage.training.patients import PatientKey, SeenPatients
 from tests.detection.bundles import shipped_with, tile_bundle
 
 
@@ -26,7 +26,7 @@ def test_a_model_is_never_locked_for_a_preparation_that_nobody_named(model):
 )
 def test_evaluate_refuses_at_once(model, slide, options, cause):
     narrow = load_bundle(shipped_with(Path("narrow"), preparations=["thinprep"]))
-    seen = Seen({}).add(Key.at(Path("patient.key")), ["C26/0001"])
+    seen = SeenPatients({}).add(PatientKey.at(Path("patient.key")), ["C26/0001"])
     write_bundle(seal_bundle(narrow.card, narrow.contents | seen.files), Path("ours"))
     Path(slide).touch()
     Path("blinded.csv").write_text(f"slide,patient,outcome,call\n{slide},P1,1,1")

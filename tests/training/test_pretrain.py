@@ -8,7 +8,7 @@ import cytotriage
 from cytotriage.detection.models import cpu, rays
 from cytotriage.detection.models.bundle import load_bundle
 from cytotriage.training.pretraining import targets
-from cytotriage.training.pretraining.scene_sources import Material
+from cytotriage.training.pretraining.scene_sources import SceneSources
 from tests import planting
 
 FIT_TWICE = """
@@ -62,9 +62,9 @@ def test_a_resumed_fit_ends_with_the_weights_and_log_of_an_unbroken_one(tmp_path
 
 def test_the_shipped_network_gives_the_outlines_that_training_asks_for():
     rng = np.random.default_rng(99)
-    material, network = Material.build(60, rng), cpu.exact_network(load_bundle(), "cell")
+    sources, network = SceneSources.build(60, rng), cpu.exact_network(load_bundle(), "cell")
     errors = []
-    for scene in (targets.cell_scene(material, rng) for _ in range(200)):
+    for scene in (targets.cell_scene(sources, rng) for _ in range(200)):
         if scene.subject == "dual":
             (outputs,) = network(scene.colours.unmix(scene.pixels)[None])
             errors.append(np.abs(outputs - targets.cell_target(scene)[0])[rays.STAIN_OUTPUTS :].mean())

@@ -16,7 +16,7 @@ from cytotriage.reports.slide import annotations
 from cytotriage.slides import Box, open_slide
 from cytotriage.training.examples import Example, split_by_patient
 from cytotriage.training.marks import Cutter
-from cytotriage.training.patients import Key, Seen
+from cytotriage.training.patients import PatientKey, SeenPatients
 from cytotriage.training.sources import read_sources
 
 
@@ -261,9 +261,9 @@ def test_one_patient_cannot_be_split():
 
 
 def test_seen_patients_are_recognised_only_with_the_key(tmp_path):
-    ours, theirs = Key.at(tmp_path / "ours"), Key.at(tmp_path / "theirs")
-    seen = Seen({}).add(ours, ["MRN-007"])
-    assert [seen.includes(Key.at(tmp_path / "ours"), name) for name in ("mrn 7", "MRN-70")] == [True, False]
+    ours, theirs = PatientKey.at(tmp_path / "ours"), PatientKey.at(tmp_path / "theirs")
+    seen = SeenPatients({}).add(ours, ["MRN-007"])
+    assert [seen.includes(PatientKey.at(tmp_path / "ours"), name) for name in ("mrn 7", "MRN-70")] == [True, False]
     assert not seen.includes(theirs, "MRN-007")
     seen.add(ours, [ours.patient_pseudonym("P12", "A1"), ours.patient_pseudonym(None, "A2")])
     assert [seen.includes(ours, name) for name in ("p-012", "a2", "A3")] == [True, True, False]

@@ -23,7 +23,7 @@ from cytotriage.slides.slide import Progress
 from cytotriage.tables import fold, read_table
 from cytotriage.training.examples import Labelled
 from cytotriage.training.marks import Cutter, Mark
-from cytotriage.training.patients import patient_key
+from cytotriage.training.patients import normal_id
 from cytotriage.training.tile_files import ACCESSION_COLUMN, PATIENT_COLUMN, majority
 from cytotriage.v1.cells_pb2 import Finding
 
@@ -41,7 +41,7 @@ def read_patients(path: Path | None) -> dict[str, str]:
     accessions, patients = table.column(*ACCESSION_COLUMN), dict[str, str]()
     pairs = zip(accessions.identifiers(), table.column(*PATIENT_COLUMN).identifiers(), strict=True)
     for row, (accession, patient) in enumerate(pairs):
-        if accession and patient and patient_key(patients.setdefault(accession, patient)) != patient_key(patient):
+        if accession and patient and normal_id(patients.setdefault(accession, patient)) != normal_id(patient):
             raise accessions.refusal(row, "belongs to another patient in an earlier row.")
     if not patients:
         raise RefusedError(Refusal.BAD_INPUT, f"{path} names no patient.")
@@ -52,12 +52,12 @@ def patient_finder(patients: Mapping[str, str]) -> Callable[[str], str | None]:
     """Returns a lookup of patients by accession. It allows for dropped leading zeros, unless that is ambiguous."""
 
     def parts(accession: str) -> tuple[str, ...]:  # apart, so that C26-1 is not C2-61
-        return tuple(map(patient_key, re.findall(r"\d+|[^\W\d_]+", accession)))
+        return tuple(map(normal_id, re.findall(r"\d+|[^\W\d_]+", accession)))
 
     alike = defaultdict(set)
     for accession, patient in patients.items():
         alike[parts(accession)].add(patient)
-    sure = {key: min(listed) for key, listed in alike.items() if len({*map(patient_key, listed)}) == 1}
+    sure = {key: min(listed) for key, listed in alike.items() if len({*map(normal_id, listed)}) == 1}
     return lambda accession: patients.get(fold(accession)) or sure.get(parts(accession))
 
 

@@ -20,7 +20,7 @@ from cytotriage.common.phrases import counted
 from cytotriage.runtime.settings import Connections
 
 if TYPE_CHECKING:
-    from cytotriage.admin.backup.restoring import Settled
+    from cytotriage.admin.backup.restoring import RestoreSummary
     from cytotriage.admin.installation import Installation
 
 _FAULTS_SHOWN = 50
@@ -109,16 +109,17 @@ def restore(folder: Path | None, name: str, salvage: Path | None, in_place: bool
     if is_live and not (folder or in_place or name or salvage):
         with options.open_database(root, stores["database_url"]) as database, database.writing() as session:
             was_practice = go_live(session, command_line_actor())
-        return click.echo("It may now take orders and send reports." if was_practice else "It was live already.")
+        state = "may now take orders and send reports" if was_practice else "was live already"
+        return click.echo(f"This installation {state}.")
     if in_place == bool(folder) or (in_place and name) or (salvage and (in_place or not is_folder)):
         raise click.UsageError("Give either FOLDER or --in-place. --at needs FOLDER, and --salvage also --data.")
     if not folder:
         with _open_installation(**stores, check_schema=False) as installation:
             if not installation.data:
-                return _print_summary(restoring.settle(installation))
+                return _print_summary(restoring.prepare_restored(installation))
             try:
                 with FileLock(installation.data.lock, timeout=0):
-                    return _print_summary(restoring.settle(installation))
+                    return _print_summary(restoring.prepare_restored(installation))
             except Timeout:
                 raise RefusedError(Refusal.CONFLICT, "Stop `cytotriage serve` first.") from None
     archive, line = Archive(folder), ProgressLine()
@@ -168,9 +169,7 @@ def erase(accession: str | None, scan_id: str | None, reason: str, dry_run: bool
             click.confirm("Erase it? This cannot be undone", abort=True)
         with ProgressLine().ticking("erasing"), installation.database.writing() as session:
             if (choice := choose(session, *request)).notes != shown.notes:
-                raise RefusedError(
-                    Refusal.CONFLICT, "The data has changed meanwhile, so nothing was erased. Try again."
-                )
+                raise RefusedError(Refusal.CONFLICT, "The data changed meanwhile. Nothing was erased: try again.")
             erasing.apply(session, choice.removal)
         _delete_files(installation)
     click.echo("Erased. It remains in earlier backups, and in whatever other systems were sent.")
@@ -261,12 +260,12 @@ def _delete_files(installation: "Installation") -> None:
         click.echo("Fragments may remain in the database's unused space, until `serve` rewrites it at its next start.")
 
 
-def _print_summary(summary: "Settled") -> None:
+def _print_summary(summary: "RestoreSummary") -> None:
     last = summary.last_event_at and datetime.fromtimestamp(summary.last_event_at).astimezone()
     click.echo(f"Signed reports: {summary.reports:,}")
     if last:
         click.echo(f"From {last:%Y-%m-%d %H:%M:%S %Z} on, {_LOST}")
-    click.echo(f"Erased again, as they had been since: {summary.erased_again:,}")
+    click.echo(f"Erasures since the backup, now repeated: {summary.erased_again:,}")
     click.echo(f"Later scans in storage, to be analysed: {summary.newer_scans:,}")
     click.echo(f"Announcements that wait for a person: {summary.stopped_announcements:,}")
     click.echo("Every token and sign-in is revoked.")
@@ -277,5 +276,5 @@ def _exit_on_faults(faults: Sequence[str]) -> None:
     for fault in faults[:_FAULTS_SHOWN]:
         click.echo(fault, err=True)
     if faults:
-        click.echo(f"Error: faults in all: {len(faults):,}.", err=True)
+        click.echo(f"Error: the command found {counted(len(faults), 'fault')}.", err=True)
         sys.exit(EXIT_FAILED)

@@ -45,7 +45,7 @@ def export(
     from cytotriage.admin.export.output_folder import ExportFolder
     from cytotriage.admin.export.selection import Pseudonyms, Selection, read_accessions
     from cytotriage.admin.verdicts import read_patients
-    from cytotriage.training.patients import Key
+    from cytotriage.training.patients import PatientKey
 
     key_file = key_path(patient_key)
     _require_apart(out, key_file, links, [cases, patients])
@@ -54,7 +54,7 @@ def export(
         store = options.open_slide_store(data, database_url, bucket) if with_slides or with_tiles else None
         if not key_file.exists():
             click.echo(f"Making a new key, {key_file}. Keep it safe: another key gives other pseudonyms.", err=True)
-        names = Pseudonyms(Key.at(key_file), listed)
+        names = Pseudonyms(PatientKey.at(key_file), listed)
         with database.reading() as session:
             selection = Selection.of(session, accessions, names)
         with progress_line() as show:

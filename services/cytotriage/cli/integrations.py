@@ -74,14 +74,14 @@ web_options = together(
 )
 
 
-def take(kind: type[Settings], given: dict[str, Any], **others: Any) -> Settings:
+def pop_settings(kind: type[Settings], given: dict[str, Any], **others: Any) -> Settings:
     """Makes a dataclass from the options that are named for its fields, and removes them."""
     names = [field.name for field in fields(kind) if field.name in given and field.name not in others]  # type: ignore[arg-type]
     return kind(**{name: given.pop(name) for name in names}, **others)
 
 
-def take_web(given: dict[str, Any], port: int) -> WebSettings:
-    announcing = take(DeliverySettings, given, hl7=take(Hl7Settings, given))
-    policy = take(SignOutPolicy, given, channels=announcing.channels)
-    parts = {"policy": policy, "sign_on": take(SignOnSettings, given), "announcing": announcing}
-    return take(WebSettings, given, host=given["host"], port=port, **parts)
+def pop_web_settings(given: dict[str, Any], port: int) -> WebSettings:
+    announcing = pop_settings(DeliverySettings, given, hl7=pop_settings(Hl7Settings, given))
+    policy = pop_settings(SignOutPolicy, given, channels=announcing.channels)
+    parts = {"policy": policy, "sign_on": pop_settings(SignOnSettings, given), "announcing": announcing}
+    return pop_settings(WebSettings, given, host=given["host"], port=port, **parts)

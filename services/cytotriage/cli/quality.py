@@ -1,4 +1,4 @@
-"""The `cytotriage study quality` command, which reports on readers, turnaround and scanners."""
+"""The `study quality` and `tally` commands, which report on readers, turnaround, scanners and a day's cases."""
 
 import json
 from pathlib import Path

@@ -9,7 +9,7 @@ import click
 
 from cytotriage.cli import options
 from cytotriage.cli.console import ProgressLine
-from cytotriage.cli.integrations import take, take_web, web_options
+from cytotriage.cli.integrations import pop_settings, pop_web_settings, web_options
 from cytotriage.cli.options import setting
 from cytotriage.cli.upload import reading_options
 from cytotriage.runtime.settings import Connections, ServiceSettings, SignOnSettings, WebSettings
@@ -48,16 +48,16 @@ def run(
     from cytotriage.runtime.supervisor import supervise
 
     default_port, needs = _SERVICES[service]
-    connections = take(Connections, given)
+    connections = pop_settings(Connections, given)
     connections.require("database_url", *needs)
     options.require_extra("cluster", "celery")
-    web = take_web(given, port or WebSettings.port) if service == "api" else None
+    web = pop_web_settings(given, port or WebSettings.port) if service == "api" else None
     if service == "methylation":  # it releases no report, so it needs none of the announcements' secrets
-        sign_on = take(SignOnSettings, given)
-        web = take(WebSettings, given, host=given["host"], port=port or WebSettings.port, sign_on=sign_on)
-    running = take(ServiceSettings, given, port=metrics_port or (None if web else port) or default_port)
+        sign_on = pop_settings(SignOnSettings, given)
+        web = pop_settings(WebSettings, given, host=given["host"], port=port or WebSettings.port, sign_on=sign_on)
+    running = pop_settings(ServiceSettings, given, port=metrics_port or (None if web else port) or default_port)
     settings = connections, running, cache or Path("~/.cache/cytotriage").expanduser(), max_unscored, web
-    sys.exit(supervise(service, {service: partial(_run, service, *settings, take(SlideSettings, given))}))
+    sys.exit(supervise(service, {service: partial(_run, service, *settings, pop_settings(SlideSettings, given))}))
 
 
 def _run(service: str, *settings: Any) -> None:

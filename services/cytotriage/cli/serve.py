@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from cytotriage.cli import options
-from cytotriage.cli.integrations import take, take_web, web_options
+from cytotriage.cli.integrations import pop_settings, pop_web_settings, web_options
 from cytotriage.cli.options import setting
 from cytotriage.cli.upload import watch_options
 from cytotriage.common.errors import Refusal, require
@@ -47,12 +47,12 @@ def serve(
     from cytotriage.apps.uploader.settings import UploadSettings
     from cytotriage.launch import serve
 
-    folder, web = DataFolder(data), take_web(given, port)
+    folder, web = DataFolder(data), pop_web_settings(given, port)
     if watch:
         is_inside = data.resolve().is_relative_to(watch.resolve())
         require(not is_inside, f"{data} lies in the watched folder. Give a --data outside it.")
         require(watch.is_dir(), f"There is no folder {watch} to watch.", Refusal.NOT_FOUND)
-    running = take(ServiceSettings, given, port=metrics_port)
+    running = pop_settings(ServiceSettings, given, port=metrics_port)
     watched = watch or folder.incoming
     watching = UploadSettings(folder=watched, journal=folder.journal, heartbeat_s=_HEARTBEAT_S, **given)
     require_mounted(data)

@@ -13,7 +13,7 @@ from cytotriage.detection.scoring import Scorer
 from cytotriage.study.estimates import wilson
 from cytotriage.training.locking import unlocked
 from cytotriage.training.outcomes import Runner, SlideCohort
-from cytotriage.training.patients import Key, Seen
+from cytotriage.training.patients import PatientKey, SeenPatients
 
 MAX_CUT_OFF = 20  # a result lists at least this many of the best scores
 _CUT_OFFS = range(1, 6)
@@ -33,10 +33,10 @@ class OperatingPoint:
 
 
 def calibrated(
-    bundle: Bundle, cohort: SlideCohort, runner: Runner, sensitivity: float, cut_off: int | None, key: Key
+    bundle: Bundle, cohort: SlideCohort, runner: Runner, sensitivity: float, cut_off: int | None, key: PatientKey
 ) -> tuple[Bundle, str]:
     """Returns the calibrated bundle and a summary. It omits slides with a quality fault, which are never negative."""
-    seen = Seen.by(bundle)
+    seen = SeenPatients.by(bundle)
     familiar = sum(seen.includes(key, *slide.names) for slide in cohort.slides)
     best_scores, labels = [], []
     # The new threshold may lie among the scores that a first pass gives only roughly.

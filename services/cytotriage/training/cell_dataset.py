@@ -19,7 +19,7 @@ from cytotriage.slides.decoding.grid import divide_up
 from cytotriage.slides.slide import Box, Progress
 from cytotriage.training.examples import Example, rescanned, turned_crop
 from cytotriage.training.pretraining.fit import cell_loss
-from cytotriage.training.pretraining.scene_sources import Material
+from cytotriage.training.pretraining.scene_sources import SceneSources
 from cytotriage.training.pretraining.targets import cell_scene, cell_target, stain_target
 
 _JITTER_PX = 2
@@ -63,8 +63,8 @@ class CellDataset:
             raise RefusedError(Refusal.BAD_INPUT, cause)
         rng = np.random.default_rng(seed)
         scenes = min(_DRAWN_SCENES_A_CELL * len(cells), _MAX_DRAWN_SCENES)
-        material = Material.build(divide_up(scenes, 8), rng)
-        drawn = (cell_scene(material, rng) for _ in range(scenes))
+        sources = SceneSources.build(divide_up(scenes, 8), rng)
+        drawn = (cell_scene(sources, rng) for _ in range(scenes))
         self._drawn = [_Cell(scene.pixels, scene.colours, cell_target(scene)) for scene in drawn]
         self._batch_size, self.steps = batch_size, max(_MIN_STEPS, divide_up(2 * len(cells), batch_size))
         self.notes = [

@@ -7,7 +7,7 @@ from cytotriage.common.errors import require
 from cytotriage.detection.models.bundle import FINDER, Bundle, seal_bundle
 from cytotriage.detection.models.card import CELL_NETWORK
 from cytotriage.training.locking import unlocked
-from cytotriage.training.patients import Seen
+from cytotriage.training.patients import SeenPatients
 
 MAX_NETWORKS = 16
 
@@ -27,7 +27,7 @@ def combined(bundles: Sequence[Bundle], name: str) -> Bundle:
         preparations=tuple(each for each in first.card.preparations if all(b.card.is_for(each) for b in bundles)),
         calibrated_on="",
     )
-    contents = first.network_files(FINDER) | Seen.by(*bundles).files
+    contents = first.network_files(FINDER) | SeenPatients.by(*bundles).files
     if card.scores_tiles:
         contents |= first.network_files(CELL_NETWORK)
     members = [bundle.network_files(stem) for bundle in bundles for stem in bundle.stems]

@@ -11,7 +11,7 @@ from cytotriage.detection.models.card import preparation_of
 from cytotriage.detection.result import SlideResult
 from cytotriage.detection.scoring import Scorer
 from cytotriage.training.outcomes import AnalysedSlide, Runner, SlideCohort
-from cytotriage.training.patients import Key, Seen
+from cytotriage.training.patients import PatientKey, SeenPatients
 
 _SAME_CELL_UM = 8.0
 _ROWS_NAMED = 10
@@ -54,7 +54,7 @@ def evaluate_bundles(
     bundles: Sequence[Bundle],
     cohort: SlideCohort,
     runner: Runner,
-    key: Key,
+    key: PatientKey,
     screen_slides: int,
     *,
     other_laboratory: bool,
@@ -62,7 +62,7 @@ def evaluate_bundles(
     if bundles[0].card.unlocked:
         why = "A model that can still change is not tested blind."
         raise RefusedError(Refusal.NOT_READY, f"Model {bundles[0].card.name} is not locked. {why}")
-    seen = Seen.by(*bundles)
+    seen = SeenPatients.by(*bundles)
     if seen.hashes.keys() - {key.fingerprint} and not other_laboratory:
         fix = "Give that key with --patient-key; or --other-laboratory, if they cannot be this laboratory's patients."
         raise RefusedError(Refusal.BAD_INPUT, f"The model's training patients are kept under another key. {fix}")

@@ -13,7 +13,7 @@ from cytotriage.common.arrays import Rgb
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.detection.colours import Colour, SlideColours
 from cytotriage.detection.geometry import symmetry
-from cytotriage.training.patients import patient_key
+from cytotriage.training.patients import normal_id
 
 HELD_OUT_SHARE = 0.2
 MAX_EXAMPLES = 2_000_000
@@ -82,7 +82,7 @@ def _patient_keys(examples: Sequence[Example]) -> list[str]:
     joined: dict[str, str] = {}
 
     def key_of(name: str) -> str:
-        key = patient_key(name)
+        key = normal_id(name)
         while key in joined:
             key = joined[key]
         return key

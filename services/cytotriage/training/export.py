@@ -15,6 +15,10 @@ from cytotriage.detection.models.cpu import import_runtime
 from cytotriage.detection.models.ensembles import FIRST_PASS_TOLERANCE
 from cytotriage.detection.models.rays import OUTLINE_RAYS
 
+_MIN_CLEARED_TILES = 30  # fewer show too little of how far the scores can differ
+# Past this share of the negative tiles, scoring twice costs more than the quantised network saves.
+_MAX_RESCORED_SHARE = 0.5
+
 
 def network_files(model: Any, stem: str) -> dict[str, bytes]:
     import keras
@@ -30,11 +34,6 @@ def network_files(model: Any, stem: str) -> dict[str, bytes]:
     if any(layer.name == RAY_NETWORK for layer in model.layers):
         files[stem + OUTLINES] = json.dumps({"rays": OUTLINE_RAYS}).encode()
     return files
-
-
-_MIN_CLEARED_TILES = 30  # fewer show too little of how far the scores can differ
-# Past this share of the negative tiles, scoring twice costs more than the quantised network saves.
-_MAX_RESCORED_SHARE = 0.5
 
 
 def quantised(onnx_model: bytes, tiles: Iterable[Rgb]) -> bytes:

@@ -21,7 +21,7 @@ SEEN_FILE = "seen.json"
 _KEY_BYTES = 32
 
 
-def patient_key(patient: str) -> str:
+def normal_id(patient: str) -> str:
     """Normalises a patient's id. It ignores case, punctuation and leading zeros, so it errs towards one patient."""
     return re.sub(r"(?<!\d)0+(?=\d)", "", re.sub(r"[\W_]", "", fold(patient)) or fold(patient))
 
@@ -32,7 +32,7 @@ def patient_in(file: Path) -> str:
 
 
 @dataclass(frozen=True)
-class Key:
+class PatientKey:
     secret: bytes = field(repr=False)
 
     @classmethod
@@ -51,7 +51,7 @@ class Key:
         return self.hash("")
 
     def hash(self, patient_or_sha256: str) -> str:
-        return hmac.digest(self.secret, patient_key(patient_or_sha256).encode(), "sha256").hex()[:32]
+        return hmac.digest(self.secret, normal_id(patient_or_sha256).encode(), "sha256").hex()[:32]
 
     def pseudonym(self, initial: str, name: str) -> str:
         """Returns an export's name for the exact text. It differs from `hash`, so no bundle can be matched with it."""
@@ -59,11 +59,11 @@ class Key:
 
     def patient_pseudonym(self, patient: str | None, accession: str) -> str:
         """Returns a patient's pseudonym. A case whose patient is unknown counts as a patient of its own."""
-        return self.pseudonym("P", f"patient {patient_key(patient)}" if patient else f"case {accession}")
+        return self.pseudonym("P", f"patient {normal_id(patient)}" if patient else f"case {accession}")
 
 
 @dataclass(frozen=True)
-class Seen:
+class SeenPatients:
     hashes: dict[str, set[str]]
     """The hashes of patients and slides, by the fingerprint of the key that made them."""
 
@@ -75,11 +75,11 @@ class Seen:
                 hashes.setdefault(fingerprint, set()).update(listed)
         return cls(hashes)
 
-    def add(self, key: Key, patients_and_slides: Iterable[str]) -> Self:
+    def add(self, key: PatientKey, patients_and_slides: Iterable[str]) -> Self:
         self.hashes.setdefault(key.fingerprint, set()).update(map(key.hash, {*patients_and_slides} - {""}))
         return self
 
-    def includes(self, key: Key, *patients_and_slides: str) -> bool:
+    def includes(self, key: PatientKey, *patients_and_slides: str) -> bool:
         """Whether the model has seen any of these, under their own names or an export's pseudonyms."""
         exported = (key.patient_pseudonym(known, fold(name)) for name in patients_and_slides for known in (name, None))
         return not self.hashes.get(key.fingerprint, set()).isdisjoint(map(key.hash, (*patients_and_slides, *exported)))

@@ -58,7 +58,7 @@ def _require_tile_size(example: Example) -> None:
     """Refuses a picture that is larger than a tile, since a crop of a positive one might lack the cell."""
     with open_picture(example.path) as picture:
         side_px = max(picture.size) * example.zoom
-    if example.reach_px is None and side_px > TILE_PX + _SPARE_PX:
+    if example.radius_px is None and side_px > TILE_PX + _SPARE_PX:
         scale = f"A tile is at most {TILE_PX} px at {MODEL_MPP} µm/px. If these have finer pixels, give --mpp."
         raise RefusedError(Refusal.BAD_INPUT, f"{example.path} would be {side_px:.0f} px across. {scale}")
 

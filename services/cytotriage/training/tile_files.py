@@ -14,7 +14,7 @@ from cytotriage.study.vocabulary import is_dash, missing_reason, yes_or_no
 from cytotriage.tables import Column, Table, fold, read_table
 from cytotriage.tables.words import name_key
 from cytotriage.training.examples import Example, Labelled
-from cytotriage.training.patients import patient_in, patient_key
+from cytotriage.training.patients import normal_id, patient_in
 
 _SUFFIXES = "", " id", " number", " no", " nr", " code"
 PATIENT_COLUMN = (*(who + suffix for who in ("patient", "subject", "participant") for suffix in _SUFFIXES), "mrn")
@@ -88,7 +88,7 @@ def read_observers(path: Path, observers: Sequence[str], zoom: float, into: Labe
                 raise tiles.refusal(row, "has another label from the same observer in an earlier row.")
     patient_of: dict[Path, str] = {}
     for row, (file, patient) in enumerate(zip(files, patients, strict=True)):
-        if patient_key(patient_of.setdefault(file, patient)) != patient_key(patient):
+        if normal_id(patient_of.setdefault(file, patient)) != normal_id(patient):
             raise tiles.refusal(row, "belongs to another patient in an earlier row.")
     agreed: dict[Path, list[bool]] = defaultdict(list)
     if not observers and (consensus := table.find("consensus")):

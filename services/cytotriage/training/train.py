@@ -21,7 +21,7 @@ from cytotriage.training.epochs import Dataset, Epoch, Schedule, best_epoch, fit
 from cytotriage.training.examples import MAX_CELL_EXAMPLES, MAX_EXAMPLES, Example, Labelled, split_by_patient
 from cytotriage.training.export import agreement, network_files, quantised
 from cytotriage.training.locking import NOT_LOCKED, RECORD
-from cytotriage.training.patients import Key, Seen, patient_key
+from cytotriage.training.patients import PatientKey, SeenPatients, normal_id
 from cytotriage.training.recipe import Recipe, WorkFolder
 
 if TYPE_CHECKING:
@@ -31,22 +31,22 @@ _EXPORT_TOLERANCE = 0.002
 
 
 @dataclass(frozen=True)
-class Listener:
+class Callbacks:
     progress: Callable[[str, float], None]
     epoch: Callable[[Epoch], None]
     note: Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class Naming:
+class ModelDetails:
     name: str
     description: str
     """A description of the examples, in the laboratory's words."""
-    key: Key
+    key: PatientKey
 
 
 def train_bundle(
-    labelled: Labelled, recipe: Recipe, start: Bundle, details: Naming, work: WorkFolder, callbacks: Listener
+    labelled: Labelled, recipe: Recipe, start: Bundle, details: ModelDetails, work: WorkFolder, callbacks: Callbacks
 ) -> tuple[Bundle, list[Epoch]]:
     """Continues from `start`'s weights if it holds this network. Otherwise only its finder and cell network stay."""
     is_cell = recipe.network == CELL_NETWORK
@@ -105,7 +105,7 @@ def train_bundle(
     record = {"recipe": asdict(recipe), "start": start.digest, "notes": notes, "history": [*map(asdict, history)]}
     contents[stem + RECORD] = json.dumps(record, indent=1).encode()
     names = (name for each in examples for name in (each.patient, each.accession, each.slide_sha256))
-    seen = Seen.by(start).add(details.key, names)
+    seen = SeenPatients.by(start).add(details.key, names)
     return seal_bundle(card, contents | seen.files, rescore_from), history
 
 
@@ -118,7 +118,7 @@ def _without_repeats(examples: Sequence[Example], network: str) -> list[Example]
 
 
 def _counted(examples: Sequence[Example]) -> str:
-    positives, patients = sum(each.is_positive for each in examples), {patient_key(each.patient) for each in examples}
+    positives, patients = sum(each.is_positive for each in examples), {normal_id(each.patient) for each in examples}
     negatives = counted(len(examples) - positives, "negative example")
     return f"{positives:,} positive and {negatives} of {counted(len(patients), 'patient')}"
 
@@ -147,7 +147,12 @@ def _add_quantised(
 
 
 def _card(
-    network: str, start: ModelCard, continues: bool, details: Naming, labelled: Labelled, examples: Sequence[Example]
+    network: str,
+    start: ModelCard,
+    continues: bool,
+    details: ModelDetails,
+    labelled: Labelled,
+    examples: Sequence[Example],
 ) -> ModelCard:
     trained_on = f"{_counted(examples)}{f' ({details.description})' if details.description else ''}."
     trained_on += " They include simulated slides." * labelled.is_simulated

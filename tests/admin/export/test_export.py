@@ -20,7 +20,7 @@ from cytotriage.runtime.storage.folder_store import FolderStore
 from cytotriage.runtime.storage.manifest import new_id, slide_object
 from cytotriage.slides import Box, open_slide
 from cytotriage.training.examples import split_by_patient
-from cytotriage.training.patients import Key
+from cytotriage.training.patients import PatientKey
 from cytotriage.training.sources import read_sources
 from tests.admin.export.marked import SIDE_PX, WORD, marked_ndpi, marked_tiff, traces_in
 from tests.apps.api import plates
@@ -136,7 +136,7 @@ def test_an_export_holds_everything_but_who_it_is_of(site):
 
     with site.lab.rig.database.reading() as session:
         scans, events = session.scalars(select(Scan)).all(), session.scalars(select(AuditEvent)).all()
-    key = Key.at(site.key)
+    key = PatientKey.at(site.key)
     ids = [text for scan in scans for text in (scan.id, scan.slide_sha256, scan.manifest_sha256)]
     secrets = [*ids, held, "deadbeef", key.secret.decode(), key.fingerprint, *map(key.hash, accessions)]
     everything = b"".join([*files.values(), *map(str.encode, files)])
@@ -235,7 +235,7 @@ def test_only_listed_cases_leave_and_a_lost_slide_stops_no_other(site):
 
     before = contents(site.out)
     withdrawn = site.export("--cases", site.write("fewer.csv", "accession\nC-3\n"))
-    assert "1 file that this export would not, such as slides/P" in withdrawn.stderr
+    assert "1 file that this export would not write, such as slides/P" in withdrawn.stderr
     assert contents(site.out) == before
 
 
@@ -310,7 +310,11 @@ def test_refusals_leave_nothing_behind(site):
 def test_a_released_export_keeps_its_pseudonyms_and_is_brought_up_to_date(site):
     sample = json.loads(RELEASED.read_text())
     site.key.write_text(sample["secret"])
-    names, case, scan = Pseudonyms(Key.at(site.key), {"C26-2": "MRN-007"}), Case(accession="C26-1"), Scan(id="ab" * 16)
+    names, case, scan = (
+        Pseudonyms(PatientKey.at(site.key), {"C26-2": "MRN-007"}),
+        Case(accession="C26-1"),
+        Scan(id="ab" * 16),
+    )
     assert sample["pseudonyms"] == [
         *(names.slide(case, scan), names.case(case), names.patient(Case(accession="C26-2"))),
         *(names.reader("reviewer"), names.scanner("s360"), names.plate("cd" * 32)),

@@ -193,7 +193,7 @@ def test_a_cluster_that_has_lost_its_buckets_gets_them_back(lab, back_up, restor
     assert "overwrites nothing" in run("restore", backups, "--at", name, *place, status=2) and stored() == before
     for each in before:
         lab.rig.slides.delete(each), lab.rig.work.delete(each)
-    assert "had been since: 1" in restore("--at", name)[0]
+    assert "now repeated: 1" in restore("--at", name)[0]
     assert stored() == before
 
 
@@ -378,7 +378,7 @@ def test_a_database_that_was_put_back_by_other_means_is_made_safe_in_place(lab, 
     run("erase", ACCESSION, *WHY, "--yes", *place)
     url = place[1].replace("/test_", "/earlier_test_")
     for count in 1, 0:
-        assert f"had been since: {count}" in run("restore", "--in-place", place[0], url, *place[2:])
+        assert f"now repeated: {count}" in run("restore", "--in-place", place[0], url, *place[2:])
     with closing(Database(url)) as database:
         assert not holds_mark(repr(rows(database)).encode())
 
@@ -532,4 +532,4 @@ def test_the_released_formats_open(rig, tmp_path, backups):
         (RELEASED / "backup-1.json").read_text()
     )
     rig.work.create("removals/a", (RELEASED / "removal-1.json").read_bytes())
-    assert "had been since: 1" in run("restore", "--in-place", "--data", tmp_path)
+    assert "now repeated: 1" in run("restore", "--in-place", "--data", tmp_path)

@@ -38,12 +38,12 @@ class Checksum(NamedTuple):
     sha256: str
 
 
-class Reports(NamedTuple):
+class ReportsDigest(NamedTuple):
     signed: int
     sha256: str
 
     @classmethod
-    def of(cls, session: Session) -> "Reports":
+    def of(cls, session: Session) -> "ReportsDigest":
         released = select(Signature.report).where(Signature.report_id.is_not(None)).order_by(Signature.id)
         count, digest = 0, hashlib.sha256()
         for report in session.scalars(released, execution_options={"yield_per": 500}):
@@ -63,7 +63,7 @@ class Snapshot(_Versioned):
     source: str
     """`cluster`, or the id of the data folder that was backed up."""
     made_at: float
-    reports: Reports
+    reports: ReportsDigest
     files: dict[Name, Checksum]
     """The files in the backup's own folder, such as its databases."""
     objects: dict[Name, Checksum]

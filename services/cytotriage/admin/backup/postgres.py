@@ -9,21 +9,21 @@ from pathlib import Path
 
 from sqlalchemy import inspect, text
 
-from cytotriage.admin.backup.archive import Reports
+from cytotriage.admin.backup.archive import ReportsDigest
 from cytotriage.cases.db.database import RESTORE_MARKER, Database
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
 
 DUMP = "database.dump"
 
 
-def dump(database: Database, path: Path) -> Reports:
+def dump(database: Database, path: Path) -> ReportsDigest:
     """Dumps the database, and returns the digest of its signed reports from the same snapshot."""
     with database.reading() as session:
         session.connection(execution_options={"isolation_level": "REPEATABLE READ"})
         session.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
         moment = session.scalar(text("SELECT pg_export_snapshot()"))
         _run(database, "pg_dump", "--format=custom", f"--snapshot={moment}", f"--file={path}")
-        return Reports.of(session)
+        return ReportsDigest.of(session)
 
 
 def require_empty(database: Database) -> None:

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from sqlalchemy import func, select
 
 from cytotriage.admin.backup import postgres
-from cytotriage.admin.backup.archive import CLUSTER, Archive, Progress, Reports, Snapshot, checksum_of, copy
+from cytotriage.admin.backup.archive import CLUSTER, Archive, Progress, ReportsDigest, Snapshot, checksum_of, copy
 from cytotriage.admin.backup.objects import PREFIXES, STORE_ID, lost_slides, put_back, scans_with_slides
 from cytotriage.admin.installation import Installation
 from cytotriage.admin.ownership import require_may_restore, take_owners_id
@@ -32,7 +32,7 @@ _STAGING = ".restoring"
 
 
 @dataclass(frozen=True)
-class Settled:
+class RestoreSummary:
     last_event_at: float | None
     reports: int
     erased_again: int
@@ -44,7 +44,7 @@ class Settled:
 
 def restore_folder(
     archive: Archive, name: str, root: Path, salvage: Path | None, progress: Progress, *, is_live: bool
-) -> Settled:
+) -> RestoreSummary:
     """Restores a data folder, adding later files from the old one at `salvage`. It appears in `root` only if whole."""
     snapshot, data, staged = _verified(archive, name, is_cluster=False), DataFolder(root), DataFolder(root / _STAGING)
     is_same_folder = not salvage or checksum_of(salvage / STORE_ID) == snapshot.objects[STORE_ID]
@@ -74,7 +74,7 @@ def restore_folder(
 
 def restore_cluster(
     archive: Archive, name: str, installation: Installation, progress: Progress, *, is_live: bool
-) -> Settled:
+) -> RestoreSummary:
     """Restores a cluster. The buckets come first, so that the restore can be repeated if copying fails."""
     snapshot = _verified(archive, name, is_cluster=True)
     postgres.require_empty(installation.database)
@@ -87,14 +87,14 @@ def restore_cluster(
     return summary
 
 
-def settle(installation: Installation, *, is_live: bool = True) -> Settled:
+def prepare_restored(installation: Installation, *, is_live: bool = True) -> RestoreSummary:
     """Makes a restored database safe to start. No service may be running. It is safe to repeat."""
     database, actor = installation.database, audit.command_line_actor()
     require_may_restore(installation, is_live=is_live)
     database.migrate()
     take_owners_id(installation)
     with database.reading() as session:
-        last_event_at, reports = session.scalar(select(func.max(AuditEvent.at))), Reports.of(session).signed
+        last_event_at, reports = session.scalar(select(func.max(AuditEvent.at))), ReportsDigest.of(session).signed
     erased = repeat_forgotten(installation)
     with database.writing() as session:
         # A backup holds no candidates, so unfinished analyses must start again.
@@ -111,7 +111,7 @@ def settle(installation: Installation, *, is_live: bool = True) -> Settled:
         recorded = {MANIFESTS + each for each in session.scalars(select(Scan.id))}
     newer = sum(name.startswith(MANIFESTS) for name in names - recorded)
     faults = lost_slides(scans_with_slides(database), names)
-    return Settled(last_event_at, reports, erased, stopped, newer, faults)
+    return RestoreSummary(last_event_at, reports, erased, stopped, newer, faults)
 
 
 def _verified(archive: Archive, name: str, *, is_cluster: bool) -> Snapshot:
@@ -125,11 +125,11 @@ def _verified(archive: Archive, name: str, *, is_cluster: bool) -> Snapshot:
     return snapshot
 
 
-def _check_and_prepare(installation: Installation, snapshot: Snapshot, *, is_live: bool) -> Settled:
+def _check_and_prepare(installation: Installation, snapshot: Snapshot, *, is_live: bool) -> RestoreSummary:
     with installation.database.reading() as session:
-        is_same = Reports.of(session) == snapshot.reports
+        is_same = ReportsDigest.of(session) == snapshot.reports
         require(is_same, "The restored reports are not those that were backed up.", Refusal.CORRUPT)
-    return settle(installation, is_live=is_live)
+    return prepare_restored(installation, is_live=is_live)
 
 
 def repeat_forgotten(installation: Installation) -> int:

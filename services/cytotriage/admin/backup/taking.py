@@ -21,7 +21,7 @@ from cytotriage.admin.backup.archive import (
     SNAPSHOTS,
     Archive,
     Progress,
-    Reports,
+    ReportsDigest,
     Snapshot,
     checksum_of,
     holds_other_files,
@@ -92,7 +92,7 @@ def _back_up_folder(
             _add_file(backup, folder / path.name)
         with closing(Database(folder / data.database.name, SqliteFile.connect_frozen)) as frozen:
             with frozen.reading() as session:
-                backup.snapshot.reports = Reports.of(session)
+                backup.snapshot.reports = ReportsDigest.of(session)
             with_slides = scans_with_slides(frozen)
         _add_objects(installation, archive, backup, with_slides, show)
     return backup
@@ -132,7 +132,7 @@ def _new_backup(database: Database, into: Path, source: str, keep: int | None) -
             raise RefusedError(Refusal.CONFLICT, f"{into} holds a backup from the future. Check this machine's clock.")
         unrecorded = audit.record_if_writable(database, "back_up", backup=name)
         versions = {"format_version": FORMAT_VERSION, "software_version": __version__}
-        empty = {"source": source, "made_at": now, "reports": Reports(0, ""), "files": {}, "objects": {}}
+        empty = {"source": source, "made_at": now, "reports": ReportsDigest(0, ""), "files": {}, "objects": {}}
         backup = Backup(name, Snapshot.model_validate(versions | empty))
         backup.notes += filter(None, [unrecorded])
         backup.faults += [f"The index of backup {each} is damaged. Delete its folder." for each in archive.damaged]

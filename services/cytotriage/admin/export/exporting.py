@@ -14,7 +14,7 @@ from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
 from cytotriage.admin.export.output_folder import ExportFolder
-from cytotriage.admin.export.records import COLUMNS, RESULTS, SCANS, CaseRecords, Row
+from cytotriage.admin.export.records import COLUMNS, RESULTS, SCANS, CaseRows, Row
 from cytotriage.admin.export.selection import Pseudonyms, Selection
 from cytotriage.admin.verdicts import judged_marks
 from cytotriage.cases import audit
@@ -117,7 +117,7 @@ class Exporter:
         with self.database.reading() as session:  # closed before the slides are copied, which is slow
             case = find_case(session, case_id)
             evidence = Evidence.of(session, case)
-            case_rows = CaseRecords(session, case, evidence, self.names)
+            case_rows = CaseRows(session, case, evidence, self.names)
             rows = [*case_rows.rows()]
             for scan in evidence.scans:
                 rows.append((SCANS, row := case_rows.scan_row(scan)))

@@ -60,7 +60,7 @@ def genotypes_or_withheld(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class CaseRecords:
+class CaseRows:
     session: Session
     case: Case
     evidence: Evidence

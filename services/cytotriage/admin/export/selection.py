@@ -20,14 +20,14 @@ from cytotriage.common.files import atomic_write
 from cytotriage.reports.spreadsheet import csv_text
 from cytotriage.study.vocabulary import yes_or_no
 from cytotriage.tables import read_table
-from cytotriage.training.patients import Key
+from cytotriage.training.patients import PatientKey
 
 
 @dataclass(frozen=True)
 class Pseudonyms:
     """The pseudonyms of an export. Studies join exports by them, so no release may change one."""
 
-    key: Key
+    key: PatientKey
     patients: Mapping[str, str] = field(repr=False)
     """Patient ids by accession. A case that is not listed counts as a patient of its own."""
 

@@ -10,5 +10,5 @@ class Diagnosis(NamedTuple):
     """For a warning or a fault: what is wrong, then what to do."""
 
 
-Findings: TypeAlias = Iterator[Diagnosis]
-Check: TypeAlias = Callable[[], Findings]
+Diagnoses: TypeAlias = Iterator[Diagnosis]
+Check: TypeAlias = Callable[[], Diagnoses]

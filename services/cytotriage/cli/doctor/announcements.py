@@ -3,14 +3,14 @@
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.delivery import outbox
 from cytotriage.cases.delivery.deliveries import LATE_S
-from cytotriage.cli.doctor import Diagnosis, Findings
+from cytotriage.cli.doctor import Diagnoses, Diagnosis
 from cytotriage.common.phrases import counted
 from cytotriage.runtime.lis_settings import CHANNEL_OPTIONS
 
 _PAGE = "See Laboratory system in the dashboard."
 
 
-def announcements(database: Database) -> Findings:
+def announcements(database: Database) -> Diagnoses:
     backlogs = outbox.backlogs(database)
     if not backlogs:
         yield Diagnosis("ok", "No announcement of a report is waiting.")

@@ -4,13 +4,13 @@ from contextlib import suppress
 
 from google.api_core.exceptions import Forbidden, NotFound
 
-from cytotriage.cli.doctor import Diagnosis, Findings
+from cytotriage.cli.doctor import Diagnoses, Diagnosis
 from cytotriage.runtime.settings import Connections
 from cytotriage.runtime.storage.bucket_store import RETRY_AND_TIMEOUT, BucketStore
 from cytotriage.runtime.storage.manifest import HEARTBEATS, new_id
 
 
-def uploader_rights(bucket: str) -> Findings:
+def uploader_rights(bucket: str) -> Diagnoses:
     rights = _rights(bucket)
     if "create" in rights:
         yield Diagnosis("ok", f"This identity can create objects in {bucket}.")
@@ -22,7 +22,7 @@ def uploader_rights(bucket: str) -> Findings:
         yield Diagnosis("warning", f"It can also {', '.join(spare)} objects. {fix}")
 
 
-def slide_bucket(connections: Connections) -> Findings:
+def slide_bucket(connections: Connections) -> Diagnoses:
     connections.require("bucket")
     if lacking := sorted({"get", "list"} - _rights(connections.bucket)):
         fix = "Grant roles/storage.objectViewer."
@@ -39,7 +39,7 @@ def slide_bucket(connections: Connections) -> Findings:
             yield Diagnosis("warning", f"This identity cannot delete the uploaders' heartbeats. {fix}")
 
 
-def work_bucket(connections: Connections) -> Findings:
+def work_bucket(connections: Connections) -> Diagnoses:
     connections.require("work_bucket")
     store, name = BucketStore(connections.work_bucket), f"doctor/{new_id()}"
     if _rights(connections.work_bucket) != {"create", "get", "list", "delete"}:

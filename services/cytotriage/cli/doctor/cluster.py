@@ -4,7 +4,7 @@ from google.api_core.exceptions import Forbidden, GoogleAPIError
 
 from cytotriage.apps.dispatcher.events import subscriber_for
 from cytotriage.cases.db.database import Database
-from cytotriage.cli.doctor import Diagnosis, Findings
+from cytotriage.cli.doctor import Diagnoses, Diagnosis
 from cytotriage.cli.doctor.progress import progress
 from cytotriage.pipeline.broker import Broker
 from cytotriage.runtime.settings import Connections
@@ -12,13 +12,13 @@ from cytotriage.runtime.storage.bucket_store import RETRY_AND_TIMEOUT, BucketSto
 from cytotriage.runtime.storage.manifest import INBOX
 
 
-def database(connections: Connections) -> Findings:
+def database(connections: Connections) -> Diagnoses:
     connections.require("database_url")
     opened = Database(connections.database_url)
     yield from progress(opened, lambda queue: f"Check `cytotriage run {queue}`, and the dispatcher.")
 
 
-def redis(connections: Connections) -> Findings:
+def redis(connections: Connections) -> Diagnoses:
     connections.require("redis_url")
     if (policy := Broker(connections.redis_url).eviction_policy()) == "noeviction":
         yield Diagnosis("ok", "It answers, and evicts nothing.")
@@ -26,7 +26,7 @@ def redis(connections: Connections) -> Findings:
         yield Diagnosis("warning", f"Its maxmemory-policy is {policy}, which can drop a queue. Set it to noeviction.")
 
 
-def events(connections: Connections) -> Findings:
+def events(connections: Connections) -> Diagnoses:
     connections.require("bucket", "subscription")
     try:
         with subscriber_for(connections.subscription) as client:
@@ -45,7 +45,7 @@ def events(connections: Connections) -> Findings:
     yield from _notification(BucketStore(connections.bucket), subscription.topic)
 
 
-def _notification(store: BucketStore, topic: str) -> Findings:
+def _notification(store: BucketStore, topic: str) -> Diagnoses:
     with store.translated():
         try:
             notifications = list(store.bucket.list_notifications(**RETRY_AND_TIMEOUT))

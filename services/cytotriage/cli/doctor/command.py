@@ -11,7 +11,7 @@ import click
 from cytotriage.cli import options
 from cytotriage.cli.console import EXIT_FAILED
 from cytotriage.cli.doctor import Check, Diagnosis
-from cytotriage.cli.integrations import hl7_options, take
+from cytotriage.cli.integrations import hl7_options, pop_settings
 from cytotriage.common.errors import missing_extra_error
 from cytotriage.runtime.lis_settings import Hl7Settings
 from cytotriage.runtime.settings import Connections, DataFolder
@@ -33,14 +33,14 @@ def doctor(data: Path | None, watch: Path | None, models: tuple[Path, ...], **gi
     With a cluster's settings it checks the cluster; with only a bucket, a scanner's PC; otherwise `serve`.
     """
 
-    hl7 = take(Hl7Settings, given)
+    hl7 = pop_settings(Hl7Settings, given)
     is_folder = data and options.means_data_folder(data, given["database_url"])
     connections = Connections() if is_folder else Connections(**given)
     has_fault = False
-    for subject, finding in examine(DataFolder(data or options.DEFAULT_DATA), watch, models, connections, hl7):
-        has_fault |= finding.grade == "fault"
-        grade = click.style(f"{finding.grade:8}", fg=_COLOURS[finding.grade], bold=True)
-        click.echo(f"{grade}{subject}: {finding.text}")
+    for subject, diagnosis in examine(DataFolder(data or options.DEFAULT_DATA), watch, models, connections, hl7):
+        has_fault |= diagnosis.grade == "fault"
+        grade = click.style(f"{diagnosis.grade:8}", fg=_COLOURS[diagnosis.grade], bold=True)
+        click.echo(f"{grade}{subject}: {diagnosis.text}")
     sys.exit(EXIT_FAILED if has_fault else 0)
 
 
@@ -62,7 +62,7 @@ def examine(
         checks["laboratory system"] = partial(laboratory_system, hl7)
     for subject, check in checks.items():
         try:
-            yield from ((subject, finding) for finding in check())
+            yield from ((subject, diagnosis) for diagnosis in check())
         except Exception as error:
             yield subject, Diagnosis("fault", describe(error))
 

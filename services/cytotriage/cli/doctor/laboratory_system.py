@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from cytotriage.cases.delivery.deliveries import LATE_S
-from cytotriage.cli.doctor import Diagnosis, Findings
+from cytotriage.cli.doctor import Diagnoses, Diagnosis
 from cytotriage.lis.profile import DUAL_STAIN, load_profile
 from cytotriage.runtime.lis_settings import Hl7Settings, MllpAddress
 from cytotriage.runtime.logs import describe
@@ -15,7 +15,7 @@ _CONNECT_S = 5
 _CHECK_RECEIVER = "Check the address, the firewall and the certificates, and that the laboratory system listens."
 
 
-def laboratory_system(settings: Hl7Settings) -> Findings:
+def laboratory_system(settings: Hl7Settings) -> Diagnoses:
     profile = load_profile(settings.hl7_profile)
     codes = [profile.codes.dual_stain.code, *(code for code, name in profile.order_codes.items() if name == DUAL_STAIN)]
     yield Diagnosis("ok", f"The dual stain is ordered as {' or '.join(codes)}.")
@@ -33,7 +33,7 @@ def laboratory_system(settings: Hl7Settings) -> Findings:
         yield from _waiting_files(settings.orders, profile.file_suffix.lower())
 
 
-def _waiting_files(folder: Path, suffix: str) -> Findings:
+def _waiting_files(folder: Path, suffix: str) -> Diagnoses:
     old = [path for path in folder.glob("[!.]*") if path.is_file() and path.stat().st_mtime < time.time() - LATE_S]
     if orders := sum(path.suffix.lower() == suffix for path in old):
         fix = "Check that the API runs, and its log."
@@ -43,14 +43,14 @@ def _waiting_files(folder: Path, suffix: str) -> Findings:
         yield Diagnosis("warning", f"Files in --hl7-orders that do not end in {suffix}: {others:,}. {fix}")
 
 
-def _listener(settings: Hl7Settings, place: MllpAddress) -> Findings:
+def _listener(settings: Hl7Settings, place: MllpAddress) -> Diagnoses:
     from cytotriage.lis.mllp import tls_context
 
     tls_context(settings, place, is_listener=True)
     yield Diagnosis("ok", f"Orders are to be taken on port {place.port}, {'with' if place.has_tls else 'without'} TLS.")
 
 
-def _receiver(settings: Hl7Settings, place: MllpAddress) -> Findings:
+def _receiver(settings: Hl7Settings, place: MllpAddress) -> Diagnoses:
     from cytotriage.lis.mllp import tls_context
 
     tls = tls_context(settings, place, is_listener=False)

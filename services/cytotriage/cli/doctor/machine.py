@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from cytotriage.cli.doctor import Diagnosis, Findings
+from cytotriage.cli.doctor import Diagnoses, Diagnosis
 from cytotriage.common.phrases import counted, printable
 from cytotriage.runtime.settings import DataFolder
 
@@ -15,7 +15,7 @@ from cytotriage.runtime.settings import DataFolder
 _AMPLE_GIB, _TOO_LITTLE_GIB = 50, 2
 
 
-def models(folders: Sequence[Path]) -> Findings:
+def models(folders: Sequence[Path]) -> Diagnoses:
     """Reads, screens and scores a small simulated slide, which shows that the native libraries work."""
     from cytotriage.detection.models.bundle import SHIPPED_BUNDLE
     from cytotriage.launch.analyze import analyze
@@ -34,7 +34,7 @@ def models(folders: Sequence[Path]) -> Findings:
                 yield Diagnosis("warning", f"{found} Is it the right bundle?")
 
 
-def watched_folder(folder: Path) -> Findings:
+def watched_folder(folder: Path) -> Diagnoses:
     from cytotriage.apps.uploader.finder import SlideFinder
 
     try:
@@ -51,7 +51,7 @@ def watched_folder(folder: Path) -> Findings:
         yield Diagnosis("warning", f"{folder} has no slide. Check that the scanner saves there.")
 
 
-def data_folder(data: DataFolder) -> Findings:
+def data_folder(data: DataFolder) -> Diagnoses:
     root = data.root.absolute()
     nearest = next(folder for folder in (root, *root.parents) if folder.exists())
     try:
@@ -70,7 +70,7 @@ def data_folder(data: DataFolder) -> Findings:
         yield Diagnosis("warning", f"Other accounts can enter it, and it holds patients' data. Run: chmod 700 {root}")
 
 
-def serve(data: DataFolder) -> Findings:
+def serve(data: DataFolder) -> Diagnoses:
     from cytotriage.cases.db.database import Database
     from cytotriage.cli.doctor.progress import progress
 

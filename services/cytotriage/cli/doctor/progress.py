@@ -6,14 +6,14 @@ from collections.abc import Callable
 
 from cytotriage.cases.db.case_tables import Queue, ScanState, TaskState
 from cytotriage.cases.db.database import Database
-from cytotriage.cli.doctor import Diagnosis, Findings
+from cytotriage.cli.doctor import Diagnoses, Diagnosis
 from cytotriage.cli.doctor.announcements import announcements
 from cytotriage.pipeline import backlog
 
 _SLOW_S = 60
 
 
-def progress(database: Database, fix_queue: Callable[[Queue], str]) -> Findings:
+def progress(database: Database, fix_queue: Callable[[Queue], str]) -> Diagnoses:
     database.require_current()
     with database.reading() as session:
         scans, tasks = backlog.count_scans(session), backlog.count_tasks(session)

@@ -12,7 +12,7 @@ from cytotriage.cli.options import ANY_PATH, FILE, FOLDER, setting
 
 if TYPE_CHECKING:
     from cytotriage.detection.models.bundle import Bundle
-    from cytotriage.training.patients import Key
+    from cytotriage.training.patients import PatientKey
 
 SHIPPED = Path("shipped")
 
@@ -29,10 +29,10 @@ def key_path(path: Path | None) -> Path:
     return path or Path(click.get_app_dir("cytotriage"), "patient.key")
 
 
-def open_key(path: Path | None) -> "Key":
-    from cytotriage.training.patients import Key
+def open_key(path: Path | None) -> "PatientKey":
+    from cytotriage.training.patients import PatientKey
 
-    return Key.at(key_path(path))
+    return PatientKey.at(key_path(path))
 
 
 def open_bundle(folder: Path) -> "Bundle":

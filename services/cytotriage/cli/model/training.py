@@ -73,7 +73,7 @@ def train(
     from cytotriage.training.marks import Cutter
     from cytotriage.training.recipe import RECIPES, WorkFolder
     from cytotriage.training.sources import read_sources
-    from cytotriage.training.train import Listener, Naming, train_bundle
+    from cytotriage.training.train import Callbacks, ModelDetails, train_bundle
 
     line = ProgressLine()
 
@@ -83,7 +83,7 @@ def train(
 
     given = {key: value for key, value in settings.items() if value is not None}
     recipe = replace(RECIPES[settings["network"]], **given)
-    details, starting = Naming(name or out.resolve().name, description, open_key(patient_key)), open_bundle(start)
+    details, starting = ModelDetails(name or out.resolve().name, description, open_key(patient_key)), open_bundle(start)
     with WorkFolder.beside(destination(out, out)) as work:
         cutter = Cutter(work.root / "pictures", for_tiles=recipe.network != CELL_NETWORK)
         labelled = read_sources(tiles, observers, mpp, cutter, partial(line.show, "reading"))
@@ -96,7 +96,7 @@ def train(
                 raise click.UsageError("--cluster needs --database-url and --bucket.")
             with options.open_database(None, database_url) as database:
                 reader.read(database, options.open_slide_store(None, database_url, bucket))
-        callbacks = Listener(line.show, lambda epoch: say(_epoch_line(epoch)), say)
+        callbacks = Callbacks(line.show, lambda epoch: say(_epoch_line(epoch)), say)
         bundle, history = train_bundle(labelled, recipe, starting, details, work, callbacks)
         write_bundle(bundle, out)
     curves = write_curves(out.resolve().with_name(f"{out.resolve().name}.curves.png"), history)

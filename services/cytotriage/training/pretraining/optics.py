@@ -14,7 +14,7 @@ _PIVOT_DENSITY = 0.4
 
 
 @dataclass(frozen=True)
-class Response:
+class CameraResponse:
     """Makes hue drift with density: dense DAB turns purplish, and dense haematoxylin violet."""
 
     curvature: Floats

@@ -50,7 +50,7 @@ class SurveyedField:
 
 
 @dataclass(frozen=True)
-class Fields:
+class FieldSampler:
     """Draws fields at random, so that a large set does not crowd out a small one."""
 
     items: Sequence[SurveyedField]
@@ -71,12 +71,12 @@ class Fields:
 
 
 @dataclass(frozen=True)
-class Material:
+class SceneSources:
     library: ShapeLibrary
-    fields: Fields
-    counted: Fields
+    fields: FieldSampler
+    counted: FieldSampler
     """The fields in which every squamous cell is labelled."""
-    outlined: Fields
+    outlined: FieldSampler
     """The fields with a cell that can be stained in place."""
 
     @classmethod
@@ -89,9 +89,9 @@ class Material:
         surveyed = [*map(SurveyedField.of, fields)]
         return cls(
             replace(drawn, epithelial=epithelial, grain=chromogen_grain(fields, rng)),
-            Fields.of(surveyed, 0.6),
-            Fields.of([each for each in surveyed if each.field.is_counted], 0.3),
-            Fields.of([each for each in surveyed if each.field.outlined], 0.3),
+            FieldSampler.of(surveyed, 0.6),
+            FieldSampler.of([each for each in surveyed if each.field.is_counted], 0.3),
+            FieldSampler.of([each for each in surveyed if each.field.outlined], 0.3),
         )
 
 

@@ -22,8 +22,8 @@ from cytotriage.slides.simulator.cells import (
 from cytotriage.slides.simulator.real_fields import Backdrop, Field
 from cytotriage.slides.simulator.shapes import SHAPE_MPP, Shape
 from cytotriage.slides.simulator.stains import Palette, random_palette, turned
-from cytotriage.training.pretraining.optics import Response, scanned, through_lens
-from cytotriage.training.pretraining.scene_sources import Material, SurveyedField
+from cytotriage.training.pretraining.optics import CameraResponse, scanned, through_lens
+from cytotriage.training.pretraining.scene_sources import SceneSources, SurveyedField
 from cytotriage.training.pretraining.subjects import SUBJECT_SHARES, SubjectMaker
 
 _SUBJECTS, _SHARES = [*SUBJECT_SHARES], np.array([*SUBJECT_SHARES.values()]) / sum(SUBJECT_SHARES.values())
@@ -44,10 +44,10 @@ class SceneBuilder:
     """A square of optical densities that a scene is built up on."""
 
     def __init__(
-        self, material: Material, rng: np.random.Generator, side_px: int, palette: Palette | None = None
+        self, sources: SceneSources, rng: np.random.Generator, side_px: int, palette: Palette | None = None
     ) -> None:
         self.rng, self.side_px, self.palette = rng, side_px, palette or random_palette(rng)
-        self.maker = SubjectMaker(material.library, self.palette, rng)
+        self.maker = SubjectMaker(sources.library, self.palette, rng)
         self.mpp = MODEL_MPP * float(np.exp(rng.uniform(-0.2, 0.2)))
         self.side_um = side_px * self.mpp
         self.cells: list[SimulatedCell] = []
@@ -106,7 +106,8 @@ class SceneBuilder:
     def scan(self, subject: str, counterstain: Floats | None = None) -> Scene:
         rng = self.rng
         is_dense_dab = subject == "brown_nucleus"  # which bends the most
-        response = Response.random(rng, spread=rng.uniform(0.5, 2) if is_dense_dab else max(0, rng.uniform(-1, 1.2)))
+        spread = rng.uniform(0.5, 2) if is_dense_dab else max(0, rng.uniform(-1, 1.2))
+        response = CameraResponse.random(rng, spread)
         blur_um = rng.uniform(*((0, 0.6), (0.6, 1.9), (1.9, 4))[np.searchsorted((0.86, 0.98), rng.random())])
         light = through_lens(response.light(np.maximum(self.density, -0.01)), blur_um / self.mpp, rng)
         # What the survey would measure: close to the truth, and sometimes not.
@@ -121,15 +122,15 @@ class SceneBuilder:
 
 
 def subject_scene(
-    material: Material, rng: np.random.Generator, side_px: int, *, centred: bool, subject: str = ""
+    sources: SceneSources, rng: np.random.Generator, side_px: int, *, centred: bool, subject: str = ""
 ) -> Scene:
     """Returns a scene with a drawn or cut-out subject, on a real field or among drawn cells."""
-    builder, subject = SceneBuilder(material, rng, side_px), subject or _SUBJECTS[rng.choice(len(_SUBJECTS), p=_SHARES)]
+    builder, subject = SceneBuilder(sources, rng, side_px), subject or _SUBJECTS[rng.choice(len(_SUBJECTS), p=_SHARES)]
     cells = builder.maker.subject(subject)
     shift_um = _shift_um(builder, cells[0].shape, cells[0].turn_radians, centred=centred)
     builder.add([cell.moved(-shift_um) for cell in cells])
-    if material.fields and rng.random() < 0.45:
-        surveyed = material.fields.pick(rng)
+    if sources.fields and rng.random() < 0.45:
+        surveyed = sources.fields.pick(rng)
         near_something_um = surveyed.spot_um(rng) + complex(*rng.normal(0, 15, 2))
         backdrop = builder.backdrop(surveyed.field, near_something_um if rng.random() < 0.7 else None)
         # Only Pap colours stay: real DAB or red beneath the subject would change its label.
@@ -146,9 +147,9 @@ def subject_scene(
     return builder.scan(subject)
 
 
-def in_place_scene(material: Material, rng: np.random.Generator, side_px: int, *, centred: bool) -> Scene:
+def in_place_scene(sources: SceneSources, rng: np.random.Generator, side_px: int, *, centred: bool) -> Scene:
     """Returns a scene of a real cell, stained where it lies in its field."""
-    builder, field = SceneBuilder(material, rng, side_px), material.outlined.pick(rng).field
+    builder, field = SceneBuilder(sources, rng, side_px), sources.outlined.pick(rng).field
     options = [*field.outlined]
     weights = np.array([1.0 if cell.is_squamous else 3.0 for cell in options])
     chosen = options[rng.choice(len(options), p=weights / weights.sum())]
@@ -171,12 +172,12 @@ def in_place_scene(material: Material, rng: np.random.Generator, side_px: int, *
     return builder.scan(f"{kind}_in_place")
 
 
-def photograph_scene(material: Material, rng: np.random.Generator, side_px: int) -> Scene:
+def photograph_scene(sources: SceneSources, rng: np.random.Generator, side_px: int) -> Scene:
     """Returns a spot of a real field in its own colours. No such field is a dual stain."""
-    builder, surveyed = SceneBuilder(material, rng, side_px), material.fields.pick(rng)
+    builder, surveyed = SceneBuilder(sources, rng, side_px), sources.fields.pick(rng)
     # A slide's counterstain is measured over many fields, and may suit this one badly.
     other_share = max(0, rng.uniform(-0.7, 1))
-    counterstains = surveyed.counterstain, material.fields.pick(rng).counterstain
+    counterstains = surveyed.counterstain, sources.fields.pick(rng).counterstain
     surveyed = replace(surveyed, counterstain=tuple(np.array([1 - other_share, other_share]) @ counterstains))
     off_spot_um = complex(*rng.normal(0, 1.2 if rng.random() < 0.7 else 4, 2))
     return own_colours(builder, surveyed, surveyed.spot_um(rng) + off_spot_um)
@@ -192,7 +193,9 @@ def own_colours(builder: SceneBuilder, surveyed: SurveyedField, centre_um: compl
     return builder.scan(surveyed.field.stain, counterstain / np.linalg.norm(counterstain))
 
 
-def deposit_scene(material: Material, rng: np.random.Generator, side_px: int, *, any_staining: bool = False) -> Scene:
+def deposit_scene(
+    sources: SceneSources, rng: np.random.Generator, side_px: int, *, any_staining: bool = False
+) -> Scene:
     """Returns part of a deposit. Its `cells` include every squamous cell.
 
     With `any_staining` it may be of a control slide, on which many cells are stained, or have heavy background stain.
@@ -200,10 +203,10 @@ def deposit_scene(material: Material, rng: np.random.Generator, side_px: int, *,
     palette = random_palette(rng)
     if any_staining and rng.random() < 0.2:
         palette = replace(palette, background=rng.uniform(0, 0.25))
-    builder = SceneBuilder(material, rng, side_px, palette)
-    is_real = material.counted and rng.random() < 0.72
+    builder = SceneBuilder(sources, rng, side_px, palette)
+    is_real = sources.counted and rng.random() < 0.72
     for _ in range(rng.geometric(0.75) if is_real else 0):  # one on another is a thicker, more inflamed deposit
-        backdrop = builder.backdrop(material.counted.pick(rng).field)
+        backdrop = builder.backdrop(sources.counted.pick(rng).field)
         builder.cells += map(backdrop.unstained, backdrop.field.cells)
         builder.add_backdrop(backdrop, max_own_colour=0.25 if any_staining else 1)
     stained = rng.uniform(1, 25) if any_staining and rng.random() < 0.3 else 1

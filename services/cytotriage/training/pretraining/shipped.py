@@ -21,7 +21,7 @@ from cytotriage.slides.decoding.grid import divide_up
 from cytotriage.slides.simulator.real_fields import Field
 from cytotriage.slides.simulator.shapes import Shape
 from cytotriage.training.pretraining import targets
-from cytotriage.training.pretraining.scene_sources import Material
+from cytotriage.training.pretraining.scene_sources import SceneSources
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ _THRESHOLD = 0.5
 
 @dataclass(frozen=True)
 class _Plan:
-    example: Callable[[Material, np.random.Generator], tuple[Floats, Floats]]
+    example: Callable[[SceneSources, np.random.Generator], tuple[Floats, Floats]]
     examples: int
     steps: int
     batch_size: int
@@ -147,8 +147,8 @@ def _write_examples(pretraining: Pretraining, work: Path) -> dict[str, list[Path
     if jobs:
         cv2.setNumThreads(1)  # the work is spread over processes instead
         rng, drawn_cells = np.random.default_rng(pretraining.seed), pretraining.scaled(_DRAWN_CELLS)
-        material = Material.build(drawn_cells, rng, pretraining.cells, pretraining.fields)
-        with threadpool_limits(1), multiprocessing.get_context("fork").Pool(None, _init_worker, (material,)) as pool:
+        sources = SceneSources.build(drawn_cells, rng, pretraining.cells, pretraining.fields)
+        with threadpool_limits(1), multiprocessing.get_context("fork").Pool(None, _init_worker, (sources,)) as pool:
             for done, _ in enumerate(pool.imap_unordered(_write_file, jobs), start=1):
                 if done % 40 == 0:
                     log.info("%d of %d examples", done * _EXAMPLES_A_FILE, len(jobs) * _EXAMPLES_A_FILE)
@@ -167,18 +167,18 @@ def _read_examples(paths: Sequence[Path]) -> tuple[Floats, Floats]:
     return arrays["inputs"], arrays["targets"]
 
 
-_worker_material: Material
+_worker_sources: SceneSources
 
 
-def _init_worker(material: Material) -> None:
-    global _worker_material
-    _worker_material = material
+def _init_worker(sources: SceneSources) -> None:
+    global _worker_sources
+    _worker_sources = sources
 
 
 def _write_file(job: tuple[str, Path, list[int]]) -> None:
     name, path, seed = job
     rng = np.random.default_rng(seed)
-    inputs, wanted = zip(*(_PLANS[name].example(_worker_material, rng) for _ in range(_EXAMPLES_A_FILE)), strict=True)
+    inputs, wanted = zip(*(_PLANS[name].example(_worker_sources, rng) for _ in range(_EXAMPLES_A_FILE)), strict=True)
     partial = path.with_suffix(".partial.npz")
     np.savez(partial, inputs=np.array(inputs, np.float16), targets=np.array(wanted, np.float16))
     partial.replace(path)

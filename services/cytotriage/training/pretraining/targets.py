@@ -19,7 +19,7 @@ from cytotriage.detection.models import rays
 from cytotriage.slides.simulator.cells import NUCLEUS, CellKind, SimulatedCell
 from cytotriage.slides.simulator.shapes import SHAPE_MPP
 from cytotriage.training.pretraining import degradations, scenes
-from cytotriage.training.pretraining.scene_sources import Material
+from cytotriage.training.pretraining.scene_sources import SceneSources
 from cytotriage.training.pretraining.scenes import Scene
 
 _FINDER_SCENE_PX, _COUNTER_SCENE_PX = 160, 256
@@ -34,36 +34,36 @@ _LIGHT_GREEN = np.array([0.85, 0.3, 0.42])
 _OTHER_DYE_DEGREES, _MIN_DYE_DENSITY = 15, 0.12
 
 
-def finder_example(material: Material, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    make = scenes.in_place_scene if material.outlined and rng.random() < 0.2 else scenes.subject_scene
-    scene = make(material, rng, _FINDER_SCENE_PX, centred=False)
+def finder_example(sources: SceneSources, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    make = scenes.in_place_scene if sources.outlined and rng.random() < 0.2 else scenes.subject_scene
+    scene = make(sources, rng, _FINDER_SCENE_PX, centred=False)
     stained = [cell for cell in scene.cells if cell.kind.has_brown or cell.kind.has_red]
     heat = _heat_map(scene, stained, FINDER_STRIDE_PX, _NUCLEUS_SPREAD_PX)
     return scene.colours.unmix(_shrunk(scene.pixels, FINDER_SHRINK)), heat
 
 
-def counter_example(material: Material, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    scene = scenes.deposit_scene(material, rng, _COUNTER_SCENE_PX)
+def counter_example(sources: SceneSources, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    scene = scenes.deposit_scene(sources, rng, _COUNTER_SCENE_PX)
     heat = _heat_map(scene, [cell for cell in scene.cells if cell.is_squamous], COUNTER_STRIDE_PX, _SQUAMOUS_SPREAD_PX)
     darkness = scene.colours.darkness(_shrunk(scene.pixels, FINDER_SHRINK))
     # Cytoplasm may be much paler or darker beside its nucleus than in these sets.
     return np.sign(darkness) * 0.5 * np.abs(darkness / 0.5) ** np.exp(rng.normal(-0.05, 0.15)), heat
 
 
-def dye_example(material: Material, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def dye_example(sources: SceneSources, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Returns a patch, and as its target whether it holds another dye and the weight of that label."""
     side_px, choice = DYE_PATCH_PX * COARSE_PX, rng.random()
     if choice < 0.5:
-        scene = scenes.deposit_scene(material, rng, side_px, any_staining=True)
+        scene = scenes.deposit_scene(sources, rng, side_px, any_staining=True)
         scene = degradations.shaded(scene, rng, 0.1, 0.9) if rng.random() < 0.12 else scene  # a thin pen mark
     elif choice < 0.53:
-        scene = scenes.subject_scene(material, rng, side_px, centred=False, subject="dab_tissue")
-    elif choice < 0.62 or not material.fields:
-        scene = _dyed_scene(material, rng, side_px)
+        scene = scenes.subject_scene(sources, rng, side_px, centred=False, subject="dab_tissue")
+    elif choice < 0.62 or not sources.fields:
+        scene = _dyed_scene(sources, rng, side_px)
     else:
-        surveyed = material.fields.pick(rng)
+        surveyed = sources.fields.pick(rng)
         centre_um = surveyed.spot_um(rng) + complex(*rng.normal(0, 20, 2))
-        scene = scenes.own_colours(scenes.SceneBuilder(material, rng, side_px), surveyed, centre_um)
+        scene = scenes.own_colours(scenes.SceneBuilder(sources, rng, side_px), surveyed, centre_um)
     scene = degradations.overprocessed(scene, rng) if rng.random() < 0.25 else scene
     pixels, target = _shrunk(scene.pixels, COARSE_PX), (0, 1)
     if scene.subject in _DYED:
@@ -73,20 +73,20 @@ def dye_example(material: Material, rng: np.random.Generator) -> tuple[Floats, F
     return scene.colours.unmix(pixels), np.array(target)
 
 
-def cell_example(material: Material, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    return _along_rays(cell_scene(material, rng))
+def cell_example(sources: SceneSources, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    return _along_rays(cell_scene(sources, rng))
 
 
-def hard_cell_example(material: Material, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def hard_cell_example(sources: SceneSources, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Returns a degraded example. Stained cells are degraded like the rest, except in ways that would hide them."""
     choice = rng.random()
-    if material.fields and choice < 0.35:
-        scene = scenes.photograph_scene(material, rng, CROP_PX)
+    if sources.fields and choice < 0.35:
+        scene = scenes.photograph_scene(sources, rng, CROP_PX)
     elif choice < 0.65:
         subject = _LOOKALIKES[rng.integers(len(_LOOKALIKES))]
-        scene = scenes.subject_scene(material, rng, CROP_PX, centred=True, subject=subject)
+        scene = scenes.subject_scene(sources, rng, CROP_PX, centred=True, subject=subject)
     else:
-        scene = cell_scene(material, rng)
+        scene = cell_scene(sources, rng)
     is_stained = bool(scene.cells) and (scene.cells[0].kind.has_red or scene.cells[0].kind.has_brown)
     if not is_stained and rng.random() < 0.45:
         scene = degradations.darkened(scene, rng) if rng.random() < 0.5 else degradations.shaded(scene, rng, 0.7, 1.8)
@@ -104,12 +104,12 @@ def _along_rays(scene: Scene) -> tuple[Floats, Floats]:
     return samples.reshape(rays.SAMPLED_RAYS, -1, 3), cell_target(scene)
 
 
-def cell_scene(material: Material, rng: np.random.Generator) -> Scene:
+def cell_scene(sources: SceneSources, rng: np.random.Generator) -> Scene:
     choice = rng.random()
-    if material.fields and choice < 0.19:
-        return scenes.photograph_scene(material, rng, CROP_PX)
-    make = scenes.in_place_scene if material.outlined and choice < 0.34 else scenes.subject_scene
-    return make(material, rng, CROP_PX, centred=True)
+    if sources.fields and choice < 0.19:
+        return scenes.photograph_scene(sources, rng, CROP_PX)
+    make = scenes.in_place_scene if sources.outlined and choice < 0.34 else scenes.subject_scene
+    return make(sources, rng, CROP_PX, centred=True)
 
 
 def cell_target(scene: Scene) -> Floats:
@@ -157,11 +157,11 @@ def _ray_matrix() -> csr_array:
     return csr_array((weights.ravel(), indices.ravel(), starts), shape=(len(starts) - 1, CROP_PX**2))
 
 
-def _dyed_scene(material: Material, rng: np.random.Generator, side_px: int) -> Scene:
+def _dyed_scene(sources: SceneSources, rng: np.random.Generator, side_px: int) -> Scene:
     """Returns a scene of blue nuclei in pink or green cytoplasm, since the real fields include no H&E."""
-    builder = scenes.SceneBuilder(material, rng, side_px)
-    if material.fields and rng.random() < 0.7:
-        builder.add_backdrop(builder.backdrop(material.fields.pick(rng).field), max_own_colour=0)
+    builder = scenes.SceneBuilder(sources, rng, side_px)
+    if sources.fields and rng.random() < 0.7:
+        builder.add_backdrop(builder.backdrop(sources.fields.pick(rng).field), max_own_colour=0)
     else:
         builder.add_neighbours(crowding=rng.uniform(0.5, 4), stained=0)
     amount = builder.density.sum(axis=2, keepdims=True).clip(0)
