@@ -199,15 +199,15 @@ def test_no_tile_that_may_show_a_dual_stained_cell_is_negative(site):
 def test_an_interrupted_export_is_carried_on_and_comes_out_the_same(site, monkeypatch):
     for accession in "AB":
         site.judge(site.scan(accession), c1="confirmed")
-    calls, write_clean_copy, cut_tiles = [], exporting.write_clean_copy, exporting.cut_tiles
+    calls, write_deidentified_copy, cut_tiles = [], exporting.write_deidentified_copy, exporting.cut_tiles
 
     def copy_but_fail_the_second(*arguments):
         calls.append("slide")
-        write_clean_copy(*arguments)
+        write_deidentified_copy(*arguments)
         if calls == ["slide", "tiles", "slide"]:
             raise TransientError("The storage is away.")
 
-    monkeypatch.setattr(exporting, "write_clean_copy", copy_but_fail_the_second)
+    monkeypatch.setattr(exporting, "write_deidentified_copy", copy_but_fail_the_second)
     monkeypatch.setattr(exporting, "cut_tiles", lambda *arguments: calls.append("tiles") or cut_tiles(*arguments))
     assert site.export().exit_code == 1
     assert json.loads((site.out / "export.json").read_text())["complete"] is False
