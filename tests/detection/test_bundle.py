@@ -31,6 +31,7 @@ def test_the_shipped_bundle_is_small_and_says_what_it_has_not_seen():
     assert card.positive_at_cells == 1
 
 
+@pytest.mark.slow
 def test_cut_offs_come_from_the_bundle_and_change_its_digest(tmp_path, small_positive):
     result = cytotriage.analyze(small_positive[0], model=shipped_with(tmp_path / "strict", positive_at_cells=100))
     assert result.ds_cells > 0
@@ -38,6 +39,7 @@ def test_cut_offs_come_from_the_bundle_and_change_its_digest(tmp_path, small_pos
     assert result.model_digest != load_bundle().digest
 
 
+@pytest.mark.slow
 def test_released_bundles_of_both_formats_open_and_give_the_same_cells(tmp_path, small_positive):
     released = REPOSITORY / "tests/pipeline/released"
     bundle = shutil.copytree(released / "bundle-2", tmp_path / "bundle")  # both formats held the same networks

@@ -22,6 +22,7 @@ def assert_found(result, places_px):
         assert min(np.hypot(*np.subtract(place, at)) for at in found) <= 4, (place, found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes",
     [
@@ -129,6 +130,7 @@ def test_a_cell_past_the_width_of_any_jpeg_is_found(tmp_path):
     assert_found(result, [(66 * 1024 + 2000 - 512, 130)])
 
 
+@pytest.mark.slow
 def test_exhaustive_scoring_finds_no_more_than_the_screen(small_positive):
     screened, exhaustive = (cytotriage.analyze(small_positive[0], exhaustive=flag) for flag in (False, True))
     assert (screened.exhaustive, exhaustive.exhaustive) == (False, True)
@@ -144,6 +146,7 @@ def test_small_faint_cells_on_blue_ones_are_found_although_the_coarse_level_show
     assert_found(result, places)
 
 
+@pytest.mark.slow
 def test_a_hit_in_the_audit_runs_the_slide_again_exhaustively(simulated, monkeypatch):
     path, truth = simulated(ds_cells=300)
     monkeypatch.setattr(screen, "_darkest_without_chromogen", lambda *_: np.zeros(256, np.uint8))
@@ -153,6 +156,7 @@ def test_a_hit_in_the_audit_runs_the_slide_again_exhaustively(simulated, monkeyp
     assert len(match(truth.ds_cells, result.cells, 0.46)) > 270
 
 
+@pytest.mark.slow
 def test_the_result_does_not_depend_on_the_number_of_threads(small_positive, monkeypatch):
     results = []
     for cores in 1, 6:

@@ -140,6 +140,7 @@ def test_unscanned_glass_is_harmless_but_an_unscanned_part_of_the_deposit_is_not
     assert cytotriage.analyze(tmp_path / "sparse.tif", mpp=0.46).reasons == reasons
 
 
+@pytest.mark.slow
 def test_planes_that_the_reader_cannot_reach_are_reported(tmp_path):
     result = cytotriage.analyze(builders.vms(tmp_path / "s.vms", planting.planes([])[0], layers=3), mpp=0.46)
     assert (result.qc.planes_present, result.qc.planes_analysed) == (3, 1)

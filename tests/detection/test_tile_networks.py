@@ -24,6 +24,7 @@ def tiles_of(cells):
     return {tile_around(cell.x_px, cell.y_px, 0.46) for cell in cells}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("exhaustive", [False, True])
 def test_each_positive_tile_counts_once_and_points_at_its_cell(only_dual, tmp_path, exhaustive):
     path, truth = only_dual
@@ -37,12 +38,14 @@ def test_each_positive_tile_counts_once_and_points_at_its_cell(only_dual, tmp_pa
     assert result.qc.squamous_cells == pytest.approx(truth.squamous_cells, rel=0.2)
 
 
+@pytest.mark.slow
 def test_a_tile_network_leaves_the_quality_rules_in_force(simulated, tmp_path):
     never = tile_bundle(tmp_path / "never", {"tile.onnx": red_tile_network(bias=-1000)})
     assert cytotriage.analyze(simulated()[0], model=never).call == "negative"
     assert cytotriage.analyze(simulated(failed_stain="red")[0], model=never).reasons == ["stain_unverified"]
 
 
+@pytest.mark.slow
 def test_the_float_network_scores_all_that_the_quantised_one_does_not_clear(only_dual, tmp_path):
     exact = cytotriage.analyze(only_dual[0], model=tile_bundle(tmp_path / "exact"))
     for bias in -10, np.nan:
@@ -70,6 +73,7 @@ def test_a_score_that_is_not_a_number_gives_no_call(only_dual, tmp_path):
         cytotriage.analyze(only_dual[0], model=broken)
 
 
+@pytest.mark.slow
 def test_an_ensemble_averages_its_networks(only_dual, tmp_path):
     never = tile_bundle(tmp_path / "never", {"tile.onnx": red_tile_network(bias=-1000)}, networks=["inception-v3"])
     single = tile_bundle(tmp_path / "single", threshold=0.4)
@@ -80,12 +84,14 @@ def test_an_ensemble_averages_its_networks(only_dual, tmp_path):
     assert "cannot be averaged" in run("model", "combine", single, "shipped", "--out", tmp_path / "mixed").stderr
 
 
+@pytest.mark.slow
 def test_an_ensemble_of_one_cell_network_twice_gives_its_scores(only_dual, tmp_path):
     twins = [load_bundle(), load_bundle(shipped_with(tmp_path / "twin", name="twin"))]
     write_bundle(combined(twins, "both"), tmp_path / "both")
     assert cytotriage.analyze(only_dual[0], model=tmp_path / "both").cells == cytotriage.analyze(only_dual[0]).cells
 
 
+@pytest.mark.slow
 def test_each_slide_gets_the_model_for_its_preparation(only_dual, tmp_path):
     models = [
         f"--model={shipped_with(tmp_path / name, name=name, preparations=[name])}" for name in ("thinprep", "surepath")
@@ -101,6 +107,7 @@ def test_each_slide_gets_the_model_for_its_preparation(only_dual, tmp_path):
     assert "Several of the models" in run("analyze", slides[1], models[0], models[0]).stderr
 
 
+@pytest.mark.slow
 def test_analyze_runs_an_unlocked_model_and_says_so_but_serve_refuses_it(only_dual, tmp_path):
     model = tile_bundle(tmp_path / "draft", unlocked=True)
     assert "not locked" in run("analyze", only_dual[0], "--model", model, "--out", tmp_path / "reports").stdout

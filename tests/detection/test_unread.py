@@ -155,6 +155,7 @@ def test_every_unread_square_lies_wholly_in_a_circle_of_bounded_size(causes, mpp
     assert covered.all()
 
 
+@pytest.mark.slow
 def test_few_evenly_stained_deposits_are_doubted_even_if_their_cells_lie_unevenly():
     rng, (rows, columns) = np.random.default_rng(0), np.mgrid[-90:90, -90:90]
     material = np.where(np.hypot(rows, columns) < 85, np.where(columns > 0, 1.0, 0.1), 0)

@@ -66,6 +66,7 @@ def edit(name, old, new):
     Path(name).write_text(text.replace(old, new))
 
 
+@pytest.mark.slow
 def test_idat_files_become_the_true_betas_and_a_report(here, cohort):
     edit("sheet.csv", "S3,", "=<b>S3,")
     found = json.loads(run(f"{IDATS} --across-samples --exclude snps.txt --reference reference.csv --json").stdout)
@@ -87,6 +88,7 @@ def test_idat_files_become_the_true_betas_and_a_report(here, cohort):
     assert [rows[3][name] for name in ("sample", "kept", "reasons")] == ["'=<b>S3", "False", "low_intensity"]
 
 
+@pytest.mark.slow
 def test_the_manuals_commands_run(here):
     for ours, theirs in ("reference.csv", "centEpiFibIC.m.rda"), ("subtypes.csv", "centBloodSub.m.rda"):
         shutil.copy(ours, theirs)
@@ -108,6 +110,7 @@ def test_by_default_a_sample_does_not_depend_on_its_batch(here):
     np.testing.assert_array_equal(alone.values[0], together.values[0])
 
 
+@pytest.mark.slow
 def test_a_sample_with_bad_files_is_left_out_and_the_rest_are_written(here):
     green, red = (sorted(Path("idats").glob(f"*_{colour}.idat")) for colour in ("Grn", "Red"))
     green[5].write_bytes(green[5].read_bytes()[:9000])

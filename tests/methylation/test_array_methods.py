@@ -83,6 +83,7 @@ def test_bmiq_agrees_with_watermelon(shared_data, case):
     np.testing.assert_allclose(bmiq(betas, design == 2), expected["nbeta"], rtol=0, atol=1e-5)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 1000))
 def test_bmiq_keeps_order_gaps_and_type_i_and_undoes_type_iis_bias(seed):
     platform = Platform(1500, seed)

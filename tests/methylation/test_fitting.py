@@ -50,6 +50,7 @@ def test_cross_validation_agrees_with_cv_glmnet(shared_data, case, alpha, measur
     np.testing.assert_allclose(found.best_fit.logits(x), expected["link_min"], atol=1e-4)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 10**6), st.integers(6, 40), st.sampled_from([1, 3, 30, 900]), st.sampled_from([0, 0.1, 0.7, 1]))
 @example(0, 600, 900, 0.1)  # large enough for single precision
 def test_every_step_of_a_path_is_optimal(seed, samples, markers, alpha):

@@ -65,6 +65,7 @@ def report(folder, name="index-discovery"):
     return json.loads((folder / name / "index-report.json").read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["index-discovery", "nonlinear"])
 def test_planted_cpgs_are_recovered(folder, name):
     planted = {row["cpg"]: float(row["weight"]) for row in rows(folder / "cohort" / "planted.csv")}
@@ -78,6 +79,7 @@ def test_planted_cpgs_are_recovered(folder, name):
     assert report(folder, name)["validation"][0]["auc"]["low"] > 0.75
 
 
+@pytest.mark.slow
 def test_the_report_has_the_papers_findings(folder):
     found, page = report(folder), (folder / "index-discovery" / "index-report.html").read_text()
     everyone, young, old, epithelial, immune = found["validation"]
@@ -95,6 +97,7 @@ def test_the_report_has_the_papers_findings(folder):
     assert not (folder / "index-discovery" / "index-checkpoints").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["linear", "nonlinear"])
 def test_on_pure_noise_the_validation_stays_at_chance(tmp_path, method):
     found = []
@@ -111,6 +114,7 @@ def test_on_pure_noise_the_validation_stays_at_chance(tmp_path, method):
     assert sum(each.search.is_significant.sum() for each in found) <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["index-discovery", "nonlinear"])
 def test_the_model_alone_gives_the_reported_scores(folder, name, tmp_path):
     scores = [row for row in rows(folder / name / "index-report-scores.csv") if row["set"] != "buccal"]
@@ -124,6 +128,7 @@ def test_the_model_alone_gives_the_reported_scores(folder, name, tmp_path):
         assert [each["score"] for each in results] == pytest.approx([reported[each["sample"]] for each in results])
 
 
+@pytest.mark.slow
 def test_neither_the_validation_samples_nor_the_order_of_rows_shape_the_index(folder, usual, tmp_path):
     held = set(usual.validation.samples)
 
@@ -142,6 +147,7 @@ def test_neither_the_validation_samples_nor_the_order_of_rows_shape_the_index(fo
     assert other.validation.accuracies[0].roc.auc.high < 0.5
 
 
+@pytest.mark.slow
 def test_an_interrupted_discovery_resumes_to_the_same_model(folder, usual, tmp_path):
     def interrupt(label, share):
         if label.startswith("Fitting"):
@@ -154,6 +160,7 @@ def test_an_interrupted_discovery_resumes_to_the_same_model(folder, usual, tmp_p
     assert (resumed.search.job.resumed_steps, resumed.model.digest) == (4, usual.model.digest)
 
 
+@pytest.mark.slow
 def test_published_weights_are_used_as_they_are(folder):
     run(folder, f"{INPUTS} --outcome type --weights nonlinear/index-report-weights.csv --out published")
     theirs, ours = (
@@ -165,6 +172,7 @@ def test_published_weights_are_used_as_they_are(folder):
     assert report(folder, "published")["validation"][0]["samples"] == 180
 
 
+@pytest.mark.slow
 def test_weights_from_a_simulation_stay_simulated_in_a_cohort_that_is_not(folder, tmp_path):
     def unmarked(table):
         return [{name: cell for name, cell in row.items() if name != "simulated"} for row in table]
@@ -176,11 +184,13 @@ def test_weights_from_a_simulation_stay_simulated_in_a_cohort_that_is_not(folder
         assert found.model.provenance.simulated == is_simulated
 
 
+@pytest.mark.slow
 def test_a_reports_scores_are_not_replaced_when_they_are_the_sample_table(folder):
     command = "discover index cohort/betas.parquet nonlinear/index-report-scores.csv --immune immune_fraction"
     assert "would be replaced" in run(folder, f"{command} --outcome outcome --out nonlinear", 2).stderr
 
 
+@pytest.mark.slow
 def test_published_cpgs_that_the_cohort_lacks(folder, tmp_path):
     planted = folder / "cohort" / "planted.csv"
     path = rewrite(planted, tmp_path / "s7.csv", lambda table: [*table, {"cpg": "cg00000001", "weight": 1}])
@@ -191,6 +201,7 @@ def test_published_cpgs_that_the_cohort_lacks(folder, tmp_path):
     assert "It needs 90%" in run(folder, f"{INPUTS} --outcome type --weights {path} --out no", 2).stderr
 
 
+@pytest.mark.slow
 def test_unusable_samples_are_left_out_and_counted(folder, tmp_path):
     def spoilt(table):
         table = [row | {"ic": number % 10 / 10} for number, row in enumerate(table)]
@@ -206,6 +217,7 @@ def test_unusable_samples_are_left_out_and_counted(folder, tmp_path):
     assert sorted(found.training.samples + found.validation.samples) == betas.samples[4:-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

@@ -192,6 +192,7 @@ def test_two_unnamed_columns_of_weights_are_not_guessed_between(written):
         read_weights(written('"","V1","V2" / "cg00000029",1,2'), None)
 
 
+@pytest.mark.slow
 def test_an_index_that_runs_backwards_gives_no_model_until_its_sign_is_given(written, tmp_path):
     names = [f"S{number}" for number in range(12)]
     betas = written(

@@ -83,6 +83,7 @@ def test_a_cpg_that_separates_the_outcomes_ranks_first():
     assert rank_cpgs(training, np.ones(60, bool)).order[0] == 7
 
 
+@pytest.mark.slow
 def test_ranking_before_the_folds_leaks_and_ranking_inside_them_does_not():
     aucs = np.empty((4, 2))
     for seed in range(4):

@@ -70,6 +70,7 @@ def discovered(rows, tmp_path_factory):
     return folder, json.loads(result.stdout)
 
 
+@pytest.mark.slow
 def test_the_planted_panel_and_split_win_in_a_cohort_that_shows_them_clearly(tmp_path):
     cohort = read_cohort(write(tmp_path / "cohort.csv", cohort_rows(500, 1)), "histology")
     found = search(cohort.values, cohort.is_case, cohort.diagnoses, PanelPlan(3, resamples=25), lambda *_: None)
@@ -79,6 +80,7 @@ def test_the_planted_panel_and_split_win_in_a_cohort_that_shows_them_clearly(tmp
     assert cohort.markers[split.splitter] == "ANKRD18CP" and split.at == pytest.approx(8.5, abs=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_the_best_of_the_papers_panels_is_the_planted_one_or_near_it(tmp_path, seed):
     """The bounds hold for seeds 0 to 19. The planted panel itself is the best in 12 of those, and not in seed 0."""
@@ -137,6 +139,7 @@ def test_a_marker_that_adds_nothing_is_not_robust_and_is_given_up_early(table):
     assert not replace(planted, coefficient_sds=(0.2, 1.0)).is_robust and not replace(planted, splitter=30).is_robust
 
 
+@pytest.mark.slow
 def test_the_model_calls_each_sample_as_the_report_says(discovered):
     folder, found = discovered
     model, cohort = load_model(folder / "panel-model.json"), read_cohort(folder / "cohort.csv", "histology")
@@ -150,6 +153,7 @@ def test_the_model_calls_each_sample_as_the_report_says(discovered):
     assert len((folder / "panel-report-panels.csv").read_text().splitlines()) == 1 + found["panels"] == 16
 
 
+@pytest.mark.slow
 def test_each_marker_is_tested_by_histology(discovered, rows):
     delta_cts, grades = (np.array([row[name] for row in rows]) for name in ("LHX8", "histology"))
     found = discovered[1]["markers"]["LHX8"]
@@ -158,6 +162,7 @@ def test_each_marker_is_tested_by_histology(discovered, rows):
     assert found["kruskal_wallis_p"] == pytest.approx(by_grade.pvalue, rel=1e-6, abs=0)
 
 
+@pytest.mark.slow
 def test_the_page_stands_alone_and_keeps_text_as_text(discovered, page):  # noqa: F811
     folder, found = discovered
     requests = []
@@ -182,6 +187,7 @@ def test_without_a_panel_there_is_a_report_but_no_model_not_even_an_earlier_one(
     assert not (tmp_path / "panel-model.json").exists()
 
 
+@pytest.mark.slow
 def test_the_demo_model_is_what_the_manual_says(tmp_path):
     terminal = Terminal(tmp_path)
     terminal.run(to_run("methylation-panel.md", "simulate panel"), more={"discover": "--resamples 10 --max-markers 3"})
@@ -274,6 +280,7 @@ def test_ct_values_too_many_panels_and_overwriting_are_refused(table, rows, tmp_
     assert table.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_the_headline_and_the_card_say_how_many_folds_chose_the_panel(table):
     found = discover_panel(read_cohort(table, "histology"), PanelPlan(3, min_sensitivity=0, min_mcc=0, resamples=10))
     best = found.search.best

@@ -57,6 +57,7 @@ def study(folder):
     return read_study(files, PatientColumns("response", arm="arm", treated="EXP"))
 
 
+@pytest.mark.slow
 def test_the_planted_regions_and_cpgs_are_recovered(folder, report):
     truth = json.loads((folder / "trial/truth.json").read_text())["regions"]
     with (folder / "found/response-report-regions.csv").open(encoding="utf-8-sig") as file:
@@ -72,6 +73,7 @@ def test_the_planted_regions_and_cpgs_are_recovered(folder, report):
     assert probes <= {probe for each in planted for probe in each["probes"]}
 
 
+@pytest.mark.slow
 def test_the_signal_shows_in_the_treated_alone_and_no_screened_patient_validates(report):
     figures = report["performance"]
     sound = (
@@ -89,6 +91,7 @@ def test_the_signal_shows_in_the_treated_alone_and_no_screened_patient_validates
     assert report["survival"]["months"]["hazard_ratio"]["estimate"] < 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "table"), [("array", "betas"), ("transferred", "massarray"), ("massarray", "massarray")]
 )
@@ -109,6 +112,7 @@ def test_score_gives_what_discovery_reported(folder, report, name, table):
     assert scored["model"]["digest"] == report["models"][name]["digest"]
 
 
+@pytest.mark.slow
 def test_the_manuals_score_and_page(folder, report):
     assert "SIM-059" in run(folder, *SCORE).stdout
     page = (folder / "found/response-report.html").read_text()
@@ -121,6 +125,7 @@ def test_the_manuals_score_and_page(folder, report):
     assert not (folder / "found/response-checkpoints").exists()
 
 
+@pytest.mark.slow
 def test_a_stopped_discovery_resumes_and_its_models_score_as_it_judged_them(report, study, tmp_path):
     def stop(label, share):
         if label.startswith("Bootstrapping") and share >= 0.5:
@@ -160,6 +165,7 @@ def test_a_classifier_that_predicts_in_both_arms_is_called_unspecific(study):
     assert "not specific" in response_text.verdict(found)[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

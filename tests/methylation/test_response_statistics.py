@@ -163,6 +163,7 @@ def test_632_plus_by_worked_examples():
     assert corrected.error == pytest.approx(plus_632(0, 1 / 3, 0.5))
 
 
+@pytest.mark.slow
 def test_on_pure_noise_only_the_apparent_aucs_are_high():
     """A step left outside the resampling would lift a corrected mean to near its apparent one."""
     aucs = noise_aucs(found := [discover_in_noise(seed, 100, 10) for seed in range(4)])

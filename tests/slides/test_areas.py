@@ -163,6 +163,7 @@ def test_both_regions_of_a_leica_scan_are_read(tmp_path):
     assert np.array_equal([each.pixels for each in regions], [picture(256, 256, seed) for seed in (1, 2)])
 
 
+@pytest.mark.slow
 def test_a_deposit_is_told_from_another_of_the_same_outline(tmp_path, small_positive):
     with open_slide(small_positive[0]) as slide:
         deposit = slide.read([Box(0, 0, *[slide.info.width_px] * 2)])[0].pixels[::2, ::2]

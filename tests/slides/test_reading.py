@@ -112,6 +112,7 @@ def test_only_the_segments_needed_are_decoded_and_each_once(tmp_path, monkeypatc
     assert sum(sizes) == decoded_pixels
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compression", ["jpeg", "zstd"])
 def test_no_pyramid_is_read_in_bounded_memory(tmp_path, compression):
     band = picture(8192, 256, grain_px=512)

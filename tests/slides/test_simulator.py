@@ -11,6 +11,7 @@ from cytotriage import SlideSpec
 from cytotriage.slides.simulator.stains import HELD_OUT_SCANNERS, degrees_between, random_palette
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("suffix", "vendor"), [(".ndpi", "hamamatsu"), (".svs", "aperio")])
 def test_openslide_finds_each_stain_where_the_truth_puts_it(simulated, suffix, vendor):
     path, truth = simulated(suffix, diameter_mm=2, cells=300, ds_cells=15, single_stain_fraction=0.1)
@@ -28,6 +29,7 @@ def test_openslide_finds_each_stain_where_the_truth_puts_it(simulated, suffix, v
     assert len(stored["stained_cells"]) == len(truth.stained_cells)
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_bytes(tmp_path):
     def written(seed):
         cytotriage.simulate(tmp_path / "s.ndpi", SlideSpec(diameter_mm=0.6, ds_cells=2, mucus=1, bubbles=1, seed=seed))
@@ -49,6 +51,7 @@ def test_a_wrong_setting_is_named(wrong):
         SlideSpec(**wrong)
 
 
+@pytest.mark.slow
 def test_training_never_draws_a_held_out_scanners_chromogens():
     rng = np.random.default_rng(0)
     for palette in (random_palette(rng) for _ in range(3000)):
@@ -114,6 +117,7 @@ def test_a_flaw_that_makes_no_sense_is_refused(text):
         cytotriage.Flaw.parse(text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", ["side", "stripe", "patch", "rim"])
 def test_a_flaw_lies_over_the_dual_stained_cells_and_leaves_the_rest(simulated, shape):
     flaws = (cytotriage.Flaw("white_fill", shape, 0.2, angle_degrees=40),)

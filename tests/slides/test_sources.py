@@ -70,6 +70,7 @@ def test_a_file_that_shrinks_while_open_is_transient(tmp_path):
             read_all(slide)
 
 
+@pytest.mark.slow
 def test_threads_read_the_right_bytes_without_pread_as_on_windows(tmp_path, monkeypatch):
     monkeypatch.delattr(os, "pread")
     content = ndpi(tmp_path / "a.ndpi", PIXELS).read_bytes()
