@@ -19,7 +19,7 @@ from joserfc import jwk
 from starlette.requests import Request
 
 from cytotriage.apps.web import single_sign_on
-from cytotriage.apps.web.providers import documents, iap, oidc
+from cytotriage.apps.web.providers import documents, oidc, tokens
 from cytotriage.apps.web.single_sign_on import Identity, SingleSignOn
 from cytotriage.cli import options
 from cytotriage.cli.integrations import integration_options
@@ -37,7 +37,7 @@ DISCOVERY = "/.well-known/openid-configuration"
 @pytest.fixture
 def provider(monkeypatch):
     with ScriptedProvider() as running:
-        monkeypatch.setattr(iap, "KEYS_URL", f"{running.url}/keys")
+        monkeypatch.setattr(tokens, "IAP_KEYS_URL", f"{running.url}/keys")
         yield running
 
 

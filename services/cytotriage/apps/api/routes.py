@@ -14,14 +14,19 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.staticfiles import StaticFiles
 
-from cytotriage.apps.api.fhir import read_diagnostic_report
+from cytotriage.apps.api.context import Call
 from cytotriage.apps.api.rpc import METHODS
+from cytotriage.apps.api.services.cases import get_report
 from cytotriage.apps.api.services.scans import MAX_SLIDE_BYTES
 from cytotriage.apps.web import sign_in
 from cytotriage.apps.web.application import Plain
 from cytotriage.apps.web.rpc import CURRENT_CALL
 from cytotriage.cases import audit
+from cytotriage.cases.orders.addressing import addressed
+from cytotriage.lis.fhir import Json, diagnostic_report
 from cytotriage.reports.proto_json import json_fields
+from cytotriage.runtime.sign_out_policy import laboratory_zone
+from cytotriage.v1.cases_pb2 import GetReportRequest
 from cytotriage.v1.scans_pb2 import SubmitSlideRequest
 
 _STATIC = StaticFiles(directory=str(files("cytotriage.apps.api.dashboard") / "static"))
@@ -66,6 +71,19 @@ async def _audit_csv(request: Request) -> Response:
     await run_in_threadpool(call.audit, "export_audit", None, None)
     headers = {"Content-Disposition": 'attachment; filename="cytotriage-audit.csv"'}
     return StreamingResponse(audit.export(call.lab.database), media_type="text/csv", headers=headers)
+
+
+async def read_diagnostic_report(request: Request) -> Response:
+    resource = await run_in_threadpool(_resource, CURRENT_CALL.get(), request.path_params["report_id"])
+    return JSONResponse(resource, media_type="application/fhir+json")
+
+
+def _resource(call: Call, report_id: str) -> Json:
+    call.require_unblinded("the models' results that this may hold")
+    found = get_report(call, GetReportRequest(report_id=report_id if report_id.isalnum() else ""))
+    with call.lab.database.reading() as session:
+        result = addressed(session, found.report, needs_order=False)
+    return diagnostic_report(result, call.lab.profile, found.superseded_by, laboratory_zone(call.lab.policy.time_zone))
 
 
 PLAIN_ROUTES = (

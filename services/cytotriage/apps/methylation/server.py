@@ -1,19 +1,123 @@
 """Runs the methylation service, alone or on the API's port."""
 
+import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
-from cytotriage.apps.methylation import handlers
-from cytotriage.apps.methylation.models import load_models, store_models
+from prometheus_client import Counter
+
+from cytotriage.apps.methylation import messages
+from cytotriage.apps.methylation.models import choose, load_models, store_models
+from cytotriage.apps.web import context
 from cytotriage.apps.web.application import ServiceRoutes
+from cytotriage.apps.web.paging import page_size, read_token, row_id, split_page
 from cytotriage.apps.web.rpc import methods_of
 from cytotriage.apps.web.server import start_server
 from cytotriage.cases.db.database import Database
+from cytotriage.cases.plates import attaching, storing
+from cytotriage.cases.scans.lifecycle import imports_cases
+from cytotriage.methylation.model import Model
+from cytotriage.methylation.scoring import SampleScore, score
 from cytotriage.runtime.service import PeriodicTask, Service
 from cytotriage.runtime.settings import WebSettings
+from cytotriage.v1 import methylation_pb2 as pb
 
-METHODS = methods_of(handlers)
+_RESULTS = "methylation results"
+_SAMPLES = Counter("cytotriage_methylation_samples", "Samples scored.", ["model", "call"])
+_PLATES = Counter("cytotriage_methylation_plates", "New plates, by how their controls fared.", ["status"])
+
+
+@dataclass(frozen=True)
+class MethylationContext(context.AppContext):
+    models: Sequence[Model]
+
+
+Call: TypeAlias = context.RequestContext[MethylationContext]
+
+
+def list_models(call: Call, request: pb.ListModelsRequest) -> pb.ListModelsResponse:
+    models = [*map(messages.model_message, call.lab.models)]
+    with call.lab.database.querying() as session:
+        is_in_use = any(each.assay == "qmsp" and not each.simulated for each in models) or storing.has_any(session)
+    return pb.ListModelsResponse(models=models, plates_in_use=is_in_use)
+
+
+def score_samples(call: Call, request: pb.ScoreSamplesRequest) -> pb.ScoreSamplesResponse:
+    call.require_unblinded(_RESULTS)
+    model = choose(call.lab.models, request.model)
+    scores = _tally(model, score(model, messages.measurements_of(request, model)))
+    return pb.ScoreSamplesResponse(model=messages.model_message(model), scores=map(messages.score_message, scores))
+
+
+def score_file(call: Call, request: pb.ScoreFileRequest) -> pb.ScoreFileResponse:
+    call.require_unblinded(_RESULTS)
+    model = choose(call.lab.models, request.model)
+    scores = _tally(model, messages.scored_file(model, request.file, request.reading, request.array_scale).samples)
+    return pb.ScoreFileResponse(model=messages.model_message(model), scores=map(messages.score_message, scores))
+
+
+def upload_plate(call: Call, request: pb.UploadPlateRequest) -> pb.UploadPlateResponse:
+    # Only QMSP models triage a screening sample. Another assay's "negative" must never reach a report.
+    model = choose([each for each in call.lab.models if each.assay == "qmsp"], request.model)
+    scored = messages.scored_file(model, request.file, request.reading)
+    summary, plate = messages.plate_messages(scored, messages.file_name(request.file), request.file.content)
+    with call.lab.database.writing() as session:
+        plate_id, is_new = storing.store(session, call.person.name, summary, plate)
+    if is_new:
+        _tally(model, scored.samples)
+        _PLATES.labels(summary.status).inc()
+    return pb.UploadPlateResponse(plate_id=plate_id, new=is_new)
+
+
+def list_plates(call: Call, request: pb.ListPlatesRequest) -> pb.ListPlatesResponse:
+    size, (before_id,) = page_size(request.page_size), read_token(request.page_token, row_id) or (None,)
+    with call.lab.database.querying() as session:
+        page, token = split_page(storing.page(session, size + 1, before_id), size, lambda plate: (plate.id,))
+    call.audit_list("list_plates", [plate.id for plate in page])
+    return pb.ListPlatesResponse(plates=page, next_page_token=token)
+
+
+def get_plate(call: Call, request: pb.GetPlateRequest) -> pb.GetPlateResponse:
+    call.require_unblinded(_RESULTS)
+    with call.lab.database.querying() as session:
+        summary, plate = storing.find_plate(session, request.plate_id)
+        matches, can_open_cases = attaching.matches(session, summary, plate), not imports_cases(session)
+    call.audit_list("view_plate", [summary.id])
+    # Audited as a view of the worklist, so that a later signature on one of these cases does not count as blinded.
+    call.audit_list("list_cases", [match.case_id for match in matches if match.case_id])
+    return pb.GetPlateResponse(summary=summary, plate=plate, matches=matches, can_open_cases=can_open_cases)
+
+
+def attach_plate(call: Call, request: pb.AttachPlateRequest) -> pb.AttachPlateResponse:
+    call.require_unblinded(_RESULTS)
+    with call.lab.database.writing() as session:
+        return pb.AttachPlateResponse(attached=attaching.attach(session, call.person.name, request))
+
+
+def dismiss_positive(call: Call, request: pb.DismissPositiveRequest) -> pb.DismissPositiveResponse:
+    call.require_unblinded(_RESULTS)
+    with call.lab.database.writing() as session:
+        storing.dismiss_positive(session, call.person.name, request.plate_id, request.sample, request.reason)
+    return pb.DismissPositiveResponse()
+
+
+def withdraw_results(call: Call, request: pb.WithdrawResultsRequest) -> pb.WithdrawResultsResponse:
+    call.require_unblinded(_RESULTS)
+    with call.lab.database.writing() as session:
+        count = attaching.withdraw(session, call.person.name, request.result_ids, request.reason)
+    return pb.WithdrawResultsResponse(withdrawn=count)
+
+
+def _tally(model: Model, scores: Sequence[SampleScore]) -> Sequence[SampleScore]:
+    for call in "positive", "negative", None:
+        _SAMPLES.labels(model.name, call or "no_call").inc(sum(each.call == call for each in scores))
+    return scores
+
+
+METHODS = methods_of(sys.modules[__name__])
 # One sample of the largest array is about 45 MiB, as text in base64.
 _MAX_MESSAGE_BYTES = 128 << 20
 
@@ -21,9 +125,7 @@ _MAX_MESSAGE_BYTES = 128 << 20
 def methylation_routes(web: WebSettings, database: Database, models: Sequence[Path]) -> ServiceRoutes:
     loaded = load_models(models)
     store_models(database, loaded)
-    return ServiceRoutes(
-        handlers.MethylationContext(database, web.url, loaded), METHODS, max_message_bytes=_MAX_MESSAGE_BYTES
-    )
+    return ServiceRoutes(MethylationContext(database, web.url, loaded), METHODS, max_message_bytes=_MAX_MESSAGE_BYTES)
 
 
 def start_methylation(stack: ExitStack, web: WebSettings, database: Database, models: Sequence[Path]) -> Service:

@@ -39,7 +39,7 @@ class SingleSignOn:
             require_secure_url(public_url, "With --oidc-issuer, --public-url")
             self._oidc = OidcProvider(settings, public_url.rstrip("/") + CALLBACK_PATH)
         if settings.iap_audience:
-            from cytotriage.apps.web.providers.iap import Iap
+            from cytotriage.apps.web.providers.tokens import Iap
 
             self._iap = Iap(settings.iap_audience)
 

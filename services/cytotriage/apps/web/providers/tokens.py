@@ -9,9 +9,11 @@ from authlib.oidc.core import IDToken
 from joserfc import jwk, jws, jwt
 from joserfc.errors import ClaimError, JoseError
 
-from cytotriage.apps.web.providers.documents import PROVIDER, Cached
+from cytotriage.apps.web.providers.documents import PROVIDER, Cached, fetch_json
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
 
+IAP_ISSUER = "https://cloud.google.com/iap"
+IAP_KEYS_URL = "https://www.gstatic.com/iap/verify/public_key-jwk"
 _CLOCK_SKEW_S = 30
 # joserfc lets some malformed input through as built-in errors.
 _MALFORMED = JoseError, ValueError, TypeError, KeyError, AttributeError
@@ -81,3 +83,12 @@ def verification_marks(claims: Mapping[str, Any]) -> list[bool]:
 
 def refusal(reason: str) -> RefusedError:
     return RefusedError(Refusal.BAD_INPUT, reason)
+
+
+class Iap:
+    def __init__(self, audience: str) -> None:
+        self._verifier = TokenVerifier(lambda: fetch_json(IAP_KEYS_URL), ["ES256"], [IAP_ISSUER], audience)
+
+    async def email_of(self, assertion: str) -> str:
+        # IAP sends no `email_verified`: the address is the name of the account that it admitted.
+        return email_in(await self._verifier.claims_of(assertion), is_verified_unless_marked=True)
