@@ -26,13 +26,17 @@ from google.protobuf import descriptor_pb2 as google_dot_protobuf_dot_descriptor
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x63ytotriage/v1/access.proto\x12\rcytotriage.v1\x1a google/protobuf/descriptor.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x98\x01\n\x04User\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05roles\x18\x02 \x03(\t\x12\x0f\n\x07\x62linded\x18\x03 \x01(\x08\x12+\n\x07seen_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12$\n\x06tokens\x18\x05 \x03(\x0b\x32\x14.cytotriage.v1.Token\x12\x0f\n\x07version\x18\x06 \x01(\r\"\x82\x01\n\x05Token\x12\n\n\x02id\x18\x01 \x01(\r\x12\r\n\x05label\x18\x02 \x01(\t\x12.\n\ncreated_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xfe\x01\n\nAuditEvent\x12&\n\x02\x61t\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05\x61\x63tor\x18\x02 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x03 \x01(\t\x12\x14\n\x07\x63\x61se_id\x18\x04 \x01(\rH\x00\x88\x01\x01\x12\x16\n\taccession\x18\x05 \x01(\tH\x01\x88\x01\x01\x12\x14\n\x07scan_id\x18\x06 \x01(\tH\x02\x88\x01\x01\x12\x0e\n\x06\x64\x65tail\x18\x07 \x01(\t\x12\x11\n\x04\x66ile\x18\x08 \x01(\tH\x03\x88\x01\x01\x12\x13\n\x0b\x64\x65scription\x18\t \x01(\tB\n\n\x08_case_idB\x0c\n\n_accessionB\n\n\x08_scan_idB\x07\n\x05_file\"\x13\n\x11GetSessionRequest\"\xaf\x01\n\x12GetSessionResponse\x12!\n\x04user\x18\x01 \x01(\x0b\x32\x13.cytotriage.v1.User\x12\x1d\n\x15\x63ountersign_positives\x18\x02 \x01(\x08\x12\x14\n\x0creread_share\x18\x03 \x01(\x01\x12\x18\n\x10software_version\x18\x04 \x01(\t\x12\x0e\n\x06notice\x18\x05 \x01(\t\x12\x17\n\x0fmax_slide_bytes\x18\x06 \x01(\x01\"$\n\x11SetBlindedRequest\x12\x0f\n\x07\x62linded\x18\x01 \x01(\x08\"\x14\n\x12SetBlindedResponse\"\x12\n\x10ListUsersRequest\"7\n\x11ListUsersResponse\x12\"\n\x05users\x18\x01 \x03(\x0b\x32\x13.cytotriage.v1.User\">\n\x0eSetUserRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05roles\x18\x02 \x03(\t\x12\x0f\n\x07version\x18\x03 \x01(\r\"4\n\x0fSetUserResponse\x12!\n\x04user\x18\x01 \x01(\x0b\x32\x13.cytotriage.v1.User\"E\n\x12\x43reateTokenRequest\x12\x0c\n\x04user\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12\x12\n\nvalid_days\x18\x03 \x01(\r\"J\n\x13\x43reateTokenResponse\x12#\n\x05token\x18\x01 \x01(\x0b\x32\x14.cytotriage.v1.Token\x12\x0e\n\x06secret\x18\x02 \x01(\t\" \n\x12RevokeTokenRequest\x12\n\n\x02id\x18\x01 \x01(\r\"\x15\n\x13RevokeTokenResponse\"\'\n\x17\x43reateSignInLinkRequest\x12\x0c\n\x04user\x18\x01 \x01(\t\"\'\n\x18\x43reateSignInLinkResponse\x12\x0b\n\x03url\x18\x01 \x01(\t\"\x8e\x02\n\x16ListAuditEventsRequest\x12\x14\n\x07\x63\x61se_id\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x12\n\x05\x61\x63tor\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x11\n\tpage_size\x18\x03 \x01(\r\x12\x12\n\npage_token\x18\x04 \x01(\t\x12\x11\n\taccession\x18\x05 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x06 \x01(\t\x12)\n\x05since\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x05until\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0c\x63hanges_only\x18\t \x01(\x08\x42\n\n\x08_case_idB\x08\n\x06_actor\"]\n\x17ListAuditEventsResponse\x12)\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x19.cytotriage.v1.AuditEvent\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\xcc\x06\n\rAccessService\x12\x7f\n\nGetSession\x12 .cytotriage.v1.GetSessionRequest\x1a!.cytotriage.v1.GetSessionResponse\",\x8a\xb5\x18(agent reviewer pathologist admin blinded\x12k\n\nSetBlinded\x12 .cytotriage.v1.SetBlindedRequest\x1a!.cytotriage.v1.SetBlindedResponse\"\x18\x8a\xb5\x18\x14reviewer pathologist\x12Y\n\tListUsers\x12\x1f.cytotriage.v1.ListUsersRequest\x1a .cytotriage.v1.ListUsersResponse\"\t\x8a\xb5\x18\x05\x61\x64min\x12S\n\x07SetUser\x12\x1d.cytotriage.v1.SetUserRequest\x1a\x1e.cytotriage.v1.SetUserResponse\"\t\x8a\xb5\x18\x05\x61\x64min\x12_\n\x0b\x43reateToken\x12!.cytotriage.v1.CreateTokenRequest\x1a\".cytotriage.v1.CreateTokenResponse\"\t\x8a\xb5\x18\x05\x61\x64min\x12_\n\x0bRevokeToken\x12!.cytotriage.v1.RevokeTokenRequest\x1a\".cytotriage.v1.RevokeTokenResponse\"\t\x8a\xb5\x18\x05\x61\x64min\x12n\n\x10\x43reateSignInLink\x12&.cytotriage.v1.CreateSignInLinkRequest\x1a\'.cytotriage.v1.CreateSignInLinkResponse\"\t\x8a\xb5\x18\x05\x61\x64min\x12k\n\x0fListAuditEvents\x12%.cytotriage.v1.ListAuditEventsRequest\x1a&.cytotriage.v1.ListAuditEventsResponse\"\t\x8a\xb5\x18\x05\x61\x64min:/\n\x05roles\x12\x1e.google.protobuf.MethodOptions\x18\xd1\x86\x03 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x63ytotriage/v1/access.proto\x12\rcytotriage.v1\x1a google/protobuf/descriptor.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x98\x01\n\x04User\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05roles\x18\x02 \x03(\t\x12\x0f\n\x07\x62linded\x18\x03 \x01(\x08\x12+\n\x07seen_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12$\n\x06tokens\x18\x05 \x03(\x0b\x32\x14.cytotriage.v1.Token\x12\x0f\n\x07version\x18\x06 \x01(\r\"\x82\x01\n\x05Token\x12\n\n\x02id\x18\x01 \x01(\r\x12\r\n\x05label\x18\x02 \x01(\t\x12.\n\ncreated_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xfe\x01\n\nAuditEvent\x12&\n\x02\x61t\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05\x61\x63tor\x18\x02 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x03 \x01(\t\x12\x14\n\x07\x63\x61se_id\x18\x04 \x01(\rH\x00\x88\x01\x01\x12\x16\n\taccession\x18\x05 \x01(\tH\x01\x88\x01\x01\x12\x14\n\x07scan_id\x18\x06 \x01(\tH\x02\x88\x01\x01\x12\x0e\n\x06\x64\x65tail\x18\x07 \x01(\t\x12\x11\n\x04\x66ile\x18\x08 \x01(\tH\x03\x88\x01\x01\x12\x13\n\x0b\x64\x65scription\x18\t \x01(\tB\n\n\x08_case_idB\x0c\n\n_accessionB\n\n\x08_scan_idB\x07\n\x05_file\"\x13\n\x11GetSessionRequest\"\xe2\x01\n\x12GetSessionResponse\x12!\n\x04user\x18\x01 \x01(\x0b\x32\x13.cytotriage.v1.User\x12\x1d\n\x15\x63ountersign_positives\x18\x02 \x01(\x08\x12\x14\n\x0creread_share\x18\x03 \x01(\x01\x12\x18\n\x10software_version\x18\x04 \x01(\t\x12\x0e\n\x06notice\x18\x05 \x01(\t\x12\x17\n\x0fmax_slide_bytes\x18\x06 \x01(\x01\x12\x31\n\tconstants\x18\x07 \x01(\x0b\x32\x1e.cytotriage.v1.ServerConstants\"\xa3\x04\n\x0fServerConstants\x12\x14\n\x0c\x63\x65ll_side_um\x18\x01 \x01(\x01\x12\x18\n\x10max_crop_side_um\x18\x02 \x01(\x01\x12\x13\n\x0bmax_crop_px\x18\x03 \x01(\r\x12\x0f\n\x07tile_px\x18\x04 \x01(\r\x12\x0f\n\x07min_mpp\x18\x05 \x01(\x01\x12\x0f\n\x07max_mpp\x18\x06 \x01(\x01\x12\x1a\n\x12max_comment_length\x18\x07 \x01(\r\x12\x14\n\x0cmax_verdicts\x18\x08 \x01(\r\x12\x18\n\x10max_import_bytes\x18\t \x01(\r\x12\x1a\n\x12\x64\x65\x66\x61ult_token_days\x18\n \x01(\r\x12\x1d\n\x15\x64\x65\x66\x61ult_quality_weeks\x18\x0b \x01(\r\x12\x1e\n\x16not_amplified_delta_ct\x18\x0c \x01(\x01\x12\x45\n\x0c\x63\x61use_labels\x18\r \x03(\x0b\x32/.cytotriage.v1.ServerConstants.CauseLabelsEntry\x12\x43\n\x0bstep_labels\x18\x0e \x03(\x0b\x32..cytotriage.v1.ServerConstants.StepLabelsEntry\x1a\x32\n\x10\x43\x61useLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x31\n\x0fStepLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"$\n\x11SetBlindedRequest\x12\x0f\n\x07\x62linded\x18\x01 \x01(\x08\"\x14\n\x12SetBlindedResponse\"\x12\n\x10ListUsersRequest\"7\n\x11ListUsersResponse\x12\"\n\x05users\x18\x01 \x03(\x0b\x32\x13.cytotriage.v1.User\">\n\x0eSetUserRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05roles\x18\x02 \x03(\t\x12\x0f\n\x07version\x18\x03 \x01(\r\"4\n\x0fSetUserResponse\x12!\n\x04user\x18\x01 \x01(\x0b\x32\x13.cytotriage.v1.User\"E\n\x12\x43reateTokenRequest\x12\x0c\n\x04user\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12\x12\n\nvalid_days\x18\x03 \x01(\r\"J\n\x13\x43reateTokenResponse\x12#\n\x05token\x18\x01 \x01(\x0b\x32\x14.cytotriage.v1.Token\x12\x0e\n\x06secret\x18\x02 \x01(\t\" \n\x12RevokeTokenRequest\x12\n\n\x02id\x18\x01 \x01(\r\"\x15\n\x13RevokeTokenResponse\"\'\n\x17\x43reateSignInLinkRequest\x12\x0c\n\x04user\x18\x01 \x01(\t\"\'\n\x18\x43reateSignInLinkResponse\x12\x0b\n\x03url\x18\x01 \x01(\t\"\x8e\x02\n\x16ListAuditEventsRequest\x12\x14\n\x07\x63\x61se_id\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x12\n\x05\x61\x63tor\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x11\n\tpage_size\x18\x03 \x01(\r\x12\x12\n\npage_token\x18\x04 \x01(\t\x12\x11\n\taccession\x18\x05 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x06 \x01(\t\x12)\n\x05since\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x05until\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0c\x63hanges_only\x18\t \x01(\x08\x42\n\n\x08_case_idB\x08\n\x06_actor\"]\n\x17ListAuditEventsResponse\x12)\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x19.cytotriage.v1.AuditEvent\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\xcc\x06\n\rAccessService\x12\x7f\n\nGetSession\x12 .cytotriage.v1.GetSessionRequest\x1a!.cytotriage.v1.GetSessionResponse\",\x8a\xb5\x18(agent reviewer pathologist admin blinded\x12k\n\nSetBlinded\x12 .cytotriage.v1.SetBlindedRequest\x1a!.cytotriage.v1.SetBlindedResponse\"\x18\x8a\xb5\x18\x14reviewer pathologist\x12Y\n\tListUsers\x12\x1f.cytotriage.v1.ListUsersRequest\x1a .cytotriage.v1.ListUsersResponse\"\t\x8a\xb5\x18\x05\x61\x64min\x12S\n\x07SetUser\x12\x1d.cytotriage.v1.SetUserRequest\x1a\x1e.cytotriage.v1.SetUserResponse\"\t\x8a\xb5\x18\x05\x61\x64min\x12_\n\x0b\x43reateToken\x12!.cytotriage.v1.CreateTokenRequest\x1a\".cytotriage.v1.CreateTokenResponse\"\t\x8a\xb5\x18\x05\x61\x64min\x12_\n\x0bRevokeToken\x12!.cytotriage.v1.RevokeTokenRequest\x1a\".cytotriage.v1.RevokeTokenResponse\"\t\x8a\xb5\x18\x05\x61\x64min\x12n\n\x10\x43reateSignInLink\x12&.cytotriage.v1.CreateSignInLinkRequest\x1a\'.cytotriage.v1.CreateSignInLinkResponse\"\t\x8a\xb5\x18\x05\x61\x64min\x12k\n\x0fListAuditEvents\x12%.cytotriage.v1.ListAuditEventsRequest\x1a&.cytotriage.v1.ListAuditEventsResponse\"\t\x8a\xb5\x18\x05\x61\x64min:/\n\x05roles\x12\x1e.google.protobuf.MethodOptions\x18\xd1\x86\x03 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'cytotriage.v1.access_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_SERVERCONSTANTS_CAUSELABELSENTRY']._loaded_options = None
+  _globals['_SERVERCONSTANTS_CAUSELABELSENTRY']._serialized_options = b'8\001'
+  _globals['_SERVERCONSTANTS_STEPLABELSENTRY']._loaded_options = None
+  _globals['_SERVERCONSTANTS_STEPLABELSENTRY']._serialized_options = b'8\001'
   _globals['_ACCESSSERVICE'].methods_by_name['GetSession']._loaded_options = None
   _globals['_ACCESSSERVICE'].methods_by_name['GetSession']._serialized_options = b'\212\265\030(agent reviewer pathologist admin blinded'
   _globals['_ACCESSSERVICE'].methods_by_name['SetBlinded']._loaded_options = None
@@ -58,35 +62,41 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETSESSIONREQUEST']._serialized_start=657
   _globals['_GETSESSIONREQUEST']._serialized_end=676
   _globals['_GETSESSIONRESPONSE']._serialized_start=679
-  _globals['_GETSESSIONRESPONSE']._serialized_end=854
-  _globals['_SETBLINDEDREQUEST']._serialized_start=856
-  _globals['_SETBLINDEDREQUEST']._serialized_end=892
-  _globals['_SETBLINDEDRESPONSE']._serialized_start=894
-  _globals['_SETBLINDEDRESPONSE']._serialized_end=914
-  _globals['_LISTUSERSREQUEST']._serialized_start=916
-  _globals['_LISTUSERSREQUEST']._serialized_end=934
-  _globals['_LISTUSERSRESPONSE']._serialized_start=936
-  _globals['_LISTUSERSRESPONSE']._serialized_end=991
-  _globals['_SETUSERREQUEST']._serialized_start=993
-  _globals['_SETUSERREQUEST']._serialized_end=1055
-  _globals['_SETUSERRESPONSE']._serialized_start=1057
-  _globals['_SETUSERRESPONSE']._serialized_end=1109
-  _globals['_CREATETOKENREQUEST']._serialized_start=1111
-  _globals['_CREATETOKENREQUEST']._serialized_end=1180
-  _globals['_CREATETOKENRESPONSE']._serialized_start=1182
-  _globals['_CREATETOKENRESPONSE']._serialized_end=1256
-  _globals['_REVOKETOKENREQUEST']._serialized_start=1258
-  _globals['_REVOKETOKENREQUEST']._serialized_end=1290
-  _globals['_REVOKETOKENRESPONSE']._serialized_start=1292
-  _globals['_REVOKETOKENRESPONSE']._serialized_end=1313
-  _globals['_CREATESIGNINLINKREQUEST']._serialized_start=1315
-  _globals['_CREATESIGNINLINKREQUEST']._serialized_end=1354
-  _globals['_CREATESIGNINLINKRESPONSE']._serialized_start=1356
-  _globals['_CREATESIGNINLINKRESPONSE']._serialized_end=1395
-  _globals['_LISTAUDITEVENTSREQUEST']._serialized_start=1398
-  _globals['_LISTAUDITEVENTSREQUEST']._serialized_end=1668
-  _globals['_LISTAUDITEVENTSRESPONSE']._serialized_start=1670
-  _globals['_LISTAUDITEVENTSRESPONSE']._serialized_end=1763
-  _globals['_ACCESSSERVICE']._serialized_start=1766
-  _globals['_ACCESSSERVICE']._serialized_end=2610
+  _globals['_GETSESSIONRESPONSE']._serialized_end=905
+  _globals['_SERVERCONSTANTS']._serialized_start=908
+  _globals['_SERVERCONSTANTS']._serialized_end=1455
+  _globals['_SERVERCONSTANTS_CAUSELABELSENTRY']._serialized_start=1354
+  _globals['_SERVERCONSTANTS_CAUSELABELSENTRY']._serialized_end=1404
+  _globals['_SERVERCONSTANTS_STEPLABELSENTRY']._serialized_start=1406
+  _globals['_SERVERCONSTANTS_STEPLABELSENTRY']._serialized_end=1455
+  _globals['_SETBLINDEDREQUEST']._serialized_start=1457
+  _globals['_SETBLINDEDREQUEST']._serialized_end=1493
+  _globals['_SETBLINDEDRESPONSE']._serialized_start=1495
+  _globals['_SETBLINDEDRESPONSE']._serialized_end=1515
+  _globals['_LISTUSERSREQUEST']._serialized_start=1517
+  _globals['_LISTUSERSREQUEST']._serialized_end=1535
+  _globals['_LISTUSERSRESPONSE']._serialized_start=1537
+  _globals['_LISTUSERSRESPONSE']._serialized_end=1592
+  _globals['_SETUSERREQUEST']._serialized_start=1594
+  _globals['_SETUSERREQUEST']._serialized_end=1656
+  _globals['_SETUSERRESPONSE']._serialized_start=1658
+  _globals['_SETUSERRESPONSE']._serialized_end=1710
+  _globals['_CREATETOKENREQUEST']._serialized_start=1712
+  _globals['_CREATETOKENREQUEST']._serialized_end=1781
+  _globals['_CREATETOKENRESPONSE']._serialized_start=1783
+  _globals['_CREATETOKENRESPONSE']._serialized_end=1857
+  _globals['_REVOKETOKENREQUEST']._serialized_start=1859
+  _globals['_REVOKETOKENREQUEST']._serialized_end=1891
+  _globals['_REVOKETOKENRESPONSE']._serialized_start=1893
+  _globals['_REVOKETOKENRESPONSE']._serialized_end=1914
+  _globals['_CREATESIGNINLINKREQUEST']._serialized_start=1916
+  _globals['_CREATESIGNINLINKREQUEST']._serialized_end=1955
+  _globals['_CREATESIGNINLINKRESPONSE']._serialized_start=1957
+  _globals['_CREATESIGNINLINKRESPONSE']._serialized_end=1996
+  _globals['_LISTAUDITEVENTSREQUEST']._serialized_start=1999
+  _globals['_LISTAUDITEVENTSREQUEST']._serialized_end=2269
+  _globals['_LISTAUDITEVENTSRESPONSE']._serialized_start=2271
+  _globals['_LISTAUDITEVENTSRESPONSE']._serialized_end=2364
+  _globals['_ACCESSSERVICE']._serialized_start=2367
+  _globals['_ACCESSSERVICE']._serialized_end=3211
 # @@protoc_insertion_point(module_scope)

@@ -67,20 +67,68 @@ class GetSessionRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class GetSessionResponse(_message.Message):
-    __slots__ = ("user", "countersign_positives", "reread_share", "software_version", "notice", "max_slide_bytes")
+    __slots__ = ("user", "countersign_positives", "reread_share", "software_version", "notice", "max_slide_bytes", "constants")
     USER_FIELD_NUMBER: _ClassVar[int]
     COUNTERSIGN_POSITIVES_FIELD_NUMBER: _ClassVar[int]
     REREAD_SHARE_FIELD_NUMBER: _ClassVar[int]
     SOFTWARE_VERSION_FIELD_NUMBER: _ClassVar[int]
     NOTICE_FIELD_NUMBER: _ClassVar[int]
     MAX_SLIDE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    CONSTANTS_FIELD_NUMBER: _ClassVar[int]
     user: User
     countersign_positives: bool
     reread_share: float
     software_version: str
     notice: str
     max_slide_bytes: float
-    def __init__(self, user: _Optional[_Union[User, _Mapping]] = ..., countersign_positives: _Optional[bool] = ..., reread_share: _Optional[float] = ..., software_version: _Optional[str] = ..., notice: _Optional[str] = ..., max_slide_bytes: _Optional[float] = ...) -> None: ...
+    constants: ServerConstants
+    def __init__(self, user: _Optional[_Union[User, _Mapping]] = ..., countersign_positives: _Optional[bool] = ..., reread_share: _Optional[float] = ..., software_version: _Optional[str] = ..., notice: _Optional[str] = ..., max_slide_bytes: _Optional[float] = ..., constants: _Optional[_Union[ServerConstants, _Mapping]] = ...) -> None: ...
+
+class ServerConstants(_message.Message):
+    __slots__ = ("cell_side_um", "max_crop_side_um", "max_crop_px", "tile_px", "min_mpp", "max_mpp", "max_comment_length", "max_verdicts", "max_import_bytes", "default_token_days", "default_quality_weeks", "not_amplified_delta_ct", "cause_labels", "step_labels")
+    class CauseLabelsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class StepLabelsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    CELL_SIDE_UM_FIELD_NUMBER: _ClassVar[int]
+    MAX_CROP_SIDE_UM_FIELD_NUMBER: _ClassVar[int]
+    MAX_CROP_PX_FIELD_NUMBER: _ClassVar[int]
+    TILE_PX_FIELD_NUMBER: _ClassVar[int]
+    MIN_MPP_FIELD_NUMBER: _ClassVar[int]
+    MAX_MPP_FIELD_NUMBER: _ClassVar[int]
+    MAX_COMMENT_LENGTH_FIELD_NUMBER: _ClassVar[int]
+    MAX_VERDICTS_FIELD_NUMBER: _ClassVar[int]
+    MAX_IMPORT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    DEFAULT_TOKEN_DAYS_FIELD_NUMBER: _ClassVar[int]
+    DEFAULT_QUALITY_WEEKS_FIELD_NUMBER: _ClassVar[int]
+    NOT_AMPLIFIED_DELTA_CT_FIELD_NUMBER: _ClassVar[int]
+    CAUSE_LABELS_FIELD_NUMBER: _ClassVar[int]
+    STEP_LABELS_FIELD_NUMBER: _ClassVar[int]
+    cell_side_um: float
+    max_crop_side_um: float
+    max_crop_px: int
+    tile_px: int
+    min_mpp: float
+    max_mpp: float
+    max_comment_length: int
+    max_verdicts: int
+    max_import_bytes: int
+    default_token_days: int
+    default_quality_weeks: int
+    not_amplified_delta_ct: float
+    cause_labels: _containers.ScalarMap[str, str]
+    step_labels: _containers.ScalarMap[str, str]
+    def __init__(self, cell_side_um: _Optional[float] = ..., max_crop_side_um: _Optional[float] = ..., max_crop_px: _Optional[int] = ..., tile_px: _Optional[int] = ..., min_mpp: _Optional[float] = ..., max_mpp: _Optional[float] = ..., max_comment_length: _Optional[int] = ..., max_verdicts: _Optional[int] = ..., max_import_bytes: _Optional[int] = ..., default_token_days: _Optional[int] = ..., default_quality_weeks: _Optional[int] = ..., not_amplified_delta_ct: _Optional[float] = ..., cause_labels: _Optional[_Mapping[str, str]] = ..., step_labels: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class SetBlindedRequest(_message.Message):
     __slots__ = ("blinded",)

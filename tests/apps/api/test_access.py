@@ -7,7 +7,7 @@ import pytest
 import requests
 from sqlalchemy import exc, select, text, update
 
-from cytotriage.apps.api.routes import PLAIN_ROUTES
+from cytotriage.apps.api.routes import HTTP_ROUTES
 from cytotriage.apps.web import application
 from cytotriage.apps.web.application import Application, ServiceRoutes
 from cytotriage.cases.db.review_tables import Credential
@@ -34,17 +34,21 @@ RULES = {
     "m": "ListUsers, SetUser, CreateToken, RevokeToken, CreateSignInLink, ListAuditEvents, GET /audit.csv",
 }
 ROUTES = {name: ("POST", method.path) for name, method in METHODS.items()} | {
-    f"{route.verb} {route.path}": (route.verb, re.sub("{.*?}", "1", route.path)) for route in PLAIN_ROUTES
+    f"{route.verb} {route.path}": (route.verb, re.sub("{.*?}", "1", route.path)) for route in HTTP_ROUTES
 }
 
 
 def test_every_route_has_a_rule():
     assert sorted(ROUTES) == sorted(name for names in RULES.values() for name in names.split(", "))
+    assert list(Application([ServiceRoutes(None, {})]).open_routes) == ["/healthz", "/sign-in", "/sign-in/callback"]
+
+
+def test_every_method_of_proto_has_the_handler_of_its_name():
     declared = [
         name for path in REPOSITORY.glob("proto/**/*.proto") for name in re.findall(r"rpc (\w+)", path.read_text())
     ]
-    assert sorted(declared) == sorted(METHODS)
-    assert list(Application([ServiceRoutes(None, {})]).open_routes) == ["/healthz", "/sign-in", "/sign-in/callback"]
+    handlers = {name: method.handler.__name__.title().replace("_", "") for name, method in METHODS.items()}
+    assert handlers == {name: name for name in declared}
 
 
 @embedded_only

@@ -211,7 +211,7 @@ def test_a_lost_replicas_claim_runs_out(migrated, announcer, receiver):
     assert not receiver.requests
     make_due(migrated)
     receiver.manner = receiver.hang
-    with repeating(announcer.chore()):
+    with repeating(announcer.periodic_task()):
         wait_until(lambda: receiver.requests, 60, "the post")
         outbox.record_failure(migrated, lost, "late")
         assert undelivered(migrated)[0].last_error is None
@@ -224,7 +224,7 @@ def test_pubsub_goes_on_while_the_webhook_hangs(migrated, receiver, cloud, monke
     settings = DeliverySettings(receiver.url, SECRET, cloud.topic)
     receiver.manner = receiver.hang
     release(migrated, "a", channels=settings.channels)
-    with repeating(Announcer(migrated, settings).chore()):
+    with repeating(Announcer(migrated, settings).periodic_task()):
         wait_until(lambda: receiver.requests, 60, "the post")
         release(migrated, "b", channels=settings.channels)
         wait_until(lambda: not undelivered(migrated, "pubsub"), 60, "both messages")
@@ -245,7 +245,7 @@ def test_outages_show_in_metrics_and_doctor_but_not_in_readiness(migrated, cloud
     assert [finding.grade for finding in announcements(migrated)] == ["ok"]
     release(migrated, "a", channels=["webhook"], age_s=3600)
     release(migrated, "b", channels=settings.channels)
-    with repeating(announcer.chore()) as chore:
+    with repeating(announcer.periodic_task()) as chore:
         for channel in settings.channels:
             wait_until(lambda name=channel: all(row.last_error for row in undelivered(migrated, name)), 60, "failures")
     assert chore.problem is None

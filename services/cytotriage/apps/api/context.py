@@ -1,21 +1,21 @@
-"""The parts that the API's handlers may use."""
+"""The objects that the API's handlers share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from cytotriage.apps.web import context
+from cytotriage.apps.web.context import AppContext, RequestContext
 from cytotriage.lis.profile import Profile
 from cytotriage.pipeline.open_slides import OpenSlides
 from cytotriage.runtime.sign_out_policy import SignOutPolicy
 
 Submit: TypeAlias = Callable[[Path, str, str], str]
-"""Takes a spooled file, its own name and an accession. Stores and records it, and gives the scan's id."""
+"""Stores and records an uploaded slide, given its temporary path, file name and accession. Returns the scan's id."""
 
 
 @dataclass(frozen=True)
-class ApiContext(context.AppContext):
+class ApiContext(AppContext):
     slides: OpenSlides
     submit: Submit
     spool: Path
@@ -23,4 +23,4 @@ class ApiContext(context.AppContext):
     profile: Profile
 
 
-Call: TypeAlias = context.RequestContext[ApiContext]
+Context: TypeAlias = RequestContext[ApiContext]

@@ -1,4 +1,4 @@
-"""The plain HTTP routes: the dashboard, and methods in the forms that <img>, a viewer and curl want."""
+"""The API's routes: the dashboard's files, images, FHIR, slide upload and the audit export."""
 
 from collections.abc import AsyncIterator
 from functools import partial
@@ -14,13 +14,13 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.staticfiles import StaticFiles
 
-from cytotriage.apps.api.context import Call
+from cytotriage.apps.api.context import Context
 from cytotriage.apps.api.rpc import METHODS
 from cytotriage.apps.api.services.cases import get_report
-from cytotriage.apps.api.services.scans import MAX_SLIDE_BYTES
-from cytotriage.apps.web import sign_in
-from cytotriage.apps.web.application import Plain
-from cytotriage.apps.web.rpc import CURRENT_CALL
+from cytotriage.apps.api.services.scans import MAX_SLIDE_BYTES, TOO_LARGE
+from cytotriage.apps.web import blinding, sign_in
+from cytotriage.apps.web.application import HttpRoute
+from cytotriage.apps.web.rpc import REQUEST_CONTEXT
 from cytotriage.cases import audit
 from cytotriage.cases.orders.addressing import addressed
 from cytotriage.lis.fhir import Json, diagnostic_report
@@ -52,7 +52,7 @@ async def _image(method_name: str, request: Request) -> Response:
 
 async def _slide(request: Request) -> Response:
     if int(request.headers.get("Content-Length", 0)) > MAX_SLIDE_BYTES:
-        raise ConnectError(Code.INVALID_ARGUMENT, f"A slide may have {MAX_SLIDE_BYTES // 10**9} GB.")
+        raise ConnectError(Code.INVALID_ARGUMENT, TOO_LARGE)
 
     async def parts() -> AsyncIterator[SubmitSlideRequest]:
         name, accession = (unquote(request.headers.get(header, "")) for header in ("X-File-Name", "X-Accession"))
@@ -61,38 +61,39 @@ async def _slide(request: Request) -> Response:
             async for chunk in request.stream():
                 yield SubmitSlideRequest(chunk=chunk)
         except ClientDisconnect:
-            raise ConnectError(Code.CANCELED, "The upload was cut off.") from None
+            raise ConnectError(Code.CANCELED, "The upload was cut off. Send the slide again.") from None
 
     return JSONResponse(json_fields(await METHODS["SubmitSlide"].invoke(parts())))
 
 
 async def _audit_csv(request: Request) -> Response:
-    call = CURRENT_CALL.get()
-    await run_in_threadpool(call.audit, "export_audit", None, None)
+    ctx = REQUEST_CONTEXT.get()
+    await run_in_threadpool(ctx.audit, "export_audit", None, None)
     headers = {"Content-Disposition": 'attachment; filename="cytotriage-audit.csv"'}
-    return StreamingResponse(audit.export(call.lab.database), media_type="text/csv", headers=headers)
+    return StreamingResponse(audit.export(ctx.app.database), media_type="text/csv", headers=headers)
 
 
-async def read_diagnostic_report(request: Request) -> Response:
-    resource = await run_in_threadpool(_resource, CURRENT_CALL.get(), request.path_params["report_id"])
+async def _fhir_report(request: Request) -> Response:
+    resource = await run_in_threadpool(_fhir_resource, REQUEST_CONTEXT.get(), request.path_params["report_id"])
     return JSONResponse(resource, media_type="application/fhir+json")
 
 
-def _resource(call: Call, report_id: str) -> Json:
-    call.require_unblinded("the models' results that this may hold")
-    found = get_report(call, GetReportRequest(report_id=report_id if report_id.isalnum() else ""))
-    with call.lab.database.reading() as session:
+def _fhir_resource(ctx: Context, report_id: str) -> Json:
+    if ctx.person.is_blinded:
+        raise blinding.refusal("the models' results that this may hold")
+    found = get_report(ctx, GetReportRequest(report_id=report_id if report_id.isalnum() else ""))
+    with ctx.app.database.reading() as session:
         result = addressed(session, found.report, needs_order=False)
-    return diagnostic_report(result, call.lab.profile, found.superseded_by, laboratory_zone(call.lab.policy.time_zone))
+    return diagnostic_report(result, ctx.app.profile, found.superseded_by, laboratory_zone(ctx.app.policy.time_zone))
 
 
-PLAIN_ROUTES = (
-    Plain("GET", "/", "GetSession", _asset),
-    Plain("GET", "/static/{name:path}", "GetSession", _asset),
-    Plain("GET", "/images/{analysis_id}/crop.jpg", "GetCrop", partial(_image, "GetCrop")),
-    Plain("GET", "/images/{analysis_id}/{plane}/{level}/{column}_{row}.jpg", "GetTile", partial(_image, "GetTile")),
-    Plain("GET", "/fhir/DiagnosticReport/{report_id}", "GetReport", read_diagnostic_report),
-    Plain("PUT", "/slides", "SubmitSlide", _slide),
-    Plain("GET", "/audit.csv", "ListAuditEvents", _audit_csv),
-    Plain("POST", "/sign-out", "GetSession", sign_in.sign_out),
+HTTP_ROUTES = (
+    HttpRoute("GET", "/", "GetSession", _asset),
+    HttpRoute("GET", "/static/{name:path}", "GetSession", _asset),
+    HttpRoute("GET", "/images/{analysis_id}/crop.jpg", "GetCrop", partial(_image, "GetCrop")),
+    HttpRoute("GET", "/images/{analysis_id}/{plane}/{level}/{column}_{row}.jpg", "GetTile", partial(_image, "GetTile")),
+    HttpRoute("GET", "/fhir/DiagnosticReport/{report_id}", "GetReport", _fhir_report),
+    HttpRoute("PUT", "/slides", "SubmitSlide", _slide),
+    HttpRoute("GET", "/audit.csv", "ListAuditEvents", _audit_csv),
+    HttpRoute("POST", "/sign-out", "GetSession", sign_in.sign_out),
 )

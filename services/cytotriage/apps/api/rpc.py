@@ -1,6 +1,53 @@
-"""The API's methods, by name."""
+"""The API's methods and their handlers."""
 
 from cytotriage.apps.api.services import access, cases, cells, images, laboratory, quality, scans, staining
-from cytotriage.apps.web.rpc import methods_of
+from cytotriage.apps.web.rpc import Handler, bind_methods
 
-METHODS = methods_of(cases, scans, cells, images, staining, quality, laboratory, access)
+# A new method of proto/ needs a line here. Its roles are in proto/, and are checked before its handler runs.
+_HANDLERS: dict[str, Handler] = {
+    "CaseService.ListCases": cases.list_cases,
+    "CaseService.GetCase": cases.get_case,
+    "CaseService.ClaimCase": cases.claim_case,
+    "CaseService.ClaimNextCase": cases.claim_next_case,
+    "CaseService.ReleaseCase": cases.release_case,
+    "CaseService.SignCase": cases.sign_case,
+    "CaseService.SetSlideExpected": cases.set_slide_expected,
+    "CaseService.GetReport": cases.get_report,
+    "CaseService.ImportCases": cases.import_cases,
+    "CaseService.RemoveCases": cases.remove_cases,
+    "ScanService.SubmitSlide": scans.submit_slide,
+    "ScanService.GetProgress": scans.get_progress,
+    "ScanService.ListScans": scans.list_scans,
+    "ScanService.GetScan": scans.get_scan,
+    "ScanService.GetResult": scans.get_result,
+    "ScanService.AssignScan": scans.assign_scan,
+    "ScanService.DismissScan": scans.dismiss_scan,
+    "ScanService.RetryScan": scans.retry_scan,
+    "CellService.ListCells": cells.list_cells,
+    "CellService.SetVerdicts": cells.set_verdicts,
+    "ImageService.GetCrop": images.get_crop,
+    "ImageService.GetTile": images.get_tile,
+    "ImageService.GetLabel": images.get_label,
+    "StainingService.ListRuns": staining.list_runs,
+    "StainingService.GetRun": staining.get_run,
+    "StainingService.SaveRun": staining.save_run,
+    "StainingService.ImportRuns": staining.import_runs,
+    "StainingService.CorrectRun": staining.correct_run,
+    "StainingService.PlaceScan": staining.place_scan,
+    "QualityService.GetQuality": quality.get_quality,
+    "LaboratoryService.GetTally": laboratory.get_tally,
+    "LaboratoryService.ListDeliveries": laboratory.list_deliveries,
+    "LaboratoryService.ResendDeliveries": laboratory.resend_deliveries,
+    "LaboratoryService.DiscardDeliveries": laboratory.discard_deliveries,
+    "LaboratoryService.ListOrderProblems": laboratory.list_order_problems,
+    "LaboratoryService.ChoosePatient": laboratory.choose_patient,
+    "AccessService.GetSession": access.get_session,
+    "AccessService.SetBlinded": access.set_blinded,
+    "AccessService.ListUsers": access.list_users,
+    "AccessService.SetUser": access.set_user,
+    "AccessService.CreateToken": access.create_token,
+    "AccessService.RevokeToken": access.revoke_token,
+    "AccessService.CreateSignInLink": access.create_sign_in_link,
+    "AccessService.ListAuditEvents": access.list_audit_events,
+}
+METHODS = bind_methods(_HANDLERS)

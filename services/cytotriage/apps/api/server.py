@@ -7,7 +7,7 @@ from prometheus_client import REGISTRY
 
 from cytotriage.apps.api.announcing import Announcer
 from cytotriage.apps.api.context import ApiContext, Submit
-from cytotriage.apps.api.routes import PLAIN_ROUTES
+from cytotriage.apps.api.routes import HTTP_ROUTES
 from cytotriage.apps.api.rpc import METHODS
 from cytotriage.apps.web.application import ServiceRoutes
 from cytotriage.apps.web.server import start_server
@@ -29,21 +29,21 @@ def start_api(
     store: Store,
     copies: LocalCopies,
     submit: Submit,
-    beside: Sequence[ServiceRoutes] = (),
+    other_services: Sequence[ServiceRoutes] = (),
 ) -> Service:
-    """`beside` are other services that share its port."""
+    """Starts the API, with the delivery of results and the intake of orders. `other_services` share its port."""
     hl7, zone = web.announcing.hl7, laboratory_zone(web.policy.time_zone)
     if web.announcing.channels or hl7.orders:
         with database.reading() as session:
             require_live(session, "it cannot start with the options for HL7, a webhook or a results topic")
     slides, profile = stack.enter_context(OpenSlides(store, copies)), load_profile(hl7.hl7_profile)
-    lab = ApiContext(database, web.url, slides, submit, copies.folder, web.policy, profile)
-    announcer = Announcer(lab.database, web.announcing, zone)
+    app = ApiContext(database, web.url, slides, submit, copies.folder, web.policy, profile)
+    announcer = Announcer(app.database, web.announcing, zone)
     if hl7.orders:
         from cytotriage.apps.api.ordering import start_ordering
 
         start_ordering(stack, database, hl7, profile, zone)
-    has_ended = start_server(stack, web, [ServiceRoutes(lab, METHODS, PLAIN_ROUTES), *beside])
+    has_ended = start_server(stack, web, [ServiceRoutes(app, METHODS, HTTP_ROUTES), *other_services])
     REGISTRY.register(collector := announcer.collector())
     stack.callback(REGISTRY.unregister, collector)
-    return Service([announcer.chore(), PeriodicTask(lab.database.require_current, 5)], [has_ended])
+    return Service([announcer.periodic_task(), PeriodicTask(app.database.require_current, 5)], [has_ended])

@@ -17,13 +17,13 @@ from cytotriage.methylation.file_scoring import score_file
 from cytotriage.methylation.qmsp.simulated_plate import made_up_delta_cts, plate_export
 from cytotriage.v1.methylation_pb2 import AttachPlateRequest
 
-_SELF_COLLECTED, _LEFT_TO_THE_USER = 3, 8
+_SELF_COLLECTED, _WITHOUT_CASE = 3, 8
 
 
 def add_demo_plate(database: Database, export: Path, with_slides: Sequence[str]) -> None:
     """Stores a plate with these accessions, a few self-collected samples, and some samples that have no case."""
     (model,), actor = load_models([]), audit.command_line_actor()
-    others = [f"{storing.DEMO_PREFIX}{1001 + index}" for index in range(_SELF_COLLECTED + _LEFT_TO_THE_USER)]
+    others = [f"{storing.DEMO_PREFIX}{1001 + index}" for index in range(_SELF_COLLECTED + _WITHOUT_CASE)]
     delta_cts = made_up_delta_cts([*with_slides, *others], model.markers, seed=12)
     export.write_bytes(content := plate_export(delta_cts, scant=[others[2]]).encode())
     summary, plate = messages.plate_messages(score_file(model, content), export.name, content)

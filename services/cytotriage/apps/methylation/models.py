@@ -16,10 +16,10 @@ from cytotriage.methylation.model_files import load_model, model_json
 DEMO_MODEL = Path(methylation.__file__).with_name("demo_panel.json")
 
 
-def load_models(places: Sequence[Path]) -> list[Model]:
+def load_models(sources: Sequence[Path]) -> list[Model]:
     """Loads the models from files, or from folders of `.json` files. If none is given, loads the demo model."""
     by_name: dict[str, Model] = {}
-    for path in [path for place in places for path in _files_at(place)] or [DEMO_MODEL]:
+    for path in [path for source in sources for path in _files_at(source)] or [DEMO_MODEL]:
         model = load_model(path)
         if model.assay == "array" and not find_spec("pyarrow"):
             raise missing_extra_error("methylation", f"{path}, which is for arrays,")
@@ -40,7 +40,7 @@ def store_models(database: Database, models: Sequence[Model]) -> None:
         session.execute(update(MethylationModel).values(is_in_use=is_in_use))
 
 
-def choose(models: Sequence[Model], name_or_digest: str) -> Model:
+def choose_model(models: Sequence[Model], name_or_digest: str) -> Model:
     found = [model for model in models if name_or_digest in ("", model.name, model.digest)]
     if len(found) == 1:
         return found[0]
@@ -49,10 +49,10 @@ def choose(models: Sequence[Model], name_or_digest: str) -> Model:
     raise RefusedError(reason, f"Choose a model. For this, the service has {names}.")
 
 
-def _files_at(place: Path) -> list[Path]:
-    if not place.is_dir():
-        return [place]
-    files = set(place.glob("[!.]*")) - set(place.glob("*-report.json"))  # a discovery writes one beside its models
+def _files_at(source: Path) -> list[Path]:
+    if not source.is_dir():
+        return [source]
+    files = set(source.glob("[!.]*")) - set(source.glob("*-report.json"))  # a discovery writes one beside its models
     if paths := sorted(path for path in files if path.suffix.lower() == ".json"):
         return paths
-    raise RefusedError(Refusal.BAD_MODEL, f"There is no model in {place}. Put a model's .json file there.")
+    raise RefusedError(Refusal.BAD_MODEL, f"There is no model in {source}. Put a model's .json file there.")

@@ -1,4 +1,4 @@
-"""The gate that every request passes: who is it, may they, and not too often. What has no rule is not served."""
+"""The ASGI application: it authenticates and rate-limits each request, checks its roles, and routes it."""
 
 import logging
 import time
@@ -21,14 +21,14 @@ from starlette.routing import compile_path
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cytotriage.apps.web.context import AppContext, RequestContext
-from cytotriage.apps.web.rpc import CURRENT_CALL, Method, RpcApplication, as_connect_error
+from cytotriage.apps.web.rpc import REQUEST_CONTEXT, RpcApplication, RpcMethod, as_connect_error
 from cytotriage.apps.web.sign_in import SignIn
 from cytotriage.apps.web.single_sign_on import SingleSignOn
 
 log = logging.getLogger(__name__)
 
 CSRF_HEADER, USER_HEADER = "X-Cytotriage-Csrf", "X-Cytotriage-User"
-# Flicking through a gallery beside a viewer takes a few hundred a second.
+# Scrolling a gallery beside the viewer takes a few hundred requests a second.
 MAX_REQUESTS, RATE_WINDOW_S = 5000, 10
 HEADERS = {
     "Content-Security-Policy": (
@@ -41,8 +41,8 @@ HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
-_OTHER_OPEN_CALLS = ("HEAD", "/healthz"), ("POST", "/sign-in")
-# As the Connect and gRPC protocols number them.
+_OTHER_OPEN_REQUESTS = ("HEAD", "/healthz"), ("POST", "/sign-in")
+# The HTTP status and the gRPC status of each error code.
 _STATUSES = {
     Code.CANCELED: (499, 1),
     Code.INVALID_ARGUMENT: (400, 3),
@@ -58,32 +58,32 @@ _STATUSES = {
 
 
 @dataclass(frozen=True)
-class Plain:
+class HttpRoute:
     verb: str
     path: str
-    like: str
-    """The method whose roles it has."""
+    roles_of: str
+    """The name of the RPC method whose roles also apply to this route."""
     respond: Callable[[Request], Awaitable[Response]]
 
 
 @dataclass(frozen=True)
 class ServiceRoutes:
-    """What one service offers behind the gate."""
+    """The RPC methods and HTTP routes of one service. All of them need a sign-in."""
 
-    lab: AppContext
-    methods: Mapping[str, Method]
-    routes: Sequence[Plain] = ()
+    app: AppContext
+    methods: Mapping[str, RpcMethod]
+    routes: Sequence[HttpRoute] = ()
     max_message_bytes: int = 16 << 20
 
 
 class Application:
-    def __init__(self, desks: Sequence[ServiceRoutes], single_sign_on: SingleSignOn | None = None) -> None:
-        self._sign_in = SignIn(desks[0].lab, single_sign_on)
-        self._methods: dict[str, tuple[ServiceRoutes, Method, Any]] = {}
-        for desk in desks:
-            rpc = RpcApplication(desk.methods.values(), desk.max_message_bytes)
-            self._methods |= {method.path: (desk, method, rpc) for method in desk.methods.values()}
-        self._plain = [(compile_path(route.path)[0], desk, route) for desk in desks for route in desk.routes]
+    def __init__(self, services: Sequence[ServiceRoutes], single_sign_on: SingleSignOn | None = None) -> None:
+        self._sign_in = SignIn(services[0].app, single_sign_on)
+        self._methods: dict[str, tuple[ServiceRoutes, RpcMethod, Any]] = {}
+        for service in services:
+            rpc = RpcApplication(service.methods.values(), service.max_message_bytes)
+            self._methods |= {method.path: (service, method, rpc) for method in service.methods.values()}
+        self._routes = [(compile_path(route.path)[0], each, route) for each in services for route in each.routes]
         self._window, self._requests = 0, Counter[str]()
         self.open_routes = {
             "/healthz": self._healthz,
@@ -101,11 +101,11 @@ class Application:
 
         request = Request(scope, receive)
         try:
-            answer = await self._answer(request)
+            answer = await self._route(request)
         except HTTPException:  # no such asset
-            answer = self._refusal(request, ConnectError(Code.NOT_FOUND, "There is no such file."))
+            answer = self._error_response(request, ConnectError(Code.NOT_FOUND, "There is no such file."))
         except Exception as error:
-            answer = self._refusal(request, as_connect_error(error))
+            answer = self._error_response(request, as_connect_error(error))
         try:
             await answer(scope, receive, send_with_headers)
         except Exception as error:
@@ -113,42 +113,40 @@ class Application:
             if not isinstance(error, ClientDisconnect | ConnectionError):
                 log.error("a reply failed", exc_info=error)
 
-    async def _answer(self, request: Request) -> ASGIApp:
+    async def _route(self, request: Request) -> ASGIApp:
         path = request.scope["path"]
-        if path in self.open_routes and (request.method == "GET" or (request.method, path) in _OTHER_OPEN_CALLS):
+        if path in self.open_routes and (request.method == "GET" or (request.method, path) in _OTHER_OPEN_REQUESTS):
             return await self.open_routes[path](request)
         if not (caller := await self._sign_in.identify(request)):
             raise ConnectError(Code.UNAUTHENTICATED, "Sign in, or send a token as `Authorization: Bearer TOKEN`.")
         if unquote(request.headers.get(USER_HEADER, "")) not in ("", caller.person.name):
             raise ConnectError(Code.UNAUTHENTICATED, "Someone else has signed in with this browser since.")
-        self._count(caller.person.name)
+        self._limit_rate(caller.person.name)
         # Another site's page cannot add a header without CORS, which is never granted.
         if caller.is_ambient and request.method != "GET" and CSRF_HEADER not in request.headers:
             raise ConnectError(Code.PERMISSION_DENIED, f"With a browser's sign-in, send the header {CSRF_HEADER}: 1.")
         if path in self._methods:
-            desk, method, rpc = self._methods[path]
-            await _admit(RequestContext(desk.lab, caller.person), method)
+            service, method, rpc = self._methods[path]
+            await _authorise(RequestContext(service.app, caller.person), method)
             return rpc  # type: ignore[no-any-return]
-        for pattern, desk, route in self._plain:
+        for pattern, service, route in self._routes:
             if route.verb == request.method and (match := pattern.match(path)):
-                await _admit(RequestContext(desk.lab, caller.person), desk.methods[route.like])
+                await _authorise(RequestContext(service.app, caller.person), service.methods[route.roles_of])
                 request.scope["path_params"] = match.groupdict()
                 return await route.respond(request)
         raise ConnectError(Code.NOT_FOUND, "There is no such method or page.")
 
-    def _count(self, name: str) -> None:
+    def _limit_rate(self, name: str) -> None:
         if (window := int(time.monotonic() // RATE_WINDOW_S)) != self._window:
             self._window, self._requests = window, Counter()
         self._requests[name] += 1
         if self._requests[name] > MAX_REQUESTS:
             raise ConnectError(Code.RESOURCE_EXHAUSTED, f"Over {MAX_REQUESTS:,} requests in {RATE_WINDOW_S} s. Wait.")
 
-    def _refusal(self, request: Request, error: ConnectError) -> ASGIApp:
+    def _error_response(self, request: Request, error: ConnectError) -> ASGIApp:
         status, grpc_status = _STATUSES.get(error.code, _STATUSES[Code.INTERNAL])
-        if (
-            request.headers.get("Content-Type", "").startswith("application/grpc")
-            and request.scope["http_version"] == "2"
-        ):
+        is_grpc = request.headers.get("Content-Type", "").startswith("application/grpc")
+        if is_grpc and request.scope["http_version"] == "2":
             return partial(_send_grpc_status, grpc_status, error.message)
         if status == HTTPStatus.UNAUTHORIZED and "text/html" in request.headers.get("Accept", ""):
             return self._sign_in.page()
@@ -160,7 +158,7 @@ class Application:
 
 
 async def _send_grpc_status(status: int, message: str, scope: Scope, receive: Receive, send: Send) -> None:
-    """As trailers, since ASGI cannot end a stream with its headers, which is where gRPC would otherwise look."""
+    """Sends a gRPC error as trailers, since ASGI cannot send gRPC's usual reply of headers only."""
     start = {"status": HTTPStatus.OK, "headers": [(b"content-type", b"application/grpc")], "trailers": True}
     trailers = [(b"grpc-status", b"%d" % status), (b"grpc-message", quote(message).encode())]
     await send({"type": "http.response.start", **start})
@@ -168,8 +166,8 @@ async def _send_grpc_status(status: int, message: str, scope: Scope, receive: Re
     await send({"type": "http.response.trailers", "headers": trailers})
 
 
-async def _admit(call: RequestContext[AppContext], method: Method) -> None:
-    CURRENT_CALL.set(call)
-    if not call.person.roles & method.roles:
-        await run_in_threadpool(call.audit_list, "denied", [method.descriptor.name])
+async def _authorise(ctx: RequestContext[AppContext], method: RpcMethod) -> None:
+    REQUEST_CONTEXT.set(ctx)
+    if not ctx.person.roles & method.roles:
+        await run_in_threadpool(ctx.audit_list, "denied", [method.descriptor.name])
         raise ConnectError(Code.PERMISSION_DENIED, f"This needs one of the roles {', '.join(sorted(method.roles))}.")

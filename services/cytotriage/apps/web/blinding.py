@@ -1,8 +1,21 @@
-"""Takes the machine's opinion out of a reply. It is done to whole replies, so that no method can forget."""
+"""What blinded mode hides from a reader. It is applied around every handler, so that none can forget it."""
 
 from google.protobuf.message import Message
 
-_HIDDEN = {
+from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.v1.cases_pb2 import ListCasesRequest
+
+# The methods that are refused, and what each would show.
+_REFUSED_METHODS = {
+    "GetQuality": "the machine's calls",
+    "GetResult": "the machine's result",
+    **dict.fromkeys(
+        ("ScoreSamples", "ScoreFile", "GetPlate", "AttachPlate", "DismissPositive", "WithdrawResults"),
+        "methylation results",
+    ),
+}
+# The fields that are cleared from every other reply, by message.
+_HIDDEN_FIELDS = {
     "CaseSummary": ("machine_call", "ds_cells", "methylation_call"),
     "GetCaseResponse": ("reopened_because", "positive_plates"),
     "Report": ("methylation_call",),
@@ -14,10 +27,21 @@ _HIDDEN = {
 }
 
 
-def blind(message: Message) -> None:
-    for name in _HIDDEN.get(message.DESCRIPTOR.name, ()):
+def refusal(hidden: str) -> RefusedError:
+    return RefusedError(Refusal.NOT_READY, f"Blinded mode hides {hidden}. Leave blinded mode first.")
+
+
+def require_allowed(method_name: str, request: Message) -> None:
+    if method_name in _REFUSED_METHODS:
+        raise refusal(_REFUSED_METHODS[method_name])
+    if isinstance(request, ListCasesRequest) and request.machine_call:
+        raise refusal("the machine's calls")
+
+
+def clear_hidden_fields(message: Message) -> None:
+    for name in _HIDDEN_FIELDS.get(message.DESCRIPTOR.name, ()):
         message.ClearField(name)
     for field, value in message.ListFields():
         if field.message_type and not field.message_type.GetOptions().map_entry:
             for part in value if field.is_repeated else [value]:
-                blind(part)
+                clear_hidden_fields(part)

@@ -1,4 +1,4 @@
-"""What a handler is given: who is calling, and the parts that it may use."""
+"""The contexts that a handler is given: the application's shared objects, and the caller of one request."""
 
 import threading
 from collections.abc import Callable, Iterable
@@ -10,12 +10,11 @@ from cachetools import TTLCache
 from cytotriage.cases import audit
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.users import Person
-from cytotriage.common.errors import Refusal, require
 
 
 @dataclass(frozen=True)
 class AppContext:
-    """What every service has. Each adds its own parts."""
+    """The objects that every service shares between requests. Each service adds its own in a subclass."""
 
     database: Database
     public_url: str
@@ -25,35 +24,30 @@ class AppContext:
     viewed_lock: threading.Lock = field(init=False, default_factory=threading.Lock)
 
 
-Parts = TypeVar("Parts", bound=AppContext)
+App = TypeVar("App", bound=AppContext)
 
 
 @dataclass(frozen=True)
-class RequestContext(Generic[Parts]):
-    lab: Parts
+class RequestContext(Generic[App]):
+    app: App
     person: Person
 
-    def require_unblinded(self, hidden: str) -> None:
-        require(
-            not self.person.is_blinded, f"Blinded mode hides {hidden}. Leave blinded mode first.", Refusal.NOT_READY
-        )
-
     def audit_view(self, action: str, case_id: int | None = None, scan_id: str | None = None) -> None:
-        """Before the reply, so that nothing is shown unless that is on record."""
+        """Audits a view, unless it repeats a recent one. Call it before replying, so that no view goes unrecorded."""
         self._audit_new(action, [(case_id, scan_id)], lambda named, _: self.audit(named, case_id, scan_id))
 
     def audit_list(self, action: str, ids: Iterable[object]) -> None:
         self._audit_new(action, ids, lambda named, new: self.audit(named, None, None, shown=new))
 
     def audit(self, action: str, case_id: int | None, scan_id: str | None, **detail: object) -> None:
-        with self.lab.database.writing() as session:
+        with self.app.database.writing() as session:
             audit.record(session, self.person.name, action, case_id, scan_id, **detail)
 
-    def _audit_new(self, action: str, things: Iterable[object], record: Callable[[str, list[object]], None]) -> None:
+    def _audit_new(self, action: str, items: Iterable[object], record: Callable[[str, list[object]], None]) -> None:
         action += "_blinded" * self.person.is_blinded
-        with self.lab.viewed_lock:
-            new = [thing for thing in things if (self.person.name, action, thing) not in self.lab.viewed]
+        with self.app.viewed_lock:
+            new = [item for item in items if (self.person.name, action, item) not in self.app.viewed]
         if new:
             record(action, new)
-            with self.lab.viewed_lock:
-                self.lab.viewed.update({(self.person.name, action, thing): True for thing in new})
+            with self.app.viewed_lock:
+                self.app.viewed.update({(self.person.name, action, item): True for item in new})

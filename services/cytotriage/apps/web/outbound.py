@@ -1,4 +1,4 @@
-"""The rules for every HTTP call that the API makes."""
+"""Client options, timeouts and error messages for the HTTP requests that the API itself makes."""
 
 import asyncio
 import logging
@@ -18,7 +18,7 @@ logging.getLogger("httpx2").setLevel(logging.WARNING)  # it logs addresses, and 
 
 
 def client_options(url: str) -> dict[str, Any]:
-    """For a client that is used inside `calling`, which limits its time."""
+    """Returns the options of an HTTP client. It has no timeout, so use it only inside `outbound_call`."""
     return {
         "follow_redirects": False,
         "timeout": None,
@@ -28,8 +28,8 @@ def client_options(url: str) -> dict[str, Any]:
 
 
 @asynccontextmanager
-async def calling(peer: str, timeout_s: float) -> AsyncIterator[None]:
-    """Raises TransientError without the address. The limit is on the whole call, so a trickle cannot prolong it."""
+async def outbound_call(peer: str, timeout_s: float) -> AsyncIterator[None]:
+    """Limits the time of a whole request, and turns its failure into a TransientError that omits the URL."""
     try:
         async with asyncio.timeout(timeout_s):
             yield

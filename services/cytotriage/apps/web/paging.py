@@ -1,4 +1,4 @@
-"""A page token is the sort key of the last item, so that a deep page costs no more than the first."""
+"""Pagination. A page token is the sort key of the last item, so that a deep page costs no more than the first."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 from cytotriage.common.errors import Refusal, RefusedError
 
 Row = TypeVar("Row")
-_USUAL_SIZE, _MAX_SIZE = 50, 1000
+_DEFAULT_SIZE, _MAX_SIZE = 50, 1000
 
 
 def page_size(asked: int) -> int:
-    return min(asked or _USUAL_SIZE, _MAX_SIZE)
+    return min(asked or _DEFAULT_SIZE, _MAX_SIZE)
 
 
 def split_page(rows: Sequence[Row], size: int, key: Callable[[Row], tuple[object, ...]]) -> tuple[Sequence[Row], str]:
@@ -23,7 +23,7 @@ def token_of(key: tuple[object, ...]) -> str:
 
 
 def read_token(token: str, *types: Callable[[str], object]) -> Any:
-    """The key as a tuple, or None for the first page."""
+    """Returns the sort key in a page token, or None for the first page."""
     try:
         return tuple(kind(part) for kind, part in zip(types, token.split("_"), strict=True)) if token else None
     except ValueError:

@@ -1,29 +1,28 @@
-"""Serves each method of proto/ with the function of the same name, as gRPC and as JSON."""
+"""Serves the methods of proto/ as gRPC and as JSON. Each service lists its handlers in a table named `_HANDLERS`."""
 
 import inspect
 import json
 import logging
-import re
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from types import ModuleType
-from typing import Any
+from typing import Any, TypeAlias
 
 from connectrpc.code import Code
 from connectrpc.compat import google_protobuf_binary_codec, google_protobuf_json_codec
 from connectrpc.errors import ConnectError
 from connectrpc.method import IdempotencyLevel, MethodInfo, StreamType
 from connectrpc.server import ConnectASGIApplication, Endpoint
+from google.protobuf import descriptor_pool
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 from prometheus_client import Histogram
 from starlette.concurrency import run_in_threadpool
 
-from cytotriage.apps.web.blinding import blind
+from cytotriage.apps.web import blinding
 from cytotriage.apps.web.context import RequestContext
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
 from cytotriage.reports.proto_json import json_fields
@@ -31,7 +30,8 @@ from cytotriage.v1 import access_pb2
 
 log = logging.getLogger(__name__)
 
-CURRENT_CALL: ContextVar[RequestContext[Any]] = ContextVar("call")
+Handler: TypeAlias = Callable[[RequestContext[Any], Any], Any]
+REQUEST_CONTEXT: ContextVar[RequestContext[Any]] = ContextVar("request_context")
 _SECONDS = Histogram("cytotriage_api_seconds", "Time that one call took.", ["method", "code"])
 _CODES = {
     Refusal.NOT_FOUND: Code.NOT_FOUND,
@@ -41,9 +41,9 @@ _CODES = {
 
 
 @dataclass(frozen=True)
-class Method:
+class RpcMethod:
     descriptor: MethodDescriptor
-    handler: Callable[[RequestContext[Any], Any], Any]
+    handler: Handler
 
     @property
     def path(self) -> str:
@@ -55,37 +55,35 @@ class Method:
         return frozenset(options.Extensions[access_pb2.roles].split())
 
     async def invoke(self, request: Message | AsyncIterator[Message], _: object = None) -> Any:
-        """Raises only ConnectError."""
-        call = CURRENT_CALL.get()
-        with _observed(self.descriptor.name):
+        """Runs the handler. Raises only ConnectError."""
+        ctx = REQUEST_CONTEXT.get()
+        with _timed(self.descriptor.name):
             if inspect.iscoroutinefunction(self.handler):
-                return await self.handler(call, request)
-            return await run_in_threadpool(self._run, call, request)
+                return await self.handler(ctx, request)
+            return await run_in_threadpool(self._run, ctx, request)
 
-    def _run(self, call: RequestContext[Any], request: Any) -> Message:
-        # PostgreSQL cannot store or compare it.
+    def _run(self, ctx: RequestContext[Any], request: Any) -> Message:
+        # PostgreSQL cannot store or compare a zero byte.
         if any(isinstance(value, str) and "\0" in value for _, value in request.ListFields()):
-            raise RefusedError(Refusal.BAD_INPUT, "A text holds a zero byte.")
-        reply: Message = self.handler(call, request)
-        if call.person.is_blinded:
-            blind(reply)
+            raise RefusedError(Refusal.BAD_INPUT, "A text holds a zero byte. Remove it.")
+        if ctx.person.is_blinded:
+            blinding.require_allowed(self.descriptor.name, request)
+        reply: Message = self.handler(ctx, request)
+        if ctx.person.is_blinded:
+            blinding.clear_hidden_fields(reply)
         return reply
 
 
-def methods_of(*modules: ModuleType) -> dict[str, Method]:
-    """Each module has its generated code as `pb`."""
-    return {
-        method.name: Method(method, getattr(module, re.sub("(?<=.)(?=[A-Z])", "_", method.name).lower()))
-        for module in modules
-        for service in module.pb.DESCRIPTOR.services_by_name.values()
-        for method in service.methods
-    }
+def bind_methods(handlers: Mapping[str, Handler]) -> dict[str, RpcMethod]:
+    """Looks up each "Service.Method" in proto/, and returns the methods by their own names."""
+    find = descriptor_pool.Default().FindMethodByName
+    return {name.split(".")[1]: RpcMethod(find(f"cytotriage.v1.{name}"), handler) for name, handler in handlers.items()}
 
 
 class RpcApplication(ConnectASGIApplication[None]):
     path = "/"
 
-    def __init__(self, methods: Iterable[Method], max_message_bytes: int) -> None:
+    def __init__(self, methods: Iterable[RpcMethod], max_message_bytes: int) -> None:
         super().__init__(
             service=None,
             endpoints=lambda _: {method.path: _endpoint(method) for method in methods},
@@ -95,7 +93,7 @@ class RpcApplication(ConnectASGIApplication[None]):
 
 
 class _Json:
-    """Named and written out as the command line's JSON is. A misspelt field is an error, not a missing filter."""
+    """The JSON codec, with the command line's field names. A misspelt field is an error, not an absent filter."""
 
     decode = staticmethod(google_protobuf_json_codec(ignore_unknown_fields=False).decode)
 
@@ -106,7 +104,7 @@ class _Json:
         return json.dumps(json_fields(message)).encode()
 
 
-def _endpoint(method: Method) -> Any:
+def _endpoint(method: RpcMethod) -> Any:
     described = method.descriptor
     info = MethodInfo(
         name=described.name,
@@ -120,7 +118,7 @@ def _endpoint(method: Method) -> Any:
 
 
 @contextmanager
-def _observed(name: str) -> Iterator[None]:
+def _timed(name: str) -> Iterator[None]:
     started, code = time.perf_counter(), "ok"
     try:
         yield

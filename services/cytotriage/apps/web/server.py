@@ -1,4 +1,4 @@
-"""The web server, on a thread of its own."""
+"""Runs the web server on a thread of its own."""
 
 import asyncio
 import socket
@@ -18,19 +18,19 @@ from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.runtime.service import Probe, cannot_listen
 from cytotriage.runtime.settings import WebSettings
 
-IDLE_S = 620  # past a Google load balancer's 600, or it meets closed connections
+IDLE_S = 620  # longer than a Google load balancer's 600, so that it never reuses a closed connection
 HEADERS_S = 20
 STALLED_S = 60
-_FINISHING_S = 8
+_SHUTDOWN_S = 8
 
-# It has no setting for this. Its banner would be the one line of the log without a time or a severity.
+# h2corn has no setting for this. Its banner would be the one line of the log without a time or a severity.
 h2corn._lib.emit_banner = lambda *_: None
 
 
-def start_server(stack: ExitStack, web: WebSettings, desks: Sequence[ServiceRoutes]) -> Probe:
-    """Returns once it serves. The probe that it returns says if the server has ended."""
+def start_server(stack: ExitStack, web: WebSettings, services: Sequence[ServiceRoutes]) -> Probe:
+    """Starts the server and waits until it listens. Returns a probe that reports if the server has ended."""
     provider = SingleSignOn(web.sign_on, web.url) if web.has_single_sign_on else None
-    application, started = Application(desks, provider), Future[None]()
+    application, started = Application(services, provider), Future[None]()
     with _listen(web) as listener:  # the server takes a copy
         try:
             server = h2corn.Server(partial(_call_and_release, application), _config(web, listener))
@@ -42,7 +42,7 @@ def start_server(stack: ExitStack, web: WebSettings, desks: Sequence[ServiceRout
                 raise
             problem = "--tls-cert and --tls-key must be a PEM certificate and its key, with no password."
             raise RefusedError(Refusal.BAD_INPUT, problem) from None
-    stack.callback(thread.join, _FINISHING_S + 1)
+    stack.callback(thread.join, _SHUTDOWN_S + 1)
     stack.callback(server.shutdown)
     return lambda: None if thread.is_alive() else "The web server has ended."
 
@@ -90,7 +90,7 @@ def _config(web: WebSettings, listener: socket.socket) -> h2corn.Config:
         timeout_handshake=HEADERS_S,
         timeout_request_header=HEADERS_S,
         timeout_keep_alive=IDLE_S,
-        timeout_graceful_shutdown=_FINISHING_S,
+        timeout_graceful_shutdown=_SHUTDOWN_S,
         request_policies=(every_request,),
     )
 

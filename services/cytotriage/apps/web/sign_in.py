@@ -1,4 +1,4 @@
-"""Tells who is calling, and starts and ends a browser's session.
+"""Identifies the caller, and starts and ends a browser's session.
 
 A provider may admit a shared browser as the last person who used it. So the person types their own address, and a
 session starts only if the provider names the same one.
@@ -15,7 +15,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from cytotriage.apps.web.context import AppContext, RequestContext
-from cytotriage.apps.web.rpc import CURRENT_CALL
+from cytotriage.apps.web.rpc import REQUEST_CONTEXT
 from cytotriage.apps.web.sign_in_pages import address_page, refusal_page
 from cytotriage.apps.web.single_sign_on import IAP_HEADER, SingleSignOn
 from cytotriage.cases import users
@@ -23,8 +23,8 @@ from cytotriage.cases.db.database import DAY_S
 from cytotriage.cases.db.review_tables import User
 from cytotriage.cases.users import CredentialKind, Person
 
-_NOTE_SEEN_EVERY_S = 600
-_STRANGER = "not signed in:"  # no user's name has a colon
+_RECORD_VISIT_EVERY_S = 600
+_ANONYMOUS = "not signed in:"  # no user's name has a colon
 _MAX_FORM_BYTES = 2000
 _EXPECTED_COOKIE_S = 400 * DAY_S  # the longest that browsers keep a cookie
 _NOBODY = "nobody"
@@ -33,12 +33,12 @@ _NOBODY = "nobody"
 class Caller(NamedTuple):
     person: Person
     is_ambient: bool
-    """A browser sends these credentials by itself, for any site's page."""
+    """Whether a browser sends these credentials automatically, even from another site's page."""
 
 
 class SignIn:
-    def __init__(self, lab: AppContext, single_sign_on: SingleSignOn | None) -> None:
-        self._lab, self._provider = lab, single_sign_on
+    def __init__(self, app: AppContext, single_sign_on: SingleSignOn | None) -> None:
+        self._app, self._provider = app, single_sign_on
 
     async def identify(self, request: Request) -> Caller | None:
         scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
@@ -47,7 +47,7 @@ class SignIn:
         identity = await self._provider.identify(request.headers) if self._provider else None
         if identity and not (identity.is_ambient and self._is_browser(request)):
             return await run_in_threadpool(self._by_name, identity.name, identity.is_ambient)
-        if scheme.lower() == "bearer" or not (cookie := request.cookies.get(_cookie_name(self._lab))):
+        if scheme.lower() == "bearer" or not (cookie := request.cookies.get(_cookie_name(self._app))):
             return None
         caller = await run_in_threadpool(self._by_secret, cookie, CredentialKind.SESSION)
         # Behind a proxy that signs people in, a session must not outlive a change of person.
@@ -55,7 +55,7 @@ class SignIn:
 
     async def begin(self, request: Request) -> Response:
         if code := request.query_params.get("code"):
-            expired = _STRANGER, "bad_sign_in_link", "This sign-in link has expired, or has been used."
+            expired = _ANONYMOUS, "bad_sign_in_link", "This sign-in link has expired, or has been used."
             return await run_in_threadpool(self._start_session, None, code) or await self._refuse(*expired)
         if not self._provider or not (self._provider.has_browser_flow or self._is_behind_iap(request)):
             return self.page()
@@ -67,17 +67,17 @@ class SignIn:
 
     async def finish(self, request: Request) -> Response:
         name = await self._provider.finish(request) if self._provider else None
-        return await self._admit(name, request.cookies.get(_expected_cookie_name(self._lab)), request)
+        return await self._admit(name, request.cookies.get(_expected_cookie_name(self._app)), request)
 
     def page(self, problem: str = "You are not signed in.") -> Response:
         if self._provider and self._provider.has_browser_flow:
             # The provider sends the browser back to the public URL, so the sign-in must begin there too.
-            return refusal_page(problem, f"{self._lab.public_url.rstrip('/')}/sign-in")
+            return refusal_page(problem, f"{self._app.public_url.rstrip('/')}/sign-in")
         return refusal_page(problem, "/sign-in" if self._provider and self._provider.has_iap else None)
 
     def _is_browser(self, request: Request) -> bool:
-        """A browser that is too old to send the header is known by the cookie of its last sign-in."""
-        return "Sec-Fetch-Site" in request.headers or _expected_cookie_name(self._lab) in request.cookies
+        """Detects a browser by its Sec-Fetch-Site header or, if it is too old for that, by its sign-in cookie."""
+        return "Sec-Fetch-Site" in request.headers or _expected_cookie_name(self._app) in request.cookies
 
     def _is_behind_iap(self, request: Request) -> bool:
         return bool(self._provider and self._provider.has_iap and IAP_HEADER in request.headers)
@@ -87,22 +87,22 @@ class SignIn:
             identity = await provider.identify(request.headers)
             return await self._admit(identity.name if identity else None, _hashed(address), request)
         response = await provider.begin(request, address)
-        _expect(response, self._lab, _hashed(address))
+        _set_expected_user(response, self._app, _hashed(address))
         return response
 
     async def _admit(self, name: str | None, expected: str | None, request: Request) -> Response:
-        """`name` is the provider's answer. `expected` is the hash of the typed address, if one was asked for."""
+        """Starts a session for the `name` that the provider gave. `expected` is the hash of any typed address."""
         if not name:
-            return await self._refuse(_STRANGER, "bad_sign_on", "Your identity provider did not confirm who you are.")
+            return await self._refuse(_ANONYMOUS, "bad_sign_on", "Your identity provider did not confirm who you are.")
         if expected not in (None, _hashed(name)):
-            await self._audit(_STRANGER, "sign_on_as_other")
+            await self._audit(_ANONYMOUS, "sign_on_as_other")
             problem = (
                 f"Your identity provider has this browser signed in as {name}, which is not the address you gave. "
                 "If that is someone else, sign them out at the provider first."
             )
             return address_page(problem, is_behind_iap=self._is_behind_iap(request))
         if response := await run_in_threadpool(self._start_session, name, None):
-            _expect(response, self._lab, _NOBODY)
+            _set_expected_user(response, self._app, _NOBODY)
             return response
         return await self._refuse(
             name, "sign_in_without_role", f"{name} has no role here. Ask an administrator for one."
@@ -113,49 +113,49 @@ class SignIn:
         return self.page(problem)
 
     async def _audit(self, actor: str, action: str) -> None:
-        """Audited as a look is, once in a while, since anyone can cause it."""
-        await run_in_threadpool(RequestContext(self._lab, Person(actor, frozenset(), False, None)).audit_view, action)
+        """Audits a failed sign-in. Repeats are skipped, as for views, since anyone can cause them."""
+        await run_in_threadpool(RequestContext(self._app, Person(actor, frozenset(), False, None)).audit_view, action)
 
     def _start_session(self, name: str | None, link_code: str | None) -> Response | None:
-        with self._lab.database.writing() as session:
+        with self._app.database.writing() as session:
             name = users.use_link(session, link_code) if link_code else name
             if not (secret := name and users.start_session(session, name)):
                 return None
         response = RedirectResponse("/", HTTPStatus.SEE_OTHER)
-        is_https = self._lab.public_url.startswith("https:")
-        response.set_cookie(_cookie_name(self._lab), secret, users.SESSION_S, secure=is_https, httponly=True)
+        is_https = self._app.public_url.startswith("https:")
+        response.set_cookie(_cookie_name(self._app), secret, users.SESSION_S, secure=is_https, httponly=True)
         return response
 
     def _by_secret(self, secret: str, kind: CredentialKind) -> Caller | None:
-        with self._lab.database.querying() as session:
+        with self._app.database.querying() as session:
             person = users.identify(session, secret, kind)
-        return self._seen(person, kind == CredentialKind.SESSION)
+        return self._record_visit(person, kind == CredentialKind.SESSION)
 
     def _by_name(self, name: str, is_ambient: bool) -> Caller | None:
-        with self._lab.database.querying() as session:
+        with self._app.database.querying() as session:
             person = Person.of(session.get(User, name))
-        return self._seen(person, is_ambient)
+        return self._record_visit(person, is_ambient)
 
-    def _seen(self, person: Person | None, is_ambient: bool) -> Caller | None:
-        if person and time.time() - (person.seen_at or 0) > _NOTE_SEEN_EVERY_S:
-            with self._lab.database.writing() as session:
+    def _record_visit(self, person: Person | None, is_ambient: bool) -> Caller | None:
+        if person and time.time() - (person.seen_at or 0) > _RECORD_VISIT_EVERY_S:
+            with self._app.database.writing() as session:
                 session.get_one(User, person.name).seen_at = time.time()
         return Caller(person, is_ambient) if person else None
 
 
 async def sign_out(request: Request) -> Response:
-    lab = CURRENT_CALL.get().lab
+    app = REQUEST_CONTEXT.get().app
 
     def end_session() -> None:
-        with lab.database.writing() as session:
-            users.end_session(session, request.cookies.get(_cookie_name(lab), ""))
+        with app.database.writing() as session:
+            users.end_session(session, request.cookies.get(_cookie_name(app), ""))
 
     await run_in_threadpool(end_session)
     # Where the browser goes next. Not /sign-in, from which a provider might send the same person straight back.
-    onward = "/?gcp-iap-mode=CLEAR_LOGIN_COOKIE" if IAP_HEADER in request.headers else "/"
-    response = Response(status_code=HTTPStatus.NO_CONTENT, headers={"Clear-Site-Data": '"cache"', "Location": onward})
-    response.delete_cookie(_cookie_name(lab), secure=lab.public_url.startswith("https:"), httponly=True)
-    _expect(response, lab, _NOBODY)
+    next_url = "/?gcp-iap-mode=CLEAR_LOGIN_COOKIE" if IAP_HEADER in request.headers else "/"
+    response = Response(status_code=HTTPStatus.NO_CONTENT, headers={"Clear-Site-Data": '"cache"', "Location": next_url})
+    response.delete_cookie(_cookie_name(app), secure=app.public_url.startswith("https:"), httponly=True)
+    _set_expected_user(response, app, _NOBODY)
     return response
 
 
@@ -167,21 +167,21 @@ async def _typed_address(request: Request) -> str:
     return parse_qs(body.decode(errors="replace")).get("email", [""])[0].strip().lower()
 
 
-def _expect(response: Response, lab: AppContext, who: str) -> None:
-    """Notes in the browser whom its next sign-in is for. While that is nobody, an address is asked for first."""
-    is_https = lab.public_url.startswith("https:")
-    response.set_cookie(_expected_cookie_name(lab), who, _EXPECTED_COOKIE_S, secure=is_https, httponly=True)
+def _set_expected_user(response: Response, app: AppContext, who: str) -> None:
+    """Stores in a cookie who is expected to sign in next. If it is nobody, the next sign-in asks for an address."""
+    is_https = app.public_url.startswith("https:")
+    response.set_cookie(_expected_cookie_name(app), who, _EXPECTED_COOKIE_S, secure=is_https, httponly=True)
 
 
 def _hashed(address: str) -> str:
     return hashlib.sha256(address.encode()).hexdigest()
 
 
-def _expected_cookie_name(lab: AppContext) -> str:
-    return f"{_cookie_name(lab)}-expected"
+def _expected_cookie_name(app: AppContext) -> str:
+    return f"{_cookie_name(app)}-expected"
 
 
-def _cookie_name(lab: AppContext) -> str:
-    """A host's ports share their cookies."""
-    address = urlsplit(lab.public_url)
+def _cookie_name(app: AppContext) -> str:
+    """Returns the session cookie's name. It includes the port, since all ports of a host share their cookies."""
+    address = urlsplit(app.public_url)
     return f"{'__Host-' * (address.scheme == 'https')}cytotriage-{address.port or 0}"

@@ -1,4 +1,4 @@
-"""The pages of someone who is not signed in. Their style is inline, since the style sheets need a sign-in."""
+"""The sign-in pages. Their style is inline, since the style sheets need a sign-in."""
 
 import base64
 import hashlib
@@ -11,7 +11,7 @@ _ASK_FOR_LINK = (
     "Open the link that <code>cytotriage serve</code> printed, or ask an administrator for one. "
     "On the server, <code>cytotriage access link NAME</code> makes one."
 )
-# It is plain text, so that the browser neither suggests the last person's address nor restores it.
+# The field is of type text, so that the browser neither suggests the last person's address nor restores it.
 _FORM = (
     '<form method="post" action="/sign-in"><label>Your e-mail address '
     '<input name="email" inputmode="email" autocomplete="off" required autofocus></label> '
@@ -32,7 +32,7 @@ input { width: 100%; border: 1px solid #b4b7bc; }
 button { border: 0; background: #175ea8; color: #fff; }
 """
 _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
-# It has no form-action, which browsers also apply to the redirect to the provider.
+# The policy has no form-action, which browsers also apply to the redirect to the provider.
 _POLICY = f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; base-uri 'none'; frame-ancestors 'none'"
 
 

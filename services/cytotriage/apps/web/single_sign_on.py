@@ -1,4 +1,4 @@
-"""Learns who someone is from an OpenID Connect provider or Google's IAP. What they may do is decided elsewhere."""
+"""Single sign-on: identifies a person through OpenID Connect or Google's IAP. Roles come from the database."""
 
 import logging
 from collections.abc import Mapping
@@ -28,7 +28,7 @@ class Identity:
 
 
 class SingleSignOn:
-    """Raises TransientError when it needs a provider that is out of reach."""
+    """The configured identity providers. Its methods raise TransientError if a provider cannot be reached."""
 
     def __init__(self, settings: SignOnSettings, public_url: str) -> None:
         self._oidc = self._iap = None
@@ -57,7 +57,7 @@ class SingleSignOn:
         return await self._oidc.redirect(address)
 
     async def finish(self, request: Request) -> str | None:
-        """Gives the address of the person whom the provider sent back."""
+        """Returns the address of the person whom the provider sent back."""
         try:
             return await self._oidc.email_of_callback(request) if self._oidc else None
         except RefusedError as error:
@@ -65,7 +65,7 @@ class SingleSignOn:
             return None
 
     async def identify(self, headers: Mapping[str, str]) -> Identity | None:
-        """The headers' names are in lower case."""
+        """Identifies a request by its IAP assertion or bearer token. The headers' names are in lower case."""
         scheme, _, token = headers.get("authorization", "").partition(" ")
         try:
             if self._iap and IAP_HEADER in headers:
@@ -79,5 +79,5 @@ class SingleSignOn:
 
 @cached(TTLCache(maxsize=100, ttl=_REPEAT_WARNING_S))
 def _log_refusal(reason: str) -> None:
-    """Each reason once in a while, since anyone can send bad tokens."""
+    """Logs each reason at most once a minute, since anyone can send bad tokens."""
     log.warning("single sign-on refused", extra={"detail": reason})

@@ -1,4 +1,12 @@
-"""The ways to deliver an announcement. Each needs an extra, and raises TransientError unless it was accepted."""
+"""The delivery channels, which send released reports to other systems. To add one:
+
+1. Write a module here with a class that fits `Channel`, and open it in `open_channels`.
+2. Add its name and settings to `runtime/lis_settings.py`, and its options to `cli/integrations.py`.
+3. Give it a label in the dashboard's `laboratory/words.js`.
+"""
+
+from datetime import tzinfo
+from typing import Protocol
 
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.db.review_tables import Delivery
@@ -6,10 +14,35 @@ from cytotriage.cases.orders.addressing import addressed
 from cytotriage.cases.review.signing import find_report
 from cytotriage.common.errors import RefusedError, TransientError
 from cytotriage.lis.contents import ReportContents
+from cytotriage.lis.profile import load_profile
+from cytotriage.runtime.lis_settings import HL7, PUBSUB, WEBHOOK, DeliverySettings
+
+
+class Channel(Protocol):
+    def send(self, report_id: str, body: bytes, timeout_s: float) -> None:
+        """Delivers one report, or raises TransientError so that it is retried. `body` is ReportReleased as JSON."""
+
+
+def open_channels(database: Database, settings: DeliverySettings, zone: tzinfo | None) -> dict[str, Channel]:
+    """Opens the configured channels. Each is imported only when needed, since each needs an optional package."""
+    channels: dict[str, Channel] = {}
+    if WEBHOOK in settings.channels:
+        from cytotriage.apps.api.channels.webhook import WebhookChannel
+
+        channels[WEBHOOK] = WebhookChannel(settings.webhook_url, settings.webhook_key)
+    if PUBSUB in settings.channels:
+        from cytotriage.apps.api.channels.pubsub import PubSubChannel
+
+        channels[PUBSUB] = PubSubChannel(settings.results_topic)
+    if HL7 in settings.channels:
+        from cytotriage.apps.api.channels.hl7 import Hl7Channel
+
+        channels[HL7] = Hl7Channel(database, settings.hl7, load_profile(settings.hl7.hl7_profile), zone)
+    return channels
 
 
 class RejectedError(TransientError):
-    """More than an outage: a person should look at it."""
+    """A delivery was held or rejected, which needs a person's attention."""
 
     def __init__(self, state: Delivery, text: str, remark: str | None = None) -> None:
         super().__init__(text)
@@ -17,9 +50,9 @@ class RejectedError(TransientError):
 
 
 def require_not_held(database: Database, report_id: str, *, needs_order: bool = False) -> ReportContents:
-    """Returns the report with its orders, or raises StoppedError if it may not go out."""
+    """Returns the report with its orders, or raises RejectedError if it may not go out."""
     try:
         with database.reading() as session:
             return addressed(session, find_report(session, report_id)[0], needs_order=needs_order)
-    except RefusedError as doubt:
-        raise RejectedError(Delivery.HELD, doubt.message) from None
+    except RefusedError as error:
+        raise RejectedError(Delivery.HELD, error.message) from None

@@ -22,31 +22,31 @@ from cytotriage.runtime.lis_settings import Hl7Settings, MllpAddress
 
 class Hl7Channel:
     def __init__(self, database: Database, settings: Hl7Settings, profile: Profile, zone: tzinfo | None) -> None:
-        self._database, self._place, self._profile, self._zone = database, settings.results, profile, zone
+        self._database, self._to, self._profile, self._zone = database, settings.results, profile, zone
         self._tls = (
-            mllp.tls_context(settings, self._place, is_listener=False) if isinstance(self._place, MllpAddress) else None
+            mllp.tls_context(settings, self._to, is_listener=False) if isinstance(self._to, MllpAddress) else None
         )
 
     def send(self, report_id: str, body: bytes, timeout_s: float) -> None:
-        """The message is made afresh, so that it follows the order as it stands. The profile sets the time limit."""
+        """Builds the message at each attempt, so that it matches the current order. The profile sets the timeout."""
         result = require_not_held(self._database, report_id, needs_order=True)
         try:
             message, message_id = write_result(result, self._profile, self._zone), control_id(report_id)
-        except RefusedError as doubt:
-            raise RejectedError(Delivery.HELD, doubt.message) from None
-        if isinstance(self._place, Path):
-            # By name, too, a correction comes after what it corrects.
+        except RefusedError as error:
+            raise RejectedError(Delivery.HELD, error.message) from None
+        if isinstance(self._to, Path):
+            # In the order of file names, a correction comes after the report that it corrects.
             name = f"{result.released:%Y%m%d%H%M%S}-{result.report.number:03}-{message_id}{self._profile.file_suffix}"
-            _drop(self._place / name, message)
-        elif self._place and not (answer := asyncio.run(self._ask(self._place, message, message_id))).is_accepted:
+            _write_file(self._to / name, message)
+        elif self._to and not (answer := asyncio.run(self._exchange(self._to, message, message_id))).is_accepted:
             state = Delivery.REJECTED if answer.is_final else Delivery.DEFERRED
             raise RejectedError(state, f"The laboratory system rejected it ({answer.code}).", answer.text)
 
-    async def _ask(self, place: MllpAddress, message: bytes, message_id: str) -> Acknowledgement:
-        """On a connection of its own, so that a late answer is never taken for the next message's."""
+    async def _exchange(self, address: MllpAddress, message: bytes, message_id: str) -> Acknowledgement:
+        """Sends a message on a new connection, so that a late acknowledgement is never taken for the next one's."""
         try:
             async with asyncio.timeout(self._profile.ack_timeout_s):
-                reader, writer = await asyncio.open_connection(place.host, place.port, ssl=self._tls)
+                reader, writer = await asyncio.open_connection(address.host, address.port, ssl=self._tls)
                 with closing(writer):
                     writer.write(mllp.framed(message))
                     while True:
@@ -65,8 +65,8 @@ class Hl7Channel:
         raise TransientError(f"The laboratory system {cause}.")
 
 
-def _drop(path: Path, message: bytes) -> None:
-    """Whole or not at all. The folder is never made: it may be a share that is not mounted."""
+def _write_file(path: Path, message: bytes) -> None:
+    """Writes the message atomically. The folder is never created, since it may be a share that is not mounted."""
     try:
         with atomic_write(path, path.with_name(f".{secrets.token_hex(8)}.part")) as file:
             file.write(message)

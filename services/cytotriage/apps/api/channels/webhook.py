@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import httpx2
 from standardwebhooks import Webhook
 
-from cytotriage.apps.web.outbound import calling, client_options
+from cytotriage.apps.web.outbound import client_options, outbound_call
 
 
 class WebhookChannel:
@@ -25,7 +25,7 @@ class WebhookChannel:
 
     async def _post(self, headers: dict[str, str], body: bytes, timeout_s: float) -> None:
         async with (
-            calling("The webhook's receiver", timeout_s),
+            outbound_call("The webhook's receiver", timeout_s),
             httpx2.AsyncClient(**client_options(self._url)) as client,
             client.stream("POST", self._url, headers=headers, content=body) as reply,
         ):

@@ -1,4 +1,4 @@
-"""Takes orders from the laboratory system. It needs the `hl7` extra. Every replica may run it."""
+"""Receives HL7 orders from the laboratory system, over MLLP or from a folder. Every replica may run it."""
 
 import threading
 from contextlib import ExitStack
@@ -18,11 +18,12 @@ from cytotriage.runtime.service import PeriodicTask
 def start_ordering(
     stack: ExitStack, database: Database, settings: Hl7Settings, profile: Profile, zone: tzinfo | None
 ) -> None:
-    desk, place = OrderHandler(database, profile, zone), settings.orders
-    if isinstance(place, Path):
+    handler, address = OrderHandler(database, profile, zone), settings.orders
+    if isinstance(address, Path):
         # Not one of the service's periodic tasks: a share that is down must not stop sign-out.
-        chore, stop = PeriodicTask(OrderFolder(place, profile.file_suffix, desk).take_orders, POLL_S), threading.Event()
-        threading.Thread(target=chore.repeat, args=[stop], name="orders", daemon=True).start()
+        folder, stop = OrderFolder(address, profile.file_suffix, handler), threading.Event()
+        task = PeriodicTask(folder.take_orders, POLL_S)
+        threading.Thread(target=task.repeat, args=[stop], name="orders", daemon=True).start()
         stack.callback(stop.set)
-    elif place:
-        stack.enter_context(listening(place, tls_context(settings, place, is_listener=True), desk))
+    elif address:
+        stack.enter_context(listening(address, tls_context(settings, address, is_listener=True), handler))

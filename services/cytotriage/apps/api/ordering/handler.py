@@ -1,4 +1,4 @@
-"""Takes one message: all of it or none, and once however often it comes."""
+"""Applies one HL7 order message: completely or not at all, and only once however often it is sent."""
 
 import logging
 import time
@@ -29,12 +29,12 @@ class OrderHandler:
     zone: tzinfo | None
 
     def answers(self, content: bytes) -> list[bytes]:
-        if header_or_blank(content).text(9) == "ACK":  # answering one could go on for ever
+        if header_or_blank(content).text(9) == "ACK":  # acknowledging an acknowledgement could loop for ever
             return []
         return acknowledge(content, self.take(content), self.profile, self.zone)
 
     def take(self, content: bytes) -> MessageError | None:
-        """Gives what is wrong with it, once that is on record. Raises TransientError."""
+        """Applies a message and stores its receipt. Returns why it was refused, if it was. Raises TransientError."""
         control_id = header_or_blank(content).text(10)[:200]
         receipt = Receipt(fingerprint=fingerprint(content), control_id=control_id, received_at=time.time())
         with self.database.writing() as session:
@@ -56,7 +56,7 @@ class OrderHandler:
         return error
 
     def _list_if_cancelled(self, session: Session, content: bytes, repeat: Receipt) -> None:
-        """It may be a late retry or a new order, and only a person can tell. The first receipt stays as it is."""
+        """Lists a repeat of a cancelled order as refused, since only a person can tell a retry from a new order."""
         with suppress(MessageError):  # the profile may have changed since
             if any(asks_for_cancelled(session, each) for each in read_requests(content, self.profile, self.zone)):
                 repeat.fingerprint += " again"
@@ -66,7 +66,7 @@ class OrderHandler:
     def _apply(self, session: Session, content: bytes) -> MessageError | None:
         with session.begin_nested():
             if is_patient_update(header_or_blank(content)):
-                are_taken = [update_patient(session, read_patient_update(content, self.profile, self.zone))]
+                are_applied = [update_patient(session, read_patient_update(content, self.profile, self.zone))]
             else:
-                are_taken = [take_request(session, each) for each in read_requests(content, self.profile, self.zone)]
-        return None if all(are_taken) else MessageError(Hl7ErrorCode.DUPLICATE_KEY_IDENTIFIER, _TWO_PATIENTS)
+                are_applied = [take_request(session, each) for each in read_requests(content, self.profile, self.zone)]
+        return None if all(are_applied) else MessageError(Hl7ErrorCode.DUPLICATE_KEY_IDENTIFIER, _TWO_PATIENTS)

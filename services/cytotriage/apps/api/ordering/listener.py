@@ -22,32 +22,32 @@ MAX_CONNECTIONS = 64
 
 
 @contextmanager
-def listening(place: MllpAddress, tls: ssl.SSLContext | None, desk: OrderHandler) -> Iterator[None]:
+def listening(address: MllpAddress, tls: ssl.SSLContext | None, handler: OrderHandler) -> Iterator[None]:
     try:
-        family = socket.AF_INET6 if ":" in place.host else socket.AF_INET
-        listener = socket.create_server((place.host, place.port), family=family)
+        family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+        listener = socket.create_server((address.host, address.port), family=family)
     except OSError as error:
-        problem = f"Cannot listen on {place.host}:{place.port}: {describe(error)}. Choose another --hl7-orders."
+        problem = f"Cannot listen on {address.host}:{address.port}: {describe(error)}. Choose another --hl7-orders."
         raise RefusedError(Refusal.BAD_INPUT, problem) from None
-    # Senders stay connected for weeks, so silence ends no connection. This ends those whose sender has vanished.
+    # Senders stay connected for weeks, so there is no idle timeout. Keep-alive closes dead connections.
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     loop, stop = asyncio.new_event_loop(), asyncio.Event()
-    heard_at: dict[asyncio.StreamWriter, float] = {}
+    last_message_at: dict[asyncio.StreamWriter, float] = {}
 
-    async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        if len(heard_at) >= MAX_CONNECTIONS:  # silent connections must not keep an order out
-            del heard_at[quietest := min(heard_at, key=heard_at.__getitem__)]
+    async def serve_connection(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if len(last_message_at) >= MAX_CONNECTIONS:  # idle connections must not block a new sender
+            del last_message_at[quietest := min(last_message_at, key=last_message_at.__getitem__)]
             quietest.transport.abort()
         try:
             with closing(writer), suppress(OSError, asyncio.IncompleteReadError, asyncio.CancelledError):
                 while not writer.is_closing():
-                    heard_at[writer] = time.monotonic()
-                    await _answer(await mllp.read_frame(reader), writer, desk)
+                    last_message_at[writer] = time.monotonic()
+                    await _answer(await mllp.read_frame(reader), writer, handler)
         finally:
-            heard_at.pop(writer, None)
+            last_message_at.pop(writer, None)
 
     async def serve() -> None:
-        with closing(await asyncio.start_server(converse, sock=listener, ssl=tls, limit=MAX_MESSAGE_BYTES)):
+        with closing(await asyncio.start_server(serve_connection, sock=listener, ssl=tls, limit=MAX_MESSAGE_BYTES)):
             await stop.wait()
 
     def run() -> None:
@@ -63,11 +63,11 @@ def listening(place: MllpAddress, tls: ssl.SSLContext | None, desk: OrderHandler
         thread.join(5)
 
 
-async def _answer(content: bytes, writer: asyncio.StreamWriter, desk: OrderHandler) -> None:
+async def _answer(content: bytes, writer: asyncio.StreamWriter, handler: OrderHandler) -> None:
     try:
-        answers = await asyncio.to_thread(desk.answers, content)
+        answers = await asyncio.to_thread(handler.answers, content)
     except Exception as error:
-        # Senders repeat a message that got no answer, but many give up one that was rejected.
+        # Close without answering: senders repeat an unanswered message, but many drop a rejected one.
         is_expected = isinstance(error, TransientError)
         log.warning("an order must come again", extra={"detail": describe(error)}, exc_info=not is_expected)
         writer.close()

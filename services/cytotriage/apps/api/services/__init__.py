@@ -1,1 +1,1 @@
-"""A module for each service of proto/, with a function for each method. Rights are checked before any is called."""
+"""The API's handlers: a module for each service of proto/. `api/routes.py` lists them by method."""

@@ -1,11 +1,11 @@
-"""LaboratoryService."""
+"""LaboratoryService: the daily tally, undelivered results, and problems with orders."""
 
 import time
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from cytotriage.apps.api.context import Call
+from cytotriage.apps.api.context import Context
 from cytotriage.apps.web.paging import page_size
 from cytotriage.cases.db.case_tables import Case
 from cytotriage.cases.db.database import DAY_S
@@ -24,52 +24,52 @@ from cytotriage.v1.cases_pb2 import ReportReleased
 _MAX_PROBLEMS = 100
 
 
-def get_tally(call: Call, request: pb.GetTallyRequest) -> pb.GetTallyResponse:
-    with call.lab.database.querying() as session:
-        tally = daily_tally(session, request.day, call.lab.policy.time_zone, page_size(request.max_cases))
-    call.audit_list("view_tally", [tally.day])
+def get_tally(ctx: Context, request: pb.GetTallyRequest) -> pb.GetTallyResponse:
+    with ctx.app.database.querying() as session:
+        tally = daily_tally(session, request.day, ctx.app.policy.time_zone, page_size(request.max_cases))
+    ctx.audit_list("view_tally", [tally.day])
     return pb.GetTallyResponse(tally=tally)
 
 
-def list_deliveries(call: Call, request: pb.ListDeliveriesRequest) -> pb.ListDeliveriesResponse:
-    reply, switched_on = pb.ListDeliveriesResponse(), call.lab.policy.channels
+def list_deliveries(ctx: Context, request: pb.ListDeliveriesRequest) -> pb.ListDeliveriesResponse:
+    reply, switched_on = pb.ListDeliveriesResponse(), ctx.app.policy.channels
     columns = Announcement, Case.accession, deliveries.can_resend(switched_on)
     query = select(*columns).join(Case, Case.id == Announcement.case_id)
     if request.HasField("case_id"):
         query = query.where(Announcement.case_id == request.case_id).order_by(Announcement.id)
     else:
         query = query.where(deliveries.UNDELIVERED).order_by(Announcement.state == Delivery.WAITING, Announcement.id)
-        backlogs = dict.fromkeys(switched_on, outbox.DeliveryBacklog()) | outbox.backlogs(call.lab.database)
+        backlogs = dict.fromkeys(switched_on, outbox.DeliveryBacklog()) | outbox.backlogs(ctx.app.database)
         for name, backlog in backlogs.items():
             reply.channels.add(
                 name=name, switched_on=name in switched_on, undelivered=backlog.size, stopped=backlog.stopped
             )
-    with call.lab.database.querying() as session:
+    with ctx.app.database.querying() as session:
         rows = session.execute(query.limit(page_size(request.max_deliveries)))
         reply.deliveries.extend(_delivery(*row) for row in rows)
     if not request.HasField("case_id"):
-        call.audit_list("list_deliveries", [each.case_id for each in reply.deliveries])
+        ctx.audit_list("list_deliveries", [each.case_id for each in reply.deliveries])
     return reply
 
 
-def resend_deliveries(call: Call, request: pb.ResendDeliveriesRequest) -> pb.ResendDeliveriesResponse:
-    with call.lab.database.writing() as session:
-        count = deliveries.resend(session, call.person.name, call.lab.policy.channels, request.id, request.channel)
+def resend_deliveries(ctx: Context, request: pb.ResendDeliveriesRequest) -> pb.ResendDeliveriesResponse:
+    with ctx.app.database.writing() as session:
+        count = deliveries.resend(session, ctx.person.name, ctx.app.policy.channels, request.id, request.channel)
     return pb.ResendDeliveriesResponse(count=count)
 
 
-def discard_deliveries(call: Call, request: pb.DiscardDeliveriesRequest) -> pb.DiscardDeliveriesResponse:
-    channels = call.lab.policy.channels
-    with call.lab.database.writing() as session:
-        count = deliveries.discard(session, call.person.name, channels, request.id, request.channel, request.reason)
+def discard_deliveries(ctx: Context, request: pb.DiscardDeliveriesRequest) -> pb.DiscardDeliveriesResponse:
+    channels = ctx.app.policy.channels
+    with ctx.app.database.writing() as session:
+        count = deliveries.discard(session, ctx.person.name, channels, request.id, request.channel, request.reason)
     return pb.DiscardDeliveriesResponse(count=count)
 
 
-def list_order_problems(call: Call, request: pb.ListOrderProblemsRequest) -> pb.ListOrderProblemsResponse:
+def list_order_problems(ctx: Context, request: pb.ListOrderProblemsRequest) -> pb.ListOrderProblemsResponse:
     disputed = select(Case).where(Case.id.in_(select(LabOrder.case_id).filter_by(state=OrderState.DISPUTED)))
     refused = select(Receipt).where(Receipt.refused_at > time.time() - 7 * DAY_S).order_by(Receipt.refused_at.desc())
     last_order = select(LabOrder.received_at).where(LabOrder.id == select(func.max(LabOrder.id)).scalar_subquery())
-    with call.lab.database.querying() as session:
+    with ctx.app.database.querying() as session:
         cases = session.scalars(disputed.order_by(Case.id).limit(_MAX_PROBLEMS)).all()
         reply = pb.ListOrderProblemsResponse(
             disputes=[_dispute(session, case) for case in cases],
@@ -79,13 +79,13 @@ def list_order_problems(call: Call, request: pb.ListOrderProblemsRequest) -> pb.
             ],
             last_order_at=timestamp(session.scalar(last_order)),
         )
-    call.audit_list("view_patients", [each.case_id for each in reply.disputes])
+    ctx.audit_list("view_patients", [each.case_id for each in reply.disputes])
     return reply
 
 
-def choose_patient(call: Call, request: pb.ChoosePatientRequest) -> pb.ChoosePatientResponse:
-    with call.lab.database.writing() as session:
-        order_book.choose_patient(session, call.person.name, request.order_id, request.reason)
+def choose_patient(ctx: Context, request: pb.ChoosePatientRequest) -> pb.ChoosePatientResponse:
+    with ctx.app.database.writing() as session:
+        order_book.choose_patient(session, ctx.person.name, request.order_id, request.reason)
     return pb.ChoosePatientResponse()
 
 

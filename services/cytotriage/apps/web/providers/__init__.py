@@ -1,1 +1,1 @@
-"""Those who vouch for people. These modules need the extra `sso`."""
+"""The identity providers for single sign-on. These modules need the extra `sso`."""

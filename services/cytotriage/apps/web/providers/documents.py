@@ -1,4 +1,4 @@
-"""Fetches and keeps what a provider publishes: its settings and its keys."""
+"""Fetches and caches an identity provider's published settings and keys."""
 
 import asyncio
 import logging
@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 import httpx2
 
-from cytotriage.apps.web.outbound import calling, client_options
+from cytotriage.apps.web.outbound import client_options, outbound_call
 from cytotriage.common.errors import TransientError
 
 log = logging.getLogger(__name__)
@@ -18,13 +18,13 @@ PROVIDER = "The identity provider"
 TIMEOUT_S = 10
 FETCH_AT_MOST_EVERY_S = 10
 FRESH_S = 15 * 60
-USABLE_S = 6 * 3600  # rides out an outage, yet a withdrawn key is not trusted for ever
+USABLE_S = 6 * 3600  # long enough to outlast an outage, without trusting a withdrawn key for ever
 
 Document = TypeVar("Document")
 
 
 async def fetch_json(url: str, headers: dict[str, str] | None = None) -> dict[str, Any]:
-    async with calling(PROVIDER, TIMEOUT_S), httpx2.AsyncClient(**client_options(url)) as client:
+    async with outbound_call(PROVIDER, TIMEOUT_S), httpx2.AsyncClient(**client_options(url)) as client:
         reply = (await client.get(url, headers=headers)).raise_for_status()
     try:
         document = reply.json()
@@ -35,8 +35,8 @@ async def fetch_json(url: str, headers: dict[str, str] | None = None) -> dict[st
     return document
 
 
-class Cached(Generic[Document]):
-    """However many ask, and whatever they ask for, the provider is called at a limited rate."""
+class CachedDocument(Generic[Document]):
+    """Caches one document, and limits how often it is fetched however many requests need it."""
 
     def __init__(self, fetch: Callable[[], Awaitable[Document]]) -> None:
         self._fetch, self._fetching = fetch, asyncio.Lock()
@@ -44,10 +44,10 @@ class Cached(Generic[Document]):
         self._fetched_at = self._tried_at = -math.inf
         self._problem = ""
 
-    async def get(self, suffices: Callable[[Document], bool] = bool) -> Document:
-        """Tries for a newer one if the one at hand does not suffice. The newer one may not suffice either."""
-        age_s, held = monotonic() - self._fetched_at, self._document
-        usable = held if held is not None and age_s < USABLE_S and suffices(held) else None
+    async def get(self, is_sufficient: Callable[[Document], bool] = bool) -> Document:
+        """Returns the document, refetching it if it is old or insufficient. The new one may be insufficient too."""
+        age_s, cached = monotonic() - self._fetched_at, self._document
+        usable = cached if cached is not None and age_s < USABLE_S and is_sufficient(cached) else None
         if usable is not None and (age_s < FRESH_S or self._fetching.locked()):
             return usable
         async with self._fetching:

@@ -10,8 +10,8 @@ from authlib.integrations.httpx_client import AsyncOAuth2Client
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from cytotriage.apps.web.outbound import calling, client_options
-from cytotriage.apps.web.providers.documents import PROVIDER, TIMEOUT_S, Cached, fetch_json
+from cytotriage.apps.web.outbound import client_options, outbound_call
+from cytotriage.apps.web.providers.documents import PROVIDER, TIMEOUT_S, CachedDocument, fetch_json
 from cytotriage.apps.web.providers.tokens import TokenVerifier, email_in, refusal, verification_marks
 from cytotriage.common.errors import RefusedError, TransientError
 from cytotriage.runtime.settings import SignOnSettings
@@ -32,7 +32,7 @@ class _Attempt(NamedTuple):
 
 
 class OidcProvider:
-    """Raises RefusedError for anyone who is not proven."""
+    """Signs people in through OpenID Connect. Raises RefusedError if an identity cannot be verified."""
 
     def __init__(self, settings: SignOnSettings, redirect_uri: str) -> None:
         self._settings, self._redirect_uri = settings, redirect_uri
@@ -41,21 +41,21 @@ class OidcProvider:
         self._cookie_name = ("__Host-" if self._is_https else "") + "cytotriage_sign_on"
         self._issuer = settings.oidc_issuer.rstrip("/")
         self._issuer_spellings = [self._issuer, f"{self._issuer}/"]
-        self._metadata = Cached(self._discover)
+        self._metadata = CachedDocument(self._discover)
         self._is_google = self._issuer == GOOGLE
         # Google's tokens may name it without the scheme.
         issuers = [*self._issuer_spellings, *([GOOGLE.partition("://")[2]] if self._is_google else [])]
         self._verifier = TokenVerifier(self._fetch_keys, _ALGORITHMS, issuers, settings.oidc_client_id)
 
     async def redirect(self, address: str) -> Response:
-        """`address` is who the person says they are. It may be empty."""
+        """Redirects to the provider's sign-in page. `address` is what the person typed, and may be empty."""
         metadata = await self._metadata.get()
         attempt = _Attempt(*(secrets.token_urlsafe(32) for _ in _Attempt._fields))
         async with self._client(metadata) as client:
             # On a shared workstation, the provider's session may still be the last reader's. Google has no "login".
-            asked = {"prompt": "select_account" if self._is_google else "login", **attempt._asdict()}
-            asked |= {"login_hint": address} if address else {}
-            url, _ = client.create_authorization_url(metadata["authorization_endpoint"], **asked)
+            parameters = {"prompt": "select_account" if self._is_google else "login", **attempt._asdict()}
+            parameters |= {"login_hint": address} if address else {}
+            url, _ = client.create_authorization_url(metadata["authorization_endpoint"], **parameters)
         response = RedirectResponse(url, 303, {"cache-control": "no-store"})
         response.set_cookie(
             self._cookie_name, ".".join(attempt), _ATTEMPT_S, secure=self._is_https, httponly=True, samesite="lax"
@@ -63,15 +63,15 @@ class OidcProvider:
         return response
 
     async def email_of_callback(self, request: Request) -> str:
-        attempt, told = self._attempt_of(request), request.query_params
-        if "error" in told or not told.get("code"):
-            raise _provider_refusal(told.get("error"))
+        attempt, query = self._attempt_of(request), request.query_params
+        if "error" in query or not query.get("code"):
+            raise _provider_refusal(query.get("error"))
         metadata = await self._metadata.get()
-        tokens = await self._redeem(metadata, told["code"], attempt.code_verifier)
+        tokens = await self._redeem(metadata, query["code"], attempt.code_verifier)
         claims = await self._claims_of(str(tokens.get("id_token")), attempt.nonce)
-        is_thin = "email" not in claims or not verification_marks(claims)
-        if is_thin and metadata.get("userinfo_endpoint") and tokens.get("access_token"):
-            # Okta and Authelia, among others, tell these only here.
+        is_incomplete = "email" not in claims or not verification_marks(claims)
+        if is_incomplete and metadata.get("userinfo_endpoint") and tokens.get("access_token"):
+            # Okta and Authelia, among others, give the address and its verification only here.
             user = await fetch_json(
                 metadata["userinfo_endpoint"], {"authorization": f"Bearer {tokens['access_token']}"}
             )
@@ -97,7 +97,7 @@ class OidcProvider:
 
     async def _redeem(self, metadata: Mapping[str, Any], code: str, code_verifier: str) -> Mapping[str, Any]:
         try:
-            async with calling(PROVIDER, TIMEOUT_S), self._client(metadata) as client:
+            async with outbound_call(PROVIDER, TIMEOUT_S), self._client(metadata) as client:
                 return await client.fetch_token(
                     metadata["token_endpoint"], grant_type="authorization_code", code=code, code_verifier=code_verifier
                 )
@@ -107,7 +107,7 @@ class OidcProvider:
             raise TransientError(f"{PROVIDER} did not answer with tokens.") from None
 
     def _client(self, metadata: Mapping[str, Any]) -> AsyncOAuth2Client:
-        """One for each sign-in, since a client keeps the tokens that it fetched."""
+        """Makes a new client for each sign-in, since a client keeps the tokens that it fetched."""
         method = None  # Basic, or nothing for a public client
         offered = metadata.get("token_endpoint_auth_methods_supported") or []
         if self._settings.oidc_client_secret and "client_secret_post" in offered:
@@ -137,6 +137,6 @@ class OidcProvider:
 
 
 def _provider_refusal(code: object) -> RefusedError:
-    """Its description may name the person, so only a plain error code is kept."""
+    """Makes a refusal from the provider's error code. Its description is left out, since it may name the person."""
     is_plain = isinstance(code, str) and re.fullmatch("[a-z_]{1,40}", code)
     return refusal(f"The provider refused the sign-in ({code if is_plain else 'no reason given'}).")

@@ -1,4 +1,4 @@
-"""Verifies signed tokens. No refusal quotes one."""
+"""Verifies the signed tokens of OpenID Connect and of Google's IAP. No error message quotes a token."""
 
 import re
 from collections.abc import Awaitable, Callable, Collection, Mapping
@@ -9,7 +9,7 @@ from authlib.oidc.core import IDToken
 from joserfc import jwk, jws, jwt
 from joserfc.errors import ClaimError, JoseError
 
-from cytotriage.apps.web.providers.documents import PROVIDER, Cached, fetch_json
+from cytotriage.apps.web.providers.documents import PROVIDER, CachedDocument, fetch_json
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
 
 IAP_ISSUER = "https://cloud.google.com/iap"
@@ -31,10 +31,10 @@ class TokenVerifier:
     ) -> None:
         self._fetch_keys, self._algorithms, self._issuers, self._audience = fetch_keys, algorithms, issuers, audience
         self._registry = jws.JWSRegistry(algorithms=algorithms, strict_check_header=False)
-        self._keys = Cached(self._import_keys)
+        self._keys = CachedDocument(self._import_keys)
 
     async def claims_of(self, token: str, *, client_id: str = "", nonce: str = "") -> Mapping[str, Any]:
-        """With `client_id`, the token must also have been issued to that client, not merely be addressed to it."""
+        """Verifies a token and returns its claims. With `client_id`, it must have been issued to that client."""
         try:
             header = jws.extract_compact(token.encode(), registry=self._registry).headers()
             if header["alg"] not in self._algorithms:
@@ -77,7 +77,7 @@ def email_in(claims: Mapping[str, Any], *, is_verified_unless_marked: bool = Fal
 
 
 def verification_marks(claims: Mapping[str, Any]) -> list[bool]:
-    """Microsoft Entra ID sends `xms_edov` instead of the standard claim, and some providers send text."""
+    """Reads the claims that an address is verified. Entra ID sends `xms_edov`, and some providers send text."""
     return [str(claims[name]).lower() in ("true", "1") for name in ("email_verified", "xms_edov") if name in claims]
 
 
@@ -86,6 +86,8 @@ def refusal(reason: str) -> RefusedError:
 
 
 class Iap:
+    """Google's Identity-Aware Proxy, which signs people in and adds a signed header to each request."""
+
     def __init__(self, audience: str) -> None:
         self._verifier = TokenVerifier(lambda: fetch_json(IAP_KEYS_URL), ["ES256"], [IAP_ISSUER], audience)
 

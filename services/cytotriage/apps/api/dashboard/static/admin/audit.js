@@ -1,5 +1,5 @@
 import { AccessService } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
+import { fill, h, requestTracker } from "../lib/dom.js";
 import { casePath } from "../lib/router.js";
 import { field, none, Pager, table, textInput, toastError } from "../lib/widgets.js";
 import { dateTime, wordsOf } from "../lib/words.js";
@@ -9,15 +9,16 @@ const LABELS = { actor: "User", accession: "Case", action: "Action", from: "From
 export async function showAudit({ root, memory }) {
   const list = h("div.list");
   const pager = new Pager(() => update().catch(toastError), memory);
-  const chosen = (memory.filters ??= {});
-  let latest;
+  memory.filters ??= {};
+  const chosen = memory.filters;
+  const beginRequest = requestTracker();
 
   async function update() {
-    const { from, to, withLooks, ...words } = chosen;
-    const filters = { ...words, since: midnight(from, 0), until: midnight(to, 1), changes_only: !withLooks };
-    const mine = (latest = AccessService.ListAuditEvents({ ...filters, page_token: pager.token }));
-    const page = await mine;
-    if (mine !== latest) return;
+    const { from, to, withViews, ...words } = chosen;
+    const filters = { ...words, since: midnight(from, 0), until: midnight(to, 1), changes_only: !withViews };
+    const isLatest = beginRequest();
+    const page = await AccessService.ListAuditEvents({ ...filters, page_token: pager.token });
+    if (!isLatest()) return;
     fill(
       list,
       table(["Time", "User", "Action", "Case", "Detail"], page.events.map(eventRow), "No events."),
@@ -38,8 +39,8 @@ export async function showAudit({ root, memory }) {
   }
 
   await update();
-  const onchange = ({ target }) => choose("withLooks", target.checked);
-  const looks = h("label.choice", h("input", { type: "checkbox", checked: chosen.withLooks, onchange }), "Show views too");
+  const onchange = ({ target }) => choose("withViews", target.checked);
+  const looks = h("label.choice", h("input", { type: "checkbox", checked: chosen.withViews, onchange }), "Show views too");
   const exporting = h("a.button", { href: "/audit.csv", download: "audit.csv" }, "Export all as CSV");
   fill(
     root,
@@ -52,7 +53,7 @@ export async function showAudit({ root, memory }) {
   );
 }
 
-/** In local time, as the events are shown. */
+/** Returns the start of a day in local time, in which the events are shown. */
 function midnight(day, daysLater) {
   if (!day) return undefined;
   const time = new Date(`${day}T00:00`);

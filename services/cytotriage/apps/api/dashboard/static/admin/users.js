@@ -2,7 +2,7 @@ import { AccessService, thenRedraw } from "../lib/api.js";
 import { openDialog } from "../lib/dialog.js";
 import { fill, h } from "../lib/dom.js";
 import { whileHere } from "../lib/router.js";
-import { session } from "../lib/session.js";
+import { constants, session } from "../lib/session.js";
 import { button, field, none, table, textInput, toastError } from "../lib/widgets.js";
 import { capitalised, dateTime, percent } from "../lib/words.js";
 
@@ -89,7 +89,7 @@ function openUser(user, update) {
 
 function openToken(user, update) {
   const label = textInput({ required: true });
-  const days = h("input", { type: "number", min: 1, value: 365, required: true });
+  const days = h("input", { type: "number", min: 1, value: constants.default_token_days, required: true });
   async function create() {
     const { secret } = await AccessService.CreateToken({
       user: user.name,

@@ -11,7 +11,7 @@ let releasing = Promise.resolve();
 
 export const otherClaimant = ({ claimed_by }) => (claimed_by === session.user.name ? undefined : claimed_by);
 
-/** Gives whether there was one. */
+/** Claims and opens the next case. Returns whether there was one. */
 export async function openNextCase() {
   try {
     const claiming = releasing.then(() => CaseService.ClaimNextCase());
@@ -40,14 +40,14 @@ export function holdClaim({ case: summary, step }, notice, signal) {
   }
   if (holder) onHolder(`${holder} is reading this case.`);
 
-  // Whoever signed first must not keep the second reader out by looking.
+  // The first signer does not claim the case by viewing it, since that would block the second reader.
   const isDue = summary.status === "to_read" || step === "reread" || (step === "countersign" && hasRole("pathologist"));
   if (!mayReview() || !isDue) return;
   let claiming = Promise.resolve();
 
   function claim() {
     if (document.hidden) return;
-    // After the last release, which may be of this same case.
+    // Wait for the last release, which may be of this same case.
     claiming = releasing
       .then(() => CaseService.ClaimCase(request))
       .then(

@@ -1,18 +1,18 @@
 // What a reader can do to a scan. The keys, the buttons and the help are all made from these.
 
-import { isPlace } from "../lib/places.js";
+import { isPlace } from "../lib/findings.js";
 import { mayReview } from "../lib/session.js";
 import { toast } from "../lib/widgets.js";
 import { counted } from "../lib/words.js";
 
 const ARROWS = ["ArrowLeft", "ArrowRight", "ArrowUp", "ArrowDown"];
-// A nucleus is then about five pixels across.
+// At this scale a nucleus is about five pixels across.
 const COARSEST_ADDING_UM_PER_PX = 2;
 const NUCLEUS_DIAMETER_UM = 8;
 // A second press within this time is a slip: nobody has looked at the new screen of cells.
 const SHORTEST_LOOK_MS = 600;
 
-/** A verdict that the browser could not store is not shown as given. */
+/** Runs a change of verdicts, and tells the reader if the browser could not store it. */
 export function storing(change) {
   try {
     change();
@@ -76,7 +76,7 @@ export function galleryCommands({ review, gallery, viewer }) {
     gallery.element.focus();
     gallery.move(key);
   };
-  const verdict = (key, label, does, said) => ({ keys: [key], label, does, run: () => storing(() => judge(said)) });
+  const verdict = (key, label, does, value) => ({ keys: [key], label, does, run: () => storing(() => judge(value)) });
   return [
     { keys: ARROWS, does: "Move", repeats: true, run: move },
     { keys: ["PageUp", "PageDown"], does: "Move by a screen", repeats: true, run: move },

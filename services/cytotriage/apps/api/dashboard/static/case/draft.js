@@ -6,7 +6,7 @@ import { signatureList } from "../lib/signatures.js";
 import { ACTIONS } from "../lib/words.js";
 import { cellFigures, cellsTitle, resultLine } from "../report/result.js";
 
-/** The signatures of the report that stands, and those since. A second reader must not see them. */
+/** Lists the current report's signatures and any later ones. A second reader must not see them. */
 export function earlierSignatures({ signatures, step }) {
   const superseded = signatures.filter((signature) => signature.report_id).at(-2);
   const start = signatures.indexOf(superseded) + 1;

@@ -1,23 +1,20 @@
-import { cropSideUm } from "../lib/crops.js";
-import { isPlace } from "../lib/places.js";
-import { isBlinded } from "../lib/session.js";
+import { cropSideUm, isPlace } from "../lib/findings.js";
+import { constants, isBlinded } from "../lib/session.js";
 import { counted, number } from "../lib/words.js";
 
 const [GAP_PX, PADDING_PX, HEADING_PX] = [8, 12, 30];
 const CAPTION_PX = 22;
-// A nucleus is then about six pixels across.
+// At this scale a nucleus is about six pixels across.
 const PLACE_UM_PER_PX = 1.5;
-// The most that the server sends. It also fits a laptop's screen.
-const MAX_SIDE_PX = 512;
 
-/** Places the headings, and a box for each finding, in the findings' order. */
+/** Positions the headings, and a box for each finding, in the findings' order. */
 export function layOut(review, widthPx, leastSidePx) {
   const innerPx = widthPx - 2 * PADDING_PX;
   const cellColumns = Math.max(2, Math.floor((innerPx + GAP_PX) / (leastSidePx + GAP_PX)));
   // A place is judged on its picture, so a larger place gets a larger picture.
   function columnsFor(finding) {
     if (!isPlace(finding)) return cellColumns;
-    const sidePx = Math.min(cropSideUm(finding) / PLACE_UM_PER_PX, MAX_SIDE_PX);
+    const sidePx = Math.min(cropSideUm(finding) / PLACE_UM_PER_PX, constants.max_crop_px);
     return Math.max(1, Math.floor(Math.min(cellColumns / 2, (innerPx + GAP_PX) / (sidePx + GAP_PX))));
   }
   const [boxes, headings] = [[], []];
@@ -28,7 +25,7 @@ export function layOut(review, widthPx, leastSidePx) {
     // A section's largest places come first, so a row's first finding sets its size.
     for (let first = 0; first < section.findings.length; ) {
       const columns = columnsFor(section.findings[first]);
-      const side = Math.min(Math.floor((innerPx - (columns - 1) * GAP_PX) / columns), MAX_SIDE_PX);
+      const side = Math.min(Math.floor((innerPx - (columns - 1) * GAP_PX) / columns), constants.max_crop_px);
       const row = { top, side, height: side + CAPTION_PX, headroom: first ? GAP_PX : 2 * HEADING_PX };
       section.findings.slice(first, first + columns).forEach((finding, column) => {
         boxes.push({ ...row, finding, position: first + column + 1, left: PADDING_PX + column * (side + GAP_PX) });

@@ -1,8 +1,7 @@
 // Only the tiles in and near the view exist, so 5,000 cells cost no more than 50.
 
-import { cropUrl } from "../lib/crops.js";
+import { cropUrl, isPlace } from "../lib/findings.js";
 import { clamp, fill, h } from "../lib/dom.js";
-import { isPlace } from "../lib/places.js";
 import { layOut, neighbour } from "./gallery-layout.js";
 import { Tile } from "./tile.js";
 
@@ -11,7 +10,7 @@ const AHEAD_PX = 400;
 const MAX_LOADING = 12;
 // Moving this far in several steps within this time is too fast to look at, so pictures wait until it stops.
 const RUSH = { steps: 3, distancePx: 400, withinMs: 300, overAfterMs: 120 };
-// A held arrow key passes over a place in less.
+// Longer than a held arrow key stays on a place, so that passing over one does not count as viewing it.
 const VIEWED_AFTER_MS = 500;
 
 export class Gallery {
@@ -125,10 +124,8 @@ export class Gallery {
 
   #noteStep(top) {
     const at = performance.now();
-    const steps = (this.#recentSteps = [
-      ...this.#recentSteps.filter((step) => at - step.at < RUSH.withinMs),
-      { at, top },
-    ]);
+    const steps = [...this.#recentSteps.filter((step) => at - step.at < RUSH.withinMs), { at, top }];
+    this.#recentSteps = steps;
     clearTimeout(this.#rushTimer);
     const isRush = steps.length >= RUSH.steps && Math.abs(top - steps[0].top) > RUSH.distancePx;
     this.#rushTimer =

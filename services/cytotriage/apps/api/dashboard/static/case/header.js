@@ -46,11 +46,11 @@ export const reportDifference = ({ differs_from_report }) =>
   differs_from_report &&
   banner("warning", h("span", h("b", differs_from_report), " The report stands until it is amended."));
 
-/** Where the case stands with its signatures. */
-export function standing(detail) {
+/** Returns the banners about the case's signatures and its released report. */
+export function signatureBanners(detail) {
   const { case: summary, signatures, step } = detail;
   const [last, released] = [signatures.at(-1), signatures.findLast((signature) => signature.report_id)];
-  const said = ({ signer, call, action, signed_at }) => [
+  const signedText = ({ signer, call, action, signed_at }) => [
     h("b", call ? wordsOf(call) : "Signed", action && ` (${ACTIONS[action].toLowerCase()})`),
     ` by ${signer}, ${dateTime(signed_at)}.`,
   ];
@@ -58,7 +58,7 @@ export function standing(detail) {
   if (summary.status === "signed") {
     const upheld = last !== released && ` Upheld by ${last.signer}, ${dateTime(last.signed_at)}.`;
     return [
-      banner("info", h("span", "Signed ", released && said(released), upheld, " Changing it needs an amendment.")),
+      banner("info", h("span", "Signed ", released && signedText(released), upheld, " Changing it needs an amendment.")),
       reportDifference(detail),
     ];
   }
@@ -69,14 +69,14 @@ export function standing(detail) {
     released &&
       banner(
         released.call.endsWith("positive") ? "danger" : "warning",
-        h("span", "An earlier report stands: ", said(released), " The case is open again."),
+        h("span", "An earlier report stands: ", signedText(released), " The case is open again."),
         h("b", detail.reopened_because.join(" ")),
         report,
       ),
     waitsFor &&
       banner(
         "info",
-        h("span", `Not released: it waits for ${waitsFor}. `, last && step !== "reread" && ["Signed ", said(last)]),
+        h("span", `Not released: it waits for ${waitsFor}. `, last && step !== "reread" && ["Signed ", signedText(last)]),
       ),
     summary.status === "not_ordered" &&
       banner("warning", "This accession is not among the imported cases. Import it, or move the scan to its case."),

@@ -1,6 +1,6 @@
 // Every marker is drawn on one canvas, in one path for each style.
 
-import { isPlace } from "../lib/places.js";
+import { isPlace } from "../lib/findings.js";
 
 const CELL_RADIUS_UM = 11;
 const LEAST_RADIUS_PX = 5;

@@ -29,7 +29,7 @@ export function unattachedPositives({ positive_plates }) {
   );
 }
 
-/** What a signer is told. */
+/** Returns the signing dialog's note on the methylation result. */
 export function methylationNote(detail) {
   const fact = methylationFact(detail);
   const what = detail.case.methylation_only

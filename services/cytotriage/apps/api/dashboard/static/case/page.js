@@ -5,7 +5,7 @@ import { casePath, go, refresh, reportPath } from "../lib/router.js";
 import { mayReview } from "../lib/session.js";
 import { banner, button } from "../lib/widgets.js";
 import { holdClaim, openNextCase } from "./claim.js";
-import { caseFacts, caseHeader, openDetails, reportCount, standing } from "./header.js";
+import { caseFacts, caseHeader, openDetails, reportCount, signatureBanners } from "./header.js";
 import { openMethylation, unattachedPositives, withoutSlide } from "./methylation.js";
 import { preloadNextCase } from "./preload.js";
 import { Review } from "./review.js";
@@ -55,16 +55,16 @@ export async function showCase({ root, params, signal }) {
 
   const [claim, banners, workspace] = [h("div"), h("div"), h("div.workspace")];
   const facts = h("div.case-facts");
-  function showStanding(now) {
+  function showState(now) {
     refill(facts, caseFacts(now, scan));
-    refill(banners, now.version !== detail.version && changedBanner(), standing(now), unattachedPositives(now));
+    refill(banners, now.version !== detail.version && changedBanner(), signatureBanners(now), unattachedPositives(now));
   }
-  showStanding(detail);
-  watchCase(detail, showStanding, signal);
+  showState(detail);
+  watchCase(detail, showState, signal);
   const actions = commands
     .filter(({ label }) => label)
     .map(({ label, run, keys, kind }) => button(label, run, { key: keys[0], kind }));
-  // With a gallery on the page, a new result waits to be asked for: it must not move the cells under a reader's keys.
+  // While a gallery is shown, a new result is loaded only on request, so that cells do not move during a reading.
   const onScanEnded = () => scan.analysis || refresh();
   root.classList.add("case");
   fill(
@@ -86,7 +86,7 @@ export async function showCase({ root, params, signal }) {
   if (scan.images_removed_at) return fill(workspace, withoutImages(scan));
   if (!scan.analysis) return fill(workspace, withoutAnalysis(scan));
   showWorkspace(workspace, review, signal).then(
-    // Preloading only saves time, so its failure is no news.
+    // Preloading only saves time, so its failure is ignored.
     () => mayReview() && !signal.aborted && preloadNextCase(summary.id, signal).catch(() => {}),
     (error) =>
       fill(

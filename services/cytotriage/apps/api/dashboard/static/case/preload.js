@@ -1,10 +1,10 @@
 import { CaseService, CellService } from "../lib/api.js";
-import { cropUrl } from "../lib/crops.js";
+import { cropUrl } from "../lib/findings.js";
 import { scanToShow } from "./scans.js";
 
 const PICTURES = 36;
 
-// Kept, so that the browser keeps them too.
+// These references keep the pictures in the browser's memory.
 let images = [];
 
 /** Fetches the first pictures of the case that is likely to come next, one at a time so as not to hold up this one's. */

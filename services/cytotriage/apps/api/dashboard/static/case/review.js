@@ -15,9 +15,9 @@ export class Review extends EventTarget {
   plane = 0;
   isComplete = false;
   #listed = [];
-  /** Of the verdicts in that list, by finding. */
+  /** The version of each listed verdict, by finding id. */
   #versions = new Map();
-  /** By finding. These are newer than anything the server lists. */
+  /** The verdicts given on this page, by finding id. They are newer than those that the server listed. */
   #given = new Map();
   #undoSteps = [];
 
@@ -27,7 +27,7 @@ export class Review extends EventTarget {
     this.#remember(unsent(analysis));
   }
 
-  /** The first page comes apart from the rest, so that a slide with thousands of cells opens as fast as any. */
+  /** Loads the first page, or all findings, so that a slide with thousands of cells opens as fast as any. */
   async load({ all = false } = {}) {
     const page = await CellService.ListCells({ analysis_id: this.analysis.id, page_size: all ? 0 : FIRST_PAGE_SIZE });
     this.#listed = page.findings;
@@ -35,7 +35,7 @@ export class Review extends EventTarget {
     this.#rebuild();
   }
 
-  /** Takes over what this reader has said in another window. Gives whether that changed any verdict. */
+  /** Loads the verdicts that this reader gave in another window. Returns whether that changed any verdict. */
   async catchUp() {
     const waiting = new Set(unsent(this.analysis).map((message) => message.finding_id));
     const sent = new Set([...this.#given.values()].filter((message) => !waiting.has(message.finding_id)));
@@ -101,7 +101,7 @@ export class Review extends EventTarget {
     this.#selectId(id);
   }
 
-  /** Gives how many verdicts were taken back. */
+  /** Undoes the last step. Returns how many verdicts it took back. */
   undo() {
     const before = this.#undoSteps.at(-1);
     if (!before) return 0;
@@ -115,7 +115,7 @@ export class Review extends EventTarget {
     return this.#given.get(id)?.version ?? this.#versions.get(id) ?? "";
   }
 
-  /** Each names the verdict that it replaces, so that the server can refuse it if that is no longer the stored one. */
+  /** Queues verdicts. Each names the version that it replaces, so that the server can refuse an outdated change. */
   #give(changes) {
     const messages = changes.map((change) => ({
       ...change,

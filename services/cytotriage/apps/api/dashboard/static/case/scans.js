@@ -14,7 +14,7 @@ const EARLIER = "Its cells are marked in the gallery, most of them at the end.";
 const isPositive = (scan) => scan.analysis?.call === "positive";
 const isOutstanding = (scan) => ["waiting", "running"].includes(scan.state);
 
-/** A positive scan before a later one, which must not hide it. */
+/** Picks the scan to open. A positive scan is preferred, so that a later one cannot hide it. */
 export function scanToShow(scans, chosenId) {
   return (
     scans.find((scan) => scan.id === chosenId) ??
@@ -44,7 +44,7 @@ export function scanTabs({ case: { id }, scans }, shown) {
   );
 }
 
-/** Without `shown`, with the quality findings of every scan. */
+/** Returns the warnings about a case's scans. Quality warnings are for `shown`, or without it for every scan. */
 export function scanWarnings(scans, shown) {
   const nameOf = (scan) => (scans.length > 1 ? `Scan ${scans.indexOf(scan) + 1}` : "This scan");
   const positives = scans.filter((scan) => isPositive(scan) && scans.some((other) => !isPositive(other)));

@@ -3,7 +3,7 @@ import { openDialog } from "../lib/dialog.js";
 import { fill, h, refill } from "../lib/dom.js";
 import { barcodeDetector, holdKeys, isTyping, keyOf } from "../lib/keys.js";
 import { go, refresh, reportPath } from "../lib/router.js";
-import { session } from "../lib/session.js";
+import { constants, session } from "../lib/session.js";
 import { runCard, stainExamples } from "../lib/staining.js";
 import { flush, unsent } from "../lib/verdict-queue.js";
 import { banner, button, field, toast, toastError } from "../lib/widgets.js";
@@ -21,9 +21,8 @@ const OUTCOMES = {
   to_reread: "It is held for a second reading.",
   to_countersign: "It waits for a pathologist.",
 };
-const MAX_TEXT_LENGTH = 2000;
 
-/** `seen` is the case as the page shows it, and `review` its gallery. Only what those show is ever signed. */
+/** Opens the signing dialog, unless the case (`seen`) or its gallery (`review`) has changed since it was shown. */
 export function openSigning(seen, review, signal) {
   const typedAhead = holdKeys(open().catch(toastError));
 
@@ -59,7 +58,8 @@ function signingDialog(detail, typedAhead, signal) {
   const radios = new Map(options.map((option) => [option.call, callRadio(option, claimant)]));
   const actions = [["", "None"], ...Object.entries(ACTIONS)].map(([value, text]) => h("option", { value }, text));
   const action = h("select", { onchange: update }, actions);
-  const [comment, reason] = [0, 1].map(() => h("textarea", { rows: 2, maxlength: MAX_TEXT_LENGTH, oninput: update }));
+  const maxlength = constants.max_comment_length;
+  const [comment, reason] = [0, 1].map(() => h("textarea", { rows: 2, maxlength, oninput: update }));
   const [commentHint, reasonHint, cells] = [h("span"), h("span"), h("div")];
   const result = h("div.draft", { role: "status" });
   const request = options.map((option) => option.draft.action).find(Boolean);

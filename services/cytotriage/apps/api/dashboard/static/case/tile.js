@@ -1,7 +1,6 @@
-import { cropSideUm } from "../lib/crops.js";
+import { cropSideUm, isPlace } from "../lib/findings.js";
 import { fill, h } from "../lib/dom.js";
-import { CAUSES, isPlace } from "../lib/places.js";
-import { isBlinded } from "../lib/session.js";
+import { constants, isBlinded } from "../lib/session.js";
 import { capitalised } from "../lib/words.js";
 
 const RETRY_MS = 3000;
@@ -14,7 +13,8 @@ export class Tile {
   #verdict = h("span.verdict");
 
   constructor(box, index, total, onSettled) {
-    const { finding } = (this.box = box);
+    this.box = box;
+    const { finding } = box;
     const barUm = [100, 50].find((um) => cropSideUm(finding) > 3 * um) ?? 20;
     const bar = h("span.bar", `${barUm} µm`);
     bar.style.width = `${(box.side * barUm) / cropSideUm(finding)}px`;
@@ -92,6 +92,6 @@ function placeMarks(place) {
 }
 
 function measure(finding) {
-  if (isPlace(finding)) return h("span.cause", `${CAUSES[finding.cause]}, ${Math.round(finding.diameter_um)} µm`);
+  if (isPlace(finding)) return h("span.cause", `${constants.cause_labels[finding.cause]}, ${Math.round(finding.diameter_um)} µm`);
   return finding.score !== undefined && !isBlinded() && h("span.muted.score", finding.score.toFixed(3));
 }

@@ -1,10 +1,9 @@
-import { cropSideUm } from "../lib/crops.js";
+import { cropSideUm, isPlace } from "../lib/findings.js";
 import { fill, h } from "../lib/dom.js";
-import { isPlace } from "../lib/places.js";
+import { constants } from "../lib/session.js";
 import { banner } from "../lib/widgets.js";
 import { drawMarkers, findingNear, placeCursor } from "./markers.js";
 
-const TILE_PX = 512;
 const FOLLOW_AFTER_MS = 120;
 const PAN_SHARE = 0.08;
 const LONGEST_BAR_PX = 120;
@@ -76,13 +75,14 @@ export class Viewer {
     return this.element.contains(document.activeElement);
   }
 
-  /** Apart from the constructor, so that tiles do not compete with the gallery's first pictures. */
+  /** Starts loading tiles. It is not in the constructor, so that tiles do not compete with the gallery's first pictures. */
   start() {
     if (this.#seadragon || this.signal.aborted) return;
-    const seadragon = (this.#seadragon = OpenSeadragon({ element: this.#stage, ...OPTIONS }));
+    const seadragon = OpenSeadragon({ element: this.#stage, ...OPTIONS });
+    this.#seadragon = seadragon;
     seadragon.addHandler("update-viewport", () => this.#drawOverlays());
     seadragon.addHandler("canvas-click", (event) => event.quick && this.#clicked(event.position));
-    // Its own keys would rotate and flip the slide under the markers.
+    // OpenSeadragon's own keys would rotate and flip the slide under the markers.
     for (const name of ["canvas-key", "canvas-key-press"])
       seadragon.addHandler(name, (event) => (event.preventDefaultAction = true));
     seadragon.addHandler("tile-load-failed", ({ tile }) => {
@@ -98,7 +98,7 @@ export class Viewer {
       const tileSource = {
         width: slide.width_px,
         height: slide.height_px,
-        tileSize: TILE_PX,
+        tileSize: constants.tile_px,
         tileOverlap: 0,
         getTileUrl,
       };
@@ -156,7 +156,7 @@ export class Viewer {
     this.element.classList.toggle("is-aiming", isAiming);
   }
 
-  /** At a point of the viewer, by default under the cross. */
+  /** Adds a cell at a point of the viewer, by default under the cross. */
   addCell(point) {
     const view = this.#view();
     const { x, y } = point ?? { x: view.width / 2, y: view.height / 2 };
@@ -187,7 +187,7 @@ export class Viewer {
     clearTimeout(this.#followTimer);
     const { current } = this.review;
     if (!this.#isFollowing && !isPlace(current)) return;
-    // From cell to cell the reader's zoom is kept, and so it is on a cell that they add inside a place.
+    // The reader's zoom is kept from cell to cell, and also for a cell that they add inside a place.
     const needsFit = isPlace(current) || (isPlace(this.#fitted) && current.kind !== "added");
     this.#followTimer = setTimeout(() => (needsFit ? this.jump() : this.#centreOn(current)), FOLLOW_AFTER_MS);
   }
@@ -205,7 +205,9 @@ export class Viewer {
     const wasHidden = !shown.getOpacity();
     world.setItemIndex(shown, world.getItemCount() - 1);
     shown.setOpacity(1);
-    if (shown.getFullyLoaded() && !wasHidden) this.#planes.forEach((image) => image !== shown && image.setOpacity(0));
+    if (shown.getFullyLoaded() && !wasHidden) {
+      for (const image of this.#planes.values()) if (image !== shown) image.setOpacity(0);
+    }
     this.element.ariaBusy = !shown.getFullyLoaded();
   }
 
@@ -238,7 +240,7 @@ export class Viewer {
   }
 }
 
-/** To 1, 2 or 5 times a power of ten. */
+/** Rounds down to 1, 2 or 5 times a power of ten. */
 function roundedDown(value) {
   const power = 10 ** Math.floor(Math.log10(value));
   return power * ([5, 2].find((factor) => factor * power <= value) ?? 1);

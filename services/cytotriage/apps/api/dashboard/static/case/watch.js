@@ -1,4 +1,5 @@
 import { CaseService } from "../lib/api.js";
+import { requestTracker } from "../lib/dom.js";
 import { queueEvents, unsent } from "../lib/verdict-queue.js";
 
 const REFRESH_MS = 10_000;
@@ -6,17 +7,18 @@ const SETTLE_MS = 300;
 
 /** Calls `onCase` with the case as it is now: from time to time, and soon after verdicts on a signed case are saved. */
 export function watchCase({ case: { id }, signatures }, onCase, signal) {
-  let timer, latest;
+  const beginRequest = requestTracker();
+  let timer;
   function updateIn(delayMs) {
     clearTimeout(timer);
     if (!signal.aborted) timer = setTimeout(update, delayMs);
   }
   async function update() {
-    const mine = (latest = Symbol());
+    const isLatest = beginRequest();
     updateIn(REFRESH_MS);
-    // A failure needs no word here: signing asks again.
+    // A failure is ignored, since signing fetches the case again.
     const now = !document.hidden && (await CaseService.GetCase({ case_id: id }).catch(() => null));
-    if (now && mine === latest && !signal.aborted) onCase(now);
+    if (now && isLatest() && !signal.aborted) onCase(now);
   }
   if (signatures.length) queueEvents.addEventListener("change", () => unsent().length || updateIn(SETTLE_MS), { signal });
   document.addEventListener("visibilitychange", () => updateIn(0), { signal });

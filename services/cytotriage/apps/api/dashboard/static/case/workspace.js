@@ -2,7 +2,7 @@
 
 import { fill, h, pause } from "../lib/dom.js";
 import { bindKeys } from "../lib/keys.js";
-import { isPlace } from "../lib/places.js";
+import { isPlace } from "../lib/findings.js";
 import { modelStatus, qualityFacts } from "../lib/quality.js";
 import { mayReview, session } from "../lib/session.js";
 import { stainExamples } from "../lib/staining.js";
@@ -55,7 +55,7 @@ export async function showWorkspace(container, review, signal) {
   await Promise.race([gallery.filled, pause(LONGEST_HEAD_START_MS)]);
   viewer.start();
   const tellOfChange = (hasChanged) => hasChanged && toast("The gallery now shows the verdicts that you gave elsewhere.");
-  // If it fails, the server still refuses a verdict on a stale one, and signing tries again.
+  // A failure is ignored: the server refuses outdated changes, and signing loads the verdicts again.
   if (mayReview()) addEventListener("focus", () => review.catchUp().then(tellOfChange, () => {}), { signal });
   while (!review.isComplete && !signal.aborted) await review.load({ all: true }).catch(() => pause(RETRY_MS));
 }

@@ -1,7 +1,7 @@
 // What has not reached the laboratory's other systems, and the orders that could not be taken.
 
 import { LaboratoryService } from "../lib/api.js";
-import { fill, h, repeat } from "../lib/dom.js";
+import { fill, h, repeat, requestTracker } from "../lib/dom.js";
 import { casePath, reportPath } from "../lib/router.js";
 import { hasRole } from "../lib/session.js";
 import { banner, button, none, table, toast, toastError } from "../lib/widgets.js";
@@ -16,18 +16,21 @@ const mayDecide = () => hasRole("pathologist", "admin");
 
 export function showLaboratorySystem({ root, signal }) {
   const [problem, body] = [h("div"), h("div.quality-body")];
-  let drawn, latest;
+  const beginRequest = requestTracker();
+  let drawn;
 
   async function update() {
-    const mine = (latest = Symbol());
+    const isLatest = beginRequest();
     try {
       const [results, orders] = await Promise.all([
         LaboratoryService.ListDeliveries({ max_deliveries: MAX_DELIVERIES }),
         LaboratoryService.ListOrderProblems(),
       ]);
-      if (mine !== latest) return;
+      if (!isLatest()) return;
       fill(problem);
-      if (drawn === (drawn = JSON.stringify([results, orders]))) return;
+      const state = JSON.stringify([results, orders]);
+      if (state === drawn) return;
+      drawn = state;
       fill(body, disputes(orders, update), deliveries(results, update), refusals(orders));
     } catch (error) {
       fill(problem, banner("warning", `${error.message} This page may be out of date.`));

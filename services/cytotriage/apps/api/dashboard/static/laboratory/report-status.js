@@ -2,7 +2,7 @@ import { LaboratoryService } from "../lib/api.js";
 import { h, refill, repeat } from "../lib/dom.js";
 import { banner, button, toast, toastError } from "../lib/widgets.js";
 import { dateTime } from "../lib/words.js";
-import { CHANNELS, STOPPED, trafficLink } from "./words.js";
+import { CHANNELS, STOPPED, laboratorySystemLink } from "./words.js";
 
 const REFRESH_MS = 3000;
 
@@ -13,7 +13,7 @@ export function deliveryStatus({ case_id, number }, signal) {
   const line = ({ id, channel, state, problem, remark, delivered_at, can_resend }) => {
     const by = `by ${CHANNELS[channel]}`;
     if (state === "delivered") return h("p.muted", `Delivered ${by} at ${dateTime(delivered_at)}.`);
-    const action = state === "discarded" ? can_resend && button("Send after all", () => resend(id)) : trafficLink();
+    const action = state === "discarded" ? can_resend && button("Send after all", () => resend(id)) : laboratorySystemLink();
     const title = state === "discarded" ? `Discarded, and not delivered ${by}. ` : `Not delivered ${by} yet. ${problem} `;
     return banner(STOPPED.includes(state) ? "danger" : "info", h("span", title, h("bdi", remark)), action);
   };

@@ -1,10 +1,10 @@
 import { LaboratoryService } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
+import { fill, h, requestTracker } from "../lib/dom.js";
 import { casePath } from "../lib/router.js";
 import { banner, none, table } from "../lib/widgets.js";
 import { capitalised, counted, dateTime, number, timeSince } from "../lib/words.js";
-import { row, section } from "../quality/parts.js";
-import { reasonBadge, STOPPED, trafficLink } from "./words.js";
+import { jumpTo, row, section } from "../quality/parts.js";
+import { reasonBadge, STOPPED, laboratorySystemLink } from "./words.js";
 
 const FIRST_CASES = 20;
 const MAX_CASES = 1000;
@@ -20,7 +20,7 @@ const WORKLOAD = {
 export async function showTally({ root, params, signal }) {
   const day = h("input", { type: "date", min: "2000-01-01", max: "2999-12-31", value: params.day, onchange: choose });
   const [zone, body] = [h("p.muted", { role: "status" }, "Loading…"), h("div.quality-body")];
-  let latest;
+  const beginRequest = requestTracker();
 
   function choose() {
     if (!day.validity.valid) return; // a year that is half typed
@@ -29,16 +29,16 @@ export async function showTally({ root, params, signal }) {
   }
 
   async function update() {
-    const mine = (latest = Symbol());
+    const isLatest = beginRequest();
     const request = { day: day.value, max_cases: MAX_CASES };
     const { tally, error } = await LaboratoryService.GetTally(request).catch((error) => ({ error }));
-    if (mine !== latest || signal.aborted) return;
+    if (!isLatest() || signal.aborted) return;
     if (tally && document.activeElement !== day) day.value = tally.day;
     fill(zone, tally && `${tally.day}, in ${tally.time_zone}`);
     fill(body, tally ? sections(tally) : h("div", { role: "alert" }, banner("warning", error.message)));
   }
 
-  fill(root, h("div.sheet.quality", h("div.title-row", h("h1", "Tally"), zone, trafficLink(), h("label.choice", "Day", day)), body));
+  fill(root, h("div.sheet.quality", h("div.title-row", h("h1", "Tally"), zone, laboratorySystemLink(), h("label.choice", "Day", day)), body));
   await update();
 }
 
@@ -60,7 +60,7 @@ function sections({ steps, reviewers, methylation_cases }) {
 }
 
 function stepCard({ step, done, missing }, list) {
-  const onclick = () => (list.scrollIntoView(), list.querySelector("h2").focus());
+  const onclick = () => jumpTo(list);
   return h(
     "div.step",
     h("span.muted", capitalised(step)),
@@ -84,8 +84,8 @@ function missingSection({ step, missing, cases }) {
 }
 
 function missingRow({ case_id, name, reason, since }) {
-  const isTraffic = [...STOPPED, "waiting", "two_patients"].includes(reason);
-  const path = isTraffic ? "/laboratory-system" : case_id ? casePath(case_id) : "/scans/unmatched";
+  const isDeliveryProblem = [...STOPPED, "waiting", "two_patients"].includes(reason);
+  const path = isDeliveryProblem ? "/laboratory-system" : case_id ? casePath(case_id) : "/scans/unmatched";
   return row(h("a", { href: `#${path}` }, h("bdi", name)), reasonBadge(reason), none(dateTime(since)), timeSince(since));
 }
 

@@ -20,6 +20,6 @@ const ALARMING = [...STOPPED, "two_patients", "no_result"];
 export const reasonBadge = (reason) =>
   h(ALARMING.includes(reason) ? "span.badge.danger" : "span.badge", REASONS[reason] ?? wordsOf(reason));
 
-export const trafficLink = () => h("a", { href: "#/laboratory-system", "data-key": "traffic" }, "Laboratory system");
-export const trafficWarning = (count) =>
-  count > 0 && banner("danger", h("span", h("b", `Results or orders that are stuck: ${number(count)}.`)), trafficLink());
+export const laboratorySystemLink = () => h("a", { href: "#/laboratory-system", "data-key": "traffic" }, "Laboratory system");
+export const undeliveredWarning = (count) =>
+  count > 0 && banner("danger", h("span", h("b", `Results or orders that are stuck: ${number(count)}.`)), laboratorySystemLink());

@@ -6,12 +6,12 @@ export const apiEvents = new EventTarget();
 const signedOut = () => new ApiError("unauthenticated", "You are not signed in.");
 let isSuspended = false;
 
-/** From now on the server refuses this tab's calls if the cookie has become someone else's. */
+/** Names the user in every request, so that the server refuses it if someone else has signed in since. */
 export function callAs(userName) {
   CALL_HEADERS["X-Cytotriage-User"] = encodeURIComponent(userName);
 }
 
-/** While suspended, every call fails unsent. */
+/** While calls are suspended, each one fails without being sent. */
 export function suspendCalls(suspend) {
   isSuspended = suspend;
 }
@@ -25,7 +25,7 @@ class ApiError extends Error {
 
 export const unreachable = () => new ApiError("unavailable", "The server cannot be reached.");
 
-/** The error in a reply that failed. A proxy's reply may not be JSON. */
+/** Returns the error of a failed reply. A proxy's reply may not be JSON. */
 export function errorOf(status, body) {
   if (status === 401) {
     apiEvents.dispatchEvent(new Event("unauthenticated"));
@@ -34,7 +34,7 @@ export function errorOf(status, body) {
   return new ApiError(body?.code ?? "unknown", body?.message || `The server failed (HTTP ${status}).`);
 }
 
-/** Waits for a change, and then calls `redraw`. It does so too if the change was refused as made on an old version. */
+/** Waits for a change, and then calls `redraw`. It also redraws if the change was refused as out of date. */
 export async function thenRedraw(change, redraw) {
   const reply = await change.catch(async (error) => {
     if (error.code === "aborted") await redraw();

@@ -4,7 +4,7 @@ import { sentence } from "./words.js";
 
 /**
  * Opens a modal dialog. `submit` has a `label` and a `run`, and `buttons` join it in the footer.
- * Gives the element, and `attempt(task)`, which closes it if the task succeeds and shows the error if not.
+ * Returns the element, and `attempt(task)`, which closes it if the task succeeds and shows the error if not.
  */
 export function openDialog({ title, body, submit, buttons, kind, closeLabel = submit ? "Cancel" : "Close" }) {
   const problem = h("div", { role: "alert" });
@@ -37,7 +37,7 @@ export function openDialog({ title, body, submit, buttons, kind, closeLabel = su
     event.preventDefault();
     if (submit) attempt(submit.run);
   };
-  // It stays until its reply has come, or a refusal would go unseen, and a success would act on another case's page.
+  // A busy dialog cannot be closed: an error would go unseen, and a success would act on another case's page.
   const onkeydown = (event) => isBusy && event.key === "Escape" && event.preventDefault();
   const element = h(
     `dialog${kind ? `.${kind}` : ""}`,

@@ -34,6 +34,15 @@ export async function repeat(task, pauseMs, signal) {
   }
 }
 
+/** Returns a function to call before each request. Its result tells whether that request is still the latest. */
+export function requestTracker() {
+  let started = 0;
+  return () => {
+    const own = ++started;
+    return () => own === started;
+  };
+}
+
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 export const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 

@@ -1,7 +1,7 @@
 import { openDialog } from "./dialog.js";
 import { h } from "./dom.js";
 
-// Kept, since a browser may collect an input that nothing refers to while its chooser is open.
+// Without this reference, a browser may garbage-collect the input while its file chooser is open.
 let chooser;
 
 export function chooseFiles(attributes, onChosen) {

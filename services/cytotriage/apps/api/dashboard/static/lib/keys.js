@@ -1,6 +1,6 @@
 // Shortcuts are small letters and named keys. Capitals and digits are left to barcode scanners, which type them.
 
-// A small letter is held this long. If another character follows, no hand typed them, and they begin a barcode.
+// A shortcut waits this long. Nobody types so fast, so a character that follows within it begins a barcode.
 export const SCANNER_GAP_MS = 40;
 
 const NAVIGATION = /^(Arrow\w+|Page\w+|Home|End|Enter|Backspace|Delete| )$/;
@@ -26,19 +26,22 @@ export function bindKeys(title, bindings, signal) {
 }
 
 /**
- * Keeps shortcuts from the page until `promise` settles or the page is left, since they were meant for what comes next.
- * Gives the list in which they are collected.
+ * Holds back shortcuts until `promise` settles or the page is left, since they were meant for what comes next.
+ * Returns the list in which they are collected.
  */
 export function holdKeys(promise) {
-  const keys = (typedAhead = []);
-  const resume = () => typedAhead === keys && (typedAhead = undefined);
+  const keys = [];
+  typedAhead = keys;
+  const resume = () => {
+    if (typedAhead === keys) typedAhead = undefined;
+  };
   promise.then(resume, resume);
   return keys;
 }
 
 export const boundKeys = () => [...groups];
 
-/** Such as "c", "C" (with Shift, whatever Caps Lock says), "ArrowUp" or "Ctrl+z". */
+/** Names a key, such as "c", "C" (with Shift, whatever Caps Lock says), "ArrowUp" or "Ctrl+z". */
 export function keyOf(event) {
   let key = event.key ?? "";
   if (/^[a-z]$/i.test(key) && event.getModifierState("CapsLock")) {
@@ -63,7 +66,7 @@ function isForControl(event) {
 
 const isForPage = (event) => !event.defaultPrevented && !isForControl(event) && !hasDialog();
 
-/** Gives a test for a dialog's keys: whether one is a character, outside a text field, that came too fast for a hand. */
+/** Returns a test of whether a key in a dialog, outside a text field, came too fast to be typed by hand. */
 export function barcodeDetector() {
   let lastAt = -Infinity;
   return (event) => {
@@ -75,7 +78,9 @@ export function barcodeDetector() {
 }
 
 /** `listener` must focus a field, which then gets the key. It is given what came before that key. */
-export const onBarcode = (listener) => void (startBarcode = listener);
+export function onBarcode(listener) {
+  startBarcode = listener;
+}
 
 addEventListener("keydown", (event) => {
   const key = keyOf(event);
@@ -110,7 +115,7 @@ function release() {
   return key;
 }
 
-/** Gives whether the key is bound. */
+/** Runs a key's binding. Returns whether it has one. */
 function run(key, isRepeat) {
   const binding = groups
     .flatMap((group) => group.bindings)

@@ -1,11 +1,11 @@
 // A methylation result, as the case, the plate and the report show it.
 
 import { h } from "./dom.js";
+import { constants } from "./session.js";
 import { banner, callBadge, facts, none } from "./widgets.js";
 import { dateTime } from "./words.js";
 
 const SCALES = { delta_ct: "ΔCt", pmr: "PMR" };
-const NOT_AMPLIFIED_DELTA_CT = 30;
 const USUAL_DIGITS = 3;
 
 export const platePath = (plateId) => `/plates/${plateId}`;
@@ -18,7 +18,7 @@ export function methylationBadge(call, simulated) {
   return h("span.badges", callBadge(call ?? "no_call"), simulated && h("span.badge.simulated", "Simulated"));
 }
 
-/** With as many digits as it takes to stay on its own side of the cut-off. */
+/** Formats a score, with enough digits that rounding does not move it across the cut-off. */
 export function scoreText(score, { cutoff }) {
   let digits = USUAL_DIGITS;
   while (Number(score.toFixed(digits)) >= cutoff !== score >= cutoff && digits < 17) digits += 1;
@@ -29,12 +29,12 @@ export function remarks({ reasons, flags }) {
   return [...reasons, ...flags].map(({ message }) => h("p.remark", message));
 }
 
-/** `extra` ends it. */
+/** Shows one result, with `extra` at its end. */
 export function resultCard(result, extra) {
   const { model, score, values, withdrawal } = result;
   const value = ([marker, each]) => [
     `${marker} ${SCALES[model.scale]}`,
-    model.scale === "delta_ct" && each === NOT_AMPLIFIED_DELTA_CT ? "Not amplified" : each.toFixed(2),
+    model.scale === "delta_ct" && each === constants.not_amplified_delta_ct ? "Not amplified" : each.toFixed(2),
   ];
   return h(
     withdrawal ? "div.methylation.withdrawn" : "div.methylation",

@@ -9,7 +9,7 @@ export const casePath = (caseId, scanId) => `/cases/${caseId}${scanId ? `/${scan
 export const reportPath = (caseId, number) => `/cases/${caseId}/reports/${number}`;
 export const currentPath = () => location.hash.slice(1);
 
-// By history entry, what its page wants back after Back. Only the key is in the history, which a browser writes to disk.
+// Each history entry's page state, for Back. The history itself holds only the key, since browsers write it to disk.
 const memories = new Map();
 let container, pages, leaving;
 
@@ -25,7 +25,7 @@ export function go(path) {
   return refresh();
 }
 
-/** Gives what `promise` gives, but never once the page has been left: a late reply must not act on the next one. */
+/** Settles as `promise` does, but never after the page has been left: a late reply must not act on the next page. */
 export function whileHere(promise) {
   const { signal } = leaving;
   return promise.finally(() => signal.aborted && new Promise(() => {}));
@@ -33,13 +33,14 @@ export function whileHere(promise) {
 
 export async function refresh() {
   leaving?.abort();
-  const { signal } = (leaving = new AbortController());
+  leaving = new AbortController();
+  const { signal } = leaving;
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   clearToast();
   const home = pages.find((page) => page.nav && hasRole(...page.roles));
   if (home && currentPath().length < 2) history.replaceState(null, "", `#${home.nav}`);
   const page = pages.find((each) => paramsOf(each));
-  // A root of its own, so that a page that was left while loading cannot draw over the next.
+  // Each page gets a new root, so that a page that was left while loading cannot draw over the next.
   const root = h("div.page", { tabindex: -1 });
   container.replaceChildren(root);
   document.title = `${page?.title ?? "Not found"} · cytotriage`;

@@ -4,6 +4,8 @@ const SIGNED_IN_KEY = "cytotriage.signed-in";
 
 /** GetSession's reply, and `hasEnded`. */
 export const session = { hasEnded: false };
+/** The server's limits, defaults and labels: `ServerConstants` in access.proto. Filled before any page is shown. */
+export const constants = {};
 /** Fires "change" when the session ends or resumes. */
 export const sessionEvents = new EventTarget();
 
@@ -14,6 +16,7 @@ export const isBlinded = () => session.user.blinded;
 export async function startSession() {
   apiEvents.addEventListener("unauthenticated", () => setEnded(true));
   Object.assign(session, await AccessService.GetSession());
+  Object.assign(constants, session.constants);
   // Tabs share one cookie. When someone else signs in, this tab must not give verdicts or sign under their name.
   callAs(session.user.name);
   addEventListener("storage", ({ key, newValue }) => {

@@ -1,6 +1,7 @@
 import { h } from "./dom.js";
+import { constants } from "./session.js";
 import { callBadge, table } from "./widgets.js";
-import { ACTIONS, dateTime, STEPS_DONE } from "./words.js";
+import { ACTIONS, dateTime } from "./words.js";
 
 export function signatureList(signatures) {
   const row = ({ step, signer, blinded, signed_at, call, action, comment, amendment_reason }) =>
@@ -8,7 +9,7 @@ export function signatureList(signatures) {
       "tr",
       h(
         "td",
-        `${STEPS_DONE[step]} by `,
+        `${constants.step_labels[step]} by `,
         h("b", signer),
         blinded && " (blinded)",
         h("p.muted", dateTime(signed_at, { zone: true })),

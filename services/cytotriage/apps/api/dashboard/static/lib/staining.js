@@ -1,6 +1,6 @@
-// What shows that the stains have worked: a slide's own cells, and its run's control. Every page uses the same words.
+// The evidence that the stains have worked: a slide's own cells, and its run's control. Every page uses the same words.
 
-import { cropUrl } from "./crops.js";
+import { cropUrl } from "./findings.js";
 import { h } from "./dom.js";
 import { isBlinded } from "./session.js";
 import { counted, sentence } from "./words.js";
@@ -36,7 +36,7 @@ export function controlFindings({ status, faults, ds_cells, cells }) {
   return words && h("div.control", h("div.control-cells", pictures), h("p", sentence(words)));
 }
 
-/** The cells on which the machine's check of each stain rests. `scanName` tells a case's scans apart. */
+/** Shows the cells that the machine used to verify each stain. `scanName` tells a case's scans apart. */
 export function stainExamples({ analysis, images_removed_at }, scanName) {
   if (!analysis || isBlinded() || analysis.faults.some((fault) => fault.reason === "not_dual_stain")) return null;
   function stain(name, sign, count, cells) {

@@ -2,10 +2,9 @@
 // of its own, so tabs never overwrite each other. A batch holds ids and coordinates, and nothing that names a patient.
 
 import { CellService } from "./api.js";
-import { session, sessionEvents } from "./session.js";
+import { constants, session, sessionEvents } from "./session.js";
 
 const RETRY_MS = 3000;
-const MAX_VERDICTS_PER_CALL = 5000;
 const NEVER_ACCEPTED = ["invalid_argument", "not_found", "failed_precondition", "aborted"];
 
 /** Fires "change", and "refused" with the `message` and `caseId` of a verdict that the server will never take. */
@@ -25,7 +24,7 @@ export function startVerdictQueue(userName) {
   flush();
 }
 
-/** Throws if the browser cannot store them. */
+/** Stores verdicts and starts to send them. Throws if the browser cannot store them. */
 export function enqueue({ id: analysisId, scanId, caseId }, verdicts) {
   // The clock may be set back, and the order must hold.
   const place = Math.max(Date.now(), Number(keys().at(-1)?.slice(prefix.length) ?? 0) + 1);
@@ -34,7 +33,7 @@ export function enqueue({ id: analysisId, scanId, caseId }, verdicts) {
   if (!sendError) flush();
 }
 
-/** In order; of one analysis, or of all. */
+/** Returns the unsent verdicts in order: those of one analysis, or all of them. */
 export function unsent(analysis) {
   return batches()
     .filter((batch) => !analysis || isOf(batch, analysis.id, analysis.scanId))
@@ -62,7 +61,7 @@ async function sendAll() {
         retryTimer = setTimeout(flush, RETRY_MS);
         return announce();
       }
-      // One bad verdict must not take its neighbours with it.
+      // Send them singly, so that one bad verdict does not lose the rest of its batch.
       oneByOne = true;
       if (verdicts.length > 1) continue;
       queueEvents.dispatchEvent(new CustomEvent("refused", { detail: { message: error.message, caseId } }));
@@ -76,13 +75,13 @@ async function sendAll() {
   announce();
 }
 
-/** The oldest batches that can go in one call. */
+/** Returns the oldest batches that can go in one call. */
 function nextRun(oneByOne) {
   const all = batches();
   let count = 0;
   const end = all.findIndex((batch, index) => {
     count += batch.verdicts.length;
-    return index > 0 && (oneByOne || !isOf(batch, all[0].analysisId, all[0].scanId) || count > MAX_VERDICTS_PER_CALL);
+    return index > 0 && (oneByOne || !isOf(batch, all[0].analysisId, all[0].scanId) || count > constants.max_verdicts);
   });
   return end < 0 ? all : all.slice(0, end);
 }

@@ -13,7 +13,7 @@ export function toast(...content) {
 export const clearToast = () => fill(document.getElementById("toast"));
 export const toastError = (error) => toast(error.message);
 
-/** `key` is shown on it, and `kind` is "primary" or "quiet". */
+/** Makes a button. `key` is the shortcut shown on it, and `kind` is "primary" or "quiet". */
 export function button(label, onclick, { key, kind, ...attributes } = {}) {
   const hint = key && h("kbd", { "aria-hidden": "true" }, key);
   return h(`button${kind ? `.${kind}` : ""}`, { type: "button", onclick, ...attributes }, label, hint);
@@ -53,7 +53,7 @@ export function errorPage(message, retry = () => location.reload()) {
   return h("div.error-page", h("h1", "This page cannot be shown"), h("p", message), button("Try again", retry));
 }
 
-/** Keeps the tokens of the pages passed in `memory`, since a listing only leads forward. */
+/** Previous and Next buttons. `memory` keeps earlier pages' tokens, since a listing gives only the next one. */
 export class Pager {
   constructor(onTurn, memory = {}) {
     [this.onTurn, this.memory] = [onTurn, memory];

@@ -1,3 +1,5 @@
+// Labels, and the formats of numbers and times.
+
 export const STATUSES = {
   to_read: "To read",
   to_reread: "Second reading",
@@ -10,7 +12,6 @@ export const STATUSES = {
 };
 export const CALLS = { positive: "Positive", negative: "Negative", unsatisfactory: "Unsatisfactory" };
 export const ACTIONS = { rescan: "Rescan", restain: "Restain" };
-export const STEPS_DONE = { sign: "Signed", amend: "Amended", reread: "Read again", countersign: "Countersigned" };
 
 export const number = (value) => value.toLocaleString("en");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
@@ -18,13 +19,17 @@ export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1
 export const sentence = (text) => capitalised(text) + (/[.?!]$/.test(text) ? "" : ".");
 export const wordsOf = (code) => capitalised(code.replaceAll("_", " "));
 
-/** Never rounds a loss away. */
-export function percent(share) {
-  if (share > 0 && share < 0.001) return "<0.1%";
-  return `${Number((100 * (share < 1 ? Math.min(share, 0.999) : 1)).toFixed(1))}%`;
+/** Formats a fraction to one decimal, as the quality report does. Only exactly none reads as 0, and only all as 100. */
+export function fixedPercent(share) {
+  const clamped = share > 0 && share < 1 ? Math.min(Math.max(share, 0.001), 0.999) : share;
+  return `${(100 * clamped).toFixed(1)}%`;
 }
 
-/** In local time, and in an order that no country misreads. */
+/** The short form, for a part of a slide: "<0.1%", "12%", "99.9%". */
+export const percent = (share) =>
+  share > 0 && share < 0.001 ? "<0.1%" : fixedPercent(Math.min(share, 1)).replace(".0%", "%");
+
+/** Formats a time in the local zone, with the year first so that no country misreads the date. */
 export function dateTime(timestamp, { seconds = false, zone = false } = {}) {
   if (!timestamp) return "";
   const timeZoneName = zone ? "short" : undefined;

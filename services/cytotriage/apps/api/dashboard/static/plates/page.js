@@ -17,7 +17,7 @@ export async function showPlate({ root, params }) {
   const attachable = ["new", "repeat", "withdrawn", can_open_cases && "no_case"];
   const samples = reply.matches.map((match, index) => {
     const { score } = plate.samples[index];
-    // A plate that failed is usually run again, so its results are not offered unasked.
+    // A plate that failed is usually run again, so its samples without a call start unticked.
     const isOffered = ["new", "repeat"].includes(match.state) && !match.dismissed;
     const checked = isOffered && (summary.status === "passed" || Boolean(score.call));
     const attributes = { type: "checkbox", checked, "aria-label": `Attach ${match.sample}`, onchange: update };

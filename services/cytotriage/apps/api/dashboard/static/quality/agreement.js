@@ -1,7 +1,7 @@
 import { h } from "../lib/dom.js";
 import { table } from "../lib/widgets.js";
-import { number } from "../lib/words.js";
-import { fixedPercent, orNotEstimable, row, section } from "./parts.js";
+import { fixedPercent, number } from "../lib/words.js";
+import { orNotEstimable, row, section } from "./parts.js";
 
 const KINDS = {
   blinded: ["Blinded readings, against the machine", "Machine"],

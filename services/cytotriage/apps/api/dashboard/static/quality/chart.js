@@ -53,7 +53,7 @@ export function chartSvg({ points, centre, is_share }, weeks, label, tips, lots)
   );
 }
 
-/** Round numbers that span the values. A share's start at zero. */
+/** Returns round numbers that span the values. For a share they start at zero. */
 function ticksFor(values, isShare) {
   const least = isShare || !values.length ? 0 : Math.min(...values);
   const most = Math.max(...values, least + LEAST_SPAN);

@@ -11,7 +11,10 @@ export function discordantSection({ discordant, discordances, methods }) {
   const kinds = discordances.filter((each) => each.cases);
   const total = kinds.reduce((sum, each) => sum + each.cases, 0);
   const [list, pager] = [h("div.list.discordant"), new Pager(draw)];
-  const onchange = () => (pager.reset(), draw());
+  const onchange = () => {
+    pager.reset();
+    draw();
+  };
   const option = ({ machine_call, call, cases, to_read_again }, index) =>
     h("option", { value: index }, `Machine ${machine_call}, signed ${call}: ${number(cases)}, with ${number(to_read_again)} to read again`);
   const kind = h("select", { "aria-label": "Kind of discordance", onchange }, h("option", { value: "" }, `Every kind: ${number(total)}`), kinds.map(option));

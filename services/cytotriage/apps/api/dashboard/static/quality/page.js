@@ -1,16 +1,15 @@
 import { QualityService } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
-import { isBlinded } from "../lib/session.js";
+import { fill, h, requestTracker } from "../lib/dom.js";
+import { constants, isBlinded } from "../lib/session.js";
 import { banner } from "../lib/widgets.js";
 import { number } from "../lib/words.js";
 import { agreementSection } from "./agreement.js";
 import { discordantSection } from "./discordant.js";
-import { duration, NOT_ESTIMABLE } from "./parts.js";
+import { duration, jumpTo, NOT_ESTIMABLE } from "./parts.js";
 import { scannersSection } from "./scanners.js";
 import { turnaroundSection } from "./turnaround.js";
 
 const WEEK_CHOICES = [4, 13, 26, 52, 104];
-const USUAL_WEEKS = 13;
 const MAX_DISCORDANT = 1000;
 
 export async function showQuality({ root, params, signal }) {
@@ -18,25 +17,25 @@ export async function showQuality({ root, params, signal }) {
   if (isBlinded()) {
     return fill(root, h("div.sheet", heading, banner("info", "This page shows the machine's calls. Switch Blinded off to see it.")));
   }
-  const chosen = Number(params.weeks) || USUAL_WEEKS;
+  const chosen = Number(params.weeks) || constants.default_quality_weeks;
   const choices = [...new Set([...WEEK_CHOICES, chosen])].sort((a, b) => a - b);
   const weeks = h("select", { onchange: choose }, choices.map((each) => h("option", { value: each, selected: each === chosen }, `${each} weeks`)));
   const until = h("input", { type: "date", min: "2000-01-01", max: "2999-12-31", value: params.until, onchange: choose });
   const [period, body] = [h("p.muted", { role: "status" }, "Loading…"), h("div.quality-body")];
-  let latest;
+  const beginRequest = requestTracker();
 
   function choose() {
     if (!until.validity.valid) return; // a year that is half typed
-    // So that Back from a case comes to the same period.
+    // The period goes in the URL, so that Back from a case returns to it.
     history.replaceState(null, "", `#/quality/${weeks.value}${until.value && `/${until.value}`}`);
     update();
   }
 
   async function update() {
-    const mine = (latest = Symbol());
+    const isLatest = beginRequest();
     body.setAttribute("aria-busy", "true");
     const { report, error } = await load({ weeks: Number(weeks.value), until: until.value }).catch((error) => ({ error }));
-    if (mine !== latest || signal.aborted) return;
+    if (!isLatest() || signal.aborted) return;
     body.setAttribute("aria-busy", "false");
     if (report && document.activeElement !== until) until.value = report.until;
     fill(period, report && `${report.since} to ${report.until}, in ${report.time_zone}`);
@@ -76,6 +75,6 @@ function sections(report) {
 }
 
 function headline(label, value, section, isAlarming) {
-  const onclick = () => (section.scrollIntoView(), section.querySelector("h2").focus());
+  const onclick = () => jumpTo(section);
   return h(`button.headline${isAlarming ? ".danger" : ""}`, { type: "button", onclick }, h("span.muted", label), h("b", value));
 }

@@ -5,8 +5,13 @@ import { h } from "../lib/dom.js";
 export const NOT_ESTIMABLE = "not estimable";
 
 export const section = (title, method, ...content) => h("section", h("h2", { tabindex: "-1" }, title), h("p.method", method), content);
+
+export function jumpTo(section) {
+  section.scrollIntoView();
+  section.querySelector("h2").focus();
+}
+
 export const orNotEstimable = (value, format) => (value === undefined ? h("i.muted", NOT_ESTIMABLE) : format(value));
-export const fixedPercent = (share) => `${(100 * (share > 0 && share < 1 ? Math.min(Math.max(share, 0.001), 0.999) : share)).toFixed(1)}%`;
 export const row = (heading, ...cells) => h("tr", h("th", { scope: "row" }, heading), cells.map((cell) => h("td", cell)));
 
 export function duration(seconds) {

@@ -1,8 +1,8 @@
 import { fill, h } from "../lib/dom.js";
 import { table } from "../lib/widgets.js";
-import { counted, number } from "../lib/words.js";
+import { counted, fixedPercent, number } from "../lib/words.js";
 import { chartSvg } from "./chart.js";
-import { fixedPercent, NOT_ESTIMABLE, row, section } from "./parts.js";
+import { NOT_ESTIMABLE, row, section } from "./parts.js";
 
 export function scannersSection({ scanners, weeks, methods }) {
   if (!scanners.length) return section("Control charts", methods.charts, h("div.list", h("p.empty", "No scan of this period has a result.")));

@@ -1,6 +1,6 @@
 // A report's result and cells. The signing dialog shows its draft with the same parts, so that the two cannot differ.
 
-import { cropSideUm, cropUrl } from "../lib/crops.js";
+import { cropSideUm, cropUrl } from "../lib/findings.js";
 import { h } from "../lib/dom.js";
 import { isSimulated } from "../lib/methylation.js";
 import { ACTIONS, counted, number, wordsOf } from "../lib/words.js";

@@ -6,7 +6,7 @@ import { onBarcode, SCANNER_GAP_MS } from "../lib/keys.js";
 import { casePath, currentPath, go, routerEvents } from "../lib/router.js";
 import { textInput, toast, toastError } from "../lib/widgets.js";
 
-// Longer than any pause within a barcode, and shorter than the reach from the keyboard to a scanner.
+// Longer than any pause within a barcode, and shorter than a hand takes from the keyboard to a scanner.
 const PAUSE_MS = 500;
 const SHORTEST_BARCODE = 4;
 
@@ -21,8 +21,11 @@ let burst = { start: 0, firstAt: 0, lastAt: 0 };
 
 export const searchText = () => input.value.trim();
 export const onSearchInput = (listener, signal) => input.addEventListener("input", listener, { signal });
-export const setSearch = (text) => void (input.value = text);
 export const clearSearch = () => setSearch("");
+
+export function setSearch(text) {
+  input.value = text;
+}
 
 export function focusSearch() {
   focusedBefore = document.activeElement;
@@ -43,7 +46,7 @@ export function searchForm() {
     else if (key?.length === 1 && timeStamp - burst.lastAt < PAUSE_MS) burst.lastAt = timeStamp;
     else if (key?.length === 1) burst = { start: input.selectionStart, firstAt: timeStamp, lastAt: timeStamp };
   });
-  // Elsewhere the field must let go of the keys.
+  // On other pages the field gives up the focus, so that shortcuts work.
   routerEvents.addEventListener("page", () => {
     if (currentPath().startsWith("/worklist")) return;
     clearSearch();
@@ -74,20 +77,16 @@ function leave() {
 }
 
 async function find(search) {
-  const [first] = (await CaseService.ListCases({ search, page_size: 1 })).cases;
+  const { cases, search_as_accession } = await CaseService.ListCases({ search, page_size: 1 });
+  const [first] = cases;
   if (searchText() !== search) return; // another page was opened meanwhile, or another barcode scanned
-  if (!first || !namesCase(search, first.accession)) return go("/worklist");
+  if (!first || !namesCase(search_as_accession, first.accession)) return go("/worklist");
   leave();
   if (`${currentPath()}/`.startsWith(`${casePath(first.id)}/`)) toast("The barcode matches this case.");
   else await go(casePath(first.id));
 }
 
-/** A barcode may go on after its accession, but "C-12" must never open "C-1". */
-export function namesCase(search, accession) {
-  const text = normalAccession(search);
+/** Whether `text` names the accession. A barcode may have a suffix, but "C-12" must never open "C-1". */
+export function namesCase(text, accession) {
   return text.startsWith(accession) && !/^[\p{L}\p{N}]/u.test(text.slice(accession.length));
 }
-
-/** Returns the text as the server stores an accession: in capitals, with every dash as a plain hyphen. */
-export const normalAccession = (text) =>
-  text.normalize("NFKC").toUpperCase().normalize("NFKC").replace(/[\u2010-\u2015\u2212]/g, "-").trim();

@@ -11,11 +11,11 @@ import { counted, number } from "../lib/words.js";
 const linesOf = ({ value }) => value.split("\n").filter((line) => line.trim());
 const noteList = (notes) => h("ul.notes", notes.map((note) => h("li", note)));
 
-/** Without `run`, a new one. */
+/** Opens the dialog that adds slides to `run`, or creates a run if none is given. */
 export function openRun(run) {
   const name = textInput({ required: true, value: run?.name, readonly: Boolean(run) });
   const lot = textInput({ value: run?.reagent_lot });
-  // Not single lines, where a barcode scanner's Enter would send the form.
+  // Text areas, since a barcode scanner's Enter would submit the form from a one-line field.
   const [controls, accessions] = [1, 6].map((rows) => h("textarea", { rows: rows + 1, spellcheck: "false" }));
 
   async function save() {
@@ -109,7 +109,7 @@ export async function openRunImport(file) {
   });
 }
 
-/** It opens with `runName` chosen. With `asControl`, the scan is to be the control of a run that must be chosen. */
+/** Opens the dialog that puts a scan in a run, `runName` at first. `asControl` makes it that run's control. */
 export async function openPlace(scan, onDone, { runName = scan.run?.name, asControl = false } = {}) {
   const { runs } = await whileHere(StainingService.ListRuns({ page_size: 200 }));
   const names = new Set([runName, ...runs.map((run) => run.name)].filter(Boolean));

@@ -1,6 +1,6 @@
 // What the lists of cases and of scans share: the side bar, the actions, dropping files, and keeping up to date.
 
-import { fill, h, repeat } from "../lib/dom.js";
+import { fill, h, repeat, requestTracker } from "../lib/dom.js";
 import { acceptDrops, chooseFiles, oneAtATime } from "../lib/files.js";
 import { bindKeys } from "../lib/keys.js";
 import { currentPath } from "../lib/router.js";
@@ -8,7 +8,7 @@ import { mayReview, session } from "../lib/session.js";
 import { banner, button } from "../lib/widgets.js";
 import { number, STATUSES } from "../lib/words.js";
 import { openNextCase } from "../case/claim.js";
-import { trafficWarning } from "../laboratory/words.js";
+import { undeliveredWarning } from "../laboratory/words.js";
 import { clearSearch } from "../shell/search.js";
 import { isSpreadsheet, openImport, SPREADSHEET_SUFFIXES } from "./import.js";
 import { openUpload, uploadList } from "./upload.js";
@@ -27,19 +27,20 @@ export const FILTERS = {
 export const QUEUES = { in_progress: "In progress", problems: "Failed", unmatched: "Unmatched", dismissed: "Dismissed" };
 
 /**
- * `load()` gives an object with `counts`, and `draw(it)` the list, which is redrawn only when it has changed.
+ * `load()` returns an object with `counts`, and `draw(it)` returns the list, which is redrawn only when it has changed.
  * Returns a function that loads it again at once.
  */
 export function showFrame({ root, signal, heading, tools, load, draw }) {
   const [sideBar, problem, list] = [h("nav.side-bar", { "aria-label": "Lists" }), h("div"), h("div.list")];
-  let drawn, latest;
+  const beginRequest = requestTracker();
+  let drawn;
 
   async function update() {
-    const mine = (latest = Symbol());
+    const isLatest = beginRequest();
     try {
       const loaded = await load();
-      if (mine !== latest) return;
-      fill(problem, trafficWarning(loaded.counts.undelivered), scannerWarning(loaded.counts.stuck_scanners));
+      if (!isLatest()) return;
+      fill(problem, undeliveredWarning(loaded.counts.undelivered), scannerWarning(loaded.counts.stuck_scanners));
       const state = JSON.stringify([loaded, new Date().getMinutes()]);
       if (state === drawn) return;
       drawn = state;

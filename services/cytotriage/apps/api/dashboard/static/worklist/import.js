@@ -3,11 +3,11 @@ import { openDialog } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { base64Of } from "../lib/files.js";
 import { whileHere } from "../lib/router.js";
+import { constants } from "../lib/session.js";
 import { banner, facts, field, none, table, textInput, toast } from "../lib/widgets.js";
 import { counted, number, sentence } from "../lib/words.js";
 
 export const SPREADSHEET_SUFFIXES = [".csv", ".tsv", ".txt", ".xlsx", ".xls"];
-const MAX_BYTES = 10e6;
 const CHANGES_SHOWN = 500;
 const FIELDS = { hpv_genotypes: "HPV", urgent: "Urgent", self_collected: "Self-collected" };
 
@@ -18,7 +18,8 @@ export async function openImport(file, onDone) {
   const [title, name] = ["Import cases", h("b", h("bdi", file.name))];
   let request, preview;
   try {
-    if (file.size > MAX_BYTES) throw new Error("The file is larger than 10 MB.");
+    const maxBytes = constants.max_import_bytes;
+    if (file.size > maxBytes) throw new Error(`The file is larger than ${maxBytes / 1e6} MB.`);
     request = { file_name: file.name, content: await base64Of(file) };
     preview = await whileHere(CaseService.ImportCases({ ...request, dry_run: true }));
   } catch (error) {
@@ -66,7 +67,7 @@ export async function openImport(file, onDone) {
   });
 }
 
-/** Every change to a signed case, and then as many others as a person might read. */
+/** Lists every change to a signed case, and then the first of the other changes. */
 function changeTable(changes) {
   const [signed, others] = [true, false].map((isSigned) => changes.filter((each) => each.signed === isSigned));
   const row = (change) =>

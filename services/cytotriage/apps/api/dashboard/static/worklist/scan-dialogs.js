@@ -2,9 +2,10 @@ import { CaseService, ScanService, thenRedraw } from "../lib/api.js";
 import { askReason, openDialog } from "../lib/dialog.js";
 import { fill, h } from "../lib/dom.js";
 import { slideLabel } from "../lib/label.js";
+import { constants } from "../lib/session.js";
 import { field, textInput, toast } from "../lib/widgets.js";
 import { sentence, STATUSES, wordsOf } from "../lib/words.js";
-import { namesCase, normalAccession } from "../shell/search.js";
+import { namesCase } from "../shell/search.js";
 
 const UNMATCHED = {
   no_accession: "No accession was found in its barcode or file name.",
@@ -38,39 +39,40 @@ export function openAssign(scan, onDone) {
     autofocus: true,
     oninput: () => {
       isNewCase.checked = false;
-      foretell().catch(() => fill(outcome));
+      preview().catch(() => fill(outcome));
     },
   });
   const reason = textInput({ required: !scan.unmatched });
 
-  /** Says what would happen. Returns the case that the text names, and whether it does so exactly. */
-  async function foretell() {
+  /** Shows what assigning would do. Returns the case that the text names, and whether the match is exact. */
+  async function preview() {
     const search = accession.value.trim();
-    const [first] = search ? (await CaseService.ListCases({ search, page_size: 1 })).cases : [];
-    const named = first && first.status !== "not_ordered" && namesCase(search, first.accession) ? first : null;
-    const isExact = named?.accession === normalAccession(search);
+    const found = search ? await CaseService.ListCases({ search, page_size: 1 }) : { cases: [] };
+    const [[first], spelling] = [found.cases, found.search_as_accession];
+    const named = first && first.status !== "not_ordered" && namesCase(spelling, first.accession) ? first : null;
+    const isExact = Boolean(named) && named.accession === spelling;
     if (search === accession.value.trim()) {
       const joins = isExact && `Joins an existing case (${STATUSES[named.status].toLowerCase()}).`;
       fill(outcome, search && (joins || "No case has this accession."));
       newCaseChoice.hidden = isExact || !search;
     }
-    return { named, isExact };
+    return { named, isExact, spelling };
   }
 
-  // A barcode scanner presses Enter itself, before anyone can read what would happen. So a new case takes a tick.
+  // A barcode scanner presses Enter itself, before anyone can read what would happen. So a new case needs the checkbox.
   async function assign() {
     const typed = accession.value.trim();
-    const { named, isExact } = await foretell();
+    const { named, isExact, spelling } = await preview();
     if (!isExact && !isNewCase.checked) {
       if (named) accession.value = named.accession;
       accession.select();
       if (!named) throw new Error(`“${typed}” names no case. Correct it, or tick the box to make one.`);
-      await foretell();
+      await preview();
       throw new Error(`“${typed}” looks like a barcode of case ${named.accession}. Assign again to put the scan there.`);
     }
     const request = { accession: typed, reason: reason.value, new_case: isNewCase.checked };
     await thenRedraw(ScanService.AssignScan({ scan_id: scan.id, version: scan.version, ...request }), onDone);
-    toast("The scan is now in case ", h("bdi", normalAccession(typed)), ".");
+    toast("The scan is now in case ", h("bdi", spelling), ".");
   }
 
   openDialog({
@@ -87,7 +89,7 @@ export function openAssign(scan, onDone) {
 }
 
 export function openRetry(scan, onDone) {
-  const mpp = h("input", { type: "number", min: 0.05, max: 5, step: "any" });
+  const mpp = h("input", { type: "number", min: constants.min_mpp, max: constants.max_mpp, step: "any" });
   const exhaustive = h("input", { type: "checkbox" });
 
   async function retry() {

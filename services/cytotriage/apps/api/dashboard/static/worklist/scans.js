@@ -9,7 +9,7 @@ import { QUEUES, showFrame } from "./frame.js";
 import { openAssign, openDismiss, openRetry, whyUnmatched } from "./scan-dialogs.js";
 
 const PAGE_SIZE = 20;
-// For each: whether the server would take it for a scan, and its dialog.
+// For each action: whether a scan allows it, and the function that opens its dialog.
 const ACTIONS = {
   Retry: [(scan) => scan.can_retry, openRetry],
   Assign: [(scan) => scan.has_slide, openAssign],

@@ -19,6 +19,9 @@ addEventListener("beforeunload", (event) => [...uploads].some(isUnderWay) && eve
 
 export function openUpload(files) {
   const accession = textInput({ autofocus: true });
+  function queueAll() {
+    for (const file of files) queue({ file, accession: accession.value.trim() });
+  }
   openDialog({
     title: `Analyse ${counted(files.length, "slide")}`,
     body: [
@@ -29,7 +32,7 @@ export function openUpload(files) {
       files.length === 1 &&
         field("Accession (optional)", accession, "Without it, the slide's barcode or file name is used."),
     ],
-    submit: { label: "Upload", run: () => files.forEach((file) => queue({ file, accession: accession.value.trim() })) },
+    submit: { label: "Upload", run: queueAll },
   });
 }
 
@@ -46,7 +49,7 @@ export function uploadList(signal) {
     return h(
       error ? "li.failed" : "li",
       h("bdi", file.name),
-      h("span", error ? `Not uploaded. ${why}` : ["Nothing was added. ", whereabouts(original)]),
+      h("span", error ? `Not uploaded. ${why}` : ["Nothing was added. ", duplicateNote(original)]),
       error && error.code !== "invalid_argument" && button("Try again", () => queue(upload)),
       button("Close", () => {
         uploads.delete(upload);
@@ -60,7 +63,7 @@ export function uploadList(signal) {
   return element;
 }
 
-function whereabouts({ case_id, accession, dismissed, is_control }) {
+function duplicateNote({ case_id, accession, dismissed, is_control }) {
   const [path, place] =
     (case_id && [casePath(case_id), ["is in case ", h("bdi", accession)]]) ||
     (is_control && ["/staining", "is a control slide"]) ||

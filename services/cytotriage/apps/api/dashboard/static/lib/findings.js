@@ -1,12 +1,15 @@
-import { isPlace } from "./places.js";
+// The kinds of finding, and their pictures.
 
-const CELL_SIDE_UM = 88;
-const MAX_SIDE_UM = 2000;
+import { constants } from "./session.js";
+
+/** Whether it is a place to view: a thick group or an unread area, which the machine could not read. */
+export const isPlace = (finding) => finding?.kind === "group" || finding?.kind === "area";
 
 /** A place's picture shows its whole circle, and the whole of a cell on its rim. */
 export function cropSideUm(finding) {
   if (finding.tile) return Math.round(finding.tile.side_um);
-  return isPlace(finding) ? Math.min(Math.round(finding.diameter_um) + CELL_SIDE_UM, MAX_SIDE_UM) : CELL_SIDE_UM;
+  if (!isPlace(finding)) return constants.cell_side_um;
+  return Math.min(Math.round(finding.diameter_um) + constants.cell_side_um, constants.max_crop_side_um);
 }
 
 export function cropUrl(finding, plane = finding.plane, side_um = cropSideUm(finding)) {
