@@ -1,6 +1,6 @@
 """The API's methods and their handlers."""
 
-from cytotriage.apps.api.services import access, cases, cells, images, laboratory, quality, scans, staining
+from cytotriage.apps.api.services import access, cases, cells, laboratory, scans, staining
 from cytotriage.apps.web.rpc import Handler, bind_methods
 
 # A new method of proto/ needs a line here. Its roles are in proto/, and are checked before its handler runs.
@@ -25,16 +25,16 @@ _HANDLERS: dict[str, Handler] = {
     "ScanService.RetryScan": scans.retry_scan,
     "CellService.ListCells": cells.list_cells,
     "CellService.SetVerdicts": cells.set_verdicts,
-    "ImageService.GetCrop": images.get_crop,
-    "ImageService.GetTile": images.get_tile,
-    "ImageService.GetLabel": images.get_label,
+    "ImageService.GetCrop": cells.get_crop,
+    "ImageService.GetTile": cells.get_tile,
+    "ImageService.GetLabel": cells.get_label,
     "StainingService.ListRuns": staining.list_runs,
     "StainingService.GetRun": staining.get_run,
     "StainingService.SaveRun": staining.save_run,
     "StainingService.ImportRuns": staining.import_runs,
     "StainingService.CorrectRun": staining.correct_run,
     "StainingService.PlaceScan": staining.place_scan,
-    "QualityService.GetQuality": quality.get_quality,
+    "QualityService.GetQuality": laboratory.get_quality,
     "LaboratoryService.GetTally": laboratory.get_tally,
     "LaboratoryService.ListDeliveries": laboratory.list_deliveries,
     "LaboratoryService.ResendDeliveries": laboratory.resend_deliveries,

@@ -93,10 +93,9 @@ def attach_plate(ctx: Context, request: pb.AttachPlateRequest) -> pb.AttachPlate
         return pb.AttachPlateResponse(attached=attaching.attach(session, ctx.person.name, request))
 
 
-def dismiss_positive(ctx: Context, request: pb.DismissPositiveRequest) -> pb.DismissPositiveResponse:
+def dismiss_positive(ctx: Context, request: pb.DismissPositiveRequest) -> None:
     with ctx.app.database.writing() as session:
         storing.dismiss_positive(session, ctx.person.name, request.plate_id, request.sample, request.reason)
-    return pb.DismissPositiveResponse()
 
 
 def withdraw_results(ctx: Context, request: pb.WithdrawResultsRequest) -> pb.WithdrawResultsResponse:

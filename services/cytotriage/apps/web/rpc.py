@@ -44,6 +44,7 @@ _CODES = {
 class RpcMethod:
     descriptor: MethodDescriptor
     handler: Handler
+    """Returns the reply, or None if the method's reply has no fields."""
 
     @property
     def path(self) -> str:
@@ -68,7 +69,7 @@ class RpcMethod:
             raise RefusedError(Refusal.BAD_INPUT, "A text holds a zero byte. Remove it.")
         if ctx.person.is_blinded:
             blinding.require_allowed(self.descriptor.name, request)
-        reply: Message = self.handler(ctx, request)
+        reply: Message = self.handler(ctx, request) or GetMessageClass(self.descriptor.output_type)()
         if ctx.person.is_blinded:
             blinding.clear_hidden_fields(reply)
         return reply

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from cachetools import TTLCache, cached
 from starlette.requests import Request
@@ -19,8 +19,7 @@ IAP_HEADER = "x-goog-iap-jwt-assertion"
 _REPEAT_WARNING_S = 60
 
 
-@dataclass(frozen=True)
-class Identity:
+class Identity(NamedTuple):
     name: str
     """A verified e-mail address, in lower case."""
     is_ambient: bool
@@ -31,6 +30,7 @@ class SingleSignOn:
     """The configured identity providers. Its methods raise TransientError if a provider cannot be reached."""
 
     def __init__(self, settings: SignOnSettings, public_url: str) -> None:
+        self.has_browser_flow, self.has_iap = bool(settings.oidc_issuer), bool(settings.iap_audience)
         self._oidc = self._iap = None
         # These need the extra `sso`.
         if settings.oidc_issuer:
@@ -42,14 +42,6 @@ class SingleSignOn:
             from cytotriage.apps.web.providers.tokens import Iap
 
             self._iap = Iap(settings.iap_audience)
-
-    @property
-    def has_browser_flow(self) -> bool:
-        return self._oidc is not None
-
-    @property
-    def has_iap(self) -> bool:
-        return self._iap is not None
 
     async def begin(self, request: Request, address: str = "") -> Response:
         if not self._oidc:

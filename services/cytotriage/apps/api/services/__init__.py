@@ -1,1 +1,1 @@
-"""The API's handlers: a module for each service of proto/. `api/routes.py` lists them by method."""
+"""The API's handlers, grouped by the services of proto/. `api/routes.py` lists them by method."""

@@ -54,13 +54,12 @@ def get_session(ctx: Context, request: pb.GetSessionRequest) -> pb.GetSessionRes
     )
 
 
-def set_blinded(ctx: Context, request: pb.SetBlindedRequest) -> pb.SetBlindedResponse:
+def set_blinded(ctx: Context, request: pb.SetBlindedRequest) -> None:
     may_leave = users.Role.BLINDED not in ctx.person.roles
     require(may_leave or request.blinded, "An administrator keeps you in blinded mode.", Refusal.NOT_READY)
     with ctx.app.database.writing() as session:
         session.get_one(User, ctx.person.name).is_blinded = request.blinded
         audit.record(session, ctx.person.name, "set_blinded", blinded=request.blinded)
-    return pb.SetBlindedResponse()
 
 
 def list_users(ctx: Context, request: pb.ListUsersRequest) -> pb.ListUsersResponse:
@@ -83,10 +82,9 @@ def create_token(ctx: Context, request: pb.CreateTokenRequest) -> pb.CreateToken
     return pb.CreateTokenResponse(token=_token(token), secret=secret)
 
 
-def revoke_token(ctx: Context, request: pb.RevokeTokenRequest) -> pb.RevokeTokenResponse:
+def revoke_token(ctx: Context, request: pb.RevokeTokenRequest) -> None:
     with ctx.app.database.writing() as session:
         users.revoke_token(session, ctx.person.name, request.id)
-    return pb.RevokeTokenResponse()
 
 
 def create_sign_in_link(ctx: Context, request: pb.CreateSignInLinkRequest) -> pb.CreateSignInLinkResponse:

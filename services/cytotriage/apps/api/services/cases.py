@@ -61,10 +61,9 @@ def get_case(ctx: Context, request: pb.GetCaseRequest) -> pb.GetCaseResponse:
     return reply
 
 
-def claim_case(ctx: Context, request: pb.ClaimCaseRequest) -> pb.ClaimCaseResponse:
+def claim_case(ctx: Context, request: pb.ClaimCaseRequest) -> None:
     with ctx.app.database.writing() as session:
         worklist.claim(session, ctx.person, request.case_id)
-    return pb.ClaimCaseResponse()
 
 
 def claim_next_case(ctx: Context, request: pb.ClaimNextCaseRequest) -> pb.ClaimNextCaseResponse:
@@ -73,10 +72,9 @@ def claim_next_case(ctx: Context, request: pb.ClaimNextCaseRequest) -> pb.ClaimN
         return pb.ClaimNextCaseResponse(case_id=worklist.claim_next(session, ctx.person))
 
 
-def release_case(ctx: Context, request: pb.ReleaseCaseRequest) -> pb.ReleaseCaseResponse:
+def release_case(ctx: Context, request: pb.ReleaseCaseRequest) -> None:
     with ctx.app.database.writing() as session:
         worklist.release(session, ctx.person, Case.id == request.case_id, request.claimed_by)
-    return pb.ReleaseCaseResponse()
 
 
 def sign_case(ctx: Context, request: pb.SignCaseRequest) -> pb.SignCaseResponse:
@@ -85,10 +83,9 @@ def sign_case(ctx: Context, request: pb.SignCaseRequest) -> pb.SignCaseResponse:
     return pb.SignCaseResponse(status=signature.outcome, report_id=signature.report_id)
 
 
-def set_slide_expected(ctx: Context, request: pb.SetSlideExpectedRequest) -> pb.SetSlideExpectedResponse:
+def set_slide_expected(ctx: Context, request: pb.SetSlideExpectedRequest) -> None:
     with ctx.app.database.writing() as session:
         lifecycle.set_slide_expected(session, ctx.person.name, request.case_id, request.expected, request.reason)
-    return pb.SetSlideExpectedResponse()
 
 
 def get_report(ctx: Context, request: pb.GetReportRequest) -> pb.GetReportResponse:
@@ -123,7 +120,6 @@ def import_cases(ctx: Context, request: pb.ImportCasesRequest) -> pb.ImportCases
     return importing.import_sheet(ctx.app.database, ctx.person.name, request)
 
 
-def remove_cases(ctx: Context, request: pb.RemoveCasesRequest) -> pb.RemoveCasesResponse:
+def remove_cases(ctx: Context, request: pb.RemoveCasesRequest) -> None:
     with ctx.app.database.writing() as session:
         order_book.remove_cases(session, ctx.person.name, {*request.case_ids}, request.reason)
-    return pb.RemoveCasesResponse()

@@ -1,4 +1,4 @@
-"""LaboratoryService: the daily tally, undelivered results, and problems with orders."""
+"""LaboratoryService and QualityService: the tally, undelivered results, order problems and the quality report."""
 
 import time
 
@@ -13,12 +13,15 @@ from cytotriage.cases.db.order_tables import LabOrder, OrderState, Receipt
 from cytotriage.cases.db.review_tables import Announcement, Delivery
 from cytotriage.cases.delivery import deliveries, outbox
 from cytotriage.cases.orders import order_book
+from cytotriage.cases.quality.report import quality_message, quality_report
 from cytotriage.cases.quality.tally import daily_tally
 from cytotriage.cases.summaries import timestamp
 from cytotriage.lis.contents import control_id
 from cytotriage.lis.orders import patient_in_words
 from cytotriage.runtime.lis_settings import HL7
+from cytotriage.study.programme.period import choose_period
 from cytotriage.v1 import laboratory_pb2 as pb
+from cytotriage.v1 import quality_pb2
 from cytotriage.v1.cases_pb2 import ReportReleased
 
 _MAX_PROBLEMS = 100
@@ -83,10 +86,9 @@ def list_order_problems(ctx: Context, request: pb.ListOrderProblemsRequest) -> p
     return reply
 
 
-def choose_patient(ctx: Context, request: pb.ChoosePatientRequest) -> pb.ChoosePatientResponse:
+def choose_patient(ctx: Context, request: pb.ChoosePatientRequest) -> None:
     with ctx.app.database.writing() as session:
         order_book.choose_patient(session, ctx.person.name, request.order_id, request.reason)
-    return pb.ChoosePatientResponse()
 
 
 def _delivery(row: Announcement, accession: str, can_resend: bool) -> pb.Delivery:
@@ -122,3 +124,13 @@ def _dispute(session: Session, case: Case) -> pb.DisputedCase:
     return pb.DisputedCase(
         case_id=case.id, accession=case.accession, orders=orders, delivered=any(session.scalars(sent))
     )
+
+
+def get_quality(ctx: Context, request: quality_pb2.GetQualityRequest) -> quality_pb2.GetQualityResponse:
+    weeks = request.weeks if request.HasField("weeks") else None
+    period = choose_period(weeks, request.since, request.until, request.time_zone)
+    report = quality_report(ctx.app.database, period, page_size(request.max_discordant))
+    ctx.audit_view("view_quality")
+    # Audited as a view of the worklist, so that a later signature on one of these cases does not count as blinded.
+    ctx.audit_list("list_cases", [case.case_id for case in report.discordant])
+    return quality_pb2.GetQualityResponse(report=quality_message(report))

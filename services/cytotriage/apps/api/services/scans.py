@@ -102,14 +102,13 @@ def assign_scan(ctx: Context, request: pb.AssignScanRequest) -> pb.AssignScanRes
     return pb.AssignScanResponse(case_id=scan.case_id)
 
 
-def dismiss_scan(ctx: Context, request: pb.DismissScanRequest) -> pb.DismissScanResponse:
+def dismiss_scan(ctx: Context, request: pb.DismissScanRequest) -> None:
     with ctx.app.database.writing() as session:
         scan = lifecycle.scan_as_seen(session, request.scan_id, request.version)
         lifecycle.dismiss(session, ctx.person.name, scan, request.reason)
-    return pb.DismissScanResponse()
 
 
-def retry_scan(ctx: Context, request: pb.RetryScanRequest) -> pb.RetryScanResponse:
+def retry_scan(ctx: Context, request: pb.RetryScanRequest) -> None:
     if request.HasField("mpp") and not MIN_MPP <= request.mpp <= MAX_MPP:
         raise RefusedError(Refusal.BAD_INPUT, f"The pixel size must be from {MIN_MPP:g} to {MAX_MPP:g} µm.")
     changes = {field.name: value for field, value in request.ListFields() if field.name != "scan_id"}
@@ -117,4 +116,3 @@ def retry_scan(ctx: Context, request: pb.RetryScanRequest) -> pb.RetryScanRespon
         lifecycle.analyse_again(
             session, ctx.person.name, lifecycle.get_scan(session, request.scan_id, for_changing=True), changes
         )
-    return pb.RetryScanResponse()

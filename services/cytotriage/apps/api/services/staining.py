@@ -62,10 +62,9 @@ def save_run(ctx: Context, request: pb.SaveRunRequest) -> pb.SaveRunResponse:
     return pb.SaveRunResponse(run_id=run.id, notes=notes, version=run.version)
 
 
-def correct_run(ctx: Context, request: pb.CorrectRunRequest) -> pb.CorrectRunResponse:
+def correct_run(ctx: Context, request: pb.CorrectRunRequest) -> None:
     with ctx.app.database.writing() as session:
         runs.correct_run(session, ctx.person, request)
-    return pb.CorrectRunResponse()
 
 
 def import_runs(ctx: Context, request: pb.ImportRunsRequest) -> pb.ImportRunsResponse:
@@ -82,8 +81,7 @@ def import_runs(ctx: Context, request: pb.ImportRunsRequest) -> pb.ImportRunsRes
     )
 
 
-def place_scan(ctx: Context, request: pb.PlaceScanRequest) -> pb.PlaceScanResponse:
+def place_scan(ctx: Context, request: pb.PlaceScanRequest) -> None:
     with ctx.app.database.writing() as session:
         scan = lifecycle.scan_as_seen(session, request.scan_id, request.version)
         runs.place_scan(session, ctx.person, scan, request.run, request.reason, is_control=request.control)
-    return pb.PlaceScanResponse()

@@ -206,7 +206,7 @@ export class Viewer {
     world.setItemIndex(shown, world.getItemCount() - 1);
     shown.setOpacity(1);
     if (shown.getFullyLoaded() && !wasHidden) {
-      for (const image of this.#planes.values()) if (image !== shown) image.setOpacity(0);
+      for (const image of this.#planes) if (image !== shown) image?.setOpacity(0);
     }
     this.element.ariaBusy = !shown.getFullyLoaded();
   }
