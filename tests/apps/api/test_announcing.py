@@ -293,7 +293,7 @@ def test_settings_travel_and_keep_their_secrets():
     settings = DeliverySettings(f"https://lis.lab.example/{URL_SECRET}", SECRET.rstrip("="), "projects/p/topics/t")
     assert (settings.channels, DeliverySettings().channels, settings.webhook_key) == (("webhook", "pubsub"), (), KEY)
     assert pickle.loads(pickle.dumps(settings)) == settings
-    assert repr(settings) == "Announcing(results_topic='projects/p/topics/t')"
+    assert repr(settings) == "DeliverySettings(results_topic='projects/p/topics/t')"
 
 
 def test_serve_announces_a_signed_report_after_the_receivers_outage(receiver, simulated, tmp_path):

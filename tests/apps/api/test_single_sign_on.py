@@ -370,9 +370,11 @@ def test_the_extras_are_not_needed_until_they_are_set_up():
     script = """
 import sys
 sys.modules.update(dict.fromkeys(["authlib", "joserfc", "httpx2", "standardwebhooks", "google.cloud"]))
-from cytotriage.apps.api.announcing import Announcer, Announcing
-from cytotriage.apps.web.single_sign_on import SignOn, SingleSignOn
-SingleSignOn(SignOn(), ""), Announcer(None, Announcing()).announce()
+from cytotriage.apps.api.announcing import Announcer
+from cytotriage.apps.web.single_sign_on import SingleSignOn
+from cytotriage.runtime.lis_settings import DeliverySettings
+from cytotriage.runtime.settings import SignOnSettings
+SingleSignOn(SignOnSettings(), ""), Announcer(None, DeliverySettings()).announce()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 
