@@ -96,7 +96,7 @@ def test_pictures_are_the_same_by_method_and_by_address(lab, simulated):
 def test_a_dropped_slide_counts_once_and_a_bad_one_leaves_nothing(lab, simulated, tmp_path, monkeypatch):
     path, _ = simulated(diameter_mm=1, cells=150, ds_cells=2, barcode="C26-1")
     reviewer = lab.user("reviewer-1")
-    assert put(reviewer, path, "a.ndpi").json() == put(reviewer, path, "a.ndpi").json()
+    assert put(reviewer, path, "a.ndpi").json() | {"duplicate": True} == put(reviewer, path, "a.ndpi").json()
     disputed = put(reviewer, path, "b.ndpi", **{"X-Accession": "C26-2"}).json()
     assert reviewer.GetScan(**disputed)["scan"]["conflicting_accessions"] == ["C26-1", "C26-2"]
     (half := tmp_path / "half").write_bytes(path.read_bytes()[:9000])
