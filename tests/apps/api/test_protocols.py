@@ -93,7 +93,7 @@ def test_pictures_are_the_same_by_method_and_by_address(lab, simulated):
     assert {reviewer.http.get(f"{images}/{each}").status_code for each in bad} <= {400, 404}
 
 
-def test_a_dropped_slide_counts_once_and_a_bad_one_leaves_nothing(lab, simulated, tmp_path, monkeypatch):
+def test_a_dropped_slide_counts_once_and_a_bad_one_leaves_only_its_record(lab, simulated, tmp_path, monkeypatch):
     path, _ = simulated(diameter_mm=1, cells=150, ds_cells=2, barcode="C26-1")
     reviewer = lab.user("reviewer-1")
     assert put(reviewer, path, "a.ndpi").json() | {"duplicate": True} == put(reviewer, path, "a.ndpi").json()
@@ -104,7 +104,8 @@ def test_a_dropped_slide_counts_once_and_a_bad_one_leaves_nothing(lab, simulated
     assert "file's name" in put(reviewer, path, "").json()["message"]
     monkeypatch.setattr(scans, "MAX_SLIDE_BYTES", 1000)
     assert "A slide may have" in put(reviewer, half, "c.ndpi").json()["message"]
-    assert (len(reviewer.ListScans()["scans"]), list(lab.rig.copies.folder.iterdir())) == (2, [])
+    listed = sorted(scan["file"] for scan in reviewer.ListScans()["scans"])
+    assert (listed, list(lab.rig.copies.folder.iterdir())) == (["<b>.ndpi", "a.ndpi", "b.ndpi"], [])
     with pytest.raises(ApiError, match="pixel size"):
         reviewer.RetryScan(**disputed, mpp="NaN")
 
