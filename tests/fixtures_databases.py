@@ -6,11 +6,12 @@ from contextlib import closing
 import pytest
 
 from cytotriage.cases.db.database import Database
+from cytotriage.cases.migrating import migrate_database
 
 
 def _migrated(place):
     with closing(Database(place)) as database:
-        database.migrate()
+        migrate_database(database)
     return place
 
 

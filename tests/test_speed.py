@@ -19,6 +19,7 @@ from cytotriage.cases import audit, audit_search
 from cytotriage.cases.db.case_tables import Analysis, Case, Scan
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.db.review_tables import AuditEvent
+from cytotriage.cases.migrating import migrate_database
 from cytotriage.cases.staining import runs
 from cytotriage.cli import console, main
 from cytotriage.tables import parse_table
@@ -45,7 +46,7 @@ print(*sorted({name.partition(".")[0] for name in {*sys.modules} - at_start} - s
 @pytest.fixture
 def database(tmp_path):
     with closing(Database(tmp_path / "cytotriage.db")) as opened:
-        opened.migrate()
+        migrate_database(opened)
         yield opened
 
 

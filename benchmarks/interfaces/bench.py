@@ -18,6 +18,7 @@ from cytotriage.cases import users
 from cytotriage.cases.db.case_tables import Scan
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.db.review_tables import Credential
+from cytotriage.cases.migrating import migrate_database
 from cytotriage.methylation.model_files import save_model
 from cytotriage.runtime.settings import DataFolder
 from tests.apps.api.plates import PANEL
@@ -135,7 +136,7 @@ class Bench:
         kept = self._sized("laboratory", write_laboratory, self.size, self.tiny_slide, self.slide, flat)
         root = shutil.copytree(kept, self.scratch / "data")
         with closing(Database(DataFolder(root).database)) as database:
-            database.migrate()
+            migrate_database(database)
             with database.writing() as session:
                 users.set_user(session, "benchmark", USER, ["pathologist", "admin"])
         return root

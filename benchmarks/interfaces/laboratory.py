@@ -15,10 +15,9 @@ from cytotriage.apps.methylation.messages import plate_messages
 from cytotriage.cases import users
 from cytotriage.cases.db.case_tables import Analysis, Case, Scan, ScanState
 from cytotriage.cases.db.database import DAY_S, Database
-from cytotriage.cases.db.order_tables import LabOrder
-from cytotriage.cases.db.plate_tables import Attachment, StoredPlate
+from cytotriage.cases.db.lab_tables import Attachment, LabOrder, ListedSlide, Run, StoredPlate
 from cytotriage.cases.db.review_tables import Announcement, Signature, Verdict
-from cytotriage.cases.db.run_tables import ListedSlide, Run
+from cytotriage.cases.migrating import migrate_database
 from cytotriage.cases.scans import lifecycle
 from cytotriage.cases.status import rank_of
 from cytotriage.lis.orders import OrderRequest
@@ -53,7 +52,7 @@ def write_laboratory(root: Path, size: Size, tiny: Path, slide: Path, without_py
     data = DataFolder(root)
     root.mkdir(mode=0o700)
     with closing(Database(data.database)) as database, LocalCopies(data.cache, 1 << 30) as copies:
-        database.migrate()
+        migrate_database(database)
         rig = Rig(database, FolderStore(data.slides), FolderStore(data.work), copies)
         rig.upload(slide, accession=accession(1))
         rig.drain()

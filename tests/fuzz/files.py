@@ -18,6 +18,7 @@ from cytotriage.apps.api.ordering.handler import OrderHandler
 from cytotriage.apps.uploader.grouping import FileHints
 from cytotriage.apps.uploader.journal import Journal, UploadState
 from cytotriage.cases.db.database import Database
+from cytotriage.cases.migrating import migrate_database
 from cytotriage.common.errors import RefusedError
 from cytotriage.detection.models.bundle import load_bundle
 from cytotriage.detection.tiling import Target, Window
@@ -199,7 +200,7 @@ def candidates(folder):
 
 
 def hl7(folder):
-    (database := Database(folder / "orders.db")).migrate()
+    migrate_database(database := Database(folder / "orders.db"))
     desk = OrderHandler(database, Profile(), None)
 
     async def frames(content):

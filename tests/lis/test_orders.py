@@ -16,8 +16,8 @@ from cytotriage.apps.api.ordering import drop_folder as folder
 from cytotriage.apps.api.ordering import listener, start_ordering
 from cytotriage.apps.api.ordering.drop_folder import OrderFolder
 from cytotriage.cases.db.database import Database
-from cytotriage.cases.db.order_tables import LabOrder
-from cytotriage.cases.orders.order_book import choose_patient, echo_of, orders_of
+from cytotriage.cases.db.lab_tables import LabOrder
+from cytotriage.cases.orders.lis_orders import choose_patient, echoed_fields, orders_of
 from cytotriage.cli.doctor.announcements import announcements
 from cytotriage.common.errors import RefusedError
 from cytotriage.lis.orders import patient_in_words
@@ -35,7 +35,9 @@ LATER = "20260131100000+0100"
 
 def standing(desk, accession):
     with desk.database.reading() as session:
-        return [(each.state, echo_of(each)["PID-3"][0][0][0]) for each in orders_of(session, desk.case(accession).id)]
+        return [
+            (each.state, echoed_fields(each)["PID-3"][0][0][0]) for each in orders_of(session, desk.case(accession).id)
+        ]
 
 
 def test_an_order_is_placed_changed_and_cancelled_and_repeats_do_no_harm(desk):
@@ -103,7 +105,7 @@ def test_a_cancellation_may_leave_out_the_placers_namespace(desk, placer, state)
 def test_an_update_reaches_every_open_order_of_its_patient_and_no_other(desk):
     def patients(accession):
         with desk.database.reading() as session:
-            return [patient_in_words(echo_of(each)) for each in orders_of(session, desk.case(accession).id)]
+            return [patient_in_words(echoed_fields(each)) for each in orders_of(session, desk.case(accession).id)]
 
     def update(*given, **more):
         return validated(desk.answer(patient_update(*given, **more))).msa.msa_1.to_er7()

@@ -17,9 +17,10 @@ import cytotriage.v1
 from cytotriage.apps.uploader.journal import Journal, UploadState
 from cytotriage.cases import audit_search
 from cytotriage.cases.db.case_tables import Case, Scan
-from cytotriage.cases.db.database import MIGRATIONS, REVISION, Database
+from cytotriage.cases.db.database import REVISION, Database
 from cytotriage.cases.db.review_tables import Base
-from cytotriage.cases.review.signing import find_report
+from cytotriage.cases.delivery.reports import find_report
+from cytotriage.cases.migrating import MIGRATIONS, migrate_database
 from cytotriage.cases.scans.listing import list_scans
 from cytotriage.common.errors import RefusedError, TransientError
 from cytotriage.runtime.storage.manifest import parse_manifest
@@ -32,7 +33,7 @@ SAME_TABLES = {"0003": "0002", "0004": "0002", "0005": "0002", "0006": "0002", "
 
 def upgrade(database, revision, sample):
     """Stores the sample in that revision's tables, and migrates them."""
-    database.migrate(revision)
+    migrate_database(database, revision)
     with database.writing() as session:
         (schema := MetaData()).reflect(session.connection())
         for table in schema.sorted_tables:
@@ -40,7 +41,7 @@ def upgrade(database, revision, sample):
             for row in sample["rows"].get(table.name, []):
                 values = {name: bytes.fromhex(v) if name in binary else v for name, v in row.items() if v is not None}
                 session.execute(table.insert().values(values))
-    database.migrate()
+    migrate_database(database)
 
 
 def test_the_migrations_build_the_tables_as_they_are_declared(empty_database):
@@ -48,7 +49,7 @@ def test_the_migrations_build_the_tables_as_they_are_declared(empty_database):
     with pytest.raises(TransientError, match="cytotriage migrate"):
         empty_database.require_current()
     for _ in range(2):
-        empty_database.migrate()
+        migrate_database(empty_database)
     with empty_database.reading() as session:
         assert compare_metadata(MigrationContext.configure(session.connection()), Base.metadata) == []
 
@@ -78,17 +79,17 @@ def test_an_upgrade_reopens_a_negative_that_passed_over_a_confirmed_cell(empty_d
 
 
 def test_a_database_of_a_later_release_is_left_alone(empty_database):
-    empty_database.migrate()
+    migrate_database(empty_database)
     with empty_database.writing() as session:
         session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
     with pytest.raises(RefusedError, match="later release"):
-        empty_database.migrate()
+        migrate_database(empty_database)
 
 
 def test_a_file_that_is_no_database_is_left_alone(tmp_path):
     (path := tmp_path / "cytotriage.db").write_bytes(b"something else" * 100)
     with pytest.raises(TransientError, match="not a database"):
-        Database(path).migrate()
+        migrate_database(Database(path))
     assert path.read_bytes() == b"something else" * 100
 
 

@@ -11,9 +11,8 @@ from typing import Self
 
 from sqlalchemy import select
 
-from cytotriage.cases.db.database import Database
+from cytotriage.cases.db.database import Database, SqliteFile
 from cytotriage.cases.db.record_tables import RemovalRow
-from cytotriage.cases.db.sqlite_file import SqliteFile
 from cytotriage.common.errors import TransientError
 from cytotriage.runtime.settings import DataFolder
 from cytotriage.runtime.storage.folder_store import FolderStore

@@ -10,8 +10,8 @@ from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from cytotriage.cases.db.case_tables import Case, Scan
+from cytotriage.cases.db.lab_tables import Run
 from cytotriage.cases.db.review_tables import AuditEvent, User
-from cytotriage.cases.db.run_tables import Run
 from cytotriage.cases.summaries import timestamp
 from cytotriage.common.phrases import first_few, printable
 from cytotriage.runtime.storage.manifest import normal_accession

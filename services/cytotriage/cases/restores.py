@@ -10,15 +10,15 @@ from sqlalchemy.orm import Session
 from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import ERASED, Case
 from cytotriage.cases.db.record_tables import Restore
-from cytotriage.cases.db.review_tables import Announcement, Credential, Delivery, Signature
-from cytotriage.cases.delivery.deliveries import UNDELIVERED
-from cytotriage.cases.status import Evidence
+from cytotriage.cases.db.review_tables import Announcement, Credential, DeliveryState, Signature
+from cytotriage.cases.delivery.outbox import UNDELIVERED
+from cytotriage.cases.status import CaseContents
 from cytotriage.common.errors import Refusal, RefusedError
 
 _IDS_COUNT_FROM = datetime(2020, 1, 1, tzinfo=UTC).timestamp()
 _ASK = "Ask the receiver what it has, then send or discard this."
-_MAY_HAVE_GONE = {"state": Delivery.REJECTED, "last_error": f"A restore may have lost a later report. {_ASK}"}
-_MAY_REPEAT = {"state": Delivery.REJECTED, "last_error": f"A restore may have lost an earlier report. {_ASK}"}
+_MAY_HAVE_GONE = {"state": DeliveryState.REJECTED, "last_error": f"A restore may have lost a later report. {_ASK}"}
+_MAY_REPEAT = {"state": DeliveryState.REJECTED, "last_error": f"A restore may have lost an earlier report. {_ASK}"}
 
 
 def note_restore(session: Session, *, is_live: bool) -> int:
@@ -47,13 +47,13 @@ def go_live(session: Session, actor: str) -> bool:
 
 
 def hold_after_restore(
-    session: Session, case: Case, evidence: Evidence, signatures: Sequence[Signature]
+    session: Session, case: Case, contents: CaseContents, signatures: Sequence[Signature]
 ) -> dict[str, str]:
     """Returns the columns that stop a new announcement, if a restore may have lost an earlier report of its case."""
     if not (restore := session.scalar(select(Restore).order_by(Restore.restored_at.desc()).limit(1))):
         return {}
-    existed = any(scan.scanned_at < restore.restored_at for scan in evidence.scans)
-    existed |= evidence.is_methylation_only and case.id < restore.first_case_id
+    existed = any(scan.scanned_at < restore.restored_at for scan in contents.scans)
+    existed |= contents.is_methylation_only and case.id < restore.first_case_id
     was_released_since = any(each.report_id and each.signed_at > restore.restored_at for each in signatures)
     return _MAY_REPEAT if existed and not was_released_since else {}
 

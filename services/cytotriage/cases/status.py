@@ -28,10 +28,9 @@ from sqlalchemy import ColumnElement, Select, select
 from sqlalchemy.orm import Session
 
 from cytotriage.cases.db.case_tables import UNFINISHED, Analysis, Case, Dispute, Scan, ScanState, Status
-from cytotriage.cases.db.database import grouped, in_parts
-from cytotriage.cases.db.plate_tables import Attachment
+from cytotriage.cases.db.database import batches, grouped
+from cytotriage.cases.db.lab_tables import Attachment, ListedSlide, Run
 from cytotriage.cases.db.review_tables import Signature, Verdict, VerdictValue
-from cytotriage.cases.db.run_tables import ListedSlide, Run
 from cytotriage.cases.plates.case_results import combined_call, result_of, unattached_positives
 from cytotriage.common.calls import Call, case_call, slide_call
 from cytotriage.common.errors import Refusal, RefusedError
@@ -41,35 +40,35 @@ from cytotriage.reports.slide.places import has_new_place
 from cytotriage.v1.cases_pb2 import Report
 
 # The worklist is sorted by one number, the rank: a time plus a multiple of this, which sets the case's group.
-ERA_S = 1e10
+RANK_GROUP_S = 1e10
 
 
 def _status(
-    session: Session, case: Case, evidence: Evidence, last: Signature | None, released: Signature | None
+    session: Session, case: Case, contents: CaseContents, last: Signature | None, released: Signature | None
 ) -> str:
-    if last and not any(reasons_to_reopen(session, case, evidence, last)):
+    if last and not any(reasons_to_reopen(session, case, contents, last)):
         return last.outcome
-    if not last and evidence.is_methylation_only and not evidence.methylation:
+    if not last and contents.is_methylation_only and not contents.methylation:
         return Status.AWAITING_PLATE
     # Without a scan, a dual-stain call can be signed only to take back a released one.
     has_slide_call = released and not released.is_methylation_only
-    if not (has_slide_call or evidence.scans or evidence.is_methylation_only):
-        return Status.AWAITING_SCAN if case.is_imported or evidence.attachments else Status.EMPTY
+    if not (has_slide_call or contents.scans or contents.is_methylation_only):
+        return Status.AWAITING_SCAN if case.is_imported or contents.attachments else Status.EMPTY
     if not case.is_expected:
         return Status.NOT_ORDERED
-    return Status.ANALYSING if evidence.is_unfinished else Status.TO_READ
+    return Status.ANALYSING if contents.is_unfinished else Status.TO_READ
 
 
-def reasons_to_reopen(session: Session, case: Case, evidence: Evidence, last: Signature) -> Iterator[str]:
+def reasons_to_reopen(session: Session, case: Case, contents: CaseContents, last: Signature) -> Iterator[str]:
     """Yields why the case's last signature no longer holds. No later sign of disease may pass unnoticed."""
-    yield from evidence.changes_since(last)
+    yield from contents.changes_since(last)
     if last.outcome != Status.SIGNED:
         return  # the next signer is asked about the rest
     if case.hpv_genotypes and has_other_genotypes(case, last_released(signatures_of(session, case))):
         yield "Its HPV genotypes are no longer those in its report."
-    if unattached_positives(session, case, evidence.methylation, unseen_by=last):
+    if unattached_positives(session, case, contents.methylation, unseen_by=last):
         yield "A later plate holds a positive result for it."
-    later = _confirming_readers(evidence).where(Verdict.seen_by_signature_id.is_distinct_from(last.id))
+    later = _confirming_readers(contents).where(Verdict.seen_by_signature_id.is_distinct_from(last.id))
     if last.call == Call.NEGATIVE and (reader := session.scalar(later.limit(1))):
         yield f"{reader} has confirmed a cell."
 
@@ -79,45 +78,39 @@ def refresh_cases(
 ) -> None:
     """Updates the status, calls and rank of these cases. `expected_id` is a case that a person has just confirmed."""
     chosen = Case.id.in_({*case_ids} - {None}) | Case.accession.in_({*accessions})
-    for some in in_parts(lock_cases(session, chosen)):
-        evidence, signatures = Evidence.of_each(session, some), _signatures_by_case(session, some)
+    for some in batches(lock_cases(session, chosen)):
+        contents, signatures = CaseContents.of_each(session, some), _signatures_by_case(session, some)
         for case in some:
             case.is_expected |= case.id == expected_id
-            _refresh(session, case, evidence[case.id], signatures[case.id])
+            _refresh(session, case, contents[case.id], signatures[case.id])
 
 
-def refresh_all_cases(session: Session) -> None:
-    """Applies this release's rules to every case, after an upgrade."""
-    for some in in_parts(session.scalars(select(Case.id).where(Case.status != Status.EMPTY).order_by(Case.id)).all()):
-        refresh_cases(session, some)
-
-
-def _refresh(session: Session, case: Case, evidence: Evidence, signatures: Sequence[Signature]) -> None:
+def _refresh(session: Session, case: Case, contents: CaseContents, signatures: Sequence[Signature]) -> None:
     released = last_released(signatures)
-    status = _status(session, case, evidence, signatures[-1] if signatures else None, released)
+    status = _status(session, case, contents, signatures[-1] if signatures else None, released)
     if status != case.status:
         case.status, case.status_at = status, time.time()
     case.version += 1
-    case.machine_call = evidence.call
-    case.ds_cells = max((analysis.ds_cells or 0 for analysis in evidence.latest_analyses), default=None)
-    case.methylation_call = combined_call(evidence.methylation)
-    case.is_methylation_simulated = any(result_of(each).model.simulated for each in evidence.methylation)
-    case.is_methylation_only = evidence.is_methylation_only
+    case.machine_call = contents.call
+    case.ds_cells = max((analysis.ds_cells or 0 for analysis in contents.latest_analyses), default=None)
+    case.methylation_call = combined_call(contents.methylation)
+    case.is_methylation_simulated = any(result_of(each).model.simulated for each in contents.methylation)
+    case.is_methylation_only = contents.is_methylation_only
     case.signed_call, case.action = (released.reported_call, released.action) if released else (None, None)
     case.last_signer = signatures[-1].signer if signatures else None
-    case.rank = rank_of(case, max((scan.received_at for scan in evidence.scans), default=case.status_at))
+    case.rank = rank_of(case, max((scan.received_at for scan in contents.scans), default=case.status_at))
 
 
 def rank_of(case: Case, arrived_at: float) -> float:
     if case.status == Status.SIGNED:
-        return 3 * ERA_S - case.status_at
+        return 3 * RANK_GROUP_S - case.status_at
     if case.status in (Status.AWAITING_SCAN, Status.AWAITING_PLATE, Status.EMPTY) and not case.is_urgent:
-        return ERA_S + case.status_at
-    return arrived_at - ERA_S * case.is_urgent
+        return RANK_GROUP_S + case.status_at
+    return arrived_at - RANK_GROUP_S * case.is_urgent
 
 
 @dataclass(frozen=True)
-class Evidence:
+class CaseContents:
     """What a case holds now: its scans, their analyses and controls, and its methylation results."""
 
     scans: Sequence[Scan]
@@ -133,11 +126,11 @@ class Evidence:
     """The control's status, for each scan that has a staining run."""
 
     @classmethod
-    def of(cls, session: Session, case: Case) -> Evidence:
+    def of(cls, session: Session, case: Case) -> CaseContents:
         return cls.of_each(session, [case])[case.id]
 
     @classmethod
-    def of_each(cls, session: Session, cases: Sequence[Case]) -> dict[int, Evidence]:
+    def of_each(cls, session: Session, cases: Sequence[Case]) -> dict[int, CaseContents]:
         """Loads many cases with the same number of queries as one. The keys are case ids."""
         ids = [case.id for case in cases]
         order = Scan.scanned_at, Scan.superseded_by.is_(None), Scan.received_at
@@ -245,17 +238,17 @@ def later_reasons(scan: Scan, control_status: str | None) -> list[Reason]:
     return [Reason.SUPERSEDED] * bool(scan.superseded_by) + control_reasons(control_status)
 
 
-def is_contradicted(session: Session, case: Case, evidence: Evidence, signature: Signature) -> bool:
+def is_contradicted(session: Session, case: Case, contents: CaseContents, signature: Signature) -> bool:
     """Returns whether the case of a released negative has reopened with a positive finding in the same test."""
     if signature.call != Call.NEGATIVE or signature.reported_call != case.signed_call or case.status == Status.SIGNED:
         return False
     if signature.is_methylation_only:
-        return case.methylation_call == Call.POSITIVE or bool(unattached_positives(session, case, evidence.methylation))
-    return evidence.call == Call.POSITIVE or session.scalar(_confirming_readers(evidence).limit(1)) is not None
+        return case.methylation_call == Call.POSITIVE or bool(unattached_positives(session, case, contents.methylation))
+    return contents.call == Call.POSITIVE or session.scalar(_confirming_readers(contents).limit(1)) is not None
 
 
-def _confirming_readers(evidence: Evidence) -> Select[str]:
-    of_case = Verdict.analysis_id.in_([each.id for each in evidence.latest_analyses])
+def _confirming_readers(contents: CaseContents) -> Select[str]:
+    of_case = Verdict.analysis_id.in_([each.id for each in contents.latest_analyses])
     return select(Verdict.user).where(of_case, Verdict.verdict == VerdictValue.CONFIRMED)
 
 

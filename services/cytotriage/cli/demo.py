@@ -50,10 +50,11 @@ def demo(context: click.Context, out: Path, serves: bool, port: int) -> None:
 def _add_plate(out: Path, accessions: list[str]) -> None:
     from cytotriage.apps.methylation.demo import add_demo_plate
     from cytotriage.cases.db.database import Database
+    from cytotriage.cases.migrating import migrate_database
 
     (data := DataFolder(out / "data")).root.mkdir(mode=0o700, exist_ok=True)
     with closing(Database(data.database)) as database:
-        database.migrate()
+        migrate_database(database)
         add_demo_plate(database, out / "simulated-plate.txt", accessions)
 
 

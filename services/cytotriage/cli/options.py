@@ -121,8 +121,7 @@ running_options = together(
 
 @contextmanager
 def open_database(data: Path | None, database_url: str, *, check_schema: bool = True) -> Iterator["Database"]:
-    from cytotriage.cases.db.database import Database
-    from cytotriage.cases.db.sqlite_file import SqliteFile
+    from cytotriage.cases.db.database import Database, SqliteFile
 
     place: str | Path = database_url
     if means_data_folder(data, database_url):

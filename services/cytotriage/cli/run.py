@@ -70,6 +70,8 @@ def _run(service: str, *settings: Any) -> None:
 @options.database_options
 def migrate(data: Path | None, database_url: str) -> None:
     """Create or upgrade a cluster's database. `serve` does this for its own."""
+    from cytotriage.cases.migrating import migrate_database
+
     with options.open_database(data, database_url, check_schema=False) as database, ProgressLine().ticking("migrating"):
-        database.migrate()
+        migrate_database(database)
     click.echo("The database is up to date.")

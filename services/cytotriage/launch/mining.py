@@ -12,6 +12,7 @@ from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.apps.uploader.single import upload_opened
 from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import Queue, Scan, ScanState
+from cytotriage.cases.migrating import migrate_database
 from cytotriage.cases.scans import lifecycle
 from cytotriage.common.errors import CytotriageError, Refusal, RefusedError
 from cytotriage.detection.models.bundle import Bundle, seal_bundle
@@ -72,7 +73,7 @@ class _ReviewFolder:
         except Timeout:
             raise RefusedError(Refusal.BAD_INPUT, f"Stop the `cytotriage serve` that is using {data.root}.") from None
         self._database, self._intake, self._destination = open_destination(data, stack)
-        self._database.migrate()
+        migrate_database(self._database)
         publish_models([bundle], FolderStore(data.work), self._database)
         stages = WorkerSetup.in_folder(data, COPIES_BYTES, runner.device)
         self._worker, self._runner = stages.start(stack, self._database, [*Queue], lambda *_: None), runner

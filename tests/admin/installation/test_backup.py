@@ -20,7 +20,8 @@ from cytotriage.apps.methylation.models import load_models
 from cytotriage.apps.methylation.server import methylation_routes
 from cytotriage.cases import users
 from cytotriage.cases.db.database import Database
-from cytotriage.cases.delivery import deliveries, outbox
+from cytotriage.cases.delivery import outbox
+from cytotriage.cases.migrating import migrate_database
 from cytotriage.cases.review import signing
 from cytotriage.cases.staining import runs
 from cytotriage.cases.status import find_case
@@ -156,7 +157,7 @@ def test_what_came_after_the_backup_is_not_lost_repeated_or_undone(lab, doctor, 
     ]
     with restored.database.writing() as session:
         assert not users.identify(session, doctor.token, users.CredentialKind.TOKEN)
-        assert deliveries.resend(session, "test", ["hl7"], None, "hl7") == 3
+        assert outbox.resend(session, "test", ["hl7"], None, "hl7") == 3
 
 
 def test_a_later_scan_whose_images_have_expired_does_not_come_back_as_a_name(
@@ -203,7 +204,7 @@ def test_serve_refuses_a_database_that_has_gone_back_and_no_other_patient_is_era
     run("erase", ACCESSION, *WHY, "--yes", "--data", tmp_path)
     shutil.copytree(tmp_path / "work", outside / "work")
     with closing(Database(outside / "cytotriage.db")) as afresh:
-        afresh.migrate()
+        migrate_database(afresh)
         rig = Rig(afresh, FolderStore(outside / "store"), FolderStore(outside / "work"), lab.rig.copies)
         assert Lab(rig, "", lab.slide).scan("C27-1") == case_id
         assert "restore --in-place" in run("serve", "--data", outside, status=2)
@@ -227,7 +228,7 @@ def start_dispatcher(rig, monkeypatch):
 @cluster_only
 def test_a_second_cluster_cannot_use_the_work_bucket(rig, place, postgres, start_dispatcher):
     with closing(Database(url := postgres.create_database())) as second:
-        second.migrate()
+        migrate_database(second)
         with pytest.raises(SystemExit, match="went on"):
             start_dispatcher(rig.database)
         for bucket in None, "other-slides":

@@ -21,6 +21,7 @@ from cytotriage.cases.db.case_tables import Case
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.db.review_tables import Announcement, Signature, User
 from cytotriage.cases.delivery import outbox
+from cytotriage.cases.migrating import migrate_database
 from cytotriage.cli.doctor.announcements import announcements
 from cytotriage.common.errors import RefusedError
 from cytotriage.runtime.lis_settings import DeliverySettings
@@ -36,7 +37,7 @@ _versions = itertools.count()
 
 @pytest.fixture
 def migrated(empty_database):  # noqa: F811
-    empty_database.migrate()
+    migrate_database(empty_database)
     return empty_database
 
 

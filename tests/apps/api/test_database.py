@@ -4,12 +4,13 @@ from contextlib import suppress
 from sqlalchemy import func, select, text
 
 from cytotriage.cases.db.review_tables import User
+from cytotriage.cases.migrating import migrate_database
 from tests.pipeline.conftest import cluster_only
 
 
 @cluster_only
 def test_a_connection_that_has_queried_still_rolls_back_and_a_dead_one_is_replaced(empty_database):
-    empty_database.migrate()
+    migrate_database(empty_database)
     with empty_database.querying() as session:
         first_pid = session.scalar(select(func.pg_backend_pid()))
     with suppress(KeyError), empty_database.writing() as session:

@@ -15,9 +15,9 @@ from sqlalchemy import select
 from cytotriage.apps.methylation.models import DEMO_MODEL, load_models
 from cytotriage.cases.db.case_tables import Case
 from cytotriage.cases.db.database import Database
-from cytotriage.cases.db.plate_tables import Attachment
+from cytotriage.cases.db.lab_tables import Attachment
 from cytotriage.cases.db.review_tables import Announcement
-from cytotriage.cases.plates import case_results, storing
+from cytotriage.cases.plates import case_results, stored_plates
 from cytotriage.common.errors import RefusedError
 from cytotriage.methylation.file_scoring import score_file
 from cytotriage.methylation.model_files import load_model, save_model
@@ -155,7 +155,7 @@ for _ in range(2):
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
     with closing(Database(DataFolder(tmp_path / "data").database)) as database, database.reading() as session:
         cases = session.execute(select(Case.status, Case.methylation_call).order_by(Case.id)).all()
-        assert [(each.attached, each.samples) for each in storing.page(session, 9, None)] == [(8, 16)]
+        assert [(each.attached, each.samples) for each in stored_plates.page(session, 9, None)] == [(8, 16)]
     assert {status for status, _ in cases[:5]} == {"awaiting_scan"}
     assert cases[5:] == [("to_read", "positive"), ("to_read", "negative"), ("to_read", "no_call")]
 
@@ -329,7 +329,7 @@ def test_leaving_out_a_failed_control_is_not_hidden_from_the_signer(reader):
 def test_a_plate_that_an_earlier_release_stored_still_attaches(lab, reader):
     stored = GetPlateResponse.FromString((REPOSITORY / "tests/pipeline/released/plate-1.binpb").read_bytes())
     with lab.rig.database.writing() as session:
-        plate_id, _ = storing.store(session, "test", stored.summary, stored.plate)
+        plate_id, _ = stored_plates.store(session, "test", stored.summary, stored.plate)
     reader.AttachPlate(plate_id=plate_id, self_collected=["A"])
     assert len(reader.GetPlate(plate_id=plate_id)["plate"]["runs"][0]["wells"]) == 24
     assert [case["methylation_call"] for case in reader.ListCases()["cases"]] == ["positive"]
@@ -438,7 +438,7 @@ def test_a_plate_that_several_people_send_at_once_attaches_once(lab):
 @given(st.lists(st.tuples(st.sampled_from("ab"), st.sampled_from(["positive", "negative", None])), max_size=5))
 def test_a_negative_passes_unquestioned_just_when_the_results_add_up_to_one(results):
     standing = [Attachment(id=1, model_name=name, call=call, result=b"") for name, call in results]
-    calls, obstacles = [call for _, call in results], [*case_results.obstacles_to("negative", standing)]
+    calls, obstacles = [call for _, call in results], [*case_results.methylation_blockers("negative", standing)]
     assert bool(obstacles) == ("positive" in calls or "negative" not in calls)
-    is_questioned = obstacles or [*case_results.doubts_of("negative", standing)]
+    is_questioned = obstacles or [*case_results.methylation_questions("negative", standing)]
     assert (case_results.combined_call(standing) == "negative") == (not is_questioned)

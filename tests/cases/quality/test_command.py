@@ -9,6 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from cytotriage.cases.db.database import Database
+from cytotriage.cases.migrating import migrate_database
 from cytotriage.cli import main
 from cytotriage.runtime.settings import DataFolder
 from tests.cases.quality.records import NEGATIVE, POSITIVE, Records, programme
@@ -19,7 +20,7 @@ PERIOD = ["--weeks=13", "--until=2025-04-06"]
 
 def stored(records, place):
     with closing(Database(place)) as database:
-        database.migrate()
+        migrate_database(database)
         records.store(database)
 
 

@@ -12,12 +12,12 @@ from cytotriage.apps.uploader.accession import find_staining
 from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.cases.db.case_tables import Analysis, Queue
 from cytotriage.cases.db.database import REVISION
-from cytotriage.cases.orders.addressing import addressed
-from cytotriage.cases.review.signing import find_report
+from cytotriage.cases.delivery.reports import find_report, report_for_delivery
+from cytotriage.cases.migrating import migrate_database
 from cytotriage.cases.scans import lifecycle
 from cytotriage.cases.staining.run_sheets import read_runs
 from cytotriage.cases.staining.runs import RunList
-from cytotriage.cases.status import Evidence, refresh_cases
+from cytotriage.cases.status import CaseContents, refresh_cases
 from cytotriage.cli import main
 from cytotriage.common.errors import RefusedError
 from cytotriage.detection.result import StoredResult
@@ -91,7 +91,7 @@ def test_a_control_that_fails_late_takes_back_every_negative_of_its_run(lab, doc
     with lab.rig.database.reading() as session:
         assert session.scalar(select(Analysis.result).filter_by(id=analysis["id"]))["call"] == "negative"
         with pytest.raises(RefusedError, match="It is negative"):
-            addressed(session, find_report(session, report_id)[0], needs_order=False)
+            report_for_delivery(session, find_report(session, report_id)[0], needs_order=False)
     amended = doctor.sign(signed, "unsatisfactory", action="restain", amendment_reason="The control failed")
     assert amended["status"] == "signed"
 
@@ -104,7 +104,7 @@ def test_a_control_that_fails_late_takes_back_every_negative_of_its_run(lab, doc
     run = doctor.GetReport(report_id=report_id)["report"]["scans"][-1]["run"]
     assert (run["reagent_lot"], run["controls"][0]["ds_cells"], len(run["controls"][0]["cells"])) == ("L2", PASSES, 6)
     with lab.rig.database.reading() as session:
-        (section,) = addressed(session, find_report(session, report_id)[0], needs_order=False).sections()
+        (section,) = report_for_delivery(session, find_report(session, report_id)[0], needs_order=False).sections()
     assert "Staining of scan 3: run R2, reagent lot L2, control passed." in section.notes
     if lab.rig.database.engine.dialect.name == "sqlite":
         assert "2 control" in (printed := CliRunner().invoke(main, ["results", "--data", str(tmp_path)]).stdout)
@@ -136,7 +136,7 @@ def test_a_negative_that_a_passed_control_allowed_in_an_earlier_release_stands(l
     control(lab, "R1", PASSES)
     with monkeypatch.context() as earlier:
         earlier.setattr(StoredResult, "with_reasons", lambda self, _: replace(self, call="negative", reasons=[]))
-        earlier.setattr(Evidence, "call_of", lambda *_: "negative")
+        earlier.setattr(CaseContents, "call_of", lambda *_: "negative")
         signed, unread, _ = (unverified(lab, name, 0, staining_run="R1") for name in "ABC")
         restained = lab.scan("C", staining_run="R1")
         report_id = doctor.sign(signed, "negative")["report_id"]
@@ -144,7 +144,7 @@ def test_a_negative_that_a_passed_control_allowed_in_an_earlier_release_stands(l
     assert released["report"]["scans"][0]["analysis"]["call"] == standing(doctor, unread)[0] == "negative"
     with lab.rig.database.writing() as session:
         session.execute(text("UPDATE alembic_version SET version_num = '0002'"))
-    lab.rig.database.migrate("0003")
+    migrate_database(lab.rig.database, "0003")
     with lab.rig.database.writing() as session:  # its tables already have the later revisions' columns
         session.execute(text("UPDATE alembic_version SET version_num = :revision"), {"revision": REVISION})
 
@@ -154,7 +154,7 @@ def test_a_negative_that_a_passed_control_allowed_in_an_earlier_release_stands(l
         assert [doctor.case(signed)["case"][name] for name in ("status", "signed_call")] == ["signed", "negative"]
         assert doctor.GetReport(report_id=report_id) == released
         with lab.rig.database.writing() as session:
-            addressed(session, find_report(session, report_id)[0], needs_order=False)  # raises if it is held
+            report_for_delivery(session, find_report(session, report_id)[0], needs_order=False)  # raises if it is held
             refresh_cases(session, [signed, unread, restained])
 
 

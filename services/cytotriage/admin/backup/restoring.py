@@ -20,6 +20,7 @@ from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import UNFINISHED, Scan, ScanState
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.db.review_tables import AuditEvent
+from cytotriage.cases.migrating import migrate_database
 from cytotriage.cases.removals import FORMAT_VERSION, Removal, RemovalKind
 from cytotriage.cases.restores import note_restore
 from cytotriage.cases.scans import lifecycle
@@ -91,7 +92,7 @@ def prepare_restored(installation: Installation, *, is_live: bool = True) -> Res
     """Makes a restored database safe to start. No service may be running. It is safe to repeat."""
     database, actor = installation.database, audit.command_line_actor()
     require_may_restore(installation, is_live=is_live)
-    database.migrate()
+    migrate_database(database)
     take_owners_id(installation)
     with database.reading() as session:
         last_event_at, reports = session.scalar(select(func.max(AuditEvent.at))), ReportsDigest.of(session).signed

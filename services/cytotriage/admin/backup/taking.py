@@ -32,9 +32,8 @@ from cytotriage.admin.installation import Installation, sqlite_file
 from cytotriage.admin.retention.garbage_collection import sweep
 from cytotriage.apps.uploader.destination import FolderDestination
 from cytotriage.cases import audit
-from cytotriage.cases.db.database import Database
+from cytotriage.cases.db.database import Database, SqliteFile
 from cytotriage.cases.db.record_tables import MethylationModel
-from cytotriage.cases.db.sqlite_file import SqliteFile
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
 from cytotriage.common.files import flush_to_disk
 from cytotriage.common.version import __version__

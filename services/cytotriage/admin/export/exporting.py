@@ -21,7 +21,7 @@ from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import Analysis, Scan
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.db.review_tables import Verdict
-from cytotriage.cases.status import Evidence, find_case
+from cytotriage.cases.status import CaseContents, find_case
 from cytotriage.common.errors import RefusedError
 from cytotriage.detection.geometry import CROP_PX, TILE_PX, downsample_for, tile_around
 from cytotriage.detection.result import StoredResult
@@ -116,7 +116,7 @@ class Exporter:
         analysed = []
         with self.database.reading() as session:  # closed before the slides are copied, which is slow
             case = find_case(session, case_id)
-            evidence = Evidence.of(session, case)
+            evidence = CaseContents.of(session, case)
             case_rows = CaseRows(session, case, evidence, self.names)
             rows = [*case_rows.rows()]
             for scan in evidence.scans:

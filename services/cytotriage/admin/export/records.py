@@ -14,7 +14,7 @@ from cytotriage.cases.db.case_tables import Analysis, Case, Scan
 from cytotriage.cases.db.review_tables import Verdict
 from cytotriage.cases.plates.case_results import result_of
 from cytotriage.cases.review.findings import ADDED, machine_findings
-from cytotriage.cases.status import Evidence, signatures_of
+from cytotriage.cases.status import CaseContents, signatures_of
 
 Row: TypeAlias = dict[str, Any]
 
@@ -63,7 +63,7 @@ def genotypes_or_withheld(text: str) -> str:
 class CaseRows:
     session: Session
     case: Case
-    evidence: Evidence
+    evidence: CaseContents
     names: Pseudonyms
 
     def rows(self) -> Iterator[tuple[str, Row]]:

@@ -12,8 +12,8 @@ from sqlalchemy.orm import Session
 
 from cytotriage.admin.verdicts import patient_finder
 from cytotriage.cases.db.case_tables import Analysis, Case, Scan, ScanState
-from cytotriage.cases.db.database import in_parts
-from cytotriage.cases.db.plate_tables import Attachment
+from cytotriage.cases.db.database import batches
+from cytotriage.cases.db.lab_tables import Attachment
 from cytotriage.cases.orders.importing import ACCESSION, read_accession
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.common.files import atomic_write
@@ -115,13 +115,13 @@ class Selection:
         analysed = exists().where(Scan.case_id == Case.id, Analysis.scan_id == Scan.id, Analysis.call.is_not(None))
         attached = exists().where(Attachment.case_id == Case.id, Attachment.withdrawal.is_(None))
         with_result = select(Case).where(analysed | attached)
-        parts = [true()] if accessions is None else map(Case.accession.in_, in_parts([*accessions]))
+        parts = [true()] if accessions is None else map(Case.accession.in_, batches([*accessions]))
         cases = sorted((case for part in parts for case in session.scalars(with_result.where(part))), key=names.case)
         if not cases:
             whose = "No case" if accessions is None else "None of the listed cases"
             raise RefusedError(Refusal.NOT_FOUND, f"{whose} has a result, so there is nothing to export.")
         scans: dict[int | None, list[Scan]] = {case.id: [] for case in cases}
-        for ids in in_parts([*scans]):
+        for ids in batches([*scans]):
             for scan in session.scalars(select(Scan).where(Scan.case_id.in_(ids)).order_by(Scan.id)):
                 scans[scan.case_id].append(scan)
         caseless = select(func.count()).where(

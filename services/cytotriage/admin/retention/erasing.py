@@ -15,10 +15,8 @@ from sqlalchemy.orm import Session
 from cytotriage.admin.retention import mentions
 from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import ERASED, Analysis, Base, Case, Dispute, Scan, ScanState, Task
-from cytotriage.cases.db.order_tables import LabOrder
-from cytotriage.cases.db.plate_tables import Attachment, PlatePositive
+from cytotriage.cases.db.lab_tables import Attachment, LabOrder, ListedSlide, PlatePositive
 from cytotriage.cases.db.review_tables import Announcement, AuditEvent, Signature, Verdict
-from cytotriage.cases.db.run_tables import ListedSlide
 from cytotriage.cases.removals import Removal, RemovalKind, queue
 from cytotriage.cases.scans.holds import barcode_hash
 from cytotriage.cases.status import lock_cases, refresh_cases

@@ -12,11 +12,10 @@ from cytotriage.admin.retention import mentions
 from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import Case, Dispute, Scan, ScanState
 from cytotriage.cases.db.database import lock
-from cytotriage.cases.db.order_tables import LabOrder
+from cytotriage.cases.db.lab_tables import LabOrder, ListedSlide
 from cytotriage.cases.db.review_tables import Announcement, AuditEvent, Signature
-from cytotriage.cases.db.run_tables import ListedSlide
-from cytotriage.cases.delivery.deliveries import UNDELIVERED
-from cytotriage.cases.orders.order_book import echo_of
+from cytotriage.cases.delivery.outbox import UNDELIVERED
+from cytotriage.cases.orders.lis_orders import echoed_fields
 from cytotriage.cases.removals import Removal, RemovalKind, fingerprint
 from cytotriage.cases.scans import lifecycle
 from cytotriage.cases.status import lock_cases
@@ -49,7 +48,7 @@ def choose_case(session: Session, actor: str, reason: str, typed: str, incoming:
     if held := session.scalar(select(Dispute.scan_id).filter_by(accession=accession)):
         fix = "Assign it, dismiss it, or erase it with --scan."
         raise RefusedError(Refusal.NOT_READY, f"The held scan {held[:8]} may belong to the case. {fix}")
-    echoes = [echo_of(order) for order in session.scalars(select(LabOrder).filter_by(case_id=case_id))]
+    echoes = [echoed_fields(order) for order in session.scalars(select(LabOrder).filter_by(case_id=case_id))]
     patient = [part(echo.get(x), place) for echo in echoes for x, place in (("PID-3", 1), ("PID-5", 1), ("PID-5", 2))]
     _require_reason(reason, [accession, *(each for each in patient if len(each) >= _SHORTEST_NAME)])
     found = scans_of(session, [case_id], [])

@@ -11,12 +11,10 @@ from sqlalchemy.orm import aliased
 from cytotriage.admin.retention import erasing, mentions
 from cytotriage.admin.retention.erasure_plan import ErasurePlan, lock_rows, removal_of, scans_of
 from cytotriage.cases.db.case_tables import UNFINISHED, Case, Dispute, Scan, ScanState, Status
-from cytotriage.cases.db.database import DAY_S, Database, in_parts
-from cytotriage.cases.db.order_tables import LabOrder, OrderState
-from cytotriage.cases.db.plate_tables import Attachment
+from cytotriage.cases.db.database import DAY_S, Database, batches
+from cytotriage.cases.db.lab_tables import Attachment, LabOrder, ListedSlide, OrderState, Run
 from cytotriage.cases.db.review_tables import Announcement, Signature
-from cytotriage.cases.db.run_tables import ListedSlide, Run
-from cytotriage.cases.delivery.deliveries import UNDELIVERED
+from cytotriage.cases.delivery.outbox import UNDELIVERED
 from cytotriage.cases.removals import RemovalKind
 from cytotriage.common.phrases import counted, printable
 
@@ -30,7 +28,7 @@ def expire(database: Database, actor: str, kind: RemovalKind, days: int, *, dry_
     for due, key in (cases, Case.id), (dismissed, Scan.id):
         with database.reading() as session:
             ids = [row[0] for row in session.execute(due.order_by(key))]
-        for index, some in enumerate(in_parts(ids)):
+        for index, some in enumerate(batches(ids)):
             if index and not dry_run:
                 sleep(_PAUSE_S)
             with database.reading() if dry_run else database.writing() as session:

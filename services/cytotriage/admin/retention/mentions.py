@@ -8,10 +8,9 @@ from google.protobuf.message import Message
 from sqlalchemy import Text, cast, or_, select, update
 from sqlalchemy.orm import Session
 
-from cytotriage.cases.db.order_tables import Receipt
-from cytotriage.cases.db.plate_tables import StoredPlate
+from cytotriage.cases.db.lab_tables import Receipt, StoredPlate
 from cytotriage.cases.db.review_tables import AuditEvent
-from cytotriage.cases.plates.storing import accession_of
+from cytotriage.cases.plates.stored_plates import accession_of
 from cytotriage.cases.removals import ListPlace
 from cytotriage.common.identifiers import ANY_DASH, plain_hyphens
 from cytotriage.v1.methylation_pb2 import PlateSummary, ScoredPlate

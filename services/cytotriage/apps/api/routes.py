@@ -22,7 +22,7 @@ from cytotriage.apps.web import blinding, sign_in
 from cytotriage.apps.web.application import HttpRoute
 from cytotriage.apps.web.rpc import REQUEST_CONTEXT
 from cytotriage.cases import audit
-from cytotriage.cases.orders.addressing import addressed
+from cytotriage.cases.delivery.reports import report_for_delivery
 from cytotriage.lis.fhir import Json, diagnostic_report
 from cytotriage.reports.proto_json import json_fields
 from cytotriage.runtime.sign_out_policy import laboratory_zone
@@ -83,7 +83,7 @@ def _fhir_resource(ctx: Context, report_id: str) -> Json:
         raise blinding.refusal("the models' results that this may hold")
     found = get_report(ctx, GetReportRequest(report_id=report_id if report_id.isalnum() else ""))
     with ctx.app.database.reading() as session:
-        result = addressed(session, found.report, needs_order=False)
+        result = report_for_delivery(session, found.report, needs_order=False)
     return diagnostic_report(result, ctx.app.profile, found.superseded_by, laboratory_zone(ctx.app.policy.time_zone))
 
 

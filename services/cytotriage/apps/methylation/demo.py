@@ -10,7 +10,7 @@ from cytotriage.apps.methylation.models import load_models
 from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import Case
 from cytotriage.cases.db.database import Database
-from cytotriage.cases.plates import attaching, storing
+from cytotriage.cases.plates import stored_plates
 from cytotriage.cases.scans.lifecycle import case_id_for, imports_cases
 from cytotriage.cases.status import refresh_cases
 from cytotriage.methylation.file_scoring import score_file
@@ -23,20 +23,20 @@ _SELF_COLLECTED, _WITHOUT_CASE = 3, 8
 def add_demo_plate(database: Database, export: Path, with_slides: Sequence[str]) -> None:
     """Stores a plate with these accessions, a few self-collected samples, and some samples that have no case."""
     (model,), actor = load_models([]), audit.command_line_actor()
-    others = [f"{storing.DEMO_PREFIX}{1001 + index}" for index in range(_SELF_COLLECTED + _WITHOUT_CASE)]
+    others = [f"{stored_plates.DEMO_PREFIX}{1001 + index}" for index in range(_SELF_COLLECTED + _WITHOUT_CASE)]
     delta_cts = made_up_delta_cts([*with_slides, *others], model.markers, seed=12)
     export.write_bytes(content := plate_export(delta_cts, scant=[others[2]]).encode())
     summary, plate = messages.plate_messages(score_file(model, content), export.name, content)
     with database.writing() as session:
-        summary.id, is_new = storing.store(session, actor, summary, plate)
+        summary.id, is_new = stored_plates.store(session, actor, summary, plate)
         if not is_new:
             return
         for sample in plate.samples[: len(with_slides)]:  # their scans come later, so no case matches yet
             case_id = case_id_for(session, sample.score.sample)
-            attaching.add_result(session, actor, case_id, summary, plate, sample)
+            stored_plates.add_result(session, actor, case_id, summary, plate, sample)
         # So that the worklist begins with a slide.
         session.execute(update(Case).filter_by(accession=with_slides[0]).values(is_urgent=True))
         refresh_cases(session, [], with_slides)
         if not imports_cases(session):
             request = AttachPlateRequest(plate_id=summary.id, self_collected=others[:_SELF_COLLECTED])
-            attaching.attach(session, actor, request)
+            stored_plates.attach(session, actor, request)

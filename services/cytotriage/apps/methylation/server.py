@@ -16,7 +16,7 @@ from cytotriage.apps.web.paging import page_size, read_token, row_id, split_page
 from cytotriage.apps.web.rpc import Handler, bind_methods
 from cytotriage.apps.web.server import start_server
 from cytotriage.cases.db.database import Database
-from cytotriage.cases.plates import attaching, storing
+from cytotriage.cases.plates import stored_plates
 from cytotriage.cases.scans.lifecycle import imports_cases
 from cytotriage.methylation.model import Model
 from cytotriage.methylation.scoring import SampleScore, score
@@ -40,7 +40,9 @@ Context: TypeAlias = RequestContext[MethylationContext]
 def list_models(ctx: Context, request: pb.ListModelsRequest) -> pb.ListModelsResponse:
     models = [*map(messages.model_message, ctx.app.models)]
     with ctx.app.database.querying() as session:
-        is_in_use = any(each.assay == "qmsp" and not each.simulated for each in models) or storing.has_any(session)
+        is_in_use = any(each.assay == "qmsp" and not each.simulated for each in models) or stored_plates.has_any(
+            session
+        )
     return pb.ListModelsResponse(models=models, plates_in_use=is_in_use)
 
 
@@ -63,7 +65,7 @@ def upload_plate(ctx: Context, request: pb.UploadPlateRequest) -> pb.UploadPlate
     scored = messages.scored_file(model, request.file, request.reading)
     summary, plate = messages.plate_messages(scored, messages.file_name(request.file), request.file.content)
     with ctx.app.database.writing() as session:
-        plate_id, is_new = storing.store(session, ctx.person.name, summary, plate)
+        plate_id, is_new = stored_plates.store(session, ctx.person.name, summary, plate)
     if is_new:
         _count_calls(model, scored.samples)
         _PLATES.labels(summary.status).inc()
@@ -73,15 +75,15 @@ def upload_plate(ctx: Context, request: pb.UploadPlateRequest) -> pb.UploadPlate
 def list_plates(ctx: Context, request: pb.ListPlatesRequest) -> pb.ListPlatesResponse:
     size, (before_id,) = page_size(request.page_size), read_token(request.page_token, row_id) or (None,)
     with ctx.app.database.querying() as session:
-        page, token = split_page(storing.page(session, size + 1, before_id), size, lambda plate: (plate.id,))
+        page, token = split_page(stored_plates.page(session, size + 1, before_id), size, lambda plate: (plate.id,))
     ctx.audit_list("list_plates", [plate.id for plate in page])
     return pb.ListPlatesResponse(plates=page, next_page_token=token)
 
 
 def get_plate(ctx: Context, request: pb.GetPlateRequest) -> pb.GetPlateResponse:
     with ctx.app.database.querying() as session:
-        summary, plate = storing.find_plate(session, request.plate_id)
-        matches, can_open_cases = attaching.matches(session, summary, plate), not imports_cases(session)
+        summary, plate = stored_plates.find_plate(session, request.plate_id)
+        matches, can_open_cases = stored_plates.matches(session, summary, plate), not imports_cases(session)
     ctx.audit_list("view_plate", [summary.id])
     # Audited as a view of the worklist, so that a later signature on one of these cases does not count as blinded.
     ctx.audit_list("list_cases", [match.case_id for match in matches if match.case_id])
@@ -90,17 +92,17 @@ def get_plate(ctx: Context, request: pb.GetPlateRequest) -> pb.GetPlateResponse:
 
 def attach_plate(ctx: Context, request: pb.AttachPlateRequest) -> pb.AttachPlateResponse:
     with ctx.app.database.writing() as session:
-        return pb.AttachPlateResponse(attached=attaching.attach(session, ctx.person.name, request))
+        return pb.AttachPlateResponse(attached=stored_plates.attach(session, ctx.person.name, request))
 
 
 def dismiss_positive(ctx: Context, request: pb.DismissPositiveRequest) -> None:
     with ctx.app.database.writing() as session:
-        storing.dismiss_positive(session, ctx.person.name, request.plate_id, request.sample, request.reason)
+        stored_plates.dismiss_positive(session, ctx.person.name, request.plate_id, request.sample, request.reason)
 
 
 def withdraw_results(ctx: Context, request: pb.WithdrawResultsRequest) -> pb.WithdrawResultsResponse:
     with ctx.app.database.writing() as session:
-        count = attaching.withdraw(session, ctx.person.name, request.result_ids, request.reason)
+        count = stored_plates.withdraw(session, ctx.person.name, request.result_ids, request.reason)
     return pb.WithdrawResultsResponse(withdrawn=count)
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import sqlite3
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,31 +11,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import (
-    URL,
-    Connection,
-    Double,
-    Engine,
-    cast,
-    create_engine,
-    event,
-    exc,
-    func,
-    inspect,
-    make_url,
-    select,
-    text,
-)
+from sqlalchemy import Double, cast, create_engine, event, exc, func, inspect, select, text
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.engine import URL, Connection, Engine, make_url
 from sqlalchemy.orm import Session
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from cytotriage.cases.db.case_tables import Base
-from cytotriage.cases.db.sqlite_file import SqliteFile, is_disk_error
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
 
 REVISION = "0007"
-MIGRATIONS = Path(__file__).parent / "migrations"
 DAY_S = 86_400
 _ROWS_AT_A_TIME = 500
 # Allows for a renewal after `now` was read, and for machines whose clocks differ a little.
@@ -58,10 +44,57 @@ _POSTGRES_DISK_FULL, _POSTGRES_READ_ONLY = "53100", "25006"
 _SQLITE_SETUP = [
     f"PRAGMA {x}" for x in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON")
 ]
+BUSY_TIMEOUT_S = 30
+_IN_MEMORY = "PRAGMA temp_store = MEMORY"  # temporary files may be on the full disk too
+_DISK_ERRORS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
 
 
 class UnwritableError(TransientError):
     """The database's disk is full, failing or read-only."""
+
+
+class SqliteFile:
+    def __init__(self, path: Path, *setup: str) -> None:
+        """Every writable connection runs the `setup` statements first."""
+        self._path, self._setup = path, setup
+        self._unlocked_at_ns: int | None = None
+
+    def connect(self) -> sqlite3.Connection:
+        return self._open("mode=rwc", *self._setup)
+
+    def connect_or_read(self) -> sqlite3.Connection:
+        """Connects, or on a full disk reads without locks. Call `require_unchanged` before trusting what was read.
+
+        Even a reader makes files beside a database in WAL mode. If that fails, no service has the database open.
+        """
+        try:
+            return self._open("mode=rw", _IN_MEMORY, *self._setup)
+        except sqlite3.Error as error:
+            if not is_disk_error(error):
+                raise
+        self._unlocked_at_ns = self._unlocked_at_ns or self._path.stat().st_mtime_ns
+        log = self._path.with_name(f"{self._path.name}-wal")
+        if log.exists() and log.stat().st_size:  # it holds the latest commits, which `immutable` would ignore
+            return self._open("mode=ro&vfs=unix-none", "PRAGMA locking_mode = EXCLUSIVE", _IN_MEMORY)
+        return self.connect_frozen()
+
+    def connect_frozen(self) -> sqlite3.Connection:
+        """Opens a file that nothing changes. This takes no lock, and makes no other file."""
+        return self._open("immutable=1", _IN_MEMORY)
+
+    def require_unchanged(self) -> None:
+        if self._unlocked_at_ns not in (None, self._path.stat().st_mtime_ns):
+            raise TransientError(f"{self._path} changed while it was read from a full or read-only disk. Try again.")
+
+    def _open(self, query: str, *statements: str) -> sqlite3.Connection:
+        address = f"{self._path.absolute().as_uri()}?{query}"
+        connection = sqlite3.connect(address, BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False, uri=True)
+        try:
+            connection.executescript("; ".join([*statements, "SELECT count(*) FROM sqlite_schema"]))
+        except sqlite3.Error:
+            connection.close()
+            raise
+        return connection
 
 
 class Database:
@@ -99,27 +132,12 @@ class Database:
 
     def require_current(self) -> None:
         with self.reading() as session:
-            revision = _revision(session)  # read first: a restore writes its marker before the revision
+            revision = stored_revision(session)  # read first: a restore writes its marker before the revision
             if inspect(session.connection()).has_table(RESTORE_MARKER):
                 fix = "If it was cut short, restore again into an empty database."
                 raise TransientError(f"A restore into this database has not finished. {fix}")
             if revision != REVISION:
                 raise TransientError("The database is new, or of an earlier release. Run `cytotriage migrate`.")
-
-    def migrate(self, revision: str = REVISION) -> None:
-        """Upgrades the schema in one transaction, so a failure leaves the database as it was."""
-        with self.writing() as session:
-            lock(session, "migration")
-            if (stored_revision := _revision(session)) != revision:
-                from alembic import command, config  # slow to load, and rarely needed
-
-                settings = config.Config(attributes={"connection": session.connection()})
-                settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-                command.upgrade(settings, revision)
-                if stored_revision and revision == REVISION:
-                    from cytotriage.cases.status import refresh_all_cases  # it imports this module
-
-                    refresh_all_cases(session)
 
     def close(self) -> None:
         self.engine.dispose()
@@ -136,7 +154,7 @@ def clock(session: Session) -> Any:
     return cast(func.date_part("epoch", func.statement_timestamp()), Double) if _is_postgres(session) else time.time()
 
 
-def in_parts(values: Sequence[_Value]) -> Iterator[Sequence[_Value]]:
+def batches(values: Sequence[_Value]) -> Iterator[Sequence[_Value]]:
     """Splits values into batches. A query takes only so many, and a long transaction holds up other writers."""
     return (values[start : start + _ROWS_AT_A_TIME] for start in range(0, len(values), _ROWS_AT_A_TIME))
 
@@ -158,7 +176,7 @@ def _is_postgres(session: Session) -> bool:
     return session.get_bind().dialect.name == "postgresql"
 
 
-def _revision(session: Session) -> str | None:
+def stored_revision(session: Session) -> str | None:
     if not inspect(session.connection()).has_table("alembic_version"):
         return None
     revision: str | None = session.scalar(text("SELECT version_num FROM alembic_version"))
@@ -236,3 +254,7 @@ def has_passed(deadline: Any, now: Any, longest_s: float) -> Any:
     ran fast, and counts as over.
     """
     return (deadline <= now) | (deadline > now + _DEADLINE_MARGIN * longest_s)
+
+
+def is_disk_error(error: BaseException | None) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _DISK_ERRORS

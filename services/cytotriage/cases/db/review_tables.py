@@ -103,7 +103,7 @@ class Signature(Base):
         return f"methylation_{self.call}" if self.is_methylation_only else self.call
 
 
-class Delivery(StrEnum):
+class DeliveryState(StrEnum):
     """The state of an announcement that is not delivered yet."""
 
     WAITING = "waiting"
@@ -134,7 +134,7 @@ class Announcement(Base):
     attempts: Mapped[int] = mapped_column(default=0)
     delivered_at: Mapped[float | None]
     last_error: Mapped[str | None]
-    state: Mapped[str] = mapped_column(default=Delivery.WAITING)
+    state: Mapped[str] = mapped_column(default=DeliveryState.WAITING)
     is_claimed: Mapped[bool] = mapped_column(default=False)
     """It is being sent, unless `due_at` has passed."""
     remark: Mapped[str | None]

@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import Case, Status
-from cytotriage.cases.db.database import Database, in_parts, insert_into
+from cytotriage.cases.db.database import Database, batches, insert_into
 from cytotriage.cases.plates.case_results import SELF_COLLECTED
 from cytotriage.cases.staining.controls import hold_controls_named
 from cytotriage.cases.status import locked, rank_of, refresh_cases
@@ -150,7 +150,7 @@ def import_orders(
     With `shown`, it refuses any change that the preview did not show.
     """
     reply = ImportCasesResponse()
-    for accessions in in_parts(sorted(orders)):
+    for accessions in batches(sorted(orders)):
         some = {accession: orders[accession] for accession in accessions}
         with transaction() as session:
             imported = {*session.scalars(select(Case.accession).where(Case.accession.in_(some), Case.is_imported))}

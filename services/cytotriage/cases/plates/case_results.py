@@ -6,7 +6,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from cytotriage.cases.db.case_tables import Case
-from cytotriage.cases.db.plate_tables import Attachment, PlatePositive
+from cytotriage.cases.db.lab_tables import Attachment, PlatePositive
 from cytotriage.cases.db.review_tables import Signature
 from cytotriage.common.calls import Call
 from cytotriage.v1.methylation_pb2 import MethylationResult
@@ -45,7 +45,7 @@ def unattached_positives(
     return session.scalars(plates.where(PlatePositive.plate_id.not_in(attached)).order_by(PlatePositive.plate_id)).all()
 
 
-def obstacles_to(call: str, results: Sequence[Attachment]) -> Iterator[str]:
+def methylation_blockers(call: str, results: Sequence[Attachment]) -> Iterator[str]:
     calls = {each.call for each in results}
     if call in (Call.POSITIVE, Call.NEGATIVE) and call not in calls:
         yield f"No methylation result of this case is {call}."
@@ -53,7 +53,7 @@ def obstacles_to(call: str, results: Sequence[Attachment]) -> Iterator[str]:
         yield "A methylation result of this case is positive. If it is wrong, withdraw it."
 
 
-def doubts_of(call: str, results: Sequence[Attachment]) -> Iterator[str]:
+def methylation_questions(call: str, results: Sequence[Attachment]) -> Iterator[str]:
     """Yields the questions that the signer's comment must answer."""
     combined = combined_call(results)
     if call == Call.NEGATIVE:

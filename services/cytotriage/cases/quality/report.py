@@ -8,8 +8,8 @@ from sqlalchemy.orm import Session, aliased
 
 from cytotriage.cases.db.case_tables import UNFINISHED, Analysis, Case, Scan, ScanState, Status
 from cytotriage.cases.db.database import DAY_S, Database, grouped
+from cytotriage.cases.db.lab_tables import Run
 from cytotriage.cases.db.review_tables import Signature
-from cytotriage.cases.db.run_tables import Run
 from cytotriage.cases.review.blockers import Step
 from cytotriage.reports.quality.quality_text import METHODS
 from cytotriage.study.programme.charts import FirstResult

@@ -10,13 +10,12 @@ from sqlalchemy.orm import Session, aliased
 
 from cytotriage.cases.db.case_tables import Analysis, Case, Scan, ScanState, Status
 from cytotriage.cases.db.database import DAY_S, grouped
-from cytotriage.cases.db.order_tables import LabOrder, OrderState
-from cytotriage.cases.db.plate_tables import Attachment
-from cytotriage.cases.db.review_tables import Announcement, Delivery, Signature
-from cytotriage.cases.delivery.deliveries import UNDELIVERED
+from cytotriage.cases.db.lab_tables import Attachment, LabOrder, OrderState
+from cytotriage.cases.db.review_tables import Announcement, DeliveryState, Signature
+from cytotriage.cases.delivery.outbox import UNDELIVERED
 from cytotriage.cases.review.blockers import Step
 from cytotriage.cases.review.worklist import SCAN_QUEUES
-from cytotriage.cases.status import ERA_S
+from cytotriage.cases.status import RANK_GROUP_S
 from cytotriage.cases.summaries import timestamp
 from cytotriage.common.phrases import printable
 from cytotriage.lis.profile import DUAL_STAIN, METHYLATION
@@ -91,7 +90,9 @@ class _Queries:
         """
         of_case = Scan.case_id == Case.id
         has_no_result = exists().where(of_case) & ~exists().where(of_case, Scan.state.concat("") == ScanState.ANALYSED)
-        is_recently_signed = (Case.status == Status.SIGNED) & (Case.rank < 3 * ERA_S - self._starts_at + _RESCAN_DUE_S)
+        is_recently_signed = (Case.status == Status.SIGNED) & (
+            Case.rank < 3 * RANK_GROUP_S - self._starts_at + _RESCAN_DUE_S
+        )
         is_disputed = Case.id.in_(select(LabOrder.case_id).filter_by(state=OrderState.DISPUTED))
         is_open = (LabOrder.case_id == Case.id) & (LabOrder.state.concat("") == OrderState.OPEN)
         # A case is signed on either test, though both may be ordered.
@@ -140,7 +141,7 @@ class _Queries:
         announced = exists().where(
             Announcement.case_id == Signature.case_id, Announcement.report_id == Signature.report_id
         )
-        is_discarded = Announcement.delivered_at.is_(None) & (Announcement.state == Delivery.DISCARDED)
+        is_discarded = Announcement.delivered_at.is_(None) & (Announcement.state == DeliveryState.DISCARDED)
         rows = union_all(
             select(Announcement.case_id, Announcement.state, Announcement.created_at).where(
                 (UNDELIVERED & (Announcement.created_at < self._ends_at) & ~is_replaced)
@@ -150,7 +151,9 @@ class _Queries:
                 self.today(Signature.signed_at), _RELEASES, ~announced, ~is_amended
             ),
         ).subquery()
-        worst = func.coalesce(func.max(case((rows.c.state != Delivery.WAITING, rows.c.state))), Delivery.WAITING)
+        worst = func.coalesce(
+            func.max(case((rows.c.state != DeliveryState.WAITING, rows.c.state))), DeliveryState.WAITING
+        )
         columns = _labelled(Case.accession, worst, func.min(rows.c.created_at))
         return select(Case.id.label("case_id"), *columns).join(rows, rows.c.case_id == Case.id).group_by(Case.id)
 

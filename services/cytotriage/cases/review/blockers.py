@@ -13,11 +13,11 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from cytotriage.cases.db.case_tables import Analysis, Case, ScanState, Status
+from cytotriage.cases.db.lab_tables import Run
 from cytotriage.cases.db.review_tables import Signature, VerdictValue
-from cytotriage.cases.db.run_tables import Run
 from cytotriage.cases.plates import case_results
 from cytotriage.cases.review.findings import CELL, gallery, is_place
-from cytotriage.cases.status import Evidence, has_other_genotypes, last_released, signatures_of
+from cytotriage.cases.status import CaseContents, has_other_genotypes, last_released, signatures_of
 from cytotriage.cases.users import READERS, Person, Role
 from cytotriage.common.calls import Call
 from cytotriage.common.phrases import counted
@@ -54,7 +54,7 @@ class SigningState:
 
     case: Case
     person: Person
-    evidence: Evidence
+    contents: CaseContents
     signatures: Sequence[Signature]
     findings: Sequence[Finding]
     positive_plates: Sequence[int]
@@ -64,12 +64,12 @@ class SigningState:
 
     @classmethod
     def of(cls, session: Session, case: Case, person: Person) -> "SigningState":
-        evidence = Evidence.of(session, case)
-        galleries = (gallery(session, each, person, with_others=True) for each in evidence.latest_analyses)
+        contents = CaseContents.of(session, case)
+        galleries = (gallery(session, each, person, with_others=True) for each in contents.latest_analyses)
         findings = [each for one in galleries for each in one]
-        plates = case_results.unattached_positives(session, case, evidence.methylation)
+        plates = case_results.unattached_positives(session, case, contents.methylation)
         has_runs = session.scalar(select(Run.id).limit(1)) is not None
-        return cls(case, person, evidence, signatures_of(session, case), findings, plates, has_runs)
+        return cls(case, person, contents, signatures_of(session, case), findings, plates, has_runs)
 
     @property
     def step(self) -> Step:
@@ -115,7 +115,7 @@ class SigningState:
         return f"The report has {counted(then, 'confirmed cell')}, but the verdicts now give {given}."
 
     def option(self, call: str) -> CallOption:
-        check = self._without_slide if self.evidence.is_methylation_only else self._with_slide
+        check = self._without_slide if self.contents.is_methylation_only else self._with_slide
         blockers, questions = check(call)
         draft = Draft(hpv_genotypes=self.case.hpv_genotypes)
         if call != Call.NEGATIVE:
@@ -134,7 +134,7 @@ class SigningState:
 
     @cached_property
     def _cells(self) -> Draft:
-        return _draft_cells(self.evidence, self.confirmed)
+        return _draft_cells(self.contents, self.confirmed)
 
     @cached_property
     def _reported_cells(self) -> Sequence[Finding]:
@@ -150,14 +150,14 @@ class SigningState:
     def _open_request(self) -> str | None:
         """Returns the rescan or restain that was last asked for, unless a scan has arrived since."""
         last = self.unreleased[-1] if self.unreleased else self.released
-        if last and self.evidence.scans and all(scan.id in last.evidence for scan in self.evidence.scans):
+        if last and self.contents.scans and all(scan.id in last.evidence for scan in self.contents.scans):
             return last.action
         return None
 
     def _upholds_report(self, call: str) -> bool:
         if self.unreleased or not (released := self.released) or has_other_genotypes(self.case, released):
             return False
-        return released.call == call and self._has_reported_cells and not any(self.evidence.changes_since(released))
+        return released.call == call and self._has_reported_cells and not any(self.contents.changes_since(released))
 
     def _with_slide(self, call: str) -> tuple[list[str], list[str]]:
         """Returns the blockers, which forbid the call, and the questions that the signer's comment must answer."""
@@ -181,10 +181,10 @@ class SigningState:
     def _without_slide(self, call: str) -> tuple[list[str], list[str]]:
         if self.person.is_blinded:  # any other blocker would give the result away
             return ["Leave blinded mode to sign a methylation result."], []
-        blockers = list(case_results.obstacles_to(call, self.evidence.methylation))
-        questions = list(case_results.doubts_of(call, self.evidence.methylation))
+        blockers = list(case_results.methylation_blockers(call, self.contents.methylation))
+        questions = list(case_results.methylation_questions(call, self.contents.methylation))
         if call == Call.NEGATIVE:
-            blockers += [_HELD_SCAN] * self.evidence.is_disputed
+            blockers += [_HELD_SCAN] * self.contents.is_disputed
             questions += self._questions_on_signatures()
         return blockers, questions + self._questions_on_plates()
 
@@ -197,12 +197,12 @@ class SigningState:
             yield _NOT_YET[Status(self.case.status)]
 
     def _blockers_of_negative(self) -> Iterator[str]:
-        if self.evidence.is_unfinished and self.case.status != Status.ANALYSING:
+        if self.contents.is_unfinished and self.case.status != Status.ANALYSING:
             yield _NOT_YET[Status.ANALYSING]
-        if self.evidence.is_disputed:
+        if self.contents.is_disputed:
             yield _HELD_SCAN
         if not self._usable_analyses():
-            yield from dict.fromkeys([*map(self._why_unusable, self.evidence.latest_analyses)] or [_NOT_WHOLE])
+            yield from dict.fromkeys([*map(self._why_unusable, self.contents.latest_analyses)] or [_NOT_WHOLE])
         verdicts = Counter(finding.verdict for finding in self.findings)
         for verdict in VerdictValue.CONFIRMED, VerdictValue.UNSURE:
             if verdicts[verdict]:
@@ -219,17 +219,17 @@ class SigningState:
 
     def _questions_on_negative(self) -> Iterator[str]:
         usable = self._usable_analyses()
-        if not (adequate := [each for each in usable if not self.evidence.result_of(each).reasons]):
+        if not (adequate := [each for each in usable if not self.contents.result_of(each).reasons]):
             yield "Say why the slide is adequate despite its quality findings."
-        statuses = (self.evidence.controls.get(each.scan_id) for each in adequate or usable)
+        statuses = (self.contents.controls.get(each.scan_id) for each in adequate or usable)
         if self.expects_control and ControlStatus.PASSED not in statuses:
             yield "Say why the staining can be trusted without a passed control."
-        if any(scan.state in (ScanState.FAILED, ScanState.REFUSED) for scan in self.evidence.scans):
+        if any(scan.state in (ScanState.FAILED, ScanState.REFUSED) for scan in self.contents.scans):
             yield "Say why the scan that has no result does not matter."
         yield from self._questions_on_signatures()
         if self.person.is_blinded:
             return
-        earlier = (analysis for analyses in self.evidence.analyses.values() for analysis in analyses[:-1])
+        earlier = (analysis for analyses in self.contents.analyses.values() for analysis in analyses[:-1])
         if any(analysis.call == Call.POSITIVE for analysis in earlier):
             yield "Say why an earlier analysis was wrongly positive."
         if any(VerdictValue.CONFIRMED in finding.other_verdicts.values() for finding in self.findings):
@@ -239,20 +239,20 @@ class SigningState:
         return [f"Say why its positive on plate {each} is not attached." for each in self.positive_plates]
 
     def _questions_on_signatures(self) -> Iterator[str]:
-        is_alike = self.evidence.is_methylation_only
+        is_alike = self.contents.is_methylation_only
         if any(each.call == Call.POSITIVE and each.is_methylation_only == is_alike for each in self.unreleased):
             yield "Say why the positive that was signed is wrong."
 
     def _usable_analyses(self) -> list[Analysis]:
         """Returns the analyses that are complete enough to sign the case negative."""
-        return [each for each in self.evidence.latest_analyses if not self._why_unusable(each)]
+        return [each for each in self.contents.latest_analyses if not self._why_unusable(each)]
 
     def _why_unusable(self, analysis: Analysis) -> str:
-        result, status = self.evidence.result_of(analysis), self.evidence.controls.get(analysis.scan_id)
+        result, status = self.contents.result_of(analysis), self.contents.controls.get(analysis.scan_id)
         if _PARTLY_READ.intersection(result.reasons):
             return _NOT_WHOLE
         if status == ControlStatus.FAILED:
-            if any(scan.id == analysis.scan_id and not scan.run_id for scan in self.evidence.scans):
+            if any(scan.id == analysis.scan_id and not scan.run_id for scan in self.contents.scans):
                 fix = "If it was restained, choose its run in Details."
                 return f"The scan may belong to a run whose control has failed. {fix}"
             return "The control of its staining run has failed. A negative needs a slide from another run."
@@ -263,10 +263,10 @@ class SigningState:
         return "The control of its staining run is still being analysed." if status == ControlStatus.ANALYSING else ""
 
 
-def _draft_cells(evidence: Evidence, confirmed: Sequence[Finding]) -> Draft:
+def _draft_cells(contents: CaseContents, confirmed: Sequence[Finding]) -> Draft:
     """Returns the cells of the scan that has the most. Two scans may show one slide, so counts are not added."""
-    by_scan: dict[str, list[Finding]] = {scan.id: [] for scan in evidence.scans}
-    for analysis in evidence.latest_analyses:
+    by_scan: dict[str, list[Finding]] = {scan.id: [] for scan in contents.scans}
+    for analysis in contents.latest_analyses:
         by_scan[analysis.scan_id] = _distinct(analysis, [each for each in confirmed if each.analysis_id == analysis.id])
     return Draft(confirmed=max(by_scan.values(), key=len, default=[]), confirmed_by_scan=map(len, by_scan.values()))
 

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from cytotriage.cases import audit, restores
 from cytotriage.cases.db.case_tables import Status
 from cytotriage.cases.db.database import DAY_S
-from cytotriage.cases.db.plate_tables import PlatePositive
+from cytotriage.cases.db.lab_tables import PlatePositive
 from cytotriage.cases.db.review_tables import Signature, User, Verdict, VerdictValue
 from cytotriage.cases.delivery import outbox
 from cytotriage.cases.plates.case_results import result_of
@@ -36,7 +36,7 @@ def sign(session: Session, person: Person, request: SignCaseRequest, policy: Sig
     _require_well_formed(request)
     case = find_case(session, request.case_id, for_changing=True)
     state = SigningState.of(session, case, person)
-    first_scan_at = min((scan.received_at for scan in state.evidence.scans), default=time.time())
+    first_scan_at = min((scan.received_at for scan in state.contents.scans), default=time.time())
     option = state.option(request.call)
     signature = Signature(
         case_id=case.id,
@@ -50,11 +50,11 @@ def sign(session: Session, person: Person, request: SignCaseRequest, policy: Sig
         amendment_reason=request.amendment_reason.strip() if state.step == Step.AMEND else "",
         is_blinded=person.is_blinded and not audit.has_seen_call(session, person.name, case.id, first_scan_at),
         signed_at=time.time(),
-        machine_call=state.evidence.call,
-        evidence=state.evidence.analysis_ids,
-        controls=state.evidence.controls,
-        attachment_ids=state.evidence.attachment_ids,
-        is_methylation_only=state.evidence.is_methylation_only,
+        machine_call=state.contents.call,
+        evidence=state.contents.analysis_ids,
+        controls=state.contents.controls,
+        attachment_ids=state.contents.attachment_ids,
+        is_methylation_only=state.contents.is_methylation_only,
     )
     if request.version != case.version:
         return _stored_if_repeat(signature, request.draft_digest, state)
@@ -87,16 +87,6 @@ def sign(session: Session, person: Person, request: SignCaseRequest, policy: Sig
     return signature
 
 
-def find_report(session: Session, report_id: str) -> tuple[Report, str | None]:
-    """Returns the report, and the id of the report that supersedes it, if one does."""
-    if not (stored := session.scalar(select(Signature.report).filter_by(report_id=report_id))):
-        raise RefusedError(Refusal.NOT_FOUND, "There is no such report.")
-    report = Report.FromString(stored)
-    released = select(Signature.report_id).where(Signature.case_id == report.case_id, Signature.report_id.is_not(None))
-    latest = session.scalar(released.order_by(Signature.id.desc()).limit(1))
-    return report, None if latest == report_id else latest
-
-
 def _require_well_formed(request: SignCaseRequest) -> None:
     require(request.call in CALLS, f"The call must be one of {', '.join(CALLS)}.")
     require(request.action in ("", *ACTIONS), f"The action must be {' or '.join(ACTIONS)}.")
@@ -123,7 +113,7 @@ def _conflict(change: str) -> RefusedError:
 
 def _mark_seen(session: Session, state: SigningState, signature: Signature) -> None:
     """Marks the confirmed cells and positive plates that the signer saw. Unmarked ones came later, by any clock."""
-    analysis_ids = [each.id for each in state.evidence.latest_analyses]
+    analysis_ids = [each.id for each in state.contents.latest_analyses]
     cells = update(Verdict).where(Verdict.analysis_id.in_(analysis_ids), Verdict.verdict == VerdictValue.CONFIRMED)
     for rows in cells, update(PlatePositive).filter_by(accession=state.case.accession):
         session.execute(rows.values(seen_by_signature_id=signature.id))
@@ -136,7 +126,7 @@ def _outcome(session: Session, state: SigningState, call: str, policy: SignOutPo
     if policy.countersign_positives and involves_positive and Role.PATHOLOGIST not in state.person.roles:
         return Status.TO_COUNTERSIGN
     is_first_negative = call == Call.NEGATIVE and state.step in (Step.SIGN, Step.AMEND)
-    if not is_first_negative or state.evidence.is_methylation_only or not _has_second_reader(session, state.person):
+    if not is_first_negative or state.contents.is_methylation_only or not _has_second_reader(session, state.person):
         _require_all_seen(session, state, call)
         return Status.SIGNED
     # A case that was drawn for a second reading stays drawn when it is signed again.
@@ -188,15 +178,15 @@ def _release(session: Session, state: SigningState, signature: Signature, draft:
         signatures=map(signature_summary, [*state.unreleased, signature]),
         call=signature.reported_call,
         action=signature.action,
-        scans=scan_summaries(session, state.evidence.scans, with_analyses=True),
+        scans=scan_summaries(session, state.contents.scans, with_analyses=True),
         confirmed=draft.confirmed,
         confirmed_by_scan=draft.confirmed_by_scan,
         notice=REPORT_NOTICE,
         software_version=__version__,
-        methylation=map(result_of, state.evidence.methylation),
+        methylation=map(result_of, state.contents.methylation),
         methylation_call=case.methylation_call,
         methylation_only=signature.is_methylation_only,
         no_slide_reason=case.no_slide_reason if signature.is_methylation_only else None,
     ).SerializeToString()
-    hold = restores.hold_after_restore(session, case, state.evidence, state.signatures)
+    hold = restores.hold_after_restore(session, case, state.contents, state.signatures)
     outbox.add_announcements(session, signature, number, policy.channels, hold)

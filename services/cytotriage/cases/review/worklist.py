@@ -12,8 +12,8 @@ from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import UNFINISHED, UNLISTED, Case, Scan, Scanner, ScanState, Status
 from cytotriage.cases.db.database import DAY_S, has_passed
 from cytotriage.cases.db.review_tables import Signature
-from cytotriage.cases.delivery import deliveries
-from cytotriage.cases.status import ERA_S, find_case
+from cytotriage.cases.delivery import outbox
+from cytotriage.cases.status import RANK_GROUP_S, find_case
 from cytotriage.cases.summaries import CLAIM_S, claimant
 from cytotriage.cases.users import Person, Role
 from cytotriage.common.calls import CALLS
@@ -52,8 +52,8 @@ _COUNTS: CompoundSelect[int, str] = union_all(
         for queue, parts in SCAN_QUEUES.items()
         for part in parts
     ),
-    *(each.add_columns(literal("undelivered")) for each in (deliveries.COUNT_STUCK, deliveries.COUNT_DISPUTES)),
-    select(func.count(), literal("urgent_awaited")).where(_AWAITED, Case.rank < ERA_S),
+    *(each.add_columns(literal("undelivered")) for each in (outbox.COUNT_STUCK, outbox.COUNT_DISPUTES)),
+    select(func.count(), literal("urgent_awaited")).where(_AWAITED, Case.rank < RANK_GROUP_S),
     # Silent scanners are not counted, since a scanner's PC may be off for the night.
     select(func.count(), literal("stuck_scanners")).where(
         Scanner.problem != "", Scanner.heard_at > bindparam("late_before")
@@ -99,7 +99,7 @@ def list_scans(session: Session, queue: str, size: int, after: tuple[float, str]
 
 def counts(session: Session) -> dict[str, int]:
     totals = dict.fromkeys(map(str, _COUNTED), 0)
-    for count, name in session.execute(_COUNTS, {"late_before": time.time() - deliveries.LATE_S}):
+    for count, name in session.execute(_COUNTS, {"late_before": time.time() - outbox.LATE_S}):
         totals[name] = totals.get(name, 0) + count
     return totals
 
@@ -152,4 +152,4 @@ def _is_waiting_for(person: Person) -> ColumnElement[bool]:
     if person.is_blinded:
         is_due &= ~Case.is_methylation_only
     is_free = or_(has_passed(Case.claimed_until, time.time(), CLAIM_S), Case.claimed_by == person.name)
-    return is_due & is_free & (Case.rank < ERA_S)  # the rank ends the search before the signed cases
+    return is_due & is_free & (Case.rank < RANK_GROUP_S)  # the rank ends the search before the signed cases

@@ -9,8 +9,8 @@ from sqlalchemy.orm import Session
 
 from cytotriage.cases.db.case_tables import Case, Dispute, Hold, Scan
 from cytotriage.cases.db.database import DAY_S
+from cytotriage.cases.db.lab_tables import Run
 from cytotriage.cases.db.review_tables import Signature
-from cytotriage.cases.db.run_tables import Run
 from cytotriage.v1.upload_pb2 import Manifest
 
 REUSED_AFTER_S = 30 * DAY_S

@@ -23,11 +23,11 @@ from cytotriage.cases.db.case_tables import (
     Task,
 )
 from cytotriage.cases.db.database import insert_into
-from cytotriage.cases.db.order_tables import LabOrder, OrderState
+from cytotriage.cases.db.lab_tables import LabOrder, OrderState
 from cytotriage.cases.review.worklist import require_unclaimed
 from cytotriage.cases.scans.holds import barcode_hash, end_hold, was_signed_long_ago
 from cytotriage.cases.staining import controls
-from cytotriage.cases.status import Evidence, find_case, refresh_cases
+from cytotriage.cases.status import CaseContents, find_case, refresh_cases
 from cytotriage.common.errors import Refusal, RefusedError, TransientError, require
 from cytotriage.common.identifiers import barcode_accessions
 from cytotriage.detection.models.bundle import Bundle
@@ -66,7 +66,7 @@ def get_scan(session: Session, start_of_id: str, *, for_changing: bool = False) 
     return found[0]
 
 
-def scan_as_seen(session: Session, start_of_id: str, version: int) -> Scan:
+def lock_unchanged_scan(session: Session, start_of_id: str, version: int) -> Scan:
     """Locks the scan for a change, and refuses if someone has changed it since that version."""
     scan = get_scan(session, start_of_id, for_changing=True)
     if scan.version != version:
@@ -174,7 +174,7 @@ def set_slide_expected(session: Session, actor: str, case_id: int, is_expected: 
     require_unclaimed(case, actor)
     if case.last_signer or not is_expected:
         audit.require_reason(reason)
-    if not is_expected and ((evidence := Evidence.of(session, case)).scans or evidence.is_disputed):
+    if not is_expected and ((contents := CaseContents.of(session, case)).scans or contents.is_disputed):
         raise RefusedError(Refusal.NOT_READY, "The case has a scan, or a held scan may belong to it.")
     case.no_slide_reason = None if is_expected else reason.strip()
     refresh_cases(session, [case.id])

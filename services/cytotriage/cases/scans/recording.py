@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from cytotriage.cases.db.case_tables import UNFINISHED, Case, Dispute, Hold, Scan, Scanner, ScanState
 from cytotriage.cases.db.database import insert_into, lock
-from cytotriage.cases.orders.order_book import ACTOR
+from cytotriage.cases.orders.lis_orders import ACTOR
 from cytotriage.cases.removals import refuse_if_erased
 from cytotriage.cases.scans.holds import barcode_hash, hold, reason_to_hold
 from cytotriage.cases.scans.lifecycle import case_id_for, end_analysis, follow_order, start_analysis

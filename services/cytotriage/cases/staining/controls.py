@@ -9,10 +9,10 @@ from sqlalchemy.orm import Session
 from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import Case, Hold, Scan
 from cytotriage.cases.db.database import lock
-from cytotriage.cases.db.run_tables import ListedSlide, Run
+from cytotriage.cases.db.lab_tables import ListedSlide, Run
 from cytotriage.cases.scans.holds import hold
-from cytotriage.cases.staining.run_summaries import controls_of
 from cytotriage.cases.status import refresh_cases
+from cytotriage.cases.summaries import controls_of
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.detection.staining import ControlStatus
 from cytotriage.v1.upload_pb2 import Manifest

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import Case, Hold, Scan, ScanState
 from cytotriage.cases.db.database import insert_into
-from cytotriage.cases.db.run_tables import ListedSlide, Run
+from cytotriage.cases.db.lab_tables import ListedSlide, Run
 from cytotriage.cases.review.worklist import require_unclaimed
 from cytotriage.cases.scans.holds import barcode_hash, end_hold, hold
 from cytotriage.cases.scans.lifecycle import require_accession, require_analysable

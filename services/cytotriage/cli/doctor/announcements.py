@@ -2,7 +2,7 @@
 
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.delivery import outbox
-from cytotriage.cases.delivery.deliveries import LATE_S
+from cytotriage.cases.delivery.outbox import LATE_S
 from cytotriage.cli.doctor import Diagnoses, Diagnosis
 from cytotriage.common.phrases import counted
 from cytotriage.runtime.lis_settings import CHANNEL_OPTIONS

@@ -5,7 +5,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from cytotriage.cases.delivery.deliveries import LATE_S
+from cytotriage.cases.delivery.outbox import LATE_S
 from cytotriage.cli.doctor import Diagnoses, Diagnosis
 from cytotriage.lis.profile import DUAL_STAIN, load_profile
 from cytotriage.runtime.lis_settings import Hl7Settings, MllpAddress

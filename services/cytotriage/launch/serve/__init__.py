@@ -14,6 +14,7 @@ from cytotriage.admin.backup.free_space import is_rewrite_due, rewrite
 from cytotriage.admin.installation import GONE_BACK, Installation
 from cytotriage.apps.uploader.settings import UploadSettings
 from cytotriage.cases.db.database import Database
+from cytotriage.cases.migrating import migrate_database
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
 from cytotriage.pipeline.models import load_locked, publish_models
 from cytotriage.runtime.service import run_service
@@ -54,7 +55,7 @@ def _prepare(setup: Setup) -> None:
     if len(bundles) == 1:  # refuse the wrong model once now, rather than for each slide
         bundles[0].card.require_for(setup.watching.preparation or "")
     with closing(Database(setup.data.database)) as database:
-        database.migrate()
+        migrate_database(database)
         if Installation.in_folder(database, setup.data.root).forgotten_removals():
             raise RefusedError(Refusal.CONFLICT, GONE_BACK)
         publish_models(bundles, FolderStore(setup.data.work), database)

@@ -9,9 +9,8 @@ from datetime import tzinfo
 from typing import Protocol
 
 from cytotriage.cases.db.database import Database
-from cytotriage.cases.db.review_tables import Delivery
-from cytotriage.cases.orders.addressing import addressed
-from cytotriage.cases.review.signing import find_report
+from cytotriage.cases.db.review_tables import DeliveryState
+from cytotriage.cases.delivery.reports import find_report, report_for_delivery
 from cytotriage.common.errors import RefusedError, TransientError
 from cytotriage.lis.contents import ReportContents
 from cytotriage.lis.profile import load_profile
@@ -44,7 +43,7 @@ def open_channels(database: Database, settings: DeliverySettings, zone: tzinfo |
 class RejectedError(TransientError):
     """A delivery was held or rejected, which needs a person's attention."""
 
-    def __init__(self, state: Delivery, text: str, remark: str | None = None) -> None:
+    def __init__(self, state: DeliveryState, text: str, remark: str | None = None) -> None:
         super().__init__(text)
         self.state, self.remark = state, remark
 
@@ -53,6 +52,6 @@ def require_not_held(database: Database, report_id: str, *, needs_order: bool = 
     """Returns the report with its orders, or raises RejectedError if it may not go out."""
     try:
         with database.reading() as session:
-            return addressed(session, find_report(session, report_id)[0], needs_order=needs_order)
+            return report_for_delivery(session, find_report(session, report_id)[0], needs_order=needs_order)
     except RefusedError as error:
-        raise RejectedError(Delivery.HELD, error.message) from None
+        raise RejectedError(DeliveryState.HELD, error.message) from None

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cytotriage.apps.api.channels import RejectedError, require_not_held
 from cytotriage.cases.db.database import Database
-from cytotriage.cases.db.review_tables import Delivery
+from cytotriage.cases.db.review_tables import DeliveryState
 from cytotriage.common.errors import RefusedError, TransientError
 from cytotriage.common.files import atomic_write, flush_to_disk
 from cytotriage.lis import mllp
@@ -33,13 +33,13 @@ class Hl7Channel:
         try:
             message, message_id = write_result(result, self._profile, self._zone), control_id(report_id)
         except RefusedError as error:
-            raise RejectedError(Delivery.HELD, error.message) from None
+            raise RejectedError(DeliveryState.HELD, error.message) from None
         if isinstance(self._to, Path):
             # In the order of file names, a correction comes after the report that it corrects.
             name = f"{result.released:%Y%m%d%H%M%S}-{result.report.number:03}-{message_id}{self._profile.file_suffix}"
             _write_file(self._to / name, message)
         elif self._to and not (answer := asyncio.run(self._exchange(self._to, message, message_id))).is_accepted:
-            state = Delivery.REJECTED if answer.is_final else Delivery.DEFERRED
+            state = DeliveryState.REJECTED if answer.is_final else DeliveryState.DEFERRED
             raise RejectedError(state, f"The laboratory system rejected it ({answer.code}).", answer.text)
 
     async def _exchange(self, address: MllpAddress, message: bytes, message_id: str) -> Acknowledgement:

@@ -9,8 +9,8 @@ from datetime import tzinfo
 from sqlalchemy.orm import Session
 
 from cytotriage.cases.db.database import Database, lock
-from cytotriage.cases.db.order_tables import Receipt
-from cytotriage.cases.orders.order_book import asks_for_cancelled, take_request, update_patient
+from cytotriage.cases.db.lab_tables import Receipt
+from cytotriage.cases.orders.lis_orders import apply_request, asks_for_cancelled, update_patient
 from cytotriage.lis.acknowledgements import acknowledge, header_or_blank
 from cytotriage.lis.order_messages import fingerprint, is_patient_update, read_patient_update, read_requests
 from cytotriage.lis.orders import Hl7ErrorCode, MessageError
@@ -68,5 +68,5 @@ class OrderHandler:
             if is_patient_update(header_or_blank(content)):
                 are_applied = [update_patient(session, read_patient_update(content, self.profile, self.zone))]
             else:
-                are_applied = [take_request(session, each) for each in read_requests(content, self.profile, self.zone)]
+                are_applied = [apply_request(session, each) for each in read_requests(content, self.profile, self.zone)]
         return None if all(are_applied) else MessageError(Hl7ErrorCode.DUPLICATE_KEY_IDENTIFIER, _TWO_PATIENTS)

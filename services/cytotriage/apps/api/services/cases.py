@@ -6,8 +6,8 @@ from sqlalchemy.orm import Session
 from cytotriage.apps.api.context import Context
 from cytotriage.apps.web.paging import page_size, read_token, row_id, token_of
 from cytotriage.cases.db.case_tables import Case, Scan, Status
-from cytotriage.cases.orders import importing, order_book
-from cytotriage.cases.orders.addressing import addressed
+from cytotriage.cases.delivery.reports import find_report, report_for_delivery
+from cytotriage.cases.orders import importing, lis_orders
 from cytotriage.cases.plates.case_results import result_of
 from cytotriage.cases.review import signing, worklist
 from cytotriage.cases.review.blockers import SigningState, Step
@@ -42,16 +42,16 @@ def get_case(ctx: Context, request: pb.GetCaseRequest) -> pb.GetCaseResponse:
         reply = pb.GetCaseResponse(
             case=case_summary(case),
             version=case.version,
-            scans=scan_summaries(session, state.evidence.scans, with_analyses=True),
+            scans=scan_summaries(session, state.contents.scans, with_analyses=True),
             signatures=map(signature_summary, state.signatures),
             step=state.step,
             options=map(state.option, CALLS),
-            methylation=map(result_of, state.evidence.attachments),
+            methylation=map(result_of, state.contents.attachments),
             positive_plates=state.positive_plates,
             differs_from_report=state.difference_from_report,
         )
         if state.signatures and case.status != (last := state.signatures[-1]).outcome:
-            reply.reopened_because.extend(reasons_to_reopen(session, case, state.evidence, last))
+            reply.reopened_because.extend(reasons_to_reopen(session, case, state.contents, last))
     if state.step == Step.REREAD:  # a second reader must not see the first reader's comments and verdicts
         for signature in reply.signatures[-len(state.unreleased) :]:
             signature.comment = ""
@@ -90,7 +90,7 @@ def set_slide_expected(ctx: Context, request: pb.SetSlideExpectedRequest) -> Non
 
 def get_report(ctx: Context, request: pb.GetReportRequest) -> pb.GetReportResponse:
     with ctx.app.database.querying() as session:
-        report, superseded_by = signing.find_report(session, request.report_id)
+        report, superseded_by = find_report(session, request.report_id)
         held = _why_held(session, ctx, report)
         is_reopened = not superseded_by and find_case(session, report.case_id).status != Status.SIGNED
         of_report = Scan.id.in_([scan.id for scan in report.scans])
@@ -108,7 +108,7 @@ def get_report(ctx: Context, request: pb.GetReportRequest) -> pb.GetReportRespon
 def _why_held(session: Session, ctx: Context, report: pb.Report) -> str | None:
     """Returns why a report is held. Staff may still read it, but an agent is refused, as on every channel."""
     try:
-        addressed(session, report, needs_order=False)
+        report_for_delivery(session, report, needs_order=False)
     except RefusedError as hold:
         if ctx.person.roles <= {Role.AGENT, Role.BLINDED}:
             raise
@@ -122,4 +122,4 @@ def import_cases(ctx: Context, request: pb.ImportCasesRequest) -> pb.ImportCases
 
 def remove_cases(ctx: Context, request: pb.RemoveCasesRequest) -> None:
     with ctx.app.database.writing() as session:
-        order_book.remove_cases(session, ctx.person.name, {*request.case_ids}, request.reason)
+        lis_orders.remove_cases(session, ctx.person.name, {*request.case_ids}, request.reason)

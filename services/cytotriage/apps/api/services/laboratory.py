@@ -9,10 +9,10 @@ from cytotriage.apps.api.context import Context
 from cytotriage.apps.web.paging import page_size
 from cytotriage.cases.db.case_tables import Case
 from cytotriage.cases.db.database import DAY_S
-from cytotriage.cases.db.order_tables import LabOrder, OrderState, Receipt
-from cytotriage.cases.db.review_tables import Announcement, Delivery
-from cytotriage.cases.delivery import deliveries, outbox
-from cytotriage.cases.orders import order_book
+from cytotriage.cases.db.lab_tables import LabOrder, OrderState, Receipt
+from cytotriage.cases.db.review_tables import Announcement, DeliveryState
+from cytotriage.cases.delivery import outbox
+from cytotriage.cases.orders import lis_orders
 from cytotriage.cases.quality.report import quality_message, quality_report
 from cytotriage.cases.quality.tally import daily_tally
 from cytotriage.cases.summaries import timestamp
@@ -36,12 +36,12 @@ def get_tally(ctx: Context, request: pb.GetTallyRequest) -> pb.GetTallyResponse:
 
 def list_deliveries(ctx: Context, request: pb.ListDeliveriesRequest) -> pb.ListDeliveriesResponse:
     reply, switched_on = pb.ListDeliveriesResponse(), ctx.app.policy.channels
-    columns = Announcement, Case.accession, deliveries.can_resend(switched_on)
+    columns = Announcement, Case.accession, outbox.can_resend(switched_on)
     query = select(*columns).join(Case, Case.id == Announcement.case_id)
     if request.HasField("case_id"):
         query = query.where(Announcement.case_id == request.case_id).order_by(Announcement.id)
     else:
-        query = query.where(deliveries.UNDELIVERED).order_by(Announcement.state == Delivery.WAITING, Announcement.id)
+        query = query.where(outbox.UNDELIVERED).order_by(Announcement.state == DeliveryState.WAITING, Announcement.id)
         backlogs = dict.fromkeys(switched_on, outbox.DeliveryBacklog()) | outbox.backlogs(ctx.app.database)
         for name, backlog in backlogs.items():
             reply.channels.add(
@@ -57,14 +57,14 @@ def list_deliveries(ctx: Context, request: pb.ListDeliveriesRequest) -> pb.ListD
 
 def resend_deliveries(ctx: Context, request: pb.ResendDeliveriesRequest) -> pb.ResendDeliveriesResponse:
     with ctx.app.database.writing() as session:
-        count = deliveries.resend(session, ctx.person.name, ctx.app.policy.channels, request.id, request.channel)
+        count = outbox.resend(session, ctx.person.name, ctx.app.policy.channels, request.id, request.channel)
     return pb.ResendDeliveriesResponse(count=count)
 
 
 def discard_deliveries(ctx: Context, request: pb.DiscardDeliveriesRequest) -> pb.DiscardDeliveriesResponse:
     channels = ctx.app.policy.channels
     with ctx.app.database.writing() as session:
-        count = deliveries.discard(session, ctx.person.name, channels, request.id, request.channel, request.reason)
+        count = outbox.discard(session, ctx.person.name, channels, request.id, request.channel, request.reason)
     return pb.DiscardDeliveriesResponse(count=count)
 
 
@@ -88,7 +88,7 @@ def list_order_problems(ctx: Context, request: pb.ListOrderProblemsRequest) -> p
 
 def choose_patient(ctx: Context, request: pb.ChoosePatientRequest) -> None:
     with ctx.app.database.writing() as session:
-        order_book.choose_patient(session, ctx.person.name, request.order_id, request.reason)
+        lis_orders.choose_patient(session, ctx.person.name, request.order_id, request.reason)
 
 
 def _delivery(row: Announcement, accession: str, can_resend: bool) -> pb.Delivery:
@@ -114,12 +114,12 @@ def _dispute(session: Session, case: Case) -> pb.DisputedCase:
     orders = (
         pb.PatientOrder(
             id=each.id,
-            patient=patient_in_words(order_book.echo_of(each)),
+            patient=patient_in_words(lis_orders.echoed_fields(each)),
             placer_number=each.placer_number,
             state=each.state,
             received_at=timestamp(each.received_at),
         )
-        for each in order_book.orders_of(session, case.id)
+        for each in lis_orders.orders_of(session, case.id)
     )
     return pb.DisputedCase(
         case_id=case.id, accession=case.accession, orders=orders, delivered=any(session.scalars(sent))

@@ -95,7 +95,7 @@ def get_result(ctx: Context, request: pb.GetResultRequest) -> pb.GetResultRespon
 
 def assign_scan(ctx: Context, request: pb.AssignScanRequest) -> pb.AssignScanResponse:
     with ctx.app.database.writing() as session:
-        scan = lifecycle.scan_as_seen(session, request.scan_id, request.version)
+        scan = lifecycle.lock_unchanged_scan(session, request.scan_id, request.version)
         lifecycle.assign(
             session, ctx.person.name, scan, request.accession, request.reason, is_new_case=request.new_case
         )
@@ -104,7 +104,7 @@ def assign_scan(ctx: Context, request: pb.AssignScanRequest) -> pb.AssignScanRes
 
 def dismiss_scan(ctx: Context, request: pb.DismissScanRequest) -> None:
     with ctx.app.database.writing() as session:
-        scan = lifecycle.scan_as_seen(session, request.scan_id, request.version)
+        scan = lifecycle.lock_unchanged_scan(session, request.scan_id, request.version)
         lifecycle.dismiss(session, ctx.person.name, scan, request.reason)
 
 

@@ -5,13 +5,12 @@ from sqlalchemy import select
 from cytotriage.apps.api.context import Context
 from cytotriage.apps.web.paging import page_size, read_token, row_id, split_page
 from cytotriage.cases.db.case_tables import Case, Scan
-from cytotriage.cases.db.run_tables import ListedSlide, Run
+from cytotriage.cases.db.lab_tables import ListedSlide, Run
 from cytotriage.cases.scans import lifecycle
 from cytotriage.cases.scans.holds import barcode_hash
 from cytotriage.cases.staining import runs
 from cytotriage.cases.staining.run_sheets import read_runs
-from cytotriage.cases.staining.run_summaries import control_scans, controls_of, run_summary
-from cytotriage.cases.summaries import case_summary, scan_summaries
+from cytotriage.cases.summaries import case_summary, control_scans, controls_of, run_summary, scan_summaries
 from cytotriage.v1 import staining_pb2 as pb
 
 _MAX_UNPLACED = 100
@@ -83,5 +82,5 @@ def import_runs(ctx: Context, request: pb.ImportRunsRequest) -> pb.ImportRunsRes
 
 def place_scan(ctx: Context, request: pb.PlaceScanRequest) -> None:
     with ctx.app.database.writing() as session:
-        scan = lifecycle.scan_as_seen(session, request.scan_id, request.version)
+        scan = lifecycle.lock_unchanged_scan(session, request.scan_id, request.version)
         runs.place_scan(session, ctx.person, scan, request.run, request.reason, is_control=request.control)

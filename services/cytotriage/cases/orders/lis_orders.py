@@ -11,14 +11,14 @@ from sqlalchemy.orm import Session
 
 from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import Case, Scan, Status
-from cytotriage.cases.db.order_tables import LabOrder, OrderState
-from cytotriage.cases.db.review_tables import Announcement, Delivery, Signature
-from cytotriage.cases.delivery.deliveries import flag_misdelivered
+from cytotriage.cases.db.lab_tables import LabOrder, OrderState
+from cytotriage.cases.db.review_tables import Announcement, DeliveryState, Signature
+from cytotriage.cases.delivery.outbox import flag_misdelivered
 from cytotriage.cases.orders import importing
 from cytotriage.cases.plates.case_results import SELF_COLLECTED
 from cytotriage.cases.scans.holds import REUSED_AFTER_S
 from cytotriage.cases.scans.lifecycle import case_id_for, follow_order, imports_cases, ordered_specimen
-from cytotriage.cases.status import Evidence, find_case, lock_cases, refresh_cases
+from cytotriage.cases.status import CaseContents, find_case, lock_cases, refresh_cases
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.lis.orders import (
     EchoedFields,
@@ -49,25 +49,25 @@ def orders_of(session: Session, case_id: int) -> Sequence[LabOrder]:
     return session.scalars(query.execution_options(populate_existing=True)).all()
 
 
-def echo_of(order: LabOrder) -> EchoedFields:
+def echoed_fields(order: LabOrder) -> EchoedFields:
     echo: EchoedFields = order.request["echo"]
     return echo
 
 
-def take_request(session: Session, request: OrderRequest) -> bool:
+def apply_request(session: Session, request: OrderRequest) -> bool:
     """Applies an order or a cancellation. Returns False if it names another patient, so that a person must choose."""
     if request.is_cancellation:
         _apply_cancellation(session, request)
         return True
     case = find_case(session, case_id_for(session, request.accession), for_changing=True)
     known = orders_of(session, case.id)
-    same = [each for each in known if is_same_patient(echo_of(each), request.echo)]
+    same = [each for each in known if is_same_patient(echoed_fields(each), request.echo)]
     is_reused = _is_later_sample(session, case, request, is_known_patient=bool(same))
     require(not is_reused, _DUPLICATE, _REUSED)
     of_others = [each for each in known if each not in same and each.state != _DISPUTED]
     replaced = [each for each in same if each.test == request.test]
     is_open_for_other = any(each.state == _OPEN for each in of_others)
-    if is_open_for_other or (of_others and _has_results(case, Evidence.of(session, case))):
+    if is_open_for_other or (of_others and _has_results(case, CaseContents.of(session, case))):
         _store(session, case, request, _DISPUTED, [each for each in replaced if each.state == _DISPUTED])
         return False
     for order in *replaced, *of_others:
@@ -106,12 +106,14 @@ def update_patient(session: Session, change: PatientUpdate) -> bool:
     stored = cast(LabOrder.request, Text)
     has_number = or_(*(stored.contains(json.dumps(each), autoescape=True) for each in patient_numbers(change.fields)))
     candidates = select(LabOrder).where(LabOrder.state == _OPEN, has_number)
-    found = {each.case_id for each in session.scalars(candidates) if has_same_identifiers(echo_of(each), change.fields)}
+    found = {
+        each.case_id for each in session.scalars(candidates) if has_same_identifiers(echoed_fields(each), change.fields)
+    }
     are_applied = [
         _update_order(session, case, order, change)
         for case in lock_cases(session, Case.id.in_(found))
         for order in orders_of(session, case.id)
-        if order.state == _OPEN and has_same_identifiers(echo_of(order), change.fields)
+        if order.state == _OPEN and has_same_identifiers(echoed_fields(order), change.fields)
     ]
     return all(are_applied)
 
@@ -123,7 +125,7 @@ def _update_order(session: Session, case: Case, order: LabOrder, change: Patient
     if new.sent_at < old.sent_at:
         return True
     if not is_same_patient(old.echo, new.echo):
-        return take_request(session, replace(new, sent_at=order.sent_at))
+        return apply_request(session, replace(new, sent_at=order.sent_at))
     # The order's own `sent_at` stays, or a cancellation that this update overtook would be refused.
     order.request = order.request | asdict(new)
     if new.echo != old.echo:
@@ -156,7 +158,7 @@ def choose_patient(session: Session, actor: str, order_id: int, reason: str) -> 
     chosen = next((each for each in known if each.id == order_id), None)
     if not chosen or all(each.state != _DISPUTED for each in known):
         raise RefusedError(Refusal.CONFLICT, "The case's orders have changed. Look at them again.")
-    same = [each for each in known if each is chosen or is_same_patient(echo_of(each), echo_of(chosen))]
+    same = [each for each in known if each is chosen or is_same_patient(echoed_fields(each), echoed_fields(chosen))]
     kept = {each.test: each for each in same} | {chosen.test: chosen}
     former = [each for each in known if each not in same and each.state != _DISPUTED]
     if former:  # the case's details came from another patient's orders
@@ -186,9 +188,9 @@ def remove_cases(session: Session, actor: str, case_ids: Collection[int], reason
         raise RefusedError(Refusal.NOT_FOUND, "There is no such case.")
     active = LabOrder.case_id.in_(case_ids), LabOrder.state.not_in([_CANCELLED, _DROPPED])
     ordered_ids = {*session.scalars(select(LabOrder.case_id).where(*active))}
-    evidence = Evidence.of_each(session, cases)
+    contents = CaseContents.of_each(session, cases)
     for case in cases:
-        if _has_results(case, evidence[case.id]):
+        if _has_results(case, contents[case.id]):
             cause = "has a scan, a result or a signature, so it cannot be removed."
             raise RefusedError(Refusal.NOT_READY, f"{case.accession} {cause}")
         if case.id in ordered_ids:
@@ -234,7 +236,7 @@ def _refers_to(order: LabOrder, request: OrderRequest) -> bool:
 
 
 def _has_patient_of(order: LabOrder, request: OrderRequest) -> bool:
-    return is_same_patient(echo_of(order), request.echo)
+    return is_same_patient(echoed_fields(order), request.echo)
 
 
 def _with_placer_number(session: Session, request: OrderRequest) -> Sequence[LabOrder]:
@@ -286,12 +288,12 @@ def _after_order_change(session: Session, case: Case) -> None:
         if case.status in (Status.AWAITING_SCAN, Status.AWAITING_PLATE):
             _forget_details(case)
         refresh_cases(session, [case.id])
-    held = update(Announcement).filter_by(case_id=case.id, state=Delivery.HELD, is_claimed=False)
+    held = update(Announcement).filter_by(case_id=case.id, state=DeliveryState.HELD, is_claimed=False)
     session.execute(held.values(due_at=0))
 
 
-def _has_results(case: Case, evidence: Evidence) -> bool:
-    return bool(case.last_signer or evidence.scans or evidence.attachments or evidence.is_disputed)
+def _has_results(case: Case, contents: CaseContents) -> bool:
+    return bool(case.last_signer or contents.scans or contents.attachments or contents.is_disputed)
 
 
 def _require_newer(request: OrderRequest, order: LabOrder) -> None:

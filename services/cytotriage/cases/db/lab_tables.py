@@ -1,0 +1,126 @@
+"""The tables of the laboratory's orders, staining runs and methylation plates."""
+
+import time
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import ForeignKey
+from sqlalchemy.orm import Mapped, mapped_column
+
+from cytotriage.cases.db.case_tables import Base
+from cytotriage.detection.staining import ControlStatus
+
+
+class OrderState(StrEnum):
+    OPEN = "open"
+    CANCELLED = "cancelled"
+    DISPUTED = "disputed"
+    """The order names a different patient from its case's other orders."""
+    DROPPED = "dropped"
+    """A later order has replaced it. The row is kept, since a result may have been sent for it."""
+
+
+class LabOrder(Base):
+    """An order. A case has at most one open or cancelled order for each test. Lock the case before changing one."""
+
+    __tablename__ = "orders"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    case_id: Mapped[int] = mapped_column(ForeignKey("cases.id"), index=True)
+    test: Mapped[str]
+    state: Mapped[str] = mapped_column(index=True)
+    placer_number: Mapped[str] = mapped_column(index=True)
+    sent_at: Mapped[float]
+    """The time of the last message about the order, by the sender's clock."""
+    received_at: Mapped[float]
+    request: Mapped[dict[str, Any]]
+    """A `lis.orders.OrderRequest` by its fields' names, with `format_version` 1. It names the patient."""
+
+
+class Receipt(Base):
+    """A message that came in, so that a repeat of it changes nothing."""
+
+    __tablename__ = "receipts"
+
+    fingerprint: Mapped[str] = mapped_column(primary_key=True)
+    control_id: Mapped[str]
+    received_at: Mapped[float]
+    refused_at: Mapped[float | None] = mapped_column(index=True)
+    """Set if the message was refused. Nothing of it is then stored, and a repeat is read again."""
+    problem: Mapped[str | None]
+
+
+class Run(Base):
+    """Slides that were stained together. It is never deleted."""
+
+    __tablename__ = "staining_runs"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    reagent_lot: Mapped[str] = mapped_column(default="")
+    status: Mapped[str] = mapped_column(default=ControlStatus.AWAITED)
+    """Derived from the run's control slides."""
+    created_at: Mapped[float]
+    version: Mapped[int] = mapped_column(default=1)
+    """Rises whenever a person changes its name, lot or list."""
+
+
+class ListedSlide(Base):
+    """A slide that a person or an import says was in a run, whether or not it is scanned yet."""
+
+    __tablename__ = "listed_slides"
+
+    accession: Mapped[str] = mapped_column(primary_key=True)
+    run_id: Mapped[int] = mapped_column(ForeignKey("staining_runs.id"), primary_key=True, index=True)
+    is_control: Mapped[bool]
+
+
+class StoredPlate(Base):
+    """One export, as one model scored it. Only an erasure changes or deletes it."""
+
+    __tablename__ = "plates"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    digest: Mapped[str] = mapped_column(unique=True)
+    """A hash of the model, the readings and the scores, so that the same plate is stored once."""
+    readings: Mapped[str | None] = mapped_column(index=True)
+    """The plate's `readings_sha256`. A copy with corrected sample names has the same one."""
+    summary: Mapped[bytes]
+    """A `cytotriage.v1.PlateSummary`."""
+    scored: Mapped[bytes] = mapped_column(deferred=True)
+    """A `cytotriage.v1.ScoredPlate`."""
+
+
+class PlatePositive(Base):
+    """An accession that a plate called positive, so that the signer is warned even if nobody attaches it."""
+
+    __tablename__ = "plate_positives"
+
+    accession: Mapped[str] = mapped_column(primary_key=True)
+    plate_id: Mapped[int] = mapped_column(ForeignKey("plates.id"), primary_key=True)
+    seen_by_signature_id: Mapped[int | None]
+    """The last signature on the case since the plate was uploaded."""
+    is_corrected: Mapped[bool] = mapped_column(default=False)
+    """The wells are attached to another case, from a copy of the plate with corrected names."""
+    is_dismissed: Mapped[bool] = mapped_column(default=False)
+    """A person has said that the positive is not this accession's. This or `is_corrected` ends the warning."""
+
+
+class Attachment(Base):
+    """One sample's result on one case. Lock the case before adding or withdrawing one."""
+
+    __tablename__ = "attachments"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    case_id: Mapped[int] = mapped_column(ForeignKey("cases.id"), index=True)
+    plate_id: Mapped[int] = mapped_column(ForeignKey("plates.id"), index=True)
+    readings: Mapped[str] = mapped_column(index=True)
+    wells: Mapped[str]
+    """Well names, separated by spaces, on the plate whose hash is `readings`. No well may count for two cases."""
+    model_name: Mapped[str]
+    call: Mapped[str | None]
+    result: Mapped[bytes]
+    """A `cytotriage.v1.MethylationResult`, as it was attached."""
+    attached_at: Mapped[float] = mapped_column(default=time.time, index=True)
+    withdrawal: Mapped[bytes | None]
+    """A `cytotriage.v1.Withdrawal`."""
