@@ -16,7 +16,7 @@ from cytotriage.runtime.storage.folder_store import FolderStore
 from cytotriage.runtime.storage.manifest import MANIFESTS
 
 if TYPE_CHECKING:
-    from cytotriage.apps.api.context import Submit
+    from cytotriage.apps.api.services import Submit
 
 
 def submitter(destination: Destination, intake: Intake, reading: SlideSettings) -> "Submit":

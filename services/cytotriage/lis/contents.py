@@ -13,7 +13,7 @@ from cytotriage.lis.profile import DUAL_STAIN, METHYLATION, TESTS
 from cytotriage.reports.notices import model_status
 from cytotriage.v1.cases_pb2 import Report
 
-_STEPS = {"sign": "Signed", "amend": "Amended", "reread": "Read again", "countersign": "Countersigned"}
+STEP_LABELS = {"sign": "Signed", "amend": "Amended", "reread": "Read again", "countersign": "Countersigned"}
 _FLAGS: dict[str, str] = {Call.POSITIVE: "A", Call.NEGATIVE: "N"}
 
 
@@ -127,7 +127,7 @@ def _signature_notes(report: Report) -> Iterator[str]:
         if each.amendment_reason:
             yield f"Reason for the correction: {each.amendment_reason}"
         call = each.call.replace("_", " ")
-        yield f"{_STEPS[each.step]} as {call} by {each.signer}{f': {each.comment}' if each.comment else '.'}"
+        yield f"{STEP_LABELS[each.step]} as {call} by {each.signer}{f': {each.comment}' if each.comment else '.'}"
 
 
 def _scan_notes(report: Report) -> Iterator[str]:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 import requests
 
-from cytotriage.apps.api import rpc
+from cytotriage.apps.api import routes
 from cytotriage.apps.methylation import server
 from cytotriage.cases import users
 from cytotriage.cases.db.case_tables import Queue
@@ -14,7 +14,7 @@ from cytotriage.detection.result import ThickGroup, UnreadArea
 from cytotriage.runtime.storage.manifest import new_id
 from tests.pipeline.rig import analysed, final_result
 
-METHODS = rpc.METHODS | server.METHODS
+METHODS = routes.METHODS | server.METHODS
 
 
 class ApiError(Exception):

@@ -62,7 +62,7 @@ def test_the_summary_and_files_show_the_drift_and_keep_names_as_text(data, tmp_p
 
 
 def test_the_command_and_the_api_need_no_extra(data):
-    without = "import sys; sys.modules.update(scipy=None, matplotlib=None); import cytotriage.apps.api.rpc"
+    without = "import sys; sys.modules.update(scipy=None, matplotlib=None); import cytotriage.apps.api.routes"
     program = f"{without}; from cytotriage.cli import main; main()"
     command = [sys.executable, "-c", program, "study", "quality", "--data", data, *PERIOD, "--json"]
     report = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)

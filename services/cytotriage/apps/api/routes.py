@@ -1,4 +1,4 @@
-"""The API's routes: the dashboard's files, images, FHIR, slide upload and the audit export."""
+"""The API's routes: the handler of each RPC method, and the plain HTTP routes."""
 
 from collections.abc import AsyncIterator
 from functools import partial
@@ -14,20 +14,70 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.staticfiles import StaticFiles
 
-from cytotriage.apps.api.context import Context
-from cytotriage.apps.api.rpc import METHODS
+from cytotriage.apps.api.services import Context, access, cases, cells, laboratory, scans, staining
 from cytotriage.apps.api.services.cases import get_report
 from cytotriage.apps.api.services.scans import MAX_SLIDE_BYTES, TOO_LARGE
-from cytotriage.apps.web import blinding, sign_in
+from cytotriage.apps.web import sign_in
 from cytotriage.apps.web.application import HttpRoute
-from cytotriage.apps.web.rpc import REQUEST_CONTEXT
+from cytotriage.apps.web.rpc import REQUEST_CONTEXT, Handler, bind_methods
 from cytotriage.cases import audit
 from cytotriage.cases.delivery.reports import report_for_delivery
+from cytotriage.cases.review import blinding
 from cytotriage.lis.fhir import Json, diagnostic_report
 from cytotriage.reports.proto_json import json_fields
 from cytotriage.runtime.sign_out_policy import laboratory_zone
 from cytotriage.v1.cases_pb2 import GetReportRequest
 from cytotriage.v1.scans_pb2 import SubmitSlideRequest
+
+# A new method of proto/ needs a line here. Its roles are in proto/, and are checked before its handler runs.
+_HANDLERS: dict[str, Handler] = {
+    "CaseService.ListCases": cases.list_cases,
+    "CaseService.GetCase": cases.get_case,
+    "CaseService.ClaimCase": cases.claim_case,
+    "CaseService.ClaimNextCase": cases.claim_next_case,
+    "CaseService.ReleaseCase": cases.release_case,
+    "CaseService.SignCase": cases.sign_case,
+    "CaseService.SetSlideExpected": cases.set_slide_expected,
+    "CaseService.GetReport": cases.get_report,
+    "CaseService.ImportCases": cases.import_cases,
+    "CaseService.RemoveCases": cases.remove_cases,
+    "ScanService.SubmitSlide": scans.submit_slide,
+    "ScanService.GetProgress": scans.get_progress,
+    "ScanService.ListScans": scans.list_scans,
+    "ScanService.GetScan": scans.get_scan,
+    "ScanService.GetResult": scans.get_result,
+    "ScanService.AssignScan": scans.assign_scan,
+    "ScanService.DismissScan": scans.dismiss_scan,
+    "ScanService.RetryScan": scans.retry_scan,
+    "CellService.ListCells": cells.list_cells,
+    "CellService.SetVerdicts": cells.set_verdicts,
+    "ImageService.GetCrop": cells.get_crop,
+    "ImageService.GetTile": cells.get_tile,
+    "ImageService.GetLabel": cells.get_label,
+    "StainingService.ListRuns": staining.list_runs,
+    "StainingService.GetRun": staining.get_run,
+    "StainingService.SaveRun": staining.save_run,
+    "StainingService.ImportRuns": staining.import_runs,
+    "StainingService.CorrectRun": staining.correct_run,
+    "StainingService.PlaceScan": staining.place_scan,
+    "QualityService.GetQuality": laboratory.get_quality,
+    "LaboratoryService.GetTally": laboratory.get_tally,
+    "LaboratoryService.ListDeliveries": laboratory.list_deliveries,
+    "LaboratoryService.ResendDeliveries": laboratory.resend_deliveries,
+    "LaboratoryService.DiscardDeliveries": laboratory.discard_deliveries,
+    "LaboratoryService.ListOrderProblems": laboratory.list_order_problems,
+    "LaboratoryService.ChoosePatient": laboratory.choose_patient,
+    "AccessService.GetSession": access.get_session,
+    "AccessService.SetBlinded": access.set_blinded,
+    "AccessService.ListUsers": access.list_users,
+    "AccessService.SetUser": access.set_user,
+    "AccessService.CreateToken": access.create_token,
+    "AccessService.RevokeToken": access.revoke_token,
+    "AccessService.CreateSignInLink": access.create_sign_in_link,
+    "AccessService.ListAuditEvents": access.list_audit_events,
+}
+METHODS = bind_methods(_HANDLERS)
+
 
 _STATIC = StaticFiles(directory=str(files("cytotriage.apps.api.dashboard") / "static"))
 

@@ -6,9 +6,8 @@ from contextlib import ExitStack
 from prometheus_client import REGISTRY
 
 from cytotriage.apps.api.announcing import Announcer
-from cytotriage.apps.api.context import ApiContext, Submit
-from cytotriage.apps.api.routes import HTTP_ROUTES
-from cytotriage.apps.api.rpc import METHODS
+from cytotriage.apps.api.routes import HTTP_ROUTES, METHODS
+from cytotriage.apps.api.services import ApiContext, Submit
 from cytotriage.apps.web.application import ServiceRoutes
 from cytotriage.apps.web.server import start_server
 from cytotriage.cases.db.database import Database

@@ -22,8 +22,8 @@ from google.protobuf.message_factory import GetMessageClass
 from prometheus_client import Histogram
 from starlette.concurrency import run_in_threadpool
 
-from cytotriage.apps.web import blinding
 from cytotriage.apps.web.context import RequestContext
+from cytotriage.cases.review import blinding
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
 from cytotriage.reports.proto_json import json_fields
 from cytotriage.v1 import access_pb2

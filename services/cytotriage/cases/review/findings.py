@@ -14,6 +14,7 @@ from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import Analysis, Scan, Status
 from cytotriage.cases.db.database import insert_into, lock
 from cytotriage.cases.db.review_tables import Verdict, VerdictValue
+from cytotriage.cases.review import blinding
 from cytotriage.cases.status import find_case, refresh_cases
 from cytotriage.cases.users import Person
 from cytotriage.common.calls import Call
@@ -27,8 +28,6 @@ from cytotriage.v1.cells_pb2 import Finding
 CELL, GROUP, AREA, ADDED = "cell", "group", "area", "added"
 _SUSPICIOUS = VerdictValue.CONFIRMED, VerdictValue.UNSURE
 _PLACE_ID_PREFIXES = {GROUP: "g", AREA: "u"}
-# Blinded mode shows as many cells as a negative slide has, so that the length of the gallery gives nothing away.
-BLINDED_CELLS = 24
 _EARLIER_CELLS = 24
 MAX_VERDICTS_A_CALL, MAX_ADDED_CELLS = 10_000, 1000
 _ADDED_ID = re.compile("a[0-9a-f]{8,32}")
@@ -60,7 +59,7 @@ def gallery(session: Session, analysis: Analysis, person: Person, *, with_others
         else:
             findings[row.finding_id].other_verdicts[row.user] = row.verdict
     if person.is_blinded:  # a place between the cells would give the threshold away
-        return [each for rank, each in enumerate(findings.values()) if each.verdict or _shows_when_blinded(each, rank)]
+        return [each for rank, each in enumerate(findings.values()) if each.verdict or blinding.is_shown(each, rank)]
     return sorted(findings.values(), key=lambda each: (not each.above_threshold, not each.shows_chromogen))
 
 
@@ -82,7 +81,7 @@ def set_verdicts(session: Session, person: Person, analysis_id: int, verdicts: S
     rows = session.scalars(select(Verdict).filter_by(analysis_id=analysis_id).where(is_needed)).all()
     own, added = {row.finding_id: row for row in rows if row.user == person.name}, {row.finding_id: row for row in rows}
     # That a hidden cell exists would give the call away. But a page may send verdicts from before blinded mode.
-    if person.is_blinded and _hidden_cell_ids(findings) & (latest.keys() - own.keys()):
+    if person.is_blinded and blinding.hidden_cell_ids(findings) & (latest.keys() - own.keys()):
         require(case and audit.has_seen_call(session, person.name, case.id, scan.received_at), _NOT_A_FINDING)
     marked = []
     for finding_id, given in latest.items():
@@ -188,15 +187,6 @@ def _findings_to_judge(session: Session, analysis: Analysis) -> dict[str, Findin
         )
         findings.setdefault(finding.id, finding).found_earlier = True
     return findings
-
-
-def _shows_when_blinded(finding: Finding, rank: int) -> bool:
-    return rank < BLINDED_CELLS if finding.kind == CELL else not finding.found_earlier
-
-
-def _hidden_cell_ids(findings: dict[str, Finding]) -> set[str]:
-    ranked = enumerate(findings.values())
-    return {each.id for rank, each in ranked if each.kind == CELL and not _shows_when_blinded(each, rank)}
 
 
 def _id_of_place(x_px: int, y_px: int) -> str:

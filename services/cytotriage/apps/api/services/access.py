@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from cytotriage.apps.api.context import Context
+from cytotriage.apps.api.services import Context
 from cytotriage.apps.api.services.scans import MAX_SLIDE_BYTES
 from cytotriage.apps.web.paging import page_size, read_token, row_id, split_page
 from cytotriage.cases import audit, audit_search, users
@@ -12,7 +12,7 @@ from cytotriage.cases.review import findings, signing
 from cytotriage.cases.summaries import timestamp
 from cytotriage.common.errors import Refusal, RefusedError, require
 from cytotriage.common.version import __version__
-from cytotriage.lis.contents import _STEPS
+from cytotriage.lis.contents import STEP_LABELS
 from cytotriage.methylation.measurements import NOT_AMPLIFIED_DELTA_CT
 from cytotriage.reports import pictures
 from cytotriage.reports.notices import RESEARCH_USE
@@ -36,7 +36,7 @@ _CONSTANTS = pb.ServerConstants(
     default_quality_weeks=DEFAULT_WEEKS,
     not_amplified_delta_ct=NOT_AMPLIFIED_DELTA_CT,
     cause_labels=CAUSES,
-    step_labels=_STEPS,
+    step_labels=STEP_LABELS,
 )
 
 

@@ -3,7 +3,7 @@
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from cytotriage.apps.api.context import Context
+from cytotriage.apps.api.services import Context
 from cytotriage.apps.web.paging import page_size, read_token, row_id, token_of
 from cytotriage.cases.db.case_tables import Case, Scan, Status
 from cytotriage.cases.delivery.reports import find_report, report_for_delivery

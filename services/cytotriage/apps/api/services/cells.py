@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager
 
-from cytotriage.apps.api.context import Context
+from cytotriage.apps.api.services import Context
 from cytotriage.apps.web.paging import read_token, row_id
 from cytotriage.cases.db.case_tables import Case, Status
 from cytotriage.cases.review import findings

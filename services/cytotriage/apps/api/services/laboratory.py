@@ -5,7 +5,7 @@ import time
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from cytotriage.apps.api.context import Context
+from cytotriage.apps.api.services import Context
 from cytotriage.apps.web.paging import page_size
 from cytotriage.cases.db.case_tables import Case
 from cytotriage.cases.db.database import DAY_S

@@ -9,7 +9,7 @@ import anyio
 from google.protobuf.json_format import ParseDict
 from starlette.concurrency import run_in_threadpool
 
-from cytotriage.apps.api.context import Context
+from cytotriage.apps.api.services import Context
 from cytotriage.apps.web.paging import page_size, read_token, split_page
 from cytotriage.cases import audit
 from cytotriage.cases.review import findings, worklist

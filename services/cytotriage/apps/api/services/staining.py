@@ -2,7 +2,7 @@
 
 from sqlalchemy import select
 
-from cytotriage.apps.api.context import Context
+from cytotriage.apps.api.services import Context
 from cytotriage.apps.web.paging import page_size, read_token, row_id, split_page
 from cytotriage.cases.db.case_tables import Case, Scan
 from cytotriage.cases.db.lab_tables import ListedSlide, Run

@@ -1,10 +1,16 @@
-"""What blinded mode hides from a reader. It is applied around every handler, so that none can forget it."""
+"""What blinded mode hides from a reader: methods, fields and cells.
+
+`apps/web/rpc.py` applies it around every handler, so that none can forget it.
+"""
 
 from google.protobuf.message import Message
 
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.v1.cases_pb2 import ListCasesRequest
+from cytotriage.v1.cells_pb2 import Finding
 
+# Blinded mode shows as many cells as a negative slide has, so that the length of the gallery gives nothing away.
+BLINDED_CELLS = 24
 # The methods that are refused, and what each would show.
 _REFUSED_METHODS = {
     "GetQuality": "the machine's calls",
@@ -45,3 +51,12 @@ def clear_hidden_fields(message: Message) -> None:
         if field.message_type and not field.message_type.GetOptions().map_entry:
             for part in value if field.is_repeated else [value]:
                 clear_hidden_fields(part)
+
+
+def is_shown(finding: Finding, rank: int) -> bool:
+    return rank < BLINDED_CELLS if finding.kind == "cell" else not finding.found_earlier
+
+
+def hidden_cell_ids(findings: dict[str, Finding]) -> set[str]:
+    ranked = enumerate(findings.values())
+    return {each.id for rank, each in ranked if each.kind == "cell" and not is_shown(each, rank)}
