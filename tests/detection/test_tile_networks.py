@@ -10,7 +10,7 @@ from cytotriage.detection.geometry import tile_around
 from cytotriage.detection.models.bundle import load_bundle, write_bundle
 from cytotriage.detection.models.ensembles import TileEnsemble
 from cytotriage.detection.scoring import Scorer
-from cytotriage.training.combining import combined
+from cytotriage.training.bundles import combined
 from tests.cli.test_cli import lines, run
 from tests.detection.bundles import red_tile_network, shipped_with, tile_bundle
 

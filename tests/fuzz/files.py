@@ -36,7 +36,7 @@ from cytotriage.runtime.storage.manifest import parse_manifest
 from cytotriage.runtime.storage.store import StoredCopyError
 from cytotriage.slides import Box
 from cytotriage.training.annotations import read_annotations
-from cytotriage.training.examples import Example, Labelled
+from cytotriage.training.examples import Example, ExampleSet
 from cytotriage.v1.work_pb2 import Candidates
 from tests.fuzz.mutations import BINARY, JSON, TEXT, Subject, flip, set_word, truncate, zero_sectors
 from tests.methylation.simulated_arrays import write_idat
@@ -118,7 +118,7 @@ def annotations(suffix, folder):
     (path := folder / f"a.ndpi{suffix}").write_text(ndpa if suffix == ".ndpa" else json.dumps({"features": [feature]}))
 
     def read():
-        read_annotations(path, None, Cutter(), found := Labelled())
+        read_annotations(path, None, Cutter(), found := ExampleSet())
         return found.examples
 
     return file_subject(path, read, TEXT if suffix == ".ndpa" else JSON)

@@ -18,7 +18,7 @@ from cytotriage.apps.api.ordering.drop_folder import OrderFolder
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.db.lab_tables import LabOrder
 from cytotriage.cases.orders.lis_orders import choose_patient, echoed_fields, orders_of
-from cytotriage.cli.doctor.announcements import announcements
+from cytotriage.cli.doctor.progress import announcements
 from cytotriage.common.errors import RefusedError
 from cytotriage.lis.orders import patient_in_words
 from cytotriage.lis.profile import Profile

@@ -14,8 +14,8 @@ from cytotriage.apps.api.announcing import Announcer
 from cytotriage.cases.db.case_tables import Analysis
 from cytotriage.cases.db.review_tables import Announcement
 from cytotriage.cases.delivery import outbox
-from cytotriage.cli.doctor.announcements import announcements
 from cytotriage.cli.doctor.laboratory_system import laboratory_system
+from cytotriage.cli.doctor.progress import announcements
 from cytotriage.lis.profile import Profile
 from cytotriage.runtime.lis_settings import DeliverySettings, Hl7Settings
 from cytotriage.v1.upload_pb2 import Options

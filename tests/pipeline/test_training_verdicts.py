@@ -1,12 +1,12 @@
 """The labels that training takes from verdicts, across re-analyses."""
 
-from cytotriage.admin.verdicts import Reader, judged_marks
+from cytotriage.admin.verdicts import VerdictReader, judged_marks
 from cytotriage.cases import users
 from cytotriage.cases.review import findings
 from cytotriage.cli.options import open_slide_store
 from cytotriage.pipeline.models import load_locked, publish_models
-from cytotriage.training.examples import Labelled
-from cytotriage.training.marks import Cutter
+from cytotriage.training.examples import ExampleSet
+from cytotriage.training.marks import MarkCutter
 from cytotriage.v1.cells_pb2 import Verdict
 from tests.detection.bundles import tile_bundle
 
@@ -33,7 +33,7 @@ def test_a_verdict_that_was_changed_or_withdrawn_after_a_re_analysis_is_not_trai
     rig.drain()
     say(rig, 2, c1="rejected", c2="")
     assert {*marks(rig, scan_id)[0]} == {first._replace(is_positive=False), third, fourth}
-    reader = Reader(Cutter(tmp_path / "cut", for_tiles=False), {"123": "P7"}, Labelled(), lambda _: None)
+    reader = VerdictReader(MarkCutter(tmp_path / "cut", for_tiles=False), {"123": "P7"}, ExampleSet(), lambda _: None)
     if rig.database.engine.dialect.name == "sqlite":
         reader.read(rig.database, open_slide_store(tmp_path, "", ""))
     else:

@@ -15,13 +15,13 @@ from cytotriage.detection.result import UNEDITED_MARK, Cause, UnreadArea
 from cytotriage.reports.slide import annotations
 from cytotriage.slides import Box, open_slide
 from cytotriage.training.examples import Example, split_by_patient
-from cytotriage.training.marks import Cutter
+from cytotriage.training.marks import MarkCutter
 from cytotriage.training.patients import PatientKey, SeenPatients
 from cytotriage.training.sources import read_sources
 
 
 def read(tmp_path, *paths, observers=(), mpp=None, for_tiles=False):
-    return read_sources(paths, observers, mpp, Cutter(tmp_path / "cut", for_tiles), lambda _: None)
+    return read_sources(paths, observers, mpp, MarkCutter(tmp_path / "cut", for_tiles), lambda _: None)
 
 
 def labels(found):

@@ -21,8 +21,8 @@ from cytotriage.pipeline.stored_slides import slides_with_temporary_cache
 from cytotriage.runtime.storage.store import Store
 from cytotriage.slides.slide import Progress
 from cytotriage.tables import fold, read_table
-from cytotriage.training.examples import Labelled
-from cytotriage.training.marks import Cutter, Mark
+from cytotriage.training.examples import ExampleSet
+from cytotriage.training.marks import Mark, MarkCutter
 from cytotriage.training.patients import normal_id
 from cytotriage.training.tile_files import ACCESSION_COLUMN, PATIENT_COLUMN, majority
 from cytotriage.v1.cells_pb2 import Finding
@@ -62,11 +62,11 @@ def patient_finder(patients: Mapping[str, str]) -> Callable[[str], str | None]:
 
 
 @dataclass(frozen=True)
-class Reader:
-    cutter: Cutter
+class VerdictReader:
+    cutter: MarkCutter
     patients: dict[str, str]
     """Patient ids by accession. A case that is not listed counts as a patient of its own."""
-    into: Labelled
+    into: ExampleSet
     progress: Progress
 
     def read(self, database: Database, store: Store) -> None:

@@ -248,12 +248,12 @@ def _require_may_delete(installation: "Installation") -> None:
 
 def _delete_files(installation: "Installation") -> None:
     from cytotriage.admin.backup.free_space import is_rewrite_due
-    from cytotriage.admin.retention.garbage_collection import sweep
+    from cytotriage.admin.retention.garbage_collection import collect_garbage
 
     line = ProgressLine()
     try:
         with line.ticking("deleting"):
-            sweep(installation, partial(line.show, "deleting"))
+            collect_garbage(installation, partial(line.show, "deleting"))
     except TransientError as error:
         raise TransientError(f"{error} Files are left to delete: `cytotriage expire` finishes that.") from None
     if installation.data and is_rewrite_due(installation.data):

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from cytotriage.cli import options
+from cytotriage.cli.api_options import time_zone_option
 from cytotriage.cli.console import ProgressLine
-from cytotriage.cli.integrations import time_zone_option
 from cytotriage.study.programme.period import DEFAULT_WEEKS, choose_period
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from cytotriage.cli import options
+from cytotriage.cli.api_options import pop_settings, pop_web_settings, web_options
 from cytotriage.cli.console import ProgressLine
-from cytotriage.cli.integrations import pop_settings, pop_web_settings, web_options
 from cytotriage.cli.options import setting
 from cytotriage.cli.upload import reading_options
 from cytotriage.runtime.settings import Connections, ServiceSettings, SignOnSettings, WebSettings

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from cytotriage.cli import options
-from cytotriage.cli.integrations import pop_settings, pop_web_settings, web_options
+from cytotriage.cli.api_options import pop_settings, pop_web_settings, web_options
 from cytotriage.cli.options import setting
 from cytotriage.cli.upload import watch_options
 from cytotriage.common.errors import Refusal, require

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from prometheus_client import REGISTRY
 
-from cytotriage.admin.installation import GONE_BACK, Installation
-from cytotriage.admin.ownership import claim_work_bucket, require_own_work_bucket
+from cytotriage.admin.installation import GONE_BACK, Installation, claim_work_bucket, require_own_work_bucket
 from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.cases.db.case_tables import Queue
 from cytotriage.cases.db.database import Database

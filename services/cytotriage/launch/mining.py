@@ -25,7 +25,7 @@ from cytotriage.pipeline.models import publish_models
 from cytotriage.runtime.settings import DataFolder
 from cytotriage.runtime.storage.folder_store import FolderStore
 from cytotriage.runtime.storage.manifest import MANIFESTS
-from cytotriage.training.outcomes import AnalysedSlide, Errors, Runner, SlideCohort, is_simulated
+from cytotriage.training.outcomes import AnalysedSlide, CohortRunner, ErrorCounts, SlideCohort, is_simulated
 
 SCANNER = "training"
 _MARK = "training-review.txt"
@@ -33,11 +33,11 @@ _MARK = "training-review.txt"
 
 @dataclass(frozen=True)
 class Mined:
-    errors: Errors
+    errors: ErrorCounts
     queued: int
 
 
-def mine_slides(bundle: Bundle, cohort: SlideCohort, runner: Runner, data: Path, *, takes_all: bool) -> Mined:
+def mine_slides(bundle: Bundle, cohort: SlideCohort, runner: CohortRunner, data: Path, *, takes_all: bool) -> Mined:
     """Queues the suspect slides for review. One that is already stored is analysed again, and keeps its verdicts."""
     readings, queued = [], 0
     with ExitStack() as stack:
@@ -47,7 +47,7 @@ def mine_slides(bundle: Bundle, cohort: SlideCohort, runner: Runner, data: Path,
             if reading.result and reading.result.qc.is_taken_as_dual_stain and (takes_all or reading.is_suspect):
                 folder.add(reading)
                 queued += 1
-    return Mined(Errors.among(readings), queued)
+    return Mined(ErrorCounts.among(readings), queued)
 
 
 def _for_any_preparation(bundle: Bundle) -> Bundle:
@@ -62,7 +62,7 @@ def _for_any_preparation(bundle: Bundle) -> Bundle:
 class _ReviewFolder:
     """A data folder in which slides are stored and analysed as `serve` would do it, but in this thread."""
 
-    def __init__(self, bundle: Bundle, data: DataFolder, runner: Runner, stack: ExitStack) -> None:
+    def __init__(self, bundle: Bundle, data: DataFolder, runner: CohortRunner, stack: ExitStack) -> None:
         if data.root.exists() and any(data.root.iterdir()) and not (data.root / _MARK).exists():
             fix = "Training slides must not mix with cases: give a new folder as --data."
             raise RefusedError(Refusal.BAD_INPUT, f"{data.root} was not made by `model mine`. {fix}")

@@ -14,9 +14,9 @@ from cytotriage.study.analysis import study_accuracy
 from cytotriage.study.join import MACHINE_TESTS
 from cytotriage.study.result import Study
 from cytotriage.tables.words import name_key
+from cytotriage.training.bundles import EVALUATION_FILE
 from cytotriage.training.evaluation import Evaluation
-from cytotriage.training.locking import EVALUATION_FILE
-from cytotriage.training.outcomes import AnalysedSlide, Errors, SlideCohort
+from cytotriage.training.outcomes import AnalysedSlide, ErrorCounts, SlideCohort
 
 FORMAT_VERSION = 1
 _TABLE, _RESULTS, _COMPARED = "slides.csv", "results.jsonl", "compared_call"
@@ -64,7 +64,7 @@ def write_evaluation(
         patient="patient",
         duplicates="keep",  # the errors are counted by slide too
     )
-    errors = [Errors.among(each) for each in evaluation.readings]
+    errors = [ErrorCounts.among(each) for each in evaluation.readings]
     record = study.to_json() | {
         "evaluation_format_version": FORMAT_VERSION,
         "model": {"name": card.name, "digest": evaluation.bundles[0].digest},
@@ -80,7 +80,7 @@ def write_evaluation(
 def evaluation_summary(evaluation: Evaluation) -> str:
     lines = [f"Of {evaluation.cohort.description}:"]
     for bundle, readings in zip(evaluation.bundles, evaluation.readings, strict=True):
-        lines.append(f"  {bundle.card.name}: {Errors.among(readings).words()}")
+        lines.append(f"  {bundle.card.name}: {ErrorCounts.among(readings).words()}")
     if (screen := evaluation.screen).slides:
         findings = f"{screen.lost_cells:,} of {counted(screen.exhaustive_cells, 'finding')}"
         lost = f"{findings} and {counted(screen.lost_positive_slides, 'positive call')}"

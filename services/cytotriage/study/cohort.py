@@ -12,7 +12,7 @@ from cytotriage.common.errors import require
 from cytotriage.common.phrases import counted
 from cytotriage.study import columns
 from cytotriage.study.columns import Categories, read_hpv16_or_18
-from cytotriage.study.join import MACHINE_TESTS, Joined, join_results
+from cytotriage.study.join import MACHINE_TESTS, JoinedResults, join_results
 from cytotriage.study.markers import Marker, read_marker, with_cutoffs
 from cytotriage.study.notes import Note
 from cytotriage.study.plan import MAX_STRATEGIES, StudyPlan
@@ -144,7 +144,7 @@ def read_cohort(path: str | PathLike[str], plan: StudyPlan) -> StudyCohort:
     table.require_no_hidden_rows()
     require(len(table), f"{table.place}: there are no rows under the header. Add one for each patient.")
     outcomes, endpoint, diagnoses = columns.read_outcome(table.column(plan.outcome), plan.outcome, plan.endpoint)
-    joined = _joined(table, accession, plan) if plan.results else Joined({}, [], [])
+    joined = _joined(table, accession, plan) if plan.results else JoinedResults({}, [], [])
     markers = [joined.markers.get(name) or read_marker(table.column(name), name, plan) for name in plan.tests]
     weights = columns.read_weights(table.column(plan.weight)) if plan.weight else None
 
@@ -205,7 +205,7 @@ def _require_one_patient_each(accessions: Column, patients: Column) -> None:
             raise accessions.refusal(row, f"belongs to another patient on line {accessions.lines[earlier[1]]}.")
 
 
-def _joined(table: Table, accession: tuple[str, ...], plan: StudyPlan) -> Joined:
+def _joined(table: Table, accession: tuple[str, ...], plan: StudyPlan) -> JoinedResults:
     tests = [name for name in plan.tests if name in MACHINE_TESTS]
     require(tests, f"With --results, give one of {', '.join(MACHINE_TESTS)} as a test.")
     for name in tests:

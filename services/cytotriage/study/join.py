@@ -24,13 +24,13 @@ _CALLED = (Call.POSITIVE, Call.NEGATIVE)
 
 
 @dataclass(frozen=True)
-class Joined:
+class JoinedResults:
     markers: dict[str, Marker]
     notes: list[Note]
     models: list[dict[str, str]]
 
 
-def join_results(accessions: Sequence[str], plan: StudyPlan) -> Joined:
+def join_results(accessions: Sequence[str], plan: StudyPlan) -> JoinedResults:
     """Returns the machine's tests for each row. `accessions` has one for each row, normalised with `fold`."""
     scans = _newest([scan for path in plan.results for scan in read_scans(path) if scan.state != "duplicate"])
     pattern, wanted = _compiled(plan.accession_pattern), set(accessions) - {""}
@@ -61,7 +61,7 @@ def join_results(accessions: Sequence[str], plan: StudyPlan) -> Joined:
         notes.append(Note("several_scans", f"{counted(rescanned, 'accession')} had several scans. {rule}"))
     if len(models) > 1:
         notes.append(Note("several_models", f"The results come from {len(models)} models, and describe none alone."))
-    return Joined(markers, notes, list(models.values()))
+    return JoinedResults(markers, notes, list(models.values()))
 
 
 def _case_call(scans: Sequence[ResultRow], *, is_disputed: bool) -> str:

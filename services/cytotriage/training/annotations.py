@@ -17,8 +17,8 @@ from cytotriage.detection.geometry import MODEL_MPP, TILE_PX
 from cytotriage.detection.result import UNEDITED_MARK
 from cytotriage.slides import find_slides, open_slide
 from cytotriage.slides.slide import SlideInfo
-from cytotriage.training.examples import Labelled
-from cytotriage.training.marks import Cutter, Mark
+from cytotriage.training.examples import ExampleSet
+from cytotriage.training.marks import Mark, MarkCutter
 from cytotriage.training.outcomes import is_simulated
 from cytotriage.training.patients import patient_in
 from cytotriage.training.tile_files import label_of
@@ -39,7 +39,7 @@ class _Shape(NamedTuple):
     has_holes: bool = False
 
 
-def read_annotations(path: Path, mpp: float | None, cutter: Cutter, into: Labelled) -> None:
+def read_annotations(path: Path, mpp: float | None, cutter: MarkCutter, into: ExampleSet) -> None:
     """Adds a file's examples. Its slide lies beside it: `a.ndpi` for `a.ndpi.ndpa`, `a.ndpi.geojson` or `a.geojson`."""
     if path.stat().st_size > MAX_BYTES:
         raise RefusedError(Refusal.TOO_LARGE, f"{path} is over {MAX_BYTES >> 20} MiB. Export only the judged cells.")

@@ -11,8 +11,8 @@ from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.detection.models.bundle import Bundle, seal_bundle
 from cytotriage.detection.scoring import Scorer
 from cytotriage.study.estimates import wilson
-from cytotriage.training.locking import unlocked
-from cytotriage.training.outcomes import Runner, SlideCohort
+from cytotriage.training.bundles import unlocked
+from cytotriage.training.outcomes import CohortRunner, SlideCohort
 from cytotriage.training.patients import PatientKey, SeenPatients
 
 MAX_CUT_OFF = 20  # a result lists at least this many of the best scores
@@ -33,7 +33,7 @@ class OperatingPoint:
 
 
 def calibrated(
-    bundle: Bundle, cohort: SlideCohort, runner: Runner, sensitivity: float, cut_off: int | None, key: PatientKey
+    bundle: Bundle, cohort: SlideCohort, runner: CohortRunner, sensitivity: float, cut_off: int | None, key: PatientKey
 ) -> tuple[Bundle, str]:
     """Returns the calibrated bundle and a summary. It omits slides with a quality fault, which are never negative."""
     seen = SeenPatients.by(bundle)

@@ -10,7 +10,7 @@ from cytotriage.detection.models.bundle import Bundle
 from cytotriage.detection.models.card import preparation_of
 from cytotriage.detection.result import SlideResult
 from cytotriage.detection.scoring import Scorer
-from cytotriage.training.outcomes import AnalysedSlide, Runner, SlideCohort
+from cytotriage.training.outcomes import AnalysedSlide, CohortRunner, SlideCohort
 from cytotriage.training.patients import PatientKey, SeenPatients
 
 _SAME_CELL_UM = 8.0
@@ -53,7 +53,7 @@ class Evaluation:
 def evaluate_bundles(
     bundles: Sequence[Bundle],
     cohort: SlideCohort,
-    runner: Runner,
+    runner: CohortRunner,
     key: PatientKey,
     screen_slides: int,
     *,

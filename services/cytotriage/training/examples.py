@@ -48,7 +48,7 @@ class Example:
 
 
 @dataclass
-class Labelled:
+class ExampleSet:
     """The examples and notes that have been read from the sources."""
 
     examples: list[Example] = field(default_factory=list)

@@ -40,7 +40,7 @@ class Mark(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Cutter:
+class MarkCutter:
     folder: Path
     for_tiles: bool
 

@@ -71,14 +71,14 @@ class AnalysedSlide:
         return self.result is not None and self.slide.is_case != (self.result.call is Call.POSITIVE)
 
 
-class Errors(NamedTuple):
+class ErrorCounts(NamedTuple):
     false_negatives: int
     false_positives: int
     without_a_call: int
     """The number of slides that were unsatisfactory or refused."""
 
     @classmethod
-    def among(cls, readings: Sequence[AnalysedSlide]) -> "Errors":
+    def among(cls, readings: Sequence[AnalysedSlide]) -> "ErrorCounts":
         return cls(
             sum(each.is_false_negative for each in readings),
             sum(each.is_false_positive for each in readings),
@@ -90,7 +90,7 @@ class Errors(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Runner:
+class CohortRunner:
     """Analyses a cohort's slides with fixed options, and collects the refusals."""
 
     options: Options

@@ -8,15 +8,15 @@ from cytotriage.detection.geometry import downsample_for
 from cytotriage.slides.formats.signatures import is_junk
 from cytotriage.slides.slide import Progress
 from cytotriage.training import annotations, tile_files
-from cytotriage.training.examples import Labelled
-from cytotriage.training.marks import Cutter
+from cytotriage.training.examples import ExampleSet
+from cytotriage.training.marks import MarkCutter
 
 
 def read_sources(
-    paths: Sequence[Path], observers: Sequence[str], mpp: float | None, cutter: Cutter, progress: Progress
-) -> Labelled:
+    paths: Sequence[Path], observers: Sequence[str], mpp: float | None, cutter: MarkCutter, progress: Progress
+) -> ExampleSet:
     """Reads the examples. `mpp` is the picture files' pixel size, and overrides that of annotated slides."""
-    found, zoom = Labelled(), 1 / downsample_for(mpp) if mpp else 1.0
+    found, zoom = ExampleSet(), 1 / downsample_for(mpp) if mpp else 1.0
     sources = [source for path in paths for source in _expanded(path)]
     for done, source in enumerate(sources):
         progress(done / len(sources))

@@ -13,7 +13,7 @@ from cytotriage.study.agreement import cohens_kappa
 from cytotriage.study.vocabulary import is_dash, missing_reason, yes_or_no
 from cytotriage.tables import Column, Table, fold, read_table
 from cytotriage.tables.words import name_key
-from cytotriage.training.examples import Example, Labelled
+from cytotriage.training.examples import Example, ExampleSet
 from cytotriage.training.patients import normal_id, patient_in
 
 _SUFFIXES = "", " id", " number", " no", " nr", " code"
@@ -46,7 +46,7 @@ def label_folders(folder: Path) -> dict[bool, Path]:
     return {label: named[name] for label, name in ((True, "POSITIVE"), (False, "NEGATIVE")) if name in named}
 
 
-def read_folders(folder: Path, zoom: float, into: Labelled) -> None:
+def read_folders(folder: Path, zoom: float, into: ExampleSet) -> None:
     others = 0
     for label, labelled in label_folders(folder).items():
         for path in sorted(labelled.rglob("*")):
@@ -67,7 +67,7 @@ def _patient_of_tile(path: Path) -> str:
     return patient_in(path)
 
 
-def read_observers(path: Path, observers: Sequence[str], zoom: float, into: Labelled) -> None:
+def read_observers(path: Path, observers: Sequence[str], zoom: float, into: ExampleSet) -> None:
     """Adds a table's tiles with their majority labels. Observers have a column each, or an `observer` column."""
     table = read_table(path, [_TILE_COLUMN, *observers])
     table.require_no_hidden_rows()

@@ -17,10 +17,10 @@ from cytotriage.detection.models.cpu import OnnxNetwork
 from cytotriage.detection.models.ensembles import FIRST_PASS_TOLERANCE, sigmoid
 from cytotriage.detection.models.gpu import import_keras, load_model
 from cytotriage.detection.scoring import Scorer
+from cytotriage.training.bundles import NOT_LOCKED, RECORD
 from cytotriage.training.epochs import Dataset, Epoch, Schedule, best_epoch, fit_epochs, held_out_logits
-from cytotriage.training.examples import MAX_CELL_EXAMPLES, MAX_EXAMPLES, Example, Labelled, split_by_patient
+from cytotriage.training.examples import MAX_CELL_EXAMPLES, MAX_EXAMPLES, Example, ExampleSet, split_by_patient
 from cytotriage.training.export import agreement, network_files, quantised
-from cytotriage.training.locking import NOT_LOCKED, RECORD
 from cytotriage.training.patients import PatientKey, SeenPatients, normal_id
 from cytotriage.training.recipe import Recipe, WorkFolder
 
@@ -46,7 +46,7 @@ class ModelDetails:
 
 
 def train_bundle(
-    labelled: Labelled, recipe: Recipe, start: Bundle, details: ModelDetails, work: WorkFolder, callbacks: Callbacks
+    labelled: ExampleSet, recipe: Recipe, start: Bundle, details: ModelDetails, work: WorkFolder, callbacks: Callbacks
 ) -> tuple[Bundle, list[Epoch]]:
     """Continues from `start`'s weights if it holds this network. Otherwise only its finder and cell network stay."""
     is_cell = recipe.network == CELL_NETWORK
@@ -151,7 +151,7 @@ def _card(
     start: ModelCard,
     continues: bool,
     details: ModelDetails,
-    labelled: Labelled,
+    labelled: ExampleSet,
     examples: Sequence[Example],
 ) -> ModelCard:
     trained_on = f"{_counted(examples)}{f' ({details.description})' if details.description else ''}."

@@ -9,7 +9,7 @@ from filelock import FileLock
 from sqlalchemy import select
 
 from cytotriage.admin.export import exporting
-from cytotriage.admin.export.records import COLUMNS, genotypes_or_withheld
+from cytotriage.admin.export.rows import COLUMNS, genotypes_or_withheld
 from cytotriage.admin.export.selection import Pseudonyms
 from cytotriage.cases.db.case_tables import Case, Queue, Scan
 from cytotriage.cases.db.review_tables import AuditEvent

@@ -169,7 +169,7 @@ def test_no_byte_of_the_data_folder_holds_it_and_the_uploader_leaves_it_erased(l
 
     (tmp_path / "upload-journal.db").unlink()
     assert watch(tmp_path, lab.rig.intake, outside) == sent
-    garbage_collection.sweep(Installation.in_folder(lab.rig.database, tmp_path))
+    garbage_collection.collect_garbage(Installation.in_folder(lab.rig.database, tmp_path))
     again = [scan for scan_id, scan in lab.rig.scans().items() if scan_id not in left]
     assert {(scan["file"], scan["error"]["reason"]) for scan in again} == {("", "erased")}
     assert marked() == set()

@@ -22,7 +22,7 @@ from cytotriage.cases.db.database import Database
 from cytotriage.cases.db.review_tables import Announcement, Signature, User
 from cytotriage.cases.delivery import outbox
 from cytotriage.cases.migrating import migrate_database
-from cytotriage.cli.doctor.announcements import announcements
+from cytotriage.cli.doctor.progress import announcements
 from cytotriage.common.errors import RefusedError
 from cytotriage.runtime.lis_settings import DeliverySettings
 from cytotriage.v1.cases_pb2 import Report, ReportReleased

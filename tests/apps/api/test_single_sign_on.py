@@ -22,7 +22,7 @@ from cytotriage.apps.web import single_sign_on
 from cytotriage.apps.web.providers import documents, oidc, tokens
 from cytotriage.apps.web.single_sign_on import Identity, SingleSignOn
 from cytotriage.cli import options
-from cytotriage.cli.integrations import integration_options
+from cytotriage.cli.api_options import integration_options
 from cytotriage.common.errors import RefusedError, TransientError
 from cytotriage.runtime.settings import SignOnSettings
 from tests.apps.api.provider import CLIENT_ID, CLIENT_SECRET, EMAIL, ScriptedProvider, new_key, query_of

@@ -6,7 +6,7 @@ import random
 import pytest
 
 import cytotriage
-from cytotriage.admin.export.records import _result as exported
+from cytotriage.admin.export.rows import _result as exported
 from cytotriage.cases.db.case_tables import Queue
 from cytotriage.detection.chromogens import Detection, clearest
 from tests.apps.api.lab import result_of

@@ -12,10 +12,9 @@ from sqlalchemy import func, select
 from cytotriage.admin.backup import postgres
 from cytotriage.admin.backup.archive import CLUSTER, Archive, Progress, ReportsDigest, Snapshot, checksum_of, copy
 from cytotriage.admin.backup.objects import PREFIXES, STORE_ID, lost_slides, put_back, scans_with_slides
-from cytotriage.admin.installation import Installation
-from cytotriage.admin.ownership import require_may_restore, take_owners_id
+from cytotriage.admin.installation import Installation, require_may_restore, take_owners_id
 from cytotriage.admin.retention import erasing
-from cytotriage.admin.retention.garbage_collection import REMOVAL, sweep
+from cytotriage.admin.retention.garbage_collection import REMOVAL, collect_garbage
 from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import UNFINISHED, Scan, ScanState
 from cytotriage.cases.db.database import Database
@@ -106,7 +105,7 @@ def prepare_restored(installation: Installation, *, is_live: bool = True) -> Res
                 lifecycle.analyse_again(session, actor, scan, {})
         stopped = note_restore(session, is_live=is_live)
         audit.record(session, actor, "restore", last_event_at=last_event_at, erased_again=erased)
-    sweep(installation)
+    collect_garbage(installation)
     names = {*installation.slides.names(MANIFESTS), *installation.slides.names(SLIDES)}
     with database.reading() as session:
         recorded = {MANIFESTS + each for each in session.scalars(select(Scan.id))}

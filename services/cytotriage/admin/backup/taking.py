@@ -29,7 +29,7 @@ from cytotriage.admin.backup.archive import (
 )
 from cytotriage.admin.backup.objects import copy_new, lost_slides, scans_with_slides, without_removed
 from cytotriage.admin.installation import Installation, sqlite_file
-from cytotriage.admin.retention.garbage_collection import sweep
+from cytotriage.admin.retention.garbage_collection import collect_garbage
 from cytotriage.apps.uploader.destination import FolderDestination
 from cytotriage.cases import audit
 from cytotriage.cases.db.database import Database, SqliteFile
@@ -78,7 +78,7 @@ def _back_up_folder(
         raise RefusedError(Refusal.BAD_INPUT, f"{into} lies in the data folder. Give a folder on another disk.")
     unfinished = []
     try:
-        sweep(installation)
+        collect_garbage(installation)
     except (TransientError, OSError) as error:  # a restore finishes it
         unfinished.append(f"A removal is unfinished, so this backup may still hold its slides. {describe(error)}")
     source = FolderDestination(FolderStore(data.slides), lambda _: None).identify()

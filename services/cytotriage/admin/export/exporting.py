@@ -14,7 +14,7 @@ from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
 from cytotriage.admin.export.output_folder import ExportFolder
-from cytotriage.admin.export.records import COLUMNS, RESULTS, SCANS, CaseRows, Row
+from cytotriage.admin.export.rows import COLUMNS, RESULTS, SCANS, CaseRows, Row
 from cytotriage.admin.export.selection import Pseudonyms, Selection
 from cytotriage.admin.verdicts import judged_marks
 from cytotriage.cases import audit
@@ -32,7 +32,7 @@ from cytotriage.slides import open_slide
 from cytotriage.slides.deidentification import suffix_for, write_deidentified_copy
 from cytotriage.slides.slide import Progress, Slide
 from cytotriage.slides.source import SlideBytes
-from cytotriage.training.marks import Cutter, Mark
+from cytotriage.training.marks import Mark, MarkCutter
 
 # A TIFF states its resolution as a fraction.
 _SAME_MPP = 1e-5
@@ -206,7 +206,7 @@ def _as_tile(mark: Mark, mpp: float) -> Mark:
 
 def cut_tiles(slide: Slide, marks: Sequence[Mark], patient: str, scan: str, folder: Path) -> None:
     """Writes `positive/` and `negative/` tiles, named `<patient>_<scan>-<plane>-<x>-<y>-<width>-<height>.png`."""
-    examples = Cutter(folder, for_tiles=True).cut(slide, patient, marks, scan)
+    examples = MarkCutter(folder, for_tiles=True).cut(slide, patient, marks, scan)
     for path, is_positive in {example.path: example.is_positive for example in examples}.items():
         labelled = folder / ("positive" if is_positive else "negative")
         labelled.mkdir(exist_ok=True)

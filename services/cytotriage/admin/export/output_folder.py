@@ -9,7 +9,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from cytotriage.admin.export.records import COLUMNS, RESULTS
+from cytotriage.admin.export.rows import COLUMNS, RESULTS
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.common.files import atomic_write
 from cytotriage.common.phrases import counted

@@ -15,8 +15,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import select, update
 
 from cytotriage.admin.backup import free_space
-from cytotriage.admin.installation import LEDGER, Installation
-from cytotriage.admin.ownership import require_own_work_bucket
+from cytotriage.admin.installation import LEDGER, Installation, require_own_work_bucket
 from cytotriage.apps.dispatcher.reconciler import delete_spent_candidates
 from cytotriage.apps.uploader import journal
 from cytotriage.cases.db.case_tables import RegisteredModel, Scan
@@ -38,7 +37,7 @@ _SCANS_LOOKED_FOR = 20
 _ABANDONED_AFTER_S = 14 * DAY_S
 
 
-def sweep(installation: Installation, progress: Callable[[float], None] = lambda share: None) -> None:
+def collect_garbage(installation: Installation, progress: Callable[[float], None] = lambda share: None) -> None:
     if not _unfinished(installation):
         return
     with installation.locked():

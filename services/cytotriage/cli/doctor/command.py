@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from cytotriage.cli import options
+from cytotriage.cli.api_options import hl7_options, pop_settings
 from cytotriage.cli.console import EXIT_FAILED
 from cytotriage.cli.doctor import Check, Diagnosis
-from cytotriage.cli.integrations import hl7_options, pop_settings
 from cytotriage.common.errors import missing_extra_error
 from cytotriage.runtime.lis_settings import Hl7Settings
 from cytotriage.runtime.settings import Connections, DataFolder

@@ -66,7 +66,7 @@ def show(bundle: Path) -> None:
 def combine(bundles: tuple[Path, ...], out: Path, name: str | None) -> None:
     """Make one model that averages the scores of BUNDLES: all tile networks, or all cell networks."""
     from cytotriage.detection.models.bundle import write_bundle
-    from cytotriage.training.combining import combined
+    from cytotriage.training.bundles import combined
 
     write_bundle(combined([*map(open_bundle, bundles)], name or out.resolve().name), out)
     click.echo(f"Wrote {out}. Next: cytotriage model calibrate")
@@ -86,12 +86,12 @@ def combine(bundles: tuple[Path, ...], out: Path, name: str | None) -> None:
 def lock(bundle: Path, preparations: tuple[str, ...], evaluation: Path | None, out: Path | None) -> None:
     """Freeze a calibrated BUNDLE, with its digest and a model card. Only locked bundles read cases."""
     from cytotriage.detection.models.bundle import write_bundle
-    from cytotriage.training import locking
+    from cytotriage.training import bundles
 
     if evaluation and preparations:
         raise click.UsageError("With --evaluation, the model keeps the preparations that it was evaluated for.")
     loaded = open_bundle(bundle)
-    locked = locking.with_evaluation(loaded, evaluation) if evaluation else locking.locked(loaded, preparations)
+    locked = bundles.with_evaluation(loaded, evaluation) if evaluation else bundles.locked(loaded, preparations)
     write_bundle(locked, out := destination(bundle, out))
     click.echo(f"Locked {out} for {' and '.join(locked.card.preparations)} slides.\nDigest: {locked.digest}")
-    click.echo(f"Its card is {out / locking.CARD_PAGE}." + " Next: cytotriage model evaluate" * (not evaluation))
+    click.echo(f"Its card is {out / bundles.CARD_PAGE}." + " Next: cytotriage model evaluate" * (not evaluation))

@@ -17,7 +17,7 @@ from cytotriage.cli.options import ANY_PATH
 from cytotriage.common.phrases import printable
 
 if TYPE_CHECKING:
-    from cytotriage.training.outcomes import Runner, SlideCohort
+    from cytotriage.training.outcomes import CohortRunner, SlideCohort
 
 cohort_options = options.together(
     click.argument("bundle", type=ANY_PATH),
@@ -33,18 +33,18 @@ cohort_options = options.together(
 @contextmanager
 def _reading(
     table: Path, outcome: str, endpoint: str | None, mpp: float | None, specimen: str, device: str
-) -> Iterator[tuple["SlideCohort", "Runner"]]:
+) -> Iterator[tuple["SlideCohort", "CohortRunner"]]:
     """Yields the table's slides and their analyser. Afterwards it exits with 2 if a slide was refused."""
     from cytotriage.detection.analysis import Options
     from cytotriage.detection.models.gpu import require_gpu
-    from cytotriage.training.outcomes import Runner, read_cohort
+    from cytotriage.training.outcomes import CohortRunner, read_cohort
 
     cohort, line = read_cohort(table, outcome, endpoint), ProgressLine()
     if device == "gpu":
         require_gpu()
     if unknown := len(cohort.table) - len(cohort.slides):
         click.echo(f"Note: slides left out because they have no outcome: {unknown:,}.", err=True)
-    runner = Runner(Options(specimen=specimen), mpp, device, line.show, line.clear)
+    runner = CohortRunner(Options(specimen=specimen), mpp, device, line.show, line.clear)
     try:
         yield cohort, runner
     finally:

@@ -70,7 +70,7 @@ def train(
     from cytotriage.admin import verdicts
     from cytotriage.detection.models.bundle import write_bundle
     from cytotriage.reports.training_curves import write_curves
-    from cytotriage.training.marks import Cutter
+    from cytotriage.training.marks import MarkCutter
     from cytotriage.training.recipe import RECIPES, WorkFolder
     from cytotriage.training.sources import read_sources
     from cytotriage.training.train import Callbacks, ModelDetails, train_bundle
@@ -85,9 +85,11 @@ def train(
     recipe = replace(RECIPES[settings["network"]], **given)
     details, starting = ModelDetails(name or out.resolve().name, description, open_key(patient_key)), open_bundle(start)
     with WorkFolder.beside(destination(out, out)) as work:
-        cutter = Cutter(work.root / "pictures", for_tiles=recipe.network != CELL_NETWORK)
+        cutter = MarkCutter(work.root / "pictures", for_tiles=recipe.network != CELL_NETWORK)
         labelled = read_sources(tiles, observers, mpp, cutter, partial(line.show, "reading"))
-        reader = verdicts.Reader(cutter, verdicts.read_patients(patients), labelled, partial(line.show, "verdicts"))
+        reader = verdicts.VerdictReader(
+            cutter, verdicts.read_patients(patients), labelled, partial(line.show, "verdicts")
+        )
         for folder in data:
             with options.open_database(folder, "") as database:
                 reader.read(database, options.open_slide_store(folder, "", ""))

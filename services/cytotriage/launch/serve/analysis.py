@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from prometheus_client import REGISTRY
 
 from cytotriage.admin.installation import Installation
-from cytotriage.admin.retention.garbage_collection import delete_abandoned_uploads, sweep
+from cytotriage.admin.retention.garbage_collection import collect_garbage, delete_abandoned_uploads
 from cytotriage.apps.dispatcher.intake import Intake
 from cytotriage.apps.dispatcher.reconciler import Reconciler
 from cytotriage.cases.db.case_tables import Queue, Scanner
@@ -42,7 +42,7 @@ def start(setup: Setup, stack: ExitStack) -> Service:
 
     def finish_removals() -> None:
         """Deletes an erased file that was uploaded again, and what an interrupted removal left behind."""
-        sweep(installation)
+        collect_garbage(installation)
 
     def tidy_uploads() -> None:
         delete_abandoned_uploads(installation)
