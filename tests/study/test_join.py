@@ -132,6 +132,7 @@ def test_an_accession_that_the_csv_guards_still_matches(table, tmp_path):
     assert results_of_one(table("accession,y / -12,1"), results) == (1, 1)
 
 
+@pytest.mark.slow
 @given(st.text(st.sampled_from("aAß ǰΐ\u1fd3\uff43\u00a0ﬁé0-") | st.characters(), max_size=8))
 def test_accessions_match_as_the_database_matches_them(text):
     accession = normal_accession(text)
@@ -159,6 +160,7 @@ def test_a_table_may_not_shadow_or_ignore_the_results(table, tmp_path):
             study_accuracy(table("accession,y,t,call / C1,1,1,1"), "y", [test], results=results)
 
 
+@pytest.mark.slow
 def test_what_analyze_really_writes_is_joined_and_its_model_is_shown(table, small_positive, tmp_path):
     slide = shutil.copy(small_positive[0], tmp_path / "C1.ndpi")
     printed = CliRunner().invoke(main, ["analyze", str(slide), "--json", "--out", str(tmp_path)]).stdout

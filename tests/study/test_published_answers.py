@@ -75,6 +75,7 @@ MISPRINTS = {
 }
 
 
+@pytest.mark.slow
 def test_the_documented_example_gives_the_papers_table_2(tmp_path):
     *_, printed = Terminal(tmp_path).run(to_run("study.md", "table2_cohort.py"))
     assert block("study.md", "...\n").text.removesuffix("...\n") in printed

@@ -62,6 +62,7 @@ def test_peoples_text_stays_text_and_identifiers_stay_out(page, table, tmp_path)
             assert not any(cell.startswith(("=", "@")) for row in rows_of(file) for cell in row.values())
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     ("rows", "option"),
@@ -84,6 +85,7 @@ def test_a_degenerate_cohort_still_gives_a_report(table, tmp_path, rows, option)
     assert "NaN" not in (tmp_path / "study-report.json").read_text()
 
 
+@pytest.mark.slow
 def test_a_new_report_leaves_nothing_of_the_last_and_a_bad_folder_is_refused(table, tmp_path):
     for rows, has_curve in ("y,t / 1,1 / 0,0", True), ("y,t / 0,0", False):
         command(table(rows), "--outcome=y", "--test=t", "--out", tmp_path)

@@ -36,6 +36,7 @@ def test_any_small_cohort_gives_ordered_intervals_or_nothing(patients, correctio
     assert astuple(compare(outcome, second > 1, first > 1, **options)) == pytest.approx(forwards)
 
 
+@pytest.mark.slow
 @given(PATIENTS)
 def test_a_weight_counts_as_so_many_patients_but_adds_no_certainty(patients):
     outcome, scores, other, weights = patients
@@ -86,6 +87,7 @@ def test_a_prevalence_gives_bayes_rule():
     assert found.sensitivity == accuracy(outcome, positive).sensitivity
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", ["prevalence", "weights"])
 def test_corrected_intervals_cover_the_truth_and_corrected_tests_keep_their_level(design):
     random, covered, rejected = np.random.default_rng(1), [], []

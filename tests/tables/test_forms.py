@@ -79,6 +79,7 @@ def test_a_number_stored_as_a_number_is_never_ambiguous():
     assert parse_table(xlsx(Data=[["a"], [1.234]]), "t", ["a"]).column("a").numbers() == [1.234]
 
 
+@pytest.mark.slow
 def test_a_long_column_of_distinct_values_keeps_its_order():
     column = parse_table("\n".join(["a", *map(str, range(30_000)), "NA"]).encode(), "t", ["a"]).column("a")
     assert column.numbers()[:-1] == list(range(30_000))
@@ -110,6 +111,7 @@ def test_a_column_tells_its_decimal_mark(cells, mark, expected):
     assert table.column("x").numbers() == pytest.approx(expected, nan_ok=True)
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.tuples(*[st.text('ab07 ,;|"\n\téü', max_size=6)] * 2), max_size=300),
     st.sampled_from(",;\t|"),

@@ -297,6 +297,7 @@ def test_settings_travel_and_keep_their_secrets():
     assert repr(settings) == "DeliverySettings(results_topic='projects/p/topics/t')"
 
 
+@pytest.mark.slow
 def test_serve_announces_a_signed_report_after_the_receivers_outage(receiver, simulated, tmp_path):
     (watched := tmp_path / "scans").mkdir()
     shutil.copyfile(simulated(diameter_mm=0.5, cells=40, ds_cells=2)[0], watched / "PATIENT-1.ndpi")

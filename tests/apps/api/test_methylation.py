@@ -143,6 +143,7 @@ def test_models_come_from_files_and_folders_and_a_doubtful_set_is_refused(tmp_pa
         load_models([tmp_path])
 
 
+@pytest.mark.slow
 def test_the_demos_plate_needs_no_extra_and_is_added_once(tmp_path):
     script = """
 import sys, pathlib

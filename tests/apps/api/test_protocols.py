@@ -35,6 +35,7 @@ def put(client, path, name, **headers):
         return client.http.put(f"{client.url}/slides", file, headers={"X-File-Name": quote(name)} | headers)
 
 
+@pytest.mark.slow
 def test_a_slide_goes_from_submission_to_a_report_over_grpc(lab, over_grpc, simulated):
     path, _ = simulated(diameter_mm=5.2, ds_cells=3)
     agent, reviewer, content = lab.user("lis", "agent"), lab.user("reviewer-1"), path.read_bytes()

@@ -366,6 +366,7 @@ def test_an_option_names_the_extra_that_it_needs(monkeypatch):
         assert f"cytotriage[{extra}]" in str(CliRunner().invoke(command, [flag, "a"]).exception)
 
 
+@pytest.mark.slow
 def test_the_extras_are_not_needed_until_they_are_set_up():
     script = """
 import sys
@@ -379,6 +380,7 @@ SingleSignOn(SignOnSettings(), ""), Announcer(None, DeliverySettings()).announce
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+@pytest.mark.slow
 def test_serve_admits_a_browser_and_a_program_once_the_address_has_a_role(provider, tmp_path):
     settings = {"OIDC_ISSUER": provider.url, "OIDC_CLIENT_ID": CLIENT_ID, "OIDC_CLIENT_SECRET": CLIENT_SECRET}
     settings = {f"CYTOTRIAGE_{name}": value for name, value in (settings | {"DATA": str(tmp_path / "data")}).items()}
