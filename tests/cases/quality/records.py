@@ -88,4 +88,4 @@ def _read(records, rng, case_id, machine_call, at):
     outcome = f"to_{step}" if step else "signed"
     records.sign(case_id, f"reviewer-{reader}", call, machine_call, at, blinded=is_blinded, outcome=outcome)
     if step:
-        records.sign(case_id, "pathologist-1", rng.choice([call, machine_call]), machine_call, at + 5 * HOUR_S, step)
+        records.sign(case_id, "countersigner-1", rng.choice([call, machine_call]), machine_call, at + 5 * HOUR_S, step)
