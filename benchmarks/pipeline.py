@@ -14,7 +14,8 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-from benchmarks.speed import MAX_MEMORY_MIB, USUAL, write_slide
+from benchmarks.speed import MAX_MEMORY_MIB, USUAL
+from benchmarks.speed_slides import write_slide
 from cytotriage.runtime.storage.bucket_store import BucketStore
 from cytotriage.runtime.storage.manifest import MANIFESTS, to_json
 from cytotriage.slides.simulator import SlideSpec

@@ -17,7 +17,8 @@ import numpy as np
 from sqlalchemy import insert, select, text
 
 from benchmarks import browser
-from benchmarks.speed import USUAL, write_slide
+from benchmarks.speed import USUAL
+from benchmarks.speed_slides import write_slide
 from cytotriage.cases import users
 from cytotriage.cases.db.case_tables import Analysis, Case, Scan
 from cytotriage.cases.db.database import Database

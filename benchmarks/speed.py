@@ -1,4 +1,4 @@
-"""Times `cytotriage analyze` beside the baseline, as whole processes, on slides of re-stained Herlev cells."""
+"""Times `cytotriage analyze` beside the baseline, as whole processes, on full-size simulated slides."""
 
 import argparse
 import json
@@ -7,27 +7,45 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 
 from benchmarks.matching import match
-from benchmarks.processes import timed
+from benchmarks.processes import Run, timed
+from benchmarks.speed_slides import Writer, stored_slide, write_dicom, write_real_scan, write_slide
 from cytotriage.detection.geometry import COARSE_PX, TILE_PX, Frame, coarse
 from cytotriage.detection.result import Cell
 from cytotriage.slides import open_slide
-from cytotriage.slides.simulator import SlideSpec, Truth, load_real_cells, simulate
+from cytotriage.slides.simulator import SlideSpec, Truth
 
 MAX_MEMORY_MIB = 1024
 USUAL = SlideSpec(ds_cells=40, scanner="hamamatsu", seed=41)
-# Each slide's file name, its contents, and the ratio to the baseline that it must reach. The others are only timed.
+USUAL_NDPI = "thinprep.ndpi"
+
+
+class Case(NamedTuple):
+    """A slide and its target. One with neither target is only timed."""
+
+    spec: SlideSpec = USUAL
+    write: Writer = write_slide
+    min_times_baseline: int | None = None
+    """How many times faster than the baseline it must be."""
+    max_times_ndpi: float | None = None
+    """How many times as long as the usual NDPI it may take."""
+
+
 CASES = {
-    "thinprep.ndpi": (USUAL, 40),
-    "thinprep.svs": (USUAL, 20),
-    "third-stained.ndpi": (replace(USUAL, single_stain_fraction=0.075), 10),
-    "surepath.ndpi": (replace(USUAL, preparation="surepath"), None),
-    "three-planes.ndpi": (replace(USUAL, planes=3), None),
-    "fine-0.23.ndpi": (replace(USUAL, mpp=0.23), None),
+    USUAL_NDPI: Case(min_times_baseline=60),
+    "thinprep.svs": Case(max_times_ndpi=1.5),
+    "thinprep.dicom": Case(write=write_dicom, max_times_ndpi=1.5),
+    "third-stained.ndpi": Case(replace(USUAL, single_stain_fraction=0.075), min_times_baseline=20),
+    "real-fields.ndpi": Case(write=write_real_scan),
+    "surepath.ndpi": Case(replace(USUAL, preparation="surepath")),
+    "three-planes.ndpi": Case(replace(USUAL, planes=3)),
+    "fine-0.23.ndpi": Case(replace(USUAL, mpp=0.23)),
 }
 
 
@@ -49,48 +67,66 @@ def stained_tile_share(truth: Truth) -> float:
     return len(tiles) / (3.1416 * (truth.spec.deposit_um / truth.spec.mpp / tile_px / 2) ** 2)
 
 
-def measure(path: Path, truth: Truth, target: int | None, baseline: Path) -> tuple[str, bool]:
+def size_mb(path: Path) -> float:
+    with open_slide(path) as slide:
+        return sum(file.stat().st_size for file in slide.paths) / 1e6
+
+
+@cache
+def time_analyze(path: Path) -> Run:
     analyze = ("-m", "cytotriage", "analyze", path, "--json")
     timed(*analyze, repeats=1)  # brings the file and the byte code into their caches, for the baseline too
-    wall_s, _, memory_mib, printed = timed(*analyze)
-    with_reports_s = timed(*analyze, "--out", path.parent / "reports", repeats=1).wall_s
-    baseline_s = timed(baseline, path, repeats=1).wall_s if target else 0.0
+    return timed(*analyze)
+
+
+def measure(name: str, folder: Path, shared: Path, *, with_baseline: bool) -> tuple[str, bool]:
+    """Returns a slide's row of the table, and whether it met its targets."""
+    path, case = folder / name, CASES[name]
+    truth = stored_slide(path, case.spec, shared, case.write)
+    wall_s, cpu_s, memory_mib, printed = time_analyze(path)
+    with tempfile.TemporaryDirectory() as reports:
+        with_reports_s = timed("-m", "cytotriage", "analyze", path, "--json", "--out", reports, repeats=1).wall_s
+    comparison, is_met = "| |", True
+    if case.min_times_baseline and with_baseline:
+        baseline_s = timed(shared / "baseline/paper_pipeline.py", path, repeats=1).wall_s
+        is_met = baseline_s / wall_s >= case.min_times_baseline
+        comparison = f"{baseline_s:.0f} | **{baseline_s / wall_s:.0f}×** | {case.min_times_baseline}×"
+    elif case.max_times_ndpi:
+        stored_slide(folder / USUAL_NDPI, USUAL, shared, write_slide)
+        times_ndpi = wall_s / time_analyze(folder / USUAL_NDPI).wall_s
+        is_met = times_ndpi <= case.max_times_ndpi
+        comparison = f"| **{times_ndpi:.1f}** times the NDPI | at most {case.max_times_ndpi:g}"
     result = json.loads(printed)
     cells = [Cell(**cell) for cell in result["cells"]]
     found = len(match(truth.ds_cells, cells, truth.spec.mpp))
-    ratio = baseline_s / wall_s
-    beside_baseline = f"{baseline_s:.0f} | **{ratio:.0f}×** | {target}×" if target else "| |"
     row = (
-        f"| {path.name} | {path.stat().st_size / 1e6:.0f} | {stained_tile_share(truth):.0%} | {wall_s:.2f} "
-        f"| {beside_baseline} | {with_reports_s:.2f} "
+        f"| {name} | {size_mb(path):.0f} | {stained_tile_share(truth):.0%} | {wall_s:.2f} | {cpu_s:.2f} "
+        f"| {comparison}{'' if is_met else ': **missed**'} | {with_reports_s:.2f} "
         f"| {decode_coarse_level_s(path):.2f} | {memory_mib:.0f} | {found} of {len(truth.ds_cells)} "
         f"| {len(cells) - found} |"
     )
-    return row, ratio >= (target or 0) and memory_mib <= MAX_MEMORY_MIB and not result["reasons"]
+    return row, is_met and memory_mib <= MAX_MEMORY_MIB and not result["reasons"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shared", type=Path, required=True, help="the folder that holds baseline/ and data/")
     parser.add_argument("--case", action="append", choices=CASES, help="by default, all")
+    parser.add_argument("--slides", type=Path, help="keep the slides in this folder, and reuse those that it holds")
+    parser.add_argument("--no-baseline", action="store_true", help="leave out the baseline, which takes minutes")
     arguments = parser.parse_args()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is compiled
-    with tempfile.TemporaryDirectory() as folder:
-        print("| Slide | MB | Tiles with stain | analyze, s | Baseline, s | Ratio | Target | With reports, s ", end="")
-        print("| Coarse decode alone, s | Peak MiB | DS cells found | False cells |\n" + "|---" * 12 + "|", flush=True)
-        missed = []
+    with tempfile.TemporaryDirectory() as temporary:
+        folder, missed = arguments.slides or Path(temporary), []
+        folder.mkdir(parents=True, exist_ok=True)
+        print("| Slide | MB | Tiles with stain | analyze, s | Core-s | Baseline, s | Ratio | Target ", end="")
+        print("| With reports, s | Coarse decode alone, s | Peak MiB | DS cells found | False cells |")
+        print("|---" * 13 + "|", flush=True)
         for name in arguments.case or CASES:
-            path, (spec, target) = Path(folder) / name, CASES[name]
-            truth = write_slide(path, spec, arguments.shared)
-            row, is_met = measure(path, truth, target, arguments.shared / "baseline/paper_pipeline.py")
+            row, is_met = measure(name, folder, arguments.shared, with_baseline=not arguments.no_baseline)
             print(row, flush=True)
             missed += [] if is_met else [name]
-            path.unlink()
     sys.exit(f"Missed a target: {', '.join(missed)}" if missed else 0)
-
-
-def write_slide(path: Path, spec: SlideSpec, shared: Path) -> Truth:
-    return simulate(path, spec, real_cells=load_real_cells(shared / "data/cytology/herlev"))
 
 
 if __name__ == "__main__":
