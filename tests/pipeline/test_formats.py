@@ -28,7 +28,7 @@ from tests.conftest import REPOSITORY
 
 RELEASED = Path(__file__).parent / "released"
 # A revision that only corrects rows, or adds optional columns, shares the sample of the one before.
-SAME_TABLES = {"0003": "0002", "0004": "0002", "0005": "0002", "0006": "0002", "0007": "0002"}
+SAME_TABLES = dict.fromkeys(("0003", "0004", "0005", "0006", "0007", "0008"), "0002")
 
 
 def upgrade(database, revision, sample):

@@ -1,5 +1,6 @@
 """An order as the laboratory system gave it, whatever message carried it."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -63,6 +64,10 @@ class OrderRequest:
     echo: EchoedFields
     specimen: str | None = None
     """Cervical, atrophic or anal. It is empty if the order describes some other specimen, and None if it has none."""
+    specimen_words: str = ""
+    notes: list[str] = dataclasses.field(default_factory=list)
+    other_results: list[dict[str, str]] = dataclasses.field(default_factory=list)
+    """Each has the fields of a `cytotriage.v1.OtherResult`."""
 
 
 class PatientUpdate(NamedTuple):

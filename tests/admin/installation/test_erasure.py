@@ -37,7 +37,7 @@ WHY = "--reason", "Request 41"
 # A new table goes into one of these. If it holds anything of a case, `everything` fills it, and erasure clears it.
 ERASED = {
     *("cases", "scans", "analyses", "tasks", "disputes", "verdicts", "signatures", "announcements", "audit_events"),
-    *("orders", "receipts", "plates", "plate_positives", "attachments", "listed_slides"),
+    *("orders", "patient_keys", "receipts", "plates", "plate_positives", "attachments", "listed_slides"),
 }
 FREE_OF_CASE_DATA = {
     *("models", "methylation_models", "scanners", "users", "credentials", "staining_runs"),

@@ -15,7 +15,7 @@ from sqlalchemy.orm import Session
 from cytotriage.admin.retention import mentions
 from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import ERASED, Analysis, Base, Case, Dispute, Scan, ScanState, Task
-from cytotriage.cases.db.lab_tables import Attachment, LabOrder, ListedSlide, PlatePositive
+from cytotriage.cases.db.lab_tables import Attachment, LabOrder, ListedSlide, PatientKey, PlatePositive
 from cytotriage.cases.db.review_tables import Announcement, AuditEvent, Signature, Verdict
 from cytotriage.cases.removals import Removal, RemovalKind, queue
 from cytotriage.cases.scans.holds import barcode_hash
@@ -55,6 +55,7 @@ def _erase(session: Session, removal: Removal, scans: Sequence[Scan]) -> Removal
         Dispute: Dispute.scan_id.in_(scan_ids) | Dispute.accession.in_(accessions),
         Announcement: Announcement.case_id.in_(case_ids),
         LabOrder: LabOrder.case_id.in_(case_ids),
+        PatientKey: PatientKey.case_id.in_(case_ids),
         Attachment: Attachment.case_id.in_(case_ids),
         PlatePositive: PlatePositive.accession.in_(accessions),
         ListedSlide: ListedSlide.accession.in_(accessions),

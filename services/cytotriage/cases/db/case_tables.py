@@ -104,6 +104,8 @@ class Case(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     accession: Mapped[str] = mapped_column(unique=True)
     hpv_genotypes: Mapped[str] = mapped_column(default="")
+    imported_details: Mapped[bytes | None]
+    """A `cytotriage.v1.OrderDetails`, from a spreadsheet. It names the patient."""
     is_urgent: Mapped[bool] = mapped_column(default=False)
     is_imported: Mapped[bool] = mapped_column(default=False, index=True)
     ordered_at: Mapped[float | None] = mapped_column(index=True)

@@ -4,7 +4,7 @@ import time
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import ForeignKey
+from sqlalchemy import ForeignKey, Text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from cytotriage.cases.db.case_tables import Base
@@ -35,6 +35,16 @@ class LabOrder(Base):
     received_at: Mapped[float]
     request: Mapped[dict[str, Any]]
     """A `lis.orders.OrderRequest` by its fields' names, with `format_version` 1. It names the patient."""
+
+
+class PatientKey(Base):
+    """A word of a patient's name, or one of her record numbers, as `lis.patients.search_keys` spells it."""
+
+    __tablename__ = "patient_keys"
+
+    # In the order of bytes, the keys that begin with the same letters are one range of the index.
+    key: Mapped[str] = mapped_column(Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True)
+    case_id: Mapped[int] = mapped_column(ForeignKey("cases.id"), primary_key=True, index=True)
 
 
 class Receipt(Base):

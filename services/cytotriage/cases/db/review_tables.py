@@ -20,7 +20,14 @@ class User(Base):
     is_blinded: Mapped[bool] = mapped_column(default=False)
     seen_at: Mapped[float | None]
     version: Mapped[int] = mapped_column(default=1)
-    """Rises whenever the roles are set."""
+    """Rises whenever the roles, the full name or the title are set."""
+    full_name: Mapped[str] = mapped_column(default="")
+    title: Mapped[str] = mapped_column(default="")
+    """Such as "Consultant pathologist". Reports print it with the full name."""
+    password_hash: Mapped[str | None]
+    password_failures: Mapped[int] = mapped_column(default=0)
+    """Wrong passwords in a row. The last was tried at `password_tried_at`."""
+    password_tried_at: Mapped[float | None]
 
 
 class Credential(Base):

@@ -15,6 +15,8 @@ from cytotriage.cases.db.lab_tables import LabOrder, OrderState
 from cytotriage.cases.db.review_tables import Announcement, DeliveryState, Signature
 from cytotriage.cases.delivery.outbox import flag_misdelivered
 from cytotriage.cases.orders import importing
+from cytotriage.cases.orders.details import request_of
+from cytotriage.cases.orders.patients import index_patients
 from cytotriage.cases.plates.case_results import SELF_COLLECTED
 from cytotriage.cases.scans.holds import REUSED_AFTER_S
 from cytotriage.cases.scans.lifecycle import case_id_for, follow_order, imports_cases, ordered_specimen
@@ -75,11 +77,11 @@ def apply_request(session: Session, request: OrderRequest) -> bool:
         is_void = request.is_change and order.state == _CANCELLED and _refers_to(order, request)
         require(not is_void, _UNKNOWN, "The order is cancelled. Only a new order opens it again.")
         if order.state == _OPEN and not (request.is_change or _refers_to(order, request)):
-            require_one_specimen([_request_of(order), request])
+            require_one_specimen([request_of(order), request])
     if request.is_change and not any(each.placer_number == request.placer_number for each in known):
         _cancel_under_former_accession(session, request)
     if request.specimen is None and replaced:
-        request = replace(request, specimen=_request_of(replaced[-1]).specimen)
+        request = replace(request, specimen=request_of(replaced[-1]).specimen)
     with _following_specimen(session, ACTOR, case):
         _store(session, case, request, _OPEN, [*replaced, *of_others])
         _import_details(session, ACTOR, case, request)
@@ -119,7 +121,7 @@ def update_patient(session: Session, change: PatientUpdate) -> bool:
 
 
 def _update_order(session: Session, case: Case, order: LabOrder, change: PatientUpdate) -> bool:
-    old = _request_of(order)
+    old = request_of(order)
     merged = old.echo | change.fields | {"PID-3": old.echo["PID-3"]}
     new = replace(old, sent_at=change.sent_at, echo={name: value for name, value in merged.items() if has_value(value)})
     if new.sent_at < old.sent_at:
@@ -130,6 +132,7 @@ def _update_order(session: Session, case: Case, order: LabOrder, change: Patient
     order.request = order.request | asdict(new)
     if new.echo != old.echo:
         audit.record(session, ACTOR, "order_patient_updated", case.id, order=order.id)
+        _after_order_change(session, case)
     return True
 
 
@@ -173,7 +176,7 @@ def choose_patient(session: Session, actor: str, order_id: int, reason: str) -> 
                 order.state = _DROPPED
             elif order.state == _DISPUTED:
                 order.state = _OPEN
-                _import_details(session, actor, case, _request_of(order))
+                _import_details(session, actor, case, request_of(order))
     audit.record(session, actor, "choose_patient", case.id, order=order_id, reason=reason.strip())
     _after_order_change(session, case)
 
@@ -288,6 +291,8 @@ def _after_order_change(session: Session, case: Case) -> None:
         if case.status in (Status.AWAITING_SCAN, Status.AWAITING_PLATE):
             _forget_details(case)
         refresh_cases(session, [case.id])
+    case.version += 1  # nobody signs for a patient or a note that they did not see
+    index_patients(session, [case])
     held = update(Announcement).filter_by(case_id=case.id, state=DeliveryState.HELD, is_claimed=False)
     session.execute(held.values(due_at=0))
 
@@ -299,7 +304,3 @@ def _has_results(case: Case, contents: CaseContents) -> bool:
 def _require_newer(request: OrderRequest, order: LabOrder) -> None:
     problem = "MSH-7 is earlier than that of the last message on this order."
     require(request.sent_at >= order.sent_at, _DUPLICATE, problem)
-
-
-def _request_of(order: LabOrder) -> OrderRequest:
-    return OrderRequest(**{name: value for name, value in order.request.items() if name != "format_version"})

@@ -1,0 +1,71 @@
+"""Gives a case's patient, clinician, specimen and other results, from its orders and its import."""
+
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from cytotriage.cases.db.case_tables import Case
+from cytotriage.cases.db.database import grouped
+from cytotriage.cases.db.lab_tables import LabOrder, OrderState
+from cytotriage.lis.order_details import details_of
+from cytotriage.lis.orders import OrderRequest
+from cytotriage.lis.patients import are_different
+from cytotriage.lis.profile import DUAL_STAIN
+from cytotriage.v1.orders_pb2 import OrderDetails
+
+_TWO_ORDERS = "Its accession was ordered for two patients. Choose the right one."
+_OTHER_IMPORT = "Its order and its import name different patients. Correct the order, or import the case again."
+
+
+def order_details(session: Session, case: Case) -> OrderDetails:
+    """Returns what is known of the case's patient and sample. If two patients are named, it has only `doubt`."""
+    return details_by_case(session, [case])[case.id]
+
+
+def details_by_case(session: Session, cases: Sequence[Case]) -> dict[int, OrderDetails]:
+    orders = current_orders(session, cases)
+    return {case.id: combined(orders[case.id], imported_details(case)) for case in cases}
+
+
+def current_orders(session: Session, cases: Sequence[Case]) -> dict[int, list[LabOrder]]:
+    """Returns each case's orders, oldest first, without those that were replaced."""
+    # Filtered here, since SQLite would choose the index of states, and read every order.
+    query = select(LabOrder).where(LabOrder.case_id.in_([case.id for case in cases])).order_by(LabOrder.id)
+    return grouped((each for each in session.scalars(query) if each.state != OrderState.DROPPED), "case_id")
+
+
+def imported_details(case: Case) -> OrderDetails:
+    return OrderDetails.FromString(case.imported_details or b"")
+
+
+def combined(orders: Sequence[LabOrder], imported: OrderDetails) -> OrderDetails:
+    """The dual stain's order decides, then any other order, then the import. Notes and results are taken from all."""
+    if any(each.state == OrderState.DISPUTED for each in orders):
+        return OrderDetails(doubt=_TWO_ORDERS)
+    in_force = [each for each in orders if each.state == OrderState.OPEN] or orders
+    ordered = [details_of(request_of(each)) for each in sorted(in_force, key=lambda each: each.test == DUAL_STAIN)]
+    if any(are_different(each.patient, imported.patient) for each in ordered):
+        return OrderDetails(doubt=_OTHER_IMPORT)
+    return merged([imported, *ordered])
+
+
+def merged(sources: Iterable[OrderDetails]) -> OrderDetails:
+    """Joins details of one patient. Where several give a value, the last is taken."""
+    details, notes = OrderDetails(), {}
+    for source in sources:
+        if source.patient.record_numbers:
+            del details.patient.record_numbers[:]
+        if source.patient.family_name:
+            details.patient.ClearField("given_name")
+        details.MergeFrom(source)
+        notes |= dict.fromkeys(source.clinical_notes.splitlines())
+    results = {(each.name, each.value, each.date): each for each in details.other_results}
+    del details.other_results[:]
+    details.other_results.extend(results.values())
+    details.clinical_notes = "\n".join(notes)
+    return details
+
+
+def request_of(order: LabOrder) -> OrderRequest:
+    return OrderRequest(**{name: value for name, value in order.request.items() if name != "format_version"})
