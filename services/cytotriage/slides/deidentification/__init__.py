@@ -18,6 +18,7 @@ from cytotriage.slides.decoding.segment_level import SegmentLevel
 from cytotriage.slides.decoding.segmented_slide import SegmentedSlide, SlideLayout
 from cytotriage.slides.deidentification.containers import copy_dicom, copy_ndpi, copy_tiff
 from cytotriage.slides.deidentification.streams import cannot_deidentify
+from cytotriage.slides.formats.pyramid import stored_parts
 from cytotriage.slides.formats.tiff_tags import Tag
 from cytotriage.slides.opening import read_layout
 from cytotriage.slides.refusals import corrupt, refusing_malformed_headers
@@ -86,7 +87,7 @@ def _require_only_pixels(layout: SlideLayout, progress: Progress) -> None:
         return level.cut([box], reduction)[0].damaged is not None
 
     bands = []
-    for part in (part for _, level in layout.images for part in level.parts):
+    for part in (part for _, level in layout.images for part in stored_parts(level)):
         step_px = part.segment_height_px * divide_up(_CHECK_STEP_PX, part.segment_height_px)
         bands += [(part, range(top_px, top_px + step_px)) for top_px in range(0, part.grid.height_px, step_px)]
     pool = ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1))

@@ -20,6 +20,7 @@ from cytotriage.slides.deidentification.streams import (
     deidentify_jpeg_2000,
 )
 from cytotriage.slides.formats.ndpi import read_jpeg_header
+from cytotriage.slides.formats.pyramid import stored_parts
 from cytotriage.slides.formats.tiff import JPEG_2000
 from cytotriage.slides.formats.tiff_directories import Directory, largest
 from cytotriage.slides.formats.tiff_tags import APERIO_SUBFILE_TYPES, FieldType, Tag
@@ -69,7 +70,7 @@ def copy_ndpi(layout: SlideLayout, pixel_um: tuple[float, float], file: BinaryIO
         offset, data_start = file.tell(), start + len(header.data)
         header_length = file.write(_deidentified(deidentify_jpeg, header.data))
         _copy_coded_data(layout.data, data_start, start + length, file, on_bytes)
-        starts = level.parts[0].offsets.ravel() - data_start + header_length
+        starts = stored_parts(level)[0].offsets.ravel() - data_start + header_length
         is_segmented = starts[0] == header_length
         directories.append(
             image_entries(directory.size_px, offset, file.tell() - offset, starts if is_segmented else None)
@@ -123,7 +124,7 @@ def copy_dicom(layout: SlideLayout, pixel_um: tuple[float, float], file: BinaryI
     if len({z_um for z_um, _ in layout.images}) > 1:
         raise cannot_deidentify("DICOM with several focal planes")
     file.write(BIGTIFF_HEAD)
-    levels = sorted((level.parts[0] for _, level in layout.images), key=lambda each: -each.grid.width_px)
+    levels = sorted((stored_parts(level)[0] for _, level in layout.images), key=lambda each: -each.grid.width_px)
     full_px, directories = levels[0].extent()[2:], []
     for level in levels:
         size_px, (deidentify, entries) = level.extent()[2:], _dicom_coding(layout.data, level)

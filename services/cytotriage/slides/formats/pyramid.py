@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from cytotriage.slides.decoding.grid import Block
+from cytotriage.slides.decoding.mosaic_level import MosaicLevel
 from cytotriage.slides.decoding.segment_level import ABSENT, LOST, SegmentLevel, SeparateColoursLevel
 from cytotriage.slides.limits import MAX_PLANES, MAX_SEGMENTS, require_at_most
 from cytotriage.slides.refusals import corrupt, several_images
@@ -14,7 +15,7 @@ from cytotriage.slides.scaling import level_downsample
 from cytotriage.slides.slide import Box
 from cytotriage.slides.source import Integers
 
-StoredLevel: TypeAlias = SegmentLevel | SeparateColoursLevel
+StoredLevel: TypeAlias = SegmentLevel | SeparateColoursLevel | MosaicLevel
 Levels: TypeAlias = dict[float, StoredLevel]
 """One plane's levels, by downsample."""
 
@@ -32,7 +33,7 @@ def sort_into_planes(images: Sequence[tuple[float, StoredLevel]]) -> dict[float,
         raise corrupt("it holds no scanned image")
     if not all(math.isfinite(z_um) for z_um, _ in images):
         raise corrupt("a focal plane's depth is not a number")
-    require_at_most(sum(part.grid.count for _, level in images for part in level.parts), MAX_SEGMENTS, "tiles")
+    require_at_most(sum(part.grid.count for _, level in images for part in stored_parts(level)), MAX_SEGMENTS, "tiles")
     full = max((level.extent() for _, level in images), key=lambda box: box.width * box.height)
     planes: dict[float, Levels] = {z_um: {} for z_um in sorted(z_um for z_um, _ in images)}
     require_at_most(len(planes), MAX_PLANES, "focal planes")
@@ -46,9 +47,14 @@ def sort_into_planes(images: Sequence[tuple[float, StoredLevel]]) -> dict[float,
             raise corrupt("a focal plane has no full-resolution image")
         for downsample, level in levels.items():
             if downsample > 1:
-                for part in level.parts:
-                    _mark_holes_as_lost(part, downsample, levels[1].parts[0])
+                for part in stored_parts(level):
+                    _mark_holes_as_lost(part, downsample, stored_parts(levels[1])[0])
     return planes
+
+
+def stored_parts(level: StoredLevel) -> Sequence[SegmentLevel]:
+    """Returns a level's images as they lie in the file, before any stitching."""
+    return [level.stored] if isinstance(level, MosaicLevel) else level.parts
 
 
 def without_uneven_levels(levels: Levels, mpp: float) -> Levels:
@@ -66,8 +72,10 @@ def levels_agree(levels: Levels, mpp: float, rows_px: range) -> bool:
     They are compared at the busiest segment, if it begins in `rows_px`. One place is enough for a fault of a whole
     level: a wrong table, colour space or origin, or another image.
     """
-    full = levels[1].parts[0]
-    busiest = full.grid.box(Block(*divmod(full.busiest_segment, full.grid.columns)))
+    if isinstance(full := levels[1].parts[0], MosaicLevel):
+        busiest = full.telling_piece
+    else:
+        busiest = full.grid.box(Block(*divmod(full.busiest_segment, full.grid.columns)))
     analysed = (scale for scale in analysed_levels(levels, mpp) if scale > 1)
     return busiest.y not in rows_px or all(_agree(levels[1], levels[scale], int(scale), busiest) for scale in analysed)
 
