@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from cytotriage.cases.db.database import Database
 
 _STATES = ("waiting", "running", "analysed", "refused", "failed", "duplicate")
-_ROW = "{:8}  {:16}  {:14}  {:>5}  {:16}  {}"
+_ROW = "{:8}  {:16}  {:14}  {:>5}  {:14}  {:16}  {}"
 _CSV_OR_DASH = options.OutputFile(".csv", allow_dash=True)
 
 
@@ -75,13 +75,14 @@ def _print_table(scans: Iterable[dict[str, Any]]) -> None:
     models = {}
     for scan in scans:
         if not tally:
-            click.echo(_ROW.format("Scan", "Received", "Result", "Cells", "Accession", "File"))
+            click.echo(_ROW.format("Scan", "Received", "Result", "Cells", "Signed", "Accession", "File"))
         outcome = "control" if scan["is_control"] else scan.get("call", scan["state"])
         tally[outcome] += 1
         received = f"{datetime.fromisoformat(scan['received_at']).astimezone():%Y-%m-%d %H:%M}"
         styled = click.style(f"{outcome:14}", fg=CALL_COLOURS.get(outcome), bold="call" in scan)
         accession = "HELD" if "held" in scan else scan.get("accession", "-")
-        click.echo(_ROW.format(scan["scan"][:8], received, styled, scan.get("ds_cells", ""), accession, scan["file"]))
+        cells, signed = scan.get("ds_cells", ""), scan.get("signed_call", "-")
+        click.echo(_ROW.format(scan["scan"][:8], received, styled, cells, signed, accession, scan["file"]))
         for note in _notes(scan):
             click.echo(f"{'':10}{printable(note)}")
         if "model" in scan:

@@ -1,11 +1,13 @@
 """The `cytotriage study` commands, which measure tests against patients' outcomes."""
 
 import json
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import click
 
+from cytotriage.cli import options
 from cytotriage.cli.console import CommandGroup
 from cytotriage.cli.options import ANY_PATH, FOLDER, decimal_option, json_option, require_extra, sheet_option
 from cytotriage.cli.quality import quality
@@ -65,8 +67,10 @@ def study() -> None:
     metavar="FILE",
     type=ANY_PATH,
     multiple=True,
-    help="CSV or JSON of `results` or `analyze`. Adds the tests call, ds_cells and positive_tiles.",
+    help="CSV or JSON of `results` or `analyze`. Adds the tests call, signed_call, ds_cells and positive_tiles.",
 )
+@click.option("--stored-results", is_flag=True, help="As --results, but from the database of `serve` or of a cluster.")
+@options.database_options
 @click.option(
     "--accession", metavar="COL", help="The column that links rows to --results.  [default: found by its name]"
 )
@@ -79,7 +83,15 @@ def study() -> None:
 @click.option("--title", help="The report's heading.")
 @json_option
 def accuracy(
-    table: Path, cutoffs: tuple[str, ...], out: Path | None, title: str | None, as_json: bool, **plan: Any
+    table: Path,
+    cutoffs: tuple[str, ...],
+    stored_results: bool,
+    data: Path | None,
+    database_url: str,
+    out: Path | None,
+    title: str | None,
+    as_json: bool,
+    **plan: Any,
 ) -> None:
     """Compare tests with an outcome. TABLE is CSV, TSV or Excel, with a row for each patient.
 
@@ -92,12 +104,19 @@ def accuracy(
     from cytotriage.common.phrases import printable, quoted
     from cytotriage.reports.study.study_text import summary
     from cytotriage.study.analysis import study_accuracy
+    from cytotriage.study.plan import StoredScans
 
     by_test: dict[str, list[str]] = {}
     for cutoff in cutoffs:
         test, _, value = cutoff.rpartition("=")
         by_test.setdefault(test, []).append(value)
-    result = study_accuracy(table, cutoffs=by_test, **plan)
+    with ExitStack() as stack:
+        if stored_results:
+            from cytotriage.cases.scans.listing import list_scans
+
+            database = stack.enter_context(options.open_database(data, database_url))
+            plan["results"] += (StoredScans(list_scans(database)),)
+        result = study_accuracy(table, cutoffs=by_test, **plan)
     if plan["results"] and (empty := [name for name in plan["tests"] if not result.overall.tests[name].patients]):
         cause = f"no patient has both an outcome and a result for {quoted(empty[0])}."
         raise refusal(result.source, " ".join([cause, *(note.message for note in result.notes)]))

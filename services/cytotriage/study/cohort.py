@@ -12,7 +12,7 @@ from cytotriage.common.errors import require
 from cytotriage.common.phrases import counted
 from cytotriage.study import columns
 from cytotriage.study.columns import Categories, read_hpv16_or_18
-from cytotriage.study.join import MACHINE_TESTS, JoinedResults, join_results
+from cytotriage.study.join import JOINED_TESTS, JoinedResults, join_results
 from cytotriage.study.markers import Marker, read_marker, with_cutoffs
 from cytotriage.study.notes import Note
 from cytotriage.study.plan import MAX_STRATEGIES, StudyPlan
@@ -29,6 +29,7 @@ _DUPLICATES = {
 _MISSING_REASONS = {
     "missing": "the cell is empty or marked as missing",
     "unmatched": "no scan has the accession",
+    "unsigned": "no report of the slide is released",
     "held": "a scan is held until its accession is settled",
     "uncounted": "the results do not hold the count of the scan that decided the call",
 }
@@ -137,7 +138,7 @@ class StudyCohort:
 
 
 def read_cohort(path: str | PathLike[str], plan: StudyPlan) -> StudyCohort:
-    own_tests = [name for name in plan.tests if not (plan.results and name in MACHINE_TESTS)]
+    own_tests = [name for name in plan.tests if not (plan.results and name in JOINED_TESTS)]
     accession = (plan.accession,) if plan.accession else _ACCESSION
     needs = [plan.outcome, *own_tests, *([accession] if plan.results else [])]
     table = read_table(path, needs, sheet=plan.sheet, decimal_mark=plan.decimal_mark)
@@ -206,8 +207,8 @@ def _require_one_patient_each(accessions: Column, patients: Column) -> None:
 
 
 def _joined(table: Table, accession: tuple[str, ...], plan: StudyPlan) -> JoinedResults:
-    tests = [name for name in plan.tests if name in MACHINE_TESTS]
-    require(tests, f"With --results, give one of {', '.join(MACHINE_TESTS)} as a test.")
+    tests = [name for name in plan.tests if name in JOINED_TESTS]
+    require(tests, f"With --results, give one of {', '.join(JOINED_TESTS)} as a test.")
     for name in tests:
         require(not table.find(name), f"{table.place}: both it and the results have {name!r}. Rename its column.")
     return join_results(table.column(*accession).identifiers(), plan)

@@ -19,7 +19,7 @@ from cytotriage.study.plan import StudyPlan
 from cytotriage.study.scans import COUNTS, ResultRow, read_scans
 from cytotriage.tables import fold
 
-MACHINE_TESTS = ("call", *COUNTS)
+JOINED_TESTS = ("call", "signed_call", *COUNTS)
 _CALLED = (Call.POSITIVE, Call.NEGATIVE)
 
 
@@ -31,8 +31,8 @@ class JoinedResults:
 
 
 def join_results(accessions: Sequence[str], plan: StudyPlan) -> JoinedResults:
-    """Returns the machine's tests for each row. `accessions` has one for each row, normalised with `fold`."""
-    scans = _newest([scan for path in plan.results for scan in read_scans(path) if scan.state != "duplicate"])
+    """Returns the joined tests for each row. `accessions` has one for each row, normalised with `fold`."""
+    scans = _newest([scan for each in plan.results for scan in read_scans(each) if scan.state != "duplicate"])
     pattern, wanted = _compiled(plan.accession_pattern), set(accessions) - {""}
     disputed = {fold(accession) for scan in scans for accession in scan.disputed_accessions}
     by_case: dict[str, list[ResultRow]] = defaultdict(list)
@@ -47,12 +47,12 @@ def join_results(accessions: Sequence[str], plan: StudyPlan) -> JoinedResults:
         raise RefusedError(Refusal.BAD_INPUT, " ".join([cause, *(f"{note.file}: {note.message}" for note in notes)]))
     calls = {key: _case_call(by_case.get(key, []), is_disputed=key in disputed) for key in set(accessions)}
     markers = {}
-    for name in set(plan.tests).intersection(MACHINE_TESTS):
+    for name in set(plan.tests).intersection(JOINED_TESTS):
         results = {key: _result(name, call, by_case.get(key, [])) for key, call in calls.items()}
         rows = [results[key] for key in accessions]
         values = np.array([math.nan if isinstance(result, str) else result for result in rows])
         absences = {row: result for row, result in enumerate(rows) if isinstance(result, str)}
-        markers[name] = Marker(name, "binary" if name == "call" else "numeric", values, absences, name != "call")
+        markers[name] = Marker(name, "numeric" if name in COUNTS else "binary", values, absences, name in COUNTS)
     models: dict[str, dict[str, str]] = {}
     for scan in (scan for case in by_case.values() for scan in case if "digest" in scan.model):
         models[scan.model["digest"]] = models.get(scan.model["digest"], {}) | scan.model
@@ -87,9 +87,13 @@ def _why_no_call(states: set[str], stated: str | None) -> str:
 
 def _result(name: str, call: str, scans: Sequence[ResultRow]) -> float | str:
     """Returns a case's value for a test, or why it has none. A positive case never takes a negative scan's count."""
+    if name == "signed_call" and scans:
+        # The last listing from a database has any amendment. `analyze` knows of no signature.
+        listed = [scan.signed_call for scan in scans if scan.signed_call or scan.case_call is not None]
+        call = (listed and listed[-1]) or "unsigned"
     if call not in _CALLED:
         return call
-    if name == "call":
+    if name not in COUNTS:
         return float(call == Call.POSITIVE)
     counts = [scan.counts[name] for scan in scans if scan.state == call and name in scan.counts]
     return max(counts) if counts else "uncounted"

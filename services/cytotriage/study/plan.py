@@ -1,14 +1,27 @@
 """The settings of an accuracy study."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
-from typing import Literal
+from typing import Any, Literal, TypeAlias
 
 from cytotriage.common.errors import require
 
 MAX_STRATEGIES = 24
 MAX_CATEGORIES = 40
+
+
+@dataclass(frozen=True)
+class StoredScans:
+    """The scans of a database, in the form of `cytotriage results --json`."""
+
+    records: Iterable[dict[str, Any]]
+
+    def __str__(self) -> str:
+        return "cytotriage results --json"
+
+
+ResultSource: TypeAlias = str | PathLike[str] | StoredScans
 
 
 @dataclass(frozen=True)
@@ -31,8 +44,8 @@ class StudyPlan:
     hpv16_18: Sequence[str] = ()
     counts_by: Sequence[str] = ()
     programme_size: int | None = None
-    results: Sequence[str | PathLike[str]] = ()
-    """Files that `cytotriage results` or `analyze` wrote."""
+    results: Sequence[ResultSource] = ()
+    """Files that `cytotriage results` or `analyze` wrote, or a database's scans."""
     accession: str | None = None
     accession_pattern: str | None = None
     sheet: str | None = None

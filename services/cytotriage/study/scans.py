@@ -4,18 +4,19 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from cytotriage.common.calls import CALLS, Call
 from cytotriage.common.errors import refusal
+from cytotriage.study.plan import ResultSource, StoredScans
 from cytotriage.study.vocabulary import yes_or_no
 from cytotriage.tables import MAX_BYTES, Table, files, parse_table
 
 COUNTS = ("ds_cells", "positive_tiles")
 _CALLS = ("", *CALLS)
-_TEXTS = ("file", "scan", "state", "accession", "call", "case_call", "earlier_calls", "conflicting_accessions")
+_CALL_FIELDS = ("call", "case_call", "signed_call")
+_TEXTS = ("file", "scan", "state", "accession", *_CALL_FIELDS, "earlier_calls", "conflicting_accessions")
 _EXCLUDING_FLAGS = ("is_control", "is_dismissed")
 _JSON_START = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*\{")
 _SPACE = re.compile(r"\s*")
@@ -36,19 +37,15 @@ class ResultRow:
     """Whether any analysis of this scan, or of another scan of its case, was positive."""
     case_call: str | None
     """The case's call. It is empty if the database withholds it, and None if the file is not from a database."""
+    signed_call: str
+    """The dual-stain call in the case's latest released report, or empty."""
     counts: dict[str, float]
     model: dict[str, str]
 
 
-def read_scans(path: str | PathLike[str]) -> list[ResultRow]:
-    name = str(path)
-    content = files.unpack(files.read_bytes(Path(path)), name, MAX_BYTES)
-    if _JSON_START.match(content):
-        records = _json_records(files.decode(content, name), name)
-    else:
-        records = _table_records(parse_table(content, name, ["call", ("accession", "file")]))
-    scans = []
-    for line, record in records:
+def read_scans(source: ResultSource) -> list[ResultRow]:
+    name, scans = str(source), []
+    for line, record in enumerate(source.records, 1) if isinstance(source, StoredScans) else _file_records(name):
         try:
             if not any(map(record.get, _EXCLUDING_FLAGS)):  # even if its file's name holds a patient's accession
                 scans.append(_scan(record, name, line))
@@ -56,6 +53,13 @@ def read_scans(path: str | PathLike[str]) -> list[ResultRow]:
             cause = f"this is not a result of `cytotriage results` or `analyze` ({error})."
             raise refusal(f"{name}, line {line}", cause) from error
     return scans
+
+
+def _file_records(name: str) -> Iterator[tuple[int, Any]]:
+    content = files.unpack(files.read_bytes(Path(name)), name, MAX_BYTES)
+    if _JSON_START.match(content):
+        return _json_records(files.decode(content, name), name)
+    return _table_records(parse_table(content, name, ["call", ("accession", "file")]))
 
 
 def _json_records(text: str, name: str) -> Iterator[tuple[int, Any]]:
@@ -98,8 +102,10 @@ def _runs_of_words(text: str) -> list[str]:
 
 def _scan(record: dict[str, Any], source: str, line: int) -> ResultRow:
     texts = {name: str(record.get(name) or "").strip() for name in _TEXTS}
-    call, case_call, state = (texts[name].lower() for name in ("call", "case_call", "state"))
-    if call not in _CALLS or case_call not in _CALLS or not (texts["file"] or texts["accession"]):
+    call, case_call, signed_call, state = (texts[name].lower() for name in (*_CALL_FIELDS, "state"))
+    if signed_call.startswith("methylation_"):  # signed before the case had a slide
+        signed_call = ""
+    if not {call, case_call, signed_call} <= {*_CALLS} or not (texts["file"] or texts["accession"]):
         raise ValueError("it needs a file or an accession, and a call is positive, negative or unsatisfactory")
     if not call and state not in ("failed", "refused", "duplicate"):
         error = record.get("error")
@@ -116,6 +122,7 @@ def _scan(record: dict[str, Any], source: str, line: int) -> ResultRow:
         state=call or state,
         was_ever_positive=Call.POSITIVE in f"{call} {case_call} {texts['earlier_calls'].lower()}",
         case_call=case_call if is_from_database and texts["accession"] else None,
+        signed_call=signed_call,
         counts={name: count for name in COUNTS if (count := float(record.get(name, "nan"))) >= 0},
         model={key: str(model[key]) for key in ("digest", "name", "trained_on", "validated_on") if key in model},
     )

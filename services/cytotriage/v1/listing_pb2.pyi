@@ -10,7 +10,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Scan(_message.Message):
-    __slots__ = ("scan", "file", "state", "scanner", "accession", "held", "conflicting_accessions", "case_call", "earlier_calls", "duplicate_of", "scanned_at", "received_at", "finished_at", "staining_run", "reagent_lot", "control_status", "is_control", "is_dismissed", "superseded_by")
+    __slots__ = ("scan", "file", "state", "scanner", "accession", "held", "conflicting_accessions", "case_call", "earlier_calls", "duplicate_of", "scanned_at", "received_at", "finished_at", "staining_run", "reagent_lot", "control_status", "is_control", "is_dismissed", "superseded_by", "signed_call")
     SCAN_FIELD_NUMBER: _ClassVar[int]
     FILE_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
@@ -30,6 +30,7 @@ class Scan(_message.Message):
     IS_CONTROL_FIELD_NUMBER: _ClassVar[int]
     IS_DISMISSED_FIELD_NUMBER: _ClassVar[int]
     SUPERSEDED_BY_FIELD_NUMBER: _ClassVar[int]
+    SIGNED_CALL_FIELD_NUMBER: _ClassVar[int]
     scan: str
     file: str
     state: str
@@ -49,4 +50,5 @@ class Scan(_message.Message):
     is_control: bool
     is_dismissed: bool
     superseded_by: str
-    def __init__(self, scan: _Optional[str] = ..., file: _Optional[str] = ..., state: _Optional[str] = ..., scanner: _Optional[str] = ..., accession: _Optional[str] = ..., held: _Optional[str] = ..., conflicting_accessions: _Optional[_Iterable[str]] = ..., case_call: _Optional[str] = ..., earlier_calls: _Optional[_Iterable[str]] = ..., duplicate_of: _Optional[str] = ..., scanned_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., received_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., finished_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., staining_run: _Optional[str] = ..., reagent_lot: _Optional[str] = ..., control_status: _Optional[str] = ..., is_control: _Optional[bool] = ..., is_dismissed: _Optional[bool] = ..., superseded_by: _Optional[str] = ...) -> None: ...
+    signed_call: str
+    def __init__(self, scan: _Optional[str] = ..., file: _Optional[str] = ..., state: _Optional[str] = ..., scanner: _Optional[str] = ..., accession: _Optional[str] = ..., held: _Optional[str] = ..., conflicting_accessions: _Optional[_Iterable[str]] = ..., case_call: _Optional[str] = ..., earlier_calls: _Optional[_Iterable[str]] = ..., duplicate_of: _Optional[str] = ..., scanned_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., received_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., finished_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., staining_run: _Optional[str] = ..., reagent_lot: _Optional[str] = ..., control_status: _Optional[str] = ..., is_control: _Optional[bool] = ..., is_dismissed: _Optional[bool] = ..., superseded_by: _Optional[str] = ..., signed_call: _Optional[str] = ...) -> None: ...

@@ -75,6 +75,7 @@ def _describe(session: Session, scans: Sequence[Scan]) -> list[dict[str, Any]]:
             held=scan.held,
             conflicting_accessions=disputes[scan.id],
             case_call=case.machine_call if case else None,
+            signed_call=case.signed_call if case else None,
             earlier_calls=[result.call for result in results[scan.id]],
             duplicate_of=scan.duplicate_of,
             superseded_by=scan.superseded_by,

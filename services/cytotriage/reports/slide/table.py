@@ -24,7 +24,7 @@ _COLUMNS = (
 _SCAN_COLUMNS = (
     *("scan", "state", "accession", "case_call", "earlier_calls", "held", "conflicting_accessions", "duplicate_of"),
     *("scanner", "scanned_at", "received_at", "finished_at"),
-    *("staining_run", "reagent_lot", "control_status", "is_control", "is_dismissed"),
+    *("staining_run", "reagent_lot", "control_status", "is_control", "is_dismissed", "signed_call"),
 )
 
 
