@@ -63,7 +63,7 @@ def pipe(path):
 
 def two_ome_images(path):
     with tifffile.TiffWriter(path, ome=True) as writer:
-        for pixels in PIXELS, shrunk(PIXELS, 2):
+        for pixels in PIXELS, picture(200, 300):
             writer.write(pixels, tile=(128, 128))
     return path
 

@@ -65,10 +65,16 @@ def read_layout(data: SlideBytes) -> SlideLayout | None:
     directories = read_directories(data)
     if directories[0].dialect.is_ndpi:
         return read_ndpi_layout(directories)
-    from cytotriage.slides.formats.openslide_vendors import needs_openslide
-    from cytotriage.slides.formats.tiff import read_tiff_layout
+    from cytotriage.slides.formats import ome, openslide_vendors, philips, tiff, ventana
 
-    return None if needs_openslide(directories) else read_tiff_layout(directories)
+    # Converters keep the scanner's own tags, so OME comes first.
+    if ome.is_ome(directories[0].description):
+        return ome.read_ome_layout(directories)
+    if ventana.is_ventana(directories):
+        return ventana.read_ventana_layout(directories)
+    if philips.is_philips(directories):
+        return philips.read_philips_layout(directories)
+    return None if openslide_vendors.needs_openslide(directories) else tiff.read_tiff_layout(directories)
 
 
 def _open_path(path: Path, files: ExitStack) -> SlideBytes:

@@ -81,11 +81,15 @@ def is_photograph(directory: Directory, full: Directory) -> bool:
     if directory.is_tiled or not full.is_tiled:
         return False
     is_reduced = bool(directory.integer(Tag.SUBFILE_TYPE) & _REDUCED_SUBFILE)
-    is_small = math.prod(directory.size_px) <= min(_MAX_SMALL_PIXELS, _MAX_SMALL_SHARE * math.prod(full.size_px))
+    is_small = is_small_beside(directory.size_px, full.size_px)
     if not (mpp := directory.mpp):
         return is_reduced or is_small
     # Some writers copy the scan's resolution tags to every image.
     return min(mpp) > MAX_MPP * (1 + MPP_TOLERANCE) or (mpp == full.mpp and is_reduced and is_small)
+
+
+def is_small_beside(size_px: tuple[int, int], full_px: tuple[int, int]) -> bool:
+    return math.prod(size_px) <= min(_MAX_SMALL_PIXELS, _MAX_SMALL_SHARE * math.prod(full_px))
 
 
 def _name(directory: Directory) -> str:

@@ -18,6 +18,7 @@ from cytotriage.slides.decoding.segment_level import SegmentLevel
 from cytotriage.slides.decoding.segmented_slide import SegmentedSlide, SlideLayout
 from cytotriage.slides.deidentification.containers import copy_dicom, copy_ndpi, copy_tiff
 from cytotriage.slides.deidentification.streams import cannot_deidentify
+from cytotriage.slides.deidentification.vendors import copy_philips, copy_ventana
 from cytotriage.slides.formats.pyramid import stored_parts
 from cytotriage.slides.formats.tiff_tags import Tag
 from cytotriage.slides.opening import read_layout
@@ -26,7 +27,15 @@ from cytotriage.slides.slide import Box, Progress, SlideInfo
 from cytotriage.slides.source import SlideBytes, open_files
 from cytotriage.slides.writers.ndpi import GLASS_WIDTH_UM
 
-SUFFIXES = {"ndpi": ".ndpi", "svs": ".svs", "dicom": ".svs", "tiff": ".tiff", "ome-tiff": ".tiff"}
+SUFFIXES = {
+    "ndpi": ".ndpi",
+    "svs": ".svs",
+    "dicom": ".svs",
+    "tiff": ".tiff",
+    "ome-tiff": ".tiff",
+    "ventana": ".bif",
+    "philips": ".tiff",
+}
 """The suffix of the copy, by `SlideInfo.format`."""
 LABEL_END_UM = 20_000
 _CHECK_STEP_PX = 1024
@@ -49,7 +58,8 @@ def write_deidentified_copy(data: SlideBytes, path: Path, mpp: float | None, pro
     stated = info.stated_mpp
     pixel_um = stated if stated and math.isclose(sum(stated) / 2, info.mpp) else (info.mpp, info.mpp)
     with path.open("wb") as file:
-        copy = {"ndpi": copy_ndpi, "dicom": copy_dicom}.get(layout.format, copy_tiff)
+        copiers = {"ndpi": copy_ndpi, "dicom": copy_dicom, "ventana": copy_ventana, "philips": copy_philips}
+        copy = copiers.get(layout.format, copy_tiff)
         copy(layout, pixel_um, file, lambda done_bytes: progress(_COPYING_SHARE * min(1, done_bytes / data.size)))
         flush_to_disk(file)
     with ExitStack() as files:

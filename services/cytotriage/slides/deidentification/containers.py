@@ -21,8 +21,8 @@ from cytotriage.slides.deidentification.streams import (
 )
 from cytotriage.slides.formats.ndpi import read_jpeg_header
 from cytotriage.slides.formats.pyramid import stored_parts
-from cytotriage.slides.formats.tiff import JPEG_2000
 from cytotriage.slides.formats.tiff_directories import Directory, largest
+from cytotriage.slides.formats.tiff_levels import JPEG_2000
 from cytotriage.slides.formats.tiff_tags import APERIO_SUBFILE_TYPES, FieldType, Tag
 from cytotriage.slides.photographs import PHOTOGRAPH_WORD
 from cytotriage.slides.refusals import corrupt
@@ -74,7 +74,7 @@ def copy_ndpi(layout: SlideLayout, pixel_um: tuple[float, float], file: BinaryIO
         is_segmented = starts[0] == header_length
         directories.append(
             image_entries(directory.size_px, offset, file.tell() - offset, starts if is_segmented else None)
-            | _appearance(layout, directory.size_px, full.size_px, pixel_um)
+            | appearance(layout, directory.size_px, full.size_px, pixel_um)
             | {
                 Tag.SUBSAMPLING: _subsampling(header),
                 Tag.MAGNIFICATION: numbers(FieldType.FLOAT, magnification),
@@ -101,16 +101,13 @@ def copy_tiff(layout: SlideLayout, pixel_um: tuple[float, float], file: BinaryIO
     """Copies a TIFF as BigTIFF: in Aperio's layout if the slide was SVS, and otherwise as a plain pyramid."""
     if layout.format == "ome-tiff" and len({z_um for z_um, _ in layout.images}) > 1:
         raise cannot_deidentify("OME-TIFF with several focal planes")
+    if layout.directories[0].integer(Tag.SAMPLES_PER_PIXEL, 1) == 1:
+        raise cannot_deidentify("OME-TIFF with separate channels")
     file.write(BIGTIFF_HEAD)
     full, directories = largest(layout.directories), []
     levels = [each for each in layout.directories if each.size_px == full.size_px or _is_lower_level(each, full)]
     for directory in sorted(levels, key=lambda each: -math.prod(each.size_px)):
-        entries = _copy_segments(directory, file, on_bytes) | _appearance(
-            layout, directory.size_px, full.size_px, pixel_um
-        )
-        entries |= {tag: long(directory.integer(tag)) for tag in _SIZES if tag in directory.fields}
-        for tag in _CODING.keys() & directory.fields.keys():
-            entries[tag] = numbers(FieldType.SHORT, directory.integers(tag)[: _CODING[tag]])
+        entries = copy_image(directory, file, on_bytes) | appearance(layout, directory.size_px, full.size_px, pixel_um)
         if layout.format == "svs":
             entries[Tag.DESCRIPTION] = _aperio_description(directory.size_px, pixel_um)
         else:
@@ -133,7 +130,7 @@ def copy_dicom(layout: SlideLayout, pixel_um: tuple[float, float], file: BinaryI
         )
         directories.append(
             entries
-            | _appearance(layout, size_px, full_px, pixel_um)
+            | appearance(layout, size_px, full_px, pixel_um)
             | {
                 Tag.WIDTH: long(size_px[0]),
                 Tag.HEIGHT: long(size_px[1]),
@@ -184,6 +181,15 @@ def _is_lower_level(directory: Directory, full: Directory) -> bool:
     )
 
 
+def copy_image(directory: Directory, file: BinaryIO, on_bytes: OnBytes) -> Entries:
+    """Copies an image's tiles, and returns the tags that are needed to decode them."""
+    entries = _copy_segments(directory, file, on_bytes)
+    entries |= {tag: long(directory.integer(tag)) for tag in _SIZES if tag in directory.fields}
+    for tag in _CODING.keys() & directory.fields.keys():
+        entries[tag] = numbers(FieldType.SHORT, directory.integers(tag)[: _CODING[tag]])
+    return entries
+
+
 def _copy_segments(directory: Directory, file: BinaryIO, on_bytes: OnBytes) -> Entries:
     compression = directory.integer(Tag.COMPRESSION, COMPRESSION.NONE)
     if compression not in (COMPRESSION.JPEG, *JPEG_2000):
@@ -225,7 +231,7 @@ def _deidentified(deidentify: Deidentify, stream: bytes) -> bytes:
         raise corrupt(f"an image in it cannot be taken apart ({error})") from None
 
 
-def _appearance(
+def appearance(
     layout: SlideLayout, size_px: tuple[int, int], full_px: tuple[int, int], pixel_um: tuple[float, float]
 ) -> Entries:
     """Returns the tags of the level's pixel size and, at full resolution, of the colour profile."""

@@ -3,7 +3,7 @@
 import math
 import struct
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -34,6 +34,7 @@ _JPEG = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
 _PIXEL_DATA_HEADER_BYTES = {True: 8, False: 12}  # By whether value representations are implicit.
 _PHOTOGRAPHS = ("LABEL", "OVERVIEW", "THUMBNAIL", "LOCALIZER")
 _SPACING_TOLERANCE = 0.01
+_MAX_RESAMPLED_MPP = 0.6  # a 20× scan, with some room
 _ITEM = struct.Struct("<4sI")
 _FRAME_TAG, _END_TAG = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
 
@@ -89,7 +90,7 @@ def read_dicom_layout(data: SlideBytes) -> SlideLayout:
     if has_other_scan:
         raise several_images()
     full = max((parts[0] for parts in images.values()), key=lambda part: part.grid.width_px * part.grid.height_px)
-    if "RESAMPLED" in full.header.ImageType:
+    if "RESAMPLED" in full.header.ImageType and not _is_fine_enough(full, [parts[0] for parts in images.values()]):
         raise truncated("its series lacks the full-resolution file")
 
     unpadded = [[_unpadded(part, full) for part in parts] for parts in images.values()]
@@ -113,11 +114,24 @@ def read_dicom_layout(data: SlideBytes) -> SlideLayout:
     )
 
 
+def _is_fine_enough(largest: _Instance, images: Sequence[_Instance]) -> bool:
+    """Returns whether a resampled image can stand for the scan. Some scanners and converters mark every level so.
+
+    A converter may copy the scan's pixel size to the levels that it makes, so the rest of the series must agree.
+    """
+    if not (mpp := usable_mpp(largest.mpp)) or max(mpp) > _MAX_RESAMPLED_MPP:
+        return False
+    if width_mm := float(largest.header.get("ImagedVolumeWidth") or 0):
+        longest_mm = max(width_mm, float(largest.header.get("ImagedVolumeHeight") or 0))
+        return 1000 * longest_mm / max(largest.grid.width_px, largest.grid.height_px) <= _MAX_RESAMPLED_MPP
+    return all(image.mpp != mpp or image.grid.width_px == largest.grid.width_px for image in images)
+
+
 def _footprint(image: _Instance, full: _Instance) -> Footprint:
     origin = _first(image.header, "TotalPixelMatrixOriginSequence")
     x_mm, y_mm = (origin.get(f"{axis}OffsetInSlideCoordinateSystem") for axis in "XY")
     # A converter may copy the full image's pixel size to the levels that it makes.
-    is_copied = "RESAMPLED" in image.header.ImageType and image.mpp == full.mpp
+    is_copied = "RESAMPLED" in image.header.ImageType and image.mpp == full.mpp and image.grid != full.grid
     return Footprint(
         (image.grid.width_px, image.grid.height_px),
         None if is_copied else image.mpp,

@@ -7,7 +7,6 @@ from contextlib import closing
 from pathlib import Path
 from xml.etree import ElementTree
 
-from cytotriage.slides.formats.ome import is_ome
 from cytotriage.slides.formats.signatures import list_folder
 from cytotriage.slides.formats.tiff_directories import Directory, largest, with_children
 from cytotriage.slides.formats.tiff_tags import Tag
@@ -15,7 +14,7 @@ from cytotriage.slides.photographs import is_photograph
 from cytotriage.slides.refusals import several_images, unsupported
 from cytotriage.slides.source import read_head
 
-_PLANE_COUNTS = ("hamamatsu.NoLayers", "ventana.Z-layers", "zeiss.Information.Image.SizeZ")
+_PLANE_COUNTS = ("hamamatsu.NoLayers", "zeiss.Information.Image.SizeZ")
 MIRAX_SUFFIX, TRESTLE_SUFFIX, TRESTLE_MACRO_SUFFIX = ".mrxs", ".tif", ".Full"
 KEY_FILE_SUFFIXES = (".vms", ".vmu")
 _NAMED_FILE = re.compile(r"^[^=\n]*File[^=\n]*=(.+)$", re.MULTILINE)
@@ -27,11 +26,9 @@ _LEICA_PLANE = re.compile(rb'<dimension\b[^>]*\sz="(-?\d+)"')
 def needs_openslide(directories: Sequence[Directory]) -> bool:
     """Whether the tiles overlap or are placed by a vendor's own metadata, or have an alpha channel."""
     first = directories[0]
-    description = first.description
-    return not is_ome(description) and (
-        _LEICA_NAMESPACE in description
-        or any(b"iScan" in directory.raw(Tag.XMP) for directory in directories)
-        or first.raw(Tag.SOFTWARE).startswith((b"Philips", b"MedScan"))
+    return (
+        _LEICA_NAMESPACE in first.description
+        or first.raw(Tag.SOFTWARE).startswith(b"MedScan")
         or first.raw(Tag.MAKE).startswith(b"Huron")
         or b"Argos" in first.raw(Tag.ARGOS_METADATA)
         or (first.is_tiled and first.integer(Tag.SAMPLES_PER_PIXEL) == 4)
