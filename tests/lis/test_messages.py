@@ -186,7 +186,7 @@ FORMS = {
     "ORM of 2.3": CLEAN.replace(b"OML^O21^OML_O21", b"ORM^O01").replace(b"2.5.1", b"2.3"),
     "numbers in ORC alone": CLEAN.replace(b"OBR|1|P-C26-0001|C26-0001", b"OBR|1||"),
     "local time": CLEAN.replace(b"+0100", b""),
-    "other segments": CLEAN + b"ZXY|1\rNTE|1||free\ntext\rOBX|1|ED|PDF||" + b"^" * 1_000_000,
+    "other segments": CLEAN + b"ZXY|1||free\ntext\rZPD|1|ED|PDF||" + b"^" * 1_000_000,
     "a prior result": CLEAN + b"ORC|PR|P0|C20-9\rOBR|2|P0|C20-9|P16KI67\r",
     "a batch": b"FHS|^~\\&\rBHS|^~\\&\r" + CLEAN + b"BTS|1\rFTS|1\r",
     "framed": framed(CLEAN),

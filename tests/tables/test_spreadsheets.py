@@ -7,7 +7,7 @@ import pytest
 
 from cytotriage import RefusedError, study_accuracy
 from cytotriage.admin.export.selection import read_accessions
-from cytotriage.cases.orders.importing import read_orders
+from cytotriage.cases.orders.sheets import read_orders
 from cytotriage.cases.plates.stored_plates import accession_of
 from cytotriage.cases.staining.run_sheets import read_runs
 from cytotriage.methylation.arrays.beta_tables.betas import read_betas

@@ -5,10 +5,14 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
+from itertools import takewhile
 
+from cytotriage.lis.order_details import coded_text
+from cytotriage.lis.order_notes import is_void, notes_and_results
 from cytotriage.lis.orders import (
     PATIENT_FIELDS,
     EchoedFields,
+    Field,
     Hl7ErrorCode,
     MessageError,
     OrderRequest,
@@ -36,6 +40,7 @@ _NEGATED_OR_UNCERTAIN = re.compile(r"(?i)\b(no|non|not|without|exclude|rule out|
 _ECHOED = (*PATIENT_FIELDS, *(f"OBR-{n}" for n in (2, 3, 4, 7, 16, 18, 20)), *(f"SPM-{n}" for n in (2, 4, 17)))
 # The standard allows each of these OBR fields in the ORC segment instead, under this number.
 _ORC_EQUIVALENTS = {"OBR-2": 2, "OBR-3": 3, "OBR-16": 12}
+_GROUP_STARTS = "SPM", "SAC", "ORC"
 _MAX_ORDERS = 200
 _ABSENT = Segment("", {})
 
@@ -47,7 +52,7 @@ class _OrderGroup:
     patient: Segment
     control: Segment
     others: list[Segment]
-    """The order's timing, specimen and observation segments."""
+    """The order's timing, specimen, observation and note segments."""
     detail: Segment = _ABSENT
 
     def named(self, name: str) -> list[Segment]:
@@ -110,7 +115,8 @@ def read_requests(content: bytes, profile: Profile, zone: tzinfo | None) -> list
     require(len(groups) <= _MAX_ORDERS, Hl7ErrorCode.DATA_TYPE_ERROR, f"The message has over {_MAX_ORDERS} orders.")
     orders, context = [each for each in groups if each.is_order], [each for each in groups if not each.is_order]
     require(orders, Hl7ErrorCode.SEGMENT_SEQUENCE_ERROR, "The message has no ORC segment, or only earlier results.")
-    requests = [request for group in orders if (request := _request(group, context, profile, sent_at))]
+    of_patient = [*takewhile(lambda each: each.name not in _GROUP_STARTS, segments)]
+    requests = [request for group in orders if (request := _request(group, context, of_patient, profile, sent_at))]
     unknown_test = "No OBR-4 is a test done here. The profile gives the test codes."
     require(requests, Hl7ErrorCode.TABLE_VALUE_NOT_FOUND, unknown_test)
     wanted = [each for each in requests if not each.is_cancellation]
@@ -148,7 +154,7 @@ def _groups(patient: Segment, segments: Sequence[Segment]) -> list[_OrderGroup]:
     2.4. The observations between such a specimen and the next ORC belong to all of that specimen's orders.
     A prior result among those orders may be of any earlier sample, so it does not get the specimen.
     """
-    first = next((each.name for each in segments if each.name in ("SPM", "SAC", "ORC")), None)
+    first = next((each.name for each in segments if each.name in _GROUP_STARTS), None)
     groups: list[_OrderGroup] = []
     specimen: list[Segment] = []
     members: list[Segment] = []
@@ -172,7 +178,7 @@ def _groups(patient: Segment, segments: Sequence[Segment]) -> list[_OrderGroup]:
 
 
 def _request(
-    group: _OrderGroup, context: Sequence[_OrderGroup], profile: Profile, sent_at: float
+    group: _OrderGroup, context: Sequence[_OrderGroup], of_patient: Sequence[Segment], profile: Profile, sent_at: float
 ) -> OrderRequest | None:
     """Reads one order, or returns None for a test not done here. `context` holds parent orders and old results."""
     ordered, control = group.detail.fields.get(4), group.control.text(1)
@@ -192,6 +198,15 @@ def _request(
         require(patient_numbers(echo), Hl7ErrorCode.REQUIRED_FIELD_MISSING, "PID-3 is empty.")
     kind = echo.get("SPM-4")
     of_same_sample = (each for each in context if each.accessions(profile) == named)
+    genotypes = _genotypes([group], profile) or _genotypes(of_same_sample, profile)
+    notes, results = notes_and_results(_ABSENT, of_patient)
+    for each in group, *context:
+        is_same_sample = each.accessions(profile) == named
+        # The sample's own genotypes are shown as such. An earlier order's notes are not this one's.
+        shown = [_ABSENT if is_same_sample and _is_genotype(one, profile) else one for one in each.others]
+        its_notes, its_results = notes_and_results(each.detail, shown, is_earlier=not is_same_sample)
+        notes += its_notes * is_same_sample
+        results += its_results
     return OrderRequest(
         accession=accession,
         test=test,
@@ -199,11 +214,14 @@ def _request(
         is_change=control in _CHANGED,
         is_cancellation=is_cancellation,
         sent_at=sent_at,
-        genotypes=_genotypes([group], profile) or _genotypes(of_same_sample, profile),
+        genotypes=genotypes,
         is_urgent=_urgency(group),
         is_self_collected=bool(profile.meaning_of(kind, ["self_collected"])) if kind else None,
         echo=echo,
         specimen=_specimen(group, profile),
+        specimen_words=", ".join(dict.fromkeys(filter(None, map(coded_text, _specimen_fields(group))))),
+        notes=notes,
+        other_results=results,
     )
 
 
@@ -219,18 +237,24 @@ def _echo(group: _OrderGroup) -> EchoedFields:
 
 
 def _genotypes(groups: Iterable[_OrderGroup], profile: Profile) -> list[str]:
-    observations = (each for group in groups for each in group.named("OBX"))
-    valid = (each for each in observations if each.text(11) not in ("D", "W", "X"))  # deleted, wrong, not obtained
-    found = (each for each in valid if profile.meaning_of(each.fields.get(3), ["hpv_genotype"]))
+    found = (each for group in groups for each in group.others if _is_genotype(each, profile) and not is_void(each))
     values = (part([value], 2) or part([value]) for each in found for value in each.fields.get(5, []))
     return list(dict.fromkeys(filter(None, values)))
 
 
-def _specimen(group: _OrderGroup, profile: Profile) -> str | None:
-    """Reads the specimen's type and site. Versions before 2.5 have them in OBR-15, each as subcomponents."""
+def _is_genotype(segment: Segment, profile: Profile) -> bool:
+    return segment.name == "OBX" and bool(profile.meaning_of(segment.fields.get(3), ["hpv_genotype"]))
+
+
+def _specimen_fields(group: _OrderGroup) -> list[Field]:
+    """Returns the specimen's type and site. Versions before 2.5 have them in OBR-15, each as subcomponents."""
     described = [each.fields.get(number) for each in group.named("SPM") for number in (4, 8)]
     described += [[[[text] for text in component]] for each in group.detail.fields.get(15, []) for component in each]
-    if not (described := [each for each in described if has_value(each)]):
+    return [each for each in described if each and has_value(each)]
+
+
+def _specimen(group: _OrderGroup, profile: Profile) -> str | None:
+    if not (described := _specimen_fields(group)):
         return None
     words = " ".join(part(each, place) for each in described for place in (1, 2, 4, 5, 9))
     found = {profile.meaning_of(each, SPECIMENS) for each in described}

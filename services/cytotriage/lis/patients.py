@@ -15,6 +15,12 @@ def full_name(patient: Patient) -> str:
     return ", ".join(filter(None, (patient.family_name, patient.given_name)))
 
 
+def identifiers_in_words(patient: Patient) -> str:
+    numbers = (f"{x.number} ({x.authority})" if x.authority else x.number for x in patient.record_numbers)
+    born = patient.birth_date and f"born {patient.birth_date}"
+    return " · ".join(filter(None, [full_name(patient), *numbers, born, patient.sex]))
+
+
 def name_words(name: str) -> list[str]:
     """Splits a name into words in capitals, without accents or punctuation."""
     letters = unicodedata.normalize("NFKD", name).upper().translate(_PLAIN_LETTERS)
@@ -41,6 +47,8 @@ def shares_record_number(one: Patient, other: Patient) -> bool:
 
 def are_different(one: Patient, other: Patient) -> bool:
     """Compares record number, name and birth date, where both give them. One may differ only if the other two agree."""
+    if one == other or not (one.ByteSize() and other.ByteSize()):
+        return False
     names = [{*name_words(full_name(each))} for each in (one, other)]
     born = sorted((one.birth_date, other.birth_date), key=len)
     compared = (

@@ -16,9 +16,12 @@ from cytotriage.lis.orders import Field, Hl7ErrorCode, MessageError, part, requi
 
 MAX_MESSAGE_BYTES = 8 << 20
 _MAX_READ_CHARACTERS = 100_000
-_ATTACHMENT_CHARACTERS = 2000
-_READ = ("MSH", "PID", "ORC", "OBR", "TQ1", "SPM", "SAC", "OBX", "MSA", "ERR")
+_MAX_TEXT_CHARACTERS = 2000
+_NOTES_LEFT_OUT = "The order's notes are too long to show. See them in the laboratory system."
+_READ = ("MSH", "PID", "ORC", "OBR", "TQ1", "SPM", "SAC", "OBX", "NTE", "DG1", "MSA", "ERR")
 _HEADER = re.compile(rb"MSH([^\w\s])([^\w\s]{4})[^\w\s]?\1[^\r\n]{0,2000}")
+# A sender may leave a typed line break in a note. What follows it is not a segment.
+_BROKEN_NOTE = re.compile(r"(?<=[\r\n])NTE(\W)[^\r\n]*+(?:\n(?![ \t]*[A-Z\d]{3}\1)[^\r\n]*+)++")
 _BLANK = hl7.parse("MSH|^~\\&|")
 
 Value: TypeAlias = str | Sequence[str] | Field | None
@@ -53,13 +56,17 @@ def read_message(content: bytes, default_character_set: str, errors: str = "stri
     )
     codec = codec_of(read_header(content).text(18)) or codec_of(default_character_set) or "ascii"
     try:
-        lines = re.split("[\r\n]+", content.removeprefix(codecs.BOM_UTF8).decode(codec, errors).strip())
+        decoded = content.removeprefix(codecs.BOM_UTF8).decode(codec, errors).strip()
     except UnicodeDecodeError:
         fix = "Name its character set in MSH-18, or as character_set in the profile."
         raise MessageError(Hl7ErrorCode.DATA_TYPE_ERROR, f"The message is not in {codec}. {fix}") from None
+    lines = re.split("[\r\n]+", _BROKEN_NOTE.sub(lambda note: note[0].replace("\n", " "), decoded))
     starts = tuple(name + lines[0][3] for name in _READ)
     read = [line for line in map(str.lstrip, lines) if line.startswith(starts)]
-    text = "\r".join(line for line in read if line[:3] != "OBX" or len(line) < _ATTACHMENT_CHARACTERS)
+    text = "\r".join(map(_shortened, read))
+    if len(text) > _MAX_READ_CHARACTERS:  # an order is not refused for the length of its notes
+        note = lines[0][3].join(("NTE", "", "", _NOTES_LEFT_OUT))
+        text = "\r".join([read[0], note, *(line for line in read[1:] if not _is_optional(line))])
     too_long = f"The message has over {_MAX_READ_CHARACTERS:,} characters of orders."
     require(len(text) <= _MAX_READ_CHARACTERS, Hl7ErrorCode.DATA_TYPE_ERROR, too_long)
     return _parse(text, codec)
@@ -100,6 +107,18 @@ def moment_of(text: str, zone: tzinfo | None) -> float | None:
         return float(moment.replace(tzinfo=moment.tzinfo or zone).timestamp()) if moment else None
     except (ValueError, OverflowError):
         return None
+
+
+def _is_optional(line: str) -> bool:
+    return line[:3] in ("NTE", "DG1") or (line[:3] == "OBX" and len(line) >= _MAX_TEXT_CHARACTERS)
+
+
+def _shortened(line: str) -> str:
+    """Cuts the long fields of an observation or a note, which may be an attachment or a whole report."""
+    if line[:3] not in ("OBX", "NTE"):
+        return line
+    fields = line.split(line[3])
+    return line[3].join(f"{each[:_MAX_TEXT_CHARACTERS]}{'…' * (len(each) > _MAX_TEXT_CHARACTERS)}" for each in fields)
 
 
 def _parse(text: str, codec: str) -> list[Segment]:

@@ -3,6 +3,7 @@ import datetime
 from cytotriage.v1 import access_pb2 as _access_pb2
 from cytotriage.v1 import cells_pb2 as _cells_pb2
 from cytotriage.v1 import methylation_pb2 as _methylation_pb2
+from cytotriage.v1 import orders_pb2 as _orders_pb2
 from cytotriage.v1 import scans_pb2 as _scans_pb2
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
@@ -14,7 +15,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class CaseSummary(_message.Message):
-    __slots__ = ("id", "accession", "status", "hpv_genotypes", "urgent", "machine_call", "ds_cells", "signed_call", "action", "claimed_by", "since", "methylation_call", "methylation_only", "no_slide_reason", "methylation_simulated")
+    __slots__ = ("id", "accession", "status", "hpv_genotypes", "urgent", "machine_call", "ds_cells", "signed_call", "action", "claimed_by", "since", "methylation_call", "methylation_only", "no_slide_reason", "methylation_simulated", "patient")
     ID_FIELD_NUMBER: _ClassVar[int]
     ACCESSION_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
@@ -30,6 +31,7 @@ class CaseSummary(_message.Message):
     METHYLATION_ONLY_FIELD_NUMBER: _ClassVar[int]
     NO_SLIDE_REASON_FIELD_NUMBER: _ClassVar[int]
     METHYLATION_SIMULATED_FIELD_NUMBER: _ClassVar[int]
+    PATIENT_FIELD_NUMBER: _ClassVar[int]
     id: int
     accession: str
     status: str
@@ -45,7 +47,8 @@ class CaseSummary(_message.Message):
     methylation_only: bool
     no_slide_reason: str
     methylation_simulated: bool
-    def __init__(self, id: _Optional[int] = ..., accession: _Optional[str] = ..., status: _Optional[str] = ..., hpv_genotypes: _Optional[str] = ..., urgent: _Optional[bool] = ..., machine_call: _Optional[str] = ..., ds_cells: _Optional[int] = ..., signed_call: _Optional[str] = ..., action: _Optional[str] = ..., claimed_by: _Optional[str] = ..., since: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., methylation_call: _Optional[str] = ..., methylation_only: _Optional[bool] = ..., no_slide_reason: _Optional[str] = ..., methylation_simulated: _Optional[bool] = ...) -> None: ...
+    patient: _orders_pb2.Patient
+    def __init__(self, id: _Optional[int] = ..., accession: _Optional[str] = ..., status: _Optional[str] = ..., hpv_genotypes: _Optional[str] = ..., urgent: _Optional[bool] = ..., machine_call: _Optional[str] = ..., ds_cells: _Optional[int] = ..., signed_call: _Optional[str] = ..., action: _Optional[str] = ..., claimed_by: _Optional[str] = ..., since: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., methylation_call: _Optional[str] = ..., methylation_only: _Optional[bool] = ..., no_slide_reason: _Optional[str] = ..., methylation_simulated: _Optional[bool] = ..., patient: _Optional[_Union[_orders_pb2.Patient, _Mapping]] = ...) -> None: ...
 
 class Signature(_message.Message):
     __slots__ = ("signer", "step", "call", "action", "comment", "amendment_reason", "blinded", "signed_at", "report_id", "methylation_only")
@@ -193,7 +196,7 @@ class GetCaseRequest(_message.Message):
     def __init__(self, case_id: _Optional[int] = ...) -> None: ...
 
 class GetCaseResponse(_message.Message):
-    __slots__ = ("case", "version", "scans", "signatures", "step", "options", "methylation", "reopened_because", "positive_plates", "differs_from_report")
+    __slots__ = ("case", "version", "scans", "signatures", "step", "options", "methylation", "reopened_because", "positive_plates", "differs_from_report", "order", "other_cases")
     CASE_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     SCANS_FIELD_NUMBER: _ClassVar[int]
@@ -204,6 +207,8 @@ class GetCaseResponse(_message.Message):
     REOPENED_BECAUSE_FIELD_NUMBER: _ClassVar[int]
     POSITIVE_PLATES_FIELD_NUMBER: _ClassVar[int]
     DIFFERS_FROM_REPORT_FIELD_NUMBER: _ClassVar[int]
+    ORDER_FIELD_NUMBER: _ClassVar[int]
+    OTHER_CASES_FIELD_NUMBER: _ClassVar[int]
     case: CaseSummary
     version: int
     scans: _containers.RepeatedCompositeFieldContainer[_scans_pb2.ScanSummary]
@@ -214,7 +219,9 @@ class GetCaseResponse(_message.Message):
     reopened_because: _containers.RepeatedScalarFieldContainer[str]
     positive_plates: _containers.RepeatedScalarFieldContainer[int]
     differs_from_report: str
-    def __init__(self, case: _Optional[_Union[CaseSummary, _Mapping]] = ..., version: _Optional[int] = ..., scans: _Optional[_Iterable[_Union[_scans_pb2.ScanSummary, _Mapping]]] = ..., signatures: _Optional[_Iterable[_Union[Signature, _Mapping]]] = ..., step: _Optional[str] = ..., options: _Optional[_Iterable[_Union[CallOption, _Mapping]]] = ..., methylation: _Optional[_Iterable[_Union[_methylation_pb2.MethylationResult, _Mapping]]] = ..., reopened_because: _Optional[_Iterable[str]] = ..., positive_plates: _Optional[_Iterable[int]] = ..., differs_from_report: _Optional[str] = ...) -> None: ...
+    order: _orders_pb2.OrderDetails
+    other_cases: _containers.RepeatedCompositeFieldContainer[_orders_pb2.OtherCase]
+    def __init__(self, case: _Optional[_Union[CaseSummary, _Mapping]] = ..., version: _Optional[int] = ..., scans: _Optional[_Iterable[_Union[_scans_pb2.ScanSummary, _Mapping]]] = ..., signatures: _Optional[_Iterable[_Union[Signature, _Mapping]]] = ..., step: _Optional[str] = ..., options: _Optional[_Iterable[_Union[CallOption, _Mapping]]] = ..., methylation: _Optional[_Iterable[_Union[_methylation_pb2.MethylationResult, _Mapping]]] = ..., reopened_because: _Optional[_Iterable[str]] = ..., positive_plates: _Optional[_Iterable[int]] = ..., differs_from_report: _Optional[str] = ..., order: _Optional[_Union[_orders_pb2.OrderDetails, _Mapping]] = ..., other_cases: _Optional[_Iterable[_Union[_orders_pb2.OtherCase, _Mapping]]] = ...) -> None: ...
 
 class ClaimCaseRequest(_message.Message):
     __slots__ = ("case_id",)

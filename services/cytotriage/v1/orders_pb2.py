@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x63ytotriage/v1/orders.proto\x12\rcytotriage.v1\"\xd8\x01\n\x0cOrderDetails\x12\'\n\x07patient\x18\x01 \x01(\x0b\x32\x16.cytotriage.v1.Patient\x12\x11\n\tclinician\x18\x02 \x01(\t\x12\x10\n\x08specimen\x18\x03 \x01(\t\x12\x11\n\tcollected\x18\x04 \x01(\t\x12\x16\n\x0e\x63linical_notes\x18\x05 \x01(\t\x12\x31\n\rother_results\x18\x06 \x03(\x0b\x32\x1a.cytotriage.v1.OtherResult\x12\x12\n\x05\x64oubt\x18\x07 \x01(\tH\x00\x88\x01\x01\x42\x08\n\x06_doubt\"\x88\x01\n\x07Patient\x12\x13\n\x0b\x66\x61mily_name\x18\x01 \x01(\t\x12\x12\n\ngiven_name\x18\x02 \x01(\t\x12\x33\n\x0erecord_numbers\x18\x03 \x03(\x0b\x32\x1b.cytotriage.v1.RecordNumber\x12\x12\n\nbirth_date\x18\x04 \x01(\t\x12\x0b\n\x03sex\x18\x05 \x01(\t\"1\n\x0cRecordNumber\x12\x0e\n\x06number\x18\x01 \x01(\t\x12\x11\n\tauthority\x18\x02 \x01(\t\"8\n\x0bOtherResult\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\x12\x0c\n\x04\x64\x61te\x18\x03 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x63ytotriage/v1/orders.proto\x12\rcytotriage.v1\"\xd8\x01\n\x0cOrderDetails\x12\'\n\x07patient\x18\x01 \x01(\x0b\x32\x16.cytotriage.v1.Patient\x12\x11\n\tclinician\x18\x02 \x01(\t\x12\x10\n\x08specimen\x18\x03 \x01(\t\x12\x11\n\tcollected\x18\x04 \x01(\t\x12\x16\n\x0e\x63linical_notes\x18\x05 \x01(\t\x12\x31\n\rother_results\x18\x06 \x03(\x0b\x32\x1a.cytotriage.v1.OtherResult\x12\x12\n\x05\x64oubt\x18\x07 \x01(\tH\x00\x88\x01\x01\x42\x08\n\x06_doubt\"\x88\x01\n\x07Patient\x12\x13\n\x0b\x66\x61mily_name\x18\x01 \x01(\t\x12\x12\n\ngiven_name\x18\x02 \x01(\t\x12\x33\n\x0erecord_numbers\x18\x03 \x03(\x0b\x32\x1b.cytotriage.v1.RecordNumber\x12\x12\n\nbirth_date\x18\x04 \x01(\t\x12\x0b\n\x03sex\x18\x05 \x01(\t\"1\n\x0cRecordNumber\x12\x0e\n\x06number\x18\x01 \x01(\t\x12\x11\n\tauthority\x18\x02 \x01(\t\"\x8e\x01\n\tOtherCase\x12\n\n\x02id\x18\x01 \x01(\r\x12\x11\n\taccession\x18\x02 \x01(\t\x12\x0e\n\x06status\x18\x03 \x01(\t\x12\x11\n\tcollected\x18\x04 \x01(\t\x12\x15\n\rhpv_genotypes\x18\x05 \x01(\t\x12\x18\n\x0bsigned_call\x18\x06 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_signed_call\"8\n\x0bOtherResult\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\x12\x0c\n\x04\x64\x61te\x18\x03 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,6 +37,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PATIENT']._serialized_end=401
   _globals['_RECORDNUMBER']._serialized_start=403
   _globals['_RECORDNUMBER']._serialized_end=452
-  _globals['_OTHERRESULT']._serialized_start=454
-  _globals['_OTHERRESULT']._serialized_end=510
+  _globals['_OTHERCASE']._serialized_start=455
+  _globals['_OTHERCASE']._serialized_end=597
+  _globals['_OTHERRESULT']._serialized_start=599
+  _globals['_OTHERRESULT']._serialized_end=655
 # @@protoc_insertion_point(module_scope)

@@ -46,6 +46,22 @@ class RecordNumber(_message.Message):
     authority: str
     def __init__(self, number: _Optional[str] = ..., authority: _Optional[str] = ...) -> None: ...
 
+class OtherCase(_message.Message):
+    __slots__ = ("id", "accession", "status", "collected", "hpv_genotypes", "signed_call")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    ACCESSION_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    COLLECTED_FIELD_NUMBER: _ClassVar[int]
+    HPV_GENOTYPES_FIELD_NUMBER: _ClassVar[int]
+    SIGNED_CALL_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    accession: str
+    status: str
+    collected: str
+    hpv_genotypes: str
+    signed_call: str
+    def __init__(self, id: _Optional[int] = ..., accession: _Optional[str] = ..., status: _Optional[str] = ..., collected: _Optional[str] = ..., hpv_genotypes: _Optional[str] = ..., signed_call: _Optional[str] = ...) -> None: ...
+
 class OtherResult(_message.Message):
     __slots__ = ("name", "value", "date")
     NAME_FIELD_NUMBER: _ClassVar[int]

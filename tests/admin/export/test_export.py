@@ -104,7 +104,8 @@ def test_an_export_holds_everything_but_who_it_is_of(site):
     scan_ids = [site.scan(*each) for each in zip(accessions, ("ndpi", "svs", "dicom"), strict=False)]
     held = site.lab.rig.upload(site.slides["ndpi"], sha256=new_id() * 2, conflicting_accessions=["A", "B"])
     site.lab.conclude()
-    orders = f"accession,hpv\n{accessions[0]},HPV16; other\n{accessions[1]},16 {WORD}\n{accessions[2]},\n"
+    orders = f"accession,hpv,name,mrn,history\n{accessions[0]},HPV16; other,{WORD},{WORD},{WORD}\n"
+    orders += f"{accessions[1]},16 {WORD},,,\n{accessions[2]},,,,\n"
     site.reader.ImportCases(content=plates.named(orders)["content"])
     for scan_id in scan_ids:
         site.judge(scan_id, c1="confirmed", adeadbeef0=("rejected", 800, 800))

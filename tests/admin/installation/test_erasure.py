@@ -56,6 +56,7 @@ def everything(lab, doctor):
     assert not desk.take(order(OTHER, patient=BERTA))
     with database.writing() as session:
         runs.save_runs(session, "test", {"RUN-1": runs.RunList("LOT-1", {ACCESSION: False, "C27-9": False})})
+    doctor.ImportCases(content=named(f"accession,history\n{ACCESSION},Mrs {MARK}son had a LEEP\n")["content"])
     same = {"file": f"{ACCESSION}.ndpi", "sha256": "a" * 64}
     case_id, other_id = lab.scan(ACCESSION, cells=2, **same), lab.scan(OTHER, cells=1)
     lab.rig.upload(lab.slide, accession=ACCESSION, **same)  # a duplicate

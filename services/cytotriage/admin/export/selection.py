@@ -14,7 +14,7 @@ from cytotriage.admin.verdicts import patient_finder
 from cytotriage.cases.db.case_tables import Analysis, Case, Scan, ScanState
 from cytotriage.cases.db.database import batches
 from cytotriage.cases.db.lab_tables import Attachment
-from cytotriage.cases.orders.importing import ACCESSION, read_accession
+from cytotriage.cases.orders.sheets import ACCESSION, read_accession
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.common.files import atomic_write
 from cytotriage.reports.spreadsheet import csv_text

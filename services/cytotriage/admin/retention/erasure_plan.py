@@ -15,13 +15,14 @@ from cytotriage.cases.db.database import lock
 from cytotriage.cases.db.lab_tables import LabOrder, ListedSlide
 from cytotriage.cases.db.review_tables import Announcement, AuditEvent, Signature
 from cytotriage.cases.delivery.outbox import UNDELIVERED
+from cytotriage.cases.orders.details import imported_details
 from cytotriage.cases.orders.lis_orders import echoed_fields
 from cytotriage.cases.removals import Removal, RemovalKind, fingerprint
 from cytotriage.cases.scans import lifecycle
 from cytotriage.cases.status import lock_cases
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.common.phrases import counted, printable
-from cytotriage.lis.orders import part
+from cytotriage.lis.order_details import patient_of
 
 _SHORTEST_NAME = 3
 _MOVES = ("assign_scan", "dismiss_scan", "place_scan")
@@ -48,8 +49,10 @@ def choose_case(session: Session, actor: str, reason: str, typed: str, incoming:
     if held := session.scalar(select(Dispute.scan_id).filter_by(accession=accession)):
         fix = "Assign it, dismiss it, or erase it with --scan."
         raise RefusedError(Refusal.NOT_READY, f"The held scan {held[:8]} may belong to the case. {fix}")
-    echoes = [echoed_fields(order) for order in session.scalars(select(LabOrder).filter_by(case_id=case_id))]
-    patient = [part(echo.get(x), place) for echo in echoes for x, place in (("PID-3", 1), ("PID-5", 1), ("PID-5", 2))]
+    patients = [patient_of(echoed_fields(x)) for x in session.scalars(select(LabOrder).filter_by(case_id=case_id))]
+    patients.append(imported_details(session.get_one(Case, case_id)).patient)
+    patient = [word for each in patients for word in f"{each.family_name} {each.given_name}".split()]
+    patient += [number.number for each in patients for number in each.record_numbers]
     _require_reason(reason, [accession, *(each for each in patient if len(each) >= _SHORTEST_NAME)])
     found = scans_of(session, [case_id], [])
     reports = session.scalars(

@@ -1,6 +1,7 @@
 """Gives a case's patient, clinician, specimen and other results, from its orders and its import."""
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -43,16 +44,30 @@ def combined(orders: Sequence[LabOrder], imported: OrderDetails) -> OrderDetails
     """The dual stain's order decides, then any other order, then the import. Notes and results are taken from all."""
     if any(each.state == OrderState.DISPUTED for each in orders):
         return OrderDetails(doubt=_TWO_ORDERS)
-    in_force = [each for each in orders if each.state == OrderState.OPEN] or orders
-    ordered = [details_of(request_of(each)) for each in sorted(in_force, key=lambda each: each.test == DUAL_STAIN)]
+    open_orders = [each for each in orders if each.state == OrderState.OPEN]
+    by_precedence = sorted(open_orders or orders, key=lambda each: each.test == DUAL_STAIN)
+    ordered = [details_of(request_of(each)) for each in by_precedence]
     if any(are_different(each.patient, imported.patient) for each in ordered):
-        return OrderDetails(doubt=_OTHER_IMPORT)
+        return OrderDetails(doubt=_OTHER_IMPORT) if open_orders else imported
     return merged([imported, *ordered])
+
+
+def reimported(stored: OrderDetails, given: OrderDetails) -> OrderDetails:
+    """Returns an import's details after another import. Nothing is kept if that names another patient."""
+    if are_different(stored.patient, given.patient):
+        return given
+    kept, names = copy(stored), {each.name for each in given.other_results}
+    kept.clinical_notes = "" if given.clinical_notes else stored.clinical_notes
+    del kept.other_results[:]
+    kept.other_results.extend(each for each in stored.other_results if each.name not in names)
+    details = merged([kept, given])
+    details.other_results.sort(key=lambda each: each.name)
+    return details
 
 
 def merged(sources: Iterable[OrderDetails]) -> OrderDetails:
     """Joins details of one patient. Where several give a value, the last is taken."""
-    details, notes = OrderDetails(), {}
+    details, notes = OrderDetails(), dict[str, None]()
     for source in sources:
         if source.patient.record_numbers:
             del details.patient.record_numbers[:]

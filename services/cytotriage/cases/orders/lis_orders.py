@@ -15,13 +15,15 @@ from cytotriage.cases.db.lab_tables import LabOrder, OrderState
 from cytotriage.cases.db.review_tables import Announcement, DeliveryState, Signature
 from cytotriage.cases.delivery.outbox import flag_misdelivered
 from cytotriage.cases.orders import importing
-from cytotriage.cases.orders.details import request_of
+from cytotriage.cases.orders.details import imported_details, request_of
 from cytotriage.cases.orders.patients import index_patients
+from cytotriage.cases.orders.sheets import Order
 from cytotriage.cases.plates.case_results import SELF_COLLECTED
 from cytotriage.cases.scans.holds import REUSED_AFTER_S
 from cytotriage.cases.scans.lifecycle import case_id_for, follow_order, imports_cases, ordered_specimen
 from cytotriage.cases.status import CaseContents, find_case, lock_cases, refresh_cases
 from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.lis.order_details import patient_of
 from cytotriage.lis.orders import (
     EchoedFields,
     Hl7ErrorCode,
@@ -35,6 +37,7 @@ from cytotriage.lis.orders import (
     require,
     require_one_specimen,
 )
+from cytotriage.lis.patients import are_different
 
 ACTOR = "laboratory system:"  # no user's name has a colon
 _MAX_REMOVED = 1000
@@ -80,12 +83,24 @@ def apply_request(session: Session, request: OrderRequest) -> bool:
             require_one_specimen([request_of(order), request])
     if request.is_change and not any(each.placer_number == request.placer_number for each in known):
         _cancel_under_former_accession(session, request)
-    if request.specimen is None and replaced:
-        request = replace(request, specimen=request_of(replaced[-1]).specimen)
+    if replaced:
+        request = _completed(request, request_of(replaced[-1]))
     with _following_specimen(session, ACTOR, case):
         _store(session, case, request, _OPEN, [*replaced, *of_others])
         _import_details(session, ACTOR, case, request)
     return True
+
+
+def _completed(request: OrderRequest, former: OrderRequest) -> OrderRequest:
+    """Keeps the specimen, the notes and the other results of the order that is replaced, unless new ones are given."""
+    described = former if request.specimen is None else request
+    return replace(
+        request,
+        specimen=described.specimen,
+        specimen_words=described.specimen_words,
+        notes=request.notes or former.notes,
+        other_results=request.other_results or former.other_results,
+    )
 
 
 def _is_later_sample(session: Session, case: Case, request: OrderRequest, *, is_known_patient: bool) -> bool:
@@ -170,6 +185,8 @@ def choose_patient(session: Session, actor: str, order_id: int, reason: str) -> 
         if case.no_slide_reason == SELF_COLLECTED and any(each.request["is_self_collected"] for each in former):
             case.no_slide_reason = None
             refresh_cases(session, [case.id])
+    if are_different(imported_details(case).patient, patient_of(echoed_fields(chosen))):
+        case.imported_details = None
     with _following_specimen(session, actor, case):
         for order in known:
             if order not in kept.values():
@@ -204,12 +221,14 @@ def remove_cases(session: Session, actor: str, case_ids: Collection[int], reason
     is_expected = not imports_cases(session)
     for case in cases:
         case.is_expected = is_expected
+    index_patients(session, cases)
     refresh_cases(session, case_ids)
 
 
 def _forget_details(case: Case) -> None:
     """Clears what an order said of the case, since the accession's next order may be another patient's."""
     case.no_slide_reason, case.hpv_genotypes, case.is_urgent = None, "", False
+    case.imported_details = None
 
 
 def _apply_cancellation(session: Session, request: OrderRequest) -> None:
@@ -280,7 +299,7 @@ def _store(
 
 
 def _import_details(session: Session, actor: str, case: Case, request: OrderRequest) -> None:
-    wanted = importing.Order(request.genotypes, request.is_urgent, request.is_self_collected)
+    wanted = Order(request.genotypes, request.is_urgent, request.is_self_collected)
     importing.import_orders(lambda: nullcontext(session), actor, {case.accession: wanted}, dry_run=False)
 
 

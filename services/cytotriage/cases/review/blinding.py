@@ -23,7 +23,8 @@ _REFUSED_METHODS = {
 # The fields that are cleared from every other reply, by message.
 _HIDDEN_FIELDS = {
     "CaseSummary": ("machine_call", "ds_cells", "methylation_call"),
-    "GetCaseResponse": ("reopened_because", "positive_plates"),
+    "GetCaseResponse": ("reopened_because", "positive_plates", "other_cases"),
+    "OrderDetails": ("other_results",),
     "Report": ("methylation_call",),
     "MethylationResult": ("score", "values", "reason"),
     "Withdrawal": ("reason",),

@@ -13,6 +13,7 @@ from cytotriage.cases.db.case_tables import UNFINISHED, UNLISTED, Case, Scan, Sc
 from cytotriage.cases.db.database import DAY_S, has_passed
 from cytotriage.cases.db.review_tables import Signature
 from cytotriage.cases.delivery import outbox
+from cytotriage.cases.orders.patients import matching_case_ids
 from cytotriage.cases.status import RANK_GROUP_S, find_case
 from cytotriage.cases.summaries import CLAIM_S, claimant
 from cytotriage.cases.users import Person, Role
@@ -78,7 +79,8 @@ def list_cases(
         named = select(Case).where(*wanted, Case.accession.in_(barcode_accessions(text)))
         if not after and len(exact := [*session.scalars(named.order_by(Case.accession.desc()))]) >= size:
             return exact, (-math.inf, 0)  # so a barcode opens its case without a pass over every accession
-        wanted = [Case.accession.contains(text or "\n", autoescape=True), Case.accession != text, *wanted]
+        of_patient = Case.id.in_(matching_case_ids(request.search))
+        wanted = [Case.accession.contains(text or "\n", autoescape=True) | of_patient, Case.accession != text, *wanted]
     if after:
         wanted.append(tuple_(Case.rank, Case.id) > after)
     page = session.scalars(select(Case).where(*wanted).order_by(Case.rank, Case.id).limit(size + 1)).all()

@@ -7,7 +7,7 @@ from cytotriage.apps.api.services.scans import MAX_SLIDE_BYTES
 from cytotriage.apps.web.paging import page_size, read_token, row_id, split_page
 from cytotriage.cases import audit, audit_search, users
 from cytotriage.cases.db.review_tables import Credential, User
-from cytotriage.cases.orders import importing
+from cytotriage.cases.orders import sheets
 from cytotriage.cases.review import findings, signing
 from cytotriage.cases.summaries import timestamp
 from cytotriage.common.errors import Refusal, RefusedError, require
@@ -31,7 +31,7 @@ _CONSTANTS = pb.ServerConstants(
     max_mpp=limits.MAX_MPP,
     max_comment_length=signing.MAX_COMMENT_LENGTH,
     max_verdicts=findings.MAX_VERDICTS_A_CALL,
-    max_import_bytes=importing.MAX_BYTES,
+    max_import_bytes=sheets.MAX_BYTES,
     default_token_days=TOKEN_DAYS,
     default_quality_weeks=DEFAULT_WEEKS,
     not_amplified_delta_ct=NOT_AMPLIFIED_DELTA_CT,

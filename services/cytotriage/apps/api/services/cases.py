@@ -6,8 +6,11 @@ from sqlalchemy.orm import Session
 from cytotriage.apps.api.services import Context
 from cytotriage.apps.web.paging import page_size, read_token, row_id, token_of
 from cytotriage.cases.db.case_tables import Case, Scan, Status
+from cytotriage.cases.db.database import batches
 from cytotriage.cases.delivery.reports import find_report, report_for_delivery
 from cytotriage.cases.orders import importing, lis_orders
+from cytotriage.cases.orders.details import details_by_case, order_details
+from cytotriage.cases.orders.patients import other_cases
 from cytotriage.cases.plates.case_results import result_of
 from cytotriage.cases.review import signing, worklist
 from cytotriage.cases.review.blockers import SigningState, Step
@@ -31,7 +34,13 @@ def list_cases(ctx: Context, request: pb.ListCasesRequest) -> pb.ListCasesRespon
             counts=worklist.counts(session),
             search_as_accession=capitals(request.search).strip(),
         )
+        if request.search.strip():
+            details = details_by_case(session, page)
+            for summary in reply.cases:
+                if (patient := details[summary.id].patient).ByteSize():
+                    summary.patient.CopyFrom(patient)
     ctx.audit_list("list_cases", [case.id for case in reply.cases])
+    ctx.audit_list("view_patients", [case.id for case in reply.cases if case.HasField("patient")])
     return reply
 
 
@@ -49,6 +58,8 @@ def get_case(ctx: Context, request: pb.GetCaseRequest) -> pb.GetCaseResponse:
             methylation=map(result_of, state.contents.attachments),
             positive_plates=state.positive_plates,
             differs_from_report=state.difference_from_report,
+            order=(details := order_details(session, case)),
+            other_cases=[] if ctx.person.is_blinded else other_cases(session, case, details),
         )
         if state.signatures and case.status != (last := state.signatures[-1]).outcome:
             reply.reopened_because.extend(reasons_to_reopen(session, case, state.contents, last))
@@ -58,6 +69,8 @@ def get_case(ctx: Context, request: pb.GetCaseRequest) -> pb.GetCaseResponse:
         for finding in (each for option in reply.options for each in option.draft.confirmed):
             finding.other_verdicts.clear()
     ctx.audit_view("view_case", request.case_id)
+    if details.patient.ByteSize():
+        ctx.audit_list("view_patients", [request.case_id, *(each.id for each in reply.other_cases)])
     return reply
 
 
@@ -110,14 +123,27 @@ def _why_held(session: Session, ctx: Context, report: pb.Report) -> str | None:
     try:
         report_for_delivery(session, report, needs_order=False)
     except RefusedError as hold:
-        if ctx.person.roles <= {Role.AGENT, Role.BLINDED}:
+        if _is_agent(ctx):
             raise
         return hold.message
     return None
 
 
 def import_cases(ctx: Context, request: pb.ImportCasesRequest) -> pb.ImportCasesResponse:
-    return importing.import_sheet(ctx.app.database, ctx.person.name, request)
+    reply = importing.import_sheet(ctx.app.database, ctx.person.name, request)
+    stored = [each for each in reply.changes if each.old_value and each.field in importing.DETAIL_FIELDS]
+    for change in stored:
+        if _is_agent(ctx) or (ctx.person.is_blinded and change.field == "other_results"):
+            change.old_value = ""
+    for accessions in batches(sorted({each.accession for each in stored if each.old_value})):
+        with ctx.app.database.querying() as session:
+            shown = session.scalars(select(Case.id).where(Case.accession.in_(accessions))).all()
+        ctx.audit_list("view_patients", shown)
+    return reply
+
+
+def _is_agent(ctx: Context) -> bool:
+    return ctx.person.roles <= {Role.AGENT, Role.BLINDED}
 
 
 def remove_cases(ctx: Context, request: pb.RemoveCasesRequest) -> None:

@@ -7,6 +7,7 @@ import { banner, button } from "../lib/widgets.js";
 import { holdClaim, openNextCase } from "./claim.js";
 import { caseFacts, caseHeader, openDetails, reportCount, signatureBanners } from "./header.js";
 import { openMethylation, unattachedPositives, withoutSlide } from "./methylation.js";
+import { openOrder, orderStrip } from "./order.js";
 import { preloadNextCase } from "./preload.js";
 import { Review } from "./review.js";
 import { scansUnderWay, scanTabs, scanToShow, scanWarnings, withoutAnalysis, withoutImages } from "./scans.js";
@@ -22,8 +23,10 @@ export async function showCase({ root, params, signal }) {
   const nextScan = scans[(scans.indexOf(scan) + 1) % scans.length];
   const hasGallery = scan?.analysis && !scan.images_removed_at;
   const review = hasGallery ? new Review({ ...scan.analysis, scanId: scan.id, caseId: summary.id }) : undefined;
+  let latest = detail;
   const commands = [
     { keys: ["d"], label: "Details", does: "Label, file and signatures", run: () => openDetails(detail, scan) },
+    { keys: ["o"], does: "The patient, the order and her other cases", run: () => openOrder(latest) },
     scan &&
       detail.methylation.length > 0 && {
         keys: ["y"],
@@ -54,8 +57,10 @@ export async function showCase({ root, params, signal }) {
   bindKeys("Case", commands, signal);
 
   const [claim, banners, workspace] = [h("div"), h("div"), h("div.workspace")];
-  const facts = h("div.case-facts");
+  const [facts, order] = [h("div.case-facts"), h("div")];
   function showState(now) {
+    latest = now;
+    refill(order, orderStrip(now, () => openOrder(latest)));
     refill(facts, caseFacts(now, scan));
     refill(banners, now.version !== detail.version && changedBanner(), signatureBanners(now), unattachedPositives(now));
   }
@@ -70,6 +75,7 @@ export async function showCase({ root, params, signal }) {
   fill(
     root,
     caseHeader(summary, scan, facts, actions),
+    order,
     h(
       "div.case-banners",
       claim,

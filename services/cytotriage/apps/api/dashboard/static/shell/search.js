@@ -12,8 +12,8 @@ const SHORTEST_BARCODE = 4;
 
 const input = textInput({
   type: "search",
-  "aria-label": "Accession or barcode",
-  placeholder: "Scan a barcode, or search",
+  "aria-label": "Accession, barcode or patient",
+  placeholder: "Barcode, name or record number",
 });
 let focusedBefore;
 /** The characters that have come since the last pause: where they begin in the field, and when they came. */

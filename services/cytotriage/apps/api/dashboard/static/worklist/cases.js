@@ -1,6 +1,7 @@
 import { CaseService, ScanService } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { methylationBadge } from "../lib/methylation.js";
+import { patientInWords } from "../lib/patient.js";
 import { casePath, go } from "../lib/router.js";
 import { isBlinded, session } from "../lib/session.js";
 import { banner, callBadge, none, Pager, statusBadge, table, urgentBadge } from "../lib/widgets.js";
@@ -45,9 +46,10 @@ export function showCases({ root, params, signal, memory }) {
     heading.textContent = search ? "Search of all cases" : filter.title;
     callChoice.disabled = Boolean(search);
     const hasMethylation = cases.some((summary) => summary.methylation_call);
+    const hasPatients = cases.some((summary) => summary.patient);
     const machine = isBlinded() ? [] : ["Machine call", "Cells", hasMethylation && "Methylation"];
-    const rows = cases.map((summary) => caseRow(summary, hasMethylation));
-    const headings = ["Accession", "Status", "HPV", ...machine, "Signed result", "Claimed by", "Since"];
+    const rows = cases.map((summary) => caseRow(summary, hasMethylation, hasPatients));
+    const headings = ["Accession", hasPatients && "Patient", "Status", "HPV", ...machine, "Signed result", "Claimed by", "Since"];
     return [
       attention(counts),
       scans.length > 0 && scansInProgress(scans, counts.in_progress),
@@ -65,7 +67,7 @@ export function showCases({ root, params, signal, memory }) {
   }, signal);
 }
 
-function caseRow(summary, hasMethylation) {
+function caseRow(summary, hasMethylation, hasPatients) {
   const { methylation_call, methylation_simulated } = summary;
   const noSlide = summary.methylation_only ? "No slide" : undefined;
   const path = casePath(summary.id);
@@ -80,6 +82,7 @@ function caseRow(summary, hasMethylation) {
     "tr.opens",
     { onclick: open },
     h("th", { scope: "row" }, link, summary.urgent && urgentBadge()),
+    hasPatients && h("td", summary.patient ? patientInWords(summary.patient) : none()),
     h("td", statusBadge(summary.status)),
     h("td", summary.hpv_genotypes || none()),
     !isBlinded() && [

@@ -5,11 +5,11 @@ import { base64Of } from "../lib/files.js";
 import { whileHere } from "../lib/router.js";
 import { constants } from "../lib/session.js";
 import { banner, facts, field, none, table, textInput, toast } from "../lib/widgets.js";
-import { counted, number, sentence } from "../lib/words.js";
+import { counted, number, sentence, wordsOf } from "../lib/words.js";
 
 export const SPREADSHEET_SUFFIXES = [".csv", ".tsv", ".txt", ".xlsx", ".xls"];
 const CHANGES_SHOWN = 500;
-const FIELDS = { hpv_genotypes: "HPV", urgent: "Urgent", self_collected: "Self-collected" };
+const FIELDS = { hpv_genotypes: "HPV", self_collected: "Self-collected", other_patient: "Another patient" };
 
 export const isSpreadsheet = (file) => SPREADSHEET_SUFFIXES.some((suffix) => file.name.toLowerCase().endsWith(suffix));
 
@@ -25,7 +25,7 @@ export async function openImport(file, onDone) {
   } catch (error) {
     const hint = h(
       "p",
-      "Nothing was imported. The file needs a column of accessions, and may have HPV genotypes, urgency and self-collection.",
+      "Nothing was imported. The file needs a column of accessions, and may have HPV genotypes, urgency, self-collection and the patient's details.",
     );
     return openDialog({ title, body: [name, banner("danger", error.message), hint] });
   }
@@ -47,6 +47,7 @@ export async function openImport(file, onDone) {
   ].filter(Boolean);
   openDialog({
     title,
+    kind: preview.changes.length > 0 && "wide",
     body: [
       name,
       facts(counts.map(([label, count]) => [label, h("span.figure", number(count))])),
@@ -67,20 +68,24 @@ export async function openImport(file, onDone) {
   });
 }
 
-/** Lists every change to a signed case, and then the first of the other changes. */
+const fieldName = ({ field }) => FIELDS[field] ?? wordsOf(field);
+const isOtherPatient = ({ field }) => field === "other_patient";
+
+/** Lists every change of patient or to a signed case, and then the first of the other changes. */
 function changeTable(changes) {
-  const [signed, others] = [true, false].map((isSigned) => changes.filter((each) => each.signed === isSigned));
+  const isGrave = (change) => change.signed || isOtherPatient(change);
+  const [grave, others] = [changes.filter(isGrave), changes.filter((each) => !isGrave(each))];
   const row = (change) =>
     h(
       "tr",
       h("th", { scope: "row" }, h("bdi", change.accession), " ", change.signed && h("span.badge.warning", "Signed")),
-      h("td", FIELDS[change.field]),
+      h("td", isOtherPatient(change) ? h("span.badge.danger", fieldName(change)) : fieldName(change)),
       [change.old_value, change.new_value].map((value) => h("td", value ? h("bdi", value) : none())),
     );
   return h(
     "div.scrolling",
     { tabindex: 0, role: "region", "aria-label": "Changes" },
-    table(["Case", "Field", "Now", "In the file"], [...signed, ...others.slice(0, CHANGES_SHOWN)].map(row)),
+    table(["Case", "Field", "Now", "In the file"], [...grave, ...others.slice(0, CHANGES_SHOWN)].map(row)),
     others.length > CHANGES_SHOWN && h("p.muted", `And ${number(others.length - CHANGES_SHOWN)} more.`),
   );
 }
