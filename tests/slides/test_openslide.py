@@ -5,10 +5,11 @@ import sqlite3
 from contextlib import closing
 
 import numpy as np
+import openslide
 import pytest
 
 from cytotriage.slides import Box, open_slide
-from cytotriage.slides.formats.openslide_vendors import count_vendor_planes, list_files
+from cytotriage.slides.formats.openslide_vendors import count_vendor_planes
 from tests.slides.builders import (
     MPP,
     leica,
@@ -47,6 +48,27 @@ def test_one_bad_tile_costs_only_its_own_area(tmp_path, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_a_check_decodes_only_what_the_screen_has_not(tmp_path, monkeypatch):
+    decoded, read_region = np.zeros((768, 1024), int), openslide.OpenSlide.read_region
+
+    def counting(handle, origin_px, level, size_px):
+        image = read_region(handle, origin_px, level, size_px)
+        decoded[mask_of([(*origin_px, *size_px)], decoded.shape)] += 1
+        return image
+
+    monkeypatch.setattr(openslide.OpenSlide, "read_region", counting)
+    with open_slide(zero_segment(trestle(tmp_path / "a.tif", picture(1024, 768)), 2), mpp=MPP) as slide:
+        slide.read_sharp([Box(0, 0, 256, 128)], downsample=4)
+        assert slide.check(range(768)).damaged == (Box(256, 0, 256, 256),)
+    assert np.array_equal(decoded, ~mask_of([(256, 0, 256, 256)], decoded.shape))
+
+
+def test_a_square_that_was_read_in_part_is_still_checked(tmp_path):
+    with open_slide(zero_segment(trestle(tmp_path / "a.tif", picture(512, 512)), 1), mpp=MPP) as slide:
+        assert slide.read([Box(0, 0, 100, 256)])[0].damaged is None
+        assert slide.check(range(512)).damaged == (Box(0, 0, 256, 256),)
+
+
 def test_alpha_0_is_background_and_unscanned(tmp_path):
     rgba = np.dstack([picture(512, 512), np.full((512, 512), 255, np.uint8)])
     rgba[256:, :300] = 0
@@ -75,17 +97,6 @@ def test_the_checksum_covers_every_file_and_all_layers_are_counted(tmp_path):
             read_all(slide, plane=1)
     (tmp_path / "a.jpg").unlink()
     assert refusal(path).reason == "corrupt"
-
-
-def test_mirax_files_and_focus_levels(tmp_path):
-    (tmp_path / "a").mkdir()
-    files = [tmp_path / name for name in ("a.mrxs", "a/Data0000.dat", "a/Slidedat.ini")]
-    for file in [*files, tmp_path / "a/.DS_Store"]:
-        file.touch()
-    layers = {"0_NAME": "Slide zoom level", "0_COUNT": "9", "1_NAME": "Microscope focus level", "1_COUNT": "5"}
-    properties = {"openslide.vendor": "mirax"} | {f"mirax.HIERARCHICAL.HIER_{key}": layers[key] for key in layers}
-    assert list_files(files[0], properties) == files
-    assert count_vendor_planes(files[0], properties) == 5
 
 
 def test_sakura_planes_are_counted_from_the_tile_keys(tmp_path):

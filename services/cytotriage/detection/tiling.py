@@ -56,9 +56,9 @@ def plan_band(
     slide: Slide, frame: Frame, colours: SlideColours, band: Box, *, exhaustive: bool, whole_tiles: bool
 ) -> BandPlan:
     """Screens a band and lists what to score: whole tiles for a tile network, or else only their stained parts."""
-    defects = slide.check(frame.stored_rows(band))
     planes = range(len(slide.info.planes_z_um))
     screened = [_screen_plane(slide, frame, colours, band, plane) for plane in planes]
+    defects = slide.check(frame.stored_rows(band))  # after the screen, so that OpenSlide need not decode the rows again
     maps = Maps.across_planes(screened)
     content = _tile_sums(maps.content)
     kept, targets = _tile_sums(maps.chromogen) > 0, []

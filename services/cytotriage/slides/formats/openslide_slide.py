@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -34,6 +35,7 @@ from cytotriage.slides.source import open_files
 
 READ_PX = 2048
 DAMAGE_PX = 256
+_MAX_STRIP_PX = 1024
 _SEVERAL_IMAGES = re.compile("dissimilar main images|Inconsistent main image")
 
 
@@ -73,8 +75,13 @@ class OpenSlideSlide(Slide):
         files.callback(handles.close)
         red, green, blue = bytes.fromhex(properties.get("openslide.background-color", "ffffff"))
         self._levels: dict[float, _Level] = {}
+        self._decoded = _DecodedSquares(self.info)
         for index, (size_px, stated) in enumerate(zip(sizes_px, downsamples, strict=True)):
-            level = _Level(handles, index, Box(0, 0, *size_px), stated, (red, green, blue))
+            # A row of tiles overflows OpenSlide's cache, so a strip that is lower than a tile would decode it again.
+            tile_px = int(properties.get(f"openslide.level[{index}].tile-height", 1))
+            strip_px = min(divide_up(DAMAGE_PX, tile_px) * tile_px, _MAX_STRIP_PX)
+            decoded = None if index else self._decoded
+            level = _Level(handles, index, Box(0, 0, *size_px), stated, (red, green, blue), strip_px, decoded)
             # In a plain TIFF, OpenSlide takes any image that is marked as reduced for a level.
             if index and self.info.format == "generic-tiff":
                 require_reduced_copy(level, [self._levels])
@@ -93,18 +100,14 @@ class OpenSlideSlide(Slide):
         return self._data.sha256(progress)
 
     def check(self, rows_px: range) -> Defects:
-        """Decodes the rows to find defects, since OpenSlide does not expose the file's structure."""
-        grid = SegmentGrid(self.info.width_px, self.info.height_px, DAMAGE_PX, DAMAGE_PX)
-        damaged, absent = np.zeros((2, grid.rows, grid.columns), bool)
-        top, bottom = (divide_up(row, DAMAGE_PX) * DAMAGE_PX for row in (rows_px.start, rows_px.stop))
-        scanned = overlap(self.info.bounds, Box(0, top, self.info.width_px, bottom - top))
+        """Decodes what no read has decoded yet, since OpenSlide does not expose the file's structure."""
+        grid, states = self._decoded.grid, self._decoded.states
+        top, bottom = (divide_up(row, DAMAGE_PX) for row in (rows_px.start, rows_px.stop))
+        scanned = overlap(self.info.bounds, Box(0, top * DAMAGE_PX, grid.width_px, (bottom - top) * DAMAGE_PX))
         for piece in _pieces(scanned, READ_PX) if scanned else []:
-            (region,) = self.read([piece])
-            for cell in _pieces(piece, DAMAGE_PX):
-                place, pixels = grid.block(cell).slices, window(cell, piece)
-                damaged[place] = region.damaged is not None and region.damaged[pixels].any()
-                absent[place] = region.unscanned is not None and region.unscanned[pixels].all()
-        return Defects(grid.boxes(damaged), grid.boxes(absent))
+            squares = _pieces(piece, DAMAGE_PX)
+            self.read([square for square in squares if states[grid.block(square)[:2]] == _State.UNREAD])
+        return Defects(*(grid.boxes(states[top:bottom] == state, top) for state in (_State.DAMAGED, _State.ABSENT)))
 
     def is_whole(self, on_step: Callable[[], None] = lambda: None) -> bool:
         for downsample, level in sorted(self._levels.items(), reverse=True):
@@ -193,6 +196,30 @@ class _Handles:
             raise TransientError("The slide could no longer be opened. Check its storage, and try again.") from None
 
 
+class _State(IntEnum):
+    UNREAD, WHOLE, ABSENT, DAMAGED = range(4)
+
+
+class _DecodedSquares:
+    """Remembers what each square of the full-resolution level held when it was decoded."""
+
+    def __init__(self, info: SlideInfo) -> None:
+        self.grid, self._bounds = SegmentGrid(info.width_px, info.height_px, DAMAGE_PX, DAMAGE_PX), info.bounds
+        self.states = np.full((self.grid.rows, self.grid.columns), _State.UNREAD, np.uint8)
+
+    def record(self, box: Box, region: Region) -> None:
+        """Notes each square whose scanned part lies wholly in `box`."""
+        scanned = overlap(box, self._bounds)
+        for part in _pieces(scanned, DAMAGE_PX) if scanned else []:
+            if part == overlap(self.grid.box(square := self.grid.block(part)), self._bounds):
+                pixels, state = window(part, box), _State.WHOLE
+                if region.damaged is not None and region.damaged[pixels].any():
+                    state = _State.DAMAGED
+                elif region.unscanned is not None and region.unscanned[pixels].all():
+                    state = _State.ABSENT
+                self.states[square.slices] = state
+
+
 @dataclass(frozen=True)
 class _Level:
     handles: _Handles
@@ -200,9 +227,10 @@ class _Level:
     image: Box
     stated_downsample: float
     background: Colour
+    segment_height_px: int
+    decoded: _DecodedSquares | None
     reductions = (1,)
     blurs_colour = True  # OpenSlide does not tell
-    segment_height_px = DAMAGE_PX
 
     def extent(self, reduction: int) -> Box:
         return self.image
@@ -215,7 +243,11 @@ class _Level:
                     for cell in _pieces(piece, DAMAGE_PX):
                         if not self._paint(canvas, cell):
                             canvas.mark_missing(cell, damaged=True)
-        return [canvas.finish() for canvas in canvases]
+        regions = [canvas.finish() for canvas in canvases]
+        if self.decoded:
+            for box, region in zip(boxes, regions, strict=True):
+                self.decoded.record(box, region)
+        return regions
 
     def read_rgba(self, box: Box) -> Rgb | None:
         origin_px = round(box.x * self.stated_downsample), round(box.y * self.stated_downsample)
