@@ -15,7 +15,15 @@ import cv2
 
 from benchmarks.matching import match
 from benchmarks.processes import Run, timed
-from benchmarks.speed_slides import Writer, stored_slide, write_dicom, write_real_scan, write_slide
+from benchmarks.speed_slides import (
+    Writer,
+    stored_slide,
+    write_dicom,
+    write_jpeg_2000_copy,
+    write_mrxs_copy,
+    write_real_scan,
+    write_slide,
+)
 from cytotriage.detection.geometry import COARSE_PX, TILE_PX, Frame, coarse
 from cytotriage.detection.result import Cell
 from cytotriage.slides import open_slide
@@ -41,6 +49,8 @@ CASES = {
     USUAL_NDPI: Case(min_times_baseline=60),
     "thinprep.svs": Case(max_times_ndpi=1.5),
     "thinprep.dicom": Case(write=write_dicom, max_times_ndpi=1.5),
+    "thinprep.mrxs": Case(write=write_mrxs_copy, max_times_ndpi=3),
+    "thinprep.j2k.svs": Case(write=write_jpeg_2000_copy, max_times_ndpi=3),
     "third-stained.ndpi": Case(replace(USUAL, single_stain_fraction=0.075), min_times_baseline=20),
     "real-fields.ndpi": Case(write=write_real_scan),
     "surepath.ndpi": Case(replace(USUAL, preparation="surepath")),

@@ -1,18 +1,20 @@
 """Writes the slides of the speed benchmark, or finds them in a folder from an earlier run."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import TypeAlias
 
 import cv2
+import imagecodecs
 import numpy as np
 import tifffile
 from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.encaps import encapsulate
 
+from benchmarks.mrxs_writer import write_mrxs
 from benchmarks.real_slides import load_fields
 from cytotriage.slides import Box, open_slide
 from cytotriage.slides.simulator import CellKind, SlideSpec, Truth, TruthCell, load_real_cells, simulate
@@ -22,6 +24,7 @@ Writer: TypeAlias = Callable[[Path, SlideSpec, Path], Truth]
 """Writes a slide, given its path, its contents and the shared folder."""
 
 _SCANNER_NOISE, _SCANNER_QUALITY = 3.0, 90
+_JPEG_2000_TILE_PX, _JPEG_2000_PSNR_DB = 256, 42
 _NOISE_ROWS = 509  # a prime, so that the noise does not repeat with the JPEG blocks
 
 
@@ -69,6 +72,34 @@ def write_dicom(path: Path, spec: SlideSpec, shared: Path) -> Truth:
             downsample = spec.side_px // page.imagewidth
             level = _dicom_level(tiles, page.imagewidth, page.tilewidth, spec.mpp, downsample)
             level.save_as(path / f"{downsample}.dcm", enforce_file_format=True)
+    return truth
+
+
+def write_mrxs_copy(path: Path, spec: SlideSpec, shared: Path) -> Truth:
+    """Photographs the NDPI of the same name with an overlapping camera."""
+    ndpi = path.with_suffix(".ndpi")
+    truth = stored_slide(ndpi, spec, shared, write_slide)
+    with open_slide(ndpi) as slide:
+        write_mrxs(path, {0: lambda boxes: [each.pixels for each in slide.read(boxes)]}, (spec.side_px,) * 2, spec.mpp)
+    return truth
+
+
+def write_jpeg_2000_copy(path: Path, spec: SlideSpec, shared: Path) -> Truth:
+    """Codes the NDPI whose name has the same start as an SVS with lossy JPEG 2000 tiles (compression 33005)."""
+    ndpi, tile_px = path.with_suffix("").with_suffix(".ndpi"), _JPEG_2000_TILE_PX
+    truth = stored_slide(ndpi, spec, shared, write_slide)
+
+    def tiles(downsample: int) -> Iterator[bytes]:
+        edges_px = range(0, spec.side_px // downsample, tile_px)
+        for y_px in edges_px:
+            for tile in slide.read([Box(x_px, y_px, tile_px, tile_px) for x_px in edges_px], downsample=downsample):
+                yield imagecodecs.jpeg2k_encode(tile.pixels, _JPEG_2000_PSNR_DB, codecformat="j2k", reversible=False)
+
+    options = {"dtype": "uint8", "tile": (tile_px,) * 2, "compression": 33005, "photometric": "rgb", "metadata": None}
+    with open_slide(ndpi) as slide, tifffile.TiffWriter(path) as tiff:
+        for downsample in 1, 4, 16:
+            shape = (*[spec.side_px // downsample] * 2, 3)
+            tiff.write(tiles(downsample), shape=shape, description=f"Aperio |MPP = {spec.mpp}", **options)
     return truth
 
 

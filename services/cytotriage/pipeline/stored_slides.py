@@ -82,7 +82,7 @@ class StoredSlide:
     def open(self, mpp: float | None) -> Iterator[Slide]:
         with ExitStack() as opened:
             try:
-                slide = open_slide(self.sources, mpp=mpp)
+                slide = open_slide(dict(self.files), mpp=mpp)
             except RefusedError as error:
                 if error.reason not in (Refusal.NOT_A_SLIDE, Refusal.UNSUPPORTED):
                     raise
@@ -94,8 +94,9 @@ class StoredSlide:
 class StoredSlides:
     def __init__(self, store: Store, copies: LocalCopies) -> None:
         self._store, self._copies = store, copies
+        self.is_remote = not isinstance(store, FolderStore)
         # The system caches a folder's files already, so a folder's cache need only fit one block.
-        self._cache = BlockCache(MAX_BLOCK_BYTES if isinstance(store, FolderStore) else _CACHED_BYTES)
+        self._cache = BlockCache(_CACHED_BYTES if self.is_remote else MAX_BLOCK_BYTES)
 
     def find(self, scan_id: str, manifest_sha256: str | None, generations: Sequence[int] = ()) -> StoredSlide:
         """Returns the scan's objects as they are now, or at the `generations` that an analysis has pinned."""

@@ -8,7 +8,7 @@ To add a format:
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from cytotriage.slides.decoding.segmented_slide import SegmentedSlide, SlideLayo
 from cytotriage.slides.formats.ndpi import read_ndpi_layout
 from cytotriage.slides.formats.signatures import (
     HEAD_BYTES,
+    MIRAX_SUFFIX,
     SLIDE_SUFFIXES,
     is_dicom,
     is_dicom_file,
@@ -29,9 +30,14 @@ from cytotriage.slides.slide import Slide
 from cytotriage.slides.source import ByteSource, SlideBytes, open_files
 
 
-def open_slide(source: str | os.PathLike[str] | ByteSource | list[ByteSource], *, mpp: float | None = None) -> Slide:
+def open_slide(
+    source: str | os.PathLike[str] | ByteSource | list[ByteSource] | Mapping[str, ByteSource],
+    *,
+    mpp: float | None = None,
+) -> Slide:
     """Opens a slide file, a folder that holds one DICOM series, or a byte source for each file of a slide.
 
+    Several sources are a list, or a mapping from their file names, with the main file first.
     The caller must close its own byte sources. `mpp` replaces the file's pixel size.
     Raises only RefusedError and TransientError; neither names the file.
     """
@@ -40,6 +46,8 @@ def open_slide(source: str | os.PathLike[str] | ByteSource | list[ByteSource], *
         with refusing_malformed_headers():
             if isinstance(source, str | os.PathLike):
                 data = _open_path(Path(source), files)
+            elif isinstance(source, Mapping):
+                data = SlideBytes([*source.values()], names=[*source])
             else:
                 data = SlideBytes(source if isinstance(source, list) else [source])
             layout = read_layout(data)
@@ -61,7 +69,9 @@ def read_layout(data: SlideBytes) -> SlideLayout | None:
 
         return read_dicom_layout(data)
     if not is_tiff(head):
-        return None
+        from cytotriage.slides.formats.mrxs import read_mrxs_layout
+
+        return read_mrxs_layout(data)
     directories = read_directories(data)
     if directories[0].dialect.is_ndpi:
         return read_ndpi_layout(directories)
@@ -79,8 +89,12 @@ def read_layout(data: SlideBytes) -> SlideLayout | None:
 
 def _open_path(path: Path, files: ExitStack) -> SlideBytes:
     """Opens a slide's files. For a DICOM file or a folder, those are all the files of the series."""
-    if not path.is_dir() and not is_dicom((data := open_files([path], files)).read_at(0, HEAD_BYTES)):
-        return data
+    if not path.is_dir() and not is_dicom(head := (data := open_files([path], files)).read_at(0, HEAD_BYTES)):
+        if path.suffix.lower() != MIRAX_SUFFIX or is_tiff(head):
+            return data
+        from cytotriage.slides.formats.mrxs_files import list_files
+
+        return open_files(list_files(path), files)
     from cytotriage.slides.formats.dicom_series import find_series
 
     return open_files(find_series(path), files)

@@ -97,9 +97,11 @@ class FileSource:
 class SlideBytes:
     """All of a slide's files, end to end. A failed read is always a TransientError, so it is never taken for damage."""
 
-    def __init__(self, sources: Sequence[ByteSource], paths: Sequence[Path] = ()) -> None:
+    def __init__(self, sources: Sequence[ByteSource], paths: Sequence[Path] = (), names: Sequence[str] = ()) -> None:
         self._sources, self.paths = sources, paths
-        self.starts = [0, *accumulate(source.size for source in sources)]
+        self.names = names or [path.name for path in paths]
+        self.sizes = [source.size for source in sources]
+        self.starts = [0, *accumulate(self.sizes)]
         self.size = self.starts.pop()
 
     def read_at(self, offset: int, length: int) -> bytes:

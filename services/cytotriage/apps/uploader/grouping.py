@@ -13,12 +13,11 @@ from typing import NamedTuple, TypeAlias
 from cytotriage.common.errors import CytotriageError
 from cytotriage.slides.formats.openslide_vendors import (
     KEY_FILE_SUFFIXES,
-    MIRAX_SUFFIX,
     TRESTLE_MACRO_SUFFIX,
     TRESTLE_SUFFIX,
     read_key_file,
 )
-from cytotriage.slides.formats.signatures import HEAD_BYTES, SLIDE_SUFFIXES, is_dicom, is_junk
+from cytotriage.slides.formats.signatures import HEAD_BYTES, MIRAX_SUFFIX, SLIDE_SUFFIXES, is_dicom, is_junk
 from cytotriage.slides.source import read_head
 
 FileStamp: TypeAlias = tuple[int, int]

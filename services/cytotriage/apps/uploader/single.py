@@ -20,8 +20,8 @@ from cytotriage.runtime.storage.manifest import (
     to_json,
 )
 from cytotriage.slides import open_slide
-from cytotriage.slides.formats.openslide_vendors import KEY_FILE_SUFFIXES, MIRAX_SUFFIX
-from cytotriage.slides.formats.signatures import HEAD_BYTES, is_dicom
+from cytotriage.slides.formats.openslide_vendors import KEY_FILE_SUFFIXES
+from cytotriage.slides.formats.signatures import HEAD_BYTES, MIRAX_SUFFIX, is_dicom
 from cytotriage.slides.source import read_head
 
 SCANNER = "api"

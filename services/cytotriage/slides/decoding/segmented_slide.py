@@ -48,6 +48,8 @@ class SlideLayout:
     """The headers prove that all of `images` show one area, so their pixels need no test."""
     unused_images: Sequence[StoredLevel] = ()
     """The file's other images, except photographs. Each must be a reduced copy, such as a thumbnail."""
+    bounds: Box | None = None
+    """The scanned part of the image, if it is not the whole."""
 
 
 class SegmentedSlide(Slide):
@@ -64,7 +66,7 @@ class SegmentedSlide(Slide):
             mpp=resolve_mpp(layout.stated_mpp, mpp, max(full.width, full.height)),
             planes_z_um=tuple(planes),
             planes_present=max(len(planes), layout.planes_declared),
-            bounds=full,
+            bounds=layout.bounds or full,
             stated_mpp=usable_mpp(layout.stated_mpp),
             centre_offset_nm=layout.centre_offset_nm,
             icc_profile=layout.icc_profile,
@@ -100,6 +102,9 @@ class SegmentedSlide(Slide):
         return self._data.sha256(progress)
 
     def check(self, rows_px: range) -> Defects:
+        # Analysis asks for no rows below the bounds, and a mosaic may store some of their pixels lower than that.
+        if rows_px.start < self.info.bounds.y + self.info.bounds.height <= rows_px.stop:
+            rows_px = range(rows_px.start, max(rows_px.stop, self.info.height_px))
         found = [part.check(rows_px) for levels in self._planes for part in levels[1].parts]
         if not all(levels_agree(levels, self.info.mpp, rows_px) for levels in self._planes):
             found.append(Defects(damaged=(self.info.bounds,)))

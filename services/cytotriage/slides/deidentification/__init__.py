@@ -70,6 +70,7 @@ def write_deidentified_copy(data: SlideBytes, path: Path, mpp: float | None, pro
 def _read_layout(data: SlideBytes) -> SlideLayout:
     if not (layout := read_layout(data)):
         raise cannot_deidentify("a format that only OpenSlide reads")
+    suffix_for(layout.format)  # refuses a format that is read, but cannot be copied
     return layout
 
 

@@ -7,7 +7,6 @@ from contextlib import closing
 from pathlib import Path
 from xml.etree import ElementTree
 
-from cytotriage.slides.formats.signatures import list_folder
 from cytotriage.slides.formats.tiff_directories import Directory, largest, with_children
 from cytotriage.slides.formats.tiff_tags import Tag
 from cytotriage.slides.photographs import is_photograph
@@ -15,7 +14,7 @@ from cytotriage.slides.refusals import several_images, unsupported
 from cytotriage.slides.source import read_head
 
 _PLANE_COUNTS = ("hamamatsu.NoLayers", "zeiss.Information.Image.SizeZ")
-MIRAX_SUFFIX, TRESTLE_SUFFIX, TRESTLE_MACRO_SUFFIX = ".mrxs", ".tif", ".Full"
+TRESTLE_SUFFIX, TRESTLE_MACRO_SUFFIX = ".tif", ".Full"
 KEY_FILE_SUFFIXES = (".vms", ".vmu")
 _NAMED_FILE = re.compile(r"^[^=\n]*File[^=\n]*=(.+)$", re.MULTILINE)
 _MAX_KEY_FILE_BYTES = 64 << 10
@@ -80,8 +79,6 @@ def _count_leica_regions(description: bytes) -> int:
 def list_files(path: Path, properties: Mapping[str, str]) -> list[Path]:
     """Returns a slide's files: `path`, then the others in the order of their names."""
     match properties["openslide.vendor"]:
-        case "mirax":
-            others = list_folder(path.with_suffix(""))
         case "hamamatsu":
             named = (value for key, value in properties.items() if key.startswith("hamamatsu.") and "File" in key)
             others = [path.parent / name for name in named]
@@ -101,11 +98,6 @@ def read_key_file(path: Path) -> list[str]:
 def count_vendor_planes(path: Path, properties: Mapping[str, str]) -> int:
     counts = [1, *(int(properties.get(key, 1)) for key in _PLANE_COUNTS)]
     counts.append(1 + int(properties.get("argos.MaxZ", 0)) - int(properties.get("argos.MinZ", 0)))
-    counts += [
-        int(properties[key.removesuffix("NAME") + "COUNT"])
-        for key, value in properties.items()
-        if key.startswith("mirax.HIERARCHICAL.HIER_") and key.endswith("_NAME") and value == "Microscope focus level"
-    ]
     if properties["openslide.vendor"] == "sakura":
         counts.append(_count_sakura_planes(path))
     return max(counts)

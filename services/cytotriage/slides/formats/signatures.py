@@ -8,9 +8,10 @@ HEAD_BYTES = 4096
 _TIFF_MAGICS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 # Formats that nothing here reads. They are listed so that such a file is found and refused, not skipped.
 UNSUPPORTED_SUFFIXES = frozenset({".isyntax", ".i2syntax", ".kfb", ".sdpc", ".vsi"})
-OPENSLIDE_SUFFIXES = frozenset({".czi", ".mrxs", ".svslide", ".vms", ".vmu"})
+MIRAX_SUFFIX = ".mrxs"
+OPENSLIDE_SUFFIXES = frozenset({".czi", ".svslide", ".vms", ".vmu"})
 TIFF_SUFFIXES = frozenset({".avs", ".bif", ".btf", ".ndpi", ".qptiff", ".scn", ".svs", ".tf2", ".tf8", ".tif", ".tiff"})
-SLIDE_SUFFIXES = TIFF_SUFFIXES | OPENSLIDE_SUFFIXES | UNSUPPORTED_SUFFIXES
+SLIDE_SUFFIXES = TIFF_SUFFIXES | OPENSLIDE_SUFFIXES | UNSUPPORTED_SUFFIXES | {MIRAX_SUFFIX}
 
 _JUNK_NAMES = frozenset({"__macosx", "$recycle.bin", "@eadir", "dicomdir", "lost+found", "system volume information"})
 _DICOM_MAGIC = slice(128, 132)
