@@ -8,9 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from benchmarks.mrxs_writer import write_mrxs
 from cytotriage.apps import tiler as stages
 from cytotriage.cases.db.case_tables import Queue
 from cytotriage.detection import screen
+from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.pipeline.tasks import CANDIDATES
 from cytotriage.pipeline.wire import pack, unpack
 from tests import planting
@@ -56,9 +58,23 @@ def test_a_dicom_series_of_two_files(rig, planted, tmp_path):
     assert_same_as_analyze(rig.scan(scan_id), paths[0])
 
 
-def test_files_that_only_openslide_reads(rig, planted, tmp_path):
+def test_an_mrxs_slide_is_read_where_it_is_stored(rig, planted, tmp_path, monkeypatch):
+    glass = np.pad(planted, ((0, 1100), (0, 1100), (0, 0)), "edge")
+    camera = {0: lambda boxes: [glass[y : y + height, x : x + width] for x, y, width, height in boxes]}
+    path = write_mrxs(tmp_path / "a.mrxs", camera, planted.shape[1::-1], builders.MPP)
+    monkeypatch.delattr(LocalCopies, "copy_of")
+    scan_id = rig.upload(path, *sorted((tmp_path / "a").iterdir()))
+    rig.drain()
+    cells = sorted((cell["x_px"], cell["y_px"]) for cell in rig.scan(scan_id)["cells"])
+    assert np.abs(np.subtract(cells, [(700, 1536), (2200, 300)])).max() <= 3
+    assert_same_as_analyze(rig.scan(scan_id), path)
+
+
+@pytest.mark.parametrize(("dialect", "is_one_task"), [("sqlite", False), ("postgres", True)], indirect=["dialect"])
+def test_files_that_only_openslide_reads_are_downloaded_by_one_task(rig, planted, tmp_path, is_one_task):
     path = builders.vms(tmp_path / "a.vms", planted)
     scan_id = rig.upload(path, tmp_path / "a.jpg", tmp_path / "a_map.jpg")
+    assert (rig.drain(Queue.TILER) == 1) == is_one_task  # a folder's slide costs no download, so its bands are shared
     rig.drain()
     assert rig.scan(scan_id)["ds_cells"] == 2
     assert_same_as_analyze(rig.scan(scan_id), path)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 
 from cytotriage.cases.db.case_tables import Stage
@@ -46,8 +47,12 @@ class Tiler:
         with self._open(job, stored.generations, lambda: stored) as slide:
             survey = survey_slide(slide, Frame.of(slide.info))
         plan = wire.write_plan(slide.info, survey, stored.generations, exhaustive=exhaustive)
+        bands = range(len(Frame.of(slide.info).bands))
         if exhaustive:
-            return Planned.band_by_band(plan, len(Frame.of(slide.info).bands))
+            return Planned.band_by_band(plan, len(bands))
+        if slide.paths and self._slides.is_remote:
+            # OpenSlide needed the whole slide on this tiler's disk. Any other tiler would have to download it too.
+            return Planned(plan, [], self._tile(replace(job, plan=plan, bands=bands)))
         return Planned(plan, _split_into_parts(slide.info, sum(source.size for source in stored.sources)))
 
     def _tile(self, job: Job) -> StageOutput:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self, TypeAlias
 
-from cytotriage.cases.db.case_tables import Stage, Task
+from cytotriage.cases.db.case_tables import Stage, Task, TaskState
 from cytotriage.detection.result import StoredResult
 from cytotriage.v1.work_pb2 import Plan
 
@@ -22,6 +22,8 @@ class Planned:
     plan: Plan
     parts: Sequence[range]
     """The bands of each tile task."""
+    tiled: "StageOutput | None" = None
+    """Set, in place of `parts`, by a survey that went on to tile the whole slide."""
 
     @classmethod
     def band_by_band(cls, plan: Plan, band_count: int) -> Self:
@@ -56,6 +58,9 @@ Outcome: TypeAlias = Planned | StageOutput | FinalResult | TaskFailure
 def next_tasks(task: Task, outcome: Outcome, *, is_last: bool) -> list[Task]:
     """Returns the tasks that follow. `is_last` means that every task of the analysis is now done."""
     match outcome:
+        case Planned(tiled=StageOutput() as tiled):
+            done = Task(stage=Stage.TILE, state=TaskState.DONE, first_band=0, output=tiled.output)
+            return [done, *next_tasks(done, tiled, is_last=True)]
         case Planned(parts=parts):
             return [Task(stage=Stage.TILE, first_band=part.start, band_count=len(part)) for part in parts]
         case StageOutput(candidates=candidates) if candidates:

@@ -141,7 +141,7 @@ def commit(database: Database, notify: Notify, claim: str, outcome: Outcome, *, 
         for each in added:
             each.analysis_id, each.queue = task.analysis_id, QUEUES[Stage(each.stage)]
         session.add_all(added)
-    for queue, count in Counter(Queue(each.queue) for each in added).items():
+    for queue, count in Counter(Queue(each.queue) for each in added if each.state != TaskState.DONE).items():
         notify(queue, count)
     _report_outcome(scan, outcome, is_repeat=is_repeat)
 
