@@ -44,8 +44,9 @@ def test_damage_is_narrowed_to_its_segment(whole, path, damage):
     position, data = damage(length)
     with open_slide(overwrite(path, offset + position, data)) as slide:
         assert slide.verify().damaged == (box,)
-        region = read_all(slide)
+        region, halved = read_all(slide), read_all(slide, 2)
     assert np.array_equal(region.damaged, mask_of([box], expected.shape))
+    assert np.array_equal(halved.damaged, region.damaged[::2, ::2])
     assert np.array_equal(region.pixels, np.where(region.damaged[..., None], 255, expected))
 
 

@@ -13,7 +13,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cytotriage.slides import Box, Integrity, open_slide, scaling
-from tests.slides.builders import difference, ndpi, openslide_pixels, picture, read_all, shrunk, svs, tiff, vms
+from tests.slides.builders import (
+    difference,
+    ndpi,
+    openslide_pixels,
+    picture,
+    read_all,
+    shrunk,
+    svs,
+    tiff,
+    tiles_of,
+    vms,
+)
 
 WIDTH, HEIGHT = 8192, 768
 
@@ -155,3 +166,29 @@ def test_threads_and_forks_read_what_a_serial_run_does(slide, reference):
     for child in children:
         child.join(60)
     assert [child.exitcode for child in children] == [0, 0]
+
+
+@pytest.mark.parametrize("downsample", [2, 4, 8])
+@pytest.mark.parametrize("sampling", ["444", "422", "420", "440", "411"])
+def test_a_row_of_reduced_tiles_has_the_pixels_of_each_tile_alone(tmp_path, monkeypatch, sampling, downsample):
+    tiles = tiles_of(picture(640, 256, grain_px=3)).values()
+    encoded = (simplejpeg.encode_jpeg(np.ascontiguousarray(tile), 85, "RGB", sampling) for tile in tiles)
+    path = tiff(tmp_path / "a.tif", encoded, shape=(250, 600, 3), dtype="uint8", photometric="ycbcr")
+    decode, calls = simplejpeg.decode_jpeg, []
+    monkeypatch.setattr(simplejpeg, "decode_jpeg", lambda *given, **named: calls.append(1) or decode(*given, **named))
+    side_px = 128 // downsample
+    with open_slide(path) as slide:
+        (together,) = slide.read([Box(0, 0, 5 * side_px, 2 * side_px)], downsample=downsample)
+        assert len(calls) == (10 if sampling in ("440", "411") else 2)
+        for (x, y), tile in tiles_of(together.pixels, side_px).items():
+            assert np.array_equal(tile, slide.read([Box(x, y, side_px, side_px)], downsample=downsample)[0].pixels)
+
+
+def test_tiles_with_tables_of_their_own_are_read_reduced(tmp_path):
+    pixels = picture(512, 128, grain_px=64)
+    tiles = zip(tiles_of(pixels).values(), (95, 95, 70, 95), strict=True)
+    encoded = (simplejpeg.encode_jpeg(np.ascontiguousarray(tile), quality) for tile, quality in tiles)
+    with open_slide(tiff(tmp_path / "a.tif", encoded, shape=pixels.shape, dtype="uint8", photometric="ycbcr")) as slide:
+        region = read_all(slide, 2)
+    assert region.damaged is None
+    assert difference(region.pixels, shrunk(pixels, 2)) < 2

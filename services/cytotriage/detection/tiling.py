@@ -1,6 +1,7 @@
 """Stage 1: screens a band, and cuts from full resolution only the windows that are worth scoring."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
@@ -12,14 +13,16 @@ from cytotriage.common.arrays import Floats, Grey, Mask, Rgb
 from cytotriage.detection.colours import SlideColours
 from cytotriage.detection.geometry import BLOCK_PX, COARSE_PX, CROP_PX, MAP_PX, TILE_PX, Frame, coarse, grown
 from cytotriage.detection.screen import Maps, Screened, on_glass, screen_band
-from cytotriage.slides.slide import Box, Defects, Slide
+from cytotriage.slides.slide import Box, Defects, Region, Slide
 
 MARGIN_PX = CROP_PX // 2
 _AUDITED_SHARE = 0.01
 _CONTENT_FOR_COUNT = 220_000  # about 300 cells, in the units of the content map
 _TILES_FOR_COUNT = (48, 400)
 _MIN_TILES_A_BAND = 4  # two pairs, so that one of the two strata is sure to give one
-_PIXELS_A_READ = 4_000_000
+_PIXELS_A_BATCH = 4_000_000
+# A segment that two reads share is decoded twice, and an NDPI's segment is as wide as three batches of whole tiles.
+_BATCHES_A_READ = 4
 
 
 @dataclass(frozen=True)
@@ -77,21 +80,28 @@ def plan_band(
 
 
 def cut_windows(slide: Slide, frame: Frame, colours: SlideColours, targets: list[Target]) -> Iterator[list[Window]]:
-    """Yields the targets' pixels in bounded batches. Neighbours share a batch, so that a segment is decoded once."""
-    batch: list[Target] = []
-    batch_px = 0
-    ordered = sorted(targets, key=lambda target: (target.plane, target.core))
-    for index, target in enumerate(ordered, start=1):
-        batch.append(target)
+    """Yields the targets' pixels in bounded batches. Neighbours share a read, so that a segment is decoded once."""
+    for plane in sorted({target.plane for target in targets}):
+        batches = [*_batches(sorted((each for each in targets if each.plane == plane), key=lambda each: each.core))]
+        for first in range(0, len(batches), _BATCHES_A_READ):
+            together = batches[first : first + _BATCHES_A_READ]
+            boxes = [grown(target.core, MARGIN_PX) for batch in together for target in batch]
+            regions = deque(slide.read(boxes, downsample=frame.downsample, plane=plane))
+            for batch in together:
+                yield [_window(target, regions.popleft(), colours) for target in batch]
+
+
+def _batches(targets: list[Target]) -> Iterator[list[Target]]:
+    first = batch_px = 0
+    for end, target in enumerate(targets, start=1):
         batch_px += math.prod(grown(target.core, MARGIN_PX)[2:])
-        if index == len(ordered) or batch_px > _PIXELS_A_READ or ordered[index].plane != target.plane:
-            boxes = [grown(each.core, MARGIN_PX) for each in batch]
-            regions = slide.read(boxes, downsample=frame.downsample, plane=target.plane)
-            yield [
-                Window(each, on_glass(region, colours), region.damaged is None)
-                for each, region in zip(batch, regions, strict=True)
-            ]
-            batch, batch_px = [], 0
+        if end == len(targets) or batch_px > _PIXELS_A_BATCH:
+            yield targets[first:end]
+            first, batch_px = end, 0
+
+
+def _window(target: Target, region: Region, colours: SlideColours) -> Window:
+    return Window(target, on_glass(region, colours), region.damaged is None)
 
 
 def _screen_plane(slide: Slide, frame: Frame, colours: SlideColours, band: Box, plane: int) -> Screened:

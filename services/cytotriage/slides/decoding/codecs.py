@@ -8,19 +8,26 @@ import numpy as np
 import simplejpeg
 
 from cytotriage.common.arrays import Mask, Rgb
-from cytotriage.slides.decoding.grid import Block, SegmentGrid, divide_up
+from cytotriage.slides.decoding.grid import Block, SegmentGrid, column_runs, divide_up, row_runs
 from cytotriage.slides.decoding.jpeg import (
     ADOBE_MARKER,
     BLOCK_PX,
     END_OF_IMAGE,
     FIRST_RESTART,
+    MAX_DECODABLE_SIDE_PX,
+    MAX_RESTART_INTERVAL,
     RESTART_CYCLE,
     START_OF_IMAGE,
     JpegHeader,
+    join_intervals,
 )
 from cytotriage.slides.source import Integers
 
+# How many pixels are decoded at once: few enough to stay in the processor's cache, enough to hide a call's cost.
+JOINED_PIXELS = 1 << 20
 _DCT_REDUCTIONS = (1, 2, 4, 8)
+# Decoded at half size or less, these take no colour from the rows above or below, so stacking tiles changes no pixel.
+_STACKABLE_SAMPLINGS = ("444", "422", "420", "Gray")
 # An Adobe marker with transform 0 tells libjpeg that the components are R, G and B, unless a JFIF marker says not.
 _CODED_AS_RGB = ADOBE_MARKER + b"\0"
 # libjpeg accepts a zeroed quantisation table in silence, and gives flat grey.
@@ -72,7 +79,8 @@ def find_markers(data: bytes) -> Integers:
 
 class Codec(ABC):
     reductions: Sequence[int] = (1,)
-    joins_segments = False
+    decodes_in_place = False
+    """Whether `decode` leaves exactly the block's pixels in its buffer."""
 
     def __init__(self, grid: SegmentGrid) -> None:
         self.grid = grid
@@ -82,9 +90,16 @@ class Codec(ABC):
         """The reduction for damage checks: the cheapest that still reads every coded bit."""
         return max(self.reductions)
 
+    def plan(self, needed: Mask, reduction: int) -> list[Block]:
+        """Covers the needed segments with blocks that `decode` can take. `needed` holds whole rows of the grid."""
+        return [Block(row, column) for row, column in np.argwhere(needed).tolist()]
+
     @abstractmethod
     def decode(self, segments: Sequence[bytes], block: Block, reduction: int, buffer: Rgb) -> Rgb:
-        """Returns the block's pixels, possibly in `buffer`. Raises ValueError if they are damaged."""
+        """Returns the block's pixels, possibly in `buffer`. Raises ValueError if they are damaged.
+
+        It may also raise that for several segments that cannot be decoded together. They are then given one by one.
+        """
 
     def suspects(self, chunk: Chunk, indices: Integers) -> Mask:
         """Flags the segments that may be damaged, and must be decoded to find out."""
@@ -103,7 +118,17 @@ class JpegTiles(Codec):
         self._prefix = START_OF_IMAGE + _CODED_AS_RGB * coded_as_rgb + (tables or b"")[2:-2]
         self.reductions = fitting_reductions(grid, _DCT_REDUCTIONS)
 
+    def plan(self, needed: Mask, reduction: int) -> list[Block]:
+        if reduction == 1:
+            return super().plan(needed, reduction)
+        # A reduced tile is so quick to decode that a call for each would add a third to the time.
+        tiles = JOINED_PIXELS * reduction**2 // self.grid.segment_pixels
+        tiles = max(1, min(tiles, MAX_DECODABLE_SIDE_PX // self.grid.segment_height_px))
+        return [block for run in row_runs(needed) for block in run.split(1, tiles)]
+
     def decode(self, segments: Sequence[bytes], block: Block, reduction: int, buffer: Rgb) -> Rgb:
+        if len(segments) > 1:
+            return self._decode_row(segments, reduction, buffer)
         (tile,) = segments
         if not tile.startswith(START_OF_IMAGE):
             raise ValueError("no JPEG start marker")
@@ -111,6 +136,30 @@ class JpegTiles(Codec):
         height_px, width_px, *_ = simplejpeg.decode_jpeg_header(stream)
         require_tile_size(self.grid, block, width_px, height_px)
         return _decode_jpeg(stream, width_px, height_px, reduction, buffer)
+
+    def _decode_row(self, tiles: Sequence[bytes], reduction: int, buffer: Rgb) -> Rgb:
+        """Decodes tiles that share a header as one JPEG, in which they are restart intervals one above the other."""
+        header = JpegHeader.parse(self._prefix + tiles[0][2:])
+        width_px, height_px = self.grid.segment_width_px, self.grid.segment_height_px
+        mcus = (width_px // header.mcu_width_px) * (height_px // header.mcu_height_px)
+        if (
+            (header.width_px, header.height_px) != (width_px, height_px)
+            or width_px % header.mcu_width_px
+            or height_px % header.mcu_height_px
+            or header.restart_interval
+            or mcus > MAX_RESTART_INTERVAL
+            or simplejpeg.decode_jpeg_header(self._prefix + tiles[0][2:])[3] not in _STACKABLE_SAMPLINGS
+        ):
+            raise ValueError("tiles that cannot be stacked")
+        own_header = START_OF_IMAGE + header.data[len(self._prefix) :]
+        # DICOM may add a byte, to make the length even.
+        ends = [tile.rfind(END_OF_IMAGE, -3) for tile in tiles]
+        if min(ends) < 0 or not all(tile.startswith(own_header) for tile in tiles):
+            raise ValueError("tiles that are framed differently")
+        intervals = [memoryview(tile)[len(own_header) : end] for tile, end in zip(tiles, ends, strict=True)]
+        stream = join_intervals(header.restarting(mcus).sized(width_px, height_px * len(tiles)), intervals)
+        stack = _decode_jpeg(stream, width_px, height_px * len(tiles), reduction, buffer)
+        return np.concatenate(stack.reshape(len(tiles), -1, *stack.shape[1:]), axis=1)
 
     def is_rgb(self, tile: bytes) -> bool:
         """Returns whether the tile decodes as RGB. Its markers overrule the container, which is often wrong."""
@@ -135,44 +184,49 @@ class JpegRestartSegments(Codec):
     """Decodes one JPEG that is cut at its restart markers. Any rectangle of segments makes a valid JPEG."""
 
     reductions = _DCT_REDUCTIONS
-    joins_segments = True
+    decodes_in_place = True
 
     def __init__(self, grid: SegmentGrid, header: JpegHeader) -> None:
         super().__init__(grid)
         self._header = header
+        # The second byte of the marker that ends each segment.
+        cycle = np.arange(FIRST_RESTART, FIRST_RESTART + RESTART_CYCLE, dtype=np.uint8)
+        codes = np.tile(cycle, divide_up(grid.count, RESTART_CYCLE))[: grid.count]
+        self._closing_codes = codes.reshape(grid.rows, grid.columns)
+        self._closing_codes[-1, -1] = END_OF_IMAGE[1]
+
+    def plan(self, needed: Mask, reduction: int) -> list[Block]:
+        whole_rows = needed.all() and self.grid.width_px <= MAX_DECODABLE_SIDE_PX
+        blocks = []
+        for run in [Block(0, 0, *needed.shape)] if whole_rows else column_runs(needed):
+            rows = JOINED_PIXELS // (self.grid.segment_pixels * run.columns)
+            blocks += run.split(max(1, min(rows, MAX_DECODABLE_SIDE_PX // self.grid.segment_height_px)), run.columns)
+        return blocks
 
     def decode(self, segments: Sequence[bytes], block: Block, reduction: int, buffer: Rgb) -> Rgb:
-        _, _, width_px, height_px = self.grid.box(block)
-        header = self._header.sized(width_px, height_px)
-        stream = bytearray().join([header, *segments])
-        values = np.frombuffer(stream, np.uint8)
-        last_bytes = np.cumsum(list(map(len, segments))) + (len(header) - 1)
-        rows, columns = np.arange(block.row, block.row + block.rows), np.arange(block.columns) + block.column
-        expected = _closing_codes((rows[:, None] * self.grid.columns + columns).ravel(), self.grid.count)
-        if (values[last_bytes] != expected).any():
+        closing = b"".join([segment[-2:] for segment in segments])
+        if (closing[::2], closing[1::2]) != (b"\xff" * len(segments), self._closing_codes[block.slices].tobytes()):
             raise ValueError("restart markers out of sequence")
-        values[last_bytes] = _closing_codes(np.arange(len(segments)), len(segments))
+        _, _, width_px, height_px = self.grid.box(block)
+        intervals = [memoryview(segment)[:-2] for segment in segments]
+        stream = join_intervals(self._header.sized(width_px, height_px), intervals)
         return _decode_jpeg(stream, width_px, height_px, reduction, buffer)
 
     def blurs_colour(self, read_segment: Callable[[], bytes]) -> bool:
         return max(self._header.mcu_width_px, self._header.mcu_height_px) > BLOCK_PX
 
     def suspects(self, chunk: Chunk, indices: Integers) -> Mask:
-        ends_well = chunk.pair_at(chunk.ends - 2) == 0xFF00 + _closing_codes(indices, self.grid.count)
+        ends_well = chunk.pair_at(chunk.ends - 2) == 0xFF00 + self._closing_codes.ravel()[indices].astype(int)
         suspect: Mask = ~ends_well | (chunk.count_markers() != 1) | chunk.has_zero_run()
         # Decoding one segment checks the header that all segments share.
         suspect[0] = True
         return suspect
 
 
-def _closing_codes(indices: Integers, count: int) -> Integers:
-    return np.where(indices == count - 1, END_OF_IMAGE[1], FIRST_RESTART + indices % RESTART_CYCLE)
-
-
-def _decode_jpeg(stream: bytes | bytearray, width_px: int, height_px: int, reduction: int, buffer: Rgb) -> Rgb:
+def _decode_jpeg(stream: bytes, width_px: int, height_px: int, reduction: int, buffer: Rgb) -> Rgb:
     if _ZERO_QUANTISER.search(stream, 0, _JPEG_TABLES_WITHIN_BYTES):
         raise ValueError("zero in a quantisation table")
-    if _ZEROED_BLOCKS in stream and _has_zeroed_data(bytes(stream)):
+    if _ZEROED_BLOCKS in stream and _has_zeroed_data(stream):
         raise ValueError("zeroed data")
     least_width_px, least_height_px = (divide_up(side, reduction) * (reduction > 1) for side in (width_px, height_px))
     pixels: Rgb = simplejpeg.decode_jpeg(

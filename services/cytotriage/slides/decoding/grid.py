@@ -24,6 +24,15 @@ class Block(NamedTuple):
     def slices(self) -> tuple[slice, slice]:
         return slice(self.row, self.row + self.rows), slice(self.column, self.column + self.columns)
 
+    def split(self, max_rows: int, max_columns: int) -> list["Block"]:
+        """Cuts the block into parts of at most this size, row by row."""
+        bottom, right = self.row + self.rows, self.column + self.columns
+        return [
+            Block(row, column, min(max_rows, bottom - row), min(max_columns, right - column))
+            for row in range(self.row, bottom, max_rows)
+            for column in range(self.column, right, max_columns)
+        ]
+
 
 @dataclass(frozen=True)
 class SegmentGrid:
@@ -84,3 +93,8 @@ def column_runs(chosen: Mask) -> list[Block]:
     columns, edges = np.nonzero(np.diff(chosen.T, axis=1, prepend=False, append=False))
     runs = zip(edges[::2].tolist(), edges[1::2].tolist(), columns[::2].tolist(), strict=True)
     return [Block(top, column, bottom - top) for top, bottom, column in runs]
+
+
+def row_runs(chosen: Mask) -> list[Block]:
+    """Covers the chosen segments with blocks one row high."""
+    return [Block(run.column, run.row, 1, run.rows) for run in column_runs(chosen.T)]

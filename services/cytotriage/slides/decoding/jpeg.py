@@ -1,7 +1,9 @@
 """The parts of the JPEG syntax (ITU-T T.81, annex B) that are needed to cut streams apart and join them."""
 
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, cycle
 
 START_OF_IMAGE = b"\xff\xd8"
 END_OF_IMAGE = b"\xff\xd9"
@@ -9,7 +11,7 @@ FIRST_RESTART = 0xD0
 RESTART_CYCLE = 8
 BLOCK_PX = 8
 MAX_DECODABLE_SIDE_PX = 65_500
-MAX_STATED_SIDE_PX = 65_535
+MAX_STATED_SIDE_PX = MAX_RESTART_INTERVAL = 65_535
 START_OF_SCAN = 0xDA
 ADOBE_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00"
 """Adobe's marker segment without its last byte, which names the colour transform."""
@@ -18,6 +20,7 @@ _SEQUENTIAL_FRAMES = (0xC0, 0xC1)
 _HUFFMAN_TABLES = 0xC4
 _END_OF_BLOCK = 0
 _RESTART_INTERVAL = 0xDD
+_RESTART_MARKERS = [bytes((0xFF, FIRST_RESTART + step)) for step in range(RESTART_CYCLE)]
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,12 @@ class JpegHeader:
     def restarting(self, interval_mcus: int) -> "JpegHeader":
         definition = struct.pack(">BBHH", 0xFF, _RESTART_INTERVAL, 4, interval_mcus)
         return self.parse(self.data[: self.scan_position] + definition + self.data[self.scan_position :])
+
+
+def join_intervals(header: bytes, intervals: Sequence[memoryview]) -> bytes:
+    """Returns the JPEG that has this header and these restart intervals, which are given without markers."""
+    marked = chain.from_iterable(zip(intervals[:-1], cycle(_RESTART_MARKERS)))
+    return b"".join([header, *marked, intervals[-1], END_OF_IMAGE])
 
 
 def _first_ac_symbols(tables: bytes) -> set[int]:

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, reduce
-from itertools import islice, product
+from itertools import islice
 
 import numpy as np
 
 from cytotriage.common.arrays import Mask, Rgb
 from cytotriage.slides.decoding.canvas import WHITE, Canvas, window
 from cytotriage.slides.decoding.codecs import Chunk, Codec
-from cytotriage.slides.decoding.grid import Block, SegmentGrid, column_runs, divide_up
-from cytotriage.slides.decoding.jpeg import MAX_DECODABLE_SIDE_PX
+from cytotriage.slides.decoding.grid import Block, SegmentGrid, divide_up
 from cytotriage.slides.limits import MAX_SEGMENT_BYTES, require_at_most
 from cytotriage.slides.refusals import corrupt
 from cytotriage.slides.slide import Box, Defects, Region
@@ -18,8 +17,6 @@ from cytotriage.slides.source import CHUNK_BYTES, Integers, SlideBytes
 
 # Special segment lengths. ABSENT: the scanner left the segment out. LOST: it should be there, and is not.
 ABSENT, LOST = 0, -1
-# How many pixels are decoded at once: few enough to stay in the processor's cache, enough to hide a call's cost.
-JOINED_PIXELS = 1 << 19
 _PREFETCH_SPAN_BYTES = 24 << 20
 
 
@@ -66,7 +63,7 @@ class SegmentLevel:
         if wanted:
             tops, lefts, heights, widths = np.array(wanted).T
             bottoms, rights = tops + heights, lefts + widths
-            blocks = self._plan(wanted)
+            blocks = self._plan(wanted, reduction)
             scratch = np.empty(3 * grid.segment_pixels * max(block.rows * block.columns for block in blocks), np.uint8)
             for block, segments in self._fetch(blocks):
                 touched = (tops < block.row + block.rows) & (bottoms > block.row)
@@ -113,38 +110,20 @@ class SegmentLevel:
             damaged += [segment[0] for segment in segments[~suspect].tolist() if is_damaged(*segment)]
         return damaged
 
-    def _plan(self, wanted: Sequence[Block]) -> list[Block]:
+    def _plan(self, wanted: Sequence[Block], reduction: int) -> list[Block]:
         """Returns the blocks to decode, from top to bottom. They hold each wanted segment once."""
         top = min(block.row for block in wanted)
         needed: Mask = np.zeros((max(block.row + block.rows for block in wanted) - top, self.grid.columns), bool)
-        for block in wanted:
-            needed[block._replace(row=block.row - top).slices] = True
-        if not self.codec.joins_segments:
-            return [Block(top + row, column) for row, column in np.argwhere(needed).tolist()]
-        whole_rows = needed.all() and self.grid.width_px <= MAX_DECODABLE_SIDE_PX
-        blocks = []
-        for run in [Block(0, 0, *needed.shape)] if whole_rows else column_runs(needed):
-            step = JOINED_PIXELS // (self.grid.segment_pixels * run.columns)
-            step = max(1, min(step, MAX_DECODABLE_SIDE_PX // self.grid.segment_height_px))
-            end = run.row + run.rows
-            blocks += [
-                Block(top + row, run.column, min(step, end - row), run.columns) for row in range(run.row, end, step)
-            ]
-        return sorted(blocks)
+        for row, column, rows, columns in wanted:
+            needed[row - top : row - top + rows, column : column + columns] = True
+        return sorted(Block(top + row, *rest) for row, *rest in self.codec.plan(needed, reduction))
 
     def _fetch(self, blocks: Sequence[Block]) -> Iterator[tuple[Block, list[bytes]]]:
         """Yields each block's segments, reading a few megabytes at a time."""
-        columns = self.grid.columns
-        indices = np.array(
-            [
-                row * columns + column
-                for block in blocks
-                for row in range(block.row, block.row + block.rows)
-                for column in range(block.column, block.column + block.columns)
-            ]
-        )
-        offsets, lengths = self.offsets.ravel()[indices], self.lengths.ravel()[indices].clip(min=0)
-        batches = np.split(np.arange(len(indices)), np.flatnonzero(np.diff(np.cumsum(lengths) // CHUNK_BYTES)) + 1)
+        places = [block.slices for block in blocks]
+        offsets = np.concatenate([self.offsets[place] for place in places], axis=None)
+        lengths = np.concatenate([self.lengths[place] for place in places], axis=None).clip(min=0)
+        batches = np.split(np.arange(len(offsets)), np.flatnonzero(np.diff(np.cumsum(lengths) // CHUNK_BYTES)) + 1)
         segments = (segment for batch in batches for segment in self._data.read_ranges(offsets[batch], lengths[batch]))
         for block in blocks:
             yield block, list(islice(segments, block.rows * block.columns))
@@ -160,7 +139,7 @@ class SegmentLevel:
     ) -> None:
         where, first = grid.box(block), canvases[0]
         in_place = (
-            self.codec.joins_segments
+            self.codec.decodes_in_place
             and (where.x, where.width) == (first.box.x, first.box.width)
             and first.box.y <= where.y <= first.box.y + first.box.height - where.height
         )
@@ -174,11 +153,8 @@ class SegmentLevel:
                 for canvas in canvases:
                     canvas.mark_missing(where, damaged=self.lengths[block.row, block.column] != ABSENT)
                 return
-            places = product(
-                range(block.row, block.row + block.rows), range(block.column, block.column + block.columns)
-            )
-            for place, segment in zip(places, segments, strict=True):
-                self._paint(canvases, Block(*place), [segment], grid, reduction, scratch)
+            for single, segment in zip(block.split(1, 1), segments, strict=True):
+                self._paint(canvases, single, [segment], grid, reduction, scratch)
         else:
             for canvas in canvases[in_place:]:
                 canvas.paste(where, region)
