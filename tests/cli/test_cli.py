@@ -124,7 +124,14 @@ def run_python(code, *arguments, **options):
 
 
 def test_help_loads_no_numerical_library():
-    assert run_python("import sys, cytotriage.cli; print('numpy' in sys.modules)").stdout == "False\n"
+    code = "import sys; from cytotriage.cli import main; [*main.commands.values()]; print('numpy' in sys.modules)"
+    assert run_python(code).stdout == "False\n"
+
+
+def test_a_command_does_not_load_the_others_and_each_is_listed_by_its_own_name():
+    code = "import sys, cytotriage.cli as c; c.main.commands['analyze']; print('cytotriage.cli.serve' in sys.modules)"
+    assert run_python(code).stdout == "False\n"
+    assert [command.name for command in main.commands.values()] == [*main.commands]
 
 
 def test_the_wheel_alone_analyses_a_slide_without_tensorflow_or_telemetry(small_positive, tmp_path):

@@ -2,38 +2,33 @@
 
 import click
 
-from cytotriage.cli.access import access, audit
-from cytotriage.cli.analyze import analyze
-from cytotriage.cli.backup_and_retention import backup, erase, expire, restore
-from cytotriage.cli.console import Program
-from cytotriage.cli.demo import demo
-from cytotriage.cli.doctor.command import doctor
-from cytotriage.cli.export import export
-from cytotriage.cli.methylation import methylation
-from cytotriage.cli.model import model
-from cytotriage.cli.quality import tally
-from cytotriage.cli.results import results
-from cytotriage.cli.run import migrate, run
-from cytotriage.cli.scans import assign, retry
-from cytotriage.cli.serve import serve
-from cytotriage.cli.simulate import simulate
-from cytotriage.cli.study import study
-from cytotriage.cli.upload import upload
+from cytotriage.cli.console import LazyCommands, Program
 from cytotriage.common.version import __version__
 
+# Each command, with the module of this package that defines it under the same name.
 _SECTIONS = {
-    "Start here": [demo, analyze, simulate],
-    "Run a laboratory": [serve, upload, run, migrate, doctor],
-    "Scans and cases": [results, retry, assign, tally],
-    "Users and records": [access, audit, backup, restore, expire, erase],
-    "Models and research": [model, methylation, study, export],
+    "Start here": {"demo": "demo", "analyze": "analyze", "simulate": "simulate"},
+    "Run a laboratory": {
+        "serve": "serve",
+        "upload": "upload",
+        "run": "run",
+        "migrate": "run",
+        "doctor": "doctor.command",
+    },
+    "Scans and cases": {"results": "results", "retry": "scans", "assign": "scans", "tally": "quality"},
+    "Users and records": {
+        "access": "access",
+        "audit": "access",
+        **dict.fromkeys(["backup", "restore", "expire", "erase"], "backup_and_retention"),
+    },
+    "Models and research": {"model": "model", "methylation": "methylation", "study": "study", "export": "export"},
 }
 
 
 @click.group(
     cls=Program,
-    commands=[command for commands in _SECTIONS.values() for command in commands],
-    sections={heading: [command.name for command in commands] for heading, commands in _SECTIONS.items()},
+    commands=LazyCommands({name: module for modules in _SECTIONS.values() for name, module in modules.items()}),
+    sections={heading: [*modules] for heading, modules in _SECTIONS.items()},
 )
 @click.version_option(__version__, prog_name="cytotriage")
 def main() -> None:

@@ -1,8 +1,11 @@
 """The `analyze` command, which reads slides without a database."""
 
+import gc
 import json
 import sys
 from collections import Counter
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -47,6 +50,7 @@ def analyze(
 
     Exits with 0 if every slide gave a result, 2 if one was refused, and 1 on a failure.
     """
+    _load_libraries()
     from cytotriage.launch.analyze import analyze_batch
 
     line, cards, all_written = ProgressLine(), {}, True
@@ -74,6 +78,17 @@ def analyze(
         if out and all_written:
             click.echo(f"Reports are in {out}")
     sys.exit(EXIT_FAILED if tally["failed"] or not all_written else EXIT_REFUSED if tally["refused"] else 0)
+
+
+@cache
+def _load_libraries() -> None:
+    """Imports the analysis, and hides it from the garbage collector, which would walk it many times and at exit."""
+    gc.disable()
+    try:
+        import_module("cytotriage.launch.analyze")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _summary(outcome: "Outcome") -> str:

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 import click
@@ -68,6 +69,23 @@ def progress_line() -> Iterator[Callable[[str, float], None]]:
         yield line.show
     finally:
         line.clear()
+
+
+class LazyCommands(Mapping[str, click.Command]):
+    """Imports a command's module when it is first asked for, so that no command waits for the options of the others."""
+
+    def __init__(self, modules: Mapping[str, str]) -> None:
+        self._modules = modules
+
+    def __getitem__(self, name: str) -> click.Command:
+        command: click.Command = getattr(import_module(f"cytotriage.cli.{self._modules[name]}"), name)
+        return command
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._modules)
+
+    def __len__(self) -> int:
+        return len(self._modules)
 
 
 class CommandGroup(click.Group):
