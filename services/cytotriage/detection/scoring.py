@@ -10,7 +10,7 @@ from cytotriage.common.arrays import Floats, Rgb
 from cytotriage.detection import chromogens
 from cytotriage.detection.chromogens import Detection
 from cytotriage.detection.colours import SlideColours
-from cytotriage.detection.counting import CountedTile, HeatMapReader, count_tile
+from cytotriage.detection.counting import CountedTile, HeatMapReader, count_tiles
 from cytotriage.detection.deposit.focus import edge_sharpness
 from cytotriage.detection.geometry import CROP_PX, FINDER_STRIDE_PX, TILE_PX, symmetry
 from cytotriage.detection.models import cpu, gpu, rays
@@ -87,14 +87,11 @@ class Scorer:
         return scores
 
     def find_cells(self, windows: Sequence[Window], colours: SlideColours, scores: Scores) -> None:
-        nuclei: list[tuple[Window, float, float]] = []
-        for window in windows:
-            heat = self._finder(colours.unmix(_STAINED_NUCLEI.view(window))[None])
-            is_tile = self.tile_networks or window.target.tiles_represented
-            slack_px = _TILE_SLACK_PX if is_tile else _CANDIDATE_SLACK_PX
-            nuclei += [(window, x, y) for x, y in _STAINED_NUCLEI.peaks(heat, slack_px)]
-            if window.target.tiles_represented:
-                scores.counted_tiles.append(count_tile(self._counter, window, colours))
+        are_tiles = [self.tile_networks or window.target.tiles_represented for window in windows]
+        slacks_px = [_TILE_SLACK_PX if is_tile else _CANDIDATE_SLACK_PX for is_tile in are_tiles]
+        found = _STAINED_NUCLEI.find(self._finder, colours.unmix, windows, slacks_px)
+        nuclei = [(window, x, y) for window, peaks in zip(windows, found, strict=True) for x, y in peaks]
+        scores.counted_tiles += count_tiles(self._counter, [w for w in windows if w.target.tiles_represented], colours)
         for start in range(0, len(nuclei), self._crops_a_run):
             scores.detections += self._score_cells(nuclei[start : start + self._crops_a_run], colours)
 
@@ -105,18 +102,21 @@ class Scorer:
         outputs = {network: _cell_outputs(network, stains) for network in networks}
         duals = np.mean([sigmoid(outputs[network][:, 0]) for network in self._cell_networks], axis=0).tolist()
         middle, centre = (np.s_[CROP_PX // 2 - half_px : CROP_PX // 2 + half_px] for half_px in (24, 3))
+        chances = sigmoid(outputs[self._outliner][:, : rays.STAIN_OUTPUTS]).tolist()
+        sparse = crops[:, 4::8, 4::8].reshape(len(crops), -1, 3)
+        shades = np.median(colours.darkness(sparse), axis=(1, 2)).tolist()
         detections = []
         for index, (window, x, y) in enumerate(nuclei):
             target, seen = window.target, outputs[self._outliner][index]
-            _, red, brown, other_dye = sigmoid(seen[: rays.STAIN_OUTPUTS]).tolist()
+            _, red, brown, other_dye = chances[index]
             # The network has learnt the outlines of stained cells only.
             nucleus = rays.outlined_nucleus(seen) if max(red, brown) > 0.5 else rays.Nucleus(0.0, 0.0, 0.0)
             place = target.core.x + round(x) + nucleus.x_px, target.core.y + round(y) + nucleus.y_px, target.plane
             judged = duals[index], red, brown, edge_sharpness(crops[index, middle, middle]), target.is_candidate
             measures = chromogens.measure(stains[index, middle, middle])
             counterstain = float(stains[index, centre, centre, 0].mean())
-            shade = float(np.median(colours.darkness(np.ascontiguousarray(crops[index, 4::8, 4::8]))))
-            detections.append(Detection(*place, *judged, *measures, nucleus.radius_px, other_dye, counterstain, shade))
+            darkness = counterstain, shades[index]
+            detections.append(Detection(*place, *judged, *measures, nucleus.radius_px, other_dye, *darkness))
         return detections
 
 

@@ -91,7 +91,8 @@ def other_dye_share(patches: list[Rgb], colours: SlideColours) -> float:
     across = _PATCH_PX // DYE_PATCH_PX
     squares = np.concatenate([part for rows in np.split(stains, across, 1) for part in np.split(rows, across, 2)])
     # A square counts by how much it holds, up to a limit, so that one thick group or pen mark cannot decide.
-    weights = (squares.sum(axis=3) > 2 * _MIN_CYTOPLASM_DENSITY).mean(axis=(1, 2)).clip(1e-6, _FULL_SQUARE_SHARE)
+    total = squares[..., 0] + squares[..., 1] + squares[..., 2]  # many times faster than a sum over so short an axis
+    weights = (total > 2 * _MIN_CYTOPLASM_DENSITY).mean(axis=(1, 2)).clip(1e-6, _FULL_SQUARE_SHARE)
     return float(np.average(sigmoid(require_finite(_dye_network()(squares))[:, 0]), weights=weights))
 
 

@@ -66,7 +66,8 @@ def unscanned_squares(maps: Maps, colours: SlideColours) -> Mask:
     if min(colours.glass) < BRIGHTEST_GLASS:
         unscanned |= is_white(maps)
     # Ink can be as dark, so only flat darkness that comes in from the edge is taken for fill.
-    is_black = (maps.opaque > 250) & dilated(maps.detail == 0, 1) & (maps.picture.max(axis=2) < _BLACK_FILL)
+    is_black = cv2.inRange(maps.picture, np.full(3, 0), np.full(3, _BLACK_FILL - 1)) > 0
+    is_black &= (maps.opaque > 250) & dilated(maps.detail == 0, 1)
     dark = np.pad(is_black | unscanned, 1, constant_values=True).astype(np.uint8)
     cv2.floodFill(dark, None, (0, 0), (2,))
     unscanned |= dark[1:-1, 1:-1] == 2

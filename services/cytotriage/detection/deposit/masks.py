@@ -18,13 +18,15 @@ def solid_parts(mask: Mask, side_squares: int) -> Mask:
 
 
 def parts_touching(mask: Mask, other: Mask) -> Mask:
-    labels = cv2.connectedComponents(mask.view(np.uint8))[1]
-    return np.isin(labels, np.unique(labels[mask & other]))
+    count, labels = cv2.connectedComponents(mask.view(np.uint8))
+    is_touching = np.zeros(count, bool)
+    is_touching[labels[mask & other].astype(np.intp)] = True
+    return is_touching.take(labels.astype(np.intp))
 
 
 def large_parts(mask: Mask, min_squares: int) -> Mask:
     _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
-    return np.asarray(mask & (stats[labels.astype(np.intp), cv2.CC_STAT_AREA] >= min_squares))
+    return np.asarray(mask & (stats[:, cv2.CC_STAT_AREA] >= min_squares).take(labels.astype(np.intp)))
 
 
 def sum_around(values: Floats | Grey | Mask, squares: int) -> Floats:

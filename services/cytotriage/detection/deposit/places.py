@@ -48,6 +48,8 @@ def _rank(place: ThickGroup | UnreadArea) -> tuple[bool, float]:
 
 def _regions(squares: Mask) -> Iterator[Floats]:
     """Yields the x and y of the squares in each group of neighbours."""
+    if not squares.any():
+        return
     joined = dilated(squares, _MERGED_WITHIN_SQUARES).view(np.uint8)
     _, labels, stats, _ = cv2.connectedComponentsWithStats(joined)
     for label, (x, y, width, height, _) in enumerate(stats[1:].tolist(), start=1):

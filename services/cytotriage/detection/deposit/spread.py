@@ -39,7 +39,7 @@ class _Regions(NamedTuple):
     ends: Floats
 
     def sums(self, values: Floats | Mask) -> Floats:
-        running = np.pad(np.bincount(self.distances, values).cumsum(), (1, 0))
+        running = np.bincount(self.distances + 1, values).cumsum()  # it begins with 0
         return np.asarray(running[self.ends] - running[self.starts])
 
     def places_in(self, index: int) -> Mask:

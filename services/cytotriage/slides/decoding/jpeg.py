@@ -1,7 +1,7 @@
 """The parts of the JPEG syntax (ITU-T T.81, annex B) that are needed to cut streams apart and join them."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, cycle
 
@@ -80,7 +80,7 @@ class JpegHeader:
 
 def join_intervals(header: bytes, intervals: Sequence[memoryview]) -> bytes:
     """Returns the JPEG that has this header and these restart intervals, which are given without markers."""
-    marked = chain.from_iterable(zip(intervals[:-1], cycle(_RESTART_MARKERS)))
+    marked: Iterator[memoryview | bytes] = chain.from_iterable(zip(intervals[:-1], cycle(_RESTART_MARKERS)))
     return b"".join([header, *marked, intervals[-1], END_OF_IMAGE])
 
 
