@@ -16,6 +16,7 @@ from sqlalchemy import LargeBinary, MetaData, text
 import cytotriage.v1
 from cytotriage.apps.uploader.journal import Journal, UploadState
 from cytotriage.cases import audit_search
+from cytotriage.cases.db import reading_tables  # noqa: F401
 from cytotriage.cases.db.case_tables import Case, Scan
 from cytotriage.cases.db.database import REVISION, Database
 from cytotriage.cases.db.review_tables import Base
@@ -28,7 +29,7 @@ from tests.conftest import REPOSITORY
 
 RELEASED = Path(__file__).parent / "released"
 # A revision that only corrects rows, or adds optional columns, shares the sample of the one before.
-SAME_TABLES = dict.fromkeys(("0003", "0004", "0005", "0006", "0007", "0008"), "0002")
+SAME_TABLES = dict.fromkeys(("0003", "0004", "0005", "0006", "0007", "0008", "0009"), "0002")
 
 
 def upgrade(database, revision, sample):

@@ -187,6 +187,7 @@ def expire(keep_slides: int | None, keep_cases: int | None, dry_run: bool, **sto
     from cytotriage.admin.retention import expiry
     from cytotriage.admin.retention.garbage_collection import delete_abandoned_uploads
     from cytotriage.cases import audit
+    from cytotriage.cases.reading_sets.sets import scans_in_open_sets
     from cytotriage.cases.removals import RemovalKind
 
     if keep_slides and keep_cases and keep_slides > keep_cases:
@@ -210,6 +211,9 @@ def expire(keep_slides: int | None, keep_cases: int | None, dry_run: bool, **sto
                     for name in part.names if dry_run else ():  # a real run's output may go into a log
                         click.echo(f"  {name}")
             click.echo(f"{would if dry_run else did} {counted(cases, 'case')} and {counted(scans, 'scan')}.")
+        with installation.database.reading() as session:
+            if (keep_slides or keep_cases) and (kept := len({*session.scalars(scans_in_open_sets())})):
+                click.echo(f"Kept until their reading sets are closed: {counted(kept, 'scan')}.")
         if not dry_run:
             _delete_files(installation)
         if abandoned := delete_abandoned_uploads(installation, dry_run=dry_run):

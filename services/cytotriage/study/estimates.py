@@ -1,8 +1,13 @@
 """Estimates with two-sided 95% intervals."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
+from statistics import NormalDist, median
+
+import numpy as np
+
+from cytotriage.common.arrays import Values
 
 _Z = NormalDist().inv_cdf(0.975)
 
@@ -59,3 +64,24 @@ def youden(sensitivity: Estimate, specificity: Estimate) -> Estimate:
 
 def two_sided_p(z: float) -> float:
     return math.erfc(abs(z) / math.sqrt(2))
+
+
+def mcnemar_exact_p(only_first: int, only_second: int) -> float:
+    """Returns the two-sided p-value of McNemar's exact test, given the two counts of discordant pairs."""
+    return min(1.0, 2 * float(_fair_coin_cdf(only_first + only_second)[min(only_first, only_second)]))
+
+
+def median_estimate(values: Sequence[float]) -> Estimate:
+    """Returns the median, with the interval of order statistics that covers at least 95%. That needs six values."""
+    ordered = sorted(values)
+    if not (rank := int((_fair_coin_cdf(len(ordered)) <= 0.025).sum())):
+        return Estimate(median(ordered) if ordered else None)
+    return Estimate(median(ordered), ordered[rank - 1], ordered[-rank])
+
+
+def _fair_coin_cdf(tosses: int) -> Values:
+    """Returns the chance of at most 0, 1, 2... heads. The API uses it, and SciPy is not in its installation."""
+    heads = np.arange(1, tosses + 1)
+    log_ways = np.append(0, np.cumsum(np.log((tosses + 1 - heads) / heads)))
+    chances: Values = np.cumsum(np.exp(log_ways - tosses * math.log(2)))
+    return chances

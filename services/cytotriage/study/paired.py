@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import bdtr
 
 from cytotriage.common.arrays import Flags
-from cytotriage.study.estimates import two_sided_p
+from cytotriage.study.estimates import mcnemar_exact_p, two_sided_p
 from cytotriage.study.tallies import ContingencyTable, cross_tabulate
 
 _CASE, _FIRST, _SECOND = np.indices((2, 2, 2)).astype(bool)
@@ -51,8 +50,7 @@ def _mcnemar_p(cells: ContingencyTable, among: Flags) -> float | None:
     discordant = only_first | only_second
     pairs, squares = int(cells.patients[discordant].sum()), cells.squared_weights[discordant].sum()
     if math.isclose(cells.weights[discordant].sum() ** 2, pairs * squares, rel_tol=1e-9):
-        fewer = int(min(cells.patients[only_first].sum(), cells.patients[only_second].sum()))
-        return min(1.0, 2 * float(bdtr(fewer, pairs, 0.5)))
+        return mcnemar_exact_p(int(cells.patients[only_first].sum()), int(cells.patients[only_second].sum()))
     return two_sided_p((cells.weights[only_first].sum() - cells.weights[only_second].sum()) / math.sqrt(squares))
 
 

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from cytotriage.v1 import access_pb2 as cytotriage_dot_v1_dot_access__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x63ytotriage/v1/cells.proto\x12\rcytotriage.v1\x1a\x1a\x63ytotriage/v1/access.proto\"\xcb\x03\n\x07\x46inding\x12\x13\n\x0b\x61nalysis_id\x18\x01 \x01(\r\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x0c\n\x04x_px\x18\x04 \x01(\x11\x12\x0c\n\x04y_px\x18\x05 \x01(\x11\x12\r\n\x05plane\x18\x06 \x01(\r\x12\x12\n\x05score\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\x0f\x61\x62ove_threshold\x18\x08 \x01(\x08\x12\x13\n\x0b\x64iameter_um\x18\t \x01(\x01\x12\x0f\n\x07verdict\x18\n \x01(\t\x12\x41\n\x0eother_verdicts\x18\x0b \x03(\x0b\x32).cytotriage.v1.Finding.OtherVerdictsEntry\x12\x0f\n\x07scan_id\x18\x0c \x01(\t\x12\'\n\x04tile\x18\r \x01(\x0b\x32\x19.cytotriage.v1.TileSquare\x12\x15\n\rfound_earlier\x18\x0e \x01(\x08\x12\r\n\x05\x63\x61use\x18\x0f \x01(\t\x12\x17\n\x0fshows_chromogen\x18\x10 \x01(\x08\x12\x17\n\x0fverdict_version\x18\x11 \x01(\t\x1a\x34\n\x12OtherVerdictsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x08\n\x06_score\"9\n\nTileSquare\x12\x0c\n\x04x_px\x18\x01 \x01(\x11\x12\x0c\n\x04y_px\x18\x02 \x01(\x11\x12\x0f\n\x07side_um\x18\x03 \x01(\x01\"N\n\x10ListCellsRequest\x12\x13\n\x0b\x61nalysis_id\x18\x01 \x01(\r\x12\x11\n\tpage_size\x18\x02 \x01(\r\x12\x12\n\npage_token\x18\x03 \x01(\t\"V\n\x11ListCellsResponse\x12(\n\x08\x66indings\x18\x01 \x03(\x0b\x32\x16.cytotriage.v1.Finding\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x8e\x01\n\x07Verdict\x12\x12\n\nfinding_id\x18\x01 \x01(\t\x12\x0f\n\x07verdict\x18\x02 \x01(\t\x12\x0c\n\x04x_px\x18\x03 \x01(\x11\x12\x0c\n\x04y_px\x18\x04 \x01(\x11\x12\r\n\x05plane\x18\x05 \x01(\r\x12\x15\n\x08replaces\x18\x06 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07version\x18\x07 \x01(\tB\x0b\n\t_replaces\"d\n\x12SetVerdictsRequest\x12\x13\n\x0b\x61nalysis_id\x18\x01 \x01(\r\x12(\n\x08verdicts\x18\x02 \x03(\x0b\x32\x16.cytotriage.v1.Verdict\x12\x0f\n\x07scan_id\x18\x03 \x01(\t\"\x15\n\x13SetVerdictsResponse2\xed\x01\n\x0b\x43\x65llService\x12n\n\tListCells\x12\x1f.cytotriage.v1.ListCellsRequest\x1a .cytotriage.v1.ListCellsResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12n\n\x0bSetVerdicts\x12!.cytotriage.v1.SetVerdictsRequest\x1a\".cytotriage.v1.SetVerdictsResponse\"\x18\x8a\xb5\x18\x14reviewer pathologistb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x63ytotriage/v1/cells.proto\x12\rcytotriage.v1\x1a\x1a\x63ytotriage/v1/access.proto\"\xdf\x03\n\x07\x46inding\x12\x13\n\x0b\x61nalysis_id\x18\x01 \x01(\r\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x0c\n\x04x_px\x18\x04 \x01(\x11\x12\x0c\n\x04y_px\x18\x05 \x01(\x11\x12\r\n\x05plane\x18\x06 \x01(\r\x12\x12\n\x05score\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\x0f\x61\x62ove_threshold\x18\x08 \x01(\x08\x12\x13\n\x0b\x64iameter_um\x18\t \x01(\x01\x12\x0f\n\x07verdict\x18\n \x01(\t\x12\x41\n\x0eother_verdicts\x18\x0b \x03(\x0b\x32).cytotriage.v1.Finding.OtherVerdictsEntry\x12\x0f\n\x07scan_id\x18\x0c \x01(\t\x12\'\n\x04tile\x18\r \x01(\x0b\x32\x19.cytotriage.v1.TileSquare\x12\x15\n\rfound_earlier\x18\x0e \x01(\x08\x12\r\n\x05\x63\x61use\x18\x0f \x01(\t\x12\x17\n\x0fshows_chromogen\x18\x10 \x01(\x08\x12\x17\n\x0fverdict_version\x18\x11 \x01(\t\x12\x12\n\nreading_id\x18\x12 \x01(\t\x1a\x34\n\x12OtherVerdictsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x08\n\x06_score\"9\n\nTileSquare\x12\x0c\n\x04x_px\x18\x01 \x01(\x11\x12\x0c\n\x04y_px\x18\x02 \x01(\x11\x12\x0f\n\x07side_um\x18\x03 \x01(\x01\"N\n\x10ListCellsRequest\x12\x13\n\x0b\x61nalysis_id\x18\x01 \x01(\r\x12\x11\n\tpage_size\x18\x02 \x01(\r\x12\x12\n\npage_token\x18\x03 \x01(\t\"V\n\x11ListCellsResponse\x12(\n\x08\x66indings\x18\x01 \x03(\x0b\x32\x16.cytotriage.v1.Finding\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x8e\x01\n\x07Verdict\x12\x12\n\nfinding_id\x18\x01 \x01(\t\x12\x0f\n\x07verdict\x18\x02 \x01(\t\x12\x0c\n\x04x_px\x18\x03 \x01(\x11\x12\x0c\n\x04y_px\x18\x04 \x01(\x11\x12\r\n\x05plane\x18\x05 \x01(\r\x12\x15\n\x08replaces\x18\x06 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07version\x18\x07 \x01(\tB\x0b\n\t_replaces\"d\n\x12SetVerdictsRequest\x12\x13\n\x0b\x61nalysis_id\x18\x01 \x01(\r\x12(\n\x08verdicts\x18\x02 \x03(\x0b\x32\x16.cytotriage.v1.Verdict\x12\x0f\n\x07scan_id\x18\x03 \x01(\t\"\x15\n\x13SetVerdictsResponse2\xed\x01\n\x0b\x43\x65llService\x12n\n\tListCells\x12\x1f.cytotriage.v1.ListCellsRequest\x1a .cytotriage.v1.ListCellsResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12n\n\x0bSetVerdicts\x12!.cytotriage.v1.SetVerdictsRequest\x1a\".cytotriage.v1.SetVerdictsResponse\"\x18\x8a\xb5\x18\x14reviewer pathologistb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,21 +39,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CELLSERVICE'].methods_by_name['SetVerdicts']._loaded_options = None
   _globals['_CELLSERVICE'].methods_by_name['SetVerdicts']._serialized_options = b'\212\265\030\024reviewer pathologist'
   _globals['_FINDING']._serialized_start=73
-  _globals['_FINDING']._serialized_end=532
-  _globals['_FINDING_OTHERVERDICTSENTRY']._serialized_start=470
-  _globals['_FINDING_OTHERVERDICTSENTRY']._serialized_end=522
-  _globals['_TILESQUARE']._serialized_start=534
-  _globals['_TILESQUARE']._serialized_end=591
-  _globals['_LISTCELLSREQUEST']._serialized_start=593
-  _globals['_LISTCELLSREQUEST']._serialized_end=671
-  _globals['_LISTCELLSRESPONSE']._serialized_start=673
-  _globals['_LISTCELLSRESPONSE']._serialized_end=759
-  _globals['_VERDICT']._serialized_start=762
-  _globals['_VERDICT']._serialized_end=904
-  _globals['_SETVERDICTSREQUEST']._serialized_start=906
-  _globals['_SETVERDICTSREQUEST']._serialized_end=1006
-  _globals['_SETVERDICTSRESPONSE']._serialized_start=1008
-  _globals['_SETVERDICTSRESPONSE']._serialized_end=1029
-  _globals['_CELLSERVICE']._serialized_start=1032
-  _globals['_CELLSERVICE']._serialized_end=1269
+  _globals['_FINDING']._serialized_end=552
+  _globals['_FINDING_OTHERVERDICTSENTRY']._serialized_start=490
+  _globals['_FINDING_OTHERVERDICTSENTRY']._serialized_end=542
+  _globals['_TILESQUARE']._serialized_start=554
+  _globals['_TILESQUARE']._serialized_end=611
+  _globals['_LISTCELLSREQUEST']._serialized_start=613
+  _globals['_LISTCELLSREQUEST']._serialized_end=691
+  _globals['_LISTCELLSRESPONSE']._serialized_start=693
+  _globals['_LISTCELLSRESPONSE']._serialized_end=779
+  _globals['_VERDICT']._serialized_start=782
+  _globals['_VERDICT']._serialized_end=924
+  _globals['_SETVERDICTSREQUEST']._serialized_start=926
+  _globals['_SETVERDICTSREQUEST']._serialized_end=1026
+  _globals['_SETVERDICTSRESPONSE']._serialized_start=1028
+  _globals['_SETVERDICTSRESPONSE']._serialized_end=1049
+  _globals['_CELLSERVICE']._serialized_start=1052
+  _globals['_CELLSERVICE']._serialized_end=1289
 # @@protoc_insertion_point(module_scope)

@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Finding(_message.Message):
-    __slots__ = ("analysis_id", "id", "kind", "x_px", "y_px", "plane", "score", "above_threshold", "diameter_um", "verdict", "other_verdicts", "scan_id", "tile", "found_earlier", "cause", "shows_chromogen", "verdict_version")
+    __slots__ = ("analysis_id", "id", "kind", "x_px", "y_px", "plane", "score", "above_threshold", "diameter_um", "verdict", "other_verdicts", "scan_id", "tile", "found_earlier", "cause", "shows_chromogen", "verdict_version", "reading_id")
     class OtherVerdictsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -33,6 +33,7 @@ class Finding(_message.Message):
     CAUSE_FIELD_NUMBER: _ClassVar[int]
     SHOWS_CHROMOGEN_FIELD_NUMBER: _ClassVar[int]
     VERDICT_VERSION_FIELD_NUMBER: _ClassVar[int]
+    READING_ID_FIELD_NUMBER: _ClassVar[int]
     analysis_id: int
     id: str
     kind: str
@@ -50,7 +51,8 @@ class Finding(_message.Message):
     cause: str
     shows_chromogen: bool
     verdict_version: str
-    def __init__(self, analysis_id: _Optional[int] = ..., id: _Optional[str] = ..., kind: _Optional[str] = ..., x_px: _Optional[int] = ..., y_px: _Optional[int] = ..., plane: _Optional[int] = ..., score: _Optional[float] = ..., above_threshold: _Optional[bool] = ..., diameter_um: _Optional[float] = ..., verdict: _Optional[str] = ..., other_verdicts: _Optional[_Mapping[str, str]] = ..., scan_id: _Optional[str] = ..., tile: _Optional[_Union[TileSquare, _Mapping]] = ..., found_earlier: _Optional[bool] = ..., cause: _Optional[str] = ..., shows_chromogen: _Optional[bool] = ..., verdict_version: _Optional[str] = ...) -> None: ...
+    reading_id: str
+    def __init__(self, analysis_id: _Optional[int] = ..., id: _Optional[str] = ..., kind: _Optional[str] = ..., x_px: _Optional[int] = ..., y_px: _Optional[int] = ..., plane: _Optional[int] = ..., score: _Optional[float] = ..., above_threshold: _Optional[bool] = ..., diameter_um: _Optional[float] = ..., verdict: _Optional[str] = ..., other_verdicts: _Optional[_Mapping[str, str]] = ..., scan_id: _Optional[str] = ..., tile: _Optional[_Union[TileSquare, _Mapping]] = ..., found_earlier: _Optional[bool] = ..., cause: _Optional[str] = ..., shows_chromogen: _Optional[bool] = ..., verdict_version: _Optional[str] = ..., reading_id: _Optional[str] = ...) -> None: ...
 
 class TileSquare(_message.Message):
     __slots__ = ("x_px", "y_px", "side_um")

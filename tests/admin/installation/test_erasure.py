@@ -38,10 +38,11 @@ WHY = "--reason", "Request 41"
 ERASED = {
     *("cases", "scans", "analyses", "tasks", "disputes", "verdicts", "signatures", "announcements", "audit_events"),
     *("orders", "patient_keys", "receipts", "plates", "plate_positives", "attachments", "listed_slides"),
+    *("set_slides", "readings"),
 }
 FREE_OF_CASE_DATA = {
     *("models", "methylation_models", "scanners", "users", "credentials", "staining_runs"),
-    *("removals", "restores", "database_id"),
+    *("removals", "restores", "database_id", "reading_sets", "rounds"),
 }
 
 
@@ -65,6 +66,12 @@ def everything(lab, doctor):
     doctor.AttachPlate(plate_id=plate_id, samples=[ACCESSION.lower(), OTHER])
     doctor.sign_positive(case_id, comment=f"Mrs {MARK}son")
     doctor.sign_positive(other_id)
+    doctor.InviteReader(
+        set_id=doctor.CreateReadingSet(name="Two", slides=[ACCESSION, OTHER])["set_id"], reader=doctor.name
+    )
+    reading_id = doctor.ListReadingSets()["sets"][0]["rounds"][0]["next_reading_id"]
+    while reading_id:
+        reading_id = doctor.FinishReading(reading_id=reading_id, call="negative", reading_s=9)["next_reading_id"]
     doctor.WithdrawResults(result_ids=[doctor.case(case_id)["methylation"][0]["id"]], reason=f"Not {MARK}son's")
     with database.writing() as session:
         audit.record(session, "test", "export_case", case_id, folder="/studies/a")

@@ -27,10 +27,14 @@ RULES = {
     "GetTally, ListDeliveries, ResendDeliveries, ListOrderProblems, "
     "ListCases, GetCase, RemoveCases, SetSlideExpected, ListPlates, GetPlate, AttachPlate, WithdrawResults, "
     "ListScans, GetScan, GetResult, AssignScan, DismissScan, RetryScan, ListCells, "
+    "ListReadingSets, GetReadingSet, GetReading, ListReadingCells, GetReadingCrop, GetReadingTile, "
+    "GET /readings/{reading_id}/crop.jpg, GET /readings/{reading_id}/{plane}/{level}/{column}_{row}.jpg, "
     "ReleaseCase, GetCrop, GetTile, GetLabel, GET /images/{analysis_id}/crop.jpg, "
     "GET /images/{analysis_id}/{plane}/{level}/{column}_{row}.jpg",
-    "rp": "SetBlinded, ClaimCase, ClaimNextCase, SignCase, SetVerdicts",
-    "pm": "GetQuality, DiscardDeliveries, ChoosePatient",
+    "rp": "SetBlinded, ClaimCase, ClaimNextCase, SignCase, SetVerdicts, SetReadingVerdicts, FinishReading",
+    "pm": "GetQuality, DiscardDeliveries, ChoosePatient, "
+    "CreateReadingSet, InviteReader, WithdrawReader, CloseReadingSet, DeleteReadingSet, GetReadingSetReport, "
+    "GET /reading-sets/{set_id}/report.html, GET /reading-sets/{set_id}/calls.csv",
     "m": "ListUsers, SetUser, CreateToken, RevokeToken, CreateSignInLink, ListAuditEvents, GET /audit.csv",
 }
 ROUTES = {name: ("POST", method.path) for name, method in METHODS.items()} | {

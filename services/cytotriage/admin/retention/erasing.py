@@ -16,7 +16,9 @@ from cytotriage.admin.retention import mentions
 from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import ERASED, Analysis, Base, Case, Dispute, Scan, ScanState, Task
 from cytotriage.cases.db.lab_tables import Attachment, LabOrder, ListedSlide, PatientKey, PlatePositive
+from cytotriage.cases.db.reading_tables import SetSlide
 from cytotriage.cases.db.review_tables import Announcement, AuditEvent, Signature, Verdict
+from cytotriage.cases.reading_sets.sets import remove_slides
 from cytotriage.cases.removals import Removal, RemovalKind, queue
 from cytotriage.cases.scans.holds import barcode_hash
 from cytotriage.cases.status import lock_cases, refresh_cases
@@ -62,6 +64,7 @@ def _erase(session: Session, removal: Removal, scans: Sequence[Scan]) -> Removal
     }
     for table, condition in rows.items():
         session.execute(delete(table).where(condition))
+    remove_slides(session, SetSlide.scan_id.in_(scan_ids))
     _empty_scans(session, removal, {scan.id for scan in scans})
     # An accession is short enough to guess from its hash.
     beside_it = Scan.other_barcode_sha256.in_([barcode_hash(accession) for accession in accessions])

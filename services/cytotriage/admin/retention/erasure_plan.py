@@ -13,6 +13,7 @@ from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import Case, Dispute, Scan, ScanState
 from cytotriage.cases.db.database import lock
 from cytotriage.cases.db.lab_tables import LabOrder, ListedSlide
+from cytotriage.cases.db.reading_tables import ReadingSet, SetSlide
 from cytotriage.cases.db.review_tables import Announcement, AuditEvent, Signature
 from cytotriage.cases.delivery.outbox import UNDELIVERED
 from cytotriage.cases.orders.details import imported_details
@@ -61,6 +62,7 @@ def choose_case(session: Session, actor: str, reason: str, typed: str, incoming:
     notes = [f"It has {counted(len(found), 'scan')} and {counted(len(reports), 'signed report')}."]
     if session.scalar(select(Announcement.id).where(UNDELIVERED).filter_by(case_id=case_id)):
         notes.append("A report of it has not been delivered, and never will be.")
+    notes += _set_notes(session, found)
     notes += _file_notes(found, incoming)
     notes += _export_notes(session, [case_id], found)
     notes += [
@@ -83,7 +85,7 @@ def choose_scan(session: Session, actor: str, reason: str, start_of_id: str, inc
             raise RefusedError(Refusal.NOT_READY, f"Scan {scan.id[:8]} {problem}")
     _require_reason(reason, [scan.named_accession or "", scan.file])
     found = scans_of(session, [], [scan.id])
-    notes = [*_file_notes(found, incoming), *_export_notes(session, [], found)]
+    notes = [*_set_notes(session, found), *_file_notes(found, incoming), *_export_notes(session, [], found)]
     return ErasurePlan(removal_of(RemovalKind.ERASURE, actor, reason, [], found), [printable(scan.file)], notes)
 
 
@@ -104,6 +106,12 @@ def scans_of(
     own = select(Scan).where(Scan.case_id.in_(case_ids) | Scan.id.in_(scan_ids) | is_dismissed)
     found = session.scalars(own.execution_options(populate_existing=True)).all()
     return [*found, *session.scalars(select(Scan).where(Scan.duplicate_of.in_([scan.id for scan in found])))]
+
+
+def _set_notes(session: Session, found: Sequence[Scan]) -> list[str]:
+    slides = select(SetSlide.number, ReadingSet.name).join(ReadingSet).order_by(SetSlide.id)
+    rows = session.execute(slides.where(SetSlide.scan_id.in_([scan.id for scan in found])))
+    return [f"Erased too: slide {number} of the reading set “{name}”, with its readings." for number, name in rows]
 
 
 def _file_notes(found: Sequence[Scan], incoming: Path | None) -> list[str]:

@@ -15,6 +15,7 @@ from cytotriage.cases.db.database import DAY_S, Database, batches
 from cytotriage.cases.db.lab_tables import Attachment, LabOrder, ListedSlide, OrderState, Run
 from cytotriage.cases.db.review_tables import Announcement, Signature
 from cytotriage.cases.delivery.outbox import UNDELIVERED
+from cytotriage.cases.reading_sets.sets import scans_in_open_sets
 from cytotriage.cases.removals import RemovalKind
 from cytotriage.common.phrases import counted, printable
 
@@ -62,6 +63,7 @@ def _closed_cases(kind: RemovalKind, ended_by: float) -> Select[Any, str]:
         ~exists().where(Announcement.case_id == Case.id, UNDELIVERED),
         ~exists().where(Dispute.accession == Case.accession),
         ~exists().where(of_case, Scan.state.in_(UNFINISHED)),
+        Case.id.not_in(_cases_in_open_sets()),
     ]
     if kind == RemovalKind.IMAGES:
         conditions.append(exists().where(of_case, _has_images()))
@@ -72,9 +74,17 @@ def _closed_cases(kind: RemovalKind, ended_by: float) -> Select[Any, str]:
     return select(Case.id, Case.accession).where(*conditions)
 
 
+def _cases_in_open_sets() -> Select[int]:
+    """Selects the cases that an open reading set needs. A dismissed scan goes with the case that it names."""
+    case = aliased(Case)
+    is_its_scan = (Scan.case_id == case.id) | (Scan.is_dismissed & (Scan.named_accession == case.accession))
+    return select(case.id).join(Scan, is_its_scan).where(Scan.id.in_(scans_in_open_sets()))
+
+
 def _dismissed_scans(kind: RemovalKind, ended_by: float) -> Select[Any, str]:
     is_left = _has_images() if kind == RemovalKind.IMAGES else Scan.state != ScanState.ERASED
     is_done = Scan.is_dismissed & ~Scan.is_control & Scan.state.not_in(UNFINISHED)
+    is_done &= Scan.id.not_in(scans_in_open_sets())
     return select(Scan.id, Scan.file).where(is_done, is_left, Scan.received_at < ended_by)
 
 

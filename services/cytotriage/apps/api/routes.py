@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.staticfiles import StaticFiles
 
-from cytotriage.apps.api.services import Context, access, cases, cells, laboratory, scans, staining
+from cytotriage.apps.api.services import Context, access, cases, cells, laboratory, reading_sets, scans, staining
 from cytotriage.apps.api.services.cases import get_report
 from cytotriage.apps.api.services.scans import MAX_SLIDE_BYTES, TOO_LARGE
 from cytotriage.apps.web import sign_in
@@ -60,6 +60,20 @@ _HANDLERS: dict[str, Handler] = {
     "StainingService.ImportRuns": staining.import_runs,
     "StainingService.CorrectRun": staining.correct_run,
     "StainingService.PlaceScan": staining.place_scan,
+    "ReadingSetService.ListReadingSets": reading_sets.list_reading_sets,
+    "ReadingSetService.GetReadingSet": reading_sets.get_reading_set,
+    "ReadingSetService.CreateReadingSet": reading_sets.create_reading_set,
+    "ReadingSetService.InviteReader": reading_sets.invite_reader,
+    "ReadingSetService.WithdrawReader": reading_sets.withdraw_reader,
+    "ReadingSetService.CloseReadingSet": reading_sets.close_reading_set,
+    "ReadingSetService.DeleteReadingSet": reading_sets.delete_reading_set,
+    "ReadingSetService.GetReadingSetReport": reading_sets.get_reading_set_report,
+    "ReadingSetService.GetReading": reading_sets.get_reading,
+    "ReadingSetService.ListReadingCells": reading_sets.list_reading_cells,
+    "ReadingSetService.SetReadingVerdicts": reading_sets.set_reading_verdicts,
+    "ReadingSetService.FinishReading": reading_sets.finish_reading,
+    "ReadingSetService.GetReadingCrop": reading_sets.get_reading_crop,
+    "ReadingSetService.GetReadingTile": reading_sets.get_reading_tile,
     "QualityService.GetQuality": laboratory.get_quality,
     "LaboratoryService.GetTally": laboratory.get_tally,
     "LaboratoryService.ListDeliveries": laboratory.list_deliveries,
@@ -142,6 +156,15 @@ HTTP_ROUTES = (
     HttpRoute("GET", "/static/{name:path}", "GetSession", _asset),
     HttpRoute("GET", "/images/{analysis_id}/crop.jpg", "GetCrop", partial(_image, "GetCrop")),
     HttpRoute("GET", "/images/{analysis_id}/{plane}/{level}/{column}_{row}.jpg", "GetTile", partial(_image, "GetTile")),
+    HttpRoute("GET", "/readings/{reading_id}/crop.jpg", "GetReadingCrop", partial(_image, "GetReadingCrop")),
+    HttpRoute(
+        "GET",
+        "/readings/{reading_id}/{plane}/{level}/{column}_{row}.jpg",
+        "GetReadingTile",
+        partial(_image, "GetReadingTile"),
+    ),
+    HttpRoute("GET", "/reading-sets/{set_id}/report.html", "GetReadingSetReport", reading_sets.report_page),
+    HttpRoute("GET", "/reading-sets/{set_id}/calls.csv", "GetReadingSetReport", reading_sets.calls_file),
     HttpRoute("GET", "/fhir/DiagnosticReport/{report_id}", "GetReport", _fhir_report),
     HttpRoute("PUT", "/slides", "SubmitSlide", _slide),
     HttpRoute("GET", "/audit.csv", "ListAuditEvents", _audit_csv),

@@ -4,7 +4,7 @@ import re
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import bindparam, select
@@ -60,7 +60,11 @@ def gallery(session: Session, analysis: Analysis, person: Person, *, with_others
             findings[row.finding_id].other_verdicts[row.user] = row.verdict
     if person.is_blinded:  # a place between the cells would give the threshold away
         return [each for rank, each in enumerate(findings.values()) if each.verdict or blinding.is_shown(each, rank)]
-    return sorted(findings.values(), key=lambda each: (not each.above_threshold, not each.shows_chromogen))
+    return in_gallery_order(findings.values())
+
+
+def in_gallery_order(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda each: (not each.above_threshold, not each.shows_chromogen))
 
 
 def is_place(finding: Finding) -> bool:
@@ -76,7 +80,6 @@ def set_verdicts(session: Session, person: Person, analysis_id: int, verdicts: S
     # The case's lock makes a signature either see these verdicts, or come before them.
     case = find_case(session, scan.case_id, for_changing=True) if scan.case_id else None
     latest = {verdict.finding_id: verdict for verdict in verdicts}
-    known_versions = _known_versions(verdicts)
     is_needed = Verdict.finding_id.in_(latest) | Verdict.finding_id.startswith("a")
     rows = session.scalars(select(Verdict).filter_by(analysis_id=analysis_id).where(is_needed)).all()
     own, added = {row.finding_id: row for row in rows if row.user == person.name}, {row.finding_id: row for row in rows}
@@ -84,23 +87,14 @@ def set_verdicts(session: Session, person: Person, analysis_id: int, verdicts: S
     if person.is_blinded and blinding.hidden_cell_ids(findings) & (latest.keys() - own.keys()):
         require(case and audit.has_seen_call(session, person.name, case.id, scan.received_at), _NOT_A_FINDING)
     marked = []
-    for finding_id, given in latest.items():
-        require(finding_id in findings or _ADDED_ID.fullmatch(finding_id), _NOT_A_FINDING)
-        may_view = finding_id in findings and is_place(findings[finding_id])
-        is_allowed = given.verdict in ("", *VerdictValue) and (may_view or given.verdict != VerdictValue.VIEWED)
-        require(is_allowed, "A verdict is not known.")
-        require(len(given.version) <= _MAX_VERSION_LENGTH, f"A version has up to {_MAX_VERSION_LENGTH} characters.")
-        row = own.get(finding_id)
-        stored_verdict, stored_version = (row.verdict, row.version) if row else ("", "")
-        if given.HasField("replaces") and stored_version not in known_versions[finding_id]:
-            require(given.verdict == stored_verdict, _CHANGED_ELSEWHERE, Refusal.CONFLICT)
-            continue
+    for given in verdict_changes(verdicts, findings, {key: (row.verdict, row.version) for key, row in own.items()}):
+        row = own.get(finding_id := given.finding_id)
         if not given.verdict:
             if row:
                 session.delete(own.pop(finding_id))
             continue
         if not row:
-            place = findings.get(finding_id) or added.get(finding_id) or _added_cell(verdicts, finding_id, slide)
+            place = findings.get(finding_id) or added.get(finding_id) or added_cell(verdicts, finding_id, slide)
             row = own[finding_id] = Verdict(analysis_id=analysis_id, user=person.name, finding_id=finding_id)
             row.x_px, row.y_px, row.plane, row.given_at = place.x_px, place.y_px, place.plane, time.time()
             session.add(row)
@@ -109,7 +103,7 @@ def set_verdicts(session: Session, person: Person, analysis_id: int, verdicts: S
         if given.verdict != row.verdict and given.verdict in _SUSPICIOUS:
             marked.append(row)
         row.verdict, row.version = given.verdict, given.version or secrets.token_hex(8)
-    require(len(own.keys() - findings.keys()) <= MAX_ADDED_CELLS, f"A reader can add {MAX_ADDED_CELLS:,} cells.")
+    require_few_added(own.keys() - findings.keys())
     if marked and (newest := _newest_analyses(session, scan.id)[0]) is not analysis:
         _copy_verdicts(session, marked, newest)  # the page still shows an earlier analysis
     if case and case.last_signer == person.name and case.status == Status.TO_COUNTERSIGN:
@@ -120,6 +114,28 @@ def set_verdicts(session: Session, person: Person, analysis_id: int, verdicts: S
         case.version = version  # a new version would keep this reader from signing the amendment
     logged = {finding_id: given.verdict for finding_id, given in latest.items()}
     audit.record(session, person.name, "set_verdicts", scan.case_id, scan.id, analysis=analysis_id, verdicts=logged)
+
+
+def verdict_changes(
+    verdicts: Sequence[cells_pb2.Verdict], findings: Mapping[str, Finding], stored: Mapping[str, tuple[str, str]]
+) -> Iterator[cells_pb2.Verdict]:
+    """Checks a reader's verdicts, and yields those to store. `stored` has their verdict and its version, by finding."""
+    known_versions = _known_versions(verdicts)
+    for finding_id, given in {verdict.finding_id: verdict for verdict in verdicts}.items():
+        require(finding_id in findings or _ADDED_ID.fullmatch(finding_id), _NOT_A_FINDING)
+        may_view = finding_id in findings and is_place(findings[finding_id])
+        is_allowed = given.verdict in ("", *VerdictValue) and (may_view or given.verdict != VerdictValue.VIEWED)
+        require(is_allowed, "A verdict is not known.")
+        require(len(given.version) <= _MAX_VERSION_LENGTH, f"A version has up to {_MAX_VERSION_LENGTH} characters.")
+        stored_verdict, stored_version = stored.get(finding_id, ("", ""))
+        if given.HasField("replaces") and stored_version not in known_versions[finding_id]:
+            require(given.verdict == stored_verdict, _CHANGED_ELSEWHERE, Refusal.CONFLICT)
+        else:
+            yield given
+
+
+def require_few_added(added_ids: Collection[str]) -> None:
+    require(len(added_ids) <= MAX_ADDED_CELLS, f"A reader can add {MAX_ADDED_CELLS:,} cells.")
 
 
 def carry_forward(session: Session, scan_id: str) -> None:
@@ -193,7 +209,7 @@ def _id_of_place(x_px: int, y_px: int) -> str:
     return f"a{x_px % 2**32:08x}{y_px % 2**32:08x}"
 
 
-def _added_cell(verdicts: Sequence[cells_pb2.Verdict], finding_id: str, slide: SlideFacts) -> cells_pb2.Verdict:
+def added_cell(verdicts: Sequence[cells_pb2.Verdict], finding_id: str, slide: SlideFacts) -> cells_pb2.Verdict:
     first = next(verdict for verdict in verdicts if verdict.finding_id == finding_id and verdict.verdict)
     is_inside = 0 <= first.x_px < slide.width_px and 0 <= first.y_px < slide.height_px
     require(is_inside and first.plane < len(slide.planes_z_um), "An added cell lies outside the slide.")

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 
 from cytotriage.apps.api.services import Context
 from cytotriage.apps.web.paging import read_token, row_id
-from cytotriage.cases.db.case_tables import Case, Status
+from cytotriage.cases.db.case_tables import Analysis, Case, Scan, Status
 from cytotriage.cases.review import findings
 from cytotriage.cases.scans import lifecycle
 from cytotriage.common.errors import Refusal, RefusedError
@@ -63,4 +63,9 @@ def _analysed_slide(ctx: Context, analysis_id: int) -> AbstractContextManager[Sl
         analysis, scan = findings.find_analysis(session, analysis_id)
     lifecycle.require_images(scan)
     ctx.audit_view("view_images", scan.case_id, scan.id)
+    return open_slide(ctx, analysis, scan)
+
+
+def open_slide(ctx: Context, analysis: Analysis, scan: Scan) -> AbstractContextManager[Slide]:
+    """Opens a scan's slide with the pixel size that its analysis used."""
     return ctx.app.slides.get(scan.id, scan.manifest_sha256 or "", given_mpp(Options.FromString(analysis.options)))

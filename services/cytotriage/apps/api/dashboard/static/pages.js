@@ -11,6 +11,9 @@ import { showTally } from "./laboratory/tally.js";
 import { arePlatesInUse, showPlates } from "./plates/list.js";
 import { showPlate } from "./plates/page.js";
 import { showQuality } from "./quality/page.js";
+import { areSetsInUse, showSets } from "./reading-sets/list.js";
+import { showSet } from "./reading-sets/page.js";
+import { showReading } from "./reading-sets/reading.js";
 import { showReport } from "./report/page.js";
 import { showRuns } from "./staining/list.js";
 import { showRun } from "./staining/page.js";
@@ -31,6 +34,9 @@ export const PAGES = [
   { path: "/tally/:day?", title: "Tally", nav: "/tally", roles: STAFF, show: showTally },
   { path: "/laboratory-system", title: "Laboratory system", under: "/tally", roles: STAFF, show: showLaboratorySystem },
   { path: "/quality/:weeks?/:until?", title: "Quality", nav: "/quality", roles: ["pathologist", "admin"], show: showQuality },
+  { path: "/sets", title: "Sets", nav: "/sets", roles: STAFF, show: showSets, isInUse: areSetsInUse },
+  { path: "/sets/:setId", title: "Reading set", under: "/sets", roles: STAFF, show: showSet },
+  { path: "/readings/:readingId", title: "Reading", under: "/sets", roles: STAFF, show: showReading },
   { path: "/users", title: "Users", nav: "/users", roles: ["admin"], show: showUsers },
   { path: "/audit", title: "Audit trail", nav: "/audit", roles: ["admin"], show: showAudit },
 ];

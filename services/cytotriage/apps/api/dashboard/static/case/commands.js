@@ -1,7 +1,6 @@
 // What a reader can do to a scan. The keys, the buttons and the help are all made from these.
 
 import { isPlace } from "../lib/findings.js";
-import { mayReview } from "../lib/session.js";
 import { toast } from "../lib/widgets.js";
 import { counted } from "../lib/words.js";
 
@@ -81,13 +80,13 @@ export function galleryCommands({ review, gallery, viewer }) {
     { keys: ARROWS, does: "Move", repeats: true, run: move },
     { keys: ["PageUp", "PageDown"], does: "Move by a screen", repeats: true, run: move },
     { keys: ["Home", "End"], does: "First, last", run: move },
-    ...(mayReview()
+    ...(review.isEditable
       ? [
           verdict("c", "Confirm", "Confirm: dual-stained", "confirmed"),
           verdict("x", "Reject", "Reject", "rejected"),
           verdict("u", "Unsure", "Unsure", "unsure"),
           verdict("Delete", "Clear", "Clear the verdict, or remove an added cell", ""),
-          {
+          review.isAssisted && {
             keys: ["r"],
             label: "Reject rest",
             does: "Reject the cells in view that have no verdict",
@@ -101,8 +100,8 @@ export function galleryCommands({ review, gallery, viewer }) {
           },
         ]
       : []),
-    { keys: ["g"], does: "Next thick group or unread area to view", run: nextPlace },
-  ];
+    review.isAssisted && { keys: ["g"], does: "Next thick group or unread area to view", run: nextPlace },
+  ].filter(Boolean);
 }
 
 export function viewerCommands({ review, gallery, viewer }) {
@@ -114,17 +113,19 @@ export function viewerCommands({ review, gallery, viewer }) {
     viewer.aim(false);
     gallery.element.focus();
   };
+  const stepField = (key) => viewer.stepField(key === "f" ? 1 : -1) || toast("There is no further field.");
   const stepPlane = (key) => review.setPlane(review.plane + (key === "]" || key === "." ? 1 : -1));
   return [
     { keys: ["j", "Enter"], label: "Cell", does: "Jump to the cell, and follow the gallery", run: () => viewer.jump() },
     { keys: ["w"], label: "Whole", does: "Whole slide", run: () => viewer.showWhole() },
+    !review.isAssisted && { keys: ["f", "b"], label: "Next field", does: "Next field, or back", run: stepField },
     { keys: ["+", "-"], does: "Zoom", repeats: true, run: (key) => viewer.zoom(key === "-" ? 0.5 : 2) },
     { keys: ["="], repeats: true, run: () => viewer.zoom(2) },
     { keys: ["[", "]", ",", "."], does: "Focal plane", run: stepPlane },
     { keys: ["m"], label: "Markers", does: "Hide or show the markers", run: () => viewer.toggleMarkers() },
     { keys: ["v"], does: "Pan with the arrows", run: () => viewer.element.focus() },
     { keys: ARROWS, repeats: true, when: () => viewer.hasFocus, run: (key) => viewer.pan(key) },
-    mayReview() && { keys: ["a"], label: "Add cell", does: "Add a missed cell; Enter places it", run: aim },
+    review.isEditable && { keys: ["a"], label: "Add cell", does: "Add a missed cell; Enter places it", run: aim },
     { keys: ["Enter"], when: () => viewer.isAiming, run: () => viewer.addCell() },
     { keys: ["Escape"], does: "Back to the gallery", run: leave },
   ].filter(Boolean);

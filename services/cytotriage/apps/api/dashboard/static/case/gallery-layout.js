@@ -37,9 +37,10 @@ export function layOut(review, widthPx, leastSidePx) {
   return { boxes, headings, heightPx: top + PADDING_PX };
 }
 
-function sectionsOf({ findings, analysis }) {
+function sectionsOf({ findings, analysis, isAssisted }) {
   const ofKind = (kind) => findings.filter((finding) => finding.kind === kind);
   const [cells, added] = ["cell", "added"].map(ofKind);
+  if (!isAssisted) return [{ name: "added", findings: added, title: "Your cells", note: counted(added.length, "cell") }];
   const [stainedPlaces, otherPlaces] = [true, false].map((showsChromogen) => {
     const places = findings.filter((finding) => isPlace(finding) && finding.shows_chromogen === showsChromogen);
     return (

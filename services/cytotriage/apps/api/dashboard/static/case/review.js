@@ -1,4 +1,5 @@
-import { CellService } from "../lib/api.js";
+import { CellService, ReadingSetService } from "../lib/api.js";
+import { mayReview } from "../lib/session.js";
 import { enqueue, unsent } from "../lib/verdict-queue.js";
 
 const FIRST_PAGE_SIZE = 120;
@@ -21,15 +22,20 @@ export class Review extends EventTarget {
   #given = new Map();
   #undoSteps = [];
 
-  constructor(analysis) {
+  /** `analysis` also has a case's `scanId` and `caseId`, or a reading set's `readingId`. */
+  constructor(analysis, { isEditable = mayReview() } = {}) {
     super();
-    this.analysis = analysis;
+    Object.assign(this, { analysis, isEditable });
+    /** Without the machine's help there is only the slide, and the cells that the reader adds. */
+    this.isAssisted = Boolean(analysis.model);
+    /** The fields by which the server knows the slide. */
+    this.source = { analysis_id: analysis.id, reading_id: analysis.readingId };
     this.#remember(unsent(analysis));
   }
 
   /** Loads the first page, or all findings, so that a slide with thousands of cells opens as fast as any. */
   async load({ all = false } = {}) {
-    const page = await CellService.ListCells({ analysis_id: this.analysis.id, page_size: all ? 0 : FIRST_PAGE_SIZE });
+    const page = await this.#list(all ? 0 : FIRST_PAGE_SIZE);
     this.#listed = page.findings;
     this.isComplete = !page.next_page_token;
     this.#rebuild();
@@ -39,7 +45,7 @@ export class Review extends EventTarget {
   async catchUp() {
     const waiting = new Set(unsent(this.analysis).map((message) => message.finding_id));
     const sent = new Set([...this.#given.values()].filter((message) => !waiting.has(message.finding_id)));
-    const { findings } = await CellService.ListCells({ analysis_id: this.analysis.id });
+    const { findings } = await this.#list(0);
     const newer = new Map([...this.#given].filter(([, message]) => !sent.has(message)));
     const stored = new Map(findings.map((finding) => [finding.id, finding]));
     const shown = new Map(this.findings.map((finding) => [finding.id, this.verdictOf(finding)]));
@@ -111,6 +117,11 @@ export class Review extends EventTarget {
     return before.length;
   }
 
+  #list(page_size) {
+    const { analysis_id, reading_id } = this.source;
+    return reading_id ? ReadingSetService.ListReadingCells({ reading_id }) : CellService.ListCells({ analysis_id, page_size });
+  }
+
   #versionOf(id) {
     return this.#given.get(id)?.version ?? this.#versions.get(id) ?? "";
   }
@@ -140,7 +151,7 @@ export class Review extends EventTarget {
         ...place,
         id: finding_id,
         kind: "added",
-        analysis_id: this.analysis.id,
+        ...this.source,
         other_verdicts: {},
       }));
     const exists = (finding) =>

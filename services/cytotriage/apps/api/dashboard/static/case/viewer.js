@@ -1,4 +1,4 @@
-import { cropSideUm, isPlace } from "../lib/findings.js";
+import { cropSideUm, imagesPath, isPlace } from "../lib/findings.js";
 import { fill, h } from "../lib/dom.js";
 import { constants } from "../lib/session.js";
 import { banner } from "../lib/widgets.js";
@@ -6,6 +6,7 @@ import { drawMarkers, findingNear, placeCursor } from "./markers.js";
 
 const FOLLOW_AFTER_MS = 120;
 const PAN_SHARE = 0.08;
+const FIELD_STEP_SHARE = 0.9;
 const LONGEST_BAR_PX = 120;
 const RETRY_MS = 3000;
 const OPTIONS = {
@@ -37,6 +38,8 @@ export class Viewer {
   #failedTiles = new Set();
   /** The finding whose size last set the zoom. */
   #fitted;
+  /** The last field that `stepField` showed, and its grid. */
+  #field;
   #stage = h("div.stage");
   #markers = h("canvas.markers");
   #cursor = h("div.cursor", { hidden: true });
@@ -91,10 +94,10 @@ export class Viewer {
       fill(this.#problem, banner("danger", "Part of the slide did not load. Trying again."));
       this.#retryTimer = setTimeout(() => this.#retryTiles(), RETRY_MS);
     });
-    const { id, slide } = this.review.analysis;
+    const { slide } = this.review.analysis;
     seadragon.viewport.fitBounds(new OpenSeadragon.Rect(0, 0, 1, slide.height_px / slide.width_px), true);
     slide.planes_z_um.forEach((_, plane) => {
-      const getTileUrl = (level, column, row) => `/images/${id}/${plane}/${level}/${column}_${row}.jpg`;
+      const getTileUrl = (level, column, row) => `${imagesPath(this.review.source)}/${plane}/${level}/${column}_${row}.jpg`;
       const tileSource = {
         width: slide.width_px,
         height: slide.height_px,
@@ -143,6 +146,23 @@ export class Viewer {
     const step = viewport.getBounds().height * (this.isAiming ? PAN_SHARE / 2 : PAN_SHARE);
     const [across, down] = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[key];
     viewport.panBy(new OpenSeadragon.Point(across * step, down * step), true).applyConstraints();
+  }
+
+  /** Steps through the slide in overlapping fields, row by row, at the current zoom. Returns false at its end. */
+  stepField(direction) {
+    const viewport = this.#seadragon?.viewport;
+    if (!viewport) return true;
+    const { width_px, height_px } = this.review.analysis.slide;
+    const [view, height] = [viewport.getBounds(), height_px / width_px];
+    const [columns, rows] = [1 / view.width, height / view.height].map((fields) => Math.ceil(fields / FIELD_STEP_SHARE));
+    // A new zoom is a new grid, and starts again at the top left.
+    const index = this.#field?.columns === columns && this.#field.rows === rows ? this.#field.index + direction : 0;
+    if (index < 0 || index >= columns * rows) return false;
+    this.#field = { index, columns, rows };
+    const [row, along] = [Math.floor(index / columns), index % columns];
+    const column = row % 2 ? columns - 1 - along : along;
+    viewport.panTo(new OpenSeadragon.Point((column + 0.5) / columns, ((row + 0.5) / rows) * height), true);
+    return true;
   }
 
   toggleMarkers() {

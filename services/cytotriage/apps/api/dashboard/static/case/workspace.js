@@ -4,7 +4,7 @@ import { fill, h, pause } from "../lib/dom.js";
 import { bindKeys } from "../lib/keys.js";
 import { isPlace } from "../lib/findings.js";
 import { modelStatus, qualityFacts } from "../lib/quality.js";
-import { mayReview, session } from "../lib/session.js";
+import { session } from "../lib/session.js";
 import { stainExamples } from "../lib/staining.js";
 import { button, toast } from "../lib/widgets.js";
 import { counted, number } from "../lib/words.js";
@@ -21,13 +21,14 @@ export async function showWorkspace(container, review, signal) {
   await review.load();
   if (signal.aborted) return;
   const viewer = new Viewer(review, { onAdd: (...place) => addCell(parts, ...place), signal });
-  const onViewed = (place) => mayReview() && storing(() => review.markViewed(place));
+  const onViewed = (place) => review.isEditable && storing(() => review.markViewed(place));
   const gallery = new Gallery(review, { onJump: () => viewer.jump(), onViewed, signal });
   const parts = { review, gallery, viewer };
   const [ofGallery, ofViewer] = [galleryCommands(parts), viewerCommands(parts)];
   bindKeys("Gallery", ofGallery, signal);
   bindKeys("Slide", ofViewer, signal);
 
+  container.classList.toggle("unassisted", !review.isAssisted);
   fill(
     container,
     h(
@@ -41,22 +42,24 @@ export async function showWorkspace(container, review, signal) {
       { "aria-label": "Slide" },
       h("div.toolbar", buttons(ofViewer), planeChoice(review)),
       viewer.element,
-      h(
-        "div.assurance",
-        qualityFacts(analysis),
-        stainExamples({ analysis }),
-        modelStatus(analysis),
-        h("p.notice", session.notice),
-      ),
+      review.isAssisted &&
+        h(
+          "div.assurance",
+          qualityFacts(analysis),
+          stainExamples({ analysis }),
+          modelStatus(analysis),
+          h("p.notice", session.notice),
+        ),
     ),
   );
-  if (document.activeElement.contains(container)) gallery.element.focus({ preventScroll: true });
+  const first = review.isAssisted ? gallery : viewer;
+  if (document.activeElement.contains(container)) first.element.focus({ preventScroll: true });
 
   await Promise.race([gallery.filled, pause(LONGEST_HEAD_START_MS)]);
   viewer.start();
   const tellOfChange = (hasChanged) => hasChanged && toast("The gallery now shows the verdicts that you gave elsewhere.");
   // A failure is ignored: the server refuses outdated changes, and signing loads the verdicts again.
-  if (mayReview()) addEventListener("focus", () => review.catchUp().then(tellOfChange, () => {}), { signal });
+  if (review.isEditable) addEventListener("focus", () => review.catchUp().then(tellOfChange, () => {}), { signal });
   while (!review.isComplete && !signal.aborted) await review.load({ all: true }).catch(() => pause(RETRY_MS));
 }
 
@@ -85,7 +88,7 @@ function tally(review) {
     if (!review.isComplete) return fill(element, h("span.muted", "Loading the rest"));
     const unviewed = review.findings.filter((each) => isPlace(each) && !review.verdictOf(each)).length;
     const places =
-      mayReview() && unviewed > 0 && h("span.places", `${counted(unviewed, "place")} to view`, h("kbd", "g"));
+      review.isEditable && unviewed > 0 && h("span.places", `${counted(unviewed, "place")} to view`, h("kbd", "g"));
     fill(element, ["confirmed", "unsure", "rejected"].map(count), places);
   }
   review.on(["findings", "verdicts"], show);

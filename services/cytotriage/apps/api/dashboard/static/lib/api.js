@@ -71,5 +71,6 @@ export const ImageService = service("ImageService");
 export const LaboratoryService = service("LaboratoryService");
 export const MethylationService = service("MethylationService");
 export const QualityService = service("QualityService");
+export const ReadingSetService = service("ReadingSetService");
 export const ScanService = service("ScanService");
 export const StainingService = service("StainingService");

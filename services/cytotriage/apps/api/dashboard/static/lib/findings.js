@@ -12,8 +12,11 @@ export function cropSideUm(finding) {
   return Math.min(Math.round(finding.diameter_um) + constants.cell_side_um, constants.max_crop_side_um);
 }
 
+/** A reading set's slide has an address of its own for each reading, which does not lead to its case. */
+export const imagesPath = ({ analysis_id, reading_id }) => (reading_id ? `/readings/${reading_id}` : `/images/${analysis_id}`);
+
 export function cropUrl(finding, plane = finding.plane, side_um = cropSideUm(finding)) {
   const { x_px, y_px } = finding.tile ?? finding;
   const query = new URLSearchParams({ x_px, y_px, plane, side_um });
-  return `/images/${finding.analysis_id}/crop.jpg?${query}`;
+  return `${imagesPath(finding)}/crop.jpg?${query}`;
 }

@@ -1,7 +1,7 @@
 // Verdicts are written to localStorage before they are shown, and removed once the server has them. Each batch has a key
 // of its own, so tabs never overwrite each other. A batch holds ids and coordinates, and nothing that names a patient.
 
-import { CellService } from "./api.js";
+import { CellService, ReadingSetService } from "./api.js";
 import { constants, session, sessionEvents } from "./session.js";
 
 const RETRY_MS = 3000;
@@ -25,10 +25,10 @@ export function startVerdictQueue(userName) {
 }
 
 /** Stores verdicts and starts to send them. Throws if the browser cannot store them. */
-export function enqueue({ id: analysisId, scanId, caseId }, verdicts) {
+export function enqueue({ id: analysisId, scanId, caseId, readingId }, verdicts) {
   // The clock may be set back, and the order must hold.
   const place = Math.max(Date.now(), Number(keys().at(-1)?.slice(prefix.length) ?? 0) + 1);
-  localStorage.setItem(prefix + place, JSON.stringify({ analysisId, scanId, caseId, verdicts }));
+  localStorage.setItem(prefix + place, JSON.stringify({ analysisId, scanId, caseId, readingId, verdicts }));
   announce();
   if (!sendError) flush();
 }
@@ -36,7 +36,7 @@ export function enqueue({ id: analysisId, scanId, caseId }, verdicts) {
 /** Returns the unsent verdicts in order: those of one analysis, or all of them. */
 export function unsent(analysis) {
   return batches()
-    .filter((batch) => !analysis || isOf(batch, analysis.id, analysis.scanId))
+    .filter((batch) => !analysis || isOf(batch, { ...analysis, analysisId: analysis.id }))
     .flatMap((batch) => batch.verdicts);
 }
 
@@ -51,10 +51,11 @@ async function sendAll() {
   clearTimeout(retryTimer);
   let oneByOne = false;
   for (let run = nextRun(); run.length && !session.hasEnded; run = nextRun(oneByOne)) {
-    const [{ analysisId, scanId, caseId }, verdicts] = [run[0], run.flatMap((each) => each.verdicts)];
+    const [{ analysisId, scanId, caseId, readingId }, verdicts] = [run[0], run.flatMap((each) => each.verdicts)];
     const rest = oneByOne ? verdicts.splice(1) : [];
     try {
-      await CellService.SetVerdicts({ analysis_id: analysisId, scan_id: scanId, verdicts });
+      if (readingId) await ReadingSetService.SetReadingVerdicts({ reading_id: readingId, verdicts });
+      else await CellService.SetVerdicts({ analysis_id: analysisId, scan_id: scanId, verdicts });
     } catch (error) {
       if (!NEVER_ACCEPTED.includes(error.code)) {
         sendError = error;
@@ -81,13 +82,13 @@ function nextRun(oneByOne) {
   let count = 0;
   const end = all.findIndex((batch, index) => {
     count += batch.verdicts.length;
-    return index > 0 && (oneByOne || !isOf(batch, all[0].analysisId, all[0].scanId) || count > constants.max_verdicts);
+    return index > 0 && (oneByOne || !isOf(batch, all[0]) || count > constants.max_verdicts);
   });
   return end < 0 ? all : all.slice(0, end);
 }
 
 // After a restore, or with another data folder at this address, an analysis's id may be another slide's.
-const isOf = (batch, analysisId, scanId) => batch.analysisId === analysisId && batch.scanId === scanId;
+const isOf = (batch, other) => ["analysisId", "scanId", "readingId"].every((name) => batch[name] === other[name]);
 
 function batches() {
   return keys()

@@ -1,0 +1,1 @@
+"""Reading sets: stored scans that several people read on their own, to validate, test or train."""
