@@ -17,13 +17,15 @@ from cytotriage.common.errors import RefusedError
 from cytotriage.slides import Box, open_slide
 from cytotriage.slides.colour import to_srgb
 from cytotriage.slides.deidentification import write_deidentified_copy
-from cytotriage.slides.formats import tiff
+from cytotriage.slides.formats import tiff_levels
+from cytotriage.slides.formats.pyramid import stored_parts
 from cytotriage.slides.formats.tiff_directories import read_directories, with_children
 from cytotriage.slides.source import open_files
 from tests.admin.export import marked
 from tests.fuzz.mutations import BINARY, Subject
 from tests.slides import builders
 from tests.slides.builders import picture, shrunk
+from tests.slides.vendor_builders import Area, Glass, philips, ventana
 
 PLANES = [picture(384, 256, seed, grain_px=32) for seed in range(2)]
 PYRAMID = PLANES[0], shrunk(PLANES[0], 4)
@@ -57,7 +59,7 @@ def looks(slide, size_px):
 def parts_of(path):
     """The ranges of its headers, and of its coded pixels."""
     with open_slide(path) as slide:
-        levels = [part for levels in slide._planes for level in levels.values() for part in level.parts]
+        levels = [part for levels in slide._planes for level in levels.values() for part in stored_parts(level)]
         coded = [
             range(at, at + size)
             for x in levels
@@ -83,7 +85,7 @@ def parts_of(path):
 
 def reading(build, folder):
     # An unlinked label may take as much room as a real slide's smallest level, which is more than all of these files.
-    tiff._UNLINKED_LABEL_BYTES = 0
+    tiff_levels._UNLINKED_LABEL_BYTES = 0
     path = build(folder / "a")
     whole, (headers, coded) = path.read_bytes(), parts_of(path)
     with open_slide(path) as slide:
@@ -164,6 +166,8 @@ _READ = {
     ),
     "tiff-png": lambda path: builders.tiff(path, *PYRAMID, compression="png", byteorder=">"),
     "ome-tiff": lambda path: builders.ome_tiff(path, *PLANES, Plane={"PositionZ": [1.5, 2.5]}),
+    "ventana": lambda path: ventana(path, Area(Glass.of(*PLANES), (0, 24), (8,)), Barcode1D="C26-1"),
+    "philips": lambda path: philips(path, Glass.of(PLANES[0]), barcode="C26-1"),
     "dicom": dicom_series,
     "dicom-no-table": lambda path: builders.dicom(path, *PLANES, table="none"),
     "dicom-sparse": lambda path: builders.dicom(path, *PLANES, keep=max, table="extended"),
@@ -172,6 +176,8 @@ _CLEANED = {
     "export-ndpi": marked.marked_ndpi,
     "export-svs": lambda path: marked.marked_tiff(path, side_px=512),
     "export-jpeg-2000": lambda path: marked.marked_tiff(path, 33005, side_px=512),
+    "export-ventana": lambda path: ventana(path, Area(Glass.of(SMALL), (24,)), Barcode1D=marked.WORD),
+    "export-philips": lambda path: philips(path, Glass.of(SMALL), barcode=marked.WORD),
     "export-dicom": lambda path: builders.dicom(
         path,
         SMALL,

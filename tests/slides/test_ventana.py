@@ -41,7 +41,17 @@ def assert_shows(slide, pixels, plane=0):
         ([Area(GLASS)], {"directions": None}),
         ([Area(GLASS, (24,))], {}),
         ([Area(GLASS, (16,), (8,))], {}),
-        ([Area(GLASS, (16,), (8,))], ISCAN),
+        (
+            [
+                Area(
+                    Glass.of(PIXELS[:, :780]),
+                    (12, 20),
+                    (8,),
+                    joint_changes={(0, 0): {"Confidence": 0}, (1, 0): {"Confidence": 0}},
+                )
+            ],
+            ISCAN,
+        ),
         ([Area(GLASS, (16,), (8,), stage_px=(40, 700)), Area(GLASS, (16,), (8,), (1, 6), (200, 0))], ISCAN),
     ],
     ids=["tiff", "across", "both-ways", "iscan", "iscan-two-areas"],
@@ -64,6 +74,11 @@ def test_each_joint_of_a_dp_200_has_its_own_overlap(tmp_path, directions, mirror
     with open_slide(ventana(tmp_path / "a.bif", area, directions=directions, mirrored=mirrored)) as slide:
         assert_shows(slide, PIXELS)
         assert slide.verify().damaged == ()
+
+
+def test_joints_of_full_confidence_are_exact_whatever_the_scanner(tmp_path):
+    with open_slide(ventana(tmp_path / "a.bif", Area(GLASS, (0, 24)), ScannerModel="Another")) as slide:
+        assert_shows(slide, PIXELS)
 
 
 def test_a_joint_that_was_not_measured_takes_the_overlap_of_its_seam(tmp_path):

@@ -28,7 +28,10 @@ class Glass:
     @classmethod
     def of(cls, *planes):
         def read(plane, x, y, width, height):
-            return _padded(planes[plane][y : y + height, x : x + width], width, height, WHITE_POINT)
+            # Past the edges lies more of the glass that the first pixel shows.
+            tile, part = np.tile(planes[plane][0, 0], (height, width, 1)), planes[plane][y : y + height, x : x + width]
+            tile[: part.shape[0], : part.shape[1]] = part
+            return tile
 
         return cls(planes[0].shape[1], planes[0].shape[0], read, len(planes))
 
@@ -237,10 +240,6 @@ def _write_level(writer, planes, size_px, tile_px, **options):
     writer.write(
         tiles, shape=shape, dtype="u1", tile=tile, compression="jpeg", photometric="rgb", metadata=None, **options
     )
-
-
-def _padded(pixels, width, height, fill):
-    return np.pad(pixels, [(0, height - pixels.shape[0]), (0, width - pixels.shape[1]), (0, 0)], constant_values=fill)
 
 
 def _element(name, attributes, content=""):

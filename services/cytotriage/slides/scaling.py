@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from cytotriage.common.arrays import Mask, Rgb
+from cytotriage.slides.black_fill import with_black_fill_unscanned
 from cytotriage.slides.decoding.canvas import Canvas, Colour, overlap
 from cytotriage.slides.slide import Box, Region
 
@@ -56,6 +57,10 @@ def stored_downsample(stored: Iterable[float], downsample: float) -> float:
 
 def read_scaled(levels: Mapping[float, Level], boxes: Sequence[Box], downsample: float) -> list[Region]:
     """Reads `boxes` at any downsample. `levels` is keyed by downsample, and includes 1."""
+    return [with_black_fill_unscanned(region, downsample) for region in _read_as_stored(levels, boxes, downsample)]
+
+
+def _read_as_stored(levels: Mapping[float, Level], boxes: Sequence[Box], downsample: float) -> list[Region]:
     if not 0 < downsample < math.inf:
         raise ValueError(f"downsample must be positive, not {downsample}")
     stored = stored_downsample(levels, downsample)
@@ -78,18 +83,29 @@ def read_sharp(levels: Mapping[float, Level], boxes: Sequence[Box], downsample: 
     """Like `read_scaled`, but from a finer level if the usual level blurs colour.
 
     Where the finer level lacks pixels, the usual level's pixels are kept: they may show that cells are hidden there.
+    Black fill is given the background colour, so that it is not taken for a dye.
     """
     import cv2
 
-    regions, stored = read_scaled(levels, boxes, downsample), stored_downsample(levels, downsample)
+    regions, stored = _read_as_stored(levels, boxes, downsample), stored_downsample(levels, downsample)
     if stored > stored_downsample(levels, downsample / 2) and levels[stored].blurs_colour:
         finer = {scale: level for scale, level in levels.items() if scale < stored}
-        for index, sharp in enumerate(read_scaled(finer, boxes, downsample)):
+        for index, sharp in enumerate(_read_as_stored(finer, boxes, downsample)):
             for lacking in sharp.damaged, sharp.unscanned:
                 if lacking is not None:
                     cv2.copyTo(regions[index].pixels, lacking.view(np.uint8), sharp.pixels)
             regions[index] = replace(regions[index], pixels=sharp.pixels)
-    return regions
+    return [_without_black_fill(region, downsample, levels[1].background) for region in regions]
+
+
+def _without_black_fill(region: Region, downsample: float, background: Colour) -> Region:
+    import cv2
+
+    marked = with_black_fill_unscanned(region, downsample)
+    if marked is not region and marked.unscanned is not None:
+        blank = np.tile(np.array(background, np.uint8), (*marked.unscanned.shape, 1))
+        cv2.copyTo(blank, marked.unscanned.view(np.uint8), marked.pixels)
+    return marked
 
 
 def _shrink(level: Level, reduction: int, ratio: float, targets: list[tuple[Canvas, Box]]) -> None:

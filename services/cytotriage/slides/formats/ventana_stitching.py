@@ -19,6 +19,7 @@ from cytotriage.slides.refusals import unsupported
 from cytotriage.slides.slide import Box
 
 _MAX_OVERLAP_SHARE = 0.5
+_CERTAIN = 100
 _TESTED_JOINTS = 6
 _MIRROR_IF_MISMATCH_UNDER = 0.8  # as a share of the mismatch in the documented order
 _MAX_BLANK_RANGE = 25  # in grey levels
@@ -59,10 +60,11 @@ def place_tiles(stitching: ElementTree.Element, full: SegmentLevel, *, is_dp_ser
     _require_blank_outside(areas, full)
     tile_px = np.array([full.grid.segment_width_px, full.grid.segment_height_px])
     sources = [(_places(area) + np.array([area.tiles.column, area.tiles.row])) * tile_px for area in areas]
-    if is_dp_series:
-        targets = [stored - _summed_overlaps_px(area, full) for area, stored in zip(areas, sources, strict=True)]
-    else:
-        targets = _on_one_lattice(areas, tile_px)
+    is_exact = is_dp_series or all((joints.confidences == _CERTAIN).all() for area in areas for joints in area.joints)
+    pitch_px = tile_px if is_exact else tile_px - _mean_overlaps_px(areas)
+    within = [_places(area) * pitch_px - (_summed_overlaps_px(area, full) if is_exact else 0) for area in areas]
+    corners = [stored[0, 0] for stored in sources] if is_dp_series else _corners_on_the_stage(areas, within)
+    targets = [corner + places for corner, places in zip(corners, within, strict=True)]
     sources_px, targets_px = (np.concatenate([area.reshape(-1, 2) for area in each]) for each in (sources, targets))
     return Pieces(sources_px, targets_px, np.broadcast_to(tile_px, sources_px.shape))
 
@@ -88,7 +90,10 @@ def _read_area(area: ElementTree.Element, origin: ElementTree.Element, full: Seg
             raise unknown_layout("a joint between tiles that are not neighbours")
         joints, index, axis = (across, (y, x), 0) if second[0] > x else (down, (x, y), 1)
         overlap_px = float(joint.attrib[("OverlapX", "OverlapY")[axis]])
-        joints.overlaps_px[index], joints.confidences[index] = overlap_px, max(0, int(joint.get("Confidence", 100)))
+        joints.overlaps_px[index], joints.confidences[index] = (
+            overlap_px,
+            max(0, int(joint.get("Confidence", _CERTAIN))),
+        )
         if not abs(overlap_px) <= _MAX_OVERLAP_SHARE * tile_px[axis]:
             raise unknown_layout("tiles that overlap by more than half")
     stage_px = float(area.get("Pos-X", 0)), float(area.get("Pos-Y", 0))
@@ -138,17 +143,16 @@ def _is_mirrored(overlaps_px: Floats, tiles: Block, full: SegmentLevel) -> bool:
     return bool(mismatches[1] < _MIRROR_IF_MISMATCH_UNDER * mismatches[0])
 
 
-def _on_one_lattice(areas: Sequence[_Area], tile_px: Floats) -> list[Floats]:
-    """Places an iScan's tiles as OpenSlide does. Its joints are noisy, so all tiles get their mean overlap."""
-    pitch_px = tile_px.astype(float)
-    for axis in range(2):
-        overlaps_px, confidences = np.hstack([np.reshape(area.joints[axis], (2, -1)) for area in areas])
-        pitch_px[axis] -= overlaps_px @ confidences / max(1, confidences.sum())
-    tops_px = [area.stage_px[1] + (area.tiles.rows - 1) * pitch_px[1] for area in areas]
-    return [
-        _places(area) * pitch_px + (area.stage_px[0], max(tops_px) - top_px)
-        for area, top_px in zip(areas, tops_px, strict=True)
-    ]
+def _mean_overlaps_px(areas: Sequence[_Area]) -> Floats:
+    """Returns the mean overlap across and down. As in OpenSlide, all tiles get that if the joints are noisy."""
+    axes = (np.hstack([np.reshape(area.joints[axis], (2, -1)) for area in areas]) for axis in range(2))
+    return np.array([overlaps_px @ confidences / max(1, confidences.sum()) for overlaps_px, confidences in axes])
+
+
+def _corners_on_the_stage(areas: Sequence[_Area], within: Sequence[Floats]) -> list[Floats]:
+    """Returns the top left corner of each area of an iScan. `within` has the places of each area's tiles in it."""
+    tops_px = [area.stage_px[1] + places[..., 1].max() for area, places in zip(areas, within, strict=True)]
+    return [np.array([area.stage_px[0], max(tops_px) - top_px]) for area, top_px in zip(areas, tops_px, strict=True)]
 
 
 def _require_blank_outside(areas: Sequence[_Area], full: SegmentLevel) -> None:
