@@ -17,6 +17,7 @@ from benchmarks.interfaces.server import Server
 from benchmarks.processes import Run
 from cytotriage.cases.db.case_tables import Case
 from tests.apps.api.plates import INDEX, PANEL, named
+from tests.apps.dashboard.lab import Client as SignedInClient
 from tests.lis.peers import field, order
 from tests.stack.servers import wait_until
 
@@ -48,6 +49,11 @@ def _page(pattern: str, path: str | Callable[[Server], str] = "", about: str = "
         return partial(browser.show_page, server.page, path(server) if callable(path) else path or pattern)
 
     return Work(pattern, about, prepare, repeats=3)
+
+
+def _password(server: Server) -> Callable[[], object]:
+    signed_in = SignedInClient(server.api.CreateSignInLink(user=USER)["url"])
+    return partial(signed_in.call, "AccessService/SetPassword", password="quince lantern drizzle")
 
 
 def _open_case(server: Server) -> dict:
@@ -192,6 +198,7 @@ def _positive(server: Server) -> dict:
 CALLS = [
     _call("GetSession"),
     _call("SetBlinded", {"blinded": False}),
+    Work("SetPassword", "", _password, repeats=3),
     _call("ListUsers"),
     _call("SetUser", lambda server: {"name": f"new-{server.bench.serial}", "roles": ["reviewer"]}),
     _call("CreateToken", {"user": USER, "valid_days": 1}),
@@ -200,6 +207,7 @@ CALLS = [
     _call("ListAuditEvents", {"actor": reviewer(1)}, "of one person"),
     _call("ListCases", {"for_me": True}, "the worklist"),
     _call("ListCases", {"search": "no such case"}, "a search that finds nothing"),
+    _call("ListCases", {"search": "anna müller"}, "a search by name"),
     _call("ListCases", {"statuses": ["signed"], "machine_call": "unsatisfactory"}, "a filter that none passes"),
     _call("GetCase", {"case_id": 1}, "{ds_cells} DS cells"),
     _call("ClaimCase", _open_case),

@@ -15,12 +15,14 @@ from cytotriage.apps.methylation.messages import plate_messages
 from cytotriage.cases import users
 from cytotriage.cases.db.case_tables import Analysis, Case, Scan, ScanState
 from cytotriage.cases.db.database import DAY_S, Database
-from cytotriage.cases.db.lab_tables import Attachment, LabOrder, ListedSlide, Run, StoredPlate
+from cytotriage.cases.db.lab_tables import Attachment, LabOrder, ListedSlide, PatientKey, Run, StoredPlate
 from cytotriage.cases.db.review_tables import Announcement, Signature, Verdict
 from cytotriage.cases.migrating import migrate_database
 from cytotriage.cases.scans import lifecycle
 from cytotriage.cases.status import rank_of
+from cytotriage.lis.order_details import patient_of
 from cytotriage.lis.orders import OrderRequest
+from cytotriage.lis.patients import search_keys
 from cytotriage.methylation.file_scoring import score_file
 from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.runtime.settings import DataFolder
@@ -37,6 +39,7 @@ FIRST_ID = 1000
 SLIDES_A_RUN, UNLISTED_DAYS = 30, 2
 _EVENTS = "order_open import_add receive_scan claim view_case view_cells view_images set_verdicts sign view_report"
 _TABLES = Run, ListedSlide, StoredPlate, Case, Scan, Analysis, LabOrder, Attachment, Signature, Verdict, Announcement
+_TABLES += (PatientKey,)
 
 
 def accession(case_id: int) -> str:
@@ -142,7 +145,11 @@ class _Days:
         self._rows[Case].append(case | {"rank": rank_of(Case(**case), at)})
 
     def _order(self, case_id: int, at: float, state: str) -> None:
-        echo = {"PID-3": [[[f"{state}-{case_id}"]]], "PID-5": [[["Müller-Lüdenscheidt"], ["Anna"]]]}
+        family_name = "Müller-Lüdenscheidt" if case_id % 100 == 0 else f"Family{case_id % 5000}"
+        given_name = "Anna" if case_id % 30 == 0 else f"Given{case_id % 300}"
+        echo = {"PID-3": [[[f"{state}-{case_id}"]]], "PID-5": [[[family_name], [given_name]]]}
+        keys = search_keys(patient_of(echo)) if state == "open" else ()
+        self._rows[PatientKey] += [{"key": key, "case_id": case_id} for key in keys]
         request = OrderRequest(accession(case_id), "dual_stain", f"P-{case_id}", False, False, at, [], None, None, echo)
         row = {"case_id": case_id, "test": request.test, "state": state, "placer_number": request.placer_number}
         self._rows[LabOrder].append(

@@ -97,7 +97,8 @@ def test_a_laboratorys_day(terminal, put, tmp_path):
 
     # The links take the numbers before the token's.
     printed = terminal.run(to_run("access.md", "access revoke"), swap={"revoke 7": "revoke 3"})
-    assert ("token 3" in printed[4], "revoke_token" in (tmp_path / "trail.csv").read_text()) == (True, True)
+    assert ("token 3" in printed[5], "revoke_token" in (tmp_path / "trail.csv").read_text()) == (True, True)
+    assert "reviewer-1: reviewer (Maria Lang, Cytologist)" in printed[5]
     _, cases, submitted = terminal.run(to_run("api.md", "curl"))
     assert len(json.loads(cases)["cases"]) == 2
     assert scans(terminal, 4)["a.ndpi"]["scan"] == json.loads(submitted)["scan_id"]

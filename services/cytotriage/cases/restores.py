@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import ERASED, Case
 from cytotriage.cases.db.record_tables import Restore
-from cytotriage.cases.db.review_tables import Announcement, Credential, DeliveryState, Signature
+from cytotriage.cases.db.review_tables import Announcement, Credential, DeliveryState, Signature, User
 from cytotriage.cases.delivery.outbox import UNDELIVERED
 from cytotriage.cases.status import CaseContents
 from cytotriage.common.errors import Refusal, RefusedError
@@ -24,6 +24,7 @@ _MAY_REPEAT = {"state": DeliveryState.REJECTED, "last_error": f"A restore may ha
 def note_restore(session: Session, *, is_live: bool) -> int:
     """Records a restore, revokes all credentials, and stops undelivered announcements. Returns how many it stopped."""
     session.execute(delete(Credential))  # a credential revoked since the backup would be valid again
+    session.execute(update(User).values(password_hash=None))  # and so would a password that was reset
     session.execute(update(Restore).values(is_practice=False))  # only the latest restore counts
     first_case_id = _skip_lost_case_ids(session) + 1
     session.add(Restore(restored_at=time.time(), first_case_id=first_case_id, is_practice=not is_live))

@@ -19,14 +19,17 @@ from cytotriage.common.errors import Refusal, RefusedError, require
 SESSION_S = 12 * 3600
 SECRET_PREFIX = "cyt_"
 MAX_TOKEN_DAYS = 3650
+ANONYMOUS = "not signed in:"
+"""The actor of a refused sign-in. No user's name has a colon."""
 _USED_LINK_S = 120  # a mail program or a browser may fetch a link before its reader does
 _MAX_NAME_LENGTH = 254
+_MAX_PRINTED_LENGTH = 120
 _IS_VALID = (
     (Credential.secret_sha256 == bindparam("sha256"))
     & (Credential.kind == bindparam("kind"))
     & (Credential.expires_at > bindparam("now"))
 )
-_HOLDER = select(User).join(Credential).where(_IS_VALID)  # built once, since every request asks
+_HOLDER = select(User, Credential.id).join(Credential).where(_IS_VALID)  # built once, since every request asks
 
 
 class Role(StrEnum):
@@ -47,23 +50,47 @@ class CredentialKind(StrEnum):
     SESSION = "session"
 
 
+class SignedInBy(StrEnum):
+    """How a session began. It is stored as the session's label."""
+
+    PROVIDER = ""
+    """With single sign-on, even a link's session has this label, so that it cannot set a password."""
+    LINK = "link"
+    PASSWORD = "password"
+
+
 @dataclass(frozen=True)
 class Person:
     name: str
     roles: frozenset[str]
     is_blinded: bool
     seen_at: float | None
+    credential_id: int | None = None
+    """The token or the session with which they came."""
 
     @classmethod
-    def of(cls, user: User | None) -> "Person | None":
+    def of(cls, user: User | None, credential_id: int | None = None) -> "Person | None":
         """Returns None if the user is unknown or has no role."""
         if not (user and (roles := frozenset(user.roles.split()))):
             return None
-        return cls(user.name, roles, user.is_blinded or Role.BLINDED in roles, user.seen_at)
+        return cls(user.name, roles, user.is_blinded or Role.BLINDED in roles, user.seen_at, credential_id)
 
 
-def set_user(session: Session, actor: str, name: str, roles: Collection[str], version: int | None = None) -> User:
-    """Adds a user or sets their roles. If `version` is given it must be the user's own, or 0 for a new user."""
+def set_user(
+    session: Session,
+    actor: str,
+    name: str,
+    roles: Collection[str],
+    version: int | None = None,
+    *,
+    full_name: str | None = None,
+    title: str | None = None,
+) -> User:
+    """Adds or changes a user. If `version` is given it must be the user's own, or 0 for a new user."""
+    given = {"full_name": full_name, "title": title}
+    printed = {key: " ".join(text.split()) for key, text in given.items() if text is not None}
+    is_printable = all(len(text) <= _MAX_PRINTED_LENGTH and text.isprintable() for text in printed.values())
+    require(is_printable, f"A full name or a title has up to {_MAX_PRINTED_LENGTH} printable characters.")
     name = name.strip().lower()
     is_valid = 0 < len(name) <= _MAX_NAME_LENGTH and name.isprintable() and ":" not in name
     require(is_valid, f"A name has 1 to {_MAX_NAME_LENGTH} printable characters, and no colon.")
@@ -75,12 +102,14 @@ def set_user(session: Session, actor: str, name: str, roles: Collection[str], ve
         raise RefusedError(Refusal.CONFLICT, f"There is already a user {name}. Choose another name.")
     if version not in (None, current):
         raise RefusedError(Refusal.CONFLICT, f"The roles of {name} have changed since you saw them. Look again.")
-    user = session.merge(User(name=name, roles=" ".join(role for role in Role if role in roles), version=current + 1))
+    in_order = " ".join(role for role in Role if role in roles)
+    user = session.merge(User(name=name, roles=in_order, version=current + 1, **printed))
     if not roles:
+        user.password_hash = None
         session.execute(delete(Credential).filter_by(user=name))
     if not READERS.intersection(roles):
         session.execute(update(Case).filter_by(claimed_by=name).values(claimed_by=None, claimed_until=0))
-    audit.record(session, actor, "set_user", user=name, roles=user.roles, was=was)
+    audit.record(session, actor, "set_user", None, None, user=name, roles=user.roles, was=was, **printed)
     return user
 
 
@@ -126,13 +155,13 @@ def use_link(session: Session, secret: str) -> str | None:
     return link.user
 
 
-def start_session(session: Session, name: str) -> str | None:
+def start_session(session: Session, name: str, way: SignedInBy) -> str | None:
     """Starts a browser session and returns its secret, or None if the user is unknown or has no role."""
     if not Person.of(session.get(User, name)):
         return None
     session.execute(delete(Credential).where(Credential.expires_at < time.time()))
-    audit.record(session, name, "sign_in")
-    return _issue(session, name, CredentialKind.SESSION, SESSION_S)[1]
+    audit.record(session, name, "sign_in", by=way)
+    return _issue(session, name, CredentialKind.SESSION, SESSION_S, way)[1]
 
 
 def end_session(session: Session, secret: str) -> None:
@@ -142,7 +171,8 @@ def end_session(session: Session, secret: str) -> None:
 
 
 def identify(session: Session, secret: str, kind: CredentialKind) -> Person | None:
-    return Person.of(session.scalar(_HOLDER, _parameters(secret, kind)))
+    found = session.execute(_HOLDER, _parameters(secret, kind)).first()
+    return Person.of(*found) if found else None
 
 
 def _issue(

@@ -15,6 +15,8 @@ from cytotriage.runtime.settings import TOKEN_DAYS, DataFolder
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
 
+    from cytotriage.cases.db.review_tables import User
+
 _ROLES = click.Choice(["agent", "reviewer", "pathologist", "admin", "blinded"], case_sensitive=False)
 
 
@@ -27,16 +29,23 @@ def access() -> None:
 @click.argument("name")
 @click.option("--role", "roles", multiple=True, type=_ROLES, help="May be repeated.")
 @click.option("--no-role", is_flag=True, help="Remove all roles, which locks the user out.")
+@click.option("--full-name", help="As reports print it.")
+@click.option("--title", help='Such as "Consultant pathologist".')
 @options.database_options
-def set_user(name: str, roles: tuple[str, ...], no_role: bool, **location: Any) -> None:
-    """Add a user, or replace one's roles. With single sign-on, NAME is the e-mail address."""
+def set_user(
+    name: str, roles: tuple[str, ...], no_role: bool, full_name: str | None, title: str | None, **location: Any
+) -> None:
+    """Add a user, or replace one's roles, full name or title. With single sign-on, NAME is the e-mail address."""
     from cytotriage.cases import users
 
-    if bool(roles) == no_role:
+    keeps_roles = not (roles or no_role) and (full_name, title) != (None, None)
+    if bool(roles) == no_role and not keeps_roles:
         raise click.UsageError("Give either --role or --no-role.")
     with _changing(location) as (session, actor):
-        user = users.set_user(session, actor, name, roles)
-    click.echo(f"{user.name}: {user.roles or 'locked out'}")
+        known = users.find_user(session, name) if keeps_roles else None
+        wanted, version = (known.roles.split(), known.version) if known else ([*roles], None)
+        user = users.set_user(session, actor, name, wanted, version, full_name=full_name, title=title)
+    click.echo(_user_line(user))
 
 
 @access.command()
@@ -44,7 +53,10 @@ def set_user(name: str, roles: tuple[str, ...], no_role: bool, **location: Any) 
 @click.option("--url", envvar="CYTOTRIAGE_PUBLIC_URL", help="The dashboard's address.  [default: that of `serve`]")
 @options.database_options
 def link(name: str, url: str | None, **location: Any) -> None:
-    """Print a link that signs a browser in as NAME. It works for a day, until two minutes after it is first used."""
+    """Print a link that signs a browser in as NAME, who can then set a password.
+
+    It works for a day, until two minutes after it is first used.
+    """
     from cytotriage.cases import users
 
     with _changing(location) as (session, actor):
@@ -90,7 +102,7 @@ def list_users(**location: Any) -> None:
     with options.open_database(**location) as database, database.reading() as session:
         listed = users.users_with_tokens(session)
     for user, tokens in listed:
-        click.echo(f"{user.name}: {user.roles or 'locked out'}")
+        click.echo(_user_line(user))
         for each in tokens:
             click.echo(f"    token {each.id}, until {datetime.fromtimestamp(each.expires_at):%Y-%m-%d}: {each.label!r}")
 
@@ -110,6 +122,11 @@ def audit(out: Any, **location: Any) -> None:
             line.clear()
             out.write(page.encode())
         line.clear()
+
+
+def _user_line(user: "User") -> str:
+    printed = ", ".join(filter(None, (user.full_name, user.title)))
+    return f"{user.name}: {user.roles or 'locked out'}{printed and f' ({printed})'}"
 
 
 @contextmanager

@@ -272,7 +272,7 @@ def _print_summary(summary: "RestoreSummary") -> None:
     click.echo(f"Erasures since the backup, now repeated: {summary.erased_again:,}")
     click.echo(f"Later scans in storage, to be analysed: {summary.newer_scans:,}")
     click.echo(f"Announcements that wait for a person: {summary.stopped_announcements:,}")
-    click.echo("Every token and sign-in is revoked.")
+    click.echo("Every token, password and sign-in is revoked.")
     _exit_on_faults(summary.faults)
 
 

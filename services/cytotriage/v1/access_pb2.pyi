@@ -13,20 +13,26 @@ ROLES_FIELD_NUMBER: _ClassVar[int]
 roles: _descriptor.FieldDescriptor
 
 class User(_message.Message):
-    __slots__ = ("name", "roles", "blinded", "seen_at", "tokens", "version")
+    __slots__ = ("name", "roles", "blinded", "seen_at", "tokens", "version", "full_name", "title", "has_password")
     NAME_FIELD_NUMBER: _ClassVar[int]
     ROLES_FIELD_NUMBER: _ClassVar[int]
     BLINDED_FIELD_NUMBER: _ClassVar[int]
     SEEN_AT_FIELD_NUMBER: _ClassVar[int]
     TOKENS_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
+    FULL_NAME_FIELD_NUMBER: _ClassVar[int]
+    TITLE_FIELD_NUMBER: _ClassVar[int]
+    HAS_PASSWORD_FIELD_NUMBER: _ClassVar[int]
     name: str
     roles: _containers.RepeatedScalarFieldContainer[str]
     blinded: bool
     seen_at: _timestamp_pb2.Timestamp
     tokens: _containers.RepeatedCompositeFieldContainer[Token]
     version: int
-    def __init__(self, name: _Optional[str] = ..., roles: _Optional[_Iterable[str]] = ..., blinded: _Optional[bool] = ..., seen_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., version: _Optional[int] = ...) -> None: ...
+    full_name: str
+    title: str
+    has_password: bool
+    def __init__(self, name: _Optional[str] = ..., roles: _Optional[_Iterable[str]] = ..., blinded: _Optional[bool] = ..., seen_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., version: _Optional[int] = ..., full_name: _Optional[str] = ..., title: _Optional[str] = ..., has_password: _Optional[bool] = ...) -> None: ...
 
 class Token(_message.Message):
     __slots__ = ("id", "label", "created_at", "expires_at")
@@ -67,7 +73,7 @@ class GetSessionRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class GetSessionResponse(_message.Message):
-    __slots__ = ("user", "countersign_positives", "reread_share", "software_version", "notice", "max_slide_bytes", "constants")
+    __slots__ = ("user", "countersign_positives", "reread_share", "software_version", "notice", "max_slide_bytes", "constants", "password_step")
     USER_FIELD_NUMBER: _ClassVar[int]
     COUNTERSIGN_POSITIVES_FIELD_NUMBER: _ClassVar[int]
     REREAD_SHARE_FIELD_NUMBER: _ClassVar[int]
@@ -75,6 +81,7 @@ class GetSessionResponse(_message.Message):
     NOTICE_FIELD_NUMBER: _ClassVar[int]
     MAX_SLIDE_BYTES_FIELD_NUMBER: _ClassVar[int]
     CONSTANTS_FIELD_NUMBER: _ClassVar[int]
+    PASSWORD_STEP_FIELD_NUMBER: _ClassVar[int]
     user: User
     countersign_positives: bool
     reread_share: float
@@ -82,10 +89,11 @@ class GetSessionResponse(_message.Message):
     notice: str
     max_slide_bytes: float
     constants: ServerConstants
-    def __init__(self, user: _Optional[_Union[User, _Mapping]] = ..., countersign_positives: _Optional[bool] = ..., reread_share: _Optional[float] = ..., software_version: _Optional[str] = ..., notice: _Optional[str] = ..., max_slide_bytes: _Optional[float] = ..., constants: _Optional[_Union[ServerConstants, _Mapping]] = ...) -> None: ...
+    password_step: str
+    def __init__(self, user: _Optional[_Union[User, _Mapping]] = ..., countersign_positives: _Optional[bool] = ..., reread_share: _Optional[float] = ..., software_version: _Optional[str] = ..., notice: _Optional[str] = ..., max_slide_bytes: _Optional[float] = ..., constants: _Optional[_Union[ServerConstants, _Mapping]] = ..., password_step: _Optional[str] = ...) -> None: ...
 
 class ServerConstants(_message.Message):
-    __slots__ = ("cell_side_um", "max_crop_side_um", "max_crop_px", "tile_px", "min_mpp", "max_mpp", "max_comment_length", "max_verdicts", "max_import_bytes", "default_token_days", "default_quality_weeks", "not_amplified_delta_ct", "cause_labels", "step_labels")
+    __slots__ = ("cell_side_um", "max_crop_side_um", "max_crop_px", "tile_px", "min_mpp", "max_mpp", "max_comment_length", "max_verdicts", "max_import_bytes", "default_token_days", "default_quality_weeks", "not_amplified_delta_ct", "cause_labels", "step_labels", "min_password_length")
     class CauseLabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -114,6 +122,7 @@ class ServerConstants(_message.Message):
     NOT_AMPLIFIED_DELTA_CT_FIELD_NUMBER: _ClassVar[int]
     CAUSE_LABELS_FIELD_NUMBER: _ClassVar[int]
     STEP_LABELS_FIELD_NUMBER: _ClassVar[int]
+    MIN_PASSWORD_LENGTH_FIELD_NUMBER: _ClassVar[int]
     cell_side_um: float
     max_crop_side_um: float
     max_crop_px: int
@@ -128,7 +137,8 @@ class ServerConstants(_message.Message):
     not_amplified_delta_ct: float
     cause_labels: _containers.ScalarMap[str, str]
     step_labels: _containers.ScalarMap[str, str]
-    def __init__(self, cell_side_um: _Optional[float] = ..., max_crop_side_um: _Optional[float] = ..., max_crop_px: _Optional[int] = ..., tile_px: _Optional[int] = ..., min_mpp: _Optional[float] = ..., max_mpp: _Optional[float] = ..., max_comment_length: _Optional[int] = ..., max_verdicts: _Optional[int] = ..., max_import_bytes: _Optional[int] = ..., default_token_days: _Optional[int] = ..., default_quality_weeks: _Optional[int] = ..., not_amplified_delta_ct: _Optional[float] = ..., cause_labels: _Optional[_Mapping[str, str]] = ..., step_labels: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    min_password_length: int
+    def __init__(self, cell_side_um: _Optional[float] = ..., max_crop_side_um: _Optional[float] = ..., max_crop_px: _Optional[int] = ..., tile_px: _Optional[int] = ..., min_mpp: _Optional[float] = ..., max_mpp: _Optional[float] = ..., max_comment_length: _Optional[int] = ..., max_verdicts: _Optional[int] = ..., max_import_bytes: _Optional[int] = ..., default_token_days: _Optional[int] = ..., default_quality_weeks: _Optional[int] = ..., not_amplified_delta_ct: _Optional[float] = ..., cause_labels: _Optional[_Mapping[str, str]] = ..., step_labels: _Optional[_Mapping[str, str]] = ..., min_password_length: _Optional[int] = ...) -> None: ...
 
 class SetBlindedRequest(_message.Message):
     __slots__ = ("blinded",)
@@ -137,6 +147,18 @@ class SetBlindedRequest(_message.Message):
     def __init__(self, blinded: _Optional[bool] = ...) -> None: ...
 
 class SetBlindedResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class SetPasswordRequest(_message.Message):
+    __slots__ = ("password", "old_password")
+    PASSWORD_FIELD_NUMBER: _ClassVar[int]
+    OLD_PASSWORD_FIELD_NUMBER: _ClassVar[int]
+    password: str
+    old_password: str
+    def __init__(self, password: _Optional[str] = ..., old_password: _Optional[str] = ...) -> None: ...
+
+class SetPasswordResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
@@ -151,14 +173,18 @@ class ListUsersResponse(_message.Message):
     def __init__(self, users: _Optional[_Iterable[_Union[User, _Mapping]]] = ...) -> None: ...
 
 class SetUserRequest(_message.Message):
-    __slots__ = ("name", "roles", "version")
+    __slots__ = ("name", "roles", "version", "full_name", "title")
     NAME_FIELD_NUMBER: _ClassVar[int]
     ROLES_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
+    FULL_NAME_FIELD_NUMBER: _ClassVar[int]
+    TITLE_FIELD_NUMBER: _ClassVar[int]
     name: str
     roles: _containers.RepeatedScalarFieldContainer[str]
     version: int
-    def __init__(self, name: _Optional[str] = ..., roles: _Optional[_Iterable[str]] = ..., version: _Optional[int] = ...) -> None: ...
+    full_name: str
+    title: str
+    def __init__(self, name: _Optional[str] = ..., roles: _Optional[_Iterable[str]] = ..., version: _Optional[int] = ..., full_name: _Optional[str] = ..., title: _Optional[str] = ...) -> None: ...
 
 class SetUserResponse(_message.Message):
     __slots__ = ("user",)

@@ -23,7 +23,7 @@ RULES = {
     "arpm": "GetSession, SubmitSlide, GetProgress, GetReport, ImportCases, SaveRun, ImportRuns, "
     "ListModels, ScoreSamples, ScoreFile, UploadPlate, "
     "GET /, GET /static/{name:path}, PUT /slides, GET /fhir/DiagnosticReport/{report_id}, POST /sign-out",
-    "rpm": "ListRuns, GetRun, CorrectRun, PlaceScan, DismissPositive, "
+    "rpm": "SetPassword, ListRuns, GetRun, CorrectRun, PlaceScan, DismissPositive, "
     "GetTally, ListDeliveries, ResendDeliveries, ListOrderProblems, "
     "ListCases, GetCase, RemoveCases, SetSlideExpected, ListPlates, GetPlate, AttachPlate, WithdrawResults, "
     "ListScans, GetScan, GetResult, AssignScan, DismissScan, RetryScan, ListCells, "

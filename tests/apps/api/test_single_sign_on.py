@@ -400,6 +400,9 @@ def test_serve_admits_a_browser_and_a_program_once_the_address_has_a_role(provid
         landing = browser.get(f"{serve.url}/sign-in")
         assert landing.url == f"{serve.url}/"
         assert (who_am_i(csrf), who_am_i({})) == (EMAIL, 403)
+        browser.get(run_command("access", "link", EMAIL, settings=settings).stdout.strip()).raise_for_status()
+        setting = browser.post(f"{serve.url}/cytotriage.v1.AccessService/SetPassword", json={}, headers=csrf)
+        assert "With single sign-on there are no passwords" in setting.json()["message"]
         provider.broken["/token"] = 502, None
         assert browser.post(f"{serve.url}/sign-in", {"email": EMAIL}).status_code == 503
     code = query_of(landing.history[-1].url)["code"]

@@ -66,3 +66,44 @@ def test_each_role_is_shown_only_what_it_may_do(lab, signed_in):
     for name in "Confirm", "Add cell", "Sign":
         expect(admin.button(name)).to_have_count(0)
     signed_in(lab, "agent").sees("do not allow you to use the dashboard")
+
+
+def test_a_reader_sets_a_password_from_a_link_and_then_signs_in_alone(lab, signed_in):
+    admin, reader, password = signed_in(lab, "admin"), signed_in(lab), "quince lantern drizzle"
+    page = reader.page
+    reader.expect_errors("40[01]")
+
+    def sign_in_with(text):
+        page.get_by_label("User name").fill(reader.name)
+        page.get_by_label("Password").fill(text)
+        reader.press("Enter")
+
+    reader.button("Set a password").click()
+    for first, second, problem in (password, "other", "differ"), ("password12345", "password12345", "too easy"):
+        reader.dialog.get_by_label("New password").fill(first)
+        reader.dialog.get_by_label("Repeat it").fill(second)
+        reader.press("Enter")
+        expect(reader.dialog.get_by_role("alert")).to_contain_text(problem)
+    reader.check_accessibility()
+    for label in "New password", "Repeat it":
+        reader.dialog.get_by_label(label).fill(password)
+    reader.press("Enter")
+    reader.sees("Your password is set")
+    reader.button("Log out").click()
+    reader.sees("You are not signed in")
+    sign_in_with("a wrong password")
+    reader.sees("The name or the password is wrong")
+    reader.check_accessibility()
+    sign_in_with(password)
+    reader.button(reader.name).click()
+    expect(reader.dialog.get_by_label("Current password")).to_be_focused()
+    assert not [address for address in reader.addresses if "quince" in address]
+
+    admin.visit("/users")
+    row = admin.page.locator("tr", has=admin.page.get_by_text(reader.name, exact=True))
+    row.get_by_role("button", name="Edit").click()
+    admin.dialog.get_by_label("Full name").fill("Maria Lang")
+    admin.dialog.get_by_label("Title").fill("Cytologist")
+    admin.button("Save").click()
+    expect(row).to_contain_text("Maria Lang, Cytologist")
+    expect(row.get_by_role("cell", name="Set", exact=True)).to_be_visible()

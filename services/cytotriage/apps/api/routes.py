@@ -83,6 +83,7 @@ _HANDLERS: dict[str, Handler] = {
     "LaboratoryService.ChoosePatient": laboratory.choose_patient,
     "AccessService.GetSession": access.get_session,
     "AccessService.SetBlinded": access.set_blinded,
+    "AccessService.SetPassword": access.set_password,
     "AccessService.ListUsers": access.list_users,
     "AccessService.SetUser": access.set_user,
     "AccessService.CreateToken": access.create_token,

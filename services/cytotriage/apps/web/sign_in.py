@@ -4,11 +4,14 @@ A provider may admit a shared browser as the last person who used it. So the per
 session starts only if the provider names the same one.
 """
 
+import asyncio
 import hashlib
 import time
+from collections import defaultdict
+from collections.abc import Mapping
 from http import HTTPStatus
 from typing import NamedTuple
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
@@ -16,16 +19,16 @@ from starlette.responses import RedirectResponse, Response
 
 from cytotriage.apps.web.context import AppContext, RequestContext
 from cytotriage.apps.web.rpc import REQUEST_CONTEXT
-from cytotriage.apps.web.sign_in_pages import address_page, refusal_page
+from cytotriage.apps.web.sign_in_pages import address_page, password_page, refusal_page
 from cytotriage.apps.web.single_sign_on import IAP_HEADER, SingleSignOn
-from cytotriage.cases import users
+from cytotriage.cases import passwords, users
 from cytotriage.cases.db.database import DAY_S
 from cytotriage.cases.db.review_tables import User
-from cytotriage.cases.users import CredentialKind, Person
+from cytotriage.cases.users import ANONYMOUS, CredentialKind, Person, SignedInBy
 
 _RECORD_VISIT_EVERY_S = 600
-_ANONYMOUS = "not signed in:"  # no user's name has a colon
-_MAX_FORM_BYTES = 2000
+_MAX_FORM_BYTES = 4000
+_CHECKS_AT_ONCE = 2  # anyone can ask for one, and each takes 64 MiB
 _EXPECTED_COOKIE_S = 400 * DAY_S  # the longest that browsers keep a cookie
 _NOBODY = "nobody"
 
@@ -39,6 +42,7 @@ class Caller(NamedTuple):
 class SignIn:
     def __init__(self, app: AppContext, single_sign_on: SingleSignOn | None) -> None:
         self._app, self._provider = app, single_sign_on
+        self._checking = asyncio.Semaphore(_CHECKS_AT_ONCE)
 
     async def identify(self, request: Request) -> Caller | None:
         scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
@@ -55,12 +59,15 @@ class SignIn:
 
     async def begin(self, request: Request) -> Response:
         if code := request.query_params.get("code"):
-            expired = _ANONYMOUS, "bad_sign_in_link", "This sign-in link has expired, or has been used."
+            expired = ANONYMOUS, "bad_sign_in_link", "This sign-in link has expired, or has been used."
             return await run_in_threadpool(self._start_session, None, code) or await self._refuse(*expired)
-        if not self._provider or not (self._provider.has_browser_flow or self._is_behind_iap(request)):
+        is_own_form = request.method == "POST" and request.headers.get("Sec-Fetch-Site", "same-origin") == "same-origin"
+        if not self._provider:  # with one, a password would let in a person whom the provider has locked out
+            return await self._check_password(await _form(request)) if is_own_form else self.page()
+        if not (self._provider.has_browser_flow or self._is_behind_iap(request)):
             return self.page()
-        if request.method == "POST" and request.headers.get("Sec-Fetch-Site", "same-origin") == "same-origin":
-            return await self._begin_as(await _typed_address(request), self._provider, request)
+        if is_own_form:
+            return await self._begin_as((await _form(request))["email"].strip().lower(), self._provider, request)
         if self._is_behind_iap(request) or self._is_browser(request):
             return address_page("Who is signing in?", is_behind_iap=self._is_behind_iap(request))
         return await self._provider.begin(request)
@@ -70,10 +77,20 @@ class SignIn:
         return await self._admit(name, request.cookies.get(_expected_cookie_name(self._app)), request)
 
     def page(self, problem: str = "You are not signed in.") -> Response:
-        if self._provider and self._provider.has_browser_flow:
+        if not self._provider:
+            return password_page(problem)
+        if self._provider.has_browser_flow:
             # The provider sends the browser back to the public URL, so the sign-in must begin there too.
             return refusal_page(problem, f"{self._app.public_url.rstrip('/')}/sign-in")
-        return refusal_page(problem, "/sign-in" if self._provider and self._provider.has_iap else None)
+        return refusal_page(problem, "/sign-in")
+
+    async def _check_password(self, form: Mapping[str, str]) -> Response:
+        name = form["name"].strip().lower()
+        async with self._checking:
+            secret = await run_in_threadpool(passwords.sign_in, self._app.database, name, form["password"])
+        if secret:
+            return self._signed_in(secret)
+        return await self._refuse(ANONYMOUS, "bad_sign_in", f"The name or the password is wrong. {passwords.WRONG}")
 
     def _is_browser(self, request: Request) -> bool:
         """Detects a browser by its Sec-Fetch-Site header or, if it is too old for that, by its sign-in cookie."""
@@ -93,9 +110,9 @@ class SignIn:
     async def _admit(self, name: str | None, expected: str | None, request: Request) -> Response:
         """Starts a session for the `name` that the provider gave. `expected` is the hash of any typed address."""
         if not name:
-            return await self._refuse(_ANONYMOUS, "bad_sign_on", "Your identity provider did not confirm who you are.")
+            return await self._refuse(ANONYMOUS, "bad_sign_on", "Your identity provider did not confirm who you are.")
         if expected not in (None, _hashed(name)):
-            await self._audit(_ANONYMOUS, "sign_on_as_other")
+            await self._audit(ANONYMOUS, "sign_on_as_other")
             problem = (
                 f"Your identity provider has this browser signed in as {name}, which is not the address you gave. "
                 "If that is someone else, sign them out at the provider first."
@@ -119,8 +136,12 @@ class SignIn:
     def _start_session(self, name: str | None, link_code: str | None) -> Response | None:
         with self._app.database.writing() as session:
             name = users.use_link(session, link_code) if link_code else name
-            if not (secret := name and users.start_session(session, name)):
-                return None
+            secret = name and users.start_session(
+                session, name, SignedInBy.PROVIDER if self._provider else SignedInBy.LINK
+            )
+        return self._signed_in(secret) if secret else None
+
+    def _signed_in(self, secret: str) -> Response:
         response = RedirectResponse("/", HTTPStatus.SEE_OTHER)
         is_https = self._app.public_url.startswith("https:")
         response.set_cookie(_cookie_name(self._app), secret, users.SESSION_S, secure=is_https, httponly=True)
@@ -159,12 +180,13 @@ async def sign_out(request: Request) -> Response:
     return response
 
 
-async def _typed_address(request: Request) -> str:
+async def _form(request: Request) -> Mapping[str, str]:
+    """Reads a small form. A field that is absent reads as empty, and so do all if the form is too large."""
     body = b""
     async for chunk in request.stream():
         if len(body := body + chunk) > _MAX_FORM_BYTES:
-            return ""
-    return parse_qs(body.decode(errors="replace")).get("email", [""])[0].strip().lower()
+            return defaultdict(str)
+    return defaultdict(str, parse_qsl(body.decode(errors="replace")))
 
 
 def _set_expected_user(response: Response, app: AppContext, who: str) -> None:

@@ -7,9 +7,13 @@ from http import HTTPStatus
 
 from starlette.responses import HTMLResponse, Response
 
-_ASK_FOR_LINK = (
-    "Open the link that <code>cytotriage serve</code> printed, or ask an administrator for one. "
-    "On the server, <code>cytotriage access link NAME</code> makes one."
+_PASSWORD_FORM = (
+    '<form method="post" action="/sign-in"><label>User name '
+    '<input name="name" autocomplete="username" autocapitalize="none" required autofocus></label> '
+    '<label>Password <input name="password" type="password" autocomplete="current-password" required></label> '
+    "<button>Sign in</button></form>"
+    "<p>No password yet? Open the link that <code>cytotriage serve</code> printed, or ask an administrator for one. "
+    "On the server, <code>cytotriage access link NAME</code> makes one.</p>"
 )
 # The field is of type text, so that the browser neither suggests the last person's address nor restores it.
 _FORM = (
@@ -36,9 +40,12 @@ _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode(
 _POLICY = f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; base-uri 'none'; frame-ancestors 'none'"
 
 
-def refusal_page(problem: str, sign_in_url: str | None) -> Response:
-    advice = f'<a href="{html.escape(sign_in_url)}">Sign in</a>' if sign_in_url else _ASK_FOR_LINK
-    return _page(problem, f"<p>{advice}</p>")
+def refusal_page(problem: str, sign_in_url: str) -> Response:
+    return _page(problem, f'<p><a href="{html.escape(sign_in_url)}">Sign in</a></p>')
+
+
+def password_page(problem: str) -> Response:
+    return _page(problem, _PASSWORD_FORM)
 
 
 def address_page(problem: str, *, is_behind_iap: bool) -> Response:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from cytotriage.apps.api.services import Context
 from cytotriage.apps.api.services.scans import MAX_SLIDE_BYTES
 from cytotriage.apps.web.paging import page_size, read_token, row_id, split_page
-from cytotriage.cases import audit, audit_search, users
+from cytotriage.cases import audit, audit_search, passwords, users
 from cytotriage.cases.db.review_tables import Credential, User
 from cytotriage.cases.orders import sheets
 from cytotriage.cases.review import findings, signing
@@ -37,12 +37,14 @@ _CONSTANTS = pb.ServerConstants(
     not_amplified_delta_ct=NOT_AMPLIFIED_DELTA_CT,
     cause_labels=CAUSES,
     step_labels=STEP_LABELS,
+    min_password_length=passwords.MIN_LENGTH,
 )
 
 
 def get_session(ctx: Context, request: pb.GetSessionRequest) -> pb.GetSessionResponse:
     with ctx.app.database.querying() as session:
-        user = _user(session.get_one(User, ctx.person.name))
+        stored = session.get_one(User, ctx.person.name)
+        user, password_step = _user(stored), passwords.password_step(session, ctx.person)
     return pb.GetSessionResponse(
         user=user,
         countersign_positives=ctx.app.policy.countersign_positives,
@@ -51,6 +53,7 @@ def get_session(ctx: Context, request: pb.GetSessionRequest) -> pb.GetSessionRes
         notice=RESEARCH_USE,
         max_slide_bytes=MAX_SLIDE_BYTES,
         constants=_CONSTANTS,
+        password_step=password_step,
     )
 
 
@@ -62,14 +65,19 @@ def set_blinded(ctx: Context, request: pb.SetBlindedRequest) -> None:
         audit.record(session, ctx.person.name, "set_blinded", blinded=request.blinded)
 
 
+def set_password(ctx: Context, request: pb.SetPasswordRequest) -> None:
+    passwords.set_password(ctx.app.database, ctx.person, request.password, request.old_password)
+
+
 def list_users(ctx: Context, request: pb.ListUsersRequest) -> pb.ListUsersResponse:
     with ctx.app.database.querying() as session:
         return pb.ListUsersResponse(users=(_user(*each) for each in users.users_with_tokens(session)))
 
 
 def set_user(ctx: Context, request: pb.SetUserRequest) -> pb.SetUserResponse:
+    printed = {field.name: value for field, value in request.ListFields() if field.name in ("full_name", "title")}
     with ctx.app.database.writing() as session:
-        user = users.set_user(session, ctx.person.name, request.name, request.roles, request.version)
+        user = users.set_user(session, ctx.person.name, request.name, request.roles, request.version, **printed)
         if user.name == ctx.person.name and users.Role.ADMIN not in request.roles:
             raise RefusedError(Refusal.NOT_READY, "You would lock yourself out. Have another admin do it.")
     return pb.SetUserResponse(user=_user(user))
@@ -109,6 +117,9 @@ def _user(user: User, tokens: Iterable[Credential] = ()) -> pb.User:
         seen_at=timestamp(user.seen_at),
         tokens=map(_token, tokens),
         version=user.version,
+        full_name=user.full_name,
+        title=user.title,
+        has_password=bool(user.password_hash),
     )
 
 

@@ -21,7 +21,7 @@ export async function showUsers({ root }) {
     fill(
       list,
       table(
-        ["Name", "Roles", "Last seen", "API tokens", "Actions"],
+        ["Name", "On reports", "Roles", "Password", "Last seen", "API tokens", "Actions"],
         users.map((user) => userRow(user, update)),
       ),
     );
@@ -52,12 +52,14 @@ function userRow(user, update) {
   return h(
     "tr",
     h("th", { scope: "row" }, h("bdi", user.name)),
+    h("td", h("bdi", [user.full_name, user.title].filter(Boolean).join(", ") || none())),
     h("td", user.roles.join(", ") || none("Locked out")),
+    h("td", user.has_password ? "Set" : none()),
     h("td.muted", dateTime(user.seen_at) || "Never"),
     h("td", user.tokens.length ? h("ul", user.tokens.map(token)) : none()),
     h(
       "td.row-actions",
-      action("Roles", () => openUser(user, update)),
+      action("Edit", () => openUser(user, update)),
       user.roles.length > 0 && [
         action("Sign-in link", () => showLink(user).catch(toastError)),
         action("New token", () => openToken(user, update)),
@@ -68,18 +70,22 @@ function userRow(user, update) {
 
 function openUser(user, update) {
   const name = textInput({ required: true, value: user?.name, readonly: Boolean(user) });
+  const [fullName, title] = [user?.full_name, user?.title].map((value) => textInput({ value }));
   const boxes = Object.keys(ROLES).map((role) =>
     h("input", { type: "checkbox", value: role, checked: user?.roles.includes(role) }),
   );
   const choice = (box) => h("label.choice", box, h("b", capitalised(box.value)), none(ROLES[box.value]));
   function save() {
     const roles = boxes.filter((box) => box.checked).map((box) => box.value);
-    return thenRedraw(AccessService.SetUser({ name: name.value, version: user?.version, roles }), update);
+    const request = { name: name.value, version: user?.version, roles, full_name: fullName.value, title: title.value };
+    return thenRedraw(AccessService.SetUser(request), update);
   }
   openDialog({
-    title: user ? "Change roles" : "Add a user",
+    title: user ? "Change a user" : "Add a user",
     body: [
-      field("Name", name, "It appears on signatures. With single sign-on, the e-mail address."),
+      field("User name", name, "They sign in with it. With single sign-on, the e-mail address."),
+      field("Full name", fullName, "Reports print it."),
+      field("Title", title, "Such as Consultant pathologist."),
       h("fieldset", h("legend", "Roles"), boxes.map(choice)),
       h("p.muted", "A user with no role is locked out at once."),
     ],
@@ -117,7 +123,7 @@ function openRevoke(token, update) {
 
 async function showLink(user) {
   const { url } = await whileHere(AccessService.CreateSignInLink({ user: user.name }));
-  showSecret("Sign-in link", new URL(url, location).href, `Whoever opens it is signed in as ${user.name}.`);
+  showSecret("Sign-in link", new URL(url, location).href, `Whoever opens it is signed in as ${user.name}, and can set a new password.`);
 }
 
 function showSecret(title, secret, warning) {

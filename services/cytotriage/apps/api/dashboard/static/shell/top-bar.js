@@ -8,6 +8,7 @@ import { flush, queueEvents, sendError, unsent } from "../lib/verdict-queue.js";
 import { button, toastError } from "../lib/widgets.js";
 import { counted } from "../lib/words.js";
 import { openHelp } from "./help.js";
+import { openPassword } from "./password.js";
 import { clearSearch, focusSearch, searchForm } from "./search.js";
 
 export function showTopBar(pages) {
@@ -19,7 +20,7 @@ export function showTopBar(pages) {
     allowed.length > 0 && searchForm(),
     mayReview() && [saveState(), blindedSwitch()],
     button("Keys", openHelp, { key: "?", kind: "quiet" }),
-    h("span.user", { title: session.user.roles.join(", ") }, session.user.name),
+    h("span.user", { title: session.user.roles.join(", ") }, userName()),
     button("Log out", () => askToLogOut().catch(toastError), { kind: "quiet" }),
   );
   bindKeys("Everywhere", [
@@ -34,6 +35,11 @@ export function showTopBar(pages) {
     },
     { keys: ["?"], does: "These keys", run: openHelp },
   ]);
+}
+
+function userName() {
+  const { password_step, user } = session;
+  return password_step ? button(user.name, openPassword, { kind: "quiet", title: "Your password" }) : user.name;
 }
 
 function navigation(pages) {
