@@ -155,6 +155,12 @@ class Bench:
             self._run("backup", self.backups, "--data", self.data)
         return self.backups
 
+    @property
+    def case_sheet(self) -> Path:
+        rows = (f"SHEET-{each},Family{each},Anna,{each},1980-02-29" for each in range(self.size.cases_a_day))
+        (path := self.scratch / "cases.csv").write_text("\n".join(["Accession,Surname,First name,MRN,DOB", *rows]))
+        return path
+
     def new_token(self) -> tuple[Credential, str]:
         with self.database.writing() as session:
             return users.create_token(session, "benchmark", USER, "", 1)

@@ -100,6 +100,8 @@ COMMANDS = [
     _on_laboratory("tally  --day={last_day}"),
     _on_laboratory("study quality  --until={last_day} --out={out}", "with the report"),
     _on_laboratory("assign  {open_scan_id} ANOTHER-{serial}"),
+    _on_laboratory("cases find  anna müller"),
+    _on_laboratory("cases import  {case_sheet}", "{cases_a_day} patients"),
     _on_laboratory("retry  --failed", "{failed_scans} scans"),
     _on_laboratory(
         "export  {out} --cases={export_list} --no-slides --no-tiles --patient-key={out}",

@@ -2,16 +2,20 @@
 
 import json
 import shutil
+from contextlib import closing
 from urllib.parse import urlsplit
 
 import pytest
 import requests
 
 from cytotriage.apps.api.channels.webhook import WebhookChannel
+from cytotriage.cases.db.database import Database
+from cytotriage.cases.migrating import migrate_database
 from cytotriage.runtime.lis_settings import DeliverySettings
+from cytotriage.runtime.settings import DataFolder
 from tests.apps.api.receiver import Receiver
 from tests.deploy.servers import self_signed
-from tests.manual.pages import to_run
+from tests.manual.pages import block, to_run
 from tests.manual.terminal import Terminal
 from tests.stack.servers import free_port, wait_until
 from tests.tables.workbooks import xlsx
@@ -133,6 +137,24 @@ def test_a_receiver_verifies_an_announcement(terminal, receiver):
 def test_serving_a_laboratory_system(terminal, receiver):
     ports = {":2575": f":{free_port()}", ":2576": f":{urlsplit(receiver.url).port}"}
     assert "takes a connection" in terminal.run(to_run("laboratory-system.md", "cytotriage serve"), ports)[-1]
+
+
+def test_importing_and_finding_patients(terminal, tmp_path):
+    (tmp_path / "cytotriage-data").mkdir()
+    with closing(Database(DataFolder(tmp_path / "cytotriage-data").database)) as database:
+        migrate_database(database)
+    (sheet := tmp_path / "cases.csv").write_text(block("patients.md", "Last name").text, "utf-8")
+    imported, found = terminal.run(to_run("patients.md", "cases import"))
+    assert "1 added" in imported and "C26-0001   Müller, Anna · 111 · born 1980-02-29  awaiting_scan" in found
+    assert json.loads(terminal.type("cytotriage cases find 111 --json"))["order"]["clinical_notes"] == "Previous LEEP"
+    sheet.write_text("Accession,Name,MRN\nC26-0001,Novak,222\n")
+    assert "other patient 'Müller" in terminal.type("cytotriage cases import cases.csv --dry-run")
+    with pytest.raises(AssertionError, match="names another patient"):
+        terminal.type("cytotriage cases import cases.csv --yes")
+    assert "1 updated" in terminal.type("cytotriage cases import cases.csv")
+    assert terminal.type("cytotriage cases find Müller") == "No case matches.\n"
+    trail = terminal.type("cytotriage audit")
+    assert (trail.count("view_patients"), "ller" in trail) == (5, False)
 
 
 def test_serving_staining_runs(terminal, put):

@@ -15,7 +15,13 @@ _SECTIONS = {
         "migrate": "run",
         "doctor": "doctor.command",
     },
-    "Scans and cases": {"results": "results", "retry": "scans", "assign": "scans", "tally": "quality"},
+    "Scans and cases": {
+        "results": "results",
+        "cases": "cases",
+        "retry": "scans",
+        "assign": "scans",
+        "tally": "quality",
+    },
     "Users and records": {
         "access": "access",
         "audit": "access",

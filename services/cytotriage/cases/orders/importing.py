@@ -53,17 +53,25 @@ def import_sheet(database: Database, actor: str, request: ImportCasesRequest) ->
         reply = run(database.writing, dry_run=False, reason=reason, shown=_change_keys(preview.changes))
     else:
         if any(order.details for order in orders.values()):
-            _require_same_patients(run(database.reading, dry_run=True).changes)
+            require_same_patients(run(database.reading, dry_run=True).changes)
         reply = run(database.writing, dry_run=False)
     reply.notes.extend(notes)
     return reply
 
 
-def _require_same_patients(changes: Iterable[CaseChange]) -> None:
+def require_same_patients(changes: Iterable[CaseChange]) -> None:
     """Refuses an import without a preview that would give a case to another patient."""
     if changed := [each.accession for each in changes if each.field == OTHER_PATIENT]:
-        fix = "If that is right, preview the file, and import it with the preview's version."
+        fix = "If that is right, preview the import, and confirm it."
         raise RefusedError(Refusal.CONFLICT, f"The file names another patient for {first_few(changed, 5)}. {fix}")
+
+
+def cases_with_details_shown(database: Database, changes: Iterable[CaseChange]) -> list[int]:
+    """Returns the ids of the cases whose stored details these changes show, for the audit trail."""
+    shown = sorted({each.accession for each in changes if each.old_value and each.field in DETAIL_FIELDS})
+    with database.querying() as session:
+        queries = (select(Case.id).where(Case.accession.in_(accessions)) for accessions in batches(shown))
+        return [case_id for query in queries for case_id in session.scalars(query)]
 
 
 def _require_ordered_patients(session: Session, cases: Sequence[Case], orders: dict[str, Order]) -> None:

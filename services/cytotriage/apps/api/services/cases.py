@@ -6,7 +6,6 @@ from sqlalchemy.orm import Session
 from cytotriage.apps.api.services import Context
 from cytotriage.apps.web.paging import page_size, read_token, row_id, token_of
 from cytotriage.cases.db.case_tables import Case, Scan, Status
-from cytotriage.cases.db.database import batches
 from cytotriage.cases.delivery.reports import find_report, report_for_delivery
 from cytotriage.cases.orders import importing, lis_orders
 from cytotriage.cases.orders.details import details_by_case, order_details
@@ -131,14 +130,11 @@ def _why_held(session: Session, ctx: Context, report: pb.Report) -> str | None:
 
 def import_cases(ctx: Context, request: pb.ImportCasesRequest) -> pb.ImportCasesResponse:
     reply = importing.import_sheet(ctx.app.database, ctx.person.name, request)
-    stored = [each for each in reply.changes if each.old_value and each.field in importing.DETAIL_FIELDS]
-    for change in stored:
-        if _is_agent(ctx) or (ctx.person.is_blinded and change.field == "other_results"):
+    hidden = importing.DETAIL_FIELDS if _is_agent(ctx) else ("other_results",) * ctx.person.is_blinded
+    for change in reply.changes:
+        if change.field in hidden:
             change.old_value = ""
-    for accessions in batches(sorted({each.accession for each in stored if each.old_value})):
-        with ctx.app.database.querying() as session:
-            shown = session.scalars(select(Case.id).where(Case.accession.in_(accessions))).all()
-        ctx.audit_list("view_patients", shown)
+    ctx.audit_list("view_patients", importing.cases_with_details_shown(ctx.app.database, reply.changes))
     return reply
 
 
