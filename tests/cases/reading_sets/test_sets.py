@@ -44,7 +44,10 @@ def test_reading_a_set_changes_no_case_tally_or_chart(lab, head, anna):
                 reading_id=reading_id, verdicts=[{"finding_id": "c1", "verdict": "confirmed"}] * assisted
             )
             reading_id = give(anna, reading_id, "positive")
-    assert head.GetReadingSetReport(set_id=set_id)["with_key"][0]["counts"] == [1, 0, 0, 1, 0, 0, 0, 0, 0]
+    report, slides = head.GetReadingSetReport(set_id=set_id), head.GetReadingSet(set_id=set_id)["slides"]
+    (number,) = (slide["number"] for slide in slides if slide["case_id"] == negative)
+    assert (report["with_key"][0]["counts"], report["discordant"]) == ([1, 0, 0, 1, 0, 0, 0, 0, 0], [number])
+    assert report["notes"][0].endswith(f"released as negative and read here as positive: {number}.")
     head.CloseReadingSet(set_id=set_id)
     head.DeleteReadingSet(set_id=set_id, reason="Done")
     assert everything_else() == before

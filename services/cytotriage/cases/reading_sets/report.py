@@ -13,6 +13,7 @@ from cytotriage.cases.db.review_tables import Signature
 from cytotriage.cases.reading_sets.sets import find_set, may_see_key
 from cytotriage.cases.review import blinding
 from cytotriage.cases.users import Person
+from cytotriage.common.calls import Call
 from cytotriage.common.errors import Refusal, require
 from cytotriage.common.phrases import counted, first_few
 from cytotriage.reports.notices import model_status
@@ -56,8 +57,22 @@ def load_calls(session: Session, person: Person, set_id: int) -> SetCalls:
         models=[
             model_status(f"{each.name} ({each.digest[:12]})", each.trained_on, each.validated_on) for each in models
         ],
-        notes=[*_gaps(found, len(slides), series), *_key_notes(session, found), *_memory_notes(session, found)],
+        notes=[
+            *_released_negatives(session, found),
+            *_gaps(found, len(slides), series),
+            *_key_notes(session, found),
+            *_memory_notes(session, found),
+        ],
     )
+
+
+def _released_negatives(session: Session, found: ReadingSet) -> Iterator[str]:
+    """Points out possible false negatives. A set reopens no case, so a person must look at them."""
+    called_positive = SetSlide.id.in_(select(Reading.slide_id).filter_by(call=Call.POSITIVE))
+    slides = select(SetSlide.number).join(Scan).join(Case).where(SetSlide.set_id == found.id, called_positive)
+    if numbers := session.scalars(slides.where(Case.signed_call == Call.NEGATIVE).order_by(SetSlide.number)).all():
+        listed = ", ".join(map(str, numbers))
+        yield f"Check the cases of these slides, which were released as negative and read here as positive: {listed}."
 
 
 def _gaps(found: ReadingSet, slide_count: int, rounds: Sequence[CallSeries]) -> Iterator[str]:
