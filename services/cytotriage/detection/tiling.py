@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 
 import cv2
@@ -59,6 +60,7 @@ def plan_band(
     slide: Slide, frame: Frame, colours: SlideColours, band: Box, *, exhaustive: bool, whole_tiles: bool
 ) -> BandPlan:
     """Screens a band and lists what to score: whole tiles for a tile network, or else only their stained parts."""
+    _keep_freed_memory()
     planes = range(len(slide.info.planes_z_um))
     screened = [_screen_plane(slide, frame, colours, band, plane) for plane in planes]
     defects = slide.check(frame.stored_rows(band))  # after the screen, so that OpenSlide need not decode the rows again
@@ -89,6 +91,15 @@ def cut_windows(slide: Slide, frame: Frame, colours: SlideColours, targets: list
             regions = deque(slide.read(boxes, downsample=frame.downsample, plane=plane))
             for batch in together:
                 yield [_window(target, regions.popleft(), colours) for target in batch]
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Makes glibc keep a band's memory for the next band. Faulting it in again took a tenth of an SVS's time.
+
+    glibc keeps up to twice the largest block that has been freed, and counts only blocks of up to 32 MiB.
+    """
+    np.empty(31 << 20, np.uint8)
 
 
 def _batches(targets: list[Target]) -> Iterator[list[Target]]:
