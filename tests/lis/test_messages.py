@@ -19,7 +19,7 @@ from cytotriage.lis.order_messages import looks_whole, read_requests, split_file
 from cytotriage.lis.orders import Hl7ErrorCode, MessageError
 from cytotriage.lis.profile import TESTS, Codes, Profile, load_profile
 from cytotriage.lis.result_messages import write_result
-from cytotriage.reports.notices import REPORT_NOTICE
+from cytotriage.reports.notices import report_notice
 from cytotriage.runtime.lis_settings import Hl7Settings, MllpAddress
 from cytotriage.v1.cases_pb2 import Report
 from tests.conftest import REPOSITORY
@@ -34,7 +34,7 @@ AWKWARD = r"a|b^c~d\e&f \F\ \.br\ Größe Łódź 子宮 🔬"
 def report(call="positive", number=1, comment="", reason="", **more):
     signature = {"signer": "dr-lang", "step": "amend" if reason else "sign", "call": call, "comment": comment}
     signature |= {"amendment_reason": reason, "signed_at": {"seconds": 1_769_950_800}}
-    fields = {"id": f"{number:032x}", "number": number, "accession": "C26-0001", "call": call, "notice": REPORT_NOTICE}
+    fields = {"id": f"{number:032x}", "number": number, "accession": "C26-0001", "call": call, "notice": report_notice()}
     return Report(**fields | {"signatures": [signature], "confirmed": [{}] * 3 * (call == "positive")} | more)
 
 

@@ -10,10 +10,10 @@ from typing import Literal, NamedTuple
 from cytotriage.common.calls import Call
 from cytotriage.lis.orders import EchoedFields, collection_time
 from cytotriage.lis.profile import DUAL_STAIN, METHYLATION, TESTS
+from cytotriage.reports.case.wording import STEP_LABELS, signer_name
 from cytotriage.reports.notices import model_status
 from cytotriage.v1.cases_pb2 import Report
 
-STEP_LABELS = {"sign": "Signed", "amend": "Amended", "reread": "Read again", "countersign": "Countersigned"}
 _FLAGS: dict[str, str] = {Call.POSITIVE: "A", Call.NEGATIVE: "N"}
 
 
@@ -25,6 +25,8 @@ class Observation(NamedTuple):
     """None withdraws the value that an earlier report gave."""
     flag: str = ""
     sub_id: str = ""
+    note: str = ""
+    """To be shown right beside the value."""
 
 
 class ResultSection(NamedTuple):
@@ -42,6 +44,8 @@ class ReportContents:
     """The earlier reports of the same case."""
     orders: Mapping[str, EchoedFields]
     """The orders by test. All are for one patient."""
+    pdf: bytes | None = None
+    """Reports of an earlier release have none."""
 
     @property
     def released(self) -> datetime:
@@ -86,7 +90,7 @@ class ReportContents:
             given = list(_observations(self.report, test))
             before = {(each.name, each.sub_id): each for old in self.earlier for each in _observations(old, test)}
             kept = {(each.name, each.sub_id) for each in given}
-            withdrawn = [each._replace(value=None, flag="") for key, each in before.items() if key not in kept]
+            withdrawn = [each._replace(value=None, flag="", note="") for key, each in before.items() if key not in kept]
             if given or withdrawn:
                 notes = _notes(self.report, test) if given else ["The earlier result of this test is withdrawn."]
                 sections.append(ResultSection(test, [*given, *withdrawn], [*notes, self.report.notice], bool(before)))
@@ -103,31 +107,39 @@ def control_id(report_id: str) -> str:
 
 def _observations(report: Report, test: str) -> Iterator[Observation]:
     if test == DUAL_STAIN and not report.methylation_only:
-        yield Observation("call", "CE", report.call, _FLAGS.get(report.call, ""))
+        yield Observation("call", "CE", report.call, _FLAGS.get(report.call, ""), note=_genotype_note(report))
         yield Observation("confirmed_cells", "NM", len(report.confirmed))
         yield Observation("action", "CE", report.action or "no_action")
     if test == METHYLATION and (report.methylation or report.methylation_only):
         call = report.call.removeprefix("methylation_") if report.methylation_only else report.methylation_call
         flag = _FLAGS.get(call, "")
-        yield Observation("methylation_call", "CE", f"methylation_{call if flag else 'invalid'}", flag)
+        note = _genotype_note(report) * report.methylation_only
+        yield Observation("methylation_call", "CE", f"methylation_{call if flag else 'invalid'}", flag, note=note)
         for result in report.methylation:
             yield Observation("methylation_model", "ST", result.model.name, sub_id=str(result.id))
             if flag and result.score.call:
                 yield Observation("methylation_score", "NM", round(result.score.score, 6), sub_id=str(result.id))
 
 
+def _genotype_note(report: Report) -> str:
+    """A negative means something else with HPV16 or HPV18. Genotypes are free text, so any is given."""
+    is_needed = report.hpv_genotypes and report.call.endswith(Call.NEGATIVE)
+    return f"HPV genotype: {report.hpv_genotypes}" if is_needed else ""
+
+
 def _notes(report: Report, test: str) -> list[str]:
     is_signed = (test == METHYLATION) == report.methylation_only
     details = _methylation_notes(report) if test == METHYLATION else _scan_notes(report)
-    return [*(_signature_notes(report) if is_signed else ()), *dict.fromkeys(details)]
+    signed = [*report.standard_comments, *_signature_notes(report)] if is_signed else []
+    return [*signed, *dict.fromkeys(details)]
 
 
 def _signature_notes(report: Report) -> Iterator[str]:
     for each in report.signatures:
         if each.amendment_reason:
             yield f"Reason for the correction: {each.amendment_reason}"
-        call = each.call.replace("_", " ")
-        yield f"{STEP_LABELS[each.step]} as {call} by {each.signer}{f': {each.comment}' if each.comment else '.'}"
+        call, comment = each.call.replace("_", " "), f": {each.comment}" if each.comment else "."
+        yield f"{STEP_LABELS[each.step]} as {call} by {signer_name(each)}{comment}"
 
 
 def _scan_notes(report: Report) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Writes a FHIR R4 DiagnosticReport, with its patient, specimen and observations as contained resources."""
 
 import re
+from base64 import b64encode
 from datetime import date, datetime, tzinfo
 from typing import Any, TypeAlias
 
@@ -23,7 +24,7 @@ def diagnostic_report(
     issued = result.released.isoformat(timespec="seconds")
     collected = _date_time(result.collected, zone)
     person = profile.signer(result.signer)
-    signer = [{"display": " ".join(person[2:0:-1]) or person[0]}]
+    signer = [{"display": " ".join(person[2:0:-1]) or report.signatures[-1].signer_full_name or person[0]}]
     subject, specimen = {"reference": "#patient"} if order else None, {"reference": "#specimen"}
 
     def status(is_correction: bool) -> str:
@@ -43,7 +44,8 @@ def diagnostic_report(
         call = section.observations and section.observations[0].value
         answer = profile.codes.of(str(call)) if call else Code("withdrawn" if section.observations else "not done")
         title = profile.codes.of(section.test)
-        conclusion += [f"{title.text or title.code}: {answer.text or answer.code}", *section.notes[:-1]]
+        beside = (each.note for each in section.observations if each.note)
+        conclusion += [f"{title.text or title.code}: {answer.text or answer.code}", *beside, *section.notes[:-1]]
     sample = {
         "resourceType": "Specimen",
         "id": "specimen",
@@ -70,12 +72,17 @@ def diagnostic_report(
         "result": [{"reference": f"#{each['id']}"} for each in observations],
         "conclusion": "\n".join([*conclusion, report.notice]),
         "conclusionCode": [] if superseded_by else [observations[0]["valueCodeableConcept"]],
+        "presentedForm": [_attachment(result.pdf, issued)] if result.pdf and not superseded_by else [],
     }
     return _pruned(resource)  # type: ignore[no-any-return]
 
 
+def _attachment(pdf: bytes, issued: str) -> Json:
+    return {"contentType": "application/pdf", "data": b64encode(pdf).decode(), "size": len(pdf), "creation": issued}
+
+
 def _observation(observation: Observation, profile: Profile) -> Json:
-    name, kind, value, flag, sub_id = observation
+    name, kind, value, flag, sub_id, note = observation
     values = {"CE": "valueCodeableConcept", "ST": "valueString", "NM": "valueQuantity"}
     given = (
         _concept(profile.codes.of(str(value)), profile) if kind == "CE" else {"value": value} if kind == "NM" else value
@@ -84,6 +91,7 @@ def _observation(observation: Observation, profile: Profile) -> Json:
         "id": f"{name}_{sub_id}".replace("_", "-").rstrip("-"),
         "code": _concept(profile.codes.of(name), profile),
         values[kind]: given,
+        "note": [{"text": note}],
         "interpretation": flag
         and [{"coding": [{"system": f"{HL7_TERMS}/v3-ObservationInterpretation", "code": flag}]}],
     }

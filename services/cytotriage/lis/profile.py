@@ -1,15 +1,14 @@
 """A laboratory's own names and codes, from the TOML file of `--hl7-profile`."""
 
 import re
-import tomllib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from cytotriage.common.calls import CALLS
-from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.toml_files import StrictTable, read_toml
 from cytotriage.lis import orders
 
 DUAL_STAIN, METHYLATION = TESTS = "dual_stain", "methylation"
@@ -24,7 +23,7 @@ _DISTINCT = (
     ("methylation_positive", "methylation_negative", "methylation_invalid"),
     ("rescan", "restain", "no_action"),
     ("specimen", "self_collected"),
-    ("call", "confirmed_cells", "action", "methylation_call", "methylation_score", "methylation_model"),
+    ("call", "confirmed_cells", "action", "methylation_call", "methylation_score", "methylation_model", "pdf"),
 )
 
 
@@ -46,11 +45,7 @@ _Coded = Annotated[Code, BeforeValidator(_components)]
 _Ordered = Literal["dual_stain", "methylation", "hpv_genotype", "self_collected", "cervical", "atrophic", "anal"]
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class Codes(_Strict):
+class Codes(StrictTable):
     """The codes used in messages. The defaults are local codes: none is from LOINC or SNOMED."""
 
     dual_stain: _Coded = Code("P16KI67", "p16/Ki-67 dual-stain cytology")
@@ -59,10 +54,10 @@ class Codes(_Strict):
     negative: _Coded = Code("NEG", "Negative")
     unsatisfactory: _Coded = Code("UNSAT", "Unsatisfactory")
     confirmed_cells: _Coded = Code("DSCELLS", "Dual-stained cells confirmed by the signers")
-    action: _Coded = Code("DSACTION", "Action requested")
+    action: _Coded = Code("DSACTION", "Repeat of the slide")
     rescan: _Coded = Code("RESCAN", "Rescan")
     restain: _Coded = Code("RESTAIN", "Restain")
-    no_action: _Coded = Code("NONE", "None")
+    no_action: _Coded = Code("NONE", "Not requested")
     methylation: _Coded = Code("METH", "DNA methylation")
     methylation_call: _Coded = Code("METHCALL", "Methylation result")
     methylation_positive: _Coded = Code("POS", "Positive")
@@ -70,6 +65,7 @@ class Codes(_Strict):
     methylation_invalid: _Coded = Code("INVALID", "No valid result")
     methylation_score: _Coded = Code("METHSCORE", "Methylation score")
     methylation_model: _Coded = Code("METHMODEL", "Methylation model")
+    pdf: _Coded = Code("PDF", "Report as PDF")
     hpv_genotype: _Coded = Code("HPVGENO", "HPV genotype")
     specimen: _Coded = Code("LBC", "Liquid-based cytology sample")
     self_collected: _Coded = Code("SELF", "Self-collected sample")
@@ -86,7 +82,7 @@ class Codes(_Strict):
         return code
 
 
-class Profile(_Strict):
+class Profile(StrictTable):
     format_version: Literal[1] = 1
     sending_application: str = "CYTOTRIAGE"
     sending_facility: str = ""
@@ -97,12 +93,14 @@ class Profile(_Strict):
     accession_field: Literal["OBR-2", "OBR-3", "OBR-18", "OBR-20", "SPM-2.1", "SPM-2.2"] = "OBR-3"
     file_suffix: str = Field(".hl7", pattern=r"^\.\w{1,8}$")
     ack_timeout_s: float = Field(30, gt=0, le=45)  # well inside the outbox's lease on a message
+    send_pdf: bool = False
+    """Adds the report's PDF to each result, as an observation of type ED."""
     codes: Codes = Codes()
-    order_codes: dict[str, _Ordered] = {}
+    order_codes: dict[str, _Ordered] = Field({})
     """The meanings of further codes that orders use, beside those of `codes`."""
-    signers: dict[str, Annotated[list[str], BeforeValidator(_components)]] = {}
+    signers: dict[str, Annotated[list[str], BeforeValidator(_components)]] = Field({})
     """By user name: the laboratory's id, family name, given name and so on."""
-    systems: dict[str, Annotated[str, Field(pattern=r"^\w+:\S+$")]] = {}
+    systems: dict[str, Annotated[str, Field(pattern=r"^\w+:\S+$")]] = Field({})
     """FHIR's URI for a coding system or an assigning authority of HL7."""
 
     @model_validator(mode="after")
@@ -128,11 +126,4 @@ class Profile(_Strict):
 
 
 def load_profile(path: Path | None) -> Profile:
-    try:
-        return Profile(**tomllib.loads(path.read_text("utf-8-sig")) if path else {})
-    except ValidationError as error:
-        first = error.errors()[0]
-        cause = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")]))
-    except (OSError, ValueError) as error:
-        cause = f"it cannot be read as TOML in UTF-8 ({error})"
-    raise RefusedError(Refusal.BAD_INPUT, f"{path}: {cause}.")
+    return read_toml(path, Profile)

@@ -1,5 +1,6 @@
 """Writes ORU^R01. The same report and orders always give the same bytes."""
 
+from base64 import b64encode
 from collections.abc import Iterator
 from datetime import tzinfo
 
@@ -56,6 +57,12 @@ def _section(
     for index, each in enumerate(section.observations, 1):
         fields: Fields = {1: str(index), 2: each.kind, 3: profile.codes.of(each.name), 4: each.sub_id, 8: each.flag}
         yield "OBX", {**fields, 5: _value(each, profile), 11: "D" if each.value is None else status, 16: signer}
+        if each.note:
+            yield "NTE", {1: "1", 2: "L", 3: each.note}
+    if number == 1 and profile.send_pdf and result.pdf:  # the first section is the test that was signed
+        data = ["", "AP", "PDF", "Base64", b64encode(result.pdf).decode()]
+        fields = {1: str(len(section.observations) + 1), 2: "ED", 3: profile.codes.pdf, 5: data}
+        yield "OBX", {**fields, 11: status, 16: signer}
     specimen: Fields = {1: "1", 2: [accession, accession], 4: profile.codes.of(result.specimen_type)}
     yield "SPM", {**specimen, **_echoed(order or result.any_order, "SPM-2", "SPM-4", "SPM-17")}
 

@@ -147,8 +147,13 @@ def _as_field(value: Value) -> Field:
 
 
 def _escaped(text: str, codec: str) -> str:
-    spelt = (char if char.encode(codec, "ignore") else f"U+{ord(char):04X}" for char in _without_controls(text))
-    return "".join(_BLANK.escape(char) if char.isascii() else char for char in spelt)
+    def written(char: str) -> str:
+        if char.isascii():
+            return str(_BLANK.escape(char))
+        return char if char.encode(codec, "ignore") else f"U+{ord(char):04X}"
+
+    text = _without_controls(text)
+    return text.translate({ord(char): written(char) for char in {*text}})  # a PDF has too many to take one by one
 
 
 def _without_controls(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import tzinfo
+from pathlib import Path
 
 from cytotriage.common.errors import require
 from cytotriage.study.programme.period import choose_period
@@ -23,6 +24,7 @@ class SignOutPolicy:
     channels: tuple[str, ...] = ()
     """The channels on which each released report is announced."""
     time_zone: str = ""
+    report_profile: Path | None = None
 
     def __post_init__(self) -> None:
         laboratory_zone(self.time_zone)

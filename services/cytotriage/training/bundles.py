@@ -8,7 +8,7 @@ from pathlib import Path
 from cytotriage.common.errors import Refusal, RefusedError, require
 from cytotriage.detection.geometry import MODEL_MPP
 from cytotriage.detection.models.bundle import FINDER, Bundle, seal_bundle
-from cytotriage.detection.models.card import CELL_NETWORK, ModelCard
+from cytotriage.detection.models.card import CELL_NETWORK, EVALUATED_AS, ModelCard
 from cytotriage.training.patients import SeenPatients
 
 CARD_PAGE, RECORD, EVALUATION_FILE = "MODEL_CARD.md", ".training.json", "evaluation.json"
@@ -41,7 +41,7 @@ def with_evaluation(bundle: Bundle, folder: Path) -> Bundle:
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise RefusedError(Refusal.BAD_INPUT, f"{path} is not a result of `model evaluate` ({error}).") from error
     require(digest == bundle.digest, f"{path} is the evaluation of another model.", Refusal.NOT_READY)
-    return _with_page(bundle, replace(bundle.card, validated_on=f"{validated_on} Evaluated as {digest[:12]}."))
+    return _with_page(bundle, replace(bundle.card, validated_on=f"{validated_on}{EVALUATED_AS}{digest[:12]}."))
 
 
 def _with_page(bundle: Bundle, card: ModelCard) -> Bundle:

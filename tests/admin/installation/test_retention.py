@@ -179,6 +179,6 @@ def test_the_dashboard_shows_the_report_and_says_that_its_images_are_gone(lab, d
         expect(page.locator(".workspace")).to_contain_text("The images were removed on", timeout=60_000)
         page.keyboard.press("p")
         report = page.locator("article.report")
-        expect(report).to_contain_text("1 dual-stained cell confirmed", timeout=60_000)
+        expect(report).to_contain_text("Dual-stained cells confirmed1", timeout=60_000)
         expect(report).to_contain_text("The images were removed on")
         assert (report.locator("img").count(), failed) == (0, [])

@@ -22,7 +22,8 @@ ROLES = {"a": "agent", "r": "reviewer", "p": "pathologist", "m": "admin"}
 RULES = {
     "arpm": "GetSession, SubmitSlide, GetProgress, GetReport, ImportCases, SaveRun, ImportRuns, "
     "ListModels, ScoreSamples, ScoreFile, UploadPlate, "
-    "GET /, GET /static/{name:path}, PUT /slides, GET /fhir/DiagnosticReport/{report_id}, POST /sign-out",
+    "GET /, GET /static/{name:path}, PUT /slides, POST /sign-out, "
+    "GET /reports/{report_id}.pdf, GET /fhir/DiagnosticReport/{report_id}",
     "rpm": "SetPassword, ListRuns, GetRun, CorrectRun, PlaceScan, DismissPositive, "
     "GetTally, ListDeliveries, ResendDeliveries, ListOrderProblems, "
     "ListCases, GetCase, RemoveCases, SetSlideExpected, ListPlates, GetPlate, AttachPlate, WithdrawResults, "

@@ -85,12 +85,12 @@ def test_from_the_watched_folder_to_an_amended_report(own_lab, signed_in):
 
     reader.tab_to(page.get_by_role("link", name="Report 1"))
     reader.press("Enter")
-    expect(report).to_contain_text("2 dual-stained cells confirmed")
+    expect(report).to_contain_text("Dual-stained cells confirmed2")
     reader.check_accessibility()
     page.emulate_media(media="print")
     expect(page.locator("#top-bar")).to_be_hidden()
     reader.sees("Superseded")
-    expect(report.locator("footer")).to_contain_text("research use")
+    expect(report.locator(".notice")).to_contain_text("research use")
 
 
 def test_a_barcode_scanned_on_a_case_gives_no_verdict_and_opens_no_other_patient(lab, signed_in):

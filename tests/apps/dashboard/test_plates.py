@@ -41,7 +41,8 @@ def test_a_plate_is_seen_attached_signed_and_withdrawn(lab, signed_in):
     reader.press("p")
     reader.button("Sign").click()
     report = page.locator(".report")
-    expect(report.locator(".result")).to_contain_text("Methylation positiveSimulatedBy methylation alone")
+    expect(report.locator(".result strong")).to_have_text("Methylation positive")
+    expect(report.locator(".result")).to_contain_text("Simulated.By methylation alone")
     expect(report).not_to_contain_text("Ki-67")
     reader.check_accessibility()
 
@@ -51,8 +52,8 @@ def test_a_plate_is_seen_attached_signed_and_withdrawn(lab, signed_in):
     reader.open_dialog("s", "Sign")
     reader.press("p")
     reader.button("Sign").click()
-    expect(report.locator(".result")).to_have_attribute("data-call", "positive")
-    expect(report.locator(".methylation")).to_contain_text("Negative")
+    expect(report.locator(".result strong")).to_have_text("Positive")
+    expect(report).to_contain_text("Methylation resultNegative (simulated)")
     report_address = page.url
 
     page.goto(plate_address)

@@ -70,7 +70,7 @@ def test_a_second_reading_and_a_countersignature(strict_lab, signed_in):
     pathologist.wait_for_case(case.accession)
     sign(pathologist, "Countersign", "p")
     signatures = [f"Signed by {first.name}", f"Read again by {second.name}", f"Countersigned by {pathologist.name}"]
-    expect(pathologist.page.locator(".report tbody tr")).to_contain_text(signatures)
+    expect(pathologist.page.locator(".report section", has_text="Signatures").locator("p")).to_contain_text(signatures)
 
 
 def test_a_rescan_does_not_hide_a_positive(lab, signed_in):

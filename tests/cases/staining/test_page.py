@@ -41,7 +41,7 @@ def test_the_control_is_shown_before_signing_and_a_failed_one_reopens_the_case(l
     reader.press("n")
     reader.dialog.get_by_label("Comment").fill("Enough cells by eye")
     reader.button("Sign").click()
-    expect(page.locator(".report")).to_contain_text("Control Passed Run R0107, lot K41877")
+    expect(page.locator(".report")).to_contain_text("Staining run R0107, lot K41877, control passed")
 
     spoilt = write_slide(lab.folder / "spoilt.ndpi", ds_cells=12, failed_stain="red")
     lab.submit(spoilt.read_bytes(), f"{MARKER}-2.ndpi")

@@ -14,19 +14,13 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.staticfiles import StaticFiles
 
-from cytotriage.apps.api.services import Context, access, cases, cells, laboratory, reading_sets, scans, staining
-from cytotriage.apps.api.services.cases import get_report
+from cytotriage.apps.api.services import access, cases, cells, laboratory, reading_sets, reports, scans, staining
 from cytotriage.apps.api.services.scans import MAX_SLIDE_BYTES, TOO_LARGE
 from cytotriage.apps.web import sign_in
 from cytotriage.apps.web.application import HttpRoute
 from cytotriage.apps.web.rpc import REQUEST_CONTEXT, Handler, bind_methods
 from cytotriage.cases import audit
-from cytotriage.cases.delivery.reports import report_for_delivery
-from cytotriage.cases.review import blinding
-from cytotriage.lis.fhir import Json, diagnostic_report
 from cytotriage.reports.proto_json import json_fields
-from cytotriage.runtime.sign_out_policy import laboratory_zone
-from cytotriage.v1.cases_pb2 import GetReportRequest
 from cytotriage.v1.scans_pb2 import SubmitSlideRequest
 
 # A new method of proto/ needs a line here. Its roles are in proto/, and are checked before its handler runs.
@@ -38,7 +32,7 @@ _HANDLERS: dict[str, Handler] = {
     "CaseService.ReleaseCase": cases.release_case,
     "CaseService.SignCase": cases.sign_case,
     "CaseService.SetSlideExpected": cases.set_slide_expected,
-    "CaseService.GetReport": cases.get_report,
+    "CaseService.GetReport": reports.get_report,
     "CaseService.ImportCases": cases.import_cases,
     "CaseService.RemoveCases": cases.remove_cases,
     "ScanService.SubmitSlide": scans.submit_slide,
@@ -139,17 +133,16 @@ async def _audit_csv(request: Request) -> Response:
 
 
 async def _fhir_report(request: Request) -> Response:
-    resource = await run_in_threadpool(_fhir_resource, REQUEST_CONTEXT.get(), request.path_params["report_id"])
+    ctx, report_id = REQUEST_CONTEXT.get(), request.path_params["report_id"]
+    resource = await run_in_threadpool(reports.get_fhir_resource, ctx, report_id)
     return JSONResponse(resource, media_type="application/fhir+json")
 
 
-def _fhir_resource(ctx: Context, report_id: str) -> Json:
-    if ctx.person.is_blinded:
-        raise blinding.refusal("the models' results that this may hold")
-    found = get_report(ctx, GetReportRequest(report_id=report_id if report_id.isalnum() else ""))
-    with ctx.app.database.reading() as session:
-        result = report_for_delivery(session, found.report, needs_order=False)
-    return diagnostic_report(result, ctx.app.profile, found.superseded_by, laboratory_zone(ctx.app.policy.time_zone))
+async def _pdf_report(request: Request) -> Response:
+    get_pdf = partial(reports.get_pdf, is_marked="marked" in request.query_params)
+    name, content = await run_in_threadpool(get_pdf, REQUEST_CONTEXT.get(), request.path_params["report_id"])
+    headers = {"Content-Disposition": f'inline; filename="{name}"'}
+    return Response(content, media_type="application/pdf", headers=headers)
 
 
 HTTP_ROUTES = (
@@ -166,6 +159,7 @@ HTTP_ROUTES = (
     ),
     HttpRoute("GET", "/reading-sets/{set_id}/report.html", "GetReadingSetReport", reading_sets.report_page),
     HttpRoute("GET", "/reading-sets/{set_id}/calls.csv", "GetReadingSetReport", reading_sets.calls_file),
+    HttpRoute("GET", "/reports/{report_id}.pdf", "GetReport", _pdf_report),
     HttpRoute("GET", "/fhir/DiagnosticReport/{report_id}", "GetReport", _fhir_report),
     HttpRoute("PUT", "/slides", "SubmitSlide", _slide),
     HttpRoute("GET", "/audit.csv", "ListAuditEvents", _audit_csv),

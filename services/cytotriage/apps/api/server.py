@@ -15,6 +15,7 @@ from cytotriage.cases.restores import require_live
 from cytotriage.lis.profile import load_profile
 from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.pipeline.open_slides import OpenSlides
+from cytotriage.reports.case.profile import load_report_profile
 from cytotriage.runtime.service import PeriodicTask, Service
 from cytotriage.runtime.settings import WebSettings
 from cytotriage.runtime.sign_out_policy import laboratory_zone
@@ -36,7 +37,8 @@ def start_api(
         with database.reading() as session:
             require_live(session, "it cannot start with the options for HL7, a webhook or a results topic")
     slides, profile = stack.enter_context(OpenSlides(store, copies)), load_profile(hl7.hl7_profile)
-    app = ApiContext(database, web.url, slides, submit, copies.folder, web.policy, profile)
+    report_profile = load_report_profile(web.policy.report_profile)
+    app = ApiContext(database, web.url, slides, submit, copies.folder, web.policy, profile, report_profile)
     announcer = Announcer(app.database, web.announcing, zone)
     if hl7.orders:
         from cytotriage.apps.api.ordering import start_ordering

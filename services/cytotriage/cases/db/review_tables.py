@@ -103,6 +103,8 @@ class Signature(Base):
     report_id: Mapped[str | None] = mapped_column(unique=True)
     report: Mapped[bytes | None] = mapped_column(deferred=True)
     """A `cytotriage.v1.Report`, if this signature released one."""
+    pdf: Mapped[bytes | None] = mapped_column(deferred=True)
+    """The report as it was released. It names the patient. Reports of an earlier release have none."""
 
     @property
     def reported_call(self) -> str:

@@ -5,10 +5,12 @@ from sqlalchemy.orm import Session
 
 from cytotriage.cases.db.lab_tables import LabOrder, OrderState
 from cytotriage.cases.db.review_tables import Signature
+from cytotriage.cases.orders.details import order_details
 from cytotriage.cases.orders.lis_orders import echoed_fields, orders_of
 from cytotriage.cases.status import CaseContents, find_case, is_contradicted
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.lis.contents import ReportContents
+from cytotriage.lis.patients import are_different
 from cytotriage.v1.cases_pb2 import Report
 
 
@@ -22,6 +24,10 @@ def find_report(session: Session, report_id: str) -> tuple[Report, str | None]:
     return report, None if latest == report_id else latest
 
 
+def released_pdf(session: Session, report_id: str) -> bytes | None:
+    return session.scalar(select(Signature.pdf).filter_by(report_id=report_id))
+
+
 def report_for_delivery(session: Session, report: Report, *, needs_order: bool) -> ReportContents:
     """Returns the report with its orders, or refuses if it must be held.
 
@@ -31,10 +37,13 @@ def report_for_delivery(session: Session, report: Report, *, needs_order: bool) 
     released = select(Signature.report).where(Signature.case_id == case.id, Signature.report_id.is_not(None))
     earlier = session.scalars(released.order_by(Signature.id).limit(report.number - 1))
     echoes = {each.test: echoed_fields(each) for each in orders if each.state == OrderState.OPEN}
-    result = ReportContents(report, [Report.FromString(each or b"") for each in earlier], echoes)
+    earlier_reports = [Report.FromString(each or b"") for each in earlier]
+    result = ReportContents(report, earlier_reports, echoes, released_pdf(session, report.id))
     cancelled = {each.test for each in orders if each.state == OrderState.CANCELLED}
-    if any(each.state == OrderState.DISPUTED for each in orders):
-        raise _held("Its accession was ordered for two patients. Choose the right one.")
+    if (details := order_details(session, case)).doubt:
+        raise _held(details.doubt)
+    if are_different(report.order.patient, details.patient):
+        raise _held("It names another patient than its case now does. Discard it, and amend the case.")
     if cancelled and (not echoes or any(each.test in cancelled for each in result.sections())):
         raise _held("Its order was cancelled. Have it ordered again, or discard the result.")
     if needs_order and not (orders or case.is_imported) and session.scalar(select(LabOrder.id).limit(1)):

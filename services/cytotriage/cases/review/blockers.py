@@ -15,17 +15,25 @@ from sqlalchemy.orm import Session
 from cytotriage.cases.db.case_tables import Analysis, Case, ScanState, Status
 from cytotriage.cases.db.lab_tables import Run
 from cytotriage.cases.db.review_tables import Signature, VerdictValue
+from cytotriage.cases.orders.details import order_details
 from cytotriage.cases.plates import case_results
 from cytotriage.cases.review.findings import CELL, gallery, is_place
 from cytotriage.cases.status import CaseContents, has_other_genotypes, last_released, signatures_of
+from cytotriage.cases.summaries import scan_summaries
 from cytotriage.cases.users import READERS, Person, Role
 from cytotriage.common.calls import Call
 from cytotriage.common.phrases import counted
 from cytotriage.detection.result import Cause, Reason
 from cytotriage.detection.staining import ControlStatus
+from cytotriage.lis.patients import are_different
+from cytotriage.reports.case.document import draft_sections, identifiers
+from cytotriage.reports.case.profile import ReportProfile
 from cytotriage.reports.slide.places import noun_of
 from cytotriage.v1.cases_pb2 import CallOption, Draft, Report
 from cytotriage.v1.cells_pb2 import Finding
+from cytotriage.v1.orders_pb2 import OrderDetails
+from cytotriage.v1.reports_pb2 import Letterhead
+from cytotriage.v1.scans_pb2 import ScanSummary
 
 # With any of these, part of the slide is not in the scan, so no reader of the scan has seen it either.
 _PARTLY_READ = {Reason.NOT_DUAL_STAIN, Reason.DAMAGED, Reason.PLANES_UNREAD, Reason.SUPERSEDED, Reason.DEPOSIT_CLIPPED}
@@ -61,15 +69,20 @@ class SigningState:
     """The plates that have a positive for this accession which is not attached to the case."""
     expects_control: bool
     """The laboratory records its staining runs."""
+    scans: Sequence[ScanSummary]
+    order: OrderDetails
+    profile: ReportProfile
 
     @classmethod
-    def of(cls, session: Session, case: Case, person: Person) -> "SigningState":
+    def of(cls, session: Session, case: Case, person: Person, profile: ReportProfile) -> "SigningState":
         contents = CaseContents.of(session, case)
         galleries = (gallery(session, each, person, with_others=True) for each in contents.latest_analyses)
         findings = [each for one in galleries for each in one]
         plates = case_results.unattached_positives(session, case, contents.methylation)
         has_runs = session.scalar(select(Run.id).limit(1)) is not None
-        return cls(case, person, contents, signatures_of(session, case), findings, plates, has_runs)
+        signatures, order = signatures_of(session, case), order_details(session, case)
+        scans = scan_summaries(session, contents.scans, with_analyses=True)
+        return cls(case, person, contents, signatures, findings, plates, has_runs, scans, order, profile)
 
     @property
     def step(self) -> Step:
@@ -110,17 +123,48 @@ class SigningState:
         """Returns a sentence if the confirmed cells of a signed case now differ from those in its report."""
         if self.case.status != Status.SIGNED or self.person.is_blinded or self._has_reported_cells:
             return None
-        then, now = len(self._reported_cells), len(self._cells.confirmed)
+        then, now = len(self._last_report.confirmed), len(self._cells.confirmed)
         given = "other cells" if now == then else now
         return f"The report has {counted(then, 'confirmed cell')}, but the verdicts now give {given}."
+
+    def report(self, call: str) -> Report:
+        """Returns the report that this call would release, without its id, signatures and request for a repeat."""
+        cells, is_methylation_only = (
+            Draft() if call == Call.NEGATIVE else self._cells,
+            self.contents.is_methylation_only,
+        )
+        report = Report(
+            number=1 + sum(bool(each.report_id) for each in self.signatures),
+            case_id=self.case.id,
+            accession=self.case.accession,
+            hpv_genotypes=self.case.hpv_genotypes,
+            call=f"methylation_{call}" if is_methylation_only else call,
+            scans=self.scans,
+            confirmed=cells.confirmed,
+            confirmed_by_scan=cells.confirmed_by_scan,
+            methylation=map(case_results.result_of, self.contents.methylation),
+            methylation_call=self.case.methylation_call,
+            methylation_only=is_methylation_only,
+            no_slide_reason=self.case.no_slide_reason if is_methylation_only else None,
+            order=self.order,
+            letterhead=Letterhead(name=self.profile.name, address=self.profile.address),
+        )
+        report.standard_comments.extend(self.profile.comments_on(report.call, report.hpv_genotypes))
+        report.notice = self.profile.notice_of(report)
+        return report
 
     def option(self, call: str) -> CallOption:
         check = self._without_slide if self.contents.is_methylation_only else self._with_slide
         blockers, questions = check(call)
-        draft = Draft(hpv_genotypes=self.case.hpv_genotypes)
-        if call != Call.NEGATIVE:
-            draft.MergeFrom(self._cells)
-            draft.MergeFrom(Draft(action=self._open_request))
+        report = self.report(call)
+        draft = Draft(
+            confirmed=report.confirmed,
+            confirmed_by_scan=report.confirmed_by_scan,
+            action=None if call == Call.NEGATIVE else self._open_request,
+            hpv_genotypes=report.hpv_genotypes,
+            identifiers=identifiers(report),
+            sections=draft_sections(report),
+        )
         option = CallOption(
             call=call,
             obstacles=[*self._blockers_of_any_call(), *blockers],
@@ -128,7 +172,8 @@ class SigningState:
             upholds_report=self._upholds_report(call),
             draft=draft,
         )
-        shown = _positions_of(draft.confirmed), draft.confirmed_by_scan[:], draft.action, draft.hpv_genotypes
+        words = [each.SerializeToString() for each in (report.order, *draft.sections)]
+        shown = _positions_of(draft.confirmed), draft.confirmed_by_scan[:], draft.action, words
         option.draft.digest = hashlib.sha256(repr((shown, questions, option.upholds_report)).encode()).hexdigest()[:32]
         return option
 
@@ -137,14 +182,14 @@ class SigningState:
         return _draft_cells(self.contents, self.confirmed)
 
     @cached_property
-    def _reported_cells(self) -> Sequence[Finding]:
-        return Report.FromString(self.released.report or b"").confirmed if self.released else []
+    def _last_report(self) -> Report:
+        return Report.FromString((self.released and self.released.report) or b"")
 
     @property
     def _has_reported_cells(self) -> bool:
         if not self.released or self.released.call == Call.NEGATIVE:
             return True
-        return _positions_of(self._reported_cells) == _positions_of(self._cells.confirmed)
+        return _positions_of(self._last_report.confirmed) == _positions_of(self._cells.confirmed)
 
     @property
     def _open_request(self) -> str | None:
@@ -156,6 +201,8 @@ class SigningState:
 
     def _upholds_report(self, call: str) -> bool:
         if self.unreleased or not (released := self.released) or has_other_genotypes(self.case, released):
+            return False
+        if are_different(self._last_report.order.patient, self.order.patient):
             return False
         return released.call == call and self._has_reported_cells and not any(self.contents.changes_since(released))
 
@@ -195,6 +242,8 @@ class SigningState:
             yield "The case awaits a pathologist."
         if self.case.status in _NOT_YET:
             yield _NOT_YET[Status(self.case.status)]
+        if self.order.doubt:  # the report could name no patient
+            yield self.order.doubt
 
     def _blockers_of_negative(self) -> Iterator[str]:
         if self.contents.is_unfinished and self.case.status != Status.ANALYSING:

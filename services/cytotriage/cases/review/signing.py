@@ -13,29 +13,45 @@ from cytotriage.cases.db.database import DAY_S
 from cytotriage.cases.db.lab_tables import PlatePositive
 from cytotriage.cases.db.review_tables import Signature, User, Verdict, VerdictValue
 from cytotriage.cases.delivery import outbox
-from cytotriage.cases.plates.case_results import result_of
 from cytotriage.cases.review.blockers import SigningState, Step
+from cytotriage.cases.review.printing import ReportPrinter
 from cytotriage.cases.review.worklist import require_unclaimed, require_within_limit
 from cytotriage.cases.status import find_case, refresh_cases
-from cytotriage.cases.summaries import scan_summaries, signature_summary
+from cytotriage.cases.summaries import signature_summary
 from cytotriage.cases.users import READERS, Person, Role
 from cytotriage.common.calls import CALLS, Call
 from cytotriage.common.errors import Refusal, RefusedError, require
 from cytotriage.common.version import __version__
-from cytotriage.reports.notices import REPORT_NOTICE
+from cytotriage.reports.case.profile import ReportProfile
 from cytotriage.runtime.sign_out_policy import SignOutPolicy
-from cytotriage.v1.cases_pb2 import Draft, Report, SignCaseRequest
+from cytotriage.v1.cases_pb2 import Report, SignCaseRequest
+from cytotriage.v1.reports_pb2 import ReportPicture
 
 ACTIONS = ("rescan", "restain")
 MAX_COMMENT_LENGTH = 2000
 _ACTIVE_WITHIN_S = 30 * DAY_S
 
 
-def sign(session: Session, person: Person, request: SignCaseRequest, policy: SignOutPolicy) -> Signature:
+def pictures_of_draft(session: Session, person: Person, request: SignCaseRequest) -> list[ReportPicture]:
+    """Returns the pictures that the signature's report would have."""
+    if request.call not in (Call.POSITIVE, Call.UNSATISFACTORY):
+        return []
+    state = SigningState.of(session, find_case(session, request.case_id), person, ReportProfile())
+    return [picture for section in state.option(request.call).draft.sections for picture in section.pictures]
+
+
+def sign(
+    session: Session,
+    person: Person,
+    request: SignCaseRequest,
+    policy: SignOutPolicy,
+    printer: ReportPrinter | None = None,
+) -> Signature:
     """Checks and stores a signature, releases the report if no other is needed, and updates the case's status."""
     _require_well_formed(request)
     case = find_case(session, request.case_id, for_changing=True)
-    state = SigningState.of(session, case, person)
+    printer = printer or ReportPrinter()
+    state = SigningState.of(session, case, person, printer.profile)
     first_scan_at = min((scan.received_at for scan in state.contents.scans), default=time.time())
     option = state.option(request.call)
     signature = Signature(
@@ -77,7 +93,7 @@ def sign(session: Session, person: Person, request: SignCaseRequest, policy: Sig
     else:
         signature.outcome = _outcome(session, state, request.call, policy)
         if signature.outcome == Status.SIGNED:
-            _release(session, state, signature, option.draft, policy)
+            _release(session, state, signature, policy, printer)
     session.add(signature)
     session.flush()
     _mark_seen(session, state, signature)
@@ -156,7 +172,7 @@ def _blinding_hides_cells(session: Session, state: SigningState, call: str) -> b
 
 
 def _unblinded(session: Session, state: SigningState) -> SigningState:
-    return SigningState.of(session, state.case, replace(state.person, is_blinded=False))
+    return SigningState.of(session, state.case, replace(state.person, is_blinded=False), state.profile)
 
 
 def _has_second_reader(session: Session, person: Person) -> bool:
@@ -165,28 +181,17 @@ def _has_second_reader(session: Session, person: Person) -> bool:
     return any(READERS & roles and Role.BLINDED not in roles for roles in role_sets)
 
 
-def _release(session: Session, state: SigningState, signature: Signature, draft: Draft, policy: SignOutPolicy) -> None:
-    """Stores the report on the signature, and queues its announcements."""
-    case, signature.report_id = state.case, secrets.token_hex(16)
-    number = 1 + sum(bool(each.report_id) for each in state.signatures)
-    signature.report = Report(
-        id=signature.report_id,
-        number=number,
-        case_id=case.id,
-        accession=case.accession,
-        hpv_genotypes=draft.hpv_genotypes,
-        signatures=map(signature_summary, [*state.unreleased, signature]),
-        call=signature.reported_call,
-        action=signature.action,
-        scans=scan_summaries(session, state.contents.scans, with_analyses=True),
-        confirmed=draft.confirmed,
-        confirmed_by_scan=draft.confirmed_by_scan,
-        notice=REPORT_NOTICE,
-        software_version=__version__,
-        methylation=map(result_of, state.contents.methylation),
-        methylation_call=case.methylation_call,
-        methylation_only=signature.is_methylation_only,
-        no_slide_reason=case.no_slide_reason if signature.is_methylation_only else None,
-    ).SerializeToString()
-    hold = restores.hold_after_restore(session, case, state.contents, state.signatures)
-    outbox.add_announcements(session, signature, number, policy.channels, hold)
+def _release(
+    session: Session, state: SigningState, signature: Signature, policy: SignOutPolicy, printer: ReportPrinter
+) -> None:
+    """Stores the report and its PDF on the signature, and queues its announcements."""
+    report, signature.report_id = state.report(signature.call), secrets.token_hex(16)
+    report.MergeFrom(Report(id=signature.report_id, action=signature.action))
+    report.software_version, report.time_zone = __version__, policy.time_zone
+    for each in *state.unreleased, signature:
+        report.signatures.append(signature_summary(each))
+        if user := session.get(User, each.signer):
+            report.signatures[-1].signer_full_name, report.signatures[-1].signer_title = user.full_name, user.title
+    signature.report, signature.pdf = report.SerializeToString(), printer.pdf(report)
+    hold = restores.hold_after_restore(session, state.case, state.contents, state.signatures)
+    outbox.add_announcements(session, signature, report.number, policy.channels, hold)

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import TypeAlias
 
 from cytotriage.apps.web.context import AppContext, RequestContext
+from cytotriage.cases.users import Role
 from cytotriage.lis.profile import Profile
 from cytotriage.pipeline.open_slides import OpenSlides
+from cytotriage.reports.case.profile import ReportProfile
 from cytotriage.runtime.sign_out_policy import SignOutPolicy
 
 Submit: TypeAlias = Callable[[Path, str, str], str]
@@ -21,6 +23,12 @@ class ApiContext(AppContext):
     spool: Path
     policy: SignOutPolicy
     profile: Profile
+    report_profile: ReportProfile
 
 
 Context: TypeAlias = RequestContext[ApiContext]
+
+
+def is_agent(ctx: Context) -> bool:
+    """Returns whether the caller is another system, and not one of the laboratory's staff."""
+    return ctx.person.roles <= {Role.AGENT, Role.BLINDED}

@@ -12,9 +12,9 @@ from cytotriage.cases.review import findings, signing
 from cytotriage.cases.summaries import timestamp
 from cytotriage.common.errors import Refusal, RefusedError, require
 from cytotriage.common.version import __version__
-from cytotriage.lis.contents import STEP_LABELS
 from cytotriage.methylation.measurements import NOT_AMPLIFIED_DELTA_CT
 from cytotriage.reports import pictures
+from cytotriage.reports.case.wording import STEP_LABELS
 from cytotriage.reports.notices import RESEARCH_USE
 from cytotriage.reports.slide.places import CAUSES
 from cytotriage.runtime.settings import TOKEN_DAYS

@@ -1,12 +1,11 @@
 """CaseService: the worklist, claims, signing and reports."""
 
-from sqlalchemy import func, select
-from sqlalchemy.orm import Session
+from sqlalchemy import select
 
-from cytotriage.apps.api.services import Context
+from cytotriage.apps.api.services import Context, is_agent
+from cytotriage.apps.api.services.reports import printer_of
 from cytotriage.apps.web.paging import page_size, read_token, row_id, token_of
-from cytotriage.cases.db.case_tables import Case, Scan, Status
-from cytotriage.cases.delivery.reports import find_report, report_for_delivery
+from cytotriage.cases.db.case_tables import Case
 from cytotriage.cases.orders import importing, lis_orders
 from cytotriage.cases.orders.details import details_by_case, order_details
 from cytotriage.cases.orders.patients import other_cases
@@ -15,10 +14,8 @@ from cytotriage.cases.review import signing, worklist
 from cytotriage.cases.review.blockers import SigningState, Step
 from cytotriage.cases.scans import lifecycle
 from cytotriage.cases.status import find_case, reasons_to_reopen
-from cytotriage.cases.summaries import case_summary, scan_summaries, signature_summary, timestamp
-from cytotriage.cases.users import Role
+from cytotriage.cases.summaries import case_summary, signature_summary
 from cytotriage.common.calls import CALLS
-from cytotriage.common.errors import RefusedError
 from cytotriage.common.identifiers import capitals
 from cytotriage.v1 import cases_pb2 as pb
 
@@ -46,18 +43,19 @@ def list_cases(ctx: Context, request: pb.ListCasesRequest) -> pb.ListCasesRespon
 def get_case(ctx: Context, request: pb.GetCaseRequest) -> pb.GetCaseResponse:
     with ctx.app.database.querying() as session:
         # The case is read first, so the version is never newer than what is shown with it.
-        state = SigningState.of(session, case := find_case(session, request.case_id), ctx.person)
+        case = find_case(session, request.case_id)
+        state = SigningState.of(session, case, ctx.person, ctx.app.report_profile)
         reply = pb.GetCaseResponse(
             case=case_summary(case),
             version=case.version,
-            scans=scan_summaries(session, state.contents.scans, with_analyses=True),
+            scans=state.scans,
             signatures=map(signature_summary, state.signatures),
             step=state.step,
             options=map(state.option, CALLS),
             methylation=map(result_of, state.contents.attachments),
             positive_plates=state.positive_plates,
             differs_from_report=state.difference_from_report,
-            order=(details := order_details(session, case)),
+            order=(details := state.order),
             other_cases=[] if ctx.person.is_blinded else other_cases(session, case, details),
         )
         if state.signatures and case.status != (last := state.signatures[-1]).outcome:
@@ -90,8 +88,13 @@ def release_case(ctx: Context, request: pb.ReleaseCaseRequest) -> None:
 
 
 def sign_case(ctx: Context, request: pb.SignCaseRequest) -> pb.SignCaseResponse:
+    printer = printer_of(ctx.app)
+    with ctx.app.database.querying() as session:
+        pictures = signing.pictures_of_draft(session, ctx.person, request)
+    for picture in pictures:  # the printer keeps them, so no lock is held while a slide is read
+        printer.picture_of(picture)
     with ctx.app.database.writing() as session:
-        signature = signing.sign(session, ctx.person, request, ctx.app.policy)
+        signature = signing.sign(session, ctx.person, request, ctx.app.policy, printer)
     return pb.SignCaseResponse(status=signature.outcome, report_id=signature.report_id)
 
 
@@ -100,46 +103,14 @@ def set_slide_expected(ctx: Context, request: pb.SetSlideExpectedRequest) -> Non
         lifecycle.set_slide_expected(session, ctx.person.name, request.case_id, request.expected, request.reason)
 
 
-def get_report(ctx: Context, request: pb.GetReportRequest) -> pb.GetReportResponse:
-    with ctx.app.database.querying() as session:
-        report, superseded_by = find_report(session, request.report_id)
-        held = _why_held(session, ctx, report)
-        is_reopened = not superseded_by and find_case(session, report.case_id).status != Status.SIGNED
-        of_report = Scan.id.in_([scan.id for scan in report.scans])
-        removed_at = session.scalar(select(func.max(Scan.images_removed_at)).where(of_report))
-    ctx.audit_view("view_report", report.case_id)
-    return pb.GetReportResponse(
-        report=report,
-        superseded_by=superseded_by,
-        reopened=is_reopened,
-        images_removed_at=timestamp(removed_at),
-        held=held,
-    )
-
-
-def _why_held(session: Session, ctx: Context, report: pb.Report) -> str | None:
-    """Returns why a report is held. Staff may still read it, but an agent is refused, as on every channel."""
-    try:
-        report_for_delivery(session, report, needs_order=False)
-    except RefusedError as hold:
-        if _is_agent(ctx):
-            raise
-        return hold.message
-    return None
-
-
 def import_cases(ctx: Context, request: pb.ImportCasesRequest) -> pb.ImportCasesResponse:
     reply = importing.import_sheet(ctx.app.database, ctx.person.name, request)
-    hidden = importing.DETAIL_FIELDS if _is_agent(ctx) else ("other_results",) * ctx.person.is_blinded
+    hidden = importing.DETAIL_FIELDS if is_agent(ctx) else ("other_results",) * ctx.person.is_blinded
     for change in reply.changes:
         if change.field in hidden:
             change.old_value = ""
     ctx.audit_list("view_patients", importing.cases_with_details_shown(ctx.app.database, reply.changes))
     return reply
-
-
-def _is_agent(ctx: Context) -> bool:
-    return ctx.person.roles <= {Role.AGENT, Role.BLINDED}
 
 
 def remove_cases(ctx: Context, request: pb.RemoveCasesRequest) -> None:

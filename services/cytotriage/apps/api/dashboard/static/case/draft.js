@@ -1,10 +1,11 @@
 // What a signature would release, as the signing dialog shows it.
 
 import { h } from "../lib/dom.js";
-import { standingOf } from "../lib/methylation.js";
 import { signatureList } from "../lib/signatures.js";
 import { ACTIONS } from "../lib/words.js";
-import { cellFigures, cellsTitle, resultLine } from "../report/result.js";
+import { reportSection } from "../report/document.js";
+
+export const REPEAT = "Repeat of the slide";
 
 /** Lists the current report's signatures and any later ones. A second reader must not see them. */
 export function earlierSignatures({ signatures, step }) {
@@ -13,28 +14,24 @@ export function earlierSignatures({ signatures, step }) {
   return step !== "reread" && signatures.length > 0 && signatureList(signatures.slice(start));
 }
 
-export function draftCells({ draft: { confirmed } }) {
-  return confirmed.length > 0 && h("section.draft-cells", h("h3", cellsTitle(confirmed)), cellFigures(confirmed));
+/** The rest of what the report will say. */
+export function draftFindings({ draft: { sections } }) {
+  return h("div.draft-findings", sections.filter(isInBody).map((section) => reportSection(section, { heading: "h3" })));
 }
 
 /** `request` is the rescan or restain that an earlier signer asked for. */
-export function draftResult({ case: summary, methylation }, { call, draft }, { action, request, isUpheld }) {
+export function draftResult({ draft: { identifiers, sections } }, { action, request, isUpheld }) {
   if (isUpheld) return h("p", h("b", "No new report is released."), " Your reading and any comment are kept with the case only.");
-  const { methylation_only } = summary;
+  const [result] = sections;
+  const repeat = action ? [{ name: REPEAT, value: `${ACTIONS[action]} requested` }] : [];
   return [
-    h(
-      "p.muted",
-      "The report will say",
-      draft.hpv_genotypes && [", with HPV genotype ", h("bdi", draft.hpv_genotypes)],
-      ":",
-    ),
-    resultLine({
-      ...draft,
-      call: methylation_only ? `methylation_${call}` : call,
-      action,
-      methylation: standingOf(methylation),
-      methylation_only,
-    }),
+    h("p.muted", "The report for ", h("bdi", identifiers.join(" · ")), " will say:"),
+    reportSection({ ...result, facts: [...result.facts, ...repeat] }),
+    sections.filter(isComment).map((section) => reportSection(section, { heading: "h3" })),
     request && request !== action && h("b.needed", `The request for a ${ACTIONS[request].toLowerCase()} is withdrawn.`),
   ];
 }
+
+// The standard comments stay in view beside the result, so that nobody signs them unseen.
+const isComment = ({ kind }) => kind === "comments";
+const isInBody = (section) => section.kind !== "result" && !isComment(section);

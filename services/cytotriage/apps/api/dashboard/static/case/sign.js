@@ -9,7 +9,7 @@ import { flush, unsent } from "../lib/verdict-queue.js";
 import { banner, button, field, toast, toastError } from "../lib/widgets.js";
 import { ACTIONS, CALLS, counted } from "../lib/words.js";
 import { openNextCase, otherClaimant } from "./claim.js";
-import { draftCells, draftResult, earlierSignatures } from "./draft.js";
+import { REPEAT, draftFindings, draftResult, earlierSignatures } from "./draft.js";
 import { reportCount, reportDifference } from "./header.js";
 import { methylationNote, unattachedPositives } from "./methylation.js";
 import { scanWarnings } from "./scans.js";
@@ -56,11 +56,11 @@ function signingDialog(detail, typedAhead, signal) {
   const standing = summary.signed_call?.replace("_", " ") ?? "signed";
   const claimant = otherClaimant(summary);
   const radios = new Map(options.map((option) => [option.call, callRadio(option, claimant)]));
-  const actions = [["", "None"], ...Object.entries(ACTIONS)].map(([value, text]) => h("option", { value }, text));
+  const actions = [["", "Not requested"], ...Object.entries(ACTIONS)].map(([value, text]) => h("option", { value }, text));
   const action = h("select", { onchange: update }, actions);
   const maxlength = constants.max_comment_length;
   const [comment, reason] = [0, 1].map(() => h("textarea", { rows: 2, maxlength, oninput: update }));
-  const [commentHint, reasonHint, cells] = [h("span"), h("span"), h("div")];
+  const [commentHint, reasonHint, findings] = [h("span"), h("span"), h("div")];
   const result = h("div.draft", { role: "status" });
   const request = options.map((option) => option.draft.action).find(Boolean);
   action.value = request ?? "";
@@ -81,8 +81,8 @@ function signingDialog(detail, typedAhead, signal) {
       needs_comment ? h("b.needed", `Required. ${needs_comment}`) : "Optional. It is printed on any report.",
     );
     const isUpheld = mayUphold && !reason.value.trim();
-    refill(result, option && draftResult(detail, option, { action: chosenAction(), request, isUpheld }));
-    refill(cells, option && draftCells(option));
+    refill(result, option && draftResult(option, { action: chosenAction(), request, isUpheld }));
+    refill(findings, option && draftFindings(option));
   }
 
   async function sign(goesOn) {
@@ -140,9 +140,9 @@ function signingDialog(detail, typedAhead, signal) {
         h("legend.unseen", "Your call"),
         options.map((option) => callChoice(option, radios.get(option.call))),
       ),
-      cells,
+      findings,
       step === "amend" && field("Reason for the amendment", reason, reasonHint),
-      h("div.pair", field("Comment", comment, commentHint), field("Action", action)),
+      h("div.pair", field("Comment", comment, commentHint), field(REPEAT, action)),
     ],
     buttons: [
       result,

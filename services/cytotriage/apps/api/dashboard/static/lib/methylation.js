@@ -10,7 +10,6 @@ const USUAL_DIGITS = 3;
 
 export const platePath = (plateId) => `/plates/${plateId}`;
 export const standingOf = (results) => results.filter((result) => !result.withdrawal);
-export const isSimulated = (results) => results.some((result) => result.model.simulated);
 const modelName = ({ name, digest }) => `${name} (${digest.slice(0, 12)})`;
 export const simulationBanner = ({ notice }) => notice && banner("warning", h("b", notice));
 
