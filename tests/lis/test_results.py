@@ -160,6 +160,11 @@ def test_a_result_is_held_until_its_patient_is_certain(lab, desk, doctor, receiv
     with pytest.raises(ApiError, match="have changed"):
         doctor.ChoosePatient(order_id=dispute["orders"][0]["id"], reason="Too late")
     deliver()
+    (held,) = doctor.ListDeliveries()["deliveries"]
+    assert (receiver.messages, "names another patient" in held["problem"]) == ([], True)
+    doctor.DiscardDeliveries(id=held["id"], reason="It names Müller")
+    report_id = doctor.sign(desk.case("C1").id, "negative", amendment_reason="The other patient's")["report_id"]
+    deliver()
     assert [field(receiver.messages[0], place) for place in ("PID-5", "OBR-2")] == ["Novák^Berta", "P2"]
     reply = read_fhir(lab.user("lis", "agent"), report_id)
     assert reply.headers["Content-Type"] == "application/fhir+json"

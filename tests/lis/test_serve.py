@@ -24,20 +24,21 @@ def test_a_rejection_shows_and_the_result_is_sent_again(lab, receiver, signed_in
     for message, code in (order(accession), "AA"), (order(accession, patient=BERTA), "AE"), (order(""), "AE"):
         assert field(lab.lis.send_message(message), "MSA-1") == code
     receiver.manner = lambda message: ack(message, "AE", MARKUP)
-    lab.admin.sign(lab.add_case(accession, diameter_mm=0.5, cells=40), "unsatisfactory")
+    case = lab.add_case(accession, diameter_mm=0.5, cells=40)
+    assert all("two patients. Choose the right one" in str(each["obstacles"]) for each in lab.admin.case(case)["options"])
     reader = signed_in(lab, "pathologist")
     page = reader.page
     reader.sees("Results or orders that are stuck")
     page.get_by_role("link", name="Laboratory system").click()
     reader.sees("OBR-3 has no accession")
-    reader.sees("ordered for two patients. Choose the right one")
-    assert not receiver.messages
 
     reader.button("Choose the patient").click()
     page.get_by_label("Müller, Anna").check()
     page.get_by_label("Reason").fill("Checked the vial")
     reader.check_accessibility()
     reader.button("Choose").click()
+    expect(reader.dialog).to_have_count(0)
+    lab.admin.sign(case, "unsatisfactory")
     reader.sees(MARKUP)
     page.get_by_role("link", name=accession).click()
     expect(page.locator(".report")).to_contain_text(f"rejected it (AE). {MARKUP}")

@@ -69,7 +69,8 @@ def rows(database):
 
 def reports(database):
     with database.reading() as session:
-        return dict(session.execute(select(Signature.report_id, Signature.report)).all())
+        released = session.execute(select(Signature.report_id, Signature.report, Signature.pdf))
+        return {report_id: (report, pdf) for report_id, report, pdf in released}
 
 
 def watch(root, intake, folder):

@@ -11,18 +11,20 @@ from sqlalchemy import select, update
 from cytotriage.apps.api.channels.hl7 import Hl7Channel
 from cytotriage.apps.api.ordering.handler import OrderHandler
 from cytotriage.cases.db.case_tables import Scan
-from cytotriage.cases.db.review_tables import AuditEvent, User
+from cytotriage.cases.db.review_tables import AuditEvent, Signature, User
 from cytotriage.cases.review import signing
 from cytotriage.cases.review.printing import ReportPrinter
 from cytotriage.cases.users import Person
 from cytotriage.common.errors import RefusedError
 from cytotriage.lis.profile import Profile
 from cytotriage.reports.case.profile import ReportProfile
+from cytotriage.reports.proto_json import json_fields
 from cytotriage.runtime.lis_settings import Hl7Settings
 from cytotriage.runtime.sign_out_policy import SignOutPolicy
-from cytotriage.v1.cases_pb2 import SignCaseRequest
+from cytotriage.v1.cases_pb2 import Report, SignCaseRequest
 from tests.apps.api.lab import ApiError
 from tests.lis.peers import BERTA, order, patient_update, segments, validated
+from tests.pipeline.test_formats import RELEASED
 from tests.reports.case.reading import images, pages, text
 
 COMMENT = "See the laboratory's leaflet 4."
@@ -184,6 +186,20 @@ def test_a_pdf_never_goes_out_under_another_patient(lab, doctor):
         doctor.sign(case_id, "negative")
     second = doctor.sign(case_id, "negative", amendment_reason="The other patient's")["report_id"]
     assert "Novák, Berta" in text(download(agent, second).content)
+
+
+def test_a_report_of_an_earlier_release_gets_a_pdf_without_being_changed(lab, doctor):
+    sample = json.loads((RELEASED / "database-0002.json").read_bytes())["rows"]["signatures"][0]
+    stored = Report.FromString(bytes.fromhex(sample["report"]))
+    stored.case_id = lab.scan(stored.accession)
+    with lab.rig.database.writing() as session:
+        same = {"case_id": stored.case_id, "signer": "lang", "report": stored.SerializeToString()}
+        session.add(Signature(**sample | same))
+    found = doctor.GetReport(report_id=stored.id)
+    read = text(download(doctor, stored.id).content)
+    assert found["report"] == json_fields(stored) and "logo" not in found["document"]["letterhead"]
+    assert f"Accession {stored.accession}" in read and "Positive HPV genotype" in read and stored.notice in read
+    assert "Zytologie" not in read
 
 
 def test_a_positive_is_released_even_if_its_slide_is_gone(lab, doctor):

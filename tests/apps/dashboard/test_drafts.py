@@ -6,6 +6,14 @@ from playwright.sync_api import expect
 from tests.apps.dashboard.lab import Lab, new_accession
 from tests.apps.dashboard.reader import Reader
 from tests.lis.peers import Receiver, ack
+from tests.reports.case.reading import text
+
+PROFILE = """
+name = "Cytology South"
+[[comments]]
+results = ["positive"]
+text = "See <b>leaflet</b> 4."
+"""
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +25,9 @@ def receiver():
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory, receiver):
     options = "--reread-share=0", "--countersign-positives", f"--hl7-results={receiver.url}"
-    with Lab(tmp_path_factory.mktemp("lab"), *options) as started:
+    folder = tmp_path_factory.mktemp("lab")
+    (folder / "report.toml").write_text(PROFILE)
+    with Lab(folder, *options, f"--report-profile={folder / 'report.toml'}") as started:
         yield started
 
 
@@ -51,8 +61,14 @@ def test_cells_and_a_request_pass_from_signer_to_signer_and_a_change_is_announce
     expect(doctor.dialog.locator("tr", has_text=reviewer.name)).to_contain_text("Weak red")
     expect(doctor.dialog.get_by_alt_text("A confirmed cell")).to_have_count(3)
     expect(doctor.dialog.get_by_text(f"You sign as {doctor.name}")).to_be_in_viewport(ratio=1)
+    expect(draft.get_by_text("See <b>leaflet</b> 4.")).to_be_in_viewport(ratio=1)
     doctor.check_accessibility()
     release(doctor)
+    with doctor.context.expect_event("response", lambda reply: ".pdf" in reply.url) as opened:
+        doctor.press("p")
+    printed = "".join(text(lab.admin.http.get(opened.value.url).content).split())
+    shown = doctor.page.locator(".report :is(.letterhead, h1, .report-section :is(h2, dt, dd, p))").all_inner_texts()
+    assert "Cytology South" in shown and all("".join(each.split()) in printed for each in shown)
 
     doctor.open_case(case)
     expect(open_draft(doctor, "Amend", "p")).to_contain_text("No new report is released")
