@@ -34,7 +34,13 @@ AWKWARD = r"a|b^c~d\e&f \F\ \.br\ Größe Łódź 子宮 🔬"
 def report(call="positive", number=1, comment="", reason="", **more):
     signature = {"signer": "dr-lang", "step": "amend" if reason else "sign", "call": call, "comment": comment}
     signature |= {"amendment_reason": reason, "signed_at": {"seconds": 1_769_950_800}}
-    fields = {"id": f"{number:032x}", "number": number, "accession": "C26-0001", "call": call, "notice": report_notice()}
+    fields = {
+        "id": f"{number:032x}",
+        "number": number,
+        "accession": "C26-0001",
+        "call": call,
+        "notice": report_notice(),
+    }
     return Report(**fields | {"signatures": [signature], "confirmed": [{}] * 3 * (call == "positive")} | more)
 
 

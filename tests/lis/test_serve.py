@@ -25,7 +25,9 @@ def test_a_rejection_shows_and_the_result_is_sent_again(lab, receiver, signed_in
         assert field(lab.lis.send_message(message), "MSA-1") == code
     receiver.manner = lambda message: ack(message, "AE", MARKUP)
     case = lab.add_case(accession, diameter_mm=0.5, cells=40)
-    assert all("two patients. Choose the right one" in str(each["obstacles"]) for each in lab.admin.case(case)["options"])
+    assert all(
+        "two patients. Choose the right one" in str(each["obstacles"]) for each in lab.admin.case(case)["options"]
+    )
     reader = signed_in(lab, "pathologist")
     page = reader.page
     reader.sees("Results or orders that are stuck")

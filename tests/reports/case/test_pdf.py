@@ -47,7 +47,7 @@ def assert_inside_the_margins(pdf):
 @pytest.mark.parametrize(
     "name",
     [
-        "Łęcka-Dvořáková Øystein Şığır",
+        "Łęcka-Dvořáková Øystein Şığır",  # noqa: RUF001
         "Nguyễn Thị Hường",
         "Ɔsɛe Ŋɔnɔ Ɗanjuma",
         "Παπαδοπούλου Ἀφροδίτη",

@@ -83,7 +83,7 @@ def write_pdf(
         page = PageTemplate(frames=[frame], onPage=partial(_draw_page, head, _MARGIN + height + _GAP, footer))
         # The file's properties name no patient, and hold no time of their own.
         about = {"title": document.title, "author": document.letterhead.name, "creator": "cytotriage", "subject": ""}
-        options = {"invariant": True, "initialFontName": _REGULAR.fontName, "lang": "en", **about}
+        options: dict[str, Any] = {"invariant": True, "initialFontName": _REGULAR.fontName, "lang": "en", **about}
         template = BaseDocTemplate(content := io.BytesIO(), pagesize=page_size, pageTemplates=[page], **options)
         template.build(list(story()))
         return content.getvalue(), template.page
@@ -184,7 +184,7 @@ def _box(content: Sequence[Flowable], width: float, line_width: float) -> Table:
     return _table([[content]], [width], ("BOX", line_width, black), ("BACKGROUND", _SHADE), *padding)
 
 
-def _table(rows: Sequence[Sequence[Any]], widths: Sequence[float], *styles: tuple[Any, ...]) -> Table:
+def _table(rows: Sequence[list[Any]], widths: Sequence[float], *styles: tuple[Any, ...]) -> Table:
     """Makes a table whose styles apply to every cell. A row that is taller than a page goes on over the next."""
     usual = ("VALIGN", "TOP"), ("LEFTPADDING", 0), ("RIGHTPADDING", _GAP / 2), ("TOPPADDING", 0), ("BOTTOMPADDING", 3)
     commands: Any = [
