@@ -26,11 +26,12 @@ from cytotriage.v1 import access_pb2 as cytotriage_dot_v1_dot_access__pb2
 from cytotriage.v1 import cells_pb2 as cytotriage_dot_v1_dot_cells__pb2
 from cytotriage.v1 import methylation_pb2 as cytotriage_dot_v1_dot_methylation__pb2
 from cytotriage.v1 import orders_pb2 as cytotriage_dot_v1_dot_orders__pb2
+from cytotriage.v1 import reports_pb2 as cytotriage_dot_v1_dot_reports__pb2
 from cytotriage.v1 import scans_pb2 as cytotriage_dot_v1_dot_scans__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x63ytotriage/v1/cases.proto\x12\rcytotriage.v1\x1a\x1a\x63ytotriage/v1/access.proto\x1a\x19\x63ytotriage/v1/cells.proto\x1a\x1f\x63ytotriage/v1/methylation.proto\x1a\x1a\x63ytotriage/v1/orders.proto\x1a\x19\x63ytotriage/v1/scans.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x98\x04\n\x0b\x43\x61seSummary\x12\n\n\x02id\x18\x01 \x01(\r\x12\x11\n\taccession\x18\x02 \x01(\t\x12\x0e\n\x06status\x18\x03 \x01(\t\x12\x15\n\rhpv_genotypes\x18\x04 \x01(\t\x12\x0e\n\x06urgent\x18\x05 \x01(\x08\x12\x19\n\x0cmachine_call\x18\x06 \x01(\tH\x00\x88\x01\x01\x12\x15\n\x08\x64s_cells\x18\x07 \x01(\rH\x01\x88\x01\x01\x12\x18\n\x0bsigned_call\x18\x08 \x01(\tH\x02\x88\x01\x01\x12\x13\n\x06\x61\x63tion\x18\t \x01(\tH\x03\x88\x01\x01\x12\x17\n\nclaimed_by\x18\n \x01(\tH\x04\x88\x01\x01\x12)\n\x05since\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1d\n\x10methylation_call\x18\x0c \x01(\tH\x05\x88\x01\x01\x12\x18\n\x10methylation_only\x18\r \x01(\x08\x12\x1c\n\x0fno_slide_reason\x18\x0e \x01(\tH\x06\x88\x01\x01\x12\x1d\n\x15methylation_simulated\x18\x0f \x01(\x08\x12\'\n\x07patient\x18\x10 \x01(\x0b\x32\x16.cytotriage.v1.PatientB\x0f\n\r_machine_callB\x0b\n\t_ds_cellsB\x0e\n\x0c_signed_callB\t\n\x07_actionB\r\n\x0b_claimed_byB\x13\n\x11_methylation_callB\x12\n\x10_no_slide_reason\"\x82\x02\n\tSignature\x12\x0e\n\x06signer\x18\x01 \x01(\t\x12\x0c\n\x04step\x18\x02 \x01(\t\x12\x0c\n\x04\x63\x61ll\x18\x03 \x01(\t\x12\x13\n\x06\x61\x63tion\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07\x63omment\x18\x05 \x01(\t\x12\x18\n\x10\x61mendment_reason\x18\x06 \x01(\t\x12\x0f\n\x07\x62linded\x18\x07 \x01(\x08\x12-\n\tsigned_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\treport_id\x18\t \x01(\tH\x01\x88\x01\x01\x12\x18\n\x10methylation_only\x18\n \x01(\x08\x42\t\n\x07_actionB\x0c\n\n_report_id\"\x8d\x04\n\x06Report\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\r\x12\x0f\n\x07\x63\x61se_id\x18\x03 \x01(\r\x12\x11\n\taccession\x18\x04 \x01(\t\x12\x15\n\rhpv_genotypes\x18\x05 \x01(\t\x12,\n\nsignatures\x18\x06 \x03(\x0b\x32\x18.cytotriage.v1.Signature\x12\x0c\n\x04\x63\x61ll\x18\x07 \x01(\t\x12\x13\n\x06\x61\x63tion\x18\x08 \x01(\tH\x00\x88\x01\x01\x12)\n\x05scans\x18\t \x03(\x0b\x32\x1a.cytotriage.v1.ScanSummary\x12)\n\tconfirmed\x18\n \x03(\x0b\x32\x16.cytotriage.v1.Finding\x12\x0e\n\x06notice\x18\x0b \x01(\t\x12\x18\n\x10software_version\x18\x0c \x01(\t\x12\x35\n\x0bmethylation\x18\r \x03(\x0b\x32 .cytotriage.v1.MethylationResult\x12\x1d\n\x10methylation_call\x18\x0e \x01(\tH\x01\x88\x01\x01\x12\x18\n\x10methylation_only\x18\x0f \x01(\x08\x12\x1c\n\x0fno_slide_reason\x18\x10 \x01(\tH\x02\x88\x01\x01\x12\x19\n\x11\x63onfirmed_by_scan\x18\x11 \x03(\rB\t\n\x07_actionB\x13\n\x11_methylation_callB\x12\n\x10_no_slide_reason\"\x94\x01\n\x05\x44raft\x12)\n\tconfirmed\x18\x01 \x03(\x0b\x32\x16.cytotriage.v1.Finding\x12\x19\n\x11\x63onfirmed_by_scan\x18\x02 \x03(\r\x12\x13\n\x06\x61\x63tion\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x15\n\rhpv_genotypes\x18\x04 \x01(\t\x12\x0e\n\x06\x64igest\x18\x05 \x01(\tB\t\n\x07_action\"\xa9\x01\n\x0eReportReleased\x12\x11\n\treport_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63\x61se_id\x18\x02 \x01(\r\x12\x0e\n\x06number\x18\x03 \x01(\r\x12/\n\x0breleased_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1d\n\x10methylation_only\x18\x05 \x01(\x08H\x00\x88\x01\x01\x42\x13\n\x11_methylation_only\"\x98\x01\n\nCallOption\x12\x0c\n\x04\x63\x61ll\x18\x01 \x01(\t\x12\x11\n\tobstacles\x18\x02 \x03(\t\x12\x1a\n\rneeds_comment\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x16\n\x0eupholds_report\x18\x04 \x01(\x08\x12#\n\x05\x64raft\x18\x05 \x01(\x0b\x32\x14.cytotriage.v1.DraftB\x10\n\x0e_needs_comment\"\x97\x01\n\x10ListCasesRequest\x12\x10\n\x08statuses\x18\x01 \x03(\t\x12\x0e\n\x06search\x18\x02 \x01(\t\x12\x19\n\x0cmachine_call\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x0e\n\x06\x66or_me\x18\x04 \x01(\x08\x12\x11\n\tpage_size\x18\x05 \x01(\r\x12\x12\n\npage_token\x18\x06 \x01(\tB\x0f\n\r_machine_call\"\xe1\x01\n\x11ListCasesResponse\x12)\n\x05\x63\x61ses\x18\x01 \x03(\x0b\x32\x1a.cytotriage.v1.CaseSummary\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12<\n\x06\x63ounts\x18\x03 \x03(\x0b\x32,.cytotriage.v1.ListCasesResponse.CountsEntry\x12\x1b\n\x13search_as_accession\x18\x04 \x01(\t\x1a-\n\x0b\x43ountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"!\n\x0eGetCaseRequest\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\r\"\xde\x03\n\x0fGetCaseResponse\x12(\n\x04\x63\x61se\x18\x01 \x01(\x0b\x32\x1a.cytotriage.v1.CaseSummary\x12\x0f\n\x07version\x18\x02 \x01(\r\x12)\n\x05scans\x18\x03 \x03(\x0b\x32\x1a.cytotriage.v1.ScanSummary\x12,\n\nsignatures\x18\x04 \x03(\x0b\x32\x18.cytotriage.v1.Signature\x12\x0c\n\x04step\x18\x05 \x01(\t\x12*\n\x07options\x18\x06 \x03(\x0b\x32\x19.cytotriage.v1.CallOption\x12\x35\n\x0bmethylation\x18\x07 \x03(\x0b\x32 .cytotriage.v1.MethylationResult\x12\x18\n\x10reopened_because\x18\x08 \x03(\t\x12\x17\n\x0fpositive_plates\x18\t \x03(\r\x12 \n\x13\x64iffers_from_report\x18\n \x01(\tH\x00\x88\x01\x01\x12*\n\x05order\x18\x0b \x01(\x0b\x32\x1b.cytotriage.v1.OrderDetails\x12-\n\x0bother_cases\x18\x0c \x03(\x0b\x32\x18.cytotriage.v1.OtherCaseB\x16\n\x14_differs_from_report\"#\n\x10\x43laimCaseRequest\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\r\"\x13\n\x11\x43laimCaseResponse\"\x16\n\x14\x43laimNextCaseRequest\"9\n\x15\x43laimNextCaseResponse\x12\x14\n\x07\x63\x61se_id\x18\x01 \x01(\rH\x00\x88\x01\x01\x42\n\n\x08_case_id\"M\n\x12ReleaseCaseRequest\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\r\x12\x17\n\nclaimed_by\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\r\n\x0b_claimed_by\"\x15\n\x13ReleaseCaseResponse\"\xb8\x01\n\x0fSignCaseRequest\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\r\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x0c\n\x04\x63\x61ll\x18\x03 \x01(\t\x12\x13\n\x06\x61\x63tion\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07\x63omment\x18\x05 \x01(\t\x12\x18\n\x10\x61mendment_reason\x18\x06 \x01(\t\x12\x19\n\x0c\x64raft_digest\x18\x07 \x01(\tH\x01\x88\x01\x01\x42\t\n\x07_actionB\x0f\n\r_draft_digest\"H\n\x10SignCaseResponse\x12\x0e\n\x06status\x18\x01 \x01(\t\x12\x16\n\treport_id\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0c\n\n_report_id\"L\n\x17SetSlideExpectedRequest\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\r\x12\x10\n\x08\x65xpected\x18\x02 \x01(\x08\x12\x0e\n\x06reason\x18\x03 \x01(\t\"\x1a\n\x18SetSlideExpectedResponse\"%\n\x10GetReportRequest\x12\x11\n\treport_id\x18\x01 \x01(\t\"\xcd\x01\n\x11GetReportResponse\x12%\n\x06report\x18\x01 \x01(\x0b\x32\x15.cytotriage.v1.Report\x12\x1a\n\rsuperseded_by\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x10\n\x08reopened\x18\x03 \x01(\x08\x12\x35\n\x11images_removed_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\x04held\x18\x05 \x01(\tH\x01\x88\x01\x01\x42\x10\n\x0e_superseded_byB\x07\n\x05_held\"j\n\x12ImportCasesRequest\x12\x11\n\tfile_name\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\x12\x0f\n\x07version\x18\x04 \x01(\t\x12\x0e\n\x06reason\x18\x05 \x01(\t\"6\n\x12RemoveCasesRequest\x12\x10\n\x08\x63\x61se_ids\x18\x01 \x03(\r\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\x15\n\x13RemoveCasesResponse\"\xa2\x01\n\x13ImportCasesResponse\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x01 \x01(\r\x12\x0f\n\x07updated\x18\x02 \x01(\r\x12\x11\n\tunchanged\x18\x03 \x01(\r\x12\r\n\x05notes\x18\x04 \x03(\t\x12*\n\x07\x63hanges\x18\x05 \x03(\x0b\x32\x19.cytotriage.v1.CaseChange\x12\x0c\n\x04kept\x18\x06 \x01(\r\x12\x0f\n\x07version\x18\x07 \x01(\t\"d\n\nCaseChange\x12\x11\n\taccession\x18\x01 \x01(\t\x12\r\n\x05\x66ield\x18\x02 \x01(\t\x12\x11\n\told_value\x18\x03 \x01(\t\x12\x11\n\tnew_value\x18\x04 \x01(\t\x12\x0e\n\x06signed\x18\x05 \x01(\x08\x32\x92\t\n\x0b\x43\x61seService\x12n\n\tListCases\x12\x1f.cytotriage.v1.ListCasesRequest\x1a .cytotriage.v1.ListCasesResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12h\n\x07GetCase\x12\x1d.cytotriage.v1.GetCaseRequest\x1a\x1e.cytotriage.v1.GetCaseResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12h\n\tClaimCase\x12\x1f.cytotriage.v1.ClaimCaseRequest\x1a .cytotriage.v1.ClaimCaseResponse\"\x18\x8a\xb5\x18\x14reviewer pathologist\x12t\n\rClaimNextCase\x12#.cytotriage.v1.ClaimNextCaseRequest\x1a$.cytotriage.v1.ClaimNextCaseResponse\"\x18\x8a\xb5\x18\x14reviewer pathologist\x12t\n\x0bReleaseCase\x12!.cytotriage.v1.ReleaseCaseRequest\x1a\".cytotriage.v1.ReleaseCaseResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12\x65\n\x08SignCase\x12\x1e.cytotriage.v1.SignCaseRequest\x1a\x1f.cytotriage.v1.SignCaseResponse\"\x18\x8a\xb5\x18\x14reviewer pathologist\x12\x83\x01\n\x10SetSlideExpected\x12&.cytotriage.v1.SetSlideExpectedRequest\x1a\'.cytotriage.v1.SetSlideExpectedResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12t\n\tGetReport\x12\x1f.cytotriage.v1.GetReportRequest\x1a .cytotriage.v1.GetReportResponse\"$\x8a\xb5\x18 agent reviewer pathologist admin\x12z\n\x0bImportCases\x12!.cytotriage.v1.ImportCasesRequest\x1a\".cytotriage.v1.ImportCasesResponse\"$\x8a\xb5\x18 agent reviewer pathologist admin\x12t\n\x0bRemoveCases\x12!.cytotriage.v1.RemoveCasesRequest\x1a\".cytotriage.v1.RemoveCasesResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist adminb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x63ytotriage/v1/cases.proto\x12\rcytotriage.v1\x1a\x1a\x63ytotriage/v1/access.proto\x1a\x19\x63ytotriage/v1/cells.proto\x1a\x1f\x63ytotriage/v1/methylation.proto\x1a\x1a\x63ytotriage/v1/orders.proto\x1a\x1b\x63ytotriage/v1/reports.proto\x1a\x19\x63ytotriage/v1/scans.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x98\x04\n\x0b\x43\x61seSummary\x12\n\n\x02id\x18\x01 \x01(\r\x12\x11\n\taccession\x18\x02 \x01(\t\x12\x0e\n\x06status\x18\x03 \x01(\t\x12\x15\n\rhpv_genotypes\x18\x04 \x01(\t\x12\x0e\n\x06urgent\x18\x05 \x01(\x08\x12\x19\n\x0cmachine_call\x18\x06 \x01(\tH\x00\x88\x01\x01\x12\x15\n\x08\x64s_cells\x18\x07 \x01(\rH\x01\x88\x01\x01\x12\x18\n\x0bsigned_call\x18\x08 \x01(\tH\x02\x88\x01\x01\x12\x13\n\x06\x61\x63tion\x18\t \x01(\tH\x03\x88\x01\x01\x12\x17\n\nclaimed_by\x18\n \x01(\tH\x04\x88\x01\x01\x12)\n\x05since\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1d\n\x10methylation_call\x18\x0c \x01(\tH\x05\x88\x01\x01\x12\x18\n\x10methylation_only\x18\r \x01(\x08\x12\x1c\n\x0fno_slide_reason\x18\x0e \x01(\tH\x06\x88\x01\x01\x12\x1d\n\x15methylation_simulated\x18\x0f \x01(\x08\x12\'\n\x07patient\x18\x10 \x01(\x0b\x32\x16.cytotriage.v1.PatientB\x0f\n\r_machine_callB\x0b\n\t_ds_cellsB\x0e\n\x0c_signed_callB\t\n\x07_actionB\r\n\x0b_claimed_byB\x13\n\x11_methylation_callB\x12\n\x10_no_slide_reason\"\xb2\x02\n\tSignature\x12\x0e\n\x06signer\x18\x01 \x01(\t\x12\x0c\n\x04step\x18\x02 \x01(\t\x12\x0c\n\x04\x63\x61ll\x18\x03 \x01(\t\x12\x13\n\x06\x61\x63tion\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07\x63omment\x18\x05 \x01(\t\x12\x18\n\x10\x61mendment_reason\x18\x06 \x01(\t\x12\x0f\n\x07\x62linded\x18\x07 \x01(\x08\x12-\n\tsigned_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\treport_id\x18\t \x01(\tH\x01\x88\x01\x01\x12\x18\n\x10methylation_only\x18\n \x01(\x08\x12\x18\n\x10signer_full_name\x18\x0b \x01(\t\x12\x14\n\x0csigner_title\x18\x0c \x01(\tB\t\n\x07_actionB\x0c\n\n_report_id\"\x96\x05\n\x06Report\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\r\x12\x0f\n\x07\x63\x61se_id\x18\x03 \x01(\r\x12\x11\n\taccession\x18\x04 \x01(\t\x12\x15\n\rhpv_genotypes\x18\x05 \x01(\t\x12,\n\nsignatures\x18\x06 \x03(\x0b\x32\x18.cytotriage.v1.Signature\x12\x0c\n\x04\x63\x61ll\x18\x07 \x01(\t\x12\x13\n\x06\x61\x63tion\x18\x08 \x01(\tH\x00\x88\x01\x01\x12)\n\x05scans\x18\t \x03(\x0b\x32\x1a.cytotriage.v1.ScanSummary\x12)\n\tconfirmed\x18\n \x03(\x0b\x32\x16.cytotriage.v1.Finding\x12\x0e\n\x06notice\x18\x0b \x01(\t\x12\x18\n\x10software_version\x18\x0c \x01(\t\x12\x35\n\x0bmethylation\x18\r \x03(\x0b\x32 .cytotriage.v1.MethylationResult\x12\x1d\n\x10methylation_call\x18\x0e \x01(\tH\x01\x88\x01\x01\x12\x18\n\x10methylation_only\x18\x0f \x01(\x08\x12\x1c\n\x0fno_slide_reason\x18\x10 \x01(\tH\x02\x88\x01\x01\x12\x19\n\x11\x63onfirmed_by_scan\x18\x11 \x03(\r\x12*\n\x05order\x18\x12 \x01(\x0b\x32\x1b.cytotriage.v1.OrderDetails\x12-\n\nletterhead\x18\x13 \x01(\x0b\x32\x19.cytotriage.v1.Letterhead\x12\x19\n\x11standard_comments\x18\x14 \x03(\t\x12\x11\n\ttime_zone\x18\x15 \x01(\tB\t\n\x07_actionB\x13\n\x11_methylation_callB\x12\n\x10_no_slide_reason\"\xc4\x01\n\x05\x44raft\x12)\n\tconfirmed\x18\x01 \x03(\x0b\x32\x16.cytotriage.v1.Finding\x12\x19\n\x11\x63onfirmed_by_scan\x18\x02 \x03(\r\x12\x13\n\x06\x61\x63tion\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x15\n\rhpv_genotypes\x18\x04 \x01(\t\x12\x0e\n\x06\x64igest\x18\x05 \x01(\t\x12.\n\x08sections\x18\x06 \x03(\x0b\x32\x1c.cytotriage.v1.ReportSectionB\t\n\x07_action\"\xa9\x01\n\x0eReportReleased\x12\x11\n\treport_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63\x61se_id\x18\x02 \x01(\r\x12\x0e\n\x06number\x18\x03 \x01(\r\x12/\n\x0breleased_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1d\n\x10methylation_only\x18\x05 \x01(\x08H\x00\x88\x01\x01\x42\x13\n\x11_methylation_only\"\x98\x01\n\nCallOption\x12\x0c\n\x04\x63\x61ll\x18\x01 \x01(\t\x12\x11\n\tobstacles\x18\x02 \x03(\t\x12\x1a\n\rneeds_comment\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x16\n\x0eupholds_report\x18\x04 \x01(\x08\x12#\n\x05\x64raft\x18\x05 \x01(\x0b\x32\x14.cytotriage.v1.DraftB\x10\n\x0e_needs_comment\"\x97\x01\n\x10ListCasesRequest\x12\x10\n\x08statuses\x18\x01 \x03(\t\x12\x0e\n\x06search\x18\x02 \x01(\t\x12\x19\n\x0cmachine_call\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x0e\n\x06\x66or_me\x18\x04 \x01(\x08\x12\x11\n\tpage_size\x18\x05 \x01(\r\x12\x12\n\npage_token\x18\x06 \x01(\tB\x0f\n\r_machine_call\"\xe1\x01\n\x11ListCasesResponse\x12)\n\x05\x63\x61ses\x18\x01 \x03(\x0b\x32\x1a.cytotriage.v1.CaseSummary\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12<\n\x06\x63ounts\x18\x03 \x03(\x0b\x32,.cytotriage.v1.ListCasesResponse.CountsEntry\x12\x1b\n\x13search_as_accession\x18\x04 \x01(\t\x1a-\n\x0b\x43ountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"!\n\x0eGetCaseRequest\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\r\"\xde\x03\n\x0fGetCaseResponse\x12(\n\x04\x63\x61se\x18\x01 \x01(\x0b\x32\x1a.cytotriage.v1.CaseSummary\x12\x0f\n\x07version\x18\x02 \x01(\r\x12)\n\x05scans\x18\x03 \x03(\x0b\x32\x1a.cytotriage.v1.ScanSummary\x12,\n\nsignatures\x18\x04 \x03(\x0b\x32\x18.cytotriage.v1.Signature\x12\x0c\n\x04step\x18\x05 \x01(\t\x12*\n\x07options\x18\x06 \x03(\x0b\x32\x19.cytotriage.v1.CallOption\x12\x35\n\x0bmethylation\x18\x07 \x03(\x0b\x32 .cytotriage.v1.MethylationResult\x12\x18\n\x10reopened_because\x18\x08 \x03(\t\x12\x17\n\x0fpositive_plates\x18\t \x03(\r\x12 \n\x13\x64iffers_from_report\x18\n \x01(\tH\x00\x88\x01\x01\x12*\n\x05order\x18\x0b \x01(\x0b\x32\x1b.cytotriage.v1.OrderDetails\x12-\n\x0bother_cases\x18\x0c \x03(\x0b\x32\x18.cytotriage.v1.OtherCaseB\x16\n\x14_differs_from_report\"#\n\x10\x43laimCaseRequest\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\r\"\x13\n\x11\x43laimCaseResponse\"\x16\n\x14\x43laimNextCaseRequest\"9\n\x15\x43laimNextCaseResponse\x12\x14\n\x07\x63\x61se_id\x18\x01 \x01(\rH\x00\x88\x01\x01\x42\n\n\x08_case_id\"M\n\x12ReleaseCaseRequest\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\r\x12\x17\n\nclaimed_by\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\r\n\x0b_claimed_by\"\x15\n\x13ReleaseCaseResponse\"\xb8\x01\n\x0fSignCaseRequest\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\r\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x0c\n\x04\x63\x61ll\x18\x03 \x01(\t\x12\x13\n\x06\x61\x63tion\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07\x63omment\x18\x05 \x01(\t\x12\x18\n\x10\x61mendment_reason\x18\x06 \x01(\t\x12\x19\n\x0c\x64raft_digest\x18\x07 \x01(\tH\x01\x88\x01\x01\x42\t\n\x07_actionB\x0f\n\r_draft_digest\"H\n\x10SignCaseResponse\x12\x0e\n\x06status\x18\x01 \x01(\t\x12\x16\n\treport_id\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0c\n\n_report_id\"L\n\x17SetSlideExpectedRequest\x12\x0f\n\x07\x63\x61se_id\x18\x01 \x01(\r\x12\x10\n\x08\x65xpected\x18\x02 \x01(\x08\x12\x0e\n\x06reason\x18\x03 \x01(\t\"\x1a\n\x18SetSlideExpectedResponse\"%\n\x10GetReportRequest\x12\x11\n\treport_id\x18\x01 \x01(\t\"\xfe\x01\n\x11GetReportResponse\x12%\n\x06report\x18\x01 \x01(\x0b\x32\x15.cytotriage.v1.Report\x12\x1a\n\rsuperseded_by\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x10\n\x08reopened\x18\x03 \x01(\x08\x12\x35\n\x11images_removed_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\x04held\x18\x05 \x01(\tH\x01\x88\x01\x01\x12/\n\x08\x64ocument\x18\x06 \x01(\x0b\x32\x1d.cytotriage.v1.ReportDocumentB\x10\n\x0e_superseded_byB\x07\n\x05_held\"j\n\x12ImportCasesRequest\x12\x11\n\tfile_name\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\x12\x0f\n\x07version\x18\x04 \x01(\t\x12\x0e\n\x06reason\x18\x05 \x01(\t\"6\n\x12RemoveCasesRequest\x12\x10\n\x08\x63\x61se_ids\x18\x01 \x03(\r\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\x15\n\x13RemoveCasesResponse\"\xa2\x01\n\x13ImportCasesResponse\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x01 \x01(\r\x12\x0f\n\x07updated\x18\x02 \x01(\r\x12\x11\n\tunchanged\x18\x03 \x01(\r\x12\r\n\x05notes\x18\x04 \x03(\t\x12*\n\x07\x63hanges\x18\x05 \x03(\x0b\x32\x19.cytotriage.v1.CaseChange\x12\x0c\n\x04kept\x18\x06 \x01(\r\x12\x0f\n\x07version\x18\x07 \x01(\t\"d\n\nCaseChange\x12\x11\n\taccession\x18\x01 \x01(\t\x12\r\n\x05\x66ield\x18\x02 \x01(\t\x12\x11\n\told_value\x18\x03 \x01(\t\x12\x11\n\tnew_value\x18\x04 \x01(\t\x12\x0e\n\x06signed\x18\x05 \x01(\x08\x32\x92\t\n\x0b\x43\x61seService\x12n\n\tListCases\x12\x1f.cytotriage.v1.ListCasesRequest\x1a .cytotriage.v1.ListCasesResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12h\n\x07GetCase\x12\x1d.cytotriage.v1.GetCaseRequest\x1a\x1e.cytotriage.v1.GetCaseResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12h\n\tClaimCase\x12\x1f.cytotriage.v1.ClaimCaseRequest\x1a .cytotriage.v1.ClaimCaseResponse\"\x18\x8a\xb5\x18\x14reviewer pathologist\x12t\n\rClaimNextCase\x12#.cytotriage.v1.ClaimNextCaseRequest\x1a$.cytotriage.v1.ClaimNextCaseResponse\"\x18\x8a\xb5\x18\x14reviewer pathologist\x12t\n\x0bReleaseCase\x12!.cytotriage.v1.ReleaseCaseRequest\x1a\".cytotriage.v1.ReleaseCaseResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12\x65\n\x08SignCase\x12\x1e.cytotriage.v1.SignCaseRequest\x1a\x1f.cytotriage.v1.SignCaseResponse\"\x18\x8a\xb5\x18\x14reviewer pathologist\x12\x83\x01\n\x10SetSlideExpected\x12&.cytotriage.v1.SetSlideExpectedRequest\x1a\'.cytotriage.v1.SetSlideExpectedResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist admin\x12t\n\tGetReport\x12\x1f.cytotriage.v1.GetReportRequest\x1a .cytotriage.v1.GetReportResponse\"$\x8a\xb5\x18 agent reviewer pathologist admin\x12z\n\x0bImportCases\x12!.cytotriage.v1.ImportCasesRequest\x1a\".cytotriage.v1.ImportCasesResponse\"$\x8a\xb5\x18 agent reviewer pathologist admin\x12t\n\x0bRemoveCases\x12!.cytotriage.v1.RemoveCasesRequest\x1a\".cytotriage.v1.RemoveCasesResponse\"\x1e\x8a\xb5\x18\x1areviewer pathologist adminb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -59,62 +60,62 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CASESERVICE'].methods_by_name['ImportCases']._serialized_options = b'\212\265\030 agent reviewer pathologist admin'
   _globals['_CASESERVICE'].methods_by_name['RemoveCases']._loaded_options = None
   _globals['_CASESERVICE'].methods_by_name['RemoveCases']._serialized_options = b'\212\265\030\032reviewer pathologist admin'
-  _globals['_CASESUMMARY']._serialized_start=221
-  _globals['_CASESUMMARY']._serialized_end=757
-  _globals['_SIGNATURE']._serialized_start=760
-  _globals['_SIGNATURE']._serialized_end=1018
-  _globals['_REPORT']._serialized_start=1021
-  _globals['_REPORT']._serialized_end=1546
-  _globals['_DRAFT']._serialized_start=1549
-  _globals['_DRAFT']._serialized_end=1697
-  _globals['_REPORTRELEASED']._serialized_start=1700
-  _globals['_REPORTRELEASED']._serialized_end=1869
-  _globals['_CALLOPTION']._serialized_start=1872
-  _globals['_CALLOPTION']._serialized_end=2024
-  _globals['_LISTCASESREQUEST']._serialized_start=2027
-  _globals['_LISTCASESREQUEST']._serialized_end=2178
-  _globals['_LISTCASESRESPONSE']._serialized_start=2181
-  _globals['_LISTCASESRESPONSE']._serialized_end=2406
-  _globals['_LISTCASESRESPONSE_COUNTSENTRY']._serialized_start=2361
-  _globals['_LISTCASESRESPONSE_COUNTSENTRY']._serialized_end=2406
-  _globals['_GETCASEREQUEST']._serialized_start=2408
-  _globals['_GETCASEREQUEST']._serialized_end=2441
-  _globals['_GETCASERESPONSE']._serialized_start=2444
-  _globals['_GETCASERESPONSE']._serialized_end=2922
-  _globals['_CLAIMCASEREQUEST']._serialized_start=2924
-  _globals['_CLAIMCASEREQUEST']._serialized_end=2959
-  _globals['_CLAIMCASERESPONSE']._serialized_start=2961
-  _globals['_CLAIMCASERESPONSE']._serialized_end=2980
-  _globals['_CLAIMNEXTCASEREQUEST']._serialized_start=2982
-  _globals['_CLAIMNEXTCASEREQUEST']._serialized_end=3004
-  _globals['_CLAIMNEXTCASERESPONSE']._serialized_start=3006
-  _globals['_CLAIMNEXTCASERESPONSE']._serialized_end=3063
-  _globals['_RELEASECASEREQUEST']._serialized_start=3065
-  _globals['_RELEASECASEREQUEST']._serialized_end=3142
-  _globals['_RELEASECASERESPONSE']._serialized_start=3144
-  _globals['_RELEASECASERESPONSE']._serialized_end=3165
-  _globals['_SIGNCASEREQUEST']._serialized_start=3168
-  _globals['_SIGNCASEREQUEST']._serialized_end=3352
-  _globals['_SIGNCASERESPONSE']._serialized_start=3354
-  _globals['_SIGNCASERESPONSE']._serialized_end=3426
-  _globals['_SETSLIDEEXPECTEDREQUEST']._serialized_start=3428
-  _globals['_SETSLIDEEXPECTEDREQUEST']._serialized_end=3504
-  _globals['_SETSLIDEEXPECTEDRESPONSE']._serialized_start=3506
-  _globals['_SETSLIDEEXPECTEDRESPONSE']._serialized_end=3532
-  _globals['_GETREPORTREQUEST']._serialized_start=3534
-  _globals['_GETREPORTREQUEST']._serialized_end=3571
-  _globals['_GETREPORTRESPONSE']._serialized_start=3574
-  _globals['_GETREPORTRESPONSE']._serialized_end=3779
-  _globals['_IMPORTCASESREQUEST']._serialized_start=3781
-  _globals['_IMPORTCASESREQUEST']._serialized_end=3887
-  _globals['_REMOVECASESREQUEST']._serialized_start=3889
-  _globals['_REMOVECASESREQUEST']._serialized_end=3943
-  _globals['_REMOVECASESRESPONSE']._serialized_start=3945
-  _globals['_REMOVECASESRESPONSE']._serialized_end=3966
-  _globals['_IMPORTCASESRESPONSE']._serialized_start=3969
-  _globals['_IMPORTCASESRESPONSE']._serialized_end=4131
-  _globals['_CASECHANGE']._serialized_start=4133
-  _globals['_CASECHANGE']._serialized_end=4233
-  _globals['_CASESERVICE']._serialized_start=4236
-  _globals['_CASESERVICE']._serialized_end=5406
+  _globals['_CASESUMMARY']._serialized_start=250
+  _globals['_CASESUMMARY']._serialized_end=786
+  _globals['_SIGNATURE']._serialized_start=789
+  _globals['_SIGNATURE']._serialized_end=1095
+  _globals['_REPORT']._serialized_start=1098
+  _globals['_REPORT']._serialized_end=1760
+  _globals['_DRAFT']._serialized_start=1763
+  _globals['_DRAFT']._serialized_end=1959
+  _globals['_REPORTRELEASED']._serialized_start=1962
+  _globals['_REPORTRELEASED']._serialized_end=2131
+  _globals['_CALLOPTION']._serialized_start=2134
+  _globals['_CALLOPTION']._serialized_end=2286
+  _globals['_LISTCASESREQUEST']._serialized_start=2289
+  _globals['_LISTCASESREQUEST']._serialized_end=2440
+  _globals['_LISTCASESRESPONSE']._serialized_start=2443
+  _globals['_LISTCASESRESPONSE']._serialized_end=2668
+  _globals['_LISTCASESRESPONSE_COUNTSENTRY']._serialized_start=2623
+  _globals['_LISTCASESRESPONSE_COUNTSENTRY']._serialized_end=2668
+  _globals['_GETCASEREQUEST']._serialized_start=2670
+  _globals['_GETCASEREQUEST']._serialized_end=2703
+  _globals['_GETCASERESPONSE']._serialized_start=2706
+  _globals['_GETCASERESPONSE']._serialized_end=3184
+  _globals['_CLAIMCASEREQUEST']._serialized_start=3186
+  _globals['_CLAIMCASEREQUEST']._serialized_end=3221
+  _globals['_CLAIMCASERESPONSE']._serialized_start=3223
+  _globals['_CLAIMCASERESPONSE']._serialized_end=3242
+  _globals['_CLAIMNEXTCASEREQUEST']._serialized_start=3244
+  _globals['_CLAIMNEXTCASEREQUEST']._serialized_end=3266
+  _globals['_CLAIMNEXTCASERESPONSE']._serialized_start=3268
+  _globals['_CLAIMNEXTCASERESPONSE']._serialized_end=3325
+  _globals['_RELEASECASEREQUEST']._serialized_start=3327
+  _globals['_RELEASECASEREQUEST']._serialized_end=3404
+  _globals['_RELEASECASERESPONSE']._serialized_start=3406
+  _globals['_RELEASECASERESPONSE']._serialized_end=3427
+  _globals['_SIGNCASEREQUEST']._serialized_start=3430
+  _globals['_SIGNCASEREQUEST']._serialized_end=3614
+  _globals['_SIGNCASERESPONSE']._serialized_start=3616
+  _globals['_SIGNCASERESPONSE']._serialized_end=3688
+  _globals['_SETSLIDEEXPECTEDREQUEST']._serialized_start=3690
+  _globals['_SETSLIDEEXPECTEDREQUEST']._serialized_end=3766
+  _globals['_SETSLIDEEXPECTEDRESPONSE']._serialized_start=3768
+  _globals['_SETSLIDEEXPECTEDRESPONSE']._serialized_end=3794
+  _globals['_GETREPORTREQUEST']._serialized_start=3796
+  _globals['_GETREPORTREQUEST']._serialized_end=3833
+  _globals['_GETREPORTRESPONSE']._serialized_start=3836
+  _globals['_GETREPORTRESPONSE']._serialized_end=4090
+  _globals['_IMPORTCASESREQUEST']._serialized_start=4092
+  _globals['_IMPORTCASESREQUEST']._serialized_end=4198
+  _globals['_REMOVECASESREQUEST']._serialized_start=4200
+  _globals['_REMOVECASESREQUEST']._serialized_end=4254
+  _globals['_REMOVECASESRESPONSE']._serialized_start=4256
+  _globals['_REMOVECASESRESPONSE']._serialized_end=4277
+  _globals['_IMPORTCASESRESPONSE']._serialized_start=4280
+  _globals['_IMPORTCASESRESPONSE']._serialized_end=4442
+  _globals['_CASECHANGE']._serialized_start=4444
+  _globals['_CASECHANGE']._serialized_end=4544
+  _globals['_CASESERVICE']._serialized_start=4547
+  _globals['_CASESERVICE']._serialized_end=5717
 # @@protoc_insertion_point(module_scope)

@@ -4,6 +4,7 @@ from cytotriage.v1 import access_pb2 as _access_pb2
 from cytotriage.v1 import cells_pb2 as _cells_pb2
 from cytotriage.v1 import methylation_pb2 as _methylation_pb2
 from cytotriage.v1 import orders_pb2 as _orders_pb2
+from cytotriage.v1 import reports_pb2 as _reports_pb2
 from cytotriage.v1 import scans_pb2 as _scans_pb2
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
@@ -51,7 +52,7 @@ class CaseSummary(_message.Message):
     def __init__(self, id: _Optional[int] = ..., accession: _Optional[str] = ..., status: _Optional[str] = ..., hpv_genotypes: _Optional[str] = ..., urgent: _Optional[bool] = ..., machine_call: _Optional[str] = ..., ds_cells: _Optional[int] = ..., signed_call: _Optional[str] = ..., action: _Optional[str] = ..., claimed_by: _Optional[str] = ..., since: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., methylation_call: _Optional[str] = ..., methylation_only: _Optional[bool] = ..., no_slide_reason: _Optional[str] = ..., methylation_simulated: _Optional[bool] = ..., patient: _Optional[_Union[_orders_pb2.Patient, _Mapping]] = ...) -> None: ...
 
 class Signature(_message.Message):
-    __slots__ = ("signer", "step", "call", "action", "comment", "amendment_reason", "blinded", "signed_at", "report_id", "methylation_only")
+    __slots__ = ("signer", "step", "call", "action", "comment", "amendment_reason", "blinded", "signed_at", "report_id", "methylation_only", "signer_full_name", "signer_title")
     SIGNER_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
     CALL_FIELD_NUMBER: _ClassVar[int]
@@ -62,6 +63,8 @@ class Signature(_message.Message):
     SIGNED_AT_FIELD_NUMBER: _ClassVar[int]
     REPORT_ID_FIELD_NUMBER: _ClassVar[int]
     METHYLATION_ONLY_FIELD_NUMBER: _ClassVar[int]
+    SIGNER_FULL_NAME_FIELD_NUMBER: _ClassVar[int]
+    SIGNER_TITLE_FIELD_NUMBER: _ClassVar[int]
     signer: str
     step: str
     call: str
@@ -72,10 +75,12 @@ class Signature(_message.Message):
     signed_at: _timestamp_pb2.Timestamp
     report_id: str
     methylation_only: bool
-    def __init__(self, signer: _Optional[str] = ..., step: _Optional[str] = ..., call: _Optional[str] = ..., action: _Optional[str] = ..., comment: _Optional[str] = ..., amendment_reason: _Optional[str] = ..., blinded: _Optional[bool] = ..., signed_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., report_id: _Optional[str] = ..., methylation_only: _Optional[bool] = ...) -> None: ...
+    signer_full_name: str
+    signer_title: str
+    def __init__(self, signer: _Optional[str] = ..., step: _Optional[str] = ..., call: _Optional[str] = ..., action: _Optional[str] = ..., comment: _Optional[str] = ..., amendment_reason: _Optional[str] = ..., blinded: _Optional[bool] = ..., signed_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., report_id: _Optional[str] = ..., methylation_only: _Optional[bool] = ..., signer_full_name: _Optional[str] = ..., signer_title: _Optional[str] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("id", "number", "case_id", "accession", "hpv_genotypes", "signatures", "call", "action", "scans", "confirmed", "notice", "software_version", "methylation", "methylation_call", "methylation_only", "no_slide_reason", "confirmed_by_scan")
+    __slots__ = ("id", "number", "case_id", "accession", "hpv_genotypes", "signatures", "call", "action", "scans", "confirmed", "notice", "software_version", "methylation", "methylation_call", "methylation_only", "no_slide_reason", "confirmed_by_scan", "order", "letterhead", "standard_comments", "time_zone")
     ID_FIELD_NUMBER: _ClassVar[int]
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     CASE_ID_FIELD_NUMBER: _ClassVar[int]
@@ -93,6 +98,10 @@ class Report(_message.Message):
     METHYLATION_ONLY_FIELD_NUMBER: _ClassVar[int]
     NO_SLIDE_REASON_FIELD_NUMBER: _ClassVar[int]
     CONFIRMED_BY_SCAN_FIELD_NUMBER: _ClassVar[int]
+    ORDER_FIELD_NUMBER: _ClassVar[int]
+    LETTERHEAD_FIELD_NUMBER: _ClassVar[int]
+    STANDARD_COMMENTS_FIELD_NUMBER: _ClassVar[int]
+    TIME_ZONE_FIELD_NUMBER: _ClassVar[int]
     id: str
     number: int
     case_id: int
@@ -110,21 +119,27 @@ class Report(_message.Message):
     methylation_only: bool
     no_slide_reason: str
     confirmed_by_scan: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, id: _Optional[str] = ..., number: _Optional[int] = ..., case_id: _Optional[int] = ..., accession: _Optional[str] = ..., hpv_genotypes: _Optional[str] = ..., signatures: _Optional[_Iterable[_Union[Signature, _Mapping]]] = ..., call: _Optional[str] = ..., action: _Optional[str] = ..., scans: _Optional[_Iterable[_Union[_scans_pb2.ScanSummary, _Mapping]]] = ..., confirmed: _Optional[_Iterable[_Union[_cells_pb2.Finding, _Mapping]]] = ..., notice: _Optional[str] = ..., software_version: _Optional[str] = ..., methylation: _Optional[_Iterable[_Union[_methylation_pb2.MethylationResult, _Mapping]]] = ..., methylation_call: _Optional[str] = ..., methylation_only: _Optional[bool] = ..., no_slide_reason: _Optional[str] = ..., confirmed_by_scan: _Optional[_Iterable[int]] = ...) -> None: ...
+    order: _orders_pb2.OrderDetails
+    letterhead: _reports_pb2.Letterhead
+    standard_comments: _containers.RepeatedScalarFieldContainer[str]
+    time_zone: str
+    def __init__(self, id: _Optional[str] = ..., number: _Optional[int] = ..., case_id: _Optional[int] = ..., accession: _Optional[str] = ..., hpv_genotypes: _Optional[str] = ..., signatures: _Optional[_Iterable[_Union[Signature, _Mapping]]] = ..., call: _Optional[str] = ..., action: _Optional[str] = ..., scans: _Optional[_Iterable[_Union[_scans_pb2.ScanSummary, _Mapping]]] = ..., confirmed: _Optional[_Iterable[_Union[_cells_pb2.Finding, _Mapping]]] = ..., notice: _Optional[str] = ..., software_version: _Optional[str] = ..., methylation: _Optional[_Iterable[_Union[_methylation_pb2.MethylationResult, _Mapping]]] = ..., methylation_call: _Optional[str] = ..., methylation_only: _Optional[bool] = ..., no_slide_reason: _Optional[str] = ..., confirmed_by_scan: _Optional[_Iterable[int]] = ..., order: _Optional[_Union[_orders_pb2.OrderDetails, _Mapping]] = ..., letterhead: _Optional[_Union[_reports_pb2.Letterhead, _Mapping]] = ..., standard_comments: _Optional[_Iterable[str]] = ..., time_zone: _Optional[str] = ...) -> None: ...
 
 class Draft(_message.Message):
-    __slots__ = ("confirmed", "confirmed_by_scan", "action", "hpv_genotypes", "digest")
+    __slots__ = ("confirmed", "confirmed_by_scan", "action", "hpv_genotypes", "digest", "sections")
     CONFIRMED_FIELD_NUMBER: _ClassVar[int]
     CONFIRMED_BY_SCAN_FIELD_NUMBER: _ClassVar[int]
     ACTION_FIELD_NUMBER: _ClassVar[int]
     HPV_GENOTYPES_FIELD_NUMBER: _ClassVar[int]
     DIGEST_FIELD_NUMBER: _ClassVar[int]
+    SECTIONS_FIELD_NUMBER: _ClassVar[int]
     confirmed: _containers.RepeatedCompositeFieldContainer[_cells_pb2.Finding]
     confirmed_by_scan: _containers.RepeatedScalarFieldContainer[int]
     action: str
     hpv_genotypes: str
     digest: str
-    def __init__(self, confirmed: _Optional[_Iterable[_Union[_cells_pb2.Finding, _Mapping]]] = ..., confirmed_by_scan: _Optional[_Iterable[int]] = ..., action: _Optional[str] = ..., hpv_genotypes: _Optional[str] = ..., digest: _Optional[str] = ...) -> None: ...
+    sections: _containers.RepeatedCompositeFieldContainer[_reports_pb2.ReportSection]
+    def __init__(self, confirmed: _Optional[_Iterable[_Union[_cells_pb2.Finding, _Mapping]]] = ..., confirmed_by_scan: _Optional[_Iterable[int]] = ..., action: _Optional[str] = ..., hpv_genotypes: _Optional[str] = ..., digest: _Optional[str] = ..., sections: _Optional[_Iterable[_Union[_reports_pb2.ReportSection, _Mapping]]] = ...) -> None: ...
 
 class ReportReleased(_message.Message):
     __slots__ = ("report_id", "case_id", "number", "released_at", "methylation_only")
@@ -302,18 +317,20 @@ class GetReportRequest(_message.Message):
     def __init__(self, report_id: _Optional[str] = ...) -> None: ...
 
 class GetReportResponse(_message.Message):
-    __slots__ = ("report", "superseded_by", "reopened", "images_removed_at", "held")
+    __slots__ = ("report", "superseded_by", "reopened", "images_removed_at", "held", "document")
     REPORT_FIELD_NUMBER: _ClassVar[int]
     SUPERSEDED_BY_FIELD_NUMBER: _ClassVar[int]
     REOPENED_FIELD_NUMBER: _ClassVar[int]
     IMAGES_REMOVED_AT_FIELD_NUMBER: _ClassVar[int]
     HELD_FIELD_NUMBER: _ClassVar[int]
+    DOCUMENT_FIELD_NUMBER: _ClassVar[int]
     report: Report
     superseded_by: str
     reopened: bool
     images_removed_at: _timestamp_pb2.Timestamp
     held: str
-    def __init__(self, report: _Optional[_Union[Report, _Mapping]] = ..., superseded_by: _Optional[str] = ..., reopened: _Optional[bool] = ..., images_removed_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., held: _Optional[str] = ...) -> None: ...
+    document: _reports_pb2.ReportDocument
+    def __init__(self, report: _Optional[_Union[Report, _Mapping]] = ..., superseded_by: _Optional[str] = ..., reopened: _Optional[bool] = ..., images_removed_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., held: _Optional[str] = ..., document: _Optional[_Union[_reports_pb2.ReportDocument, _Mapping]] = ...) -> None: ...
 
 class ImportCasesRequest(_message.Message):
     __slots__ = ("file_name", "content", "dry_run", "version", "reason")

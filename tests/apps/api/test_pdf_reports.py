@@ -86,7 +86,7 @@ def test_the_pdf_has_every_word_of_the_screen_and_of_the_draft_and_the_gallerys_
     assert (reply.headers["Content-Type"], reply.headers["Cache-Control"]) == ("application/pdf", "no-store")
     assert reply.headers["Content-Disposition"] == f'inline; filename="case-{case_id}-report-1.pdf"'
     assert all(each in document["sections"] for each in draft["sections"])
-    assert draft["identifiers"] == ["Müller, Anna", "Record no. 111", "Born 1980-02-29", "Accession C27-1"]
+    assert document["identifiers"] == ["Müller, Anna", "Record no. 111", "Born 1980-02-29", "Accession C27-1"]
     read = text(reply.content)
     for section in document["sections"]:
         facts = (words for fact in section["facts"] for words in fact.values())

@@ -26,7 +26,7 @@ from cytotriage.common.phrases import counted
 from cytotriage.detection.result import Cause, Reason
 from cytotriage.detection.staining import ControlStatus
 from cytotriage.lis.patients import are_different
-from cytotriage.reports.case.document import draft_sections, identifiers
+from cytotriage.reports.case.document import draft_sections
 from cytotriage.reports.case.profile import ReportProfile
 from cytotriage.reports.slide.places import noun_of
 from cytotriage.v1.cases_pb2 import CallOption, Draft, Report
@@ -162,7 +162,6 @@ class SigningState:
             confirmed_by_scan=report.confirmed_by_scan,
             action=None if call == Call.NEGATIVE else self._open_request,
             hpv_genotypes=report.hpv_genotypes,
-            identifiers=identifiers(report),
             sections=draft_sections(report),
         )
         option = CallOption(

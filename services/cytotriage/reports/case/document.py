@@ -35,7 +35,7 @@ def report_document(report: Report, zone: tzinfo | None) -> ReportDocument:
         letterhead=report.letterhead,
         title="DNA methylation" if report.methylation_only else "p16/Ki-67 dual-stain cytology",
         subtitle=f"Amended report {report.number}" if report.number > 1 else "Report",
-        identifiers=identifiers(report),
+        identifiers=_identifiers(report),
         sections=_filled(sections),
     )
 
@@ -50,7 +50,7 @@ def draft_sections(report: Report) -> list[ReportSection]:
     return [_result(report), *_filled(findings), section("notice", "", paragraphs=[report.notice])]
 
 
-def identifiers(report: Report) -> list[str]:
+def _identifiers(report: Report) -> list[str]:
     patient = report.order.patient
     number = patient.record_numbers and f"Record no. {patient.record_numbers[0].number}"
     born = patient.birth_date and f"Born {patient.birth_date}"

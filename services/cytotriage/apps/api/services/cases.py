@@ -7,7 +7,7 @@ from cytotriage.apps.api.services.reports import printer_of
 from cytotriage.apps.web.paging import page_size, read_token, row_id, token_of
 from cytotriage.cases.db.case_tables import Case
 from cytotriage.cases.orders import importing, lis_orders
-from cytotriage.cases.orders.details import details_by_case, order_details
+from cytotriage.cases.orders.details import details_by_case
 from cytotriage.cases.orders.patients import other_cases
 from cytotriage.cases.plates.case_results import result_of
 from cytotriage.cases.review import signing, worklist

@@ -16,7 +16,6 @@ from cytotriage.cases.review.printing import ReportPrinter
 from cytotriage.cases.scans.lifecycle import require_images
 from cytotriage.cases.status import find_case
 from cytotriage.cases.summaries import timestamp
-from cytotriage.cases.users import Role
 from cytotriage.common.errors import RefusedError
 from cytotriage.lis.fhir import Json, diagnostic_report
 from cytotriage.reports.pictures import crop_jpeg

@@ -1,6 +1,7 @@
 // What a signature would release, as the signing dialog shows it.
 
 import { h } from "../lib/dom.js";
+import { patientInWords } from "../lib/patient.js";
 import { signatureList } from "../lib/signatures.js";
 import { ACTIONS } from "../lib/words.js";
 import { reportSection } from "../report/document.js";
@@ -20,12 +21,12 @@ export function draftFindings({ draft: { sections } }) {
 }
 
 /** `request` is the rescan or restain that an earlier signer asked for. */
-export function draftResult({ draft: { identifiers, sections } }, { action, request, isUpheld }) {
+export function draftResult({ order: { patient } }, { draft: { sections } }, { action, request, isUpheld }) {
   if (isUpheld) return h("p", h("b", "No new report is released."), " Your reading and any comment are kept with the case only.");
   const [result] = sections;
   const repeat = action ? [{ name: REPEAT, value: `${ACTIONS[action]} requested` }] : [];
   return [
-    h("p.muted", "The report for ", h("bdi", identifiers.join(" · ")), " will say:"),
+    h("p.muted", "The report ", patient && ["for ", patientInWords(patient), " "], "will say:"),
     reportSection({ ...result, facts: [...result.facts, ...repeat] }),
     sections.filter(isComment).map((section) => reportSection(section, { heading: "h3" })),
     request && request !== action && h("b.needed", `The request for a ${ACTIONS[request].toLowerCase()} is withdrawn.`),

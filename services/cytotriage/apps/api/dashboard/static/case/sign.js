@@ -81,7 +81,7 @@ function signingDialog(detail, typedAhead, signal) {
       needs_comment ? h("b.needed", `Required. ${needs_comment}`) : "Optional. It is printed on any report.",
     );
     const isUpheld = mayUphold && !reason.value.trim();
-    refill(result, option && draftResult(option, { action: chosenAction(), request, isUpheld }));
+    refill(result, option && draftResult(detail, option, { action: chosenAction(), request, isUpheld }));
     refill(findings, option && draftFindings(option));
   }
 
@@ -140,9 +140,9 @@ function signingDialog(detail, typedAhead, signal) {
         h("legend.unseen", "Your call"),
         options.map((option) => callChoice(option, radios.get(option.call))),
       ),
-      findings,
       step === "amend" && field("Reason for the amendment", reason, reasonHint),
       h("div.pair", field("Comment", comment, commentHint), field(REPEAT, action)),
+      findings,
     ],
     buttons: [
       result,

@@ -4,7 +4,7 @@ import { CaseService } from "../lib/api.js";
 import { fill, h, pause, refill, repeat } from "../lib/dom.js";
 import { bindKeys } from "../lib/keys.js";
 import { casePath, go, reportPath } from "../lib/router.js";
-import { mayReview } from "../lib/session.js";
+import { isBlinded, mayReview } from "../lib/session.js";
 import { banner, button } from "../lib/widgets.js";
 import { openNextCase } from "../case/claim.js";
 import { deliveryStatus } from "../laboratory/report-status.js";
@@ -32,7 +32,7 @@ export async function showReport({ root, params, signal }) {
     "Report",
     [
       { keys: ["Escape"], does: "Back to the case", run: toCase },
-      { keys: ["p"], does: "Open the PDF, to print or save it", run: openPdf },
+      !isBlinded() && { keys: ["p"], does: "Open the PDF, to print or save it", run: openPdf },
       mayReview() && { keys: ["n"], does: "Claim and open the next case", run: openNextCase },
     ],
     signal,
@@ -73,7 +73,7 @@ export async function showReport({ root, params, signal }) {
         { "aria-label": "Reports" },
         ids.length > 1 && ids.map((_, index) => linkTo(index + 1, `Report ${index + 1}`)),
       ),
-      button("PDF", openPdf, { key: "p", kind: "primary" }),
+      !isBlinded() && button("PDF", openPdf, { key: "p", kind: "primary" }),
     ),
     h(
       "article.report",
