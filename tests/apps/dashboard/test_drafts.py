@@ -64,6 +64,8 @@ def test_cells_and_a_request_pass_from_signer_to_signer_and_a_change_is_announce
     expect(draft.get_by_text("See <b>leaflet</b> 4.")).to_be_in_viewport(ratio=1)
     doctor.check_accessibility()
     release(doctor)
+    blank = {"content_type": "text/html", "body": '<link rel="icon" href="data:,">'}  # in place of the browser's viewer
+    doctor.context.route("**/reports/*.pdf?marked", lambda route: route.fulfill(**blank))
     with doctor.context.expect_event("response", lambda reply: ".pdf" in reply.url) as opened:
         doctor.press("p")
     printed = "".join(text(lab.admin.http.get(opened.value.url).content).split())
