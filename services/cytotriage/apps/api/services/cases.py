@@ -1,6 +1,5 @@
 """CaseService: the worklist, claims, signing and reports."""
 
-from sqlalchemy import select
 
 from cytotriage.apps.api.services import Context, is_agent
 from cytotriage.apps.api.services.reports import printer_of
