@@ -1,6 +1,7 @@
 """Each network trains, exports and scores. That CNN4 learns to a useful AUC is shown in benchmarks/."""
 
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -68,7 +69,7 @@ def test_cnn4_resumes_and_scores_alike_with_the_gpus_code(model, tiles, slide):
     said = model("train tiles --network cnn4 --epochs 3 --out cnn4")
     assert "Epoch 1" not in said
     assert "Epoch 3" in said
-    assert "The quantised network is dropped" in said  # two held-out tiles show too little
+    assert re.search(r"quantised network is dropped:.* it clears \d held-out tiles?, and 30 are needed", said)
     bundle = load_bundle(Path("cnn4"))
     history = json.loads(bundle.contents["tile.training.json"])["history"]
     assert [epoch["number"] for epoch in history] == [1, 2, 3]
@@ -94,10 +95,17 @@ def test_being_told_to_use_a_gpu_that_is_not_there_fails_clearly(slide, monkeypa
 
 
 @pytest.mark.parametrize(
-    ("error", "negatives_score", "tiles", "is_kept"),
-    [(0.019, 0.01, 100, True), (-0.021, 0.022, 100, False), (0, 0.4, 100, False), (0, 0.01, 20, False)],
+    ("error", "negatives_score", "tiles", "causes"),
+    [
+        (0.019, 0.01, 100, []),
+        (-0.021, 0.022, 100, ["off by up to 0.0210"]),
+        (0, 0.4, 100, ["clears 0 held-out tiles", "100% of the negative tiles"]),
+        (0, 0.01, 20, ["clears 10 held-out tiles, and 30 are needed"]),
+    ],
 )
-def test_a_quantised_network_is_kept_only_if_it_agrees_and_saves_work(error, negatives_score, tiles, is_kept):
+def test_a_quantised_network_is_kept_only_if_it_agrees_and_saves_work(error, negatives_score, tiles, causes):
     labels = np.arange(tiles) % 2 == 1
     exact = np.where(labels, 0.9, negatives_score)
-    assert agreement(exact, exact + error, labels, 0.5).is_worth_keeping == is_kept
+    found = agreement(exact, exact + error, labels, 0.5)
+    assert all(cause in fault for cause, fault in zip(causes, found.faults, strict=True))
+    assert ("is dropped" in found.describe()) == bool(causes)

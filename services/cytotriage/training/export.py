@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cytotriage.common.arrays import Floats, Rgb
+from cytotriage.common.phrases import counted
 from cytotriage.detection.models.bundle import FLOAT, OUTLINES, WEIGHTS
 from cytotriage.detection.models.cpu import import_runtime
 from cytotriage.detection.models.ensembles import FIRST_PASS_TOLERANCE
@@ -78,9 +79,30 @@ class QuantisedAgreement(NamedTuple):
     cleared_tiles: int
 
     @property
-    def is_worth_keeping(self) -> bool:
-        is_close = self.largest_difference <= FIRST_PASS_TOLERANCE and self.cleared_tiles >= _MIN_CLEARED_TILES
-        return is_close and self.rescored_share <= _MAX_RESCORED_SHARE
+    def faults(self) -> list[str]:
+        """The reasons to drop the quantised network: each limit that it does not meet."""
+        faults = []
+        if self.largest_difference > FIRST_PASS_TOLERANCE:
+            faults.append(
+                f"its scores are off by up to {self.largest_difference:.4f} (the limit is {FIRST_PASS_TOLERANCE})"
+            )
+        if self.cleared_tiles < _MIN_CLEARED_TILES:
+            cleared = counted(self.cleared_tiles, "held-out tile")
+            faults.append(f"it clears {cleared}, and {_MIN_CLEARED_TILES} are needed to show that it agrees")
+        if self.rescored_share > _MAX_RESCORED_SHARE:
+            faults.append(
+                f"it would save no time, as {self.rescored_share:.0%} of the negative tiles need scoring again"
+            )
+        return faults
+
+    def describe(self) -> str:
+        if self.faults:
+            return f"The quantised network is dropped: {'; '.join(self.faults)}. The float network scores every tile."
+        return (
+            f"The quantised network is kept. It clears {self.cleared_tiles:,} held-out tiles, which score under "
+            f"{self.rescore_from:.3g} and within {self.largest_difference:.4f} of their float scores. "
+            f"{self.rescored_share:.0%} of the negative tiles are scored again."
+        )
 
 
 def agreement(exact: Floats, quick: Floats, labels: Floats, threshold: float) -> QuantisedAgreement:

@@ -14,7 +14,7 @@ from cytotriage.common.phrases import counted
 from cytotriage.detection.models.bundle import FINDER, FLOAT, QUANTISED, Bundle, seal_bundle
 from cytotriage.detection.models.card import CELL_NETWORK, TILE_NETWORKS, ModelCard
 from cytotriage.detection.models.cpu import OnnxNetwork
-from cytotriage.detection.models.ensembles import FIRST_PASS_TOLERANCE, sigmoid
+from cytotriage.detection.models.ensembles import sigmoid
 from cytotriage.detection.models.gpu import import_keras, load_model
 from cytotriage.detection.scoring import Scorer
 from cytotriage.training.bundles import NOT_LOCKED, RECORD
@@ -134,13 +134,8 @@ def _add_quantised(
     """Adds the quantised network if it agrees. Returns the score from which the float one takes over, or else 0."""
     quick = quantised(contents["tile" + FLOAT], dataset.sample())
     found = agreement(exact, _held_out_scores(quick, dataset), dataset.held_out_labels, threshold)
-    note(
-        f"The quantised network is {'kept' if found.is_worth_keeping else 'dropped'}: under a score of "
-        f"{found.rescore_from:.3g}, {found.cleared_tiles:,} held-out tiles differ from the float one by at most "
-        f"{found.largest_difference:.4f} (the limit is {FIRST_PASS_TOLERANCE}), and {found.rescored_share:.0%} of the "
-        "negative ones lie above that."
-    )
-    if not found.is_worth_keeping:
+    note(found.describe())
+    if found.faults:
         return 0.0
     contents["tile" + QUANTISED] = quick
     return found.rescore_from
