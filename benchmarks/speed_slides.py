@@ -24,7 +24,7 @@ Writer: TypeAlias = Callable[[Path, SlideSpec, Path], Truth]
 """Writes a slide, given its path, its contents and the shared folder."""
 
 _SCANNER_NOISE, _SCANNER_QUALITY = 3.0, 90
-_JPEG_2000_TILE_PX, _JPEG_2000_PSNR_DB = 256, 42
+_JPEG_2000_TILE_PX, _JPEG_2000_PSNR_DB = 256, 50
 _NOISE_ROWS = 509  # a prime, so that the noise does not repeat with the JPEG blocks
 
 
