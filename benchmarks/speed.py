@@ -21,8 +21,10 @@ from benchmarks.speed_slides import (
     write_dicom,
     write_jpeg_2000_copy,
     write_mrxs_copy,
+    write_philips_copy,
     write_real_scan,
     write_slide,
+    write_ventana_copy,
 )
 from cytotriage.detection.geometry import COARSE_PX, TILE_PX, Frame, coarse
 from cytotriage.detection.result import Cell
@@ -49,6 +51,8 @@ CASES = {
     USUAL_NDPI: Case(min_times_baseline=60),
     "thinprep.svs": Case(max_times_ndpi=1.5),
     "thinprep.dicom": Case(write=write_dicom, max_times_ndpi=1.5),
+    "thinprep.bif": Case(write=write_ventana_copy, max_times_ndpi=1.5),
+    "thinprep.tiff": Case(write=write_philips_copy, max_times_ndpi=1.5),
     "thinprep.mrxs": Case(write=write_mrxs_copy, max_times_ndpi=3),
     "thinprep.j2k.svs": Case(write=write_jpeg_2000_copy, max_times_ndpi=3),
     "third-stained.ndpi": Case(replace(USUAL, single_stain_fraction=0.075), min_times_baseline=20),

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
 
@@ -16,15 +17,18 @@ from pydicom.encaps import encapsulate
 
 from benchmarks.mrxs_writer import write_mrxs
 from benchmarks.real_slides import load_fields
-from cytotriage.slides import Box, open_slide
+from cytotriage.slides import Box, Slide, open_slide
 from cytotriage.slides.simulator import CellKind, SlideSpec, Truth, TruthCell, load_real_cells, simulate
 from cytotriage.slides.writers import write_ndpi
+from tests.slides.vendor_builders import Area, Glass, philips, ventana
 
 Writer: TypeAlias = Callable[[Path, SlideSpec, Path], Truth]
 """Writes a slide, given its path, its contents and the shared folder."""
 
 _SCANNER_NOISE, _SCANNER_QUALITY = 3.0, 90
 _JPEG_2000_TILE_PX, _JPEG_2000_PSNR_DB = 256, 50
+_COPY_QUALITY = 85  # as in the simulator's SVS
+_BLOCK_WIDTH_PX, _BLOCK_HEIGHT_PX = 4096, 1024
 _NOISE_ROWS = 509  # a prime, so that the noise does not repeat with the JPEG blocks
 
 
@@ -82,6 +86,46 @@ def write_mrxs_copy(path: Path, spec: SlideSpec, shared: Path) -> Truth:
     with open_slide(ndpi) as slide:
         write_mrxs(path, {0: lambda boxes: [each.pixels for each in slide.read(boxes)]}, (spec.side_px,) * 2, spec.mpp)
     return truth
+
+
+def write_ventana_copy(path: Path, spec: SlideSpec, shared: Path) -> Truth:
+    """Stores the NDPI of the same name as a DP 200 does: tiles of 1,024 px, of which every fourth overlaps the next."""
+    truth = stored_slide(path.with_suffix(".ndpi"), spec, shared, write_slide)
+    with open_slide(path.with_suffix(".ndpi")) as slide:
+        area, directions = Area(_glass_of(slide), across_px=(0, 0, 0, 24)), ("LEFT", "UP")
+        ventana(path, area, tile_px=1024, levels=7, directions=directions, quality=_COPY_QUALITY, ScanRes=spec.mpp)
+    return truth
+
+
+def write_philips_copy(path: Path, spec: SlideSpec, shared: Path) -> Truth:
+    """Stores the NDPI of the same name as Philips's TIFF export does, in tiles of 512 px."""
+    truth = stored_slide(path.with_suffix(".ndpi"), spec, shared, write_slide)
+    with open_slide(path.with_suffix(".ndpi")) as slide:
+        philips(path, _glass_of(slide), tile_px=512, levels=8, quality=_COPY_QUALITY)
+    return truth
+
+
+def _glass_of(slide: Slide) -> Glass:
+    """Reads an NDPI in wide blocks, since any tile costs as much to decode as the segments that it crosses."""
+    colour = slide.read([Box(0, 0, 1, 1)])[0].pixels[0, 0]
+
+    @lru_cache(maxsize=16)
+    def block(column: int, row: int) -> np.ndarray:
+        (region,) = slide.read(
+            [Box(column * _BLOCK_WIDTH_PX, row * _BLOCK_HEIGHT_PX, _BLOCK_WIDTH_PX, _BLOCK_HEIGHT_PX)]
+        )
+        if region.unscanned is not None:
+            region.pixels[region.unscanned] = colour
+        return region.pixels
+
+    def read(plane: int, x_px: int, y_px: int, width_px: int, height_px: int) -> np.ndarray:
+        (column, left), (row, top) = divmod(x_px, _BLOCK_WIDTH_PX), divmod(y_px, _BLOCK_HEIGHT_PX)
+        pixels = block(column, row)[top : top + height_px, left : left + width_px]
+        if (rest_px := width_px - pixels.shape[1]) > 0:
+            return np.hstack([pixels, block(column + 1, row)[top : top + height_px, :rest_px]])
+        return pixels
+
+    return Glass(slide.info.width_px, slide.info.height_px, read)
 
 
 def write_jpeg_2000_copy(path: Path, spec: SlideSpec, shared: Path) -> Truth:

@@ -16,6 +16,7 @@ from tests.slides.builders import (
     read_all,
     refusal,
     shrunk,
+    tiff,
 )
 
 PIXELS = picture(1024, 768)
@@ -130,3 +131,9 @@ def test_a_lower_dicom_level_does_not_pass_for_the_scan_by_a_copied_pixel_size(t
     dicom(tmp_path / "two/b.dcm", shrunk(PIXELS, 2), downsample=8, **copied)
     for path in alone, dicom(tmp_path / "two/a.dcm", PIXELS, downsample=4, **copied):
         assert "lacks the full-resolution file" in refusal(path).message
+
+
+def test_a_sound_tiff_that_openslide_cannot_open_is_not_called_damaged(tmp_path):
+    description = '<scn xmlns="http://www.leica-microsystems.com/scn/2010/10/01"><collection/></scn>'
+    error = refusal(tiff(tmp_path / "a.scn", PIXELS, description=description))
+    assert (error.reason, "Export it as SVS" in error.message) == ("unsupported", True)

@@ -37,7 +37,8 @@ def with_black_fill_unscanned(region: Region, downsample: float) -> Region:
         )
         for shape in ((1, run_px), (run_px, 1))
     )
-    if not (runs := across | down).any():
+    if not (runs := cv2.bitwise_or(across, down)).any():
         return region
-    fill = cv2.dilate(cv2.dilate(runs, square(_FRINGE_PX)) & up_to(_FRINGE_GREY), square(_MIXED_PX)) > 0
+    with_fringe = cv2.bitwise_and(cv2.dilate(runs, square(_FRINGE_PX)), up_to(_FRINGE_GREY))
+    fill = cv2.dilate(with_fringe, square(_MIXED_PX)) > 0
     return replace(region, unscanned=fill if region.unscanned is None else fill | region.unscanned)

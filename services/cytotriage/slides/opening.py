@@ -109,7 +109,15 @@ def _through_openslide(data: SlideBytes, mpp: float | None, files: ExitStack) ->
         raise RefusedError(Refusal.NOT_A_SLIDE, message)
     from cytotriage.slides.formats.openslide_slide import OpenSlideSlide
 
-    return OpenSlideSlide(data.paths[0], mpp, files, directories)
+    try:
+        return OpenSlideSlide(data.paths[0], mpp, files, directories)
+    except RefusedError as error:
+        # Every directory and tile of a TIFF has been found in its place, so a new scan would fare no better.
+        if directories and error.reason == Refusal.CORRUPT:
+            raise unsupported(
+                "a vendor's TIFF layout that OpenSlide cannot open", "Export it as SVS, OME-TIFF or DICOM."
+            ) from None
+        raise
 
 
 def find_slides(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:

@@ -14,6 +14,7 @@ from cytotriage.slides.decoding.codecs import Codec, JpegTiles, OtherTiles
 from cytotriage.slides.decoding.grid import Block, SegmentGrid
 from cytotriage.slides.decoding.jpeg_2000 import Jpeg2000Tiles
 from cytotriage.slides.decoding.segment_level import LOST, SegmentLevel, SeparateColoursLevel
+from cytotriage.slides.decoding.tall_tiles import MIN_TALL_TILE_PX, TallTileLevel
 from cytotriage.slides.formats.pyramid import StoredLevel
 from cytotriage.slides.formats.tiff_directories import Directory, require_no_lost_plane, require_no_overlap
 from cytotriage.slides.formats.tiff_tags import Tag
@@ -72,7 +73,9 @@ class TiffLevels:
 
     def _parts(self, directory: Directory, size_px: tuple[int, int] | None = None) -> list[SegmentLevel]:
         is_ycbcr_33004 = directory.integer(Tag.COMPRESSION) == COMPRESSION.JPEG_2000_LOSSY and self._is_ycbcr
-        return _read_parts(directory, size_px or directory.size_px, is_ycbcr_33004=is_ycbcr_33004)
+        is_tall = directory.size_px != self._full.size_px and directory.integer(Tag.TILE_HEIGHT) >= MIN_TALL_TILE_PX
+        kind = TallTileLevel if is_tall else SegmentLevel
+        return _read_parts(directory, size_px or directory.size_px, kind, is_ycbcr_33004=is_ycbcr_33004)
 
     @cached_property
     def _is_ycbcr(self) -> bool:
@@ -80,7 +83,7 @@ class TiffLevels:
 
         Their headers are alike. But glass is bright in all of R, G and B, and only in the first of Y, Cb and Cr.
         """
-        level = _read_parts(self._full, self._full.size_px, is_ycbcr_33004=False)[0]
+        level = _read_parts(self._full, self._full.size_px, SegmentLevel, is_ycbcr_33004=False)[0]
         for index in np.argsort(-level.lengths, axis=None, kind="stable")[:_COLOUR_TEST_TILES].tolist():
             (tile,) = level.cut([level.grid.box(Block(*divmod(index, level.grid.columns)))], 1)
             if tile.damaged is None:
@@ -109,7 +112,9 @@ def require_sound_tables(directories: Sequence[Directory], scans: Sequence[Direc
         require_no_overlap(directories)
 
 
-def _read_parts(directory: Directory, size_px: tuple[int, int], *, is_ycbcr_33004: bool) -> list[SegmentLevel]:
+def _read_parts(
+    directory: Directory, size_px: tuple[int, int], kind: type[SegmentLevel], *, is_ycbcr_33004: bool
+) -> list[SegmentLevel]:
     """Returns the directory's sets of segments: one for each layer, of each colour that is stored apart."""
     _require_8_bits(directory)
     with MetadataStream(directory.data, 0, directory.data.size) as stream:
@@ -133,7 +138,7 @@ def _read_parts(directory: Directory, size_px: tuple[int, int], *, is_ycbcr_3300
     if len(offsets) != count * stored.count:
         raise corrupt("its list of tiles does not match its size")
     tables = tables.reshape(2, count, stored.rows, stored.columns)[..., : grid.rows, : grid.columns]
-    return [SegmentLevel(directory.data, codec, *tables[:, part].reshape(2, -1)) for part in range(count)]
+    return [kind(directory.data, codec, *tables[:, part].reshape(2, -1)) for part in range(count)]
 
 
 def _choose_codec(grid: SegmentGrid, page: tifffile.TiffPage, *, is_ycbcr_33004: bool) -> Codec:
