@@ -96,11 +96,11 @@ class Profile(StrictTable):
     send_pdf: bool = False
     """Adds the report's PDF to each result, as an observation of type ED."""
     codes: Codes = Codes()
-    order_codes: dict[str, _Ordered] = Field({})
+    order_codes: dict[str, _Ordered] = Field(default={})
     """The meanings of further codes that orders use, beside those of `codes`."""
-    signers: dict[str, Annotated[list[str], BeforeValidator(_components)]] = Field({})
+    signers: dict[str, Annotated[list[str], BeforeValidator(_components)]] = Field(default={})
     """By user name: the laboratory's id, family name, given name and so on."""
-    systems: dict[str, Annotated[str, Field(pattern=r"^\w+:\S+$")]] = Field({})
+    systems: dict[str, Annotated[str, Field(pattern=r"^\w+:\S+$")]] = Field(default={})
     """FHIR's URI for a coding system or an assigning authority of HL7."""
 
     @model_validator(mode="after")

@@ -37,7 +37,7 @@ def genotype_group(genotypes: str) -> _Genotypes:
 
 class StandardComment(StrictTable):
     results: list[_Result] = Field(min_length=1)
-    genotypes: list[_Genotypes] = Field(["16/18", "other", "unknown"], min_length=1)
+    genotypes: list[_Genotypes] = Field(default=["16/18", "other", "unknown"], min_length=1)
     text: _Text
 
 
@@ -103,7 +103,7 @@ class ReportProfile(StrictTable):
     address: _Heading = ""
     logo: Annotated[bytes | None, BeforeValidator(_logo_jpeg)] = None
     paper: Literal["A4", "letter"] = "A4"
-    comments: list[StandardComment] = Field([])
+    comments: list[StandardComment] = Field(default=[])
     statement: OwnStatement | None = None
 
     def comments_on(self, call: str, genotypes: str) -> list[str]:
