@@ -40,7 +40,7 @@ def test_two_reviewers_get_one_signature_and_one_clear_conflict(lab, signed_in):
     first.open_case(case)
     first.judge("c")
     sign(first, "Sign", "p")
-    first.sees("1 dual-stained cell confirmed")
+    expect(first.page.locator(".report .result")).to_contain_text("Dual-stained cells confirmed1")
     second.expect_errors("409")
     second.press("u", "Control+Enter")
     expect(second.dialog).to_contain_text(f"{first.name} has signed this case")
