@@ -72,8 +72,7 @@ bench-pipeline: $(VENV)/.stack
 	$(BIN)/python -m benchmarks.pipeline --shared $(SHARED) $(ARGS)
 
 bench-tiles: $(VENV)/.dev
-	$(BIN)/python -m benchmarks.tile_networks --shared $(SHARED) \
-		--optimiser adam --learning-rate 0.0002 --batch-size 16 --epochs 17 $(ARGS)
+	$(BIN)/python -m benchmarks.tile_networks --shared $(SHARED) --epochs 15 --patience 5 $(ARGS)
 
 bench-gpu: $(VENV)/.dev
 	$(INSTALL) --editable '.[gpu]'

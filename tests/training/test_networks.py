@@ -9,12 +9,14 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 
 import cytotriage
 from cytotriage.detection.models.bundle import load_bundle
 from cytotriage.slides import Box, open_slide
 from cytotriage.training.export import agreement
+from cytotriage.training.recipe import PUBLISHED_CNN4, choose_recipe
 
 ON_KERAS = """
 import json, sys
@@ -83,6 +85,17 @@ def test_cnn4_resumes_and_scores_alike_with_the_gpus_code(model, tiles, slide):
         assert (found["call"], found["ds_cells"]) == (expected["call"], expected["ds_cells"])
         assert scores(found) == pytest.approx(scores(expected), abs=0.02)
         assert np.ptp([*scores(found).values()]) > 0
+
+
+def test_the_published_cnn4_is_a_flag_away_and_goes_on_with_its_own_recipe(model, tiles):
+    assert "--network cnn4" in model("train tiles --network inception-v3 --published --out deep", status=2)
+    model("train tiles --network cnn4 --published --epochs 1 --no-quantise --out paper")
+    bundle = load_bundle(Path("paper"))
+    recipe = json.loads(bundle.contents["tile.training.json"])["recipe"]
+    assert (recipe["optimiser"], recipe["learning_rate"], recipe["batch_size"]) == ("sgd", 0.001, 48)
+    assert (22 * 22 * 128, 300) in {tuple(each.dims) for each in onnx.load("paper/tile.onnx").graph.initializer}
+    assert choose_recipe("cnn4", bundle, published=False) == PUBLISHED_CNN4
+    assert choose_recipe("cnn4", load_bundle(), published=False).pooled
 
 
 def test_being_told_to_use_a_gpu_that_is_not_there_fails_clearly(slide, monkeypatch):

@@ -11,7 +11,7 @@ import numpy as np
 
 from cytotriage.common.arrays import Floats, Rgb
 from cytotriage.common.phrases import counted
-from cytotriage.detection.models.bundle import FLOAT, OUTLINES, WEIGHTS
+from cytotriage.detection.models.bundle import FLOAT, OUTLINES, POOLED, WEIGHTS
 from cytotriage.detection.models.cpu import import_runtime
 from cytotriage.detection.models.ensembles import FIRST_PASS_TOLERANCE
 from cytotriage.detection.models.rays import OUTLINE_RAYS
@@ -24,7 +24,7 @@ _MAX_RESCORED_SHARE = 0.5
 def network_files(model: Any, stem: str) -> dict[str, bytes]:
     import keras
 
-    from cytotriage.detection.models.architectures import RAY_NETWORK
+    from cytotriage.detection.models.architectures import POOLED_BODY, RAY_NETWORK
 
     bare = keras.Model(model.input, model.output, name=model.name)  # without the optimiser's state
     signature = [keras.InputSpec(model.input.dtype, model.input_shape)]
@@ -34,6 +34,8 @@ def network_files(model: Any, stem: str) -> dict[str, bytes]:
         files = {name: Path(folder, name).read_bytes() for name in (stem + FLOAT, stem + WEIGHTS)}
     if any(layer.name == RAY_NETWORK for layer in model.layers):
         files[stem + OUTLINES] = json.dumps({"rays": OUTLINE_RAYS}).encode()
+    if any(layer.name == POOLED_BODY for layer in model.layers):
+        files[stem + POOLED] = json.dumps({"pooling": "max"}).encode()
     return files
 
 

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.errors import Refusal, RefusedError, require
+from cytotriage.detection.models.bundle import Bundle
 from cytotriage.training.examples import Example
 
 _MARK = "cytotriage-training.txt"
@@ -25,18 +26,30 @@ class Recipe:
     """The number of epochs without a lower held-out loss after which training stops."""
     seed: int = 0
     quantise: bool = True
+    pooled: bool = False
+    """For CNN4: take each filter's maximum over the tile, and train mostly on patches."""
+    halving_epochs: int | None = None
+    """The learning rate falls to a half after this many epochs, to a third after twice as many, and so on."""
 
 
-# CNN4's settings are its authors'. Those of the other networks are not published, so these are our own.
+PUBLISHED_CNN4 = Recipe("cnn4", "sgd", 1e-3, 48, epochs=100, patience=10)
+# These are our own. The authors' CNN4 hardly learns from a few thousand tiles, and they published no other recipe.
 RECIPES = {
     recipe.network: recipe
     for recipe in (
         Recipe("cell", "adam", 2e-4, 64, epochs=30, patience=8),
-        Recipe("cnn4", "sgd", 1e-3, 48, epochs=100, patience=10),
+        Recipe("cnn4", "adam", 1e-3, 16, epochs=100, patience=10, pooled=True, halving_epochs=4),
         Recipe("inception-v3", "adam", 3e-4, 16, epochs=100, patience=10),
         Recipe("efficientnet-v2-b2", "adam", 3e-4, 16, epochs=100, patience=10),
     )
 }
+
+
+def choose_recipe(network: str, start: Bundle, *, published: bool) -> Recipe:
+    """Returns the network's recipe. A CNN4 with the published layers goes on with the published recipe."""
+    require(network == "cnn4" or not published, "--published is for --network cnn4. No other recipe was published.")
+    has_published_layers = start.card.networks == ("cnn4",) == (network,) and not start.is_pooled("tile")
+    return PUBLISHED_CNN4 if published or has_published_layers else RECIPES[network]
 
 
 @dataclass(frozen=True)

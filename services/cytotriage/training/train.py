@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from cytotriage.training.bundles import NOT_LOCKED, RECORD
 from cytotriage.training.epochs import Dataset, Epoch, Schedule, best_epoch, fit_epochs, held_out_logits
 from cytotriage.training.examples import MAX_CELL_EXAMPLES, MAX_EXAMPLES, Example, ExampleSet, split_by_patient
 from cytotriage.training.export import agreement, network_files, quantised
+from cytotriage.training.patch_dataset import PatchDataset
 from cytotriage.training.patients import PatientKey, SeenPatients, normal_id
 from cytotriage.training.recipe import Recipe, WorkFolder
 
@@ -64,13 +65,14 @@ def train_bundle(
 
     note(*labelled.notes, f"Training on {_counted(training)}.", f"Held out: {_counted(held_out)}.")
     keras = import_keras()
-    from cytotriage.detection.models.architectures import tile_network
+    from cytotriage.detection.models.architectures import POOLED_BODY, STANDARDISE, tile_network
     from cytotriage.training.cell_dataset import CellDataset
     from cytotriage.training.tile_dataset import TileDataset
 
     keras.utils.set_random_seed(recipe.seed)
-    stem, continues = CELL_NETWORK if is_cell else "tile", start.card.networks == (recipe.network,)
-    model = load_model(start, stem) if continues else tile_network(recipe.network)
+    stem = CELL_NETWORK if is_cell else "tile"
+    continues = start.card.networks == (recipe.network,) and start.is_pooled(stem) == recipe.pooled
+    model = load_model(start, stem) if continues else tile_network(recipe.network, pooled=recipe.pooled)
     dataset: CellDataset | TileDataset
     if is_cell:
         progress = partial(callbacks.progress, "finding cells")
@@ -80,11 +82,15 @@ def train_bundle(
         if not continues:
             dataset.standardise(model)
     note(*dataset.notes)
-    rate, is_sgd = recipe.learning_rate, recipe.optimiser == "sgd"
-    model.compile(keras.optimizers.SGD(rate, momentum=0.9) if is_sgd else keras.optimizers.Adam(rate), dataset.loss)
+    trained = model
+    shown: Dataset = dataset
+    if recipe.pooled and isinstance(dataset, TileDataset):
+        trained = model.get_layer(POOLED_BODY)
+        shown = PatchDataset(dataset, *model.get_layer(STANDARDISE).get_weights())
+    trained.compile(_optimiser(recipe, dataset.steps), dataset.loss)
     history = fit_epochs(
-        model,
-        dataset,
+        trained,
+        shown,
         Schedule(recipe.epochs, recipe.patience, recipe.seed, counts_start=continues),
         work.checkpoints(recipe, start.digest, examples),
         lambda number, share: callbacks.progress(f"epoch {number}", share),
@@ -107,6 +113,13 @@ def train_bundle(
     names = (name for each in examples for name in (each.patient, each.accession, each.slide_sha256))
     seen = SeenPatients.by(start).add(details.key, names)
     return seal_bundle(card, contents | seen.files, rescore_from), history
+
+
+def _optimiser(recipe: Recipe, steps_an_epoch: int) -> Any:
+    optimizers, rate = import_keras().optimizers, recipe.learning_rate
+    if recipe.halving_epochs:
+        rate = optimizers.schedules.InverseTimeDecay(rate, recipe.halving_epochs * steps_an_epoch, decay_rate=1)
+    return optimizers.SGD(rate, momentum=0.9) if recipe.optimiser == "sgd" else optimizers.Adam(rate)
 
 
 def _without_repeats(examples: Sequence[Example], network: str) -> list[Example]:

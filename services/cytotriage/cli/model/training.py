@@ -35,6 +35,7 @@ _COUNT = click.IntRange(1, 10_000)
 @click.option("--mpp", type=click.FloatRange(0.1, 1), help="Pixel size of the tiles or slides, in µm.  [default: 0.46]")
 @click.option("--epochs", type=_COUNT, help="The most epochs to run.  [default: 100; 30 for cell]")
 @click.option("--patience", type=_COUNT, help="Stop after this many epochs with no gain.  [default: 10; 8 for cell]")
+@click.option("--published", is_flag=True, help="For cnn4: the authors' layers and optimiser, which learn slowly.")
 @click.option("--optimiser", type=click.Choice(["sgd", "adam"], False), help="[default: the network's]")
 @click.option("--learning-rate", type=click.FloatRange(1e-7, 1), help="[default: the network's]")
 @click.option("--batch-size", type=click.IntRange(2, 4096), help="[default: the network's]")
@@ -54,6 +55,7 @@ def train(
     patients: Path | None,
     observers: tuple[str, ...],
     mpp: float | None,
+    published: bool,
     name: str | None,
     description: str,
     patient_key: Path | None,
@@ -71,7 +73,7 @@ def train(
     from cytotriage.detection.models.bundle import write_bundle
     from cytotriage.reports.training_curves import write_curves
     from cytotriage.training.marks import MarkCutter
-    from cytotriage.training.recipe import RECIPES, WorkFolder
+    from cytotriage.training.recipe import WorkFolder, choose_recipe
     from cytotriage.training.sources import read_sources
     from cytotriage.training.train import Callbacks, ModelDetails, train_bundle
 
@@ -82,8 +84,8 @@ def train(
         click.echo(text)
 
     given = {key: value for key, value in settings.items() if value is not None}
-    recipe = replace(RECIPES[settings["network"]], **given)
     details, starting = ModelDetails(name or out.resolve().name, description, open_key(patient_key)), open_bundle(start)
+    recipe = replace(choose_recipe(settings["network"], starting, published=published), **given)
     with WorkFolder.beside(destination(out, out)) as work:
         cutter = MarkCutter(work.root / "pictures", for_tiles=recipe.network != CELL_NETWORK)
         labelled = read_sources(tiles, observers, mpp, cutter, partial(line.show, "reading"))

@@ -11,12 +11,12 @@ from cytotriage.detection.models.bundle import COUNTER, DYES, FINDER
 from cytotriage.detection.models.card import CELL_NETWORK
 
 _DETAIL_PX = 48
-STANDARDISE, RAY_NETWORK = "standardise", "ray_network"
+STANDARDISE, RAY_NETWORK, POOLED_BODY = "standardise", "ray_network", "pooled_body"
 # Keras's default needs thousands of steps to forget its start, and a laboratory's tiles give only hundreds.
 _BATCH_NORM_MOMENTUM = 0.9
 
 
-def tile_network(name: str) -> keras.Model:
+def tile_network(name: str, *, pooled: bool = False) -> keras.Model:
     """Takes a tile's bytes, less their mean colour. The layer named STANDARDISE is set from the training tiles."""
     pixels = keras.Input((TILE_PX, TILE_PX, 3), dtype="uint8", name="pixels")
     # The offset cancels below. It keeps glass near 0, so that rounding does not add up in the mean.
@@ -24,6 +24,8 @@ def tile_network(name: str) -> keras.Model:
     tensor = layers.Conv2D(3, 1, use_bias=False, trainable=False, dtype="float32", name=STANDARDISE)(tensor)
     # The same as before the layer above, but ONNX Runtime subtracts ten times faster from planes than from pixels.
     tensor = tensor - layers.GlobalAveragePooling2D(keepdims=True, dtype="float32")(tensor)
+    if pooled:
+        return keras.Model(pixels, _pooled_cnn4_body()(tensor), name=name)
     if name == "cnn4":
         for filters, dropout in (16, 0.1), (32, 0.2), (64, 0.3), (128, 0.5):
             tensor = layers.Dropout(dropout)(layers.MaxPool2D()(layers.Conv2D(filters, 3, activation="relu")(tensor)))
@@ -42,6 +44,19 @@ def tile_network(name: str) -> keras.Model:
     # The softmax of two classes is the sigmoid of their logits' difference.
     classes = layers.Dense(2, name="logits", dtype="float32")(tensor)
     return keras.Model(pixels, classes[:, 1:] - classes[:, :1], name=name)
+
+
+def _pooled_cnn4_body() -> keras.Model:
+    """CNN4 with each filter's maximum over the tile, where the published one flattens 22 × 22 positions.
+
+    The published one must learn the same cell anew at each position, which takes far more tiles and epochs.
+    """
+    standardised = tensor = keras.Input((None, None, 3))
+    for filters in 16, 32, 64, 128:
+        tensor = layers.MaxPool2D()(layers.Conv2D(filters, 3, activation="relu")(tensor))
+    tensor = _dense(_dense(layers.GlobalMaxPooling2D()(tensor), 300), 300)
+    logit = layers.Dense(1, kernel_initializer="zeros", name="logits", dtype="float32")(tensor)
+    return keras.Model(standardised, logit, name=POOLED_BODY)
 
 
 def _convolve(tensor: Any, *steps: tuple[int, int, int]) -> Any:

@@ -19,6 +19,8 @@ CARD_FILE, DIGEST_FILE = "bundle.json", "bundle.sha256"
 FINDER, COUNTER, DYES = "finder", "counter", "dyes"
 FLOAT, QUANTISED, WEIGHTS, OUTLINES = ".onnx", ".int8.onnx", ".weights.h5", ".outlines.json"
 """What follows a network's stem in its files' names. Only a cell network that gives outlines has the last."""
+POOLED = ".pooled.json"
+"""Marks a CNN4 that takes each filter's maximum over the tile. One without it has the published layers."""
 # The fields of format 1, which had no digest file.
 _FIRST_CARD_FIELDS = {"name", "trained_on", "validated_on", "threshold", "positive_at_cells", "colour_policy"}
 
@@ -47,6 +49,9 @@ class Bundle:
 
     def gives_outlines(self, stem: str) -> bool:
         return stem + OUTLINES in self.contents
+
+    def is_pooled(self, stem: str) -> bool:
+        return stem + POOLED in self.contents
 
     @property
     def stems(self) -> list[str]:

@@ -72,7 +72,8 @@ def load_model(bundle: Bundle, stem: str, precision: str = "float32") -> Any:
         keras.config.set_dtype_policy(precision)
         try:
             if not stem.startswith(CELL_NETWORK):
-                model = architectures.tile_network(bundle.card.networks[bundle.stems.index(stem)])
+                name = bundle.card.networks[bundle.stems.index(stem)]
+                model = architectures.tile_network(name, pooled=bundle.is_pooled(stem))
             elif bundle.gives_outlines(stem):
                 model = architectures.cell_network()
             else:
