@@ -21,7 +21,8 @@ from cytotriage.training.recipe import PUBLISHED_CNN4, choose_recipe
 ON_KERAS = """
 import json, sys
 from pathlib import Path
-from cytotriage.detection import analysis, bundle, scoring
+from cytotriage.detection import analysis, scoring
+from cytotriage.detection.models import bundle
 from cytotriage.slides import open_slide
 for folder in sys.argv[2:]:
     with open_slide(sys.argv[1]) as slide:
