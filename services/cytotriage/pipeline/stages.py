@@ -2,8 +2,13 @@
 
     survey -> tile, a task for each part -> score, a task for each object of candidates -> aggregate
 
-`start_analysis` in cases/scans/lifecycle.py queues the survey. `QUEUES` in cases/db/case_tables.py names the service
-in apps/ that runs each stage.
+`start_analysis` in cases/scans/lifecycle.py queues the survey. To add a stage:
+
+1. Write its work as a plain function in detection/. Call it from detection/analysis.py, because `analyze` has no tasks.
+2. Add it to `Stage` and `QUEUES` in cases/db/case_tables.py. `QUEUES` names the service that runs each stage.
+3. Run it from that service in apps/, and return its tasks from `next_tasks` below.
+4. If it needs a new service, add that to `Queue`, launch/workers.py and cli/run.py, and to the deployment files
+   (compose.yaml, k8s/ and infra/).
 """
 
 from collections.abc import Sequence

@@ -2,7 +2,7 @@
 
 1. Write a module here with a class that fits `Channel`, and open it in `open_channels`.
 2. Add its name and settings to `runtime/lis_settings.py`, and its options to `cli/api_options.py`.
-3. Give it a label in the dashboard's `laboratory/words.js`.
+3. Give it a label in `CHANNELS` in `apps/api/dashboard/static/laboratory/words.js`.
 """
 
 from datetime import tzinfo
