@@ -108,7 +108,10 @@ def require_may_restore(installation: Installation, *, is_live: bool) -> None:
 
 
 def take_owners_id(installation: Installation) -> None:
-    """Gives a restored database the work bucket's owner id. With new buckets it has none, so cannot use the old."""
+    """Sets a restored database's id to the owner id that is stored in the work bucket.
+
+    A new bucket has no owner. The database is then left without an id, so it cannot use the original's buckets.
+    """
     owner = _read_owner(installation)
     with installation.database.writing() as session:
         session.execute(delete(DatabaseId))

@@ -51,14 +51,14 @@ def read_patients(path: Path | None) -> dict[str, str]:
 def patient_finder(patients: Mapping[str, str]) -> Callable[[str], str | None]:
     """Returns a lookup of patients by accession. It allows for dropped leading zeros, unless that is ambiguous."""
 
-    def parts(accession: str) -> tuple[str, ...]:  # apart, so that C26-1 is not C2-61
+    def parts(accession: str) -> tuple[str, ...]:  # split, so that C26-1 does not match C2-61
         return tuple(map(normal_id, re.findall(r"\d+|[^\W\d_]+", accession)))
 
     alike = defaultdict(set)
     for accession, patient in patients.items():
         alike[parts(accession)].add(patient)
-    sure = {key: min(listed) for key, listed in alike.items() if len({*map(normal_id, listed)}) == 1}
-    return lambda accession: patients.get(fold(accession)) or sure.get(parts(accession))
+    unambiguous = {key: min(listed) for key, listed in alike.items() if len({*map(normal_id, listed)}) == 1}
+    return lambda accession: patients.get(fold(accession)) or unambiguous.get(parts(accession))
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,11 @@ def is_simulated(scan: Scan, accession: str) -> bool:
 
 
 def judged_marks(session: Session, scan_id: str) -> tuple[list[Mark], list[Mark], float]:
-    """Returns a scan's judged places with their majority labels, its unjudged machine calls, and its pixel size."""
+    """Returns a scan's judged marks, its unjudged marks, and its pixel size.
+
+    A judged mark has the reviewers' majority label. An unjudged mark is a finding above the model's threshold that has
+    no verdict.
+    """
     finished = select(Analysis).filter_by(scan_id=scan_id).where(Analysis.call.is_not(None)).order_by(Analysis.id)
     analyses = session.scalars(finished).all()
     findings, latest = {analysis.id: machine_findings(analysis) for analysis in analyses}, analyses[-1]
@@ -107,7 +111,7 @@ def judged_marks(session: Session, scan_id: str) -> tuple[list[Mark], list[Mark]
     near: dict[tuple[int, int, float], Mark] = {}
 
     def merged(place: Mark) -> Mark:
-        """Returns an earlier mark of the same cell, if any. Two models put one nucleus a few pixels apart."""
+        """Returns an earlier mark of the same cell, or else `place`. Two models' marks can differ by a few pixels."""
         column, row = (int(at_px * mpp // _SAME_CELL_UM) for at_px in place[:2])
         squares = ((column + across, row + down, place.width_um) for across in (0, -1, 1) for down in (0, -1, 1))
         same = (near[square] for square in squares if square in near)
@@ -120,7 +124,8 @@ def judged_marks(session: Session, scan_id: str) -> tuple[list[Mark], list[Mark]
     given = select(Verdict).where(Verdict.analysis_id.in_(findings)).order_by(Verdict.given_at, Verdict.analysis_id)
     for verdict in session.scalars(given):
         finding = findings[verdict.analysis_id].get(verdict.finding_id)
-        # A re-analysis copies all verdicts but rejections. A copy keeps its time and place, but loses its tile.
+        # A re-analysis copies every verdict except rejections. The copy has the same time and position, but no tile,
+        # so the original verdict's finding is looked up by those.
         identity = verdict.user, verdict.verdict, verdict.given_at, verdict.x_px, verdict.y_px
         original = originals.setdefault(identity, finding)
         finding = finding or original

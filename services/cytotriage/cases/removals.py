@@ -16,7 +16,7 @@ from cytotriage.runtime.storage.manifest import new_id
 from cytotriage.v1.upload_pb2 import Manifest
 
 FORMAT_VERSION = 1
-_CAME_BACK = "This file was erased, and has been sent again. It is not kept. Remove it from the scanner's folder."
+_UPLOADED_AGAIN = "This file was erased, and has been sent again. It is not kept. Remove it from the scanner's folder."
 
 
 class RemovalKind(StrEnum):
@@ -29,7 +29,10 @@ class RemovalKind(StrEnum):
 
 @dataclass(frozen=True)
 class ListPlace:
-    """Where an audit event listed an accession for a staining run. Only an earlier backup still has the accession."""
+    """The position of an erased accession in an audit event's list of a staining run's slides.
+
+    The accession itself is not kept. If an earlier backup is restored, the position is used to find and erase it again.
+    """
 
     event_id: int
     event_at: float
@@ -48,9 +51,9 @@ class Removal:
     scans: dict[str, str]
     """Each scan's fingerprint, by scan id."""
     wells: dict[str, list[str]] = field(default_factory=dict)
-    """The wells of the cases' samples, by plate digest. A backup may have the plate, but not yet the case."""
+    """The wells of the cases' samples, by plate digest. Needed if a backup has the plate but predates the case."""
     listings: list[ListPlace] = field(default_factory=list)
-    """The cases' places in run lists. A backup may have the list, but not yet the case."""
+    """The cases' positions in staining runs' lists. Needed if a backup has the list but predates the case."""
     id: str = field(default_factory=new_id)
     at: float = field(default_factory=time.time)
     format_version: int = FORMAT_VERSION
@@ -61,16 +64,19 @@ def queue(session: Session, removal: Removal) -> None:
 
 
 def fingerprint(slide_sha256: str | None, file: str, accession: str | None) -> str:
-    """Returns a hash that only the same slide under the same name matches. A corrected name makes a new scan."""
+    """Hashes a slide's content, file name and accession. The same slide with a corrected name counts as a new scan."""
     return hashlib.sha256(f"{slide_sha256}\0{PurePosixPath(file).name}\0{accession or ''}".encode()).hexdigest()
 
 
 def refuse_if_erased(session: Session, scan: Scan, manifest: Manifest) -> bool:
-    """Refuses an erased slide that is uploaded again. It is listed without a name, so that it is not lost unseen."""
+    """Refuses the scan if it is an erased slide that was uploaded again, and returns whether it was refused.
+
+    The scan is still listed, without its name, so that someone notices the refusal.
+    """
     sent = fingerprint(manifest.sha256, manifest.file, manifest.accession)
     if not session.scalar(select(Scan.id).filter_by(slide_sha256=sent).limit(1)):
         return False
     scan.scanner, scan.manifest_sha256, scan.images_removed_at = manifest.scanner, ERASED, time.time()
-    end_analysis(session, scan, ScanState.REFUSED, ERASED, _CAME_BACK)
+    end_analysis(session, scan, ScanState.REFUSED, ERASED, _UPLOADED_AGAIN)
     queue(session, Removal(RemovalKind.REPEAT, "cytotriage", "", [], {scan.id: sent}))
     return True

@@ -129,7 +129,7 @@ def _upload_present(uploader: "Uploader", settings: "UploadSettings", stop: thre
         click.echo(f"Problem: {problem}")
     elif left and not stop.is_set():
         click.echo("--dry-run names the slides that are not whole, and --patience-s 0 sends them as they are.")
-    return EXIT_FAILED if left or problem or not uploader.has_looked.is_set() else 0
+    return EXIT_FAILED if left or problem or not uploader.has_listed_folder.is_set() else 0
 
 
 def _list_slides(settings: "UploadSettings") -> int:

@@ -1,4 +1,7 @@
-"""Gives each queue its stage, for `serve`, `model mine` and a cluster alike. A worker imports only its own stages."""
+"""Builds a worker, with the code that runs each of its queues. Used by `serve`, `model mine` and a cluster.
+
+A worker imports only the stages that it runs.
+"""
 
 from collections.abc import Callable, Collection
 from contextlib import ExitStack

@@ -99,7 +99,7 @@ class Profile(_Strict):
     ack_timeout_s: float = Field(30, gt=0, le=45)  # well inside the outbox's lease on a message
     codes: Codes = Codes()
     order_codes: dict[str, _Ordered] = {}
-    """The meanings of further codes that orders use, beside those of `codes`."""
+    """The meaning of each extra code that orders may use, in addition to the codes in `codes`."""
     signers: dict[str, Annotated[list[str], BeforeValidator(_components)]] = {}
     """By user name: the laboratory's id, family name, given name and so on."""
     systems: dict[str, Annotated[str, Field(pattern=r"^\w+:\S+$")]] = {}

@@ -16,7 +16,7 @@ from cytotriage.slides.scaling import resize_region, stored_downsample
 from cytotriage.slides.slide import Box, Region, Slide, SlideInfo
 
 TILE_PX = 512
-# A tile that would decode more than this is built from the four below it, and kept.
+# If a tile needs more decoded pixels than this, it is built from four tiles of the next finer level, and cached.
 _MAX_STORED_PIXELS = 20_000_000
 _BUILT_TILES_KEPT = 64
 _BUILD_WITHIN_S = 10.0
@@ -30,7 +30,7 @@ class Tile(NamedTuple):
 
 
 def read_tile(slide: Slide, tile: Tile) -> Region:
-    """Returns one tile. Raises TransientError while missing levels are being built; asking again continues that."""
+    """Returns one tile. Raises TransientError if a missing level is not built yet. The next call resumes the build."""
     if not 0 <= tile.level <= _top_level(slide.info) or not (box := _box(slide.info, tile)):
         raise RefusedError(Refusal.NOT_FOUND, "The slide has no such tile.")
     if _is_cheap(slide, tile, box):
@@ -61,7 +61,10 @@ def _is_cheap(slide: Slide, tile: Tile, box: Box) -> bool:
 
 
 def _read_stored(slide: Slide, tile: Tile, box: Box) -> Region:
-    """Reads a tile from a stored level. Files round sizes down and Deep Zoom up, so the last pixel may repeat."""
+    """Reads a tile from a level that the file stores.
+
+    Files round a level's size down, but Deep Zoom rounds it up, so the last row or column may be repeated.
+    """
     downsample = _downsample(slide.info, tile.level)
     right, bottom = (max(1, side_px // downsample) for side_px in (slide.info.width_px, slide.info.height_px))
     x, y = min(box.x, right - 1), min(box.y, bottom - 1)

@@ -1,4 +1,4 @@
-"""Reads a test's column of results, and chooses the cut-offs that make them positive or negative."""
+"""Reads a diagnostic test's results from a column, and chooses the cut-offs between positive and negative."""
 
 import math
 from dataclasses import dataclass, replace
@@ -66,7 +66,10 @@ def read_marker(column: Column, name: str, plan: StudyPlan) -> Marker:
 
 
 def with_cutoffs(marker: Marker, plan: StudyPlan) -> Marker:
-    """Sets a test's cut-offs. By default a smear is positive from ASC-US, a count from 1, and a score has none."""
+    """Returns the marker with its cut-offs set.
+
+    By default, cytology is positive at ASC-US or worse, and a count at 1 or more. A score has no default cut-off.
+    """
     name, is_reversed = marker.name, marker.name in plan.lower_is_positive
     given = plan.cutoffs.get(name, plan.cutoffs.get("", ()) if marker.kind == "numeric" else ())
     require(

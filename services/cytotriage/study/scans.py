@@ -31,7 +31,7 @@ class ResultRow:
     disputed_accessions: list[str]
     """The accessions that a held scan may belong to. Such a scan has no case yet."""
     state: str
-    """Its call, or else `pending`, `failed`, `refused` or `duplicate`."""
+    """The scan's call, or else `pending`, `failed`, `refused` or `duplicate`."""
     was_ever_positive: bool
     """Whether any analysis of this scan, or of another scan of its case, was positive."""
     case_call: str | None

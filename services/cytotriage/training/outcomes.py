@@ -28,7 +28,7 @@ class KnownSlide:
     patient: str = field(repr=False)
     is_case: bool
     row: int
-    """Its row in the table, counted from 0."""
+    """The slide's row in the table, counted from 0."""
     accession: str = field(default="", repr=False)
 
     @property

@@ -48,7 +48,11 @@ class ModelDetails:
 def train_bundle(
     labelled: ExampleSet, recipe: Recipe, start: Bundle, details: ModelDetails, work: WorkFolder, callbacks: Callbacks
 ) -> tuple[Bundle, list[Epoch]]:
-    """Continues from `start`'s weights if it holds this network. Otherwise only its finder and cell network stay."""
+    """Trains the recipe's network, and returns the new bundle and the record of each epoch.
+
+    If `start` has that network, training continues from its weights. Otherwise it begins with a new network, and only
+    the nucleus finder and the cell network are copied from `start`.
+    """
     is_cell = recipe.network == CELL_NETWORK
     if is_cell and start.card.networks != (CELL_NETWORK,):
         cause = f"Model {start.card.name} is a tile network or an ensemble. Give one cell network as --from."
@@ -110,7 +114,7 @@ def train_bundle(
 
 
 def _without_repeats(examples: Sequence[Example], network: str) -> list[Example]:
-    """Keeps one copy of a picture that two sources give, or none if their labels disagree."""
+    """Removes duplicate images. If the duplicates have different labels, the image is left out altogether."""
     if len(examples) > (limit := MAX_CELL_EXAMPLES if network == CELL_NETWORK else MAX_EXAMPLES):
         raise RefusedError(Refusal.TOO_LARGE, f"There are {len(examples):,} examples; the limit is {limit:,}.")
     labelled = {(example.path.resolve(), example.is_positive): example for example in examples}
@@ -131,7 +135,10 @@ def _held_out_scores(onnx_model: bytes, dataset: Dataset) -> Floats:
 def _add_quantised(
     contents: dict[str, bytes], dataset: "TileDataset", exact: Floats, threshold: float, note: Callable[[str], None]
 ) -> float:
-    """Adds the quantised network if it agrees. Returns the score from which the float one takes over, or else 0."""
+    """Adds the quantised network to `contents` if its held-out scores agree with the float network's.
+
+    Returns the score from which tiles must be scored again by the float network, or 0 if nothing was added.
+    """
     quick = quantised(contents["tile" + FLOAT], dataset.sample())
     found = agreement(exact, _held_out_scores(quick, dataset), dataset.held_out_labels, threshold)
     note(

@@ -14,7 +14,8 @@ from cytotriage.common.errors import require
 from cytotriage.runtime.storage.manifest import MANIFESTS, SLIDES, slide_object
 from cytotriage.runtime.storage.store import Store, StoredCopyError
 
-# Listed in reverse order of writing: a manifest follows its slide. The ledger is written before a slide is deleted.
+# The order matters while the services are running. A manifest is written after its slide, so manifests are listed
+# first. A removal is written to the ledger before its slide is deleted, so the ledger is listed last.
 PREFIXES = (f"store/{MANIFESTS}", f"store/{SLIDES}", "work/models/", f"work/{LEDGER}")
 STORE_ID = "store/store-id"
 
@@ -37,7 +38,7 @@ def copy_new(installation: Installation, archive: Archive, progress: Progress) -
     return objects, sum(each.size_bytes for each in new.values())
 
 
-def put_back(installation: Installation, archive: Archive, first: str, progress: Progress) -> list[str]:
+def restore_objects(installation: Installation, archive: Archive, first: str, progress: Progress) -> list[str]:
     """Restores the missing objects of backup `first` and all later ones. Returns the names of damaged ones."""
     present, damaged = {*_object_names(installation)}, []
     # Later backups add the scans and the erasures that came after this one.

@@ -11,7 +11,7 @@ from sqlalchemy import func, select
 
 from cytotriage.admin.backup import postgres
 from cytotriage.admin.backup.archive import CLUSTER, Archive, Progress, ReportsDigest, Snapshot, checksum_of, copy
-from cytotriage.admin.backup.objects import PREFIXES, STORE_ID, lost_slides, put_back, scans_with_slides
+from cytotriage.admin.backup.objects import PREFIXES, STORE_ID, lost_slides, restore_objects, scans_with_slides
 from cytotriage.admin.installation import Installation, require_may_restore, take_owners_id
 from cytotriage.admin.retention import erasing
 from cytotriage.admin.retention.garbage_collection import REMOVAL, collect_garbage
@@ -58,7 +58,7 @@ def restore_folder(
             copy(archive.folder(name) / file, staged.root / file)
         with closing(Database(staged.database)) as database:
             installation = Installation.in_folder(database, staged.root)
-            damaged = put_back(installation, archive, name, progress)
+            damaged = restore_objects(installation, archive, name, progress)
             if salvage:
                 for each in (x for prefix in PREFIXES for x in FolderStore(salvage).names(prefix)):
                     if not (staged.root / each).exists():
@@ -79,7 +79,7 @@ def restore_cluster(
     snapshot = _verified(archive, name, is_cluster=True)
     postgres.require_empty(installation.database)
     require_may_restore(installation, is_live=is_live)
-    damaged = put_back(installation, archive, name, progress)
+    damaged = restore_objects(installation, archive, name, progress)
     with postgres.closed_to_services(installation.database):
         postgres.load(installation.database, archive.folder(name) / postgres.DUMP)
         summary = _check_and_prepare(installation, snapshot, is_live=is_live)

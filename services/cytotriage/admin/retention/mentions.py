@@ -58,7 +58,7 @@ def accessions_in(session: Session, wells: Mapping[str, Collection[str]]) -> set
 
 
 def accessions_listed_at(session: Session, places: Collection[ListPlace]) -> set[str]:
-    """Returns the accessions at these places, if this database has the same lists."""
+    """Returns the accessions at these positions in audit events. Skips lists that this database does not have."""
     found = set()
     for place in places:
         event = session.get(AuditEvent, place.event_id)
@@ -96,7 +96,7 @@ def clear_receipts(session: Session, pattern: re.Pattern[str]) -> None:
 
 
 def redacted_events(session: Session, pattern: re.Pattern[str]) -> tuple[list[dict[str, Any]], list[ListPlace]]:
-    """Returns the id and the new detail of each event that matches, and the places in runs' lists that did."""
+    """Returns the id and redacted detail of each matching event, and the position of each match in a run's list."""
     has_words = or_(*(cast(AuditEvent.detail, Text).contains(f'"{key}"') for key in _FREE_TEXT))
     events = select(AuditEvent.id, AuditEvent.at, AuditEvent.detail).where(has_words)
     changed, places = [], []
@@ -113,12 +113,15 @@ def redacted_events(session: Session, pattern: re.Pattern[str]) -> tuple[list[di
 def _redacted(words: str | dict[str, Any], pattern: re.Pattern[str]) -> object:
     if isinstance(words, str):
         return pattern.sub(REDACTED, words)
-    # The other accessions keep their positions, by which the ledger refers to them.
+    # The order is kept, because the ledger of removals refers to an accession by its position in the list.
     return {f"{REDACTED} {i}" if pattern.fullmatch(key) else key: words[key] for i, key in enumerate(words)}
 
 
 def _redact_words(message: Message, pattern: re.Pattern[str]) -> None:
-    """Redacts only messages and titles: a sample called 1 must change neither well 0:1 nor the sample 1-2."""
+    """Redacts the messages, file names and run names in a protobuf message.
+
+    Other fields are left alone. Otherwise, erasing a sample named "1" would also change well "0:1" and sample "1-2".
+    """
     for field, value in message.ListFields():
         if field.name in ("message", "file_name") or field.full_name.endswith("PlateRun.name"):
             setattr(message, field.name, pattern.sub(REDACTED, value))

@@ -29,8 +29,8 @@ STALLED_AFTER_S = 300
 _STOP_WITHIN_S = 2
 _CHECK_EVERY_S = 0.1
 _ATTEMPTS = 3
-_LOOK_EVERY_S = 0.1
-_LEAST_WAIT_FOR_QUIET_S = 60
+_SHOW_PROGRESS_EVERY_S = 0.1
+_MIN_WAIT_FOR_QUIET_S = 60
 
 
 class Uploader:
@@ -40,7 +40,7 @@ class Uploader:
         self._settings, self._destination = settings, destination
         self._watchdog = Watchdog()
         self.backlog = UploadBacklog(settings.quiet_s)
-        self.has_looked = threading.Event()
+        self.has_listed_folder = threading.Event()
         self._folder_problem = ""
 
     def __enter__(self) -> Self:
@@ -62,14 +62,14 @@ class Uploader:
         return self._worker.sent_scans
 
     def run(self, stop: threading.Event) -> None:
-        """Runs until `stop` is set. A thread that is then stuck in a read or a request is left to end by itself."""
+        """Runs until `stop` is set. It then returns even if a thread is still stuck in a read or a request."""
         self._watchdog.stopping.clear()
         steps = [self._watch, self._send_heartbeat_and_wait, *[self._send_next] * SENDERS]
         threads = [threading.Thread(target=self._repeat, args=[step], name="uploader", daemon=True) for step in steps]
         for thread in threads:
             thread.start()
         try:
-            # Not `stop.wait`: a signal handler that sets the event must not find this thread holding its lock.
+            # `stop.wait` could deadlock: a signal handler may call `stop.set` while this thread holds the event's lock.
             while not stop.is_set():
                 time.sleep(_CHECK_EVERY_S)
         finally:
@@ -135,12 +135,12 @@ class Uploader:
     def _watch(self) -> None:
         started_s = time.monotonic()
         self._scan_folder()
-        # A folder that is slow to list is left alone for at least half of the time.
+        # Waits at least as long as the listing took, so that a slow folder is not kept busy.
         self._watchdog.wait(max(self._settings.poll_s, time.monotonic() - started_s))
 
     def _send_heartbeat_and_wait(self) -> None:
         until_s = time.monotonic() + self._settings.heartbeat_s
-        while not self.has_looked.wait(_CHECK_EVERY_S) and time.monotonic() < until_s:
+        while not self.has_listed_folder.wait(_CHECK_EVERY_S) and time.monotonic() < until_s:
             self._watchdog.tick()
         try:
             self.send_heartbeat()
@@ -182,7 +182,7 @@ class Uploader:
         pending = self.backlog.pending()
         metrics.PENDING.set(len(pending))
         metrics.OLDEST_PENDING.set(_oldest_s(pending))
-        self.has_looked.set()
+        self.has_listed_folder.set()
 
     def _set_folder_problem(self, problem: str, message: str) -> None:
         if problem != self._folder_problem:
@@ -198,17 +198,22 @@ def _oldest_s(pending: list[PendingSlide]) -> float:
 def upload_present(
     uploader: Uploader, settings: UploadSettings, stop: threading.Event, show: Callable[[str, float], None]
 ) -> list[str]:
-    """Returns the reason for each slide that was not sent. `show` gets a status text and the share done."""
+    """Uploads the slides that are in the folder now, and returns an error message for each that was not sent.
+
+    `show` is called with a status text and the fraction done.
+    """
     done = threading.Event()
     running = threading.Thread(target=uploader.run, args=[done], daemon=True)
     running.start()
     try:
-        while not uploader.has_looked.wait(_LOOK_EVERY_S) and not stop.is_set() and not uploader.stalled():
+        while (
+            not uploader.has_listed_folder.wait(_SHOW_PROGRESS_EVERY_S) and not stop.is_set() and not uploader.stalled()
+        ):
             show("listing the folder", 0)
         present = uploader.backlog.pending()
         keys = {entry.slide.key for entry in present}
         total_bytes = max(1, sum(entry.slide.size_bytes for entry in present))
-        quiet_by_s = time.monotonic() + max(settings.patience_s, _LEAST_WAIT_FOR_QUIET_S)
+        quiet_by_s = time.monotonic() + max(settings.patience_s, _MIN_WAIT_FOR_QUIET_S)
 
         def may_still_be_sent(entry: PendingSlide) -> bool:
             if uploader.backlog.is_in_progress(entry):
@@ -223,7 +228,7 @@ def upload_present(
             left_bytes = sum(entry.slide.size_bytes - entry.sent_bytes for entry in waiting)
             doing = "uploading" if any(map(uploader.backlog.is_in_progress, waiting)) else "waiting"
             show(f"{doing}, {len(waiting):,} to go", max(0, 1 - left_bytes / total_bytes))
-            time.sleep(_LOOK_EVERY_S)
+            time.sleep(_SHOW_PROGRESS_EVERY_S)
     finally:
         done.set()
         running.join()
@@ -234,5 +239,5 @@ def upload_present(
 
 
 def _is_outage(pending: list[PendingSlide]) -> bool:
-    """Returns whether uploads are failing in general. Trying each of a thousand slides would take hours."""
+    """Returns whether several uploads keep failing. The caller then stops, as trying every slide could take hours."""
     return sum(entry.problem == Problem.UPLOAD_FAILING and entry.failures >= _ATTEMPTS for entry in pending) >= SENDERS

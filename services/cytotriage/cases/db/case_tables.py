@@ -153,7 +153,7 @@ class Scan(Base):
     held: Mapped[str | None] = mapped_column(index=True)
     is_dismissed: Mapped[bool] = mapped_column(default=False)
     run_id: Mapped[int | None]
-    """Its staining run."""
+    """The scan's staining run."""
     is_run_listed: Mapped[bool] = mapped_column(default=False)
     """The scan is in that run only because the run lists its accession."""
     is_control: Mapped[bool] = mapped_column(default=False)

@@ -34,11 +34,11 @@ class LabOrder(Base):
     """The time of the last message about the order, by the sender's clock."""
     received_at: Mapped[float]
     request: Mapped[dict[str, Any]]
-    """A `lis.orders.OrderRequest` by its fields' names, with `format_version` 1. It names the patient."""
+    """A `lis.orders.OrderRequest` as a dict, with `format_version` 1. It contains the patient's identifiers."""
 
 
 class Receipt(Base):
-    """A message that came in, so that a repeat of it changes nothing."""
+    """Records that an HL7 message was received, so that a duplicate of it is ignored."""
 
     __tablename__ = "receipts"
 
@@ -46,12 +46,12 @@ class Receipt(Base):
     control_id: Mapped[str]
     received_at: Mapped[float]
     refused_at: Mapped[float | None] = mapped_column(index=True)
-    """Set if the message was refused. Nothing of it is then stored, and a repeat is read again."""
+    """Set if the message was refused. Its content is then not stored, and a duplicate is processed again."""
     problem: Mapped[str | None]
 
 
 class Run(Base):
-    """Slides that were stained together. It is never deleted."""
+    """A staining run: a batch of slides that were stained together. A run is never deleted."""
 
     __tablename__ = "staining_runs"
 
@@ -62,7 +62,7 @@ class Run(Base):
     """Derived from the run's control slides."""
     created_at: Mapped[float]
     version: Mapped[int] = mapped_column(default=1)
-    """Rises whenever a person changes its name, lot or list."""
+    """Increases whenever a person changes the run's name, reagent lot or list of slides."""
 
 
 class ListedSlide(Base):
@@ -76,7 +76,7 @@ class ListedSlide(Base):
 
 
 class StoredPlate(Base):
-    """One export, as one model scored it. Only an erasure changes or deletes it."""
+    """One qPCR export file, with the scores that one model gave it. Only an erasure changes or deletes it."""
 
     __tablename__ = "plates"
 
@@ -84,7 +84,7 @@ class StoredPlate(Base):
     digest: Mapped[str] = mapped_column(unique=True)
     """A hash of the model, the readings and the scores, so that the same plate is stored once."""
     readings: Mapped[str | None] = mapped_column(index=True)
-    """The plate's `readings_sha256`. A copy with corrected sample names has the same one."""
+    """The plate's `readings_sha256`. Correcting the sample names in an export does not change this hash."""
     summary: Mapped[bytes]
     """A `cytotriage.v1.PlateSummary`."""
     scored: Mapped[bytes] = mapped_column(deferred=True)
@@ -92,7 +92,7 @@ class StoredPlate(Base):
 
 
 class PlatePositive(Base):
-    """An accession that a plate called positive, so that the signer is warned even if nobody attaches it."""
+    """Records that an accession is positive on a plate. The signer is warned even if the result is never attached."""
 
     __tablename__ = "plate_positives"
 
@@ -103,11 +103,11 @@ class PlatePositive(Base):
     is_corrected: Mapped[bool] = mapped_column(default=False)
     """The wells are attached to another case, from a copy of the plate with corrected names."""
     is_dismissed: Mapped[bool] = mapped_column(default=False)
-    """A person has said that the positive is not this accession's. This or `is_corrected` ends the warning."""
+    """A person has said that the result belongs to another sample. This flag or `is_corrected` removes the warning."""
 
 
 class Attachment(Base):
-    """One sample's result on one case. Lock the case before adding or withdrawing one."""
+    """One sample's methylation result, attached to a case. Lock the case before adding or withdrawing one."""
 
     __tablename__ = "attachments"
 

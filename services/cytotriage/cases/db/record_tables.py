@@ -8,7 +8,10 @@ from cytotriage.cases.db.case_tables import Base
 
 
 class RemovalRow(Base):
-    """A removal. It is written with the change to the other tables, and finished once the objects are deleted."""
+    """The record of an erasure or of deleted images.
+
+    It is committed with the change to the other tables, and marked finished once the stored files are deleted.
+    """
 
     __tablename__ = "removals"
 
@@ -29,7 +32,7 @@ class Restore(Base):
 
 
 class DatabaseId(Base):
-    """At most one row, with a random id. A cluster's work bucket names its owner by it."""
+    """The database's random id, in at most one row. A cluster's work bucket stores the id, to show who owns it."""
 
     __tablename__ = "database_id"
 

@@ -38,7 +38,7 @@ ACTOR = "laboratory system:"  # no user's name has a colon
 _MAX_REMOVED = 1000
 _REUSED = (
     "The accession was signed long before this sample's date (OBR-7, SPM-17, or else MSH-7). "
-    "Give a new sample a new accession, or a late order its collection time."
+    "If it is a new sample, use a new accession. If it is a late order, send its collection time."
 )
 _OPEN, _CANCELLED, _DISPUTED, _DROPPED = OrderState
 _UNKNOWN, _DUPLICATE = Hl7ErrorCode.UNKNOWN_KEY_IDENTIFIER, Hl7ErrorCode.DUPLICATE_KEY_IDENTIFIER
@@ -72,15 +72,15 @@ def apply_request(session: Session, request: OrderRequest) -> bool:
         return False
     for order in *replaced, *of_others:
         _require_newer(request, order)
-        is_void = request.is_change and order.state == _CANCELLED and _refers_to(order, request)
-        require(not is_void, _UNKNOWN, "The order is cancelled. Only a new order opens it again.")
+        changes_cancelled = request.is_change and order.state == _CANCELLED and _refers_to(order, request)
+        require(not changes_cancelled, _UNKNOWN, "The order is cancelled. Only a new order opens it again.")
         if order.state == _OPEN and not (request.is_change or _refers_to(order, request)):
             require_one_specimen([_request_of(order), request])
     if request.is_change and not any(each.placer_number == request.placer_number for each in known):
         _cancel_under_former_accession(session, request)
     if request.specimen is None and replaced:
         request = replace(request, specimen=_request_of(replaced[-1]).specimen)
-    with _following_specimen(session, ACTOR, case):
+    with _reanalysing_if_specimen_changes(session, ACTOR, case):
         _store(session, case, request, _OPEN, [*replaced, *of_others])
         _import_details(session, ACTOR, case, request)
     return True
@@ -89,7 +89,7 @@ def apply_request(session: Session, request: OrderRequest) -> bool:
 def _is_later_sample(session: Session, case: Case, request: OrderRequest, *, is_known_patient: bool) -> bool:
     """Returns whether the order reuses the accession of a sample that was signed long ago.
 
-    The margin allows for laboratory systems that give the time of ordering as the collection time.
+    The margin, `REUSED_AFTER_S`, allows for laboratory systems that give the time of ordering as the collection time.
     """
     if not (signed_at := session.scalar(select(func.min(Signature.signed_at)).filter_by(case_id=case.id))):
         return False
@@ -126,7 +126,7 @@ def _update_order(session: Session, case: Case, order: LabOrder, change: Patient
         return True
     if not is_same_patient(old.echo, new.echo):
         return apply_request(session, replace(new, sent_at=order.sent_at))
-    # The order's own `sent_at` stays, or a cancellation that this update overtook would be refused.
+    # `order.sent_at` is not updated. Otherwise a cancellation sent earlier, but delivered later, would be refused.
     order.request = order.request | asdict(new)
     if new.echo != old.echo:
         audit.record(session, ACTOR, "order_patient_updated", case.id, order=order.id)
@@ -134,8 +134,8 @@ def _update_order(session: Session, case: Case, order: LabOrder, change: Patient
 
 
 @contextmanager
-def _following_specimen(session: Session, actor: str, case: Case) -> Iterator[None]:
-    """If the block changes which specimen is ordered, the case's scans are analysed as the new one."""
+def _reanalysing_if_specimen_changes(session: Session, actor: str, case: Case) -> Iterator[None]:
+    """Analyses the case's scans again if the `with` block changes the ordered specimen type."""
     before = ordered_specimen(session, case.id)
     yield
     if ordered_specimen(session, case.id) != before:
@@ -167,7 +167,7 @@ def choose_patient(session: Session, actor: str, order_id: int, reason: str) -> 
         if case.no_slide_reason == SELF_COLLECTED and any(each.request["is_self_collected"] for each in former):
             case.no_slide_reason = None
             refresh_cases(session, [case.id])
-    with _following_specimen(session, actor, case):
+    with _reanalysing_if_specimen_changes(session, actor, case):
         for order in known:
             if order not in kept.values():
                 order.state = _DROPPED
@@ -205,7 +205,7 @@ def remove_cases(session: Session, actor: str, case_ids: Collection[int], reason
 
 
 def _forget_details(case: Case) -> None:
-    """Clears what an order said of the case, since the accession's next order may be another patient's."""
+    """Clears the details copied from an order, since the accession's next order may be another patient's."""
     case.no_slide_reason, case.hpv_genotypes, case.is_urgent = None, "", False
 
 
@@ -282,7 +282,7 @@ def _import_details(session: Session, actor: str, case: Case, request: OrderRequ
 
 
 def _after_order_change(session: Session, case: Case) -> None:
-    """Takes a case with no order left off the worklist, and has its held announcements checked again."""
+    """Removes the case from the worklist if no active order is left, and retries its held announcements."""
     if all(each.state == _CANCELLED for each in orders_of(session, case.id)):
         case.is_imported = case.is_expected = False
         if case.status in (Status.AWAITING_SCAN, Status.AWAITING_PLATE):
@@ -297,7 +297,7 @@ def _has_results(case: Case, contents: CaseContents) -> bool:
 
 
 def _require_newer(request: OrderRequest, order: LabOrder) -> None:
-    problem = "MSH-7 is earlier than that of the last message on this order."
+    problem = "MSH-7 is earlier than the time of the last message about this order."
     require(request.sent_at >= order.sent_at, _DUPLICATE, problem)
 
 

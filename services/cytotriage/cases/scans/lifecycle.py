@@ -52,7 +52,7 @@ def current_models(session: Session) -> Sequence[RegisteredModel]:
     newest = select(RegisteredModel).where(RegisteredModel.registered_at == last)
     if models := session.scalars(newest.order_by(RegisteredModel.digest)).all():
         return models
-    raise TransientError("No model is registered yet. The dispatcher does that as it starts.")
+    raise TransientError("No model is registered yet. The dispatcher registers the models when it starts.")
 
 
 def get_scan(session: Session, start_of_id: str, *, for_changing: bool = False) -> Scan:
@@ -105,7 +105,10 @@ def imports_cases(session: Session) -> bool:
 
 
 def case_id_for(session: Session, accession: str) -> int:
-    """Returns the id of the accession's case, adding it if needed. It is `not_ordered` if the laboratory imports."""
+    """Returns the id of the accession's case, and creates the case if there is none.
+
+    In a laboratory that imports its cases, a case created here is unexpected, and so is shown as `not_ordered`.
+    """
     row = insert_into(session, Case).values(accession=accession, is_expected=not imports_cases(session))
     session.execute(row.on_conflict_do_nothing())
     return session.scalars(select(Case.id).filter_by(accession=accession)).one()
@@ -182,7 +185,7 @@ def set_slide_expected(session: Session, actor: str, case_id: int, is_expected: 
 
 
 def analyse_again(session: Session, actor: str, scan: Scan, changes: Mapping[str, Any]) -> None:
-    """Analyses the scan again with its last options, changed by these fields of `Options`. None clears a field."""
+    """Analyses the scan again. `changes` overrides fields of its last `Options`, and a value of None clears a field."""
     require_images(scan)
     newest = select(Analysis.options).where(Analysis.scan_id == scan.id).order_by(Analysis.id.desc()).limit(1)
     if (stored := session.scalar(newest)) is None:
@@ -195,7 +198,7 @@ def analyse_again(session: Session, actor: str, scan: Scan, changes: Mapping[str
 
 
 def follow_order(session: Session, actor: str, scan: Scan) -> None:
-    """Analyses the scan again if its order names another specimen. The specimen sets how many cells are adequate."""
+    """Analyses the scan again if its order names another specimen. The specimen sets the minimum cell count."""
     if specimen := _corrected_specimen(session, scan):
         analyse_again(session, actor, scan, {"specimen": specimen})
 
@@ -237,7 +240,7 @@ def ordered_specimen(session: Session, case_id: int) -> str | None:
 
 
 def _corrected_specimen(session: Session, scan: Scan) -> str | None:
-    """Returns the specimen that the scan must be analysed again as, or None if its analysis fits its case's order."""
+    """Returns the specimen type for a new analysis, or None if the scan's last analysis matches its case's order."""
     has_images = scan.manifest_sha256 != ERASED and not scan.images_removed_at
     if not (scan.case_id and has_images and session.scalar(select(LabOrder.id).limit(1))):
         return None
@@ -247,6 +250,6 @@ def _corrected_specimen(session: Session, scan: Scan) -> str | None:
     uploaded, current, ordered = used[0], used[-1], ordered_specimen(session, scan.case_id)
     if (ordered, uploaded) == ("cervical", "atrophic"):  # an atrophic specimen is cervical too
         ordered = uploaded
-    # If the order names no specimen, a lower minimum that another order allowed no longer applies.
+    # If the order names no specimen, use the one that needs more cells. An earlier order may have lowered the minimum.
     wanted = ordered or max(current, uploaded, key=MIN_SQUAMOUS_CELLS.__getitem__)
     return wanted if wanted != current else None

@@ -115,7 +115,10 @@ def refresh_run_of(session: Session, scan: Scan) -> None:
 
 
 def refresh_runs(session: Session, run_ids: Iterable[int | None], case_ids: Iterable[int | None] = ()) -> None:
-    """Updates the runs' status, then these cases and those of each changed run. One failed control fails a run."""
+    """Updates each run's status. One failed control fails a run.
+
+    It then refreshes the cases in `case_ids`, and the cases of every run whose status changed.
+    """
     lock_runs(session)
     changed = []
     for run in session.scalars(select(Run).where(Run.id.in_({*run_ids})).execution_options(populate_existing=True)):

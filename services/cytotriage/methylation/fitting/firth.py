@@ -38,7 +38,7 @@ def firth(predictors: ArrayLike, outcome: ArrayLike) -> list[Effect]:
     standardised = (x - x.mean(axis=0)) / scales
     if np.linalg.matrix_rank(standardised, tol=1e-8) < x.shape[1]:
         return [Effect()] * x.shape[1]
-    with warnings.catch_warnings(action="ignore"):  # what fails comes back as NaN
+    with warnings.catch_warnings(action="ignore"):  # a failed estimate is returned as NaN
         model = FirthLogisticRegression("numpy", max_iter=_MAX_ITERATIONS, gtol=1e-6, xtol=1e-6).fit(standardised, y)
         if not model.converged_:
             return [Effect()] * x.shape[1]

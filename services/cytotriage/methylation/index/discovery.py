@@ -48,7 +48,7 @@ class IndexDiscovery:
 
     @property
     def runs_backwards(self) -> bool:
-        """Whether published weights clearly give the cases the lower index. Their model would mislead."""
+        """Whether published weights clearly score cases lower than controls. A model made from them would mislead."""
         auc = self.validation.accuracies[0].roc.auc
         return bool(self.plan.weights) and (auc.estimate == 0 or (auc.high or 1) < 0.5)
 
@@ -68,7 +68,7 @@ def discover_index(
     weights = read_weights(plan.weights, plan.decimal_mark, factor, plan.index_offset) if plan.weights else None
     if weights and weights.leaf.immune_interactions and not reference:
         raise RefusedError(Refusal.BAD_INPUT, f"{plan.weights} has immune terms, which need --reference.")
-    if weights and weights.is_simulated:  # real samples do not make such a model real
+    if weights and weights.is_simulated:  # simulated weights make a simulated model, even with real samples
         samples = replace(samples, is_simulated=True)
     annotation = read_annotation(plan)
     cohort = read_cohort(plan, samples, reference, notes, progress)

@@ -43,7 +43,7 @@ class Tuning:
     candidates: list[IndexCandidate]
     chosen: IndexCandidate
     fit: Fit
-    """The final fit. Its columns are those of `Training.terms` for the ranked CpGs."""
+    """The final fit. Its columns are the terms that `Training.terms` gives for the ranked CpGs."""
 
 
 def tune(

@@ -55,7 +55,7 @@ class IndexPlan:
         rules = {
             "Give either --outcome or --abundances.": bool(self.outcome) != bool(self.abundances),
             "Give either --reference or --immune, for the immune fractions.": bool(self.reference) != bool(self.immune),
-            "The non-linear index needs --reference, to score a sample alone.": self.reference or not is_nonlinear,
+            "The non-linear index needs --reference to score new samples.": self.reference or not is_nonlinear,
             "--weights are used as they are, so leave out --cpgs and --method.": not (
                 self.weights and (self.cpgs or is_nonlinear)
             ),

@@ -13,7 +13,7 @@ from cytotriage.methylation.qmsp.replicates import BASELINE_CYCLES, Groups, Rule
 from cytotriage.methylation.qmsp.results import ControlCheck, StandardCurve
 
 MUST_AMPLIFY = ("positive_control", "standard", "calibrator")
-_MAX_FAILURES_NAMED = 10  # every result of the plate repeats them
+_MAX_FAILURES_NAMED = 10  # limited, because the messages are copied into every result of the plate
 _FEWEST_STANDARDS = 3
 _LEAST_R_SQUARED = 0.95
 EFFICIENCIES = 0.7, 1.3
@@ -37,7 +37,8 @@ def check_controls(groups: Groups, reference: str, rules: Rules) -> list[Control
             ct = replicates.ct
             if role in MUST_AMPLIFY:
                 passed = ct is not None
-            elif is_reference:  # unmethylated DNA has it; water may hold a trace, but not a sample's worth
+            elif is_reference:
+                # Unmethylated DNA has the reference gene. Water may have a trace of it, but less than a valid sample.
                 passed = role == "negative_control" or ct is None or ct >= rules.assay.reference_ct_limit
             else:
                 passed = ct is None
@@ -56,7 +57,7 @@ def failures(messages: Iterable[str]) -> tuple[Flag, ...]:
 
 
 def missing_control_flags(checks: Sequence[ControlCheck], markers: Sequence[str]) -> tuple[Flag, ...]:
-    """Flags the markers that lack a control that must amplify, or a control that must not."""
+    """Flags the markers that have no positive control, and the markers that have no negative control."""
     findings = []
     for kind, must_amplify in ("positive", True), ("negative", False):
         covered = {check.marker for check in checks if (check.role in MUST_AMPLIFY) == must_amplify}
@@ -97,14 +98,14 @@ def curve_fault(curve: StandardCurve | None, reference: str) -> Flag | None:
 @dataclass(frozen=True)
 class Weakness:
     message: str
-    is_dead: bool = False
-    """Whether the assay is so weak that the plate fails. A lesser weakness only withholds the calls."""
+    fails_plate: bool = False
+    """Whether the assay is so weak that the plate fails. Otherwise the plate's calls are only withheld."""
 
 
 def weaknesses(
     groups: Groups, markers: Sequence[str], curves: Sequence[StandardCurve], reference: str, rules: Rules
 ) -> Iterator[Weakness]:
-    """Yields the markers whose assay is too weak for no amplification to mean no methylation.
+    """Yields a `Weakness` for each marker whose assay is so weak that a methylated sample might not amplify.
 
     A nearly dead assay still gives pure methylated DNA a late Ct, so it is not enough that a control amplifies. Each
     marker is judged by the best of its least diluted controls. The dilution is read from the control's name.
@@ -119,7 +120,7 @@ def weaknesses(
             yield Weakness(f"{marker} came too early in {name} to be amplification, so that control shows nothing.")
         elif lag > limit:
             cause = f"{marker} came {lag:.1f} cycles late in {name}, its best positive control, and may lag {limit:g}."
-            yield Weakness(f"{cause} If that is diluted, name it so, as in `SssI 1%`.", is_dead=lag > 2 * limit)
+            yield Weakness(f"{cause} If that is diluted, name it so, as in `SssI 1%`.", fails_plate=lag > 2 * limit)
         elif not any(all_amplified for *_, all_amplified in found):
             yield Weakness(f"{marker} amplified in only some replicates of each positive control.")
         elif efficiency.get(marker, 1) < EFFICIENCIES[0]:
@@ -129,9 +130,9 @@ def weaknesses(
 def _lags(groups: Groups, marker: str, reference: str, rules: Rules) -> Iterator[tuple[float, float, str, bool]]:
     """Yields, for each control that amplified: its dilution, ΔCt and name, and whether all its wells amplified.
 
-    An early artefact must not hide a weak assay. So the latest replicate counts, and if even that one lies within the
-    baseline, the ΔCt is infinite.
-    A control without the reference gene is taken to hold as little DNA as a valid sample may.
+    The replicate with the highest Ct is used, so that an artefact in an early cycle cannot hide a weak assay. If even
+    that Ct is within the baseline cycles, the ΔCt is infinite.
+    If a control has no Ct for the reference gene, the highest reference Ct allowed in a valid sample is used.
     """
     for (role, sample, quantity), by_marker in groups.items():
         if role in MUST_AMPLIFY and (own := combined(wells := by_marker.get(marker, []), rules)) and own.ct:

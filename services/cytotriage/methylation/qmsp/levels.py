@@ -68,7 +68,7 @@ class _PlateAnalysis:
         self.curves = controls.standard_curves(self.groups, self.reference, rules)
         weak = list(weaknesses(self.groups, to_control, self.curves, self.reference, rules))
         failed = [check.message for check in self.checks if not check.passed]
-        self.failures = controls.failures(failed + [each.message for each in weak if each.is_dead])
+        self.failures = controls.failures(failed + [each.message for each in weak if each.fails_plate])
         self.lacking = controls.missing_control_flags(self.checks, to_control or [self.reference])
         self.lacking += tuple(Flag("no_controls", each.message) for each in weak)
         self.curve = next((curve for curve in self.curves if curve.marker == self.reference), None)

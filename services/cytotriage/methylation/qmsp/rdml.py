@@ -74,7 +74,10 @@ def _dye_of(target: Element) -> str:
 
 
 def _roche_verdicts(root: Element) -> dict[tuple[str, str], tuple[str, str]]:
-    """Reads a LightCycler 96's calls and quantities from its extra file. It gives even a flat curve a Cq."""
+    """Reads the calls and quantities from a LightCycler 96's extra file.
+
+    The calls are needed because this instrument reports a Cq even for a flat curve.
+    """
     analysed = {source.findtext("graphId"): source for source in root.iter("absQuantDataSource")}
     verdicts = {}
     for reaction in root.iter("react"):
@@ -117,7 +120,7 @@ def _run_wells(
 
 
 def _cq(data: Element) -> float | None:
-    """Returns the Cq, or None for no amplification: -1 in the standard, or the run's last cycle from a StepOne."""
+    """Returns the Cq, or None if nothing amplified. RDML writes that as -1, and a StepOne as the run's last cycle."""
     cq = float(data.findtext("cq") or -1)
     last_cycle = max((float(cycle.text or 0) for cycle in data.iterfind("adp/cyc")), default=float("inf"))
     return cq if 0 < cq < last_cycle else None

@@ -12,10 +12,11 @@ from cytotriage.methylation.measurements import Measurements, m_values
 from cytotriage.methylation.model import Assay, Imputation, Leaf, Model, Provenance
 
 CLIP = 0.01
-"""Betas are clipped by this much, since EpiTYPER reports whole percentages, including 0 and 100."""
+"""Betas are kept this far from 0 and 1, where M-values are infinite. EpiTYPER reports whole percentages, 0 to 100."""
 FOLDS = 5
 MIN_COVERAGE = 0.75
-_PENALTIES, _LOWEST_PENALTY_SHARE = 15, 0.01  # a lighter penalty separates small cohorts, and is slow
+# With a smaller penalty, the fit is slow and separates a small cohort perfectly.
+_PENALTIES, _LOWEST_PENALTY_SHARE = 15, 0.01
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class ResponseClassifier:
     penalty: float | None = None
 
     def logits(self, betas: Measurements) -> Values:
-        """Returns the log odds of a response. Unlike a model's score, it is given however many markers are missing."""
+        """Returns the log odds of a response. Unlike a model's score, this needs no minimum coverage of markers."""
         values = m_values_of(betas, self.markers)
         return np.asarray(self.intercept + np.where(np.isnan(values), self.means, values) @ self.weights)
 

@@ -49,7 +49,7 @@ class ArrayStage:
     patient_rows: Indices
     """The treated patients who have both counts and betas."""
     betas: Measurements
-    """Those patients' betas, at the probes in the top list of the whole cohort or of any fold."""
+    """The betas of the patients in `patient_rows`, at the probes in the top list of the whole cohort or of any fold."""
     checks: Sequence[ProbeCheck]
     classifier: ResponseClassifier
     folds: Indices

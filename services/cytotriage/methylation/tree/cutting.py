@@ -89,7 +89,7 @@ def _halves(first: Values, second: Values) -> Values:
 
 
 def shortlist(design: DesignMatrix, columns: Indices, fitted: Values, split_values: Values, cuts: Values) -> Values:
-    """Returns those of the ascending `cuts` that can be a large node's best. The design holds only this node.
+    """Returns the `cuts` that could be a large node's best split. `cuts` ascend, and `design` has only the node's rows.
 
     A regression that was fitted at one cut bounds the deviance at the cuts near it. If Newton's step from there
     predicts a gain G and moves no sample's log odds by more than R < 1, the least deviance lies between G × (2 - e^R)

@@ -267,7 +267,7 @@ def regions(discovery: ResponseDiscovery) -> Iterator[Record]:
 
 
 def scores(discovery: ResponseDiscovery, models: Mapping[str, Model]) -> Iterator[Record]:
-    """Yields the scores that `methylation score` would give. Those of a model's training patients are optimistic."""
+    """Yields the scores that `methylation score` would give. Scores of training patients are optimistic."""
     patients = discovery.study.patients
     for name, model in models.items():
         if measured := discovery.study.betas if model.assay == "array" else discovery.study.ratios:

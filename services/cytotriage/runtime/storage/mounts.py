@@ -1,4 +1,7 @@
-"""Tells a share that is not mounted from an empty folder. Only Linux needs this: on Windows, listing one fails."""
+"""Detects a network share that is not mounted, which on Linux looks like an empty folder.
+
+Windows needs no such check, because listing a disconnected share fails there.
+"""
 
 import os
 import re

@@ -22,7 +22,8 @@ _MAX_INNER_TILES = 4096
 _CODING_STYLE, _STYLE = 0x52, struct.Struct(">4xBBHxB")
 _OTHER_STYLES = (0x53, 0x5F)
 _BY_LAYER, _BY_RESOLUTION = 0, (1, 2)
-# Wavelet samples lie on the even pixels. This cubic moves them to the middle of each pair, where an average lies.
+# The half-size wavelet image is centred on the even pixels. This cubic filter shifts it by half a full-size pixel,
+# so that it lines up with an image made by averaging pairs of pixels.
 _RECENTRING = np.array([0, -0.105, 0.879, 0.261, -0.035], np.float32)
 
 
@@ -41,10 +42,10 @@ class Jpeg2000Tiles(Codec):
         if END_OF_IMAGE not in tile[-3:] or ZEROED_SECTOR in tile:
             raise ValueError("an incomplete JPEG 2000 stream")
         try:
-            self._require_sane(tile, block)
+            self._check_header_sizes(tile, block)
             if reduction == 1:
                 return self._decode(tile)
-            import cv2  # not at the top: the scanner's PC checks tiles without it
+            import cv2  # imported here, because the scanner's PC checks tiles and has no OpenCV
 
             if halved := _without_finest_resolution(tile):
                 return cv2.sepFilter2D(
@@ -68,7 +69,7 @@ class Jpeg2000Tiles(Codec):
         suspect[0] = True
         return suspect
 
-    def _require_sane(self, tile: bytes, block: Block) -> None:
+    def _check_header_sizes(self, tile: bytes, block: Block) -> None:
         """Checks the header's sizes, since the decoder would allocate all the memory that they ask for."""
         _, right, bottom, left, top, across, down, *_, components = _SIZES.unpack_from(tile, tile.index(_START))
         require_tile_size(self.grid, block, right - left, bottom - top)
@@ -88,8 +89,8 @@ class Jpeg2000Tiles(Codec):
 def _without_finest_resolution(stream: bytes) -> bytes | None:
     """Returns the stream at half size, which decodes up to twice as fast. imagecodecs has no option for that.
 
-    Only the header changes, and the decoder leaves the last packets unread. Returns None unless those packets belong to
-    the finest resolution.
+    The header is rewritten to declare one resolution fewer, so the decoder ignores the last packets. Returns None
+    unless those packets belong to the finest resolution.
     """
     if not stream.startswith(_START):
         return None
@@ -122,7 +123,7 @@ def _without_finest_resolution(stream: bytes) -> bytes | None:
 
 
 def _from_ycbcr(pixels: Rgb) -> Rgb:
-    """Converts YCbCr to RGB by ITU-T T.871. The scanner's PC checks such tiles, and has no OpenCV."""
+    """Converts YCbCr to RGB by ITU-T T.871. It uses NumPy, because it runs on the scanner's PC, which has no OpenCV."""
     weights = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]], np.float32)
     planes = weights.T @ pixels.reshape(-1, 3).T + (0.5 - 128 * weights[1:].sum(axis=0))[:, None]
     converted: Rgb = np.dstack([*planes.clip(0, 255).astype(np.uint8)]).reshape(pixels.shape)

@@ -52,7 +52,10 @@ def simulate(
     real_fields: Sequence[Field] = (),
     progress: Callable[[float], None] | None = None,
 ) -> Truth:
-    """Writes an `.ndpi` or `.svs` slide, and `<name>.truth.json` beside it. Cells are drawn unless given."""
+    """Writes an `.ndpi` or `.svs` slide, and `<name>.truth.json` beside it.
+
+    The cells are synthetic unless `real_cells` or `real_fields` is given.
+    """
     path = Path(path)
     suffix, truth_path = path.suffix.lower(), path.with_name(f"{path.name}.truth.json")
     require(suffix in {".ndpi", ".svs"}, f"{path}: the name must end in .ndpi or .svs")

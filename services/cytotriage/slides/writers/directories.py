@@ -11,7 +11,7 @@ from tifffile import RESUNIT
 
 from cytotriage.slides.formats.tiff_tags import ELEMENT_TYPES, FieldType, Tag
 
-# Each ends with room for the pointer to the first directory.
+# Each header ends with room for the pointer to the first directory.
 NDPI_HEAD, BIGTIFF_HEAD = b"II*\0" + bytes(8), b"II+\0\x08\0\0\0" + bytes(8)
 LOW_WORD = 0xFFFF_FFFF
 _POINTER = struct.Struct("<Q")
@@ -41,7 +41,7 @@ def shorts(*values: int) -> TagEntry:
 
 
 def text(content: str) -> TagEntry:
-    # NDPI keeps even short text out of line, where TIFF would not. Padding makes both rules agree.
+    # NDPI always stores text outside its entry, but TIFF stores up to 4 bytes inside. Padding to 5 bytes suits both.
     encoded = content.encode().ljust(4, b"\0") + b"\0"
     return TagEntry(FieldType.ASCII, len(encoded), encoded)
 

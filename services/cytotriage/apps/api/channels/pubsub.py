@@ -19,7 +19,7 @@ class PubSubChannel:
             raise RefusedError(Refusal.BAD_INPUT, NO_CREDENTIALS) from None
 
     def send(self, report_id: str, body: bytes, timeout_s: float) -> None:
-        # The outbox retries. The client's own retries would run alongside for ten minutes.
+        # The client's retries are off. They would go on for ten minutes, at the same time as the outbox's retries.
         published = self._client.publish(self._topic, body, retry=None, timeout=timeout_s, report_id=report_id)
         try:
             published.result(timeout_s)

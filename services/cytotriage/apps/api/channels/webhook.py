@@ -1,4 +1,4 @@
-"""Posts announcements, signed as the Standard Webhooks specification says."""
+"""Posts a message for each released report to a webhook, signed according to the Standard Webhooks specification."""
 
 import asyncio
 from datetime import UTC, datetime
