@@ -1,4 +1,4 @@
-"""Stage 3: merges the bands' findings into one result."""
+"""The aggregate stage: merges the bands' findings into one result."""
 
 import math
 import statistics

@@ -1,4 +1,4 @@
-"""Runs the three stages on one slide, with a thread for each core."""
+"""Runs the stages on one slide, with a thread for each core."""
 
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass

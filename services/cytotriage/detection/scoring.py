@@ -1,4 +1,4 @@
-"""Stage 2: finds the stained nuclei in windows, and scores the cell around each."""
+"""The score stage: finds the stained nuclei in windows, and scores the cell around each."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Stage 1: screens a band, and cuts from full resolution only the windows that are worth scoring."""
+"""The tile stage: screens a band, and cuts from full resolution only the windows that are worth scoring."""
 
 import math
 from collections.abc import Iterator

@@ -14,7 +14,7 @@ from tests.apps.api.lab import area
 
 AREAS = [
     area(2200, 2000, 1000, "blurred", shows_chromogen=True),
-    area(1200, 3000, 500, "unstained"),
+    area(1200, 3000, 500, "blurred"),
     area(3300, 1300, 250, "dark"),
     area(3000, 3400, 120, "missing"),
 ]
@@ -87,6 +87,16 @@ def test_each_place_is_shown_whole_with_its_cause_and_must_be_viewed_before_a_ne
     reader.type("Adequate on the glass")
     reader.press("Control+Enter")
     reader.sees("is signed negative")
+
+
+def test_viewing_a_poorly_stained_area_does_not_allow_a_negative(lab, signed_in):
+    case, reader = case_with(lab, [area(1200, 3000, 500, "unstained")]), signed_in(lab)
+    reader.open_case(case)
+    view_next_place(reader, "u1")
+    expect(reader.current).to_contain_text(CAUSES["unstained"])
+    reader.open_dialog("s", "Sign")
+    expect(reader.dialog).to_contain_text("A stain did not reach part of the slide. Ask for a restain.")
+    expect(reader.dialog.get_by_role("radio", name="Negative")).to_be_disabled()
 
 
 def test_the_slide_shows_a_chosen_area_at_its_size_and_takes_a_cell_inside_it(lab, signed_in):
