@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import sys
+from dataclasses import astuple
 from functools import cache
 from pathlib import Path
 
@@ -99,7 +100,8 @@ def simulated(request, tmp_path_factory):
     @cache
     def make(suffix=".ndpi", **changes):
         spec = SlideSpec(**{"diameter_mm": 5.2, "cells": 6500} | changes)
-        folder = run_folder / "simulated" / hashlib.sha256(repr((suffix, spec)).encode()).hexdigest()[:16]
+        key = repr((suffix, astuple(spec)))  # the spec's own repr leaves out the label and the barcode
+        folder = run_folder / "simulated" / hashlib.sha256(key.encode()).hexdigest()[:16]
         path, truth = folder / f"slide{suffix}", folder.with_suffix(".pickle")
         with FileLock(folder.with_suffix(".lock")):
             if not truth.exists():

@@ -16,7 +16,7 @@ import sys
 from pathlib import Path
 import keras, numpy as np
 from cytotriage.detection.models.architectures import dye_network
-from cytotriage.training import fit
+from cytotriage.training.pretraining import fit
 
 def weights(name, stop_after=None):
     def report(line):
