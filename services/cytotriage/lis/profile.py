@@ -97,7 +97,7 @@ class Profile(StrictTable):
     """Adds the report's PDF to each result, as an observation of type ED."""
     codes: Codes = Codes()
     order_codes: dict[str, _Ordered] = Field(default={})
-    """The meanings of further codes that orders use, beside those of `codes`."""
+    """The meaning of each extra code that orders may use, in addition to the codes in `codes`."""
     signers: dict[str, Annotated[list[str], BeforeValidator(_components)]] = Field(default={})
     """By user name: the laboratory's id, family name, given name and so on."""
     systems: dict[str, Annotated[str, Field(pattern=r"^\w+:\S+$")]] = Field(default={})

@@ -1,6 +1,5 @@
 """CaseService: the worklist, claims, signing and reports."""
 
-
 from cytotriage.apps.api.services import Context, is_agent
 from cytotriage.apps.api.services.reports import printer_of
 from cytotriage.apps.web.paging import page_size, read_token, row_id, token_of
