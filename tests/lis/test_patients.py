@@ -15,6 +15,7 @@ from cytotriage.cases.orders.sheets import read_orders
 from cytotriage.common.errors import RefusedError
 from cytotriage.lis.order_details import details_of
 from cytotriage.lis.order_messages import read_requests
+from cytotriage.lis.patients import are_different
 from cytotriage.lis.profile import Profile
 from cytotriage.reports.proto_json import json_fields
 from tests.apps.api.lab import ApiError
@@ -137,12 +138,13 @@ def test_the_case_shows_the_order_and_her_other_cases_and_each_look_is_audited(l
 def test_a_search_finds_a_name_or_a_whole_record_number(lab, doctor):
     place(lab, "C1")
     place(lab, "C2", patient="943 476 5919^^^NHS~77^^^WARD||O'Brien-Łęcka^Mary^Anne")
-    sheet(doctor, "C3,Παπαδοπούλου,Άννα,A-0042,,,", "C4,Иванова,Анна,,,,", "MUL-1,,,,,,")
+    sheet(doctor, "C3,Παπαδοπούλου,Άννα,A-0042,,,", "C4,Иванова,Анна,,,,", "MUL-1,,,,,,", "C5,DARCY,JOERDIS,,,,")
     expected = {
         ("müller", "Muller", "MUELLER", "anna mül", "Müller, Anna", "111", "00111"): ["C1"],
         ("obrien", "o'brien", "lecka", "anne", "9434765919", "943 476 5919", "77"): ["C2"],
         ("παπαδοπουλου", "a0042"): ["C3"],
         ("иванова анна",): ["C4"],
+        ("Jördis", "D'Arcy"): ["C5"],
         ("ann",): ["C1", "C2"],
         ("mul",): ["C1", "MUL-1"],
         ("11", "müller mary", "%", "#", "ller"): [],
@@ -201,11 +203,12 @@ def test_an_import_corrects_details_but_changes_the_patient_only_after_a_preview
         ("patient", "Müller, Anna · 111 · born 1980-02-29", "Maier, Anna · 111 · born 1980-02-29"),
         ("other_results", "Cytology: HSIL", "Cytology: LSIL"),
     ]
-    assert [[bool(old) for _, old, _ in changes(each, corrected)] for each in (agent, blinded)] == [
+    assert [[bool(old or new) for _, old, new in changes(each, corrected)] for each in (agent, blinded)] == [
         [False, False],
         [True, False],
     ]
     assert (sheet(agent, corrected)["updated"], sheet(agent, "C1,,,,,,")["unchanged"]) == (1, 1)
+    assert changes(doctor, "C1,Maier,,,,NULL,") == changes(doctor, "C1,N/A,unknown,111,,,") == []
     assert (found(doctor, "Müller"), found(doctor, "Maier")) == ([], ["C1"])
 
     other = "C1,Novák,Berta,222,,,"
@@ -220,6 +223,42 @@ def test_an_import_corrects_details_but_changes_the_patient_only_after_a_preview
     assert sheet(doctor, "C1,Novák,Berta,222,1975-11-03,,")["kept"] == 1
     with lab.rig.database.reading() as session:
         assert "ller" not in str(session.scalars(select(AuditEvent.detail)).all())
+
+
+@embedded_only
+def test_a_corrected_import_keeps_the_orders_genotypes_and_nothing_of_the_former_patient(lab, doctor):
+    wrong = "Accession,Surname,MRN,HPV,Self collected\nC1,Novák,222,18,yes\nC2,Novák,222,18,yes"
+    doctor.ImportCases(content=named(wrong)["content"])
+    place(lab, "C1", more=HISTORY)
+    right = "C1,Müller,Anna,111,,,", "C2,Müller,Anna,111,,,"
+    sheet(doctor, *right, version=sheet(doctor, *right, dry_run=True)["version"])
+    cases = [case_of(doctor, each)["case"] for each in ("C1", "C2")]
+    assert [(x["hpv_genotypes"], x["status"]) for x in cases] == [("16", "awaiting_scan"), ("", "awaiting_scan")]
+
+
+@embedded_only
+def test_an_order_that_moves_to_another_accession_leaves_no_patient_on_the_first(lab, doctor):
+    place(lab, "C1", placer="P1", more=HISTORY)
+    case_id = lab.scan("C1")
+    place(lab, "C2", "XO", placer="P1", sent=LATER)
+    assert not any(doctor.case(case_id)["order"].values())
+    assert case_of(doctor, "C2")["other_cases"] == []
+
+
+def test_namesakes_with_one_birth_date_are_two_patients_if_one_authority_numbers_them_apart():
+    def patient(pid):
+        return details_of(read_requests(order("C1", patient=pid), Profile(), None)[0]).patient
+
+    assert are_different(patient(ANNA), patient(ANNA.replace("111", "112")))
+    assert not are_different(patient(ANNA), patient(ANNA.replace("111^^^WARD", "112^^^CLINIC")))
+
+
+@pytest.mark.parametrize("collected", ["1/5/2026", "1/25/26", "at home"])
+def test_columns_that_identify_nobody_do_not_refuse_a_file(collected):
+    orders, notes = read_orders(f"Accession,Patient,Collected,HPV\nC1,P-007,{collected},16\n".encode(), "a.csv")
+    assert (orders["C1"].genotypes, orders["C1"].details) == (["16"], None)
+    assert "Not used: Patient, Collected." in notes
+    assert any(each.startswith("No collection date was taken. a.csv, line 2") for each in notes)
 
 
 def test_a_sheet_gives_the_same_fields_as_an_order():
@@ -252,6 +291,12 @@ def test_a_sheet_gives_the_same_fields_as_an_order():
         (["3/4/1980", "4/13/1980"], "1980-03-04"),
         (["4/4/1980"], "1980-04-04"),
         (["3-Apr-1980"], "1980-04-03"),
+        (["3 April 1980"], "1980-04-03"),
+        (["03APR1980"], "1980-04-03"),
+        (['"Apr 3, 1980"'], "1980-04-03"),
+        (["3. 4. 1980"], "1980-04-03"),
+        (["1980-4-3"], "1980-04-03"),
+        (["4/3/1980 12:00:00 AM", "4/13/1980 8:15 PM"], "1980-04-03"),
         (["19800403"], "1980-04-03"),
         (["1980/04/03 00:00:00"], "1980-04-03"),
     ],

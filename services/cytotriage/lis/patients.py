@@ -41,14 +41,27 @@ def search_keys(patient: Patient) -> set[str]:
     return {*name_words(spellings), *joined, *(number_key(each.number) for each in patient.record_numbers)} - {"", "#"}
 
 
+def search_spellings(search: str) -> set[tuple[str, ...]]:
+    """Returns the words of each way in which a typed name may be stored: Müller as MUELLER, O'Brien as OBRIEN."""
+    typed = unicodedata.normalize("NFC", search).upper()
+    spellings = typed, typed.translate(_UMLAUTS), re.sub("['\u2019-]", "", typed)
+    return {tuple(name_words(each)) for each in spellings} - {()}
+
+
 def shares_record_number(one: Patient, other: Patient) -> bool:
     return any(_is_same_number(mine, theirs) for mine in one.record_numbers for theirs in other.record_numbers)
 
 
 def are_different(one: Patient, other: Patient) -> bool:
-    """Compares record number, name and birth date, where both give them. One may differ only if the other two agree."""
+    """Compares record number, name and birth date, where both give them. One may differ only if the other two agree.
+
+    Two numbers from one assigning authority are two patients, even if they have one name and one birth date.
+    """
     if one == other or not (one.ByteSize() and other.ByteSize()):
         return False
+    authorities = [{number.authority for number in each.record_numbers} - {""} for each in (one, other)]
+    if authorities[0] & authorities[1] and not shares_record_number(one, other):
+        return True
     names = [{*name_words(full_name(each))} for each in (one, other)]
     born = sorted((one.birth_date, other.birth_date), key=len)
     compared = (

@@ -11,7 +11,7 @@ from cytotriage.cases.db.database import grouped
 from cytotriage.cases.db.lab_tables import LabOrder, OrderState
 from cytotriage.lis.order_details import details_of
 from cytotriage.lis.orders import OrderRequest
-from cytotriage.lis.patients import are_different
+from cytotriage.lis.patients import are_different, name_words
 from cytotriage.lis.profile import DUAL_STAIN
 from cytotriage.v1.orders_pb2 import OrderDetails
 
@@ -41,14 +41,17 @@ def imported_details(case: Case) -> OrderDetails:
 
 
 def combined(orders: Sequence[LabOrder], imported: OrderDetails) -> OrderDetails:
-    """The dual stain's order decides, then any other order, then the import. Notes and results are taken from all."""
+    """The dual stain's order decides, then any other order, then the import. Notes and results are taken from all.
+
+    A cancelled order gives nothing, since it may have been cancelled for naming the wrong patient or accession.
+    """
     if any(each.state == OrderState.DISPUTED for each in orders):
         return OrderDetails(doubt=_TWO_ORDERS)
     open_orders = [each for each in orders if each.state == OrderState.OPEN]
-    by_precedence = sorted(open_orders or orders, key=lambda each: each.test == DUAL_STAIN)
+    by_precedence = sorted(open_orders, key=lambda each: each.test == DUAL_STAIN)
     ordered = [details_of(request_of(each)) for each in by_precedence]
     if any(are_different(each.patient, imported.patient) for each in ordered):
-        return OrderDetails(doubt=_OTHER_IMPORT) if open_orders else imported
+        return OrderDetails(doubt=_OTHER_IMPORT)
     return merged([imported, *ordered])
 
 
@@ -71,7 +74,7 @@ def merged(sources: Iterable[OrderDetails]) -> OrderDetails:
     for source in sources:
         if source.patient.record_numbers:
             del details.patient.record_numbers[:]
-        if source.patient.family_name:
+        if {*name_words(source.patient.family_name)} - {*name_words(details.patient.family_name)}:  # it may be whole
             details.patient.ClearField("given_name")
         details.MergeFrom(source)
         notes |= dict.fromkeys(source.clinical_notes.splitlines())

@@ -14,7 +14,7 @@ from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import Case, Status
 from cytotriage.cases.db.database import Database, batches, insert_into
 from cytotriage.cases.db.lab_tables import OrderState
-from cytotriage.cases.orders.details import current_orders, imported_details, reimported
+from cytotriage.cases.orders.details import current_orders, imported_details, reimported, request_of
 from cytotriage.cases.orders.patients import add_patient_keys, index_patients
 from cytotriage.cases.orders.sheets import MAX_GENOTYPES_LENGTH, Order, read_orders
 from cytotriage.cases.plates.case_results import SELF_COLLECTED
@@ -23,6 +23,7 @@ from cytotriage.cases.status import locked, rank_of, refresh_cases
 from cytotriage.common.errors import Refusal, RefusedError, require
 from cytotriage.common.phrases import first_few
 from cytotriage.lis.order_details import patient_of
+from cytotriage.lis.orders import OrderRequest
 from cytotriage.lis.patients import are_different, identifiers_in_words
 from cytotriage.v1.cases_pb2 import CaseChange, ImportCasesRequest, ImportCasesResponse
 from cytotriage.v1.orders_pb2 import OrderDetails
@@ -74,14 +75,13 @@ def cases_with_details_shown(database: Database, changes: Iterable[CaseChange]) 
         return [case_id for query in queries for case_id in session.scalars(query)]
 
 
-def _require_ordered_patients(session: Session, cases: Sequence[Case], orders: dict[str, Order]) -> None:
-    """Refuses a patient whom the laboratory system's open order does not name."""
-    named = {case: details.patient for case in cases if (details := orders[case.accession].details)}
-    ordered = current_orders(session, [*named]) if named else {}
-    for case, patient in named.items():
-        others = (patient_of(each.request["echo"]) for each in ordered[case.id] if each.state == OrderState.OPEN)
-        problem = f"{case.accession} is ordered for another patient. Correct the file, or the order."
-        require(not any(are_different(patient, other) for other in others), problem, Refusal.NOT_READY)
+def _open_requests(session: Session, cases: Sequence[Case]) -> dict[int, list[OrderRequest]]:
+    orders = current_orders(session, cases) if cases else {}
+    return {case.id: [request_of(x) for x in orders[case.id] if x.state == OrderState.OPEN] for case in cases}
+
+
+def order_of(request: OrderRequest) -> Order:
+    return Order(request.genotypes, request.is_urgent, request.is_self_collected)
 
 
 def import_orders(
@@ -110,9 +110,9 @@ def import_orders(
                 new = _add(session, actor, {accession: some[accession] for accession in sorted(new)})
             known = select(Case).where(Case.accession.in_({*some} - new)).order_by(Case.id)
             cases, updates = session.scalars(known if dry_run else locked(known)).all(), {}
-            _require_ordered_patients(session, cases, some)
+            requests = _open_requests(session, [case for case in cases if some[case.accession].details])
             for case in cases:
-                values = _new_values(some[case.accession], case)
+                values = _new_values(some[case.accession], case, requests.get(case.id, []))
                 reply.changes.extend(changes := _changes_in_words(case, values))
                 require(shown is None or _change_keys(changes) <= shown, _CHANGED_SINCE, Refusal.CONFLICT)
                 if changes and keeps_signed and case.last_signer:
@@ -157,15 +157,28 @@ def _add(session: Session, actor: str, orders: dict[str, Order]) -> set[str]:
     return {accession for _, accession in added}
 
 
-def _new_values(order: Order, case: Case) -> dict[str, Any]:
+def _new_values(order: Order, case: Case, requests: Sequence[OrderRequest]) -> dict[str, Any]:
+    """Returns the columns that change. It refuses a patient whom the laboratory system's `requests` do not name."""
     wanted = _column_values(order, case) | {"is_imported": True, "is_expected": True}
     if order.details:
+        is_contrary = any(are_different(order.details.patient, patient_of(each.echo)) for each in requests)
+        problem = f"{case.accession} is ordered for another patient. Correct the file, or the order."
+        require(not is_contrary, problem, Refusal.NOT_READY)
         stored = imported_details(case)
         if (details := reimported(stored, order.details)) != stored:
             wanted["imported_details"] = details.SerializeToString()
-        if are_different(stored.patient, details.patient):  # what the case has is the other patient's
-            wanted |= _column_values(order, Case(hpv_genotypes="", no_slide_reason=case.no_slide_reason))
+        if are_different(stored.patient, details.patient):
+            wanted |= _values_of_new_patient(case, [*map(order_of, requests), order])
     return {name: value for name, value in wanted.items() if getattr(case, name) != value}
+
+
+def _values_of_new_patient(case: Case, orders: Iterable[Order]) -> dict[str, Any]:
+    """Returns only what the new patient's own orders say. What the case has may be the former patient's."""
+    reason = None if case.no_slide_reason == SELF_COLLECTED else case.no_slide_reason
+    values = {"hpv_genotypes": "", "no_slide_reason": reason}
+    for order in orders:
+        values = _column_values(order, Case(**values))
+    return values
 
 
 def _changes_in_words(case: Case, values: dict[str, Any]) -> list[CaseChange]:

@@ -17,7 +17,6 @@ from cytotriage.cases.delivery.outbox import flag_misdelivered
 from cytotriage.cases.orders import importing
 from cytotriage.cases.orders.details import imported_details, request_of
 from cytotriage.cases.orders.patients import index_patients
-from cytotriage.cases.orders.sheets import Order
 from cytotriage.cases.plates.case_results import SELF_COLLECTED
 from cytotriage.cases.scans.holds import REUSED_AFTER_S
 from cytotriage.cases.scans.lifecycle import case_id_for, follow_order, imports_cases, ordered_specimen
@@ -182,11 +181,11 @@ def choose_patient(session: Session, actor: str, order_id: int, reason: str) -> 
     if former:  # the case's details came from another patient's orders
         flag_misdelivered(session, case.id)
         case.hpv_genotypes = ""
+        if are_different(imported_details(case).patient, patient_of(echoed_fields(chosen))):
+            case.imported_details = None
         if case.no_slide_reason == SELF_COLLECTED and any(each.request["is_self_collected"] for each in former):
             case.no_slide_reason = None
             refresh_cases(session, [case.id])
-    if are_different(imported_details(case).patient, patient_of(echoed_fields(chosen))):
-        case.imported_details = None
     with _reanalysing_if_specimen_changes(session, actor, case):
         for order in known:
             if order not in kept.values():
@@ -299,7 +298,7 @@ def _store(
 
 
 def _import_details(session: Session, actor: str, case: Case, request: OrderRequest) -> None:
-    wanted = Order(request.genotypes, request.is_urgent, request.is_self_collected)
+    wanted = importing.order_of(request)
     importing.import_orders(lambda: nullcontext(session), actor, {case.accession: wanted}, dry_run=False)
 
 

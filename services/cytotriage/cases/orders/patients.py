@@ -9,7 +9,7 @@ from cytotriage.cases.db.case_tables import Case, Status
 from cytotriage.cases.db.lab_tables import PatientKey
 from cytotriage.cases.orders.details import current_orders, details_by_case, imported_details
 from cytotriage.lis.order_details import patient_of
-from cytotriage.lis.patients import are_different, name_words, number_key, search_keys, shares_record_number
+from cytotriage.lis.patients import are_different, number_key, search_keys, search_spellings, shares_record_number
 from cytotriage.v1.orders_pb2 import OrderDetails, OtherCase, Patient
 
 _MAX_SEARCH_LENGTH, _MAX_SEARCH_WORDS = 200, 6
@@ -38,9 +38,10 @@ def add_patient_keys(session: Session, patients: Iterable[tuple[int, Patient]]) 
 def matching_case_ids(search: str) -> CompoundSelect[int]:
     """Selects the cases with this whole record number, or in which each word begins a word of the patient's name."""
     search, ids = search[:_MAX_SEARCH_LENGTH], select(PatientKey.case_id)
-    words = name_words(search)[:_MAX_SEARCH_WORDS]
-    by_word = [ids.where(PatientKey.key >= word, PatientKey.key < word + _LAST_CHARACTER) for word in words]
-    by_name = [select(intersect(*by_word).subquery().c.case_id)] if by_word else []
+    by_name = []
+    for words in search_spellings(search):
+        by_word = [ids.where(PatientKey.key >= word, PatientKey.key < word + _LAST_CHARACTER) for word in words]
+        by_name.append(select(intersect(*by_word[:_MAX_SEARCH_WORDS]).subquery().c.case_id))
     return union(ids.filter_by(key=number_key(search)), *by_name)
 
 

@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
+from itertools import product
 
+from cytotriage.common.errors import RefusedError
 from cytotriage.common.phrases import printable
 from cytotriage.tables import is_missing
 from cytotriage.tables.column import Column
@@ -32,25 +35,42 @@ _HEADINGS = {
 }
 _RESULTS = "Cytology", "Histology", "Other results"
 _DATES = "Birth dates", "Collection dates"
-_YEAR_LAST = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(\d{4})(?: (\d\d?):(\d\d)(?::\d\d)?)?")
+_YEAR_LAST = re.compile(r"(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}(?:\D.*)?)")
+_DATE_FORMATS = "%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d%b%Y"
+_TIME_FORMATS = "", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"
+_ALSO_NAMES = "na", "nan", "null"
 _EARLIEST_YEAR = 1880
 
 
-def detail_columns(table: Table) -> dict[str, Column]:
-    """Returns the columns that the table has, by what they hold."""
+def detail_columns(table: Table) -> tuple[dict[str, Column], list[str]]:
+    """Returns the columns that the table has, by what they hold, and a note if collection dates are left out."""
     columns = {what: column for what, headings in _HEADINGS.items() if (column := table.find(*headings))}
+    if "Names" in columns and all(re.search(r"\d", text) for text in columns["Names"].texts if not is_missing(text)):
+        del columns["Names"]  # "Patient" or "Name" above codes, such as a study's or a slide's
     if "Family names" in columns and "Names" in columns and "Given names" not in columns:  # "Name" beside "Surname"
         columns["Given names"] = columns["Names"]
-    return {what: column for what, column in columns.items() if what != "Names" or "Family names" not in columns}
+    if "Family names" in columns:
+        columns.pop("Names", None)
+    try:
+        if "Collection dates" in columns:
+            columns["Collection dates"].parse_texts(_time_reader(columns))
+    except RefusedError as error:  # they identify nobody, so they must not keep the cases and their genotypes out
+        del columns["Collection dates"]
+        return columns, [f"No collection date was taken. {error.message}"]
+    return columns, []
+
+
+def _time_reader(columns: dict[str, Column]) -> Callable[[str], str]:
+    dates = (text for what in _DATES if what in columns for text in columns[what].texts)
+    return partial(_time, is_day_first=_is_day_first(dates))
 
 
 def read_details(columns: dict[str, Column]) -> Iterable[OrderDetails]:
     """Yields each row's details. Without columns it yields nothing."""
-    dates = (text for what in _DATES if what in columns for text in columns[what].texts)
-    read_time = partial(_time, is_day_first=_is_day_first(dates))
+    read_time = _time_reader(columns)
     parsers: dict[str, Callable[[str], str]] = {
-        **dict.fromkeys(("Family names", "Given names", "Names"), _text),  # "Na" and "Null" are names
-        **dict.fromkeys(("Clinical notes", *_RESULTS), partial(_text, max_length=_MAX_NOTES_LENGTH)),
+        **dict.fromkeys(("Family names", "Given names", "Names"), _name),
+        **dict.fromkeys(("Clinical notes", *_RESULTS), partial(_unless_missing, max_length=_MAX_NOTES_LENGTH)),
         "Record numbers": _record_number,
         "Birth dates": lambda text: read_time(text)[:10],
         "Collection dates": read_time,
@@ -85,8 +105,12 @@ def _text(text: str, max_length: int = _MAX_LENGTH) -> str:
     return printable(" ".join(text.split()))
 
 
-def _unless_missing(text: str) -> str:
-    return "" if is_missing(text) else _text(text)
+def _unless_missing(text: str, max_length: int = _MAX_LENGTH) -> str:
+    return "" if is_missing(text) else _text(text, max_length)
+
+
+def _name(text: str) -> str:
+    return text if text.lower() in _ALSO_NAMES else _unless_missing(text)
 
 
 def _record_number(text: str) -> str:
@@ -108,22 +132,23 @@ def _time(text: str, is_day_first: bool | None) -> str:
     match = _YEAR_LAST.fullmatch(text)
     if match and match[2] != "." and is_day_first is None and int(match[1]) != int(match[3]):
         raise ValueError(f"is in a file that may put the day or the month first. {advice}")
-    try:
-        moment = _year_last(match.groups("0"), is_day_first) if match else _unambiguous(text)
-    except ValueError:
-        moment = None
+    moment = _unambiguous(_year_first(match.groups(), is_day_first) if match else text)
     if not moment or not _EARLIEST_YEAR <= moment.year <= datetime.now().year + 1:
         raise ValueError(f"is not a date. {advice}")
     return moment.isoformat(timespec="minutes").removesuffix("T00:00")
 
 
-def _year_last(parts: Sequence[str], is_day_first: bool | None) -> datetime:
-    first, mark, second, year, hour, minute = parts
+def _year_first(parts: Sequence[str], is_day_first: bool | None) -> str:
+    first, mark, second, year_and_time = parts
     day, month = (first, second) if is_day_first or mark == "." else (second, first)
-    return datetime(int(year), int(month), int(day), int(hour), int(minute))
+    return f"{year_and_time[:4]}-{month:0>2}-{day:0>2}{year_and_time[4:]}"
 
 
-def _unambiguous(text: str) -> datetime:
-    if re.fullmatch(r"\d\d?[ -][A-Za-z]{3}[ -]\d{4}", text):
-        return datetime.strptime(text.replace("-", " "), "%d %b %Y")
-    return datetime.fromisoformat(text.replace("/", "-"))
+def _unambiguous(text: str) -> datetime | None:
+    with suppress(ValueError):
+        return datetime.fromisoformat(text.replace("/", "-"))
+    words = " ".join(re.sub("[/.,-]", " ", text).split())
+    for date_format, time_format in product(_DATE_FORMATS, _TIME_FORMATS):
+        with suppress(ValueError):
+            return datetime.strptime(words, date_format + time_format)
+    return None

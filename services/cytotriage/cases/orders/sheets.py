@@ -75,10 +75,10 @@ def read_orders(content: bytes, file_name: str) -> tuple[dict[str, Order], list[
         if is_self_collected is not None:  # if its rows disagree, a slide is expected
             order.is_self_collected = bool(is_self_collected and order.is_self_collected is not False)
     require(orders, f"{name} has a header, but no case below it.")
-    detailed = detail_columns(table)
+    detailed, date_notes = detail_columns(table)
     _add_details(orders, table.column(*ACCESSION), read_details(detailed))
     columns |= detailed
-    notes = [column_note(*each) for each in columns.items()]
+    notes = [column_note(*each) for each in columns.items()] + date_notes
     if without_slide := sum(bool(order.is_self_collected) for order in orders.values()):
         notes.append(f"Self-collected, so to be signed without a slide: {counted(without_slide, 'case')}.")
     if collection := columns["Self-collection"]:

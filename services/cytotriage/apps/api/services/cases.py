@@ -106,7 +106,7 @@ def import_cases(ctx: Context, request: pb.ImportCasesRequest) -> pb.ImportCases
     hidden = importing.DETAIL_FIELDS if is_agent(ctx) else ("other_results",) * ctx.person.is_blinded
     for change in reply.changes:
         if change.field in hidden:
-            change.old_value = ""
+            change.old_value = change.new_value = ""  # the new value keeps what the file leaves out
     ctx.audit_list("view_patients", importing.cases_with_details_shown(ctx.app.database, reply.changes))
     return reply
 
