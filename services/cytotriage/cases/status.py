@@ -37,6 +37,7 @@ from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.detection.result import Reason, StoredResult, control_reasons
 from cytotriage.detection.staining import ControlStatus
 from cytotriage.reports.slide.places import has_new_place
+from cytotriage.study.vocabulary import lists_hpv16_or_18
 from cytotriage.v1.cases_pb2 import Report
 
 # The worklist is sorted by one number, the rank: a time plus a multiple of this, which sets the case's group.
@@ -253,9 +254,13 @@ def _confirming_readers(contents: CaseContents) -> Select[str]:
 
 
 def has_other_genotypes(case: Case, released: Signature | None) -> bool:
-    """Returns whether the case and its report both state HPV genotypes, and these differ."""
-    reported = Report.FromString(released.report or b"").hpv_genotypes if released else ""
-    return bool(reported and case.hpv_genotypes) and {*reported.split(", ")} != {*case.hpv_genotypes.split(", ")}
+    """Returns whether the case's HPV genotypes contradict its report, or add HPV16 or HPV18 to a negative."""
+    if not (released and (genotypes := case.hpv_genotypes)):
+        return False
+    if reported := Report.FromString(released.report or b"").hpv_genotypes:
+        return {*reported.split(", ")} != {*genotypes.split(", ")}
+    may_have_16_or_18 = ("16" in genotypes or "18" in genotypes) and lists_hpv16_or_18(genotypes) is not False
+    return released.call == Call.NEGATIVE and may_have_16_or_18
 
 
 def locked(cases: Select[Case]) -> Select[Case]:

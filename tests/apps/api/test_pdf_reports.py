@@ -15,8 +15,9 @@ from cytotriage.cases.db.review_tables import AuditEvent, Signature, User
 from cytotriage.cases.review import signing
 from cytotriage.cases.review.printing import ReportPrinter
 from cytotriage.cases.users import Person
-from cytotriage.common.errors import RefusedError
+from cytotriage.common.errors import RefusedError, TransientError
 from cytotriage.lis.profile import Profile
+from cytotriage.pipeline.open_slides import OpenSlides
 from cytotriage.reports.case.profile import ReportProfile
 from cytotriage.reports.proto_json import json_fields
 from cytotriage.runtime.lis_settings import Hl7Settings
@@ -208,3 +209,33 @@ def test_a_positive_is_released_even_if_its_slide_is_gone(lab, doctor):
         session.execute(update(Scan).values(images_removed_at=1))
     read = text(download(doctor, doctor.sign(case_id, "positive")["report_id"]).content)
     assert "Patient Not given" in read and "The picture is not available." in read
+
+
+def test_a_positive_is_released_after_one_try_of_a_store_that_is_down(lab, doctor, monkeypatch):
+    def fail(*arguments):
+        tries.append(arguments)
+        raise TransientError("The bucket failed (503).")
+
+    doctor.say("confirmed", *doctor.findings(case_id := lab.scan("C27-1", cells=3))[:3])
+    tries = []
+    monkeypatch.setattr(OpenSlides, "get", fail)
+    read = text(download(doctor, doctor.sign(case_id, "positive")["report_id"]).content)
+    assert (len(tries), read.count("The picture is not available.")) == (1, 3)
+
+
+def test_hpv16_or_18_that_first_comes_after_a_negative_asks_for_an_amendment(lab, doctor):
+    def status_after(accession, call, genotypes):
+        send(lab, order(accession))
+        doctor.sign(case_id := lab.scan(accession), call, comment="Read on the glass")
+        send(lab, order(accession, "XO", more=[f"OBX|1|ST|HPVGENO||{genotypes}"]))
+        return case_id, doctor.case(case_id)["case"]["status"]
+
+    given = ("negative", "31"), ("negative", "non-16/18"), ("unsatisfactory", "16"), ("negative", "18 positive")
+    statuses = [status_after(f"C27-{number}", *each)[1] for number, each in enumerate(given)]
+    assert statuses == ["signed", "signed", "signed", "to_read"]
+    case_id, _ = status_after("C27-9", "negative", "16")
+    with pytest.raises(ApiError, match="reason for amending"):
+        doctor.sign(case_id, "negative")
+    amended = doctor.sign(case_id, "negative", amendment_reason="HPV16")["report_id"]
+    assert f"Negative HPV genotype 16 Laboratory comment {COMMENT}" in text(download(doctor, amended).content)
+    assert doctor.case(case_id)["case"]["status"] == "signed"

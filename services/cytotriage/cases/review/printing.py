@@ -16,7 +16,7 @@ class ReportPrinter:
     time_zone: str = ""
     """For a report that names none."""
     picture_of: Callable[[ReportPicture], bytes | None] = lambda _: None
-    """Returns a JPEG, or None if the slide is no longer there."""
+    """Returns a JPEG, or None if the slide could not be read."""
 
     def document(self, report: Report) -> ReportDocument:
         document = report_document(report, laboratory_zone(report.time_zone or self.time_zone))

@@ -86,11 +86,9 @@ def release_case(ctx: Context, request: pb.ReleaseCaseRequest) -> None:
 
 
 def sign_case(ctx: Context, request: pb.SignCaseRequest) -> pb.SignCaseResponse:
-    printer = printer_of(ctx.app)
     with ctx.app.database.querying() as session:
         pictures = signing.pictures_of_draft(session, ctx.person, request)
-    for picture in pictures:  # the printer keeps them, so no lock is held while a slide is read
-        printer.picture_of(picture)
+    printer = printer_of(ctx.app, pictures)
     with ctx.app.database.writing() as session:
         signature = signing.sign(session, ctx.person, request, ctx.app.policy, printer)
     return pb.SignCaseResponse(status=signature.outcome, report_id=signature.report_id)

@@ -1,9 +1,9 @@
 """Released reports: as a message, as a PDF and as a FHIR resource."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from cachetools import cached
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
@@ -16,7 +16,7 @@ from cytotriage.cases.review.printing import ReportPrinter
 from cytotriage.cases.scans.lifecycle import require_images
 from cytotriage.cases.status import find_case
 from cytotriage.cases.summaries import timestamp
-from cytotriage.common.errors import RefusedError
+from cytotriage.common.errors import RefusedError, TransientError
 from cytotriage.lis.fhir import Json, diagnostic_report
 from cytotriage.reports.pictures import crop_jpeg
 from cytotriage.runtime.sign_out_policy import laboratory_zone
@@ -33,22 +33,26 @@ class PdfFile(NamedTuple):
     content: bytes
 
 
-def printer_of(app: ApiContext) -> ReportPrinter:
-    """Returns a printer for one request. It cuts each picture once."""
+def printer_of(app: ApiContext, pictures: Iterable[ReportPicture] = ()) -> ReportPrinter:
+    """Cuts these pictures now, and returns a printer that has them. So no lock is held while a slide is read.
 
-    @cached({}, key=ReportPicture.SerializeToString)
-    def picture_of(at: ReportPicture) -> bytes | None:
-        # A slide that is gone for good must not keep a positive from being released.
-        with suppress(RefusedError, StoredCopyError):
-            with app.database.querying() as session:
-                analysis, scan = find_analysis(session, at.analysis_id)
-            require_images(scan)
-            mpp = given_mpp(Options.FromString(analysis.options))
-            with app.slides.get(scan.id, scan.manifest_sha256 or "", mpp) as slide:
-                return crop_jpeg(slide, at.x_px, at.y_px, at.plane, at.side_um)
-        return None
+    A slide that is gone or out of reach must not keep a positive from being released. Its pictures are left out.
+    """
+    jpegs: dict[bytes, bytes] = {}
+    with suppress(TransientError):  # the store is down, and each further picture would wait for it again
+        for picture in pictures:
+            with suppress(RefusedError, StoredCopyError):
+                jpegs[picture.SerializeToString()] = _cut_picture(app, picture)
+    return ReportPrinter(app.report_profile, app.policy.time_zone, lambda at: jpegs.get(at.SerializeToString()))
 
-    return ReportPrinter(app.report_profile, app.policy.time_zone, picture_of)
+
+def _cut_picture(app: ApiContext, at: ReportPicture) -> bytes:
+    with app.database.querying() as session:
+        analysis, scan = find_analysis(session, at.analysis_id)
+    require_images(scan)
+    mpp = given_mpp(Options.FromString(analysis.options))
+    with app.slides.get(scan.id, scan.manifest_sha256 or "", mpp) as slide:
+        return crop_jpeg(slide, at.x_px, at.y_px, at.plane, at.side_um)
 
 
 def get_report(ctx: Context, request: pb.GetReportRequest) -> pb.GetReportResponse:
@@ -81,7 +85,8 @@ def get_pdf(ctx: Context, report_id: str, *, is_marked: bool) -> PdfFile:
     with ctx.app.database.querying() as session:
         content = released_pdf(session, report.id)
     if not content or (is_marked and warning):
-        content = printer_of(ctx.app).pdf(report, warning)
+        pictures = (picture for section in found.document.sections for picture in section.pictures)
+        content = printer_of(ctx.app, pictures).pdf(report, warning)
     ctx.audit("download_report", report.case_id, None, number=report.number)
     return PdfFile(
         f"case-{report.case_id}-report-{report.number}{'-superseded' * bool(found.superseded_by)}.pdf", content
