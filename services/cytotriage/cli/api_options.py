@@ -54,11 +54,14 @@ integration_options = together(
 
 Settings = TypeVar("Settings")
 
+report_profile_option = setting(
+    "--report-profile", type=_EXISTING_FILE, help="The reports' letterhead and standard comments, in TOML."
+)
 web_options = together(
     setting("--public-url", metavar="URL", default="", help="The browsers' address, if not --host and --port."),
     setting("--tls-cert", type=_EXISTING_FILE, help="Serve HTTPS with this certificate chain."),
     setting("--tls-key", type=_EXISTING_FILE, help="The certificate's key, if that is in another file."),
-    setting("--report-profile", type=_EXISTING_FILE, help="The reports' letterhead and standard comments, in TOML."),
+    report_profile_option,
     setting("--countersign-positives", is_flag=True, help="A pathologist must sign each positive."),
     setting(
         "--reread-share",

@@ -12,7 +12,7 @@ from cytotriage.common.arrays import Floats
 from cytotriage.common.errors import CytotriageError, Refusal, RefusedError
 from cytotriage.common.phrases import counted
 from cytotriage.detection.models.bundle import FINDER, FLOAT, QUANTISED, Bundle, seal_bundle
-from cytotriage.detection.models.card import CELL_NETWORK, TILE_NETWORKS, ModelCard
+from cytotriage.detection.models.card import BEFORE_THAT_AS, CELL_NETWORK, TILE_NETWORKS, ModelCard
 from cytotriage.detection.models.cpu import OnnxNetwork
 from cytotriage.detection.models.ensembles import sigmoid
 from cytotriage.detection.models.gpu import import_keras, load_model
@@ -171,7 +171,7 @@ def _card(
 ) -> ModelCard:
     trained_on = f"{_counted(examples)}{f' ({details.description})' if details.description else ''}."
     trained_on += " They include simulated slides." * labelled.is_simulated
-    trained_on += f" Before that, as {start.name}: {start.trained_on}" * continues
+    trained_on += f"{BEFORE_THAT_AS}{start.name}: {start.trained_on}" * continues
     published = TILE_NETWORKS.get(network)
     return ModelCard(
         details.name,

@@ -5,8 +5,10 @@ import json
 from dataclasses import asdict, replace
 
 import pytest
+from click.testing import CliRunner
 from PIL import Image
 
+from cytotriage.cli.doctor import command
 from cytotriage.common.errors import RefusedError
 from cytotriage.detection.models.bundle import seal_bundle, shipped_bundle
 from cytotriage.reports.case.profile import ReportProfile, genotype_group, load_report_profile
@@ -96,9 +98,26 @@ def test_only_the_named_own_locked_and_evaluated_models_get_the_laboratorys_stat
     assert has_statement(own)
     assert not any(map(has_statement, [trained, evaluated(trained), locked, evaluated(shipped)]))
     assert not has_statement(own, named=["0" * 12])
+    further = replace(card, trained_on=f"Our 900 slides. Before that, as {card.name}: {shipped.card.trained_on}")
+    further = seal_bundle(further, shipped.contents)
+    ensembles = (True, further, trained), (False, shipped, evaluated(shipped)), (False, further, shipped)
+    for expected, *members in ensembles:
+        ensemble = bundles.combined(members, "ensemble")
+        calibrated = seal_bundle(replace(ensemble.card, calibrated_on="Our 200 slides."), ensemble.contents)
+        assert has_statement(evaluated(bundles.locked(calibrated, ["thinprep"]))) == expected
     assert not has_statement(own, shipped, named=[own.digest])
     assert not has_statement(named=[own.digest])
     panel, both = {"digest": "a" * 64}, [own.digest, "a" * 12]
     assert has_statement(own, named=both, methylation=[panel])
     assert not has_statement(own, methylation=[panel])
     assert not has_statement(own, named=both, methylation=[panel | {"simulated": True}])
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "said"), [('name = "South"', 0, "It has 0 standard comments."), ('logo = "no.png"', 1, "no.png")]
+)
+def test_doctor_checks_the_profile(tmp_path, monkeypatch, text, code, said):
+    monkeypatch.setattr(command, "_checks", lambda *_: {})  # the model's check analyses a slide
+    (path := tmp_path / "report.toml").write_text(text)
+    done = CliRunner().invoke(command.doctor, ["--report-profile", str(path)])
+    assert done.exit_code == code and "report profile: " in done.output and said in done.output

@@ -9,10 +9,11 @@ from typing import Any
 import click
 
 from cytotriage.cli import options
-from cytotriage.cli.api_options import hl7_options, pop_settings
+from cytotriage.cli.api_options import hl7_options, pop_settings, report_profile_option
 from cytotriage.cli.console import EXIT_FAILED
-from cytotriage.cli.doctor import Check, Diagnosis
+from cytotriage.cli.doctor import Check, Diagnoses, Diagnosis
 from cytotriage.common.errors import missing_extra_error
+from cytotriage.common.phrases import counted
 from cytotriage.runtime.lis_settings import Hl7Settings
 from cytotriage.runtime.settings import Connections, DataFolder
 
@@ -27,7 +28,10 @@ watch_option = options.setting("--watch", metavar="DIR", type=options.ANY_PATH, 
 @options.connection_options
 @options.model_option
 @hl7_options
-def doctor(data: Path | None, watch: Path | None, models: tuple[Path, ...], **given: Any) -> None:
+@report_profile_option
+def doctor(
+    data: Path | None, watch: Path | None, models: tuple[Path, ...], report_profile: Path | None, **given: Any
+) -> None:
     """Check a set-up, and say what to fix. Exits with 1 if there is a fault.
 
     With a cluster's settings it checks the cluster; with only a bucket, a scanner's PC; otherwise `serve`.
@@ -36,8 +40,8 @@ def doctor(data: Path | None, watch: Path | None, models: tuple[Path, ...], **gi
     hl7 = pop_settings(Hl7Settings, given)
     is_folder = data and options.means_data_folder(data, given["database_url"])
     connections = Connections() if is_folder else Connections(**given)
-    has_fault = False
-    for subject, diagnosis in examine(DataFolder(data or options.DEFAULT_DATA), watch, models, connections, hl7):
+    folder, has_fault = DataFolder(data or options.DEFAULT_DATA), False
+    for subject, diagnosis in examine(folder, watch, models, connections, hl7, report_profile):
         has_fault |= diagnosis.grade == "fault"
         grade = click.style(f"{diagnosis.grade:8}", fg=_COLOURS[diagnosis.grade], bold=True)
         click.echo(f"{grade}{subject}: {diagnosis.text}")
@@ -45,7 +49,12 @@ def doctor(data: Path | None, watch: Path | None, models: tuple[Path, ...], **gi
 
 
 def examine(
-    data: DataFolder, watch: Path | None, models: Sequence[Path], connections: Connections, hl7: Hl7Settings
+    data: DataFolder,
+    watch: Path | None,
+    models: Sequence[Path],
+    connections: Connections,
+    hl7: Hl7Settings,
+    report_profile: Path | None,
 ) -> Iterator[tuple[str, Diagnosis]]:
     from cytotriage.cli.doctor import machine
     from cytotriage.runtime.logs import describe
@@ -60,11 +69,20 @@ def examine(
         from cytotriage.cli.doctor.laboratory_system import laboratory_system
 
         checks["laboratory system"] = partial(laboratory_system, hl7)
+    if report_profile:
+        checks["report profile"] = partial(_report_profile, report_profile)
     for subject, check in checks.items():
         try:
             yield from ((subject, diagnosis) for diagnosis in check())
         except Exception as error:
             yield subject, Diagnosis("fault", describe(error))
+
+
+def _report_profile(path: Path) -> Diagnoses:
+    from cytotriage.reports.case.profile import load_report_profile
+
+    profile = load_report_profile(path)
+    yield Diagnosis("ok", f"It has {counted(len(profile.comments), 'standard comment')}.")
 
 
 def _checks(data: DataFolder, models: Sequence[Path], connections: Connections) -> dict[str, Check]:

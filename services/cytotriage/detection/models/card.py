@@ -11,6 +11,8 @@ PREPARATIONS = ("thinprep", "surepath")
 MIN_SQUAMOUS_CELLS = {"cervical": 5000, "atrophic": 2000, "anal": 2000}
 """By specimen, as in the Bethesda system for liquid-based preparations."""
 CELL_NETWORK = "cell"
+BEFORE_THAT_AS = " Before that, as "
+"""Is in `trained_on`, before the name and the training of the model that this one was trained further from."""
 EVALUATED_AS = " Evaluated as "
 """Is in `validated_on` once a locked model has its blinded evaluation on its card."""
 

@@ -1,6 +1,7 @@
 """A laboratory's letterhead, standard comments and statement, from the TOML file of `--report-profile`."""
 
 import io
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,7 +10,7 @@ from pydantic import BeforeValidator, Field, StringConstraints, ValidationInfo, 
 
 from cytotriage.common.toml_files import StrictTable, read_toml
 from cytotriage.detection.models.bundle import shipped_bundle
-from cytotriage.detection.models.card import EVALUATED_AS
+from cytotriage.detection.models.card import BEFORE_THAT_AS, EVALUATED_AS
 from cytotriage.reports.notices import report_notice
 from cytotriage.study.vocabulary import lists_hpv16_or_18
 from cytotriage.v1.cases_pb2 import Report
@@ -68,8 +69,10 @@ class OwnStatement(StrictTable):
 
 
 def _is_own_and_evaluated(model: Model) -> bool:
-    """The shipped networks stay the shipped model, even if they were calibrated, evaluated and locked again."""
-    is_shipped = model.trained_on == shipped_bundle().card.trained_on
+    """The shipped networks stay the shipped model, even if they were calibrated, evaluated or combined again."""
+    shipped = shipped_bundle().card.trained_on
+    # A network that was trained further from the shipped one is the laboratory's own.
+    is_shipped = shipped in re.sub(f"{BEFORE_THAT_AS}[^:]*: {re.escape(shipped)}", "", model.trained_on)
     return not (is_shipped or model.unlocked) and EVALUATED_AS in model.validated_on
 
 
