@@ -83,6 +83,19 @@ def test_a_reader_learns_no_identity_and_nobody_elses_verdict(lab, head, anna, a
         lab.user("carl").GetReadingSet(set_id=set_id)
 
 
+def test_the_report_names_a_reader_who_saw_the_key_before_being_invited(lab, head):
+    lab.scan("C1")
+    set_id, other_id = (from_table(head, "accession,glass\nC1,neg", name=name)["set_id"] for name in "AB")
+    early, late = (lab.user(name, "pathologist") for name in ("early", "late"))
+    early.GetReadingSet(set_id=set_id)
+    late.GetReadingSet(set_id=other_id)
+    for reader in early, late:
+        give(reader, invite(head, set_id, reader, assisted=False), "negative")
+    head.CloseReadingSet(set_id=set_id)
+    late.GetReadingSet(set_id=set_id)
+    assert head.GetReadingSetReport(set_id=set_id)["notes"] == ["early saw the set's answers before reading it."]
+
+
 @embedded_only
 def test_the_key_waits_until_the_set_is_closed_even_for_a_pathologist_who_reads(lab, head, anna):
     lab.scan("C1", cells=1)

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from cytotriage.cases.db.case_tables import Case, Scan
 from cytotriage.cases.db.database import DAY_S, grouped
 from cytotriage.cases.db.reading_tables import KeySource, Reading, ReadingSet, Round, SetSlide
-from cytotriage.cases.db.review_tables import Signature
+from cytotriage.cases.db.review_tables import AuditEvent, Signature
 from cytotriage.cases.reading_sets.sets import find_set, may_see_key
 from cytotriage.cases.review import blinding
 from cytotriage.cases.users import Person
@@ -21,6 +21,8 @@ from cytotriage.study.concordance import CallSeries, SetCalls
 from cytotriage.v1.scans_pb2 import AnalysisSummary
 
 WASHOUT_DAYS = 14
+VIEW_CALLS, VIEW_REPORT = "view_reading_set_calls", "view_reading_set_report"
+"""The audit trail's names for the looks that show a set's key."""
 _NUMBERS_SHOWN = 20
 _KEYS = {KeySource.SIGNED: "the signed calls", KeySource.GLASS: "readings on glass"}
 
@@ -103,6 +105,15 @@ def _memory_notes(session: Session, found: ReadingSet) -> Iterator[str]:
     own = session.execute(called.where(Round.set_id == found.id)).all()
     if found.created_by in {reader for reader, _, _ in own}:
         yield f"{found.created_by} chose the slides, and also read them."
+    last_calls = {reader: at or 0 for reader, _, at in sorted(own, key=lambda row: row.called_at)}
+    is_look = (
+        AuditEvent.action.in_([VIEW_CALLS, VIEW_REPORT]),
+        AuditEvent.detail["reading_set"].as_integer() == found.id,
+    )
+    for reader in sorted(last_calls.keys() - {found.created_by}):
+        before = select(AuditEvent.id).filter_by(actor=reader).where(AuditEvent.at < last_calls[reader], *is_look)
+        if session.scalar(before.limit(1)):
+            yield f"{reader} saw the set's answers before reading it."
     scan_ids = select(SetSlide.scan_id).filter_by(set_id=found.id)
     signed = select(Signature.signer, Scan.id, Signature.signed_at).join(Scan, Scan.case_id == Signature.case_id)
     looks: dict[tuple[str, str], list[float]] = {}

@@ -13,7 +13,7 @@ from cytotriage.apps.web.rpc import REQUEST_CONTEXT
 from cytotriage.cases.db.reading_tables import KeySource
 from cytotriage.cases.reading_sets import reading, sets, summaries
 from cytotriage.cases.reading_sets.reading import ReadingView
-from cytotriage.cases.reading_sets.report import load_calls
+from cytotriage.cases.reading_sets.report import VIEW_CALLS, VIEW_REPORT, load_calls
 from cytotriage.cases.reading_sets.slide_lists import ListedScan, read_slide_table
 from cytotriage.cases.scans import lifecycle
 from cytotriage.common.errors import require
@@ -44,6 +44,8 @@ def get_reading_set(ctx: Context, request: pb.GetReadingSetRequest) -> pb.GetRea
             possible_readers=[*sets.possible_readers(session)] if is_organiser else [],
             may_see_report=is_organiser and not person.is_blinded and sets.may_see_key(session, person, found),
         )
+    if reply.slides:
+        ctx.audit(VIEW_CALLS, None, None, reading_set=request.set_id)
     ctx.audit_list("list_cases", [slide.case_id for slide in reply.slides if slide.case_id])
     return reply
 
@@ -149,7 +151,7 @@ def get_reading_set_report(ctx: Context, request: pb.GetReadingSetReportRequest)
 def _calls_of(ctx: Context, set_id: int) -> SetCalls:
     with ctx.app.database.reading() as session:
         calls = load_calls(session, ctx.person, set_id)
-    ctx.audit("view_reading_set_report", None, None, reading_set=set_id)
+    ctx.audit(VIEW_REPORT, None, None, reading_set=set_id)
     return calls
 
 
