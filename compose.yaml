@@ -65,6 +65,7 @@ services:
       # A share that is not mounted must be an error, and not a new, empty folder.
       - {type: bind, source: "${SCANS:-./scans}", target: /scans, read_only: true, bind: {create_host_path: false}}
       - {type: bind, source: "${TLS:-./tls}", target: /tls, read_only: true, bind: {create_host_path: false}}
+      - ${LAB:-./lab}:/etc/lab:ro # the profiles and the logo, if there are any
     healthcheck: *ready
 
   postgres:

@@ -27,7 +27,7 @@ locals {
 
     api       = var.api_settings
     sign-in   = { for name, value in var.api_settings : name => value if startswith(name, "CYTOTRIAGE_OIDC_") }
-    api-files = { for name, path in var.api_files : name => sensitive(file(path)) }
+    api-files = {} # filled by a patch, since a literal cannot hold a logo
   }
 }
 
@@ -61,6 +61,10 @@ output "kustomization" {
           patch  = jsonencode([{ op = "add", path = "/metadata/annotations/iam.gke.io~1gcp-service-account", value = email }])
         }
       ],
+      [{
+        target = { kind = "Secret", name = "api-files" }
+        patch  = sensitive(jsonencode([{ op = "add", path = "/data", value = { for name, path in var.api_files : name => filebase64(path) } }]))
+      }],
       [{
         target = { kind = "NetworkPolicy", name = "databases" }
         patch  = jsonencode([{ op = "replace", path = "/spec/egress/0/to/0/ipBlock/cidr", value = local.ranges.databases }])

@@ -78,7 +78,7 @@ variable "api_settings" {
 }
 
 variable "api_files" {
-  description = "Text files for the API to find in /etc/lab: each one's name there, and its absolute path here."
+  description = "Files for the API to find in /etc/lab: each one's name there, and its absolute path here."
   type        = map(string)
   default     = {}
 }

@@ -66,7 +66,7 @@ run "cpu" {
       CYTOTRIAGE_HL7_TRUST_NETWORK  = "true"
       CYTOTRIAGE_HL7_PROFILE        = "/etc/lab/hl7.toml"
     }
-    api_files      = { "hl7.toml" = "tests/hl7.toml" }
+    api_files      = { "hl7.toml" = "tests/hl7.toml", "logo.png" = "tests/logo.png" }
     lis_cidrs      = ["192.168.5.0/24"]
     report_readers = ["serviceAccount:lis@lab-project.iam.gserviceaccount.com"]
   }

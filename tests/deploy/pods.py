@@ -41,7 +41,7 @@ class Pods(ExitStack):
         for mounted in mounts.values():
             if secret := volumes[mounted.name].get("secret"):
                 for file, text in site.secret(secret["secretName"]).items():
-                    (mounted / file).write_text(self._authorities.get(text, text))
+                    (mounted / file).write_text(self._authorities.get(text, text), errors="surrogateescape")
         assert "command" not in container  # the image's entry point is `cytotriage`
         return Container(
             container["args"],

@@ -62,7 +62,7 @@ class Site:
 
     def secret(self, name: str) -> dict[str, str]:
         data = self.named("Secret")[name].get("data", {})
-        return {key: base64.b64decode(value).decode() for key, value in data.items()}
+        return {key: base64.b64decode(value).decode(errors="surrogateescape") for key, value in data.items()}
 
     def environment(self, pod: str) -> dict[str, str]:
         [container], found = self.pods[pod]["containers"], {}

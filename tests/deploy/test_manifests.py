@@ -1,5 +1,6 @@
 """The overlays as infra/ completes them, before a real API server. The `sites` fixture is `tofu test`."""
 
+import base64
 import copy
 import json
 import os
@@ -128,6 +129,14 @@ def test_settings_arrive_as_typed_and_secrets_only_where_they_are_needed(sites):
     assert holders("CYTOTRIAGE_HL7_ORDERS") == {"api"}
     assert site.environment("api")["CYTOTRIAGE_OIDC_CLIENT_SECRET"] == "\"a='b'\""
     assert site.environment("api")["CYTOTRIAGE_ACCESSION_PATTERN"] == r"^C\d\d-\d+"
+
+
+def test_the_apis_files_arrive_byte_for_byte(sites):
+    site = sites["cpu"]
+    [name] = (each["secret"]["secretName"] for each in site.pods["api"]["volumes"] if each["name"] == "lab")
+    files = {key: base64.b64decode(value) for key, value in site.named("Secret")[name]["data"].items()}
+    assert files == {each: (REPOSITORY / "infra/tests" / each).read_bytes() for each in ("hl7.toml", "logo.png")}
+    assert name not in sites["gpu"].named("Secret")  # other files give another name, which restarts the pods
 
 
 def test_memory_covers_what_was_measured(site):

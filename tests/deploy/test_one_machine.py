@@ -58,7 +58,9 @@ class Compose(ExitStack):
 def test_the_server_analyses_a_slide_and_serves_https(tmp_path, small_positive):
     chain, _ = self_signed(tmp_path / "tls")
     shutil.copyfile(small_positive[0], new_folder(tmp_path / "scans") / "C27-1.ndpi")
-    (tmp_path / ".env").write_text("CYTOTRIAGE_QUIET_S=0.2\nCYTOTRIAGE_ACCESSION_PATTERN='^C\\d\\d-\\d+'\n")
+    (new_folder(tmp_path / "lab") / "report.toml").write_text('name = "Cytology South"')
+    profile = "CYTOTRIAGE_REPORT_PROFILE=/etc/lab/report.toml"  # `serve` stops if the file is not there
+    (tmp_path / ".env").write_text(f"{profile}\nCYTOTRIAGE_QUIET_S=0.2\nCYTOTRIAGE_ACCESSION_PATTERN='^C\\d\\d-\\d+'\n")
     with Compose("server", tmp_path, {}) as compose, compose.container("server") as server:
         compose.wait_healthy("server", server)
         wait_until(lambda: server.events("scan analysed"), 180, "the result")
