@@ -14,7 +14,7 @@ DEPOSIT = np.hypot(ROWS - 360, COLUMNS - 360) < 10 * SQUARES_A_MM
 
 def drawn_maps(cell_share=0.5):
     content = (DEPOSIT & (np.random.default_rng(0).random(DEPOSIT.shape) < cell_share)) * np.uint8(200)
-    return Maps(np.full((720, 720, 3), 230, np.uint8), content, *np.zeros((9, 720, 720), np.uint8))
+    return Maps(np.full((720, 720, 3), 230, np.uint8), content, *np.zeros((10, 720, 720), np.uint8))
 
 
 def clipped(maps):

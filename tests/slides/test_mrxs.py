@@ -134,6 +134,14 @@ def test_photos_that_the_index_lost_stay_on_the_lower_levels(tmp_path):
         assert mask_of(slide.verify().absent, (540, 700))[400:].all()
 
 
+@pytest.mark.parametrize("spoiled", [bytes(90), b"\x7f"], ids=["zeroed", "off-the-image"])
+def test_photos_whose_positions_are_spoiled_are_not_left_out_in_silence(tmp_path, spoiled):
+    path = mrxs(tmp_path, position_layer="VIMSLIDE_POSITION_BUFFER")
+    data = tmp_path / "a/Data0000.dat"
+    overwrite(data, data.stat().st_size - len(spoiled), spoiled)
+    assert (refusal(path).reason, "lacks photos" in refusal(path).message) == ("corrupt", True)
+
+
 def loop_the_index(folder):
     index = (folder / "Index.dat").read_bytes()
     (first,) = struct.unpack_from("<I", index, 45)

@@ -2,6 +2,7 @@
 
 import math
 
+import cv2
 import numpy as np
 import pytest
 
@@ -58,3 +59,13 @@ def test_a_skipped_tile_in_the_deposit_is_not_taken_for_glass(base, tmp_path, fi
         each.cause == "missing" and math.dist((each.x_px, each.y_px), (1720, 1792)) < 256
         for each in result.unread_areas
     )
+
+
+def test_black_ink_on_the_deposits_rim_is_a_place_to_view(base, tmp_path):
+    pixels, expected = base
+    centre_px, radius_px = len(pixels) // 2, round(750 / expected.slide.mpp)
+    blot_px = (centre_px + round((radius_px + 230) / math.sqrt(2)),) * 2
+    inked = cv2.circle(pixels.copy(), blot_px, 330, (0, 0, 0), cv2.FILLED)
+    result = cytotriage.analyze(tiff(tmp_path / "a.tif", inked, shrunk(inked, 2), shrunk(inked, 4), tile=(512, 512)))
+    places = *result.thick_groups, *result.unread_areas
+    assert any(math.dist((each.x_px, each.y_px), blot_px) < 100 for each in places)

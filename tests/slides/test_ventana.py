@@ -129,15 +129,18 @@ def test_damage_is_found_where_its_tile_belongs(tmp_path, page):
             assert np.array_equal(np.nonzero(read_all(slide, 4).damaged[0])[0], np.arange(104, 214))
 
 
-def test_lower_levels_that_are_placed_otherwise_are_damage(tmp_path):
-    raw, stitched = ventana(tmp_path / "a.bif", Area(GLASS, (24,))), tmp_path / "b.bif"
+@pytest.mark.parametrize("bare_px", [0, 2000], ids=["all-busy", "small-deposit"])
+def test_lower_levels_that_are_placed_otherwise_are_damage(tmp_path, bare_px):
+    scanned = np.pad(PIXELS, [(0, bare_px), (0, bare_px), (0, 0)], constant_values=235)
+    raw, stitched = ventana(tmp_path / "a.bif", Area(Glass.of(scanned), (24,))), tmp_path / "b.bif"
     with tifffile.TiffFile(raw) as file, tifffile.TiffWriter(stitched) as writer:
         for page in file.pages[0], file.pages[2], file.pages[4]:
             pixels = page.asarray()
             if page.index == 4:
-                pixels[:140, :200] = shrunk(PIXELS, 4)
+                pixels[: len(scanned) // 4, : scanned.shape[1] // 4] = shrunk(scanned, 4)
             xmp = [(700, "B", len(tag.value), tag.value, True) for tag in page.tags.getall(700, [])]
-            writer.write(pixels, tile=(128, 128), description=page.description, extratags=xmp, metadata=None)
+            options = {"compression": "zlib", "description": page.description, "extratags": xmp, "metadata": None}
+            writer.write(pixels, tile=(128, 128), **options)
     with open_slide(stitched) as slide:
         assert slide.verify().damaged == (slide.info.bounds,)
 
@@ -155,6 +158,9 @@ def test_the_label_and_its_barcodes(tmp_path):
         ([Area(GLASS, joint_changes={(0, 0): {"OverlapX": 100}})], {}, "more than half"),
         ([Area(GLASS), Area(GLASS, origin=(0, 6))], {"listed": slice(1)}, "outside the areas"),
         ([Area(GLASS)], {"listed": slice(0)}, "no origin"),
+        ([Area(GLASS), Area(GLASS, origin=(0, 6))], ISCAN, "cover each other"),
+        ([Area(GLASS, stage_px=(-300, 0))], ISCAN, "off the stage"),
+        ([Area(GLASS)] * 3, {}, "more tiles than it stores"),
     ],
 )
 def test_an_unknown_layout_is_unsupported_and_names_an_export(tmp_path, areas, options, cause):

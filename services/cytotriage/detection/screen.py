@@ -27,7 +27,7 @@ _MIN_FILLED_SQUARES, _PLAIN_CONTRAST = 4, 20
 
 @dataclass(frozen=True)
 class Maps:
-    """Maps of squares of MAP_PX. Those from `content` to `unscanned` give a share of the square, from 0 to 255."""
+    """Maps of squares of MAP_PX. Those from `content` to `black` give a share of the square, from 0 to 255."""
 
     picture: Rgb
     content: Grey
@@ -36,6 +36,8 @@ class Maps:
     opaque: Grey
     damaged: Grey
     unscanned: Grey
+    black: Grey
+    """The part of `unscanned` that the file holds as black."""
     shade: Grey
     """The share of light that the square's clearest block stops, in the colour that it stops most."""
     warmth: Grey
@@ -107,6 +109,7 @@ def screen_band(region: Region, colours: SlideColours) -> Screened:
         "opaque": share(opaque, BLOCK_PX),
         "damaged": share(region.damaged, COARSE_PX),
         "unscanned": share(region.unscanned, COARSE_PX),
+        "black": share(region.black, COARSE_PX),
         "shade": ~greatest_in_squares(cv2.min(cv2.min(red, green), blue), blocks_across),
         "warmth": greatest_in_squares(cv2.subtract(red, blue), blocks_across),
         "detail": greatest_in_squares(contrast.fine, blocks_across),

@@ -7,7 +7,7 @@ import numpy as np
 from cytotriage.common.arrays import Grey
 from cytotriage.slides.slide import Region
 
-# Stray light keeps even ink brighter than this, and no cell is as long as this run.
+# No cell is as long as this run. Ink may be, and only the map of the whole slide can tell it from fill.
 _BLACK, _MIN_RUN_PX = 3, 192
 # JPEG leaves a dark fringe of up to one block inside the edge of the fill, and shrinking mixes the pixels on that edge.
 _FRINGE_GREY, _FRINGE_PX, _MIXED_PX = 64, 16, 2
@@ -41,4 +41,4 @@ def with_black_fill_unscanned(region: Region, downsample: float) -> Region:
         return region
     with_fringe = cv2.bitwise_and(cv2.dilate(runs, square(_FRINGE_PX)), up_to(_FRINGE_GREY))
     fill = cv2.dilate(with_fringe, square(_MIXED_PX)) > 0
-    return replace(region, unscanned=fill if region.unscanned is None else fill | region.unscanned)
+    return replace(region, unscanned=fill if region.unscanned is None else fill | region.unscanned, black=fill)

@@ -102,9 +102,9 @@ def _without_black_fill(region: Region, downsample: float, background: Colour) -
     import cv2
 
     marked = with_black_fill_unscanned(region, downsample)
-    if marked is not region and marked.unscanned is not None:
-        blank = np.tile(np.array(background, np.uint8), (*marked.unscanned.shape, 1))
-        cv2.copyTo(blank, marked.unscanned.view(np.uint8), marked.pixels)
+    if marked.black is not None:
+        blank = np.tile(np.array(background, np.uint8), (*marked.black.shape, 1))
+        cv2.copyTo(blank, marked.black.view(np.uint8), marked.pixels)
     return marked
 
 

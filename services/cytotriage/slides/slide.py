@@ -54,6 +54,8 @@ class Region:
     """Pixels that the file should hold but that could not be decoded; None if there are none."""
     unscanned: Mask | None = None
     """Pixels that the scanner left out, or that lie outside the image; None if there are none."""
+    black: Mask | None = None
+    """Those of the unscanned pixels that the file holds as black. They are fill, or else opaque ink."""
 
 
 class Defects(NamedTuple):

@@ -68,10 +68,18 @@ def unscanned_squares(maps: Maps, colours: SlideColours) -> Mask:
     # Ink can be as dark, so only flat darkness that comes in from the edge is taken for fill.
     is_black = cv2.inRange(maps.picture, np.full(3, 0), np.full(3, _BLACK_FILL - 1)) > 0
     is_black &= (maps.opaque > 250) & dilated(maps.detail == 0, 1)
-    dark = np.pad(is_black | unscanned, 1, constant_values=True).astype(np.uint8)
-    cv2.floodFill(dark, None, (0, 0), (2,))
-    unscanned |= dark[1:-1, 1:-1] == 2
-    return unscanned
+    return unscanned | _reaching_the_edge(is_black | unscanned)
+
+
+def black_islands(maps: Maps, unscanned: Mask) -> Mask:
+    """Marks black that does not come in from the edge. It may be ink or a pile of cells, and not fill."""
+    return (maps.black > 0) & ~_reaching_the_edge(unscanned)
+
+
+def _reaching_the_edge(squares: Mask) -> Mask:
+    flooded = np.pad(squares, 1, constant_values=True).astype(np.uint8)
+    cv2.floodFill(flooded, None, (0, 0), (2,))
+    return np.asarray(flooded[1:-1, 1:-1] == 2)
 
 
 def is_white(maps: Maps) -> Mask:

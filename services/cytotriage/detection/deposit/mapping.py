@@ -51,8 +51,9 @@ def map_deposit(
     # What each square shows.
     unscanned = coverage.unscanned_squares(maps, colours)
     damaged = coverage.damaged_squares(maps, unscanned, defects, frame)
-    thick = _find_darkness(maps)
-    dark = (thick | _find_discolouring(maps, colours)) & ~unscanned
+    black = coverage.black_islands(maps, unscanned)
+    thick = _find_darkness(maps) | black
+    dark = (thick | _find_discolouring(maps, colours)) & ~unscanned | black
     shaded = dilated(dark, 2)
     blur = find_blur(maps, ~shaded & ~dilated(unscanned, 1))
     fill = coverage.find_fill(maps, colours, unscanned | damaged, blur.regions)

@@ -8,12 +8,12 @@ import numpy as np
 
 from cytotriage.common.arrays import Floats, Mask
 from cytotriage.slides.decoding.canvas import WHITE, Canvas, Colour, window
-from cytotriage.slides.decoding.grid import divide_up
+from cytotriage.slides.decoding.grid import Block, divide_up
 from cytotriage.slides.decoding.segment_level import SegmentLevel
 from cytotriage.slides.slide import Box, Defects, Region
 from cytotriage.slides.source import Integers
 
-_BUSY_QUANTILE = 0.9
+_MAX_BLANK_RANGE = 25  # in grey levels
 
 
 class Pieces(NamedTuple):
@@ -25,6 +25,18 @@ class Pieces(NamedTuple):
 
     def reduced(self, downsample: float) -> "Pieces":
         return Pieces(*(pixels / downsample for pixels in self))
+
+    def leave_only_blanks(self, stored: SegmentLevel) -> bool:
+        """Returns whether the stored tiles that no piece takes are blank, judged by the busiest. None is ever read."""
+        grid, lengths = stored.grid, stored.lengths.copy()
+        tile_px = grid.segment_width_px, grid.segment_height_px
+        corners = np.hstack([self.sources_px // tile_px, np.ceil((self.sources_px + self.sizes_px) / tile_px)])
+        for left, top, right, bottom in corners.astype(int).tolist():
+            lengths[top:bottom, left:right] = 0
+        if lengths.max() <= 0:
+            return True
+        (tile,) = stored.cut([grid.box(Block(*divmod(int(lengths.argmax()), grid.columns)))], 1)
+        return bool(np.ptp(tile.pixels[..., 1]) <= _MAX_BLANK_RANGE)
 
 
 class MosaicLevel:
@@ -56,7 +68,8 @@ class MosaicLevel:
         placement, grid = self._placement(1), self.stored.grid
         columns, rows = ((placement.starts + placement.shifts) // (grid.segment_width_px, grid.segment_height_px)).T
         lengths = self.lengths[rows, columns]
-        busy = np.flatnonzero(lengths >= np.quantile(lengths, _BUSY_QUANTILE, method="higher"))
+        # No share of the pieces is sure to be busy: a small deposit lies on very few of them.
+        busy = np.flatnonzero(lengths >= (np.median(lengths) + lengths.max()) / 2)
         index = busy[np.abs(placement.shifts[busy]).sum(axis=1).argmax()]
         start = placement.starts[index].clip(min=0)
         return Box(*start.tolist(), *(placement.ends[index] - start).tolist())

@@ -74,6 +74,8 @@ def read_mrxs_layout(data: SlideBytes) -> SlideLayout | None:
     full = zooms[0]
     size_px = _size_px(camera, full)
     photos, scanned = _place_photos(files, camera, full, _scanned_images([*planes.values()], zooms))
+    if not all(photos.leave_only_blanks(levels[0]) for levels in planes.values()):
+        raise corrupt("its table of the camera's positions lacks photos that were taken")
     red, green, blue = (int(full.section["IMAGE_FILL_COLOR_BGR"]) & 0xFFFFFF).to_bytes(3, "little")
     images = []
     for number, zoom in enumerate(zooms):
@@ -195,14 +197,16 @@ def _place_photos(files: MrxsFiles, camera: _Camera, full: _Zoom, scanned: Mask)
     positions_px = _camera_positions_px(files, camera, full)
     corners_px = positions_px[photos[:, 1], photos[:, 0]]
     is_placed = corners_px.any(axis=1) | ~photos.any(axis=1)  # a photo that was not taken has the position 0, 0
+    photo_px, limits_px = camera.divisions * image_px, np.multiply(_size_px(camera, full), full.joined)
+    is_placed &= ((corners_px > -photo_px) & (corners_px < limits_px)).all(axis=1)
     if not is_placed.any():
         raise corrupt("it holds no scanned image")
     starts_px = (corners_px + parts % camera.divisions * image_px)[is_placed] / full.joined
     low, high = np.floor(starts_px.min(axis=0)), np.ceil(starts_px.max(axis=0) + image_px * step / full.joined)
     is_taken = np.zeros(positions_px.shape[:2], bool)
     is_taken[photos[is_placed, 1], photos[is_placed, 0]] = True
-    sources_px = np.argwhere(is_taken)[:, ::-1] * camera.divisions * image_px
-    sizes_px = np.broadcast_to(camera.divisions * image_px, sources_px.shape)
+    sources_px = np.argwhere(is_taken)[:, ::-1] * photo_px
+    sizes_px = np.broadcast_to(photo_px, sources_px.shape)
     pieces = Pieces(*(each / full.joined for each in (sources_px, positions_px[is_taken], sizes_px)))
     return pieces, Box(*map(int, (*low, *(high - low))))
 

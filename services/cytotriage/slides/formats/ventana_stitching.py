@@ -22,7 +22,6 @@ _MAX_OVERLAP_SHARE = 0.5
 _CERTAIN = 100
 _TESTED_JOINTS = 6
 _MIRROR_IF_MISMATCH_UNDER = 0.8  # as a share of the mismatch in the documented order
-_MAX_BLANK_RANGE = 25  # in grey levels
 
 
 class _Joints(NamedTuple):
@@ -54,10 +53,13 @@ def list_areas(stitching: ElementTree.Element) -> list[tuple[ElementTree.Element
 
 
 def place_tiles(stitching: ElementTree.Element, full: SegmentLevel, *, is_dp_series: bool) -> Pieces:
-    areas = [_read_area(area, origin, full) for area, origin in list_areas(stitching)]
+    listed = list_areas(stitching)
+    # Each area costs memory by its size, so a short list of areas that repeat the same tiles could fill it.
+    if sum(abs(int(area.attrib["NumRows"]) * int(area.attrib["NumCols"])) for area, _ in listed) > full.grid.count:
+        raise unknown_layout("areas that have more tiles than it stores")
+    areas = [_read_area(area, origin, full) for area, origin in listed]
     if not areas:
         raise unknown_layout("no scanned area")
-    _require_blank_outside(areas, full)
     tile_px = np.array([full.grid.segment_width_px, full.grid.segment_height_px])
     sources = [(_places(area) + np.array([area.tiles.column, area.tiles.row])) * tile_px for area in areas]
     is_exact = is_dp_series or all((joints.confidences == _CERTAIN).all() for area in areas for joints in area.joints)
@@ -65,8 +67,12 @@ def place_tiles(stitching: ElementTree.Element, full: SegmentLevel, *, is_dp_ser
     within = [_places(area) * pitch_px - (_summed_overlaps_px(area, full) if is_exact else 0) for area in areas]
     corners = [stored[0, 0] for stored in sources] if is_dp_series else _corners_on_the_stage(areas, within)
     targets = [corner + places for corner, places in zip(corners, within, strict=True)]
+    _require_in_view(targets, tile_px)
     sources_px, targets_px = (np.concatenate([area.reshape(-1, 2) for area in each]) for each in (sources, targets))
-    return Pieces(sources_px, targets_px, np.broadcast_to(tile_px, sources_px.shape))
+    pieces = Pieces(sources_px, targets_px, np.broadcast_to(tile_px, sources_px.shape))
+    if not pieces.leave_only_blanks(full):
+        raise unknown_layout("pixels outside the areas that it lists")
+    return pieces
 
 
 def _read_area(area: ElementTree.Element, origin: ElementTree.Element, full: SegmentLevel) -> _Area:
@@ -155,13 +161,14 @@ def _corners_on_the_stage(areas: Sequence[_Area], within: Sequence[Floats]) -> l
     return [np.array([area.stage_px[0], max(tops_px) - top_px]) for area, top_px in zip(areas, tops_px, strict=True)]
 
 
-def _require_blank_outside(areas: Sequence[_Area], full: SegmentLevel) -> None:
-    """Refuses a scan that shows something in a tile of no area. Such tiles are padding, and are never read."""
-    lengths = full.lengths.copy()
-    for area in areas:
-        lengths[area.tiles.slices] = 0
-    if lengths.max() > 0:
-        busiest = Block(*divmod(int(lengths.argmax()), full.grid.columns))
-        (tile,) = full.cut([full.grid.box(busiest)], 1)
-        if np.ptp(tile.pixels[..., 1]) > _MAX_BLANK_RANGE:
-            raise unknown_layout("pixels outside the areas that it lists")
+def _require_in_view(areas_px: Sequence[Floats], tile_px: Floats) -> None:
+    """Refuses areas whose tiles are put off the image, or hide much of another area. Those pixels would go unread."""
+    starts = np.array([area.min(axis=(0, 1)) for area in areas_px])
+    ends = np.array([area.max(axis=(0, 1)) + tile_px for area in areas_px])
+    if (starts < 0).any():
+        raise unknown_layout("an area that lies off the stage")
+    for index, (start, end) in enumerate(zip(starts, ends, strict=True)):
+        shared_px = np.minimum(end, ends[index + 1 :]) - np.maximum(start, starts[index + 1 :])
+        smaller = np.minimum((end - start).prod(), (ends - starts)[index + 1 :].prod(axis=1))
+        if (shared_px.clip(min=0).prod(axis=1) > _MAX_OVERLAP_SHARE * smaller).any():
+            raise unknown_layout("areas that cover each other")
