@@ -4,7 +4,13 @@ import pytest
 
 _BEYOND_PIP = {"browser", "cloudbox", "page", "postgres", "redis_server", "shared_data"}
 """Fixtures that need a program or data that pip does not install."""
-_LONGEST_FIRST = ("tests/stack/", "tests/lis/test_sign_out.py", "tests/training/", "tests/apps/dashboard/")
+_LONGEST_FIRST = (
+    "tests/detection/test_real_images.py",
+    "tests/stack/",
+    "tests/lis/test_sign_out.py",
+    "tests/training/",
+    "tests/apps/dashboard/",
+)
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects

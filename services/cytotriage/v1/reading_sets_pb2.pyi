@@ -2,7 +2,6 @@ import datetime
 
 from cytotriage.v1 import access_pb2 as _access_pb2
 from cytotriage.v1 import cells_pb2 as _cells_pb2
-from cytotriage.v1 import images_pb2 as _images_pb2
 from cytotriage.v1 import quality_pb2 as _quality_pb2
 from cytotriage.v1 import scans_pb2 as _scans_pb2
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
@@ -214,6 +213,12 @@ class ListReadingCellsRequest(_message.Message):
     reading_id: str
     def __init__(self, reading_id: _Optional[str] = ...) -> None: ...
 
+class ListReadingCellsResponse(_message.Message):
+    __slots__ = ("findings",)
+    FINDINGS_FIELD_NUMBER: _ClassVar[int]
+    findings: _containers.RepeatedCompositeFieldContainer[_cells_pb2.Finding]
+    def __init__(self, findings: _Optional[_Iterable[_Union[_cells_pb2.Finding, _Mapping]]] = ...) -> None: ...
+
 class SetReadingVerdictsRequest(_message.Message):
     __slots__ = ("reading_id", "verdicts")
     READING_ID_FIELD_NUMBER: _ClassVar[int]
@@ -221,6 +226,10 @@ class SetReadingVerdictsRequest(_message.Message):
     reading_id: str
     verdicts: _containers.RepeatedCompositeFieldContainer[_cells_pb2.Verdict]
     def __init__(self, reading_id: _Optional[str] = ..., verdicts: _Optional[_Iterable[_Union[_cells_pb2.Verdict, _Mapping]]] = ...) -> None: ...
+
+class SetReadingVerdictsResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
 
 class FinishReadingRequest(_message.Message):
     __slots__ = ("reading_id", "call", "reading_s", "comment")
@@ -254,6 +263,12 @@ class GetReadingCropRequest(_message.Message):
     side_um: float
     def __init__(self, reading_id: _Optional[str] = ..., x_px: _Optional[int] = ..., y_px: _Optional[int] = ..., plane: _Optional[int] = ..., side_um: _Optional[float] = ...) -> None: ...
 
+class GetReadingCropResponse(_message.Message):
+    __slots__ = ("jpeg",)
+    JPEG_FIELD_NUMBER: _ClassVar[int]
+    jpeg: bytes
+    def __init__(self, jpeg: _Optional[bytes] = ...) -> None: ...
+
 class GetReadingTileRequest(_message.Message):
     __slots__ = ("reading_id", "plane", "level", "column", "row")
     READING_ID_FIELD_NUMBER: _ClassVar[int]
@@ -267,6 +282,12 @@ class GetReadingTileRequest(_message.Message):
     column: int
     row: int
     def __init__(self, reading_id: _Optional[str] = ..., plane: _Optional[int] = ..., level: _Optional[int] = ..., column: _Optional[int] = ..., row: _Optional[int] = ...) -> None: ...
+
+class GetReadingTileResponse(_message.Message):
+    __slots__ = ("jpeg",)
+    JPEG_FIELD_NUMBER: _ClassVar[int]
+    jpeg: bytes
+    def __init__(self, jpeg: _Optional[bytes] = ...) -> None: ...
 
 class GetReadingSetReportRequest(_message.Message):
     __slots__ = ("set_id",)

@@ -22,8 +22,6 @@ from cytotriage.reports.reading_set.set_report import calls_csv, report_html
 from cytotriage.slides import Slide
 from cytotriage.study.concordance import SetCalls, set_figures
 from cytotriage.v1 import reading_sets_pb2 as pb
-from cytotriage.v1.cells_pb2 import ListCellsResponse
-from cytotriage.v1.images_pb2 import GetCropResponse, GetTileResponse
 
 _MAX_ID_DIGITS = 9
 
@@ -100,10 +98,10 @@ def get_reading(ctx: Context, request: pb.GetReadingRequest) -> pb.GetReadingRes
     return reply
 
 
-def list_reading_cells(ctx: Context, request: pb.ListReadingCellsRequest) -> ListCellsResponse:
+def list_reading_cells(ctx: Context, request: pb.ListReadingCellsRequest) -> pb.ListReadingCellsResponse:
     with ctx.app.database.querying() as session:
         (view := ReadingView.find(session, ctx.person, request.reading_id)).require_visible()
-        reply = ListCellsResponse(findings=view.gallery())
+        reply = pb.ListReadingCellsResponse(findings=view.gallery())
     _audit_view(ctx, view)
     return reply
 
@@ -120,15 +118,17 @@ def finish_reading(ctx: Context, request: pb.FinishReadingRequest) -> pb.FinishR
     return pb.FinishReadingResponse(next_reading_id=next_id)
 
 
-def get_reading_crop(ctx: Context, request: pb.GetReadingCropRequest) -> GetCropResponse:
+def get_reading_crop(ctx: Context, request: pb.GetReadingCropRequest) -> pb.GetReadingCropResponse:
     with _slide_of(ctx, request.reading_id) as slide:
         side_um = request.side_um or pictures.CELL_SIDE_UM
-        return GetCropResponse(jpeg=pictures.crop_jpeg(slide, request.x_px, request.y_px, request.plane, side_um))
+        return pb.GetReadingCropResponse(
+            jpeg=pictures.crop_jpeg(slide, request.x_px, request.y_px, request.plane, side_um)
+        )
 
 
-def get_reading_tile(ctx: Context, request: pb.GetReadingTileRequest) -> GetTileResponse:
+def get_reading_tile(ctx: Context, request: pb.GetReadingTileRequest) -> pb.GetReadingTileResponse:
     with _slide_of(ctx, request.reading_id) as slide:
-        return GetTileResponse(
+        return pb.GetReadingTileResponse(
             jpeg=pictures.tile_jpeg(slide, request.plane, request.level, request.column, request.row)
         )
 

@@ -48,7 +48,7 @@ function sectionsOf({ findings, analysis, isAssisted }) {
         name: "places",
         findings: places,
         title: showsChromogen ? "Places to view, with brown or red" : "Places to view",
-        note: "the machine could not read them; view each before a negative",
+        note: "the machine could not read them, so view each",
       }
     );
   });
