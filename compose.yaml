@@ -3,8 +3,8 @@
 #   docker compose --profile emulators up           a throwaway cluster, on Google's Pub/Sub emulator
 name: cytotriage
 
+# No `image` here: Compose fails when two services build the same tag. The builds share their layers.
 x-cytotriage: &cytotriage
-  image: cytotriage
   build: {context: ., target: services}
   read_only: true
   cap_drop: [ALL]
@@ -48,6 +48,7 @@ x-cluster: &cluster
 services:
   server:
     <<: *cytotriage
+    image: cytotriage
     profiles: [server]
     command: [serve, --watch, /scans, --tls-cert, /tls/chain.pem, --tls-key, /tls/key.pem]
     restart: unless-stopped
@@ -102,22 +103,42 @@ services:
   api:
     <<: *cluster
     command: [run, api]
-    environment: {<<: *cluster-settings, CYTOTRIAGE_PORT: 8080}
-    ports: ["127.0.0.1:8080:8080"]
+    environment: {<<: *cluster-settings, CYTOTRIAGE_PORT: 8000}
+    expose: [8000]
   methylation:
     <<: *cluster
     command: [run, methylation]
     environment: {<<: *cluster-settings, CYTOTRIAGE_PORT: 8081}
     ports: ["127.0.0.1:8081:8081"]
+  gateway: # one address for the dashboard's two services, as a cluster's ingress gives
+    profiles: [emulators]
+    image: caddy:2.11
+    configs: [{source: gateway, target: /etc/caddy/Caddyfile}]
+    ports: ["127.0.0.1:8080:8080"]
+    depends_on: [api, methylation]
   uploader:
     <<: *cluster
-    image: cytotriage-uploader
     build: {context: ., target: uploader}
     command: [upload, /scans, --scanner, trial, --journal, /tmp/uploads.sqlite]
     environment: {<<: *cluster-settings, CYTOTRIAGE_PORT: 9400}
     volumes:
       - /tmp
       - {type: bind, source: "${SCANS:-./scans}", target: /scans, read_only: true, bind: {create_host_path: false}}
+
+configs:
+  gateway:
+    content: |
+      {
+        admin off
+        servers {
+          protocols h1 h2c
+        }
+      }
+      :8080 {
+        bind 0.0.0.0
+        reverse_proxy /cytotriage.v1.MethylationService/* h2c://methylation:8081
+        reverse_proxy h2c://api:8000
+      }
 
 volumes:
   data:

@@ -26,7 +26,7 @@ locals {
     keda = { connection = "${local.database_url}?sslmode=require" } # its pod has no copy of the authority
 
     api       = var.api_settings
-    sign-in   = { for name, value in var.api_settings : name => value if startswith(name, "CYTOTRIAGE_OIDC_") }
+    sign-in   = { for name, value in var.api_settings : name => value if can(regex("^CYTOTRIAGE_(OIDC|IAP)_", name)) }
     api-files = {} # filled by a patch, since a literal cannot hold a logo
   }
 }

@@ -71,7 +71,7 @@ variable "settings" {
 }
 
 variable "api_settings" {
-  description = "Those that only the API may see. The methylation service also gets CYTOTRIAGE_OIDC_*."
+  description = "Those that only the API may see. The methylation service also gets those of sign-in."
   type        = map(string)
   default     = {}
   sensitive   = true

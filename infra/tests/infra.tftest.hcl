@@ -62,6 +62,7 @@ run "cpu" {
       CYTOTRIAGE_OIDC_ISSUER        = "https://id.lab.example"
       CYTOTRIAGE_OIDC_CLIENT_ID     = "cytotriage"
       CYTOTRIAGE_OIDC_CLIENT_SECRET = "\"a='b'\""
+      CYTOTRIAGE_IAP_AUDIENCE       = "/projects/1/global/backendServices/2,/projects/1/global/backendServices/3"
       CYTOTRIAGE_HL7_ORDERS         = "mllp://0.0.0.0:2575"
       CYTOTRIAGE_HL7_TRUST_NETWORK  = "true"
       CYTOTRIAGE_HL7_PROFILE        = "/etc/lab/hl7.toml"

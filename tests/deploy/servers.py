@@ -1,4 +1,4 @@
-"""A real Kubernetes API server, and PostgreSQL and Redis that ask for TLS and a password, as Google's do."""
+"""A real Kubernetes API server, Caddy, and PostgreSQL and Redis that ask for TLS and a password, as Google's do."""
 
 import json
 import shutil
@@ -69,6 +69,18 @@ class ApiServer(Server):
 
     def stop(self) -> None:
         self.kill()  # it takes seconds to drain
+
+
+class Gateway(Server):
+    name = "caddy"
+
+    def __init__(self, folder: Path, caddyfile: str, port: int):
+        super().__init__(folder)
+        own = caddyfile.replace("0.0.0.0", LOOPBACK).replace(f":{port} ", f":{self.port} ")
+        (self.folder / "Caddyfile").write_text(own)
+
+    def _launch(self) -> subprocess.Popen:
+        return self._spawn([program("caddy"), "run"], env={"HOME": str(self.folder)})
 
 
 class Memorystore(Server):

@@ -125,7 +125,7 @@ def test_settings_arrive_as_typed_and_secrets_only_where_they_are_needed(sites):
     def holders(variable):
         return {name for name in site.pods if variable in site.environment(name)}
 
-    assert holders("CYTOTRIAGE_OIDC_CLIENT_SECRET") == {"api", "methylation"}
+    assert holders("CYTOTRIAGE_OIDC_CLIENT_SECRET") == holders("CYTOTRIAGE_IAP_AUDIENCE") == {"api", "methylation"}
     assert holders("CYTOTRIAGE_HL7_ORDERS") == {"api"}
     assert site.environment("api")["CYTOTRIAGE_OIDC_CLIENT_SECRET"] == "\"a='b'\""
     assert site.environment("api")["CYTOTRIAGE_ACCESSION_PATTERN"] == r"^C\d\d-\d+"

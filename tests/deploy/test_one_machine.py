@@ -8,13 +8,15 @@ import subprocess
 import sys
 import tomllib
 from contextlib import ExitStack
+from urllib.parse import urlsplit
 from xml.etree import ElementTree
 
 import requests
 
+from cytotriage.apps.web.application import CSRF_HEADER
 from cytotriage.cli import main
 from tests.deploy.containers import Container, new_folder, variables_of
-from tests.deploy.servers import self_signed
+from tests.deploy.servers import Gateway, self_signed
 from tests.deploy.tools import REPOSITORY, run
 from tests.stack.processes import environment
 from tests.stack.servers import LOOPBACK, free_port, wait_until
@@ -27,7 +29,8 @@ class Compose(ExitStack):
         shutil.copy(REPOSITORY / "compose.yaml", folder)
         done = run("docker-compose", f"--profile={profile}", "config", "--format=json", cwd=folder)
         assert not done.stderr
-        self.services = json.loads(done.stdout)["services"]
+        self.project = json.loads(done.stdout)
+        self.services = self.project["services"]
 
     def container(self, name):
         service = self.services[name]
@@ -38,14 +41,24 @@ class Compose(ExitStack):
             else new_folder(self.folder / name / each["target"][1:])
             for each in service["volumes"]
         }
+        ports = *service.get("expose", []), *(each["target"] for each in service.get("ports", []))
         return Container(
             service["command"],
             service["environment"],
             mounts=mounts,
-            ports={service["environment"]["CYTOTRIAGE_METRICS_PORT"], *(x["target"] for x in service.get("ports", []))},
+            ports={service["environment"]["CYTOTRIAGE_METRICS_PORT"], *ports},
             addresses=self.addresses,
             log_path=self.folder / f"{name}.log",
         )
+
+    def gateway(self, containers):
+        service = self.services["gateway"]
+        caddyfile = self.project["configs"][service["configs"][0]["source"]]["content"]
+        for name in service["depends_on"]:
+            for port, moved in containers[name].ports.items():
+                caddyfile = caddyfile.replace(f"//{name}:{port}", f"//{LOOPBACK}:{moved}")
+        assert set(re.findall(r"//(.*):", caddyfile)) == {LOOPBACK}
+        return Gateway(self.folder / "gateway", caddyfile, service["ports"][0]["target"])
 
     def wait_healthy(self, name, container):
         _, _, *arguments = self.services[name]["healthcheck"]["test"]
@@ -53,6 +66,13 @@ class Compose(ExitStack):
         wait_until(lambda: not container.is_running or container.get("/readyz", port)[0] == 200, 180, name)
         check = subprocess.run([sys.executable, *arguments], env=environment(container.settings), check=False)
         assert check.returncode == 0, "".join(container.lines)
+
+
+def test_no_two_services_build_the_same_image(tmp_path):
+    """Compose builds them at once, and the second then fails with "already exists"."""
+    services = Compose("*", tmp_path, {}).services
+    images = [service.get("image", f"cytotriage-{name}") for name, service in services.items() if "build" in service]
+    assert len(images) == len(set(images)) > 1
 
 
 def test_the_server_analyses_a_slide_and_serves_https(tmp_path, small_positive):
@@ -71,7 +91,7 @@ def test_the_server_analyses_a_slide_and_serves_https(tmp_path, small_positive):
         assert requests.get(f"https://{LOOPBACK}:{port}/", verify=chain, timeout=30).status_code == 401
 
 
-def test_the_emulators_profile_takes_a_slide_by_its_event(
+def test_the_emulators_profile_takes_a_slide_by_its_event_and_serves_the_dashboard_at_one_address(
     tmp_path, small_positive, emulator, postgres_url, redis_server
 ):
     """Google's emulator cannot be had without its image, so the Pub/Sub here is ours."""
@@ -103,6 +123,14 @@ def test_the_emulators_profile_takes_a_slide_by_its_event(
         stats = emulator.stats()
         assert any(each.attributes["objectId"].startswith("inbox/manifests/") for each in stats.messages)
         wait_until(lambda: not any(emulator.stats().unacked.values()), 30, "the dispatcher to take its events")
+
+        ours["api"].execute("access", "set", "me", "--role=reviewer")
+        link = urlsplit(ours["api"].execute("access", "link", "me").stdout.strip())
+        url = f"http://{LOOPBACK}:{compose.enter_context(compose.gateway(ours)).port}"
+        browser = compose.enter_context(requests.Session())
+        assert browser.get(f"{url}{link.path}?{link.query}").status_code == 200
+        for method in "CaseService/ListCases", "MethylationService/ListPlates":
+            assert browser.post(f"{url}/cytotriage.v1.{method}", json={}, headers={CSRF_HEADER: "1"}).status_code == 200
 
 
 def test_the_uploaders_services_give_it_a_command_and_settings_that_it_knows(tmp_path):

@@ -13,7 +13,7 @@ TOOLS = PREFIX / "deploy"
 CONDA_PACKAGES = [
     *("kubernetes-server=1.34", "kubernetes-client=1.34", "etcd=3.4", "docker-compose=5", "nodejs=24"),
     *("opentofu=1.11", "terraform-provider-google=7.33", "terraform-provider-random=3.9"),
-    "biome=2.4.10",
+    *("biome=2.4.10", "caddy=2.11"),
 ]
 # Validators generated from the custom resources' own definitions.
 NPM_PACKAGES = [f"@kubernetes-models/{each}" for each in ("gateway-api@2.0.0", "gke@4.6.2", "keda@2.0.0")]

@@ -43,7 +43,7 @@ integration_options = together(
     _option("--oidc-issuer", "URL", "Sign people in through this OpenID Connect provider.", needs=_SSO),
     _option("--oidc-client-id", "ID", "The client id that is registered with the provider."),
     _option("--oidc-client-secret", "SECRET", "Use the variable: other users can read a command line."),
-    _option("--iap-audience", "PATH", "Accept those whom Google's Identity-Aware Proxy signed in.", needs=_SSO),
+    _option("--iap-audience", "PATH,...", "Accept those whom Google's Identity-Aware Proxy signed in.", needs=_SSO),
     _option("--webhook-url", "URL", "Post each released report's id here.", needs=("webhook", "standardwebhooks")),
     _option("--webhook-secret", "SECRET", "Signs those posts: whsec_ and a key in base64. Use the variable."),
     _option("--results-topic", "PATH", "Publish the id to projects/P/topics/T.", needs=("cluster", "psycopg")),

@@ -103,6 +103,11 @@ class SignOnSettings:
     oidc_client_secret: str = field(default="", repr=False)
     """Empty for a public client."""
     iap_audience: str = ""
+    """Several are separated by commas, since each backend of a load balancer has its own."""
+
+    @property
+    def iap_audiences(self) -> list[str]:
+        return [each.strip() for each in self.iap_audience.split(",")] if self.iap_audience else []
 
     def __post_init__(self) -> None:
         if self.oidc_issuer or self.oidc_client_id or self.oidc_client_secret:
@@ -113,7 +118,7 @@ class SignOnSettings:
             )
             require(self.oidc_client_id, "--oidc-issuer needs --oidc-client-id.")
         require(
-            not self.iap_audience or re.fullmatch(r"/projects/\d+/\S+", self.iap_audience),
+            all(re.fullmatch(r"/projects/\d+/\S+", each) for each in self.iap_audiences),
             "--iap-audience must look like /projects/PROJECT_NUMBER/global/backendServices/SERVICE_ID.",
         )
 

@@ -139,6 +139,12 @@ def test_only_the_ways_that_are_set_up_are_open(provider):
     assert not provider.calls
 
 
+def test_iap_takes_the_audience_of_each_backend_and_no_other(provider):
+    both = SingleSignOn(SignOnSettings(iap_audience=f"{IAP_AUDIENCE}, {IAP_AUDIENCE}3"), PUBLIC_URL)
+    admitted = [bool(by_iap(both, iap_token(provider, aud=IAP_AUDIENCE + end))) for end in ("", "3", "4")]
+    assert admitted == [True, True, False]
+
+
 def test_a_token_for_one_way_does_not_open_another(sign_on, provider):
     assert by_bearer(sign_on, iap_token(provider)) is None
     assert by_iap(sign_on, provider.token()) is None
@@ -344,6 +350,7 @@ def test_a_providers_description_must_be_its_own_and_secure(sign_on, provider, m
         ({"oidc_issuer": "https://id.lab.example"}, "--oidc-client-id"),
         ({"oidc_client_secret": "a"}, "--oidc-issuer"),
         ({"iap_audience": "1.apps.googleusercontent.com"}, "--iap-audience"),
+        ({"iap_audience": ","}, "--iap-audience"),
     ],
 )
 def test_bad_settings_are_refused_by_their_option(given, option):

@@ -41,7 +41,7 @@ class SingleSignOn:
         if settings.iap_audience:
             from cytotriage.apps.web.providers.tokens import Iap
 
-            self._iap = Iap(settings.iap_audience)
+            self._iap = Iap(settings.iap_audiences)
 
     async def begin(self, request: Request, address: str = "") -> Response:
         if not self._oidc:

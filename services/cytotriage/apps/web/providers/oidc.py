@@ -45,7 +45,7 @@ class OidcProvider:
         self._is_google = self._issuer == GOOGLE
         # Google's tokens may name it without the scheme.
         issuers = [*self._issuer_spellings, *([GOOGLE.partition("://")[2]] if self._is_google else [])]
-        self._verifier = TokenVerifier(self._fetch_keys, _ALGORITHMS, issuers, settings.oidc_client_id)
+        self._verifier = TokenVerifier(self._fetch_keys, _ALGORITHMS, issuers, [settings.oidc_client_id])
 
     async def redirect(self, address: str) -> Response:
         """Redirects to the provider's sign-in page. `address` is what the person typed, and may be empty."""

@@ -27,9 +27,9 @@ class TokenVerifier:
         fetch_keys: Callable[[], Awaitable[dict[str, Any]]],
         algorithms: Collection[str],
         issuers: list[str],
-        audience: str,
+        audiences: list[str],
     ) -> None:
-        self._fetch_keys, self._algorithms, self._issuers, self._audience = fetch_keys, algorithms, issuers, audience
+        self._fetch_keys, self._algorithms, self._issuers, self._audiences = fetch_keys, algorithms, issuers, audiences
         self._registry = jws.JWSRegistry(algorithms=algorithms, strict_check_header=False)
         self._keys = CachedDocument(self._import_keys)
 
@@ -45,7 +45,7 @@ class TokenVerifier:
             claims = IDToken(
                 signed.claims,
                 signed.header,
-                options={"iss": {"values": self._issuers}, "aud": {"value": self._audience}},
+                options={"iss": {"values": self._issuers}, "aud": {"values": self._audiences}},
                 params={"client_id": client_id, "nonce": nonce},
             )
             claims.validate(leeway=_CLOCK_SKEW_S)
@@ -88,8 +88,8 @@ def refusal(reason: str) -> RefusedError:
 class Iap:
     """Google's Identity-Aware Proxy, which signs people in and adds a signed header to each request."""
 
-    def __init__(self, audience: str) -> None:
-        self._verifier = TokenVerifier(lambda: fetch_json(IAP_KEYS_URL), ["ES256"], [IAP_ISSUER], audience)
+    def __init__(self, audiences: list[str]) -> None:
+        self._verifier = TokenVerifier(lambda: fetch_json(IAP_KEYS_URL), ["ES256"], [IAP_ISSUER], audiences)
 
     async def email_of(self, assertion: str) -> str:
         # IAP sends no `email_verified`: the address is the name of the account that it admitted.
