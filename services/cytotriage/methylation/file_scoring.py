@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cytotriage.common.errors import refusal
@@ -17,7 +16,7 @@ from cytotriage.methylation.qmsp.reading import read_plates
 from cytotriage.methylation.qmsp.replicates import Rules
 from cytotriage.methylation.qmsp.results import PlateLevels
 from cytotriage.methylation.scoring import SampleScore, score
-from cytotriage.tables.files import read_bytes
+from cytotriage.tables.frames import TableSource, is_frame, source_bytes, source_name
 from cytotriage.tables.header import NoHeaderError
 
 if TYPE_CHECKING:
@@ -42,7 +41,7 @@ class ScoredFile:
 
 def score_file(
     model: Model,
-    source: Path | bytes,
+    source: TableSource | bytes,
     name: str | None = None,
     options: ReadOptions | None = None,
     *,
@@ -54,7 +53,7 @@ def score_file(
 
     `name` is only for messages. `max_samples` limits array files, where a small compressed file can be a huge table.
     """
-    name, options = name or ("the file" if isinstance(source, bytes) else str(source)), options or ReadOptions()
+    name, options = name or ("the file" if isinstance(source, bytes) else source_name(source)), options or ReadOptions()
     if model.assay == "array":
         from cytotriage.methylation.arrays.beta_tables.betas import read_betas
 
@@ -62,7 +61,9 @@ def score_file(
             source, name, cpgs=model.inputs, scale=array_scale, max_samples=max_samples, progress=progress
         )
         return _score_measurements(model, betas, name)
-    content = source if isinstance(source, bytes) else read_bytes(source)
+    content = source if isinstance(source, bytes) else source_bytes(source)
+    if is_frame(source):  # a null may be a reaction that was not run
+        options = replace(options, blank_is_not_run=True)
     if model.assay == "massarray":
         from cytotriage.methylation.response.massarray import parse_massarray
 

@@ -4,13 +4,12 @@ import re
 from array import array
 from collections.abc import Sequence
 from itertools import islice
-from os import PathLike
-from pathlib import Path
 
 from cytotriage.common.errors import refusal
 from cytotriage.tables import limits
 from cytotriage.tables.column import CELL_END
-from cytotriage.tables.files import decode, read_bytes, unpack
+from cytotriage.tables.files import decode, unpack
+from cytotriage.tables.frames import TableSource, source_bytes, source_name
 from cytotriage.tables.grids import text_grids
 from cytotriage.tables.header import Header, find_header
 from cytotriage.tables.limits import require_at_most
@@ -24,11 +23,9 @@ _INVISIBLE = re.compile(r"[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 _ROWS_AT_A_TIME = 256  # few enough to stay in the processor's cache and not to trigger garbage collection
 
 
-def read_table(
-    path: str | PathLike[str], needs: Needs, *, sheet: str | None = None, decimal_mark: str | None = None
-) -> Table:
-    """Reads the table in a file. See `parse_table` for the arguments."""
-    return parse_table(read_bytes(Path(path)), str(path), needs, sheet=sheet, decimal_mark=decimal_mark)
+def read_table(path: TableSource, needs: Needs, *, sheet: str | None = None, decimal_mark: str | None = None) -> Table:
+    """Reads the table in a file or a data frame. See `parse_table` for the arguments."""
+    return parse_table(source_bytes(path), source_name(path), needs, sheet=sheet, decimal_mark=decimal_mark)
 
 
 def parse_table(

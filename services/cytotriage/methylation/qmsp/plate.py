@@ -54,6 +54,8 @@ class ReadOptions:
     """Positions to leave out, besides those that the file omits."""
     not_amplified: Collection[str] = ()
     """Extra Ct cells that mean no amplification, such as `40` or the empty string."""
+    blank_is_not_run: bool = False
+    """Never take an empty Ct for no amplification, even in a layout whose instrument means that by it."""
     markers: Sequence[str] = ()
     """The columns of a wide table that hold Ct values. By default, all that look like it."""
     sheet: str | None = None

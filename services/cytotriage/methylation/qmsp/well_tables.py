@@ -46,7 +46,7 @@ def long_wells(table: Table, options: ReadOptions, *, may_be_cut_off: bool) -> d
     quantities = quantities_of(find("quantity"), roles, options.decimal_mark or ("," if has_commas else "."))
     # An empty Ct is a negative well for LightCycler and CFX, but an unused one if the file has a word for negative.
     has_word, has_dash = NoCt.NOT_AMPLIFIED in cts, NoCt.DASH in cts
-    blank_is_negative = any(positions) and not (table.find("omit") or has_word or has_dash)
+    blank_is_negative = any(positions) and not (table.find("omit") or has_word or has_dash or options.blank_is_not_run)
 
     wells, has_markers = defaultdict(list), any(markers)
     for row, ct in enumerate(cts):

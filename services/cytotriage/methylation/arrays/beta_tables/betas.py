@@ -30,6 +30,7 @@ from cytotriage.methylation.arrays.r_data import R_SIGNATURES, r_matrix_blocks
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.tables import limits
 from cytotriage.tables.files import open_input
+from cytotriage.tables.frames import DataFrame, TableSource, frame_columns, source_name
 from cytotriage.tables.limits import require_at_most
 
 _MAX_COMPRESSION_RATIO = 50  # real tables shrink to a half or a tenth
@@ -37,7 +38,7 @@ _CELLS_AT_A_TIME = 1 << 23
 
 
 def read_betas(
-    source: str | PathLike[str] | bytes,
+    source: TableSource | bytes,
     name: str | None = None,
     *,
     cpgs: Iterable[str] | None = None,
@@ -45,7 +46,7 @@ def read_betas(
     max_samples: int = blocks.MAX_SAMPLES,
     progress: Callable[[float], None] = lambda share: None,
 ) -> Measurements:
-    """Reads CSV or TSV (also gzipped), Parquet, Excel, an R matrix or a GEO series matrix, in either orientation.
+    """Reads CSV or TSV (also gzipped), Parquet, Excel, an R or GEO matrix or a data frame, in either orientation.
 
     The content decides the format; `name` is only for messages. With `cpgs`, only those of them that the table has are
     kept, which is much faster. CpGs come in the table's order, without EPICv2's suffixes, and replicates are averaged.
@@ -53,8 +54,10 @@ def read_betas(
     A table that is not on `scale` is refused; percentages and M-values are converted only if `scale` says so.
     `values` is in Fortran order, so each CpG's values lie together.
     """
-    place = name or ("the table" if isinstance(source, bytes) else str(source))
+    place = name or ("the table" if isinstance(source, bytes) else source_name(source))
     wanted = None if cpgs is None else {probe_id(cpg) or cpg for cpg in cpgs}
+    if not isinstance(source, str | PathLike | bytes):
+        source = _frame_as_parquet(source, place)
     opening = io.BytesIO(source) if isinstance(source, bytes) else open_input(Path(source))
     with opening as file, streams.refuse_if_damaged(place):
         size = file.seek(0, io.SEEK_END)
@@ -104,6 +107,19 @@ def write_betas(
                 columns = [pa.array(row, mask=np.isnan(row)) for row in rows]
                 writer.write_batch(pa.record_batch([pa.array(betas.markers[start : start + step]), *columns], schema))
                 progress(start / len(betas.markers))
+
+
+def _frame_as_parquet(frame: DataFrame, place: str) -> bytes:
+    """Converts a frame for the Parquet reader, since an array's table is too large to turn into text."""
+    from pyarrow.parquet import write_table
+
+    columns, file = frame_columns(frame), io.BytesIO()
+    try:
+        table = pa.table([pa.chunked_array(column) for _, column in columns], [name for name, _ in columns])
+    except pa.ArrowException as error:
+        raise refusal(place, f"a column mixes numbers and text ({error}).") from error
+    write_table(table, file, compression="none", use_dictionary=False, write_statistics=False)
+    return file.getvalue()
 
 
 def _blocks(stream: BinaryIO, place: str, wanted: Set[str] | None, max_bytes: int) -> Blocks:
