@@ -234,3 +234,35 @@ def test_unusable_samples_are_left_out_and_counted(folder, tmp_path):
 def test_a_slip_is_refused_and_nothing_is_written(folder, options, cause):
     assert cause in run(folder, f"{INPUTS} --out refused {options}", 2).stderr
     assert not (folder / "refused").exists()
+
+
+@pytest.mark.slow
+def test_grades_and_a_specificity_give_an_index_that_calls(folder, usual, tmp_path):
+    def graded(table):
+        grades = {"O": ["CIN2", "CIN3", "cancer"], "L": ["normal", "CIN1", "NILM"]}
+        return [row | {"histology": grades[row["type"]][at % 3]} for at, row in enumerate(table)]
+
+    samples = rewrite(folder / "cohort/samples.csv", tmp_path / "samples.csv", graded)
+    inputs = INPUTS.replace("cohort/samples.csv", str(samples))
+    options = "--outcome histology --endpoint CIN2+ --specificity 0.8 --pools 50 --alphas 0.3 --folds 3"
+    found = json.loads(run(folder, f"{inputs} {options} --out {tmp_path} --json").stdout)
+    model = load_model(tmp_path / "index-model.json")
+    assert (model.outcome, model.tree) == ("CIN2+", usual.model.tree)
+    controls = usual.search.tuning.held_out[~usual.training.is_case]
+    assert 0.8 <= np.mean(controls < model.cutoff) < 0.8 + 1 / len(controls)
+    assert found["calls"]["specificity"]["low"] < 0.8 < found["calls"]["specificity"]["high"]
+    scored = json.loads(run(folder, f"score cohort/betas.parquet --model {tmp_path}/index-model.json --json").stdout)
+    calls = {each["sample"]: each.get("call", "") for each in scored["results"]}
+    assert {row["call"] == calls[row["sample"]] for row in rows(tmp_path / "index-report-scores.csv")} == {True}
+    assert {"positive", "negative"} <= {*calls.values()}
+    assert len({tuple(each["contributions"])[:3] for each in scored["results"]}) > 50
+    assert "takes no --endpoint" in run(folder, f"{inputs} --outcome type --endpoint CIN2+", status=2).output
+
+
+@pytest.mark.slow
+def test_a_cut_off_for_published_weights_is_set_apart_from_their_validation(folder):
+    weights = folder / "index-discovery/index-report-weights.csv"
+    found = discover_index(plan_for(folder / "cohort", weights=weights, specificity=0.9))
+    controls = found.training.index[~found.training.is_case]
+    assert 0.9 <= np.mean(controls < found.model.cutoff) < 0.9 + 1 / len(controls)
+    assert found.validation.samples and not {*found.training.samples} & {*found.validation.samples}

@@ -307,3 +307,22 @@ def test_a_model_takes_the_rules_that_its_levels_were_made_by(rows, tmp_path, fo
     assert load_model(tmp_path / "m.json").qmsp == Qmsp(reference_gene="COL2A1", marker_ct_limit=40)
     assert "its marker_ct_limit is '41.0'" in run(*command, *levels("b", 41), status=2).stderr
     assert "its reference_gene is 'COL2A1'" in run(*command, "--reference=ACTB", status=2).stderr
+
+
+def test_a_cut_off_can_be_set_at_a_specificity(table, tmp_path):
+    cohort = read_cohort(table, "histology", PLANTED_PANEL)
+    tree_of(table, "--specificity", 0.7, "--out", tmp_path / "m.json")
+    results = score(
+        load_model(tmp_path / "m.json"),
+        Measurements(range(len(cohort.values)), cohort.markers, cohort.values, "delta_ct"),
+    )
+    is_negative = np.array([each.call == "negative" for each in results])[~cohort.is_case]
+    assert 0.7 <= is_negative.mean() < 0.7 + 1 / len(is_negative)
+
+    plan = PanelPlan(max_markers=1, resamples=10, specificity=0.95)
+    found = search(cohort.values, cohort.is_case, cohort.diagnoses, plan, lambda *_: None)
+    controls = cohort.values[~found.is_test & ~cohort.is_case]
+    for classifier in (each.classifier for each in found.candidates):
+        assert np.mean(classifier.tree.probabilities(controls) < classifier.cutoff) == pytest.approx(0.955, abs=0.005)
+    refused = run("tree", table, "--outcome", "histology", "--predictors", PANEL, "--specificity", 70, status=2)
+    assert "such as 0.7" in refused.output

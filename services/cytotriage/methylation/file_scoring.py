@@ -1,13 +1,14 @@
 """Reads a file of any assay and scores its samples. The command and the service both use it."""
 
 import sys
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from cytotriage.common.errors import refusal
 from cytotriage.common.version import __version__
-from cytotriage.methylation.measurements import Measurements
+from cytotriage.methylation.measurements import Measurements, codes
 from cytotriage.methylation.model import Model
 from cytotriage.methylation.qmsp.inputs import measurements_of, read_values
 from cytotriage.methylation.qmsp.levels import plate_levels
@@ -16,19 +17,38 @@ from cytotriage.methylation.qmsp.reading import read_plates
 from cytotriage.methylation.qmsp.replicates import Rules
 from cytotriage.methylation.qmsp.results import PlateLevels
 from cytotriage.methylation.scoring import SampleScore, score
-from cytotriage.tables.frames import TableSource, is_frame, source_bytes, source_name
+from cytotriage.tables.frames import TableSource, Tabular, columns_of, is_frame, source_bytes, source_name
 from cytotriage.tables.header import NoHeaderError
 
 if TYPE_CHECKING:
     from cytotriage.methylation.arrays.beta_tables.scales import TableScale
 
+_COLUMNS = "sample", "score", "call", "leaf", "coverage", "immune_fraction", "reasons", "flags"
 
-@dataclass(frozen=True)
-class ScoredFile:
+
+@dataclass(frozen=True, repr=False)
+class ScoredFile(Tabular):
     model: Model
+    measurements: Measurements
     samples: Sequence[SampleScore]
     plates: Sequence[PlateLevels] = ()
     """The plates' wells, levels and controls. An instrument's export has one plate; other assays have none."""
+
+    @property
+    def totals(self) -> str:
+        calls = Counter(each.call for each in self.samples)
+        return f"{calls['positive']:,} positive, {calls['negative']:,} negative, {calls[None]:,} with no call"
+
+    def __repr__(self) -> str:
+        return f"<ScoredFile by {self.model.name!r}{' (simulated)' * self.model.provenance.simulated}: {self.totals}>"
+
+    def to_columns(self) -> dict[str, list[object]]:
+        of_model = {"model": self.model.name, "model_digest": self.model.digest, "notice": self.model.notice}
+        rows = (
+            vars(each) | {"reasons": codes(each.reasons), "flags": codes(each.flags)} | of_model
+            for each in self.samples
+        )
+        return columns_of(rows, (*_COLUMNS, *of_model))
 
     def as_json(self, contributions: int | None = None) -> dict[str, object]:
         return {
@@ -85,10 +105,11 @@ def plates_for(model: Model, content: bytes, name: str, options: ReadOptions) ->
 def score_plates(model: Model, plates: Sequence[Plate]) -> ScoredFile:
     """Scores the plates together, since a sample's markers may be spread over several of them."""
     levels = plate_levels(plates, Rules(model.qmsp))
-    return ScoredFile(model, score(model, measurements_of(levels, model.markers, model.scale)), levels)
+    measurements = measurements_of(levels, model.markers, model.scale)
+    return ScoredFile(model, measurements, score(model, measurements), levels)
 
 
 def _score_measurements(model: Model, measurements: Measurements, name: str) -> ScoredFile:
     if not measurements.samples:
         raise refusal(name, "it holds no samples. Add a row for each sample below the header.")
-    return ScoredFile(model, score(model, measurements))
+    return ScoredFile(model, measurements, score(model, measurements))

@@ -1,14 +1,18 @@
 """A labelled matrix of samples by markers, which every reader returns and every model takes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-Scale = Literal["delta_ct", "pmr", "beta", "m_value"]
-"""`beta` is the methylated fraction, from an array or MassARRAY. `pmr` is percent methylated reference."""
+Scale = Literal["delta_ct", "delta_delta_ct", "pmr", "beta", "m_value"]
+"""`delta_delta_ct` is a sample's ΔCt minus the calibrator's, and `pmr` is percent methylated reference. `beta` is the
+methylated fraction, from an array or MassARRAY."""
+QMSP_UNITS = {"delta_ct": "ΔCt", "delta_delta_ct": "ΔΔCt", "pmr": "PMR"}
+CYCLE_SCALES = "delta_ct", "delta_delta_ct"
+"""On these scales a lower value is more methylation, and no amplification is `NOT_AMPLIFIED_DELTA_CT`."""
 NOT_AMPLIFIED_DELTA_CT = 30.0
 LOWEST_USUAL_CT = 18  # values with a median this high are Ct, not ΔCt
 DOUBTFUL_NEGATIVE = "doubtful_negative"
@@ -23,6 +27,11 @@ class Flag:
     """A stable snake_case identifier, such as `reference_ct_high`."""
     message: str
     """A sentence for the user. It never names a sample."""
+
+
+def codes(findings: Iterable[Flag]) -> str:
+    """Returns the flags' codes as one cell of a table."""
+    return " ".join(dict.fromkeys(each.code for each in findings))
 
 
 Findings = Mapping[str, tuple[Flag, ...]]

@@ -13,19 +13,30 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, StrictBool, StringConstraints, Tag, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    StrictBool,
+    StringConstraints,
+    Tag,
+    model_validator,
+)
 
 from cytotriage.methylation.measurements import Scale
 
 FORMAT_VERSION = 1
 SIMULATED_NOTICE = "SIMULATED: this model was fitted to made-up data. Its scores say nothing about any person."
+_RESEARCH_USE = "For research use. A score is no advice on a patient's management."
 Assay = Literal["qmsp", "array", "massarray"]
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000)]
 Name = Annotated[str, StringConstraints(max_length=200, pattern=r"^[^\s\p{Cc}]([^\p{Cc}]*[^\s\p{Cc}])?$")]
 
 _SCALES: dict[Assay, tuple[Scale, ...]] = {
-    "qmsp": ("delta_ct", "pmr"),
+    "qmsp": ("delta_ct", "delta_delta_ct", "pmr"),
     "array": ("beta", "m_value"),
     "massarray": ("beta", "m_value"),
 }
@@ -42,6 +53,8 @@ class Leaf(_Part):
     coefficients: dict[Name, Number]
     immune_coefficient: Number = 0.0
     immune_interactions: dict[Name, Number] = {}
+    thresholds: dict[Name, Number] = {}
+    """With these, a marker's value is 1 if it is at least as methylated as its threshold, and 0 if it is not."""
 
 
 class Split(_Part):
@@ -78,11 +91,22 @@ class Standardisation(_Part):
     sd: Annotated[Number, Field(gt=0)]
 
 
+def _in_order(ends: list[float]) -> list[float]:
+    if len(ends) != 2 or ends[0] > ends[1]:
+        raise ValueError("a range is its lowest and its highest value")
+    return ends
+
+
+Bounds = Annotated[list[Number], AfterValidator(_in_order)]
+
+
 class Imputation(_Part):
     means: dict[Name, Number]
     """Each marker's training mean, on the model's scale. It replaces a missing value."""
     min_coverage: Annotated[Number, Field(gt=0, le=1)] = 0.9
     """A sample must have this fraction of the markers, and this fraction of their total absolute weight."""
+    ranges: dict[Name, Bounds] = {}
+    """Each marker's training range. A negative must hold wherever in these ranges the missing values lie."""
 
 
 class CellReference(_Part):
@@ -113,6 +137,8 @@ class Qmsp(_Part):
     """A marker with this Ct or a higher one counts as not amplified."""
     control_lag_limit: Annotated[Number, Field(gt=0)] = 5.0
     """The most cycles that a marker may lag the reference gene in fully methylated DNA. Not from the paper."""
+    calibrator_cts: dict[Name, Bounds] = {}
+    """The range of Ct in which each gene of the calibrator must lie. Its error would shift every ΔΔCt of the plate."""
 
 
 class Model(_Part):
@@ -144,6 +170,7 @@ class Model(_Part):
         has_immune_terms = any(leaf.immune_coefficient or leaf.immune_interactions for leaf in self.leaves.values())
         no_mean = [marker for marker in self.markers if self.imputation and marker not in self.imputation.means]
         is_qmsp, is_logit = self.assay == "qmsp", self.link == "logit"
+        ranges, genes = self.imputation and self.imputation.ranges, {self.qmsp.reference_gene, *self.markers}
         rules = {
             f"`scale` must be {' or '.join(_SCALES[self.assay])} for this assay": self.scale in _SCALES[self.assay],
             "`clip` goes with the scale m_value, which needs it": (self.clip is None) != (self.scale == "m_value"),
@@ -157,12 +184,42 @@ class Model(_Part):
             "a QMSP marker is never imputed, so leave out `imputation`": not (is_qmsp and self.imputation),
             "the reference gene cannot be a marker": self.qmsp.reference_gene not in self.markers or not is_qmsp,
             f"`imputation.means` lacks {', '.join(no_mean[:5])}": not no_mean,
+            "`imputation.ranges` must cover every marker": not ranges or ranges.keys() >= {*self.markers},
+            "`qmsp.calibrator_cts` must give a range for the reference gene and each marker": (
+                self.qmsp.calibrator_cts.keys() == genes
+                or not (self.qmsp.calibrator_cts or self.scale == "delta_delta_ct")
+            ),
             "immune terms need a `cell_reference`": bool(self.cell_reference) or not has_immune_terms,
             "`cell_reference` is only for arrays": self.assay == "array" or not self.cell_reference,
         }
-        if broken := [rule for rule, holds in rules.items() if not holds]:
+        if broken := [rule for rule, holds in (rules | self._threshold_rules()).items() if not holds]:
             raise ValueError("; ".join(broken))
         return self
+
+    def _threshold_rules(self) -> dict[str, bool]:
+        if not (leaf := next((leaf for leaf in self.leaves.values() if leaf.thresholds), None)):
+            return {}
+        others = self.standardisation, self.imputation, self.cell_reference, leaf.intercept
+        return {
+            "`thresholds` go with one leaf, the link identity, an intercept of 0 and no imputation or other terms": (
+                leaf is self.tree and self.link == "identity" and not any(others)
+            ),
+            "`thresholds` and `coefficients` must name the same markers": leaf.thresholds.keys() == {*self.markers},
+            "with `thresholds`, each coefficient must be above 0": all(each > 0 for each in leaf.coefficients.values()),
+            "with `thresholds`, `cutoff` must be above 0 and at most the sum of the coefficients": (
+                self.cutoff is not None and 0 < self.cutoff <= sum(leaf.coefficients.values())
+            ),
+        }
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """Each marker's threshold, if the model counts the markers that reach theirs. Empty for a regression."""
+        return self.tree.thresholds if isinstance(self.tree, Leaf) else {}
+
+    @property
+    def notice(self) -> str:
+        """The warning that every table of its scores carries."""
+        return SIMULATED_NOTICE if self.provenance.simulated else _RESEARCH_USE
 
     @cached_property
     def leaves(self) -> dict[str, Leaf]:

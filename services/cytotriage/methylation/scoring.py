@@ -10,7 +10,7 @@ from cytotriage.common.arrays import Flags, Values
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.common.phrases import first_few
 from cytotriage.methylation.arrays.cell_types import immune_fraction
-from cytotriage.methylation.measurements import DOUBTFUL_NEGATIVE, Flag, Measurements, Range, m_values
+from cytotriage.methylation.measurements import CYCLE_SCALES, DOUBTFUL_NEGATIVE, Flag, Measurements, Range, m_values
 from cytotriage.methylation.model import Leaf, Model, Split, leaf_name, walk
 
 IMMUNE_TERM = "immune_fraction"
@@ -18,6 +18,7 @@ _NO_CUTOFF = Flag("no_cutoff", "The model has no cut-off.")
 _NO_IMMUNE_FRACTION = Flag("no_immune_fraction", "The immune fraction could not be estimated.")
 _OVERFLOW = Flag("overflow", "Its values are too large to score.")
 _MAX_MARKERS_NAMED = 6
+_ROUNDING = 1e-9  # 30.1 - 25 is not exactly 5.1, but must reach a threshold of 5.1
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,10 @@ class SampleScore:
             raise ValueError("a sample has either a score and a call, or reasons")
 
     def contributions(self, largest: int | None = None) -> dict[str, float]:
-        """Returns each marker's term, the largest first. All terms and the intercept sum to the linear predictor."""
+        """Returns each marker's term, the largest first. All terms and the intercept sum to the linear predictor.
+
+        If the model has training means, a term is measured from its marker's mean, and the intercept is at the means.
+        """
         order = np.argsort(-np.abs(self.term_values), kind="stable")[:largest]
         return dict(zip([self.terms[index] for index in order], self.term_values[order].tolist(), strict=True))
 
@@ -58,11 +62,14 @@ class SampleScore:
 @np.errstate(over="ignore", invalid="ignore")
 def score(model: Model, measurements: Measurements) -> list[SampleScore]:
     """Returns a result for each sample, in order. Betas are converted to M-values if the model takes those."""
-    values = _on_model_scale(model, measurements)
+    values = measured = _on_model_scale(model, measurements)
     column = {marker: index for index, marker in enumerate(model.markers)}
     is_missing = ~np.isfinite(values)
-    if model.imputation:
-        values = np.where(is_missing, [model.imputation.means[marker] for marker in model.markers], values)
+    means = np.array([model.imputation.means[marker] for marker in model.markers]) if model.imputation else None
+    if means is not None:
+        values = np.where(is_missing, means, values)
+    elif model.thresholds:
+        values = reaches_threshold(model, values).astype(np.float64)
     immune = _immune_fractions(model, measurements)
     coverage, gaps = 1 - is_missing.mean(axis=1), _missing_marker_reasons(model, is_missing)
 
@@ -74,11 +81,18 @@ def score(model: Model, measurements: Measurements) -> list[SampleScore]:
         for split, is_left in path:
             is_here &= (values[:, column[split.splitter]] <= split.split_at) == is_left
         terms, parts = _contributions(leaf, values[is_here], column, immune[is_here])
-        scores = _to_scores(model, leaf.intercept + parts.sum(axis=1)).tolist()
-        for row, value, part in zip(np.flatnonzero(is_here).tolist(), scores, parts, strict=True):
+        linear, intercepts = leaf.intercept + parts.sum(axis=1), np.full(len(parts), leaf.intercept)
+        scores = _to_scores(model, linear).tolist()
+        highest = _to_scores(model, linear + _most_from_missing(model, leaf, is_missing[is_here], immune[is_here]))
+        if means is not None:  # otherwise the largest terms are those of the same few markers in every sample
+            _, parts = _contributions(leaf, values[is_here] - means, column, immune[is_here])
+            intercepts = linear - parts.sum(axis=1)
+        for at, (row, value, part) in enumerate(zip(np.flatnonzero(is_here).tolist(), scores, parts, strict=True)):
             sample, covered = measurements.samples[row], float(coverage[row])
             flags = tuple(measurements.flags.get(sample, ()))
             reasons = tuple(measurements.invalid.get(sample, ())) or gaps.get(row, ())
+            if model.thresholds and model.cutoff and value >= model.cutoff and _only_lacks_markers(reasons):
+                reasons, flags = (), flags + reasons  # the other markers cannot lower the score
             if not reasons and model.cell_reference and np.isnan(immune[row]):
                 reasons = (_NO_IMMUNE_FRACTION,)
             if not reasons and not np.isfinite(part.sum() + value):
@@ -91,7 +105,10 @@ def score(model: Model, measurements: Measurements) -> list[SampleScore]:
                 reasons += tuple(flag for flag in flags if flag.code == DOUBTFUL_NEGATIVE)
                 flags = tuple(flag for flag in flags if flag.code != DOUBTFUL_NEGATIVE)
                 if ranges := measurements.ranges.get(sample):
-                    reasons += _could_be_positive(model, model.cutoff, values[row], ranges)
+                    reasons += _could_be_positive(model, model.cutoff, measured[row], ranges)
+                if highest[at] >= model.cutoff:
+                    cause = f"The markers that are missing also allow a positive score of {highest[at]:.3g}."
+                    reasons += (Flag(DOUBTFUL_NEGATIVE, f"{cause} Run it again."),)
             results[row] = SampleScore(
                 sample,
                 covered,
@@ -100,7 +117,7 @@ def score(model: Model, measurements: Measurements) -> list[SampleScore]:
                 score=value,
                 call=None if reasons or model.cutoff is None else "positive" if value >= model.cutoff else "negative",
                 leaf=leaf_name(path),
-                intercept=leaf.intercept,
+                intercept=float(intercepts[at]),
                 immune_fraction=float(immune[row]) if model.cell_reference else None,
                 terms=terms,
                 term_values=part,
@@ -113,10 +130,36 @@ def score_values(model: Model, measurements: Measurements) -> Values:
     return np.array([each.score for each in score(model, measurements)], dtype=np.float64)
 
 
+def reaches_threshold(model: Model, values: Values) -> Flags:
+    """Returns whether each of the model's markers is at least as methylated as its threshold. NaN is not."""
+    excess = values - [model.thresholds[marker] for marker in model.markers]
+    return np.asarray((-excess if model.scale in CYCLE_SCALES else excess) >= -_ROUNDING)
+
+
+def _only_lacks_markers(reasons: tuple[Flag, ...]) -> bool:
+    return all(reason.code == "missing_marker" for reason in reasons)
+
+
+def _most_from_missing(model: Model, leaf: Leaf, is_missing: Flags, immune: Values) -> Values:
+    """Returns how much higher each linear predictor could be, if its missing markers lay elsewhere in their ranges."""
+    if not (model.imputation and model.imputation.ranges and is_missing.any()):
+        return np.zeros(len(is_missing))
+    column = {marker: index for index, marker in enumerate(model.markers)}
+    ends = np.array([model.imputation.ranges[marker] for marker in model.markers]).T
+    ends -= [model.imputation.means[marker] for marker in model.markers]
+    markers_only = leaf.model_copy(update={"immune_coefficient": 0.0})
+    low, high = (_contributions(markers_only, is_missing * end, column, immune)[1] for end in ends)
+    return np.asarray(np.maximum(low, high).sum(axis=1))
+
+
 def _could_be_positive(model: Model, cutoff: float, values: Values, ranges: Mapping[str, Range]) -> tuple[Flag, ...]:
     """Returns a reason to withhold a negative call, if other values within `ranges` would reach the cut-off."""
     exact = {marker: (value, value) for marker, value in zip(model.markers, values.tolist(), strict=True)}
-    highest = float(_to_scores(model, np.array(max(_highest_predictors(model.tree, {**exact, **ranges})))))
+    allowed = {**exact, **ranges}
+    if model.thresholds:
+        reached = reaches_threshold(model, np.array([allowed[marker] for marker in model.markers]).T)
+        allowed = {marker: (0, float(ends.any())) for marker, ends in zip(model.markers, reached.T, strict=True)}
+    highest = float(_to_scores(model, np.array(max(_highest_predictors(model.tree, allowed)))))
     cause = f"Its wells, or the calibrator's, also allow a positive score of {highest:.3g}. Run it again."
     return (Flag(DOUBTFUL_NEGATIVE, cause),) if highest >= cutoff else ()
 

@@ -39,6 +39,12 @@ def thousandths(value: float) -> str:
     return f"{value:z.3f}"
 
 
+def beside_cutoff(score: float, cutoff: float | None) -> str:
+    """Gives three decimals, or as many more as it takes for rounding not to move the score across the cut-off."""
+    digits = next((n for n in range(3, 17) if cutoff is None or (round(score, n) >= cutoff) == (score >= cutoff)), 17)
+    return f"{score:z.{digits}f}"
+
+
 def whole(value: float) -> str:
     return f"{value:,.0f}"
 

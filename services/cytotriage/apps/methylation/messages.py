@@ -14,7 +14,7 @@ from cytotriage.common.phrases import printable, quoted
 from cytotriage.common.version import __version__
 from cytotriage.methylation.arrays.beta_tables.scales import TableScale
 from cytotriage.methylation.file_scoring import ScoredFile, score_file
-from cytotriage.methylation.measurements import Measurements, Scale
+from cytotriage.methylation.measurements import CYCLE_SCALES, Measurements, Scale
 from cytotriage.methylation.model import Model
 from cytotriage.methylation.qmsp.plate import ReadOptions, Role, Well
 from cytotriage.methylation.qmsp.results import PlateLevels
@@ -27,7 +27,7 @@ FORMAT_VERSION = 1
 MAX_SAMPLES, MAX_VALUES = 10_000, 20_000_000
 _CONTRIBUTIONS_SHOWN = 20
 _COMMAND_LINE_HINT = re.compile(r" \(--[a-z-]+\)| with --[a-z-]+( \w+=[A-Z]+)?")
-_RANGES: dict[str, tuple[float, float]] = {"delta_ct": (-50, 50), "pmr": (0, 1e6), "beta": (0, 1), "m_value": (-50, 50)}
+_RANGES = dict.fromkeys((*CYCLE_SCALES, "m_value"), (-50.0, 50.0)) | {"pmr": (0.0, 1e6), "beta": (0.0, 1.0)}
 
 
 def model_message(model: Model) -> pb.MethylationModel:
@@ -87,7 +87,10 @@ def measurements_of(request: pb.ScoreSamplesRequest, model: Model) -> Measuremen
         given = {marker.upper(): value for marker, value in each.values.items()}
         require(len(given) == len(each.values), f"Sample {quoted(each.sample)} has a marker twice.")
         is_on_scale = all(low <= value <= high for value in given.values())
-        require(is_on_scale, f"Sample {quoted(each.sample)} has a {request.scale} that is not from {low} to {high}.")
+        require(
+            is_on_scale,
+            f"Sample {quoted(each.sample)} has a {request.scale} that is not from {low:,.0f} to {high:,.0f}.",
+        )
         row[:] = [given.get(marker.upper(), math.nan) for marker in markers]
     return Measurements(names, markers, values, cast(Scale, request.scale))
 

@@ -8,7 +8,7 @@ import click
 
 from cytotriage.cli.console import progress_line
 from cytotriage.cli.methylation.groups import discover, simulate
-from cytotriage.cli.methylation.options import name_option, scale_option, seed_option
+from cytotriage.cli.methylation.options import name_option, scale_option, seed_option, specificity_option
 from cytotriage.cli.methylation.output import echo_notes, protect_inputs, publish
 from cytotriage.cli.options import ANY_PATH, FOLDER, decimal_option, json_option, require_extra
 from cytotriage.common.errors import Refusal, RefusedError
@@ -32,7 +32,9 @@ def _tissues(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> d
 @discover.command("index")
 @click.argument("betas", type=ANY_PATH)
 @click.argument("samples", type=ANY_PATH)
-@click.option("--outcome", metavar="COL", help="The outcome: L or O, 0/1, or yes/no.")
+@click.option("--outcome", metavar="COL", help="The outcome: CIN grades, L or O, 0/1, or yes/no.")
+@click.option("--endpoint", metavar="GRADE", help="The grade that makes a case, such as CIN2+.  [default: CIN3+]")
+@specificity_option("no cut-off, so no calls")
 @click.option("--abundances", metavar="FILE", type=ANY_PATH, help="Bacterial species by sample, to tell L from O.")
 @click.option("--reference", metavar="FILE", type=ANY_PATH, help="Cell types, to estimate the immune fractions.")
 @click.option("--immune", metavar="COL", help="The immune fractions, if they are known.")

@@ -41,6 +41,16 @@ def seed_option(draws: str) -> Callable[[Any], Any]:
     return click.option("--seed", type=click.IntRange(0, 2**32), default=0, help=f"Random seed for {draws}.")
 
 
+def specificity_option(default: str) -> Callable[[Any], Any]:
+    def checked(_: click.Context, __: click.Parameter, share: float | None) -> float | None:
+        if share is not None and not 0 < share <= 1:
+            raise click.BadParameter("it must be a fraction above 0, such as 0.7 for 70%.")
+        return share
+
+    meaning = f"Set the cut-off at this specificity, such as 0.7.  [default: {default}]"
+    return click.option("--specificity", type=float, metavar="SHARE", callback=checked, help=meaning)
+
+
 def name_option(default: str | None = None) -> Callable[[Any], Any]:
     def checked(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
         if name is not None and not (len(name) <= _MAX_NAME_CHARACTERS and name.isprintable() and name.strip()):

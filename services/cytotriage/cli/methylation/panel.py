@@ -10,7 +10,7 @@ import click
 
 from cytotriage.cli.console import progress_line
 from cytotriage.cli.methylation.groups import discover, methylation, simulate
-from cytotriage.cli.methylation.options import listed, name_option, seed_option
+from cytotriage.cli.methylation.options import listed, name_option, seed_option, specificity_option
 from cytotriage.cli.methylation.output import echo_notes, prepare_report, publish, write_text
 from cytotriage.cli.options import (
     CSV_OUTPUT,
@@ -66,6 +66,7 @@ _cohort_options = together(
 _tree_options = together(
     _number("--alpha", 0.05, 0.25, "Split a node if its adjusted P is below this."),
     click.option("--min-leaf", type=click.IntRange(1, 10_000), default=20, help="The fewest samples in a leaf."),
+    specificity_option("the highest Youden's index"),
 )
 
 
@@ -83,6 +84,7 @@ def tree(
     splitters: list[str],
     alpha: float,
     min_leaf: int,
+    specificity: float | None,
     out: Path | None,
     name: str,
     as_json: bool,
@@ -94,18 +96,19 @@ def tree(
     from cytotriage.methylation.panel.classifier import fit_classifier, tree_json
     from cytotriage.methylation.tree.node import TreeSettings
     from cytotriage.reports.methylation.discovery_report import summary
-    from cytotriage.reports.methylation.panel_tree import tree_paragraphs
+    from cytotriage.reports.methylation.panel_tree import cutoff_rule, tree_paragraphs
 
     if not 0 < len(predictors) <= _MAX_PREDICTORS:
         raise click.BadParameter(f"Name 1 to {_MAX_PREDICTORS} columns.", param_hint="--predictors")
     cohort = _read(table, [*predictors, *splitters], is_delta_ct=bool(out), may_repeat=True, **reading)
-    fitted = fit_classifier(cohort, predictors, splitters or predictors, TreeSettings(alpha, min_leaf))
+    fitted = fit_classifier(cohort, predictors, splitters or predictors, TreeSettings(alpha, min_leaf), specificity)
     if out:
-        model = fitted.as_model(cohort, name, "tree", "Nothing.", {"alpha": alpha, "min_leaf": min_leaf})
+        details = {"alpha": alpha, "min_leaf": min_leaf} | ({"specificity": specificity} if specificity else {})
+        model = fitted.as_model(cohort, name, "tree", "Nothing.", details)
         write_text(out, model_json(model), (table, *reading["levels"]))
     about = {"endpoint": cohort.endpoint, "simulated": cohort.is_simulated, "notes": cohort.notes}
     found = {"tree": tree_json(fitted.tree, cohort.markers), "cutoff": fitted.cutoff, **about}
-    cutoff = f"Youden's index is highest at a probability of {fitted.cutoff:.3f}, in these same samples."
+    cutoff = f"The cut-off is a probability of {fitted.cutoff:.3f}, where {cutoff_rule(specificity)} in these samples."
     text = summary([*tree_paragraphs(cohort, fitted.tree), cutoff], cohort.is_simulated)
     click.echo(json.dumps(found, allow_nan=False) if as_json else text)
     if out:

@@ -39,12 +39,13 @@ def levels(
     as_json: bool,
     **reading: Any,
 ) -> None:
-    """Check the controls of qPCR plates, and give each sample's ΔCt, level and percent methylated reference."""
+    """Check the controls of qPCR plates, and give each sample's ΔCt, ΔΔCt, level and percent methylated reference."""
     from cytotriage.methylation.model import Qmsp
     from cytotriage.methylation.qmsp.levels import plate_levels
     from cytotriage.methylation.qmsp.reading import read_plates
     from cytotriage.methylation.qmsp.replicates import Rules
     from cytotriage.reports.methylation import plate_text
+    from cytotriage.reports.methylation.next_steps import plate_steps
     from cytotriage.tables.files import read_bytes
 
     try:
@@ -60,7 +61,8 @@ def levels(
         results = [row for each in found for row in each.result_rows()]
         echo_json({"results": results, "plates": [each.as_json() for each in found]})
     else:
-        click.echo("\n\n".join(map(plate_text.levels_text, found)))
+        parts = [*map(plate_text.levels_text, found), plate_text.steps_text(plate_steps(found))]
+        click.echo("\n\n".join(filter(None, parts)))
 
 
 @methylation.command()

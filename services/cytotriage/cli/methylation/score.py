@@ -1,6 +1,10 @@
 """`cytotriage methylation score` and `show`."""
 
+import hashlib
 import json
+import shlex
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,12 +13,16 @@ import click
 
 from cytotriage.cli.console import progress_line
 from cytotriage.cli.methylation.groups import methylation
-from cytotriage.cli.methylation.options import output_options, read_options, reading_options, scale_option
-from cytotriage.cli.methylation.output import write_text
-from cytotriage.cli.options import FILE, json_option, require_extra
+from cytotriage.cli.methylation.options import read_options, reading_options, scale_option
+from cytotriage.cli.methylation.output import protect_inputs, write_text
+from cytotriage.cli.options import FILE, OutputFile, json_option, require_extra
+from cytotriage.common.phrases import first_few
 
 if TYPE_CHECKING:
     from cytotriage.methylation.arrays.beta_tables.scales import TableScale
+    from cytotriage.methylation.file_scoring import ScoredFile
+
+_MAX_FILES_IN_TITLE = 3
 
 
 @methylation.command()
@@ -25,13 +33,21 @@ if TYPE_CHECKING:
 )
 @scale_option
 @reading_options
-@output_options
+@click.option(
+    "--out",
+    "outputs",
+    metavar="FILE",
+    type=OutputFile(".csv", ".html"),
+    multiple=True,
+    help="Write a page with the controls, plate map and calls (.html), or a table (.csv). May be repeated.",
+)
+@json_option
 def score(
     files: tuple[Path, ...],
     model_path: Path,
     contributions: int,
     scale: "TableScale",
-    out: Path | None,
+    outputs: tuple[Path, ...],
     as_json: bool,
     **reading: Any,
 ) -> None:
@@ -56,13 +72,35 @@ def score(
         scored = score_plates(model, plates)
     else:
         raise click.UsageError("Only qPCR plates are scored several at a time.")
-    if out:
-        write_text(out, score_text.scores_csv(scored), (*files, model_path, reading["plate_map"]))
+    protect_inputs((*files, model_path, reading["plate_map"]), outputs)
+    for out in outputs:
+        is_page = out.suffix.lower() == ".html"
+        write_text(out, _page(scored, files, reading) if is_page else score_text.scores_csv(scored))
     click.echo(
         json.dumps(scored.as_json(contributions or None), allow_nan=False)
         if as_json
         else score_text.scores_text(scored)
     )
+
+
+def _page(scored: "ScoredFile", files: Sequence[Path], reading: Mapping[str, Any]) -> str:
+    """Returns the page, with what it takes to get the same calls again: the files' checksums and the options."""
+    from cytotriage.reports.methylation.plate_page import plate_page
+
+    provenance = {"Scored": f"{datetime.now().astimezone():%Y-%m-%d %H:%M %z}"}
+    for number, path in enumerate(filter(None, [*files, reading["plate_map"]]), 1):
+        provenance[f"File {number}"] = str(path)
+        if path.is_file():  # a pipe cannot be read again
+            with path.open("rb") as file:
+                provenance[f"File {number}"] += f", SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()}"
+    given = [
+        f"{option.opts[0]} {shlex.quote(str(value))}"
+        for option in score.params
+        if (values := reading.get(option.name or ""))
+        for value in (values if option.multiple else [values])
+    ]
+    provenance["Options"] = " ".join(given) or "none"
+    return plate_page(scored, first_few([path.name for path in files], _MAX_FILES_IN_TITLE), provenance)
 
 
 @methylation.command()

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from cytotriage.methylation.index.training import CPGS_PER_BLOCK, MAX_MISSING_SH
 from cytotriage.methylation.index.validation import ScoredSamples
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.model import CellReference, Model
-from cytotriage.methylation.scoring import score_values
+from cytotriage.methylation.scoring import score
 from cytotriage.tables import fold
 
 
@@ -52,14 +53,15 @@ class IndexCohort:
         """Scores the samples from their unimputed betas, with the same code as `methylation score`."""
         names = [self.betas.samples[row] for row in self.beta_rows]
         values = self.betas.of(model.inputs)[self.beta_rows]
-        index = score_values(model, Measurements(names, model.inputs, values, "beta", immune_fraction=self.immune))
+        results = score(model, Measurements(names, model.inputs, values, "beta", immune_fraction=self.immune))
+        index = np.array([each.score for each in results], float)
         has_index = ~np.isnan(index)
         if lacking := int((~has_index).sum()):
             notes.append(f"Left out {counted(lacking, f'{what} sample')} with too few of the index's CpGs.")
         kept = self.only(has_index)
         covariates = {name: each[kept.table_rows] for name, each in self.samples.covariates.items()}
-        names = [name for name, is_kept in zip(names, has_index, strict=True) if is_kept]
-        return ScoredSamples(names, index[has_index], kept.is_case, kept.ages, kept.immune, covariates)
+        names, calls = [*compress(names, has_index)], [each.call for each in compress(results, has_index)]
+        return ScoredSamples(names, index[has_index], kept.is_case, kept.ages, kept.immune, covariates, calls)
 
 
 def read_outcomes(plan: IndexPlan) -> tuple[Samples, Abundances | None]:

@@ -11,6 +11,7 @@ from cytotriage.common.phrases import counted
 from cytotriage.methylation.arrays.references import read_reference
 from cytotriage.methylation.fitting.checkpoints import Progress
 from cytotriage.methylation.fitting.cross_validation import has_outcomes
+from cytotriage.methylation.fitting.cutoffs import cutoff_at_specificity, require_positive_case
 from cytotriage.methylation.index import validation
 from cytotriage.methylation.index.abundances import Abundances
 from cytotriage.methylation.index.annotation import read_annotation
@@ -35,7 +36,7 @@ class IndexDiscovery:
     labels: tuple[str, str]
     """The labels of the controls and of the cases."""
     search: IndexSearch | None
-    """None for published weights, which are not fitted here and so have no training samples."""
+    """None for published weights, which are not fitted here."""
     training: ScoredSamples
     validation: ScoredSamples
     tissues: dict[str, ScoredSamples]
@@ -82,9 +83,11 @@ def discover_index(
         _require_both_outcomes(trained.is_case, max(_FEWEST_TO_TRAIN, plan.folds), "training", samples.labels, notes)
         index = fit_index(trained, plan, listed, notes, checkpoints, progress)
     draft = _model(plan, index, trained, reference, "Nothing.")
+    if plan.specificity:
+        draft = draft.model_copy(update={"cutoff": _cutoff(draft, index, trained, plan.specificity)})
     scored = held_out.scored(draft, "validation", notes)
     _require_both_outcomes(scored.is_case, _FEWEST_TO_VALIDATE, "validation", samples.labels, notes)
-    model = _model(plan, index, trained, reference, _validated_on(plan, scored, samples.labels))
+    model = _model(plan, index, trained, reference, _validated_on(plan, scored, samples.labels), draft.cutoff)
     background = index.search.cpgs if index.search and not listed else cohort.betas.markers
     return IndexDiscovery(
         plan,
@@ -106,9 +109,22 @@ def discover_index(
 def _validation_mask(cohort: IndexCohort, plan: IndexPlan) -> Flags:
     if cohort.samples.is_validation is not None:
         return np.asarray(cohort.samples.is_validation[cohort.table_rows] == 1)
-    if plan.weights:
+    if plan.weights and not plan.specificity:  # a cut-off needs training samples
         return np.ones(len(cohort.table_rows), bool)
     return hold_out(cohort.is_case, cohort.ages, cohort.immune, plan.validation_share, np.random.default_rng(plan.seed))
+
+
+def _cutoff(model: Model, index: Index, trained: IndexCohort, specificity: float) -> float:
+    """Sets the cut-off on cross-validated values, since an index fits its own training samples too well."""
+    if index.search:
+        is_case, values = trained.is_case, index.search.tuning.held_out
+    else:
+        scored = trained.scored(model, "training", [])
+        is_case, values = scored.is_case, scored.index
+        _require_both_outcomes(is_case, _FEWEST_TO_TRAIN, "training", trained.samples.labels, [])
+    cutoff = cutoff_at_specificity(is_case, values, specificity)
+    require_positive_case(is_case, values, cutoff)
+    return cutoff
 
 
 def _require_both_outcomes(is_case: Flags, fewest: int, part: str, labels: tuple[str, str], notes: list[str]) -> None:
@@ -124,12 +140,17 @@ def describe_samples(is_case: Flags, labels: tuple[str, str]) -> str:
 def _validated_on(plan: IndexPlan, scored: ScoredSamples, labels: tuple[str, str]) -> str:
     auc = scored.accuracies[0].roc.auc
     interval = f" (95% CI {auc.low:.2f} to {auc.high:.2f})" if auc.complete else ""
-    whose = "" if plan.weights else ", held out from the same cohort"
+    whose = "" if plan.weights and not plan.specificity else ", held out from the same cohort"
     return f"{describe_samples(scored.is_case, labels)} of {plan.betas.name}{whose}: AUC {auc.estimate:.2f}{interval}."
 
 
 def _model(
-    plan: IndexPlan, index: Index, trained: IndexCohort, reference: CellReference | None, validated_on: str
+    plan: IndexPlan,
+    index: Index,
+    trained: IndexCohort,
+    reference: CellReference | None,
+    validated_on: str,
+    cutoff: float | None = None,
 ) -> Model:
     labels, details = trained.samples.labels, dict[str, float | str]()
     kind = "Published" if plan.weights else "Non-linear" if plan.method == "nonlinear" else "Linear"
@@ -145,12 +166,16 @@ def _model(
             details = {"sign": plan.index_sign, "offset": plan.index_offset, "scale": plan.index_scale}
         source += f", less {counted(index.omitted, 'CpG')}, and so not on their scale" if index.omitted else ""
         trained_on = f"Not known here. The means for missing CpGs are those of {plan.betas.name}."
+    if plan.specificity:
+        details["specificity"] = plan.specificity
+        trained_on += f" The cut-off was set on {describe_samples(trained.is_case, labels)} of it." * (not index.search)
     return Model(
         name=plan.name or f"{kind} methylation index",
         outcome=labels[1],
         assay="array",
         scale="beta",
         link="identity",
+        cutoff=cutoff,
         provenance=Provenance(
             source=source,
             trained_on=trained_on,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import compress, product
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from cytotriage.common.errors import Refusal, RefusedError, refusal
 from cytotriage.common.phrases import counted
 from cytotriage.methylation.fitting.checkpoints import Arrays, Progress, ResumableJob
 from cytotriage.methylation.fitting.cross_validation import penalty_curve, stratified_folds
-from cytotriage.methylation.fitting.elastic_net import Fit, fit_path
+from cytotriage.methylation.fitting.elastic_net import Fit, Matrix, fit_path
 from cytotriage.methylation.fitting.logistic import q_values
 from cytotriage.methylation.index.cohort import IndexCohort
 from cytotriage.methylation.index.plan import IndexPlan
@@ -44,6 +44,8 @@ class Tuning:
     chosen: IndexCandidate
     fit: Fit
     """The final fit. Its columns are the terms that `Training.terms` gives for the ranked CpGs."""
+    held_out: Values
+    """Each training sample's index under the chosen settings, from the fit that left out its fold."""
 
 
 def tune(
@@ -68,7 +70,7 @@ def tune(
     rankings = job.each(_RANKING, len(ranked_on), rank)
     orders = [rankings[step if len(rankings) > 1 else 0]["order"] for step in range(len(subsets))]
     grid = list(product(sizes, sorted(set(alphas), reverse=True)))  # a tie goes to the first, which is the sparsest
-    tried = job.each("Fitting elastic nets", len(grid), lambda step: _evaluate(training, subsets, orders, *grid[step]))
+    tried = job.each("Tuning elastic nets", len(grid), lambda step: _evaluate(training, subsets, orders, *grid[step]))
     candidates = [
         IndexCandidate(
             pool, alpha, float(each["penalty"]), len(each["columns"]), float(each["auc"]), float(each["error"])
@@ -78,7 +80,7 @@ def tune(
     best = int(np.argmax([round(each.auc, 12) for each in candidates]))
     fit = Fit(float(tried[best]["intercept"]), tried[best]["columns"], tried[best]["weights"])
     statistics = {name: values for name, values in rankings[0].items() if name != "order"}
-    return Tuning(Ranking(orders[0], statistics), candidates, candidates[best], fit)
+    return Tuning(Ranking(orders[0], statistics), candidates, candidates[best], fit, tried[best]["held_out"])
 
 
 def _evaluate(
@@ -97,6 +99,7 @@ def _evaluate(
     curve = penalty_curve(logits, is_case, folds, "auc")
     fit = path.at(penalties[curve.best])
     found = {"penalty": penalties[curve.best], "auc": curve.means[curve.best], "error": curve.errors[curve.best]}
+    found["held_out"] = logits[:, curve.best]
     return found | {"intercept": np.array(fit.intercept), "columns": fit.columns, "weights": fit.weights}
 
 
@@ -157,10 +160,9 @@ def fit_index(
         {cpgs[column]: float(weight) for column, weight in zip(chosen[kind], tuning.fit.weights[kind], strict=True)}
         for kind in (is_product == 0, is_product == 1)
     )
-    means = betas[:, chosen].mean(axis=0, dtype=float).tolist()
     return Index(
         Leaf(intercept=tuning.fit.intercept, coefficients=alone, immune_interactions=with_immune),
-        Imputation(means={cpgs[column]: mean for column, mean in zip(chosen, means, strict=True)}),
+        _imputation([cpgs[column] for column in chosen], betas[:, chosen]),
         IndexSearch(cpgs, tuning, q_values(tuning.ranking.statistics["p"]), job),
     )
 
@@ -169,8 +171,9 @@ def published_index(cohort: IndexCohort, leaf: Leaf, place: str, notes: list[str
     """Builds an index from published weights. They come without means for imputation, so this cohort's are used."""
     cpgs = list(leaf.coefficients | leaf.immune_interactions)
     betas = cohort.betas.of(cpgs)[cohort.beta_rows]
-    means = {cpg: float(np.nanmean(each)) for cpg, each in zip(cpgs, betas.T, strict=True) if np.isfinite(each).any()}
-    index = Index(leaf, Imputation(means=means))
+    is_measured = [np.isfinite(each).any() for each in betas.T]
+    index = Index(leaf, _imputation(list(compress(cpgs, is_measured)), betas[:, is_measured]))
+    means = index.imputation.means
     if not (omitted := len(cpgs) - len(means)):
         return index
     weights = np.array([abs(leaf.coefficients.get(cpg, 0)) + abs(leaf.immune_interactions.get(cpg, 0)) for cpg in cpgs])
@@ -185,3 +188,11 @@ def published_index(cohort: IndexCohort, leaf: Leaf, place: str, notes: list[str
     )
     kept = Leaf(intercept=leaf.intercept, coefficients=alone, immune_interactions=with_immune)
     return replace(index, leaf=kept, omitted=omitted)
+
+
+def _imputation(cpgs: Sequence[str], betas: Matrix) -> Imputation:
+    means = np.nanmean(betas, axis=0, dtype=float)
+    ranges = np.column_stack([np.nanmin(betas, axis=0), np.nanmax(betas, axis=0)]).astype(float).round(6)
+    return Imputation(
+        means=dict(zip(cpgs, means.tolist(), strict=True)), ranges=dict(zip(cpgs, ranges.tolist(), strict=True))
+    )

@@ -44,6 +44,8 @@ class IndexPlan:
     scale: Literal["beta", "percent", "m"] = "beta"
     decimal_mark: str | None = None
     name: str | None = None
+    endpoint: str | None = None
+    specificity: float | None = None
 
     @property
     def is_rescaled(self) -> bool:
@@ -65,6 +67,8 @@ class IndexPlan:
             "--index-scale must be a number above 0.": 0 < self.index_scale < math.inf,
             "--pools must be whole numbers from 1.": self.pools and min(self.pools) >= 1,
             "--alphas must lie between 0 and 1.": self.alphas and all(0 <= alpha <= 1 for alpha in self.alphas),
+            "--endpoint goes with --outcome.": self.outcome or not self.endpoint,
+            "--specificity must be above 0, and at most 1.": self.specificity is None or 0 < self.specificity <= 1,
             "--folds must be at least 3.": self.folds >= 3,
             "--validation-share must lie between 0 and 1.": 0 < self.validation_share < 1,
         }

@@ -8,14 +8,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from cytotriage.common.arrays import Values
+from cytotriage.common.errors import refusal
+from cytotriage.common.phrases import quoted
 from cytotriage.methylation.cohort_columns import covariate_terms, is_simulated, require_one_sample_each, unique_keys
 from cytotriage.methylation.index.plan import IndexPlan
-from cytotriage.study.vocabulary import missing_reason, yes_or_no
+from cytotriage.study.columns import read_outcome
+from cytotriage.study.vocabulary import histology, missing_reason, yes_or_no
 from cytotriage.tables import Column, Table, fold, read_table
 
 SAMPLE_NAMES = "sample", "sample id", "sample name", "basename", "geo accession", "id"
 _AGE_NAMES = "age", "age (years)", "age years", "age at sampling"
 _TYPE = re.compile(r"(?:COMMUNITY)?[ _-]*(?:TYPE)?[ _-]*([LO])[ _-]*(?:TYPE)?")
+_TYPES = "L-type", "O-type"
 _SETS = {"TRAIN": 0.0, "TRAINING": 0.0, "DISCOVERY": 0.0, "VALIDATION": 1.0, "TEST": 1.0, "TESTING": 1.0}
 _MAX_AGE_YEARS = 120
 
@@ -49,7 +53,7 @@ def read_samples(plan: IndexPlan) -> Samples:
     keys = unique_keys(table.column(*names))
     require_one_sample_each(table)
     unknown = np.full(len(table), np.nan)
-    outcomes, labels = _outcomes(table.column(plan.outcome)) if plan.outcome else (unknown, ("L-type", "O-type"))
+    outcomes, labels = _outcomes(table.column(plan.outcome), plan.endpoint) if plan.outcome else (unknown, _TYPES)
     return Samples(
         table,
         keys,
@@ -65,7 +69,12 @@ def read_samples(plan: IndexPlan) -> Samples:
     )
 
 
-def _outcomes(column: Column) -> tuple[Values, tuple[str, str]]:
+def _outcomes(column: Column, endpoint: str | None) -> tuple[Values, tuple[str, str]]:
+    if any(histology(text) and yes_or_no(text) is None for text in column.texts):
+        outcomes, label, _ = read_outcome(column, column.name, endpoint)
+        return outcomes, (f"below {label.removesuffix('+')}", label)
+    if endpoint:
+        raise refusal(column.place, f"column {quoted(column.name)} holds no grades, so it takes no --endpoint.")
     # A column is all L/O or all yes/no, since a zero typed for the letter O would otherwise mean the opposite.
     has_types = any(_TYPE.fullmatch(fold(text)) for text in column.texts)
 
@@ -76,9 +85,9 @@ def _outcomes(column: Column) -> tuple[Values, tuple[str, str]]:
             return match[1] == "O"
         if not has_types and (answer := yes_or_no(text)) is not None:
             return answer
-        raise ValueError("is neither L nor O." if has_types else "is not L or O, 0 or 1, or yes or no.")
+        raise ValueError("is neither L nor O." if has_types else "is not L or O, 0 or 1, yes or no, or a grade.")
 
-    labels = ("L-type", "O-type") if has_types else (f"{column.name}: no", f"{column.name}: yes")
+    labels = _TYPES if has_types else (f"{column.name}: no", f"{column.name}: yes")
     return np.array(column.parse(meaning), float), labels
 
 

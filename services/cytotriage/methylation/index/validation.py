@@ -1,6 +1,6 @@
 """Measures an index on the validation samples: AUCs, odds ratios and trends."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +10,7 @@ from scipy.stats import linregress
 from cytotriage.common.arrays import Flags, Values
 from cytotriage.methylation.fitting.firth import Effect, firth
 from cytotriage.methylation.index.training import AGE_SPLIT_YEARS, IMMUNE_SPLIT
+from cytotriage.study.accuracy import Accuracy, accuracy
 from cytotriage.study.roc import Roc, roc
 
 ALL = "All"
@@ -34,6 +35,13 @@ class ScoredSamples:
     ages: Values
     immune: Values
     covariates: Mapping[str, Values]
+    calls: Sequence[str | None]
+
+    @property
+    def call_accuracy(self) -> Accuracy:
+        """The accuracy in the samples that have a call."""
+        has_call = np.array([call is not None for call in self.calls], bool)
+        return accuracy(self.is_case[has_call], np.array([call == "positive" for call in self.calls], bool)[has_call])
 
     @property
     def age_groups(self) -> dict[str, Flags]:

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from cytotriage.common.arrays import Flags, Values
 from cytotriage.common.errors import refusal
 from cytotriage.methylation import model
+from cytotriage.methylation.fitting.cutoffs import probability_cutoff, require_positive_case
 from cytotriage.methylation.panel.cohort import PanelCohort
 from cytotriage.methylation.tree.growing import fit_tree
 from cytotriage.methylation.tree.node import Node, TreeSettings
-from cytotriage.study.roc import roc
 
 _UNIT = re.compile(r"^(d|Δ|delta[ _]?)C[tq][ _.]+|[ _.]+\(?(d|Δ|delta[ _]?)C[tq]\)?$", re.IGNORECASE)
 """The unit in a heading: the column `LHX8 dCt` holds the marker that a plate calls `LHX8`."""
@@ -53,21 +52,18 @@ class PanelClassifier:
 
 
 def fit_classifier(
-    cohort: PanelCohort, predictors: Sequence[str], splitters: Sequence[str], settings: TreeSettings
+    cohort: PanelCohort,
+    predictors: Sequence[str],
+    splitters: Sequence[str],
+    settings: TreeSettings,
+    specificity: float | None = None,
 ) -> PanelClassifier:
     """Fits the tree and its cut-off to all the cohort's samples."""
     tree = fit_tree(cohort.values, cohort.is_case, cohort.columns(predictors), cohort.columns(splitters), settings)
-    return PanelClassifier(tree, youden_cutoff(cohort.is_case, tree.probabilities(cohort.values)))
-
-
-def youden_cutoff(is_case: Flags, probabilities: Values) -> float:
-    """Returns the cut-off with the highest Youden's index. If none beats chance, every sample is positive.
-
-    The cut-off lies midway between two samples, so that rounding changes no call.
-    """
-    best = roc(is_case, probabilities).best
-    lowest_positive = best.cutoff if best else probabilities.min()
-    return float(lowest_positive + probabilities.max(where=probabilities < lowest_positive, initial=0)) / 2
+    probabilities = tree.probabilities(cohort.values)
+    cutoff = probability_cutoff(cohort.is_case, probabilities, specificity)
+    require_positive_case(cohort.is_case, probabilities, cutoff)
+    return PanelClassifier(tree, cutoff)
 
 
 def tree_json(node: Node, markers: Sequence[str]) -> dict[str, object]:

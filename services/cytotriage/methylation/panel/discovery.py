@@ -90,6 +90,7 @@ class PanelDiscovery:
         validated_on = "No independent cohort. The search was cross-validated within the cohort that it used."
         validated_on += f" {self.stability}"
         details |= {"agreeing_folds": self.agreeing_folds, "seed": self.plan.seed}
+        details |= {"specificity": self.plan.specificity} if self.plan.specificity else {}
         best = self.search.best.candidate
         name = self.plan.name or f"QMSP panel of {', '.join(self.names(best.panel))}"[:200].strip()
         return best.classifier.as_model(self.cohort, name, "discover panel", validated_on, details)

@@ -12,7 +12,8 @@ from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.methylation.clustering import Dendrogram, cluster_rows_by_spearman
 from cytotriage.methylation.fitting.checkpoints import Progress
 from cytotriage.methylation.fitting.cross_validation import stratified_folds
-from cytotriage.methylation.panel.classifier import PanelClassifier, youden_cutoff
+from cytotriage.methylation.fitting.cutoffs import probability_cutoff
+from cytotriage.methylation.panel.classifier import PanelClassifier
 from cytotriage.methylation.panel.robustness import Robustness, robustness
 from cytotriage.methylation.tree.growing import grow
 from cytotriage.methylation.tree.node import Node, TreeSettings
@@ -24,6 +25,7 @@ MIN_OF_EACH_OUTCOME = 20
 MAX_PANELS = 100_000
 Panel = tuple[int, ...]
 """The columns of a panel's markers. Each marker is both a predictor and a splitter."""
+_ABOVE_ALL = math.nextafter(1, 2)  # the cut-off of a panel that has no positive sample at the specificity
 RUNNERS_UP = 5
 """This many panels with the best BIC are resampled too, since a small test set rejects good panels by chance."""
 
@@ -39,6 +41,8 @@ class PanelPlan:
     seed: int = 0
     name: str | None = None
     tree: TreeSettings = field(default_factory=TreeSettings)
+    specificity: float | None = None
+    """The training set's specificity at the cut-off. By default the cut-off has the highest Youden's index."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,7 @@ def screen(
         columns = list(same_size)
         for tree in grow(values, is_case, ~is_test, columns, columns, plan.tree):
             probabilities = tree.probabilities(values)
-            cutoff = youden_cutoff(is_case[~is_test], probabilities[~is_test])
+            cutoff = min(probability_cutoff(is_case[~is_test], probabilities[~is_test], plan.specificity), _ABOVE_ALL)
             cells = 2 * is_case[is_test] + (probabilities[is_test] >= cutoff)
             (tn, fp), (fn, tp) = np.bincount(cells, minlength=4).reshape(2, 2).tolist()
             sensitivity, specificity = tp / (tp + fn), tn / (tn + fp)

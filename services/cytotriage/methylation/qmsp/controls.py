@@ -11,6 +11,7 @@ from cytotriage.methylation.measurements import Flag
 from cytotriage.methylation.qmsp.plate import Role, Well
 from cytotriage.methylation.qmsp.replicates import BASELINE_CYCLES, Groups, Rules, combined
 from cytotriage.methylation.qmsp.results import ControlCheck, StandardCurve
+from cytotriage.methylation.qmsp.spellings import marker_key
 
 MUST_AMPLIFY = ("positive_control", "standard", "calibrator")
 _MAX_FAILURES_NAMED = 10  # limited, because the messages are copied into every result of the plate
@@ -26,6 +27,7 @@ def control_name(role: Role, sample: str, quantity: float | None) -> str:
 
 def check_controls(groups: Groups, reference: str, rules: Rules) -> list[ControlCheck]:
     checks = []
+    calibrator_cts = {marker_key(gene): ends for gene, ends in rules.assay.calibrator_cts.items()}
     for (role, sample, quantity), by_marker in groups.items():
         if role == "sample":
             continue
@@ -43,6 +45,10 @@ def check_controls(groups: Groups, reference: str, rules: Rules) -> list[Control
             else:
                 passed = ct is None
             outcome = "did not amplify" if ct is None else f"amplified at Ct {ct:.1f}"
+            gene = marker_key(rules.assay.reference_gene if is_reference else marker)
+            low, high = calibrator_cts.get(gene, (0, math.inf)) if role == "calibrator" else (0, math.inf)
+            if outside := [each for each in replicates.possible_cts if not low <= each <= high]:
+                passed, outcome = False, f"amplified at Ct {outside[0]:.2f}, outside {low:g} to {high:g},"
             shown = [well.position for well in wells if well.position and not well.omitted and (ct is None or well.ct)]
             where = f" ({', '.join(shown)})" if shown else ""
             checks.append(ControlCheck(name, role, marker, passed, f"{marker} {outcome} in {name}{where}."))

@@ -1,4 +1,4 @@
-"""Builds a model's input from the levels of plates, or from a table that already holds ΔCt or PMR."""
+"""Builds a model's input from the levels of plates, or from a table that already holds ΔCt, ΔΔCt or PMR."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from cytotriage.methylation.qmsp.spellings import marker_key
 from cytotriage.methylation.qmsp.well_tables import label
 from cytotriage.tables import fold, parse_table
 
-_UNITS = {"delta_ct": ("dCt", "ΔCt", "delta Ct"), "pmr": ("PMR",)}
+_UNITS = {"delta_ct": ("dCt", "ΔCt", "delta Ct"), "delta_delta_ct": ("ddCt", "ΔΔCt", "delta delta Ct"), "pmr": ("PMR",)}
 _UNMETHYLATED_LEVEL = 1e-3
 _NOT_FROM_A_PLATE = Flag(
     "values_as_given", "No Ct values came with it, so neither its validity nor controls were checked."
@@ -53,7 +53,7 @@ def measurements_of(plates: Sequence[PlateLevels], markers: Sequence[str], scale
         for index, attempts in by_marker.items():
             valid = [attempt for attempt in attempts if attempt[0].valid]
             level, plate = (valid or attempts)[-1]
-            value, allowed = (level.pmr, level.pmr_range) if scale == "pmr" else (level.delta_ct, level.delta_ct_range)
+            value, allowed = level.on_scale(scale)
             flags[sample] += level.flags
             if len(valid) > 1:
                 invalid[sample].append(Flag("repeated", f"{level.marker} has a valid result on {len(valid)} plates."))
@@ -61,7 +61,7 @@ def measurements_of(plates: Sequence[PlateLevels], markers: Sequence[str], scale
                 invalid[sample] += level.reasons
             elif value is None:
                 cause = f"No calibrator has a valid and plausible ΔCt for {level.marker}."
-                invalid[sample].append(plate.no_pmr or Flag("no_calibrator", cause))
+                invalid[sample].append((plate.no_pmr if scale == "pmr" else None) or Flag("no_calibrator", cause))
             else:
                 values[row, index] = value
                 unverified[sample] += plate.findings
@@ -94,13 +94,15 @@ def read_values(content: bytes, name: str, markers: Sequence[str], scale: Scale,
     amplified = unmarked[np.isfinite(unmarked) & (unmarked != NOT_AMPLIFIED_DELTA_CT)]
     may_be_levels = NOT_AMPLIFIED_DELTA_CT not in unmarked and 0 <= amplified.min(initial=1) < _UNMETHYLATED_LEVEL
     if amplified.size and (
-        scale == "pmr"
+        scale != "delta_ct"
         or may_be_levels
         or amplified.max() > NOT_AMPLIFIED_DELTA_CT
         or np.median(amplified) >= LOWEST_USUAL_CT
     ):
         advice = f"Add the reference gene's column, or head the columns as in {quoted(marked[markers[0]][0])}."
-        raise refusal(table.place, f"its values may be Ct or levels, and the model takes {_UNITS[scale][0]}. {advice}")
+        raise refusal(
+            table.place, f"its values may be Ct or on another scale, and the model takes {_UNITS[scale][0]}. {advice}"
+        )
     return Measurements(samples, markers, values, scale, flags=dict.fromkeys(samples, (_NOT_FROM_A_PLATE,)))
 
 

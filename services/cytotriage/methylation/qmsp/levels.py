@@ -1,10 +1,11 @@
-"""Computes each sample's validity, ΔCt, methylation level and percent methylated reference (PMR) from plates."""
+"""Computes each sample's validity, ΔCt, ΔΔCt, level and percent methylated reference (PMR) from plates."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from math import inf
 from statistics import fmean, median
+from typing import NamedTuple
 
 from cytotriage.common.errors import refusal
 from cytotriage.common.phrases import quoted
@@ -51,6 +52,14 @@ def plate_levels(plates: Sequence[Plate], rules: Rules | None = None) -> list[Pl
     return [run.levels(reference_wells) for run in runs]
 
 
+class _Calibrator(NamedTuple):
+    delta_ct: float
+    lowest: float
+    highest: float
+    is_in_doubt: bool
+    """Whether one of its wells did not amplify, or has an inconclusive curve."""
+
+
 class _PlateAnalysis:
     def __init__(self, plate: Plate, rules: Rules) -> None:
         self.plate, self.rules, self.groups = plate, rules, grouped(plate.wells)
@@ -73,7 +82,7 @@ class _PlateAnalysis:
         self.lacking += tuple(Flag("no_controls", each.message) for each in weak)
         self.curve = next((curve for curve in self.curves if curve.marker == self.reference), None)
         self.no_pmr = controls.curve_fault(self.curve, self.reference) or (
-            None if self._calibration else _NO_CALIBRATOR
+            None if self._calibrators else _NO_CALIBRATOR
         )
 
     def levels(self, reference_wells: dict[str, list[tuple["_PlateAnalysis", list[Well]]]]) -> PlateLevels:
@@ -127,13 +136,26 @@ class _PlateAnalysis:
         delta_ct = NOT_AMPLIFIED_DELTA_CT if pair.delta_ct is None else pair.delta_ct
         pmr, pmr_range = self._pmr(marker, pair)
         level = 100 * 2**-delta_ct
-        return MarkerLevel(
-            sample, marker, reference_ct, ct, delta_ct, level, pmr, failures, flags, pair.delta_ct_range, pmr_range
-        )
+        figures = reference_ct, ct, delta_ct, level, pmr
+        calibrated = self._delta_delta_ct(marker, delta_ct, pair.delta_ct_range)
+        return MarkerLevel(sample, marker, *figures, failures, flags, pair.delta_ct_range, pmr_range, *calibrated)
+
+    def _delta_delta_ct(self, marker: str, delta_ct: float, allowed: Range) -> tuple[float, Range] | tuple[None, None]:
+        """Returns ΔΔCt and its range. If the calibrators disagree, any one of them may be right."""
+        if not (calibrators := [each for each in self._calibrators.get(marker, ()) if not each.is_in_doubt]):
+            return None, None
+        means, lows, highs, _ = zip(*calibrators, strict=True)
+        do_agree = max(means) - min(means) <= self.rules.max_spread_ct
+        low, high = (fmean(lows), fmean(highs)) if do_agree else (min(lows), max(highs))
+
+        def less(own: float, of_calibrator: float) -> float:
+            return own if own == NOT_AMPLIFIED_DELTA_CT else own - of_calibrator
+
+        return less(delta_ct, fmean(means)), (less(allowed[0], high), less(allowed[1], low))
 
     def _pmr(self, marker: str, pair: MarkerPair) -> tuple[float, Range] | tuple[None, None]:
         """Returns the PMR and its range. Only the reference gene curve's slope matters: its intercept cancels."""
-        if self.no_pmr or not (curve := self.curve) or marker not in self._calibration:
+        if self.no_pmr or not (curve := self.curve) or marker not in self._calibrators:
             return None, None
 
         def pmr(delta_ct: float | None, of_calibrator: float) -> float:
@@ -141,14 +163,16 @@ class _PlateAnalysis:
                 return 0.0
             return 100 * 10 ** ((delta_ct - of_calibrator) / curve.slope)
 
-        (low, high), (mean, calibrator_low, calibrator_high) = pair.delta_ct_range, self._calibration[marker]
+        low, high = pair.delta_ct_range
+        mean, calibrator_low, calibrator_high, _ = map(fmean, zip(*self._calibrators[marker], strict=True))
         return pmr(pair.delta_ct, mean), (pmr(high, calibrator_low), pmr(low, calibrator_high))
 
     @cached_property
-    def _calibration(self) -> dict[str, tuple[float, ...]]:
-        """For each marker, the calibrators' mean ΔCt, and the lowest and the highest that their wells allow.
+    def _calibrators(self) -> dict[str, list[_Calibrator]]:
+        """The calibrators of each marker.
 
-        A calibrator that would be an invalid or implausible sample is left out, since its error would scale every PMR.
+        One that would be an invalid or implausible sample is left out, since its error would shift every result.
+        If the model has ranges of Ct for the calibrator, the plate's controls are checked against those instead.
         """
         found = defaultdict(list)
         calibrators: list[ByMarker] = [wells for (role, _, _), wells in self.groups.items() if role == "calibrator"]
@@ -156,9 +180,11 @@ class _PlateAnalysis:
             for marker, wells in by_marker.items():
                 pair = self._pair(wells, by_marker.get(self.reference, []))
                 is_sound = not (pair.is_implausible or pair.fault(marker, self.reference, self.rules))
-                if is_sound and pair.delta_ct is not None:
-                    found[marker].append((pair.delta_ct, min(pair.possible_delta_cts), max(pair.possible_delta_cts)))
-        return {marker: tuple(map(fmean, zip(*values, strict=True))) for marker, values in found.items()}
+                if (is_sound or self.rules.assay.calibrator_cts) and pair.delta_ct is not None:
+                    allowed = pair.possible_delta_cts
+                    is_in_doubt = any(each and each.may_be_absent for each in (pair.marker, pair.reference))
+                    found[marker].append(_Calibrator(pair.delta_ct, min(allowed), max(allowed), is_in_doubt))
+        return dict(found)
 
     @cached_property
     def _live_positions(self) -> set[str]:

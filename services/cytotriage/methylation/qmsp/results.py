@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Literal
 
-from cytotriage.methylation.measurements import Flag, Range
+from cytotriage.methylation.measurements import Flag, Range, Scale
 from cytotriage.methylation.model import Qmsp
 from cytotriage.methylation.qmsp.plate import Plate, Role
 
@@ -32,6 +32,13 @@ class MarkerLevel:
     delta_ct_range: Range | None = None
     """The range of ΔCt that the wells allow. Its ends are equal unless there are flags."""
     pmr_range: Range | None = None
+    delta_delta_ct: float | None = None
+    """ΔCt minus the calibrator's, on a plate that has one. Like ΔCt, it is 30 if the marker did not amplify."""
+    delta_delta_ct_range: Range | None = None
+
+    def on_scale(self, scale: Scale) -> tuple[float | None, Range | None]:
+        """Returns the value on one of the QMSP scales, and the range that the wells allow."""
+        return getattr(self, scale), getattr(self, f"{scale}_range")
 
     @property
     def valid(self) -> bool:

@@ -4,16 +4,15 @@ from collections.abc import Iterator
 from datetime import tzinfo
 
 from cytotriage.common.phrases import counted
-from cytotriage.methylation.measurements import NOT_AMPLIFIED_DELTA_CT
+from cytotriage.methylation.measurements import CYCLE_SCALES, NOT_AMPLIFIED_DELTA_CT, QMSP_UNITS
 from cytotriage.reports.case.wording import local_time, section, sentence, words_of
-from cytotriage.reports.numbers import percent
+from cytotriage.reports.numbers import beside_cutoff, percent
 from cytotriage.v1.cases_pb2 import Report
 from cytotriage.v1.methylation_pb2 import MethylationModel, MethylationResult
 from cytotriage.v1.reports_pb2 import ReportSection
 from cytotriage.v1.result_pb2 import Model
 from cytotriage.v1.scans_pb2 import AnalysisSummary, RunSummary, ScanSummary
 
-_SCALES = {"delta_ct": "ΔCt", "pmr": "PMR"}
 _CONTROLS = {"passed": "passed", "failed": "failed", "analysing": "being analysed", "awaited": "without a result"}
 
 
@@ -31,7 +30,7 @@ def methylation_sections(report: Report, zone: tzinfo | None) -> Iterator[Report
             if result.HasField("score")
             else "Hidden: blinded",
             "Score": _score(result) if score.HasField("score") else "",
-            _SCALES.get(model.scale, "Values"): ", ".join(levels),
+            QMSP_UNITS.get(model.scale, "Values"): ", ".join(levels),
             "Reason for the repeat": result.reason,
             "Plate": f"{result.plate_id}, attached by {result.attached_by} on {local_time(result.attached_at, zone)}",
         }
@@ -52,16 +51,14 @@ def small_print(report: Report, zone: tzinfo | None) -> Iterator[ReportSection]:
 
 
 def _level(value: float, model: MethylationModel) -> str:
-    return "not amplified" if model.scale == "delta_ct" and value == NOT_AMPLIFIED_DELTA_CT else f"{value:.2f}"
+    return "not amplified" if model.scale in CYCLE_SCALES and value == NOT_AMPLIFIED_DELTA_CT else f"{value:.2f}"
 
 
 def _score(result: MethylationResult) -> str:
-    """Gives enough digits that rounding does not move the score across the cut-off."""
     score, cutoff = result.score.score, result.model.cutoff
     if not result.model.HasField("cutoff"):
         return f"{score:.3f}"
-    digits = next((n for n in range(3, 17) if (round(score, n) >= cutoff) == (score >= cutoff)), 17)
-    return f"{score:.{digits}f} (positive from {cutoff:g})"
+    return f"{beside_cutoff(score, cutoff)} (positive from {cutoff:g})"
 
 
 def _model(model: Model | MethylationModel) -> str:

@@ -57,11 +57,12 @@ def discovery_page(discovery: IndexDiscovery) -> Page:
     provenance = {name: path.name for name, path in (files | {"Cell reference": plan.reference}).items() if path}
     provenance |= {"Source": model.provenance.source, "Trained on": model.provenance.trained_on}
     provenance |= {"Validated on": model.provenance.validated_on, "Seed": str(plan.seed), "Digest": model.digest}
+    cutoff = "It has no cut-off." if model.cutoff is None else f"It is positive from {model.cutoff:.4g}."
     return Page(
         model.name,
         "The index runs backwards."
         if discovery.runs_backwards
-        else f"A high index stands for {model.outcome}. It has no cut-off.",
+        else f"A high index stands for {model.outcome}. {cutoff}",
         [Section(title, content) for title, blocks in sections.items() if (content := list(blocks))],
         headlines,
         index_text.verdict(discovery),

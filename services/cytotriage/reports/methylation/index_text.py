@@ -13,7 +13,7 @@ from cytotriage.methylation.index.enrichment import Enrichment
 from cytotriage.methylation.index.fitted import SIGNIFICANT_Q, IndexSearch
 from cytotriage.methylation.index.validation import OddsRatio, ScoredSamples
 from cytotriage.reports.methylation.discovery_report import spreadsheet
-from cytotriage.reports.numbers import hundredths, in_one_line, p_value, point_estimate, thousandths, whole
+from cytotriage.reports.numbers import hundredths, in_one_line, p_value, percent, point_estimate, thousandths, whole
 from cytotriage.reports.text_table import TextTable, text_table
 
 _MAX_SETS = 20
@@ -33,6 +33,8 @@ def verdict(discovery: IndexDiscovery) -> list[str]:
         )
     elif auc.complete and auc.complete[1] <= 0.5:
         sentences.append("It is not shown to be better than chance.")
+    if not discovery.runs_backwards:
+        sentences.append(_cutoff_sentence(discovery))
     if discovery.search:
         tuned_auc, fitted_auc = discovery.search.tuning.chosen.auc, discovery.training.accuracies[0].roc.auc
         leak = ", with CpGs ranked on the held-out folds too" * discovery.plan.rank_once
@@ -44,6 +46,22 @@ def verdict(discovery: IndexDiscovery) -> list[str]:
     if discovery.plan.cpgs or discovery.plan.weights:
         sentences.append("The validation is independent only if the published CpGs were not chosen on these samples.")
     return sentences
+
+
+def _cutoff_sentence(discovery: IndexDiscovery) -> str:
+    if not discovery.plan.specificity:
+        return "It has no cut-off, so it gives no calls. --specificity sets one."
+    found, withheld = discovery.validation.call_accuracy, discovery.validation.calls.count(None)
+    sensitivity, specificity = (in_one_line(each, _percentage) for each in (found.sensitivity, found.specificity))
+    return (
+        f"It is positive from {discovery.model.cutoff:.4g}, which was set for a specificity of "
+        f"{100 * discovery.plan.specificity:g}% in the training set. In the validation set that gives a sensitivity "
+        f"of {sensitivity} and a specificity of {specificity}."
+    ) + f" This leaves out {counted(withheld, 'sample')} whose missing CpGs allow no call." * bool(withheld)
+
+
+def _percentage(share: float) -> str:
+    return f"{percent(share)}%"
 
 
 def ranking_sentence(search: IndexSearch, labels: tuple[str, str]) -> str:
@@ -81,6 +99,7 @@ def discovery_json(discovery: IndexDiscovery) -> Row:
         "model": None if discovery.runs_backwards else discovery.model.summary(),
         "runs_backwards": discovery.runs_backwards,
         "validation": _accuracies(discovery.validation),
+        "calls": None if discovery.model.cutoff is None else _calls(discovery.validation),
         "tissues": {name: _accuracies(each) for name, each in discovery.tissues.items()},
         "odds_ratios": [_odds_ratio(each, "adjusted_for") for each in discovery.odds_ratios],
         "associations": [_odds_ratio(each, "covariate") for each in discovery.associations],
@@ -133,6 +152,13 @@ def _accuracies(scored: ScoredSamples) -> list[Row]:
     ]
 
 
+def _calls(scored: ScoredSamples) -> Row:
+    found = asdict(scored.call_accuracy)
+    return {name: found[name] for name in ("counts", "sensitivity", "specificity")} | {
+        "withheld": scored.calls.count(None)
+    }
+
+
 def _odds_ratio(ratio: OddsRatio, term: str) -> Row:
     return {"group": ratio.group, term: ratio.term, "samples": ratio.samples} | asdict(ratio.effect)
 
@@ -141,6 +167,7 @@ def _scores(name: str, scored: ScoredSamples, labels: tuple[str, str]) -> list[R
     return [
         {"sample": sample, "set": name, "outcome": labels[int(scored.is_case[row])], "index": scored.index[row]}
         | {"age": _rounded_or_none(scored.ages[row]), "immune_fraction": _rounded_or_none(scored.immune[row])}
+        | {"call": scored.calls[row]}
         for row, sample in enumerate(scored.samples)
     ]
 

@@ -10,7 +10,13 @@ from cytotriage.methylation.panel.search import FOLDS, NESTED_RESAMPLES, RUNNERS
 from cytotriage.reports.methylation import panel_text
 from cytotriage.reports.methylation.discovery_report import DiscoveryReport
 from cytotriage.reports.methylation.heat_map import HeatMap
-from cytotriage.reports.methylation.panel_tree import leaf_footnote, leaf_table, tree_figure, tree_paragraphs
+from cytotriage.reports.methylation.panel_tree import (
+    cutoff_rule,
+    leaf_footnote,
+    leaf_table,
+    tree_figure,
+    tree_paragraphs,
+)
 from cytotriage.reports.methylation.sections import Page, PageFigure, PageTable, Section
 from cytotriage.reports.numbers import p_phrase, percent, point_estimate, thousandths
 from cytotriage.reports.plots import BoxPlot, box_figure, roc_figure
@@ -109,7 +115,7 @@ def _tree(discovery: PanelDiscovery) -> Section:
                 "probabilities",
                 partial(box_figure, [plot], 1, 3.4),
                 "All samples, those of the training set included, with how many are positive. The dashed line is the "
-                "cut-off, where Youden's index is highest in the training set.",
+                f"cut-off, where {cutoff_rule(discovery.plan.specificity)} in the training set.",
             ),
         ],
     )

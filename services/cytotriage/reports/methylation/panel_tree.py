@@ -80,3 +80,7 @@ def _conditions(tree: Node, path: Path, markers: Sequence[str]) -> str:
         for depth, (column, is_left) in enumerate(path)
     )
     return " and ".join(steps) or "all samples"
+
+
+def cutoff_rule(specificity: float | None) -> str:
+    return f"specificity reaches {100 * specificity:g}%" if specificity else "Youden's index is highest"

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, fields
 
 from cytotriage.common.phrases import counted, printable
-from cytotriage.methylation.measurements import Flag
+from cytotriage.methylation.measurements import Flag, codes
 from cytotriage.methylation.qmsp.plate import Plate, Well
-from cytotriage.methylation.qmsp.results import RULE_FIELDS, MarkerLevel, PlateLevels
+from cytotriage.methylation.qmsp.results import RULE_FIELDS, MarkerLevel, PlateLevels, StandardCurve
 from cytotriage.reports.spreadsheet import csv_text
 from cytotriage.reports.text_table import aligned, text_table
 
 MOST_ROWS = 2000
-_STATUS = {
+STATUSES = {
     "passed": "its controls passed",
     "failed": "A CONTROL FAILED, so every result is invalid",
     "no_controls": "it lacks controls, so it gives no calls",
@@ -28,28 +28,42 @@ def sentences(findings: Iterable[Flag]) -> str:
     return " ".join(each.message for each in findings if each.code not in ("control_failed", "no_controls"))
 
 
-def codes(findings: Iterable[Flag]) -> str:
-    return " ".join(dict.fromkeys(each.code for each in findings))
-
-
 def terminal_table(header: Sequence[str], rows: Iterable[Iterable[str]], without: Sequence[str] = ()) -> str:
     return aligned(text_table(header, (map(printable, row) for row in rows)), without=without, most_rows=MOST_ROWS)
 
 
 def plate_heading(levels: PlateLevels) -> str:
-    lines = [f"{levels.plate.name}: {_STATUS[levels.status]}"]
+    lines = [f"{levels.plate.name}: {STATUSES[levels.status]}"]
     lines += [f"  {each.message}" for each in (*levels.findings, *levels.notes)]
     return "\n".join(map(printable, lines))
 
 
+def curve_text(curve: StandardCurve) -> str:
+    fit = f"slope {curve.slope:.3f}, efficiency {curve.efficiency:.0%}, R² {curve.r_squared:.4f}"
+    return f"Standard curve of {printable(curve.marker)}: {fit}"
+
+
+def steps_text(steps: Iterable[str]) -> str:
+    return "\n".join(f"Next: {step}" for step in steps)
+
+
 def levels_text(levels: PlateLevels) -> str:
-    lines = [plate_heading(levels)]
-    for curve in levels.curves:
-        fit = f"slope {curve.slope:.3f}, efficiency {curve.efficiency:.0%}, R² {curve.r_squared:.4f}"
-        lines.append(f"  Standard curve of {printable(curve.marker)}: {fit}")
+    lines = [plate_heading(levels), *(f"  {curve_text(curve)}" for curve in levels.curves)]
     if levels.no_pmr and any(check.role in ("standard", "calibrator") for check in levels.controls):
         lines.append(f"  {printable(levels.no_pmr.message)}")
-    header = "sample", "marker", f"{printable(levels.reference_gene)} Ct", "Ct", "ΔCt", "level", "PMR", "valid", ""
+    header = (
+        "sample",
+        "marker",
+        f"{printable(levels.reference_gene)} Ct",
+        "Ct",
+        "ΔCt",
+        "ΔΔCt",
+        "level",
+        "PMR",
+        "valid",
+        "",
+    )
+    absent = ["PMR"] * bool(levels.no_pmr) + ["ΔΔCt"] * all(each.delta_delta_ct is None for each in levels.results)
     rows = (
         (
             each.sample,
@@ -62,14 +76,14 @@ def levels_text(levels: PlateLevels) -> str:
         )
         for each in levels.results
     )
-    return "\n".join([*lines, "", terminal_table(header, rows, ["PMR"] if levels.no_pmr else [])]).rstrip()
+    return "\n".join([*lines, "", terminal_table(header, rows, absent)]).rstrip()
 
 
-def _level_cells(level: MarkerLevel) -> tuple[str, str, str]:
-    """Formats Ct, ΔCt and level. A marker that did not amplify shows no ΔCt, since that value was not measured."""
+def _level_cells(level: MarkerLevel) -> tuple[str, ...]:
+    """Formats Ct, ΔCt, ΔΔCt and level. A marker that did not amplify shows no ΔCt, since none was measured."""
     if level.ct is None and level.delta_ct is not None:
-        return "not detected", "", ""
-    return format_number(level.ct), format_number(level.delta_ct), format_number(level.level, ".3g")
+        return "not detected", "", "", ""
+    return *map(format_number, (level.ct, level.delta_ct, level.delta_delta_ct)), format_number(level.level, ".3g")
 
 
 def levels_csv(plates: Sequence[PlateLevels]) -> str:
@@ -78,7 +92,7 @@ def levels_csv(plates: Sequence[PlateLevels]) -> str:
         for each in plates
         for level, row in zip(each.results, each.result_rows(), strict=True)
     )
-    return csv_text(rows, (*_LEVEL_COLUMNS, "plate", "controls", *RULE_FIELDS))
+    return csv_text(rows, (*_LEVEL_COLUMNS, "plate", "controls", *RULE_FIELDS, "delta_delta_ct"))
 
 
 def wells_text(plate: Plate) -> str:

@@ -5,7 +5,7 @@ import { constants } from "./session.js";
 import { banner, callBadge, facts, none } from "./widgets.js";
 import { dateTime } from "./words.js";
 
-const SCALES = { delta_ct: "ΔCt", pmr: "PMR" };
+const SCALES = { delta_ct: "ΔCt", delta_delta_ct: "ΔΔCt", pmr: "PMR" };
 const USUAL_DIGITS = 3;
 
 export const platePath = (plateId) => `/plates/${plateId}`;
@@ -33,7 +33,7 @@ export function resultCard(result, extra) {
   const { model, score, values, withdrawal } = result;
   const value = ([marker, each]) => [
     `${marker} ${SCALES[model.scale]}`,
-    model.scale === "delta_ct" && each === constants.not_amplified_delta_ct ? "Not amplified" : each.toFixed(2),
+    model.scale !== "pmr" && each === constants.not_amplified_delta_ct ? "Not amplified" : each.toFixed(2),
   ];
   return h(
     withdrawal ? "div.methylation.withdrawn" : "div.methylation",
