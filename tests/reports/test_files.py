@@ -112,6 +112,7 @@ def test_a_persons_own_annotations_are_not_overwritten(small_positive, tmp_path)
     path = shutil.copy(small_positive[0], tmp_path)
     write_reports(path, tmp_path)
     (tmp_path / "slide.ndpi.ndpa").write_text("<annotations>mine</annotations>")
-    write_reports(path, tmp_path)
+    assert [each.is_resumed for each in write_reports(path, tmp_path)] == [True]
+    list(cytotriage.analyze_batch(path, out=tmp_path, force=True))
     assert (tmp_path / "slide.ndpi.ndpa").read_text() == "<annotations>mine</annotations>"
     assert (tmp_path / "slide.ndpi-2.ndpa").exists()

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cytotriage.cli.console import CALL_COLOURS, EXIT_FAILED, EXIT_REFUSED, ProgressLine
-from cytotriage.cli.options import ANY_PATH, SPECIMEN, device_option, model_option, preparation_option
-from cytotriage.common.phrases import printable
+from cytotriage.cli.options import ANY_PATH, SPECIMEN, device_option, model_option, preparation_option, sheet_option
+from cytotriage.common.phrases import counted, printable
 from cytotriage.reports.notices import RESEARCH_USE, model_status
 
 if TYPE_CHECKING:
@@ -21,7 +21,12 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("slides", nargs=-1, required=True, type=ANY_PATH)
+@click.argument("slides", nargs=-1, type=ANY_PATH)
+@click.option("--table", metavar="FILE", type=ANY_PATH, help="A table with a column of slides, and one of accessions.")
+@sheet_option
+@click.option("--accession-pattern", metavar="RE", help="Finds the accession in a file's name.")
+@click.option("--barcode-pattern", metavar="RE", help="Finds the accession in a barcode.")
+@click.option("--label-pattern", metavar="RE", help="Finds the accession in the label's text.")
 @click.option("--control", metavar="SLIDE", type=ANY_PATH, help="The control slide of their staining run.")
 @model_option
 @preparation_option
@@ -42,6 +47,7 @@ if TYPE_CHECKING:
     help="Leave unscored a slide that looks like H&E, Pap or fluorescence.",
 )
 @click.option("--out", metavar="DIR", type=ANY_PATH, envvar="CYTOTRIAGE_OUT", help="Write reports to this folder.")
+@click.option("--force", is_flag=True, help="Analyse again the slides whose results in --out still hold.")
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each slide, and nothing else.")
 def analyze(
     slides: tuple[Path, ...], models: tuple[Path, ...], out: Path | None, as_json: bool, **options: Any
@@ -50,10 +56,12 @@ def analyze(
 
     Exits with 0 if every slide gave a result, 2 if one was refused, and 1 on a failure.
     """
+    if not slides and not options["table"]:
+        raise click.UsageError("Name slides or their folders, or give --table.")
     _load_libraries()
     from cytotriage.launch.analyze import analyze_batch
 
-    line, cards, all_written = ProgressLine(), {}, True
+    line, cards, all_written, resumed = ProgressLine(), {}, True, 0
     tally: Counter[str] = Counter()
 
     def progress(index: int, total: int, share: float) -> None:
@@ -66,12 +74,15 @@ def analyze(
             all_written = False
             path = printable(outcome.path)
             click.echo(f"Error: the reports of {path} are not written: {outcome.report_error}", err=True)
+        resumed += outcome.is_resumed
         if outcome.result:
             cards[outcome.result.model_digest] = outcome.result.model
         tally[outcome.result.call if outcome.result else "refused" if outcome.is_refused else "failed"] += 1
     if not as_json:
         if tally.total() > 1:
             click.echo(f"\n{tally.total()} slides: {', '.join(f'{count} {name}' for name, count in tally.items())}")
+        if resumed:
+            click.echo(f"Kept from an earlier run: {counted(resumed, 'result')}. Give --force to analyse all again.")
         if cards:
             statuses = (model_status(card.name, card.trained_on, card.validated_on) for card in cards.values())
             click.echo("\n".join(["", RESEARCH_USE, *statuses]))
@@ -95,6 +106,8 @@ def _summary(outcome: "Outcome") -> str:
     from cytotriage.reports.slide import wording
 
     name, result = printable(outcome.path), outcome.result
+    if accessions := outcome.accessions:
+        name += f" ({'CONFLICT between ' * (len(accessions) > 1)}{', '.join(accessions)})"
     if not result:
         error = outcome.to_json()["error"]
         state = click.style("REFUSED" if outcome.is_refused else "FAILED", fg="magenta", bold=True)

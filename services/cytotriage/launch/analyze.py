@@ -1,15 +1,17 @@
 """Analyses slide files, one or many."""
 
 import logging
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import TypeAlias
 
-from cytotriage.common.errors import CytotriageError, Refusal, RefusedError
+from cytotriage.common.errors import CytotriageError, Refusal, RefusedError, require
 from cytotriage.common.phrases import printable
+from cytotriage.common.version import __version__
 from cytotriage.detection.analysis import Options, analyze_slide
 from cytotriage.detection.models.bundle import SHIPPED_BUNDLE, Bundle, load_bundle
 from cytotriage.detection.models.card import PREPARATIONS, choose_card, preparation_of, require_distinct
@@ -17,9 +19,11 @@ from cytotriage.detection.models.gpu import require_gpu
 from cytotriage.detection.result import SlideResult
 from cytotriage.detection.scoring import Scorer
 from cytotriage.detection.staining import Control
+from cytotriage.launch.accessions import AccessionFinder, read_slide_table
+from cytotriage.launch.resuming import Checkpoint, Checkpoints, FileState
 from cytotriage.reports.slide.outcome import Outcome
 from cytotriage.reports.slide.output_folder import ReportFolder
-from cytotriage.slides import find_slides, open_slide
+from cytotriage.slides import Label, Slide, find_slides, open_slide
 
 log = logging.getLogger(__name__)
 
@@ -51,9 +55,15 @@ def analyze(
 
 
 def analyze_batch(
-    paths: Path | str | Iterable[Path | str],
+    paths: Path | str | Iterable[Path | str] = (),
     *,
+    table: Path | str | None = None,
+    sheet: str | None = None,
+    accession_pattern: str | None = None,
+    barcode_pattern: str | None = None,
+    label_pattern: str | None = None,
     out: Path | str | None = None,
+    force: bool = False,
     control: Path | str | None = None,
     model: Models = None,
     preparation: str | None = None,
@@ -64,40 +74,105 @@ def analyze_batch(
     check_preparation: bool = True,
     progress: Callable[[int, int, float], None] | None = None,
 ) -> Iterator[Outcome]:
-    """Yield an outcome for each slide in the files and folders, as it is finished. No slide stops the others.
+    """Yield an outcome for each slide in the files, the folders and the `table`. No slide stops the others.
 
-    With `out`, reports are written there. `progress` is given the slide's index, the number of slides, and the
-    share of that slide that is done. `control` is the control slide of their staining run. It gets an outcome only if
-    `paths` names it directly. If the control is refused, so is the batch.
+    With `out`, reports are written there, and a slide whose result there still holds is analysed again only if `force`.
+    `progress` is given the slide's index, the number of slides, and the share of that slide that is done.
+    `control` is the control slide of their staining run. It gets an outcome only if `paths` names it directly. If the
+    control is refused, so is the batch.
     """
     options, scorers = Options(exhaustive, specimen, check_preparation), _Scorers(model, preparation, device)
     named = [Path(each) for each in ([paths] if isinstance(paths, str | Path) else paths)]
-    slides, reports, judged = find_slides(named), ReportFolder(Path(out)) if out else None, None
+    require(table is not None or not sheet, "--sheet needs --table.")
+    listed = {} if table is None else read_slide_table(table, sheet)
+    accessions = AccessionFinder(listed, accession_pattern, barcode_pattern, label_pattern)
+    in_table = {each.resolve() for each in listed}
+    slides = [*listed, *(each for each in find_slides(named) if not (in_table and each.resolve() in in_table))]
+    reports, judged = ReportFolder(Path(out)) if out else None, None
     if control is not None:
         judged = _judge_control(Path(control), scorers, options, mpp)
         of_control = {each.resolve() for each in find_slides([control])}
         slides = [each for each in slides if each in named or each.resolve() not in of_control]
+    tops = named if table is None else [*named, Path(table).parent]
+    batch, analysed = _Batch(scorers, tops, options, mpp, judged, accessions, reports, force), set()
     try:
         for index, path in enumerate(slides):
-            with ExitStack() as opened:
-                slide = None
-                try:
-                    slide = opened.enter_context(open_slide(path, mpp=mpp))
-                    report_progress = partial(progress, index, len(slides)) if progress else None
-                    result = analyze_slide(slide, scorers.for_slide(path, named), options, report_progress)
-                    outcome = Outcome(path, replace(result, control=judged))
-                except Exception as error:
-                    log.debug("slide %d of the batch gave no result", index + 1, exc_info=True)
-                    outcome = Outcome(path, error=error)
-                try:
-                    if reports:
-                        reports.add(outcome, slide)
-                except (OSError, CytotriageError) as error:
-                    outcome = replace(outcome, report_error=error)
+            outcome = batch.outcome(path, partial(progress, index, len(slides)) if progress else None)
+            if outcome.result and not outcome.report_error:
+                analysed.add(path.resolve())
             yield outcome
     finally:
         if reports:
-            reports.write_table()
+            reports.write_table(analysed)
+
+
+@dataclass(frozen=True)
+class _Batch:
+    scorers: "_Scorers"
+    named: Sequence[Path]
+    options: Options
+    mpp: float | None
+    control: Control | None
+    accessions: AccessionFinder
+    reports: ReportFolder | None
+    force: bool
+
+    def outcome(self, path: Path, progress: Callable[[float], None] | None) -> Outcome:
+        label, naming = Label(), self.accessions.naming(path)
+        with ExitStack() as opened:
+            try:
+                earlier = self._checkpoint(path)
+                if earlier and earlier.naming == naming and earlier.state.is_untouched:
+                    return Outcome(path, earlier.result, accessions=earlier.accessions, is_resumed=True)
+                opened_at_ns = time.time_ns()
+                slide = opened.enter_context(open_slide(path, mpp=self.mpp))
+                state, label = FileState.of(slide, opened_at_ns), self.accessions.label_of(slide)
+                if earlier and earlier.is_of(slide, state):
+                    result, stem = earlier.result, earlier.stem
+                else:
+                    result = analyze_slide(slide, self.scorers.for_slide(path, self.named), self.options, progress)
+                    result, stem = replace(result, control=self.control), ""
+                outcome = Outcome(path, result, accessions=self.accessions.find(path, label), is_resumed=bool(stem))
+                write = partial(self._write_reports, outcome, slide, state, stem)
+            except Exception as error:
+                log.debug("a slide of the batch gave no result", exc_info=True)
+                outcome = Outcome(path, error=error, accessions=self.accessions.find(path, label))
+                write = partial(self._write_error, outcome)
+            try:
+                if self.reports:
+                    write(self.reports)
+            except (OSError, CytotriageError) as error:
+                return replace(outcome, report_error=error)
+        return outcome
+
+    def _checkpoint(self, path: Path) -> Checkpoint | None:
+        if self.force or not self.reports:
+            return None
+        card = self.scorers.bundle_for(path, self.named).card
+        return Checkpoints(self.reports).load(path, self._settings(path), card)
+
+    def _settings(self, path: Path) -> str:
+        """Returns all that a result depends on, apart from the slide."""
+        digest = self.scorers.bundle_for(path, self.named).digest
+        return repr((__version__, digest, self.scorers.device, self.options, self.mpp, self.control))
+
+    def _write_reports(
+        self, outcome: Outcome, slide: Slide, state: FileState, stem: str, reports: ReportFolder
+    ) -> None:
+        """`stem` names the reports of a resumed result, and is empty for a new one."""
+        assert outcome.result
+        path, checkpoints = outcome.path, Checkpoints(reports)
+        checkpoints.forget(path)  # so that a run that stops among the files leaves nothing to resume
+        if stem:
+            reports.rewrite_result(stem, outcome)
+        else:
+            stem = reports.add(outcome, slide)
+        if state.has_same_files:  # a slide that changed while it was read has no one checksum
+            checkpoint = Checkpoint(stem, outcome.result, state, self.accessions.naming(path), [*outcome.accessions])
+            checkpoints.save(path, self._settings(path), checkpoint)
+
+    def _write_error(self, outcome: Outcome, reports: ReportFolder) -> None:
+        reports.add(outcome)
 
 
 def _judge_control(path: Path, scorers: "_Scorers", options: Options, mpp: float | None) -> Control:
@@ -116,17 +191,20 @@ class _Scorers:
             require_gpu()
         model = model or SHIPPED_BUNDLE
         self._bundles = [load_bundle(Path(each)) for each in ([model] if isinstance(model, str | Path) else model)]
-        self._preparation, self._device = preparation, device
+        self._preparation, self.device = preparation, device
         require_distinct([bundle.card for bundle in self._bundles])
 
     def for_slide(self, path: Path, named: Sequence[Path] = ()) -> Scorer:
+        return _scorer(self.bundle_for(path, named), self.device)
+
+    def bundle_for(self, path: Path, named: Sequence[Path]) -> Bundle:
         """Returns the model for the slide's preparation. A single model also reads slides of unknown preparation."""
         top = next((folder for folder in reversed(path.parents) if folder in named), path.parent)
         preparation = preparation_of(f"{top.absolute().name}/{path.relative_to(top)}", self._preparation)
         bundle = self._bundles[choose_card([each.card for each in self._bundles], preparation)]
         if len(self._bundles) > 1 or (preparation and not bundle.card.unlocked):
             bundle.card.require_for(preparation)
-        return _scorer(bundle, self._device)
+        return bundle
 
 
 @lru_cache(maxsize=len(PREPARATIONS))

@@ -12,6 +12,7 @@ from cytotriage.common.errors import require
 from cytotriage.common.phrases import counted
 from cytotriage.study import columns
 from cytotriage.study.columns import Categories, read_hpv16_or_18
+from cytotriage.study.headings import ACCESSION_COLUMN, PATIENT_COLUMN
 from cytotriage.study.join import JOINED_TESTS, JoinedResults, join_results
 from cytotriage.study.markers import Marker, read_marker, with_cutoffs
 from cytotriage.study.notes import Note
@@ -33,16 +34,6 @@ _MISSING_REASONS = {
     "held": "a scan is held until its accession is settled",
     "uncounted": "the results do not hold the count of the scan that decided the call",
 }
-_NUMBERED = "id", "number", "no", "nr", "#"
-_ACCESSION = (
-    "accession",
-    *(f"{noun} {word}" for noun in ("accession", "case", "sample", "specimen", "lab") for word in _NUMBERED),
-    "barcode",
-)
-_PATIENT = (
-    *(f"{noun} {word}".strip() for noun in ("patient", "subject", "participant") for word in (*_NUMBERED, "")),
-    *("mrn", "pat id", "pid"),
-)
 
 
 class RowSelection:
@@ -139,7 +130,7 @@ class StudyCohort:
 
 def read_cohort(path: str | PathLike[str], plan: StudyPlan) -> StudyCohort:
     own_tests = [name for name in plan.tests if not (plan.results and name in JOINED_TESTS)]
-    accession = (plan.accession,) if plan.accession else _ACCESSION
+    accession = (plan.accession,) if plan.accession else ACCESSION_COLUMN
     needs = [plan.outcome, *own_tests, *([accession] if plan.results else [])]
     table = read_table(path, needs, sheet=plan.sheet, decimal_mark=plan.decimal_mark)
     table.require_no_hidden_rows()
@@ -195,7 +186,9 @@ def _patient_column(table: Table, plan: StudyPlan) -> Column | None:
         return table.column(plan.patient)
     given = [table.column(plan.accession).name] if plan.accession else []
     taken = set(map(name_key, [plan.outcome, *plan.tests, *plan.subgroups]))
-    return table.find(*(name for name in (*_PATIENT, *given, *_ACCESSION, "id") if name_key(name) not in taken))
+    return table.find(
+        *(name for name in (*PATIENT_COLUMN, *given, *ACCESSION_COLUMN, "id") if name_key(name) not in taken)
+    )
 
 
 def _require_one_patient_each(accessions: Column, patients: Column) -> None:

@@ -15,11 +15,10 @@ from cytotriage.detection.result import SlideResult
 from cytotriage.detection.scoring import Scorer
 from cytotriage.slides import open_slide
 from cytotriage.study.columns import read_outcome
+from cytotriage.study.headings import SLIDE_COLUMN
 from cytotriage.tables import Table, read_table
 from cytotriage.training.patients import patient_in
 from cytotriage.training.tile_files import ACCESSION_COLUMN, listed_files, patients_of
-
-_SLIDE_COLUMN = ("slide", "file", "path", "slide file", "file name", "scan")
 
 
 @dataclass(frozen=True)
@@ -114,9 +113,9 @@ class CohortRunner:
 
 
 def read_cohort(path: Path, outcome: str, endpoint: str | None) -> SlideCohort:
-    table = read_table(path, [_SLIDE_COLUMN, outcome])
+    table = read_table(path, [SLIDE_COLUMN, outcome])
     table.require_no_hidden_rows()
-    files = listed_files(column := table.column(*_SLIDE_COLUMN), path.parent)
+    files = listed_files(column := table.column(*SLIDE_COLUMN), path.parent)
     first_rows: dict[Path, int] = {}
     for row, file in enumerate(files):
         if first_rows.setdefault(file, row) != row:

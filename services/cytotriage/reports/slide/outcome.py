@@ -1,6 +1,7 @@
 """The result or the error of one file in a batch."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,10 @@ class Outcome:
     error: Exception | None = None
     report_error: Exception | None = None
     """Why its reports could not be written. The result stands."""
+    accessions: Sequence[str] = field(default=(), repr=False)
+    """What a table of slides and the patterns gave. Several are a conflict."""
+    is_resumed: bool = False
+    """Whether the result is that of an earlier run."""
 
     @property
     def is_refused(self) -> bool:
@@ -25,10 +30,15 @@ class Outcome:
 
     def to_json(self) -> dict[str, Any]:
         file = printable(self.path)
+        names: dict[str, Any] = {"file": file}
+        if len(self.accessions) == 1:
+            names["accession"] = self.accessions[0]
+        elif self.accessions:
+            names["conflicting_accessions"] = [*self.accessions]
         if self.result:
-            return {"file": file, **self.result.to_json()}
+            return {**names, **self.result.to_json()}
         if isinstance(self.error, RefusedError):
             error = {"reason": self.error.reason, "message": f"{file}: {self.error}"}
         else:
             error = {"reason": "failed", "message": f"{file}: {type(self.error).__name__}: {self.error}"}
-        return {"file": file, "format_version": FORMAT_VERSION, "error": error}
+        return {**names, "format_version": FORMAT_VERSION, "error": error}

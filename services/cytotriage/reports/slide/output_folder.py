@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from collections.abc import Set
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from cytotriage.detection.result import UNEDITED_MARK
 from cytotriage.reports.slide import annotations
 from cytotriage.reports.slide.outcome import Outcome
 from cytotriage.reports.slide.table import results_csv, table_row
-from cytotriage.slides import Slide
+from cytotriage.slides import Slide, SlideInfo
 
 TABLE_FILE = "cytotriage-results.csv"
 _RESULT, _REPORT, _GEOJSON, _NDPA = ".result.json", ".html", ".geojson", ".ndpa"
@@ -21,16 +22,17 @@ _MAX_STEM_BYTES = 220  # leaves room for the suffixes in a name of 255
 
 class ReportFolder:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
         try:
             folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=folder).close()
         except OSError as error:
             raise RefusedError(Refusal.BAD_INPUT, f"cannot write reports to {folder}: {error.strerror}") from error
 
-    def add(self, outcome: Outcome, slide: Slide | None = None) -> None:
+    def add(self, outcome: Outcome, slide: Slide | None = None) -> str:
+        """Writes a slide's files, and returns their name without the suffixes."""
         content = outcome.to_json()
-        files = {_RESULT: json.dumps(content, indent=1) + "\n"}
+        files = {_RESULT: _json_text(content)}
         if outcome.result and slide:
             from cytotriage.reports.slide.page import report_page  # Jinja takes a while to load
 
@@ -44,14 +46,32 @@ class ReportFolder:
         stem = next(stem for stem in stems if self._may_write(stem, content))
         for suffix, text in files.items():
             self._write(stem + suffix, text)
+        return stem
 
-    def write_table(self) -> None:
-        """Writes the CSV table of every result in the folder, including those of earlier runs."""
-        rows = filter(None, map(_stored_row, sorted(self._folder.glob(f"*{_RESULT}"))))
+    def read_result(self, stem: str, info: SlideInfo) -> bytes:
+        """Returns a slide's result file. Raises OSError if that or one of its reports is gone."""
+        for suffix in _REPORT, _GEOJSON, *[_NDPA] * (info.format == "ndpi"):
+            (self.folder / (stem + suffix)).stat()
+        return (self.folder / (stem + _RESULT)).read_bytes()
+
+    def rewrite_result(self, stem: str, outcome: Outcome) -> None:
+        self._write(stem + _RESULT, _json_text(outcome.to_json()))
+
+    def write_table(self, analysed: Set[Path] = frozenset()) -> None:
+        """Writes the CSV table of every result in the folder, including those of earlier runs.
+
+        `analysed` are the resolved paths that have just given a result. Their earlier errors are deleted.
+        """
+        rows = []
+        for path in sorted(self.folder.glob(f"*{_RESULT}")):
+            if (row := _stored_row(path)) and "error" in row and Path(row["file"]).resolve() in analysed:
+                path.unlink()
+            elif row:
+                rows.append(row)
         self._write(TABLE_FILE, results_csv(rows))
 
     def _may_write(self, stem: str, content: dict[str, Any]) -> bool:
-        paths = {suffix: self._folder / (stem + suffix) for suffix in (_RESULT, _REPORT, _GEOJSON, _NDPA)}
+        paths = {suffix: self.folder / (stem + suffix) for suffix in (_RESULT, _REPORT, _GEOJSON, _NDPA)}
         if not any(path.exists() for path in paths.values()):
             return True
         # NDP.view saves a person's own annotations into this file, and drops the mark as it does.
@@ -63,9 +83,13 @@ class ReportFolder:
         return "error" in stored or stored["slide_sha256"] == content.get("slide", {}).get("sha256")
 
     def _write(self, name: str, text: str) -> None:
-        partial = self._folder / f".{name}.part"
+        partial = self.folder / f".{name}.part"
         partial.write_text(text, encoding="utf-8", newline="")
-        partial.replace(self._folder / name)
+        partial.replace(self.folder / name)
+
+
+def _json_text(content: dict[str, Any]) -> str:
+    return json.dumps(content, indent=1) + "\n"
 
 
 def _stored_row(path: Path) -> dict[str, Any] | None:

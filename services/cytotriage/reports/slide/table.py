@@ -30,10 +30,13 @@ _SCAN_COLUMNS = (
 
 def table_row(result: dict[str, Any], report: str) -> dict[str, Any]:
     """Returns the row for a slide's JSON. `report` is the name of its HTML report."""
+    conflicts = " ".join(result.get("conflicting_accessions", ()))
+    names = {"file": result["file"], "accession": result.get("accession"), "conflicting_accessions": conflicts}
     if "error" in result:
-        return {"file": result["file"], "error": result["error"]["reason"], "error_message": result["error"]["message"]}
+        return {**names, "error": result["error"]["reason"], "error_message": result["error"]["message"]}
     qc = result["qc"]
     return {
+        **names,
         **{name: result[name] for name in _RESULT_COLUMNS},
         **{name: round(qc[name], 6) for name in _QUALITY_COLUMNS},
         "reasons": " ".join(result["reasons"]),
@@ -60,4 +63,4 @@ def scans_csv(scans: Iterable[dict[str, Any]]) -> Iterator[str]:
 
 
 def results_csv(rows: Iterable[dict[str, Any]]) -> str:
-    return csv_text(rows, _COLUMNS)
+    return csv_text(rows, (*_COLUMNS, "accession", "conflicting_accessions"))
