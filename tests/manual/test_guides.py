@@ -1,16 +1,21 @@
 """The guides' blocks that no other test runs. Where a guide's slide would be large, it is small here."""
 
 import json
+import runpy
 import shutil
 from contextlib import closing
 from urllib.parse import urlsplit
 
 import pytest
 import requests
+from bs4 import BeautifulSoup
+from click.testing import CliRunner
 
+import cytotriage
 from cytotriage.apps.api.channels.webhook import WebhookChannel
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.migrating import migrate_database
+from cytotriage.cli import main
 from cytotriage.runtime.lis_settings import DeliverySettings
 from cytotriage.runtime.settings import DataFolder
 from tests.apps.api.receiver import Receiver
@@ -18,6 +23,7 @@ from tests.deploy.servers import self_signed
 from tests.manual.pages import block, to_run
 from tests.manual.terminal import Terminal
 from tests.stack.servers import free_port, wait_until
+from tests.study.test_report import rows_of
 from tests.tables.workbooks import xlsx
 
 SMALL = {"diameter_mm": 1, "cells": 150}
@@ -182,6 +188,40 @@ def test_methylation_models(terminal, tmp_path, capsys):
 def test_the_real_wid_qcin_plate(terminal, tmp_path, shared_data):
     (tmp_path / "Results.csv").symlink_to(shared_data / "methylation/wid_qcin/Results.csv")
     assert "GYPC1 amplified" in terminal.run(to_run("methylation.md", "--standard STD_1"))[0]
+
+
+@pytest.mark.slow
+def test_from_an_archive_to_table_2(terminal, tmp_path, simulated, monkeypatch):
+    def link(name, spec):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).symlink_to((simulated(**SMALL, ds_cells=4) if spec.ds_cells else simulated())[0])
+
+    monkeypatch.setattr(cytotriage, "simulate", link)
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(to_run("study.md", "examples/archive.py").statements[-1].removeprefix("python "))
+    workbook = (tmp_path / "outcomes.xlsx").read_bytes()
+    assert "12 slides: 4 positive, 8 negative" in terminal.run(to_run("study.md", "analyze archive"))[0]
+    refused = CliRunner().invoke(main, *to_run("study.md", "--out study\n").arguments)
+    assert (refused.exit_code, "5 values are not understood" in refused.stderr) == (2, True)
+    filled, recode = block("study.md", "column,value,new_value").text, tmp_path / "study/recode.csv"
+    assert [row["value"] for row in rows_of(recode)] == [line.split(",")[1] for line in filled.splitlines()[1:]]
+    recode.write_text(filled)
+    (printed,) = terminal.run(to_run("study.md", "--recode study/recode.csv"))
+    assert "11 of 12 rows, and 11 of 12 scans" in printed and "leading zeros" in printed
+
+    soup = BeautifulSoup((tmp_path / "study/study-report-table-2.html").read_text(), "html.parser")
+    table = [[" ".join(cell.text.split()) for cell in row("td")] for row in soup.tbody("tr")]
+    assert [[*row[:3], *row[5:7]] for row in table] == [
+        ["Pap ≥ ASC-US", "6/10", "2/4", "50.0 (15.0 to 85.0)", "Ref."],
+        ["Dual-stained cells ≥ 1", "4/10", "3/4", "75.0 (30.1 to 95.4)", "1.00"],
+        ["HPV16/18 or dual stain", "6/10", "4/4", "100.0 (51.0 to 100.0)", "0.50"],
+    ]
+    assert "No real dual-stain slide" in soup.text
+    assert "Dual-stained cells: AUC" in (tmp_path / "study/study-report-roc.svg").read_text()
+    flow = (tmp_path / "study/study-report-flow.svg").read_text()
+    for words in "12 rows in the table", "1 with no outcome", "11 patients analysed", "1 unmatched (0 cases)":
+        assert f">{words}<" in flow
+    assert (len(rows_of(tmp_path / "merged.csv")), (tmp_path / "outcomes.xlsx").read_bytes()) == (12, workbook)
 
 
 def test_tables_and_studies_in_python(terminal, tmp_path):

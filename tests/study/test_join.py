@@ -113,7 +113,7 @@ def test_strays_and_mixed_models_are_reported(table, tmp_path):
     notes = lines_by_note(study)
     assert (notes["unmatched_result"], notes["unmatched_scans"], notes["several_models"]) == ([2, 4], [1], [])
     (message,) = (note.message for note in study.notes if note.code == "unmatched_scans")
-    assert "(1 positive)" in message and "leading zeros" in message
+    assert "(1 positive)" in message and study.joins[0].unmatched_results[0].reason == "leading_zeros"
 
 
 def test_one_accession_under_two_patients_is_refused(table, tmp_path):

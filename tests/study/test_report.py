@@ -23,7 +23,7 @@ def test_the_page_stands_alone_and_agrees_with_the_other_files(page, tmp_path): 
     page.goto((tmp_path / "study-report.html").as_uri())
     assert requests == [page.url]
     figures = page.locator("figure").evaluate_all("all => all.map(figure => figure.id)")
-    assert figures == ["roc", "risk", "counts", "roc-subgroups"]
+    assert figures == ["roc", "risk", "counts", "roc-subgroups", "flow"]
     for name in figures:
         assert ElementTree.parse(tmp_path / f"study-report-{name}.svg").getroot().tag.endswith("svg")
     assert "4%: colposcopy threshold" in page.text_content("#risk svg")

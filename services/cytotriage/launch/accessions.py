@@ -1,10 +1,15 @@
 """Gives the slides of a batch their accessions, from a table of slides and by the uploader's patterns."""
 
+from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cytotriage.common.errors import require
 from cytotriage.slides import Label, Slide, find_slides
 from cytotriage.study.headings import ACCESSION_COLUMN, SLIDE_COLUMN
+
+if TYPE_CHECKING:
+    from cytotriage.tables.frames import TableSource
 
 
 class AccessionFinder:
@@ -36,12 +41,17 @@ class AccessionFinder:
         return find_accessions(path.name, label, self._settings, self._listed.get(path, ""))
 
 
-def read_slide_table(path: Path | str, sheet: str | None) -> dict[Path, str]:
+def table_folder(source: "TableSource") -> Path:
+    """Returns where a table's relative paths start. For a data frame, that is the working folder."""
+    return Path(source).parent if isinstance(source, str | PathLike) else Path()
+
+
+def read_slide_table(source: "TableSource", sheet: str | None) -> dict[Path, str]:
     """Returns the slides that a table lists, each with its accession if it has one. A row may have no slide."""
     from cytotriage.tables import is_missing, read_table
     from cytotriage.tables.words import without_text_marker
 
-    table = read_table(path, [SLIDE_COLUMN], sheet=sheet)
+    table = read_table(source, [SLIDE_COLUMN], sheet=sheet)
     table.require_no_hidden_rows()
     files = table.column(*SLIDE_COLUMN)
     accessions = found.identifiers() if (found := table.find(*ACCESSION_COLUMN)) else [""] * len(table)
@@ -49,7 +59,7 @@ def read_slide_table(path: Path | str, sheet: str | None) -> dict[Path, str]:
     for row, (text, accession) in enumerate(zip(files.cells, accessions, strict=True)):
         if is_missing(text):
             continue
-        slides = find_slides([Path(path).parent / without_text_marker(text).replace("\\", "/")])
+        slides = find_slides([table_folder(source) / without_text_marker(text).replace("\\", "/")])
         if len(slides) > 1:
             raise files.refusal(row, f"is a folder of {len(slides):,} slides. Give each a row.")
         if listed.setdefault(slides[0], accession) != accession:

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from cytotriage.common.errors import CytotriageError, Refusal, RefusedError, require
 from cytotriage.common.phrases import printable
@@ -19,11 +19,14 @@ from cytotriage.detection.models.gpu import require_gpu
 from cytotriage.detection.result import SlideResult
 from cytotriage.detection.scoring import Scorer
 from cytotriage.detection.staining import Control
-from cytotriage.launch.accessions import AccessionFinder, read_slide_table
+from cytotriage.launch.accessions import AccessionFinder, read_slide_table, table_folder
 from cytotriage.launch.resuming import Checkpoint, Checkpoints, FileState
 from cytotriage.reports.slide.outcome import Outcome
 from cytotriage.reports.slide.output_folder import ReportFolder
 from cytotriage.slides import Label, Slide, find_slides, open_slide
+
+if TYPE_CHECKING:
+    from cytotriage.tables.frames import TableSource
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +60,7 @@ def analyze(
 def analyze_batch(
     paths: Path | str | Iterable[Path | str] = (),
     *,
-    table: Path | str | None = None,
+    table: "TableSource | None" = None,
     sheet: str | None = None,
     accession_pattern: str | None = None,
     barcode_pattern: str | None = None,
@@ -93,7 +96,7 @@ def analyze_batch(
         judged = _judge_control(Path(control), scorers, options, mpp)
         of_control = {each.resolve() for each in find_slides([control])}
         slides = [each for each in slides if each in named or each.resolve() not in of_control]
-    tops = named if table is None else [*named, Path(table).parent]
+    tops = named if table is None else [*named, table_folder(table)]
     batch, analysed = _Batch(scorers, tops, options, mpp, judged, accessions, reports, force), set()
     try:
         for index, path in enumerate(slides):

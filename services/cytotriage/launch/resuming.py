@@ -132,15 +132,15 @@ def _sha256(content: bytes) -> str:
 
 
 def _slide_info(saved: dict[str, Any]) -> SlideInfo:
-    values: dict[str, Any] = {
-        name: tuple(each) if isinstance(each, list) else each for name, each in dict(saved).items()
-    }
-    return SlideInfo(**values | {"bounds": Box(*saved["bounds"])})
+    return replace(SlideInfo(**_with_tuples(dict(saved))), bounds=Box(*saved["bounds"]))
 
 
 def _restored(stored: StoredResult, info: SlideInfo, card: ModelCard) -> SlideResult:
     """Returns the result as analysis gave it, but without the overview picture."""
     shared = {each.name: getattr(stored, each.name) for each in fields(SlideResult) if hasattr(stored, each.name)}
-    values: dict[str, Any] = {name: tuple(each) if isinstance(each, list) else each for name, each in shared.items()}
     own = {"slide": info, "slide_sha256": stored.slide.sha256, "model": card, "model_digest": stored.model.digest}
-    return SlideResult(**values | own)
+    return SlideResult(**_with_tuples(shared | own))
+
+
+def _with_tuples(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(each) if isinstance(each, list) else each for name, each in values.items()}

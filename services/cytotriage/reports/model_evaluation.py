@@ -11,7 +11,7 @@ from cytotriage.common.phrases import counted
 from cytotriage.reports.spreadsheet import csv_text
 from cytotriage.reports.writing import replace_files
 from cytotriage.study.analysis import study_accuracy
-from cytotriage.study.join import JOINED_TESTS
+from cytotriage.study.plan import SCAN_TESTS
 from cytotriage.study.result import Study
 from cytotriage.tables.words import name_key
 from cytotriage.training.bundles import EVALUATION_FILE
@@ -20,7 +20,7 @@ from cytotriage.training.outcomes import AnalysedSlide, ErrorCounts, SlideCohort
 
 FORMAT_VERSION = 1
 _TABLE, _RESULTS, _COMPARED = "slides.csv", "results.jsonl", "compared_call"
-_OWN_COLUMNS = "accession", "slide", "patient", _COMPARED, *JOINED_TESTS
+_OWN_COLUMNS = "accession", "slide", "patient", _COMPARED, *SCAN_TESTS
 
 
 def check_columns_and_folder(cohort: SlideCohort, columns: Sequence[str], out: Path) -> None:

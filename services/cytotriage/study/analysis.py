@@ -1,9 +1,8 @@
 """Runs an accuracy study on a table of patients."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -19,26 +18,31 @@ from cytotriage.study.paired import PairedTests, compare
 from cytotriage.study.plan import StudyPlan
 from cytotriage.study.result import Comparison, Population, Strategy, Study
 from cytotriage.study.roc import Roc, compare_auc, roc
+from cytotriage.tables.frames import TableSource
 
 
-def study_accuracy(table: str | PathLike[str], outcome: str, tests: Sequence[str], **options: Any) -> Study:
+def study_accuracy(table: TableSource, outcome: str, tests: Sequence[str] = (), **options: Any) -> Study:
     """Measures tests against an outcome. `options` are the other fields of `StudyPlan`.
 
     Raises RefusedError if the table or the options cannot be used.
     """
     plan = StudyPlan(outcome, tests, **options)
     cohort = read_cohort(table, plan)
-    overall = _population("All patients", _Patients(cohort.is_case, cohort.weights, plan.prevalence), cohort.markers)
+    patients = _Patients(cohort.is_case, cohort.weights, plan.prevalence)
+    overall = _population("All patients", patients, cohort.markers, plan.labels)
     return Study(
         plan=plan,
         source=cohort.source,
         rows_read=cohort.rows_read,
         endpoint=cohort.endpoint,
         overall=overall,
-        subgroups=list(_subgroups(cohort, plan.prevalence)),
+        subgroups=list(_subgroups(cohort, plan)),
         distributions=_distributions(cohort),
         notes=[*cohort.notes, *_direction_notes(overall, plan)],
-        models=cohort.models,
+        models=cohort.joined.models,
+        joins=cohort.joined.joins,
+        flow=cohort.flow,
+        merged=cohort.merged,
     )
 
 
@@ -64,7 +68,7 @@ class _Patients:
         return roc(self.is_case, marker.values, weights=self.weights, lower_is_positive=marker.lower_is_positive)
 
 
-def _population(name: str, patients: _Patients, markers: Sequence[Marker]) -> Population:
+def _population(name: str, patients: _Patients, markers: Sequence[Marker], labels: Mapping[str, str]) -> Population:
     known = {marker.name: ~np.isnan(marker.values) for marker in markers}
     strategies, curves = {}, {}
     for whole in markers:
@@ -77,7 +81,10 @@ def _population(name: str, patients: _Patients, markers: Sequence[Marker]) -> Po
         for key, positive, rule in _strategies(marker):
             correction: dict[str, Any] = {"weights": tested.weights, "prevalence": tested.prevalence}
             measures = None if positive is None else accuracy(tested.is_case, positive, **correction)
-            strategies[key] = Strategy(marker.name, marker.kind, rule, *sizes, measures, curve)
+            label = labels.get(marker.name) or marker.name
+            strategies[key] = Strategy(
+                marker.name, marker.kind, rule, *sizes, measures, curve, label, marker.definition
+            )
     comparisons = []
     for pair in combinations(markers, 2):
         both = known[pair[0].name] & known[pair[1].name]
@@ -113,7 +120,8 @@ def _paired_tests(patients: _Patients, first: Marker, second: Marker) -> Iterato
             yield (name, other_name), paired
 
 
-def _subgroups(cohort: StudyCohort, prevalence: float | None) -> Iterator[Population]:
+def _subgroups(cohort: StudyCohort, plan: StudyPlan) -> Iterator[Population]:
+    prevalence = plan.prevalence
     everyone = _Patients(cohort.is_case, cohort.weights, prevalence)
     if prevalence and 0 < (sampled := cohort.is_case.sum() / max(len(cohort.is_case), 1)) < 1:
         # The given prevalence is the whole population's. Turn it into weights, so that each subgroup gets its own.
@@ -125,7 +133,7 @@ def _subgroups(cohort: StudyCohort, prevalence: float | None) -> Iterator[Popula
             rows = categories.codes == code
             if rows.any() or not categories.name:
                 name = f"{categories.name}: {label}" if categories.name else label
-                yield _population(name, everyone.of(rows), [marker.of(rows) for marker in cohort.markers])
+                yield _population(name, everyone.of(rows), [marker.of(rows) for marker in cohort.markers], plan.labels)
 
 
 def _distributions(cohort: StudyCohort) -> dict[tuple[str, str], Distribution]:

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from os import PathLike
 
 import numpy as np
 
@@ -13,12 +12,15 @@ from cytotriage.common.phrases import counted
 from cytotriage.study import columns
 from cytotriage.study.columns import Categories, read_hpv16_or_18
 from cytotriage.study.headings import ACCESSION_COLUMN, PATIENT_COLUMN
-from cytotriage.study.join import JOINED_TESTS, JoinedResults, join_results
-from cytotriage.study.markers import Marker, read_marker, with_cutoffs
-from cytotriage.study.notes import Note
-from cytotriage.study.plan import MAX_STRATEGIES, StudyPlan
+from cytotriage.study.joining.join import JoinedResults
+from cytotriage.study.joining.merged import MergedTable
+from cytotriage.study.markers import Marker, combine, read_marker, with_cutoffs
+from cytotriage.study.notes import Flow, NoResult, Note
+from cytotriage.study.plan import HPV16_18, MAX_STRATEGIES, StudyPlan
+from cytotriage.study.recoding import Recoding
 from cytotriage.study.vocabulary import NO_BIOPSY
 from cytotriage.tables import Column, Table, read_table
+from cytotriage.tables.frames import TableSource
 from cytotriage.tables.words import name_key
 
 _DUPLICATES = {
@@ -29,7 +31,8 @@ _DUPLICATES = {
 }
 _MISSING_REASONS = {
     "missing": "the cell is empty or marked as missing",
-    "unmatched": "no scan has the accession",
+    "unmatched": "no result has the accession",
+    "withheld": "the assay gave none, or one that is in doubt",
     "unsigned": "no report of the slide is released",
     "held": "a scan is held until its accession is settled",
     "uncounted": "the results do not hold the count of the scan that decided the call",
@@ -41,6 +44,8 @@ class RowSelection:
         self._place, self._lines, self._is_case = table.place, np.asarray(table.lines), outcomes == 1
         self.is_kept = np.ones(len(table), bool)
         self.notes: list[Note] = []
+        self.left_out: dict[str, list[int]] = {}
+        self.no_result: dict[str, dict[str, NoResult]] = defaultdict(dict)
         if lines := table.skipped_lines:
             message = f"Passed over, as a header, a rule or totals: {counted(len(lines), 'row')}."
             self.notes.append(Note("skipped_rows", message, self._place, lines))
@@ -48,7 +53,7 @@ class RowSelection:
     def leave_out(self, code: str, is_lacking: Flags, what: str) -> None:
         rows = np.flatnonzero(is_lacking & self.is_kept)
         self._note(code, rows, f"Left out, with {what}: {counted(len(rows), 'row')}.")
-        self.is_kept[rows] = False
+        self._drop(code, rows)
 
     def check_duplicates(
         self, column: Column | None, diagnoses: Categories, markers: Sequence[Marker], policy: str
@@ -72,7 +77,7 @@ class RowSelection:
         found = f"Duplicates in {column.name!r}: {counted(len(chosen), 'patient')} in {len(rows):,} rows."
         self._note("duplicates", rows, f"{found} {_DUPLICATES[policy]}")
         if policy != "keep":
-            self.is_kept[np.setdiff1d(rows, chosen)] = False
+            self._drop("duplicates", np.setdiff1d(rows, chosen))
 
     def note_unbiopsied(self, diagnoses: Categories) -> None:
         if NO_BIOPSY in diagnoses.labels:
@@ -86,18 +91,31 @@ class RowSelection:
             by_reason[reason].append(row)
         for reason, absent in sorted(by_reason.items()):
             rows = np.array(absent)[self.is_kept[absent]]
-            who = f"{counted(len(rows), 'patient')}, with {counted(int(self._is_case[rows].sum()), 'case')}"
+            if not len(rows):
+                continue
+            self.no_result[marker.name][reason] = absence = NoResult(len(rows), int(self._is_case[rows].sum()))
+            who = f"{counted(absence.patients, 'patient')}, with {counted(absence.cases, 'case')}"
             message = f"Left out of {marker.name!r} ({_MISSING_REASONS.get(reason, reason)}): {who}."
             self._note(f"{reason.replace(' ', '_')}_result", rows, message)
 
-    def without_hpv16_or_18(self, columns: Sequence[Column]) -> Categories:
+    def note_partly_tested(self, strategy: Marker, parts: Sequence[Marker]) -> None:
+        is_partial = np.isnan([part.values for part in parts]).any(axis=0) & ~np.isnan(strategy.values)
+        rows = np.flatnonzero(self.is_kept & is_partial)
+        who = f"{counted(len(rows), 'patient')} ({int(strategy.values[rows].sum()):,} positive)"
+        message = f"Counted in {strategy.name!r} without all its tests, since the others decide it: {who}."
+        self._note("partly_tested", rows, message)
+
+    def without_hpv16_or_18(self, genotype: Marker) -> Categories:
         """Returns the subgroup without HPV16 or HPV18, which stands in for a vaccinated population."""
-        found = np.array([read_hpv16_or_18(column) for column in columns])
-        is_free = (found == 0).all(axis=0)
-        rows = np.flatnonzero(self.is_kept & ~is_free & ~(found == 1).any(axis=0))
+        rows = np.flatnonzero(self.is_kept & np.isnan(genotype.values))
         message = f"Left out of the group without HPV16/18, with no genotype: {counted(len(rows), 'patient')}."
         self._note("missing_genotype", rows, message)
-        return Categories("", ["No HPV16/18"], np.where(is_free, 0, -1))
+        return Categories("", ["No HPV16/18"], np.where(genotype.values == 0, 0, -1))
+
+    def _drop(self, code: str, rows: Indices) -> None:
+        self.is_kept[rows] = False
+        if len(rows):
+            self.left_out[code] = rows.tolist()
 
     def _note(self, code: str, rows: Indices, message: str) -> None:
         if len(rows):
@@ -125,20 +143,42 @@ class StudyCohort:
     subgroups: list[Categories]
     count_categories: list[Categories]
     notes: list[Note]
-    models: list[dict[str, str]]
+    joined: JoinedResults
+    flow: Flow
+    merged: MergedTable
 
 
-def read_cohort(path: str | PathLike[str], plan: StudyPlan) -> StudyCohort:
-    own_tests = [name for name in plan.tests if not (plan.results and name in JOINED_TESTS)]
+def read_cohort(source: TableSource, plan: StudyPlan) -> StudyCohort:
+    joined = JoinedResults(plan)
+    own_tests = [name for name in plan.inputs if name not in (*joined.tests, *[HPV16_18] * bool(plan.hpv16_18))]
     accession = (plan.accession,) if plan.accession else ACCESSION_COLUMN
     needs = [plan.outcome, *own_tests, *([accession] if plan.results else [])]
-    table = read_table(path, needs, sheet=plan.sheet, decimal_mark=plan.decimal_mark)
+    table = read_table(source, needs, sheet=plan.sheet, decimal_mark=plan.decimal_mark)
     table.require_no_hidden_rows()
     require(len(table), f"{table.place}: there are no rows under the header. Add one for each patient.")
-    outcomes, endpoint, diagnoses = columns.read_outcome(table.column(plan.outcome), plan.outcome, plan.endpoint)
-    joined = _joined(table, accession, plan) if plan.results else JoinedResults({}, [], [])
-    markers = [joined.markers.get(name) or read_marker(table.column(name), name, plan) for name in plan.tests]
-    weights = columns.read_weights(table.column(plan.weight)) if plan.weight else None
+    _require_distinct_names(table, joined.tests, plan)
+
+    recoding, inputs, genotypes, weights = Recoding(table, plan.recode), {}, [], None
+    table = recoding.table
+    with recoding.gathering():
+        outcomes, endpoint, diagnoses = columns.read_outcome(table.column(plan.outcome), plan.outcome, plan.endpoint)
+    for name in own_tests:
+        with recoding.gathering():
+            inputs[name] = read_marker(table.column(name), name, plan)
+    for name in plan.hpv16_18:
+        with recoding.gathering():
+            genotypes.append(read_hpv16_or_18(table.column(name)))
+    with recoding.gathering():
+        weights = columns.read_weights(table.column(plan.weight)) if plan.weight else None
+    recoding.require_understood()
+
+    if plan.results:
+        joined.join_to(table.column(*accession))
+    inputs |= {name: joined.marker(name) for name in plan.inputs if name in joined.tests}
+    inputs |= {HPV16_18: _any_positive(HPV16_18, genotypes)} if genotypes else {}
+    inputs = {name: with_cutoffs(marker, plan) for name, marker in inputs.items()}
+    strategies = {name: combine(name, rule, inputs, plan.labels) for name, rule in plan.rules.items()}
+    markers = [strategies.get(name) or inputs[name] for name in plan.reported]
 
     selection = RowSelection(table, outcomes)
     selection.leave_out("missing_outcome", np.isnan(outcomes), "no outcome")
@@ -151,33 +191,43 @@ def read_cohort(path: str | PathLike[str], plan: StudyPlan) -> StudyCohort:
     selection.note_unbiopsied(diagnoses)
     for marker in markers:
         selection.note_absences(marker)
+    for name, rule in plan.rules.items():
+        selection.note_partly_tested(strategies[name], [inputs[term.test] for term in rule.terms()])
     rows = np.flatnonzero(selection.is_kept)
 
-    markers = [with_cutoffs(marker, plan).of(rows) for marker in markers]
     require(
         sum(len(each.cutoffs) or 1 for each in markers) <= MAX_STRATEGIES, f"Give at most {MAX_STRATEGIES} cut-offs."
     )
-    has_numbers = any(marker.kind == "numeric" for marker in markers)
+    has_numbers = any(marker.kind == "numeric" for marker in inputs.values())
     require(has_numbers or not plan.cutoffs.get(""), "No test is a count or a score. Give the cut-off as TEST=VALUE.")
     smears = [marker.name for marker in markers if marker.kind == "cytology"]
     by_name = {
         name: columns.read_categories(table.column(name), name).of(rows)
         for name in dict.fromkeys([*plan.subgroups, *smears, *plan.counts_by])
     }
-    vaccinated = [selection.without_hpv16_or_18([*map(table.column, plan.hpv16_18)]).of(rows)] if plan.hpv16_18 else []
+    vaccinated = [selection.without_hpv16_or_18(inputs[HPV16_18]).of(rows)] if genotypes else []
     counts_by = [by_name[name] for name in dict.fromkeys([*smears, *plan.counts_by]) if name != plan.outcome]
+    identifiers = [column.name for column in (patients, table.find(*accession)) if column]
     return StudyCohort(
         source=table.place,
         rows_read=len(table),
         endpoint=endpoint,
         is_case=outcomes[rows] == 1,
         weights=None if weights is None else weights[rows],
-        markers=markers,
+        markers=[marker.of(rows) for marker in markers],
         subgroups=[*vaccinated, *(by_name[name] for name in dict.fromkeys(plan.subgroups))],
         count_categories=[*counts_by, diagnoses.of(rows)],
-        notes=[*selection.notes, *joined.notes],
-        models=joined.models,
+        notes=[*recoding.notes([plan.outcome, *own_tests, *plan.hpv16_18, *by_name]), *selection.notes, *joined.notes],
+        joined=joined,
+        flow=Flow({code: len(each) for code, each in selection.left_out.items()}, dict(selection.no_result)),
+        merged=MergedTable(recoding, identifiers, outcomes, selection.left_out, markers, joined),
     )
+
+
+def _any_positive(name: str, results: Sequence[Values]) -> Marker:
+    found = np.array(results)
+    values = np.where((found == 1).any(axis=0), 1.0, found.max(axis=0))
+    return Marker(name, "binary", values, dict.fromkeys(np.flatnonzero(np.isnan(values)).tolist(), "missing"))
 
 
 def _patient_column(table: Table, plan: StudyPlan) -> Column | None:
@@ -185,7 +235,7 @@ def _patient_column(table: Table, plan: StudyPlan) -> Column | None:
     if plan.patient:
         return table.column(plan.patient)
     given = [table.column(plan.accession).name] if plan.accession else []
-    taken = set(map(name_key, [plan.outcome, *plan.tests, *plan.subgroups]))
+    taken = set(map(name_key, [plan.outcome, *plan.inputs, *plan.subgroups]))
     return table.find(
         *(name for name in (*PATIENT_COLUMN, *given, *ACCESSION_COLUMN, "id") if name_key(name) not in taken)
     )
@@ -199,9 +249,12 @@ def _require_one_patient_each(accessions: Column, patients: Column) -> None:
             raise accessions.refusal(row, f"belongs to another patient on line {accessions.lines[earlier[1]]}.")
 
 
-def _joined(table: Table, accession: tuple[str, ...], plan: StudyPlan) -> JoinedResults:
-    tests = [name for name in plan.tests if name in JOINED_TESTS]
-    require(tests, f"With --results, give one of {', '.join(JOINED_TESTS)} as a test.")
-    for name in tests:
+def _require_distinct_names(table: Table, joined_tests: Sequence[str], plan: StudyPlan) -> None:
+    """Refuses a name that could mean two things, and results of which no test is used."""
+    used = [name for name in plan.inputs if name in joined_tests]
+    require(used or not plan.results, f"With --results, give one of {', '.join(joined_tests)} as a test.")
+    for name in used:
         require(not table.find(name), f"{table.place}: both it and the results have {name!r}. Rename its column.")
-    return join_results(table.column(*accession).identifiers(), plan)
+    for name in plan.strategies:
+        is_taken = not name or name in (*joined_tests, *plan.inputs) or table.find(name)
+        require(not is_taken, f"Give the strategy {name!r} a name that no column or test has, as NAME=RULE.")

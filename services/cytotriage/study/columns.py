@@ -12,10 +12,15 @@ from cytotriage.common.arrays import Indices, Values
 from cytotriage.common.errors import require
 from cytotriage.study import vocabulary
 from cytotriage.study.plan import MAX_CATEGORIES
+from cytotriage.study.recoding import parse_all, require_known
 from cytotriage.study.vocabulary import Grade, histology, missing_reason, yes_or_no
-from cytotriage.tables import Column, fold
+from cytotriage.tables import Column, fold, is_missing
+from cytotriage.tables.numbers import evident_mark
+from cytotriage.tables.words import without_text_marker
 
 NOT_STATED = "Not stated"
+_NOT_BINARY = "is not 0 or 1, yes or no, or positive or negative."
+_NOT_AN_OUTCOME = "is not 0 or 1, yes or no, positive or negative, or a grade such as CIN1."
 _MAX_SPELLINGS = 10 * MAX_CATEGORIES
 
 
@@ -34,7 +39,7 @@ def by_row(column: Column, by_text: Sequence[float]) -> Values:
     return np.array(by_text, np.float64).take(np.asarray(column.codes, np.intp))
 
 
-def binary_reader(texts: Sequence[str]) -> Callable[[str], float]:
+def binary_reader(texts: Sequence[str], problem: str = _NOT_BINARY) -> Callable[[str], float]:
     """Returns a parser that gives 1, 0, or NaN for no result. A dash is negative only in a column that has a plus."""
     has_plus = "+" in texts or "'+" in texts
 
@@ -43,7 +48,7 @@ def binary_reader(texts: Sequence[str]) -> Callable[[str], float]:
             return float(answer)
         if missing_reason(text):
             return 0.0 if has_plus and vocabulary.is_dash(text) else math.nan
-        raise ValueError("is not 0 or 1, yes or no, or positive or negative.")
+        raise ValueError(problem)
 
     return read
 
@@ -56,7 +61,7 @@ def read_outcome(column: Column, name: str, endpoint: str | None) -> tuple[Value
     """Returns the outcomes (1 for a case, 0, or NaN), the endpoint's name, and the diagnoses with the mildest first."""
     texts = list(islice(column.texts, _MAX_SPELLINGS))
     if not any(histology(text) and yes_or_no(text) is None for text in texts):
-        cases = by_row(column, column.parse_texts(binary_reader(texts)))
+        cases = by_row(column, parse_all(column, binary_reader(texts, _NOT_AN_OUTCOME)))
         return cases, endpoint or name, Categories(name, ["No", "Yes"], np.nan_to_num(cases, nan=-1).astype(np.intp))
     is_anal = any("AIN" in grade.label for grade in map(histology, [*texts, endpoint or ""]) if grade)
     threshold = histology(endpoint or ("AIN2+" if is_anal else "CIN3+"))
@@ -71,10 +76,10 @@ def read_outcome(column: Column, name: str, endpoint: str | None) -> tuple[Value
         if not (grade := histology(text)):
             raise ValueError("is not a grade such as normal, CIN1, AIN2, AIS or cancer.")
         if grade.lowest < threshold.lowest <= grade.highest:
-            raise ValueError(f"may or may not be {label}. Grade it, empty the cell, or choose another --endpoint.")
+            raise ValueError(f"may or may not be {label}. Grade it, mark it as missing, or choose another --endpoint.")
         return float(grade.lowest >= threshold.lowest)
 
-    return by_row(column, column.parse_texts(is_case)), label, read_categories(column, name)
+    return by_row(column, parse_all(column, is_case)), label, read_categories(column, name)
 
 
 def read_categories(column: Column, name: str) -> Categories:
@@ -114,11 +119,30 @@ def read_hpv16_or_18(column: Column) -> Values:
             )
         return float(answer)
 
-    return by_row(column, column.parse_texts(read))
+    return by_row(column, parse_all(column, read))
+
+
+def read_numbers(column: Column, is_absent: Callable[[str], object]) -> Values:
+    """Returns each row's number, or NaN if `is_absent` accepts its text."""
+    others: list[str] = []
+
+    def gather(text: str) -> bool:
+        others.append(text)
+        return True
+
+    values = column.texts_as_numbers(also_missing=gather)
+    unknown = {text for text in others if not is_absent(text)}
+    problems = {
+        text: f"is not a number{' with the decimal mark of the others' if evident_mark([text]) else ''}."
+        for text in (column.texts if unknown else ())
+        if text in unknown or without_text_marker(text) in unknown
+    }
+    require_known(column, problems)
+    return by_row(column, values)
 
 
 def read_weights(column: Column) -> Values:
-    weights = by_row(column, column.texts_as_numbers())
+    weights = read_numbers(column, is_missing)
     if (weights <= 0).any():
         raise column.refusal(int((weights <= 0).argmax()), "is not a sampling weight. Weights must be above 0.")
     return weights

@@ -1,6 +1,8 @@
 """Reads a diagnostic test's results from a column, and chooses the cut-offs between positive and negative."""
 
 import math
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -9,13 +11,18 @@ import numpy as np
 from cytotriage.common.arrays import Flags, Indices, Values
 from cytotriage.common.errors import require
 from cytotriage.study import vocabulary
-from cytotriage.study.columns import binary_reader, by_row, first_unlike_yes_or_no
+from cytotriage.study.columns import binary_reader, by_row, first_unlike_yes_or_no, read_numbers
 from cytotriage.study.plan import StudyPlan
-from cytotriage.study.vocabulary import missing_reason
+from cytotriage.study.recoding import parse_all
+from cytotriage.study.rules import Rule, Term
+from cytotriage.study.vocabulary import missing_reason, yes_or_no
 from cytotriage.tables import Column
 
 Kind = Literal["binary", "cytology", "numeric"]
 _LARGEST_SCORE = 1e100  # so that sums of squares stay finite
+_TEXTS_SAMPLED = 400
+_NUMBER = re.compile(r"\W*\d[\d\WeE]*")
+_NOT_A_RESULT = "is not a result such as 0 or 1, positive or negative, a Bethesda category or a number."
 
 
 @dataclass(frozen=True)
@@ -30,12 +37,18 @@ class Marker:
     """Whether the results are numbers, even just 0 and 1, so that the test has an ROC curve."""
     lower_is_positive: bool = False
     cutoffs: tuple[float, ...] = ()
+    definition: str = ""
+    """For a strategy that combines tests, its rule with every cut-off written out."""
 
     def of(self, rows: Indices | Flags) -> "Marker":
         return replace(self, values=self.values[rows])
 
     def is_positive(self, cutoff: float) -> Flags:
         return self.values <= cutoff if self.lower_is_positive else self.values >= cutoff
+
+    def as_binary(self) -> Values:
+        """Returns 1 or 0 at the main cut-off, and NaN where there is no result."""
+        return np.where(np.isnan(self.values), np.nan, self.is_positive(self.cutoffs[0]))
 
     def rule(self, cutoff: float) -> str:
         if self.kind == "numeric":
@@ -44,20 +57,16 @@ class Marker:
 
 
 def read_marker(column: Column, name: str, plan: StudyPlan) -> Marker:
-    unusual = first_unlike_yes_or_no(column)
-    kind: Kind
-    if unusual is None:
+    kind = _likely_kind(column)
+    if kind == "binary":
         texts = column.texts
-        values = by_row(column, column.parse_texts(binary_reader(texts)))
+        values = by_row(column, parse_all(column, binary_reader(texts, _NOT_A_RESULT)))
         has_area = all(text[0].isdigit() for text in texts if not missing_reason(text))
         kind = "numeric" if has_area and (name in plan.cutoffs or name in plan.lower_is_positive) else "binary"
-    elif vocabulary.cytology(unusual) is not None:
-        kind, has_area, values = "cytology", False, by_row(column, column.parse_texts(_cytology_rank))
-    elif not any(map(str.isdigit, unusual)) and not column.texts[0][:1].isdigit():
-        cause = "is not a result such as 0 or 1, positive or negative, a Bethesda category or a number."
-        raise column.refusal(column.cells.index(unusual), cause)
+    elif kind == "cytology":
+        has_area, values = False, by_row(column, parse_all(column, _cytology_rank))
     else:
-        kind, has_area, values = "numeric", True, by_row(column, column.texts_as_numbers(also_missing=missing_reason))
+        has_area, values = True, read_numbers(column, missing_reason)
         if (too_large := np.abs(values) > _LARGEST_SCORE).any():
             raise column.refusal(int(too_large.argmax()), "is too large a number.")
     absent = {row: column.texts[column.codes[row]] for row in np.flatnonzero(np.isnan(values)).tolist()}
@@ -65,16 +74,60 @@ def read_marker(column: Column, name: str, plan: StudyPlan) -> Marker:
     return Marker(name, kind, values, {row: reasons[text] for row, text in absent.items()}, has_area)
 
 
+def _likely_kind(column: Column) -> Kind:
+    """Returns the kind that fits most of the column's texts, so that a refusal lists the few that do not."""
+    if (unusual := first_unlike_yes_or_no(column)) is None:
+        return "binary"
+    texts = {unusual, *column.texts[:_TEXTS_SAMPLED]}
+    binary = {text for text in texts if yes_or_no(text) is not None}
+    fitting: dict[Kind, set[str]] = {
+        "cytology": {text for text in texts if vocabulary.cytology(text) is not None},
+        "numeric": {*filter(_NUMBER.fullmatch, texts)},
+    }
+    kinds = {kind: len(found) for kind, found in fitting.items() if found - binary}
+    kinds["binary"] = len(binary)
+    return max(kinds, key=kinds.__getitem__)
+
+
 def with_cutoffs(marker: Marker, plan: StudyPlan) -> Marker:
     """Returns the marker with its cut-offs set.
 
     By default, cytology is positive at ASC-US or worse, and a count at 1 or more. A score has no default cut-off.
     """
-    name, is_reversed = marker.name, marker.name in plan.lower_is_positive
-    given = plan.cutoffs.get(name, plan.cutoffs.get("", ()) if marker.kind == "numeric" else ())
+    given = plan.cutoffs.get(marker.name, plan.cutoffs.get("", ()) if marker.kind == "numeric" else ())
+    return _at_cutoffs(marker, given, is_reversed=marker.name in plan.lower_is_positive)
+
+
+def combine(name: str, rule: Rule, markers: Mapping[str, Marker], labels: Mapping[str, str]) -> Marker:
+    """Returns a strategy as a binary test. A missing result matters only where it could change the answer."""
+    parts = [
+        combine("", part, markers, labels) if isinstance(part, Rule) else _term(part, markers[part.test], labels)
+        for part in rule.parts
+    ]
+    results, deciding = np.array([part.as_binary() for part in parts]), float(rule.operator == "or")
+    is_open = np.isnan(results).any(axis=0)
+    values = np.where((results == deciding).any(axis=0), deciding, np.where(is_open, np.nan, 1 - deciding))
+    reasons = {row: reason for part in reversed(parts) for row, reason in part.absences.items()}
+    absences = {row: reasons[row] for row in np.flatnonzero(np.isnan(values)).tolist()}
+    definition = f" {rule.operator} ".join(part.definition if part.name else f"({part.definition})" for part in parts)
+    return Marker(name, "binary", values, absences, cutoffs=(1.0,), definition=definition)
+
+
+def _term(term: Term, marker: Marker, labels: Mapping[str, str]) -> Marker:
+    if term.sign:
+        marker = replace(marker, kind="numeric") if marker.has_area else marker
+        marker = _at_cutoffs(marker, [term.cutoff], is_reversed=term.sign == "<=")
+    require(marker.cutoffs, f"{term.test!r} has no cut-off. In a strategy, write it as {term.test}>=VALUE.")
+    return replace(
+        marker, definition=f"{labels.get(term.test, term.test)} {marker.rule(marker.cutoffs[0]) or 'positive'}"
+    )
+
+
+def _at_cutoffs(marker: Marker, given: Sequence[float | str], *, is_reversed: bool) -> Marker:
+    name = marker.name
     require(
         marker.kind == "numeric" or not is_reversed,
-        f"{name!r} is not a number, so it has no direction. Leave it out of --lower-is-positive.",
+        f"{name!r} is not a number, so it has no direction. It takes neither --lower-is-positive nor <=.",
     )
     require(marker.kind != "binary" or not given, f"{name!r} is already positive or negative, so it takes no cut-off.")
     known = marker.values[~np.isnan(marker.values)]

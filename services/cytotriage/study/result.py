@@ -1,15 +1,17 @@
 """The results of an accuracy study, and their JSON form."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from cytotriage.common.version import __version__
 from cytotriage.study.accuracy import Accuracy
 from cytotriage.study.distributions import Distribution
 from cytotriage.study.estimates import Estimate
+from cytotriage.study.joining.matching import Join
+from cytotriage.study.joining.merged import MergedTable
 from cytotriage.study.markers import Kind
-from cytotriage.study.notes import Note
+from cytotriage.study.notes import Flow, Note
 from cytotriage.study.paired import PairedTests
 from cytotriage.study.plan import StudyPlan
 from cytotriage.study.roc import AucComparison, Roc
@@ -44,6 +46,10 @@ class Strategy:
     accuracy: Accuracy | None
     """None for a score without a cut-off."""
     roc: Roc | None
+    label: str
+    """What the report calls the test. By default it is the column's name."""
+    definition: str
+    """The rule of a strategy that combines tests, and otherwise empty."""
 
     def projection(self, programme_size: int) -> dict[str, Estimate]:
         if not (measures := self.accuracy):
@@ -53,7 +59,8 @@ class Strategy:
         return {name: share.times(programme_size) for name, share in zip(names, shares, strict=True)}
 
     def to_json(self, thresholds: Thresholds, programme_size: int | None) -> dict[str, Any]:
-        content = {name: getattr(self, name) for name in ("column", "kind", "rule", "patients", "cases")}
+        names = "column", "label", "kind", "rule", "definition", "patients", "cases"
+        content = {name: getattr(self, name) for name in names}
         if self.accuracy:
             risks = {"after_positive": self.accuracy.ppv, "after_negative": self.accuracy.risk_after_negative}
             content |= asdict(self.accuracy)
@@ -113,7 +120,11 @@ class Study:
     """Keyed by the name of the numeric test and the name of the column of categories."""
     notes: list[Note]
     models: list[dict[str, str]]
-    """The models that produced the joined slide results, if there are any."""
+    """The models that produced the joined results, if there are any."""
+    joins: list[Join]
+    flow: Flow
+    merged: MergedTable = field(repr=False, compare=False)
+    """The table with the results joined. It holds the patients' identifiers, and is in no report."""
 
     @property
     def correction(self) -> str:
@@ -148,4 +159,6 @@ class Study:
                 for note in self.notes
             ],
             "models": self.models,
+            "joins": [join.to_json(MAX_LINES_IN_JSON) for join in self.joins],
+            "flow": asdict(self.flow),
         }

@@ -25,10 +25,12 @@ def echo_notes(notes: Iterable[str]) -> None:
         click.echo(f"Note: {printable(note)}", err=True)
 
 
-def protect_inputs(inputs: Iterable[Path | None], outputs: Iterable[Path]) -> None:
+def protect_inputs(inputs: Iterable[Path | None], outputs: Iterable[Path], option: str = "--out") -> None:
     for path, output in product(filter(None, inputs), filter(Path.exists, outputs)):
         if path.exists() and path.samefile(output):
-            raise RefusedError(Refusal.BAD_INPUT, f"{path} is one of the inputs, and would be replaced. Change --out.")
+            raise RefusedError(
+                Refusal.BAD_INPUT, f"{path} is one of the inputs, and would be replaced. Change {option}."
+            )
 
 
 def write_text(path: Path, text: str, inputs: Iterable[Path | None] = ()) -> None:

@@ -21,6 +21,7 @@ _COLUMNS = (
     "model_digest",
     "report",
 )
+_CARD_FIELDS = ("name", "trained_on", "validated_on")
 _SCAN_COLUMNS = (
     *("scan", "state", "accession", "case_call", "earlier_calls", "held", "conflicting_accessions", "duplicate_of"),
     *("scanner", "scanned_at", "received_at", "finished_at"),
@@ -47,6 +48,7 @@ def table_row(result: dict[str, Any], report: str) -> dict[str, Any]:
         "slide_sha256": result["slide"]["sha256"],
         "model_digest": result["model"]["digest"],
         "report": report,
+        **{f"model_{name}": result["model"].get(name) for name in _CARD_FIELDS},
     }
 
 
@@ -63,4 +65,6 @@ def scans_csv(scans: Iterable[dict[str, Any]]) -> Iterator[str]:
 
 
 def results_csv(rows: Iterable[dict[str, Any]]) -> str:
-    return csv_text(rows, (*_COLUMNS, "accession", "conflicting_accessions"))
+    return csv_text(
+        rows, (*_COLUMNS, "accession", "conflicting_accessions", *(f"model_{name}" for name in _CARD_FIELDS))
+    )

@@ -11,6 +11,7 @@ from cytotriage.reports import numbers
 from cytotriage.reports.drawing import COLOURS, FAINT, INK, MAX_PANELS, MUTED, panels, short_label, svg
 from cytotriage.reports.plots import draw_boxes, is_crowded, roc_frame, roc_line, square_with_legend
 from cytotriage.reports.study import study_text
+from cytotriage.reports.study.study_flow import flow_figure
 from cytotriage.reports.study.study_text import has_curve, with_cutoffs
 from cytotriage.study.distributions import Distribution
 from cytotriage.study.result import Population, Study
@@ -24,12 +25,14 @@ def figures(study: Study) -> dict[str, str | None]:
     overall = study.overall
     subgroups = [each for each in study.subgroups if 0 < each.cases < each.patients][:MAX_PANELS]
     counts = [(key, each) for key, each in study.distributions.items() if each.categories][:MAX_PANELS]
+    counts = [((overall.tests[test].label, by), each) for (test, by), each in counts]
     has_risks = any(measures.positivity.complete for _, _, measures in with_cutoffs(overall))
     drawings: dict[str, tuple[object, Callable[[], Figure]]] = {
         "roc": (0 < overall.cases < overall.patients, partial(_roc_figure, overall)),
         "roc-subgroups": (subgroups, partial(_subgroup_figure, subgroups)),
         "risk": (has_risks, partial(_risk_figure, study)),
         "counts": (counts, partial(_counts_figure, counts)),
+        "flow": (True, partial(flow_figure, study)),
     }
     return {name: svg(name, draw) if has_data else None for name, (has_data, draw) in drawings.items()}
 
@@ -56,12 +59,12 @@ def _draw_roc(axes: Axes, population: Population, *, is_detailed: bool) -> None:
         if name == strategy.column and has_curve(strategy) and curve and curve.curve:
             text = f"AUC {numbers.point_estimate(curve.auc, numbers.thousandths)}"
             if is_detailed:
-                text = f"{short_label(name)}: {text} ({numbers.interval(curve.auc, numbers.thousandths)})"
+                text = f"{short_label(strategy.label)}: {text} ({numbers.interval(curve.auc, numbers.thousandths)})"
             roc_line(axes, curve, text, color=colour)
         if measures and measures.sensitivity.complete and measures.specificity.complete:
             x, x_high, x_low = (100 - 100 * share for share in measures.specificity.complete)
             y, y_low, y_high = (100 * share for share in measures.sensitivity.complete)
-            text = f" {short_label(study_text.label(strategy))}" if is_detailed else ""
+            text = f" {short_label(study_text.label(strategy), 60)}" if is_detailed else ""
             axes.plot([x_low, x_high, float("nan"), x, x], [y, y, float("nan"), y_low, y_high], color=colour, lw=0.9)
             axes.plot(x, y, shape, color=colour, markersize=8, markeredgecolor="white", mew=0.6, label=text, zorder=3)
 

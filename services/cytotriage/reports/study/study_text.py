@@ -1,6 +1,7 @@
 """An accuracy study's sentences, tables and terminal summary. The page and the figures use them too."""
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple
 
 from cytotriage.common.phrases import counted, first_few, printable
@@ -11,7 +12,9 @@ from cytotriage.reports.text_table import Cell, TextTable, aligned, text_table
 from cytotriage.study.accuracy import Accuracy
 from cytotriage.study.distributions import Distribution
 from cytotriage.study.estimates import Estimate
+from cytotriage.study.joining.matching import REASONS, Join
 from cytotriage.study.notes import Note
+from cytotriage.study.paired import PairedTests
 from cytotriage.study.result import Population, Strategy, Study, Thresholds, position
 
 SCOPE = (
@@ -34,11 +37,21 @@ EFFICIENCY = ("positivity", "sensitivity", "specificity", "ppv", "npv", "colposc
 
 
 def rule(strategy: Strategy) -> str:
-    return strategy.rule.replace(">=", "≥ ").replace("<=", "≤ ")
+    return _with_signs(strategy.rule)
+
+
+def _with_signs(text: str) -> str:
+    return text.replace(">=", "≥ ").replace("<=", "≤ ")
+
+
+def definitions(population: Population) -> str:
+    """Returns a sentence for each strategy that combines tests."""
+    combined = (each for each in population.tests.values() if each.definition)
+    return " ".join(printable(f"“{each.label}” means {_with_signs(each.definition)}.") for each in combined)
 
 
 def label(strategy: Strategy) -> str:
-    return f"{printable(strategy.column)} {rule(strategy)}".strip()
+    return f"{printable(strategy.label)} {rule(strategy)}".strip()
 
 
 def size(population: Population) -> str:
@@ -64,15 +77,41 @@ def assumption(study: Study) -> str:
 
 
 def note_lines(note: Note) -> str:
-    if not note.lines:
-        return ""
-    return f"Line{'s' * (len(note.lines) > 1)} {first_few(note.lines, _LINES_SHOWN)} of {printable(note.file)}."
+    return f"{_lines_of(note.file, note.lines)}." if note.lines else ""
+
+
+def _lines_of(file: str, lines: Sequence[int]) -> str:
+    return f"Line{'s' * (len(lines) > 1)} {first_few(lines, _LINES_SHOWN)} of {printable(file)}"
+
+
+def join_summary(join: Join) -> str:
+    rows, results = join.rows - len(join.unmatched_rows), join.results - len(join.unmatched_results)
+    shares = f"{rows:,} of {counted(join.rows, 'row')}", f"{results:,} of {counted(join.results, join.kind)}"
+    return f"Joined by accession: {', and '.join(shares)}"
+
+
+def join_table(join: Join) -> TextTable:
+    """Returns what did not match, with a row for each file and likely reason."""
+    lines = defaultdict(list)
+    for noun, mismatches in ("row", join.unmatched_rows), (join.kind, join.unmatched_results):
+        for each in mismatches:
+            lines[noun, each.reason, each.file].append(each.line)
+    rows = (
+        (counted(len(found), noun), REASONS[reason], _lines_of(file, found))
+        for (noun, reason, file), found in lines.items()
+    )
+    return text_table(["Not matched", "Likely reason", "Where"], rows)
 
 
 def model_card(model: dict[str, str]) -> tuple[str, str, str]:
     """Returns a model's name, and what it was trained and validated on."""
     unknown = "Not stated in a CSV of results; see `cytotriage model show`."
     name = f"{model.get('name', '')} {model['digest'][:12]}".strip()
+    if "notice" in model:  # a methylation model's, which says if it is simulated
+        name, unknown = (
+            f"{name}. {model['notice'].removesuffix('.')}",
+            unknown.replace("model show", "methylation show"),
+        )
     return printable(name), printable(model.get("trained_on", unknown)), printable(model.get("validated_on", unknown))
 
 
@@ -130,7 +169,7 @@ def comparison_table(population: Population) -> TextTable:
 def area_table(population: Population) -> TextTable:
     rows = [
         (
-            printable(" vs ".join(comparison.tests)),
+            printable(" vs ".join(population.tests[name].label for name in comparison.tests)),
             whole(comparison.patients),
             estimate_cell(areas.auc_difference, thousandths),
             numbers.p_value(areas.auc_p),
@@ -167,7 +206,33 @@ def reference(population: Population) -> str | None:
 def footnote(population: Population) -> str:
     first = len({each.column for _, each, _ in with_cutoffs(population)}) > 1 and reference(population)
     versus = f", and P against {label(population.tests[first])}" if first else ""
-    return f"Under each estimate: its 95% interval{versus}."
+    return f"Under each estimate: its 95% interval{versus}. {definitions(population)}".strip()
+
+
+def manuscript_table(population: Population) -> TextTable:
+    """Returns the table of referral with one line in each cell, and P values in columns of their own."""
+    compared = [name for name in EFFICIENCY[:-1] if f"{name}_p" in vars(PairedTests())] * (len(population.tests) > 1)
+
+    def cells(name: str, measures: Accuracy) -> list[Cell]:
+        strategy, counts, p_values = population.tests[name], measures.counts, _p_values(population, name)
+        texts = [f"{counts.positives:,}/{strategy.patients:,}", f"{counts.true_positives:,}/{strategy.cases:,}"]
+        for measure in EFFICIENCY[:-1]:
+            texts.append(numbers.in_one_line(getattr(measures, measure), _MEASURES[measure][1]))
+            if measure in compared:
+                p = numbers.p_value(p_values[f"{measure}_p"]) if p_values else "\u2014"
+                texts.append("Ref." if name == reference(population) else p)
+        return [(text,) for text in texts]
+
+    header = ["Referred, n/N", "Cases found, n/N"]
+    for measure in EFFICIENCY[:-1]:
+        header += [f"{_MEASURES[measure][0].replace('Positive', 'Referred')} (95% CI)", *["P"] * (measure in compared)]
+    return _by_strategy(population, header, cells)
+
+
+def _p_values(population: Population, name: str) -> dict[str, float | None]:
+    """Returns a strategy's P values against the reference."""
+    pair = reference(population), name
+    return next((vars(each.paired) for each in population.comparisons if each.tests == pair), {})
 
 
 def _by_strategy(population: Population, header: list[str], cells: Callable[[str, Accuracy], list[Cell]]) -> TextTable:
@@ -178,9 +243,7 @@ def _by_strategy(population: Population, header: list[str], cells: Callable[[str
 def _measure_cells(population: Population, name: str, measures: tuple[str, ...]) -> list[Cell]:
     if not (values := population.tests[name].accuracy):
         return [("no cut-off",)] * len(measures)
-    pair = reference(population), name
-    p_values = next((vars(each.paired) for each in population.comparisons if each.tests == pair), {})
-    cells = []
+    p_values, cells = _p_values(population, name), []
     for measure in measures:
         p = p_values.get(f"{measure}_p")
         cell = estimate_cell(getattr(values, measure), _MEASURES[measure][1])
@@ -209,6 +272,8 @@ def _paragraphs(study: Study) -> Iterator[str]:
     overall = study.overall
     yield printable(f"{study.source}: {size(overall)}. The endpoint is {study.endpoint}.")
     yield "\n".join(f"Note: {printable(note.message)} {note_lines(note)}".strip() for note in study.notes)
+    for join in study.joins:
+        yield aligned(join_table(join), f"{join_summary(join)}.") or f"{join_summary(join)}."
     yield aligned(accuracy_table(overall))
     yield aligned(efficiency_table(overall), without=("Sensitivity, %", "Specificity, %", "Referred, %"))
     yield aligned(comparison_table(overall), "P values of paired tests")

@@ -1,0 +1,92 @@
+"""The study's table with its results joined, for analysis in another program. Unlike the report, it has identifiers."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+
+from cytotriage.common.arrays import Values
+from cytotriage.common.errors import RefusedError
+from cytotriage.study.joining.join import JoinedResults
+from cytotriage.study.markers import Marker
+from cytotriage.study.recoding import Recoding
+from cytotriage.tables import Column, is_missing
+from cytotriage.tables.frames import Tabular
+
+_MAX_NAME = 32  # Stata's limit
+_NOT_A_QUANTITY = re.compile(r"(?:^|\0)\s*(?:0\d|\d{16})")  # an identifier would lose its zeros or its last digits
+
+NamedColumns = Iterator[tuple[str, Sequence[object]]]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class MergedTable(Tabular):
+    """A row for each row of the study's table, with names that R and Stata accept."""
+
+    recoding: Recoding
+    identifiers: Collection[str]
+    outcomes: Values
+    left_out: Mapping[str, Sequence[int]]
+    markers: Sequence[Marker]
+    joined: JoinedResults
+
+    def to_columns(self) -> dict[str, Sequence[object]]:
+        columns: dict[str, Sequence[object]] = {}
+        for heading, values in (*self._derived_columns(), *self._source_columns()):
+            columns[next(name for name in _variable_names(heading) if name not in columns)] = values
+        return columns
+
+    def _derived_columns(self) -> NamedColumns:
+        lines = self.recoding.table.lines
+        reasons = {row: reason for reason, rows in self.left_out.items() for row in rows}
+        yield "source_line", [*lines]
+        yield "is_included", [int(row not in reasons) for row in range(len(lines))]
+        yield "left_out", [*map(reasons.get, range(len(lines)))]
+        yield "is_case", _numbers(self.outcomes)
+        for join in self.joined.joins:
+            unmatched = {each.line: each.reason for each in join.unmatched_rows}
+            yield f"{join.kind.split()[0]}_join", [unmatched.get(line, "matched") for line in lines]
+        for name in self.joined.tests:
+            yield name, _numbers(self.joined.marker(name).values)
+        for marker in self.markers:
+            if marker.kind == "numeric" and marker.name not in self.joined.tests:
+                yield f"{marker.name} value", _numbers(marker.values)
+            if marker.cutoffs:
+                yield f"{marker.name} positive", _numbers(marker.as_binary())
+            yield f"{marker.name} missing", [*map(marker.absences.get, range(len(lines)))]
+
+    def _source_columns(self) -> NamedColumns:
+        for column, original in zip(self.recoding.table.columns(), self.recoding.source.columns(), strict=True):
+            if column.name or any(column.texts):
+                yield column.name, self._values(column)
+            if column.packed != original.packed:
+                yield f"{column.name} original", self._values(original)
+
+    def _values(self, column: Column) -> Sequence[object]:
+        """Returns a column of quantities as numbers, whatever its decimal mark, and any other as text."""
+        if column.name not in self.identifiers and not _NOT_A_QUANTITY.search(column.packed):
+            try:
+                return _numbers(np.array(column.numbers(also_missing=is_missing)))
+            except RefusedError:
+                pass
+        return [cell or None for cell in column.cells]
+
+
+def _numbers(values: Values) -> list[object]:
+    return [None if math.isnan(each) else int(each) if each.is_integer() else each for each in values.tolist()]
+
+
+def _variable_names(heading: str) -> Iterator[str]:
+    """Yields a heading as a variable's name, and then with numbers that tell it from others."""
+    letters = "".join(each for each in unicodedata.normalize("NFKD", heading) if not unicodedata.combining(each))
+    name = re.sub(r"[\W_]+", "_", letters.lower()).strip("_")
+    name = name if name[:1].isalpha() else f"v{name}"
+    first, _, last = name.rpartition("_")
+    if len(name) > _MAX_NAME and len(last) < _MAX_NAME // 2:  # the last word tells `positive` from `missing`
+        name = f"{first[: _MAX_NAME - len(last) - 1].rstrip('_')}_{last}"
+    yield name[:_MAX_NAME]
+    yield from (f"{name[: _MAX_NAME - len(str(number)) - 1]}_{number}" for number in count(2))
