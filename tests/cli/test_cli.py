@@ -25,6 +25,13 @@ def lines(result):
     return [json.loads(line) for line in result.stdout.splitlines()]
 
 
+def test_a_name_that_the_outputs_encoding_lacks_is_escaped(tmp_path):
+    """As when the output goes to a file on Windows."""
+    builders.ndpi(tmp_path / "Łódź.ndpi", builders.picture(512, 512))
+    done = CliRunner(charset="cp1252").invoke(main, ["upload", str(tmp_path), "--dry-run"], catch_exceptions=False)
+    assert done.stdout.startswith("\\u0141ód\\u017a.ndpi: ")
+
+
 @pytest.fixture
 def no_mpp(tmp_path):
     tifffile.imwrite(tmp_path / "no-mpp.tif", planting.planes([planting.cell(500, 500)])[0], tile=(256, 256))

@@ -1,5 +1,6 @@
 """What the commands share: exit statuses, the progress line, and the groups that list commands and report errors."""
 
+import io
 import os
 import sys
 import threading
@@ -115,6 +116,9 @@ class Program(CommandGroup):
         # Our own threads use the cores. These libraries' pools would only take time to start and compete with them.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # On Windows a pipe or a file has the system's code page, which may lack a letter of a slide's name.
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
