@@ -18,6 +18,7 @@ COPY pyproject.toml requirements.lock README.md LICENSE NOTICE ./
 COPY services/cytotriage/common/version.py services/cytotriage/
 
 FROM build AS program
+COPY proto proto
 COPY services services
 RUN pip install --no-deps --prefix /program .
 

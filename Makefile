@@ -81,6 +81,7 @@ bench-gpu: $(VENV)/.dev
 proto: $(VENV)/.dev
 	$(BIN)/python -m grpc_tools.protoc -Iproto --python_out=services --pyi_out=services proto/cytotriage/v1/*.proto
 	$(BIN)/python -m tests.apps.api.reference
+	$(BIN)/python -m tests.apps.api.openapi
 
 model: $(VENV)/.dev
 	$(BIN)/cytotriage model pretrain --real-fields labels/real-images.jsonl $(SHARED)/data --seed 0 $(BFLOAT16) \

@@ -146,6 +146,8 @@ def test_the_wheel_alone_analyses_a_slide_without_tensorflow_or_telemetry(small_
         [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=REPOSITORY, check=True
     )
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+    described = {path.name for path in REPOSITORY.glob("proto/cytotriage/v1/*")} | {"openapi.json"}
+    assert described <= {path.name for path in (tmp_path / "site/cytotriage/v1").iterdir()}
     (tmp_path / "home").mkdir()
     code = (
         "import sys, cytotriage; (outcome,) = cytotriage.analyze_batch(sys.argv[1], out='out');"

@@ -109,7 +109,7 @@ def test_a_laboratorys_day(terminal, put, tmp_path):
     printed = terminal.run(to_run("access.md", "access revoke"), swap={"revoke 7": "revoke 3"})
     assert ("token 3" in printed[5], "revoke_token" in (tmp_path / "trail.csv").read_text()) == (True, True)
     assert "reviewer-1: reviewer (Maria Lang, Cytologist)" in printed[5]
-    _, cases, submitted = terminal.run(to_run("api.md", "curl"))
+    _, cases, submitted = terminal.run(to_run("api.md", "ListCases"))
     assert len(json.loads(cases)["cases"]) == 2
     assert scans(terminal, 4)["a.ndpi"]["scan"] == json.loads(submitted)["scan_id"]
 

@@ -25,7 +25,7 @@ _NAMES: dict[str, tuple[InstrumentedAttribute[Any], InstrumentedAttribute[str]]]
 }
 # The kind of id that each key of a detail holds. For the key `shown`, the event's action decides.
 _KINDS = {"from_case": "case", "to_case": "case", "run": "run", "from_run": "run", "list_scans": "scan"}
-_KINDS |= dict.fromkeys(("list_cases", "list_deliveries", "view_patients"), "case")
+_KINDS |= dict.fromkeys(("list_cases", "list_deliveries", "list_reports", "view_patients"), "case")
 _MAX_LISTED = 20
 _SHA256, _DIGEST_SHOWN = re.compile("[0-9a-f]{64}"), 12
 

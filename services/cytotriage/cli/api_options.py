@@ -61,6 +61,7 @@ web_options = together(
     setting("--public-url", metavar="URL", default="", help="The browsers' address, if not --host and --port."),
     setting("--tls-cert", type=_EXISTING_FILE, help="Serve HTTPS with this certificate chain."),
     setting("--tls-key", type=_EXISTING_FILE, help="The certificate's key, if that is in another file."),
+    _option("--allowed-origins", "URL,...", "Let these sites' pages call the API with a token."),
     report_profile_option,
     setting("--countersign-positives", is_flag=True, help="A pathologist must sign each positive."),
     setting(

@@ -12,6 +12,11 @@ from cytotriage.runtime.sign_out_policy import SignOutPolicy
 from cytotriage.runtime.urls import is_secure_url, require_secure_url
 
 TOKEN_DAYS = 365
+_ORIGIN = re.compile(r"https?://([a-z0-9.-]+|\[[0-9a-f:]+\])(:\d+)?")
+
+
+def _split_at_commas(text: str) -> list[str]:
+    return [each.strip() for each in text.split(",")] if text else []
 
 
 @dataclass(frozen=True)
@@ -107,7 +112,7 @@ class SignOnSettings:
 
     @property
     def iap_audiences(self) -> list[str]:
-        return [each.strip() for each in self.iap_audience.split(",")] if self.iap_audience else []
+        return _split_at_commas(self.iap_audience)
 
     def __post_init__(self) -> None:
         if self.oidc_issuer or self.oidc_client_id or self.oidc_client_secret:
@@ -130,6 +135,8 @@ class WebSettings:
     public_url: str = ""
     tls_cert: Path | None = None
     tls_key: Path | None = None
+    allowed_origins: str = ""
+    """The sites whose pages may call the API with a token, separated by commas."""
     policy: SignOutPolicy = field(default_factory=SignOutPolicy)
     sign_on: SignOnSettings = field(default_factory=SignOnSettings)
     announcing: DeliverySettings = field(default_factory=DeliverySettings)
@@ -138,6 +145,17 @@ class WebSettings:
         if not is_secure_url(self.url) or urlsplit(self.url).path:
             fix = "Give --public-url https://NAME, with no path, and either --tls-cert or a proxy that serves HTTPS."
             raise RefusedError(Refusal.BAD_INPUT, f"Beyond this machine, sign-ins and slides need HTTPS. {fix}")
+        for origin in self.origins:
+            require(
+                is_secure_url(origin) and _ORIGIN.fullmatch(origin),
+                f"In --allowed-origins, {origin!r} must be https://NAME or http://localhost:PORT, with no path or *.",
+            )
+
+    @property
+    def origins(self) -> list[str]:
+        """The allowed origins as a browser spells them."""
+        spelt = (each.lower().removesuffix("/") for each in _split_at_commas(self.allowed_origins))
+        return [each.removesuffix(":443" if each.startswith("https:") else ":80") for each in spelt]
 
     @property
     def url(self) -> str:

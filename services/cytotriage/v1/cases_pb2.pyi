@@ -204,6 +204,26 @@ class ListCasesResponse(_message.Message):
     search_as_accession: str
     def __init__(self, cases: _Optional[_Iterable[_Union[CaseSummary, _Mapping]]] = ..., next_page_token: _Optional[str] = ..., counts: _Optional[_Mapping[str, int]] = ..., search_as_accession: _Optional[str] = ...) -> None: ...
 
+class ListChangesRequest(_message.Message):
+    __slots__ = ("token", "page_size")
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
+    PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    token: str
+    page_size: int
+    def __init__(self, token: _Optional[str] = ..., page_size: _Optional[int] = ...) -> None: ...
+
+class ListChangesResponse(_message.Message):
+    __slots__ = ("cases", "removed_case_ids", "next_token", "has_more")
+    CASES_FIELD_NUMBER: _ClassVar[int]
+    REMOVED_CASE_IDS_FIELD_NUMBER: _ClassVar[int]
+    NEXT_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    HAS_MORE_FIELD_NUMBER: _ClassVar[int]
+    cases: _containers.RepeatedCompositeFieldContainer[CaseSummary]
+    removed_case_ids: _containers.RepeatedScalarFieldContainer[int]
+    next_token: str
+    has_more: bool
+    def __init__(self, cases: _Optional[_Iterable[_Union[CaseSummary, _Mapping]]] = ..., removed_case_ids: _Optional[_Iterable[int]] = ..., next_token: _Optional[str] = ..., has_more: _Optional[bool] = ...) -> None: ...
+
 class GetCaseRequest(_message.Message):
     __slots__ = ("case_id",)
     CASE_ID_FIELD_NUMBER: _ClassVar[int]
@@ -331,6 +351,48 @@ class GetReportResponse(_message.Message):
     held: str
     document: _reports_pb2.ReportDocument
     def __init__(self, report: _Optional[_Union[Report, _Mapping]] = ..., superseded_by: _Optional[str] = ..., reopened: _Optional[bool] = ..., images_removed_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., held: _Optional[str] = ..., document: _Optional[_Union[_reports_pb2.ReportDocument, _Mapping]] = ...) -> None: ...
+
+class ListReportsRequest(_message.Message):
+    __slots__ = ("case_id", "page_size", "page_token")
+    CASE_ID_FIELD_NUMBER: _ClassVar[int]
+    PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    case_id: int
+    page_size: int
+    page_token: str
+    def __init__(self, case_id: _Optional[int] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
+
+class ListReportsResponse(_message.Message):
+    __slots__ = ("reports", "next_page_token")
+    REPORTS_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    reports: _containers.RepeatedCompositeFieldContainer[ReportSummary]
+    next_page_token: str
+    def __init__(self, reports: _Optional[_Iterable[_Union[ReportSummary, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+
+class ReportSummary(_message.Message):
+    __slots__ = ("id", "number", "case_id", "accession", "call", "action", "signer", "released_at", "superseded_by", "reopened")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    CASE_ID_FIELD_NUMBER: _ClassVar[int]
+    ACCESSION_FIELD_NUMBER: _ClassVar[int]
+    CALL_FIELD_NUMBER: _ClassVar[int]
+    ACTION_FIELD_NUMBER: _ClassVar[int]
+    SIGNER_FIELD_NUMBER: _ClassVar[int]
+    RELEASED_AT_FIELD_NUMBER: _ClassVar[int]
+    SUPERSEDED_BY_FIELD_NUMBER: _ClassVar[int]
+    REOPENED_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    number: int
+    case_id: int
+    accession: str
+    call: str
+    action: str
+    signer: str
+    released_at: _timestamp_pb2.Timestamp
+    superseded_by: str
+    reopened: bool
+    def __init__(self, id: _Optional[str] = ..., number: _Optional[int] = ..., case_id: _Optional[int] = ..., accession: _Optional[str] = ..., call: _Optional[str] = ..., action: _Optional[str] = ..., signer: _Optional[str] = ..., released_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., superseded_by: _Optional[str] = ..., reopened: _Optional[bool] = ...) -> None: ...
 
 class ImportCasesRequest(_message.Message):
     __slots__ = ("file_name", "content", "dry_run", "version", "reason")

@@ -1,7 +1,10 @@
 """The API on loopback in the test's own process, over a `Rig`."""
 
 import copy
+import json
 from dataclasses import asdict
+from functools import cache
+from pathlib import Path
 
 import requests
 
@@ -15,6 +18,22 @@ from cytotriage.runtime.storage.manifest import new_id
 from tests.pipeline.rig import analysed, final_result
 
 METHODS = routes.METHODS | server.METHODS
+DESCRIPTION = Path(__file__).parents[3] / "services/cytotriage/v1/openapi.json"
+
+
+@cache
+def _schemas():
+    return json.loads(DESCRIPTION.read_text())["components"]["schemas"]
+
+
+def check_values(value, schema):
+    """A generated client fails on a value that the description does not allow, so every test's replies are checked."""
+    schema = _schemas()[schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
+    assert value in schema.get("enum", [value])
+    for item in value if "items" in schema else ():
+        check_values(item, schema["items"])
+    for name in schema["properties"].keys() & value if "properties" in schema else ():
+        check_values(value[name], schema["properties"][name])
 
 
 class ApiError(Exception):
@@ -37,7 +56,8 @@ class Client:
             reply = self.http.post(self.url + METHODS[method].path, json=fields)
             if not reply.ok:
                 raise ApiError(reply)
-            return reply.json()
+            check_values(reply := reply.json(), {"$ref": METHODS[method].descriptor.output_type.name})
+            return reply
 
         return call
 

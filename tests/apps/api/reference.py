@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 
 from google.protobuf.descriptor import FieldDescriptor
@@ -18,6 +19,7 @@ MARK = "<!-- `make proto` writes the rest. -->"
 MESSAGES, SERVICES, MEMBERS = 4, 6, 2
 
 
+@cache
 def comments():
     """By the full name of what each describes."""
     with tempfile.TemporaryDirectory() as folder:

@@ -22,10 +22,11 @@ ROLES = {"a": "agent", "r": "reviewer", "p": "pathologist", "m": "admin"}
 RULES = {
     "arpm": "GetSession, SubmitSlide, GetProgress, GetReport, ImportCases, SaveRun, ImportRuns, "
     "ListModels, ScoreSamples, ScoreFile, UploadPlate, "
-    "GET /, GET /static/{name:path}, PUT /slides, POST /sign-out, "
+    "GET /, GET /static/{name:path}, GET /openapi.json, PUT /slides, POST /sign-out, "
     "GET /reports/{report_id}.pdf, GET /fhir/DiagnosticReport/{report_id}",
     "rpm": "SetPassword, ListRuns, GetRun, CorrectRun, PlaceScan, DismissPositive, "
     "GetTally, ListDeliveries, ResendDeliveries, ListOrderProblems, "
+    "ListChanges, ListReports, "
     "ListCases, GetCase, RemoveCases, SetSlideExpected, ListPlates, GetPlate, AttachPlate, WithdrawResults, "
     "ListScans, GetScan, GetResult, AssignScan, DismissScan, RetryScan, ListCells, "
     "ListReadingSets, GetReadingSet, GetReading, ListReadingCells, GetReadingCrop, GetReadingTile, "

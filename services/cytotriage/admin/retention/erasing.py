@@ -71,7 +71,7 @@ def _erase(session: Session, removal: Removal, scans: Sequence[Scan]) -> Removal
     session.execute(update(Scan).where(beside_it).values(other_barcode_sha256=None))
     # After a restore only: a scan that had left the case by the time of its erasure is another patient's.
     session.execute(update(Scan).where(Scan.case_id.in_(case_ids)).values(case_id=None))
-    emptied = _blank(Case) | {"accession": ERASED_ACCESSION, "is_expected": False}
+    emptied = _blank(Case, "change_number") | {"accession": ERASED_ACCESSION, "is_expected": False}
     session.execute(update(Case).where(Case.id.in_(case_ids)).values(emptied))
     session.expire_all()
     refresh_cases(session, left_case_ids, {*disputed} - accessions)

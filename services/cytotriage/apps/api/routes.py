@@ -11,7 +11,7 @@ from google.protobuf.json_format import ParseDict, ParseError
 from google.protobuf.message_factory import GetMessageClass
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, Response, StreamingResponse
+from starlette.responses import FileResponse, JSONResponse, Response, StreamingResponse
 from starlette.staticfiles import StaticFiles
 
 from cytotriage.apps.api.services import access, cases, cells, laboratory, reading_sets, reports, scans, staining
@@ -26,6 +26,7 @@ from cytotriage.v1.scans_pb2 import SubmitSlideRequest
 # A new method of proto/ needs a line here. Its roles are in proto/, and are checked before its handler runs.
 _HANDLERS: dict[str, Handler] = {
     "CaseService.ListCases": cases.list_cases,
+    "CaseService.ListChanges": cases.list_changes,
     "CaseService.GetCase": cases.get_case,
     "CaseService.ClaimCase": cases.claim_case,
     "CaseService.ClaimNextCase": cases.claim_next_case,
@@ -33,6 +34,7 @@ _HANDLERS: dict[str, Handler] = {
     "CaseService.SignCase": cases.sign_case,
     "CaseService.SetSlideExpected": cases.set_slide_expected,
     "CaseService.GetReport": reports.get_report,
+    "CaseService.ListReports": reports.list_reports,
     "CaseService.ImportCases": cases.import_cases,
     "CaseService.RemoveCases": cases.remove_cases,
     "ScanService.SubmitSlide": scans.submit_slide,
@@ -97,6 +99,10 @@ async def _asset(request: Request) -> Response:
     return response
 
 
+async def _description(request: Request) -> Response:
+    return FileResponse(str(files("cytotriage.v1") / "openapi.json"))
+
+
 async def _image(method_name: str, request: Request) -> Response:
     method = METHODS[method_name]
     try:
@@ -148,6 +154,7 @@ async def _pdf_report(request: Request) -> Response:
 HTTP_ROUTES = (
     HttpRoute("GET", "/", "GetSession", _asset),
     HttpRoute("GET", "/static/{name:path}", "GetSession", _asset),
+    HttpRoute("GET", "/openapi.json", "GetSession", _description),
     HttpRoute("GET", "/images/{analysis_id}/crop.jpg", "GetCrop", partial(_image, "GetCrop")),
     HttpRoute("GET", "/images/{analysis_id}/{plane}/{level}/{column}_{row}.jpg", "GetTile", partial(_image, "GetTile")),
     HttpRoute("GET", "/readings/{reading_id}/crop.jpg", "GetReadingCrop", partial(_image, "GetReadingCrop")),

@@ -122,7 +122,7 @@ class Application:
         if unquote(request.headers.get(USER_HEADER, "")) not in ("", caller.person.name):
             raise ConnectError(Code.UNAUTHENTICATED, "Someone else has signed in with this browser since.")
         self._limit_rate(caller.person.name)
-        # Another site's page cannot add a header without CORS, which is never granted.
+        # Another site's page can add only the headers that CORS grants, and this is never one of them.
         if caller.is_ambient and request.method != "GET" and CSRF_HEADER not in request.headers:
             raise ConnectError(Code.PERMISSION_DENIED, f"With a browser's sign-in, send the header {CSRF_HEADER}: 1.")
         if path in self._methods:

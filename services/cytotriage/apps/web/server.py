@@ -10,7 +10,8 @@ from functools import partial
 
 import h2corn
 import h2corn._lib
-from starlette.types import Message, Receive, Scope, Send
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cytotriage.apps.web.application import Application, ServiceRoutes
 from cytotriage.apps.web.single_sign_on import SingleSignOn
@@ -30,7 +31,7 @@ h2corn._lib.emit_banner = lambda *_: None
 def start_server(stack: ExitStack, web: WebSettings, services: Sequence[ServiceRoutes]) -> Probe:
     """Starts the server and waits until it listens. Returns a probe that reports if the server has ended."""
     provider = SingleSignOn(web.sign_on, web.url) if web.has_single_sign_on else None
-    application, started = Application(services, provider), Future[None]()
+    application, started = _allow_origins(Application(services, provider), web.origins), Future[None]()
     with _listen(web) as listener:  # the server takes a copy
         try:
             server = h2corn.Server(partial(_call_and_release, application), _config(web, listener))
@@ -47,7 +48,20 @@ def start_server(stack: ExitStack, web: WebSettings, services: Sequence[ServiceR
     return lambda: None if thread.is_alive() else "The web server has ended."
 
 
-async def _call_and_release(application: Application, scope: Scope, receive: Receive, send: Send) -> None:
+def _allow_origins(application: ASGIApp, origins: Sequence[str]) -> ASGIApp:
+    """Lets those sites' pages call with a token. The session's cookie and its CSRF header are never allowed."""
+    if not origins:
+        return application
+    return CORSMiddleware(
+        application,
+        allow_origins=origins,
+        allow_methods=["GET", "POST", "PUT"],
+        allow_headers=["Authorization", "Connect-Protocol-Version", "Connect-Timeout-Ms", "X-Accession", "X-File-Name"],
+        expose_headers=["Content-Disposition", "Retry-After"],
+    )
+
+
+async def _call_and_release(application: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
     """Runs one request, and then drops the only reference to the server's `receive`.
 
     h2corn discards an unread body only once `receive` is freed, and until then the connection hangs. A refusal's

@@ -117,6 +117,9 @@ class Case(Base):
     version: Mapped[int] = mapped_column(default=0)
     claimed_by: Mapped[str | None] = mapped_column(index=True)
     claimed_until: Mapped[float] = mapped_column(default=0.0)
+    is_changed: Mapped[bool] = mapped_column(default=True, onupdate=True, index=True)
+    """Every write sets it. cases/changes.py clears it, and gives the case the next `change_number`."""
+    change_number: Mapped[int] = mapped_column(default=0, index=True)
     # `status.refresh_cases` derives the columns below. They are stored so that the worklist reads one table.
     status: Mapped[str] = mapped_column(default=Status.EMPTY)
     status_at: Mapped[float] = mapped_column(default=0.0)

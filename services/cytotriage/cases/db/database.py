@@ -20,7 +20,7 @@ from sqlalchemy.pool import ConnectionPoolEntry
 from cytotriage.cases.db.case_tables import Base
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
 
-REVISION = "0010"
+REVISION = "0011"
 DAY_S = 86_400
 _ROWS_AT_A_TIME = 500
 # Allows for a renewal after `now` was read, and for machines whose clocks differ a little.

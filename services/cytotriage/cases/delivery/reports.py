@@ -1,17 +1,20 @@
-"""Finds a released report and the orders that it is sent for, and holds it while either is in doubt."""
+"""Finds released reports and the orders that they are sent for, and holds a report while either is in doubt."""
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from cytotriage.cases.db.case_tables import Case, Status
+from cytotriage.cases.db.database import grouped
 from cytotriage.cases.db.lab_tables import LabOrder, OrderState
 from cytotriage.cases.db.review_tables import Signature
 from cytotriage.cases.orders.details import order_details
 from cytotriage.cases.orders.lis_orders import echoed_fields, orders_of
 from cytotriage.cases.status import CaseContents, find_case, is_contradicted
+from cytotriage.cases.summaries import timestamp
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.lis.contents import ReportContents
 from cytotriage.lis.patients import are_different
-from cytotriage.v1.cases_pb2 import Report
+from cytotriage.v1.cases_pb2 import Report, ReportSummary
 
 
 def find_report(session: Session, report_id: str) -> tuple[Report, str | None]:
@@ -22,6 +25,36 @@ def find_report(session: Session, report_id: str) -> tuple[Report, str | None]:
     released = select(Signature.report_id).where(Signature.case_id == report.case_id, Signature.report_id.is_not(None))
     latest = session.scalar(released.order_by(Signature.id.desc()).limit(1))
     return report, None if latest == report_id else latest
+
+
+def report_summaries(
+    session: Session, case_id: int | None, size: int, before_id: int | None
+) -> dict[int, ReportSummary]:
+    """Returns released reports, newest first, by the id of the signature that released each."""
+    released = select(Signature).where(Signature.report_id.is_not(None)).order_by(Signature.id.desc())
+    newest = released.add_columns(Case.accession, Case.status).join(Case).limit(size)
+    if case_id is not None:
+        newest = newest.where(Signature.case_id == case_id)
+    if before_id is not None:
+        newest = newest.where(Signature.id < before_id)
+    rows = session.execute(newest).all()
+    of_these = released.where(Signature.case_id.in_({signature.case_id for signature, *_ in rows}))
+    by_case, summaries = grouped(session.scalars(of_these), "case_id"), {}
+    for signature, accession, status in rows:
+        latest, *_ = by_case[signature.case_id] or [signature]  # an erasure may have come between the two queries
+        summaries[signature.id] = ReportSummary(
+            id=signature.report_id,
+            number=sum(each.id <= signature.id for each in by_case[signature.case_id]),
+            case_id=signature.case_id,
+            accession=accession,
+            call=signature.reported_call,
+            action=signature.action,
+            signer=signature.signer,
+            released_at=timestamp(signature.signed_at),
+            superseded_by=None if latest is signature else latest.report_id,
+            reopened=latest is signature and status != Status.SIGNED,
+        )
+    return summaries
 
 
 def released_pdf(session: Session, report_id: str) -> bytes | None:

@@ -3,7 +3,8 @@
 from cytotriage.apps.api.services import Context, is_agent
 from cytotriage.apps.api.services.reports import printer_of
 from cytotriage.apps.web.paging import page_size, read_token, row_id, token_of
-from cytotriage.cases.db.case_tables import Case
+from cytotriage.cases.changes import ChangePosition, changed_cases
+from cytotriage.cases.db.case_tables import Case, Status
 from cytotriage.cases.orders import importing, lis_orders
 from cytotriage.cases.orders.details import details_by_case
 from cytotriage.cases.orders.patients import other_cases
@@ -35,6 +36,20 @@ def list_cases(ctx: Context, request: pb.ListCasesRequest) -> pb.ListCasesRespon
                     summary.patient.CopyFrom(patient)
     ctx.audit_list("list_cases", [case.id for case in reply.cases])
     ctx.audit_list("view_patients", [case.id for case in reply.cases if case.HasField("patient")])
+    return reply
+
+
+def list_changes(ctx: Context, request: pb.ListChangesRequest) -> pb.ListChangesResponse:
+    size, after = page_size(request.page_size), read_token(request.token, row_id, row_id)
+    changed, position = changed_cases(ctx.app.database, after and ChangePosition(*after), size)
+    reply = pb.ListChangesResponse(
+        cases=[case_summary(case) for case in changed if case.status != Status.EMPTY],
+        removed_case_ids=[case.id for case in changed if case.status == Status.EMPTY],
+        next_token=token_of(position),
+        has_more=len(changed) == size,
+    )
+    # Audited as a view of the worklist, so that a later signature on one of these cases does not count as blinded.
+    ctx.audit_list("list_cases", [case.id for case in reply.cases])
     return reply
 
 

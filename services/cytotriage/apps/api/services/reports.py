@@ -8,8 +8,9 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from cytotriage.apps.api.services import ApiContext, Context, is_agent
+from cytotriage.apps.web.paging import page_size, read_token, row_id, split_page
 from cytotriage.cases.db.case_tables import Scan, Status
-from cytotriage.cases.delivery.reports import find_report, released_pdf, report_for_delivery
+from cytotriage.cases.delivery.reports import find_report, released_pdf, report_for_delivery, report_summaries
 from cytotriage.cases.review import blinding
 from cytotriage.cases.review.findings import find_analysis
 from cytotriage.cases.review.printing import ReportPrinter
@@ -73,6 +74,17 @@ def get_report(ctx: Context, request: pb.GetReportRequest) -> pb.GetReportRespon
         images_removed_at=timestamp(removed_at),
         held=held,
     )
+
+
+def list_reports(ctx: Context, request: pb.ListReportsRequest) -> pb.ListReportsResponse:
+    size, (before_id,) = page_size(request.page_size), read_token(request.page_token, row_id) or (None,)
+    case_id = request.case_id if request.HasField("case_id") else None
+    with ctx.app.database.querying() as session:
+        summaries = report_summaries(session, case_id, size + 1, before_id)
+    page, token = split_page([*summaries], size, lambda signature_id: (signature_id,))
+    reply = pb.ListReportsResponse(reports=[summaries[each] for each in page], next_page_token=token)
+    ctx.audit_list("list_reports", {each.case_id for each in reply.reports})
+    return reply
 
 
 def get_pdf(ctx: Context, report_id: str, *, is_marked: bool) -> PdfFile:
