@@ -25,7 +25,6 @@ STANDING_A_MONTH = {
 SPOT_CORE_HOUR, GPU_NODE_HOUR, MILLION_REQUESTS, DATABASE_GB_MONTH = 0.015, 0.3, 5, 0.34
 
 MEASURED_CORES = 2
-LISTED_AN_HOUR = 1000 * 360  # by the dispatcher: a page of manifests every ten seconds
 
 
 @dataclass(frozen=True)
@@ -107,11 +106,6 @@ def limits(measured: Measurements) -> list[tuple[float, str, str]]:
             measured.stored_cases,
             "The worklist and search, within the first year",
             "Not a known limit: no more cases have been tried, and search reads them all. Measure first",
-        ),
-        (
-            LISTED_AN_HOUR,
-            "Finding an upload whose event was lost, within an hour, in the first year",
-            f"It takes an hour more for each {LISTED_AN_HOUR:,} scans stored. Nothing is lost",
         ),
         (
             working_s * UPLINK_GBIT_PER_S / 8 / SLIDE_GB,

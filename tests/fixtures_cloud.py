@@ -5,12 +5,19 @@ import uuid
 import pytest
 
 from tests.emulator import Emulator
+from tests.emulator.s3 import S3Emulator
 from tests.stack.servers import PostgresServer, RedisServer
 
 
 @pytest.fixture(scope="session")
 def emulator(tmp_path_factory):
     with Emulator(tmp_path_factory.mktemp("emulator")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    with S3Emulator(tmp_path_factory.mktemp("s3")) as running:
         yield running
 
 
@@ -30,6 +37,16 @@ def redis_server(tmp_path_factory):
 @pytest.fixture
 def cloud(emulator, monkeypatch):
     """Buckets and a subscription of the test's own, with Google's clients pointed at them."""
+    yield from _provision(emulator, monkeypatch)
+
+
+@pytest.fixture
+def s3_cloud(s3, monkeypatch):
+    """S3 buckets of the test's own, with boto3 pointed at them."""
+    yield from _provision(s3, monkeypatch)
+
+
+def _provision(emulator, monkeypatch):
     for variable, value in emulator.env.items():
         monkeypatch.setenv(variable, value)
     emulator.set_faults()

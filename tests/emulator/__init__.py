@@ -8,6 +8,7 @@ import json
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -47,13 +48,14 @@ class Emulator(Control):
 
     def __init__(self, folder: Path):
         self.folder = Path(folder).resolve()
+        self._arguments = []
 
     def __enter__(self) -> "Emulator":
         self.folder.mkdir(parents=True, exist_ok=True)
         log_path = self.folder / "emulator.log"
         with log_path.open("ab") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "tests.emulator", "--folder", self.folder / "objects"],
+                [sys.executable, "-m", "tests.emulator", "--folder", self.folder / "objects", *self._arguments],
                 cwd=REPOSITORY,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -90,6 +92,14 @@ class Emulator(Control):
 
     def storage_client(self, create_only: bool = False) -> storage.Client:
         return anonymous_storage_client(self.create_only_url if create_only else self.storage_url)
+
+    def address(self, bucket: str) -> str:
+        """What `--bucket` takes."""
+        return bucket
+
+    def names(self, bucket: str, prefix: str = "") -> list[str]:
+        with closing(self.storage_client()) as client:
+            return [blob.name for blob in client.list_blobs(bucket, prefix=prefix)]
 
     def provision(self, name: str) -> Cloud:
         cloud = Cloud(

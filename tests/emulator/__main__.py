@@ -13,6 +13,7 @@ from tests.emulator.faults import FaultPlan
 from tests.emulator.notifications import Notifier
 from tests.emulator.pubsub_api import serve_pubsub
 from tests.emulator.routes import ALL_PERMISSIONS, CREATE_ONLY_PERMISSIONS
+from tests.emulator.s3_proxy import S3Proxy
 from tests.emulator.stats import Recorder
 from tests.emulator.storage_api import StorageApi
 from tests.emulator.web import LOOPBACK, Reply, Request, WebServer
@@ -25,6 +26,7 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, required=True, help="where objects' bytes are kept")
     for option in "--storage-port", "--create-only-port", "--pubsub-port":
         parser.add_argument(option, type=int, default=0, help="default: a free one")
+    parser.add_argument("--s3-port", type=int, help="stand before the S3 server on this port, instead")
     arguments = parser.parse_args()
     parent_pid = os.getppid()
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's own exit would wait for open streams
@@ -34,11 +36,12 @@ def main() -> None:
     faults = FaultPlan(recorder.fault_fired)
     broker = Broker(recorder)
     storage = StorageApi(arguments.folder, Notifier(broker, faults), faults, recorder)
+    s3 = arguments.s3_port and S3Proxy(arguments.s3_port, faults, recorder)
 
     def answer(request: Request) -> Reply:
         if request.path.startswith(CONTROL_PATH):
-            return answer_control(request, faults, recorder, broker)
-        return storage.answer(request)
+            return answer_control(request, faults, recorder, s3 or broker)
+        return (s3 or storage).answer(request)
 
     _pubsub_server, pubsub_port = serve_pubsub(broker, LOOPBACK, arguments.pubsub_port)  # stops if collected
     ports = {

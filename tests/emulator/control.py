@@ -8,13 +8,14 @@ from urllib.parse import urlsplit
 
 from tests.emulator.broker import Broker
 from tests.emulator.faults import Fault, FaultPlan
+from tests.emulator.s3_proxy import S3Proxy
 from tests.emulator.stats import Recorder, Stats
 from tests.emulator.web import Reply, Request
 
 CONTROL_PATH = "/emulator/"
 
 
-def answer_control(request: Request, faults: FaultPlan, recorder: Recorder, broker: Broker) -> Reply:
+def answer_control(request: Request, faults: FaultPlan, recorder: Recorder, broker: Broker | S3Proxy) -> Reply:
     match request.method, request.path.removeprefix(CONTROL_PATH):
         case "PUT", "faults":
             plan = json.loads(request.body)

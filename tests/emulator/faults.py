@@ -30,6 +30,7 @@ CALL_KINDS = {
     "upload_start",
     "upload_chunk",
     "upload_status",
+    "upload_finish",  # only S3 has it
     "upload_cancel",
     "object_get",
     "download",

@@ -22,6 +22,7 @@ class Request:
     headers: Message
     body: bytes
     permissions: frozenset[str]  # the port stands for the caller's identity
+    target: str = ""  # the path and query, as they were sent
 
     def text(self, parameter: str) -> str:
         return self.query.get(parameter, [""])[0]
@@ -82,10 +83,11 @@ class _Handler(BaseHTTPRequestHandler):
     def _handle(self):
         body = self._read_body()
         url = urlsplit(self.path)
-        request = Request(self.command, url.path, parse_qs(url.query), self.headers, body, self.server.permissions)
+        query, permissions = parse_qs(url.query), self.server.permissions
+        request = Request(self.command, url.path, query, self.headers, body, permissions, self.path)
         self._send(self.server.answer(request))
 
-    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _handle  # noqa: N815
+    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = _handle  # noqa: N815
 
     def _read_body(self) -> bytes:
         if self.headers.get("Transfer-Encoding") != "chunked":
@@ -110,7 +112,7 @@ class _Handler(BaseHTTPRequestHandler):
             if reply.is_dropped:
                 return
             self.send_response(reply.status)
-            for name, value in (reply.headers | {"Content-Length": str(len(reply.body))}).items():
+            for name, value in ({"Content-Length": str(len(reply.body))} | reply.headers).items():
                 self.send_header(name, value)
             self.end_headers()
             if not reply.sent_bytes:

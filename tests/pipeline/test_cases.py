@@ -10,7 +10,7 @@ from cytotriage.cases.scans import lifecycle, listing
 from cytotriage.common.errors import RefusedError, TransientError
 from cytotriage.pipeline.stages import TaskFailure
 from cytotriage.runtime.storage import manifest
-from cytotriage.runtime.storage.manifest import HEARTBEATS, MANIFESTS, new_id, to_json
+from cytotriage.runtime.storage.manifest import HEARTBEATS, MANIFESTS, NOTICES, new_id, to_json
 from cytotriage.v1.upload_pb2 import Heartbeat
 from tests.apps.api.lab import result_of
 from tests.pipeline.rig import final_result
@@ -177,6 +177,39 @@ def test_a_manifest_from_a_later_release_is_taken_up_after_the_upgrade(rig, tiny
     rig.reconciler.find_uploads()
     rig.drain()
     assert rig.scan(scan_id)["call"] == "positive"
+
+
+def test_a_new_scan_is_found_without_a_look_at_the_archive(rig, tiny, monkeypatch):
+    for index in range(3):
+        rig.upload(tiny, file=str(index))
+    bad, good = put_slide(rig.slides, tiny, file="bad"), put_slide(rig.slides, tiny, file="good")
+    for scan_id in bad, good, new_id():  # the last was erased since
+        rig.slides.create(NOTICES + scan_id, b"")
+    names, read, listed = rig.slides.names, rig.slides.read, []
+
+    def read_all_but_one(name):
+        if name.endswith(bad):
+            raise TransientError("The bucket failed (403).")
+        return read(name)
+
+    monkeypatch.setattr(rig.slides, "names", lambda prefix, **more: listed.append(prefix) or names(prefix, **more))
+    monkeypatch.setattr(rig.slides, "read", read_all_but_one)
+    with pytest.raises(TransientError):
+        rig.reconciler.find_new_uploads()
+    assert (good in rig.scans(), names(NOTICES)) == (True, [NOTICES + bad])
+    monkeypatch.setattr(rig.slides, "read", read)
+    rig.reconciler.find_new_uploads()
+    assert (len(rig.scans()), names(NOTICES), listed) == (5, [], [NOTICES] * 2)
+
+
+def test_heartbeats_are_recorded_in_the_middle_of_a_long_pass(rig, tiny, monkeypatch):
+    monkeypatch.setattr(reconciler, "_PAGE", 2)
+    rig.reconciler.find_uploads()
+    for index in range(3):
+        rig.upload(tiny, file=str(index))
+    rig.slides.create(HEARTBEATS + new_id(), to_json(Heartbeat(format_version=1, scanner="s360")))
+    rig.reconciler.find_uploads()
+    assert rig.slides.names(HEARTBEATS) == []
 
 
 def test_heartbeats_are_recorded_and_deleted(rig):

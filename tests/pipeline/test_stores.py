@@ -1,5 +1,4 @@
 from concurrent.futures import ThreadPoolExecutor
-from random import Random
 
 import pytest
 from hypothesis import given
@@ -9,52 +8,9 @@ from cytotriage.common.errors import TransientError
 from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.pipeline.stored_slides import BlockCache, ObjectSource
 from cytotriage.runtime.storage.folder_store import FolderStore
-from cytotriage.runtime.storage.store import STREAMED_BYTES, StoredCopyError
+from cytotriage.runtime.storage.store import StoredCopyError
 from cytotriage.slides import FileSource
-from tests.emulator import Fault
-from tests.pipeline.conftest import cluster_only
 from tests.stack.uploads import manifest_of
-
-
-def test_a_folder_and_a_bucket_behave_alike(rig):
-    store = rig.slides
-    for name in "a/2", "a/1", "a/b/3", "ab/4":
-        store.create(name, name.encode() * 2)
-    store.create("a/1", b"is left alone")
-    stored = store.stat("a/1")
-    assert (store.read("a/1"), stored.size_bytes) == (b"a/1a/1", 6)
-    assert store.read_range("a/1", stored.generation, 2, 3) == b"1a/"
-    assert store.names("a/") == ["a/1", "a/2", "a/b/3"]
-    assert (store.names("a/", start="a/2", limit=1), store.names("none/")) == (["a/2"], [])
-    for _ in range(2):
-        store.delete("a/1")
-    for ask in (
-        store.read,
-        store.stat,
-        lambda name: [*store.stream(name)],
-        lambda name: store.read_range(name, stored.generation, 0, 1),
-    ):
-        with pytest.raises(StoredCopyError, match="a/1 is not in storage"):
-            ask("a/1")
-
-
-@cluster_only
-def test_a_download_that_is_resumed_is_still_checked(rig, emulator):
-    rig.work.create("a", bytes(100_000))
-    emulator.set_faults(Fault("download_cut", count=1), Fault("download_flipped"))
-    with pytest.raises(TransientError, match="corrupted"):
-        rig.work.read("a")
-    with pytest.raises(TransientError, match="corrupted"):
-        [*rig.work.stream("a")]
-
-
-def test_objects_of_any_size_are_streamed_in_and_out(rig, tmp_path):
-    for size_bytes in 0, 1, STREAMED_BYTES, STREAMED_BYTES + 1:
-        name, content = f"a/{size_bytes}", Random(1).randbytes(size_bytes)
-        for each in content, b"is left alone":
-            (tmp_path / "source").write_bytes(each)
-            rig.work.copy_in(name, tmp_path / "source")
-        assert b"".join(rig.work.stream(name)) == content
 
 
 def test_a_failed_write_leaves_nothing(tmp_path):

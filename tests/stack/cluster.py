@@ -15,8 +15,9 @@ SERVICES = ("dispatcher", "tiler", "inference", "aggregator")
 class Stack(ExitStack):
     """Entering it starts the servers. The caller then adds the services that it wants."""
 
-    def __init__(self, folder, **settings):
+    def __init__(self, folder, storage=Emulator, **settings):
         super().__init__()
+        self._storage = storage
         self.folder, self.incoming = Path(folder), Path(folder) / "incoming"
         self.settings = settings
         self.services = {}
@@ -25,15 +26,15 @@ class Stack(ExitStack):
         (self.folder / "logs").mkdir(parents=True, exist_ok=True)
         self.incoming.mkdir(exist_ok=True)
         with ExitStack() as started:
-            self.emulator = started.enter_context(Emulator(self.folder / "emulator"))
+            self.emulator = started.enter_context(self._storage(self.folder / "emulator"))
             self.redis = started.enter_context(RedisServer(self.folder / "redis"))
             self.postgres = started.enter_context(PostgresServer(self.folder / "postgres"))
             self.cloud = self.emulator.provision("lab")
             self.settings |= self.emulator.env | {
                 "CYTOTRIAGE_DATABASE_URL": self.postgres.create_database(),
                 "CYTOTRIAGE_REDIS_URL": self.redis.url,
-                "CYTOTRIAGE_BUCKET": self.cloud.bucket,
-                "CYTOTRIAGE_WORK_BUCKET": self.cloud.work_bucket,
+                "CYTOTRIAGE_BUCKET": self.emulator.address(self.cloud.bucket),
+                "CYTOTRIAGE_WORK_BUCKET": self.emulator.address(self.cloud.work_bucket),
                 "CYTOTRIAGE_SUBSCRIPTION": self.cloud.subscription,
             }
             self.database = started.enter_context(closing(Database(self.settings["CYTOTRIAGE_DATABASE_URL"])))
@@ -71,8 +72,7 @@ class Stack(ExitStack):
         return self.scans()
 
     def objects(self, bucket, prefix=""):
-        with self.emulator.storage_client() as client:
-            return [blob.name for blob in client.list_blobs(bucket, prefix=prefix)]
+        return self.emulator.names(bucket, prefix)
 
     def _start(self, kind, arguments, settings):
         others = sum(name.partition("-")[0] == kind for name in self.services)

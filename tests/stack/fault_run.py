@@ -20,11 +20,13 @@ import numpy as np
 import cytotriage
 from cytotriage.pipeline.tasks import CANDIDATES, LEASE_S, MAX_FAILURES
 from tests import planting
-from tests.emulator import Fault
+from tests.emulator import Emulator, Fault
+from tests.emulator.s3 import S3Emulator
 from tests.slides import builders
 from tests.stack.cluster import SERVICES, Stack
 from tests.stack.disruptions import Disruptions
 from tests.stack.processes import SHORT_LEASE, json_lines, shorter_waits
+from tests.stack.programs import install_minio
 from tests.stack.servers import wait_until
 
 MARKER = "Wilhelmina1961"
@@ -64,7 +66,7 @@ def write_openslide_slide(folder, index):
     return builders.tiff(folder / f"{MARKER}-T{index}.tif", opaque, compression="zlib")
 
 
-def run(folder, slide_count, seed, report=print, has_short_lease=False):
+def run(folder, slide_count, seed, report=print, has_short_lease=False, storage=Emulator):
     (source := folder / "source").mkdir()
     rounds = max(1, slide_count // SLIDES_A_ROUND)
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
@@ -78,7 +80,7 @@ def run(folder, slide_count, seed, report=print, has_short_lease=False):
     )
 
     waits = SHORT_LEASE if has_short_lease else {}
-    with Stack(folder / "stack", **shorter_waits(waits)) as stack:
+    with Stack(folder / "stack", storage, **shorter_waits(waits)) as stack:
         for service in (*SERVICES, "tiler"):
             stack.add(service, **{"CRASH_ON_WIDTH_PX": str(POISON_WIDTH_PX)} if service == "tiler" else {})
         stack.add_uploader("--quiet-s=0.2", "--poll-s=0.2", "--heartbeat-s=2", "--accession-pattern=.+")
@@ -151,10 +153,14 @@ def main():
     parser.add_argument("--slides", type=int, default=200, help=f"at least {SLIDES_A_ROUND}")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the slides and logs")
+    parser.add_argument("--s3", action="store_true", help="use a real S3 server and no Pub/Sub")
     arguments = parser.parse_args()
+    if arguments.s3:
+        install_minio()
+    storage = S3Emulator if arguments.s3 else Emulator
     with tempfile.TemporaryDirectory() as folder:
         (kept := arguments.keep or Path(folder)).mkdir(parents=True, exist_ok=True)
-        run(kept, arguments.slides, arguments.seed, lambda line: print(line, flush=True))
+        run(kept, arguments.slides, arguments.seed, lambda line: print(line, flush=True), storage=storage)
     print("No slide was lost, stuck or counted twice, and every result equals that of analyze.")
 
 

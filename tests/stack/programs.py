@@ -35,12 +35,14 @@ class Package:
 REDIS = Package("redis-server", ("redis-server",))
 POSTGRES = Package("postgresql", ("postgres", "initdb"))
 PACKAGES = (REDIS, POSTGRES)
+MINIO = Package("minio-server", ("minio",))  # only conda-forge has it
 
 
 def find_program(name: str) -> Path:
-    package = next(package for package in PACKAGES if name in package.programs)
+    package = next(package for package in (*PACKAGES, MINIO) if name in package.programs)
     if (folder := package.folder()) is None:
-        raise MissingProgramError(f"{name} is missing: run `python -m tests.stack.programs`")
+        option = " --contract" * (package is MINIO)
+        raise MissingProgramError(f"{name} is missing: run `python -m tests.stack.programs{option}`")
     return folder / name
 
 
@@ -73,6 +75,11 @@ def install_cloudbox() -> None:
         subprocess.run([*pip, "install", "--quiet", "--root-user-action=ignore", CLOUDBOX_REQUIREMENT], check=True)
 
 
+def install_minio() -> None:
+    if MINIO.folder() is None:
+        install_from_conda_forge(PREFIX / MINIO.name, [MINIO.name])
+
+
 def install_from_conda_forge(prefix: Path, packages: list[str], other_remedy: str = "") -> None:
     installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
     if installer is None:
@@ -84,12 +91,13 @@ def install_from_conda_forge(prefix: Path, packages: list[str], other_remedy: st
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tests.stack.programs", description=__doc__)
-    parser.add_argument("--contract", action="store_true", help="also install cloudbox, for the contract tests")
+    parser.add_argument("--contract", action="store_true", help="also install cloudbox and MinIO")
     arguments = parser.parse_args()
     try:
         install_servers()
         if arguments.contract:
             install_cloudbox()
+            install_minio()
     except (MissingProgramError, subprocess.CalledProcessError) as error:
         sys.exit(str(error))
 

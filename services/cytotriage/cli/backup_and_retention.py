@@ -232,11 +232,11 @@ def _open_installation(
         if options.means_data_folder(data, database_url):
             yield Installation.in_folder(database, data or options.DEFAULT_DATA)
         else:
-            from cytotriage.runtime.storage.bucket_store import BucketStore
+            from cytotriage.runtime.storage.opening import open_store
 
             Connections(bucket=bucket, work_bucket=work_bucket).require("bucket", "work_bucket")
-            slides = BucketStore(bucket)
-            installation = Installation(database, slides, BucketStore(work_bucket), bucket=slides.bucket.name)
+            slides = open_store(bucket)
+            installation = Installation(database, slides, open_store(work_bucket), bucket=slides.address)
             if check_schema:
                 require_own_buckets(installation)
             yield installation

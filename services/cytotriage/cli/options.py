@@ -73,7 +73,8 @@ real_fields_option = click.option(
     "--real-fields", metavar="LABELS IMAGES", type=(FILE, FOLDER), help="Labelled photographs, and their folder."
 )
 database_url_option = setting("--database-url", metavar="URL", default="", help="A cluster's PostgreSQL.")
-bucket_option = setting("--bucket", metavar="NAME", default="", help="Where uploaders put slides.")
+BUCKET_FORMS = "NAME in Cloud Storage, s3://NAME, or a shared folder's path"
+bucket_option = setting("--bucket", metavar="NAME", default="", help=f"Where uploaders put slides: {BUCKET_FORMS}.")
 work_bucket_option = setting(
     "--work-bucket", metavar="NAME", default="", help="For candidates and models; one for each cluster."
 )
@@ -84,7 +85,7 @@ connection_options = together(
     setting("--redis-url", metavar="URL", default="", help="A cluster's Redis."),
     bucket_option,
     work_bucket_option,
-    setting("--subscription", metavar="PATH", default="", help="To the bucket's events: projects/P/subscriptions/S."),
+    setting("--subscription", metavar="PATH", default="", help="Optional events: projects/P/subscriptions/S."),
 )
 model_option = setting(
     "--model",
@@ -146,9 +147,9 @@ def open_slide_store(data: Path | None, database_url: str, bucket: str) -> "Stor
         return FolderStore(DataFolder(data or DEFAULT_DATA).slides)
     if not bucket:
         raise click.UsageError("A cluster's slides and tiles need --bucket.")
-    from cytotriage.runtime.storage.bucket_store import BucketStore
+    from cytotriage.runtime.storage.opening import open_store
 
-    return BucketStore(bucket)
+    return open_store(bucket)
 
 
 def means_data_folder(data: Path | None, database_url: str) -> bool:

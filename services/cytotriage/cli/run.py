@@ -16,7 +16,7 @@ from cytotriage.runtime.settings import Connections, ServiceSettings, SignOnSett
 
 # Each service's default port for probes, and what it needs besides PostgreSQL.
 _SERVICES = {
-    "dispatcher": (9401, ["redis_url", "bucket", "work_bucket", "subscription"]),
+    "dispatcher": (9401, ["redis_url", "bucket", "work_bucket"]),
     "tiler": (9402, ["redis_url", "bucket", "work_bucket"]),
     "inference": (9403, ["redis_url", "work_bucket"]),
     "aggregator": (9404, ["redis_url"]),

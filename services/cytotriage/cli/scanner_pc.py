@@ -6,7 +6,7 @@ import click
 
 from cytotriage.cli.console import Program
 from cytotriage.cli.doctor.command import doctor, watch_option
-from cytotriage.cli.options import setting
+from cytotriage.cli.options import BUCKET_FORMS, setting
 from cytotriage.cli.upload import upload
 from cytotriage.common.version import __version__
 
@@ -18,7 +18,7 @@ def main() -> None:
 
 
 @main.command("doctor")
-@setting("--bucket", metavar="NAME", required=True, help="The Cloud Storage bucket for slides.")
+@setting("--bucket", metavar="NAME", required=True, help=f"Where slides go: {BUCKET_FORMS}.")
 @watch_option
 @click.pass_context
 def check(context: click.Context, bucket: str, watch: Path | None) -> None:

@@ -13,8 +13,8 @@ import click
 
 from cytotriage.apps.uploader import defaults
 from cytotriage.cli.console import EXIT_FAILED, EXIT_REFUSED, progress_line
-from cytotriage.cli.options import ANY_PATH, PORT, SPECIMEN, preparation_option, setting, together
-from cytotriage.common.errors import CytotriageError, Refusal, RefusedError, missing_extra_error
+from cytotriage.cli.options import ANY_PATH, BUCKET_FORMS, PORT, SPECIMEN, preparation_option, setting, together
+from cytotriage.common.errors import CytotriageError, Refusal, RefusedError
 from cytotriage.common.phrases import printable
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ watch_options = together(
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=ANY_PATH)
-@setting("--bucket", metavar="NAME", help="The Cloud Storage bucket for slides.")
+@setting("--bucket", metavar="NAME", help=f"Where slides go: {BUCKET_FORMS}.")
 @setting("--scanner", metavar="NAME", help="The scanner's name in results.  [default: this computer's]")
 @setting("--journal", metavar="FILE", type=ANY_PATH, help="Records what is sent.  [default: in the user's settings]")
 @watch_options
@@ -110,11 +110,10 @@ def _upload(settings: "UploadSettings", bucket: str, host: str, port: int | None
 
 
 def _connect(bucket: str) -> "Destination":
-    try:
-        from cytotriage.apps.uploader.bucket_destination import BucketDestination
-    except ImportError:
-        raise missing_extra_error("upload") from None
-    return BucketDestination(bucket)
+    from cytotriage.apps.uploader.destination import StoreDestination
+    from cytotriage.runtime.storage.opening import open_store
+
+    return StoreDestination(open_store(bucket))
 
 
 def _upload_present(uploader: "Uploader", settings: "UploadSettings", stop: threading.Event) -> int:

@@ -21,7 +21,7 @@ from cytotriage.pipeline.models import load_locked, publish_models
 from cytotriage.pipeline.worker import worker_threads
 from cytotriage.runtime.service import PeriodicTask, Service, run_service
 from cytotriage.runtime.settings import Connections, ServiceSettings, WebSettings
-from cytotriage.runtime.storage.bucket_store import BucketStore
+from cytotriage.runtime.storage.opening import open_store
 
 # More than any cluster's workers use up in a second, and few enough to send at once after Redis is wiped.
 _MAX_MESSAGES_A_QUEUE = 256
@@ -55,12 +55,12 @@ class Cluster:
     def _api(self, stack: ExitStack, database: Database) -> Service:
         from cytotriage.apps.api.server import start_api
         from cytotriage.apps.dispatcher.intake import Intake
-        from cytotriage.apps.uploader.bucket_destination import BucketDestination
+        from cytotriage.apps.uploader.destination import StoreDestination
         from cytotriage.launch.submitting import submitter
 
-        slides = BucketStore(self.connections.bucket)
+        slides = open_store(self.connections.bucket)
         intake = Intake(database, slides, lambda *_: None)  # the dispatcher tells the tilers within a second
-        submit = submitter(BucketDestination(self.connections.bucket), intake, self.reading)
+        submit = submitter(StoreDestination(slides), intake, self.reading)
         copies = stack.enter_context(LocalCopies(self.cache, self.running.cache_bytes))
         return start_api(stack, self.web or WebSettings(), database, slides, copies, submit)
 
@@ -70,20 +70,24 @@ class Cluster:
         return start_methylation(stack, self.web or WebSettings(), database, self.running.methylation_models)
 
     def _dispatcher(self, stack: ExitStack, database: Database, broker: Broker) -> Service:
-        from cytotriage.apps.dispatcher.events import Events
         from cytotriage.apps.dispatcher.intake import Intake
         from cytotriage.apps.dispatcher.reconciler import Reconciler
 
-        slides, work = BucketStore(self.connections.bucket), BucketStore(self.connections.work_bucket)
-        installation = Installation(database, slides, work, bucket=slides.bucket.name)
+        slides, work = open_store(self.connections.bucket), open_store(self.connections.work_bucket)
+        installation = Installation(database, slides, work, bucket=slides.address)
         require_own_work_bucket(installation)
         if installation.forgotten_removals():
             raise TransientError(f"{GONE_BACK} If not, another cluster has this work bucket: give each its own.")
         claim_work_bucket(installation)
         publish_models(load_locked(self.running.models), work, database)
         intake = Intake(database, slides, broker.notify)
-        events = Events(self.connections.subscription, slides.bucket.name, intake)
-        stack.callback(events.close)
+        listening = []
+        if self.connections.subscription:
+            from cytotriage.apps.dispatcher.events import Events
+
+            events = Events(self.connections.subscription, slides.address, intake)
+            stack.callback(events.close)
+            listening.append(PeriodicTask(events.keep_listening, 5))
         REGISTRY.register(BacklogCollector(database))
 
         def top_up_queues() -> None:
@@ -94,12 +98,10 @@ class Cluster:
                 broker.send(queue, ready - broker.waiting(queue))
 
         reconciler = Reconciler(database, slides, work, intake, broker.notify)
-        return Service(
-            [PeriodicTask(events.keep_listening, 5), PeriodicTask(top_up_queues, 1), *reconciler.periodic_tasks()]
-        )
+        return Service([*listening, PeriodicTask(top_up_queues, 1), *reconciler.periodic_tasks(has_events=bool(listening))])
 
     def _worker(self, stack: ExitStack, database: Database, broker: Broker, queue: Queue) -> Service:
-        slides, work = (partial(BucketStore, name) for name in (self.connections.bucket, self.connections.work_bucket))
+        slides, work = (partial(open_store, name) for name in (self.connections.bucket, self.connections.work_bucket))
         setup = WorkerSetup(slides, work, self.cache, self.running.cache_bytes, self.running.device, self.max_unscored)
         worker = setup.start(stack, database, [queue], broker.notify)
         consumer = Consumer(broker, queue, worker.run_one, worker_threads(self.running.threads))

@@ -4,8 +4,7 @@ import pytest
 
 from cytotriage.apps.api.server import start_api
 from cytotriage.apps.methylation.server import methylation_routes
-from cytotriage.apps.uploader.bucket_destination import BucketDestination
-from cytotriage.apps.uploader.destination import FolderDestination
+from cytotriage.apps.uploader.destination import FolderDestination, StoreDestination
 from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.launch.submitting import submitter
 from cytotriage.runtime.settings import WebSettings
@@ -24,7 +23,7 @@ def policy():
 @pytest.fixture
 def lab(rig, tiny, policy, methylation_models):  # noqa: F811
     is_folder = isinstance(rig.slides, FolderStore)
-    destination = FolderDestination(rig.slides, print) if is_folder else BucketDestination(rig.slides.bucket.name)
+    destination = FolderDestination(rig.slides, print) if is_folder else StoreDestination(rig.slides)
     web = WebSettings(port=free_port(), policy=policy)
     submit = submitter(destination, rig.intake, SlideSettings())
     beside = [methylation_routes(web, rig.database, methylation_models)]

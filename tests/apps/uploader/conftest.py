@@ -2,8 +2,7 @@ import time
 
 import pytest
 
-from cytotriage.apps.uploader.bucket_destination import BucketDestination
-from cytotriage.apps.uploader.destination import FolderDestination
+from cytotriage.apps.uploader.destination import FolderDestination, StoreDestination
 from cytotriage.runtime.storage.bucket_store import BucketStore
 from cytotriage.runtime.storage.folder_store import FolderStore
 from tests.apps.uploader.lab import Lab
@@ -25,7 +24,7 @@ def cloud_lab(tmp_path, emulator, cloud, monkeypatch):
     """The uploader, and any child process, can only create objects. The test can read them."""
     store = BucketStore(cloud.bucket)
     monkeypatch.setenv("STORAGE_EMULATOR_HOST", emulator.create_only_url)
-    return Lab(tmp_path, store, BucketDestination(cloud.bucket))
+    return Lab(tmp_path, store, StoreDestination(BucketStore(cloud.bucket)))
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,14 @@ import google_crc32c
 
 from cytotriage.apps.uploader.agent import Uploader
 from cytotriage.apps.uploader.settings import UploadSettings
-from cytotriage.runtime.storage.manifest import HEARTBEATS, MANIFESTS, parse_heartbeat, parse_manifest, slide_object
+from cytotriage.runtime.storage.manifest import (
+    HEARTBEATS,
+    MANIFESTS,
+    NOTICES,
+    parse_heartbeat,
+    parse_manifest,
+    slide_object,
+)
 from tests.slides.builders import ndpi, picture
 
 PIXELS = picture(512, 512)
@@ -71,7 +78,7 @@ class Lab:
         return [self.store.read(slide_object(scan_id, index)) for index in range(len(manifest.files))]
 
     def heartbeats(self):
-        return [parse_heartbeat(self.store.read(name)) for name in self.store.names(HEARTBEATS)]
+        return [parse_heartbeat(self.store.read(name)) for name in self.store.names(HEARTBEATS) if NOTICES not in name]
 
 
 def sha256(path):

@@ -8,8 +8,8 @@ from google.api_core.exceptions import Forbidden, PreconditionFailed
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from cytotriage.apps.uploader import bucket_destination
-from cytotriage.apps.uploader.bucket_destination import BucketDestination
+from cytotriage.apps.uploader import resuming
+from cytotriage.apps.uploader.destination import StoreDestination
 from cytotriage.common.errors import TransientError
 from cytotriage.runtime.storage.bucket_store import BucketStore
 from tests.apps.uploader.lab import sha256, wait_until
@@ -20,8 +20,8 @@ CHUNK_BYTES = 256 << 10
 
 @pytest.fixture(autouse=True)
 def small_chunks_and_short_waits(monkeypatch):
-    monkeypatch.setattr(bucket_destination, "_MAX_CHUNK_BYTES", CHUNK_BYTES)
-    monkeypatch.setattr(bucket_destination, "_RETRY_DELAYS_S", (0.001,) * 4)
+    monkeypatch.setattr(resuming, "MAX_CHUNK_BYTES", CHUNK_BYTES)
+    monkeypatch.setattr(resuming, "_RETRY_DELAYS_S", (0.001,) * 4)
 
 
 @pytest.fixture
@@ -57,7 +57,7 @@ def test_each_fault_ends_in_one_true_copy(cloud_lab, emulator, cloud, path, faul
     upload_all(cloud_lab)
     stats = emulator.stats()
     assert stats.faults_fired[fault.name]
-    assert len(stats.objects_created[cloud.bucket]) == 2
+    assert len(stats.objects_created[cloud.bucket]) == 3  # the file, its manifest and its notice
     assert stats.traffic(kind="upload_chunk").bytes_in <= most_copies * path.stat().st_size
     assert all(kind.startswith("upload_") for _, kind in stats.calls)
     assert [manifest.sha256 for manifest in cloud_lab.manifests()] == [sha256(path)]
@@ -117,13 +117,13 @@ def test_only_the_412_for_an_existing_object_ends_a_create_quietly(cloud, emulat
 
 
 def test_an_object_that_appears_during_its_upload_is_done(cloud_lab, emulator, path, monkeypatch):
-    def start_and_lose_the_race(destination, name, *more):
-        url = start(destination, name, *more)
-        cloud_lab.store.copy_in(name, path)
+    def start_and_lose_the_race(store, upload):
+        url = start(store, upload)
+        cloud_lab.store.copy_in(upload.name, path)
         return url
 
-    start = BucketDestination._start
-    monkeypatch.setattr(BucketDestination, "_start", start_and_lose_the_race)
+    start = BucketStore.start_upload
+    monkeypatch.setattr(BucketStore, "start_upload", start_and_lose_the_race)
     assert [manifest.sha256 for manifest in cloud_lab.poll()] == [sha256(path)]
 
 
@@ -133,7 +133,7 @@ def test_an_empty_file_is_uploaded(cloud_lab):
 
 
 def test_a_missing_bucket_is_reported_and_the_slide_goes_to_the_right_one_later(cloud_lab, path):
-    right, cloud_lab.destination = cloud_lab.destination, BucketDestination("no-such-bucket")
+    right, cloud_lab.destination = cloud_lab.destination, StoreDestination(BucketStore("no-such-bucket"))
     with cloud_lab.uploader() as uploader:
         uploader.poll()
         assert (uploader.problem(), uploader.stalled()) == ("upload_failing", None)
@@ -143,9 +143,9 @@ def test_a_missing_bucket_is_reported_and_the_slide_goes_to_the_right_one_later(
 
 def test_a_journal_keeps_buckets_apart(cloud_lab, emulator, cloud, path):
     cloud_lab.poll()
-    cloud_lab.destination = BucketDestination(cloud.work_bucket)
+    cloud_lab.destination = StoreDestination(BucketStore(cloud.work_bucket))
     cloud_lab.poll()
-    assert len(emulator.stats().objects_created[cloud.work_bucket]) == 2
+    assert len(emulator.stats().objects_created[cloud.work_bucket]) == 3
 
 
 def test_the_cap_holds_from_the_start_for_all_uploads_together(cloud_lab, emulator, large_slide):

@@ -29,7 +29,8 @@ def installed_by(requirements):
 
 
 def test_its_wheel_checks_and_sends_each_kind_of_slide_with_only_its_own_dependencies(cloud_lab, tmp_path):
-    assert set(SMALL["dependencies"]) <= {*WHOLE["dependencies"], *WHOLE["optional-dependencies"]["upload"]}
+    extras = WHOLE["optional-dependencies"]
+    assert set(SMALL["dependencies"]) <= {*WHOLE["dependencies"], *extras["upload"], *extras["s3"]}
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=PACKAGE, check=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
     present = installed_by(SMALL["dependencies"]) | {"cytotriage"}

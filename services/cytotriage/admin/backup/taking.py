@@ -30,7 +30,6 @@ from cytotriage.admin.backup.archive import (
 from cytotriage.admin.backup.objects import copy_new, lost_slides, scans_with_slides, without_removed
 from cytotriage.admin.installation import Installation, sqlite_file
 from cytotriage.admin.retention.garbage_collection import collect_garbage
-from cytotriage.apps.uploader.destination import FolderDestination
 from cytotriage.cases import audit
 from cytotriage.cases.db.database import Database, SqliteFile
 from cytotriage.cases.db.record_tables import MethylationModel
@@ -81,7 +80,7 @@ def _back_up_folder(
         collect_garbage(installation)
     except (TransientError, OSError) as error:  # a restore finishes it
         unfinished.append(f"A removal is unfinished, so this backup may still hold its slides. {describe(error)}")
-    source = FolderDestination(FolderStore(data.slides), lambda _: None).identify()
+    source = FolderStore(data.slides).identify()
     with installation.locked(), _new_backup(installation.database, into, source, keep) as (archive, backup):
         backup.notes += unfinished
         folder = archive.folder(backup.name)

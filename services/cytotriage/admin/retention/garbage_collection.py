@@ -81,6 +81,8 @@ def delete_abandoned_uploads(installation: Installation, *, dry_run: bool = Fals
                 abandoned.append(scan_id)
     for scan_id in () if dry_run else abandoned:
         _delete_files(installation, scan_id)
+    if not dry_run:
+        installation.slides.discard_unfinished(written_by)
     return len(abandoned)
 
 

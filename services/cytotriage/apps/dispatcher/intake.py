@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 from cytotriage.cases.db.case_tables import Queue, ScanState
@@ -13,7 +13,7 @@ from cytotriage.common.errors import Refusal, RefusedError, TransientError
 from cytotriage.pipeline import metrics
 from cytotriage.pipeline.tasks import Notify, report_failure
 from cytotriage.runtime.storage import manifest
-from cytotriage.runtime.storage.manifest import HEARTBEATS, MANIFESTS, MAX_MANIFEST_BYTES, SCAN_ID
+from cytotriage.runtime.storage.manifest import HEARTBEATS, MANIFESTS, MAX_MANIFEST_BYTES, NOTICES, SCAN_ID
 from cytotriage.runtime.storage.store import Store, StoredCopyError
 
 log = logging.getLogger(__name__)
@@ -35,17 +35,17 @@ class Intake:
             return 0
         with self.database.reading() as session:
             new_ids = recording.unrecorded(session, scan_ids)
-        count, errors = 0, []
-        for scan_id in random.sample([*new_ids], len(new_ids)):  # so that failing ones cannot block the rest
-            try:
-                count += self._record_manifest(scan_id, source)
-            except TransientError as error:
-                errors.append(error)
-                if len(errors) == _ERRORS_OF_AN_OUTAGE:
-                    break
-        if errors:
-            raise errors[0]
-        return count
+        return _count_each(new_ids, lambda scan_id: self._record_manifest(scan_id, source))
+
+    def record_notices(self, names: Sequence[str]) -> int:
+        """Records the scan that each notice names, and then deletes the notice. Returns the number deleted."""
+
+        def record_and_delete(scan_id: str) -> bool:
+            self.record([MANIFESTS + scan_id], "listing")
+            self._store.delete(NOTICES + scan_id)
+            return True
+
+        return _count_each(_ids(names, NOTICES), record_and_delete)
 
     def _record_manifest(self, scan_id: str, source: str) -> bool:
         try:
@@ -81,6 +81,21 @@ class Intake:
         if (stored := self._store.stat(name)).size_bytes > MAX_MANIFEST_BYTES:
             raise RefusedError(Refusal.TOO_LARGE, f"The upload's manifest is over {MAX_MANIFEST_BYTES >> 20} MiB.")
         return self._store.read(name), stored.created_at
+
+
+def _count_each(scan_ids: Collection[str], handle: Callable[[str], bool]) -> int:
+    """Handles the scans in random order, so that failing ones cannot block the rest. Then raises the first error."""
+    count, errors = 0, []
+    for scan_id in random.sample([*scan_ids], len(scan_ids)):
+        try:
+            count += handle(scan_id)
+        except TransientError as error:
+            errors.append(error)
+            if len(errors) == _ERRORS_OF_AN_OUTAGE:
+                break
+    if errors:
+        raise errors[0]
+    return count
 
 
 def _ids(names: Sequence[str], prefix: str) -> list[str]:

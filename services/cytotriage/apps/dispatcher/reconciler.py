@@ -1,4 +1,4 @@
-"""Periodically finds uploads whose event was lost, tasks whose worker was lost, and candidates that can be deleted."""
+"""Periodically finds new uploads, tasks whose worker was lost, and candidates that can be deleted."""
 
 import time
 
@@ -8,11 +8,13 @@ from cytotriage.common.errors import TransientError
 from cytotriage.pipeline import tasks
 from cytotriage.pipeline.tasks import CANDIDATES, RENEW_EVERY_S, WORKER_LOST, Notify, commit
 from cytotriage.runtime.service import PeriodicTask
-from cytotriage.runtime.storage.manifest import HEARTBEATS, MANIFESTS
+from cytotriage.runtime.storage.folder_store import FolderStore
+from cytotriage.runtime.storage.manifest import HEARTBEATS, MANIFESTS, NOTICES
 from cytotriage.runtime.storage.store import Store
 
 _PAGE = 1000  # one request
 _LIST_EVERY_S = 10
+_LIST_NOTICES_EVERY_S = 2
 
 
 class Reconciler:
@@ -20,10 +22,12 @@ class Reconciler:
         self._database, self._slides, self._work, self._intake, self._notify = database, slides, work, intake, notify
         self._reachable_since = time.monotonic()
         self._next_name, self._is_catching_up = "", True
+        self._listed: list[str] = []
 
-    def periodic_tasks(self) -> list[PeriodicTask]:
+    def periodic_tasks(self, *, has_events: bool = False) -> list[PeriodicTask]:
         return [
             PeriodicTask(self.requeue_lost_tasks, 1),
+            PeriodicTask(self.find_new_uploads, _LIST_EVERY_S if has_events else _LIST_NOTICES_EVERY_S),
             PeriodicTask(self.find_uploads, _LIST_EVERY_S),
             PeriodicTask(self.delete_spent_candidates, _LIST_EVERY_S),
         ]
@@ -40,19 +44,32 @@ class Reconciler:
             for claim in claims:
                 commit(self._database, self._notify, claim, WORKER_LOST, if_lapsed=True)
 
-    def find_uploads(self) -> bool:
-        """Compares one page of the bucket with the database, so the cost stays the same as both grow.
+    def find_new_uploads(self) -> bool:
+        """Records the scans that uploaders have left notices of. Its cost depends on the new scans alone."""
+        return self._intake.record_notices(self._slides.names(NOTICES, limit=_PAGE)) == _PAGE
 
-        Returns True to be run again at once: during the first pass, and during any pass that finds new scans.
+    def find_uploads(self) -> bool:
+        """Compares one page of all manifests with the database, and records the heartbeats.
+
+        It finds the scans that have no notice, as after a restore or from an earlier release's uploader. Returns True
+        to be run again at once: during the first pass, and during any pass that finds new scans.
         """
-        names = self._slides.names(MANIFESTS, start=self._next_name, limit=_PAGE)
-        is_last_page = len(names) < _PAGE
-        self._next_name = "" if is_last_page else names[-1]  # first, so that one bad object cannot hold up the rest
+        names = self._next_page()  # it moves on first, so that one bad object cannot hold up the rest
+        is_last_page = not (self._listed or self._next_name)
         has_found = self._intake.record(names, "listing") > 0
         self._is_catching_up = (self._is_catching_up or has_found) and not is_last_page
-        if is_last_page:
+        if not self._is_catching_up:
             self._intake.record(self._slides.names(HEARTBEATS, limit=_PAGE), "listing")
         return self._is_catching_up
+
+    def _next_page(self) -> list[str]:
+        if not self._listed:
+            # A folder can only be listed whole, so it is listed once for all its pages.
+            limit = None if isinstance(self._slides, FolderStore) else _PAGE
+            self._listed = self._slides.names(MANIFESTS, start=self._next_name, limit=limit)
+            self._next_name = self._listed[-1] if len(self._listed) == limit else ""
+        page, self._listed = self._listed[:_PAGE], self._listed[_PAGE:]
+        return page
 
     def delete_spent_candidates(self) -> None:
         delete_spent_candidates(self._database, self._work)

@@ -1,15 +1,18 @@
 """Computes a file's checksums, and reads its bytes for upload, checking them as it goes."""
 
 import hashlib
+import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import google_crc32c
 
 from cytotriage.apps.uploader.watchdog import Throttle, Watchdog
 from cytotriage.common.errors import TransientError
+from cytotriage.runtime.storage.uploads import Chunk
 from cytotriage.slides.source import open_files
 
 # A share answers few large reads faster than many small ones. This and the block size are powers of two.
@@ -51,24 +54,51 @@ class Payload:
     watchdog: Watchdog
     throttle: Throttle
     on_sent: Callable[[int, int], None]
-    """Called with the offset and length of each piece that was sent."""
+    """Called with the offset and length of each piece, as it is sent."""
 
-    def pieces(self, start: int, end: int) -> Iterator[bytes]:
-        """Yields the bytes at the allowed rate. A block is yielded only after its checksum has matched."""
+    def chunk(self, start: int, end: int) -> Chunk:
+        """Returns these bytes, to be read at the allowed rate."""
+        return Chunk(start, b"".join(self._checked(start, end)), partial(_PacedReader, self, start))
+
+    def pieces(self) -> Iterator[bytes]:
+        """Yields the whole file at the allowed rate."""
+        start = 0
+        for data in self._checked(0, self.checksums.size_bytes):
+            yield from iter(partial(_PacedReader(self, start, data).read, len(data)), b"")
+            start += len(data)
+
+    def _checked(self, start: int, end: int) -> Iterator[bytes]:
+        """Yields the bytes. A block is yielded only after its checksum has matched."""
         block_bytes, expected = self.checksums.block_bytes, self.checksums.block_crc32c
         offset = start - start % block_bytes
         for data in _read(self.path, offset, end, block_bytes):
+            self.watchdog.tick()
             if not expected.startswith(_block_crcs(data, block_bytes), 4 * (offset // block_bytes)):
                 raise ChangedError
-            last = min(end, offset + len(data))
-            for first in range(max(start, offset), last, self.throttle.piece_bytes):
-                piece = data[first - offset : min(first + self.throttle.piece_bytes, last) - offset]
-                self.throttle.admit(len(piece))
-                yield piece
-                self.on_sent(first, len(piece))
+            yield data[max(0, start - offset) : end - offset]
             offset += len(data)
         if offset < end:
             raise ChangedError
+
+
+class _PacedReader(io.BytesIO):
+    """A request's body. It waits for the rate limit before each piece, so that the limit applies within a request."""
+
+    def __init__(self, payload: Payload, start: int, content: bytes) -> None:
+        super().__init__(content)
+        self._payload, self._start, self._size_bytes, self._admitted_bytes = payload, start, len(content), 0
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size is None or size < 0:
+            return b"".join(iter(partial(self.read, self._size_bytes), b""))
+        if not self._admitted_bytes and (left_bytes := self._size_bytes - self.tell()) > 0:
+            piece_bytes = min(left_bytes, self._payload.throttle.piece_bytes)
+            self._payload.throttle.admit(piece_bytes)
+            self._payload.on_sent(self._start + self.tell(), piece_bytes)
+            self._admitted_bytes = piece_bytes
+        data = super().read(min(size, self._admitted_bytes))
+        self._admitted_bytes -= len(data)
+        return data
 
 
 def _read(path: Path, start: int, end: int | None, block_bytes: int) -> Iterator[bytes]:

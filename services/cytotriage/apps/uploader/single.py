@@ -3,11 +3,12 @@
 from functools import partial
 from pathlib import Path, PureWindowsPath
 
-from cytotriage.apps.uploader.destination import Destination, Session
+from cytotriage.apps.uploader.destination import Destination
 from cytotriage.apps.uploader.grouping import UNKNOWN_SERIES, SlideFiles, stamp_of
 from cytotriage.apps.uploader.inspection import Inspection, inspect
 from cytotriage.apps.uploader.payload import Payload
 from cytotriage.apps.uploader.prepared_upload import Origin, prepare_upload
+from cytotriage.apps.uploader.resuming import Session
 from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.apps.uploader.watchdog import Throttle, Watchdog
 from cytotriage.common.errors import Refusal, RefusedError, require

@@ -12,13 +12,14 @@ from pathlib import PurePosixPath
 
 from cytotriage.apps.uploader import metrics
 from cytotriage.apps.uploader.backlog import PendingSlide
-from cytotriage.apps.uploader.destination import Destination, Session
+from cytotriage.apps.uploader.destination import Destination
 from cytotriage.apps.uploader.finder import SlideFinder
 from cytotriage.apps.uploader.grouping import SlideFiles
 from cytotriage.apps.uploader.inspection import Inspection, failed_inspection, inspect
 from cytotriage.apps.uploader.journal import Journal, JournalError, UploadState
 from cytotriage.apps.uploader.payload import ChangedError, Payload
 from cytotriage.apps.uploader.prepared_upload import Origin, PreparedUpload, prepare_upload
+from cytotriage.apps.uploader.resuming import Session
 from cytotriage.apps.uploader.settings import UploadSettings
 from cytotriage.apps.uploader.watchdog import StoppedError, Throttle, Watchdog
 from cytotriage.common.errors import CytotriageError, TransientError

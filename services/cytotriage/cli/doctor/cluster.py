@@ -6,10 +6,12 @@ from cytotriage.apps.dispatcher.events import subscriber_for
 from cytotriage.cases.db.database import Database
 from cytotriage.cli.doctor import Diagnoses, Diagnosis
 from cytotriage.cli.doctor.progress import progress
+from cytotriage.common.errors import require
 from cytotriage.pipeline.broker import Broker
 from cytotriage.runtime.settings import Connections
 from cytotriage.runtime.storage.bucket_store import RETRY_AND_TIMEOUT, BucketStore
 from cytotriage.runtime.storage.manifest import INBOX
+from cytotriage.runtime.storage.opening import is_cloud_storage
 
 
 def database(connections: Connections) -> Diagnoses:
@@ -27,7 +29,11 @@ def redis(connections: Connections) -> Diagnoses:
 
 
 def events(connections: Connections) -> Diagnoses:
-    connections.require("bucket", "subscription")
+    if not connections.subscription:
+        yield Diagnosis("ok", "There is no subscription, so the dispatcher finds new scans by their notices.")
+        return
+    connections.require("bucket")
+    require(is_cloud_storage(connections.bucket), "Only Cloud Storage sends events. Unset CYTOTRIAGE_SUBSCRIPTION.")
     try:
         with subscriber_for(connections.subscription) as client:
             subscription = client.get_subscription(subscription=connections.subscription, retry=None, timeout=10)

@@ -3,7 +3,9 @@
 import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import click
@@ -94,17 +96,21 @@ def _checks(data: DataFolder, models: Sequence[Path], connections: Connections) 
             "data folder": partial(machine.data_folder, data),
             "serve": partial(machine.serve, data),
         }
-    from cytotriage.cli.doctor import buckets
-
     if connections == Connections(bucket=connections.bucket):
-        return {"bucket": partial(buckets.uploader_rights, connections.bucket)}
+        return {"bucket": partial(_checks_of(connections.bucket).uploader_rights, connections.bucket)}
     from cytotriage.cli.doctor import cluster
 
     return {
         "model": partial(machine.models, models),
         "database": partial(cluster.database, connections),
         "Redis": partial(cluster.redis, connections),
-        "bucket": partial(buckets.slide_bucket, connections),
-        "work bucket": partial(buckets.work_bucket, connections),
+        "bucket": partial(_checks_of(connections.bucket).slide_bucket, connections),
+        "work bucket": partial(_checks_of(connections.work_bucket).work_bucket, connections),
         "events": partial(cluster.events, connections),
     }
+
+
+def _checks_of(bucket: str) -> ModuleType:
+    from cytotriage.runtime.storage.opening import is_cloud_storage
+
+    return import_module(f"cytotriage.cli.doctor.{'buckets' if is_cloud_storage(bucket) else 'stores'}")

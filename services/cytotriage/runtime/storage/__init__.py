@@ -1,1 +1,1 @@
-"""Object storage, in a folder or a Cloud Storage bucket."""
+"""Object storage, in a folder, a Cloud Storage bucket or an S3 bucket. `opening` chooses by the address."""

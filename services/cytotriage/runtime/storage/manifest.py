@@ -10,10 +10,13 @@ from google.protobuf import json_format
 
 from cytotriage.common.errors import Refusal, RefusedError, require
 from cytotriage.common.identifiers import capitals, plain_hyphens
+from cytotriage.runtime.storage.store import Store
 from cytotriage.v1.upload_pb2 import Heartbeat, Manifest, Options, SlideFile
 
 FORMAT_VERSION = 1
 INBOX, MANIFESTS, HEARTBEATS = "inbox/", "inbox/manifests/", "inbox/heartbeats/"
+NOTICES = f"{HEARTBEATS}new/"
+"""An empty object for each new scan. It lies among the heartbeats, since a dispatcher may delete only there."""
 SLIDES = "slides/"
 MAX_MANIFEST_BYTES = 8 << 20
 MAX_FILES = 1000
@@ -39,6 +42,13 @@ def new_id() -> str:
 
 def slide_object(scan_id: str, index: int) -> str:
     return f"{SLIDES}{scan_id}/{index}"
+
+
+def create_with_notice(store: Store, name: str, content: bytes) -> None:
+    """Creates an object. A manifest is followed by a notice, so that a dispatcher finds it in a short listing."""
+    store.create(name, content)
+    if name.startswith(MANIFESTS):
+        store.create(NOTICES + name.removeprefix(MANIFESTS), b"")
 
 
 def block_bytes_for(slide_bytes: int) -> int:

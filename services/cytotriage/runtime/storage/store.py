@@ -5,8 +5,11 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from cytotriage.common.errors import TransientError
+from cytotriage.runtime.storage.uploads import UploadTarget
 
 STREAMED_BYTES = 8 << 20
+ONLY_GENERATION = 1
+"""The generation of every object in a store that keeps none. The checksums in a manifest still reveal a change."""
 
 
 class StoredCopyError(TransientError):
@@ -25,14 +28,24 @@ def changed(name: str) -> StoredCopyError:
     return StoredCopyError("object_changed", f"The object {name} is not what was written. Restore it, or upload again.")
 
 
+def corrupted(address: str) -> TransientError:
+    return TransientError(f"A download from the bucket {address} was corrupted on its way.")
+
+
 class ObjectInfo(NamedTuple):
     size_bytes: int
     generation: int
     created_at: float
 
 
-class Store(Protocol):
+class Store(UploadTarget, Protocol):
     """A bucket or a folder of objects. Every failure is a TransientError."""
+
+    address: str
+    """The store's name, as `--bucket` takes it."""
+
+    def identify(self) -> str:
+        """Returns an id of this store, under which an uploader's journal records what was sent to it."""
 
     def create(self, name: str, content: bytes) -> None:
         """Creates an object unless it exists. Names are random or a digest, so an existing one has this content."""
@@ -54,3 +67,6 @@ class Store(Protocol):
 
     def delete(self, name: str) -> None:
         """Deletes an object, if it exists."""
+
+    def discard_unfinished(self, started_before: float) -> None:
+        """Deletes the bytes of old uploads that never became objects. No listing shows them."""

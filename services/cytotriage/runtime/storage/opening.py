@@ -1,0 +1,39 @@
+"""Opens the store that a `--bucket` or `--work-bucket` option names."""
+
+import re
+from importlib.util import find_spec
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from cytotriage.common.errors import Refusal, RefusedError, missing_extra_error
+from cytotriage.runtime.storage.folder_store import SharedFolderStore
+from cytotriage.runtime.storage.store import Store
+
+
+def open_store(address: str, store_id: str = "") -> Store:
+    """Opens `NAME` or `gs://NAME` in Cloud Storage, `s3://NAME`, or a folder's path. It makes no request.
+
+    A folder is used only while it holds `store_id`, if that is given.
+    """
+    if address.startswith("s3://"):
+        if not find_spec("boto3"):
+            raise missing_extra_error("s3", "An S3 bucket")
+        from cytotriage.runtime.storage.s3_store import S3Store
+
+        return S3Store(address)
+    if is_cloud_storage(address):
+        try:
+            from cytotriage.runtime.storage.bucket_store import BucketStore
+        except ImportError:
+            raise missing_extra_error("upload", "A Cloud Storage bucket") from None
+        return BucketStore(address)
+    folder = Path(url2pathname(urlsplit(address).path) if address.startswith("file:///") else address)
+    if not folder.is_absolute():
+        forms = "Give NAME for Cloud Storage, s3://NAME, or a folder's absolute path."
+        raise RefusedError(Refusal.BAD_INPUT, f"{address!r} is neither a bucket nor a folder. {forms}")
+    return SharedFolderStore(folder, store_id)
+
+
+def is_cloud_storage(address: str) -> bool:
+    return address.startswith("gs://") or bool(re.fullmatch(r"[^/\\:]*/?", address) and address != "/")
