@@ -2,9 +2,10 @@
 <service>
   <id>cytotriage-uploader</id>
   <name>cytotriage uploader</name>
-  <description>Sends finished slides to the laboratory's bucket.</description>
+  <description>Sends finished slides to the laboratory's server or bucket.</description>
   <executable>%BASE%\venv\Scripts\python.exe</executable>
   <arguments>-m cytotriage upload "D:\Scans"</arguments>
+  <!-- For a server, give CYTOTRIAGE_SERVER and CYTOTRIAGE_TOKEN instead. -->
   <env name="CYTOTRIAGE_BUCKET" value="lab-slides"/>
   <env name="CYTOTRIAGE_SCANNER" value="s360"/>
   <env name="CYTOTRIAGE_JOURNAL" value="%BASE%\uploads.sqlite"/>

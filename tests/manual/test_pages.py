@@ -100,7 +100,7 @@ def commands_under(command):
 def test_its_variables_extras_and_make_targets_exist(page):
     lines = "\n".join([*typed(page), *mentioned(page)])
     variables = {option.envvar for command in commands_under(main) for option in command.params}
-    assert set(re.findall(r"CYTOTRIAGE_[A-Z0-9_]+", lines)) <= variables | {"CYTOTRIAGE_SHARED"}
+    assert set(re.findall(r"CYTOTRIAGE_[A-Z0-9_]+", lines)) <= variables | {"CYTOTRIAGE_SHARED", "CYTOTRIAGE_TOKEN"}
     extras = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["optional-dependencies"]
     assert {name for names in re.findall(r"pip install .*\[(.*)\]", lines) for name in names.split(",")} <= {*extras}
     targets = {*re.findall(r"^([a-z-]+):", (REPOSITORY / "Makefile").read_text(), re.MULTILINE)}

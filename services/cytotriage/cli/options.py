@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from cytotriage.runtime.storage.store import Store
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-_SOURCES = ("data", "database_url")
 DEFAULT_DATA = Path("cytotriage-data")
 ANY_PATH = click.Path(path_type=Path, readable=False)  # unchecked, so that a bad path refuses only that input
 FILE = click.Path(path_type=Path, dir_okay=False)
@@ -75,6 +74,9 @@ real_fields_option = click.option(
 database_url_option = setting("--database-url", metavar="URL", default="", help="A cluster's PostgreSQL.")
 BUCKET_FORMS = "NAME in Cloud Storage, s3://NAME, or a shared folder's path"
 bucket_option = setting("--bucket", metavar="NAME", default="", help=f"Where uploaders put slides: {BUCKET_FORMS}.")
+server_option = setting(
+    "--server", metavar="URL", default="", help="The dashboard's address, for uploads with the token CYTOTRIAGE_TOKEN."
+)
 work_bucket_option = setting(
     "--work-bucket", metavar="NAME", default="", help="For candidates and models; one for each cluster."
 )
@@ -156,10 +158,22 @@ def means_data_folder(data: Path | None, database_url: str) -> bool:
     """Whether the options name a data folder rather than a cluster. A typed option overrides the environment."""
     if not (data and database_url):
         return not database_url
-    typed = [click.get_current_context().get_parameter_source(name) == ParameterSource.COMMANDLINE for name in _SOURCES]
-    if typed[0] == typed[1]:
-        raise click.UsageError("Give either --data or --database-url, not both.")
-    return typed[0]
+    return _overrides("data", "database_url")
+
+
+def means_server(server: str | None, bucket: str | None) -> bool:
+    """Whether the options name a server rather than a bucket. A typed option overrides the environment."""
+    return _overrides("server", "bucket") if server and bucket else bool(server)
+
+
+def is_typed(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) == ParameterSource.COMMANDLINE
+
+
+def _overrides(first: str, second: str) -> bool:
+    if is_typed(first) == is_typed(second):
+        raise click.UsageError(f"Give either --{first} or --{second}, not both.".replace("_", "-"))
+    return is_typed(first)
 
 
 def require_extra(extra: str, module: str) -> None:

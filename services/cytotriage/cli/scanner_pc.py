@@ -6,7 +6,7 @@ import click
 
 from cytotriage.cli.console import Program
 from cytotriage.cli.doctor.command import doctor, watch_option
-from cytotriage.cli.options import BUCKET_FORMS, setting
+from cytotriage.cli.options import bucket_option, means_server, server_option
 from cytotriage.cli.upload import upload
 from cytotriage.common.version import __version__
 
@@ -18,9 +18,13 @@ def main() -> None:
 
 
 @main.command("doctor")
-@setting("--bucket", metavar="NAME", required=True, help=f"Where slides go: {BUCKET_FORMS}.")
+@server_option
+@bucket_option
 @watch_option
 @click.pass_context
-def check(context: click.Context, bucket: str, watch: Path | None) -> None:
-    """Check the key, the way to the bucket, and the folder. Exits with 1 if there is a fault."""
-    context.invoke(doctor, bucket=bucket, watch=watch)
+def check(context: click.Context, server: str, bucket: str, watch: Path | None) -> None:
+    """Check the credentials, the way out, and the folder. Exits with 1 if there is a fault."""
+    if not (server or bucket):
+        raise click.UsageError("Say where slides go with --server or --bucket.")
+    where = {"server": server} if means_server(server, bucket) else {"bucket": bucket}
+    context.invoke(doctor, watch=watch, **where)

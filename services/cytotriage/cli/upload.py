@@ -13,7 +13,18 @@ import click
 
 from cytotriage.apps.uploader import defaults
 from cytotriage.cli.console import EXIT_FAILED, EXIT_REFUSED, progress_line
-from cytotriage.cli.options import ANY_PATH, BUCKET_FORMS, PORT, SPECIMEN, preparation_option, setting, together
+from cytotriage.cli.options import (
+    ANY_PATH,
+    PORT,
+    SPECIMEN,
+    bucket_option,
+    means_server,
+    preparation_option,
+    require_extra,
+    server_option,
+    setting,
+    together,
+)
 from cytotriage.common.errors import CytotriageError, Refusal, RefusedError
 from cytotriage.common.phrases import printable
 
@@ -44,7 +55,8 @@ watch_options = together(
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=ANY_PATH)
-@setting("--bucket", metavar="NAME", help=f"Where slides go: {BUCKET_FORMS}.")
+@server_option
+@bucket_option
 @setting("--scanner", metavar="NAME", help="The scanner's name in results.  [default: this computer's]")
 @setting("--journal", metavar="FILE", type=ANY_PATH, help="Records what is sent.  [default: in the user's settings]")
 @watch_options
@@ -57,7 +69,8 @@ watch_options = together(
 @setting("--port", type=PORT, help="Serve /healthz, /readyz and /metrics.")
 @setting("--host", default="127.0.0.1", help="The address for --port.")
 def upload(
-    bucket: str | None,
+    server: str,
+    bucket: str,
     scanner: str | None,
     journal: Path | None,
     once: bool,
@@ -66,7 +79,7 @@ def upload(
     host: str,
     **options: Any,
 ) -> None:
-    """Send a scanner's slides to a cluster's bucket.
+    """Send a scanner's slides to a server or a bucket.
 
     It watches DIR, and uploads each slide once the scanner has finished it. Nothing in DIR is changed.
     """
@@ -79,12 +92,13 @@ def upload(
         raise RefusedError(Refusal.NOT_FOUND, "There is no such folder. Check the path, and that the share is mounted.")
     if dry_run:
         sys.exit(_list_slides(settings))
-    if not bucket:
-        raise click.UsageError("Name the bucket with --bucket, or try the folder with --dry-run.")
-    sys.exit(_upload(settings, bucket, host, port, once=once))
+    if not (server or bucket):
+        raise click.UsageError("Say where slides go with --server or --bucket, or try the folder with --dry-run.")
+    destination = _server(server) if means_server(server, bucket) else _bucket(bucket, settings.folder)
+    sys.exit(_upload(settings, destination, host, port, once=once))
 
 
-def _upload(settings: "UploadSettings", bucket: str, host: str, port: int | None, *, once: bool) -> int:
+def _upload(settings: "UploadSettings", destination: "Destination", host: str, port: int | None, *, once: bool) -> int:
     import logging
 
     from cytotriage.apps.uploader.agent import Uploader
@@ -93,7 +107,7 @@ def _upload(settings: "UploadSettings", bucket: str, host: str, port: int | None
 
     configure_logging("uploader")
     log, stop = logging.getLogger(__name__), threading.Event()
-    with Uploader(settings, _connect(bucket)) as uploader:
+    with Uploader(settings, destination) as uploader:
         # Windows service wrappers stop a console program with Ctrl-C or Ctrl-Break.
         for name in {"SIGINT", "SIGTERM", "SIGBREAK"} & signal.Signals.__members__.keys():
             signal.signal(signal.Signals[name], lambda *_: stop.set())
@@ -109,11 +123,19 @@ def _upload(settings: "UploadSettings", bucket: str, host: str, port: int | None
     return 0
 
 
-def _connect(bucket: str) -> "Destination":
-    from cytotriage.apps.uploader.destination import StoreDestination
-    from cytotriage.runtime.storage.opening import open_store
+def _server(url: str) -> "Destination":
+    require_extra("upload", "requests")
+    from cytotriage.apps.uploader.server_destination import ServerDestination
 
-    return StoreDestination(open_store(bucket))
+    return ServerDestination(url)
+
+
+def _bucket(bucket: str, watched: Path) -> "Destination":
+    from cytotriage.apps.uploader.destination import StoreDestination
+    from cytotriage.runtime.storage.opening import open_store, require_outside
+
+    require_outside(store := open_store(bucket), watched)
+    return StoreDestination(store)
 
 
 def _upload_present(uploader: "Uploader", settings: "UploadSettings", stop: threading.Event) -> int:

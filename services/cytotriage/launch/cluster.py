@@ -98,7 +98,9 @@ class Cluster:
                 broker.send(queue, ready - broker.waiting(queue))
 
         reconciler = Reconciler(database, slides, work, intake, broker.notify)
-        return Service([*listening, PeriodicTask(top_up_queues, 1), *reconciler.periodic_tasks(has_events=bool(listening))])
+        return Service(
+            [*listening, PeriodicTask(top_up_queues, 1), *reconciler.periodic_tasks(has_events=bool(listening))]
+        )
 
     def _worker(self, stack: ExitStack, database: Database, broker: Broker, queue: Queue) -> Service:
         slides, work = (partial(open_store, name) for name in (self.connections.bucket, self.connections.work_bucket))

@@ -23,6 +23,8 @@ RULES = {
     "arpm": "GetSession, SubmitSlide, GetProgress, GetReport, ImportCases, SaveRun, ImportRuns, "
     "ListModels, ScoreSamples, ScoreFile, UploadPlate, "
     "GET /, GET /static/{name:path}, GET /openapi.json, PUT /slides, POST /sign-out, "
+    "POST /uploads/{scan_id}/{index}, PUT /uploads/{scan_id}/{index}, PUT /uploads/{scan_id}, "
+    "POST /uploads/heartbeats, "
     "GET /reports/{report_id}.pdf, GET /fhir/DiagnosticReport/{report_id}",
     "rpm": "SetPassword, ListRuns, GetRun, CorrectRun, PlaceScan, DismissPositive, "
     "GetTally, ListDeliveries, ResendDeliveries, ListOrderProblems, "

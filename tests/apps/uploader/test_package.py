@@ -63,5 +63,6 @@ def test_the_guide(cloud_lab, tmp_path, monkeypatch):
     ours = {"/mnt/scans": str(cloud_lab.folder), "lab-slides": cloud_lab.store.bucket.name}
     terminal = Terminal(tmp_path)
     assert "accession C26-01234, whole" in terminal.run(to_run("uploader.md", "--barcode-pattern"), ours)[0]
-    terminal.run(to_run("uploader.md", "--journal"), ours, more={"--journal": "--once --quiet-s=0"})
+    assert "Whole: 1" in terminal.run(to_run("uploader.md", "in a clone"), ours)[-1]
+    terminal.run(to_run("uploader.md", "doctor --bucket"), ours, more={"--journal": "--once --quiet-s=0"})
     assert [manifest.scanner for manifest in cloud_lab.manifests()] == ["s360"]

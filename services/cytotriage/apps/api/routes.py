@@ -14,7 +14,17 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, JSONResponse, Response, StreamingResponse
 from starlette.staticfiles import StaticFiles
 
-from cytotriage.apps.api.services import access, cases, cells, laboratory, reading_sets, reports, scans, staining
+from cytotriage.apps.api.services import (
+    access,
+    cases,
+    cells,
+    laboratory,
+    reading_sets,
+    reports,
+    scans,
+    staining,
+    uploads,
+)
 from cytotriage.apps.api.services.scans import MAX_SLIDE_BYTES, TOO_LARGE
 from cytotriage.apps.web import sign_in
 from cytotriage.apps.web.application import HttpRoute
@@ -169,6 +179,10 @@ HTTP_ROUTES = (
     HttpRoute("GET", "/reports/{report_id}.pdf", "GetReport", _pdf_report),
     HttpRoute("GET", "/fhir/DiagnosticReport/{report_id}", "GetReport", _fhir_report),
     HttpRoute("PUT", "/slides", "SubmitSlide", _slide),
+    HttpRoute("POST", "/uploads/{scan_id}/{index}", "SubmitSlide", uploads.start_file),
+    HttpRoute("PUT", "/uploads/{scan_id}/{index}", "SubmitSlide", uploads.continue_file),
+    HttpRoute("PUT", "/uploads/{scan_id}", "SubmitSlide", uploads.finish_scan),
+    HttpRoute("POST", "/uploads/heartbeats", "SubmitSlide", uploads.receive_heartbeat),
     HttpRoute("GET", "/audit.csv", "ListAuditEvents", _audit_csv),
     HttpRoute("POST", "/sign-out", "GetSession", sign_in.sign_out),
 )

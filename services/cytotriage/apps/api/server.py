@@ -38,7 +38,7 @@ def start_api(
             require_live(session, "it cannot start with the options for HL7, a webhook or a results topic")
     slides, profile = stack.enter_context(OpenSlides(store, copies)), load_profile(hl7.hl7_profile)
     report_profile = load_report_profile(web.policy.report_profile)
-    app = ApiContext(database, web.url, slides, submit, copies.folder, web.policy, profile, report_profile)
+    app = ApiContext(database, web.url, store, slides, submit, copies.folder, web.policy, profile, report_profile)
     announcer = Announcer(app.database, web.announcing, zone)
     if hl7.orders:
         from cytotriage.apps.api.ordering import start_ordering

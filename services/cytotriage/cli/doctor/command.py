@@ -27,23 +27,31 @@ watch_option = options.setting("--watch", metavar="DIR", type=options.ANY_PATH, 
 @click.command()
 @options.data_option
 @watch_option
+@options.server_option
 @options.connection_options
 @options.model_option
 @hl7_options
 @report_profile_option
 def doctor(
-    data: Path | None, watch: Path | None, models: tuple[Path, ...], report_profile: Path | None, **given: Any
+    data: Path | None,
+    watch: Path | None,
+    server: str,
+    models: tuple[Path, ...],
+    report_profile: Path | None,
+    **given: Any,
 ) -> None:
     """Check a set-up, and say what to fix. Exits with 1 if there is a fault.
 
-    With a cluster's settings it checks the cluster; with only a bucket, a scanner's PC; otherwise `serve`.
+    With a cluster's settings it checks the cluster; with only --server or --bucket, a scanner's PC; otherwise `serve`.
     """
 
     hl7 = pop_settings(Hl7Settings, given)
     is_folder = data and options.means_data_folder(data, given["database_url"])
     connections = Connections() if is_folder else Connections(**given)
+    is_scanners_pc = not data and connections == Connections(bucket=connections.bucket)
+    server = server if is_scanners_pc and options.means_server(server, connections.bucket) else ""
     folder, has_fault = DataFolder(data or options.DEFAULT_DATA), False
-    for subject, diagnosis in examine(folder, watch, models, connections, hl7, report_profile):
+    for subject, diagnosis in examine(folder, watch, models, connections, hl7, report_profile, server):
         has_fault |= diagnosis.grade == "fault"
         grade = click.style(f"{diagnosis.grade:8}", fg=_COLOURS[diagnosis.grade], bold=True)
         click.echo(f"{grade}{subject}: {diagnosis.text}")
@@ -57,13 +65,14 @@ def examine(
     connections: Connections,
     hl7: Hl7Settings,
     report_profile: Path | None,
+    server: str = "",
 ) -> Iterator[tuple[str, Diagnosis]]:
     from cytotriage.cli.doctor import machine
     from cytotriage.runtime.logs import describe
 
     checks: dict[str, Check] = {"watched folder": partial(machine.watched_folder, watch)} if watch else {}
     try:
-        checks |= _checks(data, models, connections)
+        checks |= _server_checks(server) if server else _checks(data, models, connections)
     except ImportError:
         extra = "upload" if connections == Connections(bucket=connections.bucket) else "cluster"
         yield "packages", Diagnosis("fault", missing_extra_error(extra, "This set-up").message)
@@ -85,6 +94,12 @@ def _report_profile(path: Path) -> Diagnoses:
 
     profile = load_report_profile(path)
     yield Diagnosis("ok", f"It has {counted(len(profile.comments), 'standard comment')}.")
+
+
+def _server_checks(url: str) -> dict[str, Check]:
+    from cytotriage.cli.doctor.server import token
+
+    return {"server": partial(token, url)}
 
 
 def _checks(data: DataFolder, models: Sequence[Path], connections: Connections) -> dict[str, Check]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from cytotriage.common.errors import Refusal, RefusedError, missing_extra_error
+from cytotriage.common.errors import Refusal, RefusedError, missing_extra_error, require
 from cytotriage.runtime.storage.folder_store import SharedFolderStore
 from cytotriage.runtime.storage.store import Store
 
@@ -37,3 +37,9 @@ def open_store(address: str, store_id: str = "") -> Store:
 
 def is_cloud_storage(address: str) -> bool:
     return address.startswith("gs://") or bool(re.fullmatch(r"[^/\\:]*/?", address) and address != "/")
+
+
+def require_outside(store: Store, watched: Path) -> None:
+    """Refuses a folder inside the watched one. Its own DICOM files would be uploaded again without end."""
+    is_inside = isinstance(store, SharedFolderStore) and Path(store.address).is_relative_to(watched.absolute())
+    require(not is_inside, f"{store.address} lies in the watched folder. Give a --bucket outside it.")

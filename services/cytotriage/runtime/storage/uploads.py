@@ -10,6 +10,8 @@ from cytotriage.common.errors import TransientError
 MAX_CHUNK_BYTES = 16 << 20
 CHUNK_QUANTUM_BYTES = 256 << 10
 """Every chunk but the last is a multiple of this."""
+SESSION_HEADER = "X-Upload-Session"
+"""Carries a session to the API. A session may be a credential, so it stays out of the URL, which proxies log."""
 
 
 class SessionLostError(TransientError):

@@ -11,6 +11,7 @@ from cytotriage.lis.profile import Profile
 from cytotriage.pipeline.open_slides import OpenSlides
 from cytotriage.reports.case.profile import ReportProfile
 from cytotriage.runtime.sign_out_policy import SignOutPolicy
+from cytotriage.runtime.storage.store import Store
 
 Submit: TypeAlias = Callable[[Path, str, str], str]
 """Stores and records an uploaded slide, given its temporary path, file name and accession. Returns the scan's id."""
@@ -18,6 +19,7 @@ Submit: TypeAlias = Callable[[Path, str, str], str]
 
 @dataclass(frozen=True)
 class ApiContext(AppContext):
+    store: Store
     slides: OpenSlides
     submit: Submit
     spool: Path
