@@ -12,12 +12,14 @@ from typing import Self
 from pydantic import BaseModel, ValidationError
 from sqlalchemy import delete, select
 
+from cytotriage.admin.slide_bucket import require_own_bucket
 from cytotriage.cases.db.database import Database, SqliteFile, lock
 from cytotriage.cases.db.record_tables import DatabaseId, RemovalRow
 from cytotriage.common.errors import Refusal, RefusedError, TransientError, require
 from cytotriage.runtime.settings import DataFolder
 from cytotriage.runtime.storage.folder_store import FolderStore
 from cytotriage.runtime.storage.manifest import new_id
+from cytotriage.runtime.storage.opening import open_store_of
 from cytotriage.runtime.storage.store import Store, StoredCopyError
 
 LEDGER = "removals/"
@@ -36,12 +38,17 @@ class Installation:
     work: Store
     data: DataFolder | None = None
     bucket: str = ""
-    """The name of a cluster's slide bucket."""
+    """The address of the slide bucket. It is empty for a data folder that holds its slides itself."""
 
     @classmethod
     def in_folder(cls, database: Database, root: Path) -> Self:
         data = DataFolder(root)
-        return cls(database, FolderStore(data.slides), FolderStore(data.work), data)
+        return cls(database, open_store_of(data), FolderStore(data.work), data, data.bucket)
+
+    def require_own_slide_store(self) -> None:
+        """Checks the bucket of a data folder, if it has one, before slides are deleted or taken for lost."""
+        if self.data and self.bucket:
+            require_own_bucket(self.data, self.slides)
 
     @contextmanager
     def locked(self) -> Iterator[None]:

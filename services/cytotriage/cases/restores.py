@@ -32,9 +32,13 @@ def note_restore(session: Session, *, is_live: bool) -> int:
     return len(session.scalars(stopped.returning(Announcement.id)).all())
 
 
+def is_practice(session: Session) -> bool:
+    return bool(session.scalar(select(Restore.is_practice).filter_by(is_practice=True)))
+
+
 def require_live(session: Session, consequence: str) -> None:
     """Refuses if this database is a practice copy of a backup."""
-    if session.scalar(select(Restore.is_practice).filter_by(is_practice=True)):
+    if is_practice(session):
         fix = "If it replaces the original, stop the original and run `cytotriage restore --live`."
         raise RefusedError(Refusal.NOT_READY, f"This is a practice copy of a backup, so {consequence}. {fix}")
 

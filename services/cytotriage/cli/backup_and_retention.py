@@ -69,8 +69,10 @@ def backup(folder: Path, keep: int | None, verify: bool, **stores: Any) -> None:
     progress = partial(line.show, "copying")
     if stores["bucket"] or options.means_data_folder(stores["data"], stores["database_url"]):
         with _open_installation(**stores) as installation, line.ticking("backing up"):
-            made = back_up(installation, folder, keep, progress)
+            skips_bucket = bool(installation.bucket) and options.is_typed("bucket") and not stores["bucket"]
+            made = back_up(installation, folder, keep, progress, skips_bucket=skips_bucket)
         slides = f"{made.copied_bytes / 1e6:,.1f} MB of slides and models were new."
+        slides = "It has no slides: they are in the bucket." if skips_bucket else slides
     else:
         with options.open_database(None, stores["database_url"]) as database, line.ticking("backing up"):
             made = back_up_database(database, folder, keep)
@@ -127,7 +129,10 @@ def restore(folder: Path | None, name: str, salvage: Path | None, in_place: bool
     with line.ticking("restoring"):
         if is_folder:
             folder_root = root or options.DEFAULT_DATA
-            summary = restoring.restore_folder(archive, name, folder_root, salvage, progress, is_live=is_live)
+            bucket = stores["bucket"] if options.is_typed("bucket") else None  # a variable may name a cluster's
+            summary = restoring.restore_folder(
+                archive, name, folder_root, salvage, progress, is_live=is_live, bucket=bucket
+            )
         else:
             with _open_installation(**stores, check_schema=False) as installation:
                 summary = restoring.restore_cluster(archive, name, installation, progress, is_live=is_live)
@@ -245,6 +250,7 @@ def _open_installation(
 def _require_may_delete(installation: "Installation") -> None:
     from cytotriage.cases.restores import require_live
 
+    installation.require_own_slide_store()
     if not installation.data:
         with installation.database.reading() as session:
             require_live(session, "it deletes no slide, in case its bucket is the original's")

@@ -143,14 +143,12 @@ def open_database(data: Path | None, database_url: str, *, check_schema: bool = 
 
 
 def open_slide_store(data: Path | None, database_url: str, bucket: str) -> "Store":
-    if means_data_folder(data, database_url):
-        from cytotriage.runtime.storage.folder_store import FolderStore
+    from cytotriage.runtime.storage.opening import open_store, open_store_of
 
-        return FolderStore(DataFolder(data or DEFAULT_DATA).slides)
+    if means_data_folder(data, database_url):
+        return open_store_of(DataFolder(data or DEFAULT_DATA))
     if not bucket:
         raise click.UsageError("A cluster's slides and tiles need --bucket.")
-    from cytotriage.runtime.storage.opening import open_store
-
     return open_store(bucket)
 
 

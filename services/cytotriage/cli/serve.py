@@ -21,6 +21,10 @@ _HEARTBEAT_S = 5  # short, because the uploader runs on the same machine
 @click.command()
 @setting("--data", metavar="DIR", type=options.FOLDER, default=options.DEFAULT_DATA, help="For slides and results.")
 @setting("--watch", metavar="DIR", type=options.FOLDER, help="Where the scanner saves.  [default: DATA/incoming]")
+# It has no variable, since one that is set for a cluster or an uploader must not move the slides.
+@click.option(
+    "--bucket", metavar="NAME", default="", help=f"Keep the slides there from now on: {options.BUCKET_FORMS}."
+)
 @setting("--port", type=options.PORT, default=8080, help="The port of the dashboard and the API.")
 @setting("--metrics-port", type=options.PORT, help="Serve /metrics and /readyz there, without sign-in.")
 @setting("--user", metavar="NAME", help="The user whom the printed link signs in.  [default: this account]")
@@ -33,6 +37,7 @@ _HEARTBEAT_S = 5  # short, because the uploader runs on the same machine
 def serve(
     data: Path,
     watch: Path | None,
+    bucket: str,
     port: int,
     metrics_port: int | None,
     user: str | None,
@@ -46,6 +51,7 @@ def serve(
     """
     from cytotriage.apps.uploader.settings import UploadSettings
     from cytotriage.launch import serve
+    from cytotriage.runtime.storage.opening import open_store, require_outside
 
     folder, web = DataFolder(data), pop_web_settings(given, port)
     if watch:
@@ -55,9 +61,11 @@ def serve(
     running = pop_settings(ServiceSettings, given, port=metrics_port)
     watched = watch or folder.incoming
     watching = UploadSettings(folder=watched, journal=folder.journal, heartbeat_s=_HEARTBEAT_S, **given)
+    if bucket:
+        require_outside(open_store(bucket), watched)
     require_mounted(data)
     data.mkdir(mode=0o700, parents=True, exist_ok=True)
     watching.folder.mkdir(exist_ok=True)
-    setup = serve.Setup(folder, watching, running, web, user or getpass.getuser(), opens_browser)
+    setup = serve.Setup(folder, watching, running, web, user or getpass.getuser(), opens_browser, bucket)
     # A line for every task would scroll the sign-in link away.
     sys.exit(serve.serve(setup, log_level or ("warning" if sys.stderr.isatty() else "info")))

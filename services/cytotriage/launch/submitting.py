@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cytotriage.apps.dispatcher.intake import Intake
-from cytotriage.apps.uploader.destination import Destination, FolderDestination
+from cytotriage.apps.uploader.destination import Destination, FolderDestination, StoreDestination
 from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.apps.uploader.single import SCANNER, upload_file
 from cytotriage.cases.db.database import Database
@@ -14,6 +14,7 @@ from cytotriage.common.errors import Refusal, RefusedError, TransientError
 from cytotriage.runtime.settings import DataFolder
 from cytotriage.runtime.storage.folder_store import FolderStore
 from cytotriage.runtime.storage.manifest import MANIFESTS
+from cytotriage.runtime.storage.opening import open_store_of
 
 if TYPE_CHECKING:
     from cytotriage.apps.api.services import Submit
@@ -36,13 +37,16 @@ def submitter(destination: Destination, intake: Intake, reading: SlideSettings) 
     return submit
 
 
-def open_destination(data: DataFolder, stack: ExitStack) -> tuple[Database, Intake, FolderDestination]:
-    """Opens a data folder for uploads. A direct call takes the place of a bucket's notification."""
-    database, slides = stack.enter_context(closing(Database(data.database))), FolderStore(data.slides)
+def open_destination(data: DataFolder, stack: ExitStack) -> tuple[Database, Intake, Destination]:
+    """Opens a data folder for uploads. Without a bucket, a direct call takes the place of a notice."""
+    database, slides = stack.enter_context(closing(Database(data.database))), open_store_of(data)
     intake = Intake(database, slides, lambda *_: None)  # the analysis looks for tasks every second
 
     def record(name: str) -> None:
         with suppress(TransientError):  # the reconciler finds it
             intake.record([name], "event")
 
-    return database, intake, FolderDestination(slides, record)
+    folder = FolderStore(data.slides)
+    if data.bucket:  # the journal keeps the folder's id, so that moving the slides sends none again
+        return database, intake, StoreDestination(slides, folder.identify())
+    return database, intake, FolderDestination(folder, record)

@@ -16,6 +16,7 @@ from cytotriage.pipeline.tasks import Notify
 from cytotriage.pipeline.worker import RunTask, Worker
 from cytotriage.runtime.settings import DataFolder
 from cytotriage.runtime.storage.folder_store import FolderStore
+from cytotriage.runtime.storage.opening import open_store_of
 from cytotriage.runtime.storage.store import Store
 
 
@@ -31,7 +32,7 @@ class WorkerSetup:
 
     @classmethod
     def in_folder(cls, data: DataFolder, cache_bytes: int, device: str) -> Self:
-        return cls(lambda: FolderStore(data.slides), lambda: FolderStore(data.work), data.cache, cache_bytes, device)
+        return cls(lambda: open_store_of(data), lambda: FolderStore(data.work), data.cache, cache_bytes, device)
 
     def start(self, stack: ExitStack, database: Database, queues: Collection[Queue], notify: Notify) -> Worker:
         # Later stages come first, so that one slide is finished before the next is begun.

@@ -47,6 +47,15 @@ class DataFolder:
         return self.root / "store"
 
     @property
+    def bucket_file(self) -> Path:
+        return self.root / "bucket.txt"
+
+    @property
+    def bucket(self) -> str:
+        """The address of the bucket that holds the slides. It is empty if this folder holds them."""
+        return self.bucket_file.read_text("utf-8").strip() if self.bucket_file.exists() else ""
+
+    @property
     def work(self) -> Path:
         return self.root / "work"
 

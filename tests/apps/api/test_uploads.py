@@ -81,8 +81,8 @@ class TestOnS3:
 
 @embedded_only
 def test_a_slide_of_many_files_and_a_heartbeat_arrive_and_the_sender_is_audited(lab, pc):
-    for name, pixels in ("a.dcm", PIXELS), ("b.dcm", PIXELS[::2, ::2]):
-        dicom(pc.folder / name, pixels)
+    dicom(pc.folder / "a.dcm", PIXELS)
+    dicom(pc.folder / "b.dcm", PIXELS[::2, ::2], downsample=2)
     with pc.uploader() as uploader:
         uploader.poll()
         uploader.send_heartbeat()

@@ -1,8 +1,9 @@
 """Copies slides, manifests, models and the ledger of removals into an archive, and back into their stores."""
 
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from sqlalchemy import select
 
@@ -11,25 +12,30 @@ from cytotriage.admin.installation import LEDGER, Installation
 from cytotriage.cases.db.case_tables import ERASED, Scan, ScanState
 from cytotriage.cases.db.database import Database
 from cytotriage.common.errors import require
+from cytotriage.runtime.storage.folder_store import FolderStore
 from cytotriage.runtime.storage.manifest import MANIFESTS, SLIDES, slide_object
 from cytotriage.runtime.storage.store import Store, StoredCopyError
 
 # The order matters while the services are running. A manifest is written after its slide, so manifests are listed
 # first. A removal is written to the ledger before its slide is deleted, so the ledger is listed last.
-PREFIXES = (f"store/{MANIFESTS}", f"store/{SLIDES}", "work/models/", f"work/{LEDGER}")
+WORK_PREFIXES = ("work/models/", f"work/{LEDGER}")
+PREFIXES = (f"store/{MANIFESTS}", f"store/{SLIDES}", *WORK_PREFIXES)
 STORE_ID = "store/store-id"
 
 
-def copy_new(installation: Installation, archive: Archive, progress: Progress) -> tuple[dict[str, Checksum], int]:
+def copy_new(
+    installation: Installation, archive: Archive, progress: Progress, prefixes: Sequence[str] = PREFIXES
+) -> tuple[dict[str, Checksum], int]:
     """Copies the objects that the archive lacks. Returns every object's checksum, and the number of bytes copied."""
-    held, names = archive.stored_objects(), [STORE_ID] * bool(installation.data) + _object_names(installation)
+    held = archive.stored_objects()
+    names = [STORE_ID] * bool(installation.data) + _object_names(installation, prefixes)
     objects, new = {name: held[name] for name in names if name in held}, {}
     for name in names:
         with suppress(StoredCopyError):  # it was deleted after the listing
             if name not in held:
                 store, key = _locate(installation, name)
                 new[name] = Checksum(store.stat(key).size_bytes, "")
-    if not installation.data:
+    if installation.bucket and prefixes == PREFIXES:
         _require_room(archive, new)
     for name in with_progress(new, progress):
         with suppress(StoredCopyError):
@@ -50,6 +56,14 @@ def restore_objects(installation: Installation, archive: Archive, first: str, pr
         else:
             damaged.append(name)
     return damaged
+
+
+def salvage_objects(installation: Installation, old_folder: Path) -> None:
+    """Adds the objects that an old data folder has and the installation lacks."""
+    present = {*_object_names(installation)}
+    for name in (each for prefix in PREFIXES for each in FolderStore(old_folder).names(prefix) if each not in present):
+        store, key = _locate(installation, name)
+        store.copy_in(key, old_folder / name)
 
 
 def scans_with_slides(database: Database) -> set[str]:
@@ -83,9 +97,9 @@ def _require_room(archive: Archive, new: dict[str, Checksum]) -> None:
     require(needed_bytes <= free_bytes, f'{lack} Make room, or give --bucket "" to back up the database alone.')
 
 
-def _object_names(installation: Installation) -> list[str]:
+def _object_names(installation: Installation, prefixes: Sequence[str] = PREFIXES) -> list[str]:
     names = []
-    for prefix in PREFIXES:
+    for prefix in prefixes:
         store, key = _locate(installation, prefix)
         names += [prefix + name.removeprefix(key) for name in store.names(key)]
     return [*filter(NAME.fullmatch, names)]
@@ -93,4 +107,6 @@ def _object_names(installation: Installation) -> list[str]:
 
 def _locate(installation: Installation, name: str) -> tuple[Store, str]:
     top, _, key = name.partition("/")
+    if name == STORE_ID and installation.data:  # it stays in the data folder, even if the slides do not
+        return FolderStore(installation.data.slides), key
     return installation.slides if top == "store" else installation.work, key

@@ -11,10 +11,11 @@ from sqlalchemy import func, select
 
 from cytotriage.admin.backup import postgres
 from cytotriage.admin.backup.archive import CLUSTER, Archive, Progress, ReportsDigest, Snapshot, checksum_of, copy
-from cytotriage.admin.backup.objects import PREFIXES, STORE_ID, lost_slides, restore_objects, scans_with_slides
+from cytotriage.admin.backup.objects import STORE_ID, lost_slides, restore_objects, salvage_objects, scans_with_slides
 from cytotriage.admin.installation import Installation, require_may_restore, take_owners_id
 from cytotriage.admin.retention import erasing
 from cytotriage.admin.retention.garbage_collection import REMOVAL, collect_garbage
+from cytotriage.admin.slide_bucket import adopt_bucket
 from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import UNFINISHED, Scan, ScanState
 from cytotriage.cases.db.database import Database
@@ -25,8 +26,8 @@ from cytotriage.cases.restores import note_restore
 from cytotriage.cases.scans import lifecycle
 from cytotriage.common.errors import Refusal, RefusedError, require
 from cytotriage.runtime.settings import DataFolder
-from cytotriage.runtime.storage.folder_store import FolderStore
 from cytotriage.runtime.storage.manifest import MANIFESTS, SLIDES
+from cytotriage.runtime.storage.opening import open_store
 
 _STAGING = ".restoring"
 
@@ -43,9 +44,19 @@ class RestoreSummary:
 
 
 def restore_folder(
-    archive: Archive, name: str, root: Path, salvage: Path | None, progress: Progress, *, is_live: bool
+    archive: Archive,
+    name: str,
+    root: Path,
+    salvage: Path | None,
+    progress: Progress,
+    *,
+    is_live: bool,
+    bucket: str | None = None,
 ) -> RestoreSummary:
-    """Restores a data folder, adding later files from the old one at `salvage`. It appears in `root` only if whole."""
+    """Restores a data folder, adding later files from the old one at `salvage`. It appears in `root` only if whole.
+
+    Its slides go to `bucket`, or into the folder if that is empty. By default only a live restore has its old bucket.
+    """
     snapshot, data, staged = _verified(archive, name, is_cluster=False), DataFolder(root), DataFolder(root / _STAGING)
     is_same_folder = not salvage or checksum_of(salvage / STORE_ID) == snapshot.objects[STORE_ID]
     require(is_same_folder, f"{salvage} is not the data folder that these backups were made of.")
@@ -56,13 +67,19 @@ def restore_folder(
         shutil.rmtree(staged.root, ignore_errors=True)
         for file in snapshot.files:
             copy(archive.folder(name) / file, staged.root / file)
+        if bucket is None and is_live:
+            bucket = (salvage and DataFolder(salvage).bucket) or staged.bucket
+        staged.bucket_file.unlink(missing_ok=True)
+        if bucket:
+            is_whole = checksum_of(archive.root / STORE_ID) == snapshot.objects[STORE_ID]
+            require(is_whole, f"{archive.root / STORE_ID} is missing or damaged.", Refusal.CORRUPT)
+            copy(archive.root / STORE_ID, staged.root / STORE_ID)
+            adopt_bucket(staged, open_store(bucket), is_live=is_live)
         with closing(Database(staged.database)) as database:
             installation = Installation.in_folder(database, staged.root)
             damaged = restore_objects(installation, archive, name, progress)
             if salvage:
-                for each in (x for prefix in PREFIXES for x in FolderStore(salvage).names(prefix)):
-                    if not (staged.root / each).exists():
-                        copy(salvage / each, staged.root / each)
+                salvage_objects(installation, salvage)
             summary = _check_and_prepare(installation, snapshot, is_live=is_live)
         staged.make_private()
         for path in sorted(staged.root.iterdir(), key=lambda path: path == staged.database):

@@ -27,7 +27,7 @@ from cytotriage.admin.backup.archive import (
     holds_other_files,
     write,
 )
-from cytotriage.admin.backup.objects import copy_new, lost_slides, scans_with_slides, without_removed
+from cytotriage.admin.backup.objects import WORK_PREFIXES, copy_new, lost_slides, scans_with_slides, without_removed
 from cytotriage.admin.installation import Installation, sqlite_file
 from cytotriage.admin.retention.garbage_collection import collect_garbage
 from cytotriage.cases import audit
@@ -51,9 +51,12 @@ class Backup:
     notes: list[str] = field(default_factory=list)
 
 
-def back_up(installation: Installation, into: Path, keep: int | None, progress: Progress) -> Backup:
+def back_up(
+    installation: Installation, into: Path, keep: int | None, progress: Progress, *, skips_bucket: bool = False
+) -> Backup:
+    """`skips_bucket` is for a data folder whose bucket is protected by other means."""
     if installation.data:
-        return _back_up_folder(installation, installation.data, into, keep, progress)
+        return _back_up_folder(installation, installation.data, into, keep, progress, skips_bucket=skips_bucket)
     with _new_backup(installation.database, into, CLUSTER, keep) as (archive, backup):
         with_slides = scans_with_slides(installation.database)
         _dump(installation.database, archive, backup)
@@ -71,10 +74,12 @@ def back_up_database(database: Database, into: Path, keep: int | None) -> Backup
 
 
 def _back_up_folder(
-    installation: Installation, data: DataFolder, into: Path, keep: int | None, show: Progress
+    installation: Installation, data: DataFolder, into: Path, keep: int | None, show: Progress, *, skips_bucket: bool
 ) -> Backup:
     if into.resolve().is_relative_to(data.root.resolve()):
         raise RefusedError(Refusal.BAD_INPUT, f"{into} lies in the data folder. Give a folder on another disk.")
+    if not skips_bucket:
+        installation.require_own_slide_store()
     unfinished = []
     try:
         collect_garbage(installation)
@@ -88,11 +93,18 @@ def _back_up_folder(
         for path in filter(Path.exists, (data.journal, data.database)):
             _copy_sqlite(path, folder / path.name)
             _add_file(backup, folder / path.name)
+        if data.bucket:
+            name = data.bucket_file.name
+            backup.snapshot.files[name] = write([data.bucket_file.read_bytes()], folder / name)
         with closing(Database(folder / data.database.name, SqliteFile.connect_frozen)) as frozen:
             with frozen.reading() as session:
                 backup.snapshot.reports = ReportsDigest.of(session)
             with_slides = scans_with_slides(frozen)
-        _add_objects(installation, archive, backup, with_slides, show)
+        if skips_bucket:
+            earlier = without_removed(installation.database, archive.stored_objects())  # or --keep would delete them
+            backup.snapshot.objects = earlier | copy_new(installation, archive, show, WORK_PREFIXES)[0]
+        else:
+            _add_objects(installation, archive, backup, with_slides, show)
     return backup
 
 
@@ -175,7 +187,8 @@ def _add_objects(
         if name not in objects and (name.startswith("work/") or with_slides.intersection(name.split("/"))):
             top, _, key = name.partition("/")
             bucket = "work" if top == "work" else "slide"
-            place = installation.data.root / name if installation.data else f"The {bucket} bucket's {key}"
+            folder = installation.data if top == "work" or not installation.bucket else None
+            place = folder.root / name if folder else f"The {bucket} bucket's {key}"
             backup.faults.append(f"{place} is missing. Copy it back from {archive.root / name}.")
             objects[name] = checksum
     backup.snapshot.objects = objects

@@ -40,6 +40,7 @@ _ABANDONED_AFTER_S = 14 * DAY_S
 def collect_garbage(installation: Installation, progress: Callable[[float], None] = lambda share: None) -> None:
     if not _unfinished(installation):
         return
+    installation.require_own_slide_store()
     with installation.locked():
         removals = _unfinished(installation)
         for done, removal in enumerate(removals):
@@ -70,6 +71,7 @@ def require_own_buckets(installation: Installation) -> None:
 
 def delete_abandoned_uploads(installation: Installation, *, dry_run: bool = False) -> int:
     """Deletes uploads whose manifest never came. They name a patient, but no case's erasure would find them."""
+    installation.require_own_slide_store()
     files = defaultdict(list)
     for name in installation.slides.names(SLIDES):
         files[name.split("/")[1]].append(name)

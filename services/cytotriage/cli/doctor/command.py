@@ -106,9 +106,12 @@ def _checks(data: DataFolder, models: Sequence[Path], connections: Connections) 
     from cytotriage.cli.doctor import machine
 
     if connections == Connections():
+        from cytotriage.cli.doctor.stores import data_folders_bucket
+
         return {
             "model": partial(machine.models, models),
             "data folder": partial(machine.data_folder, data),
+            **({"bucket": partial(data_folders_bucket, data)} if data.bucket else {}),
             "serve": partial(machine.serve, data),
         }
     if connections == Connections(bucket=connections.bucket):

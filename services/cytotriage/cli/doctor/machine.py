@@ -64,7 +64,7 @@ def data_folder(data: DataFolder) -> Diagnoses:
     if free_gib >= _AMPLE_GIB:
         yield Diagnosis("ok", space)
     else:
-        fix = "Every slide is copied there: make room, or move it."
+        fix = "Make room." if data.bucket else "Every slide is copied there: make room, move it, or use --bucket."
         yield Diagnosis("fault" if free_gib < _TOO_LITTLE_GIB else "warning", f"{space} {fix}")
     if root.exists() and root.stat().st_mode & 0o077:
         yield Diagnosis("warning", f"Other accounts can enter it, and it holds patients' data. Run: chmod 700 {root}")

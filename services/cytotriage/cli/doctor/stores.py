@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, cast
 
 from cytotriage.cli.doctor import Diagnoses, Diagnosis
 from cytotriage.common.errors import TransientError
-from cytotriage.runtime.settings import Connections
+from cytotriage.runtime.settings import Connections, DataFolder
 from cytotriage.runtime.storage.manifest import NOTICES, new_id
-from cytotriage.runtime.storage.opening import open_store
+from cytotriage.runtime.storage.opening import open_store, open_store_of
 from cytotriage.runtime.storage.store import Store, StoredCopyError
 from cytotriage.runtime.urls import is_secure_url
 
@@ -20,7 +20,7 @@ def uploader_rights(bucket: str) -> Diagnoses:
     store.create(name, b"")
     store.names(NOTICES, limit=1)
     yield Diagnosis("ok", f"This identity can create and list objects in {bucket}.")
-    yield from encryption(store)
+    yield from _encryption(store)
     with suppress(TransientError):
         store.read(name)
         yield Diagnosis("warning", "It can also read slides. A scanner's PC that uses --server needs no such right.")
@@ -32,7 +32,7 @@ def slide_bucket(connections: Connections) -> Diagnoses:
     with suppress(StoredCopyError):
         store.read(name)
     yield Diagnosis("ok", f"{connections.bucket} can be read.")
-    yield from encryption(store)
+    yield from _encryption(store)
     try:
         store.delete(name)
     except TransientError as error:
@@ -40,10 +40,18 @@ def slide_bucket(connections: Connections) -> Diagnoses:
 
 
 def work_bucket(connections: Connections) -> Diagnoses:
-    yield from round_trip(open_store(connections.work_bucket))
+    yield from _round_trip(open_store(connections.work_bucket))
 
 
-def round_trip(store: Store) -> Diagnoses:
+def data_folders_bucket(data: DataFolder) -> Diagnoses:
+    from cytotriage.admin.slide_bucket import require_own_bucket
+
+    require_own_bucket(data, store := open_store_of(data))
+    yield from _round_trip(store)
+    yield from _encryption(store)
+
+
+def _round_trip(store: Store) -> Diagnoses:
     store.create(name := f"doctor/{new_id()}", b"test")
     store.create(name, b"another")
     content = store.read(name)
@@ -54,6 +62,6 @@ def round_trip(store: Store) -> Diagnoses:
         yield Diagnosis("fault", "The server replaced an object. It must support If-None-Match: upgrade it.")
 
 
-def encryption(store: Store) -> Diagnoses:
+def _encryption(store: Store) -> Diagnoses:
     if store.address.startswith("s3://") and not is_secure_url(cast("S3Store", store).client.meta.endpoint_url):
         yield Diagnosis("warning", "Slides cross the network unencrypted. Give AWS_ENDPOINT_URL an https:// address.")

@@ -16,6 +16,7 @@ from cytotriage.apps.uploader.settings import UploadSettings
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.migrating import migrate_database
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
+from cytotriage.launch.serve.bucket import prepare_bucket
 from cytotriage.pipeline.models import load_locked, publish_models
 from cytotriage.runtime.service import run_service
 from cytotriage.runtime.settings import DataFolder, ServiceSettings, WebSettings
@@ -31,6 +32,7 @@ class Setup:
     web: WebSettings
     first_user: str
     opens_browser: bool = False
+    bucket: str = ""
 
 
 def serve(setup: Setup, log_level: str) -> int:
@@ -56,6 +58,7 @@ def _prepare(setup: Setup) -> None:
         bundles[0].card.require_for(setup.watching.preparation or "")
     with closing(Database(setup.data.database)) as database:
         migrate_database(database)
+        prepare_bucket(setup.data, database, setup.bucket)
         if Installation.in_folder(database, setup.data.root).forgotten_removals():
             raise RefusedError(Refusal.CONFLICT, GONE_BACK)
         publish_models(bundles, FolderStore(setup.data.work), database)

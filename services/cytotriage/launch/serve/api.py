@@ -14,7 +14,7 @@ from cytotriage.launch.serve import Setup
 from cytotriage.launch.submitting import open_destination, submitter
 from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.runtime.service import Service
-from cytotriage.runtime.storage.folder_store import FolderStore
+from cytotriage.runtime.storage.opening import open_store_of
 
 
 def start(setup: Setup, stack: ExitStack) -> Service:
@@ -23,7 +23,7 @@ def start(setup: Setup, stack: ExitStack) -> Service:
     copies = stack.enter_context(LocalCopies(setup.data.cache, setup.running.cache_bytes))
     submit = submitter(destination, intake, setup.watching.reading)
     beside = [methylation_routes(setup.web, database, setup.running.methylation_models)]
-    service = start_api(stack, setup.web, database, FolderStore(setup.data.slides), copies, submit, beside)
+    service = start_api(stack, setup.web, database, open_store_of(setup.data), copies, submit, beside)
     print(f"Watching {setup.watching.folder} for slides. Ctrl-C stops.")
     print(f"Results:   cytotriage results --data {shlex.quote(str(setup.data.root))}")
     print(f"Dashboard: {address}", flush=True)

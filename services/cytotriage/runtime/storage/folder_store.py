@@ -152,10 +152,11 @@ class SharedFolderStore(FolderStore):
     uploads would land on the wrong disk.
     """
 
-    def __init__(self, root: Path, store_id: str = "") -> None:
-        """Without `store_id`, it takes the id that it first finds there. A new folder is given one."""
+    def __init__(self, root: Path, *, is_in_use: bool = False) -> None:
+        """It keeps to the id that it first finds. A folder without one is given one, unless it `is_in_use`."""
         super().__init__(root)
-        self._description, self._id = f"The bucket folder {root}", store_id.encode()
+        self._description, self._id = f"The bucket folder {root}", b""
+        self._may_be_new = not is_in_use
 
     @contextmanager
     def _translated(self, wanted: str | None) -> Iterator[None]:
@@ -171,7 +172,7 @@ class SharedFolderStore(FolderStore):
 
     def _require_present(self) -> None:
         marker = self._root / STORE_ID
-        if not self._id and not marker.exists():
+        if self._may_be_new and not self._id and not marker.exists():
             self._give_id(marker)
         try:
             found = marker.read_bytes()

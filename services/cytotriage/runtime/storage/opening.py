@@ -7,14 +7,16 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from cytotriage.common.errors import Refusal, RefusedError, missing_extra_error, require
-from cytotriage.runtime.storage.folder_store import SharedFolderStore
+from cytotriage.runtime.settings import DataFolder
+from cytotriage.runtime.storage.folder_store import FolderStore, SharedFolderStore
+from cytotriage.runtime.storage.manifest import MANIFESTS, SLIDES
 from cytotriage.runtime.storage.store import Store
 
 
-def open_store(address: str, store_id: str = "") -> Store:
+def open_store(address: str, *, is_in_use: bool = False) -> Store:
     """Opens `NAME` or `gs://NAME` in Cloud Storage, `s3://NAME`, or a folder's path. It makes no request.
 
-    A folder is used only while it holds `store_id`, if that is given.
+    If a folder `is_in_use`, finding it empty means that it is not mounted.
     """
     if address.startswith("s3://"):
         if not find_spec("boto3"):
@@ -32,7 +34,17 @@ def open_store(address: str, store_id: str = "") -> Store:
     if not folder.is_absolute():
         forms = "Give NAME for Cloud Storage, s3://NAME, or a folder's absolute path."
         raise RefusedError(Refusal.BAD_INPUT, f"{address!r} is neither a bucket nor a folder. {forms}")
-    return SharedFolderStore(folder, store_id)
+    return SharedFolderStore(folder, is_in_use=is_in_use)
+
+
+def open_store_of(data: DataFolder) -> Store:
+    """Opens the store of a data folder's slides, which is the folder itself or its bucket."""
+    folder = FolderStore(data.slides)
+    if not data.bucket:
+        return folder
+    unfinished = f"Some slides have not yet moved to {data.bucket}. Start `cytotriage serve`, which moves them."
+    require(not (folder.names(MANIFESTS) or folder.names(SLIDES)), unfinished, Refusal.NOT_READY)
+    return open_store(data.bucket, is_in_use=True)
 
 
 def is_cloud_storage(address: str) -> bool:
