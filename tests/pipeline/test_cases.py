@@ -133,12 +133,13 @@ def test_dispatchers_at_once_record_a_scan_once(rig, tiny):
     assert (len(rig.scans(accession="A")), len(rig.tasks()), rig.woken[Queue.TILER]) == (5, 5, 5)
 
 
-def test_listing_finds_uploads_page_by_page(rig, tiny, monkeypatch):
+def test_listing_finds_uploads_page_by_page(rig, dialect, tiny, monkeypatch):
     monkeypatch.setattr(reconciler, "_PAGE", 3)
     monkeypatch.setattr(listing, "_PAGE", 2)
     scan_ids = {put_slide(rig.slides, tiny, file=str(index)) for index in range(7)}
     rig.slides.create(MANIFESTS + "notes.txt", b"not ours")
-    assert [rig.reconciler.find_uploads() for _ in range(4)] == [True, True, True, False]
+    pages = 3 if dialect == "sqlite" else 4  # a bucket's page starts with the last name of the one before
+    assert [rig.reconciler.find_uploads() for _ in range(pages)] == [True] * (pages - 1) + [False]
     assert set(rig.scans()) == scan_ids
     assert not rig.reconciler.find_uploads()
 

@@ -26,7 +26,9 @@ from tests.slides.builders import ndpi, picture
 from tests.stack.servers import wait_until
 
 pytestmark = embedded_only
-also_on_s3 = pytest.mark.parametrize("bucket", ["folder", pytest.param("s3", marks=pytest.mark.beyond_pip)], indirect=True)
+also_on_s3 = pytest.mark.parametrize(
+    "bucket", ["folder", pytest.param("s3", marks=pytest.mark.beyond_pip)], indirect=True
+)
 
 
 @pytest.fixture

@@ -64,7 +64,8 @@ async def start_file(request: Request) -> Response:
 
 
 async def continue_file(request: Request) -> Response:
-    ctx, given = REQUEST_CONTEXT.get(), _parse(request, _ChunkParameters)
+    ctx: Context = REQUEST_CONTEXT.get()
+    given = _parse(request, _ChunkParameters)
     require(session := request.headers.get(SESSION_HEADER, ""), f"Give the upload's session in {SESSION_HEADER}.")
     chunk = Chunk(given.start, await _body(request, MAX_CHUNK_BYTES))
     require(chunk.start + len(chunk.content) <= given.size_bytes, "The chunk ends beyond its file.")
