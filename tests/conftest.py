@@ -24,7 +24,7 @@ os.environ["NO_GCE_CHECK"] = "true"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 
-pytest_plugins = ["tests.fixtures_cloud", "tests.fixtures_databases", "tests.selection"]
+pytest_plugins = ["tests.fixtures_browser", "tests.fixtures_cloud", "tests.fixtures_databases", "tests.selection"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -2,7 +2,7 @@
 
 import pytest
 
-_BEYOND_PIP = {"browser", "cloudbox", "page", "postgres", "redis_server", "shared_data"}
+_BEYOND_PIP = {"browser", "cloudbox", "postgres", "redis_server", "shared_data"}
 """Fixtures that need a program or data that pip does not install."""
 _LONGEST_FIRST = (
     "tests/detection/test_real_images.py",

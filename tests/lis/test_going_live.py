@@ -6,7 +6,6 @@ import pytest
 from hl7.client import MLLPClient
 from playwright.sync_api import expect
 
-from tests.apps.dashboard.conftest import browser, signed_in  # noqa: F401
 from tests.apps.dashboard.lab import MARKER, TIMEOUT_S, Lab, write_slide
 from tests.lis.peers import field, order, segments
 from tests.reports.case.reading import images, pages, text
@@ -27,7 +26,7 @@ def lab(tmp_path, receiver):
         yield started
 
 
-def test_an_order_and_a_scan_become_a_pdf_that_a_reader_with_a_password_has_signed(lab, receiver, signed_in):  # noqa: F811
+def test_an_order_and_a_scan_become_a_pdf_that_a_reader_with_a_password_has_signed(lab, receiver, signed_in):
     def case():
         return lab.admin.call("CaseService/GetCase", case_id=1)
 

@@ -4,7 +4,6 @@ import pytest
 from hl7.client import MLLPClient
 from playwright.sync_api import expect
 
-from tests.apps.dashboard.conftest import browser, signed_in  # noqa: F401
 from tests.apps.dashboard.lab import MARKER, Lab
 from tests.lis.peers import BERTA, ack, field, order
 from tests.stack.servers import LOOPBACK, free_port
@@ -19,7 +18,7 @@ def lab(tmp_path, receiver):
         yield started
 
 
-def test_a_rejection_shows_and_the_result_is_sent_again(lab, receiver, signed_in):  # noqa: F811
+def test_a_rejection_shows_and_the_result_is_sent_again(lab, receiver, signed_in):
     accession = f"{MARKER}-1"
     for message, code in (order(accession), "AA"), (order(accession, patient=BERTA), "AE"), (order(""), "AE"):
         assert field(lab.lis.send_message(message), "MSA-1") == code

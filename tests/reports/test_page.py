@@ -9,7 +9,6 @@ import pytest
 import simplejpeg
 import tifffile
 from PIL import ImageCms
-from playwright.sync_api import sync_playwright
 
 import cytotriage
 from cytotriage.detection.result import Cause, ThickGroup, UnreadArea
@@ -20,11 +19,9 @@ from tests import planting
 
 
 @pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"]).new_page()
+def page(browser):
+    with browser.new_page() as opened:
+        yield opened
 
 
 def open_report(page, slide, out):

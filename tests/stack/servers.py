@@ -38,11 +38,11 @@ def free_port() -> int:
 
 
 def wait_until(condition: Callable[[], object], timeout_s: float, what: str) -> None:
-    give_up_at = time.monotonic() + timeout_s
+    started = time.monotonic()
     while not condition():
-        if time.monotonic() > give_up_at:
+        if (waited_s := time.monotonic() - started) > timeout_s:
             raise TimeoutError(f"waited {timeout_s} s for {what}")
-        time.sleep(0.02)
+        time.sleep(min(0.02 + waited_s / 5, 0.2))  # asking often would slow the work that is waited for
 
 
 class Server:

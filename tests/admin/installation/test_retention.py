@@ -1,11 +1,10 @@
-import shutil
 import threading
 import time
 from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from sqlalchemy import update
 
 from cytotriage.admin.retention import expiry
@@ -163,16 +162,13 @@ def test_a_doubtful_period_is_refused(periods):
 
 
 @embedded_only
-def test_the_dashboard_shows_the_report_and_says_that_its_images_are_gone(lab, doctor, place, later):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on the PATH")
+def test_the_dashboard_shows_the_report_and_says_that_its_images_are_gone(lab, doctor, place, later, browser):
     doctor.sign_positive(case_id := lab.scan("C27-1", cells=2))
     deliver(lab)
     later(2)
     run("expire", "--keep-slides=1d", *place)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
-        page, failed = browser.new_page(extra_http_headers={"Authorization": f"Bearer {doctor.token}"}), []
+    failed = []
+    with browser.new_page(extra_http_headers={"Authorization": f"Bearer {doctor.token}"}) as page:
         page.on("response", lambda reply: reply.ok or failed.append(reply.url))
         page.on("pageerror", failed.append)
         page.goto(f"{lab.url}/#/cases/{case_id}")

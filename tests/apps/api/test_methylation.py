@@ -163,7 +163,8 @@ for _ in range(2):
 
 def test_a_result_stands_beside_the_slide_once_and_no_report_changes(lab, reader):
     case_id, text = lab.scan("C1", cells=2), export({" c1": "negative", "C2": "positive", "long" * 40: "negative"})
-    first = reader.GetReport(report_id=reader.sign_positive(case_id)["report_id"])["report"]
+    released = reader.GetReport(report_id=reader.sign_positive(case_id)["report_id"])
+    first = released["report"]
     plate_id = upload(lab.user("robot", "agent"), text)
     assert (states(reader, plate_id), reader.case(case_id)["methylation"]) == (["new", "no_case", "no_accession"], [])
     with pytest.raises(ApiError, match=r"Nothing was attached.*C2.*no case"):
@@ -174,7 +175,7 @@ def test_a_result_stands_beside_the_slide_once_and_no_report_changes(lab, reader
 
     (listed,) = reader.ListCases(for_me=True)["cases"]
     assert (listed["machine_call"], listed["ds_cells"], listed["methylation_call"]) == ("positive", 2, "negative")
-    assert reader.GetReport(report_id=first["id"]) == {"report": first, "reopened": True}
+    assert reader.GetReport(report_id=first["id"]) == released | {"reopened": True}
     assert signable(reader, case_id) == ["positive", "unsatisfactory"]
     second = reader.GetReport(report_id=reader.sign(case_id, "positive", amendment_reason="Added")["report_id"])
     report = second["report"]

@@ -12,7 +12,6 @@ from cytotriage.cases.users import set_user
 from cytotriage.runtime.settings import SignOnSettings, WebSettings
 from tests.apps.api.provider import CLIENT_ID, EMAIL
 from tests.apps.api.test_single_sign_on import IAP_AUDIENCE, iap_token, provider  # noqa: F401
-from tests.apps.dashboard.conftest import browser  # noqa: F401
 from tests.pipeline.conftest import embedded_only
 from tests.stack.servers import free_port
 
@@ -35,7 +34,7 @@ def start(rig):
 
 
 @pytest.fixture
-def page(browser):  # noqa: F811
+def page(browser):
     with browser.new_context() as context:
         yield context.new_page()
 

@@ -3,7 +3,9 @@
 import itertools
 import re
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import quote
 
 import requests
@@ -28,10 +30,20 @@ def new_accession():
     return f"{MARKER}-{next(_serials):03}"
 
 
+@cache
+def _simulated(**changes):
+    spec = {"diameter_mm": 1.2, "cells": 250, "single_stain_fraction": 0.15, "seed": 1}
+    with TemporaryDirectory() as folder:
+        simulate(path := Path(folder, "slide.ndpi"), SlideSpec(**spec | changes))
+        return path.read_bytes()
+
+
 def write_slide(path, **changes):
-    """Too scant to be adequate, so a negative needs a comment. No two have the same bytes."""
-    spec = {"diameter_mm": 1.2, "cells": 250, "single_stain_fraction": 0.15, "seed": next(_serials)}
-    simulate(path, SlideSpec(**spec | changes))
+    """Too scant to be adequate, so a negative needs a comment.
+
+    The pixels do not depend on which tests ran before. Bytes at the end keep the file from being a duplicate.
+    """
+    path.write_bytes(_simulated(**changes) + next(_serials).to_bytes(4))
     return path
 
 

@@ -5,7 +5,6 @@ from playwright.sync_api import expect
 
 from cytotriage.cases.db.database import Database
 from cytotriage.runtime.settings import DataFolder
-from tests.apps.dashboard.conftest import browser, signed_in  # noqa: F401
 from tests.apps.dashboard.lab import Lab
 from tests.cases.quality.records import DAY_S, MONDAY_AT, NEGATIVE, POSITIVE, programme
 
@@ -23,7 +22,7 @@ def lab(tmp_path_factory):
         yield started
 
 
-def test_a_pathologist_finds_the_drift_and_a_case_to_read_again_by_keyboard(lab, signed_in):  # noqa: F811
+def test_a_pathologist_finds_the_drift_and_a_case_to_read_again_by_keyboard(lab, signed_in):
     reader = signed_in(lab, "pathologist")
     page = reader.page
     page.get_by_role("link", name="Quality").click()

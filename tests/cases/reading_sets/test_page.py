@@ -3,7 +3,6 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.apps.dashboard.conftest import browser, signed_in  # noqa: F401
 from tests.apps.dashboard.lab import MARKER, Lab
 
 
@@ -31,7 +30,7 @@ def give_call(reader, key):
     reader.press(key, "Control+Enter")
 
 
-def test_two_people_read_a_set_with_and_without_help(lab, signed_in):  # noqa: F811
+def test_two_people_read_a_set_with_and_without_help(lab, signed_in):
     positive, negative = lab.add_case(ds_cells=3, diameter_mm=0.8, cells=80), lab.add_case(diameter_mm=0.8, cells=80)
     head, anna, ben = signed_in(lab, "pathologist"), signed_in(lab), signed_in(lab)
     head.page.get_by_role("link", name="Sets").click()

@@ -3,7 +3,6 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.apps.dashboard.conftest import browser, signed_in  # noqa: F401
 from tests.apps.dashboard.lab import MARKER, TIMEOUT_S, Lab, write_slide
 from tests.apps.dashboard.test_worklist import drop
 from tests.stack.servers import wait_until
@@ -17,7 +16,7 @@ def lab(tmp_path):
         yield started
 
 
-def test_the_control_is_shown_before_signing_and_a_failed_one_reopens_the_case(lab, signed_in):  # noqa: F811
+def test_the_control_is_shown_before_signing_and_a_failed_one_reopens_the_case(lab, signed_in):
     def run_status():
         return [run["status"] for run in lab.admin.call("StainingService/ListRuns")["runs"]]
 

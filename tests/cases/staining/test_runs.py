@@ -70,7 +70,7 @@ def test_a_control_that_fails_late_takes_back_every_negative_of_its_run(lab, doc
         doctor.sign(signed, "negative")
     report_id = doctor.sign(signed, "negative", comment="Checked at the microscope")["report_id"]
     doctor.sign_positive(positive)
-    report = doctor.GetReport(report_id=report_id)["report"]
+    released = doctor.GetReport(report_id=report_id)
 
     upload(lab, "CTRL-1", staining_run="R1", is_control=True)
     assert "still being analysed" in standing(doctor, unread)[1]
@@ -83,7 +83,7 @@ def test_a_control_that_fails_late_takes_back_every_negative_of_its_run(lab, doc
     assert [doctor.case(each)["case"]["status"] for each in (signed, positive)] == ["to_read", "signed"]
     reply = doctor.GetReport(report_id=report_id)
     assert "its control has failed" in reply.pop("held")
-    assert reply == {"report": report, "reopened": True}
+    assert reply == released | {"reopened": True}
     analysis = doctor.case(unread)["scans"][0]["analysis"]
     assert analysis["call"] == doctor.GetResult(analysis_id=analysis["id"])["result"]["call"] == "unsatisfactory"
     lines = [(each["call"], each["reasons"]) for each in lab.rig.scans().values() if not each["is_control"]]
