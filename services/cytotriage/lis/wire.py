@@ -63,12 +63,13 @@ def read_message(content: bytes, default_character_set: str, errors: str = "stri
     lines = re.split("[\r\n]+", _BROKEN_NOTE.sub(lambda note: note[0].replace("\n", " "), decoded))
     starts = tuple(name + lines[0][3] for name in _READ)
     read = [line for line in map(str.lstrip, lines) if line.startswith(starts)]
+    required = [line for line in read if not _is_optional(line)]
+    too_long = f"The message has over {_MAX_READ_CHARACTERS:,} characters of orders."
+    require(len("\r".join(required)) <= _MAX_READ_CHARACTERS, Hl7ErrorCode.DATA_TYPE_ERROR, too_long)
     text = "\r".join(map(_shortened, read))
     if len(text) > _MAX_READ_CHARACTERS:  # an order is not refused for the length of its notes
         note = lines[0][3].join(("NTE", "", "", _NOTES_LEFT_OUT))
-        text = "\r".join([read[0], note, *(line for line in read[1:] if not _is_optional(line))])
-    too_long = f"The message has over {_MAX_READ_CHARACTERS:,} characters of orders."
-    require(len(text) <= _MAX_READ_CHARACTERS, Hl7ErrorCode.DATA_TYPE_ERROR, too_long)
+        text = "\r".join([required[0], note, *required[1:]])
     return _parse(text, codec)
 
 

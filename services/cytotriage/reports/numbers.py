@@ -1,11 +1,15 @@
 """Formats the numbers in reports: percentages, p-values, and estimates with their intervals."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from cytotriage.reports.text_table import Cell
-from cytotriage.study.estimates import Estimate
+
+if TYPE_CHECKING:  # it loads NumPy, which listing results does not need
+    from cytotriage.study.estimates import Estimate
 
 NOT_ESTIMABLE = "not estimable"
 
