@@ -37,6 +37,8 @@ def migrated_database(dialect, request, tmp_path):
     if dialect == "sqlite":
         place = shutil.copyfile(template, tmp_path / "cytotriage.db")
     else:
-        place = request.getfixturevalue("postgres").create_database(template)
+        server = request.getfixturevalue("postgres")
+        place = server.create_database(template)
+        request.addfinalizer(lambda: server.drop_database(place))
     with closing(Database(place)) as database:
         yield database

@@ -9,6 +9,7 @@ from pathlib import Path
 from sqlalchemy import select
 
 from benchmarks import browser
+from benchmarks.interfaces import reading_sets as sets
 from benchmarks.interfaces.bench import USER
 from benchmarks.interfaces.files import PLATE_SAMPLES, full_plate
 from benchmarks.interfaces.laboratory import FIRST_ID, SLIDES_A_RUN, accession, reviewer
@@ -18,6 +19,7 @@ from benchmarks.processes import Run
 from cytotriage.cases.db.case_tables import Case
 from tests.apps.api.plates import INDEX, PANEL, named
 from tests.apps.dashboard.lab import Client as SignedInClient
+from tests.cases.reading_sets.readers import ADDED
 from tests.lis.peers import field, order
 from tests.stack.servers import wait_until
 
@@ -268,6 +270,20 @@ CALLS = [
     _call("ListDeliveries"),
     _call("ListOrderProblems"),
     _call("ChoosePatient", _dispute, repeats=3),
+    _call("CreateReadingSet", sets.to_create, "60 / 600 slides", repeats=3),
+    _call("InviteReader", lambda server: sets.new_set(server) | {"reader": USER}, repeats=3),
+    _call("WithdrawReader", sets.new_round, repeats=3),
+    _call("CloseReadingSet", sets.new_set, repeats=3),
+    _call("DeleteReadingSet", lambda server: sets.closed_set(server) | _REASON, repeats=3),
+    _call("GetReadingSet", sets.finished_set, "60 / 600 slides, read twice"),
+    _call("GetReadingSetReport", sets.finished_set),
+    _call("ListReadingSets"),
+    _call("GetReading", sets.new_reading),
+    _call("ListReadingCells", sets.new_reading, "{ds_cells} DS cells"),
+    _call("SetReadingVerdicts", lambda server: sets.new_reading(server) | {"verdicts": [ADDED]}),
+    _call("GetReadingCrop", lambda server: sets.new_reading(server) | {"x_px": 5000, "y_px": 5000}),
+    _call("GetReadingTile", lambda server: sets.new_reading(server) | {"level": 14, "column": 9, "row": 9}),
+    _call("FinishReading", lambda server: sets.new_reading(server) | {"call": "unsatisfactory", "reading_s": 30}),
     _page("/worklist/:filter?", "/worklist"),
     _page("/scans/:queue", "/scans/unmatched"),
     _page("/cases/:caseId/:scanId?", "/cases/1", "{ds_cells} DS cells"),
@@ -279,6 +295,9 @@ CALLS = [
     _page("/tally/:day?", lambda server: f"/tally/{server.bench.last_day}"),
     _page("/laboratory-system"),
     _page("/quality/:weeks?/:until?", "/quality"),
+    _page("/sets"),
+    _page("/sets/:setId", lambda server: f"/sets/{sets.finished_set(server)['set_id']}", "60 / 600 slides"),
+    _page("/readings/:readingId", lambda server: f"/readings/{sets.new_reading(server)['reading_id']}"),
     _page("/users"),
     _page("/audit"),
     Work("OML^O21", "an order over MLLP", _order),

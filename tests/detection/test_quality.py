@@ -13,6 +13,9 @@ from cytotriage.slides import open_slide
 from tests import planting
 from tests.slides import builders
 
+ADEQUATE_IF_ANAL = {"diameter_mm": 3.2, "cells": 2800}
+"""For the faults that make every tile a candidate, which are slow to analyse."""
+
 
 @pytest.fixture(scope="module")
 def negative_pixels(simulated):
@@ -52,7 +55,6 @@ def test_slight_blur_is_no_fault(simulated):
         ({"failed_stain": "red"}, "stain_unverified"),  # two of its pale nuclei pass for red with the network
         ({"failed_stain": "brown", "ds_cells": 30}, "stain_unverified"),
         ({"clipped_fraction": 0.15, "cells": 7500}, "deposit_clipped"),
-        ({"background_stain": 0.2, "single_stain_fraction": 0}, "background_stain"),
     ],
     ids=str,
 )
@@ -60,6 +62,14 @@ def test_a_faulty_slide_is_unsatisfactory(simulated, changes, reason):
     result = cytotriage.analyze(simulated(**changes)[0])
     assert result.call == "unsatisfactory"
     assert reason in result.reasons
+
+
+@pytest.mark.slow
+def test_a_slide_with_strong_background_stain_is_unsatisfactory(simulated):
+    path, _ = simulated(**ADEQUATE_IF_ANAL, background_stain=0.2, single_stain_fraction=0)
+    result = cytotriage.analyze(path, specimen="anal")
+    assert result.call == "unsatisfactory"
+    assert "background_stain" in result.reasons
 
 
 @pytest.mark.slow
@@ -148,10 +158,13 @@ def test_planes_that_the_reader_cannot_reach_are_reported(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_deposit_mostly_under_ink_is_obscured(negative_pixels, tmp_path):
-    pixels = negative_pixels.copy()
-    pixels[600:8600, 600:-600] //= 12
-    result = cytotriage.analyze(builders.svs(tmp_path / "inked.svs", pixels, mpp=0.46))
+def test_a_deposit_mostly_under_ink_is_obscured(simulated, tmp_path):
+    path, _ = simulated(**ADEQUATE_IF_ANAL, single_stain_fraction=0.03)
+    assert cytotriage.analyze(path, specimen="anal").call == "negative"
+    with open_slide(path) as slide:
+        pixels = builders.read_all(slide).pixels
+    pixels[600 : len(pixels) * 7 // 10, 600:-600] //= 12
+    result = cytotriage.analyze(builders.svs(tmp_path / "inked.svs", pixels, mpp=0.46), specimen="anal")
     assert result.call == "unsatisfactory"
     assert "obscured" in result.reasons
     assert result.thick_groups == ()

@@ -170,6 +170,11 @@ class PostgresServer(Server):
             connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self._url_of(name)
 
+    def drop_database(self, url: str) -> None:
+        """Its files are far quicker to delete before they have reached the disk."""
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            connection.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
     def _url_of(self, database: str) -> str:
         return f"postgresql://postgres@{LOOPBACK}:{self.port}/{database}"
 

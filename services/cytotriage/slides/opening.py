@@ -16,7 +16,6 @@ from cytotriage.common.errors import CytotriageError, Refusal, RefusedError
 from cytotriage.slides.decoding.segmented_slide import SegmentedSlide, SlideLayout
 from cytotriage.slides.formats.ndpi import read_ndpi_layout
 from cytotriage.slides.formats.signatures import (
-    HEAD_BYTES,
     MIRAX_SUFFIX,
     SLIDE_SUFFIXES,
     is_dicom,
@@ -59,7 +58,7 @@ def open_slide(
 
 def read_layout(data: SlideBytes) -> SlideLayout | None:
     """Recognises the format by the file's content, and calls its reader. Returns None to leave it to OpenSlide."""
-    head = data.read_at(0, HEAD_BYTES)
+    head = data.head
     if not head:
         raise RefusedError(Refusal.EMPTY_FILE, "The file is empty. Wait for it to be written, or copy it again.")
     if not any(head):
@@ -89,7 +88,7 @@ def read_layout(data: SlideBytes) -> SlideLayout | None:
 
 def _open_path(path: Path, files: ExitStack) -> SlideBytes:
     """Opens a slide's files. For a DICOM file or a folder, those are all the files of the series."""
-    if not path.is_dir() and not is_dicom(head := (data := open_files([path], files)).read_at(0, HEAD_BYTES)):
+    if not path.is_dir() and not is_dicom(head := (data := open_files([path], files)).head):
         if path.suffix.lower() != MIRAX_SUFFIX or is_tiff(head):
             return data
         from cytotriage.slides.formats.mrxs_files import list_files
@@ -101,7 +100,7 @@ def _open_path(path: Path, files: ExitStack) -> SlideBytes:
 
 
 def _through_openslide(data: SlideBytes, mpp: float | None, files: ExitStack) -> Slide:
-    directories = read_directories(data) if is_tiff(data.read_at(0, HEAD_BYTES)) else []
+    directories = read_directories(data) if is_tiff(data.head) else []
     if not data.paths:
         if directories:
             raise unsupported("a vendor's TIFF layout from storage other than a local file", "Analyse a local copy.")

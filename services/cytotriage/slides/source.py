@@ -9,6 +9,7 @@ import threading
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
+from functools import cached_property
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Protocol, TypeAlias
@@ -17,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
+from cytotriage.slides.formats.signatures import HEAD_BYTES
 from cytotriage.slides.limits import MAX_METADATA_BYTES, require_at_most
 from cytotriage.slides.refusals import corrupt, describe_os_error, truncated, unreachable
 from cytotriage.slides.slide import Progress
@@ -103,6 +105,11 @@ class SlideBytes:
         self.sizes = [source.size for source in sources]
         self.starts = [0, *accumulate(self.sizes)]
         self.size = self.starts.pop()
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first bytes, by which a format is recognised."""
+        return self.read_at(0, HEAD_BYTES)
 
     def read_at(self, offset: int, length: int) -> bytes:
         """Returns `length` bytes, or fewer at the end of the slide."""

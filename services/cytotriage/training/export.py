@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -26,6 +27,8 @@ def network_files(model: Any, stem: str) -> dict[str, bytes]:
 
     from cytotriage.detection.models.architectures import POOLED_BODY, RAY_NETWORK
 
+    # Otherwise tf2onnx copies the whole graph before each step of optimising it, which is a third of its time.
+    os.environ["TF2ONNX_CATCH_ERRORS"] = "false"
     bare = keras.Model(model.input, model.output, name=model.name)  # without the optimiser's state
     signature = [keras.InputSpec(model.input.dtype, model.input_shape)]
     with tempfile.TemporaryDirectory() as folder:

@@ -29,6 +29,7 @@ from cytotriage.slides.source import Integers, SlideBytes
 
 _UM_PER_RESOLUTION_UNIT = {2: 25_400, 3: 10_000}
 _MAX_NDPI_BYTES = 1 << 40
+_MAX_KEPT_BYTES = 4096
 # The smallest size of an unlisted plane, as a share of a listed one. A blurred plane compresses well.
 _LEAST_PLANE_FRACTION = 0.25
 
@@ -57,13 +58,19 @@ class Directory:
     fields: dict[int, _Field]
     next_offset: int
     children: list["Directory"] = field(default_factory=list)
+    _short_values: dict[Tag, bytes] = field(default_factory=dict, init=False)
 
     def raw(self, tag: Tag) -> bytes:
         """Returns a tag's bytes, which are empty if the tag is missing."""
         if tag not in self.fields:
             return b""
         _, size_bytes, offset, inline = self.fields[tag]
-        return inline if offset is None else self.data.read_at(offset, size_bytes)
+        if offset is None:
+            return inline
+        value = self._short_values.get(tag) or self.data.read_at(offset, size_bytes)
+        if size_bytes <= _MAX_KEPT_BYTES:  # in a bucket, each read is a request
+            self._short_values[tag] = value
+        return value
 
     def text(self, tag: Tag) -> str:
         return self.raw(tag).partition(b"\0")[0].decode(errors="backslashreplace")
@@ -121,7 +128,7 @@ class Directory:
 
 def read_directories(data: SlideBytes) -> list[Directory]:
     """Returns the main chain of directories, with SubIFDs as children. Refuses pointers outside the file."""
-    head = data.read_at(0, 16)
+    head = data.head
     if len(head) < 16:
         raise truncated("it ends within its header")
     order = "<" if head.startswith(b"II") else ">"

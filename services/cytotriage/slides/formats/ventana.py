@@ -28,8 +28,7 @@ _BARCODES = ("Barcode1D", "Barcode2D")
 
 
 def is_ventana(directories: Sequence[Directory]) -> bool:
-    has_levels = any(map(magnification_of, directories))
-    return has_levels and any(b"<iScan" in each.raw(Tag.XMP) for each in directories)
+    return any(b"<iScan" in each.raw(Tag.XMP) for each in directories) and any(map(magnification_of, directories))
 
 
 def read_headers(directories: Sequence[Directory]) -> tuple[ElementTree.Element, ElementTree.Element | None]:
