@@ -1,6 +1,7 @@
 """Unknown values and their recoding, strategies that combine tests, and what a join shows."""
 
 import json
+import pickle
 from dataclasses import astuple
 from itertools import product
 
@@ -75,11 +76,18 @@ def test_an_accession_can_be_recoded_and_stays_out_of_the_report(table, tmp_path
 
 
 @pytest.mark.parametrize(
-    ("rows", "words"), [("t,a,1 / t,A,0", "two new values"), ("u,a,1", "no column 'u'"), ("t,a,", "'a' is not")]
+    ("rows", "words"),
+    [("t,a,1 / t,A,0", "two new values"), ("u,a,1", "no column 'u'"), ("t,a,", "'a' is not"), ("t,,0", "is no value")],
 )
 def test_a_recode_table_that_cannot_be_followed_is_refused(table, rows, words):
     with pytest.raises(RefusedError, match=words):
         study_accuracy(table("y,t / 1,a"), "y", ["t"], recode=table(f"column,value,new_value / {rows}", "r.csv"))
+
+
+def test_empty_cells_can_be_given_a_meaning_and_the_study_survives_pickling(table):
+    recode = table("column,value,new_value / y,(Empty),no biopsy", "r.csv")
+    study = pickle.loads(pickle.dumps(study_accuracy(table("y,t / CIN3,1 / ,0"), "y", ["t"], recode=recode)))
+    assert (study.merged.to_columns()["is_case"], study.overall.patients) == ([1, 0], 2)
 
 
 def test_a_missing_result_is_never_negative_and_matters_only_if_it_could_decide(table):

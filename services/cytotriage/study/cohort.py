@@ -207,7 +207,7 @@ def read_cohort(source: TableSource, plan: StudyPlan) -> StudyCohort:
     }
     vaccinated = [selection.without_hpv16_or_18(inputs[HPV16_18]).of(rows)] if genotypes else []
     counts_by = [by_name[name] for name in dict.fromkeys([*smears, *plan.counts_by]) if name != plan.outcome]
-    identifiers = [column.name for column in (patients, table.find(*accession)) if column]
+    identifiers = {*map(name_key, [*accession, *([patients.name] if patients else [])])}
     return StudyCohort(
         source=table.place,
         rows_read=len(table),

@@ -19,6 +19,7 @@ from cytotriage.tables.words import name_key, without_text_marker
 RecodeSource: TypeAlias = TableSource | Mapping[str, Mapping[str, str]]
 """A recode table, or the new values by column and value."""
 _MAX_LISTED = 60
+_EMPTY = "(empty)"
 
 
 class Recode(NamedTuple):
@@ -27,6 +28,9 @@ class Recode(NamedTuple):
     column: str
     value: str
     new_value: str
+
+    def as_row(self) -> dict[str, str]:
+        return self._replace(value=self.value or _EMPTY)._asdict()
 
 
 @dataclass(frozen=True)
@@ -142,5 +146,9 @@ def _read_recodes(source: RecodeSource) -> list[Recode]:
     else:
         table = read_table(source, Recode._fields)
         columns = (map(without_text_marker, table.column(name).cells) for name in Recode._fields)
-        recodes = [*map(Recode._make, zip(*columns, strict=True))]
+        recodes = []
+        for row, each in enumerate(map(Recode._make, zip(*columns, strict=True))):
+            if each.new_value and not each.value:  # a cell that was cleared by accident must not invent results
+                raise table.column("value").refusal(row, f"is no value. Write {_EMPTY} to replace empty cells.")
+            recodes.append(each._replace(value="") if each.value.lower() == _EMPTY else each)
     return [each for each in recodes if each.new_value]

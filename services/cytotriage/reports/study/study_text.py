@@ -19,7 +19,7 @@ from cytotriage.study.result import Population, Strategy, Study, Thresholds, pos
 
 SCOPE = (
     "For research use. These figures describe the tests in this table, in these patients, and nothing else. "
-    "They are no advice on a patient's management."
+    "They do not recommend treatment or follow-up."
 )
 _LINES_SHOWN = 8
 _MEASURES: dict[str, tuple[str, numbers.Format]] = {
@@ -204,14 +204,14 @@ def reference(population: Population) -> str | None:
 
 
 def footnote(population: Population) -> str:
-    first = len({each.column for _, each, _ in with_cutoffs(population)}) > 1 and reference(population)
+    first = _has_p_values(population) and reference(population)
     versus = f", and P against {label(population.tests[first])}" if first else ""
     return f"Under each estimate: its 95% interval{versus}. {definitions(population)}".strip()
 
 
 def manuscript_table(population: Population) -> TextTable:
     """Returns the table of referral with one line in each cell, and P values in columns of their own."""
-    compared = [name for name in EFFICIENCY[:-1] if f"{name}_p" in vars(PairedTests())] * (len(population.tests) > 1)
+    compared = [name for name in EFFICIENCY[:-1] if f"{name}_p" in vars(PairedTests())] * _has_p_values(population)
 
     def cells(name: str, measures: Accuracy) -> list[Cell]:
         strategy, counts, p_values = population.tests[name], measures.counts, _p_values(population, name)
@@ -227,6 +227,10 @@ def manuscript_table(population: Population) -> TextTable:
     for measure in EFFICIENCY[:-1]:
         header += [f"{_MEASURES[measure][0].replace('Positive', 'Referred')} (95% CI)", *["P"] * (measure in compared)]
     return _by_strategy(population, header, cells)
+
+
+def _has_p_values(population: Population) -> bool:
+    return len({each.column for _, each, _ in with_cutoffs(population)}) > 1
 
 
 def _p_values(population: Population, name: str) -> dict[str, float | None]:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 
 import numpy as np
@@ -16,6 +17,7 @@ from cytotriage.study.markers import Marker
 from cytotriage.study.recoding import Recoding
 from cytotriage.tables import Column, is_missing
 from cytotriage.tables.frames import Tabular
+from cytotriage.tables.words import name_key
 
 _MAX_NAME = 32  # Stata's limit
 _NOT_A_QUANTITY = re.compile(r"(?:^|\0)\s*(?:0\d|\d{16})")  # an identifier would lose its zeros or its last digits
@@ -29,12 +31,20 @@ class MergedTable(Tabular):
 
     recoding: Recoding
     identifiers: Collection[str]
+    """The `name_key` of each column that stays text even if it looks like numbers."""
     outcomes: Values
     left_out: Mapping[str, Sequence[int]]
     markers: Sequence[Marker]
     joined: JoinedResults
 
     def to_columns(self) -> dict[str, Sequence[object]]:
+        return dict(self._columns)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"_columns": self._columns}  # a parsed table cannot be pickled
+
+    @cached_property
+    def _columns(self) -> dict[str, Sequence[object]]:
         columns: dict[str, Sequence[object]] = {}
         for heading, values in (*self._derived_columns(), *self._source_columns()):
             columns[next(name for name in _variable_names(heading) if name not in columns)] = values
@@ -68,7 +78,7 @@ class MergedTable(Tabular):
 
     def _values(self, column: Column) -> Sequence[object]:
         """Returns a column of quantities as numbers, whatever its decimal mark, and any other as text."""
-        if column.name not in self.identifiers and not _NOT_A_QUANTITY.search(column.packed):
+        if name_key(column.name) not in self.identifiers and not _NOT_A_QUANTITY.search(column.packed):
             try:
                 return _numbers(np.array(column.numbers(also_missing=is_missing)))
             except RefusedError:
