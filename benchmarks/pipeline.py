@@ -4,15 +4,19 @@ import argparse
 import hashlib
 import os
 import re
+import resource
 import statistics
 import sys
 import tempfile
 import time
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
+
+import psutil
 
 from benchmarks.speed import MAX_MEMORY_MIB, USUAL
 from benchmarks.speed_slides import write_slide
@@ -24,7 +28,7 @@ from tests.stack.processes import ServiceProcess, json_lines
 from tests.stack.servers import wait_until
 from tests.stack.uploads import manifest_of, put_files
 
-MIN_SHARE_OF_ANALYZE = 0.6
+MIN_SHARE_OF_ANALYZE = 0.85
 MAX_BYTES_RATIO, MAX_REQUESTS = 1.3, 300
 MAX_BACKLOG_SLOWDOWN = 1.15  # what two runs of the same thing may differ by
 ROUNDS, COPIES, TIMED_SCANS = 3, 4, 200
@@ -92,17 +96,28 @@ def peak_mib(service):
     return sum(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) for status in statuses) / 1024
 
 
+def cpu_s(process):
+    """Of a process and all that it started, running or ended."""
+    parent = psutil.Process(process.pid)
+    return sum(sum(each.cpu_times()[:4]) for each in [parent, *parent.children(recursive=True)])
+
+
+def cpu_of_stack(stack):
+    parts = stack.services | {"PostgreSQL": stack.postgres, "Redis": stack.redis, "the emulator": stack.emulator}
+    return Counter({name: cpu_s(part.process) for name, part in parts.items()})
+
+
 def time_serve(paths):
     """From the first file's appearing, so with the check, the checksums and the copy."""
     with tempfile.TemporaryDirectory(dir=paths[0].parent.parent) as folder:
         data = Path(folder) / "data"
         with ServiceProcess(["serve", "--data", data, "--quiet-s=0.5"], {}, Path(folder) / "serve.log") as serve:
             serve.wait_ready()
-            started = time.perf_counter()
+            started, used_s = time.perf_counter(), cpu_s(serve.process)
             for path in paths:
                 os.link(path, data / "incoming" / path.name)
             wait_for_lines(serve, len(paths))
-            return time.perf_counter() - started, peak_mib(serve)
+            return time.perf_counter() - started, cpu_s(serve.process) - used_s, peak_mib(serve)
 
 
 def throughput(make, folder):
@@ -111,13 +126,18 @@ def throughput(make, folder):
         for copy in range(COPIES):
             os.link(make(name), batch / f"{copy}-{name}")
     paths, seconds = sorted(batch.iterdir()), {"analyze": [], "stack": [], "serve": []}
+    used_s, used_by_part_s = Counter(), Counter()
     with started_stack(SERVICES) as stack:
         for _ in range(ROUNDS):
-            started = time.perf_counter()
+            started, before_s = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
             expected = json_lines("analyze", batch)
             seconds["analyze"].append(time.perf_counter() - started)
-            seconds["stack"].append(time_stack(stack, staged(stack, paths), len(paths)))
-            serve_s, serve_mib = time_serve(paths)
+            used_s["analyze"] += sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before_s
+            release, before = staged(stack, paths), cpu_of_stack(stack)
+            seconds["stack"].append(time_stack(stack, release, len(paths)))
+            used_by_part_s += cpu_of_stack(stack) - before
+            serve_s, serve_cpu_s, serve_mib = time_serve(paths)
+            used_s["serve"] += serve_cpu_s
             seconds["serve"].append(serve_s)
         cells = {result["slide"]["sha256"]: result["cells"] for result in expected}
         assert all(scan["cells"] == cells[scan["slide"]["sha256"]] for scan in stack.scans())
@@ -129,7 +149,11 @@ def throughput(make, folder):
             f"| {name} | {rate:,.0f} | {rate / rates['analyze']:.0%} | {', '.join(f'{s:.1f}' for s in seconds[name])} |"
         )
     print("Peak MiB:", ", ".join(f"{name} {mib:.0f}" for name, mib in memory.items()))
-    yield "throughput", rates["stack"] >= MIN_SHARE_OF_ANALYZE * rates["analyze"]
+    used_s["stack"] = used_by_part_s.total()
+    for title, used in ("CPU s a slide:", used_s), ("Of the stack's:", used_by_part_s):
+        print(title, ", ".join(f"{name} {each_s / ROUNDS / len(paths):.2f}" for name, each_s in used.items()))
+    for name in "stack", "serve":
+        yield f"throughput of {name}", rates[name] >= MIN_SHARE_OF_ANALYZE * rates["analyze"]
     yield "memory", max(memory.values()) <= MAX_MEMORY_MIB
 
 

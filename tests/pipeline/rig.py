@@ -25,8 +25,6 @@ from cytotriage.pipeline.worker import Worker
 from cytotriage.runtime.storage.manifest import MANIFESTS
 from tests.stack.uploads import put_slide
 
-MAX_UNSCORED = 1000
-
 
 class Rig:
     def __init__(self, database, slides, work, copies):
@@ -44,17 +42,17 @@ class Rig:
     def wake(self, queue, count):
         self.woken[queue] += count
 
-    def worker(self, *queues, max_unscored=MAX_UNSCORED):
-        return Worker(self.database, {each: self.stages[each] for each in queues or Queue}, self.wake, max_unscored)
+    def worker(self, *queues):
+        return Worker(self.database, {each: self.stages[each] for each in queues or Queue}, self.wake)
 
     def upload(self, *paths, **fields):
         scan_id = put_slide(self.slides, *paths, **fields)
         self.intake.record([MANIFESTS + scan_id], "event")
         return scan_id
 
-    def drain(self, *queues, **options):
+    def drain(self, *queues):
         """Runs tasks until none is left, without waiting out any back-off. Gives how many."""
-        worker, count = self.worker(*queues, **options), 0
+        worker, count = self.worker(*queues), 0
         while self.make_due(TaskState.QUEUED) or worker.run_one():
             count += 1
         return count
@@ -65,7 +63,7 @@ class Rig:
 
     def claim(self, queue):
         with self.database.writing() as session:
-            return tasks.claim_next(session, queue, MAX_UNSCORED)
+            return tasks.claim_next(session, [queue])
 
     def commit(self, job, outcome):
         commit(self.database, self.wake, job.claim, outcome)

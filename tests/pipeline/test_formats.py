@@ -29,7 +29,7 @@ from tests.conftest import REPOSITORY
 
 RELEASED = Path(__file__).parent / "released"
 # A revision that only corrects rows, or adds optional columns, shares the sample of the one before.
-SAME_TABLES = dict.fromkeys(("0003", "0004", "0005", "0006", "0007", "0008", "0009", "0010", "0011"), "0002")
+SAME_TABLES = dict.fromkeys(("0003", "0004", "0005", "0006", "0007", "0008", "0009", "0010", "0011", "0012"), "0002")
 
 
 def upgrade(database, revision, sample):

@@ -6,6 +6,7 @@ import pytest
 from sqlalchemy import delete, update
 
 from cytotriage.apps.dispatcher import reconciler
+from cytotriage.apps.tiler import Tiler
 from cytotriage.cases.db.case_tables import Queue, Stage, Task, TaskState
 from cytotriage.common.errors import RefusedError, TransientError
 from cytotriage.detection.models.bundle import load_bundle
@@ -153,13 +154,6 @@ def test_files_that_the_uploader_found_incomplete_are_never_analysed(rig, tiny):
     assert rig.scan(scan_id)["error"] == {"reason": "truncated", "message": "slide.ndpi: A file is missing."}
 
 
-def test_tilers_wait_while_inference_lags(rig, small_positive, a_task_a_band):
-    rig.upload(small_positive[0])
-    assert rig.drain(Queue.TILER, max_unscored=2) == 1 + 2
-    assert rig.worker(Queue.INFERENCE).run_one()
-    assert rig.drain(Queue.TILER, max_unscored=2) == 1
-
-
 def test_the_oldest_slide_is_finished_first(rig, small_positive, a_task_a_band):
     first, second = (rig.upload(small_positive[0], file=name) for name in "ab")
     order = []
@@ -192,6 +186,22 @@ def test_a_new_model_leaves_a_slide_that_is_under_way_with_the_old_one(rig, smal
     rig.drain()
     assert_same_as_analyze(rig.scan(scan_id), path, model=folder)
     assert (rig.scan(scan_id)["call"], rig.scan(scan_id)["earlier_calls"]) == ("unsatisfactory", ["positive"])
+
+
+@embedded_only
+def test_a_slide_that_is_not_yet_surveyed_gets_the_new_model(rig, tiny, tmp_path):
+    scan_id, folder = rig.upload(tiny), shipped_with(tmp_path / "stricter", positive_at_cells=1000)
+    publish_models([load_bundle(folder)], rig.work, rig.database)
+    rig.drain()
+    assert_same_as_analyze(rig.scan(scan_id), tiny, model=folder)
+
+
+@embedded_only
+def test_a_tiler_beside_the_model_scores_its_own_candidates(rig, small_positive, a_task_a_band):
+    rig.stages[Queue.TILER] = Tiler(rig.slides, rig.work, rig.copies, rig.stages[Queue.INFERENCE].scorer)
+    scan_id = rig.upload(small_positive[0])
+    assert (rig.drain(), rig.work.names(CANDIDATES)) == (1 + 3 + 1, [])
+    assert_same_as_analyze(rig.scan(scan_id), small_positive[0])
 
 
 def test_another_release_starts_the_analysis_again(rig, tiny, monkeypatch):
@@ -285,7 +295,7 @@ def test_a_stopping_worker_hands_its_task_back_at_no_cost(rig, tiny, monkeypatch
         pool.submit(worker.run_one)
         entered.wait(10)
         assert worker.stuck() is None
-        monkeypatch.setattr(worker_module, "_MAX_TASK_S", 0)
+        monkeypatch.setattr(worker_module, "TIME_LIMIT_S", 0)
         hung = worker.stuck()
         worker.stop()
         may_end.set()

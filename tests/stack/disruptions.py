@@ -63,20 +63,21 @@ class Disruptions:
         self.stack.emulator.set_faults(*more, *self.steady_faults, seed=self.seed)
 
     def kill_a_tiler(self):
-        return self._kill_in_mid_task("tiler", "tiler-2")
+        return self._kill_in_mid_task(*self._all("tiler"))
 
     def kill_inference(self):
-        return self._kill_in_mid_task("inference")
+        return self._kill_in_mid_task(*self._all("inference"))
 
     def kill_the_aggregator(self):
         """Its tasks take milliseconds, so one is held up by a lock on a table that its result changes."""
+        aggregators = self._all("aggregator")
         with ExitStack() as held:
-            with frozen(self.stack.services["aggregator"]):
+            with frozen(*aggregators):
                 self.feed()
                 wait_until(lambda: self._tasks(queue="aggregator", state=TaskState.QUEUED), PATIENCE_S, "findings")
                 held.enter_context(self.stack.database.writing()).execute(text("LOCK TABLE cases"))
-                seen = len(self.stack.services["aggregator"].lines)
-            return self._kill_in_mid_task("aggregator", seen=[seen], then=held.close)
+                seen = [len(each.lines) for each in aggregators]
+            return self._kill_in_mid_task(*aggregators, seen=seen, then=held.close)
 
     def kill_the_dispatcher(self):
         dispatcher = self.stack.services["dispatcher"]
@@ -116,17 +117,17 @@ class Disruptions:
         return evidence
 
     def wipe_redis(self):
-        with redis.Redis.from_url(self.stack.redis.url) as client, frozen(self.stack.services["inference"]):
+        with redis.Redis.from_url(self.stack.redis.url) as client, frozen(*self._all("inference")):
             self.feed()
-            wait_until(lambda: client.llen("inference"), PATIENCE_S, "messages")
-            messages = [json.loads(each) for each in client.lrange("inference", 0, -1)]
+            wait_until(lambda: client.keys("inference*"), PATIENCE_S, "messages")  # a list for each priority
+            messages = [json.loads(each) for key in client.keys("inference*") for each in client.lrange(key, 0, -1)]
             self.stack.redis.kill()
         self.redis_messages += [f"{each} {base64.b64decode(each['body'])}" for each in messages]
         self.stack.redis.start()
         return f"{len(messages)} messages were lost"
 
     def kill_postgres(self):
-        with self._frozen_in_mid_task("tiler", "tiler-2", "inference") as (service, attempts):
+        with self._frozen_in_mid_task(*self._all("tiler", "inference")) as (service, attempts):
             seen = len(service.lines)
             self.stack.postgres.kill()
         self.feed()
@@ -137,7 +138,7 @@ class Disruptions:
     def take_storage_away(self):
         """For longer than the client's own retries."""
         seen = self._setbacks("bucket")
-        with frozen(self.stack.services["inference"]):
+        with frozen(*self._all("inference")):
             self.feed()
             wait_until(lambda: self._tasks(queue="inference", state=TaskState.QUEUED), PATIENCE_S, "candidates")
             self.set_faults(Fault("unavailable"))
@@ -155,7 +156,7 @@ class Disruptions:
 
     def fill_the_tilers_disks(self):
         seen = self._setbacks("cache")
-        with full_disk(self.stack.services["tiler"], self.stack.services["tiler-2"]):
+        with full_disk(*self._all("tiler")):
             self.place(self.slides_for_the_cache.pop())
             wait_until(lambda: self._setbacks("cache") > seen, PATIENCE_S, "a copy to fail")
         return "a slide could not be copied"
@@ -172,8 +173,11 @@ class Disruptions:
             for task, attempt, killed_at in self.killed_attempts
         ]
 
-    def _kill_in_mid_task(self, *names, seen=None, then=lambda: None):
-        with self._frozen_in_mid_task(*names, seen=seen) as (service, attempts):
+    def _all(self, *kinds):
+        return [service for name, service in self.stack.services.items() if name.partition("-")[0] in kinds]
+
+    def _kill_in_mid_task(self, *services, seen=None, then=lambda: None):
+        with self._frozen_in_mid_task(*services, seen=seen) as (service, attempts):
             service.kill()
         then()
         self.killed_attempts += [(*attempt, time.time()) for attempt in attempts]
@@ -182,9 +186,8 @@ class Disruptions:
         return f"{len(attempts)} tasks were running"
 
     @contextmanager
-    def _frozen_in_mid_task(self, *names, seen=None):
+    def _frozen_in_mid_task(self, *services, seen=None):
         """Gives a service that has stopped dead, and the attempts that the database shows it to be running."""
-        services = [self.stack.services[name] for name in names]
         seen, feed_at, give_up_at = seen or [len(each.lines) for each in services], 0, time.monotonic() + PATIENCE_S
         while time.monotonic() < give_up_at:
             if time.monotonic() > feed_at:
@@ -202,7 +205,7 @@ class Disruptions:
                             yield service, attempts
                             return
             time.sleep(0.001)
-        raise TimeoutError(f"{names} could not be caught at work")
+        raise TimeoutError(f"{[each.log_path.stem for each in services]} could not be caught at work")
 
     def _tasks(self, **conditions):
         with self.stack.database.reading() as session:
@@ -223,14 +226,15 @@ class Disruptions:
 
 
 @contextmanager
-def frozen(service):
-    group = service.process.pid
-    os.killpg(group, signal.SIGSTOP)
+def frozen(*services):
+    for service in services:
+        os.killpg(service.process.pid, signal.SIGSTOP)
     try:
         yield
     finally:
-        if service.is_running:
-            os.killpg(group, signal.SIGCONT)
+        for service in services:
+            if service.is_running:
+                os.killpg(service.process.pid, signal.SIGCONT)
 
 
 @contextmanager

@@ -12,6 +12,8 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import cycle, islice
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -32,6 +34,7 @@ from tests.stack.servers import wait_until
 MARKER = "Wilhelmina1961"
 POISON_WIDTH_PX = 768
 SLIDES_A_ROUND = 30
+MIN_WORKERS = 4
 STEADY_FAULTS = {
     "unavailable": 0.03,
     "reply_dropped": 0.03,
@@ -66,7 +69,7 @@ def write_openslide_slide(folder, index):
     return builders.tiff(folder / f"{MARKER}-T{index}.tif", opaque, compression="zlib")
 
 
-def run(folder, slide_count, seed, report=print, has_short_lease=False, storage=Emulator):
+def run(folder, slide_count, seed, report=print, has_short_lease=False, storage=Emulator, workers=MIN_WORKERS):
     (source := folder / "source").mkdir()
     rounds = max(1, slide_count // SLIDES_A_ROUND)
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
@@ -81,7 +84,7 @@ def run(folder, slide_count, seed, report=print, has_short_lease=False, storage=
 
     waits = SHORT_LEASE if has_short_lease else {}
     with Stack(folder / "stack", storage, **shorter_waits(waits)) as stack:
-        for service in (*SERVICES, "tiler"):
+        for service in "dispatcher", *islice(cycle([*SERVICES[1:], "tiler"]), workers):
             stack.add(service, **{"CRASH_ON_WIDTH_PX": str(POISON_WIDTH_PX)} if service == "tiler" else {})
         stack.add_uploader("--quiet-s=0.2", "--poll-s=0.2", "--heartbeat-s=2", "--accession-pattern=.+")
         stack.wait_ready()
@@ -151,16 +154,20 @@ def check_marker(stack, redis_messages):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--slides", type=int, default=200, help=f"at least {SLIDES_A_ROUND}")
+    parser.add_argument("--workers", type=int, default=MIN_WORKERS, help="processes, of which half are tilers")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the slides and logs")
     parser.add_argument("--s3", action="store_true", help="use a real S3 server and no Pub/Sub")
     arguments = parser.parse_args()
+    if arguments.workers < MIN_WORKERS:
+        parser.error(f"--workers must be at least {MIN_WORKERS}")
     if arguments.s3:
         install_minio()
     storage = S3Emulator if arguments.s3 else Emulator
     with tempfile.TemporaryDirectory() as folder:
         (kept := arguments.keep or Path(folder)).mkdir(parents=True, exist_ok=True)
-        run(kept, arguments.slides, arguments.seed, lambda line: print(line, flush=True), storage=storage)
+        report = partial(print, flush=True)
+        run(kept, arguments.slides, arguments.seed, report, storage=storage, workers=arguments.workers)
     print("No slide was lost, stuck or counted twice, and every result equals that of analyze.")
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from cytotriage.cases.db.case_tables import Stage
 from cytotriage.detection.analysis import unexamined_quality
 from cytotriage.detection.geometry import BAND_PX, COARSE_PX, Frame
+from cytotriage.detection.scoring import Scorer, Scores
 from cytotriage.detection.survey import survey_slide
 from cytotriage.detection.tiling import MARGIN_PX, cut_windows, plan_band
 from cytotriage.pipeline import wire
@@ -33,8 +34,14 @@ _SLIDES_KEPT_OPEN = 2
 
 
 class Tiler:
-    def __init__(self, slides: Store, work: Store, copies: LocalCopies) -> None:
-        self._slides, self._work = StoredSlides(slides, copies), work
+    def __init__(
+        self, slides: Store, work: Store, copies: LocalCopies, scorer_of: Callable[[str], Scorer] | None = None
+    ) -> None:
+        """`scorer_of` gives the scorer of a model's digest, if this process runs the models too.
+
+        Candidates are then scored as they are cut, which spares packing and storing them.
+        """
+        self._slides, self._work, self._scorer_of = StoredSlides(slides, copies), work, scorer_of
         self._pool = SlidePool(copies, _SLIDES_KEPT_OPEN)
 
     def __call__(self, job: Job) -> Planned | StageOutput:
@@ -57,6 +64,8 @@ class Tiler:
 
     def _tile(self, job: Job) -> StageOutput:
         survey, tiled, candidates = wire.read_survey(job.plan), Tiled(), _CandidateObjects(job, self._work)
+        scorer, scores = self._scorer_of(job.model_digest) if self._scorer_of else None, Scores()
+        scored_windows = 0
         find = partial(self._slides.find, job.scan_id, job.manifest_sha256, job.plan.generations)
         with self._open(job, job.plan.generations, find) as slide:
             frame = Frame.of(slide.info)
@@ -69,7 +78,14 @@ class Tiler:
                 targets = plan.targets if is_scored else []
                 tiled.bands.append(wire.write_band(index, plan, len(targets)))
                 for windows in cut_windows(slide, frame, survey.colours, targets):
-                    candidates.add(wire.write_batch(windows))
+                    if scorer:
+                        scores.extend(scorer.score(windows, survey.colours))
+                        scored_windows += len(windows)
+                    else:
+                        candidates.add(wire.write_batch(windows))
+        if scorer:
+            scored = wire.write_scores(scores, scorer.bundle.digest, scored_windows)
+            return StageOutput(tiled.SerializeToString(), scored=scored.SerializeToString())
         candidates.flush()
         return StageOutput(tiled.SerializeToString(), candidates.names)
 

@@ -36,7 +36,7 @@ _SERVICES = {
     "--max-unscored",
     type=click.IntRange(1),
     default=128,
-    help="Tilers wait while this many objects await inference. Give the dispatcher the same number.",
+    help="Tilers wait while this many objects await inference.",
 )
 @web_options
 @reading_options

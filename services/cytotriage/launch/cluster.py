@@ -1,5 +1,6 @@
 """Starts one service of a cluster, for `cytotriage run`. Each service imports only what it runs."""
 
+import math
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -11,20 +12,24 @@ from cytotriage.admin.installation import GONE_BACK, Installation, claim_work_bu
 from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.cases.db.case_tables import Queue
 from cytotriage.cases.db.database import Database
+from cytotriage.cases.scans.priorities import priority_updates
 from cytotriage.common.errors import TransientError
 from cytotriage.launch.workers import WorkerSetup
-from cytotriage.pipeline import tasks
 from cytotriage.pipeline.backlog import BacklogCollector
 from cytotriage.pipeline.broker import Broker, Consumer
 from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.pipeline.models import load_locked, publish_models
+from cytotriage.pipeline.sending import TaskSender
 from cytotriage.pipeline.worker import worker_threads
 from cytotriage.runtime.service import PeriodicTask, Service, run_service
 from cytotriage.runtime.settings import Connections, ServiceSettings, WebSettings
 from cytotriage.runtime.storage.opening import open_store
 
-# More than any cluster's workers use up in a second, and few enough to send at once after Redis is wiped.
-_MAX_MESSAGES_A_QUEUE = 256
+
+def max_connections(service: str, threads: int) -> int:
+    """Returns the most database connections that one process of a service opens. Its threads wait for a free one."""
+    # A worker's thread needs one only to claim and to commit, and one more renews the leases.
+    return {"api": 20, "methylation": 5, "dispatcher": 4}.get(service, 1 + math.ceil(threads / 2))
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,8 @@ class Cluster:
     reading: SlideSettings
 
     def run(self, service: str) -> None:
-        database = Database(self.connections.database_url)
+        limit = max_connections(service, worker_threads(self.running.threads))
+        database = Database(self.connections.database_url, max_connections=limit)
         broker = None if self.web else Broker(self.connections.redis_url)
 
         def start(stack: ExitStack) -> Service:
@@ -59,7 +65,7 @@ class Cluster:
         from cytotriage.launch.submitting import submitter
 
         slides = open_store(self.connections.bucket)
-        intake = Intake(database, slides, lambda *_: None)  # the dispatcher tells the tilers within a second
+        intake = Intake(database, slides, lambda *_: None)  # the dispatcher sends its task within a second
         submit = submitter(StoreDestination(slides), intake, self.reading)
         copies = stack.enter_context(LocalCopies(self.cache, self.running.cache_bytes))
         return start_api(stack, self.web or WebSettings(), database, slides, copies, submit)
@@ -80,7 +86,8 @@ class Cluster:
             raise TransientError(f"{GONE_BACK} If not, another cluster has this work bucket: give each its own.")
         claim_work_bucket(installation)
         publish_models(load_locked(self.running.models), work, database)
-        intake = Intake(database, slides, broker.notify)
+        sender = TaskSender(database, broker)
+        intake = Intake(database, slides, sender.notify)
         listening = []
         if self.connections.subscription:
             from cytotriage.apps.dispatcher.events import Events
@@ -89,24 +96,17 @@ class Cluster:
             stack.callback(events.close)
             listening.append(PeriodicTask(events.keep_listening, 5))
         REGISTRY.register(BacklogCollector(database))
-
-        def top_up_queues() -> None:
-            """Sends a message for each ready task that lacks one: after a delay, or the loss of a worker or Redis."""
-            for queue in Queue:
-                with database.reading() as session:
-                    ready = tasks.count_ready(session, queue, self.max_unscored, up_to=_MAX_MESSAGES_A_QUEUE)
-                broker.send(queue, ready - broker.waiting(queue))
-
-        reconciler = Reconciler(database, slides, work, intake, broker.notify)
-        return Service(
-            [*listening, PeriodicTask(top_up_queues, 1), *reconciler.periodic_tasks(has_events=bool(listening))]
+        reconciling = Reconciler(database, slides, work, intake, sender.notify).periodic_tasks(
+            has_events=bool(listening)
         )
+        sending = (PeriodicTask(each, 1) for each in (sender.send_unsent, sender.find_lost_messages))
+        return Service([*listening, *reconciling, *sending, priority_updates(database)])
 
     def _worker(self, stack: ExitStack, database: Database, broker: Broker, queue: Queue) -> Service:
         slides, work = (partial(open_store, name) for name in (self.connections.bucket, self.connections.work_bucket))
-        setup = WorkerSetup(slides, work, self.cache, self.running.cache_bytes, self.running.device, self.max_unscored)
-        worker = setup.start(stack, database, [queue], broker.notify)
-        consumer = Consumer(broker, queue, worker.run_one, worker_threads(self.running.threads))
+        setup = WorkerSetup(slides, work, self.cache, self.running.cache_bytes, self.running.device)
+        worker = setup.start(stack, database, [queue], TaskSender(database, broker).notify)
+        consumer = Consumer(broker, queue, worker, worker_threads(self.running.threads), self.max_unscored)
         stack.callback(consumer.close)
         periodic = [
             worker.lease_renewal(),

@@ -28,33 +28,29 @@ class WorkerSetup:
     cache: Path
     cache_bytes: int
     device: str
-    max_unscored: int = 32
 
     @classmethod
     def in_folder(cls, data: DataFolder, cache_bytes: int, device: str) -> Self:
         return cls(lambda: open_store_of(data), lambda: FolderStore(data.work), data.cache, cache_bytes, device)
 
     def start(self, stack: ExitStack, database: Database, queues: Collection[Queue], notify: Notify) -> Worker:
-        # Later stages come first, so that one slide is finished before the next is begun.
-        stages = {queue: self._stage(stack, database, queue) for queue in reversed(Queue) if queue in queues}
-        worker = Worker(database, stages, notify, self.max_unscored)
+        stages: dict[Queue, RunTask] = {}
+        scorer_of = None
+        if Queue.INFERENCE in queues:
+            from cytotriage.apps.inference import Inference
+
+            stages[Queue.INFERENCE] = inference = Inference(self.open_work_store(), self.device)
+            inference.load_current(database)
+            scorer_of = inference.scorer
+        if Queue.TILER in queues:
+            from cytotriage.apps.tiler import Tiler
+
+            copies = stack.enter_context(LocalCopies(self.cache, self.cache_bytes))
+            stages[Queue.TILER] = Tiler(self.open_slide_store(), self.open_work_store(), copies, scorer_of)
+        if Queue.AGGREGATOR in queues:
+            from cytotriage.apps.aggregator import Aggregator
+
+            stages[Queue.AGGREGATOR] = Aggregator(database)
+        worker = Worker(database, stages, notify)
         stack.callback(worker.stop)
         return worker
-
-    def _stage(self, stack: ExitStack, database: Database, queue: Queue) -> RunTask:
-        match queue:
-            case Queue.TILER:
-                from cytotriage.apps.tiler import Tiler
-
-                copies = stack.enter_context(LocalCopies(self.cache, self.cache_bytes))
-                return Tiler(self.open_slide_store(), self.open_work_store(), copies)
-            case Queue.INFERENCE:
-                from cytotriage.apps.inference import Inference
-
-                inference = Inference(self.open_work_store(), self.device)
-                inference.load_current(database)
-                return inference
-            case Queue.AGGREGATOR:
-                from cytotriage.apps.aggregator import Aggregator
-
-                return Aggregator(database)

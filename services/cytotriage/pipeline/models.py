@@ -1,4 +1,4 @@
-"""Keeps bundles in the work store by digest, so that every worker can run the model that an analysis began with."""
+"""Keeps bundles in the work store by digest, so that every worker can run the model that an analysis is using."""
 
 from collections.abc import Sequence
 from pathlib import Path

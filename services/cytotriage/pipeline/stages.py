@@ -42,6 +42,8 @@ class StageOutput:
     output: bytes
     candidates: Sequence[str] = ()
     """The objects that now need scoring."""
+    scored: bytes | None = None
+    """Set, in place of `candidates`, by a tile task that scored them itself."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,9 @@ def next_tasks(task: Task, outcome: Outcome, *, is_last: bool) -> list[Task]:
             return [done, *next_tasks(done, tiled, is_last=True)]
         case Planned(parts=parts):
             return [Task(stage=Stage.TILE, first_band=part.start, band_count=len(part)) for part in parts]
+        case StageOutput(scored=bytes() as scored):
+            done = Task(stage=Stage.SCORE, state=TaskState.DONE, first_band=task.first_band, output=scored)
+            return [done, *next_tasks(done, StageOutput(scored), is_last=is_last)]
         case StageOutput(candidates=candidates) if candidates:
             return [Task(stage=Stage.SCORE, first_band=task.first_band, candidates=name) for name in candidates]
         case StageOutput() if is_last:

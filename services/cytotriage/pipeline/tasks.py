@@ -1,4 +1,4 @@
-"""Claims, commits and retries tasks. The database holds all of the work, so a message only says that there is some."""
+"""Claims tasks and commits their outcomes, so that a task may be delivered or run twice and still counts once."""
 
 import logging
 import secrets
@@ -8,12 +8,13 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from sqlalchemy import ColumnElement, Select, delete, func, select, update
+from sqlalchemy import ColumnElement, Select, and_, delete, func, select, update
 from sqlalchemy.orm import Session
 
 from cytotriage.cases.db.case_tables import (
     QUEUES,
     Analysis,
+    Priority,
     Queue,
     RegisteredModel,
     Scan,
@@ -24,7 +25,8 @@ from cytotriage.cases.db.case_tables import (
 )
 from cytotriage.cases.db.database import Database, clock, has_passed
 from cytotriage.cases.review.findings import carry_forward
-from cytotriage.cases.scans.lifecycle import end_analysis
+from cytotriage.cases.scans.lifecycle import current_model, end_analysis
+from cytotriage.common.errors import TransientError
 from cytotriage.detection.models.card import ModelCard
 from cytotriage.pipeline import metrics
 from cytotriage.pipeline.stages import FinalResult, Outcome, Planned, StageOutput, TaskFailure, next_tasks
@@ -34,13 +36,27 @@ from cytotriage.v1.work_pb2 import Plan
 log = logging.getLogger(__name__)
 
 Notify: TypeAlias = Callable[[Queue, int], None]
-"""Tells a queue's workers how many tasks are ready. It may fail silently, since the dispatcher tells them again."""
+"""Hands a queue's new tasks to its workers, given how many there are. It may fail silently: they are found later."""
 LEASE_S, RENEW_EVERY_S = 20, 4
 MAX_FAILURES = 5
 MAX_RESTARTS = 40  # twenty minutes of a rollout
 MAX_ATTEMPTS, MAX_DELAY_S = 240, 30  # two hours of an outage
 CANDIDATES = "candidates/"
 _UNFINISHED = (TaskState.QUEUED, TaskState.RUNNING)
+
+
+@dataclass(frozen=True)
+class TaskMessage:
+    """What a Celery message says: which attempt at which task. Once that attempt has begun, the message is void."""
+
+    stage: Stage
+    scan_id: str
+    task_id: int
+    attempt: int
+
+
+class HeldBackError(TransientError):
+    """Tilers wait while inference lags, which bounds the candidates in storage."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +67,7 @@ class Job:
     task_id: int
     queue: Queue
     stage: Stage
+    priority: Priority
     attempt: int
     failures: int
     scan_id: str
@@ -73,21 +90,38 @@ OTHER_RELEASE = TaskFailure(
 )
 
 
-def claim_next(session: Session, queue: Queue, max_unscored: int) -> Job | None:
-    """Claims a task of the oldest analysis that has one ready."""
-    if _is_held_back(session, queue, max_unscored):
+def claim_named(session: Session, message: TaskMessage, max_unscored: int) -> Job | None:
+    """Claims the attempt that a message names, unless it has begun or its analysis has ended. Raises HeldBackError."""
+    named = select(Task).filter_by(id=message.task_id, stage=message.stage, attempts=message.attempt - 1)
+    if not (task := session.scalar(named.filter_by(state=TaskState.QUEUED).with_for_update())):
         return None
-    oldest = select(Task).where(*_ready(session, queue)).order_by(Task.analysis_id, Task.id).limit(1)
-    if not (task := session.scalar(oldest.with_for_update(skip_locked=True))):
-        return None
+    if _is_held_back(session, task, max_unscored):
+        raise HeldBackError("Inference is behind.")
+    return _claim(session, task)
+
+
+def claim_next(session: Session, queues: Collection[Queue]) -> Job | None:
+    """Claims a task where there is no broker: by priority, and then of the oldest analysis."""
+    order = Task.priority, Task.analysis_id, Task.id
+    # Written as an expression, the queue cannot lead SQLite to the index that lacks this order.
+    ready = select(Task).where(is_ready(session), (Task.queue + "").in_(queues))
+    task = session.scalar(ready.order_by(*order).limit(1).with_for_update(skip_locked=True))
+    return _claim(session, task) if task else None
+
+
+def _claim(session: Session, task: Task) -> Job:
     task.state, task.claim, task.due_at = TaskState.RUNNING, secrets.token_hex(16), clock(session) + LEASE_S
     task.attempts += 1
     analysis, scan = session.execute(select(Analysis, Scan).join(Scan).where(Analysis.id == task.analysis_id)).one()
+    options = Options.FromString(analysis.options)
+    if task.stage == Stage.SURVEY:  # nothing is scored yet, so a model that was replaced meanwhile need not be used
+        analysis.model_digest = current_model(session, options).digest
     return Job(
         task.claim,
         task.id,
-        queue,
+        Queue(task.queue),
         Stage(task.stage),
+        Priority(task.priority),
         task.attempts,
         task.failures,
         scan.id,
@@ -95,15 +129,15 @@ def claim_next(session: Session, queue: Queue, max_unscored: int) -> Job | None:
         analysis.id,
         analysis.model_digest,
         ModelCard(**session.get_one(RegisteredModel, analysis.model_digest).card),
-        Options.FromString(analysis.options),
+        options,
         Plan.FromString(analysis.plan or b""),
         range(task.first_band, task.first_band + task.band_count),
         task.candidates or "",
     )
 
 
-def count_ready(session: Session, queue: Queue, max_unscored: int, *, up_to: int) -> int:
-    return 0 if _is_held_back(session, queue, max_unscored) else _count(session, *_ready(session, queue), up_to=up_to)
+def is_ready(session: Session) -> ColumnElement[bool]:
+    return and_(Task.state == TaskState.QUEUED, _is_due(session))
 
 
 def renew(session: Session, claims: Collection[str]) -> None:
@@ -112,9 +146,8 @@ def renew(session: Session, claims: Collection[str]) -> None:
 
 def release(session: Session, claims: Collection[str]) -> None:
     """Requeues the tasks of a worker that is told to stop. This does not count as a failure of the slide."""
-    session.execute(
-        update(Task).where(Task.id.in_(_unlocked(claims))).values(state=TaskState.QUEUED, claim=None, due_at=0)
-    )
+    running = update(Task).where(Task.id.in_(_unlocked(claims)))
+    session.execute(running.values(state=TaskState.QUEUED, claim=None, due_at=0, sent_at=None))
 
 
 def lapsed_claims(session: Session) -> list[str]:
@@ -122,9 +155,10 @@ def lapsed_claims(session: Session) -> list[str]:
     return [claim for claim in session.scalars(select(Task.claim).where(*running, _is_due(session))) if claim]
 
 
-def commit(database: Database, notify: Notify, claim: str, outcome: Outcome, *, if_lapsed: bool = False) -> None:
+def commit(database: Database, notify: Notify, claim: str, outcome: Outcome, *, if_lapsed: bool = False) -> bool:
     """Stores a task's outcome, queues the tasks that follow, and updates the metrics.
 
+    Returns whether the task must be tried again.
     It does nothing if the claim has been lost or was committed already, so any step may run twice.
     """
     with database.writing() as session:
@@ -134,16 +168,21 @@ def commit(database: Database, notify: Notify, claim: str, outcome: Outcome, *, 
         task = session.scalar(claimed.where(_is_due(session)) if if_lapsed else claimed)
         if not scan or not task:
             log.info("a task's outcome was no longer wanted")
-            return
+            return False
         earlier_results = select(func.count(Analysis.call)).filter_by(scan_id=scan.id)
         is_repeat = isinstance(outcome, FinalResult) and session.scalar(earlier_results) != 0
         added = _store_outcome(session, scan, task, outcome, is_repeat=is_repeat)
         for each in added:
-            each.analysis_id, each.queue = task.analysis_id, QUEUES[Stage(each.stage)]
+            each.analysis_id, each.priority, each.queue = task.analysis_id, task.priority, QUEUES[Stage(each.stage)]
         session.add_all(added)
     for queue, count in Counter(Queue(each.queue) for each in added if each.state != TaskState.DONE).items():
         notify(queue, count)
     _report_outcome(scan, outcome, is_repeat=is_repeat)
+    return task.state == TaskState.QUEUED
+
+
+def retry_delay_s(attempt: int) -> int:
+    return min(1 << (attempt - 1), MAX_DELAY_S)
 
 
 def report_failure(scan: Scan) -> None:
@@ -222,23 +261,20 @@ def _retry_or_end(session: Session, scan: Scan, task: Task, failure: TaskFailure
     elif task.failures >= MAX_FAILURES or task.attempts >= MAX_ATTEMPTS:
         message = f"The {task.stage} step was tried {task.attempts} times. {failure.message}"
         end_analysis(session, scan, ScanState.FAILED, failure.reason, message)
-    else:
-        delay_s = 0 if failure is WORKER_LOST else min(2 ** (task.attempts - 1), MAX_DELAY_S)
-        task.state, task.due_at = TaskState.QUEUED, clock(session) + delay_s
-
-
-def _ready(session: Session, queue: Queue) -> tuple[ColumnElement[bool], ...]:
-    return Task.queue == queue, Task.state == TaskState.QUEUED, _is_due(session)
+    elif failure is WORKER_LOST:
+        task.state, task.due_at, task.sent_at = TaskState.QUEUED, 0, None
+    else:  # in a cluster, its worker has Celery retry it
+        task.state, task.due_at = TaskState.QUEUED, clock(session) + retry_delay_s(task.attempts)
 
 
 def _is_due(session: Session) -> Any:
     return has_passed(Task.due_at, clock(session), max(LEASE_S, MAX_DELAY_S))
 
 
-def _is_held_back(session: Session, queue: Queue, max_unscored: int) -> bool:
-    """Tilers wait while inference lags, which bounds the candidates in storage."""
-    unscored = Task.queue == Queue.INFERENCE, Task.state == TaskState.QUEUED
-    return queue == Queue.TILER and _count(session, *unscored, up_to=max_unscored) >= max_unscored
+def _is_held_back(session: Session, task: Task, max_unscored: int) -> bool:
+    """Objects of a lower priority do not count, since inference will take this task's objects before them."""
+    unscored = Task.queue == Queue.INFERENCE, Task.state == TaskState.QUEUED, Task.priority <= task.priority
+    return task.queue == Queue.TILER and _count(session, *unscored, up_to=max_unscored) >= max_unscored
 
 
 def _count(session: Session, *conditions: ColumnElement[bool], up_to: int) -> int:

@@ -1,10 +1,10 @@
 """The tables of cases, scans, analyses and tasks. A change to any table needs a migration, and a test checks that."""
 
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, Integer, MetaData, Text
+from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, Integer, MetaData, Text, false
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from cytotriage.detection.result import StoredResult
@@ -71,6 +71,14 @@ QUEUES = {
     Stage.SCORE: Queue.INFERENCE,
     Stage.AGGREGATE: Queue.AGGREGATOR,
 }
+
+
+class Priority(IntEnum):
+    """The lowest goes first. cases/scans/priorities.py says which an analysis has."""
+
+    URGENT = 0
+    NEW = 1
+    REPEAT = 2
 
 
 class TaskState(StrEnum):
@@ -214,6 +222,8 @@ class Analysis(Base):
     plan: Mapped[bytes | None]
     """A `cytotriage.v1.Plan`, while it runs."""
     restarts: Mapped[int] = mapped_column(default=0)
+    is_repeat: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """An earlier analysis of the scan had ended, with or without a result."""
     finished_at: Mapped[float | None] = mapped_column(index=True)
     call: Mapped[str | None]
     ds_cells: Mapped[int | None]
@@ -233,13 +243,16 @@ class Task(Base):
     """One step of an analysis. Rows are deleted when the analysis ends, so the table is as small as the backlog."""
 
     __tablename__ = "tasks"
-    __table_args__ = (Index(None, "queue", "state", "analysis_id", "id"),)
+    __table_args__ = (Index(None, "queue", "state", "sent_at"), Index(None, "state", "priority", "analysis_id"))
 
     id: Mapped[int] = mapped_column(primary_key=True)
     analysis_id: Mapped[int] = mapped_column(ForeignKey("analyses.id"), index=True)
     stage: Mapped[str]
     queue: Mapped[str]
     state: Mapped[str] = mapped_column(default=TaskState.QUEUED)
+    priority: Mapped[int] = mapped_column(server_default=str(Priority.NEW.value))
+    sent_at: Mapped[float | None]
+    """When its Celery message was sent, or None if it needs one. `serve` sends none."""
     first_band: Mapped[int] = mapped_column(default=0)
     band_count: Mapped[int] = mapped_column(default=0)
     candidates: Mapped[str | None]

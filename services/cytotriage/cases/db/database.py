@@ -20,14 +20,14 @@ from sqlalchemy.pool import ConnectionPoolEntry
 from cytotriage.cases.db.case_tables import Base
 from cytotriage.common.errors import Refusal, RefusedError, TransientError
 
-REVISION = "0011"
+REVISION = "0012"
 DAY_S = 86_400
 _ROWS_AT_A_TIME = 500
 # Allows for a renewal after `now` was read, and for machines whose clocks differ a little.
 _DEADLINE_MARGIN = 2
 _Value = TypeVar("_Value")
 # A connection for each of the API's threads, so that threads that wait for a lock do not hold up readers.
-_POOL = {"pool_size": 15, "max_overflow": 35, "pool_use_lifo": True}
+_MAX_CONNECTIONS, _KEPT_CONNECTIONS = 50, 15
 # A request takes a connection several times, and a ping would double the round trips of a short query.
 _PING_AFTER_S = 0.1
 _POSTGRES = {
@@ -100,14 +100,21 @@ class SqliteFile:
 class Database:
     """Opens sessions. An outage raises TransientError, and no error quotes a stored value."""
 
-    def __init__(self, place: str | Path, connect: Callable[[SqliteFile], object] = SqliteFile.connect) -> None:
+    def __init__(
+        self,
+        place: str | Path,
+        connect: Callable[[SqliteFile], object] = SqliteFile.connect,
+        max_connections: int = _MAX_CONNECTIONS,
+    ) -> None:
         """`place` is a PostgreSQL URL, or the path of an SQLite file, which `connect` opens."""
         self.file: SqliteFile | None = None
+        kept = min(max_connections, _KEPT_CONNECTIONS)
+        pool = {"pool_size": kept, "max_overflow": max_connections - kept, "pool_use_lifo": True}
         if isinstance(place, Path):
             self.file = SqliteFile(place, *_SQLITE_SETUP)
-            self.engine = _sqlite_engine(place, partial(connect, self.file))
+            self.engine = _sqlite_engine(place, partial(connect, self.file), pool)
         else:
-            self.engine = _postgres_engine(place)
+            self.engine = _postgres_engine(place, pool)
         self._writer = self.engine.execution_options(is_writing=True)
         self._autocommit = (
             self.engine if isinstance(place, Path) else self.engine.execution_options(isolation_level="AUTOCOMMIT")
@@ -185,7 +192,7 @@ def stored_revision(session: Session) -> str | None:
     return revision
 
 
-def _postgres_engine(address: str) -> Engine:
+def _postgres_engine(address: str, pool: dict[str, int]) -> Engine:
     try:
         url = make_url(address)
     except (exc.ArgumentError, ValueError):
@@ -198,7 +205,7 @@ def _postgres_engine(address: str) -> Engine:
         url.set(drivername="postgresql+psycopg"),
         connect_args={name: value for name, value in _POSTGRES.items() if name not in url.query},
         hide_parameters=True,
-        **_POOL,
+        **pool,
     )
 
     @event.listens_for(engine, "checkin")
@@ -216,8 +223,8 @@ def _postgres_engine(address: str) -> Engine:
     return engine
 
 
-def _sqlite_engine(path: Path, connect: Callable[[], object]) -> Engine:
-    engine = create_engine(URL.create("sqlite", database=str(path)), creator=connect, hide_parameters=True, **_POOL)
+def _sqlite_engine(path: Path, connect: Callable[[], object], pool: dict[str, int]) -> Engine:
+    engine = create_engine(URL.create("sqlite", database=str(path)), creator=connect, hide_parameters=True, **pool)
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:

@@ -12,6 +12,7 @@ from cytotriage.cases import audit
 from cytotriage.cases.db.case_tables import (
     ERASED,
     QUEUES,
+    UNFINISHED,
     Analysis,
     Case,
     Hold,
@@ -26,6 +27,7 @@ from cytotriage.cases.db.database import insert_into
 from cytotriage.cases.db.lab_tables import LabOrder, OrderState
 from cytotriage.cases.review.worklist import require_unclaimed
 from cytotriage.cases.scans.holds import barcode_hash, end_hold, was_signed_long_ago
+from cytotriage.cases.scans.priorities import priority_of
 from cytotriage.cases.staining import controls
 from cytotriage.cases.status import CaseContents, find_case, refresh_cases
 from cytotriage.common.errors import Refusal, RefusedError, TransientError, require
@@ -53,6 +55,11 @@ def current_models(session: Session) -> Sequence[RegisteredModel]:
     if models := session.scalars(newest.order_by(RegisteredModel.digest)).all():
         return models
     raise TransientError("No model is registered yet. The dispatcher registers the models when it starts.")
+
+
+def current_model(session: Session, options: Options) -> RegisteredModel:
+    models = current_models(session)
+    return models[choose_card([ModelCard(**each.card) for each in models], options.preparation)]
 
 
 def get_scan(session: Session, start_of_id: str, *, for_changing: bool = False) -> Scan:
@@ -206,12 +213,15 @@ def follow_order(session: Session, actor: str, scan: Scan) -> None:
 def start_analysis(session: Session, scan: Scan, options: Options) -> None:
     """Queues an analysis with the current model. A running analysis is dropped, and earlier results are kept."""
     _drop_tasks(session, scan)
-    models = current_models(session)
-    model = models[choose_card([ModelCard(**each.card) for each in models], options.preparation)]
+    model = current_model(session, options)
     analysis = Analysis(scan_id=scan.id, model_digest=model.digest, options=options.SerializeToString())
+    # One that replaces an unfinished analysis is a repeat only if that one was.
+    replaced = select(Analysis.is_repeat).filter_by(scan_id=scan.id).order_by(Analysis.id.desc()).limit(1)
+    analysis.is_repeat = scan.state not in UNFINISHED or bool(session.scalar(replaced))
     session.add(analysis)
     session.flush()
-    session.add(Task(analysis_id=analysis.id, stage=Stage.SURVEY, queue=QUEUES[Stage.SURVEY]))
+    priority = priority_of(analysis.id)
+    session.add(Task(analysis_id=analysis.id, stage=Stage.SURVEY, queue=QUEUES[Stage.SURVEY], priority=priority))
     scan.state, scan.queued_at = ScanState.WAITING, time.time()
     scan.finished_at = scan.error_reason = scan.error_message = None
     controls.refresh_run_of(session, scan)

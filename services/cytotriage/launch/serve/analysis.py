@@ -13,6 +13,7 @@ from cytotriage.apps.dispatcher.reconciler import Reconciler
 from cytotriage.cases.db.case_tables import Queue, Scanner
 from cytotriage.cases.db.database import DAY_S, Database
 from cytotriage.cases.delivery.outbox import OutboxCollector
+from cytotriage.cases.scans.priorities import priority_updates
 from cytotriage.common.errors import TransientError
 from cytotriage.launch.serve import Setup
 from cytotriage.launch.workers import WorkerSetup
@@ -55,6 +56,7 @@ def start(setup: Setup, stack: ExitStack) -> Service:
     reconciler = Reconciler(database, slides, work, Intake(database, slides, notify), notify)
     os.nice(_NICENESS)
     upkeep = (
+        priority_updates(database),
         PeriodicTask(hear_uploader, 2),
         PeriodicTask(finish_removals, 60, max_s=math.inf),
         PeriodicTask(tidy_uploads, DAY_S, max_s=math.inf),
