@@ -18,7 +18,6 @@ from cytotriage.cases import users
 from cytotriage.common.errors import RefusedError
 from cytotriage.runtime.settings import WebSettings
 from tests.apps.api import openapi
-from tests.apps.dashboard.conftest import browser  # noqa: F401
 from tests.conftest import REPOSITORY
 from tests.manual.pages import to_run
 from tests.pipeline.conftest import embedded_only
@@ -84,7 +83,7 @@ def test_the_example_signs_a_case_only_when_told_to(lab, tmp_path, monkeypatch, 
 
 
 @embedded_only
-def test_a_named_site_can_call_with_a_token_and_never_with_the_session(rig, browser, tmp_path):  # noqa: F811
+def test_a_named_site_can_call_with_a_token_and_never_with_the_session(rig, browser, tmp_path):
     with ExitStack() as stack:
         site = ThreadingHTTPServer((LOOPBACK, 0), partial(SimpleHTTPRequestHandler, directory=tmp_path))
         threading.Thread(target=stack.enter_context(site).serve_forever).start()
