@@ -98,7 +98,7 @@ def needs(measured: Measurements, slides: int) -> dict[str, str]:
 
 
 def limits(measured: Measurements) -> list[tuple[float, str, str]]:
-    scaling = (REPOSITORY / "k8s/base/scaling.yaml").read_text()
+    scaling = (REPOSITORY / "k8s/keda/scaling.yaml").read_text()
     pods = sum(map(int, re.findall(r"\{name: (?:tiler|inference)\}\n.*\n  maxReplicaCount: (\d+)", scaling)))
     working_s = WORKING_HOURS * 3600
     return [
@@ -115,7 +115,7 @@ def limits(measured: Measurements) -> list[tuple[float, str, str]]:
         (
             working_s * pods * CORES_A_POD * BUSY_SHARE / measured.core_s_a_slide,
             f"The {pods} tiler and inference pods that KEDA may start",
-            "Raise `maxReplicaCount` in `k8s/base/scaling.yaml`, and `max_nodes`",
+            "Raise `maxReplicaCount` in `k8s/keda/scaling.yaml`, and `max_nodes`",
         ),
         (
             working_s / measured.queue_s_a_scan,

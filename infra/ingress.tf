@@ -1,4 +1,4 @@
-# What k8s/base/ingress.yaml asks for by name, and the address of k8s/lis.
+# What k8s/google/ingress.yaml asks for by name, and the address of k8s/lis.
 
 resource "google_compute_global_address" "ingress" {
   name       = "cytotriage"

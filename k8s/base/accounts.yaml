@@ -1,4 +1,4 @@
-# infra/ ties each to its Google identity.
+# Each can be tied to an identity of its own. On Google Cloud, infra/ does that.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: dispatcher}

@@ -1,4 +1,4 @@
-# infra/'s output `kustomization` adds the images, the Secrets, the identities and the project's own settings.
+# What every cluster has. An overlay adds the way in, the image, the Secrets and the laboratory's own settings.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: cytotriage
@@ -8,11 +8,9 @@ resources:
   - migrate.yaml
   - expire.yaml
   - services.yaml
-  - scaling.yaml
   - disruption.yaml
-  - ingress.yaml
+  - web.yaml
   - network.yaml
-  - monitoring.yaml
 configMapGenerator:
   - name: settings
     literals:
@@ -29,8 +27,6 @@ patches:
     target: {kind: Deployment, name: api|methylation}
   - path: patches/api.yaml
     target: {kind: Deployment, name: api}
-  - path: patches/spot.yaml
-    target: {kind: Deployment, name: tiler|inference}
 # The CronJob's pod is the migration's, with its own name as its command and its identity.
 replacements:
   - source: {kind: Job, name: migrate, fieldPath: spec.template.spec}

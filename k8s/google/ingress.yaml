@@ -35,14 +35,6 @@ spec:
       backendRefs:
         - {name: api, port: 8080}
 ---
-apiVersion: v1
-kind: Service
-metadata: {name: api}
-spec:
-  selector: {app: api}
-  ports:
-    - {name: web, port: 8080, targetPort: web, appProtocol: kubernetes.io/h2c} # gRPC needs HTTP/2
----
 apiVersion: networking.gke.io/v1
 kind: HealthCheckPolicy
 metadata: {name: api}
@@ -63,14 +55,6 @@ spec:
     connectionDraining: {drainingTimeoutSec: 30} # by default a leaving pod's calls get no time to end
     timeoutSec: 3600 # a submitted slide is one request
     logging: {enabled: false} # a sign-in link's address is a secret
----
-apiVersion: v1
-kind: Service
-metadata: {name: methylation}
-spec:
-  selector: {app: methylation}
-  ports:
-    - {name: web, port: 8080, targetPort: web, appProtocol: kubernetes.io/h2c}
 ---
 apiVersion: networking.gke.io/v1
 kind: HealthCheckPolicy

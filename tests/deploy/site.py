@@ -1,4 +1,4 @@
-"""What `tofu apply` would make, from a mock of Google's provider, and the manifests that its output renders to."""
+"""What `tofu apply` would make, from a mock of Google's provider, and the manifests that the overlays render to."""
 
 import base64
 import json
@@ -7,7 +7,10 @@ from pathlib import Path
 
 import yaml
 
+from tests.deploy.servers import self_signed
 from tests.deploy.tools import REPOSITORY, TOOLS, run
+
+_PRIVATE = shutil.ignore_patterns(".terraform*", "*.tfvars", "site", "site.*")
 
 
 class Tofu:
@@ -15,9 +18,8 @@ class Tofu:
 
     def __init__(self, folder: Path):
         self.folder = folder
-        private = shutil.ignore_patterns(".terraform*", "*.tfvars", "site.*")
         for name in "infra", "k8s", "monitoring":
-            shutil.copytree(REPOSITORY / name, folder / name, ignore=private)
+            shutil.copytree(REPOSITORY / name, folder / name, ignore=_PRIVATE)
         overrides = "".join(
             f'"hashicorp/{name}" = "{next(TOOLS.glob(f"plugins/**/terraform-provider-{name}_*")).parent}"\n'
             for name in ("google", "random")
@@ -37,19 +39,14 @@ class Tofu:
         return {name: Site(state, self.folder / "k8s/site") for name, state in states.items()}
 
 
-class Site:
-    def __init__(self, state: dict, overlay: Path):
-        self._resources = state["root_module"]["resources"]
-        self.outputs = {name: output["value"] for name, output in state["outputs"].items()}
-        overlay.mkdir(exist_ok=True)
-        (overlay / "kustomization.yaml").write_text(self.outputs["kustomization"])
-        rendered = run("kubectl", "kustomize", overlay)
+class Overlay:
+    """The objects that a folder renders to."""
+
+    def __init__(self, folder: Path):
+        rendered = run("kubectl", "kustomize", folder)
         assert not rendered.stderr
         self.yaml = rendered.stdout
         self.objects = list(yaml.safe_load_all(self.yaml))
-
-    def resources(self, kind: str) -> list[dict]:
-        return [each["values"] for each in self._resources if each["type"] == kind]
 
     def named(self, kind: str) -> dict[str, dict]:
         return {each["metadata"]["name"]: each for each in self.objects if each["kind"] == kind}
@@ -72,6 +69,30 @@ class Site:
             else:
                 found |= self.named("ConfigMap")[source["configMapRef"]["name"]]["data"]
         return found | {each["name"]: each["value"] for each in container.get("env", [])}
+
+
+def generic_overlay(root: Path, *components: str) -> Overlay:
+    """Of a copy of k8s/ under `root`, with the files that a laboratory adds."""
+    shutil.copytree(REPOSITORY / "k8s", root / "k8s", ignore=_PRIVATE)
+    folder = shutil.copytree(root / "k8s/overlays/generic", root / "k8s/overlays/site")
+    self_signed(folder)
+    (folder / "ca.pem").write_text("AUTHORITY")
+    kustomization = yaml.safe_load((folder / "kustomization.yaml").read_text())
+    kustomization["components"] += [f"../../{name}" for name in components]
+    (folder / "kustomization.yaml").write_text(yaml.safe_dump(kustomization))
+    return Overlay(folder)
+
+
+class Site(Overlay):
+    def __init__(self, state: dict, overlay: Path):
+        self._resources = state["root_module"]["resources"]
+        self.outputs = {name: output["value"] for name, output in state["outputs"].items()}
+        overlay.mkdir(exist_ok=True)
+        (overlay / "kustomization.yaml").write_text(self.outputs["kustomization"])
+        super().__init__(overlay)
+
+    def resources(self, kind: str) -> list[dict]:
+        return [each["values"] for each in self._resources if each["type"] == kind]
 
     def identity(self, pod: str) -> str | None:
         """The IAM member that a pod acts as. Workload Identity needs both the annotation and the grant."""

@@ -1,4 +1,4 @@
-"""The overlays as infra/ completes them, before a real API server. The `sites` fixture is `tofu test`."""
+"""The overlays before a real API server. The `sites` fixture is `tofu test`, whose output completes those for GKE."""
 
 import base64
 import copy
@@ -16,8 +16,9 @@ from benchmarks.capacity import read_measurements
 from cytotriage.cases.db.case_tables import Queue
 from cytotriage.cli.run import run as run_command
 from tests.deploy.servers import ApiServer, Etcd
+from tests.deploy.site import generic_overlay
 from tests.deploy.tools import REPOSITORY, TOOLS, run
-from tests.manual.pages import blocks
+from tests.manual.pages import blocks, to_run
 
 # Of groups that GKE and KEDA add. No validator of the last is published, so only its references are checked.
 VALIDATED_GROUPS = "gateway.networking.k8s.io", "keda.sh", "networking.gke.io"
@@ -93,6 +94,20 @@ def test_the_api_server_accepts_each_overlay_without_a_warning(api_server, tofu,
     assert not list(tofu.folder.glob("k8s/site.*"))
     assert applied.stdout.count("serverside-applied") == len(site.objects)
     assert schema_faults(site.objects) == ""
+
+
+@pytest.mark.parametrize("components", [[], ["shared-folder"]], ids=["s3", "shared-folder"])
+def test_the_api_server_accepts_the_generic_overlay_which_needs_no_extension(api_server, tmp_path, components):
+    """By the manual's commands. The second run is an upgrade of the first."""
+    overlay = generic_overlay(tmp_path, *components)
+    assert not re.search("google|gke|gmp-", overlay.yaml, re.IGNORECASE)
+    assert not [each for each in overlay.objects if each["apiVersion"].startswith(CUSTOM_GROUPS)]
+    config = json.loads(Path(api_server.env["KUBECONFIG"]).read_text())
+    (tmp_path / "config").write_text(json.dumps(config | {"current-context": config["contexts"][0]["name"]}))
+    env = api_server.env | {"KUBECONFIG": str(tmp_path / "config")}
+    for statement in to_run("deploy.md", "--kustomize").statements:
+        done = run(*statement.split(), "--warnings-as-errors", env=env, cwd=tmp_path)
+    assert (done.stdout.count("serverside-applied"), done.stderr) == (len(overlay.objects), "")
 
 
 def test_those_checks_catch_a_privilege_and_a_slip_of_the_pen(api_server, sites):

@@ -17,7 +17,7 @@ from cytotriage.runtime.storage.bucket_store import BucketStore
 from cytotriage.runtime.storage.manifest import MANIFESTS, new_id, to_json
 from tests.apps.api.lab import Client
 from tests.deploy.containers import new_folder
-from tests.deploy.pods import Pods
+from tests.deploy.pods import GooglePods
 from tests.deploy.test_monitoring import dashboard_queries, rules
 from tests.stack.processes import ServiceProcess
 from tests.stack.servers import LOOPBACK, wait_until
@@ -26,7 +26,7 @@ from tests.stack.uploads import manifest_of
 
 @pytest.fixture(scope="module")
 def pods(sites, small_positive, tmp_path_factory):
-    with Pods(sites["cpu"], tmp_path_factory.mktemp("pods")) as pods, pytest.MonkeyPatch.context() as patch:
+    with GooglePods(sites["cpu"], tmp_path_factory.mktemp("pods")) as pods, pytest.MonkeyPatch.context() as patch:
         pods.start_servers()
         # So that the metrics of trouble have samples: no event tells of these, one is refused and one lacks its file.
         patch.setenv("STORAGE_EMULATOR_HOST", pods.google.owner_url)

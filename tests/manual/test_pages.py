@@ -28,7 +28,7 @@ ONLY_CHECKED = {
         ("cluster.md", "cytotriage migrate"),
         ("deploy.md", "gcloud auth login"),
         ("deploy.md", "tofu -chdir=infra init"),
-        ("deploy.md", "docker build"),
+        ("deploy.md", "configure-docker"),
         ("deploy.md", "make deploy"),
         ("deploy.md", "kubectl exec"),
         ("deploy.md", "keys create"),
@@ -36,7 +36,7 @@ ONLY_CHECKED = {
         ("runbooks.md", "kubectl get pods"),
         ("runbooks.md", "dead-letters"),
     ],
-    "Docker": [("deploy.md", "--profile server"), ("deploy.md", "--profile emulators")],
+    "Docker": [("deploy.md", "--profile server"), ("deploy.md", "--profile emulators"), ("deploy.md", "cp -r k8s")],
     "an identity provider": [("single-sign-on.md", "CYTOTRIAGE_OIDC_ISSUER")],
     "a scanner's PC": [("uploader.md", "systemctl enable"), ("uploader.md", "WinSW")],
 }

@@ -1,8 +1,12 @@
-# Inference on spot NVIDIA L4 nodes, of which there are none while nothing awaits scoring.
+# GKE, with inference on spot NVIDIA L4 nodes, of which there are none while nothing awaits scoring.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
+namespace: cytotriage
 resources:
   - ../../base
+components:
+  - ../../google
+  - ../../keda
 patches:
   - path: inference.yaml
     target: {kind: Deployment, name: inference}
