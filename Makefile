@@ -56,7 +56,7 @@ stack: $(VENV)/.stack
 faults: $(VENV)/.stack
 	$(BIN)/python -m tests.stack.fault_run $(ARGS)
 
-bench: bench-interfaces bench-archive bench-export bench-pipeline bench-review bench-speed bench-detection bench-real-images bench-recall-limits bench-spoiled-slides bench-new-lab bench-tiles bench-panel bench-preprocessing bench-response
+bench: bench-interfaces bench-archive bench-notebook bench-export bench-pipeline bench-review bench-speed bench-detection bench-real-images bench-recall-limits bench-spoiled-slides bench-new-lab bench-tiles bench-panel bench-preprocessing bench-response
 
 # `make bench-new-lab` runs benchmarks/new_lab.py, and so on.
 .SECONDEXPANSION:

@@ -10,21 +10,25 @@ if TYPE_CHECKING:
     from cytotriage.common.calls import Call
     from cytotriage.detection.result import SlideResult
     from cytotriage.launch.analyze import analyze, analyze_batch
+    from cytotriage.reports.slide.notebook import AnalysedSlide, Outcomes
     from cytotriage.reports.slide.outcome import Outcome
+    from cytotriage.reports.study.notebook import StudyReport, study_accuracy
     from cytotriage.reports.study.study_files import write_study_report
     from cytotriage.slides.simulator import Flaw, SlideSpec, load_real_cells, load_real_fields, simulate
-    from cytotriage.study.analysis import study_accuracy
     from cytotriage.study.result import Study
 
 __all__ = [
+    "AnalysedSlide",
     "Call",
     "CytotriageError",
     "Flaw",
     "Outcome",
+    "Outcomes",
     "RefusedError",
     "SlideResult",
     "SlideSpec",
     "Study",
+    "StudyReport",
     "__version__",
     "analyze",
     "analyze_batch",
@@ -40,12 +44,17 @@ _MODULES = {
     "launch.analyze": ("analyze", "analyze_batch"),
     "common.calls": ("Call",),
     "detection.result": ("SlideResult",),
+    "reports.slide.notebook": ("AnalysedSlide", "Outcomes"),
     "reports.slide.outcome": ("Outcome",),
     "slides.simulator": ("Flaw", "SlideSpec", "load_real_cells", "load_real_fields", "simulate"),
-    "study.analysis": ("study_accuracy",),
+    "reports.study.notebook": ("StudyReport", "study_accuracy"),
     "study.result": ("Study",),
     "reports.study.study_files": ("write_study_report",),
 }
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

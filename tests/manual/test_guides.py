@@ -6,10 +6,12 @@ import shutil
 from contextlib import closing
 from urllib.parse import urlsplit
 
+import nbformat
 import pytest
 import requests
 from bs4 import BeautifulSoup
 from click.testing import CliRunner
+from nbclient import NotebookClient
 
 import cytotriage
 from cytotriage.apps.api.channels.webhook import WebhookChannel
@@ -19,6 +21,7 @@ from cytotriage.cli import main
 from cytotriage.runtime.lis_settings import DeliverySettings
 from cytotriage.runtime.settings import DataFolder
 from tests.apps.api.receiver import Receiver
+from tests.conftest import REPOSITORY
 from tests.deploy.servers import self_signed
 from tests.manual.pages import block, to_run
 from tests.manual.terminal import Terminal
@@ -190,6 +193,17 @@ def test_the_real_wid_qcin_plate(terminal, tmp_path, shared_data):
     assert "GYPC1 amplified" in terminal.run(to_run("methylation.md", "--standard STD_1"))[0]
 
 
+def notebook_outputs(folder):
+    """Runs the example notebook in a real kernel, and returns what each cell shows, by the cell's last line."""
+    notebook = nbformat.read(REPOSITORY / "docs/examples/archive.ipynb", 4)
+    nbformat.validate(notebook)
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert not any(cell.outputs for cell in code)
+    assert len([line for cell in code[1:4] for line in cell.source.splitlines() if line]) <= 10
+    NotebookClient(notebook, resources={"metadata": {"path": folder}}).execute()
+    return {cell.source.splitlines()[-1]: cell.outputs[-1].data for cell in code[1:]}
+
+
 @pytest.mark.slow
 def test_from_an_archive_to_table_2(terminal, tmp_path, simulated, monkeypatch):
     def link(name, spec):
@@ -221,6 +235,18 @@ def test_from_an_archive_to_table_2(terminal, tmp_path, simulated, monkeypatch):
     flow = (tmp_path / "study/study-report-flow.svg").read_text()
     for words in "12 rows in the table", "1 with no outcome", "11 patients analysed", "1 unmatched (0 cases)":
         assert f">{words}<" in flow
+
+    for variable in "IPYTHONDIR", "JUPYTER_DATA_DIR":
+        monkeypatch.setenv(variable, str(tmp_path / "jupyter"))
+    shown = notebook_outputs(tmp_path)
+    inline = BeautifulSoup(shown['study.tables["table-2"]']["text/html"], "html.parser")
+    assert [[" ".join(cell.text.split()) for cell in row("td")[1:]] for row in inline.tbody("tr")] == [
+        row[1:] for row in table
+    ]
+    assert "No real dual-stain slide" in inline.text
+    assert "ds_cells: AUC" in shown['study.figures["roc"]']["image/svg+xml"]
+    assert "leading zeros" in shown["study"]["text/html"] and "POSITIVE" in shown["result"]["text/html"]
+    assert "image/png" in shown["result.crop(result.cells[0])"]
     assert (len(rows_of(tmp_path / "merged.csv")), (tmp_path / "outcomes.xlsx").read_bytes()) == (12, workbook)
 
 

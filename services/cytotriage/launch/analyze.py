@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -16,11 +16,11 @@ from cytotriage.detection.analysis import Options, analyze_slide
 from cytotriage.detection.models.bundle import SHIPPED_BUNDLE, Bundle, load_bundle
 from cytotriage.detection.models.card import PREPARATIONS, choose_card, preparation_of, require_distinct
 from cytotriage.detection.models.gpu import require_gpu
-from cytotriage.detection.result import SlideResult
 from cytotriage.detection.scoring import Scorer
 from cytotriage.detection.staining import Control
 from cytotriage.launch.accessions import AccessionFinder, read_slide_table, table_folder
 from cytotriage.launch.resuming import Checkpoint, Checkpoints, FileState
+from cytotriage.reports.slide.notebook import AnalysedSlide, as_outcomes
 from cytotriage.reports.slide.outcome import Outcome
 from cytotriage.reports.slide.output_folder import ReportFolder
 from cytotriage.slides import Label, Slide, find_slides, open_slide
@@ -46,7 +46,7 @@ def analyze(
     specimen: str = "cervical",
     check_preparation: bool = True,
     progress: Callable[[float], None] | None = None,
-) -> SlideResult:
+) -> AnalysedSlide:
     """Analyse one slide. Raises `RefusedError` if the file or the model cannot give a result.
 
     `control` is the control slide of its staining run.
@@ -54,9 +54,11 @@ def analyze(
     options, scorers = Options(exhaustive, specimen, check_preparation), _Scorers(model, preparation, device)
     with open_slide(slide, mpp=mpp) as opened:
         judged = _judge_control(Path(control), scorers, options, mpp) if control is not None else None
-        return replace(analyze_slide(opened, scorers.for_slide(Path(slide)), options, progress), control=judged)
+        result = analyze_slide(opened, scorers.for_slide(Path(slide)), options, progress)
+    return AnalysedSlide.of(replace(result, control=judged), Path(slide))
 
 
+@as_outcomes
 def analyze_batch(
     paths: Path | str | Iterable[Path | str] = (),
     *,
@@ -76,7 +78,7 @@ def analyze_batch(
     specimen: str = "cervical",
     check_preparation: bool = True,
     progress: Callable[[int, int, float], None] | None = None,
-) -> Iterator[Outcome]:
+) -> Generator[Outcome, None, None]:
     """Yield an outcome for each slide in the files, the folders and the `table`. No slide stops the others.
 
     With `out`, reports are written there, and a slide whose result there still holds is analysed again only if `force`.

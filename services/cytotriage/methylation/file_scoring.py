@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from cytotriage.common.errors import refusal
+from cytotriage.common.tabular import Tabular, columns_of
 from cytotriage.common.version import __version__
 from cytotriage.methylation.measurements import Measurements, codes
 from cytotriage.methylation.model import Model
@@ -17,7 +18,7 @@ from cytotriage.methylation.qmsp.reading import read_plates
 from cytotriage.methylation.qmsp.replicates import Rules
 from cytotriage.methylation.qmsp.results import PlateLevels
 from cytotriage.methylation.scoring import SampleScore, score
-from cytotriage.tables.frames import TableSource, Tabular, columns_of, is_frame, source_bytes, source_name
+from cytotriage.tables.frames import TableSource, is_frame, source_bytes, source_name
 from cytotriage.tables.header import NoHeaderError
 
 if TYPE_CHECKING:

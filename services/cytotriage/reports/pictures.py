@@ -33,13 +33,21 @@ class Point(NamedTuple):
 
 def crop_jpeg(slide: Slide, x_px: int, y_px: int, plane: int, side_um: float) -> bytes:
     """Returns a square around a point, at the model's scale, or coarser if it would exceed MAX_CROP_PX."""
+    return _encode(crop_pixels(slide, x_px, y_px, plane, side_um))
+
+
+def crop_pixels(slide: Slide, x_px: int, y_px: int, plane: int, side_um: float) -> Rgb:
     if not (0 <= x_px < slide.info.width_px and 0 <= y_px < slide.info.height_px):
         raise RefusedError(Refusal.BAD_INPUT, "The point lies outside the slide.")
-    return crop_jpegs(slide, [Point(x_px, y_px)], plane, side_um)[0]
+    return _as_shown(_crops(slide, [Point(x_px, y_px)], plane, side_um)[0], slide.info)
 
 
 def crop_jpegs(slide: Slide, centres: Sequence[Point], plane: int, side_um: float) -> list[bytes]:
     """Returns a square around each point. Pixels that several crops share are decoded once."""
+    return [region_jpeg(region, slide.info) for region in _crops(slide, centres, plane, side_um)]
+
+
+def _crops(slide: Slide, centres: Sequence[Point], plane: int, side_um: float) -> list[Region]:
     _require_plane(slide.info, plane)
     if not MIN_SIDE_UM <= side_um <= MAX_SIDE_UM:
         raise RefusedError(Refusal.BAD_INPUT, f"A crop's side must be from {MIN_SIDE_UM} to {MAX_SIDE_UM:,} µm.")
@@ -49,8 +57,7 @@ def crop_jpegs(slide: Slide, centres: Sequence[Point], plane: int, side_um: floa
     downsample = max(Frame.of(slide.info).downsample, full_side_px / MAX_CROP_PX)
     side_px = round(full_side_px / downsample)
     corners = [(round(at_px / downsample) - side_px // 2 for at_px in centre) for centre in centres]
-    regions = slide.read([Box(x, y, side_px, side_px) for x, y in corners], downsample=downsample, plane=plane)
-    return [region_jpeg(region, slide.info) for region in regions]
+    return slide.read([Box(x, y, side_px, side_px) for x, y in corners], downsample=downsample, plane=plane)
 
 
 def tile_jpeg(slide: Slide, plane: int, level: int, column: int, row: int) -> bytes:
@@ -65,13 +72,17 @@ def label_jpeg(slide: Slide) -> bytes:
 
 
 def region_jpeg(region: Region, info: SlideInfo) -> bytes:
-    """Encodes a region and hatches its damage. This is the only place that applies a slide's colour profile."""
+    return _encode(_as_shown(region, info))
+
+
+def _as_shown(region: Region, info: SlideInfo) -> Rgb:
+    """Converts a region to sRGB and hatches its damage. Nothing else applies a slide's colour profile."""
     pixels = to_srgb(region.pixels, info.icc_profile)
     if region.damaged is not None:
         rows, columns = region.damaged.nonzero()
         pixels = pixels.copy()
         pixels[rows, columns] = _STRIPE_COLOURS[(rows + columns) // _STRIPE_PX % 2]
-    return _encode(pixels)
+    return pixels
 
 
 def _encode(pixels: Rgb) -> bytes:

@@ -1,9 +1,7 @@
-"""Takes pandas and Polars data frames in place of files, and gives results as frames. Neither library is required."""
+"""Takes pandas and Polars data frames in place of files. Neither library is a dependency."""
 
 import csv
 import io
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
@@ -62,28 +60,3 @@ def _cell_text(cell: object) -> str:
     # pandas turns a column of whole numbers, such as accessions, into floats if one of them is missing.
     text = str(cell).removesuffix(".0")
     return "" if text in _NULLS else text
-
-
-class Tabular(ABC):
-    """A result that is a table."""
-
-    @abstractmethod
-    def to_columns(self) -> Mapping[str, Sequence[object]]:
-        """Returns each column's values by its name. A value that is absent is None."""
-
-    def to_pandas(self) -> Any:
-        import pandas
-
-        return pandas.DataFrame(self.to_columns())
-
-    def to_polars(self) -> Any:
-        import polars
-
-        return polars.DataFrame(self.to_columns(), strict=False)  # a column may mix whole numbers and fractions
-
-
-def columns_of(rows: Iterable[Mapping[str, object]], names: Sequence[str] | None = None) -> dict[str, list[object]]:
-    """Turns rows into columns. By default there is a column for every name that any row has."""
-    rows = list(rows)
-    names = names or list(dict.fromkeys(name for row in rows for name in row))
-    return {name: [row.get(name) for row in rows] for name in names}

@@ -22,6 +22,7 @@ _COLUMNS = (
     "report",
 )
 _CARD_FIELDS = ("name", "trained_on", "validated_on")
+RESULTS_COLUMNS = (*_COLUMNS, "accession", "conflicting_accessions", *(f"model_{name}" for name in _CARD_FIELDS))
 _SCAN_COLUMNS = (
     *("scan", "state", "accession", "case_call", "earlier_calls", "held", "conflicting_accessions", "duplicate_of"),
     *("scanner", "scanned_at", "received_at", "finished_at"),
@@ -65,6 +66,4 @@ def scans_csv(scans: Iterable[dict[str, Any]]) -> Iterator[str]:
 
 
 def results_csv(rows: Iterable[dict[str, Any]]) -> str:
-    return csv_text(
-        rows, (*_COLUMNS, "accession", "conflicting_accessions", *(f"model_{name}" for name in _CARD_FIELDS))
-    )
+    return csv_text(rows, RESULTS_COLUMNS)

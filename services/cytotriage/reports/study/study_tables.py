@@ -1,4 +1,4 @@
-"""An accuracy study's CSV tables: its results, the merged table, and the recode table to fill in."""
+"""An accuracy study's tables: its results, the merged table, and the recode table to fill in."""
 
 from collections.abc import Iterable, Iterator
 from itertools import count
@@ -7,8 +7,9 @@ from typing import Any
 
 from cytotriage.common.phrases import printable
 from cytotriage.reports.spreadsheet import csv_header, csv_lines, csv_text, flatten
+from cytotriage.reports.study import study_text
 from cytotriage.reports.study.study_text import ACCURACY, EFFICIENCY, has_curve
-from cytotriage.reports.writing import replace_files
+from cytotriage.reports.writing import render_page, replace_files
 from cytotriage.study.recoding import Recode, UnknownValuesError
 from cytotriage.study.result import Study
 
@@ -18,6 +19,13 @@ Row = dict[str, Any]
 def merged_csv(study: Study) -> str:
     columns = study.merged.to_columns()
     return csv_header([*columns]) + csv_lines(zip(*columns.values(), strict=True))
+
+
+def manuscript_page(study: Study, *, inline: bool = False) -> str | None:
+    """Returns Table 2 as HTML for a manuscript, or None if no test has a cut-off."""
+    if not study_text.reference(study.overall):
+        return None
+    return render_page("study/manuscript_table.html", study=study, text=study_text, inline="table" * inline)
 
 
 def write_recode_table(error: UnknownValuesError, folder: Path) -> Path:

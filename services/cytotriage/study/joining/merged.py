@@ -12,11 +12,11 @@ import numpy as np
 
 from cytotriage.common.arrays import Values
 from cytotriage.common.errors import RefusedError
+from cytotriage.common.tabular import Tabular
 from cytotriage.study.joining.join import JoinedResults
 from cytotriage.study.markers import Marker
 from cytotriage.study.recoding import Recoding
 from cytotriage.tables import Column, is_missing
-from cytotriage.tables.frames import Tabular
 from cytotriage.tables.words import name_key
 
 _MAX_NAME = 32  # Stata's limit
