@@ -1,5 +1,6 @@
 """Every kind of store keeps the same promises: a folder, a shared folder, the Cloud Storage emulator and MinIO."""
 
+import io
 import time
 from random import Random
 
@@ -100,6 +101,17 @@ def test_an_upload_never_replaces_an_object_that_appeared_meanwhile(store):
     store.create(upload.name, b"first")
     assert store.continue_upload(upload, session, Chunk(0, b"second")).is_finished
     assert store.read(upload.name) == b"first"
+
+
+def test_a_chunk_is_read_once_and_in_pieces_so_that_a_rate_limit_holds(store):
+    class Reader(io.BytesIO):
+        def read(self, size=-1):
+            sizes.append(len(piece := super().read(size)))
+            return piece
+
+    sizes = []
+    store.continue_upload(UPLOAD, store.start_upload(UPLOAD), Chunk(0, CONTENT[:CHUNK_BYTES], Reader))
+    assert (sum(sizes), max(sizes) < CHUNK_BYTES) == (CHUNK_BYTES, True)
 
 
 def test_an_empty_file_can_be_uploaded(store):

@@ -47,6 +47,8 @@ class Installation:
 
     def require_own_slide_store(self) -> None:
         """Checks the bucket of a data folder, if it has one, before slides are deleted or taken for lost."""
+        if self.data and self.bucket != self.data.bucket:
+            raise TransientError(f"The slides have moved to {self.data.bucket} meanwhile.")
         if self.data and self.bucket:
             require_own_bucket(self.data, self.slides)
 

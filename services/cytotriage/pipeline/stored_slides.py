@@ -94,7 +94,7 @@ class StoredSlide:
 class StoredSlides:
     def __init__(self, store: Store, copies: LocalCopies) -> None:
         self._store, self._copies = store, copies
-        self.is_remote = not isinstance(store, FolderStore)
+        self.is_remote = type(store) is not FolderStore  # a shared folder is remote too
         # The system caches a folder's files already, so a folder's cache need only fit one block.
         self._cache = BlockCache(_CACHED_BYTES if self.is_remote else MAX_BLOCK_BYTES)
 

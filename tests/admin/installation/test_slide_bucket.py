@@ -98,6 +98,15 @@ def test_nothing_is_erased_or_lost_in_the_middle_of_a_move(rig, data, bucket, ti
     assert [bucket.read(slide_object(each, 0)) for each in (first, second)] == [tiny.read_bytes()] * 2
 
 
+def test_an_erasure_that_the_move_overtakes_is_finished_in_the_bucket(rig, data, bucket, tiny, monkeypatch):
+    rig.upload(tiny, accession="A")
+    monkeypatch.setattr("click.confirm", lambda *_, **__: prepare_bucket(data, rig.database, bucket.address))
+    assert "Files are left to delete" in run("erase", "A", "--reason=Asked", "--data", data.root, status=1)
+    assert len(stored(bucket)) == 2
+    run("expire", "--data", data.root)
+    assert stored(bucket) == []
+
+
 def test_only_an_empty_bucket_or_a_copy_of_its_own_is_taken(moved, data, bucket, outside):
     other, taken = new_folder(outside / "other"), new_folder(outside / "taken")
     taken.create(slide_bucket.OWNER, b"folder another")

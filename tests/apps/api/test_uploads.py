@@ -2,21 +2,26 @@
 
 import hashlib
 import threading
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import google_crc32c
 import pytest
 from sqlalchemy import select
 
+from cytotriage.apps.api.server import start_api
 from cytotriage.apps.uploader import resuming
 from cytotriage.apps.uploader.server_destination import ServerDestination
+from cytotriage.cases import users
 from cytotriage.cases.db.case_tables import Scanner
 from cytotriage.cases.db.review_tables import AuditEvent
 from cytotriage.common.errors import RefusedError, TransientError
+from cytotriage.runtime.settings import WebSettings
 from cytotriage.runtime.storage.manifest import MANIFESTS, SLIDES, new_id, to_json
 from cytotriage.runtime.storage.opening import open_store
 from cytotriage.runtime.storage.uploads import MAX_CHUNK_BYTES, SESSION_HEADER
 from tests.admin.installation.conftest import run
+from tests.apps.api.receiver import Receiver
 from tests.apps.uploader.lab import PIXELS, sha256
 from tests.apps.uploader.lab import Lab as ScannerPc
 from tests.manual.pages import to_run
@@ -24,6 +29,7 @@ from tests.manual.terminal import Terminal
 from tests.pipeline.conftest import embedded_only
 from tests.pipeline.rig import Rig
 from tests.slides.builders import dicom, picture
+from tests.stack.servers import free_port
 from tests.stack.uploads import manifest_of
 
 CHUNK_BYTES = 256 << 10
@@ -155,6 +161,24 @@ def test_a_wrong_token_is_named_and_the_slide_goes_once_it_is_right(lab, pc, mon
     assert "wrong, expired or revoked" in run("doctor", "--server", lab.url, status=1)
     pc.destination = right
     assert len(pc.poll()) == 1
+
+
+@embedded_only
+def test_https_needs_a_certificate_that_the_pc_trusts(rig, tmp_path_factory, monkeypatch):
+    root = tmp_path_factory.mktemp("pc")
+    with ExitStack() as stack:
+        stack.enter_context(Receiver()).use_tls(certificate := root / "with-key.pem")
+        web = WebSettings(port=free_port(), tls_cert=certificate)
+        start_api(stack, web, rig.database, rig.slides, rig.copies, None)
+        with rig.database.writing() as session:
+            users.set_user(session, "test", "s360", ["agent"])
+            monkeypatch.setenv("CYTOTRIAGE_TOKEN", users.create_token(session, "test", "s360", "", 1)[1])
+        pc = ScannerPc(root, rig.slides, ServerDestination(web.url))
+        with pytest.raises(TransientError, match="set REQUESTS_CA_BUNDLE"):
+            pc.destination.user()
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(certificate))
+        path = pc.scan()
+        assert [manifest.sha256 for manifest in pc.poll()] == [sha256(path)]
 
 
 @pytest.mark.parametrize("page", [b"<p>Sign in to the proxy</p>", b"{}"])

@@ -78,8 +78,6 @@ def _back_up_folder(
 ) -> Backup:
     if into.resolve().is_relative_to(data.root.resolve()):
         raise RefusedError(Refusal.BAD_INPUT, f"{into} lies in the data folder. Give a folder on another disk.")
-    if not skips_bucket:
-        installation.require_own_slide_store()
     unfinished = []
     try:
         collect_garbage(installation)
@@ -87,6 +85,8 @@ def _back_up_folder(
         unfinished.append(f"A removal is unfinished, so this backup may still hold its slides. {describe(error)}")
     source = FolderStore(data.slides).identify()
     with installation.locked(), _new_backup(installation.database, into, source, keep) as (archive, backup):
+        if not skips_bucket:
+            installation.require_own_slide_store()
         backup.notes += unfinished
         folder = archive.folder(backup.name)
         # The databases come first, so that every object that they refer to exists when the objects are listed.

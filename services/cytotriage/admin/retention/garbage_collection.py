@@ -40,8 +40,8 @@ _ABANDONED_AFTER_S = 14 * DAY_S
 def collect_garbage(installation: Installation, progress: Callable[[float], None] = lambda share: None) -> None:
     if not _unfinished(installation):
         return
-    installation.require_own_slide_store()
     with installation.locked():
+        installation.require_own_slide_store()
         removals = _unfinished(installation)
         for done, removal in enumerate(removals):
             progress(done / len(removals))
@@ -84,7 +84,8 @@ def delete_abandoned_uploads(installation: Installation, *, dry_run: bool = Fals
     for scan_id in () if dry_run else abandoned:
         _delete_files(installation, scan_id)
     if not dry_run:
-        installation.slides.discard_unfinished(written_by)
+        for store in installation.slides, installation.work:
+            store.discard_unfinished(written_by)
     return len(abandoned)
 
 

@@ -14,14 +14,15 @@ _FILES_A_LINE = 100
 
 def prepare_bucket(data: DataFolder, database: Database, address: str) -> None:
     """Takes the bucket at `address` into use, if one is given, and finishes moving the slides."""
-    with Installation(database, FolderStore(data.slides), FolderStore(data.work), data).locked():
-        if address and (store := open_store(address)).address != data.bucket:
-            with database.reading() as session:
-                is_live = not is_practice(session)
+    if address and (store := open_store(address)).address != data.bucket:
+        with database.reading() as session:
+            is_live = not is_practice(session)
+        # This waits for a running backup or erasure. Later ones refuse until the slides have moved.
+        with Installation(database, FolderStore(data.slides), FolderStore(data.work), data).locked():
             adopt_bucket(data, store, is_live=is_live)
-        if not data.bucket:
-            return
-        move_slides(data, _report)
+    if not data.bucket:
+        return
+    move_slides(data, _report)
     try:
         require_own_bucket(data, open_store_of(data))
     except TransientError as error:  # reports can still be read and signed
