@@ -1,7 +1,7 @@
 """Stands before a real S3 server, and gives its calls the emulator's faults and stats.
 
 An S3 cluster has no events. An uploader's notice does their job, so the faults of events strike the notices, and the
-stats count each notice as a message.
+stats count each notice and heartbeat as a message.
 """
 
 import threading
@@ -14,9 +14,9 @@ from tests.emulator.faults import Call, FaultPlan, with_flipped_byte
 from tests.emulator.stats import Recorder
 from tests.emulator.web import LOOPBACK, Reply, Request
 
-NOTICES, MANIFESTS = "inbox/heartbeats/new/", "inbox/manifests/"
+HEARTBEATS, NOTICES, MANIFESTS = "inbox/heartbeats/", "inbox/heartbeats/new/", "inbox/manifests/"
 SUBSCRIPTION = ""
-"""The key under which the stats count the notices that are not yet deleted."""
+"""The key under which the stats count the notices and heartbeats that are not yet deleted."""
 _UNAVAILABLE = b"<Error><Code>ServiceUnavailable</Code><Message>A fault of the test.</Message></Error>"
 _OWN_HEADERS = ("connection", "date", "expect", "server", "transfer-encoding")
 
@@ -24,10 +24,10 @@ _OWN_HEADERS = ("connection", "date", "expect", "server", "transfer-encoding")
 class S3Proxy:
     def __init__(self, port: int, faults: FaultPlan, recorder: Recorder):
         self._port, self._faults, self._recorder = port, faults, recorder
-        self._notices: set[str] = set()
+        self._messages: set[str] = set()
 
     def unacked(self) -> dict[str, int]:
-        return {SUBSCRIPTION: len(self._notices)}
+        return {SUBSCRIPTION: len(self._messages)}
 
     def answer(self, request: Request) -> Reply:
         call = _call_of(request)
@@ -68,11 +68,11 @@ class S3Proxy:
             reply = Reply(answer.status, answer.read(), headers)
         if reply.status == 200 and call.kind in ("upload_multipart", "upload_finish"):
             self._recorder.object_created(call.bucket, call.object_name)
-            if call.object_name.startswith(NOTICES):
-                self._notices.add(call.object_name)
+            if call.object_name.startswith(HEARTBEATS):
+                self._messages.add(call.object_name)
                 self._recorder.message_published(call.bucket, {"objectId": call.object_name}, request.body)
         elif call.kind == "delete":
-            self._notices.discard(call.object_name)
+            self._messages.discard(call.object_name)
         return reply
 
 
