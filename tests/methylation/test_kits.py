@@ -13,6 +13,7 @@ from cytotriage.methylation.file_scoring import score_file
 from cytotriage.methylation.fitting.cutoffs import cutoff_at_specificity
 from cytotriage.methylation.measurements import Measurements
 from cytotriage.methylation.model_files import load_model, parse_model, save_model
+from cytotriage.methylation.qmsp.plate import ReadOptions
 from cytotriage.methylation.scoring import score
 from cytotriage.reports.methylation.next_steps import next_steps
 from cytotriage.reports.methylation.plate_page import plate_page
@@ -235,3 +236,9 @@ def test_a_missing_cpg_never_counts_toward_a_negative():
     for margin, call, reasons in (-0.001, *POSITIVE), (0.019, *DOUBTFUL), (0.021, *NEGATIVE):
         (result,) = index_scores(changed(INDEX, **content | {"cutoff": imputed.score + margin}), [row])
         assert (result.score, result.call, codes(result.reasons)) == (imputed.score, call, reasons)
+
+
+def test_the_page_shows_the_ct_of_an_omitted_control():
+    scored = score_file(KIT, plate("S,25,30,30", CALIBRATOR, "WGA,25,37,0"), options=ReadOptions(omit=["A3"]))
+    row = BeautifulSoup(plate_page(scored, "p", {}), "html.parser").select("tbody tr")[1]
+    assert [cell.text for cell in row("td")] == ["WGA", "negative control", "out 25.0", "out 37.0", "out", "omitted"]

@@ -100,9 +100,8 @@ def read_values(content: bytes, name: str, markers: Sequence[str], scale: Scale,
         or np.median(amplified) >= LOWEST_USUAL_CT
     ):
         advice = f"Add the reference gene's column, or head the columns as in {quoted(marked[markers[0]][0])}."
-        raise refusal(
-            table.place, f"its values may be Ct or on another scale, and the model takes {_UNITS[scale][0]}. {advice}"
-        )
+        others = "Ct or ΔCt" if scale == "delta_delta_ct" else "Ct or levels"
+        raise refusal(table.place, f"its values may be {others}, and the model takes {_UNITS[scale][0]}. {advice}")
     return Measurements(samples, markers, values, scale, flags=dict.fromkeys(samples, (_NOT_FROM_A_PLATE,)))
 
 

@@ -14,7 +14,7 @@ from cytotriage.methylation.qmsp.spellings import marker_key
 _CELL_LINE = re.compile(r"(SIHA|CA ?SKI|HELA|C-?33 ?A|ME-?180|MS-?751|HT-?3|HCT-?116|HEK ?-?293T?)([\W_\d].*)?", re.I)
 _MAX_NAMED = 10
 _FOR_THE_MODEL = {
-    "no_cutoff": "The model has no cut-off. Add a `cutoff` to its file, or fit it again with --specificity.",
+    "no_cutoff": "The model has no cut-off. Add the field cutoff to its file, or fit it again with --specificity.",
     "no_calibrator": "If the calibrator has another name, mark it with --control NAME=calibrator.",
     "no_standard_curve": "Give each standard's quantity with --standard NAME=QUANTITY.",
     "bad_standard_curve": "Run the plate again with fresh standards.",

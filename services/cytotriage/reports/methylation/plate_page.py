@@ -47,7 +47,7 @@ class _ControlView:
 
     @property
     def is_omitted(self) -> bool:
-        return all(set(cts.split(", ")) == {_OMITTED} for cts in self.cts.values())
+        return all(ct.startswith(_OMITTED) for cts in self.cts.values() for ct in cts.split(", "))
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,10 @@ def plate_page(scored: ScoredFile, title: str, provenance: Mapping[str, str]) ->
 
 
 def _ct_text(well: Well) -> str:
-    return _OMITTED if well.omitted else f"{well.ct:.1f}" if well.ct else "none"
+    """An omitted well keeps its Ct, so that whoever checks the page sees what was left out."""
+    if well.omitted:
+        return f"{_OMITTED} {well.ct:.1f}" if well.ct else _OMITTED
+    return f"{well.ct:.1f}" if well.ct else "none"
 
 
 def _plate(levels: PlateLevels, samples: Mapping[str, tuple[int, SampleScore]]) -> _PlateView:
