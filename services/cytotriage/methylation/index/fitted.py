@@ -70,7 +70,9 @@ def tune(
     rankings = job.each(_RANKING, len(ranked_on), rank)
     orders = [rankings[step if len(rankings) > 1 else 0]["order"] for step in range(len(subsets))]
     grid = list(product(sizes, sorted(set(alphas), reverse=True)))  # a tie goes to the first, which is the sparsest
-    tried = job.each("Tuning elastic nets", len(grid), lambda step: _evaluate(training, subsets, orders, *grid[step]))
+    tried = job.each(
+        "Fitting the elastic nets", len(grid), lambda step: _evaluate(training, subsets, orders, *grid[step])
+    )
     candidates = [
         IndexCandidate(
             pool, alpha, float(each["penalty"]), len(each["columns"]), float(each["auc"]), float(each["error"])
