@@ -4,7 +4,9 @@ import json
 import os
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import cytotriage
@@ -39,6 +41,10 @@ def outcome(path="scans", **options):
     (only,) = cytotriage.analyze_batch(path, out="out", **options)
     assert (only.error, only.report_error) == (None, None)
     return only
+
+
+def calls(out):
+    return sorted((row["call"], row["is_replaced"]) for row in table(out))
 
 
 def test_a_second_run_opens_no_slide_and_gives_the_same_output(slide, tmp_path, monkeypatch):
@@ -128,9 +134,72 @@ def test_a_slide_that_was_away_is_refused_and_then_resumed_without_the_refusal(s
     outcome(slide)
     slide.parent.rename("away")
     assert run("analyze", slide, "--out", "out").exit_code == 2
+    assert calls(tmp_path / "out") == [("", ""), ("positive", "True")]
     (tmp_path / "away").rename("scans")
     assert outcome(slide).is_resumed
-    assert [row["call"] for row in table(tmp_path / "out")] == ["positive"]
+    assert calls(tmp_path / "out") == [("positive", "False")]
+
+
+@pytest.mark.parametrize("how", ["as before", "from another folder", "after an earlier release", "after a move"])
+def test_a_study_never_joins_the_result_of_a_replaced_slide(slide, pixels, tmp_path, monkeypatch, how):
+    out, scans = tmp_path / "out", "scans"
+    outcome()
+    builders.ndpi(slide, np.full_like(pixels, 235), mpp=0.46)
+    if how == "from another folder":
+        monkeypatch.chdir(scans)
+        scans = "."
+    elif how == "after an earlier release":
+        shutil.rmtree(out / resuming.CHECKPOINT_FOLDER)
+    elif how == "after a move":
+        (tmp_path / "moved").mkdir()
+        _, out = (each.rename(tmp_path / "moved" / each.name) for each in (slide.parent, out))
+        monkeypatch.chdir("moved")
+    for _ in range(2):
+        list(cytotriage.analyze_batch(scans, out=out))
+        assert calls(out) == [("positive", "True"), ("unsatisfactory", "False")]
+    (path := tmp_path / "y.csv").write_text("accession,y\nC26-1 a,1")
+    for results in [out / "cytotriage-results.csv"], [*out.glob("*.result.json")]:
+        study = cytotriage.study_accuracy(path, "y", ["call"], results=results)
+        assert [*study.flow.no_result["call"]] == ["unsatisfactory"]
+        assert ["1 result (1 positive)" in note.message for note in study.notes if note.code == "replaced_scans"] == [1]
+
+
+def test_a_renamed_slide_replaces_its_old_name_and_a_copy_or_a_removed_slide_stays(slide, tmp_path):
+    def counted_files():
+        list(cytotriage.analyze_batch("scans", out="out"))
+        return [Path(row["file"]).stem for row in table(tmp_path / "out") if row["is_replaced"] == "False"]
+
+    outcome()
+    renamed = slide.rename("scans/C26-8.ndpi")
+    assert counted_files() == ["C26-8"]
+    shutil.copy(renamed, "scans/C26-9.ndpi")
+    assert counted_files() == ["C26-8", "C26-9"]
+    renamed.unlink()
+    assert counted_files() == ["C26-8", "C26-9"]
+
+
+def test_one_relative_path_in_two_working_folders_is_two_slides(slide, pixels, tmp_path, monkeypatch):
+    outcome()
+    (tmp_path / "other/scans").mkdir(parents=True)
+    builders.ndpi(tmp_path / "other/scans" / slide.name, np.full_like(pixels, 235), mpp=0.46)
+    monkeypatch.chdir("other")
+    list(cytotriage.analyze_batch("scans", out=tmp_path / "out"))
+    assert calls(tmp_path / "out") == [("positive", "False"), ("unsatisfactory", "False")]
+
+
+def test_a_slide_that_can_no_longer_be_read_does_not_keep_its_call(slide, tmp_path):
+    outcome()
+    slide.write_bytes(b"not a slide")
+    assert run("analyze", slide, "--out", "out").exit_code == 2
+    assert calls(tmp_path / "out") == [("", ""), ("positive", "True")]
+
+
+def test_a_run_that_is_killed_leaves_no_table_with_an_outdated_result(slide, tmp_path):
+    outcome()
+    batch = iter(cytotriage.analyze_batch("scans", out="out", specimen="anal"))
+    next(batch)
+    assert not (tmp_path / "out/cytotriage-results.csv").exists()
+    assert (list(batch), calls(tmp_path / "out")) == ([], [("positive", "False")])
 
 
 def test_accessions_follow_the_patterns_without_a_new_analysis(slide, tmp_path):

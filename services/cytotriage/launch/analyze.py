@@ -19,6 +19,7 @@ from cytotriage.detection.models.gpu import require_gpu
 from cytotriage.detection.scoring import Scorer
 from cytotriage.detection.staining import Control
 from cytotriage.launch.accessions import AccessionFinder, read_slide_table, table_folder
+from cytotriage.launch.replacing import EarlierResults
 from cytotriage.launch.resuming import Checkpoint, Checkpoints, FileState
 from cytotriage.reports.slide.notebook import AnalysedSlide, as_outcomes
 from cytotriage.reports.slide.outcome import Outcome
@@ -99,16 +100,14 @@ def analyze_batch(
         of_control = {each.resolve() for each in find_slides([control])}
         slides = [each for each in slides if each in named or each.resolve() not in of_control]
     tops = named if table is None else [*named, table_folder(table)]
-    batch, analysed = _Batch(scorers, tops, options, mpp, judged, accessions, reports, force), set()
+    earlier = EarlierResults(reports) if reports else None
+    batch = _Batch(scorers, tops, options, mpp, judged, accessions, reports, earlier, force)
     try:
         for index, path in enumerate(slides):
-            outcome = batch.outcome(path, partial(progress, index, len(slides)) if progress else None)
-            if outcome.result and not outcome.report_error:
-                analysed.add(path.resolve())
-            yield outcome
+            yield batch.outcome(path, partial(progress, index, len(slides)) if progress else None)
     finally:
         if reports:
-            reports.write_table(analysed)
+            reports.write_table()
 
 
 @dataclass(frozen=True)
@@ -120,6 +119,7 @@ class _Batch:
     control: Control | None
     accessions: AccessionFinder
     reports: ReportFolder | None
+    earlier_results: EarlierResults | None
     force: bool
 
     def outcome(self, path: Path, progress: Callable[[float], None] | None) -> Outcome:
@@ -127,7 +127,7 @@ class _Batch:
         with ExitStack() as opened:
             try:
                 earlier = self._checkpoint(path)
-                if earlier and earlier.naming == naming and earlier.state.is_untouched:
+                if earlier and earlier.naming == naming and earlier.state.is_untouched and not earlier.is_replaced:
                     return Outcome(path, earlier.result, accessions=earlier.accessions, is_resumed=True)
                 opened_at_ns = time.time_ns()
                 slide = opened.enter_context(open_slide(path, mpp=self.mpp))
@@ -144,7 +144,8 @@ class _Batch:
                 outcome = Outcome(path, error=error, accessions=self.accessions.find(path, label))
                 write = partial(self._write_error, outcome)
             try:
-                if self.reports:
+                if self.reports and self.earlier_results:
+                    self.earlier_results.replace_with(outcome)
                     write(self.reports)
             except (OSError, CytotriageError) as error:
                 return replace(outcome, report_error=error)

@@ -8,11 +8,13 @@ import hashlib
 import json
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
 from cytotriage.common.files import atomic_write
+from cytotriage.common.phrases import printable
 from cytotriage.detection.models.card import ModelCard
 from cytotriage.detection.result import SlideResult, StoredResult
 from cytotriage.reports.slide.output_folder import ReportFolder
@@ -21,6 +23,7 @@ from cytotriage.slides import Box, Slide, SlideInfo
 CHECKPOINT_FOLDER = ".cytotriage-resume"
 CLOCK_TICK_NS = 2_000_000_000
 """The coarsest file times, which are FAT's. A file that changed so recently could change again and keep its times."""
+_UNREADABLE = OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError
 
 Stamps = dict[str, list[int]]
 """The size, times and inode of each path."""
@@ -37,7 +40,7 @@ class FileState:
 
     @classmethod
     def of(cls, slide: Slide, opened_at_ns: int) -> Self:
-        paths = [*map(_absolute, slide.paths)]
+        paths = [*map(absolute, slide.paths)]
         is_listed = len(paths) > 1 or slide.info.format == "dicom"
         files, folders = _stamps(paths), _stamps({path.parent for path in paths if is_listed})
         times_ns, now_ns = [each for stamp in (files | folders).values() for each in stamp[1:3]], time.time_ns()
@@ -62,6 +65,8 @@ class Checkpoint:
     naming: list[str]
     """The path as it was given, and all else that chose the accessions. A change needs no new analysis."""
     accessions: list[str]
+    is_replaced: bool = False
+    """Whether a later run marked the result, as it does while the slide is away or cannot be read."""
 
     def is_of(self, slide: Slide, state: FileState) -> bool:
         """Whether the open slide is the one that was analysed."""
@@ -79,21 +84,23 @@ class Checkpoints:
         try:
             saved = json.loads(self._file(path).read_bytes())
             info = _slide_info(saved["info"])
-            content = self._reports.read_result(saved["stem"], info)
-            if (saved["settings"], saved["result_sha256"]) != (settings, _sha256(content)):
+            content = json.loads(self._reports.read_result(saved["stem"], info))
+            is_replaced = content.pop("is_replaced", False)
+            if (saved["settings"], saved["result_sha256"]) != (settings, _digest(content)):
                 return None
-            result = _restored(stored := StoredResult.from_json(json.loads(content)), info, card)
+            result = _restored(stored := StoredResult.from_json(content), info, card)
             state = FileState(dict(saved["files"]), dict(saved["folders"]), saved["is_settled"])
-            checkpoint = Checkpoint(saved["stem"], result, state, saved["naming"], saved["accessions"])
+            checkpoint = Checkpoint(saved["stem"], result, state, saved["naming"], saved["accessions"], is_replaced)
             return checkpoint if result.stored() == stored else None  # today's rules must give the stored call
-        except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        except _UNREADABLE:
             return None
 
     def save(self, path: Path, settings: str, checkpoint: Checkpoint) -> None:
         info = checkpoint.result.slide
         saved = {
             "settings": settings,
-            "result_sha256": _sha256(self._reports.read_result(checkpoint.stem, info)),
+            "result_sha256": _digest(json.loads(self._reports.read_result(checkpoint.stem, info))),
+            "path": str(absolute(path)),
             "info": asdict(replace(info, icc_profile=None)),
             **{name: getattr(checkpoint, name) for name in ("stem", "naming", "accessions")},
             **vars(checkpoint.state),
@@ -102,14 +109,23 @@ class Checkpoints:
         with atomic_write(self._file(path)) as file:
             file.write(json.dumps(saved).encode())
 
+    def slide_paths(self) -> dict[tuple[str, str], Path]:
+        """Returns each slide's absolute path, by the name of its reports and the `file` that its result states."""
+        paths = {}
+        for file in self._folder.glob("*.json"):
+            with suppress(*_UNREADABLE):
+                saved = json.loads(file.read_bytes())
+                paths[saved["stem"], printable(saved["naming"][0])] = Path(saved["path"])
+        return paths
+
     def forget(self, path: Path) -> None:
         self._file(path).unlink(missing_ok=True)
 
     def _file(self, path: Path) -> Path:
-        return self._folder / f"{_sha256(bytes(_absolute(path)))}.json"
+        return self._folder / f"{_sha256(bytes(absolute(path)))}.json"
 
 
-def _absolute(path: Path) -> Path:
+def absolute(path: Path) -> Path:
     """Keeps a link's own name, since two links to one file have two results."""
     return path.parent.resolve() / path.name
 
@@ -129,6 +145,10 @@ def _stamp(path: Path) -> list[int]:
 
 def _sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def _digest(result: dict[str, Any]) -> str:
+    return _sha256(json.dumps(result).encode())
 
 
 def _slide_info(saved: dict[str, Any]) -> SlideInfo:

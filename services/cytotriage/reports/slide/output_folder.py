@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-from collections.abc import Set
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -57,18 +56,25 @@ class ReportFolder:
     def rewrite_result(self, stem: str, outcome: Outcome) -> None:
         self._write(stem + _RESULT, _json_text(outcome.to_json()))
 
-    def write_table(self, analysed: Set[Path] = frozenset()) -> None:
-        """Writes the CSV table of every result in the folder, including those of earlier runs.
+    def mark_replaced(self, stem: str) -> None:
+        """Marks a result as no longer its slide's, and keeps its reports. A refusal is deleted."""
+        path = self.folder / (stem + _RESULT)
+        content = json.loads(path.read_bytes())
+        if "error" in content:
+            path.unlink()
+        else:
+            # A run that is killed must not leave a table in which this result still counts.
+            (self.folder / TABLE_FILE).unlink(missing_ok=True)
+            self._write(path.name, _json_text(content | {"is_replaced": True}))
 
-        `analysed` are the resolved paths that have just given a result. Their earlier errors are deleted.
-        """
-        rows = []
-        for path in sorted(self.folder.glob(f"*{_RESULT}")):
-            if (row := _stored_row(path)) and "error" in row and Path(row["file"]).resolve() in analysed:
-                path.unlink()
-            elif row:
-                rows.append(row)
-        self._write(TABLE_FILE, results_csv(rows))
+    def rows(self) -> dict[str, dict[str, Any]]:
+        """Returns the table's row for each result and refusal in the folder, by the name of its files."""
+        paths = sorted(self.folder.glob(f"*{_RESULT}"))
+        return {path.name.removesuffix(_RESULT): row for path in paths if (row := _stored_row(path))}
+
+    def write_table(self) -> None:
+        """Writes the CSV table of every result in the folder, including those of earlier runs."""
+        self._write(TABLE_FILE, results_csv(self.rows().values()))
 
     def _may_write(self, stem: str, content: dict[str, Any]) -> bool:
         paths = {suffix: self.folder / (stem + suffix) for suffix in (_RESULT, _REPORT, _GEOJSON, _NDPA)}

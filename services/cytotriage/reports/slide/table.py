@@ -22,7 +22,11 @@ _COLUMNS = (
     "report",
 )
 _CARD_FIELDS = ("name", "trained_on", "validated_on")
-RESULTS_COLUMNS = (*_COLUMNS, "accession", "conflicting_accessions", *(f"model_{name}" for name in _CARD_FIELDS))
+RESULTS_COLUMNS = (
+    *(*_COLUMNS, "accession", "conflicting_accessions"),
+    *(f"model_{name}" for name in _CARD_FIELDS),
+    "is_replaced",
+)
 _SCAN_COLUMNS = (
     *("scan", "state", "accession", "case_call", "earlier_calls", "held", "conflicting_accessions", "duplicate_of"),
     *("scanner", "scanned_at", "received_at", "finished_at"),
@@ -49,6 +53,7 @@ def table_row(result: dict[str, Any], report: str) -> dict[str, Any]:
         "slide_sha256": result["slide"]["sha256"],
         "model_digest": result["model"]["digest"],
         "report": report,
+        "is_replaced": result.get("is_replaced", False),
         **{f"model_{name}": result["model"].get(name) for name in _CARD_FIELDS},
     }
 

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import PureWindowsPath
 
 import numpy as np
@@ -30,10 +30,10 @@ class JoinedResults:
     def __init__(self, plan: StudyPlan) -> None:
         self._pattern = _compiled(plan.accession_pattern)
         scans, self._scores = read_results(plan.results)
-        self._scans = _newest([scan for scan in scans if scan.state != "duplicate"])
+        self._scans = _newest([scan for scan in scans if scan.state != "duplicate" and not scan.is_replaced])
         self._has_scans = bool(scans or (plan.results and not self._scores))
         self.tests = [*SCAN_TESTS * self._has_scans, *METHYLATION_TESTS * bool(self._scores)]
-        self.notes: list[Note] = []
+        self.notes = [*_replaced_notes(scans)]
         self.models: list[dict[str, str]] = []
         self.joins: list[Join] = []
         self._accessions: list[str] = []
@@ -129,6 +129,14 @@ class JoinedResults:
     def _accession_in(self, name: str) -> str:
         found = accessions_matching(self._pattern, name)
         return found[0] if len(found) == 1 else ""
+
+
+def _replaced_notes(scans: Sequence[ResultRow]) -> Iterator[Note]:
+    for file in dict.fromkeys(scan.source for scan in scans if scan.is_replaced):
+        replaced = [scan for scan in scans if scan.is_replaced and scan.source == file]
+        what = f"{counted(len(replaced), 'result')} ({sum(scan.was_ever_positive for scan in replaced):,} positive)"
+        message = f"Left out, since the slide's file was later replaced, renamed, refused or analysed again: {what}."
+        yield Note("replaced_scans", message, file, [scan.line for scan in replaced])
 
 
 def _models(cases: Iterable[Sequence[ResultRow | ScoreRow]]) -> list[dict[str, str]]:

@@ -35,6 +35,8 @@ class ResultRow:
     """The dual-stain call in the case's latest released report, or empty."""
     counts: dict[str, float]
     model: dict[str, str]
+    is_replaced: bool
+    """Whether `analyze` has since given another outcome for the same file."""
 
 
 def result_rows(record: dict[str, Any], source: str, line: int) -> list[ResultRow]:
@@ -50,7 +52,7 @@ def table_records(table: Table) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yields each row of a CSV table with its line number, in the form that the JSON has."""
     columns: dict[str, list[Any]] = {name: found.cells for name in _TEXTS if (found := table.find(name))}
     columns |= {name: found.numbers() for name in COUNTS if (found := table.find(name))}
-    for name in _EXCLUDING_FLAGS:
+    for name in *_EXCLUDING_FLAGS, "is_replaced":
         if found := table.find(name):
             columns[name] = found.parse(yes_or_no)
     if found := table.find("error"):
@@ -94,4 +96,5 @@ def _scan(record: dict[str, Any], source: str, line: int) -> ResultRow:
         signed_call=signed_call,
         counts={name: count for name in COUNTS if (count := float(record.get(name, "nan"))) >= 0},
         model=model_card(record.get("model") or {}),
+        is_replaced=bool(record.get("is_replaced")),
     )
