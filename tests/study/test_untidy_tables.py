@@ -67,6 +67,19 @@ def test_a_recode_table_is_filled_in_by_stages_and_never_overwritten(table, tmp_
     assert path.read_text() == UNTIDY.replace(" / ", "\n") + "\n"
 
 
+def test_a_recode_table_survives_a_spreadsheet_and_its_unused_rows_are_named(table, tmp_path):
+    path, options = table("y,t / CIN3,1 / 1-2,0 / 007,0 / 12,0 / =x,0"), ("--outcome=y", "--test=t")
+    command(path, *options, "--out", tmp_path)
+    values = [row["value"] for row in rows_of(tmp_path / "recode.csv")]
+    assert values == ["'1-2", "'007", "12", "'=x"]
+    filled = table("column,value,new_value" + "".join(f" / y,{each},CIN1" for each in [*values, "CNI3"]), "r.csv")
+    found = command_json(path, *options, "--recode", filled)
+    assert found["patients"] == 5
+    assert "The recode table has 1 value that 'y' does not hold: 'CNI3'." in [
+        note["message"] for note in found["notes"]
+    ]
+
+
 def test_an_accession_can_be_recoded_and_stays_out_of_the_report(table, tmp_path):
     results = [written(tmp_path / "r.jsonl", [analysed("positive", 1, "SECRET-01.ndpi")])]
     recode = {"accession": {"SECRET-1": "SECRET-01"}}
@@ -90,14 +103,39 @@ def test_empty_cells_can_be_given_a_meaning_and_the_study_survives_pickling(tabl
     assert (study.merged.to_columns()["is_case"], study.overall.patients) == ([1, 0], 2)
 
 
-def test_a_missing_result_is_never_negative_and_matters_only_if_it_could_decide(table):
+def test_a_strategy_counts_the_patients_who_have_all_its_tests(table):
     path = table("y,a,b" + "".join(f" / 1,{a},{b}" for a, b in product(["pos", "neg", "unsatisfactory"], repeat=2)))
     study = study_accuracy(path, "y", strategies={"either": "a or b", "both": "a AND b"})
     columns = study.merged.to_columns()
-    assert columns["either_positive"] == [1, 1, 1, 1, 0, None, 1, None, None]
-    assert columns["both_positive"] == [1, 0, None, 0, 0, 0, None, 0, None]
-    assert [list(note.lines) for note in study.notes if note.code == "partly_tested"] == [[4, 8], [7, 9]]
-    assert study.to_json()["flow"]["no_result"]["either"] == {"unsatisfactory": {"patients": 3, "cases": 3}}
+    assert columns["either_positive"] == [1, 1, None, 1, 0, *[None] * 4]
+    assert columns["both_positive"] == [1, 0, None, 0, 0, *[None] * 4]
+    assert study.to_json()["flow"]["no_result"]["either"] == {"unsatisfactory": {"patients": 5, "cases": 5}}
+
+
+@pytest.mark.parametrize(("rule", "deciding", "truth"), [("a or b", 1, (0.9, 0.48)), ("a and b", 0, (0.4, 0.92))])
+@pytest.mark.parametrize(
+    ("lost_if_decided", "lost_if_needed"), [(1, 1), (5, 0), (2, 0)], ids=["by accident", "reflex", "partly reflex"]
+)
+def test_a_missing_test_does_not_bias_a_strategy(table, rule, deciding, truth, lost_if_decided, lost_if_needed):
+    """`a` finds 50% of cases and 20% of the others, and `b` 80% and 40%. Of each five patients, some lose `b`."""
+    counts = {(1, 1, 1): 4, (1, 1, 0): 1, (1, 0, 1): 4, (1, 0, 0): 1}
+    counts |= {(0, 1, 1): 2, (0, 1, 0): 3, (0, 0, 1): 8, (0, 0, 0): 12}
+    rows = [
+        f"{y},{a},{'' if index < (lost_if_decided if a == deciding else lost_if_needed) else b}"
+        for (y, a, b), count in counts.items()
+        for index in [*range(5)] * count
+    ]
+    study = study_accuracy(table(" / ".join(["y,a,b", *rows])), "y", strategies={"it": rule})
+    found = study.overall.tests["it"].accuracy
+    assert (found.sensitivity.estimate, found.specificity.estimate) == pytest.approx(truth)
+    assert ("partly_tested" in lines_by_note(study)) == (not lost_if_needed)
+
+
+def test_a_reflex_test_that_failed_where_it_was_needed_is_never_negative(table):
+    path = table("y,a,b / 1,pos, / 1,pos, / 1,neg,pos / 1,neg,neg / 1,neg,unsatisfactory / ,neg,")
+    study = study_accuracy(path, "y", strategies={"it": "a or b", "alone": "b"})
+    assert study.merged.to_columns()["it_positive"] == [1, 1, 1, 0, None, None]
+    assert ["lean towards" in note.message for note in study.notes if note.code == "partly_tested"] == [True]
 
 
 def test_a_strategy_gives_the_figures_of_the_same_column_made_by_hand(table):
@@ -174,13 +212,22 @@ def test_the_merged_table_has_every_row_under_names_that_r_and_stata_take(table,
         "scan_join": ["matched", "absent", "absent"],
         "ds_cells": ["5", "", ""],
         "call_missing": ["", "unmatched", "unmatched"],
-        "age_years": ["41.5", "", "-3"],
+        "age_years": ["41,5", "NA", "'-3"],
+        "age_years_value": ["41.5", "", "-3"],
         "v2nd_read": ["'=x", "", ""],
         "a_heading_that_is_longe_positive": ["1", "0", ""],
     }
     assert {name: [row[name] for row in rows] for name in expected} == expected
     for source in path, results:
         assert "would be replaced" in command(path, *options, source).stderr
+
+
+def test_the_merged_table_keeps_text_that_only_looks_like_numbers(table):
+    path = table("y;t;types;block;age / 1;0,5;16,18;2E3;41 / 0;1,5;31;12;NA")
+    columns = study_accuracy(path, "y", ["t"]).merged.to_columns()
+    expected = {"types": ["16,18", "31"], "block": ["2E3", "12"], "age": [41, None], "t_value": [0.5, 1.5]}
+    assert {name: columns[name] for name in expected} == expected
+    assert not {"age_value", "t_value_2"} & {*columns}
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".json"])

@@ -14,10 +14,11 @@ from cytotriage.study.columns import Categories, read_hpv16_or_18
 from cytotriage.study.headings import ACCESSION_COLUMN, PATIENT_COLUMN
 from cytotriage.study.joining.join import JoinedResults
 from cytotriage.study.joining.merged import MergedTable
-from cytotriage.study.markers import Marker, combine, read_marker, with_cutoffs
+from cytotriage.study.markers import Marker, read_marker, with_cutoffs
 from cytotriage.study.notes import Flow, NoResult, Note
 from cytotriage.study.plan import HPV16_18, MAX_STRATEGIES, StudyPlan
 from cytotriage.study.recoding import Recoding
+from cytotriage.study.strategies import combine
 from cytotriage.study.vocabulary import NO_BIOPSY
 from cytotriage.tables import Column, Table, read_table
 from cytotriage.tables.frames import TableSource
@@ -102,7 +103,9 @@ class RowSelection:
         is_partial = np.isnan([part.values for part in parts]).any(axis=0) & ~np.isnan(strategy.values)
         rows = np.flatnonzero(self.is_kept & is_partial)
         who = f"{counted(len(rows), 'patient')} ({int(strategy.values[rows].sum()):,} positive)"
-        message = f"Counted in {strategy.name!r} without all its tests, since the others decide it: {who}."
+        message = f"Counted in {strategy.name!r} without a test that they did not need, as in reflex testing: {who}."
+        if np.isnan(strategy.values[self.is_kept]).any():
+            message += " Those who needed a missing test are left out, so the estimates lean towards these patients."
         self._note("partly_tested", rows, message)
 
     def without_hpv16_or_18(self, genotype: Marker) -> Categories:
@@ -177,7 +180,9 @@ def read_cohort(source: TableSource, plan: StudyPlan) -> StudyCohort:
     inputs |= {name: joined.marker(name) for name in plan.inputs if name in joined.tests}
     inputs |= {HPV16_18: _any_positive(HPV16_18, genotypes)} if genotypes else {}
     inputs = {name: with_cutoffs(marker, plan) for name, marker in inputs.items()}
-    strategies = {name: combine(name, rule, inputs, plan.labels) for name, rule in plan.rules.items()}
+    strategies = {
+        name: combine(name, rule, inputs, plan.labels, ~np.isnan(outcomes)) for name, rule in plan.rules.items()
+    }
     markers = [strategies.get(name) or inputs[name] for name in plan.reported]
 
     selection = RowSelection(table, outcomes)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -14,7 +14,6 @@ from cytotriage.study import vocabulary
 from cytotriage.study.columns import binary_reader, by_row, first_unlike_yes_or_no, read_numbers
 from cytotriage.study.plan import StudyPlan
 from cytotriage.study.recoding import parse_all
-from cytotriage.study.rules import Rule, Term
 from cytotriage.study.vocabulary import missing_reason, yes_or_no
 from cytotriage.tables import Column
 
@@ -95,35 +94,10 @@ def with_cutoffs(marker: Marker, plan: StudyPlan) -> Marker:
     By default, cytology is positive at ASC-US or worse, and a count at 1 or more. A score has no default cut-off.
     """
     given = plan.cutoffs.get(marker.name, plan.cutoffs.get("", ()) if marker.kind == "numeric" else ())
-    return _at_cutoffs(marker, given, is_reversed=marker.name in plan.lower_is_positive)
+    return at_cutoffs(marker, given, is_reversed=marker.name in plan.lower_is_positive)
 
 
-def combine(name: str, rule: Rule, markers: Mapping[str, Marker], labels: Mapping[str, str]) -> Marker:
-    """Returns a strategy as a binary test. A missing result matters only where it could change the answer."""
-    parts = [
-        combine("", part, markers, labels) if isinstance(part, Rule) else _term(part, markers[part.test], labels)
-        for part in rule.parts
-    ]
-    results, deciding = np.array([part.as_binary() for part in parts]), float(rule.operator == "or")
-    is_open = np.isnan(results).any(axis=0)
-    values = np.where((results == deciding).any(axis=0), deciding, np.where(is_open, np.nan, 1 - deciding))
-    reasons = {row: reason for part in reversed(parts) for row, reason in part.absences.items()}
-    absences = {row: reasons[row] for row in np.flatnonzero(np.isnan(values)).tolist()}
-    definition = f" {rule.operator} ".join(part.definition if part.name else f"({part.definition})" for part in parts)
-    return Marker(name, "binary", values, absences, cutoffs=(1.0,), definition=definition)
-
-
-def _term(term: Term, marker: Marker, labels: Mapping[str, str]) -> Marker:
-    if term.sign:
-        marker = replace(marker, kind="numeric") if marker.has_area else marker
-        marker = _at_cutoffs(marker, [term.cutoff], is_reversed=term.sign == "<=")
-    require(marker.cutoffs, f"{term.test!r} has no cut-off. In a strategy, write it as {term.test}>=VALUE.")
-    return replace(
-        marker, definition=f"{labels.get(term.test, term.test)} {marker.rule(marker.cutoffs[0]) or 'positive'}"
-    )
-
-
-def _at_cutoffs(marker: Marker, given: Sequence[float | str], *, is_reversed: bool) -> Marker:
+def at_cutoffs(marker: Marker, given: Sequence[float | str], *, is_reversed: bool) -> Marker:
     name = marker.name
     require(
         marker.kind == "numeric" or not is_reversed,

@@ -1,5 +1,6 @@
 """Lists every value of a table that is not understood, and replaces values as a recode table says."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ RecodeSource: TypeAlias = TableSource | Mapping[str, Mapping[str, str]]
 """A recode table, or the new values by column and value."""
 _MAX_LISTED = 60
 _EMPTY = "(empty)"
+_AT_RISK = re.compile(r"0\d|\d{12}|\d+[^\d]")
 
 
 class Recode(NamedTuple):
@@ -30,7 +32,9 @@ class Recode(NamedTuple):
     new_value: str
 
     def as_row(self) -> dict[str, str]:
-        return self._replace(value=self.value or _EMPTY)._asdict()
+        """Returns the cells. An apostrophe keeps a spreadsheet from saving `1-2` as a date, or `007` as 7."""
+        cells = self._replace(value=self.value or _EMPTY)._asdict()
+        return {name: f"'{text}" if _AT_RISK.match(text) else text for name, text in cells.items()}
 
 
 @dataclass(frozen=True)
@@ -128,10 +132,15 @@ class Recoding:
             rows = np.flatnonzero(np.array([key in new_values for key in keys])[codes]).tolist()
             spellings = {keys[codes[row]]: column.texts[codes[row]] for row in reversed(rows)}
             changes = [f"{quoted(text)} as {quoted(new_values[key])}" for key, text in sorted(spellings.items())]
-            shown = f" It read {first_few(changes, _MAX_LISTED)}." * (name_key(name) in map(name_key, categories))
+            is_shown = name_key(name) in map(name_key, categories)
+            shown = f" It read {first_few(changes, _MAX_LISTED)}." * is_shown
             if rows:
                 message = f"The recode table changed {name!r} in {counted(len(rows), 'row')}.{shown}"
                 yield Note("recoded", message, column.place, [column.lines[row] for row in rows])
+            if unused := [*map(quoted, sorted(new_values.keys() - keys))]:
+                which = f": {first_few(unused, _MAX_LISTED)}" * is_shown
+                message = f"The recode table has {counted(len(unused), 'value')} that {name!r} does not hold{which}."
+                yield Note("unused_recodes", message)
 
     def _recoded(self, column: Column) -> str:
         if not (new_values := self._new_values.get(column.name)):

@@ -30,7 +30,9 @@ def manuscript_page(study: Study, *, inline: bool = False) -> str | None:
 
 def write_recode_table(error: UnknownValuesError, folder: Path) -> Path:
     """Writes the recodes so far and a row to fill in for each unknown value. It replaces no file that differs."""
-    unknown = [vars(each) for each in error.values if not each.is_new_value]
+    unknown = [
+        vars(each) | Recode(each.column, each.value, "").as_row() for each in error.values if not each.is_new_value
+    ]
     text = csv_text([*(each.as_row() for each in error.recodes), *unknown], (*Recode._fields, "rows", "problem"))
     paths = (folder / f"recode{f'-{number}' * (number > 1)}.csv" for number in count(1))
     path = next(path for path in paths if not path.exists() or path.read_bytes() == text.encode())

@@ -8,18 +8,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
 
-import numpy as np
-
 from cytotriage.common.arrays import Values
 from cytotriage.common.errors import RefusedError
 from cytotriage.common.tabular import Tabular
+from cytotriage.study.columns import by_row
 from cytotriage.study.joining.join import JoinedResults
 from cytotriage.study.markers import Marker
 from cytotriage.study.recoding import Recoding
-from cytotriage.tables import Column, is_missing
+from cytotriage.tables import Column
 from cytotriage.tables.words import name_key
 
 _MAX_NAME = 32  # Stata's limit
+_PLAIN_NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?", re.ASCII)
 _NOT_A_QUANTITY = re.compile(r"(?:^|\0)\s*(?:0\d|\d{16})")  # an identifier would lose its zeros or its last digits
 
 NamedColumns = Iterator[tuple[str, Sequence[object]]]
@@ -70,20 +70,37 @@ class MergedTable(Tabular):
             yield f"{marker.name} missing", [*map(marker.absences.get, range(len(lines)))]
 
     def _source_columns(self) -> NamedColumns:
+        tests = {name_key(marker.name) for marker in self.markers if marker.kind == "numeric"}
         for column, original in zip(self.recoding.table.columns(), self.recoding.source.columns(), strict=True):
             if column.name or any(column.texts):
-                yield column.name, self._values(column)
+                cells, numbers = self._read(column)
+                yield column.name, cells
+                if numbers and name_key(column.name) not in tests:
+                    yield f"{column.name} value", numbers
             if column.packed != original.packed:
-                yield f"{column.name} original", self._values(original)
+                yield f"{column.name} original", self._read(original)[0]
 
-    def _values(self, column: Column) -> Sequence[object]:
-        """Returns a column of quantities as numbers, whatever its decimal mark, and any other as text."""
-        if name_key(column.name) not in self.identifiers and not _NOT_A_QUANTITY.search(column.packed):
-            try:
-                return _numbers(np.array(column.numbers(also_missing=is_missing)))
-            except RefusedError:
-                pass
-        return [cell or None for cell in column.cells]
+    def _read(self, column: Column) -> tuple[Sequence[object], Sequence[object] | None]:
+        """Returns a column's cells, and also its numbers if they are spelled differently.
+
+        Only plain numbers take the place of their text, since `16,18` may be two genotypes and `2E3` a block's name.
+        """
+        if name_key(column.name) in self.identifiers or _NOT_A_QUANTITY.search(column.packed):
+            return _texts(column), None
+        try:
+            by_text = column.texts_as_numbers()
+        except RefusedError:
+            return _texts(column), None
+        is_plain = all(
+            math.isnan(number) or (_PLAIN_NUMBER.fullmatch(text) and float(text) == number)
+            for text, number in zip(column.texts, by_text, strict=True)
+        )
+        numbers = _numbers(by_row(column, by_text))
+        return (numbers, None) if is_plain else (_texts(column), numbers)
+
+
+def _texts(column: Column) -> list[object]:
+    return [cell or None for cell in column.cells]
 
 
 def _numbers(values: Values) -> list[object]:
