@@ -7,7 +7,6 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -86,7 +85,6 @@ def size_mb(path: Path) -> float:
         return sum(file.stat().st_size for file in slide.paths) / 1e6
 
 
-@cache
 def time_analyze(path: Path) -> Run:
     analyze = ("-m", "cytotriage", "analyze", path, "--json")
     timed(*analyze, repeats=1)  # brings the file and the byte code into their caches, for the baseline too
@@ -107,6 +105,7 @@ def measure(name: str, folder: Path, shared: Path, *, with_baseline: bool) -> tu
         comparison = f"{baseline_s:.0f} | **{baseline_s / wall_s:.0f}×** | {case.min_times_baseline}×"
     elif case.max_times_ndpi:
         stored_slide(folder / USUAL_NDPI, USUAL, shared, write_slide)
+        # The NDPI is timed again beside each format, since a shared machine's speed drifts.
         times_ndpi = wall_s / time_analyze(folder / USUAL_NDPI).wall_s
         is_met = times_ndpi <= case.max_times_ndpi
         comparison = f"| **{times_ndpi:.1f}** times the NDPI | at most {case.max_times_ndpi:g}"

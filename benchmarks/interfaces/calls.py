@@ -211,6 +211,8 @@ CALLS = [
     _call("ListCases", {"search": "no such case"}, "a search that finds nothing"),
     _call("ListCases", {"search": "anna müller"}, "a search by name"),
     _call("ListCases", {"statuses": ["signed"], "machine_call": "unsatisfactory"}, "a filter that none passes"),
+    _call("ListChanges", {"page_size": 1000}, "the first 1,000"),
+    _call("ListReports"),
     _call("GetCase", {"case_id": 1}, "{ds_cells} DS cells"),
     _call("ClaimCase", _open_case),
     _call("ClaimNextCase"),
