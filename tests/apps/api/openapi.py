@@ -1,15 +1,20 @@
 """Writes the API's OpenAPI description from proto/ and its comments. The server gives it at /openapi.json."""
 
 import json
+import re
+from typing import get_args
 
 from google.protobuf.descriptor import FieldDescriptor as Field
 
 from cytotriage.cases.db.case_tables import ScanState, Status
-from cytotriage.cases.db.review_tables import VerdictValue
+from cytotriage.cases.db.lab_tables import OrderState
+from cytotriage.cases.db.review_tables import DeliveryState, VerdictValue
+from cytotriage.cases.plates.stored_plates import MatchState
 from cytotriage.cases.review.blockers import Step
 from cytotriage.cases.review.signing import ACTIONS
 from cytotriage.common.calls import CALLS, Call
 from cytotriage.detection.staining import ControlStatus
+from cytotriage.methylation.qmsp import plate, results
 from tests.apps.api.lab import DESCRIPTION, METHODS
 from tests.apps.api.reference import comments
 
@@ -24,7 +29,9 @@ ENUMS = {
         CALLS,
         "CaseSummary.machine_call ListCasesRequest.machine_call CallOption.call SignCaseRequest.call SlideResult.call "
         "AnalysisSummary.call AnalysisSummary.earlier_calls SetSlideSummary.key_call SetSlideSummary.machine_call "
-        "GetReadingResponse.key_call FinishReadingRequest.call",
+        "GetReadingResponse.key_call GetReadingResponse.call FinishReadingRequest.call ReadingSummary.call "
+        "Discordance.machine_call Discordance.call DiscordantCase.machine_call DiscordantCase.call "
+        "DiscordantCase.second_call DiscordantCase.latest_call",
     ),
     "SignedCall": (
         [*CALLS, *(f"methylation_{call}" for call in CALLS)],
@@ -43,8 +50,14 @@ ENUMS = {
     "VerdictValue": (["", *VerdictValue], "Finding.verdict Verdict.verdict"),
     "ScanState": (ScanState, "ScanSummary.state GetProgressResponse.state"),
     "ControlStatus": (ControlStatus, "RunSummary.status ControlSummary.status Control.status"),
+    "PlateStatus": (get_args(results.Status), "PlateSummary.status PlateRun.status"),
+    "WellRole": (get_args(plate.Role), "Well.role ControlCheck.role"),
+    "MatchState": (MatchState, "Match.state"),
+    "DeliveryState": ([*DeliveryState, "delivered"], "Delivery.state"),
+    "OrderState": ([each for each in OrderState if each != OrderState.DROPPED], "PatientOrder.state"),
 }
 ENUM_OF = {field: name for name, (_, fields) in ENUMS.items() for field in fields.split()}
+_NEEDS_ENUM = re.compile(r"(\w+_)?(status|statuses|state|calls?|verdict)")
 _TEXT, _FILE = {"type": "string"}, {"schema": {"type": "string", "format": "binary"}}
 # JSON carries 64-bit integers as text.
 _SCALARS = {
@@ -92,6 +105,7 @@ def _field_schema(field):
         one = _reference(enum)
     else:
         one = _SCALARS[field.type]
+        assert not (one is _TEXT and _NEEDS_ENUM.fullmatch(field.name)), f"List {field.full_name} in ENUMS."
     return {"type": "array", "items": one} if field.is_repeated else one
 
 

@@ -3,8 +3,10 @@
 from base64 import b64encode
 
 import pytest
+from sqlalchemy import update
 
 from cytotriage.admin.retention import erasing, erasure_plan
+from cytotriage.cases.db.case_tables import Case
 from cytotriage.cases.restores import note_restore
 from cytotriage.cases.status import find_case
 from tests.apps.api.lab import ApiError
@@ -44,6 +46,12 @@ def erase(lab, accession):
         erasing.apply(session, erasure_plan.choose_case(session, "test", "Asked", accession, None).removal)
 
 
+def let_claim_lapse(lab, case_id):
+    """As when time passes, nothing marks the case as changed."""
+    with lab.rig.database.writing() as session:
+        session.execute(update(Case).filter_by(id=case_id).values(claimed_until=1, is_changed=False))
+
+
 def test_each_change_reaches_each_client_once(lab):
     reader = lab.user("reader")
     mirror, slower = Mirror(reader), Mirror(lab.user("admin", "admin"))
@@ -53,6 +61,7 @@ def test_each_change_reaches_each_client_once(lab):
     steps = [
         (first, lambda: lab.scan("C1", cells=2)),
         (first, lambda: reader.ClaimCase(case_id=first)),
+        (first, lambda: let_claim_lapse(lab, first)),
         (first, lambda: reader.sign_positive(first)),
         (second, lambda: reader.RemoveCases(case_ids=[second], reason="In error")),
         (third, lambda: reader.ClaimCase(case_id=third)),
@@ -81,7 +90,7 @@ def test_a_token_from_before_a_restore_or_from_nowhere_is_refused(lab):
     mirror = Mirror(lab.user("reader"))
     case_id = lab.scan("C1")
     mirror.update()
-    for token, code in ("yesterday", "invalid_argument"), ("0_99", "failed_precondition"):
+    for token, code in ("yesterday", "invalid_argument"), ("0_0_99", "failed_precondition"):
         with pytest.raises(ApiError, match=code):
             mirror.client.ListChanges(token=token)
     with lab.rig.database.writing() as session:
@@ -102,6 +111,17 @@ def test_changes_keep_a_reader_blinded_or_else_count_as_seeing_the_call(lab):
         reader.SetBlinded(blinded=True)
         reader.sign_positive(case_id)
         assert reader.case(case_id)["signatures"][0]["blinded"] == is_blinded
+
+
+@embedded_only
+def test_a_copy_from_the_other_mode_must_be_made_anew(lab):
+    reader, case_id = lab.user("reader"), lab.scan("C1", cells=2)
+    for is_blinded in True, False:
+        (earlier := Mirror(reader)).update()
+        reader.SetBlinded(blinded=is_blinded)
+        with pytest.raises(ApiError, match=r"failed_precondition.*Blinded mode was switched"):
+            earlier.update()
+        assert ((anew := Mirror(reader)).update(), anew.update(), anew.is_true) == ([case_id], [], True)
 
 
 def test_reports_are_listed_newest_first_and_agree_with_get_report(lab):

@@ -40,8 +40,10 @@ def list_cases(ctx: Context, request: pb.ListCasesRequest) -> pb.ListCasesRespon
 
 
 def list_changes(ctx: Context, request: pb.ListChangesRequest) -> pb.ListChangesResponse:
-    size, after = page_size(request.page_size), read_token(request.token, row_id, row_id)
-    changed, position = changed_cases(ctx.app.database, after and ChangePosition(*after), size)
+    size, after = page_size(request.page_size), read_token(request.token, row_id, row_id, row_id)
+    changed, position = changed_cases(
+        ctx.app.database, after and ChangePosition(*after), size, is_blinded=ctx.person.is_blinded
+    )
     reply = pb.ListChangesResponse(
         cases=[case_summary(case) for case in changed if case.status != Status.EMPTY],
         removed_case_ids=[case.id for case in changed if case.status == Status.EMPTY],
