@@ -17,6 +17,7 @@ from cytotriage.apps.api.server import start_api
 from cytotriage.cases import users
 from cytotriage.common.errors import RefusedError
 from cytotriage.runtime.settings import WebSettings
+from cytotriage.runtime.storage.uploads import SESSION_HEADER
 from tests.apps.api import openapi
 from tests.conftest import REPOSITORY
 from tests.manual.pages import to_run
@@ -80,6 +81,9 @@ def test_the_example_signs_a_case_only_when_told_to(lab, tmp_path, monkeypatch, 
     assert "report_id" in capsys.readouterr().out and (tmp_path / "finding.jpg").read_bytes().startswith(b"\xff\xd8")
     with pytest.raises(SystemExit, match="No case awaits"):
         run()
+    lab.scan("C1", cells=3)
+    run("", "", "positive", "", "A second slide came", "sign")
+    assert [report["number"] for report in reader.ListReports()["reports"]] == [2, 1]
 
 
 @embedded_only
@@ -111,6 +115,7 @@ def test_a_named_site_can_call_with_a_token_and_never_with_the_session(rig, brow
 
         bearer = {"Authorization": f"Bearer {token}"}
         assert [post(named, bearer), post(named, {}), post(other, bearer)] == [200, 401, "blocked"]
+        assert status(named, f"/uploads/{'0' * 32}/0", method="PUT", headers=bearer | {SESSION_HEADER: "a"}) == 400
         assert post(named, {"X-Cytotriage-Csrf": "1"}, credentials="include") == "blocked"
         assert status(named, "/openapi.json", credentials="include") == "blocked"
 

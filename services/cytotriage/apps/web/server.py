@@ -18,6 +18,7 @@ from cytotriage.apps.web.single_sign_on import SingleSignOn
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.runtime.service import Probe, cannot_listen
 from cytotriage.runtime.settings import WebSettings
+from cytotriage.runtime.storage.uploads import SESSION_HEADER
 
 IDLE_S = 620  # longer than a Google load balancer's 600, so that it never reuses a closed connection
 HEADERS_S = 20
@@ -52,11 +53,12 @@ def _allow_origins(application: ASGIApp, origins: Sequence[str]) -> ASGIApp:
     """Lets those sites' pages call with a token. The session's cookie and its CSRF header are never allowed."""
     if not origins:
         return application
+    connect_headers = "Connect-Protocol-Version", "Connect-Timeout-Ms"
     return CORSMiddleware(
         application,
         allow_origins=origins,
         allow_methods=["GET", "POST", "PUT"],
-        allow_headers=["Authorization", "Connect-Protocol-Version", "Connect-Timeout-Ms", "X-Accession", "X-File-Name"],
+        allow_headers=[*connect_headers, "Authorization", "X-Accession", "X-File-Name", SESSION_HEADER],
         expose_headers=["Content-Disposition", "Retry-After"],
     )
 
