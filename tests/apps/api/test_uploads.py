@@ -1,6 +1,7 @@
 """`upload --server`, from a scanner's folder through the API into each kind of store."""
 
 import hashlib
+import socket
 import threading
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -146,6 +147,8 @@ def test_a_recorded_scan_takes_no_other_file_or_manifest(lab, agent, tiny):
     url = f"{lab.url}/uploads/{scan_id}"
     assert agent.http.post(f"{url}/1", params={"size_bytes": 0, "crc32c": 0}).json() == {"session": None}
     assert agent.http.put(url, to_json(manifest_of(tiny, accession="OTHER"))).ok
+    (another := manifest_of(tiny)).sha256 = "0" * 64
+    assert "Another slide has this scan's id" in agent.http.put(url, to_json(another)).json()["message"]
     assert (hashlib.sha256(lab.rig.slides.read(MANIFESTS + scan_id)).digest(), lab.rig.slides.names(SLIDES)) == before
 
 
@@ -179,6 +182,18 @@ def test_https_needs_a_certificate_that_the_pc_trusts(rig, tmp_path_factory, mon
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(certificate))
         path = pc.scan()
         assert [manifest.sha256 for manifest in pc.poll()] == [sha256(path)]
+
+
+def test_a_server_out_of_reach_is_named_with_the_cause(monkeypatch, tmp_path):
+    monkeypatch.setenv("CYTOTRIAGE_TOKEN", "cyt_a")
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        destination = ServerDestination(f"https://127.0.0.1:{not_listening.getsockname()[1]}")
+        with pytest.raises(TransientError, match=r"cannot be reached \(Connection refused\)"):
+            destination.user()
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "mistyped.pem"))
+        with pytest.raises(TransientError, match=r"CA certificate.*mistyped\.pem"):
+            destination.user()
 
 
 @pytest.mark.parametrize("page", [b"<p>Sign in to the proxy</p>", b"{}"])

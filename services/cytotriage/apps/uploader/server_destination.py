@@ -68,11 +68,13 @@ class ServerDestination:
         """Returns these fields of the reply. Without them it fails, so a proxy's page never passes for success."""
         try:
             reply = self._http.request(verb, self._url + path, timeout=_TIMEOUTS_S, allow_redirects=False, **options)
-        except requests.exceptions.SSLError:
+        except requests.exceptions.SSLError as error:
             fix = "If its certificate is from a private authority, set REQUESTS_CA_BUNDLE."
-            raise TransientError(f"No secure connection to {self._url} could be made. {fix}") from None
+            raise TransientError(
+                f"No secure connection to {self._url} could be made ({_cause(error)}). {fix}"
+            ) from None
         except OSError as error:
-            raise TransientError(f"The server {self._url} cannot be reached ({type(error).__name__}).") from None
+            raise TransientError(f"The server {self._url} cannot be reached ({_cause(error)}).") from None
         status = reply.status_code
         try:
             if status == HTTPStatus.OK:
@@ -84,6 +86,13 @@ class ServerDestination:
             cause = f"The token in {TOKEN_VARIABLE} is wrong, expired or revoked."
         kind = SessionLostError if status == HTTPStatus.CONFLICT else TransientError
         raise kind(f"The server {self._url} answered HTTP {status}. {cause}")
+
+
+def _cause(error: BaseException) -> str:
+    """Returns the system's own words, such as "Connection refused". requests wraps them in several errors."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return printable(str(getattr(error, "strerror", None) or error)[:_MAX_MESSAGE_LENGTH])
 
 
 def _path(upload: Upload) -> str:

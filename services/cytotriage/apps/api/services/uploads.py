@@ -1,6 +1,7 @@
 """The routes of `upload --server`. They pass chunks on to the slide store, and keep nothing between requests."""
 
 import time
+from contextlib import suppress
 from typing import Annotated, TypeVar
 
 import google_crc32c
@@ -101,17 +102,20 @@ async def receive_heartbeat(request: Request) -> Response:
 
 def _store_manifest(ctx: Context, scan_id: str, content: bytes) -> None:
     """Stores a manifest whose files have all arrived. The dispatcher then records the scan, as it does any other."""
-    files = manifest.parse_manifest(content).files
+    given, name = manifest.parse_manifest(content), manifest.MANIFESTS + scan_id
+    with suppress(StoredCopyError):  # a scan's first manifest stands, so another slide under its id would be lost
+        is_repeat = manifest.parse_manifest(ctx.app.store.read(name)).sha256 == given.sha256
+        require(is_repeat, "Another slide has this scan's id. Send this one under a new id.")
     if _is_recorded(ctx, scan_id):
         return
-    for index, file in enumerate(files):
+    for index, file in enumerate(given.files):
         try:
             has_arrived = ctx.app.store.stat(manifest.slide_object(scan_id, index)).size_bytes == file.size_bytes
         except StoredCopyError:
             has_arrived = False
         require(has_arrived, f"File {index} of the scan has not arrived. Send it first.", Refusal.NOT_READY)
     ctx.audit("submit_slide", None, scan_id)
-    manifest.create_with_notice(ctx.app.store, manifest.MANIFESTS + scan_id, content)
+    manifest.create_with_notice(ctx.app.store, name, content)
 
 
 def _is_recorded(ctx: Context, scan_id: str) -> bool:
