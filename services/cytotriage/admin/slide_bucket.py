@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from functools import reduce
+from pathlib import Path
 
 import google_crc32c
 
@@ -21,6 +22,7 @@ OWNER = "data-folder-id"
 
 def adopt_bucket(data: DataFolder, store: Store, *, is_live: bool) -> None:
     """Makes `store` the place of the data folder's slides. It must be empty, or this folder's already."""
+    require(not _lies_in(data, store), f"{store.address} lies in the data folder. Give a --bucket outside it.")
     if _owner(store) is None:
         holds_slides = store.names(SLIDES, limit=1) or store.names(MANIFESTS, limit=1)
         require(not holds_slides, f"{store.address} holds other slides. Give an empty bucket.", Refusal.CONFLICT)
@@ -60,6 +62,15 @@ def move_slides(data: DataFolder, report: Callable[[int, int], None]) -> None:
     for prefix in SLIDES, INBOX:
         with suppress(FileNotFoundError):
             shutil.rmtree(data.slides / prefix)
+
+
+def _lies_in(data: DataFolder, store: Store) -> bool:
+    """The move would take each slide there for its own copy, and delete it. A link or a mount may hide the place."""
+    if not isinstance(store, FolderStore):
+        return False
+    folder = Path(store.address).resolve()
+    places = [*filter(Path.exists, (folder, *folder.parents))]
+    return any(place.samefile(own) for own in filter(Path.exists, (data.root, data.slides)) for place in places)
 
 
 def _id_of(data: DataFolder) -> bytes:

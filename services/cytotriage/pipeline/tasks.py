@@ -190,6 +190,15 @@ def report_failure(scan: Scan) -> None:
     log.error("scan %s", scan.state, extra={"scan": scan.id, "reason": scan.error_reason, "detail": scan.error_message})
 
 
+def forget_generations(session: Session) -> None:
+    """Lets unfinished analyses go on in another store, where their slides have other generations."""
+    planned = select(Analysis).where(Analysis.id.in_(select(Task.analysis_id)), Analysis.plan.is_not(None))
+    for analysis in session.scalars(planned).all():
+        plan = Plan.FromString(analysis.plan or b"")
+        plan.ClearField("generations")
+        analysis.plan = plan.SerializeToString()
+
+
 def outputs(session: Session, analysis_id: int, stage: Stage) -> list[bytes]:
     """Returns the outputs of a stage's finished tasks, from the top of the slide down."""
     done = select(Task.output).where(Task.analysis_id == analysis_id, Task.stage == stage, Task.state == TaskState.DONE)

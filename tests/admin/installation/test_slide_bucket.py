@@ -1,7 +1,9 @@
 """A data folder that keeps its slides in a bucket: the move, and each command that touches slides."""
 
 import shutil
+import sys
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import pytest
 
@@ -15,13 +17,14 @@ from cytotriage.launch.serve.bucket import prepare_bucket
 from cytotriage.launch.submitting import open_destination
 from cytotriage.runtime.settings import DataFolder
 from cytotriage.runtime.storage.folder_store import FolderStore
-from cytotriage.runtime.storage.manifest import MANIFESTS, SLIDES, slide_object
+from cytotriage.runtime.storage.manifest import MANIFESTS, SLIDES, new_id, slide_object
 from cytotriage.runtime.storage.opening import open_store, open_store_of
+from cytotriage.runtime.storage.uploads import Chunk, SessionLostError, Upload
 from tests.admin.installation.conftest import run, watch
 from tests.manual.pages import to_run
 from tests.manual.terminal import Terminal
 from tests.pipeline.conftest import embedded_only
-from tests.pipeline.rig import Rig
+from tests.pipeline.rig import Rig, assert_same_as_analyze
 from tests.slides.builders import ndpi, picture
 from tests.stack.servers import wait_until
 
@@ -119,6 +122,57 @@ def test_only_an_empty_bucket_or_a_copy_of_its_own_is_taken(moved, data, bucket,
     assert data.bucket == bucket.address
     prepare_bucket(data, moved.database, str(shutil.copytree(bucket.address, outside / "copy")))
     assert stored(open_store_of(data)) == stored(bucket) and data.bucket == str(outside / "copy")
+
+
+@pytest.mark.parametrize("place", ["store", "store/slides", "cache", "."])
+def test_the_data_folder_is_not_taken_for_its_own_bucket(rig, data, outside, place):
+    """The move would delete each slide as its own copy, and `serve` deletes other things there too."""
+    (data.root / place).mkdir(parents=True, exist_ok=True)
+    (outside / "link").symlink_to(data.root / place)
+    with pytest.raises(RefusedError, match="lies in the data folder"):
+        prepare_bucket(data, rig.database, str(outside / "link"))
+    assert not data.bucket
+
+
+def test_nor_is_a_share_that_the_data_folder_links_to(rig, data, outside):
+    FolderStore(data.slides).identify()
+    data.slides.symlink_to(shutil.move(data.slides, outside / "share"))
+    with pytest.raises(RefusedError, match="lies in the data folder"):
+        prepare_bucket(data, rig.database, str(outside / "share"))
+
+
+def test_an_analysis_that_has_begun_ends_in_a_bucket_that_has_generations(rig, data, cloud, tiny):
+    scan_id = rig.upload(tiny)
+    rig.worker().run_one()
+    prepare_bucket(data, rig.database, cloud.bucket)
+    Rig(rig.database, open_store_of(data), rig.work, rig.copies).drain()
+    assert_same_as_analyze(rig.scan(scan_id), tiny)
+
+
+@also_on_s3
+def test_an_erasure_deletes_what_a_killed_upload_left_of_its_slide(moved, data, bucket):
+    (scan_id,) = moved.scans()
+    own, other = (Upload(slide_object(each, 1), 9 << 20, 0) for each in (scan_id, new_id()))
+    sessions = {upload: bucket.start_upload(upload) for upload in (own, other)}
+    for upload, session in sessions.items():
+        bucket.continue_upload(upload, session, Chunk(0, bytes(8 << 20)))
+    run("erase", "A", "--reason=Asked", "--yes", "--data", data.root)
+    with pytest.raises(SessionLostError):
+        bucket.continue_upload(own, sessions[own], Chunk())
+    assert bucket.continue_upload(other, sessions[other], Chunk()).committed_bytes == 8 << 20
+
+
+def test_an_erasure_deletes_what_a_killed_move_left_of_its_slide(rig, data, bucket, tiny, outside, monkeypatch):
+    rig.upload(tiny, accession="A")
+    slide_bucket.adopt_bucket(data, bucket, is_live=True)
+    with monkeypatch.context() as killed, pytest.raises(SystemExit):
+        killed.setattr(Path, "replace", lambda *_: sys.exit())
+        killed.setattr(Path, "unlink", lambda *_, **__: None)
+        prepare_bucket(data, rig.database, "")
+    prepare_bucket(data, rig.database, "")
+    assert [path.read_bytes() for path in outside.glob("share/.partial/*")] == [tiny.read_bytes()]
+    run("erase", "A", "--reason=Asked", "--yes", "--data", data.root)
+    assert not [*outside.glob("share/.partial/*")]
 
 
 def test_with_its_share_away_serve_starts_and_no_erasure_seems_to_work(moved, data, outside, capsys):

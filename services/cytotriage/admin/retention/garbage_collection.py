@@ -1,6 +1,7 @@
 """Deletes the files of erased and expired scans, and of abandoned uploads. Every step can run twice."""
 
 import json
+import math
 import os
 import shutil
 import time
@@ -47,6 +48,9 @@ def collect_garbage(installation: Installation, progress: Callable[[float], None
             progress(done / len(removals))
             installation.work.create(LEDGER + removal.id, json.dumps(asdict(removal)).encode())
             _delete_objects(installation, removal)
+        # A killed upload or move may have left part of a slide beside the whole one.
+        removed = tuple(top + scan_id for each in removals for scan_id in each.scans for top in (SLIDES, MANIFESTS))
+        installation.slides.discard_unfinished(math.inf, removed)
         if installation.data and any(removal.kind == RemovalKind.ERASURE for removal in removals):
             delete_spent_candidates(installation.database, installation.work)
             free_space.clear(installation.data)

@@ -5,6 +5,7 @@ from cytotriage.admin.slide_bucket import adopt_bucket, move_slides, require_own
 from cytotriage.cases.db.database import Database
 from cytotriage.cases.restores import is_practice
 from cytotriage.common.errors import TransientError
+from cytotriage.pipeline.tasks import forget_generations
 from cytotriage.runtime.settings import DataFolder
 from cytotriage.runtime.storage.folder_store import FolderStore
 from cytotriage.runtime.storage.opening import open_store, open_store_of
@@ -15,8 +16,9 @@ _FILES_A_LINE = 100
 def prepare_bucket(data: DataFolder, database: Database, address: str) -> None:
     """Takes the bucket at `address` into use, if one is given, and finishes moving the slides."""
     if address and (store := open_store(address)).address != data.bucket:
-        with database.reading() as session:
+        with database.writing() as session:
             is_live = not is_practice(session)
+            forget_generations(session)
         # This waits for a running backup or erasure. Later ones refuse until the slides have moved.
         with Installation(database, FolderStore(data.slides), FolderStore(data.work), data).locked():
             adopt_bucket(data, store, is_live=is_live)

@@ -132,7 +132,7 @@ class BucketStore:
         with self.translated(), suppress(NotFound):
             self.bucket.delete_blob(name, **RETRY_AND_TIMEOUT)
 
-    def discard_unfinished(self, started_before: float) -> None:
+    def discard_unfinished(self, started_before: float, prefixes: tuple[str, ...] = ("",)) -> None:
         """Does nothing: Google discards an unfinished upload after a week."""
 
     @contextmanager

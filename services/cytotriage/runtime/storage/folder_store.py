@@ -40,7 +40,7 @@ class FolderStore:
 
     def create_from(self, name: str, chunks: Iterable[bytes]) -> None:
         """Writes an object from chunks. It appears complete or not at all, and is on the disk on return."""
-        path, partial = self._root / name, self._partial / secrets.token_hex(16)
+        path, partial = self._root / name, self._partial / f"{_flat(name)}.{secrets.token_hex(8)}"
         with self._translated(None):
             if path.exists():
                 return
@@ -115,11 +115,12 @@ class FolderStore:
         with self._translated(None):
             (self._root / name).unlink(missing_ok=True)
 
-    def discard_unfinished(self, started_before: float) -> None:
+    def discard_unfinished(self, started_before: float, prefixes: tuple[str, ...] = ("",)) -> None:
+        flat_prefixes = tuple(map(_flat, prefixes))
         with self._translated(None):
             for path in *self._partial.glob("*"), *self._uploads.glob("*"):
                 with suppress(FileNotFoundError):
-                    if path.stat().st_mtime < started_before:
+                    if path.name.startswith(flat_prefixes) and path.stat().st_mtime < started_before:
                         path.unlink()
 
     def clear_partial(self) -> None:
@@ -129,7 +130,7 @@ class FolderStore:
                 path.unlink()
 
     def _unfinished(self, upload: Upload) -> Path:
-        return self._uploads / upload.name.replace("/", "-")
+        return self._uploads / _flat(upload.name)
 
     def _sync_folders(self, name: str) -> None:
         for folder in Path(name).parents:
@@ -191,6 +192,10 @@ class SharedFolderStore(FolderStore):
         with suppress(FileExistsError), marker.open("xb") as file:
             file.write(secrets.token_hex(16).encode())
             flush_to_disk(file)
+
+
+def _flat(name: str) -> str:
+    return name.replace("/", "-")
 
 
 def _raise_unless_absent(error: OSError) -> None:

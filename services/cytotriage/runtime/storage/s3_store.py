@@ -158,11 +158,11 @@ class S3Store:
         with self._translated():
             self.client.delete_object(Bucket=self._bucket, Key=name)
 
-    def discard_unfinished(self, started_before: float) -> None:
+    def discard_unfinished(self, started_before: float, prefixes: tuple[str, ...] = ("",)) -> None:
         with self._translated():
             for page in self.client.get_paginator("list_multipart_uploads").paginate(Bucket=self._bucket):
                 for each in page.get("Uploads", []):
-                    if each["Initiated"].timestamp() < started_before:
+                    if each["Initiated"].timestamp() < started_before and each["Key"].startswith(prefixes):
                         self._abort(each["Key"], each["UploadId"])
 
     def _finish_if_whole(self, upload: Upload, session: str) -> UploadProgress:

@@ -68,5 +68,5 @@ class Store(UploadTarget, Protocol):
     def delete(self, name: str) -> None:
         """Deletes an object, if it exists."""
 
-    def discard_unfinished(self, started_before: float) -> None:
-        """Deletes the bytes of old uploads that never became objects. No listing shows them."""
+    def discard_unfinished(self, started_before: float, prefixes: tuple[str, ...] = ("",)) -> None:
+        """Deletes the bytes of uploads under `prefixes` that never became objects. No listing shows them."""
