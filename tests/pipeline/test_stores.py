@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cytotriage.admin.installation import open_cluster_store
 from cytotriage.common.errors import TransientError
 from cytotriage.pipeline.local_copies import LocalCopies
 from cytotriage.pipeline.stored_slides import BlockCache, ObjectSource
@@ -68,3 +69,14 @@ def test_two_tilers_share_a_disk_and_a_slide_that_cannot_fit_names_the_option(tm
         with LocalCopies(tmp_path / "cache", 1999) as second, pytest.raises(StoredCopyError, match="--cache-gib"):
             second.copy_of("a", files).__enter__()
         assert path.exists()
+
+
+def test_a_service_that_starts_without_its_share_stores_nothing_on_the_wrong_disk(rig, tiny, tmp_path):
+    for name in "share", "mount point":
+        (tmp_path / name).mkdir()
+    open_cluster_store(rig.database, str(tmp_path / "share")).create("a", b"first")
+    rig.upload(tiny)
+    with pytest.raises(TransientError, match="is not mounted"):
+        open_cluster_store(rig.database, str(tmp_path / "mount point")).create("a", b"second")
+    assert not [*(tmp_path / "mount point").iterdir()]
+    assert open_cluster_store(rig.database, str(tmp_path / "share")).read("a") == b"first"

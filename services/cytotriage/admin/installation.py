@@ -13,13 +13,14 @@ from pydantic import BaseModel, ValidationError
 from sqlalchemy import delete, select
 
 from cytotriage.admin.slide_bucket import require_own_bucket
+from cytotriage.cases.db.case_tables import Scan
 from cytotriage.cases.db.database import Database, SqliteFile, lock
 from cytotriage.cases.db.record_tables import DatabaseId, RemovalRow
 from cytotriage.common.errors import Refusal, RefusedError, TransientError, require
 from cytotriage.runtime.settings import DataFolder
 from cytotriage.runtime.storage.folder_store import FolderStore
 from cytotriage.runtime.storage.manifest import new_id
-from cytotriage.runtime.storage.opening import open_store_of
+from cytotriage.runtime.storage.opening import open_store, open_store_of
 from cytotriage.runtime.storage.store import Store, StoredCopyError
 
 LEDGER = "removals/"
@@ -66,6 +67,12 @@ class Installation:
         names = {*self.work.names(LEDGER)}
         with self.database.reading() as session:
             return names - {LEDGER + each for each in session.scalars(select(RemovalRow.id))}
+
+
+def open_cluster_store(database: Database, address: str) -> Store:
+    """Opens a cluster's bucket. Once there are scans, a folder without its id is a share that is not mounted."""
+    with database.reading() as session:
+        return open_store(address, is_in_use=session.scalar(select(Scan.id).limit(1)) is not None)
 
 
 @contextmanager

@@ -237,11 +237,15 @@ def _open_installation(
         if options.means_data_folder(data, database_url):
             yield Installation.in_folder(database, data or options.DEFAULT_DATA)
         else:
+            from cytotriage.admin.installation import open_cluster_store
             from cytotriage.runtime.storage.opening import open_store
 
             Connections(bucket=bucket, work_bucket=work_bucket).require("bucket", "work_bucket")
-            slides = open_store(bucket)
-            installation = Installation(database, slides, open_store(work_bucket), bucket=slides.address)
+            # A restore may fill new folders, and its database may have no tables.
+            slides, work = (
+                open_cluster_store(database, x) if check_schema else open_store(x) for x in (bucket, work_bucket)
+            )
+            installation = Installation(database, slides, work, bucket=slides.address)
             if check_schema:
                 require_own_buckets(installation)
             yield installation

@@ -149,7 +149,7 @@ def open_slide_store(data: Path | None, database_url: str, bucket: str) -> "Stor
         return open_store_of(DataFolder(data or DEFAULT_DATA))
     if not bucket:
         raise click.UsageError("A cluster's slides and tiles need --bucket.")
-    return open_store(bucket)
+    return open_store(bucket, is_in_use=True)
 
 
 def means_data_folder(data: Path | None, database_url: str) -> bool:

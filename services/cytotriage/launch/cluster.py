@@ -8,7 +8,13 @@ from pathlib import Path
 
 from prometheus_client import REGISTRY
 
-from cytotriage.admin.installation import GONE_BACK, Installation, claim_work_bucket, require_own_work_bucket
+from cytotriage.admin.installation import (
+    GONE_BACK,
+    Installation,
+    claim_work_bucket,
+    open_cluster_store,
+    require_own_work_bucket,
+)
 from cytotriage.apps.uploader.settings import SlideSettings
 from cytotriage.cases.db.case_tables import Queue
 from cytotriage.cases.db.database import Database
@@ -64,7 +70,7 @@ class Cluster:
         from cytotriage.apps.uploader.destination import StoreDestination
         from cytotriage.launch.submitting import submitter
 
-        slides = open_store(self.connections.bucket)
+        slides = open_cluster_store(database, self.connections.bucket)
         intake = Intake(database, slides, lambda *_: None)  # the dispatcher sends its task within a second
         submit = submitter(StoreDestination(slides), intake, self.reading)
         copies = stack.enter_context(LocalCopies(self.cache, self.running.cache_bytes))
@@ -79,7 +85,8 @@ class Cluster:
         from cytotriage.apps.dispatcher.intake import Intake
         from cytotriage.apps.dispatcher.reconciler import Reconciler
 
-        slides, work = open_store(self.connections.bucket), open_store(self.connections.work_bucket)
+        slides = open_cluster_store(database, self.connections.bucket)
+        work = open_cluster_store(database, self.connections.work_bucket)
         installation = Installation(database, slides, work, bucket=slides.address)
         require_own_work_bucket(installation)
         if installation.forgotten_removals():
@@ -103,7 +110,8 @@ class Cluster:
         return Service([*listening, *reconciling, *sending, priority_updates(database)])
 
     def _worker(self, stack: ExitStack, database: Database, broker: Broker, queue: Queue) -> Service:
-        slides, work = (partial(open_store, name) for name in (self.connections.bucket, self.connections.work_bucket))
+        buckets = self.connections.bucket, self.connections.work_bucket
+        slides, work = (partial(open_store, name, is_in_use=True) for name in buckets)
         setup = WorkerSetup(slides, work, self.cache, self.running.cache_bytes, self.running.device)
         worker = setup.start(stack, database, [queue], TaskSender(database, broker).notify)
         consumer = Consumer(broker, queue, worker, worker_threads(self.running.threads), self.max_unscored)
