@@ -66,6 +66,8 @@ def test_any_marker_makes_a_positive_and_only_all_make_a_negative(wells, expecte
         (["Calibrator,24,25.5,25"], POSITIVE),
         (["Calibrator,24,23.5,25", "Calibrator,24,25.5,25"], DOUBTFUL),
         (["Calibrator 1,24,23.5,25", "Calibrator 2,24,25.5,25"], DOUBTFUL),
+        ([CALIBRATOR, "Calibrator 2,24,25.9,25", f"Calibrator 2,24,{NONE},25"], DOUBTFUL),
+        ([CALIBRATOR, "Calibrator 2,24,24.6,25", f"Calibrator 2,24,{NONE},25"], NEGATIVE),
         (["Calibrator,24,21,25"], (None, ["control_failed"])),
         (["Calibrator,27,24.5,25"], (None, ["control_failed"])),
         (["SssI,24,24.5,25"], (None, ["no_calibrator"])),
@@ -98,6 +100,21 @@ def test_finished_values_must_be_headed_as_delta_delta_ct():
     assert score_file(KIT, b"sample,LHX8 ddCt,EPB41L3 ddCt\nS,8,30\n").samples[0].call == "positive"
     with pytest.raises(RefusedError, match="the model takes ddCt"):
         score_file(KIT, b"sample,LHX8,EPB41L3\nS,9,9\n")
+
+
+@pytest.mark.parametrize("value", ["85", "999", "-999"])
+def test_a_ratio_or_a_code_for_missing_is_no_number_of_cycles(value):
+    with pytest.raises(RefusedError, match=f"line 3, column 'EPB41L3 ddCt': '{value}' cannot be a ddCt"):
+        score_file(KIT, f"sample,LHX8 ddCt,EPB41L3 ddCt\nS,9,31\nT,9,{value}\n".encode())
+
+
+def test_rounding_keeps_no_beta_from_its_threshold_and_no_points_from_the_cut_off():
+    cpgs = INDEX.markers[:3]
+    points = dict(zip(cpgs, [0.1, 0.7, 1], strict=True))
+    tree = {"intercept": 0, "coefficients": points, "thresholds": dict.fromkeys(cpgs, 0.7)}
+    model = changed(KIT, assay="array", scale="beta", qmsp={}, tree=tree, cutoff=0.8)
+    results = score_file(model, f"sample,{','.join(cpgs)}\nS,0.7,0.7,0\nT,0.7,0.699,0\n".encode()).samples
+    assert [(each.score, each.call) for each in results] == [(0.8, "positive"), (0.1, "negative")]
 
 
 def test_points_add_up_and_a_high_pmr_is_methylated():
@@ -235,6 +252,20 @@ def test_a_missing_cpg_never_counts_toward_a_negative():
     (imputed,) = index_scores(INDEX, [row])
     for margin, call, reasons in (-0.001, *POSITIVE), (0.019, *DOUBTFUL), (0.021, *NEGATIVE):
         (result,) = index_scores(changed(INDEX, **content | {"cutoff": imputed.score + margin}), [row])
+        assert (result.score, result.call, codes(result.reasons)) == (imputed.score, call, reasons)
+
+
+@pytest.mark.parametrize(
+    ("scale", "weight", "most"), [({}, 0.1, 0.5), ({"scale": "m_value", "clip": 0.2}, -0.1, 2.5)], ids=["beta", "m_value"]
+)
+def test_without_ranges_a_missing_beta_may_be_any_from_0_to_1(scale, weight, most):
+    tree = INDEX.content["tree"] | {"coefficients": INDEX.tree.coefficients | {"cg00000004": weight}}
+    model = changed(INDEX, tree=tree, **scale)
+    row = [np.nan if cpg == "cg00000004" else 0.5 for cpg in model.markers]
+    (imputed,) = index_scores(model, [row])
+    reach = most * 0.1 / model.standardisation.sd  # `most` is the way from the mean, 0.5, to the end that raises it
+    for margin, call, reasons in (-0.001, *POSITIVE), (reach - 0.001, *DOUBTFUL), (reach + 0.001, *NEGATIVE):
+        (result,) = index_scores(changed(model, cutoff=imputed.score + margin), [row])
         assert (result.score, result.call, codes(result.reasons)) == (imputed.score, call, reasons)
 
 

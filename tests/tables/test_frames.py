@@ -46,6 +46,12 @@ def test_a_frame_gives_its_values_exactly(frame):
     np.testing.assert_array_equal(table.column("score").numbers(), COLUMNS["score"])
 
 
+def test_single_precision_keeps_a_value_on_its_cut_off():
+    frame = pd.DataFrame({"x": [0.7, None], "id": [1, 2]})
+    for each in frame.astype("float32"), frame.astype("Float32"), pl.from_pandas(frame).cast(pl.Float32):
+        assert read_table(each, ["x"]).column("x").cells == ["0.7", ""]
+
+
 def test_the_header_is_found_below_a_title_that_pandas_took_for_it():
     frame = pd.DataFrame([[None, None], ["id", "age"], ["A1", 40]], columns=["Biopsies", "Unnamed: 1"])
     assert read_table(frame, ["id"]).column("age").numbers() == [40]
@@ -82,7 +88,8 @@ def test_betas_come_from_a_frame_either_way_round():
     values = {"S": [0.25, None], "T": [0.5, 0.75]}
     cpgs = ["cg00000001", "cg00000002"]
     by_cpg = pd.DataFrame(values, index=cpgs)
-    for frame in by_cpg, by_cpg.T, pl.DataFrame({"cpg": cpgs} | values):
+    polars = pl.DataFrame({"cpg": cpgs} | values)
+    for frame in by_cpg, by_cpg.T, polars, polars.cast({"cpg": pl.Categorical}):
         betas = read_betas(frame)
         assert (list(betas.samples), betas.markers) == (["S", "T"], cpgs)
         np.testing.assert_array_equal(betas.values, [[0.25, np.nan], [0.5, 0.75]])

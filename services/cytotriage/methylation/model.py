@@ -106,7 +106,7 @@ class Imputation(_Part):
     min_coverage: Annotated[Number, Field(gt=0, le=1)] = 0.9
     """A sample must have this fraction of the markers, and this fraction of their total absolute weight."""
     ranges: dict[Name, Bounds] = {}
-    """Each marker's training range. A negative must hold wherever in these ranges the missing values lie."""
+    """Each marker's training range, by default the whole scale. A negative must hold for any missing value in it."""
 
 
 class CellReference(_Part):

@@ -18,7 +18,7 @@ _NO_CUTOFF = Flag("no_cutoff", "The model has no cut-off.")
 _NO_IMMUNE_FRACTION = Flag("no_immune_fraction", "The immune fraction could not be estimated.")
 _OVERFLOW = Flag("overflow", "Its values are too large to score.")
 _MAX_MARKERS_NAMED = 6
-_ROUNDING = 1e-9  # 30.1 - 25 is not exactly 5.1, but must reach a threshold of 5.1
+_ROUNDING = 1e-6  # 30.1 - 25 must reach a threshold of 5.1, and a beta of 0.7 in single precision one of 0.7
 
 
 @dataclass(frozen=True)
@@ -141,11 +141,15 @@ def _only_lacks_markers(reasons: tuple[Flag, ...]) -> bool:
 
 
 def _most_from_missing(model: Model, leaf: Leaf, is_missing: Flags, immune: Values) -> Values:
-    """Returns how much higher each linear predictor could be, if its missing markers lay elsewhere in their ranges."""
-    if not (model.imputation and model.imputation.ranges and is_missing.any()):
+    """Returns how much higher each linear predictor could be, if its missing markers lay elsewhere in their ranges.
+
+    In a model without ranges, a missing beta may lie anywhere from 0 to 1.
+    """
+    if not (model.imputation and is_missing.any()):
         return np.zeros(len(is_missing))
     column = {marker: index for index, marker in enumerate(model.markers)}
-    ends = np.array([model.imputation.ranges[marker] for marker in model.markers]).T
+    any_value = m_values(np.array([0.0, 1.0]), model.clip) if model.clip else (0.0, 1.0)
+    ends = np.array([model.imputation.ranges.get(marker, any_value) for marker in model.markers]).T
     ends -= [model.imputation.means[marker] for marker in model.markers]
     markers_only = leaf.model_copy(update={"immune_coefficient": 0.0})
     low, high = (_contributions(markers_only, is_missing * end, column, immune)[1] for end in ends)
@@ -232,6 +236,8 @@ def _contributions(
 
 
 def _to_scores(model: Model, linear: Values) -> Values:
+    if model.thresholds and model.cutoff:  # 0.1 + 0.7 points must reach a cut-off of 0.8
+        return np.where(np.isclose(linear, model.cutoff, rtol=_ROUNDING, atol=0), model.cutoff, linear)
     if model.standardisation:
         return (linear - model.standardisation.mean) / model.standardisation.sd
     return 1 / (1 + np.exp(-linear)) if model.link == "logit" else linear

@@ -37,7 +37,7 @@ def source_bytes(source: TableSource) -> bytes:
     if isinstance(source, str | PathLike):
         return read_bytes(Path(source))
     text = io.StringIO()
-    texts = ([name, *map(_cell_text, column.to_list())] for name, column in frame_columns(source))
+    texts = ([name, *map(_cell_text, _cells(column))] for name, column in frame_columns(source))
     csv.writer(text).writerows(zip(*texts, strict=True))
     return text.getvalue().encode("utf-8-sig", "backslashreplace")
 
@@ -52,6 +52,11 @@ def frame_columns(frame: Any) -> list[tuple[str, Any]]:
     kept = [each for each in levels if each.name not in frame.columns and (each.name or each.dtype.kind != "i")]
     columns = [*((each.name, each.to_series()) for each in kept), *frame.items()]
     return [(_cell_text(name), column) for name, column in columns]
+
+
+def _cells(column: Any) -> Any:
+    """Returns a series' values. Single precision is kept, since as a Python float 0.7 would be 0.69999999."""
+    return column.to_numpy() if str(column.dtype).lower() == "float32" else column.to_list()
 
 
 def _cell_text(cell: object) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from cytotriage.common.errors import refusal
 from cytotriage.common.phrases import quoted
 from cytotriage.methylation.measurements import (
+    CYCLE_SCALES,
     LOWEST_USUAL_CT,
     NOT_AMPLIFIED_DELTA_CT,
     Flag,
@@ -25,6 +26,7 @@ from cytotriage.tables import fold, parse_table
 
 _UNITS = {"delta_ct": ("dCt", "ΔCt", "delta Ct"), "delta_delta_ct": ("ddCt", "ΔΔCt", "delta delta Ct"), "pmr": ("PMR",)}
 _UNMETHYLATED_LEVEL = 1e-3
+_MOST_CYCLES = 50
 _NOT_FROM_A_PLATE = Flag(
     "values_as_given", "No Ct values came with it, so neither its validity nor controls were checked."
 )
@@ -102,6 +104,9 @@ def read_values(content: bytes, name: str, markers: Sequence[str], scale: Scale,
         advice = f"Add the reference gene's column, or head the columns as in {quoted(marked[markers[0]][0])}."
         others = "Ct or ΔCt" if scale == "delta_delta_ct" else "Ct or levels"
         raise refusal(table.place, f"its values may be {others}, and the model takes {_UNITS[scale][0]}. {advice}")
+    for row, at in np.argwhere(np.abs(values) > _MOST_CYCLES).tolist() if scale in CYCLE_SCALES else ():
+        if found := columns[at]:  # a ratio, or 999 for a missing value, would count as unmethylated
+            raise found.refusal(row, f"cannot be a {_UNITS[scale][0]}. Give cycles, and leave a missing value empty.")
     return Measurements(samples, markers, values, scale, flags=dict.fromkeys(samples, (_NOT_FROM_A_PLATE,)))
 
 

@@ -141,12 +141,14 @@ class _PlateAnalysis:
         return MarkerLevel(sample, marker, *figures, failures, flags, pair.delta_ct_range, pmr_range, *calibrated)
 
     def _delta_delta_ct(self, marker: str, delta_ct: float, allowed: Range) -> tuple[float, Range] | tuple[None, None]:
-        """Returns ΔΔCt and its range. If the calibrators disagree, any one of them may be right."""
-        if not (calibrators := [each for each in self._calibrators.get(marker, ()) if not each.is_in_doubt]):
+        """Returns ΔΔCt and its range. If the calibrators disagree, any one may be right, even one with a dead well."""
+        calibrators = self._calibrators.get(marker, [])
+        if not (sound := [each for each in calibrators if not each.is_in_doubt]):
             return None, None
-        means, lows, highs, _ = zip(*calibrators, strict=True)
-        do_agree = max(means) - min(means) <= self.rules.max_spread_ct
-        low, high = (fmean(lows), fmean(highs)) if do_agree else (min(lows), max(highs))
+        means, lows, highs, _ = zip(*sound, strict=True)
+        low, high = min(each.lowest for each in calibrators), max(each.highest for each in calibrators)
+        if high - low <= self.rules.max_spread_ct:
+            low, high = fmean(lows), fmean(highs)
 
         def less(own: float, of_calibrator: float) -> float:
             return own if own == NOT_AMPLIFIED_DELTA_CT else own - of_calibrator

@@ -15,7 +15,9 @@ _CELL_LINE = re.compile(r"(SIHA|CA ?SKI|HELA|C-?33 ?A|ME-?180|MS-?751|HT-?3|HCT-
 _MAX_NAMED = 10
 _FOR_THE_MODEL = {
     "no_cutoff": "The model has no cut-off. Add the field cutoff to its file, or fit it again with --specificity.",
-    "no_calibrator": "If the calibrator has another name, mark it with --control NAME=calibrator.",
+    "no_calibrator": (
+        "If the calibrator has another name, mark it with --control NAME=calibrator. Otherwise run the plate again."
+    ),
     "no_standard_curve": "Give each standard's quantity with --standard NAME=QUANTITY.",
     "bad_standard_curve": "Run the plate again with fresh standards.",
 }

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Sequence, Set
 from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -113,9 +113,13 @@ def _frame_as_parquet(frame: DataFrame, place: str) -> bytes:
     """Converts a frame for the Parquet reader, since an array's table is too large to turn into text."""
     from pyarrow.parquet import write_table
 
+    def as_arrow(column: Any) -> Any:  # Parquet cannot hold the categories of Polars as they come
+        cells = pa.chunked_array(column)
+        return pa.array(cells.to_pylist()) if pa.types.is_dictionary(cells.type) else cells
+
     columns, file = frame_columns(frame), io.BytesIO()
     try:
-        table = pa.table([pa.chunked_array(column) for _, column in columns], [name for name, _ in columns])
+        table = pa.table([as_arrow(column) for _, column in columns], [name for name, _ in columns])
     except pa.ArrowException as error:
         raise refusal(place, f"a column mixes numbers and text ({error}).") from error
     write_table(table, file, compression="none", use_dictionary=False, write_statistics=False)
