@@ -202,7 +202,7 @@ def test_the_step_for_a_cell_line_is_the_one_that_works(tmp_path):
         (KIT, plate("S,25,30,30", "K1,24,24,24"), "--control NAME=positive_control"),
         (KIT, plate("S,25,30,30", "SssI,24,24,24"), "--control NAME=calibrator"),
         (KIT, plate("S,25,30,30", CALIBRATOR, "WGA,25,30,30"), "Find why a control failed"),
-        (KIT, plate("S,35,30,30", "T,35,30,30", CALIBRATOR), "Run 2 samples again with more DNA."),
+        (KIT, plate("S,35,30,30", "T,35,30,30", CALIBRATOR), "Run 2 samples again with more DNA: S, T."),
         (KIT, long_table("S,ACTB,25\nS,A,30").encode(), "needs LHX8, EPB41L3, and the file has only A"),
         (changed(ONE_MARKER, cutoff=None), b"sample,A dCt\nS,5\n", "--specificity"),
     ],
@@ -256,7 +256,9 @@ def test_a_missing_cpg_never_counts_toward_a_negative():
 
 
 @pytest.mark.parametrize(
-    ("scale", "weight", "most"), [({}, 0.1, 0.5), ({"scale": "m_value", "clip": 0.2}, -0.1, 2.5)], ids=["beta", "m_value"]
+    ("scale", "weight", "most"),
+    [({}, 0.1, 0.5), ({"scale": "m_value", "clip": 0.2}, -0.1, 2.5)],
+    ids=["beta", "m_value"],
 )
 def test_without_ranges_a_missing_beta_may_be_any_from_0_to_1(scale, weight, most):
     tree = INDEX.content["tree"] | {"coefficients": INDEX.tree.coefficients | {"cg00000004": weight}}

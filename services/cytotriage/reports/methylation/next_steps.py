@@ -22,9 +22,9 @@ _FOR_THE_MODEL = {
     "bad_standard_curve": "Run the plate again with fresh standards.",
 }
 _FOR_SAMPLES = {
-    "Run {} again with more DNA.": {"reference_ct_high", "reference_not_amplified"},
-    "Run {} again.": {"doubtful_negative", "reference_ct_low", "reference_not_run", "missing_marker", "low_coverage"},
-    "For {} with two valid results, score each plate alone.": {"repeated"},
+    "Run {} again with more DNA": {"reference_ct_high", "reference_not_amplified"},
+    "Run {} again": {"doubtful_negative", "reference_ct_low", "reference_not_run", "missing_marker", "low_coverage"},
+    "Score each plate alone for {} with two valid results": {"repeated"},
 }
 
 
@@ -46,17 +46,17 @@ def plate_steps(plates: Sequence[PlateLevels]) -> Iterator[str]:
 
 def next_steps(scored: ScoredFile) -> list[str]:
     steps = list(plate_steps(scored.plates))
-    reasons = [{reason.code for reason in each.reasons} for each in scored.samples]
-    counts = Counter(code for codes in reasons for code in codes)
+    reasons = {each.sample: {reason.code for reason in each.reasons} for each in scored.samples}
+    counts = Counter(code for codes in reasons.values() for code in codes)
     steps += [step for code, step in _FOR_THE_MODEL.items() if counts[code]]
     on_plates = {marker_key(level.marker): level.marker for plate in scored.plates for level in plate.results}
     if scored.plates and (absent := [each for each in scored.model.markers if marker_key(each) not in on_plates]):
         lacks, has = (first_few(names, _MAX_NAMED, printable) for names in (absent, [*on_plates.values()]))
         advice = "Give their plates in the same command, or spell the markers in the model as the plate does."
         steps.append(f"The model needs {lacks}, and the file has only {has}. {advice}")
-        reasons = [codes - {"missing_marker"} for codes in reasons]
+        reasons = {name: codes - {"missing_marker"} for name, codes in reasons.items()}
     for step, causes in _FOR_SAMPLES.items():
-        if count := sum(bool(codes & causes) for codes in reasons if "control_failed" not in codes):
-            steps.append(step.format(counted(count, "sample")))
-            reasons = [codes for codes in reasons if not codes & causes]
+        if names := [name for name, codes in reasons.items() if codes & causes and "control_failed" not in codes]:
+            steps.append(f"{step.format(counted(len(names), 'sample'))}: {first_few(names, _MAX_NAMED, printable)}.")
+            reasons = {name: codes for name, codes in reasons.items() if not codes & causes}
     return steps
