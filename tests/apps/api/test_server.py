@@ -1,5 +1,6 @@
 """The web server with slow, silent and impatient clients."""
 
+import asyncio
 import gc
 import socket
 import threading
@@ -13,6 +14,7 @@ import requests
 
 from cytotriage.apps.api.server import start_api
 from cytotriage.apps.web import server
+from cytotriage.apps.web.application import Application, ServiceRoutes
 from cytotriage.cases import audit
 from cytotriage.common.errors import RefusedError
 from cytotriage.runtime.settings import WebSettings
@@ -90,6 +92,15 @@ def test_silent_connections_and_stalled_uploads_are_closed(short_limits, lab, ti
     for connection in connections:
         read_until_closed(connection)
     assert_nothing_is_kept(lab, agent)
+
+
+def test_a_reply_to_a_client_that_has_gone_is_not_logged_as_an_error(dialect, caplog):
+    async def send(message):
+        raise OSError("ASGI send called after the stream closed")
+
+    scope = {"type": "http", "method": "GET", "path": "/healthz", "headers": []}
+    asyncio.run(Application([ServiceRoutes(None, {})])(scope, None, send))
+    assert caplog.records == []
 
 
 def test_a_stalled_grpc_upload_is_ended_and_not_taken_for_whole(short_limits, lab, tiny):

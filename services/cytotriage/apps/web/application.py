@@ -97,7 +97,10 @@ class Application:
                 headers = MutableHeaders(scope=message)
                 for name, value in HEADERS.items():
                     headers.setdefault(name, value)
-            await send(message)
+            try:
+                await send(message)
+            except OSError:  # by which ASGI says that the client has gone
+                raise ClientDisconnect from None
 
         request = Request(scope, receive)
         try:
