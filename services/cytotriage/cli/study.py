@@ -127,7 +127,7 @@ def accuracy(
     require_extra("study", "scipy")
     if out:
         require_extra("study", "matplotlib")
-    from cytotriage.cli.methylation.output import protect_inputs, write_text
+    from cytotriage.cli.output import protect_inputs, write_text
     from cytotriage.common.errors import RefusedError, refusal
     from cytotriage.common.phrases import printable, quoted
     from cytotriage.reports.study.study_text import summary

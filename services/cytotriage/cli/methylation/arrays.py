@@ -11,8 +11,8 @@ import click
 from cytotriage.cli.console import EXIT_REFUSED, progress_line
 from cytotriage.cli.methylation.groups import methylation
 from cytotriage.cli.methylation.options import scale_option
-from cytotriage.cli.methylation.output import protect_inputs
 from cytotriage.cli.options import ANY_PATH, CSV_OUTPUT, FOLDER, json_option, require_extra
+from cytotriage.cli.output import protect_inputs
 
 _FORMATS = ("parquet", "csv", "csv.gz")
 

@@ -9,8 +9,8 @@ import click
 from cytotriage.cli.console import progress_line
 from cytotriage.cli.methylation.groups import discover, simulate
 from cytotriage.cli.methylation.options import name_option, scale_option, seed_option, specificity_option
-from cytotriage.cli.methylation.output import echo_notes, protect_inputs, publish
 from cytotriage.cli.options import ANY_PATH, FOLDER, decimal_option, json_option, require_extra
+from cytotriage.cli.output import echo_notes, protect_inputs, publish
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.common.phrases import printable
 from cytotriage.methylation.index.plan import ALPHAS, POOLS, IndexPlan

@@ -11,7 +11,6 @@ import click
 from cytotriage.cli.console import progress_line
 from cytotriage.cli.methylation.groups import discover, methylation, simulate
 from cytotriage.cli.methylation.options import listed, name_option, seed_option, specificity_option
-from cytotriage.cli.methylation.output import echo_notes, prepare_report, publish, write_text
 from cytotriage.cli.options import (
     CSV_OUTPUT,
     FILE,
@@ -23,6 +22,7 @@ from cytotriage.cli.options import (
     sheet_option,
     together,
 )
+from cytotriage.cli.output import echo_notes, prepare_report, publish, write_text
 from cytotriage.common.errors import Refusal, RefusedError
 from cytotriage.common.phrases import printable
 

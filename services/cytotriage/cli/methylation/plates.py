@@ -8,8 +8,8 @@ import click
 
 from cytotriage.cli.methylation.groups import methylation, simulate
 from cytotriage.cli.methylation.options import listed, output_options, read_options, reading_options, seed_option
-from cytotriage.cli.methylation.output import echo_json, write_text
 from cytotriage.cli.options import FILE, OutputFile
+from cytotriage.cli.output import echo_json, write_text
 
 _CT = click.FloatRange(1, 100)
 _reference = click.option("--reference", metavar="GENE", default="ACTB", help="The reference gene.")

@@ -14,8 +14,8 @@ import click
 from cytotriage.cli.console import progress_line
 from cytotriage.cli.methylation.groups import methylation
 from cytotriage.cli.methylation.options import read_options, reading_options, scale_option
-from cytotriage.cli.methylation.output import protect_inputs, write_text
 from cytotriage.cli.options import FILE, OutputFile, json_option, require_extra
+from cytotriage.cli.output import protect_inputs, write_text
 from cytotriage.common.phrases import first_few
 
 if TYPE_CHECKING:

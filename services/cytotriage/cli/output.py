@@ -1,4 +1,4 @@
-"""Prints the commands' results and writes their files."""
+"""Prints the results of the study and methylation commands, and writes their files."""
 
 import json
 from collections.abc import Iterable
