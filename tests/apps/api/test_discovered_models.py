@@ -75,6 +75,10 @@ def test_each_response_model_scores_its_table_and_the_transferred_one_makes_no_c
         scored = [each for each in reply["scores"] if "score" in each]
         assert len(scored) > 50 and "SIMULATED" in reply["model"]["notice"]
         assert [each["score"] for each in scored] == pytest.approx([expected[each["sample"]] for each in scored])
-        assert {each.get("call") for each in scored} == ({None} if name == "transferred" else {"positive", "negative"})
+        withheld = [each for each in scored if "doubtful_negative" in {reason["code"] for reason in each["reasons"]}]
+        lacks_a_marker = dict(zip(measured.samples, np.isnan(measured.of(model.markers)).any(axis=1), strict=True))
+        assert all(lacks_a_marker[each["sample"]] and "call" not in each for each in withheld)
+        calls = {each.get("call") for each in scored if each not in withheld}
+        assert calls == ({None} if name == "transferred" else {"positive", "negative"})
         if name != "array":  # its assay failed
             assert [each["code"] for each in reply["scores"][-1]["reasons"]] == ["low_coverage"]

@@ -79,15 +79,15 @@ def test_a_file_replaced_just_before_its_manifest_gets_none(lab):
 def test_bytes_that_change_unseen_during_the_upload_are_not_sent(request, fixture, large_slide, monkeypatch):
     lab = request.getfixturevalue(fixture)
     (path := lab.folder / "a.ndpi").write_bytes(large_slide)
-    pieces = Payload.pieces
+    read = Payload._checked
 
     def changing(*given):
-        for piece in pieces(*given):
+        for piece in read(*given):
             yield piece
             with keeping_mtime(path):
                 overwrite(path, large_slide.rindex(b"Simulated"), b"Different")
 
-    monkeypatch.setattr(Payload, "pieces", changing)
+    monkeypatch.setattr(Payload, "_checked", changing)
     assert not lab.poll()
     assert not lab.store.names("slides/")
     assert [manifest.sha256 for manifest in lab.poll()] == [sha256(path)]

@@ -104,5 +104,5 @@ def _stored_row(path: Path) -> dict[str, Any] | None:
         row = table_row(json.loads(path.read_bytes()), path.name.removesuffix(_RESULT) + _REPORT)
         results_csv([row]).encode()  # a row that cannot be written would otherwise fail the whole table
         return row if isinstance(row["file"], str) and "\0" not in row["file"] else None
-    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return None
