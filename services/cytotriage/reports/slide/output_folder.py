@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cytotriage.common.errors import Refusal, RefusedError
+from cytotriage.common.files import atomic_write
 from cytotriage.common.phrases import printable
 from cytotriage.detection.result import UNEDITED_MARK
 from cytotriage.reports.slide import annotations
@@ -89,9 +90,8 @@ class ReportFolder:
         return "error" in stored or stored["slide_sha256"] == content.get("slide", {}).get("sha256")
 
     def _write(self, name: str, text: str) -> None:
-        partial = self.folder / f".{name}.part"
-        partial.write_text(text, encoding="utf-8", newline="")
-        partial.replace(self.folder / name)
+        with atomic_write(self.folder / name, self.folder / f".{name}.part") as file:
+            file.write(text.encode())
 
 
 def _json_text(content: dict[str, Any]) -> str:
